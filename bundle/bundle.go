@@ -1,0 +1,54 @@
+// Package bundle holds what Dunnage installs: Kubernetes objects, each with
+// the place that it came from. Package source loads a Bundle; a program may
+// also build one itself.
+package bundle
+
+import (
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Bundle is a set of objects to install as one release. Their order carries no
+// meaning. Identical duplicates fold into one when the bundle is planned.
+type Bundle struct {
+	Objects []Object
+	// Sources says where the objects came from. It is kept in the history.
+	Sources []Source
+	// RuntimeKinds are kinds that a controller of the bundle registers once it
+	// runs. An instance of one waits for its kind.
+	RuntimeKinds []schema.GroupKind
+	// Notes is text for the user to read after a successful run.
+	Notes string
+}
+
+// Source is one location that a bundle was loaded from.
+type Source struct {
+	// Location is the path or URL, without credentials.
+	Location string `json:"location"`
+	// Resolved is the digest or commit that a remote location stood for.
+	Resolved string `json:"resolved,omitempty"`
+}
+
+// Object is one Kubernetes object and its place in the source.
+type Object struct {
+	*unstructured.Unstructured
+	Origin Origin
+	// Locate, if set, returns the place of a field, given as the API server
+	// writes it, such as "spec.ports[0].name". For a field that is absent it
+	// returns the place of the nearest enclosing one.
+	Locate func(field string) Origin
+}
+
+// Ref returns the object's identity.
+func (o Object) Ref() Ref {
+	gvk := o.GroupVersionKind()
+	return Ref{Group: gvk.Group, Kind: gvk.Kind, Namespace: o.GetNamespace(), Name: o.GetName()}
+}
+
+// OriginOf returns the place of a field, or of the object where that is unknown.
+func (o Object) OriginOf(field string) Origin {
+	if o.Locate == nil || field == "" {
+		return o.Origin
+	}
+	return o.Locate(field)
+}

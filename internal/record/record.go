@@ -1,0 +1,66 @@
+// Package record is what Dunnage remembers of a release, as data. Package
+// store keeps it in the cluster.
+package record
+
+import (
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/plan"
+)
+
+// MaxRevisions bounds the history. The last revision that succeeded is kept
+// however many failed after it.
+const MaxRevisions = 10
+
+// Record is the state of one release.
+type Record struct {
+	Release plan.Release
+	// Revisions is the history, oldest first. A stored record has at least one.
+	Revisions []Revision
+	// Inventory lists every object that the release has made or may have made.
+	Inventory []Entry
+	// Kinds are those that a controller of the release registers at run time.
+	Kinds []schema.GroupKind
+}
+
+// Revision is one entry of the history, and where its objects are stored.
+type Revision struct {
+	plan.Revision
+	// Manifest stores the list of the revision's objects. It is empty for a delete.
+	Manifest Blob `json:"manifest,omitempty"`
+	// Packs are the blobs that store those objects.
+	Packs []Blob `json:"packs,omitempty"`
+}
+
+// Blob names stored bytes by their content.
+type Blob string
+
+// Content names one stored object.
+type Content struct {
+	Digest string `json:"digest"`
+	Pack   Blob   `json:"pack"`
+}
+
+// Entry is one object of the inventory.
+type Entry struct {
+	Ref     bundle.Ref `json:"ref"`
+	Version string     `json:"version"`
+	// UID is empty between the intent to create the object and the end of that run.
+	UID types.UID `json:"uid,omitempty"`
+	// Content is the object as the bundle gave it. It is zero for an object
+	// that is in no bundle any more, but has yet to be removed.
+	Content Content `json:"content,omitzero"`
+	// Fields is a hash of the fields that the last apply came to own. It is
+	// empty when the object must be compared in full.
+	Fields string `json:"fields,omitempty"`
+	// Replicas is the count that the bundle gave when it was last applied.
+	Replicas *int64 `json:"replicas,omitempty"`
+	// Since is the revision that created or adopted the object.
+	Since int `json:"since"`
+	// Original is the object as it was before it was adopted.
+	Original Content `json:"original,omitzero"`
+	// Hook marks an object that exists only while or after it runs.
+	Hook bool `json:"hook,omitempty"`
+}

@@ -1,0 +1,71 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"dunnage.dev/dunnage/bundle"
+)
+
+// Severity says what a finding means for the run.
+type Severity string
+
+// The severities of a finding.
+const (
+	Error     Severity = "error"     // The run is refused.
+	Warning   Severity = "warning"   // The run goes ahead.
+	Accepted  Severity = "accepted"  // An error that a Permit accepts.
+	Unchecked Severity = "unchecked" // A check that could not be made beforehand.
+)
+
+// Code names a kind of finding. Codes are stable; docs/findings.md lists them.
+type Code string
+
+// Finding is one thing that the user should know before or after a run.
+type Finding struct {
+	Severity Severity      `json:"severity"`
+	Code     Code          `json:"code"`
+	Ref      bundle.Ref    `json:"object,omitzero"`
+	Origin   bundle.Origin `json:"origin,omitzero"`
+	// Summary is the cause, in one line. It need not repeat Ref or Origin.
+	Summary string `json:"summary"`
+	// Details are further lines, such as the fields that differ.
+	Details []string `json:"details,omitempty"`
+	// Affected names other objects that the finding is about, at most
+	// MaxAffected of them. Summary gives the full count.
+	Affected []bundle.Ref `json:"affected,omitempty"`
+	// Hint is the next move.
+	Hint string `json:"hint,omitempty"`
+}
+
+// MaxAffected bounds Finding.Affected.
+const MaxAffected = 20
+
+// Findings is everything that was found in one run.
+type Findings []Finding
+
+// Refused reports whether any finding is an error.
+func (fs Findings) Refused() bool {
+	return slices.ContainsFunc(fs, func(f Finding) bool { return f.Severity == Error })
+}
+
+// Permit accepts one finding on one object. It has no effect on a finding whose
+// hint does not offer it.
+type Permit struct {
+	Code Code
+	// Object is "name", "namespace/name", "Kind/name" or "Kind/namespace/name".
+	// Empty means every object, and is valid only in a run that asks for confirmation.
+	Object string
+}
+
+// Covers reports whether the permit accepts a finding with this code on this object.
+func (p Permit) Covers(code Code, ref bundle.Ref) bool {
+	if p.Code != code {
+		return false
+	}
+	object := p.Object
+	if kind, rest, ok := strings.Cut(object, "/"); ok && rest != "" && strings.EqualFold(kind, ref.Kind) && object != ref.Namespace+"/"+ref.Name {
+		object = rest
+	}
+	return object == "" || object == ref.Name || object == ref.Namespace+"/"+ref.Name
+}

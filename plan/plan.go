@@ -1,0 +1,115 @@
+// Package plan holds what Dunnage decides and reports: steps, the edges
+// between them, findings and events. It is data only, and its JSON form is
+// what the command line prints with -o json.
+package plan
+
+import (
+	"slices"
+
+	"dunnage.dev/dunnage/bundle"
+)
+
+// Release names one installation of a bundle. Its namespace holds its record
+// and is the default namespace of its objects.
+type Release struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+// String returns "namespace/name".
+func (r Release) String() string { return r.Namespace + "/" + r.Name }
+
+// Operation is what a run was asked to do.
+type Operation string
+
+// The operations of a run.
+const (
+	OpInstall  Operation = "install"
+	OpUpgrade  Operation = "upgrade"
+	OpRollback Operation = "rollback"
+	OpDelete   Operation = "delete"
+)
+
+// Plan is the way from what a cluster holds to a bundle.
+type Plan struct {
+	Release   Release   `json:"release"`
+	Operation Operation `json:"operation"`
+	// From is the latest revision, or zero. To is the revision that the run
+	// makes: equal to From if it makes none, and zero for a delete.
+	From int `json:"from"`
+	To   int `json:"to"`
+	// Steps lists each step after those that it waits for.
+	Steps    []Step   `json:"steps"`
+	Findings Findings `json:"findings"`
+}
+
+// HasChanges reports whether carrying out the plan would write anything, be it
+// only the record.
+func (p *Plan) HasChanges() bool {
+	return p.From != p.To || slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Action.Writes() })
+}
+
+// Action is what a step does.
+type Action string
+
+// The actions of a step. Later versions may add more.
+const (
+	None Action = "none" // The object is as it should be.
+	Wait Action = "wait" // Wait for an object, a kind or a webhook to be ready.
+	Gate Action = "gate" // No work: joins many steps, so that others can wait for all of them.
+
+	Create   Action = "create"
+	Update   Action = "update"
+	Adopt    Action = "adopt"    // Take over an object that exists.
+	Recreate Action = "recreate" // Delete and create, to change an immutable field.
+	RunHook  Action = "hook"     // Create a hook and wait for it to finish.
+	Delete   Action = "delete"
+	Orphan   Action = "orphan"  // Delete an instance without its clean-up, and leave what it made.
+	Restore  Action = "restore" // Return an adopted object to what it was.
+	Backup   Action = "backup"
+
+	Claim       Action = "claim"        // Use a CRD as it is.
+	Unclaim     Action = "unclaim"      // Leave a CRD in the cluster.
+	Widen       Action = "widen"        // Make a CRD take both the old and the new objects.
+	MoveStorage Action = "move-storage" // Change a CRD's storage version.
+	Migrate     Action = "migrate"      // Rewrite stored objects and trim storedVersions.
+	Narrow      Action = "narrow"       // Scan again, and give a CRD its final form.
+	Detach      Action = "detach"       // Make a CRD work without its conversion webhook.
+)
+
+// Writes reports whether a step with this action changes the cluster.
+func (a Action) Writes() bool { return a != None && a != Wait && a != Gate }
+
+// Step is one unit of work.
+type Step struct {
+	// ID is unique within the plan, and the same in every plan for the same work.
+	ID     string        `json:"id"`
+	Action Action        `json:"action"`
+	Ref    bundle.Ref    `json:"object,omitzero"` // Zero for a gate or a backup.
+	Origin bundle.Origin `json:"origin,omitzero"`
+	// Title names a step that is not about one object, such as a gate.
+	Title string `json:"title,omitempty"`
+	// Notes are lines for the reader, such as "+ v1, now stored".
+	Notes   []string `json:"notes,omitempty"`
+	Changes []Change `json:"changes,omitempty"`
+	// Count is the number of stored objects that the step works on.
+	Count int    `json:"count,omitempty"`
+	After []Edge `json:"after,omitempty"`
+}
+
+// Edge says that a step starts only when another has finished.
+type Edge struct {
+	Step string `json:"step"`
+	// Reason completes "after ...", as in "its CRD".
+	Reason string `json:"reason"`
+	// Soft marks an edge that would have given way had it closed a cycle.
+	Soft bool `json:"soft,omitempty"`
+}
+
+// Change is one field that differs. Before and After are short, for display:
+// empty where the field is absent, and never the value of a Secret.
+type Change struct {
+	Field  string `json:"field"`
+	Before string `json:"before,omitempty"`
+	After  string `json:"after,omitempty"`
+}

@@ -1,0 +1,90 @@
+package plan
+
+import (
+	"time"
+
+	"dunnage.dev/dunnage/bundle"
+)
+
+// Outcome is how a run ended.
+type Outcome string
+
+// The outcomes of a run.
+const (
+	Done      Outcome = "done"
+	Unchanged Outcome = "unchanged" // There was nothing to do.
+	Refused   Outcome = "refused"   // Refused, declined or failed, with nothing changed.
+	WentBack  Outcome = "went-back" // Failed, and returned to what was there before.
+	Stopped   Outcome = "stopped"   // Failed or interrupted part way; run it again.
+)
+
+// Result is what a run did.
+type Result struct {
+	Outcome Outcome `json:"outcome"`
+	// Revision is the release's latest revision after the run, or zero if it has none.
+	Revision int `json:"revision"`
+	// Plan is nil if the run ended before it had one.
+	Plan *Plan `json:"plan,omitempty"`
+	// Findings are those that came up after planning, the cause of a failure among them.
+	Findings Findings `json:"findings,omitempty"`
+	// Backups says where each backup of the run went: "namespace/name" or a file.
+	Backups []string `json:"backups,omitempty"`
+}
+
+// RevisionState is how far a revision got.
+type RevisionState string
+
+// The states of a revision.
+const (
+	Pending     RevisionState = "pending" // Its run is under way, or was killed.
+	Succeeded   RevisionState = "succeeded"
+	Failure     RevisionState = "failed"
+	Interrupted RevisionState = "interrupted"
+)
+
+// Revision is one entry of a release's history.
+type Revision struct {
+	Number    int             `json:"number"`
+	Operation Operation       `json:"operation"`
+	State     RevisionState   `json:"state"`
+	Time      time.Time       `json:"time"`
+	Sources   []bundle.Source `json:"sources,omitempty"`
+	Objects   int             `json:"objects"`
+	// Message says why it failed, or which revision it went back to.
+	Message string `json:"message,omitempty"`
+}
+
+// Summary is a release and its latest revision.
+type Summary struct {
+	Release  Release  `json:"release"`
+	Revision Revision `json:"revision"`
+}
+
+// Health is the state of an object, or the worst among a release's objects.
+type Health string
+
+// The values of Health, from best to worst.
+const (
+	Ready       Health = "ready"
+	Unknown     Health = "unknown" // It could not be read.
+	Progressing Health = "progressing"
+	Terminating Health = "terminating"
+	Missing     Health = "missing"
+	Failing     Health = "failing"
+)
+
+// Status is a release as it stands in the cluster.
+type Status struct {
+	Summary
+	Health  Health         `json:"health"`
+	Objects []ObjectStatus `json:"objects"`
+}
+
+// ObjectStatus is one object of a release as it stands in the cluster.
+type ObjectStatus struct {
+	Ref     bundle.Ref `json:"object"`
+	Health  Health     `json:"health"`
+	Message string     `json:"message,omitempty"`
+	// Edited is set when someone changed or removed a field that the release applied.
+	Edited bool `json:"edited,omitempty"`
+}
