@@ -1,0 +1,180 @@
+// Package blob keeps bytes of any size in Secrets: compressed, cut into
+// immutable chunks, and named by their content.
+package blob
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/record"
+)
+
+const (
+	// ChunkSize leaves room below a Secret's limit of 1 MiB.
+	ChunkSize = 768 << 10
+
+	maxChunks  = MaxSize/ChunkSize + 2
+	chunkKey   = "chunk"
+	chunkType  = "dunnage.dev/chunk"
+	sideBySide = 8
+)
+
+// ErrMissing means that a chunk of a blob does not exist.
+var ErrMissing = errors.New("stored data is missing")
+
+// Bucket is the head Secret and the chunks of one release or one backup.
+// Buckets share no chunk, so that each can be collected alone.
+type Bucket struct {
+	Cluster   *cluster.Cluster
+	Namespace string
+	Use       Use
+	Owner     string
+}
+
+// Secrets returns the client for the bucket's namespace.
+func (b Bucket) Secrets() corev1client.SecretInterface {
+	return b.Cluster.Core.CoreV1().Secrets(b.Namespace)
+}
+
+// HeadName is the name of the Secret that says which blobs count.
+func (b Bucket) HeadName() string {
+	return "dunnage." + string(b.Use) + "." + b.Owner
+}
+
+// HeadType is the type of that Secret.
+func (b Bucket) HeadType() corev1.SecretType {
+	return corev1.SecretType("dunnage.dev/" + b.Use)
+}
+
+// NewHead returns the head Secret with this data, to be written.
+func (b Bucket) NewHead(data map[string][]byte) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: b.meta(b.HeadName(), Head), Type: b.HeadType(), Data: data}
+}
+
+func (b Bucket) meta(name, part string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Name:   name,
+		Labels: map[string]string{StoreLabel: string(b.Use), OwnerLabel: b.Owner, PartLabel: part},
+	}
+}
+
+// The owner comes last, after parts that hold no dot, so that no owner's name
+// can imitate a Secret of another.
+func (b Bucket) chunkName(id record.Blob, index int) string {
+	return fmt.Sprintf("dunnage.%s-chunk.%s.%d.%s", b.Use, id, index, b.Owner)
+}
+
+// Put stores data. Storing it again changes nothing.
+func (b Bucket) Put(ctx context.Context, data []byte) (record.Blob, error) {
+	packed, err := Compress(data)
+	if err != nil {
+		return "", err
+	}
+	// The name is that of the compressed bytes: chunks that two versions of the
+	// compressor made of the same data must never be mixed.
+	chunks := slices.Collect(slices.Chunk(packed, ChunkSize))
+	id := record.Blob(record.Sum(packed) + "-" + strconv.Itoa(len(chunks)))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(sideBySide)
+	for i, chunk := range chunks {
+		group.Go(func() error { return b.putChunk(ctx, b.chunkName(id, i), chunk) })
+	}
+	if err := group.Wait(); err != nil {
+		return "", err
+	}
+	return id, nil
+}
+
+func (b Bucket) putChunk(ctx context.Context, name string, chunk []byte) error {
+	secret := &corev1.Secret{
+		ObjectMeta: b.meta(name, Chunk),
+		Type:       chunkType,
+		Immutable:  new(true),
+		Data:       map[string][]byte{chunkKey: chunk},
+	}
+	err := cluster.Retry(ctx, func() error {
+		_, err := b.Secrets().Create(ctx, secret, metav1.CreateOptions{FieldManager: FieldManager})
+		return err
+	})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("write to a Secret in namespace %s: %w", b.Namespace, err)
+	}
+	return nil
+}
+
+// Get returns the data that Put stored, after checking it against its name.
+func (b Bucket) Get(ctx context.Context, id record.Blob) ([]byte, error) {
+	sum, suffix, _ := strings.Cut(string(id), "-")
+	count, err := strconv.Atoi(suffix)
+	if err != nil || count < 1 || count > maxChunks {
+		return nil, fmt.Errorf("stored data is damaged: %q is not the name of a blob", id)
+	}
+	chunks := make([][]byte, count)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(sideBySide)
+	for i := range chunks {
+		group.Go(func() (err error) {
+			chunks[i], err = b.getChunk(ctx, b.chunkName(id, i))
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	packed := bytes.Join(chunks, nil)
+	if record.Sum(packed) != sum {
+		return nil, fmt.Errorf("stored data is damaged: the blob that starts in Secret %s/%s does not match its hash", b.Namespace, b.chunkName(id, 0))
+	}
+	data, err := Decompress(packed)
+	if err != nil {
+		return nil, fmt.Errorf("stored data is damaged: Secret %s/%s: %w", b.Namespace, b.chunkName(id, 0), err)
+	}
+	return data, nil
+}
+
+func (b Bucket) getChunk(ctx context.Context, name string) ([]byte, error) {
+	secret, err := b.read(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if secret == nil {
+		return nil, fmt.Errorf("%w: Secret %s/%s has been deleted", ErrMissing, b.Namespace, name)
+	}
+	return secret.Data[chunkKey], nil
+}
+
+// Head reads the head Secret, or returns nil if there is none.
+func (b Bucket) Head(ctx context.Context) (*corev1.Secret, error) {
+	secret, err := b.read(ctx, b.HeadName())
+	if secret != nil && secret.Type != b.HeadType() {
+		return nil, fmt.Errorf("the Secret %s/%s is not Dunnage's: its type is %q", b.Namespace, secret.Name, secret.Type)
+	}
+	return secret, err
+}
+
+func (b Bucket) read(ctx context.Context, name string) (*corev1.Secret, error) {
+	var secret *corev1.Secret
+	err := cluster.Retry(ctx, func() (err error) {
+		secret, err = b.Secrets().Get(ctx, name, metav1.GetOptions{})
+		return err
+	})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read Secret %s/%s: %w", b.Namespace, name, err)
+	}
+	return secret, nil
+}

@@ -1,0 +1,49 @@
+package blob
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"dunnage.dev/dunnage/internal/cluster"
+)
+
+// FormatKey is the key of a head Secret that holds its format version.
+const FormatKey = "format"
+
+// CheckFormat refuses a format version that is not between 1 and newest.
+func CheckFormat(format string, newest int) error {
+	version, err := strconv.Atoi(format)
+	if err != nil || version < 1 {
+		return fmt.Errorf("it is damaged: %.20q is not a format version", format)
+	}
+	if version > newest {
+		return fmt.Errorf("a newer Dunnage wrote it, in format %d, and this one reads up to format %d: upgrade Dunnage", version, newest)
+	}
+	return nil
+}
+
+// EachHead calls fn with every head Secret of one use in a namespace, or in all
+// if it is empty.
+func EachHead(ctx context.Context, c *cluster.Cluster, namespace string, use Use, fn func(*corev1.Secret)) error {
+	options := metav1.ListOptions{LabelSelector: Heads(use), Limit: 200}
+	for {
+		var page *corev1.SecretList
+		err := cluster.Retry(ctx, func() (err error) {
+			page, err = c.Core.CoreV1().Secrets(namespace).List(ctx, options)
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("list %ss: %w", use, err)
+		}
+		for i := range page.Items {
+			fn(&page.Items[i])
+		}
+		if options.Continue = page.Continue; options.Continue == "" {
+			return nil
+		}
+	}
+}

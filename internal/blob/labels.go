@@ -1,0 +1,56 @@
+package blob
+
+import (
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// The labels on the Secrets and Leases that Dunnage keeps for itself.
+const (
+	// StoreLabel is on all of them. Its value is a Use.
+	StoreLabel = "dunnage.dev/store"
+	// OwnerLabel is the name of the release or the backup.
+	OwnerLabel = "dunnage.dev/store-owner"
+	// PartLabel tells a Head from a Chunk.
+	PartLabel = "dunnage.dev/store-part"
+)
+
+// Use is what a Secret or a Lease is kept for.
+type Use string
+
+// The values of StoreLabel.
+const (
+	Record Use = "record"
+	Backup Use = "backup"
+	Lock   Use = "lock"
+)
+
+// The values of PartLabel.
+const (
+	Head  = "head"
+	Chunk = "chunk"
+)
+
+// FieldManager is the manager of what Dunnage keeps for itself.
+const FieldManager = "dunnage"
+
+// MaxOwner is the length of the longest name of a release or a backup.
+const MaxOwner = 53
+
+// CheckOwner reports whether a release or a backup can have this name.
+func CheckOwner(name string) error {
+	if name == "" {
+		return errors.New("the name is empty")
+	}
+	if len(name) > MaxOwner || len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return fmt.Errorf("%q is not a valid name: use at most %d lower-case letters, digits, '-' and '.', with a letter or digit at each end", name, MaxOwner)
+	}
+	return nil
+}
+
+// Heads is the label selector for all the head Secrets of one use.
+func Heads(use Use) string {
+	return StoreLabel + "=" + string(use) + "," + PartLabel + "=" + Head
+}

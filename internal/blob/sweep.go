@@ -1,0 +1,86 @@
+package blob
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/record"
+)
+
+// Contents is what a bucket held at one moment.
+type Contents struct {
+	// Head is nil if there was none.
+	Head   *metav1.ObjectMeta
+	Chunks []metav1.ObjectMeta
+}
+
+// Contents lists the bucket in one request, without the data.
+func (b Bucket) Contents(ctx context.Context) (Contents, error) {
+	all, err := Survey(ctx, b.Cluster, b.Namespace, StoreLabel+"="+string(b.Use)+","+OwnerLabel+"="+b.Owner)
+	return all[b.Owner], err
+}
+
+// Survey lists the buckets that a label selector picks in a namespace, by owner.
+func Survey(ctx context.Context, c *cluster.Cluster, namespace, selector string) (map[string]Contents, error) {
+	var list *metav1.PartialObjectMetadataList
+	err := cluster.Retry(ctx, func() (err error) {
+		list, err = c.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(namespace).
+			List(ctx, metav1.ListOptions{LabelSelector: selector})
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list Secrets in namespace %s: %w", namespace, err)
+	}
+	all := map[string]Contents{}
+	for _, item := range list.Items {
+		owner := item.Labels[OwnerLabel]
+		contents := all[owner]
+		switch item.Labels[PartLabel] {
+		case Head:
+			contents.Head = &item.ObjectMeta
+		case Chunk:
+			contents.Chunks = append(contents.Chunks, item.ObjectMeta)
+		}
+		all[owner] = contents
+	}
+	return all, nil
+}
+
+// Sweep deletes those of the listed chunks that belong to no blob in keep.
+func (b Bucket) Sweep(ctx context.Context, contents Contents, keep map[record.Blob]bool) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(sideBySide)
+	for _, chunk := range contents.Chunks {
+		rest, ours := strings.CutPrefix(chunk.Name, "dunnage."+string(b.Use)+"-chunk.")
+		id, _, _ := strings.Cut(rest, ".")
+		if !ours || keep[record.Blob(id)] {
+			continue
+		}
+		group.Go(func() error {
+			err := b.Remove(ctx, chunk.Name, metav1.Preconditions{UID: &chunk.UID})
+			if apierrors.IsConflict(err) {
+				return nil // Written anew since the list, by someone who needs it.
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+// Remove deletes one Secret. One that is gone already is no error.
+func (b Bucket) Remove(ctx context.Context, name string, preconditions metav1.Preconditions) error {
+	err := cluster.Retry(ctx, func() error {
+		return b.Secrets().Delete(ctx, name, metav1.DeleteOptions{Preconditions: &preconditions})
+	})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("delete Secret %s/%s: %w", b.Namespace, name, err)
+	}
+	return nil
+}

@@ -1,0 +1,174 @@
+package lock
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/metadata"
+
+	"dunnage.dev/dunnage/internal/cluster"
+)
+
+// Annotation on a CRD names the run that is changing it, as
+// "namespace/lease/holder". It counts only while that run holds that Lease.
+const Annotation = "dunnage.dev/held-by"
+
+const claimManager = "dunnage-claim"
+
+// HoldCRD keeps other runs off a CRD until Release. Holding one twice is fine.
+// For a CRD that does not exist, apierrors.IsNotFound holds for the error.
+//
+// A run that needs several takes them in the order of their names; otherwise
+// two runs can wait for each other until the timeout.
+func (l *Lock) HoldCRD(ctx context.Context, crdName string, opts Options) error {
+	w := newWaiter("CustomResourceDefinition "+crdName, opts)
+	for {
+		crd, err := awaitFree(ctx, l.cluster, crdName, l, w)
+		if err != nil {
+			return err
+		}
+		// Noted before the write, whose response may get lost.
+		if err := l.noteCRD(crdName); err != nil {
+			return fmt.Errorf("hold %s: %w", w.subject, err)
+		}
+		if crd.Annotations[Annotation] == l.self.String() {
+			return nil
+		}
+		err = patchCRD(ctx, l.cluster, crdName, types.MergePatchType, map[string]any{"metadata": map[string]any{
+			"resourceVersion": crd.ResourceVersion,
+			"annotations":     map[string]string{Annotation: l.self.String()},
+		}})
+		if err == nil {
+			return nil
+		}
+		if !apierrors.IsConflict(err) {
+			return fmt.Errorf("hold %s: %w", w.subject, err)
+		}
+	}
+}
+
+// AwaitCRD returns once no live run but own, which may be nil, holds the CRD.
+// It writes nothing. If it waited, what was read of the CRD before may be stale.
+func AwaitCRD(ctx context.Context, c *cluster.Cluster, crdName string, own *Lock, opts Options) (waited bool, err error) {
+	w := newWaiter("CustomResourceDefinition "+crdName, opts)
+	if _, err = awaitFree(ctx, c, crdName, own, w); apierrors.IsNotFound(err) {
+		err = nil
+	}
+	return w.waited(), err
+}
+
+// awaitFree returns the CRD's metadata from a moment when no other live run held it.
+func awaitFree(ctx context.Context, c *cluster.Cluster, name string, own *Lock, w *waiter) (*metav1.PartialObjectMetadata, error) {
+	for {
+		var crd *metav1.PartialObjectMetadata
+		err := cluster.Retry(ctx, func() (err error) {
+			crd, err = crds(c).Get(ctx, name, metav1.GetOptions{})
+			return err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("read %s: %w", w.subject, err)
+		}
+		h, held := parseHolder(crd.Annotations[Annotation])
+		if !held || own.ignores(h) {
+			return crd, nil
+		}
+		lease, err := readLease(ctx, c, h)
+		switch {
+		case apierrors.IsForbidden(err):
+			// All that can be seen of this holder is whether it lets go.
+			if w.overdue() {
+				return nil, fmt.Errorf("%s is %w, %q of release %s, and telling whether that is alive takes the right to get Leases in namespace %s",
+					w.subject, ErrHeld, h.identity, h.release(), h.namespace)
+			}
+		case err != nil:
+			return nil, fmt.Errorf("find out who holds %s: %w", w.subject, err)
+		case lease == nil || identityOf(lease) != h.identity || w.expired(lease):
+			own.noteDead(h)
+			return crd, nil
+		}
+		if err := w.pause(ctx, h); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// ignores reports whether a holder is this run, or one that it has found dead:
+// a killed run that held many CRDs is waited for once.
+func (l *Lock) ignores(h holder) bool {
+	if l == nil {
+		return false
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return h == l.self || l.dead[h]
+}
+
+func (l *Lock) noteDead(h holder) {
+	if l == nil {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.dead[h] = true
+}
+
+func (l *Lock) noteCRD(name string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	select {
+	case <-l.lost:
+		return ErrLost
+	default:
+	}
+	if l.released {
+		return ErrLost
+	}
+	l.crds[name] = true
+	return nil
+}
+
+func (l *Lock) freeCRDs(ctx context.Context) error {
+	l.mu.Lock()
+	l.released = true
+	names := maps.Clone(l.crds)
+	l.mu.Unlock()
+
+	path := "/metadata/annotations/" + strings.ReplaceAll(Annotation, "/", "~1")
+	patch := []map[string]string{{"op": "test", "path": path, "value": l.self.String()}, {"op": "remove", "path": path}}
+	var group errgroup.Group
+	group.SetLimit(8)
+	for name := range names {
+		group.Go(func() error {
+			// A test that fails is reported as Invalid: the CRD is not ours any more.
+			err := patchCRD(ctx, l.cluster, name, types.JSONPatchType, patch)
+			if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err) {
+				return fmt.Errorf("free CustomResourceDefinition %s: %w", name, err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func patchCRD(ctx context.Context, c *cluster.Cluster, name string, kind types.PatchType, patch any) error {
+	data, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	return cluster.Retry(ctx, func() error {
+		_, err := crds(c).Patch(ctx, name, kind, data, metav1.PatchOptions{FieldManager: claimManager})
+		return err
+	})
+}
+
+func crds(c *cluster.Cluster) metadata.ResourceInterface {
+	return c.Metadata.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"))
+}

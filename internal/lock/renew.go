@@ -1,0 +1,71 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"dunnage.dev/dunnage/internal/blob"
+)
+
+// renew keeps the Lease until ctx ends or the lock is lost. Time counts from
+// when a write was sent, which is before anyone can have seen it, so the holder
+// gives up before another takes over.
+func (l *Lock) renew(ctx context.Context, sent time.Time) {
+	defer close(l.stopped)
+	next := l.duration / 5
+	for sleep(ctx, next) == nil {
+		deadline := sent.Add(l.duration * 9 / 10)
+		attempt := time.Now()
+		err := ErrLost
+		if attempt.Before(deadline) {
+			err = l.renewOnce(ctx, deadline)
+		}
+		switch {
+		case err == nil:
+			sent, next = attempt, l.duration/5-time.Since(attempt)
+		case errors.Is(err, ErrLost):
+			close(l.lost)
+			return
+		default:
+			next = l.duration / 50
+		}
+	}
+}
+
+func (l *Lock) renewOnce(ctx context.Context, deadline time.Time) error {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	// The Lease carries its UID, so an update cannot bring back one that was deleted.
+	lease := l.lease.DeepCopy()
+	lease.Spec.RenewTime = new(metav1.NowMicro())
+	written, err := l.leases.Update(ctx, lease, metav1.UpdateOptions{FieldManager: blob.FieldManager})
+	if err == nil {
+		l.lease = written
+		return nil
+	}
+	if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+		return err
+	}
+	live, readErr := readLease(ctx, l.cluster, l.self)
+	if readErr != nil {
+		return readErr
+	}
+	if live == nil || identityOf(live) != l.self.identity {
+		return ErrLost
+	}
+	l.lease = live
+	return err
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(d):
+		return nil
+	}
+}

@@ -1,0 +1,159 @@
+// Package store keeps the record of a release, and the objects of its
+// revisions, in Secrets of the release's namespace. docs/formats.md has the layout.
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"dunnage.dev/dunnage/internal/blob"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/plan"
+)
+
+// ErrFenced means that someone else has written the record since it was loaded.
+var ErrFenced = errors.New("another run has changed the release's record")
+
+// writerAnnotation names the Store that wrote the head last. It tells a write
+// of ours whose response was lost from someone else's.
+const writerAnnotation = "dunnage.dev/writer"
+
+// attempts bounds the loops that start again when the head has moved.
+const attempts = 5
+
+// Store is one run's access to one release. It is safe for concurrent use.
+type Store struct {
+	release plan.Release
+	bucket  blob.Bucket
+	writer  string
+
+	mu      sync.Mutex
+	version string
+	// needed are the blobs that the head of that version leads to.
+	needed map[record.Blob]bool
+
+	packsMu sync.Mutex
+	packs   map[record.Blob]*pack
+}
+
+// New returns the store of a release. It makes no request.
+func New(c *cluster.Cluster, release plan.Release) *Store {
+	return &Store{
+		release: release,
+		bucket:  blob.Bucket{Cluster: c, Namespace: release.Namespace, Use: blob.Record, Owner: release.Name},
+		writer:  rand.Text(),
+		packs:   map[record.Blob]*pack{},
+	}
+}
+
+// CheckName reports whether a release can have this name.
+func CheckName(name string) error {
+	if err := blob.CheckOwner(name); err != nil {
+		return fmt.Errorf("release: %w", err)
+	}
+	return nil
+}
+
+// Version returns the resourceVersion of the record that was last loaded or
+// saved, or "" if there was none.
+func (s *Store) Version() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.version
+}
+
+// Load reads the record, or returns nil if the release has none.
+func (s *Store) Load(ctx context.Context) (*record.Record, error) {
+	if err := CheckName(s.release.Name); err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for attempt := 1; ; attempt++ {
+		head, err := s.bucket.Head(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if head == nil {
+			s.version, s.needed = "", nil
+			return nil, nil
+		}
+		rec, err := s.decode(ctx, head)
+		if errors.Is(err, blob.ErrMissing) && attempt < attempts {
+			continue // A reader holds no lock: a run may have saved and collected meanwhile.
+		}
+		if err != nil {
+			return nil, fmt.Errorf("read the record of release %s: %w", s.release, err)
+		}
+		s.remember(head, rec)
+		return rec, nil
+	}
+}
+
+// Save writes the record over the one that was last loaded or saved, and
+// returns ErrFenced if that is no longer the stored one.
+func (s *Store) Save(ctx context.Context, rec *record.Record) error {
+	if err := CheckName(s.release.Name); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	head, err := s.encode(ctx, rec)
+	if err == nil {
+		head, err = s.write(ctx, head)
+	}
+	if err != nil {
+		return fmt.Errorf("save the record of release %s: %w", s.release, err)
+	}
+	s.remember(head, rec)
+	return nil
+}
+
+func (s *Store) write(ctx context.Context, head *corev1.Secret) (*corev1.Secret, error) {
+	head.ResourceVersion = s.version
+	for range attempts {
+		var written *corev1.Secret
+		err := cluster.Retry(ctx, func() (err error) {
+			if head.ResourceVersion == "" {
+				written, err = s.bucket.Secrets().Create(ctx, head, metav1.CreateOptions{FieldManager: blob.FieldManager})
+			} else {
+				written, err = s.bucket.Secrets().Update(ctx, head, metav1.UpdateOptions{FieldManager: blob.FieldManager})
+			}
+			return err
+		})
+		if apierrors.IsNotFound(err) && head.ResourceVersion != "" {
+			return nil, ErrFenced
+		}
+		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+			return written, err
+		}
+		live, err := s.bucket.Head(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if live == nil || !s.owns(&live.ObjectMeta) {
+			return nil, ErrFenced
+		}
+		head.ResourceVersion = live.ResourceVersion
+	}
+	return nil, ErrFenced
+}
+
+// owns reports whether nobody else has saved since this store loaded or saved.
+func (s *Store) owns(head *metav1.ObjectMeta) bool {
+	return head.ResourceVersion == s.version || head.Annotations[writerAnnotation] == s.writer
+}
+
+func (s *Store) remember(head *corev1.Secret, rec *record.Record) {
+	s.version = head.ResourceVersion
+	s.needed = blobsOf(rec)
+	s.needed[record.Blob(head.Data[blobKey])] = true
+}
