@@ -1,0 +1,15 @@
+// Command dunnage installs, upgrades and removes Kubernetes software that ships CRDs.
+package main
+
+import (
+	"context"
+	"os"
+
+	"dunnage.dev/dunnage/internal/cli"
+	"dunnage.dev/dunnage/internal/sandbox"
+)
+
+func main() {
+	sandbox.Child()
+	os.Exit(cli.Run(context.Background(), os.Args[1:], cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
+}

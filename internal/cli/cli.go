@@ -1,0 +1,87 @@
+// Package cli is the command line. It reads flags, calls the library and hands
+// what comes back to package report.
+package cli
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/signal"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
+
+	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/plan"
+)
+
+// Streams are the standard streams of the process.
+type Streams struct {
+	In       io.Reader
+	Out, Err io.Writer
+}
+
+// app is the state of one invocation.
+type app struct {
+	Streams
+	// progress is the only writer of Err.
+	progress *report.Progress
+	output   choice
+	conn     connection
+	// warnings are findings from loading that nothing has shown yet.
+	warnings plan.Findings
+	// stdinTaken is set when In carries input, and so cannot carry an answer.
+	stdinTaken bool
+	// reported is set once Out has its JSON document.
+	reported bool
+	// writing is set once the cluster may have been changed.
+	writing atomic.Bool
+}
+
+// Run carries out a command line and returns the exit code. It takes over the
+// process's interrupt signals and silences klog, and the caller must exit when
+// it returns: after a second signal the work is still under way.
+func Run(ctx context.Context, args []string, streams Streams) int {
+	klog.SetLogger(logr.Discard())
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	defer signal.Stop(signals)
+
+	a := &app{Streams: streams, progress: newProgress(streams.Err)}
+	done := make(chan int, 1)
+	go func() { done <- a.execute(ctx, args) }()
+	for stopping := false; ; stopping = true {
+		select {
+		case code := <-done:
+			return code
+		case <-signals:
+		}
+		if stopping {
+			return a.abandon()
+		}
+		a.progress.Say("Stopping. Interrupt again to exit at once.")
+		cancel()
+	}
+}
+
+func (a *app) abandon() int {
+	a.progress.End()
+	if a.writing.Load() {
+		a.progress.Print(report.Failure{Error: "interrupted\n" + runAgain})
+		return exitStopped
+	}
+	a.progress.Print(report.Failure{Error: "interrupted"})
+	return exitRefused
+}
+
+// startWriting notes that the cluster is about to change. From here on, a
+// reader of the output that goes away, such as head, does not kill the run.
+func (a *app) startWriting() {
+	if !a.writing.Swap(true) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	}
+}

@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"dunnage.dev/dunnage/internal/report"
+)
+
+// choice is a flag that takes one of a few words.
+type choice struct {
+	value   string
+	options []string
+}
+
+func (c *choice) String() string { return c.value }
+func (c *choice) Type() string   { return strings.Join(c.options, "|") }
+
+func (c *choice) Set(value string) error {
+	if !slices.Contains(c.options, value) {
+		return fmt.Errorf("want %s", strings.Join(c.options, " or "))
+	}
+	c.value = value
+	return nil
+}
+
+func (c *choice) bind(cmd *cobra.Command, name, short, usage string, options ...string) {
+	c.options = options
+	cmd.Flags().VarP(c, name, short, usage)
+	// This fails only for a flag that does not exist or is registered twice.
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(options, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// bindOutput gives a command that reports its -o flag.
+func (a *app) bindOutput(cmd *cobra.Command) {
+	a.output.value = "text"
+	a.output.bind(cmd, "output", "o", "form of the result", "text", "json")
+}
+
+func (a *app) json() bool { return a.output.value == "json" }
+
+// asksForJSON finds -o json in a command line that may not parse as a whole.
+func (a *app) asksForJSON(cmd *cobra.Command, args []string) bool {
+	if f := cmd.Flags().Lookup("output"); f == nil || f.Value != &a.output {
+		return false
+	}
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	flags.SetOutput(io.Discard)
+	output := flags.StringP("output", "o", "", "")
+	_ = flags.Parse(args) // The mistake in the line is already being reported.
+	return a.json() || *output == "json"
+}
+
+// print writes a command's result in the form that was asked for.
+func (a *app) print(d report.Document) error {
+	a.progress.End()
+	if a.json() {
+		a.reported = true
+		return report.JSON(a.Out, d)
+	}
+	return a.write(report.Text(d, styleOf(a.Out)))
+}
+
+func (a *app) write(text string) error {
+	_, err := io.WriteString(a.Out, text)
+	return err
+}
+
+// preview shows what a command is about to do. With -o json that is part of the
+// result, and is shown only to someone who will be asked about it.
+func (a *app) preview(d report.Document, asking bool) error {
+	a.progress.End()
+	if asking && (a.json() || isTerminal(a.Err) && !isTerminal(a.Out)) {
+		a.progress.Print(d)
+	}
+	if a.json() {
+		return nil
+	}
+	return a.write(report.Text(d, styleOf(a.Out)))
+}

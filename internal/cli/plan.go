@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/plan"
+)
+
+func (a *app) planCommand() *cobra.Command {
+	var flags runFlags
+	var sources sourceFlags
+	var graph choice
+	var detailed bool
+	cmd := &cobra.Command{
+		Use:   "plan RELEASE SOURCE...",
+		Short: "Show what apply would do, and write nothing",
+		Long:  "Show what apply would do and everything that would refuse it, and write nothing.\n\n" + sourceHelp,
+		Example: `  dunnage plan shop ./deploy -n shop
+  dunnage plan shop ./deploy -n shop --detailed-exitcode -o json
+  dunnage plan shop ./deploy -n shop --graph dot | dot -Tsvg > plan.svg`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if graph.value != "" && a.json() {
+				return usagef("--graph and -o json both ask for stdout; the JSON has the graph in each step's \"after\"")
+			}
+			options, err := flags.options(false)
+			if err != nil {
+				return err
+			}
+			client, err := a.conn.client()
+			if err != nil {
+				return err
+			}
+			release := a.conn.release(args[0])
+			b, err := a.loadFor(cmd.Context(), client, release, &sources, args[1:])
+			if err != nil {
+				return err
+			}
+			a.progress.Begin("Planning", 0)
+			p, err := client.Plan(cmd.Context(), release, b, options)
+			if err != nil {
+				return err
+			}
+			return a.reportPlan(p, graph.value, detailed)
+		},
+	}
+	cmd.Flags().BoolVar(&detailed, "detailed-exitcode", false, "exit with 2 if there are changes")
+	graph.bind(cmd, "graph", "", "print the steps and the reasons for their order as a graph", "dot", "mermaid")
+	flags.bindPlan(cmd)
+	flags.bindAdopt(cmd)
+	sources.bindForRelease(cmd)
+	a.bindOutput(cmd)
+	a.conn.bind(cmd)
+	return cmd
+}
+
+func (a *app) reportPlan(p *plan.Plan, graph string, detailed bool) error {
+	d := a.planReport(p)
+	a.warnings = nil
+	if d.Findings.Refused() {
+		d.Error = "apply would be " + refusal(d.Findings)
+	}
+	a.progress.End()
+	var err error
+	switch graph {
+	case "dot":
+		err = a.write(report.Dot(d.Plan))
+	case "mermaid":
+		err = a.write(report.Mermaid(d.Plan))
+	default:
+		err = a.print(d)
+	}
+	if graph != "" {
+		a.progress.Print(report.Failure{Findings: d.Findings})
+	}
+	switch {
+	case err != nil:
+		return err
+	case d.Error != "":
+		a.progress.Gap()
+		return exit(exitRefused, nil, d.Error)
+	case detailed && d.HasChanges():
+		return exit(exitPending, nil, "")
+	}
+	return nil
+}

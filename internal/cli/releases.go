@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/plan"
+)
+
+func (a *app) listCommand() *cobra.Command {
+	var all bool
+	cmd := &cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List releases",
+		Example: `  dunnage list -n shop
+  dunnage list -A -o json`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			client, err := a.conn.client()
+			if err != nil {
+				return err
+			}
+			namespace, where := a.conn.searched(all)
+			releases, err := client.List(cmd.Context(), namespace)
+			if err != nil {
+				return err
+			}
+			if len(releases) == 0 && !a.json() {
+				a.progress.Say("No releases in " + where + ".")
+			}
+			return a.print(report.Releases{Releases: append([]plan.Summary{}, releases...)})
+		},
+	}
+	bindAllNamespaces(cmd, &all)
+	a.bindOutput(cmd)
+	a.conn.bind(cmd)
+	return cmd
+}
+
+func bindAllNamespaces(cmd *cobra.Command, all *bool) {
+	cmd.Flags().BoolVarP(all, "all-namespaces", "A", false, "list those of every namespace")
+}
+
+// searched returns the namespace that a list is of, and the words for it.
+func (c *connection) searched(all bool) (namespace, words string) {
+	if all {
+		return "", "any namespace"
+	}
+	return c.namespace, "namespace " + c.namespace
+}
+
+func (a *app) statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status RELEASE",
+		Short: "Show the health of a release's objects",
+		Example: `  dunnage status shop -n shop
+  dunnage status shop -n shop -o json | jq -r .health`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			client, err := a.conn.client()
+			if err != nil {
+				return err
+			}
+			release := a.conn.release(args[0])
+			status, err := client.Status(cmd.Context(), release)
+			if err != nil {
+				return a.conn.missing(release, err)
+			}
+			return a.print(report.Status{Cluster: a.conn.cluster, Status: status})
+		},
+	}
+	a.bindOutput(cmd)
+	a.conn.bind(cmd)
+	return cmd
+}
+
+func (a *app) historyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "history RELEASE",
+		Short:   "List the revisions of a release",
+		Example: "  dunnage history shop -n shop",
+		Args:    arguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			client, err := a.conn.client()
+			if err != nil {
+				return err
+			}
+			release := a.conn.release(args[0])
+			revisions, err := client.History(cmd.Context(), release)
+			if err != nil {
+				return a.conn.missing(release, err)
+			}
+			return a.print(report.History{Release: release, Revisions: revisions})
+		},
+	}
+	a.bindOutput(cmd)
+	a.conn.bind(cmd)
+	return cmd
+}

@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+const (
+	releaseGroup = "release"
+	offlineGroup = "offline"
+	dataGroup    = "data"
+)
+
+func (a *app) execute(ctx context.Context, args []string) int {
+	root := a.rootCommand()
+	root.SetArgs(append([]string{}, args...)) // Given nil, cobra reads os.Args.
+	cmd, err := root.ExecuteContextC(ctx)
+	a.progress.End()
+	if err == nil {
+		return exitDone
+	}
+	return a.fail(ctx, cmd, args, err)
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use: "dunnage",
+		Long: `Dunnage installs, upgrades and removes Kubernetes software that ships CRDs:
+in one run, in the right order, without losing an object.`,
+		Example: `  dunnage rehearse ./deploy
+  dunnage apply shop ./deploy -n shop`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetOut(a.Out)
+	root.SetErr(a.Err)
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
+	root.SetUsageFunc(a.usage)
+	add := func(id, title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: id, Title: title})
+		for _, c := range commands {
+			c.GroupID = id
+			root.AddCommand(c)
+		}
+	}
+	add(releaseGroup, "Releases", a.applyCommand(), a.planCommand(), a.deleteCommand(), a.rollbackCommand(),
+		a.listCommand(), a.statusCommand(), a.historyCommand())
+	return root
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+// arguments checks a command's arguments against its usage line, in which
+// brackets mark what is optional and dots what may be repeated.
+func arguments(cmd *cobra.Command, args []string) error {
+	names := strings.Fields(cmd.Use)[1:]
+	if len(args) < len(names) && !strings.HasPrefix(names[len(args)], "[") {
+		return usagef("%s is missing from: %s %s", strings.TrimSuffix(names[len(args)], "..."), cmd.Parent().CommandPath(), cmd.Use)
+	}
+	if len(args) > len(names) && !strings.Contains(cmd.Use, "...") {
+		return usagef("unexpected argument %q", args[len(names)])
+	}
+	return nil
+}
+
+// usageError is a mistake in the command line itself.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }

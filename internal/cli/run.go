@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"dunnage.dev/dunnage"
+	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/plan"
+)
+
+// runsKey annotates a command whose JSON is a report.Run even when it fails early.
+const runsKey = "runs"
+
+// run is one apply, rollback or delete, from its flags to its report.
+type run struct {
+	*app
+	client  *dunnage.Client
+	release plan.Release
+	options dunnage.Options
+	// notes are shown after a run that succeeds.
+	notes string
+	shown bool
+}
+
+// newRun checks the flags and reads the kubeconfig. Verb and doing name the
+// work in the prompt and in the progress, as in "Apply" and "Applying".
+func (a *app) newRun(flags *runFlags, name, verb, doing string) (*run, error) {
+	asks := false
+	if keyboard := a.keyboard(); keyboard != nil {
+		asks = !flags.yes
+		_ = keyboard.Close()
+	}
+	options, err := flags.options(asks)
+	if err != nil {
+		return nil, err
+	}
+	client, err := a.conn.client()
+	if err != nil {
+		return nil, err
+	}
+	r := &run{app: a, client: client, release: a.conn.release(name), options: options}
+	if !flags.yes {
+		r.options.Confirm = func(ctx context.Context, p *plan.Plan) error {
+			r.shown = true
+			if err := a.confirm(ctx, a.planReport(p), fmt.Sprintf("%s %s?", verb, r.release), false); err != nil {
+				return err
+			}
+			a.progress.Begin(doing, 0)
+			return nil
+		}
+	}
+	walk := report.Walk{Progress: a.progress, Title: doing}
+	r.options.OnEvent = func(e plan.Event) {
+		if e.Type == plan.Walking {
+			a.startWriting()
+			// A stdout that is broken fails the command when the result is written.
+			_ = r.show(e.Plan)
+		}
+		walk.Event(e)
+	}
+	return r, nil
+}
+
+// planReport returns a plan with the warnings from loading among its findings.
+func (a *app) planReport(p *plan.Plan) report.Plan {
+	merged := *p
+	merged.Findings = append(append(plan.Findings{}, a.warnings...), p.Findings...)
+	merged.Steps = append([]plan.Step{}, p.Steps...)
+	return report.Plan{Cluster: a.conn.cluster, Plan: &merged}
+}
+
+// show prints the first plan of the run, once.
+func (r *run) show(p *plan.Plan) error {
+	if r.shown {
+		return nil
+	}
+	r.shown = true
+	return r.preview(r.planReport(p), false)
+}
+
+// finish reports how the run ended.
+func (r *run) finish(ctx context.Context, result *plan.Result, runErr error) error {
+	d := report.Run{Cluster: r.conn.cluster, Release: r.release, Result: *result, BackupFiles: r.options.BackupDir != ""}
+	var printErr error
+	if result.Plan != nil {
+		printErr = r.show(result.Plan)
+		d.Plan = r.planReport(result.Plan).Plan
+	} else {
+		d.Findings = slices.Concat(r.warnings, d.Findings)
+	}
+	r.warnings = nil
+	code := exitDone
+	if runErr != nil {
+		code, d.Error = r.ending(ctx, result, runErr)
+	} else if result.Outcome == plan.Done {
+		d.Notes = r.notes
+	}
+	r.progress.End()
+	if r.shown && !r.json() && report.Text(d, report.Style{}) != "" {
+		printErr = errors.Join(printErr, r.write("\n"))
+	}
+	printErr = errors.Join(printErr, r.print(d))
+	if runErr != nil {
+		if r.shown && !r.json() {
+			r.progress.Gap()
+		}
+		return exit(code, d.Findings, d.Error)
+	}
+	if printErr != nil {
+		// The exit code says what became of the cluster, and that is done.
+		return exit(exitDone, nil, "the run is done, but its report could not be written: "+printErr.Error())
+	}
+	return nil
+}
+
+// ending returns the exit code and the last words of a run that did not succeed.
+func (r *run) ending(ctx context.Context, result *plan.Result, err error) (int, string) {
+	cause := r.explain(ctx, r.conn.missing(r.release, err))
+	switch {
+	case result.Outcome == plan.WentBack && result.Revision == 0:
+		return exitWentBack, cause + "\nThe run went back: the release is not installed."
+	case result.Outcome == plan.WentBack:
+		return exitWentBack, cause + "\nThe run went back to what was there before."
+	case result.Outcome == plan.Stopped:
+		return exitStopped, cause + "\n" + runAgain
+	case errors.Is(err, dunnage.ErrRefused) && result.Plan != nil && result.Plan.Findings.Refused():
+		return exitRefused, refusal(result.Plan.Findings) + "\nNothing was changed."
+	case result.Plan != nil:
+		return exitRefused, cause + "\nNothing was changed."
+	}
+	return exitRefused, cause
+}

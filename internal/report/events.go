@@ -1,0 +1,47 @@
+package report
+
+import (
+	"strings"
+
+	"dunnage.dev/dunnage/plan"
+)
+
+// Walk shows the events of one run.
+type Walk struct {
+	Progress *Progress
+	// Title names the work, such as "Applying".
+	Title string
+}
+
+// Event shows one event. A finding is left to the run's result, which has it too.
+func (w *Walk) Event(e plan.Event) {
+	p, what := w.Progress, subject(e.Title, e.Ref)
+	message, _, _ := strings.Cut(e.Message, "\n")
+	switch e.Type {
+	case plan.Walking:
+		total := 0
+		for _, s := range e.Plan.Steps {
+			if s.Action != plan.None && s.Action != plan.Gate {
+				total++
+			}
+		}
+		p.Begin(w.Title, total)
+	case plan.GoingBack:
+		w.Title = "Going back"
+		p.Begin(w.Title, 0)
+		p.Print(remark{yellow, "Going back: " + message})
+	case plan.Started:
+		p.Update(e.Step, words(e.Action).doing+" "+what, "")
+	case plan.Waiting:
+		if e.Step == "" {
+			p.Update("", "waiting", message)
+		} else {
+			p.Update(e.Step, words(e.Action).doing+" "+what, message)
+		}
+	case plan.Finished:
+		p.Finish(e.Step, words(e.Action).done+" "+what)
+	case plan.Failed:
+		p.Finish(e.Step, "")
+		p.Print(remark{red, "Failed " + words(e.Action).doing + " " + what + ": " + message})
+	}
+}

@@ -1,0 +1,137 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/plan"
+)
+
+// Failure is what is said when a command has no result, or about one that went wrong.
+type Failure struct {
+	Findings plan.Findings `json:"findings,omitempty"`
+	Error    string        `json:"error,omitempty"`
+}
+
+func (f Failure) print(p *page) {
+	p.findings(f.Findings)
+	p.gap()
+	for i, line := range lines(f.Error) {
+		if i == 0 {
+			p.prose(indent, red.strong().of("error:"), plain.of(" "+line))
+		} else {
+			p.prose(indent, plain.of(indent+line))
+		}
+	}
+}
+
+// foldedShown is how many objects a folded finding names.
+const foldedShown = 3
+
+// findings writes the errors last, where the reader's eye is when the output ends.
+func (p *page) findings(findings plan.Findings) {
+	groups := fold(findings)
+	rank := []plan.Severity{plan.Unchecked, plan.Warning, plan.Accepted, plan.Error}
+	slices.SortStableFunc(groups, func(a, b plan.Findings) int {
+		return cmp.Compare(slices.Index(rank, a[0].Severity), slices.Index(rank, b[0].Severity))
+	})
+	for _, group := range groups {
+		p.gap()
+		if len(group) == 1 {
+			p.finding(group[0])
+		} else {
+			p.folded(group)
+		}
+	}
+}
+
+// fold puts together the unchecked findings that say the same of different objects.
+func fold(findings plan.Findings) []plan.Findings {
+	type key struct {
+		code    plan.Code
+		summary string
+	}
+	var groups []plan.Findings
+	at := map[key]int{}
+	for _, f := range findings {
+		if f.Severity == plan.Unchecked && f.Ref != (bundle.Ref{}) {
+			k := key{f.Code, f.Summary}
+			if i, ok := at[k]; ok {
+				groups[i] = append(groups[i], f)
+				continue
+			}
+			at[k] = len(groups)
+		}
+		groups = append(groups, plan.Findings{f})
+	}
+	return groups
+}
+
+func (p *page) finding(f plan.Finding) {
+	head := []span{label(f), plain.of(" ")}
+	if f.Origin.File != "" {
+		head = append(head, plain.of(f.Origin.String()+": "))
+	}
+	if f.Ref != (bundle.Ref{}) {
+		head = append(head, bold.of(name(f.Ref)), plain.of(": "))
+	}
+	summary, rest, _ := strings.Cut(f.Summary, "\n")
+	p.prose(indent, append(head, plain.of(summary))...)
+	p.block(indent, plain, rest)
+	for _, detail := range f.Details {
+		p.block(indent, plain, detail)
+	}
+	p.block(indent, plain, names(f.Affected))
+	p.block(indent, cyan, f.Hint)
+}
+
+func (p *page) folded(group plan.Findings) {
+	first := group[0]
+	p.prose(indent, label(first), plain.of(" "), bold.of(Count(len(group), "object")), plain.of(": "+first.Summary))
+	var refs []bundle.Ref
+	for _, f := range group[:min(len(group), foldedShown)] {
+		refs = append(refs, f.Ref)
+	}
+	list := names(refs)
+	if more := len(group) - len(refs); more > 0 {
+		list += fmt.Sprintf(", and %d more", more)
+	}
+	p.block(indent, plain, list)
+	p.block(indent, cyan, first.Hint)
+}
+
+func label(f plan.Finding) span {
+	t := yellow
+	switch f.Severity {
+	case plan.Error:
+		t = red
+	case plan.Unchecked:
+		t = plain
+	}
+	return t.strong().of(fmt.Sprintf("%s[%s]", f.Severity, f.Code))
+}
+
+// name is Ref.String for a reference that may lack its kind or its name.
+func name(ref bundle.Ref) string { return strings.Trim(ref.String(), " /") }
+
+func names(refs []bundle.Ref) string {
+	all := make([]string, len(refs))
+	for i, ref := range refs {
+		all[i] = Safe(name(ref))
+	}
+	return strings.Join(all, ", ")
+}
+
+// Errors returns how many of the findings refuse a run.
+func Errors(findings plan.Findings) int {
+	n := 0
+	for _, f := range findings {
+		if f.Severity == plan.Error {
+			n++
+		}
+	}
+	return n
+}

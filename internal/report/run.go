@@ -1,0 +1,77 @@
+package report
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"dunnage.dev/dunnage/plan"
+)
+
+// Run is how an apply, a rollback or a delete ended. Its text leaves out the
+// plan, which the reader saw before the run, and what Failure says.
+type Run struct {
+	Cluster Cluster      `json:"cluster,omitzero"`
+	Release plan.Release `json:"release,omitzero"`
+	plan.Result
+	// Notes is the bundle's text for the user, after a run that succeeded.
+	Notes string `json:"notes,omitempty"`
+	Error string `json:"error,omitempty"`
+	// BackupFiles is set when Result.Backups names files.
+	BackupFiles bool `json:"-"`
+}
+
+func (d Run) print(p *page) {
+	if d.Error == "" {
+		p.findings(d.Findings)
+	}
+	p.gap()
+	switch {
+	case d.Outcome == plan.Done:
+		p.line(green.strong().of(d.done()))
+	case d.Outcome == plan.Unchanged && d.Plan == nil:
+		p.line(plain.of(fmt.Sprintf("Release %s does not exist; there is nothing to delete.", d.Release)))
+	}
+	for _, backup := range d.Backups {
+		p.backedUp(backup, d.BackupFiles)
+	}
+	p.gap()
+	for _, line := range lines(d.Notes) {
+		p.line(plain.of(line))
+	}
+}
+
+func (d Run) done() string {
+	switch {
+	case d.Plan.Operation == plan.OpDelete && d.Revision == 0:
+		return fmt.Sprintf("Deleted %s.", d.Release)
+	case d.Plan.Operation == plan.OpDelete:
+		return fmt.Sprintf("Deleted a part of %s; the rest is revision %d.", d.Release, d.Revision)
+	case d.Plan.Operation == plan.OpInstall:
+		return fmt.Sprintf("Installed %s, revision %d.", d.Release, d.Revision)
+	case d.Plan.Operation == plan.OpRollback:
+		return fmt.Sprintf("Rolled back %s, now revision %d.", d.Release, d.Revision)
+	default:
+		return fmt.Sprintf("Applied %s, now revision %d.", d.Release, d.Revision)
+	}
+}
+
+// backedUp says where a backup went, "namespace/name" or a file, and how to restore it.
+func (p *page) backedUp(where string, file bool) {
+	args := shellWord(filepath.Clean(where))
+	if namespace, name, ok := strings.Cut(where, "/"); ok && !file {
+		args = shellWord(name) + " -n " + shellWord(namespace)
+	}
+	p.gap()
+	p.prose(indent, plain.of("Backed up to "), bold.of(where), plain.of(". To restore it:"))
+	p.line(cyan.of(indent + "dunnage backup restore " + args))
+}
+
+// shellWord quotes text for a command that the reader may paste.
+func shellWord(text string) string {
+	if regexp.MustCompile(`^[\w./:=@+-]+$`).MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
