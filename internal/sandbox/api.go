@@ -1,0 +1,58 @@
+// Package sandbox runs a throw-away Kubernetes control plane as a child
+// process: the real API server, etcd and workload controllers, with stand-ins
+// for the node and for whatever would run on it.
+//
+// The build tag nosandbox leaves the control plane out of the binary.
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/google/shlex"
+
+	"dunnage.dev/dunnage/internal/sandbox/wire"
+)
+
+type (
+	// Run names the local program that runs in place of an image.
+	Run = wire.Run
+	// Report says what a sandbox has stood in for since it started.
+	Report = wire.Report
+	// Webhook is an admission webhook that was stood in for.
+	Webhook = wire.Webhook
+	// Conversion is a conversion webhook that was stood in for.
+	Conversion = wire.Conversion
+	// Warning is something that the sandbox let pass or could not do.
+	Warning = wire.Warning
+)
+
+// ErrUnavailable is what Start returns in a build without the control plane.
+var ErrUnavailable = errors.New("this build has no sandbox: it needs Linux or macOS, and a binary built without the tag nosandbox")
+
+// Options configure a sandbox. The zero value stands in for every image.
+type Options struct {
+	Run []Run
+	// Rehearsal tells clients that nobody will start a controller from outside.
+	Rehearsal bool
+	// KubeVersion is the version to emulate, "1.34" to "1.37". Empty means the newest.
+	KubeVersion string
+	// Output receives what the programs of Run print, each line after its Pod's name. It may be nil.
+	Output io.Writer
+}
+
+// ParseRun reads IMAGE=COMMAND. The command is split into words as a shell
+// would split it, but no shell runs and nothing is expanded.
+func ParseRun(text string) (Run, error) {
+	image, command, _ := strings.Cut(text, "=")
+	words, err := shlex.Split(command)
+	if err != nil {
+		return Run{}, fmt.Errorf("command %q: %w", command, err)
+	}
+	if len(strings.Fields(image)) != 1 || len(words) == 0 {
+		return Run{}, fmt.Errorf("%q is not IMAGE=COMMAND", text)
+	}
+	return Run{Image: strings.TrimSpace(image), Command: words}, nil
+}

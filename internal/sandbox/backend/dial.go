@@ -1,0 +1,117 @@
+package backend
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+)
+
+// Refuse is the dialer for every address that is not a Service's.
+func Refuse(_ context.Context, _, address string) (net.Conn, error) {
+	return nil, fmt.Errorf("the sandbox does not dial %s: it reaches only its own Pods", address)
+}
+
+// Dial connects to the node or to one of its Pods, and to nothing else.
+func (b *Backends) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	target, err := netip.ParseAddrPort(address)
+	if err != nil {
+		return Refuse(ctx, network, address)
+	}
+	route, err := b.node.Route(target.Addr().String(), int32(target.Port()))
+	if err != nil {
+		return nil, err
+	}
+	if route.StandIn {
+		route.Network, route.Address = "unix", standInSocket
+	}
+	conn, err := (&net.Dialer{}).DialContext(ctx, route.Network, route.Address)
+	if err != nil {
+		return nil, err
+	}
+	// The API server keeps connections, which a stand-in would answer on after its Pod has gone.
+	closed := make(chan struct{})
+	go func() {
+		select {
+		case <-route.Ended:
+			_ = conn.Close()
+		case <-closed:
+		}
+	}()
+	return podConn{conn, sync.OnceFunc(func() { close(closed) })}, nil
+}
+
+type podConn struct {
+	net.Conn
+	onClose func()
+}
+
+func (c podConn) Close() error {
+	c.onClose()
+	return c.Conn.Close()
+}
+
+// ResolveEndpoint picks a ready Pod behind a Service.
+func (b *Backends) ResolveEndpoint(namespace, name string, port int32) (*url.URL, error) {
+	endpoints, err := b.endpoints(namespace, name, port)
+	if err != nil {
+		return nil, err
+	}
+	endpoints = slices.DeleteFunc(endpoints, func(e endpoint) bool { return !e.ready })
+	if len(endpoints) == 0 {
+		return nil, fmt.Errorf("no endpoints available for service %q", name)
+	}
+	return &url.URL{Scheme: "https", Host: endpoints[rand.IntN(len(endpoints))].String()}, nil
+}
+
+type endpoint struct {
+	netip.AddrPort
+	ready bool
+}
+
+func (b *Backends) endpoints(namespace, name string, port int32) ([]endpoint, error) {
+	service, err := b.shared.Core().V1().Services().Lister().Services(namespace).Get(name)
+	if err != nil {
+		return nil, err
+	}
+	if service.Spec.Type == corev1.ServiceTypeExternalName {
+		return nil, fmt.Errorf("the sandbox does not dial %s, the external name of service %q", service.Spec.ExternalName, name)
+	}
+	i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port })
+	if i < 0 {
+		return nil, fmt.Errorf("no service port %d found for service %q", port, name)
+	}
+	all, err := b.shared.Discovery().V1().EndpointSlices().Lister().EndpointSlices(namespace).List(labels.SelectorFromSet(labels.Set{discoveryv1.LabelServiceName: name}))
+	var found []endpoint
+	for _, slice := range all {
+		for _, p := range slice.Ports {
+			if p.Port == nil || ptr.Deref(p.Name, "") != service.Spec.Ports[i].Name {
+				continue
+			}
+			for _, e := range slice.Endpoints {
+				if ip, err := netip.ParseAddr(e.Addresses[0]); err == nil {
+					found = append(found, endpoint{netip.AddrPortFrom(ip, uint16(*p.Port)), ptr.Deref(e.Conditions.Ready, true)})
+				}
+			}
+		}
+	}
+	return found, err
+}
+
+// standsIn reports whether a Pod behind the Service, ready or not, has no program.
+func (b *Backends) standsIn(namespace, name string, port *int32) bool {
+	endpoints, _ := b.endpoints(namespace, name, ptr.Deref(port, 443))
+	return slices.ContainsFunc(endpoints, func(e endpoint) bool {
+		route, err := b.node.Route(e.Addr().String(), int32(e.Port()))
+		return err == nil && route.StandIn
+	})
+}

@@ -1,0 +1,181 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"dunnage.dev/dunnage/internal/sandbox/loop"
+)
+
+// An image whose last path element starts with one of these misbehaves on purpose.
+const (
+	crashPrefix   = "dunnage-crash"
+	pendingPrefix = "dunnage-pending"
+)
+
+const (
+	firstBackOff   = 500 * time.Millisecond
+	longestBackOff = 10 * time.Second
+	// earlierCrashes puts a crashing image past any client's patience at once.
+	earlierCrashes = 5
+)
+
+// container is one container of a Pod, through all of its restarts.
+type container struct {
+	pod     *pod
+	spec    corev1.Container
+	init    bool
+	command []string // Nil for a stand-in.
+
+	sourceChanged chan struct{}
+
+	mu            sync.Mutex
+	status        corev1.ContainerStatus
+	ports         map[int32]int32 // From the Pod's ports to the program's.
+	log, previous *log
+}
+
+func newContainer(p *pod, spec corev1.Container, init bool) *container {
+	c := &container{pod: p, spec: spec, init: init, sourceChanged: make(chan struct{}, 1)}
+	c.status = corev1.ContainerStatus{Name: spec.Name, Image: spec.Image, State: waiting("ContainerCreating", "")}
+	request := p.node.host.Request
+	if i := request.Info().Index(spec.Image); i >= 0 {
+		c.command = request.Run[i].Command
+	} else if c.imageIs(crashPrefix) && c.restartPolicy() != corev1.RestartPolicyNever {
+		c.status.RestartCount = earlierCrashes
+	}
+	return c
+}
+
+func (c *container) imageIs(prefix string) bool {
+	return strings.HasPrefix(path.Base(c.spec.Image), prefix)
+}
+
+func (c *container) sidecar() bool {
+	return c.init && ptr.Deref(c.spec.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
+}
+
+func (c *container) restartPolicy() corev1.RestartPolicy {
+	switch policy := c.pod.object.Spec.RestartPolicy; {
+	case c.sidecar():
+		return corev1.RestartPolicyAlways
+	case c.init && policy == corev1.RestartPolicyAlways:
+		return corev1.RestartPolicyOnFailure
+	case policy == corev1.RestartPolicyOnFailure && c.command == nil:
+		// A stand-in that failed would fail again. Failing its Pod ends a Job sooner.
+		return corev1.RestartPolicyNever
+	default:
+		return policy
+	}
+}
+
+// run starts the container again as its policy says, and reports whether it ended well.
+func (c *container) run(ctx context.Context) bool {
+	attempt, policy := c.standIn, c.restartPolicy()
+	if c.command != nil {
+		attempt = c.runProgram
+	}
+	for delay := firstBackOff; ; delay = min(2*delay, longestBackOff) {
+		code := attempt(ctx)
+		final := ctx.Err() != nil || policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure && code == 0
+		c.set(func(s *corev1.ContainerStatus) {
+			s.State, s.Ready = terminated(s.State, code), c.init && !c.sidecar() && code == 0
+			if !final {
+				s.LastTerminationState = s.State
+				s.State = waiting("CrashLoopBackOff", fmt.Sprintf("back-off %s restarting failed container %s", delay, c.spec.Name))
+			}
+			c.log.close()
+		})
+		if final {
+			return code == 0
+		}
+		if !sleep(ctx, delay) {
+			c.set(func(s *corev1.ContainerStatus) { s.State = s.LastTerminationState })
+			return false
+		}
+	}
+}
+
+// standIn is one run of a container that has no program. It returns the exit code.
+func (c *container) standIn(ctx context.Context) int {
+	log := c.begin(nil)
+	switch {
+	case c.imageIs(crashPrefix):
+		log.add("fatal: image " + c.spec.Image + " crashes on purpose")
+		return 1
+	case c.imageIs(pendingPrefix):
+		log.add("image " + c.spec.Image + " stays unready on purpose")
+		<-ctx.Done()
+		return 1
+	}
+	log.add("the sandbox stands in for image " + c.spec.Image + "; nothing runs")
+	if c.restartPolicy() == corev1.RestartPolicyAlways {
+		c.setReady(true)
+		<-ctx.Done()
+	}
+	return 0
+}
+
+// begin marks the container as running, and returns the log of this run.
+func (c *container) begin(ports map[int32]int32) *log {
+	log := newLog()
+	c.set(func(s *corev1.ContainerStatus) {
+		if s.LastTerminationState.Terminated != nil && s.State.Running == nil {
+			s.RestartCount++
+		}
+		s.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now()}}
+		c.log.close()
+		c.ports, c.log, c.previous = ports, log, c.log
+	})
+	return log
+}
+
+func (c *container) setReady(ready bool) {
+	c.set(func(s *corev1.ContainerStatus) { s.Ready = ready })
+}
+
+func (c *container) set(change func(*corev1.ContainerStatus)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change(&c.status)
+	c.status.Started = ptr.To(c.status.State.Running != nil)
+	loop.Poke(c.pod.changed)
+}
+
+func (c *container) snapshot() corev1.ContainerStatus {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return *c.status.DeepCopy()
+}
+
+func waiting(reason, message string) corev1.ContainerState {
+	return corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason, Message: message}}
+}
+
+func terminated(before corev1.ContainerState, code int) corev1.ContainerState {
+	state := &corev1.ContainerStateTerminated{ExitCode: int32(code), Reason: "Completed", FinishedAt: now()}
+	if code != 0 {
+		state.Reason = "Error"
+	}
+	if before.Running != nil {
+		state.StartedAt = before.Running.StartedAt
+	}
+	return corev1.ContainerState{Terminated: state}
+}
+
+// sleep reports whether the time passed before the context ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

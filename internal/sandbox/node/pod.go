@@ -1,0 +1,155 @@
+package node
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"dunnage.dev/dunnage/internal/sandbox/loop"
+)
+
+const (
+	// gather lets the containers of a stand-in Pod start, so that one write reports them all.
+	gather     = 5 * time.Millisecond
+	retryDelay = 200 * time.Millisecond
+)
+
+// pod is one Pod on the node.
+type pod struct {
+	node       *Node
+	object     *corev1.Pod // As first seen.
+	ip         string
+	root       string // Stands for / in the paths of its mounts.
+	since      metav1.Time
+	sources    map[source]bool
+	containers []*container // Init containers first.
+
+	latest  atomic.Pointer[corev1.Pod]
+	changed chan struct{}
+	stop    context.CancelFunc // Ends the containers.
+	stopped chan struct{}      // Closed when no container runs or will run again.
+	gone    <-chan struct{}    // Closed when the object no longer exists.
+	forget  context.CancelFunc // Closes gone.
+}
+
+func startPod(ctx context.Context, n *Node, object *corev1.Pod, ip string) *pod {
+	p := &pod{
+		node: n, object: object, ip: ip, since: now(), sources: sourcesOf(object),
+		root:    filepath.Join(n.host.Request.Dir, "pods", string(object.UID)),
+		changed: make(chan struct{}, 1), stopped: make(chan struct{}),
+	}
+	for i, spec := range slices.Concat(object.Spec.InitContainers, object.Spec.Containers) {
+		p.containers = append(p.containers, newContainer(p, spec, i < len(object.Spec.InitContainers)))
+	}
+	n.ledger.admit(p)
+	exists, forget := context.WithCancel(ctx)
+	running, stop := context.WithCancel(exists)
+	p.gone, p.forget, p.stop = exists.Done(), forget, stop
+	p.update(object)
+	go p.runContainers(running)
+	go p.report(exists)
+	return p
+}
+
+func (p *pod) update(object *corev1.Pod) {
+	p.latest.Store(object)
+	if object.DeletionTimestamp != nil {
+		p.stop()
+	}
+	loop.Poke(p.changed)
+}
+
+// runContainers runs the init containers one by one, then the others side by side.
+func (p *pod) runContainers(ctx context.Context) {
+	var main, sidecars sync.WaitGroup
+	for _, c := range p.containers {
+		if ctx.Err() != nil {
+			break
+		}
+		switch {
+		case c.sidecar():
+			sidecars.Go(func() { c.run(ctx) })
+		case !c.init:
+			main.Go(func() { c.run(ctx) })
+		case !c.run(ctx):
+			p.stop()
+		}
+	}
+	main.Wait()
+	p.stop()
+	sidecars.Wait()
+	_ = os.RemoveAll(p.root) // What is left goes with the sandbox.
+	close(p.stopped)
+	loop.Poke(p.changed)
+}
+
+// report keeps the Pod object in step with the containers, for as long as it exists.
+func (p *pod) report(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-p.changed:
+		}
+		time.Sleep(gather)
+		// A conflict means that a newer object is on its way, and will poke.
+		if err := p.sync(ctx); err != nil && !apierrors.IsConflict(err) {
+			time.AfterFunc(retryDelay, func() { loop.Poke(p.changed) })
+		}
+	}
+}
+
+func (p *pod) sync(ctx context.Context) error {
+	object, pods := p.latest.Load(), p.node.client.CoreV1().Pods(p.object.Namespace)
+	if object.Spec.NodeName == "" {
+		if object.DeletionTimestamp != nil {
+			return nil
+		}
+		return pods.Bind(ctx, &corev1.Binding{
+			ObjectMeta: metav1.ObjectMeta{Name: object.Name, UID: object.UID},
+			Target:     corev1.ObjectReference{Kind: "Node", Name: Name},
+		}, metav1.CreateOptions{})
+	}
+	stopped := closed(p.stopped)
+	if status := p.status(object, stopped); !equality.Semantic.DeepEqual(status, object.Status) {
+		next := object.DeepCopy()
+		next.Status = status
+		_, err := pods.UpdateStatus(ctx, next, metav1.UpdateOptions{})
+		return err
+	}
+	if stopped && ptr.Deref(object.DeletionGracePeriodSeconds, 0) > 0 {
+		return pods.Delete(ctx, object.Name, metav1.DeleteOptions{
+			GracePeriodSeconds: ptr.To[int64](0),
+			Preconditions:      metav1.NewUIDPreconditions(string(object.UID)),
+		})
+	}
+	return nil
+}
+
+// grace is how long a program has between SIGTERM and SIGKILL.
+func (p *pod) grace() time.Duration {
+	object := p.latest.Load()
+	return time.Duration(ptr.Deref(object.DeletionGracePeriodSeconds, ptr.Deref(object.Spec.TerminationGracePeriodSeconds, 0))) * time.Second
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// now has the precision that survives the API server, so that a status compares equal.
+func now() metav1.Time { return metav1.Now().Rfc3339Copy() }

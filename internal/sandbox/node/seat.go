@@ -1,0 +1,49 @@
+package node
+
+import "context"
+
+// seat is the right to a workload's fixed ports: those that its program cannot
+// be told to move. The newest Pod gets it, so that a rolling update can finish.
+// The others pause their programs, and their calls reach the one that runs.
+type seat struct {
+	taken chan struct{}
+	// wanted carries a channel that the holder closes once it has left.
+	wanted chan chan struct{}
+}
+
+func (h *Host) seat(key string) *seat {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.seats == nil {
+		h.seats = map[string]*seat{}
+	}
+	if h.seats[key] == nil {
+		h.seats[key] = &seat{taken: make(chan struct{}, 1), wanted: make(chan chan struct{})}
+	}
+	return h.seats[key]
+}
+
+// take waits for the seat, and reports whether it got it before the context ended.
+func (s *seat) take(ctx context.Context, displace bool) bool {
+	wanted, left := s.wanted, make(chan struct{})
+	if !displace {
+		wanted = nil
+	}
+	select {
+	case s.taken <- struct{}{}:
+	case wanted <- left:
+		<-left
+	case <-ctx.Done():
+		return false
+	}
+	return true
+}
+
+// leave passes the seat to whoever sent successor, or to anyone if that is nil.
+func (s *seat) leave(successor chan struct{}) {
+	if successor != nil {
+		close(successor)
+	} else {
+		<-s.taken
+	}
+}

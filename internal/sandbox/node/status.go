@@ -1,0 +1,65 @@
+package node
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// status is the object's status with the node's own fields brought up to date.
+func (p *pod) status(object *corev1.Pod, stopped bool) corev1.PodStatus {
+	status := *object.Status.DeepCopy()
+	status.HostIP, status.HostIPs = nodeIP, []corev1.HostIP{{IP: nodeIP}}
+	status.PodIP, status.PodIPs = p.ip, []corev1.PodIP{{IP: p.ip}}
+	status.StartTime, status.InitContainerStatuses, status.ContainerStatuses = &p.since, nil, nil
+
+	initialized, ready, started, succeeded := true, !stopped, true, true
+	for _, c := range p.containers {
+		current := c.snapshot()
+		completed := current.State.Terminated != nil && current.State.Terminated.ExitCode == 0
+		if c.init {
+			status.InitContainerStatuses = append(status.InitContainerStatuses, current)
+		} else {
+			status.ContainerStatuses = append(status.ContainerStatuses, current)
+			started = started && (current.State.Waiting == nil || current.LastTerminationState.Terminated != nil)
+			succeeded = succeeded && completed
+		}
+		if c.init && !c.sidecar() {
+			initialized = initialized && completed
+		} else {
+			ready = ready && current.Ready
+		}
+	}
+	switch {
+	case stopped && succeeded:
+		status.Phase = corev1.PodSucceeded
+	case stopped:
+		status.Phase = corev1.PodFailed
+	case started:
+		status.Phase = corev1.PodRunning
+	default:
+		status.Phase = corev1.PodPending
+	}
+	setCondition(&status, corev1.PodScheduled, true, "")
+	setCondition(&status, corev1.PodInitialized, initialized, "ContainersNotInitialized")
+	reason := "ContainersNotReady"
+	if status.Phase == corev1.PodSucceeded {
+		reason = "PodCompleted"
+	}
+	setCondition(&status, corev1.ContainersReady, ready, reason)
+	setCondition(&status, corev1.PodReady, ready, reason)
+	return status
+}
+
+func setCondition(status *corev1.PodStatus, kind corev1.PodConditionType, holds bool, reasonIfNot string) {
+	next := corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: now()}
+	if !holds {
+		next.Status, next.Reason = corev1.ConditionFalse, reasonIfNot
+	}
+	i := slices.IndexFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })
+	if i < 0 {
+		status.Conditions = append(status.Conditions, next)
+	} else if old := status.Conditions[i]; old.Status != next.Status || old.Reason != next.Reason {
+		status.Conditions[i] = next
+	}
+}

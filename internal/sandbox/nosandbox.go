@@ -1,0 +1,11 @@
+//go:build nosandbox || !unix
+
+package sandbox
+
+import "context"
+
+// Child does nothing in this build.
+func Child() {}
+
+// Start returns ErrUnavailable in this build.
+func Start(context.Context, Options) (*Sandbox, error) { return nil, ErrUnavailable }

@@ -1,0 +1,54 @@
+package plane
+
+import (
+	"crypto/rand"
+	"os"
+
+	"k8s.io/client-go/util/keyutil"
+
+	"dunnage.dev/dunnage/internal/sandbox/pki"
+)
+
+const frontProxyName = "front-proxy-client"
+
+type credentials struct {
+	ca    *pki.Pair
+	token string // The administrator's.
+}
+
+// writeCredentials writes the files that apiServerFlags names.
+func writeCredentials() (*credentials, error) {
+	ca, serving, err := newChain("sandbox", "127.0.0.1")
+	if err != nil {
+		return nil, err
+	}
+	// An aggregated API server under --run knows the aggregator by this one.
+	proxyCA, proxy, err := newChain("sandbox front proxy", frontProxyName)
+	if err != nil {
+		return nil, err
+	}
+	signingKey, err := keyutil.MakeEllipticPrivateKeyPEM()
+	if err != nil {
+		return nil, err
+	}
+	token := rand.Text()
+	for name, data := range map[string][]byte{
+		"ca.crt": ca.Cert, "serving.crt": serving.Cert, "serving.key": serving.Key,
+		"proxy-ca.crt": proxyCA.Cert, "proxy.crt": proxy.Cert, "proxy.key": proxy.Key,
+		"accounts.key": signingKey,
+		"tokens.csv":   []byte(token + ",admin,admin,system:masters\n"),
+	} {
+		if err := os.WriteFile(name, data, 0o600); err != nil {
+			return nil, err
+		}
+	}
+	return &credentials{ca: ca, token: token}, nil
+}
+
+func newChain(authority, host string) (ca, leaf *pki.Pair, err error) {
+	if ca, err = pki.NewCA(authority); err != nil {
+		return nil, nil, err
+	}
+	leaf, err = ca.Issue(host)
+	return ca, leaf, err
+}

@@ -1,0 +1,110 @@
+package plane
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"runtime/debug"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"dunnage.dev/dunnage/internal/sandbox/backend"
+	"dunnage.dev/dunnage/internal/sandbox/node"
+	"dunnage.dev/dunnage/internal/sandbox/wire"
+)
+
+// startTimeout only has to end a start that hangs; a loaded machine is slow.
+const startTimeout = 3 * time.Minute
+
+// serve starts everything, answers on ready, and returns only on failure.
+func serve(host *node.Host, ready io.WriteCloser) error {
+	group, ctx := errgroup.WithContext(context.Background())
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	keys, err := writeCredentials()
+	if err != nil {
+		return err
+	}
+	answer := wire.Ready{Host: "https://" + listener.Addr().String(), CA: keys.ca.Cert, Token: keys.token}
+	config := &rest.Config{
+		Host: answer.Host, BearerToken: answer.Token, TLSClientConfig: rest.TLSClientConfig{CAData: answer.CA},
+		QPS: -1, UserAgent: "kube-controller-manager", DisableCompression: true, WarningHandler: rest.NoWarnings{},
+	}
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	shared := informers.NewSharedInformerFactory(client, 0)
+	kubelet, err := node.New(host, config, shared)
+	if err != nil {
+		return err
+	}
+	backends, err := backend.New(config, shared, kubelet)
+	if err != nil {
+		return err
+	}
+
+	if err := startEtcd(); err != nil {
+		return fmt.Errorf("etcd: %w", err)
+	}
+	server, err := newAPIServer(ctx, listener, host.Request.KubeVersion, backends)
+	if err != nil {
+		return fmt.Errorf("API server: %w", err)
+	}
+	server.GenericAPIServer.Handler.NonGoRestfulMux.HandleFunc(wire.ReportPath, func(w http.ResponseWriter, _ *http.Request) {
+		_ = json.NewEncoder(w).Encode(backends.Report())
+	})
+	prepared, err := server.PrepareRun()
+	if err != nil {
+		return fmt.Errorf("API server: %w", err)
+	}
+	group.Go(func() error { return errors.Join(errors.New("the API server ended"), prepared.Run(ctx)) })
+
+	if err := await(ctx, func() error {
+		return client.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+	}); err != nil {
+		return fmt.Errorf("API server: %w", err)
+	}
+	if err := startControllers(ctx, config, client, shared, backends); err != nil {
+		return fmt.Errorf("controllers: %w", err)
+	}
+	if err := errors.Join(kubelet.Start(ctx), backends.Start(ctx), publish(ctx, client, host.Request.Info())); err != nil {
+		return err
+	}
+	// Admission refuses a Pod until its ServiceAccount exists.
+	if err := await(ctx, func() error {
+		_, err := client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
+		return err
+	}); err != nil {
+		return err
+	}
+	if err := errors.Join(json.NewEncoder(ready).Encode(answer), ready.Close()); err != nil {
+		return err
+	}
+	debug.SetGCPercent(150)
+	return group.Wait()
+}
+
+// await tries until try succeeds, and returns its last error if it never does.
+func await(ctx context.Context, try func() error) error {
+	var last error
+	if err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, startTimeout, true, func(context.Context) (bool, error) {
+		last = try()
+		return last == nil, nil
+	}); err != nil {
+		return errors.Join(context.Cause(ctx), last)
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package sandbox
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+
+	"dunnage.dev/dunnage/internal/sandbox/kubeconfig"
+	"dunnage.dev/dunnage/internal/sandbox/wire"
+)
+
+// Sandbox is a running control plane.
+type Sandbox struct {
+	ready wire.Ready
+	done  chan struct{}
+	stop  func()
+}
+
+// Config returns an administrator's configuration, with no client-side rate
+// limit. Each call returns a new copy.
+func (s *Sandbox) Config() *rest.Config {
+	return &rest.Config{
+		Host:            s.ready.Host,
+		BearerToken:     s.ready.Token,
+		TLSClientConfig: rest.TLSClientConfig{CAData: s.ready.CA},
+		QPS:             -1,
+	}
+}
+
+// WriteKubeconfig writes an administrator's kubeconfig that only its owner can
+// read. The file appears whole, so a script may wait for it to exist.
+func (s *Sandbox) WriteKubeconfig(path string) error {
+	data, err := kubeconfig.Encode(s.Config(), "default")
+	if err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".kubeconfig-")
+	if err != nil {
+		return fmt.Errorf("write %s: %w", path, err)
+	}
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		return fmt.Errorf("write %s: %w", path, errors.Join(err, os.Remove(file.Name())))
+	}
+	return nil
+}
+
+// Report says what has been stood in for so far. Call it before Stop.
+func (s *Sandbox) Report(ctx context.Context) (Report, error) {
+	var report Report
+	client, err := discovery.NewDiscoveryClientForConfig(s.Config())
+	if err != nil {
+		return report, err
+	}
+	data, err := client.RESTClient().Get().AbsPath(wire.ReportPath).DoRaw(ctx)
+	if err != nil {
+		return report, fmt.Errorf("read the sandbox's report: %w", err)
+	}
+	err = json.Unmarshal(data, &report)
+	return report, err
+}
+
+// Done is closed when the control plane has ended, for whatever reason, and
+// its files are gone.
+func (s *Sandbox) Done() <-chan struct{} { return s.done }
+
+// Stop ends the control plane and its programs and removes their files. It may
+// be called more than once.
+func (s *Sandbox) Stop() { s.stop() }

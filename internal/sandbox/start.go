@@ -1,0 +1,114 @@
+//go:build !nosandbox && unix
+
+package sandbox
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+	"time"
+
+	"dunnage.dev/dunnage/internal/sandbox/plane"
+	"dunnage.dev/dunnage/internal/sandbox/wire"
+)
+
+// stopTimeout is how long the plane gets to clear up after itself.
+const stopTimeout = 5 * time.Second
+
+// Child runs the control plane and exits if Start started this process, and
+// otherwise returns. Call it first in main and in TestMain.
+func Child() {
+	if os.Getenv(wire.PlaneVariable) != "" {
+		os.Exit(plane.Main())
+	}
+}
+
+// Start returns a control plane that is ready for use. The context bounds only
+// the start: the sandbox lives until Stop, or until this process ends.
+func Start(ctx context.Context, options Options) (*Sandbox, error) {
+	if os.Getenv(wire.PlaneVariable) != "" {
+		return nil, errors.New("start the sandbox: this program does not call sandbox.Child first")
+	}
+	request, err := newRequest(options)
+	if err != nil {
+		return nil, err
+	}
+	if request.Dir, err = privateDir(); err != nil {
+		return nil, fmt.Errorf("start the sandbox: %w", err)
+	}
+	s, err := launch(ctx, request, options)
+	if err != nil {
+		return nil, fmt.Errorf("start the sandbox: %w", errors.Join(err, os.RemoveAll(request.Dir)))
+	}
+	return s, nil
+}
+
+func launch(ctx context.Context, request wire.Request, options Options) (*Sandbox, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	answers, answer, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = answers.Close() }()
+
+	var log tail
+	cmd := exec.Command(self)
+	cmd.Env = append(os.Environ(), wire.PlaneVariable+"=1")
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = options.Output, &log, []*os.File{answer}
+	// A session of its own keeps the terminal's signals away, so that the
+	// parent still has a cluster while it handles Ctrl-C.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	lifeline, err := cmd.StdinPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	_ = answer.Close()
+	if err != nil {
+		return nil, err
+	}
+
+	s := &Sandbox{done: make(chan struct{})}
+	go func() {
+		_ = cmd.Wait()
+		_ = os.RemoveAll(request.Dir) // A plane that crashed has left it.
+		close(s.done)
+	}()
+	s.stop = sync.OnceFunc(func() {
+		_ = lifeline.Close()
+		kill := time.AfterFunc(stopTimeout, func() { _ = cmd.Process.Kill() })
+		<-s.done
+		kill.Stop()
+	})
+
+	defer context.AfterFunc(ctx, s.stop)()
+	if err = json.NewEncoder(lifeline).Encode(request); err == nil {
+		err = json.NewDecoder(answers).Decode(&s.ready)
+	}
+	switch {
+	case ctx.Err() != nil:
+		s.Stop()
+		return nil, context.Cause(ctx)
+	case err != nil:
+		s.Stop()
+		return nil, fmt.Errorf("the control plane ended (%s):\n%s", cmd.ProcessState, log)
+	}
+	return s, nil
+}
+
+// tail keeps the end of what is written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	const keep = 4096
+	*t = append(*t, p...)
+	*t = (*t)[max(0, len(*t)-keep):]
+	return len(p), nil
+}

@@ -1,0 +1,44 @@
+// Package wire holds what a sandbox's parent process and its plane say to each
+// other. Both are the same binary, so none of it needs a version.
+package wire
+
+import "dunnage.dev/dunnage/internal/standin"
+
+// PlaneVariable is set in the environment of the process that is to be the plane.
+const PlaneVariable = "DUNNAGE_SANDBOX_PLANE"
+
+// ReportPath is where the API server serves the Report.
+const ReportPath = "/dunnage/report"
+
+// Run names the local program that runs in place of an image.
+type Run struct {
+	// Image matches every tag unless it has a tag or digest.
+	Image string
+	// Command replaces the image's entry point.
+	Command []string
+}
+
+// Request is sent on the plane's standard input. The plane ends when that closes.
+type Request struct {
+	Dir         string // Private to the sandbox, and removed with it.
+	WorkDir     string // Where programs start.
+	Run         []Run
+	Rehearsal   bool
+	KubeVersion string
+}
+
+// Info returns what the sandbox tells its clients about itself.
+func (r Request) Info() standin.Info {
+	info := standin.Info{Rehearsal: r.Rehearsal}
+	for _, run := range r.Run {
+		info.Run = append(info.Run, run.Image)
+	}
+	return info
+}
+
+// Ready is the plane's answer, on file descriptor 3, once it serves.
+type Ready struct {
+	Host  string
+	CA    []byte
+	Token string
+}
