@@ -19,6 +19,17 @@ type Bundle struct {
 	RuntimeKinds []schema.GroupKind
 	// Notes is text for the user to read after a successful run.
 	Notes string
+	// Memo is what the loader wants to have again at the next run, such as a
+	// chart's values. It is stored with the revision, and never shown.
+	Memo []byte
+}
+
+// Previous is what a release last applied, for a loader whose result depends on it.
+type Previous struct {
+	// Revision is the latest revision, or zero while none has succeeded.
+	Revision int
+	// Bundle is the bundle of the latest revision that has one.
+	Bundle *Bundle
 }
 
 // Source is one location that a bundle was loaded from.

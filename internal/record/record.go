@@ -28,6 +28,8 @@ type Record struct {
 // Revision is one entry of the history, and where its objects are stored.
 type Revision struct {
 	plan.Revision
+	// Digest identifies the revision's bundle, whatever the order of its objects.
+	Digest string `json:"digest,omitempty"`
 	// Manifest stores the list of the revision's objects. It is empty for a delete.
 	Manifest Blob `json:"manifest,omitempty"`
 	// Packs are the blobs that store those objects.
@@ -47,6 +49,8 @@ type Content struct {
 type Entry struct {
 	Ref     bundle.Ref `json:"ref"`
 	Version string     `json:"version"`
+	// Resource is the kind's plural name. It is empty while the kind is not registered.
+	Resource string `json:"resource,omitempty"`
 	// UID is empty between the intent to create the object and the end of that run.
 	UID types.UID `json:"uid,omitempty"`
 	// Content is the object as the bundle gave it. It is zero for an object
@@ -63,4 +67,47 @@ type Entry struct {
 	Original Content `json:"original,omitzero"`
 	// Hook marks an object that exists only while or after it runs.
 	Hook bool `json:"hook,omitempty"`
+}
+
+// Latest returns the last revision, or nil for a nil record.
+func (r *Record) Latest() *Revision {
+	return r.last(func(Revision) bool { return true })
+}
+
+// LastGood returns the last revision before the given one that succeeded, or nil.
+func (r *Record) LastGood(before int) *Revision {
+	return r.last(func(v Revision) bool { return v.Number < before && v.State == plan.Succeeded })
+}
+
+// LastStored returns the last revision that has a bundle, or nil.
+func (r *Record) LastStored() *Revision {
+	return r.last(func(v Revision) bool { return v.Manifest != "" })
+}
+
+// Find returns a revision by its number, or nil.
+func (r *Record) Find(number int) *Revision {
+	return r.last(func(v Revision) bool { return v.Number == number })
+}
+
+// Next returns the number of the next revision.
+func (r *Record) Next() int {
+	if latest := r.Latest(); latest != nil {
+		return latest.Number + 1
+	}
+	return 1
+}
+
+// Installed reports whether any revision has succeeded.
+func (r *Record) Installed() bool { return r.LastGood(r.Next()) != nil }
+
+func (r *Record) last(matches func(Revision) bool) *Revision {
+	if r == nil {
+		return nil
+	}
+	for i := len(r.Revisions) - 1; i >= 0; i-- {
+		if matches(r.Revisions[i]) {
+			return &r.Revisions[i]
+		}
+	}
+	return nil
 }

@@ -1,0 +1,106 @@
+// Package catalog says which kinds a cluster serves, as data.
+package catalog
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Kind is one type of object, and how to reach it.
+type Kind struct {
+	schema.GroupKind
+	Plural     string
+	Namespaced bool
+	// Versions are those that are served, the best one to read through first.
+	Versions []string
+	// Stored is false for a kind that is computed on request, such as metrics.
+	Stored bool
+}
+
+// At returns the kind's resource at one version.
+func (k Kind) At(version string) schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: k.Group, Version: version, Resource: k.Plural}
+}
+
+// Resource returns the kind's resource at its first version.
+func (k Kind) Resource() schema.GroupVersionResource {
+	if len(k.Versions) == 0 {
+		return k.At("")
+	}
+	return k.At(k.Versions[0])
+}
+
+// Serves reports whether the version is served.
+func (k Kind) Serves(version string) bool { return slices.Contains(k.Versions, version) }
+
+// CRDName returns the name that the kind's CRD has, if it has one.
+func (k Kind) CRDName() string { return k.Plural + "." + k.Group }
+
+// OfCRD returns the kind that a CRD defines. Its storage version comes first,
+// since a read through that one asks for the fewest conversions.
+func OfCRD(crd *apiextensionsv1.CustomResourceDefinition) Kind {
+	k := Kind{
+		GroupKind:  schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind},
+		Plural:     crd.Spec.Names.Plural,
+		Namespaced: crd.Spec.Scope == apiextensionsv1.NamespaceScoped,
+		Stored:     true,
+	}
+	for _, v := range crd.Spec.Versions {
+		switch {
+		case v.Served && v.Storage:
+			k.Versions = slices.Insert(k.Versions, 0, v.Name)
+		case v.Served:
+			k.Versions = append(k.Versions, v.Name)
+		}
+	}
+	return k
+}
+
+// Catalog is the kinds of one cluster.
+type Catalog struct {
+	Kinds map[schema.GroupKind]Kind
+	// Down holds the groups that did not answer. Their kinds are unknown, not absent.
+	Down map[string]error
+}
+
+// New builds a catalog from the results of discovery.
+func New(groups []*metav1.APIGroup, lists []*metav1.APIResourceList, failed map[schema.GroupVersion]error) *Catalog {
+	c := &Catalog{Kinds: map[schema.GroupKind]Kind{}, Down: map[string]error{}}
+	for gv, err := range failed {
+		c.Down[gv.Group] = err
+	}
+	byVersion := map[string][]metav1.APIResource{}
+	for _, list := range lists {
+		byVersion[list.GroupVersion] = list.APIResources
+	}
+	for _, group := range groups {
+		for _, version := range group.Versions {
+			for _, r := range byVersion[version.GroupVersion] {
+				if strings.Contains(r.Name, "/") {
+					continue
+				}
+				gk := schema.GroupKind{Group: group.Name, Kind: r.Kind}
+				k, ok := c.Kinds[gk]
+				if !ok {
+					k = Kind{GroupKind: gk, Plural: r.Name, Namespaced: r.Namespaced,
+						Stored: slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "delete")}
+				}
+				k.Versions = append(k.Versions, version.Version)
+				c.Kinds[gk] = k
+			}
+		}
+	}
+	return c
+}
+
+// Stored returns the kinds whose objects can be listed and deleted, in a fixed order.
+func (c *Catalog) Stored() []Kind {
+	kinds := slices.DeleteFunc(slices.Collect(maps.Values(c.Kinds)), func(k Kind) bool { return !k.Stored })
+	slices.SortFunc(kinds, func(a, b Kind) int { return strings.Compare(a.String(), b.String()) })
+	return kinds
+}

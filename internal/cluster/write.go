@@ -1,0 +1,67 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Write is how one request writes.
+type Write struct {
+	Manager string
+	DryRun  bool
+}
+
+func (w Write) dryRun() []string {
+	if w.DryRun {
+		return []string{metav1.DryRunAll}
+	}
+	return nil
+}
+
+// Apply makes one forced server-side apply, with strict field validation.
+func (c *Cluster) Apply(ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, w Write) (*unstructured.Unstructured, error) {
+	data, err := object.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	return c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Patch(ctx, object.GetName(), types.ApplyPatchType, data,
+		metav1.PatchOptions{FieldManager: w.Manager, Force: new(true), FieldValidation: metav1.FieldValidationStrict, DryRun: w.dryRun()})
+}
+
+// Replace makes one update, which the object's resource version guards.
+func (c *Cluster) Replace(ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, w Write) (*unstructured.Unstructured, error) {
+	return c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Update(ctx, object, metav1.UpdateOptions{FieldManager: w.Manager, DryRun: w.dryRun()})
+}
+
+// Create makes one create.
+func (c *Cluster) Create(ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, w Write) (*unstructured.Unstructured, error) {
+	return c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Create(ctx, object, metav1.CreateOptions{FieldManager: w.Manager, FieldValidation: metav1.FieldValidationStrict, DryRun: w.dryRun()})
+}
+
+// MetadataPatch is a change to an object's metadata. A nil field is left alone,
+// and a nil annotation is removed.
+type MetadataPatch struct {
+	Annotations     map[string]*string           `json:"annotations,omitempty"`
+	Finalizers      *[]string                    `json:"finalizers,omitempty"`
+	OwnerReferences *[]metav1.OwnerReference     `json:"ownerReferences,omitempty"`
+	ManagedFields   *[]metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
+}
+
+// PatchMetadata changes an object's metadata, unless the object has changed since it was read.
+func (c *Cluster) PatchMetadata(ctx context.Context, resource schema.GroupVersionResource, read metav1.Object, patch MetadataPatch, w Write) (*unstructured.Unstructured, error) {
+	type guarded struct {
+		MetadataPatch
+		ResourceVersion string `json:"resourceVersion"`
+	}
+	data, err := json.Marshal(map[string]guarded{"metadata": {patch, read.GetResourceVersion()}})
+	if err != nil {
+		return nil, err
+	}
+	return c.Dynamic.Resource(resource).Namespace(read.GetNamespace()).Patch(ctx, read.GetName(), types.MergePatchType, data,
+		metav1.PatchOptions{FieldManager: w.Manager, DryRun: w.dryRun()})
+}

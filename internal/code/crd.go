@@ -1,0 +1,13 @@
+package code
+
+import "dunnage.dev/dunnage/plan"
+
+// Findings about a change to a CRD.
+const (
+	FieldInUse      plan.Code = "field-in-use"
+	ObjectsInvalid  plan.Code = "objects-invalid"
+	StatusFieldLost plan.Code = "status-field-lost"
+	DefaultChanges  plan.Code = "default-changes"
+	NotScanned      plan.Code = "not-scanned"
+	CRDImmutable    plan.Code = "crd-immutable"
+)

@@ -1,0 +1,80 @@
+package fields
+
+import (
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/meta"
+)
+
+// Clean returns a copy of an object without what only the server sets, as a
+// file exported from a cluster has it. Below metadata, it shares its content
+// with the original.
+func Clean(object *unstructured.Unstructured) *unstructured.Unstructured {
+	return &unstructured.Unstructured{Object: comparable(object)}
+}
+
+// SecretError is a value of a Secret that the server would refuse. The server's
+// own message would quote it.
+type SecretError struct{ Field, Cause string }
+
+func (e *SecretError) Error() string { return e.Field + " " + e.Cause }
+
+// FoldStringData moves a Secret's stringData into its data. The server does the
+// same, but then nobody owns the data, and neither an edit nor a removal shows.
+func FoldStringData(secret *unstructured.Unstructured) error {
+	data := map[string]any{}
+	for _, section := range []string{"data", "stringData"} {
+		values, ok := secret.Object[section].(map[string]any)
+		if !ok && secret.Object[section] != nil {
+			return &SecretError{section, "is not a map of keys to values"}
+		}
+		for _, key := range slices.Sorted(maps.Keys(values)) {
+			text, ok := values[key].(string)
+			if !ok && values[key] != nil {
+				return &SecretError{section + "." + key, "is not a string; put it in quotes"}
+			}
+			if section == "stringData" {
+				text = base64.StdEncoding.EncodeToString([]byte(text))
+			} else if _, err := base64.StdEncoding.DecodeString(text); err != nil {
+				return &SecretError{section + "." + key, "is not base64; encode it, or move it to stringData"}
+			}
+			data[key] = text
+		}
+	}
+	delete(secret.Object, "stringData")
+	if len(data) > 0 {
+		secret.Object["data"] = data
+	}
+	return nil
+}
+
+// minSecretLength keeps a value such as "1" from blanking out half a message.
+const minSecretLength = 4
+
+// Scrub removes a Secret's values from a message about it, as a webhook may quote them.
+func Scrub(message string, object *unstructured.Unstructured) string {
+	if object == nil || !meta.IsSecret(bundle.Object{Unstructured: object}.Ref()) {
+		return message
+	}
+	var values []string
+	data, _ := object.Object["data"].(map[string]any)
+	for _, v := range data {
+		encoded := fmt.Sprint(v)
+		plain, _ := base64.StdEncoding.DecodeString(encoded) // Whatever part decodes is worth hiding.
+		values = append(values, encoded, strings.TrimSpace(string(plain)))
+	}
+	slices.SortFunc(values, func(a, b string) int { return len(b) - len(a) })
+	for _, v := range values {
+		if len(v) >= minSecretLength {
+			message = strings.ReplaceAll(message, v, hidden)
+		}
+	}
+	return message
+}

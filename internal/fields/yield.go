@@ -1,0 +1,123 @@
+package fields
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/meta"
+)
+
+// Yield returns body without the fields that are another's to set in live.
+// Applying the result leaves those as they are. keepScale says that the bundle
+// has not changed its replica count, so that one set through /scale stays.
+func Yield(body, live *unstructured.Unstructured, keepScale bool) *unstructured.Unstructured {
+	entries := live.GetManagedFields()
+	theirs := byControllers(entries)
+	result := any(body.Object)
+	for _, path := range injectable(body) {
+		if theirs.Has(path) {
+			result = without(result, path)
+		}
+	}
+	if keepScale {
+		for path := range owned(entries, func(e entry) bool { return e.Subresource == "scale" }).Leaves().All() {
+			result = without(result, path)
+		}
+	}
+	return &unstructured.Unstructured{Object: result.(map[string]any)}
+}
+
+// isInstaller reports whether a field manager writes whole bundles, as opposed
+// to being a controller that fills in one field.
+func isInstaller(manager string) bool {
+	return slices.Contains([]string{meta.Manager, "helm", "kubectl", "kubectl-client-side-apply", "kubectl-create"}, manager)
+}
+
+// injectable lists the fields of an object that a controller is expected to fill in.
+func injectable(body *unstructured.Unstructured) []fieldpath.Path {
+	var paths []fieldpath.Path
+	switch ref := (bundle.Object{Unstructured: body}).Ref(); {
+	case meta.IsCRD(ref):
+		paths = append(paths, conversionCA())
+	case meta.IsAPIService(ref):
+		paths = append(paths, fieldpath.MakePathOrDie("spec", "caBundle"))
+	case meta.IsWebhookConfiguration(ref):
+		webhooks, _ := body.Object["webhooks"].([]any)
+		for name := range byName(webhooks) {
+			key := &value.FieldList{{Name: "name", Value: value.NewValueInterface(name)}}
+			paths = append(paths, fieldpath.MakePathOrDie("webhooks", key, "clientConfig", "caBundle"))
+		}
+	case meta.Is(ref, meta.RBAC, "ClusterRole") && body.Object["aggregationRule"] != nil:
+		paths = append(paths, fieldpath.MakePathOrDie("rules"))
+	case meta.IsSecret(ref):
+		data, _ := body.Object["data"].(map[string]any)
+		for key, v := range data {
+			if v == "" { // A placeholder, as for a certificate that the controller generates.
+				paths = append(paths, fieldpath.MakePathOrDie("data", key))
+			}
+		}
+	}
+	return paths
+}
+
+// without returns node less one field, copying only what lies on the way to it.
+func without(node any, path fieldpath.Path) any {
+	switch node := node.(type) {
+	case map[string]any:
+		if path[0].FieldName == nil {
+			return node
+		}
+		name := *path[0].FieldName
+		child, ok := node[name]
+		if !ok {
+			return node
+		}
+		node = maps.Clone(node)
+		if len(path) == 1 {
+			delete(node, name)
+		} else {
+			node[name] = without(child, path[1:])
+		}
+		return node
+	case []any:
+		if i := slices.IndexFunc(node, func(item any) bool { return hasKey(item, path[0]) }); i >= 0 && len(path) > 1 {
+			node = slices.Clone(node)
+			node[i] = without(node[i], path[1:])
+		}
+		return node
+	}
+	return node
+}
+
+// Replicas returns the count that an object gives at the path of its /scale
+// subresource, such as ".spec.replicas", or nil.
+func Replicas(object *unstructured.Unstructured, path string) *int64 {
+	if n, ok, _ := unstructured.NestedInt64(object.Object, strings.Split(strings.TrimPrefix(path, "."), ".")...); ok {
+		return &n
+	}
+	return nil
+}
+
+// KeepInjectedCA returns next with live's conversion CA, if a controller put that there.
+func KeepInjectedCA(next, live *meta.CRD) *meta.CRD {
+	if meta.Converter(next) == nil || meta.Converter(live) == nil || !byControllers(live.ManagedFields).Has(conversionCA()) {
+		return next
+	}
+	next = next.DeepCopy()
+	meta.Converter(next).CABundle = meta.Converter(live).CABundle
+	return next
+}
+
+func conversionCA() fieldpath.Path {
+	return fieldpath.MakePathOrDie("spec", "conversion", "webhook", "clientConfig", "caBundle")
+}
+
+func byControllers(entries []entry) *fieldpath.Set {
+	return owned(entries, func(e entry) bool { return !isInstaller(e.Manager) })
+}

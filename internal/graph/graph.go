@@ -1,0 +1,163 @@
+// Package graph orders steps. A hard edge always holds; a soft one gives way
+// where it would close a cycle.
+package graph
+
+import (
+	"slices"
+
+	"dunnage.dev/dunnage/plan"
+)
+
+// Graph is a set of steps and what each waits for. Its results depend only on
+// the order of the calls that built it.
+type Graph struct {
+	steps []*plan.Step
+	index map[string]int
+	edges []edge
+	seen  map[[2]int]int // From the two ends to the place in edges.
+	after [][]int        // The edges that hold, once settled.
+}
+
+type edge struct {
+	from, to int
+	plan.Edge
+	gaveWay func()
+}
+
+// New returns an empty graph.
+func New() *Graph { return &Graph{index: map[string]int{}, seen: map[[2]int]int{}} }
+
+// Add adds a step. Sort fills in its After.
+func (g *Graph) Add(step *plan.Step) {
+	g.index[step.ID] = len(g.steps)
+	g.steps = append(g.steps, step)
+}
+
+// Has reports whether a step was added.
+func (g *Graph) Has(id string) bool {
+	_, ok := g.index[id]
+	return ok
+}
+
+// Hard makes a step wait for another. An edge to or from a step that does not
+// exist is ignored, so that a rule need not ask what the bundle holds.
+func (g *Graph) Hard(step, after, reason string) { g.link(step, plan.Edge{Step: after, Reason: reason}, nil) }
+
+// Soft is Hard for an edge that may give way. Earlier ones win over later ones.
+func (g *Graph) Soft(step, after, reason string) { g.SoftOr(step, after, reason, nil) }
+
+// SoftOr is Soft, and calls gaveWay if the edge does. That may add soft edges.
+func (g *Graph) SoftOr(step, after, reason string, gaveWay func()) {
+	g.link(step, plan.Edge{Step: after, Reason: reason, Soft: true}, gaveWay)
+}
+
+func (g *Graph) link(step string, e plan.Edge, gaveWay func()) {
+	from, ok := g.index[step]
+	to, ok2 := g.index[e.Step]
+	if !ok || !ok2 || from == to {
+		return
+	}
+	if i, ok := g.seen[[2]int{from, to}]; ok {
+		if g.edges[i].Soft && !e.Soft {
+			g.edges[i].Edge = e
+		}
+		return
+	}
+	g.seen[[2]int{from, to}] = len(g.edges)
+	g.edges = append(g.edges, edge{from, to, e, gaveWay})
+}
+
+// Link is one edge of a cycle.
+type Link struct {
+	Step   *plan.Step
+	Reason string // Why it waits for the next.
+}
+
+// Sort settles the soft edges and returns the steps, each after those that it
+// waits for. If hard edges form a cycle, it returns that instead.
+func (g *Graph) Sort() ([]*plan.Step, []Link) {
+	// Only an edge within a strongly connected component can be on a cycle, so
+	// only those few need a search.
+	component, known := g.components(), len(g.edges)
+	g.after = make([][]int, len(g.steps))
+	var doubtful []int
+	for i, e := range g.edges {
+		if component[e.from] == component[e.to] {
+			doubtful = append(doubtful, i)
+		} else {
+			g.after[e.from] = append(g.after[e.from], i)
+		}
+	}
+	for _, soft := range []bool{false, true} {
+		for _, i := range doubtful {
+			if g.edges[i].Soft != soft {
+				continue
+			}
+			if cycle := g.try(i, component); cycle != nil && !soft {
+				return nil, cycle
+			}
+		}
+	}
+	for i := known; i < len(g.edges); i++ {
+		g.try(i, nil)
+	}
+	return g.ordered(), nil
+}
+
+// try adds an edge unless it closes a cycle, which it returns.
+func (g *Graph) try(i int, component []int) []Link {
+	e := g.edges[i]
+	path, found := g.path(e.to, e.from, component, map[int]bool{})
+	if !found {
+		g.after[e.from] = append(g.after[e.from], i)
+		return nil
+	}
+	if e.gaveWay != nil {
+		e.gaveWay()
+	}
+	path = append(path, Link{g.steps[e.from], e.Reason})
+	slices.Reverse(path)
+	return path
+}
+
+// path returns the way from one step to another, last link first.
+func (g *Graph) path(from, to int, component []int, visited map[int]bool) ([]Link, bool) {
+	if from == to {
+		return nil, true
+	}
+	visited[from] = true
+	for _, i := range g.after[from] {
+		e := g.edges[i]
+		if visited[e.to] || component != nil && component[e.to] != component[to] {
+			continue
+		}
+		if rest, ok := g.path(e.to, to, component, visited); ok {
+			return append(rest, Link{g.steps[from], e.Reason}), true
+		}
+	}
+	return nil, false
+}
+
+// ordered lists steps by the length of their longest chain of prerequisites,
+// which is the order that they would start in if each took the same time.
+func (g *Graph) ordered() []*plan.Step {
+	depth := make([]int, len(g.steps))
+	var measure func(int) int
+	measure = func(n int) int {
+		if depth[n] == 0 {
+			depth[n] = 1
+			slices.Sort(g.after[n])
+			for _, i := range g.after[n] {
+				depth[n] = max(depth[n], measure(g.edges[i].to)+1)
+				g.steps[n].After = append(g.steps[n].After, g.edges[i].Edge)
+			}
+		}
+		return depth[n]
+	}
+	for n := range g.steps {
+		measure(n)
+	}
+	steps := slices.Clone(g.steps)
+	slices.SortStableFunc(steps, func(a, b *plan.Step) int { return depth[g.index[a.ID]] - depth[g.index[b.ID]] })
+	return steps
+}

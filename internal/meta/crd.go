@@ -1,0 +1,73 @@
+package meta
+
+import (
+	"regexp"
+	"slices"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/client-go/util/cert"
+
+	"dunnage.dev/dunnage/bundle"
+)
+
+// CRD is a CustomResourceDefinition.
+type CRD = apiextensionsv1.CustomResourceDefinition
+
+// StorageVersion returns the version that a CRD's objects are written in.
+func StorageVersion(crd *CRD) string {
+	for _, v := range crd.Spec.Versions {
+		if v.Storage {
+			return v.Name
+		}
+	}
+	return ""
+}
+
+// Version returns one version of a CRD, or nil.
+func Version(crd *CRD, name string) *apiextensionsv1.CustomResourceDefinitionVersion {
+	if crd == nil {
+		return nil
+	}
+	i := slices.IndexFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Name == name })
+	if i < 0 {
+		return nil
+	}
+	return &crd.Spec.Versions[i]
+}
+
+// Converter returns the address of a CRD's conversion webhook, or nil if it has none.
+func Converter(crd *CRD) *apiextensionsv1.WebhookClientConfig {
+	if crd == nil {
+		return nil
+	}
+	if c := crd.Spec.Conversion; c != nil && c.Strategy == apiextensionsv1.WebhookConverter && c.Webhook != nil {
+		return c.Webhook.ClientConfig
+	}
+	return nil
+}
+
+// ConverterService returns the Service that converts a CRD's objects, if one does.
+func ConverterService(crd *CRD) (bundle.Ref, bool) {
+	if c := Converter(crd); c != nil && c.Service != nil {
+		return bundle.Ref{Kind: "Service", Namespace: c.Service.Namespace, Name: c.Service.Name}, true
+	}
+	return bundle.Ref{}, false
+}
+
+// UsableCA reports whether a caBundle holds a certificate, rather than nothing
+// or a placeholder that waits for an injector.
+func UsableCA(caBundle []byte) bool {
+	_, err := cert.ParseCertsPEM(caBundle)
+	return err == nil
+}
+
+var readyColumn = regexp.MustCompile(`conditions\[\s*\?\(\s*@\.type\s*==\s*['"]Ready['"]\s*\)\s*\]`)
+
+// ReportsReady reports whether a printer column of a version selects the
+// condition of type Ready, which shows that a controller sets it.
+func ReportsReady(crd *CRD, version string) bool {
+	v := Version(crd, version)
+	return v != nil && slices.ContainsFunc(v.AdditionalPrinterColumns, func(c apiextensionsv1.CustomResourceColumnDefinition) bool {
+		return readyColumn.MatchString(c.JSONPath)
+	})
+}

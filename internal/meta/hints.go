@@ -1,0 +1,105 @@
+package meta
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"dunnage.dev/dunnage/bundle"
+)
+
+const (
+	dependsOnKey  = "config.kubernetes.io/depends-on"
+	waveKey       = "argocd.argoproj.io/sync-wave"
+	hookKey       = "helm.sh/hook"
+	hookWeightKey = "helm.sh/hook-weight"
+	hookDeleteKey = "helm.sh/hook-delete-policy"
+	keepKey       = "helm.sh/resource-policy"
+	policyKey     = "dunnage.dev/policy"
+)
+
+// Hints is what an object's annotations ask of an installer.
+type Hints struct {
+	DependsOn []bundle.Ref
+	Wave      int
+	// Seed marks a CRD that its controller also writes.
+	Seed bool
+	Hook *Hook
+}
+
+// Hook is an object that Helm would create at a point of the run, and not track.
+type Hook struct {
+	Phases []string // Such as "pre-install".
+	Weight int
+	// When the object is deleted: before it is created again, after its phase
+	// has succeeded, and after it has failed.
+	Replace, DeleteOnSuccess, DeleteOnFailure bool
+}
+
+// HintError is an annotation that cannot be understood.
+type HintError struct{ Key, Cause string }
+
+func (e *HintError) Error() string { return "annotation " + e.Key + ": " + e.Cause }
+
+// Keeps reports whether an object asks not to be deleted.
+func Keeps(object metav1.Object) bool {
+	return strings.EqualFold(strings.TrimSpace(object.GetAnnotations()[keepKey]), "keep")
+}
+
+// HintsOf reads an object's hints. The error is a *HintError.
+func HintsOf(object bundle.Object) (Hints, error) {
+	annotations := object.GetAnnotations()
+	hints := Hints{Seed: annotations[policyKey] == "seed"}
+	if policy := annotations[policyKey]; policy != "" && (!hints.Seed || !IsCRD(object.Ref())) {
+		return hints, &HintError{policyKey, fmt.Sprintf("%q is not a policy of this kind; the only one is seed, on a CRD", policy)}
+	}
+	// A CRD is a CRD wherever it stands: deleting it as a hook would delete its instances.
+	if !IsCRD(object.Ref()) {
+		hints.Hook = hookOf(annotations)
+	}
+	if wave := strings.TrimSpace(annotations[waveKey]); wave != "" {
+		var err error
+		if hints.Wave, err = strconv.Atoi(wave); err != nil {
+			return hints, &HintError{waveKey, fmt.Sprintf("%q is not a whole number", wave)}
+		}
+	}
+	for _, target := range commaList(annotations[dependsOnKey]) {
+		switch parts := strings.Split(target, "/"); {
+		case len(parts) == 3:
+			hints.DependsOn = append(hints.DependsOn, bundle.Ref{Group: parts[0], Kind: parts[1], Name: parts[2]})
+		case len(parts) == 5 && parts[1] == "namespaces":
+			hints.DependsOn = append(hints.DependsOn, bundle.Ref{Group: parts[0], Namespace: parts[2], Kind: parts[3], Name: parts[4]})
+		default:
+			return hints, &HintError{dependsOnKey, fmt.Sprintf("%q is neither GROUP/KIND/NAME nor GROUP/namespaces/NAMESPACE/KIND/NAME", target)}
+		}
+	}
+	return hints, nil
+}
+
+func hookOf(annotations map[string]string) *Hook {
+	phases := commaList(strings.ToLower(annotations[hookKey]))
+	if len(phases) == 0 {
+		return nil
+	}
+	weight, _ := strconv.Atoi(annotations[hookWeightKey]) // Helm too reads a bad weight as zero.
+	policies := commaList(strings.ToLower(annotations[hookDeleteKey]))
+	return &Hook{
+		Phases: phases, Weight: weight,
+		Replace:         len(policies) == 0 || slices.Contains(policies, "before-hook-creation"),
+		DeleteOnSuccess: slices.Contains(policies, "hook-succeeded"),
+		DeleteOnFailure: slices.Contains(policies, "hook-failed"),
+	}
+}
+
+func commaList(text string) []string {
+	var items []string
+	for item := range strings.SplitSeq(text, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}

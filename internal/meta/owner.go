@@ -1,0 +1,78 @@
+// Package meta reads and writes what objects say about themselves: whose they
+// are, what kind they are, and the hints in their annotations.
+package meta
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/plan"
+)
+
+const (
+	// Manager is the field manager of everything that a bundle sets.
+	Manager = "dunnage"
+	// ClaimManager sets claims, so that one release's apply does not remove another's.
+	ClaimManager = "dunnage-claim"
+	// StoreLabel marks the Secrets and Leases that hold records, backups and locks.
+	StoreLabel = "dunnage.dev/store"
+
+	releaseLabel   = "dunnage.dev/release"
+	namespaceLabel = "dunnage.dev/release-namespace"
+	// A CRD may serve several releases, so it has this label and a claim for each.
+	managedLabel = "dunnage.dev/managed"
+	claimPrefix  = "claims.dunnage.dev/"
+)
+
+// Labels returns the labels that mark an object as the release's.
+func Labels(release plan.Release, ref bundle.Ref) map[string]string {
+	if IsCRD(ref) {
+		return map[string]string{managedLabel: "true"}
+	}
+	return map[string]string{releaseLabel: release.Name, namespaceLabel: release.Namespace}
+}
+
+// Selector selects the objects with those labels.
+func Selector(release plan.Release, ref bundle.Ref) string {
+	if IsCRD(ref) {
+		return managedLabel + "=true"
+	}
+	return releaseLabel + "=" + release.Name + "," + namespaceLabel + "=" + release.Namespace
+}
+
+// Owner returns the release that an object's labels name, if any.
+func Owner(object metav1.Object) (plan.Release, bool) {
+	labels := object.GetLabels()
+	return plan.Release{Namespace: labels[namespaceLabel], Name: labels[releaseLabel]}, labels[releaseLabel] != ""
+}
+
+// Managed reports whether a CRD was created or adopted by any release.
+func Managed(crd metav1.Object) bool { return crd.GetLabels()[managedLabel] == "true" }
+
+// ClaimKey returns the annotation by which a release claims a CRD. Its value
+// is the release's namespace and name, which together are too long for a key.
+func ClaimKey(release plan.Release) string {
+	sum := sha256.Sum256([]byte(release.String()))
+	return claimPrefix + hex.EncodeToString(sum[:8])
+}
+
+// Claims returns the releases that claim a CRD, in a fixed order.
+func Claims(crd metav1.Object) []plan.Release {
+	var claims []plan.Release
+	annotations := crd.GetAnnotations()
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if namespace, name, ok := strings.Cut(annotations[key], "/"); ok && IsClaim(key) {
+			claims = append(claims, plan.Release{Namespace: namespace, Name: name})
+		}
+	}
+	return claims
+}
+
+// IsClaim reports whether an annotation's key is that of a claim.
+func IsClaim(key string) bool { return strings.HasPrefix(key, claimPrefix) }

@@ -1,0 +1,73 @@
+package planner
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/store"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+// checkResidents warns of a namespace that looks as if it will stay. The walk
+// looks again, since a controller's clean-up may take the rest away.
+func checkResidents(s *work.State, item *work.Item) {
+	if f, stays := KeepsNamespace(s, item, s.Removal.Residents[item.Ref.Name]); stays {
+		f.Summary = strings.Replace(f.Summary, "stays, because it", "will stay if it still", 1)
+		item.Notes = []string{"only if nothing of anyone else's is left in it"}
+		s.Report(f)
+	}
+}
+
+// KeepsNamespace reports whether a leaving namespace must stay, and why.
+func KeepsNamespace(s *work.State, item *work.Item, residents work.Residents) (plan.Finding, bool) {
+	going := sets.New[types.UID]()
+	for _, object := range residents.Objects {
+		// What an orphan made is somebody else's from now on.
+		if s.Removal.Going.Has(object.GetUID()) || incidental(s, object) {
+			going.Insert(object.GetUID())
+		}
+	}
+	owners := s.Removal.Going.Union(going)
+	if s.Instances == work.OrphanInstances {
+		for _, p := range s.Removal.Populations {
+			for _, object := range p.Objects {
+				owners.Delete(object.GetUID())
+			}
+		}
+	}
+	spread(owners, residents.Objects, func(i int) { going.Insert(residents.Objects[i].GetUID()) })
+	others := slices.DeleteFunc(slices.Clone(residents.Objects), func(o work.Resident) bool { return going.Has(o.GetUID()) })
+
+	f := item.Finding(plan.Warning, code.NamespaceKept, "", "If nothing in it is needed: kubectl delete namespace "+item.Ref.Name)
+	switch {
+	case len(others) > 0:
+		f.Summary = "stays, because it holds " + count(len(others), "object") + " that this run does not remove"
+		for _, object := range others[:min(len(others), plan.MaxAffected)] {
+			f.Affected = append(f.Affected, object.Ref())
+		}
+	case len(residents.Unlisted) > 0:
+		f.Summary, f.Details = "stays, because it may hold objects that cannot be listed", bounded(residents.Unlisted)
+	}
+	return f, f.Summary != ""
+}
+
+// incidental reports whether an object is one that any namespace in use gathers.
+func incidental(s *work.State, object work.Resident) bool {
+	switch ref := object.Ref(); {
+	case ref.Kind == "Event" && meta.BuiltIn(ref.Group), meta.Is(ref, "", "Endpoints"), meta.Is(ref, "coordination.k8s.io", "Lease"):
+		return true
+	case meta.Is(ref, "", "ServiceAccount"):
+		return ref.Name == "default"
+	case meta.Is(ref, "", "ConfigMap"):
+		return ref.Name == "kube-root-ca.crt"
+	case meta.IsSecret(ref):
+		return ref.Namespace == s.Release.Namespace && store.Holds(s.Release, object)
+	}
+	return false
+}

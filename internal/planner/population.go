@@ -1,0 +1,231 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/topology"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+// spread adds to going each object whose owners all go, as the garbage
+// collector would, and calls found with its index.
+func spread(going sets.Set[types.UID], objects []work.Resident, found func(int)) {
+	dependants := map[types.UID][]int{}
+	var queue []int
+	for i, object := range objects {
+		for _, owner := range object.GetOwnerReferences() {
+			dependants[owner.UID], queue = append(dependants[owner.UID], i), append(queue, i)
+		}
+	}
+	for ; len(queue) > 0; queue = queue[1:] {
+		object := objects[queue[0]]
+		if !going.Has(object.GetUID()) && !slices.ContainsFunc(object.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return !going.Has(o.UID) }) {
+			going.Insert(object.GetUID())
+			found(queue[0])
+			queue = append(queue, dependants[object.GetUID()]...)
+		}
+	}
+}
+
+// findDependants finds the instances that go because their owners do. They need
+// their controller as much as the release's own.
+func findDependants(s *work.State) {
+	var objects []work.Resident
+	var of []*work.Population
+	for _, p := range s.Removal.Populations {
+		for _, object := range p.Objects {
+			objects, of = append(objects, object), append(of, p)
+		}
+	}
+	spread(s.Removal.Going, objects, func(i int) { of[i].Dependants = append(of[i].Dependants, objects[i]) })
+}
+
+// harm is what a removal does to the objects of one kind that are left.
+type harm struct {
+	deleted, unreadable bool
+	stranded            []work.Resident
+}
+
+func decidePopulation(s *work.State, p *work.Population) {
+	crdGoes := p.Item != nil && p.Item.Action == plan.Delete
+	if p.Err != nil {
+		unlisted(s, p, crdGoes)
+		crdGoes = false
+	}
+	own, others, wanted := splitPopulation(s, p)
+	resource := p.Kind.Resource().GroupResource()
+	service, converted := meta.ConverterService(p.CRD)
+	if p.Item != nil && p.Item.Target != nil {
+		service, converted = meta.ConverterService(p.Item.Target)
+	}
+	h := harm{
+		// An upgrade never takes a CRD from under its instances, so only a delete is refused for that.
+		deleted:    crdGoes && s.Operation == plan.OpDelete,
+		unreadable: converted && s.Removal.Services.Has(service),
+	}
+	lost := map[string]bool{}
+	for _, object := range others {
+		namespace := object.GetNamespace()
+		if _, ok := lost[namespace]; !ok {
+			lost[namespace] = losesController(s, resource, namespace)
+		}
+		if lost[namespace] && len(work.Finalizers(object)) > 0 {
+			h.stranded = append(h.stranded, object)
+		}
+	}
+	hurt := h.stranded
+	if h.deleted || h.unreadable {
+		hurt = others
+	}
+	shared := p.Item != nil && p.Item.Meta != nil && len(otherClaims(s, p.Item)) > 0
+	decideOthers(s, p, h, hurt, others, crdGoes || s.Operation == plan.OpDelete && p.Provided && !shared)
+
+	p.Remaining = len(others) - len(p.Doomed) + wanted
+	if crdGoes && p.Remaining > 0 && (!h.deleted || s.Instances != work.RefuseIfHurt) {
+		keepCRD(s, p)
+	}
+	stays := p.Item == nil || p.Item.Action != plan.Delete
+	ours := p.Item != nil && p.Item.Leaving()
+	if s.Instances == work.OrphanInstances {
+		orphan(s, p, own)
+		// With the controller stopped, the orphans can be reached only without its conversions.
+		p.Detach = h.unreadable && !shared && len(p.Objects) > 0
+	} else {
+		checkController(s, p, slices.Concat(own, p.Dependants, p.Doomed))
+	}
+	p.Detach = p.Detach || h.unreadable && !shared && stays && (ours || len(p.Kept) > 0)
+}
+
+// splitPopulation returns the release's own objects that go, the objects that
+// would be left, and how many the release still wants.
+func splitPopulation(s *work.State, p *work.Population) (own, others []work.Resident, wanted int) {
+	for _, item := range s.Items {
+		if item.Ref.GroupKind() == p.Kind.GroupKind && !item.Leaving() && !item.IsHook() {
+			wanted++
+		}
+	}
+	for _, object := range p.Objects {
+		item := s.ByRef[object.Ref()]
+		switch going := s.Removal.Going.Has(object.GetUID()); {
+		case going && item != nil && item.Action == plan.Delete:
+			own = append(own, object)
+		case going, item != nil && !item.Leaving():
+		case item != nil && item.Action == plan.Restore:
+			wanted++
+		default:
+			others = append(others, object)
+		}
+	}
+	return own, others, wanted
+}
+
+// decideOthers applies --instances. With all, deleting reaches even those that would not be hurt.
+func decideOthers(s *work.State, p *work.Population, h harm, hurt, others []work.Resident, all bool) {
+	switch s.Instances {
+	case work.DeleteInstances, work.OrphanInstances:
+		if p.Doomed = hurt; all {
+			p.Doomed = others
+		}
+		for _, object := range p.Doomed {
+			s.Removal.Going.Insert(object.GetUID())
+		}
+		if len(p.Doomed) > 0 {
+			s.Report(about(p, plan.Accepted, code.ForeignInstances, p.Doomed, "that this release did not create will be deleted, after a backup", ""))
+		}
+	case work.KeepInstances:
+		if p.Kept = hurt; len(h.stranded) > 0 {
+			s.Report(about(p, plan.Warning, code.NoCleanUp, h.stranded, "will keep a finalizer that no controller is left to clear",
+				"Install the controller again before you delete them"))
+		}
+	case work.RefuseIfHurt:
+		fate := "would be stranded on a finalizer, with the controller gone"
+		switch {
+		case len(hurt) == 0:
+			return
+		case h.deleted:
+			fate = "would be deleted with the CRD"
+		case h.unreadable:
+			fate = "would be left unreadable, with the conversion webhook gone"
+		}
+		s.Report(about(p, plan.Error, code.ForeignInstances, hurt, "that this release did not create "+fate,
+			"Choose, after a backup: --instances delete (the controller cleans up), --instances keep (they and their CRD stay), or --instances orphan (what they made keeps running)"))
+	}
+}
+
+func about(p *work.Population, severity plan.Severity, c plan.Code, objects []work.Resident, predicate, hint string) plan.Finding {
+	f := plan.Finding{Severity: severity, Code: c, Ref: meta.CRDRef(p.Kind.CRDName()), Summary: count(len(objects), "instance") + " " + predicate, Hint: hint}
+	for _, object := range objects[:min(len(objects), plan.MaxAffected)] {
+		f.Affected = append(f.Affected, object.Ref())
+	}
+	return f
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func unlisted(s *work.State, p *work.Population, crdGoes bool) {
+	f := plan.Finding{Severity: plan.Unchecked, Code: code.Unreadable, Ref: meta.CRDRef(p.Kind.CRDName()),
+		Summary: "its instances cannot all be listed, so others' may be hurt: " + p.Err.Error()}
+	switch {
+	case crdGoes && s.Operation != plan.OpDelete:
+		stayCRD(s, p.Item)
+	case crdGoes, p.CRD != nil && meta.Converter(p.CRD) != nil:
+		f.Severity, f.Hint = plan.Error, "Repair its conversion webhook, or use an account that may list them in all namespaces"
+	}
+	s.Report(f)
+}
+
+func keepCRD(s *work.State, p *work.Population) {
+	stayCRD(s, p.Item)
+	s.Report(p.Item.Finding(plan.Warning, code.CRDKept, "stays, because it has "+count(p.Remaining, "instance"), ""))
+}
+
+// stayCRD keeps a CRD in the record while there is one, so that a later run
+// removes it once it is empty.
+func stayCRD(s *work.State, item *work.Item) {
+	if item.Action = plan.None; s.EndsRelease() {
+		item.Action = plan.Unclaim
+	}
+}
+
+func orphan(s *work.State, p *work.Population, own []work.Resident) {
+	for _, object := range own {
+		s.ByRef[object.Ref()].Action = plan.Orphan
+	}
+	if all := slices.Concat(own, p.Dependants, p.Doomed); len(all) > 0 {
+		s.Report(about(p, plan.Accepted, code.NoCleanUp, all, "will be deleted with no clean-up; what they made keeps running", ""))
+	}
+}
+
+// checkController refuses to delete objects whose finalizer nothing is running to clear.
+func checkController(s *work.State, p *work.Population, going []work.Resident) {
+	resource := p.Kind.Resource().GroupResource()
+	controllers := s.Before.Controllers(resource, topology.AnyNamespace)
+	held := slices.DeleteFunc(going, func(object work.Resident) bool { return len(work.Finalizers(object)) == 0 })
+	// A shared kind may have another release's controller, and one that the run brings back will serve too.
+	shared := p.Item != nil && p.Item.Meta != nil && len(otherClaims(s, p.Item)) > 0
+	revived := slices.ContainsFunc(s.Wanted.Controllers(resource, topology.AnyNamespace), func(w *topology.Workload) bool { return !w.Off })
+	if len(held) == 0 || !topology.AllOff(controllers) || shared || revived {
+		return
+	}
+	state := "has no replicas"
+	if live := s.ByRef[controllers[0].Ref].Meta; live == nil || live.GetDeletionTimestamp() != nil {
+		state = "is gone"
+	}
+	s.Report(about(p, plan.Error, code.ControllerDown, held,
+		fmt.Sprintf("would hang on the finalizer %s, because %s %s", strings.Join(work.Finalizers(held[0]), ", "), controllers[0].Ref, state),
+		"Bring the controller back, by scaling it up or applying the release again. Or skip its clean-up: --instances orphan"))
+}

@@ -1,0 +1,184 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/topology"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+// DecideRemoval gives each leaving item its action, and refuses a removal that
+// would hurt what the release did not create.
+func DecideRemoval(s *work.State) {
+	s.Removal.Going = sets.New[types.UID]()
+	staying := sets.New[types.UID]()
+	for _, item := range s.Items {
+		if item.Want != nil && item.Meta != nil {
+			staying.Insert(item.Meta.GetUID())
+		}
+	}
+	for _, item := range s.Items {
+		if !item.Leaving() {
+			continue
+		}
+		decideLeaving(s, item, staying)
+		if item.Action == plan.Delete && item.Meta != nil && !meta.IsCRD(item.Ref) {
+			s.Removal.Going.Insert(item.Meta.GetUID())
+		}
+	}
+	findDependants(s)
+	for _, p := range s.Removal.Populations {
+		decidePopulation(s, p)
+	}
+	orphanStuck(s)
+	findStrays(s)
+	for _, item := range s.Items {
+		if item.Action == plan.Delete && meta.IsNamespace(item.Ref) {
+			checkResidents(s, item)
+		}
+	}
+}
+
+func decideLeaving(s *work.State, item *work.Item, staying sets.Set[types.UID]) {
+	keep := func(c plan.Code, summary, hint string) {
+		item.Dropped = true
+		s.Report(item.Finding(plan.Warning, c, summary, hint))
+	}
+	switch {
+	case item.Action == plan.RunHook:
+		item.Action = plan.Delete // What the hook leaves behind.
+	case apierrors.IsForbidden(item.ReadErr):
+		readable(s, item)
+	case item.ReadErr != nil:
+		s.Report(item.Finding(plan.Error, code.Unreadable, "is to be removed, and cannot be read: "+item.ReadErr.Error(),
+			"Repair what serves this kind, and run again"))
+	case item.Meta == nil, item.Entry == nil, staying.Has(item.Meta.GetUID()):
+		item.Dropped = true // It is gone, or is wanted under another group's name.
+	case !removable(s, item):
+		if item.Dropped = true; item.Entry.UID != "" {
+			keep(code.ObjectKept, "stays: it is not the object that this release created, or has passed to another", "")
+		}
+	case meta.IsCRD(item.Ref):
+		decideLeavingCRD(s, item)
+	case givesBack(s, item):
+		item.Action, item.Original = plan.Restore, s.Originals[item.Ref]
+	case s.Fresh(item):
+		item.Action = plan.Delete
+	case meta.Keeps(item.Meta):
+		keep(code.ObjectKept, "stays, as its helm.sh/resource-policy asks", "")
+	case meta.IsNamespace(item.Ref) && slices.Contains([]string{"default", "kube-system", "kube-public", "kube-node-lease"}, item.Ref.Name):
+		keep(code.NamespaceKept, "stays: it is one of Kubernetes' own", "")
+	case meta.IsVolume(item.Ref) && !s.Allows(code.VolumeData, item.Ref):
+		keep(code.VolumeData, "stays, because deleting it may delete the data on its disk", "To delete it: "+AllowFlag(code.VolumeData, item.Ref))
+	case meta.IsVolume(item.Ref):
+		item.Action = plan.Delete
+		s.Report(item.Finding(plan.Accepted, code.VolumeData, "is deleted, and the data on its disk may go with it; the backup holds the object, not the data", ""))
+	default:
+		item.Action = plan.Delete
+	}
+}
+
+// AllowFlag returns the flag that accepts a finding on an object.
+func AllowFlag(c plan.Code, ref bundle.Ref) string {
+	if ref.Namespace == "" {
+		return fmt.Sprintf("--allow %s=%s/%s", c, ref.Kind, ref.Name)
+	}
+	return fmt.Sprintf("--allow %s=%s/%s/%s", c, ref.Kind, ref.Namespace, ref.Name)
+}
+
+// removable goes by the recorded UID. Only where a killed run left none does the label count.
+func removable(s *work.State, item *work.Item) bool {
+	if item.Entry.UID != "" && item.Entry.UID != item.Meta.GetUID() {
+		return meta.IsCRD(item.Ref) && claimed(s, item)
+	}
+	unclaimedYet := meta.IsCRD(item.Ref) && meta.Managed(item.Meta) && item.Entry.Original.Digest == ""
+	return unclaimedYet || item.OwnedBy(s.Release, item.Meta)
+}
+
+// decideLeavingCRD is provisional where it says Delete: the CRD's population has the last word.
+func decideLeavingCRD(s *work.State, item *work.Item) {
+	item.Action = plan.Unclaim
+	switch others := otherClaims(s, item); {
+	case len(others) > 0:
+		item.Notes = []string{"stays, because the release " + names(others) + " claims it"}
+		if service, ok := meta.ConverterService(s.CRDs[item.Ref.Name]); ok && s.Removal.Services.Has(service) {
+			s.Report(item.Finding(plan.Error, code.CRDConflict, fmt.Sprintf("the release %s claims it, and this release's %s converts it", names(others), service),
+				"Remove that release first, or give it a conversion webhook of its own"))
+		}
+	case item.Entry.UID != "" && item.Entry.UID != item.Meta.GetUID():
+		item.Notes = []string{"stays, because it is not the CRD that this release created"}
+	case s.Operation == plan.OpDelete && !s.RemoveCRDs:
+		item.Notes = []string{"stays; --crds would remove it"}
+	case s.Operation != plan.OpDelete && !s.Fresh(item) && meta.Keeps(item.Meta):
+		item.Notes = []string{"stays, as its helm.sh/resource-policy asks"}
+	default:
+		item.Action = plan.Delete
+	}
+}
+
+// orphanStuck extends --instances orphan to the release's own objects that are
+// already stuck on a finalizer, whoever's kind they are.
+func orphanStuck(s *work.State) {
+	for _, item := range s.Items {
+		if s.Instances == work.OrphanInstances && item.Action == plan.Delete && item.Meta != nil &&
+			item.Meta.GetDeletionTimestamp() != nil && len(work.Finalizers(item.Meta)) > 0 && !meta.IsNamespace(item.Ref) {
+			item.Action = plan.Orphan
+		}
+	}
+}
+
+// findStrays finds the webhook configurations and APIServices that a controller
+// registered for a Service that is leaving. Left alone, they would block the cluster.
+func findStrays(s *work.State) {
+	for _, caller := range s.Callers {
+		ref := bundle.Object{Unstructured: caller}.Ref()
+		service, _ := topology.ServiceOf(caller)
+		for _, webhook := range topology.WebhooksOf(caller) {
+			if s.Removal.Services.Has(webhook.Service) {
+				service = webhook.Service
+			}
+		}
+		if item := s.ByRef[ref]; item != nil && !item.Dropped || !s.Removal.Services.Has(service) {
+			continue
+		}
+		f := plan.Finding{Severity: plan.Warning, Code: code.StrayWebhook, Ref: ref,
+			Summary: fmt.Sprintf("is not in the bundle, and calls %s, which is leaving; that part of it is removed, after a backup", service)}
+		if owner, ok := meta.Owner(caller); ok && owner != s.Release {
+			f.Severity, f.Summary = plan.Error, fmt.Sprintf("belongs to the release %s, and calls %s, which is leaving", owner, service)
+			f.Hint = "Remove it from that release first"
+		}
+		s.Report(f)
+		s.Removal.Strays = append(s.Removal.Strays, work.Resident{Object: caller, Kind: s.Catalog.Kinds[ref.GroupKind()]})
+	}
+}
+
+// saved lists what the run backs up before its first write.
+func saved(s *work.State) []work.Resident {
+	objects := slices.Clone(s.Removal.Strays)
+	for _, item := range s.Items {
+		holdsData := meta.IsInstance(item.Ref) || meta.IsVolume(item.Ref)
+		switch {
+		case item.Meta == nil || s.Fresh(item):
+		case item.Action == plan.Recreate, item.Action == plan.Orphan,
+			item.Action == plan.Delete && holdsData,
+			item.Action == plan.RunHook && (holdsData || !item.OwnedBy(s.Release, item.Meta)):
+			objects = append(objects, work.Resident{Object: item.Meta, Kind: item.Kind})
+		}
+	}
+	for _, p := range s.Removal.Populations {
+		objects = slices.Concat(objects, p.Doomed, p.Kept)
+		if !s.GoingBack() {
+			objects = append(objects, p.Dependants...)
+		}
+	}
+	return objects
+}

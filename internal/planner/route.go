@@ -1,0 +1,159 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/catalog"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/crdcheck"
+	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+type version = apiextensionsv1.CustomResourceDefinitionVersion
+
+// setRoute lays out the stages from a live CRD to the item's target.
+func setRoute(s *work.State, item *work.Item, live *meta.CRD, diff crdcheck.Diff) {
+	target := item.Target
+	r := &work.Route{Live: live, Diff: diff}
+	item.Route, item.Notes = r, describe(diff)
+	if !diff.Narrows() {
+		return
+	}
+	bridge, err := crdcheck.Bridge(live, target)
+	if err != nil {
+		s.Report(item.Finding(plan.Error, code.InvalidObject, err.Error(), "Correct the CRD"))
+		return
+	}
+	storage := meta.StorageVersion(target)
+	losesConverter := meta.Converter(live) != nil && meta.Converter(target) == nil
+	for _, v := range live.Spec.Versions {
+		if meta.Version(target, v.Name) == nil {
+			r.Dropped = append(r.Dropped, v.Name)
+		}
+	}
+	r.Rewrites = slices.ContainsFunc(live.Status.StoredVersions, func(stored string) bool {
+		return slices.Contains(r.Dropped, stored) || losesConverter && stored != storage
+	})
+	migrates := len(r.Dropped) > 0 || losesConverter
+	r.Early = migrates && meta.Converter(live) != nil && meta.Version(live, storage) != nil
+	if !r.Early {
+		bridge.Spec.Conversion = target.Spec.Conversion
+	}
+
+	add := func(action plan.Action) { r.Stages = append(r.Stages, work.Stage{Action: action, CRD: bridge}) }
+	add(plan.Widen)
+	if storage != meta.StorageVersion(live) {
+		bridge = bridge.DeepCopy()
+		for i := range bridge.Spec.Versions {
+			bridge.Spec.Versions[i].Storage = bridge.Spec.Versions[i].Name == storage
+		}
+		add(plan.MoveStorage)
+	}
+	if migrates {
+		bridge = withVersionsOf(target, bridge)
+		add(plan.Migrate)
+	}
+	bridge = target
+	add(plan.Narrow)
+}
+
+// withVersionsOf returns a CRD with target's versions and conversion, and wide's schemas.
+func withVersionsOf(target, wide *meta.CRD) *meta.CRD {
+	result := wide.DeepCopy()
+	result.Spec.Conversion = target.Spec.Conversion
+	result.Spec.Versions = slices.DeleteFunc(result.Spec.Versions, func(v version) bool { return meta.Version(target, v.Name) == nil })
+	for i := range result.Spec.Versions {
+		result.Spec.Versions[i].Storage = result.Spec.Versions[i].Name == meta.StorageVersion(target)
+	}
+	return result
+}
+
+// StayWide gives up narrowing a CRD on the way back from a failure, because
+// objects have come to use what only the new form has.
+func StayWide(s *work.State, item *work.Item, reasons plan.Findings) error {
+	live := item.Route.Live
+	wide, err := crdcheck.Bridge(live, item.Target)
+	if err != nil {
+		return err
+	}
+	if meta.Converter(live) != nil {
+		// The controller that comes back cannot convert the new versions, so those must go all the same.
+		wide = withVersionsOf(item.Target, wide)
+	}
+	spec, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&wide.Spec)
+	if err != nil {
+		return err
+	}
+	item.Body = withoutSpec(item.Body)
+	item.Body.Object["spec"] = spec
+	item.Target, item.Differs = wide, true
+	setRoute(s, item, live, crdcheck.Compare(live, wide))
+
+	f := item.Finding(plan.Warning, code.CRDStaysWide, "stays wide, because going back to its old form would lose data",
+		"Change those objects, and apply again to narrow it")
+	for _, reason := range reasons {
+		f.Details, f.Affected = append(f.Details, reason.Summary), append(f.Affected, reason.Affected...)
+	}
+	slices.SortFunc(f.Affected, bundle.Ref.Compare)
+	f.Affected = slices.Compact(f.Affected)
+	f.Details, f.Affected = bounded(f.Details), f.Affected[:min(len(f.Affected), plan.MaxAffected)]
+	s.Report(f)
+	return nil
+}
+
+// Projection returns a function that gives a CRD's stored objects as they will
+// be once the run has rewritten or removed them.
+func Projection(s *work.State, crd *work.Item) func(*unstructured.Unstructured) *unstructured.Unstructured {
+	kind := catalog.OfCRD(crd.Target)
+	converts := meta.Converter(crd.Route.Live) != nil || meta.Converter(crd.Target) != nil
+	return func(object *unstructured.Unstructured) *unstructured.Unstructured {
+		item := s.ByRef[bundle.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}]
+		switch {
+		case s.Removal.Going.Has(object.GetUID()):
+			return nil
+		case item == nil:
+			return object
+		case item.Action == plan.Restore && item.Original.GetAPIVersion() == object.GetAPIVersion():
+			return item.Original
+		case item.Body == nil || !item.Action.Writes():
+			return object
+		case converts && item.Body.GetAPIVersion() != object.GetAPIVersion():
+			return nil // Only the webhook knows what the write makes of this version. The last scan will see it.
+		}
+		projected := fields.Predict(object, item.Body)
+		projected.SetAPIVersion(object.GetAPIVersion())
+		return projected
+	}
+}
+
+func stageNotes(item *work.Item, stage work.Stage) []string {
+	r := item.Route
+	switch stage.Action {
+	case plan.Widen:
+		return item.Notes
+	case plan.MoveStorage:
+		return []string{fmt.Sprintf("%s -> %s", meta.StorageVersion(r.Live), meta.StorageVersion(stage.CRD))}
+	case plan.Migrate:
+		var notes []string
+		if r.Rewrites {
+			notes = append(notes, "stored objects are backed up, and rewritten in "+meta.StorageVersion(stage.CRD))
+		}
+		for _, dropped := range r.Dropped {
+			notes = append(notes, "- "+dropped)
+		}
+		return notes
+	}
+	if r.Lossy {
+		return []string{"stored objects are backed up first"}
+	}
+	return nil
+}

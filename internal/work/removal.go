@@ -1,0 +1,79 @@
+package work
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/catalog"
+	"dunnage.dev/dunnage/internal/meta"
+)
+
+// Removal is what a run needs to know, and has decided, in order to take things away.
+type Removal struct {
+	// Populations has the stored objects of each kind that the removal bears on.
+	Populations []*Population
+	// Residents has the contents of each namespace that is leaving.
+	Residents map[string]Residents
+	// Going holds the UIDs of the objects that the run deletes.
+	Going sets.Set[types.UID]
+	// Services are those that will have nothing behind them.
+	Services sets.Set[bundle.Ref]
+	// Strays are others' webhook configurations and APIServices that call those.
+	Strays []Resident
+	// Saved lists what is backed up before the first write.
+	Saved []Resident
+}
+
+// Resident is an object in the cluster, by its metadata.
+type Resident struct {
+	metav1.Object
+	Kind catalog.Kind
+}
+
+// Ref returns the object's identity.
+func (r Resident) Ref() bundle.Ref {
+	return bundle.Ref{Group: r.Kind.Group, Kind: r.Kind.Kind, Namespace: r.GetNamespace(), Name: r.GetName()}
+}
+
+// Residents is the contents of a namespace.
+type Residents struct {
+	Objects []Resident
+	// Unlisted names the kinds and groups that could not be listed.
+	Unlisted []string
+}
+
+// Population is the stored objects of a kind that the release provides or controls.
+type Population struct {
+	Kind catalog.Kind
+	CRD  *meta.CRD
+	// Item is the release's CRD for the kind, if it has one.
+	Item *Item
+	// Provided is set when the kind is certainly the release's, by its CRD or as registered at run time.
+	Provided bool
+	Objects  []Resident
+	Err      error
+
+	// Dependants go with an owner that the run deletes. Doomed are others' that the user said may go.
+	Dependants, Doomed []Resident
+	// Kept are those that the user said must stay, although they lose their controller or converter.
+	Kept []Resident
+	// Remaining counts those that are left after the run.
+	Remaining int
+	Detach    bool
+}
+
+// Finalizers returns those of an object's finalizers that wait for some
+// controller other than Kubernetes' own.
+func Finalizers(object metav1.Object) []string {
+	return slices.DeleteFunc(slices.Clone(object.GetFinalizers()), func(name string) bool {
+		return slices.Contains([]string{
+			metav1.FinalizerDeleteDependents, metav1.FinalizerOrphanDependents,
+			"kubernetes.io/pvc-protection", "kubernetes.io/pv-protection",
+			"batch.kubernetes.io/job-tracking", "customresourcecleanup.apiextensions.k8s.io",
+		}, name)
+	})
+}

@@ -1,0 +1,168 @@
+// Package work is the data of one run: what was asked, what the cluster holds,
+// what was decided and what came of it. The planner decides, packages observe
+// and preflight read the cluster, and rollout writes to it.
+package work
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/catalog"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/standin"
+	"dunnage.dev/dunnage/internal/topology"
+	"dunnage.dev/dunnage/plan"
+)
+
+// Instances says what becomes of the instances that a removal would hurt.
+type Instances string
+
+// The choices for instances.
+const (
+	RefuseIfHurt    Instances = ""
+	DeleteInstances Instances = "delete"
+	KeepInstances   Instances = "keep"
+	OrphanInstances Instances = "orphan"
+)
+
+// Policy is the user's choices for a run.
+type Policy struct {
+	Adopt, NoWait, NoRollback, NoHooks bool
+	OnlyCRDs, SkipCRDs        bool
+	// RemoveCRDs lets a delete take CRDs too.
+	RemoveCRDs bool
+	Instances  Instances
+	Allow      []plan.Permit
+	BackupDir  string
+}
+
+// Allows reports whether the user accepts a finding on an object.
+func (p Policy) Allows(code plan.Code, ref bundle.Ref) bool {
+	return slices.ContainsFunc(p.Allow, func(permit plan.Permit) bool { return permit.Covers(code, ref) })
+}
+
+// Scoped reports whether the run leaves a part of the release alone.
+func (p Policy) Scoped() bool { return p.OnlyCRDs || p.SkipCRDs }
+
+// Request is one move from what is there to a bundle.
+type Request struct {
+	Policy
+	Release   plan.Release
+	Operation plan.Operation
+	// Bundle is empty for a delete, and for going back from a first install.
+	Bundle *bundle.Bundle
+	// Record is nil if the release does not exist.
+	Record *record.Record
+	// Previous is the bundle that the release has now. It is read only for a
+	// delete and for a scoped run.
+	Previous *bundle.Bundle
+	// BackTo is the revision that a rollback returns to; zero for none at all.
+	BackTo int
+	// Originals are the objects adopted since BackTo, as they were before.
+	Originals map[bundle.Ref]*unstructured.Unstructured
+	// Undoing is the revision that has just failed, when going back from it.
+	Undoing int
+}
+
+// GoingBack reports whether the run is the way back from a failure.
+func (r Request) GoingBack() bool { return r.Undoing != 0 }
+
+// EndsRelease reports whether no record is left afterwards.
+func (r Request) EndsRelease() bool {
+	return r.Operation == plan.OpDelete && !r.Scoped() || r.GoingBack() && r.BackTo == 0
+}
+
+// State is a request and all that is known about it so far.
+type State struct {
+	Request
+	// Items has one item for each object that is wanted or recorded, sorted by reference.
+	Items []*Item
+	ByRef map[bundle.Ref]*Item
+	// Contents is what the new revision stores, and Digest identifies it.
+	Contents []Stored
+	Digest   string
+	// Wanted relates the objects that the release has after the run. Before does
+	// so for those that it has now, in a run that may take something away.
+	Wanted, Before *topology.Index
+	// Phase is the event whose hooks run, such as "install". It is empty if none do.
+	Phase    string
+	Findings plan.Findings
+
+	Snapshot
+	Removal Removal
+}
+
+// Stored is an object as the bundle gave it.
+type Stored struct {
+	bundle.Object
+	Digest string
+}
+
+// Snapshot is what was read of the cluster, apart from the items themselves.
+type Snapshot struct {
+	Catalog *catalog.Catalog
+	// CRDs holds the live CRDs that were read in full, by name.
+	CRDs map[string]*meta.CRD
+	// Namespaces holds nil for one that does not exist, and nothing for one that could not be read.
+	Namespaces map[string]metav1.Object
+	// Others holds the records of the releases that label or claim an item;
+	// nil for one that does not exist, and nothing for one that could not be read.
+	Others map[plan.Release]*record.Record
+	// Callers are the cluster's webhook configurations and, in a removal, its APIServices.
+	Callers []*unstructured.Unstructured
+	// Sandbox is nil in a real cluster.
+	Sandbox *standin.Info
+}
+
+// Report adds a finding.
+func (s *State) Report(f plan.Finding) { s.Findings = append(s.Findings, f) }
+
+// Writes reports whether any item is to be written.
+func (s *State) Writes() bool {
+	return slices.ContainsFunc(s.Items, func(i *Item) bool { return i.Action.Writes() })
+}
+
+// Runs returns the forms in which an item runs as a hook in this run.
+func (s *State) Runs(item *Item) []*Want {
+	forms := []*Want{item.HookAt("pre-" + s.Phase), item.HookAt("post-" + s.Phase)}
+	return slices.Compact(slices.DeleteFunc(forms, func(w *Want) bool { return w == nil }))
+}
+
+// Home returns the item for the namespace of the record, if the release has it as one.
+func (s *State) Home() *Item { return s.ByRef[meta.NamespaceRef(s.Release.Namespace)] }
+
+// Definition returns the CRD that an instance will have once the run is over, if it is known.
+func (s *State) Definition(item *Item) *meta.CRD {
+	if p := item.Provider; p != nil && p.Target != nil {
+		return p.Target
+	}
+	return s.CRDs[item.Kind.CRDName()]
+}
+
+// Fresh reports whether an item was made by the very run that is being undone,
+// so that removing it loses nothing.
+func (s *State) Fresh(item *Item) bool {
+	return s.GoingBack() && item.Entry != nil && item.Entry.Since == s.Undoing
+}
+
+// RuntimeKinds returns the kinds that the release's controllers are known to register.
+func (s *State) RuntimeKinds() []schema.GroupKind {
+	kinds := slices.Clone(s.Bundle.RuntimeKinds)
+	if s.Record != nil {
+		kinds = append(kinds, s.Record.Kinds...)
+	}
+	for _, item := range s.Items {
+		if item.Pending && item.Provider == nil {
+			kinds = append(kinds, item.Ref.GroupKind())
+		}
+	}
+	slices.SortFunc(kinds, func(a, b schema.GroupKind) int {
+		return bundle.Ref{Group: a.Group, Kind: a.Kind}.Compare(bundle.Ref{Group: b.Group, Kind: b.Kind})
+	})
+	return slices.Compact(kinds)
+}

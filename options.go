@@ -1,0 +1,70 @@
+package dunnage
+
+import (
+	"context"
+	"time"
+
+	"dunnage.dev/dunnage/plan"
+)
+
+// Scope narrows a run to a part of the release. Nothing outside it is written or pruned.
+type Scope string
+
+// The scopes of a run.
+const (
+	Everything Scope = ""
+	OnlyCRDs   Scope = "only-crds"
+	SkipCRDs   Scope = "skip-crds"
+)
+
+// Instances says what becomes of the instances that the release did not create,
+// when their CRD or their controller is removed.
+type Instances string
+
+// The choices for instances.
+const (
+	// RefuseIfHurt refuses the run if any of them would be deleted, stranded on
+	// a finalizer or left unreadable.
+	RefuseIfHurt Instances = ""
+	// DeleteInstances deletes them, and lets the controller clean up.
+	DeleteInstances Instances = "delete"
+	// KeepInstances leaves them and their CRDs, readable without the controller.
+	KeepInstances Instances = "keep"
+	// OrphanInstances deletes them, the release's own too, with no clean-up,
+	// and leaves what they made running.
+	OrphanInstances Instances = "orphan"
+)
+
+// Options are the settings of a run. The zero value is safe.
+type Options struct {
+	// Timeout is the longest time without progress. Going back after a failure
+	// gets the same again. Zero means five minutes.
+	Timeout time.Duration
+	// NoWait waits only for what a later step needs.
+	NoWait bool
+	// NoRollback leaves a failed run where it stopped.
+	NoRollback bool
+	// NoHooks runs none of the bundle's Helm hooks.
+	NoHooks bool
+	// Adopt takes over objects that exist and belong to no release.
+	Adopt     bool
+	Scope     Scope
+	Instances Instances
+	// Allow accepts findings that would refuse the run.
+	Allow []plan.Permit
+	// BackupDir, if set, receives backups as files in place of the cluster.
+	BackupDir string
+	// Confirm, if set, is shown a plan that has changes and no errors before
+	// anything is written. The run goes ahead only if it returns nil.
+	Confirm func(context.Context, *plan.Plan) error
+	// OnEvent, if set, receives the run's events one at a time, in order.
+	OnEvent func(plan.Event)
+}
+
+// DeleteOptions are the settings of a removal. The zero value is safe.
+type DeleteOptions struct {
+	Options
+	// CRDs also removes the CRDs that no other release claims. The scope
+	// OnlyCRDs implies it, and SkipCRDs contradicts it.
+	CRDs bool
+}
