@@ -1,0 +1,156 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/meta"
+)
+
+const (
+	// manager is the field manager of a rewrite. No entry of its own is left on an object.
+	manager = "dunnage-migrate"
+	// width is below cluster.Width, since several CRDs migrate at once and each write may call webhooks.
+	width = 16
+)
+
+// migration is the work on one CRD, as it was at one generation.
+type migration struct {
+	cluster *cluster.Cluster
+	crd     *meta.CRD
+	opts    Options
+	storage string
+	// retiring, if set, limits the work to the managedFields entries of these versions.
+	retiring []string
+	// resource is what objects are read and written through.
+	resource schema.GroupVersionResource
+	// target is the version that managedFields entries move to.
+	target string
+	resume checkpoint
+
+	mu     sync.Mutex
+	shapes map[shapeKey]*shape
+}
+
+func newMigration(c *cluster.Cluster, crd *meta.CRD, retiring []string, opts Options) (*migration, error) {
+	m := &migration{cluster: c, crd: crd, opts: opts, storage: meta.StorageVersion(crd), retiring: retiring, shapes: map[shapeKey]*shape{}}
+	leaving := func(version string) bool {
+		return version != m.storage && (slices.Contains(retiring, version) || slices.Contains(crd.Status.StoredVersions, version))
+	}
+	var through string
+	for _, v := range crd.Spec.Versions {
+		if v.Served && (through == "" || v.Storage || leaving(through)) {
+			through = v.Name
+		}
+	}
+	if through == "" {
+		return nil, fmt.Errorf("cannot reach the objects of %s: it serves none of its versions", crd.Name)
+	}
+	m.resource, m.target = cluster.Resource(crd, through), m.storage
+	// Only a served version can be asked what a field is called in it.
+	if meta.Converter(crd) != nil && !leaving(through) {
+		m.target = through
+	}
+	if retiring == nil {
+		m.resume = checkpointOf(crd)
+	}
+	return m, nil
+}
+
+// needs reports whether an object has to be written.
+func (m *migration) needs(obj metav1.Object) bool {
+	return m.retiring == nil && !m.resume.covers(obj) || m.untidy(obj)
+}
+
+func (m *migration) ref(obj metav1.Object) bundle.Ref {
+	return bundle.Ref{Group: m.crd.Spec.Group, Kind: m.crd.Spec.Names.Kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}
+
+// each calls fn for every object, side by side. After every full page it lets
+// the calls finish and tells onPage, if that is set, the page's last object.
+func (m *migration) each(ctx context.Context, fn func(context.Context, *unstructured.Unstructured) error, onPage func(metav1.Object)) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	var group errgroup.Group
+	group.SetLimit(width)
+	seen := 0
+	err := m.cluster.Each(ctx, m.resource, "", func(obj *unstructured.Unstructured) error {
+		group.Go(func() error {
+			err := fn(ctx, obj)
+			if err != nil {
+				cancel(fmt.Errorf("%s: %w", m.ref(obj), err))
+			}
+			return err
+		})
+		if seen++; seen%cluster.PageSize == 0 && onPage != nil && group.Wait() == nil {
+			onPage(obj)
+		}
+		return ctx.Err()
+	})
+	if group.Wait() != nil || ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("list %s: %w", m.crd.Name, err)
+	}
+	return nil
+}
+
+// patch writes one object, and returns nil if it has been deleted.
+func (m *migration) patch(ctx context.Context, obj metav1.Object, kind types.PatchType, patch []byte, dryRun []string, subresource ...string) (*unstructured.Unstructured, error) {
+	written, err := cluster.Fetch(ctx, func() (*unstructured.Unstructured, error) {
+		return m.cluster.Dynamic.Resource(m.resource).Namespace(obj.GetNamespace()).
+			Patch(ctx, obj.GetName(), kind, patch, metav1.PatchOptions{FieldManager: manager, DryRun: dryRun}, subresource...)
+	})
+	if m.deleted(err) {
+		return nil, nil
+	}
+	return written, err
+}
+
+// get reads an object again, and returns nil if it has been deleted.
+func (m *migration) get(ctx context.Context, obj metav1.Object) (*unstructured.Unstructured, error) {
+	live, err := cluster.Fetch(ctx, func() (*unstructured.Unstructured, error) {
+		return m.cluster.Dynamic.Resource(m.resource).Namespace(obj.GetNamespace()).Get(ctx, obj.GetName(), metav1.GetOptions{})
+	})
+	if m.deleted(err) {
+		return nil, nil
+	}
+	return live, err
+}
+
+// deleted tells the 404 for an object from those for its namespace and for a
+// version that is not served. Taking them for a deletion would leave an object
+// behind in a version that is then trimmed.
+func (m *migration) deleted(err error) bool {
+	var status *apierrors.StatusError
+	if !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) || !errors.As(err, &status) {
+		return false
+	}
+	details := status.ErrStatus.Details
+	return details != nil && details.Kind == m.resource.Resource && details.Group == m.resource.Group
+}
+
+// denied reports whether admission or validation refused this one object.
+func denied(err error) bool {
+	var status *apierrors.StatusError
+	if !errors.As(err, &status) || cluster.Unauthorised(err) || cluster.WebhookDown(err) {
+		return false
+	}
+	return strings.Contains(err.Error(), "denied the request") ||
+		slices.Contains([]int32{http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity, http.StatusRequestEntityTooLarge}, status.ErrStatus.Code)
+}

@@ -1,0 +1,156 @@
+package migrate
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"hash/maphash"
+	"reflect"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"dunnage.dev/dunnage/internal/tally"
+)
+
+// maxAttempts bounds the writes to an object whose managers keep changing.
+const maxAttempts = 30
+
+// sweep is the writing part of a migration.
+type sweep struct {
+	*migration
+	refused tally.Objects
+
+	mu          sync.Mutex
+	done, total int
+	// left holds a hash of each object's UID and resourceVersion as we left it:
+	// the only memory that grows with the number of objects.
+	left map[uint64]struct{}
+	seed maphash.Seed
+}
+
+// rewriteAll goes over the objects twice. The second pass writes only those
+// that were created or changed during the first: a request that was under way
+// when the storage version moved still writes the old one.
+func (m *migration) rewriteAll(ctx context.Context, total int) (int, error) {
+	s := &sweep{migration: m, total: total, left: map[uint64]struct{}{}, seed: maphash.MakeSeed()}
+	s.advance(0)
+	err := m.each(ctx, s.first, func(last metav1.Object) {
+		if m.retiring == nil && s.refused.Count() == 0 {
+			m.saveCheckpoint(ctx, last)
+		}
+	})
+	if err == nil && s.refused.Count() == 0 {
+		err = m.each(ctx, s.second, nil)
+	}
+	if err := m.failure(m.denials(&s.refused, s.total), err, false); err != nil {
+		return s.done, err
+	}
+	if s.done < s.total {
+		s.total = s.done // The others were deleted meanwhile.
+		s.advance(0)
+	}
+	return s.done, nil
+}
+
+func (s *sweep) first(ctx context.Context, obj *unstructured.Unstructured) error {
+	if s.needs(obj) {
+		var err error
+		if obj, err = s.write(ctx, obj); obj == nil {
+			return err
+		}
+		s.advance(1)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.left[s.hash(obj)] = struct{}{}
+	return nil
+}
+
+func (s *sweep) second(ctx context.Context, obj *unstructured.Unstructured) error {
+	if _, unchanged := s.left[s.hash(obj)]; unchanged || s.retiring != nil && !s.untidy(obj) {
+		return nil
+	}
+	_, err := s.write(ctx, obj)
+	return err
+}
+
+func (s *sweep) hash(obj metav1.Object) uint64 {
+	return maphash.String(s.seed, string(obj.GetUID())+"/"+obj.GetResourceVersion())
+}
+
+func (s *sweep) advance(by int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.done += by
+	s.total = max(s.total, s.done)
+	if s.opts.OnProgress != nil {
+		s.opts.OnProgress(s.done, s.total)
+	}
+}
+
+// write returns the object as rewritten, or nil if it is gone or was refused.
+func (s *sweep) write(ctx context.Context, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	written, err := s.rewrite(ctx, obj)
+	if denied(err) {
+		s.refused.Add(s.ref(obj), err.Error())
+		return nil, nil
+	}
+	return written, err
+}
+
+// rewrite stores one object anew, until its managedFields are as they should
+// be. That takes a second write where the first fills in a default, because the
+// server makes the writer its owner.
+func (m *migration) rewrite(ctx context.Context, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	for range maxAttempts {
+		kind, patch, err := m.rewritePatch(ctx, obj)
+		if err != nil {
+			return nil, err
+		}
+		written, err := m.patch(ctx, obj, kind, patch, nil)
+		if err == nil && (written == nil || !m.untidy(written)) {
+			return written, nil
+		}
+		if err != nil {
+			// The server reports a failed test in a patch as it does an invalid object.
+			if !apierrors.IsConflict(err) && (kind != types.JSONPatchType || !apierrors.IsInvalid(err)) {
+				return nil, err
+			}
+			live, readErr := m.get(ctx, obj)
+			if live == nil {
+				return nil, readErr
+			}
+			if apierrors.IsInvalid(err) && reflect.DeepEqual(live.GetManagedFields(), obj.GetManagedFields()) {
+				return nil, err
+			}
+			written = live
+		}
+		obj = written
+	}
+	return nil, errors.New("its managedFields change faster than they can be moved")
+}
+
+// rewritePatch guards the write by the managedFields alone, not by the
+// resourceVersion, so that it gets through to an object that is written all the time.
+func (m *migration) rewritePatch(ctx context.Context, obj *unstructured.Unstructured) (types.PatchType, []byte, error) {
+	if !m.untidy(obj) {
+		return types.MergePatchType, []byte(emptyPatch), nil
+	}
+	entries, err := m.movedEntries(ctx, obj)
+	if err != nil {
+		return "", nil, err
+	}
+	if len(entries) == 0 {
+		entries = []metav1.ManagedFieldsEntry{{}} // This is how the server is told "none".
+	}
+	seen, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "metadata", "managedFields")
+	patch, err := json.Marshal([]map[string]any{
+		{"op": "test", "path": "/metadata/managedFields", "value": seen},
+		{"op": "replace", "path": "/metadata/managedFields", "value": entries},
+	})
+	return types.JSONPatchType, patch, err
+}
