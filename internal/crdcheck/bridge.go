@@ -1,0 +1,171 @@
+package crdcheck
+
+import (
+	"fmt"
+	"slices"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
+)
+
+// roomyBridge is the size in bytes above which a bridge gives up its
+// descriptions, to stay clear of etcd's limit of 1.5 MiB.
+const roomyBridge = 1 << 20
+
+// Bridge returns a CRD that takes and keeps the objects of both from and to,
+// for the time in which both kinds exist. It has the versions, fields and
+// subresources of either and the looser of each constraint; from's storage
+// version, conversion, defaults and status; and to's metadata, names and
+// cosmetics. A default of to's is there only if no stored object can get it.
+//
+// The server accepts it as an update of from, with either's storage version.
+// It is an error if it would not accept to for a Forbidden change.
+func Bridge(from, to CRD) (CRD, error) {
+	from, to = defaulted(from), defaulted(to)
+	if forbidden := (Diff{Changes: compareIdentity(from, to)}).Forbidden(); len(forbidden) > 0 {
+		return nil, fmt.Errorf("CRD %s cannot change: %s", to.Name, forbidden[0].Text)
+	}
+	if storageOf(from) == "" || storageOf(to) == "" {
+		return nil, fmt.Errorf("CRD %s has no storage version", to.Name)
+	}
+	bridge := *to
+	bridge.Status = from.Status
+	bridge.Spec.Conversion = from.Spec.Conversion
+	bridge.Spec.PreserveUnknownFields = from.Spec.PreserveUnknownFields
+	bridge.Spec.Versions = slices.Clone(to.Spec.Versions)
+	for _, v := range from.Spec.Versions {
+		if versionOf(to, v.Name) == nil {
+			bridge.Spec.Versions = append(bridge.Spec.Versions, v)
+		}
+	}
+	schemas := bridgeSchemas(from, to, &bridge)
+	for i := range bridge.Spec.Versions {
+		if v := &bridge.Spec.Versions[i]; schemas[v.Name] != nil {
+			v.Schema = &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: schemas[v.Name]}
+		}
+	}
+	out := bridge.DeepCopy() // From here on, nothing is shared with the arguments.
+	var mender mender
+	for i := range out.Spec.Versions {
+		v := &out.Spec.Versions[i]
+		v.Storage = v.Name == storageOf(from)
+		if old := versionOf(from, v.Name); old != nil {
+			uniteVersion(v, old.DeepCopy(), rootOf(out, v.Name))
+		}
+		if schemas[v.Name] != nil {
+			if err := mender.mend(v); err != nil {
+				return nil, fmt.Errorf("schema of %s in CRD %s: %w", v.Name, to.Name, err)
+			}
+		}
+		v.SelectableFields = selectable(v, rootOf(out, v.Name))
+		if limit := validation.MaxSelectableFields; len(v.SelectableFields) > limit {
+			v.SelectableFields = v.SelectableFields[:limit]
+		}
+	}
+	if size := out.Spec.Size(); size > roomyBridge && size > max(from.Spec.Size(), to.Spec.Size()) {
+		for i := range out.Spec.Versions {
+			edit(schemaOf(&out.Spec.Versions[i]), "", func(p *props, _ string) { p.Description = "" })
+		}
+	}
+	return out, nil
+}
+
+// bridgeSchemas returns the schemas that differ from those that the versions of
+// bridge start with, which are to's, or from's where to lacks the version.
+func bridgeSchemas(from, to, bridge CRD) map[string]*props {
+	schemas := map[string]*props{}
+	for i := range bridge.Spec.Versions {
+		name := bridge.Spec.Versions[i].Name
+		switch {
+		case from.Spec.PreserveUnknownFields:
+			// Pruning cannot be switched off again, so it waits for the final CRD. Until
+			// then no default is allowed, and from's schema need not be structural.
+			schemas[name] = openObject()
+		case versionOf(from, name) != nil && versionOf(to, name) != nil:
+			if a, b := rootOf(from, name), rootOf(to, name); !compareSchemas(a, b).cosmetic() {
+				schemas[name], _ = unite(a, b)
+			}
+		}
+	}
+	if hasWebhook(from) || hasWebhook(to) || from.Spec.PreserveUnknownFields {
+		return schemas
+	}
+	// Without a webhook, the storage schema prunes what any version writes. Each
+	// side's storage version may come to hold the other side's objects.
+	makeRoom := func(name string, guest node) {
+		host := rootOf(bridge, name)
+		if schemas[name] != nil {
+			host.props = schemas[name]
+		}
+		if !keeps(host, guest) || rejectsNull(host, guest) {
+			schemas[name], _ = unite(host, guest)
+		}
+	}
+	if old, next := storageOf(from), storageOf(to); old != next {
+		makeRoom(old, rootOf(to, next))
+		makeRoom(next, rootOf(from, old))
+	}
+	return schemas
+}
+
+// rejectsNull reports whether host would prune a null that guest allows.
+func rejectsNull(host, guest node) bool {
+	if !host.exists() || !guest.exists() || host.implied {
+		return false
+	}
+	return guest.Nullable && !host.Nullable ||
+		slices.ContainsFunc(fieldNames(host, guest), func(name string) bool { return rejectsNull(host.field(name), guest.field(name)) }) ||
+		rejectsNull(host.others(), guest.others()) || rejectsNull(host.items(), guest.items())
+}
+
+// uniteVersion adds to v, whose schema is root, what old offers its clients.
+func uniteVersion(v, old *crdVersion, root node) {
+	v.Served = v.Served || old.Served
+	v.SelectableFields = slices.Concat(old.SelectableFields, without(v.SelectableFields, old.SelectableFields))
+	subresources := ptr.Deref(v.Subresources, apiextensionsv1.CustomResourceSubresources{})
+	if hasStatus(old) {
+		subresources.Status = old.Subresources.Status
+	}
+	if !equality.Semantic.DeepEqual(scaleOf(v), scaleOf(old)) {
+		subresources.Scale = nil
+		for _, scale := range []*apiextensionsv1.CustomResourceSubresourceScale{scaleOf(v), scaleOf(old)} {
+			if scale != nil && scaleFits(root, scale) {
+				subresources.Scale = scale
+			}
+		}
+	}
+	if v.Subresources != nil || subresources != (apiextensionsv1.CustomResourceSubresources{}) {
+		v.Subresources = &subresources
+	}
+}
+
+// scaleFits reports whether the fields that a scale subresource names can hold
+// only the types that the server then demands.
+func scaleFits(root node, scale *apiextensionsv1.CustomResourceSubresourceScale) bool {
+	fits := func(path, kind string) bool {
+		n := lookUp(root, path)
+		return !n.exists() || n.implied || n.kind() == kind
+	}
+	return fits(scale.SpecReplicasPath, "integer") && fits(scale.StatusReplicasPath, "integer") &&
+		(scale.LabelSelectorPath == nil || fits(*scale.LabelSelectorPath, "string"))
+}
+
+// selectable returns the selectable fields of v that still have a type to select by.
+func selectable(v *crdVersion, root node) []apiextensionsv1.SelectableField {
+	return slices.DeleteFunc(v.SelectableFields, func(f apiextensionsv1.SelectableField) bool {
+		n := lookUp(root, f.JSONPath)
+		return !n.exists() || n.Type != "string" && n.Type != "integer" && n.Type != "boolean"
+	})
+}
+
+// lookUp follows a path of the form ".spec.replicas".
+func lookUp(n node, path string) node {
+	for _, name := range splitPath(path) {
+		if n = n.field(name); !n.exists() {
+			break
+		}
+	}
+	return n
+}
