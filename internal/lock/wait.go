@@ -10,6 +10,8 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
+
+	"dunnage.dev/dunnage/internal/cluster"
 )
 
 const (
@@ -87,3 +89,16 @@ func (w *waiter) pause(ctx context.Context, h holder) error {
 func (w *waiter) overdue() bool { return time.Since(w.start) >= w.timeout }
 
 func (w *waiter) waited() bool { return w.announced != holder{} }
+
+// Holder returns the identity of the run that last took a release's lock, or ""
+// if it is free. No two runs have the same identity.
+func Holder(ctx context.Context, c *cluster.Cluster, namespace, name string) (string, error) {
+	lease, err := readLease(ctx, c, holder{namespace: namespace, lease: leasePrefix + name})
+	if err != nil {
+		return "", fmt.Errorf("read the lock of release %s/%s: %w", namespace, name, err)
+	}
+	if lease == nil {
+		return "", nil
+	}
+	return identityOf(lease), nil
+}

@@ -32,7 +32,7 @@ func (m *migration) check(ctx context.Context) (int, plan.Findings, error) {
 		}
 		count.Add(1)
 		fields, err := m.dryRun(ctx, obj)
-		if denied(err) {
+		if Denied(err) {
 			refused.Add(m.ref(obj), err.Error())
 			return nil
 		}

@@ -116,7 +116,7 @@ func (m *migration) patch(ctx context.Context, obj metav1.Object, kind types.Pat
 		return m.cluster.Dynamic.Resource(m.resource).Namespace(obj.GetNamespace()).
 			Patch(ctx, obj.GetName(), kind, patch, metav1.PatchOptions{FieldManager: manager, DryRun: dryRun}, subresource...)
 	})
-	if m.deleted(err) {
+	if Deleted(err, m.resource) {
 		return nil, nil
 	}
 	return written, err
@@ -127,26 +127,26 @@ func (m *migration) get(ctx context.Context, obj metav1.Object) (*unstructured.U
 	live, err := cluster.Fetch(ctx, func() (*unstructured.Unstructured, error) {
 		return m.cluster.Dynamic.Resource(m.resource).Namespace(obj.GetNamespace()).Get(ctx, obj.GetName(), metav1.GetOptions{})
 	})
-	if m.deleted(err) {
+	if Deleted(err, m.resource) {
 		return nil, nil
 	}
 	return live, err
 }
 
-// deleted tells the 404 for an object from those for its namespace and for a
+// Deleted tells the 404 for an object from those for its namespace and for a
 // version that is not served. Taking them for a deletion would leave an object
-// behind in a version that is then trimmed.
-func (m *migration) deleted(err error) bool {
+// out of a backup, or behind in a version that is then trimmed.
+func Deleted(err error, resource schema.GroupVersionResource) bool {
 	var status *apierrors.StatusError
 	if !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) || !errors.As(err, &status) {
 		return false
 	}
 	details := status.ErrStatus.Details
-	return details != nil && details.Kind == m.resource.Resource && details.Group == m.resource.Group
+	return details != nil && details.Kind == resource.Resource && details.Group == resource.Group
 }
 
-// denied reports whether admission or validation refused this one object.
-func denied(err error) bool {
+// Denied reports whether admission or validation refused this one object.
+func Denied(err error) bool {
 	var status *apierrors.StatusError
 	if !errors.As(err, &status) || cluster.Unauthorised(err) || cluster.WebhookDown(err) {
 		return false

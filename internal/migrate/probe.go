@@ -86,7 +86,7 @@ func (p *prober) probe(ctx context.Context, nodes ...node) (found []int, answere
 	err = p.apply(ctx, nodes, p.subresource(nodes[0]))
 	var status *apierrors.StatusError
 	switch {
-	case err == nil || denied(err):
+	case err == nil || Denied(err):
 		return nil, true, nil
 	case apierrors.IsConflict(err) && errors.As(err, &status) && status.ErrStatus.Details != nil:
 		for i, e := range p.entries {
@@ -136,7 +136,7 @@ func (p *prober) apply(ctx context.Context, nodes []node, subresource []string) 
 			final = err // It comes as an internal error, but will not pass.
 			return nil
 		}
-		if p.deleted(err) {
+		if Deleted(err, p.resource) {
 			return nil
 		}
 		return err

@@ -95,7 +95,7 @@ func (s *sweep) advance(by int) {
 // write returns the object as rewritten, or nil if it is gone or was refused.
 func (s *sweep) write(ctx context.Context, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	written, err := s.rewrite(ctx, obj)
-	if denied(err) {
+	if Denied(err) {
 		s.refused.Add(s.ref(obj), err.Error())
 		return nil, nil
 	}

@@ -1,0 +1,131 @@
+// Package backup saves objects, with their CRDs, to Secrets or to a file, and
+// restores them. docs/formats.md has the layout.
+package backup
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/plan"
+)
+
+const (
+	// FallbackNamespace takes the backups of a run that deletes its own namespace.
+	FallbackNamespace = "dunnage-system"
+	// DefaultKeep is the number of runs whose backups are kept, in each series.
+	DefaultKeep = 10
+
+	maxReason = 500
+)
+
+// Target is where a backup goes.
+type Target struct {
+	// Namespace is created if it is missing.
+	Namespace string
+	// Dir, if set, receives a file that only its owner can read, and the cluster nothing.
+	Dir string
+}
+
+// Kind is the objects of one kind that are to be saved.
+type Kind struct {
+	// CRD is the name of the kind's CRD, which is saved too. If that does not
+	// exist, the kind is skipped.
+	CRD string
+	// Resource says where to read a kind that has no CRD.
+	Resource schema.GroupVersionResource
+	// All means every object of the kind, in every namespace.
+	All bool
+	// Objects are saved unless All is set. Those that do not exist are skipped.
+	Objects []bundle.Ref
+}
+
+// Request says what to save, and why.
+type Request struct {
+	// Release is zero for a backup that belongs to none.
+	Release plan.Release
+	Reason  string
+	Kinds   []Kind
+	// Keep is the number of runs whose backups stay in the cluster, this one
+	// included. Zero means DefaultKeep. A run is one hold of the release's lock.
+	Keep int
+	// Manual marks a backup that a user asked for. These are counted apart, so
+	// that they and those of runs never push each other out.
+	Manual bool
+
+	// restoring is set for the backup of what a restore overwrites.
+	restoring *Info
+}
+
+// Header is what is known of a backup before its first object.
+type Header struct {
+	Name    string       `json:"name"`
+	Release plan.Release `json:"release,omitzero"`
+	Reason  string       `json:"reason,omitempty"`
+	Time    time.Time    `json:"time"`
+}
+
+// Info describes a backup. It has either a Namespace or a File.
+type Info struct {
+	Header
+	Namespace string     `json:"namespace,omitempty"`
+	File      string     `json:"file,omitempty"`
+	Kinds     []KindInfo `json:"kinds"`
+	// Objects does not count the CRDs.
+	Objects int `json:"objects"`
+	// Dropped are the older backups that Create deleted to make room.
+	Dropped []string `json:"dropped,omitempty"`
+}
+
+// KindInfo is a backup's share of one kind.
+type KindInfo struct {
+	// Name is "plural.group", as a CRD is named.
+	Name    string `json:"name"`
+	Objects int    `json:"objects"`
+	// Unread are the stored versions that could not be read through. A field
+	// that only such a version shows is not in the backup.
+	Unread []string `json:"unread,omitempty"`
+}
+
+// Location returns the file, or "namespace/name".
+func (i Info) Location() string { return cmp.Or(i.File, i.Namespace+"/"+i.Name) }
+
+// Create makes a backup. One that fails leaves nothing that could be taken for a backup.
+func Create(ctx context.Context, c *cluster.Cluster, target Target, request Request) (Info, error) {
+	request.Kinds = fold(request.Kinds)
+	now := time.Now().UTC()
+	info := Info{Header: Header{
+		Name: nameOf(request, now), Release: request.Release, Reason: fmt.Sprintf("%.*s", maxReason, request.Reason), Time: now,
+	}}
+	write := func(w io.Writer) error { return capture(ctx, c, request.Kinds, newEncoder(w, &info)) }
+	var err error
+	if target.Dir != "" {
+		info.File, err = createFile(target.Dir, info.Name, write)
+	} else {
+		info.Namespace = target.Namespace
+		err = createSecrets(ctx, c, request, &info, write)
+	}
+	if err != nil {
+		return Info{}, fmt.Errorf("back up: %w", err)
+	}
+	return info, nil
+}
+
+func nameOf(request Request, now time.Time) string {
+	subject := request.Release.Name
+	if subject == "" && len(request.Kinds) > 0 {
+		subject, _, _ = strings.Cut(request.Kinds[0].name(), ".")
+	}
+	subject = cmp.Or(strings.TrimRight(fmt.Sprintf("%.31s", subject), ".-"), "backup")
+	return fmt.Sprintf("%s-%s-%.5s", subject, now.Format("20060102-150405"), strings.ToLower(rand.Text()))
+}
+
+func (k Kind) name() string { return cmp.Or(k.CRD, k.Resource.GroupResource().String()) }

@@ -1,0 +1,232 @@
+package backup
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"dunnage.dev/dunnage/internal/blob"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/record"
+)
+
+const (
+	// The keys of the head Secret.
+	infoKey  = "info"
+	partsKey = "parts"
+
+	// partSize is how much of an archive is in memory at once.
+	partSize       = 4 << 20
+	cleanUpTimeout = 15 * time.Second
+)
+
+// ErrNotFound means that a namespace has no backup of that name.
+var ErrNotFound = errors.New("no such backup")
+
+func bucketOf(c *cluster.Cluster, namespace, name string) blob.Bucket {
+	return blob.Bucket{Cluster: c, Namespace: namespace, Use: blob.Backup, Owner: name}
+}
+
+// createSecrets writes the head last: until then there is no backup.
+func createSecrets(ctx context.Context, c *cluster.Cluster, request Request, info *Info, write func(io.Writer) error) error {
+	if err := EnsureNamespace(ctx, c, info.Namespace); err != nil {
+		return err
+	}
+	place, err := placeOf(ctx, c, request, info.Name)
+	if err != nil {
+		return err
+	}
+	parts := &partWriter{ctx: ctx, bucket: bucketOf(c, info.Namespace, info.Name)}
+	if err = write(parts); err == nil {
+		err = parts.commit(*info, place)
+	}
+	if err != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
+		defer cancel()
+		_ = Delete(ctx, c, info.Namespace, info.Name) // What stays is swept by a later backup.
+		return err
+	}
+	info.Dropped = makeRoom(ctx, c, *info, request)
+	return nil
+}
+
+// EnsureNamespace creates a namespace if it is missing. For a user who may not
+// read it, it is taken to exist.
+func EnsureNamespace(ctx context.Context, c *cluster.Cluster, name string) error {
+	missing, err := namespaceMissing(ctx, c, name)
+	if !missing {
+		return err
+	}
+	_, err = cluster.Fetch(ctx, func() (*corev1.Namespace, error) {
+		return c.Core.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("create namespace %s: %w", name, err)
+	}
+	return nil
+}
+
+func namespaceMissing(ctx context.Context, c *cluster.Cluster, name string) (bool, error) {
+	_, err := cluster.Fetch(ctx, func() (*corev1.Namespace, error) {
+		return c.Core.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
+	})
+	if err == nil || apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+		return apierrors.IsNotFound(err), nil
+	}
+	return false, fmt.Errorf("read namespace %s: %w", name, err)
+}
+
+// partWriter stores a stream as a series of blobs.
+type partWriter struct {
+	ctx     context.Context
+	bucket  blob.Bucket
+	pending []byte
+	parts   []byte
+}
+
+func (w *partWriter) Write(data []byte) (int, error) {
+	if w.pending = append(w.pending, data...); len(w.pending) < partSize {
+		return len(data), nil
+	}
+	return len(data), w.flush()
+}
+
+func (w *partWriter) flush() error {
+	id, err := w.bucket.Put(w.ctx, w.pending)
+	w.pending, w.parts = w.pending[:0], fmt.Appendln(w.parts, id)
+	return err
+}
+
+func (w *partWriter) commit(info Info, annotations map[string]string) error {
+	if err := w.flush(); err != nil {
+		return err
+	}
+	described, err := json.Marshal(info)
+	if err != nil {
+		return err
+	}
+	head := w.bucket.NewHead(map[string][]byte{blob.FormatKey: []byte(strconv.Itoa(Format)), infoKey: described, partsKey: w.parts})
+	head.Annotations, head.Immutable = annotations, new(true)
+	_, err = cluster.Fetch(w.ctx, func() (*corev1.Secret, error) {
+		return w.bucket.Secrets().Create(w.ctx, head, metav1.CreateOptions{FieldManager: blob.FieldManager})
+	})
+	// The name is ours alone, so one that exists is from an attempt whose response was lost.
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("write to a Secret in namespace %s: %w", w.bucket.Namespace, err)
+	}
+	return nil
+}
+
+// partReader reverses partWriter.
+type partReader struct {
+	ctx     context.Context
+	bucket  blob.Bucket
+	parts   []string
+	current bytes.Reader
+}
+
+func (r *partReader) Read(into []byte) (int, error) {
+	for r.current.Len() == 0 && len(r.parts) > 0 {
+		data, err := r.bucket.Get(r.ctx, record.Blob(r.parts[0]))
+		if err != nil {
+			return 0, err
+		}
+		r.current.Reset(data)
+		r.parts = r.parts[1:]
+	}
+	return r.current.Read(into)
+}
+
+// Open returns a backup that is kept in the cluster.
+func Open(ctx context.Context, c *cluster.Cluster, namespace, name string) (*Backup, error) {
+	if err := blob.CheckOwner(name); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNotFound, err)
+	}
+	bucket := bucketOf(c, namespace, name)
+	head, err := bucket.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if head == nil {
+		return nil, fmt.Errorf("%w: %s/%s", ErrNotFound, namespace, name)
+	}
+	info, err := infoOf(head)
+	if err != nil {
+		return nil, err
+	}
+	return &Backup{Info: info, read: func(ctx context.Context, use func(io.Reader) error) error {
+		return use(&partReader{ctx: ctx, bucket: bucket, parts: strings.Fields(string(head.Data[partsKey]))})
+	}}, nil
+}
+
+func infoOf(head *corev1.Secret) (Info, error) {
+	var info Info
+	err := blob.CheckFormat(string(head.Data[blob.FormatKey]), Format)
+	if err == nil {
+		err = json.Unmarshal(head.Data[infoKey], &info)
+	}
+	if err != nil {
+		return Info{}, fmt.Errorf("read the backup in Secret %s/%s: %w", head.Namespace, head.Name, err)
+	}
+	// The Secrets may have been copied from elsewhere.
+	info.Namespace, info.Name, info.File = head.Namespace, head.Labels[blob.OwnerLabel], ""
+	return info, nil
+}
+
+// List returns the backups of a namespace, or of all if it is empty, oldest
+// first. One that cannot be read does not hide the others: they are returned
+// beside the error, and are nil only if there was no list.
+func List(ctx context.Context, c *cluster.Cluster, namespace string) ([]Info, error) {
+	infos := []Info{}
+	var unreadable []error
+	err := blob.EachHead(ctx, c, namespace, blob.Backup, func(head *corev1.Secret) {
+		if info, err := infoOf(head); err != nil {
+			unreadable = append(unreadable, err)
+		} else {
+			infos = append(infos, info)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(infos, func(a, b Info) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Location(), b.Location())) })
+	return infos, errors.Join(unreadable...)
+}
+
+// Delete removes a backup, whole or not, whatever its format.
+func Delete(ctx context.Context, c *cluster.Cluster, namespace, name string) error {
+	if err := blob.CheckOwner(name); err != nil {
+		return fmt.Errorf("%w: %w", ErrNotFound, err)
+	}
+	bucket := bucketOf(c, namespace, name)
+	contents, err := bucket.Contents(ctx)
+	if err != nil {
+		return err
+	}
+	if contents.Head == nil && len(contents.Chunks) == 0 {
+		return fmt.Errorf("%w: %s/%s", ErrNotFound, namespace, name)
+	}
+	return remove(ctx, bucket, contents)
+}
+
+// remove takes the head first, so that no backup is ever listed with a part missing.
+func remove(ctx context.Context, bucket blob.Bucket, contents blob.Contents) error {
+	if head := contents.Head; head != nil {
+		if err := bucket.Remove(ctx, head.Name, metav1.Preconditions{UID: &head.UID}); err != nil {
+			return err
+		}
+	}
+	return bucket.Sweep(ctx, contents, nil)
+}

@@ -1,0 +1,72 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/store"
+	"dunnage.dev/dunnage/plan"
+)
+
+// ErrNoRelease means that a release has no record.
+var ErrNoRelease = errors.New("no such release")
+
+// ForCRDs selects every object of these CRDs, which must exist.
+func ForCRDs(ctx context.Context, c *cluster.Cluster, names []string) ([]Kind, error) {
+	var kinds []Kind
+	var missing []error
+	for _, name := range names {
+		_, err := c.CRD(ctx, name)
+		if apierrors.IsNotFound(err) {
+			missing = append(missing, fmt.Errorf("the cluster has no CRD %q; name one in full, as in widgets.example.com", name))
+		} else if err != nil {
+			return nil, fmt.Errorf("read CRD %s: %w", name, err)
+		}
+		kinds = append(kinds, Kind{CRD: name, All: true})
+	}
+	return fold(kinds), errors.Join(missing...)
+}
+
+// ForRelease selects every object of a release's CRDs and of the kinds that its
+// controllers register, whoever created it, and its own instances of other CRDs.
+func ForRelease(ctx context.Context, c *cluster.Cluster, release plan.Release) ([]Kind, error) {
+	rec, err := store.New(c, release).Load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if rec == nil {
+		return nil, fmt.Errorf("%w: %s", ErrNoRelease, release)
+	}
+	served, err := c.Catalog(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("read the cluster's kinds: %w", err)
+	}
+	var kinds []Kind
+	add := func(gk schema.GroupKind, k Kind) error {
+		if kind, ok := served.Kinds[gk]; ok {
+			k.CRD = kind.CRDName()
+			kinds = append(kinds, k)
+		} else if err := served.Down[gk.Group]; err != nil {
+			return fmt.Errorf("find the kind %s: %w", gk, err)
+		}
+		return nil
+	}
+	for _, entry := range rec.Inventory {
+		if meta.IsCRD(entry.Ref) {
+			kinds = append(kinds, Kind{CRD: entry.Ref.Name, All: true})
+		} else if meta.IsInstance(entry.Ref) && err == nil {
+			err = add(entry.Ref.GroupKind(), Kind{Objects: []bundle.Ref{entry.Ref}})
+		}
+	}
+	for _, gk := range rec.Kinds {
+		err = errors.Join(err, add(gk, Kind{All: true}))
+	}
+	return fold(kinds), err
+}

@@ -1,0 +1,66 @@
+package backup
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"dunnage.dev/dunnage/bundle"
+)
+
+// agree reports whether the views are of one object at one moment.
+func (all views) agree() bool {
+	return !slices.ContainsFunc(all, func(view *unstructured.Unstructured) bool {
+		return view == nil || view.GetUID() != all[0].GetUID() || view.GetResourceVersion() != all[0].GetResourceVersion()
+	})
+}
+
+func (all views) ref() bundle.Ref { return bundle.Object{Unstructured: all[0]}.Ref() }
+
+// condense keeps one view where that is enough. Without a webhook, each view is
+// the stored object less the fields that its version lacks, so their union is
+// the object, and the first version that shows all of it can hold it.
+func (r reader) condense(all views) views {
+	if r.converts || len(all) == 1 {
+		return all
+	}
+	whole := all[0].Object
+	for _, view := range all[1:] {
+		whole, _ = union(whole, view.Object).(map[string]any)
+	}
+	for _, view := range all {
+		whole["apiVersion"] = view.GetAPIVersion()
+		if reflect.DeepEqual(whole, view.Object) {
+			return views{view}
+		}
+	}
+	whole["apiVersion"] = all[0].GetAPIVersion()
+	return views{{Object: whole}}
+}
+
+// union returns a with the fields that only b has. It changes neither.
+func union(a, b any) any {
+	switch a := a.(type) {
+	case map[string]any:
+		both := maps.Clone(a)
+		other, _ := b.(map[string]any)
+		for name, value := range other {
+			if own, ok := a[name]; ok {
+				value = union(own, value)
+			}
+			both[name] = value
+		}
+		return both
+	case []any:
+		both := slices.Clone(a)
+		if other, _ := b.([]any); len(other) == len(a) {
+			for i := range a {
+				both[i] = union(a[i], other[i])
+			}
+		}
+		return both
+	}
+	return a
+}
