@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apply "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/utils/ptr"
 
 	"dunnage.dev/dunnage/internal/sandbox/loop"
@@ -35,6 +36,7 @@ type container struct {
 	command []string // Nil for a stand-in.
 
 	sourceChanged chan struct{}
+	events        map[string]*apply.EventApplyConfiguration // By reason. Only run uses it.
 
 	mu            sync.Mutex
 	status        corev1.ContainerStatus
@@ -43,7 +45,7 @@ type container struct {
 }
 
 func newContainer(p *pod, spec corev1.Container, init bool) *container {
-	c := &container{pod: p, spec: spec, init: init, sourceChanged: make(chan struct{}, 1)}
+	c := &container{pod: p, spec: spec, init: init, sourceChanged: make(chan struct{}, 1), events: map[string]*apply.EventApplyConfiguration{}}
 	c.status = corev1.ContainerStatus{Name: spec.Name, Image: spec.Image, State: waiting("ContainerCreating", "")}
 	request := p.node.host.Request
 	if i := request.Info().Index(spec.Image); i >= 0 {
@@ -85,6 +87,9 @@ func (c *container) run(ctx context.Context) bool {
 	for delay := firstBackOff; ; delay = min(2*delay, longestBackOff) {
 		code := attempt(ctx)
 		final := ctx.Err() != nil || policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure && code == 0
+		if !final {
+			c.complain(ctx, "BackOff", "Back-off restarting failed container "+c.spec.Name)
+		}
 		c.set(func(s *corev1.ContainerStatus) {
 			s.State, s.Ready = terminated(s.State, code), c.init && !c.sidecar() && code == 0
 			if !final {
@@ -105,14 +110,16 @@ func (c *container) run(ctx context.Context) bool {
 
 // standIn is one run of a container that has no program. It returns the exit code.
 func (c *container) standIn(ctx context.Context) int {
-	log := c.begin(nil)
-	switch {
-	case c.imageIs(crashPrefix):
-		log.add("fatal: image " + c.spec.Image + " crashes on purpose")
-		return 1
-	case c.imageIs(pendingPrefix):
-		log.add("image " + c.spec.Image + " stays unready on purpose")
+	if c.imageIs(pendingPrefix) {
+		message := "image " + c.spec.Image + " never starts, on purpose"
+		c.complain(ctx, "Failed", message)
+		c.set(func(s *corev1.ContainerStatus) { s.State = waiting("ContainerCreating", message) })
 		<-ctx.Done()
+		return cannotStart
+	}
+	log := c.begin(nil)
+	if c.imageIs(crashPrefix) {
+		log.add("fatal: image " + c.spec.Image + " crashes on purpose")
 		return 1
 	}
 	log.add("the sandbox stands in for image " + c.spec.Image + "; nothing runs")

@@ -45,7 +45,11 @@ func (n *Node) containerLogs(w http.ResponseWriter, r *http.Request) {
 	}
 	log := n.findLog(r.PathValue("namespace"), r.PathValue("pod"), r.PathValue("container"), query.Get("previous") == "true")
 	if log == nil {
-		http.Error(w, fmt.Sprintf("container %q in pod %q has no such run", r.PathValue("container"), r.PathValue("pod")), http.StatusBadRequest)
+		problem := "is waiting to start"
+		if query.Get("previous") == "true" {
+			problem = "has no earlier run"
+		}
+		http.Error(w, fmt.Sprintf("container %q in pod %q %s", r.PathValue("container"), r.PathValue("pod"), problem), http.StatusBadRequest)
 		return
 	}
 	since, _ := time.Parse(time.RFC3339, query.Get("sinceTime"))

@@ -44,14 +44,15 @@ func (c *container) runProgram(ctx context.Context) int {
 // It returns nil if the context ends first.
 func (c *container) prepare(ctx context.Context, mounts *mounts) *launch {
 	for ctx.Err() == nil {
-		reason, err := "ContainerCreating", mounts.write(ctx)
+		reason, event, err := "ContainerCreating", "FailedMount", mounts.write(ctx)
 		if err == nil {
 			var launch *launch
 			if launch, err = c.newLaunch(ctx, mounts); err == nil {
 				return launch
 			}
-			reason = "CreateContainerConfigError"
+			reason, event = "CreateContainerConfigError", "Failed"
 		}
+		c.complain(ctx, event, err.Error())
 		c.set(func(s *corev1.ContainerStatus) { s.State = waiting(reason, err.Error()) })
 		select {
 		case <-ctx.Done():

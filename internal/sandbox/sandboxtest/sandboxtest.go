@@ -29,6 +29,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"dunnage.dev/dunnage/internal/fixture"
+	"dunnage.dev/dunnage/internal/fixture/operator"
 	"dunnage.dev/dunnage/internal/sandbox"
 )
 
@@ -53,6 +55,7 @@ func Main(m Runner) {
 // process was started as one of them. Otherwise it returns.
 func Children() {
 	sandbox.Child()
+	operator.Child()
 }
 
 // Wrap returns a Runner that calls Stop after the tests.
@@ -77,7 +80,14 @@ func Stop() {
 
 // Runs returns the entries that run the fixture operator for its images.
 func Runs() []sandbox.Run {
-	return nil
+	self, err := os.Executable()
+	if err != nil {
+		panic(err)
+	}
+	return []sandbox.Run{
+		{Image: fixture.Image(1), Command: operator.Command(self, 1)},
+		{Image: fixture.Image(2), Command: operator.Command(self, 2)},
+	}
 }
 
 // Shared returns the test binary's sandbox, and starts it on first use.
