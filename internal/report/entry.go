@@ -11,6 +11,8 @@ import (
 // entry is one object of a printed plan, with every step that writes it.
 type entry struct {
 	steps []shownStep
+	// alike, if set, holds all the objects that the entry stands for.
+	alike []bundle.Ref
 }
 
 type shownStep struct {
@@ -36,7 +38,7 @@ func entriesOf(p *plan.Plan) []entry {
 			continue
 		}
 		at[s.Ref] = len(entries)
-		entries = append(entries, entry{[]shownStep{shown}})
+		entries = append(entries, entry{steps: []shownStep{shown}})
 	}
 	return entries
 }
@@ -100,6 +102,9 @@ func (e entry) phased() bool { return len(e.steps) > 1 || e.steps[0].Action != e
 
 func (e entry) subject() string {
 	first := e.steps[0]
+	if len(e.alike) > 0 {
+		return Count(len(e.alike), first.Ref.Kind+" object")
+	}
 	if first.Ref.Name != "" {
 		return name(first.Ref)
 	}

@@ -6,6 +6,21 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
+// Lines is a writer that shows what another program prints, a whole line at a time.
+type Lines struct {
+	Progress *Progress
+	rest     string
+}
+
+// Write implements io.Writer.
+func (l *Lines) Write(data []byte) (int, error) {
+	text := l.rest + string(data)
+	end := strings.LastIndexByte(text, '\n') + 1
+	l.Progress.Say(text[:end])
+	l.rest = text[end:]
+	return len(data), nil
+}
+
 // Walk shows the events of one run.
 type Walk struct {
 	Progress *Progress

@@ -28,14 +28,11 @@ func (f Failure) print(p *page) {
 	}
 }
 
-// foldedShown is how many objects a folded finding names.
-const foldedShown = 3
-
 // findings writes the errors last, where the reader's eye is when the output ends.
 func (p *page) findings(findings plan.Findings) {
-	groups := fold(findings)
+	groups := foldFindings(findings)
 	rank := []plan.Severity{plan.Unchecked, plan.Warning, plan.Accepted, plan.Error}
-	slices.SortStableFunc(groups, func(a, b plan.Findings) int {
+	slices.SortStableFunc(groups, func(a, b []plan.Finding) int {
 		return cmp.Compare(slices.Index(rank, a[0].Severity), slices.Index(rank, b[0].Severity))
 	})
 	for _, group := range groups {
@@ -46,28 +43,6 @@ func (p *page) findings(findings plan.Findings) {
 			p.folded(group)
 		}
 	}
-}
-
-// fold puts together the unchecked findings that say the same of different objects.
-func fold(findings plan.Findings) []plan.Findings {
-	type key struct {
-		code    plan.Code
-		summary string
-	}
-	var groups []plan.Findings
-	at := map[key]int{}
-	for _, f := range findings {
-		if f.Severity == plan.Unchecked && f.Ref != (bundle.Ref{}) {
-			k := key{f.Code, f.Summary}
-			if i, ok := at[k]; ok {
-				groups[i] = append(groups[i], f)
-				continue
-			}
-			at[k] = len(groups)
-		}
-		groups = append(groups, plan.Findings{f})
-	}
-	return groups
 }
 
 func (p *page) finding(f plan.Finding) {
@@ -86,21 +61,6 @@ func (p *page) finding(f plan.Finding) {
 	}
 	p.block(indent, plain, names(f.Affected))
 	p.block(indent, cyan, f.Hint)
-}
-
-func (p *page) folded(group plan.Findings) {
-	first := group[0]
-	p.prose(indent, label(first), plain.of(" "), bold.of(Count(len(group), "object")), plain.of(": "+first.Summary))
-	var refs []bundle.Ref
-	for _, f := range group[:min(len(group), foldedShown)] {
-		refs = append(refs, f.Ref)
-	}
-	list := names(refs)
-	if more := len(group) - len(refs); more > 0 {
-		list += fmt.Sprintf(", and %d more", more)
-	}
-	p.block(indent, plain, list)
-	p.block(indent, cyan, first.Hint)
 }
 
 func label(f plan.Finding) span {

@@ -3,6 +3,8 @@
 package report
 
 import (
+	"cmp"
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -125,6 +127,24 @@ func (p *page) block(margin string, t tone, text string) {
 	for _, line := range lines(text) {
 		p.prose(margin+"  ", plain.of(margin), t.of(line))
 	}
+}
+
+// listWidth is where a list wraps when the screen does not say.
+const listWidth = 120
+
+// list writes names with commas between them, on as many lines as they need.
+func (p *page) list(margin string, names []string) {
+	defer func(width int) { p.Width = width }(p.Width)
+	p.Width = cmp.Or(p.Width, listWidth)
+	p.prose(margin, plain.of(margin+strings.Join(names, ", ")))
+}
+
+// abridged returns the first few names, and a count of the rest.
+func abridged(names []string, shown int) []string {
+	if len(names) <= shown+1 {
+		return names
+	}
+	return append(names[:shown:shown], fmt.Sprintf("and %d more", len(names)-shown))
 }
 
 func lines(text string) []string {

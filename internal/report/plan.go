@@ -35,9 +35,14 @@ func (d Plan) print(p *page) {
 	p.prose(indent, plain.of("Release "), bold.of(d.Release.String()), plain.of(" on "), bold.of(d.Cluster.String()), plain.of(", "+revisions(d.Plan)))
 	p.gap()
 	entries := entriesOf(d.Plan)
-	column := remarkColumn(entries)
-	for _, e := range entries {
+	shown := foldEntries(entries)
+	column := remarkColumn(shown)
+	for _, e := range shown {
 		p.entry(e, column)
+	}
+	if slices.ContainsFunc(shown, func(e entry) bool { return len(e.members()) < len(e.alike) }) {
+		p.gap()
+		p.prose("", faint.of("With -o json, every object is listed."))
 	}
 	p.findings(d.Findings)
 	if len(entries) > 0 || !d.Findings.Refused() {
@@ -115,6 +120,9 @@ func (p *page) entry(e entry, column int) {
 	sign := words(e.action()).sign
 	title := signTone(sign).of(sign + " " + e.subject())
 	p.remarked(indent, title, column+2, e.remark())
+	if len(e.alike) > 0 {
+		p.list(indent, e.members())
+	}
 	if !e.phased() {
 		p.detail(indent, e.steps[0].Step)
 		return

@@ -76,10 +76,15 @@ func (d Status) print(p *page) {
 			edited++
 			row = append(row, yellow.of("edited"))
 		}
-		rows = append(rows, row)
+		if len(d.Objects) <= longList || o.Health != plan.Ready || o.Edited {
+			rows = append(rows, row)
+		}
 	}
 	p.table("", rows)
 	p.gap()
+	if len(rows) < len(d.Objects) {
+		p.prose("", faint.of("With -o json, those that are ready are listed too."))
+	}
 	total := fmt.Sprintf("%d of %s ready.", ready, Count(len(d.Objects), "object"))
 	if edited > 0 {
 		total += fmt.Sprintf(" %d edited since the last apply; dunnage plan shows how.", edited)
