@@ -1,0 +1,154 @@
+//go:build !nosandbox && unix
+
+package sandbox_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/utils/ptr"
+
+	"dunnage.dev/dunnage/internal/sandbox"
+	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+	"dunnage.dev/dunnage/internal/standin"
+)
+
+// shell runs a container's first argument as a script.
+func shell() []sandbox.Run {
+	return []sandbox.Run{{Image: "shell", Command: []string{"sh", "-c"}}}
+}
+
+func TestRun(t *testing.T) {
+	t.Parallel()
+	output, err := os.Create(filepath.Join(t.TempDir(), "output"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = output.Close() })
+	box := sandboxtest.Start(t, sandbox.Options{Run: shell(), Rehearsal: true, Output: output})
+	for name, try := range map[string]func(*scene){
+		"inputs": runGetsItsInputs, "identity": runHasItsAccount, "waits": runWaitsForItsSources,
+		"exit": runReportsItsExit, "ports": runMovesItsPorts, "busy": runAvoidsABusyPort, "turns": runTakesTurnsAtAFixedPort,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := sceneIn(t, box, name)
+			s.add(`{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}`)
+			try(s)
+		})
+	}
+	t.Run("output", func(t *testing.T) {
+		s := sceneIn(t, box, "default")
+		s.pod("a", `containers: [{name: main, image: shell, args: ["echo hello; exec sleep 600"]}]`)
+		s.awaitText("default/a: hello\n", func() string {
+			data, _ := os.ReadFile(output.Name())
+			return string(data)
+		})
+		if images := s.report().Images; len(images) > 0 {
+			t.Errorf("stood in for %v", images)
+		}
+	})
+}
+
+func runGetsItsInputs(s *scene) {
+	const settings = `{apiVersion: v1, kind: ConfigMap, metadata: {namespace: $NS, name: settings}, data: {COLOUR: %s}}`
+	s.add(settings, "blue")
+	s.add(`{apiVersion: v1, kind: Secret, metadata: {namespace: $NS, name: keys}, stringData: {key: open}}`)
+	script := `echo "$0 $COLOUR $KEY $WHERE $(cat "$1") $(cat "$FILE")"; until grep -q red "$1"; do sleep 0.1; done; echo changed; exec sleep 600`
+	s.pod("a", `containers: [{name: main, image: "shell:1", command: [/entry, %q], args: ["$(WHERE)", /etc/settings/COLOUR],
+		envFrom: [{configMapRef: {name: settings}}],
+		env: [{name: KEY, valueFrom: {secretKeyRef: {name: keys, key: key}}}, {name: WHERE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}, {name: FILE, value: /one.txt}],
+		volumeMounts: [{name: settings, mountPath: /etc/settings}, {name: keys, mountPath: /one.txt, subPath: key}]}],
+		volumes: [{name: settings, configMap: {name: settings}}, {name: keys, secret: {secretName: keys}}]`, script)
+	s.awaitLog("a", corev1.PodLogOptions{}, "inputs blue open inputs blue open\n")
+	s.add(settings, "red")
+	if got := s.awaitLog("a", corev1.PodLogOptions{TailLines: ptr.To[int64](1)}, "changed"); got != "changed\n" {
+		s.t.Errorf("last line: %q", got)
+	}
+}
+
+func runHasItsAccount(s *scene) {
+	s.add(`{apiVersion: v1, kind: ServiceAccount, metadata: {namespace: $NS, name: robot}}`)
+	s.pod("a", `serviceAccountName: robot, containers: [{name: main, image: shell, args: ['echo "$KUBECONFIG"; exec sleep 600']}]`)
+	config, err := clientcmd.BuildConfigFromFlags("", strings.TrimSpace(s.awaitLog("a", corev1.PodLogOptions{}, "kubeconfig\n")))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	ctx, robot := s.t.Context(), kubernetes.NewForConfigOrDie(config)
+	review, err := robot.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	if err != nil || review.Status.UserInfo.Username != "system:serviceaccount:identity:robot" {
+		s.t.Errorf("identity: %v, %v", review, err)
+	}
+	if _, err := robot.CoreV1().Secrets(s.namespace).List(ctx, metav1.ListOptions{}); !apierrors.IsForbidden(err) {
+		s.t.Errorf("a list without the right: %v", err)
+	}
+	// Even so, it can tell that it is in a sandbox.
+	published, err := robot.CoreV1().ConfigMaps(standin.Namespace).Get(ctx, standin.Name, metav1.GetOptions{})
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	if info := standin.Parse(published.Data); !info.Rehearsal || !slices.Equal(info.Run, []string{"shell"}) {
+		s.t.Errorf("info: %+v", info)
+	}
+}
+
+func runWaitsForItsSources(s *scene) {
+	pod := s.pod("a", `containers: [{name: main, image: shell, args: [exec sleep 600], envFrom: [{configMapRef: {name: later}}], volumeMounts: [{name: a, mountPath: /a}]}],
+		volumes: [{name: a, secret: {secretName: late}}]`)
+	s.Await(pod, waitingReason+": {.status.containerStatuses[*].state.waiting.message}", `Pending ContainerCreating: mount volume a: secrets "late" not found`)
+	s.wantEvent("a", "FailedMount", `"late" not found`)
+	s.add(`{apiVersion: v1, kind: Secret, metadata: {namespace: $NS, name: late}}`)
+	s.Await(pod, waitingReason, "Pending CreateContainerConfigError")
+	s.add(`{apiVersion: v1, kind: ConfigMap, metadata: {namespace: $NS, name: later}}`)
+	s.Await(pod, condition("Ready", "status"), "True")
+}
+
+func runReportsItsExit(s *scene) {
+	const spec = `restartPolicy: %s, containers: [{name: main, image: shell, args: ["echo last words; exit %d"]}]`
+	const ended = "{.status.phase} {.status.containerStatuses[*].state.terminated.exitCode}"
+	s.Await(s.pod("good", spec, "OnFailure", 0), ended, "Succeeded 0")
+	s.Await(s.pod("bad", spec, "Never", 7), ended, "Failed 7")
+	pod := s.pod("again", spec, "Always", 7)
+	s.Await(pod, waitingReason, "Running CrashLoopBackOff")
+	s.awaitLog("again", corev1.PodLogOptions{Previous: true}, "last words")
+	s.Delete(pod)
+}
+
+func runMovesItsPorts(s *scene) {
+	s.pod("a", `containers: [{name: main, image: shell, ports: [{containerPort: 9443}],
+		args: ['echo "$@" end; exec sleep 600', sh, "--listen=:9443", --port, "9443", --size=9443]}]`)
+	var first, second int
+	log := s.awaitLog("a", corev1.PodLogOptions{}, " end\n")
+	if _, err := fmt.Sscanf(log, "--listen=127.0.0.1:%d --port %d --size=9443 end", &first, &second); err != nil || first != second || first == 9443 {
+		s.t.Errorf("arguments: %q, %v", log, err)
+	}
+}
+
+func runAvoidsABusyPort(s *scene) {
+	port := bystander(s.t)
+	s.service("a", port)
+	s.pod("a", `containers: [{name: main, image: shell, args: [exec sleep 600], ports: [{containerPort: %d}]}]`, port)
+	probed := s.pod("b", `containers: [{name: main, image: shell, args: [exec sleep 600], readinessProbe: {tcpSocket: {host: 127.0.0.1, port: %d}}}]`, port)
+	s.webhook("Validating", `{service: {namespace: $NS, name: a}}`)
+	s.awaitSecret("does not listen on port")
+	s.awaitText(fmt.Sprintf("Pod $NS/b: port %d is not free", port), s.warnings)
+	s.Await(probed, "{.status.phase} "+condition("Ready", "status"), "Running False")
+}
+
+func runTakesTurnsAtAFixedPort(s *scene) {
+	const deployment = `{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: $NS, name: a}, spec: {selector: {matchLabels: {app: a}},
+		template: {metadata: {labels: {app: a}}, spec: {containers: [{name: main, image: "shell:%d", args: [exec sleep 600], ports: [{containerPort: 11443}]}]}}}}`
+	const status = "{.status.observedGeneration} {.status.replicas} {.status.updatedReplicas} {.status.readyReplicas}"
+	s.Await(s.add(deployment, 1), status, "1 1 1 1")
+	s.Await(s.add(deployment, 2), status, "2 1 1 1")
+	s.awaitText("Deployment $NS/a: no argument or variable names port 11443", s.warnings)
+}
