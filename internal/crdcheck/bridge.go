@@ -17,8 +17,10 @@ const roomyBridge = 1 << 20
 // Bridge returns a CRD that takes and keeps the objects of both from and to,
 // for the time in which both kinds exist. It has the versions, fields and
 // subresources of either and the looser of each constraint; from's storage
-// version, conversion, defaults and status; and to's metadata, names and
-// cosmetics. A default of to's is there only if no stored object can get it.
+// version, conversion and status; and to's metadata, names and cosmetics.
+//
+// A field that to has gets to's default, or lack of one: the new controller
+// relies on it, and an object that is created meanwhile stores it for good.
 //
 // The server accepts it as an update of from, with either's storage version.
 // It is an error if it would not accept to for a Forbidden change.
@@ -28,7 +30,7 @@ func Bridge(from, to CRD) (CRD, error) {
 		return nil, fmt.Errorf("CRD %s cannot change: %s", to.Name, forbidden[0].Text)
 	}
 	if storageOf(from) == "" || storageOf(to) == "" {
-		return nil, fmt.Errorf("CRD %s has no storage version", to.Name)
+		return nil, noStorage(to)
 	}
 	bridge := *to
 	bridge.Status = from.Status
@@ -89,7 +91,7 @@ func bridgeSchemas(from, to, bridge CRD) map[string]*props {
 			}
 		}
 	}
-	if hasWebhook(from) || hasWebhook(to) || from.Spec.PreserveUnknownFields {
+	if hasWebhook(to) || newCourse(from, to, false).convertsFirst() || from.Spec.PreserveUnknownFields {
 		return schemas
 	}
 	// Without a webhook, the storage schema prunes what any version writes. Each
@@ -100,7 +102,7 @@ func bridgeSchemas(from, to, bridge CRD) map[string]*props {
 			host.props = schemas[name]
 		}
 		if !keeps(host, guest) || rejectsNull(host, guest) {
-			schemas[name], _ = unite(host, guest)
+			schemas[name], _ = unite(guest, host)
 		}
 	}
 	if old, next := storageOf(from), storageOf(to); old != next {

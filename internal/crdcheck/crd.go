@@ -73,6 +73,8 @@ func storageOf(crd CRD) string {
 	return ""
 }
 
+func noStorage(crd CRD) error { return fmt.Errorf("CRD %s has no storage version", crd.Name) }
+
 func serves(crd CRD, name string) bool {
 	v := versionOf(crd, name)
 	return v != nil && v.Served

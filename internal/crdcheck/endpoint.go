@@ -20,6 +20,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"k8s.io/apiserver/pkg/cel/common"
@@ -74,6 +75,12 @@ func newEndpoint(crd CRD, v *crdVersion) (*endpoint, error) {
 // Malformed embedded metadata is an error in a request, and dropped from a
 // stored object.
 func (e *endpoint) decode(obj map[string]any, stored bool) (unknown []string, malformed *field.Error) {
+	unknown, malformed = e.prune(obj, stored)
+	defaulting.Default(obj, e.structural)
+	return unknown, malformed
+}
+
+func (e *endpoint) prune(obj map[string]any, stored bool) (unknown []string, malformed *field.Error) {
 	if e.prunes {
 		unknown = pruning.PruneWithOptions(obj, e.structural, true, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: !stored})
 		defaulting.PruneNonNullableNullsWithoutDefaults(obj, e.structural)
@@ -82,8 +89,37 @@ func (e *endpoint) decode(obj map[string]any, stored bool) (unknown []string, ma
 		DropInvalidFields:       stored,
 		ReturnUnknownFieldPaths: !stored,
 	})
-	defaulting.Default(obj, e.structural)
 	return append(unknown, embedded...), malformed
+}
+
+// sifted returns a pruned copy of a stored object.
+func (e *endpoint) sifted(obj map[string]any) map[string]any {
+	obj = runtime.DeepCopyJSON(obj)
+	_, _ = e.prune(obj, true) // Nothing is malformed in a stored object.
+	return obj
+}
+
+// defaulted applies the defaults to obj in place, and returns it.
+func (e *endpoint) defaulted(obj map[string]any) map[string]any {
+	defaulting.Default(obj, e.structural)
+	return obj
+}
+
+// faults returns all that is wrong with a stored object, including what
+// ratcheting lets through until the field is next changed. Rules compare the
+// object with itself. With thorough, they run even where the server skips them.
+func (e *endpoint) faults(ctx context.Context, obj map[string]any, thorough bool) field.ErrorList {
+	obj = e.defaulted(e.sifted(obj))
+	if apiVersion, ok := obj["apiVersion"].(string); ok {
+		group, _, _ := strings.Cut(apiVersion, "/")
+		obj["apiVersion"] = group + "/" + e.version.Name
+	}
+	errs := e.checkSchema(ctx, obj, nil)
+	if blocksRules(errs) && !thorough {
+		return errs
+	}
+	broken, _ := e.rules().Validate(ctx, nil, e.structural, obj, obj, celconfig.RuntimeCELCostBudget)
+	return append(errs, broken...)
 }
 
 // checkSchema runs every check but those of metadata and the CEL rules. With

@@ -7,15 +7,13 @@ import (
 	"slices"
 	"strconv"
 
-	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// schemaPath is where the server reports errors in the schema of a CRD with one version.
-const schemaPath = "spec.validation.openAPIV3Schema"
+// schemaPath is where refusals reports errors in the schema of a CRD with one version.
+const schemaPath = "spec.versions[0].schema.openAPIV3Schema"
 
 // mender takes out of united schemas what the server would refuse. Whether a
 // rule still compiles, and what it costs once limits are looser, is known only
@@ -41,7 +39,7 @@ func (m *mender) mend(v *crdVersion) error {
 	}
 	m.done = append(m.done, mended{before: schema.DeepCopy(), after: schema, status: hasStatus(v)})
 	for {
-		errs, err := refusals(schema, hasStatus(v))
+		errs, err := refusals(context.Background(), alone(v), nil)
 		if err != nil || len(errs) == 0 {
 			return err
 		}
@@ -53,28 +51,21 @@ func (m *mender) mend(v *crdVersion) error {
 	}
 }
 
-// refusals returns what the server would say against a new CRD with this schema.
-func refusals(schema *props, status bool) (field.ErrorList, error) {
-	internal := &apiextensions.JSONSchemaProps{}
-	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(schema, internal, nil); err != nil {
-		return nil, err
+// alone returns a CRD with no more than the schema and status subresource of a version.
+func alone(v *crdVersion) CRD {
+	only := crdVersion{Name: "v1", Served: true, Storage: true, Schema: v.Schema}
+	if hasStatus(v) {
+		only.Subresources = &apiextensionsv1.CustomResourceSubresources{Status: v.Subresources.Status}
 	}
-	crd := &apiextensions.CustomResourceDefinition{
+	return &apiextensionsv1.CustomResourceDefinition{
 		ObjectMeta: metav1.ObjectMeta{Name: "bridges.example.com"},
-		Spec: apiextensions.CustomResourceDefinitionSpec{
-			Group:                 "example.com",
-			Scope:                 apiextensions.ClusterScoped,
-			Names:                 apiextensions.CustomResourceDefinitionNames{Plural: "bridges", Singular: "bridge", Kind: "Bridge", ListKind: "BridgeList"},
-			Versions:              []apiextensions.CustomResourceDefinitionVersion{{Name: "v1", Served: true, Storage: true}},
-			Validation:            &apiextensions.CustomResourceValidation{OpenAPIV3Schema: internal},
-			PreserveUnknownFields: new(bool),
+		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
+			Group:    "example.com",
+			Scope:    apiextensionsv1.ClusterScoped,
+			Names:    apiextensionsv1.CustomResourceDefinitionNames{Plural: "bridges", Kind: "Bridge"},
+			Versions: []crdVersion{only},
 		},
-		Status: apiextensions.CustomResourceDefinitionStatus{StoredVersions: []string{"v1"}},
 	}
-	if status {
-		crd.Spec.Subresources = &apiextensions.CustomResourceSubresources{Status: &apiextensions.CustomResourceSubresourceStatus{}}
-	}
-	return validation.ValidateCustomResourceDefinition(context.Background(), crd), nil
 }
 
 // dropRefused removes the rules and defaults that errs name, and reports whether

@@ -36,11 +36,12 @@ func openObject() *props {
 }
 
 // unite returns a schema that takes and keeps the values of both a and b, with
-// a's defaults and b's documentation. It shares memory with both.
+// b's documentation, and b's default for a field that both have. It shares
+// memory with both.
 func unite(a, b node) (*props, drift) {
 	out := &props{
 		Description: b.Description, Title: b.Title, Example: b.Example, ExternalDocs: b.ExternalDocs,
-		Nullable: a.Nullable || b.Nullable, Default: a.Default,
+		Nullable: a.Nullable || b.Nullable, Default: b.Default,
 	}
 	d := drift{self: a.kind() != b.kind() || a.Nullable != b.Nullable}
 	wide := a
@@ -163,8 +164,8 @@ func uniteObjects(out *props, a, b node) drift {
 		out.Properties = fields
 	}
 	for _, name := range b.Required {
-		// An object may leave out a required field that b would have defaulted.
-		if slices.Contains(a.Required, name) && (fields[name].Default != nil || b.Properties[name].Default == nil) {
+		// An object may leave out a required field that a would have defaulted.
+		if slices.Contains(a.Required, name) && (fields[name].Default != nil || a.Properties[name].Default == nil) {
 			out.Required = append(out.Required, name)
 		}
 	}
@@ -177,10 +178,7 @@ func uniteField(a, b node, name string) (*props, drift) {
 	case !y.exists():
 		return x.props, drift{self: x.Default != nil}
 	case !x.exists():
-		// Defaults further down are safe: no stored object has this field.
-		p := *y.props
-		p.Default = nil
-		return &p, drift{self: y.Default != nil}
+		return y.props, drift{self: y.Default != nil}
 	case a.isMeta(name):
 		// The server allows little in the schema of a header, and never prunes by it.
 		if compareSchemas(x, y).cosmetic() {

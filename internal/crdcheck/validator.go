@@ -60,6 +60,19 @@ func NewValidator(crd CRD) *Validator {
 	return v
 }
 
+// all compiles every version.
+func (v *Validator) all() (map[string]*endpoint, error) {
+	all := map[string]*endpoint{}
+	for i := range v.crd.Spec.Versions {
+		name := v.crd.Spec.Versions[i].Name
+		var err error
+		if all[name], err = v.endpoints[name](); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
 // Validate returns what the server would object to, with strict field
 // validation, if obj were created or, where old is not nil, replaced old. An
 // error means that the CRD's schema is unusable or that ctx has ended.
@@ -158,14 +171,18 @@ func problems(unknown []string, errs field.ErrorList) []Problem {
 		out = append(out, Problem{Field: path, Message: "unknown field", Unknown: true})
 	}
 	for _, err := range errs {
-		p := Problem{Field: err.Field, Message: err.ErrorBody(), Missing: err.Type == field.ErrorTypeRequired}
-		if p.Field == (*field.Path)(nil).String() {
-			p.Field = ""
-		}
-		out = append(out, p)
+		out = append(out, problemOf(err))
 	}
 	slices.SortFunc(out, func(a, b Problem) int {
 		return cmp.Or(cmp.Compare(a.Field, b.Field), cmp.Compare(a.Message, b.Message))
 	})
 	return slices.Compact(out)
+}
+
+func problemOf(err *field.Error) Problem {
+	p := Problem{Field: err.Field, Message: err.ErrorBody(), Missing: err.Type == field.ErrorTypeRequired}
+	if p.Field == (*field.Path)(nil).String() {
+		p.Field = ""
+	}
+	return p
 }

@@ -3,34 +3,69 @@ package scan
 
 import (
 	"context"
-	"errors"
+	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
 // Options adjust a scan.
 type Options struct {
-	// Project returns an object as the plan will leave it, or nil if the plan removes it.
+	// Project returns an object as the plan will leave it: the same pointer if it
+	// stays as it is, and nil if the plan removes it.
 	Project func(obj *unstructured.Unstructured) *unstructured.Unstructured
-	// OnProgress is told how many objects have been judged.
+	// OnProgress is told how many objects have been judged, after each page and at the end.
 	OnProgress func(done int)
+	// Rewrites says that the run is yet to rewrite every object in target's storage
+	// version. That is taken for granted where a stored version or its webhook goes.
+	Rewrites bool
 }
 
 // Report is the result of a scan.
 type Report struct {
+	// Objects is how many are stored, those that the plan removes included.
 	Objects  int
 	Findings plan.Findings
-	// Fields are the harms that were found, each a code and a field, sorted.
-	Fields []string
-	// Fingerprint changes when any stored object does.
-	Fingerprint string
 }
 
-// Run judges the objects that are stored under live against target.
+// Run judges the objects that are stored under live, which is the CRD as the
+// server has it now, against target. It writes nothing, and holds one page of
+// each version that it reads.
+//
+// A conversion webhook that is down is an error, which cluster.WebhookDown
+// recognises, only if the objects cannot be judged without it.
 func Run(ctx context.Context, c *cluster.Cluster, live, target *meta.CRD, opts Options) (Report, error) {
-	return Report{}, errors.ErrUnsupported
+	judge, err := crdcheck.NewJudge(live, target, crdcheck.JudgeOptions{Project: opts.Project, Rewrites: opts.Rewrites})
+	if err != nil {
+		return Report{}, err
+	}
+	progress := opts.OnProgress
+	if progress == nil {
+		progress = func(int) {}
+	}
+	var (
+		objects int
+		harms   = ledger{}
+	)
+	unread, err := each(ctx, c, live, judge, func(views []*unstructured.Unstructured) error {
+		found, err := judge.Object(ctx, views...)
+		if err != nil {
+			return err
+		}
+		harms.add(bundle.Object{Unstructured: views[0]}.Ref(), found)
+		if objects++; objects%cluster.PageSize == 0 {
+			progress(objects)
+		}
+		return nil
+	})
+	if err != nil {
+		return Report{}, fmt.Errorf("scan the objects of %s: %w", live.Name, err)
+	}
+	progress(objects)
+	return Report{Objects: objects, Findings: append(harms.findings(live.Name, objects), notScanned(live.Name, judge, unread, objects)...)}, nil
 }
