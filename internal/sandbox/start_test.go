@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/internal/sandbox"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
@@ -46,6 +47,24 @@ func TestNewestVersionIsTheDefault(t *testing.T) {
 	version, err := newScene(t).Core.Discovery().ServerVersion()
 	if err != nil || !strings.HasPrefix(version.GitVersion, "v1.37.") || version.Minor != "37" {
 		t.Errorf("version: %#v, %v", version, err)
+	}
+}
+
+func TestStockObjectsExist(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	const rbac = "rbac.authorization.k8s.io/v1"
+	for _, object := range []*unstructured.Unstructured{
+		sandboxtest.Ref(rbac, "ClusterRole", "", "system:auth-delegator"),
+		sandboxtest.Ref(rbac, "ClusterRole", "", "system:controller:deployment-controller"),
+		sandboxtest.Ref(rbac, "ClusterRoleBinding", "", "system:discovery"),
+		sandboxtest.Ref(rbac, "Role", "kube-system", "extension-apiserver-authentication-reader"),
+		sandboxtest.Ref(rbac, "RoleBinding", "kube-public", "system:controller:bootstrap-signer"),
+		sandboxtest.Ref("scheduling.k8s.io/v1", "PriorityClass", "", "system-cluster-critical"),
+	} {
+		if _, err := s.Get(object); err != nil {
+			t.Error(err)
+		}
 	}
 }
 

@@ -40,6 +40,7 @@ func newConfig(opts options.CompletedOptions, backends *backend.Backends) (*app.
 		return nil, err
 	}
 	generic.EffectiveVersion = releasedVersion{generic.EffectiveVersion}
+	generic.DisabledPostStartHooks.Insert(slowHooks()...)
 	generic.EgressSelector = egressselector.NewEgressSelectorWithMap(map[egressselector.EgressType]utilnet.DialFunc{
 		egressselector.Cluster:      backends.Dial,
 		egressselector.ControlPlane: backend.Refuse,

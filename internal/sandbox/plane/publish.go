@@ -2,6 +2,7 @@ package plane
 
 import (
 	"context"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -16,18 +17,10 @@ import (
 func publish(ctx context.Context, client kubernetes.Interface, info standin.Info) error {
 	meta := metav1.ObjectMeta{Namespace: standin.Namespace, Name: standin.Name}
 	role, binding := readableByAll(meta)
-	// The API server creates kube-public on its own time.
-	if err := await(ctx, func() error {
-		_, err := client.CoreV1().ConfigMaps(meta.Namespace).Create(ctx, &corev1.ConfigMap{ObjectMeta: meta, Data: info.Data()}, metav1.CreateOptions{})
-		return err
-	}); err != nil {
-		return err
-	}
-	if _, err := client.RbacV1().Roles(meta.Namespace).Create(ctx, role, metav1.CreateOptions{}); err != nil {
-		return err
-	}
-	_, err := client.RbacV1().RoleBindings(meta.Namespace).Create(ctx, binding, metav1.CreateOptions{})
-	return err
+	return errors.Join(
+		create(ctx, client.CoreV1().ConfigMaps(meta.Namespace).Create, &corev1.ConfigMap{ObjectMeta: meta, Data: info.Data()}),
+		create(ctx, client.RbacV1().Roles(meta.Namespace).Create, role),
+		create(ctx, client.RbacV1().RoleBindings(meta.Namespace).Create, binding))
 }
 
 func readableByAll(configMap metav1.ObjectMeta) (*rbacv1.Role, *rbacv1.RoleBinding) {

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -77,17 +76,16 @@ func serve(host *node.Host, ready io.WriteCloser) error {
 	}); err != nil {
 		return fmt.Errorf("API server: %w", err)
 	}
+	if err := createDefaults(ctx, client); err != nil {
+		return fmt.Errorf("default objects: %w", err)
+	}
 	if err := startControllers(ctx, config, client, shared, backends); err != nil {
 		return fmt.Errorf("controllers: %w", err)
 	}
 	if err := errors.Join(kubelet.Start(ctx), backends.Start(ctx), publish(ctx, client, host.Request.Info())); err != nil {
 		return err
 	}
-	// Admission refuses a Pod until its ServiceAccount exists.
-	if err := await(ctx, func() error {
-		_, err := client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
-		return err
-	}); err != nil {
+	if err := await(ctx, func() error { return settled(ctx, client) }); err != nil {
 		return err
 	}
 	if err := errors.Join(json.NewEncoder(ready).Encode(answer), ready.Close()); err != nil {
