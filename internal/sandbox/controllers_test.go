@@ -85,8 +85,7 @@ func TestCollectorFollowsAKindThatComesAndGoes(t *testing.T) {
 		crd := s.crd("{strategy: None}")
 		s.Apply(s.thing("v1"))
 		owner := s.Await(s.thing("v1"), "{.spec.size}", "3")
-		owned := s.add(`{apiVersion: v1, kind: ConfigMap, metadata: {namespace: $NS, name: owned,
-			ownerReferences: [{apiVersion: $NS.example.com/v1, kind: Thing, name: a, uid: %q}]}}`, owner.GetUID())
+		owned := s.owned(owner)
 		s.Delete(owner)
 		s.AwaitGone(owned)
 		s.Delete(crd)

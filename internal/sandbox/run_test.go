@@ -125,10 +125,10 @@ func runReportsItsExit(s *scene) {
 
 func runMovesItsPorts(s *scene) {
 	s.pod("a", `containers: [{name: main, image: shell, ports: [{containerPort: 9443}],
-		args: ['echo "$@" end; exec sleep 600', sh, "--listen=:9443", --port, "9443", --size=9443]}]`)
+		args: ['echo "$@" end; exec sleep 600', sh, "--listen=:9443", --port, "9443", --size=9443, --leader-elect]}]`)
 	var first, second int
 	log := s.awaitLog("a", corev1.PodLogOptions{}, " end\n")
-	if _, err := fmt.Sscanf(log, "--listen=127.0.0.1:%d --port %d --size=9443 end", &first, &second); err != nil || first != second || first == 9443 {
+	if _, err := fmt.Sscanf(log, "--listen=127.0.0.1:%d --port %d --size=9443 --leader-elect=false end", &first, &second); err != nil || first != second || first == 9443 {
 		s.t.Errorf("arguments: %q, %v", log, err)
 	}
 }

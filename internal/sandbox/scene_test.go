@@ -102,6 +102,13 @@ func (s *scene) thing(version string) *unstructured.Unstructured {
 	return s.object(`{apiVersion: $NS.example.com/%s, kind: Thing, metadata: {namespace: $NS, name: a}, spec: {size: 3}}`, version)
 }
 
+// owned adds a ConfigMap that belongs to a live object.
+func (s *scene) owned(owner *unstructured.Unstructured) *unstructured.Unstructured {
+	s.t.Helper()
+	return s.add(`{apiVersion: v1, kind: ConfigMap, metadata: {namespace: $NS, name: owned, ownerReferences: [{apiVersion: %s, kind: %s, name: %s, uid: %q}]}}`,
+		owner.GetAPIVersion(), owner.GetKind(), owner.GetName(), owner.GetUID())
+}
+
 func (s *scene) apiService(service string, port int) *unstructured.Unstructured {
 	s.t.Helper()
 	return s.add(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.api.$NS.example.com}, spec: {

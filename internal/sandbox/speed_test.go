@@ -41,10 +41,15 @@ func BenchmarkLifecycle(b *testing.B) {
 		for i := range 3 {
 			deploy(fmt.Sprint("b", i))
 		}
-		crd := s.crd("{strategy: None}")
+		s.crd("{strategy: None}")
 		s.Apply(s.thing("v1"))
+		owner := s.Await(s.thing("v1"), "{.spec.size}", "3")
+		owned := s.owned(owner)
+		measure("collect", func() {
+			s.Delete(owner)
+			s.AwaitGone(owned)
+		})
 		measure("namespace", func() { s.Delete(namespace) })
-		measure("crd", func() { s.Delete(crd) })
 		measure("stop", box.Stop)
 	}
 	for name, total := range spent {

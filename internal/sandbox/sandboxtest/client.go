@@ -2,9 +2,11 @@ package sandboxtest
 
 import (
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 
+	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -29,7 +31,8 @@ func NewClient(t testing.TB, config *rest.Config) *Client {
 	t.Helper()
 	config = rest.CopyConfig(config)
 	config.WarningHandler = rest.NoWarnings{}
-	objects, err := client.New(config, client.Options{})
+	// Without a logger, controller-runtime prints a stack trace after 30 s. It takes logr.Discard for none.
+	objects, err := client.New(config, client.Options{Log: logr.FromSlogHandler(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}
