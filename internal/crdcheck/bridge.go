@@ -24,7 +24,13 @@ const roomyBridge = 1 << 20
 //
 // The server accepts it as an update of from, with either's storage version.
 // It is an error if it would not accept to for a Forbidden change.
-func Bridge(from, to CRD) (CRD, error) {
+func Bridge(from, to CRD) (CRD, error) { return combine(from, to, false) }
+
+// Extend is Bridge for a CRD whose controller stays: crd's fields keep their
+// defaults and descriptions.
+func Extend(crd, guest CRD) (CRD, error) { return combine(crd, guest, true) }
+
+func combine(from, to CRD, fromLeads bool) (CRD, error) {
 	from, to = defaulted(from), defaulted(to)
 	if forbidden := (Diff{Changes: compareIdentity(from, to)}).Forbidden(); len(forbidden) > 0 {
 		return nil, fmt.Errorf("CRD %s cannot change: %s", to.Name, forbidden[0].Text)
@@ -42,7 +48,7 @@ func Bridge(from, to CRD) (CRD, error) {
 			bridge.Spec.Versions = append(bridge.Spec.Versions, v)
 		}
 	}
-	schemas := bridgeSchemas(from, to, &bridge)
+	schemas := bridgeSchemas(from, to, &bridge, fromLeads)
 	for i := range bridge.Spec.Versions {
 		if v := &bridge.Spec.Versions[i]; schemas[v.Name] != nil {
 			v.Schema = &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: schemas[v.Name]}
@@ -76,7 +82,7 @@ func Bridge(from, to CRD) (CRD, error) {
 
 // bridgeSchemas returns the schemas that differ from those that the versions of
 // bridge start with, which are to's, or from's where to lacks the version.
-func bridgeSchemas(from, to, bridge CRD) map[string]*props {
+func bridgeSchemas(from, to, bridge CRD, fromLeads bool) map[string]*props {
 	schemas := map[string]*props{}
 	for i := range bridge.Spec.Versions {
 		name := bridge.Spec.Versions[i].Name
@@ -86,7 +92,11 @@ func bridgeSchemas(from, to, bridge CRD) map[string]*props {
 			// then no default is allowed, and from's schema need not be structural.
 			schemas[name] = openObject()
 		case versionOf(from, name) != nil && versionOf(to, name) != nil:
-			if a, b := rootOf(from, name), rootOf(to, name); !compareSchemas(a, b).cosmetic() {
+			a, b := rootOf(from, name), rootOf(to, name)
+			if fromLeads {
+				a, b = b, a
+			}
+			if !compareSchemas(a, b).cosmetic() {
 				schemas[name], _ = unite(a, b)
 			}
 		}

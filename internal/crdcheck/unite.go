@@ -129,11 +129,7 @@ func shared[T any](a, b T) (both T) {
 
 func uniteObjects(out *props, a, b node) drift {
 	out.XEmbeddedResource = a.XEmbeddedResource && b.XEmbeddedResource
-	if a.mapType() == b.mapType() {
-		out.XMapType = b.XMapType
-	} else if !a.resource {
-		out.XMapType = a.XMapType // An apply merges as before until the final CRD.
-	}
+	out.XMapType = b.XMapType
 	if a.open() || b.open() {
 		out.XPreserveUnknownFields = ptr.To(true)
 	}
