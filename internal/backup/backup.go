@@ -98,6 +98,10 @@ type KindInfo struct {
 // Location returns the file, or "namespace/name".
 func (i Info) Location() string { return cmp.Or(i.File, i.Namespace+"/"+i.Name) }
 
+func byAge(a, b Info) int {
+	return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Location(), b.Location()))
+}
+
 // Create makes a backup. One that fails leaves nothing that could be taken for a backup.
 func Create(ctx context.Context, c *cluster.Cluster, target Target, request Request) (Info, error) {
 	request.Kinds = fold(request.Kinds)

@@ -9,6 +9,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -51,6 +53,33 @@ func OpenFile(ctx context.Context, path string) (*Backup, error) {
 	}
 	b.Info, b.File = info, path
 	return b, nil
+}
+
+// ListDir is List for the backup files of a folder.
+func ListDir(ctx context.Context, dir string) ([]Info, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	infos := []Info{}
+	var unreadable []error
+	for _, entry := range entries {
+		if !IsFileName(entry.Name()) {
+			continue
+		}
+		if b, err := OpenFile(ctx, filepath.Join(dir, entry.Name())); err != nil {
+			unreadable = append(unreadable, err)
+		} else {
+			infos = append(infos, b.Info)
+		}
+	}
+	slices.SortFunc(infos, byAge)
+	return infos, errors.Join(unreadable...)
+}
+
+// IsFileName reports whether a name ends as that of a backup file does, packed or not.
+func IsFileName(name string) bool {
+	return strings.HasSuffix(strings.TrimSuffix(strings.ToLower(name), ".gz")+".gz", Extension)
 }
 
 // readFile also takes a file that someone has unpacked, or saved from an editor.

@@ -2,7 +2,6 @@ package backup
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"dunnage.dev/dunnage/internal/blob"
 	"dunnage.dev/dunnage/internal/cluster"
@@ -151,16 +151,16 @@ func (r *partReader) Read(into []byte) (int, error) {
 
 // Open returns a backup that is kept in the cluster.
 func Open(ctx context.Context, c *cluster.Cluster, namespace, name string) (*Backup, error) {
-	if err := blob.CheckOwner(name); err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrNotFound, err)
-	}
 	bucket := bucketOf(c, namespace, name)
+	if !possible(bucket) {
+		return nil, notFound(bucket)
+	}
 	head, err := bucket.Head(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if head == nil {
-		return nil, fmt.Errorf("%w: %s/%s", ErrNotFound, namespace, name)
+		return nil, notFound(bucket)
 	}
 	info, err := infoOf(head)
 	if err != nil {
@@ -201,24 +201,44 @@ func List(ctx context.Context, c *cluster.Cluster, namespace string) ([]Info, er
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(infos, func(a, b Info) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Location(), b.Location())) })
+	slices.SortFunc(infos, byAge)
 	return infos, errors.Join(unreadable...)
+}
+
+// Find returns ErrNotFound unless there is something that Delete would remove.
+func Find(ctx context.Context, c *cluster.Cluster, namespace, name string) error {
+	_, err := contentsOf(ctx, bucketOf(c, namespace, name))
+	return err
 }
 
 // Delete removes a backup, whole or not, whatever its format.
 func Delete(ctx context.Context, c *cluster.Cluster, namespace, name string) error {
-	if err := blob.CheckOwner(name); err != nil {
-		return fmt.Errorf("%w: %w", ErrNotFound, err)
-	}
 	bucket := bucketOf(c, namespace, name)
-	contents, err := bucket.Contents(ctx)
+	contents, err := contentsOf(ctx, bucket)
 	if err != nil {
 		return err
 	}
-	if contents.Head == nil && len(contents.Chunks) == 0 {
-		return fmt.Errorf("%w: %s/%s", ErrNotFound, namespace, name)
-	}
 	return remove(ctx, bucket, contents)
+}
+
+func contentsOf(ctx context.Context, bucket blob.Bucket) (blob.Contents, error) {
+	if !possible(bucket) {
+		return blob.Contents{}, notFound(bucket)
+	}
+	contents, err := bucket.Contents(ctx)
+	if err == nil && contents.Head == nil && len(contents.Chunks) == 0 {
+		err = notFound(bucket)
+	}
+	return contents, err
+}
+
+// possible reports whether a backup can have this place. An empty namespace would mean all of them.
+func possible(bucket blob.Bucket) bool {
+	return blob.CheckOwner(bucket.Owner) == nil && len(validation.IsDNS1123Label(bucket.Namespace)) == 0
+}
+
+func notFound(bucket blob.Bucket) error {
+	return fmt.Errorf("%w: %s/%s", ErrNotFound, bucket.Namespace, bucket.Owner)
 }
 
 // remove takes the head first, so that no backup is ever listed with a part missing.

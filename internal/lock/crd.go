@@ -3,6 +3,7 @@ package lock
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/record"
 )
 
 // Annotation on a CRD names the run that is changing it, as
@@ -55,6 +57,35 @@ func (l *Lock) HoldCRD(ctx context.Context, crdName string, opts Options) error 
 	}
 }
 
+// WithCRD holds a CRD while fn runs, for work that belongs to no release. The
+// Lease is in the namespace, which must exist. If the lock is lost, fn's context ends.
+func WithCRD(ctx context.Context, c *cluster.Cluster, namespace, crdName string, opts Options, fn func(context.Context) error) error {
+	// The same name each time, so that the next run takes over what a killed one left.
+	name := fmt.Sprintf("%s%.16s", crdPrefix, record.Sum([]byte(crdName)))
+	l, err := acquire(ctx, c, namespace, name, newWaiter("CustomResourceDefinition "+crdName, opts), opts)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		select {
+		case <-l.lost:
+			cancel(ErrLost)
+		case <-ctx.Done():
+		}
+	}()
+	if err = l.HoldCRD(ctx, crdName, opts); err == nil {
+		err = fn(ctx)
+	}
+	if err != nil && errors.Is(context.Cause(ctx), ErrLost) {
+		err = ErrLost
+	}
+	// The work is what counts: a lock that stays behind expires.
+	_ = l.Release(ctx)
+	return err
+}
+
 // AwaitCRD returns once no live run but own, which may be nil, holds the CRD.
 // It writes nothing. If it waited, what was read of the CRD before may be stale.
 func AwaitCRD(ctx context.Context, c *cluster.Cluster, crdName string, own *Lock, opts Options) (waited bool, err error) {
@@ -85,8 +116,8 @@ func awaitFree(ctx context.Context, c *cluster.Cluster, name string, own *Lock, 
 		case apierrors.IsForbidden(err):
 			// All that can be seen of this holder is whether it lets go.
 			if w.overdue() {
-				return nil, fmt.Errorf("%s is %w, %q of release %s, and telling whether that is alive takes the right to get Leases in namespace %s",
-					w.subject, ErrHeld, h.identity, h.release(), h.namespace)
+				return nil, fmt.Errorf("%s is %w, %s, and telling whether that is alive takes the right to get Leases in namespace %s",
+					w.subject, ErrHeld, h.run(), h.namespace)
 			}
 		case err != nil:
 			return nil, fmt.Errorf("find out who holds %s: %w", w.subject, err)

@@ -28,6 +28,7 @@ import (
 
 const (
 	leasePrefix     = "dunnage.lock."
+	crdPrefix       = "dunnage-crd."
 	defaultDuration = 10 * time.Second
 	defaultTimeout  = 5 * time.Minute
 	releaseTimeout  = 15 * time.Second
@@ -79,6 +80,10 @@ func Acquire(ctx context.Context, c *cluster.Cluster, namespace, name string, op
 	if err := blob.CheckOwner(name); err != nil {
 		return nil, fmt.Errorf("release: %w", err)
 	}
+	return acquire(ctx, c, namespace, name, newWaiter("release "+namespace+"/"+name, opts), opts)
+}
+
+func acquire(ctx context.Context, c *cluster.Cluster, namespace, name string, w *waiter, opts Options) (*Lock, error) {
 	host, _ := os.Hostname() // Only for the reader: the random part makes the identity unique.
 	l := &Lock{
 		cluster:  c,
@@ -90,7 +95,6 @@ func Acquire(ctx context.Context, c *cluster.Cluster, namespace, name string, op
 		crds:     map[string]bool{},
 		dead:     map[holder]bool{},
 	}
-	w := newWaiter("release "+namespace+"/"+name, opts)
 	var expired *coordinationv1.Lease
 	for {
 		sent := time.Now()

@@ -30,6 +30,14 @@ func (h holder) release() string {
 	return h.namespace + "/" + strings.TrimPrefix(h.lease, leasePrefix)
 }
 
+// run names the holder for a reader.
+func (h holder) run() string {
+	if strings.HasPrefix(h.lease, leasePrefix+crdPrefix) {
+		return fmt.Sprintf("%q", h.identity)
+	}
+	return fmt.Sprintf("%q of release %s", h.identity, h.release())
+}
+
 func parseHolder(value string) (holder, bool) {
 	parts := strings.SplitN(value, "/", 3)
 	if len(parts) != 3 || len(validation.IsDNS1123Label(parts[0])) > 0 || len(validation.IsDNS1123Subdomain(parts[1])) > 0 {
@@ -72,12 +80,12 @@ func (w *waiter) expired(lease *coordinationv1.Lease) bool {
 // one that has shown itself alive.
 func (w *waiter) pause(ctx context.Context, h holder) error {
 	if w.alive && w.overdue() {
-		return fmt.Errorf("%s is %w, %q of release %s: gave up after %s", w.subject, ErrHeld, h.identity, h.release(), w.timeout)
+		return fmt.Errorf("%s is %w, %s: gave up after %s", w.subject, ErrHeld, h.run(), w.timeout)
 	}
 	if w.announced != h {
 		w.announced = h
 		if w.onWait != nil {
-			w.onWait(fmt.Sprintf("%s is held by the run %q of release %s; waiting for it to finish or to prove dead", w.subject, h.identity, h.release()))
+			w.onWait(fmt.Sprintf("%s is held by the run %s; waiting for it to finish or to prove dead", w.subject, h.run()))
 		}
 	}
 	if err := sleep(ctx, pollInterval); err != nil {

@@ -60,6 +60,20 @@ func (e *Error) Error() string {
 // Unwrap returns the error that cut the migration short, if one did.
 func (e *Error) Unwrap() error { return e.cause }
 
+// Outdated returns the versions that a migration would take out of storedVersions.
+func Outdated(crd *meta.CRD) []string {
+	return slices.DeleteFunc(slices.Clone(crd.Status.StoredVersions), func(v string) bool { return v == meta.StorageVersion(crd) })
+}
+
+// AcceptLoss marks the errors with the code rewrite-loses as accepted, in place.
+func AcceptLoss(findings plan.Findings) {
+	for i, f := range findings {
+		if f.Code == code.RewriteLoses && f.Severity == plan.Error {
+			findings[i].Severity, findings[i].Hint = plan.Accepted, ""
+		}
+	}
+}
+
 // Check rewrites every object in a dry run, and counts them. The CRD must be as
 // the cluster has it. A webhook that cannot be called gives an error, not a finding.
 func Check(ctx context.Context, c *cluster.Cluster, crd *meta.CRD) (objects int, findings plan.Findings, err error) {
@@ -80,7 +94,7 @@ func Run(ctx context.Context, c *cluster.Cluster, crdName string, opts Options) 
 			return Result{}, fmt.Errorf("read CRD %s: %w", crdName, err)
 		}
 		result := Result{Storage: meta.StorageVersion(crd)}
-		old := slices.DeleteFunc(slices.Clone(crd.Status.StoredVersions), func(v string) bool { return v == result.Storage })
+		old := Outdated(crd)
 		if len(old) == 0 {
 			return result, nil
 		}
@@ -156,11 +170,11 @@ func (m *migration) run(ctx context.Context) (int, error) {
 
 // judge passes on the findings that let the migration go ahead, and returns the others as an error.
 func (m *migration) judge(findings plan.Findings) error {
+	if m.opts.AcceptLoss {
+		AcceptLoss(findings)
+	}
 	var refusals plan.Findings
 	for _, f := range findings {
-		if f.Code == code.RewriteLoses && f.Severity == plan.Error && m.opts.AcceptLoss {
-			f.Severity, f.Hint = plan.Accepted, ""
-		}
 		if f.Severity == plan.Error {
 			refusals = append(refusals, f)
 		} else if m.opts.OnFinding != nil {

@@ -1,0 +1,85 @@
+package backup
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"dunnage.dev/dunnage/internal/crdcheck"
+	"dunnage.dev/dunnage/internal/meta"
+)
+
+// fit is one view of an object, and what the destination has against it.
+type fit struct {
+	// object is nil if no view is of a served version.
+	object *unstructured.Unstructured
+	// pruned leaves out prunedStatus, which a controller can work out again.
+	pruned, prunedStatus, invalid []string
+}
+
+func (f fit) whole() bool {
+	return f.object != nil && len(f.pruned)+len(f.prunedStatus)+len(f.invalid) == 0
+}
+
+// choose returns the first view that fits, or else the first that is served.
+func (d *destination) choose(ctx context.Context, all views) (fit, error) {
+	var first fit
+	for _, view := range d.candidates(all) {
+		f, err := d.judge(ctx, view)
+		if err != nil || f.whole() {
+			return f, err
+		}
+		if first.object == nil {
+			first = f
+		}
+	}
+	return first, nil
+}
+
+func (d *destination) candidates(all views) views {
+	served := slices.DeleteFunc(slices.Clone(all), func(view *unstructured.Unstructured) bool {
+		return !d.kind.Serves(view.GroupVersionKind().Version)
+	})
+	// Without a webhook, the server itself converted by changing the apiVersion.
+	if d.saved != nil && meta.Converter(d.saved) == nil && meta.Converter(d.crd) == nil {
+		for _, version := range d.kind.Versions {
+			if meta.Version(d.saved, version) != nil && version != all[0].GroupVersionKind().Version {
+				served = append(served, d.relabel(all[0], version))
+			}
+		}
+	}
+	return served
+}
+
+func (d *destination) relabel(object *unstructured.Unstructured, version string) *unstructured.Unstructured {
+	other := &unstructured.Unstructured{Object: maps.Clone(object.Object)}
+	other.SetAPIVersion(d.kind.At(version).GroupVersion().String())
+	return other
+}
+
+func (d *destination) judge(ctx context.Context, view *unstructured.Unstructured) (fit, error) {
+	f := fit{object: view}
+	if d.crd == nil {
+		return f, nil
+	}
+	problems, err := d.validator.Validate(ctx, portable(view), nil)
+	if storage := meta.StorageVersion(d.crd); err == nil && meta.Converter(d.crd) == nil && storage != view.GroupVersionKind().Version {
+		var stored []crdcheck.Problem
+		stored, err = d.validator.Validate(ctx, portable(d.relabel(view, storage)), nil)
+		problems = append(problems, slices.DeleteFunc(stored, func(p crdcheck.Problem) bool { return !p.Unknown || slices.Contains(problems, p) })...)
+	}
+	for _, p := range problems {
+		switch {
+		case !p.Unknown:
+			f.invalid = append(f.invalid, p.String())
+		case p.Field == "status" || strings.HasPrefix(p.Field, "status."):
+			f.prunedStatus = append(f.prunedStatus, p.Field)
+		default:
+			f.pruned = append(f.pruned, p.Field)
+		}
+	}
+	return f, err
+}

@@ -1,0 +1,172 @@
+package backup
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
+
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/meta"
+)
+
+const (
+	manager = "dunnage-restore"
+	// Annotation names the backup that an object is being restored from. An
+	// object takes several writes, and the last removes it.
+	Annotation = "dunnage.dev/restoring"
+)
+
+func (p *Plan) unfinished(live metav1.Object) bool {
+	name, marked := live.GetAnnotations()[Annotation]
+	return marked && name == p.backup.Name
+}
+
+// portable returns an object without what tied it to its cluster. Below
+// metadata, it shares its content with the original.
+func portable(saved *unstructured.Unstructured) *unstructured.Unstructured {
+	object := &unstructured.Unstructured{Object: maps.Clone(saved.Object)}
+	delete(object.Object, "metadata")
+	object.SetNamespace(saved.GetNamespace())
+	object.SetName(saved.GetName())
+	object.SetGenerateName(saved.GetGenerateName())
+	object.SetLabels(saved.GetLabels())
+	object.SetAnnotations(saved.GetAnnotations())
+	// These two belong to a deletion that was under way.
+	object.SetFinalizers(slices.DeleteFunc(saved.GetFinalizers(), func(f string) bool {
+		return f == metav1.FinalizerOrphanDependents || f == metav1.FinalizerDeleteDependents
+	}))
+	return object
+}
+
+// raced reports whether someone else wrote the object between our read and our write.
+func raced(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+
+// restore writes all of an object but its owners, and finishes one that has none.
+func (r *restoration) restore(ctx context.Context, d *destination, all views) error {
+	f, err := d.choose(ctx, all)
+	if err != nil {
+		return err
+	}
+	ref := all.ref()
+	if f.object == nil {
+		r.advance(&r.result.Skipped) // The check let it pass because it exists.
+		return nil
+	}
+	var written *unstructured.Unstructured
+	err = retry.OnError(retry.DefaultRetry, raced, func() error {
+		live, err := r.cluster.Get(ctx, d.resourceOf(f.object), ref.Namespace, ref.Name)
+		// Only what the check found is in the backup that precedes an overwrite.
+		if err == nil && (live == nil || r.unfinished(live) || d.overwrite[ref]) {
+			written, err = r.put(ctx, d, f, live, false)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if written == nil {
+		r.advance(&r.result.Skipped)
+		return nil
+	}
+	if status, ok := f.object.Object["status"]; ok && d.statusApart(f.object) {
+		if err := r.patch(ctx, d, written, types.JSONPatchType, []map[string]any{{"op": "add", "path": "/status", "value": status}}, "status"); err != nil {
+			return err
+		}
+	}
+	if len(f.object.GetOwnerReferences()) == 0 {
+		if err := r.finish(ctx, d, written, f.object, nil); err != nil {
+			return err
+		}
+	}
+	if d.overwrite[ref] {
+		r.advance(&r.result.Overwritten)
+	} else {
+		r.advance(&r.result.Created)
+	}
+	return nil
+}
+
+// statusApart reports whether an instance's status is written through a subresource.
+func (d *destination) statusApart(object *unstructured.Unstructured) bool {
+	version := meta.Version(d.crd, object.GroupVersionKind().Version)
+	return version != nil && version.Subresources != nil && version.Subresources.Status != nil
+}
+
+// put creates an object, or replaces the live one.
+func (p *Plan) put(ctx context.Context, d *destination, f fit, live *unstructured.Unstructured, dryRun bool) (*unstructured.Unstructured, error) {
+	object := portable(f.object)
+	annotations := map[string]string{}
+	maps.Copy(annotations, object.GetAnnotations())
+	annotations[Annotation] = p.backup.Name
+	object.SetAnnotations(annotations)
+	// A built-in kind's status describes what became of the old object.
+	if d.crd == nil || d.statusApart(object) {
+		delete(object.Object, "status")
+	}
+	options := metav1.UpdateOptions{FieldManager: manager, FieldValidation: metav1.FieldValidationStrict}
+	if d.prunes(f) {
+		options.FieldValidation = metav1.FieldValidationIgnore
+	}
+	if dryRun {
+		options.DryRun = []string{metav1.DryRunAll}
+	}
+	client := p.cluster.Dynamic.Resource(d.resourceOf(object)).Namespace(object.GetNamespace())
+	if live == nil {
+		return cluster.Fetch(ctx, func() (*unstructured.Unstructured, error) {
+			return client.Create(ctx, object, metav1.CreateOptions(options))
+		})
+	}
+	if live.GetDeletionTimestamp() != nil {
+		return nil, apierrors.NewBadRequest("it is being deleted; restore it once it has gone")
+	}
+	// Today's finalizers stand for what today's controller has to clean up.
+	object.SetFinalizers(live.GetFinalizers())
+	object.SetUID(live.GetUID())
+	object.SetResourceVersion(live.GetResourceVersion())
+	return cluster.Fetch(ctx, func() (*unstructured.Unstructured, error) { return client.Update(ctx, object, options) })
+}
+
+// prunes reports whether the object loses fields, and the check has told of that.
+func (d *destination) prunes(f fit) bool {
+	return len(f.pruned) > 0 && d.pruned.Count() > 0 || len(f.pruned) == 0 && len(f.prunedStatus) > 0
+}
+
+// finish gives an object its owners, and its fields back to their managers, so
+// that a later apply can still remove one. A create makes its writer their only owner.
+func (r *restoration) finish(ctx context.Context, d *destination, live, saved *unstructured.Unstructured, owners []metav1.OwnerReference) error {
+	// An entry of a version that is gone would make every server-side apply fail.
+	entries := slices.DeleteFunc(saved.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool {
+		return !d.kind.Serves(strings.TrimPrefix(e.APIVersion, d.kind.Group+"/"))
+	})
+	if len(entries) == 0 {
+		entries = []metav1.ManagedFieldsEntry{{}} // This is how the server is told "none".
+	}
+	patch := struct {
+		cluster.MetadataPatch
+		UID types.UID `json:"uid"`
+	}{cluster.MetadataPatch{Annotations: map[string]*string{Annotation: nil}, ManagedFields: &entries}, live.GetUID()}
+	if len(owners) > 0 {
+		patch.OwnerReferences = &owners
+	}
+	return r.patch(ctx, d, live, types.MergePatchType, map[string]any{"metadata": patch})
+}
+
+func (r *restoration) patch(ctx context.Context, d *destination, live *unstructured.Unstructured, kind types.PatchType, patch any, subresource ...string) error {
+	data, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	return cluster.Retry(ctx, func() error {
+		_, err := r.cluster.Dynamic.Resource(d.resourceOf(live)).Namespace(live.GetNamespace()).
+			Patch(ctx, live.GetName(), kind, data, metav1.PatchOptions{FieldManager: manager}, subresource...)
+		return err
+	})
+}

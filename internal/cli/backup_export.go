@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/report"
+)
+
+func (a *app) backupExportCommand() *cobra.Command {
+	var to string
+	cmd := &cobra.Command{
+		Use:   "export BACKUP",
+		Short: "Copy a backup to a file, or print its objects",
+		Long: `With --to, copy a backup to a new file, which 'dunnage backup restore' reads.
+Without it, print its CRDs and objects as YAML, or with -o json as a List. Secrets
+are never printed. BACKUP is a name, namespace/name or a file.`,
+		Example: `  dunnage backup export shop-20260301-091500-k3v7q -n shop --to shop.jsonl.gz
+  dunnage backup export shop.jsonl.gz`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			b, err := a.openBackup(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			if !cmd.Flags().Changed("to") {
+				return a.printBackup(cmd.Context(), b)
+			}
+			if to == "" || to == "-" {
+				return usagef("--to needs the name of a file; without it, the objects are printed")
+			}
+			if err := b.Export(cmd.Context(), to); err != nil {
+				return err
+			}
+			b.Namespace, b.File = "", to
+			return a.print(report.BackedUp{Info: b.Info})
+		},
+	}
+	cmd.Flags().StringVar(&to, "to", "", "write the whole backup to this new `file`")
+	a.bindOutput(cmd)
+	a.conn.bind(cmd)
+	return cmd
+}
+
+// printBackup writes an object at a time, so that a backup of any size can be printed.
+func (a *app) printBackup(ctx context.Context, b *backup.Backup) error {
+	const opening, closing = `{"apiVersion": "v1", "kind": "List", "items": [` + "\n", "]}\n"
+	separator, secrets := opening, 0
+	err := b.Each(ctx, func(content *unstructured.Unstructured) error {
+		object := bundle.Object{Unstructured: content}
+		if meta.IsSecret(object.Ref()) {
+			secrets++
+			return nil
+		}
+		if !a.json() {
+			return report.YAML(a.Out, []bundle.Object{object})
+		}
+		item := bytes.NewBufferString(separator)
+		if err := report.JSON(item, content.Object); err != nil {
+			return err
+		}
+		a.reported, separator = true, ","
+		return a.write(item.String())
+	})
+	if err != nil {
+		return err
+	}
+	if secrets > 0 {
+		a.progress.Say("Left out " + report.Count(secrets, "Secret") + "; --to FILE copies the whole backup.")
+	}
+	switch {
+	case !a.json():
+		return nil
+	case a.reported:
+		return a.write(closing)
+	}
+	return a.write(opening + closing)
+}

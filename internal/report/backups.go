@@ -1,0 +1,141 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+
+	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/plan"
+)
+
+// Backups is the backups of a namespace, of all, or of a folder.
+type Backups struct {
+	Backups []backup.Info `json:"backups"`
+}
+
+func (d Backups) print(p *page) {
+	if len(d.Backups) == 0 {
+		return
+	}
+	rows := [][]span{heading("BACKUP", "RELEASE", "KINDS", "OBJECTS", "TIME", "REASON")}
+	for _, b := range d.Backups {
+		release := "-"
+		if b.Release != (plan.Release{}) {
+			release = b.Release.String()
+		}
+		rows = append(rows, []span{bold.of(b.Location()), plain.of(release), number(len(b.Kinds)), number(b.Objects), moment(b.Time), plain.of(b.Reason)})
+	}
+	p.table("", rows)
+}
+
+// BackedUp is a backup that has just been made, or copied to a file.
+type BackedUp struct {
+	backup.Info
+}
+
+func (d BackedUp) print(p *page) {
+	var rows [][]span
+	for _, k := range d.Kinds {
+		row := []span{plain.of(k.Name), plain.of(Count(k.Objects, "object"))}
+		if len(k.Unread) > 0 {
+			row = append(row, yellow.of("without any field that only "+strings.Join(k.Unread, " or ")+" shows, which could not be read"))
+		}
+		rows = append(rows, row)
+	}
+	p.table("", rows)
+	p.madeBackup(&d.Info)
+}
+
+func (p *page) madeBackup(info *backup.Info) {
+	if info == nil {
+		return
+	}
+	p.backedUp(info.Location(), info.File != "")
+	if len(info.Dropped) > 0 {
+		p.prose(indent, plain.of("Deleted to make room: "+strings.Join(info.Dropped, ", ")))
+	}
+}
+
+// Intent is a small change that is about to be confirmed.
+type Intent struct {
+	Cluster Cluster
+	// Title comes before the cluster's name.
+	Title string
+	Lines []string
+}
+
+func (d Intent) print(p *page) {
+	p.title(d.Title, d.Cluster)
+	for _, line := range d.Lines {
+		p.line(plain.of(indent + line))
+	}
+}
+
+func (p *page) title(text string, on Cluster) {
+	p.prose(indent, plain.of(text+" on "), bold.of(on.String()))
+}
+
+// DeletedBackups names backups that have been deleted, as "namespace/name".
+type DeletedBackups struct {
+	Deleted []string `json:"deleted"`
+}
+
+func (d DeletedBackups) print(p *page) {
+	p.line(green.strong().of("Deleted " + Count(len(d.Deleted), "backup") + "."))
+}
+
+// RestorePlan is what a restore will do.
+type RestorePlan struct {
+	Cluster Cluster      `json:"cluster"`
+	Backup  backup.Info  `json:"backup"`
+	Plan    *backup.Plan `json:"plan"`
+}
+
+func (d RestorePlan) print(p *page) {
+	p.title("Restore "+d.Backup.Location()+", made "+moment(d.Backup.Time).text+",", d.Cluster)
+	p.gap()
+	for _, name := range d.Plan.Namespaces {
+		p.line(green.of("+ "), plain.of("Namespace "+name))
+	}
+	for _, k := range d.Plan.Kinds {
+		switch k.CRD {
+		case backup.CreateCRD:
+			p.line(green.of("+ "), plain.of("CustomResourceDefinition "+k.Name))
+		case backup.WidenCRD:
+			p.line(yellow.of("~ "), plain.of("CustomResourceDefinition "+k.Name), faint.of("   widened to hold the objects"))
+		}
+		if k.Created > 0 {
+			p.line(green.of("+ "), plain.of(Count(k.Created, "object")+" of "+k.Name))
+		}
+		if k.Overwritten > 0 {
+			p.line(yellow.of("~ "), plain.of(Count(k.Overwritten, "object")+" of "+k.Name), faint.of("   overwritten, after a backup"))
+		}
+		if k.Skipped > 0 {
+			p.line(plain.of("  "+Count(k.Skipped, "object")+" of "+k.Name), faint.of("   in the cluster already; --overwrite would replace what is there"))
+		}
+	}
+	p.findings(d.Plan.Findings)
+}
+
+// Restore is how a restore ended. Its text leaves out the plan, and what Failure says.
+type Restore struct {
+	RestorePlan
+	// Result is nil if nothing was attempted.
+	Result *backup.Result `json:"result,omitempty"`
+	Error  string         `json:"error,omitempty"`
+}
+
+func (d Restore) print(p *page) {
+	if d.Result == nil {
+		if d.Error == "" && !d.Plan.Writes() {
+			p.line(plain.of("There is nothing to restore."))
+		}
+		return
+	}
+	if d.Error == "" {
+		p.findings(d.Result.Findings)
+		p.gap()
+		p.line(green.strong().of(fmt.Sprintf("Restored %s.", Count(d.Result.Created+d.Result.Overwritten, "object"))))
+	}
+	p.madeBackup(d.Result.Backup)
+}
