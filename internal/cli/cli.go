@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/go-logr/logr"
+	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
 	"dunnage.dev/dunnage/internal/report"
@@ -41,10 +42,12 @@ type app struct {
 }
 
 // Run carries out a command line and returns the exit code. It takes over the
-// process's interrupt signals and silences klog, and the caller must exit when
-// it returns: after a second signal the work is still under way.
+// process's interrupt signals and global flags, and silences klog. The caller
+// must exit when it returns: after a second signal the work is still under way.
 func Run(ctx context.Context, args []string, streams Streams) int {
 	klog.SetLogger(logr.Discard())
+	// The control plane's packages register flags such as --version here, and cobra adds them to every command.
+	pflag.CommandLine = pflag.NewFlagSet("", pflag.ContinueOnError)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	signals := make(chan os.Signal, 2)

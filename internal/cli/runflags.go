@@ -38,7 +38,7 @@ func (f *scopeFlags) scope() (dunnage.Scope, error) {
 type permits []plan.Permit
 
 func allowable() []string {
-	return []string{"field-in-use", "objects-invalid", string(code.ImmutableField), string(code.VolumeData)}
+	return []string{string(code.FieldInUse), string(code.ObjectsInvalid), string(code.ImmutableField), string(code.VolumeData)}
 }
 
 func (p *permits) bind(cmd *cobra.Command) {
@@ -54,8 +54,8 @@ func (p *permits) Set(value string) error {
 		return fmt.Errorf("only these findings can be allowed: %s", strings.Join(allowable(), ", "))
 	}
 	// An unset shell variable must not turn one object into all of them.
-	if named && object == "" {
-		return fmt.Errorf("the object is missing after %s=", name)
+	if parts := strings.Split(object, "/"); named && (len(parts) > 3 || slices.Contains(parts, "")) {
+		return fmt.Errorf("after %s=, want name, namespace/name, Kind/name or Kind/namespace/name", name)
 	}
 	*p = append(*p, plan.Permit{Code: plan.Code(name), Object: object})
 	return nil
@@ -94,20 +94,21 @@ func (t *timeout) Set(value string) error {
 // runFlags are the flags of the commands that plan or change a release.
 type runFlags struct {
 	scopeFlags
-	instances                    choice
-	allow                        permits
-	timeout                      timeout
-	backupDir                    string
-	yes, wait, noRollback, adopt bool
+	instances                             choice
+	allow                                 permits
+	timeout                               timeout
+	backupDir                             string
+	yes, wait, noRollback, noHooks, adopt bool
 }
 
 // bindPlan binds the flags that shape any plan.
 func (f *runFlags) bindPlan(cmd *cobra.Command) {
 	f.bind(cmd)
 	f.allow.bind(cmd)
+	bindNoHooks(cmd, &f.noHooks)
 	f.instances.bind(cmd, "instances", "", "what becomes of others' instances when their CRD or controller goes", "delete", "keep", "orphan")
 	cmd.Flags().BoolVar(&f.wait, "wait", true, "wait for every object; with --wait=false, only for what a later step needs")
-	cmd.Flags().StringVar(&f.backupDir, "backup-dir", "", "write backups as files to this `folder`, not to the cluster")
+	bindBackupDir(cmd, &f.backupDir)
 }
 
 func (f *runFlags) bindAdopt(cmd *cobra.Command) {
@@ -125,6 +126,10 @@ func (f *runFlags) bindNoRollback(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.noRollback, "no-rollback", false, "leave a failed run where it stopped")
 }
 
+func bindNoHooks(cmd *cobra.Command, noHooks *bool) {
+	cmd.Flags().BoolVar(noHooks, "no-hooks", false, "run none of the bundle's Helm hooks")
+}
+
 func bindYes(cmd *cobra.Command, yes *bool) {
 	cmd.Flags().BoolVarP(yes, "yes", "y", false, "skip the prompt; this accepts no finding")
 }
@@ -136,7 +141,7 @@ func (f *runFlags) options(asks bool) (dunnage.Options, error) {
 		err = f.allow.checkNamed()
 	}
 	return dunnage.Options{
-		Timeout: time.Duration(f.timeout), NoWait: !f.wait, NoRollback: f.noRollback, Adopt: f.adopt, Scope: scope,
-		Instances: dunnage.Instances(f.instances.value), Allow: f.allow, BackupDir: f.backupDir,
+		Timeout: time.Duration(f.timeout), NoWait: !f.wait, NoRollback: f.noRollback, NoHooks: f.noHooks, Adopt: f.adopt,
+		Scope: scope, Instances: dunnage.Instances(f.instances.value), Allow: f.allow, BackupDir: f.backupDir,
 	}, err
 }

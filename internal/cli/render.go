@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"dunnage.dev/dunnage"
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/internal/report"
+)
+
+func (a *app) renderCommand() *cobra.Command {
+	var sources sourceFlags
+	var scopes scopeFlags
+	var namespace string
+	format := choice{value: "yaml"}
+	cmd := &cobra.Command{
+		Use:   "render SOURCE...",
+		Short: "Print a bundle's objects in order",
+		Long: `Print a bundle's objects in an order in which they can be applied, with lists
+flattened and identical duplicates folded. Secrets are printed with their values.
+
+` + sourceHelp,
+		Example: `  dunnage render ./deploy > install.yaml
+  dunnage render ./deploy --only crds -o json`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			scope, err := scopes.scope()
+			if err == nil {
+				err = checkNamespace(namespace)
+			}
+			if err != nil {
+				return err
+			}
+			b, err := a.load(cmd.Context(), args, sources.options)
+			if err != nil {
+				return err
+			}
+			return a.render(b, namespace, scope, format.value)
+		},
+	}
+	format.bind(cmd, "output", "o", "a stream of YAML documents, or one v1 List in JSON", "yaml", "json")
+	scopes.bind(cmd)
+	cmd.Flags().StringVarP(&namespace, "namespace", "n", "default", "`namespace` of the release; it is not written into the objects")
+	return cmd
+}
+
+func (a *app) render(b *bundle.Bundle, namespace string, scope dunnage.Scope, format string) error {
+	objects, findings := planner.Render(b, namespace)
+	if findings.Refused() {
+		return exit(exitRefused, findings, refusal(findings))
+	}
+	a.progress.End()
+	a.progress.Print(report.Failure{Findings: slices.Concat(a.warnings, findings)})
+	a.warnings = nil
+	objects = slices.DeleteFunc(objects, func(o bundle.Object) bool {
+		return scope != dunnage.Everything && meta.IsCRD(o.Ref()) != (scope == dunnage.OnlyCRDs)
+	})
+	if format == "json" {
+		return report.List(a.Out, objects)
+	}
+	return report.YAML(a.Out, objects)
+}

@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/sandbox"
+)
+
+const runHelp = `No image runs in the sandbox: its Pods are reported as ready and its webhooks
+allow everything, unless --run names a local program to start in its place.`
+
+// programs is the flag --run.
+type programs []sandbox.Run
+
+func (p *programs) bind(cmd *cobra.Command) {
+	cmd.Flags().Var(p, "run", "start a local program for each Pod with this image; repeatable")
+}
+
+func (p *programs) String() string { return "" }
+func (p *programs) Type() string   { return "IMAGE=COMMAND" }
+
+func (p *programs) Set(value string) error {
+	run, err := sandbox.ParseRun(value)
+	*p = append(*p, run)
+	return err
+}
+
+func bindSandbox(cmd *cobra.Command, options *sandbox.Options) {
+	(*programs)(&options.Run).bind(cmd)
+	cmd.Flags().StringVar(&options.KubeVersion, "kube-version", "", "Kubernetes `version` to emulate, such as 1.34 (default: the newest)")
+}
+
+func (a *app) sandboxCommand() *cobra.Command {
+	var options sandbox.Options
+	var path string
+	cmd := &cobra.Command{
+		Use:   "sandbox",
+		Short: "Run a throw-away control plane",
+		Long: `Run a real Kubernetes control plane on loopback until interrupted. All that it
+holds goes with it, and so does its kubeconfig.
+
+` + runHelp,
+		Example: `  dunnage sandbox --write-kubeconfig sandbox.kubeconfig
+  dunnage sandbox --kube-version 1.34 --run example.com/operator=./bin/manager`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if path == "" {
+				dir, err := os.MkdirTemp("", "dunnage-kubeconfig-")
+				if err != nil {
+					return err
+				}
+				defer func() { _ = os.Remove(dir) }()
+				path = filepath.Join(dir, "config")
+			}
+			absolute, err := filepath.Abs(path)
+			if err == nil {
+				err = clearKubeconfig(absolute)
+			}
+			if err != nil {
+				return err
+			}
+			options.Output = &report.Lines{Progress: a.progress}
+			return a.serveSandbox(cmd.Context(), options, absolute)
+		},
+	}
+	cmd.Flags().StringVar(&path, "write-kubeconfig", "", "write the kubeconfig to this `file` once the sandbox is ready (default: a temporary one)")
+	bindSandbox(cmd, &options)
+	a.bindOutput(cmd)
+	return cmd
+}
+
+func (a *app) serveSandbox(ctx context.Context, options sandbox.Options, path string) error {
+	a.progress.Begin("Starting the sandbox", 0)
+	s, err := sandbox.Start(ctx, options)
+	if err != nil {
+		return err
+	}
+	defer s.Stop()
+	if err := s.WriteKubeconfig(path); err != nil {
+		return err
+	}
+	server := s.Config().Host
+	defer func() {
+		// Another sandbox may have taken the name since.
+		if sandboxIn(path) == server {
+			_ = os.Remove(path)
+		}
+	}()
+	if err := a.print(report.Sandbox{Server: server, Kubeconfig: path}); err != nil {
+		return err
+	}
+	select {
+	case <-s.Done():
+		return errors.New("the control plane ended of its own accord")
+	case <-ctx.Done():
+	}
+	standIns, err := s.Report(context.WithoutCancel(ctx))
+	if err == nil {
+		a.progress.Print(report.StandIns(standIns))
+	}
+	return err
+}
+
+// clearKubeconfig makes way for a sandbox's kubeconfig, so that a script can
+// wait for the file. It removes only an empty one, or that of another sandbox.
+func clearKubeconfig(path string) error {
+	info, err := os.Lstat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		if _, err := os.Stat(filepath.Dir(path)); err != nil {
+			return fmt.Errorf("--write-kubeconfig: %w", err)
+		}
+		return nil
+	case err != nil:
+		return fmt.Errorf("--write-kubeconfig: %w", err)
+	case !info.Mode().IsRegular() || info.Size() > 0 && sandboxIn(path) == "":
+		return fmt.Errorf("%s exists, and is not the kubeconfig of a sandbox\nName another file with --write-kubeconfig", path)
+	}
+	return os.Remove(path)
+}
+
+// sandboxIn returns the server of a kubeconfig that holds a sandbox and nothing else, or "".
+func sandboxIn(path string) string {
+	config, err := clientcmd.LoadFromFile(path)
+	if err != nil || len(config.Clusters) != 1 || len(config.AuthInfos) != 1 || config.Clusters["sandbox"] == nil {
+		return ""
+	}
+	server := config.Clusters["sandbox"].Server
+	if address, err := url.Parse(server); err != nil || !net.ParseIP(address.Hostname()).IsLoopback() {
+		return ""
+	}
+	return server
+}

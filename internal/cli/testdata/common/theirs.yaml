@@ -1,0 +1,4 @@
+apiVersion: $NS.example.com/v1
+kind: Widget
+metadata: {name: blue, namespace: $NS}
+spec: {size: 2, colour: blue}

@@ -1,0 +1,163 @@
+package rehearse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/rehearse/verdict"
+	"dunnage.dev/dunnage/plan"
+)
+
+// theirManager is the field manager of the other user.
+const theirManager = "another-user"
+
+// discoveryLag is how long a new CRD may take to be served.
+const discoveryLag = 3 * time.Second
+
+// user creates objects as someone who has nothing to do with the release.
+type user struct {
+	*rehearsal
+	resources  map[metav1.TypeMeta]*metav1.APIResource
+	namespaces map[string]bool
+}
+
+func (r *rehearsal) createTheirs(ctx context.Context, step *verdict.Step) error {
+	u := user{r, map[metav1.TypeMeta]*metav1.APIResource{}, map[string]bool{}}
+	for _, object := range r.theirs {
+		err := u.create(ctx, object)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err != nil {
+			cause := err.Error()
+			if meta.IsSecret(object.Ref()) {
+				cause = withoutValues(err)
+			}
+			step.Findings = append(step.Findings, plan.Finding{
+				Severity: plan.Error, Code: code.NotCreated, Ref: object.Ref(), Origin: object.Origin, Summary: cause,
+				Hint: "Give objects that the bundle which is installed first accepts, and that are not its own.",
+			})
+		}
+	}
+	step.Summary = fmt.Sprintf("%d created as another user", len(r.witnesses))
+	return nil
+}
+
+// withoutValues words the refusal of a Secret, whose message may quote its data.
+func withoutValues(err error) string {
+	var status *apierrors.StatusError
+	if !errors.As(err, &status) {
+		return err.Error()
+	}
+	return fmt.Sprintf("the server refused it with status %d %s", status.ErrStatus.Code, status.ErrStatus.Reason)
+}
+
+func (u user) create(ctx context.Context, given bundle.Object) error {
+	served, err := u.resource(ctx, given)
+	if err != nil {
+		return err
+	}
+	object := given.DeepCopy()
+	if !served.Namespaced {
+		object.SetNamespace("")
+	} else if object.GetNamespace() == "" {
+		object.SetNamespace(u.Release.Namespace)
+	}
+	if err := u.ensureNamespace(ctx, object.GetNamespace()); err != nil {
+		return err
+	}
+	resource := object.GroupVersionKind().GroupVersion().WithResource(served.Name)
+	var stored *unstructured.Unstructured
+	if object.GetName() != "" {
+		if stored, err = u.cluster.Get(ctx, resource, object.GetNamespace(), object.GetName()); err != nil {
+			return err
+		}
+	}
+	if stored != nil && meta.IsNamespace(given.Ref()) {
+		return nil
+	} else if stored != nil {
+		return errors.New("it exists already")
+	}
+	err = await(ctx, u.Timeout, func() (done bool, err error) {
+		if object.GetName() == "" {
+			stored, err = u.cluster.Create(ctx, resource, object, cluster.Write{Manager: theirManager})
+		} else {
+			stored, err = u.cluster.Apply(ctx, resource, object, cluster.Write{Manager: theirManager})
+		}
+		return !cluster.WebhookDown(err), err
+	})
+	if err != nil {
+		return err
+	}
+	w := newWitness(bundle.Object{Unstructured: object, Origin: given.Origin}, stored, resource)
+	// A kind that this user defines is not the release's to delete.
+	w.releaseKind = w.crd != "" && !slices.ContainsFunc(u.witnesses, func(other *witness) bool { return other.ref == meta.CRDRef(w.crd) })
+	u.witnesses = append(u.witnesses, w)
+	return nil
+}
+
+// resource finds an object's kind, and gives a controller that runs time to register it.
+func (u user) resource(ctx context.Context, object bundle.Object) (*metav1.APIResource, error) {
+	key := metav1.TypeMeta{APIVersion: object.GetAPIVersion(), Kind: object.GetKind()}
+	if _, asked := u.resources[key]; !asked {
+		patience := discoveryLag
+		if len(u.Sandbox.Run) > 0 {
+			patience = min(u.Timeout, 30*time.Second)
+		}
+		err := await(ctx, patience, func() (bool, error) {
+			all, err := u.cluster.Resources(ctx, object.GroupVersionKind().GroupVersion())
+			u.resources[key] = nil
+			for _, r := range all {
+				if r.Kind == key.Kind && !strings.Contains(r.Name, "/") {
+					u.resources[key] = &r
+				}
+			}
+			return err != nil || u.resources[key] != nil, err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	if u.resources[key] == nil {
+		return nil, fmt.Errorf("the cluster does not serve %s in %s", key.Kind, key.APIVersion)
+	}
+	return u.resources[key], nil
+}
+
+func (u user) ensureNamespace(ctx context.Context, name string) error {
+	if name == "" || u.namespaces[name] {
+		return nil
+	}
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	_, err := u.cluster.Core.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{FieldManager: theirManager})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	u.namespaces[name] = true
+	return nil
+}
+
+// await calls try until it is done or the time is up, and returns its last error.
+func await(ctx context.Context, limit time.Duration, try func() (done bool, err error)) error {
+	for deadline := time.Now().Add(limit); ; {
+		if done, err := try(); done || time.Now().After(deadline) {
+			return err
+		}
+		if err := cluster.Sleep(ctx, pollTime); err != nil {
+			return err
+		}
+	}
+}

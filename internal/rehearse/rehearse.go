@@ -1,0 +1,191 @@
+// Package rehearse takes a bundle through its whole life in a sandbox, and
+// checks each step from outside, as a user of the cluster would.
+package rehearse
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
+
+	"dunnage.dev/dunnage"
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/internal/rehearse/verdict"
+	"dunnage.dev/dunnage/internal/sandbox"
+	"dunnage.dev/dunnage/plan"
+)
+
+// Loader loads a bundle as source.Load does. Config and previous describe the
+// cluster that it is for, and are nil while the sandbox is still starting.
+type Loader func(ctx context.Context, config *rest.Config, previous *bundle.Previous) (*bundle.Bundle, plan.Findings, error)
+
+// Options say what to rehearse.
+type Options struct {
+	Release plan.Release
+	// Bundle is the bundle on trial. From, if set, is installed first and
+	// upgraded from. With, if set, holds the objects that other users create.
+	Bundle, From, With Loader
+	Sandbox            sandbox.Options
+	Allow              []plan.Permit
+	NoHooks            bool
+	// Timeout is the longest time without progress. Zero means five minutes.
+	Timeout time.Duration
+	// OnStep, if set, is told of each step as it starts, when it has no verdict, and as it ends.
+	OnStep func(verdict.Step)
+	// OnEvent, if set, receives the events of each run.
+	OnEvent func(plan.Event)
+}
+
+// rehearsal is one rehearsal with its sandbox.
+type rehearsal struct {
+	Options
+	report  *verdict.Report
+	sandbox *sandbox.Sandbox
+	// client does the work, and writes sees its requests. The checks go through cluster.
+	client  *dunnage.Client
+	writes  *writeLog
+	cluster *cluster.Cluster
+
+	// theirs are the objects of With, and witnesses what became of them.
+	theirs    []bundle.Object
+	witnesses []*witness
+	// made is every object that a run has created.
+	made map[bundle.Ref]bool
+	// converted counts, for each CRD, the objects that went through a stand-in.
+	converted map[string]int
+	upgraded  bool
+}
+
+// Run rehearses in a sandbox of its own. The report is never nil, and says why
+// a rehearsal failed; an error means that it could not be held to its end.
+func Run(ctx context.Context, opts Options) (*verdict.Report, error) {
+	opts.Sandbox.Rehearsal = true
+	var own *sandbox.Sandbox
+	defer func() {
+		if own != nil {
+			own.Stop()
+		}
+	}()
+	return run(ctx, opts, func(ctx context.Context) (_ *sandbox.Sandbox, err error) {
+		own, err = sandbox.Start(ctx, opts.Sandbox)
+		return own, err
+	})
+}
+
+func run(ctx context.Context, opts Options, start func(context.Context) (*sandbox.Sandbox, error)) (*verdict.Report, error) {
+	began := time.Now()
+	opts.Timeout = cmp.Or(opts.Timeout, 5*time.Minute)
+	r := &rehearsal{
+		Options: opts, report: &verdict.Report{Release: opts.Release, Verdict: verdict.Failed, Steps: []verdict.Step{}},
+		writes: &writeLog{}, made: map[bundle.Ref]bool{}, converted: map[string]int{},
+	}
+	defer func() { r.report.Seconds = secondsSince(began) }()
+	if err := r.prepare(ctx, start); errors.Is(err, dunnage.ErrRefused) {
+		return r.report, nil
+	} else if err != nil {
+		return r.report, err
+	}
+	r.perform(ctx)
+
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	standIns, err := r.sandbox.Report(last)
+	if err == nil {
+		r.report.StandIns = &standIns
+	}
+	if err = cmp.Or(ctx.Err(), err); err == nil {
+		r.report.Verdict = verdict.Overall(r.report.Steps)
+	}
+	return r.report, err
+}
+
+// prepare starts the sandbox and meanwhile reads the sources, so that bad input does not wait for it.
+func (r *rehearsal) prepare(ctx context.Context, start func(context.Context) (*sandbox.Sandbox, error)) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		r.sandbox, err = start(ctx)
+		return err
+	})
+	group.Go(func() error { return r.readSources(ctx) })
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	var err error
+	if r.cluster, err = cluster.New(r.sandbox.Config()); err != nil {
+		return err
+	}
+	config := r.sandbox.Config()
+	config.Wrap(r.writes.wrap)
+	r.client, err = dunnage.New(config)
+	return err
+}
+
+func (r *rehearsal) readSources(ctx context.Context) error {
+	for _, load := range []*Loader{&r.From, &r.Bundle, &r.With} {
+		if *load == nil {
+			continue
+		}
+		b, findings, err := (*load)(ctx, nil, nil)
+		r.report.Findings = append(r.report.Findings, findings...)
+		if err != nil {
+			return err
+		}
+		if b != nil && load == &r.With {
+			r.theirs, findings = planner.Render(b, r.Release.Namespace)
+			r.report.Findings = append(r.report.Findings, findings...)
+		}
+	}
+	if r.report.Findings.Refused() {
+		return dunnage.ErrRefused
+	}
+	return nil
+}
+
+func (r *rehearsal) perform(ctx context.Context) {
+	for _, s := range r.script() {
+		step := verdict.Step{Name: s.name, Verdict: verdict.Skipped}
+		if ctx.Err() == nil && verdict.Overall(r.report.Steps) != verdict.Failed {
+			r.tell(verdict.Step{Name: s.name})
+			step = r.take(ctx, s)
+			r.tell(step)
+		}
+		r.report.Add(step)
+	}
+}
+
+func (r *rehearsal) tell(step verdict.Step) {
+	if r.OnStep != nil {
+		r.OnStep(step)
+	}
+}
+
+// take does one step, and checks what it left of the other users' objects.
+func (r *rehearsal) take(ctx context.Context, s scene) verdict.Step {
+	began := time.Now()
+	step := verdict.Step{Name: s.name}
+	err := s.do(ctx, &step)
+	if err == nil && step.Verdict != verdict.Skipped && !step.Findings.Refused() {
+		err = r.inspect(ctx, &step)
+	}
+	if step.Verdict != verdict.Skipped {
+		step.Verdict = verdict.Of(step.Findings)
+	}
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		step.Verdict, step.Summary = verdict.Failed, "interrupted"
+	case errors.Is(err, dunnage.ErrRefused):
+		step.Verdict, step.Summary = verdict.Failed, "refused before any write"
+	default:
+		step.Verdict, step.Summary = verdict.Failed, err.Error()
+	}
+	step.Seconds = secondsSince(began)
+	return step
+}
+
+func secondsSince(t time.Time) float64 { return float64(time.Since(t).Milliseconds()) / 1000 }
