@@ -111,7 +111,7 @@ func bridgeSchemas(from, to, bridge CRD, fromLeads bool) map[string]*props {
 		if schemas[name] != nil {
 			host.props = schemas[name]
 		}
-		if !keeps(host, guest) || rejectsNull(host, guest) {
+		if compareSchemas(guest, host).hurts() {
 			schemas[name], _ = unite(guest, host)
 		}
 	}
@@ -120,16 +120,6 @@ func bridgeSchemas(from, to, bridge CRD, fromLeads bool) map[string]*props {
 		makeRoom(next, rootOf(from, old))
 	}
 	return schemas
-}
-
-// rejectsNull reports whether host would prune a null that guest allows.
-func rejectsNull(host, guest node) bool {
-	if !host.exists() || !guest.exists() || host.implied {
-		return false
-	}
-	return guest.Nullable && !host.Nullable ||
-		slices.ContainsFunc(fieldNames(host, guest), func(name string) bool { return rejectsNull(host.field(name), guest.field(name)) }) ||
-		rejectsNull(host.others(), guest.others()) || rejectsNull(host.items(), guest.items())
 }
 
 // uniteVersion adds to v, whose schema is root, what old offers its clients.

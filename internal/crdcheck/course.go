@@ -128,7 +128,7 @@ func (c course) reads() []string {
 		if i < 0 {
 			return served
 		}
-		reads = append(reads, served[i])
+		reads = append(slices.DeleteFunc(reads, func(reader string) bool { return c.shows(served[i], reader) }), served[i])
 	}
 	return reads
 }

@@ -158,3 +158,13 @@ func join(path, name string) string {
 	}
 	return path + "." + name
 }
+
+// rejectsNull reports whether host would prune a null that guest allows.
+func rejectsNull(host, guest node) bool {
+	if !host.exists() || !guest.exists() || host.implied {
+		return false
+	}
+	return guest.Nullable && !host.Nullable ||
+		slices.ContainsFunc(fieldNames(host, guest), func(name string) bool { return rejectsNull(host.field(name), guest.field(name)) }) ||
+		rejectsNull(host.others(), guest.others()) || rejectsNull(host.items(), guest.items())
+}
