@@ -8,4 +8,17 @@ const (
 	DuplicateKey       plan.Code = "duplicate-key"
 	UnrenderedTemplate plan.Code = "unrendered-template"
 	LimitExceeded      plan.Code = "limit-exceeded"
+	UnsafePath         plan.Code = "unsafe-path"
+	Unverified         plan.Code = "unverified"
+)
+
+// Findings about a chart, kustomization, OLM bundle or dunnage.yaml.
+const (
+	InvalidSource     plan.Code = "invalid-source"
+	InvalidValues     plan.Code = "invalid-values"
+	ValuesDropped     plan.Code = "values-dropped"
+	RenderFailed      plan.Code = "render-failed"
+	KubeVersion       plan.Code = "kube-version"
+	InstallMode       plan.Code = "install-mode"
+	MissingDependency plan.Code = "missing-dependency"
 )

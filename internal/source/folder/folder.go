@@ -1,9 +1,11 @@
-// Package folder finds and reads the manifests of a file or folder on disk.
+// Package folder finds and reads the files of a source on disk.
 package folder
 
 import (
 	"context"
+	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 
@@ -11,63 +13,21 @@ import (
 	"dunnage.dev/dunnage/internal/source/manifest"
 )
 
-// Path is a file or folder on disk, with the name that the user knows it by.
-// The two differ for what was downloaded.
-type Path struct {
-	Disk string
-	Name string
+// File is the content of a file, and its path below a folder with forward slashes.
+type File struct {
+	Rel  string
+	Data []byte
 }
 
-// Join returns the path of something below p, given with forward slashes.
-func (p Path) Join(rel string) Path {
-	if rel == "" || rel == "." {
-		return p
-	}
-	disk := filepath.Join(p.Disk, filepath.FromSlash(rel))
-	if p.Name == p.Disk {
-		return Path{Disk: disk, Name: disk}
-	}
-	return Path{Disk: disk, Name: strings.TrimSuffix(p.Name, "/") + "/" + rel}
-}
+// Filter says whether to read a file or enter a folder, given as in File.Rel.
+type Filter func(rel string, info fs.FileInfo) bool
 
-// IsDir reports whether p is a folder, or a link to one.
-func (p Path) IsDir() bool {
-	info, err := os.Stat(p.Disk)
-	return err == nil && info.IsDir()
-}
+// Visible is the filter that leaves out hidden entries.
+func Visible(rel string, _ fs.FileInfo) bool { return !strings.HasPrefix(path.Base(rel), ".") }
 
-// Has reports whether the folder p holds a regular file of that name.
-func (p Path) Has(rel string) bool {
-	info, err := os.Stat(p.Join(rel).Disk)
-	return err == nil && info.Mode().IsRegular()
-}
-
-// Read returns the content of the file p, which may be a pipe.
-func (p Path) Read() ([]byte, error) {
-	f, err := os.Open(p.Disk)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = f.Close() }()
-	return limit.ReadAll(f, p.Name, limit.FileBytes)
-}
-
-// Manifests reads the YAML and JSON files below the folder root, in lexical
-// order. It skips hidden entries and follows links, entering no folder twice.
-func Manifests(ctx context.Context, root Path) ([]manifest.File, error) {
-	w := walker{entered: map[string]bool{}, tally: limit.Tally{Source: root.Name}}
-	if err := w.walk(ctx, root, 0); err != nil {
-		return nil, err
-	}
-	files := make([]manifest.File, len(w.found))
-	for i, p := range w.found {
-		data, err := p.Read()
-		if err != nil {
-			return nil, err
-		}
-		files[i] = manifest.File{Name: p.Name, Data: data}
-	}
-	return files, nil
+// VisibleManifests is the filter that takes the YAML and JSON files that are not hidden.
+func VisibleManifests(rel string, info fs.FileInfo) bool {
+	return Visible(rel, info) && (info.IsDir() || IsManifest(rel))
 }
 
 // IsManifest reports whether a file's name marks it as YAML or JSON.
@@ -79,53 +39,87 @@ func IsManifest(name string) bool {
 	return false
 }
 
-type walker struct {
-	entered map[string]bool
-	tally   limit.Tally
-	found   []Path
+// Manifests reads the YAML and JSON files below the folder root, but for the one at except.
+func Manifests(ctx context.Context, root Path, except string) ([]manifest.File, error) {
+	found, err := Files(ctx, root, &limit.Tally{Source: root.Name}, func(rel string, info fs.FileInfo) bool {
+		return rel != except && VisibleManifests(rel, info)
+	})
+	files := make([]manifest.File, len(found))
+	for i, f := range found {
+		files[i] = manifest.File{Name: root.Join(f.Rel).Name, Data: f.Data}
+	}
+	return files, err
 }
 
-func (w *walker) walk(ctx context.Context, dir Path, depth int) error {
+// Files reads the files below the folder root, in lexical order. It follows
+// links, but not into a folder that it is already in. A source that is past a
+// limit is refused before any of it is read.
+func Files(ctx context.Context, root Path, tally *limit.Tally, keep Filter) ([]File, error) {
+	w := walker{root: root, keep: keep, tally: tally, inside: map[string]bool{}}
+	if err := w.walk(ctx, ".", 0); err != nil {
+		return nil, err
+	}
+	for i, f := range w.found {
+		var err error
+		if w.found[i].Data, err = root.Join(f.Rel).Read(); err != nil {
+			return nil, err
+		}
+	}
+	return w.found, nil
+}
+
+type walker struct {
+	root   Path
+	keep   Filter
+	tally  *limit.Tally
+	inside map[string]bool
+	found  []File
+}
+
+func (w *walker) walk(ctx context.Context, dir string, depth int) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	resolved, err := filepath.Abs(dir.Disk)
+	resolved, err := filepath.Abs(w.root.Join(dir).Disk)
 	if err == nil {
 		resolved, err = filepath.EvalSymlinks(resolved)
 	}
-	if err != nil || w.entered[resolved] {
+	if err != nil || w.inside[resolved] {
 		return err
 	}
-	w.entered[resolved] = true
-	entries, err := os.ReadDir(dir.Disk)
+	w.inside[resolved] = true
+	defer delete(w.inside, resolved)
+	entries, err := os.ReadDir(resolved)
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), ".") {
-			continue
-		}
-		if err := w.visit(ctx, dir.Join(entry.Name()), depth); err != nil {
+		if err := w.visit(ctx, path.Join(dir, entry.Name()), depth); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *walker) visit(ctx context.Context, p Path, depth int) error {
+func (w *walker) visit(ctx context.Context, rel string, depth int) error {
+	p := w.root.Join(rel)
 	info, err := os.Stat(p.Disk)
+	if err != nil {
+		// A dangling link matters only if it would have been read.
+		if link, linkErr := os.Lstat(p.Disk); linkErr != nil || w.keep(rel, link) {
+			return err
+		}
+		return nil
+	}
 	switch {
-	case os.IsNotExist(err) && !IsManifest(p.Disk):
-		return nil // A dangling link that could not have been a manifest.
-	case err != nil:
-		return err
+	case !w.keep(rel, info):
 	case info.IsDir():
 		if err := w.tally.Add(p.Name, depth+1, 0); err != nil {
 			return err
 		}
-		return w.walk(ctx, p, depth+1)
-	case info.Mode().IsRegular() && IsManifest(p.Disk):
-		w.found = append(w.found, p)
+		return w.walk(ctx, rel, depth+1)
+	case info.Mode().IsRegular():
+		w.found = append(w.found, File{Rel: rel})
 		return w.tally.Add(p.Name, depth, info.Size())
 	}
 	return w.tally.Add(p.Name, depth, 0)

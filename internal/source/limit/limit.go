@@ -4,6 +4,7 @@ package limit
 import (
 	"fmt"
 	"io"
+	"time"
 
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/source/refusal"
@@ -17,6 +18,11 @@ const (
 	Files         = 50_000    // Entries of a folder or archive, at all depths.
 	FolderDepth   = 64        // Folders within folders.
 	ValueDepth    = 200       // Maps and lists within one another.
+	Nesting       = 16        // Charts within charts, and dunnage.yaml files that name one another.
+	Downloads     = 200       // Files, repositories and artifacts that one load fetches.
+
+	// Stall is how long a server may send nothing.
+	Stall = time.Minute
 
 	// Aliases may expand YAML to AliasFactor times its size, plus AliasBytes.
 	AliasFactor = 10
@@ -38,14 +44,29 @@ func TooLarge(name string, maxBytes int64) error {
 
 // ReadAll reads r to its end, and refuses it once it passes maxBytes.
 func ReadAll(r io.Reader, name string, maxBytes int64) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, maxBytes+1))
+	data, err := io.ReadAll(Reader(r, name, maxBytes))
 	if err != nil {
 		return nil, err
 	}
-	if int64(len(data)) > maxBytes {
-		return nil, TooLarge(name, maxBytes)
-	}
 	return data, nil
+}
+
+// Reader returns a reader that refuses r once it passes maxBytes.
+func Reader(r io.Reader, name string, maxBytes int64) io.Reader {
+	return &reader{io.LimitedReader{R: r, N: maxBytes + 1}, TooLarge(name, maxBytes)}
+}
+
+type reader struct {
+	rest    io.LimitedReader
+	refusal error
+}
+
+func (r *reader) Read(p []byte) (int, error) {
+	n, err := r.rest.Read(p)
+	if r.rest.N == 0 {
+		return n, r.refusal
+	}
+	return n, err
 }
 
 // Tally counts the entries and bytes of one source.

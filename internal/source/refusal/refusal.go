@@ -3,7 +3,11 @@
 package refusal
 
 import (
+	"fmt"
+	"strings"
+
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -19,6 +23,37 @@ func New(code plan.Code, file, summary, hint string) *Error {
 	}}
 }
 
+// Explained is New for a cause of several lines: its first ends the summary,
+// and the others are the details.
+func Explained(code plan.Code, file, lead, cause, hint string) *Error {
+	var lines []string
+	for line := range strings.Lines(cause) {
+		if line = strings.TrimSpace(line); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	e := New(code, file, lead, hint)
+	if len(lines) > 0 {
+		e.Finding.Summary, e.Finding.Details = lead+": "+lines[0], lines[1:]
+	}
+	return e
+}
+
+// Escape returns the refusal of a path or link that leaves the source that holds it.
+func Escape(source, path string) *Error {
+	return New(code.UnsafePath, source, fmt.Sprintf("%q leads out of the source", path), "Publish the source with everything that it needs inside it.")
+}
+
 func (e *Error) Error() string {
 	return e.Finding.Origin.String() + ": " + e.Finding.Summary
+}
+
+// First returns the first error among findings as a refusal, or nil if there is none.
+func First(findings plan.Findings) error {
+	for _, f := range findings {
+		if f.Severity == plan.Error {
+			return &Error{f}
+		}
+	}
+	return nil
 }

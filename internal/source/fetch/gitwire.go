@@ -1,0 +1,107 @@
+package fetch
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/format/packfile"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+	"github.com/go-git/go-git/v5/plumbing/storer"
+	"github.com/go-git/go-git/v5/plumbing/transport"
+	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
+	gitssh "github.com/go-git/go-git/v5/plumbing/transport/ssh"
+	"golang.org/x/crypto/ssh"
+
+	"dunnage.dev/dunnage/internal/source/limit"
+)
+
+// receive fetches the objects of one commit, without its history where the
+// server allows that. It speaks to the transport itself because go-git's clone
+// takes its HTTP client from a global and bounds nothing.
+func receive(ctx context.Context, endpoint *transport.Endpoint, ref string, into storer.Storer) (hash plumbing.Hash, err error) {
+	web := newTransport(nil)
+	defer web.close()
+	client, auth := githttp.NewClient(web.client()), transport.AuthMethod(nil)
+	if endpoint.Protocol == "ssh" {
+		client, auth = gitssh.DefaultClient, sshAuth(endpoint.User)
+	}
+	session, err := client.NewUploadPackSession(endpoint, auth)
+	if err != nil {
+		return hash, gitCause(err)
+	}
+	defer func() { _ = session.Close() }()
+	offer, err := session.AdvertisedReferencesContext(ctx)
+	if err != nil {
+		return hash, gitCause(err)
+	}
+	refs, err := offer.AllReferences()
+	if err != nil {
+		return hash, err
+	}
+	if hash, err = resolve(refs, ref); err != nil {
+		return hash, err
+	}
+	request, err := packRequest(offer, hash)
+	if err != nil {
+		return hash, err
+	}
+	response, err := session.UploadPack(ctx, request)
+	if err != nil {
+		return hash, gitCause(err)
+	}
+	defer func() { _ = response.Close() }()
+	return hash, packfile.UpdateObjectStorage(into, limit.Reader(response, Redact(endpoint.String()), limit.SourceBytes))
+}
+
+func packRequest(offer *packp.AdvRefs, hash plumbing.Hash) (*packp.UploadPackRequest, error) {
+	request := packp.NewUploadPackRequestFromCapabilities(offer.Capabilities)
+	request.Capabilities.Delete(capability.Sideband)
+	request.Capabilities.Delete(capability.Sideband64k)
+	tips := slices.Collect(maps.Values(offer.References))
+	isTip := slices.Contains(tips, hash) || offer.Head != nil && *offer.Head == hash
+	if !isTip && !offer.Capabilities.Supports(capability.AllowReachableSHA1InWant) {
+		request.Wants = tips // The commit can be had only as a part of the history.
+		return request, nil
+	}
+	request.Wants = []plumbing.Hash{hash}
+	if !offer.Capabilities.Supports(capability.Shallow) {
+		return request, nil
+	}
+	request.Depth = packp.DepthCommits(1)
+	return request, request.Capabilities.Set(capability.Shallow)
+}
+
+// sshAuth offers the agent's keys, and the default keys that have no passphrase.
+func sshAuth(user string) transport.AuthMethod {
+	return &gitssh.PublicKeysCallback{User: user, Callback: func() (signers []ssh.Signer, _ error) {
+		if agent, err := gitssh.NewSSHAgentAuth(user); err == nil {
+			signers, _ = agent.Callback() // The files may still serve.
+		}
+		home, _ := os.UserHomeDir()
+		for _, name := range []string{"id_ed25519", "id_ecdsa", "id_rsa"} {
+			if key, err := gitssh.NewPublicKeysFromFile(user, filepath.Join(home, ".ssh", name), ""); err == nil {
+				signers = append(signers, key.Signer)
+			}
+		}
+		return signers, nil
+	}}
+}
+
+// gitCause leaves out the page that a server sends with a refusal.
+func gitCause(err error) error {
+	for _, cause := range []error{transport.ErrRepositoryNotFound, transport.ErrAuthenticationRequired, transport.ErrAuthorizationFailed} {
+		if errors.Is(err, cause) {
+			return cause
+		}
+	}
+	if errors.As(err, new(*packp.ErrUnexpectedData)) {
+		return errors.New("the server's answer is not git's")
+	}
+	return err
+}

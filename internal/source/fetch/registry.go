@@ -1,0 +1,149 @@
+package fetch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+	"github.com/docker/cli/cli/config"
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"helm.sh/helm/v4/pkg/helmpath"
+)
+
+// Registry is a connection to OCI registries, with the user's Helm and Docker logins.
+type Registry struct {
+	Options []remote.Option
+	web     bounded
+}
+
+// OpenRegistry returns a connection. It makes no request.
+func OpenRegistry(ctx context.Context) (*Registry, error) {
+	r := &Registry{web: newTransport(nil)}
+	r.Options = []remote.Option{
+		remote.WithContext(ctx), remote.WithTransport(r.web), remote.WithUserAgent("dunnage"),
+		remote.WithAuthFromKeychain(authn.NewMultiKeychain(helmLogins{}, authn.DefaultKeychain)),
+	}
+	puller, err := remote.NewPuller(r.Options...) // It logs in once for all requests.
+	r.Options = append(r.Options, remote.Reuse(puller))
+	return r, err
+}
+
+// Close ends the connection.
+func (r *Registry) Close() { r.web.close() }
+
+// Reference parses an oci:// location. Pinned reports whether it has a tag or a digest.
+func Reference(location string) (ref name.Reference, pinned bool, err error) {
+	a := parse(location)
+	if strings.Contains(a.host, "@") {
+		return nil, false, errors.New("a login cannot be part of the location; use 'docker login' or 'helm registry login'")
+	}
+	// As in Helm, since a tag cannot hold the "+" of a version.
+	text := strings.TrimPrefix(a.host, ociScheme) + strings.ReplaceAll(strings.TrimSuffix(a.path, "/"), "+", "_")
+	if ref, err = name.ParseReference(text); err != nil || !IsOCI(location) || a.path == "" {
+		return nil, false, errors.New("want oci://REGISTRY/REPOSITORY, in lower case, with an optional :TAG or @DIGEST")
+	}
+	return ref, strings.ContainsAny(a.path, ":@"), nil
+}
+
+// find returns the manifest that a location names. Without a tag that is the
+// highest one within version or, without that too, "latest" if there is one.
+func (r *Registry) find(location, version string) (*remote.Descriptor, name.Repository, error) {
+	ref, pinned, err := Reference(location)
+	if err != nil {
+		return nil, name.Repository{}, err
+	}
+	repo := ref.Context()
+	if _, err := semver.StrictNewVersion(strings.TrimPrefix(version, "v")); !pinned && err == nil {
+		ref = repo.Tag(strings.ReplaceAll(version, "+", "_"))
+	} else if !pinned && version != "" {
+		if ref, err = r.highest(repo, version); err != nil {
+			return nil, repo, err
+		}
+	}
+	found, err := remote.Get(ref, r.Options...)
+	if !pinned && notFound(err) {
+		if ref, err = r.highest(repo, version); err == nil {
+			found, err = remote.Get(ref, r.Options...)
+		}
+	}
+	return found, repo, err
+}
+
+func (r *Registry) highest(repo name.Repository, constraint string) (name.Reference, error) {
+	tags, err := remote.List(repo, r.Options...)
+	if err != nil {
+		return nil, err
+	}
+	versions := make([]string, len(tags))
+	for i, tag := range tags {
+		versions[i] = strings.ReplaceAll(tag, "_", "+")
+	}
+	i, err := Highest(versions, constraint)
+	if err != nil {
+		return nil, err
+	}
+	return repo.Tag(tags[i]), nil
+}
+
+// Highest returns the index of the version that is the constraint, or else of
+// the highest within it. No constraint means any that is not a pre-release.
+func Highest(versions []string, constraint string) (int, error) {
+	within, err := semver.NewConstraint(cmp.Or(constraint, "*"))
+	var best *semver.Version
+	index := -1
+	for i, text := range versions {
+		if text == constraint && text != "" {
+			return i, nil
+		}
+		if v, badVersion := semver.NewVersion(text); err == nil && badVersion == nil && within.Check(v) && (best == nil || v.GreaterThan(best)) {
+			best, index = v, i
+		}
+	}
+	if index < 0 {
+		return 0, fmt.Errorf("none of its %d versions matches %q", len(versions), cmp.Or(constraint, "*"))
+	}
+	return index, nil
+}
+
+func notFound(err error) bool {
+	answer, ok := errors.AsType[*transport.Error](err)
+	return ok && answer.StatusCode == http.StatusNotFound
+}
+
+// helmLogins are those of "helm registry login", which keeps them in Docker's format.
+type helmLogins struct{}
+
+func (helmLogins) Resolve(target authn.Resource) (authn.Authenticator, error) {
+	path := cmp.Or(os.Getenv("HELM_REGISTRY_CONFIG"), helmpath.ConfigPath("registry", "config.json"))
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return authn.Anonymous, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	logins, err := config.LoadFromReader(file)
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", path, err)
+	}
+	host := target.RegistryStr()
+	if host == name.DefaultRegistry || host == "registry-1.docker.io" {
+		host = authn.DefaultAuthKey
+	}
+	login, err := logins.GetAuthConfig(host)
+	if err != nil || login.Password == "" && login.IdentityToken == "" && login.RegistryToken == "" {
+		return authn.Anonymous, err
+	}
+	return authn.FromConfig(authn.AuthConfig{
+		Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken, RegistryToken: login.RegistryToken,
+	}), nil
+}

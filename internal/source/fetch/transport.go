@@ -1,0 +1,97 @@
+package fetch
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"dunnage.dev/dunnage/internal/source/limit"
+)
+
+const maxRedirects = 10
+
+// bounded is a transport that gives up on a server that stalls, or sends more than a source may hold.
+type bounded struct {
+	next  *http.Transport
+	stall time.Duration
+}
+
+func newTransport(config *tls.Config) bounded {
+	return bounded{&http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, ForceAttemptHTTP2: true}, limit.Stall}
+}
+
+func (t bounded) close() { t.next.CloseIdleConnections() }
+
+func (t bounded) client() *http.Client {
+	return &http.Client{Transport: t, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+		if len(via) >= maxRedirects {
+			return errors.New("it redirects too often")
+		}
+		if via[0].URL.Scheme == "https" && next.URL.Scheme != "https" {
+			return errors.New("it redirects from https to an address without TLS")
+		}
+		return nil
+	}}
+}
+
+func (t bounded) RoundTrip(request *http.Request) (*http.Response, error) {
+	ctx, cancel := context.WithCancelCause(request.Context())
+	w := &watched{stall: t.stall, cancel: cancel}
+	w.timer = time.AfterFunc(t.stall, func() { cancel(fmt.Errorf("the server sent nothing for %s", t.stall)) })
+	request = request.WithContext(ctx)
+	if request.Body != nil && request.Body != http.NoBody {
+		request.Body = upload{request.Body, w}
+	}
+	response, err := t.next.RoundTrip(request)
+	if err != nil {
+		w.stop()
+		return nil, err
+	}
+	name := Redact(request.URL.String())
+	w.body, w.reader = response.Body, limit.Reader(response.Body, name, limit.SourceBytes)
+	if response.ContentLength > limit.SourceBytes {
+		return nil, errors.Join(limit.TooLarge(name, limit.SourceBytes), w.Close())
+	}
+	response.Body = w
+	return response, nil
+}
+
+// watched is a response's body, each read of which counts as progress.
+type watched struct {
+	body   io.Closer
+	reader io.Reader
+	timer  *time.Timer
+	stall  time.Duration
+	cancel context.CancelCauseFunc
+}
+
+func (w *watched) Read(p []byte) (int, error) {
+	w.timer.Reset(w.stall)
+	defer w.timer.Stop()
+	return w.reader.Read(p)
+}
+
+func (w *watched) Close() error {
+	defer w.stop()
+	return w.body.Close()
+}
+
+func (w *watched) stop() {
+	w.timer.Stop()
+	w.cancel(nil)
+}
+
+// upload is a request's body, each read of which counts as progress too.
+type upload struct {
+	io.ReadCloser
+	watch *watched
+}
+
+func (u upload) Read(p []byte) (int, error) {
+	u.watch.timer.Reset(u.watch.stall)
+	return u.ReadCloser.Read(p)
+}

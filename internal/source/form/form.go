@@ -1,0 +1,80 @@
+// Package form recognises what a folder is by the files in it.
+package form
+
+import (
+	"bytes"
+	"path/filepath"
+	"slices"
+
+	"dunnage.dev/dunnage/internal/source/folder"
+	"dunnage.dev/dunnage/internal/source/manifest"
+)
+
+// Form is a way to publish a bundle.
+type Form int
+
+// The forms, in the order in which they are tried.
+const (
+	Project Form = iota
+	Chart
+	Kustomization
+	OLM
+	Plain
+)
+
+// The files that mark a form.
+const (
+	ProjectFile = "dunnage.yaml"
+	ChartFile   = "Chart.yaml"
+	OLMFile     = "metadata/annotations.yaml"
+	// Manifests is the folder of an image or an OLM bundle that holds its objects.
+	Manifests = "manifests"
+)
+
+// IsKustomization reports whether kustomize takes a file's name for a kustomization.
+func IsKustomization(name string) bool { return slices.Contains(kustomizationFiles(), name) }
+
+func kustomizationFiles() []string {
+	return []string{"kustomization.yaml", "kustomization.yml", "Kustomization"}
+}
+
+// Of returns the form of p, and the folder or file that holds it: the file
+// that marks a form stands for its folder.
+func Of(p folder.Path) (Form, folder.Path) {
+	if p.IsDir() {
+		if p.Has(ProjectFile) {
+			return Project, p
+		}
+		return Beneath(p), p
+	}
+	dir := folder.Path{Disk: filepath.Dir(p.Disk), Name: p.Name, Root: p.Root}
+	if p.Name == p.Disk {
+		dir.Name = dir.Disk
+	}
+	switch name := filepath.Base(p.Disk); {
+	case !p.IsFile():
+	case name == ProjectFile:
+		return Project, dir
+	case name == ChartFile:
+		return Chart, dir
+	case IsKustomization(name):
+		return Kustomization, dir
+	}
+	return Plain, p
+}
+
+// Beneath returns the form that a folder has apart from its dunnage.yaml.
+func Beneath(dir folder.Path) Form {
+	switch {
+	case dir.Has(ChartFile):
+		return Chart
+	case slices.ContainsFunc(kustomizationFiles(), dir.Has):
+		return Kustomization
+	case dir.Has(OLMFile):
+		data, _ := dir.Join(OLMFile).Read() // If it cannot be read, loading it as a manifest says so.
+		if text, _ := manifest.Text(data); bytes.Contains(text, []byte("operators.operatorframework.io.bundle.")) {
+			return OLM
+		}
+	}
+	return Plain
+}

@@ -1,0 +1,85 @@
+package helm
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/source/refusal"
+	"dunnage.dev/dunnage/internal/source/target"
+)
+
+// settle renders the chart until .Capabilities holds every kind that the chart itself defines.
+func (r *Release) settle(ctx context.Context, beside target.APIs) (*rendering, error) {
+	if !r.asksForAPIs {
+		return r.render(ctx, nil, false)
+	}
+	served, err := r.target.APIs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if served == nil {
+		served = sets.New(common.DefaultVersionSet...)
+	}
+	// A CRD that the chart ships only while it is missing must not leave the
+	// bundle for having been installed.
+	apis := served.Clone().Delete(r.last.Guarded...).Union(beside)
+	var crds []bundle.Object
+	for {
+		out, err := r.render(ctx, apis, false)
+		if err != nil {
+			// The chart may fail for want of a kind that another of its templates defines.
+			if out, _ = r.render(ctx, apis, true); out == nil {
+				return nil, err
+			}
+		}
+		grown := apis.Union(served).Union(target.Defined(out.objects...))
+		if len(grown) > len(apis) {
+			apis, crds = grown, append(crds, out.objects...)
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		r.next.Guarded = out.restoreGuarded(crds, beside)
+		return out, nil
+	}
+}
+
+// restoreGuarded puts back the CRDs of earlier passes that the last one left out, and returns their APIs.
+func (out *rendering) restoreGuarded(earlier []bundle.Object, beside target.APIs) []string {
+	guarded := target.APIs{}
+	for _, o := range earlier {
+		apis := target.Defined(o)
+		if len(apis) > 0 && !beside.IsSuperset(apis) && !slices.ContainsFunc(out.objects, func(kept bundle.Object) bool { return kept.Ref() == o.Ref() }) {
+			out.objects, guarded = append(out.objects, o), guarded.Union(apis)
+		}
+	}
+	return sets.List(guarded)
+}
+
+func (r *Release) capabilities(ctx context.Context, apis target.APIs) (*common.Capabilities, error) {
+	caps := common.DefaultCapabilities.Copy()
+	caps.APIVersions = sets.List(apis)
+	version, err := r.target.Version(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if version != "" {
+		parsed, err := common.ParseKubeVersion(version)
+		if err != nil {
+			return nil, fmt.Errorf("%q is not a version of Kubernetes, such as 1.34.0", version)
+		}
+		caps.KubeVersion = *parsed
+	}
+	if want := r.chart.KubeVersion; want != "" && !chartutil.IsCompatibleRange(want, caps.KubeVersion.String()) {
+		return nil, refusal.New(code.KubeVersion, r.chart.Location, fmt.Sprintf("needs Kubernetes %s, and this is %s", want, caps.KubeVersion.Version),
+			"Choose another version of the chart. Without a cluster, pass --kube-version.")
+	}
+	return caps, nil
+}

@@ -1,0 +1,68 @@
+package helm
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/source/folder"
+	"dunnage.dev/dunnage/internal/source/form"
+	"dunnage.dev/dunnage/internal/source/refusal"
+)
+
+// missingDependencies returns those that charts/ does not hold, each once, at the version of Chart.lock.
+func missingDependencies(c *chart.Chart) []Reference {
+	var missing []Reference
+	for _, d := range c.Metadata.Dependencies {
+		if slices.ContainsFunc(c.Dependencies(), func(held *chart.Chart) bool { return held.Name() == d.Name }) {
+			continue
+		}
+		ref := Reference{Repo: d.Repository, Name: d.Name, Version: d.Version}
+		if c.Lock != nil {
+			if i := slices.IndexFunc(c.Lock.Dependencies, func(locked *chart.Dependency) bool {
+				return locked != nil && locked.Name == d.Name && chartutil.IsCompatibleRange(d.Version, locked.Version)
+			}); i >= 0 {
+				ref.Version = c.Lock.Dependencies[i].Version
+			}
+		}
+		if !slices.Contains(missing, ref) {
+			missing = append(missing, ref)
+		}
+	}
+	return missing
+}
+
+func (r *reader) dependency(ctx context.Context, parent folder.Path, ref Reference, depth int) (*Chart, error) {
+	var dir folder.Path
+	var err error
+	if rel, isLocal := strings.CutPrefix(ref.Repo, "file://"); isLocal {
+		dir, err = parent.Resolve(rel)
+	} else if ref.Repo != "" {
+		dir, err = Find(ctx, r.fetcher, ref)
+	} else {
+		err = refusal.New(code.MissingDependency, parent.Join(form.ChartFile).Name,
+			fmt.Sprintf("the dependency %q is not in charts/, and names no repository", ref.Name), "Put it in charts/, or give its repository.")
+	}
+	if err != nil {
+		return nil, err
+	}
+	c, err := r.chart(ctx, dir, depth)
+	if err != nil {
+		return nil, err
+	}
+	if c.Name != ref.Name || !c.Satisfies(ref.Version) {
+		return nil, refusal.New(code.MissingDependency, parent.Join(form.ChartFile).Name,
+			fmt.Sprintf("needs %s %s, and %s is %s %s", ref.Name, ref.Version, dir.Name, c.Name, c.Version), "Correct the dependency's name or version.")
+	}
+	return c, nil
+}
+
+// Satisfies reports whether the chart's version is within a range. Every version is within none.
+func (c *Chart) Satisfies(constraint string) bool {
+	return constraint == "" || constraint == c.Version || chartutil.IsCompatibleRange(constraint, c.Version)
+}

@@ -1,0 +1,131 @@
+package helm
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/source/folder"
+	"dunnage.dev/dunnage/internal/source/target"
+	"dunnage.dev/dunnage/plan"
+)
+
+// memo is what one run leaves for the next. It is the same bytes when nothing has changed.
+type memo struct {
+	// Overrides are the values that came from the command line.
+	Overrides Values `json:"overrides,omitempty"`
+	// Input is the digest of the chart and all values, and Output that of the objects.
+	Input  string `json:"input"`
+	Output string `json:"output"`
+	// Revision is what the templates saw as .Release.Revision.
+	Revision int   `json:"revision"`
+	Draws    draws `json:"draws,omitempty"`
+	// Guarded are the APIs whose CRD the chart ships only while they are missing.
+	Guarded []string `json:"guarded,omitempty"`
+}
+
+// Settings say how to render a chart.
+type Settings struct {
+	Target *target.Target
+	// Name, if set, is .Release.Name in place of the release's own.
+	Name string
+	// Values lie beneath the overrides, and are not carried to the next run.
+	Values    Values
+	Overrides Overrides
+	// Memo is that of the bundle that this chart gave last.
+	Memo []byte
+	Now  time.Time
+}
+
+// Release is a chart with its values, ready to render.
+type Release struct {
+	chart    *Chart
+	sites    []site
+	target   *target.Target
+	name     string
+	values   Values
+	revision int
+	last     memo
+	next     memo
+	// asksForAPIs is false for a chart that renders the same whatever the APIs are.
+	asksForAPIs bool
+	validated   bool
+}
+
+// Release settles the values, and whether this run repeats the last.
+func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
+	r := &Release{target: s.Target, name: s.Name, revision: s.Target.Previous.Revision + 1}
+	if r.name == "" {
+		r.name = s.Target.Release
+	}
+	if s.Memo != nil {
+		if err := json.Unmarshal(s.Memo, &r.last); err != nil {
+			return nil, fmt.Errorf("read what the last run kept of chart %s: %w", c.Name, err)
+		}
+	}
+	if s.Target.Previous.Revision == 0 && r.name == s.Target.Release {
+		underHelm, err := s.Target.HelmRelease(ctx)
+		if err != nil {
+			return nil, err
+		}
+		r.revision += underHelm.Revision
+		if s.Values == nil { // Otherwise a file declares them, as -f does.
+			r.last.Overrides = Values(underHelm.Values).With(r.last.Overrides)
+		}
+	}
+	overrides, err := s.Overrides.resolve(r.last.Overrides, c.Location)
+	if err != nil {
+		return nil, err
+	}
+	r.values = s.Values.With(overrides)
+	encoded, err := json.Marshal(r.values)
+	if err != nil {
+		return nil, err
+	}
+	files := append(slices.Clone(c.files), folder.File{Rel: "\x00" + r.name + "\x00" + s.Target.Namespace, Data: encoded})
+	r.asksForAPIs = slices.ContainsFunc(files, func(f folder.File) bool { return bytes.Contains(f.Data, []byte("Capabilities")) })
+	r.next = memo{Overrides: overrides, Input: digest(files), Draws: draws{}}
+	if r.next.Input == r.last.Input && r.last.Draws != nil {
+		r.next.Draws = r.last.Draws
+		r.next.Draws.dropExpiring(s.Now)
+	}
+	r.chart = &Chart{Metadata: c.Metadata, Location: c.Location}
+	r.chart.files, r.sites = markSites(c.files)
+	return r, nil
+}
+
+// Render returns the chart's part of the bundle. Beside are the APIs that the other parts define.
+func (r *Release) Render(ctx context.Context, beside target.APIs) (*bundle.Bundle, plan.Findings, error) {
+	// A chart may print its revision, or ask whether it is being upgraded. That
+	// alone must not make a change, so a repeated run first tries the last answer.
+	revisions := []int{r.revision}
+	if r.next.Input == r.last.Input && r.last.Revision != r.revision {
+		revisions = []int{r.last.Revision, r.revision}
+	}
+	var out *rendering
+	for _, r.next.Revision = range revisions {
+		var err error
+		if out, err = r.settle(ctx, beside); err != nil {
+			return nil, nil, err
+		}
+		if r.next.Output = out.digest(); r.next.Output == r.last.Output {
+			break
+		}
+	}
+	encoded, err := json.Marshal(r.next)
+	return &bundle.Bundle{Objects: out.objects, Notes: out.notes, Memo: encoded}, out.findings, err
+}
+
+func digest(files []folder.File) string {
+	sum := sha256.New()
+	for _, f := range files {
+		sum.Write(fmt.Appendf(nil, "%q %d\n", f.Rel, len(f.Data)))
+		sum.Write(f.Data)
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil))
+}

@@ -1,0 +1,163 @@
+package helm
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	"helm.sh/helm/v4/pkg/chart/common/util"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"helm.sh/helm/v4/pkg/engine"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/source/limit"
+	"dunnage.dev/dunnage/internal/source/manifest"
+	"dunnage.dev/dunnage/internal/source/refusal"
+	"dunnage.dev/dunnage/internal/source/target"
+	"dunnage.dev/dunnage/plan"
+)
+
+const notesFile = "NOTES.txt"
+
+var (
+	// Helm cuts at "---" whatever follows it, and drops the space before a document.
+	documentStart = regexp.MustCompile(`(?m)(\A|^---)\s*`)
+	templatePlace = regexp.MustCompile(`([^\s(:]+/templates/[^\s:]+):(\d+)(?::\d+)?`)
+	errorLead     = regexp.MustCompile(`^(?:(?:execution|parse) error at \([^)]*\):|\S+:\d+:\d+\n\s*executing "[^"]*" at)\s*`)
+	// A schema's message quotes the value, which may be a secret.
+	quotedValue = regexp.MustCompile(`(?m)(at '[^']*': )'.*' (does not match pattern|is not valid [\w-]+)(:.*)?`)
+)
+
+// rendering is the result of one pass over the templates.
+type rendering struct {
+	objects  []bundle.Object
+	findings plan.Findings
+	notes    string
+}
+
+func (out *rendering) digest() string {
+	sum := sha256.New()
+	for _, o := range out.objects {
+		_ = json.NewEncoder(sum).Encode(o.Object) // The parser gives only what JSON can hold.
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil))
+}
+
+// render makes one pass. A lenient one goes on past "fail" and "required".
+func (r *Release) render(ctx context.Context, apis target.APIs, lenient bool) (*rendering, error) {
+	parsed, values, err := r.prepare(ctx, apis)
+	if err != nil {
+		return nil, err
+	}
+	var unread error
+	funcs := (&replay{draws: r.next.Draws}).funcs(r.sites)
+	funcs["lookup"] = func(apiVersion, kind, namespace, name string) (found map[string]any, _ error) {
+		found, unread = r.target.Lookup(ctx, apiVersion, kind, namespace, name)
+		return found, unread
+	}
+	if lenient {
+		funcs["fail"] = func(string) string { return "" }
+		funcs["required"] = func(_ string, value any) any { return value }
+	}
+	texts, err := engine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(ctx, parsed, values)
+	if err != nil {
+		return nil, cmp.Or(unread, r.failure(err))
+	}
+
+	out := &rendering{notes: texts[parsed.Name()+"/templates/"+notesFile]}
+	var files []manifest.File
+	crds := parsed.CRDObjects()
+	slices.SortFunc(crds, func(a, b chart.CRD) int { return strings.Compare(a.Filename, b.Filename) })
+	for _, crd := range crds {
+		files = append(files, manifest.File{Name: r.fileName(filepath.ToSlash(crd.Filename)), Data: crd.File.Data, LastKeyWins: true})
+	}
+	tally := limit.Tally{Source: r.chart.Location}
+	for _, name := range slices.Sorted(maps.Keys(texts)) {
+		if err := tally.Add(r.fileName(name), 0, int64(len(texts[name]))); err != nil {
+			return nil, err
+		}
+		if !strings.HasSuffix(name, notesFile) {
+			files = append(files, manifest.File{Name: r.fileName(name), Data: documents(texts[name]), Generated: true, LastKeyWins: true})
+		}
+	}
+	if out.objects, out.findings, err = manifest.Parse(ctx, files); err != nil {
+		return nil, err
+	}
+	out.objects = slices.DeleteFunc(out.objects, isTest)
+	return out, nil
+}
+
+// prepare returns the chart with its enabled dependencies, and all that its templates see.
+func (r *Release) prepare(ctx context.Context, apis target.APIs) (*chart.Chart, common.Values, error) {
+	if r.chart.Type == "library" {
+		return nil, nil, refusal.New(code.InvalidSource, r.chart.Location, "is a library chart, which installs nothing", "Name a chart that uses it.")
+	}
+	caps, err := r.capabilities(ctx, apis)
+	if err != nil {
+		return nil, nil, err
+	}
+	parsed, err := r.chart.parse()
+	if err != nil {
+		return nil, nil, err
+	}
+	given := r.values.With(nil)
+	var values common.Values
+	if err = chartutil.ProcessDependencies(parsed, common.Values(given)); err == nil {
+		values, err = util.ToRenderValuesWithSchemaValidation(parsed, given, common.ReleaseOptions{
+			Name: r.name, Namespace: r.target.Namespace, Revision: r.next.Revision, IsInstall: r.next.Revision == 1, IsUpgrade: r.next.Revision > 1,
+		}, caps, r.validated)
+	}
+	if err != nil {
+		cause := quotedValue.ReplaceAllString(err.Error(), "${1}the value $2")
+		return nil, nil, refusal.Explained(code.InvalidValues, r.chart.Location, "does not take its values", cause, "Correct the values.")
+	}
+	r.validated = true
+	return parsed, values, nil
+}
+
+// documents spells Helm's way to separate documents as YAML's, on the same lines where it can.
+func documents(text string) []byte {
+	return []byte(documentStart.ReplaceAllStringFunc(text, func(start string) string {
+		lines := strings.Repeat("\n", strings.Count(start, "\n"))
+		if strings.HasPrefix(start, "---") {
+			return "---" + cmp.Or(lines, "\n")
+		}
+		return lines
+	}))
+}
+
+func isTest(o bundle.Object) bool {
+	hints, _ := meta.HintsOf(o) // The planner reports a bad hint.
+	return hints.Hook != nil && !slices.ContainsFunc(hints.Hook.Phases, func(phase string) bool { return !strings.HasPrefix(phase, "test") })
+}
+
+// fileName turns Helm's name for a file, which starts with the chart's, into the user's.
+func (r *Release) fileName(name string) string {
+	_, rel, _ := strings.Cut(name, "/")
+	return strings.TrimSuffix(r.chart.Location, "/") + "/" + rel
+}
+
+func (r *Release) failure(err error) error {
+	message := siteSuffix.ReplaceAllString(err.Error(), "$1")
+	refused := refusal.Explained(code.RenderFailed, r.chart.Location, "the template fails", errorLead.ReplaceAllString(message, ""), "Correct the values, or the template.")
+	if at := templatePlace.FindStringSubmatch(message); at != nil {
+		refused.Finding.Origin.File = r.fileName(at[1])
+		refused.Finding.Origin.Line, _ = strconv.Atoi(at[2])
+	}
+	if f := &refused.Finding; strings.HasSuffix(f.Summary, ":") && len(f.Details) > 0 {
+		f.Summary, f.Details = f.Summary+" "+f.Details[0], f.Details[1:]
+	}
+	return refused
+}

@@ -1,0 +1,139 @@
+package helm
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"text/template"
+	"time"
+
+	"github.com/Masterminds/sprig/v3"
+
+	"dunnage.dev/dunnage/internal/source/renewal"
+)
+
+// unrepeatable are the template functions whose result depends on chance or on the clock.
+const unrepeatable = `ago|bcrypt|encryptAES|genCA|genCAWithKey|genPrivateKey|genSelfSignedCert|genSelfSignedCertWithKey|` +
+	`genSignedCert|genSignedCertWithKey|htpasswd|now|randAlpha|randAlphaNum|randAscii|randBytes|randInt|randNumeric|shuffle|uuidv4`
+
+// draws are the results of unrepeatable functions, each under a digest of the
+// template, the place in it, the arguments, and the number of the call.
+type draws map[string]json.RawMessage
+
+// dropExpiring forgets every certificate once one is in the last third of its life.
+func (d draws) dropExpiring(now time.Time) {
+	var keys []string
+	due := false
+	for key, result := range d {
+		var pair struct{ Cert string }
+		if json.Unmarshal(result, &pair) != nil {
+			continue
+		}
+		if expiring, valid := renewal.Due([]byte(pair.Cert), now); valid {
+			keys, due = append(keys, key), due || expiring
+		}
+	}
+	if due {
+		maps.DeleteFunc(d, func(key string, _ json.RawMessage) bool { return slices.Contains(keys, key) })
+	}
+}
+
+// replay gives one rendering the results that earlier ones drew, and draws the rest.
+type replay struct {
+	draws  draws
+	frames []*frame
+}
+
+// frame is one execution of a template file.
+type frame struct {
+	file    string
+	context uintptr
+	calls   map[string]int
+}
+
+// funcs returns the functions for templates that markSites has changed.
+func (r *replay) funcs(sites []site) template.FuncMap {
+	r.frames = []*frame{{calls: map[string]int{}}}
+	funcs := template.FuncMap{enterFunc: r.enter, leaveFunc: r.leave, "keys": sortedKeys, "values": sortedValues}
+	originals := sprig.TxtFuncMap()
+	for name, original := range originals {
+		if unrepeatableName.MatchString(name) { // For text that reaches "tpl" from the values.
+			funcs[name] = r.wrap(name, original)
+		}
+	}
+	for _, s := range sites {
+		funcs[s.alias] = r.wrap(s.alias, originals[s.name])
+	}
+	return funcs
+}
+
+// enter starts a file. One that another includes with its own context, as for a
+// checksum, draws what it draws when it is rendered itself.
+func (r *replay) enter(file string, context any) string {
+	top := r.frames[len(r.frames)-1]
+	if fields := reflect.ValueOf(context); fields.Kind() == reflect.Map && (len(r.frames) == 1 || fields.Pointer() == top.context) {
+		var chart any
+		if about := fields.MapIndex(reflect.ValueOf("Template")); about.IsValid() {
+			chart = about.Elem().MapIndex(reflect.ValueOf("BasePath")) // It tells the aliases of one chart apart.
+		}
+		top = &frame{file: fmt.Sprint(chart, "/", file), context: fields.Pointer(), calls: map[string]int{}}
+	}
+	r.frames = append(r.frames, top)
+	return ""
+}
+
+func (r *replay) leave() string {
+	r.frames = r.frames[:len(r.frames)-1]
+	return ""
+}
+
+// wrap returns a function of the same type as original, which returns a value and perhaps an error.
+func (r *replay) wrap(site string, original any) any {
+	call := reflect.ValueOf(original)
+	return reflect.MakeFunc(call.Type(), func(args []reflect.Value) []reflect.Value {
+		key := r.key(site, args)
+		if _, drawn := r.draws[key]; !drawn {
+			results := call.Call(args)
+			if len(results) > 1 && !results[1].IsNil() {
+				return results
+			}
+			r.draws[key], _ = json.Marshal(results[0].Interface()) // Text, a number, a time or a certificate.
+		}
+		// The first result goes through JSON too, so that it prints as the later ones do.
+		result := reflect.New(call.Type().Out(0))
+		if json.Unmarshal(r.draws[key], result.Interface()) != nil {
+			return call.Call(args)
+		}
+		return []reflect.Value{result.Elem(), reflect.Zero(reflect.TypeFor[error]())}[:call.Type().NumOut()]
+	}).Interface()
+}
+
+func (r *replay) key(site string, args []reflect.Value) string {
+	top := r.frames[len(r.frames)-1]
+	call := site
+	for _, arg := range args {
+		call += fmt.Sprintf("\x00%v", arg)
+	}
+	top.calls[call]++
+	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Append(nil, top.file, "\x00", call, "\x00", top.calls[call])))
+}
+
+// sortedKeys and sortedValues replace functions whose order is that of a Go map.
+func sortedKeys(dicts ...map[string]any) []string {
+	keys := []string{}
+	for _, dict := range dicts {
+		keys = append(keys, slices.Sorted(maps.Keys(dict))...)
+	}
+	return keys
+}
+
+func sortedValues(dict map[string]any) []any {
+	values := []any{}
+	for _, key := range sortedKeys(dict) {
+		values = append(values, dict[key])
+	}
+	return values
+}

@@ -1,0 +1,160 @@
+package helm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	yaml2 "go.yaml.in/yaml/v2"
+	"helm.sh/helm/v4/pkg/helmpath"
+	"k8s.io/client-go/transport"
+
+	"dunnage.dev/dunnage/internal/source/fetch"
+	"dunnage.dev/dunnage/internal/source/folder"
+)
+
+// Reference names a chart in a repository.
+type Reference struct {
+	// Repo is a URL, or "@NAME" or "alias:NAME" for one of the user's repositories.
+	Repo, Name string
+	// Version is a version or a range. Empty means the highest that is not a pre-release.
+	Version string
+}
+
+// repository is an entry of the file that "helm repo add" writes.
+type repository struct {
+	Name, URL          string
+	Username, Password string
+	CertFile           string `yaml:"certFile"`
+	KeyFile            string `yaml:"keyFile"`
+	CAFile             string `yaml:"caFile"`
+	Insecure           bool   `yaml:"insecure_skip_tls_verify"`
+	PassCredentialsAll bool   `yaml:"pass_credentials_all"`
+}
+
+func repositories() ([]repository, error) {
+	path := cmp.Or(os.Getenv("HELM_REPOSITORY_CONFIG"), helmpath.ConfigPath("repositories.yaml"))
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var file struct{ Repositories []repository }
+	if yaml2.Unmarshal(data, &file) != nil { // Its message may quote a password.
+		return nil, fmt.Errorf("%s is not a list of Helm repositories", path)
+	}
+	return file.Repositories, nil
+}
+
+// Named returns the chart that a location of the form REPOSITORY/CHART names,
+// if the user has added such a repository to Helm.
+func Named(location string) (Reference, bool) {
+	repo, name, ok := strings.Cut(location, "/")
+	known, _ := repositories() // Then the location is reported as a missing file.
+	ok = ok && !strings.Contains(name, "/") && slices.ContainsFunc(known, func(r repository) bool { return r.Name == repo })
+	return Reference{Repo: "@" + repo, Name: name}, ok
+}
+
+func findRepository(given string) (repository, error) {
+	known, err := repositories()
+	if err != nil {
+		return repository{}, err
+	}
+	for _, r := range known {
+		if given == "@"+r.Name || given == "alias:"+r.Name || strings.TrimSuffix(given, "/") == strings.TrimSuffix(r.URL, "/") {
+			return r, nil
+		}
+	}
+	if !fetch.IsRemote(given) {
+		return repository{}, fmt.Errorf("the chart repository %q is neither a URL nor one that 'helm repo add' has added", given)
+	}
+	return repository{URL: given}, nil
+}
+
+// Find fetches a chart from a repository, with the login that Helm has for it.
+func Find(ctx context.Context, fetcher *fetch.Fetcher, ref Reference) (folder.Path, error) {
+	if fetch.IsOCI(ref.Repo) {
+		return fetcher.Get(ctx, strings.TrimSuffix(ref.Repo, "/")+"/"+ref.Name, ref.Version)
+	}
+	repo, err := findRepository(ref.Repo)
+	if err != nil {
+		return folder.Path{}, err
+	}
+	base, access, err := repo.open()
+	if err != nil {
+		return folder.Path{}, fmt.Errorf("chart repository %s: %w", fetch.Redact(repo.URL), err)
+	}
+	index, err := fetcher.Read(ctx, base.JoinPath("index.yaml").String(), access)
+	if err != nil {
+		return folder.Path{}, err
+	}
+	location, sum, err := pick(index, base, ref)
+	if err != nil {
+		return folder.Path{}, fmt.Errorf("chart %q in %s: %w", ref.Name, fetch.Redact(repo.URL), err)
+	}
+	if fetch.IsOCI(location.String()) {
+		return fetcher.Get(ctx, location.String(), ref.Version)
+	}
+	if !repo.PassCredentialsAll && (location.Scheme != base.Scheme || location.Host != base.Host) {
+		access.Username, access.Password = "", ""
+	}
+	return fetcher.Archive(ctx, location.String(), access, sum)
+}
+
+func (r repository) open() (*url.URL, fetch.Access, error) {
+	access := fetch.Access{Username: r.Username, Password: r.Password}
+	base, err := url.Parse(r.URL)
+	if err != nil {
+		return nil, access, errors.New("it is not a valid URL")
+	}
+	if base.User != nil {
+		access.Username = base.User.Username()
+		access.Password, _ = base.User.Password()
+		base.User = nil
+	}
+	config := transport.TLSConfig{CertFile: r.CertFile, KeyFile: r.KeyFile, Insecure: r.Insecure}
+	if !r.Insecure {
+		config.CAFile = r.CAFile
+	}
+	access.TLS, err = transport.TLSConfigFor(&transport.Config{TLS: config})
+	return base.JoinPath("/"), access, err
+}
+
+// pick returns the address and the SHA-256 sum that an index gives for a chart.
+func pick(data []byte, base *url.URL, ref Reference) (*url.URL, string, error) {
+	type entry struct {
+		Version, Digest string
+		URLs            []string
+	}
+	var index struct{ Entries map[string][]entry }
+	if err := yaml2.Unmarshal(data, &index); err != nil || index.Entries == nil {
+		return nil, "", errors.New("its index.yaml is not the index of a chart repository")
+	}
+	entries := slices.DeleteFunc(index.Entries[ref.Name], func(e entry) bool { return len(e.URLs) == 0 })
+	if len(entries) == 0 {
+		return nil, "", errors.New("the index has no such chart")
+	}
+	versions := make([]string, len(entries))
+	for i, e := range entries {
+		versions[i] = e.Version
+	}
+	i, err := fetch.Highest(versions, ref.Version)
+	if err != nil {
+		return nil, "", err
+	}
+	location, err := base.Parse(entries[i].URLs[0])
+	if err != nil {
+		return nil, "", errors.New("the index gives an address that is not a URL")
+	}
+	if location.Host == base.Host && location.RawQuery == "" {
+		location.RawQuery = base.RawQuery // It may hold a token.
+	}
+	return location, entries[i].Digest, nil
+}

@@ -1,0 +1,179 @@
+package helm
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	"helm.sh/helm/v4/pkg/strvals"
+	kjson "sigs.k8s.io/json"
+
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/source/manifest"
+	"dunnage.dev/dunnage/internal/source/refusal"
+	"dunnage.dev/dunnage/plan"
+)
+
+var (
+	leadingKey = regexp.MustCompile(`^[\w.\[\]\\/-]+=`)
+	keyIndex   = regexp.MustCompile(`^(negative|index of|value name nested level)`)
+)
+
+// Values are a chart's values, or a part of them. In JSON they keep whole
+// numbers apart from others, since a template prints the two differently.
+type Values map[string]any
+
+// MarshalJSON writes every float with an exponent.
+func (v Values) MarshalJSON() ([]byte, error) {
+	return json.Marshal(mapLeaves(map[string]any(v), func(leaf any) any {
+		if f, ok := leaf.(float64); ok {
+			return json.Number(strconv.FormatFloat(f, 'e', -1, 64))
+		}
+		return leaf
+	}))
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (v *Values) UnmarshalJSON(data []byte) error {
+	return kjson.UnmarshalCaseSensitivePreserveInts(data, (*map[string]any)(v))
+}
+
+// mapLeaves returns a deep copy of value, with each leaf passed through change.
+func mapLeaves(value any, change func(any) any) any {
+	switch v := value.(type) {
+	case map[string]any:
+		out := make(map[string]any, len(v))
+		for key, item := range v {
+			out[key] = mapLeaves(item, change)
+		}
+		return out
+	case []any:
+		out := make([]any, len(v))
+		for i, item := range v {
+			out[i] = mapLeaves(item, change)
+		}
+		return out
+	}
+	return change(value)
+}
+
+// With returns a deep copy of v, with other merged over it.
+func (v Values) With(other Values) Values {
+	return mapLeaves(loader.MergeMaps(v, other), func(leaf any) any { return leaf }).(map[string]any)
+}
+
+// FromYAML returns parsed YAML as Helm reads a values file, in which every number is a float.
+func FromYAML(fields map[string]any) Values {
+	return mapLeaves(fields, func(leaf any) any {
+		if whole, ok := leaf.(int64); ok {
+			return float64(whole)
+		}
+		return leaf
+	}).(map[string]any)
+}
+
+// ParseValues reads a values file.
+func ParseValues(name string, data []byte) (Values, plan.Findings) {
+	documents, findings := manifest.ParseSettings(manifest.File{Name: name, Data: data, LastKeyWins: true})
+	values := Values{}
+	for _, d := range documents {
+		values = values.With(FromYAML(d.Fields))
+	}
+	return values, findings
+}
+
+// Overrides are the values that the command line gives, in Helm's order of precedence.
+type Overrides struct {
+	// Files are the merged values files, or nil if there is none.
+	Files                            Values
+	JSON, Set, String, File, Literal []string
+	// Read returns the content of a file that File names.
+	Read func(name string) ([]byte, error)
+	// Reuse starts from the overrides of the last run, and Reset lets them go.
+	Reuse, Reset bool
+}
+
+// resolve returns the overrides of this run, given those of the last.
+func (o Overrides) resolve(before Values, chart string) (Values, error) {
+	values := Values{}
+	if o.Reuse {
+		values = before
+	}
+	values, err := o.setIn(values.With(o.Files))
+	if err != nil || o.Reuse || o.Reset || o.Files != nil {
+		return values, err
+	}
+	dropped := droppedKeys(before, values, "")
+	if len(dropped) == 0 {
+		return values, nil
+	}
+	refused := refusal.New(code.ValuesDropped, chart, fmt.Sprintf("the last run set values that this one does not: %d in all", len(dropped)),
+		"Pass them again, keep them with --reuse-values, or let them go with --reset-values.")
+	refused.Finding.Details = dropped[:min(len(dropped), plan.MaxAffected)]
+	return nil, refused
+}
+
+func droppedKeys(before, now map[string]any, prefix string) (keys []string) {
+	for _, key := range slices.Sorted(maps.Keys(before)) {
+		value, set := now[key]
+		inner, wasMap := before[key].(map[string]any)
+		if innerNow, isMap := value.(map[string]any); wasMap && (isMap || !set) {
+			keys = append(keys, droppedKeys(inner, innerNow, prefix+key+".")...)
+		} else if !set {
+			keys = append(keys, prefix+key)
+		}
+	}
+	return keys
+}
+
+func (o Overrides) setIn(values Values) (Values, error) {
+	var unread error
+	setJSON := func(text string, into map[string]any) error {
+		if !strings.HasPrefix(strings.TrimSpace(text), "{") {
+			return strvals.ParseJSON(text, into)
+		}
+		var object map[string]any
+		err := json.Unmarshal([]byte(text), &object)
+		maps.Copy(into, loader.MergeMaps(into, object))
+		return err
+	}
+	setFile := func(text string, into map[string]any) error {
+		return strvals.ParseIntoFile(text, into, func(name []rune) (any, error) {
+			var data []byte
+			data, unread = o.Read(string(name))
+			return string(data), unread
+		})
+	}
+	for _, flag := range []struct {
+		name  string
+		texts []string
+		parse func(string, map[string]any) error
+	}{
+		{"--set-json", o.JSON, setJSON}, {"--set", o.Set, strvals.ParseInto}, {"--set-string", o.String, strvals.ParseIntoString},
+		{"--set-file", o.File, setFile}, {"--set-literal", o.Literal, strvals.ParseLiteralInto},
+	} {
+		for _, text := range flag.texts {
+			if err := flag.parse(text, values); unread != nil {
+				return nil, unread
+			} else if err != nil {
+				return nil, badFlag(flag.name, text, err)
+			}
+		}
+	}
+	return values, nil
+}
+
+// badFlag names the key alone: the rest, which the parser's message may quote, may be a secret.
+func badFlag(flag, text string, cause error) error {
+	summary := "cannot be read as KEY=VALUE, or does not fit the values given before it"
+	if keyIndex.MatchString(cause.Error()) {
+		summary = "has a key with an index or a depth that is out of range"
+	}
+	return refusal.New(code.InvalidValues, strings.TrimSpace(flag+" "+leadingKey.FindString(text)), summary,
+		`Put a backslash before a comma in a value, or use --set-literal or a values file.`)
+}

@@ -1,0 +1,80 @@
+package kustomize
+
+import (
+	"bytes"
+	"cmp"
+	"path"
+	"path/filepath"
+	"regexp"
+
+	"sigs.k8s.io/kustomize/kyaml/filesys"
+
+	"dunnage.dev/dunnage/internal/source/folder"
+	"dunnage.dev/dunnage/internal/source/form"
+	"dunnage.dev/dunnage/internal/source/limit"
+	"dunnage.dev/dunnage/internal/source/manifest"
+)
+
+// Kustomize tries each base as a file first, and reports that it is none.
+var afterSteps = regexp.MustCompile(`accumulating resources: accumulation err='accumulating resources from '[^']*': [^:]*(must resolve to a file|is not in or below '[^']*')': `)
+
+// files is the disk as kustomize sees it, on which everything remote is local.
+type files struct {
+	filesys.FileSystem
+	top     folder.Path
+	get     func(location string) (folder.Path, error)
+	stopped func() error
+	tally   limit.Tally
+	// remote holds the downloads by where kustomize takes them to be. For a
+	// file that is below the kustomization, which may read nothing outside it.
+	remote       map[string]folder.Path
+	wantsOrigins bool
+	// err is our own first error, which kustomize would reword or swallow.
+	err error
+}
+
+func (f *files) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
+	if p, ok := f.remote[name]; ok && p.Disk != name {
+		return filesys.ConfirmedDir(filepath.Dir(name)), filepath.Base(name), nil
+	}
+	return f.FileSystem.CleanedAbs(name)
+}
+
+func (f *files) ReadFile(name string) ([]byte, error) {
+	p := f.pathOf(name)
+	if !p.IsFile() {
+		return f.FileSystem.ReadFile(name)
+	}
+	data, err := p.Read()
+	if err = cmp.Or(f.err, f.stopped(), err, f.tally.Add(p.Name, 0, int64(len(data)))); err == nil {
+		if form.IsKustomization(filepath.Base(name)) {
+			data, err = f.localize(p, data)
+		} else if isUTF16 := bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff}); isUTF16 && folder.IsManifest(name) {
+			data, err = manifest.Text(data)
+		}
+	}
+	f.err = err
+	return data, err
+}
+
+// pathOf returns what lies at a path, under the name that the user knows it by.
+func (f *files) pathOf(disk string) folder.Path {
+	if p, ok := f.remote[disk]; ok {
+		return p
+	}
+	base := f.top
+	for _, p := range f.remote {
+		if folder.Within(p.Root, disk) {
+			base = p
+		}
+	}
+	rel, err := filepath.Rel(base.Disk, disk)
+	if err != nil {
+		return folder.Path{Disk: disk, Name: disk, Root: base.Root}
+	}
+	p := base.Join(filepath.ToSlash(rel))
+	if p.Root == "" {
+		p.Name = path.Clean(p.Name)
+	}
+	return p
+}

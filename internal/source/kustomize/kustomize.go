@@ -1,0 +1,94 @@
+// Package kustomize builds kustomizations with kustomize's library, and fetches
+// what they name itself, so that no program runs and the limits hold.
+package kustomize
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/api/resmap"
+	"sigs.k8s.io/kustomize/api/resource"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
+
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/source/fetch"
+	"dunnage.dev/dunnage/internal/source/folder"
+	"dunnage.dev/dunnage/internal/source/limit"
+	"dunnage.dev/dunnage/internal/source/manifest"
+	"dunnage.dev/dunnage/internal/source/refusal"
+)
+
+// Build returns the objects of the kustomization in a folder, each under the name of the file that it came from.
+func Build(ctx context.Context, dir folder.Path, fetcher *fetch.Fetcher) ([]manifest.File, error) {
+	disk := filesys.MakeFsOnDisk()
+	top, err := filesys.ConfirmDir(disk, dir.Disk)
+	if err != nil {
+		return nil, err
+	}
+	files := &files{
+		FileSystem: disk, tally: limit.Tally{Source: dir.Name}, top: folder.Path{Disk: top.String(), Name: dir.Name, Root: dir.Root},
+		remote: map[string]folder.Path{}, get: func(location string) (folder.Path, error) { return fetcher.Get(ctx, location, "") },
+		stopped: ctx.Err,
+	}
+	built, err := run(files)
+	if files.err != nil {
+		return nil, files.err
+	} else if err != nil {
+		return nil, files.failure(err)
+	}
+	var out []manifest.File
+	for _, r := range built.Resources() {
+		name, err := files.takeOrigin(r)
+		if err != nil {
+			return nil, files.failure(err)
+		}
+		data, err := r.MarshalJSON()
+		if err != nil {
+			return nil, files.failure(fmt.Errorf("%s: %w", name, err))
+		}
+		out = append(out, manifest.File{Name: name, Data: data, Generated: true})
+	}
+	return out, nil
+}
+
+func run(files *files) (built resmap.ResMap, err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // The library does panic on some bad patches.
+			err = fmt.Errorf("%v", cause)
+		}
+	}()
+	return krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(files, files.top.Disk)
+}
+
+// takeOrigin returns the file that a resource came from, and removes the note of it unless the user asked for that.
+func (f *files) takeOrigin(r *resource.Resource) (string, error) {
+	origin, err := r.GetOrigin()
+	if err != nil || origin == nil {
+		return f.top.Name, err
+	}
+	at := f.pathOf(filepath.Join(f.top.Disk, cmp.Or(origin.Path, origin.ConfiguredIn)))
+	switch {
+	case !f.wantsOrigins:
+		origin = nil
+	case at.Root != f.top.Root && origin.Path != "":
+		origin.Path = at.Name
+	case at.Root != f.top.Root:
+		origin.ConfiguredIn = at.Name
+	}
+	return at.Name, r.SetOrigin(origin)
+}
+
+// failure words kustomize's error, whose cause comes after each step on the way to it.
+func (f *files) failure(err error) error {
+	message := err.Error()
+	for disk, p := range f.remote {
+		message = strings.NewReplacer(disk, p.Name, p.Disk, p.Name).Replace(message)
+	}
+	message = strings.ReplaceAll(message, f.top.Disk, f.top.Name)
+	message = afterSteps.ReplaceAllString(message, "")
+	return refusal.Explained(code.RenderFailed, f.top.Name, "does not build", message, "Correct the kustomization.")
+}

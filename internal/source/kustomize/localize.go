@@ -1,0 +1,128 @@
+package kustomize
+
+import (
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	yaml3 "go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/yaml"
+
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/source/fetch"
+	"dunnage.dev/dunnage/internal/source/folder"
+	"dunnage.dev/dunnage/internal/source/manifest"
+	"dunnage.dev/dunnage/internal/source/refusal"
+)
+
+// localize returns a kustomization in which each URL is the path of its download.
+func (f *files) localize(file folder.Path, data []byte) ([]byte, error) {
+	if _, findings := manifest.ParseSettings(manifest.File{Name: file.Name, Data: data}); findings.Refused() {
+		return nil, refusal.First(findings)
+	}
+	text, _ := manifest.Text(data)
+	var k types.Kustomization
+	if err := k.Unmarshal(text); err != nil {
+		return nil, refusal.Explained(code.InvalidSource, file.Name, "is not a kustomization", strings.TrimPrefix(err.Error(), "invalid Kustomization: "), "Correct it.")
+	}
+	if err := k.CheckEmpty(); err != nil {
+		return nil, refusal.New(code.EmptySource, file.Name, "is empty", "List the resources.")
+	}
+	k.FixKustomization()
+	if len(k.HelmCharts) > 0 {
+		return nil, refusal.New(code.InvalidSource, file.Name, "has helmCharts, for which kustomize runs the helm program",
+			"Name the chart as a source of its own, or pipe 'kustomize build --enable-helm' to the source \"-\".")
+	}
+	if len(k.CommonLabels) > 0 { // The same, without the warning that the library would print.
+		k.Labels, k.CommonLabels = append(k.Labels, types.Label{Pairs: k.CommonLabels, IncludeSelectors: true}), nil
+	}
+	dir := f.pathOf(filepath.Dir(file.Disk))
+	if dir.Disk == f.top.Disk {
+		if f.wantsOrigins = slices.Contains(k.BuildMetadata, types.OriginAnnotations); !f.wantsOrigins {
+			k.BuildMetadata = append(k.BuildMetadata, types.OriginAnnotations)
+		}
+	}
+	var schema string
+	for _, ref := range references(&k, &schema) {
+		var err error
+		if *ref, err = f.localRef(dir, *ref); err != nil {
+			return nil, err
+		}
+	}
+	if schema != "" {
+		k.OpenAPI["path"] = schema
+	}
+	return yaml.Marshal(k)
+}
+
+// references returns the fields that name a file or a base. The path of the
+// OpenAPI schema, which is in a map, is copied to schema.
+func references(k *types.Kustomization, schema *string) []*string {
+	*schema = k.OpenAPI["path"]
+	refs := []*string{schema}
+	lists := [][]string{k.Resources, k.Components, k.Crds, k.Configurations, k.Generators, k.Transformers, k.Validators}
+	for _, g := range k.ConfigMapGenerator {
+		lists = append(lists, g.FileSources, g.EnvSources)
+	}
+	for _, g := range k.SecretGenerator {
+		lists = append(lists, g.FileSources, g.EnvSources)
+	}
+	for _, list := range lists {
+		for i := range list {
+			refs = append(refs, &list[i])
+		}
+	}
+	for _, patches := range [][]types.Patch{k.Patches, k.PatchesJson6902} {
+		for i := range patches {
+			refs = append(refs, &patches[i].Path)
+		}
+	}
+	for i := range k.PatchesStrategicMerge {
+		refs = append(refs, (*string)(&k.PatchesStrategicMerge[i]))
+	}
+	for i := range k.Replacements {
+		refs = append(refs, &k.Replacements[i].Path)
+	}
+	return refs
+}
+
+func (f *files) localRef(dir folder.Path, ref string) (string, error) {
+	if key, location, ok := strings.Cut(ref, "="); ok && !fetch.IsRemote(ref) && fetch.IsRemote(location) {
+		location, err := f.localRef(dir, location)
+		return key + "=" + location, err
+	}
+	if isInline(ref) {
+		return ref, nil
+	}
+	if !fetch.IsRemote(ref) {
+		_, err := dir.Resolve(ref)
+		return ref, err
+	}
+	if dir.Join(ref).Exists() {
+		return "./" + ref, nil
+	}
+	if dir.Root != "" && fetch.IsOnDisk(ref) {
+		return "", refusal.Escape(dir.Name, ref)
+	}
+	p, err := f.get(ref)
+	if err != nil {
+		return "", err
+	}
+	if p.IsDir() {
+		f.remote[p.Disk] = p
+		return filepath.Rel(dir.Disk, p.Disk)
+	}
+	base, _, _ := strings.Cut(p.Name, "?")
+	ref = fmt.Sprintf(".remote/%d/%s", len(f.remote), path.Base(base)) // A generator makes a key of the name.
+	f.remote[dir.Join(ref).Disk] = p
+	return ref, nil
+}
+
+// isInline reports whether an entry is a patch or a configuration itself, rather than its file.
+func isInline(ref string) bool {
+	var fields map[string]any
+	return ref == "" || yaml3.Unmarshal([]byte(ref), &fields) == nil
+}

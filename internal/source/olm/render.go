@@ -1,0 +1,193 @@
+package olm
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/source/refusal"
+	"dunnage.dev/dunnage/internal/source/target"
+	"dunnage.dev/dunnage/plan"
+)
+
+// Settings say how to install a bundle.
+type Settings struct {
+	Target *target.Target
+	// Watch are the namespaces that the operator serves. None means all or,
+	// if the operator cannot do that, its own.
+	Watch []string
+	// Memo is that of the bundle that this operator gave last.
+	Memo []byte
+	Now  time.Time
+}
+
+// install is one rendering of a bundle.
+type install struct {
+	*Bundle
+	namespace string
+	watch     []string // Empty for all namespaces.
+	objects   []bundle.Object
+	issuer    issuer
+	ports     map[string]map[int64]any // By Deployment, where each port of its Service leads.
+}
+
+// Render returns the operator's part of the bundle. Beside are the APIs that the other parts define.
+func (b *Bundle) Render(ctx context.Context, s Settings, beside target.APIs) (*bundle.Bundle, plan.Findings, error) {
+	served, err := s.Target.APIs(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	shipped := target.Defined(b.others...)
+	apis := beside.Union(served).Union(shipped)
+	findings, err := b.needs(ctx, s.Target, apis)
+	if err != nil {
+		return nil, findings, err
+	}
+	in := &install{Bundle: b, namespace: s.Target.Namespace, issuer: issuer{now: s.Now}}
+	if s.Memo != nil {
+		if err := json.Unmarshal(s.Memo, &in.issuer.memo); err != nil {
+			return nil, findings, fmt.Errorf("read what the last run kept of operator %s: %w", b.Package, err)
+		}
+	}
+	// An operator that has our certificates keeps them when cert-manager arrives.
+	in.issuer.certManager = in.issuer.memo.CA == nil && apis.Has(certManager+"/Certificate")
+	if in.watch, err = b.targets(s.Watch, in.namespace); err != nil {
+		return nil, findings, err
+	}
+	for _, step := range []func() error{in.addShipped, in.addDeployments, in.addRights, in.addWebhooks, in.addAPIServices} {
+		if err := step(); err != nil {
+			return nil, findings, err
+		}
+	}
+	out := &bundle.Bundle{Objects: in.objects}
+	for _, d := range slices.Concat(b.spec.CRDs.Owned, b.spec.APIServices.Owned) {
+		if kind := d.groupKind(); !target.HasKind(shipped, kind) && !slices.Contains(out.RuntimeKinds, kind) {
+			out.RuntimeKinds = append(out.RuntimeKinds, kind)
+		}
+	}
+	if in.issuer.memo.CA != nil {
+		out.Memo, err = json.Marshal(in.issuer.memo)
+	}
+	return out, findings, err
+}
+
+// targets returns the namespaces to watch, if the operator supports that mode.
+func (b *Bundle) targets(watch []string, own string) ([]string, error) {
+	var supported []string
+	for _, mode := range b.spec.InstallModes {
+		if mode.Supported {
+			supported = append(supported, mode.Type)
+		}
+	}
+	watch = sets.List(sets.New(watch...))
+	if len(watch) == 0 && !slices.Contains(supported, "AllNamespaces") {
+		watch = []string{own}
+	}
+	var modes []string
+	if slices.Contains(watch, own) {
+		modes = append(modes, "OwnNamespace")
+	} else if len(watch) == 1 {
+		modes = append(modes, "SingleNamespace")
+	}
+	if len(watch) > 1 {
+		modes = append(modes, "MultiNamespace")
+	}
+	for _, mode := range modes {
+		if !slices.Contains(supported, mode) {
+			return nil, &refusal.Error{Finding: b.finding(code.InstallMode, "spec.installModes",
+				fmt.Sprintf("watching %s needs the install mode %s; the operator supports [%s]", strings.Join(watch, ", "), mode, strings.Join(supported, ", ")),
+				"Pass --watch-namespace to suit one of them, or leave it out for AllNamespaces.")}
+		}
+	}
+	return watch, nil
+}
+
+// add makes an object from a field of the ClusterServiceVersion. As in OLM, it replaces one that the bundle ships.
+func (in *install) add(from, apiVersion, kind, namespace, name string, body fields) bundle.Object {
+	o := bundle.Object{Unstructured: &unstructured.Unstructured{Object: runtime.DeepCopyJSON(body)}, Origin: in.csv.OriginOf(from)}
+	o.SetAPIVersion(apiVersion)
+	o.SetKind(kind)
+	o.SetNamespace(namespace)
+	o.SetName(name)
+	if i := in.index(o.Ref()); i >= 0 {
+		in.objects[i] = o
+	} else {
+		in.objects = append(in.objects, o)
+	}
+	return o
+}
+
+func (in *install) index(ref bundle.Ref) int {
+	return slices.IndexFunc(in.objects, func(o bundle.Object) bool {
+		have := o.Ref()
+		if have.Namespace == "" && ref.Namespace == in.namespace {
+			have.Namespace = in.namespace
+		}
+		return have == ref
+	})
+}
+
+func (in *install) addShipped() error {
+	for _, o := range in.others {
+		o.Unstructured = o.DeepCopy()
+		if o.GetNamespace() != "" {
+			o.SetNamespace(in.namespace)
+		}
+		in.objects = append(in.objects, o)
+	}
+	return nil
+}
+
+func (in *install) addDeployments() error {
+	for i, d := range in.spec.Install.Spec.Deployments {
+		from := fmt.Sprintf("spec.install.spec.deployments[%d]", i)
+		if pod, _, _ := unstructured.NestedMap(d.Spec, "template", "spec"); d.Name == "" || pod == nil {
+			return in.invalid(from, "a deployment has no name, or no Pod template")
+		}
+		o := in.add(from, "apps/v1", "Deployment", in.namespace, d.Name, fields{"spec": d.Spec})
+		in.objects[in.index(o.Ref())].Locate = func(field string) bundle.Origin { return in.csv.OriginOf(from + "." + field) }
+		if len(d.Label) > 0 {
+			set(o.Object, d.Label, "metadata", "labels")
+		}
+		// Operators read these through the downward API.
+		annotations := fields{}
+		for key, value := range in.csv.GetAnnotations() {
+			annotations[key] = value
+		}
+		own, _, _ := unstructured.NestedMap(d.Spec, "template", "metadata", "annotations")
+		maps.Copy(annotations, own)
+		annotations["olm.targetNamespaces"], annotations["olm.operatorNamespace"] = strings.Join(in.watch, ","), in.namespace
+		set(o.Object, annotations, "spec", "template", "metadata", "annotations")
+		set(o.Object, int64(1), "spec", "revisionHistoryLimit")
+	}
+	return nil
+}
+
+// set puts a copy of value at a path, in place of anything on the way that is not a map.
+func set(object fields, value any, path ...string) {
+	for _, key := range path[:len(path)-1] {
+		if inner, ok := object[key].(fields); !ok || inner == nil {
+			object[key] = fields{}
+		}
+		object = object[key].(fields)
+	}
+	object[path[len(path)-1]] = runtime.DeepCopyJSONValue(value)
+}
+
+func list(items ...string) []any {
+	out := make([]any, len(items))
+	for i, item := range items {
+		out[i] = item
+	}
+	return out
+}

@@ -1,0 +1,138 @@
+// Package project reads dunnage.yaml, which names several sources and says what objects cannot.
+package project
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "sigs.k8s.io/json"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/source/folder"
+	"dunnage.dev/dunnage/internal/source/manifest"
+	"dunnage.dev/dunnage/plan"
+)
+
+const formatHint = "The keys are sources, runtimeKinds and ignoreFields; docs/sources.md has the format."
+
+// Project is a dunnage.yaml.
+type Project struct {
+	// Sources is empty if the folder itself is the source.
+	Sources      []Source `json:"sources"`
+	RuntimeKinds []Kind   `json:"runtimeKinds"`
+	IgnoreFields []Ignore `json:"ignoreFields"`
+
+	// Locate returns the place of a field.
+	Locate func(field string) bundle.Origin `json:"-"`
+}
+
+// Source is a location with its settings. In the file, a location alone may stand for it.
+type Source struct {
+	Location string `json:"location"`
+	// These are for a chart.
+	Repo        string         `json:"repo"`
+	Version     string         `json:"version"`
+	ReleaseName string         `json:"releaseName"`
+	ValueFiles  []string       `json:"valueFiles"`
+	Values      map[string]any `json:"values"`
+	// This is for an OLM bundle.
+	WatchNamespaces []string `json:"watchNamespaces"`
+}
+
+// ForChart reports whether the source has a setting that only a chart takes.
+func (s Source) ForChart() bool {
+	return s.Repo != "" || s.Version != "" || s.ReleaseName != "" || len(s.ValueFiles) > 0 || len(s.Values) > 0
+}
+
+// Kind is a kind that a controller registers once it runs.
+type Kind struct {
+	Group string `json:"group"`
+	Kind  string `json:"kind"`
+}
+
+// Kinds returns the kinds that are registered at run time.
+func (p *Project) Kinds() []schema.GroupKind {
+	kinds := make([]schema.GroupKind, len(p.RuntimeKinds))
+	for i, k := range p.RuntimeKinds {
+		kinds[i] = schema.GroupKind(k)
+	}
+	return kinds
+}
+
+// Read reads the file. The project is nil if a finding is an error.
+func Read(file folder.Path) (*Project, plan.Findings, error) {
+	data, err := file.Read()
+	if err != nil {
+		return nil, nil, err
+	}
+	documents, findings := manifest.ParseSettings(manifest.File{Name: file.Name, Data: data})
+	p := &Project{Locate: func(string) bundle.Origin { return bundle.Origin{File: file.Name} }}
+	fault := func(field, format string, args ...any) {
+		findings = append(findings, plan.Finding{Severity: plan.Error, Code: code.InvalidSource, Origin: p.Locate(field), Summary: fmt.Sprintf(format, args...), Hint: formatHint})
+	}
+	if len(documents) > 1 {
+		fault("", "holds %d documents, and may hold one", len(documents))
+	} else if len(documents) == 1 {
+		p.Locate = documents[0].Locate
+		p.decode(documents[0].Fields, fault)
+	}
+	if !findings.Refused() {
+		p.check(fault)
+	}
+	if findings.Refused() {
+		return nil, findings, nil
+	}
+	return p, findings, nil
+}
+
+type faultFunc func(field, format string, args ...any)
+
+func (p *Project) decode(fields map[string]any, fault faultFunc) {
+	sources, _ := fields["sources"].([]any)
+	for i, s := range sources {
+		entry, _ := s.(map[string]any)
+		if location, ok := s.(string); ok {
+			sources[i] = map[string]any{"location": location}
+		} else if _, isText := entry["version"].(string); !isText && entry["version"] != nil {
+			fault(fmt.Sprintf("sources[%d].version", i), "the version is not text; without quotes, 1.10 is read as 1.1")
+			return
+		}
+	}
+	data, _ := json.Marshal(fields) // The parser gives only what JSON can hold.
+	unknown, err := kjson.UnmarshalStrict(data, p)
+	if err != nil {
+		fault("", "a value has the wrong type: %s", strings.TrimPrefix(err.Error(), "json: "))
+	}
+	for _, err := range unknown {
+		if field, ok := errors.AsType[kjson.FieldError](err); ok {
+			fault(field.FieldPath(), "%s is not a setting", field.FieldPath())
+		}
+	}
+}
+
+func (p *Project) check(fault faultFunc) {
+	for i, s := range p.Sources {
+		if s.Location == "" || s.Location == "-" {
+			fault(fmt.Sprintf("sources[%d]", i), "a source needs a location, which cannot be standard input")
+		}
+	}
+	for i, k := range p.RuntimeKinds {
+		if k.Kind == "" || !strings.Contains(k.Group, ".") || strings.Contains(k.Group, "/") {
+			fault(fmt.Sprintf("runtimeKinds[%d]", i), "a kind needs its name, and its group without a version")
+		}
+	}
+	for i, rule := range p.IgnoreFields {
+		if rule.Kind == "" || len(rule.Fields) == 0 {
+			fault(fmt.Sprintf("ignoreFields[%d]", i), "a rule needs a kind and fields")
+		}
+		for j, field := range rule.Fields {
+			if field == "" || strings.ContainsAny(field, ", ") || strings.HasPrefix(field, "/") {
+				fault(fmt.Sprintf("ignoreFields[%d].fields[%d]", i, j), "%q is not a path such as spec.replicas", field)
+			}
+		}
+	}
+}

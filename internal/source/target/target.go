@@ -1,0 +1,188 @@
+// Package target tells a loader about the release and the cluster that it renders for.
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/meta"
+)
+
+// Target is a release in a cluster. It reads the cluster only when asked, and each thing once.
+type Target struct {
+	Release, Namespace string
+	// Config is nil where there is no cluster.
+	Config *rest.Config
+	// KubeVersion, if set, stands for the cluster's.
+	KubeVersion string
+	// Previous is the zero value for a release that does not exist.
+	Previous bundle.Previous
+
+	discovery *discovery.DiscoveryClient
+	client    dynamic.Interface
+	apis      APIs
+	resources map[schema.GroupVersionKind]metav1.APIResource
+	down      map[schema.GroupVersion]error
+	lookups   map[[4]string]*unstructured.Unstructured
+}
+
+// APIs holds "group/version" and "group/version/Kind", as Helm's capabilities do.
+type APIs = sets.Set[string]
+
+// Defined returns the APIs that the CRDs among the objects serve.
+func Defined(objects ...bundle.Object) APIs {
+	apis := APIs{}
+	for _, o := range objects {
+		if !meta.IsCRD(o.Ref()) {
+			continue
+		}
+		group, _, _ := unstructured.NestedString(o.Object, "spec", "group")
+		kind, _, _ := unstructured.NestedString(o.Object, "spec", "names", "kind")
+		field, _, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", "versions")
+		versions, _ := field.([]any)
+		for _, item := range versions {
+			if v, _ := item.(map[string]any); v["served"] == true {
+				apis.Insert(fmt.Sprintf("%s/%v", group, v["name"]), fmt.Sprintf("%s/%v/%s", group, v["name"], kind))
+			}
+		}
+	}
+	return apis
+}
+
+func (t *Target) connect() (err error) {
+	if t.client != nil {
+		return nil
+	}
+	config := rest.CopyConfig(t.Config)
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	if t.discovery, err = discovery.NewDiscoveryClientForConfig(config); err != nil {
+		return err
+	}
+	client, err := dynamic.NewForConfig(config)
+	if err == nil {
+		t.client = client
+	}
+	return err
+}
+
+// Version returns the version of Kubernetes, or "" where it is unknown.
+func (t *Target) Version(ctx context.Context) (string, error) {
+	if t.KubeVersion != "" || t.Config == nil {
+		return t.KubeVersion, nil
+	}
+	if err := t.connect(); err != nil {
+		return "", err
+	}
+	info, err := t.discovery.ServerVersionWithContext(ctx)
+	if err != nil {
+		return "", fmt.Errorf("read the cluster's version: %w", err)
+	}
+	t.KubeVersion = info.GitVersion
+	return t.KubeVersion, nil
+}
+
+// APIs returns what the cluster serves, or nil where there is none.
+func (t *Target) APIs(ctx context.Context) (APIs, error) {
+	if t.apis != nil || t.Config == nil {
+		return t.apis, nil
+	}
+	if err := t.connect(); err != nil {
+		return nil, err
+	}
+	_, lists, err := t.discovery.ServerGroupsAndResourcesWithContext(ctx)
+	if partial, ok := errors.AsType[*discovery.ErrGroupDiscoveryFailed](err); ok {
+		t.down = partial.Groups
+	} else if err != nil {
+		return nil, fmt.Errorf("read the cluster's APIs: %w", err)
+	}
+	t.apis, t.resources = APIs{}, map[schema.GroupVersionKind]metav1.APIResource{}
+	for _, list := range lists {
+		t.apis.Insert(list.GroupVersion)
+		for _, r := range list.APIResources {
+			t.apis.Insert(list.GroupVersion + "/" + r.Kind)
+			if !strings.Contains(r.Name, "/") {
+				t.resources[schema.FromAPIVersionAndKind(list.GroupVersion, r.Kind)] = r
+			}
+		}
+	}
+	t.assumeDownGroups()
+	return t.apis, nil
+}
+
+// assumeDownGroups counts a group that does not answer as present, or a chart
+// would leave its objects out and they would be pruned.
+func (t *Target) assumeDownGroups() {
+	for gv := range t.down {
+		t.apis.Insert(gv.String())
+	}
+	if t.Previous.Bundle == nil {
+		return
+	}
+	for _, o := range t.Previous.Bundle.Objects {
+		if t.down[o.GroupVersionKind().GroupVersion()] != nil {
+			t.apis.Insert(o.GetAPIVersion() + "/" + o.GetKind())
+		}
+	}
+}
+
+// Lookup is Helm's function of that name: an object or, without a name, a
+// list. It is empty for what does not exist, and where there is no cluster.
+func (t *Target) Lookup(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
+	if apis, err := t.APIs(ctx); apis == nil {
+		return map[string]any{}, err
+	}
+	key := [4]string{apiVersion, kind, namespace, name}
+	if t.lookups[key] == nil {
+		found, err := t.read(ctx, schema.FromAPIVersionAndKind(apiVersion, kind), namespace, name)
+		if err != nil && !apierrors.IsNotFound(err) {
+			return nil, fmt.Errorf("look up %s for the chart: %w", bundle.Ref{Kind: kind, Namespace: namespace, Name: name}, err)
+		}
+		if err != nil || found == nil {
+			found = &unstructured.Unstructured{Object: map[string]any{}}
+		}
+		if t.lookups == nil {
+			t.lookups = map[[4]string]*unstructured.Unstructured{}
+		}
+		t.lookups[key] = found
+	}
+	return t.lookups[key].DeepCopy().Object, nil // A template may change it.
+}
+
+func (t *Target) read(ctx context.Context, gvk schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error) {
+	resource, served := t.resources[gvk]
+	if !served {
+		return nil, t.down[gvk.GroupVersion()]
+	}
+	if !resource.Namespaced {
+		namespace = ""
+	}
+	client := t.client.Resource(gvk.GroupVersion().WithResource(resource.Name)).Namespace(namespace)
+	if name != "" {
+		return client.Get(ctx, name, metav1.GetOptions{})
+	}
+	list, err := client.List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return &unstructured.Unstructured{Object: list.UnstructuredContent()}, nil
+}
+
+// HasKind reports whether any version of a group serves a kind.
+func HasKind(apis APIs, kind schema.GroupKind) bool {
+	return slices.ContainsFunc(apis.UnsortedList(), func(api string) bool {
+		return strings.HasPrefix(api, kind.Group+"/") && strings.HasSuffix(api, "/"+kind.Kind)
+	})
+}

@@ -1,0 +1,110 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/source/fetch"
+	"dunnage.dev/dunnage/internal/source/folder"
+	"dunnage.dev/dunnage/internal/source/form"
+	"dunnage.dev/dunnage/internal/source/helm"
+	"dunnage.dev/dunnage/internal/source/limit"
+	"dunnage.dev/dunnage/internal/source/manifest"
+	"dunnage.dev/dunnage/internal/source/project"
+	"dunnage.dev/dunnage/internal/source/refusal"
+)
+
+// entry is a location with its settings, and the place that names it.
+type entry struct {
+	project.Source
+	// dir is the folder of the dunnage.yaml that names it, or the zero value for the caller.
+	dir    folder.Path
+	origin bundle.Origin
+	depth  int
+}
+
+// addNamed adds a location that the caller named.
+func (l *loader) addNamed(ctx context.Context, location string) error {
+	if isStdin(location) {
+		data, err := l.readFile(ctx, folder.Path{}, location)
+		if err != nil {
+			return err
+		}
+		l.local = append(l.local, bundle.Source{Location: location})
+		return l.addPlain(ctx, "stdin", []manifest.File{{Name: "stdin", Data: data}})
+	}
+	e := entry{Source: project.Source{Location: location, Version: l.opts.Chart.Version}}
+	// As in Helm, with a repository a bare name is a chart even if a folder has that name too.
+	if !strings.ContainsAny(location, `/\`) && location != "." && !folder.Local(location).IsFile() {
+		e.Repo = l.opts.Chart.Repo
+		l.repoUsed = l.repoUsed || e.Repo != ""
+	}
+	return l.add(ctx, e)
+}
+
+func (l *loader) add(ctx context.Context, e entry) error {
+	p, err := l.locate(ctx, e)
+	if err == nil {
+		p, err = l.fetcher.Expand(p)
+	}
+	if err != nil {
+		return err
+	}
+	found, p := form.Of(p)
+	if found == form.Project && p.Disk == e.dir.Disk {
+		found = form.Beneath(p) // A dunnage.yaml names its own folder.
+	}
+	return l.addAs(ctx, found, p, e)
+}
+
+// locate returns what an entry names, fetched if it is remote.
+func (l *loader) locate(ctx context.Context, e entry) (folder.Path, error) {
+	if e.Repo != "" {
+		return helm.Find(ctx, &l.fetcher, helm.Reference{Repo: e.Repo, Name: e.Location, Version: e.Version})
+	}
+	p, err := l.find(ctx, e.dir, e.Location, e.Version)
+	if ref, ok := helm.Named(e.Location); ok && errors.Is(err, fs.ErrNotExist) {
+		ref.Version = e.Version
+		return helm.Find(ctx, &l.fetcher, ref)
+	}
+	if err == nil && p.Root == "" && e.depth == 0 {
+		l.local = append(l.local, bundle.Source{Location: e.Location})
+	}
+	return p, err
+}
+
+// find returns a path or a URL that the folder dir, or else the caller, names.
+func (l *loader) find(ctx context.Context, dir folder.Path, location, version string) (p folder.Path, err error) {
+	if p = folder.Local(location); dir.Disk != "" {
+		p, err = dir.Resolve(location)
+	}
+	switch {
+	case err != nil || p.Exists():
+		return p, err
+	case dir.Root != "" && fetch.IsOnDisk(location):
+		return p, refusal.Escape(dir.Name, location)
+	case fetch.IsRemote(location):
+		return l.fetcher.Get(ctx, location, version)
+	}
+	_, err = p.Read()
+	return p, fmt.Errorf("read source: %w", err)
+}
+
+// readFile returns the content of a single file, a URL or standard input.
+func (l *loader) readFile(ctx context.Context, dir folder.Path, location string) ([]byte, error) {
+	if isStdin(location) && dir.Disk == "" {
+		if l.opts.Stdin == nil {
+			return nil, errors.New("there is no standard input")
+		}
+		return limit.ReadAll(l.opts.Stdin, "stdin", limit.FileBytes)
+	}
+	p, err := l.find(ctx, dir, location, "")
+	if err != nil {
+		return nil, err
+	}
+	return p.Read()
+}

@@ -1,0 +1,59 @@
+package source
+
+import (
+	"io"
+
+	"k8s.io/client-go/rest"
+
+	"dunnage.dev/dunnage/bundle"
+)
+
+// Options are the settings of Load. The zero value is safe.
+type Options struct {
+	// Stdin is read for the location, or the values file, "-".
+	Stdin io.Reader
+
+	// Release is the name that a chart sees. Empty means "release-name".
+	Release string
+	// Namespace is where a chart or an OLM bundle is installed. Empty means "default".
+	Namespace string
+	// Cluster, if set, is read for a chart's capabilities and lookups, and for
+	// what an OLM bundle requires. Nothing is written to it.
+	Cluster *rest.Config
+	// KubeVersion, such as "1.34.0", stands for the cluster's version.
+	KubeVersion string
+	// Previous is what the release last applied. With it, the same chart and
+	// values give the same objects, and generated certificates are kept.
+	Previous *bundle.Previous
+
+	// Chart needs exactly one chart among the sources, unless it is the zero value.
+	Chart ChartOptions
+	// WatchNamespaces are those that the operator of an OLM bundle serves. None
+	// means all or, if the operator cannot do that, its own.
+	WatchNamespaces []string
+	// VerifyKey is a public key in PEM. If it is set, everything that is
+	// downloaded must be an OCI artifact that cosign has signed with its pair.
+	VerifyKey []byte
+}
+
+// ChartOptions are Helm's flags of the same names.
+type ChartOptions struct {
+	// Repo is the URL of the repository in which a location is a chart's name.
+	Repo string
+	// Version is a version or a range.
+	Version string
+
+	// ValueFiles are paths or URLs. A later one wins.
+	ValueFiles []string
+	// These hold "key=value", and win over the files in the order of their declaration.
+	SetJSON, Set, SetString, SetFile, SetLiteral []string
+
+	// Without ValueFiles, a run that would drop a value of the last run is
+	// refused, unless ReuseValues keeps those values or ResetValues lets them go.
+	ReuseValues, ResetValues bool
+}
+
+// needChart reports whether an option would have no effect without one chart.
+func (c ChartOptions) needChart() bool {
+	return c.Repo != "" || c.Version != "" || len(c.ValueFiles)+len(c.SetJSON)+len(c.Set)+len(c.SetString)+len(c.SetFile)+len(c.SetLiteral) > 0
+}

@@ -1,0 +1,95 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/source/fetch"
+	"dunnage.dev/dunnage/internal/source/folder"
+	"dunnage.dev/dunnage/internal/source/helm"
+	"dunnage.dev/dunnage/internal/source/olm"
+	"dunnage.dev/dunnage/internal/source/refusal"
+	"dunnage.dev/dunnage/internal/source/target"
+	"dunnage.dev/dunnage/plan"
+)
+
+// checkOptions refuses an option that no source would take.
+func (l *loader) checkOptions() error {
+	charts, operators := 0, 0
+	for _, p := range l.parts {
+		if p.chart != nil {
+			charts++
+		} else if p.operator != nil {
+			operators++
+		}
+	}
+	switch {
+	case l.opts.Chart.needChart() && charts != 1:
+		return fmt.Errorf("values, a version and a repository need exactly one chart among the sources, and there are %d; a dunnage.yaml gives each its own", charts)
+	case l.opts.Chart.Repo != "" && !l.repoUsed:
+		return errors.New("a chart repository is given, and no source is the bare name of a chart")
+	case len(l.opts.WatchNamespaces) > 0 && operators == 0:
+		return errors.New("namespaces to watch are given, and no source is an OLM bundle")
+	}
+	return nil
+}
+
+// prepare gives a chart or an OLM bundle its settings, and what it kept from the last run.
+func (l *loader) prepare(ctx context.Context, p *part, memo []byte) error {
+	if p.operator != nil {
+		s := olm.Settings{Target: &l.target, Watch: p.entry.WatchNamespaces, Memo: memo, Now: time.Now()}
+		if len(l.opts.WatchNamespaces) > 0 {
+			s.Watch = l.opts.WatchNamespaces
+		}
+		p.render = func(ctx context.Context, beside target.APIs) (*bundle.Bundle, plan.Findings, error) {
+			return p.operator.Render(ctx, s, beside)
+		}
+		return nil
+	}
+	o := l.opts.Chart
+	for _, want := range []string{p.entry.Version, o.Version} {
+		if !p.chart.Satisfies(want) {
+			return refusal.New(code.InvalidSource, p.name, fmt.Sprintf("is version %s, and %s was asked for", p.chart.Version, want), "Name another chart, or leave the version out.")
+		}
+	}
+	s := helm.Settings{Target: &l.target, Name: p.entry.ReleaseName, Memo: memo, Now: time.Now(), Overrides: helm.Overrides{
+		JSON: o.SetJSON, Set: o.Set, String: o.SetString, File: o.SetFile, Literal: o.SetLiteral, Reuse: o.ReuseValues, Reset: o.ResetValues,
+		Read: func(name string) ([]byte, error) { return l.readFile(ctx, folder.Path{}, name) },
+	}}
+	before := len(l.findings)
+	var err error
+	if s.Values, err = l.readValues(ctx, p.entry.dir, p.entry.ValueFiles); err != nil {
+		return err
+	}
+	if p.entry.Values != nil {
+		s.Values = s.Values.With(helm.FromYAML(p.entry.Values))
+	}
+	if s.Overrides.Files, err = l.readValues(ctx, folder.Path{}, o.ValueFiles); err != nil || l.findings[before:].Refused() {
+		return err
+	}
+	release, err := p.chart.Release(ctx, s)
+	if err == nil {
+		p.render = release.Render
+	}
+	return err
+}
+
+// readValues merges values files. The result is nil if there is none.
+func (l *loader) readValues(ctx context.Context, dir folder.Path, names []string) (merged helm.Values, _ error) {
+	for _, name := range names {
+		data, err := l.readFile(ctx, dir, name)
+		if err != nil {
+			return nil, err
+		}
+		if dir.Disk != "" && !fetch.IsRemote(name) {
+			name = dir.Join(name).Name
+		}
+		values, findings := helm.ParseValues(fetch.Redact(name), data)
+		merged, l.findings = merged.With(values), append(l.findings, findings...)
+	}
+	return merged, nil
+}
