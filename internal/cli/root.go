@@ -50,7 +50,7 @@ in one run, in the right order, without losing an object.`,
 	}
 	add(releaseGroup, "Releases", a.applyCommand(), a.planCommand(), a.deleteCommand(), a.rollbackCommand(),
 		a.listCommand(), a.statusCommand(), a.historyCommand())
-	add(offlineGroup, "Without a cluster", a.renderCommand(), a.rehearseCommand(), a.sandboxCommand())
+	add(offlineGroup, "Without a cluster", a.renderCommand(), a.rehearseCommand(), a.sandboxCommand(), a.pushCommand())
 	add(dataGroup, "CRDs and their objects", a.crdsCommand(), a.backupCommand())
 	return root
 }

@@ -2,39 +2,93 @@ package cli
 
 import (
 	"context"
+	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/source/form"
 	"dunnage.dev/dunnage/plan"
 	"dunnage.dev/dunnage/source"
 )
 
-const sourceHelp = `A SOURCE is a YAML or JSON file, a folder of them, or - for stdin. The order of
-the objects does not matter.`
+const sourceHelp = `A SOURCE is a YAML or JSON file, a folder of them, - for stdin, a Helm chart, a
+kustomization, an OLM bundle or a folder with a dunnage.yaml. It may be on disk,
+in an archive, or at an https://, git or oci:// URL. The order of the objects
+does not matter.`
 
 // sourceFlags are the flags that say how to load a bundle.
 type sourceFlags struct {
 	options source.Options
 }
 
+// bind binds the flags of any command that loads a bundle.
+func (f *sourceFlags) bind(cmd *cobra.Command) {
+	flags, chart := pflag.NewFlagSet("", pflag.ContinueOnError), &f.options.Chart
+	flags.StringVar(&chart.Repo, "repo", "", "`URL` of the repository in which SOURCE is a chart's name")
+	flags.StringVar(&chart.Version, "version", "", "the chart's `version`, or a range (default: the highest)")
+	flags.StringSliceVarP(&chart.ValueFiles, "values", "f", nil, "read the chart's values from this `file` or URL; repeatable")
+	flags.StringArrayVar(&chart.Set, "set", nil, "set a chart's `key=value`; repeatable")
+	flags.StringArrayVar(&chart.SetString, "set-string", nil, "set `key=value`, as text")
+	flags.StringArrayVar(&chart.SetJSON, "set-json", nil, "set `key=value`, with the value in JSON")
+	flags.StringArrayVar(&chart.SetFile, "set-file", nil, "set `key=file`, to the file's content")
+	flags.StringArrayVar(&chart.SetLiteral, "set-literal", nil, "set `key=value`, with no character special in the value")
+	flags.StringSliceVar(&f.options.WatchNamespaces, "watch-namespace", nil, "`namespace` that an OLM bundle's operator serves; repeatable (default: all)")
+	flags.Var((*keyFile)(&f.options.VerifyKey), "verify-key", "take only oci:// artifacts that cosign signed for this public key")
+	addSection(cmd, sourceSection, flags)
+}
+
 // bindForRelease binds the flags of a command that loads for a release in a cluster.
-func (f *sourceFlags) bindForRelease(*cobra.Command) {}
+func (f *sourceFlags) bindForRelease(cmd *cobra.Command) {
+	f.bind(cmd)
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.BoolVar(&f.options.Chart.ReuseValues, "reuse-values", false, "start from the values that the last run was given")
+	flags.BoolVar(&f.options.Chart.ResetValues, "reset-values", false, "let go of the values that the last run was given")
+	addSection(cmd, sourceSection, flags)
+}
+
+// keyFile is a flag that holds the content of the file that it names. An unset
+// shell variable is thus an error, and does not turn the check off.
+type keyFile []byte
+
+func (k *keyFile) String() string { return "" }
+func (k *keyFile) Type() string   { return "file" }
+
+func (k *keyFile) Set(path string) (err error) {
+	*k, err = os.ReadFile(path)
+	return err
+}
 
 // readStdin reports whether loading these locations reads standard input.
-func (f *sourceFlags) readStdin(locations []string) bool { return slices.Contains(locations, "-") }
+func (f *sourceFlags) readStdin(locations []string) bool { return readsStdin(locations, f.options) }
+
+func readsStdin(locations []string, options source.Options) bool {
+	return slices.Contains(locations, "-") || slices.Contains(options.Chart.ValueFiles, "-") ||
+		slices.ContainsFunc(options.Chart.SetFile, func(set string) bool { return strings.Contains(set+",", "=-,") })
+}
 
 // loadFor loads the bundle for a release in the cluster.
-func (a *app) loadFor(ctx context.Context, _ *dunnage.Client, _ plan.Release, f *sourceFlags, locations []string) (*bundle.Bundle, error) {
-	return a.load(ctx, locations, f.options)
+func (a *app) loadFor(ctx context.Context, client *dunnage.Client, release plan.Release, f *sourceFlags, locations []string) (*bundle.Bundle, error) {
+	options := f.options
+	options.Release, options.Namespace, options.Cluster = release.Name, release.Namespace, a.conn.config
+	// Reading the last bundle takes round trips, which plain files have no use for.
+	if options.Chart.Repo != "" || slices.ContainsFunc(locations, form.MayRender) {
+		var err error
+		if options.Previous, err = client.Previous(ctx, release); err != nil {
+			return nil, err
+		}
+	}
+	return a.load(ctx, locations, options)
 }
 
 // load loads a bundle, and keeps its warnings for the report.
 func (a *app) load(ctx context.Context, locations []string, options source.Options) (*bundle.Bundle, error) {
 	options.Stdin = a.In
-	if !isTerminal(a.In) || !slices.Contains(locations, "-") {
+	if !isTerminal(a.In) || !readsStdin(locations, options) {
 		a.progress.Begin("Loading", 0)
 	}
 	b, findings, err := source.Load(ctx, locations, options)

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/manifest"
@@ -77,4 +78,14 @@ func Beneath(dir folder.Path) Form {
 		}
 	}
 	return Plain
+}
+
+// MayRender reports whether a location may hold a chart or an OLM bundle, without reading or fetching it.
+func MayRender(location string) bool {
+	p := folder.Local(location)
+	if !p.Exists() {
+		return location != "-" && (strings.Contains(location, ":") || !folder.IsManifest(location))
+	}
+	found, _ := Of(p)
+	return found != Kustomization && (found != Plain || p.IsFile() && !folder.IsManifest(location))
 }
