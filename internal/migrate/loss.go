@@ -52,9 +52,9 @@ func (m *migration) lossesOf(ctx context.Context, version string, stored *schema
 	crd := meta.CRDRef(m.crd.Name)
 	if !meta.Version(m.crd, version).Served {
 		return plan.Findings{{
-			Severity: plan.Unchecked, Code: code.RewriteLoses, Ref: crd,
+			Severity: plan.Error, Code: code.RewriteLoses, Ref: crd,
 			Summary: fmt.Sprintf("version %s has fields that a rewrite drops, and it is not served, so whether any object sets them cannot be seen", version),
-			Hint:    fmt.Sprintf("serve %s to have them checked and backed up", version),
+			Hint:    fmt.Sprintf("serve %s to have them checked and backed up, or accept their loss with no backup of them: --allow %s=%s", version, code.RewriteLoses, m.crd.Name),
 		}}, nil
 	}
 	var lost, lostStatus tally.Objects

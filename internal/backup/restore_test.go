@@ -1,0 +1,317 @@
+package backup
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/fixture"
+	"dunnage.dev/dunnage/internal/lock"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/migrate"
+	"dunnage.dev/dunnage/internal/migrate/kindtest"
+	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+	"dunnage.dev/dunnage/plan"
+)
+
+// withoutIdentity leaves out what a new cluster has to choose anew.
+func withoutIdentity(object *unstructured.Unstructured) map[string]any {
+	for _, field := range []string{"uid", "resourceVersion", "creationTimestamp", "generation", "managedFields"} {
+		unstructured.RemoveNestedField(object.Object, "metadata", field)
+	}
+	owners := object.GetOwnerReferences()
+	for i := range owners {
+		owners[i].UID = ""
+	}
+	object.SetOwnerReferences(owners)
+	return object.Object
+}
+
+func TestRestoreIntoAnEmptyCluster(t *testing.T) {
+	s := newScene(t, "z-parent", "other-parent")
+	s.patch("z-parent", `{"metadata":{"labels":{"tier":"front"},"annotations":{"note":"<é>\n"},"finalizers":["example.com/keep"]},"spec":{"size":9007199254740993}}`)
+	s.patch("z-parent", `{"status":{"phase":"Running"}}`, "status")
+	s.own(s.Thing("v1", "a-child", "size: 2"), s.thing("z-parent"), s.thing("other-parent"))
+	secret := sandboxtest.Ref("v1", "Secret", s.Namespace, "key")
+	secret.Object["stringData"] = map[string]any{"key": "value"}
+	s.own(secret, s.thing("a-child"))
+	crd := s.get(sandboxtest.Ref("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", s.CRDName))
+	_, err := s.Cluster.PatchMetadata(t.Context(), meta.CRDs(), crd, cluster.MetadataPatch{Annotations: map[string]*string{
+		"docs": new("here"), lock.Annotation: new("a/b/c"), meta.ClaimKey(plan.Release{Namespace: "a", Name: "b"}): new("a/b"),
+	}}, cluster.Write{Manager: "test"})
+	s.Check(err)
+
+	info, err := Create(t.Context(), s.Cluster, Target{Dir: t.TempDir()}, Request{Kinds: []Kind{
+		{Resource: meta.Core("secrets"), Objects: []bundle.Ref{{Namespace: s.Namespace, Name: "key"}}}, s.things()[0],
+	}})
+	s.Check(err)
+	b, err := OpenFile(t.Context(), info.Location())
+	s.Check(err)
+
+	empty := scene{s.In(sandboxtest.Fresh(t)), t}
+	if _, err := Restore(t.Context(), empty.check(b, Options{}, "error restore-no-kind"), RestoreOptions{}); !errors.Is(err, ErrRefused) {
+		t.Fatalf("got %v", err)
+	}
+	empty.wantFindings(empty.restore(empty.check(b, Options{WithCRDs: true}), Counts{Created: 4}).Findings)
+
+	for _, object := range []*unstructured.Unstructured{s.thing("z-parent"), s.thing("other-parent"), s.thing("a-child"), secret} {
+		s.want(object, withoutIdentity(empty.get(object)), withoutIdentity(s.get(object)))
+	}
+	empty.wantOwners(s.thing("a-child"), s.thing("z-parent"), s.thing("other-parent"))
+	empty.wantOwners(secret, s.thing("a-child"))
+	s.want(crd, empty.CRD(s.CRDName).Spec, s.CRD(s.CRDName).Spec)
+	s.want(crd, empty.CRD(s.CRDName).Annotations, map[string]string{"docs": "here"})
+
+	// The fields have their managers again: an apply removes its own, and only those.
+	empty.Apply(s.thing("z-parent"))
+	s.want(s.thing("z-parent"), empty.get(s.thing("z-parent")).Object["spec"], map[string]any{"size": int64(9007199254740993)})
+	if p := empty.check(b, Options{WithCRDs: true}); p.Writes() {
+		t.Errorf("a second restore would do %+v", p.Kinds)
+	}
+}
+
+func TestRestoreRefusesWhatTodaysCRDWouldHurtAndOffersTheOldOne(t *testing.T) {
+	const extra = "extra: {type: string}"
+	for name, c := range map[string]struct {
+		today   []version
+		finding string
+		detail  string
+	}{
+		"dropped field":              {[]version{{Name: "v1", Spec: size + ", " + extra}}, "error restore-prunes", "a: spec.colour"},
+		"field that storage drops":   {[]version{{Name: "v1", Spec: sizeColour}, {Name: "v2", Spec: size + ", " + extra, Storage: true}}, "error restore-prunes", "a: spec.colour"},
+		"tighter bound":              {[]version{{Name: "v1", Spec: "size: {type: integer, minimum: 5}, colour: {type: string}, " + extra}}, "error restore-invalid", "greater than or equal to 5"},
+		"version that is not served": {[]version{{Name: "v1", Spec: sizeColour, Unserved: true}, {Name: "v2", Spec: size + ", " + extra, Storage: true}}, "error restore-no-kind", "/v1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, "a")
+			b := s.backUp()
+			s.Delete(s.thing("a"))
+			s.Define(c.today...)
+			newcomer := s.Thing(c.today[len(c.today)-1].Name, "newcomer", "extra: kept")
+			s.Apply(newcomer)
+
+			f := s.check(b, Options{}, c.finding).Findings[0]
+			if s.wantDetail(f, c.detail); !strings.Contains(f.Hint, "--with-crds") {
+				t.Errorf("the hint is %q", f.Hint)
+			}
+			s.restore(s.check(b, Options{WithCRDs: true}), Counts{Created: 1})
+			s.Await(s.thing("a"), "{.spec}", `{"colour":"blue","size":1}`)
+			s.Await(newcomer, "{.spec}", `{"extra":"kept"}`)
+		})
+	}
+}
+
+func TestAnAcceptedLossRestoresTheRest(t *testing.T) {
+	s := newScene(t, "a")
+	b := s.backUp()
+	s.Delete(s.thing("a"))
+	s.Define(version{Name: "v1", Spec: size})
+	s.check(b, Options{Allow: []plan.Permit{{Code: code.RestorePrunes, Object: "others.example.com"}}}, "error restore-prunes")
+	s.restore(s.check(b, Options{Allow: []plan.Permit{{Code: code.RestorePrunes, Object: s.CRDName}}}, "accepted restore-prunes"), Counts{Created: 1})
+	s.Await(s.thing("a"), "{.spec}", `{"size":1}`)
+}
+
+func TestFieldsThatOnlyOneStoredVersionShowsComeBack(t *testing.T) {
+	s := newScene(t, "old")
+	s.Define(version{Name: "v1", Spec: sizeColour}, version{Name: "v2", Spec: size + ", shape: {type: string, default: round}", Storage: true})
+	s.Apply(s.Thing("v2", "new", "size: 2, shape: flat"))
+	all, named := s.backUp(), s.backUp(Kind{CRD: s.CRDName, Objects: []bundle.Ref{{Namespace: s.Namespace, Name: "old"}, {Namespace: s.Namespace, Name: "new"}}})
+	for _, b := range []*Backup{all, named} {
+		objects := s.content(b)
+		s.want(objects[0], objects[0].Object["spec"], map[string]any{"size": int64(2), "shape": "flat"})
+		s.want(objects[1], objects[1].Object["spec"], map[string]any{"size": int64(1), "colour": "blue"})
+	}
+
+	_, err := migrate.Run(t.Context(), s.Cluster, s.CRDName, migrate.Options{AcceptLoss: true})
+	s.Check(err)
+	s.Await(s.thing("old"), "{.spec}", `{"size":1}`)
+	s.check(all, Options{Overwrite: true}, "error restore-prunes")
+	s.restore(s.check(all, Options{Overwrite: true, WithCRDs: true}), Counts{Overwritten: 2})
+	s.Await(s.thing("old"), "{.spec.colour}", "blue")
+	s.Await(s.Thing("v2", "new", ""), "{.spec.shape}", "flat")
+}
+
+func TestObjectsThatExistAreOverwrittenOnlyOnRequestAndAfterABackup(t *testing.T) {
+	s := newScene(t, "a", "b")
+	s.patch("a", `{"status":{"phase":"Old"}}`, "status")
+	b := s.backUp()
+	s.Delete(s.thing("b"))
+	s.patch("a", `{"metadata":{"labels":{"new":"yes"},"finalizers":["example.com/new"]},"spec":{"size":7}}`)
+	s.patch("a", `{"status":{"phase":"New"}}`, "status")
+	before := s.get(s.thing("a"))
+
+	s.restore(s.check(b, Options{}), Counts{Created: 1, Skipped: 1})
+	s.want(before, s.get(before), before)
+
+	result := s.restore(s.check(b, Options{Overwrite: true}), Counts{Overwritten: 2})
+	s.Await(before, "{.metadata.uid} {.spec.size} {.status.phase} {.metadata.finalizers[*]}{.metadata.labels}{.metadata.annotations}", fmt.Sprint(before.GetUID(), " 1 Old example.com/new"))
+	undo, err := Open(t.Context(), s.Cluster, s.Namespace, result.Backup.Name)
+	s.Check(err)
+	s.want(before, s.content(undo)[0], before)
+}
+
+func TestOwnersOutsideTheBackup(t *testing.T) {
+	s := newScene(t)
+	stays, goes := sandboxtest.Ref("v1", "ConfigMap", s.Namespace, "stays"), sandboxtest.Ref("v1", "ConfigMap", s.Namespace, "goes")
+	namespace := sandboxtest.Ref("v1", "Namespace", "", s.Namespace)
+	s.Apply(stays, goes)
+	s.own(s.thing("a"), stays, goes, namespace)
+	b := s.backUp()
+	s.Delete(s.thing("a"))
+	s.Delete(goes)
+
+	result := s.restore(s.check(b, Options{}), Counts{Created: 1})
+	s.wantFindings(result.Findings, "warning owner-gone")
+	s.wantDetail(result.Findings[0], "a: ConfigMap goes")
+	s.wantOwners(s.thing("a"), stays, namespace)
+}
+
+func TestARestoreThatIsKilledAtAnyWriteIsFinishedByTheNext(t *testing.T) {
+	// Each of the two objects takes three writes.
+	for last := range int64(6) {
+		t.Run(fmt.Sprint(last), func(t *testing.T) {
+			s := newScene(t, "parent")
+			s.own(s.thing("child"), s.thing("parent"))
+			for _, name := range []string{"parent", "child"} {
+				s.patch(name, `{"status":{"phase":"Running"}}`, "status")
+			}
+			b := s.backUp()
+			s.Delete(s.thing("child"))
+			s.Delete(s.thing("parent"))
+
+			var writes atomic.Int64
+			p, err := Check(t.Context(), s.Through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+				if kindtest.Writes(r, "") && writes.Add(1) > last {
+					return nil, errors.New("killed")
+				}
+				return next.RoundTrip(r.WithContext(t.Context()))
+			}), b, Options{})
+			s.Check(err)
+			_, err = Restore(t.Context(), p, RestoreOptions{})
+			s.WantError(err, "killed")
+
+			_, err = Restore(t.Context(), s.check(b, Options{}), RestoreOptions{})
+			s.Check(err)
+			s.wantOwners(s.thing("child"), s.thing("parent"))
+			for _, name := range []string{"parent", "child"} {
+				s.Await(s.thing(name), "{.status.phase}{.metadata.annotations}", "Running")
+			}
+		})
+	}
+}
+
+func TestADenialIsFoundFirstAndARefusedOwnerIsLinkedLater(t *testing.T) {
+	s := newScene(t, "parent")
+	s.own(s.thing("child"), s.thing("parent"))
+	b := s.backUp()
+	s.Delete(s.thing("child"))
+	s.Delete(s.thing("parent"))
+	binding := s.deny("things", "object.metadata.name != 'parent'", `"'no parents'"`, s.thing("parent"))
+
+	s.wantDetail(s.check(b, Options{}, "error restore-invalid").Findings[0], "no parents")
+	p := s.check(b, Options{Allow: []plan.Permit{{Code: code.RestoreInvalid, Object: s.CRDName}}}, "accepted restore-invalid")
+	result, err := Restore(t.Context(), p, RestoreOptions{})
+	if s.wantFindings(result.Findings, "error restore-failed"); !errors.Is(err, ErrIncomplete) || result.Created != 1 {
+		t.Fatalf("got %+v, %v", result, err)
+	}
+
+	s.Delete(binding)
+	sandboxtest.Eventually(t, func() error { return s.dryRun(s.thing("parent")) })
+	s.restore(s.check(b, Options{}), Counts{Created: 2})
+	s.wantOwners(s.thing("child"), s.thing("parent"))
+}
+
+func TestADenialDoesNotQuoteASecret(t *testing.T) {
+	s := newScene(t)
+	secret := sandboxtest.Ref("v1", "Secret", s.Namespace, "key")
+	secret.Object["data"] = map[string]any{"key": "c3dvcmRmaXNo"}
+	s.Apply(secret)
+	b := s.backUp(Kind{Resource: meta.Core("secrets"), Objects: []bundle.Ref{{Namespace: s.Namespace, Name: "key"}}})
+	s.Delete(secret)
+	s.deny("secrets", "false", `"'weak: ' + object.data.key"`, secret)
+
+	p := s.check(b, Options{Allow: []plan.Permit{{Code: code.RestoreInvalid, Object: "secrets"}}}, "accepted restore-invalid")
+	result, _ := Restore(t.Context(), p, RestoreOptions{})
+	if said := fmt.Sprint(p.Findings, result.Findings); strings.Contains(said, "c3dvcmRmaXNo") || strings.Count(said, "weak: ") != 2 {
+		t.Errorf("said %s", said)
+	}
+}
+
+func (s scene) dryRun(object *unstructured.Unstructured) error {
+	resource, _ := apimeta.UnsafeGuessKindToResource(object.GroupVersionKind())
+	_, err := s.Cluster.Create(s.t.Context(), resource, object, cluster.Write{DryRun: true})
+	return err
+}
+
+// deny adds an admission policy to the namespace, waits until it refuses the example, and returns its binding.
+func (s scene) deny(resource, rule, message string, example *unstructured.Unstructured) *unstructured.Unstructured {
+	objects := fixture.Objects(fmt.Sprintf(`apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: %[1]s}
+spec:
+  matchConstraints:
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
+    resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], operations: [CREATE], resources: [%s]}]
+  validations: [{expression: %q, messageExpression: %s}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: %[1]s}
+spec: {policyName: %[1]s, validationActions: [Deny]}`, s.Namespace, resource, rule, message))
+	s.Apply(objects...)
+	sandboxtest.Eventually(s.t, func() error {
+		if err := s.dryRun(example); !migrate.Denied(err) {
+			return fmt.Errorf("the policy is not in force: %w", err)
+		}
+		return nil
+	})
+	return objects[1]
+}
+
+func TestObjectsBehindAConversionWebhook(t *testing.T) {
+	s := scene{kindtest.New(t), t}
+	f := fixture.New(s.Group, s.Namespace)
+	widgets, old := Kind{CRD: f.WidgetCRDName(), All: true}, f.Widget("a", fixture.V1alpha1, 3)
+	s.Apply(f.Operator(fixture.Options{})[0], old)
+
+	// With no backend, only the version that the object is stored in answers.
+	s.RollOut(f, fixture.Options{Version: 2, ScaledToZero: true})
+	unconverted := s.backUp(widgets)
+	s.want(old, unconverted.Kinds, []KindInfo{{Name: widgets.CRD, Objects: 1, Unread: []string{fixture.V1}}})
+	s.want(old, s.content(unconverted)[0].Object["spec"], old.Object["spec"])
+
+	s.RollOut(f, fixture.Options{Version: 2})
+	s.Await(f.Widget("a", fixture.V1, 0), "{.status.conditions[0].status}", "True")
+	b := s.backUp(widgets)
+	s.DeleteCRD(widgets.CRD)
+	s.Delete(sandboxtest.Ref("apps/v1", "Deployment", s.Namespace, fixture.Name))
+	s.Delete(sandboxtest.Ref("v1", "Service", s.Namespace, fixture.Name))
+
+	s.restore(s.check(b, Options{WithCRDs: true}, "warning converter-gone"), Counts{Created: 1})
+	s.Await(f.Widget("a", fixture.V1, 0), "{.spec} {.status.conditions[0].status}", `{"color":"blue","dimensions":{"size":3}} True`)
+	if meta.Converter(s.CRD(widgets.CRD)) != nil {
+		t.Error("the CRD names a webhook that is not there")
+	}
+
+	// After a downgrade, the backup has the shape that the old CRD needs.
+	_, err := s.Cluster.Dynamic.Resource(f.Widgets(fixture.V1)).Namespace(s.Namespace).
+		Patch(t.Context(), "a", types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
+	s.Check(err)
+	s.DeleteCRD(widgets.CRD)
+	s.Apply(f.Operator(fixture.Options{})[0])
+	s.Check(s.Cluster.AwaitCRD(t.Context(), s.CRD(widgets.CRD)))
+	s.restore(s.check(b, Options{}), Counts{Created: 1})
+	s.Check(s.TryApply(old))
+	s.Await(old, "{.spec}", `{"colour":"blue","size":3}`)
+}

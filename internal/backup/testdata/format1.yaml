@@ -1,0 +1,31 @@
+apiVersion: v1
+data:
+  chunk: KLUv/WQRDYUiAII3nCYAj1gAQLNXpjexNwnCl+QomBIdODhzCJYEYEbUOqweev3//0svBAD3Ou21Y7wY3lTS/2C3TZV7z+08XuSiSHrMTCxJDCSKPAz0HofpSCSZNBOpeWxsypN2VUlqo3SvghZXufe6CfRwnISjCEeYaHomTOSih5k8aGIkjsQSpJkevNrFpj01A+1oIdt0iWj3Vt5U/OE1lfasct+I3VKjK9jSaFTcaIutGFoYD9j9i5ecGq4h46t1sJqiHJAKhzh7X5TyR7yjVHg7BtWWqa2/VETpzir3WuZpU20j7AxIRUhtpZespIOW9pR0nt26npDkGyAPBwsCsae02uKotPWsL2rbX1fQrhFnf+14nt3bChMo7Gf/2a3ct0tXPbv3CliKa20L1siUYitXjl/a7yVeWyqsJLa14BLtEj0x7CUujeJF6ShXFxVhbdMZgq2wUnhtZzvHl2Xblt90cDAUEru3VvSUrt5Le8X0qmZti2Obzq6klOtZ2/RLe/PQPLy9JwZlOjsERjWnwKc8u61t304vEe31VQ0NXlMc2To7xLTY1rYgpak7axrTjk2dXQJxoKh5zuP0NLmIaY4kjOMeD+M4kggDMUsmkEfy9gcvtvzYtnX2piJAQkeVUDhqlLDGthcNJ8NK+wFOPnuU0MIIpyZoRy9Zm8GStl4Dp+7slnSOrqbFF+1wVCpCi337i5DiF4B7DwGBIEkkaiaO44Fa82hPQ4EcxmmYyHk40J69H1NqXo3IjaZyauntUVZuenbPHvtVknp7O561K3fV9OwcMy4m80DN42kYyHGayHk4zJSW+va2OP7SPi8Kx9JZ027ZonL6JYC7oPEZUoRGRgZCksgRAABCgMiYuh5zUQJstcrC6fxahbppmEepQ8Pi4ugiXsjtvH6h0nSX4LJ0vbqgJUCQIJ+EpIAwSXeOze7gNKIbbi6qMOsPnUBZ82WkQDAvjZZwpYsQNC4FxfVRt1K44IrGgyJAXWMsIVqJHkh22u7KAWHwysiYxycn5E66b07a52PYr9ZKya1Tin4nt2K0t+7IN21NcvObp4ePoPOybReZZ04d7mF6zTWUvRecJwkWB5SPgASx1YmjnUA7mDyQjN7dh/PbphKcoI8oRohlxswRfVgyZzJZkfavLcapaQRxGrthkvJ8ZjHi3GwBSZXEiwYQsgmDxQtHJswRx86IayKMGD2NYJtQhqtXMUwVBnyCL8QQN7BdkiF7CTJxaLMGAutKUbi2PzgsLOb2YZZ2Clm/AHkfPsdmxvI5k4EoGAd9cc43B4RQ5gEVCOtz8lrZG21+MsNCeC/k7TJooOE4iFSjYkOAFxKZoKXhDru25lxImwO//H51kssc0z+tfGm5ceh34IY2CxYG7+ilXurRdyPvR/iMK9bHLOUu/AC+q1ra4APB8uPiL2R9jvQEH7SqXRzeBDNF2XIRvCiOglDLuFvdlM9AcTPxzXypDs5TQRJlD9J8O8g=
+immutable: true
+kind: Secret
+metadata:
+  labels:
+    dunnage.dev/store: backup
+    dunnage.dev/store-owner: shop-20261225-140154-pxzna
+    dunnage.dev/store-part: chunk
+  name: dunnage.backup-chunk.1ce3013dd6e95f6a9ba9ed1551424cb3-1.0.shop-20261225-140154-pxzna
+type: dunnage.dev/chunk
+---
+apiVersion: v1
+data:
+  format: MQ==
+  info: eyJuYW1lIjoic2hvcC0yMDI2MTIyNS0xNDAxNTQtcHh6bmEiLCJyZWxlYXNlIjp7Im5hbWVzcGFjZSI6ImdvbGRlbiIsIm5hbWUiOiJzaG9wIn0sInJlYXNvbiI6ImJlZm9yZSBhbiB1cGdyYWRlIiwidGltZSI6IjIwMjYtMTItMjVUMTQ6MDE6NTQuMjkxNjc4NTUzWiIsIm5hbWVzcGFjZSI6ImdvbGRlbiIsImtpbmRzIjpbeyJuYW1lIjoidGhpbmdzLmdvbGRlbi5leGFtcGxlLmNvbSIsIm9iamVjdHMiOjJ9XSwib2JqZWN0cyI6Mn0=
+  parts: MWNlMzAxM2RkNmU5NWY2YTliYTllZDE1NTE0MjRjYjMtMQo=
+immutable: true
+kind: Secret
+metadata:
+  annotations:
+    dunnage.dev/run: shop-20261225-140154-pxzna
+    dunnage.dev/series: run/golden/shop
+    dunnage.dev/time: "2026-12-25T14:01:54.295420420Z"
+  labels:
+    dunnage.dev/store: backup
+    dunnage.dev/store-owner: shop-20261225-140154-pxzna
+    dunnage.dev/store-part: head
+  name: dunnage.backup.shop-20261225-140154-pxzna
+type: dunnage.dev/backup
