@@ -37,10 +37,10 @@ type Target struct {
 
 // Kind is the objects of one kind that are to be saved.
 type Kind struct {
-	// CRD is the name of the kind's CRD, which is saved too. If that does not
-	// exist, the kind is skipped.
+	// CRD is the name of the kind's CRD, which is saved too. With no Resource, a
+	// kind whose CRD does not exist is skipped.
 	CRD string
-	// Resource says where to read a kind that has no CRD.
+	// Resource says where to read a kind that has no CRD, or whose CRD the user may not see.
 	Resource schema.GroupVersionResource
 	// All means every object of the kind, in every namespace.
 	All bool

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,8 +30,9 @@ func fold(kinds []Kind) []Kind {
 	for _, k := range kinds {
 		i := slices.IndexFunc(folded, func(other Kind) bool { return other.name() == k.name() })
 		if i < 0 {
-			i, folded = len(folded), append(folded, Kind{CRD: k.CRD, Resource: k.Resource})
+			i, folded = len(folded), append(folded, Kind{})
 		}
+		folded[i].CRD, folded[i].Resource = cmp.Or(folded[i].CRD, k.CRD), cmp.Or(folded[i].Resource, k.Resource)
 		folded[i].All = folded[i].All || k.All
 		folded[i].Objects = append(folded[i].Objects, k.Objects...)
 	}
@@ -56,14 +58,11 @@ func capture(ctx context.Context, c *cluster.Cluster, kinds []Kind, e encoder) e
 func captureKind(ctx context.Context, c *cluster.Cluster, k Kind, e encoder) error {
 	r := reader{cluster: c, through: []schema.GroupVersionResource{k.Resource}}
 	s := &section{Name: k.name()}
-	if k.CRD != "" {
-		crd, err := c.CRD(ctx, k.CRD)
-		if apierrors.IsNotFound(err) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
+	crd, err := crdOf(ctx, c, k)
+	if err != nil || crd == nil && k.Resource.Empty() {
+		return err
+	}
+	if crd != nil {
 		crd.APIVersion, crd.Kind = meta.CRDs().GroupVersion().String(), meta.CRDRef("").Kind
 		if r, err = readerOf(ctx, c, crd, k); err != nil {
 			return err
@@ -80,6 +79,18 @@ func captureKind(ctx context.Context, c *cluster.Cluster, k Kind, e encoder) err
 		return r.all(ctx, e.object)
 	}
 	return r.some(ctx, k.Objects, e.object)
+}
+
+// crdOf returns nil for a kind that has no CRD, or that can be read without the right to see it.
+func crdOf(ctx context.Context, c *cluster.Cluster, k Kind) (*meta.CRD, error) {
+	if k.CRD == "" && meta.BuiltIn(k.Resource.Group) {
+		return nil, nil
+	}
+	crd, err := c.CRD(ctx, k.name())
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && !k.Resource.Empty() {
+		return nil, nil
+	}
+	return crd, err
 }
 
 // reader reads objects through every version that they may be stored in. The

@@ -82,8 +82,8 @@ func TestOnlyWhatIsAskedForAndExistsIsSavedOnce(t *testing.T) {
 	s.want(s.thing("a"), b.Kinds, []KindInfo{{Name: s.CRDName, Objects: 1}})
 
 	// A resource that is not served must not read as objects that are absent.
-	_, err := Create(t.Context(), s.Cluster, Target{Dir: t.TempDir()}, Request{Kinds: []Kind{{Resource: s.Things("v9"), Objects: refs}}})
-	s.WantError(err, "through v9")
+	_, err := Create(t.Context(), s.Cluster, Target{Dir: t.TempDir()}, Request{Kinds: []Kind{{Resource: meta.Core("absents"), Objects: refs}}})
+	s.WantError(err, "absents: read a")
 }
 
 func TestObjectsThatChangeBetweenTheListsOfTwoVersions(t *testing.T) {

@@ -26,7 +26,8 @@ import (
 type destination struct {
 	name string
 	// saved is the CRD in the backup, live is the one in the cluster, and crd is
-	// the one that the objects will meet. All are nil for a built-in kind.
+	// the one that the objects will meet. All are nil for a kind that is built in,
+	// or whose CRD is not at hand.
 	saved, live, crd *meta.CRD
 	change           CRDChange
 	// kind is as it will be served. It has no versions if it will not be.
@@ -50,7 +51,7 @@ func (d *destination) report(severity plan.Severity, c plan.Code, summary, hint 
 func (p *Plan) locate(ctx context.Context, s *section) (*destination, error) {
 	d := &destination{name: s.Name, saved: s.CRD}
 	if s.CRD == nil {
-		return d, p.locateBuiltIn(ctx, d)
+		return d, p.discover(ctx, d)
 	}
 	live, err := p.cluster.CRD(ctx, s.Name)
 	switch {
@@ -58,6 +59,9 @@ func (p *Plan) locate(ctx context.Context, s *section) (*destination, error) {
 		return d, p.revive(ctx, d)
 	case apierrors.IsNotFound(err):
 		d.report(plan.Error, code.RestoreNoKind, "is not in the cluster", "Install it, or restore it as it was backed up: --with-crds")
+	case apierrors.IsForbidden(err):
+		d.saved = nil
+		return d, p.discover(ctx, d)
 	case err != nil:
 		return nil, fmt.Errorf("read CRD %s: %w", s.Name, err)
 	case live.DeletionTimestamp != nil:
@@ -75,14 +79,17 @@ func (p *Plan) locate(ctx context.Context, s *section) (*destination, error) {
 	return d, nil
 }
 
-func (p *Plan) locateBuiltIn(ctx context.Context, d *destination) error {
+// discover finds a kind without its CRD, and so leaves all judgement to the server.
+func (p *Plan) discover(ctx context.Context, d *destination) error {
 	served, err := p.cluster.Catalog(ctx)
 	if err != nil {
 		return fmt.Errorf("read the cluster's kinds: %w", err)
 	}
 	for _, kind := range served.Stored() {
 		if kind.Resource().GroupResource().String() == d.name {
-			d.kind = kind
+			if d.kind = kind; !meta.BuiltIn(kind.Group) {
+				d.report(plan.Unchecked, code.NotValidated, "without its CRD, whether its storage version keeps every field cannot be seen", "")
+			}
 			return nil
 		}
 	}
@@ -144,7 +151,7 @@ func (d *destination) widen(versions []string) error {
 			only.AdditionalPrinterColumns, only.Deprecated, only.DeprecationWarning = today.AdditionalPrinterColumns, today.Deprecated, today.DeprecationWarning
 		}
 		var err error
-		if wide, err = crdcheck.Bridge(wide, guest); err != nil {
+		if wide, err = crdcheck.Extend(wide, guest); err != nil {
 			return err
 		}
 	}

@@ -65,10 +65,10 @@ func (d *destination) judge(ctx context.Context, view *unstructured.Unstructured
 	if d.crd == nil {
 		return f, nil
 	}
-	problems, err := d.validator.Validate(ctx, portable(view), nil)
+	problems, err := d.validator.Validate(ctx, Portable(view), nil)
 	if storage := meta.StorageVersion(d.crd); err == nil && meta.Converter(d.crd) == nil && storage != view.GroupVersionKind().Version {
 		var stored []crdcheck.Problem
-		stored, err = d.validator.Validate(ctx, portable(d.relabel(view, storage)), nil)
+		stored, err = d.validator.Validate(ctx, Portable(d.relabel(view, storage)), nil)
 		problems = append(problems, slices.DeleteFunc(stored, func(p crdcheck.Problem) bool { return !p.Unknown || slices.Contains(problems, p) })...)
 	}
 	for _, p := range problems {

@@ -53,7 +53,7 @@ type Result struct {
 type restoration struct {
 	*Plan
 	RestoreOptions
-	failed, ownerless tally.Objects
+	failed, ownerless, statusless tally.Objects
 	// refused has the reference of each object in failed.
 	refused sync.Map
 
@@ -77,6 +77,9 @@ func Restore(ctx context.Context, p *Plan, options RestoreOptions) (Result, erro
 		Severity: plan.Warning, Code: code.OwnerGone,
 		Summary: fmt.Sprintf("%d of %d objects had an owner that is neither in the backup nor in the cluster", r.ownerless.Count(), r.total),
 		Hint:    "They are restored without that reference, with which the garbage collector would delete them",
+	}), r.statusless.Finding(plan.Finding{
+		Severity: plan.Warning, Code: code.RestorePrunes,
+		Summary: fmt.Sprintf("%d of %d objects are restored without their status, which could not be written", r.statusless.Count(), r.total),
 	}), r.failed.Finding(plan.Finding{
 		Severity: plan.Error, Code: code.RestoreFailed,
 		Summary: fmt.Sprintf("%d of %d objects could not be restored", r.failed.Count(), r.total),

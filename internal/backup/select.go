@@ -51,7 +51,7 @@ func ForRelease(ctx context.Context, c *cluster.Cluster, release plan.Release) (
 	var kinds []Kind
 	add := func(gk schema.GroupKind, k Kind) error {
 		if kind, ok := served.Kinds[gk]; ok {
-			k.CRD = kind.CRDName()
+			k.CRD, k.Resource = kind.CRDName(), kind.Resource()
 			kinds = append(kinds, k)
 		} else if err := served.Down[gk.Group]; err != nil {
 			return fmt.Errorf("find the kind %s: %w", gk, err)

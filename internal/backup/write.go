@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -29,9 +30,9 @@ func (p *Plan) unfinished(live metav1.Object) bool {
 	return marked && name == p.backup.Name
 }
 
-// portable returns an object without what tied it to its cluster. Below
-// metadata, it shares its content with the original.
-func portable(saved *unstructured.Unstructured) *unstructured.Unstructured {
+// Portable returns an object without what tied it to its cluster, such as the
+// UIDs of its owners, which would have it garbage collected. Below metadata, it shares its content with the original.
+func Portable(saved *unstructured.Unstructured) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{Object: maps.Clone(saved.Object)}
 	delete(object.Object, "metadata")
 	object.SetNamespace(saved.GetNamespace())
@@ -76,10 +77,8 @@ func (r *restoration) restore(ctx context.Context, d *destination, all views) er
 		r.advance(&r.result.Skipped)
 		return nil
 	}
-	if status, ok := f.object.Object["status"]; ok && d.statusApart(f.object) {
-		if err := r.patch(ctx, d, written, types.JSONPatchType, []map[string]any{{"op": "add", "path": "/status", "value": status}}, "status"); err != nil {
-			return err
-		}
+	if err := r.putStatus(ctx, d, written, f.object); err != nil {
+		return err
 	}
 	if len(f.object.GetOwnerReferences()) == 0 {
 		if err := r.finish(ctx, d, written, f.object, nil); err != nil {
@@ -94,6 +93,21 @@ func (r *restoration) restore(ctx context.Context, d *destination, all views) er
 	return nil
 }
 
+func (r *restoration) putStatus(ctx context.Context, d *destination, written, saved *unstructured.Unstructured) error {
+	status, ok := saved.Object["status"]
+	// With no CRD to say so, a subresource shows in that the write did not take the status.
+	unknown := d.crd == nil && !meta.BuiltIn(d.kind.Group) && !reflect.DeepEqual(written.Object["status"], status)
+	if !ok || !unknown && !d.statusApart(saved) {
+		return nil
+	}
+	err := r.patch(ctx, d, written, types.JSONPatchType, []map[string]any{{"op": "add", "path": "/status", "value": status}}, "status")
+	if cluster.Unauthorised(err) || unknown && apierrors.IsNotFound(err) {
+		r.statusless.Add(views{saved}.ref(), err.Error())
+		return nil
+	}
+	return err
+}
+
 // statusApart reports whether an instance's status is written through a subresource.
 func (d *destination) statusApart(object *unstructured.Unstructured) bool {
 	version := meta.Version(d.crd, object.GroupVersionKind().Version)
@@ -102,13 +116,13 @@ func (d *destination) statusApart(object *unstructured.Unstructured) bool {
 
 // put creates an object, or replaces the live one.
 func (p *Plan) put(ctx context.Context, d *destination, f fit, live *unstructured.Unstructured, dryRun bool) (*unstructured.Unstructured, error) {
-	object := portable(f.object)
+	object := Portable(f.object)
 	annotations := map[string]string{}
 	maps.Copy(annotations, object.GetAnnotations())
 	annotations[Annotation] = p.backup.Name
 	object.SetAnnotations(annotations)
 	// A built-in kind's status describes what became of the old object.
-	if d.crd == nil || d.statusApart(object) {
+	if meta.BuiltIn(d.kind.Group) && d.crd == nil || d.statusApart(object) {
 		delete(object.Object, "status")
 	}
 	options := metav1.UpdateOptions{FieldManager: manager, FieldValidation: metav1.FieldValidationStrict}

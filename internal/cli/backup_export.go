@@ -19,8 +19,9 @@ func (a *app) backupExportCommand() *cobra.Command {
 		Use:   "export BACKUP",
 		Short: "Copy a backup to a file, or print its objects",
 		Long: `With --to, copy a backup to a new file, which 'dunnage backup restore' reads.
-Without it, print its CRDs and objects as YAML, or with -o json as a List. Secrets
-are never printed. BACKUP is a name, namespace/name or a file.`,
+Without it, print its CRDs and objects as YAML, or with -o json as a List, with no
+UID and no owner. Secrets are never printed.
+BACKUP is a name, namespace/name or a file.`,
 		Example: `  dunnage backup export shop-20260301-091500-k3v7q -n shop --to shop.jsonl.gz
   dunnage backup export shop.jsonl.gz`,
 		Args: arguments,
@@ -53,7 +54,7 @@ func (a *app) printBackup(ctx context.Context, b *backup.Backup) error {
 	const opening, closing = `{"apiVersion": "v1", "kind": "List", "items": [` + "\n", "]}\n"
 	separator, secrets := opening, 0
 	err := b.Each(ctx, func(content *unstructured.Unstructured) error {
-		object := bundle.Object{Unstructured: content}
+		object := bundle.Object{Unstructured: backup.Portable(content)}
 		if meta.IsSecret(object.Ref()) {
 			secrets++
 			return nil
@@ -62,7 +63,7 @@ func (a *app) printBackup(ctx context.Context, b *backup.Backup) error {
 			return report.YAML(a.Out, []bundle.Object{object})
 		}
 		item := bytes.NewBufferString(separator)
-		if err := report.JSON(item, content.Object); err != nil {
+		if err := report.JSON(item, object.Object); err != nil {
 			return err
 		}
 		a.reported, separator = true, ","

@@ -157,9 +157,3 @@ func (s *Store) remember(head *corev1.Secret, rec *record.Record) {
 	s.needed = blobsOf(rec)
 	s.needed[record.Blob(head.Data[blobKey])] = true
 }
-
-// Holds reports whether a Secret of the release's namespace is a part of its record.
-func Holds(release plan.Release, secret metav1.Object) bool {
-	labels := secret.GetLabels()
-	return labels[blob.StoreLabel] == string(blob.Record) && labels[blob.OwnerLabel] == release.Name
-}

@@ -225,7 +225,7 @@ func TestCollectKeepsWhatIsNeededAndOtherReleases(t *testing.T) {
 
 	s.Check(st.Delete(t.Context()))
 	for _, secret := range s.Secrets() {
-		if store.Holds(s.release, &secret) || !store.Holds(neighbour.release, &secret) {
+		if secret.GetLabels()[blob.OwnerLabel] != neighbour.release.Name {
 			t.Errorf("%s is left", secret.GetName())
 		}
 	}
