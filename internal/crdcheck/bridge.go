@@ -106,18 +106,21 @@ func bridgeSchemas(from, to, bridge CRD, fromLeads bool) map[string]*props {
 	}
 	// Without a webhook, the storage schema prunes what any version writes. Each
 	// side's storage version may come to hold the other side's objects.
-	makeRoom := func(name string, guest node) {
+	makeRoom := func(name string, guest node, guestLeads bool) {
 		host := rootOf(bridge, name)
 		if schemas[name] != nil {
 			host.props = schemas[name]
 		}
-		if compareSchemas(guest, host).hurts() {
+		switch diff := compareSchemas(guest, host); {
+		case guestLeads && diff.Narrows(): // A mere default of the host's would reach new objects.
+			schemas[name], _ = unite(host, guest)
+		case diff.hurts():
 			schemas[name], _ = unite(guest, host)
 		}
 	}
 	if old, next := storageOf(from), storageOf(to); old != next {
-		makeRoom(old, rootOf(to, next))
-		makeRoom(next, rootOf(from, old))
+		makeRoom(old, rootOf(to, next), !fromLeads)
+		makeRoom(next, rootOf(from, old), false)
 	}
 	return schemas
 }

@@ -30,7 +30,8 @@ func (j *Judge) judge(ctx context.Context, f form) []Harm {
 		if holds {
 			harms = append(harms, j.defaults(f, name)...)
 		}
-		if writes {
+		// Validation is most of the cost, so it is left out where it cannot fail.
+		if writes && (!j.lenient[name] || !own || f.written || !j.inherits(f, name)) {
 			harms = append(harms, j.violations(ctx, f, name)...)
 		}
 	}
@@ -100,7 +101,11 @@ func (j *Judge) defaults(f form, name string) []Harm {
 // violations returns the fields that a version rejects, but for those that are
 // invalid today.
 func (j *Judge) violations(ctx context.Context, f form, name string) []Harm {
-	errs := j.after[name].faults(ctx, f.content, false)
+	content := f.content
+	if name != j.storage && !hasWebhook(j.to) {
+		content = j.after[j.storage].defaulted(runtime.DeepCopyJSON(content)) // Every read brings them.
+	}
+	errs := j.after[name].faults(ctx, content, false)
 	if len(errs) == 0 {
 		return nil
 	}

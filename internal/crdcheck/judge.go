@@ -52,6 +52,8 @@ type Judge struct {
 	before, after map[string]*endpoint
 	// unchanged are the versions that treat an object as they did.
 	unchanged map[string]bool
+	// lenient are those that take every object that they took.
+	lenient map[string]bool
 	// since is when from's spec was last written, if that is known.
 	since time.Time
 }
@@ -59,7 +61,7 @@ type Judge struct {
 // NewJudge returns a Judge of the change from a live CRD to another. An error
 // means that a schema is unusable.
 func NewJudge(from, to CRD, opts JudgeOptions) (*Judge, error) {
-	j := &Judge{course: newCourse(from, to, opts.Rewrites), project: opts.Project, unchanged: map[string]bool{}}
+	j := &Judge{course: newCourse(from, to, opts.Rewrites), project: opts.Project, unchanged: map[string]bool{}, lenient: map[string]bool{}}
 	var err error
 	if j.before, err = NewValidator(from).all(); err != nil {
 		return nil, err
@@ -71,7 +73,16 @@ func NewJudge(from, to CRD, opts JudgeOptions) (*Judge, error) {
 		return nil, noStorage(to)
 	}
 	for name := range j.after {
-		j.unchanged[name] = j.before[name] != nil && Diff{Changes: compareVersion(j.from, j.to, name)}.cosmetic()
+		if j.before[name] != nil {
+			diff := Diff{Changes: compareVersion(j.from, j.to, name)}
+			j.unchanged[name], j.lenient[name] = diff.cosmetic(), !diff.hurts()
+		}
+	}
+	if !hasWebhook(j.to) && (j.movesStorage() || !j.unchanged[j.storage]) {
+		// The defaults of the storage version show in all the others.
+		others := func(name string, _ bool) bool { return name != j.storage }
+		maps.DeleteFunc(j.unchanged, others)
+		maps.DeleteFunc(j.lenient, others)
 	}
 	for _, entry := range from.ManagedFields {
 		if entry.Time != nil && entry.Time.After(j.since) && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:spec"`)) {
@@ -96,11 +107,6 @@ func (j *Judge) Matters(version string) bool { return !hasWebhook(j.from) || j.m
 // read through one of Versions.
 func (j *Judge) Needs(version string) bool {
 	return j.Matters(version) && (version == j.storage || stores(j.from, version) && j.prunes(version))
-}
-
-// Prunes reports whether the change could take a field from a stored object.
-func (j *Judge) Prunes() bool {
-	return slices.ContainsFunc(j.stored, j.prunes) || j.before[j.storage] != nil && hasWebhook(j.from) && j.prunes(j.storage)
 }
 
 // Object returns the harms to one object, given as it is read through each of

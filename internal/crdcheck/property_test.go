@@ -2,8 +2,11 @@ package crdcheck
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"pgregory.net/rapid"
 
@@ -124,4 +127,66 @@ func TestBridgeTakesAndKeepsTheObjectsOfBoth(t *testing.T) {
 			}
 		}
 	})
+}
+
+// A change that is found harmless must not be refused half way, when objects
+// have taken up the bridge's defaults, or have been created for the new schema.
+func TestAHarmlessChangeStaysSoAtEveryStage(t *testing.T) {
+	crdtest.Check(t, 300, func(t *rapid.T) {
+		a := drawSample(t, "v1", crdtest.Spec)
+		next := rapid.SampledFrom([]string{"v1", "v2"}).Draw(t, "version")
+		b := a.changed(t, next)
+		if next != "v1" && rapid.Bool().Draw(t, "v1 stays") {
+			b.crd = crdtest.CRD(b.crd.Spec.Versions[0], a.crd.Spec.Versions[0])
+		}
+		// The bridge has b's defaults. If a's default for an object held a field that
+		// b drops, the last scan cannot tell that field from a user's, and refuses.
+		edit(a.spec.DeepCopy(), "", func(p *props, _ string) {
+			if strings.Contains(canonical(p.Default), `{"`) {
+				t.Skip("a default with fields")
+			}
+		})
+		rewrites := Rewrites(a.crd, b.crd)
+		refusals := func(from, to CRD, rewrites bool, obj *unstructured.Unstructured) []Harm {
+			j, err := NewJudge(from, to, JudgeOptions{Rewrites: rewrites})
+			if err != nil {
+				t.Fatal(err)
+			}
+			harms, err := j.Object(context.Background(), obj)
+			if err != nil {
+				t.Fatal(err)
+			}
+			return slices.DeleteFunc(harms, func(h Harm) bool { return h.Kind != Lost && h.Kind != Invalid })
+		}
+		wide := mustBridge(t, a.crd, b.crd)
+		moved := crdtest.Stored(wide, "v1", next)
+		for i := range moved.Spec.Versions {
+			moved.Spec.Versions[i].Storage = moved.Spec.Versions[i].Name == next
+		}
+		last := moved
+		if rewrites {
+			last = crdtest.Stored(moved, next)
+		}
+		harmless := slices.DeleteFunc(a.objects, func(obj *unstructured.Unstructured) bool {
+			return len(refusals(a.crd, b.crd, rewrites, writtenThrough("v1", obj))) > 0
+		})
+		for _, obj := range slices.Concat(harmless, b.objects) {
+			writer := obj.GroupVersionKind().Version
+			for i, stage := range [][2]CRD{{wide, moved}, {last, b.crd}} {
+				if i > 0 && rewrites {
+					writer = next
+				}
+				_, _ = mustEndpoint(t, stage[0], storageOf(stage[0])).decode(obj.Object, true)
+				if harms := refusals(stage[0], stage[1], false, writtenThrough(writer, obj)); len(harms) > 0 {
+					t.Fatalf("%v in %s\nfrom %s\nto %s", harms, encode(obj.Object), encode(stage[0].Spec.Versions), encode(stage[1].Spec.Versions))
+				}
+			}
+		}
+	})
+}
+
+func writtenThrough(version string, obj *unstructured.Unstructured) *unstructured.Unstructured {
+	obj = obj.DeepCopy()
+	obj.SetManagedFields([]metav1.ManagedFieldsEntry{{APIVersion: crdtest.Group + "/" + version}})
+	return obj
 }

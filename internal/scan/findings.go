@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/meta"
@@ -125,28 +124,18 @@ func (l ledger) findings(crd string, total int) plan.Findings {
 	return findings
 }
 
-// notScanned reports what could not be judged. Without the right to list, a
-// change that prunes is refused: no loss could be seen, and no backup be made.
+// notScanned reports what could not be judged.
 func notScanned(crd string, judge *crdcheck.Judge, unread []*cursor, objects int) plan.Findings {
 	var findings plan.Findings
-	add := func(severity plan.Severity, summary, hint string) {
-		findings = append(findings, plan.Finding{Severity: severity, Code: code.NotScanned, Ref: meta.CRDRef(crd), Summary: summary, Hint: hint})
+	add := func(summary, hint string) {
+		findings = append(findings, plan.Finding{Severity: plan.Unchecked, Code: code.NotScanned, Ref: meta.CRDRef(crd), Summary: summary, Hint: hint})
 	}
 	for _, at := range unread {
-		summary := fmt.Sprintf("its objects cannot be listed through %s: %v", at.version, at.err)
-		const rights = "Use an account that may list them in all namespaces"
-		switch {
-		case cluster.WebhookDown(at.err):
-			add(plan.Unchecked, summary, "Repair its conversion webhook, to have them checked")
-		case judge.Prunes():
-			add(plan.Error, "the new schema drops fields, and "+summary, rights)
-		default:
-			add(plan.Unchecked, summary, rights)
-		}
+		add(fmt.Sprintf("its objects cannot be listed through %s: %v", at.version, at.err), "Repair its conversion webhook, to have them checked")
 	}
-	if objects > 0 || len(unread) > 0 || len(judge.Versions()) == 0 {
+	if objects > 0 || len(judge.Versions()) == 0 {
 		for _, gap := range judge.Gaps() {
-			add(plan.Unchecked, gap.Summary, gap.Hint)
+			add(gap.Summary, gap.Hint)
 		}
 	}
 	return findings

@@ -172,8 +172,8 @@ func TestTheVerdictIsWhatTheServerThenDoes(t *testing.T) {
 		for _, one := range trials {
 			for _, obj := range stored[one.field] {
 				name, before := obj.GetName(), obj.Object[one.field]
-				after := must(s.Get(t.Context(), cluster.Resource(s.live, next), "", name)).Object[one.field]
-				lost, invalid := loses(before, after, one.from), after != nil && s.tryCreate(next, name+"-again", one.field, after) == nil
+				after, present := must(s.Get(t.Context(), cluster.Resource(s.live, next), "", name)).Object[one.field]
+				lost, invalid := loses(before, after, one.from), present && s.tryCreate(next, name+"-again", one.field, after) == nil
 				if lost != said[code.FieldInUse].Has(name) || invalid != said[code.ObjectsInvalid].Has(name) {
 					rt.Fatalf("%s became %s; lost %v, invalid %v; the scan said %v of %s\nfrom %s\nto %s", must(json.Marshal(before)), must(json.Marshal(after)),
 						lost, invalid, said, name, must(json.Marshal(one.from)), must(json.Marshal(one.to)))

@@ -7,9 +7,6 @@ import (
 	"iter"
 	"slices"
 
-	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/internal/cluster"
@@ -45,15 +42,16 @@ func open(ctx context.Context, c *cluster.Cluster, crd *meta.CRD, version string
 func (c *cursor) key() string { return c.head.GetNamespace() + "/" + c.head.GetName() }
 
 // each calls fn once for every object, with what each version shows of it. It
-// walks the lists side by side, and returns those that the server would not give.
-func each(ctx context.Context, c *cluster.Cluster, crd *meta.CRD, judge *crdcheck.Judge, fn func(views []*unstructured.Unstructured) error) (unread []*cursor, err error) {
+// walks the lists side by side, and returns those that a webhook that is down
+// held up, if the rest will do.
+func each(ctx context.Context, c *cluster.Cluster, crd *meta.CRD, judge *crdcheck.Judge, fn func(views []*unstructured.Unstructured)) (unread []*cursor, err error) {
 	var cursors []*cursor
 	for _, version := range judge.Versions() {
 		at := open(ctx, c, crd, version)
 		defer at.stop()
 		cursors = append(cursors, at)
 	}
-	for {
+	for ctx.Err() == nil {
 		var first []*cursor
 		for _, at := range cursors {
 			switch {
@@ -65,28 +63,23 @@ func each(ctx context.Context, c *cluster.Cluster, crd *meta.CRD, judge *crdchec
 			}
 		}
 		if len(first) == 0 {
-			return unfinished(crd, judge, cursors)
+			return unfinished(judge, cursors)
 		}
 		views := make([]*unstructured.Unstructured, len(first))
 		for i, at := range first {
 			views[i] = at.head
 			at.head, _ = at.next()
 		}
-		if err := fn(views); err != nil {
-			return nil, err
-		}
+		fn(views)
 	}
+	return nil, context.Cause(ctx)
 }
 
-func unfinished(crd *meta.CRD, judge *crdcheck.Judge, cursors []*cursor) (unread []*cursor, err error) {
+func unfinished(judge *crdcheck.Judge, cursors []*cursor) (unread []*cursor, err error) {
 	readable := slices.ContainsFunc(cursors, func(at *cursor) bool { return at.err == nil })
 	for _, at := range cursors {
 		switch {
 		case at.err == nil:
-		case apierrors.IsNotFound(at.err) && apihelpers.IsCRDConditionFalse(crd, apiextensionsv1.Established):
-			// It has never been served, so it has no objects.
-		case apierrors.IsForbidden(at.err):
-			return []*cursor{at}, nil // Rights are the same for all versions.
 		case cluster.WebhookDown(at.err) && readable && !judge.Needs(at.version):
 			if judge.Matters(at.version) {
 				unread = append(unread, at)

@@ -2,9 +2,13 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"runtime"
+	"sync"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
@@ -40,7 +44,16 @@ type Report struct {
 // A conversion webhook that is down is an error, which cluster.WebhookDown
 // recognises, only if the objects cannot be judged without it.
 func Run(ctx context.Context, c *cluster.Cluster, live, target *meta.CRD, opts Options) (Report, error) {
-	judge, err := crdcheck.NewJudge(live, target, crdcheck.JudgeOptions{Project: opts.Project, Rewrites: opts.Rewrites})
+	var mu sync.Mutex // Guards the tallies, and keeps the caller's functions to one goroutine at a time.
+	options := crdcheck.JudgeOptions{Rewrites: opts.Rewrites}
+	if opts.Project != nil {
+		options.Project = func(obj *unstructured.Unstructured) *unstructured.Unstructured {
+			mu.Lock()
+			defer mu.Unlock()
+			return opts.Project(obj)
+		}
+	}
+	judge, err := crdcheck.NewJudge(live, target, options)
 	if err != nil {
 		return Report{}, err
 	}
@@ -48,21 +61,22 @@ func Run(ctx context.Context, c *cluster.Cluster, live, target *meta.CRD, opts O
 	if progress == nil {
 		progress = func(int) {}
 	}
-	var (
-		objects int
-		harms   = ledger{}
-	)
-	unread, err := each(ctx, c, live, judge, func(views []*unstructured.Unstructured) error {
-		found, err := judge.Object(ctx, views...)
-		if err != nil {
+	objects, harms := 0, ledger{}
+	var workers errgroup.Group
+	workers.SetLimit(runtime.GOMAXPROCS(0))
+	unread, err := each(ctx, c, live, judge, func(views []*unstructured.Unstructured) {
+		workers.Go(func() error {
+			found, err := judge.Object(ctx, views...)
+			mu.Lock()
+			defer mu.Unlock()
+			harms.add(bundle.Object{Unstructured: views[0]}.Ref(), found)
+			if objects++; objects%cluster.PageSize == 0 {
+				progress(objects)
+			}
 			return err
-		}
-		harms.add(bundle.Object{Unstructured: views[0]}.Ref(), found)
-		if objects++; objects%cluster.PageSize == 0 {
-			progress(objects)
-		}
-		return nil
+		})
 	})
+	err = cmp.Or(workers.Wait(), err)
 	if err != nil {
 		return Report{}, fmt.Errorf("scan the objects of %s: %w", live.Name, err)
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -195,18 +196,15 @@ func TestAVersionThatIsNotServedIsUnchecked(t *testing.T) {
 		"unchecked not-scanned: version v1 is not served, so what objects hold in it cannot be seen []")
 }
 
-func TestWithoutTheRightToList(t *testing.T) {
+func TestNoRightToListIsAnError(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	s.install(crdtest.CRD(crdtest.V("v1", "a: {type: string}")))
 	config := sandboxtest.Config(t)
 	config.Impersonate.UserName = "nobody"
 	s.Cluster = must(cluster.New(config))
-	for properties, want := range map[string]plan.Severity{"": plan.Error, "a: {type: string, minLength: 1}": plan.Unchecked} {
-		got := s.scan(crdtest.CRD(crdtest.V("v1", properties)), Options{}).Findings
-		if len(got) != 1 || got[0].Code != "not-scanned" || got[0].Severity != want {
-			t.Errorf("got %v, want %s", got, want)
-		}
+	if _, err := Run(t.Context(), s.Cluster, s.live, s.live, Options{}); !apierrors.IsForbidden(err) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -34,7 +34,9 @@ func CRD(versions ...Version) *meta.CRD {
 		},
 	}
 	crd = crd.DeepCopy()
-	crd.Spec.Versions[0].Storage = true
+	for i := range crd.Spec.Versions {
+		crd.Spec.Versions[i].Storage = i == 0
+	}
 	return crd
 }
 
