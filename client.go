@@ -5,68 +5,108 @@
 package dunnage
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/engine"
+	"dunnage.dev/dunnage/internal/store"
 	"dunnage.dev/dunnage/plan"
 )
 
 var (
 	// ErrNotFound means that the release does not exist.
-	ErrNotFound = errors.New("release not found")
+	ErrNotFound = engine.ErrNotFound
 	// ErrRefused means that the plan has a finding that is an error.
-	ErrRefused = errors.New("refused")
+	ErrRefused = engine.ErrRefused
 )
 
 // Client works on one cluster. It is safe for concurrent use, and never prints.
-type Client struct{}
+type Client struct{ cluster *cluster.Cluster }
 
 // New returns a client for the cluster. It makes no request.
-func New(config *rest.Config) (*Client, error) { return &Client{}, nil }
+func New(config *rest.Config) (*Client, error) {
+	c, err := cluster.New(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{c}, nil
+}
 
 // Plan returns what Apply would do, and writes nothing. A refusal is among the
 // plan's findings; an error means that no plan could be made.
 func (c *Client) Plan(ctx context.Context, release plan.Release, b *bundle.Bundle, opts Options) (*plan.Plan, error) {
-	return nil, errors.ErrUnsupported
+	goal, err := applying(b, opts)
+	if err != nil {
+		return nil, err
+	}
+	return engine.Open(c.cluster, release).Plan(ctx, goal)
 }
 
 // Apply installs, upgrades, downgrades or repairs a release. The result is
 // never nil: beside an error it says how far the run got. Cancelling the
 // context lets the writes under way finish, and stops without going back.
 func (c *Client) Apply(ctx context.Context, release plan.Release, b *bundle.Bundle, opts Options) (*plan.Result, error) {
-	return nil, errors.ErrUnsupported
+	goal, err := applying(b, opts)
+	return c.run(ctx, release, goal, opts, err)
 }
 
 // Rollback applies the stored objects of an earlier revision. Zero means the
-// last one that succeeded before the latest. The result is as for Apply.
+// last one that succeeded with other objects than the latest. The result is as for Apply.
 func (c *Client) Rollback(ctx context.Context, release plan.Release, revision int, opts Options) (*plan.Result, error) {
-	return nil, errors.ErrUnsupported
+	policy, err := opts.policy()
+	if revision < 0 {
+		err = errors.New("a revision cannot be negative")
+	}
+	return c.run(ctx, release, engine.Goal{Policy: policy, Operation: plan.OpRollback, Revision: revision}, opts, err)
 }
 
 // Delete removes a release. The result is as for Apply.
 func (c *Client) Delete(ctx context.Context, release plan.Release, opts DeleteOptions) (*plan.Result, error) {
-	return nil, errors.ErrUnsupported
+	policy, err := opts.policy()
+	if policy.RemoveCRDs = opts.CRDs || policy.OnlyCRDs; opts.CRDs && policy.SkipCRDs {
+		err = errors.New("CRDs cannot be both removed and skipped")
+	}
+	return c.run(ctx, release, engine.Goal{Policy: policy, Operation: plan.OpDelete}, opts.Options, err)
 }
 
 // List returns the releases of a namespace, or of all if it is empty.
 func (c *Client) List(ctx context.Context, namespace string) ([]plan.Summary, error) {
-	return nil, errors.ErrUnsupported
+	return store.List(ctx, c.cluster, namespace)
 }
 
 // Status reads the release's objects from the cluster.
 func (c *Client) Status(ctx context.Context, release plan.Release) (*plan.Status, error) {
-	return nil, errors.ErrUnsupported
+	return engine.Open(c.cluster, release).Status(ctx)
 }
 
 // History returns the revisions that are kept, oldest first.
 func (c *Client) History(ctx context.Context, release plan.Release) ([]plan.Revision, error) {
-	return nil, errors.ErrUnsupported
+	return engine.Open(c.cluster, release).History(ctx)
 }
 
 // Previous returns what the release last applied, or nil if it does not exist.
 func (c *Client) Previous(ctx context.Context, release plan.Release) (*bundle.Previous, error) {
-	return nil, errors.ErrUnsupported
+	return engine.Open(c.cluster, release).Previous(ctx)
+}
+
+func applying(b *bundle.Bundle, opts Options) (engine.Goal, error) {
+	policy, err := opts.policy()
+	return engine.Goal{Policy: policy, Operation: plan.OpUpgrade, Bundle: cmp.Or(b, &bundle.Bundle{})}, err
+}
+
+// run refuses at once if the options have given an error.
+func (c *Client) run(ctx context.Context, release plan.Release, goal engine.Goal, opts Options, err error) (*plan.Result, error) {
+	if err == nil && opts.Confirm == nil && slices.ContainsFunc(opts.Allow, func(p plan.Permit) bool { return p.Object == "" }) {
+		err = errors.New("a permit that names no object needs a run that asks for confirmation")
+	}
+	if err != nil {
+		return &plan.Result{Outcome: plan.Refused}, err
+	}
+	return engine.Open(c.cluster, release).Run(ctx, goal, engine.Options{Timeout: opts.Timeout, Confirm: opts.Confirm, OnEvent: opts.OnEvent})
 }

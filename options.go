@@ -2,8 +2,12 @@ package dunnage
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
 	"time"
 
+	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -67,4 +71,21 @@ type DeleteOptions struct {
 	// CRDs also removes the CRDs that no other release claims. The scope
 	// OnlyCRDs implies it, and SkipCRDs contradicts it.
 	CRDs bool
+}
+
+func (o Options) policy() (work.Policy, error) {
+	var err error
+	switch {
+	case !slices.Contains([]Scope{Everything, OnlyCRDs, SkipCRDs}, o.Scope):
+		err = fmt.Errorf("unknown scope %q", o.Scope)
+	case !slices.Contains([]Instances{RefuseIfHurt, DeleteInstances, KeepInstances, OrphanInstances}, o.Instances):
+		err = fmt.Errorf("unknown choice for instances %q", o.Instances)
+	case o.Timeout < 0:
+		err = errors.New("the timeout cannot be negative")
+	}
+	return work.Policy{
+		Adopt: o.Adopt, NoWait: o.NoWait, NoRollback: o.NoRollback, NoHooks: o.NoHooks,
+		OnlyCRDs: o.Scope == OnlyCRDs, SkipCRDs: o.Scope == SkipCRDs,
+		Instances: work.Instances(o.Instances), Allow: o.Allow, BackupDir: o.BackupDir,
+	}, err
 }

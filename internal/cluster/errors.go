@@ -34,6 +34,9 @@ func Unauthorised(err error) bool {
 	return apierrors.IsForbidden(err) && mentions(err, " is forbidden: User ") && mentions(err, " cannot ")
 }
 
+// Denied reports whether an admission webhook or policy refused the request.
+func Denied(err error) bool { return mentions(err, "denied the request", "denied request") }
+
 func mentions(err error, phrases ...string) bool {
 	if err == nil {
 		return false
@@ -48,7 +51,7 @@ func mentions(err error, phrases ...string) bool {
 
 // Transient reports whether the same request may well succeed in a moment.
 func Transient(err error) bool {
-	if err == nil || errors.Is(err, context.Canceled) || WebhookDown(err) || BreaksSchema(err) || mentions(err, "denied the request") {
+	if err == nil || errors.Is(err, context.Canceled) || WebhookDown(err) || BreaksSchema(err) || Denied(err) {
 		return false
 	}
 	var status apierrors.APIStatus

@@ -10,6 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// CreateOnly is a resource version that no stored object has. With it, an apply
+// creates an object and never changes one.
+const CreateOnly = "1"
+
 // Write is how one request writes.
 type Write struct {
 	Manager string

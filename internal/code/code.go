@@ -25,6 +25,7 @@ const (
 	Terminating    plan.Code = "terminating"
 	Denied         plan.Code = "denied"
 	NotValidated   plan.Code = "not-validated"
+	ServerWarning  plan.Code = "server-warning"
 	ImmutableField plan.Code = "immutable-field"
 	UsedAsIs       plan.Code = "used-as-is"
 	CRDConflict    plan.Code = "crd-conflict"

@@ -26,7 +26,9 @@ func applied(e entry) bool {
 }
 
 // Applied reports whether Dunnage has applied any field of an object.
-func Applied(object metav1.Object) bool { return slices.ContainsFunc(object.GetManagedFields(), applied) }
+func Applied(object metav1.Object) bool {
+	return slices.ContainsFunc(object.GetManagedFields(), applied)
+}
 
 // Hash identifies the set of fields that Dunnage owns in an object. Whoever
 // edits or removes one of them takes it out of that set, so an object whose

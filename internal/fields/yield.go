@@ -25,12 +25,40 @@ func Yield(body, live *unstructured.Unstructured, keepScale bool) *unstructured.
 			result = without(result, path)
 		}
 	}
+	for _, keys := range meta.Ignored(body) {
+		path := resolve(body.Object, keys)
+		others := owned(entries, func(e entry) bool { return !applied(e) })
+		for field := range others.Leaves().All() {
+			if len(path) > 0 && len(field) >= len(path) && field[:len(path)].Equals(path) {
+				result = without(result, field)
+			}
+		}
+	}
 	if keepScale {
 		for path := range owned(entries, func(e entry) bool { return e.Subresource == "scale" }).Leaves().All() {
 			result = without(result, path)
 		}
 	}
 	return &unstructured.Unstructured{Object: result.(map[string]any)}
+}
+
+// resolve turns keys into the path that they have in node, or nil if node lacks it.
+func resolve(node any, keys []string) (path fieldpath.Path) {
+	for _, key := range keys {
+		switch parent := node.(type) {
+		case map[string]any:
+			node, path = parent[key], append(path, fieldpath.PathElement{FieldName: &key})
+		case []any:
+			node, path = byName(parent)[key], append(path, named(key))
+		default:
+			return nil
+		}
+	}
+	return path
+}
+
+func named(name string) fieldpath.PathElement {
+	return fieldpath.PathElement{Key: &value.FieldList{{Name: "name", Value: value.NewValueInterface(name)}}}
 }
 
 // isInstaller reports whether a field manager writes whole bundles, as opposed
@@ -50,8 +78,7 @@ func injectable(body *unstructured.Unstructured) []fieldpath.Path {
 	case meta.IsWebhookConfiguration(ref):
 		webhooks, _ := body.Object["webhooks"].([]any)
 		for name := range byName(webhooks) {
-			key := &value.FieldList{{Name: "name", Value: value.NewValueInterface(name)}}
-			paths = append(paths, fieldpath.MakePathOrDie("webhooks", key, "clientConfig", "caBundle"))
+			paths = append(paths, fieldpath.MakePathOrDie("webhooks", named(name), "clientConfig", "caBundle"))
 		}
 	case meta.Is(ref, meta.RBAC, "ClusterRole") && body.Object["aggregationRule"] != nil:
 		paths = append(paths, fieldpath.MakePathOrDie("rules"))
@@ -104,8 +131,18 @@ func Replicas(object *unstructured.Unstructured, path string) *int64 {
 	return nil
 }
 
-// KeepInjectedCA returns next with live's conversion CA, if a controller put that there.
+// KeepInjectedCA returns next with live's conversion CA, if a controller put
+// that there; and with the whole conversion, if a controller set it up and next
+// has versions to convert but no webhook.
 func KeepInjectedCA(next, live *meta.CRD) *meta.CRD {
+	strategy := fieldpath.MakePathOrDie("spec", "conversion", "strategy")
+	installers := owned(live.ManagedFields, func(e entry) bool { return isInstaller(e.Manager) })
+	if meta.Converter(next) == nil && meta.Converter(live) != nil && len(next.Spec.Versions) > 1 &&
+		byControllers(live.ManagedFields).Has(strategy) && !installers.Has(strategy) {
+		next = next.DeepCopy()
+		next.Spec.Conversion = live.Spec.Conversion
+		return next
+	}
 	if meta.Converter(next) == nil || meta.Converter(live) == nil || !byControllers(live.ManagedFields).Has(conversionCA()) {
 		return next
 	}

@@ -39,9 +39,20 @@ func (g *Graph) Has(id string) bool {
 	return ok
 }
 
+// IDs returns the steps that were added, in that order.
+func (g *Graph) IDs() []string {
+	ids := make([]string, len(g.steps))
+	for i, step := range g.steps {
+		ids[i] = step.ID
+	}
+	return ids
+}
+
 // Hard makes a step wait for another. An edge to or from a step that does not
 // exist is ignored, so that a rule need not ask what the bundle holds.
-func (g *Graph) Hard(step, after, reason string) { g.link(step, plan.Edge{Step: after, Reason: reason}, nil) }
+func (g *Graph) Hard(step, after, reason string) {
+	g.link(step, plan.Edge{Step: after, Reason: reason}, nil)
+}
 
 // Soft is Hard for an edge that may give way. Earlier ones win over later ones.
 func (g *Graph) Soft(step, after, reason string) { g.SoftOr(step, after, reason, nil) }

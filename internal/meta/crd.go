@@ -4,7 +4,9 @@ import (
 	"regexp"
 	"slices"
 
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/cert"
 
 	"dunnage.dev/dunnage/bundle"
@@ -33,6 +35,23 @@ func Version(crd *CRD, name string) *apiextensionsv1.CustomResourceDefinitionVer
 		return nil
 	}
 	return &crd.Spec.Versions[i]
+}
+
+// HasStatus reports whether the objects of a version can have a status.
+func HasStatus(v *apiextensionsv1.CustomResourceDefinitionVersion) bool {
+	if v.Subresources != nil && v.Subresources.Status != nil {
+		return true
+	}
+	if v.Schema == nil || v.Schema.OpenAPIV3Schema == nil {
+		return false
+	}
+	_, declared := v.Schema.OpenAPIV3Schema.Properties["status"]
+	return declared || v.Schema.OpenAPIV3Schema.XPreserveUnknownFields != nil
+}
+
+// Instances returns the resource of a CRD's objects.
+func Instances(crd *CRD) schema.GroupResource {
+	return schema.GroupResource{Group: crd.Spec.Group, Resource: crd.Spec.Names.Plural}
 }
 
 // Converter returns the address of a CRD's conversion webhook, or nil if it has none.
@@ -70,4 +89,9 @@ func ReportsReady(crd *CRD, version string) bool {
 	return v != nil && slices.ContainsFunc(v.AdditionalPrinterColumns, func(c apiextensionsv1.CustomResourceColumnDefinition) bool {
 		return readyColumn.MatchString(c.JSONPath)
 	})
+}
+
+// Established reports whether the server has ever served a CRD.
+func Established(crd *CRD) bool {
+	return apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established)
 }

@@ -2,6 +2,7 @@ package meta
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +20,8 @@ const (
 	hookDeleteKey = "helm.sh/hook-delete-policy"
 	keepKey       = "helm.sh/resource-policy"
 	policyKey     = "dunnage.dev/policy"
+	// IgnoreKey lists an object's fields that stay another's once another has set them.
+	IgnoreKey = "dunnage.dev/ignore-fields"
 )
 
 // Hints is what an object's annotations ask of an installer.
@@ -77,6 +80,21 @@ func HintsOf(object bundle.Object) (Hints, error) {
 		}
 	}
 	return hints, nil
+}
+
+var pathPart = regexp.MustCompile(`\[([^\]]*)\]|([^.\[]+)`)
+
+// Ignored returns the paths that IgnoreKey lists. A path has its keys after
+// dots or in brackets; in a list, the key is an item's name.
+func Ignored(object metav1.Object) (paths [][]string) {
+	for _, text := range commaList(object.GetAnnotations()[IgnoreKey]) {
+		var path []string
+		for _, match := range pathPart.FindAllStringSubmatch(text, -1) {
+			path = append(path, match[1]+match[2])
+		}
+		paths = append(paths, path)
+	}
+	return paths
 }
 
 func hookOf(annotations map[string]string) *Hook {

@@ -50,6 +50,15 @@ func IsWorkload(ref bundle.Ref) bool {
 		Is(ref, "batch", "Job", "CronJob") || Is(ref, "", "Pod", "ReplicationController")
 }
 
+// HasReadiness reports whether a built-in object takes time to be of use. A
+// claim is left out: one that waits for its first consumer may never be bound.
+func HasReadiness(ref bundle.Ref) bool {
+	return IsWorkload(ref) && ref.Kind != "CronJob" || IsCRD(ref) || IsAPIService(ref)
+}
+
+// HoldsData reports whether deleting a built-in object deletes more than the object.
+func HoldsData(ref bundle.Ref) bool { return IsVolume(ref) || IsNamespace(ref) || IsCRD(ref) }
+
 // IsInstance reports whether an object is of a kind that Kubernetes does not ship.
 func IsInstance(ref bundle.Ref) bool { return !BuiltIn(ref.Group) }
 

@@ -20,8 +20,6 @@ const (
 	Manager = "dunnage"
 	// ClaimManager sets claims, so that one release's apply does not remove another's.
 	ClaimManager = "dunnage-claim"
-	// StoreLabel marks the Secrets and Leases that hold records, backups and locks.
-	StoreLabel = "dunnage.dev/store"
 
 	releaseLabel   = "dunnage.dev/release"
 	namespaceLabel = "dunnage.dev/release-namespace"

@@ -7,9 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"dunnage.dev/dunnage/internal/blob"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/store"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -41,13 +41,20 @@ func KeepsNamespace(s *work.State, item *work.Item, residents work.Residents) (p
 			}
 		}
 	}
-	spread(owners, residents.Objects, func(i int) { going.Insert(residents.Objects[i].GetUID()) })
+	// An owner that was there when the plan was made may have been collected since.
+	spread(owners, s.Removal.Residents[item.Ref.Name].Objects, func(int) {})
+	spread(owners, residents.Objects, func(int) {})
+	for _, object := range residents.Objects {
+		if owners.Has(object.GetUID()) {
+			going.Insert(object.GetUID())
+		}
+	}
 	others := slices.DeleteFunc(slices.Clone(residents.Objects), func(o work.Resident) bool { return going.Has(o.GetUID()) })
 
 	f := item.Finding(plan.Warning, code.NamespaceKept, "", "If nothing in it is needed: kubectl delete namespace "+item.Ref.Name)
 	switch {
 	case len(others) > 0:
-		f.Summary = "stays, because it holds " + count(len(others), "object") + " that this run does not remove"
+		f.Summary = "stays, because it holds " + Count(len(others), "object") + " that this run does not remove"
 		for _, object := range others[:min(len(others), plan.MaxAffected)] {
 			f.Affected = append(f.Affected, object.Ref())
 		}
@@ -67,7 +74,8 @@ func incidental(s *work.State, object work.Resident) bool {
 	case meta.Is(ref, "", "ConfigMap"):
 		return ref.Name == "kube-root-ca.crt"
 	case meta.IsSecret(ref):
-		return ref.Namespace == s.Release.Namespace && store.Holds(s.Release, object)
+		labels := object.GetLabels()
+		return ref.Namespace == s.Release.Namespace && labels[blob.StoreLabel] == string(blob.Record) && labels[blob.OwnerLabel] == s.Release.Name
 	}
 	return false
 }

@@ -162,14 +162,15 @@ func decideOthers(s *work.State, p *work.Population, h harm, hurt, others []work
 }
 
 func about(p *work.Population, severity plan.Severity, c plan.Code, objects []work.Resident, predicate, hint string) plan.Finding {
-	f := plan.Finding{Severity: severity, Code: c, Ref: meta.CRDRef(p.Kind.CRDName()), Summary: count(len(objects), "instance") + " " + predicate, Hint: hint}
+	f := plan.Finding{Severity: severity, Code: c, Ref: meta.CRDRef(p.Kind.CRDName()), Summary: Count(len(objects), "instance") + " " + predicate, Hint: hint}
 	for _, object := range objects[:min(len(objects), plan.MaxAffected)] {
 		f.Affected = append(f.Affected, object.Ref())
 	}
 	return f
 }
 
-func count(n int, noun string) string {
+// Count returns a number and a noun, as in "2 objects".
+func Count(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}
@@ -190,7 +191,7 @@ func unlisted(s *work.State, p *work.Population, crdGoes bool) {
 
 func keepCRD(s *work.State, p *work.Population) {
 	stayCRD(s, p.Item)
-	s.Report(p.Item.Finding(plan.Warning, code.CRDKept, "stays, because it has "+count(p.Remaining, "instance"), ""))
+	s.Report(p.Item.Finding(plan.Warning, code.CRDKept, "stays, because it has "+Count(p.Remaining, "instance"), ""))
 }
 
 // stayCRD keeps a CRD in the record while there is one, so that a later run

@@ -40,10 +40,8 @@ func setRoute(s *work.State, item *work.Item, live *meta.CRD, diff crdcheck.Diff
 			r.Dropped = append(r.Dropped, v.Name)
 		}
 	}
-	r.Rewrites = slices.ContainsFunc(live.Status.StoredVersions, func(stored string) bool {
-		return slices.Contains(r.Dropped, stored) || losesConverter && stored != storage
-	})
-	migrates := len(r.Dropped) > 0 || losesConverter
+	r.Rewrites = crdcheck.Rewrites(live, target)
+	migrates := len(r.Dropped) > 0 || losesConverter || r.Rewrites
 	r.Early = migrates && meta.Converter(live) != nil && meta.Version(live, storage) != nil
 	if !r.Early {
 		bridge.Spec.Conversion = target.Spec.Conversion

@@ -33,7 +33,7 @@ const (
 // Policy is the user's choices for a run.
 type Policy struct {
 	Adopt, NoWait, NoRollback, NoHooks bool
-	OnlyCRDs, SkipCRDs        bool
+	OnlyCRDs, SkipCRDs                 bool
 	// RemoveCRDs lets a delete take CRDs too.
 	RemoveCRDs bool
 	Instances  Instances

@@ -33,7 +33,8 @@ type (
 		Want *Want
 	}
 
-	// AwaitReady waits for an object to be ready. With Condition, that takes a Ready condition.
+	// AwaitReady waits for an object to be ready. With Condition, that takes a
+	// Ready condition; for a kind registered at run time, only if its CRD turns out to report one.
 	AwaitReady struct {
 		Item      *Item
 		Condition bool
@@ -56,6 +57,9 @@ type (
 		CRD     string
 		Service bundle.Ref
 	}
+
+	// Lull is a gate that stops waiting for its soft edges once the run has stalled.
+	Lull struct{}
 
 	// Backup saves Removal.Saved.
 	Backup struct{}
@@ -88,6 +92,7 @@ func (AwaitReady) job()      {}
 func (AwaitKind) job()       {}
 func (AwaitWebhook) job()    {}
 func (AwaitConverter) job()  {}
+func (Lull) job()            {}
 func (Backup) job()          {}
 func (Delete) job()          {}
 func (DeleteResidents) job() {}

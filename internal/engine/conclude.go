@@ -1,0 +1,137 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/lock"
+	"dunnage.dev/dunnage/internal/rollout"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+// recordTime is how long the record may take to write once the walk is over, be it cancelled.
+const recordTime = time.Minute
+
+// begin writes the intent. A release that has only its namespace left has no record, and gets none.
+func (n *run) begin(ctx context.Context, p *prepared) (*ledger, error) {
+	if p.Record == nil && p.EndsRelease() {
+		return nil, nil
+	}
+	return n.intend(ctx, p.State)
+}
+
+func (n *run) dropRecord(ctx context.Context) error {
+	if n.dropped {
+		return nil
+	}
+	if err := n.store.Delete(ctx); err != nil {
+		return err
+	}
+	if n.dropped = true; n.lock != nil {
+		_ = n.lock.Release(ctx) // A Lease that is left behind expires.
+	}
+	return nil
+}
+
+func (n *run) walkOrGoBack(ctx context.Context, goal Goal, p *prepared, l *ledger) error {
+	outcome := n.walk(ctx, p)
+	outcome.Wrote = outcome.Wrote || n.madeHome
+	recordErr := n.conclude(ctx, p, l, outcome)
+	cause := errors.Join(outcome.Err, recordErr)
+	switch {
+	case cause == nil:
+		n.result.Outcome = plan.Done
+		return nil
+	case !outcome.Wrote && recordErr == nil:
+		return cause
+	}
+	n.result.Outcome = plan.Stopped
+	if recordErr != nil || ctx.Err() != nil || errors.Is(cause, lock.ErrLost) || p.NoRollback || p.Operation == plan.OpDelete {
+		return cause
+	}
+	// A repair that fails has nothing else to go back to.
+	if good := l.rec.LastGood(p.plan.To); good != nil && good.Digest == p.Digest {
+		return cause
+	}
+	n.emit(plan.Event{Type: plan.GoingBack, Message: cause.Error()})
+	if err := n.goBack(ctx, goal, p.plan.To); err != nil {
+		return fmt.Errorf("%w; and going back failed: %w", cause, err)
+	}
+	n.result.Outcome = plan.WentBack
+	return cause
+}
+
+// conclude records how a walk ended. One that wrote nothing leaves the record as it was.
+func (n *run) conclude(ctx context.Context, p *prepared, l *ledger, outcome rollout.Outcome) error {
+	interrupted := ctx.Err() != nil
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTime)
+	defer cancel()
+	untouched := outcome.Err != nil && !outcome.Wrote
+	switch {
+	case n.dropped, outcome.Err == nil && p.EndsRelease(), untouched && p.Record == nil:
+		if err := n.dropRecord(ctx); err != nil {
+			return err
+		}
+		n.result.Revision = 0
+		return nil
+	case l == nil:
+		return nil
+	case untouched:
+		l.rec = p.Record
+	case outcome.Err == nil:
+		l.settle(plan.Succeeded, "")
+	case interrupted:
+		l.settle(plan.Interrupted, "its run was interrupted")
+	default:
+		l.settle(plan.Failure, outcome.Err.Error())
+	}
+	n.result.Revision = l.rec.Latest().Number
+	if err := n.store.Save(ctx, l.rec); err != nil {
+		return err
+	}
+	if p.Record != nil {
+		_ = n.store.Collect(ctx, l.rec) // What it misses, the next run collects.
+	}
+	return nil
+}
+
+// goBack returns to the last good revision, or to nothing. It accepts no loss,
+// but what the failed run was allowed to recreate it may recreate once more.
+func (n *run) goBack(ctx context.Context, failed Goal, revision int) error {
+	goal := Goal{Operation: plan.OpRollback, undoing: revision, Policy: work.Policy{
+		NoWait: failed.NoWait, NoRollback: true, NoHooks: failed.NoHooks, OnlyCRDs: failed.OnlyCRDs, SkipCRDs: failed.SkipCRDs, BackupDir: failed.BackupDir,
+		Allow: slices.DeleteFunc(slices.Clone(failed.Allow), func(p plan.Permit) bool { return p.Code != code.ImmutableField }),
+	}}
+	for range maxPlans {
+		p, err := n.planAlone(ctx, goal)
+		if err != nil {
+			return err
+		}
+		for _, f := range p.plan.Findings {
+			if f.Severity != plan.Unchecked && f.Code != code.ServerWarning {
+				n.result.Findings = append(n.result.Findings, f)
+			}
+		}
+		if p.plan.Findings.Refused() {
+			return errors.New("it would do harm")
+		}
+		if err := n.takeLocks(ctx, p); err != nil {
+			return err
+		}
+		if n.waited {
+			continue
+		}
+		l, err := n.begin(ctx, p)
+		if err != nil {
+			return err
+		}
+		outcome := n.walk(ctx, p)
+		return errors.Join(outcome.Err, n.conclude(ctx, p, l, outcome))
+	}
+	return errors.New("other runs kept changing its CRDs")
+}

@@ -1,0 +1,205 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/store"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+// ledger is the record while one walk is under way.
+type ledger struct {
+	*work.State
+	rec *record.Record
+	// intended has the entry of each item that the walk may write, and contents the stored form of each digest.
+	intended map[*work.Item]record.Entry
+	contents map[string]record.Content
+}
+
+// intend stores the bundle and records all that the walk may create, before it
+// creates anything. Whatever moment the run is killed at, the next one then knows every object.
+func (r *Release) intend(ctx context.Context, s *work.State) (*ledger, error) {
+	l := &ledger{State: s, intended: map[*work.Item]record.Entry{}, contents: maps.Clone(r.stored),
+		rec: &record.Record{Release: r.name, Kinds: s.RuntimeKinds()}}
+	if s.Record != nil {
+		l.rec.Revisions = slices.Clone(s.Record.Revisions)
+		for _, entry := range s.Record.Inventory {
+			l.contents[entry.Content.Digest] = entry.Content
+		}
+	}
+	if latest := l.rec.Latest(); latest != nil && latest.State == plan.Pending {
+		latest.State, latest.Message = plan.Interrupted, "its run was killed"
+	}
+	revision := record.Revision{Digest: s.Digest, Revision: plan.Revision{
+		Number: s.Record.Next(), Operation: s.Operation, State: plan.Pending, Time: time.Now().UTC().Truncate(time.Second), Sources: s.Bundle.Sources,
+	}}
+	if s.BackTo != 0 {
+		revision.Message = fmt.Sprintf("back to revision %d", s.BackTo)
+	}
+	originals := l.originals()
+	if err := l.storeObjects(ctx, r.store, originals); err != nil {
+		return nil, err
+	}
+	if !s.EndsRelease() {
+		if err := l.storeManifest(ctx, r.store, &revision); err != nil {
+			return nil, err
+		}
+	}
+	for _, item := range s.Items {
+		if item.Action.Writes() && (item.Want != nil || len(s.Runs(item)) > 0) {
+			l.intended[item] = l.intent(item, revision.Number, originals[item])
+			l.rec.Inventory = append(l.rec.Inventory, l.intended[item])
+		} else if item.Entry != nil {
+			l.rec.Inventory = append(l.rec.Inventory, *item.Entry)
+		}
+	}
+	l.rec.Revisions = append(l.rec.Revisions, revision)
+	l.trim()
+	return l, r.store.Save(ctx, l.rec)
+}
+
+// originals returns the objects that exist and are new to the record, so that going back can return them.
+func (l *ledger) originals() map[*work.Item]*unstructured.Unstructured {
+	originals := map[*work.Item]*unstructured.Unstructured{}
+	for _, item := range l.Items {
+		unrecorded := item.Entry == nil || item.Action == plan.Adopt && item.Entry.Original.Digest == ""
+		madeForRecord := item == l.Home() && item.Action != plan.Adopt
+		if unrecorded && item.Live != nil && item.Want != nil && item.Action.Writes() && item.Action != plan.Create && !item.IsHook() && !madeForRecord {
+			original := item.Live.DeepCopy()
+			delete(original.Object, "status")
+			originals[item] = original
+		}
+	}
+	return originals
+}
+
+func (l *ledger) storeObjects(ctx context.Context, to *store.Store, originals map[*work.Item]*unstructured.Unstructured) error {
+	var objects []*unstructured.Unstructured
+	var digests []string
+	add := func(object *unstructured.Unstructured, digest string) {
+		if _, stored := l.contents[digest]; !stored {
+			objects, digests = append(objects, object), append(digests, digest)
+		}
+	}
+	for _, stored := range l.Contents {
+		add(stored.Unstructured, stored.Digest)
+	}
+	for _, item := range l.Items {
+		if original := originals[item]; original != nil {
+			add(original, record.Digest(original))
+		}
+	}
+	pack, err := to.PutObjects(ctx, objects)
+	for _, digest := range digests {
+		l.contents[digest] = record.Content{Digest: digest, Pack: pack}
+	}
+	return err
+}
+
+func (l *ledger) storeManifest(ctx context.Context, to *store.Store, revision *record.Revision) (err error) {
+	manifest := store.Manifest{RuntimeKinds: l.Bundle.RuntimeKinds, Notes: l.Bundle.Notes, Memo: l.Bundle.Memo}
+	if l.Operation == plan.OpDelete {
+		manifest.RuntimeKinds, manifest.Memo = l.Previous.RuntimeKinds, l.Previous.Memo
+	}
+	packs, digests := map[record.Blob]bool{}, map[string]bool{}
+	for _, stored := range l.Contents {
+		content := l.contents[stored.Digest]
+		manifest.Objects = append(manifest.Objects, store.Item{Content: content, Origin: stored.Origin})
+		if packs[content.Pack] = true; !digests[stored.Digest] || stored.GetName() == "" {
+			digests[stored.Digest] = true
+			revision.Objects++
+		}
+	}
+	revision.Packs = slices.Sorted(maps.Keys(packs))
+	revision.Manifest, err = to.PutManifest(ctx, manifest)
+	return err
+}
+
+// entryOf returns an item's entry with what the bundle says of it now.
+func (l *ledger) entryOf(item *work.Item, revision int) record.Entry {
+	entry := record.Entry{Since: revision}
+	if item.Entry != nil {
+		entry = *item.Entry
+	}
+	entry.Ref, entry.Version, entry.Resource, entry.Hook = item.Ref, item.Version, item.Kind.Plural, item.IsHook()
+	if item.Want != nil {
+		entry.Content = l.contents[item.Want.Digest]
+	}
+	return entry
+}
+
+func (l *ledger) intent(item *work.Item, revision int, original *unstructured.Unstructured) record.Entry {
+	entry := l.entryOf(item, revision)
+	switch entry.Fields = ""; {
+	case item.Action != plan.Update && item.Action != plan.Claim:
+		entry.UID = "" // The label tells whether the write took place.
+	case item.Meta != nil:
+		entry.UID = item.Meta.GetUID()
+	}
+	if original != nil {
+		entry.Original, entry.Since = l.contents[record.Digest(original)], revision
+	}
+	return entry
+}
+
+// settle records what the walk did, and how it ended.
+func (l *ledger) settle(state plan.RevisionState, message string) {
+	latest := l.rec.Latest()
+	if latest.State = state; message != "" {
+		latest.Message = message
+	}
+	l.rec.Inventory = nil
+	for _, item := range l.Items {
+		if entry, ok := l.settled(item, state == plan.Succeeded); ok {
+			l.rec.Inventory = append(l.rec.Inventory, entry)
+		}
+	}
+	l.trim()
+}
+
+func (l *ledger) settled(item *work.Item, succeeded bool) (record.Entry, bool) {
+	entry, intended := l.intended[item]
+	var live metav1.Object
+	switch result := item.Result; {
+	case result.Gone, item.Borrowed && (succeeded || item.Entry == nil), item.Dropped && succeeded:
+		return entry, false
+	case intended && result.Done && result.Object != nil:
+		live, entry.Ref, entry.Resource = result.Object, item.Ref, item.Kind.Plural
+	case intended && result.Touched:
+		if result.Object != nil {
+			entry.UID = result.Object.GetUID()
+		}
+		return entry, true
+	case item.Action == plan.None && item.Want != nil && !item.IsHook() && item.Meta != nil:
+		live, entry = item.Meta, l.entryOf(item, l.rec.Latest().Number)
+	case item.Entry != nil:
+		return *item.Entry, true
+	default:
+		return entry, false
+	}
+	if entry.UID, entry.Fields, entry.Replicas = live.GetUID(), "", item.Replicas; !item.Differs {
+		entry.Fields = fields.Hash(live, meta.IsCRD(item.Ref))
+	}
+	return entry, true
+}
+
+// trim bounds the history, and keeps the last revision that succeeded however old it is.
+func (l *ledger) trim() {
+	good := l.rec.LastGood(l.rec.Next())
+	keep, oldest := 0, l.rec.Next()-record.MaxRevisions
+	if good != nil {
+		keep = good.Number
+	}
+	l.rec.Revisions = slices.DeleteFunc(l.rec.Revisions, func(r record.Revision) bool { return r.Number < oldest && r.Number != keep })
+}

@@ -1,0 +1,126 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/lock"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+func (n *run) lockOptions() lock.Options {
+	return lock.Options{Timeout: n.Timeout, OnWait: func(message string) {
+		n.waited = true
+		n.emit(plan.Event{Type: plan.Waiting, Message: message})
+	}}
+}
+
+func (n *run) lockRelease(ctx context.Context) (err error) {
+	if n.lock == nil {
+		n.lock, err = lock.Acquire(ctx, n.c, n.name.Namespace, n.name.Name, n.lockOptions())
+	}
+	return err
+}
+
+// planAlone plans from a state that no other run is in the middle of changing.
+// It takes no lock unless the record shows a run that is under way, or was killed.
+func (n *run) planAlone(ctx context.Context, goal Goal) (*prepared, error) {
+	for {
+		n.waited = false
+		rec, snapshot, err := n.read(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if latest := rec.Latest(); latest != nil && latest.State == plan.Pending && n.lock == nil {
+			if err := n.lockRelease(ctx); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		p, err := n.prepare(ctx, goal, rec, snapshot)
+		if err != nil {
+			return nil, err
+		}
+		if err := n.awaitCRDs(ctx, p); err != nil || !n.waited {
+			return p, err
+		}
+	}
+}
+
+// awaitCRDs waits for other releases' runs that hold one of the plan's CRDs.
+func (n *run) awaitCRDs(ctx context.Context, p *prepared) error {
+	for _, item := range p.Items {
+		if meta.IsCRD(item.Ref) && item.Meta != nil && item.Meta.GetAnnotations()[lock.Annotation] != "" {
+			if _, err := lock.AwaitCRD(ctx, n.c, item.Ref.Name, n.lock, n.lockOptions()); err != nil {
+				return err
+			}
+			if !n.waited {
+				continue
+			}
+			// A holder that has died leaves its mark, and what was read is then still true.
+			now, err := n.c.Metadata.Resource(meta.CRDs()).Get(ctx, item.Ref.Name, metav1.GetOptions{})
+			if n.waited = err != nil || now.ResourceVersion != item.Meta.GetResourceVersion(); n.waited {
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+// takeLocks locks the release, and the CRDs that the plan takes through more than one write.
+func (n *run) takeLocks(ctx context.Context, p *prepared) error {
+	if home := p.Home(); home != nil && home.Meta == nil && home.Want != nil && home.Action.Writes() {
+		if err := n.createHome(ctx, home); err != nil {
+			return err
+		}
+	}
+	if p.Record == nil && p.EndsRelease() {
+		return nil // Only its namespace is left, and that may be too far gone to take a Lease.
+	}
+	if err := n.lockRelease(ctx); err != nil {
+		return err
+	}
+	held := map[string]bool{}
+	for _, task := range p.tasks {
+		switch task.Job.(type) {
+		case work.Reshape, work.Detach:
+			held[task.Ref.Name] = true
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(held)) {
+		if err := n.lock.HoldCRD(ctx, name, n.lockOptions()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// createHome makes the namespace that the lock and the record need. The walk applies the rest of it.
+func (n *run) createHome(ctx context.Context, home *work.Item) error {
+	namespace := &unstructured.Unstructured{}
+	namespace.SetGroupVersionKind(home.Ref.GroupKind().WithVersion("v1"))
+	namespace.SetName(home.Ref.Name)
+	namespace.SetLabels(meta.Labels(n.name, home.Ref))
+	namespace.SetResourceVersion(cluster.CreateOnly)
+	created, err := cluster.Fetch(ctx, func() (*unstructured.Unstructured, error) {
+		return n.c.Apply(ctx, home.Resource(), namespace, cluster.Write{Manager: meta.Manager})
+	})
+	switch {
+	case apierrors.IsConflict(err):
+		n.waited = true // Someone else was first.
+	case err != nil:
+		return fmt.Errorf("create the namespace %s: %w", home.Ref.Name, err)
+	default:
+		n.madeHome, home.Result = true, work.Result{Touched: true, Object: created}
+	}
+	return nil
+}

@@ -1,0 +1,148 @@
+// Package engine joins the stages of a run. Install, upgrade, rollback and
+// delete are one operation: plan from what is there to a bundle, and walk the plan.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/observe"
+	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/internal/preflight"
+	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/store"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+var (
+	// ErrNotFound means that the release does not exist.
+	ErrNotFound = errors.New("release not found")
+	// ErrRefused means that the plan has a finding that is an error.
+	ErrRefused = errors.New("refused")
+)
+
+// Goal is where a release is to get to.
+type Goal struct {
+	work.Policy
+	// Operation is OpUpgrade for any apply; it becomes OpInstall where nothing is installed.
+	Operation plan.Operation
+	Bundle    *bundle.Bundle
+	// Revision is the one to roll back to. Zero means the last good one before the latest.
+	Revision int
+
+	// undoing is the revision that has just failed, on the way back from it.
+	undoing int
+}
+
+// Release is one run's access to one release.
+type Release struct {
+	c     *cluster.Cluster
+	name  plan.Release
+	store *store.Store
+	// stored has the place of each object that is known to be in the store, by digest.
+	stored map[string]record.Content
+}
+
+// Open makes no request.
+func Open(c *cluster.Cluster, name plan.Release) *Release {
+	return &Release{c: c, name: name, store: store.New(c, name), stored: map[string]record.Content{}}
+}
+
+// prepared is a plan, and all that it takes to carry it out.
+type prepared struct {
+	*work.State
+	tasks []work.Task
+	plan  *plan.Plan
+}
+
+// Plan returns the way to a goal, and writes nothing.
+func (r *Release) Plan(ctx context.Context, goal Goal) (*plan.Plan, error) {
+	rec, snapshot, err := r.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p, err := r.prepare(ctx, goal, rec, snapshot)
+	if err != nil {
+		return nil, err
+	}
+	return p.plan, nil
+}
+
+// read returns the record, and what the planner must know before it looks at any object.
+func (r *Release) read(ctx context.Context) (rec *record.Record, s work.Snapshot, err error) {
+	if err := errors.Join(store.CheckName(r.name.Name), checkNamespace(r.name.Namespace)); err != nil {
+		return nil, s, err
+	}
+	s.Namespaces = map[string]metav1.Object{}
+	var group errgroup.Group
+	var catalogErr error
+	group.Go(func() error { s.Catalog, catalogErr = r.c.Catalog(ctx); return nil })
+	group.Go(func() (err error) {
+		if rec, err = r.store.Load(ctx); err != nil || rec != nil {
+			return err
+		}
+		return observe.Namespaces(ctx, r.c, &s, r.name.Namespace)
+	})
+	if err = group.Wait(); catalogErr != nil {
+		err = fmt.Errorf("read the cluster's kinds: %w", catalogErr)
+	}
+	return rec, s, err
+}
+
+func (r *Release) prepare(ctx context.Context, goal Goal, rec *record.Record, snapshot work.Snapshot) (*prepared, error) {
+	request, err := r.request(ctx, goal, rec)
+	if err != nil {
+		return nil, err
+	}
+	s := planner.Resolve(request, snapshot)
+	if s.Operation == plan.OpDelete && rec == nil && s.Home() == nil {
+		return nil, ErrNotFound
+	}
+	var tasks []work.Task
+	if len(s.Items) > 0 || !s.Findings.Refused() {
+		if tasks, err = r.decide(ctx, s); err != nil {
+			return nil, err
+		}
+	}
+	p := &prepared{State: s, tasks: tasks, plan: planner.Plan(s, tasks)}
+	if p.plan.HasChanges() && len(tasks) > 0 {
+		if err := preflight.Rights(ctx, r.c, s, tasks); err != nil {
+			return nil, err
+		}
+		p.plan = planner.Plan(s, tasks)
+	}
+	return p, nil
+}
+
+// decide alternates between reading the cluster and deciding, since each decision says what else has to be read.
+func (r *Release) decide(ctx context.Context, s *work.State) ([]work.Task, error) {
+	if err := observe.Items(ctx, r.c, s); err != nil {
+		return nil, err
+	}
+	planner.Decide(s)
+	takesAway := planner.TakesAway(s)
+	if s.Writes() || takesAway {
+		if err := observe.Surroundings(ctx, r.c, s); err != nil {
+			return nil, err
+		}
+		planner.CheckNamespaces(s)
+	}
+	if takesAway {
+		planner.Survey(s)
+		if err := observe.Removal(ctx, r.c, s); err != nil {
+			return nil, err
+		}
+		planner.DecideRemoval(s)
+	}
+	if err := preflight.Check(ctx, r.c, s); err != nil {
+		return nil, err
+	}
+	return planner.Order(s), nil
+}

@@ -1,0 +1,53 @@
+package planner
+
+import (
+	"slices"
+
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+// Permit places a scan's findings at a CRD's origin, and accepts the losses that the user allows.
+func Permit(s *work.State, crd *work.Item, findings plan.Findings) plan.Findings {
+	for i := range findings {
+		f := &findings[i]
+		f.Origin = crd.Origin()
+		allowable := slices.Contains([]plan.Code{code.FieldInUse, code.ObjectsInvalid, code.RewriteLoses}, f.Code)
+		if f.Severity == plan.Error && allowable && s.Allows(f.Code, crd.Ref) {
+			f.Severity, f.Hint = plan.Accepted, ""
+		}
+	}
+	return findings
+}
+
+// Lossy reports whether a scan's findings call for a backup.
+func Lossy(findings plan.Findings) bool {
+	return slices.ContainsFunc(findings, func(f plan.Finding) bool { return f.Severity == plan.Accepted || f.Code == code.StatusFieldLost })
+}
+
+// DecideImmutable settles an update that the server refuses, although it would
+// take the object as a new one. The reasons name the fields.
+func DecideImmutable(s *work.State, item *work.Item, reasons []string) {
+	f := item.Finding(plan.Error, code.ImmutableField, "cannot be changed in place",
+		"Keep the old value. Or delete it and create it anew, after a backup: "+AllowFlag(code.ImmutableField, item.Ref))
+	f.Details = reasons
+	allowed := s.Allows(code.ImmutableField, item.Ref)
+	switch {
+	case meta.IsNamespace(item.Ref):
+		allowed, f.Hint = false, "Keep the old value"
+	case meta.IsVolume(item.Ref):
+		allowed = allowed && s.Allows(code.VolumeData, item.Ref)
+		f.Hint += " " + AllowFlag(code.VolumeData, item.Ref) + ", which may delete the data on its disk"
+	}
+	switch {
+	case allowed:
+		item.Action, item.Body = plan.Recreate, item.Want.Unstructured
+		f.Severity, f.Summary, f.Hint = plan.Accepted, "cannot be changed in place, and is deleted and created anew", ""
+	case s.GoingBack():
+		item.Action, item.Differs = plan.None, true
+		f.Severity, f.Summary = plan.Warning, "cannot be changed back, and stays as it is"
+	}
+	s.Report(f)
+}

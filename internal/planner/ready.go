@@ -1,0 +1,76 @@
+package planner
+
+import (
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/health"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/topology"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+// ready returns the step after which an object is ready, or "" if it is ready
+// now. It adds the wait when that is first asked for, so that a run which is
+// not to wait has only those that a later step needs.
+func (o *orderer) ready(ref bundle.Ref) string {
+	item, written := o.ByRef[ref], o.written(ref)
+	if id := stepID("ready", ref); o.Has(id) {
+		return id
+	}
+	// Each stage of a CRD waits until it is in force.
+	if item == nil || item.Want == nil || item.IsHook() || item.Action == plan.Claim || o.Has(stepID(string(plan.Widen), ref)) {
+		return written
+	}
+	awaited, condition := Awaited(o.State, item)
+	if !awaited || written == "" && (item.Live == nil || health.Of(item.Live, condition).Health == plan.Ready) {
+		return written
+	}
+	id := o.addFor(item, "ready", plan.Wait, work.AwaitReady{Item: item, Condition: condition}).ID
+	o.Hard(id, written, "it is written")
+	o.waits = append(o.waits, id)
+	return id
+}
+
+// Awaited reports whether an object has a status worth waiting for, and whether that takes a Ready condition.
+func Awaited(s *work.State, item *work.Item) (awaited, condition bool) {
+	if !meta.IsInstance(item.Ref) {
+		return meta.HasReadiness(item.Ref), false
+	}
+	crd := s.Definition(item)
+	if v := meta.Version(crd, item.Version); v != nil && !meta.HasStatus(v) {
+		return false, false
+	}
+	controllers := s.Wanted.Controllers(item.Resource().GroupResource(), item.Ref.Namespace)
+	if item.Pending {
+		controllers = s.Wanted.Registrars()
+	}
+	// Outside a rehearsal, the user may run by hand a controller that the bundle lacks.
+	stoodIn := s.Sandbox != nil && !anyRuns(s, controllers) && (len(controllers) > 0 || s.Sandbox.Rehearsal || len(s.Sandbox.Run) == 0)
+	if topology.AllOff(controllers) || stoodIn {
+		return false, false
+	}
+	return true, item.Pending || meta.ReportsReady(crd, item.Version)
+}
+
+// readiness awaits every object. On the way back from a failure it awaits only
+// those that it writes: another may be the very cause of the failure.
+func readiness(o *orderer) {
+	if o.NoWait {
+		return
+	}
+	for _, item := range o.Items {
+		if o.written(item.Ref) != "" || !o.GoingBack() {
+			o.ready(item.Ref)
+		}
+	}
+	for _, item := range o.Items {
+		if id := stepID("ready", item.Ref); o.Has(id) && meta.IsInstance(item.Ref) {
+			// An old controller's verdict, or a stale one, is not the one to wait for.
+			for _, controller := range o.Wanted.Controllers(item.Resource().GroupResource(), item.Ref.Namespace) {
+				if ready := stepID("ready", controller.Ref); o.Has(ready) {
+					o.Soft(id, ready, controller.Ref.String()+" is ready")
+				}
+			}
+		}
+	}
+}

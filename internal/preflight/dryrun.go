@@ -1,0 +1,195 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/internal/topology"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+func dryRun() cluster.Write { return cluster.Write{Manager: meta.Manager, DryRun: true} }
+
+func (k *checker) validate(ctx context.Context, item *work.Item) (v verdict, err error) {
+	if item.Pending {
+		k.note(k.unchecked, "their kind is not registered yet, so nothing can check them", item, "")
+		return v, nil
+	}
+	if !item.IsHook() {
+		return k.validateForm(ctx, item, item.Want, item.Body)
+	}
+	for _, form := range k.Runs(item) {
+		one, err := k.validateForm(ctx, item, form, form.Unstructured)
+		if v.findings = append(v.findings, one.findings...); err != nil {
+			return v, err
+		}
+	}
+	return v, nil
+}
+
+// form is one write to check.
+type form struct {
+	*work.Item
+	want *work.Want
+	body *unstructured.Unstructured
+	// webhooks are those that will intercept it.
+	webhooks []*topology.Webhook
+}
+
+func (k *checker) validateForm(ctx context.Context, item *work.Item, want *work.Want, body *unstructured.Unstructured) (verdict, error) {
+	f := form{Item: item, want: want, body: body}
+	request := planner.RequestOf(k.State, item, want)
+	for _, webhook := range k.webhooks {
+		if webhook.Intercepts(request) {
+			f.webhooks = append(f.webhooks, webhook)
+		}
+	}
+	namespace, read := k.Namespaces[item.Ref.Namespace]
+	if read && namespace == nil || k.changing[item.Provider] || item.ReadErr != nil || !item.Kind.Serves(item.Version) {
+		return k.locally(ctx, f, f.webhooks)
+	}
+	ctx = cluster.WithWarnings(ctx, func(text string) { k.note(k.warnings, fields.Scrub(text, body), item, "") })
+
+	// What replaces an object, or reaches its form by stages, is judged as a new one.
+	asNew := item.Meta != nil && (item.Action == plan.Create || item.Action == plan.RunHook || item.Route != nil && len(item.Route.Stages) > 0)
+	var result *unstructured.Unstructured
+	var err error
+	if asNew {
+		err = k.asNew(ctx, item, want.Unstructured)
+	} else {
+		result, err = cluster.Fetch(ctx, func() (*unstructured.Unstructured, error) { return k.c.Apply(ctx, item.Resource(), body, dryRun()) })
+	}
+	if err != nil {
+		return k.judge(ctx, f, err, !asNew && item.Live != nil)
+	}
+	k.noteUnasked(f, slices.DeleteFunc(slices.Clone(f.webhooks), func(w *topology.Webhook) bool { return !k.inFlux(w) }))
+	if result == nil || item.Live == nil || meta.IsCRD(item.Ref) || item.Live.GetAPIVersion() != result.GetAPIVersion() {
+		return verdict{}, nil
+	}
+	v := verdict{exact: true, changes: k.changes(ctx, item, result)}
+	v.noOp = item.Action == plan.Update && len(v.changes) == 0 && fields.Hash(result, false) == fields.Hash(item.Live, false) && !fields.Patched(item.Live)
+	return v, nil
+}
+
+// changes leaves out what someone else has written between the read and the dry run.
+func (k *checker) changes(ctx context.Context, item *work.Item, result *unstructured.Unstructured) []plan.Change {
+	changes := fields.Diff(item.Live, result)
+	if len(changes) > 0 && result.GetResourceVersion() != item.Live.GetResourceVersion() {
+		now, _ := k.c.Get(ctx, item.Resource(), item.Ref.Namespace, item.Ref.Name) // The older read will do.
+		if now != nil && now.GetResourceVersion() == result.GetResourceVersion() {
+			return fields.Diff(now, result)
+		}
+	}
+	return changes
+}
+
+// asNew asks whether an object could be created. The server validates before it looks for the name.
+func (k *checker) asNew(ctx context.Context, item *work.Item, object *unstructured.Unstructured) error {
+	err := cluster.Retry(ctx, func() error {
+		_, err := k.c.Create(ctx, item.Resource(), object, dryRun())
+		return err
+	})
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
+}
+
+// judge says what a refused dry run means for the real one.
+func (k *checker) judge(ctx context.Context, f form, err error, updates bool) (verdict, error) {
+	problems := problemsOf(err)
+	switch {
+	case ctx.Err() != nil:
+		return verdict{}, context.Cause(ctx)
+	case cluster.Unauthorised(err):
+		return k.locally(ctx, f, nil) // The check of rights names it.
+	case cluster.WebhookDown(err):
+		k.note(k.unchecked, "a webhook does not answer yet, so only their schema is checked", f.Item, f.scrub(err))
+		return k.locally(ctx, f, nil)
+	case cluster.Transient(err):
+		return verdict{}, fmt.Errorf("check %s: %s", f.Ref, f.scrub(err))
+	case len(problems) == 0 && k.mayPassLater(f, err):
+		k.note(k.unchecked, "the server refuses them now, for a cause that this run changes first", f.Item, f.scrub(err))
+		return k.locally(ctx, f, nil)
+	case len(problems) == 0 && (apierrors.IsBadRequest(err) || apierrors.IsInvalid(err) || apierrors.IsRequestEntityTooLargeError(err)) && !cluster.Denied(err):
+		return f.refused(code.InvalidObject, f.scrub(err), "Correct the object"), nil
+	case len(problems) == 0:
+		return f.refused(code.Denied, f.scrub(err), "Change the object, or the policy that refuses it"), nil
+	case !updates || !apierrors.IsInvalid(err) || meta.IsCRD(f.Ref):
+		return k.invalid(f, problems), nil
+	}
+	refused := make([]string, len(problems))
+	for i, p := range problems {
+		refused[i] = p.Field
+	}
+	// An object that could not be created either is simply invalid.
+	if err := k.asNew(ctx, f.Item, f.want.Unstructured); len(problemsOf(err)) > 0 && !allocated(err) {
+		return k.invalid(f, problemsOf(err)), nil
+	}
+	if switched := fields.Switch(f.Live, f.body, refused); switched != nil {
+		switched.SetResourceVersion("")
+		if result, err := k.c.Replace(ctx, f.Resource(), switched, dryRun()); err == nil {
+			return verdict{exact: true, unions: refused, changes: fields.Diff(f.Live, fields.Predict(result, f.body))}, nil
+		}
+	}
+	return verdict{immutable: f.lines(problems)}, nil
+}
+
+// allocated reports whether a Service is refused for the port or address that it holds itself.
+func allocated(err error) bool { return strings.Contains(err.Error(), "already allocated") }
+
+// mayPassLater reports whether a refusal comes from a webhook that the run
+// changes, or names an object that the run writes, such as a Pod's ServiceAccount.
+func (k *checker) mayPassLater(f form, err error) bool {
+	message := err.Error()
+	if slices.ContainsFunc(f.webhooks, func(w *topology.Webhook) bool { return k.inFlux(w) && strings.Contains(message, `"`+w.Name+`"`) }) ||
+		strings.Contains(message, "does not support dry run") {
+		return true
+	}
+	words := strings.FieldsFunc(message, func(r rune) bool { return strings.ContainsRune(" \t\n\"'/,()[]", r) })
+	// The message begins with the object's own name, which others may share.
+	if i := slices.Index(words, f.Ref.Name); i >= 0 {
+		words = slices.Delete(words, i, i+1)
+	}
+	for other := range k.changing {
+		near := other.Ref.Namespace == "" || f.Ref.Namespace == "" || other.Ref.Namespace == f.Ref.Namespace
+		if other != f.Item && near && !meta.IsNamespace(other.Ref) && slices.Contains(words, other.Ref.Name) {
+			return true
+		}
+	}
+	return false
+}
+
+// inFlux reports whether a webhook may answer otherwise once the run has got to it.
+func (k *checker) inFlux(w *topology.Webhook) bool {
+	own := k.ByRef[w.Configuration]
+	return own != nil && (k.changing[own] || own.Leaving()) ||
+		slices.ContainsFunc(k.Wanted.Backends(w.Service), func(backend *topology.Workload) bool { return k.changing[k.ByRef[backend.Ref]] })
+}
+
+func (k *checker) noteUnasked(f form, webhooks []*topology.Webhook) {
+	if len(webhooks) > 0 {
+		k.note(k.unchecked, "webhook "+webhooks[0].Name+" cannot be asked about them beforehand", f.Item, "")
+	}
+}
+
+// elsewhere borrows a namespace that exists for a dry run, and keeps what the
+// server says of the object's own fields. It reports whether there was an answer.
+func (k *checker) elsewhere(ctx context.Context, f form) ([]problem, bool) {
+	object := fields.Clean(f.want.Unstructured)
+	object.SetNamespace(metav1.NamespaceDefault)
+	err := k.asNew(ctx, f.Item, object)
+	return problemsOf(err), err == nil || len(problemsOf(err)) > 0
+}

@@ -1,0 +1,116 @@
+// Package preflight finds out, before the first write, whether the server will
+// take what the planner has decided. It makes dry runs where they can work, and
+// uses the server's schemas where they cannot.
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/crdcheck"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/internal/tally"
+	"dunnage.dev/dunnage/internal/topology"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+type checker struct {
+	*work.State
+	c        *cluster.Cluster
+	webhooks []*topology.Webhook
+	// changing holds the items that the run was going to write before any was checked.
+	changing map[*work.Item]bool
+
+	mu         sync.Mutex
+	unchecked  map[string]*tally.Objects
+	warnings   map[string]*tally.Objects
+	validators map[*meta.CRD]*crdcheck.Validator
+	schemas    map[schema.GroupVersion]func() (managedfields.TypeConverter, error)
+}
+
+// Check validates every write, scans the stored objects of each CRD that
+// narrows, and reports what it finds. An update that would change nothing loses its action.
+func Check(ctx context.Context, c *cluster.Cluster, s *work.State) error {
+	k := &checker{State: s, c: c, webhooks: planner.Webhooks(s), changing: map[*work.Item]bool{},
+		unchecked: map[string]*tally.Objects{}, warnings: map[string]*tally.Objects{},
+		validators: map[*meta.CRD]*crdcheck.Validator{}, schemas: map[schema.GroupVersion]func() (managedfields.TypeConverter, error){}}
+	var written, narrowing []*work.Item
+	for _, item := range s.Items {
+		if item.Want != nil && item.Action.Writes() && item.Action != plan.Claim {
+			written, k.changing[item] = append(written, item), true
+		}
+		if item.Route != nil && len(item.Route.Stages) > 0 {
+			narrowing = append(narrowing, item)
+		}
+	}
+	// An item is changed only once all have been judged, since each judgement looks at the others.
+	verdicts, err := cluster.Map(ctx, written, func(item *work.Item) (verdict, error) { return k.validate(ctx, item) })
+	if err != nil {
+		return err
+	}
+	for i, v := range verdicts {
+		k.accept(written[i], v)
+	}
+	if err := k.scanAll(ctx, narrowing); err != nil {
+		return err
+	}
+	for _, reason := range slices.Sorted(maps.Keys(k.unchecked)) {
+		objects := k.unchecked[reason]
+		s.Findings = append(s.Findings, objects.Finding(plan.Finding{Severity: plan.Unchecked, Code: code.NotValidated,
+			Summary: fmt.Sprintf("%s: %s", planner.Count(objects.Count(), "object"), reason)})...)
+	}
+	for _, text := range slices.Sorted(maps.Keys(k.warnings)) {
+		s.Findings = append(s.Findings, k.warnings[text].Finding(plan.Finding{Severity: plan.Warning, Code: code.ServerWarning, Summary: "the server warns: " + text})...)
+	}
+	return nil
+}
+
+// verdict is what the check of one item found.
+type verdict struct {
+	findings plan.Findings
+	// exact is set when the server has said what an update changes.
+	exact, noOp bool
+	changes     []plan.Change
+	unions      []string
+	// immutable names what cannot be changed in an object that could be created as the bundle has it.
+	immutable []string
+}
+
+func (k *checker) accept(item *work.Item, v verdict) {
+	for _, f := range v.findings {
+		if k.GoingBack() {
+			f.Severity = plan.Warning // It was there before, and trying is better than staying half way.
+		}
+		k.Report(f)
+	}
+	if item.Unions = v.unions; v.exact {
+		item.Changes = v.changes
+	}
+	switch {
+	case v.noOp:
+		item.Action, item.Notes = plan.None, nil
+	case v.exact && len(v.changes) == 0 && item.Action == plan.Update:
+		item.Notes = []string{"no value changes; only which fields the release owns"}
+	case len(v.immutable) > 0:
+		planner.DecideImmutable(k.State, item, v.immutable)
+	}
+}
+
+func (k *checker) note(in map[string]*tally.Objects, text string, item *work.Item, detail string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if in[text] == nil {
+		in[text] = &tally.Objects{}
+	}
+	in[text].Add(item.Ref, detail)
+}

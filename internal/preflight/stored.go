@@ -1,0 +1,78 @@
+package preflight
+
+import (
+	"context"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/migrate"
+	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/internal/scan"
+	"dunnage.dev/dunnage/internal/topology"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+// scanAll judges the stored objects of each CRD that narrows.
+func (k *checker) scanAll(ctx context.Context, items []*work.Item) error {
+	found, err := cluster.Map(ctx, items, func(item *work.Item) (plan.Findings, error) { return k.scan(ctx, item) })
+	if err != nil {
+		return err
+	}
+	for i, item := range items {
+		findings := found[i]
+		if k.GoingBack() && findings.Refused() {
+			if err := planner.StayWide(k.State, item, findings); err != nil {
+				return err
+			}
+			if findings = nil; len(item.Route.Stages) > 0 {
+				if findings, err = k.scan(ctx, item); err != nil {
+					return err
+				}
+			}
+		}
+		item.Route.Lossy = planner.Lossy(findings)
+		k.Findings = append(k.Findings, findings...)
+	}
+	return nil
+}
+
+func (k *checker) scan(ctx context.Context, item *work.Item) (plan.Findings, error) {
+	route := item.Route
+	if !meta.Established(route.Live) {
+		return nil, nil
+	}
+	report, err := scan.Run(ctx, k.c, route.Live, item.Target, scan.Options{Project: planner.Projection(k.State, item), Rewrites: route.Rewrites})
+	findings := report.Findings
+	if route.Objects = report.Objects; err == nil && route.Rewrites && route.Objects > 0 {
+		var denials plan.Findings
+		_, denials, err = migrate.Check(ctx, k.c, route.Live)
+		// Unless the objects migrate first, the rewrite meets the new webhooks and the bundle's new objects.
+		later := !route.Early && (slices.ContainsFunc(k.webhooks, func(w *topology.Webhook) bool { return k.inFlux(w) }) || k.rewritesOwn(item))
+		for _, f := range denials {
+			if later && f.Severity == plan.Error {
+				f.Severity, f.Summary = plan.Unchecked, f.Summary+" as things stand; it is tried again before the migration"
+			}
+			findings = append(findings, f)
+		}
+	}
+	switch {
+	case cluster.WebhookDown(err) && !route.Early:
+		findings = append(findings, item.Finding(plan.Unchecked, code.NotScanned, "its stored objects cannot be checked until a webhook answers; they are, before it narrows: "+err.Error(), ""))
+	case cluster.WebhookDown(err):
+		findings = append(findings, item.Finding(plan.Error, code.Unreadable, "its stored objects need a webhook that does not answer: "+err.Error(), "Bring its controller back, and run again"))
+	case apierrors.IsForbidden(err):
+		findings = append(findings, item.Finding(plan.Error, code.Forbidden, "its stored objects cannot be checked: "+err.Error(), "Use an account that may list and patch them in all namespaces"))
+	case err != nil:
+		return nil, err
+	}
+	return planner.Permit(k.State, item, findings), nil
+}
+
+func (k *checker) rewritesOwn(crd *work.Item) bool {
+	return slices.ContainsFunc(k.Items, func(item *work.Item) bool { return item.Provider == crd && item.Meta != nil && item.Action.Writes() })
+}

@@ -1,0 +1,163 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"maps"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/csaupgrade"
+
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+func (st *step) apply(ctx context.Context, item *work.Item) (err error) {
+	switch {
+	case meta.IsCRD(item.Ref):
+		err = st.applyCRD(ctx, item)
+	case item.Action == plan.Recreate:
+		if err = st.remove(ctx, item, item.Meta); err == nil {
+			err = st.create(ctx, item, item.Body)
+		}
+	case item.Action == plan.Create && item.Meta != nil:
+		if err = st.awaitGone(ctx, st.targetOf(item), item.Meta.GetUID()); err == nil {
+			err = st.create(ctx, item, item.Body)
+		}
+	case item.Action == plan.Create:
+		err = st.create(ctx, item, item.Body)
+	default:
+		err = st.update(ctx, item)
+	}
+	item.Result.Done = err == nil
+	return err
+}
+
+// send applies body with a precondition: a UID, a resource version, or both.
+func (st *step) send(ctx context.Context, item *work.Item, body *unstructured.Unstructured, uid types.UID, version string) error {
+	guarded := &unstructured.Unstructured{Object: maps.Clone(body.Object)}
+	if metadata, ok := body.Object["metadata"].(map[string]any); ok {
+		guarded.Object["metadata"] = maps.Clone(metadata)
+	}
+	guarded.SetUID(uid)
+	guarded.SetResourceVersion(version)
+	return st.write(ctx, item, func(ctx context.Context) error {
+		result, err := st.c.Apply(ctx, item.Resource(), guarded, writing())
+		if err == nil {
+			item.Result.Object = result
+		}
+		return err
+	})
+}
+
+// create never writes over an object that someone else has made since the plan.
+func (st *step) create(ctx context.Context, item *work.Item, body *unstructured.Unstructured) error {
+	return onConflict(ctx, func() error {
+		conflict := st.send(ctx, item, body, "", cluster.CreateOnly)
+		if !apierrors.IsConflict(conflict) {
+			return conflict
+		}
+		live, err := st.get(ctx, item)
+		_, labelled := meta.Owner(orEmpty(live))
+		switch {
+		case err != nil || live == nil:
+			return errors.Join(err, conflict)
+		case meta.IsCRD(item.Ref):
+			return st.shareCRD(item, live)
+		case item.OwnedBy(st.Release, live), !labelled && (st.Adopt || st.bornInThisRun(item)):
+			return st.send(ctx, item, fields.Yield(body, live, true), live.GetUID(), "")
+		case meta.IsNamespace(item.Ref):
+			item.Borrowed = true
+			return nil
+		}
+		return failure{item.Finding(plan.Error, code.NotOurs, "was created by someone else while this run was under way", "To take it over, pass --adopt")}
+	})
+}
+
+func orEmpty(object *unstructured.Unstructured) *unstructured.Unstructured {
+	if object == nil {
+		return &unstructured.Unstructured{}
+	}
+	return object
+}
+
+// bornInThisRun reports whether an object's namespace or kind is so new that only what the
+// run started can have made it, as Kubernetes does with the default ServiceAccount.
+func (st *step) bornInThisRun(item *work.Item) bool {
+	namespace := st.ByRef[meta.NamespaceRef(item.Ref.Namespace)]
+	return item.Pending || namespace != nil && namespace.Action == plan.Create && !namespace.Borrowed ||
+		item.Provider != nil && item.Provider.Action == plan.Create
+}
+
+func (st *step) update(ctx context.Context, item *work.Item) error {
+	var uid types.UID
+	if item.Meta != nil {
+		uid = item.Meta.GetUID()
+	} else {
+		uid = item.Entry.UID // It could not be read when the plan was made.
+	}
+	if len(item.Unions) > 0 || item.Meta != nil && fields.Patched(item.Meta) {
+		if err := onConflict(ctx, func() error { return st.switchUnions(ctx, item, uid) }); err != nil {
+			return err
+		}
+	}
+	err := st.send(ctx, item, item.Body, uid, "")
+	if !apierrors.IsConflict(err) && !apierrors.IsInvalid(err) {
+		return err
+	}
+	if live, readErr := st.get(ctx, item); readErr != nil || live != nil && live.GetUID() == uid {
+		return err
+	}
+	return st.create(ctx, item, item.Want.Unstructured) // It has been deleted or replaced since the plan.
+}
+
+// switchUnions clears, with an update, the defaulted fields that no apply can remove.
+func (st *step) switchUnions(ctx context.Context, item *work.Item, uid types.UID) error {
+	live, err := st.get(ctx, item)
+	if err != nil || live == nil || live.GetUID() != uid {
+		return err
+	}
+	if switched := fields.Switch(live, item.Body, item.Unions); switched != nil && len(item.Unions) > 0 {
+		if live, err = st.replace(ctx, item, switched); err != nil {
+			return err
+		}
+	}
+	_, err = st.fold(ctx, item, live)
+	return err
+}
+
+func (st *step) replace(ctx context.Context, item *work.Item, object *unstructured.Unstructured) (result *unstructured.Unstructured, err error) {
+	err = st.write(ctx, item, func(ctx context.Context) error {
+		result, err = st.c.Replace(ctx, item.Resource(), object, writing())
+		return err
+	})
+	return result, err
+}
+
+// fold hands the fields that Dunnage owns through an update to its apply, which can then remove them.
+func (st *step) fold(ctx context.Context, item *work.Item, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	if !fields.Patched(live) {
+		return live, nil
+	}
+	folded := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ManagedFields: live.GetManagedFields()}}
+	if err := csaupgrade.UpgradeManagedFields(folded, sets.New(meta.Manager), meta.Manager); err != nil {
+		return nil, err
+	}
+	return st.patch(ctx, item, live, cluster.MetadataPatch{ManagedFields: &folded.ManagedFields}, meta.Manager)
+}
+
+func (st *step) patch(ctx context.Context, item *work.Item, read metav1.Object, patch cluster.MetadataPatch, manager string) (result *unstructured.Unstructured, err error) {
+	err = st.write(ctx, item, func(ctx context.Context) error {
+		result, err = st.c.PatchMetadata(ctx, item.Resource(), read, patch, cluster.Write{Manager: manager})
+		return err
+	})
+	return result, err
+}

@@ -1,0 +1,170 @@
+package rollout
+
+import (
+	"context"
+	"maps"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"dunnage.dev/dunnage/internal/crdcheck"
+	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/internal/scan"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+// applyCRD creates a CRD, or makes a change that only widens it, and claims it.
+func (st *step) applyCRD(ctx context.Context, item *work.Item) error {
+	var err error
+	if item.Action == plan.Create {
+		err = st.create(ctx, item, item.Body)
+	} else {
+		err = st.finishCRD(ctx, item, func(live *unstructured.Unstructured, crd *meta.CRD) error {
+			if live.GetGeneration() != item.Route.Live.Generation && crdcheck.Compare(crd, fields.KeepInjectedCA(item.Target, crd)).Narrows() {
+				return changedMeanwhile(item, "someone else changed it")
+			}
+			return nil
+		})
+	}
+	if err != nil || item.Borrowed {
+		return err
+	}
+	return st.claim(ctx, item)
+}
+
+// finishCRD applies the bundle's own copy, so that the release owns exactly its fields.
+func (st *step) finishCRD(ctx context.Context, item *work.Item, check func(*unstructured.Unstructured, *meta.CRD) error) error {
+	return onConflict(ctx, func() error {
+		live, crd, err := st.freeCRD(ctx, item)
+		if err == nil {
+			err = check(live, crd)
+		}
+		if err == nil {
+			live, err = st.fold(ctx, item, live)
+		}
+		if err != nil {
+			return err
+		}
+		return st.send(ctx, item, fields.Yield(item.Body, live, false), live.GetUID(), live.GetResourceVersion())
+	})
+}
+
+// reshape takes a CRD through one stage. The run holds the CRD meanwhile.
+func (st *step) reshape(ctx context.Context, item *work.Item, stage work.Stage) error {
+	if stage.Action == plan.Migrate {
+		if err := st.migrateStage(ctx, item, stage); err != nil {
+			return err
+		}
+	}
+	err := st.setSpec(ctx, item, func(live *unstructured.Unstructured, crd *meta.CRD) (*meta.CRD, error) {
+		next := fields.KeepInjectedCA(stage.CRD, crd)
+		switch stage.Action {
+		case plan.Widen:
+			if st.newClaims(item, live) || live.GetGeneration() != item.Route.Live.Generation && !crdcheck.Covers(item.Route.Live, crd) {
+				return nil, changedMeanwhile(item, "someone else changed or claimed it")
+			}
+			// An injector finds the CRD by these.
+			live.SetLabels(merged(live.GetLabels(), item.Body.GetLabels()))
+			live.SetAnnotations(merged(live.GetAnnotations(), item.Body.GetAnnotations()))
+		case plan.MoveStorage, plan.Narrow:
+			return next, st.guard(ctx, item, crd, next, stage.Action == plan.MoveStorage)
+		}
+		return next, nil
+	})
+	switch {
+	case err != nil:
+		return err
+	case stage.Action == plan.Widen:
+		return st.claim(ctx, item)
+	case stage.Action == plan.Narrow:
+		err = st.finishCRD(ctx, item, func(*unstructured.Unstructured, *meta.CRD) error { return nil })
+		item.Result.Done = err == nil
+	}
+	return err
+}
+
+func merged(live, wanted map[string]string) map[string]string {
+	all := map[string]string{}
+	maps.Copy(all, live)
+	maps.Copy(all, wanted)
+	return all
+}
+
+// setSpec replaces a CRD's spec with what next makes of the current one, and
+// waits until that is in force. An apply would not do: it cannot remove a
+// conversion in which an injector owns a field.
+func (st *step) setSpec(ctx context.Context, item *work.Item, next func(*unstructured.Unstructured, *meta.CRD) (*meta.CRD, error)) error {
+	var written *unstructured.Unstructured
+	err := onConflict(ctx, func() error {
+		live, crd, err := st.freeCRD(ctx, item)
+		if err != nil {
+			return err
+		}
+		if crd, err = next(live, crd); err != nil {
+			return err
+		}
+		if live.Object["spec"], err = runtime.DefaultUnstructuredConverter.ToUnstructured(&crd.Spec); err != nil {
+			return err
+		}
+		written, err = st.replace(ctx, item, live)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	item.Result.Object = written
+	crd, err := crdcheck.Parse(written)
+	if err != nil || !meta.Established(crd) {
+		return err
+	}
+	return st.c.AwaitCRD(ctx, crd)
+}
+
+// guard scans the stored objects once more, since they may have been written
+// after the plan, and backs them up before a loss that the user accepts. With
+// ahead, the release's own objects are judged as they will be.
+func (st *step) guard(ctx context.Context, item *work.Item, live, next *meta.CRD, ahead bool) error {
+	if !meta.Established(live) || !crdcheck.Compare(live, next).Narrows() {
+		return nil
+	}
+	options := scan.Options{
+		OnProgress: func(done int) { st.counted("scanning", done, item.Route.Objects) },
+		Project: func(object *unstructured.Unstructured) *unstructured.Unstructured {
+			if st.Removal.Going.Has(object.GetUID()) {
+				return nil
+			}
+			return object
+		},
+	}
+	if ahead {
+		options.Project, options.Rewrites = planner.Projection(st.State, item), item.Route.Rewrites
+	}
+	var report scan.Report
+	err := st.persist(ctx, nil, func() (err error) {
+		report, err = scan.Run(ctx, st.c, live, next, options)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	findings := planner.Permit(st.State, item, report.Findings)
+	if findings.Refused() {
+		return refusals(findings)
+	}
+	if planner.Lossy(findings) {
+		return st.backUpKind(ctx, item.Ref.Name, "a change to the CRD that loses data")
+	}
+	return nil
+}
+
+func refusals(findings plan.Findings) (f failure) {
+	for _, finding := range findings {
+		if finding.Severity == plan.Error {
+			f = append(f, finding)
+		}
+	}
+	return f
+}

@@ -1,0 +1,143 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+func (st *step) delete(ctx context.Context, item *work.Item) (err error) {
+	switch live := current(item); {
+	case live == nil:
+	case meta.IsCRD(item.Ref):
+		return st.deleteCRD(ctx, item)
+	case meta.IsNamespace(item.Ref):
+		err = st.deleteNamespace(ctx, item, live)
+	default:
+		err = st.remove(ctx, item, live)
+	}
+	item.Result.Gone = err == nil
+	return err
+}
+
+// current returns an item's object as the run last saw it, or nil if there is none.
+func current(item *work.Item) metav1.Object {
+	switch {
+	case item.Result.Gone:
+		return nil
+	case item.Result.Object != nil:
+		return item.Result.Object
+	}
+	return item.Meta
+}
+
+// remove deletes an item's object, and waits until it has gone.
+func (st *step) remove(ctx context.Context, item *work.Item, live metav1.Object) error {
+	// A controller has stopped only when its Pods have.
+	propagation := metav1.DeletePropagationBackground
+	if meta.IsWorkload(item.Ref) && item.Ref.Kind != "Pod" {
+		propagation = metav1.DeletePropagationForeground
+	}
+	if err := st.sendDelete(ctx, item, item.Resource(), live, propagation); err != nil {
+		return err
+	}
+	t := st.targetOf(item)
+	selector, err := labels.Parse(t.Labels)
+	t.listed = err == nil && live == item.Meta && selector.Matches(labels.Set(live.GetLabels()))
+	if err := st.awaitGone(ctx, t, live.GetUID()); err != nil {
+		return err
+	}
+	return st.acquire(ctx)
+}
+
+// sendDelete deletes the very object that was read, and no other of its name.
+func (st *step) sendDelete(ctx context.Context, item *work.Item, resource schema.GroupVersionResource, live metav1.Object, propagation metav1.DeletionPropagation) error {
+	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(live.GetUID())), PropagationPolicy: &propagation}
+	return st.write(ctx, item, func(ctx context.Context) error {
+		err := st.c.Dynamic.Resource(resource).Namespace(live.GetNamespace()).Delete(ctx, live.GetName(), options)
+		if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+			return nil
+		}
+		return err
+	})
+}
+
+func (st *step) awaitGone(ctx context.Context, t target, uid types.UID) error {
+	return st.until(ctx, t, func(object *unstructured.Unstructured) (bool, error) {
+		if object != nil && object.GetUID() != uid {
+			// That is its successor, or the watch is behind.
+			var err error
+			if object, err = st.c.Get(ctx, t.Resource, t.Namespace, t.name); err != nil {
+				return false, err
+			}
+		}
+		if object == nil || object.GetUID() != uid {
+			return true, nil
+		}
+		if object.GetDeletionTimestamp() != nil {
+			st.waitingToGo(object)
+		}
+		return false, nil
+	})
+}
+
+func (st *step) waitingToGo(object *unstructured.Unstructured) {
+	ref, finalizers := bundle.Object{Unstructured: object}.Ref(), strings.Join(object.GetFinalizers(), ", ")
+	f := plan.Finding{Severity: plan.Error, Code: code.Finalizer, Ref: ref, Summary: "is deleted, and has not gone",
+		Hint: "See the events of the object, and run again"}
+	message := "it to go"
+	switch {
+	case len(work.Finalizers(object)) > 0:
+		message, f.Summary = "the finalizer "+finalizers, "is deleted, and the finalizer "+finalizers+" has not cleared"
+		f.Hint = "Its controller is left running: see its log, and run again. Or skip its clean-up: --instances orphan"
+	case meta.IsWorkload(ref):
+		message, f.Summary = "its Pods to stop", "is deleted, and its Pods have not stopped"
+	case finalizers != "":
+		message, f.Summary = "the finalizer "+finalizers, "is deleted, and the finalizer "+finalizers+" has not cleared"
+	}
+	if ref != st.Step.Ref {
+		message += ", of " + ref.String()
+	}
+	st.waiting(message, fmt.Sprint(ref, finalizers))
+	st.ifStuck(func(ctx context.Context) plan.Finding {
+		f.Details = append(trueConditions(object), st.events(ctx, object)...)
+		return f
+	})
+}
+
+// deleteResidents deletes objects that are not the release's, and waits until their controller has let them go.
+func (st *step) deleteResidents(ctx context.Context, objects []work.Resident) error {
+	err := cluster.ForEach(ctx, objects, func(object work.Resident) error {
+		defer st.advance()
+		return st.sendDelete(ctx, nil, object.Kind.Resource(), object, metav1.DeletePropagationBackground)
+	})
+	if err != nil {
+		return err
+	}
+	return st.awaitAllGone(ctx, objects)
+}
+
+func (st *step) awaitAllGone(ctx context.Context, objects []work.Resident) error {
+	for _, object := range objects {
+		t := target{Selection: cluster.Selection{Resource: object.Kind.Resource(), Namespace: object.GetNamespace()}, name: object.GetName(), listed: true}
+		if err := st.awaitGone(ctx, t, object.GetUID()); err != nil {
+			return err
+		}
+		st.advance()
+	}
+	return nil
+}

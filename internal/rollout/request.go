@@ -1,0 +1,172 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/work"
+)
+
+const (
+	// requestLimit is a little over the server's own.
+	requestLimit = 70 * time.Second
+	// serverLag is how long one of several API servers may take to learn of what another has stored.
+	serverLag = 10 * time.Second
+)
+
+func writing() cluster.Write { return cluster.Write{Manager: meta.Manager} }
+
+// scrubbed is an error whose text has no value of a Secret.
+type scrubbed struct {
+	error
+	text string
+}
+
+func (e scrubbed) Error() string { return e.text }
+func (e scrubbed) Unwrap() error { return e.error }
+
+// write makes a request that changes the cluster, and lets it finish even if
+// the walk stops. It tries again for as long as the cause may pass. The item,
+// if there is one, is marked as touched.
+func (st *step) write(ctx context.Context, item *work.Item, request func(context.Context) error) error {
+	return st.persist(ctx, item, func() error {
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+		whole, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestLimit)
+		defer cancel()
+		err := request(whole)
+		if !cluster.Rejected(err) {
+			st.touch(item)
+		}
+		return err
+	})
+}
+
+func (st *step) touch(item *work.Item) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if st.outcome.Wrote = true; item != nil {
+		item.Result.Touched = true
+	}
+}
+
+// persist calls try until it gives anything but an error that may pass.
+func (st *step) persist(ctx context.Context, item *work.Item, try func() error) error {
+	start := time.Now()
+	for delay := 50 * time.Millisecond; ; delay = min(2*delay, 2*time.Second) {
+		err := try()
+		if err != nil && item != nil && meta.IsSecret(item.Ref) {
+			text := fields.Scrub(err.Error(), item.Live)
+			if item.Want != nil {
+				text = fields.Scrub(text, item.Want.Unstructured)
+			}
+			err = scrubbed{err, text}
+		}
+		lagging := item != nil && time.Since(start) < serverLag && mayLag(item, err)
+		if !lagging && !cluster.Transient(err) && !cluster.WebhookDown(err) || errors.As(err, new(failure)) {
+			return err
+		}
+		st.waiting("trying again after: "+err.Error(), "retry")
+		if err := cluster.Sleep(ctx, delay); err != nil {
+			return err
+		}
+	}
+}
+
+// mayLag reports whether a write may have failed only because the server has yet to
+// take up what this run wrote before it: a CRD, a namespace, its default ServiceAccount.
+func mayLag(item *work.Item, err error) bool {
+	if err == nil || item.Want == nil || cluster.Denied(err) {
+		return false
+	}
+	newSchema := item.Provider != nil && item.Provider.Action.Writes()
+	return apierrors.IsNotFound(err) || newSchema && (cluster.BreaksSchema(err) || apierrors.IsInvalid(err)) ||
+		apierrors.IsForbidden(err) && strings.Contains(err.Error(), "not found")
+}
+
+// get reads an item as it is now, or returns nil if there is none.
+func (st *step) get(ctx context.Context, item *work.Item) (object *unstructured.Unstructured, err error) {
+	err = st.persist(ctx, nil, func() error {
+		object, err = st.c.Get(ctx, item.Resource(), item.Ref.Namespace, item.Ref.Name)
+		return err
+	})
+	return object, err
+}
+
+// onConflict calls try, which reads and then writes, until nobody else writes in between.
+func onConflict(ctx context.Context, try func() error) error {
+	for delay := 10 * time.Millisecond; ; delay = min(2*delay, time.Second) {
+		if err := try(); !apierrors.IsConflict(err) {
+			return err
+		}
+		if err := cluster.Sleep(ctx, delay); err != nil {
+			return err
+		}
+	}
+}
+
+// target is one object to watch.
+type target struct {
+	cluster.Selection
+	name string
+	// listed is set when the selection is known to have held the object since
+	// before the walk, so that its absence there needs no second look.
+	listed bool
+}
+
+func (st *step) targetOf(item *work.Item) target {
+	return target{Selection: cluster.Selection{Resource: item.Resource(), Namespace: item.Ref.Namespace, Labels: meta.Selector(st.Release, item.Ref)}, name: item.Ref.Name}
+}
+
+// until calls done with an object, or nil if there is none, at each change until
+// it returns true. Now and then it reads the object too, which serves a user who
+// may not watch, and a kind whose watch fails.
+func (st *step) until(ctx context.Context, t target, done func(*unstructured.Unstructured) (bool, error)) error {
+	st.release()
+	read := func() (bool, error) {
+		object, err := st.c.Get(ctx, t.Resource, t.Namespace, t.name)
+		if cluster.Transient(err) || cluster.WebhookDown(err) {
+			st.waiting("it cannot be read: "+err.Error(), "unreadable")
+			return false, nil
+		} else if err != nil {
+			return false, err
+		}
+		return done(object)
+	}
+	for limit := 2 * time.Second; ; limit = min(2*limit, st.patience()/2) {
+		var finished bool
+		var verdict error
+		round, cancel := context.WithTimeout(ctx, limit)
+		refusal := st.watcher.Until(round, t.Selection, t.Namespace, t.name, func(object *unstructured.Unstructured) (bool, error) {
+			if object == nil && !t.listed {
+				finished, verdict = read()
+			} else {
+				finished, verdict = done(object)
+			}
+			return finished, verdict
+		})
+		unwatchable := refusal != nil && round.Err() == nil
+		if cancel(); !finished && verdict == nil && ctx.Err() == nil {
+			finished, verdict = read()
+		}
+		if finished || verdict != nil {
+			return verdict
+		}
+		var pause time.Duration
+		if unwatchable {
+			pause = 500 * time.Millisecond
+		}
+		if err := cluster.Sleep(ctx, pause); err != nil || ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+	}
+}

@@ -1,0 +1,42 @@
+package rollout
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"dunnage.dev/dunnage/internal/topology"
+	"dunnage.dev/dunnage/internal/work"
+)
+
+// unhook takes the webhooks that call a leaving Service out of a configuration
+// that is not the release's. One with no others, and an APIService, is deleted.
+func (st *step) unhook(ctx context.Context, stray work.Resident) error {
+	item := &work.Item{Ref: stray.Ref(), Kind: stray.Kind, Version: stray.Kind.Resource().Version}
+	return onConflict(ctx, func() error {
+		live, err := st.get(ctx, item)
+		if err != nil || live == nil {
+			return err
+		}
+		service, _ := topology.ServiceOf(live)
+		leaves := st.Removal.Services.Has(service)
+		var kept []any
+		contents, _ := live.Object["webhooks"].([]any)
+		for i, webhook := range topology.WebhooksOf(live) {
+			if st.Removal.Services.Has(webhook.Service) {
+				leaves = true
+			} else {
+				kept = append(kept, contents[i])
+			}
+		}
+		switch {
+		case !leaves:
+			return nil
+		case len(kept) == 0:
+			return st.sendDelete(ctx, item, item.Resource(), live, metav1.DeletePropagationBackground)
+		}
+		live.Object["webhooks"] = kept
+		_, err = st.replace(ctx, item, live)
+		return err
+	})
+}

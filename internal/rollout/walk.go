@@ -1,0 +1,154 @@
+// Package rollout walks a plan: it starts each task once its own prerequisites
+// hold, side by side, and is the only package that writes a release's objects.
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/lock"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+// grace is how long the run waits for what may never come: an undeclared kind,
+// a webhook that may be skipped, a workload that may need a later hook.
+const grace = 30 * time.Second
+
+// Options are the settings of a walk.
+type Options struct {
+	// Timeout is the longest time without progress.
+	Timeout time.Duration
+	// Emit receives the events. It must be safe for concurrent use.
+	Emit func(plan.Event)
+	// Lock is nil for a walk that only waits.
+	Lock *lock.Lock
+	// DropRecord deletes the record and frees the lock.
+	DropRecord func(context.Context) error
+}
+
+// Outcome is how a walk ended. What it did with each item is on that item.
+type Outcome struct {
+	// Err is nil if every task has finished.
+	Err      error
+	Findings plan.Findings
+	Backups  []string
+	// Wrote is set if any write but a backup may have taken effect.
+	Wrote bool
+}
+
+// stalled is the cause with which the timeout ends a walk.
+type stalled time.Duration
+
+func (d stalled) Error() string { return fmt.Sprintf("no progress for %s", time.Duration(d)) }
+
+type walk struct {
+	*work.State
+	Options
+	c       *cluster.Cluster
+	watcher *cluster.Watcher
+	slots   chan struct{}
+	stop    context.CancelCauseFunc
+	steps   map[string]*step
+
+	mu       sync.Mutex
+	outcome  Outcome
+	progress time.Time
+	running  map[*step]bool
+	// cut are the steps that were waiting when the walk was stopped.
+	cut []*step
+}
+
+// Walk carries the tasks out. It stops at the first failure, and when the
+// context ends; writes that are under way are finished first.
+func Walk(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []work.Task, opts Options) Outcome {
+	outer := ctx
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	w := &walk{State: s, Options: opts, c: c, watcher: c.Watcher(ctx), slots: make(chan struct{}, cluster.Width), stop: stop,
+		steps: map[string]*step{}, running: map[*step]bool{}, progress: time.Now()}
+	for _, task := range tasks {
+		w.steps[task.ID] = &step{walk: w, Task: task, done: make(chan struct{})}
+	}
+	go w.watchdog(ctx)
+	var group sync.WaitGroup
+	for _, task := range tasks {
+		group.Go(func() { w.steps[task.ID].run(ctx) })
+	}
+	group.Wait()
+
+	for _, st := range w.steps {
+		if !st.finished() {
+			w.outcome.Err = context.Cause(ctx)
+		}
+	}
+	if errors.As(w.outcome.Err, new(stalled)) {
+		w.outcome.Err = w.explainStall(outer)
+	}
+	if w.outcome.Err != nil && outer.Err() == nil {
+		w.clearHooks(outer)
+	}
+	return w.outcome
+}
+
+func (w *walk) watchdog(ctx context.Context) {
+	for {
+		left := w.Timeout - w.idle()
+		if left <= 0 {
+			w.stop(stalled(w.Timeout))
+		}
+		if cluster.Sleep(ctx, left) != nil {
+			return
+		}
+	}
+}
+
+func (w *walk) idle() time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return time.Since(w.progress)
+}
+
+func (w *walk) advance() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.progress = time.Now()
+}
+
+// patience is the grace, cut down so that it ends before the timeout does.
+func (w *walk) patience() time.Duration { return min(grace, w.Timeout*3/4) }
+
+// anyRunning reports whether a running step matches. The walk's lock is held meanwhile.
+func (w *walk) anyRunning(matches func(*step) bool) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for st := range w.running {
+		if matches(st) {
+			return true
+		}
+	}
+	return false
+}
+
+// note reports a finding that does not stop the walk.
+func (w *walk) note(f plan.Finding) {
+	w.record(f)
+	w.Emit(plan.Event{Type: plan.Noted, Ref: f.Ref, Finding: &f})
+}
+
+func (w *walk) record(findings ...plan.Finding) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.outcome.Findings = append(w.outcome.Findings, findings...)
+}
+
+// keepAlive counts as progress until the context ends.
+func (w *walk) keepAlive(ctx context.Context) {
+	for cluster.Sleep(ctx, w.Timeout/4) == nil {
+		w.advance()
+	}
+}
