@@ -19,6 +19,7 @@ import (
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc"
 
 	"dunnage.dev/dunnage"
+	"dunnage.dev/dunnage/internal/blob"
 	"dunnage.dev/dunnage/internal/report"
 	"dunnage.dev/dunnage/plan"
 )
@@ -89,6 +90,14 @@ func checkNamespace(name string) error {
 		return usagef("%q cannot be a namespace: use at most 63 lower-case letters, digits and inner hyphens", name)
 	}
 	return nil
+}
+
+// checkRelease is for the commands that take a release's name as a flag.
+func checkRelease(name, namespace string) error {
+	if err := blob.CheckOwner(name); err != nil {
+		return usagef("--release: %w", err)
+	}
+	return checkNamespace(namespace)
 }
 
 func (c *connection) client() (*dunnage.Client, error) {

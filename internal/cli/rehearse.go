@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -9,14 +10,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
 
-	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/blob"
 	"dunnage.dev/dunnage/internal/rehearse"
 	"dunnage.dev/dunnage/internal/rehearse/verdict"
 	"dunnage.dev/dunnage/internal/report"
-	"dunnage.dev/dunnage/plan"
 	"dunnage.dev/dunnage/source"
 )
 
@@ -25,8 +22,10 @@ type rehearseFlags struct {
 	rehearse.Options
 	sources    sourceFlags
 	from, with []string
-	allow      permits
-	timeout    timeout
+	// old holds what --from-values and --from-version say of the old chart.
+	old     source.ChartOptions
+	allow   permits
+	timeout timeout
 }
 
 func (a *app) rehearseCommand() *cobra.Command {
@@ -45,7 +44,7 @@ bundle first, upgrade and roll back. After each step, check that no object of
   dunnage rehearse ./deploy --run example.com/operator=./bin/manager`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			options, err := a.rehearsal(&f, args)
+			options, err := a.rehearsal(cmd, &f, args)
 			if err != nil {
 				return err
 			}
@@ -57,6 +56,8 @@ bundle first, upgrade and roll back. After each step, check that no object of
 		},
 	}
 	cmd.Flags().StringArrayVar(&f.from, "from", nil, "install this old `source` first, and upgrade from it; repeatable")
+	cmd.Flags().StringSliceVar(&f.old.ValueFiles, "from-values", nil, "give the old chart the values of this `file`, in place of the new chart's; repeatable")
+	cmd.Flags().StringVar(&f.old.Version, "from-version", "", "the old chart's `version`")
 	cmd.Flags().StringArrayVar(&f.with, "with", nil, "create the objects of this `source` as another user; repeatable")
 	cmd.Flags().StringVar(&f.Release.Name, "release", "rehearsal", "`name` of the release")
 	cmd.Flags().StringVarP(&f.Release.Namespace, "namespace", "n", "default", "`namespace` of the release")
@@ -64,38 +65,45 @@ bundle first, upgrade and roll back. After each step, check that no object of
 	bindNoHooks(cmd, &f.NoHooks)
 	f.allow.bind(cmd)
 	f.timeout.bind(cmd)
+	f.sources.bind(cmd)
 	a.bindOutput(cmd)
 	return cmd
 }
 
 // rehearsal checks the flags, and returns what they ask for.
-func (a *app) rehearsal(f *rehearseFlags, locations []string) (rehearse.Options, error) {
+func (a *app) rehearsal(cmd *cobra.Command, f *rehearseFlags, locations []string) (rehearse.Options, error) {
 	options := f.Options
-	if err := blob.CheckOwner(options.Release.Name); err != nil {
-		return options, usagef("--release: %w", err)
+	ownValues := cmd.Flags().Changed("from-values")
+	if len(f.from) == 0 && (ownValues || f.old.Version != "") {
+		return options, usagef("--from-values and --from-version need --from")
 	}
-	if err := checkNamespace(options.Release.Namespace); err != nil {
+	if err := cmp.Or(checkRelease(options.Release.Name, options.Release.Namespace), f.allow.checkNamed()); err != nil {
 		return options, err
 	}
 	options.Allow, options.Timeout = f.allow, time.Duration(f.timeout)
-	options.Bundle = a.loader(locations, f.sources.options)
-	options.From = a.loader(f.from, f.sources.options)
-	options.With = a.loader(f.with, source.Options{})
-	return options, f.allow.checkNamed()
+
+	current := f.sources.options
+	current.KubeVersion = f.Sandbox.KubeVersion
+	old := current
+	if ownValues {
+		old.Chart = source.ChartOptions{Repo: current.Chart.Repo, ValueFiles: f.old.ValueFiles}
+	}
+	old.Chart.Version = f.old.Version
+	stdin := replayed(a.In)
+	options.Bundle = rehearse.Sources(locations, current, stdin)
+	options.From = rehearse.Sources(f.from, old, stdin)
+	options.With = rehearse.Sources(f.with, source.Options{VerifyKey: current.VerifyKey}, stdin)
+	return options, nil
 }
 
-// loader returns nil for no location. What the first load reads from standard
-// input, the later ones read again.
-func (a *app) loader(locations []string, options source.Options) rehearse.Loader {
-	if len(locations) == 0 {
-		return nil
-	}
+// replayed returns a function whose every reader gives what the input held.
+func replayed(in io.Reader) func() io.Reader {
 	var read bytes.Buffer
-	stdin := io.TeeReader(a.In, &read)
-	return func(ctx context.Context, _ *rest.Config, _ *bundle.Previous) (*bundle.Bundle, plan.Findings, error) {
-		defer func() { stdin = bytes.NewReader(read.Bytes()) }()
-		options.Stdin = stdin
-		return source.Load(ctx, locations, options)
+	return func() io.Reader {
+		if read.Len() > 0 {
+			return bytes.NewReader(read.Bytes())
+		}
+		return io.TeeReader(in, &read)
 	}
 }
 

@@ -15,7 +15,6 @@ import (
 func (a *app) renderCommand() *cobra.Command {
 	var sources sourceFlags
 	var scopes scopeFlags
-	var namespace string
 	format := choice{value: "yaml"}
 	cmd := &cobra.Command{
 		Use:   "render SOURCE...",
@@ -25,12 +24,12 @@ flattened and identical duplicates folded. Secrets are printed with their values
 
 ` + sourceHelp,
 		Example: `  dunnage render ./deploy > install.yaml
-  dunnage render ./deploy --only crds -o json`,
+  dunnage render ./chart -f values.yaml --release shop -n shop --only crds -o json`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			scope, err := scopes.scope()
 			if err == nil {
-				err = checkNamespace(namespace)
+				err = checkRelease(sources.options.Release, sources.options.Namespace)
 			}
 			if err != nil {
 				return err
@@ -39,12 +38,15 @@ flattened and identical duplicates folded. Secrets are printed with their values
 			if err != nil {
 				return err
 			}
-			return a.render(b, namespace, scope, format.value)
+			return a.render(b, sources.options.Namespace, scope, format.value)
 		},
 	}
 	format.bind(cmd, "output", "o", "a stream of YAML documents, or one v1 List in JSON", "yaml", "json")
 	scopes.bind(cmd)
-	cmd.Flags().StringVarP(&namespace, "namespace", "n", "default", "`namespace` of the release; it is not written into the objects")
+	sources.bind(cmd)
+	cmd.Flags().StringVar(&sources.options.Release, "release", "release-name", "`name` of the release, for a chart")
+	cmd.Flags().StringVar(&sources.options.KubeVersion, "kube-version", "", "Kubernetes `version` that a chart sees, such as 1.34.0")
+	cmd.Flags().StringVarP(&sources.options.Namespace, "namespace", "n", "default", "`namespace` of the release; it is not written into objects that name none")
 	return cmd
 }
 

@@ -9,20 +9,14 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/rehearse/verdict"
 	"dunnage.dev/dunnage/internal/sandbox"
 	"dunnage.dev/dunnage/plan"
 )
-
-// Loader loads a bundle as source.Load does. Config and previous describe the
-// cluster that it is for, and are nil while the sandbox is still starting.
-type Loader func(ctx context.Context, config *rest.Config, previous *bundle.Previous) (*bundle.Bundle, plan.Findings, error)
 
 // Options say what to rehearse.
 type Options struct {
@@ -123,27 +117,6 @@ func (r *rehearsal) prepare(ctx context.Context, start func(context.Context) (*s
 	config.Wrap(r.writes.wrap)
 	r.client, err = dunnage.New(config)
 	return err
-}
-
-func (r *rehearsal) readSources(ctx context.Context) error {
-	for _, load := range []*Loader{&r.From, &r.Bundle, &r.With} {
-		if *load == nil {
-			continue
-		}
-		b, findings, err := (*load)(ctx, nil, nil)
-		r.report.Findings = append(r.report.Findings, findings...)
-		if err != nil {
-			return err
-		}
-		if b != nil && load == &r.With {
-			r.theirs, findings = planner.Render(b, r.Release.Namespace)
-			r.report.Findings = append(r.report.Findings, findings...)
-		}
-	}
-	if r.report.Findings.Refused() {
-		return dunnage.ErrRefused
-	}
-	return nil
 }
 
 func (r *rehearsal) perform(ctx context.Context) {

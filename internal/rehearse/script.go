@@ -55,7 +55,7 @@ func (r *rehearsal) applying(load Loader) func(context.Context, *verdict.Step) e
 		if err != nil {
 			return err
 		}
-		b, findings, err := load(ctx, r.sandbox.Config(), previous)
+		b, findings, err := load(ctx, Target{r.Release, r.sandbox.Config(), previous})
 		step.Findings = findings
 		if err != nil {
 			return err
