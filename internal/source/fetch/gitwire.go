@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -29,7 +30,7 @@ func receive(ctx context.Context, endpoint *transport.Endpoint, ref string, into
 	defer web.close()
 	client, auth := githttp.NewClient(web.client()), transport.AuthMethod(nil)
 	if endpoint.Protocol == "ssh" {
-		client, auth = gitssh.DefaultClient, sshAuth(endpoint.User)
+		client, auth = gitssh.DefaultClient, sshAuth(cmp.Or(endpoint.User, "git"))
 	}
 	session, err := client.NewUploadPackSession(endpoint, auth)
 	if err != nil {

@@ -31,7 +31,17 @@ func (p Path) Join(rel string) Path {
 	if p.Name == p.Disk {
 		return Path{Disk: disk, Name: disk, Root: p.Root}
 	}
-	return Path{Disk: disk, Name: strings.TrimSuffix(p.Name, "/") + "/" + strings.TrimPrefix(rel, "./"), Root: p.Root}
+	return Path{Disk: disk, Name: Below(p.Name, rel), Root: p.Root}
+}
+
+// Below returns the name of something below a location, before its query.
+func Below(location, rel string) string {
+	base, ref, pinned := strings.Cut(location, "?ref=")
+	name := strings.TrimSuffix(base, "/") + "/" + strings.TrimPrefix(rel, "./")
+	if pinned {
+		name += "?ref=" + ref
+	}
+	return name
 }
 
 // Resolve returns the path that a file in the folder p refers to, and refuses

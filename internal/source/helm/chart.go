@@ -171,7 +171,7 @@ func (c *Chart) parse() (*chart.Chart, error) {
 	}
 	for _, f := range c.files { // Our own parser names the file and the line.
 		if textFile.MatchString(f.Rel) && path.Ext(f.Rel) == ".yaml" && !strings.Contains("/"+f.Rel, "/templates/") {
-			if _, findings := manifest.ParseSettings(manifest.File{Name: c.Location + "/" + f.Rel, Data: f.Data, LastKeyWins: true}); findings.Refused() {
+			if _, findings := manifest.ParseSettings(manifest.File{Name: folder.Below(c.Location, f.Rel), Data: f.Data, LastKeyWins: true}); findings.Refused() {
 				return nil, refusal.First(findings)
 			}
 		}

@@ -22,6 +22,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/limit"
 	"dunnage.dev/dunnage/internal/source/manifest"
 	"dunnage.dev/dunnage/internal/source/refusal"
@@ -146,7 +147,7 @@ func isTest(o bundle.Object) bool {
 // fileName turns Helm's name for a file, which starts with the chart's, into the user's.
 func (r *Release) fileName(name string) string {
 	_, rel, _ := strings.Cut(name, "/")
-	return strings.TrimSuffix(r.chart.Location, "/") + "/" + rel
+	return folder.Below(r.chart.Location, rel)
 }
 
 func (r *Release) failure(err error) error {

@@ -16,7 +16,7 @@ import (
 )
 
 // Kustomize tries each base as a file first, and reports that it is none.
-var afterSteps = regexp.MustCompile(`accumulating resources: accumulation err='accumulating resources from '[^']*': [^:]*(must resolve to a file|is not in or below '[^']*')': `)
+var afterSteps = regexp.MustCompile(`accumulating resources: accumulation err='accumulating resources from '[^']*': '[^']*' must resolve to a file': `)
 
 // files is the disk as kustomize sees it, on which everything remote is local.
 type files struct {

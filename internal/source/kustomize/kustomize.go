@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -89,6 +90,9 @@ func (f *files) failure(err error) error {
 		message = strings.NewReplacer(disk, p.Name, p.Disk, p.Name).Replace(message)
 	}
 	message = strings.ReplaceAll(message, f.top.Disk, f.top.Name)
+	if here, err := os.Getwd(); err == nil && filepath.Dir(here) != here {
+		message = strings.ReplaceAll(message, here+string(filepath.Separator), "")
+	}
 	message = afterSteps.ReplaceAllString(message, "")
 	return refusal.Explained(code.RenderFailed, f.top.Name, "does not build", message, "Correct the kustomization.")
 }
