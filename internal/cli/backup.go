@@ -129,6 +129,9 @@ func (a *app) backupListCommand() *cobra.Command {
 			infos = slices.DeleteFunc(infos, func(info backup.Info) bool { return len(args) > 0 && info.Release.Name != args[0] })
 			if len(infos) == 0 && err == nil && !a.json() {
 				a.progress.Say("No backups in " + where + ".")
+				if !all && dir == "" {
+					a.progress.Say("A run that deletes its namespace backs up to " + backup.FallbackNamespace + "; -A lists every namespace.")
+				}
 			}
 			return errors.Join(a.print(report.Backups{Backups: infos}), err)
 		},

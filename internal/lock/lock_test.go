@@ -84,7 +84,7 @@ func (s scene) contend(hold func(run int, inside func(context.Context) error) er
 				if turns.Add(1); holders.Add(1) > 1 {
 					return errors.New("two holders at once")
 				}
-				return sleep(ctx, 300*time.Millisecond)
+				return cluster.Sleep(ctx, 300*time.Millisecond)
 			})
 		})
 	}

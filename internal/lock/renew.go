@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/internal/blob"
+	"dunnage.dev/dunnage/internal/cluster"
 )
 
 // renew keeps the Lease until ctx ends or the lock is lost. Time counts from
@@ -17,7 +18,7 @@ import (
 func (l *Lock) renew(ctx context.Context, sent time.Time) {
 	defer close(l.stopped)
 	next := l.duration / 5
-	for sleep(ctx, next) == nil {
+	for cluster.Sleep(ctx, next) == nil {
 		deadline := sent.Add(l.duration * 9 / 10)
 		attempt := time.Now()
 		err := ErrLost
@@ -59,13 +60,4 @@ func (l *Lock) renewOnce(ctx context.Context, deadline time.Time) error {
 	}
 	l.lease = live
 	return err
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -88,7 +88,7 @@ func (w *waiter) pause(ctx context.Context, h holder) error {
 			w.onWait(fmt.Sprintf("%s is held by the run %s; waiting for it to finish or to prove dead", w.subject, h.run()))
 		}
 	}
-	if err := sleep(ctx, pollInterval); err != nil {
+	if err := cluster.Sleep(ctx, pollInterval); err != nil {
 		return fmt.Errorf("wait for %s: %w", w.subject, err)
 	}
 	return nil
