@@ -25,10 +25,13 @@ type Verdict struct {
 	Stage string
 }
 
-// Of judges an object by kstatus, but for the kinds that kstatus passes too
-// soon. With needsCondition, it takes a true condition of type Ready too: a
-// custom resource passes kstatus before any controller has seen it.
+// Of judges an object by the rules in its annotations, or else by kstatus, but
+// for the kinds that kstatus passes too soon. With needsCondition, it takes a true
+// condition of type Ready too: a custom resource passes kstatus before any controller has seen it.
 func Of(object *unstructured.Unstructured, needsCondition bool) Verdict {
+	if v, decided := byRules(object); decided {
+		return v
+	}
 	switch ref := (bundle.Object{Unstructured: object}).Ref(); {
 	case object.GetDeletionTimestamp() != nil:
 		return Verdict{Health: plan.Terminating, Message: "it is being deleted"}
@@ -92,7 +95,7 @@ func byCondition(object *unstructured.Unstructured, kind string) Verdict {
 	case c.Type == "":
 		return Verdict{Health: plan.Progressing, Message: "it has no condition " + kind + " yet"}
 	case c.ObservedGeneration != 0 && c.ObservedGeneration < object.GetGeneration():
-		return Verdict{Health: plan.Progressing, Message: "its controller has not seen the change yet"}
+		return Verdict{Health: plan.Progressing, Message: unseen}
 	case c.Status != metav1.ConditionTrue:
 		return Verdict{Health: plan.Progressing, Message: fmt.Sprintf("%s is %s: %s", kind, c.Status, cmp.Or(c.Message, c.Reason, "no reason is given")), Stage: c.Reason}
 	}

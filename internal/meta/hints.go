@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/health/rule"
 )
 
 const (
@@ -19,9 +20,14 @@ const (
 	hookWeightKey = "helm.sh/hook-weight"
 	hookDeleteKey = "helm.sh/hook-delete-policy"
 	keepKey       = "helm.sh/resource-policy"
-	policyKey     = "dunnage.dev/policy"
+	// PolicyKey has the value SeedPolicy on a CRD that its controller also writes.
+	PolicyKey  = "dunnage.dev/policy"
+	SeedPolicy = "seed"
 	// IgnoreKey lists an object's fields that stay another's once another has set them.
 	IgnoreKey = "dunnage.dev/ignore-fields"
+	// ReadyKey and FailedKey hold rules in CEL: when an object is ready, and when it never will be.
+	ReadyKey  = "dunnage.dev/ready"
+	FailedKey = "dunnage.dev/failed"
 )
 
 // Hints is what an object's annotations ask of an installer.
@@ -55,9 +61,9 @@ func Keeps(object metav1.Object) bool {
 // HintsOf reads an object's hints. The error is a *HintError.
 func HintsOf(object bundle.Object) (Hints, error) {
 	annotations := object.GetAnnotations()
-	hints := Hints{Seed: annotations[policyKey] == "seed"}
-	if policy := annotations[policyKey]; policy != "" && (!hints.Seed || !IsCRD(object.Ref())) {
-		return hints, &HintError{policyKey, fmt.Sprintf("%q is not a policy of this kind; the only one is seed, on a CRD", policy)}
+	hints := Hints{Seed: annotations[PolicyKey] == SeedPolicy}
+	if policy := annotations[PolicyKey]; policy != "" && (!hints.Seed || !IsCRD(object.Ref())) {
+		return hints, &HintError{PolicyKey, fmt.Sprintf("%q is not a policy of this kind; the only one is seed, on a CRD", policy)}
 	}
 	// A CRD is a CRD wherever it stands: deleting it as a hook would delete its instances.
 	if !IsCRD(object.Ref()) {
@@ -79,7 +85,28 @@ func HintsOf(object bundle.Object) (Hints, error) {
 			return hints, &HintError{dependsOnKey, fmt.Sprintf("%q is neither GROUP/KIND/NAME nor GROUP/namespaces/NAMESPACE/KIND/NAME", target)}
 		}
 	}
-	return hints, nil
+	return hints, checkRules(object.Ref(), annotations)
+}
+
+// HasRule reports whether an object says for itself when it is ready, or has failed.
+func HasRule(object metav1.Object) bool {
+	annotations := object.GetAnnotations()
+	return annotations[ReadyKey] != "" || annotations[FailedKey] != ""
+}
+
+func checkRules(ref bundle.Ref, annotations map[string]string) error {
+	for _, key := range []string{ReadyKey, FailedKey} {
+		if annotations[key] == "" {
+			continue
+		}
+		if IsCRD(ref) {
+			return &HintError{key, "a CRD is ready once it is served; put the rule on its instances"}
+		}
+		if _, err := rule.Compile(annotations[key]); err != nil {
+			return &HintError{key, err.Error()}
+		}
+	}
+	return nil
 }
 
 var pathPart = regexp.MustCompile(`\[([^\]]*)\]|([^.\[]+)`)
