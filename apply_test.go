@@ -126,6 +126,25 @@ func TestAdoptedObjectsReturnToWhatTheyWere(t *testing.T) {
 	s.steady(s.settings("first", "1"))
 }
 
+func TestAnAdoptedObjectThatWasRecreatedReturnsToo(t *testing.T) {
+	s := newScene(t)
+	frozen := with(s.settings("a", "theirs"), "immutable", true)
+	s.kube.Apply(frozen)
+	s.options.Adopt = true
+	s.allow(code.ImmutableField, "a")
+	s.try(with(frozen, "data/key", "ours"), s.deployment("app", crashes)).is(plan.WentBack)
+	s.has(frozen, "{.data.key}{.metadata.labels}", "theirs")
+}
+
+func TestEveryCharacterIsStoredAsItIs(t *testing.T) {
+	s := newScene(t)
+	const text = "a\u0085b\u007f\u009b\ufeff\uffff\u2028 \U0001f600\t<&>"
+	b := &bundle.Bundle{Objects: []bundle.Object{{Unstructured: with(s.settings("a", ""), "data/key", text)}}}
+	_, err := s.client.Apply(t.Context(), s.release, b, s.options)
+	s.check(err)
+	s.has(s.settings("a", ""), "{.data.key}", text)
+}
+
 func TestAnObjectThatAppearsAfterThePlanIsNotOverwritten(t *testing.T) {
 	s := newScene(t)
 	s.during(plan.Create, func() { s.kube.Apply(s.settings("a", "theirs")) })

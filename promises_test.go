@@ -90,7 +90,7 @@ func (s *scene) restore(e ending, options backup.Options) {
 	s.check(err)
 	p, err := backup.Check(s.Context(), c, saved, options)
 	s.check(err)
-	_, err = backup.Restore(s.Context(), p, backup.RestoreOptions{})
+	_, err = backup.Restore(s.Context(), p, backup.RestoreOptions{Target: backup.Target{Namespace: namespace}})
 	s.check(err)
 }
 

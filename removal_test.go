@@ -106,6 +106,8 @@ func TestAVolumeAndAKeptObjectStay(t *testing.T) {
 
 	s.try(claim, kept, s.deployment("app", crashes)).is(plan.WentBack)
 	s.exists(claim, kept)
+	s.try(hook(claim, "pre-install", "0", ""), s.deployment("app", crashes)).is(plan.WentBack)
+	s.exists(claim)
 	s.apply(claim, kept)
 	s.allow(code.VolumeData, "data")
 	s.delete(false).is(plan.Done)
@@ -171,7 +173,7 @@ func TestNamespaces(t *testing.T) {
 		s.kube.Await(own, "{.status.conditions[0].status}", "False")
 		s.awaitGroup(false)
 		s.try(s.things(sized), s.settings("a", "2")).is(plan.Refused).finds(plan.Error, code.Unreadable, "/own")
-		s.kube.Apply(with(with(own, "spec/service", nil), "spec/insecureSkipTLSVerify", nil))
+		s.check(s.kube.Core.Discovery().RESTClient().Delete().AbsPath("/apis/apiregistration.k8s.io/v1/apiservices", own.GetName()).Do(t.Context()).Error())
 		s.kube.Await(s.thing("own", ""), "{.spec.size}", "2")
 		s.awaitGroup(true)
 

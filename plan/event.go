@@ -16,10 +16,10 @@ const (
 	Walking   EventType = "walking"
 	GoingBack EventType = "going-back" // Message is the failure that caused it.
 	Started   EventType = "started"
-	Waiting   EventType = "waiting" // Message says for what. Step is empty while waiting for a lock.
-	Finished  EventType = "finished"
-	Failed    EventType = "failed" // Message is the cause.
-	Noted     EventType = "noted"  // Carries a Finding that came up during the walk.
+	Waiting   EventType = "waiting"  // Message says for what. Step is empty while waiting for a lock.
+	Finished  EventType = "finished" // Message, if set, says what was done in place of the action: "kept".
+	Failed    EventType = "failed"   // Message is the cause.
+	Noted     EventType = "noted"    // Carries a Finding that came up during the walk.
 )
 
 // Event reports the progress of a run. Steps with the action None or Gate have no events.

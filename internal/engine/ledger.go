@@ -57,7 +57,7 @@ func (r *Release) intend(ctx context.Context, s *work.State) (*ledger, error) {
 		}
 	}
 	for _, item := range s.Items {
-		if item.Action.Writes() && (item.Want != nil || len(s.Runs(item)) > 0) {
+		if item.Action.Writes() && (item.Want != nil || len(s.Runs(item)) > 0) || originals[item] != nil {
 			l.intended[item] = l.intent(item, revision.Number, originals[item])
 			l.rec.Inventory = append(l.rec.Inventory, l.intended[item])
 		} else if item.Entry != nil {
@@ -75,7 +75,8 @@ func (l *ledger) originals() map[*work.Item]*unstructured.Unstructured {
 	for _, item := range l.Items {
 		unrecorded := item.Entry == nil || item.Action == plan.Adopt && item.Entry.Original.Digest == ""
 		madeForRecord := item == l.Home() && item.Action != plan.Adopt
-		if unrecorded && item.Live != nil && item.Want != nil && item.Action.Writes() && item.Action != plan.Create && !item.IsHook() && !madeForRecord {
+		replaced := item.Action == plan.Create || item.IsHook() && (item.Action == plan.None || !meta.HoldsData(item.Ref))
+		if unrecorded && item.Live != nil && item.Want != nil && !item.Borrowed && !replaced && !madeForRecord {
 			original := item.Live.DeepCopy()
 			delete(original.Object, "status")
 			originals[item] = original
@@ -142,7 +143,7 @@ func (l *ledger) entryOf(item *work.Item, revision int) record.Entry {
 func (l *ledger) intent(item *work.Item, revision int, original *unstructured.Unstructured) record.Entry {
 	entry := l.entryOf(item, revision)
 	switch entry.Fields = ""; {
-	case item.Action != plan.Update && item.Action != plan.Claim:
+	case item.Action != plan.Update && item.Action != plan.Claim && item.Action != plan.None:
 		entry.UID = "" // The label tells whether the write took place.
 	case item.Meta != nil:
 		entry.UID = item.Meta.GetUID()
@@ -175,14 +176,18 @@ func (l *ledger) settled(item *work.Item, succeeded bool) (record.Entry, bool) {
 	case result.Gone, item.Borrowed && (succeeded || item.Entry == nil), item.Dropped && succeeded:
 		return entry, false
 	case intended && result.Done && result.Object != nil:
-		live, entry.Ref, entry.Resource = result.Object, item.Ref, item.Kind.Plural
+		if live, entry.Ref, entry.Resource = result.Object, item.Ref, item.Kind.Plural; result.Existed && item.Entry == nil {
+			entry.Since = 0
+		}
 	case intended && result.Touched:
 		if result.Object != nil {
 			entry.UID = result.Object.GetUID()
 		}
 		return entry, true
 	case item.Action == plan.None && item.Want != nil && !item.IsHook() && item.Meta != nil:
-		live, entry = item.Meta, l.entryOf(item, l.rec.Latest().Number)
+		if live = item.Meta; !intended {
+			entry = l.entryOf(item, 0)
+		}
 	case item.Entry != nil:
 		return *item.Entry, true
 	default:

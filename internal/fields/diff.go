@@ -115,7 +115,7 @@ func allKeys(a, b map[string]any) []string {
 func (d *differ) record(path string, before, after any) {
 	change := plan.Change{Field: path}
 	// Other tools copy the whole of a Secret into its annotations.
-	secret := d.secret && !strings.HasPrefix(path, "metadata.labels") && path != "type" && path != "immutable"
+	secret := d.secret && !strings.HasPrefix(path, "metadata.labels") && path != "type"
 	if secret || strings.HasSuffix(path, corev1.LastAppliedConfigAnnotation) {
 		before, after = hide(before), hide(after)
 	}

@@ -66,7 +66,7 @@ func readItems(ctx context.Context, c *cluster.Cluster, s *work.State, whole fun
 func needsWhole(s *work.State, item *work.Item) bool {
 	switch ref := item.Ref; {
 	case item.IsHook():
-		return false
+		return meta.HoldsData(ref)
 	case item.Want == nil:
 		return !meta.IsInstance(ref) && !meta.Is(ref, "", "Secret", "ConfigMap")
 	case item.Entry == nil || item.Entry.Fields == "" || item.Entry.Content.Digest != item.Want.Digest:

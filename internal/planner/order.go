@@ -116,7 +116,7 @@ func (o *orderer) addWrites() {
 		case item.Route != nil && len(item.Route.Stages) > 0:
 			o.addStages(item)
 		case item.Action == plan.None:
-			if item.Original == nil {
+			if item.Original == nil && !item.Pending {
 				o.addFor(item, "keep", plan.None, nil)
 			}
 		case item.Action == plan.Claim:

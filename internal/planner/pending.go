@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
@@ -42,7 +44,12 @@ func checkPending(s *work.State) {
 			continue
 		}
 		f, ok := judgePending(s, first)
-		if !ok {
+		if ok && f.Severity == plan.Error {
+			for _, item := range items {
+				item.Action = plan.None
+			}
+		}
+		if !ok || hasUnusableCRD(s, first.Ref) {
 			continue
 		}
 		f.Origin = first.Want.OriginOf("kind")
@@ -51,6 +58,17 @@ func checkPending(s *work.State) {
 		}
 		s.Report(f)
 	}
+}
+
+// hasUnusableCRD reports whether the bundle defines an object's kind in a CRD that has a finding of its own.
+func hasUnusableCRD(s *work.State, ref bundle.Ref) bool {
+	return slices.ContainsFunc(s.Items, func(item *work.Item) bool {
+		if !meta.IsCRD(item.Ref) || item.Want == nil || item.Target != nil {
+			return false
+		}
+		kind, _, _ := unstructured.NestedString(item.Want.Unstructured.Object, "spec", "names", "kind")
+		return kind == ref.Kind && strings.HasSuffix(item.Ref.Name, "."+ref.Group)
+	})
 }
 
 func judgePending(s *work.State, item *work.Item) (plan.Finding, bool) {

@@ -169,6 +169,7 @@ func saved(s *work.State) []work.Resident {
 		switch {
 		case item.Meta == nil || s.Fresh(item):
 		case item.Action == plan.Recreate, item.Action == plan.Orphan,
+			item.Action == plan.Restore && item.Original.GetUID() != item.Meta.GetUID(),
 			item.Action == plan.Delete && holdsData,
 			item.Action == plan.RunHook && (holdsData || !item.OwnedBy(s.Release, item.Meta)):
 			objects = append(objects, work.Resident{Object: item.Meta, Kind: item.Kind})

@@ -61,7 +61,7 @@ type Entry struct {
 	Fields string `json:"fields,omitempty"`
 	// Replicas is the count that the bundle gave when it was last applied.
 	Replicas *int64 `json:"replicas,omitempty"`
-	// Since is the revision that created or adopted the object.
+	// Since is the revision that created or adopted the object, or zero if that is not known.
 	Since int `json:"since"`
 	// Original is the object as it was before it was adopted.
 	Original Content `json:"original,omitzero"`

@@ -73,6 +73,7 @@ func (st *step) create(ctx context.Context, item *work.Item, body *unstructured.
 		case meta.IsCRD(item.Ref):
 			return st.shareCRD(item, live)
 		case item.OwnedBy(st.Release, live), !labelled && (st.Adopt || st.bornInThisRun(item)):
+			item.Result.Existed = item.Result.Object == nil && !st.bornInThisRun(item)
 			return st.send(ctx, item, fields.Yield(body, live, true), live.GetUID(), "")
 		case meta.IsNamespace(item.Ref):
 			item.Borrowed = true

@@ -61,6 +61,7 @@ func (st *step) deleteCRD(ctx context.Context, item *work.Item) error {
 	case err != nil:
 		return err
 	case kept:
+		st.instead = "kept"
 		return st.unclaim(ctx, item)
 	}
 	err = st.awaitGone(ctx, st.targetOf(item), item.Meta.GetUID())
@@ -94,6 +95,7 @@ func (st *step) deleteNamespace(ctx context.Context, item *work.Item, live metav
 		})
 		if try == tries || !garbage {
 			st.note(f)
+			st.instead = "kept"
 			return nil
 		}
 		if err := st.pause(ctx, 500*time.Millisecond); err != nil {

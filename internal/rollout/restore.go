@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/lock"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/work"
@@ -19,10 +20,14 @@ func (st *step) restore(ctx context.Context, item *work.Item) error {
 	}
 	err := onConflict(ctx, func() error {
 		live, err := st.get(ctx, item)
-		if err != nil || live == nil || live.GetUID() != item.Original.GetUID() {
+		if err != nil || live == nil || live.GetUID() != item.Meta.GetUID() {
 			return err
 		}
+		if live.GetUID() != item.Original.GetUID() && !meta.HoldsData(item.Ref) {
+			return st.recreateOriginal(ctx, item)
+		}
 		old := item.Original.DeepCopy()
+		old.SetUID(live.GetUID())
 		old.SetResourceVersion(live.GetResourceVersion())
 		old.SetGeneration(live.GetGeneration())
 		old.SetFinalizers(live.GetFinalizers()) // A controller may have come to need one.
@@ -48,4 +53,17 @@ func (st *step) restore(ctx context.Context, item *work.Item) error {
 	})
 	item.Result.Gone = err == nil
 	return err
+}
+
+// recreateOriginal serves an object that was created anew after it was adopted, and so may differ in an immutable field.
+func (st *step) recreateOriginal(ctx context.Context, item *work.Item) error {
+	if err := st.remove(ctx, item, item.Meta); err != nil {
+		return err
+	}
+	old := fields.Clean(item.Original)
+	old.SetManagedFields(item.Original.GetManagedFields())
+	return st.write(ctx, item, func(ctx context.Context) error {
+		_, err := st.c.Create(ctx, item.Resource(), old, writing())
+		return err
+	})
 }

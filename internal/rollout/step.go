@@ -24,6 +24,9 @@ type step struct {
 	slot              bool
 	started, backedUp bool
 
+	// instead says what a step did that has finished without its action.
+	instead string
+
 	// The walk's lock guards the rest.
 	message string
 	stages  map[string]bool
@@ -77,7 +80,7 @@ func (st *step) run(ctx context.Context) {
 			st.fail(ctx, err)
 			return
 		}
-		st.emit(plan.Finished, "")
+		st.emit(plan.Finished, st.instead)
 		st.advance()
 	}
 	st.ended = time.Now()

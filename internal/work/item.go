@@ -91,6 +91,8 @@ type Result struct {
 	// Object is the server's answer to the last write, and Done says that no more will follow.
 	Object *unstructured.Unstructured
 	Done   bool
+	// Existed is set when an object that was to be created turned out to be there, and was taken over.
+	Existed bool
 	// Gone is set once the object is deleted, or is no longer the release's.
 	Gone bool
 }

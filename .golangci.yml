@@ -1,0 +1,69 @@
+version: "2"
+run:
+  timeout: 30m
+linters:
+  default: standard
+  enable: [depguard, errorlint, gochecknoinits, misspell, nilerr, nolintlint, revive, unconvert]
+  settings:
+    misspell:
+      ignore-rules: [colour]
+    revive:
+      rules:
+        - name: exported
+          arguments: [disableStutteringCheck]
+        - name: package-comments
+        - name: context-as-argument
+          arguments: [{allowTypesBefore: "*testing.T,testing.TB"}]
+        - name: error-return
+        - name: var-naming
+    depguard:
+      # Imports point one way: data, decisions, the cluster, the library, front ends.
+      rules:
+        data:
+          files: ["**/bundle/*.go", "**/plan/*.go", "!$test"]
+          deny:
+            - {pkg: dunnage.dev/dunnage/internal, desc: the public data types rest on nothing internal}
+            - {pkg: k8s.io/client-go, desc: the public data types have no client}
+        pure:
+          files: ["**/internal/{planner,graph,topology,fields,crdcheck,meta,catalog,health,work,record}/*.go", "!$test"]
+          deny:
+            - {pkg: os$, desc: decisions are pure}
+            - {pkg: net/http, desc: decisions are pure}
+            - {pkg: k8s.io/client-go/rest, desc: decisions are pure}
+            - {pkg: k8s.io/client-go/dynamic, desc: decisions are pure}
+            - {pkg: dunnage.dev/dunnage/internal/cluster, desc: decisions are pure}
+            - {pkg: dunnage.dev/dunnage/internal/store, desc: decisions are pure}
+            - {pkg: dunnage.dev/dunnage/internal/observe, desc: decisions are pure}
+            - {pkg: dunnage.dev/dunnage/internal/rollout, desc: decisions are pure}
+        loaders:
+          files: ["!**/source/**", "!**/internal/split/**", "!$test"]
+          deny:
+            - {pkg: helm.sh/helm, desc: only the loaders know Helm}
+            - {pkg: sigs.k8s.io/kustomize, desc: only the loaders know kustomize}
+            - {pkg: github.com/go-git, desc: only the loaders know git}
+            - {pkg: github.com/google/go-containerregistry, desc: only the loaders know registries}
+        engine:
+          files: ["**/internal/{engine,rollout,preflight,observe,scan,migrate,backup,store,blob,lock,cluster}/*.go", "!$test"]
+          deny:
+            - {pkg: dunnage.dev/dunnage$, desc: the engine is below the library}
+            - {pkg: dunnage.dev/dunnage/source, desc: the engine takes a bundle and loads none}
+            - {pkg: dunnage.dev/dunnage/internal/source, desc: the engine takes a bundle and loads none}
+            - {pkg: dunnage.dev/dunnage/internal/sandbox, desc: the library builds without the sandbox}
+            - {pkg: dunnage.dev/dunnage/internal/report, desc: the library never prints}
+        front-ends:
+          files: ["!**/cmd/**", "!**/internal/cli/**", "!$test"]
+          deny:
+            - {pkg: dunnage.dev/dunnage/internal/cli, desc: nothing rests on a front end}
+            - {pkg: github.com/spf13/cobra, desc: only the command line has flags}
+        sandbox:
+          files: ["!**/internal/sandbox/**"]
+          deny:
+            - {pkg: k8s.io/kubernetes, desc: only the sandbox links the control plane}
+            - {pkg: go.etcd.io, desc: only the sandbox links etcd}
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
