@@ -114,6 +114,7 @@ func TestBadChartsAndValues(t *testing.T) {
 		{files: "-- app/Chart.yaml --\n" + chartFile("app", "1.0.0") + `dependencies: [{name: app, version: 1.0.0, repository: "file://."}]`, want: "depends on itself"},
 		{files: "-- app/Chart.yaml --\n" + chartFile("app", "1.0.0") + `kubeVersion: ">=1.30"`, options: source.Options{KubeVersion: "v1.29.3-gke.1"}, want: "error[kube-version] app: needs Kubernetes >=1.30"},
 		{files: "-- app/values.schema.json --\n" + `{"properties": {"key": {"pattern": "^[0-9]+$"}}}`, options: set("key=hunter2"), want: "at '/key': the value does not match pattern"},
+		{files: "-- v.yaml --\ndb:\n\u00a0\u00a0password: hunter2", options: source.Options{Chart: source.ChartOptions{ValueFiles: []string{"v.yaml"}}}, want: "v.yaml:2: a key is indented with no-break spaces"},
 		{files: "-- v.yaml --\n- hunter2", options: source.Options{Chart: source.ChartOptions{ValueFiles: []string{"v.yaml"}}}, want: "v.yaml:1: is an array, and must be a map"},
 		{options: source.Options{Chart: source.ChartOptions{ValueFiles: []string{"absent.yaml"}}}, want: "absent.yaml"},
 		{options: set("password=a,hunter2"), want: "error[invalid-values] --set password=: cannot be read"},

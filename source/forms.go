@@ -15,6 +15,7 @@ import (
 	"dunnage.dev/dunnage/internal/source/olm"
 	"dunnage.dev/dunnage/internal/source/project"
 	"dunnage.dev/dunnage/internal/source/refusal"
+	"dunnage.dev/dunnage/plan"
 )
 
 // addAs reads what lies at p as a source of one form.
@@ -40,7 +41,9 @@ func (l *loader) addAs(ctx context.Context, found form.Form, p folder.Path, e en
 		}
 		return err
 	case found == form.Kustomization:
-		files, err = kustomize.Build(ctx, p, &l.fetcher)
+		var warnings plan.Findings
+		files, warnings, err = kustomize.Build(ctx, p, &l.fetcher)
+		l.findings = append(l.findings, warnings...)
 	case p.IsDir():
 		files, err = folder.Manifests(ctx, p, form.ProjectFile)
 	default:

@@ -200,6 +200,15 @@ func TestBadInputIsNamedWithItsLine(t *testing.T) {
 	refused(t, "error[invalid-syntax] a.json:2: is not valid JSON", source.Options{}, "a.json")
 }
 
+func TestHintsNameWhatTheEyeMisses(t *testing.T) {
+	for text, want := range map[string]string{"a:\n\tb: c": "no tab", "```yaml\na: b\n```": "Markdown fence", "a:\u00a0b\nc: d": "U+00A0"} {
+		_, findings, err := source.Load(t.Context(), []string{"-"}, source.Options{Stdin: strings.NewReader(text)})
+		if err != nil || len(findings) != 1 || !strings.Contains(findings[0].Hint, want) {
+			t.Errorf("%q: got %v and %v", text, findings, err)
+		}
+	}
+}
+
 func TestAllFindingsComeInOneCall(t *testing.T) {
 	inFolder(t, "-- a/1.yaml --\n[\n---\nkind: Secret\n-- empty/README --\n-- chart/Chart.yaml --\nname: [\n-- good.yaml --\n"+configMap("a"))
 	for _, want := range []string{"a/1.yaml:1", "a/1.yaml:3", "error[empty-source] empty:", "error[invalid-syntax] chart/Chart.yaml:1"} {

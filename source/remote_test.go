@@ -191,6 +191,10 @@ bases: ["%[1]s//config/base?ref=v1"]
 resources: ["%[2]s/crds.yaml"]
 components: ["%[1]s//large?ref=v1"]
 patches: [{path: "%[2]s/delete.yaml"}]
+transformers:
+- |
+  {apiVersion: builtin, kind: AnnotationsTransformer, metadata: {name: inline}, annotations: {a: "url=%[2]s/absent"},
+   fieldSpecs: [{kind: CustomResourceDefinition, path: metadata/annotations, create: true}]}
 generatorOptions: {disableNameSuffixHash: true}
 configMapGenerator: [{name: made, files: ["%[2]s/motd.txt", "other=%[2]s/motd.txt"]}]
 `, repo, www))
@@ -198,11 +202,16 @@ configMapGenerator: [{name: made, files: ["%[2]s/motd.txt", "other=%[2]s/motd.tx
 	equal(t, names(b), "base made shared widgets.example.com")
 	equal(t, field(t, b, "base", ".metadata")+field(t, b, "base", ".data.size"), `{"labels":{"team":"a"},"name":"base","namespace":"prod"}large`)
 	equal(t, field(t, b, "made", ".data"), `{"motd.txt":"hello\n","other":"hello\n"}`)
+	equal(t, field(t, b, "widgets.example.com", ".metadata.annotations.a"), "url="+www+"/absent")
 	equal(t, find(t, b, "widgets.example.com").Origin.File, www+"/crds.yaml")
 	equal(t, find(t, b, "base").Origin.File, repo+"//config/base/a.yaml?ref=v1")
 	equal(t, find(t, b, "made").Origin.File, filepath.Join("overlay", "kustomization.yaml"))
 	equal(t, strings.Count(fmt.Sprint(b.Sources), head), 2)
 	equal(t, names(load(t, source.Options{}, repo+"//config/base")), "base shared unwanted")
+
+	write(t, "overlay/kustomization.yaml", "resources: [absent.yaml]\nresources: [../org/repo/config/shared]")
+	b, said := attempt(t, source.Options{}, "overlay")
+	equal(t, names(b)+" "+said, `shared warning[duplicate-key] overlay/kustomization.yaml:2: the key "resources" is given twice, first on line 1 []`+"\n")
 
 	for text, want := range map[string]string{
 		"resources: [absent.yaml]":                     "error[render-failed] overlay: does not build",

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"io"
+	"log"
 	"os"
 	"slices"
 	"strings"
@@ -28,6 +30,7 @@ type sourceFlags struct {
 
 // bind binds the flags of any command that loads a bundle.
 func (f *sourceFlags) bind(cmd *cobra.Command) {
+	log.SetOutput(io.Discard) // Helm's library logs there, and its warnings may quote values.
 	flags, chart := pflag.NewFlagSet("", pflag.ContinueOnError), &f.options.Chart
 	flags.StringVar(&chart.Repo, "repo", "", "`URL` of the repository in which SOURCE is a chart's name")
 	flags.StringVar(&chart.Version, "version", "", "the chart's `version`, or a range (default: the highest)")

@@ -1,6 +1,15 @@
 package fetch
 
 import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/sha256"
+	"crypto/sha512"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -57,6 +66,27 @@ func TestRedact(t *testing.T) {
 	} {
 		if got := Redact(location); got != want {
 			t.Errorf("%s: got %s, want %s", location, got, want)
+		}
+	}
+}
+
+func TestEachKindOfKey(t *testing.T) {
+	message := []byte("signed")
+	sum, long := sha256.Sum256(message), sha512.Sum512(message)
+	curve, curveErr := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	primes, primesErr := rsa.GenerateKey(rand.Reader, 2048)
+	_, edwards, edwardsErr := ed25519.GenerateKey(rand.Reader)
+	if err := errors.Join(curveErr, primesErr, edwardsErr); err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		key   crypto.Signer
+		input []byte
+		hash  crypto.Hash
+	}{{curve, sum[:], crypto.SHA256}, {primes, sum[:], crypto.SHA256}, {edwards, message, 0}, {edwards, long[:], crypto.SHA512}} {
+		signature, err := c.key.Sign(rand.Reader, c.input, c.hash)
+		if err != nil || !signs(c.key.Public(), message, signature) || signs(c.key.Public(), []byte("other"), signature) {
+			t.Errorf("%T does not tell a good signature from a bad one: %v", c.key, err)
 		}
 	}
 }

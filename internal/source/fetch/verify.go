@@ -6,6 +6,7 @@ import (
 	"crypto/ed25519"
 	"crypto/rsa"
 	"crypto/sha256"
+	"crypto/sha512"
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
@@ -153,7 +154,8 @@ func signs(key crypto.PublicKey, message, signature []byte) bool {
 	case *rsa.PublicKey:
 		return rsa.VerifyPKCS1v15(key, crypto.SHA256, sum[:], signature) == nil
 	case ed25519.PublicKey:
-		return ed25519.Verify(key, message, signature)
+		prehashed := sha512.Sum512(message) // Cosign 3 signs this, and cosign 2 the message.
+		return ed25519.Verify(key, message, signature) || ed25519.VerifyWithOptions(key, prehashed[:], signature, &ed25519.Options{Hash: crypto.SHA512}) == nil
 	}
 	return false
 }

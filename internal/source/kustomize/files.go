@@ -13,6 +13,7 @@ import (
 	"dunnage.dev/dunnage/internal/source/form"
 	"dunnage.dev/dunnage/internal/source/limit"
 	"dunnage.dev/dunnage/internal/source/manifest"
+	"dunnage.dev/dunnage/plan"
 )
 
 // Kustomize tries each base as a file first, and reports that it is none.
@@ -29,6 +30,7 @@ type files struct {
 	// file that is below the kustomization, which may read nothing outside it.
 	remote       map[string]folder.Path
 	wantsOrigins bool
+	warnings     plan.Findings
 	// err is our own first error, which kustomize would reword or swallow.
 	err error
 }

@@ -21,20 +21,26 @@ import (
 	"dunnage.dev/dunnage/internal/source/limit"
 	"dunnage.dev/dunnage/internal/source/manifest"
 	"dunnage.dev/dunnage/internal/source/refusal"
+	"dunnage.dev/dunnage/plan"
 )
 
 // Build returns the objects of the kustomization in a folder, each under the name of the file that it came from.
-func Build(ctx context.Context, dir folder.Path, fetcher *fetch.Fetcher) ([]manifest.File, error) {
+func Build(ctx context.Context, dir folder.Path, fetcher *fetch.Fetcher) ([]manifest.File, plan.Findings, error) {
 	disk := filesys.MakeFsOnDisk()
 	top, err := filesys.ConfirmDir(disk, dir.Disk)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	files := &files{
 		FileSystem: disk, tally: limit.Tally{Source: dir.Name}, top: folder.Path{Disk: top.String(), Name: dir.Name, Root: dir.Root},
 		remote: map[string]folder.Path{}, get: func(location string) (folder.Path, error) { return fetcher.Get(ctx, location, "") },
 		stopped: ctx.Err,
 	}
+	out, err := build(files)
+	return out, files.warnings, err
+}
+
+func build(files *files) ([]manifest.File, error) {
 	built, err := run(files)
 	if files.err != nil {
 		return nil, files.err

@@ -20,9 +20,11 @@ import (
 
 // localize returns a kustomization in which each URL is the path of its download.
 func (f *files) localize(file folder.Path, data []byte) ([]byte, error) {
-	if _, findings := manifest.ParseSettings(manifest.File{Name: file.Name, Data: data}); findings.Refused() {
+	_, findings := manifest.ParseSettings(manifest.File{Name: file.Name, Data: data, LastKeyWins: true})
+	if findings.Refused() {
 		return nil, refusal.First(findings)
 	}
+	f.warnings = append(f.warnings, findings...)
 	text, _ := manifest.Text(data)
 	var k types.Kustomization
 	if err := k.Unmarshal(text); err != nil {
@@ -90,12 +92,12 @@ func references(k *types.Kustomization, schema *string) []*string {
 }
 
 func (f *files) localRef(dir folder.Path, ref string) (string, error) {
+	if isInline(ref) {
+		return ref, nil
+	}
 	if key, location, ok := strings.Cut(ref, "="); ok && !fetch.IsRemote(ref) && fetch.IsRemote(location) {
 		location, err := f.localRef(dir, location)
 		return key + "=" + location, err
-	}
-	if isInline(ref) {
-		return ref, nil
 	}
 	if !fetch.IsRemote(ref) {
 		_, err := dir.Resolve(ref)
@@ -124,5 +126,5 @@ func (f *files) localRef(dir folder.Path, ref string) (string, error) {
 // isInline reports whether an entry is a patch or a configuration itself, rather than its file.
 func isInline(ref string) bool {
 	var fields map[string]any
-	return ref == "" || yaml3.Unmarshal([]byte(ref), &fields) == nil
+	return ref == "" || strings.Contains(ref, "\n") || yaml3.Unmarshal([]byte(ref), &fields) == nil
 }

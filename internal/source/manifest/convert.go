@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -12,7 +13,13 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-const quoteHint = "Put it in quotes if it is meant as text."
+const (
+	quoteHint = "Put it in quotes if it is meant as text."
+
+	// Text that is copied from a web page may have these in place of spaces.
+	noBreakSpace = "\u00a0"
+	noBreakHint  = "Replace the no-break spaces (U+00A0) on or just before this line with plain ones."
+)
 
 // badValue is a value that a Kubernetes object cannot hold.
 type badValue struct {
@@ -91,6 +98,9 @@ func (c *converter) mapping(in map[any]any, depth int) (any, *badValue) {
 		key, ok := keyText(k)
 		if !ok {
 			return nil, &badValue{code: code.InvalidSyntax, cause: "a key is empty, null or out of range", hint: quoteHint}
+		}
+		if strings.HasPrefix(key, noBreakSpace) { // It would be read as a key one level up.
+			return nil, &badValue{path: "[" + key + "]", code: code.InvalidSyntax, cause: "a key is indented with no-break spaces", hint: noBreakHint}
 		}
 		if _, taken := out[key]; taken {
 			return nil, &badValue{

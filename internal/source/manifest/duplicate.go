@@ -54,7 +54,7 @@ func keyName(key *yaml3.Node) string {
 func (d *document) reportDuplicate(line int, summary string) {
 	f := plan.Finding{Code: code.DuplicateKey, Summary: summary, Hint: duplicateHint}
 	if d.file.LastKeyWins {
-		f.Severity, f.Hint = plan.Warning, "The last one wins, as in Helm."
+		f.Severity, f.Hint = plan.Warning, "The last one wins. Remove the others."
 	}
 	d.report(line, f)
 }

@@ -21,7 +21,7 @@ type File struct {
 	// Generated says that the lines of Data are not those of the named file,
 	// as with a rendered template.
 	Generated bool
-	// LastKeyWins makes a key that is given twice a warning, as Helm accepts it.
+	// LastKeyWins makes a key that is given twice a warning, as Helm and kustomize accept it.
 	LastKeyWins bool
 }
 

@@ -53,11 +53,21 @@ func (d *document) reportSyntax(err error) {
 			return
 		}
 	}
-	hint := "Correct the syntax at or just before this line."
-	if indent := len(lines[line-1]) - len(bytes.TrimLeft(lines[line-1], " \t")); bytes.ContainsRune(lines[line-1][:indent], '\t') {
-		hint = "Indent with spaces: YAML allows no tab there."
-	}
+	hint := syntaxHint(lines[max(0, line-2)], lines[line-1])
 	d.report(d.start+line-1, plan.Finding{Code: code.InvalidSyntax, Summary: "is not valid YAML: " + cause, Hint: hint})
+}
+
+// syntaxHint names what the eye misses on a line, or on the one before it.
+func syntaxHint(before, line []byte) string {
+	switch indent := len(line) - len(bytes.TrimLeft(line, " \t")); {
+	case bytes.ContainsRune(line[:indent], '\t'):
+		return "Indent with spaces: YAML allows no tab there."
+	case bytes.HasPrefix(line, []byte("```")):
+		return "Remove the Markdown fence."
+	case bytes.Contains(line, []byte(noBreakSpace)), bytes.Contains(before, []byte(noBreakSpace)):
+		return noBreakHint
+	}
+	return "Correct the syntax at or just before this line."
 }
 
 // explain returns the line, within the document, and the cause of a parser's message.
