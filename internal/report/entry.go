@@ -70,7 +70,7 @@ func after(s plan.Step, busy map[string]plan.Step) string {
 
 // routine reports whether an edge is one that every installer would follow.
 func routine(s plan.Step, edge plan.Edge, earlier plan.Step) bool {
-	if edge.Soft || earlier.Ref == s.Ref && s.Ref != (bundle.Ref{}) {
+	if edge.Soft && earlier.Action == plan.Gate || earlier.Action == plan.Backup || earlier.Ref == s.Ref && s.Ref != (bundle.Ref{}) {
 		return true
 	}
 	switch earlier.Ref.Group {

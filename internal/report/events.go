@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"strings"
 
 	"dunnage.dev/dunnage/plan"
@@ -54,7 +55,7 @@ func (w *Walk) Event(e plan.Event) {
 			p.Update(e.Step, words(e.Action).doing+" "+what, message)
 		}
 	case plan.Finished:
-		p.Finish(e.Step, words(e.Action).done+" "+what)
+		p.Finish(e.Step, cmp.Or(message, words(e.Action).done)+" "+what)
 	case plan.Failed:
 		p.Finish(e.Step, "")
 		p.Print(remark{red, "Failed " + words(e.Action).doing + " " + what + ": " + message})

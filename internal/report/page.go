@@ -95,6 +95,14 @@ func (p *page) emit(rendered string) {
 	p.out.WriteString(rendered + "\n")
 }
 
+func (p *page) fits(spans ...span) bool {
+	width := 0
+	for _, s := range spans {
+		width += s.width()
+	}
+	return p.Width == 0 || width <= p.Width
+}
+
 // prose writes a line that wraps between words, so that a name or a flag in it
 // can still be copied whole. The lines after the first start with hang.
 func (p *page) prose(hang string, spans ...span) {

@@ -70,14 +70,15 @@ func closing(p *plan.Plan, entries []entry) string {
 	if !p.HasChanges() {
 		return "No changes."
 	}
-	if len(entries) == 0 {
-		return "No object changes; only the release's record does."
-	}
 	counts := map[plan.Action]int{}
 	written := map[bundle.Ref]bool{}
 	for _, e := range entries {
-		counts[e.action()]++
-		written[e.steps[0].Ref] = true
+		if first := e.steps[0]; first.Ref.Name != "" || first.Action == plan.Backup {
+			counts[e.action()]++
+			written[first.Ref] = true
+		} else {
+			counts[e.action()] += first.Count
+		}
 	}
 	var parts []string
 	for _, a := range []plan.Action{plan.Create, plan.Update, plan.Adopt, plan.Recreate, plan.Restore, plan.Delete, plan.Orphan, plan.Claim, plan.Unclaim} {
@@ -90,6 +91,9 @@ func closing(p *plan.Plan, entries []entry) string {
 	}
 	if n := counts[plan.Backup]; n > 0 {
 		parts = append(parts, Count(n, "backup"))
+	}
+	if len(parts) == 0 {
+		return "No object changes; only the release's record does."
 	}
 	unchanged := map[bundle.Ref]bool{}
 	for _, s := range p.Steps {
@@ -140,7 +144,7 @@ func (p *page) entry(e entry, column int) {
 // remarked writes a remark beside its title, or below it where the screen is too narrow.
 func (p *page) remarked(margin string, title span, column int, remark string) {
 	gap := pad(max(column-title.width(), 0) + 3)
-	if p.Width > 0 && remark != "" && title.width()+gap.width()+faint.of(remark).width() > p.Width {
+	if remark != "" && !p.fits(title, gap, faint.of(remark)) {
 		p.line(title)
 		p.block(margin, faint, remark)
 		return
@@ -169,7 +173,12 @@ func (p *page) detail(margin string, s plan.Step) {
 	for _, c := range s.Changes {
 		field := plain.of(c.Field)
 		line := []span{plain.of(margin), field, pad(max(column-field.width(), 0) + 2)}
-		p.prose(margin+indent, slices.Concat(line, values(c))...)
+		if line = append(line, values(c)...); p.fits(line...) {
+			p.line(line...)
+		} else {
+			p.line(plain.of(margin), field)
+			p.prose(margin+indent, append([]span{plain.of(margin + indent)}, values(c)...)...)
+		}
 	}
 }
 

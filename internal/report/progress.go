@@ -178,7 +178,8 @@ func (p *Progress) tick() {
 func (p *Progress) draw(stays string) {
 	var b strings.Builder
 	if p.drawn > 0 {
-		b.WriteString("\r" + ansi.CursorUp(p.drawn) + ansi.EraseScreenBelow)
+		// Line by line: some terminals keep in their history a screen that is erased whole.
+		b.WriteString("\r" + ansi.EraseEntireLine + strings.Repeat(ansi.CursorUp(1)+ansi.EraseEntireLine, p.drawn))
 	}
 	if p.asking {
 		b.WriteString("\n")

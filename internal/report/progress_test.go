@@ -24,6 +24,7 @@ func TestProgressInALog(t *testing.T) {
 		w.Event(plan.Event{Type: plan.Walking, Plan: upgrade()})
 		w.Event(plan.Event{Type: plan.Started, Step: "widen", Action: plan.Widen, Ref: crd()})
 		w.Event(plan.Event{Type: plan.Finished, Step: "widen", Action: plan.Widen, Ref: crd()})
+		w.Event(plan.Event{Type: plan.Finished, Step: "drop", Action: plan.Delete, Ref: crd(), Message: "kept"})
 		event(plan.Started, "")
 		for i := range 3 {
 			event(plan.Waiting, fmt.Sprintf("%d of 3 available", i))
@@ -83,7 +84,7 @@ func TestProgressOnATerminalErasesWhatItDrew(t *testing.T) {
 		p.Say("this stays")
 		p.End()
 		time.Sleep(time.Second)
-		const erase = "\r\x1b[2A\x1b[J"
+		const erase = "\r\x1b[2K\x1b[A\x1b[2K\x1b[A\x1b[2K"
 		frames := strings.Split(screen.String(), erase)
 		last := frames[len(frames)-2]
 		if !strings.HasPrefix(last, "this stays\n") || !strings.HasSuffix(last, "Applying  0 of 2  1s\n  waiting for Deployment shop/operator  0 of 1 available\n") || frames[len(frames)-1] != "" {
