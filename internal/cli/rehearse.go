@@ -83,7 +83,6 @@ func (a *app) rehearsal(cmd *cobra.Command, f *rehearseFlags, locations []string
 	options.Allow, options.Timeout = f.allow, time.Duration(f.timeout)
 
 	current := f.sources.options
-	current.KubeVersion = f.Sandbox.KubeVersion
 	old := current
 	if ownValues {
 		old.Chart = source.ChartOptions{Repo: current.Chart.Repo, ValueFiles: f.old.ValueFiles}
@@ -120,6 +119,9 @@ func (a *app) reportRehearsal(ctx context.Context, result *verdict.Report, err e
 	}
 	if err := a.print(d); err != nil || d.Error == "" {
 		return err
+	}
+	if !a.json() && len(result.Steps)+len(result.Findings) > 0 {
+		a.progress.Gap()
 	}
 	return exit(exitRefused, nil, d.Error)
 }

@@ -13,10 +13,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/rehearse/verdict"
 	"dunnage.dev/dunnage/plan"
 )
@@ -35,8 +37,16 @@ type user struct {
 }
 
 func (r *rehearsal) createTheirs(ctx context.Context, step *verdict.Step) error {
+	b, err := r.load(ctx, step, r.With, nil)
+	if err != nil {
+		return err
+	}
+	theirs, findings := planner.Render(b, r.Release.Namespace)
+	if step.Findings = append(step.Findings, findings...); findings.Refused() {
+		return dunnage.ErrRefused
+	}
 	u := user{r, map[metav1.TypeMeta]*metav1.APIResource{}, map[string]bool{}}
-	for _, object := range r.theirs {
+	for _, object := range theirs {
 		err := u.create(ctx, object)
 		if ctx.Err() != nil {
 			return ctx.Err()

@@ -15,6 +15,7 @@ import (
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/rehearse/verdict"
 	"dunnage.dev/dunnage/plan"
 )
@@ -47,15 +48,15 @@ func (r *rehearsal) checkGone(ctx context.Context, step *verdict.Step) error {
 		left = slices.DeleteFunc(left, func(ref bundle.Ref) bool { return announced[ref] })
 		switch {
 		case len(left) > 0:
-			step.Summary += "; " + count(len(left), "object") + " left"
+			step.Summary += "; " + planner.Count(len(left), "object") + " left"
 			step.Findings = append(step.Findings, plan.Finding{
 				Severity: plan.Error, Code: code.LeftBehind,
-				Summary:  "the delete left " + count(len(left), "object") + " of the release, and did not say so",
+				Summary:  "the delete left " + planner.Count(len(left), "object") + " of the release, and did not say so",
 				Affected: left[:min(len(left), plan.MaxAffected)],
 				Hint:     "Look for a finalizer, or for a controller that creates them again.",
 			})
 		case all > 0:
-			step.Summary += "; " + count(all, "object") + " kept on purpose"
+			step.Summary += "; " + planner.Count(all, "object") + " kept on purpose"
 		default:
 			step.Summary += "; nothing left"
 		}

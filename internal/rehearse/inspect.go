@@ -14,6 +14,7 @@ import (
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/rehearse/verdict"
 	"dunnage.dev/dunnage/plan"
 )
@@ -55,19 +56,26 @@ func (r *rehearsal) inspect(ctx context.Context, step *verdict.Step) error {
 	if len(r.witnesses) == 0 {
 		return nil
 	}
-	whole := 0
+	whole, unchecked := 0, 0
 	for _, w := range r.witnesses {
 		accepted := slices.ContainsFunc(step.Findings, func(f plan.Finding) bool {
-			return f.Severity == plan.Accepted && f.Code == code.FieldInUse && f.Ref == meta.CRDRef(w.crd)
+			return f.Severity == plan.Accepted && (f.Code == code.FieldInUse || f.Code == code.RewriteLoses) && f.Ref == meta.CRDRef(w.crd)
 		})
 		standIn := r.converted[w.crd] > 0
-		if f, hurt := w.judge(readings[w.resource], accepted, standIn); hurt {
+		f, hurt := w.judge(readings[w.resource], accepted, standIn)
+		if hurt {
 			step.Findings = append(step.Findings, f)
-		} else if !standIn {
+		}
+		if f.Severity == plan.Unchecked || standIn && !hurt {
+			unchecked++
+		} else if !hurt {
 			whole++
 		}
 	}
-	step.Summary += fmt.Sprintf("; %d of %s of others whole", whole, count(len(r.witnesses), "object"))
+	step.Summary += fmt.Sprintf("; %d of %s of others whole", whole, planner.Count(len(r.witnesses), "object"))
+	if unchecked > 0 {
+		step.Summary += fmt.Sprintf(", %d unchecked", unchecked)
+	}
 	return nil
 }
 
@@ -109,7 +117,7 @@ func (w *witness) judge(found *reading, accepted, standIn bool) (f plan.Finding,
 		f.Summary = fmt.Sprintf("it cannot be read through %s: %v", found.version, found.failure)
 		return f, true
 	case now == nil || now.GetDeletionTimestamp() != nil:
-		f.Summary = "it was deleted"
+		f.Summary, f.Hint = "it was deleted", "Look for a hook or a controller of the bundle that deletes it, or for an owner that went."
 		return f, true
 	}
 	lost := w.lost(now)
@@ -117,7 +125,7 @@ func (w *witness) judge(found *reading, accepted, standIn bool) (f plan.Finding,
 		return plan.Finding{}, false
 	}
 	f.Code, f.Details = code.FieldLost, abridge(lost)
-	f.Summary = fmt.Sprintf("read through %s, it lacks %s that its user wrote", found.version, count(len(lost), "value"))
+	f.Summary = fmt.Sprintf("read through %s, it has lost %s that its user wrote", found.version, planner.Count(len(lost), "value"))
 	switch {
 	case w.reshaped && found.version != w.resource.Version:
 		f.Severity, f.Code = plan.Unchecked, code.NotCompared
@@ -130,6 +138,8 @@ func (w *witness) judge(found *reading, accepted, standIn bool) (f plan.Finding,
 	case standIn:
 		f.Severity, f.Code = plan.Unchecked, code.NotCompared
 		f.Summary += "; the real conversion may keep them"
+	default:
+		f.Hint = "Look for a conversion, a webhook, a hook or a controller of the bundle that removes or overwrites them."
 	}
 	return f, true
 }

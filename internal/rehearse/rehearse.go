@@ -45,8 +45,7 @@ type rehearsal struct {
 	writes  *writeLog
 	cluster *cluster.Cluster
 
-	// theirs are the objects of With, and witnesses what became of them.
-	theirs    []bundle.Object
+	// witnesses are the objects of With.
 	witnesses []*witness
 	// made is every object that a run has created.
 	made map[bundle.Ref]bool
@@ -105,7 +104,7 @@ func (r *rehearsal) prepare(ctx context.Context, start func(context.Context) (*s
 		r.sandbox, err = start(ctx)
 		return err
 	})
-	group.Go(func() error { return r.readSources(ctx) })
+	group.Go(func() error { return r.tryLoading(ctx) })
 	if err := group.Wait(); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package rehearse
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/rehearse/verdict"
 	"dunnage.dev/dunnage/plan"
 )
@@ -47,44 +49,60 @@ func (r *rehearsal) options(instances dunnage.Instances) dunnage.Options {
 	return dunnage.Options{Timeout: r.Timeout, Allow: r.Allow, Instances: instances, NoRollback: true, NoHooks: r.NoHooks, OnEvent: r.OnEvent}
 }
 
-// applying returns a step that does all that the command apply does. It loads
-// anew, since what a chart renders depends on the cluster and on the last run.
 func (r *rehearsal) applying(load Loader) func(context.Context, *verdict.Step) error {
 	return func(ctx context.Context, step *verdict.Step) error {
-		previous, err := r.client.Previous(ctx, r.Release)
-		if err != nil {
-			return err
-		}
-		b, findings, err := load(ctx, Target{r.Release, r.sandbox.Config(), previous})
-		step.Findings = findings
-		if err != nil {
-			return err
-		}
-		if findings.Refused() {
-			return dunnage.ErrRefused
-		}
-		result, err := r.client.Apply(ctx, r.Release, b, r.options(dunnage.RefuseIfHurt))
-		r.upgraded = r.upgraded || previous != nil && result.Outcome == plan.Done
-		return r.note(step, result, err)
+		_, err := r.apply(ctx, step, load)
+		return err
 	}
+}
+
+// apply does all that the command apply does. It loads anew, since what a
+// chart renders depends on the cluster and on the last run.
+func (r *rehearsal) apply(ctx context.Context, step *verdict.Step, load Loader) (*plan.Plan, error) {
+	previous, err := r.client.Previous(ctx, r.Release)
+	if err != nil {
+		return nil, err
+	}
+	b, err := r.load(ctx, step, load, previous)
+	if err != nil {
+		return nil, err
+	}
+	result, err := r.client.Apply(ctx, r.Release, b, r.options(dunnage.RefuseIfHurt))
+	r.upgraded = r.upgraded || previous != nil && result.Outcome == plan.Done
+	return result.Plan, r.note(step, result, err)
 }
 
 func (r *rehearsal) applyAgain(ctx context.Context, step *verdict.Step) error {
 	r.writes.drain()
-	if err := r.applying(r.Bundle)(ctx, step); err != nil {
+	p, err := r.apply(ctx, step, r.Bundle)
+	if err != nil {
 		return err
 	}
 	writes := r.writes.drain()
-	step.Summary = count(len(writes), "write")
+	step.Summary = planner.Count(len(writes), "write")
 	if len(writes) > 0 {
 		step.Findings = append(step.Findings, plan.Finding{
 			Severity: plan.Error, Code: code.NotRepeatable,
-			Summary: "applying the same bundle again made " + count(len(writes), "write"),
-			Details: abridge(writes),
+			Summary: "applying the same bundle again made " + planner.Count(len(writes), "write"),
+			Details: abridge(append(changes(p), writes...)),
 			Hint:    "Look for a field that a controller or a webhook changes back, or for a value that differs each time the bundle is rendered.",
 		})
 	}
 	return nil
+}
+
+// changes lists what a plan says that it changes.
+func changes(p *plan.Plan) []string {
+	var lines []string
+	for _, s := range p.Steps {
+		for _, note := range s.Notes {
+			lines = append(lines, s.Ref.String()+": "+note)
+		}
+		for _, c := range s.Changes {
+			lines = append(lines, fmt.Sprintf("%s: %s: %s -> %s", s.Ref, c.Field, cmp.Or(c.Before, "(none)"), cmp.Or(c.After, "(none)")))
+		}
+	}
+	return lines
 }
 
 func (r *rehearsal) rollBack(ctx context.Context, step *verdict.Step) error {
@@ -98,13 +116,7 @@ func (r *rehearsal) rollBack(ctx context.Context, step *verdict.Step) error {
 
 func (r *rehearsal) deleteKeeping(ctx context.Context, step *verdict.Step) error {
 	result, err := r.client.Delete(ctx, r.Release, dunnage.DeleteOptions{Options: r.options(dunnage.KeepInstances)})
-	// That things are kept is what this step asks for.
-	defer func() {
-		step.Findings = slices.DeleteFunc(step.Findings, func(f plan.Finding) bool {
-			return f.Severity == plan.Warning && (f.Code == code.CRDKept || f.Code == code.NamespaceKept)
-		})
-	}()
-	return r.note(step, result, err)
+	return r.note(step, result, err, code.CRDKept, code.NamespaceKept, code.NoCleanUp)
 }
 
 func (r *rehearsal) deleteAll(ctx context.Context, step *verdict.Step) error {
@@ -113,7 +125,7 @@ func (r *rehearsal) deleteAll(ctx context.Context, step *verdict.Step) error {
 		instances = dunnage.DeleteInstances
 	}
 	result, err := r.client.Delete(ctx, r.Release, dunnage.DeleteOptions{Options: r.options(instances), CRDs: true})
-	if err := r.note(step, result, err); err != nil {
+	if err := r.note(step, result, err, code.ForeignInstances); err != nil {
 		return err
 	}
 	// Their instances were to go, and everything else of theirs to stay.
@@ -121,28 +133,36 @@ func (r *rehearsal) deleteAll(ctx context.Context, step *verdict.Step) error {
 	return r.checkGone(ctx, step)
 }
 
-// note adds the result of a run to its step, and returns the run's error.
-func (r *rehearsal) note(step *verdict.Step, result *plan.Result, err error) error {
+// note adds the result of a run to its step, and returns the run's error. It
+// leaves out the findings about what the step itself asked for.
+func (r *rehearsal) note(step *verdict.Step, result *plan.Result, err error, askedFor ...plan.Code) error {
+	var found plan.Findings
 	if result.Plan != nil {
-		for _, f := range result.Plan.Findings {
-			// What could not be checked beforehand has now been tried, or never will be.
-			if f.Severity != plan.Unchecked {
-				step.Findings = append(step.Findings, f)
-			}
-		}
-		step.Summary = r.tally(result.Plan)
+		step.Summary = r.tally(result)
+		// What could not be checked beforehand has now been tried, and a forecast gives way to the fact.
+		found = slices.DeleteFunc(slices.Clone(result.Plan.Findings), func(f plan.Finding) bool {
+			return f.Severity == plan.Unchecked || f.Severity == plan.Warning &&
+				slices.ContainsFunc(result.Findings, func(fact plan.Finding) bool { return fact.Code == f.Code && fact.Ref == f.Ref })
+		})
 	}
-	step.Findings = append(step.Findings, result.Findings...)
+	for _, f := range append(found, result.Findings...) {
+		if f.Severity == plan.Error || !slices.Contains(askedFor, f.Code) {
+			step.Findings = append(step.Findings, f)
+		}
+	}
 	return err
 }
 
-// tally says what a plan did, and remembers what it created.
-func (r *rehearsal) tally(p *plan.Plan) string {
+// tally says what a run did, and remembers what it created.
+func (r *rehearsal) tally(result *plan.Result) string {
 	verbs := map[bundle.Ref]string{}
-	for _, s := range p.Steps {
+	for _, s := range result.Plan.Steps {
 		switch {
-		case !s.Action.Writes() || s.Action == plan.Backup || s.Action == plan.Unclaim:
-		case s.Action == plan.Create || s.Action == plan.RunHook:
+		case !s.Action.Writes() || s.Action == plan.Backup || s.Action == plan.Unclaim || s.Ref.Name == "":
+		case s.Action == plan.RunHook:
+			verbs[s.Ref], r.made[s.Ref] = "run as hooks", true
+		case verbs[s.Ref] == "run as hooks":
+		case s.Action == plan.Create:
 			verbs[s.Ref], r.made[s.Ref] = "created", true
 		case s.Action == plan.Delete:
 			verbs[s.Ref] = "deleted"
@@ -150,12 +170,17 @@ func (r *rehearsal) tally(p *plan.Plan) string {
 			verbs[s.Ref] = "changed"
 		}
 	}
+	for _, f := range result.Findings {
+		if f.Code == code.NamespaceKept || f.Code == code.CRDKept {
+			delete(verbs, f.Ref)
+		}
+	}
 	counts := map[string]int{}
 	for _, verb := range verbs {
 		counts[verb]++
 	}
 	var parts []string
-	for _, verb := range []string{"created", "changed", "deleted"} {
+	for _, verb := range []string{"created", "changed", "deleted", "run as hooks"} {
 		if counts[verb] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[verb], verb))
 		}
@@ -164,13 +189,6 @@ func (r *rehearsal) tally(p *plan.Plan) string {
 		return "no changes"
 	}
 	return strings.Join(parts, ", ")
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }
 
 func abridge(lines []string) []string {
