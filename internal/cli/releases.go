@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
+	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/report"
 	"dunnage.dev/dunnage/plan"
 )
@@ -51,48 +54,42 @@ func (c *connection) searched(all bool) (namespace, words string) {
 }
 
 func (a *app) statusCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	return a.showing(&cobra.Command{
 		Use:   "status RELEASE",
 		Short: "Show the health of a release's objects",
 		Example: `  dunnage status shop -n shop
   dunnage status shop -n shop -o json | jq -r .health`,
-		Args: arguments,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			client, err := a.conn.client()
-			if err != nil {
-				return err
-			}
-			release := a.conn.release(args[0])
-			status, err := client.Status(cmd.Context(), release)
-			if err != nil {
-				return a.conn.missing(release, err)
-			}
-			return a.print(report.Status{Cluster: a.conn.cluster, Status: status})
-		},
-	}
-	a.bindOutput(cmd)
-	a.conn.bind(cmd)
-	return cmd
+	}, func(ctx context.Context, client *dunnage.Client, release plan.Release) (report.Document, error) {
+		status, err := client.Status(ctx, release)
+		return report.Status{Cluster: a.conn.cluster, Status: status}, err
+	})
 }
 
 func (a *app) historyCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	return a.showing(&cobra.Command{
 		Use:     "history RELEASE",
 		Short:   "List the revisions of a release",
 		Example: "  dunnage history shop -n shop",
-		Args:    arguments,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			client, err := a.conn.client()
-			if err != nil {
-				return err
-			}
-			release := a.conn.release(args[0])
-			revisions, err := client.History(cmd.Context(), release)
-			if err != nil {
-				return a.conn.missing(release, err)
-			}
-			return a.print(report.History{Release: release, Revisions: revisions})
-		},
+	}, func(ctx context.Context, client *dunnage.Client, release plan.Release) (report.Document, error) {
+		revisions, err := client.History(ctx, release)
+		return report.History{Release: release, Revisions: revisions}, err
+	})
+}
+
+// showing completes a command that prints what it reads of one release.
+func (a *app) showing(cmd *cobra.Command, read func(context.Context, *dunnage.Client, plan.Release) (report.Document, error)) *cobra.Command {
+	cmd.Args = arguments
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		client, err := a.conn.client()
+		if err != nil {
+			return err
+		}
+		release := a.conn.release(args[0])
+		d, err := read(cmd.Context(), client, release)
+		if err != nil {
+			return a.conn.missing(release, err)
+		}
+		return a.print(d)
 	}
 	a.bindOutput(cmd)
 	a.conn.bind(cmd)

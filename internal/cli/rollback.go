@@ -12,8 +12,8 @@ func (a *app) rollbackCommand() *cobra.Command {
 		Use:   "rollback RELEASE [REVISION]",
 		Short: "Return a release to an earlier revision",
 		Long: `Apply the stored objects of an earlier revision, CRDs included, with the same
-checks as apply. Without REVISION, it is the last one that succeeded before the
-latest.`,
+checks as apply. Without REVISION, it is the last one that succeeded with
+other objects than the latest.`,
 		Example: `  dunnage rollback shop -n shop
   dunnage rollback shop 3 -n shop --yes`,
 		Args: arguments,

@@ -38,7 +38,7 @@ func (f *scopeFlags) scope() (dunnage.Scope, error) {
 type permits []plan.Permit
 
 func allowable() []string {
-	return []string{string(code.FieldInUse), string(code.ObjectsInvalid), string(code.ImmutableField), string(code.VolumeData)}
+	return []string{string(code.FieldInUse), string(code.ObjectsInvalid), string(code.RewriteLoses), string(code.ImmutableField), string(code.VolumeData)}
 }
 
 func (p *permits) bind(cmd *cobra.Command) {
