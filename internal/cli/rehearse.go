@@ -114,6 +114,9 @@ func (a *app) reportRehearsal(ctx context.Context, result *verdict.Report, err e
 		d.Error = a.explain(ctx, err)
 	case failed >= 0:
 		d.Error = fmt.Sprintf("the rehearsal failed at %q", result.Steps[failed].Name)
+		if step := result.Steps[failed]; !step.Findings.Refused() {
+			d.Error += ": " + step.Summary
+		}
 	case result.Verdict == verdict.Failed:
 		d.Error = refusal(result.Findings)
 	}
