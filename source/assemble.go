@@ -63,7 +63,7 @@ func (l *loader) assemble(ctx context.Context) (*bundle.Bundle, error) {
 		return nil, nil
 	}
 	for _, p := range l.projects {
-		b.RuntimeKinds = append(b.RuntimeKinds, p.Kinds()...)
+		b.RuntimeKinds, b.RequiredKinds = append(b.RuntimeKinds, p.Kinds()...), append(b.RequiredKinds, p.RequiredKinds()...)
 		l.findings = append(l.findings, p.Annotate(b.Objects, l.target.Namespace)...)
 	}
 	b.Notes = strings.Join(notes, "\n")

@@ -62,10 +62,31 @@ func Of(object *unstructured.Unstructured, needsCondition bool) Verdict {
 	case status.FailedStatus:
 		v.Health = plan.Failing
 	}
-	if meta.IsInstance(bundle.Object{Unstructured: object}.Ref()) {
+	switch ref := (bundle.Object{Unstructured: object}).Ref(); {
+	case meta.IsInstance(ref):
 		v.Stage = condition(object, "Ready").Reason
+	case meta.Is(ref, "apps", "Deployment") && v.Health == plan.Progressing:
+		v.Message = rollingOut(object)
 	}
 	return v
+}
+
+// rollingOut words a Deployment's progress. While a new Pod is stuck, kstatus
+// speaks only of the old one that is still there.
+func rollingOut(deployment *unstructured.Unstructured) string {
+	count := func(field string) int64 {
+		n, _, _ := unstructured.NestedInt64(deployment.Object, "status", field)
+		return n
+	}
+	if count("observedGeneration") < deployment.GetGeneration() {
+		return unseen
+	}
+	wanted, _, _ := unstructured.NestedInt64(deployment.Object, "spec", "replicas")
+	message := fmt.Sprintf("%d of %d Pods are updated, %d available", count("updatedReplicas"), wanted, count("availableReplicas"))
+	if old := count("replicas") - count("updatedReplicas"); old > 0 {
+		message += fmt.Sprintf("; %d of the old template still there", old)
+	}
+	return message
 }
 
 // Completion judges a hook, which is done when it has run to its end.

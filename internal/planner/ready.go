@@ -1,6 +1,8 @@
 package planner
 
 import (
+	"slices"
+
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/health"
 	"dunnage.dev/dunnage/internal/meta"
@@ -33,23 +35,30 @@ func (o *orderer) ready(ref bundle.Ref) string {
 
 // Awaited reports whether an object has a status worth waiting for, and whether that takes a Ready condition.
 func Awaited(s *work.State, item *work.Item) (awaited, condition bool) {
+	ruled := item.Want != nil && meta.HasRule(item.Want)
 	if !meta.IsInstance(item.Ref) {
-		return meta.HasReadiness(item.Ref), false
+		// Whose work a rule waits for is not known. In a rehearsal that runs nothing, nobody will do it.
+		return meta.HasReadiness(item.Ref) || ruled && (s.Sandbox == nil || !s.Sandbox.Rehearsal || anyRuns(s, s.Wanted.Workloads)), false
 	}
 	crd := s.Definition(item)
-	if v := meta.Version(crd, item.Version); v != nil && !meta.HasStatus(v) {
+	if v := meta.Version(crd, item.Version); v != nil && !meta.HasStatus(v) && !ruled {
 		return false, false
 	}
 	controllers := s.Wanted.Controllers(item.Resource().GroupResource(), item.Ref.Namespace)
 	if item.Pending {
 		controllers = s.Wanted.Registrars()
 	}
-	// Outside a rehearsal, the user may run by hand a controller that the bundle lacks.
-	stoodIn := s.Sandbox != nil && !anyRuns(s, controllers) && (len(controllers) > 0 || s.Sandbox.Rehearsal || len(s.Sandbox.Run) == 0)
-	if topology.AllOff(controllers) || stoodIn {
+	if idle(s, controllers) {
 		return false, false
 	}
 	return true, item.Pending || meta.ReportsReady(crd, item.Version)
+}
+
+// idle reports whether it is futile to wait for these controllers: they have no replicas, or are only stood in for.
+func idle(s *work.State, controllers []*topology.Workload) bool {
+	// Outside a rehearsal, the user may run by hand a controller that the bundle lacks.
+	stoodIn := s.Sandbox != nil && !anyRuns(s, controllers) && (len(controllers) > 0 || s.Sandbox.Rehearsal || len(s.Sandbox.Run) == 0)
+	return topology.AllOff(controllers) || stoodIn
 }
 
 // readiness awaits every object. On the way back from a failure it awaits only
@@ -71,6 +80,30 @@ func readiness(o *orderer) {
 					o.Soft(id, ready, controller.Ref.String()+" is ready")
 				}
 			}
+		}
+	}
+	requiredKinds(o)
+}
+
+// requiredKinds awaits each kind that the bundle promises and the cluster lacks.
+// On the way back from a failure, that may be the very cause of it.
+func requiredKinds(o *orderer) {
+	registrars := o.Wanted.Registrars()
+	if len(registrars) == 0 {
+		registrars = o.Wanted.Workloads
+	}
+	if o.OnlyCRDs || o.GoingBack() || len(registrars) == 0 || idle(o.State, registrars) {
+		return
+	}
+	for _, kind := range o.Bundle.RequiredKinds {
+		_, served := o.Catalog.Kinds[kind]
+		if served || slices.ContainsFunc(o.Items, func(item *work.Item) bool { return item.Pending && !item.IsHook() && item.Ref.GroupKind() == kind }) {
+			continue
+		}
+		id := o.add(plan.Step{ID: "kind:" + kind.String(), Action: plan.Wait, Title: "kind " + kind.Kind + " in " + kind.Group},
+			work.AwaitKind{Kind: kind.WithVersion(""), Declared: true})
+		for _, registrar := range registrars {
+			o.Soft(id, o.ready(registrar.Ref), registrar.Ref.String()+" is ready")
 		}
 	}
 }

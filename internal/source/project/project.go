@@ -17,14 +17,15 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-const formatHint = "The keys are sources, runtimeKinds and ignoreFields; docs/sources.md has the format."
+const formatHint = "The keys are sources, runtimeKinds, readiness and ignoreFields; docs/dunnage-yaml.md has the format."
 
 // Project is a dunnage.yaml.
 type Project struct {
 	// Sources is empty if the folder itself is the source.
-	Sources      []Source `json:"sources"`
-	RuntimeKinds []Kind   `json:"runtimeKinds"`
-	IgnoreFields []Ignore `json:"ignoreFields"`
+	Sources      []Source    `json:"sources"`
+	RuntimeKinds []Kind      `json:"runtimeKinds"`
+	Readiness    []Readiness `json:"readiness"`
+	IgnoreFields []Ignore    `json:"ignoreFields"`
 
 	// Locate returns the place of a field.
 	Locate func(field string) bundle.Origin `json:"-"`
@@ -52,13 +53,21 @@ func (s Source) ForChart() bool {
 type Kind struct {
 	Group string `json:"group"`
 	Kind  string `json:"kind"`
+	// Optional is set if the controller registers it only with some settings.
+	Optional bool `json:"optional"`
 }
 
 // Kinds returns the kinds that are registered at run time.
-func (p *Project) Kinds() []schema.GroupKind {
-	kinds := make([]schema.GroupKind, len(p.RuntimeKinds))
-	for i, k := range p.RuntimeKinds {
-		kinds[i] = schema.GroupKind(k)
+func (p *Project) Kinds() []schema.GroupKind { return p.kinds(true) }
+
+// RequiredKinds returns those of them that are not optional.
+func (p *Project) RequiredKinds() []schema.GroupKind { return p.kinds(false) }
+
+func (p *Project) kinds(optionalToo bool) (kinds []schema.GroupKind) {
+	for _, k := range p.RuntimeKinds {
+		if optionalToo || !k.Optional {
+			kinds = append(kinds, schema.GroupKind{Group: k.Group, Kind: k.Kind})
+		}
 	}
 	return kinds
 }
@@ -124,6 +133,9 @@ func (p *Project) check(fault faultFunc) {
 		if k.Kind == "" || !strings.Contains(k.Group, ".") || strings.Contains(k.Group, "/") {
 			fault(fmt.Sprintf("runtimeKinds[%d]", i), "a kind needs its name, and its group without a version")
 		}
+	}
+	for i, rule := range p.Readiness {
+		rule.check(fmt.Sprintf("readiness[%d]", i), fault)
 	}
 	for i, rule := range p.IgnoreFields {
 		if rule.Kind == "" || len(rule.Fields) == 0 {
