@@ -26,6 +26,7 @@ type rehearseFlags struct {
 	old     source.ChartOptions
 	allow   permits
 	timeout timeout
+	like    likeFlags
 }
 
 func (a *app) rehearseCommand() *cobra.Command {
@@ -41,6 +42,7 @@ bundle first, upgrade and roll back. After each step, check that no object of
 ` + runHelp + "\n\n" + sourceHelp,
 		Example: `  dunnage rehearse ./deploy
   dunnage rehearse ./v2 --from ./v1 --with objects.yaml
+  dunnage rehearse ./v2 --like-cluster --release shop -n shop --junit report.xml
   dunnage rehearse ./deploy --run example.com/operator=./bin/manager`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -51,8 +53,8 @@ bundle first, upgrade and roll back. After each step, check that no object of
 			shown := report.Rehearsing{Walk: report.Walk{Progress: a.progress}}
 			options.OnStep, options.OnEvent = shown.Step, shown.Event
 			a.progress.Begin("Starting the sandbox", 0)
-			result, err := rehearse.Run(cmd.Context(), options)
-			return a.reportRehearsal(cmd.Context(), result, err)
+			result, err := a.runRehearsal(cmd, f.like, options)
+			return a.reportRehearsal(cmd.Context(), f.like, result, err)
 		},
 	}
 	cmd.Flags().StringArrayVar(&f.from, "from", nil, "install this old `source` first, and upgrade from it; repeatable")
@@ -66,6 +68,7 @@ bundle first, upgrade and roll back. After each step, check that no object of
 	f.allow.bind(cmd)
 	f.timeout.bind(cmd)
 	f.sources.bind(cmd)
+	f.like.bind(cmd, &a.conn)
 	a.bindOutput(cmd)
 	return cmd
 }
@@ -92,7 +95,8 @@ func (a *app) rehearsal(cmd *cobra.Command, f *rehearseFlags, locations []string
 	options.Bundle = rehearse.Sources(locations, current, stdin)
 	options.From = rehearse.Sources(f.from, old, stdin)
 	options.With = rehearse.Sources(f.with, source.Options{VerifyKey: current.VerifyKey}, stdin)
-	return options, nil
+	err := f.like.check(cmd, &a.conn, &options)
+	return options, err
 }
 
 // replayed returns a function whose every reader gives what the input held.
@@ -106,7 +110,7 @@ func replayed(in io.Reader) func() io.Reader {
 	}
 }
 
-func (a *app) reportRehearsal(ctx context.Context, result *verdict.Report, err error) error {
+func (a *app) reportRehearsal(ctx context.Context, like likeFlags, result *verdict.Report, err error) error {
 	d := report.Rehearsal{Report: result}
 	failed := slices.IndexFunc(result.Steps, func(s verdict.Step) bool { return s.Verdict == verdict.Failed })
 	switch {
@@ -120,7 +124,7 @@ func (a *app) reportRehearsal(ctx context.Context, result *verdict.Report, err e
 	case result.Verdict == verdict.Failed:
 		d.Error = refusal(result.Findings)
 	}
-	if err := a.print(d); err != nil || d.Error == "" {
+	if err := cmp.Or(like.writeJUnit(d), a.print(d)); err != nil || d.Error == "" {
 		return err
 	}
 	if !a.json() && len(result.Steps)+len(result.Findings) > 0 {

@@ -49,8 +49,8 @@ in one run, in the right order, without losing an object.`,
 		}
 	}
 	add(releaseGroup, "Releases", a.applyCommand(), a.planCommand(), a.deleteCommand(), a.rollbackCommand(),
-		a.listCommand(), a.statusCommand(), a.historyCommand())
-	add(offlineGroup, "Without a cluster", a.renderCommand(), a.rehearseCommand(), a.sandboxCommand(), a.pushCommand())
+		a.listCommand(), a.statusCommand(), a.historyCommand(), a.apisCommand())
+	add(offlineGroup, "Without a cluster", a.checkCommand(), a.renderCommand(), a.splitCommand(), a.captureCommand(), a.rehearseCommand(), a.sandboxCommand(), a.pushCommand())
 	add(dataGroup, "CRDs and their objects", a.crdsCommand(), a.backupCommand())
 	return root
 }

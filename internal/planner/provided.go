@@ -106,6 +106,18 @@ func Concerned(s *work.State, all []metav1.Object) map[string]bool {
 	return provided
 }
 
+// Registrar returns the workload that seems to have registered a CRD, or nil. It
+// asks for more than Concerned does, since many programs are called "manager":
+// the workload must also have rights on the kind's objects.
+func Registrar(objects *topology.Index, crd metav1.Object, rec *record.Record) *topology.Workload {
+	for _, w := range objects.Writers(schema.ParseGroupResource(crd.GetName()), topology.AnyNamespace) {
+		if registered(w, crd, rec.Find(1)) {
+			return w
+		}
+	}
+	return nil
+}
+
 // registered reports whether a workload seems to have created a CRD. A client's
 // field manager is the name of its program, unless it chooses another.
 func registered(w *topology.Workload, crd metav1.Object, first *record.Revision) bool {

@@ -33,6 +33,9 @@ type Options struct {
 	OnStep func(verdict.Step)
 	// OnEvent, if set, receives the events of each run.
 	OnEvent func(plan.Event)
+
+	// original is set by RunLike.
+	original *original
 }
 
 // rehearsal is one rehearsal with its sandbox.

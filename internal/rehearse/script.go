@@ -22,6 +22,9 @@ type scene struct {
 }
 
 func (r *rehearsal) script() []scene {
+	if r.original != nil {
+		return r.likeScript()
+	}
 	first := r.Bundle
 	if r.From != nil {
 		first = r.From

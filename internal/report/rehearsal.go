@@ -21,6 +21,7 @@ func (d Rehearsal) print(p *page) {
 		rows = append(rows, stepRow(s))
 	}
 	p.table("", rows)
+	d.printUpgrade(p)
 	if d.StandIns != nil {
 		StandIns(*d.StandIns).print(p)
 	}

@@ -28,6 +28,8 @@ type Report struct {
 	Steps   []Step       `json:"steps"`
 	// Findings are those from loading the sources.
 	Findings plan.Findings `json:"findings,omitempty"`
+	// Upgrade is the plan of the upgrade, in a rehearsal on a copy of a cluster.
+	Upgrade *plan.Plan `json:"upgrade,omitempty"`
 	// StandIns is nil if the sandbox never started, or did not live to tell.
 	StandIns *wire.Report `json:"standIns,omitempty"`
 }

@@ -1,0 +1,139 @@
+// Package apis says which kinds a release or a cluster has, what provides each,
+// and how many objects there are of it. It only reads.
+package apis
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"dunnage.dev/dunnage/internal/catalog"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/engine"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/store"
+	"dunnage.dev/dunnage/plan"
+)
+
+// survey is what a cluster serves.
+type survey struct {
+	c     *cluster.Cluster
+	kinds *catalog.Catalog
+	// crds has the metadata of each CRD by name. It is empty for a user who may not list them.
+	crds map[string]metav1.Object
+}
+
+func newSurvey(ctx context.Context, c *cluster.Cluster) (s *survey, err error) {
+	s = &survey{c: c, crds: map[string]metav1.Object{}}
+	if s.kinds, err = c.Catalog(ctx); err != nil {
+		return nil, fmt.Errorf("read the cluster's kinds: %w", err)
+	}
+	err = c.ListMetadata(ctx, cluster.Selection{Resource: meta.CRDs()}, func(crd *metav1.PartialObjectMetadata) error {
+		s.crds[crd.Name] = crd
+		return nil
+	})
+	if err != nil && !apierrors.IsForbidden(err) {
+		return nil, fmt.Errorf("list CRDs: %w", err)
+	}
+	return s, nil
+}
+
+// OfRelease returns the kinds that a release provides, controls or has instances of.
+func OfRelease(ctx context.Context, c *cluster.Cluster, release plan.Release) ([]plan.API, error) {
+	s, err := newSurvey(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	own, err := s.ties(ctx, release)
+	if err != nil {
+		return nil, err
+	}
+	// The records of the others are read only if a CRD's claims leave a provider unknown.
+	var others []ties
+	if slices.ContainsFunc(slices.Collect(maps.Values(own)), func(api plan.API) bool { return api.Provider == plan.ByOther }) {
+		if others, err = s.everyRelease(ctx, release); err != nil {
+			return nil, err
+		}
+	}
+	for _, other := range others {
+		for kind, theirs := range other {
+			if api := own[kind]; api.Provider == plan.ByOther && theirs.Provider != plan.ByOther {
+				api.Provider, api.Releases, api.Controller = plan.ByRelease, theirs.Releases, theirs.Controller
+				own[kind] = api
+			}
+		}
+	}
+	return s.describe(ctx, own)
+}
+
+// OfCluster returns every kind that is served and not built in, and those that a release lacks.
+func OfCluster(ctx context.Context, c *cluster.Cluster) ([]plan.API, error) {
+	s, err := newSurvey(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	releases, err := s.everyRelease(ctx, plan.Release{})
+	if err != nil {
+		return nil, err
+	}
+	all := ties{}
+	for _, kind := range s.servedCustomKinds() {
+		s.use(all, kind)
+	}
+	rank := []plan.Provider{plan.ByOther, plan.ByRelease, plan.ByController, plan.ByBundle}
+	for _, release := range releases {
+		for kind, api := range release {
+			if slices.Index(rank, api.Provider) > slices.Index(rank, all[kind].Provider) {
+				all[kind] = api
+			}
+		}
+	}
+	// With no release to speak for, a claim is a bundle's.
+	for kind, api := range all {
+		if api.Provider == plan.ByRelease {
+			api.Provider = plan.ByBundle
+			all[kind] = api
+		}
+	}
+	return s.describe(ctx, all)
+}
+
+// everyRelease reads all releases but one, as far as the user may.
+func (s *survey) everyRelease(ctx context.Context, but plan.Release) ([]ties, error) {
+	// A damaged record comes as an error beside the others, and must not hide them.
+	summaries, err := store.List(ctx, s.c, "")
+	if len(summaries) == 0 && err != nil && !apierrors.IsForbidden(err) {
+		return nil, fmt.Errorf("list releases: %w", err)
+	}
+	var all []ties
+	for _, summary := range summaries {
+		if summary.Release == but {
+			continue
+		}
+		// One at a time, since each holds a whole bundle in memory.
+		t, err := s.ties(ctx, summary.Release)
+		if err != nil && !errors.Is(err, engine.ErrNotFound) {
+			return nil, err
+		}
+		all = append(all, t)
+	}
+	return all, nil
+}
+
+func (s *survey) describe(ctx context.Context, t ties) ([]plan.API, error) {
+	kinds := slices.SortedFunc(maps.Keys(t), func(a, b schema.GroupKind) int {
+		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Kind, b.Kind))
+	})
+	return cluster.Map(ctx, kinds, func(kind schema.GroupKind) (plan.API, error) {
+		api := t[kind]
+		api.Group, api.Kind = kind.Group, kind.Kind
+		return s.state(ctx, api), nil
+	})
+}
