@@ -46,7 +46,7 @@ func (a *app) json() bool { return a.output.value == "json" }
 
 // asksForJSON finds -o json in a command line that may not parse as a whole.
 func (a *app) asksForJSON(cmd *cobra.Command, args []string) bool {
-	if f := cmd.Flags().Lookup("output"); f == nil || f.Value != &a.output {
+	if f := cmd.Flags().Lookup("output"); f == nil || f.DefValue != "text" {
 		return false
 	}
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)

@@ -77,10 +77,11 @@ func (t topic) finding(crd, objects string) plan.Finding {
 	return f
 }
 
-// ledger gathers the objects of each topic.
-type ledger map[topic]*tally.Objects
+// Ledger gathers the objects of each topic.
+type Ledger map[topic]*tally.Objects
 
-func (l ledger) add(ref bundle.Ref, harms []crdcheck.Harm) {
+// Add notes the harms to one object.
+func (l Ledger) Add(ref bundle.Ref, harms []crdcheck.Harm) {
 	var overflowed []topic
 	for _, h := range harms {
 		t, ok := topicOf(h)
@@ -100,7 +101,8 @@ func (l ledger) add(ref bundle.Ref, harms []crdcheck.Harm) {
 	}
 }
 
-func (l ledger) findings(crd string, total int) plan.Findings {
+// Findings words what was added, for a CRD that has total objects.
+func (l Ledger) Findings(crd string, total int) plan.Findings {
 	objects := func(t topic) string { return fmt.Sprintf("%d of %d objects", l[t].Count(), total) }
 	all := slices.SortedFunc(maps.Keys(l), func(a, b topic) int {
 		return cmp.Or(cmp.Compare(l[b].Count(), l[a].Count()), cmp.Compare(a.field, b.field), cmp.Compare(a.kind, b.kind))

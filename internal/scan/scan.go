@@ -61,7 +61,7 @@ func Run(ctx context.Context, c *cluster.Cluster, live, target *meta.CRD, opts O
 	if progress == nil {
 		progress = func(int) {}
 	}
-	objects, harms := 0, ledger{}
+	objects, harms := 0, Ledger{}
 	var workers errgroup.Group
 	workers.SetLimit(runtime.GOMAXPROCS(0))
 	unread, err := each(ctx, c, live, judge, func(views []*unstructured.Unstructured) {
@@ -69,7 +69,7 @@ func Run(ctx context.Context, c *cluster.Cluster, live, target *meta.CRD, opts O
 			found, err := judge.Object(ctx, views...)
 			mu.Lock()
 			defer mu.Unlock()
-			harms.add(bundle.Object{Unstructured: views[0]}.Ref(), found)
+			harms.Add(bundle.Object{Unstructured: views[0]}.Ref(), found)
 			if objects++; objects%cluster.PageSize == 0 {
 				progress(objects)
 			}
@@ -81,5 +81,5 @@ func Run(ctx context.Context, c *cluster.Cluster, live, target *meta.CRD, opts O
 		return Report{}, fmt.Errorf("scan the objects of %s: %w", live.Name, err)
 	}
 	progress(objects)
-	return Report{Objects: objects, Findings: append(harms.findings(live.Name, objects), notScanned(live.Name, judge, unread, objects)...)}, nil
+	return Report{Objects: objects, Findings: append(harms.Findings(live.Name, objects), notScanned(live.Name, judge, unread, objects)...)}, nil
 }

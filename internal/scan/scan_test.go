@@ -229,9 +229,9 @@ func TestManyFieldsMakeFewFindings(t *testing.T) {
 	for i := range maxTopics + 5 {
 		harms = append(harms, crdcheck.Harm{Kind: crdcheck.Lost, Field: fmt.Sprint("spec.f", i)})
 	}
-	l := ledger{}
-	l.add(bundle.Ref{Name: "a"}, harms)
-	findings := l.findings("widgets.example.com", 1)
+	l := Ledger{}
+	l.Add(bundle.Ref{Name: "a"}, harms)
+	findings := l.Findings("widgets.example.com", 1)
 	if len(l) != maxTopics+1 || len(findings) != maxFindings+1 {
 		t.Fatalf("%d topics, %d findings", len(l), len(findings))
 	}

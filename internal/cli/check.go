@@ -1,0 +1,220 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"dunnage.dev/dunnage/internal/check"
+	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/plan"
+	"dunnage.dev/dunnage/source"
+)
+
+// checkFlags are the flags of check.
+type checkFlags struct {
+	sources       sourceFlags
+	against, with []string
+	// old holds what --against-values and --against-version say of the old chart.
+	old          source.ChartOptions
+	live, strict bool
+	contexts     []string
+	allow        waivers
+	format       choice
+}
+
+func (a *app) checkCommand() *cobra.Command {
+	f := checkFlags{format: choice{value: "text"}}
+	cmd := &cobra.Command{
+		Use:   "check SOURCE...",
+		Short: "Find what is wrong with a bundle, or with an upgrade to it",
+		Long: `Check a bundle with no cluster: duplicates, invalid CRDs, instances and built-in
+objects, removed APIs, missing kinds and Services, and cycles. With --against,
+compare its CRDs with an older bundle's. With --live, find out instead what its
+CRDs would do to the objects in a cluster, whoever installed them; that only reads.
+
+` + sourceHelp,
+		Example: `  dunnage check ./deploy --kube-version 1.34 --strict
+  dunnage check ./v2 --against ./v1 --with ./samples
+  dunnage check ./chart -f values.yaml --live --context staging --context prod -o markdown`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := f.validate(cmd, args); err != nil {
+				return err
+			}
+			if cmd.Flags().Changed("against-values") {
+				f.old.Repo = f.sources.options.Chart.Repo
+			} else {
+				version := f.old.Version
+				f.old = f.sources.options.Chart
+				f.old.Version = version
+			}
+			var d report.Check
+			err := a.check(cmd.Context(), &f, args, &d)
+			return a.reportCheck(cmd.Context(), &f, args[0], d, err)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.against, "against", nil, "compare the CRDs with those of this older `source`; repeatable")
+	flags.StringSliceVar(&f.old.ValueFiles, "against-values", nil, "give the old chart the values of this `file`, in place of the new chart's; repeatable")
+	flags.StringVar(&f.old.Version, "against-version", "", "the old chart's `version`")
+	flags.StringArrayVar(&f.with, "with", nil, "try the users' objects of this `source` on the CRDs; repeatable")
+	flags.BoolVar(&f.live, "live", false, "try the CRDs on the objects that a cluster has stored")
+	flags.BoolVar(&f.strict, "strict", false, "fail on a warning too")
+	flags.Var(&f.allow, "allow", "accept a warning, a lost field, an invalid object or a removed version, on one object; repeatable")
+	flags.StringVar(&f.sources.options.Release, "release", "release-name", "`name` of the release, for a chart")
+	flags.StringVar(&f.sources.options.KubeVersion, "kube-version", "", "Kubernetes `version` to check for, such as 1.34 (default: the newest that is known)")
+	f.format.bind(cmd, "output", "o", "form of the result", "text", "json", "sarif", "markdown")
+	f.sources.bind(cmd)
+	a.bindFleet(cmd, &f.contexts)
+	return cmd
+}
+
+func (f *checkFlags) validate(cmd *cobra.Command, locations []string) error {
+	stdin := 0
+	for _, reads := range []bool{f.sources.readStdin(locations), slices.Contains(f.against, "-"), slices.Contains(f.old.ValueFiles, "-"), slices.Contains(f.with, "-")} {
+		if reads {
+			stdin++
+		}
+	}
+	switch {
+	case stdin > 1:
+		return usagef("standard input is named more than once")
+	case len(f.against) == 0 && (cmd.Flags().Changed("against-values") || f.old.Version != ""):
+		return usagef("--against-values and --against-version need --against")
+	case f.live && len(f.against)+len(f.with) > 0:
+		return usagef("--live takes the old CRDs and the objects from the cluster, and so neither --against nor --with")
+	case !f.live && connectionFlag(cmd) != "":
+		return usagef("--%s needs --live; without it, check reads no cluster", connectionFlag(cmd))
+	}
+	return nil
+}
+
+// check fills in d as far as it gets.
+func (a *app) check(ctx context.Context, f *checkFlags, locations []string, d *report.Check) error {
+	options := f.sources.options
+	fleet, err := a.openFleet(f)
+	if err != nil {
+		return err
+	}
+	options.Namespace = a.fleetNamespace(fleet)
+	if err := checkRelease(options.Release, options.Namespace); err != nil {
+		return err
+	}
+	stdin := replayed(a.In)
+	load := func(locations []string, options source.Options) (*check.Subject, plan.Findings, error) {
+		options.Stdin = stdin()
+		b, findings, err := source.Load(ctx, locations, options)
+		if b == nil {
+			return nil, findings, err
+		}
+		subject, err := check.New(ctx, b, check.Options{Namespace: options.Namespace, KubeVersion: options.KubeVersion})
+		return subject, findings, err
+	}
+	if !isTerminal(a.In) || !f.sources.readStdin(slices.Concat(locations, f.against, f.with, f.old.ValueFiles)) {
+		a.progress.Begin("Checking", 0)
+	}
+	subject, findings, err := load(locations, options)
+	if d.Findings = findings; subject == nil || err != nil {
+		return err
+	}
+	d.Objects, d.KubeVersion = subject.Objects(), subject.KubeVersion()
+	if f.live {
+		d.Findings = append(slices.DeleteFunc(d.Findings, func(f plan.Finding) bool { return f.Severity == plan.Unchecked }), subject.CRDFindings()...)
+		d.Clusters = checkFleet(ctx, subject, fleet)
+		return context.Cause(ctx)
+	}
+	if findings, err = subject.Findings(ctx); err != nil {
+		return err
+	}
+	d.Findings = append(d.Findings, findings...)
+
+	var old *check.Subject
+	if len(f.against) > 0 {
+		options.Chart = f.old
+		if old, findings, err = load(f.against, options); err != nil {
+			return fmt.Errorf("--against: %w", err)
+		} else if old == nil { // What else is wrong with the old bundle is history.
+			d.Findings = append(d.Findings, findings...)
+			return nil
+		}
+	}
+	return compareWith(ctx, subject, old, f.with, source.Options{Stdin: stdin(), VerifyKey: options.VerifyKey}, d)
+}
+
+// compareWith adds what --with and --against show. Old is nil without the latter.
+func compareWith(ctx context.Context, subject, old *check.Subject, with []string, options source.Options, d *report.Check) error {
+	var samples *check.Samples
+	if len(with) > 0 {
+		theirs, findings, err := source.Load(ctx, with, options)
+		if d.Findings = append(d.Findings, findings...); theirs != nil {
+			samples, findings, err = subject.Sort(ctx, theirs.Objects, old)
+			d.Findings = append(d.Findings, findings...)
+		}
+		if err != nil {
+			return fmt.Errorf("--with: %w", err)
+		}
+	}
+	if old == nil {
+		return nil
+	}
+	comparison, err := subject.Against(ctx, old, samples)
+	d.CRDs, d.Findings = comparison.CRDs, append(d.Findings, comparison.Findings...)
+	return err
+}
+
+func (a *app) reportCheck(ctx context.Context, f *checkFlags, location string, d report.Check, failure error) error {
+	if errors.As(failure, &usageError{}) {
+		return failure
+	}
+	d.Findings = check.Accept(d.Findings, f.allow)
+	for i := range d.Clusters {
+		d.Clusters[i].Findings = check.Accept(d.Clusters[i].Findings, f.allow)
+	}
+	all := d.AllFindings()
+	switch {
+	case failure != nil:
+		d.Error = a.explain(ctx, failure)
+	case all.Refused() || slices.ContainsFunc(d.Clusters, func(c report.LiveCheck) bool { return c.Error != "" }):
+		d.Error = "the check failed: " + d.Tally()
+	case f.strict && slices.ContainsFunc(all, func(f plan.Finding) bool { return f.Severity == plan.Warning }):
+		d.Error = "the check failed under --strict: " + d.Tally()
+	}
+	d.Passed, d.Broken = d.Error == "", failure != nil
+
+	var err error
+	switch a.progress.End(); f.format.value {
+	case "sarif":
+		base, _ := os.Getwd() // Without it, paths stay as they are.
+		err = d.SARIF(a.Out, version(), base, location)
+	case "markdown":
+		err = a.write(d.Markdown())
+	default:
+		a.output.value = f.format.value
+		err = a.print(d)
+	}
+	if err != nil || d.Passed {
+		return err
+	}
+	return exit(exitRefused, nil, d.Error)
+}
+
+// waivers is check's --allow. A check writes nothing, so it takes more codes than a run does.
+type waivers []plan.Permit
+
+func (w *waivers) String() string { return "" }
+func (w *waivers) Type() string   { return "CODE=OBJECT" }
+
+func (w *waivers) Set(value string) error {
+	name, object, _ := strings.Cut(value, "=")
+	if name == "" || slices.Contains(strings.Split(object, "/"), "") {
+		return errors.New("want a finding's code, =, and name, namespace/name, Kind/name or Kind/namespace/name")
+	}
+	*w = append(*w, plan.Permit{Code: plan.Code(name), Object: object})
+	return nil
+}
