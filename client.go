@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"k8s.io/client-go/rest"
@@ -15,7 +16,9 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/engine"
+	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/store"
+	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -72,7 +75,33 @@ func (c *Client) Delete(ctx context.Context, release plan.Release, opts DeleteOp
 	if policy.RemoveCRDs = opts.CRDs || policy.OnlyCRDs; opts.CRDs && policy.SkipCRDs {
 		err = errors.New("CRDs cannot be both removed and skipped")
 	}
-	return c.run(ctx, release, engine.Goal{Policy: policy, Operation: plan.OpDelete}, opts.Options, err)
+	policy.Unrecorded = opts.Source != nil
+	return c.run(ctx, release, engine.Goal{Policy: policy, Operation: plan.OpDelete, Bundle: opts.Source}, opts.Options, err)
+}
+
+// Forget drops a release's record, claims and labels, and leaves everything
+// running for another installer to take. The result is as for Apply.
+func (c *Client) Forget(ctx context.Context, release plan.Release, opts ForgetOptions) (*plan.Result, error) {
+	goal := engine.Goal{Operation: plan.OpForget, Policy: work.Policy{Successor: meta.KubectlManager}}
+	if opts.ToHelm {
+		goal.Successor = meta.HelmManager
+	}
+	_, err := opts.policy()
+	return c.run(ctx, release, goal, opts.Options, err)
+}
+
+// ApplyCRDs changes the bundle's CRDs safely, whoever installed them, and leaves
+// them that installer's. It makes no release: the namespace takes only its lock
+// and its backups. A run that fails leaves the CRDs wide. The result is as for Apply.
+func (c *Client) ApplyCRDs(ctx context.Context, namespace string, b *bundle.Bundle, opts CRDOptions) (*plan.Result, error) {
+	goal, err := applying(b, opts.Options)
+	if !slices.Contains([]Phase{BothPhases, Widen, Narrow}, opts.Phase) {
+		err = fmt.Errorf("unknown phase %q", opts.Phase)
+	}
+	goal.Operation, goal.Policy = plan.OpCRDs, work.Policy{
+		OnlyCRDs: true, Unrecorded: true, NoRollback: true, CRDPhase: work.CRDPhase(opts.Phase), Allow: opts.Allow, BackupDir: opts.BackupDir, Reviewed: opts.Reviewed,
+	}
+	return c.run(ctx, plan.Release{Namespace: namespace, Name: "crds-apply"}, goal, opts.Options, err)
 }
 
 // List returns the releases of a namespace, or of all if it is empty.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -58,6 +59,10 @@ type Options struct {
 	Allow []plan.Permit
 	// BackupDir, if set, receives backups as files in place of the cluster.
 	BackupDir string
+	// Reviewed, if set, is a plan made earlier. The run is refused if the release
+	// has moved on, or if it would make a change or accept a loss that the plan
+	// does not show. That the bundle is the same is for the caller to ensure.
+	Reviewed *plan.Plan
 	// Confirm, if set, is shown a plan that has changes and no errors before
 	// anything is written. The run goes ahead only if it returns nil.
 	Confirm func(context.Context, *plan.Plan) error
@@ -71,6 +76,38 @@ type DeleteOptions struct {
 	// CRDs also removes the CRDs that no other release claims. The scope
 	// OnlyCRDs implies it, and SkipCRDs contradicts it.
 	CRDs bool
+	// Source, if set, is removed in place of the release: software that kubectl
+	// installed, and that has no record. The release only names the backup, and
+	// gives its namespace to the objects that have none.
+	Source *bundle.Bundle
+}
+
+// Phase is a half of a change to CRDs that another installer manages.
+type Phase string
+
+// The phases of [Client.ApplyCRDs].
+const (
+	BothPhases Phase = ""
+	// Widen comes before the installer's upgrade, and makes the CRDs take both the old and the new objects.
+	Widen Phase = "widen"
+	// Narrow comes after it, and does whatever is left.
+	Narrow Phase = "narrow"
+)
+
+// CRDOptions are the settings of [Client.ApplyCRDs]. The zero value is safe.
+// Of Options, those on adoption, scope, hooks, instances and going back have no effect.
+type CRDOptions struct {
+	Options
+	Phase Phase
+}
+
+// ForgetOptions are the settings of [Client.Forget]. The zero value is safe.
+// Of Options, only Timeout, Confirm and OnEvent have an effect.
+type ForgetOptions struct {
+	Options
+	// ToHelm marks the objects as those of a Helm release of the same name, so
+	// that Helm takes them. Otherwise their fields become kubectl's.
+	ToHelm bool
 }
 
 func (o Options) policy() (work.Policy, error) {
@@ -86,6 +123,6 @@ func (o Options) policy() (work.Policy, error) {
 	return work.Policy{
 		Adopt: o.Adopt, NoWait: o.NoWait, NoRollback: o.NoRollback, NoHooks: o.NoHooks,
 		OnlyCRDs: o.Scope == OnlyCRDs, SkipCRDs: o.Scope == SkipCRDs,
-		Instances: work.Instances(o.Instances), Allow: o.Allow, BackupDir: o.BackupDir,
+		Instances: work.Instances(o.Instances), Allow: o.Allow, BackupDir: o.BackupDir, Reviewed: o.Reviewed,
 	}, err
 }

@@ -17,6 +17,8 @@ type Bundle struct {
 	// RuntimeKinds are kinds that a controller of the bundle registers once it
 	// runs. An instance of one waits for its kind.
 	RuntimeKinds []schema.GroupKind
+	// RequiredKinds are those of RuntimeKinds that a run waits for even if the bundle has no instance of them.
+	RequiredKinds []schema.GroupKind
 	// Notes is text for the user to read after a successful run.
 	Notes string
 	// Memo is what the loader wants to have again at the next run, such as a

@@ -28,6 +28,9 @@ const (
 	OpUpgrade  Operation = "upgrade"
 	OpRollback Operation = "rollback"
 	OpDelete   Operation = "delete"
+	OpForget   Operation = "forget"
+	// OpCRDs changes CRDs that belong to no release. Its Release only names its lock and backups.
+	OpCRDs Operation = "crds"
 )
 
 // Plan is the way from what a cluster holds to a bundle.
@@ -66,6 +69,7 @@ const (
 	Delete   Action = "delete"
 	Orphan   Action = "orphan"  // Delete an instance without its clean-up, and leave what it made.
 	Restore  Action = "restore" // Return an adopted object to what it was.
+	Forget   Action = "forget"  // Leave an object running, as no release's.
 	Backup   Action = "backup"
 
 	Claim       Action = "claim"        // Use a CRD as it is.

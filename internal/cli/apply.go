@@ -1,10 +1,15 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"dunnage.dev/dunnage/internal/savedplan"
+)
 
 func (a *app) applyCommand() *cobra.Command {
 	var flags runFlags
 	var sources sourceFlags
+	var planFile string
 	cmd := &cobra.Command{
 		Use:   "apply RELEASE SOURCE...",
 		Short: "Install, upgrade, downgrade or repair a release",
@@ -12,15 +17,34 @@ func (a *app) applyCommand() *cobra.Command {
 before it writes. A run that fails goes back, and one that was killed is
 finished by the next.
 
+With --plan, apply carries out a plan from 'dunnage plan --out' without asking,
+and refuses whatever that plan did not show. RELEASE and SOURCE may be left out.
+
 ` + sourceHelp,
 		Example: `  dunnage apply shop ./deploy -n shop
   dunnage apply shop crds.yaml operator.yaml -n shop --yes
-  dunnage apply shop ./deploy -n shop --allow field-in-use=widgets.example.com`,
-		Args: arguments,
-		RunE: func(cmd *cobra.Command, args []string) error {
+  dunnage apply shop ./deploy -n shop --allow field-in-use=widgets.example.com
+  dunnage apply --plan shop.plan`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("plan") {
+				return nil
+			}
+			return arguments(cmd, args)
+		},
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			ctx := cmd.Context()
+			var saved savedplan.File
+			if cmd.Flags().Changed("plan") {
+				if saved, err = savedplan.Read(planFile); err != nil {
+					return err
+				}
+				args, flags.yes = a.resume(saved, args, &sources), true
+			}
 			a.stdinTaken = sources.readStdin(args[1:])
 			r, err := a.newRun(&flags, args[0], "Apply", "Applying")
+			if err == nil && saved.Plan != nil {
+				err = r.follow(ctx, saved)
+			}
 			if err != nil {
 				return err
 			}
@@ -28,12 +52,17 @@ finished by the next.
 			if err != nil {
 				return err
 			}
+			if saved.Plan != nil && !saved.Bundle.Holds(b) {
+				return stale("the sources do not give the objects that the saved plan was made from",
+					"Make a new plan. If nothing has changed, pass the same --set flags again: the file does not hold them")
+			}
 			r.notes = b.Notes
 			a.progress.Begin("Planning", 0)
 			result, err := r.client.Apply(ctx, r.release, b, r.options)
 			return r.finish(ctx, result, err)
 		},
 	}
+	cmd.Flags().StringVar(&planFile, "plan", "", "carry out the plan in this `file`, and nothing else")
 	flags.bindPlan(cmd)
 	flags.bindAdopt(cmd)
 	flags.bindWalk(cmd)

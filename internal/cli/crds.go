@@ -7,5 +7,5 @@ func (a *app) crdsCommand() *cobra.Command {
 		Use:     "crds",
 		Short:   "Work on CRDs, whoever installed them",
 		Example: "  dunnage crds migrate widgets.example.com",
-	}, a.crdsMigrateCommand())
+	}, a.crdsApplyCommand(), a.crdsMigrateCommand())
 }

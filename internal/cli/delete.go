@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"reflect"
 
 	"github.com/spf13/cobra"
 
@@ -9,9 +10,14 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
+// unrecorded names the backup of a removal that has no release.
+const unrecorded = "unrecorded"
+
 func (a *app) deleteCommand() *cobra.Command {
 	var flags runFlags
 	var crds, ignoreNotFound bool
+	var sources sourceFlags
+	var locations []string
 	cmd := &cobra.Command{
 		Use:   "delete RELEASE",
 		Short: "Remove a release",
@@ -22,28 +28,54 @@ If instances that others created would be deleted, stranded or left unreadable,
 the run is refused until --instances says what becomes of them, after a backup:
   delete   delete them, and let the controller clean up
   keep     leave them and their CRDs, readable without the controller
-  orphan   delete them with no clean-up, and leave what they made running`,
+  orphan   delete them with no clean-up, and leave what they made running
+
+With --source, it removes in the same way the objects of that source, which
+kubectl installed and which have no record. RELEASE is then only a chart's name
+for its release, and may be left out.`,
 		Example: `  dunnage delete shop -n shop
-  dunnage delete shop -n shop --crds --instances delete --yes`,
-		Args: arguments,
+  dunnage delete shop -n shop --crds --instances delete --yes
+  dunnage delete --source config/default --crds --ignore-not-found --yes`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(locations) > 0 && len(args) == 0 {
+				return nil
+			}
+			return arguments(cmd, args)
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if crds && flags.skip.value != "" {
 				return usagef("--crds and --skip crds contradict each other")
 			}
-			r, err := a.newRun(&flags, args[0], "Delete", "Deleting")
+			if len(locations) == 0 && !reflect.ValueOf(sources.options).IsZero() {
+				return usagef("the flags of a source need --source")
+			}
+			a.stdinTaken = sources.readStdin(locations)
+			r, err := a.newRun(&flags, append(args, unrecorded)[0], "Delete", "Deleting")
 			if err != nil {
 				return err
 			}
+			options := dunnage.DeleteOptions{Options: r.options, CRDs: crds}
+			if r.unrecorded = len(locations) > 0; r.unrecorded {
+				sources.options.Release = append(args, "")[0]
+				if options.Source, err = a.loadUnrecorded(cmd.Context(), &sources, locations); err != nil {
+					return err
+				}
+			}
 			a.progress.Begin("Planning", 0)
-			result, err := r.client.Delete(cmd.Context(), r.release, dunnage.DeleteOptions{Options: r.options, CRDs: crds})
-			if ignoreNotFound && errors.Is(err, dunnage.ErrNotFound) {
+			result, err := r.client.Delete(cmd.Context(), r.release, options)
+			switch missing := errors.Is(err, dunnage.ErrNotFound); {
+			case missing && ignoreNotFound:
 				result, err = &plan.Result{Outcome: plan.Unchanged}, nil
+			case missing && r.unrecorded:
+				err = errors.New("nothing of this source is there to delete; --ignore-not-found accepts that")
 			}
 			return r.finish(cmd.Context(), result, err)
 		},
 	}
 	cmd.Flags().BoolVar(&crds, "crds", false, "also remove the CRDs that no other release claims")
 	cmd.Flags().BoolVar(&ignoreNotFound, "ignore-not-found", false, "succeed if the release does not exist")
+	cmd.Flags().StringArrayVar(&locations, "source", nil, "remove what this `source` holds, in place of a release; repeatable")
+	sources.bind(cmd)
 	flags.bindPlan(cmd)
 	flags.bindWalk(cmd)
 	a.bindOutput(cmd)

@@ -37,9 +37,23 @@ func (c *choice) bind(cmd *cobra.Command, name, short, usage string, options ...
 }
 
 // bindOutput gives a command that reports its -o flag.
-func (a *app) bindOutput(cmd *cobra.Command) {
+func (a *app) bindOutput(cmd *cobra.Command, more ...string) {
 	a.output.value = "text"
-	a.output.bind(cmd, "output", "o", "form of the result", "text", "json")
+	own := &outputFlag{chosen: &a.output.value, choice: choice{value: "text"}}
+	own.bind(cmd, "output", "o", "form of the result", append([]string{"text", "json"}, more...)...)
+	cmd.Flags().Lookup("output").Value = own
+}
+
+// outputFlag has one command's choices, and tells the app which is made.
+type outputFlag struct {
+	choice
+	chosen *string
+}
+
+func (f *outputFlag) Set(value string) error {
+	err := f.choice.Set(value)
+	*f.chosen = f.value
+	return err
 }
 
 func (a *app) json() bool { return a.output.value == "json" }

@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/report"
 	"dunnage.dev/dunnage/plan"
 )
@@ -12,18 +13,28 @@ func (a *app) planCommand() *cobra.Command {
 	var sources sourceFlags
 	var graph choice
 	var detailed bool
+	var out string
 	cmd := &cobra.Command{
 		Use:   "plan RELEASE SOURCE...",
 		Short: "Show what apply would do, and write nothing",
-		Long:  "Show what apply would do and everything that would refuse it, and write nothing.\n\n" + sourceHelp,
+		Long: "Show what apply would do and everything that would refuse it, and write nothing.\n" +
+			"Rights to read are enough, the release's Secrets included.\n\n" + sourceHelp,
 		Example: `  dunnage plan shop ./deploy -n shop
   dunnage plan shop ./deploy -n shop --detailed-exitcode -o json
+  dunnage plan shop ./deploy -n shop --out shop.plan -o markdown
   dunnage plan shop ./deploy -n shop --graph dot | dot -Tsvg > plan.svg`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if graph.value != "" && a.json() {
 				return usagef("--graph and -o json both ask for stdout; the JSON has the graph in each step's \"after\"")
 			}
+			if graph.value != "" && a.output.value == "markdown" {
+				return usagef("--graph and -o markdown both ask for stdout")
+			}
+			if cmd.Flags().Changed("out") && out == "" {
+				return usagef("--out needs the name of a file")
+			}
+			a.stdinTaken = sources.readStdin(args[1:])
 			options, err := flags.options(false)
 			if err != nil {
 				return err
@@ -33,12 +44,16 @@ func (a *app) planCommand() *cobra.Command {
 				return err
 			}
 			release := a.conn.release(args[0])
-			b, err := a.loadFor(cmd.Context(), client, release, &sources, args[1:])
+			load := func() (*bundle.Bundle, error) { return a.loadFor(cmd.Context(), client, release, &sources, args[1:]) }
+			b, err := load()
 			if err != nil {
 				return err
 			}
 			a.progress.Begin("Planning", 0)
 			p, err := client.Plan(cmd.Context(), release, b, options)
+			if err == nil && out != "" && !p.Findings.Refused() {
+				err = a.savePlan(cmd.Context(), out, p, b, load, sources.saved(args[1:]), options)
+			}
 			if err != nil {
 				return err
 			}
@@ -50,7 +65,8 @@ func (a *app) planCommand() *cobra.Command {
 	flags.bindPlan(cmd)
 	flags.bindAdopt(cmd)
 	sources.bindForRelease(cmd)
-	a.bindOutput(cmd)
+	cmd.Flags().StringVar(&out, "out", "", "save the plan to this `file` for apply --plan, unless it is refused")
+	a.bindOutput(cmd, "markdown")
 	a.conn.bind(cmd)
 	return cmd
 }
@@ -63,10 +79,12 @@ func (a *app) reportPlan(p *plan.Plan, graph string, detailed bool) error {
 	}
 	a.progress.End()
 	var err error
-	switch graph {
-	case "dot":
+	switch {
+	case a.output.value == "markdown":
+		err = a.write(d.Markdown())
+	case graph == "dot":
 		err = a.write(report.Dot(d.Plan))
-	case "mermaid":
+	case graph == "mermaid":
 		err = a.write(report.Mermaid(d.Plan))
 	default:
 		err = a.print(d)

@@ -23,6 +23,8 @@ type run struct {
 	// notes are shown after a run that succeeds.
 	notes string
 	shown bool
+	// unrecorded is set for the removal of what has no record.
+	unrecorded bool
 }
 
 // newRun checks the flags and reads the kubeconfig. Verb and doing name the
@@ -45,7 +47,11 @@ func (a *app) newRun(flags *runFlags, name, verb, doing string) (*run, error) {
 	if !flags.yes {
 		r.options.Confirm = func(ctx context.Context, p *plan.Plan) error {
 			r.shown = true
-			if err := a.confirm(ctx, a.planReport(p), fmt.Sprintf("%s %s?", verb, r.release), false); err != nil {
+			question := fmt.Sprintf("%s %s?", verb, r.release)
+			if r.unrecorded || p.Operation == plan.OpCRDs {
+				question = verb + "?"
+			}
+			if err := a.confirm(ctx, a.planReport(p), question, false); err != nil {
 				return err
 			}
 			a.progress.Begin(doing, 0)
@@ -83,7 +89,7 @@ func (r *run) show(p *plan.Plan) error {
 
 // finish reports how the run ended.
 func (r *run) finish(ctx context.Context, result *plan.Result, runErr error) error {
-	d := report.Run{Cluster: r.conn.cluster, Release: r.release, Result: *result, BackupFiles: r.options.BackupDir != ""}
+	d := report.Run{Cluster: r.conn.cluster, Release: r.release, Result: *result, BackupFiles: r.options.BackupDir != "", Unrecorded: r.unrecorded}
 	var printErr error
 	if result.Plan != nil {
 		printErr = r.show(result.Plan)

@@ -88,6 +88,15 @@ func (a *app) loadFor(ctx context.Context, client *dunnage.Client, release plan.
 	return a.load(ctx, locations, options)
 }
 
+// loadUnrecorded loads a bundle for the cluster, and for no release of Dunnage's.
+func (a *app) loadUnrecorded(ctx context.Context, f *sourceFlags, locations []string) (*bundle.Bundle, error) {
+	options := f.options
+	options.Namespace, options.Cluster = a.conn.namespace, a.conn.config
+	// Helm's values are not this run's to drop.
+	options.Chart.ResetValues = !options.Chart.ReuseValues
+	return a.load(ctx, locations, options)
+}
+
 // load loads a bundle, and keeps its warnings for the report.
 func (a *app) load(ctx context.Context, locations []string, options source.Options) (*bundle.Bundle, error) {
 	options.Stdin = a.In

@@ -55,8 +55,9 @@ func (c *Cluster) Create(ctx context.Context, resource schema.GroupVersionResour
 }
 
 // MetadataPatch is a change to an object's metadata. A nil field is left alone,
-// and a nil annotation is removed.
+// and a nil label or annotation is removed.
 type MetadataPatch struct {
+	Labels          map[string]*string           `json:"labels,omitempty"`
 	Annotations     map[string]*string           `json:"annotations,omitempty"`
 	Finalizers      *[]string                    `json:"finalizers,omitempty"`
 	OwnerReferences *[]metav1.OwnerReference     `json:"ownerReferences,omitempty"`

@@ -32,6 +32,13 @@ const (
 	CRDStaysWide   plan.Code = "crd-stays-wide"
 )
 
+// Findings about other installers, and about a saved plan.
+const (
+	Reconciled  plan.Code = "reconciled"
+	HelmRelease plan.Code = "helm-release"
+	StalePlan   plan.Code = "stale-plan"
+)
+
 // Findings about a removal.
 const (
 	ForeignInstances plan.Code = "foreign-instances"

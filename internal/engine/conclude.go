@@ -17,9 +17,9 @@ import (
 // recordTime is how long the record may take to write once the walk is over, be it cancelled.
 const recordTime = time.Minute
 
-// begin writes the intent. A release that has only its namespace left has no record, and gets none.
+// begin writes the intent.
 func (n *run) begin(ctx context.Context, p *prepared) (*ledger, error) {
-	if p.Record == nil && p.EndsRelease() {
+	if !p.recorded() {
 		return nil, nil
 	}
 	return n.intend(ctx, p.State)
@@ -51,7 +51,7 @@ func (n *run) walkOrGoBack(ctx context.Context, goal Goal, p *prepared, l *ledge
 		return cause
 	}
 	n.result.Outcome = plan.Stopped
-	if recordErr != nil || ctx.Err() != nil || errors.Is(cause, lock.ErrLost) || p.NoRollback || p.Operation == plan.OpDelete {
+	if recordErr != nil || ctx.Err() != nil || errors.Is(cause, lock.ErrLost) || p.NoRollback || p.Operation == plan.OpDelete || p.Operation == plan.OpForget || l == nil {
 		return cause
 	}
 	// A repair that fails has nothing else to go back to.
@@ -73,6 +73,8 @@ func (n *run) conclude(ctx context.Context, p *prepared, l *ledger, outcome roll
 	defer cancel()
 	untouched := outcome.Err != nil && !outcome.Wrote
 	switch {
+	case p.Unrecorded:
+		return nil
 	case n.dropped, outcome.Err == nil && p.EndsRelease(), untouched && p.Record == nil:
 		if err := n.dropRecord(ctx); err != nil {
 			return err

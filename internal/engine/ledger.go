@@ -109,7 +109,7 @@ func (l *ledger) storeObjects(ctx context.Context, to *store.Store, originals ma
 }
 
 func (l *ledger) storeManifest(ctx context.Context, to *store.Store, revision *record.Revision) (err error) {
-	manifest := store.Manifest{RuntimeKinds: l.Bundle.RuntimeKinds, Notes: l.Bundle.Notes, Memo: l.Bundle.Memo}
+	manifest := store.Manifest{RuntimeKinds: l.Bundle.RuntimeKinds, RequiredKinds: l.Bundle.RequiredKinds, Notes: l.Bundle.Notes, Memo: l.Bundle.Memo}
 	if l.Operation == plan.OpDelete {
 		manifest.RuntimeKinds, manifest.Memo = l.Previous.RuntimeKinds, l.Previous.Memo
 	}

@@ -3,13 +3,12 @@ package engine
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/lock"
 	"dunnage.dev/dunnage/internal/meta"
@@ -36,7 +35,7 @@ func (n *run) lockRelease(ctx context.Context) (err error) {
 func (n *run) planAlone(ctx context.Context, goal Goal) (*prepared, error) {
 	for {
 		n.waited = false
-		rec, snapshot, err := n.read(ctx)
+		rec, snapshot, err := n.read(ctx, goal)
 		if err != nil {
 			return nil, err
 		}
@@ -83,20 +82,19 @@ func (n *run) takeLocks(ctx context.Context, p *prepared) error {
 			return err
 		}
 	}
-	if p.Record == nil && p.EndsRelease() {
-		return nil // Only its namespace is left, and that may be too far gone to take a Lease.
+	held := work.HeldCRDs(p.tasks)
+	switch {
+	case !p.recorded() && len(held) == 0:
+		return nil // There is nothing to lock, and the namespace may be too far gone to take a Lease.
+	case p.Unrecorded:
+		if err := backup.EnsureNamespace(ctx, n.c, n.name.Namespace); err != nil {
+			return err
+		}
 	}
 	if err := n.lockRelease(ctx); err != nil {
 		return err
 	}
-	held := map[string]bool{}
-	for _, task := range p.tasks {
-		switch task.Job.(type) {
-		case work.Reshape, work.Detach:
-			held[task.Ref.Name] = true
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(held)) {
+	for _, name := range held {
 		if err := n.lock.HoldCRD(ctx, name, n.lockOptions()); err != nil {
 			return err
 		}

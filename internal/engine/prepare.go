@@ -33,7 +33,8 @@ type Goal struct {
 	work.Policy
 	// Operation is OpUpgrade for any apply; it becomes OpInstall where nothing is installed.
 	Operation plan.Operation
-	Bundle    *bundle.Bundle
+	// Bundle is what is applied or, for a delete with no record, what is removed.
+	Bundle *bundle.Bundle
 	// Revision is the one to roll back to. Zero means the last good one before the latest.
 	Revision int
 
@@ -62,9 +63,13 @@ type prepared struct {
 	plan  *plan.Plan
 }
 
+// recorded reports whether the run writes a record. A release that has only its namespace left has none, and gets none.
+func (p *prepared) recorded() bool { return !p.Unrecorded && (p.Record != nil || !p.EndsRelease()) }
+
 // Plan returns the way to a goal, and writes nothing.
 func (r *Release) Plan(ctx context.Context, goal Goal) (*plan.Plan, error) {
-	rec, snapshot, err := r.read(ctx)
+	goal.Preview = true
+	rec, snapshot, err := r.read(ctx, goal)
 	if err != nil {
 		return nil, err
 	}
@@ -76,19 +81,26 @@ func (r *Release) Plan(ctx context.Context, goal Goal) (*plan.Plan, error) {
 }
 
 // read returns the record, and what the planner must know before it looks at any object.
-func (r *Release) read(ctx context.Context) (rec *record.Record, s work.Snapshot, err error) {
+func (r *Release) read(ctx context.Context, goal Goal) (rec *record.Record, s work.Snapshot, err error) {
 	if err := errors.Join(store.CheckName(r.name.Name), checkNamespace(r.name.Namespace)); err != nil {
 		return nil, s, err
 	}
-	s.Namespaces = map[string]metav1.Object{}
+	s.Namespaces, s.Helm = map[string]metav1.Object{}, map[plan.Release]*work.HelmRelease{}
 	var group errgroup.Group
 	var catalogErr error
 	group.Go(func() error { s.Catalog, catalogErr = r.c.Catalog(ctx); return nil })
 	group.Go(func() (err error) {
-		if rec, err = r.store.Load(ctx); err != nil || rec != nil {
-			return err
+		if goal.Unrecorded {
+			return nil
 		}
-		return observe.Namespaces(ctx, r.c, &s, r.name.Namespace)
+		if rec, err = r.store.Load(ctx); err == nil && rec == nil {
+			err = observe.Namespaces(ctx, r.c, &s, r.name.Namespace)
+		}
+		// A takeover that was killed may have left Helm's record, and nothing that names it.
+		if err == nil && goal.Operation == plan.OpUpgrade && (goal.Adopt || rec != nil && !rec.Installed()) {
+			err = observe.Helm(ctx, r.c, &s, r.name)
+		}
+		return err
 	})
 	if err = group.Wait(); catalogErr != nil {
 		err = fmt.Errorf("read the cluster's kinds: %w", catalogErr)
@@ -97,12 +109,15 @@ func (r *Release) read(ctx context.Context) (rec *record.Record, s work.Snapshot
 }
 
 func (r *Release) prepare(ctx context.Context, goal Goal, rec *record.Record, snapshot work.Snapshot) (*prepared, error) {
+	if rec == nil && (goal.Operation == plan.OpForget || goal.Operation == plan.OpDelete && goal.Scoped() && !goal.Unrecorded) {
+		return nil, ErrNotFound
+	}
 	request, err := r.request(ctx, goal, rec)
 	if err != nil {
 		return nil, err
 	}
 	s := planner.Resolve(request, snapshot)
-	if s.Operation == plan.OpDelete && rec == nil && s.Home() == nil {
+	if s.Operation == plan.OpDelete && rec == nil && s.Home() == nil && !s.Unrecorded {
 		return nil, ErrNotFound
 	}
 	var tasks []work.Task
@@ -111,14 +126,19 @@ func (r *Release) prepare(ctx context.Context, goal Goal, rec *record.Record, sn
 			return nil, err
 		}
 	}
-	p := &prepared{State: s, tasks: tasks, plan: planner.Plan(s, tasks)}
-	if p.plan.HasChanges() && len(tasks) > 0 {
+	draft := planner.Plan(s, tasks)
+	if s.Operation == plan.OpDelete && s.Unrecorded && !draft.HasChanges() && !draft.Findings.Refused() {
+		return nil, ErrNotFound
+	}
+	if s.Reviewed != nil {
+		planner.CheckReviewed(s, draft)
+	}
+	if draft.HasChanges() && len(tasks) > 0 {
 		if err := preflight.Rights(ctx, r.c, s, tasks); err != nil {
 			return nil, err
 		}
-		p.plan = planner.Plan(s, tasks)
 	}
-	return p, nil
+	return &prepared{State: s, tasks: tasks, plan: planner.Plan(s, tasks)}, nil
 }
 
 // decide alternates between reading the cluster and deciding, since each decision says what else has to be read.
@@ -126,7 +146,22 @@ func (r *Release) decide(ctx context.Context, s *work.State) ([]work.Task, error
 	if err := observe.Items(ctx, r.c, s); err != nil {
 		return nil, err
 	}
+	removesUnrecorded := s.Unrecorded && s.Operation == plan.OpDelete
+	if s.Adopt || removesUnrecorded {
+		if err := observe.Installers(ctx, r.c, s); err != nil {
+			return nil, err
+		}
+	}
 	planner.Decide(s)
+	switch {
+	case s.Operation == plan.OpForget:
+		planner.DecideForget(s)
+		return planner.Order(s), nil
+	case removesUnrecorded:
+		planner.ClaimUnrecorded(s)
+	default:
+		planner.DecideTakeover(s)
+	}
 	takesAway := planner.TakesAway(s)
 	if s.Writes() || takesAway {
 		if err := observe.Surroundings(ctx, r.c, s); err != nil {

@@ -29,8 +29,8 @@ func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (r
 		if !rec.Installed() {
 			request.Operation = plan.OpInstall
 		}
-	case plan.OpDelete:
-		request.Bundle = &bundle.Bundle{}
+	case plan.OpDelete, plan.OpForget:
+		request.Bundle, request.Previous = &bundle.Bundle{}, goal.Bundle
 	case plan.OpRollback:
 		target, err := rollbackTarget(goal, rec)
 		if err != nil {
@@ -98,7 +98,7 @@ func (r *Release) bundleOf(ctx context.Context, revision *record.Revision) (*bun
 	if err != nil {
 		return nil, err
 	}
-	b := &bundle.Bundle{Sources: revision.Sources, RuntimeKinds: manifest.RuntimeKinds, Notes: manifest.Notes, Memo: manifest.Memo}
+	b := &bundle.Bundle{Sources: revision.Sources, RuntimeKinds: manifest.RuntimeKinds, RequiredKinds: manifest.RequiredKinds, Notes: manifest.Notes, Memo: manifest.Memo}
 	for i, object := range objects {
 		b.Objects = append(b.Objects, bundle.Object{Unstructured: object, Origin: manifest.Objects[i].Origin})
 	}

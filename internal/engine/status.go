@@ -30,7 +30,7 @@ func (r *Release) History(ctx context.Context) ([]plan.Revision, error) {
 
 // Status reads the release's objects, and judges them as a run would.
 func (r *Release) Status(ctx context.Context) (*plan.Status, error) {
-	rec, snapshot, err := r.read(ctx)
+	rec, snapshot, err := r.read(ctx, Goal{})
 	if err != nil {
 		return nil, err
 	}

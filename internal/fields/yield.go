@@ -61,12 +61,6 @@ func named(name string) fieldpath.PathElement {
 	return fieldpath.PathElement{Key: &value.FieldList{{Name: "name", Value: value.NewValueInterface(name)}}}
 }
 
-// isInstaller reports whether a field manager writes whole bundles, as opposed
-// to being a controller that fills in one field.
-func isInstaller(manager string) bool {
-	return slices.Contains([]string{meta.Manager, "helm", "kubectl", "kubectl-client-side-apply", "kubectl-create"}, manager)
-}
-
 // injectable lists the fields of an object that a controller is expected to fill in.
 func injectable(body *unstructured.Unstructured) []fieldpath.Path {
 	var paths []fieldpath.Path
@@ -136,7 +130,7 @@ func Replicas(object *unstructured.Unstructured, path string) *int64 {
 // has versions to convert but no webhook.
 func KeepInjectedCA(next, live *meta.CRD) *meta.CRD {
 	strategy := fieldpath.MakePathOrDie("spec", "conversion", "strategy")
-	installers := owned(live.ManagedFields, func(e entry) bool { return isInstaller(e.Manager) })
+	installers := owned(live.ManagedFields, func(e entry) bool { return meta.IsInstaller(e.Manager) })
 	if meta.Converter(next) == nil && meta.Converter(live) != nil && len(next.Spec.Versions) > 1 &&
 		byControllers(live.ManagedFields).Has(strategy) && !installers.Has(strategy) {
 		next = next.DeepCopy()
@@ -156,5 +150,5 @@ func conversionCA() fieldpath.Path {
 }
 
 func byControllers(entries []entry) *fieldpath.Set {
-	return owned(entries, func(e entry) bool { return !isInstaller(e.Manager) })
+	return owned(entries, func(e entry) bool { return !meta.IsInstaller(e.Manager) })
 }

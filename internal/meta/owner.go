@@ -74,3 +74,11 @@ func Claims(crd metav1.Object) []plan.Release {
 
 // IsClaim reports whether an annotation's key is that of a claim.
 func IsClaim(key string) bool { return strings.HasPrefix(key, claimPrefix) }
+
+// Merged returns labels or annotations with others on top.
+func Merged(base, top map[string]string) map[string]string {
+	all := map[string]string{}
+	maps.Copy(all, base)
+	maps.Copy(all, top)
+	return all
+}

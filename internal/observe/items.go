@@ -24,7 +24,9 @@ func Items(ctx context.Context, c *cluster.Cluster, s *work.State) error {
 
 // Whole is Items for a caller that needs every object's status.
 func Whole(ctx context.Context, c *cluster.Cluster, s *work.State) error {
-	return readItems(ctx, c, s, func(item *work.Item) bool { return meta.IsInstance(item.Ref) || meta.HasReadiness(item.Ref) })
+	return readItems(ctx, c, s, func(item *work.Item) bool {
+		return meta.IsInstance(item.Ref) || meta.HasReadiness(item.Ref) || item.Want != nil && meta.HasRule(item.Want)
+	})
 }
 
 func readItems(ctx context.Context, c *cluster.Cluster, s *work.State, whole func(*work.Item) bool) error {
@@ -69,7 +71,7 @@ func needsWhole(s *work.State, item *work.Item) bool {
 		return meta.HoldsData(ref)
 	case item.Want == nil:
 		return !meta.IsInstance(ref) && !meta.Is(ref, "", "Secret", "ConfigMap")
-	case item.Entry == nil || item.Entry.Fields == "" || item.Entry.Content.Digest != item.Want.Digest:
+	case meta.HasRule(item.Want), item.Entry == nil || item.Entry.Fields == "" || item.Entry.Content.Digest != item.Want.Digest:
 		return true
 	case meta.IsInstance(ref):
 		return meta.ReportsReady(s.Definition(item), item.Version)

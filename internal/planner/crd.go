@@ -51,6 +51,9 @@ func decideCRD(s *work.State, item *work.Item) {
 		return
 	case item.Settled() && claimed(s, item):
 		return
+	case s.Foreign():
+		decideForeignCRD(s, item)
+		return
 	}
 
 	live, others := s.CRDs[item.Ref.Name], otherClaims(s, item)
@@ -107,13 +110,13 @@ func leave(s *work.State, item *work.Item, live *meta.CRD, managed bool) {
 
 func change(s *work.State, item *work.Item, live *meta.CRD, managed bool) {
 	diff := crdcheck.Compare(live, item.Target)
-	item.Changes = fields.Diff(withoutSpec(item.Live), fields.Predict(withoutSpec(item.Live), withoutSpec(item.Body)))
+	item.Changes = fields.Diff(withoutSpec(item.Live), fields.Predict(withoutSpec(fields.Gathered(item.Live, !managed)), withoutSpec(item.Body)))
 	switch {
 	case !managed:
 		item.Action = plan.Adopt
 	case !diff.Empty() || len(item.Changes) > 0 || fields.Patched(live):
 		item.Action = plan.Update
-	case !claimed(s, item):
+	case !claimed(s, item) && !s.Foreign():
 		item.Action = plan.Claim
 	}
 	if forbidden := diff.Forbidden(); len(forbidden) > 0 {

@@ -34,6 +34,9 @@ func Decide(s *work.State) {
 			decideObject(s, item)
 		}
 	}
+	if s.Foreign() {
+		inheritInstaller(s)
+	}
 	s.Wanted = wantedTopology(s)
 	checkPending(s)
 }
@@ -108,7 +111,7 @@ func terminating(item *work.Item) plan.Finding {
 func update(item *work.Item, action plan.Action) {
 	keepScale := item.Entry == nil || ptr.Equal(item.Entry.Replicas, item.Replicas)
 	item.Action, item.Body = action, fields.Yield(item.Body, item.Live, keepScale)
-	item.Changes = fields.Diff(item.Live, fields.Predict(item.Live, item.Body))
+	item.Changes = fields.Diff(item.Live, fields.Predict(fields.Gathered(item.Live, action == plan.Adopt), item.Body))
 	if action == plan.Update && item.Entry != nil && item.Entry.Fields != "" && item.Entry.Content.Digest == item.Want.Digest {
 		item.Notes = []string{"edited since the last run; the bundle's fields are taken back"}
 	}
@@ -153,6 +156,9 @@ func notOurs(s *work.State, item *work.Item) plan.Finding {
 		owner, _ := meta.Owner(item.Meta)
 		return item.Finding(plan.Error, code.NotOurs, fmt.Sprintf("exists, and belongs to the release %s", owner),
 			"Rename it, or take it out of that release first; helm.sh/resource-policy: keep leaves it running")
+	}
+	if owner, ok := meta.HelmOwner(item.Meta); ok {
+		return item.Finding(plan.Error, code.NotOurs, "exists, and belongs to the Helm release "+owner.String(), "To take it over, pass --adopt; --reuse-values keeps Helm's values")
 	}
 	return item.Finding(plan.Error, code.NotOurs, "exists, and this release did not create it", "To take it over, pass --adopt")
 }

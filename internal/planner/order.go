@@ -43,7 +43,7 @@ func Plan(s *work.State, tasks []work.Task) *plan.Plan {
 		p.Steps[i] = *task.Step
 	}
 	switch p.To = p.From; {
-	case s.EndsRelease():
+	case s.EndsRelease(), s.Unrecorded:
 		p.To = 0
 	case p.HasChanges() || Revises(s):
 		p.To = s.Record.Next()

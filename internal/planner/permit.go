@@ -16,6 +16,10 @@ func Permit(s *work.State, crd *work.Item, findings plan.Findings) plan.Findings
 		f.Origin = crd.Origin()
 		allowable := slices.Contains([]plan.Code{code.FieldInUse, code.ObjectsInvalid, code.RewriteLoses}, f.Code)
 		if f.Severity == plan.Error && allowable && s.Allows(f.Code, crd.Ref) {
+			if s.Reviewed != nil && !reviewed(s, *f) {
+				f.Hint = "The saved plan does not show this loss. Make a new plan, and review that"
+				continue
+			}
 			f.Severity, f.Hint = plan.Accepted, ""
 		}
 	}

@@ -38,6 +38,7 @@ const (
 	postDeleteHooks
 	hookLeftovers
 	unclaimed
+	helmRecords
 	namespaces
 	theRecord
 	home
@@ -51,7 +52,7 @@ func (p phase) String() string {
 		"the workloads that need an instance", "the instances that workloads need", "the CRDs",
 		"the webhooks and APIServices", "the workloads", "the webhooks that workloads registered", "the orphans", "the orphans' CRDs",
 		"the instances that workloads need", "the other objects", "the rights", "the post-delete hooks", "what hooks left",
-		"the claims on CRDs", "the namespaces", "the record", "the namespace of the record",
+		"the claims on CRDs", "Helm's record", "the namespaces", "the record", "the namespace of the record",
 	}[p]
 }
 
@@ -65,7 +66,11 @@ func removal(o *orderer) {
 	if o.Operation == plan.OpDelete {
 		steps[preDeleteHooks], steps[postDeleteHooks] = o.hooksAt("pre-delete"), o.hooksAt("post-delete")
 	}
-	if o.EndsRelease() && len(steps[home]) > 0 {
+	if secrets := o.Removal.HelmRecords; len(secrets) > 0 {
+		steps[helmRecords] = []string{o.add(plan.Step{ID: "helm-record", Action: plan.Delete, Title: "Helm's record of the release", Count: len(secrets),
+			Notes: []string{"so that Helm cannot uninstall or change what is adopted"}}, work.DeleteResidents{Objects: secrets})}
+	}
+	if o.EndsRelease() && len(steps[home]) > 0 && !o.Unrecorded {
 		steps[theRecord] = []string{o.add(plan.Step{ID: "record", Action: plan.Delete, Title: "the record of the release"}, work.DropRecord{})}
 	}
 
@@ -121,6 +126,11 @@ func (o *orderer) lateStages(steps *[phases][]string) {
 }
 
 func (o *orderer) leavingItems(steps *[phases][]string) {
+	for _, item := range o.Items {
+		if item.Action == plan.Forget {
+			o.addFor(item, "forget", plan.Forget, work.Forget{Item: item})
+		}
+	}
 	if o.Before == nil {
 		return
 	}

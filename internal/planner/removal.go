@@ -45,6 +45,9 @@ func DecideRemoval(s *work.State) {
 		if item.Action == plan.Delete && meta.IsNamespace(item.Ref) {
 			checkResidents(s, item)
 		}
+		if item.Action == plan.Unclaim && s.Unrecorded {
+			item.Action = plan.None // It has no claim to lose.
+		}
 	}
 }
 
@@ -163,7 +166,7 @@ func findStrays(s *work.State) {
 
 // saved lists what the run backs up before its first write.
 func saved(s *work.State) []work.Resident {
-	objects := slices.Clone(s.Removal.Strays)
+	objects := slices.Concat(s.Removal.Strays, s.Removal.HelmRecords)
 	for _, item := range s.Items {
 		holdsData := meta.IsInstance(item.Ref) || meta.IsVolume(item.Ref)
 		switch {

@@ -31,11 +31,18 @@ func Resolve(request work.Request, snapshot work.Snapshot) *work.State {
 		return s
 	}
 	r := &resolver{State: s}
+	if s.Foreign() && !slices.ContainsFunc(s.Bundle.Objects, func(o bundle.Object) bool { return o.Unstructured != nil && meta.IsCRD(o.Ref()) }) {
+		s.Report(plan.Finding{Severity: plan.Error, Code: code.EmptySource, Summary: "the bundle has no CRDs", Hint: "Check the source. A chart may need a value to render them"})
+		return s
+	}
 	r.addCRDs()
 	r.addOthers()
 	r.addRecorded()
-	r.addPrevious()
-	r.addHome()
+	if r.addPrevious(); s.Unrecorded {
+		r.addUnrecorded()
+	} else {
+		r.addHome()
+	}
 	s.Items = slices.SortedFunc(maps.Values(s.ByRef), func(a, b *work.Item) int { return a.Ref.Compare(b.Ref) })
 	for _, item := range s.Items {
 		r.findKind(item)
@@ -127,12 +134,27 @@ func (r *resolver) addPrevious() {
 		}
 		hints, _ := meta.HintsOf(object) // It was checked before it was stored.
 		_, served := r.Catalog.Kinds[object.Ref().GroupKind()]
-		if r.Operation != plan.OpDelete || hints.Hook == nil || !served {
+		if r.Operation != plan.OpDelete || r.Unrecorded || hints.Hook == nil || !served {
 			continue
 		}
 		if want := r.prepare(object); want != nil {
 			r.fold(want)
 			r.ByRef[want.Ref()].Want = nil
+		}
+	}
+}
+
+// addUnrecorded stands in for a record with the source that the objects were installed from.
+func (r *resolver) addUnrecorded() {
+	if r.Previous == nil {
+		return
+	}
+	for _, crds := range []bool{true, false} {
+		for _, object := range r.Previous.Objects {
+			if r.wellFormed(object, func(ref bundle.Ref) bool { return meta.IsCRD(ref) == crds }) && object.GetName() != "" {
+				item := r.item(r.place(object.Ref()))
+				item.Entry, item.Outside = &record.Entry{Ref: item.Ref, Version: object.GroupVersionKind().Version}, !r.inScope(item.Ref)
+			}
 		}
 	}
 }
@@ -165,7 +187,7 @@ func digestOf(s *work.State) string {
 		digests[i] = stored.Digest
 	}
 	slices.Sort(digests)
-	sum := sha256.Sum256(fmt.Append(nil, slices.Compact(digests), generatedCount(s), s.Bundle.RuntimeKinds, s.Bundle.Memo))
+	sum := sha256.Sum256(fmt.Append(nil, slices.Compact(digests), generatedCount(s), s.Bundle.RuntimeKinds, s.Bundle.RequiredKinds, s.Bundle.Memo))
 	return hex.EncodeToString(sum[:16])
 }
 
@@ -182,6 +204,9 @@ func generatedCount(s *work.State) (n int) {
 // Revises reports whether the run makes a revision even if it writes no object.
 func Revises(s *work.State) bool {
 	latest := s.Record.Latest()
+	if s.Unrecorded {
+		return false
+	}
 	return latest == nil || latest.State != plan.Succeeded || latest.Digest != s.Digest
 }
 
@@ -189,8 +214,10 @@ func Revises(s *work.State) bool {
 // install, when the controller that delete hooks count on may never have run.
 func hookPhase(s *work.State) string {
 	switch {
-	case s.NoHooks, s.OnlyCRDs, !Revises(s), s.GoingBack() && s.EndsRelease():
+	case s.NoHooks, s.OnlyCRDs, !Revises(s), s.GoingBack() && s.EndsRelease(), s.Operation == plan.OpForget:
 		return ""
+	case s.Operation == plan.OpInstall && s.Helm[s.Release] != nil:
+		return string(plan.OpUpgrade) // Helm has run the install hooks.
 	}
 	return string(s.Operation)
 }

@@ -3,6 +3,7 @@ package planner
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -113,10 +114,17 @@ func StayWide(s *work.State, item *work.Item, reasons plan.Findings) error {
 func Projection(s *work.State, crd *work.Item) func(*unstructured.Unstructured) *unstructured.Unstructured {
 	kind := catalog.OfCRD(crd.Target)
 	converts := meta.Converter(crd.Route.Live) != nil || meta.Converter(crd.Target) != nil
+	// Between the phases, another installer applies the source's own objects.
+	replaced := map[bundle.Ref]bool{}
+	for _, object := range s.Bundle.Objects {
+		if s.CRDPhase == work.WidenPhase && object.Ref().GroupKind() == kind.GroupKind {
+			replaced[(&resolver{State: s}).place(object.Ref())] = true
+		}
+	}
 	return func(object *unstructured.Unstructured) *unstructured.Unstructured {
-		item := s.ByRef[bundle.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}]
-		switch {
-		case s.Removal.Going.Has(object.GetUID()):
+		ref := bundle.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+		switch item := s.ByRef[ref]; {
+		case s.Removal.Going.Has(object.GetUID()), replaced[ref] && len(crd.Route.Stages) == 1:
 			return nil
 		case item == nil:
 			return object
@@ -127,7 +135,7 @@ func Projection(s *work.State, crd *work.Item) func(*unstructured.Unstructured) 
 		case converts && item.Body.GetAPIVersion() != object.GetAPIVersion():
 			return nil // Only the webhook knows what the write makes of this version. The last scan will see it.
 		}
-		projected := fields.Predict(object, item.Body)
+		projected := fields.Predict(fields.Gathered(object, s.ByRef[ref].Action == plan.Adopt), s.ByRef[ref].Body)
 		projected.SetAPIVersion(object.GetAPIVersion())
 		return projected
 	}
@@ -137,7 +145,7 @@ func stageNotes(item *work.Item, stage work.Stage) []string {
 	r := item.Route
 	switch stage.Action {
 	case plan.Widen:
-		return item.Notes
+		return describe(part(r.Diff, func(c crdcheck.Change) bool { return c.Effect < crdcheck.Narrows }))
 	case plan.MoveStorage:
 		return []string{fmt.Sprintf("%s -> %s", meta.StorageVersion(r.Live), meta.StorageVersion(stage.CRD))}
 	case plan.Migrate:
@@ -150,8 +158,16 @@ func stageNotes(item *work.Item, stage work.Stage) []string {
 		}
 		return notes
 	}
+	// The stages before tell of the versions.
+	notes := describe(part(r.Diff, func(c crdcheck.Change) bool {
+		return c.Effect >= crdcheck.Narrows && !slices.Contains(r.Dropped, c.Version) && !strings.HasPrefix(c.Text, "storage version")
+	}))
 	if r.Lossy {
-		return []string{"stored objects are backed up first"}
+		notes = append(notes, "stored objects are backed up first")
 	}
-	return nil
+	return notes
+}
+
+func part(diff crdcheck.Diff, keep func(crdcheck.Change) bool) crdcheck.Diff {
+	return crdcheck.Diff{Changes: slices.DeleteFunc(slices.Clone(diff.Changes), func(c crdcheck.Change) bool { return !keep(c) })}
 }

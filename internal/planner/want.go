@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -72,15 +73,16 @@ func (r *resolver) prepare(object bundle.Object) *work.Want {
 	want := &work.Want{Object: object, Given: object.Unstructured, Digest: record.Digest(object.Unstructured)}
 	want.Unstructured = fields.Clean(object.Unstructured)
 	want.SetNamespace(r.place(object.Ref()).Namespace)
+	if metadata, _ := want.Unstructured.Object["metadata"].(map[string]any); reflect.DeepEqual(metadata["annotations"], map[string]any{}) || metadata["annotations"] == nil {
+		want.SetAnnotations(nil) // Owning the empty map would look like drift once a controller adds to it.
+	}
 	if want.GetName() == "" {
 		want.SetName(r.generateName(want))
 		want.Generated = true
 	}
-	labels := meta.Labels(r.Release, want.Ref())
-	for key, value := range want.GetLabels() {
-		labels[key] = cmp.Or(labels[key], value)
+	if !r.Foreign() {
+		want.SetLabels(meta.Merged(want.GetLabels(), meta.Labels(r.Release, want.Ref())))
 	}
-	want.SetLabels(labels)
 	if annotations := want.GetAnnotations(); meta.IsCRD(want.Ref()) && len(annotations) > 0 {
 		// A CRD exported from a cluster has that cluster's claims.
 		maps.DeleteFunc(annotations, func(key, _ string) bool { return meta.IsClaim(key) })

@@ -124,10 +124,10 @@ func converterBeforeInstances(o *orderer) {
 	}
 }
 
-// awaitConverter returns "" unless a Service of the release converts the CRD, and has a workload to do it.
+// awaitConverter returns "" unless a Service converts the CRD, with a workload of the release or of the CRD's own installer.
 func (o *orderer) awaitConverter(crd *meta.CRD) string {
 	service, ok := meta.ConverterService(crd)
-	if backends := o.Wanted.Backends(service); !ok || len(crd.Spec.Versions) < 2 || len(backends) == 0 || topology.AllOff(backends) {
+	if backends := o.Wanted.Backends(service); !ok || len(crd.Spec.Versions) < 2 || len(backends) == 0 && !o.Foreign() || topology.AllOff(backends) {
 		return ""
 	}
 	ref := meta.CRDRef(crd.Name)

@@ -79,7 +79,30 @@ func (k *checker) validateForm(ctx context.Context, item *work.Item, want *work.
 		return verdict{}, nil
 	}
 	v := verdict{exact: true, changes: k.changes(ctx, item, result)}
-	v.noOp = item.Action == plan.Update && len(v.changes) == 0 && fields.Hash(result, false) == fields.Hash(item.Live, false) && !fields.Patched(item.Live)
+	if _, takes := fields.Gather(item.Live, true); takes && item.Action == plan.Adopt && !meta.Is(item.Ref, "batch", "Job") {
+		return k.adoption(ctx, f, v)
+	}
+	// Who owns a field is worth a write only when the bundle has changed.
+	v.owners = fields.Hash(result, false) != fields.Hash(item.Live, false) || fields.Patched(item.Live)
+	applied := item.Entry != nil && item.Entry.Content.Digest == f.want.Digest && !fields.Patched(item.Live)
+	v.noOp = item.Action == plan.Update && len(v.changes) == 0 && (!v.owners || applied)
+	return v, nil
+}
+
+// adoption finds what else changes once the old installer's fields are the release's: those
+// that the bundle lacks go. No apply can show that beforehand, but an update can.
+func (k *checker) adoption(ctx context.Context, f form, v verdict) (verdict, error) {
+	predicted := fields.Predict(fields.Gathered(f.Live, true), f.body)
+	predicted.SetManagedFields(nil)
+	result, err := k.c.Replace(ctx, f.Resource(), predicted, dryRun())
+	switch problems := problemsOf(err); {
+	case err == nil:
+		v.changes = fields.Diff(f.Live, result)
+	case len(problems) > 0:
+		return verdict{immutable: f.lines(problems)}, nil
+	default:
+		v.exact = false
+	}
 	return v, nil
 }
 
@@ -114,7 +137,10 @@ func (k *checker) judge(ctx context.Context, f form, err error, updates bool) (v
 	case ctx.Err() != nil:
 		return verdict{}, context.Cause(ctx)
 	case cluster.Unauthorised(err):
-		return k.locally(ctx, f, nil) // The check of rights names it.
+		if k.Preview { // Otherwise the check of rights names it.
+			k.note(k.unchecked, "you may not make a dry run of them, so only their schema is checked", f.Item, "")
+		}
+		return k.locally(ctx, f, nil)
 	case cluster.WebhookDown(err):
 		k.note(k.unchecked, "a webhook does not answer yet, so only their schema is checked", f.Item, f.scrub(err))
 		return k.locally(ctx, f, nil)

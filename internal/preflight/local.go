@@ -73,8 +73,9 @@ func (k *checker) againstCRD(ctx context.Context, f form, crd *meta.CRD) (verdic
 	}
 	// A field of another's that the schema drops is the scan's business.
 	unknown := func(p problem) bool { return p.Unknown }
-	merged := slices.DeleteFunc(validate(fields.Predict(f.Live, f.body), f.Live), unknown)
-	if len(alone) == 0 && len(merged) > 0 && len(slices.DeleteFunc(validate(fields.Predict(f.Live, f.body), nil), unknown)) == 0 {
+	predicted := fields.Predict(fields.Gathered(f.Live, f.Action == plan.Adopt), f.body)
+	merged := slices.DeleteFunc(validate(predicted, f.Live), unknown)
+	if len(alone) == 0 && len(merged) > 0 && len(slices.DeleteFunc(validate(predicted, nil), unknown)) == 0 {
 		return verdict{immutable: f.lines(merged)}, nil
 	}
 	return k.invalid(f, append(slices.DeleteFunc(alone, func(p problem) bool { return !p.Unknown }), merged...)), context.Cause(ctx)

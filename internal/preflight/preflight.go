@@ -80,8 +80,10 @@ type verdict struct {
 	findings plan.Findings
 	// exact is set when the server has said what an update changes.
 	exact, noOp bool
-	changes     []plan.Change
-	unions      []string
+	// owners is set when the update would change which fields the release owns.
+	owners  bool
+	changes []plan.Change
+	unions  []string
 	// immutable names what cannot be changed in an object that could be created as the bundle has it.
 	immutable []string
 }
@@ -98,7 +100,7 @@ func (k *checker) accept(item *work.Item, v verdict) {
 	}
 	switch {
 	case v.noOp:
-		item.Action, item.Notes = plan.None, nil
+		item.Action, item.Notes, item.Differs = plan.None, nil, v.owners
 	case v.exact && len(v.changes) == 0 && item.Action == plan.Update:
 		item.Notes = []string{"no value changes; only which fields the release owns"}
 	case len(v.immutable) > 0:

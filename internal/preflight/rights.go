@@ -74,6 +74,7 @@ func Rights(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []work
 			verbs[g], first[g] = append(verbs[g], r.verb), cmp.Or(first[g], r)
 		}
 	}
+	var lacking []string
 	for _, r := range rights {
 		g := gap{r.subject(), uses[r].onlyBack}
 		if first[g] != r {
@@ -88,7 +89,13 @@ func Rights(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []work
 		if g.onlyBack {
 			f.Severity, f.Summary = plan.Warning, f.Summary+", so a run that fails could not go back"
 		}
-		s.Report(f)
+		if lacking = append(lacking, f.Summary); !s.Preview {
+			s.Report(f)
+		}
+	}
+	if s.Preview && len(lacking) > 0 {
+		s.Report(plan.Finding{Severity: plan.Warning, Code: code.Forbidden, Summary: "this account could not carry the plan out", Details: lacking[:min(len(lacking), maxProblems)],
+			Hint: "Apply it with one that may"})
 	}
 	return nil
 }
@@ -138,8 +145,13 @@ func (u uses) toMigrate(crd *meta.CRD) {
 
 func usesOf(s *work.State, tasks []work.Task) uses {
 	u := uses{}
-	u.need(right{resource: "secrets", namespace: s.Release.Namespace}, nil, false, "get", "list", "create", "update", "delete")
-	u.need(right{group: "coordination.k8s.io", resource: "leases", namespace: s.Release.Namespace}, nil, false, "get", "create", "update", "delete")
+	backsUp := slices.ContainsFunc(tasks, func(t work.Task) bool { return t.Action == plan.Backup || t.Action == plan.Migrate })
+	if !s.Unrecorded || backsUp && s.BackupDir == "" {
+		u.need(right{resource: "secrets", namespace: s.Release.Namespace}, nil, false, "get", "list", "create", "update", "delete")
+	}
+	if !s.Unrecorded || len(work.HeldCRDs(tasks)) > 0 {
+		u.need(right{group: "coordination.k8s.io", resource: "leases", namespace: s.Release.Namespace}, nil, false, "get", "create", "update", "delete")
+	}
 	for _, task := range tasks {
 		switch job := task.Job.(type) {
 		case work.Apply:
@@ -158,6 +170,8 @@ func usesOf(s *work.State, tasks []work.Task) uses {
 		case work.Claim:
 			u.on(job.Item, false, "patch")
 		case work.Unclaim:
+			u.on(job.Item, false, "patch")
+		case work.Forget:
 			u.on(job.Item, false, "patch")
 		case work.Restore:
 			u.on(job.Item, false, "update", "patch")

@@ -43,7 +43,7 @@ func (k *checker) scanAll(ctx context.Context, items []*work.Item) error {
 
 func (k *checker) scan(ctx context.Context, item *work.Item) (plan.Findings, error) {
 	route := item.Route
-	if !meta.Established(route.Live) {
+	if !meta.Established(route.Live) || !route.Diff.Narrows() {
 		return nil, nil
 	}
 	report, err := scan.Run(ctx, k.c, route.Live, item.Target, scan.Options{Project: planner.Projection(k.State, item), Rewrites: route.Rewrites})
@@ -51,6 +51,9 @@ func (k *checker) scan(ctx context.Context, item *work.Item) (plan.Findings, err
 	if route.Objects = report.Objects; err == nil && route.Rewrites && route.Objects > 0 {
 		var denials plan.Findings
 		_, denials, err = migrate.Check(ctx, k.c, route.Live)
+		if k.Preview && cluster.Unauthorised(err) {
+			err, denials = nil, plan.Findings{item.Finding(plan.Unchecked, code.NotValidated, "you may not make a dry run of the rewrite of its objects", "")}
+		}
 		// Unless the objects migrate first, the rewrite meets the new webhooks and the bundle's new objects.
 		later := !route.Early && (slices.ContainsFunc(k.webhooks, func(w *topology.Webhook) bool { return k.inFlux(w) }) || k.rewritesOwn(item))
 		for _, f := range denials {

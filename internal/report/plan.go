@@ -32,7 +32,11 @@ type Plan struct {
 }
 
 func (d Plan) print(p *page) {
-	p.prose(indent, plain.of("Release "), bold.of(d.Release.String()), plain.of(" on "), bold.of(d.Cluster.String()), plain.of(", "+revisions(d.Plan)))
+	if d.From == 0 && (d.Operation == plan.OpCRDs || d.Operation == plan.OpDelete) {
+		p.prose(indent, plain.of("No release, on "), bold.of(d.Cluster.String()), plain.of(", with namespace "), bold.of(d.Release.Namespace))
+	} else {
+		p.prose(indent, plain.of("Release "), bold.of(d.Release.String()), plain.of(" on "), bold.of(d.Cluster.String()), plain.of(", "+revisions(d.Plan)))
+	}
 	p.gap()
 	entries := entriesOf(d.Plan)
 	shown := foldEntries(entries)
@@ -55,6 +59,8 @@ func revisions(p *plan.Plan) string {
 	switch {
 	case p.Operation == plan.OpDelete:
 		return fmt.Sprintf("deleting revision %d", p.From)
+	case p.Operation == plan.OpForget:
+		return fmt.Sprintf("forgetting revision %d", p.From)
 	case p.From == 0:
 		return "new, revision " + fmt.Sprint(max(p.To, 1))
 	case p.From == p.To:
@@ -81,7 +87,7 @@ func closing(p *plan.Plan, entries []entry) string {
 		}
 	}
 	var parts []string
-	for _, a := range []plan.Action{plan.Create, plan.Update, plan.Adopt, plan.Recreate, plan.Restore, plan.Delete, plan.Orphan, plan.Claim, plan.Unclaim} {
+	for _, a := range []plan.Action{plan.Create, plan.Update, plan.Adopt, plan.Recreate, plan.Restore, plan.Delete, plan.Orphan, plan.Claim, plan.Unclaim, plan.Forget} {
 		if counts[a] > 0 {
 			parts = append(parts, fmt.Sprintf("%d to %s", counts[a], words(a).todo))
 		}

@@ -20,6 +20,8 @@ type Run struct {
 	Error string `json:"error,omitempty"`
 	// BackupFiles is set when Result.Backups names files.
 	BackupFiles bool `json:"-"`
+	// Unrecorded is set for the removal of a source's objects, which have no release.
+	Unrecorded bool `json:"-"`
 }
 
 func (d Run) print(p *page) {
@@ -30,6 +32,8 @@ func (d Run) print(p *page) {
 	switch {
 	case d.Outcome == plan.Done:
 		p.line(green.strong().of(d.done()))
+	case d.Outcome == plan.Unchanged && d.Unrecorded:
+		p.line(plain.of("Nothing of this source is there to delete."))
 	case d.Outcome == plan.Unchanged && d.Plan == nil:
 		p.line(plain.of(fmt.Sprintf("Release %s does not exist; there is nothing to delete.", d.Release)))
 	}
@@ -44,6 +48,12 @@ func (d Run) print(p *page) {
 
 func (d Run) done() string {
 	switch {
+	case d.Unrecorded:
+		return "Deleted the source's objects."
+	case d.Plan.Operation == plan.OpCRDs:
+		return "Changed the CRDs."
+	case d.Plan.Operation == plan.OpForget:
+		return fmt.Sprintf("Forgot %s. Its objects keep running.", d.Release)
 	case d.Plan.Operation == plan.OpDelete && d.Revision == 0:
 		return fmt.Sprintf("Deleted %s.", d.Release)
 	case d.Plan.Operation == plan.OpDelete:

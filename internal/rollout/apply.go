@@ -1,16 +1,14 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"maps"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/util/csaupgrade"
 
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
@@ -43,14 +41,11 @@ func (st *step) apply(ctx context.Context, item *work.Item) (err error) {
 
 // send applies body with a precondition: a UID, a resource version, or both.
 func (st *step) send(ctx context.Context, item *work.Item, body *unstructured.Unstructured, uid types.UID, version string) error {
-	guarded := &unstructured.Unstructured{Object: maps.Clone(body.Object)}
-	if metadata, ok := body.Object["metadata"].(map[string]any); ok {
-		guarded.Object["metadata"] = maps.Clone(metadata)
-	}
+	guarded := fields.Shallow(body)
 	guarded.SetUID(uid)
 	guarded.SetResourceVersion(version)
 	return st.write(ctx, item, func(ctx context.Context) error {
-		result, err := st.c.Apply(ctx, item.Resource(), guarded, writing())
+		result, err := st.c.Apply(ctx, item.Resource(), guarded, cluster.Write{Manager: cmp.Or(item.Installer, meta.Manager)})
 		if err == nil {
 			item.Result.Object = result
 		}
@@ -105,7 +100,7 @@ func (st *step) update(ctx context.Context, item *work.Item) error {
 	} else {
 		uid = item.Entry.UID // It could not be read when the plan was made.
 	}
-	if len(item.Unions) > 0 || item.Meta != nil && fields.Patched(item.Meta) {
+	if len(item.Unions) > 0 || item.Action == plan.Adopt || item.Meta != nil && fields.Patched(item.Meta) {
 		if err := onConflict(ctx, func() error { return st.switchUnions(ctx, item, uid) }); err != nil {
 			return err
 		}
@@ -131,7 +126,9 @@ func (st *step) switchUnions(ctx context.Context, item *work.Item, uid types.UID
 			return err
 		}
 	}
-	_, err = st.fold(ctx, item, live)
+	if live, err = st.fold(ctx, item, live); err == nil {
+		item.Result.Object = live // It counts as the release's from here on, should the apply fail.
+	}
 	return err
 }
 
@@ -143,16 +140,14 @@ func (st *step) replace(ctx context.Context, item *work.Item, object *unstructur
 	return result, err
 }
 
-// fold hands the fields that Dunnage owns through an update to its apply, which can then remove them.
+// fold gives the apply that follows all the fields that it may have to remove.
 func (st *step) fold(ctx context.Context, item *work.Item, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	if !fields.Patched(live) {
+	// Kubernetes adds fields to a Job as it creates it, and none of them can be removed.
+	entries, changed := fields.Gather(live, item.Action == plan.Adopt && !meta.Is(item.Ref, "batch", "Job"))
+	if !changed {
 		return live, nil
 	}
-	folded := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ManagedFields: live.GetManagedFields()}}
-	if err := csaupgrade.UpgradeManagedFields(folded, sets.New(meta.Manager), meta.Manager); err != nil {
-		return nil, err
-	}
-	return st.patch(ctx, item, live, cluster.MetadataPatch{ManagedFields: &folded.ManagedFields}, meta.Manager)
+	return st.patch(ctx, item, live, cluster.MetadataPatch{ManagedFields: &entries}, meta.Manager)
 }
 
 func (st *step) patch(ctx context.Context, item *work.Item, read metav1.Object, patch cluster.MetadataPatch, manager string) (result *unstructured.Unstructured, err error) {

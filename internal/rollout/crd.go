@@ -2,11 +2,11 @@ package rollout
 
 import (
 	"context"
-	"maps"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
@@ -29,7 +29,7 @@ func (st *step) applyCRD(ctx context.Context, item *work.Item) error {
 			return nil
 		})
 	}
-	if err != nil || item.Borrowed {
+	if err != nil || item.Borrowed || st.Foreign() {
 		return err
 	}
 	return st.claim(ctx, item)
@@ -67,15 +67,15 @@ func (st *step) reshape(ctx context.Context, item *work.Item, stage work.Stage) 
 				return nil, changedMeanwhile(item, "someone else changed or claimed it")
 			}
 			// An injector finds the CRD by these.
-			live.SetLabels(merged(live.GetLabels(), item.Body.GetLabels()))
-			live.SetAnnotations(merged(live.GetAnnotations(), item.Body.GetAnnotations()))
+			live.SetLabels(meta.Merged(live.GetLabels(), item.Body.GetLabels()))
+			live.SetAnnotations(meta.Merged(live.GetAnnotations(), item.Body.GetAnnotations()))
 		case plan.MoveStorage, plan.Narrow:
 			return next, st.guard(ctx, item, crd, next, stage.Action == plan.MoveStorage)
 		}
 		return next, nil
 	})
 	switch {
-	case err != nil:
+	case err != nil, st.Foreign():
 		return err
 	case stage.Action == plan.Widen:
 		return st.claim(ctx, item)
@@ -84,13 +84,6 @@ func (st *step) reshape(ctx context.Context, item *work.Item, stage work.Stage) 
 		item.Result.Done = err == nil
 	}
 	return err
-}
-
-func merged(live, wanted map[string]string) map[string]string {
-	all := map[string]string{}
-	maps.Copy(all, live)
-	maps.Copy(all, wanted)
-	return all
 }
 
 // setSpec replaces a CRD's spec with what next makes of the current one, and
@@ -115,12 +108,30 @@ func (st *step) setSpec(ctx context.Context, item *work.Item, next func(*unstruc
 	if err != nil {
 		return err
 	}
-	item.Result.Object = written
+	if item.Result.Object = written; st.Foreign() {
+		if err := st.handBack(ctx, item); err != nil {
+			return err
+		}
+	}
 	crd, err := crdcheck.Parse(written)
 	if err != nil || !meta.Established(crd) {
 		return err
 	}
 	return st.c.AwaitCRD(ctx, crd)
+}
+
+// handBack leaves a CRD's fields with its installer, whose next apply would otherwise meet a conflict.
+func (st *step) handBack(ctx context.Context, item *work.Item) error {
+	return onConflict(ctx, func() error {
+		live, _, err := st.freeCRD(ctx, item)
+		if err != nil {
+			return err
+		}
+		if entries, changed := fields.HandBack(live); changed {
+			_, err = st.patch(ctx, item, live, cluster.MetadataPatch{ManagedFields: &entries}, meta.Manager)
+		}
+		return err
+	})
 }
 
 // guard scans the stored objects once more, since they may have been written

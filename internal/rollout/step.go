@@ -229,6 +229,8 @@ func (st *step) do(ctx context.Context) error {
 		return st.unclaim(ctx, job.Item)
 	case work.Restore:
 		return st.restore(ctx, job.Item)
+	case work.Forget:
+		return st.forget(ctx, job.Item)
 	case work.DropRecord:
 		return st.DropRecord(context.WithoutCancel(ctx))
 	}

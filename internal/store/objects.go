@@ -20,9 +20,10 @@ import (
 
 // Manifest is the bundle of one revision, with its objects by reference.
 type Manifest struct {
-	Objects      []Item             `json:"objects"`
-	RuntimeKinds []schema.GroupKind `json:"runtimeKinds,omitempty"`
-	Notes        string             `json:"notes,omitempty"`
+	Objects       []Item             `json:"objects"`
+	RuntimeKinds  []schema.GroupKind `json:"runtimeKinds,omitempty"`
+	RequiredKinds []schema.GroupKind `json:"requiredKinds,omitempty"`
+	Notes         string             `json:"notes,omitempty"`
 	// Memo is the loader's own, and is stored as it is.
 	Memo []byte `json:"memo,omitempty"`
 }

@@ -75,6 +75,8 @@ type Decision struct {
 	Differs bool
 	// Dropped is set when the item leaves the record with no write.
 	Dropped bool
+	// Installer, if set, is the field manager that the object is created for.
+	Installer string
 	// Original, if set, is what the object returns to.
 	Original *unstructured.Unstructured
 

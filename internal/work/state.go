@@ -39,7 +39,23 @@ type Policy struct {
 	Instances  Instances
 	Allow      []plan.Permit
 	BackupDir  string
+	// Reviewed, if set, is a plan that the run may not go beyond.
+	Reviewed *plan.Plan
+	// Preview is set for a plan that is only shown, perhaps to a user who may not carry it out.
+	Preview bool
+	// Unrecorded is set for work on objects of no release. No record is read or written.
+	Unrecorded bool
+	// CRDPhase cuts a change to another installer's CRDs in two.
+	CRDPhase CRDPhase
+	// Successor is the field manager that gets the objects of a release that is forgotten.
+	Successor string
 }
+
+// CRDPhase is a half of a change to CRDs. The zero value is the whole of it.
+type CRDPhase string
+
+// WidenPhase comes before the controller is replaced. The other half is whatever is left, and so the same as the whole.
+const WidenPhase CRDPhase = "widen"
 
 // Allows reports whether the user accepts a finding on an object.
 func (p Policy) Allows(code plan.Code, ref bundle.Ref) bool {
@@ -74,7 +90,7 @@ func (r Request) GoingBack() bool { return r.Undoing != 0 }
 
 // EndsRelease reports whether no record is left afterwards.
 func (r Request) EndsRelease() bool {
-	return r.Operation == plan.OpDelete && !r.Scoped() || r.GoingBack() && r.BackTo == 0
+	return r.Operation == plan.OpDelete && !r.Scoped() || r.Operation == plan.OpForget || r.GoingBack() && r.BackTo == 0
 }
 
 // State is a request and all that is known about it so far.
@@ -115,9 +131,22 @@ type Snapshot struct {
 	Others map[plan.Release]*record.Record
 	// Callers are the cluster's webhook configurations and, in a removal, its APIServices.
 	Callers []*unstructured.Unstructured
+	// Helm holds the Helm releases that the run may take objects from.
+	Helm map[plan.Release]*HelmRelease
+	// Stopped is true for each object of Flux or Argo CD that is known to apply nothing any more.
+	Stopped map[bundle.Ref]bool
 	// Sandbox is nil in a real cluster.
 	Sandbox *standin.Info
 }
+
+// HelmRelease is Helm's record of a release, and the objects of its latest revision.
+type HelmRelease struct {
+	Secrets []Resident
+	Objects []bundle.Ref
+}
+
+// Foreign reports whether the run changes CRDs that stay another installer's.
+func (r Request) Foreign() bool { return r.Operation == plan.OpCRDs }
 
 // Report adds a finding.
 func (s *State) Report(f plan.Finding) { s.Findings = append(s.Findings, f) }

@@ -1,6 +1,8 @@
 package work
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
@@ -12,6 +14,18 @@ import (
 type Task struct {
 	*plan.Step
 	Job Job
+}
+
+// HeldCRDs returns the CRDs that the tasks take through more than one write, in the order of their names.
+func HeldCRDs(tasks []Task) (names []string) {
+	for _, task := range tasks {
+		switch task.Job.(type) {
+		case Reshape, Detach:
+			names = append(names, task.Ref.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // Job is one of the types below.
@@ -80,6 +94,8 @@ type (
 	Unclaim struct{ Item *Item }
 	// Restore returns an adopted object to what it was.
 	Restore struct{ Item *Item }
+	// Forget leaves an object running, as no release's.
+	Forget struct{ Item *Item }
 	// DropRecord deletes the record and frees the lock.
 	DropRecord struct{}
 )
@@ -102,3 +118,4 @@ func (Unhook) job()          {}
 func (Unclaim) job()         {}
 func (Restore) job()         {}
 func (DropRecord) job()      {}
+func (Forget) job()          {}

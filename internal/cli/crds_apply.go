@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"dunnage.dev/dunnage"
+)
+
+func (a *app) crdsApplyCommand() *cobra.Command {
+	flags := runFlags{wait: true}
+	var sources sourceFlags
+	var phase choice
+	cmd := &cobra.Command{
+		Use:   "apply SOURCE...",
+		Short: "Change CRDs safely, and leave them their installer's",
+		Long: `Take the CRDs in the cluster to the form that they have in the sources: compare,
+scan the stored objects, widen, migrate and narrow. There is no release, and the
+CRDs stay their installer's. The lock and any backup go to the namespace of -n.
+
+Where the controller changes too, run --phase widen before its upgrade, and
+--phase narrow after it.
+
+` + sourceHelp,
+		Example: `  dunnage crds apply ./crds
+  dunnage crds apply ./chart -f values.yaml --release shop -n shop --phase widen --yes`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			a.stdinTaken = sources.readStdin(args)
+			r, err := a.newRun(&flags, "", "Change the CRDs", "Applying")
+			if err != nil {
+				return err
+			}
+			b, err := a.loadUnrecorded(ctx, &sources, args)
+			if err != nil {
+				return err
+			}
+			a.progress.Begin("Planning", 0)
+			result, err := r.client.ApplyCRDs(ctx, r.release.Namespace, b, dunnage.CRDOptions{Options: r.options, Phase: dunnage.Phase(phase.value)})
+			return r.finish(ctx, result, err)
+		},
+	}
+	phase.bind(cmd, "phase", "", "do only the half before, or after, the controller's upgrade", "widen", "narrow")
+	cmd.Flags().StringVar(&sources.options.Release, "release", "release-name", "`name` of the Helm release, for a chart")
+	flags.allow.bind(cmd)
+	bindBackupDir(cmd, &flags.backupDir)
+	flags.bindWalk(cmd)
+	sources.bindForRelease(cmd)
+	a.bindOutput(cmd)
+	a.conn.bind(cmd)
+	return cmd
+}

@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"dunnage.dev/dunnage"
+	"dunnage.dev/dunnage/internal/source/form"
+)
+
+func (a *app) forgetCommand() *cobra.Command {
+	flags := runFlags{wait: true}
+	var to choice
+	cmd := &cobra.Command{
+		Use:   "forget RELEASE",
+		Short: "Drop a release's record, and leave everything running",
+		Long: `Drop a release's record, claims and labels, and leave everything running. The
+objects are handed to Helm if the release came from a chart, so that
+'helm upgrade --install' under the same name takes them, and otherwise to kubectl.`,
+		Example: `  dunnage forget shop -n shop
+  dunnage forget shop -n shop --to kubectl --yes`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			r, err := a.newRun(&flags, args[0], "Forget", "Forgetting")
+			if err != nil {
+				return err
+			}
+			a.progress.Begin("Planning", 0)
+			options := dunnage.ForgetOptions{Options: r.options, ToHelm: to.value == "helm"}
+			if to.value == "" {
+				previous, err := r.client.Previous(ctx, r.release)
+				if err != nil {
+					return err
+				}
+				options.ToHelm = previous != nil && form.FromChart(previous.Bundle.Memo)
+			}
+			result, err := r.client.Forget(ctx, r.release, options)
+			return r.finish(ctx, result, err)
+		},
+	}
+	to.bind(cmd, "to", "", "the installer that takes the objects (default: helm for a chart, else kubectl)", "helm", "kubectl")
+	flags.bindWalk(cmd)
+	a.bindOutput(cmd)
+	a.conn.bind(cmd)
+	return cmd
+}

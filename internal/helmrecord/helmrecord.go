@@ -1,0 +1,63 @@
+// Package helmrecord reads the Secrets in which Helm keeps a release, without Helm.
+package helmrecord
+
+import (
+	"compress/gzip"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"dunnage.dev/dunnage/bundle"
+)
+
+// maxBytes bounds what a Secret of at most 1 MiB may unpack to.
+const maxBytes = 256 << 20
+
+// Release is one revision of a Helm release.
+type Release struct {
+	Revision int            `json:"version"`
+	Values   map[string]any `json:"config"`
+	Manifest string         `json:"manifest"`
+}
+
+// Selector selects the Secrets of a release. It is false for a name that Helm cannot have.
+func Selector(name string) (string, bool) {
+	selector, err := labels.ValidatedSelectorFromSet(labels.Set{"owner": "helm", "name": name})
+	if err != nil {
+		return "", false
+	}
+	return selector.String(), true
+}
+
+// Decode undoes the Secret's base64, then Helm's own, and its gzip.
+func Decode(secret *unstructured.Unstructured) (release Release, err error) {
+	encoded, _, _ := unstructured.NestedString(secret.Object, "data", "release")
+	r, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, base64.NewDecoder(base64.StdEncoding, strings.NewReader(encoded))))
+	if err == nil {
+		err = json.NewDecoder(io.LimitReader(r, maxBytes)).Decode(&release)
+	}
+	if err != nil {
+		return release, fmt.Errorf("read Helm's record in Secret %s/%s: %w", secret.GetNamespace(), secret.GetName(), err)
+	}
+	return release, nil
+}
+
+// Objects returns what the revision holds. One that names no namespace has none here.
+func (r Release) Objects() (refs []bundle.Ref) {
+	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(r.Manifest), 4096)
+	for {
+		object := &unstructured.Unstructured{}
+		if decoder.Decode(&object.Object) != nil { // Helm has parsed it, so that is its end.
+			return refs
+		}
+		if object.GetName() != "" {
+			refs = append(refs, bundle.Object{Unstructured: object}.Ref())
+		}
+	}
+}

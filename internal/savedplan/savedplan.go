@@ -1,0 +1,105 @@
+// Package savedplan is the file in which a reviewed plan waits for its apply.
+// It holds no object and no value of a chart, only what it takes to load the
+// bundle again and to tell that it is the same. docs/formats.md has the layout.
+package savedplan
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"dunnage.dev/dunnage/plan"
+)
+
+const (
+	format   = 1
+	maxBytes = 256 << 20
+)
+
+// File is a saved plan.
+type File struct {
+	Format   int        `json:"dunnagePlan"`
+	Cluster  Cluster    `json:"cluster"`
+	Sources  Sources    `json:"sources"`
+	Settings Settings   `json:"settings"`
+	Bundle   Pin        `json:"bundle"`
+	Plan     *plan.Plan `json:"plan"`
+}
+
+// Cluster identifies a cluster.
+type Cluster struct {
+	Server string `json:"server"`
+	// ID is the UID of the namespace kube-system, for a user who may read it.
+	ID string `json:"id,omitempty"`
+}
+
+// Is reports whether two are the same cluster. Two accounts may reach one by different addresses.
+func (c Cluster) Is(other Cluster) bool {
+	if c.ID != "" && other.ID != "" {
+		return c.ID == other.ID
+	}
+	return c.Server == other.Server
+}
+
+// Sources say how to load the bundle, without credentials and without what --set gave.
+type Sources struct {
+	Locations       []string `json:"locations"`
+	Repo            string   `json:"repo,omitempty"`
+	Version         string   `json:"version,omitempty"`
+	ValueFiles      []string `json:"valueFiles,omitempty"`
+	WatchNamespaces []string `json:"watchNamespaces,omitempty"`
+	ReuseValues     bool     `json:"reuseValues,omitempty"`
+	ResetValues     bool     `json:"resetValues,omitempty"`
+}
+
+// Settings are the choices that shaped the plan.
+type Settings struct {
+	Adopt     bool     `json:"adopt,omitempty"`
+	NoWait    bool     `json:"noWait,omitempty"`
+	NoHooks   bool     `json:"noHooks,omitempty"`
+	Scope     string   `json:"scope,omitempty"`
+	Instances string   `json:"instances,omitempty"`
+	Allow     []Permit `json:"allow,omitempty"`
+	BackupDir string   `json:"backupDir,omitempty"`
+}
+
+// Permit is a plan.Permit.
+type Permit struct {
+	Code   plan.Code `json:"code"`
+	Object string    `json:"object"`
+}
+
+// Write saves a plan where only its owner can read it.
+func Write(path string, f File) error {
+	f.Format = format
+	data, err := json.MarshalIndent(f, "", "  ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, append(data, '\n'), 0o600)
+}
+
+// Read opens a saved plan.
+func Read(path string) (f File, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return f, fmt.Errorf("read the saved plan: %w", err)
+	}
+	defer func() { _ = file.Close() }()
+	text := transform.NewReader(io.LimitReader(file, maxBytes), unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+	switch err = json.NewDecoder(text).Decode(&f); {
+	case f.Format > format:
+		return f, fmt.Errorf("%s has the format %d, and this version of Dunnage reads up to %d", path, f.Format, format)
+	case err == nil && (f.Format == 0 || f.Plan == nil || f.Bundle.Digest == ""):
+		err = errors.New("it lacks the plan or its pins")
+	}
+	if err != nil {
+		return f, fmt.Errorf("%s is not a file from 'dunnage plan --out': %w", path, err)
+	}
+	return f, nil
+}
