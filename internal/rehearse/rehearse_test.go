@@ -135,6 +135,11 @@ func TestEachCheckCanFail(t *testing.T) {
 		{"a real conversion loses nothing", func(f *fixture.Fixture) Options {
 			return upgrade(f, f.Operator(fixture.Options{Version: 1}), f.Operator(fixture.Options{Version: 2}))
 		}, verdict.Passed, "", "", ""},
+		{"values that a conversion moves cannot be compared", func(f *fixture.Fixture) Options {
+			// The first version in the CRD is v1alpha1.
+			retired := strings.Replace(string(fixture.YAML(f.Operator(fixture.Options{Version: 2})...)), "served: true", "served: false", 1)
+			return upgrade(f, f.Operator(fixture.Options{Version: 1}), fixture.Objects(retired))
+		}, verdict.Unchecked, "upgrade", code.NotCompared, "spec.size"},
 		{"a migration drops a field", harming(`{"spec":{"colour":null}}`), verdict.Failed, "upgrade", code.FieldLost, "spec.colour"},
 		{"a migration overwrites a value", harming(`{"spec":{"size":9}}`), verdict.Failed, "upgrade", code.FieldLost, "spec.size"},
 		{"a migration deletes an object", harming("delete"), verdict.Failed, "upgrade", code.ObjectLost, ""},
