@@ -94,9 +94,7 @@ func (a apis) problems(o bundle.Object, t reflect.Type) []crdcheck.Problem {
 		return problems // The server's own code checks the rest of a CRD.
 	}
 	var problems []crdcheck.Problem
-	// Each kind has a rule of its own for names, and the planner checks the loosest.
-	anyName := func(string, bool) []string { return nil }
-	for _, err := range metavalidation.ValidateObjectMetaAccessor(o, o.GetNamespace() != "", anyName, field.NewPath("metadata")) {
+	for _, err := range metavalidation.ValidateObjectMetaAccessor(o, o.GetNamespace() != "", nameRule(o.Ref()), field.NewPath("metadata")) {
 		problems = append(problems, crdcheck.Problem{Field: err.Field, Message: err.ErrorBody()})
 	}
 	// Only the schema of server-side apply knows which lists have keys.
@@ -109,4 +107,15 @@ func (a apis) problems(o bundle.Object, t reflect.Type) []crdcheck.Problem {
 	}
 	slices.SortFunc(problems, func(a, b crdcheck.Problem) int { return strings.Compare(a.String(), b.String()) })
 	return problems
+}
+
+// nameRule returns a rule that is no stricter than the server's for a kind's names.
+func nameRule(ref bundle.Ref) metavalidation.ValidateNameFunc {
+	switch {
+	case meta.Is(ref, "", "Namespace", "Service"):
+		return metavalidation.NameIsDNSLabel
+	case slices.Contains([]string{"", "apps", "batch", "autoscaling", meta.Admission}, ref.Group) && ref.Kind != "Event":
+		return metavalidation.NameIsDNSSubdomain
+	}
+	return func(string, bool) []string { return nil } // The planner has checked that it fits in a URL.
 }

@@ -73,7 +73,9 @@ func compare(from, to *meta.CRD, d *definition) (CRDChange, plan.Findings) {
 		}
 		result.Changes = append(result.Changes, Change{effect, c.Version, c.Field, c.Text})
 	}
-	slices.SortStableFunc(result.Changes, func(a, b Change) int { return cmp.Compare(b.Effect.rank(), a.Effect.rank()) })
+	// Among equals, what becomes of a whole version comes before its fields.
+	depth := func(c Change) int { return min(len(c.Version), len(c.Field), 1) }
+	slices.SortStableFunc(result.Changes, func(a, b Change) int { return cmp.Or(b.Effect.rank()-a.Effect.rank(), depth(a)-depth(b)) })
 	if len(result.Changes) > 0 {
 		result.Effect = result.Changes[0].Effect
 	}
@@ -86,10 +88,7 @@ func compare(from, to *meta.CRD, d *definition) (CRDChange, plan.Findings) {
 		versions := strings.Join(gone, " and ")
 		f := about(d.Want.Object, "spec.versions", plan.Error, code.StoredVersionRemoved,
 			fmt.Sprintf("removes %s, which objects are stored in; the API server refuses that until they are migrated", versions),
-			fmt.Sprintf("dunnage apply migrates them; Helm, kubectl and Flux do not. Keep %s in the CRD, or accept it: --allow %s=%s", versions, code.StoredVersionRemoved, to.Name))
-		if meta.Managed(from) {
-			f.Severity, f.Hint = plan.Warning, "Dunnage manages this CRD, and dunnage apply migrates them"
-		}
+			fmt.Sprintf("dunnage apply and dunnage crds apply migrate them; Helm, kubectl and Flux do not. Keep %s in the CRD, or accept it: --allow %s=%s", versions, code.StoredVersionRemoved, to.Name))
 		return result, plan.Findings{f}
 	}
 	return result, nil

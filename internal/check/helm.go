@@ -78,7 +78,7 @@ func helmUpgrade(old, next *Subject, was, is *definition, change CRDChange) plan
 	case from == CRDFolder && to == Templates:
 		return say("moves from crds/ to templates/, so 'helm upgrade' refuses it as not its own", "Tell users to upgrade with --take-ownership")
 	case to == CRDFolder && change.Effect != Unchanged && change.Effect != Cosmetic:
-		return say("changes in crds/, which 'helm upgrade' does not apply", "Tell users of Helm to apply it first; 'dunnage render --only crds' prints it")
+		return say("changes in crds/, which 'helm upgrade' does not apply", "Tell users of Helm to apply it first, as 'dunnage crds apply' does")
 	}
 	return nil
 }

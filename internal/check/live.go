@@ -40,6 +40,11 @@ func (s *Subject) live(ctx context.Context, c *cluster.Cluster, d *definition) (
 	}
 	target := fields.KeepInjectedCA(d.Target, live)
 	change, findings := compare(live, target, d)
+	for i := range findings {
+		if f := &findings[i]; f.Code == code.StoredVersionRemoved && meta.Managed(live) {
+			f.Severity, f.Hint = plan.Warning, "Dunnage manages this CRD, and dunnage apply migrates them"
+		}
+	}
 	if !change.risky() || !meta.Established(live) {
 		return Comparison{[]CRDChange{change}, findings}, nil
 	}

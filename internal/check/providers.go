@@ -87,8 +87,15 @@ func ownedNotShipped(s *Subject) plan.Findings {
 	if i < 0 {
 		return nil
 	}
+	// A dunnage.yaml adds to the same list.
+	owned := slices.Clone(s.state.Bundle.RuntimeKinds)
+	for _, declared := range s.state.Bundle.RequiredKinds {
+		if j := slices.Index(owned, declared); j >= 0 {
+			owned = slices.Delete(owned, j, j+1)
+		}
+	}
 	var kinds []string
-	for _, kind := range s.state.Bundle.RuntimeKinds {
+	for _, kind := range owned {
 		aggregated := slices.ContainsFunc(s.wants, func(want *work.Want) bool {
 			_, group, _ := strings.Cut(want.GetName(), ".")
 			return meta.IsAPIService(want.Ref()) && group == kind.Group

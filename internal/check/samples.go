@@ -5,7 +5,12 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 
 	"dunnage.dev/dunnage/bundle"
@@ -55,13 +60,13 @@ func (s *Subject) Sort(ctx context.Context, objects []bundle.Object, old *Subjec
 // judge returns how many samples a change to a CRD was tried on, and what it does to them.
 func (s *Samples) judge(ctx context.Context, was, is *definition) (judged int, _ plan.Findings, _ error) {
 	from := ptr.To(*was.Target)
-	from.Generation = 1 // A value in a file is there on purpose, even if it equals the default.
+	from.Generation = 1 // Its objects were all written under this schema, and so hold its defaults.
 	judge, err := crdcheck.NewJudge(from, is.Target, crdcheck.JudgeOptions{Rewrites: crdcheck.Rewrites(from, is.Target)})
 	if err != nil {
 		return 0, nil, err
 	}
 	var findings plan.Findings
-	harms, kind := scan.Ledger{}, catalog.OfCRD(is.Target)
+	harms, kind, schemas := scan.Ledger{}, catalog.OfCRD(is.Target), map[string]*structural.Structural{}
 	for _, o := range s.stored[was.Ref.Name] {
 		version := o.GroupVersionKind().Version
 		if !kind.Serves(version) {
@@ -75,9 +80,9 @@ func (s *Samples) judge(ctx context.Context, was, is *definition) (judged int, _
 				continue
 			}
 		}
-		view := o.DeepCopy()
-		if len(view.GetManagedFields()) == 0 {
-			view.SetManagedFields([]metav1.ManagedFieldsEntry{{APIVersion: o.GetAPIVersion()}})
+		view, err := asStored(o, from, schemas)
+		if err != nil {
+			return 0, nil, err
 		}
 		found, err := judge.Object(ctx, view)
 		if err != nil {
@@ -87,6 +92,28 @@ func (s *Samples) judge(ctx context.Context, was, is *definition) (judged int, _
 		judged++
 	}
 	return judged, slices.Concat(findings, is.at(harms.Findings(is.Ref.Name, judged))), nil
+}
+
+// asStored returns an object as the server has it once it was created under a
+// CRD. Schemas keeps those of the CRD's versions from call to call.
+func asStored(o bundle.Object, crd *meta.CRD, schemas map[string]*structural.Structural) (*unstructured.Unstructured, error) {
+	stored := o.DeepCopy()
+	if len(stored.GetManagedFields()) == 0 {
+		stored.SetManagedFields([]metav1.ManagedFieldsEntry{{APIVersion: o.GetAPIVersion()}})
+	}
+	version := o.GroupVersionKind().Version
+	if schemas[version] == nil {
+		var props apiextensions.JSONSchemaProps
+		err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(meta.Version(crd, version).Schema.OpenAPIV3Schema, &props, nil)
+		if err == nil {
+			schemas[version], err = structural.NewStructural(&props)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("schema of %s in CRD %s: %w", version, crd.Name, err)
+		}
+	}
+	defaulting.Default(stored.Object, schemas[version])
+	return stored, nil
 }
 
 // converted reports whether a webhook stands between a version and the one that will be stored.

@@ -127,21 +127,14 @@ func (p *page) crdChanges(crds []check.CRDChange) {
 	}
 }
 
-// listedChanges returns the worst few changes, and a count of the others by their effect.
+// listedChanges returns the worst few changes, and a count of the others that are more than cosmetic.
 func listedChanges(crd check.CRDChange) (shown []check.Change, rest string) {
-	n := slices.IndexFunc(crd.Changes, func(c check.Change) bool { return c.Effect == check.Cosmetic })
-	if n < 0 {
-		n = len(crd.Changes)
+	all := slices.DeleteFunc(slices.Clone(crd.Changes), func(c check.Change) bool { return c.Effect == check.Cosmetic })
+	if len(all) <= changesShown+1 {
+		return all, ""
 	}
-	n = min(n, changesShown)
-	var counts []string
-	for _, group := range gather(crd.Changes[n:], func(check.Change) int { return 1 }, func(c check.Change) string { return string(c.Effect) }) {
-		counts = append(counts, fmt.Sprintf("%s %d", effectWords(group[0].Effect), len(group)))
-	}
-	if n > 0 && len(counts) > 0 {
-		rest = fmt.Sprintf("and %d more: %s", len(crd.Changes)-n, strings.Join(counts, ", "))
-	}
-	return crd.Changes[:n], rest
+	narrowing := slices.DeleteFunc(slices.Clone(all[changesShown:]), func(c check.Change) bool { return c.Effect == check.Widens })
+	return all[:changesShown], fmt.Sprintf("and %d more, %d of them narrowing; -o json lists all", len(all)-changesShown, len(narrowing))
 }
 
 func changeText(c check.Change) string {

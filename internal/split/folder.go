@@ -111,18 +111,15 @@ func (f *Folder) Compare(tree Tree) (files []report.File, findings plan.Findings
 		case !ours:
 			state = report.FileNew
 			if obstacle := f.obstacle(rel); obstacle != "" {
-				refusal := plan.Finding{Severity: plan.Error, Code: code.ForeignFile, Origin: bundle.Origin{File: obstacle},
-					Summary: "is in the way, and split did not write it", Hint: "Move it away, or choose another folder"}
-				if !slices.ContainsFunc(findings, func(f plan.Finding) bool { return f.Origin == refusal.Origin }) {
-					findings = append(findings, refusal)
-				}
+				findings = append(findings, plan.Finding{Severity: plan.Error, Code: code.ForeignFile, Origin: bundle.Origin{File: obstacle},
+					Summary: "is in the way, and split did not write it", Hint: "Move it away, or choose another folder"})
 			}
 		case bytes.Equal(text, file.Text):
 			state = report.FileSame
 		}
 		files = append(files, report.File{Path: rel, State: state})
 	}
-	return files, findings
+	return files, slices.CompactFunc(findings, func(a, b plan.Finding) bool { return a.Origin == b.Origin })
 }
 
 // obstacle returns what stands at a path, or in the place of a folder on the way to it.

@@ -149,7 +149,7 @@ var unportable = regexp.MustCompile(`[^a-z0-9._-]`)
 func stem(ref bundle.Ref) string {
 	parts := slices.DeleteFunc([]string{ref.Kind, ref.Namespace, ref.Name}, func(part string) bool { return part == "" })
 	if meta.IsCRD(ref) {
-		parts = []string{"crd", ref.Name}
+		parts = []string{ref.Name}
 	}
 	name := unportable.ReplaceAllString(strings.ToLower(strings.Join(parts, "_")), "-")
 	return name[:min(len(name), maxStem)]
