@@ -83,6 +83,10 @@ func TestRulesOfOrder(t *testing.T) {
 			scene{wanted: append(operator("operator", "example.com", "widgets", mounting("tls")), object("Secret", "tls", ""), object("Secret", "other", ""), webhook("secrets", ""))},
 			[]wait{{"apply " + check, "apply Secret/tls", "Secret shop/tls, which its backend needs"}, {"apply Secret/other", called, called}},
 		},
+		"a webhook on Pods comes after its backend, and before other workloads": {
+			scene{wanted: append(widgetOperator(), deployment("web", ""), webhook("pods", ""))},
+			[]wait{{"apply " + check, "ready Deployment/operator", "Deployment shop/operator is ready"}, {"apply Deployment/web", "apply " + check, called + ", for its Pods"}},
+		},
 		"an instance waits for its converter": {
 			scene{wanted: append(widgetOperator(), widget, crd("Widget", converted, "v1", "v2"))},
 			[]wait{{"apply Widget/a", "ready Deployment/operator", "its conversion webhook"}},

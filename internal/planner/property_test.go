@@ -19,11 +19,12 @@ func medley() []string {
 	return slices.Concat(operator("operator", "example.com", "widgets", mounting("tls")), registrar(), []string{
 		object("Namespace", "shop", ""), crd("Widget", converted, "v1", "v2"), crd("Widget", converted, "v1", "v2"), crd("Certificate", ""), crd("Issuer", ""),
 		webhook("'*'", ""), object("Widget", "a", ""), finalized(object("Widget", "b", "")), object("Gadget", "a", ""), object("Gadget", "b", ""),
-		object("Certificate", "serving", "spec: {secretName: tls, issuerRef: {name: own}}"), object("Issuer", "own", ""),
+		object("Certificate", "serving", "spec: {secretName: tls, issuerRef: {name: own}, spareRef: {name: spare}}"),
+		object("Issuer", "own", ""), object("Issuer", "spare", ""),
 		annotated("argocd.argoproj.io/sync-wave: '-1'", object("Widget", "early", "")), annotated("argocd.argoproj.io/sync-wave: '1'", deployment("late", "")),
 		annotated("config.kubernetes.io/depends-on: apps/namespaces/shop/Deployment/late", object("ConfigMap", "a", "")),
 		job("a", "helm.sh/hook: 'pre-install,pre-upgrade'"), job("b", "helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-succeeded"),
-		job("c", "helm.sh/hook: 'post-install,post-upgrade'"),
+		job("b", "helm.sh/hook: post-install"), job("c", "helm.sh/hook: 'post-install,post-upgrade'"),
 	})
 }
 
@@ -90,6 +91,9 @@ func large(n int) []string {
 func TestTheNumberOfEdgesIsLinear(t *testing.T) {
 	for name, of := range map[string]func([]string) scene{
 		"install": func(objects []string) scene { return scene{wanted: objects} },
+		"many controllers of one kind": func(objects []string) scene {
+			return scene{wanted: replaced(objects, "serviceAccountName: ", "serviceAccountName: operator, hostname: ")}
+		},
 		"delete": func(objects []string) scene {
 			return scene{deletes: true, installed: objects, Policy: work.Policy{RemoveCRDs: true}}
 		},

@@ -98,13 +98,15 @@ func TestRights(t *testing.T) {
 		object(t, "apps/Deployment/s/w", ""),
 		object(t, meta.RBAC+"/ClusterRole//reader", "rules: [{apiGroups: [example.com], resources: [widgets], verbs: [get, list]}]"),
 		object(t, meta.RBAC+"/ClusterRole//user", "rules: [{apiGroups: [example.com], resources: [widgets], verbs: [update]}]"),
-		object(t, meta.RBAC+"/ClusterRole//controller", "metadata: {labels: {part: x}}, rules: [{apiGroups: [example.com], resources: [widgets/status], verbs: [patch]}]"),
+		object(t, meta.RBAC+"/ClusterRole//controller", "metadata: {labels: {part: x}}, rules: [{apiGroups: [example.com], resources: [widgets, widgets/status], verbs: [patch]}]"),
+		object(t, meta.RBAC+"/ClusterRole//reporter", "rules: [{apiGroups: [example.com], resources: [widgets/status], verbs: [patch]}]"),
 		object(t, meta.RBAC+"/ClusterRole//sum", "aggregationRule: {clusterRoleSelectors: [{matchLabels: {part: x}}]}"),
 		object(t, meta.RBAC+"/ClusterRole//registrar", "rules: [{apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [create]}]"),
 	}
 	for _, c := range []struct{ binding, role, subject, want string }{
 		{"ClusterRoleBinding/", "reader", own, ""},
 		{"ClusterRoleBinding/", "user", own, "here elsewhere"},
+		{"ClusterRoleBinding/", "reporter", own, "here elsewhere"},
 		{"ClusterRoleBinding/", "controller", own, "here elsewhere reconciles"},
 		{"ClusterRoleBinding/", "sum", own, "here elsewhere reconciles"},
 		{"RoleBinding/s", "controller", "{kind: ServiceAccount, name: default}", "here reconciles"},
