@@ -43,6 +43,13 @@ func Of(object *unstructured.Unstructured, needsCondition bool) Verdict {
 		return ofJob(object)
 	case meta.Is(ref, "", "Pod"):
 		return ofPod(object)
+	case meta.Is(ref, "apps", "DaemonSet"):
+		if strategy, _, _ := unstructured.NestedString(object.Object, "spec", "updateStrategy", "type"); strategy == "OnDelete" {
+			// Nothing will update its Pods, so the old ones count.
+			object = object.DeepCopy()
+			wanted, _, _ := unstructured.NestedInt64(object.Object, "status", "desiredNumberScheduled")
+			_ = unstructured.SetNestedField(object.Object, wanted, "status", "updatedNumberScheduled") // The server wrote its status.
+		}
 	case meta.Is(ref, "apps", "Deployment"):
 		if paused, _, _ := unstructured.NestedBool(object.Object, "spec", "paused"); paused {
 			return Verdict{Health: plan.Ready, Message: "paused"}

@@ -75,7 +75,7 @@ func serverVersion(ctx context.Context, c *cluster.Cluster) (*version.Version, e
 // nearestEmulated rests on the rule that an API server emulates the three versions before its own.
 func nearestEmulated(v *version.Version) string {
 	newest := version.MustParse(baseversion.DefaultKubeBinaryVersion)
-	return newest.WithMinor(min(max(v.Minor(), newest.Minor()-3), newest.Minor())).String()
+	return version.MajorMinor(newest.Major(), min(max(v.Minor(), newest.Minor()-3), newest.Minor())).String()
 }
 
 // readOnly makes it impossible for a rehearsal to write to the user's cluster, whatever code it calls.

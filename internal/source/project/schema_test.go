@@ -1,0 +1,118 @@
+package project
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"sigs.k8s.io/yaml"
+
+	"dunnage.dev/dunnage/internal/health/rule"
+)
+
+func compileSchema(t *testing.T) *jsonschema.Schema {
+	t.Helper()
+	schema, err := jsonschema.NewCompiler().Compile("../../../docs/dunnage.schema.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return schema
+}
+
+func TestTheSchemaHasTheFieldsOfTheTypes(t *testing.T) {
+	schema := compileSchema(t)
+	compareType(t, "", reflect.TypeFor[Project](), schema)
+	if got := *schema.Properties["readiness"].Items.(*jsonschema.Schema).Properties["ready"].MaxLength; got != rule.MaxLength {
+		t.Errorf("a rule may have %d bytes, and the schema says %d", rule.MaxLength, got)
+	}
+}
+
+func compareType(t *testing.T, path string, typ reflect.Type, schema *jsonschema.Schema) {
+	if len(schema.OneOf) > 0 {
+		schema = schema.OneOf[len(schema.OneOf)-1] // The others are short forms.
+	}
+	if schema.Ref != nil {
+		schema = schema.Ref
+	}
+	want := map[reflect.Kind]string{reflect.String: "string", reflect.Bool: "boolean", reflect.Slice: "array", reflect.Map: "object", reflect.Struct: "object"}[typ.Kind()]
+	if !slices.Contains(schema.Types.ToStrings(), want) {
+		t.Errorf("%s is %s in the schema, and %s in Go", path, schema.Types, typ)
+		return
+	}
+	if typ.Kind() == reflect.Slice {
+		compareType(t, path+"[]", typ.Elem(), schema.Items.(*jsonschema.Schema))
+	}
+	if typ.Kind() != reflect.Struct {
+		return
+	}
+	left := maps.Clone(schema.Properties)
+	for _, field := range reflect.VisibleFields(typ) {
+		switch name := field.Tag.Get("json"); {
+		case field.Anonymous || name == "-":
+		case left[name] == nil:
+			t.Errorf("the schema lacks %s.%s", path, name)
+		default:
+			compareType(t, path+"."+name, field.Type, left[name])
+			delete(left, name)
+		}
+	}
+	if len(left) > 0 || schema.AdditionalProperties != false {
+		t.Errorf("%s: the schema takes fields that Go lacks: %v", path, slices.Sorted(maps.Keys(left)))
+	}
+}
+
+func TestTheSchemaAndTheReaderAgree(t *testing.T) {
+	files := map[string]bool{
+		"{}":                                     true,
+		"sources: [a.yaml, {location: b}]":       true,
+		"readiness: [{kind: A, failed: 'true'}]": true,
+
+		"source: [a.yaml]":                                         false,
+		"sources: a.yaml":                                          false,
+		"sources: ['-']":                                           false,
+		"sources: [{version: '1'}]":                                false,
+		"sources: [{location: a, version: 1.10}]":                  false,
+		"runtimeKinds: [{kind: Plan}]":                             false,
+		"runtimeKinds: [{group: a.b/v1, kind: Plan}]":              false,
+		"runtimeKinds: [{group: a.b, kind: Plan, optional: 'no'}]": false,
+		"readiness: [{kind: A}]":                                   false,
+		"readiness: [{ready: 'true'}]":                             false,
+		"ignoreFields: [{kind: A, fields: []}]":                    false,
+		"ignoreFields: [{kind: A, fields: [/spec]}]":               false,
+		"ignoreFields: [{kind: A, fields: ['a,b']}]":               false,
+	}
+	manual, err := os.ReadFile("../../../docs/dunnage-yaml.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(manual), -1)
+	if len(examples) == 0 {
+		t.Error("the manual has no example")
+	}
+	for _, example := range examples {
+		files[example[1]] = true
+	}
+	schema := compileSchema(t)
+	for text, valid := range files {
+		var content map[string]any
+		if err := yaml.Unmarshal([]byte(text), &content); err != nil {
+			t.Fatal(err)
+		}
+		if err := schema.Validate(content); (err == nil) != valid {
+			t.Errorf("%s: the schema says %v", text, err)
+		}
+		var faults []string
+		fault := func(_, format string, args ...any) { faults = append(faults, fmt.Sprintf(format, args...)) }
+		var p Project
+		p.decode(content, fault)
+		if p.check(fault); (len(faults) == 0) != valid {
+			t.Errorf("%s: the reader says %q", text, strings.Join(faults, "; "))
+		}
+	}
+}
