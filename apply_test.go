@@ -325,10 +325,10 @@ func TestRightsInOneNamespaceAreEnoughAndMissingOnesAreFoundFirst(t *testing.T) 
 	config.Impersonate.UserName = "user-" + s.Namespace
 	s.connect(config)
 	all := objects{s.settings("a", "1"), s.deployment("app", anyImage), s.thing("a", "size: 1")}
-	await := func(refused bool) {
+	await := func(lacking bool) {
 		sandboxtest.Eventually(t, func() error {
 			p, err := s.client.Plan(t.Context(), s.release, s.load(all), s.options)
-			if err == nil && p.Findings.Refused() != refused {
+			if err == nil && slices.ContainsFunc(p.Findings, func(f plan.Finding) bool { return f.Code == code.Forbidden }) != lacking {
 				err = fmt.Errorf("findings: %+v", p.Findings)
 			}
 			return err
@@ -370,4 +370,28 @@ func TestTheHistoryIsBoundedAndSoIsTheStore(t *testing.T) {
 	}
 	s.rollback(4).is(plan.Done)
 	s.has(s.settings("a", ""), "{.data.key}", "3")
+}
+
+func TestObjectsAsChartsWriteThemConverge(t *testing.T) {
+	s := newScene(t)
+	daemons := func(image string) object {
+		return with(with(with(s.deployment("daemons", image), "kind", "DaemonSet"), "spec/replicas", nil), "spec/updateStrategy/type", "OnDelete")
+	}
+	bare := s.deployment("bare", anyImage)
+	bare.Object["metadata"].(map[string]any)["annotations"] = nil
+	empty := with(s.deployment("empty", anyImage), "metadata/annotations", map[string]any{})
+	s.apply(bare, empty, daemons(anyImage))
+	s.steady(bare, empty, daemons(anyImage))
+	s.apply(bare, empty, daemons("example.com/app:2"))
+}
+
+func TestAStatusWithNoSubresourceIsAFieldLikeAnyOther(t *testing.T) {
+	s := newScene(t)
+	crd := s.one(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.$GROUP}, spec: {group: $GROUP, scope: Namespaced,
+  names: {kind: Thing, plural: things}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {status: {type: string}}}}}]}}`)
+	for _, status := range []string{"enabled", "disabled"} {
+		thing := with(with(s.thing("a", ""), "spec", nil), "status", status)
+		s.apply(crd, thing)
+		s.has(thing, "{.status}", status)
+	}
 }

@@ -295,7 +295,9 @@ func TestOnlyAndSkipCRDs(t *testing.T) {
 	s.delete(false).is(plan.Done)
 	s.gone(crd, own)
 	s.exists(settings)
-	s.options.Scope = dunnage.Everything
-	s.delete(false).is(plan.Done)
+	s.options.Scope = dunnage.SkipCRDs
+	if e := s.delete(false).is(plan.Done); e.Revision != 0 {
+		t.Fatal("a release with nothing left has a record")
+	}
 	s.gone(settings)
 }

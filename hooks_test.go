@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/fixture"
 	"dunnage.dev/dunnage/plan"
@@ -99,4 +100,14 @@ func TestPreDeleteHooksRunAfterTheInstancesAndBeforeTheController(t *testing.T) 
 	if e := s.delete(true).is(plan.Done); !slices.ContainsFunc(e.writes, func(w string) bool { return strings.HasSuffix(w, "/jobs/bye") }) {
 		t.Fatal("the hook did not run")
 	}
+}
+
+func TestTheRestAfterTheCRDsIsStillAnInstall(t *testing.T) {
+	s := newScene(t)
+	all := objects{s.things(sized), s.settings("a", "1"), hook(s.job("init", anyImage), "pre-install", "0", "")}
+	s.options.Scope = dunnage.OnlyCRDs
+	s.apply(all)
+	s.options.Scope = dunnage.SkipCRDs
+	s.apply(all)
+	s.exists(all...)
 }

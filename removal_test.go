@@ -95,7 +95,7 @@ func TestAFinalizerThatNeverClearsStopsWithTheControllerRunning(t *testing.T) {
 
 func TestAVolumeAndAKeptObjectStay(t *testing.T) {
 	s := newScene(t)
-	claim := s.one(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, namespace: $NS}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
+	claim := s.claim("data")
 	kept := annotated(s.settings("kept", "1"), "helm.sh/resource-policy", "keep")
 	s.try(claim, kept, s.deployment("app", crashes)).is(plan.WentBack)
 	s.gone(claim, kept) // They held nothing yet.
@@ -180,4 +180,56 @@ func TestNamespaces(t *testing.T) {
 		s.delete(true).is(plan.Done).finds(plan.Warning, code.NamespaceKept, "broken.example.com")
 		s.exists(s.namespace("down"))
 	})
+}
+
+func TestOrphanOfAKindWhoseControllerIsAnotherReleases(t *testing.T) {
+	s := newScene(t)
+	s.apply(s.Operator(fixture.Options{}))
+	app := s.sibling("db")
+	app.apply(s.Widget("db", fixture.V1alpha1, 1))
+	s.kube.Await(s.Widget("db", fixture.V1alpha1, 1), "{.status.conditions[0].status}", "True")
+	app.options.Instances = dunnage.OrphanInstances
+	app.delete(false).is(plan.Done).finds(plan.Accepted, code.NoCleanUp)
+	s.cleanedUp("db", false)
+	s.has(s.workloadOf("db"), "{.metadata.ownerReferences}{.metadata.deletionTimestamp}", "")
+}
+
+func TestASecondControllerOfAKindLeavesItsInstancesAlone(t *testing.T) {
+	s := newScene(t)
+	theirs := with(s.thing("theirs", "size: 1"), "metadata/finalizers", []string{"other.example.com/held"})
+	s.kube.Apply(s.things(sized), theirs)
+	rights := s.yaml(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS}, rules: [{apiGroups: [$GROUP], resources: [things, things/status], verbs: [update]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: $NS}, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: $NS},
+  subjects: [{kind: ServiceAccount, name: default, namespace: $NS}]}`)
+	s.try(s.deployment("second", crashes), rights).is(plan.WentBack).finds(plan.Warning, code.NoCleanUp, "/theirs")
+
+	// With no kinds of its own, it may well be the only one.
+	s.apply(s.deployment("second", anyImage), rights)
+	s.delete(false).is(plan.Refused).finds(plan.Error, code.ForeignInstances, "stranded")
+
+	own := with(with(s.things(sized), "metadata/name", "things.own."+s.Group), "spec/group", "own."+s.Group)
+	s.apply(s.deployment("second", anyImage), rights, own)
+	s.options.Instances = dunnage.DeleteInstances
+	s.delete(true).is(plan.Done).finds(plan.Warning, code.NoCleanUp, "/theirs")
+	s.exists(theirs)
+}
+
+func TestAPodThatCannotStopDoesNotHoldTheRunUp(t *testing.T) {
+	s := newScene(t)
+	// The finalizer stands for a node that does not answer.
+	old := with(with(s.deployment("old", anyImage), "spec/template/metadata/finalizers", []string{"example.com/node"}), "spec/template/spec/terminationGracePeriodSeconds", 0)
+	s.apply(old, s.settings("a", "1"))
+	s.options.Timeout = 8 * time.Second
+	s.apply(s.settings("a", "1")).finds(plan.Warning, code.Finalizer, "has not stopped")
+	s.gone(old)
+}
+
+func TestAServiceGoesBeforeTheControllerOfItsFinalizer(t *testing.T) {
+	s := newScene(t)
+	service := s.one(`{apiVersion: v1, kind: Service, metadata: {name: web, namespace: $NS, finalizers: [example.com/balancer]}, spec: {ports: [{port: 80}]}}`)
+	s.apply(s.deployment("balancer", anyImage), service)
+	s.options.Timeout = 4 * time.Second
+	s.delete(false).is(plan.Stopped).finds(plan.Error, code.Finalizer, "example.com/balancer")
+	s.exists(s.deployment("balancer", ""))
 }

@@ -7,6 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/lock"
 	"dunnage.dev/dunnage/internal/rollout"
@@ -17,19 +20,30 @@ import (
 // recordTime is how long the record may take to write once the walk is over, be it cancelled.
 const recordTime = time.Minute
 
+var errReplan = errors.New("the plan is out of date")
+
 // begin writes the intent.
 func (n *run) begin(ctx context.Context, p *prepared) (*ledger, error) {
 	if !p.recorded() {
 		return nil, nil
 	}
-	return n.intend(ctx, p.State)
+	var l *ledger
+	err := n.pastOwnWebhooks(ctx, func() (err error) {
+		l, err = n.intend(ctx, p.State)
+		return err
+	})
+	if err == nil && n.opened && !p.EndsRelease() {
+		// The plan has to put that webhook back as it was. The intent that is written stays, as a killed run's would.
+		n.opened, err = false, errReplan
+	}
+	return l, err
 }
 
 func (n *run) dropRecord(ctx context.Context) error {
 	if n.dropped {
 		return nil
 	}
-	if err := n.store.Delete(ctx); err != nil {
+	if err := n.pastOwnWebhooks(ctx, func() error { return n.store.Delete(ctx) }); err != nil {
 		return err
 	}
 	if n.dropped = true; n.lock != nil {
@@ -59,7 +73,7 @@ func (n *run) walkOrGoBack(ctx context.Context, goal Goal, p *prepared, l *ledge
 		return cause
 	}
 	n.emit(plan.Event{Type: plan.GoingBack, Message: cause.Error()})
-	if err := n.goBack(ctx, goal, p.plan.To); err != nil {
+	if err := n.goBack(ctx, goal, p); err != nil {
 		return fmt.Errorf("%w; and going back failed: %w", cause, err)
 	}
 	n.result.Outcome = plan.WentBack
@@ -93,9 +107,10 @@ func (n *run) conclude(ctx context.Context, p *prepared, l *ledger, outcome roll
 		l.settle(plan.Failure, outcome.Err.Error())
 	}
 	n.result.Revision = l.rec.Latest().Number
-	if err := n.store.Save(ctx, l.rec); err != nil {
+	if err := n.pastOwnWebhooks(ctx, func() error { return n.store.Save(ctx, l.rec) }); err != nil {
 		return err
 	}
+	n.opened = false // Any plan that follows sees it.
 	if p.Record != nil {
 		_ = n.store.Collect(ctx, l.rec) // What it misses, the next run collects.
 	}
@@ -104,8 +119,14 @@ func (n *run) conclude(ctx context.Context, p *prepared, l *ledger, outcome roll
 
 // goBack returns to the last good revision, or to nothing. It accepts no loss,
 // but what the failed run was allowed to recreate it may recreate once more.
-func (n *run) goBack(ctx context.Context, failed Goal, revision int) error {
-	goal := Goal{Operation: plan.OpRollback, undoing: revision, Policy: work.Policy{
+func (n *run) goBack(ctx context.Context, failed Goal, p *prepared) error {
+	found := map[bundle.Ref]*unstructured.Unstructured{}
+	for _, item := range p.Items {
+		if item.Action == plan.Update && item.Result.Touched && item.Live != nil {
+			found[item.Ref] = item.Live
+		}
+	}
+	goal := Goal{Operation: plan.OpRollback, undoing: p.plan.To, found: found, Policy: work.Policy{
 		NoWait: failed.NoWait, NoRollback: true, NoHooks: failed.NoHooks, OnlyCRDs: failed.OnlyCRDs, SkipCRDs: failed.SkipCRDs, BackupDir: failed.BackupDir,
 		Allow: slices.DeleteFunc(slices.Clone(failed.Allow), func(p plan.Permit) bool { return p.Code != code.ImmutableField }),
 	}}
@@ -129,7 +150,9 @@ func (n *run) goBack(ctx context.Context, failed Goal, revision int) error {
 			continue
 		}
 		l, err := n.begin(ctx, p)
-		if err != nil {
+		if errors.Is(err, errReplan) {
+			continue
+		} else if err != nil {
 			return err
 		}
 		outcome := n.walk(ctx, p)

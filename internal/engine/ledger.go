@@ -44,7 +44,10 @@ func (r *Release) intend(ctx context.Context, s *work.State) (*ledger, error) {
 	revision := record.Revision{Digest: s.Digest, Revision: plan.Revision{
 		Number: s.Record.Next(), Operation: s.Operation, State: plan.Pending, Time: time.Now().UTC().Truncate(time.Second), Sources: s.Bundle.Sources,
 	}}
+	revision.Partial = s.Scoped() && (s.BackTo == 0 && s.Operation == plan.OpRollback ||
+		!slices.ContainsFunc(s.Contents, func(o work.Stored) bool { return !meta.IsCRD(o.Ref()) }) && (s.Operation == plan.OpDelete || !s.Record.Installed()))
 	if s.BackTo != 0 {
+		revision.Partial = revision.Partial || s.Record.Find(s.BackTo).Partial
 		revision.Message = fmt.Sprintf("back to revision %d", s.BackTo)
 	}
 	originals := l.originals()
@@ -73,12 +76,14 @@ func (r *Release) intend(ctx context.Context, s *work.State) (*ledger, error) {
 func (l *ledger) originals() map[*work.Item]*unstructured.Unstructured {
 	originals := map[*work.Item]*unstructured.Unstructured{}
 	for _, item := range l.Items {
-		unrecorded := item.Entry == nil || item.Action == plan.Adopt && item.Entry.Original.Digest == ""
+		unrecorded := item.Entry == nil || item.Action == plan.Adopt
 		madeForRecord := item == l.Home() && item.Action != plan.Adopt
 		replaced := item.Action == plan.Create || item.IsHook() && (item.Action == plan.None || !meta.HoldsData(item.Ref))
 		if unrecorded && item.Live != nil && item.Want != nil && !item.Borrowed && !replaced && !madeForRecord {
 			original := item.Live.DeepCopy()
-			delete(original.Object, "status")
+			if item.Body == nil || item.Body.Object["status"] == nil {
+				delete(original.Object, "status")
+			}
 			originals[item] = original
 		}
 	}

@@ -24,10 +24,13 @@ func (n *run) lockOptions() lock.Options {
 }
 
 func (n *run) lockRelease(ctx context.Context) (err error) {
-	if n.lock == nil {
-		n.lock, err = lock.Acquire(ctx, n.c, n.name.Namespace, n.name.Name, n.lockOptions())
+	if n.lock != nil {
+		return nil
 	}
-	return err
+	return n.pastOwnWebhooks(ctx, func() error {
+		n.lock, err = lock.Acquire(ctx, n.c, n.name.Namespace, n.name.Name, n.lockOptions())
+		return err
+	})
 }
 
 // planAlone plans from a state that no other run is in the middle of changing.

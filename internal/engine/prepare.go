@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
@@ -40,6 +41,8 @@ type Goal struct {
 
 	// undoing is the revision that has just failed, on the way back from it.
 	undoing int
+	// found has the objects that it updated, as it found them.
+	found map[bundle.Ref]*unstructured.Unstructured
 }
 
 // Release is one run's access to one release.

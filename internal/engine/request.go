@@ -23,7 +23,7 @@ func checkNamespace(name string) error {
 
 // request finds the bundles that a goal stands for.
 func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (request work.Request, err error) {
-	request = work.Request{Policy: goal.Policy, Release: r.name, Operation: goal.Operation, Bundle: goal.Bundle, Record: rec, Undoing: goal.undoing}
+	request = work.Request{Policy: goal.Policy, Release: r.name, Operation: goal.Operation, Bundle: goal.Bundle, Record: rec, Undoing: goal.undoing, Found: goal.found}
 	switch goal.Operation {
 	case plan.OpUpgrade:
 		if !rec.Installed() {
@@ -31,6 +31,12 @@ func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (r
 		}
 	case plan.OpDelete, plan.OpForget:
 		request.Bundle, request.Previous = &bundle.Bundle{}, goal.Bundle
+		if goal.Operation == plan.OpDelete && rec != nil && rec.LastGood(rec.Next()) == nil {
+			// An adoption that never succeeded has not made the objects the release's to delete.
+			if request.Originals, err = r.originals(ctx, rec, 0); err != nil {
+				return request, err
+			}
+		}
 	case plan.OpRollback:
 		target, err := rollbackTarget(goal, rec)
 		if err != nil {
@@ -52,13 +58,13 @@ func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (r
 	return request, err
 }
 
-// rollbackTarget returns nil for the way back from a first install.
+// rollbackTarget returns nil for the way back from a first install that has not succeeded.
 func rollbackTarget(goal Goal, rec *record.Record) (*record.Revision, error) {
 	switch {
 	case rec == nil:
 		return nil, ErrNotFound
-	case goal.undoing != 0:
-		return rec.LastGood(goal.undoing), nil
+	case goal.undoing != 0, goal.Revision == 0 && rec.LastGood(rec.Next()) == nil:
+		return rec.LastGood(rec.Next()), nil
 	case goal.Revision == 0:
 		// The latest may be a repair or a way back, with the very bundle of the one before it.
 		latest := rec.Latest()

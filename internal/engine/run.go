@@ -41,6 +41,8 @@ type run struct {
 	waited bool
 	// madeHome is set once the run has created the namespace of the record.
 	madeHome bool
+	// opened is set when the run has changed a webhook to get at its record.
+	opened bool
 	// dropped is set once the record is deleted.
 	dropped bool
 }
@@ -101,8 +103,8 @@ func (n *run) carryOut(ctx context.Context, goal Goal) error {
 		p.Allow = permitsOf(p)
 		goal.Allow = p.Allow
 		l, err := n.begin(ctx, p)
-		if errors.Is(err, store.ErrFenced) {
-			continue // Another run came and went between the plan and the lock.
+		if errors.Is(err, store.ErrFenced) || errors.Is(err, errReplan) {
+			continue // Another run came and went between the plan and the lock, or this one changed a webhook.
 		} else if err != nil {
 			return err
 		}

@@ -41,7 +41,7 @@ func (r *Release) Status(ctx context.Context) (*plan.Status, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := planner.Resolve(work.Request{Release: r.name, Operation: plan.OpRollback, Bundle: b, Record: rec}, snapshot)
+	s := planner.Resolve(work.Request{Release: r.name, Operation: plan.OpRollback, BackTo: rec.Latest().Number, Bundle: b, Record: rec}, snapshot)
 	if err := observe.Whole(ctx, r.c, s); err != nil {
 		return nil, err
 	}

@@ -69,6 +69,9 @@ func Scrub(message string, object *unstructured.Unstructured) string {
 		encoded := fmt.Sprint(v)
 		plain, _ := base64.StdEncoding.DecodeString(encoded) // Whatever part decodes is worth hiding.
 		values = append(values, encoded, strings.TrimSpace(string(plain)))
+		for line := range strings.Lines(string(plain)) { // A log is scrubbed line by line.
+			values = append(values, strings.TrimSpace(line))
+		}
 	}
 	slices.SortFunc(values, func(a, b string) int { return len(b) - len(a) })
 	for _, v := range values {

@@ -70,7 +70,7 @@ func needsWhole(s *work.State, item *work.Item) bool {
 	case item.IsHook():
 		return meta.HoldsData(ref)
 	case item.Want == nil:
-		return !meta.IsInstance(ref) && !meta.Is(ref, "", "Secret", "ConfigMap")
+		return s.Originals[ref] != nil || !meta.IsInstance(ref) && !meta.Is(ref, "", "Secret", "ConfigMap")
 	case meta.HasRule(item.Want), item.Entry == nil || item.Entry.Fields == "" || item.Entry.Content.Digest != item.Want.Digest:
 		return true
 	case meta.IsInstance(ref):

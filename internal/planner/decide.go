@@ -42,6 +42,9 @@ func Decide(s *work.State) {
 }
 
 func decideObject(s *work.State, item *work.Item) {
+	if v := meta.Version(s.Definition(item), item.Version); v != nil && (v.Subresources == nil || v.Subresources.Status == nil) && item.Want.Given.Object["status"] != nil {
+		item.Want.Unstructured.Object["status"] = item.Want.Given.Object["status"] // With no subresource, it is a field like any other.
+	}
 	item.Body = item.Want.Unstructured
 	item.Replicas = fields.Replicas(item.Body, scalePath(s, item))
 	switch {
@@ -55,11 +58,24 @@ func decideObject(s *work.State, item *work.Item) {
 		update(item, plan.Update)
 	case meta.IsNamespace(item.Ref) && !(s.Adopt && adoptable(s, item)):
 		borrowNamespace(s, item)
-	case s.Adopt && adoptable(s, item):
+	case s.Adopt && adoptable(s, item), bornInKilledRun(s, item):
 		update(item, plan.Adopt)
 	default:
 		s.Report(notOurs(s, item))
 	}
+}
+
+// bornInKilledRun reports whether an object that an unfinished run was about to create
+// is in a namespace, or of a kind, that the same run made. Kubernetes or the
+// release's own controller was then quicker, as with the default ServiceAccount.
+func bornInKilledRun(s *work.State, item *work.Item) bool {
+	if _, labelled := meta.Owner(item.Meta); labelled || item.Entry == nil || item.Entry.UID != "" {
+		return false
+	}
+	return slices.ContainsFunc([]*work.Item{s.ByRef[meta.NamespaceRef(item.Ref.Namespace)], item.Provider}, func(parent *work.Item) bool {
+		return parent != nil && parent.Entry != nil && parent.Entry.Since == item.Entry.Since && parent.Entry.Original.Digest == "" &&
+			parent.Meta != nil && parent.OwnedBy(s.Release, parent.Meta) && s.Record.Latest().State == plan.Pending
+	})
 }
 
 // readable reports whether what was read of an item is enough to decide on. A

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/topology"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -88,7 +89,7 @@ func hooksAtTheirPhase(o *orderer) {
 	}
 	pre, post := "pre-"+o.Phase, "post-"+o.Phase
 	before := o.chain(pre)
-	applied := []string{before}
+	var applied []string
 	for _, w := range o.writes {
 		if w.phase != "" {
 			continue
@@ -105,8 +106,14 @@ func hooksAtTheirPhase(o *orderer) {
 	// Charts are written for Helm with and without --wait: a hook may need a
 	// workload ready, and a workload may need a hook to turn ready.
 	gate := o.add(plan.Step{ID: "gate:applied", Action: plan.Gate, Title: "the release is ready"}, work.Lull{})
+	// A hook may be what injects the CA of a webhook that other writes wait for.
+	link := o.Hard
+	if slices.ContainsFunc(o.Wanted.Webhooks, func(w *topology.Webhook) bool { return !meta.UsableCA(w.CABundle) }) {
+		link = o.Soft
+	}
+	o.Hard(gate, before, "the "+pre+" hooks")
 	for _, id := range applied {
-		o.Hard(gate, id, "it is written")
+		link(gate, id, "it is written")
 	}
 	for _, item := range o.Items {
 		if !o.NoWait && o.written(item.Ref) != "" {

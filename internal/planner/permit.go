@@ -1,7 +1,10 @@
 package planner
 
 import (
+	"reflect"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
@@ -41,7 +44,9 @@ func DecideImmutable(s *work.State, item *work.Item, reasons []string) {
 	switch {
 	case meta.IsNamespace(item.Ref):
 		allowed, f.Hint = false, "Keep the old value"
-	case meta.IsVolume(item.Ref):
+	case meta.Is(item.Ref, "apps", "StatefulSet") && sameSelector(item):
+		item.KeepsDependants = true // The new one takes the Pods and their claims over.
+	case meta.IsVolume(item.Ref), takesClaims(item):
 		allowed = allowed && s.Allows(code.VolumeData, item.Ref)
 		f.Hint += " " + AllowFlag(code.VolumeData, item.Ref) + ", which may delete the data on its disk"
 	}
@@ -54,4 +59,10 @@ func DecideImmutable(s *work.State, item *work.Item, reasons []string) {
 		f.Severity, f.Summary = plan.Warning, "cannot be changed back, and stays as it is"
 	}
 	s.Report(f)
+}
+
+func sameSelector(item *work.Item) bool {
+	was, _, _ := unstructured.NestedFieldNoCopy(item.Live.Object, "spec", "selector")
+	is, _, _ := unstructured.NestedFieldNoCopy(item.Body.Object, "spec", "selector")
+	return reflect.DeepEqual(was, is)
 }

@@ -141,7 +141,7 @@ func (o *orderer) leavingItems(steps *[phases][]string) {
 		case !item.Leaving() || o.Has(stepID("remove", item.Ref)):
 		case item.Action == plan.Orphan:
 			orphaned.Items = append(orphaned.Items, item)
-		case item.Action.Writes():
+		case item.Action.Writes() && item.Action != plan.RunHook:
 			p := o.phaseOf(item, uses)
 			steps[p] = append(steps[p], o.addRemoval(item))
 		}
@@ -166,11 +166,11 @@ func (o *orderer) addRemoval(item *work.Item) string {
 		job = work.Restore{Item: item}
 	}
 	step := o.addFor(item, "remove", item.Action, job)
-	step.Notes = item.Notes
+	step.Notes, step.Changes = item.Notes, boundedChanges(item.Changes)
 	return step.ID
 }
 
-// uses says what the leaving workloads run on.
+// uses says what the leaving workloads run on, and are called through.
 type uses struct {
 	objects sets.Set[bundle.Ref]
 	// phases has the instances that yield something for a workload, and the workloads that must go before those.
@@ -179,6 +179,17 @@ type uses struct {
 
 func (o *orderer) usesOfLeaving() uses {
 	u := uses{sets.New[bundle.Ref](), map[bundle.Ref]phase{}}
+	for _, caller := range o.Callers {
+		service, _ := topology.ServiceOf(caller)
+		u.objects.Insert(service)
+		for _, webhook := range topology.WebhooksOf(caller) {
+			u.objects.Insert(webhook.Service)
+		}
+	}
+	for _, crd := range o.CRDs {
+		service, _ := meta.ConverterService(crd)
+		u.objects.Insert(service)
+	}
 	for _, w := range o.Before.Workloads {
 		u.objects.Insert(slices.Concat(w.Mounts(), w.Rights(), []bundle.Ref{w.Account()})...)
 		if o.ByRef[w.Ref].Action != plan.Delete {
@@ -233,7 +244,7 @@ func (o *orderer) phaseOf(item *work.Item, u uses) phase {
 		return hookLeftovers
 	case meta.IsWorkload(ref):
 		return workloads
-	case item.Meta != nil && len(work.Finalizers(item.Meta)) > 0 && !u.objects.Has(ref) && !meta.Is(ref, "", "Service"):
+	case item.Meta != nil && len(work.Finalizers(item.Meta)) > 0 && !u.objects.Has(ref):
 		return finalized
 	case ref.Group == meta.RBAC, meta.Is(ref, "", "ServiceAccount"):
 		return rights

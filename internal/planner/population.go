@@ -73,14 +73,22 @@ func decidePopulation(s *work.State, p *work.Population) {
 		unreadable: converted && s.Removal.Services.Has(service),
 	}
 	lost := map[string]bool{}
+	var doubtful []work.Resident
 	for _, object := range others {
 		namespace := object.GetNamespace()
 		if _, ok := lost[namespace]; !ok {
 			lost[namespace] = losesController(s, resource, namespace)
 		}
-		if lost[namespace] && len(work.Finalizers(object)) > 0 {
+		switch {
+		case !lost[namespace] || len(work.Finalizers(object)) == 0:
+		case servedByOthers(s, p, object):
+			doubtful = append(doubtful, object)
+		default:
 			h.stranded = append(h.stranded, object)
 		}
+	}
+	if len(doubtful) > 0 {
+		s.Report(about(p, plan.Warning, code.NoCleanUp, doubtful, "with a finalizer will stay; a controller that leaves could write them, and is taken not to be their only one", ""))
 	}
 	hurt := h.stranded
 	if h.deleted || h.unreadable {
@@ -103,6 +111,20 @@ func decidePopulation(s *work.State, p *work.Population) {
 		checkController(s, p, slices.Concat(own, p.Dependants, p.Doomed))
 	}
 	p.Detach = p.Detach || h.unreadable && !shared && stays && (ours || len(p.Kept) > 0)
+}
+
+// servedByOthers reports whether an instance seems not to rest on the release's
+// controller: that one is a failed run's and is younger, or has kinds of its
+// own and merely implements this one too, as many do with the Gateway API.
+func servedByOthers(s *work.State, p *work.Population, object work.Resident) bool {
+	controllers := s.Before.Controllers(p.Kind.Resource().GroupResource(), object.GetNamespace())
+	younger := !slices.ContainsFunc(controllers, func(w *topology.Workload) bool {
+		item := s.ByRef[w.Ref]
+		return !s.Fresh(item) || item.Meta != nil && item.Meta.GetCreationTimestamp().Time.Before(object.GetCreationTimestamp().Time)
+	})
+	return younger || !p.Provided && !slices.ContainsFunc(controllers, (*topology.Workload).Registers) &&
+		slices.ContainsFunc(s.Removal.Populations, func(other *work.Population) bool { return other.Provided }) &&
+		!slices.ContainsFunc(s.Removal.Populations, func(other *work.Population) bool { return other.Provided && other.Kind.Group == p.Kind.Group })
 }
 
 // splitPopulation returns the release's own objects that go, the objects that

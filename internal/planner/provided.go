@@ -61,7 +61,10 @@ func Survey(s *work.State) {
 		if !meta.Is(item.Ref, "", "Service") || item.Outside {
 			continue
 		}
-		if item.Leaving() && !givesBack(s, item) || len(s.Before.Backends(item.Ref)) > 0 && len(s.Wanted.Backends(item.Ref)) == 0 && item.Want != nil {
+		backends := s.Before.Backends(item.Ref)
+		served := len(backends) == 0 || len(s.Wanted.Backends(item.Ref)) > 0 ||
+			slices.ContainsFunc(backends, func(w *topology.Workload) bool { return outlives(s, s.ByRef[w.Ref]) })
+		if item.Leaving() && !outlives(s, item) || !served {
 			s.Removal.Services.Insert(item.Ref)
 		}
 	}
@@ -143,7 +146,7 @@ func registered(w *topology.Workload, crd metav1.Object, first *record.Revision)
 // in a namespace now, and none afterwards.
 func losesController(s *work.State, resource schema.GroupResource, namespace string) bool {
 	before := s.Before.Controllers(resource, namespace)
-	if len(before) == 0 || slices.ContainsFunc(before, func(w *topology.Workload) bool { return givesBack(s, s.ByRef[w.Ref]) }) {
+	if len(before) == 0 || slices.ContainsFunc(before, func(w *topology.Workload) bool { return outlives(s, s.ByRef[w.Ref]) }) {
 		return false
 	}
 	// A workload that could always write anything is no successor to the kind's own controller.
@@ -157,4 +160,9 @@ func losesController(s *work.State, resource schema.GroupResource, namespace str
 // givesBack reports whether a leaving item returns to what it was before it was adopted.
 func givesBack(s *work.State, item *work.Item) bool {
 	return item.Leaving() && s.Originals[item.Ref] != nil
+}
+
+// outlives reports whether an item leaves the release and stays in the cluster.
+func outlives(s *work.State, item *work.Item) bool {
+	return givesBack(s, item) || item.Leaving() && item.Meta != nil && item.Entry != nil && (!removable(s, item) || meta.Keeps(item.Meta) && !s.Fresh(item))
 }

@@ -75,11 +75,20 @@ func readiness(o *orderer) {
 	for _, item := range o.Items {
 		if id := stepID("ready", item.Ref); o.Has(id) && meta.IsInstance(item.Ref) {
 			// An old controller's verdict, or a stale one, is not the one to wait for.
-			for _, controller := range o.Wanted.Controllers(item.Resource().GroupResource(), item.Ref.Namespace) {
-				if ready := stepID("ready", controller.Ref); o.Has(ready) {
-					o.Soft(id, ready, controller.Ref.String()+" is ready")
+			controllers := o.Wanted.Controllers(item.Resource().GroupResource(), item.Ref.Namespace)
+			gate := "controllers:" + item.Kind.CRDName() + "/" + item.Ref.Namespace
+			switch {
+			case len(controllers) == 1:
+				o.Soft(id, stepID("ready", controllers[0].Ref), controllers[0].Ref.String()+" is ready")
+				continue
+			case !o.Has("gate:" + gate):
+				var steps []string
+				for _, controller := range controllers {
+					steps = append(steps, stepID("ready", controller.Ref))
 				}
+				o.gate(gate, "its controllers are ready", steps)
 			}
+			o.Soft(id, "gate:"+gate, "its controllers are ready")
 		}
 	}
 	requiredKinds(o)

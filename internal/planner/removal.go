@@ -5,11 +5,13 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/topology"
 	"dunnage.dev/dunnage/internal/work"
@@ -39,7 +41,7 @@ func DecideRemoval(s *work.State) {
 	for _, p := range s.Removal.Populations {
 		decidePopulation(s, p)
 	}
-	orphanStuck(s)
+	orphanOwn(s)
 	findStrays(s)
 	for _, item := range s.Items {
 		if item.Action == plan.Delete && meta.IsNamespace(item.Ref) {
@@ -57,6 +59,10 @@ func decideLeaving(s *work.State, item *work.Item, staying sets.Set[types.UID]) 
 		s.Report(item.Finding(plan.Warning, c, summary, hint))
 	}
 	switch {
+	case item.Action == plan.RunHook && meta.IsVolume(item.Ref) && !s.Allows(code.VolumeData, item.Ref):
+		keep(code.VolumeData, "stays, because deleting it may delete the data on its disk", "To delete it: "+AllowFlag(code.VolumeData, item.Ref))
+	case item.Action == plan.RunHook && meta.Keeps(s.Runs(item)[0]):
+		keep(code.ObjectKept, "stays, as its helm.sh/resource-policy asks", "")
 	case item.Action == plan.RunHook:
 		item.Action = plan.Delete // What the hook leaves behind.
 	case apierrors.IsForbidden(item.ReadErr):
@@ -64,6 +70,8 @@ func decideLeaving(s *work.State, item *work.Item, staying sets.Set[types.UID]) 
 	case item.ReadErr != nil:
 		s.Report(item.Finding(plan.Error, code.Unreadable, "is to be removed, and cannot be read: "+item.ReadErr.Error(),
 			"Repair what serves this kind, and run again"))
+	case item.Meta == nil && item.Entry != nil && item.Entry.UID == "" && givesBack(s, item) && !meta.HoldsData(item.Ref):
+		item.Action, item.Original = plan.Restore, s.Originals[item.Ref] // It was deleted to be created anew, and that failed.
 	case item.Meta == nil, item.Entry == nil, staying.Has(item.Meta.GetUID()):
 		item.Dropped = true // It is gone, or is wanted under another group's name.
 	case !removable(s, item):
@@ -73,7 +81,9 @@ func decideLeaving(s *work.State, item *work.Item, staying sets.Set[types.UID]) 
 	case meta.IsCRD(item.Ref):
 		decideLeavingCRD(s, item)
 	case givesBack(s, item):
-		item.Action, item.Original = plan.Restore, s.Originals[item.Ref]
+		if item.Action, item.Original = plan.Restore, s.Originals[item.Ref]; item.Live != nil {
+			item.Changes = fields.Diff(item.Live, fields.Restored(item.Live, item.Original))
+		}
 	case s.Fresh(item):
 		item.Action = plan.Delete
 	case meta.Keeps(item.Meta):
@@ -85,9 +95,22 @@ func decideLeaving(s *work.State, item *work.Item, staying sets.Set[types.UID]) 
 	case meta.IsVolume(item.Ref):
 		item.Action = plan.Delete
 		s.Report(item.Finding(plan.Accepted, code.VolumeData, "is deleted, and the data on its disk may go with it; the backup holds the object, not the data", ""))
+	case takesClaims(item) && !s.Allows(code.VolumeData, item.Ref):
+		s.Report(item.Finding(plan.Error, code.VolumeData, "would take its claims with it, as its persistentVolumeClaimRetentionPolicy asks, and maybe the data on their disks",
+			"Set whenDeleted to Retain first. Or accept that: "+AllowFlag(code.VolumeData, item.Ref)))
 	default:
 		item.Action = plan.Delete
 	}
+}
+
+// takesClaims reports whether Kubernetes deletes a StatefulSet's claims with it.
+func takesClaims(item *work.Item) bool {
+	if item.Live == nil || !meta.Is(item.Ref, "apps", "StatefulSet") {
+		return false
+	}
+	policy, _, _ := unstructured.NestedString(item.Live.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
+	claims, _, _ := unstructured.NestedSlice(item.Live.Object, "spec", "volumeClaimTemplates")
+	return policy == "Delete" && len(claims) > 0
 }
 
 // AllowFlag returns the flag that accepts a finding on an object.
@@ -128,14 +151,22 @@ func decideLeavingCRD(s *work.State, item *work.Item) {
 	}
 }
 
-// orphanStuck extends --instances orphan to the release's own objects that are
-// already stuck on a finalizer, whoever's kind they are.
-func orphanStuck(s *work.State) {
+// orphanOwn extends --instances orphan to the release's instances of others' kinds,
+// and to whatever else of its own is already stuck on a finalizer.
+func orphanOwn(s *work.State) {
+	var refs []bundle.Ref
 	for _, item := range s.Items {
-		if s.Instances == work.OrphanInstances && item.Action == plan.Delete && item.Meta != nil &&
-			item.Meta.GetDeletionTimestamp() != nil && len(work.Finalizers(item.Meta)) > 0 && !meta.IsNamespace(item.Ref) {
-			item.Action = plan.Orphan
+		if s.Instances != work.OrphanInstances || item.Action != plan.Delete || item.Meta == nil || item.IsHook() {
+			continue
 		}
+		stuck := item.Meta.GetDeletionTimestamp() != nil && len(work.Finalizers(item.Meta)) > 0 && !meta.HoldsData(item.Ref)
+		if stuck || meta.IsInstance(item.Ref) {
+			item.Action, refs = plan.Orphan, append(refs, item.Ref)
+		}
+	}
+	if s.Removal.ControllerStays = len(refs) > 0; len(refs) > 0 {
+		s.Report(plan.Finding{Severity: plan.Accepted, Code: code.NoCleanUp, Affected: refs[:min(len(refs), plan.MaxAffected)],
+			Summary: Count(len(refs), "object") + " of the release will be deleted with no clean-up; what they made keeps running"})
 	}
 }
 
@@ -168,11 +199,13 @@ func findStrays(s *work.State) {
 func saved(s *work.State) []work.Resident {
 	objects := slices.Concat(s.Removal.Strays, s.Removal.HelmRecords)
 	for _, item := range s.Items {
-		holdsData := meta.IsInstance(item.Ref) || meta.IsVolume(item.Ref)
+		// A controller may have generated a key into a Secret that the bundle ships empty.
+		holdsData := meta.IsInstance(item.Ref) || meta.IsVolume(item.Ref) ||
+			item.Meta != nil && meta.Is(item.Ref, "", "Secret", "ConfigMap") && fields.OthersFill(item.Meta, "data", "binaryData")
 		switch {
 		case item.Meta == nil || s.Fresh(item):
 		case item.Action == plan.Recreate, item.Action == plan.Orphan,
-			item.Action == plan.Restore && item.Original.GetUID() != item.Meta.GetUID(),
+			item.Action == plan.Restore && (!s.GoingBack() || item.Original.GetUID() != item.Meta.GetUID()),
 			item.Action == plan.Delete && holdsData,
 			item.Action == plan.RunHook && (holdsData || !item.OwnedBy(s.Release, item.Meta)):
 			objects = append(objects, work.Resident{Object: item.Meta, Kind: item.Kind})

@@ -66,7 +66,8 @@ func (r *resolver) inScope(ref bundle.Ref) bool {
 	case r.OnlyCRDs:
 		// An instance cannot outlive its CRD.
 		provider := r.ByRef[meta.CRDRef(r.Catalog.Kinds[ref.GroupKind()].CRDName())]
-		return meta.IsCRD(ref) || r.Operation == plan.OpDelete && provider != nil
+		return meta.IsCRD(ref) || r.Operation == plan.OpDelete && provider != nil ||
+			r.EndsRelease() && ref == meta.NamespaceRef(r.Release.Namespace)
 	}
 	return true
 }
@@ -214,7 +215,7 @@ func Revises(s *work.State) bool {
 // install, when the controller that delete hooks count on may never have run.
 func hookPhase(s *work.State) string {
 	switch {
-	case s.NoHooks, s.OnlyCRDs, !Revises(s), s.GoingBack() && s.EndsRelease(), s.Operation == plan.OpForget:
+	case s.NoHooks, s.OnlyCRDs, !Revises(s), s.Operation == plan.OpRollback && s.BackTo == 0, s.Operation == plan.OpForget:
 		return ""
 	case s.Operation == plan.OpInstall && s.Helm[s.Release] != nil:
 		return string(plan.OpUpgrade) // Helm has run the install hooks.

@@ -141,6 +141,8 @@ func (r *resolver) fold(want *work.Want) {
 	}
 	if want.Hook != nil {
 		item.Hooks = append(item.Hooks, want)
+		slices.SortFunc(item.Hooks, func(a, b *work.Want) int { return slices.Compare(a.Hook.Phases, b.Hook.Phases) })
+		item.Want = item.Hooks[0]
 	}
 	if item.Want == nil {
 		item.Want = want

@@ -2,9 +2,11 @@ package planner
 
 import (
 	"fmt"
-	"maps"
+	"slices"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
@@ -34,17 +36,20 @@ func RequestOf(s *work.State, item *work.Item, want *work.Want) topology.Request
 	if meta.IsNamespace(item.Ref) {
 		name = item.Ref.Name
 	}
-	live, own := s.Namespaces[name], s.ByRef[meta.NamespaceRef(name)]
-	if wanted := own != nil && own.Want != nil && !own.Borrowed; wanted || live != nil {
-		r.NamespaceLabels = labels.Set{"kubernetes.io/metadata.name": name}
-		if live != nil {
-			maps.Copy(r.NamespaceLabels, live.GetLabels())
-		}
-		if wanted {
-			maps.Copy(r.NamespaceLabels, own.Want.GetLabels())
-		}
-	}
+	r.NamespaceLabels = namespaceLabels(s, name)
 	return r
+}
+
+// namespaceLabels returns a namespace's labels as they will be, or nil if they are not known.
+func namespaceLabels(s *work.State, name string) (all labels.Set) {
+	live, own := s.Namespaces[name], s.ByRef[meta.NamespaceRef(name)]
+	if live != nil {
+		all = live.GetLabels()
+	}
+	if own != nil && own.Want != nil && !own.Borrowed {
+		all = meta.Merged(meta.Merged(all, own.Want.GetLabels()), labels.Set{"kubernetes.io/metadata.name": name})
+	}
+	return all
 }
 
 func webhookBeforeIntercepted(o *orderer) {
@@ -52,6 +57,7 @@ func webhookBeforeIntercepted(o *orderer) {
 	if len(webhooks) == 0 {
 		return
 	}
+	webhooksAroundPods(o, webhooks)
 	refused := map[*topology.Webhook]bool{}
 	for _, w := range o.writes {
 		request := RequestOf(o.State, w.item, w.want)
@@ -77,6 +83,65 @@ func webhookBeforeIntercepted(o *orderer) {
 			}
 		}
 	}
+}
+
+// webhooksAroundPods orders what no write of the bundle shows: the Pods of its
+// workloads, and the release's own record and lock. The graph cannot see all that
+// a backend needs to turn ready, so these waits end if the run stalls.
+func webhooksAroundPods(o *orderer, webhooks []*topology.Webhook) {
+	var guarded []*topology.Webhook
+	type wait struct {
+		step    string
+		webhook *topology.Webhook
+	}
+	var waits []wait
+	o.eachWorkload(func(w write, workload *topology.Workload) {
+		request := RequestOf(o.State, w.item, w.want)
+		request.Resource, request.Creates, request.Labels = meta.Core("pods"), true, workload.Pod.Labels
+		for _, webhook := range webhooks {
+			own := o.ByRef[webhook.Configuration]
+			switch {
+			case !webhook.Intercepts(request) || own != nil && own.Leaving():
+			case slices.Contains(o.Wanted.Backends(webhook.Service), workload):
+				guarded = append(guarded, webhook)
+			default:
+				waits = append(waits, wait{w.id, webhook})
+			}
+		}
+	})
+	for _, webhook := range o.Wanted.Webhooks {
+		if id := o.written(webhook.Configuration); id != "" && !webhook.Lenient && (slices.Contains(guarded, webhook) || guardsRecord(o.State, webhook)) {
+			for _, backend := range o.Wanted.Backends(webhook.Service) {
+				o.Soft(id, o.unlessStalled(o.ready(backend.Ref), backend.Ref.String()+" is ready"), backend.Ref.String()+" is ready")
+			}
+		}
+	}
+	for _, w := range waits {
+		reason := "webhook " + w.webhook.Name + ", for its Pods"
+		o.Soft(w.step, o.unlessStalled(o.awaitWebhook(w.webhook), reason), reason)
+	}
+}
+
+func guardsRecord(s *work.State, webhook *topology.Webhook) bool {
+	request := topology.Request{Namespace: s.Release.Namespace, NamespaceLabels: namespaceLabels(s, s.Release.Namespace)}
+	for _, request.Resource = range []schema.GroupVersionResource{meta.Core("secrets"), coordinationv1.SchemeGroupVersion.WithResource("leases")} {
+		for _, request.Creates = range []bool{true, false} {
+			if webhook.Intercepts(request) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// unlessStalled returns a gate that opens after a step, or once the run has stalled.
+func (o *orderer) unlessStalled(step, title string) string {
+	if step == "" {
+		return ""
+	}
+	id := o.add(plan.Step{ID: "gate:" + step, Action: plan.Gate, Title: title}, work.Lull{})
+	o.Soft(id, step, title)
+	return id
 }
 
 // nothingAnswers reports whether a custom resource is sure to meet a webhook that is scaled to zero.
@@ -110,6 +175,7 @@ func converterBeforeInstances(o *orderer) {
 	for _, item := range o.Items {
 		// A route that migrates early asks the converter that runs now.
 		if item.Route != nil && !item.Route.Early {
+			o.checkConverter(item)
 			for _, stage := range item.Route.Stages {
 				if stage.Action != plan.Widen && (stage.Action != plan.Narrow || item.Route.Objects > 0) {
 					o.Hard(stepID(string(stage.Action), item.Ref), o.awaitConverter(item.Target), "its conversion webhook")
@@ -121,6 +187,18 @@ func converterBeforeInstances(o *orderer) {
 		if meta.IsInstance(w.item.Ref) {
 			o.Soft(w.id, o.awaitConverter(o.Definition(w.item)), "its conversion webhook")
 		}
+	}
+}
+
+// checkConverter refuses to move stored objects behind a new converter that the run does not start.
+func (o *orderer) checkConverter(item *work.Item) {
+	service, ok := meta.ConverterService(item.Target)
+	backends := o.Wanted.Backends(service)
+	unstarted := o.OnlyCRDs && !o.Foreign() && len(backends) == 0 && meta.Converter(item.Route.Live) == nil || topology.AllOff(backends)
+	if ok && unstarted && item.Route.Objects > 0 && o.Has(stepID(string(plan.MoveStorage), item.Ref)) {
+		o.Report(item.Finding(plan.Error, code.ControllerDown,
+			fmt.Sprintf("its stored objects would need a conversion by %s, and this run starts nothing behind that", service),
+			"Apply the CRD together with its controller, with a replica"))
 	}
 }
 

@@ -3,6 +3,7 @@ package preflight
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -79,6 +80,9 @@ func (k *checker) validateForm(ctx context.Context, item *work.Item, want *work.
 		return verdict{}, nil
 	}
 	v := verdict{exact: true, changes: k.changes(ctx, item, result)}
+	if body.Object["status"] != nil && !reflect.DeepEqual(item.Live.Object["status"], result.Object["status"]) {
+		v.changes = append(v.changes, plan.Change{Field: "status"})
+	}
 	if _, takes := fields.Gather(item.Live, true); takes && item.Action == plan.Adopt && !meta.Is(item.Ref, "batch", "Job") {
 		return k.adoption(ctx, f, v)
 	}

@@ -32,6 +32,8 @@ type Revision struct {
 	Digest string `json:"digest,omitempty"`
 	// Manifest stores the list of the revision's objects. It is empty for a delete.
 	Manifest Blob `json:"manifest,omitempty"`
+	// Partial marks a revision of a scoped run after which the software is not installed, as when only its CRDs are.
+	Partial bool `json:"partial,omitempty"`
 	// Packs are the blobs that store those objects.
 	Packs []Blob `json:"packs,omitempty"`
 }
@@ -97,8 +99,11 @@ func (r *Record) Next() int {
 	return 1
 }
 
-// Installed reports whether any revision has succeeded.
-func (r *Record) Installed() bool { return r.LastGood(r.Next()) != nil }
+// Installed reports whether the last revision that succeeded installed the software.
+func (r *Record) Installed() bool {
+	good := r.LastGood(r.Next())
+	return good != nil && !good.Partial
+}
 
 func (r *Record) last(matches func(Revision) bool) *Revision {
 	if r == nil {

@@ -67,14 +67,14 @@ func (st *step) create(ctx context.Context, item *work.Item, body *unstructured.
 			return errors.Join(err, conflict)
 		case meta.IsCRD(item.Ref):
 			return st.shareCRD(item, live)
-		case item.OwnedBy(st.Release, live), !labelled && (st.Adopt || st.bornInThisRun(item)):
+		case item.OwnedBy(st.Release, live), !labelled && st.bornInThisRun(item):
 			item.Result.Existed = item.Result.Object == nil && !st.bornInThisRun(item)
 			return st.send(ctx, item, fields.Yield(body, live, true), live.GetUID(), "")
 		case meta.IsNamespace(item.Ref):
 			item.Borrowed = true
 			return nil
 		}
-		return failure{item.Finding(plan.Error, code.NotOurs, "was created by someone else while this run was under way", "To take it over, pass --adopt")}
+		return failure{item.Finding(plan.Error, code.NotOurs, "was created by someone else while this run was under way", "To take it over, run again with --adopt")}
 	})
 }
 
@@ -99,6 +99,11 @@ func (st *step) update(ctx context.Context, item *work.Item) error {
 		uid = item.Meta.GetUID()
 	} else {
 		uid = item.Entry.UID // It could not be read when the plan was made.
+	}
+	if before := st.Found[item.Ref]; before != nil {
+		if err := st.giveBack(ctx, item, before); err != nil {
+			return err
+		}
 	}
 	if len(item.Unions) > 0 || item.Action == plan.Adopt || item.Meta != nil && fields.Patched(item.Meta) {
 		if err := onConflict(ctx, func() error { return st.switchUnions(ctx, item, uid) }); err != nil {

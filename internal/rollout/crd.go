@@ -3,6 +3,7 @@ package rollout
 import (
 	"context"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -54,12 +55,17 @@ func (st *step) finishCRD(ctx context.Context, item *work.Item, check func(*unst
 
 // reshape takes a CRD through one stage. The run holds the CRD meanwhile.
 func (st *step) reshape(ctx context.Context, item *work.Item, stage work.Stage) error {
-	if stage.Action == plan.Migrate {
-		if err := st.migrateStage(ctx, item, stage); err != nil {
-			return err
-		}
+	var err error
+	switch {
+	case stage.Action == plan.Migrate:
+		err = st.migrateStage(ctx, item, stage)
+	case stage.Action == plan.MoveStorage && meta.Converter(stage.CRD) != nil:
+		err = st.awaitConversion(ctx, stage.CRD)
 	}
-	err := st.setSpec(ctx, item, func(live *unstructured.Unstructured, crd *meta.CRD) (*meta.CRD, error) {
+	if err != nil {
+		return err
+	}
+	err = st.setSpec(ctx, item, func(live *unstructured.Unstructured, crd *meta.CRD) (*meta.CRD, error) {
 		next := fields.KeepInjectedCA(stage.CRD, crd)
 		switch stage.Action {
 		case plan.Widen:
@@ -84,6 +90,18 @@ func (st *step) reshape(ctx context.Context, item *work.Item, stage work.Stage) 
 		item.Result.Done = err == nil
 	}
 	return err
+}
+
+// awaitConversion waits until objects can be read in the version that is about to
+// store them. Until then, no write to them would work afterwards.
+func (st *step) awaitConversion(ctx context.Context, crd *meta.CRD) error {
+	if !meta.Version(crd, meta.StorageVersion(crd)).Served {
+		return nil
+	}
+	return st.persist(ctx, nil, func() error {
+		_, err := st.c.Metadata.Resource(cluster.Resource(crd, meta.StorageVersion(crd))).List(ctx, metav1.ListOptions{Limit: cluster.PageSize})
+		return err
+	})
 }
 
 // setSpec replaces a CRD's spec with what next makes of the current one, and

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,6 +18,7 @@ import (
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/topology"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -49,7 +52,10 @@ func current(item *work.Item) metav1.Object {
 func (st *step) remove(ctx context.Context, item *work.Item, live metav1.Object) error {
 	// A controller has stopped only when its Pods have.
 	propagation := metav1.DeletePropagationBackground
-	if meta.IsWorkload(item.Ref) && item.Ref.Kind != "Pod" {
+	switch {
+	case item.KeepsDependants && item.Action == plan.Recreate:
+		propagation = metav1.DeletePropagationOrphan
+	case meta.IsWorkload(item.Ref) && item.Ref.Kind != "Pod":
 		propagation = metav1.DeletePropagationForeground
 	}
 	if err := st.sendDelete(ctx, item, item.Resource(), live, propagation); err != nil {
@@ -58,10 +64,37 @@ func (st *step) remove(ctx context.Context, item *work.Item, live metav1.Object)
 	t := st.targetOf(item)
 	selector, err := labels.Parse(t.Labels)
 	t.listed = err == nil && live == item.Meta && selector.Matches(labels.Set(live.GetLabels()))
-	if err := st.awaitGone(ctx, t, live.GetUID()); err != nil {
+	if propagation == metav1.DeletePropagationForeground {
+		err = st.awaitPods(ctx, item, t, live)
+	} else {
+		err = st.awaitGone(ctx, t, live.GetUID())
+	}
+	if err != nil {
 		return err
 	}
 	return st.acquire(ctx)
+}
+
+// awaitPods gives a workload's Pods their grace period and some more. One that is
+// still there then is on a node that does not answer, and waiting would not help.
+func (st *step) awaitPods(ctx context.Context, item *work.Item, t target, live metav1.Object) error {
+	period := corev1.DefaultTerminationGracePeriodSeconds * time.Second
+	if item.Live != nil {
+		if seconds := topology.WorkloadOf(item.Live).Pod.Spec.TerminationGracePeriodSeconds; seconds != nil {
+			period = time.Duration(*seconds) * time.Second
+		}
+	}
+	stopping, stopped := context.WithTimeout(ctx, period+st.patience())
+	defer stopped()
+	go st.keepAlive(stopping)
+	if err := st.awaitGone(stopping, t, live.GetUID()); err == nil || stopping.Err() == nil || ctx.Err() != nil {
+		return err
+	}
+	st.note(item.Finding(plan.Warning, code.Finalizer, "is deleted, and a Pod of it has not stopped within its grace period", "See that Pod's node and finalizers"))
+	if err := st.sendDelete(ctx, item, item.Resource(), live, metav1.DeletePropagationBackground); err != nil {
+		return err
+	}
+	return st.awaitGone(ctx, t, live.GetUID())
 }
 
 // sendDelete deletes the very object that was read, and no other of its name.

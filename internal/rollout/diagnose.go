@@ -131,11 +131,9 @@ func (st *step) lastLines(ctx context.Context, pod corev1.Pod, c corev1.Containe
 
 // hideSecrets keeps a program that logs its configuration from showing the release's Secrets.
 func (st *step) hideSecrets(lines []string) []string {
-	for _, item := range st.Items {
-		if meta.IsSecret(item.Ref) && item.Want != nil {
-			for i := range lines {
-				lines[i] = fields.Scrub(lines[i], item.Want.Unstructured)
-			}
+	for _, secret := range st.secrets {
+		for i := range lines {
+			lines[i] = fields.Scrub(lines[i], secret)
 		}
 	}
 	return lines

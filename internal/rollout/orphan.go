@@ -39,6 +39,9 @@ func (st *step) orphan(ctx context.Context, job work.Orphan) error {
 		namespaces = map[string]bool{"": true}
 	}
 	propagation := metav1.DeletePropagationBackground
+	if st.Removal.ControllerStays {
+		propagation = metav1.DeletePropagationOrphan // It may put an owner reference back.
+	}
 	for _, namespace := range slices.Sorted(maps.Keys(namespaces)) {
 		residents, err := observe.Residents(ctx, st.c, kinds, namespace)
 		if err != nil {
@@ -51,16 +54,7 @@ func (st *step) orphan(ctx context.Context, job work.Orphan) error {
 			return err
 		}
 	}
-	err = cluster.ForEach(ctx, orphans, func(object work.Resident) error {
-		if err := st.sendDelete(ctx, nil, object.Kind.Resource(), object, propagation); err != nil {
-			return err
-		}
-		return st.amend(ctx, object, func(live metav1.Object) cluster.MetadataPatch {
-			own := work.Finalizers(live)
-			kept := slices.DeleteFunc(append([]string{}, live.GetFinalizers()...), func(name string) bool { return slices.Contains(own, name) })
-			return cluster.MetadataPatch{Finalizers: &kept}
-		})
-	})
+	err = cluster.ForEach(ctx, orphans, func(object work.Resident) error { return st.deleteUnheld(ctx, object, propagation) })
 	if err == nil {
 		err = st.awaitAllGone(ctx, orphans)
 	}
@@ -75,14 +69,31 @@ func (st *step) disown(ctx context.Context, object work.Resident, owners sets.Se
 	if !slices.ContainsFunc(object.GetOwnerReferences(), orphaned) {
 		return nil
 	}
-	return st.amend(ctx, object, func(live metav1.Object) cluster.MetadataPatch {
+	return st.amend(ctx, object, func(ctx context.Context, live metav1.Object) error {
 		kept := slices.DeleteFunc(append([]metav1.OwnerReference{}, live.GetOwnerReferences()...), orphaned)
-		return cluster.MetadataPatch{OwnerReferences: &kept}
+		_, err := st.c.PatchMetadata(ctx, object.Kind.Resource(), live, cluster.MetadataPatch{OwnerReferences: &kept}, writing())
+		return err
 	})
 }
 
-// amend patches the metadata of an object as it is now, if it still exists.
-func (st *step) amend(ctx context.Context, object work.Resident, change func(metav1.Object) cluster.MetadataPatch) error {
+// deleteUnheld deletes an object at a moment when it has no controller's finalizer,
+// so that a controller which still runs is never asked to clean up.
+func (st *step) deleteUnheld(ctx context.Context, object work.Resident, propagation metav1.DeletionPropagation) error {
+	return st.amend(ctx, object, func(ctx context.Context, live metav1.Object) (err error) {
+		if own := work.Finalizers(live); len(own) > 0 {
+			kept := slices.DeleteFunc(append([]string{}, live.GetFinalizers()...), func(name string) bool { return slices.Contains(own, name) })
+			if live, err = st.c.PatchMetadata(ctx, object.Kind.Resource(), live, cluster.MetadataPatch{Finalizers: &kept}, writing()); err != nil {
+				return err
+			}
+		}
+		options := metav1.NewRVDeletionPrecondition(live.GetResourceVersion())
+		options.PropagationPolicy = &propagation
+		return st.c.Dynamic.Resource(object.Kind.Resource()).Namespace(live.GetNamespace()).Delete(ctx, live.GetName(), *options)
+	})
+}
+
+// amend changes an object as it is now, if it still exists.
+func (st *step) amend(ctx context.Context, object work.Resident, change func(context.Context, metav1.Object) error) error {
 	defer st.advance()
 	return onConflict(ctx, func() error {
 		return st.write(ctx, nil, func(ctx context.Context) error {
@@ -90,7 +101,7 @@ func (st *step) amend(ctx context.Context, object work.Resident, change func(met
 			if err != nil || live == nil || live.GetUID() != object.GetUID() {
 				return err
 			}
-			if _, err = st.c.PatchMetadata(ctx, object.Kind.Resource(), live, change(live), writing()); apierrors.IsNotFound(err) {
+			if err = change(ctx, live); apierrors.IsNotFound(err) {
 				return nil
 			}
 			return err

@@ -70,7 +70,9 @@ func (st *step) awaitHealth(ctx context.Context, item *work.Item, known *unstruc
 		case object.GetUID() != known.GetUID() || object.GetGeneration() < known.GetGeneration():
 			return false, nil // The watch is behind.
 		}
-		last, verdict = object, judge(object)
+		if last, verdict = object, judge(object); verdict.Health == plan.Failing && item.Action.Writes() && sameDeadline(known, object) {
+			verdict = health.Verdict{Health: plan.Progressing, Message: "its controller to take the change up"}
+		}
 		switch verdict.Health {
 		case plan.Ready:
 			return true, nil
@@ -95,6 +97,20 @@ var (
 	errFailing   = errors.New("it has failed")
 	errCrashLoop = errors.New("crash loop")
 )
+
+// sameDeadline reports whether a Deployment's missed deadline is still that of the rollout before the write.
+func sameDeadline(written, now *unstructured.Unstructured) bool {
+	progress := func(deployment *unstructured.Unstructured) any {
+		conditions, _, _ := unstructured.NestedSlice(deployment.Object, "status", "conditions")
+		for _, item := range conditions {
+			if c, _ := item.(map[string]any); c["reason"] == "ProgressDeadlineExceeded" {
+				return c["lastUpdateTime"]
+			}
+		}
+		return nil
+	}
+	return progress(now) != nil && progress(now) == progress(written)
+}
 
 // vanished accepts that a Job which deletes itself when it ends has done so.
 func (st *step) vanished(item *work.Item, known *unstructured.Unstructured) error {

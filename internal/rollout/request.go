@@ -75,6 +75,7 @@ func (st *step) persist(ctx context.Context, item *work.Item, try func() error) 
 		if !lagging && !cluster.Transient(err) && !cluster.WebhookDown(err) || errors.As(err, new(failure)) {
 			return err
 		}
+		st.release() // What it waits for may be among the steps that have yet to start.
 		st.waiting("trying again after: "+err.Error(), "retry")
 		if err := cluster.Sleep(ctx, delay); err != nil {
 			return err

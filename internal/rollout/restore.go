@@ -4,6 +4,7 @@ import (
 	"context"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/fields"
@@ -19,51 +20,94 @@ func (st *step) restore(ctx context.Context, item *work.Item) error {
 		item.Version = version
 	}
 	err := onConflict(ctx, func() error {
+		if item.Meta == nil || item.Meta.GetUID() != item.Original.GetUID() && !meta.HoldsData(item.Ref) {
+			return st.recreateOriginal(ctx, item)
+		}
 		live, err := st.get(ctx, item)
 		if err != nil || live == nil || live.GetUID() != item.Meta.GetUID() {
 			return err
 		}
-		if live.GetUID() != item.Original.GetUID() && !meta.HoldsData(item.Ref) {
-			return st.recreateOriginal(ctx, item)
+		if meta.IsCRD(item.Ref) {
+			// The release's claim and hold are not among what others have written.
+			annotations := live.GetAnnotations()
+			delete(annotations, lock.Annotation)
+			delete(annotations, meta.ClaimKey(st.Release))
+			live.SetAnnotations(annotations)
+			live.SetManagedFields(withoutManager(live.GetManagedFields(), meta.ClaimManager))
 		}
-		old := item.Original.DeepCopy()
-		old.SetUID(live.GetUID())
-		old.SetResourceVersion(live.GetResourceVersion())
-		old.SetGeneration(live.GetGeneration())
-		old.SetFinalizers(live.GetFinalizers()) // A controller may have come to need one.
-		old.SetManagedFields(nil)
-		if status, ok := live.Object["status"]; ok {
-			old.Object["status"] = status
-		}
+		old := fields.Restored(live, item.Original)
 		if meta.IsCRD(item.Ref) {
 			old.Object["spec"] = live.Object["spec"]
-			annotations := old.GetAnnotations()
-			delete(annotations, lock.Annotation)
-			old.SetAnnotations(annotations)
 		}
-		if live, err = st.replace(ctx, item, old); err != nil {
-			return err
-		}
-		owners := item.Original.GetManagedFields()
-		if len(owners) == 0 {
-			owners = []metav1.ManagedFieldsEntry{{}} // This is how the server is told to keep none.
-		}
-		_, err = st.patch(ctx, item, live, cluster.MetadataPatch{ManagedFields: &owners}, meta.Manager)
+		_, err = st.replaceWithOwners(ctx, item, old)
 		return err
 	})
 	item.Result.Gone = err == nil
 	return err
 }
 
-// recreateOriginal serves an object that was created anew after it was adopted, and so may differ in an immutable field.
-func (st *step) recreateOriginal(ctx context.Context, item *work.Item) error {
-	if err := st.remove(ctx, item, item.Meta); err != nil {
+func withoutManager(entries []metav1.ManagedFieldsEntry, manager string) (kept []metav1.ManagedFieldsEntry) {
+	for _, e := range entries {
+		if e.Manager != manager {
+			kept = append(kept, e)
+		}
+	}
+	return kept
+}
+
+// replaceWithOwners takes two writes, since an update makes its sender the owner of what it changes.
+func (st *step) replaceWithOwners(ctx context.Context, item *work.Item, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	owners := object.GetManagedFields()
+	if len(owners) == 0 {
+		owners = []metav1.ManagedFieldsEntry{{}} // This is how the server is told to keep none.
+	}
+	object.SetManagedFields(nil)
+	live, err := st.replace(ctx, item, object)
+	if err != nil {
+		return nil, err
+	}
+	err = onConflict(ctx, func() error {
+		patched, err := st.patch(ctx, item, live, cluster.MetadataPatch{ManagedFields: &owners}, meta.Manager)
+		if err == nil {
+			live = patched
+		} else if now, _ := st.get(ctx, item); now != nil { // A controller has been quick to react.
+			live = now
+		}
 		return err
+	})
+	return live, err
+}
+
+// recreateOriginal serves an object that was deleted, to be created anew, after it was adopted.
+func (st *step) recreateOriginal(ctx context.Context, item *work.Item) error {
+	if item.Meta != nil {
+		if err := st.remove(ctx, item, item.Meta); err != nil {
+			return err
+		}
 	}
 	old := fields.Clean(item.Original)
 	old.SetManagedFields(item.Original.GetManagedFields())
 	return st.write(ctx, item, func(ctx context.Context) error {
 		_, err := st.c.Create(ctx, item.Resource(), old, writing())
+		return err
+	})
+}
+
+// giveBack returns to others the fields that the run which is being undone took
+// from them. The old bundle lacks those, so its apply would remove them.
+func (st *step) giveBack(ctx context.Context, item *work.Item, before *unstructured.Unstructured) error {
+	return onConflict(ctx, func() error {
+		live, err := st.get(ctx, item)
+		if err != nil || live == nil || live.GetUID() != before.GetUID() {
+			return err
+		}
+		displaced := fields.Displaced(live, before)
+		if displaced == nil {
+			return nil
+		}
+		if live, err = st.replaceWithOwners(ctx, item, displaced); err == nil {
+			item.Body = fields.Yield(item.Body, live, true)
+		}
 		return err
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"dunnage.dev/dunnage/bundle"
@@ -21,7 +22,7 @@ type step struct {
 	done  chan struct{}
 	ended time.Time
 	// slot is set while the step counts against the number of requests under way.
-	slot              bool
+	slot              atomic.Bool
 	started, backedUp bool
 
 	// instead says what a step did that has finished without its action.
@@ -119,10 +120,10 @@ func (st *step) setRunning(running bool) {
 }
 
 func (st *step) acquire(ctx context.Context) error {
-	if !st.slot {
+	if !st.slot.Load() {
 		select {
 		case st.slots <- struct{}{}:
-			st.slot = true
+			st.slot.Store(true)
 		case <-ctx.Done():
 		}
 	}
@@ -133,8 +134,7 @@ func (st *step) acquire(ctx context.Context) error {
 }
 
 func (st *step) release() {
-	if st.slot {
-		st.slot = false
+	if st.slot.Swap(false) {
 		<-st.slots
 	}
 }

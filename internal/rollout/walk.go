@@ -9,8 +9,11 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/lock"
+	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -54,6 +57,7 @@ type walk struct {
 	slots   chan struct{}
 	stop    context.CancelCauseFunc
 	steps   map[string]*step
+	secrets []*unstructured.Unstructured
 
 	mu       sync.Mutex
 	outcome  Outcome
@@ -73,6 +77,11 @@ func Walk(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []work.T
 		steps: map[string]*step{}, running: map[*step]bool{}, progress: time.Now()}
 	for _, task := range tasks {
 		w.steps[task.ID] = &step{walk: w, Task: task, done: make(chan struct{})}
+	}
+	for _, item := range s.Items {
+		if meta.IsSecret(item.Ref) && item.Want != nil {
+			w.secrets = append(w.secrets, item.Want.Unstructured)
+		}
 	}
 	go w.watchdog(ctx)
 	var group sync.WaitGroup

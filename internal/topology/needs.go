@@ -2,6 +2,7 @@ package topology
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -147,8 +148,8 @@ func eachString(node any, path string, fn func(path, text string)) {
 	case string:
 		fn(path, node)
 	case map[string]any:
-		for name, child := range node {
-			eachString(child, path+"."+strings.ToLower(name), fn)
+		for _, name := range slices.Sorted(maps.Keys(node)) {
+			eachString(node[name], path+"."+strings.ToLower(name), fn)
 		}
 	}
 }

@@ -142,23 +142,35 @@ func (x *Index) Writers(r schema.GroupResource, namespace string) []*Workload {
 	return filter(x.Workloads, func(w *Workload) bool { return !w.Batch && w.can(writing(r, namespace, false)) })
 }
 
+type controlled struct {
+	resource  schema.GroupResource
+	namespace string
+}
+
 // Controllers returns the likeliest controllers among the writers: those whose
 // rights name the group, if there are any.
 func (x *Index) Controllers(r schema.GroupResource, namespace string) []*Workload {
+	key := controlled{r, namespace}
+	if known, ok := x.controllers.Load(key); ok {
+		return known.([]*Workload)
+	}
 	writers := x.Writers(r, namespace)
 	if named := filter(writers, func(w *Workload) bool { return w.can(writing(r, namespace, true)) }); len(named) > 0 {
-		return named
+		writers = named
 	}
+	x.controllers.Store(key, writers)
 	return writers
 }
 
 // Reconciles reports whether the workload's rights show it to be a resource's
-// controller, and not merely a user of it: they name the group, and reach its status.
+// controller, and not merely a user of it: they name the group, and reach its
+// status and, as a finalizer takes, the object itself.
 func (w *Workload) Reconciles(r schema.GroupResource) bool {
 	a := writing(r, AnyNamespace, true)
 	if w.Registers() {
 		return !w.Batch && w.can(a)
 	}
-	a.resources = []string{r.Resource + "/status"}
-	return !w.Batch && w.can(a)
+	status, finalizers := a, a
+	status.resources, finalizers.resources = []string{r.Resource + "/status"}, []string{r.Resource}
+	return !w.Batch && w.can(status) && w.can(finalizers)
 }

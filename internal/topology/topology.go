@@ -5,6 +5,7 @@ package topology
 
 import (
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -24,6 +25,8 @@ type Index struct {
 	refs        []bundle.Ref
 	byNamespace map[string][]*Workload
 	mentions    map[mention][]bundle.Ref
+	// These remember answers, each a []*Workload.
+	controllers, backends sync.Map
 }
 
 // New indexes objects. One that is malformed counts as having no relations:
@@ -51,6 +54,14 @@ func (x *Index) Backends(service bundle.Ref) []*Workload {
 	if !x.Has(service) {
 		return nil
 	}
+	known, ok := x.backends.Load(service)
+	if !ok {
+		known, _ = x.backends.LoadOrStore(service, x.selected(service))
+	}
+	return known.([]*Workload)
+}
+
+func (x *Index) selected(service bundle.Ref) []*Workload {
 	selector, _, _ := unstructured.NestedStringMap(x.objects[service].Object, "spec", "selector")
 	if len(selector) == 0 {
 		return nil

@@ -68,6 +68,8 @@ type Decision struct {
 	Notes    []string
 	// Unions names the fields that keep the apply from working until their union is switched.
 	Unions []string
+	// KeepsDependants is set for an object that is recreated around what it owns.
+	KeepsDependants bool
 	// Borrowed is set for a namespace or CRD that is used and stays another's.
 	Borrowed bool
 	// Differs is set when the object will not be as the bundle has it, so that

@@ -24,6 +24,8 @@ type Removal struct {
 	Services sets.Set[bundle.Ref]
 	// Strays are others' webhook configurations and APIServices that call those.
 	Strays []Resident
+	// ControllerStays is set when an orphan's controller is not the release's to stop.
+	ControllerStays bool
 	// HelmRecords are the Secrets of the Helm releases that the run takes over.
 	HelmRecords []Resident
 	// Saved lists what is backed up before the first write.

@@ -12,6 +12,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/catalog"
+	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/internal/standin"
@@ -83,6 +84,8 @@ type Request struct {
 	Originals map[bundle.Ref]*unstructured.Unstructured
 	// Undoing is the revision that has just failed, when going back from it.
 	Undoing int
+	// Found has the objects that the failed run updated, as it found them.
+	Found map[bundle.Ref]*unstructured.Unstructured
 }
 
 // GoingBack reports whether the run is the way back from a failure.
@@ -90,7 +93,15 @@ func (r Request) GoingBack() bool { return r.Undoing != 0 }
 
 // EndsRelease reports whether no record is left afterwards.
 func (r Request) EndsRelease() bool {
-	return r.Operation == plan.OpDelete && !r.Scoped() || r.Operation == plan.OpForget || r.GoingBack() && r.BackTo == 0
+	return (r.Operation == plan.OpDelete || r.Operation == plan.OpForget || r.Operation == plan.OpRollback && r.BackTo == 0) && !r.leavesSome()
+}
+
+// leavesSome reports whether the record lists an object outside the run's scope.
+func (r Request) leavesSome() bool {
+	return r.Scoped() && (r.Record == nil || slices.ContainsFunc(r.Record.Inventory, func(e record.Entry) bool {
+		// A namespace that was made only for the record has no content.
+		return meta.IsCRD(e.Ref) == r.SkipCRDs && (e.Ref != meta.NamespaceRef(r.Release.Namespace) || e.Content.Digest != "")
+	}))
 }
 
 // State is a request and all that is known about it so far.
@@ -176,7 +187,12 @@ func (s *State) Definition(item *Item) *meta.CRD {
 // Fresh reports whether an item was made by the very run that is being undone,
 // so that removing it loses nothing.
 func (s *State) Fresh(item *Item) bool {
-	return s.GoingBack() && item.Entry != nil && item.Entry.Since == s.Undoing
+	if !s.GoingBack() || item.Entry == nil || item.Entry.Since != s.Undoing {
+		return false
+	}
+	// A new volume, or a claim that names one, may stand for a disk that is much older.
+	return !meta.IsVolume(item.Ref) || item.Ref.Namespace != "" && item.Meta != nil &&
+		!fields.Sets(item.Meta, "spec", "volumeName") && !fields.Sets(item.Meta, "spec", "selector")
 }
 
 // RuntimeKinds returns the kinds that the release's controllers are known to register.

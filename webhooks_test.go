@@ -1,0 +1,92 @@
+package dunnage_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"dunnage.dev/dunnage"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/fixture"
+	"dunnage.dev/dunnage/plan"
+)
+
+// guard returns a Deployment, its Service, and a fail-closed webhook with no CA on resources of the scene's namespace.
+func (s *scene) guard(image, group, resources string) objects {
+	return append(objects{s.deployment("guard", image)}, s.yaml(fmt.Sprintf(
+		`{apiVersion: v1, kind: Service, metadata: {name: guard, namespace: $NS}, spec: {selector: {app: guard}, ports: [{port: 443}]}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: $NS}, webhooks: [{name: guard.example.com,
+  admissionReviewVersions: [v1], sideEffects: None, timeoutSeconds: 2, failurePolicy: Fail, clientConfig: {service: {namespace: $NS, name: guard}},
+  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}},
+  rules: [{apiGroups: [%q], apiVersions: ["*"], resources: [%s], operations: [CREATE, UPDATE]}]}]}`, group, resources))...)
+}
+
+func TestAWebhookOfTheReleaseDoesNotLockItsRecord(t *testing.T) {
+	s := newScene(t)
+	guard := s.guard(anyImage, "", "secrets")
+	down := func() {
+		s.scale("guard", 0)
+		s.kube.Await(guard[0], "{.status.replicas}", "")
+	}
+	s.apply(guard)
+	down()
+	guard[0] = with(guard[0], "spec/replicas", 2)
+	s.apply(guard).finds(plan.Warning, code.WebhookSkipped, "record")
+	s.has(guard[2], "{.webhooks[0].failurePolicy}", "Fail")
+	down()
+	s.delete(false).is(plan.Done)
+	s.gone(guard...)
+
+	s.options.Timeout = 8 * time.Second
+	s.try(s.guard(neverStart, "", "secrets")).is(plan.WentBack)
+	s.gone(guard...)
+}
+
+func TestAWebhookOnPodsComesAfterItsBackendAndBeforeOtherWorkloads(t *testing.T) {
+	s := newScene(t)
+	s.apply(s.guard(anyImage, "", "pods"), s.deployment("app", anyImage)).
+		inOrder("PATCH /deployments/guard", "PATCH webhookconfigurations/", "PATCH /deployments/app")
+}
+
+func TestAHookMayBeWhatAStalledRunNeeds(t *testing.T) {
+	s := newScene(t)
+	s.options.Timeout = 12 * time.Second
+	ingress := s.one(`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web, namespace: $NS}, spec: {defaultBackend: {service: {name: web, port: {number: 80}}}}}`)
+	// The hook stands in for whatever the webhook lacks, here its backend.
+	s.during(plan.RunHook, func() { s.kube.Apply(s.deployment("guard", anyImage)) })
+	s.apply(s.guard(anyImage, "networking.k8s.io", "ingresses")[1:], ingress, hook(s.job("patch", anyImage), "post-install", "0", "")).
+		inOrder("PATCH /jobs/patch", "PATCH /ingresses/web")
+}
+
+func TestWhatIsKeptKeepsItsWebhook(t *testing.T) {
+	s := newScene(t)
+	var kept objects
+	for _, o := range s.guard(anyImage, "networking.k8s.io", "ingresses") {
+		kept = append(kept, annotated(o, "helm.sh/resource-policy", "keep"))
+	}
+	s.apply(s.settings("a", "1"), kept)
+	s.apply(s.settings("a", "1"))
+	s.exists(kept...)
+}
+
+func TestCRDsAloneDoNotMoveStorageAheadOfTheirConverter(t *testing.T) {
+	s := newScene(t)
+	s.apply(s.Operator(fixture.Options{}))
+	s.theirs("w", fixture.V1alpha1, 3)
+	s.try(s.Operator(fixture.Options{Version: 2, ScaledToZero: true})).is(plan.Refused).finds(plan.Error, code.ControllerDown, "conversion")
+	s.options.Scope = dunnage.OnlyCRDs
+	s.try(s.Operator(fixture.Options{Version: 2})).is(plan.Refused).finds(plan.Error, code.ControllerDown, "conversion")
+
+	// The old controller answers behind that Service, and cannot convert.
+	s.options.Scope = dunnage.Everything
+	s.apply(s.Operator(fixture.Options{Webhooks: true}))
+	s.options.Scope, s.options.Timeout = dunnage.OnlyCRDs, 8*time.Second
+	e := s.try(s.Operator(fixture.Options{Version: 2, Webhooks: true})).is(plan.WentBack)
+	if slices.ContainsFunc(e.writes, func(w string) bool { return strings.Contains(w, "/widgets/w") }) {
+		t.Fatal("it wrote an instance")
+	}
+	s.has(s.widgetCRD(), storedVersions, `["v1alpha1"]`)
+}
