@@ -99,7 +99,8 @@ func (c *Client) ApplyCRDs(ctx context.Context, namespace string, b *bundle.Bund
 		err = fmt.Errorf("unknown phase %q", opts.Phase)
 	}
 	goal.Operation, goal.Policy = plan.OpCRDs, work.Policy{
-		OnlyCRDs: true, Unrecorded: true, NoRollback: true, CRDPhase: work.CRDPhase(opts.Phase), Allow: opts.Allow, BackupDir: opts.BackupDir, Reviewed: opts.Reviewed,
+		OnlyCRDs: true, Unrecorded: true, NoRollback: true, CRDPhase: work.CRDPhase(opts.Phase), HelmRelease: opts.HelmRelease,
+		Allow: opts.Allow, BackupDir: opts.BackupDir, Reviewed: opts.Reviewed,
 	}
 	return c.run(ctx, plan.Release{Namespace: namespace, Name: "crds-apply"}, goal, opts.Options, err)
 }

@@ -99,6 +99,10 @@ const (
 type CRDOptions struct {
 	Options
 	Phase Phase
+	// HelmRelease, for a bundle from a chart, is the release in the run's namespace
+	// that it was rendered for. A new CRD is marked as that release's, and one
+	// of its templates that belongs to another release is refused.
+	HelmRelease string
 }
 
 // ForgetOptions are the settings of [Client.Forget]. The zero value is safe.

@@ -1,9 +1,13 @@
 package cli
 
 import (
+	"cmp"
+
 	"github.com/spf13/cobra"
 
 	"dunnage.dev/dunnage"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/source/form"
 )
 
 func (a *app) crdsApplyCommand() *cobra.Command {
@@ -36,12 +40,16 @@ Where the controller changes too, run --phase widen before its upgrade, and
 				return err
 			}
 			a.progress.Begin("Planning", 0)
-			result, err := r.client.ApplyCRDs(ctx, r.release.Namespace, b, dunnage.CRDOptions{Options: r.options, Phase: dunnage.Phase(phase.value)})
+			options := dunnage.CRDOptions{Options: r.options, Phase: dunnage.Phase(phase.value)}
+			if form.FromChart(b.Memo) {
+				options.HelmRelease = cmp.Or(sources.options.Release, meta.UnnamedRelease)
+			}
+			result, err := r.client.ApplyCRDs(ctx, r.release.Namespace, b, options)
 			return r.finish(ctx, result, err)
 		},
 	}
 	phase.bind(cmd, "phase", "", "do only the half before, or after, the controller's upgrade", "widen", "narrow")
-	cmd.Flags().StringVar(&sources.options.Release, "release", "release-name", "`name` of the Helm release, for a chart")
+	cmd.Flags().StringVar(&sources.options.Release, "release", meta.UnnamedRelease, "`name` of the Helm release, for a chart")
 	flags.allow.bind(cmd)
 	bindBackupDir(cmd, &flags.backupDir)
 	flags.bindWalk(cmd)

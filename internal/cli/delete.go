@@ -56,7 +56,8 @@ for its release, and may be left out.`,
 			}
 			options := dunnage.DeleteOptions{Options: r.options, CRDs: crds}
 			if r.unrecorded = len(locations) > 0; r.unrecorded {
-				sources.options.Release = append(args, "")[0]
+				// A Helm release of that name is refused for its objects, not for its values.
+				sources.options.Release, sources.options.Chart.ResetValues = append(args, "")[0], true
 				if options.Source, err = a.loadUnrecorded(cmd.Context(), &sources, locations); err != nil {
 					return err
 				}

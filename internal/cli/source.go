@@ -92,8 +92,6 @@ func (a *app) loadFor(ctx context.Context, client *dunnage.Client, release plan.
 func (a *app) loadUnrecorded(ctx context.Context, f *sourceFlags, locations []string) (*bundle.Bundle, error) {
 	options := f.options
 	options.Namespace, options.Cluster = a.conn.namespace, a.conn.config
-	// Helm's values are not this run's to drop.
-	options.Chart.ResetValues = !options.Chart.ReuseValues
 	return a.load(ctx, locations, options)
 }
 

@@ -182,5 +182,6 @@ func (r *Release) decide(ctx context.Context, s *work.State) ([]work.Task, error
 	if err := preflight.Check(ctx, r.c, s); err != nil {
 		return nil, err
 	}
+	planner.DropIdleWidening(s)
 	return planner.Order(s), nil
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -17,6 +16,9 @@ const (
 	HelmManager    = "helm"
 	KubectlManager = "kubectl"
 )
+
+// UnnamedRelease is the name that a chart sees when it is rendered for no release in particular.
+const UnnamedRelease = "release-name"
 
 const (
 	helmNameKey      = "meta.helm.sh/release-name"
@@ -84,9 +86,7 @@ func ReconcilerOf(object metav1.Object) (Reconciler, bool) {
 	return Reconciler{bundle.Ref{Group: ArgoApplications().Group, Kind: ArgoApplications().Kind, Name: name}, mark}, name != ""
 }
 
-// AppliedAgain reports whether an object's installer applies it at each upgrade, which Helm does not with crds/.
-func AppliedAgain(object metav1.Object) bool {
-	_, helm := HelmOwner(object)
-	_, reconciled := ReconcilerOf(object)
-	return helm || reconciled || object.GetAnnotations()[corev1.LastAppliedConfigAnnotation] != ""
+// IsKubectlApply reports whether an owner of fields is kubectl apply, on either side.
+func IsKubectlApply(e metav1.ManagedFieldsEntry) bool {
+	return e.Manager == "kubectl-client-side-apply" || e.Manager == KubectlManager && e.Operation == metav1.ManagedFieldsOperationApply
 }

@@ -1,15 +1,15 @@
 package planner
 
 import (
-	"bytes"
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -21,9 +21,7 @@ func decideForeignCRD(s *work.State, item *work.Item) {
 		s.Report(item.Finding(plan.Error, code.CRDConflict, "the release "+names(others)+" claims it", "Change it with dunnage apply, on that release"))
 		return
 	}
-	// A chart that is rendered for no release in particular has this name where the release's belongs.
-	content, _ := record.Canonical(item.Body)
-	if owner, ok := meta.HelmOwner(live); ok && owner.Name != "release-name" && bytes.Contains(content, []byte(`"release-name`)) {
+	if owner, ok := meta.HelmOwner(live); ok && templated(s, item) && owner != renderedFor(s) {
 		s.Report(item.Finding(plan.Error, code.HelmRelease, fmt.Sprintf("belongs to the Helm release %s, and the chart is rendered for another", owner),
 			fmt.Sprintf("Pass --release %s -n %s", owner.Name, owner.Namespace)))
 		return
@@ -42,30 +40,64 @@ func decideForeignCRD(s *work.State, item *work.Item) {
 		return
 	}
 	// An installer that applies the CRD itself cannot take a stored version away, so that is done for it.
-	migrates := r.Early || meta.AppliedAgain(live) && meta.Converter(item.Target) == nil
+	migrates := r.Early || appliedAgain(s, item) && meta.Converter(item.Target) == nil
 	r.Stages = slices.DeleteFunc(r.Stages, func(stage work.Stage) bool {
 		return stage.Action == plan.Narrow || stage.Action != plan.Widen && !migrates
 	})
-	if len(r.Stages) == 1 && len(item.Changes) == 0 && !fields.Patched(live) && crdcheck.Compare(live, r.Stages[0].CRD).Empty() {
-		item.Action, item.Route, item.Notes = plan.None, nil, nil
+}
+
+func renderedFor(s *work.State) plan.Release {
+	return plan.Release{Namespace: s.Release.Namespace, Name: s.HelmRelease}
+}
+
+// templated reports whether a CRD is in a chart's templates/, as opposed to its crds/, which Helm only ever creates.
+func templated(s *work.State, item *work.Item) bool {
+	return s.HelmRelease != "" && strings.Contains(filepath.ToSlash("/"+item.Origin().File), "/templates/")
+}
+
+// appliedAgain reports whether a CRD's installer applies it at each upgrade.
+func appliedAgain(s *work.State, item *work.Item) bool {
+	_, reconciled := meta.ReconcilerOf(item.Meta)
+	_, helm := meta.HelmOwner(item.Meta)
+	if s.HelmRelease != "" {
+		helm = helm && templated(s, item)
+	}
+	return reconciled || helm || slices.ContainsFunc(item.Meta.GetManagedFields(), meta.IsKubectlApply)
+}
+
+// DropIdleWidening leaves alone each CRD that is wide enough as it is. It comes after
+// the scan, which must see a CRD that only narrows, and keeps one that needs a backup.
+func DropIdleWidening(s *work.State) {
+	for _, item := range s.Items {
+		r := item.Route
+		switch {
+		case s.CRDPhase != work.WidenPhase || r == nil || r.Lossy || len(r.Stages) != 1:
+		case len(item.Changes) == 0 && !fields.Patched(r.Live) && crdcheck.Compare(r.Live, r.Stages[0].CRD).Empty():
+			item.Action, item.Route, item.Notes = plan.None, nil, nil
+		}
 	}
 }
 
-// inheritInstaller makes each new CRD look as if the installer of its siblings
-// had created it, so that the installer's next run takes it as its own.
+// inheritInstaller makes each new CRD look as if the installer of its chart, or
+// of its siblings, had created it, so that the installer's next run takes it as its own.
 func inheritInstaller(s *work.State) {
-	i := slices.IndexFunc(s.Items, func(item *work.Item) bool { return item.Meta != nil })
+	installer, owner := meta.KubectlManager, plan.Release{}
+	for _, item := range s.Items {
+		if item.Meta != nil && owner.Name == "" {
+			installer = fields.InstallerOf(item.Meta).Manager
+			owner, _ = meta.HelmOwner(item.Meta)
+		}
+	}
 	for _, item := range s.Items {
 		if item.Action != plan.Create {
 			continue
 		}
-		if item.Installer = meta.KubectlManager; i < 0 {
-			continue
+		release := owner
+		if item.Installer = installer; s.HelmRelease != "" && s.HelmRelease != meta.UnnamedRelease {
+			release, item.Installer = renderedFor(s), meta.HelmManager
 		}
-		sibling := s.Items[i].Meta
-		item.Installer = fields.InstallerOf(sibling).Manager
-		if owner, ok := meta.HelmOwner(sibling); ok {
-			labels, annotations := meta.HelmMarks(owner)
+		if release.Name != "" {
+			labels, annotations := meta.HelmMarks(release)
 			item.Body.SetLabels(meta.Merged(item.Body.GetLabels(), labels))
 			item.Body.SetAnnotations(meta.Merged(item.Body.GetAnnotations(), annotations))
 		}

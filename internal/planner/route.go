@@ -145,7 +145,11 @@ func stageNotes(item *work.Item, stage work.Stage) []string {
 	r := item.Route
 	switch stage.Action {
 	case plan.Widen:
-		return describe(part(r.Diff, func(c crdcheck.Change) bool { return c.Effect < crdcheck.Narrows }))
+		notes := describe(part(r.Diff, func(c crdcheck.Change) bool { return c.Effect < crdcheck.Narrows }))
+		if r.Lossy && r.Stages[len(r.Stages)-1].Action != plan.Narrow {
+			notes = append(notes, "stored objects are backed up first")
+		}
+		return notes
 	case plan.MoveStorage:
 		return []string{fmt.Sprintf("%s -> %s", meta.StorageVersion(r.Live), meta.StorageVersion(stage.CRD))}
 	case plan.Migrate:

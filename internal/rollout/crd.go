@@ -61,6 +61,9 @@ func (st *step) reshape(ctx context.Context, item *work.Item, stage work.Stage) 
 		err = st.migrateStage(ctx, item, stage)
 	case stage.Action == plan.MoveStorage && meta.Converter(stage.CRD) != nil:
 		err = st.awaitConversion(ctx, stage.CRD)
+	case stage.Action == plan.Widen && st.CRDPhase == work.WidenPhase && item.Route.Lossy:
+		// Its installer may narrow it before any later run could make a backup.
+		err = st.backUpKind(ctx, item.Ref.Name, "an upgrade that loses data")
 	}
 	if err != nil {
 		return err

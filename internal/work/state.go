@@ -48,6 +48,8 @@ type Policy struct {
 	Unrecorded bool
 	// CRDPhase cuts a change to another installer's CRDs in two.
 	CRDPhase CRDPhase
+	// HelmRelease, if set, is the release in the run's namespace that such CRDs' chart was rendered for.
+	HelmRelease string
 	// Successor is the field manager that gets the objects of a release that is forgotten.
 	Successor string
 }
