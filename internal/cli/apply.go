@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/savedplan"
 )
 
@@ -42,19 +43,17 @@ and refuses whatever that plan did not show. RELEASE and SOURCE may be left out.
 			}
 			a.stdinTaken = sources.readStdin(args[1:])
 			r, err := a.newRun(&flags, args[0], "Apply", "Applying")
-			if err == nil && saved.Plan != nil {
-				err = r.follow(ctx, saved)
-			}
 			if err != nil {
 				return err
 			}
-			b, err := a.loadFor(ctx, r.client, r.release, &sources, args[1:])
+			var b *bundle.Bundle
+			if saved.Plan != nil {
+				b, err = r.follow(ctx, saved, &sources, args[1:])
+			} else {
+				b, err = a.loadFor(ctx, r.client, r.release, &sources, args[1:])
+			}
 			if err != nil {
 				return err
-			}
-			if saved.Plan != nil && !saved.Bundle.Holds(b) {
-				return stale("the sources do not give the objects that the saved plan was made from",
-					"Make a new plan. If nothing has changed, pass the same --set flags again: the file does not hold them")
 			}
 			r.notes = b.Notes
 			a.progress.Begin("Planning", 0)

@@ -5,6 +5,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/savedplan"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -44,15 +45,20 @@ func (a *app) planCommand() *cobra.Command {
 				return err
 			}
 			release := a.conn.release(args[0])
-			load := func() (*bundle.Bundle, error) { return a.loadFor(cmd.Context(), client, release, &sources, args[1:]) }
-			b, err := load()
+			var b *bundle.Bundle
+			var pin savedplan.Pin
+			if out != "" {
+				b, pin, err = a.loadPinned(cmd.Context(), client, release, &sources, args[1:], true)
+			} else {
+				b, err = a.loadFor(cmd.Context(), client, release, &sources, args[1:])
+			}
 			if err != nil {
 				return err
 			}
 			a.progress.Begin("Planning", 0)
 			p, err := client.Plan(cmd.Context(), release, b, options)
 			if err == nil && out != "" && !p.Findings.Refused() {
-				err = a.savePlan(cmd.Context(), out, p, b, load, sources.saved(args[1:]), options)
+				err = a.savePlan(cmd.Context(), out, p, pin, sources.saved(args[1:]), options)
 			}
 			if err != nil {
 				return err

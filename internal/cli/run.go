@@ -130,6 +130,8 @@ func (r *run) ending(ctx context.Context, result *plan.Result, err error) (int, 
 		return exitWentBack, cause + "\nThe run went back: the release is not installed."
 	case result.Outcome == plan.WentBack:
 		return exitWentBack, cause + "\nThe run went back to what was there before."
+	case result.Outcome == plan.Stopped && r.options.Reviewed != nil:
+		return exitStopped, cause + "\nThe run stopped part way, and its saved plan is spent. Make a new plan, and apply that to finish it."
 	case result.Outcome == plan.Stopped:
 		return exitStopped, cause + "\n" + runAgain
 	case errors.Is(err, dunnage.ErrRefused) && result.Plan != nil && result.Plan.Findings.Refused():

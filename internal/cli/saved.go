@@ -1,10 +1,14 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/bundle"
@@ -22,24 +26,44 @@ func (a *app) identify(ctx context.Context) (savedplan.Cluster, error) {
 	if err != nil {
 		return id, err
 	}
-	// For a user who may not read it, the address has to do.
-	if system, _ := c.Get(ctx, meta.Core("namespaces"), "", "kube-system"); system != nil {
+	system, err := c.Get(ctx, meta.Core("namespaces"), "", "kube-system")
+	if system != nil {
 		id.ID = string(system.GetUID())
 	}
-	return id, nil
+	if apierrors.IsForbidden(err) {
+		return id, nil // The address has to do.
+	}
+	return id, err
 }
 
-// savePlan writes the file of plan --out. Load must give the bundle once more.
-func (a *app) savePlan(ctx context.Context, path string, p *plan.Plan, b *bundle.Bundle, load func() (*bundle.Bundle, error), sources savedplan.Sources, o dunnage.Options) (err error) {
+// loadPinned loads the bundle for a release, and pins it. Where a chart may draw values
+// at random or from the clock, it loads it twice: what differs is drawn.
+func (a *app) loadPinned(ctx context.Context, client *dunnage.Client, release plan.Release, f *sourceFlags, locations []string, mayDraw bool) (*bundle.Bundle, savedplan.Pin, error) {
+	var input bytes.Buffer
+	if stdin := a.In; a.stdinTaken && mayDraw {
+		defer func() { a.In = stdin }()
+		a.In = io.TeeReader(stdin, &input)
+	}
+	b, err := a.loadFor(ctx, client, release, f, locations)
 	again := b
-	if len(b.Memo) > 0 && !a.stdinTaken {
-		// What differs between two renderings is drawn at random or from the clock.
-		time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
-		if again, err = load(); err != nil {
-			return err
+	if err == nil && mayDraw && len(b.Memo) > 0 {
+		if a.stdinTaken {
+			a.In = &input
+		}
+		if err = cluster.Sleep(ctx, time.Until(time.Now().Truncate(time.Second).Add(time.Second))); err == nil {
+			again, err = a.loadFor(ctx, client, release, f, locations)
 		}
 	}
-	f := savedplan.File{Sources: sources, Bundle: savedplan.PinOf(b, again), Plan: p, Settings: savedplan.Settings{
+	if err != nil {
+		return nil, savedplan.Pin{}, err
+	}
+	pin, err := savedplan.PinOf(b, again)
+	return b, pin, err
+}
+
+// savePlan writes the file of plan --out.
+func (a *app) savePlan(ctx context.Context, path string, p *plan.Plan, pin savedplan.Pin, sources savedplan.Sources, o dunnage.Options) (err error) {
+	f := savedplan.File{Sources: sources, Bundle: pin, Plan: p, Settings: savedplan.Settings{
 		Adopt: o.Adopt, NoWait: o.NoWait, NoHooks: o.NoHooks, Scope: string(o.Scope), Instances: string(o.Instances), BackupDir: o.BackupDir}}
 	for _, permit := range o.Allow {
 		f.Settings.Allow = append(f.Settings.Allow, savedplan.Permit(permit))
@@ -84,8 +108,8 @@ func (a *app) resume(saved savedplan.File, args []string, sources *sourceFlags) 
 	return args
 }
 
-// follow binds a run to a saved plan. The choices of the plan hold beside those of the command line.
-func (r *run) follow(ctx context.Context, saved savedplan.File) error {
+// follow binds a run to a saved plan, and loads its bundle. The choices of the plan hold beside those of the command line.
+func (r *run) follow(ctx context.Context, saved savedplan.File, sources *sourceFlags, locations []string) (*bundle.Bundle, error) {
 	o, was := &r.options, saved.Settings
 	o.Reviewed, o.Adopt, o.NoWait, o.NoHooks = saved.Plan, o.Adopt || was.Adopt, o.NoWait || was.NoWait, o.NoHooks || was.NoHooks
 	o.Scope, o.Instances, o.BackupDir = cmp.Or(o.Scope, dunnage.Scope(was.Scope)), cmp.Or(o.Instances, dunnage.Instances(was.Instances)), cmp.Or(o.BackupDir, was.BackupDir)
@@ -93,10 +117,18 @@ func (r *run) follow(ctx context.Context, saved savedplan.File) error {
 		o.Allow = append(o.Allow, plan.Permit(permit))
 	}
 	here, err := r.identify(ctx)
-	if err == nil && !saved.Cluster.Is(here) {
-		err = stale(fmt.Sprintf("the saved plan is for another cluster, which was at %s", saved.Cluster.Server), "Choose that cluster with --context, or make a plan for this one")
+	if err != nil {
+		return nil, err
 	}
-	return err
+	if !saved.Cluster.Is(here) {
+		return nil, stale(fmt.Sprintf("the saved plan is for another cluster, which was at %s", saved.Cluster.Server), "Choose that cluster with --context, or make a plan for this one")
+	}
+	b, pin, err := r.loadPinned(ctx, r.client, r.release, sources, locations, len(saved.Bundle.Drawn) > 0)
+	if err == nil && pin.Digest != saved.Bundle.Digest {
+		err = stale("the sources do not give the objects that the saved plan was made from",
+			"Make a new plan. If nothing has changed, pass the same --set flags again: the file does not hold them")
+	}
+	return b, err
 }
 
 func stale(summary, hint string) error {

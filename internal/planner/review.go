@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"dunnage.dev/dunnage/bundle"
@@ -84,7 +85,7 @@ func subjectOf(step plan.Step) string {
 
 func unshownLosses(was, now *plan.Plan) (details []string) {
 	for _, f := range now.Findings {
-		if isLoss(f) && !slices.ContainsFunc(was.Findings, func(old plan.Finding) bool { return sameLoss(old, f) && slices.Equal(old.Affected, f.Affected) }) {
+		if isLoss(f) && !showsLoss(was, f) {
 			details = append(details, fmt.Sprintf("not shown: %s: %s", f.Ref, f.Summary))
 		}
 	}
@@ -95,20 +96,27 @@ func isLoss(f plan.Finding) bool {
 	return f.Severity == plan.Accepted || f.Code == code.StatusFieldLost
 }
 
-// total matches how many objects there are in all, which may change without harm.
-var total = regexp.MustCompile(` of \d+ objects?`)
+// reviewed reports whether the reviewed plan has a loss that a scan finds, before the run or during it.
+func reviewed(s *work.State, f plan.Finding) bool { return showsLoss(s.Reviewed, f) }
 
-func sameLoss(a, b plan.Finding) bool {
-	return a.Code == b.Code && a.Ref == b.Ref && total.ReplaceAllString(a.Summary, "") == total.ReplaceAllString(b.Summary, "")
+// showsLoss reports whether a plan has the same loss, for these objects or more. A
+// finding names only the first few, so its count has to speak for the rest.
+func showsLoss(p *plan.Plan, f plan.Finding) bool {
+	loss, hurt := lossOf(f)
+	return slices.ContainsFunc(p.Findings, func(old plan.Finding) bool {
+		oldLoss, oldHurt := lossOf(old)
+		return isLoss(old) && old.Code == f.Code && old.Ref == f.Ref && oldLoss == loss && oldHurt >= hurt &&
+			!slices.ContainsFunc(f.Affected, func(ref bundle.Ref) bool { return !slices.Contains(old.Affected, ref) })
+	})
 }
 
-// reviewed reports whether a loss that a scan finds during the run hurts only objects that the reviewed plan named.
-func reviewed(s *work.State, f plan.Finding) bool {
-	var named []bundle.Ref
-	for _, old := range s.Reviewed.Findings {
-		if old.Ref == f.Ref && old.Severity == plan.Accepted {
-			named = append(named, old.Affected...)
-		}
+// counted matches how many objects are hurt, and how many there are in all, which may change without harm.
+var counted = regexp.MustCompile(`(\d+)(?: of \d+)? (?:object|instance)s?\b`)
+
+// lossOf parts a finding's summary into what is lost and by how many objects.
+func lossOf(f plan.Finding) (loss string, hurt int) {
+	if match := counted.FindStringSubmatch(f.Summary); match != nil {
+		hurt, _ = strconv.Atoi(match[1])
 	}
-	return !slices.ContainsFunc(f.Affected, func(ref bundle.Ref) bool { return !slices.Contains(named, ref) })
+	return counted.ReplaceAllString(f.Summary, ""), hurt
 }

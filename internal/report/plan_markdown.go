@@ -1,21 +1,30 @@
 package report
 
 import (
-	"regexp"
+	"fmt"
 	"strings"
 )
 
 // Markdown returns the plan for a pull request. All that comes from a bundle or a
 // cluster stands in a code block, whose fence is longer than any that it holds.
 func (d Plan) Markdown() string {
-	text := Text(d, Style{})
-	fence := "```"
-	for _, run := range regexp.MustCompile("`{3,}").FindAllString(text, -1) {
-		fence = strings.Repeat("`", max(len(fence), len(run)+1))
-	}
+	text := cutMiddle(Text(d, Style{}), markdownLimit)
+	fence := ticks(text, 3)
 	verdict := closing(d.Plan, entriesOf(d.Plan))
 	if n := Errors(d.Findings); n > 0 {
 		verdict = "Refused, with " + Count(n, "error") + "."
 	}
 	return "### Dunnage plan\n\n**" + verdict + "**\n\n" + fence + "diff\n" + text + fence + "\n"
+}
+
+// cutMiddle keeps the first and the last lines of a long text. A plan ends in its findings.
+func cutMiddle(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	head := strings.LastIndexByte(text[:limit/2], '\n') + 1
+	tail := len(text) - limit/2
+	tail += strings.IndexByte(text[tail:], '\n') + 1
+	return fmt.Sprintf("%s\n[This leaves out %s for length. The text and JSON forms have everything.]\n\n%s",
+		text[:head], Count(strings.Count(text[head:tail], "\n"), "line"), text[tail:])
 }

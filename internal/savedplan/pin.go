@@ -3,103 +3,77 @@ package savedplan
 import (
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 
 	"dunnage.dev/dunnage/bundle"
 )
 
+// drawnValue stands in the digest for a value that is drawn. No chart gives it.
+const drawnValue = "\x00drawn"
+
 // Pin identifies the rendered objects of a bundle.
 type Pin struct {
 	Digest string `json:"digest"`
-	// Drawn lists the fields that a chart draws anew each time until it has been
-	// applied, such as a generated key. The digest leaves them out.
-	Drawn []Field `json:"drawn,omitempty"`
-}
-
-// Field is a field of the bundle's nth object.
-type Field struct {
-	Object int      `json:"object"`
-	Path   []string `json:"path"`
+	// Drawn names the fields that a chart draws anew each time until it has been
+	// applied, such as a generated key. The digest holds that they are drawn, and
+	// not their values: so it changes if one of them is given a value.
+	Drawn []string `json:"drawn,omitempty"`
 }
 
 // PinOf pins a bundle, given a second load of the same sources.
-func PinOf(b, again *bundle.Bundle) Pin {
-	var pin Pin
-	for i := range min(len(b.Objects), len(again.Objects)) {
-		differences(b.Objects[i].Object, again.Objects[i].Object, nil, func(path []string) {
-			pin.Drawn = append(pin.Drawn, Field{i, slices.Clone(path)})
-		})
-	}
-	pin.Digest = pin.digest(b)
-	return pin
-}
-
-// Holds reports whether a bundle is the one that was pinned.
-func (p Pin) Holds(b *bundle.Bundle) bool { return p.digest(b) == p.Digest }
-
-// differences finds the plain values that differ. A difference in shape stays in the digest.
-func differences(a, b any, path []string, found func([]string)) {
-	switch a := a.(type) {
-	case map[string]any:
-		b, _ := b.(map[string]any)
-		for _, key := range slices.Sorted(maps.Keys(a)) {
-			differences(a[key], b[key], append(path, key), found)
-		}
-	case []any:
-		b, _ := b.([]any)
-		for i := range min(len(a), len(b)) {
-			differences(a[i], b[i], append(path, strconv.Itoa(i)), found)
-		}
-	default:
-		if !reflect.DeepEqual(a, b) {
-			found(path)
-		}
-	}
-}
-
-func (p Pin) digest(b *bundle.Bundle) string {
-	drawn := map[int][][]string{}
-	for _, field := range p.Drawn {
-		drawn[field.Object] = append(drawn[field.Object], field.Path)
+func PinOf(b, again *bundle.Bundle) (pin Pin, err error) {
+	const unsteady = "the sources give other objects at each load, so no plan can stand for them"
+	if len(b.Objects) != len(again.Objects) {
+		return Pin{}, errors.New(unsteady)
 	}
 	sums := make([]string, len(b.Objects))
 	for i, object := range b.Objects {
-		content := object.Object
-		if len(drawn[i]) > 0 {
-			content = object.DeepCopy().Object
-		}
-		for _, path := range drawn[i] {
-			blank(content, path)
+		content, steady := mask(object.Object, again.Objects[i].Object, "", func(field string) {
+			pin.Drawn = append(pin.Drawn, fmt.Sprintf("%s: %s", object.Ref(), strings.TrimPrefix(field, ".")))
+		})
+		if !steady || object.Ref() != again.Objects[i].Ref() {
+			return Pin{}, fmt.Errorf("%s: the name or the shape of %s varies", unsteady, object.Ref())
 		}
 		data, _ := json.Marshal(content) // It came from JSON.
 		sums[i] = fmt.Sprintf("%x", sha256.Sum256(data))
 	}
 	slices.Sort(sums)
-	return fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Append(nil, sums, b.RuntimeKinds)))
+	slices.Sort(pin.Drawn)
+	pin.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Append(nil, sums, b.RuntimeKinds, b.RequiredKinds)))
+	return pin, nil
 }
 
-// blank returns node with the plain value at a path taken out.
-func blank(node any, path []string) any {
-	switch node := node.(type) {
+// mask returns a with drawnValue for each plain value that b has otherwise. It is false if the two differ in shape.
+func mask(a, b any, path string, drawn func(field string)) (masked any, steady bool) {
+	if reflect.DeepEqual(a, b) {
+		return a, true
+	}
+	switch a := a.(type) {
 	case map[string]any:
-		if len(path) > 0 && node[path[0]] != nil {
-			node[path[0]] = blank(node[path[0]], path[1:])
-		}
-		return node
-	case []any:
-		for i := range node {
-			if len(path) > 0 && path[0] == strconv.Itoa(i) {
-				node[i] = blank(node[i], path[1:])
+		b, _ := b.(map[string]any)
+		fields := map[string]any{}
+		for key := range a {
+			other, ok := b[key]
+			if fields[key], steady = mask(a[key], other, path+"."+key, drawn); !ok || !steady {
+				return nil, false
 			}
 		}
-		return node
+		return fields, len(a) > 0 && len(a) == len(b)
+	case []any:
+		b, _ := b.([]any)
+		items := make([]any, len(a))
+		for i := range min(len(a), len(b)) {
+			if items[i], steady = mask(a[i], b[i], path+"["+strconv.Itoa(i)+"]", drawn); !steady {
+				return nil, false
+			}
+		}
+		return items, len(a) > 0 && len(a) == len(b)
 	}
-	if len(path) > 0 {
-		return node
-	}
-	return ""
+	drawn(path)
+	return drawnValue, true
 }

@@ -74,32 +74,54 @@ type Permit struct {
 	Object string    `json:"object"`
 }
 
-// Write saves a plan where only its owner can read it.
+// Write saves a plan. Only its owner can read a file that is new.
 func Write(path string, f File) error {
 	f.Format = format
 	data, err := json.MarshalIndent(f, "", "  ")
-	if err != nil {
-		return err
+	if err == nil {
+		err = os.WriteFile(path, append(data, '\n'), 0o600)
 	}
-	return os.WriteFile(path, append(data, '\n'), 0o600)
+	if err != nil {
+		return fmt.Errorf("save the plan: %w", err)
+	}
+	return nil
 }
 
 // Read opens a saved plan.
 func Read(path string) (f File, err error) {
-	file, err := os.Open(path)
+	data, err := readText(path)
 	if err != nil {
 		return f, fmt.Errorf("read the saved plan: %w", err)
 	}
-	defer func() { _ = file.Close() }()
-	text := transform.NewReader(io.LimitReader(file, maxBytes), unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-	switch err = json.NewDecoder(text).Decode(&f); {
+	switch err = json.Unmarshal(data, &f); {
 	case f.Format > format:
 		return f, fmt.Errorf("%s has the format %d, and this version of Dunnage reads up to %d", path, f.Format, format)
-	case err == nil && (f.Format == 0 || f.Plan == nil || f.Bundle.Digest == ""):
+	case err == nil && (f.Format < 1 || f.Plan == nil || f.Bundle.Digest == ""):
 		err = errors.New("it lacks the plan or its pins")
 	}
 	if err != nil {
 		return f, fmt.Errorf("%s is not a file from 'dunnage plan --out': %w", path, err)
 	}
 	return f, nil
+}
+
+func readText(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	var data []byte
+	info, err := file.Stat()
+	if err == nil && info.Size() <= maxBytes { // A pipe has no size.
+		data, err = io.ReadAll(io.LimitReader(file, maxBytes+1))
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case info.Size() > maxBytes || len(data) > maxBytes:
+		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxBytes>>20)
+	}
+	data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	return data, err
 }

@@ -1,0 +1,145 @@
+package savedplan
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/fixture"
+	"dunnage.dev/dunnage/plan"
+)
+
+const golden = "testdata/format-1.json"
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func bundleOf(documents ...string) *bundle.Bundle {
+	b := &bundle.Bundle{}
+	for _, object := range fixture.Objects(strings.Join(documents, "\n---\n")) {
+		b.Objects = append(b.Objects, bundle.Object{Unstructured: object})
+	}
+	return b
+}
+
+const settings = `{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {mode: fast}}`
+
+func secret(data string) string {
+	return `{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {` + data + `}}`
+}
+
+func sample() File {
+	ref := bundle.Ref{Kind: "ConfigMap", Namespace: "shop", Name: "settings"}
+	return File{
+		Format:  1,
+		Cluster: Cluster{Server: "https://k8s.example.com", ID: "7c1d6f0e-51a1-4b0c-9d55-0d0c3b1f2a44"},
+		Sources: Sources{Locations: []string{"shop"}, Repo: "https://charts.example.com", Version: "1.4.0", ValueFiles: []string{"größe.yaml"}, WatchNamespaces: []string{"a"}, ReuseValues: true, ResetValues: true},
+		Settings: Settings{Adopt: true, NoWait: true, NoHooks: true, Scope: "skip-crds", Instances: "keep", BackupDir: "backups",
+			Allow: []Permit{{Code: "field-in-use", Object: "widgets.example.com"}}},
+		Bundle: must(PinOf(bundleOf(settings, secret("key: a")), bundleOf(settings, secret("key: b")))),
+		Plan: &plan.Plan{Release: plan.Release{Namespace: "shop", Name: "shop"}, Operation: plan.OpUpgrade, From: 3, To: 4, Findings: plan.Findings{},
+			Steps: []plan.Step{{ID: "apply:ConfigMap/shop/settings", Action: plan.Update, Ref: ref, Changes: []plan.Change{{Field: "data.mode", Before: "slow", After: "fast"}}}}},
+	}
+}
+
+func saved(t *testing.T, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "shop.plan")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestFormat1IsWrittenAsItAlwaysWas(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "shop.plan")
+	if err := Write(path, sample()); err != nil {
+		t.Fatal(err)
+	}
+	if got := string(must(os.ReadFile(path))); got != strings.ReplaceAll(string(must(os.ReadFile(golden))), "\r", "") {
+		t.Errorf("it differs from %s:\n%s", golden, got)
+	}
+}
+
+func TestAPlanIsReadHoweverItWasSaved(t *testing.T) {
+	text := string(must(os.ReadFile(golden)))
+	for name, text := range map[string]string{
+		"as written":       text,
+		"BOM and CRLF":     "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"),
+		"UTF-16":           must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)),
+		"an unknown field": strings.Replace(text, "{", `{"later": 1,`, 1),
+	} {
+		if got, err := Read(saved(t, text)); err != nil || !reflect.DeepEqual(got, sample()) {
+			t.Errorf("%s: got %+v, %v", name, got, err)
+		}
+	}
+}
+
+func TestWhatIsNoPlanIsRefusedWithItsCause(t *testing.T) {
+	text := string(must(os.ReadFile(golden)))
+	huge := saved(t, "")
+	if err := os.Truncate(huge, maxBytes+1); err != nil {
+		t.Fatal(err)
+	}
+	const notOurs = "is not a file from 'dunnage plan --out'"
+	for path, want := range map[string]string{
+		saved(t, ""):                                notOurs,
+		saved(t, text[:len(text)/2]):                notOurs,
+		saved(t, text+text):                         notOurs,
+		saved(t, "kind: ConfigMap"):                 notOurs,
+		saved(t, `{"release": {}, "steps": []}`):    "lacks the plan or its pins",
+		saved(t, `{"dunnagePlan": 2, "plan": "x"}`): "has the format 2",
+		huge:        "larger than 256 MiB",
+		t.TempDir(): "read the saved plan",
+	} {
+		if _, err := Read(path); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("want %q, got %v", want, err)
+		}
+	}
+}
+
+func TestAPinHoldsAllButTheValuesThatAreDrawn(t *testing.T) {
+	pinOf := func(first, second string) Pin {
+		return must(PinOf(bundleOf(settings, secret(first)), bundleOf(settings, secret(second))))
+	}
+	pin := pinOf("key: a, user: x", "key: b, user: x")
+	if !slices.Equal(pin.Drawn, []string{"Secret keys: stringData.key"}) {
+		t.Errorf("drawn are %q", pin.Drawn)
+	}
+	if must(PinOf(bundleOf(secret("key: c, user: x"), settings), bundleOf(secret("key: d, user: x"), settings))).Digest != pin.Digest {
+		t.Error("another draw, in another order, changes the digest")
+	}
+	for name, other := range map[string]Pin{
+		"another value":       pinOf("key: a, user: z", "key: b, user: z"),
+		"a chosen value":      pinOf("key: a, user: x", "key: a, user: x"),
+		"an empty value":      pinOf(`key: "", user: x`, `key: "", user: x`),
+		"another drawn value": pinOf("key: a, user: x", "key: b, user: z"),
+	} {
+		if other.Digest == pin.Digest {
+			t.Errorf("%s leaves the digest as it is", name)
+		}
+	}
+	for _, again := range []*bundle.Bundle{bundleOf(), bundleOf(secret("other: a")), bundleOf(secret("key: a, more: b")), bundleOf(strings.Replace(secret("key: a"), "keys", "other", 1))} {
+		if _, err := PinOf(bundleOf(secret("key: a")), again); err == nil {
+			t.Errorf("it pinned a bundle whose second load is %v", again.Objects)
+		}
+	}
+}
+
+func TestAClusterIsKnownByItsIDOrElseItsAddress(t *testing.T) {
+	for other, want := range map[Cluster]bool{{"b", "1"}: true, {"a", "2"}: false, {"a", ""}: true, {"b", ""}: false} {
+		if got := (Cluster{"a", "1"}).Is(other); got != want {
+			t.Errorf("%v: got %t", other, got)
+		}
+	}
+}
