@@ -55,9 +55,10 @@ func Shallow(object *unstructured.Unstructured) *unstructured.Unstructured {
 	return &unstructured.Unstructured{Object: content}
 }
 
-// HandOver gives all of Dunnage's fields to another installer's apply.
+// HandOver gives all of Dunnage's fields, those of its claims too, to another installer's apply.
 func HandOver(object metav1.Object, manager string) ([]metav1.ManagedFieldsEntry, bool) {
-	return move(object.GetManagedFields(), ours, manager, metav1.ManagedFieldsOperationApply)
+	from := func(e entry) bool { return ours(e) || e.Manager == meta.ClaimManager }
+	return move(object.GetManagedFields(), from, manager, metav1.ManagedFieldsOperationApply)
 }
 
 // HandBack gives all of Dunnage's fields in a CRD to whoever installed it.

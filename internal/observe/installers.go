@@ -67,7 +67,7 @@ func stopped(ctx context.Context, c *cluster.Cluster, kinds *catalog.Catalog, re
 	return !active, err
 }
 
-// Helm reads a Helm release into the snapshot, if there is one that the user may read.
+// Helm reads a Helm release into the snapshot, if there is one. One that the user may not look for has no Secrets there.
 func Helm(ctx context.Context, c *cluster.Cluster, s *work.Snapshot, name plan.Release) error {
 	selector, ok := helmrecord.Selector(name.Name)
 	if !ok || name.Namespace == "" {
@@ -82,7 +82,10 @@ func Helm(ctx context.Context, c *cluster.Cluster, s *work.Snapshot, name plan.R
 		}
 		return nil
 	})
-	if apierrors.IsForbidden(err) || err == nil && latest == "" {
+	if apierrors.IsForbidden(err) {
+		s.Helm[name] = release
+		return nil
+	} else if err == nil && latest == "" {
 		return nil
 	}
 	var secret *unstructured.Unstructured

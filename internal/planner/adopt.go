@@ -38,7 +38,7 @@ func refuseReconciled(s *work.State, touched func(*work.Item) bool) {
 			}
 			continue
 		}
-		tool, hint := "Flux", fmt.Sprintf("Suspend it (flux suspend %s %s -n %s), run again, and then delete it while it is suspended", by.Kind, by.Name, by.Namespace)
+		tool, hint := "Flux", fmt.Sprintf("Suspend it (flux suspend %s %s -n %s), run again, and then delete it while it is suspended", strings.ToLower(by.Kind), by.Name, by.Namespace)
 		if by.GroupKind() == meta.ArgoApplications() {
 			tool, hint = "Argo CD", fmt.Sprintf("Delete it and keep its objects (argocd app delete %s --cascade=false), and run again", by.Name)
 		}
@@ -49,6 +49,10 @@ func refuseReconciled(s *work.State, touched func(*work.Item) bool) {
 }
 
 func retireHelm(s *work.State, name plan.Release, helm *work.HelmRelease) {
+	if len(helm.Secrets) == 0 {
+		warnOfHiddenHelm(s, name)
+		return
+	}
 	var taken []*work.Item
 	var left []bundle.Ref
 	r := &resolver{State: s}
@@ -75,6 +79,20 @@ func retireHelm(s *work.State, name plan.Release, helm *work.HelmRelease) {
 			s.Report(plan.Finding{Severity: plan.Warning, Code: code.HelmRelease, Affected: left[:min(len(left), plan.MaxAffected)],
 				Summary: fmt.Sprintf("the Helm release %s has %s that the bundle lacks, which will stay and belong to no release", name, Count(len(left), "object")),
 				Hint:    "Delete them by hand. Or adopt with the chart and values that Helm has, and upgrade afterwards"})
+		}
+	}
+}
+
+func warnOfHiddenHelm(s *work.State, name plan.Release) {
+	for _, item := range s.Items {
+		if item.Action != plan.Adopt {
+			continue
+		}
+		if owner, _ := meta.HelmOwner(item.Meta); owner == name {
+			s.Report(item.Finding(plan.Warning, code.HelmRelease,
+				fmt.Sprintf("you may not read the record of the Helm release %s; if it exists, Helm may yet change or delete what is taken", name),
+				"Use an account that may list and delete the Secrets of that namespace"))
+			return
 		}
 	}
 }

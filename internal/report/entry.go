@@ -90,7 +90,7 @@ func (e entry) action() plan.Action {
 		}
 	}
 	for _, s := range e.steps {
-		if s.Action != plan.Claim && s.Action != plan.Unclaim && s.Action != plan.Backup {
+		if s.Action != plan.Claim && s.Action != plan.Unclaim && s.Action != plan.Forget && s.Action != plan.Backup {
 			return plan.Update
 		}
 	}

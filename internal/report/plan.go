@@ -61,6 +61,8 @@ func revisions(p *plan.Plan) string {
 		return fmt.Sprintf("deleting revision %d", p.From)
 	case p.Operation == plan.OpForget:
 		return fmt.Sprintf("forgetting revision %d", p.From)
+	case p.Operation == plan.OpRollback && p.To == 0:
+		return fmt.Sprintf("rollback, revision %d -> not installed", p.From)
 	case p.From == 0:
 		return "new, revision " + fmt.Sprint(max(p.To, 1))
 	case p.From == p.To:

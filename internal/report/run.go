@@ -60,6 +60,8 @@ func (d Run) done() string {
 		return fmt.Sprintf("Deleted a part of %s; the rest is revision %d.", d.Release, d.Revision)
 	case d.Plan.Operation == plan.OpInstall:
 		return fmt.Sprintf("Installed %s, revision %d.", d.Release, d.Revision)
+	case d.Plan.Operation == plan.OpRollback && d.Revision == 0:
+		return fmt.Sprintf("Rolled back %s: it had never been installed, and is removed.", d.Release)
 	case d.Plan.Operation == plan.OpRollback:
 		return fmt.Sprintf("Rolled back %s, now revision %d.", d.Release, d.Revision)
 	default:
