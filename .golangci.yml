@@ -5,6 +5,8 @@ linters:
   default: standard
   enable: [depguard, errorlint, gochecknoinits, misspell, nilerr, nolintlint, revive, unconvert]
   settings:
+    staticcheck:
+      checks: [all, -QF*, -ST1000, -ST1003, -ST1016, -ST1020, -ST1021, -ST1022] # Its defaults, less the optional rewrites.
     misspell:
       ignore-rules: [colour]
     revive:

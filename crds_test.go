@@ -8,6 +8,8 @@ import (
 	"sync"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/fixture"
@@ -174,6 +176,17 @@ func TestUpgradeDowngradeAndRollbackWithARealConversion(t *testing.T) {
 	s.apply(v2...)
 	s.rollback(1).is(plan.Done)
 	oldShape()
+}
+
+func TestAnInstanceIsPrunedAlthoughItsVersionGoesFirst(t *testing.T) {
+	s := newScene(t)
+	s.apply(s.Operator(fixture.Options{Version: 2}), s.Widget("own", fixture.V1, 2))
+	child := s.Widget("child", fixture.V1, 1)
+	child.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: s.Group + "/" + fixture.V1alpha1, Kind: "Widget", Name: "own", UID: s.uid(s.Widget("own", fixture.V1, 0))}})
+	s.kube.Apply(child)
+	s.apply(s.Operator(fixture.Options{}))
+	s.gone(s.Widget("own", fixture.V1alpha1, 0), s.Widget("child", fixture.V1alpha1, 0))
+	s.cleanedUp("own", true)
 }
 
 func TestAnUpgradeWhoseConverterNeverStartsGoesBack(t *testing.T) {

@@ -34,6 +34,11 @@ func Unauthorised(err error) bool {
 	return apierrors.IsForbidden(err) && mentions(err, " is forbidden: User ") && mentions(err, " cannot ")
 }
 
+// Unserved reports whether a request found no such resource or version, as opposed to no such object.
+func Unserved(err error) bool {
+	return apierrors.IsNotFound(err) && mentions(err, "the server could not find the requested resource")
+}
+
 // Denied reports whether an admission webhook or policy refused the request.
 func Denied(err error) bool { return mentions(err, "denied the request", "denied request") }
 

@@ -20,8 +20,9 @@ const (
 	hookWeightKey = "helm.sh/hook-weight"
 	hookDeleteKey = "helm.sh/hook-delete-policy"
 	keepKey       = "helm.sh/resource-policy"
-	// PolicyKey has the value SeedPolicy on a CRD that its controller also writes.
-	PolicyKey  = "dunnage.dev/policy"
+	// PolicyKey says how a CRD is shared with its controller.
+	PolicyKey = "dunnage.dev/policy"
+	// SeedPolicy is its value on a CRD that its controller also writes.
 	SeedPolicy = "seed"
 	// IgnoreKey lists an object's fields that stay another's once another has set them.
 	IgnoreKey = "dunnage.dev/ignore-fields"

@@ -80,7 +80,7 @@ func TestJSONKeepsWhatItEscapes(t *testing.T) {
 }
 
 func TestOtherScriptsAreLeftAlone(t *testing.T) {
-	for _, text := range []string{"größe", "部品", "می‌خواهم", "👩‍🔧"} {
+	for _, text := range []string{"größe", "部品", "می\u200cخواهم", "👩\u200d🔧"} {
 		if got := Safe(text); got != text {
 			t.Errorf("Safe(%q) = %q", text, got)
 		}

@@ -3,6 +3,7 @@ package rollout
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
@@ -49,7 +51,12 @@ func current(item *work.Item) metav1.Object {
 }
 
 // remove deletes an item's object, and waits until it has gone.
-func (st *step) remove(ctx context.Context, item *work.Item, live metav1.Object) error {
+func (st *step) remove(ctx context.Context, item *work.Item, live metav1.Object) (err error) {
+	if item.Want == nil {
+		if item.Version, err = st.servedNow(ctx, item.Kind, item.Version); err != nil {
+			return err
+		}
+	}
 	// A controller has stopped only when its Pods have.
 	propagation := metav1.DeletePropagationBackground
 	switch {
@@ -73,6 +80,22 @@ func (st *step) remove(ctx context.Context, item *work.Item, live metav1.Object)
 		return err
 	}
 	return st.acquire(ctx)
+}
+
+// servedNow returns the version through which to reach a kind whose versions the run changes.
+// Through one that is no longer served, every object would seem to be gone.
+func (st *step) servedNow(ctx context.Context, kind catalog.Kind, version string) (string, error) {
+	if item := st.ByRef[meta.CRDRef(kind.CRDName())]; item == nil || item.Route == nil {
+		return version, nil
+	}
+	crd, err := st.c.CRD(ctx, kind.CRDName())
+	if err != nil {
+		return version, err
+	}
+	if served := catalog.OfCRD(crd); !served.Serves(version) && len(served.Versions) > 0 {
+		return served.Versions[0], nil
+	}
+	return version, nil
 }
 
 // awaitPods gives a workload's Pods their grace period and some more. One that is
@@ -102,11 +125,16 @@ func (st *step) sendDelete(ctx context.Context, item *work.Item, resource schema
 	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(live.GetUID())), PropagationPolicy: &propagation}
 	return st.write(ctx, item, func(ctx context.Context) error {
 		err := st.c.Dynamic.Resource(resource).Namespace(live.GetNamespace()).Delete(ctx, live.GetName(), options)
-		if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		if apierrors.IsConflict(err) || apierrors.IsNotFound(err) && (!cluster.Unserved(err) || st.kindIsGone(ctx, resource)) {
 			return nil
 		}
 		return err
 	})
+}
+
+func (st *step) kindIsGone(ctx context.Context, resource schema.GroupVersionResource) bool {
+	crd, err := st.c.CRD(ctx, resource.GroupResource().String())
+	return apierrors.IsNotFound(err) || err == nil && crd.DeletionTimestamp != nil
 }
 
 func (st *step) awaitGone(ctx context.Context, t target, uid types.UID) error {
@@ -142,7 +170,7 @@ func (st *step) waitingToGo(object *unstructured.Unstructured) {
 	case finalizers != "":
 		message, f.Summary = "the finalizer "+finalizers, "is deleted, and the finalizer "+finalizers+" has not cleared"
 	}
-	if ref != st.Step.Ref {
+	if ref != st.Ref {
 		message += ", of " + ref.String()
 	}
 	st.waiting(message, fmt.Sprint(ref, finalizers))
@@ -154,7 +182,16 @@ func (st *step) waitingToGo(object *unstructured.Unstructured) {
 
 // deleteResidents deletes objects that are not the release's, and waits until their controller has let them go.
 func (st *step) deleteResidents(ctx context.Context, objects []work.Resident) error {
-	err := cluster.ForEach(ctx, objects, func(object work.Resident) error {
+	// They are all of one kind.
+	version, err := st.servedNow(ctx, objects[0].Kind, objects[0].Kind.Resource().Version)
+	if err != nil {
+		return err
+	}
+	objects = slices.Clone(objects)
+	for i := range objects {
+		objects[i].Kind.Versions = []string{version}
+	}
+	err = cluster.ForEach(ctx, objects, func(object work.Resident) error {
 		defer st.advance()
 		return st.sendDelete(ctx, nil, object.Kind.Resource(), object, metav1.DeletePropagationBackground)
 	})

@@ -34,7 +34,7 @@ const (
 func (w *walk) explainStall(ctx context.Context) error {
 	// Workloads first: the others mostly wait for them.
 	slices.SortFunc(w.cut, func(a, b *step) int {
-		if wa, wb := meta.IsWorkload(a.Step.Ref), meta.IsWorkload(b.Step.Ref); wa != wb {
+		if wa, wb := meta.IsWorkload(a.Ref), meta.IsWorkload(b.Ref); wa != wb {
 			return map[bool]int{true: -1, false: 1}[wa]
 		}
 		return strings.Compare(a.ID, b.ID)
@@ -57,8 +57,8 @@ func (w *walk) explainStall(ctx context.Context) error {
 	if rest := w.cut[len(explained):]; len(rest) > 0 {
 		f := plan.Finding{Severity: plan.Error, Code: code.StepFailed, Summary: planner.Count(len(rest), "more step") + " had not finished"}
 		for _, st := range rest {
-			if st.Step.Ref != (bundle.Ref{}) && len(f.Affected) < plan.MaxAffected {
-				f.Affected = append(f.Affected, st.Step.Ref)
+			if st.Ref != (bundle.Ref{}) && len(f.Affected) < plan.MaxAffected {
+				f.Affected = append(f.Affected, st.Ref)
 			}
 		}
 		findings = append(findings, f)

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,8 +17,11 @@ import (
 // restore returns an adopted object to what it was, and its fields to those who
 // owned them. A CRD's spec has gone back by its route already.
 func (st *step) restore(ctx context.Context, item *work.Item) error {
-	if version := item.Original.GroupVersionKind().Version; item.Kind.Serves(version) {
-		item.Version = version
+	item.Version = item.Original.GroupVersionKind().Version
+	if served, err := st.servedNow(ctx, item.Kind, item.Version); err != nil {
+		return err
+	} else if served != item.Version {
+		return fmt.Errorf("it was adopted in the version %s, which is not served any more", item.Version)
 	}
 	err := onConflict(ctx, func() error {
 		if item.Meta == nil || item.Meta.GetUID() != item.Original.GetUID() && !meta.HoldsData(item.Ref) {

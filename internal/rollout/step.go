@@ -52,15 +52,15 @@ func (st *step) finished() bool {
 }
 
 func (st *step) name() string {
-	if st.Step.Ref == (bundle.Ref{}) {
+	if st.Ref == (bundle.Ref{}) {
 		return st.Title
 	}
-	return st.Step.Ref.String()
+	return st.Ref.String()
 }
 
 func (st *step) emit(kind plan.EventType, message string) {
 	if st.Action != plan.None && st.Action != plan.Gate {
-		st.Emit(plan.Event{Type: kind, Step: st.ID, Action: st.Action, Ref: st.Step.Ref, Title: st.Title, Message: message})
+		st.Emit(plan.Event{Type: kind, Step: st.ID, Action: st.Action, Ref: st.Ref, Title: st.Title, Message: message})
 	}
 }
 
@@ -172,10 +172,10 @@ func (st *step) pause(ctx context.Context, d time.Duration) error {
 }
 
 func (st *step) finding(c plan.Code, summary, hint string) plan.Finding {
-	if st.Step.Ref == (bundle.Ref{}) {
+	if st.Ref == (bundle.Ref{}) {
 		summary = st.Title + ": " + summary
 	}
-	return plan.Finding{Severity: plan.Error, Code: c, Ref: st.Step.Ref, Origin: st.Origin, Summary: summary, Hint: hint}
+	return plan.Finding{Severity: plan.Error, Code: c, Ref: st.Ref, Origin: st.Origin, Summary: summary, Hint: hint}
 }
 
 func (st *step) fail(ctx context.Context, err error) {

@@ -34,7 +34,7 @@ func (st *step) awaitWebhook(ctx context.Context, job work.AwaitWebhook) error {
 	var since time.Time
 	for _, edge := range st.After {
 		// A call that fails closed is tried again, so only its registration has to settle.
-		if before := st.steps[edge.Step]; (webhook.Lenient || before.Step.Ref == webhook.Configuration) && before.ended.After(since) {
+		if before := st.steps[edge.Step]; (webhook.Lenient || before.Ref == webhook.Configuration) && before.ended.After(since) {
 			since = before.ended
 		}
 	}

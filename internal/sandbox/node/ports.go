@@ -54,8 +54,8 @@ func (p *ports) rewrite(args, env []string) error {
 
 // move returns the value, moved if it is an address or port to listen on.
 func (p *ports) move(name, value string) (string, error) {
-	host, number, err := net.SplitHostPort(value)
-	bare := err != nil
+	host, number, _ := net.SplitHostPort(value) // What is no address gives no number.
+	bare := number == ""
 	if bare {
 		number = value
 	}
@@ -71,6 +71,7 @@ func (p *ports) move(name, value string) (string, error) {
 		return value, nil
 	}
 	if p.moved[port] == 0 {
+		var err error
 		if p.moved[port], err = freePort(); err != nil {
 			return "", err
 		}
