@@ -1,0 +1,24 @@
+# These replace the four targets of the same names in a kubebuilder project's Makefile.
+DUNNAGE ?= dunnage
+ignore-not-found ?= false
+# What becomes of the instances that are left: delete, keep or orphan. Unset, they stop a removal that would hurt them.
+instances ?=
+delete = $(DUNNAGE) delete --yes --ignore-not-found=$(ignore-not-found) $(if $(instances),--instances $(instances))
+
+.PHONY: install uninstall deploy undeploy
+
+install: manifests ## Install or upgrade the CRDs, without losing a stored object.
+	$(DUNNAGE) crds apply config/crd --yes
+
+uninstall: ## Remove the CRDs.
+	$(delete) --source config/crd --crds
+
+deploy: manifests kustomize ## Deploy the controller, between the two halves of the change to its CRDs.
+	cd config/manager && "$(KUSTOMIZE)" edit set image controller=$(IMG)
+	$(DUNNAGE) crds apply config/default --phase widen --yes
+	"$(KUSTOMIZE)" build config/default | "$(KUBECTL)" apply --server-side -f -
+	"$(KUBECTL)" rollout status deployment -n "$$(sed -n 's/^namespace: //p' config/default/kustomization.yaml)"
+	$(DUNNAGE) crds apply config/default --phase narrow --yes
+
+undeploy: ## Remove the instances while the controller can clean up, and then the controller. The CRDs stay.
+	$(delete) --source config/default

@@ -1,0 +1,61 @@
+# The account of the Jobs that run "dunnage crds apply". Apply it once, and name your own API groups.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: crd-upgrades
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: dunnage
+  namespace: crd-upgrades
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: dunnage-crds
+rules:
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions, customresourcedefinitions/status]
+  verbs: [get, list, watch, create, update, patch]
+# To scan and rewrite the stored objects.
+- apiGroups: [example.com]
+  resources: ["*"]
+  verbs: [get, list, patch]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: dunnage-crds
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: dunnage-crds}
+subjects:
+- {kind: ServiceAccount, name: dunnage, namespace: crd-upgrades}
+---
+# For the backups and the lock.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: dunnage
+  namespace: crd-upgrades
+rules:
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, create, update, delete]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, list, watch, create, update, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: dunnage
+  namespace: crd-upgrades
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: dunnage}
+subjects:
+- {kind: ServiceAccount, name: dunnage, namespace: crd-upgrades}
