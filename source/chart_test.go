@@ -1,6 +1,7 @@
 package source_test
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -45,11 +46,43 @@ size: 1
 	equal(t, find(t, b, "widgets.example.com").OriginOf("spec.scope").String(), "top/charts/operator/crds/deep/widget.yaml:6")
 	equal(t, names(load(t, set("operator.enabled=false", "tags.storage=false"), filepath.Join("top", "Chart.yaml"))), "front")
 
+	must(t, os.Remove("top/crds/kustomization.yaml")) // As "helm package" leaves it out.
 	write(t, "top.tgz", pack(t, "top", ""))
 	refused(t, `error[unsafe-path] top.tgz: "../app" leads out`, source.Options{}, "top.tgz")
 	write(t, "top/charts/app-1.0.0.tgz", pack(t, "app", "app"))
 	write(t, "top.tgz", pack(t, "top", "top"))
 	equal(t, content(t, load(t, source.Options{}, "top.tgz")), content(t, b))
+}
+
+func TestHelmignoreDoesNotApplyToAPackedChart(t *testing.T) {
+	inFolder(t, "-- top/Chart.yaml --\n"+chartFile("top", "1.0.0")+"-- top/.helmignore --\n*.txt\ncrds/\n-- top/charts/db/Chart.yaml --\n"+chartFile("db", "1.0.0")+
+		"-- top/charts/db/motd.txt --\nhello\n-- top/charts/db/crds/a.yaml --\n"+crd("Widget")+
+		"-- top/charts/db/templates/a.yaml --\n"+configMap("a", `motd: "{{ .Files.Get "motd.txt" | trim }}"`))
+	write(t, "www/top.tgz", pack(t, "top", "top"))
+	write(t, "www/sources.tgz", pack(t, "top", "repo/top"))
+	www := "http://" + serve(t, fileServer("www"))
+	const all, ignored = "a widgets.example.com hello", "a "
+	for location, want := range map[string]string{"www/top.tgz": all, www + "/top.tgz": all, "top": ignored, www + "/sources.tgz//repo/top": ignored} {
+		b := load(t, source.Options{}, location)
+		equal(t, names(b)+" "+field(t, b, "a", ".data.motd"), want)
+	}
+}
+
+func TestImportedValuesAndLibraryCharts(t *testing.T) {
+	inFolder(t, "-- app/Chart.yaml --\n"+chartFile("app", "1.0.0")+`dependencies:
+- {name: lib, version: 1.0.0, repository: "file://../lib", import-values: [shared, {child: inner, parent: taken}]}
+-- app/templates/a.yaml --
+`+configMap("a", `a: "{{ include "lib.greet" . }} {{ .Values.taken.size }}"`)+`
+-- lib/Chart.yaml --
+`+chartFile("lib", "1.0.0")+`type: library
+-- lib/values.yaml --
+{exports: {shared: {who: "{{ .Chart.Name }}"}}, inner: {size: 3}}
+-- lib/templates/_greet.tpl --
+{{ define "lib.greet" }}hello {{ tpl .Values.who . }}{{ end }}
+-- lib/templates/never.yaml --
+`+configMap("never"))
+	b := load(t, source.Options{}, "app")
+	equal(t, names(b)+": "+field(t, b, "a", ".data.a"), "a: hello app 3")
 }
 
 var echoChart = `
@@ -117,6 +150,7 @@ func TestBadChartsAndValues(t *testing.T) {
 		{files: "-- v.yaml --\ndb:\n\u00a0\u00a0password: hunter2", options: source.Options{Chart: source.ChartOptions{ValueFiles: []string{"v.yaml"}}}, want: "v.yaml:2: a key is indented with no-break spaces"},
 		{files: "-- v.yaml --\n- hunter2", options: source.Options{Chart: source.ChartOptions{ValueFiles: []string{"v.yaml"}}}, want: "v.yaml:1: is an array, and must be a map"},
 		{options: source.Options{Chart: source.ChartOptions{ValueFiles: []string{"absent.yaml"}}}, want: "absent.yaml"},
+		{options: source.Options{Stdin: strings.NewReader("a: b"), Chart: source.ChartOptions{ValueFiles: []string{"-"}, SetFile: []string{"key=-"}}}, want: "standard input is named more than once"},
 		{options: set("password=a,hunter2"), want: "error[invalid-values] --set password=: cannot be read"},
 		{options: source.Options{Chart: source.ChartOptions{Version: "2.x"}}, want: "is version 1.0.0, and 2.x was asked for"},
 	} {

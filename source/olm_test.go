@@ -148,6 +148,7 @@ func TestBadOperators(t *testing.T) {
 		{"conversionCRDs: [hooks", "conversionCRDs: [others", "which the bundle does not ship"},
 		{"type: ValidatingAdmissionWebhook", "type: Other", `its type "Other" is unknown`},
 		{"targetPort: 9443", "targetPort: 8443", "leads to both 8443 and 9443"},
+		{"ConversionWebhook, generateName: convert", "ValidatingAdmissionWebhook, generateName: check", "two webhooks of one type"},
 		{"  template:", "  other:", "no Pod template"},
 		{"selector: {matchLabels: {app: op}}", "selector: {}", "needs matchLabels"},
 	} {

@@ -265,6 +265,7 @@ func TestChartRepository(t *testing.T) {
 	refused(t, `none of its 5 versions matches "3.x"`, from("", "3.x"), "mine/app")
 	refused(t, "the index has no such chart", from("", ""), "mine/other")
 	refused(t, "the repository's index gives", from("", "0.1.0"), "mine/app")
+	lacks(t, refused(t, `"example.com/charts" is neither a URL`, from("user:hunter2@example.com/charts", ""), "app"), "hunter2")
 	refused(t, "no source is the bare name", from(s.URL, ""), "./app")
 
 	write(t, "top/Chart.yaml", chartFile("top", "1.0.0")+`dependencies: [{name: app, version: 1.x, repository: "@mine"}]`)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -68,7 +69,9 @@ func newLoader(locations []string, opts Options) (l *loader, err error) {
 	if opts.Chart.ReuseValues && opts.Chart.ResetValues {
 		return nil, errors.New("the last run's values cannot be both reused and reset")
 	}
-	if inputs := slices.Concat(locations, opts.Chart.ValueFiles); len(inputs)-len(slices.DeleteFunc(inputs, isStdin)) > 1 {
+	inputs := slices.Concat(locations, opts.Chart.ValueFiles)
+	setFromStdin := strings.Count(strings.Join(opts.Chart.SetFile, ",")+",", "=-,")
+	if setFromStdin+len(inputs)-len(slices.DeleteFunc(inputs, isStdin)) > 1 {
 		return nil, errors.New("standard input is named more than once")
 	}
 	if _, err := version.ParseGeneric(opts.KubeVersion); err != nil && opts.KubeVersion != "" {

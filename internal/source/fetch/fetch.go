@@ -138,10 +138,14 @@ func (f *Fetcher) unpack(r io.Reader, name, sub string) (folder.Path, error) {
 	if err != nil {
 		return dir, err
 	}
-	if entries, _ := os.ReadDir(dir.Disk); sub == "" && len(entries) == 1 && entries[0].IsDir() {
+	entries, _ := os.ReadDir(dir.Disk)
+	packed := sub == "" && len(entries) == 1 && entries[0].IsDir()
+	if packed {
 		sub = entries[0].Name()
 	}
-	return part(dir, sub)
+	p, err := part(dir, sub)
+	p.Packed = packed
+	return p, err
 }
 
 // part returns a path in a download, under the name of the download.

@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"context"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
@@ -11,11 +12,18 @@ import (
 	"crypto/sha512"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/go-git/go-git/v5/plumbing/transport"
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
 )
 
 func TestGitLocationsInKustomizesSpelling(t *testing.T) {
@@ -110,6 +118,56 @@ func TestAServerThatStallsIsGivenUp(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), "sent nothing") {
 			t.Errorf("%s: got %v", path, err)
 		}
+	}
+}
+
+func TestAnSSHServerThatStallsIsGivenUp(t *testing.T) {
+	_, key, keyErr := ed25519.GenerateKey(rand.Reader)
+	host, hostErr := ssh.NewSignerFromKey(key)
+	if err := errors.Join(keyErr, hostErr); err != nil {
+		t.Fatal(err)
+	}
+	config := &ssh.ServerConfig{NoClientAuth: true}
+	config.AddHostKey(host)
+	for stage, serve := range map[string]func(net.Conn){
+		"greeting": func(net.Conn) {},
+		"references": func(conn net.Conn) {
+			_, channels, _, err := ssh.NewServerConn(conn, config)
+			if err != nil {
+				return
+			}
+			if asked, ok := <-channels; ok {
+				_, commands, _ := asked.Accept()
+				for command := range commands {
+					_ = command.Reply(true, nil)
+				}
+			}
+		},
+	} {
+		t.Run(stage, func(t *testing.T) {
+			listener, err := net.Listen("tcp", "127.0.0.1:0")
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer func() { _ = listener.Close() }()
+			go func() {
+				if conn, err := listener.Accept(); err == nil {
+					context.AfterFunc(t.Context(), func() { _ = conn.Close() })
+					serve(conn)
+				}
+			}()
+			known := filepath.Join(t.TempDir(), "known_hosts")
+			t.Setenv("SSH_KNOWN_HOSTS", known)
+			t.Setenv("SSH_AUTH_SOCK", "")
+			t.Setenv("HOME", t.TempDir())
+			endpoint, err := transport.NewEndpoint("ssh://git@" + listener.Addr().String() + "/repo")
+			if err := errors.Join(err, os.WriteFile(known, []byte(knownhosts.Line([]string{listener.Addr().String()}, host.PublicKey())), 0o600)); err != nil {
+				t.Fatal(err)
+			}
+			if _, err := receive(t.Context(), endpoint, "", nil, 300*time.Millisecond); err == nil || !strings.Contains(err.Error(), "sent nothing") {
+				t.Errorf("got %v", err)
+			}
+		})
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/go-git/go-git/v5/storage/filesystem"
 
 	"dunnage.dev/dunnage/internal/source/archive"
+	"dunnage.dev/dunnage/internal/source/limit"
 )
 
 // clone writes the files of one commit, and returns the part that the location names.
@@ -85,7 +86,7 @@ func (f *Fetcher) commit(ctx context.Context, endpoint *transport.Endpoint, ref 
 			return download{}, err
 		}
 		storage := openObjects(dir.Disk)
-		hash, err := receive(ctx, endpoint, ref, storage)
+		hash, err := receive(ctx, endpoint, ref, storage, limit.Stall)
 		return download{dir, hash.String()}, errors.Join(err, storage.Close())
 	})
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
@@ -25,18 +26,26 @@ import (
 // receive fetches the objects of one commit, without its history where the
 // server allows that. It speaks to the transport itself because go-git's clone
 // takes its HTTP client from a global and bounds nothing.
-func receive(ctx context.Context, endpoint *transport.Endpoint, ref string, into storer.Storer) (hash plumbing.Hash, err error) {
+func receive(ctx context.Context, endpoint *transport.Endpoint, ref string, into storer.Storer, stall time.Duration) (hash plumbing.Hash, err error) {
 	web := newTransport(nil)
 	defer web.close()
+	ctx, progress := watch(ctx, stall)
+	defer progress.stop() // That closes the session.
+	defer func() {
+		if err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+	}()
 	client, auth := githttp.NewClient(web.client()), transport.AuthMethod(nil)
 	if endpoint.Protocol == "ssh" {
 		client, auth = gitssh.DefaultClient, sshAuth(cmp.Or(endpoint.User, "git"))
+	} else {
+		progress.timer.Stop() // The HTTP client watches each request itself.
 	}
-	session, err := client.NewUploadPackSession(endpoint, auth)
+	session, err := openSession(ctx, client, endpoint, auth)
 	if err != nil {
 		return hash, gitCause(err)
 	}
-	defer func() { _ = session.Close() }()
 	offer, err := session.AdvertisedReferencesContext(ctx)
 	if err != nil {
 		return hash, gitCause(err)
@@ -56,8 +65,28 @@ func receive(ctx context.Context, endpoint *transport.Endpoint, ref string, into
 	if err != nil {
 		return hash, gitCause(err)
 	}
-	defer func() { _ = response.Close() }()
-	return hash, packfile.UpdateObjectStorage(into, limit.Reader(response, Redact(endpoint.String()), limit.SourceBytes))
+	progress.reader = limit.Reader(response, Redact(endpoint.String()), limit.SourceBytes)
+	return hash, packfile.UpdateObjectStorage(into, progress)
+}
+
+// openSession returns a session that is closed when the context ends. Over SSH,
+// go-git heeds no context while it connects, or while it waits for the references.
+func openSession(ctx context.Context, client transport.Transport, endpoint *transport.Endpoint, auth transport.AuthMethod) (transport.UploadPackSession, error) {
+	var session transport.UploadPackSession
+	opened := make(chan error, 1)
+	go func() {
+		var err error
+		if session, err = client.NewUploadPackSession(endpoint, auth); err == nil {
+			context.AfterFunc(ctx, func() { _ = session.Close() })
+		}
+		opened <- err
+	}()
+	select {
+	case err := <-opened:
+		return session, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 func packRequest(offer *packp.AdvRefs, hash plumbing.Hash) (*packp.UploadPackRequest, error) {

@@ -39,9 +39,7 @@ func (t bounded) client() *http.Client {
 }
 
 func (t bounded) RoundTrip(request *http.Request) (*http.Response, error) {
-	ctx, cancel := context.WithCancelCause(request.Context())
-	w := &watched{stall: t.stall, cancel: cancel}
-	w.timer = time.AfterFunc(t.stall, func() { cancel(fmt.Errorf("the server sent nothing for %s", t.stall)) })
+	ctx, w := watch(request.Context(), t.stall)
 	request = request.WithContext(ctx)
 	if request.Body != nil && request.Body != http.NoBody {
 		request.Body = upload{request.Body, w}
@@ -67,6 +65,13 @@ type watched struct {
 	timer  *time.Timer
 	stall  time.Duration
 	cancel context.CancelCauseFunc
+}
+
+// watch returns a context that ends once there has been no progress for the time of stall.
+func watch(ctx context.Context, stall time.Duration) (context.Context, *watched) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	timer := time.AfterFunc(stall, func() { cancel(fmt.Errorf("the server sent nothing for %s", stall)) })
+	return ctx, &watched{stall: stall, cancel: cancel, timer: timer}
 }
 
 func (w *watched) Read(p []byte) (int, error) {

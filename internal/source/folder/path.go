@@ -17,6 +17,8 @@ type Path struct {
 	// Root, if set, is the folder of the download that holds Disk. Nothing in
 	// it may refer to a file outside it.
 	Root string
+	// Packed marks the one folder of an archive, as "helm package" writes it.
+	Packed bool
 }
 
 // Local returns the path of a file that the user named.

@@ -18,7 +18,7 @@ import (
 // settle renders the chart until .Capabilities holds every kind that the chart itself defines.
 func (r *Release) settle(ctx context.Context, beside target.APIs) (*rendering, error) {
 	if !r.asksForAPIs {
-		return r.render(ctx, nil, false)
+		return r.render(ctx, pass{})
 	}
 	served, err := r.target.APIs(ctx)
 	if err != nil {
@@ -32,10 +32,10 @@ func (r *Release) settle(ctx context.Context, beside target.APIs) (*rendering, e
 	apis := served.Clone().Delete(r.last.Guarded...).Union(beside)
 	var crds []bundle.Object
 	for {
-		out, err := r.render(ctx, apis, false)
+		out, err := r.render(ctx, pass{apis: apis})
 		if err != nil {
 			// The chart may fail for want of a kind that another of its templates defines.
-			if out, _ = r.render(ctx, apis, true); out == nil {
+			if out, _ = r.render(ctx, pass{apis: apis, lenient: true}); out == nil {
 				return nil, err
 			}
 		}

@@ -85,9 +85,11 @@ func (r *reader) chart(ctx context.Context, dir folder.Path, depth int) (*Chart,
 	return c, nil
 }
 
+// helmignore takes no rules from a packed chart. They were applied when it was
+// packed, and would now strike the files of its dependencies too.
 func helmignore(dir folder.Path) (folder.Filter, error) {
 	var text []byte
-	if file := dir.Join(ignore.HelmIgnore); file.IsFile() {
+	if file := dir.Join(ignore.HelmIgnore); file.IsFile() && !dir.Packed {
 		data, err := file.Read()
 		if err != nil {
 			return nil, err

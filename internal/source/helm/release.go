@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -27,6 +28,8 @@ type memo struct {
 	Draws    draws `json:"draws,omitempty"`
 	// Guarded are the APIs whose CRD the chart ships only while they are missing.
 	Guarded []string `json:"guarded,omitempty"`
+	// Made names the chart's objects, since the last bundle holds those of other sources too.
+	Made []string `json:"made,omitempty"`
 }
 
 // Settings say how to render a chart.
@@ -108,24 +111,33 @@ func (r *Release) Render(ctx context.Context, beside target.APIs) (*bundle.Bundl
 		revisions = []int{r.last.Revision, r.revision}
 	}
 	var out *rendering
+	var err error
 	for _, r.next.Revision = range revisions {
-		var err error
 		if out, err = r.settle(ctx, beside); err != nil {
+			continue // A chart may refuse to be installed over what it finds.
+		}
+		if err := r.keepMadeOnce(ctx, out); err != nil {
 			return nil, nil, err
 		}
 		if r.next.Output = out.digest(); r.next.Output == r.last.Output {
 			break
 		}
 	}
+	if err != nil {
+		return nil, nil, err
+	}
+	r.next.Made = slices.Sorted(maps.Keys(r.byName(out.objects)))
 	encoded, err := json.Marshal(r.next)
 	return &bundle.Bundle{Objects: out.objects, Notes: out.notes, Memo: encoded}, out.findings, err
 }
 
+// digest is the same for either line ending, which git may choose by the machine.
 func digest(files []folder.File) string {
 	sum := sha256.New()
 	for _, f := range files {
-		sum.Write(fmt.Appendf(nil, "%q %d\n", f.Rel, len(f.Data)))
-		sum.Write(f.Data)
+		data := bytes.ReplaceAll(f.Data, []byte("\r\n"), []byte("\n"))
+		sum.Write(fmt.Appendf(nil, "%q %d\n", f.Rel, len(data)))
+		sum.Write(data)
 	}
 	return fmt.Sprintf("%x", sum.Sum(nil))
 }

@@ -18,6 +18,7 @@ import (
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/engine"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
@@ -46,29 +47,57 @@ type rendering struct {
 	objects  []bundle.Object
 	findings plan.Findings
 	notes    string
+	apis     target.APIs
+	// found are the objects that "lookup" gave by their name.
+	found []bundle.Ref
 }
 
+// digest does not depend on the order of the objects.
 func (out *rendering) digest() string {
-	sum := sha256.New()
-	for _, o := range out.objects {
-		_ = json.NewEncoder(sum).Encode(o.Object) // The parser gives only what JSON can hold.
+	texts := make([]string, len(out.objects))
+	for i, o := range out.objects {
+		text, _ := json.Marshal(o.Object) // The parser gives only what JSON can hold.
+		texts[i] = string(text)
 	}
-	return fmt.Sprintf("%x", sum.Sum(nil))
+	slices.Sort(texts)
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(texts, "\n"))))
 }
 
-// render makes one pass. A lenient one goes on past "fail" and "required".
-func (r *Release) render(ctx context.Context, apis target.APIs, lenient bool) (*rendering, error) {
-	parsed, values, err := r.prepare(ctx, apis)
+// pass is what differs between the renderings of one release.
+type pass struct {
+	apis target.APIs
+	// lenient goes on past "fail" and "required".
+	lenient bool
+	// hidden are objects that "lookup" does not find.
+	hidden []bundle.Ref
+	// draws, if set, take the place of the release's.
+	draws draws
+}
+
+func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
+	parsed, values, err := r.prepare(ctx, p.apis)
 	if err != nil {
 		return nil, err
 	}
 	var unread error
-	funcs := (&replay{draws: r.next.Draws}).funcs(r.sites)
+	if p.draws == nil {
+		p.draws = r.next.Draws
+	}
+	out := &rendering{apis: p.apis}
+	funcs := (&replay{draws: p.draws}).funcs(r.sites)
 	funcs["lookup"] = func(apiVersion, kind, namespace, name string) (found map[string]any, _ error) {
 		found, unread = r.target.Lookup(ctx, apiVersion, kind, namespace, name)
-		return found, unread
+		if name == "" || len(found) == 0 {
+			return found, unread
+		}
+		ref := bundle.Object{Unstructured: &unstructured.Unstructured{Object: found}}.Ref()
+		if slices.Contains(p.hidden, ref) {
+			return map[string]any{}, nil
+		}
+		out.found = append(out.found, ref)
+		return found, nil
 	}
-	if lenient {
+	if p.lenient {
 		funcs["fail"] = func(string) string { return "" }
 		funcs["required"] = func(_ string, value any) any { return value }
 	}
@@ -77,7 +106,7 @@ func (r *Release) render(ctx context.Context, apis target.APIs, lenient bool) (*
 		return nil, cmp.Or(unread, r.failure(err))
 	}
 
-	out := &rendering{notes: texts[parsed.Name()+"/templates/"+notesFile]}
+	out.notes = texts[parsed.Name()+"/templates/"+notesFile]
 	var files []manifest.File
 	crds := parsed.CRDObjects()
 	slices.SortFunc(crds, func(a, b chart.CRD) int { return strings.Compare(a.Filename, b.Filename) })

@@ -23,21 +23,23 @@ const unrepeatable = `ago|bcrypt|encryptAES|genCA|genCAWithKey|genPrivateKey|gen
 // template, the place in it, the arguments, and the number of the call.
 type draws map[string]json.RawMessage
 
-// dropExpiring forgets every certificate once one is in the last third of its life.
+// dropExpiring forgets the certificates that are in the last third of their life, and with a CA all others.
 func (d draws) dropExpiring(now time.Time) {
-	var keys []string
-	due := false
+	due, caIsDue := map[string]bool{}, false
 	for key, result := range d {
 		var pair struct{ Cert string }
 		if json.Unmarshal(result, &pair) != nil {
 			continue
 		}
-		if expiring, valid := renewal.Due([]byte(pair.Cert), now); valid {
-			keys, due = append(keys, key), due || expiring
+		if c := renewal.Parse([]byte(pair.Cert)); c != nil {
+			due[key] = renewal.Due(c, now)
+			caIsDue = caIsDue || c.IsCA && due[key]
 		}
 	}
-	if due {
-		maps.DeleteFunc(d, func(key string, _ json.RawMessage) bool { return slices.Contains(keys, key) })
+	for key := range due {
+		if due[key] || caIsDue {
+			delete(d, key)
+		}
 	}
 }
 

@@ -73,6 +73,9 @@ func findRepository(given string) (repository, error) {
 		}
 	}
 	if !fetch.IsRemote(given) {
+		if at := strings.LastIndex(given, "@"); at > 0 {
+			given = given[at+1:] // A URL without its scheme may still have its login.
+		}
 		return repository{}, fmt.Errorf("the chart repository %q is neither a URL nor one that 'helm repo add' has added", given)
 	}
 	return repository{URL: given}, nil

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"path"
 	"path/filepath"
-	"regexp"
 
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
@@ -15,9 +14,6 @@ import (
 	"dunnage.dev/dunnage/internal/source/manifest"
 	"dunnage.dev/dunnage/plan"
 )
-
-// Kustomize tries each base as a file first, and reports that it is none.
-var afterSteps = regexp.MustCompile(`accumulating resources: accumulation err='accumulating resources from '[^']*': '[^']*' must resolve to a file': `)
 
 // files is the disk as kustomize sees it, on which everything remote is local.
 type files struct {
@@ -30,7 +26,10 @@ type files struct {
 	// file that is below the kustomization, which may read nothing outside it.
 	remote       map[string]folder.Path
 	wantsOrigins bool
-	warnings     plan.Findings
+	ownSchema    bool
+	// inline are the entries that hold their own text, which a message must not quote.
+	inline   []string
+	warnings plan.Findings
 	// err is our own first error, which kustomize would reword or swallow.
 	err error
 }

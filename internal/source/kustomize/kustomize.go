@@ -6,21 +6,18 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
-	"strings"
 
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
+	"sigs.k8s.io/kustomize/kyaml/openapi"
 
-	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/limit"
 	"dunnage.dev/dunnage/internal/source/manifest"
-	"dunnage.dev/dunnage/internal/source/refusal"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -64,6 +61,9 @@ func build(files *files) ([]manifest.File, error) {
 
 func run(files *files) (built resmap.ResMap, err error) {
 	defer func() {
+		if files.ownSchema {
+			openapi.ResetOpenAPI() // The library would keep it for the next kustomization.
+		}
 		if cause := recover(); cause != nil { // The library does panic on some bad patches.
 			err = fmt.Errorf("%v", cause)
 		}
@@ -87,18 +87,4 @@ func (f *files) takeOrigin(r *resource.Resource) (string, error) {
 		origin.ConfiguredIn = at.Name
 	}
 	return at.Name, r.SetOrigin(origin)
-}
-
-// failure words kustomize's error, whose cause comes after each step on the way to it.
-func (f *files) failure(err error) error {
-	message := err.Error()
-	for disk, p := range f.remote {
-		message = strings.NewReplacer(disk, p.Name, p.Disk, p.Name).Replace(message)
-	}
-	message = strings.ReplaceAll(message, f.top.Disk, f.top.Name)
-	if here, err := os.Getwd(); err == nil && filepath.Dir(here) != here {
-		message = strings.ReplaceAll(message, here+string(filepath.Separator), "")
-	}
-	message = afterSteps.ReplaceAllString(message, "")
-	return refusal.Explained(code.RenderFailed, f.top.Name, "does not build", message, "Correct the kustomization.")
 }

@@ -57,7 +57,12 @@ func (f *files) localize(file folder.Path, data []byte) ([]byte, error) {
 	if schema != "" {
 		k.OpenAPI["path"] = schema
 	}
-	return yaml.Marshal(k)
+	f.ownSchema = f.ownSchema || len(k.OpenAPI) > 0
+	text, err := yaml.Marshal(k)
+	if len(k.Resources) == 0 { // Marshal leaves it out, and it may be all that the file has.
+		text = append(text, "resources: []\n"...)
+	}
+	return text, err
 }
 
 // references returns the fields that name a file or a base. The path of the
@@ -92,7 +97,8 @@ func references(k *types.Kustomization, schema *string) []*string {
 }
 
 func (f *files) localRef(dir folder.Path, ref string) (string, error) {
-	if isInline(ref) {
+	if isInline(ref) && !fetch.IsRemote(ref) && (ref == "" || !dir.Join(ref).Exists()) {
+		f.inline = append(f.inline, ref)
 		return ref, nil
 	}
 	if key, location, ok := strings.Cut(ref, "="); ok && !fetch.IsRemote(ref) && fetch.IsRemote(location) {

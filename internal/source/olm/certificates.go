@@ -1,6 +1,7 @@
 package olm
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -33,7 +34,7 @@ type pair struct {
 // memo keeps the certificates from one run to the next.
 type memo struct {
 	CA *pair `json:"ca,omitempty"`
-	// FormerCA stays trusted, for the Pods that still run while a new CA rolls out.
+	// FormerCA stays trusted, for the certificates that it has signed.
 	FormerCA []byte           `json:"formerCA,omitempty"`
 	Leaves   map[string]*pair `json:"leaves,omitempty"`
 }
@@ -42,6 +43,9 @@ type issuer struct {
 	certManager bool
 	now         time.Time
 	memo        memo
+	// outgoing is the CA that this run replaces. It still signs, since the new
+	// Pods start before the API server has been told to trust the new one.
+	outgoing *pair
 }
 
 // issue returns a certificate for the hosts, and the CAs to trust. It is the
@@ -51,8 +55,13 @@ func (i *issuer) issue(hosts []string) (leaf *pair, trusted []byte, err error) {
 	if i.due(m.CA) {
 		if m.CA != nil {
 			m.FormerCA = m.CA.Cert
+			if c := renewal.Parse(m.CA.Cert); c != nil && c.NotAfter.After(i.now.Add(leafLife)) {
+				i.outgoing = m.CA
+			}
 		}
-		m.Leaves = map[string]*pair{}
+		if i.outgoing == nil {
+			m.Leaves = map[string]*pair{}
+		}
 		ca := &x509.Certificate{Subject: pkix.Name{CommonName: "dunnage"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}
 		if m.CA, err = i.sign(ca, caLife, nil); err != nil {
 			return nil, nil, err
@@ -60,7 +69,7 @@ func (i *issuer) issue(hosts []string) (leaf *pair, trusted []byte, err error) {
 	}
 	if i.due(m.Leaves[hosts[0]]) {
 		template := &x509.Certificate{DNSNames: hosts, KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}
-		if m.Leaves[hosts[0]], err = i.sign(template, leafLife, m.CA); err != nil {
+		if m.Leaves[hosts[0]], err = i.sign(template, leafLife, cmp.Or(i.outgoing, m.CA)); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -68,11 +77,7 @@ func (i *issuer) issue(hosts []string) (leaf *pair, trusted []byte, err error) {
 }
 
 func (i *issuer) due(p *pair) bool {
-	if p == nil {
-		return true
-	}
-	due, valid := renewal.Due(p.Cert, i.now)
-	return due || !valid
+	return p == nil || renewal.Due(renewal.Parse(p.Cert), i.now)
 }
 
 // sign makes a key and its certificate, which signs itself if there is no CA.

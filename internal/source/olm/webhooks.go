@@ -24,6 +24,7 @@ type webhook struct {
 }
 
 func (in *install) addWebhooks() error {
+	seen := map[[2]string]bool{}
 	for i, w := range in.spec.Webhooks {
 		from := fmt.Sprintf("spec.webhookdefinitions[%d]", i)
 		s, err := in.serve(from, w.Deployment, cmp.Or(w.ContainerPort, defaultPort), w.TargetPort)
@@ -35,7 +36,11 @@ func (in *install) addWebhooks() error {
 		case isAdmission && (kind == "Validating" || kind == "Mutating") && w.Name != "":
 			written := in.csv.Object["spec"].(fields)["webhookdefinitions"].([]any)[i].(fields) // It has been decoded as that.
 			hook := in.admissionHook(written, kind, strings.TrimSuffix(w.Name, "-"))
-			hook["clientConfig"] = client
+			key := [2]string{kind, hook["name"].(string)}
+			if seen[key] {
+				return in.invalid(from, "two webhooks of one type have the generateName %q", w.Name)
+			}
+			seen[key], hook["clientConfig"] = true, client
 			s.annotate(in.add(from, meta.Admission+"/v1", kind+"WebhookConfiguration", "", hook["name"].(string), fields{"webhooks": []any{hook}}))
 		case w.Type != "ConversionWebhook":
 			return in.invalid(from, "a webhook has no generateName, or its type %q is unknown", w.Type)

@@ -2,18 +2,22 @@
 package renewal
 
 import (
+	"crypto/x509"
 	"time"
 
 	"k8s.io/client-go/util/cert"
 )
 
-// Due reports whether a certificate in PEM is in the last third of its life,
-// and whether it is a certificate at all.
-func Due(certificate []byte, now time.Time) (due, valid bool) {
-	certs, err := cert.ParseCertsPEM(certificate)
+// Parse returns the first certificate in PEM, or nil if there is none.
+func Parse(text []byte) *x509.Certificate {
+	certs, err := cert.ParseCertsPEM(text)
 	if err != nil {
-		return false, false
+		return nil
 	}
-	c := certs[0]
-	return c.NotAfter.Sub(now) < c.NotAfter.Sub(c.NotBefore)/3, true
+	return certs[0]
+}
+
+// Due reports whether a certificate is missing, or in the last third of its life.
+func Due(c *x509.Certificate, now time.Time) bool {
+	return c == nil || c.NotAfter.Sub(now) < c.NotAfter.Sub(c.NotBefore)/3
 }
