@@ -31,7 +31,21 @@ func Compare(from, to CRD) Diff {
 	if a, b := storageOf(from), storageOf(to); a != b {
 		changes = append(changes, Change{Field: "spec.versions", Effect: Narrows, Text: transition("storage version", a, b)})
 	}
-	return Diff{Changes: changes}
+	return Diff{Changes: append(changes, comparePreferred(from, to)...)}
+}
+
+// Without a webhook, a write through a version drops the stored fields that it lacks.
+func comparePreferred(from, to CRD) []Change {
+	name := preferredOf(to)
+	if hasWebhook(to) || name == "" || name == storageOf(to) || name == preferredOf(from) {
+		return nil
+	}
+	for _, stored := range versionsWhere(from, stores) {
+		if field, drops := dropped(rootOf(from, stored), rootOf(to, name), ""); drops {
+			return []Change{{Version: name, Field: field, Effect: Narrows, Text: fmt.Sprintf("becomes the version that kubectl writes through, and lacks %s of %s", field, stored)}}
+		}
+	}
+	return nil
 }
 
 func compareIdentity(from, to CRD) []Change {

@@ -128,6 +128,8 @@ func TestCompareDefinitions(t *testing.T) {
 		{"", one, patched(one, "conversion: {strategy: None}, names: {singular: widget, listKind: WidgetList}", ""), 0, 0},
 		{"+ v2", one, two, Widens, Narrows},
 		{"spec.z cannot be stored in v1", one, crdtest.CRD(v1, crdtest.V("v2", "z: {type: string}")), Narrows, Narrows},
+		{"lacks spec.x of v1", one, crdtest.CRD(v1, crdtest.V("v2", "")), Narrows, Narrows},
+		{"+ v1beta1", one, crdtest.CRD(v1, crdtest.V("v1beta1", "")), Widens, Narrows},
 		{"storage version v1 -> v2", two, crdtest.CRD(v2, v1), Narrows, Narrows},
 		{"served true -> false", two, crdtest.CRD(v1, crdtest.Unserved(v2)), Narrows, Widens},
 		{"scope Cluster -> Namespaced", one, patched(one, "scope: Namespaced", ""), Forbidden, Forbidden},

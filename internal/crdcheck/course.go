@@ -27,6 +27,8 @@ type course struct {
 	from, to CRD
 	// storage is the storage version of to.
 	storage string
+	// preferred is the version of to that a client gets if it names none.
+	preferred string
 	// stored are the versions that objects may be stored in now.
 	stored []string
 	// rewrites says that every object is rewritten in storage before a schema narrows.
@@ -34,7 +36,7 @@ type course struct {
 }
 
 func newCourse(from, to CRD, rewrites bool) course {
-	c := course{from: defaulted(from), to: defaulted(to), storage: storageOf(to)}
+	c := course{from: defaulted(from), to: defaulted(to), storage: storageOf(to), preferred: preferredOf(to)}
 	c.stored = versionsWhere(c.from, stores)
 	c.rewrites = rewrites || slices.ContainsFunc(c.stored, func(name string) bool {
 		return versionOf(to, name) == nil || name != c.storage && hasWebhook(from) && !hasWebhook(to)

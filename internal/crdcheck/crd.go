@@ -14,6 +14,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/version"
 )
 
 // CRD is a definition in the one API version that supported servers have.
@@ -71,6 +72,16 @@ func storageOf(crd CRD) string {
 		}
 	}
 	return ""
+}
+
+// preferredOf returns the version that discovery puts first, and so the one that
+// kubectl and the garbage collector write through. It is empty if none is served.
+func preferredOf(crd CRD) string {
+	served := versionsWhere(crd, serves)
+	if len(served) == 0 {
+		return ""
+	}
+	return slices.MaxFunc(served, version.CompareKubeAwareVersionStrings)
 }
 
 func noStorage(crd CRD) error { return fmt.Errorf("CRD %s has no storage version", crd.Name) }

@@ -25,7 +25,9 @@ func (j *Judge) judge(ctx context.Context, f form) []Harm {
 		holds := name == j.storage || own && stores(j.from, name) && !j.rewrites && !f.written
 		writes := serves(j.to, name) && (name == j.storage || !serves(j.to, j.storage) || slices.Contains(f.writers, name))
 		if holds || writes {
-			harms = append(harms, j.losses(f, name)...)
+			harms = append(harms, j.losses(f, name, "")...)
+		} else if name == j.preferred && !hasWebhook(j.to) {
+			harms = append(harms, j.losses(f, name, "at the next write through "+name+", which kubectl prefers")...)
 		}
 		if holds {
 			harms = append(harms, j.defaults(f, name)...)
@@ -46,11 +48,13 @@ func (j *Judge) inherits(f form, name string) bool {
 		return false
 	case hasWebhook(j.from):
 		return slices.Contains(f.versions, name)
+	case name != j.storage && name == j.preferred && name != preferredOf(j.from):
+		return false
 	}
 	return name != j.storage || !j.exposesStorage() && !f.written
 }
 
-func (j *Judge) losses(f form, name string) []Harm {
+func (j *Judge) losses(f form, name, detail string) []Harm {
 	var set map[string]any
 	defaulters := f.versions
 	if j.inherits(f, name) {
@@ -64,7 +68,7 @@ func (j *Judge) losses(f form, name string) []Harm {
 	var harms []Harm
 	differ(set, j.after[name].sifted(set), j.after[name].structural, "", func(path string, _, kept any) {
 		if kept == nil {
-			harms = append(harms, Harm{Kind: Lost, Field: path})
+			harms = append(harms, Harm{Kind: Lost, Field: path, Detail: detail})
 		}
 	})
 	return harms

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -29,9 +30,12 @@ type Harm struct {
 	Kind HarmKind
 	// Field is a path such as "spec.ports[*].name", or empty for the whole object.
 	Field string
-	// Detail says why a field is invalid.
+	// Detail says why a field is invalid, or when it is lost if that is not at once.
 	Detail string
 }
+
+// InStatus reports whether a field is part of the status, which a controller can work out again.
+func InStatus(field string) bool { return field == "status" || strings.HasPrefix(field, "status.") }
 
 // JudgeOptions say what the run does to objects besides changing their CRD.
 type JudgeOptions struct {
@@ -109,6 +113,9 @@ func (j *Judge) Needs(version string) bool {
 	return j.Matters(version) && (version == j.storage || stores(j.from, version) && j.prunes(version))
 }
 
+// Prunes reports whether the change can take a field from any stored object.
+func (j *Judge) Prunes() bool { return slices.ContainsFunc(j.stored, j.prunes) }
+
 // Object returns the harms to one object, given as it is read through each of
 // Versions. They are sorted, with one for each kind and field.
 func (j *Judge) Object(ctx context.Context, views ...*unstructured.Unstructured) ([]Harm, error) {
@@ -140,7 +147,7 @@ func (j *Judge) forms(views []*unstructured.Unstructured) []form {
 	if !hasWebhook(j.from) && len(views) > 1 {
 		whole := views[0].Object
 		for _, view := range views[1:] {
-			whole, _ = overlay(whole, view.Object).(map[string]any)
+			whole, _ = Overlay(whole, view.Object).(map[string]any)
 		}
 		views = []*unstructured.Unstructured{{Object: whole}}
 	}

@@ -89,15 +89,15 @@ func differ(a, b any, s *structural, path string, found func(path string, a, b a
 	}
 }
 
-// overlay returns a with the fields that only b has, where both are pruned
+// Overlay returns a with the fields that only b has, where both are pruned
 // forms of one value. It shares memory with both.
-func overlay(a, b any) any {
+func Overlay(a, b any) any {
 	switch x := a.(type) {
 	case map[string]any:
 		if y, ok := b.(map[string]any); ok {
 			out := maps.Clone(x)
 			for key, v := range y {
-				out[key] = overlay(x[key], v)
+				out[key] = Overlay(x[key], v)
 			}
 			return out
 		}
@@ -105,7 +105,7 @@ func overlay(a, b any) any {
 		if y, ok := b.([]any); ok && len(x) == len(y) {
 			out := make([]any, len(x))
 			for i := range x {
-				out[i] = overlay(x[i], y[i])
+				out[i] = Overlay(x[i], y[i])
 			}
 			return out
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
@@ -37,7 +36,7 @@ type topic struct {
 // topicOf reports false for a harm that is not worth a word.
 func topicOf(h crdcheck.Harm) (topic, bool) {
 	t := topic{code: code.DefaultChanges, kind: h.Kind, field: cmp.Or(h.Field, "the object as a whole")}
-	status := h.Field == "status" || strings.HasPrefix(h.Field, "status.")
+	status := crdcheck.InStatus(h.Field)
 	switch {
 	case h.Kind == crdcheck.Invalid:
 		t.code = code.ObjectsInvalid

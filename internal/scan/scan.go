@@ -37,6 +37,17 @@ type Report struct {
 	Findings plan.Findings
 }
 
+// Each calls fn with the harms to every object that is stored under live, one
+// at a time. Live has no conversion webhook, so every version can be read.
+func Each(ctx context.Context, c *cluster.Cluster, live *meta.CRD, judge *crdcheck.Judge, fn func(*unstructured.Unstructured, []crdcheck.Harm)) error {
+	_, err := each(ctx, c, live, judge, func(views []*unstructured.Unstructured) {
+		if harms, err := judge.Object(ctx, views...); err == nil { // Otherwise ctx has ended, which each reports.
+			fn(views[0], harms)
+		}
+	})
+	return err
+}
+
 // Run judges the objects that are stored under live, which is the CRD as the
 // server has it now, against target. It writes nothing, and holds one page of
 // each version that it reads.

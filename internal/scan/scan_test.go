@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"pgregory.net/rapid"
 
@@ -237,5 +238,28 @@ func TestManyFieldsMakeFewFindings(t *testing.T) {
 	}
 	if last := findings[maxFindings]; last.Severity != plan.Error || len(last.Details) != maxNamed || !strings.Contains(findings[0].Summary, untold+", which 1 of 1") {
 		t.Errorf("got %v", findings)
+	}
+}
+
+func TestAPreferredVersionThatLacksAFieldIsALoss(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	v1 := crdtest.V("v1", "colour: {type: string}")
+	s.install(crdtest.CRD(v1))
+	s.add("v1", "blue", "spec: {colour: blue}")
+	target := crdtest.CRD(v1, crdtest.V("v2", ""))
+	if !crdcheck.Compare(s.live, s.own(target)).Narrows() {
+		t.Error("it is taken for a widening")
+	}
+	expect(t, s.scan(target, Options{}).Findings, "error field-in-use: the new schema drops spec.colour, which 1 of 1 objects set [blue]")
+
+	// This is what "kubectl label" then does.
+	s.install(target)
+	must(cluster.Fetch(t.Context(), func() (*unstructured.Unstructured, error) {
+		return s.Dynamic.Resource(cluster.Resource(s.live, "v2")).Patch(t.Context(), "blue", types.MergePatchType, []byte(`{"metadata":{"labels":{"a":"b"}}}`), metav1.PatchOptions{})
+	}))
+	stored := must(s.Dynamic.Resource(cluster.Resource(s.live, "v1")).Get(t.Context(), "blue", metav1.GetOptions{}))
+	if colour, kept, _ := unstructured.NestedString(stored.Object, "spec", "colour"); kept {
+		t.Errorf("the server kept the colour %s", colour)
 	}
 }
