@@ -102,6 +102,12 @@ func (d *destination) use(crd *meta.CRD, change CRDChange) {
 	// The storage version prunes an object whether it is served or not.
 	judged := crd.DeepCopy()
 	meta.Version(judged, meta.StorageVersion(judged)).Served = true
+	// A create leaves out a status that has a subresource, but a restore writes that too.
+	for _, v := range judged.Spec.Versions {
+		if v.Subresources != nil {
+			v.Subresources.Status = nil
+		}
+	}
 	d.validator = crdcheck.NewValidator(judged)
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -75,7 +74,7 @@ func (d *destination) judge(ctx context.Context, view *unstructured.Unstructured
 		switch {
 		case !p.Unknown:
 			f.invalid = append(f.invalid, p.String())
-		case p.Field == "status" || strings.HasPrefix(p.Field, "status."):
+		case crdcheck.InStatus(p.Field):
 			f.prunedStatus = append(f.prunedStatus, p.Field)
 		default:
 			f.pruned = append(f.pruned, p.Field)

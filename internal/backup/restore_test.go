@@ -8,7 +8,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
@@ -104,6 +106,32 @@ func TestRestoreRefusesWhatTodaysCRDWouldHurtAndOffersTheOldOne(t *testing.T) {
 			s.restore(s.check(b, Options{WithCRDs: true}), Counts{Created: 1})
 			s.Await(s.thing("a"), "{.spec}", `{"colour":"blue","size":1}`)
 			s.Await(newcomer, "{.spec}", `{"extra":"kept"}`)
+		})
+	}
+}
+
+func TestAStatusThatTodaysCRDRefusesIsFoundBeforeAnyWrite(t *testing.T) {
+	for name, widens := range map[string]bool{"the CRD is widened": true, "it is accepted": false} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, "parent")
+			s.own(s.Thing("v1", "a", "size: 1"), s.thing("parent"))
+			s.patch("a", `{"status":{"phase":"Running"}}`, "status")
+			b := s.backUp()
+			s.Delete(s.thing("a"))
+			narrow := `[{"op":"add","path":"/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/phase/enum","value":["Ready"]}]`
+			crd, err := s.Cluster.CRDs.Patch(t.Context(), s.CRDName, types.JSONPatchType, []byte(narrow), metav1.PatchOptions{})
+			s.Check(err)
+			s.Check(s.Cluster.AwaitCRD(t.Context(), crd))
+
+			s.wantDetail(s.check(b, Options{}, "error restore-invalid").Findings[0], `"Ready"`)
+			if widens {
+				s.wantFindings(s.restore(s.check(b, Options{WithCRDs: true}), Counts{Created: 1, Skipped: 1}).Findings)
+				s.Await(s.thing("a"), "{.status.phase}", "Running")
+			} else {
+				p := s.check(b, Options{Allow: []plan.Permit{{Code: code.RestoreInvalid, Object: s.CRDName}}}, "accepted restore-invalid")
+				s.wantFindings(s.restore(p, Counts{Created: 1, Skipped: 1}).Findings, "warning restore-prunes")
+			}
+			s.wantOwners(s.thing("a"), s.thing("parent"))
 		})
 	}
 }

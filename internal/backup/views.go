@@ -1,13 +1,13 @@
 package backup
 
 import (
-	"maps"
 	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/crdcheck"
 )
 
 // agree reports whether the views are of one object at one moment.
@@ -28,7 +28,7 @@ func (r reader) condense(all views) views {
 	}
 	whole := all[0].Object
 	for _, view := range all[1:] {
-		whole, _ = union(whole, view.Object).(map[string]any)
+		whole, _ = crdcheck.Overlay(whole, view.Object).(map[string]any)
 	}
 	for _, view := range all {
 		whole["apiVersion"] = view.GetAPIVersion()
@@ -38,29 +38,4 @@ func (r reader) condense(all views) views {
 	}
 	whole["apiVersion"] = all[0].GetAPIVersion()
 	return views{{Object: whole}}
-}
-
-// union returns a with the fields that only b has. It changes neither.
-func union(a, b any) any {
-	switch a := a.(type) {
-	case map[string]any:
-		both := maps.Clone(a)
-		other, _ := b.(map[string]any)
-		for name, value := range other {
-			if own, ok := a[name]; ok {
-				value = union(own, value)
-			}
-			both[name] = value
-		}
-		return both
-	case []any:
-		both := slices.Clone(a)
-		if other, _ := b.([]any); len(other) == len(a) {
-			for i := range a {
-				both[i] = union(a[i], other[i])
-			}
-		}
-		return both
-	}
-	return a
 }

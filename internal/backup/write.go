@@ -101,7 +101,8 @@ func (r *restoration) putStatus(ctx context.Context, d *destination, written, sa
 		return nil
 	}
 	err := r.patch(ctx, d, written, types.JSONPatchType, []map[string]any{{"op": "add", "path": "/status", "value": status}}, "status")
-	if cluster.Unauthorised(err) || unknown && apierrors.IsNotFound(err) {
+	// No later run would get any further, and the object still needs its owners.
+	if cluster.Unauthorised(err) || apierrors.IsInvalid(err) || unknown && apierrors.IsNotFound(err) {
 		r.statusless.Add(views{saved}.ref(), err.Error())
 		return nil
 	}
