@@ -78,7 +78,7 @@ func (l *ledger) originals() map[*work.Item]*unstructured.Unstructured {
 	for _, item := range l.Items {
 		unrecorded := item.Entry == nil || item.Action == plan.Adopt
 		madeForRecord := item == l.Home() && item.Action != plan.Adopt
-		replaced := item.Action == plan.Create || item.IsHook() && (item.Action == plan.None || !meta.HoldsData(item.Ref))
+		replaced := item.Action == plan.Create || item.IsHook() && (item.Action == plan.None || item.RunsOnce())
 		if unrecorded && item.Live != nil && item.Want != nil && !item.Borrowed && !replaced && !madeForRecord {
 			original := item.Live.DeepCopy()
 			if item.Body == nil || item.Body.Object["status"] == nil {
@@ -152,6 +152,9 @@ func (l *ledger) intent(item *work.Item, revision int, original *unstructured.Un
 		entry.UID = "" // The label tells whether the write took place.
 	case item.Meta != nil:
 		entry.UID = item.Meta.GetUID()
+	}
+	if item.Entry == nil {
+		entry.Replicas = item.Replicas // Or the run after a kill would take the count for a new one, and enforce it.
 	}
 	if original != nil {
 		entry.Original, entry.Since = l.contents[record.Digest(original)], revision

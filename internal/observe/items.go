@@ -68,7 +68,7 @@ func readItems(ctx context.Context, c *cluster.Cluster, s *work.State, whole fun
 func needsWhole(s *work.State, item *work.Item) bool {
 	switch ref := item.Ref; {
 	case item.IsHook():
-		return meta.HoldsData(ref)
+		return meta.HoldsData(ref) || s.Adopt && item.Entry == nil
 	case item.Want == nil:
 		return s.Originals[ref] != nil || !meta.IsInstance(ref) && !meta.Is(ref, "", "Secret", "ConfigMap")
 	case meta.HasRule(item.Want), item.Entry == nil || item.Entry.Fields == "" || item.Entry.Content.Digest != item.Want.Digest:

@@ -28,7 +28,7 @@ func (st *step) runHook(ctx context.Context, item *work.Item, want *work.Want) (
 	if item.Result.Done = err == nil; err != nil || item.Result.Object == nil {
 		return err
 	}
-	if meta.Is(item.Ref, "batch", "Job") || meta.Is(item.Ref, "", "Pod") {
+	if item.RunsOnce() {
 		return st.awaitHealth(ctx, item, item.Result.Object, health.Completion)
 	}
 	return nil

@@ -141,6 +141,9 @@ func (i *Item) Leaving() bool { return i.Want == nil && !i.Outside }
 // IsHook reports whether the item is created at a phase, and not kept as the bundle has it.
 func (i *Item) IsHook() bool { return len(i.Hooks) > 0 }
 
+// RunsOnce reports whether the item does its work and ends, so that nothing rests on it afterwards.
+func (i *Item) RunsOnce() bool { return meta.Is(i.Ref, "batch", "Job") || meta.Is(i.Ref, "", "Pod") }
+
 // HookAt returns the item's form that runs at a phase, such as "pre-install", or nil.
 func (i *Item) HookAt(phase string) *Want {
 	for _, form := range i.Hooks {
