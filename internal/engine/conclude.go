@@ -68,8 +68,8 @@ func (n *run) walkOrGoBack(ctx context.Context, goal Goal, p *prepared, l *ledge
 	if recordErr != nil || ctx.Err() != nil || errors.Is(cause, lock.ErrLost) || p.NoRollback || p.Operation == plan.OpDelete || p.Operation == plan.OpForget || l == nil {
 		return cause
 	}
-	// A repair that fails has nothing else to go back to.
-	if good := l.rec.LastGood(p.plan.To); good != nil && good.Digest == p.Digest {
+	// A repair that fails has nothing else to go back to, nor has a takeover that has begun on Helm's record.
+	if good := l.rec.LastGood(p.plan.To); outcome.Final || good != nil && good.Digest == p.Digest {
 		return cause
 	}
 	n.emit(plan.Event{Type: plan.GoingBack, Message: cause.Error()})

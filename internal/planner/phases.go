@@ -68,7 +68,7 @@ func removal(o *orderer) {
 	}
 	if secrets := o.Removal.HelmRecords; len(secrets) > 0 {
 		steps[helmRecords] = []string{o.add(plan.Step{ID: "helm-record", Action: plan.Delete, Title: "Helm's record of the release", Count: len(secrets),
-			Notes: []string{"so that Helm cannot uninstall or change what is adopted"}}, work.DeleteResidents{Objects: secrets})}
+			Notes: []string{"so that Helm cannot uninstall or change what is adopted"}}, work.DeleteResidents{Objects: secrets, Final: true})}
 	}
 	if o.EndsRelease() && len(steps[home]) > 0 && !o.Unrecorded {
 		steps[theRecord] = []string{o.add(plan.Step{ID: "record", Action: plan.Delete, Title: "the record of the release"}, work.DropRecord{})}

@@ -42,6 +42,8 @@ type Outcome struct {
 	Backups  []string
 	// Wrote is set if any write but a backup may have taken effect.
 	Wrote bool
+	// Final is set if a task has started that going back would not undo.
+	Final bool
 }
 
 // stalled is the cause with which the timeout ends a walk.
@@ -93,6 +95,9 @@ func Walk(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []work.T
 	for _, st := range w.steps {
 		if !st.finished() {
 			w.outcome.Err = context.Cause(ctx)
+		}
+		if job, ok := st.Job.(work.DeleteResidents); ok && job.Final && st.started {
+			w.outcome.Final = true
 		}
 	}
 	if errors.As(w.outcome.Err, new(stalled)) {

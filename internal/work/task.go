@@ -80,7 +80,11 @@ type (
 	// Delete deletes an object, and waits until it is gone.
 	Delete struct{ Item *Item }
 	// DeleteResidents does so for objects that are not items.
-	DeleteResidents struct{ Objects []Resident }
+	DeleteResidents struct {
+		Objects []Resident
+		// Final is set when the run cannot go back once it has begun on them.
+		Final bool
+	}
 	// Orphan deletes instances with no clean-up, and leaves their dependants.
 	Orphan struct {
 		Objects []Resident
