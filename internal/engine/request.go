@@ -31,12 +31,6 @@ func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (r
 		}
 	case plan.OpDelete, plan.OpForget:
 		request.Bundle, request.Previous = &bundle.Bundle{}, goal.Bundle
-		if goal.Operation == plan.OpDelete && rec != nil && rec.LastGood(rec.Next()) == nil {
-			// An adoption that never succeeded has not made the objects the release's to delete.
-			if request.Originals, err = r.originals(ctx, rec, 0); err != nil {
-				return request, err
-			}
-		}
 	case plan.OpRollback:
 		target, err := rollbackTarget(goal, rec)
 		if err != nil {
@@ -48,7 +42,13 @@ func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (r
 		if request.Bundle, err = r.bundleOf(ctx, target); err != nil {
 			return request, err
 		}
-		if request.Originals, err = r.originals(ctx, rec, request.BackTo); err != nil {
+	}
+	if rec != nil && goal.Operation != plan.OpForget {
+		after := request.BackTo
+		if good := rec.LastGood(rec.Next()); good != nil && goal.Operation != plan.OpRollback {
+			after = good.Number // An adoption that has not succeeded has not made the objects the release's to delete.
+		}
+		if request.Originals, err = r.originals(ctx, rec, after); err != nil {
 			return request, err
 		}
 	}

@@ -217,8 +217,19 @@ func hookPhase(s *work.State) string {
 	switch {
 	case s.NoHooks, s.OnlyCRDs, !Revises(s), s.Operation == plan.OpRollback && s.BackTo == 0, s.Operation == plan.OpForget:
 		return ""
-	case s.Operation == plan.OpInstall && s.Helm[s.Release] != nil:
+	case s.Operation == plan.OpInstall && helmInstalled(s):
 		return string(plan.OpUpgrade) // Helm has run the install hooks.
 	}
 	return string(s.Operation)
+}
+
+// helmInstalled reports whether Helm has, or had until a takeover was killed, a release of the same name.
+func helmInstalled(s *work.State) bool {
+	for _, original := range s.Originals {
+		// What is kept outlives the release that it names.
+		if owner, _ := meta.HelmOwner(original); owner == s.Release && !meta.Keeps(original) && !meta.IsCRD(bundle.Object{Unstructured: original}.Ref()) {
+			return true
+		}
+	}
+	return s.Helm[s.Release] != nil
 }
