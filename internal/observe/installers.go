@@ -78,7 +78,9 @@ func Helm(ctx context.Context, c *cluster.Cluster, s *work.Snapshot, name plan.R
 	err := c.ListMetadata(ctx, cluster.Selection{Resource: secrets.Resource(), Namespace: name.Namespace, Labels: selector}, func(secret *metav1.PartialObjectMetadata) error {
 		release.Secrets = append(release.Secrets, work.Resident{Object: secret, Kind: secrets})
 		if revision, _ := strconv.Atoi(secret.Labels["version"]); revision > highest {
-			latest, highest = secret.Name, revision
+			if latest, highest = secret.Name, revision; secret.Labels["status"] == "uninstalled" {
+				latest = "" // Only its history is kept.
+			}
 		}
 		return nil
 	})
