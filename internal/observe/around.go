@@ -109,7 +109,7 @@ func sandbox(ctx context.Context, c *cluster.Cluster, s *work.State) error {
 func others(ctx context.Context, c *cluster.Cluster, s *work.State) error {
 	named := map[plan.Release]bool{}
 	for _, item := range s.Items {
-		if item.Meta == nil || item.Live == nil && !item.IsHook() {
+		if item.Meta == nil || item.Live == nil && !item.IsHook() && !s.Unrecorded {
 			continue
 		}
 		if owner, ok := meta.Owner(item.Meta); ok {
@@ -119,7 +119,7 @@ func others(ctx context.Context, c *cluster.Cluster, s *work.State) error {
 			named[claimant] = true
 		}
 	}
-	delete(named, s.Release)
+	maps.DeleteFunc(named, func(release plan.Release, _ bool) bool { return s.Is(release) })
 	type answer struct {
 		rec *record.Record
 		err error

@@ -61,9 +61,12 @@ func retireHelm(s *work.State, name plan.Release, helm *work.HelmRelease) {
 			ref.Namespace = name.Namespace
 		}
 		ref = r.place(ref)
-		if item := s.ByRef[ref]; item != nil && item.Want != nil && !item.Borrowed && item.Meta != nil && (item.Action.Writes() || item.OwnedBy(s.Release, item.Meta)) {
+		switch item := s.ByRef[ref]; {
+		case item == nil || item.Leaving() || item.Borrowed:
+			left = append(left, ref)
+		case item.Meta != nil && (item.Action.Writes() || item.OwnedBy(s.Release, item.Meta)):
 			taken = append(taken, item)
-		} else {
+		case item.Action != plan.Create:
 			left = append(left, ref)
 		}
 	}
@@ -105,7 +108,7 @@ func ClaimUnrecorded(s *work.State) {
 			continue
 		}
 		item.Entry.UID = item.Meta.GetUID()
-		if owner, ok := meta.Owner(item.Meta); ok {
+		if owner, ok := meta.Owner(item.Meta); ok && lists(s, owner, item.Ref) {
 			s.Report(item.Finding(plan.Error, code.NotOurs, "belongs to the release "+owner.String(), fmt.Sprintf("Remove that release: dunnage delete %s -n %s", owner.Name, owner.Namespace)))
 		} else if owner, ok := meta.HelmOwner(item.Meta); ok && s.Helm[owner] != nil {
 			s.Report(item.Finding(plan.Error, code.NotOurs, "belongs to the Helm release "+owner.String(), "Take that over with dunnage apply --adopt, and delete it then"))

@@ -18,7 +18,7 @@ import (
 
 // otherClaims returns the other releases that claim a CRD and still exist.
 func otherClaims(s *work.State, item *work.Item) []plan.Release {
-	return slices.DeleteFunc(meta.Claims(item.Meta), func(other plan.Release) bool { return other == s.Release || !lists(s, other, item.Ref) })
+	return slices.DeleteFunc(meta.Claims(item.Meta), func(other plan.Release) bool { return s.Is(other) || !lists(s, other, item.Ref) })
 }
 
 func names(releases []plan.Release) string {

@@ -75,7 +75,7 @@ func incidental(s *work.State, object work.Resident) bool {
 		return ref.Name == "kube-root-ca.crt"
 	case meta.IsSecret(ref):
 		labels := object.GetLabels()
-		return ref.Namespace == s.Release.Namespace && labels[blob.StoreLabel] == string(blob.Record) && labels[blob.OwnerLabel] == s.Release.Name
+		return labels[blob.StoreLabel] == string(blob.Record) && s.Is(plan.Release{Namespace: ref.Namespace, Name: labels[blob.OwnerLabel]})
 	}
 	return false
 }

@@ -3,6 +3,7 @@ package planner
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -123,6 +124,9 @@ func AllowFlag(c plan.Code, ref bundle.Ref) string {
 
 // removable goes by the recorded UID. Only where a killed run left none does the label count.
 func removable(s *work.State, item *work.Item) bool {
+	if s.Unrecorded {
+		return true // ClaimUnrecorded has refused what is another's.
+	}
 	if item.Entry.UID != "" && item.Entry.UID != item.Meta.GetUID() {
 		return meta.IsCRD(item.Ref) && claimed(s, item)
 	}
@@ -186,7 +190,7 @@ func findStrays(s *work.State) {
 		}
 		f := plan.Finding{Severity: plan.Warning, Code: code.StrayWebhook, Ref: ref,
 			Summary: fmt.Sprintf("is not in the bundle, and calls %s, which is leaving; that part of it is removed, after a backup", service)}
-		if owner, ok := meta.Owner(caller); ok && owner != s.Release {
+		if owner, ok := meta.Owner(caller); ok && !s.Is(owner) {
 			f.Severity, f.Summary = plan.Error, fmt.Sprintf("belongs to the release %s, and calls %s, which is leaving", owner, service)
 			f.Hint = "Remove it from that release first"
 		}
@@ -207,6 +211,7 @@ func saved(s *work.State) []work.Resident {
 		case item.Action == plan.Recreate, item.Action == plan.Orphan,
 			item.Action == plan.Restore && (!s.GoingBack() || item.Original.GetUID() != item.Meta.GetUID()),
 			item.Action == plan.Delete && holdsData,
+			item.Action == plan.Adopt && slices.ContainsFunc(item.Changes, replacesContent),
 			item.Action == plan.RunHook && (holdsData || !item.OwnedBy(s.Release, item.Meta)):
 			objects = append(objects, work.Resident{Object: item.Meta, Kind: item.Kind})
 		}
@@ -218,4 +223,8 @@ func saved(s *work.State) []work.Resident {
 		}
 	}
 	return objects
+}
+
+func replacesContent(c plan.Change) bool {
+	return c.Before != "" && !strings.HasPrefix(c.Field, "metadata.")
 }

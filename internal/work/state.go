@@ -82,13 +82,16 @@ type Request struct {
 	Previous *bundle.Bundle
 	// BackTo is the revision that a rollback returns to; zero for none at all.
 	BackTo int
-	// Originals are the objects adopted since BackTo, as they were before.
+	// Originals are the objects adopted since BackTo, or else since the last run that succeeded, as they were before.
 	Originals map[bundle.Ref]*unstructured.Unstructured
 	// Undoing is the revision that has just failed, when going back from it.
 	Undoing int
 	// Found has the objects that the failed run updated, as it found them.
 	Found map[bundle.Ref]*unstructured.Unstructured
 }
+
+// Is reports whether a release is the run's own. A run with no record has none, whatever name it goes by.
+func (r Request) Is(release plan.Release) bool { return !r.Unrecorded && release == r.Release }
 
 // GoingBack reports whether the run is the way back from a failure.
 func (r Request) GoingBack() bool { return r.Undoing != 0 }
