@@ -56,7 +56,10 @@ func (c *Cluster) inForce(ctx context.Context, crd *apiextensionsv1.CustomResour
 	if err != nil {
 		return false, err
 	}
-	hash := endpoints.StorageVersionHash(crd.Spec.Group, storage, crd.Spec.Names.Kind)
+	var hash string // Discovery has none for a storage version that is not served.
+	if apihelpers.HasServedCRDVersion(crd, storage) {
+		hash = endpoints.StorageVersionHash(crd.Spec.Group, storage, crd.Spec.Names.Kind)
+	}
 	for _, version := range crd.Spec.Versions {
 		resources, err := c.Resources(ctx, Resource(crd, version.Name).GroupVersion())
 		if err != nil {

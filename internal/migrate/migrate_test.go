@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -150,6 +151,52 @@ func TestAFieldThatOnlyTheOldVersionHasIsNotLostInSilence(t *testing.T) {
 		t.Errorf("found %+v", accepted)
 	}
 	s.wantMigrated(3)
+}
+
+func TestWhateverTheStorageVersionPrunesIsNotLostInSilence(t *testing.T) {
+	const (
+		open   = "type: object, x-kubernetes-preserve-unknown-fields: true"
+		onlyA  = "{type: object, properties: {a: {type: string}}}"
+		nested = "x: {k: {a: a, b: b}}"
+	)
+	for name, c := range map[string]struct{ v1, v2, spec, lost string }{
+		"an unknown field gets a schema": {"x: {" + open + "}", "x: {" + open + ", properties: {k: " + onlyA + "}}", nested, "spec.x.k.b"},
+		"in a list":                      {"x: {type: array, items: {" + open + "}}", "x: {type: array, items: {" + open + ", properties: {k: " + onlyA + "}}}", "x: [{k: {b: b}}]", "spec.x[*].k.b"},
+		"a map's values get one":         {"x: {" + open + "}", "x: {" + open + ", additionalProperties: " + onlyA + "}", nested, "spec.x.*.b"},
+		"a resource is embedded no more": {
+			"x: {type: object, x-kubernetes-embedded-resource: true, properties: {a: {type: string}}}", "x: " + onlyA,
+			"x: {apiVersion: v1, kind: Pod, a: a}", "spec.x.apiVersion, spec.x.kind",
+		},
+		"a map turns into unknown fields": {"x: {type: object, additionalProperties: {type: string}}", "x: {" + open + "}", "x: {a: a}", ""},
+		"a default alone goes":            {"x: {type: string, default: a}", size, "", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := scene{kindtest.New(t), t}
+			s.Define(kindtest.Version{Name: "v1", Spec: c.v1})
+			s.Apply(s.Thing("v1", "a", c.spec))
+			s.Define(kindtest.Version{Name: "v1", Spec: c.v1}, kindtest.Version{Name: "v2", Spec: c.v2, Storage: true})
+			before, err := s.Get(s.Thing("v1", "a", ""))
+			s.Check(err)
+			var lost string
+			_, err = migrate.Run(t.Context(), s.Cluster, s.CRDName, migrate.Options{AcceptLoss: true, OnFinding: func(f plan.Finding) {
+				if f.Code == code.RewriteLoses {
+					_, lost, _ = strings.Cut(f.Details[0], ": ")
+				}
+			}})
+			s.Check(err)
+			after, err := s.Get(before)
+			if s.Check(err); lost != c.lost || c.spec != "" && reflect.DeepEqual(before.Object["spec"], after.Object["spec"]) != (lost == "") {
+				t.Errorf("told of %q, want %q; %v became %v", lost, c.lost, before.Object["spec"], after.Object["spec"])
+			}
+		})
+	}
+}
+
+func TestAFieldThatTheVersionOfTheRewriteLacksIsNotLostInSilence(t *testing.T) {
+	s := outdated(t, 1, sizeColour)
+	s.Define(kindtest.Version{Name: "v1", Spec: sizeColour}, kindtest.Version{Name: "v2", Spec: sizeColour, Storage: true, Unserved: true}, kindtest.Version{Name: "v3", Spec: size})
+	_, err := migrate.Run(t.Context(), s.readOnly(), s.CRDName, migrate.Options{})
+	s.WantError(err, "version v3 lacks", "spec.colour")
 }
 
 func TestAFieldOfAnUnservedVersionIsNotLostInSilence(t *testing.T) {
