@@ -34,7 +34,7 @@ func (s *Subject) Against(ctx context.Context, old *Subject, samples *Samples) (
 		if change.risky() && len(findings) == 0 {
 			summary := "narrows, which may hurt objects that users have stored"
 			if change.Effect == Migrates {
-				summary = "needs stored objects rewritten in " + meta.StorageVersion(d.Target) + ", which dunnage apply does and Helm, kubectl and Flux do not"
+				summary = d.needsRewrite()
 			}
 			findings = plan.Findings{d.Finding(plan.Warning, code.CRDNarrows, summary,
 				"Try theirs with --with or --live. To accept it: --allow "+string(code.CRDNarrows)+"="+d.Ref.Name)}

@@ -97,6 +97,10 @@ func compare(from, to *meta.CRD, d *definition) (CRDChange, plan.Findings) {
 // risky reports whether stored objects have to be looked at.
 func (c CRDChange) risky() bool { return c.Effect == Narrows || c.Effect == Migrates }
 
+func (d *definition) needsRewrite() string {
+	return "needs stored objects rewritten in " + meta.StorageVersion(d.Target) + ", which dunnage apply does and Helm, kubectl and Flux do not"
+}
+
 // at gives findings about a CRD its place in the bundle.
 func (d *definition) at(findings plan.Findings) plan.Findings {
 	for i := range findings {

@@ -92,7 +92,7 @@ func (s *Subject) Findings(ctx context.Context) (plan.Findings, error) {
 	_, findings := planner.Render(s.state.Bundle, s.namespace)
 	instances, err := s.instances(ctx)
 	findings = slices.Concat(findings, s.refusals, instances)
-	for _, rule := range []func(*Subject) plan.Findings{duplicates, builtIns, providers, services, helmPlacement, ownedNotShipped} {
+	for _, rule := range []func(*Subject) plan.Findings{duplicates, builtIns, providers, services, helmPlacement, nameConflicts} {
 		findings = append(findings, rule(s)...)
 	}
 	return findings, err
@@ -100,7 +100,7 @@ func (s *Subject) Findings(ctx context.Context) (plan.Findings, error) {
 
 // CRDFindings returns those findings that leave in doubt what the bundle's CRDs are.
 func (s *Subject) CRDFindings() plan.Findings {
-	findings := slices.Concat(s.state.Findings, s.refusals, builtIns(s))
+	findings := slices.Concat(s.state.Findings, s.refusals, builtIns(s), nameConflicts(s))
 	findings = slices.DeleteFunc(findings, func(f plan.Finding) bool { return !meta.IsCRD(f.Ref) })
 	if len(s.kinds) == 0 {
 		findings = append(findings, noCRDs())

@@ -60,14 +60,20 @@ func must(t *testing.T, err error) {
 // load returns nil for a location that does not exist.
 func load(t *testing.T, location string, values ...string) *bundle.Bundle {
 	t.Helper()
+	b, _ := loadWithWarnings(t, location, values...)
+	return b
+}
+
+func loadWithWarnings(t *testing.T, location string, values ...string) (*bundle.Bundle, plan.Findings) {
+	t.Helper()
 	if _, err := os.Stat(location); err != nil {
-		return nil
+		return nil, nil
 	}
-	b, findings, err := source.Load(t.Context(), []string{location}, source.Options{KubeVersion: "1.34.0", Chart: source.ChartOptions{ValueFiles: values}})
+	b, findings, err := source.Load(t.Context(), []string{location}, source.Options{KubeVersion: "1.34.0", Publishing: true, Chart: source.ChartOptions{ValueFiles: values}})
 	if b == nil {
 		t.Fatalf("%s: %v %v", location, findings, err)
 	}
-	return b
+	return b, slices.DeleteFunc(findings, func(f plan.Finding) bool { return f.Severity != plan.Warning })
 }
 
 func subject(t *testing.T, b *bundle.Bundle, version string) *check.Subject {
@@ -83,9 +89,11 @@ func subject(t *testing.T, b *bundle.Bundle, version string) *check.Subject {
 // run returns a line for each finding and each CRD that is compared.
 func run(t *testing.T, version, next, old, with string) (lines []string) {
 	t.Helper()
-	s, before := subject(t, load(t, next), version), subject(t, load(t, old), version)
+	b, warnings := loadWithWarnings(t, next)
+	s, before := subject(t, b, version), subject(t, load(t, old), version)
 	findings, err := s.Findings(t.Context())
 	must(t, err)
+	findings = append(findings, warnings...)
 	var samples *check.Samples
 	if theirs := load(t, with); theirs != nil {
 		var more plan.Findings

@@ -48,7 +48,9 @@ func (s *Subject) live(ctx context.Context, c *cluster.Cluster, d *definition) (
 	if !change.risky() || !meta.Established(live) {
 		return Comparison{[]CRDChange{change}, findings}, nil
 	}
-	report, err := scan.Run(ctx, c, live, target, scan.Options{Project: s.projection(live, target), Rewrites: crdcheck.Rewrites(live, target)})
+	// Another installer changes the CRD in one step, and leaves each object in the version that it is in.
+	managed := meta.Managed(live)
+	report, err := scan.Run(ctx, c, live, target, scan.Options{Project: s.projection(live, target), Rewrites: managed && crdcheck.Rewrites(live, target)})
 	switch {
 	case apierrors.IsForbidden(err):
 		findings = append(findings, d.Finding(plan.Error, code.Forbidden, "its stored objects cannot be checked: "+err.Error(), "Use an account that may list them in all namespaces"))
@@ -58,6 +60,9 @@ func (s *Subject) live(ctx context.Context, c *cluster.Cluster, d *definition) (
 		return Comparison{}, err
 	default:
 		change.Objects = &report.Objects
+		if change.Effect == Migrates && !managed && len(findings) == 0 && report.Objects > 0 {
+			findings = plan.Findings{d.Finding(plan.Warning, code.CRDNarrows, d.needsRewrite(), "Change it with dunnage crds apply")}
+		}
 	}
 	return Comparison{[]CRDChange{change}, slices.Concat(findings, d.at(report.Findings))}, nil
 }

@@ -8,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/topology"
@@ -79,38 +78,4 @@ func (s *Subject) kindsIn(group string) (names []string) {
 	}
 	slices.Sort(names)
 	return names
-}
-
-// ownedNotShipped finds the kinds that a ClusterServiceVersion owns and its bundle has no CRD for.
-func ownedNotShipped(s *Subject) plan.Findings {
-	i := slices.IndexFunc(s.index.Workloads, func(w *topology.Workload) bool { return w.Pod.Annotations["olm.operatorNamespace"] != "" })
-	if i < 0 {
-		return nil
-	}
-	// A dunnage.yaml adds to the same list.
-	owned := slices.Clone(s.state.Bundle.RuntimeKinds)
-	for _, declared := range s.state.Bundle.RequiredKinds {
-		if j := slices.Index(owned, declared); j >= 0 {
-			owned = slices.Delete(owned, j, j+1)
-		}
-	}
-	var kinds []string
-	for _, kind := range owned {
-		aggregated := slices.ContainsFunc(s.wants, func(want *work.Want) bool {
-			_, group, _ := strings.Cut(want.GetName(), ".")
-			return meta.IsAPIService(want.Ref()) && group == kind.Group
-		})
-		if !aggregated {
-			kinds = append(kinds, kind.String())
-		}
-	}
-	if len(kinds) == 0 {
-		return nil
-	}
-	operator := s.state.ByRef[s.index.Workloads[i].Ref]
-	return plan.Findings{{
-		Severity: plan.Warning, Code: code.OwnedNotShipped, Ref: operator.Ref, Origin: bundle.Origin{File: operator.Origin().File}, Details: kinds,
-		Summary: "its ClusterServiceVersion owns kinds whose CRDs the bundle does not ship, so OLM itself would refuse the bundle",
-		Hint:    "Dunnage leaves those CRDs to the operator. For OLM, ship them or take them out of spec.customresourcedefinitions.owned",
-	}}
 }

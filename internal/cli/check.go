@@ -102,7 +102,7 @@ func (a *app) check(ctx context.Context, f *checkFlags, locations []string, d *r
 	if err != nil {
 		return err
 	}
-	options.Namespace = a.fleetNamespace(fleet)
+	options.Namespace, options.Publishing = a.fleetNamespace(fleet), !f.live
 	if err := checkRelease(options.Release, options.Namespace); err != nil {
 		return err
 	}
@@ -136,7 +136,7 @@ func (a *app) check(ctx context.Context, f *checkFlags, locations []string, d *r
 
 	var old *check.Subject
 	if len(f.against) > 0 {
-		options.Chart = f.old
+		options.Chart, options.Publishing = f.old, false
 		if old, findings, err = load(f.against, options); err != nil {
 			return fmt.Errorf("--against: %w", err)
 		} else if old == nil { // What else is wrong with the old bundle is history.

@@ -29,6 +29,8 @@ type Settings struct {
 	// Memo is that of the bundle that this operator gave last.
 	Memo []byte
 	Now  time.Time
+	// Publishing asks for warnings about what OLM itself would refuse.
+	Publishing bool
 }
 
 // install is one rendering of a bundle.
@@ -75,10 +77,31 @@ func (b *Bundle) Render(ctx context.Context, s Settings, beside target.APIs) (*b
 			out.RuntimeKinds = append(out.RuntimeKinds, kind)
 		}
 	}
+	if s.Publishing {
+		findings = append(findings, b.notShipped(shipped)...)
+	}
 	if in.issuer.memo.CA != nil {
 		out.Memo, err = json.Marshal(in.issuer.memo)
 	}
 	return out, findings, err
+}
+
+// notShipped reports the CRDs that the operator owns and the bundle lacks, at the first of them.
+func (b *Bundle) notShipped(shipped target.APIs) (findings plan.Findings) {
+	for i, d := range b.spec.CRDs.Owned {
+		if target.HasKind(shipped, d.groupKind()) {
+			continue
+		}
+		if findings == nil {
+			findings = plan.Findings{b.finding(code.OwnedNotShipped, fmt.Sprintf("spec.customresourcedefinitions.owned[%d]", i),
+				"owns kinds whose CRDs the bundle does not ship, so OLM itself would refuse the bundle",
+				"Dunnage leaves those CRDs to the operator. For OLM, ship them or take them out of spec.customresourcedefinitions.owned")}
+		}
+		if f, kind := &findings[0], d.groupKind().String(); !slices.Contains(f.Details, kind) {
+			f.Severity, f.Details = plan.Warning, append(f.Details, kind)
+		}
+	}
+	return findings
 }
 
 // targets returns the namespaces to watch, if the operator supports that mode.
