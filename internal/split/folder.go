@@ -82,19 +82,39 @@ func (f *Folder) read(folders ...string) error {
 	return nil
 }
 
-// Overlaps reports whether loading a location would read what is written here.
+// Overlaps reports whether loading a location would read what is written or removed here.
 func (f *Folder) Overlaps(location string) bool {
 	source := folder.Local(location)
-	if found, _ := form.Of(source); found == form.Plain && source.IsDir() && within(location, f.Path) {
-		return true
+	found, dir := form.Of(source)
+	if !source.Exists() {
+		return false
 	}
-	return source.Exists() && slices.ContainsFunc([]string{crdFolder, manifestFolder}, func(part string) bool { return within(f.disk(part), location) })
+	written := []string{crdFolder, manifestFolder}
+	if _, generated := f.own[chartFolder+"/"+form.ChartFile]; generated {
+		written = append(written, chartFolder)
+	}
+	// The folders of a source in which every file counts.
+	read := map[form.Form][]string{form.Plain: {"."}, form.Chart: {"crds", "templates", "charts"}, form.OLM: {"manifests"}}[found]
+	return slices.ContainsFunc(written, func(part string) bool {
+		return within(f.disk(part), location) ||
+			slices.ContainsFunc(read, func(name string) bool { return within(filepath.Join(dir.Disk, name), f.disk(part)) })
+	})
 }
 
-func within(outer, inner string) bool {
-	a, errOuter := filepath.Abs(outer)
-	b, errInner := filepath.Abs(inner)
-	return errOuter == nil && errInner == nil && folder.Within(a, b)
+func within(outer, inner string) bool { return folder.Within(resolved(outer), resolved(inner)) }
+
+// resolved returns the absolute path of a file, which need not exist, with no link in it.
+func resolved(name string) string {
+	if abs, err := filepath.Abs(name); err == nil {
+		name = abs
+	}
+	if target, err := filepath.EvalSymlinks(name); err == nil {
+		return target
+	}
+	if dir := filepath.Dir(name); dir != name {
+		return filepath.Join(resolved(dir), filepath.Base(name))
+	}
+	return name
 }
 
 // Compare says how each file stands. A file in the way that no run wrote is an error.
@@ -126,6 +146,13 @@ func (f *Folder) Compare(tree Tree) (files []report.File, findings plan.Findings
 func (f *Folder) obstacle(rel string) string {
 	if _, err := os.Lstat(f.disk(rel)); err == nil {
 		return f.disk(rel)
+	}
+	// kustomize refuses a folder with two kustomizations, however each is spelled.
+	if form.IsKustomization(path.Base(rel)) {
+		entries, _ := os.ReadDir(f.disk(path.Dir(rel))) // A folder that is not there holds none.
+		if i := slices.IndexFunc(entries, func(e os.DirEntry) bool { return form.IsKustomization(e.Name()) }); i >= 0 {
+			return f.disk(path.Join(path.Dir(rel), entries[i].Name()))
+		}
 	}
 	for dir := path.Dir(rel); dir != "."; dir = path.Dir(dir) {
 		if _, err := os.Lstat(f.disk(dir)); err == nil && !isFolder(f.disk(dir)) {
