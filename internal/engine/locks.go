@@ -23,12 +23,12 @@ func (n *run) lockOptions() lock.Options {
 	}}
 }
 
-func (n *run) lockRelease(ctx context.Context) (err error) {
+func (n *run) lockRelease(ctx context.Context, namespace string) (err error) {
 	if n.lock != nil {
 		return nil
 	}
 	return n.pastOwnWebhooks(ctx, func() error {
-		n.lock, err = lock.Acquire(ctx, n.c, n.name.Namespace, n.name.Name, n.lockOptions())
+		n.lock, err = lock.Acquire(ctx, n.c, namespace, n.name.Name, n.lockOptions())
 		return err
 	})
 }
@@ -43,7 +43,7 @@ func (n *run) planAlone(ctx context.Context, goal Goal) (*prepared, error) {
 			return nil, err
 		}
 		if latest := rec.Latest(); latest != nil && latest.State == plan.Pending && n.lock == nil {
-			if err := n.lockRelease(ctx); err != nil {
+			if err := n.lockRelease(ctx, n.name.Namespace); err != nil {
 				return nil, err
 			}
 			continue
@@ -85,16 +85,19 @@ func (n *run) takeLocks(ctx context.Context, p *prepared) error {
 			return err
 		}
 	}
-	held := work.HeldCRDs(p.tasks)
+	held, namespace := work.HeldCRDs(p.tasks), n.name.Namespace
 	switch {
 	case !p.recorded() && len(held) == 0:
 		return nil // There is nothing to lock, and the namespace may be too far gone to take a Lease.
 	case p.Unrecorded:
-		if err := backup.EnsureNamespace(ctx, n.c, n.name.Namespace); err != nil {
+		if home := p.Home(); home != nil && home.Action == plan.Delete {
+			namespace = backup.FallbackNamespace // Its own may take no Lease any more, and would take the lock with it.
+		}
+		if err := backup.EnsureNamespace(ctx, n.c, namespace); err != nil {
 			return err
 		}
 	}
-	if err := n.lockRelease(ctx); err != nil {
+	if err := n.lockRelease(ctx, namespace); err != nil {
 		return err
 	}
 	for _, name := range held {
