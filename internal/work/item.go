@@ -173,7 +173,9 @@ func (i *Item) Finding(severity plan.Severity, code plan.Code, summary, hint str
 // OwnedBy reports whether an object of the item's name is the release's.
 // Controllers copy labels to the objects that they make, so a label alone is not enough.
 func (i *Item) OwnedBy(release plan.Release, live metav1.Object) bool {
-	recorded := i.Entry != nil && i.Entry.UID == live.GetUID()
+	// An adoption moves an object's fields before it marks it, and may be killed in between.
+	begun := i.Entry != nil && i.Entry.UID == "" && i.Entry.Original.Digest != "" && (fields.Applied(live) || fields.Patched(live))
+	recorded := begun || i.Entry != nil && i.Entry.UID == live.GetUID()
 	if meta.IsCRD(i.Ref) {
 		return recorded || live.GetAnnotations()[meta.ClaimKey(release)] != ""
 	}
