@@ -26,7 +26,7 @@ func decideForeignCRD(s *work.State, item *work.Item) {
 			fmt.Sprintf("Pass --release %s -n %s", owner.Name, owner.Namespace)))
 		return
 	}
-	if item.Target = fields.KeepInjectedCA(item.Target, live); item.Want.Seed && !crdcheck.Covers(item.Target, live) {
+	if item.Target = keepInstallersCA(s, item, live); item.Want.Seed && !crdcheck.Covers(item.Target, live) {
 		return
 	}
 	if change(s, item, live, true); item.Route == nil {
@@ -44,6 +44,17 @@ func decideForeignCRD(s *work.State, item *work.Item) {
 	r.Stages = slices.DeleteFunc(r.Stages, func(stage work.Stage) bool {
 		return stage.Action == plan.Narrow || stage.Action != plan.Widen && !migrates
 	})
+}
+
+// keepInstallersCA returns the target with the CA that matches the certificate now being served. The
+// installer makes that certificate, and a template may draw another CA each time it is rendered.
+func keepInstallersCA(s *work.State, item *work.Item, live *meta.CRD) *meta.CRD {
+	target := fields.KeepInjectedCA(item.Target, live).DeepCopy()
+	next, now := meta.Converter(target), meta.Converter(live)
+	if next != nil && now != nil && meta.UsableCA(now.CABundle) && (templated(s, item) || next.Service != nil && !meta.UsableCA(next.CABundle)) {
+		next.CABundle = now.CABundle
+	}
+	return target
 }
 
 func renderedFor(s *work.State) plan.Release {
