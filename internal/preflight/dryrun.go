@@ -97,7 +97,9 @@ func (k *checker) validateForm(ctx context.Context, item *work.Item, want *work.
 // that the bundle lacks go. No apply can show that beforehand, but an update can.
 func (k *checker) adoption(ctx context.Context, f form, v verdict) (verdict, error) {
 	predicted := fields.Predict(fields.Gathered(f.Live, true), f.body)
-	predicted.SetManagedFields(nil)
+	if predicted.SetManagedFields(nil); !meta.IsInstance(f.Ref) {
+		predicted.SetResourceVersion("") // Its controller may have written since. Only an instance's update must name one.
+	}
 	result, err := k.c.Replace(ctx, f.Resource(), predicted, dryRun())
 	switch problems := problemsOf(err); {
 	case err == nil:
