@@ -33,9 +33,11 @@ func CheckReviewed(s *work.State, now *plan.Plan) {
 }
 
 func unshownSteps(was, now *plan.Plan) (details []string) {
+	// A backup changes nothing, and only a dry run may tell whether it is needed.
+	changes := func(step plan.Step) bool { return step.Action.Writes() && step.Action != plan.Backup }
 	shown := map[string]plan.Step{}
 	for _, step := range was.Steps {
-		if step.Action.Writes() {
+		if changes(step) {
 			shown[step.ID] = step
 		}
 	}
@@ -44,7 +46,7 @@ func unshownSteps(was, now *plan.Plan) (details []string) {
 	for _, step := range now.Steps {
 		old, ok := shown[step.ID]
 		switch delete(shown, step.ID); {
-		case !step.Action.Writes():
+		case !changes(step):
 		case !ok || old.Action != step.Action:
 			details = append(details, fmt.Sprintf("not shown: %s %s", step.Action, subjectOf(step)))
 		case meta.IsCRD(step.Ref) && !slices.Equal(old.Notes, step.Notes),
