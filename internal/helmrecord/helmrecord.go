@@ -56,8 +56,18 @@ func (r Release) Objects() (refs []bundle.Ref) {
 		if decoder.Decode(&object.Object) != nil { // Helm has parsed it, so that is its end.
 			return refs
 		}
-		if object.GetName() != "" {
-			refs = append(refs, bundle.Object{Unstructured: object}.Ref())
-		}
+		refs = appendRefs(refs, object)
 	}
+}
+
+func appendRefs(refs []bundle.Ref, object *unstructured.Unstructured) []bundle.Ref {
+	if object.GetName() != "" {
+		return append(refs, bundle.Object{Unstructured: object}.Ref())
+	}
+	items, _ := object.Object["items"].([]any)
+	for _, item := range items {
+		content, _ := item.(map[string]any)
+		refs = appendRefs(refs, &unstructured.Unstructured{Object: content})
+	}
+	return refs
 }
