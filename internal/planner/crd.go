@@ -21,6 +21,9 @@ func otherClaims(s *work.State, item *work.Item) []plan.Release {
 	return slices.DeleteFunc(meta.Claims(item.Meta), func(other plan.Release) bool { return s.Is(other) || !lists(s, other, item.Ref) })
 }
 
+// Shared reports whether another release that still exists claims an item.
+func Shared(s *work.State, item *work.Item) bool { return len(otherClaims(s, item)) > 0 }
+
 func names(releases []plan.Release) string {
 	texts := make([]string, len(releases))
 	for i, release := range releases {

@@ -2,13 +2,12 @@ package rollout
 
 import (
 	"context"
-	"slices"
 
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/work"
-	"dunnage.dev/dunnage/plan"
 )
 
 // forget takes the release's marks off an object, and gives its fields to the next
@@ -20,7 +19,10 @@ func (st *step) forget(ctx context.Context, item *work.Item) error {
 			return err
 		}
 		patch := cluster.MetadataPatch{Labels: map[string]*string{}, Annotations: map[string]*string{meta.ClaimKey(st.Release): nil}}
-		if shared := slices.ContainsFunc(meta.Claims(live), func(r plan.Release) bool { return r != st.Release }); !shared {
+		if !planner.Shared(st.State, item) && !st.newClaims(item, live) {
+			for _, gone := range meta.Claims(live) {
+				patch.Annotations[meta.ClaimKey(gone)] = nil
+			}
 			for key := range meta.Labels(st.Release, item.Ref) {
 				patch.Labels[key] = nil
 			}
