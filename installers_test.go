@@ -2,6 +2,7 @@ package dunnage_test
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,9 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/cert"
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/code"
@@ -281,4 +285,90 @@ func TestDeletingASourceKeepsTheGuards(t *testing.T) {
 	s.deleteSource(false, unrecorded).is(plan.Done).finds(plan.Warning, code.VolumeData).finds(plan.Warning, code.NamespaceKept)
 	s.gone(s.thing("a", ""), s.settings("settings", ""))
 	s.exists(s.namespace(s.Namespace), s.things(""), volume, owned)
+}
+
+func TestDeletingASourceSparesAReleaseOfTheSameName(t *testing.T) {
+	s := newScene(t)
+	s.apply(s.things(sized))
+	s.kube.Apply(s.settings("settings", "1"))
+	s.deleteSource(true, s.things(sized), s.settings("settings", "1")).is(plan.Done)
+	s.exists(s.things(""))
+
+	s.options.BackupDir = t.TempDir()
+	s.deleteSource(false, s.namespace(s.Namespace)).is(plan.Done).finds(plan.Warning, code.NamespaceKept)
+	s.steady(s.things(sized))
+}
+
+func TestDeletingASourceTakesWhatADeletedReleaseLeft(t *testing.T) {
+	s := newScene(t)
+	kept := annotated(s.settings("kept", "1"), "helm.sh/resource-policy", "keep")
+	s.apply(kept)
+	s.delete(false).is(plan.Done)
+	s.edit("kept", `{"metadata":{"annotations":null}}`)
+	s.deleteSource(false, kept).is(plan.Done)
+	s.gone(kept)
+}
+
+// This is where kubectl delete leaves an operator: the controller has gone, and the namespace waits for an instance.
+func TestDeletingASourceEndsAnUndeployThatHangs(t *testing.T) {
+	s := ownScene(t)
+	operator, namespace := s.Operator(fixture.Options{Version: 2}), s.namespace(s.Namespace)
+	s.kube.Apply(namespace)
+	s.rollOut(operator)
+	s.theirs("stuck", fixture.V1, 1)
+	s.scale(fixture.Name, 0)
+	s.kube.Await(s.controller(), "{.status.replicas}{.status.terminatingReplicas}", "0")
+	s.check(s.kube.Core.CoreV1().Namespaces().Delete(s.Context(), s.Namespace, metav1.DeleteOptions{}))
+	s.kube.AwaitGone(s.controller())
+
+	s.options.Instances = dunnage.OrphanInstances
+	s.deleteSource(true, namespace, operator).is(plan.Done)
+	s.gone(namespace, s.widgetCRD())
+}
+
+func TestChangingCRDsLeavesTheCAToTheirInstaller(t *testing.T) {
+	drawn := func(s *scene) string {
+		certificate, _, err := cert.GenerateSelfSignedCertKey("converter", nil, nil)
+		s.check(err)
+		return base64.StdEncoding.EncodeToString(certificate)
+	}
+	for name, c := range map[string]struct {
+		file        string
+		has, renews bool
+	}{
+		"a template draws one at each render": {file: "chart/templates/crd.yaml", has: true},
+		"the source has none":                 {file: "crd.yaml"},
+		"the source has a new one":            {file: "crd.yaml", has: true, renews: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			converted := func(properties, ca string) object {
+				return with(s.things(properties), "spec/conversion", map[string]any{"strategy": "Webhook", "webhook": map[string]any{"conversionReviewVersions": []string{"v1"},
+					"clientConfig": map[string]any{"service": map[string]string{"namespace": s.Namespace, "name": "converter"}, "caBundle": ca}}})
+			}
+			want, next := drawn(s), ""
+			s.helmInstall(converted(sized, want))
+			if c.has {
+				next = drawn(s)
+			}
+			if c.renews {
+				want = next
+			}
+			b := s.load(converted(coloured, next))
+			b.Objects[0].Origin.File = c.file
+			s.run(func(ctx context.Context) (*plan.Result, error) {
+				return s.client.ApplyCRDs(ctx, s.Namespace, b, dunnage.CRDOptions{Options: s.options, HelmRelease: "app"})
+			}).is(plan.Done)
+			s.has(s.things(""), "{.spec.conversion.webhook.clientConfig.caBundle}", want)
+		})
+	}
+}
+
+func TestForgetIgnoresTheClaimOfAReleaseThatHasGone(t *testing.T) {
+	s := newScene(t)
+	s.sibling("other").apply(s.things(sized))
+	s.check(s.kube.Core.CoreV1().Secrets(s.Namespace).DeleteCollection(s.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	s.apply(s.things(sized))
+	s.forget().is(plan.Done)
+	s.unmarked(s.things(""))
 }

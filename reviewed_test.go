@@ -72,3 +72,12 @@ func TestALossThatAppearsDuringTheRunIsNotAReviewedOne(t *testing.T) {
 		})
 	}
 }
+
+func TestAReviewedPlanHoldsAlthoughItsBackupIsNotNeeded(t *testing.T) {
+	s := newScene(t)
+	s.kube.Apply(s.settings("a", "theirs"))
+	s.options.Adopt = true
+	s.review(s.settings("a", "ours"))
+	s.kube.Apply(s.settings("a", "ours"))
+	s.apply(s.settings("a", "ours"))
+}
