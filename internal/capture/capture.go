@@ -69,7 +69,7 @@ func Run(ctx context.Context, opts Options) ([]bundle.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer p.close()
+	defer p.sandbox.Stop()
 	w := &watch{Options: opts, program: p, given: newGiven(p.cluster, opts)}
 	if _, err := w.given.create(ctx); err != nil {
 		return nil, err

@@ -47,15 +47,10 @@ func newProgram(ctx context.Context, opts Options) (p *program, err error) {
 		return nil, err
 	}
 	if p.cluster, err = cluster.New(p.sandbox.Config()); err != nil {
-		p.close()
+		p.sandbox.Stop()
 		return nil, err
 	}
 	return p, nil
-}
-
-func (p *program) close() {
-	p.sandbox.Stop()
-	_ = os.RemoveAll(p.home) // It holds only links, and what the program left.
 }
 
 func (p *program) start(ctx context.Context) error {
@@ -76,6 +71,12 @@ func (p *program) start(ctx context.Context) error {
 	// A kubelet would expand $(NAME).
 	literal := strings.NewReplacer("$", "$$").Replace
 	container := corev1.Container{Name: name, Image: name, Env: []corev1.EnvVar{{Name: "HOME", Value: literal(p.home)}}}
+	// It means nothing to the sandbox's node, but the namespace may be one of Options.With that enforces Pod security.
+	container.SecurityContext = &corev1.SecurityContext{
+		RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false),
+		Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}
 	for _, arg := range p.Command[1:] {
 		container.Args = append(container.Args, literal(arg))
 	}
@@ -88,10 +89,7 @@ func (p *program) start(ctx context.Context) error {
 // makeHome gives the program the user's home with another ~/.kube. Many
 // controllers read that and not $KUBECONFIG, and would find the user's cluster.
 func (p *program) makeHome() (err error) {
-	if p.home, err = os.MkdirTemp("", "dunnage-capture-"); err != nil {
-		return err
-	}
-	if p.home, err = filepath.Abs(p.home); err != nil {
+	if p.home, err = p.sandbox.TempDir(); err != nil {
 		return err
 	}
 	own, _ := os.UserHomeDir()

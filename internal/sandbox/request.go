@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/version"
+
 	"dunnage.dev/dunnage/internal/sandbox/plane"
 	"dunnage.dev/dunnage/internal/sandbox/wire"
 )
@@ -17,7 +19,11 @@ import (
 // newRequest checks the options here, where a mistake can still be an error
 // rather than a Pod that does not start.
 func newRequest(options Options) (wire.Request, error) {
-	request := wire.Request{Rehearsal: options.Rehearsal, KubeVersion: strings.TrimPrefix(options.KubeVersion, "v")}
+	request := wire.Request{Rehearsal: options.Rehearsal, KubeVersion: options.KubeVersion}
+	// A version as a cluster gives it, such as v1.34.2-eks-1, has the API of its minor version.
+	if v, err := version.ParseGeneric(options.KubeVersion); err == nil {
+		request.KubeVersion = fmt.Sprintf("%d.%d", v.Major(), v.Minor())
+	}
 	if versions := plane.Versions(); request.KubeVersion != "" && !slices.Contains(versions, request.KubeVersion) {
 		return request, fmt.Errorf("the sandbox cannot emulate Kubernetes %q: choose one of %s", options.KubeVersion, strings.Join(versions, ", "))
 	}

@@ -18,6 +18,7 @@ import (
 // Sandbox is a running control plane.
 type Sandbox struct {
 	ready wire.Ready
+	dir   string
 	done  chan struct{}
 	stop  func()
 }
@@ -53,6 +54,9 @@ func (s *Sandbox) WriteKubeconfig(path string) error {
 	}
 	return nil
 }
+
+// TempDir makes a private directory that goes with the sandbox, however this process ends.
+func (s *Sandbox) TempDir() (string, error) { return os.MkdirTemp(s.dir, "temp-") }
 
 // Report says what has been stood in for so far. Call it before Stop.
 func (s *Sandbox) Report(ctx context.Context) (Report, error) {

@@ -75,7 +75,7 @@ func launch(ctx context.Context, request wire.Request, options Options) (*Sandbo
 		return nil, err
 	}
 
-	s := &Sandbox{done: make(chan struct{})}
+	s := &Sandbox{dir: request.Dir, done: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait()
 		_ = os.RemoveAll(request.Dir) // A plane that crashed has left it.

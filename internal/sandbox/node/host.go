@@ -50,6 +50,7 @@ func (h *Host) start(argv, env []string, output func(string)) (*process, error) 
 	if h.closed {
 		return nil, errors.New("the sandbox is stopping")
 	}
+	adoptOrphans()
 	p := &process{guard: exec.Command("/bin/sh", "-c", guardScript), program: exec.Command(argv[0], argv[1:]...), exited: make(chan struct{})}
 	p.guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	var err error
@@ -100,6 +101,7 @@ func (h *Host) wait(p *process, reader *os.File, output func(string)) {
 	h.mu.Unlock()
 	p.killGroup()
 	_ = p.guard.Wait()
+	go reapGroup(p.guard.Process.Pid)
 	// A descendant that left the group may hold the pipe open for good.
 	select {
 	case <-drained:
@@ -127,12 +129,15 @@ func (h *Host) print(prefix, text string) {
 	_, _ = fmt.Fprintf(h.Output, "%s: %s\n", prefix, text)
 }
 
-// Close kills every program and starts no more.
+// Close kills every program with its descendants, and starts no more.
 func (h *Host) Close() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.closed = true
 	for p := range h.processes {
 		p.killGroup()
+	}
+	if h.processes != nil {
+		killStrays()
 	}
 }
