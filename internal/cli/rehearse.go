@@ -95,8 +95,7 @@ func (a *app) rehearsal(cmd *cobra.Command, f *rehearseFlags, locations []string
 	options.Bundle = rehearse.Sources(locations, current, stdin)
 	options.From = rehearse.Sources(f.from, old, stdin)
 	options.With = rehearse.Sources(f.with, source.Options{VerifyKey: current.VerifyKey}, stdin)
-	err := f.like.check(cmd, &a.conn, &options)
-	return options, err
+	return options, f.like.check(cmd, &a.conn, options)
 }
 
 // replayed returns a function whose every reader gives what the input held.

@@ -28,8 +28,8 @@ func (f *likeFlags) bind(cmd *cobra.Command, conn *connection) {
 	cmd.Flags().AddFlagSet(other.Flags())
 }
 
-// check finishes the options, and empties the JUnit file so that no earlier report outlives a run that is killed.
-func (f *likeFlags) check(cmd *cobra.Command, conn *connection, options *rehearse.Options) error {
+// check refuses flags that do not go together, and empties the JUnit file so that no earlier report outlives a run that is killed.
+func (f *likeFlags) check(cmd *cobra.Command, conn *connection, options rehearse.Options) error {
 	var err error
 	switch {
 	case !f.likeCluster:
@@ -38,12 +38,8 @@ func (f *likeFlags) check(cmd *cobra.Command, conn *connection, options *rehears
 		err = usagef("--like-cluster upgrades from what the cluster has, so it takes no --from")
 	case !cmd.Flags().Changed("release"):
 		err = usagef("--like-cluster needs --release NAME")
-	default:
-		if cmd.Flags().Changed("namespace") {
-			conn.overrides.Context.Namespace = options.Release.Namespace
-		}
-		err = conn.open()
-		options.Release.Namespace = conn.namespace
+	case cmd.Flags().Changed("namespace"):
+		conn.overrides.Context.Namespace = options.Release.Namespace
 	}
 	if err != nil || !cmd.Flags().Changed("junit") {
 		return err
@@ -58,6 +54,10 @@ func (a *app) runRehearsal(cmd *cobra.Command, f likeFlags, options rehearse.Opt
 	if !f.likeCluster {
 		return rehearse.Run(cmd.Context(), options)
 	}
+	if err := a.conn.open(); err != nil {
+		return verdict.NewReport(options.Release), err
+	}
+	options.Release.Namespace = a.conn.namespace
 	result, err := rehearse.RunLike(cmd.Context(), a.conn.config, options)
 	if errors.Is(err, dunnage.ErrNotFound) {
 		err = a.conn.missing(options.Release, err)

@@ -24,13 +24,14 @@ type original struct {
 	// bundle is what the release last applied there, and apis are its kinds.
 	bundle *bundle.Bundle
 	apis   []plan.API
+	latest plan.Revision
 }
 
 // RunLike is Run on a copy of a release as it stands in a cluster: the bundle
 // on trial is an upgrade of that. The cluster is only read.
 func RunLike(ctx context.Context, config *rest.Config, opts Options) (report *verdict.Report, err error) {
 	if opts.original, err = readOriginal(ctx, config, opts.Release); err != nil {
-		return &verdict.Report{Release: opts.Release, Verdict: verdict.Failed, Steps: []verdict.Step{}}, err
+		return verdict.NewReport(opts.Release), err
 	}
 	if opts.Sandbox.KubeVersion == "" {
 		opts.Sandbox.KubeVersion = nearestEmulated(opts.original.version)
@@ -59,6 +60,13 @@ func readOriginal(ctx context.Context, config *rest.Config, release plan.Release
 	o.bundle = previous.Bundle
 	if o.apis, err = client.APIs(ctx, release); err != nil {
 		return nil, err
+	}
+	history, err := client.History(ctx, release)
+	if err != nil {
+		return nil, err
+	}
+	if len(history) > 0 {
+		o.latest = history[len(history)-1]
 	}
 	o.version, err = serverVersion(ctx, o.Cluster)
 	return o, err
@@ -96,7 +104,9 @@ func (r *rehearsal) likeScript() []scene {
 		script = append(script, scene{"create objects", r.createTheirs})
 	}
 	upgrade := func(ctx context.Context, step *verdict.Step) (err error) {
-		r.report.Upgrade, err = r.apply(ctx, step, r.Bundle)
+		if r.report.Upgrade, err = r.apply(ctx, step, r.Bundle); err == nil {
+			step.Findings = append(step.Findings, r.collect(r.report.Upgrade)...)
+		}
 		return err
 	}
 	return append(script, scene{"upgrade", upgrade}, scene{"apply again", r.applyAgain}, scene{"roll back", r.rollBack})

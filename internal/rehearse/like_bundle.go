@@ -5,9 +5,9 @@ import (
 	"encoding/base64"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"dunnage.dev/dunnage/bundle"
@@ -69,8 +69,10 @@ func asLive(object bundle.Object, live *meta.CRD) error {
 func (c *copier) blank(secret bundle.Object, next *bundle.Bundle) {
 	home := func(o bundle.Object) string { return cmp.Or(o.GetNamespace(), c.Release.Namespace) }
 	var local map[string]any
+	var localNotes map[string]string
 	for _, other := range next.Objects {
 		if meta.IsSecret(other.Ref()) && other.GetName() == secret.GetName() && home(other) == home(secret) {
+			localNotes = other.GetAnnotations()
 			if folded := other.DeepCopy(); fields.FoldStringData(folded) == nil {
 				local, _ = folded.Object["data"].(map[string]any)
 			}
@@ -90,5 +92,15 @@ func (c *copier) blank(secret bundle.Object, next *bundle.Bundle) {
 	// A value that a chart draws anew must not count as a change to an immutable Secret.
 	maps.DeleteFunc(secret.Object, func(key string, _ any) bool { return key == "stringData" || key == "immutable" })
 	secret.Object["data"] = data
-	unstructured.RemoveNestedField(secret.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
+	// Several tools keep a whole copy of an object in an annotation.
+	annotations := secret.GetAnnotations()
+	maps.DeleteFunc(annotations, func(key, value string) bool { return !steers(key) && localNotes[key] != value })
+	secret.SetAnnotations(annotations)
+}
+
+// steers reports whether an annotation bears on how a Secret is installed or removed.
+func steers(key string) bool {
+	prefix, _, _ := strings.Cut(key, "/")
+	return key == corev1.ServiceAccountNameKey || key == "argocd.argoproj.io/sync-wave" ||
+		slices.Contains([]string{"dunnage.dev", "helm.sh", "config.kubernetes.io"}, prefix)
 }

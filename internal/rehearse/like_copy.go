@@ -40,6 +40,10 @@ type copier struct {
 // controller can change them, and then installs the release around them.
 func (r *rehearsal) copyOriginal(ctx context.Context, step *verdict.Step) error {
 	c := &copier{rehearsal: r, step: step, crds: map[string]*meta.CRD{}, filled: map[string]bool{}, namespaces: map[string]metav1.Object{}}
+	if latest := r.original.latest; latest.State != plan.Succeeded {
+		c.unchecked(bundle.Ref{}, fmt.Sprintf("revision %d of the release has not succeeded, and the copy is as if it had", latest.Number),
+			"Finish that run, or roll it back, and rehearse again.")
+	}
 	if err := c.copyKinds(ctx, c.kindsOfRelease()); err != nil {
 		return err
 	}
@@ -73,7 +77,7 @@ func (c *copier) unchecked(ref bundle.Ref, summary, hint string) {
 // kindsOfRelease leaves out the objects of a kind that the release merely uses, since no run of it can hurt them.
 func (c *copier) kindsOfRelease() (kinds []backup.Kind) {
 	for _, api := range c.original.apis {
-		if api.Presence == plan.Unavailable {
+		if api.Presence == plan.Unavailable && api.Kind != "" {
 			c.unchecked(bundle.Ref{}, fmt.Sprintf("the kind %s is not copied, since its API group does not answer: %s", api.Kind, api.Message), "Repair the APIService of that group.")
 		} else if api.Presence == plan.Installed {
 			kinds = append(kinds, backup.Kind{CRD: api.Resource + "." + api.Group, All: api.Provider == plan.ByBundle || api.Provider == plan.ByController})

@@ -65,7 +65,7 @@ func (c *copier) copyKinds(ctx context.Context, kinds []backup.Kind) error {
 
 // readKinds goes by way of a backup, which reads each object through every version that it may be stored in.
 func (c *copier) readKinds(ctx context.Context, kinds []backup.Kind) (all []stored, _ error) {
-	dir, err := os.MkdirTemp("", "dunnage-copy-")
+	dir, err := c.sandbox.TempDir()
 	if err != nil {
 		return nil, err
 	}
@@ -201,5 +201,7 @@ func (c *copier) writeObject(ctx context.Context, crd *meta.CRD, live *unstructu
 	if schema := meta.Version(crd, version).Schema; schema != nil {
 		dropDefaults(object.Object, schema.OpenAPIV3Schema)
 	}
-	return newWitness(bundle.Object{Unstructured: object}, written, resource), nil
+	w := newWitness(bundle.Object{Unstructured: object}, written, resource)
+	w.owners = live.GetOwnerReferences()
+	return w, nil
 }

@@ -130,9 +130,42 @@ func TestTheCopyIsLikeTheCluster(t *testing.T) {
 				w.copied.Await(w.Gadget("theirs"), "{.metadata.finalizers[0]}", w.Finalizer())
 			}, w.Operator(fixture.Options{Version: 2, Gadgets: true, Webhooks: true})...)
 		},
+		"objects that would go with an owner that is pruned": func(w twins) {
+			crd, settings := w.crd("v1: "+size), w.objects("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: $NS}}")[0]
+			w.install("shop", crd, settings, w.thing("v1", "stays", "size: 1"))
+			owned := func(name string, controller bool, owners ...*unstructured.Unstructured) *unstructured.Unstructured {
+				thing := w.thing("v1", name, "size: 1")
+				for _, owner := range owners {
+					live, err := w.real.Get(owner)
+					if err != nil {
+						w.Fatal(err)
+					}
+					thing.SetOwnerReferences(append(thing.GetOwnerReferences(), metav1.OwnerReference{
+						APIVersion: live.GetAPIVersion(), Kind: live.GetKind(), Name: live.GetName(), UID: live.GetUID(), Controller: &controller,
+					}))
+				}
+				w.real.Apply(thing)
+				return thing
+			}
+			owned("a-grandchild", false, owned("child", true, settings))
+			owned("shared", false, settings, w.thing("v1", "stays", ""))
+			var got []string
+			for _, f := range w.rehearse(verdict.Failed, nil, crd, w.thing("v1", "stays", "size: 1")) {
+				if f.Code == code.ObjectLost {
+					got = append(got, f.Ref.Name+" "+string(f.Severity))
+				}
+			}
+			if want := []string{"child warning", "a-grandchild error"}; !slices.Equal(got, want) {
+				w.Errorf("got %q, want %q", got, want)
+			}
+		},
 		"no value of a Secret": func(w twins) {
 			const secret = "{apiVersion: v1, kind: Secret, metadata: {name: login, namespace: $NS}, immutable: %t, stringData: {%s}}"
-			w.install("shop", w.objects(secret, true, "user: hunter2, password: hunter2")...)
+			old := w.objects(secret, true, "user: hunter2, password: hunter2")[0]
+			old.SetAnnotations(map[string]string{
+				"kubectl.kubernetes.io/last-applied-configuration": "hunter2", "kapp.k14s.io/original": "hunter2", "example.com/seed": "hunter2",
+			})
+			w.install("shop", old)
 			next := w.objects(secret, false, "user: local")
 			w.rehearse(verdict.Passed, func() {
 				w.copied.Await(next[0], "{.data.user} {.data.password}", "bG9jYWw= e30=")

@@ -77,7 +77,7 @@ func run(ctx context.Context, opts Options, start func(context.Context) (*sandbo
 	began := time.Now()
 	opts.Timeout = cmp.Or(opts.Timeout, 5*time.Minute)
 	r := &rehearsal{
-		Options: opts, report: &verdict.Report{Release: opts.Release, Verdict: verdict.Failed, Steps: []verdict.Step{}},
+		Options: opts, report: verdict.NewReport(opts.Release),
 		writes: &writeLog{}, made: map[bundle.Ref]bool{}, converted: map[string]int{},
 	}
 	defer func() { r.report.Seconds = secondsSince(began) }()

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -26,6 +27,8 @@ type witness struct {
 	releaseKind bool
 	// reshaped is set once a webhook converts the kind, so that versions may differ in shape.
 	reshaped bool
+	// owners are those of a copy's original. The copy has none, since few of them are in the sandbox.
+	owners []metav1.OwnerReference
 	// fields holds what the user wrote. A value that only a default supplied is no loss.
 	fields map[string]any
 }

@@ -34,6 +34,11 @@ type Report struct {
 	StandIns *wire.Report `json:"standIns,omitempty"`
 }
 
+// NewReport returns the report of a rehearsal that has shown nothing yet.
+func NewReport(release plan.Release) *Report {
+	return &Report{Release: release, Verdict: Failed, Steps: []Step{}}
+}
+
 // Step is one part of the lifecycle.
 type Step struct {
 	Name    string  `json:"name"`
