@@ -9,7 +9,9 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage"
@@ -137,6 +139,34 @@ func TestAPIsNamesEachProvider(t *testing.T) {
 	local.Impersonate.UserName = s.Namespace
 	s.connect(local)
 	s.awaitAPIs("Gadget controller app installed, Thing bundle app installed, Widget bundle app installed")
+}
+
+func TestAPIsShowsWhatItCannotRead(t *testing.T) {
+	s := ownScene(t) // A group that is down holds up every namespace's deletion.
+	s.kube.Apply(s.namespace(s.Namespace), s.GizmoCRD(), s.Gizmo("theirs"))
+	s.options.NoWait = true
+	s.apply(s.Gizmo("own"), s.one(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.aggregated.example.com},
+  spec: {group: aggregated.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1, insecureSkipTLSVerify: true, service: {namespace: $NS, name: absent}}}`))
+	s.awaitAPIs(" bundle app unavailable, Gizmo other v1=2")
+
+	// Of one release the bundle is lost, and of another the record is garbled.
+	secrets := s.kube.Core.CoreV1().Secrets(s.Namespace)
+	for _, name := range []string{"lost", "garbled"} {
+		s.sibling(name).apply(s.one("{apiVersion: v1, kind: ConfigMap, metadata: {name: " + name + "}}"))
+	}
+	s.check(secrets.DeleteCollection(s.Context(), metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "dunnage.dev/store-owner=lost,dunnage.dev/store-part=chunk"}))
+	_, err := secrets.Patch(s.Context(), "dunnage.record.garbled", types.MergePatchType, []byte(`{"stringData":{"format":"?"}}`), metav1.PatchOptions{})
+	s.check(err)
+	ofRelease, err := s.client.APIs(s.Context(), s.release)
+	s.check(err)
+	ofCluster, err := s.client.ClusterAPIs(s.Context())
+	s.check(err)
+	for _, all := range [][]plan.API{ofRelease, ofCluster} {
+		if got := describeAPIs(all); got != " bundle app unavailable, Gizmo other v1=2" || all[0].Group != "aggregated.example.com" || all[0].Message == "" ||
+			!strings.Contains(all[1].Message, "/lost") || !strings.Contains(all[1].Message, "garbled") {
+			t.Errorf("got %+v", all)
+		}
+	}
 }
 
 func TestARunWaitsForAKindThatIsNotOptional(t *testing.T) {

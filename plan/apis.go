@@ -26,7 +26,7 @@ const (
 // API is a kind that Kubernetes does not ship, as it stands in a cluster.
 type API struct {
 	Group    string   `json:"group"`
-	Kind     string   `json:"kind"`
+	Kind     string   `json:"kind"` // Empty for the unknown kinds of a group that is Unavailable.
 	Presence Presence `json:"presence"`
 	Provider Provider `json:"provider"`
 	// Releases are all those that provide the kind. Several may share a CRD.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,6 +29,8 @@ type survey struct {
 	kinds *catalog.Catalog
 	// crds has the metadata of each CRD by name. It is empty for a user who may not list them.
 	crds map[string]metav1.Object
+	// unread says why releases could not be read. One of them may provide a kind that seems to have no provider.
+	unread []string
 }
 
 func newSurvey(ctx context.Context, c *cluster.Cluster) (s *survey, err error) {
@@ -87,6 +90,11 @@ func OfCluster(ctx context.Context, c *cluster.Cluster) ([]plan.API, error) {
 	for _, kind := range s.servedCustomKinds() {
 		s.use(all, kind)
 	}
+	for group := range s.kinds.Down {
+		if !meta.BuiltIn(group) {
+			s.use(all, schema.GroupKind{Group: group})
+		}
+	}
 	rank := []plan.Provider{plan.ByOther, plan.ByRelease, plan.ByController, plan.ByBundle}
 	for _, release := range releases {
 		for kind, api := range release {
@@ -109,8 +117,8 @@ func OfCluster(ctx context.Context, c *cluster.Cluster) ([]plan.API, error) {
 func (s *survey) everyRelease(ctx context.Context, but plan.Release) ([]ties, error) {
 	// A damaged record comes as an error beside the others, and must not hide them.
 	summaries, err := store.List(ctx, s.c, "")
-	if len(summaries) == 0 && err != nil && !apierrors.IsForbidden(err) {
-		return nil, fmt.Errorf("list releases: %w", err)
+	if err != nil && !apierrors.IsForbidden(err) {
+		s.unread = append(s.unread, strings.Split(err.Error(), "\n")...)
 	}
 	var all []ties
 	for _, summary := range summaries {
@@ -120,11 +128,11 @@ func (s *survey) everyRelease(ctx context.Context, but plan.Release) ([]ties, er
 		// One at a time, since each holds a whole bundle in memory.
 		t, err := s.ties(ctx, summary.Release)
 		if err != nil && !errors.Is(err, engine.ErrNotFound) {
-			return nil, err
+			s.unread = append(s.unread, fmt.Sprintf("%s: %v", summary.Release, err))
 		}
 		all = append(all, t)
 	}
-	return all, nil
+	return all, ctx.Err()
 }
 
 func (s *survey) describe(ctx context.Context, t ties) ([]plan.API, error) {
@@ -134,6 +142,9 @@ func (s *survey) describe(ctx context.Context, t ties) ([]plan.API, error) {
 	return cluster.Map(ctx, kinds, func(kind schema.GroupKind) (plan.API, error) {
 		api := t[kind]
 		api.Group, api.Kind = kind.Group, kind.Kind
-		return s.state(ctx, api), nil
+		if api = s.state(ctx, api); api.Provider == plan.ByOther && api.Message == "" && len(s.unread) > 0 {
+			api.Message = "a release that cannot be read may provide it: " + strings.Join(s.unread, "; ")
+		}
+		return api, nil
 	})
 }

@@ -90,6 +90,9 @@ func (s *survey) definedBy(item *work.Item) (kinds []schema.GroupKind) {
 		return nil
 	}
 	version, group, _ := strings.Cut(item.Ref.Name, ".")
+	if meta.IsAPIService(item.Ref) && s.kinds.Down[group] != nil {
+		kinds = append(kinds, schema.GroupKind{Group: group}) // It stands for those that the group does not tell.
+	}
 	for kind, served := range s.kinds.Kinds {
 		if meta.IsCRD(item.Ref) && served.CRDName() == item.Ref.Name || meta.IsAPIService(item.Ref) && kind.Group == group && served.Serves(version) {
 			kinds = append(kinds, kind)

@@ -20,13 +20,13 @@ func (d APIs) print(p *page) {
 	}
 	rows := [][]span{heading("KIND", "GROUP", "PROVIDER", "VERSIONS", "INSTANCES")}
 	for _, api := range d.APIs {
-		rows = append(rows, append([]span{bold.of(api.Kind), plain.of(api.Group), plain.of(d.provider(api))}, standing(api)...))
+		rows = append(rows, append([]span{bold.of(cmp.Or(api.Kind, "-")), plain.of(api.Group), plain.of(d.provider(api))}, standing(api)...))
 	}
 	p.table("", rows)
 	p.gap()
 	for _, api := range d.APIs {
 		if api.Message != "" {
-			p.prose(indent, bold.of(api.Kind), plain.of(": "+api.Message))
+			p.prose(indent, bold.of(cmp.Or(api.Kind, api.Group)), plain.of(": "+api.Message))
 		}
 	}
 }
