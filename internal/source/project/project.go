@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
+	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -18,6 +20,9 @@ import (
 )
 
 const formatHint = "The keys are sources, runtimeKinds, readiness and ignoreFields; docs/dunnage-yaml.md has the format."
+
+// pathPattern is a field's path: keys after dots or in brackets.
+const pathPattern = `^\.?[^/, .\[\]]+(\.[^, .\[\]]+|\[[^, \[\]]+\])*$`
 
 // Project is a dunnage.yaml.
 type Project struct {
@@ -111,10 +116,13 @@ func (p *Project) decode(fields map[string]any, fault faultFunc) {
 			return
 		}
 	}
+	if !fits("", fields, reflect.TypeFor[Project](), fault) {
+		return
+	}
 	data, _ := json.Marshal(fields) // The parser gives only what JSON can hold.
 	unknown, err := kjson.UnmarshalStrict(data, p)
 	if err != nil {
-		fault("", "a value has the wrong type: %s", strings.TrimPrefix(err.Error(), "json: "))
+		fault("", "%v", err)
 	}
 	for _, err := range unknown {
 		if field, ok := errors.AsType[kjson.FieldError](err); ok {
@@ -142,7 +150,7 @@ func (p *Project) check(fault faultFunc) {
 			fault(fmt.Sprintf("ignoreFields[%d]", i), "a rule needs a kind and fields")
 		}
 		for j, field := range rule.Fields {
-			if field == "" || strings.ContainsAny(field, ", ") || strings.HasPrefix(field, "/") {
+			if !regexp.MustCompile(pathPattern).MatchString(field) {
 				fault(fmt.Sprintf("ignoreFields[%d].fields[%d]", i, j), "%q is not a path such as spec.replicas", field)
 			}
 		}

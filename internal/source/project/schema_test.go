@@ -85,6 +85,8 @@ func TestTheSchemaAndTheReaderAgree(t *testing.T) {
 		"readiness: [{ready: 'true'}]":                             false,
 		"ignoreFields: [{kind: A, fields: []}]":                    false,
 		"ignoreFields: [{kind: A, fields: [/spec]}]":               false,
+		"ignoreFields: [{kind: A, fields: ['a[b']}]":               false,
+		"ignoreFields: [{kind: A, fields: [a..b]}]":                false,
 		"ignoreFields: [{kind: A, fields: ['a,b']}]":               false,
 	}
 	manual, err := os.ReadFile("../../../docs/dunnage-yaml.md")
@@ -113,6 +115,27 @@ func TestTheSchemaAndTheReaderAgree(t *testing.T) {
 		p.decode(content, fault)
 		if p.check(fault); (len(faults) == 0) != valid {
 			t.Errorf("%s: the reader says %q", text, strings.Join(faults, "; "))
+		}
+	}
+}
+
+func TestAValueOfTheWrongTypeIsNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		"sources: a.yaml": "sources",
+		"sources: [a, 3]": "sources[1]",
+		"sources: [{location: a, values: [b], valueFiles: [1]}]": "sources[0].valueFiles[0] sources[0].values",
+		"runtimeKinds: [{kind: A}, {kind: Y, optional: maybe}]":  "runtimeKinds[1].kind runtimeKinds[1].optional",
+		"readiness: [{kind: A, name: 1, ready: true}]":           "readiness[0].name readiness[0].ready",
+		"ignoreFields: [{kind: A, fields: spec.x}]":              "ignoreFields[0].fields",
+	} {
+		var content map[string]any
+		if err := yaml.Unmarshal([]byte(text), &content); err != nil {
+			t.Fatal(err)
+		}
+		var fields []string
+		new(Project).decode(content, func(field, _ string, _ ...any) { fields = append(fields, field) })
+		if got := strings.Join(fields, " "); got != want {
+			t.Errorf("%s: got %q, want %q", text, got, want)
 		}
 	}
 }
