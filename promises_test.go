@@ -98,7 +98,7 @@ func TestPromise4AFailedRunGoesBack(t *testing.T) {
 	s := newScene(t)
 	crd, settings, app := s.things(sized), s.settings("settings", "1"), s.deployment("app", anyImage)
 	s.try(crd, settings, s.thing("a", "size: 1"), s.deployment("app", crashes)).is(plan.WentBack).
-		finds(plan.Error, code.NotReady, "CrashLoopBackOff", "event: BackOff", "crashes on purpose")
+		finds(plan.Error, code.NotReady, "keeps crashing", "event: BackOff", "crashes on purpose")
 	s.gone(crd, settings, app)
 	secrets, err := s.kube.Core.CoreV1().Secrets(s.Namespace).List(t.Context(), metav1.ListOptions{})
 	if s.check(err); len(secrets.Items) > 0 {
