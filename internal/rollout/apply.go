@@ -100,17 +100,16 @@ func (st *step) update(ctx context.Context, item *work.Item) error {
 	} else {
 		uid = item.Entry.UID // It could not be read when the plan was made.
 	}
-	if before := st.Found[item.Ref]; before != nil {
-		if err := st.giveBack(ctx, item, before); err != nil {
-			return err
-		}
+	body, err := st.giveBack(ctx, item)
+	if err != nil {
+		return err
 	}
 	if len(item.Unions) > 0 || item.Action == plan.Adopt || item.Meta != nil && fields.Patched(item.Meta) {
 		if err := onConflict(ctx, func() error { return st.switchUnions(ctx, item, uid) }); err != nil {
 			return err
 		}
 	}
-	err := st.send(ctx, item, item.Body, uid, "")
+	err = st.send(ctx, item, body, uid, "")
 	if !apierrors.IsConflict(err) && !apierrors.IsInvalid(err) {
 		return err
 	}

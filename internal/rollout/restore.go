@@ -98,9 +98,13 @@ func (st *step) recreateOriginal(ctx context.Context, item *work.Item) error {
 }
 
 // giveBack returns to others the fields that the run which is being undone took
-// from them. The old bundle lacks those, so its apply would remove them.
-func (st *step) giveBack(ctx context.Context, item *work.Item, before *unstructured.Unstructured) error {
-	return onConflict(ctx, func() error {
+// from them. The old bundle lacks those, so its apply would remove them. It returns what is left to apply.
+func (st *step) giveBack(ctx context.Context, item *work.Item) (*unstructured.Unstructured, error) {
+	body, before := item.Body, st.Found[item.Ref]
+	if before == nil {
+		return body, nil
+	}
+	err := onConflict(ctx, func() error {
 		live, err := st.get(ctx, item)
 		if err != nil || live == nil || live.GetUID() != before.GetUID() {
 			return err
@@ -110,8 +114,9 @@ func (st *step) giveBack(ctx context.Context, item *work.Item, before *unstructu
 			return nil
 		}
 		if live, err = st.replaceWithOwners(ctx, item, displaced); err == nil {
-			item.Body = fields.Yield(item.Body, live, true)
+			body = fields.Yield(body, live, true)
 		}
 		return err
 	})
+	return body, err
 }
