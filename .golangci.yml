@@ -64,6 +64,9 @@ linters:
             - {pkg: go.etcd.io, desc: only the sandbox links etcd}
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # Published kustomizations still use the fields that kustomize deprecates.
+      - {path: internal/source/kustomize/, linters: [staticcheck], text: "SA1019: k\\."}
 formatters:
   enable: [gofmt]
 issues:

@@ -152,7 +152,7 @@ func TestAPIsShowsWhatItCannotRead(t *testing.T) {
 	// Of one release the bundle is lost, and of another the record is garbled.
 	secrets := s.kube.Core.CoreV1().Secrets(s.Namespace)
 	for _, name := range []string{"lost", "garbled"} {
-		s.sibling(name).apply(s.one("{apiVersion: v1, kind: ConfigMap, metadata: {name: " + name + "}}"))
+		s.sibling(name).apply(s.one("{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}}", name))
 	}
 	s.check(secrets.DeleteCollection(s.Context(), metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "dunnage.dev/store-owner=lost,dunnage.dev/store-part=chunk"}))
 	_, err := secrets.Patch(s.Context(), "dunnage.record.garbled", types.MergePatchType, []byte(`{"stringData":{"format":"?"}}`), metav1.PatchOptions{})

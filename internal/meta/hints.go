@@ -26,8 +26,9 @@ const (
 	SeedPolicy = "seed"
 	// IgnoreKey lists an object's fields that stay another's once another has set them.
 	IgnoreKey = "dunnage.dev/ignore-fields"
-	// ReadyKey and FailedKey hold rules in CEL: when an object is ready, and when it never will be.
-	ReadyKey  = "dunnage.dev/ready"
+	// ReadyKey holds a rule in CEL that says when an object is ready.
+	ReadyKey = "dunnage.dev/ready"
+	// FailedKey holds one that says when it never will be.
 	FailedKey = "dunnage.dev/failed"
 )
 
