@@ -19,6 +19,7 @@ import (
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/fixture"
+	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -258,4 +259,29 @@ func TestThePlanOfAnAdoptionIsExactForAnObjectThatKeepsChanging(t *testing.T) {
 			t.Errorf("the plan shows %+v", change)
 		}
 	}
+}
+
+func TestKindsWhoseUpdatesMustNameAVersionAreAdopted(t *testing.T) {
+	s := newScene(t)
+	s.kube.Apply(s.things(sized), s.thing("probe", "size: 1"))
+	all := objects{s.guard(anyImage, s.Group, "nothings")[2], s.thing("a", "size: 1"),
+		s.one(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: a, namespace: $NS}, spec: {minAvailable: 1}}`)}
+	s.helmInstall(all...)
+	s.plan(all).step(plan.Adopt, "ValidatingWebhookConfiguration")
+
+	// Each is written between the plan's read and its dry run.
+	for _, o := range all {
+		var written atomic.Bool
+		s.onRequest(func(r *http.Request) error {
+			if r.Method == http.MethodPut && strings.Contains(r.URL.Path, strings.ToLower(o.GetKind())) && !written.Swap(true) {
+				s.kube.Apply(annotated(sandboxtest.Ref(o.GetAPIVersion(), o.GetKind(), o.GetNamespace(), o.GetName()), "example.com/seen", "yes"))
+			}
+			return nil
+		})
+		if e := s.plan(all); e.Plan.Findings.Refused() || !written.Load() {
+			t.Fatalf("%s: %s", o.GetKind(), e)
+		}
+	}
+	s.onRequest(nil)
+	s.apply(all)
 }

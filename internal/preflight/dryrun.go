@@ -97,10 +97,8 @@ func (k *checker) validateForm(ctx context.Context, item *work.Item, want *work.
 // that the bundle lacks go. No apply can show that beforehand, but an update can.
 func (k *checker) adoption(ctx context.Context, f form, v verdict) (verdict, error) {
 	predicted := fields.Predict(fields.Gathered(f.Live, true), f.body)
-	if predicted.SetManagedFields(nil); !meta.IsInstance(f.Ref) {
-		predicted.SetResourceVersion("") // Its controller may have written since. Only an instance's update must name one.
-	}
-	result, err := k.c.Replace(ctx, f.Resource(), predicted, dryRun())
+	predicted.SetManagedFields(nil)
+	result, err := k.asUpdate(ctx, f.Item, predicted)
 	switch problems := problemsOf(err); {
 	case err == nil:
 		v.changes = fields.Diff(f.Live, result)
@@ -122,6 +120,26 @@ func (k *checker) changes(ctx context.Context, item *work.Item, result *unstruct
 		}
 	}
 	return changes
+}
+
+// asUpdate asks what an update would make of an object, whoever has written it since it was read.
+func (k *checker) asUpdate(ctx context.Context, item *work.Item, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	result, conflict := k.c.Replace(ctx, item.Resource(), object, dryRun())
+	if !apierrors.IsConflict(conflict) {
+		return result, conflict
+	}
+	object.SetResourceVersion("")
+	result, err := k.c.Replace(ctx, item.Resource(), object, dryRun())
+	if !slices.ContainsFunc(problemsOf(err), func(p problem) bool { return p.Field == "metadata.resourceVersion" }) {
+		return result, err
+	}
+	// Some kinds take no update that names no version.
+	now, err := k.c.Get(ctx, item.Resource(), item.Ref.Namespace, item.Ref.Name)
+	if err != nil || now == nil {
+		return nil, conflict
+	}
+	object.SetResourceVersion(now.GetResourceVersion())
+	return k.c.Replace(ctx, item.Resource(), object, dryRun())
 }
 
 // asNew asks whether an object could be created. The server validates before it looks for the name.
@@ -171,8 +189,7 @@ func (k *checker) judge(ctx context.Context, f form, err error, updates bool) (v
 		return k.invalid(f, problemsOf(err)), nil
 	}
 	if switched := fields.Switch(f.Live, f.body, refused); switched != nil {
-		switched.SetResourceVersion("")
-		if result, err := k.c.Replace(ctx, f.Resource(), switched, dryRun()); err == nil {
+		if result, err := k.asUpdate(ctx, f.Item, switched); err == nil {
 			return verdict{exact: true, unions: refused, changes: fields.Diff(f.Live, fields.Predict(result, f.body))}, nil
 		}
 	}
