@@ -10,6 +10,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/source/form"
 	"dunnage.dev/dunnage/internal/source/helm"
 	"dunnage.dev/dunnage/internal/source/olm"
 	"dunnage.dev/dunnage/internal/source/refusal"
@@ -144,7 +145,7 @@ func (l *loader) lastMemos() (memos, error) {
 		}
 	}
 	for key := range last {
-		if strings.HasPrefix(key, "chart/") {
+		if strings.HasPrefix(key, form.ChartKey) {
 			lastCharts = append(lastCharts, key)
 		}
 	}

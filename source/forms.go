@@ -31,7 +31,7 @@ func (l *loader) addAs(ctx context.Context, found form.Form, p folder.Path, e en
 	case found == form.Chart:
 		chart, err := helm.Load(ctx, p, &l.fetcher)
 		if err == nil {
-			l.parts = append(l.parts, &part{name: p.Name, entry: e, chart: chart, key: "chart/" + cmp.Or(e.ReleaseName, chart.Name)})
+			l.parts = append(l.parts, &part{name: p.Name, entry: e, chart: chart, key: form.ChartKey + cmp.Or(e.ReleaseName, chart.Name)})
 		}
 		return err
 	case found == form.OLM:
