@@ -19,7 +19,17 @@ require (
 	sigs.k8s.io/controller-runtime v0.25.3
 )
 
-require k8s.io/controller-manager v0.37.2 // indirect
+require (
+	github.com/chromedp/cdproto v0.160.1 // indirect
+	github.com/chromedp/chromedp v0.24.0 // indirect
+	github.com/fatih/color v1.19.0 // indirect
+	github.com/go-json-experiment/json v0.0.0-20260213210345-44df1a37e875 // indirect
+	github.com/gobuffalo/flect v1.0.3 // indirect
+	github.com/mattn/go-colorable v0.1.14 // indirect
+	github.com/mattn/go-isatty v0.0.20 // indirect
+	k8s.io/controller-manager v0.37.2 // indirect
+	sigs.k8s.io/controller-tools v0.23.0 // indirect
+)
 
 require (
 	dario.cat/mergo v1.0.1 // indirect
@@ -215,3 +225,5 @@ require (
 	sigs.k8s.io/structured-merge-diff/v6 v6.4.2
 	sigs.k8s.io/yaml v1.6.0
 )
+
+tool sigs.k8s.io/controller-tools/cmd/controller-gen
