@@ -1,4 +1,4 @@
-.PHONY: build test vet lint
+.PHONY: generate build test vet lint
 
 build:
 	go build -o bin/dunnage ./cmd/dunnage
@@ -11,3 +11,6 @@ vet:
 
 lint:
 	golangci-lint run
+
+generate:
+	go tool controller-gen object crd paths=./api/... output:crd:dir=deploy/crds

@@ -1,0 +1,532 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: releases.dunnage.dev
+spec:
+  group: dunnage.dev
+  names:
+    kind: Release
+    listKind: ReleaseList
+    plural: releases
+    singular: release
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.revision
+      name: Revision
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.sources[0].resolved
+      name: Resolved
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Release keeps a bundle installed. Its name and namespace are
+          those of the release.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: ReleaseSpec says what is installed, as whom, and how.
+            properties:
+              adopt:
+                description: Adopt takes over objects that exist and belong to no
+                  release.
+                type: boolean
+              allow:
+                description: Allow accepts findings that would refuse a run, each
+                  on one object.
+                items:
+                  description: Permit accepts one finding on one object.
+                  properties:
+                    code:
+                      description: Code is that of the finding, such as field-in-use.
+                      maxLength: 63
+                      pattern: ^[a-z]+(-[a-z]+)*$
+                      type: string
+                    object:
+                      description: Object is "name", "namespace/name", "Kind/name"
+                        or "Kind/namespace/name".
+                      maxLength: 400
+                      minLength: 1
+                      type: string
+                  required:
+                  - code
+                  - object
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-type: atomic
+              chart:
+                description: Chart needs exactly one chart among the sources.
+                properties:
+                  repo:
+                    description: Repo is the URL of the repository in which a location
+                      is a chart's name.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a password belongs in the Secret that secretRef names
+                      rule: '!self.matches(''^[a-zA-Z+]+://[^/@]*:[^/@]*@'')'
+                  values:
+                    description: Values win over ValuesFrom.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  valuesFrom:
+                    description: ValuesFrom are values files. A later one wins.
+                    items:
+                      description: KeyReference names one key of a ConfigMap or Secret
+                        in the Release's namespace.
+                      properties:
+                        key:
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        kind:
+                          enum:
+                          - ConfigMap
+                          - Secret
+                          type: string
+                        name:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - key
+                      - kind
+                      - name
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  version:
+                    description: Version is a version or a range.
+                    maxLength: 256
+                    type: string
+                type: object
+              deletion:
+                description: Deletion says what happens when the Release is deleted.
+                properties:
+                  crds:
+                    description: CRDs also removes the CRDs that no other release
+                      claims.
+                    type: boolean
+                  instances:
+                    description: Instances says what becomes of others' instances.
+                      Without it, a removal that would hurt one is refused.
+                    enum:
+                    - Delete
+                    - Keep
+                    - Orphan
+                    type: string
+                  policy:
+                    description: Policy is Delete if it is absent.
+                    enum:
+                    - Delete
+                    - Keep
+                    - Forget
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: crds and instances need the policy Delete
+                  rule: '!has(self.policy) || self.policy == ''Delete'' || !(has(self.crds)
+                    && self.crds) && !has(self.instances)'
+              dependsOn:
+                description: DependsOn lists the Releases that must be ready before
+                  this one is installed or upgraded.
+                items:
+                  description: Dependency names another Release.
+                  properties:
+                    name:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: Namespace is this Release's if it is absent. In
+                        another, the ServiceAccount must be allowed to get that Release.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
+              instances:
+                description: Instances says what becomes of others' instances when
+                  an upgrade removes their CRD or controller. Without it, such an
+                  upgrade is refused.
+                enum:
+                - Delete
+                - Keep
+                - Orphan
+                type: string
+              interval:
+                default: 10m
+                description: Interval is how often the sources are read again. Drift
+                  does not wait for it.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration of at least 1s, such as 10m
+                  rule: duration(self) >= duration('1s')
+              noHooks:
+                description: NoHooks runs none of the bundle's Helm hooks.
+                type: boolean
+              noRollback:
+                description: NoRollback leaves a failed run where it stopped.
+                type: boolean
+              noWait:
+                description: NoWait waits only for what a later step needs.
+                type: boolean
+              retryInterval:
+                default: 10m
+                description: RetryInterval is the pause after a run that failed. It
+                  doubles with each further failure, up to 64 times its length.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration from 1s to 8760h, such as 10m
+                  rule: duration(self) >= duration('1s') && duration(self) <= duration('8760h')
+              serviceAccountName:
+                description: ServiceAccountName is the account, in this namespace,
+                  as which everything is read and written.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+              sources:
+                description: Sources together make the bundle.
+                items:
+                  description: Source is one place that objects come from.
+                  properties:
+                    configMap:
+                      description: ConfigMap names a ConfigMap whose keys are read
+                        as the files of a folder.
+                      properties:
+                        name:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    location:
+                      description: Location is a URL (https://, oci://, git), or the
+                        name of a chart in chart.repo.
+                      maxLength: 2048
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: a password belongs in the Secret that secretRef names
+                        rule: '!self.matches(''^[a-zA-Z+]+://[^/@]*:[^/@]*@'')'
+                    secretRef:
+                      description: SecretRef names the Secret with the credentials
+                        for the location.
+                      properties:
+                        name:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give either location or configMap
+                    rule: has(self.location) != has(self.configMap)
+                  - message: secretRef needs a location
+                    rule: '!has(self.secretRef) || has(self.location)'
+                maxItems: 32
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: atomic
+              suspend:
+                description: Suspend stops all work on the release, a run under way
+                  included, and lets the command line change it.
+                type: boolean
+              timeout:
+                default: 5m
+                description: Timeout is the longest time that a run may go without
+                  progress.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration of at least 1s, such as 5m
+                  rule: duration(self) >= duration('1s')
+              verifyKey:
+                description: VerifyKey holds a public key in PEM. With it, every download
+                  must be an OCI artifact that cosign has signed with its pair.
+                properties:
+                  key:
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  kind:
+                    enum:
+                    - ConfigMap
+                    - Secret
+                    type: string
+                  name:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - key
+                - kind
+                - name
+                type: object
+              watchNamespaces:
+                description: WatchNamespaces are those that the operator of an OLM
+                  bundle serves.
+                items:
+                  maxLength: 63
+                  type: string
+                maxItems: 256
+                type: array
+                x-kubernetes-list-type: set
+            required:
+            - serviceAccountName
+            - sources
+            type: object
+          status:
+            default: {}
+            description: ReleaseStatus is what the controller last found. It does
+              not change while the release is steady.
+            properties:
+              apis:
+                description: APIs are the kinds that the release provides, controls
+                  or has instances of. Their number is bounded.
+                items:
+                  description: API is a kind that Kubernetes does not ship.
+                  properties:
+                    group:
+                      type: string
+                    kind:
+                      type: string
+                    presence:
+                      description: Presence is installed, not-installed or unavailable.
+                      type: string
+                    provider:
+                      description: Provider is bundle, controller, release or other.
+                      type: string
+                    storageVersion:
+                      type: string
+                    versions:
+                      description: Versions are those that are served, the preferred
+                        one first.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - group
+                  - presence
+                  - provider
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              failure:
+                description: Failure is set while the controller backs off from a
+                  run that failed.
+                properties:
+                  attempt:
+                    description: Attempt identifies the spec and the sources that
+                      were tried. Any other attempt is made at once.
+                    type: string
+                  count:
+                    description: Count is how often it has failed.
+                    format: int64
+                    type: integer
+                  message:
+                    type: string
+                  reason:
+                    description: Reason and Message are those of the Ready condition
+                      after the run.
+                    type: string
+                  retryAt:
+                    description: RetryAt is when it is tried again.
+                    format: date-time
+                    type: string
+                required:
+                - attempt
+                - count
+                - message
+                - reason
+                - retryAt
+                type: object
+              findings:
+                description: Findings are those of the last run, the worst first.
+                  Their number and length are bounded.
+                items:
+                  description: Finding is one thing that the Release's owner should
+                    know. docs/findings.md lists the codes.
+                  properties:
+                    code:
+                      type: string
+                    details:
+                      description: Details are further lines, and the other objects
+                        that the finding is about.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    hint:
+                      description: Hint is the next move.
+                      type: string
+                    object:
+                      description: Object is "Kind namespace/name", or "Kind name".
+                      type: string
+                    origin:
+                      description: Origin is the object's file and line.
+                      type: string
+                    severity:
+                      description: Severity is error, warning, accepted or unchecked.
+                      type: string
+                    summary:
+                      type: string
+                  required:
+                  - code
+                  - severity
+                  - summary
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              observedGeneration:
+                default: -1
+                description: ObservedGeneration is the generation that the conditions
+                  speak of.
+                format: int64
+                type: integer
+              omittedAPIs:
+                description: OmittedAPIs counts those that did not fit.
+                format: int64
+                type: integer
+              omittedFindings:
+                description: OmittedFindings counts those that did not fit.
+                format: int64
+                type: integer
+              revision:
+                description: Revision is the latest in the release's history.
+                format: int64
+                type: integer
+              sources:
+                description: Sources are those of the last revision that succeeded.
+                items:
+                  description: ResolvedSource is a location, and the digest or commit
+                    that it stood for.
+                  properties:
+                    location:
+                      type: string
+                    resolved:
+                      type: string
+                  required:
+                  - location
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: the name of a release has at most 53 characters
+          rule: self.metadata.name.size() <= 53
+        - message: a release cannot depend on itself
+          rule: '!has(self.spec.dependsOn) || self.spec.dependsOn.all(d, has(d.__namespace__)
+            || d.name != self.metadata.name)'
+    served: true
+    storage: true
+    subresources:
+      status: {}
