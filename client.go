@@ -82,7 +82,7 @@ func (c *Client) Delete(ctx context.Context, release plan.Release, opts DeleteOp
 // Forget drops a release's record, claims and labels, and leaves everything
 // running for another installer to take. The result is as for Apply.
 func (c *Client) Forget(ctx context.Context, release plan.Release, opts ForgetOptions) (*plan.Result, error) {
-	goal := engine.Goal{Operation: plan.OpForget, Policy: work.Policy{Successor: meta.KubectlManager}}
+	goal := engine.Goal{Operation: plan.OpForget, Policy: work.Policy{Successor: meta.KubectlManager, Controller: opts.Controller}}
 	if opts.ToHelm {
 		goal.Successor = meta.HelmManager
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
@@ -63,6 +65,9 @@ type Options struct {
 	// has moved on, or if it would make a change or accept a loss that the plan
 	// does not show. That the bundle is the same is for the caller to ensure.
 	Reviewed *plan.Plan
+	// Controller, if set, is the object for which a controller makes the run. The
+	// record keeps it, and others' runs are refused while it exists and its spec.suspend is not true.
+	Controller *corev1.ObjectReference
 	// Confirm, if set, is shown a plan that has changes and no errors before
 	// anything is written. The run goes ahead only if it returns nil.
 	Confirm func(context.Context, *plan.Plan) error
@@ -106,7 +111,7 @@ type CRDOptions struct {
 }
 
 // ForgetOptions are the settings of [Client.Forget]. The zero value is safe.
-// Of Options, only Timeout, Confirm and OnEvent have an effect.
+// Of Options, only Timeout, Controller, Confirm and OnEvent have an effect.
 type ForgetOptions struct {
 	Options
 	// ToHelm marks the objects as those of a Helm release of the same name, so
@@ -127,6 +132,6 @@ func (o Options) policy() (work.Policy, error) {
 	return work.Policy{
 		Adopt: o.Adopt, NoWait: o.NoWait, NoRollback: o.NoRollback, NoHooks: o.NoHooks,
 		OnlyCRDs: o.Scope == OnlyCRDs, SkipCRDs: o.Scope == SkipCRDs,
-		Instances: work.Instances(o.Instances), Allow: o.Allow, BackupDir: o.BackupDir, Reviewed: o.Reviewed,
+		Instances: work.Instances(o.Instances), Allow: o.Allow, BackupDir: o.BackupDir, Reviewed: o.Reviewed, Controller: o.Controller,
 	}, err
 }

@@ -35,6 +35,7 @@ const (
 // Findings about other installers, and about a saved plan.
 const (
 	Reconciled  plan.Code = "reconciled"
+	Controlled  plan.Code = "controlled"
 	HelmRelease plan.Code = "helm-release"
 	StalePlan   plan.Code = "stale-plan"
 )

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -31,8 +32,9 @@ type ledger struct {
 // creates anything. Whatever moment the run is killed at, the next one then knows every object.
 func (r *Release) intend(ctx context.Context, s *work.State) (*ledger, error) {
 	l := &ledger{State: s, intended: map[*work.Item]record.Entry{}, contents: maps.Clone(r.stored),
-		rec: &record.Record{Release: r.name, Kinds: s.RuntimeKinds()}}
+		rec: &record.Record{Release: r.name, Kinds: s.RuntimeKinds(), Controller: s.Controller}}
 	if s.Record != nil {
+		l.rec.Controller = cmp.Or(s.Controller, s.Record.Controller)
 		l.rec.Revisions = slices.Clone(s.Record.Revisions)
 		for _, entry := range s.Record.Inventory {
 			l.contents[entry.Content.Digest] = entry.Content

@@ -123,6 +123,9 @@ func (r *Release) prepare(ctx context.Context, goal Goal, rec *record.Record, sn
 	if s.Operation == plan.OpDelete && rec == nil && s.Home() == nil && !s.Unrecorded {
 		return nil, ErrNotFound
 	}
+	if err := r.checkController(ctx, s); err != nil {
+		return nil, err
+	}
 	var tasks []work.Task
 	if len(s.Items) > 0 || !s.Findings.Refused() {
 		if tasks, err = r.decide(ctx, s); err != nil {

@@ -3,6 +3,7 @@
 package record
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -23,6 +24,8 @@ type Record struct {
 	Inventory []Entry
 	// Kinds are those that a controller of the release registers at run time.
 	Kinds []schema.GroupKind
+	// Controller, if set, is the object, such as a Release, for which a controller keeps the release.
+	Controller *corev1.ObjectReference `json:",omitempty"`
 }
 
 // Revision is one entry of the history, and where its objects are stored.

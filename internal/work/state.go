@@ -6,6 +6,7 @@ package work
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -42,6 +43,8 @@ type Policy struct {
 	BackupDir  string
 	// Reviewed, if set, is a plan that the run may not go beyond.
 	Reviewed *plan.Plan
+	// Controller, if set, is the object for which a controller makes the run.
+	Controller *corev1.ObjectReference
 	// Preview is set for a plan that is only shown, perhaps to a user who may not carry it out.
 	Preview bool
 	// Unrecorded is set for work on objects of no release. No record is read or written.

@@ -1,0 +1,64 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	v1 "dunnage.dev/dunnage/api/v1"
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+// checkController keeps a run from fighting the controller that the record names.
+func (r *Release) checkController(ctx context.Context, s *work.State) error {
+	if s.Record == nil || s.Record.Controller == nil || s.GoingBack() {
+		return nil
+	}
+	ref := refOf(s.Record.Controller)
+	if s.Controller != nil && refOf(s.Controller) == ref {
+		return nil
+	}
+	var live *unstructured.Unstructured
+	err := s.Catalog.Down[ref.Group]
+	if kind, served := s.Catalog.Kinds[ref.GroupKind()]; served {
+		live, err = r.c.Get(ctx, kind.Resource(), ref.Namespace, ref.Name)
+	}
+	f := plan.Finding{Severity: plan.Error, Code: code.Controlled, Ref: ref, Summary: "keeps this release, and its controller would undo the run", Hint: wayOut(ref)}
+	switch {
+	case apierrors.IsForbidden(err):
+		f.Details = []string{"whether it is suspended or gone is not known: " + err.Error()}
+	case err != nil:
+		return fmt.Errorf("read %s, which keeps the release: %w", ref, err)
+	case live == nil:
+		s.Record.Controller = nil
+		return nil
+	default:
+		if suspended, _, _ := unstructured.NestedBool(live.Object, "spec", "suspend"); suspended && s.Controller == nil {
+			f.Severity, f.Summary, f.Hint = plan.Warning, "is suspended; once it is resumed, its controller returns the release to what it says", ""
+		}
+	}
+	if s.Preview {
+		f.Severity = plan.Warning
+	}
+	s.Report(f)
+	return nil
+}
+
+func refOf(object *corev1.ObjectReference) bundle.Ref {
+	return bundle.Ref{Group: object.GroupVersionKind().Group, Kind: object.Kind, Namespace: object.Namespace, Name: object.Name}
+}
+
+func wayOut(ref bundle.Ref) string {
+	if ref.Group != v1.Group {
+		return "Change or delete that object instead"
+	}
+	return fmt.Sprintf(`Change that object, or delete it with spec.deletion.policy: Keep, or suspend it: kubectl patch %s.%s %s -n %s --type merge -p '{"spec":{"suspend":true}}'`,
+		strings.ToLower(ref.Kind), ref.Group, ref.Name, ref.Namespace)
+}
