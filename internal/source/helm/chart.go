@@ -113,6 +113,11 @@ func (r *reader) expand(files []folder.File, depth int) ([]folder.File, error) {
 	var out []folder.File
 	for _, f := range files {
 		if !packedChart.MatchString(f.Rel) {
+			if isSettings(f.Rel) {
+				if err := manifest.CheckBounds(manifest.File{Name: folder.Below(r.tally.Source, f.Rel), Data: f.Data}); err != nil {
+					return nil, err
+				}
+			}
 			out = append(out, folder.File{Rel: f.Rel, Data: clean(f)})
 			continue
 		}
@@ -126,6 +131,11 @@ func (r *reader) expand(files []folder.File, depth int) ([]folder.File, error) {
 		out = append(out, below(f.Rel+".d", inner)...)
 	}
 	return out, nil
+}
+
+// isSettings reports whether Helm parses a file as YAML when it loads the chart.
+func isSettings(rel string) bool {
+	return textFile.MatchString(rel) && path.Ext(rel) != ".json" && !strings.Contains("/"+rel, "/templates/")
 }
 
 func clean(f folder.File) []byte {
@@ -172,7 +182,7 @@ func (c *Chart) parse() (*chart.Chart, error) {
 		return parsed, nil
 	}
 	for _, f := range c.files { // Our own parser names the file and the line.
-		if textFile.MatchString(f.Rel) && path.Ext(f.Rel) == ".yaml" && !strings.Contains("/"+f.Rel, "/templates/") {
+		if isSettings(f.Rel) {
 			if _, findings := manifest.ParseSettings(manifest.File{Name: folder.Below(c.Location, f.Rel), Data: f.Data, LastKeyWins: true}); findings.Refused() {
 				return nil, refusal.First(findings)
 			}

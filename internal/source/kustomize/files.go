@@ -50,12 +50,23 @@ func (f *files) ReadFile(name string) ([]byte, error) {
 	if err = cmp.Or(f.err, f.stopped(), err, f.tally.Add(p.Name, 0, int64(len(data)))); err == nil {
 		if form.IsKustomization(filepath.Base(name)) {
 			data, err = f.localize(p, data)
-		} else if isUTF16 := bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff}); isUTF16 && folder.IsManifest(name) {
-			data, err = manifest.Text(data)
+		} else {
+			data, err = checked(p, data)
 		}
 	}
 	f.err = err
 	return data, err
+}
+
+// checked returns a file that is within the limits. Any file may be read as YAML, whatever its name.
+func checked(file folder.Path, data []byte) ([]byte, error) {
+	if err := manifest.CheckBounds(manifest.File{Name: file.Name, Data: data}); err != nil {
+		return nil, err
+	}
+	if isUTF16 := bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff}); isUTF16 && folder.IsManifest(file.Disk) {
+		return manifest.Text(data)
+	}
+	return data, nil
 }
 
 // pathOf returns what lies at a path, under the name that the user knows it by.

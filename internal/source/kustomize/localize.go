@@ -48,7 +48,13 @@ func (f *files) localize(file folder.Path, data []byte) ([]byte, error) {
 		}
 	}
 	var schema string
-	for _, ref := range references(&k, &schema) {
+	refs := references(&k, &schema)
+	for _, text := range append(patchTexts(&k), refs...) {
+		if err := manifest.CheckBounds(manifest.File{Name: file.Name, Data: []byte(*text), Generated: true}); err != nil {
+			return nil, err
+		}
+	}
+	for _, ref := range refs {
 		var err error
 		if *ref, err = f.localRef(dir, *ref); err != nil {
 			return nil, err
@@ -94,6 +100,14 @@ func references(k *types.Kustomization, schema *string) []*string {
 		refs = append(refs, &k.Replacements[i].Path)
 	}
 	return refs
+}
+
+// patchTexts returns the patches that are written in the kustomization itself.
+func patchTexts(k *types.Kustomization) (texts []*string) {
+	for _, patch := range slices.Concat(k.Patches, k.PatchesJson6902) {
+		texts = append(texts, &patch.Patch)
+	}
+	return texts
 }
 
 func (f *files) localRef(dir folder.Path, ref string) (string, error) {

@@ -13,6 +13,8 @@ import (
 // The limits on a source.
 const (
 	DocumentBytes = 16 << 20  // One YAML document or JSON value.
+	Separators    = 2_000_000 // Commas, colons, dashes and opening brackets in one of those.
+	Documents     = 100_000   // Documents of a source; also items of a list.
 	FileBytes     = 64 << 20  // One file, or standard input.
 	SourceBytes   = 256 << 20 // All files of a source; also one download.
 	Files         = 50_000    // Entries of a folder or archive, at all depths.

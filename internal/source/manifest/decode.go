@@ -19,11 +19,7 @@ import (
 // decode returns the document's value, or reports why it has none. The size
 // of the value is taken from budget.
 func (d *document) decode(budget *atomic.Int64) (any, bool) {
-	if len(d.text) > limit.DocumentBytes {
-		d.reportLimit(fmt.Sprintf("the document is larger than the limit of %d MiB", limit.DocumentBytes>>20))
-		return nil, false
-	}
-	if len(d.text) == 0 {
+	if len(d.text) == 0 || !d.fits() {
 		return nil, false
 	}
 	read := d.readYAML

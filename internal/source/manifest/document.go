@@ -7,6 +7,7 @@ import (
 	yaml3 "go.yaml.in/yaml/v3"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -22,6 +23,8 @@ type document struct {
 
 	objects  []bundle.Object
 	findings plan.Findings
+	// pastLimit is set once a finding says that the document is past a limit.
+	pastLimit bool
 }
 
 // tree returns the document with positions, or nil if it is broken. Most
@@ -54,6 +57,7 @@ func (d *document) report(line int, f plan.Finding) {
 		f.Severity = plan.Error
 	}
 	f.Origin = d.origin(line)
+	d.pastLimit = d.pastLimit || f.Code == code.LimitExceeded
 	if d.file.Generated {
 		f.Summary += fmt.Sprintf(" (line %d of the rendered text)", line)
 	}

@@ -32,7 +32,11 @@ func Parse(ctx context.Context, files []File) ([]bundle.Object, plan.Findings, e
 	var budget atomic.Int64
 	budget.Store(limit.AliasBytes)
 	for i := range files {
-		docs = append(docs, split(&files[i])...)
+		more := split(&files[i], limit.Documents-len(docs))
+		if len(more) == 1 && more[0].pastLimit {
+			return nil, more[0].findings, nil
+		}
+		docs = append(docs, more...)
 		budget.Add(limit.AliasFactor * int64(len(files[i].Data)))
 	}
 

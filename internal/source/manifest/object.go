@@ -8,6 +8,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/source/limit"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -82,6 +83,10 @@ func (d *document) collectItems(list map[string]any, path string) {
 		d.report(d.locate(path), plan.Finding{
 			Code: code.InvalidObject, Summary: "the list has no array under items", Hint: "Put its objects in an array under items.",
 		})
+	}
+	if len(items) > limit.Documents {
+		d.reportLimit(fmt.Sprintf("the list has more items than the limit of %d", limit.Documents))
+		return
 	}
 	kind, _ := list["kind"].(string)
 	stem := strings.TrimSuffix(kind, "List")

@@ -22,7 +22,7 @@ func ParseSettings(file File) ([]Settings, plan.Findings) {
 	budget.Store(limit.AliasBytes + limit.AliasFactor*int64(len(file.Data)))
 	var all []Settings
 	var findings plan.Findings
-	for _, d := range split(&file) {
+	for _, d := range split(&file, limit.Documents) {
 		value, ok := d.decode(&budget)
 		if fields, isMap := value.(map[string]any); isMap {
 			all = append(all, Settings{fields, func(field string) bundle.Origin { return d.origin(d.locate(field)) }})

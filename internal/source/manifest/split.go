@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"path"
 	"regexp"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/source/limit"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -27,9 +29,20 @@ func Text(data []byte) ([]byte, error) {
 	return text, err
 }
 
-// split cuts a file into its documents. A file that cannot be cut gives one
-// document that holds the finding.
-func split(file *File) []*document {
+// split cuts a file into its documents. A file that cannot be cut, or has more
+// of them than there is room for, gives one document that holds the finding.
+func split(file *File, room int) []*document {
+	docs := cut(file, room)
+	if len(docs) > room {
+		d := &document{file: file, start: docs[room].start}
+		d.reportLimit(fmt.Sprintf("the source has more documents than the limit of %d", limit.Documents))
+		return []*document{d}
+	}
+	return docs
+}
+
+// cut stops early once it has more documents than there is room for.
+func cut(file *File, room int) []*document {
 	text, err := Text(file.Data)
 	if bytes.IndexByte(text, '\r') >= 0 {
 		text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
@@ -42,19 +55,24 @@ func split(file *File) []*document {
 		text = append(text, '\n') // As kubectl does; it shows in a block scalar at the end.
 	}
 	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
-		return splitYAML(file, text)
+		return splitYAML(file, text, room)
 	}
-	docs, consumed, err := splitJSON(file, text)
+	docs, consumed, err := splitJSON(file, text, room)
 	if err == nil {
 		return docs
 	}
 	if !strings.EqualFold(path.Ext(file.Name), ".json") {
-		return splitYAML(file, text)
+		return splitYAML(file, text, room)
 	}
 	line, cause := lineAt(text, len(text)-1), "it ends too early"
 	// Unlike a stream's, the offset of this error counts from the start of the input.
 	rest := text[consumed:]
 	if syntax := (*json.SyntaxError)(nil); !errors.Is(err, io.ErrUnexpectedEOF) && errors.As(json.Unmarshal(rest, new(json.RawMessage)), &syntax) {
+		if strings.Contains(syntax.Error(), "exceeded max depth") {
+			d := &document{file: file, start: lineAt(text, consumed+int(syntax.Offset)-1)}
+			d.reportLimit(tooDeep())
+			return []*document{d}
+		}
 		// The message quotes the offending character, which may be part of a secret.
 		line, cause = lineAt(text, consumed+int(syntax.Offset)-1), quotedCharacter.ReplaceAllString(syntax.Error(), "$1")
 	}
@@ -73,11 +91,11 @@ func lineAt(text []byte, offset int) int {
 }
 
 // splitJSON cuts a stream of JSON values. Beside an error, consumed is where the last good one ends.
-func splitJSON(file *File, text []byte) (docs []*document, consumed int, err error) {
+func splitJSON(file *File, text []byte, room int) (docs []*document, consumed int, err error) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	for line, counted := 1, 0; ; {
 		var raw json.RawMessage
-		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) {
+		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) || len(docs) > room {
 			return docs, consumed, nil
 		} else if err != nil {
 			return nil, consumed, err
@@ -92,7 +110,7 @@ func splitJSON(file *File, text []byte) (docs []*document, consumed int, err err
 
 // splitYAML cuts at the markers "---" and "...", which YAML allows nowhere
 // else at the start of a line. Documents with no content are left out.
-func splitYAML(file *File, text []byte) []*document {
+func splitYAML(file *File, text []byte, room int) []*document {
 	var docs []*document
 	begin, start := 0, 0
 	offset, number := 0, 1
@@ -103,6 +121,9 @@ func splitYAML(file *File, text []byte) []*document {
 		start = 0
 	}
 	for line := range bytes.Lines(text) {
+		if len(docs) > room {
+			return docs
+		}
 		// Files that were concatenated keep their byte order marks.
 		rest := bytes.TrimPrefix(line, []byte(byteOrderMark))
 		if isMarker(rest) {
