@@ -55,8 +55,3 @@ type ChartOptions struct {
 	// refused, unless ReuseValues keeps those values or ResetValues lets them go.
 	ReuseValues, ResetValues bool
 }
-
-// needChart reports whether an option would have no effect without one chart.
-func (c ChartOptions) needChart() bool {
-	return c.Repo != "" || c.Version != "" || len(c.ValueFiles)+len(c.SetJSON)+len(c.Set)+len(c.SetString)+len(c.SetFile)+len(c.SetLiteral) > 0
-}

@@ -10,6 +10,7 @@ const (
 	LimitExceeded      plan.Code = "limit-exceeded"
 	UnsafePath         plan.Code = "unsafe-path"
 	Unverified         plan.Code = "unverified"
+	SourceForbidden    plan.Code = "source-forbidden"
 )
 
 // Findings about a chart, kustomization, OLM bundle or dunnage.yaml.

@@ -24,10 +24,13 @@ import (
 
 // Fetcher holds the downloads of one load until it is closed. The zero value is ready.
 type Fetcher struct {
+	Route
 	// Key, if set, must have signed everything that is downloaded.
 	Key crypto.PublicKey
 	// Sources are the locations that were fetched, with what each stood for.
 	Sources []bundle.Source
+	// Probes tell whether another load would fetch the same.
+	Probes []Probe
 
 	dir      string
 	count    int

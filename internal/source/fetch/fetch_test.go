@@ -107,7 +107,7 @@ func TestAServerThatStallsIsGivenUp(t *testing.T) {
 		<-r.Context().Done()
 	}))
 	defer s.Close()
-	transport := newTransport(nil)
+	transport := Route{}.transport(nil)
 	transport.stall = 50 * time.Millisecond
 	for _, path := range []string{"/header", "/body"} {
 		response, err := transport.client().Get(s.URL + path)
@@ -164,7 +164,7 @@ func TestAnSSHServerThatStallsIsGivenUp(t *testing.T) {
 			if err := errors.Join(err, os.WriteFile(known, []byte(knownhosts.Line([]string{listener.Addr().String()}, host.PublicKey())), 0o600)); err != nil {
 				t.Fatal(err)
 			}
-			if _, err := receive(t.Context(), endpoint, "", nil, 300*time.Millisecond); err == nil || !strings.Contains(err.Error(), "sent nothing") {
+			if _, err := (Route{}).receive(t.Context(), endpoint, "", nil, 300*time.Millisecond); err == nil || !strings.Contains(err.Error(), "sent nothing") {
 				t.Errorf("got %v", err)
 			}
 		})

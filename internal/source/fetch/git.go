@@ -18,8 +18,10 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/transport"
 	"github.com/go-git/go-git/v5/storage/filesystem"
 
+	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/source/archive"
 	"dunnage.dev/dunnage/internal/source/limit"
+	"dunnage.dev/dunnage/internal/source/refusal"
 )
 
 // clone writes the files of one commit, and returns the part that the location names.
@@ -68,6 +70,9 @@ func (f *Fetcher) clone(ctx context.Context, location string) (download, error) 
 // commit returns the commit that ref names, which can be read until the closer is called.
 func (f *Fetcher) commit(ctx context.Context, endpoint *transport.Endpoint, ref string) (*object.Commit, io.Closer, error) {
 	if endpoint.Protocol == "file" {
+		if f.Confined() {
+			return nil, nil, refusal.New(code.SourceForbidden, endpoint.String(), "is a repository on disk, and the controller reads no file of its own", "Give the repository's URL.")
+		}
 		local, err := git.PlainOpenWithOptions(endpoint.Path, &git.PlainOpenOptions{EnableDotGitCommonDir: true})
 		if err != nil {
 			return nil, nil, err
@@ -86,7 +91,8 @@ func (f *Fetcher) commit(ctx context.Context, endpoint *transport.Endpoint, ref 
 			return download{}, err
 		}
 		storage := openObjects(dir.Disk)
-		hash, err := receive(ctx, endpoint, ref, storage, limit.Stall)
+		hash, err := f.receive(ctx, endpoint, ref, storage, limit.Stall)
+		f.Probes = append(f.Probes, f.probeGit(endpoint, ref, hash))
 		return download{dir, hash.String()}, errors.Join(err, storage.Close())
 	})
 	if err != nil {

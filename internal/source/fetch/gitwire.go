@@ -23,11 +23,18 @@ import (
 	"dunnage.dev/dunnage/internal/source/limit"
 )
 
+// uploader is the part of git's protocol that a fetch needs.
+type uploader interface {
+	AdvertisedReferencesContext(context.Context) (*packp.AdvRefs, error)
+	UploadPack(context.Context, *packp.UploadPackRequest) (*packp.UploadPackResponse, error)
+}
+
 // receive fetches the objects of one commit, without its history where the
 // server allows that. It speaks to the transport itself because go-git's clone
-// takes its HTTP client from a global and bounds nothing.
-func receive(ctx context.Context, endpoint *transport.Endpoint, ref string, into storer.Storer, stall time.Duration) (hash plumbing.Hash, err error) {
-	web := newTransport(nil)
+// takes its HTTP client from a global and bounds nothing. With nowhere to put
+// them, it only resolves the ref.
+func (r Route) receive(ctx context.Context, endpoint *transport.Endpoint, ref string, into storer.Storer, stall time.Duration) (hash plumbing.Hash, err error) {
+	web := r.transport(nil)
 	defer web.close()
 	ctx, progress := watch(ctx, stall)
 	defer progress.stop() // That closes the session.
@@ -36,13 +43,16 @@ func receive(ctx context.Context, endpoint *transport.Endpoint, ref string, into
 			err = context.Cause(ctx)
 		}
 	}()
-	client, auth := githttp.NewClient(web.client()), transport.AuthMethod(nil)
-	if endpoint.Protocol == "ssh" {
-		client, auth = gitssh.DefaultClient, sshAuth(cmp.Or(endpoint.User, "git"))
-	} else {
+	var session uploader
+	switch {
+	case endpoint.Protocol != "ssh":
 		progress.timer.Stop() // The HTTP client watches each request itself.
+		session, err = openSession(ctx, githttp.NewClient(web.client()), endpoint, nil)
+	case r.Confined():
+		session, err = r.openSSH(ctx, endpoint)
+	default:
+		session, err = openSession(ctx, gitssh.DefaultClient, endpoint, sshAuth(cmp.Or(endpoint.User, "git")))
 	}
-	session, err := openSession(ctx, client, endpoint, auth)
 	if err != nil {
 		return hash, gitCause(err)
 	}
@@ -54,7 +64,7 @@ func receive(ctx context.Context, endpoint *transport.Endpoint, ref string, into
 	if err != nil {
 		return hash, err
 	}
-	if hash, err = resolve(refs, ref); err != nil {
+	if hash, err = resolve(refs, ref); err != nil || into == nil {
 		return hash, err
 	}
 	request, err := packRequest(offer, hash)

@@ -28,7 +28,7 @@ const (
 
 // pull fetches an image or an artifact, after checking its signature if there is a key.
 func (f *Fetcher) pull(ctx context.Context, location, version string) (download, error) {
-	registry, err := OpenRegistry(ctx)
+	registry, err := f.OpenRegistry(ctx)
 	if err != nil {
 		return download{}, err
 	}
@@ -43,6 +43,7 @@ func (f *Fetcher) pull(ctx context.Context, location, version string) (download,
 			return download{}, err
 		}
 	}
+	f.Probes = append(f.Probes, f.probeOCI(location, version, found.Digest.String()))
 	image, err := anyImage(found)
 	if err != nil {
 		return download{}, err
@@ -137,8 +138,8 @@ func (f *Fetcher) unpackImage(image v1.Image, layers []v1.Descriptor, name, sub 
 	if dir.Join(form.Manifests).IsDir() {
 		return dir.Join(form.Manifests), nil
 	}
-	if entries, _ := os.ReadDir(dir.Disk); len(entries) == 1 && dir.Join(entries[0].Name()).Has(form.ChartFile) {
-		return part(dir, entries[0].Name())
+	if chart, ok := form.OnlyChart(dir); ok {
+		return chart, nil
 	}
 	return dir, errors.New("the image has no /manifests; name another folder in it with //PATH")
 }

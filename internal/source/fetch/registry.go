@@ -19,22 +19,23 @@ import (
 	"helm.sh/helm/v4/pkg/helmpath"
 )
 
-// Registry is a connection to OCI registries, with the user's Helm and Docker logins.
+// Registry is a connection to OCI registries.
 type Registry struct {
 	Options []remote.Option
 	web     bounded
 }
 
 // OpenRegistry returns a connection. It makes no request.
-func OpenRegistry(ctx context.Context) (*Registry, error) {
-	r := &Registry{web: newTransport(nil)}
-	r.Options = []remote.Option{
-		remote.WithContext(ctx), remote.WithTransport(r.web), remote.WithUserAgent("dunnage"),
-		remote.WithAuthFromKeychain(authn.NewMultiKeychain(helmLogins{}, authn.DefaultKeychain)),
+func (r Route) OpenRegistry(ctx context.Context) (*Registry, error) {
+	logins := authn.NewMultiKeychain(helmLogins{}, authn.DefaultKeychain)
+	if r.Confined() {
+		logins = r.Login
+		r.Login.username, r.Login.password, r.Login.token = "", "", "" // The registry's protocol says when to send them.
 	}
-	puller, err := remote.NewPuller(r.Options...) // It logs in once for all requests.
-	r.Options = append(r.Options, remote.Reuse(puller))
-	return r, err
+	web := r.transport(nil)
+	options := []remote.Option{remote.WithContext(ctx), remote.WithTransport(web), remote.WithUserAgent("dunnage"), remote.WithAuthFromKeychain(logins)}
+	puller, err := remote.NewPuller(options...) // It logs in once for all requests.
+	return &Registry{append(options, remote.Reuse(puller)), web}, err
 }
 
 // Close ends the connection.

@@ -2,7 +2,6 @@ package fetch
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -16,12 +15,11 @@ const maxRedirects = 10
 
 // bounded is a transport that gives up on a server that stalls, or sends more than a source may hold.
 type bounded struct {
-	next  *http.Transport
+	next interface {
+		http.RoundTripper
+		CloseIdleConnections()
+	}
 	stall time.Duration
-}
-
-func newTransport(config *tls.Config) bounded {
-	return bounded{&http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, ForceAttemptHTTP2: true}, limit.Stall}
 }
 
 func (t bounded) close() { t.next.CloseIdleConnections() }
@@ -33,6 +31,10 @@ func (t bounded) client() *http.Client {
 		}
 		if via[0].URL.Scheme == "https" && next.URL.Scheme != "https" {
 			return errors.New("it redirects from https to an address without TLS")
+		}
+		// Go would pass a login on to another port or a subdomain, and a token in the query to anyone.
+		if next.Header.Del("Referer"); server(next.URL) != server(via[0].URL) && next.URL.Host != via[0].URL.Host {
+			next.Header.Del("Authorization")
 		}
 		return nil
 	}}

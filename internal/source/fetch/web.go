@@ -31,11 +31,27 @@ func (f *Fetcher) Read(ctx context.Context, location string, access Access) ([]b
 	if err := f.allowUnsigned(Redact(location)); err != nil {
 		return nil, err
 	}
-	data, err := get(ctx, location, access, limit.FileBytes)
+	data, err := f.getProbed(ctx, location, access, limit.FileBytes)
 	if err != nil {
 		return nil, failure(Redact(location), err)
 	}
 	return data, nil
+}
+
+// Schema returns a JSON schema from a web server. It needs no signature, since nothing of it is installed.
+func (f *Fetcher) Schema(ctx context.Context, location string) ([]byte, error) {
+	name := Redact(location)
+	d, err := f.once("schema\x00"+location, name, func() (download, error) {
+		data, _, err := f.get(ctx, location, Access{}, "", limit.FileBytes)
+		if err != nil {
+			return download{}, err
+		}
+		return f.save(name, ".json", data)
+	})
+	if err != nil {
+		return nil, failure(name, err)
+	}
+	return d.Read()
 }
 
 // Archive fetches an archive from a web server. It must have the SHA-256 sum, if that is given.
@@ -45,9 +61,12 @@ func (f *Fetcher) Archive(ctx context.Context, location string, access Access, s
 		if err := f.allowUnsigned(name); err != nil {
 			return download{}, err
 		}
-		data, err := get(ctx, location, access, limit.SourceBytes)
+		data, err := f.getProbed(ctx, location, access, limit.SourceBytes)
 		if err != nil {
 			return download{}, err
+		}
+		if sum != "" {
+			f.Probes = f.Probes[:len(f.Probes)-1] // The index speaks for it.
 		}
 		if want := "sha256:" + strings.TrimPrefix(sum, "sha256:"); sum != "" && digest(data) != want {
 			return download{}, fmt.Errorf("its digest is %s, and the repository's index gives %s", digest(data), want)
@@ -70,7 +89,7 @@ func (f *Fetcher) web(ctx context.Context, location string) (download, error) {
 	} else {
 		a.sub = ""
 	}
-	data, err := get(ctx, location, Access{}, limit.SourceBytes)
+	data, err := f.getProbed(ctx, location, Access{}, limit.SourceBytes)
 	if !a.namesFile() && (errors.Is(err, errPage) || errors.As(err, new(statusError))) {
 		d, gitErr := f.clone(ctx, location)
 		if gitErr != nil {
@@ -84,12 +103,16 @@ func (f *Fetcher) web(ctx context.Context, location string) (download, error) {
 		p, err := f.unpack(bytes.NewReader(data), name, a.sub)
 		return download{p, digest(data)}, err
 	}
+	return f.save(name, path.Ext(path.Base(a.path)), data)
+}
+
+func (f *Fetcher) save(name, extension string, data []byte) (download, error) {
 	p, err := f.newFolder(name)
 	if err != nil {
 		return download{}, err
 	}
 	// Under its own name, a lone Chart.yaml or kustomization would stand for a folder that is not there.
-	p.Disk = p.Join("download" + path.Ext(path.Base(a.path))).Disk
+	p.Disk = p.Join("download" + extension).Disk
 	return download{p, digest(data)}, os.WriteFile(p.Disk, data, 0o600)
 }
 
@@ -99,31 +122,43 @@ func (e statusError) Error() string {
 	return fmt.Sprintf("the server answers %d %s", int(e), http.StatusText(int(e)))
 }
 
-func get(ctx context.Context, location string, access Access, maxBytes int64) ([]byte, error) {
+func (f *Fetcher) getProbed(ctx context.Context, location string, access Access, maxBytes int64) ([]byte, error) {
+	data, etag, err := f.get(ctx, location, access, "", maxBytes)
+	if err == nil {
+		f.Probes = append(f.Probes, f.probeWeb(location, access, etag, digest(data)))
+	}
+	return data, err
+}
+
+// get returns a file and its ETag. Given an ETag, it asks only for a file with another.
+func (r Route) get(ctx context.Context, location string, access Access, etag string, maxBytes int64) ([]byte, string, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, location, nil)
 	if errors.As(err, new(*url.Error)) {
-		return nil, errors.New("it is not a valid URL") // The cause may quote a part of a password.
+		return nil, "", errors.New("it is not a valid URL") // The cause may quote a part of a password.
 	} else if err != nil {
-		return nil, err
+		return nil, "", err
+	}
+	if etag != "" {
+		request.Header.Set("If-None-Match", etag)
 	}
 	if access.Username != "" || access.Password != "" {
 		request.SetBasicAuth(access.Username, access.Password)
 	}
-	transport := newTransport(access.TLS)
+	transport := r.transport(access.TLS)
 	defer transport.close()
 	response, err := transport.client().Do(request)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
-		return nil, statusError(response.StatusCode)
+		return nil, "", statusError(response.StatusCode)
 	}
 	data, err := limit.ReadAll(response.Body, Redact(location), maxBytes)
 	if err == nil && isPage(data) {
 		err = errPage
 	}
-	return data, err
+	return data, response.Header.Get("ETag"), err
 }
 
 // isPage goes by the content, since some servers call every file HTML.

@@ -3,6 +3,7 @@ package form
 
 import (
 	"bytes"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -33,9 +34,10 @@ const (
 )
 
 // IsKustomization reports whether kustomize takes a file's name for a kustomization.
-func IsKustomization(name string) bool { return slices.Contains(kustomizationFiles(), name) }
+func IsKustomization(name string) bool { return slices.Contains(KustomizationFiles(), name) }
 
-func kustomizationFiles() []string {
+// KustomizationFiles returns the names that a kustomization may have.
+func KustomizationFiles() []string {
 	return []string{"kustomization.yaml", "kustomization.yml", "Kustomization"}
 }
 
@@ -69,7 +71,7 @@ func Beneath(dir folder.Path) Form {
 	switch {
 	case dir.Has(ChartFile):
 		return Chart
-	case slices.ContainsFunc(kustomizationFiles(), dir.Has):
+	case slices.ContainsFunc(KustomizationFiles(), dir.Has):
 		return Kustomization
 	case dir.Has(OLMFile):
 		data, _ := dir.Join(OLMFile).Read() // If it cannot be read, loading it as a manifest says so.
@@ -78,6 +80,14 @@ func Beneath(dir folder.Path) Form {
 		}
 	}
 	return Plain
+}
+
+// OnlyChart returns the chart that is the one entry of a folder, or else the folder.
+func OnlyChart(dir folder.Path) (folder.Path, bool) {
+	if entries, _ := os.ReadDir(dir.Disk); len(entries) == 1 && dir.Join(entries[0].Name()).Has(ChartFile) {
+		return folder.Path{Disk: dir.Join(entries[0].Name()).Disk, Name: dir.Name, Root: dir.Root}, true
+	}
+	return dir, false
 }
 
 // MayRender reports whether a location may hold a chart or an OLM bundle, without reading or fetching it.

@@ -40,6 +40,9 @@ type Chart struct {
 	Location string
 	// files are those of the chart, and of each dependency in a folder under charts/.
 	files []folder.File
+	// The schemas that the chart refers to come through the fetcher or, if it is the user's own, from disk.
+	fetcher *fetch.Fetcher
+	onDisk  bool
 }
 
 // Load reads the chart in a folder, and fetches the dependencies that it lacks.
@@ -66,7 +69,7 @@ func (r *reader) chart(ctx context.Context, dir folder.Path, depth int) (*Chart,
 	if err != nil {
 		return nil, err
 	}
-	c := &Chart{Location: dir.Name}
+	c := &Chart{Location: dir.Name, fetcher: r.fetcher, onDisk: dir.Root == ""}
 	if c.files, err = r.expand(files, depth); err != nil {
 		return nil, err
 	}

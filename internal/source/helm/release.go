@@ -97,7 +97,7 @@ func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
 		r.next.Draws = r.last.Draws
 		r.next.Draws.dropExpiring(s.Now)
 	}
-	r.chart = &Chart{Metadata: c.Metadata, Location: c.Location}
+	r.chart = new(*c)
 	r.chart.files, r.sites = markSites(c.files)
 	return r, nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -147,7 +148,16 @@ func (r *Release) prepare(ctx context.Context, apis target.APIs) (*chart.Chart, 
 	if err = chartutil.ProcessDependencies(parsed, common.Values(given)); err == nil {
 		values, err = util.ToRenderValuesWithSchemaValidation(parsed, given, common.ReleaseOptions{
 			Name: r.name, Namespace: r.target.Namespace, Revision: r.next.Revision, IsInstall: r.next.Revision == 1, IsUpgrade: r.next.Revision > 1,
-		}, caps, r.validated)
+		}, caps, true)
+	}
+	if err == nil && !r.validated {
+		s := &schemas{ctx: ctx, fetcher: r.chart.fetcher, onDisk: r.chart.onDisk}
+		merged, _ := values["Values"].(common.Values)
+		if faults := s.faults(parsed, merged); s.unread != nil {
+			return nil, nil, s.unread
+		} else if faults != "" {
+			err = errors.New("they do not fit the schema of\n" + faults)
+		}
 	}
 	if err != nil {
 		cause := quotedValue.ReplaceAllString(err.Error(), "${1}the value $2")

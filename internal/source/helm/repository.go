@@ -62,10 +62,12 @@ func Named(location string) (Reference, bool) {
 	return Reference{Repo: "@" + repo, Name: name}, ok
 }
 
-func findRepository(given string) (repository, error) {
-	known, err := repositories()
-	if err != nil {
-		return repository{}, err
+func findRepository(given string, route fetch.Route) (_ repository, err error) {
+	var known []repository
+	if !route.Confined() {
+		if known, err = repositories(); err != nil {
+			return repository{}, err
+		}
 	}
 	for _, r := range known {
 		if given == "@"+r.Name || given == "alias:"+r.Name || strings.TrimSuffix(given, "/") == strings.TrimSuffix(r.URL, "/") {
@@ -86,7 +88,7 @@ func Find(ctx context.Context, fetcher *fetch.Fetcher, ref Reference) (folder.Pa
 	if fetch.IsOCI(ref.Repo) {
 		return fetcher.Get(ctx, strings.TrimSuffix(ref.Repo, "/")+"/"+ref.Name, ref.Version)
 	}
-	repo, err := findRepository(ref.Repo)
+	repo, err := findRepository(ref.Repo, fetcher.Route)
 	if err != nil {
 		return folder.Path{}, err
 	}

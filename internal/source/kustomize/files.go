@@ -12,6 +12,7 @@ import (
 	"dunnage.dev/dunnage/internal/source/form"
 	"dunnage.dev/dunnage/internal/source/limit"
 	"dunnage.dev/dunnage/internal/source/manifest"
+	"dunnage.dev/dunnage/internal/source/refusal"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -30,6 +31,9 @@ type files struct {
 	// inline are the entries that hold their own text, which a message must not quote.
 	inline   []string
 	warnings plan.Findings
+	// confined is set for a tenant's source. Checked are the folders of its plugins' configurations.
+	confined bool
+	checked  map[string]bool
 	// err is our own first error, which kustomize would reword or swallow.
 	err error
 }
@@ -38,11 +42,24 @@ func (f *files) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
 	if p, ok := f.remote[name]; ok && p.Disk != name {
 		return filesys.ConfirmedDir(filepath.Dir(name)), filepath.Base(name), nil
 	}
-	return f.FileSystem.CleanedAbs(name)
+	dir, file, err := f.FileSystem.CleanedAbs(name)
+	if err != nil || file == "" || !form.IsKustomization(filepath.Base(name)) {
+		return dir, file, err
+	}
+	// A kustomization that is a link keeps its name, by which ReadFile knows it.
+	home, _, err := f.FileSystem.CleanedAbs(filepath.Dir(name))
+	if dir.HasPrefix(home) {
+		return home, filepath.Base(name), err
+	}
+	return dir, file, err
 }
 
 func (f *files) ReadFile(name string) ([]byte, error) {
 	p := f.pathOf(name)
+	if p.Root != "" && !folder.Within(p.Root, p.Disk) {
+		f.err = cmp.Or[error](f.err, refusal.Escape(f.top.Name, filepath.Base(name)))
+		return nil, f.err
+	}
 	if !p.IsFile() {
 		return f.FileSystem.ReadFile(name)
 	}
@@ -53,6 +70,9 @@ func (f *files) ReadFile(name string) ([]byte, error) {
 		} else {
 			data, err = checked(p, data)
 		}
+	}
+	if err == nil && f.confined {
+		err = checkPlugins(p, data)
 	}
 	f.err = err
 	return data, err

@@ -63,6 +63,11 @@ func (f *files) localize(file folder.Path, data []byte) ([]byte, error) {
 	if schema != "" {
 		k.OpenAPI["path"] = schema
 	}
+	if f.confined {
+		if err := f.confine(file, &k); err != nil {
+			return nil, err
+		}
+	}
 	f.ownSchema = f.ownSchema || len(k.OpenAPI) > 0
 	text, err := yaml.Marshal(k)
 	if len(k.Resources) == 0 { // Marshal leaves it out, and it may be all that the file has.
@@ -136,6 +141,9 @@ func (f *files) localRef(dir folder.Path, ref string) (string, error) {
 	if p.IsDir() {
 		f.remote[p.Disk] = p
 		return filepath.Rel(dir.Disk, p.Disk)
+	}
+	if dir.Join(".remote").Exists() {
+		return "", refusal.New(code.InvalidSource, dir.Name, "holds .remote, a name that stands for the files that it downloads", "Rename it.")
 	}
 	base, _, _ := strings.Cut(p.Name, "?")
 	ref = fmt.Sprintf(".remote/%d/%s", len(f.remote), path.Base(base)) // A generator makes a key of the name.

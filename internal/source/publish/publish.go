@@ -63,7 +63,7 @@ func Push(ctx context.Context, location, destination string, stdin io.Reader) (*
 }
 
 func (a artifact) push(ctx context.Context, tag name.Tag) (string, error) {
-	registry, err := fetch.OpenRegistry(ctx)
+	registry, err := fetch.Route{}.OpenRegistry(ctx)
 	if err != nil {
 		return "", err
 	}

@@ -161,6 +161,9 @@ func (t *Target) Lookup(ctx context.Context, apiVersion, kind, namespace, name s
 	return t.lookups[key].DeepCopy().Object, nil // A template may change it.
 }
 
+// LookedUp reports whether Lookup has read the cluster.
+func (t *Target) LookedUp() bool { return len(t.lookups) > 0 }
+
 func (t *Target) read(ctx context.Context, gvk schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error) {
 	resource, served := t.resources[gvk]
 	if !served {

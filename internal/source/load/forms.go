@@ -1,4 +1,4 @@
-package source
+package load
 
 import (
 	"cmp"
@@ -20,9 +20,11 @@ import (
 
 // addAs reads what lies at p as a source of one form.
 func (l *loader) addAs(ctx context.Context, found form.Form, p folder.Path, e entry) error {
-	if e.depth > 0 && (e.ForChart() && found != form.Chart || len(e.WatchNamespaces) > 0 && found != form.OLM) {
+	forChart := e.ForChart() || len(e.valueTexts) > 0
+	if e.described && (forChart && found != form.Chart || len(e.WatchNamespaces) > 0 && found != form.OLM) {
 		return e.refuse(p.Name+" does not take these settings", "watchNamespaces is for an OLM bundle, and the others are for a chart.")
 	}
+	e.route = l.fetcher.Route
 	var files []manifest.File
 	var err error
 	switch {
@@ -80,7 +82,7 @@ func (l *loader) addProject(ctx context.Context, dir folder.Path, depth int) err
 		p.Sources = []project.Source{{Location: "."}}
 	}
 	for i, s := range p.Sources {
-		e := entry{Source: s, dir: dir, origin: p.Locate(fmt.Sprintf("sources[%d]", i)), depth: depth}
+		e := entry{Source: s, dir: dir, origin: p.Locate(fmt.Sprintf("sources[%d]", i)), depth: depth, described: true}
 		if err := checkNamespaces(s.WatchNamespaces); err != nil {
 			return e.refuse(err.Error(), "Correct it.")
 		}

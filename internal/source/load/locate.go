@@ -1,4 +1,4 @@
-package source
+package load
 
 import (
 	"context"
@@ -25,6 +25,11 @@ type entry struct {
 	dir    folder.Path
 	origin bundle.Origin
 	depth  int
+	// described is set if the settings are this source's alone, and not those of a command.
+	described bool
+	// valueTexts are values files that are given in memory.
+	valueTexts []manifest.File
+	route      fetch.Route
 }
 
 // addNamed adds a location that the caller named.
@@ -67,9 +72,11 @@ func (l *loader) locate(ctx context.Context, e entry) (folder.Path, error) {
 		return helm.Find(ctx, &l.fetcher, helm.Reference{Repo: e.Repo, Name: e.Location, Version: e.Version})
 	}
 	p, err := l.find(ctx, e.dir, e.Location, e.Version)
-	if ref, ok := helm.Named(e.Location); ok && errors.Is(err, fs.ErrNotExist) {
-		ref.Version = e.Version
-		return helm.Find(ctx, &l.fetcher, ref)
+	if errors.Is(err, fs.ErrNotExist) && !l.fetcher.Confined() {
+		if ref, ok := helm.Named(e.Location); ok {
+			ref.Version = e.Version
+			return helm.Find(ctx, &l.fetcher, ref)
+		}
 	}
 	if err == nil && p.Root == "" && e.depth == 0 {
 		l.local = append(l.local, bundle.Source{Location: e.Location})

@@ -1,4 +1,4 @@
-package source
+package load
 
 import (
 	"context"
@@ -51,6 +51,7 @@ func (l *loader) prepare(ctx context.Context, p *part, memo []byte) error {
 		return nil
 	}
 	o := l.opts.Chart
+	l.fetcher.Route = p.entry.route
 	for _, want := range []string{p.entry.Version, o.Version} {
 		if !p.chart.Satisfies(want) {
 			return refusal.New(code.InvalidSource, p.name, fmt.Sprintf("is version %s, and %s was asked for", p.chart.Version, want), "Name another chart, or leave the version out.")
@@ -67,6 +68,10 @@ func (l *loader) prepare(ctx context.Context, p *part, memo []byte) error {
 	}
 	if p.entry.Values != nil {
 		s.Values = s.Values.With(helm.FromYAML(p.entry.Values))
+	}
+	for _, text := range p.entry.valueTexts {
+		values, findings := helm.ParseValues(text.Name, text.Data)
+		s.Values, l.findings = s.Values.With(values), append(l.findings, findings...)
 	}
 	if s.Overrides.Files, err = l.readValues(ctx, folder.Path{}, o.ValueFiles); err != nil || l.findings[before:].Refused() {
 		return err

@@ -1,0 +1,71 @@
+package origin
+
+import (
+	"k8s.io/client-go/rest"
+
+	"dunnage.dev/dunnage/bundle"
+)
+
+// Request describes the sources of one release, with everything that they need in memory.
+type Request struct {
+	Sources []Source
+	// VerifyKey is a public key in PEM. With it, every download must be an OCI artifact that its pair has signed.
+	VerifyKey []byte
+
+	// Release and Namespace are what a chart or an OLM bundle is rendered for.
+	Release, Namespace string
+	// Cluster is read for a chart's capabilities and lookups, so it must have the tenant's rights and no more.
+	Cluster *rest.Config `json:"-"`
+	// Previous is what the release last applied.
+	Previous *bundle.Previous `json:"-"`
+}
+
+// Source is a remote location, or else ConfigMaps, with its settings.
+type Source struct {
+	// Location is a URL as the command line takes it or, with Repo, the name of a chart.
+	Location string
+	// ConfigMaps make up one folder.
+	ConfigMaps []ConfigMap
+	// Path picks a file or folder inside.
+	Path string
+	// Format, if set, is what the source is read as, whatever else it holds.
+	Format Format
+
+	// Secret is the data of a Secret with the login. docs/sources.md lists the keys.
+	Secret map[string][]byte
+	// InsecureSkipVerify takes any certificate or SSH host key from the location's own host.
+	InsecureSkipVerify bool
+
+	// These are for a chart. Later Values win.
+	Repo, Version, ReleaseName string
+	Values                     []Values
+	// WatchNamespaces is for an OLM bundle.
+	WatchNamespaces []string
+}
+
+// ConfigMap holds files, each under its key. One that is an archive is unpacked.
+type ConfigMap struct {
+	// Name is for messages.
+	Name string
+	// Folder is where the files go, such as "templates". Empty means the top.
+	Folder     string
+	Data       map[string]string
+	BinaryData map[string][]byte
+}
+
+// Values are a chart's values in YAML or JSON.
+type Values struct {
+	// Name is for messages, such as "Secret shop/values".
+	Name string
+	Data []byte
+}
+
+// Format is a way to publish a bundle. The zero value recognises it by its files.
+type Format string
+
+// The formats that can be demanded.
+const (
+	Plain Format = "plain"
+	Chart Format = "chart"
+	OLM   Format = "olm"
+)

@@ -1,0 +1,59 @@
+package fetch
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"path"
+
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/source/archive"
+	"dunnage.dev/dunnage/internal/source/folder"
+	"dunnage.dev/dunnage/internal/source/refusal"
+)
+
+// Hold writes files from memory as if they had been downloaded. An archive is
+// unpacked where it lies, unless that is a chart's charts/.
+func (f *Fetcher) Hold(name string, files []folder.File) (p folder.Path, resolved string, err error) {
+	sum := sha256.New()
+	for _, file := range files {
+		sum.Write(fmt.Appendf(nil, "%q %s\n", file.Rel, digest(file.Data)))
+	}
+	resolved = fmt.Sprintf("sha256:%x", sum.Sum(nil))
+	if len(files) == 1 && path.Dir(files[0].Rel) == "." && archive.Is(files[0].Data) {
+		p, err = f.unpack(bytes.NewReader(files[0].Data), name, "")
+		return p, resolved, err
+	}
+	if p, err = f.newFolder(name); err != nil {
+		return p, "", err
+	}
+	return p, resolved, archive.Unpack(p, "", func(visit func(archive.Entry) error) error {
+		seen := map[string]bool{}
+		once := func(e archive.Entry) error {
+			if seen[e.Path] && !e.Type.IsDir() {
+				return refusal.New(code.InvalidSource, name, fmt.Sprintf("holds %q twice", e.Path), "Rename one, or put it in another folder.")
+			}
+			seen[e.Path] = true
+			return visit(e)
+		}
+		for _, file := range files {
+			if err := eachOfHeld(file, name, once); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func eachOfHeld(file folder.File, name string, visit func(archive.Entry) error) error {
+	dir, body := path.Dir(file.Rel), bytes.NewReader(file.Data)
+	if !archive.Named(file.Rel) || path.Base(dir) == "charts" {
+		return visit(archive.Entry{Path: file.Rel, Size: body.Size(), Body: body})
+	}
+	return archive.Each(body, folder.Below(name, file.Rel), func(e archive.Entry) error {
+		if e.Path = path.Join(dir, e.Path); e.Type == 0 && e.Link != "" {
+			e.Link = path.Join(dir, e.Link)
+		}
+		return visit(e)
+	})
+}

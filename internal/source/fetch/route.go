@@ -1,0 +1,59 @@
+package fetch
+
+import (
+	"crypto/tls"
+	"net/http"
+
+	"dunnage.dev/dunnage/internal/source/guard"
+	"dunnage.dev/dunnage/internal/source/limit"
+)
+
+// Route is the way to servers. The zero value is the user's own: with their
+// logins and proxy, and to any address or repository on disk.
+type Route struct {
+	// Guard, if set, makes every connection, and nothing of the user's is used.
+	Guard *guard.Guard
+	// Login counts only with a guard.
+	Login Login
+}
+
+// Confined reports whether the source is a tenant's, who must gain nothing of the process that loads it.
+func (r Route) Confined() bool { return r.Guard != nil }
+
+// transport returns a new transport. The configuration is that of one of the user's chart repositories.
+func (r Route) transport(config *tls.Config) bounded {
+	if !r.Confined() {
+		return bounded{&http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, ForceAttemptHTTP2: true}, limit.Stall}
+	}
+	// With no proxy, since that would connect where the guard cannot see.
+	guarded := func(config *tls.Config) *http.Transport {
+		return &http.Transport{DialContext: r.Guard.DialContext, TLSClientConfig: config, ForceAttemptHTTP2: true}
+	}
+	return bounded{confined{
+		login:  r.Login,
+		own:    guarded(&tls.Config{RootCAs: r.Login.roots, Certificates: r.Login.certificates, InsecureSkipVerify: r.Login.insecure}),
+		others: guarded(&tls.Config{RootCAs: r.Login.roots}),
+	}, limit.Stall}
+}
+
+// confined is a transport that decides at each hop whether the server is the login's.
+type confined struct {
+	login       Login
+	own, others *http.Transport
+}
+
+func (t confined) RoundTrip(request *http.Request) (*http.Response, error) {
+	if server(request.URL) != t.login.server {
+		return t.others.RoundTrip(request)
+	}
+	if value := t.login.authorization(); value != "" && request.Header.Get("Authorization") == "" {
+		request = request.Clone(request.Context())
+		request.Header.Set("Authorization", value)
+	}
+	return t.own.RoundTrip(request)
+}
+
+func (t confined) CloseIdleConnections() {
+	t.own.CloseIdleConnections()
+	t.others.CloseIdleConnections()
+}

@@ -1,0 +1,127 @@
+package load
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/source/fetch"
+	"dunnage.dev/dunnage/internal/source/folder"
+	"dunnage.dev/dunnage/internal/source/form"
+	"dunnage.dev/dunnage/internal/source/guard"
+	"dunnage.dev/dunnage/internal/source/helm"
+	"dunnage.dev/dunnage/internal/source/manifest"
+	"dunnage.dev/dunnage/internal/source/project"
+	"dunnage.dev/dunnage/internal/source/refusal"
+	"dunnage.dev/dunnage/plan"
+)
+
+// Given is a source that a tenant describes.
+type Given struct {
+	// With Files, the location is only their name.
+	project.Source
+	Files []folder.File
+	// Path picks a file or folder inside.
+	Path string
+	// Form, if set, is what the source is read as.
+	Form  *form.Form
+	Login fetch.Login
+	// ValueTexts are a chart's values files. A later one wins.
+	ValueTexts []manifest.File
+}
+
+// Result is a bundle, with what it depends on.
+type Result struct {
+	// Bundle is nil if a finding is an error.
+	Bundle   *bundle.Bundle
+	Findings plan.Findings
+	Probes   []fetch.Probe
+	// Rendered is set if the cluster's APIs and the clock had a say, and LookedUp if its objects had.
+	Rendered, LookedUp bool
+}
+
+// Confined loads sources that must gain nothing of this process: no file, no
+// login, no program, and no connection but through the guard.
+func Confined(ctx context.Context, sources []Given, g *guard.Guard, opts Options) (Result, error) {
+	opts.Chart.ResetValues = true // The description is the whole truth.
+	l, err := newLoader(len(sources), opts)
+	if err != nil {
+		return Result{}, err
+	}
+	defer l.fetcher.Close()
+	for _, s := range sources {
+		l.fetcher.Route = fetch.Route{Guard: g, Login: s.Login}
+		if err := l.keep(l.addGiven(ctx, s)); err != nil {
+			return Result{Findings: l.findings}, err
+		}
+	}
+	b, findings, err := l.finish(ctx)
+	rendered := slices.ContainsFunc(l.parts, func(p *part) bool { return p.key != "" })
+	return Result{Bundle: b, Findings: findings, Probes: l.fetcher.Probes, Rendered: rendered, LookedUp: l.target.LookedUp()}, err
+}
+
+func (l *loader) addGiven(ctx context.Context, s Given) error {
+	e := entry{Source: s.Source, valueTexts: s.ValueTexts, origin: bundle.Origin{File: fetch.Redact(s.Location)}, described: true}
+	if err := checkNamespaces(s.WatchNamespaces); err != nil {
+		return e.refuse(err.Error(), "Correct it.")
+	}
+	p, err := l.locateGiven(ctx, s)
+	if err == nil {
+		p, err = l.fetcher.Expand(p)
+	}
+	if err != nil {
+		return err
+	}
+	if s.Form != nil {
+		return l.addForced(ctx, *s.Form, p, e)
+	}
+	found, p := form.Of(p)
+	return l.addAs(ctx, found, p, e)
+}
+
+func (l *loader) locateGiven(ctx context.Context, s Given) (p folder.Path, err error) {
+	switch {
+	case s.Files != nil:
+		var resolved string
+		p, resolved, err = l.fetcher.Hold(s.Location, s.Files)
+		l.local = append(l.local, bundle.Source{Location: s.Location, Resolved: resolved})
+	case s.Repo != "":
+		p, err = helm.Find(ctx, &l.fetcher, helm.Reference{Repo: s.Repo, Name: s.Location, Version: s.Version})
+	case !fetch.IsRemote(s.Location):
+		// The text is not quoted: a URL without its scheme may still have its login.
+		return p, refusal.New(code.SourceForbidden, "", "a location is not a URL, and the controller reads no file of its own", "Give a URL, a chart with its repository, or ConfigMaps.")
+	case fetch.IsOCI(s.Location) && s.Path != "" && strings.Count(s.Location, "//") == 1:
+		return l.fetcher.Get(ctx, s.Location+"//"+s.Path, s.Version) // From the image's root, whatever else is there.
+	default:
+		p, err = l.fetcher.Get(ctx, s.Location, s.Version)
+	}
+	if err != nil || s.Path == "" {
+		return p, err
+	}
+	return inside(p, strings.Trim(s.Path, "/"))
+}
+
+// inside returns a path below p. It may also begin with the one folder of an archive, for which p stands.
+func inside(p folder.Path, rel string) (folder.Path, error) {
+	found, err := p.Resolve(rel)
+	if err == nil && !found.Exists() && p.Packed {
+		found, err = folder.Path{Disk: p.Root, Name: p.Name, Root: p.Root}.Resolve(rel)
+	}
+	if err == nil && !found.Exists() {
+		err = refusal.New(code.InvalidSource, p.Name, fmt.Sprintf("has no %q", rel), "Check the path.")
+	}
+	return found, err
+}
+
+func (l *loader) addForced(ctx context.Context, want form.Form, p folder.Path, e entry) error {
+	if want == form.OLM && !p.Has(form.OLMFile) {
+		return refusal.New(code.InvalidSource, p.Name, "is not an OLM bundle: it has no "+form.OLMFile, "Check the location.")
+	}
+	if want == form.Chart {
+		p, _ = form.OnlyChart(p)
+	}
+	return l.addAs(ctx, want, p, e)
+}
