@@ -29,6 +29,8 @@ type survey struct {
 	kinds *catalog.Catalog
 	// crds has the metadata of each CRD by name. It is empty for a user who may not list them.
 	crds map[string]metav1.Object
+	// namespace, if set, is the only one whose releases are read.
+	namespace string
 	// unread says why releases could not be read. One of them may provide a kind that seems to have no provider.
 	unread []string
 }
@@ -73,7 +75,7 @@ func OfRelease(ctx context.Context, c *cluster.Cluster, release plan.Release) ([
 			}
 		}
 	}
-	return s.describe(ctx, own)
+	return s.describe(ctx, own, s.state)
 }
 
 // OfCluster returns every kind that is served and not built in, and those that a release lacks.
@@ -82,6 +84,29 @@ func OfCluster(ctx context.Context, c *cluster.Cluster) ([]plan.API, error) {
 	if err != nil {
 		return nil, err
 	}
+	all, err := s.everyKind(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.describe(ctx, all, s.state)
+}
+
+// Providers is OfCluster without each kind's storage version and count. It reads
+// the releases of one namespace, or of all if that is empty.
+func Providers(ctx context.Context, c *cluster.Cluster, namespace string) ([]plan.API, error) {
+	s, err := newSurvey(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	s.namespace = namespace
+	all, err := s.everyKind(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.describe(ctx, all, func(_ context.Context, api plan.API) plan.API { return s.presence(api) })
+}
+
+func (s *survey) everyKind(ctx context.Context) (ties, error) {
 	releases, err := s.everyRelease(ctx, plan.Release{})
 	if err != nil {
 		return nil, err
@@ -110,13 +135,13 @@ func OfCluster(ctx context.Context, c *cluster.Cluster) ([]plan.API, error) {
 			all[kind] = api
 		}
 	}
-	return s.describe(ctx, all)
+	return all, nil
 }
 
 // everyRelease reads all releases but one, as far as the user may.
 func (s *survey) everyRelease(ctx context.Context, but plan.Release) ([]ties, error) {
 	// A damaged record comes as an error beside the others, and must not hide them.
-	summaries, err := store.List(ctx, s.c, "")
+	summaries, err := store.List(ctx, s.c, s.namespace)
 	if err != nil && !apierrors.IsForbidden(err) {
 		s.unread = append(s.unread, strings.Split(err.Error(), "\n")...)
 	}
@@ -135,14 +160,14 @@ func (s *survey) everyRelease(ctx context.Context, but plan.Release) ([]ties, er
 	return all, ctx.Err()
 }
 
-func (s *survey) describe(ctx context.Context, t ties) ([]plan.API, error) {
+func (s *survey) describe(ctx context.Context, t ties, fill func(context.Context, plan.API) plan.API) ([]plan.API, error) {
 	kinds := slices.SortedFunc(maps.Keys(t), func(a, b schema.GroupKind) int {
 		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Kind, b.Kind))
 	})
 	return cluster.Map(ctx, kinds, func(kind schema.GroupKind) (plan.API, error) {
 		api := t[kind]
 		api.Group, api.Kind = kind.Group, kind.Kind
-		if api = s.state(ctx, api); api.Provider == plan.ByOther && api.Message == "" && len(s.unread) > 0 {
+		if api = fill(ctx, api); api.Provider == plan.ByOther && api.Message == "" && len(s.unread) > 0 {
 			api.Message = "a release that cannot be read may provide it: " + strings.Join(s.unread, "; ")
 		}
 		return api, nil

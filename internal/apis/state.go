@@ -12,8 +12,8 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// state fills in how a kind stands in the cluster.
-func (s *survey) state(ctx context.Context, api plan.API) plan.API {
+// presence fills in what discovery says of a kind.
+func (s *survey) presence(api plan.API) plan.API {
 	kind, served := s.kinds.Kinds[schema.GroupKind{Group: api.Group, Kind: api.Kind}]
 	if down := s.kinds.Down[api.Group]; !served && down != nil {
 		api.Presence, api.Message = plan.Unavailable, down.Error()
@@ -22,10 +22,17 @@ func (s *survey) state(ctx context.Context, api plan.API) plan.API {
 	if api.Presence = plan.NotInstalled; !served {
 		return api
 	}
-	installed := api
-	installed.Presence, installed.Resource, installed.Namespaced, installed.Versions = plan.Installed, kind.Plural, kind.Namespaced, kind.Versions
+	api.Presence, api.Resource, api.Namespaced, api.Versions = plan.Installed, kind.Plural, kind.Namespaced, kind.Versions
 	if !kind.Stored {
-		installed.Message = "its objects are not stored"
+		api.Message = "its objects are not stored"
+	}
+	return api
+}
+
+// state fills in how a kind stands in the cluster.
+func (s *survey) state(ctx context.Context, api plan.API) plan.API {
+	installed, kind := s.presence(api), s.kinds.Kinds[schema.GroupKind{Group: api.Group, Kind: api.Kind}]
+	if !kind.Stored {
 		return installed
 	}
 	resource := kind.Resource()
@@ -35,8 +42,9 @@ func (s *survey) state(ctx context.Context, api plan.API) plan.API {
 			resource = kind.At(installed.StorageVersion)
 		}
 	}
-	switch n, err := s.count(ctx, resource); {
+	switch n, err := Count(ctx, s.c, resource, ""); {
 	case apierrors.IsNotFound(err):
+		api.Presence = plan.NotInstalled
 		return api // Discovery still listed a kind whose CRD has just gone.
 	case err != nil:
 		installed.Message = "its objects cannot be counted: " + err.Error()
@@ -46,10 +54,10 @@ func (s *survey) state(ctx context.Context, api plan.API) plan.API {
 	return installed
 }
 
-// count takes one request, where the server says how many objects a page leaves out.
-func (s *survey) count(ctx context.Context, resource schema.GroupVersionResource) (n int, err error) {
+// Count takes one request, where the server says how many objects a page leaves out.
+func Count(ctx context.Context, c *cluster.Cluster, resource schema.GroupVersionResource, namespace string) (n int, err error) {
 	page, err := cluster.Fetch(ctx, func() (*metav1.PartialObjectMetadataList, error) {
-		return s.c.Metadata.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1})
+		return c.Metadata.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{Limit: 1})
 	})
 	switch {
 	case err != nil:
@@ -59,6 +67,6 @@ func (s *survey) count(ctx context.Context, resource schema.GroupVersionResource
 	case page.RemainingItemCount != nil:
 		return len(page.Items) + int(*page.RemainingItemCount), nil
 	}
-	err = s.c.ListMetadata(ctx, cluster.Selection{Resource: resource}, func(*metav1.PartialObjectMetadata) error { n++; return nil })
+	err = c.ListMetadata(ctx, cluster.Selection{Resource: resource, Namespace: namespace}, func(*metav1.PartialObjectMetadata) error { n++; return nil })
 	return n, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/health"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/observe"
@@ -28,8 +29,51 @@ func (r *Release) History(ctx context.Context) ([]plan.Revision, error) {
 	return revisions, nil
 }
 
+// Bundle returns what a revision stored. That of a removal is empty.
+func (r *Release) Bundle(ctx context.Context, number int) (*bundle.Bundle, error) {
+	rec, err := r.store.Load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if rec.Find(number) == nil {
+		return nil, ErrNotFound
+	}
+	return r.bundleOf(ctx, rec.Find(number))
+}
+
+// Removal is the plan of a delete, without the check of the caller's rights: it takes nothing but reads.
+func (r *Release) Removal(ctx context.Context, crds bool) (*plan.Plan, error) {
+	goal := Goal{Operation: plan.OpDelete, Policy: work.Policy{Preview: true, RemoveCRDs: crds}}
+	rec, snapshot, err := r.read(ctx, goal)
+	if err != nil {
+		return nil, err
+	}
+	if rec == nil {
+		return nil, ErrNotFound
+	}
+	request, err := r.request(ctx, goal, rec)
+	if err != nil {
+		return nil, err
+	}
+	s := planner.Resolve(request, snapshot)
+	tasks, err := r.decide(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	return planner.Plan(s, tasks), nil
+}
+
 // Status reads the release's objects, and judges them as a run would.
 func (r *Release) Status(ctx context.Context) (*plan.Status, error) {
+	s, err := r.Inspect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return StatusOf(s), nil
+}
+
+// Inspect sets the release's last stored bundle beside its live objects.
+func (r *Release) Inspect(ctx context.Context) (*work.State, error) {
 	rec, snapshot, err := r.read(ctx, Goal{})
 	if err != nil {
 		return nil, err
@@ -46,7 +90,12 @@ func (r *Release) Status(ctx context.Context) (*plan.Status, error) {
 		return nil, err
 	}
 	planner.Decide(s)
-	status := &plan.Status{Summary: plan.Summary{Release: r.name, Revision: rec.Latest().Revision}, Health: plan.Ready, Objects: []plan.ObjectStatus{}}
+	return s, nil
+}
+
+// StatusOf judges what Inspect has read.
+func StatusOf(s *work.State) *plan.Status {
+	status := &plan.Status{Summary: plan.Summary{Release: s.Release, Revision: s.Record.Latest().Revision}, Health: plan.Ready, Objects: []plan.ObjectStatus{}}
 	worse := []plan.Health{plan.Ready, plan.Unknown, plan.Progressing, plan.Terminating, plan.Missing, plan.Failing}
 	for _, item := range s.Items {
 		if item.IsHook() || item.Entry == nil && item.Want == nil || item.Want == nil && item.Meta == nil && item.ReadErr == nil {
@@ -58,7 +107,7 @@ func (r *Release) Status(ctx context.Context) (*plan.Status, error) {
 			status.Health = object.Health
 		}
 	}
-	return status, nil
+	return status
 }
 
 func statusOf(s *work.State, item *work.Item) plan.ObjectStatus {

@@ -2,6 +2,8 @@ package form
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 	"strings"
 )
 
@@ -18,4 +20,24 @@ func FromChart(memo []byte) bool {
 		}
 	}
 	return false
+}
+
+// KindName is what a ClusterServiceVersion calls a kind that it owns.
+type KindName struct {
+	Group       string `json:"group"`
+	Kind        string `json:"kind"`
+	DisplayName string `json:"displayName,omitempty"`
+	Description string `json:"description,omitempty"`
+}
+
+// KindNames returns those of the OLM bundles that a memo is from, and nothing else of it.
+func KindNames(memo []byte) (names []KindName) {
+	var parts map[string]struct {
+		Kinds []KindName `json:"kinds"`
+	}
+	_ = json.Unmarshal(memo, &parts) // A bundle of plain files has none.
+	for _, key := range slices.Sorted(maps.Keys(parts)) {
+		names = append(names, parts[key].Kinds...)
+	}
+	return names
 }

@@ -78,6 +78,8 @@ type definition struct {
 	Group         string `json:"group"`
 	Version       string `json:"version"`
 	Kind          string `json:"kind"`
+	DisplayName   string `json:"displayName"`
+	Description   string `json:"description"`
 	Deployment    string `json:"deploymentName"`
 	ContainerPort int64  `json:"containerPort"`
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
+	"dunnage.dev/dunnage/internal/source/form"
 	"dunnage.dev/dunnage/internal/source/renewal"
 )
 
@@ -37,6 +38,8 @@ type memo struct {
 	// FormerCA stays trusted, for the certificates that it has signed.
 	FormerCA []byte           `json:"formerCA,omitempty"`
 	Leaves   map[string]*pair `json:"leaves,omitempty"`
+	// Kinds outlives the ClusterServiceVersion, which is not installed.
+	Kinds []form.KindName `json:"kinds,omitempty"`
 }
 
 type issuer struct {

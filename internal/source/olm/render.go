@@ -15,6 +15,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/source/form"
 	"dunnage.dev/dunnage/internal/source/refusal"
 	"dunnage.dev/dunnage/internal/source/target"
 	"dunnage.dev/dunnage/plan"
@@ -72,7 +73,11 @@ func (b *Bundle) Render(ctx context.Context, s Settings, beside target.APIs) (*b
 		}
 	}
 	out := &bundle.Bundle{Objects: in.objects}
+	in.issuer.memo.Kinds = nil
 	for _, d := range slices.Concat(b.spec.CRDs.Owned, b.spec.APIServices.Owned) {
+		if d.DisplayName != "" || d.Description != "" {
+			in.issuer.memo.Kinds = append(in.issuer.memo.Kinds, form.KindName{Group: d.groupKind().Group, Kind: d.Kind, DisplayName: d.DisplayName, Description: d.Description})
+		}
 		if kind := d.groupKind(); !target.HasKind(shipped, kind) && !slices.Contains(out.RuntimeKinds, kind) {
 			out.RuntimeKinds = append(out.RuntimeKinds, kind)
 		}
@@ -80,7 +85,7 @@ func (b *Bundle) Render(ctx context.Context, s Settings, beside target.APIs) (*b
 	if s.Publishing {
 		findings = append(findings, b.notShipped(shipped)...)
 	}
-	if in.issuer.memo.CA != nil {
+	if in.issuer.memo.CA != nil || in.issuer.memo.Kinds != nil {
 		out.Memo, err = json.Marshal(in.issuer.memo)
 	}
 	return out, findings, err
