@@ -38,7 +38,7 @@ linters:
             - {pkg: dunnage.dev/dunnage/internal/observe, desc: decisions are pure}
             - {pkg: dunnage.dev/dunnage/internal/rollout, desc: decisions are pure}
         loaders:
-          files: ["!**/source/**", "!**/internal/split/**", "!$test"]
+          files: ["!**/source/**", "!**/internal/image/**", "!**/internal/split/**", "!$test"]
           deny:
             - {pkg: helm.sh/helm, desc: only the loaders know Helm}
             - {pkg: sigs.k8s.io/kustomize, desc: only the loaders know kustomize}

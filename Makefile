@@ -1,4 +1,4 @@
-.PHONY: generate build test vet lint
+.PHONY: image generate build test vet lint
 
 build:
 	go build -o bin/dunnage ./cmd/dunnage
@@ -14,3 +14,8 @@ lint:
 
 generate:
 	go tool controller-gen object crd paths=./api/... output:crd:dir=deploy/crds
+
+# IMAGE=REGISTRY/REPOSITORY:TAG also pushes it. ARCH is a GOARCH, and ROOTS a file of CA certificates.
+image:
+	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -tags nosandbox -trimpath -ldflags='-s -w' -o dist/dunnage ./cmd/dunnage
+	go run ./internal/image -binary dist/dunnage -roots '$(ROOTS)' -out dist/image.tar -push '$(IMAGE)'
