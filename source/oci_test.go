@@ -23,6 +23,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"dunnage.dev/dunnage/internal/source/publish"
+	"dunnage.dev/dunnage/internal/source/remotetest"
 	"dunnage.dev/dunnage/source"
 )
 
@@ -71,7 +72,7 @@ resources: [a.yaml]
 {sources: [inner], runtimeKinds: [{group: example.com, kind: Plan}]}
 -- project/inner/a.yaml --
 `+configMap("inner"))
-	host := "oci://" + serve(t, newRegistry())
+	host := "oci://" + serve(t, remotetest.Registry())
 	for _, location := range []string{"plain", "plain/a.yaml", "overlay", "top", "project", "op"} {
 		repo := host + "/" + location
 		pushed, want := push(t, location, repo), load(t, source.Options{}, location)
@@ -97,7 +98,7 @@ resources: [a.yaml]
 
 func TestChartsInARegistryWithEitherLogin(t *testing.T) {
 	inFolder(t, "-- app/templates/a.yaml --\n"+configMap("app", "version: {{ .Chart.Version }}"))
-	host := serve(t, guarded(newRegistry()))
+	host := serve(t, remotetest.Guarded(remotetest.Registry()))
 	login := fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, host, base64.StdEncoding.EncodeToString([]byte("user:hunter2")))
 	repo := "oci://" + host + "/charts"
 	refused(t, "401", source.Options{}, repo+"/app")
@@ -119,7 +120,7 @@ func TestChartsInARegistryWithEitherLogin(t *testing.T) {
 
 func TestImagesAndFluxArtifacts(t *testing.T) {
 	inFolder(t, "")
-	host := "oci://" + serve(t, newRegistry())
+	host := "oci://" + serve(t, remotetest.Registry())
 	put := func(repo string, image v1.Image) string {
 		must(t, remote.Write(reference(t, host+repo), image))
 		return host + repo
@@ -189,7 +190,7 @@ func (s signer) asReferrer(artifact *publish.Result, claimed, predicate string) 
 
 func TestSignatures(t *testing.T) {
 	inFolder(t, "-- a.yaml --\n"+configMap("a")+"-- b.yaml --\n"+configMap("b"))
-	host := serve(t, newRegistry())
+	host := serve(t, remotetest.Registry())
 	publisher, options := newSigner(t)
 	stranger, _ := newSigner(t)
 	const signed = "https://sigstore.dev/cosign/sign/v1"

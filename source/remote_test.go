@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"dunnage.dev/dunnage/internal/source/limit"
+	"dunnage.dev/dunnage/internal/source/remotetest"
 	"dunnage.dev/dunnage/source"
 )
 
@@ -34,7 +35,7 @@ func TestFilesAndArchivesFromAWebServer(t *testing.T) {
 	write(t, "www/tree.zip", zipped.String())
 	downloads := t.TempDir()
 	t.Setenv("TMPDIR", downloads)
-	host := serve(t, guarded(fileServer("www")))
+	host := serve(t, remotetest.Guarded(fileServer("www")))
 	base := "http://user:hunter2@" + host
 
 	b := load(t, source.Options{}, base+"/install.yaml?token=hunter2")
@@ -131,12 +132,12 @@ func TestGit(t *testing.T) {
 			const dir = "org/repo"
 			version := func(name, tag string) string {
 				write(t, dir+"/deploy/a.yaml", configMap(name))
-				return commit(t, dir, tag).String()
+				return remotetest.Commit(t, dir, tag).String()
 			}
 			write(t, dir+"/other/a.yaml", configMap("other"))
 			must(t, os.Symlink("../../outside", dir+"/other/link"))
 			tagged, inner, head := version("tagged", "v1"), version("inner", ""), version("head", "")
-			host := serve(t, guarded(handler(t)))
+			host := serve(t, remotetest.Guarded(handler(t)))
 			t.Setenv("PATH", "")
 			local, err := filepath.Abs(dir)
 			must(t, err)
@@ -182,7 +183,7 @@ hello
 -- www/delete.yaml --
 {$patch: delete, apiVersion: v1, kind: ConfigMap, metadata: {name: unwanted}}
 `)
-	head := commit(t, "org/repo", "v1").String()
+	head := remotetest.Commit(t, "org/repo", "v1").String()
 	repo, www := "http://"+serve(t, gitServer(t))+"/org/repo", "http://"+serve(t, fileServer("www"))
 	t.Setenv("PATH", "")
 	write(t, "overlay/kustomization.yaml", fmt.Sprintf(`namespace: prod
@@ -245,7 +246,7 @@ func TestChartRepository(t *testing.T) {
 	}
 	write(t, "www/charts/index.yaml", index)
 	write(t, "www/charts/app-0.1.0.tgz", pack(t, "app", "changed"))
-	s := httptest.NewUnstartedServer(guarded(fileServer("www")))
+	s := httptest.NewUnstartedServer(remotetest.Guarded(fileServer("www")))
 	s.Config.ErrorLog = log.New(io.Discard, "", 0)
 	s.StartTLS()
 	defer s.Close()

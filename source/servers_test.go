@@ -6,7 +6,6 @@ import (
 	"compress/gzip"
 	"errors"
 	"io"
-	"log"
 	"net/http"
 	"net/http/cgi"
 	"net/http/httptest"
@@ -15,21 +14,11 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/go-git/go-billy/v5/osfs"
-	"github.com/go-git/go-git/v5"
-	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/format/pktline"
-	"github.com/go-git/go-git/v5/plumbing/object"
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
-	"github.com/go-git/go-git/v5/plumbing/transport"
-	"github.com/go-git/go-git/v5/plumbing/transport/server"
-	"github.com/google/go-containerregistry/pkg/registry"
 
 	"dunnage.dev/dunnage/internal/source/archive"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/limit"
+	"dunnage.dev/dunnage/internal/source/remotetest"
 )
 
 // serve returns the host and port of a server on loopback.
@@ -39,21 +28,7 @@ func serve(t *testing.T, handler http.Handler) string {
 	return s.Listener.Addr().String()
 }
 
-// guarded lets in the user "user" with the password "hunter2".
-func guarded(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if user, password, _ := r.BasicAuth(); user != "user" || password != "hunter2" {
-			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
-			w.WriteHeader(http.StatusUnauthorized)
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
-}
-
 func fileServer(dir string) http.Handler { return http.FileServer(http.Dir(dir)) }
-
-func newRegistry() http.Handler { return registry.New(registry.Logger(log.New(io.Discard, "", 0))) }
 
 // pack returns a folder as a gzipped tar, with its files below prefix.
 func pack(t *testing.T, dir, prefix string) string {
@@ -90,61 +65,11 @@ func tarOf(t *testing.T, entries ...string) string {
 	return out.String()
 }
 
-// commit commits all that is in a folder, and tags it if tag is not empty.
-func commit(t *testing.T, dir, tag string) plumbing.Hash {
-	t.Helper()
-	repo, err := git.PlainOpen(dir)
-	if err != nil {
-		repo, err = git.PlainInit(dir, false)
-	}
-	must(t, err)
-	tree, err := repo.Worktree()
-	must(t, err)
-	must(t, tree.AddWithOptions(&git.AddOptions{All: true}))
-	author := &object.Signature{Name: "test", Email: "test@example.com", When: time.Now()}
-	hash, err := tree.Commit("change", &git.CommitOptions{Author: author})
-	must(t, err)
-	if tag != "" {
-		_, err = repo.CreateTag(tag, hash, &git.CreateTagOptions{Tagger: author, Message: tag})
-		must(t, err)
-	}
-	return hash
-}
-
-// gitServer serves the repositories below the working directory over git's smart HTTP protocol.
+// gitServer serves the repositories below the working directory.
 func gitServer(t *testing.T) http.Handler {
 	dir, err := os.Getwd()
 	must(t, err)
-	repositories := server.NewServer(server.NewFilesystemLoader(osfs.New(dir)))
-	answer := func(w http.ResponseWriter, r *http.Request) error {
-		repo, isPack := strings.CutSuffix(strings.TrimSuffix(r.URL.Path, "/info/refs"), "/git-upload-pack")
-		session, err := repositories.NewUploadPackSession(&transport.Endpoint{Path: repo + "/.git"}, nil)
-		if err != nil || repo == r.URL.Path {
-			return errors.New("not found")
-		}
-		offer, err := session.AdvertisedReferences()
-		if err != nil {
-			return err
-		}
-		if !isPack {
-			offer.Prefix = [][]byte{[]byte("# service=git-upload-pack"), pktline.Flush}
-			return offer.Encode(w)
-		}
-		request := packp.NewUploadPackRequest()
-		if err := request.Decode(r.Body); err != nil {
-			return err
-		}
-		response, err := session.UploadPack(r.Context(), request)
-		if err != nil {
-			return err
-		}
-		return response.Encode(w)
-	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := answer(w, r); err != nil {
-			http.Error(w, err.Error(), http.StatusNotFound)
-		}
-	})
+	return remotetest.Git(dir)
 }
 
 // gitsOwnServer is gitServer with git's own program, which also serves commits without their history.
