@@ -1,0 +1,71 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"fmt"
+)
+
+// crowded is the namespace of the unrelated ConfigMaps.
+const crowded = "crowded"
+
+func (b *bench) crowd(ctx context.Context) error {
+	crds, configMaps := 1000/b.shrink, 50000/b.shrink
+	// More ConfigMaps than are read one by one.
+	w := operator()
+	w.configMaps = 12
+	fmt.Fprintf(b.out, "%d objects, among %d CRDs and %d ConfigMaps of others, median of %d\n", w.objects(), crds, configMaps, b.rounds)
+	var costs table
+	err := b.inSandbox(ctx, 0, func(p *plane) error {
+		measure := func(name, namespace string) error {
+			w.namespace = namespace
+			err := p.addNamespace(ctx, namespace)
+			for round := 0; round < b.rounds && err == nil; round++ {
+				err = p.take(ctx, b.ours(), w, lifecycle(), &costs, name)
+			}
+			return err
+		}
+		if err := measure("empty cluster", "empty"); err != nil {
+			return err
+		}
+		if err := p.fill(ctx, crds, configMaps); err != nil {
+			return fmt.Errorf("fill the cluster: %w", err)
+		}
+		if err := measure("crowded cluster", "apart"); err != nil {
+			return err
+		}
+		return measure("crowded namespace", crowded)
+	})
+	if err != nil {
+		return err
+	}
+	return costs.print(b.out)
+}
+
+// fill adds CRDs in groups of ten, as providers ship them, and returns once all are served.
+func (p *plane) fill(ctx context.Context, crds, configMaps int) error {
+	before, err := p.Catalog(ctx)
+	if err != nil {
+		return err
+	}
+	err = sideBySide(ctx, 0, crds, func(i int) error {
+		return p.apply(ctx, "customresourcedefinitions", fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+			metadata: {name: thing%[1]ds.p%[2]d.example.org},
+			spec: {group: p%[2]d.example.org, scope: Namespaced, names: {kind: Thing%[1]d, plural: thing%[1]ds}, versions: [%[3]s]}}`,
+			i%10, i/10, version("v1", true, sizeAndColour)))
+	})
+	if err != nil {
+		return err
+	}
+	if err := p.addNamespace(ctx, crowded); err != nil {
+		return err
+	}
+	if err := p.copies(ctx, "configmaps", configMap(crowded, "other", "theirs"), 0, configMaps); err != nil {
+		return err
+	}
+	return await(ctx, func(ctx context.Context) (bool, error) {
+		now, err := p.Catalog(ctx)
+		return err == nil && len(now.Kinds) >= len(before.Kinds)+crds, err
+	})
+}

@@ -1,0 +1,105 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"dunnage.dev/dunnage/internal/backup"
+)
+
+func (b *bench) stored(ctx context.Context) error {
+	var costs table
+	for _, times := range []int{1, 10} {
+		if err := b.inSandbox(ctx, 0, func(p *plane) error { return b.migrate(ctx, p, times*5000/b.shrink, &costs) }); err != nil {
+			return err
+		}
+	}
+	return costs.print(b.out)
+}
+
+// withOthers installs a release of one CRD and its operator, and has someone else create instances.
+func (b *bench) withOthers(ctx context.Context, p *plane, count int) (workload, error) {
+	w := operator()
+	w.instances = 0
+	if err := p.take(ctx, b.ours(), w, applies()[:1], &table{}, "set-up"); err != nil {
+		return w, err
+	}
+	return w, p.copies(ctx, "widgets", widget(w.group(0), w.namespace, "other"), 0, count)
+}
+
+// migrate plans to drop a field that no object sets, and then upgrades to a CRD without the version that they are stored in.
+func (b *bench) migrate(ctx context.Context, p *plane, count int, costs *table) error {
+	w, err := b.withOthers(ctx, p, count)
+	if err != nil {
+		return err
+	}
+	name, group := fmt.Sprintf("%d objects", count), w.group(0)
+	for _, s := range []struct {
+		name, version, shows string
+		command              []string
+	}{
+		{"scan", "v1", fmt.Sprintf(`"count": %d`, count), []string{"plan", "-o", "json"}},
+		{"migrate", "v2", "rewriting: ", []string{"apply", "--yes"}},
+	} {
+		if err := p.write("next.yaml", crd(group, version(s.version, true, sizeAlone))+w.rest("old")); err != nil {
+			return err
+		}
+		c, printed, err := p.run(ctx, append(append([]string{b.dunnage}, s.command...), "app", "next.yaml", "-n", w.namespace))
+		if err != nil {
+			return err
+		}
+		if !strings.Contains(printed, s.shows) {
+			return fmt.Errorf("the %s did not print %q:\n%s", s.name, s.shows, printed)
+		}
+		costs.add(name, s.name, c)
+	}
+	return p.verifyMigrated(ctx, w, count)
+}
+
+func (p *plane) verifyMigrated(ctx context.Context, w workload, count int) error {
+	crd, err := p.CRD(ctx, "widgets."+w.group(0))
+	if err != nil {
+		return err
+	}
+	readable, err := p.widgets(ctx, w.group(0), "v2")
+	if err != nil {
+		return err
+	}
+	backups, err := backup.List(ctx, p.Cluster, w.namespace)
+	if err != nil {
+		return err
+	}
+	if len(crd.Spec.Versions) != 1 || readable != count || len(backups) != 1 || backups[0].Objects != count {
+		return fmt.Errorf("after the migration of %d objects, %d can be read, the CRD has %d versions, and the backups are %+v", count, readable, len(crd.Spec.Versions), backups)
+	}
+	return nil
+}
+
+func (b *bench) rehearse(ctx context.Context) error {
+	var costs table
+	for _, times := range []int{1, 10} {
+		err := b.inSandbox(ctx, 0, func(p *plane) error {
+			count := times * 200 / b.shrink
+			w, err := b.withOthers(ctx, p, count)
+			if err != nil {
+				return err
+			}
+			if err := p.write("next.yaml", crd(w.group(0), version("v2", true, sizeAlone))+w.rest("new")); err != nil {
+				return err
+			}
+			c, printed, err := p.run(ctx, []string{b.dunnage, "rehearse", "next.yaml", "--like-cluster", "--release", "app", "-n", w.namespace})
+			if whole := fmt.Sprintf("%d of %[1]d objects of others whole", count); err == nil && !strings.Contains(printed, whole) {
+				err = fmt.Errorf("the rehearsal did not print %q:\n%s", whole, printed)
+			}
+			costs.add(fmt.Sprintf("%d instances", count), "rehearse", c)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return costs.print(b.out)
+}
