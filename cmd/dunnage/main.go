@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"dunnage.dev/dunnage/internal/cli"
+	_ "dunnage.dev/dunnage/internal/headroom"
 	"dunnage.dev/dunnage/internal/sandbox"
 )
 
