@@ -1,7 +1,9 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
@@ -27,6 +29,7 @@ func (p *Progress) frame(now time.Time, width, height int) []string {
 			settled = append(settled, t)
 		}
 	}
+	slices.SortFunc(settled, func(a, b *task) int { return cmp.Or(a.began.Compare(b.began), cmp.Compare(a.label, b.label)) })
 	room := height - 3 // Less the head, the count of the rest and the cursor's line.
 	for i, t := range settled {
 		label, detail := plain.of("  "+t.label), faint.of("  "+t.detail)

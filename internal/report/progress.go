@@ -3,7 +3,6 @@ package report
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -33,21 +32,21 @@ type Progress struct {
 	title       string // Empty while no work is under way.
 	began       time.Time
 	done, total int
-	tasks       []*task
+	tasks       map[string]*task
 	drawn       int
 	asking      bool // The cursor stands behind a question.
 	timer       *time.Timer
 }
 
 type task struct {
-	id, label, detail string
-	began, told       time.Time
+	label, detail string
+	began, told   time.Time
 }
 
 // NewProgress returns a Progress that writes to out. Size gives the terminal's
 // size of the moment, and is nil if out cannot be redrawn.
 func NewProgress(out io.Writer, style Style, size func() (width, height int)) *Progress {
-	return &Progress{out: out, style: style, size: size}
+	return &Progress{out: out, style: style, size: size, tasks: map[string]*task{}}
 }
 
 // Begin starts a piece of work with this many tasks, or zero if they are not counted.
@@ -57,7 +56,8 @@ func (p *Progress) Begin(title string, total int) {
 	if p.title == "" {
 		p.began = time.Now()
 	}
-	p.title, p.done, p.total, p.tasks = title, 0, total, nil
+	p.title, p.done, p.total = title, 0, total
+	clear(p.tasks)
 	if p.size != nil && p.timer == nil {
 		p.timer = time.AfterFunc(frameTime, p.tick)
 	}
@@ -67,7 +67,8 @@ func (p *Progress) Begin(title string, total int) {
 func (p *Progress) End() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.title, p.tasks = "", nil
+	p.title = ""
+	clear(p.tasks)
 	p.draw("")
 }
 
@@ -75,20 +76,19 @@ func (p *Progress) End() {
 func (p *Progress) Update(id, label, detail string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	i := slices.IndexFunc(p.tasks, func(t *task) bool { return t.id == id })
-	if i < 0 {
-		i, p.tasks = len(p.tasks), append(p.tasks, &task{id: id, began: time.Now()})
+	if p.tasks[id] == nil {
+		p.tasks[id] = &task{began: time.Now()}
 	}
-	t := p.tasks[i]
+	t := p.tasks[id]
 	news := detail != "" && detail != t.detail
 	t.label, t.detail = label, detail
 	if p.size == nil && news {
-		p.tell(t)
+		p.tell(id, t)
 	}
 }
 
 // tell writes a task's plain line, now or when it has been quiet for long enough.
-func (p *Progress) tell(t *task) {
+func (p *Progress) tell(id string, t *task) {
 	wait := time.Until(t.told.Add(quietTime))
 	if wait <= 0 {
 		t.told = time.Now()
@@ -99,8 +99,8 @@ func (p *Progress) tell(t *task) {
 	time.AfterFunc(wait, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if t.detail == detail && slices.Contains(p.tasks, t) && time.Since(t.told) >= quietTime {
-			p.tell(t)
+		if t.detail == detail && p.tasks[id] == t && time.Since(t.told) >= quietTime {
+			p.tell(id, t)
 		}
 	})
 }
@@ -109,7 +109,7 @@ func (p *Progress) tell(t *task) {
 func (p *Progress) Finish(id, line string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.tasks = slices.DeleteFunc(p.tasks, func(t *task) bool { return t.id == id })
+	delete(p.tasks, id)
 	if line == "" {
 		return
 	}

@@ -52,9 +52,9 @@ func TestLinesAreShownWhole(t *testing.T) {
 }
 
 func TestFrameFitsAnyScreen(t *testing.T) {
-	p := &Progress{style: Style{Colour: true}, title: "Applying", total: 40, began: time.Now()}
+	p := &Progress{style: Style{Colour: true}, title: "Applying", total: 40, began: time.Now(), tasks: map[string]*task{}}
 	for i := range 30 {
-		p.tasks = append(p.tasks, &task{label: "waiting for 部品 " + strings.Repeat("x", 3*i), detail: "0 of 1 available" + unruly})
+		p.tasks[fmt.Sprint(i)] = &task{label: "waiting for 部品 " + strings.Repeat("x", 3*i), detail: "0 of 1 available" + unruly}
 	}
 	for width := 1; width < 200; width += 7 {
 		for height := 1; height < 60; height++ {
