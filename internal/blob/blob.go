@@ -78,23 +78,34 @@ func (b Bucket) chunkName(id record.Blob, index int) string {
 
 // Put stores data. Storing it again changes nothing.
 func (b Bucket) Put(ctx context.Context, data []byte) (record.Blob, error) {
-	packed, err := Compress(data)
+	id, put, err := b.Stage(data)
+	if err == nil {
+		err = put(ctx)
+	}
 	if err != nil {
 		return "", err
+	}
+	return id, nil
+}
+
+// Stage is Put in two steps, so that what refers to a blob can be stored beside it.
+func (b Bucket) Stage(data []byte) (_ record.Blob, put func(context.Context) error, _ error) {
+	packed, err := Compress(data)
+	if err != nil {
+		return "", nil, err
 	}
 	// The name is that of the compressed bytes: chunks that two versions of the
 	// compressor made of the same data must never be mixed.
 	chunks := slices.Collect(slices.Chunk(packed, ChunkSize))
 	id := record.Blob(record.Sum(packed) + "-" + strconv.Itoa(len(chunks)))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(sideBySide)
-	for i, chunk := range chunks {
-		group.Go(func() error { return b.putChunk(ctx, b.chunkName(id, i), chunk) })
-	}
-	if err := group.Wait(); err != nil {
-		return "", err
-	}
-	return id, nil
+	return id, func(ctx context.Context) error {
+		group, ctx := errgroup.WithContext(ctx)
+		group.SetLimit(sideBySide)
+		for i, chunk := range chunks {
+			group.Go(func() error { return b.putChunk(ctx, b.chunkName(id, i), chunk) })
+		}
+		return group.Wait()
+	}, nil
 }
 
 func (b Bucket) putChunk(ctx context.Context, name string, chunk []byte) error {

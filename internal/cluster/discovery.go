@@ -18,6 +18,9 @@ import (
 // Catalog reads which kinds the server has. A group that is down is noted in
 // the catalog, and is no error.
 func (c *Cluster) Catalog(ctx context.Context) (*catalog.Catalog, error) {
+	if kinds, ok := c.aggregated(ctx); ok {
+		return kinds, nil
+	}
 	groups, resources, err := c.discovery.ServerGroupsAndResourcesWithContext(ctx)
 	failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
 	if err != nil && !partial {

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -30,4 +31,14 @@ func Map[T, R any](ctx context.Context, items []T, fn func(T) (R, error)) ([]R, 
 func ForEach[T any](ctx context.Context, items []T, fn func(T) error) error {
 	_, err := Map(ctx, items, func(item T) (struct{}, error) { return struct{}{}, fn(item) })
 	return err
+}
+
+// Ahead returns a function that makes a request once, and remembers the answer.
+// If that is likely to be needed, the request starts now, in the background.
+func Ahead[T any](likely bool, request func() (T, error)) func() (T, error) {
+	answer := sync.OnceValues(request)
+	if likely {
+		go func() { _, _ = answer() }()
+	}
+	return answer
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -53,13 +54,17 @@ func (r *Release) intend(ctx context.Context, s *work.State) (*ledger, error) {
 		revision.Message = fmt.Sprintf("back to revision %d", s.BackTo)
 	}
 	originals := l.originals()
-	if err := l.storeObjects(ctx, r.store, originals); err != nil {
+	putObjects, err := l.stageObjects(r.store, originals)
+	if err != nil {
 		return nil, err
 	}
+	var puts errgroup.Group
+	puts.Go(func() error { return putObjects(ctx) })
 	if !s.EndsRelease() {
-		if err := l.storeManifest(ctx, r.store, &revision); err != nil {
-			return nil, err
-		}
+		puts.Go(func() error { return l.storeManifest(ctx, r.store, &revision) })
+	}
+	if err := puts.Wait(); err != nil {
+		return nil, err
 	}
 	for _, item := range s.Items {
 		if item.Action.Writes() && (item.Want != nil || len(s.Runs(item)) > 0) || originals[item] != nil {
@@ -92,7 +97,7 @@ func (l *ledger) originals() map[*work.Item]*unstructured.Unstructured {
 	return originals
 }
 
-func (l *ledger) storeObjects(ctx context.Context, to *store.Store, originals map[*work.Item]*unstructured.Unstructured) error {
+func (l *ledger) stageObjects(to *store.Store, originals map[*work.Item]*unstructured.Unstructured) (put func(context.Context) error, _ error) {
 	var objects []*unstructured.Unstructured
 	var digests []string
 	add := func(object *unstructured.Unstructured, digest string) {
@@ -108,11 +113,11 @@ func (l *ledger) storeObjects(ctx context.Context, to *store.Store, originals ma
 			add(original, record.Digest(original))
 		}
 	}
-	pack, err := to.PutObjects(ctx, objects)
+	pack, put, err := to.StageObjects(objects)
 	for _, digest := range digests {
 		l.contents[digest] = record.Content{Digest: digest, Pack: pack}
 	}
-	return err
+	return put, err
 }
 
 func (l *ledger) storeManifest(ctx context.Context, to *store.Store, revision *record.Revision) (err error) {

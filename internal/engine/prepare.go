@@ -126,6 +126,7 @@ func (r *Release) prepare(ctx context.Context, goal Goal, rec *record.Record, sn
 	if err := r.checkController(ctx, s); err != nil {
 		return nil, err
 	}
+	checkRights := preflight.Rights(ctx, r.c, s, planner.Revises(s))
 	var tasks []work.Task
 	if len(s.Items) > 0 || !s.Findings.Refused() {
 		if tasks, err = r.decide(ctx, s); err != nil {
@@ -140,7 +141,7 @@ func (r *Release) prepare(ctx context.Context, goal Goal, rec *record.Record, sn
 		planner.CheckReviewed(s, draft)
 	}
 	if draft.HasChanges() && len(tasks) > 0 {
-		if err := preflight.Rights(ctx, r.c, s, tasks); err != nil {
+		if err := checkRights(tasks); err != nil {
 			return nil, err
 		}
 	}
@@ -149,6 +150,7 @@ func (r *Release) prepare(ctx context.Context, goal Goal, rec *record.Record, sn
 
 // decide alternates between reading the cluster and deciding, since each decision says what else has to be read.
 func (r *Release) decide(ctx context.Context, s *work.State) ([]work.Task, error) {
+	readSurroundings := observe.Surroundings(ctx, r.c, s, planner.Revises(s))
 	if err := observe.Items(ctx, r.c, s); err != nil {
 		return nil, err
 	}
@@ -170,7 +172,7 @@ func (r *Release) decide(ctx context.Context, s *work.State) ([]work.Task, error
 	}
 	takesAway := planner.TakesAway(s)
 	if s.Writes() || takesAway {
-		if err := observe.Surroundings(ctx, r.c, s); err != nil {
+		if err := readSurroundings(); err != nil {
 			return nil, err
 		}
 		planner.CheckNamespaces(s)

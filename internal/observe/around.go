@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/record"
@@ -25,8 +26,38 @@ import (
 // rights in one namespace meets every day.
 func outOfSight(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) }
 
-// Surroundings reads what the run's writes will meet: their namespaces, and the cluster's webhooks.
-func Surroundings(ctx context.Context, c *cluster.Cluster, s *work.State) error {
+// Surroundings returns a function that reads what the run's writes will meet,
+// once those are decided: their namespaces, and the cluster's webhooks. Where
+// writes are likely the requests start now, beside those for the items.
+func Surroundings(ctx context.Context, c *cluster.Cluster, s *work.State, likely bool) func() error {
+	webhooks := cluster.Ahead(likely, func() ([]*unstructured.Unstructured, error) {
+		return callers(ctx, c, s.Catalog, schema.GroupKind{Group: meta.Admission, Kind: "MutatingWebhookConfiguration"},
+			schema.GroupKind{Group: meta.Admission, Kind: "ValidatingWebhookConfiguration"})
+	})
+	ahead := map[string]func() (sighting, error){}
+	for _, item := range s.Items {
+		name := item.Ref.Namespace
+		if _, read := s.Namespaces[name]; !read && name != "" && ahead[name] == nil && s.ByRef[meta.NamespaceRef(name)] == nil {
+			ahead[name] = cluster.Ahead(likely && len(ahead) < few, func() (sighting, error) { return namespace(ctx, c, name) })
+		}
+	}
+	return func() error {
+		var group errgroup.Group
+		group.Go(func() (err error) { s.Callers, err = webhooks(); return err })
+		group.Go(func() error {
+			return noteNamespaces(ctx, &s.Snapshot, unreadNamespaces(s), func(name string) (sighting, error) {
+				if read := ahead[name]; read != nil {
+					return read()
+				}
+				return namespace(ctx, c, name)
+			})
+		})
+		return group.Wait()
+	}
+}
+
+// unreadNamespaces returns those of the writes' namespaces that take a request, and notes those that were read as items.
+func unreadNamespaces(s *work.State) []string {
 	names := map[string]bool{}
 	for _, item := range s.Items {
 		name := item.Ref.Namespace
@@ -39,31 +70,33 @@ func Surroundings(ctx context.Context, c *cluster.Cluster, s *work.State) error 
 			names[name] = true
 		}
 	}
-	var group errgroup.Group
-	group.Go(func() error { return Namespaces(ctx, c, &s.Snapshot, slices.Collect(maps.Keys(names))...) })
-	group.Go(func() error {
-		return callers(ctx, c, s, schema.GroupKind{Group: meta.Admission, Kind: "MutatingWebhookConfiguration"},
-			schema.GroupKind{Group: meta.Admission, Kind: "ValidatingWebhookConfiguration"})
-	})
-	return group.Wait()
+	return slices.Collect(maps.Keys(names))
+}
+
+// sighting is a namespace, nil if there is none, unless it may not be read.
+type sighting struct {
+	object metav1.Object
+	read   bool
+}
+
+func namespace(ctx context.Context, c *cluster.Cluster, name string) (sighting, error) {
+	object, err := c.Get(ctx, meta.Core("namespaces"), "", name)
+	switch {
+	case apierrors.IsForbidden(err):
+		return sighting{}, nil
+	case object == nil:
+		return sighting{read: true}, err
+	}
+	return sighting{object, true}, nil
 }
 
 // Namespaces reads namespaces into the snapshot.
 func Namespaces(ctx context.Context, c *cluster.Cluster, s *work.Snapshot, names ...string) error {
-	type answer struct {
-		object metav1.Object
-		read   bool
-	}
-	answers, err := cluster.Map(ctx, names, func(name string) (answer, error) {
-		object, err := c.Get(ctx, meta.Core("namespaces"), "", name)
-		switch {
-		case apierrors.IsForbidden(err):
-			return answer{}, nil
-		case object == nil:
-			return answer{read: true}, err
-		}
-		return answer{object, true}, nil
-	})
+	return noteNamespaces(ctx, s, names, func(name string) (sighting, error) { return namespace(ctx, c, name) })
+}
+
+func noteNamespaces(ctx context.Context, s *work.Snapshot, names []string, read func(string) (sighting, error)) error {
+	answers, err := cluster.Map(ctx, names, read)
 	if err != nil {
 		return fmt.Errorf("read namespaces: %w", err)
 	}
@@ -75,9 +108,9 @@ func Namespaces(ctx context.Context, c *cluster.Cluster, s *work.Snapshot, names
 	return nil
 }
 
-func callers(ctx context.Context, c *cluster.Cluster, s *work.State, kinds ...schema.GroupKind) error {
+func callers(ctx context.Context, c *cluster.Cluster, served *catalog.Catalog, kinds ...schema.GroupKind) ([]*unstructured.Unstructured, error) {
 	lists, err := cluster.Map(ctx, kinds, func(kind schema.GroupKind) (objects []*unstructured.Unstructured, err error) {
-		err = c.Each(ctx, s.Catalog.Kinds[kind].Resource(), "", func(object *unstructured.Unstructured) error {
+		err = c.Each(ctx, served.Kinds[kind].Resource(), "", func(object *unstructured.Unstructured) error {
 			objects = append(objects, object)
 			return nil
 		})
@@ -87,10 +120,9 @@ func callers(ctx context.Context, c *cluster.Cluster, s *work.State, kinds ...sc
 		return objects, err
 	})
 	if err != nil {
-		return fmt.Errorf("read the cluster's webhooks: %w", err)
+		return nil, fmt.Errorf("read the cluster's webhooks: %w", err)
 	}
-	s.Callers = append(s.Callers, slices.Concat(lists...)...)
-	return nil
+	return slices.Concat(lists...), nil
 }
 
 func sandbox(ctx context.Context, c *cluster.Cluster, s *work.State) error {

@@ -46,9 +46,11 @@ func Removal(ctx context.Context, c *cluster.Cluster, s *work.State) error {
 		return err
 	}
 	if s.Removal.Services.Len() > 0 {
-		if err := callers(ctx, c, s, schema.GroupKind{Group: meta.Aggregation, Kind: "APIService"}); err != nil {
+		services, err := callers(ctx, c, s.Catalog, schema.GroupKind{Group: meta.Aggregation, Kind: "APIService"})
+		if err != nil {
 			return err
 		}
+		s.Callers = append(s.Callers, services...)
 	}
 	s.Removal.Residents = map[string]work.Residents{}
 	for _, item := range s.Items {

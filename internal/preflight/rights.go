@@ -39,11 +39,19 @@ type use struct {
 	onlyBack bool
 }
 
-// Rights reports each right that the tasks, the record or the lock need and the user lacks.
-func Rights(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []work.Task) error {
-	if admin, err := allowed(ctx, c, right{verb: "*", group: "*", resource: "*"}, ""); admin || err != nil {
-		return err
+// Rights returns a function that reports each right that the tasks, the record or the lock need and
+// the user lacks. Where it is likely to be called, the one question that settles it for an administrator is asked now.
+func Rights(ctx context.Context, c *cluster.Cluster, s *work.State, likely bool) func([]work.Task) error {
+	isAdmin := cluster.Ahead(likely, func() (bool, error) { return allowed(ctx, c, right{verb: "*", group: "*", resource: "*"}, "") })
+	return func(tasks []work.Task) error {
+		if admin, err := isAdmin(); admin || err != nil {
+			return err
+		}
+		return eachRight(ctx, c, s, tasks)
 	}
+}
+
+func eachRight(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []work.Task) error {
 	uses := usesOf(s, tasks)
 	rights := slices.SortedFunc(maps.Keys(uses), func(a, b right) int {
 		return cmp.Or(strings.Compare(a.subject(), b.subject()), strings.Compare(a.verb, b.verb))

@@ -59,11 +59,11 @@ func (s *Store) Manifest(ctx context.Context, id record.Blob) (Manifest, error) 
 	return manifest, nil
 }
 
-// PutObjects stores objects as one pack, in which each is found by its
-// record.Digest. It returns "" for no objects.
-func (s *Store) PutObjects(ctx context.Context, objects []*unstructured.Unstructured) (record.Blob, error) {
+// StageObjects names a pack of objects, in which each is found by its record.Digest,
+// and returns the function that stores it. The name is "" for no objects.
+func (s *Store) StageObjects(objects []*unstructured.Unstructured) (_ record.Blob, put func(context.Context) error, _ error) {
 	if len(objects) == 0 {
-		return "", nil
+		return "", func(context.Context) error { return nil }, nil
 	}
 	// In the given order, not by digest: neighbours are alike, and compress better.
 	var data []byte
@@ -71,14 +71,14 @@ func (s *Store) PutObjects(ctx context.Context, objects []*unstructured.Unstruct
 	for _, obj := range objects {
 		line, err := record.Canonical(obj)
 		if err != nil {
-			return "", fmt.Errorf("store %s %s: %w", obj.GetKind(), obj.GetName(), err)
+			return "", nil, fmt.Errorf("store %s %s: %w", obj.GetKind(), obj.GetName(), err)
 		}
 		if digest := record.Sum(line); !seen[digest] {
 			seen[digest] = true
 			data = append(append(data, line...), '\n')
 		}
 	}
-	return s.bucket.Put(ctx, data)
+	return s.bucket.Stage(data)
 }
 
 // Objects returns new copies of stored objects, in the order asked for. A

@@ -53,11 +53,18 @@ func configMap(name, value string) *unstructured.Unstructured {
 	return object
 }
 
+func (s scene) putObjects(st *store.Store, objects ...*unstructured.Unstructured) record.Blob {
+	s.t.Helper()
+	pack, put, err := st.StageObjects(objects)
+	s.Check(err)
+	s.Check(put(s.t.Context()))
+	return pack
+}
+
 // recordOf stores objects, and returns a record with one revision of them.
 func (s scene) recordOf(st *store.Store, objects ...*unstructured.Unstructured) *record.Record {
 	s.t.Helper()
-	pack, err := st.PutObjects(s.t.Context(), objects)
-	s.Check(err)
+	pack := s.putObjects(st, objects...)
 	rec := &record.Record{Release: s.release, Kinds: []schema.GroupKind{{Group: "example.com", Kind: "Gadget"}}}
 	manifest := store.Manifest{Notes: "Enjoy.", Memo: []byte("memo"), RuntimeKinds: rec.Kinds}
 	for i, object := range objects {
@@ -150,8 +157,7 @@ func TestTheSameContentIsStoredOnce(t *testing.T) {
 	st, rec := s.save(a, b)
 	before := s.names()
 	s.save(a, b)
-	pack, err := st.PutObjects(t.Context(), []*unstructured.Unstructured{a, b, a})
-	if s.Check(err); pack != rec.Latest().Packs[0] || !slices.Equal(s.names(), before) {
+	if pack := s.putObjects(st, a, b, a); pack != rec.Latest().Packs[0] || !slices.Equal(s.names(), before) {
 		t.Errorf("the Secrets went from %v to %v", before, s.names())
 	}
 }
