@@ -46,15 +46,6 @@ type ReleaseSpec struct {
 	// +kubebuilder:validation:MaxItems=32
 	// +listType=atomic
 	Sources []Source `json:"sources"`
-	// Chart needs exactly one chart among the sources.
-	// +optional
-	Chart *Chart `json:"chart,omitempty"`
-	// WatchNamespaces are those that the operator of an OLM bundle serves.
-	// +kubebuilder:validation:MaxItems=256
-	// +kubebuilder:validation:items:MaxLength=63
-	// +listType=set
-	// +optional
-	WatchNamespaces []string `json:"watchNamespaces,omitempty"`
 	// VerifyKey holds a public key in PEM. With it, every download must be an OCI artifact that cosign has signed with its pair.
 	// +optional
 	VerifyKey *KeyReference `json:"verifyKey,omitempty"`

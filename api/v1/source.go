@@ -19,6 +19,15 @@ type Source struct {
 	// ConfigMap names a ConfigMap whose keys are read as the files of a folder.
 	// +optional
 	ConfigMap *LocalReference `json:"configMap,omitempty"`
+	// Chart is for a source that is a Helm chart.
+	// +optional
+	Chart *Chart `json:"chart,omitempty"`
+	// WatchNamespaces are those that the operator of an OLM bundle serves.
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=63
+	// +listType=set
+	// +optional
+	WatchNamespaces []string `json:"watchNamespaces,omitempty"`
 }
 
 // Chart holds the settings of a Helm chart.
@@ -32,6 +41,10 @@ type Chart struct {
 	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	Version string `json:"version,omitempty"`
+	// ReleaseName is the name that the chart sees, if it is not the Release's.
+	// +kubebuilder:validation:MaxLength=53
+	// +optional
+	ReleaseName string `json:"releaseName,omitempty"`
 	// ValuesFrom are values files. A later one wins.
 	// +kubebuilder:validation:MaxItems=32
 	// +listType=atomic

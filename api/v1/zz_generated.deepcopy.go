@@ -235,16 +235,6 @@ func (in *ReleaseSpec) DeepCopyInto(out *ReleaseSpec) {
 			(*in)[i].DeepCopyInto(&(*out)[i])
 		}
 	}
-	if in.Chart != nil {
-		in, out := &in.Chart, &out.Chart
-		*out = new(Chart)
-		(*in).DeepCopyInto(*out)
-	}
-	if in.WatchNamespaces != nil {
-		in, out := &in.WatchNamespaces, &out.WatchNamespaces
-		*out = make([]string, len(*in))
-		copy(*out, *in)
-	}
 	if in.VerifyKey != nil {
 		in, out := &in.VerifyKey, &out.VerifyKey
 		*out = new(KeyReference)
@@ -361,6 +351,16 @@ func (in *Source) DeepCopyInto(out *Source) {
 		in, out := &in.ConfigMap, &out.ConfigMap
 		*out = new(LocalReference)
 		**out = **in
+	}
+	if in.Chart != nil {
+		in, out := &in.Chart, &out.Chart
+		*out = new(Chart)
+		(*in).DeepCopyInto(*out)
+	}
+	if in.WatchNamespaces != nil {
+		in, out := &in.WatchNamespaces, &out.WatchNamespaces
+		*out = make([]string, len(*in))
+		copy(*out, *in)
 	}
 }
 

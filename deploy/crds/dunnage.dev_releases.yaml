@@ -89,53 +89,6 @@ spec:
                 maxItems: 256
                 type: array
                 x-kubernetes-list-type: atomic
-              chart:
-                description: Chart needs exactly one chart among the sources.
-                properties:
-                  repo:
-                    description: Repo is the URL of the repository in which a location
-                      is a chart's name.
-                    maxLength: 2048
-                    type: string
-                    x-kubernetes-validations:
-                    - message: a password belongs in the Secret that secretRef names
-                      rule: '!self.matches(''^[a-zA-Z+]+://[^/@]*:[^/@]*@'')'
-                  values:
-                    description: Values win over ValuesFrom.
-                    type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                  valuesFrom:
-                    description: ValuesFrom are values files. A later one wins.
-                    items:
-                      description: KeyReference names one key of a ConfigMap or Secret
-                        in the Release's namespace.
-                      properties:
-                        key:
-                          maxLength: 253
-                          minLength: 1
-                          type: string
-                        kind:
-                          enum:
-                          - ConfigMap
-                          - Secret
-                          type: string
-                        name:
-                          maxLength: 253
-                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
-                          type: string
-                      required:
-                      - key
-                      - kind
-                      - name
-                      type: object
-                    maxItems: 32
-                    type: array
-                    x-kubernetes-list-type: atomic
-                  version:
-                    description: Version is a version or a range.
-                    maxLength: 256
-                    type: string
-                type: object
               deletion:
                 description: Deletion says what happens when the Release is deleted.
                 properties:
@@ -232,6 +185,59 @@ spec:
                 items:
                   description: Source is one place that objects come from.
                   properties:
+                    chart:
+                      description: Chart is for a source that is a Helm chart.
+                      properties:
+                        releaseName:
+                          description: ReleaseName is the name that the chart sees,
+                            if it is not the Release's.
+                          maxLength: 53
+                          type: string
+                        repo:
+                          description: Repo is the URL of the repository in which
+                            a location is a chart's name.
+                          maxLength: 2048
+                          type: string
+                          x-kubernetes-validations:
+                          - message: a password belongs in the Secret that secretRef
+                              names
+                            rule: '!self.matches(''^[a-zA-Z+]+://[^/@]*:[^/@]*@'')'
+                        values:
+                          description: Values win over ValuesFrom.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        valuesFrom:
+                          description: ValuesFrom are values files. A later one wins.
+                          items:
+                            description: KeyReference names one key of a ConfigMap
+                              or Secret in the Release's namespace.
+                            properties:
+                              key:
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              kind:
+                                enum:
+                                - ConfigMap
+                                - Secret
+                                type: string
+                              name:
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - key
+                            - kind
+                            - name
+                            type: object
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        version:
+                          description: Version is a version or a range.
+                          maxLength: 256
+                          type: string
+                      type: object
                     configMap:
                       description: ConfigMap names a ConfigMap whose keys are read
                         as the files of a folder.
@@ -263,6 +269,15 @@ spec:
                       required:
                       - name
                       type: object
+                    watchNamespaces:
+                      description: WatchNamespaces are those that the operator of
+                        an OLM bundle serves.
+                      items:
+                        maxLength: 63
+                        type: string
+                      maxItems: 256
+                      type: array
+                      x-kubernetes-list-type: set
                   type: object
                   x-kubernetes-validations:
                   - message: give either location or configMap
@@ -308,15 +323,6 @@ spec:
                 - kind
                 - name
                 type: object
-              watchNamespaces:
-                description: WatchNamespaces are those that the operator of an OLM
-                  bundle serves.
-                items:
-                  maxLength: 63
-                  type: string
-                maxItems: 256
-                type: array
-                x-kubernetes-list-type: set
             required:
             - serviceAccountName
             - sources

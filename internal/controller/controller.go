@@ -1,0 +1,103 @@
+// Package controller runs the library in a cluster, for the Releases there.
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrlconfig "sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	v1 "dunnage.dev/dunnage/api/v1"
+	"dunnage.dev/dunnage/internal/controller/loop"
+	"dunnage.dev/dunnage/internal/controller/origin"
+	"dunnage.dev/dunnage/internal/controller/release"
+)
+
+// The defaults of Options.
+const (
+	DefaultNamespace   = "dunnage-system"
+	DefaultConcurrency = 8
+)
+
+// stopTime is less than the 30 s that a Pod gets.
+const stopTime = 25 * time.Second
+
+// Options are the settings of the controller.
+type Options struct {
+	// Namespace holds the Lease of the election, and the records of objects that have no namespace.
+	Namespace   string
+	LeaderElect bool
+	// Shard is the value of v1.ShardLabel on the objects to serve. Empty means those without it.
+	Shard       string
+	Concurrency int
+	Sources     origin.Options
+	// Health and Metrics are served if they are set.
+	Health, Metrics net.Listener
+	Log             logr.Logger
+}
+
+// Run serves until the context ends, or the lead is lost.
+func Run(ctx context.Context, config *rest.Config, opts Options) error {
+	opts.Namespace = cmp.Or(opts.Namespace, DefaultNamespace)
+	sources, err := origin.New(opts.Sources)
+	if err != nil {
+		return err
+	}
+	mgr, err := newManager(config, opts)
+	if err != nil {
+		return err
+	}
+	if _, err := mgr.GetRESTMapper().RESTMapping(schema.GroupKind{Group: v1.Group, Kind: "Release"}, v1.Version); apimeta.IsNoMatchError(err) {
+		return errors.New("the cluster does not serve the kind Release\nInstall its CRD, which is in deploy/crds")
+	} else if err != nil {
+		return fmt.Errorf("read the cluster's kinds: %w", err)
+	}
+	registry := prometheus.NewRegistry()
+	l, err := loop.New(mgr, loop.Options{Sources: sources, Shard: opts.Shard, Concurrency: cmp.Or(opts.Concurrency, DefaultConcurrency), Metrics: registry})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(release.Register(ctx, mgr, l), serve(mgr, opts, registry)); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+func newManager(config *rest.Config, opts Options) (manager.Manager, error) {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(v1.AddToScheme(scheme), corev1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	config = rest.CopyConfig(config)
+	config.QPS, config.Timeout = -1, 0
+	lease := "dunnage-controller"
+	if opts.Shard != "" {
+		lease += "." + opts.Shard
+	}
+	return manager.New(config, manager.Options{
+		Scheme: scheme, Logger: opts.Log,
+		// Every shard sees all objects: a dependency may be another's.
+		Cache:      cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
+		Client:     client.Options{FieldOwner: "dunnage-controller", Log: opts.Log},
+		Controller: ctrlconfig.Controller{SkipNameValidation: new(true)}, // The names are global, and a process may call Run again.
+		Metrics:    metricsserver.Options{BindAddress: "0"},
+
+		LeaderElection: opts.LeaderElect, LeaderElectionNamespace: opts.Namespace, LeaderElectionID: lease, LeaderElectionReleaseOnCancel: true,
+		GracefulShutdownTimeout: new(stopTime),
+	})
+}

@@ -1,0 +1,91 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"dunnage.dev/dunnage"
+	v1 "dunnage.dev/dunnage/api/v1"
+	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/plan"
+)
+
+// blockedPause is the longest that a removal which is blocked goes without a look, since its namespace may be waiting for it.
+const blockedPause = time.Minute
+
+// remove carries out the deletion policy, and then lets the object go.
+func (p *pass) remove(ctx context.Context) (v verdict, done bool) {
+	if v, blocked := p.tryRemove(ctx); blocked {
+		v.Reason, v.next = v1.ReasonDeletionBlocked, earlier(v.next, time.Now().Add(blockedPause))
+		p.watchBlockers(ctx, v.State)
+		return v, ctx.Err() == nil
+	}
+	p.stopWatching()
+	p.due = time.Time{}
+	if err := client.IgnoreNotFound(p.setFinalizer(ctx, false)); err != nil {
+		p.retryAfter(ctx, err)
+	}
+	return v, false
+}
+
+func (p *pass) tryRemove(ctx context.Context) (v verdict, blocked bool) {
+	if p.namespaceIsGoing(ctx) {
+		log.FromContext(ctx).Info("the namespace is being deleted, and takes the record with it; objects outside it stay")
+		return v, false
+	}
+	err := p.readRecord(ctx)
+	switch {
+	case p.Deletion.Policy == v1.KeepRelease:
+		if p.ours() && p.rec.Latest().State != plan.Pending {
+			p.rec.Controller = nil
+			_ = p.store.Save(ctx, p.rec) // If it stays, the next run finds that the object has gone.
+		}
+		return v, false
+	case err != nil:
+		v = p.trouble("", err)
+		v.Message += ". Give the account its rights back, or leave the release installed with spec.deletion.policy: Keep"
+		return v, true
+	case !p.ours():
+		return v, false // Nothing is installed, or this object has never had the release.
+	case p.Suspended:
+		return verdict{State: State{Stalled: true, Message: "the release is suspended. Resume it, or leave it installed with spec.deletion.policy: Keep"}, next: p.atInterval()}, true
+	}
+	if v, held := p.hold(ctx); held && p.Deletion.Policy != v1.ForgetRelease {
+		return v, true
+	}
+	attempt := record.Sum([]byte(versionOf(p.object)))
+	if v, waits := p.backingOff(attempt); waits && p.causes&blockerChanged == 0 {
+		return v, true
+	}
+	options := p.Options
+	options.Adopt, options.NoWait, options.Instances = false, false, InstancesOf(p.Deletion.Instances)
+	r := p.follow(ctx, &options, v1.ReasonDeleting, attempt)
+	var result *plan.Result
+	if p.Deletion.Policy == v1.ForgetRelease {
+		result, err = p.library.Forget(ctx, p.Release, dunnage.ForgetOptions{Options: options})
+	} else {
+		result, err = p.library.Delete(ctx, p.Release, dunnage.DeleteOptions{Options: options, CRDs: p.Deletion.CRDs})
+	}
+	if r.end(ctx, result); err == nil || errors.Is(err, dunnage.ErrNotFound) {
+		return v, false
+	}
+	return p.failed(ctx, r, result, err, nil), true
+}
+
+// namespaceIsGoing reports whether the object's namespace is being deleted. That
+// takes the account's rights and the record, and allows no lock and no backup.
+func (p *pass) namespaceIsGoing(ctx context.Context) bool {
+	var namespace corev1.Namespace
+	return p.key.Namespace != "" && p.mgr.GetAPIReader().Get(ctx, client.ObjectKey{Name: p.key.Namespace}, &namespace) == nil && namespace.DeletionTimestamp != nil
+}
+
+// InstancesOf returns the library's name for a choice.
+func InstancesOf(choice v1.Instances) dunnage.Instances {
+	return dunnage.Instances(strings.ToLower(string(choice)))
+}

@@ -1,0 +1,62 @@
+// Package release serves the kind Release: it tells the loop what a spec asks for, and words the status.
+package release
+
+import (
+	"context"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"dunnage.dev/dunnage"
+	v1 "dunnage.dev/dunnage/api/v1"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/controller/loop"
+	"dunnage.dev/dunnage/internal/controller/origin"
+	"dunnage.dev/dunnage/plan"
+)
+
+// kind reads other Releases from the controller's cache, and shows a tenant only those of its own namespace.
+type kind struct{ cache client.Reader }
+
+// Register has the loop serve Releases.
+func Register(ctx context.Context, mgr manager.Manager, l *loop.Loop) error {
+	if err := mgr.GetFieldIndexer().IndexField(ctx, &v1.Release{}, dependsOnIndex, indexDependencies); err != nil {
+		return err
+	}
+	return l.Register(&v1.Release{}, kind{mgr.GetCache()})
+}
+
+func (k kind) Describe(object client.Object) loop.Subject {
+	r := object.(*v1.Release)
+	spec := r.Spec
+	s := loop.Subject{
+		Release: plan.Release{Namespace: r.Namespace, Name: r.Name}, Account: spec.ServiceAccountName,
+		Request: func(data loop.Data) (origin.Request, error) { return request(r, data) },
+		Hold: func(ctx context.Context, c *cluster.Cluster) (string, string) {
+			if r.DeletionTimestamp != nil {
+				return k.awaitDependants(ctx, c, r)
+			}
+			return k.awaitDependencies(ctx, c, r)
+		},
+		Interval: duration(spec.Interval), RetryInterval: duration(spec.RetryInterval), Suspended: spec.Suspend,
+		Options: dunnage.Options{
+			Timeout: duration(spec.Timeout), NoWait: spec.NoWait, NoRollback: spec.NoRollback, NoHooks: spec.NoHooks,
+			Adopt: spec.Adopt, Instances: loop.InstancesOf(spec.Instances),
+		},
+		Deletion: spec.Deletion, Failure: r.Status.Failure,
+	}
+	s.Inputs, s.Logins = inputs(r)
+	for _, permit := range spec.Allow {
+		s.Options.Allow = append(s.Options.Allow, plan.Permit{Code: plan.Code(permit.Code), Object: permit.Object})
+	}
+	return s
+}
+
+func duration(d *metav1.Duration) time.Duration {
+	if d == nil {
+		return 0
+	}
+	return d.Duration
+}

@@ -1,0 +1,84 @@
+package release
+
+import (
+	"fmt"
+
+	v1 "dunnage.dev/dunnage/api/v1"
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/controller/loop"
+	"dunnage.dev/dunnage/internal/controller/origin"
+)
+
+// local is the only way from a spec to a ConfigMap or Secret, and it stays in the Release's namespace.
+func local(r *v1.Release, kind, name string) bundle.Ref {
+	return bundle.Ref{Kind: kind, Namespace: r.Namespace, Name: name}
+}
+
+func inputs(r *v1.Release) (content, logins []bundle.Ref) {
+	for _, s := range r.Spec.Sources {
+		if s.ConfigMap != nil {
+			content = append(content, local(r, "ConfigMap", s.ConfigMap.Name))
+		}
+		if s.SecretRef != nil {
+			logins = append(logins, local(r, "Secret", s.SecretRef.Name))
+		}
+		if s.Chart != nil {
+			for _, from := range s.Chart.ValuesFrom {
+				content = append(content, local(r, from.Kind, from.Name))
+			}
+		}
+	}
+	if key := r.Spec.VerifyKey; key != nil {
+		content = append(content, local(r, key.Kind, key.Name))
+	}
+	return content, logins
+}
+
+func request(r *v1.Release, data loop.Data) (request origin.Request, err error) {
+	for _, s := range r.Spec.Sources {
+		source := origin.Source{Location: s.Location, WatchNamespaces: s.WatchNamespaces}
+		if s.ConfigMap != nil {
+			source.ConfigMaps = []origin.ConfigMap{{Name: s.ConfigMap.Name, BinaryData: data[local(r, "ConfigMap", s.ConfigMap.Name)]}}
+		}
+		if s.SecretRef != nil {
+			source.Secret = data[local(r, "Secret", s.SecretRef.Name)]
+		}
+		if s.Chart != nil {
+			source.Repo, source.Version, source.ReleaseName = s.Chart.Repo, s.Chart.Version, s.Chart.ReleaseName
+			if source.Values, err = values(r, s.Chart, data); err != nil {
+				return request, err
+			}
+		}
+		request.Sources = append(request.Sources, source)
+	}
+	if key := r.Spec.VerifyKey; key != nil {
+		// An empty key must not read as none.
+		if request.VerifyKey, err = value(r, *key, data); err == nil && len(request.VerifyKey) == 0 {
+			err = fmt.Errorf("the key %s of %s is empty", key.Key, local(r, key.Kind, key.Name))
+		}
+	}
+	return request, err
+}
+
+func values(r *v1.Release, chart *v1.Chart, data loop.Data) (all []origin.Values, err error) {
+	for _, from := range chart.ValuesFrom {
+		text, err := value(r, from, data)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, origin.Values{Name: fmt.Sprintf("%s, key %s", local(r, from.Kind, from.Name), from.Key), Data: text})
+	}
+	if chart.Values != nil {
+		all = append(all, origin.Values{Name: "chart.values", Data: chart.Values.Raw})
+	}
+	return all, nil
+}
+
+func value(r *v1.Release, key v1.KeyReference, data loop.Data) ([]byte, error) {
+	ref := local(r, key.Kind, key.Name)
+	text, ok := data[ref][key.Key]
+	if !ok {
+		return nil, fmt.Errorf("%s has no key %s", ref, key.Key)
+	}
+	return text, nil
+}
