@@ -23,6 +23,12 @@ type Kind interface {
 	Show(client.Object, State)
 }
 
+// Chooser is a Kind of which some objects are another controller's.
+type Chooser interface {
+	// Serves reports whether the loop may touch an object at all.
+	Serves(client.Object) bool
+}
+
 // Relater is a Kind whose objects wait for one another.
 type Relater interface {
 	// Related returns the objects whose Hold may give another answer, now that this one has changed or gone.

@@ -149,7 +149,10 @@ func (s *served) Reconcile(ctx context.Context, request reconcile.Request) (reco
 	return reconcile.Result{}, nil
 }
 
-func (l *Loop) serves(object client.Object) bool { return object.GetLabels()[v1.ShardLabel] == l.shard }
+func (s *served) serves(object client.Object) bool {
+	chooser, chooses := s.Kind.(Chooser)
+	return object.GetLabels()[v1.ShardLabel] == s.shard && (!chooses || chooser.Serves(object))
+}
 
 // versionOf changes whenever an object asks for something else.
 func versionOf(object client.Object) string {

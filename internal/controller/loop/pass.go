@@ -3,6 +3,7 @@ package loop
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"time"
@@ -83,7 +84,7 @@ func (p *pass) readObject(ctx context.Context) error {
 		return nil
 	}
 	if !p.serves(object) {
-		return fmt.Errorf("it has moved to the shard %q", object.GetLabels()[v1.ShardLabel]) // It may move back before the cache has seen that.
+		return errors.New("it has moved to another controller") // It may move back before the cache has seen that.
 	}
 	p.object, p.Subject = object, p.Describe(object)
 	p.Options.Controller = &corev1.ObjectReference{
