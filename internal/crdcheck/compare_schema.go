@@ -106,7 +106,8 @@ func (s site) compareField(name string) {
 }
 
 func compareItems(s site) {
-	if s.a.canBe("array") && s.b.canBe("array") {
+	// The items of two implied schemas are those schemas again, without end.
+	if s.a.canBe("array") && s.b.canBe("array") && !(s.a.implied && s.b.implied) {
 		s.below(s.path+"[*]", s.a.items(), s.b.items()).compare()
 	}
 }

@@ -74,7 +74,7 @@ func mustBridge(t rapid.TB, from, to CRD) CRD {
 	return bridge
 }
 
-func takesAndKeeps(t *rapid.T, crd CRD, version string, s sample) {
+func takesAndKeeps(t rapid.TB, crd CRD, version string, s sample) {
 	t.Helper()
 	e := mustEndpoint(t, crd, version)
 	for _, obj := range s.objects {

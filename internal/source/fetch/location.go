@@ -17,7 +17,7 @@ var (
 	anyURL    = regexp.MustCompile(`[a-z]+://[^\s"]+`)
 	hasScheme = regexp.MustCompile(`^(?i)(git::)?[a-z][a-z0-9+]+://`)
 	// An address as scp writes it, or one on GitHub, which kustomize takes without a scheme.
-	shortGit = regexp.MustCompile(`^(?i)(git::)?([a-z][a-z0-9_-]*@[^/:]+[:/]|github\.com[:/])`)
+	shortGit = regexp.MustCompile(`^(?i)(git::)?([a-z][a-z0-9_-]*@[^/:?]+[:/]|github\.com[:/])`)
 	// Up to the last "@", since a password that was not escaped may hold anything.
 	webUser   = regexp.MustCompile(`^(?i)((?:git::)?https?://)(?:[^/?]*|[^/:?]*:\d*[^/\d].*)@`)
 	otherUser = regexp.MustCompile(`^(?i)((?:git::)?[a-z+]+://)[^/:]*:[^/]*@`)
