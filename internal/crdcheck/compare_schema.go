@@ -51,7 +51,7 @@ func (s site) caution(tolerable bool, text string) {
 }
 
 func (s site) compare() {
-	if s.a.implied && s.b.implied && s.a.kind() == s.b.kind() && (s.b.unpruned || !s.a.unpruned) {
+	if s.a.implied && s.b.implied && s.a.kind() == s.b.kind() && s.a.unpruned == s.b.unpruned {
 		return
 	}
 	s.rules = slices.Clip(s.rules)

@@ -99,7 +99,7 @@ func TestCompareKeywords(t *testing.T) {
 		{object, "type: object", "- spec.x.a", Narrows, Widens},
 		{"type: object", "type: object, properties: {a: {type: string, default: b}}", `+ spec.x.a, default "b"`, Narrows, Narrows},
 		{object + "x-kubernetes-preserve-unknown-fields: true", object, "- spec.x.*", Narrows, Widens},
-		{"type: object, x-kubernetes-preserve-unknown-fields: true", "type: object, additionalProperties: true", "- spec.x.*.*", Narrows, Narrows},
+		{"type: object, x-kubernetes-preserve-unknown-fields: true", "type: object, additionalProperties: true", "- spec.x.*.*", Narrows, Widens},
 		{"type: object, x-kubernetes-preserve-unknown-fields: true", object + "x-kubernetes-preserve-unknown-fields: true", "spec.x.a: type any -> string", Narrows, Widens},
 		{"type: object, additionalProperties: {type: string}", object, "- spec.x.*", Narrows, Widens},
 		{object, object + "x-kubernetes-embedded-resource: true", "embedded resource", Narrows, Narrows},
