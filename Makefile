@@ -14,6 +14,7 @@ lint:
 
 generate:
 	go tool controller-gen object crd paths=./api/... output:crd:dir=deploy/crds
+	go tool controller-gen object crd paths=./internal/controller/rukpak/v1alpha1 output:crd:dir=deploy/rukpak
 
 # IMAGE=REGISTRY/REPOSITORY:TAG also pushes it. ARCH is a GOARCH, and ROOTS a file of CA certificates.
 image:

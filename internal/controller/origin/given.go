@@ -17,7 +17,7 @@ import (
 )
 
 func (s Source) given() (g load.Given, err error) {
-	g = load.Given{Path: s.Path, Source: project.Source{
+	g = load.Given{Path: s.Path, OwnNamespace: s.OwnNamespace, Source: project.Source{
 		Location: s.Location, Repo: s.Repo, Version: s.Version, ReleaseName: s.ReleaseName, WatchNamespaces: s.WatchNamespaces,
 	}}
 	if (s.Location == "") == (len(s.ConfigMaps) == 0) {

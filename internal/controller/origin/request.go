@@ -39,8 +39,9 @@ type Source struct {
 	// These are for a chart. Later Values win.
 	Repo, Version, ReleaseName string
 	Values                     []Values
-	// WatchNamespaces is for an OLM bundle.
+	// These are for an OLM bundle. OwnNamespace installs it in the namespace that it suggests, and not in the release's.
 	WatchNamespaces []string
+	OwnNamespace    bool
 }
 
 // ConfigMap holds files, each under its key. One that is an archive is unpacked.

@@ -31,6 +31,8 @@ type Given struct {
 	Login fetch.Login
 	// ValueTexts are a chart's values files. A later one wins.
 	ValueTexts []manifest.File
+	// OwnNamespace is that of olm.Settings.
+	OwnNamespace bool
 }
 
 // Result is a bundle, with what it depends on.
@@ -64,7 +66,7 @@ func Confined(ctx context.Context, sources []Given, g *guard.Guard, opts Options
 }
 
 func (l *loader) addGiven(ctx context.Context, s Given) error {
-	e := entry{Source: s.Source, valueTexts: s.ValueTexts, origin: bundle.Origin{File: fetch.Redact(s.Location)}, described: true}
+	e := entry{Source: s.Source, valueTexts: s.ValueTexts, ownNamespace: s.OwnNamespace, origin: bundle.Origin{File: fetch.Redact(s.Location)}, described: true}
 	if err := checkNamespaces(s.WatchNamespaces); err != nil {
 		return e.refuse(err.Error(), "Correct it.")
 	}

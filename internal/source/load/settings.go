@@ -41,7 +41,7 @@ func (l *loader) checkOptions() error {
 // prepare gives a chart or an OLM bundle its settings, and what it kept from the last run.
 func (l *loader) prepare(ctx context.Context, p *part, memo []byte) error {
 	if p.operator != nil {
-		s := olm.Settings{Target: &l.target, Watch: p.entry.WatchNamespaces, Memo: memo, Now: time.Now(), Publishing: l.opts.Publishing}
+		s := olm.Settings{Target: &l.target, Watch: p.entry.WatchNamespaces, OwnNamespace: p.entry.ownNamespace, Memo: memo, Now: time.Now(), Publishing: l.opts.Publishing}
 		if len(l.opts.WatchNamespaces) > 0 {
 			s.Watch = l.opts.WatchNamespaces
 		}

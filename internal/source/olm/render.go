@@ -1,6 +1,7 @@
 package olm
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/source/form"
 	"dunnage.dev/dunnage/internal/source/refusal"
 	"dunnage.dev/dunnage/internal/source/target"
@@ -27,6 +29,8 @@ type Settings struct {
 	// Watch are the namespaces that the operator serves. None means all or,
 	// if the operator cannot do that, its own.
 	Watch []string
+	// OwnNamespace adds the namespace that the operator suggests, or else PACKAGE-system, and installs it there.
+	OwnNamespace bool
 	// Memo is that of the bundle that this operator gave last.
 	Memo []byte
 	Now  time.Time
@@ -57,6 +61,9 @@ func (b *Bundle) Render(ctx context.Context, s Settings, beside target.APIs) (*b
 		return nil, findings, err
 	}
 	in := &install{Bundle: b, namespace: s.Target.Namespace, issuer: issuer{now: s.Now}}
+	if s.OwnNamespace {
+		in.namespace = cmp.Or(b.csv.GetAnnotations()["operatorframework.io/suggested-namespace"], b.Package+"-system")
+	}
 	if s.Memo != nil {
 		if err := json.Unmarshal(s.Memo, &in.issuer.memo); err != nil {
 			return nil, findings, fmt.Errorf("read what the last run kept of operator %s: %w", b.Package, err)
@@ -71,6 +78,9 @@ func (b *Bundle) Render(ctx context.Context, s Settings, beside target.APIs) (*b
 		if err := step(); err != nil {
 			return nil, findings, err
 		}
+	}
+	if s.OwnNamespace {
+		in.addNamespace()
 	}
 	out := &bundle.Bundle{Objects: in.objects}
 	in.issuer.memo.Kinds = nil
@@ -174,6 +184,18 @@ func (in *install) addShipped() error {
 		in.objects = append(in.objects, o)
 	}
 	return nil
+}
+
+// addNamespace also moves there what would go to the release's. The planner takes it off a cluster-scoped kind.
+func (in *install) addNamespace() {
+	for _, o := range in.objects {
+		if o.GetNamespace() == "" && !meta.ClusterScoped(o.Ref()) {
+			o.SetNamespace(in.namespace)
+		}
+	}
+	if in.index(bundle.Ref{Kind: "Namespace", Name: in.namespace}) < 0 {
+		in.add("metadata", "v1", "Namespace", "", in.namespace, fields{})
+	}
 }
 
 func (in *install) addDeployments() error {

@@ -1,0 +1,14 @@
+# A BundleDeployment names no account, so it is applied as the controller.
+# With this binding, whoever may create one is an administrator of the cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: dunnage-rukpak
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: cluster-admin
+subjects:
+  - kind: ServiceAccount
+    name: dunnage
+    namespace: dunnage-system

@@ -1,0 +1,82 @@
+package rukpak
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	kjson "sigs.k8s.io/json"
+
+	v1 "dunnage.dev/dunnage/api/v1"
+	"dunnage.dev/dunnage/internal/controller/loop"
+	"dunnage.dev/dunnage/internal/controller/origin"
+	"dunnage.dev/dunnage/internal/controller/release"
+)
+
+// config is spec.config. Values is rukpak's, and the rest are a Release's fields
+// of the same names: without them, nothing could answer a refusal.
+type config struct {
+	Values          string           `json:"values"`
+	WatchNamespaces []string         `json:"watchNamespaces"`
+	Interval        *metav1.Duration `json:"interval"`
+	RetryInterval   *metav1.Duration `json:"retryInterval"`
+	Timeout         *metav1.Duration `json:"timeout"`
+	Suspend         bool             `json:"suspend"`
+	Allow           []v1.Permit      `json:"allow"`
+	Adopt           bool             `json:"adopt"`
+	NoWait          bool             `json:"noWait"`
+	Instances       v1.Instances     `json:"instances"`
+	Deletion        v1.Deletion      `json:"deletion"`
+}
+
+// readConfig checks all that a schema would, since the CRD may be rukpak's own, which has none for it.
+func readConfig(raw *runtime.RawExtension) (c config, err error) {
+	if raw == nil {
+		return c, nil
+	}
+	unknown, err := kjson.UnmarshalStrict(raw.Raw, &c)
+	if err == nil {
+		err = errors.Join(append(unknown, c.check())...)
+	}
+	if err != nil {
+		return config{}, fmt.Errorf("spec.config is not valid: %w", err)
+	}
+	return c, nil
+}
+
+func (c config) check() error {
+	choices := []v1.Instances{"", v1.DeleteInstances, v1.KeepInstances, v1.OrphanInstances}
+	deletes := c.Deletion.Policy == "" || c.Deletion.Policy == v1.DeleteRelease
+	switch {
+	case slices.ContainsFunc([]*metav1.Duration{c.Interval, c.RetryInterval, c.Timeout}, func(d *metav1.Duration) bool {
+		return d != nil && (d.Duration < time.Second || d.Duration > 8760*time.Hour)
+	}):
+		return errors.New("a duration is from 1s to 8760h")
+	case !slices.Contains(choices, c.Instances) || !slices.Contains(choices, c.Deletion.Instances):
+		return errors.New("instances is Delete, Keep or Orphan")
+	case !deletes && c.Deletion.Policy != v1.KeepRelease && c.Deletion.Policy != v1.ForgetRelease:
+		return errors.New("deletion.policy is Delete, Keep or Forget")
+	case !deletes && (c.Deletion.CRDs || c.Deletion.Instances != ""):
+		return errors.New("deletion.crds and deletion.instances need the policy Delete")
+	case slices.ContainsFunc(c.Allow, func(p v1.Permit) bool { return p.Code == "" || p.Object == "" }):
+		return errors.New("each entry of allow has a code and an object")
+	}
+	return nil
+}
+
+func (c config) subject() loop.Subject {
+	return release.Settings(v1.ReleaseSpec{
+		Interval: c.Interval, RetryInterval: c.RetryInterval, Timeout: c.Timeout, Suspend: c.Suspend,
+		Allow: c.Allow, Adopt: c.Adopt, NoWait: c.NoWait, Instances: c.Instances, Deletion: c.Deletion,
+	})
+}
+
+func (c config) configure(s origin.Source) origin.Source {
+	if s.WatchNamespaces = c.WatchNamespaces; c.Values != "" {
+		s.Values = []origin.Values{{Name: "spec.config.values", Data: []byte(c.Values)}}
+	}
+	return s
+}
