@@ -26,6 +26,7 @@ import (
 	"dunnage.dev/dunnage/internal/controller/loop"
 	"dunnage.dev/dunnage/internal/controller/origin"
 	"dunnage.dev/dunnage/internal/controller/release"
+	"dunnage.dev/dunnage/internal/controller/rukpak"
 )
 
 // The defaults of Options.
@@ -72,7 +73,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(release.Register(ctx, mgr, l), serve(mgr, opts, registry)); err != nil {
+	if err := errors.Join(release.Register(ctx, mgr, l), rukpak.Register(mgr, l, opts.Namespace), serve(mgr, opts, registry)); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)

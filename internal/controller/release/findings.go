@@ -26,7 +26,7 @@ func findings(all plan.Findings, deleting bool) (shown []v1.Finding, omitted int
 	all = slices.Clone(all)
 	slices.SortStableFunc(all, func(a, b plan.Finding) int { return slices.Index(rank, a.Severity) - slices.Index(rank, b.Severity) })
 	for _, f := range all[:min(len(all), maxFindings)] {
-		finding := v1.Finding{Severity: string(f.Severity), Code: string(f.Code), Origin: cut(f.Origin.String()), Summary: cut(f.Summary), Hint: cut(inFields(f.Hint, deleting))}
+		finding := v1.Finding{Severity: string(f.Severity), Code: string(f.Code), Origin: cut(f.Origin.String()), Summary: cut(f.Summary), Hint: cut(InFields(f.Hint, deleting))}
 		if f.Ref != (bundle.Ref{}) {
 			finding.Object = cut(f.Ref.String())
 		}
@@ -43,8 +43,8 @@ func findings(all plan.Findings, deleting bool) (shown []v1.Finding, omitted int
 
 var allowFlag = regexp.MustCompile(`--allow ([a-z-]+)=([^\s,]+)`)
 
-// inFields rewords a hint for the command line as one for a spec.
-func inFields(hint string, deleting bool) string {
+// InFields rewords a hint for the command line as one for a spec.
+func InFields(hint string, deleting bool) string {
 	instances := "spec.instances: "
 	if deleting {
 		instances = "spec.deletion.instances: "

@@ -30,24 +30,29 @@ func Register(ctx context.Context, mgr manager.Manager, l *loop.Loop) error {
 
 func (k kind) Describe(object client.Object) loop.Subject {
 	r := object.(*v1.Release)
-	spec := r.Spec
+	s := Settings(r.Spec)
+	s.Release, s.Account, s.Failure = plan.Release{Namespace: r.Namespace, Name: r.Name}, r.Spec.ServiceAccountName, r.Status.Failure
+	s.Inputs, s.Logins = inputs(r)
+	s.Request = func(data loop.Data) (origin.Request, error) { return request(r, data) }
+	s.Hold = func(ctx context.Context, c *cluster.Cluster) (string, string) {
+		if r.DeletionTimestamp != nil {
+			return k.awaitDependants(ctx, c, r)
+		}
+		return k.awaitDependencies(ctx, c, r)
+	}
+	return s
+}
+
+// Settings returns what a spec says of how to run, and nothing of what or as whom.
+func Settings(spec v1.ReleaseSpec) loop.Subject {
 	s := loop.Subject{
-		Release: plan.Release{Namespace: r.Namespace, Name: r.Name}, Account: spec.ServiceAccountName,
-		Request: func(data loop.Data) (origin.Request, error) { return request(r, data) },
-		Hold: func(ctx context.Context, c *cluster.Cluster) (string, string) {
-			if r.DeletionTimestamp != nil {
-				return k.awaitDependants(ctx, c, r)
-			}
-			return k.awaitDependencies(ctx, c, r)
-		},
 		Interval: duration(spec.Interval), RetryInterval: duration(spec.RetryInterval), Suspended: spec.Suspend,
 		Options: dunnage.Options{
 			Timeout: duration(spec.Timeout), NoWait: spec.NoWait, NoRollback: spec.NoRollback, NoHooks: spec.NoHooks,
 			Adopt: spec.Adopt, Instances: loop.InstancesOf(spec.Instances),
 		},
-		Deletion: spec.Deletion, Failure: r.Status.Failure,
+		Deletion: spec.Deletion,
 	}
-	s.Inputs, s.Logins = inputs(r)
 	for _, permit := range spec.Allow {
 		s.Options.Allow = append(s.Options.Allow, plan.Permit{Code: plan.Code(permit.Code), Object: permit.Object})
 	}

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"dunnage.dev/dunnage/internal/cli"
 	"dunnage.dev/dunnage/internal/fixture"
@@ -57,7 +56,7 @@ func newScene(t *testing.T) scene {
 	must(t, err)
 	box := sandboxtest.Start(t, sandbox.Options{Run: append(sandboxtest.Runs(), sandbox.Run{Image: "example.com/dunnage", Command: []string{self}})})
 	s := scene{config: box.Config(), kubeconfig: t.TempDir() + "/kubeconfig"}.in(t)
-	must(t, clientcmd.WriteToFile(*box.Kubeconfig(), s.kubeconfig))
+	must(t, box.WriteKubeconfig(s.kubeconfig))
 	s.registry = s.serve(remotetest.Registry())
 	t.Cleanup(func() {
 		if t.Failed() {
