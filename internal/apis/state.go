@@ -12,6 +12,9 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
+// NotStored is the message of a kind whose objects are computed on request, and so are not counted.
+const NotStored = "its objects are not stored"
+
 // presence fills in what discovery says of a kind.
 func (s *survey) presence(api plan.API) plan.API {
 	kind, served := s.kinds.Kinds[schema.GroupKind{Group: api.Group, Kind: api.Kind}]
@@ -24,7 +27,7 @@ func (s *survey) presence(api plan.API) plan.API {
 	}
 	api.Presence, api.Resource, api.Namespaced, api.Versions = plan.Installed, kind.Plural, kind.Namespaced, kind.Versions
 	if !kind.Stored {
-		api.Message = "its objects are not stored"
+		api.Message = NotStored
 	}
 	return api
 }

@@ -1,0 +1,84 @@
+// Package console serves a cluster's releases, kinds and objects as web pages
+// that keep themselves up to date, and as JSON. It cannot write.
+package console
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"html/template"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"dunnage.dev/dunnage/internal/console/live"
+	"dunnage.dev/dunnage/internal/console/read"
+	"dunnage.dev/dunnage/internal/console/view"
+	"dunnage.dev/dunnage/plan"
+)
+
+//go:embed assets pages
+var files embed.FS
+
+// source is all that the console can do with a cluster.
+type source interface {
+	Releases(ctx context.Context, hasty bool) (*view.Releases, error)
+	Release(ctx context.Context, name plan.Release) (*view.Release, error)
+	History(ctx context.Context, name plan.Release, from, to int) (*view.History, error)
+	Removal(ctx context.Context, name plan.Release, crds bool) (*view.Removal, error)
+	Kinds(ctx context.Context, release, search string, hasty bool) (*view.Kinds, error)
+	Instances(ctx context.Context, kind string, query view.Query, page int) (*view.Instances, error)
+	Schema(ctx context.Context, kind, version string) (*view.Schema, error)
+	Object(ctx context.Context, kind, namespace, name string, hasty bool) (*view.Object, error)
+}
+
+// Options say whose console it is.
+type Options struct {
+	// Cluster is the name that every page shows.
+	Cluster string
+	// Namespace is shown to a user who may not read all namespaces.
+	Namespace string
+	// Token, if set, is demanded of every request. Without it, only requests for a loopback name are served.
+	Token string
+}
+
+type console struct {
+	Options
+	source  source
+	hub     *live.Hub
+	pages   map[string]*template.Template
+	streams atomic.Int32
+}
+
+// New returns the console's handler. It makes no request, and its watches end with the context.
+func New(ctx context.Context, config *rest.Config, opts Options) (http.Handler, error) {
+	reader, hub, err := read.New(ctx, config, opts.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	c := &console{Options: opts, source: reader, hub: hub}
+	if c.pages, err = parsePages(); err != nil {
+		return nil, err
+	}
+	return c.guard(c.routes()), nil
+}
+
+// Serve answers on a listener until the context ends.
+func Serve(ctx context.Context, listener net.Listener, config *rest.Config, opts Options) error {
+	handler, err := New(ctx, config, opts)
+	if err != nil {
+		return err
+	}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: log.New(io.Discard, "", 0)}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+package live
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kwatch "k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/metadata"
+
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/meta"
+)
+
+// discoveryLag is how long after a CRD or an APIService has changed discovery is read once more.
+const discoveryLag = 1500 * time.Millisecond
+
+// Limits bound what a Hub asks of the cluster.
+type Limits struct {
+	// Watches is the most that are open at once.
+	Watches int
+	// Poll is the longest that Wait waits. It serves the topics that cannot be watched.
+	// A watch ends when nothing has wanted it for twice as long.
+	Poll time.Duration
+}
+
+// Hub keeps one watch for each topic, however many want it. A watch is of
+// metadata, and keeps nothing but the time of the last change.
+type Hub struct {
+	ctx    context.Context
+	client metadata.Interface
+	limits Limits
+
+	mu      sync.Mutex
+	watches map[Topic]*watch
+	results map[any]*result
+	// wake is closed and replaced at every change.
+	wake chan struct{}
+}
+
+type watch struct {
+	idle    *time.Timer
+	open    bool
+	changed time.Time
+}
+
+// NewHub returns a Hub whose watches end with the context.
+func NewHub(ctx context.Context, client metadata.Interface, limits Limits) *Hub {
+	return &Hub{ctx: ctx, client: client, limits: limits, watches: map[Topic]*watch{}, results: map[any]*result{}, wake: make(chan struct{})}
+}
+
+// Want starts or prolongs the watches of an interest, as far as the limit allows.
+func (h *Hub) Want(i *Interest) {
+	topics, _ := i.contents()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, topic := range topics {
+		if w := h.watches[topic]; w != nil {
+			w.idle.Reset(2 * h.limits.Poll)
+		} else if len(h.watches) < h.limits.Watches {
+			ctx, stop := context.WithCancel(h.ctx)
+			h.watches[topic] = &watch{idle: time.AfterFunc(2*h.limits.Poll, stop)}
+			go h.keep(ctx, topic, h.watches[topic])
+		}
+	}
+}
+
+// Wait returns once what was read for an interest may have changed, or the context has ended.
+func (h *Hub) Wait(ctx context.Context, i *Interest) {
+	h.Want(i)
+	topics, due := i.contents()
+	longest := h.limits.Poll
+	if !due.IsZero() {
+		longest = min(longest, time.Until(due))
+	}
+	ctx, cancel := context.WithTimeout(ctx, longest)
+	defer cancel()
+	for ctx.Err() == nil {
+		h.mu.Lock()
+		wake, changed := h.wake, slices.ContainsFunc(topics, func(t Topic) bool { return h.watches[t] != nil && !h.watches[t].changed.Before(i.began) })
+		h.mu.Unlock()
+		if changed {
+			return
+		}
+		select {
+		case <-wake:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// keep watches a topic until the context ends.
+func (h *Hub) keep(ctx context.Context, topic Topic, w *watch) {
+	for delay := time.Second; ctx.Err() == nil; delay = min(2*delay, time.Minute) {
+		began := time.Now()
+		if h.follow(ctx, topic, w); time.Since(began) > time.Minute {
+			delay = time.Second
+		}
+		_ = cluster.Sleep(ctx, delay) // The loop's condition sees the end.
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.watches, topic)
+	h.sweep()
+}
+
+// follow holds one watch request. Its start counts as a change, since anything may have happened before.
+// Why it fails does not matter here: the reads of the topic fail likewise, and say so.
+func (h *Hub) follow(ctx context.Context, topic Topic, w *watch) {
+	client := h.client.Resource(topic.Resource).Namespace(topic.Namespace)
+	list, err := client.List(ctx, metav1.ListOptions{FieldSelector: topic.Fields, Limit: 1})
+	if err != nil {
+		return
+	}
+	stream, err := client.Watch(ctx, metav1.ListOptions{LabelSelector: topic.Labels, FieldSelector: topic.Fields, ResourceVersion: list.ResourceVersion})
+	if err != nil {
+		return
+	}
+	defer stream.Stop()
+	defer h.update(func() { w.open = false })
+	touch := func() { h.update(func() { w.changed = time.Now() }) }
+	h.update(func() { w.open, w.changed = true, time.Now() })
+	for event := range stream.ResultChan() {
+		if event.Type == kwatch.Error {
+			return
+		}
+		if touch(); topic.Resource.Group == meta.Extensions || topic.Resource.Group == meta.Aggregation {
+			time.AfterFunc(discoveryLag, touch)
+		}
+	}
+}
+
+func (h *Hub) update(change func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	change()
+	close(h.wake)
+	h.wake = make(chan struct{})
+}

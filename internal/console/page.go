@@ -1,0 +1,159 @@
+package console
+
+import (
+	"cmp"
+	"fmt"
+	"html/template"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/console/drawing"
+	"dunnage.dev/dunnage/internal/console/view"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/plan"
+)
+
+// page is the input of a template.
+type page struct {
+	Cluster string
+	Data    any
+	Status  int
+	Hasty   bool
+	request *http.Request
+}
+
+// parsePages joins each file of pages/ with the layout and the shared parts.
+func parsePages() (map[string]*template.Template, error) {
+	names, err := fs.Glob(files, "pages/*.html")
+	pages := map[string]*template.Template{}
+	for _, name := range names {
+		t, err := template.New("").Funcs(functions()).ParseFS(files, "pages/shared/*.html", name)
+		if err != nil {
+			return nil, err
+		}
+		pages[strings.TrimSuffix(path.Base(name), ".html")] = t
+	}
+	return pages, err
+}
+
+func functions() template.FuncMap {
+	return template.FuncMap{
+		"releaseURL": func(r plan.Release) string { return address("releases", r.Namespace, r.Name) },
+		"kindURL":    func(kind schema.GroupKind) string { return address("apis", kind.String()) },
+		"objectURL":  func(r bundle.Ref) string { return address("objects", r.GroupKind().String(), r.Namespace, r.Name) },
+		"crd":        meta.CRDRef,
+		"age":        func(t time.Time) string { return duration.ShortHumanDuration(max(0, time.Since(t))) },
+		"stamp":      func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+		"number":     func(n int) string { return message.NewPrinter(language.English).Sprint(n) },
+		"count":      planner.Count,
+		"join":       strings.Join,
+		"among":      slices.Contains[[]string],
+		"sum":        func(a, b int) int { return a + b },
+		"half":       func(n int) int { return n / 2 },
+		"first":      func(n int, refs []bundle.Ref) []bundle.Ref { return refs[:min(n, len(refs))] },
+		"newest":     func(all []plan.Revision) []plan.Revision { all = slices.Clone(all); slices.Reverse(all); return all },
+	}
+}
+
+func address(parts ...string) (escaped string) {
+	for _, part := range parts {
+		if part != "" {
+			escaped += "/" + url.PathEscape(part)
+		}
+	}
+	return escaped
+}
+
+// Path is that of the page's address.
+func (p page) Path() string { return p.request.URL.EscapedPath() }
+
+// Section is the first part of the path.
+func (p page) Section() string { return strings.Split(p.Path()+"/", "/")[1] }
+
+// Param returns a parameter of the page's address.
+func (p page) Param(name string) string { return p.request.URL.Query().Get(name) }
+
+// JSON is the address of the same data.
+func (p page) JSON() string { return apiPrefix + p.request.URL.RequestURI() }
+
+// With returns the page's address with one parameter changed, or if empty removed, and from its first page.
+func (p page) With(name string, value any) string {
+	query := p.request.URL.Query()
+	query.Del("page")
+	if query.Set(name, fmt.Sprint(value)); value == "" {
+		query.Del(name)
+	}
+	return strings.TrimSuffix(p.Path()+"?"+query.Encode(), "?")
+}
+
+// Release is the one that the address names, if any.
+func (p page) Release() plan.Release {
+	return plan.Release{Namespace: p.request.PathValue("namespace"), Name: p.request.PathValue("release")}
+}
+
+// pager is the input of the template of that name.
+type pager struct {
+	view.Paging
+	First, Last    int
+	Previous, Next string
+}
+
+// Pager places a page of so many rows.
+func (p page) Pager(paging view.Paging, rows int) pager {
+	first := (paging.Page - 1) * paging.Size
+	return pager{Paging: paging, First: first + 1, Last: first + rows, Previous: p.With("page", paging.Page-1), Next: p.With("page", paging.Page+1)}
+}
+
+// releaseParts is a release as its page has it.
+type releaseParts struct {
+	*drawing.Drawing
+	Grouped, MayUngroup bool
+	// Rows are one page of the objects of the chosen kind, the worst first.
+	Rows  []objectRow
+	Pager pager
+}
+
+type objectRow struct {
+	plan.ObjectStatus
+	// After has the object's edges by reason.
+	After map[string][]view.Node
+}
+
+// Parts draws a release, and picks the objects to list.
+func (p page) Parts(release *view.Release) releaseParts {
+	const rowsPerPage = 50
+	parts := releaseParts{MayUngroup: release.Total <= drawing.MaxBoxes}
+	parts.Grouped = !parts.MayUngroup || cmp.Or(p.Param("group"), map[bool]string{true: "kind"}[release.Total > drawing.Large]) == "kind"
+	kind := schema.ParseGroupKind(p.Param("kind"))
+	parts.Drawing = drawing.Draw(release, parts.Grouped, kind)
+
+	objects := slices.DeleteFunc(slices.Clone(release.Objects), func(o plan.ObjectStatus) bool { return !kind.Empty() && o.Ref.GroupKind() != kind })
+	slices.SortStableFunc(objects, func(a, b plan.ObjectStatus) int { return view.Badness(b.Health) - view.Badness(a.Health) })
+	number, _ := strconv.Atoi(p.Param("page")) // The route has checked it.
+	objects, paging := view.PageOf(objects, max(1, number), rowsPerPage)
+	after := map[bundle.Ref]map[string][]view.Node{}
+	for _, object := range objects {
+		after[object.Ref] = map[string][]view.Node{}
+		parts.Rows = append(parts.Rows, objectRow{object, after[object.Ref]})
+	}
+	for _, edge := range release.Edges {
+		if reasons := after[edge.To.Ref]; reasons != nil {
+			reasons[edge.Reason] = append(reasons[edge.Reason], edge.From)
+		}
+	}
+	parts.Pager = p.Pager(paging, len(objects))
+	return parts
+}

@@ -1,0 +1,67 @@
+package read
+
+import (
+	"cmp"
+	"slices"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/console/view"
+	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+// maxFan is the most edges that take the place of a step which is about no object.
+const maxFan = 400
+
+// edgesOf returns the order that a first install would give a release's objects, hooks apart.
+func edgesOf(inspected *work.State) []view.Edge {
+	s := &work.State{Request: inspected.Request, Snapshot: inspected.Snapshot, Wanted: inspected.Wanted, ByRef: map[bundle.Ref]*work.Item{}}
+	s.Sandbox = nil // What is only stood in for is still depended on.
+	for _, item := range inspected.Items {
+		if item.Want != nil && !item.IsHook() {
+			fresh := &work.Item{Ref: item.Ref, Want: item.Want, Kind: item.Kind, Version: item.Version, Provider: item.Provider, Pending: item.Pending,
+				Decision: work.Decision{Action: plan.Create, Target: item.Target}}
+			s.Items, s.ByRef[item.Ref] = append(s.Items, fresh), fresh
+		}
+	}
+	return collapse(planner.Plan(s, planner.Order(s)).Steps)
+}
+
+// collapse turns the edges between steps into edges between objects. It looks
+// through a gate or a webhook, unless too many edges would come of that.
+func collapse(steps []plan.Step) []view.Edge {
+	waiters := map[string]int{}
+	for _, step := range steps {
+		for _, edge := range step.After {
+			waiters[edge.Step]++
+		}
+	}
+	edges, seen := []view.Edge{}, map[[2]view.Node]bool{}
+	standsFor := map[string][]view.Node{}
+	for _, step := range steps {
+		var incoming []view.Edge
+		node := view.Node{Ref: step.Ref, Title: step.Title}
+		for _, edge := range step.After {
+			for _, from := range standsFor[edge.Step] {
+				incoming = append(incoming, view.Edge{From: from, To: node, Reason: edge.Reason, Soft: edge.Soft})
+			}
+		}
+		if n, m := len(incoming), waiters[step.ID]; step.Ref.Name == "" && n > 0 && (n*m <= maxFan || n == 1 || m == 1) {
+			for _, edge := range incoming {
+				standsFor[step.ID] = append(standsFor[step.ID], edge.From)
+			}
+			continue
+		}
+		standsFor[step.ID] = []view.Node{node}
+		for _, edge := range incoming {
+			if pair := [2]view.Node{edge.From, edge.To}; edge.From != edge.To && !seen[pair] {
+				seen[pair], edges = true, append(edges, edge)
+			}
+		}
+	}
+	slices.SortFunc(edges, func(a, b view.Edge) int {
+		return cmp.Or(a.To.Ref.Compare(b.To.Ref), cmp.Compare(a.To.Title, b.To.Title), a.From.Ref.Compare(b.From.Ref), cmp.Compare(a.From.Title, b.From.Title))
+	})
+	return edges
+}

@@ -1,0 +1,123 @@
+package read
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/catalog"
+	"dunnage.dev/dunnage/internal/console/live"
+	"dunnage.dev/dunnage/internal/console/view"
+	"dunnage.dev/dunnage/internal/crdcheck"
+	"dunnage.dev/dunnage/internal/engine"
+	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+// maxChanges bounds the lines about one object.
+const maxChanges = 200
+
+// History compares two revisions of a release. A negative to is the latest, and a negative from the one before to.
+func (r *Reader) History(ctx context.Context, name plan.Release, from, to int) (*view.History, error) {
+	type key struct {
+		name     plan.Release
+		from, to int
+	}
+	return live.Shared(ctx, r.hub, key{name, from, to}, func(ctx context.Context) (*view.History, error) {
+		release := engine.Open(r.c, name)
+		revisions, err := release.History(ctx)
+		if err != nil {
+			return nil, releaseError(name, err)
+		}
+		v := &view.History{Release: name, Revisions: revisions, From: max(from, 0), To: to, Differences: []view.Difference{}}
+		if to < 0 {
+			v.To = revisions[len(revisions)-1].Number
+		}
+		for _, revision := range revisions {
+			if from < 0 && revision.Number < v.To {
+				v.From = revision.Number
+			}
+		}
+		v.Problem = problem(r.compare(ctx, release, v))
+		return v, nil
+	})
+}
+
+func (r *Reader) compare(ctx context.Context, release *engine.Release, v *view.History) error {
+	kinds, err := r.c.Catalog(ctx)
+	if err != nil {
+		return err
+	}
+	bundles := [2]*bundle.Bundle{{}, {}}
+	for i, number := range []int{v.From, v.To} {
+		if number == 0 {
+			continue
+		}
+		if !slices.ContainsFunc(v.Revisions, func(kept plan.Revision) bool { return kept.Number == number }) {
+			return fmt.Errorf("the history has no revision %d", number)
+		}
+		if bundles[i], err = release.Bundle(ctx, number); err != nil {
+			return err
+		}
+	}
+	before, after := objectsOf(v.Release, bundles[0], kinds), objectsOf(v.Release, bundles[1], kinds)
+	v.InputsDiffer = len(before) > 0 && len(after) > 0 && !bytes.Equal(bundles[0].Memo, bundles[1].Memo)
+	all := maps.Clone(before)
+	maps.Copy(all, after)
+	for _, ref := range slices.SortedFunc(maps.Keys(all), bundle.Ref.Compare) {
+		switch {
+		case before[ref] == nil:
+			v.Differences = append(v.Differences, view.Difference{Ref: ref, Action: plan.Create})
+		case after[ref] == nil:
+			v.Differences = append(v.Differences, view.Difference{Ref: ref, Action: plan.Delete})
+		case !reflect.DeepEqual(before[ref].Object, after[ref].Object):
+			v.Differences = append(v.Differences, difference(ref, before[ref], after[ref]))
+		}
+	}
+	return nil
+}
+
+// objectsOf returns a bundle's objects as they are sent, each in its namespace.
+func objectsOf(name plan.Release, b *bundle.Bundle, kinds *catalog.Catalog) map[bundle.Ref]*unstructured.Unstructured {
+	objects := map[bundle.Ref]*unstructured.Unstructured{}
+	for _, item := range planner.Resolve(work.Request{Release: name, Operation: plan.OpRollback, Bundle: b}, work.Snapshot{Catalog: kinds}).Items {
+		if item.Want != nil {
+			objects[item.Ref] = item.Want.Unstructured
+		}
+	}
+	return objects
+}
+
+func difference(ref bundle.Ref, before, after *unstructured.Unstructured) view.Difference {
+	d := view.Difference{Ref: ref, Action: plan.Update}
+	if !meta.IsSecret(ref) { // Diff hides a Secret's own values, and still names the keys that differ.
+		before, after = redacted(before), redacted(after)
+	}
+	if meta.IsCRD(ref) {
+		old, oldErr := crdcheck.Parse(before)
+		if current, err := crdcheck.Parse(after); err == nil && oldErr == nil {
+			for _, change := range crdcheck.Compare(old, current).Changes {
+				d.Notes = append(d.Notes, strings.TrimPrefix(change.Version+": "+change.Text, ": "))
+			}
+			before.Object["spec"], after.Object["spec"] = nil, nil
+		}
+	}
+	d.Changes = fields.Diff(before, after)
+	if more := max(0, len(d.Changes)-maxChanges) + max(0, len(d.Notes)-maxChanges); more > 0 {
+		d.Changes, d.Notes = d.Changes[:min(len(d.Changes), maxChanges)], append(d.Notes[:min(len(d.Notes), maxChanges)], fmt.Sprintf("and %d more", more))
+	}
+	if len(d.Changes)+len(d.Notes) == 0 {
+		d.Notes = []string{"it differs only in values that are hidden, or in how it is written"}
+	}
+	return d
+}

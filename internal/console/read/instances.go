@@ -1,0 +1,211 @@
+package read
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/console/live"
+	"dunnage.dev/dunnage/internal/console/view"
+	"dunnage.dev/dunnage/internal/health"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/plan"
+)
+
+const (
+	pageSize = 50
+	// maxCell bounds a cell, which may be a whole status message.
+	maxCell = 300
+	// maxNamespaces bounds the suggestions of the namespace filter.
+	maxNamespaces = 500
+)
+
+// table is the first rows of a kind, or all of them.
+type table struct {
+	columns []view.Column
+	rows    []view.Row
+	// texts has what a search looks at, for each row.
+	texts []string
+	more  bool
+	// left is the number of rows beyond these, if the server says.
+	left *int64
+}
+
+// Instances returns one page of a kind's objects. Only a search reads them all.
+func (r *Reader) Instances(ctx context.Context, name string, query view.Query, page int) (*view.Instances, error) {
+	kind, kinds, err := r.kind(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	described, crd := r.oneKind(ctx, kind, kinds)
+	v := &view.Instances{Kind: described, Query: query, Paging: view.Paging{Page: page, Size: pageSize}, Columns: []view.Column{}, Rows: []view.Row{}}
+	if described.Presence != plan.Installed {
+		return v, nil
+	}
+	if v.Namespace = ""; kind.Namespaced {
+		v.Namespace, v.Namespaces = query.Namespace, r.namespaces(ctx)
+	}
+	source := tableSource{c: r.c, kind: described, needsReady: meta.ReportsReady(crd, resourceOf(described).Version)}
+	read := func(namespace string) (*table, error) {
+		if query.Search == "" {
+			return source.read(alone(ctx), namespace, page*pageSize)
+		}
+		type key struct{ live.Topic }
+		return live.Costly(alone(ctx), r.hub, key{live.Topic{Resource: resourceOf(described), Namespace: namespace}}, func(ctx context.Context) (*table, error) {
+			return source.read(ctx, namespace, 0)
+		})
+	}
+	var t *table
+	if v.Namespace == "" {
+		t, v.OnlyNamespace, err = anywhere(r, kind.Namespaced, read)
+	} else {
+		t, err = read(v.Namespace)
+	}
+	if v.Problem = problem(err); v.Problem == "" {
+		t.fill(v)
+	}
+	return v, nil
+}
+
+func (t *table) fill(v *view.Instances) {
+	var found []view.Row
+	wanted := matcher(v.Search)
+	for i, row := range t.rows {
+		if wanted(t.texts[i]) {
+			found = append(found, row)
+		}
+	}
+	v.Columns = t.columns
+	v.Rows, v.Paging = view.PageOf(found, v.Page, pageSize)
+	if t.more {
+		if v.More, v.Total = true, nil; t.left != nil {
+			v.Total = new(len(found) + int(*t.left))
+		}
+	}
+}
+
+// namespaces returns nothing to a caller who may not list them. The filter takes any name.
+func (r *Reader) namespaces(ctx context.Context) (names []string) {
+	if list, err := r.c.Metadata.Resource(meta.Core("namespaces")).List(ctx, metav1.ListOptions{Limit: maxNamespaces}); err == nil {
+		for _, namespace := range list.Items {
+			names = append(names, namespace.Name)
+		}
+	}
+	return names
+}
+
+// tableSource has the API server work out a kind's printer columns.
+type tableSource struct {
+	c          *cluster.Cluster
+	kind       view.Kind
+	needsReady bool
+}
+
+// tablePage is metav1.Table, with each row's object decoded in the same pass.
+type tablePage struct {
+	Metadata metav1.ListMeta                `json:"metadata"`
+	Columns  []metav1.TableColumnDefinition `json:"columnDefinitions"`
+	Rows     []struct {
+		Cells  []any          `json:"cells"`
+		Object map[string]any `json:"object"`
+	} `json:"rows"`
+}
+
+// read returns the first rows, or with no limit all.
+func (s tableSource) read(ctx context.Context, namespace string, limit int) (*table, error) {
+	t := &table{}
+	for next := ""; ; {
+		size := cluster.PageSize
+		if limit > 0 {
+			size = min(size, limit-len(t.rows))
+		}
+		page, err := s.page(ctx, namespace, size, next)
+		if err != nil {
+			return nil, err
+		}
+		s.add(t, page)
+		next, t.left = page.Metadata.Continue, page.Metadata.RemainingItemCount
+		if t.more = next != ""; !t.more || limit > 0 && len(t.rows) >= limit {
+			return t, nil
+		}
+	}
+}
+
+func (s tableSource) page(ctx context.Context, namespace string, size int, next string) (*tablePage, error) {
+	resource, root, include := resourceOf(s.kind), "/apis", metav1.IncludeMetadata
+	if resource.Group == "" {
+		root = "/api"
+	}
+	if ref := (bundle.Ref{Group: s.kind.Group, Kind: s.kind.Kind}); meta.IsInstance(ref) || meta.IsWorkload(ref) || meta.IsAPIService(ref) {
+		include = metav1.IncludeObject
+	}
+	result := s.c.Core.CoreV1().RESTClient().Get().AbsPath(root, resource.Group, resource.Version).
+		NamespaceIfScoped(namespace, namespace != "").Resource(resource.Resource).
+		Param("limit", strconv.Itoa(size)).Param("continue", next).Param("includeObject", string(include)).
+		SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io").Do(ctx)
+	data, err := result.Raw()
+	if err != nil {
+		return nil, result.Error()
+	}
+	page := &tablePage{}
+	return page, utiljson.Unmarshal(data, page)
+}
+
+// add leaves out the columns of the name and the age, which every row has of its own, and the wide ones of a built-in kind.
+func (s tableSource) add(t *table, page *tablePage) {
+	var shown []int
+	t.columns = []view.Column{}
+	for i, column := range page.Columns {
+		if column.Format != "name" && !slices.Contains([]string{"age", "created at"}, strings.ToLower(column.Name)) && (column.Priority == 0 || !meta.BuiltIn(s.kind.Group)) {
+			shown, t.columns = append(shown, i), append(t.columns, view.Column{Name: column.Name, Description: column.Description})
+		}
+	}
+	for _, raw := range page.Rows {
+		object := &unstructured.Unstructured{Object: raw.Object}
+		row := view.Row{Ref: bundle.Ref{Group: s.kind.Group, Kind: s.kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()},
+			Health: healthOf(object, s.needsReady).Health, Created: object.GetCreationTimestamp().Time, Cells: make([]string, len(shown))}
+		for i, column := range shown {
+			if column < len(raw.Cells) {
+				row.Cells[i] = cell(raw.Cells[column])
+			}
+		}
+		searched := append([]string{row.Ref.Namespace + "/" + row.Ref.Name, string(row.Health), labels.Set(object.GetLabels()).String()}, row.Cells...)
+		t.rows, t.texts = append(t.rows, row), append(t.texts, strings.ToLower(strings.Join(searched, "\n")))
+	}
+}
+
+func cell(value any) string {
+	text, isText := redact(value).(string)
+	if !isText && value != nil {
+		data, _ := json.Marshal(value) // It came from JSON.
+		text = string(data)
+	}
+	if len([]rune(text)) > maxCell {
+		return fmt.Sprintf("%.*s…", maxCell, text)
+	}
+	return text
+}
+
+// healthOf has no verdict on an object that says nothing of itself.
+func healthOf(object *unstructured.Unstructured, needsReady bool) health.Verdict {
+	ref := bundle.Object{Unstructured: object}.Ref()
+	whole := object.GetKind() != "PartialObjectMetadata"
+	status, _ := object.Object["status"].(map[string]any)
+	switch {
+	case object.GetDeletionTimestamp() != nil:
+		return health.Verdict{Health: plan.Terminating, Message: "it is being deleted"}
+	case whole && (needsReady || meta.HasRule(object) || meta.HasReadiness(ref) || meta.IsInstance(ref) && status["conditions"] != nil):
+		return health.Of(object, needsReady)
+	}
+	return health.Verdict{}
+}

@@ -1,0 +1,127 @@
+package read
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"dunnage.dev/dunnage/internal/apis"
+	"dunnage.dev/dunnage/internal/catalog"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/console/live"
+	"dunnage.dev/dunnage/internal/console/view"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/migrate"
+	"dunnage.dev/dunnage/plan"
+)
+
+// Kinds lists the kinds that Kubernetes does not ship, or those of one release, or those that match a search.
+// With hasty, it leaves out the counts.
+func (r *Reader) Kinds(ctx context.Context, release, search string, hasty bool) (*view.Kinds, error) {
+	type key struct{}
+	all, err := live.Shared(ctx, r.hub, key{}, func(ctx context.Context) (*view.Kinds, error) {
+		_, only, unread := r.summaries(ctx)
+		provided, err := apis.Providers(ctx, r.c, only)
+		if err != nil {
+			return nil, err
+		}
+		names, unnamed := r.names(ctx)
+		v := &view.Kinds{OnlyNamespace: only, Problems: problems(errors.Join(unread, unnamed))}
+		v.APIs, err = cluster.Map(ctx, provided, func(api plan.API) (view.Kind, error) {
+			kind, _ := r.describe(ctx, api, names)
+			return kind, nil
+		})
+		return v, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	v, wanted := *all, matcher(search)
+	v.APIs = slices.DeleteFunc(append([]view.Kind{}, all.APIs...), func(k view.Kind) bool {
+		return !wanted(strings.ToLower(k.Kind+"."+k.Group+"\n"+k.Resource+"\n"+k.DisplayName)) ||
+			release != "" && !slices.ContainsFunc(k.Releases, func(of plan.Release) bool { return of.String() == release })
+	})
+	if !hasty {
+		v.APIs, err = cluster.Map(ctx, v.APIs, func(kind view.Kind) (view.Kind, error) { return r.counted(ctx, kind), nil })
+	}
+	return &v, err
+}
+
+// matcher reports whether text in lower case has every word of a search.
+func matcher(search string) func(text string) bool {
+	words := strings.Fields(strings.ToLower(search))
+	return func(text string) bool {
+		return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
+	}
+}
+
+// describe adds what a kind's ClusterServiceVersion and CRD say. It returns the CRD, or nil if there is none to be read.
+func (r *Reader) describe(ctx context.Context, api plan.API, names kindNames) (view.Kind, *meta.CRD) {
+	kind := view.Kind{API: api}
+	name := names[kind.GroupKind()]
+	kind.DisplayName, kind.Description = name.DisplayName, name.Description
+	if api.Presence != plan.Installed || meta.BuiltIn(api.Group) {
+		return kind, nil
+	}
+	crd, err := r.c.CRD(ctx, api.Resource+"."+api.Group)
+	if err != nil {
+		if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+			kind.Message = "its CRD cannot be read: " + err.Error()
+		}
+		return kind, nil
+	}
+	kind.CRD, kind.Claims = crd.Name, meta.Claims(crd)
+	kind.StorageVersion, kind.StoredVersions, kind.PendingMigration = meta.StorageVersion(crd), crd.Status.StoredVersions, migrate.Outdated(crd)
+	if v := meta.Version(crd, kind.StorageVersion); v != nil && v.Schema != nil && v.Schema.OpenAPIV3Schema != nil {
+		kind.Description = cmp.Or(kind.Description, v.Schema.OpenAPIV3Schema.Description)
+	}
+	return kind, crd
+}
+
+// oneKind describes a kind without asking what provides it, which takes every release's bundle.
+func (r *Reader) oneKind(ctx context.Context, kind catalog.Kind, kinds *catalog.Catalog) (view.Kind, *meta.CRD) {
+	api := plan.API{Group: kind.Group, Kind: kind.Kind, Presence: plan.Installed, Resource: kind.Plural, Namespaced: kind.Namespaced, Versions: kind.Versions}
+	if len(kind.Versions) == 0 {
+		if api.Presence = plan.NotInstalled; kinds.Down[kind.Group] != nil {
+			api.Presence, api.Message = plan.Unavailable, unserved(kind, kinds).Error()
+		}
+	}
+	var names kindNames
+	if !meta.BuiltIn(kind.Group) {
+		names, _ = r.names(ctx) // The list of kinds says what could not be read.
+	}
+	return r.describe(ctx, api, names)
+}
+
+// resourceOf prefers the storage version, which asks for the fewest conversions.
+func resourceOf(kind view.Kind) schema.GroupVersionResource {
+	version := kind.StorageVersion
+	if !slices.Contains(kind.Versions, version) {
+		version = kind.Versions[0]
+	}
+	return schema.GroupVersionResource{Group: kind.Group, Version: version, Resource: kind.Resource}
+}
+
+func (r *Reader) counted(ctx context.Context, kind view.Kind) view.Kind {
+	if kind.Presence != plan.Installed || kind.Message == apis.NotStored {
+		return kind
+	}
+	type key struct{ live.Topic }
+	resource := resourceOf(kind)
+	n, only, err := anywhere(r, kind.Namespaced, func(namespace string) (int, error) {
+		return live.Costly(ctx, r.hub, key{live.Topic{Resource: resource, Namespace: namespace}}, func(ctx context.Context) (int, error) {
+			return apis.Count(ctx, r.c, resource, namespace)
+		})
+	})
+	if err != nil {
+		kind.Message = "its objects cannot be counted: " + err.Error()
+	} else {
+		kind.Instances, kind.CountedIn = &n, only
+	}
+	return kind
+}

@@ -1,0 +1,108 @@
+package read
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/console/view"
+	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/plan"
+)
+
+// maxItems bounds each list on an object's page.
+const maxItems = 100
+
+// Object reads one object and what surrounds it. With hasty, it leaves out the relations that take a search.
+func (r *Reader) Object(ctx context.Context, kindName, namespace, name string, hasty bool) (*view.Object, error) {
+	kind, kinds, err := r.kind(ctx, kindName)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(kind.Versions) == 0:
+		return nil, unserved(kind, kinds)
+	}
+	ref := bundle.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: namespace, Name: name}
+	described, crd := r.oneKind(ctx, kind, kinds)
+	resource := resourceOf(described)
+	var raw *unstructured.Unstructured
+	if kind.Namespaced == (namespace != "") {
+		if raw, err = r.c.Get(alone(ctx), resource, namespace, name); err != nil {
+			return nil, err
+		}
+	}
+	if raw == nil {
+		return nil, fmt.Errorf("%s %w", ref, ErrAbsent)
+	}
+	verdict, object := healthOf(raw, meta.ReportsReady(crd, resource.Version)), redacted(raw)
+	v := &view.Object{Ref: ref, Health: verdict.Health, Message: fields.Scrub(verdict.Message, raw), Created: object.GetCreationTimestamp().Time,
+		Releases: meta.Claims(raw), Labels: object.GetLabels(), Finalizers: append([]string{}, object.GetFinalizers()...),
+		Conditions: conditionsOf(object), Events: r.events(ctx, raw), Owners: ownersOf(object, kinds)}
+	if owner, ok := meta.Owner(object); ok {
+		v.Releases = []plan.Release{owner}
+	}
+	if deleted := object.GetDeletionTimestamp(); deleted != nil {
+		v.Deleted = deleted.Time
+	}
+	if meta.Is(ref, olmGroup, "ClusterServiceVersion") {
+		v.DisplayName, v.Description = text(object.Object, "spec", "displayName"), text(object.Object, "spec", "description")
+	}
+	if hasty {
+		v.Dependants.Deferred, v.Needs.Deferred, v.NeededBy.Deferred = true, true, true
+	} else {
+		v.Dependants = r.dependants(ctx, object, kinds)
+		v.Needs, v.NeededBy = r.needs(ctx, v, object, kinds)
+	}
+	data, err := yaml.Marshal(object.Object)
+	v.YAML = string(data)
+	return v, err
+}
+
+func conditionsOf(object *unstructured.Unstructured) []view.Condition {
+	conditions := []view.Condition{}
+	for _, c := range mapsAt(object.Object, "status", "conditions") {
+		since, _ := time.Parse(time.RFC3339, text(c, "lastTransitionTime")) // Without it the rest is still of use.
+		// A ClusterServiceVersion has phases in place of types.
+		conditions = append(conditions, view.Condition{Type: cmp.Or(text(c, "type"), text(c, "phase")), Status: text(c, "status"), Reason: text(c, "reason"), Message: text(c, "message"), Since: since})
+	}
+	return conditions
+}
+
+// events returns the latest first.
+func (r *Reader) events(ctx context.Context, object *unstructured.Unstructured) view.Part[view.Event] {
+	var events []view.Event
+	selection := cluster.Selection{Resource: meta.Core("events"), Namespace: object.GetNamespace(), Fields: "involvedObject.uid=" + string(object.GetUID())}
+	if object.GetUID() == "" {
+		return part(events, nil) // It is computed on request.
+	}
+	err := r.c.List(ctx, selection, func(item *unstructured.Unstructured) error {
+		var e corev1.Event
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &e); err != nil {
+			return err
+		}
+		event := view.Event{Type: e.Type, Reason: e.Reason, Message: fields.Scrub(e.Message, object), Source: cmp.Or(e.ReportingController, e.Source.Component),
+			Count: max(1, int(e.Count)), Last: cmp.Or(e.LastTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time)}
+		if e.Series != nil {
+			event.Count, event.Last = int(e.Series.Count), e.Series.LastObservedTime.Time
+		}
+		events = append(events, event)
+		return nil
+	})
+	slices.SortStableFunc(events, func(a, b view.Event) int { return b.Last.Compare(a.Last) })
+	return part(events, problems(err))
+}
+
+func part[T any](items []T, problems []string) view.Part[T] {
+	n := min(len(items), maxItems)
+	return view.Part[T]{Items: append([]T{}, items[:n]...), Omitted: len(items) - n, Problems: problems}
+}

@@ -1,0 +1,145 @@
+package read
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/catalog"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/console/live"
+	"dunnage.dev/dunnage/internal/console/view"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/plan"
+)
+
+func link(kind catalog.Kind, namespace, name, reason string) view.Link {
+	if !kind.Namespaced {
+		namespace = ""
+	}
+	return view.Link{Node: view.Node{Ref: bundle.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: namespace, Name: name}}, Reason: reason}
+}
+
+func ownersOf(object *unstructured.Unstructured, kinds *catalog.Catalog) []view.Link {
+	owners := []view.Link{}
+	for _, owner := range object.GetOwnerReferences() {
+		wanted := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
+		kind, served := kinds.Kinds[wanted]
+		if !served {
+			kind = catalog.Kind{GroupKind: wanted, Namespaced: true}
+		}
+		owners = append(owners, link(kind, object.GetNamespace(), owner.Name, map[bool]string{true: "its controller"}[owner.Controller != nil && *owner.Controller]))
+	}
+	return owners
+}
+
+// dependants searches every kind, since nothing in a cluster says what an object owns.
+func (r *Reader) dependants(ctx context.Context, object *unstructured.Unstructured, kinds *catalog.Catalog) view.Part[view.Link] {
+	searched := slices.DeleteFunc(kinds.Stored(), func(k catalog.Kind) bool {
+		return object.GetNamespace() != "" && !k.Namespaced || k.Kind == "Event" && meta.BuiltIn(k.Group)
+	})
+	type found struct {
+		links []view.Link
+		err   error
+	}
+	results, err := cluster.Map(ctx, searched, func(kind catalog.Kind) (found, error) {
+		owned, err := r.owned(ctx, kind, object.GetNamespace())
+		return found{owned[object.GetUID()], err}, nil
+	})
+	var links []view.Link
+	unsearched, forbidden := problems(err), 0
+	for i, result := range results {
+		switch links = append(links, result.links...); {
+		case apierrors.IsForbidden(result.err):
+			forbidden++
+		case result.err != nil && !apierrors.IsNotFound(result.err):
+			unsearched = append(unsearched, fmt.Sprintf("%s was not searched: %v", searched[i].GroupKind, result.err))
+		}
+	}
+	for _, group := range slices.Sorted(maps.Keys(kinds.Down)) {
+		unsearched = append(unsearched, fmt.Sprintf("the API group %s was not searched: it does not answer", group))
+	}
+	if forbidden > 0 {
+		unsearched = append(unsearched, "not searched, for want of the right to list: "+planner.Count(forbidden, "kind"))
+	}
+	return part(links, unsearched)
+}
+
+// owned returns the objects of one kind by the UIDs of their owners.
+func (r *Reader) owned(ctx context.Context, kind catalog.Kind, namespace string) (map[types.UID][]view.Link, error) {
+	type key struct{ cluster.Selection }
+	selection := cluster.Selection{Resource: kind.Resource(), Namespace: namespace}
+	return live.Costly(ctx, r.hub, key{selection}, func(ctx context.Context) (map[types.UID][]view.Link, error) {
+		owned := map[types.UID][]view.Link{}
+		return owned, r.c.ListMetadata(ctx, selection, func(object *metav1.PartialObjectMetadata) error {
+			for _, owner := range object.OwnerReferences {
+				dependant := link(kind, object.Namespace, object.Name, "")
+				if object.DeletionTimestamp != nil {
+					dependant.Health = plan.Terminating
+				}
+				owned[owner.UID] = append(owned[owner.UID], dependant)
+			}
+			return nil
+		})
+	})
+}
+
+// needs returns what an object names in its spec, and its edges in its releases.
+func (r *Reader) needs(ctx context.Context, v *view.Object, object *unstructured.Unstructured, kinds *catalog.Catalog) (needs, neededBy view.Part[view.Link]) {
+	var earlier, later []view.Link
+	var unread error
+	for _, name := range v.Releases {
+		release, err := r.Release(ctx, name)
+		if err != nil {
+			unread = errors.Join(unread, err)
+			continue
+		}
+		healths := map[bundle.Ref]plan.Health{}
+		for _, status := range release.Objects {
+			healths[status.Ref] = status.Health
+		}
+		for _, edge := range release.Edges {
+			if edge.To.Ref == v.Ref {
+				earlier = append(earlier, view.Link{Node: edge.From, Reason: edge.Reason, Health: healths[edge.From.Ref]})
+			} else if edge.From.Ref == v.Ref {
+				later = append(later, view.Link{Node: edge.To, Reason: edge.Reason, Health: healths[edge.To.Ref]})
+			}
+		}
+	}
+	named := references{from: v.Ref, kinds: kinds}
+	named.walk("spec", "spec", object.Object["spec"])
+	for _, reference := range named.links[:min(len(named.links), maxItems)] {
+		if !slices.ContainsFunc(earlier, func(l view.Link) bool { return l.Node == reference.Node }) {
+			earlier = append(earlier, reference)
+		}
+	}
+	earlier, err := cluster.Map(ctx, earlier, func(l view.Link) (view.Link, error) { return r.judged(ctx, l, kinds), nil })
+	return part(earlier, problems(errors.Join(unread, err))), part(later, problems(unread))
+}
+
+// judged gives a link its health, unless it has one.
+func (r *Reader) judged(ctx context.Context, l view.Link, kinds *catalog.Catalog) view.Link {
+	kind, served := kinds.Kinds[l.Ref.GroupKind()]
+	if l.Health != "" || !served {
+		return l
+	}
+	switch object, err := r.c.Get(ctx, kind.Resource(), l.Ref.Namespace, l.Ref.Name); {
+	case err != nil:
+		l.Health = plan.Unknown
+	case object == nil:
+		l.Health = plan.Missing
+	default:
+		l.Health = healthOf(object, false).Health
+	}
+	return l
+}

@@ -1,0 +1,101 @@
+package read
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"dunnage.dev/dunnage/internal/console/live"
+	"dunnage.dev/dunnage/internal/console/view"
+	"dunnage.dev/dunnage/internal/engine"
+	"dunnage.dev/dunnage/internal/store"
+	"dunnage.dev/dunnage/plan"
+)
+
+// releasesAtOnce is small, since each holds a whole bundle in memory while it is read.
+const releasesAtOnce = 4
+
+type releaseKey plan.Release
+
+// Releases lists the releases. With hasty, it leaves out their health.
+func (r *Reader) Releases(ctx context.Context, hasty bool) (*view.Releases, error) {
+	summaries, only, err := r.summaries(ctx)
+	if len(summaries) == 0 && err != nil {
+		return nil, err
+	}
+	v := &view.Releases{Releases: make([]view.ReleaseRow, len(summaries)), OnlyNamespace: only, Problems: problems(err)}
+	var group errgroup.Group
+	group.SetLimit(releasesAtOnce)
+	for i, summary := range summaries {
+		if v.Releases[i].Summary = summary; hasty {
+			continue
+		}
+		group.Go(func() error {
+			if release, err := r.Release(ctx, summary.Release); err != nil {
+				v.Releases[i].Health, v.Releases[i].Problem = plan.Unknown, err.Error()
+			} else {
+				v.Releases[i] = release.ReleaseRow
+			}
+			return ctx.Err()
+		})
+	}
+	return v, group.Wait()
+}
+
+// summaries returns the releases that can be read beside the error for those that cannot.
+func (r *Reader) summaries(ctx context.Context) ([]plan.Summary, string, error) {
+	return anywhere(r, true, func(namespace string) ([]plan.Summary, error) { return store.List(ctx, r.c, namespace) })
+}
+
+// Release reads a release's objects.
+func (r *Reader) Release(ctx context.Context, name plan.Release) (*view.Release, error) {
+	return live.Shared(ctx, r.hub, releaseKey(name), func(ctx context.Context) (*view.Release, error) {
+		s, err := engine.Open(r.c, name).Inspect(ctx)
+		if err != nil {
+			return nil, releaseError(name, err)
+		}
+		status := engine.StatusOf(s)
+		v := &view.Release{ReleaseRow: view.ReleaseRow{Summary: status.Summary, Health: status.Health, Total: len(status.Objects)}, Objects: status.Objects, Edges: edgesOf(s)}
+		for _, object := range v.Objects {
+			if object.Health == plan.Ready {
+				v.Ready++
+			}
+		}
+		if status.Revision.State == plan.Pending {
+			v.Run = r.run(ctx, s, v)
+		}
+		return v, nil
+	})
+}
+
+func releaseError(name plan.Release, err error) error {
+	if errors.Is(err, engine.ErrNotFound) {
+		return fmt.Errorf("the release %s %w", name, ErrAbsent)
+	}
+	return err
+}
+
+// Removal says what a delete of a release would meet, with or without its CRDs.
+func (r *Reader) Removal(ctx context.Context, name plan.Release, crds bool) (*view.Removal, error) {
+	type key struct {
+		name plan.Release
+		crds bool
+	}
+	return live.Costly(ctx, r.hub, key{name, crds}, func(ctx context.Context) (*view.Removal, error) {
+		p, err := engine.Open(r.c, name).Removal(ctx, crds)
+		if err != nil {
+			return nil, releaseError(name, err)
+		}
+		v := &view.Removal{Release: name, CRDs: crds, Blocked: p.Findings.Refused(), Findings: p.Findings}
+		slices.Reverse(v.Findings)
+		for _, step := range p.Steps {
+			if step.Action == plan.Delete && step.Ref.Name != "" {
+				v.Deletes++
+			}
+		}
+		return v, nil
+	})
+}

@@ -1,0 +1,137 @@
+package read
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/blob"
+	"dunnage.dev/dunnage/internal/console/live"
+	"dunnage.dev/dunnage/internal/console/view"
+	"dunnage.dev/dunnage/internal/health"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/migrate"
+	"dunnage.dev/dunnage/internal/observe"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+// abandonedAfter is several times a lock's life, since the holder's clock is not ours.
+const abandonedAfter = time.Minute
+
+// run works out what a run in another process waits for, from its bundle and the live objects.
+func (r *Reader) run(ctx context.Context, s *work.State, v *view.Release) *view.Run {
+	run := &view.Run{Waits: []view.Wait{}}
+	live.Doubt(ctx) // A run that is killed changes nothing more.
+	selector := labels.Set{blob.StoreLabel: string(blob.Lock), blob.OwnerLabel: s.Release.Name}.String()
+	if leases, err := r.c.Core.CoordinationV1().Leases(s.Release.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector}); err == nil {
+		run.Abandoned = true
+		for _, lease := range leases.Items {
+			run.Holder = ptr.Deref(lease.Spec.HolderIdentity, "")
+			run.Abandoned = lease.Spec.RenewTime == nil || time.Since(lease.Spec.RenewTime.Time) > abandonedAfter
+		}
+	}
+	removes := v.Revision.Operation == plan.OpDelete
+	if !removes {
+		run.Waits = slices.Concat(run.Waits, unready(s, v), kindWaits(s))
+	}
+	for _, item := range s.Items {
+		if wait, ok := underWay(item); ok {
+			run.Waits = append(run.Waits, wait)
+		}
+	}
+	if removes {
+		run.Waits = append(run.Waits, r.foreignWaits(ctx, s)...)
+	}
+	return run
+}
+
+// unready returns the objects that exist and are not ready, each with those that are held back for it.
+func unready(s *work.State, v *view.Release) (waits []view.Wait) {
+	later := map[view.Node][]view.Node{}
+	for _, edge := range v.Edges {
+		later[edge.From] = append(later[edge.From], edge.To)
+	}
+	for _, object := range v.Objects {
+		if object.Health != plan.Progressing && object.Health != plan.Failing {
+			continue
+		}
+		wait := view.Wait{Node: view.Node{Ref: object.Ref}, Health: object.Health, Message: object.Message}
+		for queue := slices.Clone(later[wait.Node]); len(queue) > 0; queue = queue[1:] {
+			if item := s.ByRef[queue[0].Ref]; item == nil {
+				queue = append(queue, later[queue[0]]...)
+			} else if item.Meta == nil || len(item.Changes) > 0 {
+				wait.Blocks = append(wait.Blocks, item.Ref)
+			}
+		}
+		waits = append(waits, wait)
+	}
+	return waits
+}
+
+// kindWaits returns the kinds that something has yet to register.
+func kindWaits(s *work.State) (waits []view.Wait) {
+	blocked := map[string][]bundle.Ref{}
+	for _, kind := range s.Bundle.RequiredKinds {
+		if _, served := s.Catalog.Kinds[kind]; !served {
+			blocked[kind.String()] = nil
+		}
+	}
+	for _, item := range s.Items {
+		if kind := item.Ref.GroupKind().String(); item.Pending && item.Want != nil {
+			blocked[kind] = append(blocked[kind], item.Ref)
+		}
+	}
+	for _, kind := range slices.Sorted(maps.Keys(blocked)) {
+		waits = append(waits, view.Wait{Node: view.Node{Title: "the kind " + kind}, Health: plan.Missing, Message: "it is not registered yet", Blocks: blocked[kind]})
+	}
+	return waits
+}
+
+// underWay finds a deletion, a hook or a migration that has begun and not ended.
+func underWay(item *work.Item) (view.Wait, bool) {
+	wait := view.Wait{Node: view.Node{Ref: item.Ref}, Health: plan.Progressing}
+	switch {
+	case item.Meta != nil && item.Meta.GetDeletionTimestamp() != nil:
+		return terminating(item.Ref, item.Meta), true
+	case item.IsHook() && item.Live != nil:
+		verdict := health.Completion(item.Live)
+		wait.Health, wait.Message = verdict.Health, "a hook: "+verdict.Message
+		return wait, verdict.Health == plan.Progressing
+	case item.Route != nil && item.Route.Rewrites && meta.StorageVersion(item.Route.Live) == meta.StorageVersion(item.Target):
+		wait.Message = fmt.Sprintf("its objects have yet to be migrated from %s to %s", strings.Join(migrate.Outdated(item.Route.Live), ", "), meta.StorageVersion(item.Target))
+		return wait, true
+	}
+	return wait, false
+}
+
+func terminating(ref bundle.Ref, object metav1.Object) view.Wait {
+	wait := view.Wait{Node: view.Node{Ref: ref}, Health: plan.Terminating, Message: "it is being deleted"}
+	if finalizers := object.GetFinalizers(); len(finalizers) > 0 {
+		wait.Message += ", and is held by " + strings.Join(finalizers, ", ")
+	}
+	return wait
+}
+
+// foreignWaits returns the first few instances of each kind that a delete takes with it and that are not the release's.
+func (r *Reader) foreignWaits(ctx context.Context, s *work.State) (waits []view.Wait) {
+	for _, name := range slices.Sorted(maps.Keys(s.CRDs)) {
+		objects, err := observe.Instances(ctx, r.c, s.CRDs[name])
+		if err != nil {
+			waits = append(waits, view.Wait{Node: view.Node{Ref: meta.CRDRef(name)}, Health: plan.Unknown, Message: "its objects cannot be read: " + err.Error()})
+		}
+		objects = slices.DeleteFunc(objects, func(o work.Resident) bool { return o.GetDeletionTimestamp() == nil || s.ByRef[o.Ref()] != nil })
+		for _, object := range objects[:min(len(objects), plan.MaxAffected)] {
+			waits = append(waits, terminating(object.Ref(), object))
+		}
+	}
+	return waits
+}

@@ -1,0 +1,132 @@
+package console
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"html/template"
+	"net/http"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/console/live"
+	"dunnage.dev/dunnage/internal/console/read"
+)
+
+const (
+	// maxStreams stay open. Further pages poll, since a browser has only six connections to a host.
+	maxStreams = 4
+	pollMillis = 3000
+	// gather lets the changes of one moment arrive before a page is read again.
+	gather = 150 * time.Millisecond
+	// maxRest bounds the pause between two readings, which is otherwise twice as long as the last one took.
+	maxRest = 5 * time.Second
+)
+
+type failure struct {
+	Error string `json:"error"`
+}
+
+func statusOf(err error) int {
+	switch {
+	case err == nil:
+		return http.StatusOK
+	case errors.As(err, &badRequest{}):
+		return http.StatusBadRequest
+	case errors.Is(err, read.ErrAbsent):
+		return http.StatusNotFound
+	case apierrors.IsForbidden(err):
+		return http.StatusForbidden
+	}
+	return http.StatusBadGateway
+}
+
+func serveJSON(w http.ResponseWriter, r *http.Request, route route) {
+	data, err := route.answer(r.Context(), r, false)
+	if err != nil {
+		data = failure{err.Error()}
+	}
+	writeJSON(w, statusOf(err), data)
+}
+
+func writeJSON(w http.ResponseWriter, status int, data any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(data) // The client has gone.
+}
+
+func writePage(w http.ResponseWriter, status int, t *template.Template, p page) {
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	html, err := render(t, p)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.WriteHeader(status)
+	_, _ = w.Write(html) // The client has gone.
+}
+
+func render(t *template.Template, p page) ([]byte, error) {
+	var html bytes.Buffer
+	err := t.ExecuteTemplate(&html, "layout", p)
+	return html.Bytes(), err
+}
+
+// readPage also returns what the page rests on. A page that fails rests on something too, and so mends itself.
+func (c *console) readPage(ctx context.Context, r *http.Request, route route, hasty bool) (*template.Template, page, *live.Interest) {
+	ctx, interest := live.Record(ctx)
+	data, err := route.answer(ctx, r, hasty)
+	p := page{Cluster: c.Cluster, Data: data, Status: statusOf(err), Hasty: hasty, request: r}
+	if err != nil {
+		p.Data = err.Error()
+		return c.pages["failure"], p, interest
+	}
+	return c.pages[route.page], p, interest
+}
+
+func (c *console) servePage(w http.ResponseWriter, r *http.Request, route route) {
+	if r.Header.Get("Accept") == "text/event-stream" {
+		c.stream(w, r, route)
+		return
+	}
+	t, p, interest := c.readPage(r.Context(), r, route, !r.URL.Query().Has("whole"))
+	c.hub.Want(interest)
+	writePage(w, p.Status, t, p)
+}
+
+// stream sends a page as a server-sent event, and again whenever it differs.
+func (c *console) stream(w http.ResponseWriter, r *http.Request, route route) {
+	ctx, control := r.Context(), http.NewResponseController(w)
+	stays := c.streams.Add(1) <= maxStreams
+	defer c.streams.Add(-1)
+	w.Header().Set("Content-Type", "text/event-stream")
+	send := func(format string, args ...any) bool {
+		_ = control.SetWriteDeadline(time.Now().Add(time.Minute)) // Not every writer has deadlines.
+		_, err := fmt.Fprintf(w, format+"\n\n", args...)
+		return err == nil && control.Flush() == nil
+	}
+	var last []byte
+	for ok := send("retry: %d", pollMillis); ok; {
+		began := time.Now()
+		t, p, interest := c.readPage(ctx, r, route, false)
+		html, err := render(t, p)
+		if err != nil || ctx.Err() != nil {
+			return
+		}
+		if c.hub.Want(interest); !bytes.Equal(html, last) {
+			text, _ := json.Marshal(string(html)) // One line, whatever the page holds.
+			ok, last = send("data: %s", text), html
+		}
+		if !stays {
+			send("event: pause\ndata:")
+			return
+		}
+		rested := time.Now().Add(min(2*time.Since(began), maxRest))
+		c.hub.Wait(ctx, interest)
+		ok = ok && cluster.Sleep(ctx, max(gather, time.Until(rested))) == nil && send(":")
+	}
+}

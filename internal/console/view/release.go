@@ -1,0 +1,117 @@
+// Package view is what the console shows, as data. Each type is both the input
+// of a page and the JSON under /api/v1.
+package view
+
+import (
+	"slices"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/plan"
+)
+
+// Releases is every release that the caller may read.
+type Releases struct {
+	Releases []ReleaseRow `json:"releases"`
+	// OnlyNamespace is set for a caller who may not read all namespaces.
+	OnlyNamespace string   `json:"onlyNamespace,omitempty"`
+	Problems      []string `json:"problems,omitempty"`
+}
+
+// ReleaseRow is a release in brief.
+type ReleaseRow struct {
+	plan.Summary
+	// Health is empty while it has not been read.
+	Health plan.Health `json:"health,omitempty"`
+	// Ready counts the objects that are ready, of Total.
+	Ready   int    `json:"ready"`
+	Total   int    `json:"total"`
+	Problem string `json:"problem,omitempty"`
+}
+
+// Release is a release's objects, and how they depend on each other.
+type Release struct {
+	ReleaseRow
+	Objects []plan.ObjectStatus `json:"objects"`
+	Edges   []Edge              `json:"edges"`
+	// Run is set while the latest revision is pending.
+	Run *Run `json:"run,omitempty"`
+}
+
+// Node is an object or else, by its title, something that objects wait for together.
+type Node struct {
+	Ref   bundle.Ref `json:"object,omitzero"`
+	Title string     `json:"title,omitempty"`
+}
+
+// String returns the object's reference, or the title.
+func (n Node) String() string {
+	if n.Title != "" {
+		return n.Title
+	}
+	return n.Ref.String()
+}
+
+// Edge says that an install takes To after From.
+type Edge struct {
+	From Node `json:"from"`
+	To   Node `json:"to"`
+	// Reason completes "after ...", as in "its CRD".
+	Reason string `json:"reason"`
+	Soft   bool   `json:"soft,omitempty"`
+}
+
+// Run is a run that has not ended.
+type Run struct {
+	// Holder is the identity in the release's lock.
+	Holder string `json:"holder,omitempty"`
+	// Abandoned is set when nothing renews the lock.
+	Abandoned bool   `json:"abandoned,omitempty"`
+	Waits     []Wait `json:"waits"`
+}
+
+// Wait is something that a run waits for.
+type Wait struct {
+	Node
+	Health  plan.Health `json:"health"`
+	Message string      `json:"message,omitempty"`
+	// Blocks are the objects that are written only afterwards.
+	Blocks []bundle.Ref `json:"blocks,omitempty"`
+}
+
+// History is a release's revisions, oldest first, and the difference between two of them.
+type History struct {
+	Release   plan.Release    `json:"release"`
+	Revisions []plan.Revision `json:"revisions"`
+	// From is zero for the time before the first revision.
+	From        int          `json:"from"`
+	To          int          `json:"to"`
+	Differences []Difference `json:"differences"`
+	// InputsDiffer is set when what is never shown differs, such as a chart's values.
+	InputsDiffer bool   `json:"inputsDiffer,omitempty"`
+	Problem      string `json:"problem,omitempty"`
+}
+
+// Difference is one object that two revisions do not have alike.
+type Difference struct {
+	Ref bundle.Ref `json:"object"`
+	// Action is create, update or delete.
+	Action  plan.Action   `json:"action"`
+	Changes []plan.Change `json:"changes,omitempty"`
+	Notes   []string      `json:"notes,omitempty"`
+}
+
+// Removal is what a delete would meet.
+type Removal struct {
+	Release plan.Release `json:"release"`
+	CRDs    bool         `json:"crds"`
+	Blocked bool         `json:"blocked"`
+	// Deletes counts the objects that it would delete by name.
+	Deletes int `json:"deletes"`
+	// Findings has the worst first.
+	Findings plan.Findings `json:"findings"`
+}
+
+// Badness orders the values of health, from none at all to the worst.
+func Badness(health plan.Health) int {
+	return slices.Index([]plan.Health{plan.Ready, plan.Unknown, plan.Progressing, plan.Terminating, plan.Missing, plan.Failing}, health)
+}
