@@ -14,6 +14,7 @@ import (
 	"dunnage.dev/dunnage/internal/rehearse"
 	"dunnage.dev/dunnage/internal/rehearse/verdict"
 	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/sandbox"
 	"dunnage.dev/dunnage/source"
 )
 
@@ -27,6 +28,7 @@ type rehearseFlags struct {
 	allow   permits
 	timeout timeout
 	like    likeFlags
+	keep    bool
 }
 
 func (a *app) rehearseCommand() *cobra.Command {
@@ -41,6 +43,7 @@ bundle first, upgrade and roll back. After each step, check that no object of
 
 ` + runHelp + "\n\n" + sourceHelp,
 		Example: `  dunnage rehearse ./deploy
+  dunnage rehearse ./deploy --keep
   dunnage rehearse ./v2 --from ./v1 --with objects.yaml
   dunnage rehearse ./v2 --like-cluster --release shop -n shop --junit report.xml
   dunnage rehearse ./deploy --run example.com/operator=./bin/manager`,
@@ -53,8 +56,18 @@ bundle first, upgrade and roll back. After each step, check that no object of
 			shown := report.Rehearsing{Walk: report.Walk{Progress: a.progress}}
 			options.OnStep, options.OnEvent = shown.Step, shown.Event
 			a.progress.Begin("Starting the sandbox", 0)
+			var kept *sandbox.Sandbox
+			if f.keep {
+				options.Keep = func(s *sandbox.Sandbox) { kept = s }
+			}
 			result, err := a.runRehearsal(cmd, f.like, options)
-			return a.reportRehearsal(cmd.Context(), f.like, result, err)
+			if kept != nil {
+				defer kept.Stop()
+				if err == nil && len(result.Steps) > 0 {
+					return a.keepRehearsal(cmd.Context(), f.like, result, kept)
+				}
+			}
+			return a.reportRehearsal(cmd.Context(), f.like, report.Rehearsal{Report: result}, err)
 		},
 	}
 	cmd.Flags().StringArrayVar(&f.from, "from", nil, "install this old `source` first, and upgrade from it; repeatable")
@@ -63,6 +76,7 @@ bundle first, upgrade and roll back. After each step, check that no object of
 	cmd.Flags().StringArrayVar(&f.with, "with", nil, "create the objects of this `source` as another user; repeatable")
 	cmd.Flags().StringVar(&f.Release.Name, "release", "rehearsal", "`name` of the release")
 	cmd.Flags().StringVarP(&f.Release.Namespace, "namespace", "n", "default", "`namespace` of the release")
+	cmd.Flags().BoolVar(&f.keep, "keep", false, "stop with the bundle installed, and serve the sandbox and its console until interrupted")
 	bindSandbox(cmd, &f.Sandbox)
 	bindNoHooks(cmd, &f.NoHooks)
 	f.allow.bind(cmd)
@@ -109,8 +123,23 @@ func replayed(in io.Reader) func() io.Reader {
 	}
 }
 
-func (a *app) reportRehearsal(ctx context.Context, like likeFlags, result *verdict.Report, err error) error {
-	d := report.Rehearsal{Report: result}
+// keepRehearsal reports at once, and gives the rehearsal's verdict when it is interrupted.
+func (a *app) keepRehearsal(ctx context.Context, like likeFlags, result *verdict.Report, s *sandbox.Sandbox) error {
+	path, tidy, err := kubeconfigPath("")
+	if err != nil {
+		return err
+	}
+	defer tidy()
+	var outcome error
+	err = holdSandbox(ctx, s, path, true, func(d report.Sandbox) error {
+		outcome = a.reportRehearsal(ctx, like, report.Rehearsal{Report: result, Sandbox: &d}, nil)
+		return nil
+	})
+	return cmp.Or(outcome, err)
+}
+
+func (a *app) reportRehearsal(ctx context.Context, like likeFlags, d report.Rehearsal, err error) error {
+	result := d.Report
 	failed := slices.IndexFunc(result.Steps, func(s verdict.Step) bool { return s.Verdict == verdict.Failed })
 	switch {
 	case err != nil:

@@ -44,6 +44,7 @@ func bindSandbox(cmd *cobra.Command, options *sandbox.Options) {
 func (a *app) sandboxCommand() *cobra.Command {
 	var options sandbox.Options
 	var path string
+	var withConsole bool
 	cmd := &cobra.Command{
 		Use:   "sandbox",
 		Short: "Run a throw-away control plane",
@@ -51,65 +52,85 @@ func (a *app) sandboxCommand() *cobra.Command {
 holds goes with it, and so does its kubeconfig.
 
 ` + runHelp,
-		Example: `  dunnage sandbox --write-kubeconfig sandbox.kubeconfig
+		Example: `  dunnage sandbox --write-kubeconfig sandbox.kubeconfig --console
   dunnage sandbox --kube-version 1.34 --run example.com/operator=./bin/manager`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if path == "" {
-				dir, err := os.MkdirTemp("", "dunnage-kubeconfig-")
-				if err != nil {
-					return err
-				}
-				defer func() { _ = os.Remove(dir) }()
-				path = filepath.Join(dir, "config")
-			}
-			absolute, err := filepath.Abs(path)
-			if err == nil {
-				err = clearKubeconfig(absolute)
-			}
+			absolute, tidy, err := kubeconfigPath(path)
 			if err != nil {
 				return err
 			}
+			defer tidy()
 			options.Output = &report.Lines{Progress: a.progress}
-			return a.serveSandbox(cmd.Context(), options, absolute)
+			return a.serveSandbox(cmd.Context(), options, absolute, withConsole)
 		},
 	}
 	cmd.Flags().StringVar(&path, "write-kubeconfig", "", "write the kubeconfig to this `file` once the sandbox is ready (default: a temporary one)")
+	cmd.Flags().BoolVar(&withConsole, "console", false, "also serve the sandbox's console, on a free port of loopback")
 	bindSandbox(cmd, &options)
 	a.bindOutput(cmd)
 	return cmd
 }
 
-func (a *app) serveSandbox(ctx context.Context, options sandbox.Options, path string) error {
+func (a *app) serveSandbox(ctx context.Context, options sandbox.Options, path string, withConsole bool) error {
 	a.progress.Begin("Starting the sandbox", 0)
 	s, err := sandbox.Start(ctx, options)
 	if err != nil {
 		return err
 	}
 	defer s.Stop()
-	if err := s.WriteKubeconfig(path); err != nil {
+	if err := holdSandbox(ctx, s, path, withConsole, func(d report.Sandbox) error { return a.print(d) }); err != nil {
 		return err
-	}
-	server := s.Config().Host
-	defer func() {
-		// Another sandbox may have taken the name since.
-		if sandboxIn(path) == server {
-			_ = os.Remove(path)
-		}
-	}()
-	if err := a.print(report.Sandbox{Server: server, Kubeconfig: path}); err != nil {
-		return err
-	}
-	select {
-	case <-s.Done():
-		return errors.New("the control plane ended of its own accord")
-	case <-ctx.Done():
 	}
 	standIns, err := s.Report(context.WithoutCancel(ctx))
 	if err == nil {
 		a.progress.Print(report.StandIns(standIns))
 	}
 	return err
+}
+
+// holdSandbox opens a sandbox to the user, announces it, and waits for an interrupt.
+func holdSandbox(ctx context.Context, s *sandbox.Sandbox, path string, withConsole bool, announce func(report.Sandbox) error) (err error) {
+	d := report.Sandbox{Server: s.Config().Host, Kubeconfig: path}
+	if withConsole {
+		if d.Console, err = sandboxConsole(ctx, s); err != nil {
+			return err
+		}
+	}
+	if err := s.WriteKubeconfig(path); err != nil {
+		return err
+	}
+	defer func() {
+		// Another sandbox may have taken the name since.
+		if sandboxIn(path) == d.Server {
+			_ = os.Remove(path)
+		}
+	}()
+	if err := announce(d); err != nil {
+		return err
+	}
+	select {
+	case <-s.Done():
+		return errors.New("the control plane ended of its own accord")
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+// kubeconfigPath returns a free place for a sandbox's kubeconfig: the one named, or else one in a folder that tidy removes.
+func kubeconfigPath(path string) (absolute string, tidy func(), err error) {
+	if path == "" {
+		dir, err := os.MkdirTemp("", "dunnage-kubeconfig-")
+		if err != nil {
+			return "", nil, err
+		}
+		absolute, err = filepath.Abs(filepath.Join(dir, "config"))
+		return absolute, func() { _ = os.Remove(dir) }, err
+	}
+	if absolute, err = filepath.Abs(path); err == nil {
+		err = clearKubeconfig(absolute)
+	}
+	return absolute, func() {}, err
 }
 
 // clearKubeconfig makes way for a sandbox's kubeconfig, so that a script can

@@ -69,11 +69,7 @@ func New(ctx context.Context, config *rest.Config, opts Options) (http.Handler, 
 }
 
 // Serve answers on a listener until the context ends.
-func Serve(ctx context.Context, listener net.Listener, config *rest.Config, opts Options) error {
-	handler, err := New(ctx, config, opts)
-	if err != nil {
-		return err
-	}
+func Serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: log.New(io.Discard, "", 0)}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()

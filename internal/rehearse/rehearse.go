@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -33,6 +34,9 @@ type Options struct {
 	OnStep func(verdict.Step)
 	// OnEvent, if set, receives the events of each run.
 	OnEvent func(plan.Event)
+	// Keep, if set, leaves out the last steps that undo the bundle on trial. Run
+	// passes it the sandbox, if one came up, and stopping that is then the caller's job.
+	Keep func(*sandbox.Sandbox)
 
 	// original is set by RunLike.
 	original *original
@@ -63,7 +67,9 @@ func Run(ctx context.Context, opts Options) (*verdict.Report, error) {
 	opts.Sandbox.Rehearsal = true
 	var own *sandbox.Sandbox
 	defer func() {
-		if own != nil {
+		if own != nil && opts.Keep != nil {
+			opts.Keep(own)
+		} else if own != nil {
 			own.Stop()
 		}
 	}()
@@ -122,7 +128,11 @@ func (r *rehearsal) prepare(ctx context.Context, start func(context.Context) (*s
 }
 
 func (r *rehearsal) perform(ctx context.Context) {
-	for _, s := range r.script() {
+	script := r.script()
+	if r.Keep != nil {
+		script = script[:1+slices.IndexFunc(script, func(s scene) bool { return s.name == "apply again" })]
+	}
+	for _, s := range script {
 		step := verdict.Step{Name: s.name, Verdict: verdict.Skipped}
 		if ctx.Err() == nil && verdict.Overall(r.report.Steps) != verdict.Failed {
 			r.tell(verdict.Step{Name: s.name})

@@ -12,7 +12,9 @@ import (
 // Rehearsal is what a rehearsal has shown. Its text leaves out Error, which Failure says.
 type Rehearsal struct {
 	*verdict.Report
-	Error string `json:"error,omitempty"`
+	// Sandbox is set if it is kept.
+	Sandbox *Sandbox `json:"sandbox,omitempty"`
+	Error   string   `json:"error,omitempty"`
 }
 
 func (d Rehearsal) print(p *page) {
@@ -32,6 +34,10 @@ func (d Rehearsal) print(p *page) {
 		p.line(green.strong().of("The rehearsal passed, in " + seconds(d.Seconds) + "."))
 	case verdict.Unchecked:
 		p.prose("", yellow.strong().of("Nothing failed, in "+seconds(d.Seconds)+", but a part of the rehearsal is unchecked."))
+	}
+	if d.Sandbox != nil {
+		p.gap()
+		d.Sandbox.print(p)
 	}
 }
 
@@ -92,11 +98,15 @@ func (d StandIns) print(p *page) {
 type Sandbox struct {
 	Server     string `json:"server"`
 	Kubeconfig string `json:"kubeconfig"`
+	Console    string `json:"console,omitempty"`
 }
 
 func (d Sandbox) print(p *page) {
 	p.prose("", plain.of("The sandbox is ready at "), bold.of(d.Server), plain.of(". Ctrl-C ends it. In another terminal:"))
 	p.line(cyan.of(indent + "export KUBECONFIG=" + shellWord(d.Kubeconfig)))
+	if d.Console != "" {
+		p.line(plain.of("Its console is at "), cyan.of(d.Console))
+	}
 }
 
 // Rehearsing shows the steps of a rehearsal while it runs.

@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+
+	"dunnage.dev/dunnage/internal/console"
+	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/sandbox"
+)
+
+func (a *app) consoleCommand() *cobra.Command {
+	var address, tokenFile string
+	cmd := &cobra.Command{
+		Use:   "console",
+		Short: "Serve read-only web pages of releases, kinds and objects",
+		Long: `Serve web pages of the cluster's releases, kinds and objects until interrupted,
+and the same as JSON under /api/v1. They update live, and cannot write. They show
+what you may read; if that is not every namespace, then the one of -n.
+
+Any address but a loopback one needs --token-file. To see the pages with no
+cluster, use 'dunnage rehearse --keep' or 'dunnage sandbox --console'.`,
+		Example: `  dunnage console
+  dunnage console --listen :8484 --token-file token.txt`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			var options console.Options
+			if cmd.Flags().Changed("token-file") {
+				if options.Token, err = readToken(tokenFile); err != nil {
+					return fmt.Errorf("--token-file: %w", err)
+				}
+			}
+			if err := console.CheckAddress(address, options.Token); errors.Is(err, console.ErrNeedsToken) {
+				return usagef("--listen: %w; pass --token-file", err)
+			} else if err != nil {
+				return usagef("--listen: %w", err)
+			}
+			if err := a.conn.open(); err != nil {
+				return err
+			}
+			options.Cluster, options.Namespace = cmp.Or(a.conn.cluster.Context, a.conn.host), a.conn.namespace
+			url, ended, err := startConsole(cmd.Context(), address, a.conn.config, options)
+			if err != nil {
+				return fmt.Errorf("%w\nChoose another address with --listen", err)
+			}
+			if err := a.print(report.Console{Cluster: a.conn.cluster, URL: url}); err != nil {
+				return err
+			}
+			return <-ended
+		},
+	}
+	cmd.Flags().StringVar(&address, "listen", "127.0.0.1:8484", "`address` to serve on; port 0 takes a free one")
+	cmd.Flags().StringVar(&tokenFile, "token-file", "", "demand the token in this `file` of every visitor")
+	a.bindOutput(cmd)
+	a.conn.bind(cmd)
+	return cmd
+}
+
+func readToken(path string) (string, error) {
+	data, err := os.ReadFile(path)
+	token := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	if err == nil && (len(token) < console.MinToken || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' })) {
+		err = fmt.Errorf("%s must hold one word of at least %d ASCII characters, such as 'openssl rand -hex 16' prints", path, console.MinToken)
+	}
+	return token, err
+}
+
+// startConsole serves until the context ends, and then sends how that went.
+func startConsole(ctx context.Context, address string, config *rest.Config, options console.Options) (url string, ended <-chan error, err error) {
+	handler, err := console.New(ctx, config, options)
+	if err != nil {
+		return "", nil, err
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return "", nil, err
+	}
+	result := make(chan error, 1)
+	go func() { result <- console.Serve(ctx, listener, handler) }()
+	return "http://" + listener.Addr().String(), result, nil
+}
+
+// sandboxConsole serves a sandbox's console on a free port until the context ends.
+func sandboxConsole(ctx context.Context, s *sandbox.Sandbox) (string, error) {
+	url, _, err := startConsole(ctx, "127.0.0.1:0", s.Config(), console.Options{Cluster: "sandbox", Namespace: "default"})
+	return url, err
+}

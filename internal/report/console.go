@@ -1,0 +1,12 @@
+package report
+
+// Console is a console that is ready for use.
+type Console struct {
+	Cluster Cluster `json:"cluster"`
+	URL     string  `json:"url"`
+}
+
+func (d Console) print(p *page) {
+	p.prose("", plain.of("The console of "+d.Cluster.String()+" is ready. Ctrl-C ends it."))
+	p.line(cyan.of(indent + d.URL))
+}
