@@ -1,4 +1,4 @@
-.PHONY: image generate build test vet lint
+.PHONY: reference fuzz image generate build test vet lint
 
 build:
 	go build -o bin/dunnage ./cmd/dunnage
@@ -20,3 +20,10 @@ generate:
 image:
 	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -tags nosandbox -trimpath -ldflags='-s -w' -o dist/dunnage ./cmd/dunnage
 	go run ./internal/image -binary dist/dunnage -roots '$(ROOTS)' -out dist/image.tar -push '$(IMAGE)'
+
+reference:
+	go test ./internal/cli -run TestTheReferenceIsCurrent -update
+
+# FUZZTIME is the time for each target, and TARGET the start of a name after "Fuzz".
+fuzz:
+	.ci/fuzz $(TARGET)

@@ -41,9 +41,10 @@ type app struct {
 	writing atomic.Bool
 }
 
-// Run carries out a command line and returns the exit code. It takes over the
-// process's interrupt signals and global flags, and silences klog. The caller
-// must exit when it returns: after a second signal the work is still under way.
+// Run carries out a command line, which starts with the program's name, and
+// returns the exit code. It takes over the process's interrupt signals and global
+// flags, and silences klog. The caller must exit when it returns: after a second
+// signal the work is still under way.
 func Run(ctx context.Context, args []string, streams Streams) int {
 	klog.SetLogger(logr.Discard())
 	// The control plane's packages register flags such as --version here, and cobra adds them to every command.
@@ -56,7 +57,7 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 
 	a := &app{Streams: streams, progress: newProgress(streams.Err)}
 	done := make(chan int, 1)
-	go func() { done <- a.execute(ctx, args) }()
+	go func() { done <- a.execute(ctx, args[0], args[1:]) }()
 	for stopping := false; ; stopping = true {
 		select {
 		case code := <-done:

@@ -51,11 +51,16 @@ func (c *connection) bind(cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&c.overrides.Context.Namespace, "namespace", "n", "", "`namespace` to work in (default: that of the context)")
 }
 
-// open reads the kubeconfig. It makes no request.
-func (c *connection) open() error {
+func (c *connection) rules() *clientcmd.ClientConfigLoadingRules {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = c.kubeconfig
 	rules.MigrationRules = nil
+	return rules
+}
+
+// open reads the kubeconfig. It makes no request.
+func (c *connection) open() error {
+	rules := c.rules()
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &c.overrides)
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {

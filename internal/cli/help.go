@@ -29,6 +29,41 @@ func addSection(cmd *cobra.Command, section string, flags *pflag.FlagSet) {
 	cmd.Flags().AddFlagSet(flags)
 }
 
+func flagsIn(cmd *cobra.Command, section string) *pflag.FlagSet {
+	flags := pflag.NewFlagSet(section, pflag.ContinueOnError)
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if cmp.Or(strings.Join(f.Annotations[sectionKey], ""), ownSection) == section {
+			flags.AddFlag(f)
+		}
+	})
+	return flags
+}
+
+// addBuiltIns adds cobra's help and completion, and has them refuse a name that they do not know.
+func addBuiltIns(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Example = "  dunnage help backup restore"
+			cmd.Args = func(_ *cobra.Command, args []string) error {
+				_, rest, err := root.Find(args)
+				if err == nil && len(rest) > 0 {
+					err = usagef("unknown command %q", rest[0])
+				}
+				return err
+			}
+		case "completion":
+			cmd.Short, cmd.Long = "Print the completion script for a shell", ""
+			family(cmd).Example = "  dunnage completion bash > ~/.local/share/bash-completion/completions/dunnage"
+			for _, shell := range cmd.Commands() {
+				shell.Example = "  " + shell.CommandPath()
+			}
+		}
+	}
+}
+
 // usage writes the part of a command's help that follows its description.
 func (a *app) usage(cmd *cobra.Command) error {
 	var b strings.Builder
@@ -54,13 +89,7 @@ func (a *app) usage(cmd *cobra.Command) error {
 		}
 	}
 	for _, section := range []string{ownSection, sourceSection, connectionSection} {
-		flags := pflag.NewFlagSet(section, pflag.ContinueOnError)
-		cmd.Flags().VisitAll(func(f *pflag.Flag) {
-			if cmp.Or(strings.Join(f.Annotations[sectionKey], ""), ownSection) == section {
-				flags.AddFlag(f)
-			}
-		})
-		if flags.HasAvailableFlags() {
+		if flags := flagsIn(cmd, section); flags.HasAvailableFlags() {
 			fmt.Fprintf(&b, "\n%s:\n%s", section, flags.FlagUsagesWrapped(styleOf(a.Out).Width))
 		}
 	}

@@ -2,15 +2,12 @@ package cli
 
 import (
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/shlex"
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 )
 
 func newRoot() *cobra.Command {
@@ -57,29 +54,4 @@ func parseExample(line string) error {
 		return err
 	}
 	return cmd.ValidateArgs(cmd.Flags().Args())
-}
-
-func TestTheManualHasEveryCommandAndFlag(t *testing.T) {
-	pages, err := filepath.Glob("../../docs/*.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	var manual string
-	for _, page := range pages {
-		data, err := os.ReadFile(page)
-		if err != nil {
-			t.Fatal(err)
-		}
-		manual += string(data)
-	}
-	for _, cmd := range everyCommand(newRoot()) {
-		if !strings.Contains(manual, cmd.CommandPath()) {
-			t.Errorf("%s is not in the manual", cmd.CommandPath())
-		}
-		cmd.Flags().VisitAll(func(f *pflag.Flag) {
-			if !slices.Contains(f.Annotations[sectionKey], connectionSection) && !strings.Contains(manual, "--"+f.Name) {
-				t.Errorf("%s --%s is not in the manual", cmd.CommandPath(), f.Name)
-			}
-		})
-	}
 }

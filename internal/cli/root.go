@@ -3,7 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
-	"runtime/debug"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,8 +15,15 @@ const (
 	dataGroup    = "data"
 )
 
-func (a *app) execute(ctx context.Context, args []string) int {
+func (a *app) execute(ctx context.Context, program string, args []string) int {
 	root := a.rootCommand()
+	// These are the names under which kubectl looks for a plugin, and for its completions.
+	switch strings.TrimSuffix(filepath.Base(program), ".exe") {
+	case "kubectl-dunnage":
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl dunnage"}
+	case "kubectl_complete-dunnage":
+		args = append([]string{cobra.ShellCompNoDescRequestCmd}, args...)
+	}
 	root.SetArgs(append([]string{}, args...)) // Given nil, cobra reads os.Args.
 	cmd, err := root.ExecuteContextC(ctx)
 	a.progress.End()
@@ -52,14 +59,10 @@ in one run, in the right order, without losing an object.`,
 		a.listCommand(), a.statusCommand(), a.historyCommand(), a.apisCommand(), a.consoleCommand(), a.controllerCommand())
 	add(offlineGroup, "Without a cluster", a.checkCommand(), a.renderCommand(), a.splitCommand(), a.captureCommand(), a.rehearseCommand(), a.sandboxCommand(), a.pushCommand())
 	add(dataGroup, "CRDs and their objects", a.crdsCommand(), a.backupCommand())
+	root.AddCommand(a.versionCommand())
+	a.addCompletions(root)
+	addBuiltIns(root)
 	return root
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }
 
 // arguments checks a command's arguments against its usage line, in which

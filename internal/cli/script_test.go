@@ -37,11 +37,10 @@ import (
 //	replace FILE OLD NEW     change a file; NEW may have the escapes of a Go string
 func TestMain(m *testing.M) {
 	sandboxtest.Children()
-	testscript.Main(sandboxtest.Wrap(m), map[string]func(){
-		"dunnage": func() {
-			os.Exit(Run(context.Background(), os.Args[1:], Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
-		},
-	})
+	main := func() {
+		os.Exit(Run(context.Background(), os.Args, Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
+	}
+	testscript.Main(sandboxtest.Wrap(m), map[string]func(){"dunnage": main, "kubectl-dunnage": main, "kubectl_complete-dunnage": main})
 }
 
 func TestScripts(t *testing.T) { testscript.Run(t, scripts("testdata/script")) }

@@ -4,6 +4,9 @@ package sandbox
 
 import "context"
 
+// Available reports whether this build has the control plane.
+const Available = false
+
 // Child does nothing in this build.
 func Child() {}
 

@@ -17,6 +17,9 @@ import (
 	"dunnage.dev/dunnage/internal/sandbox/wire"
 )
 
+// Available reports whether this build has the control plane.
+const Available = true
+
 // stopTimeout is how long the plane gets to clear up after itself.
 const stopTimeout = 5 * time.Second
 
