@@ -54,7 +54,7 @@ type ReleaseSpec struct {
 	// +kubebuilder:default="10m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 10m"
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s') && duration(self) <= duration('8760h')",message="must be a duration from 1s to 8760h, such as 10m"
 	// +optional
 	Interval *metav1.Duration `json:"interval,omitempty"`
 	// RetryInterval is the pause after a run that failed. It doubles with each further failure, up to 64 times its length.
@@ -68,7 +68,7 @@ type ReleaseSpec struct {
 	// +kubebuilder:default="5m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 5m"
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s') && duration(self) <= duration('8760h')",message="must be a duration from 1s to 8760h, such as 5m"
 	// +optional
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
 	// Suspend stops all work on the release, a run under way included, and lets the command line change it.

@@ -154,8 +154,8 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration of at least 1s, such as 10m
-                  rule: duration(self) >= duration('1s')
+                - message: must be a duration from 1s to 8760h, such as 10m
+                  rule: duration(self) >= duration('1s') && duration(self) <= duration('8760h')
               noHooks:
                 description: NoHooks runs none of the bundle's Helm hooks.
                 type: boolean
@@ -299,8 +299,8 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration of at least 1s, such as 5m
-                  rule: duration(self) >= duration('1s')
+                - message: must be a duration from 1s to 8760h, such as 5m
+                  rule: duration(self) >= duration('1s') && duration(self) <= duration('8760h')
               verifyKey:
                 description: VerifyKey holds a public key in PEM. With it, every download
                   must be an OCI artifact that cosign has signed with its pair.

@@ -52,6 +52,16 @@ func newSurvey(ctx context.Context, c *cluster.Cluster) (s *survey, err error) {
 
 // OfRelease returns the kinds that a release provides, controls or has instances of.
 func OfRelease(ctx context.Context, c *cluster.Cluster, release plan.Release) ([]plan.API, error) {
+	return ofRelease(ctx, c, release, true)
+}
+
+// OfReleaseAlone is OfRelease for a caller that asks about every release in turn. It reads
+// no other's record, so a kind that another's controller registers has no known provider.
+func OfReleaseAlone(ctx context.Context, c *cluster.Cluster, release plan.Release) ([]plan.API, error) {
+	return ofRelease(ctx, c, release, false)
+}
+
+func ofRelease(ctx context.Context, c *cluster.Cluster, release plan.Release, askOthers bool) ([]plan.API, error) {
 	s, err := newSurvey(ctx, c)
 	if err != nil {
 		return nil, err
@@ -62,7 +72,7 @@ func OfRelease(ctx context.Context, c *cluster.Cluster, release plan.Release) ([
 	}
 	// The records of the others are read only if a CRD's claims leave a provider unknown.
 	var others []ties
-	if slices.ContainsFunc(slices.Collect(maps.Values(own)), func(api plan.API) bool { return api.Provider == plan.ByOther }) {
+	if askOthers && slices.ContainsFunc(slices.Collect(maps.Values(own)), func(api plan.API) bool { return api.Provider == plan.ByOther }) {
 		if others, err = s.everyRelease(ctx, release); err != nil {
 			return nil, err
 		}

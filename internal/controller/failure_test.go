@@ -32,7 +32,7 @@ func TestAFailedUpgradeGoesBackOnceAndBacksOffAcrossARestart(t *testing.T) {
 	s.awaitPasses("app", 3)
 	s.wroteNothing()
 	s.hasHistory("app", wentBackOnce)
-	if findings := s.await(r, v1.ReasonWentBack).Status.Findings; !strings.Contains(fmt.Sprint(findings), "CrashLoopBackOff") {
+	if findings := s.await(r, v1.ReasonWentBack).Status.Findings; !strings.Contains(fmt.Sprint(findings), "keeps crashing") {
 		t.Errorf("findings: %+v", findings)
 	}
 

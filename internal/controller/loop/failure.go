@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,16 +26,19 @@ const maxDoublings = 6
 // failed judges a run that gave an error.
 func (p *pass) failed(ctx context.Context, r *progress, result *plan.Result, err error, known plan.Findings) verdict {
 	v := p.trouble(v1.ReasonError, err)
+	if errs := errorsOf(result.Findings); len(errs) > 0 && !strings.Contains(v.Message, errs[0].Summary) {
+		v.Message += "; " + summary(errs)
+	}
 	switch {
 	case result.Outcome == plan.WentBack:
-		v = p.backOff(r, v1.ReasonWentBack, err.Error())
+		v = p.backOff(r, v1.ReasonWentBack, v.Message)
 	case errors.Is(err, dunnage.ErrRefused):
 		findings := result.Plan.Findings
 		v.Reason, v.Message, v.Stalled, v.passing = v1.ReasonRefused, summary(findings), true, mayPass(findings)
 	case ctx.Err() != nil, !r.walked, errors.Is(err, lock.ErrLost), r.failures == 0 && cluster.Transient(err):
 		// Nothing is known against the bundle.
 	default:
-		v = p.backOff(r, v1.ReasonFailed, err.Error())
+		v = p.backOff(r, v1.ReasonFailed, v.Message)
 	}
 	v.Findings = findingsOf(known, result)
 	return v
@@ -56,7 +60,10 @@ func (p *pass) backOff(r *progress, reason, message string) verdict {
 }
 
 func (p *pass) backingOff(attempt string) (v verdict, waits bool) {
-	if p.Failure == nil || p.Failure.Attempt != attempt || !time.Now().Before(p.Failure.RetryAt.Time) {
+	if p.Failure != nil && p.Failure.Attempt != attempt {
+		p.Failure = nil
+	}
+	if p.Failure == nil || !time.Now().Before(p.Failure.RetryAt.Time) {
 		return v, false
 	}
 	v = p.remembered()

@@ -8,7 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"dunnage.dev/dunnage"
 	v1 "dunnage.dev/dunnage/api/v1"
+	"dunnage.dev/dunnage/internal/apis"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/plan"
@@ -21,7 +23,7 @@ func (p *pass) keep(ctx context.Context) verdict {
 	}
 	var v verdict
 	switch {
-	case p.causes != drifted:
+	case p.causes != drifted, p.applied != nil && !p.stillApplied():
 		v = p.advance(ctx)
 	case p.stillApplied():
 		// A repair does not wait for the sources, nor put off the next look at them.
@@ -66,7 +68,8 @@ func (p *pass) advance(ctx context.Context) verdict {
 		return p.reapply(ctx)
 	}
 	p.applied = nil
-	return p.apply(ctx, l, false)
+	result, _ := p.apply(ctx, l, p.Options)
+	return result
 }
 
 func (p *pass) hold(ctx context.Context) (v verdict, held bool) {
@@ -91,26 +94,48 @@ func (p *pass) reapply(ctx context.Context) verdict {
 		return p.trouble(v1.ReasonError, err)
 	}
 	l := &loaded{applied: *p.applied, bundle: previous.Bundle}
-	// A repair that waited would hold the lock, and so keep the next one out. The wait is a second run, which needs none.
-	if p.causes&drifted != 0 {
-		if v := p.apply(ctx, l, true); v.Reason != v1.ReasonSucceeded {
+	// A repair that waited would hold the lock, and so keep the next one out. The wait is a run of its own, which needs none.
+	if p.causes&drifted == 0 {
+		if v, pending := p.await(ctx, l); !pending {
 			return v
 		}
 	}
-	return p.apply(ctx, l, false)
+	options := p.Options
+	options.NoWait = true
+	repaired, _ := p.apply(ctx, l, options)
+	if repaired.Reason != v1.ReasonSucceeded {
+		return repaired
+	}
+	v, pending := p.await(ctx, l)
+	if pending {
+		// It has drifted again, which the watches will report.
+		return verdict{State: State{Reason: v1.ReasonProgressing, Message: "an object was changed again as soon as it was repaired"}, next: p.atInterval()}
+	}
+	return v
 }
 
-func (p *pass) apply(ctx context.Context, l *loaded, repair bool) verdict {
-	if v, waits := p.backingOff(l.attempt); waits {
-		return v
-	}
+var errPending = errors.New("changes are pending")
+
+// await is apply for a run that may not write.
+func (p *pass) await(ctx context.Context, l *loaded) (v verdict, pending bool) {
 	options := p.Options
-	options.NoWait = options.NoWait || repair
+	options.Confirm = func(context.Context, *plan.Plan) error { return errPending }
+	return p.apply(ctx, l, options)
+}
+
+func (p *pass) apply(ctx context.Context, l *loaded, options dunnage.Options) (v verdict, pending bool) {
+	if v, waits := p.backingOff(l.attempt); waits {
+		return v, false
+	}
 	r := p.follow(ctx, &options, v1.ReasonProgressing, l.attempt)
 	result, err := p.library.Apply(ctx, p.Release, l.bundle, options)
+	if errors.Is(err, errPending) {
+		r.stop()
+		return v, true
+	}
 	r.end(ctx, result)
 	if p.ran = r.walked; err != nil && !r.waitsOnly {
-		return p.failed(ctx, r, result, err, l.findings)
+		return p.failed(ctx, r, result, err, l.findings), false
 	}
 	if p.Failure = nil; p.rec != nil {
 		l.digest = p.rec.Latest().Digest
@@ -119,13 +144,13 @@ func (p *pass) apply(ctx context.Context, l *loaded, repair bool) verdict {
 	if err != nil {
 		v := p.trouble(v1.ReasonNotReady, err)
 		v.Findings = result.Findings
-		return v
+		return v, false
 	}
 	p.ran = true
 	return verdict{next: p.atInterval(), State: State{
 		Reason: v1.ReasonSucceeded, Message: fmt.Sprintf("revision %d is installed", result.Revision),
 		Unchanged: result.Outcome == plan.Unchanged, Findings: findingsOf(l.findings, result), Sources: l.sources,
-	}}
+	}}, false
 }
 
 // apis returns nil if they could not be read.
@@ -133,11 +158,11 @@ func (p *pass) apis(ctx context.Context) []plan.API {
 	if !p.mayHaveAPIs() {
 		return []plan.API{}
 	}
-	apis, err := p.library.APIs(ctx, p.Release)
+	found, err := apis.OfReleaseAlone(ctx, p.cluster, p.Release)
 	if err != nil {
 		return nil
 	}
-	return append([]plan.API{}, apis...)
+	return append([]plan.API{}, found...)
 }
 
 // mayHaveAPIs spares the look-up where the release has no custom object, and nothing that could define a kind or give the right to.

@@ -19,7 +19,7 @@ import (
 // progressPace is the least time between two writes of what a run waits for.
 const progressPace = 3 * time.Second
 
-// progress follows one run. Until end returns, the pass belongs to whoever holds mu.
+// progress follows one run. Until it is stopped, the pass belongs to whoever holds mu.
 type progress struct {
 	p       *pass
 	attempt string
@@ -125,11 +125,16 @@ func (r *progress) show(ctx context.Context) {
 	}
 }
 
-// end reads the record as the run has left it.
-func (r *progress) end(ctx context.Context, result *plan.Result) {
+// stop gives the pass back to its own goroutine.
+func (r *progress) stop() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.ended = true
+}
+
+// end is stop for a run that was carried out. It reads the record as the run has left it.
+func (r *progress) end(ctx context.Context, result *plan.Result) {
+	r.stop()
 	p := r.p
 	p.metrics.ran(p.key, result.Outcome, r.started)
 	if result.Outcome == plan.Done || result.Outcome == plan.WentBack {

@@ -60,7 +60,8 @@ func (p *pass) tryRemove(ctx context.Context) (v verdict, blocked bool) {
 		return v, true
 	}
 	attempt := record.Sum([]byte(versionOf(p.object)))
-	if v, waits := p.backingOff(attempt); waits && p.causes&blockerChanged == 0 {
+	// After a restart only a run can say what is to be watched.
+	if v, waits := p.backingOff(attempt); waits && p.causes&blockerChanged == 0 && p.last.Reason != "" {
 		return v, true
 	}
 	options := p.Options

@@ -128,6 +128,9 @@ func (w *worker) answer() {
 	if causes != 0 && ctx.Err() == nil {
 		(&pass{worker: w, causes: causes}).do(ctx)
 	}
+	if ctx.Err() != nil && causes&^drifted != 0 {
+		w.wake(timeIsUp) // What an interrupted pass was to look at, the next one must.
+	}
 }
 
 func (w *worker) stopWatching() {
