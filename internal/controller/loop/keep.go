@@ -45,6 +45,9 @@ func (p *pass) keep(ctx context.Context) verdict {
 	if v.passing = v.passing || err != nil; len(unwatched) > 0 {
 		v.Message += remark + "drift is found only at the interval for " + strings.Join(unwatched, ", ") + ", which the account may not list and watch"
 	}
+	if err := p.disown(ctx); err != nil {
+		v = p.trouble(v1.ReasonError, err)
+	}
 	p.watchBlockers(ctx, v.State)
 	if v.Reason == v1.ReasonSucceeded && p.causes != drifted {
 		v.APIs = p.apis(ctx)

@@ -8,6 +8,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 
@@ -18,8 +19,12 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// renderedFor is how long a rendering stands. After it, a certificate may be due or the cluster may serve other APIs.
-const renderedFor = time.Hour
+const (
+	// renderedFor is how long a rendering stands. After it, a certificate may be due or the cluster may serve other APIs.
+	renderedFor = time.Hour
+	// These end the wait for a server that sends a little at a time, and so never stalls.
+	loadTime, probeTime = 5 * time.Minute, time.Minute
+)
 
 // Options are the settings of a Loader.
 type Options struct {
@@ -62,6 +67,8 @@ func (l *Loader) Load(ctx context.Context, r Request) (Result, error) {
 			return Result{}, err
 		}
 	}
+	ctx, cancel := context.WithTimeoutCause(ctx, loadTime, fmt.Errorf("the sources took longer than %s to load", loadTime))
+	defer cancel()
 	loaded, err := load.Confined(ctx, sources, l.guard, load.Options{
 		Release: r.Release, Namespace: r.Namespace, Cluster: r.Cluster, Previous: r.Previous, VerifyKey: r.VerifyKey,
 	})
@@ -81,6 +88,8 @@ func (l *Loader) Unchanged(ctx context.Context, r Request, s Stamp) bool {
 	if s.request != r.digest() || !s.expires.IsZero() && time.Now().After(s.expires) {
 		return false
 	}
+	ctx, cancel := context.WithTimeout(ctx, probeTime)
+	defer cancel()
 	return !slices.ContainsFunc(s.probes, func(unchanged fetch.Probe) bool { return !unchanged(ctx) })
 }
 

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/internal/fixture"
@@ -178,4 +179,20 @@ func foregroundDeletion(s scene) {
 		s.t.Error("an instance went without its clean-up")
 	}
 	contains(s.t, s.dunnage("backup", "list", "-n", system), "operator")
+}
+
+func takesOverFromRukpak(s scene) {
+	const group = "legacy.example.com"
+	source := s.image("legacy:1", "-- manifests/crd.yaml --\n"+thingCRD(group, "size"))
+	bd, err := s.Get(s.deploy("legacy", "someone-elses", source))
+	must(s.t, err)
+	crd, theirs := fixture.Objects(thingCRD(group, "size"))[0], sandboxtest.Ref(group+"/v1", "Thing", "", "theirs")
+	crd.SetOwnerReferences([]metav1.OwnerReference{*metav1.NewControllerRef(bd, bd.GroupVersionKind())})
+	s.Apply(crd, theirs)
+
+	s.reaches(s.deploy("legacy", plain, source, "config: {adopt: true}"), succeeded)
+	lacks(s.t, fmt.Sprint(s.has(crd, group, "spec", "group").GetOwnerReferences()), "legacy")
+	s.deleteInForeground(bd)
+	s.AwaitGone(bd)
+	s.has(theirs, "theirs", "metadata", "name")
 }

@@ -21,6 +21,10 @@ func TestDunnageInstallsItself(t *testing.T) {
 	t.Run("the Pod meets the restricted standard", func(t *testing.T) { podIsRestricted(s.in(t)) })
 	t.Run("a Release is served without rukpak's kind", func(t *testing.T) { servesARelease(s.in(t)) })
 
+	s.dunnage("delete", "dunnage", "-n", system, "--crds", "--yes")
+	s.AwaitGone(crdRef("releases.dunnage.dev"))
+	s.AwaitGone(sandboxtest.Ref("v1", "Namespace", "", system))
+
 	// The kind alone gives no right, and the controller waits for that too.
 	s.dunnage("apply", "dunnage", deploy, deploy+"/rukpak/core.rukpak.io_bundledeployments.yaml", "-n", system, "--yes")
 	early := s.deploy("early", plain, s.image("early:1", "-- manifests/a.yaml --\n"+configMap("early", "a")))
@@ -36,6 +40,7 @@ func TestDunnageInstallsItself(t *testing.T) {
 			"the registry class":                      registryClass,
 			"every source":                            everySource,
 			"what cannot be loaded says why":          failuresSayWhy,
+			"what rukpak installed is taken over":     takesOverFromRukpak,
 			"another class is left alone":             otherClassIsLeftAlone,
 			"a foreground deletion loses no instance": foregroundDeletion,
 		} {

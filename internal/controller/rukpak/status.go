@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,6 +26,9 @@ const (
 
 	// failureAnnotation holds the back-off, for which rukpak's status has no field.
 	failureAnnotation = "dunnage.dev/failure"
+
+	// These keep a message within the 32 KiB of a condition. A line is in characters of up to four bytes.
+	maxDetails, maxLine = 5, 400
 )
 
 // releaseField is a field of a Release that a BundleDeployment has in its config.
@@ -42,6 +46,10 @@ func (kind) Show(object client.Object, s loop.State) {
 	}
 	for _, c := range conditions(bd, s) {
 		c.ObservedGeneration = bd.Generation
+		shown := apimeta.FindStatusCondition(bd.Status.Conditions, c.Type)
+		if s.Unchanged && s.Failure != nil && shown != nil && shown.Reason == c.Reason && shown.ObservedGeneration == c.ObservedGeneration {
+			continue // A back-off has only a summary of what the run said.
+		}
 		apimeta.SetStatusCondition(&bd.Status.Conditions, c)
 	}
 }
@@ -78,11 +86,22 @@ func conditions(bd *v1alpha1.BundleDeployment, s loop.State) []metav1.Condition 
 	return []metav1.Condition{said(installed, metav1.ConditionUnknown, s.Reason)}
 }
 
-// message adds the way out of the first error, since this status has no findings.
+// message adds the first error's cause and way out, since this status has no findings.
 func message(s loop.State, deleting bool) string {
-	text := s.Message
-	if i := slices.IndexFunc(s.Findings, func(f plan.Finding) bool { return f.Severity == plan.Error }); i >= 0 && s.Failure == nil && s.Findings[i].Hint != "" {
-		text += fmt.Sprintf(". %.1000s", release.InFields(s.Findings[i].Hint, deleting))
+	parts := []string{s.Message}
+	if i := slices.IndexFunc(s.Findings, func(f plan.Finding) bool { return f.Severity == plan.Error }); i >= 0 {
+		f := s.Findings[i]
+		if !strings.Contains(s.Message, f.Summary) {
+			parts = append(parts, f.Summary)
+		}
+		parts = append(parts, f.Details[:min(len(f.Details), maxDetails)]...)
+		for _, ref := range f.Affected[:min(len(f.Affected), maxDetails)] {
+			parts = append(parts, ref.String())
+		}
+		parts = append(parts, release.InFields(f.Hint, deleting))
 	}
-	return releaseField.ReplaceAllString(text, "spec.config.$1")
+	for i, part := range parts[1:] {
+		parts[i+1] = fmt.Sprintf("%.*s", maxLine, part)
+	}
+	return releaseField.ReplaceAllString(strings.TrimSpace(strings.Join(parts, "\n")), "spec.config.$1")
 }

@@ -115,7 +115,9 @@ func (f *Fetcher) newFolder(name string) (folder.Path, error) {
 }
 
 // Expand returns the content of p if it is an archive, and otherwise p.
-func (f *Fetcher) Expand(p folder.Path) (folder.Path, error) {
+func (f *Fetcher) Expand(p folder.Path) (folder.Path, error) { return f.expand(p, "") }
+
+func (f *Fetcher) expand(p folder.Path, sub string) (folder.Path, error) {
 	if !p.IsFile() {
 		return p, nil // A pipe can be read only once.
 	}
@@ -128,7 +130,7 @@ func (f *Fetcher) Expand(p folder.Path) (folder.Path, error) {
 	if n, _ := file.ReadAt(head, 0); !archive.Is(head[:n]) {
 		return p, nil
 	}
-	return f.unpack(file, p.Name, "")
+	return f.unpack(file, p.Name, sub)
 }
 
 // unpack returns the part sub of an archive. Without sub, an archive that

@@ -17,7 +17,7 @@ import (
 func (f *Fetcher) Hold(name string, files []folder.File) (p folder.Path, resolved string, err error) {
 	sum := sha256.New()
 	for _, file := range files {
-		sum.Write(fmt.Appendf(nil, "%q %s\n", file.Rel, digest(file.Data)))
+		sum.Write(fmt.Appendf(nil, "%q %x\n", file.Rel, sha256.Sum256(file.Data)))
 	}
 	resolved = fmt.Sprintf("sha256:%x", sum.Sum(nil))
 	if len(files) == 1 && path.Dir(files[0].Rel) == "." && archive.Is(files[0].Data) {

@@ -3,6 +3,7 @@ package fetch
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"strings"
 
@@ -17,10 +18,10 @@ import (
 // cost than fetching it. It holds none of the content. A failure counts as a change.
 type Probe func(context.Context) bool
 
-func (r Route) probeWeb(location string, access Access, etag, sum string) Probe {
+func (r Route) probeWeb(file request, was string) Probe {
 	return func(ctx context.Context) bool {
-		data, _, err := r.get(ctx, location, access, etag, limit.SourceBytes)
-		return errors.Is(err, statusError(http.StatusNotModified)) || err == nil && digest(data) == sum
+		sum, _, err := r.get(ctx, file, io.Discard)
+		return errors.Is(err, statusError(http.StatusNotModified)) || err == nil && sum == was
 	}
 }
 

@@ -2,11 +2,13 @@ package fetch
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -17,6 +19,9 @@ import (
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/limit"
 )
+
+// sniffBytes is how much of a file tells its type.
+const sniffBytes = 512
 
 var errPage = errors.New("it is a web page; name the raw file")
 
@@ -31,25 +36,16 @@ func (f *Fetcher) Read(ctx context.Context, location string, access Access) ([]b
 	if err := f.allowUnsigned(Redact(location)); err != nil {
 		return nil, err
 	}
-	data, err := f.getProbed(ctx, location, access, limit.FileBytes)
-	if err != nil {
-		return nil, failure(Redact(location), err)
-	}
-	return data, nil
+	return f.ReadUnsigned(ctx, location, access)
 }
 
-// Schema returns a JSON schema from a web server. It needs no signature, since nothing of it is installed.
-func (f *Fetcher) Schema(ctx context.Context, location string) ([]byte, error) {
-	name := Redact(location)
-	d, err := f.once("schema\x00"+location, name, func() (download, error) {
-		data, _, err := f.get(ctx, location, Access{}, "", limit.FileBytes)
-		if err != nil {
-			return download{}, err
-		}
-		return f.save(name, ".json", data)
+// ReadUnsigned is Read for a file of which nothing is installed, such as a JSON schema.
+func (f *Fetcher) ReadUnsigned(ctx context.Context, location string, access Access) ([]byte, error) {
+	d, err := f.once("file\x00"+location, Redact(location), func() (download, error) {
+		return f.save(ctx, request{location: location, access: access, maxBytes: limit.FileBytes})
 	})
 	if err != nil {
-		return nil, failure(name, err)
+		return nil, failure(Redact(location), err)
 	}
 	return d.Read()
 }
@@ -61,18 +57,17 @@ func (f *Fetcher) Archive(ctx context.Context, location string, access Access, s
 		if err := f.allowUnsigned(name); err != nil {
 			return download{}, err
 		}
-		data, err := f.getProbed(ctx, location, access, limit.SourceBytes)
+		d, err := f.save(ctx, request{location: location, access: access, maxBytes: limit.SourceBytes, pinned: sum != ""})
 		if err != nil {
 			return download{}, err
 		}
-		if sum != "" {
-			f.Probes = f.Probes[:len(f.Probes)-1] // The index speaks for it.
+		if want := "sha256:" + strings.TrimPrefix(sum, "sha256:"); sum != "" && d.resolved != want {
+			return download{}, fmt.Errorf("its digest is %s, and the repository's index gives %s", d.resolved, want)
 		}
-		if want := "sha256:" + strings.TrimPrefix(sum, "sha256:"); sum != "" && digest(data) != want {
-			return download{}, fmt.Errorf("its digest is %s, and the repository's index gives %s", digest(data), want)
+		if d.Path, err = f.Expand(d.Path); err == nil && !d.IsDir() {
+			err = errors.New("it is not an archive")
 		}
-		p, err := f.unpack(bytes.NewReader(data), name, "")
-		return download{p, digest(data)}, err
+		return d, err
 	})
 	if err != nil {
 		return folder.Path{}, failure(name, err)
@@ -89,7 +84,7 @@ func (f *Fetcher) web(ctx context.Context, location string) (download, error) {
 	} else {
 		a.sub = ""
 	}
-	data, err := f.getProbed(ctx, location, Access{}, limit.SourceBytes)
+	d, err := f.save(ctx, request{location: location, maxBytes: limit.SourceBytes})
 	if !a.namesFile() && (errors.Is(err, errPage) || errors.As(err, new(statusError))) {
 		d, gitErr := f.clone(ctx, location)
 		if gitErr != nil {
@@ -99,21 +94,40 @@ func (f *Fetcher) web(ctx context.Context, location string) (download, error) {
 	} else if err != nil {
 		return download{}, err
 	}
-	if archive.Is(data) {
-		p, err := f.unpack(bytes.NewReader(data), name, a.sub)
-		return download{p, digest(data)}, err
-	}
-	return f.save(name, path.Ext(path.Base(a.path)), data)
+	d.Name = name
+	d.Path, err = f.expand(d.Path, a.sub)
+	return d, err
 }
 
-func (f *Fetcher) save(name, extension string, data []byte) (download, error) {
-	p, err := f.newFolder(name)
+// request asks a web server for a file.
+type request struct {
+	location string
+	access   Access
+	maxBytes int64
+	// etag, if set, asks only for a file with another.
+	etag string
+	// pinned is set for a file whose sum is known, so that it needs no probe.
+	pinned bool
+}
+
+// save downloads a file to disk.
+func (f *Fetcher) save(ctx context.Context, r request) (download, error) {
+	p, err := f.newFolder(Redact(r.location))
 	if err != nil {
 		return download{}, err
 	}
 	// Under its own name, a lone Chart.yaml or kustomization would stand for a folder that is not there.
-	p.Disk = p.Join("download" + extension).Disk
-	return download{p, digest(data)}, os.WriteFile(p.Disk, data, 0o600)
+	p.Disk = p.Join("download" + path.Ext(path.Base(parse(r.location).path))).Disk
+	file, err := os.Create(p.Disk)
+	if err != nil {
+		return download{}, err
+	}
+	sum, etag, err := f.get(ctx, r, file)
+	if err = cmp.Or(err, file.Close()); err == nil && !r.pinned {
+		r.etag = etag
+		f.Probes = append(f.Probes, f.probeWeb(r, sum))
+	}
+	return download{p, sum}, err
 }
 
 type statusError int
@@ -122,46 +136,39 @@ func (e statusError) Error() string {
 	return fmt.Sprintf("the server answers %d %s", int(e), http.StatusText(int(e)))
 }
 
-func (f *Fetcher) getProbed(ctx context.Context, location string, access Access, maxBytes int64) ([]byte, error) {
-	data, etag, err := f.get(ctx, location, access, "", maxBytes)
-	if err == nil {
-		f.Probes = append(f.Probes, f.probeWeb(location, access, etag, digest(data)))
-	}
-	return data, err
-}
-
-// get returns a file and its ETag. Given an ETag, it asks only for a file with another.
-func (r Route) get(ctx context.Context, location string, access Access, etag string, maxBytes int64) ([]byte, string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, location, nil)
+// get copies a file, and returns its digest and its ETag.
+func (r Route) get(ctx context.Context, want request, into io.Writer) (sum, etag string, _ error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, want.location, nil)
 	if errors.As(err, new(*url.Error)) {
-		return nil, "", errors.New("it is not a valid URL") // The cause may quote a part of a password.
+		return "", "", errors.New("it is not a valid URL") // The cause may quote a part of a password.
 	} else if err != nil {
-		return nil, "", err
+		return "", "", err
 	}
-	if etag != "" {
-		request.Header.Set("If-None-Match", etag)
+	if want.etag != "" {
+		request.Header.Set("If-None-Match", want.etag)
 	}
-	if access.Username != "" || access.Password != "" {
-		request.SetBasicAuth(access.Username, access.Password)
+	if want.access.Username != "" || want.access.Password != "" {
+		request.SetBasicAuth(want.access.Username, want.access.Password)
 	}
-	transport := r.transport(access.TLS)
+	transport := r.transport(want.access.TLS)
 	defer transport.close()
 	response, err := transport.client().Do(request)
 	if err != nil {
-		return nil, "", err
+		return "", "", err
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
-		return nil, "", statusError(response.StatusCode)
+		return "", "", statusError(response.StatusCode)
 	}
-	data, err := limit.ReadAll(response.Body, Redact(location), maxBytes)
-	if err == nil && isPage(data) {
-		err = errPage
+	body := limit.Reader(response.Body, Redact(want.location), want.maxBytes)
+	head, err := io.ReadAll(io.LimitReader(body, sniffBytes))
+	if err != nil {
+		return "", "", err
 	}
-	return data, response.Header.Get("ETag"), err
+	if strings.HasPrefix(http.DetectContentType(head), "text/html") { // By the content, since some servers call every file HTML.
+		return "", "", errPage
+	}
+	hash := sha256.New()
+	_, err = io.Copy(io.MultiWriter(into, hash), io.MultiReader(bytes.NewReader(head), body))
+	return fmt.Sprintf("sha256:%x", hash.Sum(nil)), response.Header.Get("ETag"), err
 }
-
-// isPage goes by the content, since some servers call every file HTML.
-func isPage(data []byte) bool { return strings.HasPrefix(http.DetectContentType(data), "text/html") }
-
-func digest(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }

@@ -131,35 +131,3 @@ func (r repository) open() (*url.URL, fetch.Access, error) {
 	access.TLS, err = transport.TLSConfigFor(&transport.Config{TLS: config})
 	return base.JoinPath("/"), access, err
 }
-
-// pick returns the address and the SHA-256 sum that an index gives for a chart.
-func pick(data []byte, base *url.URL, ref Reference) (*url.URL, string, error) {
-	type entry struct {
-		Version, Digest string
-		URLs            []string
-	}
-	var index struct{ Entries map[string][]entry }
-	if err := yaml2.Unmarshal(data, &index); err != nil || index.Entries == nil {
-		return nil, "", errors.New("its index.yaml is not the index of a chart repository")
-	}
-	entries := slices.DeleteFunc(index.Entries[ref.Name], func(e entry) bool { return len(e.URLs) == 0 })
-	if len(entries) == 0 {
-		return nil, "", errors.New("the index has no such chart")
-	}
-	versions := make([]string, len(entries))
-	for i, e := range entries {
-		versions[i] = e.Version
-	}
-	i, err := fetch.Highest(versions, ref.Version)
-	if err != nil {
-		return nil, "", err
-	}
-	location, err := base.Parse(entries[i].URLs[0])
-	if err != nil {
-		return nil, "", errors.New("the index gives an address that is not a URL")
-	}
-	if location.Host == base.Host && location.RawQuery == "" {
-		location.RawQuery = base.RawQuery // It may hold a token.
-	}
-	return location, entries[i].Digest, nil
-}

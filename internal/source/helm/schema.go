@@ -38,7 +38,7 @@ func (s *schemas) Load(location string) (any, error) {
 		s.unread = cmp.Or[error](s.unread, refusal.Escape("values.schema.json", fetch.Redact(location)))
 		return nil, s.unread
 	}
-	data, err := s.fetcher.Schema(s.ctx, location)
+	data, err := s.fetcher.ReadUnsigned(s.ctx, location, fetch.Access{})
 	if err != nil {
 		s.unread = cmp.Or(s.unread, err)
 		return nil, err
