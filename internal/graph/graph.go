@@ -22,6 +22,9 @@ type edge struct {
 	from, to int
 	plan.Edge
 	gaveWay func()
+	// replaceable is set if the edges that gaveWay adds take this one's place.
+	replaceable bool
+	tried       bool
 }
 
 // New returns an empty graph.
@@ -62,6 +65,15 @@ func (g *Graph) SoftOr(step, after, reason string, gaveWay func()) {
 	g.link(step, plan.Edge{Step: after, Reason: reason, Soft: true}, gaveWay)
 }
 
+// SoftElse is Soft for an edge to a step that only joins others. If it gives way, split
+// adds a soft edge to each of those, and they have the rank that this one had.
+func (g *Graph) SoftElse(step, after, reason string, split func()) {
+	known := len(g.edges)
+	if g.SoftOr(step, after, reason, split); len(g.edges) > known {
+		g.edges[known].replaceable = true
+	}
+}
+
 func (g *Graph) link(step string, e plan.Edge, gaveWay func()) {
 	from, ok := g.index[step]
 	to, ok2 := g.index[e.Step]
@@ -75,7 +87,7 @@ func (g *Graph) link(step string, e plan.Edge, gaveWay func()) {
 		return
 	}
 	g.seen[[2]int{from, to}] = len(g.edges)
-	g.edges = append(g.edges, edge{from, to, e, gaveWay})
+	g.edges = append(g.edges, edge{from: from, to: to, Edge: e, gaveWay: gaveWay})
 }
 
 // Link is one edge of a cycle.
@@ -110,21 +122,28 @@ func (g *Graph) Sort() ([]*plan.Step, []Link) {
 		}
 	}
 	for i := known; i < len(g.edges); i++ {
-		g.try(i, nil)
+		if !g.edges[i].tried {
+			g.try(i, nil)
+		}
 	}
 	return g.ordered(), nil
 }
 
 // try adds an edge unless it closes a cycle, which it returns.
 func (g *Graph) try(i int, component []int) []Link {
+	g.edges[i].tried = true
 	e := g.edges[i]
 	path, found := g.path(e.to, e.from, component, map[int]bool{})
 	if !found {
 		g.after[e.from] = append(g.after[e.from], i)
 		return nil
 	}
+	known := len(g.edges)
 	if e.gaveWay != nil {
 		e.gaveWay()
+	}
+	for j, end := known, len(g.edges); e.replaceable && j < end; j++ {
+		g.try(j, component)
 	}
 	path = append(path, Link{g.steps[e.from], e.Reason})
 	slices.Reverse(path)

@@ -14,7 +14,7 @@ import (
 // Order turns the decisions into tasks, each after those that it waits for.
 // A cycle is reported as a finding, and gives no tasks.
 func Order(s *work.State) []work.Task {
-	o := &orderer{State: s, Graph: graph.New(), tasks: map[string]work.Task{}}
+	o := &orderer{State: s, Graph: graph.New(), tasks: map[string]work.Task{}, shared: map[string]*sharing{}}
 	o.addWrites()
 	// Where soft edges contradict each other, that of the earlier rule holds.
 	for _, rule := range []func(*orderer){
@@ -68,6 +68,8 @@ type orderer struct {
 	early []string
 	// waits are the steps that wait for a written object to be ready.
 	waits []string
+	// shared has the long lists of steps that others wait for, by their IDs.
+	shared map[string]*sharing
 }
 
 type write struct {
@@ -79,7 +81,7 @@ type write struct {
 }
 
 func stepID(verb string, ref bundle.Ref) string {
-	return fmt.Sprintf("%s:%s/%s/%s", verb, ref.GroupKind(), ref.Namespace, ref.Name)
+	return verb + ":" + ref.GroupKind().String() + "/" + ref.Namespace + "/" + ref.Name
 }
 
 func (o *orderer) add(step plan.Step, job work.Job) string {

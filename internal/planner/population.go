@@ -55,13 +55,14 @@ type harm struct {
 	stranded            []work.Resident
 }
 
-func decidePopulation(s *work.State, p *work.Population) {
+// decidePopulation is told how many of the kind the bundle wants.
+func decidePopulation(s *work.State, p *work.Population, wanted int) {
 	crdGoes := p.Item != nil && p.Item.Action == plan.Delete
 	if p.Err != nil {
 		unlisted(s, p, crdGoes)
 		crdGoes = false
 	}
-	own, others, wanted := splitPopulation(s, p)
+	own, others, restored := splitPopulation(s, p)
 	resource := p.Kind.Resource().GroupResource()
 	service, converted := meta.ConverterService(p.CRD)
 	if p.Item != nil && p.Item.Target != nil {
@@ -97,7 +98,7 @@ func decidePopulation(s *work.State, p *work.Population) {
 	shared := p.Item != nil && p.Item.Meta != nil && len(otherClaims(s, p.Item)) > 0
 	decideOthers(s, p, h, hurt, others, crdGoes || s.Operation == plan.OpDelete && p.Provided && !shared)
 
-	p.Remaining = len(others) - len(p.Doomed) + wanted
+	p.Remaining = len(others) - len(p.Doomed) + wanted + restored
 	if crdGoes && p.Remaining > 0 && (!h.deleted || s.Instances != work.RefuseIfHurt) {
 		keepCRD(s, p)
 	}
@@ -128,13 +129,8 @@ func servedByOthers(s *work.State, p *work.Population, object work.Resident) boo
 }
 
 // splitPopulation returns the release's own objects that go, the objects that
-// would be left, and how many the release still wants.
-func splitPopulation(s *work.State, p *work.Population) (own, others []work.Resident, wanted int) {
-	for _, item := range s.Items {
-		if item.Ref.GroupKind() == p.Kind.GroupKind && !item.Leaving() && !item.IsHook() {
-			wanted++
-		}
-	}
+// would be left, and how many it gives back.
+func splitPopulation(s *work.State, p *work.Population) (own, others []work.Resident, restored int) {
 	for _, object := range p.Objects {
 		item := s.ByRef[object.Ref()]
 		switch going := s.Removal.Going.Has(object.GetUID()); {
@@ -142,12 +138,12 @@ func splitPopulation(s *work.State, p *work.Population) (own, others []work.Resi
 			own = append(own, object)
 		case going, item != nil && !item.Leaving():
 		case item != nil && item.Action == plan.Restore:
-			wanted++
+			restored++
 		default:
 			others = append(others, object)
 		}
 	}
-	return own, others, wanted
+	return own, others, restored
 }
 
 // decideOthers applies --instances. With all, deleting reaches even those that would not be hurt.

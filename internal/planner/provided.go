@@ -150,11 +150,14 @@ func losesController(s *work.State, resource schema.GroupResource, namespace str
 		return false
 	}
 	// A workload that could always write anything is no successor to the kind's own controller.
-	writers := s.Before.Writers(resource, namespace)
-	return !slices.ContainsFunc(s.Wanted.Writers(resource, namespace), func(after *topology.Workload) bool {
-		same := func(w *topology.Workload) bool { return w.Ref == after.Ref }
-		return slices.ContainsFunc(before, same) || !slices.ContainsFunc(writers, same)
-	})
+	bystanders := sets.New[bundle.Ref]()
+	for _, w := range s.Before.Writers(resource, namespace) {
+		bystanders.Insert(w.Ref)
+	}
+	for _, w := range before {
+		bystanders.Delete(w.Ref)
+	}
+	return !slices.ContainsFunc(s.Wanted.Writers(resource, namespace), func(after *topology.Workload) bool { return !bystanders.Has(after.Ref) })
 }
 
 // givesBack reports whether a leaving item returns to what it was before it was adopted.

@@ -33,6 +33,14 @@ func (o *orderer) ready(ref bundle.Ref) string {
 	return id
 }
 
+func (o *orderer) allReady(workloads []*topology.Workload) []prerequisite {
+	all := make([]prerequisite, len(workloads))
+	for i, w := range workloads {
+		all[i] = prerequisite{step: o.ready(w.Ref), reason: w.Ref.String() + " is ready"}
+	}
+	return all
+}
+
 // Awaited reports whether an object has a status worth waiting for, and whether that takes a Ready condition.
 func Awaited(s *work.State, item *work.Item) (awaited, condition bool) {
 	ruled := item.Want != nil && meta.HasRule(item.Want)
@@ -72,26 +80,37 @@ func readiness(o *orderer) {
 			o.ready(item.Ref)
 		}
 	}
+	gates := map[string]string{}
 	for _, item := range o.Items {
 		if id := stepID("ready", item.Ref); o.Has(id) && meta.IsInstance(item.Ref) {
 			// An old controller's verdict, or a stale one, is not the one to wait for.
 			controllers := o.Wanted.Controllers(item.Resource().GroupResource(), item.Ref.Namespace)
-			gate := "controllers:" + item.Kind.CRDName() + "/" + item.Ref.Namespace
-			switch {
-			case len(controllers) == 1:
+			if len(controllers) == 1 {
 				o.Soft(id, stepID("ready", controllers[0].Ref), controllers[0].Ref.String()+" is ready")
 				continue
-			case !o.Has("gate:" + gate):
-				var steps []string
-				for _, controller := range controllers {
-					steps = append(steps, stepID("ready", controller.Ref))
-				}
-				o.gate(gate, "its controllers are ready", steps)
 			}
-			o.Soft(id, "gate:"+gate, "its controllers are ready")
+			name := "controllers:" + item.Kind.CRDName() + "/" + item.Ref.Namespace
+			if _, known := gates[name]; !known {
+				gates[name] = o.controllersGate(name, controllers)
+			}
+			o.Soft(id, gates[name], "its controllers are ready")
 		}
 	}
 	requiredKinds(o)
+}
+
+// controllersGate returns a gate that follows the waits for these workloads.
+func (o *orderer) controllersGate(name string, controllers []*topology.Workload) string {
+	const title = "its controllers are ready"
+	steps, waits := make([]string, len(controllers)), make([]prerequisite, len(controllers))
+	for i, controller := range controllers {
+		steps[i] = stepID("ready", controller.Ref)
+		waits[i].step = steps[i]
+	}
+	if gate := o.sharedGate(o.list(title, waits)); gate != "" {
+		return gate
+	}
+	return o.gate(name, title, steps)
 }
 
 // requiredKinds awaits each kind that the bundle promises and the cluster lacks.
@@ -111,8 +130,6 @@ func requiredKinds(o *orderer) {
 		}
 		id := o.add(plan.Step{ID: "kind:" + kind.String(), Action: plan.Wait, Title: "kind " + kind.Kind + " in " + kind.Group},
 			work.AwaitKind{Kind: kind.WithVersion(""), Declared: true})
-		for _, registrar := range registrars {
-			o.Soft(id, o.ready(registrar.Ref), registrar.Ref.String()+" is ready")
-		}
+		o.softAll(id, o.list("the workloads that may register it are ready", o.allReady(registrars)), nil)
 	}
 }

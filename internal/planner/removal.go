@@ -7,6 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -23,8 +24,11 @@ import (
 // would hurt what the release did not create.
 func DecideRemoval(s *work.State) {
 	s.Removal.Going = sets.New[types.UID]()
-	staying := sets.New[types.UID]()
+	staying, wanted := sets.New[types.UID](), map[schema.GroupKind]int{}
 	for _, item := range s.Items {
+		if !item.Leaving() && !item.IsHook() {
+			wanted[item.Ref.GroupKind()]++
+		}
 		if item.Want != nil && item.Meta != nil {
 			staying.Insert(item.Meta.GetUID())
 		}
@@ -40,7 +44,7 @@ func DecideRemoval(s *work.State) {
 	}
 	findDependants(s)
 	for _, p := range s.Removal.Populations {
-		decidePopulation(s, p)
+		decidePopulation(s, p, wanted[p.Kind.GroupKind])
 	}
 	orphanOwn(s)
 	findStrays(s)

@@ -65,12 +65,13 @@ func roleBeforeBinding(o *orderer) {
 func needsBeforeWorkload(o *orderer) {
 	o.eachWorkload(func(w write, workload *topology.Workload) {
 		after := func(refs []bundle.Ref, reason string) {
+			var needs []prerequisite
 			for _, ref := range refs {
-				o.Hard(w.id, o.written(ref), reason)
-				if w.phase != "" {
-					o.Hard(w.id, stepID(w.phase, ref), reason)
+				if needs = append(needs, prerequisite{step: o.written(ref), reason: reason}); w.phase != "" {
+					needs = append(needs, prerequisite{step: stepID(w.phase, ref), reason: reason})
 				}
 			}
+			o.hardAll(w.id, o.list(reason, needs))
 		}
 		after([]bundle.Ref{workload.Account()}, "its ServiceAccount")
 		after(workload.Rights(), "its rights")
@@ -201,8 +202,6 @@ func storageAfterController(o *orderer) {
 		if !o.Has(id) || item.Route.Early {
 			continue
 		}
-		for _, controller := range o.Wanted.Controllers(meta.Instances(item.Target), topology.AnyNamespace) {
-			o.Soft(id, o.ready(controller.Ref), controller.Ref.String()+" is ready")
-		}
+		o.softAll(id, o.list("its controllers are ready", o.allReady(o.Wanted.Controllers(meta.Instances(item.Target), topology.AnyNamespace))), nil)
 	}
 }

@@ -18,14 +18,14 @@ import (
 
 // Webhooks returns the admission webhooks that a run's writes can meet: the
 // bundle's, and the cluster's that the bundle does not replace.
-func Webhooks(s *work.State) []*topology.Webhook {
+func Webhooks(s *work.State) *topology.Chain {
 	webhooks := append([]*topology.Webhook{}, s.Wanted.Webhooks...)
 	for _, caller := range s.Callers {
 		if !s.Wanted.Has(bundle.Object{Unstructured: caller}.Ref()) {
 			webhooks = append(webhooks, topology.WebhooksOf(caller)...)
 		}
 	}
-	return webhooks
+	return &topology.Chain{Webhooks: webhooks}
 }
 
 // RequestOf describes the write of an item's want, as a webhook's rules see it.
@@ -54,71 +54,90 @@ func namespaceLabels(s *work.State, name string) (all labels.Set) {
 
 func webhookBeforeIntercepted(o *orderer) {
 	webhooks := Webhooks(o.State)
-	if len(webhooks) == 0 {
+	if len(webhooks.Webhooks) == 0 {
 		return
 	}
 	webhooksAroundPods(o, webhooks)
 	refused := map[*topology.Webhook]bool{}
-	for _, w := range o.writes {
-		request := RequestOf(o.State, w.item, w.want)
-		for _, webhook := range webhooks {
-			own, reason := o.ByRef[webhook.Configuration], "webhook "+webhook.Name
-			switch {
-			case !webhook.Intercepts(request):
-			case own != nil && own.Action == plan.Delete && !own.IsHook():
-				if o.Operation != plan.OpDelete {
-					// Its backend may stop answering as soon as it is replaced.
-					o.Soft(w.id, o.addRemoval(own), reason+" is removed")
-				}
-			case o.nothingAnswers(w, webhook):
-				if !refused[webhook] {
-					refused[webhook] = true
-					o.Report(w.item.Finding(plan.Error, code.Denied, fmt.Sprintf("%s intercepts it, and the workload behind %s has no replicas", reason, webhook.Service),
-						"Give that workload a replica, or leave the webhook out"))
-				}
-			default:
-				o.SoftOr(w.id, o.awaitWebhook(webhook), reason, func() {
-					o.Soft(o.written(webhook.Configuration), w.id, w.item.Ref.String()+", which its backend needs")
-				})
+	var last []*topology.Webhook
+	var waits waitList
+	for i, w := range o.writes {
+		// Writes are sorted, so most meet the same webhooks as the one before.
+		met := webhooks.Intercepting(RequestOf(o.State, w.item, w.want))
+		if i == 0 || !slices.Equal(met, last) || w.item.Ref.GroupKind() != o.writes[i-1].item.Ref.GroupKind() {
+			last, waits = met, o.webhookWaits(w, met, refused)
+		}
+		o.softAll(w.id, waits, func(p prerequisite) {
+			if job, ok := o.tasks[p.step].Job.(work.AwaitWebhook); ok {
+				o.Soft(o.written(job.Webhook.Configuration), w.id, w.item.Ref.String()+", which its backend needs")
 			}
+		})
+	}
+}
+
+func (o *orderer) webhookWaits(w write, met []*topology.Webhook, refused map[*topology.Webhook]bool) waitList {
+	var waits []prerequisite
+	for _, webhook := range met {
+		own, reason := o.ByRef[webhook.Configuration], "webhook "+webhook.Name
+		switch {
+		case own != nil && own.Action == plan.Delete && !own.IsHook():
+			if o.Operation != plan.OpDelete {
+				// Its backend may stop answering as soon as it is replaced.
+				waits = append(waits, prerequisite{o.addRemoval(own), reason + " is removed"})
+			}
+		case o.nothingAnswers(w, webhook):
+			if !refused[webhook] {
+				refused[webhook] = true
+				o.Report(w.item.Finding(plan.Error, code.Denied, fmt.Sprintf("%s intercepts it, and the workload behind %s has no replicas", reason, webhook.Service),
+					"Give that workload a replica, or leave the webhook out"))
+			}
+		default:
+			waits = append(waits, prerequisite{o.awaitWebhook(webhook), reason})
 		}
 	}
+	return o.list("its webhooks", waits)
 }
 
 // webhooksAroundPods orders what no write of the bundle shows: the Pods of its
 // workloads, and the release's own record and lock. The graph cannot see all that
 // a backend needs to turn ready, so these waits end if the run stalls.
-func webhooksAroundPods(o *orderer, webhooks []*topology.Webhook) {
-	var guarded []*topology.Webhook
+func webhooksAroundPods(o *orderer, webhooks *topology.Chain) {
+	guarded := map[*topology.Webhook]bool{}
 	type wait struct {
-		step    string
-		webhook *topology.Webhook
+		step     string
+		webhooks []*topology.Webhook
 	}
 	var waits []wait
 	o.eachWorkload(func(w write, workload *topology.Workload) {
 		request := RequestOf(o.State, w.item, w.want)
 		request.Resource, request.Creates, request.Labels = meta.Core("pods"), true, workload.Pod.Labels
-		for _, webhook := range webhooks {
+		awaited := wait{step: w.id}
+		for _, webhook := range webhooks.Intercepting(request) {
 			own := o.ByRef[webhook.Configuration]
 			switch {
-			case !webhook.Intercepts(request) || own != nil && own.Leaving():
+			case own != nil && own.Leaving():
 			case slices.Contains(o.Wanted.Backends(webhook.Service), workload):
-				guarded = append(guarded, webhook)
+				guarded[webhook] = true
 			default:
-				waits = append(waits, wait{w.id, webhook})
+				awaited.webhooks = append(awaited.webhooks, webhook)
 			}
 		}
+		waits = append(waits, awaited)
 	})
 	for _, webhook := range o.Wanted.Webhooks {
-		if id := o.written(webhook.Configuration); id != "" && !webhook.Lenient && (slices.Contains(guarded, webhook) || guardsRecord(o.State, webhook)) {
+		if id := o.written(webhook.Configuration); id != "" && !webhook.Lenient && (guarded[webhook] || guardsRecord(o.State, webhook)) {
 			for _, backend := range o.Wanted.Backends(webhook.Service) {
 				o.Soft(id, o.unlessStalled(o.ready(backend.Ref), backend.Ref.String()+" is ready"), backend.Ref.String()+" is ready")
 			}
 		}
 	}
 	for _, w := range waits {
-		reason := "webhook " + w.webhook.Name + ", for its Pods"
-		o.Soft(w.step, o.unlessStalled(o.awaitWebhook(w.webhook), reason), reason)
+		gates := make([]prerequisite, len(w.webhooks))
+		for i, webhook := range w.webhooks {
+			reason := "webhook " + webhook.Name + ", for its Pods"
+			gates[i] = prerequisite{step: o.unlessStalled(o.awaitWebhook(webhook), reason), reason: reason}
+		}
+		o.softAll(w.step, o.list("the webhooks for its Pods", gates), nil)
 	}
 }
 
@@ -166,9 +185,7 @@ func (o *orderer) awaitWebhook(webhook *topology.Webhook) string {
 
 func (o *orderer) afterBackend(id string, service bundle.Ref) {
 	o.Hard(id, o.written(service), service.String())
-	for _, backend := range o.Wanted.Backends(service) {
-		o.Hard(id, o.ready(backend.Ref), backend.Ref.String()+" is ready")
-	}
+	o.hardAll(id, o.list("its backends are ready", o.allReady(o.Wanted.Backends(service))))
 }
 
 func converterBeforeInstances(o *orderer) {

@@ -50,13 +50,7 @@ type form struct {
 }
 
 func (k *checker) validateForm(ctx context.Context, item *work.Item, want *work.Want, body *unstructured.Unstructured) (verdict, error) {
-	f := form{Item: item, want: want, body: body}
-	request := planner.RequestOf(k.State, item, want)
-	for _, webhook := range k.webhooks {
-		if webhook.Intercepts(request) {
-			f.webhooks = append(f.webhooks, webhook)
-		}
-	}
+	f := form{Item: item, want: want, body: body, webhooks: k.chain.Intercepting(planner.RequestOf(k.State, item, want))}
 	namespace, read := k.Namespaces[item.Ref.Namespace]
 	if read && namespace == nil || k.changing[item.Provider] || item.ReadErr != nil || !item.Kind.Serves(item.Version) {
 		return k.locally(ctx, f, f.webhooks)
@@ -212,13 +206,12 @@ func (k *checker) mayPassLater(f form, err error) bool {
 	if i := slices.Index(words, f.Ref.Name); i >= 0 {
 		words = slices.Delete(words, i, i+1)
 	}
-	for other := range k.changing {
-		near := other.Ref.Namespace == "" || f.Ref.Namespace == "" || other.Ref.Namespace == f.Ref.Namespace
-		if other != f.Item && near && !meta.IsNamespace(other.Ref) && slices.Contains(words, other.Ref.Name) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(words, func(word string) bool {
+		return slices.ContainsFunc(k.named[word], func(other *work.Item) bool {
+			near := other.Ref.Namespace == "" || f.Ref.Namespace == "" || other.Ref.Namespace == f.Ref.Namespace
+			return other != f.Item && near && !meta.IsNamespace(other.Ref)
+		})
+	})
 }
 
 // inFlux reports whether a webhook may answer otherwise once the run has got to it.

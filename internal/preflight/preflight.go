@@ -26,10 +26,12 @@ import (
 
 type checker struct {
 	*work.State
-	c        *cluster.Cluster
-	webhooks []*topology.Webhook
+	c     *cluster.Cluster
+	chain *topology.Chain
 	// changing holds the items that the run was going to write before any was checked.
 	changing map[*work.Item]bool
+	// named has the same by their names.
+	named map[string][]*work.Item
 
 	mu         sync.Mutex
 	unchecked  map[string]*tally.Objects
@@ -41,13 +43,14 @@ type checker struct {
 // Check validates every write, scans the stored objects of each CRD that
 // narrows, and reports what it finds. An update that would change nothing loses its action.
 func Check(ctx context.Context, c *cluster.Cluster, s *work.State) error {
-	k := &checker{State: s, c: c, webhooks: planner.Webhooks(s), changing: map[*work.Item]bool{},
+	k := &checker{State: s, c: c, chain: planner.Webhooks(s), changing: map[*work.Item]bool{}, named: map[string][]*work.Item{},
 		unchecked: map[string]*tally.Objects{}, warnings: map[string]*tally.Objects{},
 		validators: map[*meta.CRD]*crdcheck.Validator{}, schemas: map[schema.GroupVersion]func() (managedfields.TypeConverter, error){}}
 	var written, narrowing []*work.Item
 	for _, item := range s.Items {
 		if item.Want != nil && item.Action.Writes() && item.Action != plan.Claim {
 			written, k.changing[item] = append(written, item), true
+			k.named[item.Ref.Name] = append(k.named[item.Ref.Name], item)
 		}
 		if item.Route != nil && len(item.Route.Stages) > 0 {
 			narrowing = append(narrowing, item)

@@ -55,7 +55,7 @@ func (k *checker) scan(ctx context.Context, item *work.Item) (plan.Findings, err
 			err, denials = nil, plan.Findings{item.Finding(plan.Unchecked, code.NotValidated, "you may not make a dry run of the rewrite of its objects", "")}
 		}
 		// Unless the objects migrate first, the rewrite meets the new webhooks and the bundle's new objects.
-		later := !route.Early && (slices.ContainsFunc(k.webhooks, func(w *topology.Webhook) bool { return k.inFlux(w) }) || k.rewritesOwn(item))
+		later := !route.Early && (slices.ContainsFunc(k.chain.Webhooks, func(w *topology.Webhook) bool { return k.inFlux(w) }) || k.rewritesOwn(item))
 		for _, f := range denials {
 			if later && f.Severity == plan.Error {
 				f.Severity, f.Summary = plan.Unchecked, f.Summary+" as things stand; it is tried again before the migration"

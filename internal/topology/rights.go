@@ -39,9 +39,14 @@ func (x *Index) Bindings() []bundle.Ref {
 
 func (x *Index) grant() {
 	bySubject := map[string][]grant{}
+	var byRole memo[bundle.Ref, grant]
 	for _, binding := range x.Bindings() {
-		g := grant{binding: binding, role: x.RoleOf(binding)}
-		g.rules, g.opaque = x.rules(g.role)
+		role := x.RoleOf(binding)
+		g := byRole.get(role, func() (g grant) {
+			g.rules, g.opaque = x.rules(role)
+			return g
+		})
+		g.binding, g.role = binding, role
 		for _, s := range decode[rbacv1.RoleBinding](x.objects[binding].Object).Subjects {
 			name := s.Name
 			if s.Kind == rbacv1.ServiceAccountKind {
@@ -131,7 +136,7 @@ func (w *Workload) Registers() bool {
 }
 
 // Registrars returns the workloads that may add kinds to the cluster.
-func (x *Index) Registrars() []*Workload { return filter(x.Workloads, (*Workload).Registers) }
+func (x *Index) Registrars() []*Workload { return x.registrars() }
 
 func writing(r schema.GroupResource, namespace string, named bool) access {
 	return access{r.Group, []string{r.Resource, r.Resource + "/status", r.Resource + "/finalizers"}, []string{"update", "patch"}, namespace, named}
@@ -139,7 +144,10 @@ func writing(r schema.GroupResource, namespace string, named bool) access {
 
 // Writers returns the long-running workloads that may update a resource's objects in a namespace.
 func (x *Index) Writers(r schema.GroupResource, namespace string) []*Workload {
-	return filter(x.Workloads, func(w *Workload) bool { return !w.Batch && w.can(writing(r, namespace, false)) })
+	return x.writers.get(controlled{r, namespace}, func() []*Workload {
+		writes := writing(r, namespace, false)
+		return filter(x.Workloads, func(w *Workload) bool { return !w.Batch && w.can(writes) })
+	})
 }
 
 type controlled struct {
@@ -150,16 +158,13 @@ type controlled struct {
 // Controllers returns the likeliest controllers among the writers: those whose
 // rights name the group, if there are any.
 func (x *Index) Controllers(r schema.GroupResource, namespace string) []*Workload {
-	key := controlled{r, namespace}
-	if known, ok := x.controllers.Load(key); ok {
-		return known.([]*Workload)
-	}
-	writers := x.Writers(r, namespace)
-	if named := filter(writers, func(w *Workload) bool { return w.can(writing(r, namespace, true)) }); len(named) > 0 {
-		writers = named
-	}
-	x.controllers.Store(key, writers)
-	return writers
+	return x.controllers.get(controlled{r, namespace}, func() []*Workload {
+		writers, names := x.Writers(r, namespace), writing(r, namespace, true)
+		if named := filter(writers, func(w *Workload) bool { return w.can(names) }); len(named) > 0 {
+			return named
+		}
+		return writers
+	})
 }
 
 // Reconciles reports whether the workload's rights show it to be a resource's

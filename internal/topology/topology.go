@@ -21,28 +21,47 @@ type Index struct {
 	Workloads []*Workload
 	Webhooks  []*Webhook
 
-	objects     map[bundle.Ref]*unstructured.Unstructured
-	refs        []bundle.Ref
-	byNamespace map[string][]*Workload
-	mentions    map[mention][]bundle.Ref
-	// These remember answers, each a []*Workload.
-	controllers, backends sync.Map
+	objects  map[bundle.Ref]*unstructured.Unstructured
+	refs     []bundle.Ref
+	mentions map[mention][]bundle.Ref
+	byLabel  map[podLabel][]*Workload
+
+	writers, controllers memo[controlled, []*Workload]
+	backends             memo[bundle.Ref, []*Workload]
+	registrars           func() []*Workload
+}
+
+type podLabel struct{ namespace, key, value string }
+
+// memo remembers answers. It is safe for concurrent use.
+type memo[K comparable, V any] struct{ known sync.Map }
+
+func (m *memo[K, V]) get(key K, find func() V) V {
+	answer, ok := m.known.Load(key)
+	if !ok {
+		answer, _ = m.known.LoadOrStore(key, find())
+	}
+	return answer.(V)
 }
 
 // New indexes objects. One that is malformed counts as having no relations:
 // saying what is wrong with it is the server's job.
 func New(objects []*unstructured.Unstructured) *Index {
-	x := &Index{objects: map[bundle.Ref]*unstructured.Unstructured{}, byNamespace: map[string][]*Workload{}}
+	x := &Index{objects: map[bundle.Ref]*unstructured.Unstructured{}, byLabel: map[podLabel][]*Workload{}}
 	for _, object := range objects {
 		ref := bundle.Object{Unstructured: object}.Ref()
 		x.objects[ref], x.refs = object, append(x.refs, ref)
 		if w := WorkloadOf(object); w != nil {
 			x.Workloads = append(x.Workloads, w)
-			x.byNamespace[ref.Namespace] = append(x.byNamespace[ref.Namespace], w)
+			for key, value := range w.Pod.Labels {
+				label := podLabel{ref.Namespace, key, value}
+				x.byLabel[label] = append(x.byLabel[label], w)
+			}
 		}
 		x.Webhooks = append(x.Webhooks, WebhooksOf(object)...)
 	}
 	x.grant()
+	x.registrars = sync.OnceValue(func() []*Workload { return filter(x.Workloads, (*Workload).Registers) })
 	return x
 }
 
@@ -54,11 +73,7 @@ func (x *Index) Backends(service bundle.Ref) []*Workload {
 	if !x.Has(service) {
 		return nil
 	}
-	known, ok := x.backends.Load(service)
-	if !ok {
-		known, _ = x.backends.LoadOrStore(service, x.selected(service))
-	}
-	return known.([]*Workload)
+	return x.backends.get(service, func() []*Workload { return x.selected(service) })
 }
 
 func (x *Index) selected(service bundle.Ref) []*Workload {
@@ -66,9 +81,15 @@ func (x *Index) selected(service bundle.Ref) []*Workload {
 	if len(selector) == 0 {
 		return nil
 	}
-	return filter(x.byNamespace[service.Namespace], func(w *Workload) bool {
-		return !w.Batch && labels.SelectorFromSet(selector).Matches(labels.Set(w.Pod.Labels))
-	})
+	// Those that have its rarest label.
+	candidates := x.Workloads
+	for key, value := range selector {
+		if labelled := x.byLabel[podLabel{service.Namespace, key, value}]; len(labelled) <= len(candidates) {
+			candidates = labelled
+		}
+	}
+	all := labels.SelectorFromSet(selector)
+	return filter(candidates, func(w *Workload) bool { return !w.Batch && all.Matches(labels.Set(w.Pod.Labels)) })
 }
 
 // Workload is an object that runs Pods.

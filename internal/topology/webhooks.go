@@ -80,7 +80,13 @@ type Request struct {
 }
 
 // Intercepts reports whether the server would call the webhook for a request.
-func (w *Webhook) Intercepts(r Request) bool {
+func (w *Webhook) Intercepts(r Request) bool { return w.hasRule(r) && w.selects(r) }
+
+func (w *Webhook) selects(r Request) bool {
+	return w.objects.Matches(r.Labels) && (r.NamespaceLabels == nil || w.namespaces.Matches(r.NamespaceLabels))
+}
+
+func (w *Webhook) hasRule(r Request) bool {
 	if r.Resource.Group == meta.Admission {
 		return false // The server exempts these, so that a broken webhook can be removed.
 	}
@@ -94,7 +100,27 @@ func (w *Webhook) Intercepts(r Request) bool {
 			rule.Resources = []string{"*"}
 		}
 		return (&rules.Matcher{Rule: rule, Attr: attributes}).Matches()
-	}) && w.objects.Matches(r.Labels) && (r.NamespaceLabels == nil || w.namespaces.Matches(r.NamespaceLabels))
+	})
+}
+
+// Chain finds the webhooks for many requests, and matches their rules once for each resource. It is safe for concurrent use.
+type Chain struct {
+	Webhooks []*Webhook
+	ruled    memo[ruling, []*Webhook]
+}
+
+// ruling is all that a rule sees of a request.
+type ruling struct {
+	resource            schema.GroupVersionResource
+	namespaced, creates bool
+}
+
+// Intercepting returns the webhooks that the server would call for a request.
+func (c *Chain) Intercepting(r Request) []*Webhook {
+	ruled := c.ruled.get(ruling{r.Resource, r.Namespace != "", r.Creates}, func() []*Webhook {
+		return filter(c.Webhooks, func(w *Webhook) bool { return w.hasRule(r) })
+	})
+	return filter(ruled, func(w *Webhook) bool { return w.selects(r) })
 }
 
 // ServiceOf returns the Service behind an APIService, if it has one.
