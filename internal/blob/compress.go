@@ -2,6 +2,7 @@ package blob
 
 import (
 	"fmt"
+	"math/bits"
 
 	"github.com/klauspost/compress/zstd"
 )
@@ -15,7 +16,9 @@ func Compress(data []byte) ([]byte, error) {
 	if len(data) > MaxSize {
 		return nil, fmt.Errorf("cannot store %d MiB at once: the limit is %d MiB", len(data)>>20, MaxSize>>20)
 	}
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithLowerEncoderMem(true), zstd.WithZeroFrames(true))
+	// The encoder allocates its whole window, however little there is to compress.
+	window := min(max(1<<bits.Len(uint(len(data))), 128<<10), 8<<20)
+	encoder, err := zstd.NewWriter(nil, zstd.WithWindowSize(window), zstd.WithEncoderConcurrency(1), zstd.WithLowerEncoderMem(true), zstd.WithZeroFrames(true))
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package blob
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -53,16 +54,20 @@ func Survey(ctx context.Context, c *cluster.Cluster, namespace, selector string)
 	return all, nil
 }
 
-// Sweep deletes those of the listed chunks that belong to no blob in keep.
+// Unneeded returns those of the listed chunks that belong to no blob in keep.
+func (b Bucket) Unneeded(contents Contents, keep map[record.Blob]bool) []metav1.ObjectMeta {
+	return slices.DeleteFunc(slices.Clone(contents.Chunks), func(chunk metav1.ObjectMeta) bool {
+		rest, ours := strings.CutPrefix(chunk.Name, "dunnage."+string(b.Use)+"-chunk.")
+		id, _, _ := strings.Cut(rest, ".")
+		return !ours || keep[record.Blob(id)]
+	})
+}
+
+// Sweep deletes the unneeded chunks.
 func (b Bucket) Sweep(ctx context.Context, contents Contents, keep map[record.Blob]bool) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(sideBySide)
-	for _, chunk := range contents.Chunks {
-		rest, ours := strings.CutPrefix(chunk.Name, "dunnage."+string(b.Use)+"-chunk.")
-		id, _, _ := strings.Cut(rest, ".")
-		if !ours || keep[record.Blob(id)] {
-			continue
-		}
+	for _, chunk := range b.Unneeded(contents, keep) {
 		group.Go(func() error {
 			err := b.Remove(ctx, chunk.Name, metav1.Preconditions{UID: &chunk.UID})
 			if apierrors.IsConflict(err) {

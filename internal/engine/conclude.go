@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/lock"
 	"dunnage.dev/dunnage/internal/rollout"
@@ -107,12 +108,15 @@ func (n *run) conclude(ctx context.Context, p *prepared, l *ledger, outcome roll
 		l.settle(plan.Failure, outcome.Err.Error())
 	}
 	n.result.Revision = l.rec.Latest().Number
+	littered := cluster.Ahead(p.Record != nil, func() (bool, error) { return n.store.Littered(ctx, l.rec) })
 	if err := n.pastOwnWebhooks(ctx, func() error { return n.store.Save(ctx, l.rec) }); err != nil {
 		return err
 	}
 	n.opened = false // Any plan that follows sees it.
 	if p.Record != nil {
-		_ = n.store.Collect(ctx, l.rec) // What it misses, the next run collects.
+		if some, _ := littered(); some {
+			_ = n.store.Collect(ctx, l.rec) // What it misses, the next run collects.
+		}
 	}
 	return nil
 }

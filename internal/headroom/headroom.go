@@ -12,8 +12,8 @@ import (
 	"runtime/debug"
 )
 
-// percent gives a first collection at 48 MB, where Go's default gives one at 4.
-const percent = 1200
+// percent gives a first collection at 32 MB, where Go's default gives one at 4.
+const percent = 800
 
 var _ = putOff()
 

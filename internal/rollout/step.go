@@ -69,7 +69,8 @@ func (st *step) run(ctx context.Context) {
 		return
 	}
 	if st.Job != nil && st.Action != plan.Gate {
-		if st.acquire(ctx) != nil {
+		// A wait for a known kind only watches, and need not queue behind the writes.
+		if wait, ok := st.Job.(work.AwaitReady); (!ok || wait.Item.Pending) && st.acquire(ctx) != nil {
 			return
 		}
 		st.started = true

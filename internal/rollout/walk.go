@@ -87,8 +87,14 @@ func Walk(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []work.T
 	}
 	go w.watchdog(ctx)
 	var group sync.WaitGroup
-	for _, task := range tasks {
-		group.Go(func() { w.steps[task.ID].run(ctx) })
+	first, rest := w.leaders(tasks)
+	for _, st := range first {
+		if st.acquire(ctx) == nil {
+			group.Go(func() { st.run(ctx) })
+		}
+	}
+	for _, st := range rest {
+		group.Go(func() { st.run(ctx) })
 	}
 	group.Wait()
 
@@ -107,6 +113,25 @@ func Walk(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []work.T
 		w.clearHooks(outer)
 	}
 	return w.outcome
+}
+
+// leaders returns the writes that can start at once and that others wait for, and then the rest. With
+// those first, the server takes up a CRD while it is busy with objects that nothing waits for.
+func (w *walk) leaders(tasks []work.Task) (first, rest []*step) {
+	awaited := map[string]bool{}
+	for _, task := range tasks {
+		for _, edge := range task.After {
+			awaited[edge.Step] = true
+		}
+	}
+	for _, task := range tasks {
+		if _, applies := task.Job.(work.Apply); applies && len(task.After) == 0 && awaited[task.ID] {
+			first = append(first, w.steps[task.ID])
+		} else {
+			rest = append(rest, w.steps[task.ID])
+		}
+	}
+	return first, rest
 }
 
 func (w *walk) watchdog(ctx context.Context) {

@@ -30,6 +30,12 @@ func (s *Store) Collect(ctx context.Context, rec *record.Record) error {
 	return s.bucket.Sweep(ctx, contents, keep)
 }
 
+// Littered reports whether Collect may find anything once rec is saved. It may run beside that Save.
+func (s *Store) Littered(ctx context.Context, rec *record.Record) (bool, error) {
+	contents, err := s.bucket.Contents(ctx)
+	return len(s.bucket.Unneeded(contents, blobsOf(rec))) > 0, err
+}
+
 // Delete removes the record and then every chunk. Without a record it sweeps
 // what a killed run left. It returns ErrFenced, and deletes nothing, if the
 // stored record is not the one that was last loaded or saved.

@@ -220,6 +220,9 @@ func TestCollectKeepsWhatIsNeededAndOtherReleases(t *testing.T) {
 	s.recordOf(st, configMap("a", "left by a killed run"))
 	next := s.recordOf(st, configMap("a", "not saved yet"))
 
+	if littered, err := st.Littered(t.Context(), next); !littered || err != nil {
+		t.Errorf("littered: %t, %v", littered, err)
+	}
 	s.Check(st.Collect(t.Context(), next))
 	// A head, and a pack and a manifest for each revision that counts.
 	if names := s.names(); len(names) != 3+5 {
