@@ -53,12 +53,14 @@ func (p *plane) countedUser(ctx context.Context, admin *rest.Config) (*rest.Conf
 	})
 }
 
-var dispatched = regexp.MustCompile(`apiserver_flowcontrol_dispatched_requests_total\{flow_schema="bench",.*\} (\S+)`)
+func (p *plane) metrics(ctx context.Context) ([]byte, error) {
+	return p.Core.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(ctx)
+}
 
 // requests returns how many the account has made.
 func (p *plane) requests(ctx context.Context) (int, error) {
-	metrics, err := p.Core.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(ctx)
-	match := dispatched.FindSubmatch(metrics)
+	metrics, err := p.metrics(ctx)
+	match := regexp.MustCompile(`apiserver_flowcontrol_dispatched_requests_total\{flow_schema="bench",.*\} (\S+)`).FindSubmatch(metrics)
 	if err != nil || match == nil {
 		return 0, err
 	}

@@ -5,6 +5,10 @@ package main
 import (
 	"context"
 	"fmt"
+	"regexp"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // crowded is the namespace of the unrelated ConfigMaps.
@@ -43,13 +47,10 @@ func (b *bench) crowd(ctx context.Context) error {
 	return costs.print(b.out)
 }
 
-// fill adds CRDs in groups of ten, as providers ship them, and returns once all are served.
+// fill adds CRDs in groups of ten, as providers ship them, and returns once the sandbox's
+// garbage collector watches them all. Until then the server is busy with them.
 func (p *plane) fill(ctx context.Context, crds, configMaps int) error {
-	before, err := p.Catalog(ctx)
-	if err != nil {
-		return err
-	}
-	err = sideBySide(ctx, 0, crds, func(i int) error {
+	err := sideBySide(ctx, 0, crds, func(i int) error {
 		return p.apply(ctx, "customresourcedefinitions", fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
 			metadata: {name: thing%[1]ds.p%[2]d.example.org},
 			spec: {group: p%[2]d.example.org, scope: Namespaced, names: {kind: Thing%[1]d, plural: thing%[1]ds}, versions: [%[3]s]}}`,
@@ -64,8 +65,9 @@ func (p *plane) fill(ctx context.Context, crds, configMaps int) error {
 	if err := p.copies(ctx, "configmaps", configMap(crowded, "other", "theirs"), 0, configMaps); err != nil {
 		return err
 	}
-	return await(ctx, func(ctx context.Context) (bool, error) {
-		now, err := p.Catalog(ctx)
-		return err == nil && len(now.Kinds) >= len(before.Kinds)+crds, err
+	watched := regexp.MustCompile(`apiserver_longrunning_requests\{.*group="p\d+\.example\.org".*verb="WATCH".*\} [1-9]`)
+	return wait.PollUntilContextTimeout(ctx, 5*time.Second, 20*time.Minute, true, func(ctx context.Context) (bool, error) {
+		metrics, err := p.metrics(ctx)
+		return len(watched.FindAll(metrics, -1)) >= crds, err
 	})
 }
