@@ -1,4 +1,4 @@
-.PHONY: reference fuzz image generate build test vet lint
+.PHONY: bench reference fuzz image generate build test vet lint
 
 build:
 	go build -o bin/dunnage ./cmd/dunnage
@@ -27,3 +27,7 @@ reference:
 # FUZZTIME is the time for each target, and TARGET the start of a name after "Fuzz".
 fuzz:
 	.ci/fuzz $(TARGET)
+
+# BENCH holds flags and the names of benchmarks: see docs/performance.md.
+bench: build
+	go run ./internal/bench $(BENCH)
