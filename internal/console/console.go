@@ -25,8 +25,8 @@ import (
 //go:embed assets pages
 var files embed.FS
 
-// source is all that the console can do with a cluster.
-type source interface {
+// views is all that the console can do with a cluster.
+type views interface {
 	Releases(ctx context.Context, hasty bool) (*view.Releases, error)
 	Release(ctx context.Context, name plan.Release) (*view.Release, error)
 	History(ctx context.Context, name plan.Release, from, to int) (*view.History, error)
@@ -49,7 +49,7 @@ type Options struct {
 
 type console struct {
 	Options
-	source  source
+	views   views
 	hub     *live.Hub
 	pages   map[string]*template.Template
 	streams atomic.Int32
@@ -61,7 +61,7 @@ func New(ctx context.Context, config *rest.Config, opts Options) (http.Handler, 
 	if err != nil {
 		return nil, err
 	}
-	c := &console{Options: opts, source: reader, hub: hub}
+	c := &console{Options: opts, views: reader, hub: hub}
 	if c.pages, err = parsePages(); err != nil {
 		return nil, err
 	}

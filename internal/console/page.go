@@ -60,6 +60,8 @@ func functions() template.FuncMap {
 		"number":     func(n int) string { return message.NewPrinter(language.English).Sprint(n) },
 		"count":      planner.Count,
 		"join":       strings.Join,
+		"lines":      func(text string) []string { return strings.Split(strings.TrimSuffix(text, "\n"), "\n") },
+		"begins":     strings.HasPrefix,
 		"among":      slices.Contains[[]string],
 		"sum":        func(a, b int) int { return a + b },
 		"half":       func(n int) int { return n / 2 },
@@ -80,8 +82,13 @@ func address(parts ...string) (escaped string) {
 // Path is that of the page's address.
 func (p page) Path() string { return p.request.URL.EscapedPath() }
 
-// Section is the first part of the path.
-func (p page) Section() string { return strings.Split(p.Path()+"/", "/")[1] }
+// Section is the part of the console that the page belongs to.
+func (p page) Section() string {
+	if p.Release().Name != "" {
+		return "releases"
+	}
+	return strings.Split(p.Path()+"/", "/")[1]
+}
 
 // Param returns a parameter of the page's address.
 func (p page) Param(name string) string { return p.request.URL.Query().Get(name) }
@@ -101,6 +108,9 @@ func (p page) With(name string, value any) string {
 
 // Release is the one that the address names, if any.
 func (p page) Release() plan.Release {
+	if namespace, name, ok := strings.Cut(p.Param("release"), "/"); ok && p.Path() == "/apis" {
+		return plan.Release{Namespace: namespace, Name: name}
+	}
 	return plan.Release{Namespace: p.request.PathValue("namespace"), Name: p.request.PathValue("release")}
 }
 
@@ -116,6 +126,21 @@ func (p page) Pager(paging view.Paging, rows int) pager {
 	first := (paging.Page - 1) * paging.Size
 	return pager{Paging: paging, First: first + 1, Last: first + rows, Previous: p.With("page", paging.Page-1), Next: p.With("page", paging.Page+1)}
 }
+
+// paged is the part of a list that the page's address asks for.
+type paged[T any] struct {
+	Rows  []T
+	Pager pager
+}
+
+func pageOf[T any](p page, all []T) paged[T] {
+	number, _ := strconv.Atoi(p.Param("page")) // The route has checked it.
+	rows, paging := view.PageOf(all, max(1, number), view.PageSize)
+	return paged[T]{rows, p.Pager(paging, len(rows))}
+}
+
+// Differences pages those of a history.
+func (p page) Differences(h *view.History) paged[view.Difference] { return pageOf(p, h.Differences) }
 
 // releaseParts is a release as its page has it.
 type releaseParts struct {
@@ -134,7 +159,6 @@ type objectRow struct {
 
 // Parts draws a release, and picks the objects to list.
 func (p page) Parts(release *view.Release) releaseParts {
-	const rowsPerPage = 50
 	parts := releaseParts{MayUngroup: release.Total <= drawing.MaxBoxes}
 	parts.Grouped = !parts.MayUngroup || cmp.Or(p.Param("group"), map[bool]string{true: "kind"}[release.Total > drawing.Large]) == "kind"
 	kind := schema.ParseGroupKind(p.Param("kind"))
@@ -142,10 +166,9 @@ func (p page) Parts(release *view.Release) releaseParts {
 
 	objects := slices.DeleteFunc(slices.Clone(release.Objects), func(o plan.ObjectStatus) bool { return !kind.Empty() && o.Ref.GroupKind() != kind })
 	slices.SortStableFunc(objects, func(a, b plan.ObjectStatus) int { return view.Badness(b.Health) - view.Badness(a.Health) })
-	number, _ := strconv.Atoi(p.Param("page")) // The route has checked it.
-	objects, paging := view.PageOf(objects, max(1, number), rowsPerPage)
+	listed := pageOf(p, objects)
 	after := map[bundle.Ref]map[string][]view.Node{}
-	for _, object := range objects {
+	for _, object := range listed.Rows {
 		after[object.Ref] = map[string][]view.Node{}
 		parts.Rows = append(parts.Rows, objectRow{object, after[object.Ref]})
 	}
@@ -154,6 +177,6 @@ func (p page) Parts(release *view.Release) releaseParts {
 			reasons[edge.Reason] = append(reasons[edge.Reason], edge.From)
 		}
 	}
-	parts.Pager = p.Pager(paging, len(objects))
+	parts.Pager = listed.Pager
 	return parts
 }

@@ -45,7 +45,7 @@ type request struct {
 type badRequest struct{ error }
 
 func (c *console) routes() http.Handler {
-	s := c.source
+	s := c.views
 	object := func(ctx context.Context, r request) (any, error) {
 		return s.Object(ctx, r.kind, r.Namespace, r.object, r.hasty)
 	}

@@ -109,7 +109,7 @@ func (d *Drawing) connect(edges []view.Edge, boxOf func(view.Node) *Box) {
 			lines[[2]*Box{from, to}], d.Lines = line, append(d.Lines, line)
 		}
 		// The box at the line's other end already has the name.
-		reason := strings.Replace(edge.Reason, edge.From.Ref.String(), "this", 1)
+		reason := strings.Replace(edge.Reason, edge.From.Ref.String(), "the "+edge.From.Ref.Kind, 1)
 		if line.Soft = line.Soft && edge.Soft; !slices.Contains(line.Reasons, reason) {
 			line.Reasons = append(line.Reasons, reason)
 		}

@@ -13,10 +13,10 @@ const (
 	boxHeight   = 42
 	boxPadding  = 42 // Around the text, with the sign of health.
 	rowGap      = 10
-	bendWidth   = 44
+	bendWidth   = 56
 	labelHeight = 17
 	smallLetter = 5.9
-	nameLetter  = 7.2
+	nameLetter  = 7.0
 	sweeps      = 12
 )
 

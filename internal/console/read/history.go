@@ -9,7 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rogpeppe/go-internal/diff"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/catalog"
@@ -24,8 +26,11 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// maxChanges bounds the lines about one object.
-const maxChanges = 200
+// These bound what is said of one object, in lines and in bytes.
+const (
+	maxChanges = 200
+	maxPatch   = 32 << 10
+)
 
 // History compares two revisions of a release. A negative to is the latest, and a negative from the one before to.
 func (r *Reader) History(ctx context.Context, name plan.Release, from, to int) (*view.History, error) {
@@ -102,6 +107,7 @@ func difference(ref bundle.Ref, before, after *unstructured.Unstructured) view.D
 	d := view.Difference{Ref: ref, Action: plan.Update}
 	if !meta.IsSecret(ref) { // Diff hides a Secret's own values, and still names the keys that differ.
 		before, after = redacted(before), redacted(after)
+		d.Patch = patch(before, after)
 	}
 	if meta.IsCRD(ref) {
 		old, oldErr := crdcheck.Parse(before)
@@ -120,4 +126,13 @@ func difference(ref bundle.Ref, before, after *unstructured.Unstructured) view.D
 		d.Notes = []string{"it differs only in values that are hidden, or in how it is written"}
 	}
 	return d
+}
+
+func patch(before, after *unstructured.Unstructured) string {
+	old, _ := yaml.Marshal(before.Object) // Both came from JSON.
+	current, _ := yaml.Marshal(after.Object)
+	if _, hunks, found := strings.Cut(string(diff.Diff("", old, "", current)), "\n@@"); found && len(hunks) <= maxPatch {
+		return "@@" + hunks
+	}
+	return ""
 }

@@ -23,7 +23,6 @@ import (
 )
 
 const (
-	pageSize = 50
 	// maxCell bounds a cell, which may be a whole status message.
 	maxCell = 300
 	// maxNamespaces bounds the suggestions of the namespace filter.
@@ -48,7 +47,7 @@ func (r *Reader) Instances(ctx context.Context, name string, query view.Query, p
 		return nil, err
 	}
 	described, crd := r.oneKind(ctx, kind, kinds)
-	v := &view.Instances{Kind: described, Query: query, Paging: view.Paging{Page: page, Size: pageSize}, Columns: []view.Column{}, Rows: []view.Row{}}
+	v := &view.Instances{Kind: described, Query: query, Paging: view.Paging{Page: page, Size: view.PageSize}, Columns: []view.Column{}, Rows: []view.Row{}}
 	if described.Presence != plan.Installed {
 		return v, nil
 	}
@@ -58,7 +57,7 @@ func (r *Reader) Instances(ctx context.Context, name string, query view.Query, p
 	source := tableSource{c: r.c, kind: described, needsReady: meta.ReportsReady(crd, resourceOf(described).Version)}
 	read := func(namespace string) (*table, error) {
 		if query.Search == "" {
-			return source.read(alone(ctx), namespace, page*pageSize)
+			return source.read(alone(ctx), namespace, page*view.PageSize)
 		}
 		type key struct{ live.Topic }
 		return live.Costly(alone(ctx), r.hub, key{live.Topic{Resource: resourceOf(described), Namespace: namespace}}, func(ctx context.Context) (*table, error) {
@@ -86,7 +85,7 @@ func (t *table) fill(v *view.Instances) {
 		}
 	}
 	v.Columns = t.columns
-	v.Rows, v.Paging = view.PageOf(found, v.Page, pageSize)
+	v.Rows, v.Paging = view.PageOf(found, v.Page, view.PageSize)
 	if t.more {
 		if v.More, v.Total = true, nil; t.left != nil {
 			v.Total = new(len(found) + int(*t.left))

@@ -43,6 +43,9 @@ func (r *Reader) Schema(ctx context.Context, name, version string) (*view.Schema
 		fields, err := r.published(ctx, kind.WithVersion(v.Version))
 		v.Fields, v.Problem = append(v.Fields, fields...), problem(err)
 	}
+	// What every kind has goes last.
+	rank := map[string]int{"metadata": 1, "apiVersion": 2, "kind": 2}
+	slices.SortStableFunc(v.Fields, func(a, b view.Field) int { return rank[a.Name] - rank[b.Name] })
 	return v, nil
 }
 

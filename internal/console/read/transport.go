@@ -31,7 +31,7 @@ const (
 	builtInPatience = 30 * time.Second
 	alonePatience   = 10 * time.Second // For the kind that a page is about.
 	customPatience  = 3 * time.Second
-	againPatience   = time.Second // For one whose last request ran out of time.
+	againPatience   = time.Second // For one that has lately run out of time.
 )
 
 type aloneKey struct{}
@@ -93,7 +93,9 @@ func (t *transport) bounded(request *http.Request, resource schema.GroupVersionR
 		}
 		switch {
 		case err != nil && ctx.Err() != nil && request.Context().Err() == nil:
-			t.hung.Store(resource, time.Now())
+			if patience > againPatience { // So that it gets the longer time again in a while.
+				t.hung.Store(resource, time.Now())
+			}
 			return failure(request, cause), nil
 		case err != nil:
 			return nil, err

@@ -41,6 +41,9 @@ type Query struct {
 	Search    string `json:"search,omitempty"`
 }
 
+// PageSize is the number of rows on a page.
+const PageSize = 50
+
 // Paging places a page within a list.
 type Paging struct {
 	Page int `json:"page"` // From 1.

@@ -98,6 +98,8 @@ type Difference struct {
 	Action  plan.Action   `json:"action"`
 	Changes []plan.Change `json:"changes,omitempty"`
 	Notes   []string      `json:"notes,omitempty"`
+	// Patch is the unified diff of its YAML, with no value cut short. A Secret and a very large change have none.
+	Patch string `json:"patch,omitempty"`
 }
 
 // Removal is what a delete would meet.

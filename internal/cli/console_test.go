@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"regexp"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+)
+
+// These scripts have one more command:
+//
+//	visit FILE PATH [TOKEN]   wait until a file has a console's address, and print the status and body of a page
+func TestConsoleScripts(t *testing.T) {
+	params := scripts("testdata/console")
+	params.Cmds["visit"] = plain(2, visit)
+	testscript.Run(t, params)
+}
+
+func visit(ts *testscript.TestScript, args []string) {
+	var address []byte
+	sandboxtest.Eventually(sceneOf(ts).t, func() error {
+		output, err := os.ReadFile(ts.MkAbs(args[0]))
+		if address = regexp.MustCompile(`http://127\.0\.0\.1:\d+`).Find(output); address == nil {
+			return errors.Join(err, errors.New("no address in: "+string(output)))
+		}
+		return nil
+	})
+	request, err := http.NewRequest(http.MethodGet, string(address)+args[1], nil)
+	ts.Check(err)
+	if len(args) > 2 {
+		request.Header.Set("Authorization", "Bearer "+args[2])
+	}
+	response, err := http.DefaultClient.Do(request)
+	ts.Check(err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	ts.Check(err)
+	_, err = io.WriteString(ts.Stdout(), response.Status+"\n"+string(body))
+	ts.Check(err)
+}

@@ -1,0 +1,97 @@
+package console
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"dunnage.dev/dunnage"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/console/view"
+	"dunnage.dev/dunnage/internal/fixture"
+	"dunnage.dev/dunnage/internal/store"
+	"dunnage.dev/dunnage/plan"
+)
+
+func (s *scene) awaitWait(texts ...string) {
+	s.Helper()
+	awaitJSON(s, "/releases/$NS/shop", func(v view.Release) bool {
+		return v.Run != nil && !v.Run.Abandoned && slices.ContainsFunc(v.Run.Waits, func(w view.Wait) bool {
+			return s.match("", fmt.Sprint(w.Node, " ", w.Message, " ", w.Blocks), texts) == nil
+		})
+	})
+	s.await("/releases/$NS/shop", "A run is under way", "Waiting for")
+}
+
+func (s *scene) beginApply(yaml string, kinds ...schema.GroupKind) (stop func()) {
+	b := bundleOf(s.objects(yaml)...)
+	b.RuntimeKinds = kinds
+	return s.begin(func(ctx context.Context) { _, _ = s.client.Apply(ctx, s.release, b, dunnage.Options{}) })
+}
+
+func TestARunWaitsForAnObject(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.beginApply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: gate, annotations: {dunnage.dev/ready: "has(self.data.open)"}}, data: {a: b}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: later, annotations: {config.kubernetes.io/depends-on: /namespaces/$NS/ConfigMap/gate}}}`)
+	s.awaitWait("ConfigMap $NS/gate the rule", "[ConfigMap $NS/later]")
+	s.kube.Apply(s.objects("{apiVersion: v1, kind: ConfigMap, metadata: {name: gate, namespace: $NS}, data: {open: now}}")...)
+	awaitJSON(s, "/releases/$NS/shop", func(v view.Release) bool { return v.Run == nil && v.Health == plan.Ready })
+}
+
+func TestARunWaitsForAKind(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.beginApply(string(fixture.YAML(append(s.Operator(fixture.Options{}), s.note("early", "calm"))...)), schema.GroupKind{Group: s.Group, Kind: "Note"})
+	s.awaitWait("the kind Note.$GROUP", "not registered", "[Note $NS/early]")
+}
+
+func TestARunWaitsForAHook(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.beginApply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: later}}
+---
+{apiVersion: batch/v1, kind: Job, metadata: {name: slow, annotations: {helm.sh/hook: pre-install}},
+ spec: {template: {spec: {restartPolicy: Never, schedulingGates: [{name: example.com/never}], serviceAccountName: none, containers: [{name: c, image: example.com/slow}]}}}}`)
+	s.awaitWait("Job $NS/slow a hook: it has not completed")
+}
+
+func TestADeleteWaitsForFinalizers(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	mine, theirs := s.note("mine", "calm"), s.note("theirs", "calm")
+	mine.SetFinalizers([]string{"example.com/mine"})
+	theirs.SetFinalizers([]string{"example.com/theirs"})
+	s.install(bundleOf(s.objects(noteCRD)[0], mine))
+	s.kube.Apply(theirs)
+	awaitJSON(s, "/releases/$NS/shop/removal?crds=true", func(v view.Removal) bool {
+		return v.Blocked && strings.Contains(fmt.Sprint(v.Findings[0].Affected), "theirs")
+	})
+	awaitJSON(s, "/releases/$NS/shop/removal", func(v view.Removal) bool { return !v.Blocked && v.Deletes == 1 })
+	s.begin(func(ctx context.Context) {
+		_, _ = s.client.Delete(ctx, s.release, dunnage.DeleteOptions{CRDs: true, Options: dunnage.Options{Instances: dunnage.DeleteInstances}})
+	})
+	s.awaitWait("Note $NS/mine", "held by example.com/mine")
+	s.awaitWait("Note $NS/theirs", "held by example.com/theirs")
+}
+
+func TestARunWhoseLockStandsStillHasStopped(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.install(bundleOf(s.objects("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}")...))
+	c, err := cluster.New(s.config)
+	s.check(err)
+	records := store.New(c, s.release)
+	rec, err := records.Load(t.Context())
+	s.check(err)
+	rec.Latest().State = plan.Pending
+	s.check(records.Save(t.Context(), rec))
+	s.kube.Apply(s.objects(`{apiVersion: coordination.k8s.io/v1, kind: Lease, spec: {holderIdentity: killed, renewTime: "2020-01-01T00:00:00.000000Z"},
+metadata: {name: dunnage.lock.shop, namespace: $NS, labels: {dunnage.dev/store: lock, dunnage.dev/store-owner: shop}}}`)...)
+	s.await("/releases/$NS/shop", "A run stopped part way")
+}
