@@ -22,8 +22,12 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-//go:embed assets pages
-var files embed.FS
+var (
+	//go:embed assets
+	assets embed.FS
+	//go:embed pages
+	files embed.FS
+)
 
 // views is all that the console can do with a cluster.
 type views interface {

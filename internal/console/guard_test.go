@@ -63,7 +63,7 @@ func TestWhoIsServedAndWhatIsRefused(t *testing.T) {
 		"another site's link":     {open("GET", local+"/releases", "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "document"), 200},
 		"POST":                    {open("POST", local+"/api/v1/releases"), 405},
 		"DELETE":                  {open("DELETE", local+"/objects/Namespace/default"), 405},
-		"a template":              {open("GET", local+"/assets/..%2fpages%2ftoken.html"), 400},
+		"a template":              {open("GET", local+"/assets/..%2fpages%2ftoken.html"), 404},
 		"no release":              {open("GET", local+"/api/v1/releases/default/none"), 404},
 		"no object":               {open("GET", local+"/api/v1/objects/Pod/default/none"), 404},
 		"no such kind":            {open("GET", local+"/api/v1/objects/None.example.com/none"), 404},

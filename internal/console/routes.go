@@ -66,7 +66,7 @@ func (c *console) routes() http.Handler {
 		mux.HandleFunc("GET "+apiPrefix+route.pattern, func(w http.ResponseWriter, r *http.Request) { serveJSON(w, r, route) })
 	}
 	mux.Handle("GET /{$}", http.RedirectHandler("/releases", http.StatusFound))
-	mux.Handle("GET /assets/{file}", http.FileServerFS(files))
+	mux.Handle("GET /assets/{file}", http.FileServerFS(assets))
 	return mux
 }
 
