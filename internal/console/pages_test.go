@@ -11,6 +11,7 @@ import (
 )
 
 func TestInABrowser(t *testing.T) {
+	t.Parallel()
 	newTab := startChromium(t)
 	for name, test := range map[string]func(*browser){
 		"every page by keyboard": everyPage, "a live update": liveUpdate, "a CRD comes and goes": crdComesAndGoes,
@@ -73,7 +74,9 @@ func liveUpdate(b *browser) {
 	}
 	b.kube.Apply(b.note("other", "calm"))
 	b.open("/apis/Note.$GROUP")
-	b.do(chromedp.KeyEvent("/note-"))
+	b.do(chromedp.KeyEvent("/"))
+	b.holds(`document.activeElement.id == "q" && (document.activeElement.value = "", true)`) // The driver types a key even if the page has taken it.
+	b.do(chromedp.KeyEvent("note-"))
 	b.shows("#total", "40 found")
 	b.holds(`location.search == "?q=note-"`)
 

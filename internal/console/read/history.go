@@ -113,7 +113,10 @@ func difference(ref bundle.Ref, before, after *unstructured.Unstructured) view.D
 		old, oldErr := crdcheck.Parse(before)
 		if current, err := crdcheck.Parse(after); err == nil && oldErr == nil {
 			for _, change := range crdcheck.Compare(old, current).Changes {
-				d.Notes = append(d.Notes, strings.TrimPrefix(change.Version+": "+change.Text, ": "))
+				if change.Version != "" && !slices.Contains(strings.Fields(change.Text), change.Version) {
+					change.Text = change.Version + ": " + change.Text
+				}
+				d.Notes = append(d.Notes, change.Text)
 			}
 			before.Object["spec"], after.Object["spec"] = nil, nil
 		}
