@@ -51,7 +51,8 @@ func BenchmarkReleases(b *testing.B) {
 	started := time.Now()
 	process, _ := s.command(s.own.Host, "--leader-elect=false", "--metrics-address", address)
 	metric := func(pattern string) (sum float64) {
-		text, _ := fetch(address, "/metrics") // It has none while it starts.
+		var text string
+		sandboxtest.Eventually(b, func() (err error) { text, err = fetch(address, "/metrics"); return err })
 		return sumOf(pattern, text)
 	}
 	for metric(`dunnage_release_ready\{.*\}`) < releases {

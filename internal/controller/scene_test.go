@@ -29,6 +29,7 @@ import (
 	"dunnage.dev/dunnage/internal/cli"
 	"dunnage.dev/dunnage/internal/controller"
 	"dunnage.dev/dunnage/internal/fixture"
+	_ "dunnage.dev/dunnage/internal/headroom" // As in the command, whose memory the benchmark measures.
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/plan"
 )
@@ -38,7 +39,7 @@ const asCommand = "dunnage"
 
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == asCommand {
-		os.Exit(cli.Run(context.Background(), os.Args[2:], cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
+		os.Exit(cli.Run(context.Background(), os.Args[1:], cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
 	}
 	sandboxtest.Children()
 	klog.SetLogger(logr.Discard())
