@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -36,7 +37,7 @@ const (
 // TestMain also stands for the image of deploy/manifests.
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == "controller" {
-		os.Exit(cli.Run(context.Background(), os.Args[1:], cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
+		os.Exit(cli.Run(context.Background(), os.Args, cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
 	}
 	sandboxtest.Main(m)
 }
@@ -90,7 +91,7 @@ func (s scene) serve(handler http.Handler) string {
 func (s scene) dunnage(args ...string) string {
 	s.t.Helper()
 	var out, progress strings.Builder
-	if code := cli.Run(s.t.Context(), append(args, "--kubeconfig", s.kubeconfig), cli.Streams{In: strings.NewReader(""), Out: &out, Err: &progress}); code != 0 {
+	if code := cli.Run(s.t.Context(), slices.Concat([]string{"dunnage"}, args, []string{"--kubeconfig", s.kubeconfig}), cli.Streams{In: strings.NewReader(""), Out: &out, Err: &progress}); code != 0 {
 		s.t.Fatalf("dunnage %v exits with %d:\n%s%s", args, code, &out, &progress)
 	}
 	return out.String() + progress.String()
