@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -48,6 +49,8 @@ type scene struct {
 	t          *testing.T
 	config     *rest.Config
 	kubeconfig string
+	// commands is held during each, since the command line sets globals.
+	commands *sync.Mutex
 	// registry is on loopback.
 	registry string
 }
@@ -56,7 +59,7 @@ func newScene(t *testing.T) scene {
 	self, err := os.Executable()
 	must(t, err)
 	box := sandboxtest.Start(t, sandbox.Options{Run: append(sandboxtest.Runs(), sandbox.Run{Image: "example.com/dunnage", Command: []string{self}})})
-	s := scene{config: box.Config(), kubeconfig: t.TempDir() + "/kubeconfig"}.in(t)
+	s := scene{config: box.Config(), kubeconfig: t.TempDir() + "/kubeconfig", commands: &sync.Mutex{}}.in(t)
 	must(t, box.WriteKubeconfig(s.kubeconfig))
 	s.registry = s.serve(remotetest.Registry())
 	t.Cleanup(func() {
@@ -90,6 +93,8 @@ func (s scene) serve(handler http.Handler) string {
 // dunnage runs a command, which must succeed, and returns all that it printed.
 func (s scene) dunnage(args ...string) string {
 	s.t.Helper()
+	s.commands.Lock()
+	defer s.commands.Unlock()
 	var out, progress strings.Builder
 	if code := cli.Run(s.t.Context(), slices.Concat([]string{"dunnage"}, args, []string{"--kubeconfig", s.kubeconfig}), cli.Streams{In: strings.NewReader(""), Out: &out, Err: &progress}); code != 0 {
 		s.t.Fatalf("dunnage %v exits with %d:\n%s%s", args, code, &out, &progress)
