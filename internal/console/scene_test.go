@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
@@ -82,7 +83,7 @@ func bundleOf(objects ...*unstructured.Unstructured) *bundle.Bundle {
 
 func (s *scene) install(b *bundle.Bundle) {
 	s.Helper()
-	if result, err := s.client.Apply(s.Context(), s.release, b, dunnage.Options{}); err != nil {
+	if result, err := s.client.Apply(s.Context(), s.release, b, dunnage.Options{Timeout: 2 * time.Minute}); err != nil {
 		s.Fatalf("%v: %+v, %+v", err, result.Findings, result.Plan)
 	}
 }

@@ -22,18 +22,24 @@ func (s *scene) kindIn(v view.Kinds, kind string) view.Kind {
 	return view.Kind{}
 }
 
+// installTwoKinds installs a Note and a Gadget, with CRDs that are alike.
+func (s *scene) installTwoKinds(noteName, gadgetName string) {
+	gadgetCRD, gadget := strings.NewReplacer("Note", "Gadget", "notes", "gadgets").Replace(noteCRD), s.note(gadgetName, "calm")
+	gadget.SetKind("Gadget")
+	s.install(bundleOf(append(s.objects(noteCRD+"---"+gadgetCRD), s.note(noteName, "calm"), gadget)...))
+}
+
 func counts(kind view.Kind, n int) bool { return kind.Instances != nil && *kind.Instances == n }
 
 func TestAUserWithRightsInOneNamespace(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
-	s.kube.Apply(append(s.objects(noteCRD+`---
-{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: reader, namespace: $NS},
+	s.kube.Apply(s.objects(`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: reader, namespace: $NS},
  rules: [{apiGroups: ["", $GROUP], resources: [secrets, notes], verbs: [get, list, watch]}]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: reader, namespace: $NS},
- roleRef: {kind: Role, name: reader}, subjects: [{kind: User, name: $NS}]}`), s.GadgetCRD())...)
-	s.install(bundleOf(s.note("mine", "calm"), s.Gadget("closed")))
+ roleRef: {kind: Role, name: reader}, subjects: [{kind: User, name: $NS}]}`)...)
+	s.installTwoKinds("mine", "closed")
 	user := rest.CopyConfig(s.config)
 	user.Impersonate.UserName = s.Namespace
 	s.serve(user, Options{})
@@ -58,7 +64,7 @@ func TestAUserWithRightsInOneNamespace(t *testing.T) {
 func TestAKindThatHangsHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
-	s.install(bundleOf(s.objects(noteCRD)[0], s.GadgetCRD(), s.note("fine", "calm"), s.Gadget("stuck")))
+	s.installTwoKinds("fine", "stuck")
 	var mended atomic.Bool
 	s.serve(s.through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 		if strings.Contains(r.URL.Path, "/gadgets") && strings.Contains(r.URL.Path, s.Group+"/") && !mended.Load() {
