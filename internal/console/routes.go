@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/validation/path"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"dunnage.dev/dunnage/internal/console/read"
@@ -108,7 +108,7 @@ func parse(r *http.Request) (request, error) {
 		p.Namespace = strings.TrimSpace(query.Get("namespace"))
 	}
 	check(p.Namespace == "" || len(validation.IsDNS1123Label(p.Namespace)) == 0, "%q cannot be a namespace", p.Namespace)
-	check(len(path.IsValidPathSegmentName(p.object)) == 0, "%q cannot be an object's name", p.object)
+	check(len(content.IsPathSegmentName(p.object)) == 0, "%q cannot be an object's name", p.object)
 	check(p.release.Name == "" || store.CheckName(p.release.Name) == nil, "%q cannot be a release's name", p.release.Name)
 	check(p.crds || query.Get("crds") == "" || query.Get("crds") == "false", "crds must be true or false")
 	check(len(p.Search) <= maxSearch, "a search may have %d bytes at most", maxSearch)
