@@ -2,7 +2,12 @@
 
 package sandbox
 
-import "context"
+import (
+	"context"
+	"io"
+
+	"dunnage.dev/dunnage/internal/sandbox/wire"
+)
 
 // Available reports whether this build has the control plane.
 const Available = false
@@ -12,3 +17,7 @@ func Child() {}
 
 // Start returns ErrUnavailable in this build.
 func Start(context.Context, Options) (*Sandbox, error) { return nil, ErrUnavailable }
+
+func launch(context.Context, wire.Request, io.Writer, func()) (*Sandbox, error) {
+	return nil, ErrUnavailable
+}

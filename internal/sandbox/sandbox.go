@@ -17,10 +17,10 @@ import (
 
 // Sandbox is a running control plane.
 type Sandbox struct {
-	ready wire.Ready
-	dir   string
-	done  chan struct{}
-	stop  func()
+	ready   wire.Ready
+	request wire.Request
+	done    chan struct{}
+	stop    func()
 }
 
 // Config returns an administrator's configuration, with no client-side rate
@@ -56,7 +56,7 @@ func (s *Sandbox) WriteKubeconfig(path string) error {
 }
 
 // TempDir makes a private directory that goes with the sandbox, however this process ends.
-func (s *Sandbox) TempDir() (string, error) { return os.MkdirTemp(s.dir, "temp-") }
+func (s *Sandbox) TempDir() (string, error) { return os.MkdirTemp(s.request.Dir, "temp-") }
 
 // Report says what has been stood in for so far. Call it before Stop.
 func (s *Sandbox) Report(ctx context.Context) (Report, error) {

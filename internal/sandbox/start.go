@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"sync"
@@ -44,14 +45,16 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 	if request.Dir, err = privateDir(); err != nil {
 		return nil, fmt.Errorf("start the sandbox: %w", err)
 	}
-	s, err := launch(ctx, request, options)
+	// A plane that crashed has left its files.
+	s, err := launch(ctx, request, options.Output, func() { _ = os.RemoveAll(request.Dir) })
 	if err != nil {
 		return nil, fmt.Errorf("start the sandbox: %w", errors.Join(err, os.RemoveAll(request.Dir)))
 	}
 	return s, nil
 }
 
-func launch(ctx context.Context, request wire.Request, options Options) (*Sandbox, error) {
+// launch starts a child process, and calls ended once that has gone.
+func launch(ctx context.Context, request wire.Request, output io.Writer, ended func()) (*Sandbox, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -65,7 +68,7 @@ func launch(ctx context.Context, request wire.Request, options Options) (*Sandbo
 	var log tail
 	cmd := exec.Command(self)
 	cmd.Env = append(os.Environ(), wire.PlaneVariable+"=1")
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = options.Output, &log, []*os.File{answer}
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = output, &log, []*os.File{answer}
 	// A session of its own keeps the terminal's signals away, so that the
 	// parent still has a cluster while it handles Ctrl-C.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
@@ -78,10 +81,10 @@ func launch(ctx context.Context, request wire.Request, options Options) (*Sandbo
 		return nil, err
 	}
 
-	s := &Sandbox{dir: request.Dir, done: make(chan struct{})}
+	s := &Sandbox{request: request, done: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait()
-		_ = os.RemoveAll(request.Dir) // A plane that crashed has left it.
+		ended()
 		close(s.done)
 	}()
 	s.stop = sync.OnceFunc(func() {

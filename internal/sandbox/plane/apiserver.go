@@ -10,7 +10,7 @@ import (
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 
-	"dunnage.dev/dunnage/internal/sandbox/backend"
+	"dunnage.dev/dunnage/internal/sandbox/wire"
 )
 
 func apiServerFlags(kubeVersion string) []string {
@@ -46,13 +46,13 @@ func apiServerFlags(kubeVersion string) []string {
 	return flags
 }
 
-func newAPIServer(ctx context.Context, listener net.Listener, kubeVersion string, backends *backend.Backends) (*aggregator.APIAggregator, error) {
+func newAPIServer(ctx context.Context, listener net.Listener, request wire.Request, backends outside) (*aggregator.APIAggregator, error) {
 	run := options.NewServerRunOptions()
 	flags := pflag.NewFlagSet("kube-apiserver", pflag.ContinueOnError)
 	for _, set := range run.Flags().FlagSets {
 		flags.AddFlagSet(set)
 	}
-	if err := flags.Parse(apiServerFlags(kubeVersion)); err != nil {
+	if err := flags.Parse(apiServerFlags(request.KubeVersion)); err != nil {
 		return nil, err
 	}
 	run.SecureServing.Listener, run.SecureServing.BindPort = listener, listener.Addr().(*net.TCPAddr).Port
@@ -66,7 +66,7 @@ func newAPIServer(ctx context.Context, listener net.Listener, kubeVersion string
 	if err := errors.Join(completed.Validate()...); err != nil {
 		return nil, err
 	}
-	config, err := newConfig(completed, backends)
+	config, err := newConfig(completed, request.Peer, backends)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,9 @@
 package plane
 
 import (
+	"context"
+	"net"
+
 	extensions "k8s.io/apiextensions-apiserver/pkg/apiserver"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -25,10 +28,17 @@ import (
 	"dunnage.dev/dunnage/internal/sandbox/backend"
 )
 
+// outside is all that an API server finds when it calls out.
+type outside interface {
+	webhook.ServiceResolver
+	Dial(ctx context.Context, network, address string) (net.Conn, error)
+	CA() []byte
+}
+
 // newConfig is app.NewConfig with every way out of the API server led through
 // backends: webhooks, the aggregator, the kubelet client and the proxy
 // subresources. app.NewConfig has no place to put a dialer.
-func newConfig(opts options.CompletedOptions, backends *backend.Backends) (*app.Config, error) {
+func newConfig(opts options.CompletedOptions, peer string, backends outside) (*app.Config, error) {
 	name, err := cache.NewInformerName("kube-apiserver")
 	if err != nil {
 		return nil, err
@@ -38,6 +48,9 @@ func newConfig(opts options.CompletedOptions, backends *backend.Backends) (*app.
 		controlplane.DefaultAPIResourceConfigSource(), openapi.GetOpenAPIDefinitions, name)
 	if err != nil {
 		return nil, err
+	}
+	if peer != "" {
+		generic.APIServerID += "-" + peer // It comes from the host's name, and names the server's Lease.
 	}
 	generic.EffectiveVersion = releasedVersion{generic.EffectiveVersion}
 	generic.DisabledPostStartHooks.Insert(slowHooks()...)
@@ -81,6 +94,10 @@ func newConfig(opts options.CompletedOptions, backends *backend.Backends) (*app.
 	if err != nil {
 		return nil, err
 	}
+	if peer != "" {
+		crds := config.ApiExtensions.GenericConfig
+		crds.LoopbackClientConfig = lagging(crds.LoopbackClientConfig, peer)
+	}
 	config.Aggregator, err = apiserver.CreateAggregatorConfig(*generic, opts.CompletedOptions, informers, backends, plane.ProxyTransport, plane.PeerProxy, initializers)
 	return config, err
 }
@@ -88,7 +105,7 @@ func newConfig(opts options.CompletedOptions, backends *backend.Backends) (*app.
 // webhookClients replaces the stock resolver, which dials one URL,
 // kubernetes.default.svc, past the egress selector. The stand-ins' CA is
 // trusted beside a webhook's own caBundle, so a valid one need not be replaced.
-func webhookClients(backends *backend.Backends) webhook.AuthenticationInfoResolverWrapper {
+func webhookClients(backends outside) webhook.AuthenticationInfoResolverWrapper {
 	return func(webhook.AuthenticationInfoResolver) webhook.AuthenticationInfoResolver {
 		return &webhook.AuthenticationInfoResolverDelegator{
 			ClientConfigForFunc: func(string) (*rest.Config, error) {

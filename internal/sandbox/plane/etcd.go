@@ -6,13 +6,14 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.uber.org/zap"
 )
 
 // etcdSocket is a file in the private directory. etcd wants it to look like host:port.
 const etcdSocket = "localhost:2379"
 
-func startEtcd() error {
+func startEtcd() (mvcc.KV, error) {
 	socket := []url.URL{{Scheme: "unix", Host: etcdSocket}}
 	config := embed.NewConfig()
 	config.Dir = "etcd"
@@ -26,14 +27,14 @@ func startEtcd() error {
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
 	etcd, err := embed.StartEtcd(config)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	select {
 	case <-etcd.Server.ReadyNotify():
-		return nil
+		return etcd.Server.KV(), nil
 	case err := <-etcd.Err():
-		return err
+		return nil, err
 	case <-time.After(startTimeout):
-		return errors.New("not ready in time")
+		return nil, errors.New("not ready in time")
 	}
 }

@@ -43,7 +43,9 @@ func run() error {
 	if err := json.NewDecoder(os.Stdin).Decode(&request); err != nil {
 		return fmt.Errorf("%s is set, but no parent process sent a request: %w", wire.PlaneVariable, err)
 	}
-	defer remove(request.Dir)
+	if request.Peer == "" {
+		defer remove(request.Dir)
+	}
 	if err := os.Unsetenv(wire.PlaneVariable); err != nil {
 		return err
 	}
@@ -58,7 +60,13 @@ func run() error {
 		_, err := io.Copy(io.Discard, os.Stdin)
 		ended <- err
 	}()
-	go func() { ended <- serve(host, os.NewFile(3, "ready")) }()
+	go func() {
+		if ready := os.NewFile(3, "ready"); request.Peer == "" {
+			ended <- serve(host, ready)
+		} else {
+			ended <- servePeer(request, ready)
+		}
+	}()
 	select {
 	case err := <-ended:
 		return err

@@ -55,10 +55,14 @@ func serve(host *node.Host, ready io.WriteCloser) error {
 		return err
 	}
 
-	if err := startEtcd(); err != nil {
+	etcd, err := startEtcd()
+	if err != nil {
 		return fmt.Errorf("etcd: %w", err)
 	}
-	server, err := newAPIServer(ctx, listener, host.Request.KubeVersion, backends)
+	if err := servePrivate(etcd, backends); err != nil {
+		return err
+	}
+	server, err := newAPIServer(ctx, listener, host.Request, backends)
 	if err != nil {
 		return fmt.Errorf("API server: %w", err)
 	}

@@ -10,6 +10,16 @@ const PlaneVariable = "DUNNAGE_SANDBOX_PLANE"
 // ReportPath is where the API server serves the Report.
 const ReportPath = "/dunnage/report"
 
+// Socket is a file in the private directory, on which the plane serves what is
+// not Kubernetes' API: StoredPath, and connections to Services for its peers.
+const Socket = "plane.sock"
+
+// StoredPath gives etcd's values by key, for the keys that hold the parameter "part".
+const StoredPath = "/stored"
+
+// LagFile names the file in the private directory that keeps a peer from learning of changes to CRDs.
+func LagFile(peer string) string { return peer + ".lag" }
+
 // Run names the local program that runs in place of an image.
 type Run struct {
 	// Image matches every tag unless it has a tag or digest.
@@ -25,6 +35,8 @@ type Request struct {
 	Run         []Run
 	Rehearsal   bool
 	KubeVersion string
+	// Peer, if set, asks for no more than an API server of this name, on the etcd of the plane in Dir.
+	Peer string
 }
 
 // Info returns what the sandbox tells its clients about itself.
