@@ -38,7 +38,7 @@ func (c *Cluster) CRD(ctx context.Context, name string) (*apiextensionsv1.Custom
 // server does so a little after the write returns.
 func (c *Cluster) AwaitCRD(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition) error {
 	for delay := discoveryPoll; ; delay = min(2*delay, time.Second) {
-		inForce, err := c.inForce(ctx, crd)
+		inForce, err := c.InForce(ctx, crd)
 		if err != nil {
 			return fmt.Errorf("wait for CRD %s to be served: %w", crd.Name, err)
 		}
@@ -51,7 +51,8 @@ func (c *Cluster) AwaitCRD(ctx context.Context, crd *apiextensionsv1.CustomResou
 	}
 }
 
-func (c *Cluster) inForce(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition) (bool, error) {
+// InForce reports whether the server that answers has taken up a CRD as it was written.
+func (c *Cluster) InForce(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition) (bool, error) {
 	storage, err := apihelpers.GetCRDStorageVersion(crd)
 	if err != nil {
 		return false, err

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,43 +15,11 @@ import (
 	"dunnage.dev/dunnage/internal/meta"
 )
 
-const (
-	servingTimeout = 2 * time.Minute
-	// serverMargin is the time that the API servers which we do not talk to get to take up a CRD.
-	serverMargin = 5 * time.Second
-)
-
 // Annotation on a CRD says how far an unfinished migration got, as
 // "UID/generation/namespace/name".
 const Annotation = "dunnage.dev/migrated-to"
 
 var errUnsettled = errors.New("it kept changing while its objects were rewritten; storedVersions stays as it is")
-
-// awaitStorage waits until this server writes the storage version. The channel
-// delivers once the cluster's other servers should do so too.
-func (m *migration) awaitStorage(ctx context.Context) (<-chan time.Time, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, servingTimeout, fmt.Errorf("the server did not take up CRD %s within %s", m.crd.Name, servingTimeout))
-	defer cancel()
-	margin := make(chan time.Duration, 1)
-	go func() { margin <- m.margin(ctx) }()
-	if err := m.cluster.AwaitCRD(ctx, m.crd); err != nil {
-		return nil, err
-	}
-	return time.After(<-margin), nil
-}
-
-// margin is zero where there is known to be one API server. Each keeps a Lease.
-func (m *migration) margin(ctx context.Context) time.Duration {
-	if m.retiring != nil {
-		return 0
-	}
-	servers, err := m.cluster.Core.CoordinationV1().Leases(metav1.NamespaceSystem).
-		List(ctx, metav1.ListOptions{LabelSelector: "apiserver.kubernetes.io/identity=kube-apiserver", Limit: 2})
-	if err == nil && len(servers.Items) == 1 {
-		return 0
-	}
-	return serverMargin
-}
 
 // trim leaves only the storage version in storedVersions, provided that it has
 // been the storage version all along.

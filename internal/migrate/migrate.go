@@ -141,6 +141,8 @@ func Retire(ctx context.Context, c *cluster.Cluster, crdName string, versions []
 }
 
 func (m *migration) run(ctx context.Context) (int, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	settled, err := m.awaitStorage(ctx)
 	if err != nil {
 		return 0, err
@@ -160,10 +162,8 @@ func (m *migration) run(ctx context.Context) (int, error) {
 			return 0, err
 		}
 	}
-	select {
-	case <-ctx.Done():
-		return 0, context.Cause(ctx)
-	case <-settled:
+	if err := <-settled; err != nil {
+		return 0, err
 	}
 	return m.rewriteAll(ctx, total)
 }

@@ -41,6 +41,8 @@ type migration struct {
 	// target is the version that managedFields entries move to.
 	target string
 	resume checkpoint
+	// several is set unless the cluster is known to have one API server.
+	several bool
 
 	mu     sync.Mutex
 	shapes map[shapeKey]*shape

@@ -7,6 +7,8 @@ import (
 	"hash/maphash"
 	"reflect"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,9 +32,11 @@ type sweep struct {
 	// the only memory that grows with the number of objects.
 	left map[uint64]struct{}
 	seed maphash.Seed
+	// outdated is set when a pass has found an object back in an old version.
+	outdated atomic.Bool
 }
 
-// rewriteAll goes over the objects twice. The second pass writes only those
+// rewriteAll goes over the objects twice at least. The second pass writes only those
 // that were created or changed during the first: a request that was under way
 // when the storage version moved still writes the old one.
 func (m *migration) rewriteAll(ctx context.Context, total int) (int, error) {
@@ -44,7 +48,7 @@ func (m *migration) rewriteAll(ctx context.Context, total int) (int, error) {
 		}
 	})
 	if err == nil && s.refused.Count() == 0 {
-		err = m.each(ctx, s.second, nil)
+		err = s.recheck(ctx)
 	}
 	if err := m.failure(m.denials(&s.refused, s.total), err, false); err != nil {
 		return s.done, err
@@ -64,18 +68,65 @@ func (s *sweep) first(ctx context.Context, obj *unstructured.Unstructured) error
 		}
 		s.advance(1)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.left[s.hash(obj)] = struct{}{}
+	s.leave(obj)
 	return nil
 }
 
-func (s *sweep) second(ctx context.Context, obj *unstructured.Unstructured) error {
-	if _, unchanged := s.left[s.hash(obj)]; unchanged || s.retiring != nil && !s.untidy(obj) {
+// recheck makes the second pass, and more of them while an API server is seen to lag.
+func (s *sweep) recheck(ctx context.Context) error {
+	var deadline time.Time
+	for {
+		lagged, err := s.awaitQuiet(ctx)
+		if lagged {
+			clear(s.left) // Any of our own writes may have gone to that server.
+		}
+		if err == nil {
+			err = s.each(ctx, s.second, nil)
+		}
+		outdated := s.outdated.Swap(false)
+		if lagged || outdated {
+			s.annotate(ctx, nil) // What lies before the checkpoint is not safe either.
+		}
+		switch {
+		case err != nil || !outdated || s.refused.Count() > 0:
+			return err
+		case deadline.IsZero():
+			deadline = time.Now().Add(servingTimeout)
+		case time.Now().After(deadline):
+			return s.errLagging()
+		}
+		s.advance(0)
+	}
+}
+
+func (s *sweep) second(ctx context.Context, obj *unstructured.Unstructured) (err error) {
+	if s.asLeft(obj) || s.retiring != nil && !s.untidy(obj) {
 		return nil
 	}
-	_, err := s.write(ctx, obj)
+	if s.several {
+		var outdated bool
+		if obj, outdated, err = s.touch(ctx, obj); obj == nil || err != nil {
+			return err
+		}
+		s.outdated.CompareAndSwap(false, outdated)
+	}
+	if obj, err = s.write(ctx, obj); obj != nil {
+		s.leave(obj)
+	}
 	return err
+}
+
+func (s *sweep) leave(obj metav1.Object) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.left[s.hash(obj)] = struct{}{}
+}
+
+func (s *sweep) asLeft(obj metav1.Object) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, ok := s.left[s.hash(obj)]
+	return ok
 }
 
 func (s *sweep) hash(obj metav1.Object) uint64 {
