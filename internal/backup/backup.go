@@ -57,6 +57,9 @@ type Request struct {
 	// Keep is the number of runs whose backups stay in the cluster, this one
 	// included. Zero means DefaultKeep. A run is one hold of the release's lock.
 	Keep int
+	// Aim, if set, is the same for all runs that try to make one change. For each of the
+	// last Keep aims, the first and the last backup with each reason stay too.
+	Aim string
 	// Manual marks a backup that a user asked for. These are counted apart, so
 	// that they and those of runs never push each other out.
 	Manual bool

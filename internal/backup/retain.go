@@ -19,6 +19,8 @@ import (
 const (
 	seriesAnnotation = "dunnage.dev/series"
 	runAnnotation    = "dunnage.dev/run"
+	// aimAnnotation is "AIM/REASON", each as a hash.
+	aimAnnotation = "dunnage.dev/aim"
 	// timeAnnotation orders the backups that the server created in the same second.
 	timeAnnotation = "dunnage.dev/time"
 )
@@ -49,11 +51,15 @@ func placeOf(ctx context.Context, c *cluster.Cluster, request Request, name stri
 		slices.Sort(names)
 		subject = record.Sum([]byte(strings.Join(names, " ")))
 	}
-	return map[string]string{
+	place := map[string]string{
 		seriesAnnotation: origin + "/" + subject,
 		runAnnotation:    cmp.Or(run, name),
 		timeAnnotation:   time.Now().UTC().Format("2006-01-02T15:04:05.000000000Z"),
-	}, nil
+	}
+	if request.Aim != "" {
+		place[aimAnnotation] = record.Sum([]byte(request.Aim)) + "/" + record.Sum([]byte(request.Reason))
+	}
+	return place, nil
 }
 
 // makeRoom deletes the backups that a new one pushes out, and returns their
@@ -94,13 +100,31 @@ func surplus(all map[string]blob.Contents, newest string, keep int) []string {
 		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(b.Annotations[timeAnnotation], a.Annotations[timeAnnotation]))
 	})
 	kept := map[string]bool{own.Annotations[runAnnotation]: true}
+	pinned := ends(series, keep)
 	for _, head := range series {
 		if run := head.Annotations[runAnnotation]; kept[run] || len(kept) < keep {
 			kept[run] = true
-		} else {
+		} else if !pinned[head] {
 			names = append(names, head.Labels[blob.OwnerLabel])
 		}
 	}
 	slices.Sort(names)
 	return names
+}
+
+// ends picks from a series, newest first, the backups that retries must not push out. The
+// first has all that there was before any try, and the last what the try that did the deed found.
+func ends(series []*metav1.ObjectMeta, keep int) map[*metav1.ObjectMeta]bool {
+	aims, picked, oldest := map[string]bool{}, map[*metav1.ObjectMeta]bool{}, map[string]*metav1.ObjectMeta{}
+	for _, head := range series {
+		key := head.Annotations[aimAnnotation]
+		if aim, _, ok := strings.Cut(key, "/"); ok && (aims[aim] || len(aims) < keep) {
+			aims[aim], picked[head] = true, oldest[key] == nil
+			oldest[key] = head
+		}
+	}
+	for _, head := range oldest {
+		picked[head] = true
+	}
+	return picked
 }
