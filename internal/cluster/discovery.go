@@ -18,6 +18,10 @@ import (
 // Catalog reads which kinds the server has. A group that is down is noted in
 // the catalog, and is no error.
 func (c *Cluster) Catalog(ctx context.Context) (*catalog.Catalog, error) {
+	return Fetch(ctx, func() (*catalog.Catalog, error) { return c.catalog(ctx) })
+}
+
+func (c *Cluster) catalog(ctx context.Context) (*catalog.Catalog, error) {
 	if kinds, ok := c.aggregated(ctx); ok {
 		return kinds, nil
 	}

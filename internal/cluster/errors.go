@@ -67,7 +67,7 @@ func Transient(err error) bool {
 	var network net.Error
 	return errors.As(err, &network) && network.Timeout() ||
 		utilnet.IsConnectionReset(err) || utilnet.IsConnectionRefused(err) ||
-		utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err) || mentions(err, "unexpected EOF")
+		utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err) || mentions(err, "unexpected EOF", "stream error: stream ID")
 }
 
 // Rejected reports whether a write that failed is known not to have happened.

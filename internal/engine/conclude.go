@@ -7,9 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
-	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/lock"
@@ -28,11 +25,16 @@ func (n *run) begin(ctx context.Context, p *prepared) (*ledger, error) {
 	if !p.recorded() {
 		return nil, nil
 	}
+	ctx, stop := n.whileLocked(ctx)
+	defer stop(nil)
 	var l *ledger
 	err := n.pastOwnWebhooks(ctx, func() (err error) {
 		l, err = n.intend(ctx, p.State)
 		return err
 	})
+	if err != nil && errors.Is(context.Cause(ctx), lock.ErrLost) {
+		return nil, lock.ErrLost
+	}
 	if err == nil && n.opened && !p.EndsRelease() {
 		// The plan has to put that webhook back as it was. The intent that is written stays, as a killed run's would.
 		n.opened, err = false, errReplan
@@ -43,6 +45,9 @@ func (n *run) begin(ctx context.Context, p *prepared) (*ledger, error) {
 func (n *run) dropRecord(ctx context.Context) error {
 	if n.dropped {
 		return nil
+	}
+	if n.lock != nil {
+		_ = n.lock.FreeCRDs(ctx) // Once the record has gone, nothing would lead a later run to them.
 	}
 	if err := n.pastOwnWebhooks(ctx, func() error { return n.store.Delete(ctx) }); err != nil {
 		return err
@@ -83,7 +88,7 @@ func (n *run) walkOrGoBack(ctx context.Context, goal Goal, p *prepared, l *ledge
 
 // conclude records how a walk ended. One that wrote nothing leaves the record as it was.
 func (n *run) conclude(ctx context.Context, p *prepared, l *ledger, outcome rollout.Outcome) error {
-	interrupted := ctx.Err() != nil
+	interrupted := ctx.Err() != nil || errors.Is(outcome.Err, lock.ErrLost)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTime)
 	defer cancel()
 	untouched := outcome.Err != nil && !outcome.Wrote
@@ -113,7 +118,7 @@ func (n *run) conclude(ctx context.Context, p *prepared, l *ledger, outcome roll
 		return err
 	}
 	n.opened = false // Any plan that follows sees it.
-	if p.Record != nil {
+	if p.Record != nil || n.inherited {
 		if some, _ := littered(); some {
 			_ = n.store.Collect(ctx, l.rec) // What it misses, the next run collects.
 		}
@@ -124,13 +129,7 @@ func (n *run) conclude(ctx context.Context, p *prepared, l *ledger, outcome roll
 // goBack returns to the last good revision, or to nothing. It accepts no loss,
 // but what the failed run was allowed to recreate it may recreate once more.
 func (n *run) goBack(ctx context.Context, failed Goal, p *prepared) error {
-	found := map[bundle.Ref]*unstructured.Unstructured{}
-	for _, item := range p.Items {
-		if item.Action == plan.Update && item.Result.Touched && item.Live != nil {
-			found[item.Ref] = item.Live
-		}
-	}
-	goal := Goal{Operation: plan.OpRollback, undoing: p.plan.To, found: found, Policy: work.Policy{
+	goal := Goal{Operation: plan.OpRollback, undoing: p.plan.To, Policy: work.Policy{
 		NoWait: failed.NoWait, NoRollback: true, NoHooks: failed.NoHooks, OnlyCRDs: failed.OnlyCRDs, SkipCRDs: failed.SkipCRDs, BackupDir: failed.BackupDir,
 		Allow: slices.DeleteFunc(slices.Clone(failed.Allow), func(p plan.Permit) bool { return p.Code != code.ImmutableField }),
 	}}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/lock"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/internal/store"
@@ -44,7 +45,7 @@ func (r *Release) intend(ctx context.Context, s *work.State) (*ledger, error) {
 	if latest := l.rec.Latest(); latest != nil && latest.State == plan.Pending {
 		latest.State, latest.Message = plan.Interrupted, "its run was killed"
 	}
-	revision := record.Revision{Digest: s.Digest, Revision: plan.Revision{
+	revision := record.Revision{Digest: s.Digest, BackTo: s.BackTo, Revision: plan.Revision{
 		Number: s.Record.Next(), Operation: s.Operation, State: plan.Pending, Time: time.Now().UTC().Truncate(time.Second), Sources: s.Bundle.Sources,
 	}}
 	revision.Partial = s.Scoped() && (s.BackTo == 0 && s.Operation == plan.OpRollback ||
@@ -88,6 +89,7 @@ func (l *ledger) originals() map[*work.Item]*unstructured.Unstructured {
 		replaced := item.Action == plan.Create || item.IsHook() && (item.Action == plan.None || item.RunsOnce())
 		if unrecorded && item.Live != nil && item.Want != nil && !item.Borrowed && !replaced && !madeForRecord {
 			original := item.Live.DeepCopy()
+			unstructured.RemoveNestedField(original.Object, "metadata", "annotations", lock.Annotation) // A killed run's hold is not to come back.
 			if item.Body == nil || item.Body.Object["status"] == nil {
 				delete(original.Object, "status")
 			}
@@ -95,6 +97,12 @@ func (l *ledger) originals() map[*work.Item]*unstructured.Unstructured {
 		}
 	}
 	return originals
+}
+
+// displaces reports whether an update is the first since the last success to take fields from others.
+func displaces(item *work.Item) bool {
+	return item.Action == plan.Update && item.Live != nil && !meta.IsCRD(item.Ref) &&
+		(item.Entry == nil || item.Entry.Found.Digest == "") && fields.Contests(item.Body, item.Live)
 }
 
 func (l *ledger) stageObjects(to *store.Store, originals map[*work.Item]*unstructured.Unstructured) (put func(context.Context) error, _ error) {
@@ -111,6 +119,9 @@ func (l *ledger) stageObjects(to *store.Store, originals map[*work.Item]*unstruc
 	for _, item := range l.Items {
 		if original := originals[item]; original != nil {
 			add(original, record.Digest(original))
+		}
+		if displaces(item) {
+			add(item.Live, record.Digest(item.Live))
 		}
 	}
 	pack, put, err := to.StageObjects(objects)
@@ -163,6 +174,9 @@ func (l *ledger) intent(item *work.Item, revision int, original *unstructured.Un
 	if item.Entry == nil {
 		entry.Replicas = item.Replicas // Or the run after a kill would take the count for a new one, and enforce it.
 	}
+	if displaces(item) {
+		entry.Found = l.contents[record.Digest(item.Live)]
+	}
 	if original != nil {
 		entry.Original, entry.Since = l.contents[record.Digest(original)], revision
 	}
@@ -178,6 +192,9 @@ func (l *ledger) settle(state plan.RevisionState, message string) {
 	l.rec.Inventory = nil
 	for _, item := range l.Items {
 		if entry, ok := l.settled(item, state == plan.Succeeded); ok {
+			if state == plan.Succeeded && !item.Outside {
+				entry.Found = record.Content{}
+			}
 			l.rec.Inventory = append(l.rec.Inventory, entry)
 		}
 	}
@@ -203,6 +220,8 @@ func (l *ledger) settled(item *work.Item, succeeded bool) (record.Entry, bool) {
 		if live = item.Meta; !intended {
 			entry = l.entryOf(item, 0)
 		}
+	case item.Outside && item == l.Home() && item.Entry.UID == "" && item.Meta != nil && item.OwnedBy(l.Release, item.Meta):
+		live, entry = item.Meta, *item.Entry // A killed run made it for the record, and no bundle would ever settle it.
 	case item.Entry != nil:
 		return *item.Entry, true
 	default:

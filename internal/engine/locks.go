@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -33,25 +34,50 @@ func (n *run) lockRelease(ctx context.Context, namespace string) (err error) {
 	})
 }
 
+// whileLocked returns a context that ends if the lock is lost.
+func (n *run) whileLocked(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+	ctx, stop := context.WithCancelCause(ctx)
+	if held := n.lock; held != nil {
+		go func() {
+			select {
+			case <-held.Lost():
+				stop(lock.ErrLost)
+			case <-ctx.Done():
+			}
+		}()
+	}
+	return ctx, stop
+}
+
 // planAlone plans from a state that no other run is in the middle of changing.
-// It takes no lock unless the record shows a run that is under way, or was killed.
+// It takes no lock unless the record or a Lease shows a run that is under way, or was killed.
 func (n *run) planAlone(ctx context.Context, goal Goal) (*prepared, error) {
 	for {
 		n.waited = false
+		leased := n.findLease(ctx)
 		rec, snapshot, err := n.read(ctx, goal)
 		if err != nil {
 			return nil, err
 		}
-		if latest := rec.Latest(); latest != nil && latest.State == plan.Pending && n.lock == nil {
-			if err := n.lockRelease(ctx, n.name.Namespace); err != nil {
+		latest := rec.Latest()
+		if pending := latest != nil && latest.State == plan.Pending; n.lock == nil && (pending || <-leased) {
+			if err := n.lockRelease(ctx, n.name.Namespace); err == nil {
+				n.inherited = true
+				continue
+			} else if pending || !apierrors.IsForbidden(err) {
 				return nil, err
 			}
-			continue
 		}
 		p, err := n.prepare(ctx, goal, rec, snapshot)
+		if errors.Is(err, errReplan) {
+			continue
+		} else if errors.Is(err, ErrNotFound) {
+			n.collectLeftovers(ctx, goal, rec)
+		}
 		if err != nil {
 			return nil, err
 		}
+		n.inheritHolds(p)
 		if err := n.awaitCRDs(ctx, p); err != nil || !n.waited {
 			return p, err
 		}
@@ -100,6 +126,7 @@ func (n *run) takeLocks(ctx context.Context, p *prepared) error {
 	if err := n.lockRelease(ctx, namespace); err != nil {
 		return err
 	}
+	n.inheritHolds(p)
 	for _, name := range held {
 		if err := n.lock.HoldCRD(ctx, name, n.lockOptions()); err != nil {
 			return err

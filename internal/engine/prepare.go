@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
@@ -41,8 +40,6 @@ type Goal struct {
 
 	// undoing is the revision that has just failed, on the way back from it.
 	undoing int
-	// found has the objects that it updated, as it found them.
-	found map[bundle.Ref]*unstructured.Unstructured
 }
 
 // Release is one run's access to one release.
@@ -52,6 +49,8 @@ type Release struct {
 	store *store.Store
 	// stored has the place of each object that is known to be in the store, by digest.
 	stored map[string]record.Content
+	// staleReads counts the plans that were given up because discovery was behind.
+	staleReads int
 }
 
 // Open makes no request.
@@ -72,15 +71,17 @@ func (p *prepared) recorded() bool { return !p.Unrecorded && (p.Record != nil ||
 // Plan returns the way to a goal, and writes nothing.
 func (r *Release) Plan(ctx context.Context, goal Goal) (*plan.Plan, error) {
 	goal.Preview = true
-	rec, snapshot, err := r.read(ctx, goal)
-	if err != nil {
-		return nil, err
+	for {
+		rec, snapshot, err := r.read(ctx, goal)
+		if err != nil {
+			return nil, err
+		}
+		if p, err := r.prepare(ctx, goal, rec, snapshot); err == nil {
+			return p.plan, nil
+		} else if !errors.Is(err, errReplan) {
+			return nil, err
+		}
 	}
-	p, err := r.prepare(ctx, goal, rec, snapshot)
-	if err != nil {
-		return nil, err
-	}
-	return p.plan, nil
 }
 
 // read returns the record, and what the planner must know before it looks at any object.
@@ -152,6 +153,9 @@ func (r *Release) prepare(ctx context.Context, goal Goal, rec *record.Record, sn
 func (r *Release) decide(ctx context.Context, s *work.State) ([]work.Task, error) {
 	readSurroundings := observe.Surroundings(ctx, r.c, s, planner.Revises(s))
 	if err := observe.Items(ctx, r.c, s); err != nil {
+		return nil, err
+	}
+	if err := r.awaitDiscovery(ctx, s); err != nil {
 		return nil, err
 	}
 	removesUnrecorded := s.Unrecorded && s.Operation == plan.OpDelete

@@ -23,7 +23,7 @@ func checkNamespace(name string) error {
 
 // request finds the bundles that a goal stands for.
 func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (request work.Request, err error) {
-	request = work.Request{Policy: goal.Policy, Release: r.name, Operation: goal.Operation, Bundle: goal.Bundle, Record: rec, Undoing: goal.undoing, Found: goal.found}
+	request = work.Request{Policy: goal.Policy, Release: r.name, Operation: goal.Operation, Bundle: goal.Bundle, Record: rec, Undoing: goal.undoing}
 	switch goal.Operation {
 	case plan.OpUpgrade:
 		if !rec.Installed() {
@@ -40,6 +40,9 @@ func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (r
 			request.BackTo = target.Number
 		}
 		if request.Bundle, err = r.bundleOf(ctx, target); err != nil {
+			return request, err
+		}
+		if request.Found, err = r.forms(ctx, rec, func(e record.Entry) record.Content { return e.Found }); err != nil {
 			return request, err
 		}
 	}
@@ -68,6 +71,9 @@ func rollbackTarget(goal Goal, rec *record.Record) (*record.Revision, error) {
 	case goal.Revision == 0:
 		// The latest may be a repair or a way back, with the very bundle of the one before it.
 		latest := rec.Latest()
+		if target := rec.Find(latest.BackTo); target != nil && (latest.State == plan.Pending || latest.State == plan.Interrupted) {
+			return target, nil // A rollback that was cut off is finished, not undone.
+		}
 		target := rec.LastGood(latest.Number)
 		for target != nil && latest.State == plan.Succeeded && target.Digest == latest.Digest {
 			target = rec.LastGood(target.Number)
@@ -113,19 +119,29 @@ func (r *Release) bundleOf(ctx context.Context, revision *record.Revision) (*bun
 
 // originals reads the objects that were adopted after a revision, as they were before.
 func (r *Release) originals(ctx context.Context, rec *record.Record, after int) (map[bundle.Ref]*unstructured.Unstructured, error) {
+	return r.forms(ctx, rec, func(e record.Entry) record.Content {
+		if e.Since > after {
+			return e.Original
+		}
+		return record.Content{}
+	})
+}
+
+// forms reads one stored form of each object that has it.
+func (r *Release) forms(ctx context.Context, rec *record.Record, form func(record.Entry) record.Content) (map[bundle.Ref]*unstructured.Unstructured, error) {
 	var refs []bundle.Ref
 	var contents []record.Content
 	for _, entry := range rec.Inventory {
-		if entry.Since > after && entry.Original.Digest != "" {
-			refs, contents = append(refs, entry.Ref), append(contents, entry.Original)
+		if content := form(entry); content.Digest != "" {
+			refs, contents = append(refs, entry.Ref), append(contents, content)
 		}
 	}
 	objects, err := r.store.Objects(ctx, contents)
-	originals := map[bundle.Ref]*unstructured.Unstructured{}
+	byRef := map[bundle.Ref]*unstructured.Unstructured{}
 	for i, object := range objects {
-		originals[refs[i]] = object
+		byRef[refs[i]] = object
 	}
-	return originals, err
+	return byRef, err
 }
 
 // Previous returns what the release last applied, or nil if it does not exist.

@@ -36,9 +36,14 @@ type run struct {
 	result *plan.Result
 	events sync.Mutex
 
+	// aim is the same for all tries at one change, and for the ways back from them.
+	aim string
+
 	lock *lock.Lock
 	// waited is set when another run was waited for, so that what was read before is stale.
 	waited bool
+	// inherited is set when the run has found another's Lease, and has taken the lock after it.
+	inherited bool
 	// madeHome is set once the run has created the namespace of the record.
 	madeHome bool
 	// opened is set when the run has changed a webhook to get at its record.
@@ -81,6 +86,7 @@ func (n *run) carryOut(ctx context.Context, goal Goal) error {
 			return ErrRefused
 		}
 		if !p.plan.HasChanges() {
+			n.collectLeftovers(ctx, goal, p.Record)
 			return n.onlyWait(ctx, p)
 		}
 		stale := false
@@ -101,7 +107,7 @@ func (n *run) carryOut(ctx context.Context, goal Goal) error {
 		}
 		// A permit for any object covers only those that the user has seen.
 		p.Allow = permitsOf(p)
-		goal.Allow = p.Allow
+		goal.Allow, n.aim = p.Allow, string(p.Operation)+"/"+p.Digest
 		l, err := n.begin(ctx, p)
 		if errors.Is(err, store.ErrFenced) || errors.Is(err, errReplan) {
 			continue // Another run came and went between the plan and the lock, or this one changed a webhook.
@@ -158,19 +164,10 @@ func (n *run) onlyWait(ctx context.Context, p *prepared) error {
 }
 
 func (n *run) walk(ctx context.Context, p *prepared) rollout.Outcome {
-	ctx, stop := context.WithCancelCause(ctx)
+	ctx, stop := n.whileLocked(ctx)
 	defer stop(nil)
-	if n.lock != nil {
-		go func() {
-			select {
-			case <-n.lock.Lost():
-				stop(lock.ErrLost)
-			case <-ctx.Done():
-			}
-		}()
-	}
 	n.emit(plan.Event{Type: plan.Walking, Plan: p.plan})
-	outcome := rollout.Walk(ctx, n.c, p.State, p.tasks, rollout.Options{Timeout: n.Timeout, Emit: n.emit, Lock: n.lock, DropRecord: n.dropRecord})
+	outcome := rollout.Walk(ctx, n.c, p.State, p.tasks, rollout.Options{Timeout: n.Timeout, Emit: n.emit, Lock: n.lock, Aim: n.aim, DropRecord: n.dropRecord})
 	n.result.Findings = append(n.result.Findings, outcome.Findings...)
 	n.result.Backups = append(n.result.Backups, outcome.Backups...)
 	return outcome

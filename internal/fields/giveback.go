@@ -22,15 +22,47 @@ func OthersFill(object metav1.Object, names ...string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return !others.WithPrefix(fieldpath.PathElement{FieldName: &name}).Empty() })
 }
 
+func ofOthers(object *unstructured.Unstructured) *fieldpath.Set {
+	others := owned(object.GetManagedFields(), theirs).Leaves()
+	if Replicas(object, ".spec.replicas") != nil && !Sets(object, "spec", "replicas") {
+		others.Insert(fieldpath.MakePathOrDie("spec", "replicas")) // Scaling a count that nobody owns leaves no owner.
+	}
+	return others
+}
+
+// Contests reports whether body sets a field that is another's in live.
+func Contests(body, live *unstructured.Unstructured) bool {
+	for path := range ofOthers(live).All() {
+		if holds(body.Object, path) {
+			return true
+		}
+	}
+	return false
+}
+
+func holds(node any, path fieldpath.Path) bool {
+	if len(path) == 0 {
+		return true
+	}
+	switch node := node.(type) {
+	case map[string]any:
+		name := path[0].FieldName
+		return name != nil && node[*name] != nil && holds(node[*name], path[1:])
+	case []any:
+		return slices.ContainsFunc(node, func(item any) bool { return isElement(item, path[0]) && holds(item, path[1:]) })
+	}
+	return false
+}
+
+func isElement(item any, element fieldpath.PathElement) bool {
+	return hasKey(item, element) || element.Value != nil && item == (*element.Value).Unstructured()
+}
+
 // Displaced returns live with the fields that Dunnage has taken from others since
 // before as they were then, and with their owners. It returns nil if there are none.
 func Displaced(live, before *unstructured.Unstructured) *unstructured.Unstructured {
 	now := live.GetManagedFields()
-	others := owned(before.GetManagedFields(), theirs).Leaves()
-	if Replicas(before, ".spec.replicas") != nil && !Sets(before, "spec", "replicas") {
-		others.Insert(fieldpath.MakePathOrDie("spec", "replicas")) // Scaling a count that nobody owns leaves no owner.
-	}
-	taken := others.Intersection(owned(now, ours)).Difference(owned(now, theirs))
+	taken := ofOthers(before).Intersection(owned(now, ours)).Difference(owned(now, theirs))
 	if taken.Empty() || live.GetAPIVersion() != before.GetAPIVersion() {
 		return nil
 	}
@@ -116,9 +148,7 @@ func copyField(to, from any, path fieldpath.Path) any {
 		}
 	case []any:
 		target, _ := to.([]any)
-		matches := func(item any) bool {
-			return hasKey(item, path[0]) || path[0].Value != nil && item == (*path[0].Value).Unstructured()
-		}
+		matches := func(item any) bool { return isElement(item, path[0]) }
 		switch i, j := slices.IndexFunc(from, matches), slices.IndexFunc(target, matches); {
 		case i >= 0 && j >= 0:
 			target[j] = copyField(target[j], from[i], path[1:])

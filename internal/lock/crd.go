@@ -162,22 +162,34 @@ func (l *Lock) noteCRD(name string) error {
 	if l.released {
 		return ErrLost
 	}
-	l.crds[name] = true
+	l.crds[name] = l.self.String()
 	return nil
 }
 
-func (l *Lock) freeCRDs(ctx context.Context) error {
+// Inherit has Release also free a CRD that an earlier holder of this Lease has left held.
+func (l *Lock) Inherit(crd metav1.Object) {
+	h, held := parseHolder(crd.GetAnnotations()[Annotation])
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if held && h.release() == l.self.release() && l.crds[crd.GetName()] == "" {
+		l.crds[crd.GetName()] = h.String()
+	}
+}
+
+// FreeCRDs is the first half of Release. No CRD can be held afterwards.
+func (l *Lock) FreeCRDs(ctx context.Context) error {
 	l.mu.Lock()
 	l.released = true
-	names := maps.Clone(l.crds)
+	holders := maps.Clone(l.crds)
+	clear(l.crds)
 	l.mu.Unlock()
 
 	path := "/metadata/annotations/" + strings.ReplaceAll(Annotation, "/", "~1")
-	patch := []map[string]string{{"op": "test", "path": path, "value": l.self.String()}, {"op": "remove", "path": path}}
 	var group errgroup.Group
 	group.SetLimit(8)
-	for name := range names {
+	for name, holder := range holders {
 		group.Go(func() error {
+			patch := []map[string]string{{"op": "test", "path": path, "value": holder}, {"op": "remove", "path": path}}
 			// A test that fails is reported as Invalid: the CRD is not ours any more.
 			err := patchCRD(ctx, l.cluster, name, types.JSONPatchType, patch)
 			if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err) {

@@ -67,8 +67,9 @@ type Lock struct {
 
 	mu       sync.Mutex
 	released bool
-	crds     map[string]bool
-	dead     map[holder]bool
+	// crds has the value of Annotation that is to be removed from each CRD.
+	crds map[string]string
+	dead map[holder]bool
 
 	release    sync.Once
 	releaseErr error
@@ -92,7 +93,7 @@ func acquire(ctx context.Context, c *cluster.Cluster, namespace, name string, w 
 		duration: cmp.Or(opts.duration, defaultDuration),
 		lost:     make(chan struct{}),
 		stopped:  make(chan struct{}),
-		crds:     map[string]bool{},
+		crds:     map[string]string{},
 		dead:     map[holder]bool{},
 	}
 	var expired *coordinationv1.Lease
@@ -179,7 +180,7 @@ func (l *Lock) Release(ctx context.Context) error {
 	l.release.Do(func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 		defer cancel()
-		err := l.freeCRDs(ctx)
+		err := l.FreeCRDs(ctx)
 		l.stop()
 		<-l.stopped
 		l.releaseErr = errors.Join(err, l.deleteLease(ctx))

@@ -219,3 +219,19 @@ func TestHoldingAMissingCRD(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestARenewalCountsThoughItsAnswerIsLost(t *testing.T) {
+	s := newScene(t)
+	l := s.acquire(s.Through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		response, err := next.RoundTrip(r)
+		if err == nil && r.Method == http.MethodPut && response.StatusCode == http.StatusOK {
+			return nil, errors.Join(errors.New("lost"), response.Body.Close())
+		}
+		return response, err
+	}), "shop", Options{})
+	select {
+	case <-l.Lost():
+		t.Fatal("the lock was given up")
+	case <-time.After(defaultDuration):
+	}
+}

@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -18,19 +19,24 @@ import (
 func (l *Lock) renew(ctx context.Context, sent time.Time) {
 	defer close(l.stopped)
 	next := l.duration / 5
+	var unanswered time.Time // The first attempt since the last that is known to have worked.
 	for cluster.Sleep(ctx, next) == nil {
 		deadline := sent.Add(l.duration * 9 / 10)
-		attempt := time.Now()
+		attempt, known := time.Now(), l.lease.Spec.RenewTime
+		unanswered = cmp.Or(unanswered, attempt)
 		err := ErrLost
 		if attempt.Before(deadline) {
 			err = l.renewOnce(ctx, deadline)
 		}
 		switch {
 		case err == nil:
-			sent, next = attempt, l.duration/5-time.Since(attempt)
+			sent, unanswered, next = attempt, time.Time{}, l.duration/5-time.Since(attempt)
 		case errors.Is(err, ErrLost):
 			close(l.lost)
 			return
+		case !l.lease.Spec.RenewTime.Equal(known):
+			// One of those attempts worked, and its answer was lost.
+			sent, unanswered, next = unanswered, time.Time{}, 0
 		default:
 			next = l.duration / 50
 		}

@@ -113,7 +113,7 @@ func leave(s *work.State, item *work.Item, live *meta.CRD, managed bool) {
 
 func change(s *work.State, item *work.Item, live *meta.CRD, managed bool) {
 	diff := crdcheck.Compare(live, item.Target)
-	item.Changes = fields.Diff(withoutSpec(item.Live), fields.Predict(withoutSpec(fields.Gathered(item.Live, !managed)), withoutSpec(item.Body)))
+	item.Changes = fields.Diff(withoutSpec(item.Live), fields.Predict(withoutSpec(fields.Gathered(item.Live, !managed || s.Adopts(item))), withoutSpec(item.Body)))
 	switch {
 	case !managed:
 		item.Action = plan.Adopt

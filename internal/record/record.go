@@ -37,6 +37,8 @@ type Revision struct {
 	Manifest Blob `json:"manifest,omitempty"`
 	// Partial marks a revision of a scoped run after which the software is not installed, as when only its CRDs are.
 	Partial bool `json:"partial,omitempty"`
+	// BackTo is the revision that a rollback returns to.
+	BackTo int `json:"backTo,omitempty"`
 	// Packs are the blobs that store those objects.
 	Packs []Blob `json:"packs,omitempty"`
 }
@@ -70,6 +72,8 @@ type Entry struct {
 	Since int `json:"since"`
 	// Original is the object as it was before it was adopted.
 	Original Content `json:"original,omitzero"`
+	// Found is the object as it was before a run took fields of it from others. It is kept until a run succeeds.
+	Found Content `json:"found,omitzero"`
 	// Hook marks an object that exists only while or after it runs.
 	Hook bool `json:"hook,omitempty"`
 }

@@ -65,10 +65,14 @@ func (st *step) create(ctx context.Context, item *work.Item, body *unstructured.
 		switch {
 		case err != nil || live == nil:
 			return errors.Join(err, conflict)
+		case meta.IsCRD(item.Ref) && item.Result.Touched && isOwnCopy(item, live):
+			item.Result.Object = live
+			return nil
 		case meta.IsCRD(item.Ref):
 			return st.shareCRD(item, live)
 		case item.OwnedBy(st.Release, live), !labelled && st.bornInThisRun(item):
-			item.Result.Existed = item.Result.Object == nil && !st.bornInThisRun(item)
+			// If it is touched, it comes from a write of this run whose answer was lost.
+			item.Result.Existed = !item.Result.Touched && !st.bornInThisRun(item)
 			return st.send(ctx, item, fields.Yield(body, live, true), live.GetUID(), "")
 		case meta.IsNamespace(item.Ref):
 			item.Borrowed = true
@@ -147,7 +151,7 @@ func (st *step) replace(ctx context.Context, item *work.Item, object *unstructur
 // fold gives the apply that follows all the fields that it may have to remove.
 func (st *step) fold(ctx context.Context, item *work.Item, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	// Kubernetes adds fields to a Job as it creates it, and none of them can be removed.
-	entries, changed := fields.Gather(live, item.Action == plan.Adopt && !meta.Is(item.Ref, "batch", "Job"))
+	entries, changed := fields.Gather(live, st.Adopts(item) && !meta.Is(item.Ref, "batch", "Job"))
 	if !changed {
 		return live, nil
 	}

@@ -49,7 +49,7 @@ func (st *step) backUp(ctx context.Context, reason string, kinds []backup.Kind) 
 	working, done := context.WithCancel(ctx)
 	go st.keepAlive(working)
 	defer done()
-	info, err := backup.Create(ctx, st.c, target, backup.Request{Release: st.Release, Reason: reason, Kinds: kinds})
+	info, err := backup.Create(ctx, st.c, target, backup.Request{Release: st.Release, Reason: reason, Aim: st.Aim, Kinds: kinds})
 	if err != nil {
 		return err
 	}

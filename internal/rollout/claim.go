@@ -10,6 +10,7 @@ import (
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crdcheck"
+	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/lock"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/work"
@@ -54,6 +55,12 @@ func (st *step) newClaims(item *work.Item, live *unstructured.Unstructured) bool
 		known = append(known, meta.Claims(item.Meta)...)
 	}
 	return slices.ContainsFunc(meta.Claims(live), func(r plan.Release) bool { return !slices.Contains(known, r) })
+}
+
+// isOwnCopy reports whether a CRD is just what the item's create would have made.
+func isOwnCopy(item *work.Item, live *unstructured.Unstructured) bool {
+	crd, err := crdcheck.Parse(live)
+	return err == nil && meta.Managed(live) && len(meta.Claims(live)) == 0 && crdcheck.Compare(crd, fields.KeepInjectedCA(item.Target, crd)).Empty()
 }
 
 // shareCRD deals with a CRD that was to be created, and that someone else has created first.

@@ -72,7 +72,9 @@ func (st *step) reshape(ctx context.Context, item *work.Item, stage work.Stage) 
 		next := fields.KeepInjectedCA(stage.CRD, crd)
 		switch stage.Action {
 		case plan.Widen:
-			if st.newClaims(item, live) || live.GetGeneration() != item.Route.Live.Generation && !crdcheck.Covers(item.Route.Live, crd) {
+			// One that is wide already comes from a write whose answer was lost.
+			changed := live.GetGeneration() != item.Route.Live.Generation && !crdcheck.Compare(crd, next).Empty()
+			if st.newClaims(item, live) || changed && !crdcheck.Covers(item.Route.Live, crd) {
 				return nil, changedMeanwhile(item, "someone else changed or claimed it")
 			}
 			// An injector finds the CRD by these.

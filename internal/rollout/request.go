@@ -171,3 +171,23 @@ func (st *step) until(ctx context.Context, t target, done func(*unstructured.Uns
 		}
 	}
 }
+
+// untilAll calls done with the selected objects at each change until it returns true.
+// Now and then it lists them too, since a watch may fall silent.
+func (st *step) untilAll(ctx context.Context, s cluster.Selection, done func([]*unstructured.Unstructured) (bool, error)) error {
+	for limit := 2 * time.Second; ; limit = min(2*limit, st.patience()/2) {
+		round, cancel := context.WithTimeout(ctx, limit)
+		err := st.watcher.UntilAll(round, s, done)
+		expired := round.Err() != nil && ctx.Err() == nil
+		if cancel(); err == nil || !expired {
+			return err
+		}
+		var objects []*unstructured.Unstructured
+		if st.c.List(ctx, s, func(object *unstructured.Unstructured) error { objects = append(objects, object); return nil }) != nil {
+			continue
+		}
+		if finished, err := done(objects); finished || err != nil {
+			return err
+		}
+	}
+}

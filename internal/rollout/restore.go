@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -91,8 +92,13 @@ func (st *step) recreateOriginal(ctx context.Context, item *work.Item) error {
 	}
 	old := fields.Clean(item.Original)
 	old.SetManagedFields(item.Original.GetManagedFields())
+	unanswered := false
 	return st.write(ctx, item, func(ctx context.Context) error {
 		_, err := st.c.Create(ctx, item.Resource(), old, writing())
+		if unanswered && apierrors.IsAlreadyExists(err) {
+			return nil
+		}
+		unanswered = unanswered || !cluster.Rejected(err)
 		return err
 	})
 }

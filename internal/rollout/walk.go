@@ -30,6 +30,8 @@ type Options struct {
 	Emit func(plan.Event)
 	// Lock is nil for a walk that only waits.
 	Lock *lock.Lock
+	// Aim is what the run's backups are for, as backup.Request has it.
+	Aim string
 	// DropRecord deletes the record and frees the lock.
 	DropRecord func(context.Context) error
 }

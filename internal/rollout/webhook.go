@@ -81,7 +81,7 @@ func (st *step) awaitEndpoints(ctx context.Context, service bundle.Ref) (waited 
 	st.release()
 	selection := cluster.Selection{Resource: discoveryv1.SchemeGroupVersion.WithResource("endpointslices"), Namespace: service.Namespace,
 		Labels: discoveryv1.LabelServiceName + "=" + service.Name}
-	err = st.watcher.UntilAll(ctx, selection, func(objects []*unstructured.Unstructured) (bool, error) {
+	err = st.untilAll(ctx, selection, func(objects []*unstructured.Unstructured) (bool, error) {
 		if slices.ContainsFunc(objects, hasReadyEndpoint) {
 			return true, nil
 		}

@@ -85,6 +85,7 @@ func blobsOf(rec *record.Record) map[record.Blob]bool {
 	for _, entry := range rec.Inventory {
 		blobs[entry.Content.Pack] = true
 		blobs[entry.Original.Pack] = true
+		blobs[entry.Found.Pack] = true
 	}
 	return blobs
 }

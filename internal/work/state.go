@@ -89,7 +89,7 @@ type Request struct {
 	Originals map[bundle.Ref]*unstructured.Unstructured
 	// Undoing is the revision that has just failed, when going back from it.
 	Undoing int
-	// Found has the objects that the failed run updated, as it found them.
+	// Found has the objects of which runs that did not succeed took fields from others, as they found them.
 	Found map[bundle.Ref]*unstructured.Unstructured
 }
 
@@ -190,6 +190,11 @@ func (s *State) Definition(item *Item) *meta.CRD {
 		return p.Target
 	}
 	return s.CRDs[item.Kind.CRDName()]
+}
+
+// Adopts reports whether the run takes an item over, or goes on with a takeover of a CRD that has not succeeded yet.
+func (s *State) Adopts(item *Item) bool {
+	return item.Action == plan.Adopt || meta.IsCRD(item.Ref) && s.Operation != plan.OpRollback && s.Originals[item.Ref] != nil
 }
 
 // Fresh reports whether an item was made by the very run that is being undone,
