@@ -1,10 +1,14 @@
-.PHONY: bench reference fuzz image generate build test vet lint
+.PHONY: bench reference fuzz image generate build test soak vet lint
 
 build:
 	go build -o bin/dunnage ./cmd/dunnage
 
 test:
 	go test ./...
+
+# Every cut point and fault of docs/faults.md; `make test` runs a sample.
+soak:
+	DUNNAGE_SOAK=all go test -count=1 -timeout 2h -v ./internal/soak
 
 vet:
 	go vet ./...
