@@ -117,7 +117,7 @@ func change(s *work.State, item *work.Item, live *meta.CRD, managed bool) {
 	switch {
 	case !managed:
 		item.Action = plan.Adopt
-	case !diff.Empty() || len(item.Changes) > 0 || fields.Patched(live):
+	case !diff.Empty() || len(item.Changes) > 0 || fields.Patched(live) || cutOff(s, item):
 		item.Action = plan.Update
 	case !claimed(s, item) && !s.Foreign():
 		item.Action = plan.Claim
@@ -132,6 +132,13 @@ func change(s *work.State, item *work.Item, live *meta.CRD, managed bool) {
 	if item.Action == plan.Update || item.Action == plan.Adopt {
 		setRoute(s, item, live, diff)
 	}
+}
+
+// cutOff reports whether a run that was to write an item has not got to its end. The last
+// apply may be missing then, which changes no value but lets go of the fields that are defaults.
+func cutOff(s *work.State, item *work.Item) bool {
+	latest := s.Record.Latest()
+	return latest != nil && (latest.State == plan.Pending || latest.State == plan.Interrupted) && item.Entry != nil && item.Entry.Fields == ""
 }
 
 func withoutSpec(crd *unstructured.Unstructured) *unstructured.Unstructured {

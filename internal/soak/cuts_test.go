@@ -94,7 +94,7 @@ func TestDelicateCuts(t *testing.T) {
 		reference
 		cuts map[int]cut
 	}{
-		"rollback":              {all[0], map[int]cut{2: {"update " + record + " (rollback pending)", true}}},
+		"owners-and-rollback":   {all[0], map[int]cut{1: {"apply customresourcedefinitions/widgets.$.example.com", false}, 2: {"update " + record + " (rollback pending)", true}}},
 		"adoption-and-way-back": {all[1], map[int]cut{0: {"patch " + crd + " (claim)", true}, 1: {"update configmaps/settings", false}}},
 		"hold-and-lease":        {all[1], map[int]cut{0: {"update " + record + " (install succeeded)", true}}},
 		"namespace-and-chunks":  {all[2], map[int]cut{0: {"create " + record + " (install pending)", true}, 2: {"delete " + record, true}}},
