@@ -2,7 +2,10 @@ package controller_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -125,6 +128,13 @@ func TestSlowReleasesHoldUpNothing(t *testing.T) {
 		s.await(r, v1.ReasonProgressing, "Deployment "+s.Namespace+"/"+r.GetName())
 	}
 	s.kstatusIs(slow[0], kstatus.InProgressStatus)
+	var asked atomic.Int32
+	hangs := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { asked.Add(1); <-r.Context().Done() }))
+	t.Cleanup(func() { hangs.CloseClientConnections(); _ = hangs.Listener.Close() })
+	for i := range 4 {
+		s.kube.Apply(s.release(fmt.Sprint("hangs-", i), fmt.Sprintf("sources: [{location: %q}]", hangs.URL+"/all.yaml")))
+	}
+	s.eventually(func() bool { return asked.Load() >= 4 }, "a source that hangs holds up the others")
 	s.install("quick", "", s.settings("quick", "1"))
 
 	// Nor does a change wait for their runs.

@@ -1,6 +1,7 @@
 package controller_test
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"regexp"
@@ -15,13 +16,16 @@ import (
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 )
 
+var releaseCount = flag.Int("releases", 500, "how many releases BenchmarkReleases keeps")
+
 // BenchmarkReleases has one controller process keep 500 releases of 20 objects, of five
 // kinds. Each has a namespace, an account and a ConfigMap as its source, so they share no
 // watch. A tenth have an interval of 20 s, so that the quiet minute has plans in it.
 //
 //	go test -run '^$' -bench Releases -benchtime 1x -timeout 30m ./internal/controller
 func BenchmarkReleases(b *testing.B) {
-	const releases, repairs, memoryLimit = 500, 20, 400e6
+	const repairs, memoryLimit = 20, 400e6
+	releases := *releaseCount
 	s := idleScene(b)
 	tenants := make([]*scene, releases)
 	for i := range tenants {
@@ -55,7 +59,7 @@ func BenchmarkReleases(b *testing.B) {
 		sandboxtest.Eventually(b, func() (err error) { text, err = fetch(address, "/metrics"); return err })
 		return sumOf(pattern, text)
 	}
-	for metric(`dunnage_release_ready\{.*\}`) < releases {
+	for metric(`dunnage_release_ready\{.*\}`) < float64(releases) {
 		if time.Sleep(time.Second); time.Since(started) > 20*time.Minute {
 			b.Fatal("the releases do not converge")
 		}
@@ -66,7 +70,7 @@ func BenchmarkReleases(b *testing.B) {
 	const writes, runs = `rest_client_requests_total\{.*method="(?:POST|PUT|PATCH|DELETE)"\}`, `dunnage_run_duration_seconds_count\{.*\}`
 	time.Sleep(5 * time.Second) // For the last events.
 	wrote, ran, spent := metric(writes), metric(runs), metric("process_cpu_seconds_total")
-	if wrote < releases*20 {
+	if wrote < float64(releases*20) {
 		b.Fatalf("only %.0f writes were counted", wrote)
 	}
 	time.Sleep(time.Minute)
@@ -74,7 +78,7 @@ func BenchmarkReleases(b *testing.B) {
 
 	var took []time.Duration
 	for i := range repairs {
-		t := tenants[i*releases/repairs+1]
+		t := tenants[i*releases/repairs]
 		settings, edited := t.settings("settings-0", ""), time.Now()
 		t.patch(settings, "data: {key: edited}")
 		for live := settings; live.Object["data"].(map[string]any)["key"] != "1"; time.Sleep(10 * time.Millisecond) {
@@ -95,6 +99,7 @@ func BenchmarkReleases(b *testing.B) {
 	b.ReportMetric(busy, "cpu-s-to-converge")
 	b.ReportMetric(peak/1e6, "MB-peak")
 	b.ReportMetric(sumOf("VmRSS:", string(status))*1024/1e6, "MB-at-end")
+	b.ReportMetric(sumOf("RssFile:", string(status))*1024/1e6, "MB-of-it-program")
 	b.ReportMetric(wrote, "writes/quiet-minute")
 	b.ReportMetric(ran, "plans/quiet-minute")
 	b.ReportMetric(spent, "cpu-s/quiet-minute")

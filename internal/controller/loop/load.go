@@ -56,6 +56,7 @@ func (p *pass) load(ctx context.Context) (*loaded, *verdict) {
 		return nil, &invalid
 	}
 	request.Release, request.Namespace, request.Cluster = p.Release.Name, cmp.Or(request.Namespace, p.Release.Namespace), p.config
+	defer p.atSource(ctx)()
 	if p.stillApplied() && p.sources.Unchanged(ctx, request, p.applied.stamp) {
 		return nil, nil
 	}

@@ -31,7 +31,8 @@ type pass struct {
 	object client.Object
 	Subject
 	access
-	// leave gives up the place in a lane.
+	lane lane
+	// leave gives up the place in the lane.
 	leave func()
 
 	// rec is nil if the release has none. It means nothing until read is set.
@@ -108,15 +109,15 @@ func (p *pass) decide(ctx context.Context) (v verdict, done bool) {
 	if p.Suspended && !deleted {
 		return verdict{State: State{Reason: v1.ReasonSuspended, Message: "nothing is changed or repaired while the release is suspended"}}, true
 	}
-	lane := p.routine
+	p.lane = p.routine
 	if p.causes != timeIsUp || deleted || !hasFinalizer(p.object) {
-		lane = p.urgent
+		p.lane = p.urgent
 	}
 	var err error
-	if p.leave, err = lane.enter(ctx); err != nil {
+	if p.leave, err = p.lane.enter(ctx); err != nil {
 		return v, false
 	}
-	defer p.leave()
+	defer func() { p.leave() }()
 	if p.access, err = p.identities.of(p.Subject); err != nil {
 		return p.trouble(v1.ReasonError, err), true
 	}
