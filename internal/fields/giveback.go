@@ -31,13 +31,10 @@ func ofOthers(object *unstructured.Unstructured) *fieldpath.Set {
 }
 
 // Contests reports whether body sets a field that is another's in live.
-func Contests(body, live *unstructured.Unstructured) bool {
-	for path := range ofOthers(live).All() {
-		if holds(body.Object, path) {
-			return true
-		}
-	}
-	return false
+func Contests(body, live *unstructured.Unstructured) (contests bool) {
+	// Not a loop over All: that iterator panics if it is left early.
+	ofOthers(live).Iterate(func(path fieldpath.Path) { contests = contests || holds(body.Object, path) })
+	return contests
 }
 
 func holds(node any, path fieldpath.Path) bool {
