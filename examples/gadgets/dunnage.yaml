@@ -1,0 +1,4 @@
+sources: [deploy]
+runtimeKinds:
+- {group: example.com, kind: Gadget}
+- {group: example.com, kind: Gizmo, optional: true}

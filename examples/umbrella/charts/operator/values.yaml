@@ -1,0 +1,2 @@
+crd:
+  create: true

@@ -1,0 +1,101 @@
+//go:build !nosandbox && unix
+
+package cli
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// startSandbox is what examples/README.md has its reader do before a session.
+const startSandbox = `
+dunnage sandbox --write-kubeconfig sandbox.kubeconfig --run example.com/gadget-operator=examples/gadgets/program/operator.sh >sandbox.log 2>&1 &
+trap "kill $!; wait" EXIT
+until test -s sandbox.kubeconfig; do kill -0 $! || exit; sleep 0.2; done
+export KUBECONFIG=$PWD/sandbox.kubeconfig
+`
+
+var (
+	consoleBlock = regexp.MustCompile("(?s)```console\n(.*?)```")
+	showsFailure = regexp.MustCompile(`(?mi)^error`)
+	commandEnd   = regexp.MustCompile(`\n@@ exit (\d+)\n`)
+)
+
+// typed is a command of a page, and the lines of its output that the page shows.
+type typed struct{ command, shown string }
+
+// A command must fail if, and only if, its page shows an error. It must print the lines shown, in
+// any order and among others; "..." stands for any text.
+func TestTheSessionsOfTheManual(t *testing.T) {
+	for _, program := range []string{"bash", "kubectl", "helm"} {
+		if _, err := exec.LookPath(program); err != nil {
+			t.Skip(err)
+		}
+	}
+	pages, err := filepath.Glob("../../docs/problems/*.md")
+	if err != nil || len(pages) == 0 {
+		t.Fatal("found no pages", err)
+	}
+	for _, page := range append(pages, "../../README.md") {
+		t.Run(filepath.Base(page), func(t *testing.T) {
+			t.Parallel()
+			session := sessionOf(t, page)
+			out := runSession(t, session)
+			outputs, codes := commandEnd.Split(out, -1), commandEnd.FindAllStringSubmatch(out, -1)
+			if len(codes) != len(session) {
+				t.Fatalf("%d of %d commands ran:\n%s", len(codes), len(session), out)
+			}
+			for i, step := range session {
+				if t.Logf("$ %s\n%s", step.command, outputs[i]); (codes[i][1] != "0") != showsFailure.MatchString(step.shown) {
+					t.Errorf("%s: exit code %s", step.command, codes[i][1])
+				}
+				for line := range strings.Lines(step.shown) {
+					pattern := strings.ReplaceAll(regexp.QuoteMeta(strings.Join(strings.Fields(line), " ")), `\.\.\.`, ".*")
+					if !regexp.MustCompile(`(?m)^ *` + strings.ReplaceAll(pattern, " ", " +") + `$`).MatchString(outputs[i]) {
+						t.Errorf("%s does not print: %s", step.command, line)
+					}
+				}
+			}
+		})
+	}
+}
+
+func sessionOf(t *testing.T, page string) (session []typed) {
+	text, err := os.ReadFile(page)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, block := range consoleBlock.FindAllStringSubmatch(string(text), -1) {
+		for line := range strings.Lines(block[1]) {
+			if command, ok := strings.CutPrefix(line, "$ "); ok {
+				session = append(session, typed{command: strings.TrimSpace(command)})
+			} else if strings.TrimSpace(line) != "" {
+				session[len(session)-1].shown += line
+			}
+		}
+	}
+	if len(session) == 0 {
+		t.Fatal("the page has no commands")
+	}
+	return session
+}
+
+func runSession(t *testing.T, session []typed) string {
+	dir := t.TempDir()
+	if err := os.CopyFS(filepath.Join(dir, "examples"), os.DirFS("../../examples")); err != nil {
+		t.Fatal(err)
+	}
+	script := startSandbox
+	for _, step := range session {
+		script += fmt.Sprintf("%s\nprintf '\\n@@ exit %%d\\n' $?\n", step.command)
+	}
+	shell := exec.Command("bash", "-o", "pipefail", "-c", script)
+	shell.Dir, shell.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}
+	out, _ := shell.CombinedOutput() // Each command's exit code is in the output.
+	return string(out)
+}
