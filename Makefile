@@ -1,4 +1,4 @@
-.PHONY: bench reference fuzz image generate build test soak vet lint
+.PHONY: race bench reference fuzz image generate build test soak vet lint
 
 build:
 	go build -o bin/dunnage ./cmd/dunnage
@@ -35,3 +35,8 @@ fuzz:
 # BENCH holds flags and the names of benchmarks: see docs/performance.md.
 bench: build
 	go run ./internal/bench $(BENCH)
+
+# The control plane runs from the plain build.
+RACE ?= . ./internal/lock ./internal/store ./internal/migrate ./internal/soak ./internal/controller ./internal/console
+race: build
+	DUNNAGE_TEST_PLANE=$(CURDIR)/bin/dunnage go test -race -vet=off -timeout 1h $(RACE)

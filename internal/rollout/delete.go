@@ -160,7 +160,7 @@ func (st *step) waitingToGo(object *unstructured.Unstructured) {
 	ref, finalizers := bundle.Object{Unstructured: object}.Ref(), strings.Join(object.GetFinalizers(), ", ")
 	f := plan.Finding{Severity: plan.Error, Code: code.Finalizer, Ref: ref, Summary: "is deleted, and has not gone",
 		Hint: "See the events of the object, and run again"}
-	message := "it to go"
+	message := "it has not gone yet"
 	switch {
 	case len(work.Finalizers(object)) > 0:
 		message, f.Summary = "the finalizer "+finalizers, "is deleted, and the finalizer "+finalizers+" has not cleared"

@@ -20,6 +20,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -32,6 +33,7 @@ import (
 	"dunnage.dev/dunnage/internal/fixture"
 	"dunnage.dev/dunnage/internal/fixture/operator"
 	"dunnage.dev/dunnage/internal/sandbox"
+	"dunnage.dev/dunnage/internal/sandbox/wire"
 )
 
 // shared is a test binary's sandbox. It has to be global: TestMain has no way
@@ -54,6 +56,10 @@ func Main(m Runner) {
 // Children runs the control plane or the fixture operator, and exits, if this
 // process was started as one of them. Otherwise it returns.
 func Children() {
+	// The race detector is for Dunnage: under it the control plane is many times slower.
+	if program := os.Getenv("DUNNAGE_TEST_PLANE"); program != "" && os.Getenv(wire.PlaneVariable) != "" {
+		panic(syscall.Exec(program, []string{program}, os.Environ()))
+	}
 	sandbox.Child()
 	operator.Child()
 }
