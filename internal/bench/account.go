@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// account is an administrator with a flow schema of its own, by which the server
+// account is an administrator with a priority level of its own, by which the server
 // counts its requests. Those of the sandbox's controllers are thus left out.
 func account() map[string]string {
 	return map[string]string{
@@ -21,8 +21,10 @@ func account() map[string]string {
 		"clusterrolebindings": `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: bench},
 			roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin},
 			subjects: [{kind: ServiceAccount, namespace: default, name: bench}]}`,
+		"prioritylevelconfigurations": `{apiVersion: flowcontrol.apiserver.k8s.io/v1, kind: PriorityLevelConfiguration, metadata: {name: bench},
+			spec: {type: Limited, limited: {nominalConcurrencyShares: 300, limitResponse: {type: Queue, queuing: {queues: 1, handSize: 1, queueLengthLimit: 1000}}}}}`,
 		"flowschemas": `{apiVersion: flowcontrol.apiserver.k8s.io/v1, kind: FlowSchema, metadata: {name: bench}, spec: {
-			matchingPrecedence: 2, priorityLevelConfiguration: {name: exempt}, rules: [{
+			matchingPrecedence: 2, priorityLevelConfiguration: {name: bench}, rules: [{
 				subjects: [{kind: ServiceAccount, serviceAccount: {namespace: default, name: bench}}],
 				resourceRules: [{verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}],
 				nonResourceRules: [{verbs: ["*"], nonResourceURLs: ["*"]}]}]}}`,
@@ -53,17 +55,18 @@ func (p *plane) countedUser(ctx context.Context, admin *rest.Config) (*rest.Conf
 	})
 }
 
-func (p *plane) metrics(ctx context.Context) ([]byte, error) {
-	return p.Core.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(ctx)
+func (p *plane) page(ctx context.Context, path string) ([]byte, error) {
+	return p.Core.Discovery().RESTClient().Get().AbsPath(path).DoRaw(ctx)
 }
 
-// requests returns how many the account has made.
+// requests returns how many the account has made. The metrics say so too, but
+// among many CRDs the work of listing them would disturb what is measured.
 func (p *plane) requests(ctx context.Context) (int, error) {
-	metrics, err := p.metrics(ctx)
-	match := regexp.MustCompile(`apiserver_flowcontrol_dispatched_requests_total\{flow_schema="bench",.*\} (\S+)`).FindSubmatch(metrics)
+	levels, err := p.page(ctx, "/debug/api_priority_and_fairness/dump_priority_levels")
+	// DispatchedRequests is the seventh column.
+	match := regexp.MustCompile(`(?m)^bench,(?:[^,\n]*,){5} *(\d+)`).FindSubmatch(levels)
 	if err != nil || match == nil {
 		return 0, err
 	}
-	count, err := strconv.ParseFloat(string(match[1]), 64)
-	return int(count), err
+	return strconv.Atoi(string(match[1]))
 }

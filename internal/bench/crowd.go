@@ -66,8 +66,8 @@ func (p *plane) fill(ctx context.Context, crds, configMaps int) error {
 		return err
 	}
 	watched := regexp.MustCompile(`apiserver_longrunning_requests\{.*group="p\d+\.example\.org".*verb="WATCH".*\} [1-9]`)
-	return wait.PollUntilContextTimeout(ctx, 5*time.Second, 20*time.Minute, true, func(ctx context.Context) (bool, error) {
-		metrics, err := p.metrics(ctx)
+	return wait.PollUntilContextTimeout(ctx, 10*time.Second, 20*time.Minute, true, func(ctx context.Context) (bool, error) {
+		metrics, err := p.page(ctx, "/metrics")
 		return len(watched.FindAll(metrics, -1)) >= crds, err
 	})
 }
