@@ -55,6 +55,11 @@ func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (r
 			return request, err
 		}
 	}
+	if applies := goal.Operation == plan.OpUpgrade || goal.Operation == plan.OpRollback; applies && rec != nil && goal.undoing == 0 && rec.Latest().State != plan.Succeeded {
+		if request.LastGood, err = r.bundleOf(ctx, rec.LastGood(rec.Next())); err != nil {
+			return request, err
+		}
+	}
 	if rec != nil && (goal.Operation == plan.OpDelete || goal.Scoped()) {
 		request.Previous, err = r.bundleOf(ctx, rec.LastStored())
 	}

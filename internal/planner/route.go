@@ -43,7 +43,7 @@ func setRoute(s *work.State, item *work.Item, live *meta.CRD, diff crdcheck.Diff
 	}
 	r.Rewrites = crdcheck.Rewrites(live, target)
 	migrates := len(r.Dropped) > 0 || losesConverter || r.Rewrites
-	r.Early = migrates && meta.Converter(live) != nil && meta.Version(live, storage) != nil
+	r.Early = migrates && convertsTo(live, storage) && !bridgesToNewConverter(s, item, live)
 	if !r.Early {
 		bridge.Spec.Conversion = target.Spec.Conversion
 	}
@@ -63,6 +63,28 @@ func setRoute(s *work.State, item *work.Item, live *meta.CRD, diff crdcheck.Diff
 	}
 	bridge = target
 	add(plan.Narrow)
+}
+
+func convertsTo(crd *meta.CRD, name string) bool {
+	return meta.Converter(crd) != nil && meta.Version(crd, name) != nil
+}
+
+// bridgesToNewConverter reports whether live is the bridge of an unfinished run, and so
+// names a conversion that only the target's controller is known to make.
+func bridgesToNewConverter(s *work.State, item *work.Item, live *meta.CRD) bool {
+	object := s.Originals[item.Ref]
+	if s.LastGood != nil {
+		if i := slices.IndexFunc(s.LastGood.Objects, func(o bundle.Object) bool { return o.Ref() == item.Ref }); i >= 0 {
+			object = s.LastGood.Objects[i].Unstructured
+		}
+	}
+	if object == nil || meta.Converter(item.Target) == nil {
+		return false
+	}
+	before, err := crdcheck.Parse(object)
+	return err == nil && !convertsTo(before, meta.StorageVersion(item.Target)) && !slices.ContainsFunc(live.Spec.Versions, func(v version) bool {
+		return meta.Version(before, v.Name) == nil && meta.Version(item.Target, v.Name) == nil
+	})
 }
 
 // withVersionsOf returns a CRD with target's versions and conversion, and wide's schemas.

@@ -94,10 +94,11 @@ func TestDelicateCuts(t *testing.T) {
 		reference
 		cuts map[int]cut
 	}{
-		"owners-and-rollback":   {all[0], map[int]cut{1: {"apply customresourcedefinitions/widgets.$.example.com", false}, 2: {"update " + record + " (rollback pending)", true}}},
-		"adoption-and-way-back": {all[1], map[int]cut{0: {"patch " + crd + " (claim)", true}, 1: {"update configmaps/settings", false}}},
-		"hold-and-lease":        {all[1], map[int]cut{0: {"update " + record + " (install succeeded)", true}}},
-		"namespace-and-chunks":  {all[2], map[int]cut{0: {"create " + record + " (install pending)", true}, 2: {"delete " + record, true}}},
+		"owners-and-rollback":     {all[0], map[int]cut{1: {"apply customresourcedefinitions/widgets.$.example.com", false}, 2: {"update " + record + " (rollback pending)", true}}},
+		"bridge-and-old-operator": {all[0], map[int]cut{3: {"apply deployments/operator", false}}},
+		"adoption-and-way-back":   {all[1], map[int]cut{0: {"patch " + crd + " (claim)", true}, 1: {"update configmaps/settings", false}}},
+		"hold-and-lease":          {all[1], map[int]cut{0: {"update " + record + " (install succeeded)", true}}},
+		"namespace-and-chunks":    {all[2], map[int]cut{0: {"create " + record + " (install pending)", true}, 2: {"delete " + record, true}}},
 	} {
 		cases.run(t, name, func(t *testing.T) { c.cutAll(t, c.cuts, new(atomic.Int64)) })
 	}

@@ -83,6 +83,8 @@ type Request struct {
 	// Previous is the bundle that the release has now. It is read only for a
 	// delete and for a scoped run.
 	Previous *bundle.Bundle
+	// LastGood is the bundle of the last revision that succeeded. It is read only if a later one did not.
+	LastGood *bundle.Bundle
 	// BackTo is the revision that a rollback returns to; zero for none at all.
 	BackTo int
 	// Originals are the objects adopted since BackTo, or else since the last run that succeeded, as they were before.
