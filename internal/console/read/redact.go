@@ -7,6 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
+
+	"dunnage.dev/dunnage/internal/source/manifest"
 )
 
 const hidden = "(hidden)"
@@ -61,6 +63,9 @@ func hideValues(parent map[string]any, section string) {
 func holdsSecret(text string) bool {
 	if !strings.Contains(text, "Secret") || !strings.Contains(text, "kind") {
 		return false
+	}
+	if manifest.CheckBounds(manifest.File{Data: []byte(text)}) != nil {
+		return true // It cannot be looked into.
 	}
 	for document := range strings.SplitSeq(text, "\n---") {
 		var content any
