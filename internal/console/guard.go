@@ -6,6 +6,7 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"net/http"
 	"net/netip"
@@ -71,12 +72,18 @@ func (c *console) guard(next http.Handler) http.Handler {
 			http.Error(w, "Another site may link to this console, and no more.", http.StatusForbidden)
 		case c.Token != "" && (r.Method == http.MethodPost && !isAPI(r) || r.URL.Query().Has("token")):
 			c.signIn(w, r, session)
-		case c.Token == "", same(bearer, c.Token), cookie != nil && same(cookie.Value, session.Value), strings.HasPrefix(r.URL.Path, "/assets/"):
+		case c.Token == "", same(bearer, c.Token), cookie != nil && same(cookie.Value, session.Value), isAsset(r):
 			next.ServeHTTP(w, r)
 		default:
 			c.askForToken(w, r, "")
 		}
 	})
+}
+
+// isAsset reports whether a request is for a file that the token's own page needs. Any other address would get a page.
+func isAsset(r *http.Request) bool {
+	file, err := fs.Stat(assets, strings.TrimPrefix(r.URL.EscapedPath(), "/"))
+	return err == nil && !file.IsDir()
 }
 
 // signIn trades the token for a cookie, and takes it out of the address.

@@ -3,6 +3,7 @@ package console
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -59,6 +60,24 @@ func TestARunWaitsForAHook(t *testing.T) {
 {apiVersion: batch/v1, kind: Job, metadata: {name: slow, annotations: {helm.sh/hook: pre-install}},
  spec: {template: {spec: {restartPolicy: Never, schedulingGates: [{name: example.com/never}], serviceAccountName: none, containers: [{name: c, image: example.com/slow}]}}}}`)
 	s.awaitWait("Job $NS/slow a hook: it has not completed")
+}
+
+func TestARunWaitsForAMigration(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.install(bundleOf(s.objects(noteCRD)...))
+	s.kube.Apply(s.note("old", "calm"))
+	var err error
+	s.client, err = dunnage.New(s.through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if r.Method != http.MethodGet && strings.HasSuffix(r.URL.Path, "/notes/old") && !r.URL.Query().Has("dryRun") {
+			<-r.Context().Done()
+			return nil, r.Context().Err()
+		}
+		return next.RoundTrip(r)
+	}))
+	s.check(err)
+	s.beginApply(strings.Replace(noteCRD, "- name: v1", "- name: v2", 1))
+	s.awaitWait("notes.$GROUP", "migrated from v1 to v2")
 }
 
 func TestADeleteWaitsForFinalizers(t *testing.T) {

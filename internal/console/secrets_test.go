@@ -74,6 +74,12 @@ func TestNoPageWritesOrHasASecretsValue(t *testing.T) {
 	s.check(err)
 	s.kube.Apply(s.objects(`{apiVersion: v1, kind: Event, metadata: {name: told, namespace: $NS}, reason: Told, message: hunter2-hunter2 is weak,
 involvedObject: {kind: Secret, namespace: $NS, name: login, uid: "` + string(secret.GetUID()) + `"}}`)...)
+	const quoted = `could not send {"kind":"Secret","stringData":{"password":"hunter2-hunter2"}} in time`
+	s.kube.Apply(withReady(s.note("loud", "calm"), "False", quoted))
+	loud, err := s.kube.Get(s.note("loud", "calm"))
+	s.check(err)
+	s.kube.Apply(s.objects(`{apiVersion: v1, kind: Event, metadata: {name: quoted, namespace: $NS}, reason: Quoted, message: '` + quoted + `',
+involvedObject: {kind: Note, namespace: $NS, name: loud, uid: "` + string(loud.GetUID()) + `"}}`)...)
 
 	pages := map[string][]string{
 		"/releases": {"$NS"}, "/releases/$NS/shop": {"login"}, "/releases/$NS/shop/removal?crds=true": {"shop"}, "/apis": {"Note"},
@@ -83,6 +89,12 @@ involvedObject: {kind: Secret, namespace: $NS, name: login, uid: "` + string(sec
 		"/objects/Secret/$NS/login":         {"password: (hidden)", "(hidden) is weak"},
 		"/objects/ConfigMap/$NS/manifests":  {"visible-2", "all.yaml: (hidden)"},
 		"/objects/notes.$GROUP/$NS/wrapper": {"password: (hidden)"},
+		"/objects/notes.$GROUP/$NS/loud":    {"Quoted", "(hidden)"},
+		"/apis/notes.$GROUP":                {"loud", "(hidden)"},
+	}
+	for _, kind := range []string{"Event", "Event.events.k8s.io"} {
+		pages["/apis/"+kind+"?namespace=$NS"] = []string{"Told", "Quoted", "(hidden)"}
+		pages["/objects/"+kind+"/$NS/told"], pages["/objects/"+kind+"/$NS/quoted"] = []string{"Told"}, []string{"Quoted"}
 	}
 	secrets, err := s.kube.Core.CoreV1().Secrets(s.Namespace).List(t.Context(), metav1.ListOptions{})
 	s.check(err)
@@ -103,7 +115,9 @@ involvedObject: {kind: Secret, namespace: $NS, name: login, uid: "` + string(sec
 			}
 		}
 	}
-	awaitJSON(s, "/apis/Secret?namespace=$NS&q=hunter", func(v view.Instances) bool { return v.Total != nil && *v.Total == 0 })
+	for _, kind := range []string{"Secret", "Event", "Event.events.k8s.io", "notes.$GROUP"} {
+		awaitJSON(s, "/apis/"+kind+"?namespace=$NS&q=hunter", func(v view.Instances) bool { return v.Total != nil && *v.Total == 0 })
+	}
 	s.await(apiPrefix+"/objects/Note.$GROUP/$NS/wrapper", "named in spec.secretRef")
 	if n := writes.Load(); n > 0 {
 		t.Errorf("%d requests were not reads", n)

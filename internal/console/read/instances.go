@@ -145,7 +145,7 @@ func (s tableSource) page(ctx context.Context, namespace string, size int, next 
 	if resource.Group == "" {
 		root = "/api"
 	}
-	if ref := (bundle.Ref{Group: s.kind.Group, Kind: s.kind.Kind}); meta.IsInstance(ref) || meta.IsWorkload(ref) || meta.IsAPIService(ref) {
+	if ref := (bundle.Ref{Group: s.kind.Group, Kind: s.kind.Kind}); meta.IsInstance(ref) || meta.IsWorkload(ref) || meta.IsAPIService(ref) || ref.Kind == "Event" {
 		include = metav1.IncludeObject
 	}
 	result := s.c.Core.CoreV1().RESTClient().Get().AbsPath(root, resource.Group, resource.Version).
@@ -174,7 +174,9 @@ func (s tableSource) add(t *table, page *tablePage) {
 		row := view.Row{Ref: bundle.Ref{Group: s.kind.Group, Kind: s.kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()},
 			Health: healthOf(object, s.needsReady).Health, Created: object.GetCreationTimestamp().Time, Cells: make([]string, len(shown))}
 		for i, column := range shown {
-			if column < len(raw.Cells) {
+			if page.Columns[column].Name == "Message" && tellsOfSecret(raw.Object) {
+				row.Cells[i] = hidden
+			} else if column < len(raw.Cells) {
 				row.Cells[i] = cell(raw.Cells[column])
 			}
 		}

@@ -45,7 +45,7 @@ func (r *Reader) Object(ctx context.Context, kindName, namespace, name string, h
 		return nil, fmt.Errorf("%s %w", ref, ErrAbsent)
 	}
 	verdict, object := healthOf(raw, meta.ReportsReady(crd, resource.Version)), redacted(raw)
-	v := &view.Object{Ref: ref, Health: verdict.Health, Message: fields.Scrub(verdict.Message, raw), Created: object.GetCreationTimestamp().Time,
+	v := &view.Object{Ref: ref, Health: verdict.Health, Message: redactedText(fields.Scrub(verdict.Message, raw)), Created: object.GetCreationTimestamp().Time,
 		Releases: meta.Claims(raw), Labels: object.GetLabels(), Finalizers: append([]string{}, object.GetFinalizers()...),
 		Conditions: conditionsOf(object), Events: r.events(ctx, raw), Owners: ownersOf(object, kinds)}
 	if owner, ok := meta.Owner(object); ok {
@@ -90,7 +90,7 @@ func (r *Reader) events(ctx context.Context, object *unstructured.Unstructured) 
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &e); err != nil {
 			return err
 		}
-		event := view.Event{Type: e.Type, Reason: e.Reason, Message: fields.Scrub(e.Message, object), Source: cmp.Or(e.ReportingController, e.Source.Component),
+		event := view.Event{Type: e.Type, Reason: e.Reason, Message: redactedText(fields.Scrub(e.Message, object)), Source: cmp.Or(e.ReportingController, e.Source.Component),
 			Count: max(1, int(e.Count)), Last: cmp.Or(e.LastTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time)}
 		if e.Series != nil {
 			event.Count, event.Last = int(e.Series.Count), e.Series.LastObservedTime.Time

@@ -1,14 +1,11 @@
 package read
 
 import (
-	"encoding/json"
+	"regexp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
-
-	"dunnage.dev/dunnage/internal/source/manifest"
 )
 
 const hidden = "(hidden)"
@@ -26,19 +23,22 @@ func redacted(object *unstructured.Unstructured) *unstructured.Unstructured {
 func redact(value any) any {
 	switch value := value.(type) {
 	case string:
-		if holdsSecret(value) {
-			return hidden
-		}
+		return redactedText(value)
 	case []any:
 		for i := range value {
 			value[i] = redact(value[i])
 		}
 	case map[string]any:
-		if value["kind"] == "Secret" {
-			metadata, _ := value["metadata"].(map[string]any)
-			hideValues(value, "data")
-			hideValues(value, "stringData")
-			hideValues(metadata, "annotations") // Other tools copy the whole of a Secret there.
+		switch {
+		case value["kind"] == "Secret":
+			hideSecret(value)
+		case value["kind"] == "SecretList": // Its items need not name their kind.
+			for _, item := range mapsAt(value, "items") {
+				hideSecret(item)
+			}
+		case tellsOfSecret(value):
+			hideValues(value, "message")
+			hideValues(value, "note")
 		}
 		for key := range value {
 			if value[key] = redact(value[key]); key == corev1.LastAppliedConfigAnnotation {
@@ -47,6 +47,13 @@ func redact(value any) any {
 		}
 	}
 	return value
+}
+
+func hideSecret(secret map[string]any) {
+	metadata, _ := secret["metadata"].(map[string]any)
+	hideValues(secret, "data")
+	hideValues(secret, "stringData")
+	hideValues(metadata, "annotations") // Other tools copy the whole of a Secret there.
 }
 
 func hideValues(parent map[string]any, section string) {
@@ -59,26 +66,26 @@ func hideValues(parent map[string]any, section string) {
 	}
 }
 
-// holdsSecret reports whether text is YAML or JSON in which there is something to hide.
+// The text is not parsed: a template or a message that quotes a manifest is no YAML, and aliases can blow a short text up.
+var (
+	secretKind    = regexp.MustCompile(`kind[\\"']*\s*:\s*[^\n,]{0,20}?\bSecret(List)?\b`)
+	secretSection = regexp.MustCompile(`(\b|\\n)(data|stringData|annotations)[\\"']*\s*:`)
+)
+
+// holdsSecret reports whether text seems to have a Secret's manifest in it.
 func holdsSecret(text string) bool {
-	if !strings.Contains(text, "Secret") || !strings.Contains(text, "kind") {
-		return false
+	return strings.Contains(text, "Secret") && secretKind.MatchString(text) && secretSection.MatchString(text)
+}
+
+// redactedText is redact for a message.
+func redactedText(text string) string {
+	if holdsSecret(text) {
+		return hidden
 	}
-	if manifest.CheckBounds(manifest.File{Data: []byte(text)}) != nil {
-		return true // It cannot be looked into.
-	}
-	for document := range strings.SplitSeq(text, "\n---") {
-		var content any
-		if yaml.Unmarshal([]byte(document), &content) != nil {
-			continue
-		}
-		if _, plain := content.(string); plain {
-			continue
-		}
-		before, _ := json.Marshal(content) // It came from JSON.
-		if after, _ := json.Marshal(redact(content)); string(before) != string(after) {
-			return true
-		}
-	}
-	return false
+	return text
+}
+
+// tellsOfSecret reports whether an object is an Event about a Secret, whose message may quote a value.
+func tellsOfSecret(object map[string]any) bool {
+	return object["kind"] == "Event" && (text(object, "involvedObject", "kind") == "Secret" || text(object, "regarding", "kind") == "Secret")
 }

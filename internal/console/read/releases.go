@@ -59,7 +59,8 @@ func (r *Reader) Release(ctx context.Context, name plan.Release) (*view.Release,
 		}
 		status := engine.StatusOf(s)
 		v := &view.Release{ReleaseRow: view.ReleaseRow{Summary: status.Summary, Health: status.Health, Total: len(status.Objects)}, Objects: status.Objects, Edges: edgesOf(s)}
-		for _, object := range v.Objects {
+		for i, object := range v.Objects {
+			v.Objects[i].Message = redactedText(object.Message)
 			if object.Health == plan.Ready {
 				v.Ready++
 			}
