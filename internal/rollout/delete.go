@@ -33,7 +33,7 @@ func (st *step) delete(ctx context.Context, item *work.Item) (err error) {
 	case meta.IsNamespace(item.Ref):
 		err = st.deleteNamespace(ctx, item, live)
 	default:
-		err = st.remove(ctx, item, live)
+		err = st.deleteAndAwait(ctx, item, live)
 	}
 	item.Result.Gone = err == nil
 	return err
@@ -50,8 +50,16 @@ func current(item *work.Item) metav1.Object {
 	return item.Meta
 }
 
-// remove deletes an item's object, and waits until it has gone.
-func (st *step) remove(ctx context.Context, item *work.Item, live metav1.Object) (err error) {
+// remove is deleteAndAwait for a step that goes on to write, and so queues for its turn again.
+func (st *step) remove(ctx context.Context, item *work.Item, live metav1.Object) error {
+	if err := st.deleteAndAwait(ctx, item, live); err != nil {
+		return err
+	}
+	return st.acquire(ctx)
+}
+
+// deleteAndAwait deletes an item's object, and waits until it has gone.
+func (st *step) deleteAndAwait(ctx context.Context, item *work.Item, live metav1.Object) (err error) {
 	if item.Want == nil {
 		if item.Version, err = st.servedNow(ctx, item.Kind, item.Version); err != nil {
 			return err
@@ -72,14 +80,9 @@ func (st *step) remove(ctx context.Context, item *work.Item, live metav1.Object)
 	selector, err := labels.Parse(t.Labels)
 	t.listed = err == nil && live == item.Meta && selector.Matches(labels.Set(live.GetLabels()))
 	if propagation == metav1.DeletePropagationForeground {
-		err = st.awaitPods(ctx, item, t, live)
-	} else {
-		err = st.awaitGone(ctx, t, live.GetUID())
+		return st.awaitPods(ctx, item, t, live)
 	}
-	if err != nil {
-		return err
-	}
-	return st.acquire(ctx)
+	return st.awaitGone(ctx, t, live.GetUID())
 }
 
 // servedNow returns the version through which to reach a kind whose versions the run changes.

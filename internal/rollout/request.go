@@ -134,8 +134,13 @@ func (st *step) targetOf(item *work.Item) target {
 func (st *step) until(ctx context.Context, t target, done func(*unstructured.Unstructured) (bool, error)) error {
 	st.release()
 	read := func() (bool, error) {
+		select {
+		case st.reads <- struct{}{}:
+		case <-ctx.Done():
+			return false, context.Cause(ctx)
+		}
 		object, err := st.c.Get(ctx, t.Resource, t.Namespace, t.name)
-		if cluster.Transient(err) || cluster.WebhookDown(err) {
+		if <-st.reads; cluster.Transient(err) || cluster.WebhookDown(err) {
 			st.waiting("it cannot be read: "+err.Error(), "unreadable")
 			return false, nil
 		} else if err != nil {

@@ -58,10 +58,12 @@ type walk struct {
 	Options
 	c       *cluster.Cluster
 	watcher *cluster.Watcher
-	slots   chan struct{}
-	stop    context.CancelCauseFunc
-	steps   map[string]*step
-	secrets []*unstructured.Unstructured
+	// slots bounds the steps that write, and reads the requests of those that wait. Thousands
+	// may wait at once, and on a slow server their reads would crowd out the renewal of the lock.
+	slots, reads chan struct{}
+	stop         context.CancelCauseFunc
+	steps        map[string]*step
+	secrets      []*unstructured.Unstructured
 
 	mu       sync.Mutex
 	outcome  Outcome
@@ -77,7 +79,7 @@ func Walk(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []work.T
 	outer := ctx
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	w := &walk{State: s, Options: opts, c: c, watcher: c.Watcher(ctx), slots: make(chan struct{}, cluster.Width), stop: stop,
+	w := &walk{State: s, Options: opts, c: c, watcher: c.Watcher(ctx), slots: make(chan struct{}, cluster.Width), reads: make(chan struct{}, cluster.Width), stop: stop,
 		steps: map[string]*step{}, running: map[*step]bool{}, progress: time.Now()}
 	for _, task := range tasks {
 		w.steps[task.ID] = &step{walk: w, Task: task, done: make(chan struct{})}
