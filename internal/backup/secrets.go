@@ -27,8 +27,9 @@ const (
 	infoKey  = "info"
 	partsKey = "parts"
 
-	// partSize is how much of an archive is in memory at once.
-	partSize       = 4 << 20
+	// partSize is how much of an archive is in memory at once. With the line that
+	// passes it, it stays below a power of two, to which the compressor's window is rounded up.
+	partSize       = 2<<20 - 64<<10
 	cleanUpTimeout = 15 * time.Second
 )
 
