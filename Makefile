@@ -1,4 +1,4 @@
-.PHONY: race bench reference fuzz image generate build test soak vet lint
+.PHONY: dist race bench reference fuzz image generate build test soak vet lint
 
 build:
 	go build -o bin/dunnage ./cmd/dunnage
@@ -24,6 +24,11 @@ generate:
 image:
 	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -tags nosandbox -trimpath -ldflags='-s -w' -o dist/dunnage ./cmd/dunnage
 	go run ./internal/image -binary dist/dunnage -roots '$(ROOTS)' -out dist/image.tar -push '$(IMAGE)'
+
+# Each platform is a cold build of its own. Windows has no sandbox.
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+dist:
+	.ci/dist $(PLATFORMS)
 
 reference:
 	go test ./internal/cli -run TestTheReferenceIsCurrent -update
