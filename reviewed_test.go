@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -55,7 +56,7 @@ func TestALossThatAppearsDuringTheRunIsNotAReviewedOne(t *testing.T) {
 		late, spec string
 	}{
 		"in another object":              {1, "late", "colour: blue"},
-		"past the objects that it names": {plan.MaxAffected, "z", "colour: blue"},
+		"past the objects that it names": {tally.Max, "z", "colour: blue"},
 		"in another field":               {1, "a0", "colour: red, shape: round"},
 	} {
 		t.Run(name, func(t *testing.T) {

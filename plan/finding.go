@@ -31,15 +31,12 @@ type Finding struct {
 	Summary string `json:"summary"`
 	// Details are further lines, such as the fields that differ.
 	Details []string `json:"details,omitempty"`
-	// Affected names other objects that the finding is about, at most
-	// MaxAffected of them. Summary gives the full count.
+	// Affected names the first of the other objects that the finding is about.
+	// Summary gives the full count.
 	Affected []bundle.Ref `json:"affected,omitempty"`
 	// Hint is the next move.
 	Hint string `json:"hint,omitempty"`
 }
-
-// MaxAffected bounds Finding.Affected.
-const MaxAffected = 20
 
 // Findings is everything that was found in one run.
 type Findings []Finding

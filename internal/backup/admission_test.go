@@ -17,7 +17,6 @@ import (
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/fixture"
 	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/migrate"
 	"dunnage.dev/dunnage/internal/migrate/kindtest"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/plan"
@@ -83,7 +82,7 @@ metadata: {name: %[1]s}
 spec: {policyName: %[1]s, validationActions: [Deny]}`, s.Namespace, resource, rule, message))
 	s.Apply(objects...)
 	sandboxtest.Eventually(s.t, func() error {
-		if err := s.dryRun(example); !migrate.Denied(err) {
+		if err := s.dryRun(example); !cluster.Inadmissible(err) {
 			return fmt.Errorf("the policy is not in force: %w", err)
 		}
 		return nil

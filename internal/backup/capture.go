@@ -18,7 +18,6 @@ import (
 	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/migrate"
 )
 
 // rereads bounds the attempts to read a busy object alike through all its versions.
@@ -233,7 +232,7 @@ func (r reader) get(ctx context.Context, namespace, name string) (views, error) 
 			view, err := cluster.Fetch(ctx, func() (*unstructured.Unstructured, error) {
 				return r.cluster.Dynamic.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 			})
-			if migrate.Deleted(err, resource) {
+			if cluster.Deleted(err, resource) {
 				return nil, nil
 			}
 			if err != nil {

@@ -14,7 +14,6 @@ import (
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/fields"
-	"dunnage.dev/dunnage/internal/migrate"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
@@ -190,7 +189,7 @@ func (p *Plan) examine(ctx context.Context, d *destination, all views) error {
 		return nil // The server could not judge it yet.
 	}
 	_, err = p.put(ctx, d, f, live, true)
-	if migrate.Denied(err) || cluster.WebhookDown(err) {
+	if cluster.Inadmissible(err) || cluster.WebhookDown(err) {
 		d.invalid.Add(ref, fields.Scrub(err.Error(), f.object))
 	} else if err != nil && !raced(err) {
 		return err

@@ -17,7 +17,6 @@ import (
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/lock"
 	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/migrate"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
@@ -120,7 +119,7 @@ func (r *restoration) run(ctx context.Context) error {
 func (r *restoration) noting(fn func(context.Context, *destination, views) error) func(context.Context, *destination, views) error {
 	return func(ctx context.Context, d *destination, all views) error {
 		err := fn(ctx, d, all)
-		if migrate.Denied(err) || cluster.WebhookDown(err) || raced(err) {
+		if cluster.Inadmissible(err) || cluster.WebhookDown(err) || raced(err) {
 			r.refused.Store(all.ref(), true)
 			r.failed.Add(all.ref(), fields.Scrub(err.Error(), all[0]))
 			return nil

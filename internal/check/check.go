@@ -19,6 +19,7 @@ import (
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/topology"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
@@ -133,7 +134,7 @@ func about(o bundle.Object, field string, severity plan.Severity, c plan.Code, s
 // refsOf names objects for Finding.Affected.
 func refsOf(wants []*work.Want) []bundle.Ref {
 	var refs []bundle.Ref
-	for _, want := range wants[:min(len(wants), plan.MaxAffected)] {
+	for _, want := range tally.First(wants) {
 		refs = append(refs, want.Ref())
 	}
 	return refs

@@ -15,6 +15,7 @@ import (
 	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/tally"
 )
 
 func (a *app) backupCommand() *cobra.Command {
@@ -193,7 +194,7 @@ func (a *app) deleteBackups(ctx context.Context, c *cluster.Cluster, args []stri
 		}
 	}
 	intent := report.Intent{Cluster: a.conn.cluster, Title: "Delete backups", Lines: locations}
-	if err := a.confirm(ctx, intent, "Delete "+report.Count(len(locations), "backup")+" for good?", yes); err != nil {
+	if err := a.confirm(ctx, intent, "Delete "+tally.Of(len(locations), "backup")+" for good?", yes); err != nil {
 		return err
 	}
 	a.startWriting()

@@ -11,6 +11,7 @@ import (
 	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/tally"
 )
 
 func (a *app) backupExportCommand() *cobra.Command {
@@ -73,7 +74,7 @@ func (a *app) printBackup(ctx context.Context, b *backup.Backup) error {
 		return err
 	}
 	if secrets > 0 {
-		a.progress.Say("Left out " + report.Count(secrets, "Secret") + "; --to FILE copies the whole backup.")
+		a.progress.Say("Left out " + tally.Of(secrets, "Secret") + "; --to FILE copies the whole backup.")
 	}
 	switch {
 	case !a.json():

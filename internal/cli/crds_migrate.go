@@ -91,7 +91,7 @@ func (m *migration) check(ctx context.Context, name string) error {
 	if err != nil {
 		return fmt.Errorf("read CRD %s: %w", name, err)
 	}
-	entry := report.MigratedCRD{Name: name, Storage: meta.StorageVersion(crd), From: migrate.Outdated(crd)}
+	entry := report.MigratedCRD{Name: name, Storage: meta.StorageVersion(crd), From: meta.OutdatedVersions(crd)}
 	if len(entry.From) > 0 {
 		var findings plan.Findings
 		if entry.Objects, findings, err = migrate.Check(ctx, m.cluster, crd); err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -38,7 +39,7 @@ func exit(code int, findings plan.Findings, message string) error {
 }
 
 func refusal(findings plan.Findings) string {
-	return "refused, with " + report.Count(report.Errors(findings), "error")
+	return "refused, with " + tally.Of(report.Errors(findings), "error")
 }
 
 // fail reports the error that ended a command, and returns the exit code.

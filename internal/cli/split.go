@@ -14,6 +14,7 @@ import (
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/form"
 	"dunnage.dev/dunnage/internal/split"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 	"dunnage.dev/dunnage/source"
 )
@@ -162,7 +163,7 @@ func (a *app) writeSplit(f *splitFlags, to *split.Folder, tree split.Tree, d rep
 	case d.Findings.Refused():
 		d.Error = refusal(d.Findings)
 	case f.check && d.Differing() > 0:
-		d.Error = fmt.Sprintf("%s is out of date in %s; run the same command without --check", to.Path, report.Count(d.Differing(), "file"))
+		d.Error = fmt.Sprintf("%s is out of date in %s; run the same command without --check", to.Path, tally.Of(d.Differing(), "file"))
 	case !f.check:
 		if err := to.Write(tree, d.Files); err != nil {
 			return exit(exitStopped, nil, err.Error()+"\n"+runAgain)

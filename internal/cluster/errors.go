@@ -5,10 +5,12 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/wait"
 )
@@ -39,8 +41,30 @@ func Unserved(err error) bool {
 	return apierrors.IsNotFound(err) && mentions(err, "the server could not find the requested resource")
 }
 
+// Deleted reports whether a 404 is for an object of this very resource, and not for
+// its namespace or its version. Taking those for a deletion would leave an object
+// out of a backup, or behind in a version that is then trimmed.
+func Deleted(err error, resource schema.GroupVersionResource) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsNotFound(err) || Unserved(err) {
+		return false
+	}
+	details := status.ErrStatus.Details
+	return details != nil && details.Kind == resource.Resource && details.Group == resource.Group
+}
+
 // Denied reports whether an admission webhook or policy refused the request.
 func Denied(err error) bool { return mentions(err, "denied the request", "denied request") }
+
+// Inadmissible reports whether this one object was Denied, or refused by the server's own admission or validation.
+func Inadmissible(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || Unauthorised(err) || WebhookDown(err) {
+		return false
+	}
+	return Denied(err) ||
+		slices.Contains([]int32{http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity, http.StatusRequestEntityTooLarge}, status.ErrStatus.Code)
+}
 
 func mentions(err error, phrases ...string) bool {
 	if err == nil {

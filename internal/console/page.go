@@ -22,7 +22,7 @@ import (
 	"dunnage.dev/dunnage/internal/console/drawing"
 	"dunnage.dev/dunnage/internal/console/view"
 	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -58,7 +58,7 @@ func functions() template.FuncMap {
 		"age":        func(t time.Time) string { return duration.ShortHumanDuration(max(0, time.Since(t))) },
 		"stamp":      func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 		"number":     func(n int) string { return message.NewPrinter(language.English).Sprint(n) },
-		"count":      planner.Count,
+		"count":      tally.Of,
 		"join":       strings.Join,
 		"lines":      func(text string) []string { return strings.Split(strings.TrimSuffix(text, "\n"), "\n") },
 		"begins":     strings.HasPrefix,

@@ -71,7 +71,7 @@ func Displaced(live, before *unstructured.Unstructured) *unstructured.Unstructur
 		}
 	}
 	for _, e := range before.GetManagedFields() {
-		entries = join(entries, e, owned([]entry{e}, theirs).Intersection(taken))
+		entries = Join(entries, e, owned([]entry{e}, theirs).Intersection(taken))
 	}
 	result.SetManagedFields(entries)
 	return result
@@ -86,7 +86,7 @@ func Restored(live, original *unstructured.Unstructured) *unstructured.Unstructu
 	result := overlay(original, live, others)
 	entries := slices.DeleteFunc(original.GetManagedFields(), func(e entry) bool { return e.Subresource == "status" })
 	for _, e := range live.GetManagedFields() {
-		entries = join(entries, e, owned([]entry{e}, func(e entry) bool { return !ours(e) }))
+		entries = Join(entries, e, owned([]entry{e}, func(e entry) bool { return !ours(e) }))
 	}
 	result.SetManagedFields(entries)
 	result.SetUID(live.GetUID())
@@ -97,26 +97,6 @@ func Restored(live, original *unstructured.Unstructured) *unstructured.Unstructu
 		result.Object["status"] = status
 	}
 	return result
-}
-
-// join adds fields to the entry of the same owner as e, or to a new one.
-func join(entries []entry, e entry, set *fieldpath.Set) []entry {
-	if set.Empty() {
-		return entries
-	}
-	for i, other := range entries {
-		if other.Manager == e.Manager && other.Operation == e.Operation && other.Subresource == e.Subresource {
-			entries[i] = withSet(other, set.Union(owned([]entry{other}, func(entry) bool { return true })))
-			return entries
-		}
-	}
-	return append(entries, withSet(e, set))
-}
-
-func withSet(e entry, set *fieldpath.Set) entry {
-	data, _ := set.ToJSON() // It came from JSON.
-	e.FieldsV1 = metav1.NewFieldsV1(string(data))
-	return e
 }
 
 // overlay returns a copy of base with some fields as top has them.

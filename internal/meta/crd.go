@@ -95,3 +95,8 @@ func ReportsReady(crd *CRD, version string) bool {
 func Established(crd *CRD) bool {
 	return apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established)
 }
+
+// OutdatedVersions returns those that a migration would take out of storedVersions.
+func OutdatedVersions(crd *CRD) []string {
+	return slices.DeleteFunc(slices.Clone(crd.Status.StoredVersions), func(v string) bool { return v == StorageVersion(crd) })
+}

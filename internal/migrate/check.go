@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/tally"
@@ -32,7 +33,7 @@ func (m *migration) check(ctx context.Context) (int, plan.Findings, error) {
 		}
 		count.Add(1)
 		fields, err := m.dryRun(ctx, obj)
-		if Denied(err) {
+		if cluster.Inadmissible(err) {
 			refused.Add(m.ref(obj), err.Error())
 			return nil
 		}

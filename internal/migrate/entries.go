@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
 )
 
@@ -37,7 +38,8 @@ func (m *migration) untidy(obj metav1.Object) bool {
 
 // movedEntries returns the managedFields that an object should have.
 func (m *migration) movedEntries(ctx context.Context, obj *unstructured.Unstructured) ([]metav1.ManagedFieldsEntry, error) {
-	var staying, moving []entry
+	var staying []metav1.ManagedFieldsEntry
+	var moving []entry
 	for _, e := range obj.GetManagedFields() {
 		set := &fieldpath.Set{}
 		if e.FieldsV1 != nil {
@@ -50,7 +52,7 @@ func (m *migration) movedEntries(ctx context.Context, obj *unstructured.Unstruct
 		case m.moves(e):
 			moving = append(moving, entry{e, set})
 		default:
-			staying = append(staying, entry{e, set})
+			staying = fields.Join(staying, e, set)
 		}
 	}
 	// Without a webhook, a field has the same path in every version.
@@ -65,51 +67,7 @@ func (m *migration) movedEntries(ctx context.Context, obj *unstructured.Unstruct
 	}
 	for _, e := range moving {
 		e.APIVersion = m.crd.Spec.Group + "/" + m.target
-		staying = join(staying, e)
+		staying = fields.Join(staying, e.ManagedFieldsEntry, e.set)
 	}
-	return encode(staying)
-}
-
-// join adds an entry. A manager that updated through two versions has an entry
-// for each, and the server would keep only one of two that have the same name.
-func join(entries []entry, e entry) []entry {
-	for i, other := range entries {
-		if printName(other.ManagedFieldsEntry) == printName(e.ManagedFieldsEntry) {
-			entries[i].set = other.set.Union(e.set)
-			if other.Time.Before(e.Time) {
-				entries[i].Time = e.Time
-			}
-			return entries
-		}
-	}
-	return append(entries, e)
-}
-
-func encode(entries []entry) ([]metav1.ManagedFieldsEntry, error) {
-	var encoded []metav1.ManagedFieldsEntry
-	for _, e := range entries {
-		if e.set.Empty() {
-			continue
-		}
-		data, err := e.set.ToJSON()
-		if err != nil {
-			return nil, err
-		}
-		e.FieldsV1 = &metav1.FieldsV1{}
-		e.FieldsV1.SetRawBytes(data)
-		encoded = append(encoded, e.ManagedFieldsEntry)
-	}
-	return encoded, nil
-}
-
-// printName identifies an entry, in the words that the server uses in a conflict.
-func printName(e metav1.ManagedFieldsEntry) string {
-	name := fmt.Sprintf("%q", e.Manager)
-	if e.Subresource != "" {
-		name += fmt.Sprintf(" with subresource %q", e.Subresource)
-	}
-	if e.Operation == metav1.ManagedFieldsOperationUpdate {
-		name += " using " + e.APIVersion
-	}
-	return name
+	return staying, nil
 }

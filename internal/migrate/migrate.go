@@ -60,11 +60,6 @@ func (e *Error) Error() string {
 // Unwrap returns the error that cut the migration short, if one did.
 func (e *Error) Unwrap() error { return e.cause }
 
-// Outdated returns the versions that a migration would take out of storedVersions.
-func Outdated(crd *meta.CRD) []string {
-	return slices.DeleteFunc(slices.Clone(crd.Status.StoredVersions), func(v string) bool { return v == meta.StorageVersion(crd) })
-}
-
 // AcceptLoss marks the errors with the code rewrite-loses as accepted, in place.
 func AcceptLoss(findings plan.Findings) {
 	for i, f := range findings {
@@ -94,7 +89,7 @@ func Run(ctx context.Context, c *cluster.Cluster, crdName string, opts Options) 
 			return Result{}, fmt.Errorf("read CRD %s: %w", crdName, err)
 		}
 		result := Result{Storage: meta.StorageVersion(crd)}
-		old := Outdated(crd)
+		old := meta.OutdatedVersions(crd)
 		if len(old) == 0 {
 			return result, nil
 		}

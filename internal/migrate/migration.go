@@ -2,15 +2,11 @@ package migrate
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
 	"slices"
-	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -118,7 +114,7 @@ func (m *migration) patch(ctx context.Context, obj metav1.Object, kind types.Pat
 		return m.cluster.Dynamic.Resource(m.resource).Namespace(obj.GetNamespace()).
 			Patch(ctx, obj.GetName(), kind, patch, metav1.PatchOptions{FieldManager: manager, DryRun: dryRun}, subresource...)
 	})
-	if Deleted(err, m.resource) {
+	if cluster.Deleted(err, m.resource) {
 		return nil, nil
 	}
 	return written, err
@@ -129,30 +125,8 @@ func (m *migration) get(ctx context.Context, obj metav1.Object) (*unstructured.U
 	live, err := cluster.Fetch(ctx, func() (*unstructured.Unstructured, error) {
 		return m.cluster.Dynamic.Resource(m.resource).Namespace(obj.GetNamespace()).Get(ctx, obj.GetName(), metav1.GetOptions{})
 	})
-	if Deleted(err, m.resource) {
+	if cluster.Deleted(err, m.resource) {
 		return nil, nil
 	}
 	return live, err
-}
-
-// Deleted tells the 404 for an object from those for its namespace and for a
-// version that is not served. Taking them for a deletion would leave an object
-// out of a backup, or behind in a version that is then trimmed.
-func Deleted(err error, resource schema.GroupVersionResource) bool {
-	var status *apierrors.StatusError
-	if !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) || !errors.As(err, &status) {
-		return false
-	}
-	details := status.ErrStatus.Details
-	return details != nil && details.Kind == resource.Resource && details.Group == resource.Group
-}
-
-// Denied reports whether admission or validation refused this one object.
-func Denied(err error) bool {
-	var status *apierrors.StatusError
-	if !errors.As(err, &status) || cluster.Unauthorised(err) || cluster.WebhookDown(err) {
-		return false
-	}
-	return strings.Contains(err.Error(), "denied the request") ||
-		slices.Contains([]int32{http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity, http.StatusRequestEntityTooLarge}, status.ErrStatus.Code)
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/fields"
 )
 
 // prober asks the server which of one object's entries own its nodes.
@@ -86,11 +87,11 @@ func (p *prober) probe(ctx context.Context, nodes ...node) (found []int, answere
 	err = p.apply(ctx, nodes, p.subresource(nodes[0]))
 	var status *apierrors.StatusError
 	switch {
-	case err == nil || Denied(err):
+	case err == nil || cluster.Inadmissible(err):
 		return nil, true, nil
 	case apierrors.IsConflict(err) && errors.As(err, &status) && status.ErrStatus.Details != nil:
 		for i, e := range p.entries {
-			name := "conflict with " + printName(e.ManagedFieldsEntry)
+			name := "conflict with " + fields.Owner(e.ManagedFieldsEntry)
 			if slices.ContainsFunc(status.ErrStatus.Details.Causes, func(c metav1.StatusCause) bool {
 				return c.Message == name || strings.HasPrefix(c.Message, name+" at ")
 			}) {
@@ -136,7 +137,7 @@ func (p *prober) apply(ctx context.Context, nodes []node, subresource []string) 
 			final = err // It comes as an internal error, but will not pass.
 			return nil
 		}
-		if Deleted(err, p.resource) {
+		if cluster.Deleted(err, p.resource) {
 			return nil
 		}
 		return err

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/tally"
 )
 
@@ -146,7 +147,7 @@ func (s *sweep) advance(by int) {
 // write returns the object as rewritten, or nil if it is gone or was refused.
 func (s *sweep) write(ctx context.Context, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	written, err := s.rewrite(ctx, obj)
-	if Denied(err) {
+	if cluster.Inadmissible(err) {
 		s.refused.Add(s.ref(obj), err.Error())
 		return nil, nil
 	}

@@ -87,7 +87,7 @@ func (m *migration) touch(ctx context.Context, obj *unstructured.Unstructured) (
 		unchanged := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, obj.GetResourceVersion())
 		written, err := m.patch(ctx, obj, types.MergePatchType, unchanged, nil)
 		switch {
-		case Denied(err):
+		case cluster.Inadmissible(err):
 			return obj, false, nil // The rewrite that follows tells of it.
 		case !apierrors.IsConflict(err):
 			return written, written != nil && written.GetResourceVersion() != obj.GetResourceVersion() && sameContent(obj, written), err

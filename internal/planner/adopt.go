@@ -9,6 +9,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -33,7 +34,7 @@ func refuseReconciled(s *work.State, touched func(*work.Item) bool) {
 			continue
 		}
 		if i, ok := first[by.Ref]; ok {
-			if f := &s.Findings[i]; len(f.Affected) < plan.MaxAffected {
+			if f := &s.Findings[i]; len(f.Affected) < tally.Max {
 				f.Affected = append(f.Affected, item.Ref)
 			}
 			continue
@@ -74,13 +75,13 @@ func retireHelm(s *work.State, name plan.Release, helm *work.HelmRelease) {
 	case len(taken) == 0:
 	case !whole:
 		s.Report(taken[0].Finding(plan.Warning, code.HelmRelease,
-			fmt.Sprintf("the Helm release %s keeps its record, as this run takes only %s of it; Helm may yet change or delete what is taken", name, Count(len(taken), "object")),
+			fmt.Sprintf("the Helm release %s keeps its record, as this run takes only %s of it; Helm may yet change or delete what is taken", name, tally.Of(len(taken), "object")),
 			"Take them out of that chart, with helm.sh/resource-policy: keep; or adopt it whole, under its own name"))
 	default:
 		s.Removal.HelmRecords = append(s.Removal.HelmRecords, helm.Secrets...)
 		if len(left) > 0 {
-			s.Report(plan.Finding{Severity: plan.Warning, Code: code.HelmRelease, Affected: left[:min(len(left), plan.MaxAffected)],
-				Summary: fmt.Sprintf("the Helm release %s has %s that the bundle lacks, which will stay and belong to no release", name, Count(len(left), "object")),
+			s.Report(plan.Finding{Severity: plan.Warning, Code: code.HelmRelease, Affected: tally.First(left),
+				Summary: fmt.Sprintf("the Helm release %s has %s that the bundle lacks, which will stay and belong to no release", name, tally.Of(len(left), "object")),
 				Hint:    "Delete them by hand. Or adopt with the chart and values that Helm has, and upgrade afterwards"})
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"dunnage.dev/dunnage/internal/blob"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -54,8 +55,8 @@ func KeepsNamespace(s *work.State, item *work.Item, residents work.Residents) (p
 	f := item.Finding(plan.Warning, code.NamespaceKept, "", "If nothing in it is needed: kubectl delete namespace "+item.Ref.Name)
 	switch {
 	case len(others) > 0:
-		f.Summary = "stays, because it holds " + Count(len(others), "object") + " that this run does not remove"
-		for _, object := range others[:min(len(others), plan.MaxAffected)] {
+		f.Summary = "stays, because it holds " + tally.Of(len(others), "object") + " that this run does not remove"
+		for _, object := range tally.First(others) {
 			f.Affected = append(f.Affected, object.Ref())
 		}
 	case len(residents.Unlisted) > 0:

@@ -1,12 +1,14 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/graph"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -48,13 +50,7 @@ func Plan(s *work.State, tasks []work.Task) *plan.Plan {
 	case p.HasChanges() || Revises(s):
 		p.To = s.Record.Next()
 	}
-	rank := []plan.Severity{plan.Unchecked, plan.Warning, plan.Accepted, plan.Error} // The worst is read last.
-	slices.SortStableFunc(p.Findings, func(a, b plan.Finding) int {
-		if d := slices.Index(rank, a.Severity) - slices.Index(rank, b.Severity); d != 0 {
-			return d
-		}
-		return a.Ref.Compare(b.Ref)
-	})
+	slices.SortStableFunc(p.Findings, func(a, b plan.Finding) int { return cmp.Or(tally.BySeverity(a, b), a.Ref.Compare(b.Ref)) })
 	return p
 }
 

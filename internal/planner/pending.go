@@ -13,6 +13,7 @@ import (
 	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/topology"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
@@ -53,7 +54,7 @@ func checkPending(s *work.State) {
 			continue
 		}
 		f.Origin = first.Want.OriginOf("kind")
-		for _, item := range items[1:min(len(items), plan.MaxAffected+1)] {
+		for _, item := range items[1:min(len(items), tally.Max+1)] {
 			f.Affected = append(f.Affected, item.Ref)
 		}
 		s.Report(f)

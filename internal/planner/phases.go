@@ -7,6 +7,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/topology"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
@@ -258,7 +259,7 @@ func (o *orderer) leavingResidents(steps *[phases][]string) {
 		ref := meta.CRDRef(p.Kind.CRDName())
 		add := func(at phase, verb, title string, objects []work.Resident) {
 			if len(objects) > 0 && o.Instances != work.OrphanInstances {
-				steps[at] = append(steps[at], o.add(plan.Step{ID: stepID(verb, ref), Action: plan.Delete, Title: Count(len(objects), p.Kind.Kind) + title, Count: len(objects)},
+				steps[at] = append(steps[at], o.add(plan.Step{ID: stepID(verb, ref), Action: plan.Delete, Title: tally.Of(len(objects), p.Kind.Kind) + title, Count: len(objects)},
 					work.DeleteResidents{Objects: objects}))
 			}
 		}

@@ -11,6 +11,7 @@ import (
 
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/topology"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
@@ -180,19 +181,11 @@ func decideOthers(s *work.State, p *work.Population, h harm, hurt, others []work
 }
 
 func about(p *work.Population, severity plan.Severity, c plan.Code, objects []work.Resident, predicate, hint string) plan.Finding {
-	f := plan.Finding{Severity: severity, Code: c, Ref: meta.CRDRef(p.Kind.CRDName()), Summary: Count(len(objects), "instance") + " " + predicate, Hint: hint}
-	for _, object := range objects[:min(len(objects), plan.MaxAffected)] {
+	f := plan.Finding{Severity: severity, Code: c, Ref: meta.CRDRef(p.Kind.CRDName()), Summary: tally.Of(len(objects), "instance") + " " + predicate, Hint: hint}
+	for _, object := range tally.First(objects) {
 		f.Affected = append(f.Affected, object.Ref())
 	}
 	return f
-}
-
-// Count returns a number and a noun, as in "2 objects".
-func Count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 func unlisted(s *work.State, p *work.Population, crdGoes bool) {
@@ -209,7 +202,7 @@ func unlisted(s *work.State, p *work.Population, crdGoes bool) {
 
 func keepCRD(s *work.State, p *work.Population) {
 	stayCRD(s, p.Item)
-	s.Report(p.Item.Finding(plan.Warning, code.CRDKept, "stays, because it has "+Count(p.Remaining, "instance"), ""))
+	s.Report(p.Item.Finding(plan.Warning, code.CRDKept, "stays, because it has "+tally.Of(p.Remaining, "instance"), ""))
 }
 
 // stayCRD keeps a CRD in the record while there is one, so that a later run

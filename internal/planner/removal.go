@@ -15,6 +15,7 @@ import (
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/topology"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
@@ -173,8 +174,8 @@ func orphanOwn(s *work.State) {
 		}
 	}
 	if s.Removal.ControllerStays = len(refs) > 0; len(refs) > 0 {
-		s.Report(plan.Finding{Severity: plan.Accepted, Code: code.NoCleanUp, Affected: refs[:min(len(refs), plan.MaxAffected)],
-			Summary: Count(len(refs), "object") + " of the release will be deleted with no clean-up; what they made keeps running"})
+		s.Report(plan.Finding{Severity: plan.Accepted, Code: code.NoCleanUp, Affected: tally.First(refs),
+			Summary: tally.Of(len(refs), "object") + " of the release will be deleted with no clean-up; what they made keeps running"})
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -126,7 +127,7 @@ func StayWide(s *work.State, item *work.Item, reasons plan.Findings) error {
 	}
 	slices.SortFunc(f.Affected, bundle.Ref.Compare)
 	f.Affected = slices.Compact(f.Affected)
-	f.Details, f.Affected = bounded(f.Details), f.Affected[:min(len(f.Affected), plan.MaxAffected)]
+	f.Details, f.Affected = bounded(f.Details), tally.First(f.Affected)
 	s.Report(f)
 	return nil
 }

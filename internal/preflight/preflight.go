@@ -70,7 +70,7 @@ func Check(ctx context.Context, c *cluster.Cluster, s *work.State) error {
 	for _, reason := range slices.Sorted(maps.Keys(k.unchecked)) {
 		objects := k.unchecked[reason]
 		s.Findings = append(s.Findings, objects.Finding(plan.Finding{Severity: plan.Unchecked, Code: code.NotValidated,
-			Summary: fmt.Sprintf("%s: %s", planner.Count(objects.Count(), "object"), reason)})...)
+			Summary: fmt.Sprintf("%s: %s", tally.Of(objects.Count(), "object"), reason)})...)
 	}
 	for _, text := range slices.Sorted(maps.Keys(k.warnings)) {
 		s.Findings = append(s.Findings, k.warnings[text].Finding(plan.Finding{Severity: plan.Warning, Code: code.ServerWarning, Summary: "the server warns: " + text})...)

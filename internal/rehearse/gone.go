@@ -15,8 +15,8 @@ import (
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/rehearse/verdict"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -48,15 +48,15 @@ func (r *rehearsal) checkGone(ctx context.Context, step *verdict.Step) error {
 		left = slices.DeleteFunc(left, func(ref bundle.Ref) bool { return announced[ref] })
 		switch {
 		case len(left) > 0:
-			step.Summary += "; " + planner.Count(len(left), "object") + " left"
+			step.Summary += "; " + tally.Of(len(left), "object") + " left"
 			step.Findings = append(step.Findings, plan.Finding{
 				Severity: plan.Error, Code: code.LeftBehind,
-				Summary:  "the delete left " + planner.Count(len(left), "object") + " of the release, and did not say so",
-				Affected: left[:min(len(left), plan.MaxAffected)],
+				Summary:  "the delete left " + tally.Of(len(left), "object") + " of the release, and did not say so",
+				Affected: tally.First(left),
 				Hint:     "Look for a finalizer, or for a controller that creates them again.",
 			})
 		case all > 0:
-			step.Summary += "; " + planner.Count(all, "object") + " kept on purpose"
+			step.Summary += "; " + tally.Of(all, "object") + " kept on purpose"
 		default:
 			step.Summary += "; nothing left"
 		}

@@ -14,8 +14,8 @@ import (
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/rehearse/verdict"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -72,7 +72,7 @@ func (r *rehearsal) inspect(ctx context.Context, step *verdict.Step) error {
 			whole++
 		}
 	}
-	step.Summary += fmt.Sprintf("; %d of %s of others whole", whole, planner.Count(len(r.witnesses), "object"))
+	step.Summary += fmt.Sprintf("; %d of %s of others whole", whole, tally.Of(len(r.witnesses), "object"))
 	if unchecked > 0 {
 		step.Summary += fmt.Sprintf(", %d unchecked", unchecked)
 	}
@@ -125,7 +125,7 @@ func (w *witness) judge(found *reading, accepted, standIn bool) (f plan.Finding,
 		return plan.Finding{}, false
 	}
 	f.Code, f.Details = code.FieldLost, abridge(lost)
-	f.Summary = fmt.Sprintf("read through %s, it has lost %s that its user wrote", found.version, planner.Count(len(lost), "value"))
+	f.Summary = fmt.Sprintf("read through %s, it has lost %s that its user wrote", found.version, tally.Of(len(lost), "value"))
 	switch {
 	case w.reshaped && found.version != w.resource.Version:
 		f.Severity, f.Code = plan.Unchecked, code.NotCompared

@@ -16,10 +16,10 @@ import (
 	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/internal/rehearse/verdict"
 	"dunnage.dev/dunnage/internal/store"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -66,7 +66,7 @@ func (r *rehearsal) copyOriginal(ctx context.Context, step *verdict.Step) error 
 			return err
 		}
 	}
-	step.Summary = fmt.Sprintf("the release, %s and %s", planner.Count(len(c.crds), "CRD"), planner.Count(c.instances, "instance"))
+	step.Summary = fmt.Sprintf("the release, %s and %s", tally.Of(len(c.crds), "CRD"), tally.Of(c.instances, "instance"))
 	return nil
 }
 

@@ -10,8 +10,8 @@ import (
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/rehearse/verdict"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -82,11 +82,11 @@ func (r *rehearsal) applyAgain(ctx context.Context, step *verdict.Step) error {
 		return err
 	}
 	writes := r.writes.drain()
-	step.Summary = planner.Count(len(writes), "write")
+	step.Summary = tally.Of(len(writes), "write")
 	if len(writes) > 0 {
 		step.Findings = append(step.Findings, plan.Finding{
 			Severity: plan.Error, Code: code.NotRepeatable,
-			Summary: "applying the same bundle again made " + planner.Count(len(writes), "write"),
+			Summary: "applying the same bundle again made " + tally.Of(len(writes), "write"),
 			Details: abridge(append(changes(p), writes...)),
 			Hint:    "Look for a field that a controller or a webhook changes back, or for a value that differs each time the bundle is rendered.",
 		})
@@ -195,8 +195,8 @@ func (r *rehearsal) tally(result *plan.Result) string {
 }
 
 func abridge(lines []string) []string {
-	if len(lines) <= plan.MaxAffected {
+	if len(lines) <= tally.Max {
 		return lines
 	}
-	return append(lines[:plan.MaxAffected:plan.MaxAffected], fmt.Sprintf("and %d more", len(lines)-plan.MaxAffected))
+	return append(lines[:tally.Max:tally.Max], fmt.Sprintf("and %d more", len(lines)-tally.Max))
 }

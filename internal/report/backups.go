@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -36,7 +37,7 @@ type BackedUp struct {
 func (d BackedUp) print(p *page) {
 	var rows [][]span
 	for _, k := range d.Kinds {
-		row := []span{plain.of(k.Name), plain.of(Count(k.Objects, "object"))}
+		row := []span{plain.of(k.Name), plain.of(tally.Of(k.Objects, "object"))}
 		if len(k.Unread) > 0 {
 			row = append(row, yellow.of("without any field that only "+strings.Join(k.Unread, " or ")+" shows, which could not be read"))
 		}
@@ -81,7 +82,7 @@ type DeletedBackups struct {
 }
 
 func (d DeletedBackups) print(p *page) {
-	p.line(green.strong().of("Deleted " + Count(len(d.Deleted), "backup") + "."))
+	p.line(green.strong().of("Deleted " + tally.Of(len(d.Deleted), "backup") + "."))
 }
 
 // RestorePlan is what a restore will do.
@@ -105,13 +106,13 @@ func (d RestorePlan) print(p *page) {
 			p.line(yellow.of("~ "), plain.of("CustomResourceDefinition "+k.Name), faint.of("   widened to hold the objects"))
 		}
 		if k.Created > 0 {
-			p.line(green.of("+ "), plain.of(Count(k.Created, "object")+" of "+k.Name))
+			p.line(green.of("+ "), plain.of(tally.Of(k.Created, "object")+" of "+k.Name))
 		}
 		if k.Overwritten > 0 {
-			p.line(yellow.of("~ "), plain.of(Count(k.Overwritten, "object")+" of "+k.Name), faint.of("   overwritten, after a backup"))
+			p.line(yellow.of("~ "), plain.of(tally.Of(k.Overwritten, "object")+" of "+k.Name), faint.of("   overwritten, after a backup"))
 		}
 		if k.Skipped > 0 {
-			p.line(plain.of("  "+Count(k.Skipped, "object")+" of "+k.Name), faint.of("   in the cluster already; --overwrite would replace what is there"))
+			p.line(plain.of("  "+tally.Of(k.Skipped, "object")+" of "+k.Name), faint.of("   in the cluster already; --overwrite would replace what is there"))
 		}
 	}
 	p.findings(d.Plan.Findings)
@@ -135,7 +136,7 @@ func (d Restore) print(p *page) {
 	if d.Error == "" {
 		p.findings(d.Result.Findings)
 		p.gap()
-		p.line(green.strong().of(fmt.Sprintf("Restored %s.", Count(d.Result.Created+d.Result.Overwritten, "object"))))
+		p.line(green.strong().of(fmt.Sprintf("Restored %s.", tally.Of(d.Result.Created+d.Result.Overwritten, "object"))))
 	}
 	p.madeBackup(d.Result.Backup)
 }

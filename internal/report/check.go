@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/internal/check"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -63,9 +64,9 @@ func (d Check) Tally() string {
 		}
 	}
 	unread := len(slices.DeleteFunc(slices.Clone(d.Clusters), func(c LiveCheck) bool { return c.Error == "" }))
-	add(unread, Count(unread, "cluster")+" not checked")
+	add(unread, tally.Of(unread, "cluster")+" not checked")
 	for _, severity := range []plan.Severity{plan.Error, plan.Warning} {
-		add(counts[severity], Count(counts[severity], string(severity)))
+		add(counts[severity], tally.Of(counts[severity], string(severity)))
 	}
 	for _, severity := range []plan.Severity{plan.Accepted, plan.Unchecked} {
 		add(counts[severity], fmt.Sprint(counts[severity], " ", severity))
@@ -78,9 +79,9 @@ func (d Check) Tally() string {
 
 func (d Check) passedLine() string {
 	if len(d.Clusters) > 0 {
-		return fmt.Sprintf("The check of %s on %s passed: %s.", Count(len(d.Clusters[0].CRDs), "CRD"), Count(len(d.Clusters), "cluster"), d.Tally())
+		return fmt.Sprintf("The check of %s on %s passed: %s.", tally.Of(len(d.Clusters[0].CRDs), "CRD"), tally.Of(len(d.Clusters), "cluster"), d.Tally())
 	}
-	return fmt.Sprintf("The check of %s for Kubernetes %s passed: %s.", Count(d.Objects, "object"), d.KubeVersion, d.Tally())
+	return fmt.Sprintf("The check of %s for Kubernetes %s passed: %s.", tally.Of(d.Objects, "object"), d.KubeVersion, d.Tally())
 }
 
 func (d Check) print(p *page) {
@@ -123,7 +124,7 @@ func (p *page) crdChanges(crds []check.CRDChange) {
 		p.block(indent, faint, rest)
 	}
 	if unchanged > 0 {
-		p.line(faint.of(Count(unchanged, "CRD") + " unchanged"))
+		p.line(faint.of(tally.Of(unchanged, "CRD") + " unchanged"))
 	}
 }
 
@@ -162,7 +163,7 @@ func toneOf(e check.Effect) tone {
 func effectCell(crd check.CRDChange) span {
 	text := effectWords(crd.Effect)
 	if crd.Objects != nil {
-		text += ", " + Count(*crd.Objects, "object")
+		text += ", " + tally.Of(*crd.Objects, "object")
 	}
 	return toneOf(crd.Effect).of(text)
 }
@@ -179,7 +180,7 @@ func (d Check) fleet() [][]span {
 			}
 			cell := effectCell(crd)
 			if n := Errors(slices.DeleteFunc(slices.Clone(c.Findings), func(f plan.Finding) bool { return f.Ref.Name != crd.Name })); n > 0 {
-				cell = red.of(cell.text + ", " + Count(n, "error"))
+				cell = red.of(cell.text + ", " + tally.Of(n, "error"))
 			}
 			rows[rowOf[crd.Name]][column+1] = cell
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/internal/check"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -64,7 +65,7 @@ func within(blocks []string) string {
 		}
 	}
 	if omitted > 0 {
-		fmt.Fprintf(&b, "This leaves out %s for length. The text and JSON forms have everything.\n", Count(omitted, "section"))
+		fmt.Fprintf(&b, "This leaves out %s for length. The text and JSON forms have everything.\n", tally.Of(omitted, "section"))
 	}
 	return strings.TrimRight(b.String(), "\n") + "\n"
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -56,7 +57,7 @@ func after(s plan.Step, busy map[string]plan.Step) string {
 		}
 	}
 	if len(reasons) > maxReasons {
-		reasons = append(reasons[:maxReasons-1], Count(len(reasons)-maxReasons+1, "other"))
+		reasons = append(reasons[:maxReasons-1], tally.Of(len(reasons)-maxReasons+1, "other"))
 	}
 	switch last := len(reasons) - 1; last {
 	case -1:
@@ -103,7 +104,7 @@ func (e entry) phased() bool { return len(e.steps) > 1 || e.steps[0].Action != e
 func (e entry) subject() string {
 	first := e.steps[0]
 	if len(e.alike) > 0 {
-		return Count(len(e.alike), first.Ref.Kind+" object")
+		return tally.Of(len(e.alike), first.Ref.Kind+" object")
 	}
 	if first.Ref.Name != "" {
 		return name(first.Ref)
@@ -122,7 +123,7 @@ func (e entry) remark() string {
 		parts = append(parts, words(s.Action).todo)
 	}
 	if s.Count > 0 {
-		parts = append(parts, Count(s.Count, "object"))
+		parts = append(parts, tally.Of(s.Count, "object"))
 	}
 	if s.after != "" {
 		parts = append(parts, s.after)

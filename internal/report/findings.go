@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -28,14 +29,12 @@ func (f Failure) print(p *page) {
 	}
 }
 
-// findings writes the errors last, where the reader's eye is when the output
-// ends, and those of one file together.
+// findings writes the errors last, and those of one file together.
 func (p *page) findings(findings plan.Findings) {
 	groups := foldFindings(findings)
-	rank := []plan.Severity{plan.Unchecked, plan.Warning, plan.Accepted, plan.Error}
 	slices.SortStableFunc(groups, func(a, b []plan.Finding) int {
 		return cmp.Or(
-			cmp.Compare(slices.Index(rank, a[0].Severity), slices.Index(rank, b[0].Severity)),
+			tally.BySeverity(a[0], b[0]),
 			cmp.Compare(a[0].Origin.File, b[0].Origin.File),
 			cmp.Compare(a[0].Origin.Line, b[0].Origin.Line),
 		)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -96,7 +97,7 @@ func foldFindings(findings plan.Findings) [][]plan.Finding {
 // each object's place, since that is where the reader has to go.
 func (p *page) folded(group []plan.Finding) {
 	first := group[0]
-	p.prose(indent, label(first), plain.of(" "), bold.of(Count(len(group), "object")), plain.of(": "+first.Summary))
+	p.prose(indent, label(first), plain.of(" "), bold.of(tally.Of(len(group), "object")), plain.of(": "+first.Summary))
 	for _, detail := range first.Details {
 		p.block(indent, plain, detail)
 	}
@@ -110,7 +111,7 @@ func (p *page) folded(group []plan.Finding) {
 	if first.Severity == plan.Unchecked {
 		p.list(indent, abridged(names, foldedShown))
 	} else {
-		for _, line := range abridged(names, plan.MaxAffected) {
+		for _, line := range abridged(names, tally.Max) {
 			p.line(plain.of(indent + line))
 		}
 	}

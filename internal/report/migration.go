@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -37,7 +38,7 @@ func (d MigrationPlan) print(p *page) {
 		}
 		p.line(yellow.of("~ "), plain.of("CustomResourceDefinition "+crd.Name))
 		if crd.Objects > 0 {
-			p.prose(indent, plain.of(fmt.Sprintf("%s%s will be rewritten in %s, after a backup", indent, Count(crd.Objects, "object"), crd.Storage)))
+			p.prose(indent, plain.of(fmt.Sprintf("%s%s will be rewritten in %s, after a backup", indent, tally.Of(crd.Objects, "object"), crd.Storage)))
 		}
 		p.prose(indent, plain.of(indent+"storedVersions will lose "+strings.Join(crd.From, ", ")))
 	}
@@ -54,7 +55,7 @@ func (d Migration) print(p *page) {
 	for _, crd := range d.CRDs {
 		if crd.Migrated {
 			p.gap()
-			p.line(green.strong().of(fmt.Sprintf("Migrated %s: %s rewritten, and only %s is stored.", crd.Name, Count(crd.Objects, "object"), crd.Storage)))
+			p.line(green.strong().of(fmt.Sprintf("Migrated %s: %s rewritten, and only %s is stored.", crd.Name, tally.Of(crd.Objects, "object"), crd.Storage)))
 		}
 		p.madeBackup(crd.Backup)
 	}

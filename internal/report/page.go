@@ -5,7 +5,6 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
@@ -161,12 +160,4 @@ func lines(text string) []string {
 		all = append(all, strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", indent))
 	}
 	return all
-}
-
-// Count returns "1 object" or "2 objects".
-func Count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -95,10 +96,10 @@ func closing(p *plan.Plan, entries []entry) string {
 		}
 	}
 	if n := counts[plan.RunHook]; n > 0 {
-		parts = append(parts, Count(n, "hook")+" to run")
+		parts = append(parts, tally.Of(n, "hook")+" to run")
 	}
 	if n := counts[plan.Backup]; n > 0 {
-		parts = append(parts, Count(n, "backup"))
+		parts = append(parts, tally.Of(n, "backup"))
 	}
 	if len(parts) == 0 {
 		return "No object changes; only the release's record does."
@@ -164,7 +165,7 @@ func phase(s plan.Step) string {
 	if s.Count == 0 {
 		return words(s.Action).todo
 	}
-	return words(s.Action).todo + " (" + Count(s.Count, "object") + ")"
+	return words(s.Action).todo + " (" + tally.Of(s.Count, "object") + ")"
 }
 
 func (p *page) detail(margin string, s plan.Step) {

@@ -3,6 +3,8 @@ package report
 import (
 	"fmt"
 	"strings"
+
+	"dunnage.dev/dunnage/internal/tally"
 )
 
 // Markdown returns the plan for a pull request. All that comes from a bundle or a
@@ -12,7 +14,7 @@ func (d Plan) Markdown() string {
 	fence := ticks(text, 3)
 	verdict := closing(d.Plan, entriesOf(d.Plan))
 	if n := Errors(d.Findings); n > 0 {
-		verdict = "Refused, with " + Count(n, "error") + "."
+		verdict = "Refused, with " + tally.Of(n, "error") + "."
 	}
 	return "### Dunnage plan\n\n**" + verdict + "**\n\n" + fence + "diff\n" + text + fence + "\n"
 }
@@ -26,5 +28,5 @@ func cutMiddle(text string, limit int) string {
 	tail := len(text) - limit/2
 	tail += strings.IndexByte(text[tail:], '\n') + 1
 	return fmt.Sprintf("%s\n[This leaves out %s for length. The text and JSON forms have everything.]\n\n%s",
-		text[:head], Count(strings.Count(text[head:tail], "\n"), "line"), text[tail:])
+		text[:head], tally.Of(strings.Count(text[head:tail], "\n"), "line"), text[tail:])
 }

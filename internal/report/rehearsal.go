@@ -6,6 +6,7 @@ import (
 
 	"dunnage.dev/dunnage/internal/rehearse/verdict"
 	"dunnage.dev/dunnage/internal/sandbox/wire"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -70,7 +71,7 @@ func (d StandIns) print(p *page) {
 		webhooks = append(webhooks, w.Name)
 	}
 	for _, c := range d.Conversions {
-		conversions = append(conversions, c.CRD+" ("+Count(c.Objects, "object")+")")
+		conversions = append(conversions, c.CRD+" ("+tally.Of(c.Objects, "object")+")")
 	}
 	p.gap()
 	if len(d.Images)+len(webhooks)+len(conversions)+len(d.APIServices) == 0 {
@@ -80,7 +81,7 @@ func (d StandIns) print(p *page) {
 	}
 	list := func(noun, effect string, names []string) {
 		if len(names) > 0 {
-			p.prose(indent+indent, plain.of(indent+Count(len(names), noun)), faint.of(", which "+effect))
+			p.prose(indent+indent, plain.of(indent+tally.Of(len(names), noun)), faint.of(", which "+effect))
 			p.list(indent+indent, names)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -85,7 +86,7 @@ func (d Status) print(p *page) {
 	if len(rows) < len(d.Objects) {
 		p.prose("", faint.of("With -o json, those that are ready are listed too."))
 	}
-	total := fmt.Sprintf("%d of %s ready.", ready, Count(len(d.Objects), "object"))
+	total := fmt.Sprintf("%d of %s ready.", ready, tally.Of(len(d.Objects), "object"))
 	if edited > 0 {
 		total += fmt.Sprintf(" %d edited since the last apply; dunnage plan shows how.", edited)
 	}

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -58,7 +59,7 @@ func (d Split) print(p *page) {
 	case d.Error != "":
 		return
 	case d.Differing() == 0:
-		p.prose("", green.strong().of(fmt.Sprintf("%s is up to date, with %s.", d.Folder, Count(len(d.Files), "file"))))
+		p.prose("", green.strong().of(fmt.Sprintf("%s is up to date, with %s.", d.Folder, tally.Of(len(d.Files), "file"))))
 	default:
 		p.prose("", green.strong().of(fmt.Sprintf("%s: %d written, %d removed, %d unchanged.", d.Folder, counts[FileNew]+counts[FileChanged], counts[FileStale], counts[FileSame])))
 	}

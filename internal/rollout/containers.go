@@ -12,6 +12,7 @@ import (
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/observe"
 	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -38,8 +39,8 @@ func (st *step) deleteCRD(ctx context.Context, item *work.Item) error {
 			return nil
 		}
 		if left = slices.DeleteFunc(left, st.goesAnyway); len(left) > 0 {
-			f := item.Finding(plan.Error, code.ForeignInstances, "has gained "+planner.Count(len(left), "instance")+" since the plan was made", "Run again")
-			for _, object := range left[:min(len(left), plan.MaxAffected)] {
+			f := item.Finding(plan.Error, code.ForeignInstances, "has gained "+tally.Of(len(left), "instance")+" since the plan was made", "Run again")
+			for _, object := range tally.First(left) {
 				f.Affected = append(f.Affected, object.Ref())
 			}
 			if kept = st.Operation != plan.OpDelete; !kept {

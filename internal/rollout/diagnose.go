@@ -16,7 +16,7 @@ import (
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -55,9 +55,9 @@ func (w *walk) explainStall(ctx context.Context) error {
 		explained[i].emit(plan.Failed, f.Summary)
 	}
 	if rest := w.cut[len(explained):]; len(rest) > 0 {
-		f := plan.Finding{Severity: plan.Error, Code: code.StepFailed, Summary: planner.Count(len(rest), "more step") + " had not finished"}
+		f := plan.Finding{Severity: plan.Error, Code: code.StepFailed, Summary: tally.Of(len(rest), "more step") + " had not finished"}
 		for _, st := range rest {
-			if st.Ref != (bundle.Ref{}) && len(f.Affected) < plan.MaxAffected {
+			if st.Ref != (bundle.Ref{}) && len(f.Affected) < tally.Max {
 				f.Affected = append(f.Affected, st.Ref)
 			}
 		}

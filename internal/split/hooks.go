@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/report"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
@@ -40,10 +39,10 @@ func withoutHooks(items []*work.Item, none bool) (wants []*work.Want, _ plan.Fin
 	slices.Sort(phases)
 	return wants, slices.Concat(
 		left.Finding(plan.Finding{Severity: plan.Warning, Code: code.HookLeftOut,
-			Summary: fmt.Sprintf("left out %s of Helm's %s hooks, which would run at once outside Helm", report.Count(left.Count(), "object"), strings.Join(slices.Compact(phases), ", ")),
+			Summary: fmt.Sprintf("left out %s of Helm's %s hooks, which would run at once outside Helm", tally.Of(left.Count(), "object"), strings.Join(slices.Compact(phases), ", ")),
 			Hint:    "What they do at those times is now up to you"}),
 		kept.Finding(plan.Finding{Severity: plan.Warning, Code: code.HookKept,
-			Summary: fmt.Sprintf("wrote %s of Helm's install hooks, which kubectl and Flux create with the rest and do not delete", report.Count(kept.Count(), "object")),
+			Summary: fmt.Sprintf("wrote %s of Helm's install hooks, which kubectl and Flux create with the rest and do not delete", tally.Of(kept.Count(), "object")),
 			Hint:    "A Job among them runs once, and must be deleted before it can change. --no-hooks leaves them out"}),
 	)
 }

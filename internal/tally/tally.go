@@ -1,4 +1,4 @@
-// Package tally gathers the objects that one finding is about, in bounded memory.
+// Package tally counts, bounds and ranks what findings say.
 package tally
 
 import (
@@ -14,6 +14,26 @@ const (
 	maxDetails = 5
 	maxDetail  = 500
 )
+
+// Max bounds the objects that one finding names.
+const Max = 20
+
+// First returns at most Max items.
+func First[T any](items []T) []T { return items[:min(len(items), Max)] }
+
+// Of returns "1 object" or "2 objects".
+func Of(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// BySeverity puts the worst finding last, where the reader's eye is when the output ends.
+func BySeverity(a, b plan.Finding) int {
+	rank := []plan.Severity{plan.Unchecked, plan.Warning, plan.Accepted, plan.Error}
+	return slices.Index(rank, a.Severity) - slices.Index(rank, b.Severity)
+}
 
 // Objects counts objects, and keeps the first few by name, whatever the order
 // that they come in. The zero value is ready, and safe for concurrent use.
@@ -35,7 +55,7 @@ func (o *Objects) Add(ref bundle.Ref, detail string) {
 	o.count++
 	i, _ := slices.BinarySearchFunc(o.first, ref, func(it item, ref bundle.Ref) int { return it.ref.Compare(ref) })
 	o.first = slices.Insert(o.first, i, item{ref, fmt.Sprintf("%.*s", maxDetail, detail)})
-	o.first = o.first[:min(len(o.first), plan.MaxAffected)]
+	o.first = First(o.first)
 }
 
 // Count returns the number of objects that were added.

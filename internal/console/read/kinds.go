@@ -16,7 +16,6 @@ import (
 	"dunnage.dev/dunnage/internal/console/live"
 	"dunnage.dev/dunnage/internal/console/view"
 	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/migrate"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -76,7 +75,7 @@ func (r *Reader) describe(ctx context.Context, api plan.API, names kindNames) (v
 		return kind, nil
 	}
 	kind.CRD, kind.Claims = crd.Name, meta.Claims(crd)
-	kind.StorageVersion, kind.StoredVersions, kind.PendingMigration = meta.StorageVersion(crd), crd.Status.StoredVersions, migrate.Outdated(crd)
+	kind.StorageVersion, kind.StoredVersions, kind.PendingMigration = meta.StorageVersion(crd), crd.Status.StoredVersions, meta.OutdatedVersions(crd)
 	if v := meta.Version(crd, kind.StorageVersion); v != nil && v.Schema != nil && v.Schema.OpenAPIV3Schema != nil {
 		kind.Description = cmp.Or(kind.Description, v.Schema.OpenAPIV3Schema.Description)
 	}

@@ -19,7 +19,7 @@ import (
 	"dunnage.dev/dunnage/internal/console/live"
 	"dunnage.dev/dunnage/internal/console/view"
 	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -70,7 +70,7 @@ func (r *Reader) dependants(ctx context.Context, object *unstructured.Unstructur
 		unsearched = append(unsearched, fmt.Sprintf("the API group %s was not searched: it does not answer", group))
 	}
 	if forbidden > 0 {
-		unsearched = append(unsearched, "not searched, for want of the right to list: "+planner.Count(forbidden, "kind"))
+		unsearched = append(unsearched, "not searched, for want of the right to list: "+tally.Of(forbidden, "kind"))
 	}
 	return part(links, unsearched)
 }

@@ -18,8 +18,8 @@ import (
 	"dunnage.dev/dunnage/internal/console/view"
 	"dunnage.dev/dunnage/internal/health"
 	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/migrate"
 	"dunnage.dev/dunnage/internal/observe"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -107,7 +107,7 @@ func underWay(item *work.Item) (view.Wait, bool) {
 		wait.Health, wait.Message = verdict.Health, "a hook: "+verdict.Message
 		return wait, verdict.Health == plan.Progressing
 	case item.Route != nil && item.Route.Rewrites && meta.StorageVersion(item.Route.Live) == meta.StorageVersion(item.Target):
-		wait.Message = fmt.Sprintf("its objects have yet to be migrated from %s to %s", strings.Join(migrate.Outdated(item.Route.Live), ", "), meta.StorageVersion(item.Target))
+		wait.Message = fmt.Sprintf("its objects have yet to be migrated from %s to %s", strings.Join(meta.OutdatedVersions(item.Route.Live), ", "), meta.StorageVersion(item.Target))
 		return wait, true
 	}
 	return wait, false
@@ -129,7 +129,7 @@ func (r *Reader) foreignWaits(ctx context.Context, s *work.State) (waits []view.
 			waits = append(waits, view.Wait{Node: view.Node{Ref: meta.CRDRef(name)}, Health: plan.Unknown, Message: "its objects cannot be read: " + err.Error()})
 		}
 		objects = slices.DeleteFunc(objects, func(o work.Resident) bool { return o.GetDeletionTimestamp() == nil || s.ByRef[o.Ref()] != nil })
-		for _, object := range objects[:min(len(objects), plan.MaxAffected)] {
+		for _, object := range tally.First(objects) {
 			waits = append(waits, terminating(object.Ref(), object))
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/source/manifest"
 	"dunnage.dev/dunnage/internal/source/refusal"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -114,7 +115,7 @@ func (o Overrides) resolve(before Values, chart string) (Values, error) {
 	}
 	refused := refusal.New(code.ValuesDropped, chart, fmt.Sprintf("the last run set values that this one does not: %d in all", len(dropped)),
 		"Pass them again, keep them with --reuse-values, or let them go with --reset-values.")
-	refused.Finding.Details = dropped[:min(len(dropped), plan.MaxAffected)]
+	refused.Finding.Details = tally.First(dropped)
 	return nil, refused
 }
 

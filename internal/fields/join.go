@@ -1,0 +1,43 @@
+package fields
+
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+)
+
+// Owner identifies a managedFields entry, in the words that the server uses in a
+// conflict. A manager that updates through two versions is two owners.
+func Owner(e metav1.ManagedFieldsEntry) string {
+	name := fmt.Sprintf("%q", e.Manager)
+	if e.Subresource != "" {
+		name += fmt.Sprintf(" with subresource %q", e.Subresource)
+	}
+	if e.Operation == metav1.ManagedFieldsOperationUpdate {
+		name += " using " + e.APIVersion
+	}
+	return name
+}
+
+// Join adds fields to the entry of the same Owner as e, or to a new one: the server would keep only one of two.
+func Join(entries []metav1.ManagedFieldsEntry, e metav1.ManagedFieldsEntry, set *fieldpath.Set) []metav1.ManagedFieldsEntry {
+	if set.Empty() {
+		return entries
+	}
+	i := slices.IndexFunc(entries, func(other entry) bool { return Owner(other) == Owner(e) })
+	if i < 0 {
+		return append(entries, withSet(e, set))
+	}
+	if entries[i] = withSet(entries[i], set.Union(owned(entries[i:i+1], func(entry) bool { return true }))); entries[i].Time.Before(e.Time) {
+		entries[i].Time = e.Time
+	}
+	return entries
+}
+
+func withSet(e entry, set *fieldpath.Set) entry {
+	data, _ := set.ToJSON() // It came from JSON.
+	e.FieldsV1 = metav1.NewFieldsV1(string(data))
+	return e
+}
