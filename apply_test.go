@@ -208,7 +208,7 @@ func TestTwoReleasesNeverChangeOneCRDAtOnce(t *testing.T) {
 	b := a.sibling("b")
 	waits, done := make(chan struct{}), make(chan ending)
 	b.options.OnEvent = func(e plan.Event) {
-		if e.Type == plan.Waiting && e.Step == "" {
+		if e.Type == plan.EventWaiting && e.Step == "" {
 			close(waits)
 		}
 	}

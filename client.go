@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/bundlememo"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/engine"
 	"dunnage.dev/dunnage/internal/meta"
@@ -75,32 +76,51 @@ func (c *Client) Delete(ctx context.Context, release plan.Release, opts DeleteOp
 	if policy.RemoveCRDs = opts.CRDs || policy.OnlyCRDs; opts.CRDs && policy.SkipCRDs {
 		err = errors.New("CRDs cannot be both removed and skipped")
 	}
-	policy.Unrecorded = opts.Source != nil
-	return c.run(ctx, release, engine.Goal{Policy: policy, Operation: plan.OpDelete, Bundle: opts.Source}, opts.Options, err)
+	policy.Unrecorded = opts.Bundle != nil
+	return c.run(ctx, release, engine.Goal{Policy: policy, Operation: plan.OpDelete, Bundle: opts.Bundle}, opts.Options, err)
 }
 
 // Forget drops a release's record, claims and labels, and leaves everything
 // running for another installer to take. The result is as for Apply.
 func (c *Client) Forget(ctx context.Context, release plan.Release, opts ForgetOptions) (*plan.Result, error) {
-	goal := engine.Goal{Operation: plan.OpForget, Policy: work.Policy{Successor: meta.KubectlManager, Controller: opts.Controller}}
-	if opts.ToHelm {
-		goal.Successor = meta.HelmManager
-	}
+	goal := engine.Goal{Operation: plan.OpForget}
 	_, err := opts.policy()
+	if err == nil {
+		goal.Successor, err = c.managerOf(ctx, release, opts.To)
+	}
 	return c.run(ctx, release, goal, opts.Options, err)
+}
+
+func (c *Client) managerOf(ctx context.Context, release plan.Release, to Installer) (string, error) {
+	switch to {
+	case Helm:
+		return meta.HelmManager, nil
+	case Kubectl:
+		return meta.KubectlManager, nil
+	case HelmIfChart:
+		previous, err := c.Previous(ctx, release)
+		if err == nil && previous != nil && bundlememo.FromChart(previous.Bundle.Memo) {
+			return meta.HelmManager, nil
+		}
+		return meta.KubectlManager, err
+	}
+	return "", fmt.Errorf("unknown installer %q", to)
 }
 
 // ApplyCRDs changes the bundle's CRDs safely, whoever installed them, and leaves
 // them that installer's. It makes no release: the namespace takes only its lock
 // and its backups. A run that fails leaves the CRDs wide. The result is as for Apply.
+//
+// Load a chart with the name of its Helm release in that namespace. A new CRD is marked
+// as that release's, and one of its templates that belongs to another is refused.
 func (c *Client) ApplyCRDs(ctx context.Context, namespace string, b *bundle.Bundle, opts CRDOptions) (*plan.Result, error) {
 	goal, err := applying(b, opts.Options)
 	if !slices.Contains([]Phase{BothPhases, Widen, Narrow}, opts.Phase) {
 		err = fmt.Errorf("unknown phase %q", opts.Phase)
 	}
 	goal.Operation, goal.Policy = plan.OpCRDs, work.Policy{
-		OnlyCRDs: true, Unrecorded: true, NoRollback: true, CRDPhase: work.CRDPhase(opts.Phase), HelmRelease: opts.HelmRelease,
-		Allow: opts.Allow, BackupDir: opts.BackupDir, Reviewed: opts.Reviewed,
+		OnlyCRDs: true, Unrecorded: true, NoRollback: true, CRDPhase: work.CRDPhase(opts.Phase),
+		HelmRelease: bundlememo.HelmRelease(goal.Bundle.Memo), Allow: opts.Allow, BackupDir: opts.BackupDir, Reviewed: opts.Reviewed,
 	}
 	return c.run(ctx, plan.Release{Namespace: namespace, Name: "crds-apply"}, goal, opts.Options, err)
 }
@@ -120,7 +140,8 @@ func (c *Client) History(ctx context.Context, release plan.Release) ([]plan.Revi
 	return engine.Open(c.cluster, release).History(ctx)
 }
 
-// Previous returns what the release last applied, or nil if it does not exist.
+// Previous returns what the release last applied, or nil if it does not exist. Give it
+// to source.Load, or a chart draws its passwords and certificates anew at each run.
 func (c *Client) Previous(ctx context.Context, release plan.Release) (*bundle.Previous, error) {
 	return engine.Open(c.cluster, release).Previous(ctx)
 }

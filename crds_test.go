@@ -60,7 +60,7 @@ func TestAFieldChangesItsTypeWithTheReleasesOwnObjects(t *testing.T) {
 func (s *scene) during(action plan.Action, do func()) {
 	var once sync.Once
 	s.options.OnEvent = func(e plan.Event) {
-		if e.Type == plan.Started && e.Action == action {
+		if e.Type == plan.EventStarted && e.Action == action {
 			once.Do(do)
 		}
 	}
@@ -94,7 +94,7 @@ func TestACRDStaysWideWhereGoingBackWouldLoseData(t *testing.T) {
 	s.apply(s.things(sized), s.deployment("app", anyImage))
 	theirs := s.thing("theirs", "colour: red")
 	s.options.OnEvent = func(e plan.Event) {
-		if e.Type == plan.GoingBack {
+		if e.Type == plan.EventGoingBack {
 			s.kube.Apply(theirs)
 		}
 	}

@@ -95,7 +95,7 @@ func TestAnInstanceYieldsTheSecretThatAWorkloadMounts(t *testing.T) {
 	containers := needer.Object["spec"].(map[string]any)["template"].(map[string]any)["spec"].(map[string]any)["containers"].([]any)
 	containers[0].(map[string]any)["envFrom"] = []any{map[string]any{"secretRef": map[string]any{"name": "cert"}}}
 	s.options.OnEvent = func(e plan.Event) {
-		if e.Type == plan.Finished && e.Action == plan.Create && e.Ref.Kind == "Widget" {
+		if e.Type == plan.EventFinished && e.Action == plan.Create && e.Ref.Kind == "Widget" {
 			s.kube.Apply(s.one(`{apiVersion: v1, kind: Secret, metadata: {name: cert, namespace: $NS}, stringData: {KEY: value}}`))
 		}
 	}

@@ -19,7 +19,7 @@ func hook(o object, phases, weight, policy string) object {
 func (s *scene) ran(run func() ending) string {
 	var names []string
 	s.options.OnEvent = func(e plan.Event) {
-		if e.Type == plan.Finished && (e.Action == plan.RunHook || e.Action == plan.Wait && e.Ref.Kind == "Deployment") {
+		if e.Type == plan.EventFinished && (e.Action == plan.RunHook || e.Action == plan.Wait && e.Ref.Kind == "Deployment") {
 			names = append(names, e.Ref.Name)
 		}
 	}

@@ -39,7 +39,7 @@ func (s *scene) deleteSource(crds bool, parts ...any) ending {
 	s.Helper()
 	b := s.load(parts...)
 	return s.run(func(ctx context.Context) (*plan.Result, error) {
-		return s.client.Delete(ctx, s.release, dunnage.DeleteOptions{Options: s.options, CRDs: crds, Source: b})
+		return s.client.Delete(ctx, s.release, dunnage.DeleteOptions{Options: s.options, CRDs: crds, Bundle: b})
 	})
 }
 
@@ -355,9 +355,9 @@ func TestChangingCRDsLeavesTheCAToTheirInstaller(t *testing.T) {
 				want = next
 			}
 			b := s.load(converted(coloured, next))
-			b.Objects[0].Origin.File = c.file
+			b.Objects[0].Origin.File, b.Memo = c.file, []byte(`{"chart/app": {"release": "app"}}`)
 			s.run(func(ctx context.Context) (*plan.Result, error) {
-				return s.client.ApplyCRDs(ctx, s.Namespace, b, dunnage.CRDOptions{Options: s.options, HelmRelease: "app"})
+				return s.client.ApplyCRDs(ctx, s.Namespace, b, dunnage.CRDOptions{Options: s.options})
 			}).is(plan.Done)
 			s.has(s.things(""), "{.spec.conversion.webhook.clientConfig.caBundle}", want)
 		})

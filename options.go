@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
@@ -65,9 +63,6 @@ type Options struct {
 	// has moved on, or if it would make a change or accept a loss that the plan
 	// does not show. That the bundle is the same is for the caller to ensure.
 	Reviewed *plan.Plan
-	// Controller, if set, is the object for which a controller makes the run. The
-	// record keeps it, and others' runs are refused while it exists and its spec.suspend is not true.
-	Controller *corev1.ObjectReference
 	// Confirm, if set, is shown a plan that has changes and no errors before
 	// anything is written. The run goes ahead only if it returns nil.
 	Confirm func(context.Context, *plan.Plan) error
@@ -81,10 +76,10 @@ type DeleteOptions struct {
 	// CRDs also removes the CRDs that no other release claims. The scope
 	// OnlyCRDs implies it, and SkipCRDs contradicts it.
 	CRDs bool
-	// Source, if set, is removed in place of the release: software that kubectl
+	// Bundle, if set, is removed in place of the release: software that kubectl
 	// installed, and that has no record. The release only names the backup, and
 	// gives its namespace to the objects that have none.
-	Source *bundle.Bundle
+	Bundle *bundle.Bundle
 }
 
 // Phase is a half of a change to CRDs that another installer manages.
@@ -104,19 +99,26 @@ const (
 type CRDOptions struct {
 	Options
 	Phase Phase
-	// HelmRelease, for a bundle from a chart, is the release in the run's namespace
-	// that it was rendered for. A new CRD is marked as that release's, and one
-	// of its templates that belongs to another release is refused.
-	HelmRelease string
 }
 
+// Installer is a tool that takes the objects of a release that is forgotten.
+type Installer string
+
+// The installers of [Client.Forget].
+const (
+	// HelmIfChart is Helm for a release that came from a chart, and otherwise Kubectl.
+	HelmIfChart Installer = ""
+	// Helm takes the objects as those of its release of the same name.
+	Helm Installer = "helm"
+	// Kubectl gets their fields.
+	Kubectl Installer = "kubectl"
+)
+
 // ForgetOptions are the settings of [Client.Forget]. The zero value is safe.
-// Of Options, only Timeout, Controller, Confirm and OnEvent have an effect.
+// Of Options, only Timeout, Confirm and OnEvent have an effect.
 type ForgetOptions struct {
 	Options
-	// ToHelm marks the objects as those of a Helm release of the same name, so
-	// that Helm takes them. Otherwise their fields become kubectl's.
-	ToHelm bool
+	To Installer
 }
 
 func (o Options) policy() (work.Policy, error) {
@@ -132,6 +134,6 @@ func (o Options) policy() (work.Policy, error) {
 	return work.Policy{
 		Adopt: o.Adopt, NoWait: o.NoWait, NoRollback: o.NoRollback, NoHooks: o.NoHooks,
 		OnlyCRDs: o.Scope == OnlyCRDs, SkipCRDs: o.Scope == SkipCRDs,
-		Instances: work.Instances(o.Instances), Allow: o.Allow, BackupDir: o.BackupDir, Reviewed: o.Reviewed, Controller: o.Controller,
+		Instances: work.Instances(o.Instances), Allow: o.Allow, BackupDir: o.BackupDir, Reviewed: o.Reviewed,
 	}, err
 }

@@ -117,7 +117,7 @@ func TestPromise4AFailedRunGoesBack(t *testing.T) {
 	if s.gone(added); s.uid(s.settings("dropped", "")) != dropped {
 		t.Fatal("a run that failed pruned an object")
 	}
-	s.wantStates(plan.Succeeded, plan.Failure, plan.Succeeded)
+	s.wantStates(plan.Succeeded, plan.Failed, plan.Succeeded)
 	s.steady(old...)
 }
 

@@ -23,7 +23,7 @@ func TestARuleSaysWhenAnObjectIsReady(t *testing.T) {
 	answer := func(state string) {
 		var once sync.Once
 		s.options.OnEvent = func(e plan.Event) {
-			if e.Type == plan.Waiting && strings.Contains(e.Message, "no such key: state") {
+			if e.Type == plan.EventWaiting && strings.Contains(e.Message, "no such key: state") {
 				once.Do(func() { answers.Go(func() { set(state) }) })
 			}
 		}

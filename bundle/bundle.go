@@ -21,12 +21,12 @@ type Bundle struct {
 	RequiredKinds []schema.GroupKind
 	// Notes is text for the user to read after a successful run.
 	Notes string
-	// Memo is what the loader wants to have again at the next run, such as a
-	// chart's values. It is stored with the revision, and never shown.
+	// Memo is what package source wants to have again at the next run, such as a chart's
+	// values. It is stored with the revision, and never shown. Pass it on as it is, or leave it empty.
 	Memo []byte
 }
 
-// Previous is what a release last applied, for a loader whose result depends on it.
+// Previous is what a release last applied. The client reads it, and package source takes it.
 type Previous struct {
 	// Revision is the latest revision, or zero while none has succeeded.
 	Revision int

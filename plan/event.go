@@ -11,15 +11,15 @@ type EventType string
 
 // The types of an event. Later versions may add more.
 const (
-	// Walking opens a walk, and carries its Plan. A run that fails and goes
-	// back has a second walk, which GoingBack announces.
-	Walking   EventType = "walking"
-	GoingBack EventType = "going-back" // Message is the failure that caused it.
-	Started   EventType = "started"
-	Waiting   EventType = "waiting"  // Message says for what. Step is empty while waiting for a lock.
-	Finished  EventType = "finished" // Message, if set, says what was done in place of the action: "kept".
-	Failed    EventType = "failed"   // Message is the cause.
-	Noted     EventType = "noted"    // Carries a Finding that came up during the walk.
+	// EventWalking opens a walk, and carries its Plan. A run that fails and goes
+	// back has a second walk, which EventGoingBack announces.
+	EventWalking   EventType = "walking"
+	EventGoingBack EventType = "going-back" // Message is the failure that caused it.
+	EventStarted   EventType = "started"
+	EventWaiting   EventType = "waiting"  // Message says for what. Step is empty while waiting for a lock.
+	EventFinished  EventType = "finished" // Message, if set, says what was done in place of the action: "kept".
+	EventFailed    EventType = "failed"   // Message is the cause.
+	EventNoted     EventType = "noted"    // Carries a Finding that came up during the walk.
 )
 
 // Event reports the progress of a run. Steps with the action None or Gate have no events.

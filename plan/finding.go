@@ -2,7 +2,6 @@ package plan
 
 import (
 	"slices"
-	"strings"
 
 	"dunnage.dev/dunnage/bundle"
 )
@@ -49,20 +48,8 @@ func (fs Findings) Refused() bool {
 // Permit accepts one finding on one object. It has no effect on a finding whose
 // hint does not offer it.
 type Permit struct {
-	Code Code
+	Code Code `json:"code"`
 	// Object is "name", "namespace/name", "Kind/name" or "Kind/namespace/name".
 	// Empty means every object, and is valid only in a run that asks for confirmation.
-	Object string
-}
-
-// Covers reports whether the permit accepts a finding with this code on this object.
-func (p Permit) Covers(code Code, ref bundle.Ref) bool {
-	if p.Code != code {
-		return false
-	}
-	object := p.Object
-	if kind, rest, ok := strings.Cut(object, "/"); ok && rest != "" && strings.EqualFold(kind, ref.Kind) && object != ref.Namespace+"/"+ref.Name {
-		object = rest
-	}
-	return object == "" || object == ref.Name || object == ref.Namespace+"/"+ref.Name
+	Object string `json:"object"`
 }

@@ -22,7 +22,7 @@ func (r Release) String() string { return r.Namespace + "/" + r.Name }
 // Operation is what a run was asked to do.
 type Operation string
 
-// The operations of a run.
+// The operations of a run. Later versions may add more.
 const (
 	OpInstall  Operation = "install"
 	OpUpgrade  Operation = "upgrade"

@@ -34,11 +34,11 @@ type Result struct {
 // RevisionState is how far a revision got.
 type RevisionState string
 
-// The states of a revision.
+// The states of a revision. Later versions may add more.
 const (
 	Pending     RevisionState = "pending" // Its run is under way, or was killed.
 	Succeeded   RevisionState = "succeeded"
-	Failure     RevisionState = "failed"
+	Failed      RevisionState = "failed"
 	Interrupted RevisionState = "interrupted"
 )
 

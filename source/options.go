@@ -34,9 +34,6 @@ type Options struct {
 	// VerifyKey is a public key in PEM. If it is set, everything that is
 	// downloaded must be an OCI artifact that cosign has signed with its pair.
 	VerifyKey []byte
-	// Publishing adds the warnings that matter only to a bundle's publisher, such
-	// as that another installer would refuse it.
-	Publishing bool
 }
 
 // ChartOptions are Helm's flags of the same names.

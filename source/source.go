@@ -19,6 +19,6 @@ import (
 func Load(ctx context.Context, locations []string, opts Options) (*bundle.Bundle, plan.Findings, error) {
 	return load.Locations(ctx, locations, load.Options{
 		Stdin: opts.Stdin, Release: opts.Release, Namespace: opts.Namespace, Cluster: opts.Cluster, KubeVersion: opts.KubeVersion, Previous: opts.Previous,
-		Chart: load.ChartOptions(opts.Chart), WatchNamespaces: opts.WatchNamespaces, VerifyKey: opts.VerifyKey, Publishing: opts.Publishing,
+		Chart: load.ChartOptions(opts.Chart), WatchNamespaces: opts.WatchNamespaces, VerifyKey: opts.VerifyKey,
 	})
 }

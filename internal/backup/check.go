@@ -14,6 +14,7 @@ import (
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/permit"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
@@ -248,7 +249,7 @@ func (p *Plan) findingsOf(d *destination) plan.Findings {
 		f.Summary = fmt.Sprintf(format, fmt.Sprintf("%d of %d objects", objects.Count(), d.counts.Created+d.counts.Overwritten))
 		if otherwise != "" {
 			f.Hint += fmt.Sprintf("\nOr %s: --allow %s=%s", otherwise, c, d.name)
-			if slices.ContainsFunc(p.options.Allow, func(permit plan.Permit) bool { return permit.Covers(c, f.Ref) }) {
+			if permit.Covers(p.options.Allow, c, f.Ref) {
 				f.Severity, f.Hint = plan.Accepted, ""
 			}
 		}

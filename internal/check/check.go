@@ -18,6 +18,7 @@ import (
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/permit"
 	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/topology"
@@ -115,7 +116,7 @@ func Accept(findings plan.Findings, permits []plan.Permit) plan.Findings {
 	findings = append(plan.Findings{}, findings...)
 	for i, f := range findings {
 		if (f.Severity == plan.Warning || f.Severity == plan.Error && slices.Contains(allowable(), f.Code)) &&
-			slices.ContainsFunc(permits, func(p plan.Permit) bool { return p.Covers(f.Code, f.Ref) }) {
+			permit.Covers(permits, f.Code, f.Ref) {
 			findings[i].Severity, findings[i].Hint = plan.Accepted, ""
 		}
 	}

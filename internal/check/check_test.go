@@ -13,8 +13,8 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/check"
+	loader "dunnage.dev/dunnage/internal/source/load"
 	"dunnage.dev/dunnage/plan"
-	"dunnage.dev/dunnage/source"
 )
 
 // A case is an archive with a source under new/, and perhaps others under old/
@@ -69,7 +69,7 @@ func loadWithWarnings(t *testing.T, location string, values ...string) (*bundle.
 	if _, err := os.Stat(location); err != nil {
 		return nil, nil
 	}
-	b, findings, err := source.Load(t.Context(), []string{location}, source.Options{KubeVersion: "1.34.0", Publishing: true, Chart: source.ChartOptions{ValueFiles: values}})
+	b, findings, err := loader.Locations(t.Context(), []string{location}, loader.Options{KubeVersion: "1.34.0", Publishing: true, Chart: loader.ChartOptions{ValueFiles: values}})
 	if b == nil {
 		t.Fatalf("%s: %v %v", location, findings, err)
 	}

@@ -1,11 +1,11 @@
 package check
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/bundlememo"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/work"
@@ -25,7 +25,7 @@ const (
 // PlacementOf says where in a chart one of a bundle's objects stands.
 func PlacementOf(b *bundle.Bundle, o bundle.Object) Placement {
 	switch {
-	case !bytes.Contains(b.Memo, []byte(`"chart/`)): // The loader keeps a memo for every chart.
+	case !bundlememo.FromChart(b.Memo):
 		return NoChart
 	case o.Origin.Line == 0 && strings.Contains(o.Origin.File, "/templates/"):
 		return Templates

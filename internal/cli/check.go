@@ -12,6 +12,7 @@ import (
 
 	"dunnage.dev/dunnage/internal/check"
 	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/source/load"
 	"dunnage.dev/dunnage/plan"
 	"dunnage.dev/dunnage/source"
 )
@@ -102,14 +103,14 @@ func (a *app) check(ctx context.Context, f *checkFlags, locations []string, d *r
 	if err != nil {
 		return err
 	}
-	options.Namespace, options.Publishing = a.fleetNamespace(fleet), !f.live
+	options.Namespace = a.fleetNamespace(fleet)
 	if err := checkRelease(options.Release, options.Namespace); err != nil {
 		return err
 	}
 	stdin := replayed(a.In)
-	load := func(locations []string, options source.Options) (*check.Subject, plan.Findings, error) {
-		options.Stdin = stdin()
-		b, findings, err := source.Load(ctx, locations, options)
+	read := func(locations []string, chart source.ChartOptions, publishing bool) (*check.Subject, plan.Findings, error) {
+		b, findings, err := load.Locations(ctx, locations, load.Options{Stdin: stdin(), Release: options.Release, Namespace: options.Namespace, KubeVersion: options.KubeVersion,
+			Chart: load.ChartOptions(chart), WatchNamespaces: options.WatchNamespaces, VerifyKey: options.VerifyKey, Publishing: publishing})
 		if b == nil {
 			return nil, findings, err
 		}
@@ -119,7 +120,7 @@ func (a *app) check(ctx context.Context, f *checkFlags, locations []string, d *r
 	if !isTerminal(a.In) || !f.sources.readStdin(slices.Concat(locations, f.against, f.with, f.old.ValueFiles)) {
 		a.progress.Begin("Checking", 0)
 	}
-	subject, findings, err := load(locations, options)
+	subject, findings, err := read(locations, options.Chart, !f.live)
 	if d.Findings = findings; subject == nil || err != nil {
 		return err
 	}
@@ -136,8 +137,7 @@ func (a *app) check(ctx context.Context, f *checkFlags, locations []string, d *r
 
 	var old *check.Subject
 	if len(f.against) > 0 {
-		options.Chart, options.Publishing = f.old, false
-		if old, findings, err = load(f.against, options); err != nil {
+		if old, findings, err = read(f.against, f.old, false); err != nil {
 			return fmt.Errorf("--against: %w", err)
 		} else if old == nil { // What else is wrong with the old bundle is history.
 			d.Findings = append(d.Findings, findings...)

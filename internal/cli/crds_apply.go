@@ -1,13 +1,10 @@
 package cli
 
 import (
-	"cmp"
-
 	"github.com/spf13/cobra"
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/source/form"
 )
 
 func (a *app) crdsApplyCommand() *cobra.Command {
@@ -41,9 +38,6 @@ Where the controller changes too, run --phase widen before its upgrade, and
 			}
 			a.progress.Begin("Planning", 0)
 			options := dunnage.CRDOptions{Options: r.options, Phase: dunnage.Phase(phase.value)}
-			if form.FromChart(b.Memo) {
-				options.HelmRelease = cmp.Or(sources.options.Release, meta.UnnamedRelease)
-			}
 			result, err := r.client.ApplyCRDs(ctx, r.release.Namespace, b, options)
 			return r.finish(ctx, result, err)
 		},

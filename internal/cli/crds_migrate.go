@@ -15,6 +15,7 @@ import (
 	"dunnage.dev/dunnage/internal/lock"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/migrate"
+	"dunnage.dev/dunnage/internal/permit"
 	"dunnage.dev/dunnage/internal/report"
 	"dunnage.dev/dunnage/plan"
 )
@@ -83,7 +84,7 @@ func (m *migration) run(ctx context.Context, names []string) error {
 }
 
 func (m *migration) acceptsLoss(name string) bool {
-	return slices.ContainsFunc(m.allow, func(p plan.Permit) bool { return p.Covers(code.RewriteLoses, meta.CRDRef(name)) })
+	return permit.Covers(m.allow, code.RewriteLoses, meta.CRDRef(name))
 }
 
 func (m *migration) check(ctx context.Context, name string) error {

@@ -58,7 +58,7 @@ for its release, and may be left out.`,
 			if r.unrecorded = len(locations) > 0; r.unrecorded {
 				// A Helm release of that name is refused for its objects, not for its values.
 				sources.options.Release, sources.options.Chart.ResetValues = append(args, "")[0], true
-				if options.Source, err = a.loadUnrecorded(cmd.Context(), &sources, locations); err != nil {
+				if options.Bundle, err = a.loadUnrecorded(cmd.Context(), &sources, locations); err != nil {
 					return err
 				}
 			}

@@ -4,7 +4,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"dunnage.dev/dunnage"
-	"dunnage.dev/dunnage/internal/source/form"
 )
 
 func (a *app) forgetCommand() *cobra.Command {
@@ -26,14 +25,7 @@ objects are handed to Helm if the release came from a chart, so that
 				return err
 			}
 			a.progress.Begin("Planning", 0)
-			options := dunnage.ForgetOptions{Options: r.options, ToHelm: to.value == "helm"}
-			if to.value == "" {
-				previous, err := r.client.Previous(ctx, r.release)
-				if err != nil {
-					return err
-				}
-				options.ToHelm = previous != nil && form.FromChart(previous.Bundle.Memo)
-			}
+			options := dunnage.ForgetOptions{Options: r.options, To: dunnage.Installer(to.value)}
 			result, err := r.client.Forget(ctx, r.release, options)
 			return r.finish(ctx, result, err)
 		},

@@ -60,7 +60,7 @@ func (a *app) newRun(flags *runFlags, name, verb, doing string) (*run, error) {
 	}
 	walk := report.Walk{Progress: a.progress, Title: doing}
 	r.options.OnEvent = func(e plan.Event) {
-		if e.Type == plan.Walking {
+		if e.Type == plan.EventWalking {
 			a.startWriting()
 			// A stdout that is broken fails the command when the result is written.
 			_ = r.show(e.Plan)

@@ -78,7 +78,7 @@ func (n *run) walkOrGoBack(ctx context.Context, goal Goal, p *prepared, l *ledge
 	if good := l.rec.LastGood(p.plan.To); outcome.Final || good != nil && good.Digest == p.Digest {
 		return cause
 	}
-	n.emit(plan.Event{Type: plan.GoingBack, Message: cause.Error()})
+	n.emit(plan.Event{Type: plan.EventGoingBack, Message: cause.Error()})
 	if err := n.goBack(ctx, goal, p); err != nil {
 		return fmt.Errorf("%w; and going back failed: %w", cause, err)
 	}
@@ -110,7 +110,7 @@ func (n *run) conclude(ctx context.Context, p *prepared, l *ledger, outcome roll
 	case interrupted:
 		l.settle(plan.Interrupted, "its run was interrupted")
 	default:
-		l.settle(plan.Failure, outcome.Err.Error())
+		l.settle(plan.Failed, outcome.Err.Error())
 	}
 	n.result.Revision = l.rec.Latest().Number
 	littered := cluster.Ahead(p.Record != nil, func() (bool, error) { return n.store.Littered(ctx, l.rec) })

@@ -16,6 +16,14 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
+type controllerKey struct{}
+
+// OnBehalfOf marks the runs of a context as a controller's, for one of its objects. The record keeps
+// that object, and others' runs are refused while it exists and its spec.suspend is not true.
+func OnBehalfOf(ctx context.Context, object *corev1.ObjectReference) context.Context {
+	return context.WithValue(ctx, controllerKey{}, object)
+}
+
 // checkController keeps a run from fighting the controller that the record names.
 func (r *Release) checkController(ctx context.Context, s *work.State) error {
 	if s.Record == nil || s.Record.Controller == nil || s.GoingBack() {

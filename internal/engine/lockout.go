@@ -55,7 +55,7 @@ func (n *run) openWebhook(ctx context.Context, cause error) (own bool, err error
 				f := plan.Finding{Severity: plan.Warning, Code: code.WebhookSkipped, Ref: webhook.Configuration,
 					Summary: fmt.Sprintf("webhook %s is down, and kept the release's record from being written; its failure policy is Ignore until a run applies it again", webhook.Name)}
 				n.result.Findings, n.opened = append(n.result.Findings, f), true
-				n.emit(plan.Event{Type: plan.Noted, Ref: f.Ref, Finding: &f})
+				n.emit(plan.Event{Type: plan.EventNoted, Ref: f.Ref, Finding: &f})
 				return nil
 			}
 			return nil

@@ -20,7 +20,7 @@ import (
 func (n *run) lockOptions() lock.Options {
 	return lock.Options{Timeout: n.Timeout, OnWait: func(message string) {
 		n.waited = true
-		n.emit(plan.Event{Type: plan.Waiting, Message: message})
+		n.emit(plan.Event{Type: plan.EventWaiting, Message: message})
 	}}
 }
 

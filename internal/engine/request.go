@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -24,6 +25,7 @@ func checkNamespace(name string) error {
 // request finds the bundles that a goal stands for.
 func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (request work.Request, err error) {
 	request = work.Request{Policy: goal.Policy, Release: r.name, Operation: goal.Operation, Bundle: goal.Bundle, Record: rec, Undoing: goal.undoing}
+	request.Controller, _ = ctx.Value(controllerKey{}).(*corev1.ObjectReference)
 	switch goal.Operation {
 	case plan.OpUpgrade:
 		if !rec.Installed() {

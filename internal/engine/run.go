@@ -166,7 +166,7 @@ func (n *run) onlyWait(ctx context.Context, p *prepared) error {
 func (n *run) walk(ctx context.Context, p *prepared) rollout.Outcome {
 	ctx, stop := n.whileLocked(ctx)
 	defer stop(nil)
-	n.emit(plan.Event{Type: plan.Walking, Plan: p.plan})
+	n.emit(plan.Event{Type: plan.EventWalking, Plan: p.plan})
 	outcome := rollout.Walk(ctx, n.c, p.State, p.tasks, rollout.Options{Timeout: n.Timeout, Emit: n.emit, Lock: n.lock, Aim: n.aim, DropRecord: n.dropRecord})
 	n.result.Findings = append(n.result.Findings, outcome.Findings...)
 	n.result.Backups = append(n.result.Backups, outcome.Backups...)

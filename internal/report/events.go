@@ -34,7 +34,7 @@ func (w *Walk) Event(e plan.Event) {
 	p, what := w.Progress, subject(e.Title, e.Ref)
 	message, _, _ := strings.Cut(e.Message, "\n")
 	switch e.Type {
-	case plan.Walking:
+	case plan.EventWalking:
 		total := 0
 		for _, s := range e.Plan.Steps {
 			if s.Action != plan.None && s.Action != plan.Gate {
@@ -42,21 +42,21 @@ func (w *Walk) Event(e plan.Event) {
 			}
 		}
 		p.Begin(w.Title, total)
-	case plan.GoingBack:
+	case plan.EventGoingBack:
 		w.Title = "Going back"
 		p.Begin(w.Title, 0)
 		p.Print(remark{yellow, "Going back: " + message})
-	case plan.Started:
+	case plan.EventStarted:
 		p.Update(e.Step, words(e.Action).doing+" "+what, "")
-	case plan.Waiting:
+	case plan.EventWaiting:
 		if e.Step == "" {
 			p.Update("", "waiting", message)
 		} else {
 			p.Update(e.Step, words(e.Action).doing+" "+what, message)
 		}
-	case plan.Finished:
+	case plan.EventFinished:
 		p.Finish(e.Step, cmp.Or(message, words(e.Action).done)+" "+what)
-	case plan.Failed:
+	case plan.EventFailed:
 		p.Finish(e.Step, "")
 		p.Print(remark{red, "Failed " + words(e.Action).doing + " " + what + ": " + message})
 	}

@@ -99,7 +99,7 @@ func documents() map[string]Document {
 	noon := time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 	first := plan.Revision{Number: 1, Operation: plan.OpInstall, State: plan.Succeeded, Time: noon, Objects: 9,
 		Sources: []bundle.Source{{Location: "oci://example.com/shop:1", Resolved: "sha256:0123"}, {Location: "extra.yaml"}}}
-	second := plan.Revision{Number: 2, Operation: plan.OpUpgrade, State: plan.Failure, Time: noon.Add(time.Hour), Objects: 11, Message: "not ready\nmore"}
+	second := plan.Revision{Number: 2, Operation: plan.OpUpgrade, State: plan.Failed, Time: noon.Add(time.Hour), Objects: 11, Message: "not ready\nmore"}
 	all := map[string]Document{
 		"plan":      Plan{Cluster: prod(), Plan: upgrade()},
 		"unchanged": Plan{Cluster: prod(), Plan: &plan.Plan{Release: shop(), Operation: plan.OpUpgrade, From: 4, To: 4}},

@@ -19,7 +19,7 @@ type MigrationPlan struct {
 // MigratedCRD is one CRD's part in a migration.
 type MigratedCRD struct {
 	Name    string `json:"name"`
-	Storage string `json:"storage"`
+	Storage string `json:"storageVersion"`
 	// From are the other versions that storedVersions listed.
 	From    []string `json:"from,omitempty"`
 	Objects int      `json:"objects"`

@@ -108,7 +108,7 @@ func state(s plan.RevisionState) span {
 	switch s {
 	case plan.Succeeded:
 		return green.of(string(s))
-	case plan.Failure:
+	case plan.Failed:
 		return red.of(string(s))
 	default:
 		return yellow.of(string(s))

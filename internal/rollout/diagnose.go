@@ -52,7 +52,7 @@ func (w *walk) explainStall(ctx context.Context) error {
 		return st.finding(code.StepFailed, "timed out; "+st.message, ""), nil
 	})
 	for i, f := range findings {
-		explained[i].emit(plan.Failed, f.Summary)
+		explained[i].emit(plan.EventFailed, f.Summary)
 	}
 	if rest := w.cut[len(explained):]; len(rest) > 0 {
 		f := plan.Finding{Severity: plan.Error, Code: code.StepFailed, Summary: tally.Of(len(rest), "more step") + " had not finished"}

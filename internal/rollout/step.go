@@ -75,14 +75,14 @@ func (st *step) run(ctx context.Context) {
 		}
 		st.started = true
 		st.setRunning(true)
-		st.emit(plan.Started, "")
+		st.emit(plan.EventStarted, "")
 		err := st.do(ctx)
 		st.release()
 		if st.setRunning(false); err != nil {
 			st.fail(ctx, err)
 			return
 		}
-		st.emit(plan.Finished, st.instead)
+		st.emit(plan.EventFinished, st.instead)
 		st.advance()
 	}
 	st.ended = time.Now()
@@ -153,7 +153,7 @@ func (st *step) waiting(message, stage string) {
 	st.message = message
 	st.mu.Unlock()
 	if changed {
-		st.emit(plan.Waiting, message)
+		st.emit(plan.EventWaiting, message)
 	}
 }
 
@@ -192,7 +192,7 @@ func (st *step) fail(ctx context.Context, err error) {
 		own = failure{st.finding(code.StepFailed, err.Error(), "")}
 	}
 	st.record(own...)
-	st.emit(plan.Failed, own.Error())
+	st.emit(plan.EventFailed, own.Error())
 	st.stop(fmt.Errorf("%s failed", st.name()))
 }
 

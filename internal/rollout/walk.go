@@ -180,7 +180,7 @@ func (w *walk) anyRunning(matches func(*step) bool) bool {
 // note reports a finding that does not stop the walk.
 func (w *walk) note(f plan.Finding) {
 	w.record(f)
-	w.Emit(plan.Event{Type: plan.Noted, Ref: f.Ref, Finding: &f})
+	w.Emit(plan.Event{Type: plan.EventNoted, Ref: f.Ref, Finding: &f})
 }
 
 func (w *walk) record(findings ...plan.Finding) {

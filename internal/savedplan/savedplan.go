@@ -59,19 +59,13 @@ type Sources struct {
 
 // Settings are the choices that shaped the plan.
 type Settings struct {
-	Adopt     bool     `json:"adopt,omitempty"`
-	NoWait    bool     `json:"noWait,omitempty"`
-	NoHooks   bool     `json:"noHooks,omitempty"`
-	Scope     string   `json:"scope,omitempty"`
-	Instances string   `json:"instances,omitempty"`
-	Allow     []Permit `json:"allow,omitempty"`
-	BackupDir string   `json:"backupDir,omitempty"`
-}
-
-// Permit is a plan.Permit.
-type Permit struct {
-	Code   plan.Code `json:"code"`
-	Object string    `json:"object"`
+	Adopt     bool          `json:"adopt,omitempty"`
+	NoWait    bool          `json:"noWait,omitempty"`
+	NoHooks   bool          `json:"noHooks,omitempty"`
+	Scope     string        `json:"scope,omitempty"`
+	Instances string        `json:"instances,omitempty"`
+	Allow     []plan.Permit `json:"allow,omitempty"`
+	BackupDir string        `json:"backupDir,omitempty"`
 }
 
 // Write saves a plan. Only its owner can read a file that is new.

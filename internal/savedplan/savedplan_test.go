@@ -45,7 +45,7 @@ func sample() File {
 		Cluster: Cluster{Server: "https://k8s.example.com", ID: "7c1d6f0e-51a1-4b0c-9d55-0d0c3b1f2a44"},
 		Sources: Sources{Locations: []string{"shop"}, Repo: "https://charts.example.com", Version: "1.4.0", ValueFiles: []string{"größe.yaml"}, WatchNamespaces: []string{"a"}, ReuseValues: true, ResetValues: true},
 		Settings: Settings{Adopt: true, NoWait: true, NoHooks: true, Scope: "skip-crds", Instances: "keep", BackupDir: "backups",
-			Allow: []Permit{{Code: "field-in-use", Object: "widgets.example.com"}}},
+			Allow: []plan.Permit{{Code: "field-in-use", Object: "widgets.example.com"}}},
 		Bundle: must(PinOf(bundleOf(settings, secret("key: a")), bundleOf(settings, secret("key: b")))),
 		Plan: &plan.Plan{Release: plan.Release{Namespace: "shop", Name: "shop"}, Operation: plan.OpUpgrade, From: 3, To: 4, Findings: plan.Findings{},
 			Steps: []plan.Step{{ID: "apply:ConfigMap/shop/settings", Action: plan.Update, Ref: ref, Changes: []plan.Change{{Field: "data.mode", Before: "slow", After: "fast"}}}}},

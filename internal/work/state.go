@@ -15,6 +15,7 @@ import (
 	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/permit"
 	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/internal/standin"
 	"dunnage.dev/dunnage/internal/topology"
@@ -43,8 +44,6 @@ type Policy struct {
 	BackupDir  string
 	// Reviewed, if set, is a plan that the run may not go beyond.
 	Reviewed *plan.Plan
-	// Controller, if set, is the object for which a controller makes the run.
-	Controller *corev1.ObjectReference
 	// Preview is set for a plan that is only shown, perhaps to a user who may not carry it out.
 	Preview bool
 	// Unrecorded is set for work on objects of no release. No record is read or written.
@@ -65,7 +64,7 @@ const WidenPhase CRDPhase = "widen"
 
 // Allows reports whether the user accepts a finding on an object.
 func (p Policy) Allows(code plan.Code, ref bundle.Ref) bool {
-	return slices.ContainsFunc(p.Allow, func(permit plan.Permit) bool { return permit.Covers(code, ref) })
+	return permit.Covers(p.Allow, code, ref)
 }
 
 // Scoped reports whether the run leaves a part of the release alone.
@@ -76,6 +75,8 @@ type Request struct {
 	Policy
 	Release   plan.Release
 	Operation plan.Operation
+	// Controller, if set, is the object for which a controller makes the run.
+	Controller *corev1.ObjectReference
 	// Bundle is empty for a delete, and for going back from a first install.
 	Bundle *bundle.Bundle
 	// Record is nil if the release does not exist.

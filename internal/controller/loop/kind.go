@@ -55,7 +55,7 @@ type Subject struct {
 	// Zero means ten minutes for each.
 	Interval, RetryInterval time.Duration
 	Suspended               bool
-	// Options are those of each run. The loop sets Controller, Confirm and OnEvent.
+	// Options are those of each run. The loop sets Confirm and OnEvent.
 	Options  dunnage.Options
 	Deletion v1.Deletion
 	// Failure is the one that was last shown.

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "dunnage.dev/dunnage/api/v1"
+	"dunnage.dev/dunnage/internal/engine"
 	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/internal/store"
 )
@@ -29,6 +30,7 @@ type pass struct {
 	*worker
 	causes cause
 	object client.Object
+	ref    *corev1.ObjectReference
 	Subject
 	access
 	lane lane
@@ -70,7 +72,7 @@ func (p *pass) do(ctx context.Context) {
 		p.due = time.Time{}
 		return
 	}
-	if v, done := p.decide(ctx); done {
+	if v, done := p.decide(engine.OnBehalfOf(ctx, p.ref)); done {
 		p.conclude(ctx, v)
 	}
 }
@@ -88,7 +90,7 @@ func (p *pass) readObject(ctx context.Context) error {
 		return errors.New("it has moved to another controller") // It may move back before the cache has seen that.
 	}
 	p.object, p.Subject = object, p.Describe(object)
-	p.Options.Controller = &corev1.ObjectReference{
+	p.ref = &corev1.ObjectReference{
 		APIVersion: p.gvk.GroupVersion().String(), Kind: p.gvk.Kind, Namespace: object.GetNamespace(), Name: object.GetName(), UID: p.uid,
 	}
 	p.worker.mu.Lock()

@@ -50,21 +50,21 @@ func (p *pass) follow(ctx context.Context, options *dunnage.Options, reason, att
 
 func (r *progress) note(ctx context.Context, e plan.Event) {
 	switch p := r.p; e.Type {
-	case plan.Walking:
+	case plan.EventWalking:
 		r.begin(ctx, e.Plan)
-	case plan.GoingBack:
+	case plan.EventGoingBack:
 		// Noted now, or a controller that is killed on the way back would start the same upgrade again.
 		p.backOff(r, v1.ReasonWentBack, e.Message)
 		r.title = "going back after a failure: " + e.Message
 		clear(r.waits)
 		r.show(ctx)
-	case plan.Waiting:
+	case plan.EventWaiting:
 		p.leave()
 		if r.waits[e.Step] = e.Message; e.Ref != (bundle.Ref{}) {
 			r.waits[e.Step] = e.Ref.String() + ": " + e.Message
 		}
 		r.showSoon(ctx)
-	case plan.Finished, plan.Failed:
+	case plan.EventFinished, plan.EventFailed:
 		if _, waited := r.waits[e.Step]; waited {
 			delete(r.waits, e.Step)
 			r.showSoon(ctx)

@@ -16,7 +16,7 @@ func (p *pass) repair(ctx context.Context, s State) (passing bool, err error) {
 		return false, nil
 	}
 	given := p.Options
-	options := dunnage.Options{Timeout: given.Timeout, NoWait: true, NoRollback: true, NoHooks: given.NoHooks, Controller: given.Controller}
+	options := dunnage.Options{Timeout: given.Timeout, NoWait: true, NoRollback: true, NoHooks: given.NoHooks}
 	r := p.follow(ctx, &options, "", "")
 	result, err := p.library.Rollback(ctx, p.Release, revision, options)
 	switch r.end(ctx, result); {
@@ -36,7 +36,7 @@ func (p *pass) repairTarget(s State) (revision int, wanted bool) {
 	latest, good := p.rec.Latest(), p.rec.LastGood(p.rec.Next())
 	if good != nil && latest.Digest == good.Digest {
 		// One that has failed would make a revision at each try.
-		return good.Number, latest.State != plan.Failure || p.causes&drifted != 0
+		return good.Number, latest.State != plan.Failed || p.causes&drifted != 0
 	}
 	// A run has stopped part way. It is undone only once it is certain that no run will finish it.
 	abandoned := s.Reason == v1.ReasonWentBack || good != nil && s.Stalled && s.Reason != v1.ReasonFailed && !mayPass(s.Findings)

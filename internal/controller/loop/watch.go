@@ -34,7 +34,7 @@ func (p *pass) watchObjects(ctx context.Context) (unwatched []string, err error)
 	}
 	// A run that changes nothing writes no record, so a release that was taken over as it stood is marked here.
 	if p.ran && p.rec != nil && !p.ours() && p.rec.Latest().State == plan.Succeeded {
-		p.rec.Controller = p.Options.Controller
+		p.rec.Controller = p.ref
 		if err := p.store.Save(ctx, p.rec); err != nil {
 			p.read = false
 			return nil, err

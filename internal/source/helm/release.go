@@ -18,6 +18,8 @@ import (
 
 // memo is what one run leaves for the next. It is the same bytes when nothing has changed.
 type memo struct {
+	// Release is the name that the bundle was loaded for. Package bundlememo reads it.
+	Release string `json:"release"`
 	// Overrides are the values that came from the command line.
 	Overrides Values `json:"overrides,omitempty"`
 	// Input is the digest of the chart and all values, and Output that of the objects.
@@ -92,7 +94,7 @@ func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
 	}
 	files := append(slices.Clone(c.files), folder.File{Rel: "\x00" + r.name + "\x00" + s.Target.Namespace, Data: encoded})
 	r.asksForAPIs = slices.ContainsFunc(files, func(f folder.File) bool { return bytes.Contains(f.Data, []byte("Capabilities")) })
-	r.next = memo{Overrides: overrides, Input: digest(files), Draws: draws{}}
+	r.next = memo{Release: s.Target.Release, Overrides: overrides, Input: digest(files), Draws: draws{}}
 	if r.next.Input == r.last.Input && r.last.Draws != nil {
 		r.next.Draws = r.last.Draws
 		r.next.Draws.dropExpiring(s.Now)

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/bundlememo"
 	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/source/form"
 	"dunnage.dev/dunnage/internal/source/helm"
 	"dunnage.dev/dunnage/internal/source/olm"
 	"dunnage.dev/dunnage/internal/source/refusal"
@@ -145,7 +145,7 @@ func (l *loader) lastMemos() (memos, error) {
 		}
 	}
 	for key := range last {
-		if strings.HasPrefix(key, form.ChartKey) {
+		if strings.HasPrefix(key, bundlememo.ChartKey) {
 			lastCharts = append(lastCharts, key)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"dunnage.dev/dunnage/internal/bundlememo"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/form"
@@ -33,7 +34,7 @@ func (l *loader) addAs(ctx context.Context, found form.Form, p folder.Path, e en
 	case found == form.Chart:
 		chart, err := helm.Load(ctx, p, &l.fetcher)
 		if err == nil {
-			l.parts = append(l.parts, &part{name: p.Name, entry: e, chart: chart, key: form.ChartKey + cmp.Or(e.ReleaseName, chart.Name)})
+			l.parts = append(l.parts, &part{name: p.Name, entry: e, chart: chart, key: bundlememo.ChartKey + cmp.Or(e.ReleaseName, chart.Name)})
 		}
 		return err
 	case found == form.OLM:

@@ -18,7 +18,8 @@ type Options struct {
 	Chart              ChartOptions
 	WatchNamespaces    []string
 	VerifyKey          []byte
-	Publishing         bool
+	// Publishing adds the warnings that matter only to a bundle's publisher, such as that another installer would refuse it.
+	Publishing bool
 }
 
 // ChartOptions are source.ChartOptions.

@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/bundlememo"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/source/form"
 	"dunnage.dev/dunnage/internal/source/refusal"
 	"dunnage.dev/dunnage/internal/source/target"
 	"dunnage.dev/dunnage/plan"
@@ -86,7 +86,7 @@ func (b *Bundle) Render(ctx context.Context, s Settings, beside target.APIs) (*b
 	in.issuer.memo.Kinds = nil
 	for _, d := range slices.Concat(b.spec.CRDs.Owned, b.spec.APIServices.Owned) {
 		if d.DisplayName != "" || d.Description != "" {
-			in.issuer.memo.Kinds = append(in.issuer.memo.Kinds, form.KindName{Group: d.groupKind().Group, Kind: d.Kind, DisplayName: d.DisplayName, Description: d.Description})
+			in.issuer.memo.Kinds = append(in.issuer.memo.Kinds, bundlememo.KindName{Group: d.groupKind().Group, Kind: d.Kind, DisplayName: d.DisplayName, Description: d.Description})
 		}
 		if kind := d.groupKind(); !target.HasKind(shipped, kind) && !slices.Contains(out.RuntimeKinds, kind) {
 			out.RuntimeKinds = append(out.RuntimeKinds, kind)

@@ -1,6 +1,9 @@
-package form
+// Package bundlememo reads what others than the loaders may know of a bundle's
+// memo, which is a JSON object with a part for each chart and OLM bundle.
+package bundlememo
 
 import (
+	"bytes"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -10,17 +13,23 @@ import (
 // ChartKey begins the key under which a chart keeps its part of a bundle's memo.
 const ChartKey = "chart/"
 
-// FromChart reports whether the bundle with this memo was rendered from a chart.
-func FromChart(memo []byte) bool {
-	var parts map[string]json.RawMessage
+// HelmRelease returns the release that a bundle's charts were rendered for, or "" if it has none.
+func HelmRelease(memo []byte) string {
+	var parts map[string]struct {
+		Release string `json:"release"`
+	}
 	_ = json.Unmarshal(memo, &parts) // A bundle of plain files has none.
-	for key := range parts {
+	for key, part := range parts {
 		if strings.HasPrefix(key, ChartKey) {
-			return true
+			return part.Release
 		}
 	}
-	return false
+	return ""
 }
+
+// FromChart reports whether the bundle with this memo was rendered from a chart.
+// It is asked for each object, and need not parse: the keys are sorted, and a chart's come first.
+func FromChart(memo []byte) bool { return bytes.HasPrefix(memo, []byte(`{"`+ChartKey)) }
 
 // KindName is what a ClusterServiceVersion calls a kind that it owns.
 type KindName struct {
