@@ -18,7 +18,10 @@ import (
 // recordTime is how long the record may take to write once the walk is over, be it cancelled.
 const recordTime = time.Minute
 
-var errReplan = errors.New("the plan is out of date")
+var (
+	errReplan    = errors.New("the plan is out of date")
+	errNoChanges = errors.New("the plan has no changes")
+)
 
 // begin writes the intent.
 func (n *run) begin(ctx context.Context, p *prepared) (*ledger, error) {
@@ -133,33 +136,22 @@ func (n *run) goBack(ctx context.Context, failed Goal, p *prepared) error {
 		NoWait: failed.NoWait, NoRollback: true, NoHooks: failed.NoHooks, OnlyCRDs: failed.OnlyCRDs, SkipCRDs: failed.SkipCRDs, BackupDir: failed.BackupDir,
 		Allow: slices.DeleteFunc(slices.Clone(failed.Allow), func(p plan.Permit) bool { return p.Code != code.ImmutableField }),
 	}}
-	for range maxPlans {
-		p, err := n.planAlone(ctx, goal)
-		if err != nil {
-			return err
+	back, l, err := n.commit(ctx, goal, func(p *prepared) error {
+		if p.plan.Findings.Refused() {
+			return errors.New("it would do harm")
 		}
-		for _, f := range p.plan.Findings {
+		return nil
+	})
+	if back != nil {
+		for _, f := range back.plan.Findings {
 			if f.Severity != plan.Unchecked && f.Code != code.ServerWarning {
 				n.result.Findings = append(n.result.Findings, f)
 			}
 		}
-		if p.plan.Findings.Refused() {
-			return errors.New("it would do harm")
-		}
-		if err := n.takeLocks(ctx, p); err != nil {
-			return err
-		}
-		if n.waited {
-			continue
-		}
-		l, err := n.begin(ctx, p)
-		if errors.Is(err, errReplan) {
-			continue
-		} else if err != nil {
-			return err
-		}
-		outcome := n.walk(ctx, p)
-		return errors.Join(outcome.Err, n.conclude(ctx, p, l, outcome))
 	}
-	return errors.New("other runs kept changing its CRDs")
+	if err != nil {
+		return err
+	}
+	outcome := n.walk(ctx, back)
+	return errors.Join(outcome.Err, n.conclude(ctx, back, l, outcome))
 }

@@ -77,46 +77,59 @@ func (n *run) emit(e plan.Event) {
 
 func (n *run) carryOut(ctx context.Context, goal Goal) error {
 	var confirmed []string
-	for range maxPlans {
-		p, err := n.planAlone(ctx, goal)
-		if err != nil {
-			return err
-		}
+	p, l, err := n.commit(ctx, goal, func(p *prepared) error {
 		if n.result.Plan, n.result.Revision = p.plan, p.plan.From; p.plan.Findings.Refused() {
 			return ErrRefused
 		}
 		if !p.plan.HasChanges() {
-			n.collectLeftovers(ctx, goal, p.Record)
-			return n.onlyWait(ctx, p)
+			return errNoChanges
 		}
-		stale := false
-		if n.Confirm != nil && (confirmed == nil || !slices.Equal(confirmed, signature(p.plan))) {
+		if n.Confirm != nil && !slices.Equal(confirmed, signature(p.plan)) {
 			asked := time.Now()
 			if err := n.Confirm(ctx, p.plan); err != nil {
 				return err
 			}
-			confirmed, stale = signature(p.plan), time.Since(asked) > freshness
-		}
-		if !stale {
-			if err := n.takeLocks(ctx, p); err != nil {
-				return err
+			if confirmed = signature(p.plan); time.Since(asked) > freshness {
+				return errReplan
 			}
 		}
-		if stale || n.waited {
+		// A permit for any object covers only those that the user has seen.
+		p.Allow, n.aim = permitsOf(p), string(p.Operation)+"/"+p.Digest
+		return nil
+	})
+	switch {
+	case errors.Is(err, errNoChanges):
+		n.collectLeftovers(ctx, goal, p.Record)
+		return n.onlyWait(ctx, p)
+	case err != nil:
+		return err
+	}
+	goal.Allow = p.Allow
+	return n.walkOrGoBack(ctx, goal, p, l)
+}
+
+// commit plans until an approved plan still holds under its locks, and writes its intent.
+// Beside an error it returns the last plan, if there is one.
+func (n *run) commit(ctx context.Context, goal Goal, approve func(*prepared) error) (p *prepared, l *ledger, err error) {
+	for range maxPlans {
+		if p, err = n.planAlone(ctx, goal); err != nil {
+			return nil, nil, err
+		}
+		if err = approve(p); err == nil {
+			err = n.takeLocks(ctx, p)
+		}
+		if err == nil && n.waited {
 			continue
 		}
-		// A permit for any object covers only those that the user has seen.
-		p.Allow = permitsOf(p)
-		goal.Allow, n.aim = p.Allow, string(p.Operation)+"/"+p.Digest
-		l, err := n.begin(ctx, p)
-		if errors.Is(err, store.ErrFenced) || errors.Is(err, errReplan) {
-			continue // Another run came and went between the plan and the lock, or this one changed a webhook.
-		} else if err != nil {
-			return err
+		if err == nil {
+			l, err = n.begin(ctx, p)
 		}
-		return n.walkOrGoBack(ctx, goal, p, l)
+		// Another run may come and go between a plan and its lock. The way back holds the lock already, and must not undo a successor's work.
+		if overtaken := errors.Is(err, store.ErrFenced) && !p.GoingBack(); !overtaken && !errors.Is(err, errReplan) {
+			return p, l, err
+		}
 	}
-	return errors.New("the cluster kept changing while the plan was made; run again")
+	return p, nil, errors.New("the cluster kept changing while the plan was made; run again")
 }
 
 // signature tells whether two plans ask the same of the user.
