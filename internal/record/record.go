@@ -4,7 +4,6 @@ package record
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/bundle"
@@ -17,15 +16,15 @@ const MaxRevisions = 10
 
 // Record is the state of one release.
 type Record struct {
-	Release plan.Release
+	Release plan.Release `json:"release"`
 	// Revisions is the history, oldest first. A stored record has at least one.
-	Revisions []Revision
+	Revisions []Revision `json:"revisions"`
 	// Inventory lists every object that the release has made or may have made.
-	Inventory []Entry
+	Inventory []Entry `json:"inventory,omitempty"`
 	// Kinds are those that a controller of the release registers at run time.
-	Kinds []schema.GroupKind
+	Kinds Kinds `json:"runtimeKinds,omitempty"`
 	// Controller, if set, is the object, such as a Release, for which a controller keeps the release.
-	Controller *corev1.ObjectReference `json:",omitempty"`
+	Controller *corev1.ObjectReference `json:"controller,omitempty"`
 }
 
 // Revision is one entry of the history, and where its objects are stored.

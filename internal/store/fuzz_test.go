@@ -13,7 +13,7 @@ import (
 // A record is refused, or it is saved again with nothing lost.
 func FuzzRecord(f *testing.F) {
 	f.Add("1", []byte(`{"release":{"name":"a"},"revisions":[{"number":1,"state":"succeeded","started":"2026-01-01T00:00:00Z","manifest":"a-1","packs":["b-1"]}],
-		"inventory":[{"ref":{"kind":"Secret","name":"a"},"version":"v1","uid":"1","replicas":2,"content":{"digest":"a","pack":"b-1"}}],"kinds":[{"kind":"A"}]}`))
+		"inventory":[{"ref":{"kind":"Secret","name":"a"},"version":"v1","uid":"1","replicas":2,"content":{"digest":"a","pack":"b-1"}}],"runtimeKinds":["A.example.com"]}`))
 	f.Add("2", []byte(`{"revisions":[]}`))
 	f.Fuzz(func(t *testing.T, format string, text []byte) {
 		packed, err := blob.Compress(text)

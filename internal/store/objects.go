@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"dunnage.dev/dunnage/bundle"
@@ -20,10 +19,10 @@ import (
 
 // Manifest is the bundle of one revision, with its objects by reference.
 type Manifest struct {
-	Objects       []Item             `json:"objects"`
-	RuntimeKinds  []schema.GroupKind `json:"runtimeKinds,omitempty"`
-	RequiredKinds []schema.GroupKind `json:"requiredKinds,omitempty"`
-	Notes         string             `json:"notes,omitempty"`
+	Objects       []Item       `json:"objects"`
+	RuntimeKinds  record.Kinds `json:"runtimeKinds,omitempty"`
+	RequiredKinds record.Kinds `json:"requiredKinds,omitempty"`
+	Notes         string       `json:"notes,omitempty"`
 	// Memo is the loader's own, and is stored as it is.
 	Memo []byte `json:"memo,omitempty"`
 }

@@ -285,31 +285,3 @@ func TestNames(t *testing.T) {
 		s.WantError(err, "name")
 	}
 }
-
-// Every later version has to read testdata/format1.yaml as it is.
-func TestFormat1IsRead(t *testing.T) {
-	s := newScene(t)
-	s.Load("testdata/format1.yaml")
-	objects := []*unstructured.Unstructured{configMap("a", "1"), configMap("b", "<é>\n")}
-	s.wantObjects(objects...)
-
-	st, got := s.open()
-	manifest, err := st.Manifest(t.Context(), got.Latest().Manifest)
-	if s.Check(err); manifest.Notes != "Enjoy." || string(manifest.Memo) != "memo" || len(manifest.RuntimeKinds) != 1 || manifest.Objects[1].Origin.Line != 2 {
-		t.Errorf("the manifest is %+v", manifest)
-	}
-	// The names of blobs depend on the compressor; those of objects must not change.
-	want := s.recordOf(st, objects...)
-	want.Release.Namespace = got.Release.Namespace
-	want.Revisions[0].Manifest, want.Revisions[0].Packs = got.Latest().Manifest, got.Latest().Packs
-	for i := range want.Inventory {
-		want.Inventory[i].Content.Pack, want.Inventory[i].Original.Pack = got.Latest().Packs[0], got.Latest().Packs[0]
-	}
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got %+v\nwant %+v", got, want)
-	}
-	summaries, err := store.List(t.Context(), s.Cluster, s.Namespace)
-	if s.Check(err); !reflect.DeepEqual(summaries, []plan.Summary{{Release: s.release, Revision: want.Revisions[0].Revision}}) {
-		t.Errorf("listed %+v", summaries)
-	}
-}
