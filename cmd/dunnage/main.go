@@ -6,11 +6,13 @@ import (
 	"os"
 
 	"dunnage.dev/dunnage/internal/cli"
+	"dunnage.dev/dunnage/internal/controller/origin"
 	_ "dunnage.dev/dunnage/internal/headroom"
 	"dunnage.dev/dunnage/internal/sandbox"
 )
 
 func main() {
 	sandbox.Child()
+	origin.Child()
 	os.Exit(cli.Run(context.Background(), os.Args, cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
 }

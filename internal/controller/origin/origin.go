@@ -15,6 +15,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/guard"
+	"dunnage.dev/dunnage/internal/source/helm"
 	"dunnage.dev/dunnage/internal/source/load"
 	"dunnage.dev/dunnage/plan"
 )
@@ -32,15 +33,24 @@ type Options struct {
 	Allow []string
 	// Network is the system's unless it is set.
 	Network guard.Network
+	// TemplateTime bounds one execution of a chart's templates. Zero means a minute.
+	TemplateTime time.Duration
 }
 
+// Child executes a chart's templates and exits, if a Loader started this process.
+// Otherwise it returns. Call it first in main and in TestMain.
+func Child() { helm.Child() }
+
 // Loader loads sources, for many releases at once.
-type Loader struct{ guard *guard.Guard }
+type Loader struct {
+	guard *guard.Guard
+	apart *helm.Apart
+}
 
 // New returns a loader.
 func New(opts Options) (*Loader, error) {
 	g, err := guard.New(opts.Allow, opts.Network)
-	return &Loader{g}, err
+	return &Loader{g, helm.NewApart(opts.TemplateTime)}, err
 }
 
 // Result is the outcome of a load.
@@ -69,7 +79,7 @@ func (l *Loader) Load(ctx context.Context, r Request) (Result, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, loadTime, fmt.Errorf("the sources took longer than %s to load", loadTime))
 	defer cancel()
-	loaded, err := load.Confined(ctx, sources, l.guard, load.Options{
+	loaded, err := load.Confined(ctx, sources, load.Confinement{Guard: l.guard, Apart: l.apart, Fetched: r.Fetched}, load.Options{
 		Release: r.Release, Namespace: r.Namespace, Cluster: r.Cluster, Previous: r.Previous, VerifyKey: r.VerifyKey,
 	})
 	result := Result{Bundle: loaded.Bundle, Findings: loaded.Findings}

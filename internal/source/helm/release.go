@@ -45,6 +45,8 @@ type Settings struct {
 	// Memo is that of the bundle that this chart gave last.
 	Memo []byte
 	Now  time.Time
+	// Apart, if set, executes the templates.
+	Apart *Apart
 }
 
 // Release is a chart with its values, ready to render.
@@ -60,11 +62,14 @@ type Release struct {
 	// asksForAPIs is false for a chart that renders the same whatever the APIs are.
 	asksForAPIs bool
 	validated   bool
+	apart       *Apart
+	// halted is why apart gave up, so that no second try takes as long.
+	halted error
 }
 
 // Release settles the values, and whether this run repeats the last.
 func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
-	r := &Release{target: s.Target, name: s.Name, revision: s.Target.Previous.Revision + 1}
+	r := &Release{target: s.Target, apart: s.Apart, name: s.Name, revision: s.Target.Previous.Revision + 1}
 	if r.name == "" {
 		r.name = s.Target.Release
 	}

@@ -15,10 +15,7 @@ import (
 	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/common"
-	"helm.sh/helm/v4/pkg/chart/common/util"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
-	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
-	"helm.sh/helm/v4/pkg/engine"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
@@ -85,8 +82,7 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 		p.draws = r.next.Draws
 	}
 	out := &rendering{apis: p.apis}
-	funcs := (&replay{draws: p.draws}).funcs(r.sites)
-	funcs["lookup"] = func(apiVersion, kind, namespace, name string) (found map[string]any, _ error) {
+	texts, err := r.execute(ctx, templates{Sites: r.sites, Draws: p.draws, Lenient: p.lenient}, parsed, values, func(apiVersion, kind, namespace, name string) (found map[string]any, _ error) {
 		found, unread = r.target.Lookup(ctx, apiVersion, kind, namespace, name)
 		if name == "" || len(found) == 0 {
 			return found, unread
@@ -97,14 +93,12 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 		}
 		out.found = append(out.found, ref)
 		return found, nil
+	})
+	if errors.As(err, new(templateError)) {
+		err = r.failure(err)
 	}
-	if p.lenient {
-		funcs["fail"] = func(string) string { return "" }
-		funcs["required"] = func(_ string, value any) any { return value }
-	}
-	texts, err := engine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(ctx, parsed, values)
 	if err != nil {
-		return nil, cmp.Or(unread, r.failure(err))
+		return nil, cmp.Or(unread, err)
 	}
 
 	out.notes = texts[parsed.Name()+"/templates/"+notesFile]
@@ -130,6 +124,27 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 	return out, nil
 }
 
+func (r *Release) execute(ctx context.Context, t templates, parsed *chart.Chart, values common.Values, lookup lookupFunc) (map[string]string, error) {
+	if r.apart == nil {
+		return t.execute(ctx, parsed, values, lookup)
+	}
+	if r.halted != nil {
+		return nil, r.halted
+	}
+	caps := values["Capabilities"].(*common.Capabilities)
+	texts, err := r.apart.execute(ctx, r.chart.Location, job{
+		Templates: t, Files: r.chart.files, Values: r.values, Release: r.options(), KubeVersion: caps.KubeVersion.Version, APIs: caps.APIVersions,
+	}, lookup)
+	if errors.As(err, new(*refusal.Error)) {
+		r.halted = err
+	}
+	return texts, err
+}
+
+func (r *Release) options() common.ReleaseOptions {
+	return common.ReleaseOptions{Name: r.name, Namespace: r.target.Namespace, Revision: r.next.Revision, IsInstall: r.next.Revision == 1, IsUpgrade: r.next.Revision > 1}
+}
+
 // prepare returns the chart with its enabled dependencies, and all that its templates see.
 func (r *Release) prepare(ctx context.Context, apis target.APIs) (*chart.Chart, common.Values, error) {
 	if r.chart.Type == "library" {
@@ -143,13 +158,7 @@ func (r *Release) prepare(ctx context.Context, apis target.APIs) (*chart.Chart, 
 	if err != nil {
 		return nil, nil, err
 	}
-	given := r.values.With(nil)
-	var values common.Values
-	if err = chartutil.ProcessDependencies(parsed, common.Values(given)); err == nil {
-		values, err = util.ToRenderValuesWithSchemaValidation(parsed, given, common.ReleaseOptions{
-			Name: r.name, Namespace: r.target.Namespace, Revision: r.next.Revision, IsInstall: r.next.Revision == 1, IsUpgrade: r.next.Revision > 1,
-		}, caps, true)
-	}
+	values, err := scope(parsed, r.values, r.options(), caps)
 	if err == nil && !r.validated {
 		s := &schemas{ctx: ctx, fetcher: r.chart.fetcher, onDisk: r.chart.onDisk}
 		merged, _ := values["Values"].(common.Values)

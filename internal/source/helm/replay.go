@@ -67,7 +67,7 @@ func (r *replay) funcs(sites []site) template.FuncMap {
 		}
 	}
 	for _, s := range sites {
-		funcs[s.alias] = r.wrap(s.alias, originals[s.name])
+		funcs[s.Alias] = r.wrap(s.Alias, originals[s.Name])
 	}
 	return funcs
 }

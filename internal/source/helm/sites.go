@@ -24,7 +24,7 @@ var (
 )
 
 // site is one place where a template calls an unrepeatable function.
-type site struct{ name, alias string }
+type site struct{ Name, Alias string }
 
 // markSites returns the files with a name of its own for each such call, and
 // with marks around each template. A function cannot tell where it is called
@@ -49,7 +49,7 @@ func markSites(files []folder.File) ([]folder.File, []site) {
 		for _, call := range calls {
 			s := site{call.Ident, fmt.Sprintf("%s_%.6x", call.Ident, sha256.Sum256(fmt.Append(nil, f.Rel, call.Pos)))}
 			text.Write(f.Data[done:call.Pos])
-			text.WriteString(s.alias)
+			text.WriteString(s.Alias)
 			sites, done = append(sites, s), int(call.Pos)+len(call.Ident)
 		}
 		text.Write(f.Data[done:])

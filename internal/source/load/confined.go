@@ -45,9 +45,17 @@ type Result struct {
 	Rendered, LookedUp bool
 }
 
+// Confinement is what keeps a tenant's sources in bounds.
+type Confinement struct {
+	Guard *guard.Guard
+	Apart *helm.Apart
+	// Fetched, if set, is called between reading the sources and rendering them.
+	Fetched func()
+}
+
 // Confined loads sources that must gain nothing of this process: no file, no
 // login, no program, and no connection but through the guard.
-func Confined(ctx context.Context, sources []Given, g *guard.Guard, opts Options) (Result, error) {
+func Confined(ctx context.Context, sources []Given, c Confinement, opts Options) (Result, error) {
 	opts.Chart.ResetValues = true // The description is the whole truth.
 	l, err := newLoader(len(sources), opts)
 	if err != nil {
@@ -55,10 +63,13 @@ func Confined(ctx context.Context, sources []Given, g *guard.Guard, opts Options
 	}
 	defer l.fetcher.Close()
 	for _, s := range sources {
-		l.fetcher.Route = fetch.Route{Guard: g, Login: s.Login}
+		l.fetcher.Route = fetch.Route{Guard: c.Guard, Login: s.Login}
 		if err := l.keep(l.addGiven(ctx, s)); err != nil {
 			return Result{Findings: l.findings}, err
 		}
+	}
+	if l.apart = c.Apart; c.Fetched != nil {
+		c.Fetched()
 	}
 	b, findings, err := l.finish(ctx)
 	rendered := slices.ContainsFunc(l.parts, func(p *part) bool { return p.key != "" })

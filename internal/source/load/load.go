@@ -14,6 +14,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/source/fetch"
+	"dunnage.dev/dunnage/internal/source/helm"
 	"dunnage.dev/dunnage/internal/source/project"
 	"dunnage.dev/dunnage/internal/source/refusal"
 	"dunnage.dev/dunnage/internal/source/target"
@@ -56,6 +57,7 @@ type loader struct {
 	opts     Options
 	fetcher  fetch.Fetcher
 	target   target.Target
+	apart    *helm.Apart
 	parts    []*part
 	projects []*project.Project
 	// local are the sources on disk or in memory that the caller named. The fetcher has the others.

@@ -57,7 +57,7 @@ func (l *loader) prepare(ctx context.Context, p *part, memo []byte) error {
 			return refusal.New(code.InvalidSource, p.name, fmt.Sprintf("is version %s, and %s was asked for", p.chart.Version, want), "Name another chart, or leave the version out.")
 		}
 	}
-	s := helm.Settings{Target: &l.target, Name: p.entry.ReleaseName, Memo: memo, Now: time.Now(), Overrides: helm.Overrides{
+	s := helm.Settings{Target: &l.target, Apart: l.apart, Name: p.entry.ReleaseName, Memo: memo, Now: time.Now(), Overrides: helm.Overrides{
 		JSON: o.SetJSON, Set: o.Set, String: o.SetString, File: o.SetFile, Literal: o.SetLiteral, Reuse: o.ReuseValues, Reset: o.ResetValues,
 		Read: func(name string) ([]byte, error) { return l.readFile(ctx, folder.Path{}, name) },
 	}}

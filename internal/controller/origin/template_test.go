@@ -1,0 +1,112 @@
+package origin_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"reflect"
+	"runtime"
+	"testing"
+	"time"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/controller/origin"
+	"dunnage.dev/dunnage/internal/source/remotetest"
+	"dunnage.dev/dunnage/source"
+)
+
+func TestMain(m *testing.M) {
+	origin.Child()
+	os.Exit(m.Run())
+}
+
+const endless = `{{ range until 99999 }}{{ range until 99999 }}{{ range until 99999 }}{{ end }}{{ end }}{{ end }}`
+
+func template(text string) string {
+	return "-- Chart.yaml --\n" + chartFile + "-- templates/a.yaml --\n" + configMap("a") + text + "\n"
+}
+
+func TestATemplateIsBoundedInMemory(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("memory is watched on Linux only")
+	}
+	w := newWorld(t)
+	for text, want := range map[string]string{
+		`{{ repeat 900000000 "x" | len }}`:                  "more memory than the limit of 512 MiB",
+		`{{ $d := dict }}{{ $_ := set $d "d" $d }}{{ $d }}`: "[limit-exceeded]",
+		`# {{ repeat 70000000 "x" }}`:                       "limit of 64 MiB",
+	} {
+		refused(t, w.load(w.packed(template(text))), want)
+	}
+	equal(t, w.load(w.packed(template(""))), "a")
+}
+
+func TestATemplateIsBoundedInTime(t *testing.T) {
+	w := newWorld(t)
+	var err error
+	w.loader, err = origin.New(origin.Options{TemplateTime: time.Second})
+	must(t, err)
+	refused(t, w.load(w.packed(template(endless))), "longer than the limit of 1s")
+}
+
+func TestATemplateThatNeverEndsHoldsUpNoOtherTenantAndCanBeInterrupted(t *testing.T) {
+	w := newWorld(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	fetched, ended := make(chan bool, 3), make(chan error, 3)
+	request := origin.Request{Namespace: "greedy", Sources: []origin.Source{w.packed(template(endless))}, Fetched: func() { fetched <- true }}
+	for range cap(ended) {
+		go func() { _, err := w.loader.Load(ctx, request); ended <- err }()
+		<-fetched
+	}
+	for range 2 {
+		equal(t, w.load(w.packed(template(""))), "a")
+	}
+	equal(t, len(ended), 0)
+	cancel()
+	for range cap(ended) {
+		equal(t, errors.Is(<-ended, context.Canceled), true)
+	}
+}
+
+func sameObjects(t *testing.T, got, want *bundle.Bundle) {
+	t.Helper()
+	if got == nil || want == nil || len(got.Objects) != len(want.Objects) {
+		t.Fatalf("got %.300v, want %.300v", got, want)
+	}
+	for i, o := range got.Objects {
+		if !reflect.DeepEqual(o.Object, want.Objects[i].Object) {
+			t.Errorf("got %v, want %v", o.Object, want.Objects[i].Object)
+		}
+	}
+}
+
+func TestAChartRendersAsOnTheCommandLine(t *testing.T) {
+	const values = "{list: [], map: {}, none: null, gone: null, big: 10000000, half: 0.5, text: '1', sub: {enabled: true}}"
+	files := template(`data:
+  values: {{ printf "%#v" .Values | quote }}
+  rest: {{ list .Release .Chart.Name .Capabilities.KubeVersion (.Capabilities.APIVersions.Has "apps/v1") (.Files.Get "file") (lookup "v1" "Secret" "a" "b") | toJson | quote }}
+  drawn: {{ randAlpha 20 }}`) + "-- file --\ntext\n-- values.yaml --\ngone: here\n-- charts/sub/Chart.yaml --\n{apiVersion: v2, name: sub, version: 1.0.0}\n-- charts/sub/templates/a.yaml --\n" +
+		configMap("sub-{{ .Values.enabled }}")
+	w, dir := newWorld(t), t.TempDir()
+	s := w.packed(files)
+	s.Values = []origin.Values{{Data: []byte(values)}}
+	request := origin.Request{Sources: []origin.Source{s}}
+	first, err := w.loader.Load(t.Context(), request)
+	must(t, err)
+
+	// What one process has drawn, the others draw again.
+	request.Previous = &bundle.Previous{Revision: 1, Bundle: first.Bundle}
+	second, err := w.loader.Load(t.Context(), request)
+	must(t, err)
+	sameObjects(t, second.Bundle, first.Bundle)
+	remotetest.Write(t, filepath.Join(dir, "app"), files)
+	remotetest.Write(t, dir, "-- given.yaml --\n"+values)
+	direct, _, err := source.Load(t.Context(), []string{filepath.Join(dir, "app")},
+		source.Options{Previous: request.Previous, Chart: source.ChartOptions{ValueFiles: []string{filepath.Join(dir, "given.yaml")}}})
+	must(t, err)
+	sameObjects(t, first.Bundle, direct)
+
+	refused(t, w.load(w.packed(template(`{{ fail "no name" }}`))), "templates/a.yaml:5: the template fails: no name")
+}

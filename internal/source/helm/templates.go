@@ -1,0 +1,47 @@
+package helm
+
+import (
+	"context"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	"helm.sh/helm/v4/pkg/chart/common/util"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"helm.sh/helm/v4/pkg/engine"
+)
+
+// lookupFunc is the template function "lookup".
+type lookupFunc func(apiVersion, kind, namespace, name string) (map[string]any, error)
+
+// templates is one execution of a chart's templates. It adds what they draw to Draws.
+type templates struct {
+	Sites   []site
+	Draws   draws
+	Lenient bool
+}
+
+func (t templates) execute(ctx context.Context, parsed *chart.Chart, values common.Values, lookup lookupFunc) (map[string]string, error) {
+	funcs := (&replay{draws: t.Draws}).funcs(t.Sites)
+	funcs["lookup"] = lookup
+	if t.Lenient {
+		funcs["fail"] = func(string) string { return "" }
+		funcs["required"] = func(_ string, value any) any { return value }
+	}
+	texts, err := engine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(ctx, parsed, values)
+	if err != nil {
+		return nil, templateError{err}
+	}
+	return texts, nil
+}
+
+// templateError is the fault of a template, and not of the process that executed it.
+type templateError struct{ error }
+
+// scope takes the disabled dependencies out of a chart, and returns all that its templates see.
+func scope(parsed *chart.Chart, values Values, release common.ReleaseOptions, caps *common.Capabilities) (common.Values, error) {
+	given := values.With(nil)
+	if err := chartutil.ProcessDependencies(parsed, common.Values(given)); err != nil {
+		return nil, err
+	}
+	return util.ToRenderValuesWithSchemaValidation(parsed, given, release, caps, true)
+}
