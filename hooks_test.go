@@ -111,3 +111,17 @@ func TestTheRestAfterTheCRDsIsStillAnInstall(t *testing.T) {
 	s.apply(all)
 	s.exists(all...)
 }
+
+func TestARepairThatWasCutOffIsFinishedWithNoHooks(t *testing.T) {
+	s := newScene(t)
+	all := objects{s.settings("a", "1"), hook(s.job("migrate", anyImage), "pre-upgrade,pre-rollback", "0", "")}
+	s.apply(all)
+	for _, finish := range []func() ending{func() ending { return s.try(all) }, func() ending { return s.rollback(1) }} {
+		s.edit("a", `{"data":{"key":"2"}}`)
+		s.killAt("/configmaps/", all)
+		if hooks := s.ran(finish); hooks != "" {
+			t.Errorf("ran %q", hooks)
+		}
+		s.has(all[0], "{.data.key}", "1")
+	}
+}

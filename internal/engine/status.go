@@ -115,7 +115,7 @@ func statusOf(s *work.State, item *work.Item) plan.ObjectStatus {
 	switch awaited, condition := planner.Awaited(s, item); {
 	case item.ReadErr != nil:
 		status.Health, status.Message = plan.Unknown, item.ReadErr.Error()
-	case item.Meta == nil && item.Want.Generated && item.Action == plan.None:
+	case item.Meta == nil && (item.Want.Generated || item.RunsOnce()) && item.Action == plan.None:
 		status.Message = "it has run, and was cleared away"
 	case item.Meta == nil:
 		status.Health = plan.Missing

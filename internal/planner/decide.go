@@ -49,6 +49,7 @@ func decideObject(s *work.State, item *work.Item) {
 	item.Replicas = fields.Replicas(item.Body, scalePath(s, item))
 	switch {
 	case !readable(s, item):
+	case (item.Meta == nil || item.Meta.GetDeletionTimestamp() != nil) && clearedAway(s, item):
 	case item.Meta == nil:
 		decideAbsent(item)
 	case item.Meta.GetDeletionTimestamp() != nil:
@@ -99,6 +100,13 @@ func readable(s *work.State, item *work.Item) bool {
 		s.Report(item.Finding(plan.Unchecked, code.Unreadable, "cannot be read, so its changes are not known: "+item.ReadErr.Error(), ""))
 	}
 	return false
+}
+
+// clearedAway reports whether an item that has gone, or is going, is a Job that asked for that once it had
+// run. Like a hook, it runs again only when the bundle changes.
+func clearedAway(s *work.State, item *work.Item) bool {
+	_, expires, _ := unstructured.NestedInt64(item.Body.Object, "spec", "ttlSecondsAfterFinished")
+	return expires && item.RunsOnce() && item.Entry != nil && item.Entry.UID != "" && repairs(s)
 }
 
 func decideAbsent(item *work.Item) {

@@ -211,11 +211,18 @@ func Revises(s *work.State) bool {
 	return latest == nil || latest.State != plan.Succeeded || latest.Digest != s.Digest
 }
 
+// repairs reports whether the bundle is the last good one, and the only one tried since. A repair may take several runs.
+func repairs(s *work.State) bool {
+	good := s.Record.LastGood(s.Record.Next())
+	return !Revises(s) || good != nil && s.Operation != plan.OpDelete &&
+		!slices.ContainsFunc(s.Record.Revisions, func(r record.Revision) bool { return r.Number >= good.Number && r.Digest != s.Digest })
+}
+
 // hookPhase runs no hooks for a mere repair, nor on the way back from a first
 // install, when the controller that delete hooks count on may never have run.
 func hookPhase(s *work.State) string {
 	switch {
-	case s.NoHooks, s.OnlyCRDs, !Revises(s), s.Operation == plan.OpRollback && s.BackTo == 0, s.Operation == plan.OpForget:
+	case s.NoHooks, s.OnlyCRDs, repairs(s), s.Operation == plan.OpRollback && s.BackTo == 0, s.Operation == plan.OpForget:
 		return ""
 	case s.Operation == plan.OpInstall && helmInstalled(s):
 		return string(plan.OpUpgrade) // Helm has run the install hooks.
