@@ -108,8 +108,8 @@ type ReleaseSpec struct {
 
 // Dependency names another Release.
 type Dependency struct {
-	// +kubebuilder:validation:MinLength=1
-	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:MaxLength=53
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	Name string `json:"name"`
 	// Namespace is this Release's if it is absent. In another, the ServiceAccount must be allowed to get that Release.
 	// +kubebuilder:validation:MaxLength=63
@@ -120,9 +120,8 @@ type Dependency struct {
 
 // Permit accepts one finding on one object.
 type Permit struct {
-	// Code is that of the finding, such as field-in-use.
-	// +kubebuilder:validation:MaxLength=63
-	// +kubebuilder:validation:Pattern=`^[a-z]+(-[a-z]+)*$`
+	// Code is that of the finding.
+	// +kubebuilder:validation:Enum=field-in-use;objects-invalid;rewrite-loses;immutable-field;volume-data
 	Code string `json:"code"`
 	// Object is "name", "namespace/name", "Kind/name" or "Kind/namespace/name".
 	// +kubebuilder:validation:MinLength=1

@@ -10,7 +10,7 @@ type Source struct {
 	// Location is a URL (https://, oci://, git), or the name of a chart in chart.repo.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=2048
-	// +kubebuilder:validation:XValidation:rule="!self.matches('^[a-zA-Z+]+://[^/@]*:[^/@]*@')",message="a password belongs in the Secret that secretRef names"
+	// +kubebuilder:validation:XValidation:rule="!self.matches('^(git::)?[a-zA-Z+]+://[^/@]*:[^/@]*@')",message="a password belongs in the Secret that secretRef names"
 	// +optional
 	Location string `json:"location,omitempty"`
 	// SecretRef names the Secret with the credentials for the location.
@@ -25,6 +25,7 @@ type Source struct {
 	// WatchNamespaces are those that the operator of an OLM bundle serves.
 	// +kubebuilder:validation:MaxItems=256
 	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	// +listType=set
 	// +optional
 	WatchNamespaces []string `json:"watchNamespaces,omitempty"`
@@ -34,7 +35,7 @@ type Source struct {
 type Chart struct {
 	// Repo is the URL of the repository in which a location is a chart's name.
 	// +kubebuilder:validation:MaxLength=2048
-	// +kubebuilder:validation:XValidation:rule="!self.matches('^[a-zA-Z+]+://[^/@]*:[^/@]*@')",message="a password belongs in the Secret that secretRef names"
+	// +kubebuilder:validation:XValidation:rule="!self.matches('^(git::)?[a-zA-Z+]+://[^/@]*:[^/@]*@')",message="a password belongs in the Secret that secretRef names"
 	// +optional
 	Repo string `json:"repo,omitempty"`
 	// Version is a version or a range.
@@ -43,6 +44,7 @@ type Chart struct {
 	Version string `json:"version,omitempty"`
 	// ReleaseName is the name that the chart sees, if it is not the Release's.
 	// +kubebuilder:validation:MaxLength=53
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	// +optional
 	ReleaseName string `json:"releaseName,omitempty"`
 	// ValuesFrom are values files. A later one wins.

@@ -33,6 +33,9 @@ type ReleaseStatus struct {
 	// +kubebuilder:default=-1
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// ObservedReconcile is the value of the annotation dunnage.dev/reconcile that the conditions speak of.
+	// +optional
+	ObservedReconcile string `json:"observedReconcile,omitempty"`
 	// +listType=map
 	// +listMapKey=type
 	// +optional

@@ -72,9 +72,13 @@ spec:
                   description: Permit accepts one finding on one object.
                   properties:
                     code:
-                      description: Code is that of the finding, such as field-in-use.
-                      maxLength: 63
-                      pattern: ^[a-z]+(-[a-z]+)*$
+                      description: Code is that of the finding.
+                      enum:
+                      - field-in-use
+                      - objects-invalid
+                      - rewrite-loses
+                      - immutable-field
+                      - volume-data
                       type: string
                     object:
                       description: Object is "name", "namespace/name", "Kind/name"
@@ -123,8 +127,8 @@ spec:
                   description: Dependency names another Release.
                   properties:
                     name:
-                      maxLength: 63
-                      minLength: 1
+                      maxLength: 53
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
                     namespace:
                       description: Namespace is this Release's if it is absent. In
@@ -192,6 +196,7 @@ spec:
                           description: ReleaseName is the name that the chart sees,
                             if it is not the Release's.
                           maxLength: 53
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
                         repo:
                           description: Repo is the URL of the repository in which
@@ -201,7 +206,7 @@ spec:
                           x-kubernetes-validations:
                           - message: a password belongs in the Secret that secretRef
                               names
-                            rule: '!self.matches(''^[a-zA-Z+]+://[^/@]*:[^/@]*@'')'
+                            rule: '!self.matches(''^(git::)?[a-zA-Z+]+://[^/@]*:[^/@]*@'')'
                         values:
                           description: Values win over ValuesFrom.
                           type: object
@@ -257,7 +262,7 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: a password belongs in the Secret that secretRef names
-                        rule: '!self.matches(''^[a-zA-Z+]+://[^/@]*:[^/@]*@'')'
+                        rule: '!self.matches(''^(git::)?[a-zA-Z+]+://[^/@]*:[^/@]*@'')'
                     secretRef:
                       description: SecretRef names the Secret with the credentials
                         for the location.
@@ -274,6 +279,7 @@ spec:
                         an OLM bundle serves.
                       items:
                         maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         type: string
                       maxItems: 256
                       type: array
@@ -495,6 +501,10 @@ spec:
                   speak of.
                 format: int64
                 type: integer
+              observedReconcile:
+                description: ObservedReconcile is the value of the annotation dunnage.dev/reconcile
+                  that the conditions speak of.
+                type: string
               omittedAPIs:
                 description: OmittedAPIs counts those that did not fit.
                 format: int64

@@ -19,7 +19,7 @@ spec:
       enableServiceLinks: false
       nodeSelector:
         kubernetes.io/os: linux
-      # The controller takes up to 30 s to stop.
+      # The controller takes up to 25 s to stop its runs, and then gives up its Lease.
       terminationGracePeriodSeconds: 40
       securityContext:
         runAsNonRoot: true
@@ -40,10 +40,9 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.namespace
+            # The limit on memory, less 512 MiB for each of the two processes that run charts' templates, and a margin.
             - name: GOMEMLIMIT
-              valueFrom:
-                resourceFieldRef:
-                  resource: limits.memory
+              value: 900MiB
           ports:
             - name: metrics
               containerPort: 8080
@@ -67,7 +66,7 @@ spec:
               memory: 128Mi
             limits:
               cpu: "2"
-              memory: 1Gi
+              memory: 2Gi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -4,6 +4,7 @@ resources:
   - namespace.yaml
   - rights.yaml
   - controller.yaml
+  - policy.yaml
 # No image is published. Build one with "make image IMAGE=...", and name it here.
 images:
   - name: example.com/dunnage

@@ -35,7 +35,7 @@ const (
 	DefaultConcurrency = 8
 )
 
-// stopTime is less than the 30 s that a Pod gets.
+// stopTime is less than the grace period in deploy/manifests.
 const stopTime = 25 * time.Second
 
 // Options are the settings of the controller.

@@ -2,6 +2,7 @@ package controller_test
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -95,9 +96,40 @@ func TestADeletionWaitsForTheAccountsRights(t *testing.T) {
 	s.check(err)
 }
 
-func TestAReleaseDoesNotHoldUpItsNamespace(t *testing.T) {
+func TestAReleaseWhoseAccountNeverHadARightCanBeDeleted(t *testing.T) {
 	s := newScene(t)
-	r := s.install("app", asTenant, s.settings("settings", "1"))
-	s.remove(sandboxtest.Ref("v1", "Namespace", "", s.Namespace))
-	s.kube.AwaitGone(r)
+	r := s.create("app", "serviceAccountName: mistyped", s.settings("settings", "1"))
+	s.await(r, v1.ReasonError, "forbidden")
+	s.kube.Delete(r)
+}
+
+func TestAnOrphaningDeletionIsRefusedUnlessThePolicyKeepsTheObjects(t *testing.T) {
+	s := newScene(t)
+	settings, orphan := s.settings("settings", "1"), client.PropagationPolicy(metav1.DeletePropagationOrphan)
+	r := s.install("app", "", settings)
+	s.eventually(func() bool {
+		return strings.Contains(fmt.Sprint(s.objects.Delete(t.Context(), r.DeepCopy(), orphan, client.DryRunAll)), "set spec.deletion.policy to Keep")
+	}, "it is not refused")
+	if err := s.objects.DeleteAllOf(t.Context(), r.DeepCopy(), client.InNamespace(s.Namespace), orphan); err == nil {
+		t.Fatal("it is not refused for a collection")
+	}
+	s.patch(r, "spec: {deletion: {policy: Keep}}")
+	s.remove(r, orphan)
+	if s.kube.AwaitGone(r); !s.exists(settings) {
+		t.Error("the object has gone")
+	}
+}
+
+func TestWhatADeletedNamespaceLeavesIsRemovedByTheSameRelease(t *testing.T) {
+	s := newScene(t)
+	namespace, crd := sandboxtest.Ref("v1", "Namespace", "", s.Namespace), s.things("v1", sized)
+	role := s.one(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS}}`)
+	s.install("app", "", crd, role, s.settings("settings", "1"))
+	if s.kube.Delete(namespace); !s.exists(crd) || !s.exists(role) {
+		t.Fatal("an object outside the namespace has gone")
+	}
+	s.kube.Apply(namespace)
+	if s.kube.Delete(s.install("app", "deletion: {crds: true}", crd, role)); s.exists(crd) || s.exists(role) {
+		t.Error("an object is left")
+	}
 }

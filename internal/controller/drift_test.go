@@ -3,6 +3,9 @@ package controller_test
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "dunnage.dev/dunnage/api/v1"
+	"dunnage.dev/dunnage/plan"
 )
 
 func TestDriftIsRepaired(t *testing.T) {
@@ -99,4 +103,22 @@ func TestAKindThatCannotBeWatchedIsReported(t *testing.T) {
 	s.await(r, v1.ReasonSucceeded, "only at the interval for serviceaccounts")
 	s.awaitEvent("Normal", v1.ReasonSucceeded)
 	s.staysQuiet("app")
+}
+
+func TestAJobThatClearsItselfAwayRunsOnceForEachBundle(t *testing.T) {
+	s := newScene(t)
+	job := s.one(`{apiVersion: batch/v1, kind: Job, metadata: {name: migrate, namespace: $NS},
+  spec: {ttlSecondsAfterFinished: 1, template: {spec: {restartPolicy: Never, containers: [{name: main, image: %q}]}}}}`, anyImage)
+	r := s.install("app", "interval: 1s", job, s.settings("settings", "1"))
+	s.kube.AwaitGone(job)
+	s.staysQuiet("app")
+	s.hasHistory("app", "install:succeeded")
+	if status, err := s.library.Status(t.Context(), s.named("app")); err != nil || status.Health != plan.Ready {
+		t.Errorf("status: %v, %+v", err, status)
+	}
+	s.source("app", job, s.settings("settings", "2"))
+	s.await(r, v1.ReasonSucceeded, "revision 2")
+	if !slices.ContainsFunc(s.drain(), func(r request) bool { return r.method != http.MethodGet && strings.Contains(r.path, "/jobs") }) {
+		t.Error("an upgrade did not run it")
+	}
 }

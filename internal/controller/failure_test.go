@@ -10,6 +10,8 @@ import (
 	"time"
 
 	kstatus "github.com/fluxcd/cli-utils/pkg/kstatus/status"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/internal/controller"
@@ -159,4 +161,16 @@ func TestAnInterruptedUpgradeIsUndoneIfTheNextIsRefused(t *testing.T) {
 	s.source("app", s.settings("twice", "1"), s.settings("twice", "2"))
 	s.await(r, v1.ReasonRefused)
 	s.kube.Await(s.deployment("app", ""), image, anyImage)
+}
+
+func TestACountOfFailuresThatSomeoneHasEditedIsSurvived(t *testing.T) {
+	t.Parallel()
+	s := idleScene(t)
+	stop := s.start(controller.Options{})
+	r := s.create("app", "", s.deployment("app", crashes))
+	s.await(r, v1.ReasonWentBack)
+	stop()
+	s.check(s.objects.Status().Patch(t.Context(), r.DeepCopy(), client.RawPatch(types.MergePatchType, []byte(`{"status":{"failure":{"count":-5,"retryAt":"2000-01-01T00:00:00Z"}}}`))))
+	s.start(controller.Options{})
+	s.kube.Await(r, "{.status.failure.count}", "1")
 }

@@ -145,6 +145,22 @@ func TestAStandbyAnswersItsProbesAndTakesOver(t *testing.T) {
 	s.serves(metrics, "/metrics", `dunnage_run_duration_seconds_count{kind="Release",outcome="done"} 1`)
 }
 
+func TestAControllerThatLosesTheLeadStopsItsRuns(t *testing.T) {
+	t.Parallel()
+	s := idleScene(t)
+	ended := make(chan error, 1)
+	go func() {
+		ended <- controller.Run(t.Context(), s.own, controller.Options{Shard: s.Namespace, LeaderElect: true})
+	}()
+	r := s.create("app", "timeout: 1h", s.deployment("app", neverStarts))
+	s.await(r, v1.ReasonProgressing, "Deployment")
+	s.patch(sandboxtest.Ref("coordination.k8s.io/v1", "Lease", controller.DefaultNamespace, "dunnage-controller."+s.Namespace), "spec: {holderIdentity: another, leaseDurationSeconds: 3600}")
+	s.eventually(func() bool { return s.history("app") == "install:interrupted" }, "the run goes on")
+	if err := <-ended; err == nil || !strings.Contains(err.Error(), "leader election lost") {
+		t.Errorf("it ended with: %v", err)
+	}
+}
+
 func TestAReleaseMovesBetweenShardsInMidRun(t *testing.T) {
 	t.Parallel()
 	s := idleScene(t)

@@ -109,12 +109,17 @@ func TestTheSpecIsValidated(t *testing.T) {
 		`retryInterval: -1m`:                   "retryInterval",
 		`dependsOn: [{name: app}]`:             "depend on itself",
 		`allow: [{code: field-in-use}]`:        "object",
+		`allow: [{code: not-ours, object: a}]`: "field-in-use",
+		`dependsOn: [{name: a/b}]`:             "dependsOn[0].name",
 		`deletion: {policy: Keep, crds: true}`: "need the policy Delete",
 
 		`sources: [{location: a, configMap: {name: a}}]`:                         "either location or configMap",
 		`sources: [{configMap: {name: a}, secretRef: {name: a}}]`:                "needs a location",
 		`sources: [{location: "https://user:password@example.com/all.yaml"}]`:    "a password belongs",
 		`sources: [{location: a, chart: {repo: "https://u:p@example.com"}}]`:     "a password belongs",
+		`sources: [{location: "git::https://user:password@example.com/a/b"}]`:    "a password belongs",
+		`sources: [{location: a, chart: {releaseName: A}}]`:                      "releaseName",
+		`sources: [{location: a, watchNamespaces: ["a,b"]}]`:                     "watchNamespaces",
 		`sources: [{location: a, chart: {values: [1]}}]`:                         "values",
 		`sources: [{location: a, secretRef: {name: a, namespace: kube-system}}]`: "namespace",
 	} {

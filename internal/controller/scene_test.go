@@ -28,6 +28,7 @@ import (
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/internal/cli"
 	"dunnage.dev/dunnage/internal/controller"
+	"dunnage.dev/dunnage/internal/controller/origin"
 	"dunnage.dev/dunnage/internal/fixture"
 	_ "dunnage.dev/dunnage/internal/headroom" // As in the command, whose memory the benchmark measures.
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
@@ -38,6 +39,7 @@ import (
 const asCommand = "dunnage"
 
 func TestMain(m *testing.M) {
+	origin.Child()
 	if len(os.Args) > 1 && os.Args[1] == asCommand {
 		os.Exit(cli.Run(context.Background(), os.Args[1:], cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
 	}
@@ -76,7 +78,7 @@ func newScene(t *testing.T) *scene {
 func idleScene(t testing.TB) *scene {
 	config, namespace := sandboxtest.Config(t), sandboxtest.Namespace(t)
 	s := &scene{TB: t, Fixture: fixture.New(namespace+".example.com", namespace), kube: sandboxtest.NewClient(t, config)}
-	for _, file := range []string{"crds/dunnage.dev_releases.yaml", "manifests/namespace.yaml", "manifests/rights.yaml"} {
+	for _, file := range []string{"crds/dunnage.dev_releases.yaml", "manifests/namespace.yaml", "manifests/rights.yaml", "manifests/policy.yaml"} {
 		text, err := os.ReadFile("../../deploy/" + file)
 		s.check(err)
 		s.kube.Apply(fixture.Objects(string(text))...)
@@ -170,11 +172,14 @@ func (s *scene) drain() []request {
 }
 
 // passes counts the looks at a Release since the last drain.
-func (s *scene) passes(name string) (n int) {
+func (s *scene) passes(name string) int { return s.asked(s.Namespace + "/releases/" + name) }
+
+// asked counts the reads of a path with this end since the last drain.
+func (s *scene) asked(path string) (n int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range s.requests {
-		if r.user == "" && r.method == http.MethodGet && strings.HasSuffix(r.path, s.Namespace+"/releases/"+name) {
+		if r.method == http.MethodGet && strings.HasSuffix(r.path, path) {
 			n++
 		}
 	}

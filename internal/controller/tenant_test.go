@@ -50,7 +50,8 @@ func TestATenantsReleaseHasOnlyItsAccountsRights(t *testing.T) {
 	s.kube.Delete(r)
 
 	for _, request := range s.drain() {
-		own := strings.Contains(request.path, "/releases") || strings.HasSuffix(request.path, "/events") || request.path == "/api/v1/namespaces/"+s.Namespace || strings.Count(request.path, "/") == 1
+		discovery := strings.Count(request.path, "/") == 1 || request.path == "/apis/core.rukpak.io/v1alpha1"
+		own := discovery || strings.Contains(request.path, "/releases") || strings.HasSuffix(request.path, "/events") || request.path == "/api/v1/namespaces/"+s.Namespace
 		if request.user != "system:serviceaccount:"+s.Namespace+":tenant" && (request.user != "" || !own) {
 			t.Errorf("not as the tenant: %v", request)
 		}

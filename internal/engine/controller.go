@@ -48,7 +48,7 @@ func (r *Release) checkController(ctx context.Context, s *work.State) error {
 		s.Record.Controller = nil
 		return nil
 	default:
-		if suspended, _, _ := unstructured.NestedBool(live.Object, "spec", "suspend"); suspended && s.Controller == nil {
+		if suspended(live) && s.Controller == nil {
 			f.Severity, f.Summary, f.Hint = plan.Warning, "is suspended; once it is resumed, its controller returns the release to what it says", ""
 		}
 	}
@@ -59,13 +59,20 @@ func (r *Release) checkController(ctx context.Context, s *work.State) error {
 	return nil
 }
 
+// suspended reads a Release, or a BundleDeployment, which has such settings in its config.
+func suspended(object *unstructured.Unstructured) bool {
+	own, _, _ := unstructured.NestedBool(object.Object, "spec", "suspend")
+	configured, _, _ := unstructured.NestedBool(object.Object, "spec", "config", "suspend")
+	return own || configured
+}
+
 func refOf(object *corev1.ObjectReference) bundle.Ref {
 	return bundle.Ref{Group: object.GroupVersionKind().Group, Kind: object.Kind, Namespace: object.Namespace, Name: object.Name}
 }
 
 func wayOut(ref bundle.Ref) string {
 	if ref.Group != v1.Group {
-		return "Change or delete that object instead"
+		return "Change or delete that object instead, or set its spec.config.suspend"
 	}
 	return fmt.Sprintf(`Change that object, or delete it with spec.deletion.policy: Keep, or suspend it: kubectl patch %s.%s %s -n %s --type merge -p '{"spec":{"suspend":true}}'`,
 		strings.ToLower(ref.Kind), ref.Group, ref.Name, ref.Namespace)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -48,13 +49,13 @@ func (p *pass) failed(ctx context.Context, r *progress, result *plan.Result, err
 func (p *pass) backOff(r *progress, reason, message string) verdict {
 	if r.failures == 0 {
 		if r.failures = 1; p.Failure != nil && p.Failure.Attempt == r.attempt {
-			r.failures += p.Failure.Count
+			r.failures += min(max(p.Failure.Count, 0), math.MaxInt32) // Others may write the status too.
 		}
 	}
 	pause := cmp.Or(p.RetryInterval, defaultInterval) << min(r.failures-1, maxDoublings)
 	p.Failure = &v1.Failure{
 		Attempt: r.attempt, Count: r.failures, RetryAt: metav1.NewTime(time.Now().Add(pause + time.Second).Truncate(time.Second)),
-		Reason: reason, Message: fmt.Sprintf("%.*s", maxMessage, message),
+		Reason: reason, Message: fmt.Sprintf("%.*s", maxMessage, p.hider.Hide(message)),
 	}
 	return p.remembered()
 }

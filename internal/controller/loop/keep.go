@@ -18,9 +18,6 @@ import (
 
 // keep takes the release to what its object asks for or, where that cannot be, holds it at its last good revision.
 func (p *pass) keep(ctx context.Context) verdict {
-	if err := p.readRecord(ctx); err != nil {
-		return p.trouble(v1.ReasonError, err)
-	}
 	var v verdict
 	switch {
 	case p.causes != drifted, p.applied != nil && !p.stillApplied():

@@ -14,27 +14,21 @@ const (
 	turn = time.Minute
 )
 
-// lane bounds how many releases are read and planned at once, which is what takes memory and processor time.
-type lane chan struct{}
-
-// enter waits for a place, and has it for a turn at most. Leave may be called any number of times.
-func (l lane) enter(ctx context.Context) (leave func(), err error) {
-	select {
-	case l <- struct{}{}:
-	case <-ctx.Done():
-		return func() {}, ctx.Err()
-	}
-	free := sync.OnceFunc(func() { <-l })
+// enter waits for a place in the pass's lane, and has it for a turn at most.
+// A lane bounds how many releases are read and planned at once, which is what takes memory and processor time.
+func (p *pass) enter(ctx context.Context) error {
+	free, err := p.lane.Enter(ctx, p.Release.Namespace)
 	timer := time.AfterFunc(turn, free)
-	return func() { timer.Stop(); free() }, nil
+	p.leave = func() { timer.Stop(); free() }
+	return err
 }
 
 // atSource lets others go ahead if a source is slow to answer. The function that it returns then waits for a place again.
 func (p *pass) atSource(ctx context.Context) (back func()) {
 	timer := time.AfterFunc(sourceTurn, p.leave)
-	return func() {
+	return sync.OnceFunc(func() {
 		if !timer.Stop() {
-			p.leave, _ = p.lane.enter(ctx) // The pass's next request finds that the context has ended.
+			_ = p.enter(ctx) // The pass's next request finds that the context has ended.
 		}
-	}
+	})
 }

@@ -24,6 +24,7 @@ import (
 
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/internal/controller/origin"
+	"dunnage.dev/dunnage/internal/turns"
 )
 
 // Options are the settings of a Loop.
@@ -45,7 +46,7 @@ type Loop struct {
 	events     events.EventRecorder
 	metrics    *metrics
 	// A change or drift takes the urgent lane, and so does not queue behind the checks after a restart.
-	urgent, routine lane
+	urgent, routine *turns.Places
 
 	mu      sync.Mutex
 	workers map[key]*worker
@@ -66,7 +67,7 @@ func New(mgr manager.Manager, opts Options) (*Loop, error) {
 	}
 	l := &Loop{
 		sources: opts.Sources, shard: opts.Shard, mgr: mgr, identities: identities, events: mgr.GetEventRecorder("dunnage"), metrics: newMetrics(opts.Metrics),
-		urgent: make(lane, opts.Concurrency), routine: make(lane, opts.Concurrency), workers: map[key]*worker{},
+		urgent: turns.New(opts.Concurrency), routine: turns.New(opts.Concurrency), workers: map[key]*worker{},
 	}
 	return l, mgr.Add(manager.RunnableFunc(l.drain))
 }

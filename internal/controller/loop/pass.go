@@ -17,6 +17,7 @@ import (
 	"dunnage.dev/dunnage/internal/engine"
 	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/internal/store"
+	"dunnage.dev/dunnage/internal/turns"
 )
 
 const (
@@ -33,7 +34,7 @@ type pass struct {
 	ref    *corev1.ObjectReference
 	Subject
 	access
-	lane lane
+	lane *turns.Places
 	// leave gives up the place in the lane.
 	leave func()
 
@@ -112,20 +113,24 @@ func (p *pass) decide(ctx context.Context) (v verdict, done bool) {
 		return verdict{State: State{Reason: v1.ReasonSuspended, Message: "nothing is changed or repaired while the release is suspended"}}, true
 	}
 	p.lane = p.routine
-	if p.causes != timeIsUp || deleted || !hasFinalizer(p.object) {
+	if p.causes != timeIsUp || deleted || !hasFinalizer(p.object) && p.last.Reason == "" {
 		p.lane = p.urgent
 	}
-	var err error
-	if p.leave, err = p.lane.enter(ctx); err != nil {
+	err := p.enter(ctx)
+	defer func() { p.leave() }()
+	if err != nil {
 		return v, false
 	}
-	defer func() { p.leave() }()
 	if p.access, err = p.identities.of(p.Subject); err != nil {
 		return p.trouble(v1.ReasonError, err), true
 	}
 	p.store = store.New(p.cluster, p.Release)
 	if deleted {
 		return p.remove(ctx)
+	}
+	// Before the finalizer, which would otherwise hold an object whose account never had a right.
+	if err := p.readRecord(ctx); err != nil {
+		return p.trouble(v1.ReasonError, err), ctx.Err() == nil
 	}
 	if err := p.setFinalizer(ctx, true); err != nil {
 		p.retryAfter(ctx, err)

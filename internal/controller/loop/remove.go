@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -49,7 +50,9 @@ func (p *pass) tryRemove(ctx context.Context) (v verdict, blocked bool) {
 		return v, false
 	case err != nil:
 		v = p.trouble("", err)
-		v.Message += ". Give the account its rights back, or leave the release installed with spec.deletion.policy: Keep"
+		if v.Message += ". To leave the release installed, set spec.deletion.policy: Keep"; apierrors.IsForbidden(err) {
+			v.Message += "; to remove it, give the account its rights back"
+		}
 		return v, true
 	case !p.ours():
 		return v, false // Nothing is installed, or this object has never had the release.

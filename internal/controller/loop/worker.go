@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"dunnage.dev/dunnage/internal/controller/drift"
+	"dunnage.dev/dunnage/internal/controller/origin"
 )
 
 // cause is a set of reasons for a pass.
@@ -54,6 +55,8 @@ type memory struct {
 	retries int
 	held    bool
 	applied *applied
+	// hider has the secret values that were last read.
+	hider origin.Hider
 }
 
 func newWorker(ctx context.Context, s *served, k key, object client.Object) *worker {

@@ -18,6 +18,8 @@ type Request struct {
 	Cluster *rest.Config `json:"-"`
 	// Previous is what the release last applied.
 	Previous *bundle.Previous `json:"-"`
+	// Fetched, if set, is called when a load has read the sources, and is about to render them.
+	Fetched func() `json:"-"`
 }
 
 // Source is a remote location, or else ConfigMaps, with its settings.
@@ -59,6 +61,8 @@ type Values struct {
 	// Name is for messages, such as "Secret shop/values".
 	Name string
 	Data []byte
+	// Secret values are those that Request.Hider hides.
+	Secret bool
 }
 
 // Format is a way to publish a bundle. The zero value recognises it by its files.

@@ -55,6 +55,7 @@ func InFields(hint string, deleting bool) string {
 		"--instances orphan", instances+string(v1.OrphanInstances),
 		"pass --adopt", "set spec.adopt", "with --adopt", "with spec.adopt",
 		"--reuse-values keeps Helm's values", "give Helm's values in chart.values",
+		"Pass --watch-namespace", "Set watchNamespaces", "With --verify-key", "With spec.verifyKey",
 		"--crds", "spec.deletion.crds",
 	).Replace(allowFlag.ReplaceAllString(hint, "spec.allow: [{code: $1, object: $2}]"))
 }

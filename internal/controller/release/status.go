@@ -24,6 +24,7 @@ func (kind) Show(object client.Object, s loop.State) {
 		status.Findings, status.OmittedFindings = findings(s.Findings, r.DeletionTimestamp != nil)
 	}
 	status.ObservedGeneration, status.Failure = r.Generation, s.Failure
+	status.ObservedReconcile = cut(r.Annotations[v1.ReconcileAnnotation])
 	setConditions(r, s)
 	if s.Record != nil {
 		status.Revision = int64(s.Record.Revision)

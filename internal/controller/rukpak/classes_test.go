@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -60,7 +61,7 @@ func brokenImageGoesBack(s scene) {
 
 	s.reaches(s.deploy("broken.v1", plain, good), succeeded)
 	active, _, _ := unstructured.NestedString(s.has(bd, "broken.v1-", "status", "activeBundle").Object, "status", "activeBundle")
-	contains(s.t, s.reaches(s.deploy("broken.v1", plain, broken), "True UnpackSuccessful, False UpgradeFailed"), "CrashLoopBackOff")
+	contains(s.t, s.reaches(s.deploy("broken.v1", plain, broken), "True UnpackSuccessful, False UpgradeFailed"), "keeps crashing")
 	s.has(deployment, "example.com/good", "spec")
 	lacks(s.t, fmt.Sprint(s.has(crdRef("things."+group), "size", "spec").Object["spec"]), "colour")
 	s.has(bd, active, "status", "activeBundle")
@@ -195,4 +196,32 @@ func takesOverFromRukpak(s scene) {
 	s.deleteInForeground(bd)
 	s.AwaitGone(bd)
 	s.has(theirs, "theirs", "metadata", "name")
+}
+
+func orphaningDeletion(s scene) {
+	source := s.image("orphaned:1", "-- manifests/a.yaml --\n"+configMap("orphaned", "a"))
+	bd := s.deploy("orphaned", plain, source)
+	s.reaches(bd, succeeded)
+	contains(s.t, fmt.Sprint(s.deleteWith(bd, metav1.DeletePropagationOrphan)), "set spec.config.deletion.policy to Keep")
+	s.deploy("orphaned", plain, source, "config: {deletion: {policy: Forget}}")
+	must(s.t, s.deleteWith(bd, metav1.DeletePropagationOrphan))
+	s.AwaitGone(bd)
+	s.has(configMapRef("orphaned"), "a", "data", "value")
+}
+
+func suspension(s scene) {
+	version := func(value string) string {
+		return s.image("paused:"+value, "-- manifests/a.yaml --\n"+configMap("paused", value))
+	}
+	s.reaches(s.deploy("paused", plain, version("a")), succeeded)
+	s.reaches(s.deploy("paused", plain, version("b")), succeeded)
+	s.reaches(s.deploy("paused", plain, version("b"), "config: {suspend: true}"), "True UnpackSuccessful, Unknown Suspended")
+	s.dunnage("rollback", "paused", "-n", system, "--yes")
+	s.has(configMapRef("paused"), "a", "data", "value")
+}
+
+func longName(s scene) {
+	bd := s.deploy(strings.Repeat("a", 54), plain, s.image("long:1", "-- manifests/a.yaml --\n"+configMap("long", "a")))
+	contains(s.t, s.reaches(bd, " , False ReconcileFailed"), "at most 53")
+	s.Delete(bd)
 }

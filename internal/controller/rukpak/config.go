@@ -11,9 +11,11 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	v1 "dunnage.dev/dunnage/api/v1"
+	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/controller/loop"
 	"dunnage.dev/dunnage/internal/controller/origin"
 	"dunnage.dev/dunnage/internal/controller/release"
+	"dunnage.dev/dunnage/plan"
 )
 
 // config is spec.config. Values is rukpak's, and the rest are a Release's fields
@@ -50,6 +52,7 @@ func readConfig(raw *runtime.RawExtension) (c config, err error) {
 func (c config) check() error {
 	choices := []v1.Instances{"", v1.DeleteInstances, v1.KeepInstances, v1.OrphanInstances}
 	deletes := c.Deletion.Policy == "" || c.Deletion.Policy == v1.DeleteRelease
+	losses := []plan.Code{code.FieldInUse, code.ObjectsInvalid, code.RewriteLoses, code.ImmutableField, code.VolumeData}
 	switch {
 	case slices.ContainsFunc([]*metav1.Duration{c.Interval, c.RetryInterval, c.Timeout}, func(d *metav1.Duration) bool {
 		return d != nil && (d.Duration < time.Second || d.Duration > 8760*time.Hour)
@@ -61,8 +64,8 @@ func (c config) check() error {
 		return errors.New("deletion.policy is Delete, Keep or Forget")
 	case !deletes && (c.Deletion.CRDs || c.Deletion.Instances != ""):
 		return errors.New("deletion.crds and deletion.instances need the policy Delete")
-	case slices.ContainsFunc(c.Allow, func(p v1.Permit) bool { return p.Code == "" || p.Object == "" }):
-		return errors.New("each entry of allow has a code and an object")
+	case slices.ContainsFunc(c.Allow, func(p v1.Permit) bool { return !slices.Contains(losses, plan.Code(p.Code)) || p.Object == "" }):
+		return fmt.Errorf("each entry of allow has an object, and one of the codes %v", losses)
 	}
 	return nil
 }

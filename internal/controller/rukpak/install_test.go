@@ -42,6 +42,9 @@ func TestDunnageInstallsItself(t *testing.T) {
 			"what cannot be loaded says why":          failuresSayWhy,
 			"what rukpak installed is taken over":     takesOverFromRukpak,
 			"another class is left alone":             otherClassIsLeftAlone,
+			"an orphaning deletion loses nothing":     orphaningDeletion,
+			"a suspended one is the command line's":   suspension,
+			"a name that is too long can be deleted":  longName,
 			"a foreground deletion loses no instance": foregroundDeletion,
 		} {
 			t.Run(name, func(t *testing.T) {

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage/internal/cli"
+	"dunnage.dev/dunnage/internal/controller/origin"
 	"dunnage.dev/dunnage/internal/fixture"
 	"dunnage.dev/dunnage/internal/sandbox"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
@@ -37,6 +38,7 @@ const (
 
 // TestMain also stands for the image of deploy/manifests.
 func TestMain(m *testing.M) {
+	origin.Child()
 	if len(os.Args) > 1 && os.Args[1] == "controller" {
 		os.Exit(cli.Run(context.Background(), os.Args, cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
 	}
@@ -151,9 +153,13 @@ func (s scene) has(object *unstructured.Unstructured, want string, path ...strin
 	return live
 }
 
-func (s scene) deleteInForeground(bd *unstructured.Unstructured) {
+func (s scene) deleteWith(bd *unstructured.Unstructured, policy metav1.DeletionPropagation) error {
 	resource := schema.GroupVersionResource{Group: "core.rukpak.io", Version: "v1alpha1", Resource: "bundledeployments"}
-	must(s.t, dynamic.NewForConfigOrDie(s.config).Resource(resource).Delete(s.t.Context(), bd.GetName(), metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)}))
+	return dynamic.NewForConfigOrDie(s.config).Resource(resource).Delete(s.t.Context(), bd.GetName(), metav1.DeleteOptions{PropagationPolicy: &policy})
+}
+
+func (s scene) deleteInForeground(bd *unstructured.Unstructured) {
+	must(s.t, s.deleteWith(bd, metav1.DeletePropagationForeground))
 }
 
 func configMap(name, value string) string {

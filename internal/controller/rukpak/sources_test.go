@@ -73,6 +73,7 @@ func failuresSayWhy(s scene) {
 		{registry, good, "", "BundleLoadFailed", "is not an OLM bundle"},
 		{plain, good, `config: {values: "a: b"}`, "BundleLoadFailed", "does not take these settings"},
 		{plain, good, "config: {deletion: {policy: keep}}", "BundleLoadFailed", "Delete, Keep or Forget"},
+		{plain, good, "config: {allow: [{code: not-ours, object: a}]}", "BundleLoadFailed", "field-in-use"},
 		{plain, good, "config: {interval: 1ms}", "BundleLoadFailed", "from 1s"},
 	} {
 		contains(s.t, s.reaches(s.deploy("failing", c.class, c.source, c.config), "False "+c.reason+",  "), c.message)

@@ -1,0 +1,33 @@
+# A release's objects have no owner reference, so "kubectl delete --cascade=orphan" would not keep them.
+# The controller cannot honour it either: the server forgets it within moments. So it is refused.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: dunnage-no-orphaning
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [dunnage.dev], apiVersions: ["*"], resources: [releases], operations: [DELETE]}
+      - {apiGroups: [core.rukpak.io], apiVersions: ["*"], resources: [bundledeployments], operations: [DELETE]}
+  matchConditions:
+    - name: orphans
+      expression: request.?options.?propagationPolicy.orValue('') == 'Orphan' || request.?options.?orphanDependents.orValue(false) == true
+    - name: served
+      expression: has(oldObject.metadata.finalizers) && 'dunnage.dev/remove' in oldObject.metadata.finalizers
+  variables:
+    - name: settings
+      expression: "request.resource.group == 'dunnage.dev' ? dyn(oldObject.spec) : dyn(oldObject.spec).?config.orValue({})"
+  validations:
+    - expression: variables.settings.?deletion.?policy.orValue('Delete') in ['Keep', 'Forget']
+      messageExpression: >-
+        'an orphaning deletion would remove the release all the same. To keep its objects, first set ' +
+        (request.resource.group == 'dunnage.dev' ? 'spec' : 'spec.config') + '.deletion.policy to Keep or Forget'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: dunnage-no-orphaning
+spec:
+  policyName: dunnage-no-orphaning
+  validationActions: [Deny]

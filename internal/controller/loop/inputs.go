@@ -1,0 +1,85 @@
+package loop
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/controller/drift"
+	"dunnage.dev/dunnage/internal/record"
+)
+
+// input stands for a ConfigMap or Secret as it was read. The zero value is one that is absent.
+type input struct{ version, digest string }
+
+// readAll reads ConfigMaps and Secrets into data, and watches them from there on, those that are missing too.
+// Only their data counts: a tool that stamps an annotation on one must neither interrupt a run nor end a back-off.
+func (p *pass) readAll(ctx context.Context, watch *drift.Watch, refs []bundle.Ref, data Data) (digests []string, err error) {
+	targets, seen := drift.Targets{}, map[bundle.Ref]input{}
+	for _, ref := range slices.Compact(slices.SortedFunc(slices.Values(refs), bundle.Ref.Compare)) {
+		var readErr error
+		if data[ref], seen[ref], readErr = readInput(ctx, p.cluster, ref); readErr != nil {
+			err = errors.Join(err, fmt.Errorf("read %s: %w", ref, readErr))
+		}
+		if readErr == nil || apierrors.IsNotFound(readErr) {
+			plural := map[string]string{"ConfigMap": "configmaps", "Secret": "secrets"}[ref.Kind]
+			targets.Add(byName(corev1.SchemeGroupVersion.WithResource(plural), ref), ref.Name, seen[ref].digest)
+		}
+		digests = append(digests, seen[ref].digest)
+	}
+	watch.Forget() // An input may return to what it was.
+	watch.Follow(p.life, p.cluster.Metadata, targets, byContent(p.life, p.cluster, seen))
+	return digests, err
+}
+
+func byContent(ctx context.Context, c *cluster.Cluster, seen map[bundle.Ref]input) drift.Fingerprint {
+	return func(resource schema.GroupResource, live metav1.Object) string {
+		kind := map[string]string{"configmaps": "ConfigMap", "secrets": "Secret"}[resource.Resource]
+		ref := bundle.Ref{Kind: kind, Namespace: live.GetNamespace(), Name: live.GetName()}
+		if seen[ref].version == live.GetResourceVersion() {
+			return seen[ref].digest
+		}
+		_, now, err := readInput(ctx, c, ref)
+		if err != nil {
+			return live.GetResourceVersion()
+		}
+		return now.digest
+	}
+}
+
+func readInput(ctx context.Context, c *cluster.Cluster, ref bundle.Ref) (map[string][]byte, input, error) {
+	core := c.Core.CoreV1()
+	if ref.Kind == "Secret" {
+		secret, err := core.Secrets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+		if err != nil {
+			return nil, input{}, err
+		}
+		return secret.Data, inputOf(secret, secret.Data), nil
+	}
+	configMap, err := core.ConfigMaps(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, input{}, err
+	}
+	data := map[string][]byte{}
+	for key, text := range configMap.Data {
+		data[key] = []byte(text)
+	}
+	maps.Copy(data, configMap.BinaryData)
+	return data, inputOf(configMap, data), nil
+}
+
+// inputOf salts the digest with the UID, since it reaches a status, whose readers could otherwise test guesses at a Secret.
+func inputOf(object metav1.Object, data map[string][]byte) input {
+	text, _ := json.Marshal(data) // It holds only text and bytes.
+	return input{object.GetResourceVersion(), record.Sum(append([]byte(object.GetUID()), text...))}
+}
