@@ -1,4 +1,4 @@
-.PHONY: dist race bench reference fuzz image generate build test soak vet lint
+.PHONY: dist race bench reference fuzz image generate build test soak vet lint kubernetes
 
 build:
 	go build -o bin/dunnage ./cmd/dunnage
@@ -9,6 +9,12 @@ test:
 # Every cut point and fault of docs/faults.md; `make test` runs a sample.
 soak:
 	DUNNAGE_SOAK=all go test -count=1 -timeout 2h -v ./internal/soak
+
+# The lifecycle tests on another Kubernetes: see docs/kubernetes.md. One before 1.34 needs micromamba.
+KUBE ?= 1.29
+KUBE_TESTS ?= . ./internal/scan ./internal/migrate ./internal/backup
+kubernetes:
+	choice=$$(.ci/kubernetes $(KUBE)) && DUNNAGE_TEST_KUBERNETES=$$choice go test -timeout 40m $(KUBE_TESTS)
 
 vet:
 	go vet ./...

@@ -106,6 +106,7 @@ func (s *scene) scale(name string, replicas int32) {
 // deny has a policy refuse an operation on a resource in the scene's namespace, and waits until it refuses the probe.
 func (s *scene) deny(resource, operation string, probe object) {
 	s.Helper()
+	sandboxtest.Since(s.T, "1.30")
 	s.kube.Apply(s.yaml(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: $NS}, spec: {
   matchConstraints: {resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], resources: [%s], operations: [%s]}]},
   validations: [{expression: "request.namespace != '$NS'", message: frozen}]}}

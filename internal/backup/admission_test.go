@@ -67,6 +67,7 @@ func (s scene) dryRun(object *unstructured.Unstructured) error {
 
 // deny adds an admission policy to the namespace, waits until it refuses the example, and returns its binding.
 func (s scene) deny(resource, rule, message string, example *unstructured.Unstructured) *unstructured.Unstructured {
+	sandboxtest.Since(s.t, "1.30")
 	objects := fixture.Objects(fmt.Sprintf(`apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: %[1]s}

@@ -39,6 +39,9 @@ type Options struct {
 	Rehearsal bool
 	// KubeVersion is the version to emulate, "1.34" to "1.37". Empty means the newest.
 	KubeVersion string
+	// APIServer is the absolute path of a kube-apiserver program to run in place of the linked
+	// one, so that tests can meet a version that is too old to emulate. There is no Report then.
+	APIServer string
 	// Output receives what the programs of Run print, each line after its Pod's name. It may be nil.
 	Output io.Writer
 }

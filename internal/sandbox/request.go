@@ -19,7 +19,7 @@ import (
 // newRequest checks the options here, where a mistake can still be an error
 // rather than a Pod that does not start.
 func newRequest(options Options) (wire.Request, error) {
-	request := wire.Request{Rehearsal: options.Rehearsal, KubeVersion: options.KubeVersion}
+	request := wire.Request{Rehearsal: options.Rehearsal, KubeVersion: options.KubeVersion, APIServer: options.APIServer}
 	// A version as a cluster gives it, such as v1.34.2-eks-1, has the API of its minor version.
 	if v, err := version.ParseGeneric(options.KubeVersion); err == nil {
 		request.KubeVersion = fmt.Sprintf("%d.%d", v.Major(), v.Minor())

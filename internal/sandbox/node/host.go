@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -43,8 +44,19 @@ type process struct {
 
 const guardScript = `trap '' HUP INT TERM; read _; kill -s KILL 0`
 
+// Serve runs a program of the control plane in the private directory, and says why it has ended.
+func (h *Host) Serve(argv []string) error {
+	var last atomic.Value
+	p, err := h.start(h.Request.Dir, argv, os.Environ(), func(line string) { last.Store(line) })
+	if err != nil {
+		return err
+	}
+	<-p.exited
+	return fmt.Errorf("%s exited with %d: %v", argv[0], p.code, last.Load())
+}
+
 // start runs a program, and calls output for each line that it prints.
-func (h *Host) start(argv, env []string, output func(string)) (*process, error) {
+func (h *Host) start(dir string, argv, env []string, output func(string)) (*process, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.closed {
@@ -62,7 +74,7 @@ func (h *Host) start(argv, env []string, output func(string)) (*process, error) 
 	}
 	reader, writer, err := os.Pipe()
 	if err == nil {
-		p.program.Dir, p.program.Env, p.program.Stdout, p.program.Stderr = h.Request.WorkDir, env, writer, writer
+		p.program.Dir, p.program.Env, p.program.Stdout, p.program.Stderr = dir, env, writer, writer
 		p.program.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: p.guard.Process.Pid}
 		err = p.program.Start()
 		_ = writer.Close()

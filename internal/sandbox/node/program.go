@@ -75,7 +75,7 @@ func (c *container) execute(ctx context.Context, launch *launch, mounts *mounts,
 		log.add(text)
 		host.print(pod.Namespace+"/"+pod.Name, text)
 	}
-	process, err := host.start(launch.argv, launch.env, output)
+	process, err := host.start(host.Request.WorkDir, launch.argv, launch.env, output)
 	if err != nil {
 		output(err.Error())
 		return cannotStart, nil

@@ -2,7 +2,6 @@ package plane
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -90,8 +89,7 @@ func connect(conn net.Conn, service url.Values) error {
 	if err != nil || response.StatusCode == http.StatusOK {
 		return err
 	}
-	cause, _ := io.ReadAll(response.Body)
-	return errors.New(string(bytes.TrimSpace(cause)))
+	return errors.New(strings.TrimPrefix(response.Status, "502 "))
 }
 
 // lagging returns a configuration whose watches deliver nothing while the peer's lag file exists.

@@ -3,6 +3,7 @@ package plane
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -32,13 +33,18 @@ func servePrivate(etcd mvcc.KV, backends outside) error {
 	mux.HandleFunc(wire.StoredPath, func(w http.ResponseWriter, r *http.Request) { serveStored(w, r, etcd) })
 	mux.HandleFunc(servicePath, func(w http.ResponseWriter, r *http.Request) {
 		pod, err := dialService(r, backends)
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusBadGateway)
-			return
-		}
-		splice(w, pod)
+		splice(w, pod, err)
 	})
-	go func() { _ = http.Serve(listener, mux) }()
+	go func() {
+		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Method != http.MethodConnect {
+				mux.ServeHTTP(w, r)
+				return
+			}
+			pod, err := backends.Dial(r.Context(), "tcp", r.Host)
+			splice(w, pod, err)
+		}))
+	}()
 	return nil
 }
 
@@ -69,14 +75,21 @@ func dialService(r *http.Request, backends outside) (net.Conn, error) {
 	return backends.Dial(r.Context(), "tcp", endpoint.Host)
 }
 
-// splice joins a request's connection to a Pod's, until either ends.
-func splice(w http.ResponseWriter, pod net.Conn) {
-	defer func() { _ = pod.Close() }()
+// splice joins a request's connection to a Pod's, until either ends. The failure to
+// dial that goes in the status line, since a stock API server reads no more.
+func splice(w http.ResponseWriter, pod net.Conn, failure error) {
+	if failure == nil {
+		defer func() { _ = pod.Close() }()
+	}
 	peer, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return
 	}
 	defer func() { _ = peer.Close() }()
+	if failure != nil {
+		_, _ = fmt.Fprintf(peer, "HTTP/1.1 502 %s\r\n\r\n", failure)
+		return
+	}
 	_, _ = io.WriteString(peer, "HTTP/1.1 200 OK\r\n\r\n")
 	go func() {
 		_, _ = io.Copy(pod, peer)

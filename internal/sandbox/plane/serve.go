@@ -62,25 +62,24 @@ func serve(host *node.Host, ready io.WriteCloser) error {
 	if err := servePrivate(etcd, backends); err != nil {
 		return err
 	}
-	server, err := newAPIServer(ctx, listener, host.Request, backends)
+	prepare := prepareLinked
+	if host.Request.APIServer != "" {
+		prepare = prepareStock
+	}
+	run, err := prepare(ctx, listener, host, backends)
 	if err != nil {
 		return fmt.Errorf("API server: %w", err)
 	}
-	server.GenericAPIServer.Handler.NonGoRestfulMux.HandleFunc(wire.ReportPath, func(w http.ResponseWriter, _ *http.Request) {
-		_ = json.NewEncoder(w).Encode(backends.Report())
-	})
-	prepared, err := server.PrepareRun()
-	if err != nil {
-		return fmt.Errorf("API server: %w", err)
-	}
-	group.Go(func() error { return errors.Join(errors.New("the API server ended"), prepared.Run(ctx)) })
+	group.Go(func() error { return errors.Join(errors.New("the API server ended"), run()) })
 
 	if err := await(ctx, func() error {
 		return client.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 	}); err != nil {
 		return fmt.Errorf("API server: %w", err)
 	}
-	if err := createDefaults(ctx, client); err != nil {
+	if host.Request.APIServer != "" {
+		startEndpoints(ctx, client, shared)
+	} else if err := createDefaults(ctx, client); err != nil {
 		return fmt.Errorf("default objects: %w", err)
 	}
 	if err := startControllers(ctx, config, client, shared, backends); err != nil {
@@ -97,6 +96,19 @@ func serve(host *node.Host, ready io.WriteCloser) error {
 	}
 	debug.SetGCPercent(150)
 	return group.Wait()
+}
+
+// prepareLinked returns a function that runs the API server that is part of this program.
+func prepareLinked(ctx context.Context, listener net.Listener, host *node.Host, backends *backend.Backends) (func() error, error) {
+	server, err := newAPIServer(ctx, listener, host.Request, backends)
+	if err != nil {
+		return nil, err
+	}
+	server.GenericAPIServer.Handler.NonGoRestfulMux.HandleFunc(wire.ReportPath, func(w http.ResponseWriter, _ *http.Request) {
+		_ = json.NewEncoder(w).Encode(backends.Report())
+	})
+	prepared, err := server.PrepareRun()
+	return func() error { return prepared.Run(ctx) }, err
 }
 
 // await tries until try succeeds, and returns its last error if it never does.

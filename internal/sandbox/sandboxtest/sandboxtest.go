@@ -12,6 +12,9 @@
 // All tests of a binary share one sandbox. A test that breaks a whole cluster,
 // with an APIService that is down or a CRD whose objects cannot be converted,
 // holds up the deletion of every namespace in it, and should use Fresh.
+//
+// DUNNAGE_TEST_KUBERNETES chooses another Kubernetes: a version to emulate, or
+// the absolute path of a kube-apiserver program.
 package sandboxtest
 
 import (
@@ -27,6 +30,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -102,7 +106,7 @@ func Shared(t testing.TB) *sandbox.Sandbox {
 	shared.Lock()
 	defer shared.Unlock()
 	if shared.sandbox == nil && shared.err == nil {
-		shared.sandbox, shared.err = sandbox.Start(context.Background(), sandbox.Options{Run: Runs()})
+		shared.sandbox, shared.err = sandbox.Start(context.Background(), chosen(sandbox.Options{Run: Runs()}))
 	}
 	return started(t, shared.sandbox, shared.err)
 }
@@ -110,9 +114,21 @@ func Shared(t testing.TB) *sandbox.Sandbox {
 // Start returns a sandbox of the test's own, which ends with the test.
 func Start(t testing.TB, options sandbox.Options) *sandbox.Sandbox {
 	t.Helper()
-	s, err := sandbox.Start(t.Context(), options)
+	s, err := sandbox.Start(t.Context(), chosen(options))
 	t.Cleanup(started(t, s, err).Stop)
 	return s
+}
+
+// chosen applies DUNNAGE_TEST_KUBERNETES, unless the test asks for a version itself.
+func chosen(options sandbox.Options) sandbox.Options {
+	switch choice := os.Getenv("DUNNAGE_TEST_KUBERNETES"); {
+	case options.KubeVersion != "":
+	case filepath.IsAbs(choice):
+		options.APIServer = choice
+	default:
+		options.KubeVersion = choice
+	}
+	return options
 }
 
 func started(t testing.TB, s *sandbox.Sandbox, err error) *sandbox.Sandbox {
@@ -124,6 +140,18 @@ func started(t testing.TB, s *sandbox.Sandbox, err error) *sandbox.Sandbox {
 		t.Fatal(err)
 	}
 	return s
+}
+
+// Since skips a test of something that Kubernetes has had only since a version such as "1.30".
+func Since(t testing.TB, least string) {
+	t.Helper()
+	info, err := kubernetes.NewForConfigOrDie(Config(t)).ServerVersion()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if version.MustParseGeneric(info.GitVersion).LessThan(version.MustParseGeneric(least)) {
+		t.Skipf("it needs Kubernetes %s, and this is %s", least, info.GitVersion)
+	}
 }
 
 // Config returns an administrator's configuration for the shared sandbox.

@@ -11,7 +11,7 @@ const PlaneVariable = "DUNNAGE_SANDBOX_PLANE"
 const ReportPath = "/dunnage/report"
 
 // Socket is a file in the private directory, on which the plane serves what is
-// not Kubernetes' API: StoredPath, and connections to Services for its peers.
+// not Kubernetes' API: StoredPath, and connections to Pods for API servers in other processes.
 const Socket = "plane.sock"
 
 // StoredPath gives etcd's values by key, for the keys that hold the parameter "part".
@@ -35,6 +35,8 @@ type Request struct {
 	Run         []Run
 	Rehearsal   bool
 	KubeVersion string
+	// APIServer, if set, is a kube-apiserver program to run in place of the linked one.
+	APIServer string
 	// Peer, if set, asks for no more than an API server of this name, on the etcd of the plane in Dir.
 	Peer string
 }
