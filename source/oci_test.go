@@ -109,6 +109,9 @@ func TestChartsInARegistryWithEitherLogin(t *testing.T) {
 		write(t, "app/Chart.yaml", chartFile("app", version))
 		equal(t, push(t, "app", repo+"/app").Location, repo+"/app:"+version)
 	}
+	for _, tag := range []string{"20260301", "1234567", "9.1"} { // None of them is a version.
+		push(t, "app", repo+"/app:"+tag)
+	}
 	write(t, ".config/config.json", "{}")
 	write(t, ".config/registry/config.json", login)
 	for constraint, want := range map[string]string{"": "2.0.0", "1.x": "1.10.0", "1.9.0": "1.9.0"} {

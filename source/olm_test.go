@@ -130,10 +130,18 @@ func TestWhatAnOperatorRequiresIsUncheckedWithoutACluster(t *testing.T) {
 dependencies:
 - {type: olm.package, value: {packageName: db, version: ">1.0.0"}}
 - {type: olm.gvk, value: {group: example.com, kind: Need, version: v1}}
+-- op/metadata/properties.yaml --
+properties:
+- {type: olm.maxOpenShiftVersion, value: "4.20"}
+- {type: olm.gvk, value: {group: example.com, kind: Hook, version: v1}}
+- {type: olm.gvk.required, value: {group: example.com, kind: Want, version: v1}}
+- {type: olm.package.required, value: {packageName: queue, versionRange: ">2.0.0"}}
 `)
 	_, said := attempt(t, source.Options{}, "op")
 	equal(t, said, `unchecked[missing-dependency] op/metadata/dependencies.yaml:2: has a dependency that only OLM can resolve: olm.package db >1.0.0 []
 unchecked[missing-dependency] op/metadata/dependencies.yaml:3: requires Need.example.com in version v1 []
+unchecked[missing-dependency] op/metadata/properties.yaml:4: requires Want.example.com in version v1 []
+unchecked[missing-dependency] op/metadata/properties.yaml:5: has a dependency that only OLM can resolve: olm.package queue >2.0.0 []
 `)
 	refused(t, "error[kube-version] op/manifests/csv.yaml:5", source.Options{KubeVersion: "1.24.0"}, "op")
 }

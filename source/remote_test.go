@@ -277,3 +277,20 @@ func TestChartRepository(t *testing.T) {
 		t.Error("loading wrote into the chart")
 	}
 }
+
+func TestAChartIsAskedForAsHelmDoes(t *testing.T) {
+	inFolder(t, "-- app/templates/a.yaml --\n"+configMap("app")+"\n-- app/Chart.yaml --\n"+chartFile("app", "1.0.0"))
+	packed := pack(t, "app", "app")
+	host := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.Path == "/index.yaml":
+			_, _ = fmt.Fprintf(w, "entries: {app: [{version: 1.0.0, digest: %q, urls: [assets/1]}]}", sum(packed))
+		case !strings.Contains(r.Header.Get("Accept"), "application/octet-stream"):
+			_, _ = io.WriteString(w, `{"about": "the asset"}`)
+		default:
+			w.Header().Set("Content-Encoding", "gzip")
+			_, _ = io.WriteString(w, packed)
+		}
+	}))
+	equal(t, names(load(t, source.Options{Chart: source.ChartOptions{Repo: "http://" + host}}, "app")), "app")
+}

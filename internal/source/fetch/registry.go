@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
@@ -63,7 +64,7 @@ func (r *Registry) find(location, version string) (*remote.Descriptor, name.Repo
 		return nil, name.Repository{}, err
 	}
 	repo := ref.Context()
-	if _, err := semver.StrictNewVersion(strings.TrimPrefix(version, "v")); !pinned && err == nil {
+	if !pinned && isVersion(version) {
 		ref = repo.Tag(strings.ReplaceAll(version, "+", "_"))
 	} else if !pinned && version != "" {
 		if ref, err = r.highest(repo, version); err != nil {
@@ -79,11 +80,18 @@ func (r *Registry) find(location, version string) (*remote.Descriptor, name.Repo
 	return found, repo, err
 }
 
+func isVersion(text string) bool {
+	_, err := semver.StrictNewVersion(strings.TrimPrefix(text, "v"))
+	return err == nil
+}
+
 func (r *Registry) highest(repo name.Repository, constraint string) (name.Reference, error) {
 	tags, err := remote.List(repo, r.Options...)
 	if err != nil {
 		return nil, err
 	}
+	// As in Helm, only a whole version counts: a date or a commit in digits would be the highest.
+	tags = slices.DeleteFunc(tags, func(tag string) bool { return tag != constraint && !isVersion(strings.ReplaceAll(tag, "_", "+")) })
 	versions := make([]string, len(tags))
 	for i, tag := range tags {
 		versions[i] = strings.ReplaceAll(tag, "_", "+")

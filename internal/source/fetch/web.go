@@ -57,7 +57,7 @@ func (f *Fetcher) Archive(ctx context.Context, location string, access Access, s
 		if err := f.allowUnsigned(name); err != nil {
 			return download{}, err
 		}
-		d, err := f.save(ctx, request{location: location, access: access, maxBytes: limit.SourceBytes, pinned: sum != ""})
+		d, err := f.save(ctx, request{location: location, access: access, maxBytes: limit.SourceBytes, pinned: sum != "", archive: true})
 		if err != nil {
 			return download{}, err
 		}
@@ -108,6 +108,8 @@ type request struct {
 	etag string
 	// pinned is set for a file whose sum is known, so that it needs no probe.
 	pinned bool
+	// archive asks for a file as Helm asks for a chart.
+	archive bool
 }
 
 // save downloads a file to disk.
@@ -146,6 +148,11 @@ func (r Route) get(ctx context.Context, want request, into io.Writer) (sum, etag
 	}
 	if want.etag != "" {
 		request.Header.Set("If-None-Match", want.etag)
+	}
+	if want.archive {
+		// Some stores label a .tgz as gzip-encoded, and Go would unzip it before its sum is taken.
+		request.Header.Set("Accept-Encoding", "identity")
+		request.Header.Set("Accept", "application/gzip,application/octet-stream")
 	}
 	if want.access.Username != "" || want.access.Password != "" {
 		request.SetBasicAuth(want.access.Username, want.access.Password)

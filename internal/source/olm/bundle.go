@@ -119,7 +119,7 @@ func Load(ctx context.Context, dir folder.Path) (*Bundle, plan.Findings, error) 
 	if b.spec.Install.Strategy != "deployment" {
 		return nil, findings, b.invalid("spec.install.strategy", `the install strategy is %q, and the only one is "deployment"`, b.spec.Install.Strategy)
 	}
-	b.dependencies, err = readDependencies(dir.Join("metadata/dependencies.yaml"))
+	b.dependencies, err = readDependencies(dir)
 	return b, findings, err
 }
 

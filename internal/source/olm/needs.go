@@ -16,32 +16,50 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// dependency is an entry of metadata/dependencies.yaml.
+// dependency is an entry of metadata/dependencies.yaml, or one of properties.yaml that requires something.
 type dependency struct {
-	Type  string `json:"type"`
+	Type  string
 	Value struct {
 		definition
 		Package string `json:"packageName"`
-	} `json:"value"`
+		Range   string `json:"versionRange"`
+	}
 	origin bundle.Origin
 }
 
-func readDependencies(file folder.Path) ([]dependency, error) {
-	if !file.IsFile() {
-		return nil, nil
+func readDependencies(dir folder.Path) (all []dependency, _ error) {
+	for _, key := range []string{"dependencies", "properties"} {
+		file := dir.Join("metadata/" + key + ".yaml")
+		if !file.IsFile() {
+			continue
+		}
+		s, err := settings(file)
+		if err != nil {
+			return nil, err
+		}
+		var entries []struct {
+			Type  string `json:"type"`
+			Value any    `json:"value"`
+		}
+		malformed := func(err error) error {
+			return refusal.Explained(code.InvalidSource, file.Name, "is malformed", err.Error(), "Correct the bundle.")
+		}
+		if err := convert(s.Fields[key], &entries); err != nil {
+			return nil, malformed(err)
+		}
+		for i, entry := range entries {
+			kind, required := strings.CutSuffix(entry.Type, ".required")
+			if key == "properties" && !required && kind != "olm.constraint" {
+				continue // It says what the operator has, in any form.
+			}
+			d := dependency{Type: kind, origin: s.Locate(fmt.Sprintf("%s[%d]", key, i))}
+			if err := convert(entry.Value, &d.Value); err != nil {
+				return nil, malformed(err)
+			}
+			all = append(all, d)
+		}
 	}
-	s, err := settings(file)
-	if err != nil {
-		return nil, err
-	}
-	var dependencies []dependency
-	if err := convert(s.Fields["dependencies"], &dependencies); err != nil {
-		return nil, refusal.Explained(code.InvalidSource, file.Name, "is malformed", err.Error(), "Correct the bundle.")
-	}
-	for i := range dependencies {
-		dependencies[i].origin = s.Locate(fmt.Sprintf("dependencies[%d]", i))
-	}
-	return dependencies, nil
+	return all, nil
 }
 
 func (d definition) groupKind() schema.GroupKind {
@@ -79,7 +97,7 @@ func (b *Bundle) needs(ctx context.Context, t *target.Target, apis target.APIs) 
 		}
 		findings = append(findings, plan.Finding{
 			Severity: plan.Unchecked, Code: code.MissingDependency, Origin: d.origin, Hint: "Check that it is installed.",
-			Summary: strings.Join(strings.Fields("has a dependency that only OLM can resolve: "+d.Type+" "+d.Value.Package+" "+d.Value.Version), " "),
+			Summary: strings.Join(strings.Fields("has a dependency that only OLM can resolve: "+d.Type+" "+d.Value.Package+" "+d.Value.Version+d.Value.Range), " "),
 		})
 	}
 	least, err := version.ParseGeneric(b.spec.MinKubeVersion)
