@@ -186,8 +186,8 @@ func (p *Plan) examine(ctx context.Context, d *destination, all views) error {
 		d.note(all, f)
 		return nil
 	}
-	if homeless || d.change != "" {
-		return nil // The server could not judge it yet.
+	if homeless || d.change != "" || live != nil && !foreign {
+		return nil // The server could not judge it yet, or has taken it already.
 	}
 	_, err = p.put(ctx, d, f, live, true)
 	if cluster.Inadmissible(err) || cluster.WebhookDown(err) {

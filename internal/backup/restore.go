@@ -129,7 +129,7 @@ func (r *restoration) noting(fn func(context.Context, *destination, views) error
 }
 
 func (r *restoration) saveOverwritten(ctx context.Context) error {
-	request := Request{Release: r.backup.Release, Reason: "before restoring " + r.backup.Name, restoring: &r.backup.Info}
+	request := Request{Release: r.backup.Release, Reason: "before restoring " + r.backup.Name, Aim: r.backup.Name, restoring: &r.backup.Info}
 	for _, k := range r.Kinds {
 		if d := r.destinations[k.Name]; len(d.overwrite) > 0 {
 			kind := Kind{Resource: d.kind.Resource(), Objects: slices.Collect(maps.Keys(d.overwrite))}

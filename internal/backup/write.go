@@ -64,8 +64,11 @@ func (r *restoration) restore(ctx context.Context, d *destination, all views) er
 	var written *unstructured.Unstructured
 	err = retry.OnError(retry.DefaultRetry, raced, func() error {
 		live, err := r.cluster.Get(ctx, d.resourceOf(f.object), ref.Namespace, ref.Name)
-		// Only what the check found is in the backup that precedes an overwrite.
-		if err == nil && (live == nil || r.unfinished(live) || d.overwrite[ref]) {
+		switch {
+		case err != nil:
+		case live != nil && r.unfinished(live):
+			written = live // Its content came with the mark, so what differs now is someone's edit.
+		case live == nil || d.overwrite[ref]: // Only what the check found is in the backup that precedes an overwrite.
 			written, err = r.put(ctx, d, f, live, false)
 		}
 		return err

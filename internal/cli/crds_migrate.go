@@ -118,7 +118,7 @@ func (m *migration) migrate(ctx context.Context, entry *report.MigratedCRD) erro
 		BeforeRewrite: func(ctx context.Context) error {
 			m.progress.Update(entry.Name, "backing up "+entry.Name, "")
 			info, err := backup.Create(ctx, m.cluster, target, backup.Request{
-				Reason: "before migrating from " + strings.Join(entry.From, ", "), Kinds: []backup.Kind{{CRD: entry.Name, All: true}},
+				Aim: entry.Storage, Reason: "before migrating from " + strings.Join(entry.From, ", "), Kinds: []backup.Kind{{CRD: entry.Name, All: true}},
 			})
 			if err == nil {
 				entry.Backup = &info
