@@ -2,6 +2,7 @@ package crdcheck
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -102,8 +103,8 @@ func (j *Judge) defaults(f form, name string) []Harm {
 	return harms
 }
 
-// violations returns the fields that a version rejects, but for those that are
-// invalid today.
+// violations returns the fields that a version rejects, but for those that fail
+// the same check today.
 func (j *Judge) violations(ctx context.Context, f form, name string) []Harm {
 	content := f.content
 	if name != j.storage && !hasWebhook(j.to) {
@@ -120,13 +121,13 @@ func (j *Judge) violations(ctx context.Context, f form, name string) []Harm {
 		answers := version == name && (hasWebhook(j.from) || name != j.storage || !j.movesStorage())
 		if sameShape && (answers || slices.Contains(f.writers, version)) {
 			for _, err := range e.faults(ctx, f.stored, true) {
-				known.Insert(err.Field)
+				known.Insert(checkOf(err))
 			}
 		}
 	}
 	var harms []Harm
 	for _, err := range errs {
-		if !known.Has(err.Field) {
+		if !known.Has(checkOf(err)) {
 			err.BadValue = field.OmitValueType{}
 			p := problemOf(err)
 			harms = append(harms, Harm{Kind: Invalid, Field: anyIndex(p.Field), Detail: p.String()})
@@ -134,6 +135,21 @@ func (j *Judge) violations(ctx context.Context, f form, name string) []Harm {
 	}
 	return harms
 }
+
+// checkOf names the check that a field fails, whatever the limit, pattern or
+// values that it has. A CEL rule is known by its message.
+func checkOf(err *field.Error) string {
+	detail := err.Detail
+	if err.Type != field.ErrorTypeInvalid && err.Type != field.ErrorTypeForbidden {
+		detail = ""
+	} else if _, keyword, ok := strings.Cut(detail, " in body "); ok {
+		detail = keywordValue.ReplaceAllString(keyword, "")
+	}
+	return err.Field + " " + string(err.Type) + " " + detail
+}
+
+// keywordValue is the end of a schema's message, from where it gives the keyword's value.
+var keywordValue = regexp.MustCompile(`(?s)( or equal to)? [-0-9'].*`)
 
 // anyIndex turns "spec.ports[2].name" into "spec.ports[*].name".
 func anyIndex(path string) string {
