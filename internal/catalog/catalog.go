@@ -16,6 +16,8 @@ type Kind struct {
 	schema.GroupKind
 	Plural     string
 	Namespaced bool
+	// Aliases are the singular and the short names, where the kind comes from discovery.
+	Aliases []string
 	// Versions are those that are served, the best one to read through first.
 	Versions []string
 	// Stored is false for a kind that is computed on request, such as metrics.
@@ -66,6 +68,8 @@ type Catalog struct {
 	Kinds map[schema.GroupKind]Kind
 	// Down holds the groups that did not answer. Their kinds are unknown, not absent.
 	Down map[string]error
+	// Version is the server's. It is read only of one that may be too old.
+	Version string
 }
 
 // New builds a catalog from the results of discovery.
@@ -86,11 +90,13 @@ func New(groups []*metav1.APIGroup, lists []*metav1.APIResourceList, failed map[
 				}
 				gk := schema.GroupKind{Group: group.Name, Kind: r.Kind}
 				k, ok := c.Kinds[gk]
-				if !ok {
-					k = Kind{GroupKind: gk, Plural: r.Name, Namespaced: r.Namespaced,
-						Stored: slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "delete")}
+				// Two resources may have one kind, as OpenShift's processedtemplates and templates do.
+				if stored := slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "delete"); !ok || stored && !k.Stored && k.Plural != r.Name {
+					k = Kind{GroupKind: gk, Plural: r.Name, Namespaced: r.Namespaced, Aliases: append([]string{r.SingularName}, r.ShortNames...), Stored: stored}
 				}
-				k.Versions = append(k.Versions, version.Version)
+				if k.Plural == r.Name {
+					k.Versions = append(k.Versions, version.Version)
+				}
 				c.Kinds[gk] = k
 			}
 		}

@@ -1,11 +1,11 @@
 package check
 
 import (
-	"fmt"
 	"slices"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -46,33 +46,10 @@ func (s *Subject) itemOf(ref bundle.Ref) *work.Item {
 	return nil
 }
 
-// nameConflicts finds the CRDs that ask for a name which another of their group
-// has. The server takes both, and never serves the second.
 func nameConflicts(s *Subject) plan.Findings {
-	type claim struct {
-		group, name string
-		isKind      bool
-	}
-	holders := map[claim]*definition{}
-	var findings plan.Findings
+	var crds []*work.Item
 	for _, d := range s.crds {
-		names := d.Target.Spec.Names
-		take := func(field string, isKind bool, wanted ...string) {
-			for _, name := range wanted {
-				c := claim{d.Target.Spec.Group, name, isKind}
-				if holder := holders[c]; holder == nil {
-					holders[c] = d
-				} else if holder.Target.Spec.Names.Kind != names.Kind { // The planner reports two CRDs of one kind.
-					findings = append(findings, about(d.Want.Object, "spec.names."+field, plan.Error, code.DuplicateConflict,
-						fmt.Sprintf("has the name %s, and so does %s at %s; the server serves only one of them", name, holder.Ref.Name, holder.Origin()), "Rename one"))
-				}
-			}
-		}
-		take("plural", false, names.Plural)
-		take("singular", false, names.Singular)
-		take("shortNames", false, names.ShortNames...)
-		take("kind", true, names.Kind)
-		take("listKind", true, names.ListKind)
+		crds = append(crds, d.Item)
 	}
-	return findings
+	return planner.NameConflicts(s.state, crds)
 }

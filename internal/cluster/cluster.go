@@ -5,6 +5,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"net/http"
 
 	apiextensionsv1client "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	"k8s.io/client-go/discovery"
@@ -32,6 +33,7 @@ func New(config *rest.Config) (*Cluster, error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.RateLimiter = -1, nil
 	config.WarningHandlerWithContext = warningRouter{}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return quotaTransport{next} })
 	if config.UserAgent == "" {
 		config.UserAgent = "dunnage"
 	}

@@ -30,7 +30,12 @@ func (c *Cluster) catalog(ctx context.Context) (*catalog.Catalog, error) {
 	if err != nil && !partial {
 		return nil, err
 	}
-	return catalog.New(groups, resources, failed), nil
+	kinds := catalog.New(groups, resources, failed)
+	// Aggregated discovery came with 1.30, so only this server can be too old. A proxy may hide its version.
+	if info, err := c.discovery.ServerVersionWithContext(ctx); err == nil {
+		kinds.Version = info.GitVersion
+	}
+	return kinds, nil
 }
 
 // Resources returns what one version of a group serves; nothing, if the server lacks it.

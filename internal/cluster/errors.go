@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -62,9 +63,19 @@ func Inadmissible(err error) bool {
 	if !ok || Unauthorised(err) || WebhookDown(err) {
 		return false
 	}
-	return Denied(err) ||
-		slices.Contains([]int32{http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity, http.StatusRequestEntityTooLarge}, status.ErrStatus.Code)
+	return Denied(err) || TooLarge(err) ||
+		slices.Contains([]int32{http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity}, status.ErrStatus.Code)
 }
+
+// TooLarge reports whether an object is more than the API server or its etcd takes.
+// Only the first has a status code for it, and no dry run gets as far as the second.
+func TooLarge(err error) bool {
+	return apierrors.IsRequestEntityTooLargeError(err) || mentions(err, "etcdserver: request is too large", "trying to send message larger than max")
+}
+
+// StaleOwners reports whether a server-side apply failed because the object's
+// managedFields name a version that the server does not know.
+func StaleOwners(err error) bool { return mentions(err, "to an invalid group/version") }
 
 func mentions(err error, phrases ...string) bool {
 	if err == nil {
@@ -80,16 +91,19 @@ func mentions(err error, phrases ...string) bool {
 
 // Transient reports whether the same request may well succeed in a moment.
 func Transient(err error) bool {
-	if err == nil || errors.Is(err, context.Canceled) || WebhookDown(err) || BreaksSchema(err) || Denied(err) {
+	if err == nil || errors.Is(err, context.Canceled) || WebhookDown(err) || BreaksSchema(err) || Denied(err) || TooLarge(err) {
 		return false
 	}
 	var status apierrors.APIStatus
 	if errors.As(err, &status) {
 		code := status.Status().Code
-		return code == http.StatusTooManyRequests || code >= http.StatusInternalServerError
+		// A quota forbids all of a kind until its controller has counted them, which for a new CRD takes a while.
+		return code == http.StatusTooManyRequests || code >= http.StatusInternalServerError || mentions(err, "status unknown for quota")
 	}
 	var network net.Error
-	return errors.As(err, &network) && network.Timeout() ||
+	var lookup *net.DNSError
+	return errors.As(err, &network) && network.Timeout() || errors.As(err, &lookup) && lookup.IsTemporary ||
+		errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNABORTED) || errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, syscall.ENETUNREACH) ||
 		utilnet.IsConnectionReset(err) || utilnet.IsConnectionRefused(err) ||
 		utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err) || mentions(err, "unexpected EOF", "stream error: stream ID")
 }
@@ -97,7 +111,7 @@ func Transient(err error) bool {
 // Rejected reports whether a write that failed is known not to have happened.
 func Rejected(err error) bool {
 	var status apierrors.APIStatus
-	return errors.As(err, &status) && (status.Status().Code < http.StatusInternalServerError || WebhookDown(err) || BreaksSchema(err))
+	return errors.As(err, &status) && (status.Status().Code < http.StatusInternalServerError || WebhookDown(err) || BreaksSchema(err) || TooLarge(err))
 }
 
 // Retry calls request until it gives anything but a transient error, for about

@@ -162,6 +162,9 @@ func (k *checker) judge(ctx context.Context, f form, err error, updates bool) (v
 	case cluster.WebhookDown(err):
 		k.note(k.unchecked, "a webhook does not answer yet, so only their schema is checked", f.Item, f.scrub(err))
 		return k.locally(ctx, f, nil)
+	case cluster.StaleOwners(err):
+		return f.refused(code.Unreadable, "its managedFields name a version that its CRD no longer has, so the server takes no apply: "+f.scrub(err),
+			`Clear them, which changes no value: kubectl patch --type merge -p '{"metadata":{"managedFields":[{}]}}'`), nil
 	case cluster.Transient(err):
 		return verdict{}, fmt.Errorf("check %s: %s", f.Ref, f.scrub(err))
 	case len(problems) == 0 && k.mayPassLater(f, err):

@@ -46,15 +46,21 @@ func Check(ctx context.Context, c *cluster.Cluster, s *work.State) error {
 	k := &checker{State: s, c: c, chain: planner.Webhooks(s), changing: map[*work.Item]bool{}, named: map[string][]*work.Item{},
 		unchecked: map[string]*tally.Objects{}, warnings: map[string]*tally.Objects{},
 		validators: map[*meta.CRD]*crdcheck.Validator{}, schemas: map[schema.GroupVersion]func() (managedfields.TypeConverter, error){}}
-	var written, narrowing []*work.Item
+	var written, crds, narrowing []*work.Item
 	for _, item := range s.Items {
 		if item.Want != nil && item.Action.Writes() && item.Action != plan.Claim {
 			written, k.changing[item] = append(written, item), true
 			k.named[item.Ref.Name] = append(k.named[item.Ref.Name], item)
+			if item.Target != nil {
+				crds = append(crds, item)
+			}
 		}
 		if item.Route != nil && len(item.Route.Stages) > 0 {
 			narrowing = append(narrowing, item)
 		}
+	}
+	if !s.GoingBack() {
+		s.Findings = slices.Concat(s.Findings, serverAge(s.Catalog.Version), planner.NameConflicts(s, crds))
 	}
 	// An item is changed only once all have been judged, since each judgement looks at the others.
 	verdicts, err := cluster.Map(ctx, written, func(item *work.Item) (verdict, error) { return k.validate(ctx, item) })
