@@ -159,5 +159,18 @@ func (c *Client) run(ctx context.Context, release plan.Release, goal engine.Goal
 	if err != nil {
 		return &plan.Result{Outcome: plan.Refused}, err
 	}
+	if opts.DryRun {
+		return dryRun(engine.Open(c.cluster, release).Plan(ctx, goal))
+	}
 	return engine.Open(c.cluster, release).Run(ctx, goal, engine.Options{Timeout: opts.Timeout, Confirm: opts.Confirm, OnEvent: opts.OnEvent})
+}
+
+func dryRun(p *plan.Plan, err error) (*plan.Result, error) {
+	switch {
+	case err != nil:
+		return &plan.Result{Outcome: plan.Refused}, err
+	case p.Findings.Refused():
+		return &plan.Result{Outcome: plan.Refused, Revision: p.From, Plan: p}, ErrRefused
+	}
+	return &plan.Result{Outcome: plan.Unchanged, Revision: p.From, Plan: p}, nil
 }

@@ -45,6 +45,9 @@ type Options struct {
 	// Timeout is the longest time without progress. Going back after a failure
 	// gets the same again. Zero means five minutes.
 	Timeout time.Duration
+	// DryRun makes the plan, which the result has, and writes nothing. The
+	// outcome is Unchanged, or Refused where the run would be.
+	DryRun bool
 	// NoWait waits only for what a later step needs.
 	NoWait bool
 	// NoRollback leaves a failed run where it stopped.
@@ -115,7 +118,7 @@ const (
 )
 
 // ForgetOptions are the settings of [Client.Forget]. The zero value is safe.
-// Of Options, only Timeout, Confirm and OnEvent have an effect.
+// Of Options, only Timeout, DryRun, Confirm and OnEvent have an effect.
 type ForgetOptions struct {
 	Options
 	To Installer

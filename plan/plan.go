@@ -41,6 +41,8 @@ type Plan struct {
 	// makes: equal to From if it makes none, and zero for a delete.
 	From int `json:"from"`
 	To   int `json:"to"`
+	// BackTo is the revision whose objects a rollback applies, or zero.
+	BackTo int `json:"backTo,omitempty"`
 	// Steps lists each step after those that it waits for.
 	Steps    []Step   `json:"steps"`
 	Findings Findings `json:"findings"`

@@ -114,7 +114,7 @@ func TestAValueIsNotDroppedInSilence(t *testing.T) {
 	first := load(t, options, "app")
 	equal(t, field(t, first, "a", ".data.big"), "1000000 2e+06") // As in Helm.
 
-	lacks(t, refused(t, "error[values-dropped] app: the last run set values that this one does not: 2 in all [db.password huge]", after(first, 1, set("big=2")), "app"), "hunter2")
+	lacks(t, refused(t, "error[values-dropped] app: the installed release has values that this run does not set: 2 in all [db.password huge]", after(first, 1, set("big=2")), "app"), "hunter2")
 	load(t, after(first, 1, set("big=2", "huge=null", "db=none")), "app")
 	with := func(c source.ChartOptions) source.Options { return after(first, 1, source.Options{Chart: c}) }
 	reused := load(t, with(source.ChartOptions{ReuseValues: true}), "app")

@@ -123,6 +123,12 @@ func Accept(findings plan.Findings, permits []plan.Permit) plan.Findings {
 	return findings
 }
 
+// Acceptable returns the codes for which a permit can have an effect.
+func Acceptable() []plan.Code {
+	return append(allowable(), code.CRDNarrows, code.CRDRemoved, code.DefaultChanges, code.DeprecatedAPI, code.Duplicate, code.DuplicateKey,
+		code.HelmCRDs, code.InvalidHint, code.MissingService, code.OutsideKind, code.OwnedNotShipped, code.RemovedAPI, code.RuntimeKind, code.StatusFieldLost)
+}
+
 func allowable() []plan.Code {
 	return []plan.Code{code.FieldInUse, code.ObjectsInvalid, code.StoredVersionRemoved}
 }

@@ -110,6 +110,9 @@ func run(t *testing.T, version, next, old, with string) (lines []string) {
 		}
 	}
 	for _, f := range findings {
+		if f.Severity == plan.Warning && f.Ref.Name != "" && !slices.Contains(check.Acceptable(), f.Code) {
+			t.Errorf("--allow would not take the warning %s", f.Code)
+		}
 		lines = append(lines, fmt.Sprintf("%s %s %s %s: %s %v %v %s", f.Severity, f.Code, f.Origin, f.Ref, f.Summary, f.Details, f.Affected, f.Hint))
 	}
 	return lines

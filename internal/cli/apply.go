@@ -18,12 +18,16 @@ func (a *app) applyCommand() *cobra.Command {
 before it writes. A run that fails goes back, and one that was killed is
 finished by the next.
 
+To take a release over from Helm, apply the installed version of its chart under
+the same name, with --adopt and --reuse-values. Upgrade afterwards.
+
 With --plan, apply carries out a plan from 'dunnage plan --out' without asking,
 and refuses whatever that plan did not show. RELEASE and SOURCE may be left out.
 
 ` + sourceHelp,
 		Example: `  dunnage apply shop ./deploy -n shop
   dunnage apply shop crds.yaml operator.yaml -n shop --yes
+  dunnage apply shop ./chart -n shop --adopt --reuse-values
   dunnage apply shop ./deploy -n shop --allow field-in-use=widgets.example.com
   dunnage apply --plan shop.plan`,
 		Args: func(cmd *cobra.Command, args []string) error {

@@ -27,6 +27,9 @@ BACKUP is a name, namespace/name or a file.`,
   dunnage backup export shop.jsonl.gz`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("to") && a.output.value == "yaml" {
+				return usagef("-o yaml prints the objects, and --to copies the backup; choose one")
+			}
 			b, err := a.openBackup(cmd.Context(), args[0])
 			if err != nil {
 				return err
@@ -45,7 +48,7 @@ BACKUP is a name, namespace/name or a file.`,
 		},
 	}
 	cmd.Flags().StringVar(&to, "to", "", "write the whole backup to this new `file`")
-	a.bindOutput(cmd)
+	a.bindOutput(cmd, "yaml")
 	a.conn.bind(cmd)
 	return cmd
 }

@@ -10,12 +10,11 @@ import (
 	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/report"
-	"dunnage.dev/dunnage/plan"
 )
 
 func (a *app) backupRestoreCommand() *cobra.Command {
 	var options backup.Options
-	flags := dataFlags{codes: []plan.Code{code.RestorePrunes, code.RestoreInvalid}}
+	var flags dataFlags
 	cmd := &cobra.Command{
 		Use:   "restore BACKUP",
 		Short: "Bring back the objects of a backup",
@@ -27,10 +26,7 @@ BACKUP is a name, namespace/name or a file.`,
   dunnage backup restore ./shop.jsonl.gz --with-crds --overwrite`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var err error
-			if options.Allow, err = flags.permits(); err != nil {
-				return err
-			}
+			options.Allow = flags.allow.given
 			b, err := a.openBackup(cmd.Context(), args[0])
 			if err != nil {
 				return err
@@ -40,7 +36,7 @@ BACKUP is a name, namespace/name or a file.`,
 	}
 	cmd.Flags().BoolVar(&options.WithCRDs, "with-crds", false, "create a missing CRD as it was, and widen one that would prune or refuse the objects")
 	cmd.Flags().BoolVar(&options.Overwrite, "overwrite", false, "replace the objects that exist, after a backup of them")
-	flags.bind(a, cmd)
+	flags.bind(a, cmd, code.RestorePrunes, code.RestoreInvalid)
 	return cmd
 }
 

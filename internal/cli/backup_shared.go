@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -42,43 +40,21 @@ func bindBackupDir(cmd *cobra.Command, dir *string) {
 
 // dataFlags are the flags of the commands that write the objects of CRDs.
 type dataFlags struct {
-	// codes are the findings that --allow takes.
-	codes       []plan.Code
-	allow       []string
+	allow       permits
 	backupDir   string
 	timeout     timeout
 	yes, dryRun bool
 }
 
-func (f *dataFlags) bind(a *app, cmd *cobra.Command) {
-	cmd.Flags().StringArrayVar(&f.allow, "allow", nil, "accept one finding on one CRD, as `CODE=CRD`; repeatable; CODE is "+f.allowable())
-	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "check and show what would be done, with no write")
+func (f *dataFlags) bind(a *app, cmd *cobra.Command, allowable ...plan.Code) {
+	f.allow.bind(cmd, allowable...)
+	bindDryRun(cmd, &f.dryRun)
 	f.timeout = timeout(5 * time.Minute)
 	cmd.Flags().Var(&f.timeout, "timeout", "longest wait for another run that holds a CRD")
 	bindBackupDir(cmd, &f.backupDir)
 	bindYes(cmd, &f.yes)
 	a.bindOutput(cmd)
 	a.conn.bind(cmd)
-}
-
-func (f *dataFlags) allowable() string {
-	var names []string
-	for _, c := range f.codes {
-		names = append(names, string(c))
-	}
-	return strings.Join(names, " or ")
-}
-
-func (f *dataFlags) permits() ([]plan.Permit, error) {
-	var all []plan.Permit
-	for _, value := range f.allow {
-		name, crd, _ := strings.Cut(value, "=")
-		if !slices.Contains(f.codes, plan.Code(name)) || crd == "" {
-			return nil, usagef("--allow %s: want CODE=CRD, where CODE is %s", value, f.allowable())
-		}
-		all = append(all, plan.Permit{Code: plan.Code(name), Object: crd})
-	}
-	return all, nil
 }
 
 func (f *dataFlags) target(a *app) backup.Target {

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"dunnage.dev/dunnage/internal/check"
+	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/report"
 	"dunnage.dev/dunnage/internal/source/load"
 	"dunnage.dev/dunnage/plan"
@@ -25,12 +25,12 @@ type checkFlags struct {
 	old          source.ChartOptions
 	live, strict bool
 	contexts     []string
-	allow        waivers
+	allow        permits
 	format       choice
 }
 
 func (a *app) checkCommand() *cobra.Command {
-	f := checkFlags{format: choice{value: "text"}}
+	f := checkFlags{allow: permits{codes: check.Acceptable()}, format: choice{value: "text"}}
 	cmd := &cobra.Command{
 		Use:   "check SOURCE...",
 		Short: "Find what is wrong with a bundle, or with an upgrade to it",
@@ -68,7 +68,7 @@ CRDs would do to the objects in a cluster, whoever installed them; that only rea
 	flags.BoolVar(&f.live, "live", false, "try the CRDs on the objects that a cluster has stored")
 	flags.BoolVar(&f.strict, "strict", false, "fail on a warning too")
 	flags.Var(&f.allow, "allow", "accept a warning, a lost field, an invalid object or a removed version, on one object; repeatable")
-	flags.StringVar(&f.sources.options.Release, "release", "release-name", "`name` of the release, for a chart")
+	flags.StringVar(&f.sources.options.Release, "release", meta.UnnamedRelease, "`name` of the release, for a chart")
 	flags.StringVar(&f.sources.options.KubeVersion, "kube-version", "", "Kubernetes `version` to check for, such as 1.34 (default: the newest that is known)")
 	f.format.bind(cmd, "output", "o", "form of the result", "text", "json", "sarif", "markdown")
 	f.sources.bind(cmd)
@@ -172,9 +172,9 @@ func (a *app) reportCheck(ctx context.Context, f *checkFlags, location string, d
 	if errors.As(failure, &usageError{}) {
 		return failure
 	}
-	d.Findings = check.Accept(d.Findings, f.allow)
+	d.Findings = check.Accept(d.Findings, f.allow.given)
 	for i := range d.Clusters {
-		d.Clusters[i].Findings = check.Accept(d.Clusters[i].Findings, f.allow)
+		d.Clusters[i].Findings = check.Accept(d.Clusters[i].Findings, f.allow.given)
 	}
 	all := d.AllFindings()
 	switch {
@@ -202,19 +202,4 @@ func (a *app) reportCheck(ctx context.Context, f *checkFlags, location string, d
 		return err
 	}
 	return exit(exitRefused, nil, d.Error)
-}
-
-// waivers is check's --allow. A check writes nothing, so it takes more codes than a run does.
-type waivers []plan.Permit
-
-func (w *waivers) String() string { return "" }
-func (w *waivers) Type() string   { return "CODE=OBJECT" }
-
-func (w *waivers) Set(value string) error {
-	name, object, _ := strings.Cut(value, "=")
-	if name == "" || slices.Contains(strings.Split(object, "/"), "") {
-		return errors.New("want a finding's code, =, and name, namespace/name, Kind/name or Kind/namespace/name")
-	}
-	*w = append(*w, plan.Permit{Code: plan.Code(name), Object: object})
-	return nil
 }

@@ -146,6 +146,7 @@ func (c *connection) missing(release plan.Release, err error) error {
 	if !errors.Is(err, dunnage.ErrNotFound) {
 		return err
 	}
-	return exit(exitRefused, nil, fmt.Sprintf("there is no release %s in namespace %s on %s\n'dunnage list -A' shows the releases of every namespace.",
+	return exit(exitRefused, nil, fmt.Sprintf("there is no release %s in namespace %s on %s\n'dunnage list -A' shows the releases of every namespace.\n"+
+		"What Helm or kubectl installed is a release only after 'dunnage apply --adopt'.",
 		release.Name, release.Namespace, c.cluster))
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func (a *app) crdsApplyCommand() *cobra.Command {
-	flags := runFlags{wait: true}
+	flags := runFlags{wait: true, allow: permits{bare: true}}
 	var sources sourceFlags
 	var phase choice
 	cmd := &cobra.Command{
@@ -44,7 +44,7 @@ Where the controller changes too, run --phase widen before its upgrade, and
 	}
 	phase.bind(cmd, "phase", "", "do only the half before, or after, the controller's upgrade", "widen", "narrow")
 	cmd.Flags().StringVar(&sources.options.Release, "release", meta.UnnamedRelease, "`name` of the Helm release, for a chart")
-	flags.allow.bind(cmd)
+	flags.allow.bind(cmd, crdLosses()...)
 	bindBackupDir(cmd, &flags.backupDir)
 	flags.bindWalk(cmd)
 	sources.bindForRelease(cmd)

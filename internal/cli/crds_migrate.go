@@ -21,7 +21,7 @@ import (
 )
 
 func (a *app) crdsMigrateCommand() *cobra.Command {
-	flags := dataFlags{codes: []plan.Code{code.RewriteLoses}}
+	var flags dataFlags
 	cmd := &cobra.Command{
 		Use:   "migrate CRD...",
 		Short: "Rewrite stored objects, so that old versions can be removed",
@@ -32,19 +32,15 @@ to the namespace of -n. A run that was stopped goes on where it was.`,
   dunnage crds migrate widgets.example.com gadgets.example.com -n shop --yes`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			allow, err := flags.permits()
-			if err != nil {
-				return err
-			}
 			c, err := a.conn.connect()
 			if err != nil {
 				return err
 			}
-			m := &migration{app: a, cluster: c, flags: &flags, allow: allow}
+			m := &migration{app: a, cluster: c, flags: &flags}
 			return m.run(cmd.Context(), args)
 		},
 	}
-	flags.bind(a, cmd)
+	flags.bind(a, cmd, code.RewriteLoses)
 	return cmd
 }
 
@@ -53,7 +49,6 @@ type migration struct {
 	*app
 	cluster *cluster.Cluster
 	flags   *dataFlags
-	allow   []plan.Permit
 	report  report.Migration
 }
 
@@ -84,7 +79,7 @@ func (m *migration) run(ctx context.Context, names []string) error {
 }
 
 func (m *migration) acceptsLoss(name string) bool {
-	return permit.Covers(m.allow, code.RewriteLoses, meta.CRDRef(name))
+	return permit.Covers(m.flags.allow.given, code.RewriteLoses, meta.CRDRef(name))
 }
 
 func (m *migration) check(ctx context.Context, name string) error {

@@ -34,6 +34,7 @@ With --source, it removes in the same way the objects of that source, which
 kubectl installed and which have no record. RELEASE is then only a chart's name
 for its release, and may be left out.`,
 		Example: `  dunnage delete shop -n shop
+  dunnage delete shop -n shop --crds --dry-run
   dunnage delete shop -n shop --crds --instances delete --yes
   dunnage delete --source config/default --crds --ignore-not-found --yes`,
 		Args: func(cmd *cobra.Command, args []string) error {

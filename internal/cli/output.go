@@ -23,10 +23,19 @@ func (c *choice) Type() string   { return strings.Join(c.options, "|") }
 
 func (c *choice) Set(value string) error {
 	if !slices.Contains(c.options, value) {
-		return fmt.Errorf("want %s", strings.Join(c.options, " or "))
+		return fmt.Errorf("want %s", oneOf(c.options))
 	}
 	c.value = value
 	return nil
+}
+
+// oneOf words a choice, as in "a, b or c".
+func oneOf(words []string) string {
+	last := len(words) - 1
+	if last == 0 {
+		return words[0]
+	}
+	return strings.Join(words[:last], ", ") + " or " + words[last]
 }
 
 func (c *choice) bind(cmd *cobra.Command, name, short, usage string, options ...string) {

@@ -79,7 +79,7 @@ bundle first, upgrade and roll back. After each step, check that no object of
 	cmd.Flags().BoolVar(&f.keep, "keep", false, "stop with the bundle installed, and serve the sandbox and its console until interrupted")
 	bindSandbox(cmd, &f.Sandbox)
 	bindNoHooks(cmd, &f.NoHooks)
-	f.allow.bind(cmd)
+	f.allow.bind(cmd, releaseLosses()...)
 	f.timeout.bind(cmd)
 	f.sources.bind(cmd)
 	f.like.bind(cmd, &a.conn)
@@ -94,10 +94,10 @@ func (a *app) rehearsal(cmd *cobra.Command, f *rehearseFlags, locations []string
 	if len(f.from) == 0 && (ownValues || f.old.Version != "") {
 		return options, usagef("--from-values and --from-version need --from")
 	}
-	if err := cmp.Or(checkRelease(options.Release.Name, options.Release.Namespace), f.allow.checkNamed()); err != nil {
+	if err := checkRelease(options.Release.Name, options.Release.Namespace); err != nil {
 		return options, err
 	}
-	options.Allow, options.Timeout = f.allow, time.Duration(f.timeout)
+	options.Allow, options.Timeout = f.allow.given, time.Duration(f.timeout)
 
 	current := f.sources.options
 	old := current

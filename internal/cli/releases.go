@@ -57,6 +57,7 @@ func (a *app) statusCommand() *cobra.Command {
 	return a.showing(&cobra.Command{
 		Use:   "status RELEASE",
 		Short: "Show the health of a release's objects",
+		Long:  "Show the health of a release's objects, and which of them someone has edited.\nThe exit code is 0 whatever the health.",
 		Example: `  dunnage status shop -n shop
   dunnage status shop -n shop -o json | jq -r .health`,
 	}, func(ctx context.Context, client *dunnage.Client, release plan.Release) (report.Document, error) {

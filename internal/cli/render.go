@@ -44,7 +44,7 @@ flattened and identical duplicates folded. Secrets are printed with their values
 	format.bind(cmd, "output", "o", "a stream of YAML documents, or one v1 List in JSON", "yaml", "json")
 	scopes.bind(cmd)
 	sources.bind(cmd)
-	cmd.Flags().StringVar(&sources.options.Release, "release", "release-name", "`name` of the release, for a chart")
+	cmd.Flags().StringVar(&sources.options.Release, "release", meta.UnnamedRelease, "`name` of the release, for a chart")
 	cmd.Flags().StringVar(&sources.options.KubeVersion, "kube-version", "", "Kubernetes `version` that a chart sees, such as 1.34.0")
 	cmd.Flags().StringVarP(&sources.options.Namespace, "namespace", "n", "default", "`namespace` of the release; it is not written into objects that name none")
 	return cmd

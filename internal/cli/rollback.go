@@ -13,7 +13,8 @@ func (a *app) rollbackCommand() *cobra.Command {
 		Short: "Return a release to an earlier revision",
 		Long: `Apply the stored objects of an earlier revision, CRDs included, with the same
 checks as apply. Without REVISION, it is the last one that succeeded with
-other objects than the latest.`,
+other objects than the latest. A run that fails goes back by itself; a rollback
+after that goes one version further.`,
 		Example: `  dunnage rollback shop -n shop
   dunnage rollback shop 3 -n shop --yes`,
 		Args: arguments,

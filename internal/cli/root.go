@@ -46,7 +46,7 @@ in one run, in the right order, without losing an object.`,
 	}
 	root.SetOut(a.Out)
 	root.SetErr(a.Err)
-	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
+	root.SetFlagErrorFunc(flagError)
 	root.SetUsageFunc(a.usage)
 	add := func(id, title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: id, Title: title})
@@ -62,6 +62,7 @@ in one run, in the right order, without losing an object.`,
 	root.AddCommand(a.versionCommand())
 	a.addCompletions(root)
 	addBuiltIns(root)
+	suggestForHabits(root)
 	return root
 }
 
@@ -70,7 +71,11 @@ in one run, in the right order, without losing an object.`,
 func arguments(cmd *cobra.Command, args []string) error {
 	names := strings.Fields(cmd.Use)[1:]
 	if len(args) < len(names) && !strings.HasPrefix(names[len(args)], "[") {
-		return usagef("%s is missing from: %s %s", strings.TrimSuffix(names[len(args)], "..."), cmd.Parent().CommandPath(), cmd.Use)
+		advice := ""
+		if cmd.Flags().Changed("values") && strings.Contains(cmd.Use, "SOURCE") {
+			advice = "\nAs in Helm, -f names a chart's values. Give a file of objects as SOURCE, with no -f."
+		}
+		return usagef("%s is missing from: %s %s%s", strings.TrimSuffix(names[len(args)], "..."), cmd.Parent().CommandPath(), cmd.Use, advice)
 	}
 	if len(args) > len(names) && !strings.Contains(cmd.Use, "...") {
 		return usagef("unexpected argument %q", args[len(names)])

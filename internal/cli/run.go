@@ -32,7 +32,7 @@ type run struct {
 func (a *app) newRun(flags *runFlags, name, verb, doing string) (*run, error) {
 	asks := false
 	if keyboard := a.keyboard(); keyboard != nil {
-		asks = !flags.yes
+		asks = !flags.yes && !flags.dryRun
 		_ = keyboard.Close()
 	}
 	options, err := flags.options(asks)
@@ -89,7 +89,7 @@ func (r *run) show(p *plan.Plan) error {
 
 // finish reports how the run ended.
 func (r *run) finish(ctx context.Context, result *plan.Result, runErr error) error {
-	d := report.Run{Cluster: r.conn.cluster, Release: r.release, Result: *result, BackupFiles: r.options.BackupDir != "", Unrecorded: r.unrecorded}
+	d := report.Run{Cluster: r.conn.cluster, Release: r.release, Result: *result, BackupFiles: r.options.BackupDir != "", Unrecorded: r.unrecorded, DryRun: r.options.DryRun}
 	var printErr error
 	if result.Plan != nil {
 		printErr = r.show(result.Plan)
@@ -129,7 +129,7 @@ func (r *run) ending(ctx context.Context, result *plan.Result, err error) (int, 
 	case result.Outcome == plan.WentBack && result.Revision == 0:
 		return exitWentBack, cause + "\nThe run went back: the release is not installed."
 	case result.Outcome == plan.WentBack:
-		return exitWentBack, cause + "\nThe run went back to what was there before."
+		return exitWentBack, cause + "\nThe run went back to what was there before, so there is nothing to roll back."
 	case result.Outcome == plan.Stopped && r.options.Reviewed != nil:
 		return exitStopped, cause + "\nThe run stopped part way, and its saved plan is spent. Make a new plan, and apply that to finish it."
 	case result.Outcome == plan.Stopped:

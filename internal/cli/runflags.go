@@ -2,16 +2,11 @@ package cli
 
 import (
 	"errors"
-	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"dunnage.dev/dunnage"
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/plan"
 )
 
 // scopeFlags are --only and --skip.
@@ -32,43 +27,6 @@ func (f *scopeFlags) scope() (dunnage.Scope, error) {
 		return dunnage.SkipCRDs, nil
 	}
 	return dunnage.Everything, nil
-}
-
-// permits is the flag --allow.
-type permits []plan.Permit
-
-func allowable() []string {
-	return []string{string(code.FieldInUse), string(code.ObjectsInvalid), string(code.RewriteLoses), string(code.ImmutableField), string(code.VolumeData)}
-}
-
-func (p *permits) bind(cmd *cobra.Command) {
-	cmd.Flags().Var(p, "allow", "accept one finding on one object; repeatable; CODE is one of "+strings.Join(allowable(), ", "))
-}
-
-func (p *permits) String() string { return "" }
-func (p *permits) Type() string   { return "CODE=OBJECT" }
-
-func (p *permits) Set(value string) error {
-	name, object, named := strings.Cut(value, "=")
-	if !slices.Contains(allowable(), name) {
-		return fmt.Errorf("only these findings can be allowed: %s", strings.Join(allowable(), ", "))
-	}
-	// An unset shell variable must not turn one object into all of them.
-	if parts := strings.Split(object, "/"); named && (len(parts) > 3 || slices.Contains(parts, "")) {
-		return fmt.Errorf("after %s=, want name, namespace/name, Kind/name or Kind/namespace/name", name)
-	}
-	*p = append(*p, plan.Permit{Code: plan.Code(name), Object: object})
-	return nil
-}
-
-// checkNamed refuses a permit that names no object, for a run without a prompt.
-func (p *permits) checkNamed() error {
-	for _, permit := range *p {
-		if permit.Object == "" {
-			return usagef("--allow %s names no object, which works only at a prompt; write --allow %[1]s=OBJECT, as the finding's hint shows", permit.Code)
-		}
-	}
-	return nil
 }
 
 // timeout is the flag --timeout.
@@ -94,17 +52,18 @@ func (t *timeout) Set(value string) error {
 // runFlags are the flags of the commands that plan or change a release.
 type runFlags struct {
 	scopeFlags
-	instances                             choice
-	allow                                 permits
-	timeout                               timeout
-	backupDir                             string
-	yes, wait, noRollback, noHooks, adopt bool
+	instances                                     choice
+	allow                                         permits
+	timeout                                       timeout
+	backupDir                                     string
+	yes, dryRun, wait, noRollback, noHooks, adopt bool
 }
 
 // bindPlan binds the flags that shape any plan.
 func (f *runFlags) bindPlan(cmd *cobra.Command) {
 	f.bind(cmd)
-	f.allow.bind(cmd)
+	f.allow.bare = true
+	f.allow.bind(cmd, releaseLosses()...)
 	bindNoHooks(cmd, &f.noHooks)
 	f.instances.bind(cmd, "instances", "", "what becomes of others' instances when their CRD or controller goes", "delete", "keep", "orphan")
 	cmd.Flags().BoolVar(&f.wait, "wait", true, "wait for every object; with --wait=false, only for what a later step needs")
@@ -112,13 +71,14 @@ func (f *runFlags) bindPlan(cmd *cobra.Command) {
 }
 
 func (f *runFlags) bindAdopt(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&f.adopt, "adopt", false, "take over objects that exist and belong to no release")
+	cmd.Flags().BoolVar(&f.adopt, "adopt", false, "take over objects that Helm, kubectl or another tool installed")
 }
 
 // bindWalk binds the flags of a command that carries out its plan.
 func (f *runFlags) bindWalk(cmd *cobra.Command) {
 	cmd.Annotations = map[string]string{runsKey: "true"}
 	bindYes(cmd, &f.yes)
+	bindDryRun(cmd, &f.dryRun)
 	f.timeout.bind(cmd)
 }
 
@@ -134,6 +94,10 @@ func bindYes(cmd *cobra.Command, yes *bool) {
 	cmd.Flags().BoolVarP(yes, "yes", "y", false, "skip the prompt; this accepts no finding")
 }
 
+func bindDryRun(cmd *cobra.Command, dryRun *bool) {
+	cmd.Flags().BoolVar(dryRun, "dry-run", false, "check and show what would be done, with no write")
+}
+
 // options returns the library's options, for a run that will or will not ask.
 func (f *runFlags) options(asks bool) (dunnage.Options, error) {
 	scope, err := f.scope()
@@ -142,6 +106,6 @@ func (f *runFlags) options(asks bool) (dunnage.Options, error) {
 	}
 	return dunnage.Options{
 		Timeout: time.Duration(f.timeout), NoWait: !f.wait, NoRollback: f.noRollback, NoHooks: f.noHooks, Adopt: f.adopt,
-		Scope: scope, Instances: dunnage.Instances(f.instances.value), Allow: f.allow, BackupDir: f.backupDir,
+		Scope: scope, Instances: dunnage.Instances(f.instances.value), Allow: f.allow.given, BackupDir: f.backupDir, DryRun: f.dryRun,
 	}, err
 }

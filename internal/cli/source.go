@@ -49,7 +49,7 @@ func (f *sourceFlags) bind(cmd *cobra.Command) {
 func (f *sourceFlags) bindForRelease(cmd *cobra.Command) {
 	f.bind(cmd)
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags.BoolVar(&f.options.Chart.ReuseValues, "reuse-values", false, "start from the values that the last run was given")
+	flags.BoolVar(&f.options.Chart.ReuseValues, "reuse-values", false, "start from the values of the last run, be it Helm's")
 	flags.BoolVar(&f.options.Chart.ResetValues, "reset-values", false, "let go of the values that the last run was given")
 	addSection(cmd, sourceSection, flags)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"dunnage.dev/dunnage/internal/cluster"
@@ -113,7 +114,7 @@ func (n *run) conclude(ctx context.Context, p *prepared, l *ledger, outcome roll
 	case interrupted:
 		l.settle(plan.Interrupted, "its run was interrupted")
 	default:
-		l.settle(plan.Failed, outcome.Err.Error())
+		l.settle(plan.Failed, causeOf(outcome))
 	}
 	n.result.Revision = l.rec.Latest().Number
 	littered := cluster.Ahead(p.Record != nil, func() (bool, error) { return n.store.Littered(ctx, l.rec) })
@@ -127,6 +128,16 @@ func (n *run) conclude(ctx context.Context, p *prepared, l *ledger, outcome roll
 		}
 	}
 	return nil
+}
+
+// causeOf words a failure for the history, which outlasts the run's output.
+func causeOf(outcome rollout.Outcome) string {
+	i := slices.IndexFunc(outcome.Findings, func(f plan.Finding) bool { return f.Severity == plan.Error })
+	if i < 0 {
+		return outcome.Err.Error()
+	}
+	summary, _, _ := strings.Cut(outcome.Findings[i].Summary, "\n")
+	return fmt.Sprintf("%v: %.300s", outcome.Err, summary)
 }
 
 // goBack returns to the last good revision, or to nothing. It accepts no loss,

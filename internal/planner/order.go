@@ -40,7 +40,8 @@ func Order(s *work.State) []work.Task {
 
 // Plan returns the tasks and findings as the user sees them.
 func Plan(s *work.State, tasks []work.Task) *plan.Plan {
-	p := &plan.Plan{Release: s.Release, Operation: s.Operation, From: s.Record.Next() - 1, Steps: make([]plan.Step, len(tasks)), Findings: append(plan.Findings{}, s.Findings...)}
+	p := &plan.Plan{Release: s.Release, Operation: s.Operation, From: s.Record.Next() - 1, BackTo: s.BackTo,
+		Steps: make([]plan.Step, len(tasks)), Findings: append(plan.Findings{}, s.Findings...)}
 	for i, task := range tasks {
 		p.Steps[i] = *task.Step
 	}

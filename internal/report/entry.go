@@ -2,6 +2,7 @@ package report
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"dunnage.dev/dunnage/bundle"
@@ -85,7 +86,7 @@ func routine(s plan.Step, edge plan.Edge, earlier plan.Step) bool {
 
 // action is what the steps together do to the object.
 func (e entry) action() plan.Action {
-	for _, a := range []plan.Action{plan.Recreate, plan.Delete, plan.Orphan, plan.Create, plan.Adopt, plan.Restore, plan.RunHook} {
+	for _, a := range []plan.Action{plan.RunHook, plan.Recreate, plan.Delete, plan.Orphan, plan.Create, plan.Adopt, plan.Restore} {
 		if slices.ContainsFunc(e.steps, func(s shownStep) bool { return s.Action == a }) {
 			return a
 		}
@@ -122,7 +123,7 @@ func (e entry) remark() string {
 	if !slices.Contains([]plan.Action{plan.Create, plan.Update, plan.Delete}, s.Action) {
 		parts = append(parts, words(s.Action).todo)
 	}
-	if s.Count > 0 {
+	if s.Count > 0 && !strings.HasPrefix(s.Title, strconv.Itoa(s.Count)+" ") {
 		parts = append(parts, tally.Of(s.Count, "object"))
 	}
 	if s.after != "" {

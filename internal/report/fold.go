@@ -97,7 +97,7 @@ func foldFindings(findings plan.Findings) [][]plan.Finding {
 // each object's place, since that is where the reader has to go.
 func (p *page) folded(group []plan.Finding) {
 	first := group[0]
-	p.prose(indent, label(first), plain.of(" "), bold.of(tally.Of(len(group), "object")), plain.of(": "+first.Summary))
+	p.prose(indent, label(first), plain.of(" each of "), bold.of(tally.Of(len(group), "object")), plain.of(": "+first.Summary))
 	for _, detail := range first.Details {
 		p.block(indent, plain, detail)
 	}

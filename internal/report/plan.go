@@ -40,10 +40,16 @@ func (d Plan) print(p *page) {
 	}
 	p.gap()
 	entries := entriesOf(d.Plan)
+	shared := liftShared(entries)
 	shown := foldEntries(entries)
 	column := remarkColumn(shown)
 	for _, e := range shown {
 		p.entry(e, column)
+	}
+	for _, s := range shared {
+		p.gap()
+		p.prose(indent, plain.of(s.title))
+		p.detail(indent, plan.Step{Changes: s.changes})
 	}
 	if slices.ContainsFunc(shown, func(e entry) bool { return len(e.members()) < len(e.alike) }) {
 		p.gap()
@@ -68,6 +74,8 @@ func revisions(p *plan.Plan) string {
 		return "new, revision " + fmt.Sprint(max(p.To, 1))
 	case p.From == p.To:
 		return fmt.Sprintf("revision %d", p.From)
+	case p.BackTo != 0:
+		return fmt.Sprintf("revision %d -> %d, which goes back to revision %d", p.From, p.To, p.BackTo)
 	case p.Operation == plan.OpRollback:
 		return fmt.Sprintf("rollback, revision %d -> %d", p.From, p.To)
 	default:
@@ -110,7 +118,7 @@ func closing(p *plan.Plan, entries []entry) string {
 			unchanged[s.Ref] = true
 		}
 	}
-	if len(unchanged) > 0 {
+	if len(unchanged) > 0 && !p.Findings.Refused() { // An object that is refused has no step either.
 		parts = append(parts, fmt.Sprintf("%d unchanged", len(unchanged)))
 	}
 	return "Plan: " + strings.Join(parts, ", ") + "."

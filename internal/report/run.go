@@ -18,6 +18,8 @@ type Run struct {
 	// Notes is the bundle's text for the user, after a run that succeeded.
 	Notes string `json:"notes,omitempty"`
 	Error string `json:"error,omitempty"`
+	// DryRun is set when the plan was only to be shown.
+	DryRun bool `json:"dryRun,omitempty"`
 	// BackupFiles is set when Result.Backups names files.
 	BackupFiles bool `json:"-"`
 	// Unrecorded is set for the removal of a source's objects, which have no release.
@@ -32,6 +34,8 @@ func (d Run) print(p *page) {
 	switch {
 	case d.Outcome == plan.Done:
 		p.line(green.strong().of(d.done()))
+	case d.Outcome == plan.Unchanged && d.DryRun && d.Plan != nil:
+		p.line(plain.of("This was a dry run. Nothing was changed."))
 	case d.Outcome == plan.Unchanged && d.Unrecorded:
 		p.line(plain.of("Nothing of this source is there to delete."))
 	case d.Outcome == plan.Unchanged && d.Plan == nil:

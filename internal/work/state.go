@@ -216,6 +216,8 @@ func (s *State) RuntimeKinds() []schema.GroupKind {
 	kinds := slices.Clone(s.Bundle.RuntimeKinds)
 	if s.Record != nil {
 		kinds = append(kinds, s.Record.Kinds...)
+	} else if s.Previous != nil { // The source of a removal stands in for the record.
+		kinds = append(kinds, s.Previous.RuntimeKinds...)
 	}
 	for _, item := range s.Items {
 		if item.Pending && item.Provider == nil {

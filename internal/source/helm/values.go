@@ -113,7 +113,7 @@ func (o Overrides) resolve(before Values, chart string) (Values, error) {
 	if len(dropped) == 0 {
 		return values, nil
 	}
-	refused := refusal.New(code.ValuesDropped, chart, fmt.Sprintf("the last run set values that this one does not: %d in all", len(dropped)),
+	refused := refusal.New(code.ValuesDropped, chart, fmt.Sprintf("the installed release has values that this run does not set: %d in all", len(dropped)),
 		"Pass them again, keep them with --reuse-values, or let them go with --reset-values.")
 	refused.Finding.Details = tally.First(dropped)
 	return nil, refused
