@@ -27,7 +27,7 @@ linters:
             - {pkg: dunnage.dev/dunnage/internal, desc: the public data types rest on nothing internal}
             - {pkg: k8s.io/client-go, desc: the public data types have no client}
         pure:
-          files: ["**/internal/{planner,graph,topology,fields,crdcheck,meta,catalog,health,work,record}/*.go", "!$test"]
+          files: ["**/internal/{planner,graph,topology,fields,crdcheck,meta,catalog,health,work,record,permit,tally,bundlememo}/*.go", "!$test"]
           deny:
             - {pkg: os$, desc: decisions are pure}
             - {pkg: net/http, desc: decisions are pure}
@@ -57,6 +57,30 @@ linters:
           deny:
             - {pkg: dunnage.dev/dunnage/internal/cli, desc: nothing rests on a front end}
             - {pkg: github.com/spf13/cobra, desc: only the command line has flags}
+        controller:
+          files: ["**/internal/controller/**", "!$test"]
+          deny:
+            - {pkg: dunnage.dev/dunnage/internal/planner, desc: the controller has no logic of its own for ordering or CRDs}
+            - {pkg: dunnage.dev/dunnage/internal/crdcheck, desc: the controller has no logic of its own for ordering or CRDs}
+            - {pkg: dunnage.dev/dunnage/internal/rollout, desc: the controller changes a release through the library}
+            - {pkg: dunnage.dev/dunnage/internal/migrate, desc: the controller changes a release through the library}
+            - {pkg: dunnage.dev/dunnage/source, desc: "it reads local files: a tenant's sources go through origin"}
+            - {pkg: dunnage.dev/dunnage/internal/sandbox, desc: the image has no sandbox}
+            - {pkg: dunnage.dev/dunnage/internal/console, desc: nothing rests on a front end}
+        console:
+          files: ["**/internal/console/**", "!$test"]
+          deny:
+            - {pkg: dunnage.dev/dunnage$, desc: the console cannot write}
+            - {pkg: dunnage.dev/dunnage/internal/rollout, desc: the console cannot write}
+            - {pkg: dunnage.dev/dunnage/internal/preflight, desc: the console cannot write}
+            - {pkg: dunnage.dev/dunnage/internal/migrate, desc: the console cannot write}
+            - {pkg: dunnage.dev/dunnage/internal/backup, desc: the console cannot write}
+            - {pkg: dunnage.dev/dunnage/internal/lock, desc: the console cannot write}
+            - {pkg: dunnage.dev/dunnage/internal/controller, desc: the console cannot write}
+        console-pages:
+          files: ["**/internal/console/**", "!**/internal/console/read/**", "!$test"]
+          deny:
+            - {pkg: dunnage.dev/dunnage/internal/engine, desc: "only package read has it, behind a transport that refuses writes"}
         sandbox:
           files: ["!**/internal/sandbox/**"]
           deny:

@@ -1,4 +1,4 @@
-.PHONY: dist race bench reference fuzz image generate build test soak vet lint kubernetes
+.PHONY: build test soak kubernetes vet lint generate image dist reference promise fuzz bench race
 
 build:
 	go build -o bin/dunnage ./cmd/dunnage
@@ -38,6 +38,10 @@ dist:
 
 reference:
 	go test ./internal/cli -run TestTheReferenceIsCurrent -update
+
+# Adds what is new to each testdata/promised.txt: see docs/compatibility.md.
+promise:
+	DUNNAGE_PROMISE=add go test -count=1 -run '^TestCompatibility$$' $(dir $(shell grep -rl --include='*_test.go' '^func TestCompatibility(' ./internal))
 
 # FUZZTIME is the time for each target, and TARGET the start of a name after "Fuzz".
 fuzz:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -39,6 +40,32 @@ func TestFormat1IsRestored(t *testing.T) {
 	s.Await(parent, "{.spec} {.status.phase}", `{"colour":"blue","size":1} Running`)
 	s.wantOwners(child, parent)
 	s.DeleteCRD("things.golden.example.com")
+}
+
+// This one has what the others lack: no release, an unread version, an object in two versions, and a built-in kind.
+func TestFormat1IsReadWithEveryView(t *testing.T) {
+	b, err := OpenFile(t.Context(), "testdata/format1-views.jsonl")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	_, err = b.visit(t.Context(), visitor{
+		section: func(s *section) error {
+			got = append(got, fmt.Sprintf("%s %t %v", s.Name, s.CRD != nil, s.Unread))
+			return nil
+		},
+		object: func(all views) error {
+			for _, view := range all {
+				got = append(got, fmt.Sprintf("%s %s %v", view.GetAPIVersion(), view.GetName(), view.Object["spec"]))
+			}
+			return nil
+		},
+	})
+	want := []string{"things.golden.example.com true [v0]", "golden.example.com/v2 a map[exact:4611686018427387905]", "golden.example.com/v1 a map[text:<é>]",
+		"configmaps false []", "v1 b <nil>"}
+	if err != nil || !reflect.DeepEqual(got, want) || b.Objects != 2 {
+		t.Errorf("got %q of %d objects, %v", got, b.Objects, err)
+	}
 }
 
 func TestALaterFormatIsRefusedButCanBeDeleted(t *testing.T) {

@@ -10,6 +10,12 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
+// pushed is the JSON of push.
+type pushed struct {
+	*publish.Result
+	Findings plan.Findings `json:"findings,omitempty"`
+}
+
 func (a *app) pushCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "push SOURCE oci://REF",
@@ -34,10 +40,7 @@ and gets its version as the tag if there is none. A kustomization is built.`,
 			}
 			if a.json() {
 				a.reported = true
-				return report.JSON(a.Out, struct {
-					*publish.Result
-					Findings plan.Findings `json:"findings,omitempty"`
-				}{result, findings})
+				return report.JSON(a.Out, pushed{result, findings})
 			}
 			a.progress.Print(report.Failure{Findings: findings})
 			return a.write(fmt.Sprintf("%s@%s\n", result.Location, result.Digest))

@@ -44,13 +44,11 @@ type request struct {
 // badRequest is a mistake in an address.
 type badRequest struct{ error }
 
-func (c *console) routes() http.Handler {
-	s := c.views
+func routesOf(s views) []route {
 	object := func(ctx context.Context, r request) (any, error) {
 		return s.Object(ctx, r.kind, r.Namespace, r.object, r.hasty)
 	}
-	mux := http.NewServeMux()
-	for _, route := range []route{
+	return []route{
 		{"/releases", "releases", func(ctx context.Context, r request) (any, error) { return s.Releases(ctx, r.hasty) }},
 		{"/releases/{namespace}/{release}", "release", func(ctx context.Context, r request) (any, error) { return s.Release(ctx, r.release) }},
 		{"/releases/{namespace}/{release}/history", "history", func(ctx context.Context, r request) (any, error) { return s.History(ctx, r.release, r.from, r.to) }},
@@ -61,7 +59,12 @@ func (c *console) routes() http.Handler {
 		{"/objects/{kind}/{object}", "object", object},
 		{"/objects/{kind}/{namespace}/{object}", "object", object},
 		{"/", "", func(context.Context, request) (any, error) { return nil, fmt.Errorf("this page %w", read.ErrAbsent) }},
-	} {
+	}
+}
+
+func (c *console) routes() http.Handler {
+	mux := http.NewServeMux()
+	for _, route := range routesOf(c.views) {
 		mux.HandleFunc("GET "+route.pattern, func(w http.ResponseWriter, r *http.Request) { c.servePage(w, r, route) })
 		mux.HandleFunc("GET "+apiPrefix+route.pattern, func(w http.ResponseWriter, r *http.Request) { serveJSON(w, r, route) })
 	}

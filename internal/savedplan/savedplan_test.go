@@ -1,6 +1,8 @@
 package savedplan
 
 import (
+	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -9,13 +11,14 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+	"k8s.io/apimachinery/pkg/api/equality"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/fixture"
 	"dunnage.dev/dunnage/plan"
 )
 
-const golden = "testdata/format-1.json"
+const golden = "testdata/format1.json"
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -38,8 +41,9 @@ func secret(data string) string {
 	return `{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {` + data + `}}`
 }
 
+// sample sets every field of format 1.
 func sample() File {
-	ref := bundle.Ref{Kind: "ConfigMap", Namespace: "shop", Name: "settings"}
+	ref, origin := bundle.Ref{Group: "example.com", Kind: "Widget", Namespace: "shop", Name: "front"}, bundle.Origin{File: "all.yaml", Line: 7}
 	return File{
 		Format:  1,
 		Cluster: Cluster{Server: "https://k8s.example.com", ID: "7c1d6f0e-51a1-4b0c-9d55-0d0c3b1f2a44"},
@@ -47,8 +51,10 @@ func sample() File {
 		Settings: Settings{Adopt: true, NoWait: true, NoHooks: true, Scope: "skip-crds", Instances: "keep", BackupDir: "backups",
 			Allow: []plan.Permit{{Code: "field-in-use", Object: "widgets.example.com"}}},
 		Bundle: must(PinOf(bundleOf(settings, secret("key: a")), bundleOf(settings, secret("key: b")))),
-		Plan: &plan.Plan{Release: plan.Release{Namespace: "shop", Name: "shop"}, Operation: plan.OpUpgrade, From: 3, To: 4, Findings: plan.Findings{},
-			Steps: []plan.Step{{ID: "apply:ConfigMap/shop/settings", Action: plan.Update, Ref: ref, Changes: []plan.Change{{Field: "data.mode", Before: "slow", After: "fast"}}}}},
+		Plan: &plan.Plan{Release: plan.Release{Namespace: "shop", Name: "shop"}, Operation: plan.OpUpgrade, From: 3, To: 4,
+			Findings: plan.Findings{{Severity: plan.Accepted, Code: "field-in-use", Ref: ref, Origin: origin, Summary: "summary", Details: []string{"detail"}, Affected: []bundle.Ref{ref}, Hint: "hint"}},
+			Steps: []plan.Step{{ID: "apply:Widget.example.com/shop/front", Action: plan.Update, Ref: ref, Origin: origin, Title: "title", Notes: []string{"note"}, Count: 2,
+				Changes: []plan.Change{{Field: "spec.mode", Before: "slow", After: "fast"}}, After: []plan.Edge{{Step: "step", Reason: "its CRD", Soft: true}}}}},
 	}
 }
 
@@ -66,8 +72,12 @@ func TestFormat1IsWrittenAsItAlwaysWas(t *testing.T) {
 	if err := Write(path, sample()); err != nil {
 		t.Fatal(err)
 	}
-	if got := string(must(os.ReadFile(path))); got != strings.ReplaceAll(string(must(os.ReadFile(golden))), "\r", "") {
-		t.Errorf("it differs from %s:\n%s", golden, got)
+	var got, want any
+	if err := errors.Join(json.Unmarshal(must(os.ReadFile(path)), &got), json.Unmarshal(must(os.ReadFile(golden)), &want)); err != nil {
+		t.Fatal(err)
+	}
+	if !equality.Semantic.DeepDerivative(want, got) { // It may have more fields.
+		t.Errorf("it lacks a part of %s:\n%s", golden, must(os.ReadFile(path)))
 	}
 }
 

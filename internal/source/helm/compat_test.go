@@ -1,0 +1,13 @@
+package helm
+
+import (
+	"testing"
+
+	"dunnage.dev/dunnage/internal/compat"
+)
+
+func TestCompatibility(t *testing.T) {
+	s := compat.Surface{}
+	s.JSON("a chart's memo", memo{})
+	s.Keep(t)
+}

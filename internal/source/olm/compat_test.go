@@ -1,0 +1,13 @@
+package olm
+
+import (
+	"testing"
+
+	"dunnage.dev/dunnage/internal/compat"
+)
+
+func TestCompatibility(t *testing.T) {
+	s := compat.Surface{}
+	s.JSON("an OLM bundle's memo", memo{})
+	s.Keep(t)
+}
