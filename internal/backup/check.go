@@ -170,8 +170,8 @@ func (p *Plan) examine(ctx context.Context, d *destination, all views) error {
 	if err != nil {
 		return err
 	}
-	foreign := live != nil && !p.unfinished(live)
-	if d.count(ref, foreign, p.options.Overwrite); foreign && !p.options.Overwrite {
+	exists := live != nil && (!p.unfinished(live) || p.options.Overwrite)
+	if d.count(ref, exists, p.options.Overwrite); exists && !p.options.Overwrite {
 		return nil
 	}
 	homeless, err := p.lacksNamespace(ctx, ref.Namespace)
@@ -186,7 +186,7 @@ func (p *Plan) examine(ctx context.Context, d *destination, all views) error {
 		d.note(all, f)
 		return nil
 	}
-	if homeless || d.change != "" || live != nil && !foreign {
+	if homeless || d.change != "" || live != nil && !exists && live.GetDeletionTimestamp() == nil {
 		return nil // The server could not judge it yet, or has taken it already.
 	}
 	_, err = p.put(ctx, d, f, live, true)

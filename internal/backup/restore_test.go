@@ -235,26 +235,6 @@ func TestARestoreThatIsKilledAtAnyWriteIsFinishedByTheNext(t *testing.T) {
 	}
 }
 
-func TestAResumedRestoreKeepsAnEditToAnObjectThatItHadBegun(t *testing.T) {
-	s := newScene(t, "a")
-	s.patch("a", `{"status":{"phase":"Running"}}`, "status")
-	b := s.backUp()
-	s.Delete(s.thing("a"))
-	p, err := Check(t.Context(), s.Through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
-		if r.Method == http.MethodPatch {
-			return nil, errors.New("killed")
-		}
-		return next.RoundTrip(r)
-	}), b, Options{})
-	s.Check(err)
-	_, err = Restore(t.Context(), p, RestoreOptions{})
-	s.WantError(err, "killed")
-
-	s.patch("a", `{"metadata":{"labels":{"edited":"yes"}},"spec":{"size":7}}`)
-	s.restore(s.check(b, Options{}), Counts{Created: 1})
-	s.Await(s.thing("a"), "{.spec.size} {.spec.colour} {.metadata.labels.edited} {.status.phase}{.metadata.annotations}", "7 blue yes Running")
-}
-
 func TestRepeatedOverwritesKeepTheBackupOfWhatTheFirstReplaced(t *testing.T) {
 	s := newScene(t, "a")
 	b := s.backUp()

@@ -66,10 +66,11 @@ func (r *restoration) restore(ctx context.Context, d *destination, all views) er
 		live, err := r.cluster.Get(ctx, d.resourceOf(f.object), ref.Namespace, ref.Name)
 		switch {
 		case err != nil:
-		case live != nil && r.unfinished(live):
-			written = live // Its content came with the mark, so what differs now is someone's edit.
-		case live == nil || d.overwrite[ref]: // Only what the check found is in the backup that precedes an overwrite.
+		// Only what the check found is in the backup that precedes an overwrite.
+		case live == nil, d.overwrite[ref], r.unfinished(live) && live.GetDeletionTimestamp() != nil:
 			written, err = r.put(ctx, d, f, live, false)
+		case r.unfinished(live):
+			written = live // Its content came with the mark, so what differs now is someone's edit.
 		}
 		return err
 	})
