@@ -6,8 +6,10 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "dunnage.dev/dunnage/api/v1"
+	"dunnage.dev/dunnage/internal/controller"
 )
 
 const withValues = "sources: [{configMap: {name: app-source}, chart: {valuesFrom: [{kind: Secret, name: values, key: values.yaml}]}}]"
@@ -71,4 +73,37 @@ func TestTheStatusSaysWhichRequestToRunWasAnswered(t *testing.T) {
 	s.patch(r, "metadata: {annotations: {dunnage.dev/reconcile: now}}")
 	s.kube.Await(r, "{.status.observedReconcile}", "now")
 	s.hasHistory("app", "install:succeeded")
+}
+
+func TestValuesFromASecretStayHiddenInARemoval(t *testing.T) {
+	for _, event := range []string{"the controller restarts", "the Secret is deleted"} {
+		t.Run(event, func(t *testing.T) {
+			s := idleScene(t)
+			stop := s.start(controller.Options{})
+			r, values := s.release("app", withValues), s.secret("values", "values.yaml", "password: hunter2")
+			binding := s.one(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: $NS}, spec: {policyName: $NS, validationActions: [Deny]}}`)
+			s.chart("app", "{{ .Values.password }}")
+			s.kube.Apply(values, r)
+			s.await(r, v1.ReasonSucceeded)
+			s.kube.Apply(s.one(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: $NS}, spec: {
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], resourceNames: [settings], operations: [DELETE]}]},
+  validations: [{expression: "request.namespace != '$NS'", messageExpression: "'it holds ' + oldObject.data.key"}]}}`), binding)
+			defer s.remove(binding)
+			s.eventually(func() bool {
+				return s.objects.Delete(t.Context(), s.settings("settings", ""), client.DryRunAll) != nil
+			}, "the policy is not in force")
+			if event == "the Secret is deleted" {
+				s.remove(values)
+				s.await(r, v1.ReasonSourceUnavailable)
+				s.remove(r)
+			} else {
+				stop()
+				s.remove(r)
+				s.start(controller.Options{})
+			}
+			if status := fmt.Sprint(s.await(r, v1.ReasonDeletionBlocked).Status); strings.Contains(status, "hunter2") || !strings.Contains(status, "it holds (hidden)") {
+				t.Errorf("status: %s", status)
+			}
+		})
+	}
 }

@@ -16,6 +16,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/controller/drift"
+	"dunnage.dev/dunnage/internal/controller/origin"
 	"dunnage.dev/dunnage/internal/record"
 )
 
@@ -40,6 +41,31 @@ func (p *pass) readAll(ctx context.Context, watch *drift.Watch, refs []bundle.Re
 	watch.Forget() // An input may return to what it was.
 	watch.Follow(p.life, p.cluster.Metadata, targets, byContent(p.life, p.cluster, seen))
 	return digests, err
+}
+
+// hide keeps the values of the Secrets among the inputs out of what is shown. If there are none, as when
+// they were deleted with the object, those that were last read stay hidden: the record still has them.
+func (p *pass) hide(data Data) {
+	var files [][]byte
+	for ref, keys := range data {
+		if ref.Kind == "Secret" {
+			files = slices.AppendSeq(files, maps.Values(keys))
+		}
+	}
+	if files != nil {
+		p.hider = origin.NewHider(files)
+	}
+}
+
+// recallSecrets reads what is to be hidden after a restart, since a removal or a repair loads nothing.
+func (p *pass) recallSecrets(ctx context.Context) {
+	data := Data{}
+	for _, ref := range p.Inputs {
+		if ref.Kind == "Secret" && p.hider == (origin.Hider{}) {
+			data[ref], _, _ = readInput(ctx, p.cluster, ref) // A load reports one that cannot be read.
+		}
+	}
+	p.hide(data)
 }
 
 func byContent(ctx context.Context, c *cluster.Cluster, seen map[bundle.Ref]input) drift.Fingerprint {

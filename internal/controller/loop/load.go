@@ -37,6 +37,7 @@ func (p *pass) stillApplied() bool {
 func (p *pass) load(ctx context.Context) (*loaded, *verdict) {
 	data := Data{}
 	digests, inputErr := p.readAll(ctx, p.inputs, p.Inputs, data)
+	p.hide(data)
 	_, loginErr := p.readAll(ctx, p.logins, p.Logins, data)
 	if err := errors.Join(inputErr, loginErr); err != nil {
 		return nil, new(p.trouble(v1.ReasonSourceUnavailable, err))
@@ -49,7 +50,7 @@ func (p *pass) load(ctx context.Context) (*loaded, *verdict) {
 	}
 	request.Release, request.Namespace, request.Cluster = p.Release.Name, cmp.Or(request.Namespace, p.Release.Namespace), p.config
 	// Rendering takes a place again, or a controller that is short of processor time would let ever more loads in.
-	p.hider, request.Fetched = request.Hider(), p.atSource(ctx)
+	request.Fetched = p.atSource(ctx)
 	defer request.Fetched()
 	if p.stillApplied() && p.sources.Unchanged(ctx, request, p.applied.stamp) {
 		return nil, nil

@@ -125,6 +125,7 @@ func (p *pass) decide(ctx context.Context) (v verdict, done bool) {
 		return p.trouble(v1.ReasonError, err), true
 	}
 	p.store = store.New(p.cluster, p.Release)
+	p.recallSecrets(ctx)
 	if deleted {
 		return p.remove(ctx)
 	}

@@ -36,6 +36,8 @@ type worker struct {
 
 	objects, inputs, logins, blockers *drift.Watch
 	memory
+	// hider has the secret values that were last read.
+	hider origin.Hider
 
 	woken chan struct{}
 	mu    sync.Mutex
@@ -55,8 +57,6 @@ type memory struct {
 	retries int
 	held    bool
 	applied *applied
-	// hider has the secret values that were last read.
-	hider origin.Hider
 }
 
 func newWorker(ctx context.Context, s *served, k key, object client.Object) *worker {

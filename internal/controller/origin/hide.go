@@ -15,16 +15,12 @@ const minHidden = 6
 // Hider takes secret values out of a message. A template, a server or a program may quote any of them.
 type Hider struct{ replacer *strings.Replacer }
 
-// Hider returns one for the request's secret values.
-func (r Request) Hider() Hider {
+// NewHider returns one for the strings in these values files.
+func NewHider(files [][]byte) Hider {
 	var texts []string
-	for _, s := range r.Sources {
-		for _, v := range s.Values {
-			if v.Secret {
-				values, _ := helm.ParseValues(v.Name, v.Data) // The load reports a bad file.
-				texts = appendTexts(texts, map[string]any(values))
-			}
-		}
+	for _, file := range files {
+		values, _ := helm.ParseValues("", file) // The load reports a bad file.
+		texts = appendTexts(texts, map[string]any(values))
 	}
 	slices.SortFunc(texts, func(a, b string) int { return len(b) - len(a) }) // The first that matches wins.
 	var pairs []string

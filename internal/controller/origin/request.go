@@ -61,8 +61,6 @@ type Values struct {
 	// Name is for messages, such as "Secret shop/values".
 	Name string
 	Data []byte
-	// Secret values are those that Request.Hider hides.
-	Secret bool
 }
 
 // Format is a way to publish a bundle. The zero value recognises it by its files.

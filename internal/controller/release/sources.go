@@ -66,7 +66,7 @@ func values(r *v1.Release, chart *v1.Chart, data loop.Data) (all []origin.Values
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, origin.Values{Name: fmt.Sprintf("%s, key %s", local(r, from.Kind, from.Name), from.Key), Data: text, Secret: from.Kind == "Secret"})
+		all = append(all, origin.Values{Name: fmt.Sprintf("%s, key %s", local(r, from.Kind, from.Name), from.Key), Data: text})
 	}
 	if chart.Values != nil {
 		all = append(all, origin.Values{Name: "chart.values", Data: chart.Values.Raw})
