@@ -8,6 +8,7 @@ import (
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/fixture"
+	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -124,4 +125,16 @@ func TestARepairThatWasCutOffIsFinishedWithNoHooks(t *testing.T) {
 		}
 		s.has(all[0], "{.data.key}", "1")
 	}
+}
+
+func TestAReturnFromAFailedUpgradeRunsItsHooksHoweverOftenTheyFail(t *testing.T) {
+	s := newScene(t)
+	all := objects{s.settings("a", "1"), hook(s.job("undo", crashes), "pre-rollback", "0", "")}
+	s.apply(all)
+	s.options.NoRollback = true
+	s.try(s.settings("a", "2"), s.job("migrate", crashes)).is(plan.Stopped)
+	for range record.MaxRevisions + 2 {
+		s.rollback(1).is(plan.Stopped)
+	}
+	s.has(all[0], "{.data.key}", "2")
 }

@@ -116,7 +116,7 @@ func statusOf(s *work.State, item *work.Item) plan.ObjectStatus {
 	case item.ReadErr != nil:
 		status.Health, status.Message = plan.Unknown, item.ReadErr.Error()
 	case item.Meta == nil && (item.Want.Generated || item.RunsOnce()) && item.Action == plan.None:
-		status.Message = "it has run, and was cleared away"
+		status.Message = "it was cleared away, and its result is no longer known"
 	case item.Meta == nil:
 		status.Health = plan.Missing
 	case item.Meta.GetDeletionTimestamp() != nil:

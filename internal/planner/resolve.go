@@ -215,6 +215,7 @@ func Revises(s *work.State) bool {
 func repairs(s *work.State) bool {
 	good := s.Record.LastGood(s.Record.Next())
 	return !Revises(s) || good != nil && s.Operation != plan.OpDelete &&
+		s.Record.Find(good.Number+1) != nil && // Otherwise the history has dropped some of what was tried.
 		!slices.ContainsFunc(s.Record.Revisions, func(r record.Revision) bool { return r.Number >= good.Number && r.Digest != s.Digest })
 }
 
