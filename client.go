@@ -43,12 +43,14 @@ func New(config *rest.Config) (*Client, error) {
 }
 
 // Plan returns what Apply would do, and writes nothing. A refusal is among the
-// plan's findings; an error means that no plan could be made.
+// plan's findings; an error means that no plan could be made. Unlike a dry run,
+// it is for a reader too: a missing right to write is only a warning.
 func (c *Client) Plan(ctx context.Context, release plan.Release, b *bundle.Bundle, opts Options) (*plan.Plan, error) {
 	goal, err := applying(b, opts)
 	if err != nil {
 		return nil, err
 	}
+	goal.Preview = true
 	return engine.Open(c.cluster, release).Plan(ctx, goal)
 }
 
@@ -83,7 +85,7 @@ func (c *Client) Delete(ctx context.Context, release plan.Release, opts DeleteOp
 // Forget drops a release's record, claims and labels, and leaves everything
 // running for another installer to take. The result is as for Apply.
 func (c *Client) Forget(ctx context.Context, release plan.Release, opts ForgetOptions) (*plan.Result, error) {
-	goal := engine.Goal{Operation: plan.OpForget}
+	goal := engine.Goal{Operation: plan.OpForget, Policy: work.Policy{Reviewed: opts.Reviewed}}
 	_, err := opts.policy()
 	if err == nil {
 		goal.Successor, err = c.managerOf(ctx, release, opts.To)
@@ -171,6 +173,8 @@ func dryRun(p *plan.Plan, err error) (*plan.Result, error) {
 		return &plan.Result{Outcome: plan.Refused}, err
 	case p.Findings.Refused():
 		return &plan.Result{Outcome: plan.Refused, Revision: p.From, Plan: p}, ErrRefused
+	case p.HasChanges():
+		return &plan.Result{Outcome: plan.Planned, Revision: p.From, Plan: p}, nil
 	}
 	return &plan.Result{Outcome: plan.Unchanged, Revision: p.From, Plan: p}, nil
 }

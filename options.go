@@ -46,7 +46,7 @@ type Options struct {
 	// gets the same again. Zero means five minutes.
 	Timeout time.Duration
 	// DryRun makes the plan, which the result has, and writes nothing. The
-	// outcome is Unchanged, or Refused where the run would be.
+	// outcome is Planned, Unchanged, or Refused where the run would be.
 	DryRun bool
 	// NoWait waits only for what a later step needs.
 	NoWait bool
@@ -98,7 +98,7 @@ const (
 )
 
 // CRDOptions are the settings of [Client.ApplyCRDs]. The zero value is safe.
-// Of Options, those on adoption, scope, hooks, instances and going back have no effect.
+// Of Options, those on adoption, scope, hooks, waiting, instances and going back have no effect.
 type CRDOptions struct {
 	Options
 	Phase Phase
@@ -118,7 +118,7 @@ const (
 )
 
 // ForgetOptions are the settings of [Client.Forget]. The zero value is safe.
-// Of Options, only Timeout, DryRun, Confirm and OnEvent have an effect.
+// Of Options, only Timeout, DryRun, Reviewed, Confirm and OnEvent have an effect.
 type ForgetOptions struct {
 	Options
 	To Installer

@@ -82,3 +82,26 @@ func TestAReviewedPlanHoldsAlthoughItsBackupIsNotNeeded(t *testing.T) {
 	s.kube.Apply(s.settings("a", "ours"))
 	s.apply(s.settings("a", "ours"))
 }
+
+func TestThePlanOfADryRunHoldsTheRunThatFollows(t *testing.T) {
+	for name, run := range map[string]func(*scene) ending{
+		"rollback": func(s *scene) ending { return s.rollback(1) },
+		"delete":   func(s *scene) ending { return s.delete(false) },
+		"forget":   (*scene).forget,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			review := func() {
+				s.options.Reviewed, s.options.DryRun = nil, true
+				s.options.Reviewed, s.options.DryRun = run(s).is(plan.Planned).Plan, false
+			}
+			s.apply(s.settings("a", "1"))
+			s.apply(s.settings("a", "2"))
+			review()
+			s.sibling("app").apply(s.settings("a", "3"))
+			run(s).is(plan.Refused).finds(plan.Error, code.StalePlan)
+			review()
+			run(s).is(plan.Done)
+		})
+	}
+}

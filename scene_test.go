@@ -248,10 +248,10 @@ func (e ending) String() string {
 // is checks the outcome, and that it agrees with the error and with what was written.
 func (e ending) is(want plan.Outcome) ending {
 	e.s.Helper()
-	if e.Outcome != want || (e.err == nil) != (want == plan.Done || want == plan.Unchanged) {
+	if e.Outcome != want || (e.err == nil) != (want == plan.Done || want == plan.Unchanged || want == plan.Planned) {
 		e.s.Fatalf("want outcome %q, got %s", want, e)
 	}
-	if (want == plan.Unchanged || want == plan.Refused && e.Plan != nil && e.Plan.Findings.Refused()) && len(e.writes) > 0 {
+	if (want == plan.Unchanged || want == plan.Planned || want == plan.Refused && e.Plan != nil && e.Plan.Findings.Refused()) && len(e.writes) > 0 {
 		e.s.Fatalf("outcome %q, but it wrote: %v", want, e.writes)
 	}
 	return e

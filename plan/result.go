@@ -13,6 +13,7 @@ type Outcome string
 const (
 	Done      Outcome = "done"
 	Unchanged Outcome = "unchanged" // There was nothing to do.
+	Planned   Outcome = "planned"   // A dry run found changes to make, and no error.
 	Refused   Outcome = "refused"   // Refused, declined or failed, with nothing changed.
 	WentBack  Outcome = "went-back" // Failed, and returned to what was there before.
 	Stopped   Outcome = "stopped"   // Failed or interrupted part way; run it again.

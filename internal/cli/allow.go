@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -19,14 +18,6 @@ type permits struct {
 	// bare is set where a permit may name no object, and so cover all that a prompt shows.
 	bare bool
 }
-
-// crdLosses are the findings that can be accepted in a change to a CRD.
-func crdLosses() []plan.Code {
-	return []plan.Code{code.FieldInUse, code.ObjectsInvalid, code.RewriteLoses}
-}
-
-// releaseLosses are the findings that can be accepted in a change to a release.
-func releaseLosses() []plan.Code { return append(crdLosses(), code.ImmutableField, code.VolumeData) }
 
 func (p *permits) bind(cmd *cobra.Command, codes ...plan.Code) {
 	p.codes = codes

@@ -5,6 +5,7 @@ import (
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/permit"
 )
 
 func (a *app) crdsApplyCommand() *cobra.Command {
@@ -44,7 +45,7 @@ Where the controller changes too, run --phase widen before its upgrade, and
 	}
 	phase.bind(cmd, "phase", "", "do only the half before, or after, the controller's upgrade", "widen", "narrow")
 	cmd.Flags().StringVar(&sources.options.Release, "release", meta.UnnamedRelease, "`name` of the Helm release, for a chart")
-	flags.allow.bind(cmd, crdLosses()...)
+	flags.allow.bind(cmd, permit.CRDLosses()...)
 	bindBackupDir(cmd, &flags.backupDir)
 	flags.bindWalk(cmd)
 	sources.bindForRelease(cmd)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"dunnage.dev/dunnage/internal/permit"
 	"dunnage.dev/dunnage/internal/rehearse"
 	"dunnage.dev/dunnage/internal/rehearse/verdict"
 	"dunnage.dev/dunnage/internal/report"
@@ -79,7 +80,7 @@ bundle first, upgrade and roll back. After each step, check that no object of
 	cmd.Flags().BoolVar(&f.keep, "keep", false, "stop with the bundle installed, and serve the sandbox and its console until interrupted")
 	bindSandbox(cmd, &f.Sandbox)
 	bindNoHooks(cmd, &f.NoHooks)
-	f.allow.bind(cmd, releaseLosses()...)
+	f.allow.bind(cmd, permit.Losses()...)
 	f.timeout.bind(cmd)
 	f.sources.bind(cmd)
 	f.like.bind(cmd, &a.conn)

@@ -89,7 +89,7 @@ func (r *run) show(p *plan.Plan) error {
 
 // finish reports how the run ended.
 func (r *run) finish(ctx context.Context, result *plan.Result, runErr error) error {
-	d := report.Run{Cluster: r.conn.cluster, Release: r.release, Result: *result, BackupFiles: r.options.BackupDir != "", Unrecorded: r.unrecorded, DryRun: r.options.DryRun}
+	d := report.Run{Cluster: r.conn.cluster, Release: r.release, Result: *result, BackupFiles: r.options.BackupDir != "", Unrecorded: r.unrecorded}
 	var printErr error
 	if result.Plan != nil {
 		printErr = r.show(result.Plan)

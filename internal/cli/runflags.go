@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"dunnage.dev/dunnage"
+	"dunnage.dev/dunnage/internal/permit"
 )
 
 // scopeFlags are --only and --skip.
@@ -63,7 +64,7 @@ type runFlags struct {
 func (f *runFlags) bindPlan(cmd *cobra.Command) {
 	f.bind(cmd)
 	f.allow.bare = true
-	f.allow.bind(cmd, releaseLosses()...)
+	f.allow.bind(cmd, permit.Losses()...)
 	bindNoHooks(cmd, &f.noHooks)
 	f.instances.bind(cmd, "instances", "", "what becomes of others' instances when their CRD or controller goes", "delete", "keep", "orphan")
 	cmd.Flags().BoolVar(&f.wait, "wait", true, "wait for every object; with --wait=false, only for what a later step needs")

@@ -69,7 +69,7 @@ same bytes. A file that split did not write is never changed or removed.
 	flags.StringVar(&f.chartVersion, "chart-version", "0.1.0", "that chart's `version`")
 	flags.BoolVar(&f.helmCRDs, "helm-crds", false, "in place of all that, write the CRDs of a chart's templates into its own crds/")
 	flags.BoolVar(&f.noHooks, "no-hooks", false, "leave out Helm's install hooks too")
-	flags.StringVar(&f.sources.options.Release, "release", meta.UnnamedRelease, "`name` of the release, for a chart, and of what --flux and --chart add")
+	flags.StringVar(&f.sources.options.Release, "release", meta.UnnamedRelease, "`name` of the release, for a chart; if given, also of what --flux and --chart add, which is otherwise \"bundle\"")
 	flags.StringVar(&f.sources.options.KubeVersion, "kube-version", "", "Kubernetes `version` that a chart sees, such as 1.34.0")
 	flags.StringVarP(&f.sources.options.Namespace, "namespace", "n", "default", "`namespace` of the release; if given, it is written into objects that name none")
 	f.sources.bind(cmd)

@@ -34,6 +34,7 @@ func TestAReleaseMovesToTheControllerAndBack(t *testing.T) {
 		"apply":    func() (*plan.Result, error) { return s.byHand("2") },
 		"rollback": func() (*plan.Result, error) { return s.library.Rollback(ctx, name, 1, dunnage.Options{}) },
 		"delete":   func() (*plan.Result, error) { return s.library.Delete(ctx, name, dunnage.DeleteOptions{}) },
+		"dry run":  func() (*plan.Result, error) { return s.library.Rollback(ctx, name, 1, dunnage.Options{DryRun: true}) },
 		"forget":   func() (*plan.Result, error) { return s.library.Forget(ctx, name, dunnage.ForgetOptions{}) },
 	} {
 		if result, err := run(); !errors.Is(err, dunnage.ErrRefused) || !controlled(result.Plan, plan.Error) || !strings.Contains(result.Plan.Findings[len(result.Plan.Findings)-1].Hint, "suspend") {

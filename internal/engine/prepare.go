@@ -70,7 +70,6 @@ func (p *prepared) recorded() bool { return !p.Unrecorded && (p.Record != nil ||
 
 // Plan returns the way to a goal, and writes nothing.
 func (r *Release) Plan(ctx context.Context, goal Goal) (*plan.Plan, error) {
-	goal.Preview = true
 	for {
 		rec, snapshot, err := r.read(ctx, goal)
 		if err != nil {

@@ -6,12 +6,13 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/plan"
 )
 
 // Covers reports whether one of the permits accepts a finding with this code on this object.
-func Covers(permits []plan.Permit, code plan.Code, ref bundle.Ref) bool {
-	return slices.ContainsFunc(permits, func(p plan.Permit) bool { return p.Code == code && names(p.Object, ref) })
+func Covers(permits []plan.Permit, c plan.Code, ref bundle.Ref) bool {
+	return slices.ContainsFunc(permits, func(p plan.Permit) bool { return p.Code == c && names(p.Object, ref) })
 }
 
 func names(object string, ref bundle.Ref) bool {
@@ -20,3 +21,11 @@ func names(object string, ref bundle.Ref) bool {
 	}
 	return object == "" || object == ref.Name || object == ref.Namespace+"/"+ref.Name
 }
+
+// CRDLosses are the findings that can be accepted in a change to a CRD.
+func CRDLosses() []plan.Code {
+	return []plan.Code{code.FieldInUse, code.ObjectsInvalid, code.RewriteLoses}
+}
+
+// Losses are the findings that can be accepted in a change to a release.
+func Losses() []plan.Code { return append(CRDLosses(), code.ImmutableField, code.VolumeData) }

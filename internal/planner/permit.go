@@ -8,6 +8,7 @@ import (
 
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/permit"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -17,7 +18,7 @@ func Permit(s *work.State, crd *work.Item, findings plan.Findings) plan.Findings
 	for i := range findings {
 		f := &findings[i]
 		f.Origin = crd.Origin()
-		allowable := slices.Contains([]plan.Code{code.FieldInUse, code.ObjectsInvalid, code.RewriteLoses}, f.Code)
+		allowable := slices.Contains(permit.CRDLosses(), f.Code)
 		if f.Severity == plan.Error && allowable && s.Allows(f.Code, crd.Ref) {
 			if s.Reviewed != nil && !reviewed(s, *f) {
 				f.Hint = "The saved plan does not show this loss. Make a new plan, and review that"

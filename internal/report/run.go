@@ -18,8 +18,6 @@ type Run struct {
 	// Notes is the bundle's text for the user, after a run that succeeded.
 	Notes string `json:"notes,omitempty"`
 	Error string `json:"error,omitempty"`
-	// DryRun is set when the plan was only to be shown.
-	DryRun bool `json:"dryRun,omitempty"`
 	// BackupFiles is set when Result.Backups names files.
 	BackupFiles bool `json:"-"`
 	// Unrecorded is set for the removal of a source's objects, which have no release.
@@ -34,7 +32,7 @@ func (d Run) print(p *page) {
 	switch {
 	case d.Outcome == plan.Done:
 		p.line(green.strong().of(d.done()))
-	case d.Outcome == plan.Unchanged && d.DryRun && d.Plan != nil:
+	case d.Outcome == plan.Planned:
 		p.line(plain.of("This was a dry run. Nothing was changed."))
 	case d.Outcome == plan.Unchanged && d.Unrecorded:
 		p.line(plain.of("Nothing of this source is there to delete."))

@@ -11,10 +11,10 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	v1 "dunnage.dev/dunnage/api/v1"
-	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/controller/loop"
 	"dunnage.dev/dunnage/internal/controller/origin"
 	"dunnage.dev/dunnage/internal/controller/release"
+	"dunnage.dev/dunnage/internal/permit"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -52,7 +52,7 @@ func readConfig(raw *runtime.RawExtension) (c config, err error) {
 func (c config) check() error {
 	choices := []v1.Instances{"", v1.DeleteInstances, v1.KeepInstances, v1.OrphanInstances}
 	deletes := c.Deletion.Policy == "" || c.Deletion.Policy == v1.DeleteRelease
-	losses := []plan.Code{code.FieldInUse, code.ObjectsInvalid, code.RewriteLoses, code.ImmutableField, code.VolumeData}
+	losses := permit.Losses()
 	switch {
 	case slices.ContainsFunc([]*metav1.Duration{c.Interval, c.RetryInterval, c.Timeout}, func(d *metav1.Duration) bool {
 		return d != nil && (d.Duration < time.Second || d.Duration > 8760*time.Hour)
