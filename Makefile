@@ -41,7 +41,7 @@ reference:
 
 # Adds what is new to each testdata/promised.txt: see docs/compatibility.md.
 promise:
-	DUNNAGE_PROMISE=add go test -count=1 -run '^TestCompatibility$$' $(dir $(shell grep -rl --include='*_test.go' '^func TestCompatibility(' ./internal))
+	DUNNAGE_PROMISE=add go test -count=1 -run '^TestCompatibility$$' $(dir $(shell grep -rl --include='*_test.go' '^func TestCompatibility' ./internal))
 
 # FUZZTIME is the time for each target, and TARGET the start of a name after "Fuzz".
 fuzz:
