@@ -134,7 +134,7 @@ func TestAnObjectThatIsTooLargeForEtcdIsNotSentAgain(t *testing.T) {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
 			s := newScene(t)
 			s.apply(s.things(coloured))
-			e := s.try(s.things(coloured), with(s.thing("big", ""), "spec/colour", strings.Repeat("x", size))).is(plan.WentBack).finds(plan.Error, code.StepFailed, "large")
+			e := s.try(s.things(coloured), with(s.thing("big", ""), "spec/colour", strings.Repeat("x", size))).is(plan.Refused).finds(plan.Error, code.StepFailed, "large")
 			if sent := slices.DeleteFunc(e.writes, func(line string) bool { return !strings.HasSuffix(line, "/things/big") }); len(sent) != 1 {
 				t.Fatalf("it was sent %d times", len(sent))
 			}

@@ -46,7 +46,7 @@ func TestALargeBackupIsWrittenInPartsAndDeletedWhole(t *testing.T) {
 	}
 	b := s.backUp()
 	head, err := bucketOf(s.Cluster, s.Namespace, b.Name).Head(t.Context())
-	if s.Check(err); len(strings.Fields(string(head.Data[partsKey]))) != 2 {
+	if s.Check(err); len(strings.Fields(string(head.Data[partsKey]))) != 3 {
 		t.Errorf("5.3 MiB went into the parts %s", head.Data[partsKey])
 	}
 	path := t.TempDir() + "/copy"

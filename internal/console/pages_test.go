@@ -55,7 +55,7 @@ func everyPage(b *browser) {
 	b.shows("#needs", "widgets.$GROUP", "its CRD")
 	b.shows("#yaml", "size: 7", "!managedFields")
 	b.follow(`#dependants a[href$="/widget-front"]`)
-	b.shows("#owners", "Widget $NS/front")
+	b.shows("#owners", "$NS/front", "Widget · its controller")
 	b.shows("#events", "ScalingReplicaSet")
 
 	const background = `getComputedStyle(document.body).backgroundColor`
