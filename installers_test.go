@@ -18,6 +18,7 @@ import (
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/fixture"
+	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -317,7 +318,13 @@ func TestDeletingASourceEndsAnUndeployThatHangs(t *testing.T) {
 	s.rollOut(operator)
 	s.theirs("stuck", fixture.V1, 1)
 	s.scale(fixture.Name, 0)
-	s.kube.Await(s.controller(), "{.status.replicas}{.status.terminatingReplicas}", "0")
+	sandboxtest.Eventually(t, func() error {
+		pods, err := s.kube.Core.CoreV1().Pods(s.Namespace).List(s.Context(), metav1.ListOptions{})
+		if err == nil && len(pods.Items) > 0 {
+			return errors.New("the controller still has a Pod")
+		}
+		return err
+	})
 	s.check(s.kube.Core.CoreV1().Namespaces().Delete(s.Context(), s.Namespace, metav1.DeleteOptions{}))
 	s.kube.AwaitGone(s.controller())
 

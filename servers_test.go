@@ -112,6 +112,7 @@ func TestAQuotaThatHasYetToCountAKindIsWaitedFor(t *testing.T) {
 }
 
 func TestANetworkThatDropsOutIsRiddenOut(t *testing.T) {
+	sandboxtest.Since(t, "1.30") // Before, discovery takes several requests in a row, of which this always fails one.
 	t.Parallel()
 	for _, fault := range []error{syscall.EPIPE, syscall.EHOSTUNREACH, syscall.ENETUNREACH, syscall.ECONNABORTED, &net.DNSError{Err: "server misbehaving", IsTemporary: true}} {
 		t.Run(fault.Error(), func(t *testing.T) {
