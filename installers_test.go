@@ -319,7 +319,7 @@ func TestDeletingASourceEndsAnUndeployThatHangs(t *testing.T) {
 	s.theirs("stuck", fixture.V1, 1)
 	s.scale(fixture.Name, 0)
 	sandboxtest.Eventually(t, func() error {
-		pods, err := s.kube.Core.CoreV1().Pods(s.Namespace).List(s.Context(), metav1.ListOptions{})
+		pods, err := s.kube.Core.CoreV1().Pods(s.Namespace).List(s.Context(), metav1.ListOptions{LabelSelector: "app=" + fixture.Name})
 		if err == nil && len(pods.Items) > 0 {
 			return errors.New("the controller still has a Pod")
 		}

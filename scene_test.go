@@ -242,7 +242,12 @@ func (e ending) String() string {
 	for _, f := range e.findings() {
 		text += fmt.Sprintf("\n%+v", f)
 	}
-	return text
+	if e.Plan != nil {
+		for _, step := range e.Plan.Steps {
+			text += fmt.Sprintf("\nstep %s: %q %+v", step.ID, step.Notes, step.Changes)
+		}
+	}
+	return text + fmt.Sprintf("\nwrites: %q", e.writes)
 }
 
 // is checks the outcome, and that it agrees with the error and with what was written.
