@@ -12,6 +12,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage"
@@ -143,6 +144,31 @@ func TestAnInjectedCAStays(t *testing.T) {
 	s.apply(operator, s.Widget("a", fixture.V1alpha1, 2))
 	s.has(s.Widget("a", fixture.V1, 0), "{.spec.dimensions.size}", "2")
 	s.steady(operator, s.Widget("a", fixture.V1alpha1, 2))
+}
+
+// The server names a writer after its program, and no apply can take what was written through a subresource.
+func TestWritesToASubresourceUnderDunnagesNameAreNoChange(t *testing.T) {
+	writeStatus := func(s *scene, crd object) {
+		s.check(s.kube.Core.Discovery().RESTClient().Patch(types.JSONPatchType).Param("fieldManager", "dunnage").
+			AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd.GetName(), "status").
+			Body([]byte(`[{"op": "add", "path": "/status/conditions/-", "value": {"type": "Seen", "status": "True"}}]`)).Do(s.Context()).Error())
+		s.has(crd, `{.metadata.managedFields[?(@.manager=="dunnage")].subresource}`, "status")
+	}
+	t.Run("a release's", func(t *testing.T) {
+		s := newScene(t)
+		// An injected CA makes each plan compare the CRD itself, not only its record.
+		operator := s.Operator(fixture.Options{Version: 2, Webhooks: true, InjectCA: true})
+		s.apply(operator, s.Widget("a", fixture.V1alpha1, 1))
+		writeStatus(s, s.widgetCRD())
+		s.steady(operator, s.Widget("a", fixture.V1alpha1, 1))
+	})
+	t.Run("another installer's", func(t *testing.T) {
+		s := newScene(t)
+		s.kube.Apply(s.things(sized), s.thing("theirs", "size: 1"))
+		writeStatus(s, s.things(sized))
+		s.applyCRDs(dunnage.Widen, s.things(sized)).is(plan.Unchanged)
+		s.applyCRDs(dunnage.Narrow, s.things(sized)).is(plan.Unchanged)
+	})
 }
 
 func TestOneCRDOfManyThatCannotChangeStopsThemAll(t *testing.T) {

@@ -75,9 +75,10 @@ func lookup(live, body any, path []string) (map[string]any, map[string]any) {
 }
 
 // Patched reports whether Dunnage owns fields of an object through an update
-// rather than an apply. A later apply could not remove those.
+// rather than an apply. A later apply could not remove those. A subresource's do not
+// count: Gather leaves them, so they would ask for a write in every run.
 func Patched(object metav1.Object) bool {
 	return slices.ContainsFunc(object.GetManagedFields(), func(e entry) bool {
-		return e.Manager == meta.Manager && e.Operation == metav1.ManagedFieldsOperationUpdate
+		return e.Manager == meta.Manager && e.Operation == metav1.ManagedFieldsOperationUpdate && e.Subresource == ""
 	})
 }
