@@ -26,6 +26,13 @@ func TestWorkloadsRollOut(t *testing.T) {
 	}
 }
 
+func TestTheAPIServerWritesUnderItsUsualName(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.Await(s.crd("{strategy: None}"), `{.metadata.managedFields[?(@.subresource=="status")].manager}`, "kube-apiserver")
+	s.Await(sandboxtest.Ref("v1", "Namespace", "", "kube-system"), "{.metadata.managedFields[*].manager}", "kube-apiserver")
+}
+
 func TestJobs(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)

@@ -78,6 +78,8 @@ func run() error {
 func prepareProcess(dir string) error {
 	// Start-up is mostly allocation; serve lowers this again.
 	debug.SetGCPercent(400)
+	// The API server takes its field manager from the program's name. Its writes must not pass for Dunnage's.
+	os.Args[0] = "kube-apiserver"
 	// The dialer would refuse a proxy, as it refuses every address not its own.
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"} {
 		if err := os.Unsetenv(name); err != nil {
