@@ -2,10 +2,13 @@ package dunnage_test
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/code"
@@ -89,4 +92,31 @@ func TestCRDsAloneDoNotMoveStorageAheadOfTheirConverter(t *testing.T) {
 		t.Fatal("it wrote an instance")
 	}
 	s.has(s.widgetCRD(), storedVersions, `["v1alpha1"]`)
+}
+
+// A Pod that a rollout has replaced closes the connections that the API server still holds to it.
+func TestAWebhookThatHangsUpIsAskedAgain(t *testing.T) {
+	s := newScene(t)
+	s.apply(s.Operator(fixture.Options{Version: 2, Webhooks: true}))
+	s.theirs("theirs", fixture.V1, 7)
+	downgrade := s.Operator(fixture.Options{})
+	hangUp := func(cause string, when func(*http.Request) bool) {
+		status := apierrors.NewInternalError(fmt.Errorf(`failed calling webhook "w.example.com": failed to call webhook: Post "https://w": %s`, cause)).Status()
+		status.APIVersion, status.Kind = "v1", "Status"
+		s.answer(func(r *http.Request) (int, any) {
+			if strings.HasPrefix(r.URL.Path, "/apis/"+s.Group+"/") && strings.Contains(r.URL.Path, "/widgets") && when(r) {
+				return http.StatusInternalServerError, status
+			}
+			return 0, nil
+		})
+	}
+	for _, cause := range []string{"EOF", "write: broken pipe", "read: connection reset by peer", "http2: client connection lost",
+		"http2: server sent GOAWAY and closed the connection", "http: server closed idle connection"} {
+		hangUp(cause, everyOther())
+		if e := s.plan(downgrade); e.Plan.Findings.Refused() {
+			t.Errorf("after %q: %s", cause, e)
+		}
+	}
+	hangUp("EOF", func(*http.Request) bool { return true })
+	s.try(downgrade).is(plan.Refused).finds(plan.Error, code.Unreadable, "does not answer")
 }

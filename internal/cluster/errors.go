@@ -8,21 +8,24 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
-	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// The server reports the three conditions below as plain internal errors, so
+// The server reports the conditions below as plain internal errors, so
 // only their text tells them apart.
 
 // WebhookDown reports whether an admission or conversion webhook could not be
 // called. A webhook's denial is not that.
 func WebhookDown(err error) bool {
 	return mentions(err, "failed calling webhook", "conversion webhook for")
+}
+
+// hungUp reports whether a webhook closed the connection, as its old Pod does just after a rollout.
+func hungUp(err error) bool {
+	return WebhookDown(err) && mentions(err, "EOF", "broken pipe", "connection reset", "connection lost", "GOAWAY", "closed idle connection")
 }
 
 // BreaksSchema reports whether a server-side apply was refused for a field that
@@ -112,35 +115,4 @@ func Transient(err error) bool {
 func Rejected(err error) bool {
 	var status apierrors.APIStatus
 	return errors.As(err, &status) && (status.Status().Code < http.StatusInternalServerError || WebhookDown(err) || BreaksSchema(err) || TooLarge(err))
-}
-
-// Retry calls request until it gives anything but a transient error, for about
-// six seconds at most.
-func Retry(ctx context.Context, request func() error) error {
-	backoff := wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: 7}
-	for {
-		err := request()
-		if !Transient(err) || backoff.Steps == 0 || Sleep(ctx, backoff.Step()) != nil {
-			return err
-		}
-	}
-}
-
-// Fetch is Retry for a request that returns a value.
-func Fetch[T any](ctx context.Context, request func() (T, error)) (result T, err error) {
-	err = Retry(ctx, func() error {
-		result, err = request()
-		return err
-	})
-	return result, err
-}
-
-// Sleep waits for the duration, or returns the cause of the context's end.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
 }
