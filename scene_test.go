@@ -310,10 +310,13 @@ func (s *scene) live(o object) object {
 	var live object
 	sandboxtest.Eventually(s.T, func() (err error) {
 		if live, err = s.kube.Get(o); apierrors.IsNotFound(err) {
-			s.Fatalf("%s %s does not exist", o.GetKind(), o.GetName())
+			live, err = nil, nil
 		}
 		return err
 	})
+	if live == nil {
+		s.Fatalf("%s %s does not exist", o.GetKind(), o.GetName())
+	}
 	return live
 }
 
