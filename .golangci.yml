@@ -45,7 +45,7 @@ linters:
             - {pkg: github.com/go-git, desc: only the loaders know git}
             - {pkg: github.com/google/go-containerregistry, desc: only the loaders know registries}
         engine:
-          files: ["**/internal/{engine,rollout,preflight,observe,scan,migrate,backup,store,blob,lock,cluster}/*.go", "!$test"]
+          files: ["**/internal/{engine,rollout,preflight,observe,scan,migrate,repoint,backup,store,blob,lock,cluster}/*.go", "!$test"]
           deny:
             - {pkg: dunnage.dev/dunnage$, desc: the engine is below the library}
             - {pkg: dunnage.dev/dunnage/source, desc: the engine takes a bundle and loads none}
@@ -74,6 +74,7 @@ linters:
             - {pkg: dunnage.dev/dunnage/internal/rollout, desc: the console cannot write}
             - {pkg: dunnage.dev/dunnage/internal/preflight, desc: the console cannot write}
             - {pkg: dunnage.dev/dunnage/internal/migrate, desc: the console cannot write}
+            - {pkg: dunnage.dev/dunnage/internal/repoint, desc: the console cannot write}
             - {pkg: dunnage.dev/dunnage/internal/backup, desc: the console cannot write}
             - {pkg: dunnage.dev/dunnage/internal/lock, desc: the console cannot write}
             - {pkg: dunnage.dev/dunnage/internal/controller, desc: the console cannot write}

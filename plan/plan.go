@@ -78,6 +78,7 @@ const (
 	Unclaim     Action = "unclaim"      // Leave a CRD in the cluster.
 	Widen       Action = "widen"        // Make a CRD take both the old and the new objects.
 	MoveStorage Action = "move-storage" // Change a CRD's storage version.
+	Repoint     Action = "repoint"      // Move owner references off the versions that CRDs stop serving.
 	Migrate     Action = "migrate"      // Rewrite stored objects and trim storedVersions.
 	Narrow      Action = "narrow"       // Scan again, and give a CRD its final form.
 	Detach      Action = "detach"       // Make a CRD work without its conversion webhook.

@@ -22,6 +22,10 @@ rules:
 - apiGroups: [example.com]
   resources: ["*"]
   verbs: [get, list, patch]
+# To move owner references off a version that goes: name the kinds that your instances own.
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [get, list, patch]
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   verbs: [list]

@@ -9,5 +9,6 @@ const (
 	StatusFieldLost plan.Code = "status-field-lost"
 	DefaultChanges  plan.Code = "default-changes"
 	NotScanned      plan.Code = "not-scanned"
+	StaleOwner      plan.Code = "stale-owner"
 	CRDImmutable    plan.Code = "crd-immutable"
 )

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -61,51 +60,4 @@ func Removal(ctx context.Context, c *cluster.Cluster, s *work.State) error {
 		}
 	}
 	return nil
-}
-
-// Instances lists the stored objects of a CRD.
-func Instances(ctx context.Context, c *cluster.Cluster, crd *meta.CRD) (objects []work.Resident, err error) {
-	kind := catalog.OfCRD(crd)
-	if !meta.Established(crd) {
-		return nil, nil // It has never been served, so nothing is stored.
-	}
-	err = fmt.Errorf("the CRD %s serves no version", crd.Name)
-	for versions := kind.Versions; len(versions) > 0; versions = versions[1:] {
-		kind.Versions = versions
-		if objects, err = list(ctx, c, kind, ""); !cluster.WebhookDown(err) {
-			break
-		}
-	}
-	return objects, err
-}
-
-func list(ctx context.Context, c *cluster.Cluster, kind catalog.Kind, namespace string) (objects []work.Resident, err error) {
-	err = c.ListMetadata(ctx, cluster.Selection{Resource: kind.Resource(), Namespace: namespace}, func(object *metav1.PartialObjectMetadata) error {
-		object.ManagedFields, object.Annotations = nil, nil // They are most of it, and nothing here reads them.
-		objects = append(objects, work.Resident{Object: object, Kind: kind})
-		return nil
-	})
-	return objects, err
-}
-
-// Residents lists all that a namespace holds. With no namespace, it lists the whole cluster.
-func Residents(ctx context.Context, c *cluster.Cluster, kinds *catalog.Catalog, namespace string) (work.Residents, error) {
-	var all work.Residents
-	for _, group := range slices.Sorted(maps.Keys(kinds.Down)) {
-		all.Unlisted = append(all.Unlisted, fmt.Sprintf("the API group %s: %v", group, kinds.Down[group]))
-	}
-	stored := slices.DeleteFunc(kinds.Stored(), func(k catalog.Kind) bool {
-		return namespace != "" && !k.Namespaced || k.Kind == "Event" && meta.BuiltIn(k.Group)
-	})
-	parts, err := cluster.Map(ctx, stored, func(kind catalog.Kind) (part work.Residents, _ error) {
-		var err error
-		if part.Objects, err = list(ctx, c, kind, namespace); err != nil && !apierrors.IsNotFound(err) {
-			part.Unlisted = []string{fmt.Sprintf("%s: %v", kind.GroupKind, err)}
-		}
-		return part, nil
-	})
-	for _, part := range parts {
-		all.Objects, all.Unlisted = append(all.Objects, part.Objects...), append(all.Unlisted, part.Unlisted...)
-	}
-	return all, err
 }

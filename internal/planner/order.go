@@ -23,7 +23,7 @@ func Order(s *work.State) []work.Task {
 		namespaceFirst, kindBeforeInstances, roleBeforeBinding, needsBeforeWorkload, explicitDependencies,
 		hooksAtTheirPhase, waves, oldControllerFirst, crdsBeforeWorkloads, producersBeforeWorkload,
 		webhookBeforeIntercepted, converterBeforeInstances, storageAfterController, readiness,
-		removal, backupFirst,
+		repointEarly, removal, backupFirst,
 	} {
 		rule(o)
 	}

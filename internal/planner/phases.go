@@ -23,6 +23,7 @@ const (
 	finalized // Built-in objects with some controller's finalizer.
 	preDeleteHooks
 	hookInstances
+	repointed
 	migrated
 	narrowed
 	needers // Workloads that run on an instance of another of the release's controllers.
@@ -31,6 +32,7 @@ const (
 	callers
 	workloads
 	lateStrays
+	repointedAgain
 	orphans
 	orphanedCRDs
 	neededByWorkloads
@@ -49,10 +51,10 @@ const (
 func (p phase) String() string {
 	return [phases]string{
 		"adopted objects are given back", "the instances", "the instances' dependants", "the objects with finalizers",
-		"the pre-delete hooks", "the hooks' instances", "the migrations", "the CRDs are narrowed",
+		"the pre-delete hooks", "the hooks' instances", "the owner references", "the migrations", "the CRDs are narrowed",
 		"the workloads that need an instance", "the instances that workloads need", "the CRDs",
-		"the webhooks and APIServices", "the workloads", "the webhooks that workloads registered", "the orphans", "the orphans' CRDs",
-		"the instances that workloads need", "the other objects", "the rights", "the post-delete hooks", "what hooks left",
+		"the webhooks and APIServices", "the workloads", "the webhooks that workloads registered", "the owner references",
+		"the orphans", "the orphans' CRDs", "the instances that workloads need", "the other objects", "the rights", "the post-delete hooks", "what hooks left",
 		"the claims on CRDs", "Helm's record", "the namespaces", "the record", "the namespace of the record",
 	}[p]
 }
@@ -61,6 +63,7 @@ func (p phase) String() string {
 // ready, so that a run which fails has lost nothing.
 func removal(o *orderer) {
 	var steps [phases][]string
+	o.repointLate(&steps)
 	o.lateStages(&steps)
 	o.leavingItems(&steps)
 	o.leavingResidents(&steps)

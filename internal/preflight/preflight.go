@@ -73,6 +73,9 @@ func Check(ctx context.Context, c *cluster.Cluster, s *work.State) error {
 	if err := k.scanAll(ctx, narrowing); err != nil {
 		return err
 	}
+	if err := k.checkOwners(ctx); err != nil {
+		return err
+	}
 	for _, reason := range slices.Sorted(maps.Keys(k.unchecked)) {
 		objects := k.unchecked[reason]
 		s.Findings = append(s.Findings, objects.Finding(plan.Finding{Severity: plan.Unchecked, Code: code.NotValidated,

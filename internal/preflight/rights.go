@@ -187,6 +187,12 @@ func usesOf(s *work.State, tasks []work.Task) uses {
 			if u.on(job.Item, false, "update", "patch"); job.Stage.Action == plan.Migrate {
 				u.toMigrate(job.Stage.CRD)
 			}
+		case work.Repoint:
+			for _, kind := range job.Kinds {
+				if !s.GoingBack() {
+					u.onResidents(kind.Required, "get", "patch")
+				}
+			}
 		case work.Detach:
 			u.toMigrate(job.Population.CRD)
 		case work.Delete:

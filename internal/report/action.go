@@ -43,6 +43,8 @@ func words(a plan.Action) wording {
 		return wording{"~", "widen", "widening", "widened"}
 	case plan.MoveStorage:
 		return wording{"~", "move storage", "moving storage", "moved storage"}
+	case plan.Repoint:
+		return wording{"~", "repoint", "repointing", "repointed"}
 	case plan.Migrate:
 		return wording{"~", "migrate", "migrating", "migrated"}
 	case plan.Narrow:

@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,32 +26,28 @@ func (st *step) orphan(ctx context.Context, job work.Orphan) error {
 	for _, item := range job.Items {
 		orphans = append(orphans, work.Resident{Object: item.Meta, Kind: item.Kind})
 	}
-	uids, namespaces := sets.New[types.UID](), map[string]bool{}
+	uids, namespaces := sets.New[types.UID](), sets.New[string]()
 	for i, object := range orphans {
 		uids.Insert(object.GetUID())
-		namespaces[object.GetNamespace()] = true
+		namespaces.Insert(object.GetNamespace())
 		if kind, served := kinds.Kinds[object.Kind.GroupKind]; served {
 			orphans[i].Kind = kind // A detached CRD serves one version only.
 		}
 	}
-	if namespaces[""] || len(namespaces) > 3 {
-		namespaces = map[string]bool{"": true}
+	orphaned := func(o metav1.OwnerReference) bool { return uids.Has(o.UID) }
+	dependants, err := observe.Dependants(ctx, st.c, kinds, namespaces, func(object metav1.Object) bool {
+		return slices.ContainsFunc(object.GetOwnerReferences(), orphaned)
+	})
+	if err != nil {
+		return err
+	}
+	if err := cluster.ForEach(ctx, dependants.Objects, func(object work.Resident) error { return st.disown(ctx, object, orphaned) }); err != nil {
+		return err
 	}
 	propagation := metav1.DeletePropagationBackground
-	if st.Removal.ControllerStays {
-		propagation = metav1.DeletePropagationOrphan // It may put an owner reference back.
-	}
-	for _, namespace := range slices.Sorted(maps.Keys(namespaces)) {
-		residents, err := observe.Residents(ctx, st.c, kinds, namespace)
-		if err != nil {
-			return err
-		}
-		if len(residents.Unlisted) > 0 {
-			propagation = metav1.DeletePropagationOrphan // The collector may see what this user cannot.
-		}
-		if err := cluster.ForEach(ctx, residents.Objects, func(object work.Resident) error { return st.disown(ctx, object, uids) }); err != nil {
-			return err
-		}
+	// A controller that stays may put an owner reference back, and the collector may see what this user cannot.
+	if st.Removal.ControllerStays || len(dependants.Unlisted) > 0 {
+		propagation = metav1.DeletePropagationOrphan
 	}
 	err = cluster.ForEach(ctx, orphans, func(object work.Resident) error { return st.deleteUnheld(ctx, object, propagation) })
 	if err == nil {
@@ -64,11 +59,7 @@ func (st *step) orphan(ctx context.Context, job work.Orphan) error {
 	return err
 }
 
-func (st *step) disown(ctx context.Context, object work.Resident, owners sets.Set[types.UID]) error {
-	orphaned := func(o metav1.OwnerReference) bool { return owners.Has(o.UID) }
-	if !slices.ContainsFunc(object.GetOwnerReferences(), orphaned) {
-		return nil
-	}
+func (st *step) disown(ctx context.Context, object work.Resident, orphaned func(metav1.OwnerReference) bool) error {
 	return st.amend(ctx, object, func(ctx context.Context, live metav1.Object) error {
 		kept := slices.DeleteFunc(append([]metav1.OwnerReference{}, live.GetOwnerReferences()...), orphaned)
 		_, err := st.c.PatchMetadata(ctx, object.Kind.Resource(), live, cluster.MetadataPatch{OwnerReferences: &kept}, writing())

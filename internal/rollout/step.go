@@ -204,6 +204,8 @@ func (st *step) do(ctx context.Context) error {
 		return st.claimAsItIs(ctx, job.Item)
 	case work.Reshape:
 		return st.reshape(ctx, job.Item, job.Stage)
+	case work.Repoint:
+		return st.repoint(ctx, job.Kinds)
 	case work.RunHook:
 		return st.runHook(ctx, job.Item, job.Want)
 	case work.AwaitReady:

@@ -132,7 +132,8 @@ type State struct {
 	Findings plan.Findings
 
 	Snapshot
-	Removal Removal
+	Removal  Removal
+	Unserved []*Unserving
 }
 
 // Stored is an object as the bundle gave it.

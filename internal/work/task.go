@@ -41,6 +41,8 @@ type (
 		Item  *Item
 		Stage Stage
 	}
+	// Repoint moves the owner references that name these kinds to a version that stays served.
+	Repoint struct{ Kinds []*Unserving }
 	// RunHook creates one form of a hook, and waits for it to finish.
 	RunHook struct {
 		Item *Item
@@ -107,6 +109,7 @@ type (
 func (Apply) job()           {}
 func (Claim) job()           {}
 func (Reshape) job()         {}
+func (Repoint) job()         {}
 func (RunHook) job()         {}
 func (AwaitReady) job()      {}
 func (AwaitKind) job()       {}

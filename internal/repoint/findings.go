@@ -1,0 +1,94 @@
+package repoint
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/tally"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+// risk is what it means for a dependant if its references stay as they are.
+type risk int
+
+const (
+	none     risk = iota // The run deletes its owner.
+	standing             // The version has gone already, so stopping the run would not help.
+	imminent
+	risks
+)
+
+// refusals holds the dependants that could not be written.
+type refusals [risks]tally.Objects
+
+func (s *Survey) riskOf(object work.Resident) (from *owners, worst risk) {
+	from = s.kinds[0] // For one that only has an entry of ours left.
+	for _, ref := range object.GetOwnerReferences() {
+		o, r := s.stale(ref), standing
+		switch {
+		case o == nil:
+			continue
+		case o.going.Has(ref.UID):
+			r = none
+		case o.served.Serves(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Version):
+			r = imminent
+		}
+		if r >= worst {
+			from, worst = o, r
+		}
+	}
+	return from, worst
+}
+
+// Refusal reports whether an error is about one object, and trying again would not help.
+func Refusal(err error) bool {
+	return cluster.Inadmissible(err) || cluster.Unauthorised(err) || errors.Is(err, errNoVersion)
+}
+
+// Vital reports whether the run must not go on with an object's references as they are.
+func (s *Survey) Vital(object work.Resident) bool {
+	_, r := s.riskOf(object)
+	return r == imminent
+}
+
+// Refused notes that an object could not be written. It is safe for concurrent use.
+func (s *Survey) Refused(object work.Resident, cause error) {
+	o, r := s.riskOf(object)
+	o.refusals[r].Add(object.Ref(), cause.Error())
+}
+
+// Findings tells of the objects that were refused. Those that are Vital get the given severity.
+func (s *Survey) Findings(vital plan.Severity) (findings plan.Findings) {
+	for _, o := range s.kinds {
+		finding := func(r risk, severity plan.Severity, version, hint string) plan.Findings {
+			return o.refusals[r].Finding(plan.Finding{Severity: severity, Code: code.StaleOwner, Ref: meta.CRDRef(o.Kind.CRDName()), Hint: hint,
+				Summary: fmt.Sprintf("the owner references of %s name a version that %s, and cannot be changed; the garbage collector may delete such an object",
+					tally.Of(o.refusals[r].Count(), "object"), version)})
+		}
+		findings = slices.Concat(findings,
+			finding(imminent, vital, "goes", "Let an update of their metadata through, or change the references yourself"),
+			finding(standing, plan.Warning, "has gone", "Set the apiVersion of those references to one that is served"))
+	}
+	return findings
+}
+
+// Unchecked tells of what could not be listed.
+func (s *Survey) Unchecked() plan.Findings {
+	details := slices.Compact(slices.Sorted(slices.Values(s.Unlisted)))
+	if s.Unread != nil {
+		details = slices.Insert(details, 0, s.Unread.Error())
+	}
+	if len(details) == 0 {
+		return nil
+	}
+	return plan.Findings{{Severity: plan.Unchecked, Code: code.StaleOwner, Details: details[:min(len(details), 5)],
+		Summary: tally.Of(len(details), "list") + " failed, so owner references that name a version which goes may be missed; the garbage collector may delete such an object",
+		Hint:    "If instances own objects of these kinds, use an account that may list them, or wait until their API answers"}}
+}

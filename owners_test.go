@@ -1,0 +1,299 @@
+package dunnage_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"dunnage.dev/dunnage"
+	"dunnage.dev/dunnage/internal/catalog"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/fixture"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+	"dunnage.dev/dunnage/plan"
+)
+
+const ownerVersions = "{.metadata.ownerReferences[*].apiVersion}"
+
+// ownedBy returns an object with references to the owners, in the versions that they are given in.
+func (s *scene) ownedBy(o object, owners ...object) object {
+	var refs []metav1.OwnerReference
+	for _, owner := range owners {
+		refs = append(refs, metav1.OwnerReference{APIVersion: owner.GetAPIVersion(), Kind: owner.GetKind(), Name: owner.GetName(), UID: s.uid(owner), BlockOwnerDeletion: new(true)})
+	}
+	return with(o, "metadata/ownerReferences", refs)
+}
+
+// neverStale fails the test if a CRD is written without a version that one of the dependants names at that moment.
+func (s *scene) neverStale(dependants ...object) {
+	s.onRequest(func(r *http.Request) error {
+		if !isWrite(r) || !writesCRD(r.URL.Path) {
+			return nil
+		}
+		body, _ := r.GetBody()
+		var crd meta.CRD
+		if json.NewDecoder(body).Decode(&crd) != nil || len(crd.Spec.Versions) == 0 {
+			return nil
+		}
+		for _, dependant := range dependants {
+			live, err := s.kube.Get(dependant)
+			if err != nil {
+				s.Errorf("%s: %v", dependant.GetName(), err)
+			}
+			for _, ref := range live.GetOwnerReferences() {
+				if ref.Kind == crd.Spec.Names.Kind && !catalog.OfCRD(&crd).Serves(strings.TrimPrefix(ref.APIVersion, s.Group+"/")) {
+					s.Errorf("%s goes while %s names it", ref.APIVersion, live.GetName())
+				}
+			}
+		}
+		return nil
+	})
+}
+
+func (s *scene) fieldOwners(o object) (all []string) {
+	for _, e := range s.live(o).GetManagedFields() {
+		all = append(all, fields.Owner(e)+string(e.Operation)+string(e.FieldsV1.GetRawBytes()))
+	}
+	slices.Sort(all)
+	return all
+}
+
+// unserved returns a CRD that keeps its first version, and does not serve it.
+func unserved(crd object) object {
+	crd = crd.DeepCopy()
+	crd.Object["spec"].(map[string]any)["versions"].([]any)[0].(map[string]any)["served"] = false
+	return crd
+}
+
+func TestOwnerReferencesLeaveAVersionBeforeItGoes(t *testing.T) {
+	both := func(s *scene) object { return s.things(sized, "v1alpha1", "v1") }
+	for name, c := range map[string]struct{ before, change func(*scene) }{
+		"a stored version is replaced": {
+			func(s *scene) { s.apply(s.things(sized, "v1alpha1")) },
+			func(s *scene) { s.apply(s.things(sized)) }},
+		"a served version is dropped": {
+			func(s *scene) { s.apply(both(s)) },
+			func(s *scene) { s.apply(s.things(sized)) }},
+		"a version stays and is not served": {
+			func(s *scene) { s.apply(both(s)) },
+			func(s *scene) { s.apply(unserved(both(s))) }},
+		"a rollback": {
+			func(s *scene) { s.apply(s.things(sized)); s.apply(both(s)) },
+			func(s *scene) { s.rollback(1).is(plan.Done) }},
+		"another installer's CRD": {
+			func(s *scene) { s.kube.Apply(s.things(sized, "v1alpha1")) },
+			func(s *scene) { s.applyCRDs(dunnage.BothPhases, s.things(sized)).is(plan.Done) }},
+		"another installer narrows it": {
+			func(s *scene) {
+				s.kube.Apply(annotated(with(both(s), "metadata/labels", map[string]string{"app.kubernetes.io/managed-by": "Helm"}),
+					"meta.helm.sh/release-name", "app", "meta.helm.sh/release-namespace", s.Namespace))
+			},
+			func(s *scene) {
+				s.applyCRDs(dunnage.Widen, unserved(both(s))).is(plan.Done)
+				s.applyCRDs(dunnage.Widen, unserved(both(s))).is(plan.Unchanged)
+				s.kube.Apply(unserved(both(s)))
+			}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			c.before(s)
+			owner, second := s.thingAt("v1alpha1", "owner", "size: 1"), s.settings("second", "1")
+			s.kube.Apply(owner, second)
+			applied, created := s.ownedBy(s.settings("applied", "1"), owner, second), s.settings("created", "1")
+			s.kube.Apply(applied)
+			s.check(s.kube.Core.CoreV1().RESTClient().Post().Namespace(s.Namespace).Resource("configmaps").
+				SetHeader("Content-Type", "application/yaml").Body(fixture.YAML(s.ownedBy(created, owner))).Do(t.Context()).Error())
+			managers := slices.Concat(s.fieldOwners(applied), s.fieldOwners(created))
+
+			s.neverStale(applied, created)
+			c.change(s)
+			s.has(created, ownerVersions+" {.metadata.ownerReferences[0].blockOwnerDeletion}", s.Group+"/v1 true")
+			if now := slices.Concat(s.fieldOwners(applied), s.fieldOwners(created)); !slices.Equal(now, managers) {
+				t.Errorf("the field managers were\n%q\nand are\n%q", managers, now)
+			}
+			// This has the garbage collector look up the owner that is left.
+			s.kube.Delete(second)
+			s.kube.Await(applied, ownerVersions, s.Group+"/v1")
+		})
+	}
+}
+
+func TestDependantsAreFoundWhereverTheyCanBe(t *testing.T) {
+	s := newScene(t)
+	crd := func(versions ...string) object { return with(s.things(sized, versions...), "spec/scope", "Cluster") }
+	s.apply(crd("v1alpha1"))
+	owner := with(s.thingAt("v1alpha1", "owner", "size: 1"), "metadata/namespace", nil)
+	s.kube.Apply(owner, s.GizmoCRD())
+	dependants := objects{
+		s.ownedBy(with(s.settings("far", "1"), "metadata/namespace", sandboxtest.Namespace(t)), owner),
+		s.ownedBy(s.one(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS}}`), owner),
+		s.ownedBy(s.Gizmo("custom"), owner),
+	}
+	s.kube.Apply(append(dependants, s.ownedBy(with(owner, "metadata/name", "sibling"), owner))...)
+	s.awaitGroup(true)
+	if step := s.apply(crd("v1")).step(plan.Repoint, ""); step.Count != 4 {
+		t.Errorf("the plan counts %d objects, want 4", step.Count)
+	}
+	for _, dependant := range append(dependants, sandboxtest.Ref(s.Group+"/v1", "Thing", "", "sibling")) {
+		s.has(dependant, ownerVersions, s.Group+"/v1")
+	}
+}
+
+func TestADependantIsNotWrittenThroughAVersionThatLacksItsFields(t *testing.T) {
+	s := newScene(t)
+	s.apply(s.things(sized, "v1alpha1"))
+	owner := s.thingAt("v1alpha1", "owner", "size: 1")
+	s.kube.Apply(owner, s.one(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: parts.$GROUP},
+  spec: {group: $GROUP, scope: Namespaced, names: {kind: Part, plural: parts}, versions: [
+    {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}},
+    {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {colour: {type: string}}}}}]}}`))
+	part := s.ownedBy(s.one(`{apiVersion: $GROUP/v1, kind: Part, metadata: {name: part, namespace: $NS}, colour: red}`), owner)
+	s.kube.Apply(part)
+	s.apply(s.things(sized))
+	s.has(part, "{.colour} "+ownerVersions, "red "+s.Group+"/v1")
+}
+
+func TestAReferenceToAnOwnerThatIsLongGoneStays(t *testing.T) {
+	s := newScene(t)
+	s.apply(s.things(sized, "v1alpha1"), s.thingAt("v1alpha1", "owner", "size: 1"))
+	left := with(s.settings("left", "1"), "metadata/ownerReferences", []metav1.OwnerReference{{APIVersion: s.Group + "/v0", Kind: "Thing", Name: "owner", UID: "earlier"}})
+	s.kube.Apply(left)
+	s.apply(s.things(sized), s.thing("owner", "size: 1"))
+	s.has(left, ownerVersions, s.Group+"/v0")
+}
+
+// after calls do once, when the run has finished a step with this action.
+func (s *scene) after(action plan.Action, do func()) {
+	var done atomic.Bool
+	s.options.OnEvent = func(e plan.Event) {
+		if e.Type == plan.EventFinished && e.Action == action && !done.Swap(true) {
+			do()
+		}
+	}
+}
+
+func TestReferencesMoveAgainOnceTheControllerThatWritesThemHasGone(t *testing.T) {
+	older := func(s *scene) ending { return s.try(s.Operator(fixture.Options{})) }
+	keep := func(s *scene) ending { s.options.Instances = dunnage.KeepInstances; return s.delete(false) }
+	for name, c := range map[string]struct {
+		goes, stays string
+		takenBy     plan.Action
+		run         func(*scene) ending
+	}{
+		"a downgrade": {fixture.V1, fixture.V1alpha1, plan.Migrate, older},
+		"a detach":    {fixture.V1alpha1, fixture.V1, plan.Detach, keep},
+	} {
+		for _, killed := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s/killed=%t", name, killed), func(t *testing.T) {
+				s := newScene(t)
+				s.apply(s.Operator(fixture.Options{Version: 2}))
+				owner := s.theirs("theirs", c.goes, 1)
+				// With a second owner, a collector that meets the reference meanwhile only takes it off.
+				child := s.ownedBy(s.settings("child", "1"), s.namespace(s.Namespace), owner)
+				s.kube.Apply(child)
+				s.neverStale(child, s.workloadOf("theirs"))
+				s.after(c.takenBy, func() {
+					s.onRequest(nil)
+					if s.kube.Apply(child); killed {
+						s.interrupt()
+					}
+				})
+				if killed {
+					c.run(s).is(plan.Stopped)
+				}
+				c.run(s).is(plan.Done)
+				s.has(child, fmt.Sprintf(`{.metadata.ownerReferences[?(@.apiVersion=="%s/%s")].name}`, s.Group, c.goes), "")
+				s.has(s.workloadOf("theirs"), ownerVersions, s.Group+"/"+c.stays)
+			})
+		}
+	}
+}
+
+func TestAReferenceThatCannotMoveKeepsTheVersionServed(t *testing.T) {
+	setUp := func(t *testing.T) (s *scene, child object) {
+		s = newScene(t)
+		owner := s.thingAt("v1alpha1", "owner", "size: 1")
+		s.apply(s.things(sized, "v1alpha1", "v1"), owner)
+		child = s.ownedBy(s.settings("child", "1"), owner)
+		s.kube.Apply(child)
+		return s, child
+	}
+	t.Run("a policy", func(t *testing.T) {
+		s, child := setUp(t)
+		s.deny("configmaps", "UPDATE", with(child, "data/key", "2"))
+		s.try(s.things(sized), s.thing("owner", "size: 1")).is(plan.Refused).finds(plan.Error, code.StaleOwner, "/child", "frozen")
+		s.apply(s.things(sized)) // It goes with its owner anyway.
+	})
+	t.Run("a policy that comes during the run", func(t *testing.T) {
+		s, child := setUp(t)
+		sandboxtest.Since(t, "1.30")
+		s.after(plan.Widen, func() { s.deny("configmaps", "UPDATE", with(child, "data/key", "2")) })
+		s.try(s.things(sized), s.thing("owner", "size: 1")).is(plan.WentBack).finds(plan.Error, code.StaleOwner, "/child", "frozen")
+		s.exists(child, s.thingAt("v1alpha1", "owner", ""))
+	})
+	t.Run("no version stays", func(t *testing.T) {
+		s, _ := setUp(t)
+		s.options.Scope = dunnage.OnlyCRDs
+		s.try(unserved(s.things(sized))).is(plan.Refused).finds(plan.Error, code.StaleOwner, "/child", "no version")
+	})
+	t.Run("rights", func(t *testing.T) {
+		s, _ := setUp(t)
+		s.kube.Apply(s.yaml(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS}, rules: [
+  {apiGroups: [$GROUP, apiextensions.k8s.io, coordination.k8s.io], resources: ["*"], verbs: ["*"]},
+  {apiGroups: [""], resources: [secrets], verbs: ["*"]}, {apiGroups: [""], resources: [configmaps], verbs: [get, list]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: $NS},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: $NS}, subjects: [{kind: User, name: $NS}]}`)...)
+		config := rest.CopyConfig(s.config)
+		config.Impersonate.UserName = s.Namespace
+		s.connect(config)
+		sandboxtest.Eventually(t, func() error { _, err := s.client.History(t.Context(), s.release); return err })
+		s.try(s.things(sized), s.thing("owner", "size: 1")).is(plan.Refused).
+			finds(plan.Error, code.Forbidden, "patch configmaps").finds(plan.Unchecked, code.StaleOwner, "lists failed")
+	})
+}
+
+func TestAMoveThatIsCutOffBetweenItsWritesLeavesNoFieldManager(t *testing.T) {
+	s := newScene(t)
+	owner := s.thingAt("v1alpha1", "owner", "size: 1")
+	s.apply(s.things(sized, "v1alpha1", "v1"))
+	s.kube.Apply(owner)
+	child := s.ownedBy(s.settings("child", "1"), owner)
+	s.kube.Apply(child)
+	var writes atomic.Int32
+	s.onRequest(func(r *http.Request) error {
+		if isWrite(r) && strings.HasSuffix(r.URL.Path, "/child") && writes.Add(1) == 2 {
+			s.interrupt()
+			return errors.New("cut off")
+		}
+		return nil
+	})
+	s.try(s.things(sized)).is(plan.Stopped)
+	s.has(child, "{.metadata.managedFields[*].manager}", "test dunnage-repoint")
+	s.apply(s.things(sized))
+	s.has(child, "{.metadata.managedFields[*].manager} "+ownerVersions, "test "+s.Group+"/v1")
+}
+
+func TestNothingElseIsListedUnlessAVersionGoesFromUnderAnInstance(t *testing.T) {
+	s := newScene(t)
+	s.apply(s.things(coloured, "v1alpha1"))
+	s.onRequest(func(r *http.Request) error {
+		if strings.HasSuffix(r.URL.Path, "/services") {
+			t.Errorf("it listed %s", r.URL)
+		}
+		return nil
+	})
+	s.apply(s.things(coloured))
+	s.kube.Apply(s.thing("owner", "size: 1"))
+	s.apply(s.things(sized))
+}
