@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"time"
@@ -28,6 +29,9 @@ func (b *bench) crowd(ctx context.Context) error {
 			for round := 0; round < b.rounds && err == nil; round++ {
 				err = p.take(ctx, b.ours(), w, lifecycle(), &costs, name)
 			}
+			for round := 0; round < b.rounds && err == nil; round++ {
+				err = b.dropVersion(ctx, p, w, &costs, name)
+			}
 			return err
 		}
 		if err := measure("empty cluster", "empty"); err != nil {
@@ -45,6 +49,16 @@ func (b *bench) crowd(ctx context.Context) error {
 		return err
 	}
 	return costs.print(b.out)
+}
+
+// dropVersion measures an upgrade that searches the namespace for owner references, and deletes the release.
+func (b *bench) dropVersion(ctx context.Context, p *plane, w workload, costs *table, name string) error {
+	before := w
+	before.beta = true
+	return errors.Join(
+		p.take(ctx, b.ours(), before, applies()[:1], &table{}, "set-up"),
+		p.take(ctx, b.ours(), w, []step{{"drop a version", "old"}}, costs, name),
+		p.take(ctx, b.ours(), w, []step{{"delete", ""}}, &table{}, "clean-up"))
 }
 
 // fill adds CRDs in groups of ten, as providers ship them, and returns once the sandbox's

@@ -14,6 +14,8 @@ type workload struct {
 	crds, instances, configMaps int
 	// operator adds a Deployment, with its account and its rights.
 	operator bool
+	// beta has each CRD serve a second version.
+	beta bool
 }
 
 func operator() workload {
@@ -31,8 +33,12 @@ func (w workload) group(i int) string { return fmt.Sprintf("g%d.%s.example.com",
 
 func (w workload) definitions() string {
 	var text strings.Builder
+	versions := []string{version("v1", true, sizeAndColour)}
+	if w.beta {
+		versions = append(versions, version("v1beta1", false, sizeAndColour))
+	}
 	for i := range w.crds {
-		text.WriteString(crd(w.group(i), version("v1", true, sizeAndColour)))
+		text.WriteString(crd(w.group(i), versions...))
 	}
 	return text.String()
 }
