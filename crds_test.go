@@ -93,11 +93,7 @@ func TestACRDStaysWideWhereGoingBackWouldLoseData(t *testing.T) {
 	s := newScene(t)
 	s.apply(s.things(sized), s.deployment("app", anyImage))
 	theirs := s.thing("theirs", "colour: red")
-	s.options.OnEvent = func(e plan.Event) {
-		if e.Type == plan.EventGoingBack {
-			s.kube.Apply(theirs)
-		}
-	}
+	s.onGoingBack(func() { s.kube.Apply(theirs) })
 	s.try(s.things(coloured), s.deployment("app", crashes)).is(plan.WentBack).finds(plan.Warning, code.CRDStaysWide, "/theirs", "colour")
 	s.has(theirs, "{.spec.colour}", "red")
 	s.has(s.deployment("app", ""), image, anyImage)

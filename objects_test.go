@@ -6,6 +6,7 @@ import (
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/fixture"
@@ -129,6 +130,20 @@ func (s *scene) awaitGroup(up bool) {
 		kinds, err := c.Catalog(s.Context())
 		if err == nil && (kinds.Down[s.Group] == nil) != up {
 			err = fmt.Errorf("the group is not up: %t", up)
+		}
+		return err
+	})
+}
+
+// awaitKind waits until discovery shows a kind of the scene's API group.
+func (s *scene) awaitKind(kind string) {
+	s.Helper()
+	c, err := cluster.New(s.config)
+	s.check(err)
+	sandboxtest.Eventually(s.T, func() error {
+		kinds, err := c.Catalog(s.Context())
+		if err == nil && !kinds.Kinds[schema.GroupKind{Group: s.Group, Kind: kind}].Stored {
+			err = fmt.Errorf("%s is not served", kind)
 		}
 		return err
 	})

@@ -11,11 +11,9 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/fixture"
 	"dunnage.dev/dunnage/internal/meta"
@@ -77,6 +75,15 @@ func unserved(crd object) object {
 
 func TestOwnerReferencesLeaveAVersionBeforeItGoes(t *testing.T) {
 	both := func(s *scene) object { return s.things(sized, "v1alpha1", "v1") }
+	byHelm := func(s *scene, crd object) {
+		s.kube.Apply(annotated(with(crd, "metadata/labels", map[string]string{"app.kubernetes.io/managed-by": "Helm"}),
+			"meta.helm.sh/release-name", "app", "meta.helm.sh/release-namespace", s.Namespace))
+	}
+	narrowedByHelm := func(s *scene) {
+		s.applyCRDs(dunnage.Widen, unserved(both(s))).is(plan.Done)
+		s.applyCRDs(dunnage.Widen, unserved(both(s))).is(plan.Unchanged)
+		byHelm(s, unserved(both(s)))
+	}
 	for name, c := range map[string]struct{ before, change func(*scene) }{
 		"a stored version is replaced": {
 			func(s *scene) { s.apply(s.things(sized, "v1alpha1")) },
@@ -93,16 +100,8 @@ func TestOwnerReferencesLeaveAVersionBeforeItGoes(t *testing.T) {
 		"another installer's CRD": {
 			func(s *scene) { s.kube.Apply(s.things(sized, "v1alpha1")) },
 			func(s *scene) { s.applyCRDs(dunnage.BothPhases, s.things(sized)).is(plan.Done) }},
-		"another installer narrows it": {
-			func(s *scene) {
-				s.kube.Apply(annotated(with(both(s), "metadata/labels", map[string]string{"app.kubernetes.io/managed-by": "Helm"}),
-					"meta.helm.sh/release-name", "app", "meta.helm.sh/release-namespace", s.Namespace))
-			},
-			func(s *scene) {
-				s.applyCRDs(dunnage.Widen, unserved(both(s))).is(plan.Done)
-				s.applyCRDs(dunnage.Widen, unserved(both(s))).is(plan.Unchanged)
-				s.kube.Apply(unserved(both(s)))
-			}},
+		"another installer narrows it":           {func(s *scene) { byHelm(s, both(s)) }, narrowedByHelm},
+		"another installer replaces the version": {func(s *scene) { byHelm(s, s.things(sized, "v1alpha1")) }, narrowedByHelm},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
@@ -140,27 +139,13 @@ func TestDependantsAreFoundWhereverTheyCanBe(t *testing.T) {
 		s.ownedBy(s.Gizmo("custom"), owner),
 	}
 	s.kube.Apply(append(dependants, s.ownedBy(with(owner, "metadata/name", "sibling"), owner))...)
-	s.awaitGroup(true)
+	s.awaitKind("Gizmo")
 	if step := s.apply(crd("v1")).step(plan.Repoint, ""); step.Count != 4 {
 		t.Errorf("the plan counts %d objects, want 4", step.Count)
 	}
 	for _, dependant := range append(dependants, sandboxtest.Ref(s.Group+"/v1", "Thing", "", "sibling")) {
 		s.has(dependant, ownerVersions, s.Group+"/v1")
 	}
-}
-
-func TestADependantIsNotWrittenThroughAVersionThatLacksItsFields(t *testing.T) {
-	s := newScene(t)
-	s.apply(s.things(sized, "v1alpha1"))
-	owner := s.thingAt("v1alpha1", "owner", "size: 1")
-	s.kube.Apply(owner, s.one(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: parts.$GROUP},
-  spec: {group: $GROUP, scope: Namespaced, names: {kind: Part, plural: parts}, versions: [
-    {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}},
-    {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {colour: {type: string}}}}}]}}`))
-	part := s.ownedBy(s.one(`{apiVersion: $GROUP/v1, kind: Part, metadata: {name: part, namespace: $NS}, colour: red}`), owner)
-	s.kube.Apply(part)
-	s.apply(s.things(sized))
-	s.has(part, "{.colour} "+ownerVersions, "red "+s.Group+"/v1")
 }
 
 func TestAReferenceToAnOwnerThatIsLongGoneStays(t *testing.T) {
@@ -186,12 +171,12 @@ func TestReferencesMoveAgainOnceTheControllerThatWritesThemHasGone(t *testing.T)
 	older := func(s *scene) ending { return s.try(s.Operator(fixture.Options{})) }
 	keep := func(s *scene) ending { s.options.Instances = dunnage.KeepInstances; return s.delete(false) }
 	for name, c := range map[string]struct {
-		goes, stays string
-		takenBy     plan.Action
-		run         func(*scene) ending
+		goes, stays, again string
+		takenBy            plan.Action
+		run                func(*scene) ending
 	}{
-		"a downgrade": {fixture.V1, fixture.V1alpha1, plan.Migrate, older},
-		"a detach":    {fixture.V1alpha1, fixture.V1, plan.Detach, keep},
+		"a downgrade": {fixture.V1, fixture.V1alpha1, "repoint:late", plan.Migrate, older},
+		"a detach":    {fixture.V1alpha1, fixture.V1, "repoint:last", plan.Detach, keep},
 	} {
 		for _, killed := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s/killed=%t", name, killed), func(t *testing.T) {
@@ -211,56 +196,14 @@ func TestReferencesMoveAgainOnceTheControllerThatWritesThemHasGone(t *testing.T)
 				if killed {
 					c.run(s).is(plan.Stopped)
 				}
-				c.run(s).is(plan.Done)
+				if e := c.run(s).is(plan.Done); !slices.ContainsFunc(e.Plan.Steps, func(step plan.Step) bool { return step.ID == c.again }) {
+					t.Errorf("it does not look again: %s", e)
+				}
 				s.has(child, fmt.Sprintf(`{.metadata.ownerReferences[?(@.apiVersion=="%s/%s")].name}`, s.Group, c.goes), "")
 				s.has(s.workloadOf("theirs"), ownerVersions, s.Group+"/"+c.stays)
 			})
 		}
 	}
-}
-
-func TestAReferenceThatCannotMoveKeepsTheVersionServed(t *testing.T) {
-	setUp := func(t *testing.T) (s *scene, child object) {
-		s = newScene(t)
-		owner := s.thingAt("v1alpha1", "owner", "size: 1")
-		s.apply(s.things(sized, "v1alpha1", "v1"), owner)
-		child = s.ownedBy(s.settings("child", "1"), owner)
-		s.kube.Apply(child)
-		return s, child
-	}
-	t.Run("a policy", func(t *testing.T) {
-		s, child := setUp(t)
-		s.deny("configmaps", "UPDATE", with(child, "data/key", "2"))
-		s.try(s.things(sized), s.thing("owner", "size: 1")).is(plan.Refused).finds(plan.Error, code.StaleOwner, "/child", "frozen")
-		s.apply(s.things(sized)) // It goes with its owner anyway.
-	})
-	t.Run("a policy that comes during the run", func(t *testing.T) {
-		s, child := setUp(t)
-		sandboxtest.Since(t, "1.30")
-		s.after(plan.Widen, func() { s.deny("configmaps", "UPDATE", with(child, "data/key", "2")) })
-		s.try(s.things(sized), s.thing("owner", "size: 1")).is(plan.WentBack).finds(plan.Error, code.StaleOwner, "/child", "frozen")
-		s.exists(child, s.thingAt("v1alpha1", "owner", ""))
-	})
-	t.Run("no version stays", func(t *testing.T) {
-		s, _ := setUp(t)
-		s.options.Scope = dunnage.OnlyCRDs
-		s.try(unserved(s.things(sized))).is(plan.Refused).finds(plan.Error, code.StaleOwner, "/child", "no version")
-	})
-	t.Run("rights", func(t *testing.T) {
-		s, _ := setUp(t)
-		s.kube.Apply(s.yaml(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS}, rules: [
-  {apiGroups: [$GROUP, apiextensions.k8s.io, coordination.k8s.io], resources: ["*"], verbs: ["*"]},
-  {apiGroups: [""], resources: [secrets], verbs: ["*"]}, {apiGroups: [""], resources: [configmaps], verbs: [get, list]}]}
----
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: $NS},
-  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: $NS}, subjects: [{kind: User, name: $NS}]}`)...)
-		config := rest.CopyConfig(s.config)
-		config.Impersonate.UserName = s.Namespace
-		s.connect(config)
-		sandboxtest.Eventually(t, func() error { _, err := s.client.History(t.Context(), s.release); return err })
-		s.try(s.things(sized), s.thing("owner", "size: 1")).is(plan.Refused).
-			finds(plan.Error, code.Forbidden, "patch configmaps").finds(plan.Unchecked, code.StaleOwner, "lists failed")
-	})
 }
 
 func TestAMoveThatIsCutOffBetweenItsWritesLeavesNoFieldManager(t *testing.T) {
@@ -288,12 +231,14 @@ func TestNothingElseIsListedUnlessAVersionGoesFromUnderAnInstance(t *testing.T) 
 	s := newScene(t)
 	s.apply(s.things(coloured, "v1alpha1"))
 	s.onRequest(func(r *http.Request) error {
-		if strings.HasSuffix(r.URL.Path, "/services") {
+		if strings.HasSuffix(r.URL.Path, "/podtemplates") {
 			t.Errorf("it listed %s", r.URL)
 		}
 		return nil
 	})
 	s.apply(s.things(coloured))
 	s.kube.Apply(s.thing("owner", "size: 1"))
+	s.options.NoRollback = true
+	s.try(s.things(sized), s.deployment("app", crashes)).is(plan.Stopped)
 	s.apply(s.things(sized))
 }

@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
+	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/meta"
@@ -35,37 +37,59 @@ func (m *migration) losses(ctx context.Context, total int) (plan.Findings, error
 	return findings, nil
 }
 
-// lossesTo judges the objects as if the CRD were left with one version.
-func (m *migration) lossesTo(ctx context.Context, version string, total int) (plan.Findings, error) {
-	only, target := *meta.Version(m.crd, version), *m.crd
+// Lost returns the fields that any write through the storage version would drop from each of a CRD's objects.
+func Lost(ctx context.Context, c *cluster.Cluster, crd *meta.CRD) (map[types.UID][]string, error) {
+	lost := map[types.UID][]string{}
+	if meta.Converter(crd) != nil {
+		return lost, nil
+	}
+	_, err := eachLoss(ctx, c, crd, meta.StorageVersion(crd), func(obj *unstructured.Unstructured, fields []string) { lost[obj.GetUID()] = fields })
+	return lost, err
+}
+
+// eachLoss judges the objects as if the CRD were left with one version, and calls fn for those that would lose fields.
+func eachLoss(ctx context.Context, c *cluster.Cluster, crd *meta.CRD, version string, fn func(*unstructured.Unstructured, []string)) ([]crdcheck.Gap, error) {
+	only, target := *meta.Version(crd, version), *crd
 	only.Storage, only.Served = true, false // What is not served is not validated, which the dry run has done.
 	target.Spec.Versions = append(target.Spec.Versions[:0:0], only)
-	judge, err := crdcheck.NewJudge(m.crd, &target, crdcheck.JudgeOptions{Rewrites: true})
+	judge, err := crdcheck.NewJudge(crd, &target, crdcheck.JudgeOptions{Rewrites: true})
 	if err != nil || !judge.Prunes() {
 		return nil, err
 	}
-	var lost, lostStatus tally.Objects
-	err = scan.Each(ctx, m.cluster, m.crd, judge, func(obj *unstructured.Unstructured, harms []crdcheck.Harm) {
+	err = scan.Each(ctx, c, crd, judge, func(obj *unstructured.Unstructured, harms []crdcheck.Harm) {
 		var fields []string
-		objects := &lostStatus
 		for _, h := range harms {
-			if h.Kind != crdcheck.Lost {
-				continue
-			}
-			if fields = append(fields, h.Field); !crdcheck.InStatus(h.Field) {
-				objects = &lost
+			if h.Kind == crdcheck.Lost {
+				fields = append(fields, h.Field)
 			}
 		}
-		if len(fields) > 0 && m.needs(obj) {
+		if len(fields) > 0 {
+			fn(obj, fields)
+		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the objects of %s: %w", crd.Name, err)
+	}
+	return judge.Gaps(), nil
+}
+
+func (m *migration) lossesTo(ctx context.Context, version string, total int) (plan.Findings, error) {
+	var lost, lostStatus tally.Objects
+	gaps, err := eachLoss(ctx, m.cluster, m.crd, version, func(obj *unstructured.Unstructured, fields []string) {
+		objects := &lostStatus
+		if slices.ContainsFunc(fields, func(field string) bool { return !crdcheck.InStatus(field) }) {
+			objects = &lost
+		}
+		if m.needs(obj) {
 			objects.Add(m.ref(obj), strings.Join(fields, ", "))
 		}
 	})
 	if err != nil {
-		return nil, fmt.Errorf("read the objects of %s: %w", m.crd.Name, err)
+		return nil, err
 	}
 	crd, allow := meta.CRDRef(m.crd.Name), fmt.Sprintf("--allow %s=%s", code.RewriteLoses, m.crd.Name)
 	var findings plan.Findings
-	for _, gap := range judge.Gaps() {
+	for _, gap := range gaps {
 		findings = append(findings, plan.Finding{
 			Severity: plan.Error, Code: code.RewriteLoses, Ref: crd,
 			Summary: fmt.Sprintf("version %s has fields that a rewrite drops, and it is not served, so whether any object sets them cannot be seen", gap.Version),

@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/internal/catalog"
@@ -68,7 +69,7 @@ func Dependants(ctx context.Context, c *cluster.Cluster, kinds *catalog.Catalog,
 // residents takes the namespace "" for the whole cluster.
 func residents(ctx context.Context, c *cluster.Cluster, kinds *catalog.Catalog, namespaces []string, keep func(metav1.Object) bool) (all work.Residents, _ error) {
 	for _, group := range slices.Sorted(maps.Keys(kinds.Down)) {
-		all.Unlisted = append(all.Unlisted, fmt.Sprintf("the API group %s: %v", group, kinds.Down[group]))
+		all.Unlisted = append(all.Unlisted, work.Unlisted{GroupKind: schema.GroupKind{Group: group}, Err: kinds.Down[group]})
 	}
 	for _, namespace := range namespaces {
 		stored := slices.DeleteFunc(kinds.Stored(), func(k catalog.Kind) bool {
@@ -77,7 +78,7 @@ func residents(ctx context.Context, c *cluster.Cluster, kinds *catalog.Catalog, 
 		parts, err := cluster.Map(ctx, stored, func(kind catalog.Kind) (part work.Residents, _ error) {
 			var err error
 			if part.Objects, err = list(ctx, c, kind, namespace, keep); err != nil && !apierrors.IsNotFound(err) {
-				part.Unlisted = []string{fmt.Sprintf("%s: %v", kind.GroupKind, err)}
+				part.Unlisted = []work.Unlisted{{GroupKind: kind.GroupKind, Err: err}}
 			}
 			return part, nil
 		})

@@ -60,7 +60,10 @@ func KeepsNamespace(s *work.State, item *work.Item, residents work.Residents) (p
 			f.Affected = append(f.Affected, object.Ref())
 		}
 	case len(residents.Unlisted) > 0:
-		f.Summary, f.Details = "stays, because it may hold objects that cannot be listed", bounded(residents.Unlisted)
+		for _, unlisted := range residents.Unlisted {
+			f.Details = append(f.Details, unlisted.String())
+		}
+		f.Summary, f.Details = "stays, because it may hold objects that cannot be listed", bounded(f.Details)
 	}
 	return f, f.Summary != ""
 }

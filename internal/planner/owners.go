@@ -13,18 +13,16 @@ import (
 
 // Unservings returns the kinds for which owner references may name a version that is not served after the run.
 func Unservings(s *work.State) (all []*work.Unserving) {
-	latest := s.Record.Latest()
-	resumed := latest != nil && latest.State != plan.Succeeded && !s.GoingBack()
 	byCRD := map[string]*work.Unserving{}
 	for _, item := range s.Items {
-		if u := unservedByRoute(s, item, resumed); u != nil {
+		if u := unservedByRoute(s, item); u != nil {
 			all, byCRD[item.Ref.Name] = append(all, u), u
 		}
 	}
 	for _, p := range s.Removal.Populations {
 		u := byCRD[p.CRD.Name]
 		if u == nil {
-			if u = unservedByDetach(p, resumed && latest.Operation == plan.OpDelete); u == nil {
+			if u = unservedByDetach(s, p); u == nil {
 				continue
 			}
 			all = append(all, u)
@@ -36,48 +34,51 @@ func Unservings(s *work.State) (all []*work.Unserving) {
 	return all
 }
 
-func unservedByRoute(s *work.State, item *work.Item, resumed bool) *work.Unserving {
+func unservedByRoute(s *work.State, item *work.Item) *work.Unserving {
 	r := item.Route
 	if r == nil || !meta.Established(r.Live) {
 		return nil
 	}
-	u := &work.Unserving{Kind: catalog.OfCRD(item.Target)}
-	u.Versions = slices.DeleteFunc(catalog.OfCRD(r.Live).Versions, u.Kind.Serves)
-	stage := func(action plan.Action) bool {
-		return slices.ContainsFunc(r.Stages, func(stage work.Stage) bool { return stage.Action == action })
+	live, u := catalog.OfCRD(r.Live), &work.Unserving{Kind: catalog.OfCRD(item.Target)}
+	served := slices.Clone(live.Versions)
+	if before := beforeUnfinished(s, item); before != nil {
+		// The controller may have written references back after an earlier run took their version.
+		served = append(served, slices.DeleteFunc(catalog.OfCRD(before).Versions, live.Serves)...)
 	}
-	switch {
-	case len(u.Versions) == 0:
-		// Its controller may have written references back after the version went.
-		if u.Elsewhere = true; resumed && item.Entry != nil && item.Entry.Fields == "" && r.Live.Generation > 1 {
-			return u
-		}
-	case stage(plan.Migrate) || stage(plan.Narrow):
+	if u.Versions = slices.DeleteFunc(served, u.Kind.Serves); len(u.Versions) == 0 {
+		return nil
+	}
+	if s.CRDPhase != work.WidenPhase || slices.ContainsFunc(r.Stages, func(stage work.Stage) bool { return stage.Action == plan.Migrate }) {
 		u.Early = r.Early
 		return u
-	case appliedAgain(s, item):
-		// Its installer may go back, so references move only to a version that both forms serve.
-		u.Kind.Versions = slices.DeleteFunc(u.Kind.Versions, func(v string) bool { return !catalog.OfCRD(r.Live).Serves(v) })
-		if u.Elsewhere = true; len(u.Kind.Versions) > 0 {
-			return u
-		}
 	}
-	return nil
+	if !appliedAgain(s, item) {
+		return nil
+	}
+	// Its installer may go back, so a version that both forms serve is the better one to name.
+	if i := slices.IndexFunc(u.Kind.Versions, live.Serves); i > 0 {
+		u.Kind.Versions[0], u.Kind.Versions[i] = u.Kind.Versions[i], u.Kind.Versions[0]
+	}
+	u.Elsewhere = true
+	return u
 }
 
-func unservedByDetach(p *work.Population, resumed bool) *work.Unserving {
+func unservedByDetach(s *work.State, p *work.Population) *work.Unserving {
 	u := &work.Unserving{Kind: catalog.OfCRD(p.CRD), Outlived: p.Remaining > 0}
-	switch {
-	case len(p.Objects) == 0:
-		return nil
-	case p.Detach && len(p.CRD.Spec.Versions) > 1:
-		storage := meta.StorageVersion(p.CRD)
-		u.Versions = slices.DeleteFunc(u.Kind.Versions, func(v string) bool { return v == storage })
-		u.Kind.Versions = []string{storage}
-	case !resumed || len(u.Kind.Versions) == len(p.CRD.Spec.Versions):
+	latest := s.Record.Latest()
+	// A run that did not finish may have detached it, and left the controller running.
+	resumed := latest != nil && latest.State != plan.Succeeded && !s.GoingBack() && s.Removal.Services.Len() > 0 && u.Outlived
+	if p.Detach {
+		u.Kind.Versions = []string{meta.StorageVersion(p.CRD)}
+	}
+	for _, v := range p.CRD.Spec.Versions {
+		if !u.Kind.Serves(v.Name) {
+			u.Versions = append(u.Versions, v.Name)
+		}
+	}
+	if !p.Detach && !resumed || len(u.Versions) == 0 || len(p.Objects) == 0 {
 		return nil
 	}
-	u.Elsewhere = len(u.Versions) == 0
 	return u
 }
 
@@ -98,10 +99,13 @@ func repointEarly(o *orderer) {
 func (o *orderer) repointLate(steps *[phases][]string) {
 	steps[repointed] = o.addRepoint("late", o.unservings(func(*work.Unserving) bool { return true }), func(u *work.Unserving) bool { return u.Early })
 	steps[repointedAgain] = o.addRepoint("last", o.unservings(func(u *work.Unserving) bool { return u.Outlived }), func(*work.Unserving) bool { return true })
+	if o.Owners.Blocked && len(steps[repointed]) > 0 {
+		steps[deadCallers], steps[callers] = steps[callers], nil // The one in the way may be among them.
+	}
 }
 
 func (o *orderer) unservings(wanted func(*work.Unserving) bool) []*work.Unserving {
-	return slices.DeleteFunc(slices.Clone(o.Unserved), func(u *work.Unserving) bool { return !wanted(u) || u.Elsewhere && u.Dependants == 0 })
+	return slices.DeleteFunc(slices.Clone(o.Owners.Kinds), func(u *work.Unserving) bool { return !wanted(u) || u.Elsewhere && u.Dependants == 0 })
 }
 
 func (o *orderer) addRepoint(when string, kinds []*work.Unserving, again func(*work.Unserving) bool) []string {
@@ -111,9 +115,6 @@ func (o *orderer) addRepoint(when string, kinds []*work.Unserving, again func(*w
 	step := plan.Step{ID: "repoint:" + when, Action: plan.Repoint, Title: "owner references"}
 	for _, u := range kinds {
 		note := fmt.Sprintf("to a %s, in %s", u.Kind.Kind, strings.Join(u.Versions, " or "))
-		if len(u.Versions) == 0 {
-			note = fmt.Sprintf("to a %s, in a version that has gone", u.Kind.Kind)
-		}
 		if len(u.Kind.Versions) > 0 {
 			note += ", move to " + u.Kind.Versions[0]
 		}

@@ -23,6 +23,7 @@ const (
 	finalized // Built-in objects with some controller's finalizer.
 	preDeleteHooks
 	hookInstances
+	deadCallers // The callers, when one that does not answer would keep owner references from moving.
 	repointed
 	migrated
 	narrowed
@@ -51,7 +52,8 @@ const (
 func (p phase) String() string {
 	return [phases]string{
 		"adopted objects are given back", "the instances", "the instances' dependants", "the objects with finalizers",
-		"the pre-delete hooks", "the hooks' instances", "the owner references", "the migrations", "the CRDs are narrowed",
+		"the pre-delete hooks", "the hooks' instances", "the webhooks and APIServices", "the owner references",
+		"the migrations", "the CRDs are narrowed",
 		"the workloads that need an instance", "the instances that workloads need", "the CRDs",
 		"the webhooks and APIServices", "the workloads", "the webhooks that workloads registered", "the owner references",
 		"the orphans", "the orphans' CRDs", "the instances that workloads need", "the other objects", "the rights", "the post-delete hooks", "what hooks left",
@@ -63,10 +65,10 @@ func (p phase) String() string {
 // ready, so that a run which fails has lost nothing.
 func removal(o *orderer) {
 	var steps [phases][]string
-	o.repointLate(&steps)
 	o.lateStages(&steps)
 	o.leavingItems(&steps)
 	o.leavingResidents(&steps)
+	o.repointLate(&steps)
 	if o.Operation == plan.OpDelete {
 		steps[preDeleteHooks], steps[postDeleteHooks] = o.hooksAt("pre-delete"), o.hooksAt("post-delete")
 	}

@@ -73,19 +73,29 @@ func convertsTo(crd *meta.CRD, name string) bool {
 // bridgesToNewConverter reports whether live is the bridge of an unfinished run, and so
 // names a conversion that only the target's controller is known to make.
 func bridgesToNewConverter(s *work.State, item *work.Item, live *meta.CRD) bool {
+	before := beforeUnfinished(s, item)
+	return before != nil && meta.Converter(item.Target) != nil && !convertsTo(before, meta.StorageVersion(item.Target)) &&
+		!slices.ContainsFunc(live.Spec.Versions, func(v version) bool {
+			return meta.Version(before, v.Name) == nil && meta.Version(item.Target, v.Name) == nil
+		})
+}
+
+// beforeUnfinished returns a CRD as it was before the runs that have not succeeded, or nil if there are none.
+func beforeUnfinished(s *work.State, item *work.Item) *meta.CRD {
 	object := s.Originals[item.Ref]
 	if s.LastGood != nil {
 		if i := slices.IndexFunc(s.LastGood.Objects, func(o bundle.Object) bool { return o.Ref() == item.Ref }); i >= 0 {
 			object = s.LastGood.Objects[i].Unstructured
 		}
 	}
-	if object == nil || meta.Converter(item.Target) == nil {
-		return false
+	if object == nil {
+		return nil
 	}
 	before, err := crdcheck.Parse(object)
-	return err == nil && !convertsTo(before, meta.StorageVersion(item.Target)) && !slices.ContainsFunc(live.Spec.Versions, func(v version) bool {
-		return meta.Version(before, v.Name) == nil && meta.Version(item.Target, v.Name) == nil
-	})
+	if err != nil {
+		return nil
+	}
+	return before
 }
 
 // withVersionsOf returns a CRD with target's versions and conversion, and wide's schemas.

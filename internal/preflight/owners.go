@@ -5,35 +5,46 @@ import (
 	"slices"
 
 	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/repoint"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
 
 // checkOwners finds the owner references that name a version which goes, and tries to move them in a dry run.
 func (k *checker) checkOwners(ctx context.Context) error {
-	if k.Unserved = planner.Unservings(k.State); len(k.Unserved) == 0 {
-		return nil
+	k.Owners.Kinds = planner.Unservings(k.State)
+	survey := repoint.Open(ctx, k.c, k.State, k.Owners.Kinds, func() {})
+	if survey.Protects() {
+		if err := survey.Search(ctx, func() {}); err != nil {
+			return err
+		}
 	}
-	survey, err := repoint.Find(ctx, k.c, k.Unserved, func() {})
-	if err != nil {
-		return err
-	}
-	if survey.Count(); k.GoingBack() {
-		return nil // Nothing here would stop it, and its walk tells of what it could not move.
-	}
+	survey.Count()
 	// The walk meets any other failure again. A right that is missing is reported with the other rights.
-	err = cluster.ForEach(ctx, survey.Objects, func(object work.Resident) error {
-		if err := survey.Try(ctx, object); repoint.Refusal(err) && !cluster.Unauthorised(err) {
+	var blocked tally.Objects
+	err := cluster.ForEach(ctx, survey.Objects, func(object work.Resident) error {
+		switch err := survey.Try(ctx, object); {
+		case !survey.Vital(object):
+		case cluster.WebhookDown(err):
+			blocked.Add(object.Ref(), err.Error())
+		case repoint.Refusal(err) && !cluster.Unauthorised(err):
 			survey.Refused(object, err)
 		}
 		return nil
 	})
+	k.Owners.Blocked, k.Findings = blocked.Count() > 0, append(k.Findings, survey.Unchecked()...)
+	if err != nil || k.GoingBack() {
+		return err // All else can go back before the walk stops at these.
+	}
 	severity := plan.Error
-	if slices.ContainsFunc(k.chain.Webhooks, k.inFlux) && !slices.ContainsFunc(k.Unserved, func(u *work.Unserving) bool { return u.Early }) && k.Operation != plan.OpDelete {
+	early := k.Operation == plan.OpDelete || slices.ContainsFunc(k.Owners.Kinds, func(u *work.Unserving) bool { return u.Early })
+	if !early && slices.ContainsFunc(k.chain.Webhooks, k.inFlux) {
 		severity = plan.Unchecked // The writes will meet the new webhooks.
 	}
-	k.Findings = slices.Concat(k.Findings, survey.Findings(severity), survey.Unchecked())
-	return err
+	k.Findings = slices.Concat(k.Findings, survey.Findings(severity), blocked.Finding(plan.Finding{Severity: plan.Unchecked, Code: code.StaleOwner,
+		Summary: "the owner references of " + tally.Of(blocked.Count(), "object") + " cannot move until a webhook answers, or this run removes it"}))
+	return nil
 }

@@ -4,8 +4,6 @@ package repoint
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,7 +14,6 @@ import (
 
 	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/observe"
 	"dunnage.dev/dunnage/internal/work"
 )
@@ -24,14 +21,16 @@ import (
 // Survey is the objects that have a reference to move, and what became of the writes to them.
 type Survey struct {
 	work.Residents
-	// Unread says why the instances of some kinds could not be listed. Their dependants are missing.
-	Unread error
 
 	c     *cluster.Cluster
+	state *work.State
 	kinds []*owners
 	// byUID has only the owners that exist or that the run deletes. A reference to one
 	// that is long gone stays as it is: moved, it would have its dependant collected.
-	byUID map[types.UID]*owners
+	byUID      map[types.UID]*owners
+	namespaces sets.Set[string]
+	// unsafe has the objects that a write might take a field from.
+	unsafe map[types.UID]error
 }
 
 // owners is the instances of one kind.
@@ -43,17 +42,16 @@ type owners struct {
 	refusals
 }
 
-// Find lists all that the kinds' instances could own. It calls progress for each object that it reads.
-func Find(ctx context.Context, c *cluster.Cluster, kinds []*work.Unserving, progress func()) (*Survey, error) {
-	s := &Survey{c: c, byUID: map[types.UID]*owners{}}
-	namespaces := sets.New[string]()
+// Open lists the kinds' instances, and calls progress for each. A kind that cannot be listed is Unlisted.
+func Open(ctx context.Context, c *cluster.Cluster, state *work.State, kinds []*work.Unserving, progress func()) *Survey {
+	s := &Survey{c: c, state: state, byUID: map[types.UID]*owners{}, namespaces: sets.New[string](), unsafe: map[types.UID]error{}}
 	for _, u := range kinds {
 		o := &owners{Unserving: u, going: sets.New[types.UID]()}
 		s.kinds = append(s.kinds, o)
 		add := func(owner metav1.Object) bool {
 			progress()
 			s.byUID[owner.GetUID()] = o
-			namespaces.Insert(owner.GetNamespace())
+			s.namespaces.Insert(owner.GetNamespace())
 			return false
 		}
 		for _, owner := range u.Going {
@@ -64,27 +62,45 @@ func Find(ctx context.Context, c *cluster.Cluster, kinds []*work.Unserving, prog
 		if err == nil {
 			o.served = catalog.OfCRD(crd)
 			_, err = observe.InstancesWhere(ctx, c, crd, add)
+		} else if apierrors.IsNotFound(err) {
+			continue
 		}
-		if err != nil && (crd != nil || !apierrors.IsNotFound(err)) {
-			s.Unread = errors.Join(s.Unread, fmt.Errorf("%s: %w", u.Kind.GroupKind, err))
+		if err != nil {
+			s.Unlisted = append(s.Unlisted, work.Unlisted{GroupKind: u.Kind.GroupKind, Err: err})
 		}
 	}
+	return s
+}
+
+// Protects reports whether any dependant is meant to stay. Otherwise references move only so that theirs are collected.
+func (s *Survey) Protects() bool {
+	for uid, o := range s.byUID {
+		if !o.going.Has(uid) {
+			return true
+		}
+	}
+	return false
+}
+
+// Search lists all that the instances could own, and calls progress for each object.
+func (s *Survey) Search(ctx context.Context, progress func()) error {
 	if len(s.byUID) == 0 {
-		return s, context.Cause(ctx)
+		return nil
 	}
-	served, err := c.Catalog(ctx)
+	served, err := s.c.Catalog(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s.Residents, err = observe.Dependants(ctx, c, served, namespaces, func(object metav1.Object) bool {
+	found, err := observe.Dependants(ctx, s.c, served, s.namespaces, func(object metav1.Object) bool {
 		progress()
 		stale := slices.ContainsFunc(object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return s.stale(ref) != nil })
 		return object.GetDeletionTimestamp() == nil && (stale || slices.ContainsFunc(object.GetManagedFields(), ours))
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return s, s.throughStorage(ctx)
+	s.Objects, s.Unlisted = found.Objects, append(s.Unlisted, found.Unlisted...)
+	return s.guardFields(ctx)
 }
 
 // stale returns the kind that a reference names, if it has to move.
@@ -92,26 +108,6 @@ func (s *Survey) stale(ref metav1.OwnerReference) *owners {
 	named := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
 	if o := s.byUID[ref.UID]; o != nil && o.Kind.GroupKind == named.GroupKind() && !o.Kind.Serves(named.Version) {
 		return o
-	}
-	return nil
-}
-
-// throughStorage has custom resources written in their storage version. A write through another drops the fields that it lacks.
-func (s *Survey) throughStorage(ctx context.Context) error {
-	kinds := map[schema.GroupKind]catalog.Kind{}
-	for i, object := range s.Objects {
-		kind, known := kinds[object.Kind.GroupKind]
-		if !known {
-			if kind = object.Kind; len(kind.Versions) > 1 && !meta.BuiltIn(kind.Group) {
-				if crd, err := s.c.CRD(ctx, kind.CRDName()); err == nil {
-					kind = catalog.OfCRD(crd)
-				} else if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
-					return fmt.Errorf("read CRD %s: %w", kind.CRDName(), err)
-				}
-			}
-			kinds[kind.GroupKind] = kind
-		}
-		s.Objects[i].Kind = kind
 	}
 	return nil
 }

@@ -49,7 +49,7 @@ func (s *Survey) riskOf(object work.Resident) (from *owners, worst risk) {
 
 // Refusal reports whether an error is about one object, and trying again would not help.
 func Refusal(err error) bool {
-	return cluster.Inadmissible(err) || cluster.Unauthorised(err) || errors.Is(err, errNoVersion)
+	return cluster.Inadmissible(err) || cluster.Unauthorised(err) || errors.As(err, new(refusal))
 }
 
 // Vital reports whether the run must not go on with an object's references as they are.
@@ -79,16 +79,29 @@ func (s *Survey) Findings(vital plan.Severity) (findings plan.Findings) {
 	return findings
 }
 
-// Unchecked tells of what could not be listed.
-func (s *Survey) Unchecked() plan.Findings {
-	details := slices.Compact(slices.Sorted(slices.Values(s.Unlisted)))
-	if s.Unread != nil {
-		details = slices.Insert(details, 0, s.Unread.Error())
+// Untold returns what could not be listed, less what the user has been told of.
+func (s *Survey) Untold() (untold []work.Unlisted) {
+	for _, u := range s.Unlisted {
+		same := func(other work.Unlisted) bool { return other.GroupKind == u.GroupKind }
+		if !slices.ContainsFunc(s.state.Owners.Unlisted, same) && !slices.ContainsFunc(untold, same) {
+			untold = append(untold, u)
+		}
 	}
-	if len(details) == 0 {
+	return untold
+}
+
+// Unchecked tells of the Untold, and notes that it has.
+func (s *Survey) Unchecked() plan.Findings {
+	untold := s.Untold()
+	if len(untold) == 0 {
 		return nil
 	}
-	return plan.Findings{{Severity: plan.Unchecked, Code: code.StaleOwner, Details: details[:min(len(details), 5)],
-		Summary: tally.Of(len(details), "list") + " failed, so owner references that name a version which goes may be missed; the garbage collector may delete such an object",
-		Hint:    "If instances own objects of these kinds, use an account that may list them, or wait until their API answers"}}
+	s.state.Owners.Unlisted = append(s.state.Owners.Unlisted, untold...)
+	f := plan.Finding{Severity: plan.Unchecked, Code: code.StaleOwner,
+		Summary: tally.Of(len(untold), "kind") + " cannot be searched for owner references that name a version which goes; the garbage collector may delete an object that has one",
+		Hint:    "If instances own objects of these kinds, use an account that may list them, or wait until their API answers"}
+	for _, u := range untold[:min(len(untold), 5)] {
+		f.Details = append(f.Details, u.String())
+	}
+	return plan.Findings{f}
 }

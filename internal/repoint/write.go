@@ -2,7 +2,6 @@ package repoint
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,7 +14,10 @@ import (
 // manager is the field manager of the first of an object's two writes. The second takes its entry off again.
 const manager = "dunnage-repoint"
 
-var errNoVersion = errors.New("no version stays served for it to name")
+// refusal is a reason of our own not to write an object.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
 
 func ours(e metav1.ManagedFieldsEntry) bool { return e.Manager == manager }
 
@@ -24,10 +26,13 @@ func (s *Survey) moved(object metav1.Object) (refs []metav1.OwnerReference, chan
 	refs = slices.Clone(object.GetOwnerReferences())
 	for i, ref := range refs {
 		if o := s.stale(ref); o != nil && len(o.Kind.Versions) == 0 {
-			return nil, false, errNoVersion
+			return nil, false, refusal("no version stays served for it to name")
 		} else if o != nil {
 			refs[i].APIVersion, changed = o.Kind.Resource().GroupVersion().String(), true
 		}
+	}
+	if err := s.unsafe[object.GetUID()]; changed && err != nil {
+		return nil, false, err
 	}
 	return refs, changed, nil
 }

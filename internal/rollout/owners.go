@@ -2,34 +2,29 @@ package rollout
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/repoint"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
 
-// repoint moves owner references off the versions that go. It looks for them anew, since controllers have run since the plan.
+// repoint moves owner references off the versions that go. It fails, on the way back too, rather than let one go that is still named.
 func (st *step) repoint(ctx context.Context, kinds []*work.Unserving) error {
 	var survey *repoint.Survey
-	err := st.persist(ctx, nil, func() (err error) {
-		if survey, err = repoint.Find(ctx, st.c, kinds, st.advance); err == nil {
-			err = survey.Unread
-		}
-		return err
-	})
-	if err != nil {
+	if err := st.persist(ctx, nil, func() (err error) { survey, err = st.survey(ctx, kinds); return err }); err != nil {
 		return err
 	}
-	err = cluster.ForEach(ctx, survey.Objects, func(object work.Resident) error {
+	err := cluster.ForEach(ctx, survey.Objects, func(object work.Resident) error {
 		write := survey.Writer(object)
 		err := st.amend(ctx, object, func(ctx context.Context, live metav1.Object) error {
 			err := write(ctx, live)
-			if cluster.WebhookDown(err) && (st.GoingBack() || !survey.Vital(object)) {
+			if cluster.WebhookDown(err) && !survey.Vital(object) {
 				survey.Refused(object, err) // It may never answer again, and the run would not stop for this one.
 				return nil
 			}
@@ -44,19 +39,36 @@ func (st *step) repoint(ctx context.Context, kinds []*work.Unserving) error {
 	if err != nil {
 		return err
 	}
-	severity := plan.Error
-	if st.GoingBack() {
-		severity = plan.Warning
-	}
-	findings := survey.Findings(severity)
+	findings := survey.Findings(plan.Error)
 	if findings.Refused() {
 		return refusals(findings)
 	}
-	if !slices.ContainsFunc(st.Findings, func(f plan.Finding) bool { return f.Code == code.StaleOwner && f.Severity == plan.Unchecked }) {
+	if survey.Protects() {
 		findings = append(findings, survey.Unchecked()...)
 	}
 	for _, f := range findings {
 		st.note(f)
 	}
 	return nil
+}
+
+// survey looks anew, since controllers have run since the plan. A kind that could be listed then must be
+// listed now if it is built in or held a dependant. Any other is reported: its API may be gone for good.
+func (st *step) survey(ctx context.Context, kinds []*work.Unserving) (*repoint.Survey, error) {
+	survey := repoint.Open(ctx, st.c, st.State, kinds, st.advance)
+	if len(survey.Unlisted) > 0 {
+		return nil, fmt.Errorf("list %s: %w", survey.Unlisted[0].GroupKind, survey.Unlisted[0].Err)
+	}
+	if err := survey.Search(ctx, st.advance); err != nil {
+		return nil, err
+	}
+	for _, u := range survey.Untold() {
+		held := slices.ContainsFunc(kinds, func(kind *work.Unserving) bool {
+			return slices.ContainsFunc(kind.Required, func(o work.Resident) bool { return o.Kind.Group == u.Group && (u.Kind == "" || o.Kind.Kind == u.Kind) })
+		})
+		if held || meta.BuiltIn(u.Group) && cluster.Transient(u.Err) && survey.Protects() {
+			return nil, fmt.Errorf("list %s: %w", u.GroupKind, u.Err)
+		}
+	}
+	return survey, nil
 }

@@ -1,9 +1,11 @@
 package work
 
 import (
+	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -45,9 +47,21 @@ func (r Resident) Ref() bundle.Ref {
 
 // Residents is the contents of a namespace.
 type Residents struct {
-	Objects []Resident
-	// Unlisted names the kinds and groups that could not be listed.
-	Unlisted []string
+	Objects  []Resident
+	Unlisted []Unlisted
+}
+
+// Unlisted is a kind that could not be listed or, with no kind, an API group that does not answer.
+type Unlisted struct {
+	schema.GroupKind
+	Err error
+}
+
+func (u Unlisted) String() string {
+	if u.Kind == "" {
+		return fmt.Sprintf("the API group %s: %v", u.Group, u.Err)
+	}
+	return fmt.Sprintf("%s: %v", u.GroupKind, u.Err)
 }
 
 // Population is the stored objects of a kind that the release provides or controls.

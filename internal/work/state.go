@@ -132,8 +132,8 @@ type State struct {
 	Findings plan.Findings
 
 	Snapshot
-	Removal  Removal
-	Unserved []*Unserving
+	Removal Removal
+	Owners  Owners
 }
 
 // Stored is an object as the bundle gave it.
