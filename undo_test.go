@@ -2,6 +2,7 @@ package dunnage_test
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -77,6 +78,23 @@ func TestAnAdoptionThatDoesNotSucceedLosesNothing(t *testing.T) {
 				return nil
 			})
 			s.try(ours).is(plan.WentBack)
+		},
+		"the same, and the answer to its return is lost": func(s *scene, ours object) {
+			s.kube.Apply(with(s.settings("b", "theirs"), "immutable", true))
+			s.allow(code.ImmutableField, "b")
+			var lost atomic.Bool
+			s.onRequest(func(r *http.Request) error {
+				switch {
+				case isWrite(r) && strings.HasSuffix(r.URL.Path, "configmaps/b") && r.URL.Query().Has("force"):
+					return errors.New("refused")
+				case isWrite(r) && r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/configmaps") && !lost.Swap(true):
+					return errors.Join(io.ErrUnexpectedEOF, s.kube.Core.CoreV1().RESTClient().Post().AbsPath(r.URL.Path).Body(r.Body).Do(r.Context()).Error())
+				}
+				return nil
+			})
+			if s.try(ours).is(plan.WentBack); !lost.Load() {
+				s.Error("it was not created anew")
+			}
 		},
 		"it stops, and is rolled back": func(s *scene, ours object) {
 			s.options.NoRollback = true

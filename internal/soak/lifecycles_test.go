@@ -45,7 +45,9 @@ func (st stage) prepare(s *scene) {
 	}
 }
 
-func lifecycles() []lifecycle { return []lifecycle{operator(), takeover(), plain(), orphan()} }
+func lifecycles() []lifecycle {
+	return []lifecycle{operator(), takeover(), plain(), leaving(dunnage.OrphanInstances), leaving(dunnage.KeepInstances)}
+}
 
 // operator has a controller, finalizers, and webhooks that admit and convert.
 func operator() lifecycle {
@@ -73,19 +75,22 @@ func operator() lifecycle {
 	}}
 }
 
-// orphan removes an operator that converts, and leaves what its instances made running.
-func orphan() lifecycle {
-	install := stage{run: func(r run) (*plan.Result, error) {
-		return r.apply(r.Operator(fixture.Options{Version: 2}), []object{r.Widget("own", fixture.V1, 1)})
-	}}
-	return lifecycle{"orphan", []stage{{name: "delete", uncut: regexp.MustCompile(` (secrets|leases|clusterrole|serviceaccounts)`),
+// leaving removes an operator that converts, and leaves running what its instances made under the version before.
+func leaving(instances dunnage.Instances) lifecycle {
+	install := func(s *scene, version int) {
+		s.finish(stage{run: func(r run) (*plan.Result, error) {
+			return r.apply(r.Operator(fixture.Options{Version: version}), []object{r.Widget("own", fixture.V1alpha1, 1)})
+		}}, ending{Result: &plan.Result{}})
+	}
+	return lifecycle{string(instances), []stage{{name: "delete", uncut: regexp.MustCompile(` (secrets|leases|clusterrole|serviceaccounts)`),
 		before: func(s *scene) {
 			s.makeNamespace()
-			s.finish(install, ending{Result: &plan.Result{}})
+			install(s, 1)
 			addTeam(s)
+			install(s, 2)
 		},
 		run: func(r run) (*plan.Result, error) {
-			r.options.Instances = dunnage.OrphanInstances
+			r.options.Instances = instances
 			return r.client.Delete(r.ctx, r.release, dunnage.DeleteOptions{Options: r.options, CRDs: true})
 		}}}}
 }
