@@ -1,7 +1,6 @@
 package planner
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -114,9 +113,9 @@ func (o *orderer) addRepoint(when string, kinds []*work.Unserving, again func(*w
 	}
 	step := plan.Step{ID: "repoint:" + when, Action: plan.Repoint, Title: "owner references"}
 	for _, u := range kinds {
-		note := fmt.Sprintf("to a %s, in %s", u.Kind.Kind, strings.Join(u.Versions, " or "))
+		note := u.Kind.Kind + ": " + strings.Join(u.Versions, ", ")
 		if len(u.Kind.Versions) > 0 {
-			note += ", move to " + u.Kind.Versions[0]
+			note += " -> " + u.Kind.Versions[0]
 		}
 		if again(u) {
 			note += ", if its controller has put them back"
