@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"syscall"
 	"text/tabwriter"
@@ -20,6 +21,12 @@ type cost struct {
 	// peak is the largest resident set, in bytes.
 	peak     int64
 	requests int
+}
+
+// forgetPeak comes before a command is started. Linux begins a child's peak at its parent's, which a set-up may have raised.
+func forgetPeak() {
+	debug.FreeOSMemory()
+	_ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0) // Other systems have no such file.
 }
 
 func (c *cost) add(wall time.Duration, process *os.ProcessState) {

@@ -119,6 +119,7 @@ func (p *plane) run(ctx context.Context, commands ...[]string) (c cost, printed 
 		// Nothing else is passed on: other variables could point a tool at a real cluster.
 		cmd.Env = []string{"KUBECONFIG=" + filepath.Join(p.dir, "kubeconfig"), "HOME=" + p.dir, "TMPDIR=" + os.TempDir(), "PATH=" + os.Getenv("PATH")}
 		cmd.Dir, cmd.Stdout, cmd.Stderr = p.dir, &output, &output
+		forgetPeak()
 		start := time.Now()
 		if err := cmd.Run(); err != nil {
 			return c, "", fmt.Errorf("%s: %w\n%s", strings.Join(args, " "), err, output.Bytes()[max(0, output.Len()-2000):])
