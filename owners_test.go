@@ -40,8 +40,8 @@ func (s *scene) neverStale(dependants ...object) {
 		}
 		body, _ := r.GetBody()
 		var crd meta.CRD
-		if json.NewDecoder(body).Decode(&crd) != nil || len(crd.Spec.Versions) == 0 {
-			return nil
+		if err := json.NewDecoder(body).Decode(&crd); err != nil || len(crd.Spec.Versions) == 0 {
+			return err
 		}
 		for _, dependant := range dependants {
 			live, err := s.kube.Get(dependant)
