@@ -109,7 +109,7 @@ func (s *scene) deny(resource, operation string, probe object) {
 	s.Helper()
 	sandboxtest.Since(s.T, "1.30")
 	s.kube.Apply(s.yaml(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: $NS}, spec: {
-  matchConstraints: {resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], resources: [%s], operations: [%s]}]},
+  matchConstraints: {resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], resources: [%s], operations: [%s], scope: Namespaced}]},
   validations: [{expression: "request.namespace != '$NS'", message: frozen}]}}
 ---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: $NS}, spec: {policyName: $NS, validationActions: [Deny]}}`, resource, operation))...)

@@ -74,7 +74,7 @@ metadata: {name: %[1]s}
 spec:
   matchConstraints:
     namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
-    resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], operations: [CREATE], resources: [%s]}]
+    resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], operations: [CREATE], resources: [%s], scope: Namespaced}]
   validations: [{expression: %q, messageExpression: %s}]
 ---
 apiVersion: admissionregistration.k8s.io/v1
