@@ -206,6 +206,35 @@ func TestReferencesMoveAgainOnceTheControllerThatWritesThemHasGone(t *testing.T)
 	}
 }
 
+func TestReferencesMoveOnlyToAVersionThatIsServed(t *testing.T) {
+	s := newScene(t)
+	bundle := s.Operator(fixture.Options{Version: 2})
+	i := slices.IndexFunc(bundle, func(o object) bool { return o.GetKind() == "CustomResourceDefinition" })
+	for _, v := range bundle[i].Object["spec"].(map[string]any)["versions"].([]any) {
+		v := v.(map[string]any)
+		v["served"], v["storage"] = v["name"] == fixture.V1, v["name"] != fixture.V1
+	}
+	s.apply(bundle)
+	child := s.ownedBy(s.settings("child", "1"), s.theirs("theirs", fixture.V1, 1))
+	s.kube.Apply(child)
+
+	var writes atomic.Int32
+	s.onRequest(func(r *http.Request) error {
+		if isWrite(r) && strings.HasSuffix(r.URL.Path, "/configmaps/child") {
+			writes.Add(1)
+			if _, err := s.kube.Get(s.Widget("theirs", fixture.V1alpha1, 1)); err != nil {
+				s.Errorf("the owner is not found in the version that the reference moves to: %v", err)
+			}
+		}
+		return nil
+	})
+	s.options.Instances = dunnage.KeepInstances
+	s.delete(false).is(plan.Done)
+	if s.has(child, ownerVersions, s.Group+"/"+fixture.V1alpha1); writes.Load() == 0 {
+		t.Error("no write was seen")
+	}
+}
+
 func TestAMoveThatIsCutOffBetweenItsWritesLeavesNoFieldManager(t *testing.T) {
 	s := newScene(t)
 	owner := s.thingAt("v1alpha1", "owner", "size: 1")
@@ -225,6 +254,17 @@ func TestAMoveThatIsCutOffBetweenItsWritesLeavesNoFieldManager(t *testing.T) {
 	s.has(child, "{.metadata.managedFields[*].manager}", "test dunnage-repoint")
 	s.apply(s.things(sized))
 	s.has(child, "{.metadata.managedFields[*].manager} "+ownerVersions, "test "+s.Group+"/v1")
+}
+
+func TestAMoveOfAnotherRunIsLeftToIt(t *testing.T) {
+	s, _ := withDependant(t)
+	other := s.ownedBy(s.settings("other", "1"), s.namespace(s.Namespace))
+	s.check(s.kube.Core.CoreV1().RESTClient().Post().Namespace(s.Namespace).Resource("configmaps").Param("fieldManager", "dunnage-repoint").
+		SetHeader("Content-Type", "application/yaml").Body(fixture.YAML(other)).Do(t.Context()).Error())
+	if step := s.dropAlpha().is(plan.Done).step(plan.Repoint, ""); step.Count != 1 {
+		t.Errorf("the plan counts %d objects, want 1", step.Count)
+	}
+	s.has(other, "{.metadata.managedFields[*].manager}", "dunnage-repoint")
 }
 
 func TestNothingElseIsListedUnlessAVersionGoesFromUnderAnInstance(t *testing.T) {

@@ -68,7 +68,9 @@ func unservedByDetach(s *work.State, p *work.Population) *work.Unserving {
 	// A run that did not finish may have detached it, and left the controller running.
 	resumed := latest != nil && latest.State != plan.Succeeded && !s.GoingBack() && s.Removal.Services.Len() > 0 && u.Outlived
 	if p.Detach {
-		u.Kind.Versions = []string{meta.StorageVersion(p.CRD)}
+		storage := meta.StorageVersion(p.CRD)
+		u.Pending = !u.Kind.Serves(storage)
+		u.Kind.Versions = []string{storage}
 	}
 	for _, v := range p.CRD.Spec.Versions {
 		if !u.Kind.Serves(v.Name) {

@@ -93,8 +93,11 @@ func (s *Survey) Search(ctx context.Context, progress func()) error {
 	}
 	found, err := observe.Dependants(ctx, s.c, served, s.namespaces, func(object metav1.Object) bool {
 		progress()
-		stale := slices.ContainsFunc(object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return s.stale(ref) != nil })
-		return object.GetDeletionTimestamp() == nil && (stale || slices.ContainsFunc(object.GetManagedFields(), ours))
+		// A write of ours may be half done. On the dependant of another kind, it is another run's to finish.
+		begun := slices.ContainsFunc(object.GetManagedFields(), ours)
+		return object.GetDeletionTimestamp() == nil && slices.ContainsFunc(object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
+			return s.stale(ref) != nil || begun && s.byUID[ref.UID] != nil
+		})
 	})
 	if err != nil {
 		return err

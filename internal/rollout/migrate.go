@@ -50,17 +50,26 @@ func (st *step) retire(ctx context.Context, item *work.Item, versions []string, 
 		return nil
 	}
 	// While a version is served, any write through it leaves an owner in that version.
-	err := st.setSpec(ctx, item, func(_ *unstructured.Unstructured, crd *meta.CRD) (*meta.CRD, error) {
-		for i := range crd.Spec.Versions {
-			v := &crd.Spec.Versions[i]
-			v.Served = v.Storage || v.Served && !slices.Contains(versions, v.Name)
-		}
-		return crd, nil
-	})
-	if err != nil {
+	if err := st.serveStorage(ctx, item, versions...); err != nil {
 		return err
 	}
 	return st.migrating(ctx, func() error { return migrate.Retire(ctx, st.c, name, versions, options) })
+}
+
+// serveStorage has a CRD serve its storage version, and none of the given others.
+func (st *step) serveStorage(ctx context.Context, item *work.Item, without ...string) error {
+	return st.setSpec(ctx, item, func(_ *unstructured.Unstructured, crd *meta.CRD) (*meta.CRD, error) {
+		for i := range crd.Spec.Versions {
+			v := &crd.Spec.Versions[i]
+			v.Served = v.Storage || v.Served && !slices.Contains(without, v.Name)
+		}
+		return crd, nil
+	})
+}
+
+// crdItem stands for a CRD that need not be the release's.
+func (st *step) crdItem(name string) *work.Item {
+	return &work.Item{Ref: meta.CRDRef(name), Kind: st.Catalog.Kinds[meta.CRDRef("").GroupKind()], Version: meta.CRDs().Version}
 }
 
 func (st *step) migrating(ctx context.Context, run func() error) error {
@@ -76,7 +85,7 @@ func (st *step) migrating(ctx context.Context, run func() error) error {
 // detach makes a CRD work with no conversion webhook. Setting the strategy to
 // None alone would have objects read in a shape that they are not stored in.
 func (st *step) detach(ctx context.Context, p *work.Population) error {
-	item := &work.Item{Ref: meta.CRDRef(p.CRD.Name), Kind: st.Catalog.Kinds[meta.CRDRef("").GroupKind()], Version: meta.CRDs().Version}
+	item := st.crdItem(p.CRD.Name)
 	_, live, err := st.freeCRD(ctx, item)
 	if err != nil {
 		return err

@@ -16,6 +16,14 @@ import (
 
 // repoint moves owner references off the versions that go. It fails, on the way back too, rather than let one go that is still named.
 func (st *step) repoint(ctx context.Context, kinds []*work.Unserving) error {
+	for _, u := range kinds {
+		if !u.Pending {
+			continue
+		}
+		if err := st.serveStorage(ctx, st.crdItem(u.Kind.CRDName())); err != nil {
+			return err
+		}
+	}
 	var survey *repoint.Survey
 	if err := st.persist(ctx, nil, func() (err error) { survey, err = st.survey(ctx, kinds); return err }); err != nil {
 		return err

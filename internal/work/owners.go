@@ -17,6 +17,8 @@ type Owners struct {
 type Unserving struct {
 	// Kind has the versions that stay served. References move to the first.
 	Kind catalog.Kind
+	// Pending is set when that one is a storage version which is not served yet.
+	Pending bool
 	// Versions are those that go. A run that did not finish may have taken them already.
 	Versions []string
 	// Elsewhere is set when another installer takes them away.
