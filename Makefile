@@ -1,4 +1,4 @@
-.PHONY: build test soak kubernetes vet lint generate image dist reference promise fuzz bench race
+.PHONY: build test soak kubernetes lint generate image dist reference promise fuzz bench race
 
 build:
 	go build -o bin/dunnage ./cmd/dunnage
@@ -15,9 +15,6 @@ KUBE ?= 1.29
 KUBE_TESTS ?= . ./internal/scan ./internal/migrate ./internal/backup
 kubernetes:
 	choice=$$(.ci/kubernetes $(KUBE)) && DUNNAGE_TEST_KUBERNETES=$$choice go test -timeout 40m $(KUBE_TESTS)
-
-vet:
-	go vet ./...
 
 lint:
 	golangci-lint run
