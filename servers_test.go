@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/fixture"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/plan"
 )
@@ -147,7 +148,10 @@ func TestOwnersInAVersionThatIsGoneAreNamedWithTheWayOut(t *testing.T) {
 	s := newScene(t)
 	s.kube.Apply(s.things(coloured, "v1alpha1", "v1"), s.thingAt("v1alpha1", "a", "colour: red"), s.things(coloured))
 	sandboxtest.Eventually(t, func() error {
-		if err := s.kube.TryApply(s.thing("a", "size: 1")); err == nil || !strings.Contains(err.Error(), "invalid group/version") {
+		// A real write that came too early would take the old owner away.
+		err := s.kube.Core.CoreV1().RESTClient().Patch(types.ApplyPatchType).AbsPath("apis", s.Group, "v1/namespaces", s.Namespace, "things/a").
+			Param("fieldManager", "probe").Param("dryRun", "All").Body(fixture.YAML(s.thing("a", "size: 1"))).Do(t.Context()).Error()
+		if err == nil || !strings.Contains(err.Error(), "invalid group/version") {
 			return fmt.Errorf("the old version has not gone: %w", err)
 		}
 		return nil
