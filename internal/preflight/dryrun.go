@@ -73,7 +73,7 @@ func (k *checker) validateForm(ctx context.Context, item *work.Item, want *work.
 	if result == nil || item.Live == nil || meta.IsCRD(item.Ref) || item.Live.GetAPIVersion() != result.GetAPIVersion() {
 		return verdict{}, nil
 	}
-	v := verdict{exact: true, changes: k.changes(ctx, item, result)}
+	v := verdict{exact: true, changes: k.changes(ctx, item, body, result)}
 	if body.Object["status"] != nil && !reflect.DeepEqual(item.Live.Object["status"], result.Object["status"]) {
 		v.changes = append(v.changes, plan.Change{Field: "status"})
 	}
@@ -104,13 +104,26 @@ func (k *checker) adoption(ctx context.Context, f form, v verdict) (verdict, err
 	return v, nil
 }
 
-// changes leaves out what someone else has written between the read and the dry run.
-func (k *checker) changes(ctx context.Context, item *work.Item, result *unstructured.Unstructured) []plan.Change {
-	changes := fields.Diff(item.Live, result)
-	if len(changes) > 0 && result.GetResourceVersion() != item.Live.GetResourceVersion() {
-		now, _ := k.c.Get(ctx, item.Resource(), item.Ref.Namespace, item.Ref.Name) // The older read will do.
-		if now != nil && now.GetResourceVersion() == result.GetResourceVersion() {
-			return fields.Diff(now, result)
+// changes leaves out what someone else has written between the read and the dry run. It repeats
+// each in turn until both have met the same object. If they never do, the first two will do.
+func (k *checker) changes(ctx context.Context, item *work.Item, body, result *unstructured.Unstructured) []plan.Change {
+	const turns = 8
+	live, changes := item.Live, fields.Diff(item.Live, result)
+	if len(changes) == 0 || live.GetResourceVersion() == result.GetResourceVersion() {
+		return changes
+	}
+	for turn := range turns {
+		var err error
+		if turn%2 == 0 {
+			live, err = k.c.Get(ctx, item.Resource(), item.Ref.Namespace, item.Ref.Name)
+		} else {
+			result, err = k.c.Apply(ctx, item.Resource(), body, dryRun())
+		}
+		if err != nil || live == nil {
+			break
+		}
+		if live.GetResourceVersion() == result.GetResourceVersion() {
+			return fields.Diff(live, result)
 		}
 	}
 	return changes
