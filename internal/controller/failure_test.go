@@ -11,6 +11,7 @@ import (
 
 	kstatus "github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "dunnage.dev/dunnage/api/v1"
@@ -18,6 +19,41 @@ import (
 )
 
 const wentBackOnce = "install:succeeded upgrade:failed rollback:succeeded"
+
+func TestAStopInMidPassLeavesTheStatusAsItIs(t *testing.T) {
+	t.Parallel()
+	s := idleScene(t)
+	stop := s.start(controller.Options{})
+	r := s.install("app", "interval: 1s", s.deployment("app", anyImage))
+	s.source("app", s.deployment("app", crashes))
+	s.await(r, v1.ReasonWentBack)
+	s.staysQuiet("app")
+	stop()
+
+	own := s.own
+	for cut := range int32(10) {
+		var requests atomic.Int32
+		reached := make(chan struct{})
+		s.own = rest.CopyConfig(own)
+		s.own.Wrap(func(next http.RoundTripper) http.RoundTripper {
+			return roundTrip(func(r *http.Request) (*http.Response, error) {
+				if r.Header.Get("Impersonate-User") != "" && !r.URL.Query().Has("watch") && requests.Add(1) == cut+1 {
+					close(reached)
+					<-r.Context().Done()
+				}
+				return next.RoundTrip(r)
+			})
+		})
+		stop = s.start(controller.Options{})
+		<-reached
+		stop()
+		s.wroteNothing()
+	}
+}
+
+type roundTrip func(*http.Request) (*http.Response, error)
+
+func (f roundTrip) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
 func TestAFailedUpgradeGoesBackOnceAndBacksOffAcrossARestart(t *testing.T) {
 	t.Parallel()

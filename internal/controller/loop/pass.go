@@ -138,7 +138,8 @@ func (p *pass) decide(ctx context.Context) (v verdict, done bool) {
 		return v, false
 	}
 	v = p.keep(ctx)
-	return v, ctx.Err() == nil || v.Reason == v1.ReasonWentBack
+	// The successor must learn of a run that has just gone back, or it would not back off.
+	return v, ctx.Err() == nil || p.ran && v.Reason == v1.ReasonWentBack
 }
 
 func (p *pass) readRecord(ctx context.Context) (err error) {
