@@ -23,6 +23,12 @@ import (
 
 const ownerVersions = "{.metadata.ownerReferences[*].apiVersion}"
 
+// createSettings creates a ConfigMap as a controller does, without server-side apply.
+func (s *scene) createSettings(o object, manager string) {
+	s.check(s.kube.Core.CoreV1().RESTClient().Post().Namespace(s.Namespace).Resource("configmaps").Param("fieldManager", manager).
+		SetHeader("Content-Type", "application/yaml").Body(fixture.YAML(o)).Do(s.T.Context()).Error())
+}
+
 // ownedBy returns an object with references to the owners, in the versions that they are given in.
 func (s *scene) ownedBy(o object, owners ...object) object {
 	var refs []metav1.OwnerReference
@@ -110,8 +116,7 @@ func TestOwnerReferencesLeaveAVersionBeforeItGoes(t *testing.T) {
 			s.kube.Apply(owner, second)
 			applied, created := s.ownedBy(s.settings("applied", "1"), owner, second), s.settings("created", "1")
 			s.kube.Apply(applied)
-			s.check(s.kube.Core.CoreV1().RESTClient().Post().Namespace(s.Namespace).Resource("configmaps").
-				SetHeader("Content-Type", "application/yaml").Body(fixture.YAML(s.ownedBy(created, owner))).Do(t.Context()).Error())
+			s.createSettings(s.ownedBy(created, owner), "creator")
 			managers := slices.Concat(s.fieldOwners(applied), s.fieldOwners(created))
 
 			s.neverStale(applied, created)
@@ -259,8 +264,7 @@ func TestAMoveThatIsCutOffBetweenItsWritesLeavesNoFieldManager(t *testing.T) {
 func TestAMoveOfAnotherRunIsLeftToIt(t *testing.T) {
 	s, _ := withDependant(t)
 	other := s.ownedBy(s.settings("other", "1"), s.namespace(s.Namespace))
-	s.check(s.kube.Core.CoreV1().RESTClient().Post().Namespace(s.Namespace).Resource("configmaps").Param("fieldManager", "dunnage-repoint").
-		SetHeader("Content-Type", "application/yaml").Body(fixture.YAML(other)).Do(t.Context()).Error())
+	s.createSettings(other, "dunnage-repoint")
 	if step := s.dropAlpha().is(plan.Done).step(plan.Repoint, ""); step.Count != 1 {
 		t.Errorf("the plan counts %d objects, want 1", step.Count)
 	}
