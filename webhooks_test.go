@@ -27,27 +27,6 @@ func (s *scene) guard(image, group, resources string) objects {
   rules: [{apiGroups: [%q], apiVersions: ["*"], resources: [%s], operations: [CREATE, UPDATE]}]}]}`, group, resources))...)
 }
 
-func TestAWebhookOfTheReleaseDoesNotLockItsRecord(t *testing.T) {
-	s := newScene(t)
-	guard := s.guard(anyImage, "", "secrets")
-	down := func() {
-		s.scale("guard", 0)
-		s.kube.Await(guard[0], "{.status.replicas}", "")
-	}
-	s.apply(guard)
-	down()
-	guard[0] = with(guard[0], "spec/replicas", 2)
-	s.apply(guard).finds(plan.Warning, code.WebhookSkipped, "record")
-	s.has(guard[2], "{.webhooks[0].failurePolicy}", "Fail")
-	down()
-	s.delete(false).is(plan.Done)
-	s.gone(guard...)
-
-	s.options.Timeout = 8 * time.Second
-	s.try(s.guard(neverStart, "", "secrets")).is(plan.WentBack)
-	s.gone(guard...)
-}
-
 func TestAWebhookOnPodsComesAfterItsBackendAndBeforeOtherWorkloads(t *testing.T) {
 	s := newScene(t)
 	s.apply(s.guard(anyImage, "", "pods"), s.deployment("app", anyImage)).

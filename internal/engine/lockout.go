@@ -3,60 +3,65 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/util/retry"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/topology"
+	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
 
+// ownWebhook is a webhook of the release.
+type ownWebhook struct {
+	*topology.Webhook
+	resource schema.GroupVersionResource
+}
+
 // pastOwnWebhooks makes a write of the record or the lock. A webhook of the
 // release's own that guards Secrets or Leases, and is down, would keep out the very
-// run that repairs or removes it. So it is set to be skipped until a run applies it again.
+// run that repairs or removes it. So it is set to be skipped, at most until the run ends.
 func (n *run) pastOwnWebhooks(ctx context.Context, write func() error) error {
-	const tries = 20
+	const (
+		// patience covers the moment in which the server does not know a backend that has just turned ready.
+		patience = 3 * time.Second
+		// tries are made after that, since the server also takes a moment to learn of a new policy.
+		tries = 20
+	)
 	err := write()
-	for try := 0; try < tries && cluster.WebhookDown(err); try++ {
-		if own, openErr := n.openWebhook(ctx, err); openErr != nil || !own {
-			return err
+	for failed, try := time.Now(), 0; try < tries && cluster.WebhookDown(err); err = write() {
+		if time.Since(failed) > patience {
+			if own, openErr := n.openWebhook(ctx, err); openErr != nil || !own {
+				return err
+			}
+			try++
 		}
-		// The server takes a moment to learn of it.
 		if cluster.Sleep(ctx, 250*time.Millisecond) != nil {
 			return err
 		}
-		err = write()
 	}
 	return err
 }
 
 // openWebhook reports whether the webhook that an error names is the release's.
 func (n *run) openWebhook(ctx context.Context, cause error) (own bool, err error) {
+	var named []ownWebhook
 	for _, plural := range []string{"mutatingwebhookconfigurations", "validatingwebhookconfigurations"} {
 		resource := schema.GroupVersionResource{Group: meta.Admission, Version: "v1", Resource: plural}
 		err = n.c.List(ctx, cluster.Selection{Resource: resource, Labels: meta.Selector(n.name, bundle.Ref{})}, func(object *unstructured.Unstructured) error {
-			for i, webhook := range topology.WebhooksOf(object) {
-				if !strings.Contains(cause.Error(), `"`+webhook.Name+`"`) {
-					continue
+			for _, webhook := range topology.WebhooksOf(object) {
+				if strings.Contains(cause.Error(), `"`+webhook.Name+`"`) {
+					named = append(named, ownWebhook{webhook, resource})
 				}
-				if own = true; webhook.Lenient {
-					return nil
-				}
-				object.Object["webhooks"].([]any)[i].(map[string]any)["failurePolicy"] = "Ignore"
-				if _, err := n.c.Replace(ctx, resource, object, cluster.Write{Manager: meta.Manager}); err != nil {
-					return err
-				}
-				f := plan.Finding{Severity: plan.Warning, Code: code.WebhookSkipped, Ref: webhook.Configuration,
-					Summary: fmt.Sprintf("webhook %s is down, and kept the release's record from being written; its failure policy is Ignore until a run applies it again", webhook.Name)}
-				n.result.Findings, n.opened = append(n.result.Findings, f), true
-				n.emit(plan.Event{Type: plan.EventNoted, Ref: f.Ref, Finding: &f})
-				return nil
 			}
 			return nil
 		})
@@ -64,5 +69,63 @@ func (n *run) openWebhook(ctx context.Context, cause error) (own bool, err error
 			return false, err
 		}
 	}
-	return own, nil
+	for _, w := range named {
+		if w.Lenient {
+			continue
+		}
+		n.skipped = append(n.skipped, w) // First, since a write may fail after it has taken effect.
+		if err := n.setPolicy(ctx, w, admissionv1.Ignore); err != nil {
+			return false, err
+		}
+		n.opened = true
+		n.warnOf(w, "is down, and kept the release's record from being written; its failure policy was set to Ignore for this run", "")
+	}
+	return len(named) > 0, nil
+}
+
+// leaveWebhooksOpen forgets the skipped webhooks that a bundle itself lets be skipped.
+func (n *run) leaveWebhooksOpen(items []*work.Item) {
+	n.skipped = slices.DeleteFunc(n.skipped, func(w ownWebhook) bool {
+		return slices.ContainsFunc(items, func(item *work.Item) bool {
+			return item.Ref == w.Configuration && item.Want != nil && slices.ContainsFunc(topology.WebhooksOf(item.Want.Unstructured),
+				func(wanted *topology.Webhook) bool { return wanted.Name == w.Name && wanted.Lenient })
+		})
+	})
+}
+
+// closeWebhooks lets no webhook stay skipped, however the run has ended.
+func (n *run) closeWebhooks(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTime)
+	defer cancel()
+	for _, w := range n.skipped {
+		if err := n.setPolicy(ctx, w, admissionv1.Fail); err != nil {
+			n.warnOf(w, fmt.Sprintf("may still have the failure policy Ignore: %v", err), "Apply the release again, or set it to Fail")
+		}
+	}
+}
+
+// setPolicy does nothing to a webhook that has that failure policy, or is gone.
+func (n *run) setPolicy(ctx context.Context, w ownWebhook, policy admissionv1.FailurePolicyType) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		object, err := n.c.Get(ctx, w.resource, "", w.Configuration.Name)
+		if object == nil {
+			return err
+		}
+		webhooks := topology.WebhooksOf(object)
+		i := slices.IndexFunc(webhooks, func(live *topology.Webhook) bool { return live.Name == w.Name })
+		if i < 0 || webhooks[i].Lenient == (policy == admissionv1.Ignore) {
+			return nil
+		}
+		object.Object["webhooks"].([]any)[i].(map[string]any)["failurePolicy"] = string(policy)
+		return cluster.Retry(ctx, func() error {
+			_, err := n.c.Replace(ctx, w.resource, object, cluster.Write{Manager: meta.Manager})
+			return err
+		})
+	})
+}
+
+func (n *run) warnOf(w ownWebhook, summary, hint string) {
+	f := plan.Finding{Severity: plan.Warning, Code: code.WebhookSkipped, Ref: w.Configuration, Summary: "webhook " + w.Name + " " + summary, Hint: hint}
+	n.result.Findings = append(n.result.Findings, f)
+	n.emit(plan.Event{Type: plan.EventNoted, Ref: f.Ref, Finding: &f})
 }

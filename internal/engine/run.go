@@ -48,6 +48,8 @@ type run struct {
 	madeHome bool
 	// opened is set when the run has changed a webhook to get at its record.
 	opened bool
+	// skipped lists the webhooks that must fail closed again when the run ends.
+	skipped []ownWebhook
 	// dropped is set once the record is deleted.
 	dropped bool
 }
@@ -60,6 +62,7 @@ func (r *Release) Run(ctx context.Context, goal Goal, opts Options) (*plan.Resul
 	if n.lock != nil {
 		_ = n.lock.Release(ctx) // A Lease that is left behind expires.
 	}
+	n.closeWebhooks(ctx)
 	if n.madeHome && n.result.Outcome == plan.Refused {
 		n.result.Outcome = plan.Stopped
 	}
@@ -179,6 +182,7 @@ func (n *run) onlyWait(ctx context.Context, p *prepared) error {
 func (n *run) walk(ctx context.Context, p *prepared) rollout.Outcome {
 	ctx, stop := n.whileLocked(ctx)
 	defer stop(nil)
+	n.leaveWebhooksOpen(p.Items)
 	n.emit(plan.Event{Type: plan.EventWalking, Plan: p.plan})
 	outcome := rollout.Walk(ctx, n.c, p.State, p.tasks, rollout.Options{Timeout: n.Timeout, Emit: n.emit, Lock: n.lock, Aim: n.aim, DropRecord: n.dropRecord})
 	n.result.Findings = append(n.result.Findings, outcome.Findings...)

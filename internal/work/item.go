@@ -154,9 +154,11 @@ func (i *Item) HookAt(phase string) *Want {
 	return nil
 }
 
-// Edited reports whether a field that the release applied may have changed since.
+// Edited reports whether a field that the release applied may have changed since,
+// or a run has left another set. A CRD's hash shows both.
 func (i *Item) Edited() bool {
-	return i.Entry.Fields == "" || i.Entry.Fields != fields.Hash(i.Meta, meta.IsCRD(i.Ref))
+	isCRD := meta.IsCRD(i.Ref)
+	return i.Entry.Fields == "" || i.Entry.Fields != fields.Hash(i.Meta, isCRD) || !isCRD && fields.Patched(i.Meta)
 }
 
 // Settled reports whether metadata alone shows the object to be as wanted.
