@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"dunnage.dev/dunnage"
+	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/plan"
@@ -25,8 +26,8 @@ func (s *scene) guardDown() {
 	s.scale("guard", 0)
 	probe := s.one(`{apiVersion: v1, kind: Secret, metadata: {name: probe, namespace: $NS}}`)
 	sandboxtest.Eventually(s.T, func() error {
-		if s.kube.TryApply(probe) == nil {
-			return errors.New("the server still takes a Secret")
+		if err := s.kube.TryApply(probe); !cluster.WebhookDown(err) {
+			return errors.Join(errors.New("the webhook is not down"), err)
 		}
 		return nil
 	})
@@ -59,25 +60,38 @@ func TestAWebhookOfTheReleaseDoesNotLockItsRecord(t *testing.T) {
 	s.gone(guard...)
 }
 
-func TestAWebhookThatFailsForAMomentIsNotSkipped(t *testing.T) {
-	s := newScene(t)
-	guard := s.guard(anyImage, "", "secrets")
-	s.apply(guard)
+// failSecrets has the guard's call fail for the updates of Secrets that fails picks.
+func (s *scene) failSecrets(fails func() bool) {
 	status := apierrors.NewInternalError(errors.New(`failed calling webhook "guard.example.com": no endpoints available for service "guard"`)).Status()
 	status.APIVersion, status.Kind = "v1", "Status"
-	fails := everyOther()
-	var failed atomic.Int32
 	s.answer(func(r *http.Request) (int, any) {
-		if r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/secrets/") && fails(r) {
-			failed.Add(1)
+		if r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/secrets/") && fails() {
 			return http.StatusInternalServerError, status
 		}
 		return 0, nil
 	})
+}
+
+func TestAWebhookThatFailsForAMomentIsNotSkipped(t *testing.T) {
+	s := newScene(t)
+	guard := s.guard(anyImage, "", "secrets")
+	s.apply(guard)
+	var calls atomic.Int32
+	s.failSecrets(func() bool { return calls.Add(1)%3 != 0 })
 	e := s.apply(guard, s.settings("a", "1"))
-	if failed.Load() == 0 || slices.ContainsFunc(e.writes, func(w string) bool { return strings.Contains(w, "webhookconfigurations") }) {
-		t.Errorf("after %d failed calls: %s", failed.Load(), e)
+	if calls.Load() < 6 || slices.ContainsFunc(e.writes, func(w string) bool { return strings.Contains(w, "webhookconfigurations") }) {
+		t.Errorf("after %d calls: %s", calls.Load(), e)
 	}
+}
+
+func TestAWebhookThatHangsIsSkippedAfterOneCall(t *testing.T) {
+	s := newScene(t)
+	guard := s.guard(anyImage, "", "secrets")
+	s.apply(guard)
+	var calls atomic.Int32
+	s.failSecrets(func() bool { return calls.Add(1) == 1 && cluster.Sleep(t.Context(), 4*time.Second) == nil })
+	s.apply(guard, s.settings("a", "1")).finds(plan.Warning, code.WebhookSkipped, "record")
+	s.has(guard[2], failurePolicy, "Fail")
 }
 
 func TestASkippedWebhookIsAsTheBundleHasItWhenTheRunEnds(t *testing.T) {
@@ -117,6 +131,15 @@ func TestASkippedWebhookIsAsTheBundleHasItWhenTheRunEnds(t *testing.T) {
 			s.guardDown()
 			return s.apply(with(guard[0], "spec/replicas", 2), withPolicy(guard, "Ignore")[1:])
 		}, "Ignore"},
+		"such a bundle that is not reached": {"Fail", func(s *scene, _ objects) ending {
+			s.guardDown()
+			s.during(plan.RunHook, func() { s.interrupt() })
+			return s.try(withPolicy(s.guard(anyImage, "", "secrets"), "Ignore"), hook(s.job("first", anyImage), "pre-upgrade", "0", ""))
+		}, "Fail"},
+		"a release that is forgotten": {"Fail", func(s *scene, _ objects) ending {
+			s.guardDown()
+			return s.forget().is(plan.Done)
+		}, "Fail"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
@@ -162,4 +185,26 @@ func TestTheNextRunRestoresAWebhookThatAKilledOneSkipped(t *testing.T) {
 			s.steady(guard)
 		})
 	}
+}
+
+func TestAnAdoptedWebhookGoesBackWithItsOwnPolicy(t *testing.T) {
+	s := newScene(t)
+	guard := s.guard(anyImage, "", "secrets")
+	s.apply(guard[:2])
+	s.kube.Apply(withPolicy(guard, "Ignore")[2])
+	s.options.Adopt = true
+	s.apply(guard)
+	s.guardDown()
+	s.rollback(0).is(plan.Done).finds(plan.Warning, code.WebhookSkipped, "record")
+	s.has(guard[2], failurePolicy, "Ignore")
+}
+
+func TestARunThatHasLostItsLockLeavesTheWebhookToTheNext(t *testing.T) {
+	s := newScene(t)
+	guard := s.guard(anyImage, "", "secrets")
+	s.apply(guard)
+	s.guardDown()
+	s.during(plan.RunHook, s.expireLease)
+	s.try(guard, hook(s.job("first", neverStart), "pre-upgrade", "0", "")).is(plan.Stopped).finds(plan.Warning, code.WebhookSkipped, "may still have")
+	s.has(guard[2], failurePolicy, "Ignore")
 }

@@ -15,6 +15,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/lock"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/topology"
 	"dunnage.dev/dunnage/internal/work"
@@ -37,10 +38,13 @@ func (n *run) pastOwnWebhooks(ctx context.Context, write func() error) error {
 		// tries are made after that, since the server also takes a moment to learn of a new policy.
 		tries = 20
 	)
+	began := time.Now() // One call to a webhook that hangs may take half of the time that there is.
 	err := write()
-	for failed, try := time.Now(), 0; try < tries && cluster.WebhookDown(err); err = write() {
-		if time.Since(failed) > patience {
-			if own, openErr := n.openWebhook(ctx, err); openErr != nil || !own {
+	for try := 0; try < tries && cluster.WebhookDown(err); err = write() {
+		if time.Since(began) > patience {
+			if own, openErr := n.openWebhook(ctx, err); openErr != nil {
+				return fmt.Errorf("%w; and it could not be skipped: %s", err, openErr.Error())
+			} else if !own {
 				return err
 			}
 			try++
@@ -83,22 +87,41 @@ func (n *run) openWebhook(ctx context.Context, cause error) (own bool, err error
 	return len(named) > 0, nil
 }
 
-// leaveWebhooksOpen forgets the skipped webhooks that a bundle itself lets be skipped.
+// leaveWebhooksOpen forgets the skipped webhooks that a walk has meant to leave so.
 func (n *run) leaveWebhooksOpen(items []*work.Item) {
 	n.skipped = slices.DeleteFunc(n.skipped, func(w ownWebhook) bool {
-		return slices.ContainsFunc(items, func(item *work.Item) bool {
-			return item.Ref == w.Configuration && item.Want != nil && slices.ContainsFunc(topology.WebhooksOf(item.Want.Unstructured),
-				func(wanted *topology.Webhook) bool { return wanted.Name == w.Name && wanted.Lenient })
-		})
+		i := slices.IndexFunc(items, func(item *work.Item) bool { return item.Ref == w.Configuration })
+		if i < 0 {
+			return false
+		}
+		var meant *unstructured.Unstructured
+		switch item := items[i]; {
+		case item.Action == plan.Restore && item.Result.Gone:
+			meant = item.Original
+		case item.Want != nil && (item.Action == plan.None || item.Result.Done):
+			meant = item.Want.Unstructured
+		}
+		return meant != nil && slices.ContainsFunc(topology.WebhooksOf(meant), func(m *topology.Webhook) bool { return m.Name == w.Name && m.Lenient })
 	})
 }
 
-// closeWebhooks lets no webhook stay skipped, however the run has ended.
+// closeWebhooks lets no webhook stay skipped without a word, however the run has ended.
 func (n *run) closeWebhooks(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTime)
 	defer cancel()
+	var lost <-chan struct{}
+	if n.lock != nil {
+		lost = n.lock.Lost()
+	}
 	for _, w := range n.skipped {
-		if err := n.setPolicy(ctx, w, admissionv1.Fail); err != nil {
+		var err error
+		select {
+		case <-lost:
+			err = lock.ErrLost // It is the next run's now.
+		default:
+			err = n.setPolicy(ctx, w, admissionv1.Fail)
+		}
+		if err != nil {
 			n.warnOf(w, fmt.Sprintf("may still have the failure policy Ignore: %v", err), "Apply the release again, or set it to Fail")
 		}
 	}

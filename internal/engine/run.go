@@ -59,10 +59,10 @@ func (r *Release) Run(ctx context.Context, goal Goal, opts Options) (*plan.Resul
 	opts.Timeout = cmp.Or(opts.Timeout, defaultTimeout)
 	n := &run{Release: r, Options: opts, result: &plan.Result{Outcome: plan.Refused}}
 	err := n.carryOut(ctx, goal)
+	n.closeWebhooks(ctx)
 	if n.lock != nil {
 		_ = n.lock.Release(ctx) // A Lease that is left behind expires.
 	}
-	n.closeWebhooks(ctx)
 	if n.madeHome && n.result.Outcome == plan.Refused {
 		n.result.Outcome = plan.Stopped
 	}
@@ -182,9 +182,9 @@ func (n *run) onlyWait(ctx context.Context, p *prepared) error {
 func (n *run) walk(ctx context.Context, p *prepared) rollout.Outcome {
 	ctx, stop := n.whileLocked(ctx)
 	defer stop(nil)
-	n.leaveWebhooksOpen(p.Items)
 	n.emit(plan.Event{Type: plan.EventWalking, Plan: p.plan})
 	outcome := rollout.Walk(ctx, n.c, p.State, p.tasks, rollout.Options{Timeout: n.Timeout, Emit: n.emit, Lock: n.lock, Aim: n.aim, DropRecord: n.dropRecord})
+	n.leaveWebhooksOpen(p.Items)
 	n.result.Findings = append(n.result.Findings, outcome.Findings...)
 	n.result.Backups = append(n.result.Backups, outcome.Backups...)
 	return outcome
