@@ -62,13 +62,9 @@ func TestAWebhookOfTheReleaseDoesNotLockItsRecord(t *testing.T) {
 
 // failSecrets has the guard's call fail for the updates of Secrets that fails picks.
 func (s *scene) failSecrets(fails func() bool) {
-	status := apierrors.NewInternalError(errors.New(`failed calling webhook "guard.example.com": no endpoints available for service "guard"`)).Status()
-	status.APIVersion, status.Kind = "v1", "Status"
-	s.answer(func(r *http.Request) (int, any) {
-		if r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/secrets/") && fails() {
-			return http.StatusInternalServerError, status
-		}
-		return 0, nil
+	down := apierrors.NewInternalError(errors.New(`failed calling webhook "guard.example.com": no endpoints available for service "guard"`))
+	s.failWith(down, func(r *http.Request) bool {
+		return r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/secrets/") && fails()
 	})
 }
 
@@ -155,14 +151,9 @@ func TestAWebhookThatStaysSkippedIsReported(t *testing.T) {
 	s := newScene(t)
 	guard := s.guard(anyImage, "", "secrets")
 	s.apply(guard)
-	status := apierrors.NewBadRequest("not now").Status()
-	status.APIVersion, status.Kind = "v1", "Status"
 	var updates atomic.Int32
-	s.answer(func(r *http.Request) (int, any) {
-		if r.Method == http.MethodPut && strings.Contains(r.URL.Path, "webhookconfigurations/") && updates.Add(1) > 1 {
-			return http.StatusBadRequest, status
-		}
-		return 0, nil
+	s.failWith(apierrors.NewBadRequest("not now"), func(r *http.Request) bool {
+		return r.Method == http.MethodPut && strings.Contains(r.URL.Path, "webhookconfigurations/") && updates.Add(1) > 1
 	})
 	s.during(plan.Create, s.guardDown)
 	s.apply(guard, s.settings("a", "1")).finds(plan.Warning, code.WebhookSkipped, "may still have", "not now")

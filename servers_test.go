@@ -48,6 +48,18 @@ func (s *scene) answer(answer func(*http.Request) (int, any)) {
 	s.connect(config)
 }
 
+// failWith has the requests that when picks get an error, as the server would send it.
+func (s *scene) failWith(err *apierrors.StatusError, when func(*http.Request) bool) {
+	status := err.Status()
+	status.APIVersion, status.Kind = "v1", "Status"
+	s.answer(func(r *http.Request) (int, any) {
+		if when(r) {
+			return int(status.Code), status
+		}
+		return 0, nil
+	})
+}
+
 // everyOther returns a function that is true for the first of each two requests with one method and path.
 func everyOther() func(*http.Request) bool {
 	var failed sync.Map
@@ -62,14 +74,10 @@ func everyOther() func(*http.Request) bool {
 
 func TestALostRaceForAQuotaIsTriedAgain(t *testing.T) {
 	s := newScene(t)
-	conflict := apierrors.NewConflict(corev1.Resource("resourcequotas"), "counts", errors.New("the object has been modified")).Status()
-	conflict.APIVersion, conflict.Kind = "v1", "Status"
+	conflict := apierrors.NewConflict(corev1.Resource("resourcequotas"), "counts", errors.New("the object has been modified"))
 	loses := everyOther()
-	s.answer(func(r *http.Request) (int, any) {
-		if isWrite(r) && r.Method != http.MethodDelete && !strings.Contains(r.URL.Path, "resourcequotas") && loses(r) {
-			return http.StatusConflict, conflict
-		}
-		return 0, nil
+	s.failWith(conflict, func(r *http.Request) bool {
+		return isWrite(r) && r.Method != http.MethodDelete && !strings.Contains(r.URL.Path, "resourcequotas") && loses(r)
 	})
 	s.apply(s.settings("a", "1"))
 	s.apply(s.settings("a", "2"))

@@ -80,13 +80,9 @@ func TestAWebhookThatHangsUpIsAskedAgain(t *testing.T) {
 	s.theirs("theirs", fixture.V1, 7)
 	downgrade := s.Operator(fixture.Options{})
 	hangUp := func(cause string, when func(*http.Request) bool) {
-		status := apierrors.NewInternalError(fmt.Errorf(`failed calling webhook "w.example.com": failed to call webhook: Post "https://w": %s`, cause)).Status()
-		status.APIVersion, status.Kind = "v1", "Status"
-		s.answer(func(r *http.Request) (int, any) {
-			if strings.HasPrefix(r.URL.Path, "/apis/"+s.Group+"/") && strings.Contains(r.URL.Path, "/widgets") && when(r) {
-				return http.StatusInternalServerError, status
-			}
-			return 0, nil
+		failed := apierrors.NewInternalError(fmt.Errorf(`failed calling webhook "w.example.com": failed to call webhook: Post "https://w": %s`, cause))
+		s.failWith(failed, func(r *http.Request) bool {
+			return strings.HasPrefix(r.URL.Path, "/apis/"+s.Group+"/") && strings.Contains(r.URL.Path, "/widgets") && when(r)
 		})
 	}
 	for _, cause := range []string{"EOF", "write: broken pipe", "read: connection reset by peer", "http2: client connection lost",
