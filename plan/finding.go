@@ -30,9 +30,14 @@ type Finding struct {
 	Summary string `json:"summary"`
 	// Details are further lines, such as the fields that differ.
 	Details []string `json:"details,omitempty"`
+	// Field is the path of the field that the finding is about, if it is about one.
+	Field string `json:"field,omitempty"`
 	// Affected names the first of the other objects that the finding is about.
-	// Summary gives the full count.
 	Affected []bundle.Ref `json:"affected,omitempty"`
+	// Count is the number of all those objects, where the finding counts them.
+	// Digest identifies them all, whatever their order.
+	Count  int    `json:"count,omitempty"`
+	Digest string `json:"digest,omitempty"`
 	// Hint is the next move.
 	Hint string `json:"hint,omitempty"`
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
@@ -46,6 +47,8 @@ type Kind struct {
 	All bool
 	// Objects are saved unless All is set. Those that do not exist are skipped.
 	Objects []bundle.Ref
+	// Copies are saved as they are given. They stand for objects that can no longer be read.
+	Copies []*unstructured.Unstructured
 }
 
 // Request says what to save, and why.
@@ -63,6 +66,8 @@ type Request struct {
 	// Manual marks a backup that a user asked for. These are counted apart, so
 	// that they and those of runs never push each other out.
 	Manual bool
+	// OnSaved, if set, is shown each object as it goes into the backup, by one call at a time.
+	OnSaved func(*unstructured.Unstructured)
 
 	// restoring is set for the backup of what a restore overwrites.
 	restoring *Info
@@ -112,7 +117,7 @@ func Create(ctx context.Context, c *cluster.Cluster, target Target, request Requ
 	info := Info{Header: Header{
 		Name: nameOf(request, now), Release: request.Release, Reason: fmt.Sprintf("%.*s", maxReason, request.Reason), Time: now,
 	}}
-	write := func(w io.Writer) error { return capture(ctx, c, request.Kinds, newEncoder(w, &info)) }
+	write := func(w io.Writer) error { return capture(ctx, c, request, newEncoder(w, &info)) }
 	var err error
 	if target.Dir != "" {
 		info.File, err = createFile(target.Dir, info.Name, write)

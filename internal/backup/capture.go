@@ -34,6 +34,7 @@ func fold(kinds []Kind) []Kind {
 		folded[i].CRD, folded[i].Resource = cmp.Or(folded[i].CRD, k.CRD), cmp.Or(folded[i].Resource, k.Resource)
 		folded[i].All = folded[i].All || k.All
 		folded[i].Objects = append(folded[i].Objects, k.Objects...)
+		folded[i].Copies = append(folded[i].Copies, k.Copies...)
 	}
 	for i := range folded {
 		slices.SortFunc(folded[i].Objects, bundle.Ref.Compare)
@@ -42,19 +43,25 @@ func fold(kinds []Kind) []Kind {
 	return folded
 }
 
-func capture(ctx context.Context, c *cluster.Cluster, kinds []Kind, e encoder) error {
+func capture(ctx context.Context, c *cluster.Cluster, request Request, e encoder) error {
 	if err := e.begin(); err != nil {
 		return err
 	}
-	for _, k := range kinds {
-		if err := captureKind(ctx, c, k, e); err != nil {
+	save := func(all views) error {
+		if request.OnSaved != nil {
+			request.OnSaved(all[0])
+		}
+		return e.object(all)
+	}
+	for _, k := range request.Kinds {
+		if err := captureKind(ctx, c, k, e, save); err != nil {
 			return fmt.Errorf("%s: %w", k.name(), err)
 		}
 	}
 	return e.end()
 }
 
-func captureKind(ctx context.Context, c *cluster.Cluster, k Kind, e encoder) error {
+func captureKind(ctx context.Context, c *cluster.Cluster, k Kind, e encoder, save func(views) error) error {
 	r := reader{cluster: c, through: []schema.GroupVersionResource{k.Resource}}
 	s := &section{Name: k.name()}
 	crd, err := crdOf(ctx, c, k)
@@ -74,10 +81,15 @@ func captureKind(ctx context.Context, c *cluster.Cluster, k Kind, e encoder) err
 	if err := e.section(s); err != nil {
 		return err
 	}
-	if k.All {
-		return r.all(ctx, e.object)
+	for _, object := range k.Copies {
+		if err := save(views{object}); err != nil {
+			return err
+		}
 	}
-	return r.some(ctx, k.Objects, e.object)
+	if k.All {
+		return r.all(ctx, save)
+	}
+	return r.some(ctx, k.Objects, save)
 }
 
 // crdOf returns nil for a kind that has no CRD, or that can be read without the right to see it.

@@ -40,6 +40,7 @@ func BySeverity(a, b plan.Finding) int {
 type Objects struct {
 	mu    sync.Mutex
 	count int
+	sum   Sum
 	first []item
 }
 
@@ -53,6 +54,7 @@ func (o *Objects) Add(ref bundle.Ref, detail string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.count++
+	o.sum.Add(ref)
 	i, _ := slices.BinarySearchFunc(o.first, ref, func(it item, ref bundle.Ref) int { return it.ref.Compare(ref) })
 	o.first = slices.Insert(o.first, i, item{ref, fmt.Sprintf("%.*s", maxDetail, detail)})
 	o.first = First(o.first)
@@ -72,6 +74,7 @@ func (o *Objects) Finding(f plan.Finding) plan.Findings {
 	if o.count == 0 {
 		return nil
 	}
+	f.Count, f.Digest = o.count, o.sum.String()
 	for i, it := range o.first {
 		f.Affected = append(f.Affected, it.ref)
 		if i < maxDetails && it.detail != "" {
@@ -79,4 +82,11 @@ func (o *Objects) Finding(f plan.Finding) plan.Findings {
 		}
 	}
 	return plan.Findings{f}
+}
+
+// About returns f as a finding about these objects: it names the first of them, and counts them all.
+func About(f plan.Finding, refs []bundle.Ref) plan.Finding {
+	f.Affected = slices.Clip(First(slices.SortedFunc(slices.Values(refs), bundle.Ref.Compare)))
+	f.Count, f.Digest = len(refs), Digest(refs)
+	return f
 }

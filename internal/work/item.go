@@ -9,7 +9,6 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/record"
@@ -99,29 +98,6 @@ type Result struct {
 	Existed bool
 	// Gone is set once the object is deleted, or is no longer the release's.
 	Gone bool
-}
-
-// Route is the way from a live CRD to another form of it.
-type Route struct {
-	Live *meta.CRD
-	Diff crdcheck.Diff
-	// Stages is empty for a change that only widens.
-	Stages []Stage
-	// Early is set when only the controller that runs now knows both versions,
-	// so that objects migrate before it is replaced.
-	Early bool
-	// Dropped lists the versions that go. Rewrites is set if objects are stored in one.
-	Dropped  []string
-	Rewrites bool
-	// Objects is how many the scan found, and Lossy says that it found some that are hurt.
-	Objects int
-	Lossy   bool
-}
-
-// Stage is one step of a route, and the form that the CRD has after it.
-type Stage struct {
-	Action plan.Action
-	CRD    *meta.CRD
 }
 
 // Resource returns the resource that the item is written through.

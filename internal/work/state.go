@@ -81,6 +81,8 @@ type Request struct {
 	Bundle *bundle.Bundle
 	// Record is nil if the release does not exist.
 	Record *record.Record
+	// Damage is what could not be read of the record.
+	Damage Damage
 	// Previous is the bundle that the release has now. It is read only for a
 	// delete and for a scoped run.
 	Previous *bundle.Bundle

@@ -3,7 +3,6 @@ package rollout
 import (
 	"context"
 	"slices"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,14 +10,12 @@ import (
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/observe"
-	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
 
-// Deleting a CRD or a namespace deletes all that is in it, so each is looked into once more first.
-
+// deleteCRD looks into a CRD once more, since deleting it deletes all its custom resources.
 func (st *step) deleteCRD(ctx context.Context, item *work.Item) error {
 	kept := false
 	err := onConflict(ctx, func() error {
@@ -73,38 +70,4 @@ func (st *step) deleteCRD(ctx context.Context, item *work.Item) error {
 // goesAnyway reports whether an object is on its way out, or was planned to be.
 func (st *step) goesAnyway(object work.Resident) bool {
 	return object.GetDeletionTimestamp() != nil || st.Removal.Going.Has(object.GetUID())
-}
-
-func (st *step) deleteNamespace(ctx context.Context, item *work.Item, live metav1.Object) error {
-	// The garbage collector may be a moment behind with what the run's deletes have left.
-	const tries = 8
-	for try := 1; live.GetDeletionTimestamp() == nil; try++ {
-		kinds, err := st.c.Catalog(ctx)
-		if err != nil {
-			return err
-		}
-		residents, err := observe.Residents(ctx, st.c, kinds, item.Ref.Name)
-		if err != nil {
-			return err
-		}
-		f, stays := planner.KeepsNamespace(st.State, item, residents)
-		if !stays {
-			break
-		}
-		garbage := len(f.Affected) > 0 && !slices.ContainsFunc(residents.Objects, func(o work.Resident) bool {
-			return slices.Contains(f.Affected, o.Ref()) && len(o.GetOwnerReferences()) == 0 && o.GetDeletionTimestamp() == nil
-		})
-		if try == tries || !garbage {
-			st.note(f)
-			st.instead = "kept"
-			return nil
-		}
-		if err := st.pause(ctx, 500*time.Millisecond); err != nil {
-			return err
-		}
-	}
-	if err := st.sendDelete(ctx, item, item.Resource(), live, metav1.DeletePropagationBackground); err != nil || st.NoWait {
-		return err
-	}
-	return st.awaitGone(ctx, st.targetOf(item), live.GetUID())
 }
