@@ -58,6 +58,9 @@ type Options struct {
 	Adopt     bool
 	Scope     Scope
 	Instances Instances
+	// KeepVolumes keeps each PersistentVolumeClaim, PersistentVolume and VolumeSnapshot that would be deleted
+	// with its owner, by taking the owner reference off. Without it such a volume refuses the run, unless Allow names it.
+	KeepVolumes bool
 	// Allow accepts findings that would refuse the run.
 	Allow []plan.Permit
 	// BackupDir, if set, receives backups as files in place of the cluster.
@@ -137,6 +140,6 @@ func (o Options) policy() (work.Policy, error) {
 	return work.Policy{
 		Adopt: o.Adopt, NoWait: o.NoWait, NoRollback: o.NoRollback, NoHooks: o.NoHooks,
 		OnlyCRDs: o.Scope == OnlyCRDs, SkipCRDs: o.Scope == SkipCRDs,
-		Instances: work.Instances(o.Instances), Allow: o.Allow, BackupDir: o.BackupDir, Reviewed: o.Reviewed,
+		Instances: work.Instances(o.Instances), KeepVolumes: o.KeepVolumes, Allow: o.Allow, BackupDir: o.BackupDir, Reviewed: o.Reviewed,
 	}, err
 }

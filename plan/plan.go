@@ -100,8 +100,19 @@ type Step struct {
 	Notes   []string `json:"notes,omitempty"`
 	Changes []Change `json:"changes,omitempty"`
 	// Count is the number of stored objects that the step works on.
-	Count int    `json:"count,omitempty"`
-	After []Edge `json:"after,omitempty"`
+	Count int `json:"count,omitempty"`
+	// Digest identifies the whole of what Notes and Count only sum up: a CRD's change, or the objects that the step deletes.
+	Digest string `json:"digest,omitempty"`
+	// Takes counts what Kubernetes deletes along with the step's objects. The findings name those that hold data.
+	Takes []KindCount `json:"takes,omitempty"`
+	After []Edge      `json:"after,omitempty"`
+}
+
+// KindCount is a number of objects of one kind.
+type KindCount struct {
+	Group string `json:"group,omitempty"`
+	Kind  string `json:"kind"`
+	Count int    `json:"count"`
 }
 
 // Edge says that a step starts only when another has finished.
@@ -119,4 +130,6 @@ type Change struct {
 	Field  string `json:"field"`
 	Before string `json:"before,omitempty"`
 	After  string `json:"after,omitempty"`
+	// BeforeDigest identifies the whole of the old value, where Before may show only a part of it.
+	BeforeDigest string `json:"beforeDigest,omitempty"`
 }

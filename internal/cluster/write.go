@@ -21,6 +21,8 @@ const CreateOnly = "1"
 type Write struct {
 	Manager string
 	DryRun  bool
+	// Unforced makes an apply fail with a conflict rather than change a field that another manager owns.
+	Unforced bool
 }
 
 func (w Write) dryRun() []string {
@@ -33,7 +35,7 @@ func (w Write) dryRun() []string {
 // notYAML matches what JSON may hold as it is, and YAML, which the server reads an apply as, refuses or folds.
 var notYAML = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
 
-// Apply makes one forced server-side apply, with strict field validation.
+// Apply makes one server-side apply, with strict field validation.
 func (c *Cluster) Apply(ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, w Write) (*unstructured.Unstructured, error) {
 	data, err := object.MarshalJSON()
 	if err != nil {
@@ -41,7 +43,7 @@ func (c *Cluster) Apply(ctx context.Context, resource schema.GroupVersionResourc
 	}
 	data = notYAML.ReplaceAllFunc(data, func(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) })
 	return c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Patch(ctx, object.GetName(), types.ApplyPatchType, data,
-		metav1.PatchOptions{FieldManager: w.Manager, Force: new(true), FieldValidation: metav1.FieldValidationStrict, DryRun: w.dryRun()})
+		metav1.PatchOptions{FieldManager: w.Manager, Force: new(!w.Unforced), FieldValidation: metav1.FieldValidationStrict, DryRun: w.dryRun()})
 }
 
 // Replace makes one update, which the object's resource version guards.

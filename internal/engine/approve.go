@@ -3,28 +3,29 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
+	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/plan"
 )
 
 func (n *run) carryOut(ctx context.Context, goal Goal) error {
-	var confirmed []string
+	var confirmed *plan.Plan
 	p, l, err := n.commit(ctx, goal, func(p *prepared) error {
-		if n.result.Plan, n.result.Revision = p.plan, p.plan.From; p.plan.Findings.Refused() {
+		n.result.Plan, n.result.Revision = p.plan, p.plan.From
+		if p.plan.Findings.Refused() {
 			return ErrRefused
 		}
 		if !p.plan.HasChanges() {
 			return errNoChanges
 		}
-		if n.Confirm != nil && !slices.Equal(confirmed, signature(p.plan)) {
+		if n.Confirm != nil && !planner.Covers(confirmed, p.plan) {
 			asked := time.Now()
 			if err := n.Confirm(ctx, p.plan); err != nil {
 				return err
 			}
-			if confirmed = signature(p.plan); time.Since(asked) > freshness {
+			confirmed = p.plan
+			if time.Since(asked) > freshness {
 				return errReplan
 			}
 		}
@@ -41,23 +42,6 @@ func (n *run) carryOut(ctx context.Context, goal Goal) error {
 	}
 	goal.Allow = p.Allow
 	return n.walkOrGoBack(ctx, goal, p, l)
-}
-
-// signature tells whether two plans ask the same of the user.
-func signature(p *plan.Plan) []string {
-	lines := []string{string(p.Operation)}
-	for _, step := range p.Steps {
-		if step.Action.Writes() {
-			lines = append(lines, fmt.Sprint(step.ID, step.Action, step.Changes))
-		}
-	}
-	for _, f := range p.Findings {
-		if f.Severity == plan.Accepted {
-			lines = append(lines, fmt.Sprint(f.Code, f.Ref, f.Affected))
-		}
-	}
-	slices.Sort(lines)
-	return lines
 }
 
 func permitsOf(p *prepared) []plan.Permit {

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/observe"
 	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/preflight"
@@ -54,5 +55,38 @@ func (r *Release) decide(ctx context.Context, s *work.State) ([]work.Task, error
 		return nil, err
 	}
 	planner.DropIdleWidening(s)
+	if err := r.findImpact(ctx, s); err != nil {
+		return nil, err
+	}
+	planner.CheckLeavingNamespaces(s)
 	return planner.Order(s), nil
+}
+
+// findImpact works out what the run destroys, and what goes with that. A run that destroys nothing makes no request here.
+func (r *Release) findImpact(ctx context.Context, s *work.State) (err error) {
+	if err := r.keepUsedClaims(ctx, s); err != nil {
+		return err
+	}
+	request := planner.Destruction(s)
+	survey, err := observe.Survey(ctx, r.c, s.Catalog, request, request.Targets)
+	if err != nil {
+		return err
+	}
+	s.Destruction, s.Impact = planner.DecideImpact(s, request, survey)
+	return nil
+}
+
+// keepUsedClaims serves the automatic rollback, which deletes a new PersistentVolumeClaim only if nothing can have written to it.
+func (r *Release) keepUsedClaims(ctx context.Context, s *work.State) error {
+	namespaces := planner.NamespacesOfNewClaims(s)
+	if len(namespaces) == 0 {
+		return nil
+	}
+	failed, bundleErr := r.bundleOf(ctx, s.Record.Find(s.Undoing))
+	mounted, podsErr := observe.MountedClaims(ctx, r.c, namespaces)
+	planner.KeepUsedClaims(s, func(claim bundle.Ref) bool {
+		cannotTell := bundleErr != nil || podsErr != nil
+		return cannotTell || mounted.Has(claim) || planner.Mentions(failed, claim)
+	})
+	return context.Cause(ctx)
 }

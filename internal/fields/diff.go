@@ -1,11 +1,13 @@
 package fields
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -119,7 +121,11 @@ func (d *differ) record(path string, before, after any) {
 	if secret || strings.HasSuffix(path, corev1.LastAppliedConfigAnnotation) {
 		before, after = hide(before), hide(after)
 	}
-	change.Before, change.After = shorten(display(before), display(after))
+	wholeBefore, wholeAfter := display(before), display(after)
+	change.Before, change.After = shorten(wholeBefore, wholeAfter)
+	if utf8.RuneCountInString(wholeBefore) > maxLength/4 && max(len(wholeBefore), len(wholeAfter)) > maxLength {
+		change.BeforeDigest = fmt.Sprintf("%.16x", sha256.Sum256([]byte(wholeBefore)))
+	}
 	d.changes = append(d.changes, change)
 }
 

@@ -16,12 +16,6 @@ func Sets(object metav1.Object, keys ...any) bool {
 	return owned(object.GetManagedFields(), applied).Has(fieldpath.MakePathOrDie(keys...))
 }
 
-// OthersFill reports whether someone else has written below one of an object's top-level fields.
-func OthersFill(object metav1.Object, names ...string) bool {
-	others := owned(object.GetManagedFields(), theirs)
-	return slices.ContainsFunc(names, func(name string) bool { return !others.WithPrefix(fieldpath.PathElement{FieldName: &name}).Empty() })
-}
-
 func ofOthers(object *unstructured.Unstructured) *fieldpath.Set {
 	others := owned(object.GetManagedFields(), theirs).Leaves()
 	if Replicas(object, ".spec.replicas") != nil && !Sets(object, "spec", "replicas") {

@@ -19,6 +19,9 @@ const (
 	namespaceKey = "Namespace"
 )
 
+// Snapshots is the API group of volume snapshots, which CRDs provide.
+const Snapshots = "snapshot.storage.k8s.io"
+
 // Is reports whether an object is of one of a group's kinds.
 func Is(ref bundle.Ref, group string, kinds ...string) bool {
 	return ref.Group == group && slices.Contains(kinds, ref.Kind)
@@ -36,8 +39,19 @@ func IsSecret(ref bundle.Ref) bool { return Is(ref, "", "Secret") }
 // IsAPIService reports whether an object is an APIService.
 func IsAPIService(ref bundle.Ref) bool { return Is(ref, Aggregation, "APIService") }
 
-// IsVolume reports whether deleting an object may delete the data on a disk.
-func IsVolume(ref bundle.Ref) bool { return Is(ref, "", "PersistentVolumeClaim", "PersistentVolume") }
+// IsVolume reports whether deleting an object may delete the data on a disk, or a snapshot of it.
+func IsVolume(ref bundle.Ref) bool {
+	return Is(ref, "", "PersistentVolumeClaim", "PersistentVolume") || Is(ref, Snapshots, "VolumeSnapshot", "VolumeSnapshotContent")
+}
+
+// IsClaimOnVolume reports whether an object is a PersistentVolumeClaim.
+func IsClaimOnVolume(ref bundle.Ref) bool { return Is(ref, "", "PersistentVolumeClaim") }
+
+// IsStatefulSet reports whether an object is a StatefulSet.
+func IsStatefulSet(ref bundle.Ref) bool { return Is(ref, "apps", "StatefulSet") }
+
+// HoldsValues reports whether an object is one in which people and programs keep data: a Secret, a ConfigMap or a custom resource.
+func HoldsValues(ref bundle.Ref) bool { return Is(ref, "", "Secret", "ConfigMap") || IsInstance(ref) }
 
 // IsWebhookConfiguration reports whether an object registers admission webhooks.
 func IsWebhookConfiguration(ref bundle.Ref) bool {

@@ -19,22 +19,17 @@ import (
 // Removal reads what a run that takes something away may hurt: the instances
 // of the release's kinds, what else calls its Services, and what its namespaces hold.
 func Removal(ctx context.Context, c *cluster.Cluster, s *work.State) error {
-	var all []metav1.Object
-	if len(s.Before.Workloads) > 0 {
-		err := c.ListMetadata(ctx, cluster.Selection{Resource: meta.CRDs()}, func(crd *metav1.PartialObjectMetadata) error {
-			all = append(all, crd)
-			return nil
-		})
-		if err != nil && !outOfSight(err) {
-			return fmt.Errorf("list CRDs: %w", err)
+	var err error
+	if len(s.Before.Workloads) > 0 || planner.RemovesCustomResources(s) {
+		if s.Removal.CRDs, err = crdMetadata(ctx, c); err != nil {
+			return err
 		}
 	}
-	concerned := planner.Concerned(s, all)
+	concerned := planner.Concerned(s, s.Removal.CRDs)
 	names := slices.Sorted(maps.Keys(concerned))
 	if err := crds(ctx, c, s, names); err != nil {
 		return err
 	}
-	var err error
 	names = slices.DeleteFunc(names, func(name string) bool { return s.CRDs[name] == nil })
 	s.Removal.Populations, err = cluster.Map(ctx, names, func(name string) (*work.Population, error) {
 		p := &work.Population{Kind: catalog.OfCRD(s.CRDs[name]), CRD: s.CRDs[name], Item: s.ByRef[meta.CRDRef(name)], Provided: concerned[name]}
@@ -60,4 +55,16 @@ func Removal(ctx context.Context, c *cluster.Cluster, s *work.State) error {
 		}
 	}
 	return nil
+}
+
+// crdMetadata lists the metadata of the cluster's CRDs. It is empty for a user who may not.
+func crdMetadata(ctx context.Context, c *cluster.Cluster) (all []metav1.Object, _ error) {
+	err := c.ListMetadata(ctx, cluster.Selection{Resource: meta.CRDs()}, func(crd *metav1.PartialObjectMetadata) error {
+		all = append(all, crd)
+		return nil
+	})
+	if err != nil && !outOfSight(err) {
+		return nil, fmt.Errorf("list CRDs: %w", err)
+	}
+	return all, nil
 }

@@ -54,7 +54,7 @@ func list(ctx context.Context, c *cluster.Cluster, kind catalog.Kind, namespace 
 
 // Residents lists all that a namespace holds.
 func Residents(ctx context.Context, c *cluster.Cluster, kinds *catalog.Catalog, namespace string) (work.Residents, error) {
-	return residents(ctx, c, kinds, []string{namespace}, everything)
+	return residents(ctx, c, kinds, []string{namespace}, func(catalog.Kind, metav1.Object) bool { return true })
 }
 
 // Dependants lists what keep picks of all that the objects of some namespaces could own. It calls keep concurrently.
@@ -63,11 +63,11 @@ func Dependants(ctx context.Context, c *cluster.Cluster, kinds *catalog.Catalog,
 	if namespaces.Has("") || namespaces.Len() > 3 {
 		namespaces = sets.New("")
 	}
-	return residents(ctx, c, kinds, sets.List(namespaces), keep)
+	return residents(ctx, c, kinds, sets.List(namespaces), func(_ catalog.Kind, object metav1.Object) bool { return keep(object) })
 }
 
 // residents takes the namespace "" for the whole cluster.
-func residents(ctx context.Context, c *cluster.Cluster, kinds *catalog.Catalog, namespaces []string, keep func(metav1.Object) bool) (all work.Residents, _ error) {
+func residents(ctx context.Context, c *cluster.Cluster, kinds *catalog.Catalog, namespaces []string, keep func(catalog.Kind, metav1.Object) bool) (all work.Residents, _ error) {
 	for _, group := range slices.Sorted(maps.Keys(kinds.Down)) {
 		all.Unlisted = append(all.Unlisted, work.Unlisted{GroupKind: schema.GroupKind{Group: group}, Err: kinds.Down[group]})
 	}
@@ -77,7 +77,8 @@ func residents(ctx context.Context, c *cluster.Cluster, kinds *catalog.Catalog, 
 		})
 		parts, err := cluster.Map(ctx, stored, func(kind catalog.Kind) (part work.Residents, _ error) {
 			var err error
-			if part.Objects, err = list(ctx, c, kind, namespace, keep); err != nil && !apierrors.IsNotFound(err) {
+			part.Objects, err = list(ctx, c, kind, namespace, func(object metav1.Object) bool { return keep(kind, object) })
+			if err != nil && !apierrors.IsNotFound(err) {
 				part.Unlisted = []work.Unlisted{{GroupKind: kind.GroupKind, Err: err}}
 			}
 			return part, nil

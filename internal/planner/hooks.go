@@ -62,23 +62,25 @@ func (o *orderer) hooksAt(phase string) (steps []string) {
 
 // chain runs a phase's hooks one at a time, and then deletes those that ask for
 // it. It returns the gate that follows them, or "" if there are none.
-func (o *orderer) chain(phase string) string {
+func (o *orderer) chain(phase string) string { return o.chainOf(phase, phase, o.hooksAt(phase)) }
+
+// chainOf is chain for some of a phase's hooks. The name tells their gates from those of the others.
+func (o *orderer) chainOf(phase, name string, steps []string) string {
 	title := "the " + phase + " hooks"
-	steps := o.hooksAt(phase)
 	for i := 1; i < len(steps); i++ {
 		o.Soft(steps[i], steps[i-1], "the hook before")
 	}
-	ran := o.gate(phase, title, steps)
+	ran := o.gate(name, title, steps)
 	var cleared []string
 	for _, w := range o.writes {
-		if w.phase == phase && w.want.Hook.DeleteOnSuccess && !meta.HoldsData(w.item.Ref) {
+		if slices.Contains(steps, w.id) && w.want.Hook.DeleteOnSuccess && !meta.HoldsData(w.item.Ref) {
 			step := o.addFor(w.item, "clear-"+phase, plan.Delete, work.Delete{Item: w.item})
 			step.Notes = []string{"a hook that has succeeded"}
 			o.Hard(step.ID, ran, title)
 			cleared = append(cleared, step.ID)
 		}
 	}
-	return cmp.Or(o.gate(phase+"-cleared", title, cleared), ran)
+	return cmp.Or(o.gate(name+"-cleared", title, cleared), ran)
 }
 
 // hooksAtTheirPhase serves installs, upgrades and rollbacks; a delete has its

@@ -2,40 +2,60 @@ package planner
 
 import (
 	"slices"
-	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/internal/blob"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
 
-// checkResidents warns of a namespace that looks as if it will stay. The walk
+// CheckLeavingNamespaces warns of each namespace that looks as if it will stay. The walk
 // looks again, since a controller's clean-up may take the rest away.
-func checkResidents(s *work.State, item *work.Item) {
-	if f, stays := KeepsNamespace(s, item, s.Removal.Residents[item.Ref.Name]); stays {
-		f.Summary = strings.Replace(f.Summary, "stays, because it", "will stay if it still", 1)
-		item.Notes = []string{"only if nothing of anyone else's is left in it"}
-		s.Report(f)
+func CheckLeavingNamespaces(s *work.State) {
+	kept := sets.New[types.UID]()
+	for _, object := range s.Impact.Kept {
+		kept.Insert(object.UID)
+	}
+	for _, item := range s.Items {
+		if item.Action != plan.Delete || !meta.IsNamespace(item.Ref) {
+			continue
+		}
+		residents := s.Removal.Residents[item.Ref.Name]
+		f, stays := namespaceKept(item, othersIn(s, item, residents, kept), residents.Unlisted, "will stay if it still")
+		if stays {
+			item.Notes = []string{"only if nothing of anyone else's is left in it"}
+			s.Report(f)
+		}
 	}
 }
 
-// KeepsNamespace reports whether a leaving namespace must stay, and why.
-func KeepsNamespace(s *work.State, item *work.Item, residents work.Residents) (plan.Finding, bool) {
-	going := sets.New[types.UID]()
+// KeepsNamespace reports whether a leaving namespace must stay, and why. Kept are the objects that the gate has kept from going.
+func KeepsNamespace(s *work.State, item *work.Item, residents work.Residents, kept sets.Set[types.UID]) (plan.Finding, bool) {
+	return namespaceKept(item, othersIn(s, item, residents, kept), residents.Unlisted, "stays, because it")
+}
+
+// othersIn returns the objects of a leaving namespace that neither the run nor the garbage collector removes.
+func othersIn(s *work.State, item *work.Item, residents work.Residents, kept sets.Set[types.UID]) []work.Resident {
+	going, present := s.Removal.Going.Difference(kept), sets.New[types.UID]()
+	if item.Meta != nil {
+		going.Delete(item.Meta.GetUID()) // The gate makes the Namespace the owner of an object that it keeps.
+	}
 	for _, object := range residents.Objects {
-		// What an orphan made is somebody else's from now on.
-		if s.Removal.Going.Has(object.GetUID()) || incidental(s, object) {
+		present.Insert(object.GetUID())
+		if Incidental(s, object) {
 			going.Insert(object.GetUID())
 		}
 	}
-	owners := s.Removal.Going.Union(going)
+	owners := going.Clone()
 	if s.Instances == work.OrphanInstances {
+		// What an orphan made is somebody else's from now on.
 		for _, p := range s.Removal.Populations {
 			for _, object := range p.Objects {
 				owners.Delete(object.GetUID())
@@ -43,33 +63,30 @@ func KeepsNamespace(s *work.State, item *work.Item, residents work.Residents) (p
 		}
 	}
 	// An owner that was there when the plan was made may have been collected since.
-	spread(owners, s.Removal.Residents[item.Ref.Name].Objects, func(int) {})
-	spread(owners, residents.Objects, func(int) {})
-	for _, object := range residents.Objects {
-		if owners.Has(object.GetUID()) {
-			going.Insert(object.GetUID())
-		}
-	}
-	others := slices.DeleteFunc(slices.Clone(residents.Objects), func(o work.Resident) bool { return going.Has(o.GetUID()) })
+	collected := slices.DeleteFunc(slices.Clone(s.Removal.Residents[item.Ref.Name].Objects), func(o work.Resident) bool { return present.Has(o.GetUID()) })
+	notKept := slices.DeleteFunc(slices.Clone(residents.Objects), func(o work.Resident) bool { return kept.Has(o.GetUID()) })
+	spread(owners, slices.Concat(collected, notKept), func(int) {})
+	return slices.DeleteFunc(slices.Clone(residents.Objects), func(o work.Resident) bool { return going.Has(o.GetUID()) || owners.Has(o.GetUID()) })
+}
 
+func namespaceKept(item *work.Item, others []work.Resident, unlisted []work.Unlisted, stays string) (plan.Finding, bool) {
 	f := item.Finding(plan.Warning, code.NamespaceKept, "", "If nothing in it is needed: kubectl delete namespace "+item.Ref.Name)
 	switch {
 	case len(others) > 0:
-		f.Summary = "stays, because it holds " + tally.Of(len(others), "object") + " that this run does not remove"
-		for _, object := range tally.First(others) {
-			f.Affected = append(f.Affected, object.Ref())
+		f.Summary = stays + " holds " + tally.Of(len(others), "object") + " that this run does not remove"
+		return tally.About(f, refsOf(others)), true
+	case len(unlisted) > 0:
+		for _, kind := range unlisted {
+			f.Details = append(f.Details, kind.String())
 		}
-	case len(residents.Unlisted) > 0:
-		for _, unlisted := range residents.Unlisted {
-			f.Details = append(f.Details, unlisted.String())
-		}
-		f.Summary, f.Details = "stays, because it may hold objects that cannot be listed", bounded(f.Details)
+		f.Summary, f.Details = stays+" may hold objects that cannot be listed", bounded(f.Details)
+		return f, true
 	}
-	return f, f.Summary != ""
+	return f, false
 }
 
-// incidental reports whether an object is one that any namespace in use gathers.
-func incidental(s *work.State, object work.Resident) bool {
+// Incidental reports whether an object is one that any namespace in use gathers.
+func Incidental(s *work.State, object work.Resident) bool {
 	switch ref := object.Ref(); {
 	case ref.Kind == "Event" && meta.BuiltIn(ref.Group), meta.Is(ref, "", "Endpoints"), meta.Is(ref, "coordination.k8s.io", "Lease"):
 		return true
@@ -82,4 +99,14 @@ func incidental(s *work.State, object work.Resident) bool {
 		return labels[blob.StoreLabel] == string(blob.Record) && s.Is(plan.Release{Namespace: ref.Namespace, Name: labels[blob.OwnerLabel]})
 	}
 	return false
+}
+
+// WrittenByOthers reports whether an Incidental object has anything that neither Kubernetes nor the release has put there,
+// such as a cloud role on the default ServiceAccount. The Lease of the release's own leader election has not.
+func WrittenByOthers(s *work.State, live metav1.Object) bool {
+	expected := []string{"kube-controller-manager", "kube-apiserver"}
+	for _, w := range s.Before.Workloads {
+		expected = append(expected, likelyManagers(w)...)
+	}
+	return slices.ContainsFunc(fields.Editors(live), func(manager string) bool { return !slices.Contains(expected, manager) })
 }

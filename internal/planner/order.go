@@ -2,11 +2,11 @@ package planner
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/engine/impact"
 	"dunnage.dev/dunnage/internal/graph"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/work"
@@ -35,6 +35,7 @@ func Order(s *work.State) []work.Task {
 	for i, step := range steps {
 		tasks[i] = o.tasks[step.ID]
 	}
+	describeDestruction(s, tasks)
 	return tasks
 }
 
@@ -122,19 +123,12 @@ func (o *orderer) addWrites() {
 			o.addFor(item, "apply", plan.Claim, work.Claim{Item: item}).Notes = item.Notes
 		default:
 			step := o.addFor(item, "apply", item.Action, work.Apply{Item: item})
-			step.Notes, step.Changes = item.Notes, boundedChanges(item.Changes)
+			step.Notes, step.Changes = item.Notes, item.Changes
 			o.writes = append(o.writes, write{id: step.ID, item: item, want: item.Want})
 		}
 	}
 	o.addHooks("pre-" + o.Phase)
 	o.addHooks("post-" + o.Phase)
-}
-
-func boundedChanges(changes []plan.Change) []plan.Change {
-	if len(changes) <= maxDetails {
-		return changes
-	}
-	return append(changes[:maxDetails:maxDetails], plan.Change{Field: fmt.Sprintf("and %d more", len(changes)-maxDetails)})
 }
 
 func (o *orderer) addStages(item *work.Item) {
@@ -144,7 +138,7 @@ func (o *orderer) addStages(item *work.Item) {
 		step.Notes = stageNotes(item, stage)
 		switch stage.Action {
 		case plan.Widen:
-			step.Changes = boundedChanges(item.Changes)
+			step.Changes = item.Changes
 			o.writes = append(o.writes, write{id: step.ID, item: item, want: item.Want})
 		case plan.Migrate, plan.Narrow:
 			step.Count = item.Route.Objects
@@ -166,13 +160,15 @@ func (o *orderer) written(ref bundle.Ref) string {
 	return ""
 }
 
-// backupFirst puts every other write after the backup.
+// backupFirst puts every other write after the backup, so that a run which cannot store one has changed nothing.
+// The gate backs up again whatever has changed by the time that it is destroyed.
 func backupFirst(o *orderer) {
-	if o.Removal.Saved = saved(o.State); len(o.Removal.Saved) == 0 {
+	count := len(impact.ToBackUp(o.Destruction, o.Impact))
+	if count == 0 {
 		return
 	}
 	others := o.IDs()
-	id := o.add(plan.Step{ID: "backup", Action: plan.Backup, Title: "what this run deletes or replaces", Count: len(o.Removal.Saved)}, work.Backup{})
+	id := o.add(plan.Step{ID: "backup", Action: plan.Backup, Title: "what this run deletes or replaces", Count: count}, work.Backup{})
 	for _, other := range others {
 		if o.tasks[other].Action.Writes() {
 			o.Hard(other, id, "the backup")

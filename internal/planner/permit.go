@@ -20,7 +20,7 @@ func Permit(s *work.State, crd *work.Item, findings plan.Findings) plan.Findings
 		f.Origin = crd.Origin()
 		allowable := slices.Contains(permit.CRDLosses(), f.Code)
 		if f.Severity == plan.Error && allowable && s.Allows(f.Code, crd.Ref) {
-			if s.Reviewed != nil && !reviewed(s, *f) {
+			if s.Reviewed != nil && !showsLoss(s.Reviewed, *f) {
 				f.Hint = "The saved plan does not show this loss. Make a new plan, and review that"
 				continue
 			}
@@ -45,9 +45,9 @@ func DecideImmutable(s *work.State, item *work.Item, reasons []string) {
 	switch {
 	case meta.IsNamespace(item.Ref):
 		allowed, f.Hint = false, "Keep the old value"
-	case meta.Is(item.Ref, "apps", "StatefulSet") && sameSelector(item):
+	case meta.IsStatefulSet(item.Ref) && sameSelector(item):
 		item.KeepsDependants = true // The new one takes the Pods and their claims over.
-	case meta.IsVolume(item.Ref), takesClaims(item):
+	case meta.IsVolume(item.Ref):
 		allowed = allowed && s.Allows(code.VolumeData, item.Ref)
 		f.Hint += " " + AllowFlag(code.VolumeData, item.Ref) + ", which may delete the data on its disk"
 	}

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"slices"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -19,6 +20,8 @@ type phase int
 const (
 	restored phase = iota
 	instances
+	guardHooks // The pre-delete hooks of the charts that have objects in the next three phases.
+	guardedInstances
 	dependants
 	finalized // Built-in objects with some controller's finalizer.
 	preDeleteHooks
@@ -51,7 +54,7 @@ const (
 
 func (p phase) String() string {
 	return [phases]string{
-		"adopted objects are given back", "the instances", "the instances' dependants", "the objects with finalizers",
+		"adopted objects are given back", "the instances", "the pre-delete hooks", "the instances", "the instances' dependants", "the objects with finalizers",
 		"the pre-delete hooks", "the hooks' instances", "the webhooks and APIServices", "the owner references",
 		"the migrations", "the CRDs are narrowed",
 		"the workloads that need an instance", "the instances that workloads need", "the CRDs",
@@ -70,7 +73,7 @@ func removal(o *orderer) {
 	o.leavingResidents(&steps)
 	o.repointLate(&steps)
 	if o.Operation == plan.OpDelete {
-		steps[preDeleteHooks], steps[postDeleteHooks] = o.hooksAt("pre-delete"), o.hooksAt("post-delete")
+		o.placeDeleteHooks(&steps)
 	}
 	if secrets := o.Removal.HelmRecords; len(secrets) > 0 {
 		steps[helmRecords] = []string{o.add(plan.Step{ID: "helm-record", Action: plan.Delete, Title: "Helm's record of the release", Count: len(secrets),
@@ -99,20 +102,22 @@ func removal(o *orderer) {
 		}
 		before = func() string {
 			switch phase(p) {
+			case guardHooks:
+				return o.chainOf("pre-delete", "guards", ids)
 			case preDeleteHooks:
-				return o.chain("pre-delete")
+				return o.chainOf("pre-delete", "pre-delete", ids)
 			case postDeleteHooks:
 				return o.chain("post-delete")
 			}
 			return o.gate(stepName(p), phase(p).String(), ids)
 		}
-		if phase(p) == preDeleteHooks || phase(p) == postDeleteHooks {
+		if slices.Contains([]phase{guardHooks, preDeleteHooks, postDeleteHooks}, phase(p)) {
 			before() // Their order holds even if no phase follows.
 		}
 	}
 }
 
-func stepName(p int) string { return "removal-" + string(rune('a'+p)) }
+func stepName(p int) string { return "removal-" + strconv.Itoa(p) }
 
 func (o *orderer) lateStages(steps *[phases][]string) {
 	for _, item := range o.Items {
@@ -172,7 +177,7 @@ func (o *orderer) addRemoval(item *work.Item) string {
 		job = work.Restore{Item: item}
 	}
 	step := o.addFor(item, "remove", item.Action, job)
-	step.Notes, step.Changes = item.Notes, boundedChanges(item.Changes)
+	step.Notes, step.Changes = item.Notes, item.Changes
 	return step.ID
 }
 

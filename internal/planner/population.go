@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/tally"
@@ -44,7 +45,11 @@ func findDependants(s *work.State) {
 	var of []*work.Population
 	for _, p := range s.Removal.Populations {
 		for _, object := range p.Objects {
-			objects, of = append(objects, object), append(of, p)
+			// The gate decides about a volume, and keeps what the release does not remove.
+			item := s.ByRef[object.Ref()]
+			if !meta.IsVolume(object.Ref()) && !stays(s, item) {
+				objects, of = append(objects, object), append(of, p)
+			}
 		}
 	}
 	spread(s.Removal.Going, objects, func(i int) { of[i].Dependants = append(of[i].Dependants, objects[i]) })
@@ -182,10 +187,15 @@ func decideOthers(s *work.State, p *work.Population, h harm, hurt, others []work
 
 func about(p *work.Population, severity plan.Severity, c plan.Code, objects []work.Resident, predicate, hint string) plan.Finding {
 	f := plan.Finding{Severity: severity, Code: c, Ref: meta.CRDRef(p.Kind.CRDName()), Summary: tally.Of(len(objects), "instance") + " " + predicate, Hint: hint}
-	for _, object := range tally.First(objects) {
-		f.Affected = append(f.Affected, object.Ref())
+	return tally.About(f, refsOf(objects))
+}
+
+func refsOf[T interface{ Ref() bundle.Ref }](objects []T) []bundle.Ref {
+	refs := make([]bundle.Ref, len(objects))
+	for i, object := range objects {
+		refs[i] = object.Ref()
 	}
-	return f
+	return refs
 }
 
 func unlisted(s *work.State, p *work.Population, crdGoes bool) {

@@ -121,13 +121,20 @@ func Registrar(objects *topology.Index, crd metav1.Object, rec *record.Record) *
 	return nil
 }
 
-// registered reports whether a workload seems to have created a CRD. A client's
-// field manager is the name of its program, unless it chooses another.
+// registered reports whether a workload seems to have created a CRD.
 func registered(w *topology.Workload, crd metav1.Object, first *record.Revision) bool {
 	const clockSkew = time.Minute
 	if !w.Registers() || meta.Managed(crd) || first != nil && crd.GetCreationTimestamp().Add(clockSkew).Before(first.Time) {
 		return false
 	}
+	managers := likelyManagers(w)
+	return slices.ContainsFunc(crd.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool {
+		return e.Subresource == "" && slices.Contains(managers, e.Manager)
+	})
+}
+
+// likelyManagers guesses a workload's field managers. A client's is the name of its program, unless it chooses another.
+func likelyManagers(w *topology.Workload) []string {
 	programs := []string{w.Ref.Name}
 	for _, c := range w.Containers() {
 		image, _, _ := strings.Cut(path.Base(c.Image), "@")
@@ -137,9 +144,7 @@ func registered(w *topology.Workload, crd metav1.Object, first *record.Revision)
 			programs = append(programs, path.Base(c.Command[0]))
 		}
 	}
-	return slices.ContainsFunc(crd.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool {
-		return e.Subresource == "" && slices.Contains(programs, e.Manager)
-	})
+	return programs
 }
 
 // losesController reports whether the release has a controller for a resource

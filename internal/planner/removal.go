@@ -3,10 +3,8 @@ package planner
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -50,9 +48,6 @@ func DecideRemoval(s *work.State) {
 	orphanOwn(s)
 	findStrays(s)
 	for _, item := range s.Items {
-		if item.Action == plan.Delete && meta.IsNamespace(item.Ref) {
-			checkResidents(s, item)
-		}
 		if item.Action == plan.Unclaim && s.Unrecorded {
 			item.Action = plan.None // It has no claim to lose.
 		}
@@ -101,22 +96,9 @@ func decideLeaving(s *work.State, item *work.Item, staying sets.Set[types.UID]) 
 	case meta.IsVolume(item.Ref):
 		item.Action = plan.Delete
 		s.Report(item.Finding(plan.Accepted, code.VolumeData, "is deleted, and the data on its disk may go with it; the backup holds the object, not the data", ""))
-	case takesClaims(item) && !s.Allows(code.VolumeData, item.Ref):
-		s.Report(item.Finding(plan.Error, code.VolumeData, "would take its claims with it, as its persistentVolumeClaimRetentionPolicy asks, and maybe the data on their disks",
-			"Set whenDeleted to Retain first. Or accept that: "+AllowFlag(code.VolumeData, item.Ref)))
 	default:
 		item.Action = plan.Delete
 	}
-}
-
-// takesClaims reports whether Kubernetes deletes a StatefulSet's claims with it.
-func takesClaims(item *work.Item) bool {
-	if item.Live == nil || !meta.Is(item.Ref, "apps", "StatefulSet") {
-		return false
-	}
-	policy, _, _ := unstructured.NestedString(item.Live.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
-	claims, _, _ := unstructured.NestedSlice(item.Live.Object, "spec", "volumeClaimTemplates")
-	return policy == "Delete" && len(claims) > 0
 }
 
 // AllowFlag returns the flag that accepts a finding on an object.
@@ -174,8 +156,8 @@ func orphanOwn(s *work.State) {
 		}
 	}
 	if s.Removal.ControllerStays = len(refs) > 0; len(refs) > 0 {
-		s.Report(plan.Finding{Severity: plan.Accepted, Code: code.NoCleanUp, Affected: tally.First(refs),
-			Summary: tally.Of(len(refs), "object") + " of the release will be deleted with no clean-up; what they made keeps running"})
+		s.Report(tally.About(plan.Finding{Severity: plan.Accepted, Code: code.NoCleanUp,
+			Summary: tally.Of(len(refs), "object") + " of the release will be deleted with no clean-up; what they made keeps running"}, refs))
 	}
 }
 
@@ -202,34 +184,4 @@ func findStrays(s *work.State) {
 		s.Report(f)
 		s.Removal.Strays = append(s.Removal.Strays, work.Resident{Object: caller, Kind: s.Catalog.Kinds[ref.GroupKind()]})
 	}
-}
-
-// saved lists what the run backs up before its first write.
-func saved(s *work.State) []work.Resident {
-	objects := slices.Concat(s.Removal.Strays, s.Removal.HelmRecords)
-	for _, item := range s.Items {
-		// A controller may have generated a key into a Secret that the bundle ships empty.
-		holdsData := meta.IsInstance(item.Ref) || meta.IsVolume(item.Ref) ||
-			item.Meta != nil && meta.Is(item.Ref, "", "Secret", "ConfigMap") && fields.OthersFill(item.Meta, "data", "binaryData")
-		switch {
-		case item.Meta == nil || s.Fresh(item):
-		case item.Action == plan.Recreate, item.Action == plan.Orphan,
-			item.Action == plan.Restore && (!s.GoingBack() || item.Original.GetUID() != item.Meta.GetUID()),
-			item.Action == plan.Delete && holdsData,
-			item.Action == plan.Adopt && slices.ContainsFunc(item.Changes, replacesContent),
-			item.Action == plan.RunHook && (holdsData || !item.OwnedBy(s.Release, item.Meta)):
-			objects = append(objects, work.Resident{Object: item.Meta, Kind: item.Kind})
-		}
-	}
-	for _, p := range s.Removal.Populations {
-		objects = slices.Concat(objects, p.Doomed, p.Kept)
-		if !s.GoingBack() {
-			objects = append(objects, p.Dependants...)
-		}
-	}
-	return objects
-}
-
-func replacesContent(c plan.Change) bool {
-	return c.Before != "" && !strings.HasPrefix(c.Field, "metadata.")
 }

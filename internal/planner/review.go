@@ -2,14 +2,11 @@ package planner
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -21,10 +18,10 @@ func CheckReviewed(s *work.State, now *plan.Plan) {
 	switch {
 	case was.Release != now.Release:
 		details = []string{fmt.Sprintf("it is for the release %s", was.Release)}
-	case was.From != now.From || was.Operation != now.Operation:
+	case was.From != now.From:
 		details = []string{fmt.Sprintf("the release was at revision %d, and is at %d now", was.From, now.From)}
 	default:
-		details = slices.Concat(unshownSteps(was, now), unshownLosses(was, now))
+		details = beyond(was, now)
 	}
 	if len(details) > 0 {
 		s.Report(plan.Finding{Severity: plan.Error, Code: code.StalePlan, Summary: "the saved plan is not what this run would do",
@@ -32,50 +29,94 @@ func CheckReviewed(s *work.State, now *plan.Plan) {
 	}
 }
 
-func unshownSteps(was, now *plan.Plan) (details []string) {
+// Covers reports whether approving one plan, at the prompt or as a saved plan, has approved another for the same bundle.
+// It compares counts, digests and names, and never the text that was shown.
+func Covers(approved, now *plan.Plan) bool { return approved != nil && len(beyond(approved, now)) == 0 }
+
+// beyond has a line for each thing in which a plan departs from the approved one.
+func beyond(approved, now *plan.Plan) []string {
+	if approved.Operation != now.Operation {
+		return []string{fmt.Sprintf("it is for the operation %s, and this run's is %s", approved.Operation, now.Operation)}
+	}
+	details := unapprovedSteps(approved, now)
+	for _, f := range now.Findings {
+		if isLoss(f) && !showsLoss(approved, f) {
+			details = append(details, "not shown: "+strings.TrimPrefix(strings.TrimSpace(f.Ref.String())+": "+f.Summary, ": "))
+		}
+	}
+	return details
+}
+
+func unapprovedSteps(approved, now *plan.Plan) (details []string) {
 	// A backup changes nothing, and only a dry run may tell whether it is needed.
-	changes := func(step plan.Step) bool { return step.Action.Writes() && step.Action != plan.Backup }
-	shown := map[string]plan.Step{}
-	for _, step := range was.Steps {
-		if changes(step) {
-			shown[step.ID] = step
+	needsApproval := func(step plan.Step) bool { return step.Action.Writes() && step.Action != plan.Backup }
+	unmatched := map[string]plan.Step{}
+	for _, step := range approved.Steps {
+		if needsApproval(step) {
+			unmatched[step.ID] = step
 		}
 	}
 	// Without a dry run, a plan cannot show the defaults that the server adds.
-	exact := !slices.ContainsFunc(was.Findings, func(f plan.Finding) bool { return f.Code == code.NotValidated })
+	exact := !slices.ContainsFunc(approved.Findings, func(f plan.Finding) bool { return f.Code == code.NotValidated })
 	for _, step := range now.Steps {
-		old, ok := shown[step.ID]
-		switch delete(shown, step.ID); {
-		case !changes(step):
-		case !ok || old.Action != step.Action:
+		shown, wasShown := unmatched[step.ID]
+		delete(unmatched, step.ID)
+		switch {
+		case !needsApproval(step):
+		case !wasShown || shown.Action != step.Action:
 			details = append(details, fmt.Sprintf("not shown: %s %s", step.Action, subjectOf(step)))
-		case meta.IsCRD(step.Ref) && !slices.Equal(old.Notes, step.Notes),
-			(step.Action == plan.Delete || step.Action == plan.Orphan) && old.Count != step.Count:
+		case !sameWork(shown, step):
 			details = append(details, "has changed: "+subjectOf(step))
 		default:
-			for _, change := range step.Changes {
-				if (exact || change.Before != "") && !slices.ContainsFunc(old.Changes, func(c plan.Change) bool { return shows(c, change, exact) }) {
-					details = append(details, fmt.Sprintf("not shown: %s of %s", change.Field, subjectOf(step)))
-				}
+			for _, field := range unapprovedFields(shown, step, exact) {
+				details = append(details, fmt.Sprintf("not shown: %s of %s", field, subjectOf(step)))
 			}
 		}
 	}
-	for _, step := range was.Steps {
+	for _, step := range approved.Steps {
 		// The dry run may show that an update changes nothing.
-		if _, gone := shown[step.ID]; gone && step.Action != plan.Update {
+		if _, gone := unmatched[step.ID]; gone && step.Action != plan.Update {
 			details = append(details, fmt.Sprintf("no longer needed: %s %s", step.Action, subjectOf(step)))
 		}
 	}
 	return details
 }
 
-// shows leaves out the new value, which the bundle's digest pins.
-func shows(old, change plan.Change, exact bool) bool {
-	if old.Field == change.Field {
-		// A long value is cut where it parts from the new one, and that may be drawn at random.
-		return old.Before == change.Before || strings.HasPrefix(old.Before, "...") || strings.HasPrefix(change.Before, "...")
+func sameWork(shown, step plan.Step) bool {
+	deletes := step.Action == plan.Delete || step.Action == plan.Orphan
+	if deletes && shown.Count != step.Count {
+		return false
 	}
-	return !exact && (strings.HasPrefix(change.Field, old.Field) || strings.HasPrefix(old.Field, change.Field))
+	return shown.Digest == "" || shown.Digest == step.Digest
+}
+
+// unapprovedFields leaves out the new values, which the bundle's digest pins or a chart draws at random.
+func unapprovedFields(shown, step plan.Step, exact bool) (paths []string) {
+	byField := map[string]plan.Change{}
+	for _, change := range shown.Changes {
+		byField[change.Field] = change
+	}
+	for _, change := range step.Changes {
+		old, wasShown := byField[change.Field]
+		overlaps := func(old plan.Change) bool {
+			return strings.HasPrefix(change.Field, old.Field) || strings.HasPrefix(old.Field, change.Field)
+		}
+		switch {
+		case wasShown && replacesTheSame(old, change):
+		case !exact && change.Before == "":
+		case !exact && !wasShown && slices.ContainsFunc(shown.Changes, overlaps):
+		default:
+			paths = append(paths, change.Field)
+		}
+	}
+	return paths
+}
+
+func replacesTheSame(shown, change plan.Change) bool {
+	if shown.BeforeDigest != "" && change.BeforeDigest != "" {
+		return shown.BeforeDigest == change.BeforeDigest
+	}
+	return shown.Before == change.Before
 }
 
 func subjectOf(step plan.Step) string {
@@ -85,40 +126,26 @@ func subjectOf(step plan.Step) string {
 	return step.Ref.String()
 }
 
-func unshownLosses(was, now *plan.Plan) (details []string) {
-	for _, f := range now.Findings {
-		if isLoss(f) && !showsLoss(was, f) {
-			details = append(details, fmt.Sprintf("not shown: %s: %s", f.Ref, f.Summary))
-		}
-	}
-	return details
-}
-
 func isLoss(f plan.Finding) bool {
-	return f.Severity == plan.Accepted || f.Code == code.StatusFieldLost
+	return f.Severity == plan.Accepted || slices.Contains([]plan.Code{code.StatusFieldLost, code.DependentsDeleted, code.AtRisk}, f.Code)
 }
 
-// reviewed reports whether the reviewed plan has a loss that a scan finds, before the run or during it.
-func reviewed(s *work.State, f plan.Finding) bool { return showsLoss(s.Reviewed, f) }
-
-// showsLoss reports whether a plan has the same loss, for these objects or more. A
-// finding names only the first few, so its count has to speak for the rest.
-func showsLoss(p *plan.Plan, f plan.Finding) bool {
-	loss, hurt := lossOf(f)
-	return slices.ContainsFunc(p.Findings, func(old plan.Finding) bool {
-		oldLoss, oldHurt := lossOf(old)
-		return isLoss(old) && old.Code == f.Code && old.Ref == f.Ref && oldLoss == loss && oldHurt >= hurt &&
-			!slices.ContainsFunc(f.Affected, func(ref bundle.Ref) bool { return !slices.Contains(old.Affected, ref) })
+// showsLoss reports whether a plan has the same loss, for these objects or more.
+func showsLoss(approved *plan.Plan, f plan.Finding) bool {
+	return slices.ContainsFunc(approved.Findings, func(shown plan.Finding) bool {
+		return isLoss(shown) && shown.Code == f.Code && shown.Ref == f.Ref && shown.Field == f.Field && includes(shown, f)
 	})
 }
 
-// counted matches how many objects are hurt, and how many there are in all, which may change without harm.
-var counted = regexp.MustCompile(`(\d+)(?: of \d+)? (?:object|instance)s?\b`)
-
-// lossOf parts a finding's summary into what is lost and by how many objects.
-func lossOf(f plan.Finding) (loss string, hurt int) {
-	if match := counted.FindStringSubmatch(f.Summary); match != nil {
-		hurt, _ = strconv.Atoi(match[1])
+// includes reports whether all the objects of one finding are among those of another. A finding names
+// only the first few, so beyond those the digest has to show that the objects are the very same.
+func includes(shown, f plan.Finding) bool {
+	if shown.Digest != "" && shown.Digest == f.Digest {
+		return true
 	}
-	return counted.ReplaceAllString(f.Summary, ""), hurt
+	namedAreShown := !slices.ContainsFunc(f.Affected, func(ref bundle.Ref) bool { return !slices.Contains(shown.Affected, ref) })
+	if shown.Digest == "" {
+		return namedAreShown && f.Count <= shown.Count
+	}
+	return namedAreShown && f.Count > 0 && f.Count == len(f.Affected)
 }

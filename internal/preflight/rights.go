@@ -160,6 +160,11 @@ func usesOf(s *work.State, tasks []work.Task) uses {
 	if !s.Unrecorded || len(work.HeldCRDs(tasks)) > 0 {
 		u.need(right{group: "coordination.k8s.io", resource: "leases", namespace: s.Release.Namespace}, nil, false, "get", "create", "update", "delete")
 	}
+	for _, kept := range s.Impact.Kept {
+		if !s.GoingBack() {
+			u.need(right{group: kept.Kind.Group, resource: kept.Kind.Plural, namespace: kept.Namespace}, nil, false, "get", "patch")
+		}
+	}
 	for _, task := range tasks {
 		switch job := task.Job.(type) {
 		case work.Apply:

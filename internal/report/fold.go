@@ -53,7 +53,7 @@ func foldEntries(entries []entry) []entry {
 		if e.phased() || s.Ref.Name == "" {
 			return ""
 		}
-		return fmt.Sprintf("%q %q %q %q %q", s.Action, s.Ref.GroupKind(), e.remark(), s.Notes, s.Changes)
+		return fmt.Sprintf("%q %q %q %q %q %v", s.Action, s.Ref.GroupKind(), e.remark(), s.Notes, s.Changes, s.Takes)
 	}) {
 		first := group[0]
 		if len(group) > 1 {

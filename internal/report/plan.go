@@ -181,13 +181,17 @@ func (p *page) detail(margin string, s plan.Step) {
 		sign, _, _ := strings.Cut(note, " ")
 		p.block(margin, signTone(sign), note)
 	}
+	if len(s.Takes) > 0 {
+		p.block(margin, red, "takes with it: "+kindCounts(s.Takes))
+	}
+	changes := s.Changes[:min(len(s.Changes), maxChanges)]
 	column := 0
-	for _, c := range s.Changes {
+	for _, c := range changes {
 		if width := plain.of(c.Field).width(); width <= maxColumn {
 			column = max(column, width)
 		}
 	}
-	for _, c := range s.Changes {
+	for _, c := range changes {
 		field := plain.of(c.Field)
 		line := []span{plain.of(margin), field, pad(max(column-field.width(), 0) + 2)}
 		if line = append(line, values(c)...); p.fits(line...) {
@@ -197,6 +201,21 @@ func (p *page) detail(margin string, s plan.Step) {
 			p.prose(margin+indent, append([]span{plain.of(margin + indent)}, values(c)...)...)
 		}
 	}
+	if more := len(s.Changes) - len(changes); more > 0 {
+		p.block(margin, faint, fmt.Sprintf("and %d more, which -o json lists", more))
+	}
+}
+
+// maxChanges bounds the fields that are shown for one step.
+const maxChanges = 30
+
+// kindCounts words counts of objects, as in "3 Pod, 1 Secret".
+func kindCounts(counts []plan.KindCount) string {
+	parts := make([]string, len(counts))
+	for i, c := range counts {
+		parts[i] = fmt.Sprintf("%d %s", c.Count, c.Kind)
+	}
+	return strings.Join(parts, ", ")
 }
 
 func values(c plan.Change) []span {

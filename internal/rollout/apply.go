@@ -41,11 +41,16 @@ func (st *step) apply(ctx context.Context, item *work.Item) (err error) {
 
 // send applies body with a precondition: a UID, a resource version, or both.
 func (st *step) send(ctx context.Context, item *work.Item, body *unstructured.Unstructured, uid types.UID, version string) error {
+	return st.sendAs(ctx, item, body, uid, version, cluster.Write{})
+}
+
+func (st *step) sendAs(ctx context.Context, item *work.Item, body *unstructured.Unstructured, uid types.UID, version string, how cluster.Write) error {
+	how.Manager = cmp.Or(item.Installer, meta.Manager)
 	guarded := fields.Shallow(body)
 	guarded.SetUID(uid)
 	guarded.SetResourceVersion(version)
 	return st.write(ctx, item, func(ctx context.Context) error {
-		result, err := st.c.Apply(ctx, item.Resource(), guarded, cluster.Write{Manager: cmp.Or(item.Installer, meta.Manager)})
+		result, err := st.c.Apply(ctx, item.Resource(), guarded, how)
 		if err == nil {
 			item.Result.Object = result
 		}
@@ -73,7 +78,10 @@ func (st *step) create(ctx context.Context, item *work.Item, body *unstructured.
 		case item.OwnedBy(st.Release, live), !labelled && st.bornInThisRun(item):
 			// If it is touched, it comes from a write of this run whose answer was lost.
 			item.Result.Existed = !item.Result.Touched && !st.bornInThisRun(item)
-			return st.send(ctx, item, fields.Yield(body, live, true), live.GetUID(), "")
+			if err := st.applyOver(ctx, item, fields.Yield(body, live, true), live, live.GetUID()); !errors.Is(err, errReplaced) {
+				return err
+			}
+			return conflict
 		case meta.IsNamespace(item.Ref):
 			item.Borrowed = true
 			return nil
@@ -113,8 +121,8 @@ func (st *step) update(ctx context.Context, item *work.Item) error {
 			return err
 		}
 	}
-	err = st.send(ctx, item, body, uid, "")
-	if !apierrors.IsConflict(err) && !apierrors.IsInvalid(err) {
+	err = st.applyOver(ctx, item, body, cmp.Or(item.Result.Object, item.Live), uid)
+	if !apierrors.IsConflict(err) && !apierrors.IsInvalid(err) && !errors.Is(err, errReplaced) {
 		return err
 	}
 	if live, readErr := st.get(ctx, item); readErr != nil || live != nil && live.GetUID() == uid {

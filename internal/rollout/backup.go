@@ -2,33 +2,10 @@ package rollout
 
 import (
 	"context"
-	"slices"
 
 	"dunnage.dev/dunnage/internal/backup"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
-
-// backUpSaved saves the objects that the run deletes or replaces.
-func (st *step) backUpSaved(ctx context.Context) error {
-	return st.backUp(ctx, "objects that the "+string(st.Operation)+" deletes or replaces", st.kindsOf(st.Removal.Saved))
-}
-
-func (st *step) kindsOf(objects []work.Resident) (kinds []backup.Kind) {
-	for _, object := range objects {
-		kind := backup.Kind{Resource: object.Kind.Resource()}
-		if name := object.Kind.CRDName(); meta.IsInstance(object.Ref()) && (st.CRDs[name] != nil || st.ByRef[meta.CRDRef(name)] != nil) {
-			kind = backup.Kind{CRD: name}
-		}
-		i := slices.IndexFunc(kinds, func(k backup.Kind) bool { return k.CRD == kind.CRD && k.Resource == kind.Resource })
-		if i < 0 {
-			i, kinds = len(kinds), append(kinds, kind)
-		}
-		kinds[i].Objects = append(kinds[i].Objects, object.Ref())
-	}
-	return kinds
-}
 
 // backUpKind saves a CRD and all its objects, once for each step.
 func (st *step) backUpKind(ctx context.Context, crd, before string) error {

@@ -2,23 +2,23 @@ package rollout
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/engine/gate"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/topology"
 	"dunnage.dev/dunnage/internal/work"
@@ -34,6 +34,10 @@ func (st *step) delete(ctx context.Context, item *work.Item) (err error) {
 		err = st.deleteNamespace(ctx, item, live)
 	default:
 		err = st.deleteAndAwait(ctx, item, live)
+	}
+	if errors.Is(err, gate.ErrInUse) {
+		st.note(item.Finding(plan.Warning, code.VolumeData, "stays, because "+err.Error(), ""))
+		st.instead, err = "kept", nil
 	}
 	item.Result.Gone = err == nil
 	return err
@@ -68,12 +72,12 @@ func (st *step) deleteAndAwait(ctx context.Context, item *work.Item, live metav1
 	// A controller has stopped only when its Pods have.
 	propagation := metav1.DeletePropagationBackground
 	switch {
-	case item.KeepsDependants && item.Action == plan.Recreate:
+	case item.KeepsDependants:
 		propagation = metav1.DeletePropagationOrphan
 	case meta.IsWorkload(item.Ref) && item.Ref.Kind != "Pod":
 		propagation = metav1.DeletePropagationForeground
 	}
-	if err := st.sendDelete(ctx, item, item.Resource(), live, propagation); err != nil {
+	if err := st.sendDelete(ctx, item, item.Resource(), live.GetUID(), propagation); err != nil {
 		return err
 	}
 	t := st.targetOf(item)
@@ -117,27 +121,10 @@ func (st *step) awaitPods(ctx context.Context, item *work.Item, t target, live m
 		return err
 	}
 	st.note(item.Finding(plan.Warning, code.Finalizer, "is deleted, and a Pod of it has not stopped within its grace period", "See that Pod's node and finalizers"))
-	if err := st.sendDelete(ctx, item, item.Resource(), live, metav1.DeletePropagationBackground); err != nil {
+	if err := st.sendDelete(ctx, item, item.Resource(), live.GetUID(), metav1.DeletePropagationBackground); err != nil {
 		return err
 	}
 	return st.awaitGone(ctx, t, live.GetUID())
-}
-
-// sendDelete deletes the very object that was read, and no other of its name.
-func (st *step) sendDelete(ctx context.Context, item *work.Item, resource schema.GroupVersionResource, live metav1.Object, propagation metav1.DeletionPropagation) error {
-	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(live.GetUID())), PropagationPolicy: &propagation}
-	return st.write(ctx, item, func(ctx context.Context) error {
-		err := st.c.Dynamic.Resource(resource).Namespace(live.GetNamespace()).Delete(ctx, live.GetName(), options)
-		if apierrors.IsConflict(err) || apierrors.IsNotFound(err) && (!cluster.Unserved(err) || st.kindIsGone(ctx, resource)) {
-			return nil
-		}
-		return err
-	})
-}
-
-func (st *step) kindIsGone(ctx context.Context, resource schema.GroupVersionResource) bool {
-	crd, err := st.c.CRD(ctx, resource.GroupResource().String())
-	return apierrors.IsNotFound(err) || err == nil && crd.DeletionTimestamp != nil
 }
 
 func (st *step) awaitGone(ctx context.Context, t target, uid types.UID) error {
@@ -196,7 +183,7 @@ func (st *step) deleteResidents(ctx context.Context, objects []work.Resident) er
 	}
 	err = cluster.ForEach(ctx, objects, func(object work.Resident) error {
 		defer st.advance()
-		return st.sendDelete(ctx, nil, object.Kind.Resource(), object, metav1.DeletePropagationBackground)
+		return st.sendDelete(ctx, nil, object.Kind.Resource(), object.GetUID(), metav1.DeletePropagationBackground)
 	})
 	if err != nil {
 		return err

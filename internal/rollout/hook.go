@@ -7,11 +7,16 @@ import (
 
 	"dunnage.dev/dunnage/internal/health"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/work"
 )
 
 // runHook creates a hook anew and, if it is a Job or a Pod, waits for its end.
 func (st *step) runHook(ctx context.Context, item *work.Item, want *work.Want) (err error) {
+	// A pre-delete hook often deletes the chart's custom resources itself.
+	if err := st.throughGate(ctx, func() error { return st.gate.KeepPlanned(ctx) }); err != nil {
+		return err
+	}
 	item.Version = want.GroupVersionKind().Version
 	switch live := current(item); {
 	case live != nil && meta.HoldsData(item.Ref):
@@ -28,10 +33,14 @@ func (st *step) runHook(ctx context.Context, item *work.Item, want *work.Want) (
 	if item.Result.Done = err == nil; err != nil || item.Result.Object == nil {
 		return err
 	}
+	created := item.Result.Object
 	if item.RunsOnce() {
-		return st.awaitHealth(ctx, item, item.Result.Object, health.Completion)
+		err = st.awaitHealth(ctx, item, created, health.Completion)
 	}
-	return nil
+	if !meta.HoldsData(item.Ref) {
+		st.gate.Admit(planner.HookTarget(item, created)) // Only now does it own all that it is going to.
+	}
+	return err
 }
 
 // clearHooks follows the delete policies of the hooks that ran in a walk that failed.
@@ -45,7 +54,7 @@ func (w *walk) clearHooks(ctx context.Context) {
 		}
 		if policy := job.Want.Hook; st.finished() && policy.DeleteOnSuccess || !st.finished() && policy.DeleteOnFailure {
 			// One that cannot be deleted stays in the record, and goes with a later run.
-			job.Item.Result.Gone = st.sendDelete(ctx, job.Item, job.Item.Resource(), job.Item.Result.Object, metav1.DeletePropagationBackground) == nil
+			job.Item.Result.Gone = st.sendDelete(ctx, job.Item, job.Item.Resource(), job.Item.Result.Object.GetUID(), metav1.DeletePropagationBackground) == nil
 		}
 	}
 }

@@ -51,10 +51,11 @@ func (st *step) write(ctx context.Context, item *work.Item, request func(context
 	})
 }
 
-func (st *step) touch(item *work.Item) {
-	st.mu.Lock()
-	defer st.mu.Unlock()
-	if st.outcome.Wrote = true; item != nil {
+func (w *walk) touch(item *work.Item) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.outcome.Wrote = true
+	if item != nil {
 		item.Result.Touched = true
 	}
 }

@@ -32,6 +32,12 @@ func (st *step) restore(ctx context.Context, item *work.Item) error {
 		if err != nil || live == nil || live.GetUID() != item.Meta.GetUID() {
 			return err
 		}
+		if st.gate.Knows(live.GetUID()) {
+			// The update that follows has the resourceVersion of what was read.
+			if _, err := st.clearedAsRead(ctx, live); err != nil {
+				return err
+			}
+		}
 		if meta.IsCRD(item.Ref) {
 			// The release's claim and hold are not among what others have written.
 			annotations := live.GetAnnotations()

@@ -217,7 +217,7 @@ func (st *step) do(ctx context.Context) error {
 	case work.AwaitConverter:
 		return st.awaitConverter(ctx, job)
 	case work.Backup:
-		return st.backUpSaved(ctx)
+		return st.gate.BackUpPlanned(ctx)
 	case work.Delete:
 		return st.delete(ctx, job.Item)
 	case work.DeleteResidents:

@@ -5,6 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"dunnage.dev/dunnage/internal/engine/impact"
 	"dunnage.dev/dunnage/internal/topology"
 	"dunnage.dev/dunnage/internal/work"
 )
@@ -29,11 +30,18 @@ func (st *step) unhook(ctx context.Context, stray work.Resident) error {
 				kept = append(kept, contents[i])
 			}
 		}
-		switch {
-		case !leaves:
+		if !leaves {
 			return nil
-		case len(kept) == 0:
-			return st.sendDelete(ctx, item, item.Resource(), live, metav1.DeletePropagationBackground)
+		}
+		if live.GetUID() != stray.GetUID() {
+			// The controller has registered it again in its last moments, and the first is in a backup.
+			st.gate.Admit(impact.Target{Object: impact.ObjectOf(stray.Kind, live), Action: impact.DeleteAlone, Backup: impact.Never})
+		}
+		if len(kept) == 0 {
+			return st.deleteAsRead(ctx, item, item.Resource(), live, metav1.DeletePropagationBackground)
+		}
+		if _, err := st.clearedAsRead(ctx, live); err != nil {
+			return err
 		}
 		live.Object["webhooks"] = kept
 		_, err = st.replace(ctx, item, live)

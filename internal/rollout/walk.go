@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/engine/gate"
 	"dunnage.dev/dunnage/internal/lock"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/work"
@@ -58,6 +59,7 @@ type walk struct {
 	Options
 	c       *cluster.Cluster
 	watcher *cluster.Watcher
+	gate    *gate.Gate
 	// slots bounds the steps that write, and reads the requests of those that wait. Thousands
 	// may wait at once, and on a slow server their reads would crowd out the renewal of the lock.
 	slots, reads chan struct{}
@@ -81,6 +83,7 @@ func Walk(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []work.T
 	defer stop(nil)
 	w := &walk{State: s, Options: opts, c: c, watcher: c.Watcher(ctx), slots: make(chan struct{}, cluster.Width), reads: make(chan struct{}, cluster.Width), stop: stop,
 		steps: map[string]*step{}, running: map[*step]bool{}, progress: time.Now()}
+	w.gate = w.openGate()
 	for _, task := range tasks {
 		w.steps[task.ID] = &step{walk: w, Task: task, done: make(chan struct{})}
 	}
@@ -116,6 +119,7 @@ func Walk(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []work.T
 	if w.outcome.Err != nil && outer.Err() == nil {
 		w.clearHooks(outer)
 	}
+	w.outcome.Err = errors.Join(w.outcome.Err, w.closeGate(outer))
 	return w.outcome
 }
 

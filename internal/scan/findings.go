@@ -2,6 +2,7 @@ package scan
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -52,7 +53,7 @@ func topicOf(h crdcheck.Harm) (topic, bool) {
 
 // finding words the topic. Objects is a phrase such as "2 of 212 objects".
 func (t topic) finding(crd, objects string) plan.Finding {
-	f := plan.Finding{Severity: plan.Warning, Code: t.code, Ref: meta.CRDRef(crd)}
+	f := plan.Finding{Severity: plan.Warning, Code: t.code, Ref: meta.CRDRef(crd), Field: t.field}
 	switch t.kind {
 	case crdcheck.Lost:
 		f.Summary = fmt.Sprintf("the new schema drops %s, which %s set", t.field, objects)
@@ -116,6 +117,7 @@ func (l Ledger) Findings(crd string, total int) plan.Findings {
 			rest := topics[maxFindings:]
 			f := rest[0].finding(crd, "")
 			f.Summary = fmt.Sprintf("the same holds for more fields: %d in all", len(topics))
+			f.Field, f.Digest = untold, l.digest(rest)
 			for _, t := range rest[:min(len(rest), maxNamed)] {
 				f.Details = append(f.Details, t.field+": "+objects(t))
 			}
@@ -140,4 +142,13 @@ func notScanned(crd string, judge *crdcheck.Judge, unread []*cursor, objects int
 		}
 	}
 	return findings
+}
+
+// digest identifies the fields and the objects of several topics.
+func (l Ledger) digest(topics []topic) string {
+	sum := sha256.New()
+	for _, t := range topics {
+		fmt.Fprintln(sum, t.field, l[t].Digest())
+	}
+	return fmt.Sprintf("%.16x", sum.Sum(nil))
 }

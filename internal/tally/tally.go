@@ -90,3 +90,10 @@ func About(f plan.Finding, refs []bundle.Ref) plan.Finding {
 	f.Count, f.Digest = len(refs), Digest(refs)
 	return f
 }
+
+// Digest identifies the objects that were added.
+func (o *Objects) Digest() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.sum.String()
+}

@@ -179,3 +179,10 @@ func (w *Workload) Reconciles(r schema.GroupResource) bool {
 	status.resources, finalizers.resources = []string{r.Resource + "/status"}, []string{r.Resource}
 	return !w.Batch && w.can(status) && w.can(finalizers)
 }
+
+// MayDeleteCRDs reports whether the workload may delete CRDs.
+func (w *Workload) MayDeleteCRDs() bool {
+	boundToUnknownRole := slices.ContainsFunc(w.grants, func(g grant) bool { return g.opaque && g.binding.Namespace == "" })
+	deletes := access{group: meta.Extensions, resources: []string{"customresourcedefinitions"}, verbs: []string{"delete", "deletecollection"}}
+	return boundToUnknownRole || w.can(deletes)
+}

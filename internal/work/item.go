@@ -67,7 +67,7 @@ type Decision struct {
 	Notes    []string
 	// Unions names the fields that keep the apply from working until their union is switched.
 	Unions []string
-	// KeepsDependants is set for an object that is recreated around what it owns.
+	// KeepsDependants is set for an object that is deleted without what it owns, as a StatefulSet is when it is recreated.
 	KeepsDependants bool
 	// Borrowed is set for a namespace or CRD that is used and stays another's.
 	Borrowed bool

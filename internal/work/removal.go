@@ -18,6 +18,8 @@ import (
 type Removal struct {
 	// Populations has the stored objects of each kind that the removal bears on.
 	Populations []*Population
+	// CRDs has the metadata of the cluster's CRDs, if a controller or a custom resource of the release may bear on them.
+	CRDs []metav1.Object
 	// Residents has the contents of each namespace that is leaving.
 	Residents map[string]Residents
 	// Going holds the UIDs of the objects that the run deletes.
@@ -30,8 +32,6 @@ type Removal struct {
 	ControllerStays bool
 	// HelmRecords are the Secrets of the Helm releases that the run takes over.
 	HelmRecords []Resident
-	// Saved lists what is backed up before the first write.
-	Saved []Resident
 }
 
 // Resident is an object in the cluster, by its metadata.

@@ -13,6 +13,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/catalog"
+	"dunnage.dev/dunnage/internal/engine/impact"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/permit"
@@ -39,9 +40,11 @@ type Policy struct {
 	OnlyCRDs, SkipCRDs                 bool
 	// RemoveCRDs lets a delete take CRDs too.
 	RemoveCRDs bool
-	Instances  Instances
-	Allow      []plan.Permit
-	BackupDir  string
+	// KeepVolumes keeps the volumes that would go with their owners.
+	KeepVolumes bool
+	Instances   Instances
+	Allow       []plan.Permit
+	BackupDir   string
 	// Reviewed, if set, is a plan that the run may not go beyond.
 	Reviewed *plan.Plan
 	// Preview is set for a plan that is only shown, perhaps to a user who may not carry it out.
@@ -136,6 +139,9 @@ type State struct {
 	Snapshot
 	Removal Removal
 	Owners  Owners
+	// Destruction is what the run destroys, and Impact what goes with that. The gate holds the walk to both.
+	Destruction impact.Request
+	Impact      impact.Assessment
 }
 
 // Stored is an object as the bundle gave it.

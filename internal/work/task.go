@@ -77,7 +77,7 @@ type (
 	// Lull is a gate that stops waiting for its soft edges once the run has stalled.
 	Lull struct{}
 
-	// Backup saves Removal.Saved.
+	// Backup saves what the run is going to destroy, before its first write.
 	Backup struct{}
 	// Delete deletes an object, and waits until it is gone.
 	Delete struct{ Item *Item }

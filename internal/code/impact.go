@@ -1,0 +1,12 @@
+package code
+
+import "dunnage.dev/dunnage/plan"
+
+// Findings about what goes with the objects that a run destroys.
+const (
+	DependentsDeleted   plan.Code = "dependents-deleted"
+	DependentsKept      plan.Code = "dependents-kept"
+	DependentsUnchecked plan.Code = "dependents-unchecked"
+	VolumesUnchecked    plan.Code = "volumes-unchecked"
+	AtRisk              plan.Code = "at-risk"
+)

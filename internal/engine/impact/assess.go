@@ -1,0 +1,149 @@
+package impact
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/meta"
+)
+
+// Survey is what was listed of the places where the targets' dependents can be.
+type Survey struct {
+	// Objects has the targets, every volume, and every object that has an owner reference.
+	Objects []Object
+	// Living has the UID of every object of the Listed kinds that is not being deleted.
+	Living sets.Set[types.UID]
+	Listed sets.Set[schema.GroupKind]
+	// Contents has all that is in some Namespaces and CRDs.
+	Contents map[bundle.Ref][]Object
+	// Opaque has the CRDs among those whose custom resources could not be listed.
+	Opaque   sets.Set[bundle.Ref]
+	Unlisted []Unlisted
+}
+
+// Unlisted is a kind that could not be listed or, with no kind, an API group that does not answer.
+type Unlisted struct {
+	schema.GroupKind
+	Err error
+	// OnlyElsewhere is set if it could be listed in the namespaces of the targets, and not in all.
+	OnlyElsewhere bool
+}
+
+// HidesVolumes reports whether a volume may be among what could not be listed.
+func (u Unlisted) HidesVolumes() bool {
+	if u.Kind == "" {
+		return u.Group == meta.Snapshots
+	}
+	return meta.IsVolume(bundle.Ref{Group: u.Group, Kind: u.Kind})
+}
+
+// Assessment is what goes with the targets of a request, and what is kept from going.
+type Assessment struct {
+	Dependents []Dependent
+	Kept       []Kept
+	// Retained are the PersistentVolumeClaims that a deleted StatefulSet leaves behind.
+	Retained []Retained
+	// Targets has those of the targets that still exist, as the survey saw them.
+	Targets  map[types.UID]Object
+	Unlisted []Unlisted
+	// Unread are the Namespaces and CRDs that go, and whose contents the survey lacks. Add those, and assess again.
+	Unread []bundle.Ref
+}
+
+// Dependent is an object that goes with a target.
+type Dependent struct {
+	Object
+	Target *Target
+	// Container is set if the object goes because this Namespace or CRD does.
+	Container bundle.Ref
+	// AtRisk is set if it goes only should an operator delete a CRD.
+	AtRisk bool
+	// Accepted is set for a volume whose loss the user has accepted.
+	Accepted bool
+	// Opaque is set for a CRD whose custom resources could not be listed.
+	Opaque bool
+}
+
+// Kept is an object that would go with a target, and loses its owner references instead.
+type Kept struct {
+	Object
+	Target *Target
+	// From are the owners that go. A Pod that a scale-down removes has only a name.
+	From []Object
+}
+
+// Retained is a PersistentVolumeClaim that stays when its StatefulSet goes.
+type Retained struct {
+	Object
+	Target *Target
+}
+
+// Assess follows the targets to the end.
+func Assess(request Request, survey Survey) Assessment {
+	first := follow(request, survey)
+	keys := first.secretsOfStayingVolumes()
+	if keys.Len() == 0 {
+		return first
+	}
+	request.Stays = request.Stays.Union(keys)
+	return follow(request, survey)
+}
+
+// secretsOfStayingVolumes finds the Secrets that would go with a target that leaves a volume behind.
+// An operator keeps a database's passwords and keys in those, and the data is of no use without them.
+func (a Assessment) secretsOfStayingVolumes() sets.Set[bundle.Ref] {
+	leavesVolume := sets.New[types.UID]()
+	for _, kept := range a.Kept {
+		if kept.Class() == Volume {
+			leavesVolume.Insert(kept.Target.UID)
+		}
+	}
+	for _, claim := range a.Retained {
+		leavesVolume.Insert(claim.Target.UID)
+	}
+	secrets := sets.New[bundle.Ref]()
+	for _, d := range a.Dependents {
+		if meta.IsSecret(d.Ref()) && d.Container == (bundle.Ref{}) && leavesVolume.Has(d.Target.UID) {
+			secrets.Insert(d.Ref())
+		}
+	}
+	return secrets
+}
+
+// ToBackUp returns the objects whose backup is certain to be needed.
+func ToBackUp(request Request, a Assessment) (objects []Object) {
+	for _, target := range request.Targets {
+		if target.Backup == Always {
+			objects = append(objects, target.Object)
+		}
+	}
+	for _, d := range a.Dependents {
+		if d.Class() != Remade {
+			objects = append(objects, d.Object)
+		}
+	}
+	return objects
+}
+
+// HidesVolumesOf reports whether such a volume could go with the target.
+func (u Unlisted) HidesVolumesOf(target Target) bool {
+	clusterScoped := u.Kind == "PersistentVolume" || u.Kind == "VolumeSnapshotContent"
+	if clusterScoped || u.OnlyElsewhere {
+		return u.HidesVolumes() && target.ReachesCluster()
+	}
+	return u.HidesVolumes()
+}
+
+func (u Unlisted) String() string {
+	if u.Kind == "" {
+		return fmt.Sprintf("the API group %s: %v", u.Group, u.Err)
+	}
+	return fmt.Sprintf("%s: %v", u.GroupKind, u.Err)
+}
+
+// GoesWithCRD reports whether the dependent is a custom resource whose CRD is sure to go.
+func (d Dependent) GoesWithCRD() bool { return meta.IsCRD(d.Container) && !d.AtRisk }

@@ -1,0 +1,109 @@
+package planner
+
+import (
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"dunnage.dev/dunnage/internal/engine/impact"
+	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/topology"
+	"dunnage.dev/dunnage/internal/work"
+)
+
+// RemovesCustomResources reports whether a custom resource is leaving the release.
+func RemovesCustomResources(s *work.State) bool {
+	return slices.ContainsFunc(s.Items, func(item *work.Item) bool { return item.Leaving() && item.Meta != nil && meta.IsInstance(item.Ref) })
+}
+
+// endangeredBy returns the CRDs that a custom resource's operator has registered, and may delete when it goes.
+// Flux's operator does so when its FluxInstance is deleted, and every team's Kustomizations go with their CRD.
+func (all operators) endangeredBy(item *work.Item) (endangered []impact.Endangered) {
+	if !meta.IsInstance(item.Ref) || len(all.Removal.CRDs) == 0 {
+		return nil
+	}
+	registered := all.registeredFor(item)
+	// An operator that registers all its kinds at start-up has no reason to delete one when a custom resource of another goes.
+	// It could do so only in a clean-up, which takes a finalizer.
+	isSibling := slices.Contains(registered, item.Kind.CRDName())
+	if isSibling && len(work.Finalizers(item.Meta)) == 0 {
+		return nil
+	}
+	for _, name := range registered {
+		if name != item.Kind.CRDName() {
+			endangered = append(endangered, impact.Endangered{CRD: name, Likely: !isSibling})
+		}
+	}
+	return endangered
+}
+
+// operator is what is known of the controller of a custom resource.
+type operator struct {
+	// workloads are the release's own that control it, and may delete CRDs.
+	workloads []*topology.Workload
+	// declared are the CRDs that the release says those register at run time.
+	declared []string
+	// managers are the field managers that have written to it. They tell of an operator that another release has installed.
+	managers []string
+}
+
+// operators finds the CRDs that each operator has registered, once for all the custom resources that it controls.
+type operators struct {
+	*work.State
+	registered map[operatorKey][]string
+}
+
+type operatorKey struct {
+	resource            schema.GroupResource
+	namespace, managers string
+}
+
+func (all operators) registeredFor(item *work.Item) []string {
+	var managers []string
+	for _, e := range item.Meta.GetManagedFields() {
+		if !meta.IsInstaller(e.Manager) {
+			managers = append(managers, e.Manager)
+		}
+	}
+	key := operatorKey{item.Resource().GroupResource(), item.Ref.Namespace, strings.Join(managers, "\n")}
+	names, known := all.registered[key]
+	if known {
+		return names
+	}
+	o := all.find(key, managers)
+	for _, crd := range all.Removal.CRDs {
+		if o.registered(crd) {
+			names = append(names, crd.GetName())
+		}
+	}
+	all.registered[key] = names
+	return names
+}
+
+func (all operators) find(key operatorKey, managers []string) operator {
+	controllers := all.Before.Controllers(key.resource, key.namespace)
+	if len(controllers) == 0 {
+		return operator{managers: managers}
+	}
+	o := operator{workloads: slices.DeleteFunc(slices.Clone(controllers), func(w *topology.Workload) bool { return !w.MayDeleteCRDs() })}
+	if len(o.workloads) == 0 {
+		return operator{}
+	}
+	o.managers = managers
+	for _, kind := range all.RuntimeKinds() {
+		o.declared = append(o.declared, all.Catalog.Kinds[kind].CRDName())
+	}
+	return o
+}
+
+func (o operator) registered(crd metav1.Object) bool {
+	if meta.Managed(crd) {
+		return false
+	}
+	return slices.Contains(o.declared, crd.GetName()) ||
+		slices.ContainsFunc(o.workloads, func(w *topology.Workload) bool { return registered(w, crd, nil) }) ||
+		slices.ContainsFunc(o.managers, func(manager string) bool { return fields.CreatedBy(crd, manager) })
+}
