@@ -1,11 +1,13 @@
 package dunnage_test
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"testing"
 
 	"dunnage.dev/dunnage"
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/fixture"
 	"dunnage.dev/dunnage/internal/record"
@@ -137,4 +139,29 @@ func TestAReturnFromAFailedUpgradeRunsItsHooksHoweverOftenTheyFail(t *testing.T)
 		s.rollback(1).is(plan.Stopped)
 	}
 	s.has(all[0], "{.data.key}", "2")
+}
+
+func TestAChartsPreDeleteHookGuardsItsObjects(t *testing.T) {
+	s := newScene(t)
+	own, ofSubchart, ofSibling := s.thing("own", "size: 1"), s.thing("sub", "size: 1"), s.thing("sibling", "size: 1")
+	install := func(image string) {
+		b := &bundle.Bundle{}
+		for file, o := range map[string]object{
+			"top/crds/things.yaml":                           s.things(sized),
+			"top/charts/app/templates/guard.yaml":            hook(s.job("guard", image), "pre-delete", "0", ""),
+			"top/charts/app/templates/own.yaml":              own,
+			"top/charts/app/charts/store/templates/sub.yaml": ofSubchart,
+			"top/charts/other/templates/sibling.yaml":        ofSibling,
+			"top/charts/operator/templates/none-left.yaml":   hook(s.job("none-left", anyImage), "pre-delete", "-1", ""),
+		} {
+			b.Objects = append(b.Objects, bundle.Object{Unstructured: o, Origin: bundle.Origin{File: file}})
+		}
+		s.run(func(ctx context.Context) (*plan.Result, error) { return s.client.Apply(ctx, s.release, b, s.options) }).is(plan.Done)
+	}
+	install(crashes)
+	s.delete(false).is(plan.Stopped)
+	s.exists(own, ofSubchart)
+
+	install(anyImage)
+	s.delete(false).is(plan.Done).inOrder("DELETE /things/sibling", "PATCH /jobs/guard", "DELETE /things/own", "PATCH /jobs/none-left")
 }

@@ -1,9 +1,13 @@
 package dunnage_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"testing"
+	"time"
 
+	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
@@ -104,4 +108,28 @@ func TestThePlanOfADryRunHoldsTheRunThatFollows(t *testing.T) {
 			run(s).is(plan.Done)
 		})
 	}
+}
+
+func TestTheAnswerToAPromptCoversOnlyTheObjectsThatItCounted(t *testing.T) {
+	s := newScene(t)
+	s.apply(s.things(sized))
+	for i := range 22 {
+		s.kube.Apply(s.thing(fmt.Sprintf("early-%02d", i), "size: 1"))
+	}
+	// As many as before, and the first twenty are the same.
+	swapped, asked := s.thing("late", "size: 1"), 0
+	s.options.Instances = dunnage.DeleteInstances
+	s.options.Confirm = func(context.Context, *plan.Plan) error {
+		if asked++; asked > 1 {
+			return errors.New("no")
+		}
+		s.kube.Delete(s.thing("early-21", ""))
+		s.kube.Apply(swapped)
+		time.Sleep(2100 * time.Millisecond)
+		return nil
+	}
+	if s.delete(true).is(plan.Refused); asked != 2 {
+		t.Errorf("it asked %d times", asked)
+	}
+	s.exists(swapped)
 }

@@ -15,6 +15,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/crdcheck"
+	"dunnage.dev/dunnage/internal/engine/impact"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/record"
@@ -75,6 +76,8 @@ func (c scene) planFor(t testing.TB, wanted []bundle.Object) steps {
 		populate(s, live)
 		planner.DecideRemoval(s)
 	}
+	s.Destruction, s.Impact = planner.DecideImpact(s, planner.Destruction(s), impact.Survey{})
+	planner.CheckLeavingNamespaces(s)
 	return index(t, planner.Plan(s, planner.Order(s)))
 }
 

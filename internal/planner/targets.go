@@ -177,16 +177,23 @@ func backupRule(s *work.State, item *work.Item) impact.Backup {
 
 // Overwrites reports whether applying body to live replaces a value that is in no revision of the release.
 func Overwrites(s *work.State, item *work.Item, body, live *unstructured.Unstructured) bool {
-	if item.Action == plan.Adopt {
-		changes := fields.Diff(live, fields.Predict(fields.Gathered(live, true), body))
-		return slices.ContainsFunc(changes, func(c plan.Change) bool { return c.Before != "" && !strings.HasPrefix(c.Field, "metadata.") })
+	adopts := item.Action == plan.Adopt
+	live = fields.Gathered(live, adopts)
+	switch {
+	case meta.IsSecret(item.Ref):
+		// A Secret that an earlier delete left behind has the release's fields, and no revision.
+		recorded := item.Entry != nil && item.Entry.UID == live.GetUID() && !s.Damage.Any()
+		return slices.ContainsFunc(fields.ReplacedKeys(body, live), func(key string) bool { return !recorded || !fields.AppliedKey(live, key) })
+	case adopts && meta.HoldsValues(item.Ref):
+		return replacesContent(fields.Diff(live, fields.Predict(live, body)))
+	case adopts:
+		return replacesContent(item.Changes)
 	}
-	if !meta.IsSecret(item.Ref) {
-		return meta.HoldsValues(item.Ref) && fields.OverwritesOthers(body, live)
-	}
-	// A Secret that an earlier delete left behind has the release's fields, and no revision.
-	recorded := item.Entry != nil && item.Entry.UID == live.GetUID() && !s.Damage.Any()
-	return slices.ContainsFunc(fields.ReplacedKeys(body, live), func(key string) bool { return !recorded || !fields.Sets(live, "data", key) })
+	return meta.HoldsValues(item.Ref) && fields.OverwritesOthers(body, live)
+}
+
+func replacesContent(changes []plan.Change) bool {
+	return slices.ContainsFunc(changes, func(c plan.Change) bool { return c.Before != "" && !strings.HasPrefix(c.Field, "metadata.") })
 }
 
 // ScaleDown returns the target for applying body to live, if that makes a StatefulSet delete PersistentVolumeClaims.

@@ -118,8 +118,9 @@ func (st *step) applyOver(ctx context.Context, item *work.Item, body, known *uns
 	if !meta.HoldsValues(item.Ref) && !mayDeleteClaims && !st.gate.Knows(uid) {
 		return st.send(ctx, item, body, uid, "")
 	}
-	if known != nil && !st.gate.Knows(uid) && !fields.Contests(body, known) {
-		// Unless it is forced, the server itself refuses to replace what another has written since the plan.
+	// Unless it is forced, the server itself refuses to replace what another has written since the plan, and a change of
+	// status is no conflict. A Secret has no status, and a write to its stringData would not show as a conflict.
+	if known != nil && !meta.IsSecret(item.Ref) && !st.gate.Knows(uid) && !fields.Contests(body, known) {
 		if err := st.sendAs(ctx, item, body, uid, "", cluster.Write{Unforced: true}); !apierrors.IsConflict(err) {
 			return err
 		}

@@ -151,8 +151,7 @@ func (g *Gate) BackUp(ctx context.Context, objects []impact.Object) error {
 func (g *Gate) Close(ctx context.Context) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.witness.close(ctx, g.isDestroyed)
-	err := g.saveLate(ctx)
+	err := errors.Join(g.witness.close(ctx, g.isDestroyed), g.saveLate(ctx))
 	g.checkAtRisk(ctx)
 	g.letGo(ctx)
 	return err

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -39,6 +40,7 @@ type witness struct {
 type watchedObject struct {
 	doomedObject
 	selection cluster.Selection
+	watched   bool
 }
 
 func newWitness(c *cluster.Cluster, copies *copies) *witness {
@@ -62,7 +64,7 @@ func (w *witness) follow(ctx context.Context, objects []doomedObject) {
 		if namespaces[object.Kind.GroupKind].Len() > fewNamespaces {
 			selection.Namespace = metav1.NamespaceAll
 		}
-		w.awaited[object.UID] = watchedObject{object, selection}
+		w.awaited[object.UID] = watchedObject{doomedObject: object, selection: selection}
 		if w.watches[selection] == nil {
 			missing.Insert(selection)
 		}
@@ -95,7 +97,7 @@ func (w *witness) start(ctx context.Context, selection cluster.Selection) {
 	w.done.Go(func() {
 		for event := range events.ResultChan() {
 			if object, ok := event.Object.(*unstructured.Unstructured); ok && event.Type == watch.Deleted {
-				w.sawGo(selection, object)
+				w.sawLast(selection, object)
 			}
 		}
 		stop()
@@ -105,7 +107,7 @@ func (w *witness) start(ctx context.Context, selection cluster.Selection) {
 	})
 }
 
-func (w *witness) sawGo(selection cluster.Selection, last *unstructured.Unstructured) {
+func (w *witness) sawLast(selection cluster.Selection, last *unstructured.Unstructured) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	object, awaited := w.awaited[last.GetUID()]
@@ -119,27 +121,39 @@ func (w *witness) sawGo(selection cluster.Selection, last *unstructured.Unstruct
 }
 
 // close waits a little for the objects whose targets have been destroyed, and ends the watches.
-func (w *witness) close(ctx context.Context, destroyed func(target types.UID) bool) {
-	ctx, cancel := context.WithTimeout(ctx, collectorTime)
+// It takes a last look at those that the garbage collector has yet to come for.
+func (w *witness) close(ctx context.Context, destroyed func(target types.UID) bool) error {
+	isWatched := func(object watchedObject) bool { return object.watched }
+	patience, cancel := context.WithTimeout(ctx, collectorTime)
 	defer cancel()
-	for w.awaitsAny(destroyed) && ctx.Err() == nil {
-		_ = cluster.Sleep(ctx, 10*time.Millisecond) // The loop sees the context's end.
+	for slices.ContainsFunc(w.overdue(destroyed), isWatched) && patience.Err() == nil {
+		_ = cluster.Sleep(patience, 20*time.Millisecond) // The loop sees the context's end.
 	}
+	err := cluster.ForEach(ctx, w.overdue(destroyed), func(object watchedObject) error {
+		// One that cannot be read any more has gone with its kind, and its backup is all that there is.
+		live, _ := w.c.Get(ctx, object.selection.Resource, object.Namespace, object.Name)
+		if live != nil {
+			w.sawLast(object.selection, live)
+		}
+		return nil
+	})
 	w.mu.Lock()
 	for _, stop := range w.watches {
 		stop()
 	}
 	w.mu.Unlock()
 	w.done.Wait()
+	return err
 }
 
-func (w *witness) awaitsAny(destroyed func(types.UID) bool) bool {
+func (w *witness) overdue(destroyed func(types.UID) bool) (objects []watchedObject) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, object := range w.awaited {
-		if !object.atRisk && destroyed(object.goesWith) && w.watches[object.selection] != nil {
-			return true
+		if !object.atRisk && destroyed(object.goesWith) {
+			object.watched = w.watches[object.selection] != nil
+			objects = append(objects, object)
 		}
 	}
-	return false
+	return objects
 }
