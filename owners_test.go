@@ -284,5 +284,5 @@ func TestNothingElseIsListedUnlessAVersionGoesFromUnderAnInstance(t *testing.T) 
 	s.kube.Apply(s.thing("owner", "size: 1"))
 	s.options.NoRollback = true
 	s.try(s.things(sized), s.deployment("app", crashes)).is(plan.Stopped)
-	s.apply(s.things(sized))
+	s.apply(s.things(sized), s.deployment("app", anyImage))
 }

@@ -74,9 +74,9 @@ func TestPhasesOfRemoval(t *testing.T) {
 			scene{deletes: true, installed: widgetOperator(), others: []string{webhook("widgets", "")}},
 			[]wait{{"remove Deployment/operator", "unhook " + check, "the webhooks and APIServices"}, {"unhook-again " + check, "remove Deployment/operator", "the workloads"}},
 		},
-		"delete hooks run after the instances, and after the rights": {
+		"delete hooks run before the custom resources, and after the permissions": {
 			scene{deletes: true, installed: append(installed(), job("pre", "helm.sh/hook: pre-delete"), job("post", "helm.sh/hook: post-delete"))},
-			[]wait{{"pre-delete Job/pre", "remove Widget/a", "the instances"}, {"remove " + check, "pre-delete Job/pre", "the pre-delete hooks"},
+			[]wait{{"remove Widget/a", "pre-delete Job/pre", "the pre-delete hooks"}, {"remove " + check, "remove Widget/a", "the instances"},
 				{"post-delete Job/post", "remove ClusterRole/operator", "the rights"}, {"remove Job/post", "post-delete Job/post", "the post-delete hooks"}},
 		},
 		"an upgrade prunes once all that stays is ready": {
