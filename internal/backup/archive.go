@@ -13,6 +13,7 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"dunnage.dev/dunnage/internal/blob"
+	"dunnage.dev/dunnage/internal/crd/fence"
 	"dunnage.dev/dunnage/internal/meta"
 )
 
@@ -68,13 +69,15 @@ func (i *Info) countObject() {
 type encoder struct {
 	lines *json.Encoder
 	info  *Info
+	// index has the short keys of the first maxIndexed objects.
+	index *[]string
 }
 
 func newEncoder(w io.Writer, info *Info) encoder {
 	lines := json.NewEncoder(w)
 	lines.SetEscapeHTML(false)
 	info.Kinds = []KindInfo{}
-	return encoder{lines, info}
+	return encoder{lines, info, new([]string)}
 }
 
 func (e encoder) begin() error { return e.lines.Encode(line{Format: Format, Backup: &e.info.Header}) }
@@ -82,11 +85,16 @@ func (e encoder) end() error   { return e.lines.Encode(line{End: &trailer{e.info
 
 func (e encoder) section(s *section) error {
 	e.info.countSection(s)
-	return e.lines.Encode(line{Kind: s})
+	saved := *s
+	saved.CRD = fence.Lift(s.CRD) // A restore must not bring a write fence back.
+	return e.lines.Encode(line{Kind: &saved})
 }
 
 func (e encoder) object(all views) error {
 	e.info.countObject()
+	if e.info.Objects <= maxIndexed {
+		*e.index = append(*e.index, objectKey{e.info.Kinds[len(e.info.Kinds)-1].Name, all[0].GetNamespace(), all[0].GetName()}.short())
+	}
 	var l line
 	for _, view := range all {
 		l.Object = append(l.Object, view.Object)

@@ -59,6 +59,7 @@ type Request struct {
 	Kinds   []Kind
 	// Keep is the number of runs whose backups stay in the cluster, this one
 	// included. Zero means DefaultKeep. A run is one hold of the release's lock.
+	// An older backup stays too, for as long as it has the last copy of anything.
 	Keep int
 	// Aim, if set, is the same for all runs that try to make one change. For each of the
 	// last Keep aims, the first and the last backup with each reason stay too.
@@ -66,6 +67,9 @@ type Request struct {
 	// Manual marks a backup that a user asked for. These are counted apart, so
 	// that they and those of runs never push each other out.
 	Manual bool
+	// Precaution marks a backup before a change that loses nothing, such as a migration. What its
+	// objects have said since does not keep it: only an object that has gone does.
+	Precaution bool
 	// OnSaved, if set, is shown each object as it goes into the backup, by one call at a time.
 	OnSaved func(*unstructured.Unstructured)
 
@@ -91,6 +95,12 @@ type Info struct {
 	Objects int `json:"objects"`
 	// Dropped are the older backups that Create deleted to make room.
 	Dropped []string `json:"dropped,omitempty"`
+	// Precaution is as in the Request.
+	Precaution bool `json:"precaution,omitempty"`
+	// LastCopies counts the objects with content that is nowhere else, and Bytes is the size of a backup that has any.
+	// Only CountLastCopies sets them.
+	LastCopies int `json:"lastCopies,omitempty"`
+	Bytes      int `json:"bytes,omitempty"`
 }
 
 // KindInfo is a backup's share of one kind.
@@ -116,14 +126,13 @@ func Create(ctx context.Context, c *cluster.Cluster, target Target, request Requ
 	now := time.Now().UTC()
 	info := Info{Header: Header{
 		Name: nameOf(request, now), Release: request.Release, Reason: fmt.Sprintf("%.*s", maxReason, request.Reason), Time: now,
-	}}
-	write := func(w io.Writer) error { return capture(ctx, c, request, newEncoder(w, &info)) }
+	}, Precaution: request.Precaution}
 	var err error
 	if target.Dir != "" {
-		info.File, err = createFile(target.Dir, info.Name, write)
+		info.File, err = createFile(target.Dir, info.Name, func(w io.Writer) error { return capture(ctx, c, request, newEncoder(w, &info)) })
 	} else {
 		info.Namespace = target.Namespace
-		err = createSecrets(ctx, c, request, &info, write)
+		err = createSecrets(ctx, c, request, &info)
 	}
 	if err != nil {
 		return Info{}, fmt.Errorf("back up: %w", err)

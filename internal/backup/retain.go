@@ -3,11 +3,15 @@ package backup
 import (
 	"cmp"
 	"context"
+	"maps"
+	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/internal/blob"
 	"dunnage.dev/dunnage/internal/cluster"
@@ -62,50 +66,114 @@ func placeOf(ctx context.Context, c *cluster.Cluster, request Request, name stri
 	return place, nil
 }
 
-// makeRoom deletes the backups that a new one pushes out, and returns their
-// names. It ignores failure: the new backup stands, and the next one tries again.
+// maxRechecks is how many backups that were kept for a last copy may be found to have one still, before a run stops looking.
+const maxRechecks = 2
+
+func surveyBackups(ctx context.Context, c *cluster.Cluster, namespace string) (map[string]blob.Contents, error) {
+	return blob.Survey(ctx, c, namespace, blob.StoreLabel+"="+string(blob.Backup))
+}
+
+// makeRoom deletes the backups that a new one pushes out and that have no last copy, and returns their
+// names. It ignores failure: the new backup stands, and a later one tries again.
 func makeRoom(ctx context.Context, c *cluster.Cluster, made Info, request Request) (dropped []string) {
-	all, err := blob.Survey(ctx, c, made.Namespace, blob.StoreLabel+"="+string(blob.Backup))
+	all, err := surveyBackups(ctx, c, made.Namespace)
 	if err != nil || all[made.Name].Head == nil {
 		return nil
 	}
-	for _, name := range surplus(all, made.Name, cmp.Or(max(request.Keep, 0), DefaultKeep)) {
-		if request.restoring != nil && request.restoring.Name == name {
-			continue
+	audit := newAuditor(c, made.Namespace, all)
+	drop := func(name string) bool {
+		if all[name].Head == nil {
+			return remove(ctx, bucketOf(c, made.Namespace, name), all[name]) == nil
 		}
-		if remove(ctx, bucketOf(c, made.Namespace, name), all[name]) == nil && all[name].Head != nil {
-			dropped = append(dropped, name)
+		if request.restoring != nil && request.restoring.Name == name {
+			return false
+		}
+		if count, err := audit.lastCopies(ctx, name); err != nil || count > 0 {
+			return false
+		}
+		// Even a delete that fails may have taken the head.
+		audit.forget(name)
+		if remove(ctx, bucketOf(c, made.Namespace, name), all[name]) != nil {
+			return false
+		}
+		dropped = append(dropped, name)
+		return true
+	}
+	pushedOut, earlier := candidates(all, made.Name, cmp.Or(max(request.Keep, 0), DefaultKeep))
+	for _, name := range pushedOut {
+		drop(name)
+	}
+	// Hundreds of old backups may stay for good, so each run looks again at only a few, which chance picks.
+	rand.Shuffle(len(earlier), reflect.Swapper(earlier))
+	for kept := 0; kept < maxRechecks && len(earlier) > 0; earlier = earlier[1:] {
+		if !drop(earlier[0]) {
+			kept++
 		}
 	}
+	slices.Sort(dropped)
 	return dropped
 }
+
+// candidates splits the surplus into what the newest backup pushes out, and what was surplus before it. The
+// second part is empty unless the newest is the first backup of its run.
+func candidates(all map[string]blob.Contents, newest string, keep int) (pushedOut, earlier []string) {
+	own, others := all[newest].Head, maps.Clone(all)
+	delete(others, newest)
+	series := seriesOf(others, own)
+	if len(series) == 0 {
+		return surplus(all, newest, keep), nil
+	}
+	before := sets.New(surplus(others, nameOfHead(series[0]), keep)...)
+	startsRun := series[0].Annotations[runAnnotation] != own.Annotations[runAnnotation]
+	for _, name := range surplus(all, newest, keep) {
+		if !before.Has(name) || all[name].Head == nil {
+			pushedOut = append(pushedOut, name)
+		} else if startsRun {
+			earlier = append(earlier, name)
+		}
+	}
+	return pushedOut, earlier
+}
+
+// seriesOf returns the heads of one backup's series, newest first.
+func seriesOf(all map[string]blob.Contents, member *metav1.ObjectMeta) (series []*metav1.ObjectMeta) {
+	for _, contents := range all {
+		if contents.Head != nil && contents.Head.Annotations[seriesAnnotation] == member.Annotations[seriesAnnotation] {
+			series = append(series, contents.Head)
+		}
+	}
+	slices.SortFunc(series, newestFirst)
+	return series
+}
+
+func newestFirst(a, b *metav1.ObjectMeta) int {
+	return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time),
+		cmp.Compare(b.Annotations[timeAnnotation], a.Annotations[timeAnnotation]), cmp.Compare(b.Name, a.Name))
+}
+
+func nameOfHead(head *metav1.ObjectMeta) string { return head.Labels[blob.OwnerLabel] }
 
 // surplus names the backups of the newest one's series that are past the last
 // keep runs, and what killed backups left. Age is by the server's clock.
 func surplus(all map[string]blob.Contents, newest string, keep int) []string {
 	own := all[newest].Head
 	var names []string
-	var series []*metav1.ObjectMeta
 	for name, contents := range all {
 		recent := func(chunk metav1.ObjectMeta) bool {
 			return own.CreationTimestamp.Sub(chunk.CreationTimestamp.Time) < abandonedAfter
 		}
 		if contents.Head == nil && !slices.ContainsFunc(contents.Chunks, recent) {
 			names = append(names, name)
-		} else if contents.Head != nil && contents.Head.Annotations[seriesAnnotation] == own.Annotations[seriesAnnotation] {
-			series = append(series, contents.Head)
 		}
 	}
-	slices.SortFunc(series, func(a, b *metav1.ObjectMeta) int {
-		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(b.Annotations[timeAnnotation], a.Annotations[timeAnnotation]))
-	})
+	series := seriesOf(all, own)
 	kept := map[string]bool{own.Annotations[runAnnotation]: true}
 	pinned := ends(series, keep)
 	for _, head := range series {
 		if run := head.Annotations[runAnnotation]; kept[run] || len(kept) < keep {
 			kept[run] = true
 		} else if !pinned[head] {
-			names = append(names, head.Labels[blob.OwnerLabel])
+			names = append(names, nameOfHead(head))
 		}
 	}
 	slices.Sort(names)

@@ -41,7 +41,7 @@ func bucketOf(c *cluster.Cluster, namespace, name string) blob.Bucket {
 }
 
 // createSecrets writes the head last: until then there is no backup.
-func createSecrets(ctx context.Context, c *cluster.Cluster, request Request, info *Info, write func(io.Writer) error) error {
+func createSecrets(ctx context.Context, c *cluster.Cluster, request Request, info *Info) error {
 	if err := EnsureNamespace(ctx, c, info.Namespace); err != nil {
 		return err
 	}
@@ -50,7 +50,12 @@ func createSecrets(ctx context.Context, c *cluster.Cluster, request Request, inf
 		return err
 	}
 	parts := &partWriter{ctx: ctx, bucket: bucketOf(c, info.Namespace, info.Name)}
-	if err = write(parts); err == nil {
+	archive := newEncoder(parts, info)
+	err = capture(ctx, c, request, archive)
+	if err == nil {
+		if info.Objects <= maxIndexed {
+			place[objectsAnnotation] = strings.Join(*archive.index, " ")
+		}
 		err = parts.commit(*info, place)
 	}
 	if err != nil {

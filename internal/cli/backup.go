@@ -68,7 +68,7 @@ CRDs, those that its controllers register, and its own instances of other CRDs.`
 	}
 	cmd.Flags().StringSliceVar(&crds, "crd", nil, "back up the CRD of this `name`, whoever installed it; repeatable")
 	cmd.Flags().StringVar(&request.Reason, "reason", "", "`text` for the list of backups")
-	cmd.Flags().IntVar(&request.Keep, "keep", backup.DefaultKeep, "how many backups of this command stay in the cluster, for this release or these CRDs")
+	cmd.Flags().IntVar(&request.Keep, "keep", backup.DefaultKeep, "how many backups of this command stay in the cluster, for this release or these CRDs, beside those with a last copy")
 	bindBackupDir(cmd, &target.Dir)
 	bindYes(cmd, &yes)
 	a.bindOutput(cmd)
@@ -116,6 +116,9 @@ func (a *app) backupListCommand() *cobra.Command {
 		Use:     "list [RELEASE]",
 		Aliases: []string{"ls"},
 		Short:   "List backups, oldest first",
+		Long: `List backups, oldest first. LAST COPIES counts the objects with content that is
+neither in the cluster nor in a later backup, and gives the size of the backup.
+Such a backup stays until 'dunnage backup delete' deletes it.`,
 		Example: `  dunnage backup list -A
   dunnage backup list shop --backup-dir ./backups -o json`,
 		Args: arguments,
@@ -123,11 +126,11 @@ func (a *app) backupListCommand() *cobra.Command {
 			if all && dir != "" {
 				return usagef("--all-namespaces and --backup-dir contradict each other")
 			}
-			infos, where, err := a.listBackups(cmd.Context(), dir, all)
+			unwanted := func(info backup.Info) bool { return len(args) > 0 && info.Release.Name != args[0] }
+			infos, where, err := a.listBackups(cmd.Context(), dir, all, unwanted)
 			if infos == nil {
 				return err
 			}
-			infos = slices.DeleteFunc(infos, func(info backup.Info) bool { return len(args) > 0 && info.Release.Name != args[0] })
 			if len(infos) == 0 && err == nil && !a.json() {
 				a.progress.Say("No backups in " + where + ".")
 				if !all && dir == "" {
@@ -144,18 +147,19 @@ func (a *app) backupListCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) listBackups(ctx context.Context, dir string, all bool) (infos []backup.Info, where string, err error) {
+func (a *app) listBackups(ctx context.Context, dir string, all bool, unwanted func(backup.Info) bool) ([]backup.Info, string, error) {
 	if dir != "" {
-		infos, err = backup.ListDir(ctx, dir)
-		return infos, dir, err
+		infos, err := backup.ListDir(ctx, dir)
+		return slices.DeleteFunc(infos, unwanted), dir, err
 	}
 	c, err := a.conn.connect()
 	if err != nil {
 		return nil, "", err
 	}
 	namespace, where := a.conn.searched(all)
-	infos, err = backup.List(ctx, c, namespace)
-	return infos, where, err
+	infos, err := backup.List(ctx, c, namespace)
+	infos = slices.DeleteFunc(infos, unwanted)
+	return infos, where, errors.Join(err, backup.CountLastCopies(ctx, c, infos))
 }
 
 func (a *app) backupDeleteCommand() *cobra.Command {

@@ -18,15 +18,34 @@ func (d Backups) print(p *page) {
 	if len(d.Backups) == 0 {
 		return
 	}
-	rows := [][]span{heading("BACKUP", "RELEASE", "KINDS", "OBJECTS", "TIME", "REASON")}
+	rows := [][]span{heading("BACKUP", "RELEASE", "KINDS", "OBJECTS", "LAST COPIES", "TIME", "REASON")}
+	pinned, size := 0, 0
 	for _, b := range d.Backups {
-		release := "-"
+		release, last := "-", plain.of("-")
 		if b.Release != (plan.Release{}) {
 			release = b.Release.String()
 		}
-		rows = append(rows, []span{bold.of(b.Location()), plain.of(release), number(len(b.Kinds)), number(b.Objects), moment(b.Time), plain.of(b.Reason)})
+		if b.LastCopies > 0 {
+			last = yellow.of(fmt.Sprintf("%d (%s)", b.LastCopies, byteSize(b.Bytes)))
+			pinned, size = pinned+1, size+b.Bytes
+		}
+		rows = append(rows, []span{
+			bold.of(b.Location()), plain.of(release), number(len(b.Kinds)), number(b.Objects), last, moment(b.Time), plain.of(b.Reason),
+		})
 	}
 	p.table("", rows)
+	if pinned > 0 {
+		p.gap()
+		p.prose("", plain.of(fmt.Sprintf("Last copies are in %s, of %s in all. Only 'dunnage backup delete' deletes such a backup.",
+			tally.Of(pinned, "backup"), byteSize(size))))
+	}
+}
+
+func byteSize(bytes int) string {
+	if bytes < 1<<20 {
+		return fmt.Sprintf("%.1f KiB", float64(bytes)/(1<<10))
+	}
+	return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
 }
 
 // BackedUp is a backup that has just been made, or copied to a file.
