@@ -131,7 +131,8 @@ func TestWideningLeavesAHarmlessNarrowingForLater(t *testing.T) {
 	s.kube.Apply(s.things(coloured), s.thing("theirs", "size: 1"), s.thing("own", "colour: red"))
 	// The installer rewrites its own object between the phases.
 	next := []any{s.things(sized), s.thing("own", "size: 2")}
-	s.applyCRDs(dunnage.Widen, next...).is(plan.Unchanged)
+	s.applyCRDs(dunnage.Widen, next...).is(plan.Done)
+	s.has(s.thing("own", ""), "{.spec.colour}", "red")
 	s.applyCRDs(dunnage.Narrow, next...).is(plan.Refused).finds(plan.Error, code.FieldInUse, "/own")
 	s.kube.Apply(s.thing("own", "size: 2"))
 	s.applyCRDs(dunnage.Narrow, next...).is(plan.Done)

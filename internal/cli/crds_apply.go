@@ -20,7 +20,8 @@ scan the stored objects, widen, migrate and narrow. There is no release, and the
 CRDs stay their installer's. The lock and any backup go to the namespace of -n.
 
 Where the controller changes too, run --phase widen before its upgrade, and
---phase narrow after it.
+--phase narrow after it. In between, the API server refuses new values in the
+fields that are about to go.
 
 ` + sourceHelp,
 		Example: `  dunnage crds apply ./crds

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/version"
+
+	"dunnage.dev/dunnage/internal/crd/fence"
 )
 
 // CRD is a definition in the one API version that supported servers have.
@@ -25,8 +27,8 @@ type (
 	props      = apiextensionsv1.JSONSchemaProps
 )
 
-// Parse returns the CRD that obj holds, with the server's defaults applied. It
-// does not validate it.
+// Parse returns the CRD that obj holds, with the server's defaults applied and
+// without a write fence. It does not validate it.
 func Parse(obj *unstructured.Unstructured) (CRD, error) {
 	want := apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition")
 	if obj.GroupVersionKind() != want {
@@ -42,13 +44,13 @@ func Parse(obj *unstructured.Unstructured) (CRD, error) {
 		return nil, fmt.Errorf("read CRD %s: %w", obj.GetName(), err)
 	}
 	apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(crd)
-	return crd, nil
+	return fence.Lift(crd), nil
 }
 
-// defaulted returns crd with the server's defaults. The result shares its
-// versions with crd, because they are large and have no defaults.
+// defaulted returns crd with the server's defaults, and without a write fence, which is no part of what it defines.
+// The result shares its versions with crd, because they are large and have no defaults.
 func defaulted(crd CRD) CRD {
-	out := *crd
+	out := *fence.Lift(crd)
 	out.Spec.Conversion = crd.Spec.Conversion.DeepCopy()
 	out.Status = *crd.Status.DeepCopy()
 	apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(&out)

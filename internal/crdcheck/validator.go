@@ -46,7 +46,8 @@ type Validator struct {
 
 // NewValidator returns a Validator for crd, which must not change afterwards.
 func NewValidator(crd CRD) *Validator {
-	v := &Validator{crd: defaulted(crd), endpoints: map[string]func() (*endpoint, error){}}
+	crd = defaulted(crd)
+	v := &Validator{crd: crd, endpoints: map[string]func() (*endpoint, error){}}
 	for i := range crd.Spec.Versions {
 		version := &crd.Spec.Versions[i]
 		v.endpoints[version.Name] = sync.OnceValues(func() (*endpoint, error) {

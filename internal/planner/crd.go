@@ -7,8 +7,10 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/crd/fence"
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
@@ -38,7 +40,7 @@ func claimed(s *work.State, item *work.Item) bool {
 
 // decideCRD settles whose copy of a CRD the cluster gets.
 func decideCRD(s *work.State, item *work.Item) {
-	item.Body = item.Want.Unstructured
+	item.Body = withoutFence(item)
 	if item.Original != nil && !restorable(s, item) {
 		item.Want, item.Decision = nil, work.Decision{Action: plan.None}
 		return
@@ -92,6 +94,29 @@ func decideCRD(s *work.State, item *work.Item) {
 	}
 }
 
+// withoutFence returns the CRD to apply. One that was adopted or exported while it had a write fence must not bring that back.
+func withoutFence(item *work.Item) *unstructured.Unstructured {
+	if fence.SignOf(item.Want.Unstructured) == "" {
+		return item.Want.Unstructured
+	}
+	body := withoutSpec(item.Want.Unstructured)
+	body.Object["spec"], _ = runtime.DefaultUnstructuredConverter.ToUnstructured(&item.Target.Spec) // It was parsed from that form.
+	return body
+}
+
+// FenceSetter names a run in the messages of its write fences. It is the same for the run that finishes a killed one.
+func FenceSetter(s *work.State) string {
+	switch {
+	case s.Foreign():
+		return "dunnage crds apply"
+	case s.Unrecorded:
+		return "dunnage delete --source"
+	}
+	return "the release " + s.Release.String()
+}
+
+const liftsFence = "the write fence of an earlier run is lifted"
+
 // restorable reports whether an adopted CRD is still this release's alone to give back.
 func restorable(s *work.State, item *work.Item) bool {
 	return item.Meta != nil && item.OwnedBy(s.Release, item.Meta) && len(otherClaims(s, item)) == 0
@@ -109,6 +134,9 @@ func leave(s *work.State, item *work.Item, live *meta.CRD, managed bool) {
 	if managed && !claimed(s, item) {
 		item.Action, item.Notes = plan.Claim, []string{"it exists, and stays as it is"}
 	}
+	if managed && fence.SignOf(item.Live) != "" {
+		item.Action, item.Notes = plan.Claim, append(item.Notes, liftsFence)
+	}
 }
 
 func change(s *work.State, item *work.Item, live *meta.CRD, managed bool) {
@@ -117,7 +145,7 @@ func change(s *work.State, item *work.Item, live *meta.CRD, managed bool) {
 	switch {
 	case !managed:
 		item.Action = plan.Adopt
-	case !diff.Empty() || len(item.Changes) > 0 || fields.Patched(live) || cutOff(s, item):
+	case !diff.Empty() || len(item.Changes) > 0 || fields.Patched(live) || cutOff(s, item), fence.SignOf(item.Live) != "":
 		item.Action = plan.Update
 	case !claimed(s, item) && !s.Foreign():
 		item.Action = plan.Claim

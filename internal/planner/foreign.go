@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/crd/fence"
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
@@ -44,6 +45,9 @@ func decideForeignCRD(s *work.State, item *work.Item) {
 	r.Stages = slices.DeleteFunc(r.Stages, func(stage work.Stage) bool {
 		return stage.Action == plan.Narrow || stage.Action != plan.Widen && !migrates
 	})
+	if appliedAgain(s, item) || !onlyCreatedByHelm(s, item) {
+		r.Fence = fence.Fence{SetBy: FenceSetter(s), Losses: crdcheck.Losses(r.Stages[len(r.Stages)-1].CRD, item.Target)}
+	}
 }
 
 // keepInstallersCA returns the target with the CA that matches the certificate now being served. The
@@ -66,6 +70,11 @@ func templated(s *work.State, item *work.Item) bool {
 	return s.HelmRelease != "" && strings.Contains(filepath.ToSlash("/"+item.Origin().File), "/templates/")
 }
 
+// onlyCreatedByHelm reports whether a CRD is in a chart's crds/. It is then narrowed by the second phase, which scans first.
+func onlyCreatedByHelm(s *work.State, item *work.Item) bool {
+	return s.HelmRelease != "" && !templated(s, item) && strings.Contains(filepath.ToSlash("/"+item.Origin().File), "/crds/")
+}
+
 // appliedAgain reports whether a CRD's installer applies it at each upgrade.
 func appliedAgain(s *work.State, item *work.Item) bool {
 	_, reconciled := meta.ReconcilerOf(item.Meta)
@@ -77,12 +86,13 @@ func appliedAgain(s *work.State, item *work.Item) bool {
 }
 
 // DropIdleWidening leaves alone each CRD that is wide enough as it is. It comes after
-// the scan, which must see a CRD that only narrows, and keeps one that needs a backup.
+// the scan, which must see a CRD that only narrows, and keeps one that needs a backup or another write fence.
 func DropIdleWidening(s *work.State) {
 	for _, item := range s.Items {
 		r := item.Route
 		switch {
 		case s.CRDPhase != work.WidenPhase || r == nil || r.Lossy || len(r.Stages) != 1:
+		case fence.SignOf(item.Live) != r.Fence.Sign():
 		case len(item.Changes) == 0 && !fields.Patched(r.Live) && crdcheck.Compare(r.Live, r.Stages[0].CRD).Empty():
 			item.Action, item.Route, item.Notes = plan.None, nil, nil
 		}

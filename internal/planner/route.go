@@ -12,6 +12,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/crd/fence"
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
@@ -28,6 +29,9 @@ func setRoute(s *work.State, item *work.Item, live *meta.CRD, diff crdcheck.Diff
 	r := &work.Route{Live: live, Diff: diff}
 	item.Route, item.Notes = r, describe(diff)
 	if !diff.Narrows() {
+		if fence.SignOf(item.Live) != "" {
+			item.Notes = append(item.Notes, liftsFence)
+		}
 		return
 	}
 	bridge, err := crdcheck.Bridge(live, target)
@@ -181,6 +185,9 @@ func stageNotes(item *work.Item, stage work.Stage) []string {
 		notes := describe(part(r.Diff, func(c crdcheck.Change) bool { return c.Effect < crdcheck.Narrows }))
 		if r.Lossy && r.Stages[len(r.Stages)-1].Action != plan.Narrow {
 			notes = append(notes, "stored objects are backed up first")
+		}
+		for _, field := range bounded(fence.Fields(r.Fence.Losses)) {
+			notes = append(notes, "writes are refused until the CRD is narrowed: "+field)
 		}
 		return notes
 	case plan.MoveStorage:

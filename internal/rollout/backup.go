@@ -4,34 +4,50 @@ import (
 	"context"
 
 	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
-// backUpKind saves a CRD and all its objects, once for each step.
+// backUpKind saves a CRD and all its custom resources before they are rewritten. That is a mere precaution unless the user
+// has accepted that the rewrite loses something.
 func (st *step) backUpKind(ctx context.Context, crd, before string) error {
+	return st.backUpOnce(ctx, crd, before, !st.Allows(code.RewriteLoses, meta.CRDRef(crd)))
+}
+
+// backUpLoss saves a CRD and all its custom resources before a change that takes something from them.
+func (st *step) backUpLoss(ctx context.Context, crd, before string) error {
+	return st.backUpOnce(ctx, crd, before, false)
+}
+
+// backUpOnce makes at most one backup in a step.
+func (st *step) backUpOnce(ctx context.Context, crd, before string, precaution bool) error {
 	if st.backedUp {
 		return nil
 	}
-	err := st.backUp(ctx, crd+" before "+before, []backup.Kind{{CRD: crd, All: true}})
+	request := backup.Request{Reason: crd + " before " + before, Kinds: []backup.Kind{{CRD: crd, All: true}}, Precaution: precaution}
+	_, err := st.saveBackup(ctx, request)
 	st.backedUp = err == nil
 	return err
 }
 
-func (st *step) backUp(ctx context.Context, reason string, kinds []backup.Kind) error {
-	target := backup.Target{Namespace: st.Release.Namespace, Dir: st.BackupDir}
-	if home := st.Home(); home != nil && home.Action == plan.Delete {
+// saveBackup makes a backup for the run, and adds it to the outcome. It fills in the request's Release and Aim.
+func (w *walk) saveBackup(ctx context.Context, request backup.Request) (backup.Info, error) {
+	target := backup.Target{Namespace: w.Release.Namespace, Dir: w.BackupDir}
+	if home := w.Home(); home != nil && home.Action == plan.Delete {
 		target.Namespace = backup.FallbackNamespace
 	}
 	// It reports no progress, and a large one may take longer than the timeout. Each of its requests has a limit.
 	working, done := context.WithCancel(ctx)
-	go st.keepAlive(working)
+	go w.keepAlive(working)
 	defer done()
-	info, err := backup.Create(ctx, st.c, target, backup.Request{Release: st.Release, Reason: reason, Aim: st.Aim, Kinds: kinds})
+	request.Release, request.Aim = w.Release, w.Aim
+	info, err := backup.Create(ctx, w.c, target, request)
 	if err != nil {
-		return err
+		return backup.Info{}, err
 	}
-	st.mu.Lock()
-	defer st.mu.Unlock()
-	st.outcome.Backups = append(st.outcome.Backups, info.Location())
-	return nil
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.outcome.Backups = append(w.outcome.Backups, info.Location())
+	return info, nil
 }

@@ -17,6 +17,8 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
+var errCRDGone = errors.New("it was deleted while this run was under way")
+
 func (st *step) lockOptions() lock.Options {
 	return lock.Options{Timeout: st.Timeout, OnWait: func(message string) { st.waiting(message, message) }}
 }
@@ -29,7 +31,7 @@ func (st *step) freeCRD(ctx context.Context, item *work.Item) (*unstructured.Uns
 			return nil, nil, err
 		}
 		if live == nil || live.GetDeletionTimestamp() != nil {
-			return nil, nil, errors.New("it was deleted while this run was under way")
+			return nil, nil, errCRDGone
 		}
 		if live.GetAnnotations()[lock.Annotation] != "" {
 			// The lock remembers a holder that has died, so that it is waited for once.
@@ -92,6 +94,12 @@ func (st *step) claim(ctx context.Context, item *work.Item) error {
 				}
 			}
 		}
+		// No other run is narrowing the CRD now, and one that is about to delete it gives up when it sees the claim.
+		live, err = st.liftFence(ctx, item, live)
+		if err != nil {
+			live = nil
+			return err
+		}
 		if !slices.Contains(meta.Claims(live), st.Release) {
 			patch := cluster.MetadataPatch{Annotations: map[string]*string{meta.ClaimKey(st.Release): new(st.Release.String())}}
 			if live, err = st.patch(ctx, item, live, patch, meta.ClaimManager); err != nil {
@@ -113,6 +121,9 @@ func (st *step) claimAsItIs(ctx context.Context, item *work.Item) error {
 func (st *step) unclaim(ctx context.Context, item *work.Item) error {
 	err := onConflict(ctx, func() error {
 		live, err := st.get(ctx, item)
+		if err == nil && st.ownsFence(live) {
+			live, err = st.liftFence(ctx, item, live) // The CRD stays, and no later run of the release would look at it.
+		}
 		if err != nil || live == nil || !slices.Contains(meta.Claims(live), st.Release) {
 			return err
 		}

@@ -2,12 +2,14 @@ package rollout
 
 import (
 	"context"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/crd/fence"
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
@@ -56,19 +58,46 @@ func (st *step) finishCRD(ctx context.Context, item *work.Item, check func(*unst
 // reshape takes a CRD through one stage. The run holds the CRD meanwhile.
 func (st *step) reshape(ctx context.Context, item *work.Item, stage work.Stage) error {
 	var err error
-	switch {
-	case stage.Action == plan.Migrate:
-		err = st.migrateStage(ctx, item, stage)
-	case stage.Action == plan.MoveStorage && meta.Converter(stage.CRD) != nil:
+	if stage.Action == plan.MoveStorage && meta.Converter(stage.CRD) != nil {
 		err = st.awaitConversion(ctx, stage.CRD)
-	case stage.Action == plan.Widen && st.CRDPhase == work.WidenPhase && item.Route.Lossy:
-		// Its installer may narrow it before any later run could make a backup.
-		err = st.backUpKind(ctx, item.Ref.Name, "an upgrade that loses data")
 	}
 	if err != nil {
 		return err
 	}
-	err = st.setSpec(ctx, item, func(live *unstructured.Unstructured, crd *meta.CRD) (*meta.CRD, error) {
+	err = st.fenced(ctx, item, st.fenceBefore(item, stage), func(checkFence func(*unstructured.Unstructured) error) error {
+		return st.writeStage(ctx, item, stage, checkFence)
+	})
+	switch {
+	case err == nil && item.Route.IsLast(stage) && st.CRDPhase == work.WidenPhase:
+		return st.leaveToInstaller(ctx, item)
+	case err != nil, st.Foreign():
+		return err
+	case stage.Action == plan.Widen:
+		return st.claim(ctx, item)
+	case stage.Action == plan.Narrow:
+		err = st.finishCRD(ctx, item, func(*unstructured.Unstructured, *meta.CRD) error { return nil })
+		item.Result.Done = err == nil
+	}
+	return err
+}
+
+// fenceBefore returns the fence around what a stage drops from the form that the stage before it has left.
+func (st *step) fenceBefore(item *work.Item, stage work.Stage) fence.Fence {
+	i := slices.IndexFunc(item.Route.Stages, func(other work.Stage) bool { return other.Action == stage.Action })
+	if i < 1 {
+		return fence.Fence{}
+	}
+	return fence.Fence{SetBy: planner.FenceSetter(st.State), Losses: crdcheck.Losses(item.Route.Stages[i-1].CRD, stage.CRD)}
+}
+
+// writeStage scans, and gives the CRD the stage's form, which has no fence.
+func (st *step) writeStage(ctx context.Context, item *work.Item, stage work.Stage, checkFence func(*unstructured.Unstructured) error) error {
+	if stage.Action == plan.Migrate {
+		if err := st.migrateStage(ctx, item, stage); err != nil {
+			return err
+		}
+	}
+	return st.setSpec(ctx, item, func(live *unstructured.Unstructured, crd *meta.CRD) (*meta.CRD, error) {
 		next := fields.KeepInjectedCA(stage.CRD, crd)
 		switch stage.Action {
 		case plan.Widen:
@@ -81,20 +110,34 @@ func (st *step) reshape(ctx context.Context, item *work.Item, stage work.Stage) 
 			live.SetLabels(meta.Merged(live.GetLabels(), item.Body.GetLabels()))
 			live.SetAnnotations(meta.Merged(live.GetAnnotations(), item.Body.GetAnnotations()))
 		case plan.MoveStorage, plan.Narrow:
+			// A write whose answer was lost has replaced the fence, and has left nothing to scan for.
+			if err := checkFence(live); err != nil && crdcheck.Compare(crd, next).Narrows() {
+				return nil, err
+			}
 			return next, st.guard(ctx, item, crd, next, stage.Action == plan.MoveStorage)
 		}
 		return next, nil
 	})
-	switch {
-	case err != nil, st.Foreign():
-		return err
-	case stage.Action == plan.Widen:
-		return st.claim(ctx, item)
-	case stage.Action == plan.Narrow:
-		err = st.finishCRD(ctx, item, func(*unstructured.Unstructured, *meta.CRD) error { return nil })
-		item.Result.Done = err == nil
-	}
-	return err
+}
+
+// leaveToInstaller ends the first phase. The installer may narrow the CRD before any later run could scan or make a backup,
+// so both happen now, behind a fence that stays until then.
+func (st *step) leaveToInstaller(ctx context.Context, item *work.Item) error {
+	return st.fenced(ctx, item, item.Route.Fence, func(func(*unstructured.Unstructured) error) error {
+		if !item.Route.Fence.Empty() {
+			_, crd, err := st.freeCRD(ctx, item)
+			if err == nil {
+				err = st.guard(ctx, item, crd, fields.KeepInjectedCA(item.Target, crd), true)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if !item.Route.Lossy {
+			return nil
+		}
+		return st.backUpLoss(ctx, item.Ref.Name, "an upgrade that loses data")
+	})
 }
 
 // awaitConversion waits until objects can be read in the version that is about to
@@ -189,7 +232,7 @@ func (st *step) guard(ctx context.Context, item *work.Item, live, next *meta.CRD
 		return refusals(findings)
 	}
 	if planner.Lossy(findings) {
-		return st.backUpKind(ctx, item.Ref.Name, "a change to the CRD that loses data")
+		return st.backUpLoss(ctx, item.Ref.Name, "a change to the CRD that loses data")
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package work
 
 import (
+	"dunnage.dev/dunnage/internal/crd/fence"
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/plan"
@@ -21,7 +22,12 @@ type Route struct {
 	// Objects is how many the scan found, and Lossy says that it found some that are hurt.
 	Objects int
 	Lossy   bool
+	// Fence stays up after the last stage, because another installer narrows the CRD later, with no scan.
+	Fence fence.Fence
 }
+
+// IsLast reports whether no stage follows one of the route's.
+func (r *Route) IsLast(stage Stage) bool { return stage.Action == r.Stages[len(r.Stages)-1].Action }
 
 // Stage is one step of a route, and the form that the CRD has after it.
 type Stage struct {
