@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -261,5 +262,26 @@ func TestTheFenceOfAStoppedRunIsGoneAfterTheNext(t *testing.T) {
 				t.Errorf("the plan shows the fence as a change: %s", steps)
 			}
 		})
+	}
+}
+
+func TestTheLastScanWaitsForAWriteThatAWebhookMayBeHoldingUp(t *testing.T) {
+	s := newScene(t)
+	s.kube.Apply(s.things(coloured), s.one(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration,
+  metadata: {name: $GROUP}, webhooks: [{name: slow.$GROUP, admissionReviewVersions: [v1], sideEffects: None, failurePolicy: Ignore,
+    timeoutSeconds: 3, clientConfig: {service: {namespace: $NS, name: absent}},
+    rules: [{operations: [UPDATE], apiGroups: [$GROUP], apiVersions: [v1], resources: [things]}]}]}`))
+	var confirmed, scanned time.Time
+	s.onRequest(func(r *http.Request) error {
+		if strings.Contains(r.Header.Get("Accept"), "as=Table") {
+			confirmed = time.Now()
+		} else if strings.HasSuffix(r.URL.Path, "/v1/things") {
+			scanned = time.Now()
+		}
+		return nil
+	})
+	s.applyCRDs(dunnage.BothPhases, s.things(sized)).is(plan.Done)
+	if confirmed.IsZero() || scanned.Sub(confirmed) < 3*time.Second {
+		t.Errorf("the fence was confirmed at %v, and the last scan began at %v", confirmed, scanned)
 	}
 }

@@ -62,6 +62,10 @@ func actionOf(r *http.Request, body []byte) string {
 func patchOf(body []byte) string {
 	has := func(text string) bool { return bytes.Contains(body, []byte(text)) }
 	switch {
+	case has("write fence"):
+		return "raise the fence"
+	case has(`"versions"`):
+		return "lift the fence"
 	case has("managedFields"):
 		return "field owners"
 	case has(lock.Annotation):

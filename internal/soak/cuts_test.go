@@ -97,6 +97,8 @@ func TestDelicateCuts(t *testing.T) {
 		"owners-and-rollback":     {all[0], map[int]cut{1: {"apply customresourcedefinitions/widgets.$.example.com", false}, 2: {"update " + record + " (rollback pending)", true}}},
 		"bridge-and-old-operator": {all[0], map[int]cut{3: {"apply deployments/operator", false}}},
 		"adoption-and-way-back":   {all[1], map[int]cut{0: {"patch " + crd + " (claim)", true}, 1: {"update configmaps/settings", false}}},
+		"fence":                   {all[1], map[int]cut{0: {"patch " + crd + " (raise the fence)", true}}},
+		"fence-before-delete":     {all[3], map[int]cut{0: {"patch customresourcedefinitions/widgets.$.example.com (raise the fence)", true}}},
 		"hold-and-lease":          {all[1], map[int]cut{0: {"update " + record + " (install succeeded)", true}}},
 		"namespace-and-chunks":    {all[2], map[int]cut{0: {"create " + record + " (install pending)", true}, 2: {"delete " + record, true}}},
 	} {
