@@ -285,3 +285,13 @@ func TestTheLastScanWaitsForAWriteThatAWebhookMayBeHoldingUp(t *testing.T) {
 		t.Errorf("the fence was confirmed at %v, and the last scan began at %v", confirmed, scanned)
 	}
 }
+
+func TestAFieldThatOnlyAnOldDefaultHasSetGoesWithNoFlag(t *testing.T) {
+	for _, phase := range []dunnage.Phase{dunnage.Widen, dunnage.BothPhases} {
+		t.Run(string(phase), func(t *testing.T) {
+			s := newScene(t)
+			s.kube.Apply(s.things(sized+", o: {type: object, default: {p: x}, properties: {p: {type: string}}}"), s.thing("a", "size: 1"))
+			s.applyCRDs(phase, s.things(sized+", o: {type: object, default: {}}")).is(plan.Done)
+		})
+	}
+}

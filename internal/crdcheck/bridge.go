@@ -1,6 +1,7 @@
 package crdcheck
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -29,6 +30,23 @@ func Bridge(from, to CRD) (CRD, error) { return combine(from, to, false) }
 // Extend is Bridge for a CRD whose controller stays: crd's fields keep their
 // defaults and descriptions.
 func Extend(crd, guest CRD) (CRD, error) { return combine(crd, guest, true) }
+
+// WithOldDefaults returns a bridge in which each object or list has the default that it had in old. A custom resource
+// that stored such a default, with a field that is about to go, is then not taken to have set that field.
+func WithOldDefaults(bridge, old CRD) CRD {
+	out := bridge.DeepCopy()
+	for i := range out.Spec.Versions {
+		v := &out.Spec.Versions[i]
+		defaults := map[string]*apiextensionsv1.JSON{}
+		edit(schemaOf(versionOf(old, v.Name)).DeepCopy(), "", func(p *props, path string) {
+			if p.Type == "object" || p.Type == "array" {
+				defaults[path] = p.Default
+			}
+		})
+		edit(schemaOf(v), "", func(p *props, path string) { p.Default = cmp.Or(defaults[path], p.Default) })
+	}
+	return out
+}
 
 func combine(from, to CRD, fromLeads bool) (CRD, error) {
 	from, to = defaulted(from), defaulted(to)

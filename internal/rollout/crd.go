@@ -221,7 +221,7 @@ func (st *step) guard(ctx context.Context, item *work.Item, live, next *meta.CRD
 	}
 	var report scan.Report
 	err := st.persist(ctx, nil, func() (err error) {
-		report, err = scan.Run(ctx, st.c, live, next, options)
+		report, err = scan.Run(ctx, st.c, crdcheck.WithOldDefaults(live, item.Route.Live), next, options)
 		return err
 	})
 	if err != nil {
