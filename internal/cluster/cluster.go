@@ -30,10 +30,10 @@ type Cluster struct {
 // New returns clients with no rate limit of their own: the server's priority
 // and fairness knows better what it can take.
 func New(config *rest.Config) (*Cluster, error) {
-	config = rest.CopyConfig(config)
+	config = GuardConnections(config)
 	config.QPS, config.RateLimiter = -1, nil
 	config.WarningHandlerWithContext = warningRouter{}
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return quotaTransport{next} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return guardTransport{quotaTransport{next}} })
 	if config.UserAgent == "" {
 		config.UserAgent = "dunnage"
 	}

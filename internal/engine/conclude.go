@@ -10,7 +10,6 @@ import (
 
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/lock"
 	"dunnage.dev/dunnage/internal/rollout"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
@@ -29,16 +28,11 @@ func (n *run) begin(ctx context.Context, p *prepared) (*ledger, error) {
 	if !p.recorded() {
 		return nil, nil
 	}
-	ctx, stop := n.whileLocked(ctx)
-	defer stop(nil)
 	var l *ledger
 	err := n.pastOwnWebhooks(ctx, func() (err error) {
 		l, err = n.intend(ctx, p.State)
 		return err
 	})
-	if err != nil && errors.Is(context.Cause(ctx), lock.ErrLost) {
-		return nil, lock.ErrLost
-	}
 	if err == nil && n.opened && !p.EndsRelease() {
 		// The plan has to put that webhook back as it was. The intent that is written stays, as a killed run's would.
 		n.opened, err = false, errReplan
@@ -56,7 +50,8 @@ func (n *run) dropRecord(ctx context.Context) error {
 	if err := n.pastOwnWebhooks(ctx, func() error { return n.store.Delete(ctx) }); err != nil {
 		return err
 	}
-	if n.dropped = true; n.lock != nil {
+	n.dropped = true
+	if n.lock != nil {
 		_ = n.lock.Release(ctx) // A Lease that is left behind expires.
 	}
 	return nil
@@ -75,7 +70,7 @@ func (n *run) walkOrGoBack(ctx context.Context, goal Goal, p *prepared, l *ledge
 		return cause
 	}
 	n.result.Outcome = plan.Stopped
-	if recordErr != nil || ctx.Err() != nil || errors.Is(cause, lock.ErrLost) || p.NoRollback || p.Operation == plan.OpDelete || p.Operation == plan.OpForget || l == nil {
+	if recordErr != nil || ctx.Err() != nil || p.NoRollback || p.Operation == plan.OpDelete || p.Operation == plan.OpForget || l == nil {
 		return cause
 	}
 	// A repair that fails has nothing else to go back to, nor has a takeover that has begun on Helm's record.
@@ -92,7 +87,7 @@ func (n *run) walkOrGoBack(ctx context.Context, goal Goal, p *prepared, l *ledge
 
 // conclude records how a walk ended. One that wrote nothing leaves the record as it was.
 func (n *run) conclude(ctx context.Context, p *prepared, l *ledger, outcome rollout.Outcome) error {
-	interrupted := ctx.Err() != nil || errors.Is(outcome.Err, lock.ErrLost)
+	interrupted := ctx.Err() != nil
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTime)
 	defer cancel()
 	untouched := outcome.Err != nil && !outcome.Wrote

@@ -15,7 +15,6 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/lock"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/topology"
 	"dunnage.dev/dunnage/internal/work"
@@ -109,19 +108,8 @@ func (n *run) leaveWebhooksOpen(items []*work.Item) {
 func (n *run) closeWebhooks(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTime)
 	defer cancel()
-	var lost <-chan struct{}
-	if n.lock != nil {
-		lost = n.lock.Lost()
-	}
 	for _, w := range n.skipped {
-		var err error
-		select {
-		case <-lost:
-			err = lock.ErrLost // It is the next run's now.
-		default:
-			err = n.setPolicy(ctx, w, admissionv1.Fail)
-		}
-		if err != nil {
+		if err := n.setPolicy(ctx, w, admissionv1.Fail); err != nil {
 			n.warnOf(w, fmt.Sprintf("may still have the failure policy Ignore: %v", err), "Apply the release again, or set it to Fail")
 		}
 	}

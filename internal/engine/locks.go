@@ -34,21 +34,6 @@ func (n *run) lockRelease(ctx context.Context, namespace string) (err error) {
 	})
 }
 
-// whileLocked returns a context that ends if the lock is lost.
-func (n *run) whileLocked(ctx context.Context) (context.Context, context.CancelCauseFunc) {
-	ctx, stop := context.WithCancelCause(ctx)
-	if held := n.lock; held != nil {
-		go func() {
-			select {
-			case <-held.Lost():
-				stop(lock.ErrLost)
-			case <-ctx.Done():
-			}
-		}()
-	}
-	return ctx, stop
-}
-
 // planAlone plans from a state that no other run is in the middle of changing.
 // It takes no lock unless the record or a Lease shows a run that is under way, or was killed.
 func (n *run) planAlone(ctx context.Context, goal Goal) (*prepared, error) {

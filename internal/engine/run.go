@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -57,7 +58,12 @@ type run struct {
 func (r *Release) Run(ctx context.Context, goal Goal, opts Options) (*plan.Result, error) {
 	opts.Timeout = cmp.Or(opts.Timeout, defaultTimeout)
 	n := &run{Release: r, Options: opts, result: &plan.Result{Outcome: plan.Refused}}
+	ctx, stop := lock.Guard(ctx)
+	defer stop()
 	err := n.carryOut(ctx, goal)
+	if err != nil && errors.Is(context.Cause(ctx), lock.ErrLost) {
+		err = fmt.Errorf("%w, so this run has stopped writing; another may have taken over", lock.ErrLost)
+	}
 	n.closeWebhooks(ctx)
 	if n.lock != nil {
 		_ = n.lock.Release(ctx) // A Lease that is left behind expires.
@@ -113,8 +119,6 @@ func (n *run) onlyWait(ctx context.Context, p *prepared) error {
 }
 
 func (n *run) walk(ctx context.Context, p *prepared) rollout.Outcome {
-	ctx, stop := n.whileLocked(ctx)
-	defer stop(nil)
 	n.emit(plan.Event{Type: plan.EventWalking, Plan: p.plan})
 	outcome := rollout.Walk(ctx, n.c, p.State, p.tasks, rollout.Options{Timeout: n.Timeout, Emit: n.emit, Lock: n.lock, Aim: n.aim, DropRecord: n.dropRecord})
 	n.leaveWebhooksOpen(p.Items)

@@ -58,23 +58,16 @@ func (l *Lock) HoldCRD(ctx context.Context, crdName string, opts Options) error 
 }
 
 // WithCRD holds a CRD while fn runs, for work that belongs to no release. The
-// Lease is in the namespace, which must exist. If the lock is lost, fn's context ends.
+// Lease is in the namespace, which must exist. The context that fn gets is guarded: see Guard.
 func WithCRD(ctx context.Context, c *cluster.Cluster, namespace, crdName string, opts Options, fn func(context.Context) error) error {
 	// The same name each time, so that the next run takes over what a killed one left.
 	name := fmt.Sprintf("%s%.16s", crdPrefix, record.Sum([]byte(crdName)))
+	ctx, stop := Guard(ctx)
+	defer stop()
 	l, err := acquire(ctx, c, namespace, name, newWaiter("CustomResourceDefinition "+crdName, opts), opts)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	go func() {
-		select {
-		case <-l.lost:
-			cancel(ErrLost)
-		case <-ctx.Done():
-		}
-	}()
 	if err = l.HoldCRD(ctx, crdName, opts); err == nil {
 		err = fn(ctx)
 	}
@@ -154,12 +147,7 @@ func (l *Lock) noteDead(h holder) {
 func (l *Lock) noteCRD(name string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	select {
-	case <-l.lost:
-		return ErrLost
-	default:
-	}
-	if l.released {
+	if l.released || l.guard.Check() != nil {
 		return ErrLost
 	}
 	l.crds[name] = l.self.String()
@@ -191,7 +179,7 @@ func (l *Lock) FreeCRDs(ctx context.Context) error {
 		group.Go(func() error {
 			patch := []map[string]string{{"op": "test", "path": path, "value": holder}, {"op": "remove", "path": path}}
 			// A test that fails is reported as Invalid: the CRD is not ours any more.
-			err := patchCRD(ctx, l.cluster, name, types.JSONPatchType, patch)
+			err := patchCRD(unguarded(ctx), l.cluster, name, types.JSONPatchType, patch)
 			if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err) {
 				return fmt.Errorf("free CustomResourceDefinition %s: %w", name, err)
 			}

@@ -59,7 +59,7 @@ type Lock struct {
 	self     holder
 	duration time.Duration
 
-	lost    chan struct{}
+	guard   *guard
 	stop    context.CancelFunc
 	stopped chan struct{}
 	// lease is as last written. It belongs to the renewal until stopped is closed.
@@ -76,7 +76,7 @@ type Lock struct {
 }
 
 // Acquire locks the release of this name in a namespace, which must exist. The
-// lock is renewed until Release, even after ctx is cancelled.
+// lock is renewed until Release, even after ctx is cancelled. It guards the writes of a context that comes from Guard.
 func Acquire(ctx context.Context, c *cluster.Cluster, namespace, name string, opts Options) (*Lock, error) {
 	if err := blob.CheckOwner(name); err != nil {
 		return nil, fmt.Errorf("release: %w", err)
@@ -91,7 +91,7 @@ func acquire(ctx context.Context, c *cluster.Cluster, namespace, name string, w 
 		leases:   c.Core.CoordinationV1().Leases(namespace),
 		self:     holder{namespace, leasePrefix + name, fmt.Sprintf("%s:%d:%.10s", host, os.Getpid(), rand.Text())},
 		duration: cmp.Or(opts.duration, defaultDuration),
-		lost:     make(chan struct{}),
+		guard:    guardOf(ctx),
 		stopped:  make(chan struct{}),
 		crds:     map[string]string{},
 		dead:     map[holder]bool{},
@@ -102,9 +102,10 @@ func acquire(ctx context.Context, c *cluster.Cluster, namespace, name string, w 
 		lease, err := l.take(ctx, name, expired)
 		if err == nil {
 			l.lease = lease
-			renewal, stop := context.WithCancel(context.WithoutCancel(ctx))
+			l.guard.extend(sent, l.duration)
+			renewal, stop := context.WithCancel(unguarded(context.WithoutCancel(ctx)))
 			l.stop = stop
-			go l.renew(renewal, sent)
+			go l.renew(renewal)
 			return l, nil
 		}
 		raced := apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) || expired != nil && apierrors.IsNotFound(err)
@@ -170,19 +171,19 @@ func (l *Lock) awaitLease(ctx context.Context, w *waiter) (*coordinationv1.Lease
 }
 
 // Lost is closed when the lock has been taken or deleted by someone else, or
-// could not be renewed in time. The run must then stop writing. Release does
-// not close it.
-func (l *Lock) Lost() <-chan struct{} { return l.lost }
+// could not be renewed in time. Release does not close it.
+func (l *Lock) Lost() <-chan struct{} { return l.guard.Lost() }
 
 // Release frees the CRDs that are held, and deletes the Lease if it is still
 // ours. It works with a cancelled context. Later calls return the first's result.
 func (l *Lock) Release(ctx context.Context) error {
 	l.release.Do(func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+		ctx, cancel := context.WithTimeout(unguarded(context.WithoutCancel(ctx)), releaseTimeout)
 		defer cancel()
 		err := l.FreeCRDs(ctx)
 		l.stop()
 		<-l.stopped
+		go l.guard.outlast(l.duration)
 		l.releaseErr = errors.Join(err, l.deleteLease(ctx))
 	})
 	return l.releaseErr

@@ -13,30 +13,29 @@ import (
 	"dunnage.dev/dunnage/internal/cluster"
 )
 
-// renew keeps the Lease until ctx ends or the lock is lost. Time counts from
-// when a write was sent, which is before anyone can have seen it, so the holder
-// gives up before another takes over.
-func (l *Lock) renew(ctx context.Context, sent time.Time) {
+// renew keeps the Lease until ctx ends or the lock is lost.
+func (l *Lock) renew(ctx context.Context) {
 	defer close(l.stopped)
 	next := l.duration / 5
 	var unanswered time.Time // The first attempt since the last that is known to have worked.
 	for cluster.Sleep(ctx, next) == nil {
-		deadline := sent.Add(l.duration * 9 / 10)
 		attempt, known := time.Now(), l.lease.Spec.RenewTime
 		unanswered = cmp.Or(unanswered, attempt)
-		err := ErrLost
-		if attempt.Before(deadline) {
-			err = l.renewOnce(ctx, deadline)
+		err := l.guard.Check()
+		if err == nil {
+			err = l.renewOnce(ctx, *l.guard.expiry.Load())
 		}
 		switch {
 		case err == nil:
-			sent, unanswered, next = attempt, time.Time{}, l.duration/5-time.Since(attempt)
+			l.guard.extend(attempt, l.duration)
+			unanswered, next = time.Time{}, l.duration/5-time.Since(attempt)
 		case errors.Is(err, ErrLost):
-			close(l.lost)
+			l.guard.markLost()
 			return
 		case !l.lease.Spec.RenewTime.Equal(known):
 			// One of those attempts worked, and its answer was lost.
-			sent, unanswered, next = unanswered, time.Time{}, 0
+			l.guard.extend(unanswered, l.duration)
+			unanswered, next = time.Time{}, 0
 		default:
 			next = l.duration / 50
 		}

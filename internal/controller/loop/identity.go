@@ -23,7 +23,7 @@ func newIdentities(config *rest.Config) (*identities, error) {
 	if err != nil {
 		return nil, err
 	}
-	shared, err := rest.TransportFor(config)
+	shared, err := rest.TransportFor(cluster.GuardConnections(config))
 	return &identities{server.String(), shared}, err
 }
 
