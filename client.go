@@ -127,7 +127,8 @@ func (c *Client) ApplyCRDs(ctx context.Context, namespace string, b *bundle.Bund
 	return c.run(ctx, plan.Release{Namespace: namespace, Name: "crds-apply"}, goal, opts.Options, err)
 }
 
-// List returns the releases of a namespace, or of all if it is empty.
+// List returns the releases of a namespace, or of all if it is empty. A release whose record is damaged is
+// among them, with its Damage. A record that a newer Dunnage wrote gives an error, beside the other releases.
 func (c *Client) List(ctx context.Context, namespace string) ([]plan.Summary, error) {
 	return store.List(ctx, c.cluster, namespace)
 }
@@ -144,6 +145,7 @@ func (c *Client) History(ctx context.Context, release plan.Release) ([]plan.Revi
 
 // Previous returns what the release last applied, or nil if it does not exist. Give it
 // to source.Load, or a chart draws its passwords and certificates anew at each run.
+// If a damaged record has lost any object of that bundle, the bundle has no objects.
 func (c *Client) Previous(ctx context.Context, release plan.Release) (*bundle.Previous, error) {
 	return engine.Open(c.cluster, release).Previous(ctx)
 }

@@ -41,6 +41,8 @@ const (
 	Succeeded   RevisionState = "succeeded"
 	Failed      RevisionState = "failed"
 	Interrupted RevisionState = "interrupted"
+	// StateUnknown is the state of a revision that was lost with a damaged record.
+	StateUnknown RevisionState = "unknown"
 )
 
 // Revision is one entry of a release's history.
@@ -53,12 +55,16 @@ type Revision struct {
 	Objects   int             `json:"objects"`
 	// Message says why it failed, or which revision it went back to.
 	Message string `json:"message,omitempty"`
+	// Damage, if set, says why the revision's stored objects cannot be read. No rollback returns to it.
+	Damage string `json:"damage,omitempty"`
 }
 
 // Summary is a release and its latest revision.
 type Summary struct {
 	Release  Release  `json:"release"`
 	Revision Revision `json:"revision"`
+	// Damage has a line for each part of the release's record that was found missing or unreadable. The next apply repairs it.
+	Damage []string `json:"damage,omitempty"`
 }
 
 // Health is the state of an object, or the worst among a release's objects.

@@ -150,7 +150,7 @@ func (s *survey) everyKind(ctx context.Context) (ties, error) {
 
 // everyRelease reads all releases but one, as far as the user may.
 func (s *survey) everyRelease(ctx context.Context, but plan.Release) ([]ties, error) {
-	// A damaged record comes as an error beside the others, and must not hide them.
+	// A record in a newer format comes as an error beside the others, and must not hide them.
 	summaries, err := store.List(ctx, s.c, s.namespace)
 	if err != nil && !apierrors.IsForbidden(err) {
 		s.unread = append(s.unread, strings.Split(err.Error(), "\n")...)

@@ -2,6 +2,7 @@ package apis
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -12,7 +13,6 @@ import (
 	"dunnage.dev/dunnage/internal/engine"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/planner"
-	"dunnage.dev/dunnage/internal/store"
 	"dunnage.dev/dunnage/internal/topology"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
@@ -22,23 +22,20 @@ import (
 type ties map[schema.GroupKind]plan.API
 
 func (s *survey) ties(ctx context.Context, release plan.Release) (ties, error) {
-	previous, err := engine.Open(s.c, release).Previous(ctx)
+	request, err := engine.Open(s.c, release).Stored(ctx, s.kinds)
 	if err != nil {
 		return nil, err
 	}
-	rec, err := store.New(s.c, release).Load(ctx)
-	if err != nil {
-		return nil, err
+	if request.Damage.Any() {
+		s.unread = append(s.unread, fmt.Sprintf("%s: %s", release, request.Damage.Causes[0]))
 	}
-	if previous == nil || rec == nil {
-		return nil, engine.ErrNotFound
-	}
-	state := planner.Resolve(work.Request{Release: release, Operation: plan.OpRollback, Bundle: previous.Bundle, Record: rec}, work.Snapshot{Catalog: s.kinds})
+	state := planner.Resolve(request, work.Snapshot{Catalog: s.kinds})
 	t := ties{}
 	s.addShipped(t, state)
 	s.addRegistered(t, state)
 	for _, item := range state.Items {
-		if meta.IsInstance(item.Ref) && item.Want != nil {
+		wanted := item.Want != nil || request.Damage.LastBundle
+		if meta.IsInstance(item.Ref) && wanted {
 			s.use(t, item.Ref.GroupKind())
 		}
 	}

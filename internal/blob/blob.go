@@ -5,7 +5,6 @@ package blob
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -15,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"dunnage.dev/dunnage/internal/cluster"
@@ -30,9 +30,6 @@ const (
 	chunkType  = "dunnage.dev/chunk"
 	sideBySide = 8
 )
-
-// ErrMissing means that a chunk of a blob does not exist.
-var ErrMissing = errors.New("stored data is missing")
 
 // Bucket is the head Secret and the chunks of one release or one backup.
 // Buckets share no chunk, so that each can be collected alone.
@@ -74,6 +71,30 @@ func (b Bucket) meta(name, part string) metav1.ObjectMeta {
 // can imitate a Secret of another.
 func (b Bucket) chunkName(id record.Blob, index int) string {
 	return fmt.Sprintf("dunnage.%s-chunk.%s.%d.%s", b.Use, id, index, b.Owner)
+}
+
+// blobOf reverses chunkName.
+func (b Bucket) blobOf(name string) (_ record.Blob, isChunk bool) {
+	rest, isChunk := strings.CutPrefix(name, "dunnage."+string(b.Use)+"-chunk.")
+	id, _, _ := strings.Cut(rest, ".")
+	return record.Blob(id), isChunk
+}
+
+func (b Bucket) chunkNames(id record.Blob) ([]string, error) {
+	_, suffix, _ := strings.Cut(string(id), "-")
+	count, err := strconv.Atoi(suffix)
+	if err != nil || count < 1 || count > maxChunks || len(validation.IsDNS1123Label(string(id))) > 0 {
+		return nil, corrupt("Secret %s/%s refers to %.50q, which is not the name of a blob", b.Namespace, b.HeadName(), id)
+	}
+	names := make([]string, count)
+	for i := range names {
+		names[i] = b.chunkName(id, i)
+	}
+	return names, nil
+}
+
+func (b Bucket) selector() string {
+	return StoreLabel + "=" + string(b.Use) + "," + OwnerLabel + "=" + b.Owner
 }
 
 // Put stores data. Storing it again changes nothing.
@@ -127,32 +148,48 @@ func (b Bucket) putChunk(ctx context.Context, name string, chunk []byte) error {
 
 // Get returns the data that Put stored, after checking it against its name.
 func (b Bucket) Get(ctx context.Context, id record.Blob) ([]byte, error) {
-	sum, suffix, _ := strings.Cut(string(id), "-")
-	count, err := strconv.Atoi(suffix)
-	if err != nil || count < 1 || count > maxChunks {
-		return nil, fmt.Errorf("stored data is damaged: %q is not the name of a blob", id)
+	names, err := b.chunkNames(id)
+	if err != nil {
+		return nil, err
 	}
-	chunks := make([][]byte, count)
+	chunks := make([][]byte, len(names))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(sideBySide)
 	for i := range chunks {
 		group.Go(func() (err error) {
-			chunks[i], err = b.getChunk(ctx, b.chunkName(id, i))
+			chunks[i], err = b.getChunk(ctx, names[i])
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	packed := bytes.Join(chunks, nil)
-	if record.Sum(packed) != sum {
-		return nil, fmt.Errorf("stored data is damaged: the blob that starts in Secret %s/%s does not match its hash", b.Namespace, b.chunkName(id, 0))
+	packed, err := b.join(id, chunks)
+	if err != nil {
+		return nil, err
 	}
+	return b.unpack(id, packed)
+}
+
+// join returns a blob's compressed bytes, if they match its name.
+func (b Bucket) join(id record.Blob, chunks [][]byte) ([]byte, error) {
+	packed := bytes.Join(chunks, nil)
+	if sum, _, _ := strings.Cut(string(id), "-"); record.Sum(packed) != sum {
+		return nil, corrupt("the blob that starts in Secret %s/%s does not match its hash", b.Namespace, b.chunkName(id, 0))
+	}
+	return packed, nil
+}
+
+func (b Bucket) unpack(id record.Blob, packed []byte) ([]byte, error) {
 	data, err := Decompress(packed)
 	if err != nil {
-		return nil, fmt.Errorf("stored data is damaged: Secret %s/%s: %w", b.Namespace, b.chunkName(id, 0), err)
+		return nil, corrupt("Secret %s/%s: %w", b.Namespace, b.chunkName(id, 0), err)
 	}
 	return data, nil
+}
+
+func (b Bucket) missing(name string) error {
+	return fmt.Errorf("%w: Secret %s/%s has been deleted", ErrMissing, b.Namespace, name)
 }
 
 func (b Bucket) getChunk(ctx context.Context, name string) ([]byte, error) {
@@ -161,7 +198,7 @@ func (b Bucket) getChunk(ctx context.Context, name string) ([]byte, error) {
 		return nil, err
 	}
 	if secret == nil {
-		return nil, fmt.Errorf("%w: Secret %s/%s has been deleted", ErrMissing, b.Namespace, name)
+		return nil, b.missing(name)
 	}
 	return secret.Data[chunkKey], nil
 }
@@ -169,7 +206,7 @@ func (b Bucket) getChunk(ctx context.Context, name string) ([]byte, error) {
 // Head reads the head Secret, or returns nil if there is none.
 func (b Bucket) Head(ctx context.Context) (*corev1.Secret, error) {
 	secret, err := b.read(ctx, b.HeadName())
-	if secret != nil && secret.Type != b.HeadType() {
+	if secret != nil && secret.Type != b.HeadType() && secret.Labels[OwnerLabel] != b.Owner {
 		return nil, fmt.Errorf("the Secret %s/%s is not Dunnage's: its type is %q", b.Namespace, secret.Name, secret.Type)
 	}
 	return secret, err

@@ -14,11 +14,11 @@ import (
 // FormatKey is the key of a head Secret that holds its format version.
 const FormatKey = "format"
 
-// CheckFormat refuses a format version that is not between 1 and newest.
+// CheckFormat refuses a format version that is not between 1 and newest. One that is newer does not count as Damaged.
 func CheckFormat(format string, newest int) error {
 	version, err := strconv.Atoi(format)
 	if err != nil || version < 1 {
-		return fmt.Errorf("it is damaged: %.20q is not a format version", format)
+		return corrupt("%.20q is not a format version", format)
 	}
 	if version > newest {
 		return fmt.Errorf("a newer Dunnage wrote it, in format %d, and this one reads up to format %d: upgrade Dunnage", version, newest)

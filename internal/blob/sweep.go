@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -24,7 +23,7 @@ type Contents struct {
 
 // Contents lists the bucket in one request, without the data.
 func (b Bucket) Contents(ctx context.Context) (Contents, error) {
-	all, err := Survey(ctx, b.Cluster, b.Namespace, StoreLabel+"="+string(b.Use)+","+OwnerLabel+"="+b.Owner)
+	all, err := Survey(ctx, b.Cluster, b.Namespace, b.selector())
 	return all[b.Owner], err
 }
 
@@ -57,9 +56,8 @@ func Survey(ctx context.Context, c *cluster.Cluster, namespace, selector string)
 // Unneeded returns those of the listed chunks that belong to no blob in keep.
 func (b Bucket) Unneeded(contents Contents, keep map[record.Blob]bool) []metav1.ObjectMeta {
 	return slices.DeleteFunc(slices.Clone(contents.Chunks), func(chunk metav1.ObjectMeta) bool {
-		rest, ours := strings.CutPrefix(chunk.Name, "dunnage."+string(b.Use)+"-chunk.")
-		id, _, _ := strings.Cut(rest, ".")
-		return !ours || keep[record.Blob(id)]
+		id, isChunk := b.blobOf(chunk.Name)
+		return !isChunk || keep[id]
 	})
 }
 
@@ -77,6 +75,15 @@ func (b Bucket) Sweep(ctx context.Context, contents Contents, keep map[record.Bl
 		})
 	}
 	return group.Wait()
+}
+
+// Discard deletes whatever chunks a blob has.
+func (b Bucket) Discard(ctx context.Context, id record.Blob) error {
+	names, err := b.chunkNames(id)
+	if err != nil {
+		return err
+	}
+	return cluster.ForEach(ctx, names, func(name string) error { return b.Remove(ctx, name, metav1.Preconditions{}) })
 }
 
 // Remove deletes one Secret. One that is gone already is no error.

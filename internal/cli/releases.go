@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -25,14 +26,15 @@ func (a *app) listCommand() *cobra.Command {
 				return err
 			}
 			namespace, where := a.conn.searched(all)
-			releases, err := client.List(cmd.Context(), namespace)
-			if err != nil {
-				return err
+			// A record in a newer format is an error, which comes after the releases that can be read.
+			releases, listErr := client.List(cmd.Context(), namespace)
+			if listErr != nil && len(releases) == 0 {
+				return listErr
 			}
 			if len(releases) == 0 && !a.json() {
 				a.progress.Say("No releases in " + where + ".")
 			}
-			return a.print(report.Releases{Releases: append([]plan.Summary{}, releases...)})
+			return errors.Join(a.print(report.Releases{Releases: append([]plan.Summary{}, releases...)}), listErr)
 		},
 	}
 	bindAllNamespaces(cmd, &all)

@@ -104,6 +104,7 @@ func (n *run) conclude(ctx context.Context, p *prepared, l *ledger, outcome roll
 		return nil
 	case untouched:
 		l.rec = p.Record
+		n.store.Mark(l.rec)
 	case outcome.Err == nil:
 		l.settle(plan.Succeeded, "")
 	case interrupted:

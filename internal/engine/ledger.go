@@ -37,11 +37,13 @@ func (r *Release) intend(ctx context.Context, s *work.State) (*ledger, error) {
 		rec: &record.Record{Release: r.name, Kinds: s.RuntimeKinds(), Controller: s.Controller}}
 	if s.Record != nil {
 		l.rec.Controller = cmp.Or(s.Controller, s.Record.Controller)
-		l.rec.Revisions = slices.Clone(s.Record.Revisions)
+		l.rec.Revisions, l.rec.HistoryLost = slices.Clone(s.Record.Revisions), s.Record.HistoryLost
 		for _, entry := range s.Record.Inventory {
 			l.contents[entry.Content.Digest] = entry.Content
 		}
 	}
+	// What is lost is stored again.
+	maps.DeleteFunc(l.contents, func(_ string, content record.Content) bool { return !r.store.Has(content) })
 	if latest := l.rec.Latest(); latest != nil && latest.State == plan.Pending {
 		latest.State, latest.Message = plan.Interrupted, "its run was killed"
 	}
@@ -53,6 +55,10 @@ func (r *Release) intend(ctx context.Context, s *work.State) (*ledger, error) {
 	if s.BackTo != 0 {
 		revision.Partial = revision.Partial || s.Record.Find(s.BackTo).Partial
 		revision.Message = fmt.Sprintf("back to revision %d", s.BackTo)
+	}
+	if s.Scoped() && s.Damage.LastBundle {
+		// A rollback to it would prune what it lacks.
+		revision.Incomplete, revision.Damage = true, "it lacks objects outside its scope, which a damaged record had lost"
 	}
 	originals := l.originals()
 	putObjects, err := l.stageObjects(r.store, originals)
@@ -77,6 +83,7 @@ func (r *Release) intend(ctx context.Context, s *work.State) (*ledger, error) {
 	}
 	l.rec.Revisions = append(l.rec.Revisions, revision)
 	l.trim()
+	r.store.Mark(l.rec)
 	return l, r.store.Save(ctx, l.rec)
 }
 
@@ -189,11 +196,14 @@ func (l *ledger) settle(state plan.RevisionState, message string) {
 	if latest.State = state; message != "" {
 		latest.Message = message
 	}
+	if state == plan.Succeeded {
+		l.rec.HistoryLost = false
+	}
 	l.rec.Inventory = nil
 	for _, item := range l.Items {
 		if entry, ok := l.settled(item, state == plan.Succeeded); ok {
 			if state == plan.Succeeded && !item.Outside {
-				entry.Found = record.Content{}
+				entry.Found, entry.Spared = record.Content{}, false
 			}
 			l.rec.Inventory = append(l.rec.Inventory, entry)
 		}
@@ -222,6 +232,8 @@ func (l *ledger) settled(item *work.Item, succeeded bool) (record.Entry, bool) {
 		}
 	case item.Outside && item == l.Home() && item.Entry.UID == "" && item.Meta != nil && item.OwnedBy(l.Release, item.Meta):
 		live, entry = item.Meta, *item.Entry // A killed run made it for the record, and no bundle would ever settle it.
+	case item.Outside && item.Entry.Spared && item.Meta == nil && item.ReadErr == nil:
+		return entry, false // Someone has deleted it, which no run would otherwise notice.
 	case item.Entry != nil:
 		return *item.Entry, true
 	default:

@@ -7,10 +7,10 @@ import (
 	"errors"
 	"fmt"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/observe"
 	"dunnage.dev/dunnage/internal/planner"
@@ -51,6 +51,10 @@ type Release struct {
 	stored map[string]record.Content
 	// staleReads counts the plans that were given up because discovery was behind.
 	staleReads int
+	// unlisted names the kinds that a rebuilt inventory lacks.
+	unlisted []string
+	// headDeleted is the answer of headWasDeleted, once there is one.
+	headDeleted *bool
 }
 
 // Open makes no request.
@@ -89,25 +93,24 @@ func (r *Release) read(ctx context.Context, goal Goal) (rec *record.Record, s wo
 		return nil, s, err
 	}
 	s.Namespaces, s.Helm = map[string]metav1.Object{}, map[plan.Release]*work.HelmRelease{}
-	var group errgroup.Group
-	var catalogErr error
-	group.Go(func() error { s.Catalog, catalogErr = r.c.Catalog(ctx); return nil })
-	group.Go(func() (err error) {
-		if goal.Unrecorded {
-			return nil
-		}
-		if rec, err = r.store.Load(ctx); err == nil && rec == nil {
+	served := cluster.Ahead(true, func() (*catalog.Catalog, error) { return r.c.Catalog(ctx) })
+	if !goal.Unrecorded {
+		rec, err = r.load(ctx, served, goal.Bundle)
+		if err == nil && rec == nil {
 			err = observe.Namespaces(ctx, r.c, &s, r.name.Namespace)
 		}
 		// A takeover that was killed may have left Helm's record, and nothing that names it.
-		if err == nil && goal.Operation == plan.OpUpgrade && (goal.Adopt || rec != nil && !rec.Installed()) {
+		unfinished := rec != nil && !rec.Installed()
+		mayTakeOver := goal.Adopt || unfinished
+		if err == nil && goal.Operation == plan.OpUpgrade && mayTakeOver {
 			err = observe.Helm(ctx, r.c, &s, r.name)
 		}
-		return err
-	})
-	if err = group.Wait(); catalogErr != nil {
+	}
+	kinds, catalogErr := served()
+	if catalogErr != nil {
 		err = fmt.Errorf("read the cluster's kinds: %w", catalogErr)
 	}
+	s.Catalog = kinds
 	return rec, s, err
 }
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,7 +45,7 @@ func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (r
 		if request.Bundle, err = r.bundleOf(ctx, target); err != nil {
 			return request, err
 		}
-		if request.Found, err = r.forms(ctx, rec, func(e record.Entry) record.Content { return e.Found }); err != nil {
+		if request.Found, _, err = r.forms(ctx, rec, func(e record.Entry) record.Content { return e.Found }); err != nil {
 			return request, err
 		}
 	}
@@ -53,114 +54,84 @@ func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (r
 		if good := rec.LastGood(rec.Next()); good != nil && goal.Operation != plan.OpRollback {
 			after = good.Number // An adoption that has not succeeded has not made the objects the release's to delete.
 		}
-		if request.Originals, err = r.originals(ctx, rec, after); err != nil {
+		if request.Originals, request.Damage.Originals, err = r.originals(ctx, rec, after); err != nil {
 			return request, err
 		}
 	}
 	if applies := goal.Operation == plan.OpUpgrade || goal.Operation == plan.OpRollback; applies && rec != nil && goal.undoing == 0 && rec.Latest().State != plan.Succeeded {
-		if request.LastGood, err = r.bundleOf(ctx, rec.LastGood(rec.Next())); err != nil {
+		if request.LastGood, _, err = r.remainsOf(ctx, rec.LastGood(rec.Next())); err != nil {
 			return request, err
 		}
 	}
-	if rec != nil && (goal.Operation == plan.OpDelete || goal.Scoped()) {
-		request.Previous, err = r.bundleOf(ctx, rec.LastStored())
+	if last := rec.LastStored(); last != nil {
+		request.Damage.LastBundle = last.Damage != ""
 	}
+	needsPrevious := goal.Operation == plan.OpDelete || goal.Scoped()
+	if rec != nil && needsPrevious {
+		var whole bool
+		request.Previous, whole, err = r.remainsOf(ctx, rec.LastStored())
+		request.Damage.LastBundle = !whole
+	}
+	request.Damage.Causes = r.damage()
 	return request, err
 }
 
 // rollbackTarget returns nil for the way back from a first install that has not succeeded.
 func rollbackTarget(goal Goal, rec *record.Record) (*record.Revision, error) {
+	good := rec.LastGood(rec.Next())
 	switch {
 	case rec == nil:
 		return nil, ErrNotFound
-	case goal.undoing != 0, goal.Revision == 0 && rec.LastGood(rec.Next()) == nil:
-		return rec.LastGood(rec.Next()), nil
+	case goal.Revision == 0 && good == nil && rec.HistoryLost:
+		return nil, errors.New("the earlier revisions were lost with a damaged record; apply a source that works instead")
+	case goal.undoing != 0, goal.Revision == 0 && good == nil:
+		// An automatic rollback never skips a revision that cannot be read: nobody has asked for what came before it.
+		return good, nil
 	case goal.Revision == 0:
 		// The latest may be a repair or a way back, with the very bundle of the one before it.
 		latest := rec.Latest()
 		if target := rec.Find(latest.BackTo); target != nil && (latest.State == plan.Pending || latest.State == plan.Interrupted) {
 			return target, nil // A rollback that was cut off is finished, not undone.
 		}
-		target := rec.LastGood(latest.Number)
-		for target != nil && latest.State == plan.Succeeded && target.Digest == latest.Digest {
-			target = rec.LastGood(target.Number)
-		}
-		if target == nil {
-			return nil, errors.New("no earlier revision that succeeded differs from this one")
-		}
-		return target, nil
+		return earlierRevision(rec)
 	}
 	target := rec.Find(goal.Revision)
 	switch {
 	case target == nil:
 		return nil, fmt.Errorf("the history has no revision %d", goal.Revision)
-	case target.Manifest == "":
+	case target.Manifest == "" && !target.Incomplete:
 		return nil, fmt.Errorf("revision %d is a removal, and has no objects to return to", goal.Revision)
 	}
 	return target, nil
 }
 
-// bundleOf reads a revision's bundle. That of no revision is empty.
-func (r *Release) bundleOf(ctx context.Context, revision *record.Revision) (*bundle.Bundle, error) {
-	if revision == nil {
-		return &bundle.Bundle{}, nil
+// earlierRevision returns the last revision that succeeded, can be read, and differs from the latest.
+func earlierRevision(rec *record.Record) (*record.Revision, error) {
+	latest := rec.Latest()
+	var unreadable *record.Revision
+	for target := rec.LastGood(latest.Number); target != nil; target = rec.LastGood(target.Number) {
+		switch {
+		case latest.State == plan.Succeeded && target.Digest == latest.Digest:
+		case target.Damage != "":
+			unreadable = cmp.Or(unreadable, target)
+		default:
+			return target, nil
+		}
 	}
-	manifest, err := r.store.Manifest(ctx, revision.Manifest)
-	if err != nil {
-		return nil, err
+	if unreadable != nil {
+		return unreadable, nil // Reading it gives the error that names its damage.
 	}
-	contents := make([]record.Content, len(manifest.Objects))
-	for i, item := range manifest.Objects {
-		contents[i], r.stored[item.Content.Digest] = item.Content, item.Content
-	}
-	objects, err := r.store.Objects(ctx, contents)
-	if err != nil {
-		return nil, err
-	}
-	b := &bundle.Bundle{Sources: revision.Sources, RuntimeKinds: manifest.RuntimeKinds, RequiredKinds: manifest.RequiredKinds, Notes: manifest.Notes, Memo: manifest.Memo}
-	for i, object := range objects {
-		b.Objects = append(b.Objects, bundle.Object{Unstructured: object, Origin: manifest.Objects[i].Origin})
-	}
-	return b, nil
+	return nil, errors.New("no earlier revision that succeeded differs from this one")
 }
 
 // originals reads the objects that were adopted after a revision, as they were before.
-func (r *Release) originals(ctx context.Context, rec *record.Record, after int) (map[bundle.Ref]*unstructured.Unstructured, error) {
+func (r *Release) originals(ctx context.Context, rec *record.Record, after int) (
+	_ map[bundle.Ref]*unstructured.Unstructured, lost map[bundle.Ref]bool, _ error,
+) {
 	return r.forms(ctx, rec, func(e record.Entry) record.Content {
 		if e.Since > after {
 			return e.Original
 		}
 		return record.Content{}
 	})
-}
-
-// forms reads one stored form of each object that has it.
-func (r *Release) forms(ctx context.Context, rec *record.Record, form func(record.Entry) record.Content) (map[bundle.Ref]*unstructured.Unstructured, error) {
-	var refs []bundle.Ref
-	var contents []record.Content
-	for _, entry := range rec.Inventory {
-		if content := form(entry); content.Digest != "" {
-			refs, contents = append(refs, entry.Ref), append(contents, content)
-		}
-	}
-	objects, err := r.store.Objects(ctx, contents)
-	byRef := map[bundle.Ref]*unstructured.Unstructured{}
-	for i, object := range objects {
-		byRef[refs[i]] = object
-	}
-	return byRef, err
-}
-
-// Previous returns what the release last applied, or nil if it does not exist.
-func (r *Release) Previous(ctx context.Context) (*bundle.Previous, error) {
-	rec, err := r.store.Load(ctx)
-	if err != nil || rec == nil {
-		return nil, err
-	}
-	previous := &bundle.Previous{}
-	if rec.Installed() {
-		previous.Revision = rec.Latest().Number
-	}
-	previous.Bundle, err = r.bundleOf(ctx, rec.LastStored())
-	return previous, err
 }

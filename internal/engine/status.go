@@ -15,7 +15,7 @@ import (
 
 // History returns the revisions that are kept, oldest first.
 func (r *Release) History(ctx context.Context) ([]plan.Revision, error) {
-	rec, err := r.store.Load(ctx)
+	rec, err := r.store.Examine(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -31,7 +31,7 @@ func (r *Release) History(ctx context.Context) ([]plan.Revision, error) {
 
 // Bundle returns what a revision stored. That of a removal is empty.
 func (r *Release) Bundle(ctx context.Context, number int) (*bundle.Bundle, error) {
-	rec, err := r.store.Load(ctx)
+	rec, err := r.store.Examine(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -78,14 +78,11 @@ func (r *Release) Inspect(ctx context.Context) (*work.State, error) {
 	if err != nil {
 		return nil, err
 	}
-	if rec == nil {
-		return nil, ErrNotFound
-	}
-	b, err := r.bundleOf(ctx, rec.LastStored())
+	request, err := r.lastApplied(ctx, rec)
 	if err != nil {
 		return nil, err
 	}
-	s := planner.Resolve(work.Request{Release: r.name, Operation: plan.OpRollback, BackTo: rec.Latest().Number, Bundle: b, Record: rec}, snapshot)
+	s := planner.Resolve(request, snapshot)
 	if err := observe.Whole(ctx, r.c, s); err != nil {
 		return nil, err
 	}
@@ -95,10 +92,11 @@ func (r *Release) Inspect(ctx context.Context) (*work.State, error) {
 
 // StatusOf judges what Inspect has read.
 func StatusOf(s *work.State) *plan.Status {
-	status := &plan.Status{Summary: plan.Summary{Release: s.Release, Revision: s.Record.Latest().Revision}, Health: plan.Ready, Objects: []plan.ObjectStatus{}}
+	summary := plan.Summary{Release: s.Release, Revision: s.Record.Latest().Revision, Damage: s.Damage.Causes}
+	status := &plan.Status{Summary: summary, Health: plan.Ready, Objects: []plan.ObjectStatus{}}
 	worse := []plan.Health{plan.Ready, plan.Unknown, plan.Progressing, plan.Terminating, plan.Missing, plan.Failing}
 	for _, item := range s.Items {
-		if item.IsHook() || item.Entry == nil && item.Want == nil || item.Want == nil && item.Meta == nil && item.ReadErr == nil {
+		if !hasStatus(s, item) {
 			continue
 		}
 		object := statusOf(s, item)
@@ -110,12 +108,30 @@ func StatusOf(s *work.State) *plan.Status {
 	return status
 }
 
+// hasStatus reports whether an item exists, or should.
+func hasStatus(s *work.State, item *work.Item) bool {
+	switch {
+	case item.IsHook():
+		return false
+	case item.Want != nil:
+		return true
+	case item.Entry == nil:
+		return false
+	case s.Damage.LastBundle && !item.Entry.Spared:
+		return !item.Entry.Hook // The inventory stands in for the bundle.
+	}
+	return item.Meta != nil || item.ReadErr != nil
+}
+
 func statusOf(s *work.State, item *work.Item) plan.ObjectStatus {
 	status := plan.ObjectStatus{Ref: item.Ref, Health: plan.Ready}
-	switch awaited, condition := planner.Awaited(s, item); {
+	generated := item.Want != nil && item.Want.Generated
+	mayHaveRun := generated || item.RunsOnce()
+	awaited, condition := planner.Awaited(s, item)
+	switch {
 	case item.ReadErr != nil:
 		status.Health, status.Message = plan.Unknown, item.ReadErr.Error()
-	case item.Meta == nil && (item.Want.Generated || item.RunsOnce()) && item.Action == plan.None:
+	case item.Meta == nil && mayHaveRun && item.Action == plan.None:
 		status.Message = "it was cleared away, and its result is no longer known"
 	case item.Meta == nil:
 		status.Health = plan.Missing

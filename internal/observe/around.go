@@ -14,10 +14,12 @@ import (
 
 	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/internal/standin"
 	"dunnage.dev/dunnage/internal/store"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -139,13 +141,13 @@ func sandbox(ctx context.Context, c *cluster.Cluster, s *work.State) error {
 
 // others reads the records of the releases that label or claim an item that has to be decided on.
 func others(ctx context.Context, c *cluster.Cluster, s *work.State) error {
-	named := map[plan.Release]bool{}
+	named, owners := map[plan.Release]bool{}, map[plan.Release]bool{s.Release: true}
 	for _, item := range s.Items {
 		if item.Meta == nil || item.Live == nil && !item.IsHook() && !s.Unrecorded {
 			continue
 		}
 		if owner, ok := meta.Owner(item.Meta); ok {
-			named[owner] = true
+			named[owner], owners[owner] = true, true
 		}
 		for _, claimant := range meta.Claims(item.Meta) {
 			named[claimant] = true
@@ -153,18 +155,36 @@ func others(ctx context.Context, c *cluster.Cluster, s *work.State) error {
 	}
 	maps.DeleteFunc(named, func(release plan.Release, _ bool) bool { return s.Is(release) })
 	type answer struct {
-		rec *record.Record
-		err error
+		rec    *record.Record
+		damage []string
+		err    error
 	}
 	releases := slices.Collect(maps.Keys(named))
 	answers, err := cluster.Map(ctx, releases, func(release plan.Release) (a answer, _ error) {
-		a.rec, a.err = store.New(c, release).Load(ctx)
+		stored := store.New(c, release)
+		// A damaged record must not stand in the way of removing the release's objects by their source.
+		// One whose release only claims a CRD of that source still protects the CRD.
+		if s.Unrecorded && s.Operation == plan.OpDelete && owners[release] {
+			a.rec, a.err = stored.Examine(ctx)
+			a.damage = stored.Damage()
+		} else {
+			a.rec, a.err = stored.Load(ctx)
+		}
 		return a, nil
 	})
 	s.Others = map[plan.Release]*record.Record{}
 	for i, a := range answers {
-		if err == nil && a.err == nil {
-			s.Others[releases[i]] = a.rec
+		switch release := releases[i]; {
+		case a.err != nil:
+		case len(a.damage) > 0:
+			s.Others[release] = nil
+			s.Report(plan.Finding{
+				Severity: plan.Warning, Code: code.DamagedRecord, Details: tally.First(a.damage),
+				Summary: fmt.Sprintf("the objects belong to the release %s, whose record is damaged and is passed over", release),
+				Hint:    fmt.Sprintf("Drop that record afterwards: dunnage forget %s -n %s", release.Name, release.Namespace),
+			})
+		default:
+			s.Others[release] = a.rec
 		}
 	}
 	return err

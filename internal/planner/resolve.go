@@ -38,7 +38,8 @@ func Resolve(request work.Request, snapshot work.Snapshot) *work.State {
 	r.addCRDs()
 	r.addOthers()
 	r.addRecorded()
-	if r.addPrevious(); s.Unrecorded {
+	r.addPrevious()
+	if s.Unrecorded {
 		r.addUnrecorded()
 	} else {
 		r.addHome()
@@ -47,6 +48,7 @@ func Resolve(request work.Request, snapshot work.Snapshot) *work.State {
 	for _, item := range s.Items {
 		r.findKind(item)
 	}
+	allowForDamage(s)
 	s.Digest = digestOf(s)
 	s.Phase = hookPhase(s)
 	return s
@@ -203,7 +205,9 @@ func generatedCount(s *work.State) (n int) {
 }
 
 // Revises reports whether the run makes a revision even if it writes no object.
-func Revises(s *work.State) bool {
+func Revises(s *work.State) bool { return differsFromLatest(s) || s.Damage.Any() }
+
+func differsFromLatest(s *work.State) bool {
 	latest := s.Record.Latest()
 	if s.Unrecorded {
 		return false
@@ -214,7 +218,10 @@ func Revises(s *work.State) bool {
 // repairs reports whether the bundle is the last good one, and the only one tried since. A repair may take several runs.
 func repairs(s *work.State) bool {
 	good := s.Record.LastGood(s.Record.Next())
-	return !Revises(s) || good != nil && s.Operation != plan.OpDelete &&
+	if !differsFromLatest(s) {
+		return true
+	}
+	return good != nil && s.Operation != plan.OpDelete &&
 		s.Record.Find(good.Number+1) != nil && // Otherwise the history has dropped some of what was tried.
 		!slices.ContainsFunc(s.Record.Revisions, func(r record.Revision) bool { return r.Number >= good.Number && r.Digest != s.Digest })
 }

@@ -25,6 +25,10 @@ type Record struct {
 	Kinds Kinds `json:"runtimeKinds,omitempty"`
 	// Controller, if set, is the object, such as a Release, for which a controller keeps the release.
 	Controller *corev1.ObjectReference `json:"controller,omitempty"`
+	// HistoryLost is set from the loss of the earlier revisions until one succeeds. The release then counts as installed.
+	HistoryLost bool `json:"historyLost,omitempty"`
+	// InventoryLost is set in what is left of a record that cannot be read. It cannot be saved until the inventory is rebuilt.
+	InventoryLost bool `json:"-"`
 }
 
 // Revision is one entry of the history, and where its objects are stored.
@@ -40,12 +44,17 @@ type Revision struct {
 	BackTo int `json:"backTo,omitempty"`
 	// Packs are the blobs that store those objects.
 	Packs []Blob `json:"packs,omitempty"`
+	// Incomplete marks a revision whose manifest does not list all of its objects, because a damaged record had lost them.
+	Incomplete bool `json:"incomplete,omitempty"`
 }
 
 // Blob names stored bytes by their content.
 type Blob string
 
-// Content names one stored object.
+// UnknownDigest is the digest of an object that was in a bundle, in a form that is lost.
+const UnknownDigest = "unknown"
+
+// Content names one stored object. It has no Pack once that is lost.
 type Content struct {
 	Digest string `json:"digest"`
 	Pack   Blob   `json:"pack"`
@@ -75,6 +84,9 @@ type Entry struct {
 	Found Content `json:"found,omitzero"`
 	// Hook marks an object that exists only while or after it runs.
 	Hook bool `json:"hook,omitempty"`
+	// Spared marks an object of which a damaged record could not tell whether it is still wanted.
+	// Only a delete removes it, until a run succeeds whose bundle has it.
+	Spared bool `json:"spared,omitempty"`
 }
 
 // Latest returns the last revision, or nil for a nil record.
@@ -87,9 +99,9 @@ func (r *Record) LastGood(before int) *Revision {
 	return r.last(func(v Revision) bool { return v.Number < before && v.State == plan.Succeeded })
 }
 
-// LastStored returns the last revision that has a bundle, or nil.
+// LastStored returns the last revision that has a bundle, or had one that is lost, or nil.
 func (r *Record) LastStored() *Revision {
-	return r.last(func(v Revision) bool { return v.Manifest != "" })
+	return r.last(func(v Revision) bool { return v.Manifest != "" || v.Incomplete })
 }
 
 // Find returns a revision by its number, or nil.
@@ -108,7 +120,10 @@ func (r *Record) Next() int {
 // Installed reports whether the last revision that succeeded installed the software.
 func (r *Record) Installed() bool {
 	good := r.LastGood(r.Next())
-	return good != nil && !good.Partial
+	if good == nil {
+		return r != nil && r.HistoryLost
+	}
+	return !good.Partial
 }
 
 func (r *Record) last(matches func(Revision) bool) *Revision {

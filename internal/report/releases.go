@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
@@ -22,13 +23,32 @@ func (d Releases) print(p *page) {
 	}
 	rows := [][]span{heading("NAMESPACE", "NAME", "REVISION", "STATE", "OBJECTS", "UPDATED", "SOURCE")}
 	for _, s := range d.Releases {
-		r := s.Revision
+		r, condition := s.Revision, state(s.Revision.State)
+		if len(s.Damage) > 0 {
+			condition = red.of("damaged")
+		}
 		rows = append(rows, []span{
-			plain.of(s.Release.Namespace), bold.of(s.Release.Name), number(r.Number), state(r.State),
+			plain.of(s.Release.Namespace), bold.of(s.Release.Name), number(r.Number), condition,
 			number(r.Objects), moment(r.Time), plain.of(sources(r.Sources)),
 		})
 	}
 	p.table("", rows)
+	for _, s := range d.Releases {
+		p.damage(s)
+	}
+}
+
+// damage names what is wrong with a release's record, if anything is, and the way out.
+func (p *page) damage(s plan.Summary) {
+	if len(s.Damage) == 0 {
+		return
+	}
+	p.gap()
+	p.prose(indent, plain.of("The record of "), bold.of(s.Release.String()), plain.of(" is "), red.of("damaged"), plain.of(":"))
+	for _, cause := range tally.First(s.Damage) {
+		p.block(indent, plain, cause)
+	}
+	p.block(indent, plain, record.WayOut(s.Release))
 }
 
 // History is the revisions of a release, oldest first.
@@ -41,6 +61,9 @@ func (d History) print(p *page) {
 	rows := [][]span{heading("REVISION", "OPERATION", "STATE", "OBJECTS", "TIME", "SOURCE", "MESSAGE")}
 	for _, r := range d.Revisions {
 		message, _, _ := strings.Cut(r.Message, "\n")
+		if r.Damage != "" {
+			message = strings.TrimPrefix(message+"; cannot be rolled back to: "+r.Damage, "; ")
+		}
 		rows = append(rows, []span{
 			number(r.Number), plain.of(string(r.Operation)), state(r.State), number(r.Objects),
 			moment(r.Time), plain.of(sources(r.Sources)), plain.of(message),
@@ -63,6 +86,7 @@ func (d Status) print(p *page) {
 	for _, s := range r.Sources {
 		p.line(plain.of("From "+s.Location+" "), faint.of(s.Resolved))
 	}
+	p.damage(d.Summary)
 	p.gap()
 	var rows [][]span
 	ready, edited := 0, 0

@@ -46,8 +46,12 @@ func (s *Store) Delete(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if head := contents.Head; head != nil {
-		err := s.bucket.Remove(ctx, head.Name, metav1.Preconditions{ResourceVersion: &head.ResourceVersion})
+	version := s.version // A head that has lost its labels is not listed.
+	if contents.Head != nil {
+		version = contents.Head.ResourceVersion
+	}
+	if version != "" {
+		err := s.bucket.Remove(ctx, s.bucket.HeadName(), metav1.Preconditions{ResourceVersion: &version})
 		if apierrors.IsConflict(err) {
 			return fmt.Errorf("release %s: %w", s.release, ErrFenced)
 		}
@@ -55,7 +59,7 @@ func (s *Store) Delete(ctx context.Context) error {
 			return err
 		}
 	}
-	s.version, s.needed = "", nil
+	s.version, s.needed, s.headType = "", nil, ""
 	return s.bucket.Sweep(ctx, contents, nil)
 }
 

@@ -23,7 +23,11 @@ func FuzzRecord(f *testing.F) {
 		s := New(nil, plan.Release{Namespace: "a", Name: "a"})
 		for _, stored := range [][]byte{text, packed} {
 			head := &corev1.Secret{Data: map[string][]byte{blob.FormatKey: []byte(format), recordKey: stored, summaryKey: text}}
-			_, _ = summaryOf(head)
+			head.Annotations = map[string]string{outlineAnnotation: string(text)}
+			_, _ = s.summarize(t.Context(), head)
+			if outlineOf(s.release, head).Latest() == nil {
+				t.Fatal("the outline has no revision")
+			}
 			rec, err := s.decode(t.Context(), head)
 			if err != nil {
 				continue

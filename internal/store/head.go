@@ -6,13 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"dunnage.dev/dunnage/internal/blob"
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/plan"
 )
@@ -41,6 +39,9 @@ func (s *Store) encode(ctx context.Context, rec *record.Record) (*corev1.Secret,
 	if len(rec.Revisions) == 0 {
 		return nil, errNoRevision
 	}
+	if rec.InventoryLost {
+		return nil, errors.New("its inventory is lost")
+	}
 	latest := rec.Revisions[len(rec.Revisions)-1].Revision
 	latest.Message = fmt.Sprintf("%.*s", maxSummaryMessage, latest.Message)
 	latest.Sources = latest.Sources[:min(len(latest.Sources), maxSummarySources)]
@@ -56,76 +57,74 @@ func (s *Store) encode(ctx context.Context, rec *record.Record) (*corev1.Secret,
 	if err != nil {
 		return nil, err
 	}
+	outline, err := encodeOutline(rec)
+	if err != nil {
+		return nil, err
+	}
 	head := s.bucket.NewHead(map[string][]byte{blob.FormatKey: []byte(strconv.Itoa(Format)), summaryKey: summary})
-	head.Annotations = map[string]string{writerAnnotation: s.writer}
+	head.Annotations = map[string]string{writerAnnotation: s.writer, outlineAnnotation: outline}
+	head.Type = cmp.Or(s.headType, head.Type)
 	if len(packed) <= maxInline {
 		head.Data[recordKey] = packed
 		return head, nil
 	}
-	id, err := s.bucket.Put(ctx, data)
+	id, err := s.put(ctx, data)
 	head.Data[blobKey] = []byte(id)
 	return head, err
 }
 
+// decode reads the record itself. The caller has checked that the format is not a newer one.
 func (s *Store) decode(ctx context.Context, head *corev1.Secret) (*record.Record, error) {
-	err := blob.CheckFormat(string(head.Data[blob.FormatKey]), Format)
-	if err != nil {
-		return nil, err
-	}
 	var data []byte
+	var err error
 	if id, chunked := head.Data[blobKey]; chunked {
-		if data, err = s.bucket.Get(ctx, record.Blob(id)); err != nil {
+		if data, err = s.get(ctx, record.Blob(id)); err != nil {
 			return nil, err
 		}
 	} else if data, err = blob.Decompress(head.Data[recordKey]); err != nil {
-		return nil, damaged(head, err)
+		return nil, damagedKey(head, recordKey, err)
 	}
 	rec := &record.Record{}
 	if err := json.Unmarshal(data, rec); err != nil {
-		return nil, damaged(head, err)
+		return nil, damagedKey(head, recordKey, err)
 	}
 	if len(rec.Revisions) == 0 {
-		return nil, damaged(head, errNoRevision)
+		return nil, damagedKey(head, recordKey, errNoRevision)
 	}
 	return rec, nil
 }
 
-func damaged(head *corev1.Secret, cause error) error {
-	return fmt.Errorf("the Secret %s/%s is damaged: %w", head.Namespace, head.Name, cause)
-}
-
-// List returns the releases of a namespace, or of all if it is empty, in order.
-// A record that cannot be read does not hide the others: they are returned
-// beside the error.
-func List(ctx context.Context, c *cluster.Cluster, namespace string) ([]plan.Summary, error) {
-	var (
-		summaries  []plan.Summary
-		unreadable []error
-	)
-	err := blob.EachHead(ctx, c, namespace, blob.Record, func(head *corev1.Secret) {
-		summary, err := summaryOf(head)
-		if err != nil {
-			unreadable = append(unreadable, fmt.Errorf("read the record in Secret %s/%s: %w", head.Namespace, head.Name, err))
-			return
-		}
-		summaries = append(summaries, summary)
-	})
-	if err != nil {
-		return nil, err
-	}
-	slices.SortFunc(summaries, func(a, b plan.Summary) int {
-		return cmp.Or(cmp.Compare(a.Release.Namespace, b.Release.Namespace), cmp.Compare(a.Release.Name, b.Release.Name))
-	})
-	return summaries, errors.Join(unreadable...)
-}
-
 func summaryOf(head *corev1.Secret) (plan.Summary, error) {
 	var summary plan.Summary
-	if err := blob.CheckFormat(string(head.Data[blob.FormatKey]), Format); err != nil {
-		return summary, err
+	if err := json.Unmarshal(head.Data[summaryKey], &summary); err != nil {
+		return plan.Summary{}, damagedKey(head, summaryKey, err)
 	}
-	err := json.Unmarshal(head.Data[summaryKey], &summary)
-	// Whoever may write Secrets in one namespace does not speak for another.
-	summary.Release.Namespace = head.Namespace
-	return summary, err
+	if summary.Revision.Number < 1 {
+		return plan.Summary{}, damagedKey(head, summaryKey, errNoRevision)
+	}
+	return summary, nil
+}
+
+// flawsOf returns the damage to a head that leaves its record readable. The error is for a newer format.
+func flawsOf(head *corev1.Secret) (flaws []string, _ error) {
+	if err := blob.CheckFormat(string(head.Data[blob.FormatKey]), Format); blob.Damaged(err) {
+		flaws = append(flaws, damagedKey(head, blob.FormatKey, errors.New("it is not a format version")).Error())
+	} else if err != nil {
+		return nil, err
+	}
+	if _, err := summaryOf(head); err != nil {
+		flaws = append(flaws, err.Error())
+	}
+	labels := head.Labels
+	if labels[blob.StoreLabel] != string(blob.Record) || labels[blob.PartLabel] != blob.Head || labels[blob.OwnerLabel] == "" {
+		flaws = append(flaws, fmt.Sprintf("%v: Secret %s/%s has lost its labels", blob.ErrCorrupt, head.Namespace, head.Name))
+	}
+	return flaws, nil
+}
+
+func damagedKey(head *corev1.Secret, key string, cause error) error {
+	if _, present := head.Data[key]; !present {
+		return fmt.Errorf("%w: Secret %s/%s has no key %s", blob.ErrCorrupt, head.Namespace, head.Name, key)
+	}
+	return fmt.Errorf("%w: the key %s of Secret %s/%s cannot be read: %w", blob.ErrCorrupt, key, head.Namespace, head.Name, cause)
 }

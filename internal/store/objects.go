@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/blob"
 	"dunnage.dev/dunnage/internal/record"
 )
 
@@ -39,7 +41,7 @@ func (s *Store) PutManifest(ctx context.Context, manifest Manifest) (record.Blob
 	if err != nil {
 		return "", err
 	}
-	return s.bucket.Put(ctx, data)
+	return s.put(ctx, data)
 }
 
 // Manifest reads a manifest. The empty blob, as of a delete, has no objects.
@@ -48,7 +50,7 @@ func (s *Store) Manifest(ctx context.Context, id record.Blob) (Manifest, error) 
 	if id == "" {
 		return manifest, nil
 	}
-	data, err := s.bucket.Get(ctx, id)
+	data, err := s.get(ctx, id)
 	if err == nil {
 		err = json.Unmarshal(data, &manifest)
 	}
@@ -77,23 +79,29 @@ func (s *Store) StageObjects(objects []*unstructured.Unstructured) (_ record.Blo
 			data = append(append(data, line...), '\n')
 		}
 	}
-	return s.bucket.Stage(data)
+	return s.stage(data)
 }
 
 // Objects returns new copies of stored objects, in the order asked for. A
-// Store reads each pack once.
+// Store reads each pack once. If blob.Damaged holds for the error, the objects
+// are returned beside it, with nil for each that is lost.
 func (s *Store) Objects(ctx context.Context, contents []record.Content) ([]*unstructured.Unstructured, error) {
 	byPack := map[record.Blob][]int{}
 	for i, content := range contents {
 		byPack[content.Pack] = append(byPack[content.Pack], i)
 	}
 	objects := make([]*unstructured.Unstructured, len(contents))
+	ids := slices.Sorted(maps.Keys(byPack))
+	faults := make([]error, len(ids))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(8)
-	for _, id := range slices.Sorted(maps.Keys(byPack)) {
+	for n, id := range ids {
 		group.Go(func() error {
 			lines, err := s.readPack(ctx, id)
-			if err != nil {
+			if blob.Damaged(err) {
+				faults[n] = err
+				return nil
+			} else if err != nil {
 				return err
 			}
 			for _, i := range byPack[id] {
@@ -112,7 +120,7 @@ func (s *Store) Objects(ctx context.Context, contents []record.Content) ([]*unst
 	if err := group.Wait(); err != nil {
 		return nil, fmt.Errorf("read the stored objects of release %s: %w", s.release, err)
 	}
-	return objects, nil
+	return objects, errors.Join(faults...)
 }
 
 // pack holds the JSON of each object by digest, once it has been read.
@@ -122,6 +130,9 @@ type pack struct {
 }
 
 func (s *Store) readPack(ctx context.Context, id record.Blob) (map[string][]byte, error) {
+	if id == "" {
+		return nil, blob.ErrMissing // An earlier run has found that pack broken.
+	}
 	s.packsMu.Lock()
 	p := s.packs[id]
 	if p == nil {
@@ -135,7 +146,7 @@ func (s *Store) readPack(ctx context.Context, id record.Blob) (map[string][]byte
 	if p.lines != nil {
 		return p.lines, nil
 	}
-	data, err := s.bucket.Get(ctx, id)
+	data, err := s.get(ctx, id)
 	if err != nil {
 		return nil, err
 	}

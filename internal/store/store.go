@@ -34,11 +34,16 @@ type Store struct {
 	release plan.Release
 	bucket  blob.Bucket
 	writer  string
+	health  *health
 
 	mu      sync.Mutex
 	version string
 	// needed are the blobs that the head of that version leads to.
 	needed map[record.Blob]bool
+	// headType is the stored head's, which no update can change. It differs from ours if someone has created the Secret anew.
+	headType corev1.SecretType
+	// collided is set once a Save has met a head that was not expected.
+	collided bool
 
 	packsMu sync.Mutex
 	packs   map[record.Blob]*pack
@@ -50,6 +55,7 @@ func New(c *cluster.Cluster, release plan.Release) *Store {
 		release: release,
 		bucket:  blob.Bucket{Cluster: c, Namespace: release.Namespace, Use: blob.Record, Owner: release.Name},
 		writer:  rand.Text(),
+		health:  newHealth(),
 		packs:   map[record.Blob]*pack{},
 	}
 }
@@ -70,7 +76,8 @@ func (s *Store) Version() string {
 	return s.version
 }
 
-// Load reads the record, or returns nil if the release has none.
+// Load reads the record, or returns nil if the release has none. If the record is too damaged
+// to be read, blob.Damaged holds for the error, and beside it is an outline with InventoryLost set.
 func (s *Store) Load(ctx context.Context) (*record.Record, error) {
 	if err := CheckName(s.release.Name); err != nil {
 		return nil, err
@@ -82,20 +89,37 @@ func (s *Store) Load(ctx context.Context) (*record.Record, error) {
 		if err != nil {
 			return nil, err
 		}
-		if head == nil {
-			s.version, s.needed = "", nil
-			return nil, nil
-		}
-		rec, err := s.decode(ctx, head)
+		rec, err := s.open(ctx, head)
 		if errors.Is(err, blob.ErrMissing) && attempt < attempts {
 			continue // A reader holds no lock: a run may have saved and collected meanwhile.
 		}
-		if err != nil {
-			return nil, fmt.Errorf("read the record of release %s: %w", s.release, err)
-		}
-		s.remember(head, rec)
-		return rec, nil
+		return rec, err
 	}
+}
+
+// open is Load for a head that has been read, or is nil.
+func (s *Store) open(ctx context.Context, head *corev1.Secret) (*record.Record, error) {
+	if head == nil {
+		s.version, s.needed, s.headType = "", nil, ""
+		return nil, nil
+	}
+	var rec *record.Record
+	flaws, err := flawsOf(head)
+	if err == nil {
+		s.health.note(flaws...)
+		rec, err = s.decode(ctx, head)
+	}
+	if blob.Damaged(err) {
+		s.health.note(err.Error())
+		rec, err = outlineOf(s.release, head), fmt.Errorf("%w. %s", err, record.WayOut(s.release))
+	}
+	if rec != nil {
+		s.remember(head, rec)
+	}
+	if err != nil {
+		return rec, fmt.Errorf("read the record of release %s: %w", s.release, err)
+	}
+	return rec, nil
 }
 
 // Save writes the record over the one that was last loaded or saved, and
@@ -140,6 +164,7 @@ func (s *Store) write(ctx context.Context, head *corev1.Secret) (*corev1.Secret,
 			return nil, err
 		}
 		if live == nil || !s.owns(&live.ObjectMeta) {
+			s.collided = true
 			return nil, ErrFenced
 		}
 		head.ResourceVersion = live.ResourceVersion
@@ -153,7 +178,7 @@ func (s *Store) owns(head *metav1.ObjectMeta) bool {
 }
 
 func (s *Store) remember(head *corev1.Secret, rec *record.Record) {
-	s.version = head.ResourceVersion
+	s.version, s.headType = head.ResourceVersion, head.Type
 	s.needed = blobsOf(rec)
 	s.needed[record.Blob(head.Data[blobKey])] = true
 }

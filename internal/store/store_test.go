@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -241,25 +242,55 @@ func TestCollectKeepsWhatIsNeededAndOtherReleases(t *testing.T) {
 	neighbour.wantObjects(configMap("a", "old"))
 }
 
-func TestAnUnreadableRecordIsExplainedAndHidesNoOther(t *testing.T) {
-	for want, edit := range map[string]func(map[string][]byte){
-		"in format 2, and this one reads up to format 1: upgrade Dunnage": func(data map[string][]byte) { data["format"] = []byte("2") },
-		"is not a format version": func(data map[string][]byte) { delete(data, "format") },
-	} {
-		t.Run(want, func(t *testing.T) {
-			s := newScene(t)
-			other := s
-			other.release.Name = "other"
-			other.save(configMap("a", "1"))
-			s.save(configMap("a", "1"))
-			s.EditSecret("dunnage.record.shop", edit)
-			_, err := store.New(s.Cluster, s.release).Load(t.Context())
-			s.WantError(err, want, s.release.String())
-			summaries, err := store.List(t.Context(), s.Cluster, s.Namespace)
-			if s.WantError(err, want); len(summaries) != 1 || summaries[0].Release != other.release {
-				t.Errorf("listed %v", summaries)
-			}
-		})
+func TestANewerFormatIsRefusedAndHidesNoOther(t *testing.T) {
+	const want = "in format 2, and this one reads up to format 1: upgrade Dunnage"
+	s := newScene(t)
+	other := s
+	other.release.Name = "other"
+	other.save(configMap("a", "1"))
+	s.save(configMap("a", "1"))
+	s.EditSecret("dunnage.record.shop", func(data map[string][]byte) { data["format"], data["record"] = []byte("2"), []byte("new") })
+	for _, read := range []func(*store.Store, context.Context) (*record.Record, error){(*store.Store).Load, (*store.Store).Examine} {
+		rec, err := read(store.New(s.Cluster, s.release), t.Context())
+		if s.WantError(err, want, s.release.String()); rec != nil || blob.Damaged(err) {
+			t.Errorf("it counts as damage: %v", err)
+		}
+	}
+	summaries, err := store.List(t.Context(), s.Cluster, s.Namespace)
+	if s.WantError(err, want); len(summaries) != 1 || summaries[0].Release != other.release {
+		t.Errorf("listed %v", summaries)
+	}
+}
+
+func TestAnOutlineIsNeverSavedAsTheRecord(t *testing.T) {
+	s := newScene(t)
+	_, saved := s.save(configMap("a", "1"))
+	s.EditSecret("dunnage.record.shop", func(data map[string][]byte) { data["record"] = []byte("?") })
+	st := store.New(s.Cluster, s.release)
+	outline, err := st.Load(t.Context())
+	s.WantError(err, "dunnage.record.shop", "dunnage forget shop")
+	if !blob.Damaged(err) || outline.Latest().Manifest != saved.Latest().Manifest {
+		t.Errorf("got %+v, %v", outline, err)
+	}
+	s.WantError(st.Save(t.Context(), outline), "inventory is lost")
+}
+
+func TestALargeRecordWhoseBlobIsGoneKeepsItsRevisions(t *testing.T) {
+	s := newScene(t)
+	st, saved := s.save(configMap("a", "1"))
+	before := s.names()
+	saved.Revisions[0].Message = kindtest.Noise(0, 1<<20)
+	s.Check(st.Save(t.Context(), saved))
+	for _, name := range s.names() {
+		if !slices.Contains(before, name) {
+			s.Check(s.Core.CoreV1().Secrets(s.Namespace).Delete(t.Context(), name, metav1.DeleteOptions{}))
+		}
+	}
+	st = store.New(s.Cluster, s.release)
+	rec, err := st.Examine(t.Context())
+	s.Check(err)
+	if !rec.InventoryLost || !slices.Equal(rec.Latest().Packs, saved.Latest().Packs) || len(st.Damage()) != 1 {
+		t.Errorf("got the packs %v and the damage %q", rec.Latest().Packs, st.Damage())
 	}
 }
 

@@ -5,13 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
 	"dunnage.dev/dunnage/internal/console/live"
 	"dunnage.dev/dunnage/internal/console/view"
 	"dunnage.dev/dunnage/internal/engine"
+	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/internal/store"
+	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -30,7 +33,8 @@ func (r *Reader) Releases(ctx context.Context, hasty bool) (*view.Releases, erro
 	var group errgroup.Group
 	group.SetLimit(releasesAtOnce)
 	for i, summary := range summaries {
-		if v.Releases[i].Summary = summary; hasty {
+		v.Releases[i] = view.ReleaseRow{Summary: summary, Problem: damageOf(summary)}
+		if hasty {
 			continue
 		}
 		group.Go(func() error {
@@ -59,6 +63,7 @@ func (r *Reader) Release(ctx context.Context, name plan.Release) (*view.Release,
 		}
 		status := engine.StatusOf(s)
 		v := &view.Release{ReleaseRow: view.ReleaseRow{Summary: status.Summary, Health: status.Health, Total: len(status.Objects)}, Objects: status.Objects, Edges: edgesOf(s)}
+		v.Problem = damageOf(status.Summary)
 		for i, object := range v.Objects {
 			v.Objects[i].Message = redactedText(object.Message)
 			if object.Health == plan.Ready {
@@ -70,6 +75,14 @@ func (r *Reader) Release(ctx context.Context, name plan.Release) (*view.Release,
 		}
 		return v, nil
 	})
+}
+
+// damageOf words what is wrong with a release's record, or returns "".
+func damageOf(s plan.Summary) string {
+	if len(s.Damage) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("The record is damaged: %s. %s", strings.Join(tally.First(s.Damage), "; "), record.WayOut(s.Release))
 }
 
 func releaseError(name plan.Release, err error) error {

@@ -93,6 +93,10 @@ func (p *pass) reapply(ctx context.Context) verdict {
 	if err != nil {
 		return p.trouble(v1.ReasonError, err)
 	}
+	if len(previous.Bundle.Objects) == 0 {
+		p.applied = nil // The record has lost them, and only the sources can repair it.
+		return p.advance(ctx)
+	}
 	l := &loaded{applied: *p.applied, bundle: previous.Bundle}
 	// A repair that waited would hold the lock, and so keep the next one out. The wait is a run of its own, which needs none.
 	if p.causes&drifted == 0 {

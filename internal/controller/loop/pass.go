@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "dunnage.dev/dunnage/api/v1"
+	"dunnage.dev/dunnage/internal/blob"
 	"dunnage.dev/dunnage/internal/engine"
 	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/internal/store"
@@ -142,8 +143,12 @@ func (p *pass) decide(ctx context.Context) (v verdict, done bool) {
 	return v, ctx.Err() == nil || p.ran && v.Reason == v1.ReasonWentBack
 }
 
+// readRecord goes on with the outline of a damaged record, which the next run repairs.
 func (p *pass) readRecord(ctx context.Context) (err error) {
 	p.rec, err = p.store.Load(ctx)
+	if blob.Damaged(err) {
+		err = nil
+	}
 	p.read = err == nil
 	return err
 }

@@ -41,6 +41,7 @@ func (p *pass) tryRemove(ctx context.Context) (v verdict, blocked bool) {
 		return v, false
 	}
 	err := p.readRecord(ctx)
+	ownerUnknown := p.rec != nil && p.rec.HistoryLost && p.rec.Controller == nil
 	switch {
 	case p.Deletion.Policy == v1.KeepRelease:
 		if p.ours() && p.rec.Latest().State != plan.Pending {
@@ -54,7 +55,10 @@ func (p *pass) tryRemove(ctx context.Context) (v verdict, blocked bool) {
 			v.Message += "; to remove it, give the account its rights back"
 		}
 		return v, true
-	case !p.ours():
+	case ownerUnknown && p.Deletion.Policy != v1.ForgetRelease:
+		return p.trouble("", errors.New("the release's record is damaged, and does not say whether this object installed it. "+
+			"Remove the release with dunnage delete, or leave it installed with spec.deletion.policy: Keep")), true
+	case !p.ours() && !ownerUnknown:
 		return v, false // Nothing is installed, or this object has never had the release.
 	case p.Suspended:
 		return verdict{State: State{Stalled: true, Message: "the release is suspended. Resume it, or leave it installed with spec.deletion.policy: Keep"}, next: p.atInterval()}, true

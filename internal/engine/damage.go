@@ -1,0 +1,90 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/catalog"
+	"dunnage.dev/dunnage/internal/lock"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/observe"
+	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/tally"
+)
+
+// load reads the record, or returns nil if the release has none. An inventory that is lost
+// is rebuilt from the live objects. Only then is served called, and given, which may be nil, looked at.
+func (r *Release) load(ctx context.Context, served func() (*catalog.Catalog, error), given *bundle.Bundle) (*record.Record, error) {
+	r.unlisted = nil
+	rec, err := r.store.Examine(ctx)
+	if err != nil {
+		return nil, err
+	}
+	headDeleted := rec == nil && r.headWasDeleted(ctx)
+	inventoryLost := rec != nil && rec.InventoryLost
+	if !headDeleted && !inventoryLost {
+		return rec, nil
+	}
+
+	kinds, err := served()
+	if err != nil {
+		return nil, err
+	}
+	labelled, unlisted, err := observe.Labelled(ctx, r.c, kinds, r.name, r.namespacesOf(given))
+	if err != nil {
+		return nil, err
+	}
+	inventory := planner.RecoverInventory(r.name, labelled)
+	if headDeleted {
+		installed := slices.ContainsFunc(inventory, func(e record.Entry) bool { return e.Ref != meta.NamespaceRef(r.name.Namespace) })
+		if !installed {
+			return nil, nil
+		}
+		if rec, err = r.store.AssumeHeadDeleted(ctx); err != nil {
+			return nil, err
+		}
+	}
+	rec.Inventory, rec.InventoryLost, r.unlisted = inventory, false, unlisted
+	return rec, nil
+}
+
+// headWasDeleted tells a head that someone has deleted from one that a run has yet to write, or has
+// just deleted: such a run has a Lease. The first answer stands, since a later Lease may be this run's own.
+func (r *Release) headWasDeleted(ctx context.Context) bool {
+	if !r.store.Headless() {
+		return false
+	}
+	if r.headDeleted == nil {
+		holder, _ := lock.Holder(ctx, r.c, r.name.Namespace, r.name.Name) // Whoever may not read a Lease cannot have left one.
+		r.headDeleted = new(holder == "")
+	}
+	return *r.headDeleted
+}
+
+// namespacesOf returns the release's namespace, and those that a bundle names.
+func (r *Release) namespacesOf(b *bundle.Bundle) []string {
+	namespaces := []string{r.name.Namespace}
+	if b == nil {
+		return namespaces
+	}
+	for _, object := range b.Objects {
+		if object.Unstructured != nil && object.GetNamespace() != "" && !slices.Contains(namespaces, object.GetNamespace()) {
+			namespaces = append(namespaces, object.GetNamespace())
+		}
+	}
+	return namespaces
+}
+
+// damage returns a line for each fault of the record that has been met since it was last loaded.
+func (r *Release) damage() []string {
+	causes := r.store.Damage()
+	if len(r.unlisted) > 0 {
+		causes = append(causes, fmt.Sprintf("the rebuilt inventory lacks any objects of %s that could not be listed, such as %s",
+			tally.Of(len(r.unlisted), "kind"), strings.Join(tally.First(r.unlisted), ", ")))
+	}
+	return causes
+}

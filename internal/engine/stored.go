@@ -1,0 +1,129 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/blob"
+	"dunnage.dev/dunnage/internal/catalog"
+	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+// bundleOf reads a revision's bundle, and fails unless it is whole. That of no revision is empty.
+func (r *Release) bundleOf(ctx context.Context, revision *record.Revision) (*bundle.Bundle, error) {
+	b, whole, err := r.remainsOf(ctx, revision)
+	if err == nil && !whole {
+		cause := revision.Damage
+		if damage := r.damage(); cause == "" && len(damage) > 0 {
+			cause = damage[0]
+		}
+		return nil, fmt.Errorf("revision %d of release %s cannot be read: %s. Apply the source of that revision instead",
+			revision.Number, r.name, cause)
+	}
+	return b, err
+}
+
+// remainsOf reads as much of a revision's bundle as can be read.
+func (r *Release) remainsOf(ctx context.Context, revision *record.Revision) (_ *bundle.Bundle, whole bool, _ error) {
+	if revision == nil {
+		return &bundle.Bundle{}, true, nil
+	}
+	manifest, err := r.store.Manifest(ctx, revision.Manifest)
+	if blob.Damaged(err) {
+		return &bundle.Bundle{Sources: revision.Sources}, false, nil
+	} else if err != nil {
+		return nil, false, err
+	}
+	contents := make([]record.Content, len(manifest.Objects))
+	for i, item := range manifest.Objects {
+		contents[i] = item.Content
+	}
+	objects, err := r.store.Objects(ctx, contents)
+	if err != nil && !blob.Damaged(err) {
+		return nil, false, err
+	}
+	b := &bundle.Bundle{
+		Sources: revision.Sources, RuntimeKinds: manifest.RuntimeKinds, RequiredKinds: manifest.RequiredKinds,
+		Notes: manifest.Notes, Memo: manifest.Memo,
+	}
+	for i, object := range objects {
+		if object != nil {
+			r.stored[contents[i].Digest] = contents[i]
+			b.Objects = append(b.Objects, bundle.Object{Unstructured: object, Origin: manifest.Objects[i].Origin})
+		}
+	}
+	return b, !revision.Incomplete && !slices.Contains(objects, nil), nil
+}
+
+// forms reads one stored form of each object that has it, and names the objects whose form is lost.
+func (r *Release) forms(ctx context.Context, rec *record.Record, form func(record.Entry) record.Content) (
+	byRef map[bundle.Ref]*unstructured.Unstructured, lost map[bundle.Ref]bool, _ error,
+) {
+	var refs []bundle.Ref
+	var contents []record.Content
+	for _, entry := range rec.Inventory {
+		if content := form(entry); content.Digest != "" {
+			refs, contents = append(refs, entry.Ref), append(contents, content)
+		}
+	}
+	objects, err := r.store.Objects(ctx, contents)
+	if err != nil && !blob.Damaged(err) {
+		return nil, nil, err
+	}
+	byRef, lost = map[bundle.Ref]*unstructured.Unstructured{}, map[bundle.Ref]bool{}
+	for i, object := range objects {
+		if object == nil {
+			lost[refs[i]] = true
+		} else {
+			byRef[refs[i]] = object
+		}
+	}
+	return byRef, lost, nil
+}
+
+// Previous returns what the release last applied, or nil if it does not exist. If the record has lost some
+// of those objects, the bundle has none, and only its memo: a caller that applied the rest would prune the lost ones.
+func (r *Release) Previous(ctx context.Context) (*bundle.Previous, error) {
+	rec, err := r.store.Examine(ctx)
+	if err != nil || rec == nil {
+		return nil, err
+	}
+	b, whole, err := r.remainsOf(ctx, rec.LastStored())
+	if err != nil {
+		return nil, err
+	}
+	if !whole {
+		b.Objects = nil
+	}
+	previous := &bundle.Previous{Bundle: b}
+	if rec.Installed() {
+		previous.Revision = rec.Latest().Number
+	}
+	return previous, nil
+}
+
+// Stored returns the record and as much of the last bundle as can be read, as a request to apply that bundle again.
+func (r *Release) Stored(ctx context.Context, served *catalog.Catalog) (work.Request, error) {
+	rec, err := r.load(ctx, func() (*catalog.Catalog, error) { return served, nil }, nil)
+	if err != nil {
+		return work.Request{}, err
+	}
+	return r.lastApplied(ctx, rec)
+}
+
+func (r *Release) lastApplied(ctx context.Context, rec *record.Record) (work.Request, error) {
+	if rec == nil {
+		return work.Request{}, ErrNotFound
+	}
+	b, whole, err := r.remainsOf(ctx, rec.LastStored())
+	return work.Request{
+		Release: r.name, Operation: plan.OpRollback, BackTo: rec.Latest().Number, Bundle: b, Record: rec,
+		Damage: work.Damage{Causes: r.damage(), LastBundle: !whole},
+	}, err
+}

@@ -1,0 +1,13 @@
+package record
+
+import (
+	"fmt"
+
+	"dunnage.dev/dunnage/plan"
+)
+
+// WayOut says what to do about a release whose record is damaged.
+func WayOut(release plan.Release) string {
+	return fmt.Sprintf("Apply the release again to repair its record. To drop the record and leave the objects: dunnage forget %s -n %s",
+		release.Name, release.Namespace)
+}
