@@ -1,0 +1,204 @@
+package generated
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// use is a call, and the fields that change with its result. A draw may be too short to be seen
+// in them, or have gone through sha256sum, or be the CA that signed the certificate there.
+type use struct {
+	call   Call
+	fields []Field
+	// changed has the values of the fields with another draw.
+	changed map[Field]string
+}
+
+// probe finds the uses of calls by rendering with other draws. It halves the calls until it
+// has those that matter, and settles the rest, such as that for a restart annotation.
+func (m *matcher) probe(a *attempt, calls []Call) []use {
+	if len(calls) == 0 || len(a.fields) == 0 {
+		return nil
+	}
+	changes := Draws{}
+	for _, c := range calls {
+		changes[c.Key] = otherDraw(c, a.draws[c.Key])
+	}
+	u := use{call: calls[0]}
+	other := m.with(a, changes)
+	if other == nil { // The chart insists on something about the draw, so only what is visible can be known.
+		u.fields, u.changed = a.showing(u.call), a.fields
+	} else {
+		u.fields = slices.DeleteFunc(slices.Clone(a.order), func(f Field) bool { return other.fields[f] == a.fields[f] })
+		u.changed = other.fields
+	}
+	switch {
+	case m.err != nil:
+		return nil
+	case other != nil && len(calls) > 1 && slices.ContainsFunc(u.fields, other.lacks):
+		// One of the draws is in a Secret's name, and hides what the others do to its values.
+	case other != nil && !m.matters(slices.DeleteFunc(slices.Clone(u.fields), other.lacks)):
+		a.settled.Insert(slices.Collect(maps.Keys(changes))...)
+		return nil
+	case len(calls) == 1:
+		return []use{u}
+	}
+	half := len(calls) / 2
+	return append(m.probe(a, calls[:half]), m.probe(a, calls[half:])...)
+}
+
+func (a *attempt) lacks(f Field) bool {
+	_, ok := a.fields[f]
+	return !ok
+}
+
+// matters reports whether there may be an old value to keep, or a request to meet, in one of the fields.
+func (m *matcher) matters(fields []Field) bool {
+	return slices.ContainsFunc(fields, func(f Field) bool { return len(m.LastDraws) > 0 || m.asked(f) || m.old(f) != "" })
+}
+
+// otherDraw returns a result that differs in each letter and digit, or nil where only a new call can give another.
+func otherDraw(c Call, draw json.RawMessage) json.RawMessage {
+	switch {
+	case kindOf(c.Func) != randomText:
+		return nil
+	case c.Func == "randInt":
+		lowest, _ := strconv.Atoi(string(c.Args[0])) // The template has passed it as an int.
+		if string(draw) == string(c.Args[0]) {
+			return encode(lowest + 1)
+		}
+		return encode(lowest)
+	}
+	return encode(strings.Map(func(r rune) rune {
+		for _, class := range []string{"abcdefghijklmnopqrstuvwxyza", "ABCDEFGHIJKLMNOPQRSTUVWXYZA", "01234567890"} {
+			if i := strings.IndexRune(class, r); i >= 0 {
+				return rune(class[i+1])
+			}
+		}
+		return r
+	}, textOf(draw)))
+}
+
+// spanIn returns the part of a field that changes with the draw.
+func (u use) spanIn(a *attempt, f Field) span {
+	now, other := a.fields[f], u.changed[f]
+	s := span{call: u.call, end: len(now)}
+	if kindOf(u.call.Func) == randomText && now == textOf(a.draws[u.call.Key]) {
+		return s // Two numbers may begin or end alike.
+	}
+	for s.start < min(len(now), len(other)) && now[s.start] == other[s.start] {
+		s.start++
+	}
+	for j := len(other); s.end > s.start && j > s.start && now[s.end-1] == other[j-1]; j-- {
+		s.end--
+	}
+	return s
+}
+
+// matchProbed takes the old text itself for the draw. That is right for a short
+// one, and for one that has gone through a function such as lower or trunc.
+func (m *matcher) matchProbed(a *attempt, uses []use) *attempt {
+	spans := m.visibleSpans(a)
+	for _, u := range uses {
+		if kindOf(u.call.Func) != randomText || len(a.showing(u.call)) > 0 {
+			continue
+		}
+		if m.asked(u.fields...) {
+			a.settled.Insert(u.call.Key)
+			continue
+		}
+		for _, f := range u.fields {
+			spans[f] = append(spans[f], u.spanIn(a, f))
+		}
+	}
+	return m.adopt(a, spans)
+}
+
+// matchRecorded tries the known old draws for each call that cannot be seen, and takes one that brings an old value back.
+func (m *matcher) matchRecorded(a *attempt, uses []use) (best *attempt) {
+	for _, u := range uses {
+		stillOpen := slices.ContainsFunc(a.open(), func(c Call) bool { return c.Key == u.call.Key })
+		fields := slices.DeleteFunc(slices.Clone(u.fields), func(f Field) bool { return m.asked(f) || m.old(f) == "" })
+		// An old text that could be seen has been aligned, or else its place is in doubt.
+		inDoubt := kindOf(u.call.Func) == randomText && slices.ContainsFunc(a.showing(u.call), func(f Field) bool { return m.old(f) != "" })
+		if !stillOpen || len(fields) == 0 || inDoubt {
+			continue
+		}
+		if next := m.tryCandidates(a, u.call, fields); next != nil {
+			a, best = next, next
+		}
+	}
+	return best
+}
+
+func (m *matcher) tryCandidates(a *attempt, c Call, fields []Field) *attempt {
+	var likely []*attempt
+	for _, draw := range m.candidates(a, c) {
+		next := m.with(a, Draws{c.Key: draw})
+		if next == nil {
+			continue
+		}
+		// A certificate or hash that turns out to be made from the draw proves it.
+		open := next.open()
+		next = m.matchVisible(next)
+		provesIt := slices.ContainsFunc(open, func(d Call) bool {
+			return next.settled.Has(d.Key) && slices.ContainsFunc(next.showing(d), func(f Field) bool { return slices.Contains(fields, f) })
+		})
+		restores := slices.ContainsFunc(fields, func(f Field) bool { return next.fields[f] == m.old(f) })
+		bringsWordsBack := slices.ContainsFunc(fields, func(f Field) bool {
+			return len(missingWords(m.old(f), next.fields[f])) < len(missingWords(m.old(f), a.fields[f]))
+		})
+		isCertificate := kindOf(c.Func) == certificate
+		switch {
+		case !provesIt && !restores:
+			if bringsWordsBack && !isCertificate {
+				likely = append(likely, next)
+			}
+		case isCertificate && !m.stillServes(textOf(draw), a.draws[c.Key]):
+			renewed := a.clone()
+			renewed.settled.Insert(c.Key)
+			return renewed
+		default:
+			return next
+		}
+	}
+	if len(likely) == 1 {
+		return likely[0]
+	}
+	return nil
+}
+
+// candidates returns the old draws that a call could have made, and first the one from the same place in the templates.
+func (m *matcher) candidates(a *attempt, c Call) (draws []json.RawMessage) {
+	fresh, taken := a.draws[c.Key], a.taken()
+	add := func(draw json.RawMessage) {
+		if !taken.Has(textOf(draw)) {
+			draws = append(draws, draw)
+			taken.Insert(textOf(draw))
+		}
+	}
+	if kindOf(c.Func) == certificate {
+		for _, cert := range m.knownCertificates(a, c) {
+			if descends(cert, c, fresh) {
+				add(m.withKey(a, c, cert))
+			}
+		}
+		return draws
+	}
+	for _, key := range append([]string{c.Key}, slices.Sorted(maps.Keys(m.LastDraws))...) {
+		draw := m.LastDraws[key]
+		switch text := textOf(draw); {
+		case draw == nil, pairOf(draw).Cert != "":
+		case kindOf(c.Func) == privateKey && sameShape(text, textOf(fresh)):
+			add(draw)
+		case kindOf(c.Func) == salted && oldSalted(c, text, taken) != nil:
+			add(draw)
+		case kindOf(c.Func) == randomText && drawOf(c, text) != nil:
+			add(drawOf(c, text))
+		}
+	}
+	return draws
+}

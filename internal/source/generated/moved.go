@@ -1,0 +1,160 @@
+package generated
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"dunnage.dev/dunnage/bundle"
+)
+
+// matchMoved keeps a draw of the last run whose key or Secret has been renamed, or whose surroundings have all changed.
+// It leaves out the calls of a loop: the password of a tenant who has left is not for the one who comes.
+func (m *matcher) matchMoved(a *attempt, uses []use) *attempt {
+	changes, taken := Draws{}, a.taken()
+	for _, u := range uses {
+		if a.settled.Has(u.call.Key) || len(u.fields) == 0 || m.asked(u.fields...) || !m.isOnlyCall(a, u.call) {
+			continue
+		}
+		draw := m.LastDraws[u.call.Key]
+		if draw == nil {
+			draw = m.onlyOrphan(a, u, uses)
+		}
+		if draw == nil || taken.Has(textOf(draw)) {
+			continue
+		}
+		if kindOf(u.call.Func) != certificate || m.stillServes(textOf(draw), a.draws[u.call.Key]) {
+			changes[u.call.Key] = draw
+			taken.Insert(textOf(draw))
+		}
+	}
+	if len(changes) == 0 {
+		return nil
+	}
+	return m.with(a, changes)
+}
+
+// isOnlyCall reports whether a place in a template is reached once, in this run and in the last.
+func (m *matcher) isOnlyCall(a *attempt, c Call) bool {
+	return !c.Repeated && a.draws[c.NextKey] == nil && m.LastDraws[c.NextKey] == nil
+}
+
+// orphan is a draw of the last run that no call has now, and a field that showed it.
+type orphan struct {
+	draw  json.RawMessage
+	field Field
+}
+
+// orphans returns those that a call may be the successor of: they are like its
+// draw, and were in one of its fields or in a field that is gone and shares a name with one.
+func (m *matcher) orphans(a *attempt, u use) (found []orphan) {
+	if kindOf(u.call.Func) == salted {
+		return nil
+	}
+	related := slices.DeleteFunc(slices.SortedFunc(maps.Keys(m.lastFields), Field.compare), func(was Field) bool {
+		_, stays := a.fields[was]
+		sharesName := slices.ContainsFunc(u.fields, func(f Field) bool { return f.Secret == was.Secret || f.Key == was.Key })
+		mayBeRenamed := sharesName && !stays
+		return !mayBeRenamed && !slices.Contains(u.fields, was)
+	})
+	if len(related) == 0 {
+		return nil
+	}
+	fresh := a.draws[u.call.Key]
+	for _, draw := range m.candidates(a, u.call) {
+		i := slices.IndexFunc(related, func(was Field) bool { return shows(m.lastFields[was], u.call, draw) })
+		usable := kindOf(u.call.Func) != certificate || m.stillServes(textOf(draw), fresh)
+		if i >= 0 && usable && sameShape(textOf(draw), textOf(fresh)) {
+			found = append(found, orphan{draw, related[i]})
+		}
+	}
+	return found
+}
+
+// onlyOrphan returns a call's orphan if neither has another suitor, and both are of one Secret or one template file.
+func (m *matcher) onlyOrphan(a *attempt, u use, uses []use) json.RawMessage {
+	orphans := m.orphans(a, u)
+	if len(orphans) != 1 {
+		return nil
+	}
+	o := orphans[0]
+	for _, other := range uses {
+		suits := slices.ContainsFunc(m.orphans(a, other), func(theirs orphan) bool { return bytes.Equal(theirs.draw, o.draw) })
+		if suits && other.call.Key != u.call.Key && !a.settled.Has(other.call.Key) {
+			return nil
+		}
+	}
+	for _, object := range a.Objects {
+		ref := m.place(object.Ref())
+		isUsed := slices.ContainsFunc(u.fields, func(f Field) bool { return f.Secret == ref })
+		samePlace := ref == o.field.Secret || templateOf(object) == templateOf(m.last[o.field.Secret])
+		if isUsed && samePlace {
+			return o.draw
+		}
+	}
+	return nil
+}
+
+// subchartOrTop matches a template's path within its own chart, with the name of a subchart.
+var subchartOrTop = regexp.MustCompile(`(/charts/[^/]+)?/templates/[^?]*`)
+
+func templateOf(o bundle.Object) string {
+	return subchartOrTop.FindString(filepath.ToSlash(o.Origin.File))
+}
+
+// isPrimary is false for a hash or a signed certificate, which can be made again from its arguments with no loss.
+func isPrimary(c Call) bool {
+	return kindOf(c.Func) == randomText || kindOf(c.Func) == privateKey || strings.HasPrefix(c.Func, "genCA")
+}
+
+// lost returns the fields in which a call that is still open would replace a generated value.
+func (m *matcher) lost(a *attempt, uses []use) (lost []Field) {
+	for _, u := range uses {
+		if a.settled.Has(u.call.Key) || !isPrimary(u.call) || m.asked(u.fields...) {
+			continue
+		}
+		hasOrphans := len(m.orphans(a, u)) > 0
+		for _, f := range u.fields {
+			if hasOrphans || m.replaces(a, u, f) {
+				lost = append(lost, f)
+			}
+		}
+	}
+	slices.SortFunc(lost, Field.compare)
+	return slices.Compact(lost)
+}
+
+// minSecretWord is the length from which a word that leaves a configuration file may be a password, and not a setting.
+const minSecretWord = 16
+
+// replaces is false if a draw only adds to a value, as a new password in a configuration file does.
+func (m *matcher) replaces(a *attempt, u use, f Field) bool {
+	old, now := m.old(f), a.fields[f]
+	if old == "" || old == now {
+		return false
+	}
+	s := u.spanIn(a, f)
+	drawn := now[s.start:s.end]
+	if len(drawn) >= minVisible && strings.Contains(old, drawn) {
+		return false // The draw only feeds a call whose old result is kept, as in "randAlpha 8 | shuffle".
+	}
+	leaves := func(text string) bool {
+		_, was := findText(old, text)
+		_, is := findText(now, text)
+		return was && !is
+	}
+	if slices.ContainsFunc(m.recordedTexts(a.taken()), leaves) {
+		return true
+	}
+	missing := missingWords(old, now)
+	if word.FindString(drawn) != drawn {
+		// A draw with punctuation falls into words of any length.
+		return len(missing) > 0 || !strings.Contains(now, "\n")
+	}
+	isWhole := len(drawn) == len(now)
+	return isWhole || slices.ContainsFunc(missing, func(w string) bool { return len(w) >= min(len(drawn), minSecretWord) })
+}
