@@ -1,4 +1,4 @@
-// Package helmrecord reads the Secrets in which Helm keeps a release, without Helm.
+// Package helmrecord reads the Secrets or ConfigMaps in which Helm keeps a release, without Helm.
 package helmrecord
 
 import (
@@ -21,9 +21,11 @@ const maxBytes = 256 << 20
 
 // Release is one revision of a Helm release.
 type Release struct {
-	Revision int            `json:"version"`
-	Values   map[string]any `json:"config"`
-	Manifest string         `json:"manifest"`
+	// Namespace is where the release is installed, which need not be where its record is.
+	Namespace string         `json:"namespace"`
+	Revision  int            `json:"version"`
+	Values    map[string]any `json:"config"`
+	Manifest  string         `json:"manifest"`
 }
 
 // Selector selects the Secrets of a release. It is false for a name that Helm cannot have.
@@ -35,15 +37,24 @@ func Selector(name string) (string, bool) {
 	return selector.String(), true
 }
 
-// Decode undoes the Secret's base64, then Helm's own, and its gzip.
-func Decode(secret *unstructured.Unstructured) (release Release, err error) {
-	encoded, _, _ := unstructured.NestedString(secret.Object, "data", "release")
-	r, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, base64.NewDecoder(base64.StdEncoding, strings.NewReader(encoded))))
+// IsRevisionOf reports whether an object with these labels is one that Selector selects.
+func IsRevisionOf(name string, labels map[string]string) bool {
+	return labels["owner"] == "helm" && labels["name"] == name
+}
+
+// Decode undoes a Secret's base64, then Helm's own, and its gzip.
+func Decode(object *unstructured.Unstructured) (release Release, err error) {
+	encoded, _, _ := unstructured.NestedString(object.Object, "data", "release")
+	zipped := base64.NewDecoder(base64.StdEncoding, strings.NewReader(encoded))
+	if object.GetKind() != "ConfigMap" {
+		zipped = base64.NewDecoder(base64.StdEncoding, zipped)
+	}
+	r, err := gzip.NewReader(zipped)
 	if err == nil {
 		err = json.NewDecoder(io.LimitReader(r, maxBytes)).Decode(&release)
 	}
 	if err != nil {
-		return release, fmt.Errorf("read Helm's record in Secret %s/%s: %w", secret.GetNamespace(), secret.GetName(), err)
+		return release, fmt.Errorf("read Helm's record in %s %s/%s: %w", object.GetKind(), object.GetNamespace(), object.GetName(), err)
 	}
 	return release, nil
 }

@@ -2,13 +2,10 @@ package observe
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
@@ -69,38 +66,17 @@ func stopped(ctx context.Context, c *cluster.Cluster, kinds *catalog.Catalog, re
 
 // Helm reads a Helm release into the snapshot, if there is one. One that the user may not look for has no Secrets there.
 func Helm(ctx context.Context, c *cluster.Cluster, s *work.Snapshot, name plan.Release) error {
-	selector, ok := helmrecord.Selector(name.Name)
-	if !ok || name.Namespace == "" {
-		return nil
-	}
-	secrets := catalog.Kind{GroupKind: bundle.Ref{Kind: "Secret"}.GroupKind(), Plural: "secrets", Namespaced: true, Versions: []string{"v1"}}
-	release, latest, highest := &work.HelmRelease{}, "", -1
-	err := c.ListMetadata(ctx, cluster.Selection{Resource: secrets.Resource(), Namespace: name.Namespace, Labels: selector}, func(secret *metav1.PartialObjectMetadata) error {
-		release.Secrets = append(release.Secrets, work.Resident{Object: secret, Kind: secrets})
-		if revision, _ := strconv.Atoi(secret.Labels["version"]); revision > highest {
-			if latest, highest = secret.Name, revision; secret.Labels["status"] == "uninstalled" {
-				latest = "" // Only its history is kept.
-			}
-		}
-		return nil
-	})
-	if apierrors.IsForbidden(err) {
-		s.Helm[name] = release
-		return nil
-	} else if err == nil && latest == "" {
-		return nil
-	}
-	var secret *unstructured.Unstructured
-	if err == nil {
-		secret, err = c.Get(ctx, secrets.Resource(), name.Namespace, latest)
-	}
+	found, err := helmrecord.Find(ctx, c, name)
 	if err != nil {
-		return fmt.Errorf("look for the Helm release %s: %w", name, err)
+		return err
 	}
-	if secret == nil {
+	if len(found.Revisions) == 0 && !found.Hidden {
 		return nil
 	}
-	decoded, err := helmrecord.Decode(secret)
-	release.Objects, s.Helm[name] = decoded.Objects(), release
-	return err
+	release := &work.HelmRelease{Objects: found.Latest.Objects()}
+	for _, revision := range found.Revisions {
+		release.Secrets = append(release.Secrets, work.Resident{Object: revision, Kind: found.Kind})
+	}
+	s.Helm[name] = release
+	return nil
 }
