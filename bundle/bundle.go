@@ -40,7 +40,13 @@ type Source struct {
 	Location string `json:"location"`
 	// Resolved is the digest or commit that a remote location stood for.
 	Resolved string `json:"resolved,omitempty"`
+	// Inputs is set on a bundle's first source. It describes all the sources and values files of the run, without
+	// their values, so that the next run can tell that one is missing. Pass it on as it is, or leave it empty.
+	Inputs string `json:"inputs,omitempty"`
 }
+
+// String identifies the source's content. It leaves Inputs out, since the controller derives names from this text.
+func (s Source) String() string { return "{" + s.Location + " " + s.Resolved + "}" }
 
 // Object is one Kubernetes object and its place in the source.
 type Object struct {

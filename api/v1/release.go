@@ -121,7 +121,7 @@ type Dependency struct {
 // Permit accepts one finding on one object.
 type Permit struct {
 	// Code is that of the finding.
-	// +kubebuilder:validation:Enum=field-in-use;objects-invalid;rewrite-loses;immutable-field;volume-data
+	// +kubebuilder:validation:Enum=field-in-use;objects-invalid;rewrite-loses;immutable-field;volume-data;suspicious-prune
 	Code string `json:"code"`
 	// Object is "name", "namespace/name", "Kind/name" or "Kind/namespace/name".
 	// +kubebuilder:validation:MinLength=1

@@ -56,6 +56,13 @@ type Chart struct {
 	// +kubebuilder:validation:Type=object
 	// +optional
 	Values *apiextensionsv1.JSON `json:"values,omitempty"`
+	// Regenerate names the Secrets, each as NAME or NAME/KEY, whose generated values are drawn anew. An entry acts once, when it is added.
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=507
+	// +listType=set
+	// +optional
+	Regenerate []string `json:"regenerate,omitempty"`
 }
 
 // LocalReference names an object in the Release's namespace.

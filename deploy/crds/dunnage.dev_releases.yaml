@@ -79,6 +79,7 @@ spec:
                       - rewrite-loses
                       - immutable-field
                       - volume-data
+                      - suspicious-prune
                       type: string
                     object:
                       description: Object is "name", "namespace/name", "Kind/name"
@@ -192,6 +193,17 @@ spec:
                     chart:
                       description: Chart is for a source that is a Helm chart.
                       properties:
+                        regenerate:
+                          description: Regenerate names the Secrets, each as NAME
+                            or NAME/KEY, whose generated values are drawn anew. An
+                            entry acts once, when it is added.
+                          items:
+                            maxLength: 507
+                            minLength: 1
+                            type: string
+                          maxItems: 64
+                          type: array
+                          x-kubernetes-list-type: set
                         releaseName:
                           description: ReleaseName is the name that the chart sees,
                             if it is not the Release's.

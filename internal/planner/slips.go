@@ -1,6 +1,114 @@
 package planner
 
-import "dunnage.dev/dunnage/internal/work"
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/release/inputs"
+	"dunnage.dev/dunnage/internal/tally"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
 
 // CheckSlips refuses a prune that looks like a mistake in the command. It comes after DecideRemoval.
-func CheckSlips(*work.State) {}
+// A rollback and a delete name their goal, so only an upgrade can slip.
+func CheckSlips(s *work.State) {
+	if s.Operation != plan.OpUpgrade || !s.Record.Installed() {
+		return
+	}
+	good := s.Record.LastGood(s.Record.Next())
+	p := pruneOf(s, good.Number)
+	if len(p.pruned) == 0 {
+		return
+	}
+	signs := p.signsOfSlip(inputs.Compare(inputs.Of(good.Sources), s.Bundle))
+	if len(signs) == 0 {
+		return
+	}
+	f := plan.Finding{
+		Severity: plan.Error, Code: code.SuspiciousPrune, Details: tally.First(signs),
+		Summary: fmt.Sprintf("the upgrade prunes %s of %d, and that looks like a mistake", tally.Of(len(p.pruned), "object"), len(p.all)),
+		Hint:    fmt.Sprintf("Check the sources and values files. If it is intended: --allow %s=%s", code.SuspiciousPrune, s.Release.Name),
+	}
+	if s.Allows(code.SuspiciousPrune, bundle.Ref{Kind: "Release", Namespace: s.Release.Namespace, Name: s.Release.Name}) {
+		f.Severity, f.Hint = plan.Accepted, ""
+	}
+	s.Report(tally.About(f, p.pruned))
+}
+
+// prune has the objects of the last revision that succeeded, and those of them that the run deletes with no successor.
+type prune struct{ all, pruned []bundle.Ref }
+
+func pruneOf(s *work.State, lastGood int) (p prune) {
+	successors := map[bundle.Ref]int{}
+	for _, item := range s.Items {
+		isNew := item.Entry == nil || item.Entry.Since > lastGood
+		if isNew && item.Want != nil && !item.IsHook() {
+			successors[seriesOf(item.Ref)]++
+		}
+	}
+	for _, item := range s.Items {
+		if item.Entry == nil || item.Entry.Hook || item.Entry.Since > lastGood || item == s.Home() {
+			continue
+		}
+		p.all = append(p.all, item.Ref)
+		deleted := item.Action == plan.Delete || item.Action == plan.Orphan
+		switch series := seriesOf(item.Ref); {
+		case !item.Leaving() || !deleted:
+		case successors[series] > 0:
+			successors[series]--
+		default:
+			p.pruned = append(p.pruned, item.Ref)
+		}
+	}
+	return p
+}
+
+// seriesOf takes the suffix off the name of an object that tools rename at each change, such as "settings-5f7c9b".
+func seriesOf(ref bundle.Ref) bundle.Ref {
+	renamedOnChange := meta.Is(ref, "", "ConfigMap", "Secret") || meta.Is(ref, "batch", "Job")
+	dash := strings.LastIndex(ref.Name, "-")
+	if renamedOnChange && dash > 0 {
+		ref.Name = ref.Name[:dash+1]
+	}
+	return ref
+}
+
+// signsOfSlip returns a line for each reason to doubt the prune.
+func (p prune) signsOfSlip(gaps inputs.Gaps) (signs []string) {
+	for _, name := range gaps.MissingFiles {
+		signs = append(signs, fmt.Sprintf("the last run had the values file %s, and this run does not", name))
+	}
+	for _, name := range gaps.EmptyFiles {
+		signs = append(signs, fmt.Sprintf("the values file %s has become empty", name))
+	}
+	// Leaving out a file is the ordinary way to drop the one object in it, and a file may be renamed and edited at once.
+	several := len(p.pruned) > 1
+	if several || mayContainData(p.pruned[0]) {
+		for _, name := range gaps.ReplacedFiles {
+			signs = append(signs, fmt.Sprintf("the last run had the values file %s, and this run sets only some of its keys", name))
+		}
+		for _, name := range gaps.MissingSources {
+			signs = append(signs, fmt.Sprintf("the last run had the source %s, and this run does not", name))
+		}
+	}
+	switch {
+	case several && 2*len(p.pruned) > len(p.all):
+		signs = append(signs, "most of the release would be deleted")
+	case several && countNonCRDs(p.pruned) == countNonCRDs(p.all) && countNonCRDs(p.all) > 1:
+		signs = append(signs, "nothing but CRDs would be left of the release")
+	}
+	return signs
+}
+
+func mayContainData(ref bundle.Ref) bool {
+	return meta.HoldsData(ref) || meta.IsInstance(ref) || meta.IsSecret(ref) || meta.Is(ref, "apps", "StatefulSet")
+}
+
+func countNonCRDs(refs []bundle.Ref) int {
+	return len(slices.DeleteFunc(slices.Clone(refs), meta.IsCRD))
+}

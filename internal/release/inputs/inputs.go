@@ -1,0 +1,102 @@
+// Package inputs describes the sources and values files that a bundle was loaded from, so that
+// the next run can tell a forgotten one from a renamed one. It holds names and short hashes, and no secret.
+package inputs
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"dunnage.dev/dunnage/bundle"
+)
+
+// These bound the hashes that are kept for one input. The lowest are kept, so two runs sample alike.
+const (
+	maxKeys    = 64
+	maxObjects = 8
+)
+
+// Inputs are what one run was given.
+type Inputs struct {
+	Sources []Source `json:"sources,omitempty"`
+	Values  []Values `json:"values,omitempty"`
+	// Reset is set if the user has let go of the values files of the command line.
+	Reset bool `json:"reset,omitempty"`
+}
+
+// Source is a location that gave objects.
+type Source struct {
+	Name string `json:"name"`
+	// Objects is a sample of the hashes of its objects' kinds and names.
+	Objects []string `json:"objects,omitempty"`
+}
+
+// Values is a values file or, with no name, values that were given in place, as with --set.
+type Values struct {
+	Name string `json:"name,omitempty"`
+	// Chart is the name of the chart that took them.
+	Chart string `json:"chart,omitempty"`
+	// Flag is set for a file that the command line named.
+	Flag bool `json:"flag,omitempty"`
+	// Keys is a sample of the hashes of the paths that it sets.
+	Keys []string `json:"keys,omitempty"`
+}
+
+// Of returns the inputs that a bundle's sources carry. A bundle that a program built has none.
+func Of(sources []bundle.Source) (in Inputs) {
+	if len(sources) == 0 || json.Unmarshal([]byte(sources[0].Inputs), &in) != nil {
+		return Inputs{}
+	}
+	return in
+}
+
+// AttachTo has a bundle's sources carry the inputs.
+func (in Inputs) AttachTo(sources []bundle.Source) {
+	if len(sources) > 0 {
+		text, _ := json.Marshal(in) // It holds only text and booleans.
+		sources[0].Inputs = string(text)
+	}
+}
+
+// NewSource describes a location and its objects.
+func NewSource(name string, objects []bundle.Object) Source {
+	return Source{Name: name, Objects: lowest(objectHashes(objects), maxObjects)}
+}
+
+func objectHashes(objects []bundle.Object) (hashes []string) {
+	for _, o := range objects {
+		if o.Unstructured != nil {
+			hashes = append(hashes, hash(o.GetKind()+"/"+o.GetName()))
+		}
+	}
+	return hashes
+}
+
+// KeysOf returns the Keys of these values.
+func KeysOf(values map[string]any) []string { return lowest(appendKeys(nil, "", values), maxKeys) }
+
+// appendKeys counts a boolean's value as a part of its path, since booleans switch objects on and off.
+// No other value is hashed: it might be a password that can be guessed.
+func appendKeys(hashes []string, prefix string, values map[string]any) []string {
+	for key, value := range values {
+		path := prefix + "." + key
+		switch value := value.(type) {
+		case map[string]any:
+			hashes = appendKeys(hashes, path, value)
+		case bool:
+			hashes = append(hashes, hash(fmt.Sprint(path, "=", value)))
+		default:
+			hashes = append(hashes, hash(path))
+		}
+	}
+	return hashes
+}
+
+func hash(text string) string { return fmt.Sprintf("%.4x", sha256.Sum256([]byte(text))) }
+
+func lowest(hashes []string, n int) []string {
+	slices.Sort(hashes)
+	hashes = slices.Compact(hashes)
+	return hashes[:min(len(hashes), n)]
+}
