@@ -23,8 +23,11 @@ type Options struct {
 	// KubeVersion, such as "1.34.0", stands for the cluster's version.
 	KubeVersion string
 	// Previous is what the release last applied. With it, the same chart and
-	// values give the same objects, and generated certificates are kept.
+	// values give the same objects, and generated passwords and certificates are kept.
 	Previous *bundle.Previous
+	// Adopt says that the run may take a Helm release over. Helm's record is then
+	// looked for in other namespaces and in ConfigMaps too, as it is for Chart.ReuseValues.
+	Adopt bool
 
 	// Chart needs exactly one chart among the sources, unless it is the zero value.
 	Chart ChartOptions
@@ -50,5 +53,10 @@ type ChartOptions struct {
 
 	// Without ValueFiles, a run that would drop a value of the last run is
 	// refused, unless ReuseValues keeps those values or ResetValues lets them go.
+	// ReuseValues is refused if neither Previous nor a record of Helm's has any.
 	ReuseValues, ResetValues bool
+
+	// A random value that ends up in a Secret is kept from the last run, or else from the live Secret.
+	// Regenerate names the Secrets whose values are drawn anew, each as "NAME" or "NAME/KEY". "*" names all.
+	Regenerate []string
 }

@@ -18,7 +18,8 @@ import (
 // any is an error. The error is for a source that could not be read.
 func Load(ctx context.Context, locations []string, opts Options) (*bundle.Bundle, plan.Findings, error) {
 	return load.Locations(ctx, locations, load.Options{
-		Stdin: opts.Stdin, Release: opts.Release, Namespace: opts.Namespace, Cluster: opts.Cluster, KubeVersion: opts.KubeVersion, Previous: opts.Previous,
+		Stdin: opts.Stdin, Release: opts.Release, Namespace: opts.Namespace, Cluster: opts.Cluster, KubeVersion: opts.KubeVersion,
+		Previous: opts.Previous, Adopt: opts.Adopt,
 		Chart: load.ChartOptions(opts.Chart), WatchNamespaces: opts.WatchNamespaces, VerifyKey: opts.VerifyKey,
 	})
 }

@@ -50,6 +50,7 @@ and refuses whatever that plan did not show. RELEASE and SOURCE may be left out.
 			if err != nil {
 				return err
 			}
+			sources.options.Adopt = flags.adopt
 			var b *bundle.Bundle
 			if saved.Plan != nil {
 				b, err = r.follow(ctx, saved, &sources, args[1:])
@@ -71,6 +72,7 @@ and refuses whatever that plan did not show. RELEASE and SOURCE may be left out.
 	flags.bindWalk(cmd)
 	flags.bindNoRollback(cmd)
 	sources.bindForRelease(cmd)
+	sources.bindRegenerate(cmd)
 	a.bindOutput(cmd)
 	a.conn.bind(cmd)
 	return cmd

@@ -45,6 +45,7 @@ func (a *app) planCommand() *cobra.Command {
 				return err
 			}
 			release := a.conn.release(args[0])
+			sources.options.Adopt = flags.adopt
 			var b *bundle.Bundle
 			var pin savedplan.Pin
 			if out != "" {
@@ -71,6 +72,7 @@ func (a *app) planCommand() *cobra.Command {
 	flags.bindPlan(cmd)
 	flags.bindAdopt(cmd)
 	sources.bindForRelease(cmd)
+	sources.bindRegenerate(cmd)
 	cmd.Flags().StringVar(&out, "out", "", "save the plan to this `file` for apply --plan, unless it is refused")
 	a.bindOutput(cmd, "markdown")
 	a.conn.bind(cmd)

@@ -79,8 +79,9 @@ func (f *sourceFlags) saved(locations []string) savedplan.Sources {
 		return redacted
 	}
 	chart := f.options.Chart
-	return savedplan.Sources{Locations: redact(locations...), Repo: fetch.Redact(chart.Repo), Version: chart.Version, ValueFiles: redact(chart.ValueFiles...),
-		WatchNamespaces: f.options.WatchNamespaces, ReuseValues: chart.ReuseValues, ResetValues: chart.ResetValues}
+	return savedplan.Sources{Locations: redact(locations...), Repo: fetch.Redact(chart.Repo), Version: chart.Version,
+		ValueFiles: redact(chart.ValueFiles...), WatchNamespaces: f.options.WatchNamespaces,
+		ReuseValues: chart.ReuseValues, ResetValues: chart.ResetValues, Regenerate: chart.Regenerate}
 }
 
 // resume fills in what the command line leaves out from a saved plan, and returns the arguments.
@@ -95,6 +96,9 @@ func (a *app) resume(saved savedplan.File, args []string, sources *sourceFlags) 
 	}
 	if chart.ValueFiles == nil {
 		chart.ValueFiles = was.ValueFiles
+	}
+	if chart.Regenerate == nil {
+		chart.Regenerate = was.Regenerate
 	}
 	if sources.options.WatchNamespaces == nil {
 		sources.options.WatchNamespaces = was.WatchNamespaces
@@ -111,6 +115,7 @@ func (r *run) follow(ctx context.Context, saved savedplan.File, sources *sourceF
 	o.Reviewed, o.Adopt, o.NoWait, o.NoHooks = saved.Plan, o.Adopt || was.Adopt, o.NoWait || was.NoWait, o.NoHooks || was.NoHooks
 	o.Scope, o.Instances, o.BackupDir = cmp.Or(o.Scope, dunnage.Scope(was.Scope)), cmp.Or(o.Instances, dunnage.Instances(was.Instances)), cmp.Or(o.BackupDir, was.BackupDir)
 	o.Allow = append(o.Allow, was.Allow...)
+	sources.options.Adopt = o.Adopt
 	here, err := r.identify(ctx)
 	if err != nil {
 		return nil, err

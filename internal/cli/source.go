@@ -14,6 +14,7 @@ import (
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/source/form"
+	"dunnage.dev/dunnage/internal/source/generated"
 	"dunnage.dev/dunnage/plan"
 	"dunnage.dev/dunnage/source"
 )
@@ -54,6 +55,12 @@ func (f *sourceFlags) bindForRelease(cmd *cobra.Command) {
 	addSection(cmd, sourceSection, flags)
 }
 
+// bindRegenerate binds the flag of a command that writes a chart's Secrets.
+func (f *sourceFlags) bindRegenerate(cmd *cobra.Command) {
+	cmd.Flags().StringSliceVar(&f.options.Chart.Regenerate, "regenerate", nil,
+		"draw anew what a chart generates for this Secret, `NAME[/KEY]`; repeatable")
+}
+
 // keyFile is a flag that holds the content of the file that it names. An unset
 // shell variable is thus an error, and does not turn the check off.
 type keyFile []byte
@@ -92,6 +99,7 @@ func (a *app) loadFor(ctx context.Context, client *dunnage.Client, release plan.
 func (a *app) loadUnrecorded(ctx context.Context, f *sourceFlags, locations []string) (*bundle.Bundle, error) {
 	options := f.options
 	options.Namespace, options.Cluster = a.conn.namespace, a.conn.config
+	options.Chart.Regenerate = []string{generated.All} // These commands write no Secret, so there is no value to keep.
 	return a.load(ctx, locations, options)
 }
 

@@ -55,6 +55,7 @@ type Sources struct {
 	WatchNamespaces []string `json:"watchNamespaces,omitempty"`
 	ReuseValues     bool     `json:"reuseValues,omitempty"`
 	ResetValues     bool     `json:"resetValues,omitempty"`
+	Regenerate      []string `json:"regenerate,omitempty"`
 }
 
 // Settings are the choices that shaped the plan.

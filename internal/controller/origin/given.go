@@ -17,7 +17,7 @@ import (
 )
 
 func (s Source) given() (g load.Given, err error) {
-	g = load.Given{Path: s.Path, OwnNamespace: s.OwnNamespace, Source: project.Source{
+	g = load.Given{Path: s.Path, OwnNamespace: s.OwnNamespace, RegenerateOnce: s.Regenerate, Source: project.Source{
 		Location: s.Location, Repo: s.Repo, Version: s.Version, ReleaseName: s.ReleaseName, WatchNamespaces: s.WatchNamespaces,
 	}}
 	if (s.Location == "") == (len(s.ConfigMaps) == 0) {
@@ -30,7 +30,7 @@ func (s Source) given() (g load.Given, err error) {
 		g.Form = &forced
 	}
 	for _, v := range s.Values {
-		g.ValueTexts = append(g.ValueTexts, manifest.File{Name: v.Name, Data: v.Data})
+		g.ValueTexts = append(g.ValueTexts, load.ValueText{File: manifest.File{Name: v.Name, Data: v.Data}, IsFile: v.IsFile})
 	}
 	server := cmp.Or(s.Repo, s.Location)
 	if g.Login, err = fetch.NewLogin(server, s.Secret, s.InsecureSkipVerify); err != nil {

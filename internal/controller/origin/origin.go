@@ -80,7 +80,7 @@ func (l *Loader) Load(ctx context.Context, r Request) (Result, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, loadTime, fmt.Errorf("the sources took longer than %s to load", loadTime))
 	defer cancel()
 	loaded, err := load.Confined(ctx, sources, load.Confinement{Guard: l.guard, Apart: l.apart, Fetched: r.Fetched}, load.Options{
-		Release: r.Release, Namespace: r.Namespace, Cluster: r.Cluster, Previous: r.Previous, VerifyKey: r.VerifyKey,
+		Release: r.Release, Namespace: r.Namespace, Cluster: r.Cluster, Previous: r.Previous, VerifyKey: r.VerifyKey, Adopt: r.Adopt,
 	})
 	result := Result{Bundle: loaded.Bundle, Findings: loaded.Findings}
 	if loaded.Bundle != nil && !loaded.LookedUp {

@@ -16,6 +16,8 @@ type Request struct {
 	Release, Namespace string
 	// Cluster is read for a chart's capabilities and lookups, so it must have the tenant's rights and no more.
 	Cluster *rest.Config `json:"-"`
+	// Adopt is set if the release may take over from another installer.
+	Adopt bool
 	// Previous is what the release last applied.
 	Previous *bundle.Previous `json:"-"`
 	// Fetched, if set, is called when a load has read the sources, and is about to render them.
@@ -41,6 +43,8 @@ type Source struct {
 	// These are for a chart. Later Values win.
 	Repo, Version, ReleaseName string
 	Values                     []Values
+	// Regenerate names Secrets whose generated values are drawn anew, unless the last run named them too.
+	Regenerate []string
 	// These are for an OLM bundle. OwnNamespace installs it in the namespace that it suggests, and not in the release's.
 	WatchNamespaces []string
 	OwnNamespace    bool
@@ -61,6 +65,8 @@ type Values struct {
 	// Name is for messages, such as "Secret shop/values".
 	Name string
 	Data []byte
+	// IsFile is set for values from a ConfigMap or Secret. An upgrade that prunes is refused if they go missing.
+	IsFile bool
 }
 
 // Format is a way to publish a bundle. The zero value recognises it by its files.

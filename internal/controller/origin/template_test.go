@@ -3,6 +3,7 @@ package origin_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -109,4 +110,24 @@ func TestAChartRendersAsOnTheCommandLine(t *testing.T) {
 	sameObjects(t, first.Bundle, direct)
 
 	refused(t, w.load(w.packed(template(`{{ fail "no name" }}`))), "templates/a.yaml:5: the template fails: no name")
+}
+
+func TestAGeneratedSecretStaysUntilTheSpecAsksForAnother(t *testing.T) {
+	w := newWorld(t)
+	s := w.packed(template("---\n{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: {{ randAlpha 20 }} } }"))
+	var previous *bundle.Previous
+	password := func(values string, regenerate ...string) string {
+		s.Values, s.Regenerate = []origin.Values{{Data: []byte(values)}}, regenerate
+		result, err := w.loader.Load(t.Context(), origin.Request{Sources: []origin.Source{s}, Previous: previous})
+		if result.Bundle == nil {
+			t.Fatal(result.Findings, err)
+		}
+		previous = &bundle.Previous{Revision: 1, Bundle: result.Bundle}
+		return fmt.Sprint(result.Bundle.Objects[1].Object["stringData"])
+	}
+	first := password("size: 1")
+	equal(t, password("size: 2"), first)
+	second := password("size: 2", "login")
+	equal(t, second == first, false)
+	equal(t, password("size: 3", "login"), second)
 }

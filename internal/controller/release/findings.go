@@ -56,6 +56,7 @@ func InFields(hint string, deleting bool) string {
 		"pass --adopt", "set spec.adopt", "with --adopt", "with spec.adopt",
 		"--reuse-values keeps Helm's values", "give Helm's values in chart.values",
 		"Pass --watch-namespace", "Set watchNamespaces", "With --verify-key", "With spec.verifyKey",
+		"pass --regenerate ", "add to chart.regenerate: ",
 		"--crds", "spec.deletion.crds",
 	).Replace(allowFlag.ReplaceAllString(hint, "spec.allow: [{code: $1, object: $2}]"))
 }

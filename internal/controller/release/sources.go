@@ -35,6 +35,7 @@ func inputs(r *v1.Release) (content, logins []bundle.Ref) {
 }
 
 func request(r *v1.Release, data loop.Data) (request origin.Request, err error) {
+	request.Adopt = r.Spec.Adopt
 	for _, s := range r.Spec.Sources {
 		source := origin.Source{Location: s.Location, WatchNamespaces: s.WatchNamespaces}
 		if s.ConfigMap != nil {
@@ -45,6 +46,7 @@ func request(r *v1.Release, data loop.Data) (request origin.Request, err error) 
 		}
 		if s.Chart != nil {
 			source.Repo, source.Version, source.ReleaseName = s.Chart.Repo, s.Chart.Version, s.Chart.ReleaseName
+			source.Regenerate = s.Chart.Regenerate
 			if source.Values, err = values(r, s.Chart, data); err != nil {
 				return request, err
 			}
@@ -66,7 +68,8 @@ func values(r *v1.Release, chart *v1.Chart, data loop.Data) (all []origin.Values
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, origin.Values{Name: fmt.Sprintf("%s, key %s", local(r, from.Kind, from.Name), from.Key), Data: text})
+		name := fmt.Sprintf("%s, key %s", local(r, from.Kind, from.Name), from.Key)
+		all = append(all, origin.Values{Name: name, Data: text, IsFile: true})
 	}
 	if chart.Values != nil {
 		all = append(all, origin.Values{Name: "chart.values", Data: chart.Values.Raw})

@@ -41,13 +41,13 @@ func NewApart(each time.Duration) *Apart {
 }
 
 // execute is templates.execute. It gives a refusal for a chart that is past a bound.
-func (a *Apart) execute(ctx context.Context, location string, j job, lookup lookupFunc) (map[string]string, error) {
+func (a *Apart) execute(ctx context.Context, location string, j job, lookup lookupFunc) (executed, error) {
 	if os.Getenv(childVariable) != "" {
-		return nil, errors.New("this program does not call Child first")
+		return executed{}, errors.New("this program does not call Child first")
 	}
 	leave, err := a.places.Enter(ctx, j.Release.Namespace)
 	if err != nil {
-		return nil, err
+		return executed{}, err
 	}
 	defer leave()
 	past := func(format string, args ...any) error {
@@ -58,7 +58,7 @@ func (a *Apart) execute(ctx context.Context, location string, j job, lookup look
 	defer time.AfterFunc(a.time, func() { stop(past("has templates that take longer than the limit of %s", a.time)) }).Stop()
 	child, in, out, err := start(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("start the process for a chart's templates: %w", err)
+		return executed{}, fmt.Errorf("start the process for a chart's templates: %w", err)
 	}
 	defer func() { stop(nil); _ = child.Wait() }() // That kills it.
 	go func() {
@@ -69,16 +69,16 @@ func (a *Apart) execute(ctx context.Context, location string, j job, lookup look
 	last, err := converse(gob.NewEncoder(in), gob.NewDecoder(limit.Reader(out, location, limit.FileBytes)), j, lookup)
 	switch {
 	case err != nil && ctx.Err() != nil:
-		return nil, context.Cause(ctx)
+		return executed{}, context.Cause(ctx)
 	case errors.Is(err, io.EOF):
-		return nil, past("has a template that ends the process which runs it, as a map that holds itself does")
+		return executed{}, past("has a template that ends the process which runs it, as a map that holds itself does")
 	case err != nil:
-		return nil, err
+		return executed{}, err
 	}
 	if maps.Copy(j.Templates.Draws, last.Draws); last.Failure != "" {
-		return nil, templateError{errors.New(last.Failure)}
+		return executed{}, templateError{errors.New(last.Failure)}
 	}
-	return last.Texts, nil
+	return last.Executed, nil
 }
 
 func start(ctx context.Context) (child *exec.Cmd, in io.Writer, out io.Reader, err error) {

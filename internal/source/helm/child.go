@@ -8,6 +8,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/common"
 
 	"dunnage.dev/dunnage/internal/source/folder"
+	"dunnage.dev/dunnage/internal/source/generated"
 )
 
 // childVariable is set for a process that Apart has started.
@@ -27,10 +28,10 @@ type answer struct{ Found Values }
 
 // report is a message from the child: the arguments of a lookup, or else the outcome.
 type report struct {
-	Lookup  *[4]string
-	Texts   map[string]string
-	Draws   draws
-	Failure string
+	Lookup   *[4]string
+	Executed executed
+	Draws    generated.Draws
+	Failure  string
 }
 
 // GobEncode goes through JSON, since gob would turn an empty list into null.
@@ -45,7 +46,7 @@ func Child() {
 		return
 	}
 	from, to := gob.NewDecoder(os.Stdin), gob.NewEncoder(os.Stdout)
-	j := job{Templates: templates{Draws: draws{}}}
+	j := job{Templates: templates{Draws: generated.Draws{}}}
 	if from.Decode(&j) != nil {
 		os.Exit(1)
 	}
@@ -59,13 +60,13 @@ func Child() {
 			answers <- a.Found
 		}
 	}()
-	texts, err := j.execute(func(apiVersion, kind, namespace, name string) (map[string]any, error) {
+	done, err := j.execute(func(apiVersion, kind, namespace, name string) (map[string]any, error) {
 		if err := to.Encode(report{Lookup: &[4]string{apiVersion, kind, namespace, name}}); err != nil {
 			return nil, err
 		}
 		return <-answers, nil
 	})
-	last := report{Texts: texts, Draws: j.Templates.Draws}
+	last := report{Executed: done, Draws: j.Templates.Draws}
 	if err != nil {
 		last.Failure = err.Error()
 	}
@@ -73,20 +74,20 @@ func Child() {
 	os.Exit(0)
 }
 
-func (j job) execute(lookup lookupFunc) (map[string]string, error) {
+func (j job) execute(lookup lookupFunc) (executed, error) {
 	parsed, err := (&Chart{files: j.Files}).parse()
 	if err != nil {
-		return nil, err
+		return executed{}, err
 	}
 	version, err := common.ParseKubeVersion(j.KubeVersion)
 	if err != nil {
-		return nil, err
+		return executed{}, err
 	}
 	caps := common.DefaultCapabilities.Copy()
 	caps.KubeVersion, caps.APIVersions = *version, append([]string{}, j.APIs...)
 	values, err := scope(parsed, j.Values, j.Release, caps)
 	if err != nil {
-		return nil, err
+		return executed{}, err
 	}
 	return j.Templates.execute(context.Background(), parsed, values, lookup)
 }

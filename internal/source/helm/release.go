@@ -10,8 +10,11 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/source/folder"
+	"dunnage.dev/dunnage/internal/source/generated"
 	"dunnage.dev/dunnage/internal/source/target"
 	"dunnage.dev/dunnage/plan"
 )
@@ -26,12 +29,14 @@ type memo struct {
 	Input  string `json:"input"`
 	Output string `json:"output"`
 	// Revision is what the templates saw as .Release.Revision.
-	Revision int   `json:"revision"`
-	Draws    draws `json:"draws,omitempty"`
+	Revision int             `json:"revision"`
+	Draws    generated.Draws `json:"draws,omitempty"`
 	// Guarded are the APIs whose CRD the chart ships only while they are missing.
 	Guarded []string `json:"guarded,omitempty"`
 	// Made names the chart's objects, since the last bundle holds those of other sources too.
 	Made []string `json:"made,omitempty"`
+	// Regenerated are the entries of Settings.RegenerateOnce that have had their effect.
+	Regenerated []string `json:"regenerated,omitempty"`
 }
 
 // Settings say how to render a chart.
@@ -47,6 +52,13 @@ type Settings struct {
 	Now  time.Time
 	// Apart, if set, executes the templates.
 	Apart *Apart
+	// RanBefore is set if the last run had a chart, be it another.
+	RanBefore bool
+	// Adopt is set if the run may take over from another installer.
+	Adopt bool
+	// Regenerate names the Secrets, each as NAME or NAME/KEY, whose generated values are drawn anew.
+	// RegenerateOnce is for a controller, which repeats its settings: an entry counts only if the last run lacked it.
+	Regenerate, RegenerateOnce []string
 }
 
 // Release is a chart with its values, ready to render.
@@ -64,12 +76,20 @@ type Release struct {
 	validated   bool
 	apart       *Apart
 	// halted is why apart gave up, so that no second try takes as long.
-	halted error
+	halted   error
+	warnings plan.Findings
+
+	now         time.Time
+	adopt       bool
+	regenerate  []string
+	regenerated sets.Set[string]
+	// settled has the keys of the draws that need not be matched with old values.
+	settled sets.Set[string]
 }
 
 // Release settles the values, and whether this run repeats the last.
 func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
-	r := &Release{target: s.Target, apart: s.Apart, name: s.Name, revision: s.Target.Previous.Revision + 1}
+	r := &Release{target: s.Target, apart: s.Apart, name: s.Name, revision: s.Target.Previous.Revision + 1, now: s.Now, adopt: s.Adopt}
 	if r.name == "" {
 		r.name = s.Target.Release
 	}
@@ -78,15 +98,10 @@ func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
 			return nil, fmt.Errorf("read what the last run kept of chart %s: %w", c.Name, err)
 		}
 	}
-	if s.Target.Previous.Revision == 0 && r.name == s.Target.Release {
-		underHelm, err := s.Target.HelmRelease(ctx)
-		if err != nil {
-			return nil, err
-		}
-		r.revision += underHelm.Revision
-		if s.Values == nil { // Otherwise a file declares them, as -f does.
-			r.last.Overrides = Values(underHelm.Values).With(r.last.Overrides)
-		}
+	r.chart = new(*c)
+	r.chart.files, r.sites = markSites(c.files)
+	if err := r.continueFromHelm(ctx, s); err != nil {
+		return nil, err
 	}
 	overrides, err := s.Overrides.resolve(r.last.Overrides, c.Location)
 	if err != nil {
@@ -99,13 +114,14 @@ func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
 	}
 	files := append(slices.Clone(c.files), folder.File{Rel: "\x00" + r.name + "\x00" + s.Target.Namespace, Data: encoded})
 	r.asksForAPIs = slices.ContainsFunc(files, func(f folder.File) bool { return bytes.Contains(f.Data, []byte("Capabilities")) })
-	r.next = memo{Release: s.Target.Release, Overrides: overrides, Input: digest(files), Draws: draws{}}
-	if r.next.Input == r.last.Input && r.last.Draws != nil {
-		r.next.Draws = r.last.Draws
-		r.next.Draws.dropExpiring(s.Now)
+	r.next = memo{Release: s.Target.Release, Overrides: overrides, Input: digest(files), Draws: generated.Draws{}}
+	r.next.Regenerated = s.RegenerateOnce
+	r.regenerate = slices.Concat(s.Regenerate, sets.List(sets.New(s.RegenerateOnce...).Delete(r.last.Regenerated...)))
+	if r.next.Input == r.last.Input && len(r.regenerate) == 0 {
+		maps.Copy(r.next.Draws, r.last.Draws)
+		dropExpiring(r.next.Draws, s.Now)
 	}
-	r.chart = new(*c)
-	r.chart.files, r.sites = markSites(c.files)
+	r.settled = sets.KeySet(r.next.Draws)
 	return r, nil
 }
 
@@ -120,7 +136,7 @@ func (r *Release) Render(ctx context.Context, beside target.APIs) (*bundle.Bundl
 	var out *rendering
 	var err error
 	for _, r.next.Revision = range revisions {
-		if out, err = r.settle(ctx, beside); err != nil {
+		if out, err = r.renderKeepingSecrets(ctx, beside); err != nil {
 			continue // A chart may refuse to be installed over what it finds.
 		}
 		if err := r.keepMadeOnce(ctx, out); err != nil {
@@ -135,7 +151,7 @@ func (r *Release) Render(ctx context.Context, beside target.APIs) (*bundle.Bundl
 	}
 	r.next.Made = slices.Sorted(maps.Keys(r.byName(out.objects)))
 	encoded, err := json.Marshal(r.next)
-	return &bundle.Bundle{Objects: out.objects, Notes: out.notes, Memo: encoded}, out.findings, err
+	return &bundle.Bundle{Objects: out.objects, Notes: out.notes, Memo: encoded}, slices.Concat(r.warnings, out.findings), err
 }
 
 // digest is the same for either line ending, which git may choose by the machine.

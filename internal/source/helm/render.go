@@ -22,6 +22,7 @@ import (
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/source/folder"
+	"dunnage.dev/dunnage/internal/source/generated"
 	"dunnage.dev/dunnage/internal/source/limit"
 	"dunnage.dev/dunnage/internal/source/manifest"
 	"dunnage.dev/dunnage/internal/source/refusal"
@@ -48,6 +49,7 @@ type rendering struct {
 	apis     target.APIs
 	// found are the objects that "lookup" gave by their name.
 	found []bundle.Ref
+	calls []generated.Call
 }
 
 // digest does not depend on the order of the objects.
@@ -69,7 +71,7 @@ type pass struct {
 	// hidden are objects that "lookup" does not find.
 	hidden []bundle.Ref
 	// draws, if set, take the place of the release's.
-	draws draws
+	draws generated.Draws
 }
 
 func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
@@ -82,7 +84,7 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 		p.draws = r.next.Draws
 	}
 	out := &rendering{apis: p.apis}
-	texts, err := r.execute(ctx, templates{Sites: r.sites, Draws: p.draws, Lenient: p.lenient}, parsed, values, func(apiVersion, kind, namespace, name string) (found map[string]any, _ error) {
+	done, err := r.execute(ctx, templates{Sites: r.sites, Draws: p.draws, Lenient: p.lenient}, parsed, values, func(apiVersion, kind, namespace, name string) (found map[string]any, _ error) {
 		found, unread = r.target.Lookup(ctx, apiVersion, kind, namespace, name)
 		if name == "" || len(found) == 0 {
 			return found, unread
@@ -101,6 +103,8 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 		return nil, cmp.Or(unread, err)
 	}
 
+	texts := done.Texts
+	out.calls = done.Calls
 	out.notes = texts[parsed.Name()+"/templates/"+notesFile]
 	var files []manifest.File
 	crds := parsed.CRDObjects()
@@ -124,21 +128,21 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 	return out, nil
 }
 
-func (r *Release) execute(ctx context.Context, t templates, parsed *chart.Chart, values common.Values, lookup lookupFunc) (map[string]string, error) {
+func (r *Release) execute(ctx context.Context, t templates, parsed *chart.Chart, values common.Values, lookup lookupFunc) (executed, error) {
 	if r.apart == nil {
 		return t.execute(ctx, parsed, values, lookup)
 	}
 	if r.halted != nil {
-		return nil, r.halted
+		return executed{}, r.halted
 	}
 	caps := values["Capabilities"].(*common.Capabilities)
-	texts, err := r.apart.execute(ctx, r.chart.Location, job{
+	done, err := r.apart.execute(ctx, r.chart.Location, job{
 		Templates: t, Files: r.chart.files, Values: r.values, Release: r.options(), KubeVersion: caps.KubeVersion.Version, APIs: caps.APIVersions,
 	}, lookup)
 	if errors.As(err, new(*refusal.Error)) {
 		r.halted = err
 	}
-	return texts, err
+	return done, err
 }
 
 func (r *Release) options() common.ReleaseOptions {

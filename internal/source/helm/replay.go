@@ -12,6 +12,7 @@ import (
 
 	"github.com/Masterminds/sprig/v3"
 
+	"dunnage.dev/dunnage/internal/source/generated"
 	"dunnage.dev/dunnage/internal/source/renewal"
 )
 
@@ -19,12 +20,8 @@ import (
 const unrepeatable = `ago|bcrypt|encryptAES|genCA|genCAWithKey|genPrivateKey|genSelfSignedCert|genSelfSignedCertWithKey|` +
 	`genSignedCert|genSignedCertWithKey|htpasswd|now|randAlpha|randAlphaNum|randAscii|randBytes|randInt|randNumeric|shuffle|uuidv4`
 
-// draws are the results of unrepeatable functions, each under a digest of the
-// template, the place in it, the arguments, and the number of the call.
-type draws map[string]json.RawMessage
-
 // dropExpiring forgets the certificates that are in the last third of their life, and with a CA all others.
-func (d draws) dropExpiring(now time.Time) {
+func dropExpiring(d generated.Draws, now time.Time) {
 	due, caIsDue := map[string]bool{}, false
 	for key, result := range d {
 		var pair struct{ Cert string }
@@ -45,7 +42,10 @@ func (d draws) dropExpiring(now time.Time) {
 
 // replay gives one rendering the results that earlier ones drew, and draws the rest.
 type replay struct {
-	draws  draws
+	draws generated.Draws
+	// calls are those that the templates have made, each once.
+	calls  []generated.Call
+	called map[string]bool
 	frames []*frame
 }
 
@@ -58,16 +58,16 @@ type frame struct {
 
 // funcs returns the functions for templates that markSites has changed.
 func (r *replay) funcs(sites []site) template.FuncMap {
-	r.frames = []*frame{{calls: map[string]int{}}}
+	r.frames, r.called = []*frame{{calls: map[string]int{}}}, map[string]bool{}
 	funcs := template.FuncMap{enterFunc: r.enter, leaveFunc: r.leave, "keys": sortedKeys, "values": sortedValues}
 	originals := sprig.TxtFuncMap()
 	for name, original := range originals {
 		if unrepeatableName.MatchString(name) { // For text that reaches "tpl" from the values.
-			funcs[name] = r.wrap(name, original)
+			funcs[name] = r.wrap(site{Name: name, Alias: name}, original)
 		}
 	}
 	for _, s := range sites {
-		funcs[s.Alias] = r.wrap(s.Alias, originals[s.Name])
+		funcs[s.Alias] = r.wrap(s, originals[s.Name])
 	}
 	return funcs
 }
@@ -93,12 +93,12 @@ func (r *replay) leave() string {
 }
 
 // wrap returns a function of the same type as original, which returns a value and perhaps an error.
-func (r *replay) wrap(site string, original any) any {
+func (r *replay) wrap(s site, original any) any {
 	call := reflect.ValueOf(original)
 	return reflect.MakeFunc(call.Type(), func(args []reflect.Value) []reflect.Value {
-		key := r.key(site, args)
+		key := r.record(s, args)
 		if _, drawn := r.draws[key]; !drawn {
-			results := call.Call(args)
+			results := call.Call(withSigningKey(args))
 			if len(results) > 1 && !results[1].IsNil() {
 				return results
 			}
@@ -113,14 +113,41 @@ func (r *replay) wrap(site string, original any) any {
 	}).Interface()
 }
 
-func (r *replay) key(site string, args []reflect.Value) string {
+// record notes a call, and returns the key of its draw.
+func (r *replay) record(s site, args []reflect.Value) string {
 	top := r.frames[len(r.frames)-1]
-	call := site
+	text := s.Alias
 	for _, arg := range args {
-		call += fmt.Sprintf("\x00%v", arg)
+		text += fmt.Sprintf("\x00%v", arg)
 	}
-	top.calls[call]++
-	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Append(nil, top.file, "\x00", call, "\x00", top.calls[call])))
+	top.calls[text]++
+	number := top.calls[text]
+	keyOf := func(number int) string {
+		return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Append(nil, top.file, "\x00", text, "\x00", number)))
+	}
+	call := generated.Call{Key: keyOf(number), NextKey: keyOf(number + 1), Repeated: number > 1, Func: s.Name}
+	for _, arg := range args {
+		encoded, _ := json.Marshal(arg.Interface()) // Only texts, numbers and certificates are read back.
+		call.Args = append(call.Args, encoded)
+	}
+	if !r.called[call.Key] {
+		r.called[call.Key], r.calls = true, append(r.calls, call)
+	}
+	return call.Key
+}
+
+// withSigningKey puts a throwaway CA in the place of one whose key is lost, so that the rendering can go on.
+// Package generated then finds the certificate that the real CA has signed, or else replaces that CA.
+func withSigningKey(args []reflect.Value) []reflect.Value {
+	args = slices.Clone(args)
+	for i, arg := range args {
+		isCA := arg.Kind() == reflect.Struct && arg.FieldByName("Key").IsValid()
+		if isCA && arg.FieldByName("Key").String() == generated.LostKey {
+			genCA := reflect.ValueOf(sprig.TxtFuncMap()["genCA"])
+			args[i] = genCA.Call([]reflect.Value{reflect.ValueOf("throwaway"), reflect.ValueOf(1)})[0]
+		}
+	}
+	return args
 }
 
 // sortedKeys and sortedValues replace functions whose order is that of a Go map.

@@ -8,6 +8,8 @@ import (
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/engine"
+
+	"dunnage.dev/dunnage/internal/source/generated"
 )
 
 // lookupFunc is the template function "lookup".
@@ -16,12 +18,19 @@ type lookupFunc func(apiVersion, kind, namespace, name string) (map[string]any, 
 // templates is one execution of a chart's templates. It adds what they draw to Draws.
 type templates struct {
 	Sites   []site
-	Draws   draws
+	Draws   generated.Draws
 	Lenient bool
 }
 
-func (t templates) execute(ctx context.Context, parsed *chart.Chart, values common.Values, lookup lookupFunc) (map[string]string, error) {
-	funcs := (&replay{draws: t.Draws}).funcs(t.Sites)
+// executed is the text of each template, and the calls whose results are in Draws.
+type executed struct {
+	Texts map[string]string
+	Calls []generated.Call
+}
+
+func (t templates) execute(ctx context.Context, parsed *chart.Chart, values common.Values, lookup lookupFunc) (executed, error) {
+	r := &replay{draws: t.Draws}
+	funcs := r.funcs(t.Sites)
 	funcs["lookup"] = lookup
 	if t.Lenient {
 		funcs["fail"] = func(string) string { return "" }
@@ -29,9 +38,9 @@ func (t templates) execute(ctx context.Context, parsed *chart.Chart, values comm
 	}
 	texts, err := engine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(ctx, parsed, values)
 	if err != nil {
-		return nil, templateError{err}
+		return executed{}, templateError{err}
 	}
-	return texts, nil
+	return executed{Texts: texts, Calls: r.calls}, nil
 }
 
 // templateError is the fault of a template, and not of the process that executed it.

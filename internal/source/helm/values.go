@@ -68,6 +68,22 @@ func (v Values) With(other Values) Values {
 	return mapLeaves(loader.MergeMaps(v, other), func(leaf any) any { return leaf }).(map[string]any)
 }
 
+// without returns the values that other does not set.
+func (v Values) without(other Values) Values {
+	rest := Values{}
+	for key, value := range v {
+		theirs, set := other[key]
+		inner, isMap := value.(map[string]any)
+		theirInner, theirsIsMap := theirs.(map[string]any)
+		if !set {
+			rest[key] = value
+		} else if isMap && theirsIsMap {
+			rest[key] = map[string]any(Values(inner).without(theirInner))
+		}
+	}
+	return rest
+}
+
 // FromYAML returns parsed YAML as Helm reads a values file, in which every number is a float.
 func FromYAML(fields map[string]any) Values {
 	return mapLeaves(fields, func(leaf any) any {
@@ -117,6 +133,13 @@ func (o Overrides) resolve(before Values, chart string) (Values, error) {
 		"Pass them again, keep them with --reuse-values, or let them go with --reset-values.")
 	refused.Finding.Details = tally.First(dropped)
 	return nil, refused
+}
+
+// Keys returns the keys that the --set family sets. It reads no file, so a value may be a placeholder.
+func (o Overrides) Keys() Values {
+	o.Read = func(string) ([]byte, error) { return nil, nil }
+	values, _ := o.setIn(Values{}) // Chart.Release reports a bad flag.
+	return values
 }
 
 func droppedKeys(before, now map[string]any, prefix string) (keys []string) {

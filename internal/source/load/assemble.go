@@ -28,6 +28,7 @@ type part struct {
 	// cluster, the other parts and the last run.
 	entry    entry
 	chart    *helm.Chart
+	release  *helm.Release
 	operator *olm.Bundle
 	key      string // Of its memo in the bundle's.
 	render   func(context.Context, target.APIs) (*bundle.Bundle, plan.Findings, error)
@@ -60,9 +61,13 @@ func (l *loader) assemble(ctx context.Context) (*bundle.Bundle, error) {
 			kept[p.key] = p.out.Memo
 		}
 	}
+	if !l.findings.Refused() {
+		l.checkRegenerated()
+	}
 	if l.findings.Refused() {
 		return nil, nil
 	}
+	l.inputs().AttachTo(b.Sources)
 	for _, p := range l.projects {
 		b.RuntimeKinds, b.RequiredKinds = append(b.RuntimeKinds, p.Kinds()...), append(b.RequiredKinds, p.RequiredKinds()...)
 		l.findings = append(l.findings, p.Annotate(b.Objects, l.target.Namespace)...)

@@ -30,9 +30,18 @@ type Given struct {
 	Form  *form.Form
 	Login fetch.Login
 	// ValueTexts are a chart's values files. A later one wins.
-	ValueTexts []manifest.File
+	ValueTexts []ValueText
+	// RegenerateOnce is that of helm.Settings.
+	RegenerateOnce []string
 	// OwnNamespace is that of olm.Settings.
 	OwnNamespace bool
+}
+
+// ValueText is a chart's values in memory.
+type ValueText struct {
+	manifest.File
+	// IsFile is set for values that are kept apart from the description of the source, and so can go missing.
+	IsFile bool
 }
 
 // Result is a bundle, with what it depends on.
@@ -78,6 +87,7 @@ func Confined(ctx context.Context, sources []Given, c Confinement, opts Options)
 
 func (l *loader) addGiven(ctx context.Context, s Given) error {
 	e := entry{Source: s.Source, valueTexts: s.ValueTexts, ownNamespace: s.OwnNamespace, origin: bundle.Origin{File: fetch.Redact(s.Location)}, described: true}
+	e.regenerateOnce = s.RegenerateOnce
 	if err := checkNamespaces(s.WatchNamespaces); err != nil {
 		return e.refuse(err.Error(), "Correct it.")
 	}

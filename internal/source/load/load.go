@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/release/inputs"
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/helm"
 	"dunnage.dev/dunnage/internal/source/project"
@@ -23,9 +24,9 @@ import (
 
 // Locations is source.Load: it acts as the user, with their files and logins.
 func Locations(ctx context.Context, locations []string, opts Options) (*bundle.Bundle, plan.Findings, error) {
-	inputs := slices.Concat(locations, opts.Chart.ValueFiles)
+	named := slices.Concat(locations, opts.Chart.ValueFiles)
 	setFromStdin := strings.Count(strings.Join(opts.Chart.SetFile, ",")+",", "=-,")
-	if setFromStdin+len(inputs)-len(slices.DeleteFunc(inputs, isStdin)) > 1 {
+	if setFromStdin+len(named)-len(slices.DeleteFunc(named, isStdin)) > 1 {
 		return nil, nil, errors.New("standard input is named more than once")
 	}
 	l, err := newLoader(len(locations), opts)
@@ -61,7 +62,9 @@ type loader struct {
 	parts    []*part
 	projects []*project.Project
 	// local are the sources on disk or in memory that the caller named. The fetcher has the others.
-	local        []bundle.Source
+	local []bundle.Source
+	// values are the values files that have been read.
+	values       []inputs.Values
 	findings     plan.Findings
 	repoUsed     bool
 	projectsRead int

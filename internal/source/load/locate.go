@@ -28,9 +28,10 @@ type entry struct {
 	// described is set if the settings are this source's alone, and not those of a command.
 	described bool
 	// valueTexts are values files that are given in memory.
-	valueTexts   []manifest.File
-	ownNamespace bool
-	route        fetch.Route
+	valueTexts     []ValueText
+	regenerateOnce []string
+	ownNamespace   bool
+	route          fetch.Route
 }
 
 // addNamed adds a location that the caller named.

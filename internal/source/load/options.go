@@ -18,6 +18,7 @@ type Options struct {
 	Chart              ChartOptions
 	WatchNamespaces    []string
 	VerifyKey          []byte
+	Adopt              bool
 	// Publishing adds the warnings that matter only to a bundle's publisher, such as that another installer would refuse it.
 	Publishing bool
 }
@@ -27,6 +28,7 @@ type ChartOptions struct {
 	Repo, Version                                            string
 	ValueFiles, SetJSON, Set, SetString, SetFile, SetLiteral []string
 	ReuseValues, ResetValues                                 bool
+	Regenerate                                               []string
 }
 
 // needChart reports whether an option would have no effect without one chart.

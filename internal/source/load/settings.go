@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/bundlememo"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/folder"
+	"dunnage.dev/dunnage/internal/source/generated"
 	"dunnage.dev/dunnage/internal/source/helm"
 	"dunnage.dev/dunnage/internal/source/olm"
 	"dunnage.dev/dunnage/internal/source/refusal"
@@ -38,6 +41,17 @@ func (l *loader) checkOptions() error {
 	return nil
 }
 
+// checkRegenerated refuses a request for a new value that no chart could meet, such as one with a mistyped name.
+func (l *loader) checkRegenerated() {
+	for _, name := range l.opts.Chart.Regenerate {
+		met := slices.ContainsFunc(l.parts, func(p *part) bool { return p.release != nil && p.release.Regenerated(name) })
+		if !met && name != generated.All {
+			l.findings = append(l.findings, refusal.New(code.GeneratedSecret, "", fmt.Sprintf("no chart generates a value for the Secret %s", name),
+				"Name it as NAME or NAME/KEY. A value that the chart reads back with lookup cannot be regenerated.").Finding)
+		}
+	}
+}
+
 // prepare gives a chart or an OLM bundle its settings, and what it kept from the last run.
 func (l *loader) prepare(ctx context.Context, p *part, memo []byte) error {
 	if p.operator != nil {
@@ -57,34 +71,46 @@ func (l *loader) prepare(ctx context.Context, p *part, memo []byte) error {
 			return refusal.New(code.InvalidSource, p.name, fmt.Sprintf("is version %s, and %s was asked for", p.chart.Version, want), "Name another chart, or leave the version out.")
 		}
 	}
-	s := helm.Settings{Target: &l.target, Apart: l.apart, Name: p.entry.ReleaseName, Memo: memo, Now: time.Now(), Overrides: helm.Overrides{
+	s := helm.Settings{
+		Target: &l.target, Apart: l.apart, Name: p.entry.ReleaseName, Memo: memo, Now: time.Now(), Adopt: l.opts.Adopt,
+		RanBefore:  l.target.Previous.Bundle != nil && bundlememo.FromChart(l.target.Previous.Bundle.Memo),
+		Regenerate: o.Regenerate, RegenerateOnce: p.entry.regenerateOnce,
+	}
+	s.Overrides = helm.Overrides{
 		JSON: o.SetJSON, Set: o.Set, String: o.SetString, File: o.SetFile, Literal: o.SetLiteral, Reuse: o.ReuseValues, Reset: o.ResetValues,
 		Read: func(name string) ([]byte, error) { return l.readFile(ctx, folder.Path{}, name) },
-	}}
+	}
 	before := len(l.findings)
 	var err error
-	if s.Values, err = l.readValues(ctx, p.entry.dir, p.entry.ValueFiles); err != nil {
+	if s.Values, err = l.readValues(ctx, p, p.entry.dir, p.entry.ValueFiles); err != nil {
 		return err
 	}
+	inPlace := helm.FromYAML(p.entry.Values)
 	if p.entry.Values != nil {
-		s.Values = s.Values.With(helm.FromYAML(p.entry.Values))
+		s.Values = s.Values.With(inPlace)
 	}
 	for _, text := range p.entry.valueTexts {
 		values, findings := helm.ParseValues(text.Name, text.Data)
 		s.Values, l.findings = s.Values.With(values), append(l.findings, findings...)
+		if text.IsFile {
+			l.noteValues(p, text.Name, false, values)
+		} else {
+			inPlace = inPlace.With(values)
+		}
 	}
-	if s.Overrides.Files, err = l.readValues(ctx, folder.Path{}, o.ValueFiles); err != nil || l.findings[before:].Refused() {
+	l.noteValues(p, "", false, inPlace.With(s.Overrides.Keys()))
+	if s.Overrides.Files, err = l.readValues(ctx, p, folder.Path{}, o.ValueFiles); err != nil || l.findings[before:].Refused() {
 		return err
 	}
 	release, err := p.chart.Release(ctx, s)
 	if err == nil {
-		p.render = release.Render
+		p.render, p.release = release.Render, release
 	}
 	return err
 }
 
 // readValues merges values files. The result is nil if there is none.
-func (l *loader) readValues(ctx context.Context, dir folder.Path, names []string) (merged helm.Values, _ error) {
+func (l *loader) readValues(ctx context.Context, p *part, dir folder.Path, names []string) (merged helm.Values, _ error) {
 	for _, name := range names {
 		data, err := l.readFile(ctx, dir, name)
 		if err != nil {
@@ -95,6 +121,7 @@ func (l *loader) readValues(ctx context.Context, dir folder.Path, names []string
 		}
 		values, findings := helm.ParseValues(fetch.Redact(name), data)
 		merged, l.findings = merged.With(values), append(l.findings, findings...)
+		l.noteValues(p, fetch.Redact(name), dir.Disk == "", values)
 	}
 	return merged, nil
 }

@@ -14,10 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/meta"
 )
 
@@ -32,11 +32,14 @@ type Target struct {
 	Previous bundle.Previous
 
 	discovery *discovery.DiscoveryClient
-	client    dynamic.Interface
+	cluster   *cluster.Cluster
 	apis      APIs
 	resources map[schema.GroupVersionKind]metav1.APIResource
 	down      map[schema.GroupVersion]error
 	lookups   map[[4]string]*unstructured.Unstructured
+	live      map[bundle.Ref]*unstructured.Unstructured
+	// secretLabels has the labels of each Secret in the namespace, by name. It is nil unless ListSecrets could list them.
+	secretLabels map[string]map[string]string
 }
 
 // APIs holds "group/version" and "group/version/Kind", as Helm's capabilities do.
@@ -63,7 +66,7 @@ func Defined(objects ...bundle.Object) APIs {
 }
 
 func (t *Target) connect() (err error) {
-	if t.client != nil {
+	if t.cluster != nil {
 		return nil
 	}
 	config := rest.CopyConfig(t.Config)
@@ -71,10 +74,8 @@ func (t *Target) connect() (err error) {
 	if t.discovery, err = discovery.NewDiscoveryClientForConfig(config); err != nil {
 		return err
 	}
-	client, err := dynamic.NewForConfig(config)
-	if err == nil {
-		t.client = client
-	}
+	t.live = map[bundle.Ref]*unstructured.Unstructured{}
+	t.cluster, err = cluster.New(config)
 	return err
 }
 
@@ -172,7 +173,7 @@ func (t *Target) read(ctx context.Context, gvk schema.GroupVersionKind, namespac
 	if !resource.Namespaced {
 		namespace = ""
 	}
-	client := t.client.Resource(gvk.GroupVersion().WithResource(resource.Name)).Namespace(namespace)
+	client := t.cluster.Dynamic.Resource(gvk.GroupVersion().WithResource(resource.Name)).Namespace(namespace)
 	if name != "" {
 		return client.Get(ctx, name, metav1.GetOptions{})
 	}

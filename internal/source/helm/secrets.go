@@ -1,0 +1,114 @@
+package helm
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/source/generated"
+	"dunnage.dev/dunnage/internal/source/refusal"
+	"dunnage.dev/dunnage/internal/source/target"
+	"dunnage.dev/dunnage/plan"
+)
+
+// mayGenerate reports whether a template calls a random function.
+func (r *Release) mayGenerate() bool {
+	return slices.ContainsFunc(r.sites, func(s site) bool { return generated.IsRandom(s.Name) })
+}
+
+// Regenerated reports whether an entry of Settings.Regenerate has named a value that the chart generates.
+func (r *Release) Regenerated(name string) bool { return r.regenerated.Has(name) }
+
+// renderKeepingSecrets renders the chart with the generated values that its Secrets already have.
+func (r *Release) renderKeepingSecrets(ctx context.Context, beside target.APIs) (*rendering, error) {
+	out, err := r.settle(ctx, beside)
+	if err != nil || slices.Contains(r.regenerate, generated.All) {
+		return out, err
+	}
+	kept, err := generated.Keep(generated.Request{
+		Rendering: out.forMatching(), Draws: r.next.Draws, Settled: r.settled,
+		LastDraws: r.last.Draws, LastObjects: r.lastObjects(),
+		Regenerate: r.regenerate, Namespace: r.target.Namespace, Now: r.now,
+		Render: func(d generated.Draws) (*generated.Rendering, error) {
+			other, err := r.render(ctx, pass{apis: out.apis, draws: d})
+			if errors.As(err, new(*refusal.Error)) && r.halted == nil {
+				return nil, nil // The message may quote an old value.
+			} else if err != nil {
+				return nil, err
+			}
+			return new(other.forMatching()), nil
+		},
+		Live: func(version string, ref bundle.Ref) (*unstructured.Unstructured, error) {
+			return r.live(ctx, version, ref)
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	r.regenerated = r.regenerated.Union(kept.Regenerated)
+	if len(kept.Lost) > 0 {
+		out.findings = append(out.findings, r.lostValues(out, kept.Lost)...)
+		return out, nil
+	}
+	r.settled = kept.Settled
+	if !r.takeDraws(out, kept.Draws) {
+		return out, nil
+	}
+	return r.settle(ctx, beside)
+}
+
+// takeDraws puts the kept draws in the place of those of a rendering, and reports whether any differs.
+func (r *Release) takeDraws(out *rendering, kept generated.Draws) (changed bool) {
+	for _, call := range out.calls {
+		changed = changed || !bytes.Equal(r.next.Draws[call.Key], kept[call.Key])
+		delete(r.next.Draws, call.Key)
+	}
+	maps.Copy(r.next.Draws, kept)
+	return changed
+}
+
+func (out *rendering) forMatching() generated.Rendering {
+	return generated.Rendering{Objects: out.objects, Calls: out.calls}
+}
+
+// lastObjects includes those of the other sources, since a Secret may pass from one to a chart.
+func (r *Release) lastObjects() []bundle.Object {
+	if r.target.Previous.Bundle == nil {
+		return nil
+	}
+	return r.target.Previous.Bundle.Objects
+}
+
+// live leaves out an object that is labelled as another release's, unless the run may adopt it.
+func (r *Release) live(ctx context.Context, version string, ref bundle.Ref) (*unstructured.Unstructured, error) {
+	object, err := r.target.Live(ctx, version, ref)
+	if object == nil {
+		return nil, err
+	}
+	owner, owned := meta.Owner(object)
+	if owned && owner.Name != r.target.Release && !r.adopt {
+		return nil, nil
+	}
+	return object, nil
+}
+
+// lostValues returns a finding for each key whose generated value the run would replace.
+func (r *Release) lostValues(out *rendering, lost []generated.Field) (findings plan.Findings) {
+	objects := r.byName(out.objects)
+	for _, f := range lost {
+		findings = append(findings, plan.Finding{
+			Severity: plan.Error, Code: code.GeneratedSecret, Ref: f.Secret, Origin: objects[r.nameOf(f.Secret)].Origin, Field: "data." + f.Key,
+			Summary: fmt.Sprintf("the chart would generate a new value for the key %s, and the old one cannot be matched to its templates", f.Key),
+			Hint:    "Give the old value in the chart's values. To replace it, pass --regenerate " + f.String(),
+		})
+	}
+	return findings
+}
