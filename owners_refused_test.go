@@ -38,6 +38,8 @@ func (s *scene) onGoingBack(do func()) {
 	}
 }
 
+const listsClaims = `{apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}`
+
 // limit has the runs that follow act as a user who may change the scene's CRD and instances, and has these rules too.
 func (s *scene) limit(rules string) {
 	s.kube.Apply(s.yaml(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS}, rules: [
@@ -86,7 +88,7 @@ func TestAReferenceThatCannotMoveKeepsTheVersionServed(t *testing.T) {
 	})
 	t.Run("rights", func(t *testing.T) {
 		s, _ := withDependant(t)
-		s.limit(`{apiGroups: [""], resources: [configmaps], verbs: [get, list]}`)
+		s.limit(listsClaims + `, {apiGroups: [""], resources: [configmaps], verbs: [get, list]}`)
 		s.dropAlpha().is(plan.Refused).finds(plan.Error, code.Forbidden, "patch configmaps").finds(plan.Unchecked, code.StaleOwner, "cannot be searched")
 	})
 }
@@ -138,7 +140,7 @@ func TestADependantLosesNoFieldToTheWrite(t *testing.T) {
 		refusal string
 	}{
 		"the preferred version lacks it": {func(*scene) {}, ""},
-		"its CRD cannot be read":         {func(s *scene) { s.limit("") }, "cannot be checked"},
+		"its CRD cannot be read":         {func(s *scene) { s.limit(listsClaims) }, ""},
 		"the storage version lacks it": {func(s *scene) {
 			s.kube.Apply(parts(s, "v2"))
 			c, err := cluster.New(s.config)

@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,6 +15,8 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/crd/stream"
+	"dunnage.dev/dunnage/internal/crd/writer"
 	"dunnage.dev/dunnage/internal/meta"
 )
 
@@ -109,12 +109,14 @@ func crdOf(ctx context.Context, c *cluster.Cluster, k Kind) (*meta.CRD, error) {
 type reader struct {
 	cluster *cluster.Cluster
 	through []schema.GroupVersionResource
-	// converts is set if a webhook gives the versions different shapes.
-	converts bool
+	// converter is set if a webhook gives the versions different shapes.
+	converter *converter
+	// writer makes the dry runs that show what the webhook loses.
+	writer *writer.Writer
 }
 
 func readerOf(ctx context.Context, c *cluster.Cluster, crd *meta.CRD, k Kind) (reader, error) {
-	r := reader{cluster: c, converts: meta.Converter(crd) != nil}
+	r := reader{cluster: c, converter: converterOf(crd)}
 	kind, stored := catalog.OfCRD(crd), crd.Status.StoredVersions
 	hidden := slices.ContainsFunc(stored, func(version string) bool { return !kind.Serves(version) })
 	for _, version := range kind.Versions {
@@ -125,9 +127,10 @@ func readerOf(ctx context.Context, c *cluster.Cluster, crd *meta.CRD, k Kind) (r
 	if len(r.through) == 0 {
 		return r, errors.New("it serves none of its versions, so its objects cannot be read")
 	}
-	if !r.converts || len(r.through) == 1 {
+	if r.converter == nil || len(r.through) == 1 {
 		return r, nil
 	}
+	r.writer = writer.ForCRD(c, crd, writer.Options{Manager: manager})
 	// With the webhook down, a version answers only if it is the one that the objects are stored in.
 	var answering []schema.GroupVersionResource
 	var err error
@@ -149,85 +152,31 @@ func readerOf(ctx context.Context, c *cluster.Cluster, crd *meta.CRD, k Kind) (r
 	return r, nil
 }
 
-// all lists every version in step, since each comes in the order of the same keys.
+// all lists every version in step.
 func (r reader) all(ctx context.Context, emit func(views) error) error {
-	var others []*cursor
-	for _, resource := range r.through[1:] {
-		next, stop := iter.Pull2(r.list(ctx, resource))
-		defer stop()
-		others = append(others, &cursor{next: next})
-	}
-	return r.cluster.Each(ctx, r.through[0], "", func(object *unstructured.Unstructured) error {
-		all := views{object}
-		for _, other := range others {
-			view, err := other.seek(keyOf(object))
-			if err != nil {
-				return err
-			}
-			all = append(all, view)
-		}
-		if !all.agree() {
-			var err error
-			if all, err = r.get(ctx, object.GetNamespace(), object.GetName()); all == nil {
+	return stream.Versions{Cluster: r.cluster, Resources: r.through}.Each(ctx, func(listed []*unstructured.Unstructured) (err error) {
+		all := views(listed)
+		if len(all) < len(r.through) || !all.agree() {
+			all, err = r.get(ctx, all[0].GetNamespace(), all[0].GetName())
+			if all == nil {
 				return err
 			}
 		}
-		return emit(r.condense(all))
+		return emit(r.arrange(ctx, all))
 	})
 }
 
-func (r reader) list(ctx context.Context, resource schema.GroupVersionResource) iter.Seq2[*unstructured.Unstructured, error] {
-	return func(yield func(*unstructured.Unstructured, error) bool) {
-		stopped := errors.New("stopped")
-		err := r.cluster.Each(ctx, resource, "", func(object *unstructured.Unstructured) error {
-			if !yield(object, nil) {
-				return stopped
-			}
-			return nil
-		})
-		if err != nil && !errors.Is(err, stopped) {
-			yield(nil, err)
-		}
-	}
-}
-
-// cursor is a place in a list.
-type cursor struct {
-	next func() (*unstructured.Unstructured, error, bool)
-	at   *unstructured.Unstructured
-}
-
-// seek moves to a key, and returns what is there or next, or nil after the end.
-func (c *cursor) seek(key string) (*unstructured.Unstructured, error) {
-	for c.at == nil || keyOf(c.at) < key {
-		var err error
-		if c.at, err, _ = c.next(); c.at == nil {
-			return nil, err
-		}
-	}
-	return c.at, nil
-}
-
-func keyOf(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }
-
 func (r reader) some(ctx context.Context, refs []bundle.Ref, emit func(views) error) error {
 	for batch := range slices.Chunk(refs, cluster.Width) {
-		found := make([]views, len(batch))
-		group, ctx := errgroup.WithContext(ctx)
-		for i, ref := range batch {
-			group.Go(func() (err error) {
-				found[i], err = r.get(ctx, ref.Namespace, ref.Name)
-				return err
-			})
-		}
-		if err := group.Wait(); err != nil {
+		found, err := cluster.Map(ctx, batch, func(ref bundle.Ref) (views, error) { return r.get(ctx, ref.Namespace, ref.Name) })
+		if err != nil {
 			return err
 		}
 		for _, all := range found {
 			if all == nil {
 				continue
 			}
-			if err := emit(r.condense(all)); err != nil {
+			if err := emit(r.arrange(ctx, all)); err != nil {
 				return err
 			}
 		}

@@ -2,25 +2,23 @@ package backup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/crd/stream"
+	"dunnage.dev/dunnage/internal/crd/writer"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/permit"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
-
-// width is below cluster.Width, since each write may call webhooks.
-const width = 16
 
 // Options say how far a restore may go.
 type Options struct {
@@ -131,42 +129,45 @@ func newCensus() *census { return &census{unfit: map[string]bool{}, overwrite: m
 
 // each calls fn, side by side, for every object whose kind has a place in the cluster.
 func (p *Plan) each(ctx context.Context, fn func(context.Context, *destination, views) error) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	var group errgroup.Group
-	group.SetLimit(width)
-	var current *destination
-	_, err := p.backup.visit(ctx, visitor{
-		section: func(s *section) (err error) {
-			if current = p.destinations[s.Name]; current == nil {
-				if current, err = p.locate(ctx, s); err == nil {
-					current.census, p.destinations[s.Name] = newCensus(), current
+	return stream.FanOut(ctx, stream.WriteWidth, func(ctx context.Context, workers *stream.Workers) error {
+		var current *destination
+		_, err := p.backup.visit(ctx, visitor{
+			section: func(s *section) (err error) {
+				current, err = p.destinationOf(ctx, s)
+				return err
+			},
+			object: func(all views) error {
+				d := current
+				if len(d.kind.Versions) == 0 {
+					return nil
 				}
-			}
-			return err
-		},
-		object: func(all views) error {
-			if d := current; len(d.kind.Versions) > 0 {
-				group.Go(func() error {
-					err := fn(ctx, d, all)
-					if err != nil {
-						cancel(fmt.Errorf("%s: %w", all.ref(), err))
+				workers.Go(func() error {
+					if err := fn(ctx, d, all); err != nil {
+						return fmt.Errorf("%s: %w", all.ref(), err)
 					}
-					return err
+					return nil
 				})
-			}
-			return nil
-		},
+				return nil
+			},
+		})
+		return err
 	})
-	if group.Wait() != nil {
-		return context.Cause(ctx)
+}
+
+func (p *Plan) destinationOf(ctx context.Context, s *section) (*destination, error) {
+	if d := p.destinations[s.Name]; d != nil {
+		return d, nil
 	}
-	return err
+	d, err := p.locate(ctx, s)
+	if err == nil {
+		d.census, p.destinations[s.Name] = newCensus(), d
+	}
+	return d, err
 }
 
 func (p *Plan) examine(ctx context.Context, d *destination, all views) error {
 	ref := all.ref()
-	live, err := d.existing(ctx, p.cluster, ref)
+	live, err := d.existing(ctx, ref)
 	if err != nil {
 		return err
 	}
@@ -190,7 +191,9 @@ func (p *Plan) examine(ctx context.Context, d *destination, all views) error {
 		return nil // The server could not judge it yet, or has taken it already.
 	}
 	_, err = p.put(ctx, d, f, live, true)
-	if cluster.Inadmissible(err) || cluster.WebhookDown(err) {
+	if loss, ok := errors.AsType[*writer.LossError](err); ok {
+		d.pruned.Add(ref, strings.Join(loss.Fields, ", "))
+	} else if cluster.Inadmissible(err) || cluster.WebhookDown(err) {
 		d.invalid.Add(ref, fields.Scrub(err.Error(), f.object))
 	} else if err != nil && !raced(err) {
 		return err

@@ -15,6 +15,7 @@ import (
 	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/crd/writer"
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/lock"
 	"dunnage.dev/dunnage/internal/meta"
@@ -24,7 +25,8 @@ import (
 
 // destination is where the objects of one kind go.
 type destination struct {
-	name string
+	name    string
+	cluster *cluster.Cluster
 	// saved is the CRD in the backup, live is the one in the cluster, and crd is
 	// the one that the objects will meet. All are nil for a kind that is built in,
 	// or whose CRD is not at hand.
@@ -33,6 +35,9 @@ type destination struct {
 	// kind is as it will be served. It has no versions if it will not be.
 	kind      catalog.Kind
 	validator *crdcheck.Validator
+	// converter is that of the saved CRD.
+	converter *converter
+	writer    *writer.Writer
 	findings  plan.Findings
 	*census
 }
@@ -49,7 +54,7 @@ func (d *destination) report(severity plan.Severity, c plan.Code, summary, hint 
 }
 
 func (p *Plan) locate(ctx context.Context, s *section) (*destination, error) {
-	d := &destination{name: s.Name, saved: s.CRD}
+	d := &destination{name: s.Name, cluster: p.cluster, saved: s.CRD, converter: converterOf(s.CRD)}
 	if s.CRD == nil {
 		return d, p.discover(ctx, d)
 	}
@@ -90,7 +95,8 @@ func (p *Plan) discover(ctx context.Context, d *destination) error {
 			if d.kind = kind; !meta.BuiltIn(kind.Group) {
 				d.report(plan.Unchecked, code.NotValidated, "without its CRD, whether its storage version keeps every field cannot be seen", "")
 			}
-			return nil
+			d.writer, err = writer.Open(ctx, p.cluster, kind, writer.Options{Manager: manager})
+			return err
 		}
 	}
 	d.report(plan.Error, code.RestoreNoKind, "is not served by this cluster", "Restore into a cluster that serves it")
@@ -99,6 +105,7 @@ func (p *Plan) discover(ctx context.Context, d *destination) error {
 
 func (d *destination) use(crd *meta.CRD, change CRDChange) {
 	d.crd, d.change, d.kind = crd, change, catalog.OfCRD(crd)
+	d.writer = writer.ForCRD(d.cluster, crd, writer.Options{Manager: manager})
 	// The storage version prunes an object whether it is served or not.
 	judged := crd.DeepCopy()
 	meta.Version(judged, meta.StorageVersion(judged)).Served = true
@@ -175,7 +182,7 @@ func (d *destination) resourceOf(object *unstructured.Unstructured) schema.Group
 }
 
 // existing returns the object that is in the cluster now, or nil.
-func (d *destination) existing(ctx context.Context, c *cluster.Cluster, ref bundle.Ref) (*unstructured.Unstructured, error) {
+func (d *destination) existing(ctx context.Context, ref bundle.Ref) (*unstructured.Unstructured, error) {
 	if d.change == CreateCRD {
 		return nil, nil
 	}
@@ -183,5 +190,5 @@ func (d *destination) existing(ctx context.Context, c *cluster.Cluster, ref bund
 	if d.live != nil {
 		kind = catalog.OfCRD(d.live)
 	}
-	return c.Get(ctx, kind.Resource(), ref.Namespace, ref.Name)
+	return d.cluster.Get(ctx, kind.Resource(), ref.Namespace, ref.Name)
 }

@@ -24,10 +24,13 @@ func (f fit) whole() bool {
 }
 
 // choose returns the first view that fits, or else the first that is served.
+// A view does not fit if it lacks a value that was saved in another version.
 func (d *destination) choose(ctx context.Context, all views) (fit, error) {
 	var first fit
-	for _, view := range d.candidates(all) {
+	ranked := d.converter.fullest(all)
+	for _, view := range d.candidates(ranked) {
 		f, err := d.judge(ctx, view)
+		f.pruned = append(f.pruned, d.converter.lacks(all, ranked[0], view)...)
 		if err != nil || f.whole() {
 			return f, err
 		}

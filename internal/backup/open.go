@@ -39,9 +39,12 @@ func (b *Backup) visit(ctx context.Context, v visitor) (info Info, err error) {
 }
 
 // Each calls fn with each CRD, followed by its objects, as the server gave them.
+// Of an object that was saved in several versions, it gives the one that has a value which the others lack.
 func (b *Backup) Each(ctx context.Context, fn func(*unstructured.Unstructured) error) error {
+	var versions *converter
 	_, err := b.visit(ctx, visitor{
 		section: func(s *section) error {
+			versions = converterOf(s.CRD)
 			if s.CRD == nil {
 				return nil
 			}
@@ -51,7 +54,7 @@ func (b *Backup) Each(ctx context.Context, fn func(*unstructured.Unstructured) e
 			}
 			return fn(&unstructured.Unstructured{Object: content})
 		},
-		object: func(all views) error { return fn(all[0]) },
+		object: func(all views) error { return fn(versions.fullest(all)[0]) },
 	})
 	return err
 }

@@ -14,6 +14,7 @@ import (
 
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/crd/writer"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/lock"
 	"dunnage.dev/dunnage/internal/meta"
@@ -119,7 +120,7 @@ func (r *restoration) run(ctx context.Context) error {
 func (r *restoration) noting(fn func(context.Context, *destination, views) error) func(context.Context, *destination, views) error {
 	return func(ctx context.Context, d *destination, all views) error {
 		err := fn(ctx, d, all)
-		if cluster.Inadmissible(err) || cluster.WebhookDown(err) || raced(err) {
+		if cluster.Inadmissible(err) || cluster.WebhookDown(err) || raced(err) || writer.IsLoss(err) {
 			r.refused.Store(all.ref(), true)
 			r.failed.Add(all.ref(), fields.Scrub(err.Error(), all[0]))
 			return nil

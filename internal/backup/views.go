@@ -1,13 +1,18 @@
 package backup
 
 import (
+	"context"
 	"reflect"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/crd/conversion"
+	"dunnage.dev/dunnage/internal/crd/writer"
 	"dunnage.dev/dunnage/internal/crdcheck"
+	"dunnage.dev/dunnage/internal/meta"
 )
 
 // agree reports whether the views are of one object at one moment.
@@ -19,13 +24,32 @@ func (all views) agree() bool {
 
 func (all views) ref() bundle.Ref { return bundle.Object{Unstructured: all[0]}.Ref() }
 
+// arrange returns the views of an object as they are saved. Behind a webhook, all are
+// kept. The storage version's comes first, unless another has a value that the webhook loses.
+func (r reader) arrange(ctx context.Context, all views) views {
+	if len(all) == 1 {
+		return all
+	}
+	if r.converter == nil {
+		return condense(all)
+	}
+	for i, view := range all[1:] {
+		if len(r.converter.only(view, all[0])) == 0 {
+			continue
+		}
+		// Where the round trip cannot be made, as by a user who may only read, fullest still compares the views.
+		lost, err := r.writer.LostInConversion(ctx, all[0], all[0].GroupVersionKind().Version)
+		if err == nil && !writer.OnlyStatus(lost) {
+			return slices.Concat(views{view}, all[:i+1], all[i+2:])
+		}
+	}
+	return all
+}
+
 // condense keeps one view where that is enough. Without a webhook, each view is
 // the stored object less the fields that its version lacks, so their union is
 // the object, and the first version that shows all of it can hold it.
-func (r reader) condense(all views) views {
-	if r.converts || len(all) == 1 {
-		return all
-	}
+func condense(all views) views {
 	whole := all[0].Object
 	for _, view := range all[1:] {
 		whole, _ = crdcheck.Overlay(whole, view.Object).(map[string]any)
@@ -38,4 +62,53 @@ func (r reader) condense(all views) views {
 	}
 	whole["apiVersion"] = all[0].GetAPIVersion()
 	return views{{Object: whole}}
+}
+
+// converter compares the views that a CRD's conversion webhook gave of an object. It is nil for a CRD that has none.
+type converter struct {
+	storage string
+	schemas conversion.Schemas
+}
+
+func converterOf(crd *meta.CRD) *converter {
+	if meta.Converter(crd) == nil {
+		return nil
+	}
+	return &converter{storage: meta.StorageVersion(crd), schemas: conversion.SchemasOf(crd)}
+}
+
+// only names the fields outside the status whose values one view has, and another has not.
+func (c *converter) only(view, other *unstructured.Unstructured) []string {
+	return slices.DeleteFunc(c.schemas.Unmatched(view, other), crdcheck.InStatus)
+}
+
+// lacks names the fields of one saved view that another is known to lack. A value that is in one view alone may only have been
+// translated. So it counts if the round trip lost it when the backup was made, or if the other view has nothing in its place.
+func (c *converter) lacks(all views, view, other *unstructured.Unstructured) []string {
+	if c == nil {
+		return nil
+	}
+	lostInRoundTrip := view == all[0] && slices.ContainsFunc(all[1:], func(later *unstructured.Unstructured) bool {
+		return later.GroupVersionKind().Version == c.storage
+	})
+	if lostInRoundTrip {
+		return c.only(view, other)
+	}
+	// A value in a version that nobody has written through is one that the webhook has filled in.
+	entries := view.GetManagedFields()
+	written := slices.ContainsFunc(entries, func(e metav1.ManagedFieldsEntry) bool { return e.APIVersion == view.GetAPIVersion() })
+	if !written || len(c.only(other, view)) > 0 {
+		return nil
+	}
+	return c.only(view, other)
+}
+
+// fullest returns the views with the one that has the most of the object first.
+func (c *converter) fullest(all views) views {
+	for i, view := range all {
+		if i > 0 && len(c.lacks(all, view, all[0])) > 0 {
+			return slices.Concat(views{view}, all[:i], all[i+1:])
+		}
+	}
+	return all
 }

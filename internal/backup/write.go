@@ -2,7 +2,6 @@ package backup
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"reflect"
 	"slices"
@@ -11,11 +10,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
 	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/crd/writer"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/permit"
 )
 
 const (
@@ -104,7 +105,7 @@ func (r *restoration) putStatus(ctx context.Context, d *destination, written, sa
 	if !ok || !unknown && !d.statusApart(saved) {
 		return nil
 	}
-	err := r.patch(ctx, d, written, types.JSONPatchType, []map[string]any{{"op": "add", "path": "/status", "value": status}}, "status")
+	err := d.writer.PutStatus(ctx, written, status)
 	// No later run would get any further, and the object still needs its owners.
 	if cluster.Unauthorised(err) || apierrors.IsInvalid(err) || unknown && apierrors.IsNotFound(err) {
 		r.statusless.Add(views{saved}.ref(), err.Error())
@@ -130,18 +131,12 @@ func (p *Plan) put(ctx context.Context, d *destination, f fit, live *unstructure
 	if meta.BuiltIn(d.kind.Group) && d.crd == nil || d.statusApart(object) {
 		delete(object.Object, "status")
 	}
-	options := metav1.UpdateOptions{FieldManager: manager, FieldValidation: metav1.FieldValidationStrict}
-	if d.prunes(f) {
-		options.FieldValidation = metav1.FieldValidationIgnore
+	options := writer.PutOptions{DryRun: dryRun}
+	if !dryRun {
+		options.Tolerance = p.tolerance(d, f)
 	}
-	if dryRun {
-		options.DryRun = []string{metav1.DryRunAll}
-	}
-	client := p.cluster.Dynamic.Resource(d.resourceOf(object)).Namespace(object.GetNamespace())
 	if live == nil {
-		return cluster.Fetch(ctx, func() (*unstructured.Unstructured, error) {
-			return client.Create(ctx, object, metav1.CreateOptions(options))
-		})
+		return d.writer.Put(ctx, object, options)
 	}
 	if live.GetDeletionTimestamp() != nil {
 		return nil, apierrors.NewBadRequest("it is being deleted; restore it once it has gone")
@@ -150,12 +145,18 @@ func (p *Plan) put(ctx context.Context, d *destination, f fit, live *unstructure
 	object.SetFinalizers(live.GetFinalizers())
 	object.SetUID(live.GetUID())
 	object.SetResourceVersion(live.GetResourceVersion())
-	return cluster.Fetch(ctx, func() (*unstructured.Unstructured, error) { return client.Update(ctx, object, options) })
+	return d.writer.Put(ctx, object, options)
 }
 
-// prunes reports whether the object loses fields, and the check has told of that.
-func (d *destination) prunes(f fit) bool {
-	return len(f.pruned) > 0 && d.pruned.Count() > 0 || len(f.pruned) == 0 && len(f.prunedStatus) > 0
+// tolerance returns what an object may lose: what the check has told of, and the user has accepted.
+func (p *Plan) tolerance(d *destination, f fit) writer.Tolerance {
+	switch {
+	case d.pruned.Count() > 0 && permit.Covers(p.options.Allow, code.RestorePrunes, d.ref()):
+		return writer.LoseAnything
+	case len(f.pruned) == 0 && len(f.prunedStatus) > 0:
+		return writer.LoseStatus
+	}
+	return writer.LoseNothing
 }
 
 // finish gives an object its owners, and its fields back to their managers, so
@@ -165,27 +166,13 @@ func (r *restoration) finish(ctx context.Context, d *destination, live, saved *u
 	entries := slices.DeleteFunc(saved.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool {
 		return !d.kind.Serves(strings.TrimPrefix(e.APIVersion, d.kind.Group+"/"))
 	})
-	if len(entries) == 0 {
-		entries = []metav1.ManagedFieldsEntry{{}} // This is how the server is told "none".
-	}
-	patch := struct {
-		cluster.MetadataPatch
-		UID types.UID `json:"uid"`
-	}{cluster.MetadataPatch{Annotations: map[string]*string{Annotation: nil}, ManagedFields: &entries}, live.GetUID()}
+	change := cluster.MetadataPatch{Annotations: map[string]*string{Annotation: nil}, ManagedFields: new(writer.ManagedFields(entries))}
 	if len(owners) > 0 {
-		patch.OwnerReferences = &owners
+		change.OwnerReferences = &owners
 	}
-	return r.patch(ctx, d, live, types.MergePatchType, map[string]any{"metadata": patch})
-}
-
-func (r *restoration) patch(ctx context.Context, d *destination, live *unstructured.Unstructured, kind types.PatchType, patch any, subresource ...string) error {
-	data, err := json.Marshal(patch)
-	if err != nil {
-		return err
+	patch, err := writer.MetadataPatch(change, metav1.Preconditions{UID: new(live.GetUID())})
+	if err == nil {
+		_, err = d.writer.Patch(ctx, live, patch)
 	}
-	return cluster.Retry(ctx, func() error {
-		_, err := r.cluster.Dynamic.Resource(d.resourceOf(live)).Namespace(live.GetNamespace()).
-			Patch(ctx, live.GetName(), kind, data, metav1.PatchOptions{FieldManager: manager}, subresource...)
-		return err
-	})
+	return err
 }

@@ -3,29 +3,26 @@ package migrate
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/crd/writer"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
-// emptyPatch changes nothing, but makes the server encode the object anew. If
-// the bytes come out the same, the server skips the write.
-const emptyPatch = "{}"
-
-// check counts the objects that need a write, and tries each in a dry run.
-func (m *migration) check(ctx context.Context) (int, plan.Findings, error) {
+// check counts the objects that need a write, and tries each in a dry run. It looks for lost fields if asked to.
+func (m *migration) check(ctx context.Context, forLosses bool) (int, plan.Findings, error) {
 	var (
 		count            atomic.Int64
 		refused, changed tally.Objects
+		found            losses
 	)
 	err := m.each(ctx, func(ctx context.Context, obj *unstructured.Unstructured) error {
 		if !m.needs(obj) {
@@ -40,7 +37,11 @@ func (m *migration) check(ctx context.Context) (int, plan.Findings, error) {
 		if len(fields) > 0 {
 			changed.Add(m.ref(obj), strings.Join(fields, ", "))
 		}
-		return err
+		if err != nil || !forLosses {
+			return err
+		}
+		lost, err := m.writer.Lost(ctx, obj, m.resource.Version)
+		return m.noteLoss(&found, obj, lost, err)
 	}, nil)
 	if err != nil {
 		return 0, nil, err
@@ -53,8 +54,11 @@ func (m *migration) check(ctx context.Context) (int, plan.Findings, error) {
 		Severity: plan.Warning, Code: code.RewriteChanges, Ref: meta.CRDRef(m.crd.Name),
 		Summary: fmt.Sprintf("admission or a default changes %d of %d objects when they are rewritten", changed.Count(), total),
 	})...)
-	losses, err := m.losses(ctx, total)
-	return total, append(findings, losses...), err
+	if !forLosses {
+		return total, findings, nil
+	}
+	hidden, err := m.hiddenVersions()
+	return total, slices.Concat(findings, hidden, m.lossFindings(&found, m.resource.Version, total)), err
 }
 
 func (m *migration) denials(refused *tally.Objects, total int) plan.Findings {
@@ -69,7 +73,7 @@ func (m *migration) denials(refused *tally.Objects, total int) plan.Findings {
 // written so often that no two reads agree, it finds out only whether a rewrite passes.
 func (m *migration) dryRun(ctx context.Context, obj *unstructured.Unstructured) ([]string, error) {
 	for range 3 {
-		result, err := m.patch(ctx, obj, types.MergePatchType, []byte(emptyPatch), []string{metav1.DryRunAll})
+		result, err := m.writer.Preview(ctx, obj, writer.Unchanged())
 		if result == nil {
 			return nil, err
 		}

@@ -1,107 +1,73 @@
 package migrate
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/crdcheck"
+	"dunnage.dev/dunnage/internal/crd/writer"
 	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/scan"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
-// losses finds the stored fields that a rewrite would destroy. Without a
-// conversion webhook, it keeps only those that both the storage version and the
-// version that it goes through have. A dry run cannot show this, since the
-// others are missing from its input already.
-func (m *migration) losses(ctx context.Context, total int) (plan.Findings, error) {
+// losses counts the objects that would lose fields. It is safe for concurrent use.
+type losses struct{ content, status, unknown tally.Objects }
+
+// noteLoss counts the answer of a Writer about one object, and returns any error that is not a refusal.
+func (m *migration) noteLoss(l *losses, obj *unstructured.Unstructured, lost []string, err error) error {
+	switch {
+	case writer.IsLoss(err):
+		l.unknown.Add(m.ref(obj), err.Error())
+	case err != nil || len(lost) == 0:
+		return err
+	case writer.OnlyStatus(lost):
+		l.status.Add(m.ref(obj), strings.Join(lost, ", "))
+	default:
+		l.content.Add(m.ref(obj), strings.Join(lost, ", "))
+	}
+	return nil
+}
+
+func (m *migration) allowFlag() string {
+	return fmt.Sprintf("--allow %s=%s", code.RewriteLoses, m.crd.Name)
+}
+
+// lossFindings words what objects lose when they are stored in a version.
+func (m *migration) lossFindings(l *losses, version string, total int) plan.Findings {
+	cause, remedy := "that version "+version+" lacks", "add the fields to version "+version
 	if meta.Converter(m.crd) != nil {
-		return nil, nil
+		cause, remedy = "that do not come back from a conversion to "+version, "correct the conversion webhook"
 	}
-	var findings plan.Findings
-	for _, sieve := range slices.Compact([]string{m.storage, m.resource.Version}) {
-		found, err := m.lossesTo(ctx, sieve, total)
-		if err != nil {
-			return nil, err
-		}
-		findings = append(findings, found...)
-	}
-	return findings, nil
+	crd, accept := meta.CRDRef(m.crd.Name), ", or accept the loss, after a backup: "+m.allowFlag()
+	return slices.Concat(l.content.Finding(plan.Finding{
+		Severity: plan.Error, Code: code.RewriteLoses, Ref: crd, Hint: remedy + accept,
+		Summary: fmt.Sprintf("%d of %d objects set fields %s, and a rewrite would drop them", l.content.Count(), total, cause),
+	}), l.unknown.Finding(plan.Finding{
+		Severity: plan.Error, Code: code.RewriteLoses, Ref: crd, Hint: "let a dry run through every stored version pass" + accept,
+		Summary: fmt.Sprintf("whether a rewrite would drop fields from %d of %d objects cannot be checked", l.unknown.Count(), total),
+	}), l.status.Finding(plan.Finding{
+		Severity: plan.Warning, Code: code.RewriteLoses, Ref: crd,
+		Summary: fmt.Sprintf("a rewrite drops status fields %s from %d of %d objects", cause, l.status.Count(), total),
+	}))
 }
 
-// Lost returns the fields that any write through the storage version would drop from each of a CRD's objects.
-func Lost(ctx context.Context, c *cluster.Cluster, crd *meta.CRD) (map[types.UID][]string, error) {
-	lost := map[types.UID][]string{}
-	if meta.Converter(crd) != nil {
-		return lost, nil
-	}
-	_, err := eachLoss(ctx, c, crd, meta.StorageVersion(crd), func(obj *unstructured.Unstructured, fields []string) { lost[obj.GetUID()] = fields })
-	return lost, err
-}
-
-// eachLoss judges the objects as if the CRD were left with one version, and calls fn for those that would lose fields.
-func eachLoss(ctx context.Context, c *cluster.Cluster, crd *meta.CRD, version string, fn func(*unstructured.Unstructured, []string)) ([]crdcheck.Gap, error) {
-	only, target := *meta.Version(crd, version), *crd
-	only.Storage, only.Served = true, false // What is not served is not validated, which the dry run has done.
-	target.Spec.Versions = append(target.Spec.Versions[:0:0], only)
-	judge, err := crdcheck.NewJudge(crd, &target, crdcheck.JudgeOptions{Rewrites: true})
-	if err != nil || !judge.Prunes() {
-		return nil, err
-	}
-	err = scan.Each(ctx, c, crd, judge, func(obj *unstructured.Unstructured, harms []crdcheck.Harm) {
-		var fields []string
-		for _, h := range harms {
-			if h.Kind == crdcheck.Lost {
-				fields = append(fields, h.Field)
-			}
+// hiddenVersions refuses to rewrite objects that may be stored in a version which cannot be read.
+func (m *migration) hiddenVersions() (findings plan.Findings, _ error) {
+	hidden, err := m.writer.Hidden(m.resource.Version)
+	for _, version := range hidden {
+		if version == m.storage && meta.Converter(m.crd) != nil {
+			continue // The version stays, and the dry run has shown what a round trip through it keeps.
 		}
-		if len(fields) > 0 {
-			fn(obj, fields)
-		}
-	})
-	if err != nil {
-		return nil, fmt.Errorf("read the objects of %s: %w", crd.Name, err)
-	}
-	return judge.Gaps(), nil
-}
-
-func (m *migration) lossesTo(ctx context.Context, version string, total int) (plan.Findings, error) {
-	var lost, lostStatus tally.Objects
-	gaps, err := eachLoss(ctx, m.cluster, m.crd, version, func(obj *unstructured.Unstructured, fields []string) {
-		objects := &lostStatus
-		if slices.ContainsFunc(fields, func(field string) bool { return !crdcheck.InStatus(field) }) {
-			objects = &lost
-		}
-		if m.needs(obj) {
-			objects.Add(m.ref(obj), strings.Join(fields, ", "))
-		}
-	})
-	if err != nil {
-		return nil, err
-	}
-	crd, allow := meta.CRDRef(m.crd.Name), fmt.Sprintf("--allow %s=%s", code.RewriteLoses, m.crd.Name)
-	var findings plan.Findings
-	for _, gap := range gaps {
 		findings = append(findings, plan.Finding{
-			Severity: plan.Error, Code: code.RewriteLoses, Ref: crd,
-			Summary: fmt.Sprintf("version %s has fields that a rewrite drops, and it is not served, so whether any object sets them cannot be seen", gap.Version),
-			Hint:    fmt.Sprintf("serve %s to have them checked and backed up, or accept their loss with no backup of them: %s", gap.Version, allow),
+			Severity: plan.Error, Code: code.RewriteLoses, Ref: meta.CRDRef(m.crd.Name),
+			Summary: fmt.Sprintf("version %s has fields that a rewrite drops, and it is not served, "+
+				"so whether any object sets them cannot be seen", version),
+			Hint: fmt.Sprintf("serve %s to have them checked and backed up, or accept their loss with no backup of them: %s", version, m.allowFlag()),
 		})
 	}
-	return slices.Concat(findings, lost.Finding(plan.Finding{
-		Severity: plan.Error, Code: code.RewriteLoses, Ref: crd,
-		Summary: fmt.Sprintf("%d of %d objects set fields that version %s lacks, and a rewrite would drop them", lost.Count(), total, version),
-		Hint:    fmt.Sprintf("add the fields to version %s, or accept the loss, after a backup: %s", version, allow),
-	}), lostStatus.Finding(plan.Finding{
-		Severity: plan.Warning, Code: code.RewriteLoses, Ref: crd,
-		Summary: fmt.Sprintf("a rewrite drops status fields that version %s lacks from %d of %d objects", version, lostStatus.Count(), total),
-	})), nil
+	return findings, err
 }

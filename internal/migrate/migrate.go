@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
@@ -26,6 +28,9 @@ type Options struct {
 	OnFinding func(plan.Finding)
 	// AcceptLoss goes ahead despite the finding rewrite-loses.
 	AcceptLoss bool
+	// Project, if set, returns a view of an object without the values that the caller
+	// is about to replace or delete. A conversion webhook may drop those. It is called concurrently.
+	Project func(*unstructured.Unstructured) *unstructured.Unstructured
 }
 
 // Result is what a migration did.
@@ -76,7 +81,16 @@ func Check(ctx context.Context, c *cluster.Cluster, crd *meta.CRD) (objects int,
 	if err != nil {
 		return 0, nil, err
 	}
-	return m.check(ctx)
+	return m.check(ctx, true)
+}
+
+// CheckAdmission is Check without the search for lost fields, for objects that will be rewritten in another version than today's.
+func CheckAdmission(ctx context.Context, c *cluster.Cluster, crd *meta.CRD) (objects int, findings plan.Findings, err error) {
+	m, err := newMigration(c, crd, nil, Options{})
+	if err != nil {
+		return 0, nil, err
+	}
+	return m.check(ctx, false)
 }
 
 // Run rewrites every object in the storage version, moves the managedFields
@@ -142,7 +156,7 @@ func (m *migration) run(ctx context.Context) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	total, findings, err := m.check(ctx)
+	total, findings, err := m.check(ctx, true)
 	if err != nil {
 		return 0, m.failure(nil, err, true)
 	}

@@ -6,23 +6,19 @@ import (
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/crd/stream"
+	"dunnage.dev/dunnage/internal/crd/writer"
 	"dunnage.dev/dunnage/internal/meta"
 )
 
-const (
-	// manager is the field manager of a rewrite. No entry of its own is left on an object.
-	manager = "dunnage-migrate"
-	// width is below cluster.Width, since several CRDs migrate at once and each write may call webhooks.
-	width = 16
-)
+// manager is the field manager of a rewrite. No entry of its own is left on an object.
+const manager = "dunnage-migrate"
 
 // migration is the work on one CRD, as it was at one generation.
 type migration struct {
@@ -34,6 +30,7 @@ type migration struct {
 	retiring []string
 	// resource is what objects are read and written through.
 	resource schema.GroupVersionResource
+	writer   *writer.Writer
 	// target is the version that managedFields entries move to.
 	target string
 	resume checkpoint
@@ -59,6 +56,12 @@ func newMigration(c *cluster.Cluster, crd *meta.CRD, retiring []string, opts Opt
 		return nil, fmt.Errorf("cannot reach the objects of %s: it serves none of its versions", crd.Name)
 	}
 	m.resource, m.target = cluster.Resource(crd, through), m.storage
+	// A migration is preceded by a backup, so it may drop status fields.
+	options := writer.Options{Manager: manager, Version: through, Tolerance: writer.LoseStatus, Project: opts.Project}
+	if opts.AcceptLoss {
+		options.Tolerance = writer.LoseAnything
+	}
+	m.writer = writer.ForCRD(c, crd, options)
 	// Only a served version can be asked what a field is called in it.
 	if meta.Converter(crd) != nil && !leaving(through) {
 		m.target = through
@@ -80,53 +83,31 @@ func (m *migration) ref(obj metav1.Object) bundle.Ref {
 
 // each calls fn for every object, side by side. After every full page it lets
 // the calls finish and tells onPage, if that is set, the page's last object.
-func (m *migration) each(ctx context.Context, fn func(context.Context, *unstructured.Unstructured) error, onPage func(metav1.Object)) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	var group errgroup.Group
-	group.SetLimit(width)
-	seen := 0
-	err := m.cluster.Each(ctx, m.resource, "", func(obj *unstructured.Unstructured) error {
-		group.Go(func() error {
-			err := fn(ctx, obj)
-			if err != nil {
-				cancel(fmt.Errorf("%s: %w", m.ref(obj), err))
+func (m *migration) each(ctx context.Context, fn func(context.Context, *unstructured.Unstructured) error,
+	onPage func(metav1.Object)) error {
+	return stream.FanOut(ctx, stream.WriteWidth, func(ctx context.Context, workers *stream.Workers) error {
+		seen := 0
+		err := m.cluster.Each(ctx, m.resource, "", func(obj *unstructured.Unstructured) error {
+			workers.Go(func() error {
+				if err := fn(ctx, obj); err != nil {
+					return fmt.Errorf("%s: %w", m.ref(obj), err)
+				}
+				return nil
+			})
+			seen++
+			if seen%cluster.PageSize == 0 && onPage != nil && workers.Drain() {
+				onPage(obj)
 			}
-			return err
+			return ctx.Err()
 		})
-		if seen++; seen%cluster.PageSize == 0 && onPage != nil && group.Wait() == nil {
-			onPage(obj)
+		if err != nil {
+			return fmt.Errorf("list %s: %w", m.crd.Name, err)
 		}
-		return ctx.Err()
+		return nil
 	})
-	if group.Wait() != nil || ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	if err != nil {
-		return fmt.Errorf("list %s: %w", m.crd.Name, err)
-	}
-	return nil
-}
-
-// patch writes one object, and returns nil if it has been deleted.
-func (m *migration) patch(ctx context.Context, obj metav1.Object, kind types.PatchType, patch []byte, dryRun []string, subresource ...string) (*unstructured.Unstructured, error) {
-	written, err := cluster.Fetch(ctx, func() (*unstructured.Unstructured, error) {
-		return m.cluster.Dynamic.Resource(m.resource).Namespace(obj.GetNamespace()).
-			Patch(ctx, obj.GetName(), kind, patch, metav1.PatchOptions{FieldManager: manager, DryRun: dryRun}, subresource...)
-	})
-	if cluster.Deleted(err, m.resource) {
-		return nil, nil
-	}
-	return written, err
 }
 
 // get reads an object again, and returns nil if it has been deleted.
 func (m *migration) get(ctx context.Context, obj metav1.Object) (*unstructured.Unstructured, error) {
-	live, err := cluster.Fetch(ctx, func() (*unstructured.Unstructured, error) {
-		return m.cluster.Dynamic.Resource(m.resource).Namespace(obj.GetNamespace()).Get(ctx, obj.GetName(), metav1.GetOptions{})
-	})
-	if cluster.Deleted(err, m.resource) {
-		return nil, nil
-	}
-	return live, err
+	return m.writer.Get(ctx, obj, m.resource.Version)
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/crd/writer"
 	"dunnage.dev/dunnage/internal/tally"
 )
 
@@ -147,7 +148,7 @@ func (s *sweep) advance(by int) {
 // write returns the object as rewritten, or nil if it is gone or was refused.
 func (s *sweep) write(ctx context.Context, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	written, err := s.rewrite(ctx, obj)
-	if cluster.Inadmissible(err) {
+	if cluster.Inadmissible(err) || writer.IsLoss(err) {
 		s.refused.Add(s.ref(obj), err.Error())
 		return nil, nil
 	}
@@ -159,17 +160,18 @@ func (s *sweep) write(ctx context.Context, obj *unstructured.Unstructured) (*uns
 // server makes the writer its owner.
 func (m *migration) rewrite(ctx context.Context, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	for range maxAttempts {
-		kind, patch, err := m.rewritePatch(ctx, obj)
+		patch, err := m.rewritePatch(ctx, obj)
 		if err != nil {
 			return nil, err
 		}
-		written, err := m.patch(ctx, obj, kind, patch, nil)
+		written, err := m.writer.Patch(ctx, obj, patch)
 		if err == nil && (written == nil || !m.untidy(written)) {
 			return written, nil
 		}
 		if err != nil {
 			// The server reports a failed test in a patch as it does an invalid object.
-			if !apierrors.IsConflict(err) && (kind != types.JSONPatchType || !apierrors.IsInvalid(err)) {
+			testFailed := patch.Type == types.JSONPatchType && apierrors.IsInvalid(err)
+			if !apierrors.IsConflict(err) && !testFailed {
 				return nil, err
 			}
 			live, readErr := m.get(ctx, obj)
@@ -188,21 +190,18 @@ func (m *migration) rewrite(ctx context.Context, obj *unstructured.Unstructured)
 
 // rewritePatch guards the write by the managedFields alone, not by the
 // resourceVersion, so that it gets through to an object that is written all the time.
-func (m *migration) rewritePatch(ctx context.Context, obj *unstructured.Unstructured) (types.PatchType, []byte, error) {
+func (m *migration) rewritePatch(ctx context.Context, obj *unstructured.Unstructured) (writer.Patch, error) {
 	if !m.untidy(obj) {
-		return types.MergePatchType, []byte(emptyPatch), nil
+		return writer.Unchanged(), nil
 	}
 	entries, err := m.movedEntries(ctx, obj)
 	if err != nil {
-		return "", nil, err
-	}
-	if len(entries) == 0 {
-		entries = []metav1.ManagedFieldsEntry{{}} // This is how the server is told "none".
+		return writer.Patch{}, err
 	}
 	seen, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "metadata", "managedFields")
 	patch, err := json.Marshal([]map[string]any{
 		{"op": "test", "path": "/metadata/managedFields", "value": seen},
-		{"op": "replace", "path": "/metadata/managedFields", "value": entries},
+		{"op": "replace", "path": "/metadata/managedFields", "value": writer.ManagedFields(entries)},
 	})
-	return types.JSONPatchType, patch, err
+	return writer.Patch{Type: types.JSONPatchType, Data: patch}, err
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/crd/writer"
 	"dunnage.dev/dunnage/internal/fields"
 )
 
@@ -85,9 +86,9 @@ func (m *migration) touch(ctx context.Context, obj *unstructured.Unstructured) (
 	const tries = 5
 	for try := 0; try < tries && obj != nil; try++ {
 		unchanged := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, obj.GetResourceVersion())
-		written, err := m.patch(ctx, obj, types.MergePatchType, unchanged, nil)
+		written, err := m.writer.Patch(ctx, obj, writer.Patch{Type: types.MergePatchType, Data: unchanged})
 		switch {
-		case cluster.Inadmissible(err):
+		case cluster.Inadmissible(err), writer.IsLoss(err):
 			return obj, false, nil // The rewrite that follows tells of it.
 		case !apierrors.IsConflict(err):
 			return written, written != nil && written.GetResourceVersion() != obj.GetResourceVersion() && sameContent(obj, written), err

@@ -129,3 +129,19 @@ func (o *orderer) addRepoint(when string, kinds []*work.Unserving, again func(*w
 	step.Notes = bounded(step.Notes)
 	return []string{o.add(step, work.Repoint{Kinds: kinds})}
 }
+
+// Orphaned returns the objects that the run deletes with no clean-up.
+func Orphaned(s *work.State) (objects []work.Resident) {
+	if s.Instances != work.OrphanInstances {
+		return nil
+	}
+	for _, item := range s.Items {
+		if item.Action == plan.Orphan {
+			objects = append(objects, work.Resident{Object: item.Meta, Kind: item.Kind})
+		}
+	}
+	for _, p := range s.Removal.Populations {
+		objects = slices.Concat(objects, p.Dependants, p.Doomed)
+	}
+	return objects
+}

@@ -6,8 +6,8 @@ import (
 
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/crd/ownerrefs"
 	"dunnage.dev/dunnage/internal/planner"
-	"dunnage.dev/dunnage/internal/repoint"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
@@ -16,7 +16,7 @@ import (
 // checkOwners finds the owner references that name a version which goes, and tries to move them in a dry run.
 func (k *checker) checkOwners(ctx context.Context) error {
 	k.Owners.Kinds = planner.Unservings(k.State)
-	survey := repoint.Open(ctx, k.c, k.State, k.Owners.Kinds, func() {})
+	survey := ownerrefs.Open(ctx, k.c, k.State, k.Owners.Kinds, func() {})
 	if survey.Protects() {
 		if err := survey.Search(ctx, func() {}); err != nil {
 			return err
@@ -30,7 +30,7 @@ func (k *checker) checkOwners(ctx context.Context) error {
 		case !survey.Vital(object):
 		case cluster.WebhookDown(err):
 			blocked.Add(object.Ref(), err.Error())
-		case repoint.Refusal(err) && !cluster.Unauthorised(err):
+		case ownerrefs.Refusal(err) && !cluster.Unauthorised(err):
 			survey.Refused(object, err)
 		}
 		return nil
@@ -44,7 +44,8 @@ func (k *checker) checkOwners(ctx context.Context) error {
 	if !early && slices.ContainsFunc(k.chain.Webhooks, k.inFlux) {
 		severity = plan.Unchecked // The writes will meet the new webhooks.
 	}
-	k.Findings = slices.Concat(k.Findings, survey.Findings(severity), blocked.Finding(plan.Finding{Severity: plan.Unchecked, Code: code.StaleOwner,
-		Summary: "the owner references of " + tally.Of(blocked.Count(), "object") + " cannot move until a webhook answers, or this run removes it"}))
+	k.Findings = slices.Concat(k.Findings, survey.UnsearchedVolumes(), survey.Findings(severity))
+	k.Findings = append(k.Findings, blocked.Finding(plan.Finding{Severity: plan.Unchecked, Code: code.StaleOwner,
+		Summary: "the owner references of " + tally.Of(blocked.Count(), "object") + " cannot move until a webhook answers, or this run removes it"})...)
 	return nil
 }

@@ -76,6 +76,12 @@ func Check(ctx context.Context, c *cluster.Cluster, s *work.State) error {
 	if err := k.checkOwners(ctx); err != nil {
 		return err
 	}
+	if err := k.checkOrphans(ctx); err != nil {
+		return err
+	}
+	if err := k.checkDetached(ctx); err != nil {
+		return err
+	}
 	for _, reason := range slices.Sorted(maps.Keys(k.unchecked)) {
 		objects := k.unchecked[reason]
 		s.Findings = append(s.Findings, objects.Finding(plan.Finding{Severity: plan.Unchecked, Code: code.NotValidated,

@@ -50,7 +50,11 @@ func (k *checker) scan(ctx context.Context, item *work.Item) (plan.Findings, err
 	findings := report.Findings
 	if route.Objects = report.Objects; err == nil && route.Rewrites && route.Objects > 0 {
 		var denials plan.Findings
-		_, denials, err = migrate.Check(ctx, k.c, route.Live)
+		check := migrate.Check
+		if meta.Converter(route.Live) != nil {
+			check = migrate.CheckAdmission // What the webhook loses is found below.
+		}
+		_, denials, err = check(ctx, k.c, route.Live)
 		if k.Preview && cluster.Unauthorised(err) {
 			err, denials = nil, plan.Findings{item.Finding(plan.Unchecked, code.NotValidated, "you may not make a dry run of the rewrite of its objects", "")}
 		}
@@ -62,6 +66,11 @@ func (k *checker) scan(ctx context.Context, item *work.Item) (plan.Findings, err
 			}
 			findings = append(findings, f)
 		}
+	}
+	if err == nil {
+		var losses plan.Findings
+		losses, err = k.checkConversion(ctx, item)
+		findings = append(findings, losses...)
 	}
 	switch {
 	case cluster.WebhookDown(err) && !route.Early:

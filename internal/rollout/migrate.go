@@ -13,6 +13,7 @@ import (
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/migrate"
+	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/work"
 )
 
@@ -23,6 +24,9 @@ func (st *step) migrateStage(ctx context.Context, item *work.Item, stage work.St
 		return err
 	}
 	if err := st.guard(ctx, item, live, stage.CRD, item.Route.Early); err != nil {
+		return err
+	}
+	if err := st.serveStored(ctx, item, live, item.Route.Dropped); err != nil {
 		return err
 	}
 	return st.retire(ctx, item, item.Route.Dropped, item.Route.Rewrites || storesAny(live, item.Route.Dropped))
@@ -40,6 +44,7 @@ func (st *step) retire(ctx context.Context, item *work.Item, versions []string, 
 		BeforeRewrite: func(ctx context.Context) error { return st.backUpKind(ctx, name, "a rewrite of the stored objects") },
 		OnFinding:     st.note,
 		AcceptLoss:    st.Allows(code.RewriteLoses, item.Ref),
+		Project:       planner.Retained(st.State),
 	}
 	if rewrite {
 		if err := st.migrating(ctx, func() error { _, err := migrate.Run(ctx, st.c, name, options); return err }); err != nil {
@@ -95,6 +100,9 @@ func (st *step) detach(ctx context.Context, p *work.Population) error {
 		if !v.Storage {
 			others = append(others, v.Name)
 		}
+	}
+	if err := st.serveStored(ctx, item, live, others); err != nil {
+		return err
 	}
 	if err := st.retire(ctx, item, others, true); err != nil {
 		return err

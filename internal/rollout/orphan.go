@@ -2,15 +2,17 @@ package rollout
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
+	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/observe"
+	"dunnage.dev/dunnage/internal/crd/ownerrefs"
+	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/work"
 )
 
@@ -26,30 +28,27 @@ func (st *step) orphan(ctx context.Context, job work.Orphan) error {
 	for _, item := range job.Items {
 		orphans = append(orphans, work.Resident{Object: item.Meta, Kind: item.Kind})
 	}
-	uids, namespaces := sets.New[types.UID](), sets.New[string]()
 	for i, object := range orphans {
-		uids.Insert(object.GetUID())
-		namespaces.Insert(object.GetNamespace())
 		if kind, served := kinds.Kinds[object.Kind.GroupKind]; served {
 			orphans[i].Kind = kind // A detached CRD serves one version only.
 		}
 	}
-	orphaned := func(o metav1.OwnerReference) bool { return uids.Has(o.UID) }
-	dependants, err := observe.Dependants(ctx, st.c, kinds, namespaces, func(object metav1.Object) bool {
-		return slices.ContainsFunc(object.GetOwnerReferences(), orphaned)
-	})
+	orphaning, err := ownerrefs.FindDependents(ctx, st.c, kinds, orphans)
 	if err != nil {
 		return err
 	}
-	if err := cluster.ForEach(ctx, dependants.Objects, func(object work.Resident) error { return st.disown(ctx, object, orphaned) }); err != nil {
+	if err := st.disown(ctx, orphaning); err != nil {
 		return err
 	}
 	propagation := metav1.DeletePropagationBackground
 	// A controller that stays may put an owner reference back, and the collector may see what this user cannot.
-	if st.Removal.ControllerStays || len(dependants.Unlisted) > 0 {
+	if st.Removal.ControllerStays || len(orphaning.Dependents.Unlisted) > 0 {
 		propagation = metav1.DeletePropagationOrphan
+		if err := awaitCollector(ctx, orphaning.Dependents.Objects); err != nil {
+			return err
+		}
 	}
-	err = cluster.ForEach(ctx, orphans, func(object work.Resident) error { return st.deleteUnheld(ctx, object, propagation) })
+	err = cluster.ForEach(ctx, orphans, func(object work.Resident) error { return st.deleteUnheld(ctx, orphaning, object, propagation) })
 	if err == nil {
 		err = st.awaitAllGone(ctx, orphans)
 	}
@@ -59,28 +58,43 @@ func (st *step) orphan(ctx context.Context, job work.Orphan) error {
 	return err
 }
 
-func (st *step) disown(ctx context.Context, object work.Resident, orphaned func(metav1.OwnerReference) bool) error {
-	return st.amend(ctx, object, func(ctx context.Context, live metav1.Object) error {
-		kept := slices.DeleteFunc(append([]metav1.OwnerReference{}, live.GetOwnerReferences()...), orphaned)
-		_, err := st.c.PatchMetadata(ctx, object.Kind.Resource(), live, cluster.MetadataPatch{OwnerReferences: &kept}, writing())
-		return err
+func (st *step) disown(ctx context.Context, orphaning *ownerrefs.Orphaning) error {
+	return cluster.ForEach(ctx, orphaning.Dependents.Objects, func(object work.Resident) error {
+		err := st.amend(ctx, object, func(ctx context.Context, live metav1.Object) error { return orphaning.Disown(ctx, object.Kind, live) })
+		if err != nil {
+			return fmt.Errorf("take the owner reference off %s: %w", object.Ref(), err)
+		}
+		return nil
 	})
+}
+
+// awaitCollector gives the garbage collector's watches time to show that some dependents have lost their references; nothing
+// tells when they have. Until then it would orphan them again, through their preferred version, which may drop fields.
+func awaitCollector(ctx context.Context, dependents []work.Resident) error {
+	if !slices.ContainsFunc(dependents, func(object work.Resident) bool { return !meta.BuiltIn(object.Kind.Group) }) {
+		return nil
+	}
+	return cluster.Sleep(ctx, time.Second)
 }
 
 // deleteUnheld deletes an object at a moment when it has no controller's finalizer,
 // so that a controller which still runs is never asked to clean up.
-func (st *step) deleteUnheld(ctx context.Context, object work.Resident, propagation metav1.DeletionPropagation) error {
-	return st.amend(ctx, object, func(ctx context.Context, live metav1.Object) (err error) {
-		if own := work.Finalizers(live); len(own) > 0 {
-			kept := slices.DeleteFunc(append([]string{}, live.GetFinalizers()...), func(name string) bool { return slices.Contains(own, name) })
-			if live, err = st.c.PatchMetadata(ctx, object.Kind.Resource(), live, cluster.MetadataPatch{Finalizers: &kept}, writing()); err != nil {
-				return err
-			}
+func (st *step) deleteUnheld(ctx context.Context, orphaning *ownerrefs.Orphaning, object work.Resident,
+	propagation metav1.DeletionPropagation) error {
+	return st.amend(ctx, object, func(ctx context.Context, live metav1.Object) error {
+		live, err := orphaning.RemoveFinalizers(ctx, object.Kind, live)
+		if live == nil {
+			return err
 		}
-		options := metav1.NewRVDeletionPrecondition(live.GetResourceVersion())
-		options.PropagationPolicy = &propagation
-		return st.c.Dynamic.Resource(object.Kind.Resource()).Namespace(live.GetNamespace()).Delete(ctx, live.GetName(), *options)
+		return st.deleteOrphan(ctx, object.Kind, live, propagation)
 	})
+}
+
+// deleteOrphan deletes an object, unless it has changed since it was read.
+func (st *step) deleteOrphan(ctx context.Context, kind catalog.Kind, live metav1.Object, propagation metav1.DeletionPropagation) error {
+	options := metav1.NewRVDeletionPrecondition(live.GetResourceVersion())
+	options.PropagationPolicy = &propagation
+	return st.c.Dynamic.Resource(kind.Resource()).Namespace(live.GetNamespace()).Delete(ctx, live.GetName(), *options)
 }
 
 // amend changes an object as it is now, if it still exists.

@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/crd/ownerrefs"
 	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/repoint"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -24,21 +24,23 @@ func (st *step) repoint(ctx context.Context, kinds []*work.Unserving) error {
 			return err
 		}
 	}
-	var survey *repoint.Survey
+	var survey *ownerrefs.Survey
 	if err := st.persist(ctx, nil, func() (err error) { survey, err = st.survey(ctx, kinds); return err }); err != nil {
 		return err
 	}
+	if unsearched := survey.UnsearchedVolumes(); unsearched.Refused() {
+		return refusals(unsearched)
+	}
 	err := cluster.ForEach(ctx, survey.Objects, func(object work.Resident) error {
-		write := survey.Writer(object)
 		err := st.amend(ctx, object, func(ctx context.Context, live metav1.Object) error {
-			err := write(ctx, live)
+			err := survey.Move(ctx, object.Kind, live)
 			if cluster.WebhookDown(err) && !survey.Vital(object) {
 				survey.Refused(object, err) // It may never answer again, and the run would not stop for this one.
 				return nil
 			}
 			return err
 		})
-		if repoint.Refusal(err) {
+		if ownerrefs.Refusal(err) {
 			survey.Refused(object, err)
 			return nil
 		}
@@ -62,8 +64,8 @@ func (st *step) repoint(ctx context.Context, kinds []*work.Unserving) error {
 
 // survey looks anew, since controllers have run since the plan. A kind that could be listed then must be
 // listed now if it is built in or held a dependant. Any other is reported: its API may be gone for good.
-func (st *step) survey(ctx context.Context, kinds []*work.Unserving) (*repoint.Survey, error) {
-	survey := repoint.Open(ctx, st.c, st.State, kinds, st.advance)
+func (st *step) survey(ctx context.Context, kinds []*work.Unserving) (*ownerrefs.Survey, error) {
+	survey := ownerrefs.Open(ctx, st.c, st.State, kinds, st.advance)
 	if len(survey.Unlisted) > 0 {
 		return nil, fmt.Errorf("list %s: %w", survey.Unlisted[0].GroupKind, survey.Unlisted[0].Err)
 	}

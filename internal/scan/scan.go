@@ -2,17 +2,16 @@
 package scan
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"runtime"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/crd/stream"
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/plan"
@@ -35,17 +34,6 @@ type Report struct {
 	// Objects is how many are stored, those that the plan removes included.
 	Objects  int
 	Findings plan.Findings
-}
-
-// Each calls fn with the harms to every object that is stored under live, one
-// at a time. Live has no conversion webhook, so every version can be read.
-func Each(ctx context.Context, c *cluster.Cluster, live *meta.CRD, judge *crdcheck.Judge, fn func(*unstructured.Unstructured, []crdcheck.Harm)) error {
-	_, err := each(ctx, c, live, judge, func(views []*unstructured.Unstructured) {
-		if harms, err := judge.Object(ctx, views...); err == nil { // Otherwise ctx has ended, which each reports.
-			fn(views[0], harms)
-		}
-	})
-	return err
 }
 
 // Run judges the objects that are stored under live, which is the CRD as the
@@ -73,21 +61,24 @@ func Run(ctx context.Context, c *cluster.Cluster, live, target *meta.CRD, opts O
 		progress = func(int) {}
 	}
 	objects, harms := 0, Ledger{}
-	var workers errgroup.Group
-	workers.SetLimit(runtime.GOMAXPROCS(0))
-	unread, err := each(ctx, c, live, judge, func(views []*unstructured.Unstructured) {
-		workers.Go(func() error {
-			found, err := judge.Object(ctx, views...)
-			mu.Lock()
-			defer mu.Unlock()
-			harms.Add(bundle.Object{Unstructured: views[0]}.Ref(), found)
-			if objects++; objects%cluster.PageSize == 0 {
-				progress(objects)
-			}
-			return err
+	var unread []*cursor
+	err = stream.FanOut(ctx, runtime.GOMAXPROCS(0), func(ctx context.Context, workers *stream.Workers) (err error) {
+		unread, err = each(ctx, c, live, judge, func(views []*unstructured.Unstructured) error {
+			workers.Go(func() error {
+				found, err := judge.Object(ctx, views...)
+				mu.Lock()
+				defer mu.Unlock()
+				harms.Add(bundle.Object{Unstructured: views[0]}.Ref(), found)
+				objects++
+				if objects%cluster.PageSize == 0 {
+					progress(objects)
+				}
+				return err
+			})
+			return nil
 		})
+		return err
 	})
-	err = cmp.Or(workers.Wait(), err)
 	if err != nil {
 		return Report{}, fmt.Errorf("scan the objects of %s: %w", live.Name, err)
 	}

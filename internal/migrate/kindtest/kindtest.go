@@ -80,7 +80,8 @@ func (s *Scene) Through(filter Filter) *cluster.Cluster {
 
 // Writes reports whether a request changes something whose path holds this text.
 func Writes(r *http.Request, path string) bool {
-	return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && strings.Contains(r.URL.Path, path)
+	asksWebhook := strings.Contains(r.URL.Path, "/services/https:")
+	return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && !asksWebhook && strings.Contains(r.URL.Path, path)
 }
 
 // Version is one version of Thing. Its status has a phase.

@@ -1,13 +1,11 @@
-package repoint
+package ownerrefs
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/tally"
@@ -45,11 +43,6 @@ func (s *Survey) riskOf(object work.Resident) (from *owners, worst risk) {
 		}
 	}
 	return from, worst
-}
-
-// Refusal reports whether an error is about one object, and trying again would not help.
-func Refusal(err error) bool {
-	return cluster.Inadmissible(err) || cluster.Unauthorised(err) || errors.As(err, new(refusal))
 }
 
 // Vital reports whether the run must not go on with an object's references as they are.

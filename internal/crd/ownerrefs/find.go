@@ -1,6 +1,6 @@
-// Package repoint moves owner references off the versions that a CRD stops
-// serving. work.Unserving says why.
-package repoint
+// Package ownerrefs changes the owner references of objects that a release does not manage. It moves them off the
+// versions that a CRD stops serving (work.Unserving says why), and takes them off the dependents of an orphaned object.
+package ownerrefs
 
 import (
 	"context"
@@ -29,8 +29,7 @@ type Survey struct {
 	// that is long gone stays as it is: moved, it would have its dependant collected.
 	byUID      map[types.UID]*owners
 	namespaces sets.Set[string]
-	// unsafe has the objects that a write might take a field from.
-	unsafe map[types.UID]error
+	editor     Editor
 }
 
 // owners is the instances of one kind.
@@ -39,24 +38,28 @@ type owners struct {
 	// served has the versions as they are now.
 	served catalog.Kind
 	going  sets.Set[types.UID]
+	// someStay is set if the run leaves any of them in the cluster.
+	someStay bool
 	refusals
 }
 
 // Open lists the kinds' instances, and calls progress for each. A kind that cannot be listed is Unlisted.
 func Open(ctx context.Context, c *cluster.Cluster, state *work.State, kinds []*work.Unserving, progress func()) *Survey {
-	s := &Survey{c: c, state: state, byUID: map[types.UID]*owners{}, namespaces: sets.New[string](), unsafe: map[types.UID]error{}}
+	s := &Survey{c: c, state: state, byUID: map[types.UID]*owners{}, namespaces: sets.New[string]()}
+	s.editor = NewEditor(c, s.tolerance)
 	for _, u := range kinds {
 		o := &owners{Unserving: u, going: sets.New[types.UID]()}
 		s.kinds = append(s.kinds, o)
 		add := func(owner metav1.Object) bool {
 			progress()
 			s.byUID[owner.GetUID()] = o
+			o.someStay = o.someStay || !o.going.Has(owner.GetUID())
 			s.namespaces.Insert(owner.GetNamespace())
 			return false
 		}
 		for _, owner := range u.Going {
-			add(owner)
 			o.going.Insert(owner.GetUID())
+			add(owner)
 		}
 		crd, err := c.CRD(ctx, u.Kind.CRDName())
 		if err == nil {
@@ -74,12 +77,7 @@ func Open(ctx context.Context, c *cluster.Cluster, state *work.State, kinds []*w
 
 // Protects reports whether any dependant is meant to stay. Otherwise references move only so that theirs are collected.
 func (s *Survey) Protects() bool {
-	for uid, o := range s.byUID {
-		if !o.going.Has(uid) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(s.kinds, func(o *owners) bool { return o.someStay })
 }
 
 // Search lists all that the instances could own, and calls progress for each object.
@@ -91,19 +89,20 @@ func (s *Survey) Search(ctx context.Context, progress func()) error {
 	if err != nil {
 		return err
 	}
-	found, err := observe.Dependants(ctx, s.c, served, s.namespaces, func(object metav1.Object) bool {
+	keep := func(object metav1.Object) bool {
 		progress()
 		// A write of ours may be half done. On the dependant of another kind, it is another run's to finish.
 		begun := slices.ContainsFunc(object.GetManagedFields(), ours)
 		return object.GetDeletionTimestamp() == nil && slices.ContainsFunc(object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
 			return s.stale(ref) != nil || begun && s.byUID[ref.UID] != nil
 		})
-	})
+	}
+	found, err := observe.Dependants(ctx, s.c, served, s.namespaces, keep)
 	if err != nil {
 		return err
 	}
 	s.Objects, s.Unlisted = found.Objects, append(s.Unlisted, found.Unlisted...)
-	return s.guardFields(ctx)
+	return s.searchVolumesByNamespace(ctx, served, keep)
 }
 
 // stale returns the kind that a reference names, if it has to move.

@@ -1,0 +1,63 @@
+package ownerrefs
+
+import (
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"dunnage.dev/dunnage/internal/catalog"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/crd/writer"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/work"
+)
+
+func ours(e metav1.ManagedFieldsEntry) bool { return e.Manager == manager }
+
+// tolerance is what the dependents of a kind may lose. Where the run narrows their own
+// CRD, it has judged them already, and has backed them up before any loss.
+func (s *Survey) tolerance(kind catalog.Kind) writer.Tolerance {
+	item := s.state.ByRef[meta.CRDRef(kind.CRDName())]
+	if item == nil || item.Route == nil || !item.Route.Diff.Narrows() {
+		return writer.LoseNothing
+	}
+	converts := meta.Converter(item.Route.Live) != nil || meta.Converter(item.Target) != nil
+	if converts && !s.state.Allows(code.RewriteLoses, item.Ref) {
+		return writer.LoseStatus
+	}
+	return writer.LoseAnything
+}
+
+// moved is the Change that has each stale reference name a version which stays served.
+func (s *Survey) moved(refs []metav1.OwnerReference) []metav1.OwnerReference {
+	for i, ref := range refs {
+		if o := s.stale(ref); o != nil {
+			refs[i].APIVersion = o.Kind.Resource().GroupVersion().String()
+		}
+	}
+	return refs
+}
+
+func (s *Survey) hasNowhereToMove(object metav1.Object) bool {
+	return slices.ContainsFunc(object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
+		o := s.stale(ref)
+		return o != nil && len(o.Kind.Versions) == 0
+	})
+}
+
+// Try makes a dry run of the write to one of the objects.
+func (s *Survey) Try(ctx context.Context, object work.Resident) error {
+	if s.hasNowhereToMove(object) {
+		return errNoVersion
+	}
+	return s.editor.DryRun(ctx, object.Kind, object.Object, s.moved)
+}
+
+// Move moves the references of one of the objects, given that as it is now. After a failure it can be called again.
+func (s *Survey) Move(ctx context.Context, kind catalog.Kind, live metav1.Object) error {
+	if s.hasNowhereToMove(live) {
+		return errNoVersion
+	}
+	return s.editor.Edit(ctx, kind, live, s.moved)
+}

@@ -1,0 +1,66 @@
+package ownerrefs
+
+import (
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"dunnage.dev/dunnage/internal/catalog"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/crd/writer"
+	"dunnage.dev/dunnage/internal/observe"
+	"dunnage.dev/dunnage/internal/work"
+)
+
+// Orphaning cuts the dependents loose from owners that are to be deleted with no clean-up.
+type Orphaning struct {
+	// Dependents are the objects with a reference to one of the owners.
+	Dependents work.Residents
+
+	owners sets.Set[types.UID]
+	// The owners are backed up and then deleted, so only the objects that stay must keep every field.
+	staying, going Editor
+}
+
+// FindDependents lists the objects that the owners have.
+func FindDependents(ctx context.Context, c *cluster.Cluster, kinds *catalog.Catalog, owners []work.Resident) (_ *Orphaning, err error) {
+	o := &Orphaning{
+		owners:  sets.New[types.UID](),
+		staying: NewEditor(c, nil),
+		going:   NewEditor(c, func(catalog.Kind) writer.Tolerance { return writer.LoseAnything }),
+	}
+	namespaces := sets.New[string]()
+	for _, owner := range owners {
+		o.owners.Insert(owner.GetUID())
+		namespaces.Insert(owner.GetNamespace())
+	}
+	o.Dependents, err = observe.Dependants(ctx, c, kinds, namespaces, func(object metav1.Object) bool {
+		return slices.ContainsFunc(object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return o.owners.Has(ref.UID) })
+	})
+	return o, err
+}
+
+func (o *Orphaning) editorOf(object metav1.Object) Editor {
+	if o.owners.Has(object.GetUID()) {
+		return o.going
+	}
+	return o.staying
+}
+
+// Try makes a dry run of Disown.
+func (o *Orphaning) Try(ctx context.Context, dependent work.Resident) error {
+	return o.editorOf(dependent).DryRun(ctx, dependent.Kind, dependent.Object, Without(o.owners.Has))
+}
+
+// Disown takes the references to the owners off a dependent, given that as it is now.
+func (o *Orphaning) Disown(ctx context.Context, kind catalog.Kind, live metav1.Object) error {
+	return o.editorOf(live).Edit(ctx, kind, live, Without(o.owners.Has))
+}
+
+// RemoveFinalizers takes the controllers' finalizers off an owner. It returns the owner as written, or nil if it has gone.
+func (o *Orphaning) RemoveFinalizers(ctx context.Context, kind catalog.Kind, live metav1.Object) (metav1.Object, error) {
+	return o.editorOf(live).RemoveFinalizers(ctx, kind, live, work.Finalizers(live))
+}

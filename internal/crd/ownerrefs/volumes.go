@@ -1,0 +1,96 @@
+package ownerrefs
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"dunnage.dev/dunnage/internal/catalog"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/observe"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+const snapshotGroup = "snapshot.storage.k8s.io"
+
+// mayHideVolumes reports whether a kind or API group that cannot be listed may have objects that stand for data on a disk
+// and depend on an owner of this scope. A PersistentVolume is cluster-scoped, and so cannot depend on a namespaced owner.
+func mayHideVolumes(unlisted schema.GroupKind, namespacedOwner bool) bool {
+	switch unlisted {
+	case schema.GroupKind{Kind: "PersistentVolume"}:
+		return !namespacedOwner
+	case schema.GroupKind{Kind: "PersistentVolumeClaim"}, schema.GroupKind{},
+		schema.GroupKind{Group: snapshotGroup, Kind: "VolumeSnapshot"}, schema.GroupKind{Group: snapshotGroup}:
+		return true
+	}
+	return false
+}
+
+// searchVolumesByNamespace tries again, in the owners' namespaces alone, for volumes that the user may not list in all.
+func (s *Survey) searchVolumesByNamespace(ctx context.Context, served *catalog.Catalog, keep func(metav1.Object) bool) error {
+	if s.namespaces.Has("") {
+		return nil
+	}
+	volumes := &catalog.Catalog{Kinds: map[schema.GroupKind]catalog.Kind{}}
+	s.Unlisted = slices.DeleteFunc(s.Unlisted, func(u work.Unlisted) bool {
+		again := mayHideVolumes(u.GroupKind, true) && u.Kind != "" && cluster.Unauthorised(u.Err)
+		if again {
+			volumes.Kinds[u.GroupKind] = served.Kinds[u.GroupKind]
+		}
+		return again
+	})
+	if len(volumes.Kinds) == 0 {
+		return nil
+	}
+	s.Objects = slices.DeleteFunc(s.Objects, func(object work.Resident) bool {
+		_, again := volumes.Kinds[object.Kind.GroupKind]
+		return again
+	})
+	for _, namespace := range sets.List(s.namespaces) {
+		found, err := observe.Dependants(ctx, s.c, volumes, sets.New(namespace), keep)
+		if err != nil {
+			return err
+		}
+		s.Objects, s.Unlisted = append(s.Objects, found.Objects...), append(s.Unlisted, found.Unlisted...)
+	}
+	return nil
+}
+
+// UnsearchedVolumes refuses to stop serving a version while volumes that may name it cannot be listed.
+// The garbage collector might delete such a volume, and no backup has its data.
+func (s *Survey) UnsearchedVolumes() (findings plan.Findings) {
+	for _, o := range s.kinds {
+		going := slices.DeleteFunc(slices.Clone(o.Versions), func(version string) bool { return !o.served.Serves(version) })
+		if len(going) == 0 || !o.someStay {
+			continue
+		}
+		var kinds, details []string
+		for _, u := range s.Unlisted {
+			name := strings.TrimPrefix(u.GroupKind.String(), ".")
+			if mayHideVolumes(u.GroupKind, o.served.Namespaced) && !slices.Contains(kinds, name) {
+				kinds, details = append(kinds, name), append(details, u.String())
+			}
+		}
+		if len(kinds) == 0 {
+			continue
+		}
+		f := plan.Finding{Severity: plan.Error, Code: code.VolumeData, Ref: meta.CRDRef(o.Kind.CRDName()), Details: details,
+			Summary: fmt.Sprintf("would stop serving %s, and %s cannot be searched for owner references to it; "+
+				"the garbage collector may delete a volume that has one", strings.Join(going, ", "), strings.Join(kinds, ", ")),
+			Hint: fmt.Sprintf("Use an account that may list them, or keep the version served. If its custom resources own no volume: --allow %s=%s",
+				code.VolumeData, o.Kind.CRDName())}
+		if s.state.Allows(code.VolumeData, f.Ref) {
+			f.Severity, f.Hint = plan.Accepted, ""
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}
