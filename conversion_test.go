@@ -147,6 +147,16 @@ func TestAConversionMustRoundTrip(t *testing.T) {
 		e := s.try(s.crateConverter(), s.crates("v2")).is(plan.WentBack).finds(plan.Error, code.RewriteLoses, "spec.label", "during this run")
 		s.exportsLabel(s.openBackupAt(e.Backups[0]))
 	})
+	t.Run("the stored version is no longer served", func(t *testing.T) {
+		s, crate := withCrate(t, labelled, "v2", "v1")
+		crd := s.crates("v1", "v2")
+		crd.Object["spec"].(map[string]any)["versions"].([]any)[0].(map[string]any)["served"] = false
+		s.allow(code.RewriteLoses, crd.GetName())
+		s.apply(s.crateConverter(), crd)
+		s.options.Allow, s.options.NoRollback = nil, true
+		s.try(s.crateConverter(), s.crates("v2")).is(plan.Stopped).finds(plan.Error, code.RewriteLoses, "crate: spec.label")
+		s.has(crate, "{.spec.label}", "fragile")
+	})
 	t.Run("a status field is a warning", func(t *testing.T) {
 		s, _ := withCrate(t, "spec: {size: 1}, status: {shelf: top}", "v2", "v1")
 		if e := s.apply(s.crateConverter(), s.crates("v2")).finds(plan.Warning, code.RewriteLoses, "status.shelf"); len(e.Backups) == 0 {
@@ -261,6 +271,20 @@ func TestAVersionStaysWhileVolumesCannotBeSearched(t *testing.T) {
 		})
 		s.dropAlpha().is(plan.WentBack).finds(plan.Error, code.VolumeData, "PersistentVolumeClaim")
 		s.exists(s.thingAt("v1alpha1", "owner", ""))
+	})
+	t.Run("not if they can be listed in each owner's namespace", func(t *testing.T) {
+		s, _ := withDependant(t)
+		namespaces := []string{s.Namespace, sandboxtest.Namespace(t), sandboxtest.Namespace(t), sandboxtest.Namespace(t)}
+		for _, namespace := range namespaces {
+			s.kube.Apply(with(s.thing("theirs", "size: 1"), "metadata/namespace", namespace))
+			s.kube.Apply(s.yaml(fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: lister, namespace: %[1]s},
+  rules: [%[2]s]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: lister, namespace: %[1]s},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: lister}, subjects: [{kind: User, name: $NS}]}`, namespace, listsClaims))...)
+		}
+		s.limit("")
+		s.dropAlpha().is(plan.Done)
 	})
 	t.Run("not if there is no owner", func(t *testing.T) {
 		s := newScene(t)

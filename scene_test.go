@@ -110,7 +110,8 @@ func (t spy) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func isWrite(r *http.Request) bool {
-	return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && !strings.Contains(r.URL.Path, "authorization.k8s.io/v1/self")
+	asksOnly := strings.Contains(r.URL.Path, "authorization.k8s.io/v1/self") || strings.Contains(r.URL.Path, "/services/https:")
+	return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && !asksOnly
 }
 
 func (s *scene) onRequest(intercept func(*http.Request) error) {

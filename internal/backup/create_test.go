@@ -107,7 +107,7 @@ func TestObjectsThatChangeBetweenTheListsOfTwoVersions(t *testing.T) {
 	for _, object := range s.content(b) {
 		got = append(got, fmt.Sprint(object.GetName(), " ", object.Object["spec"]))
 	}
-	s.want(s.thing("a"), got, []string{"a map[colour:blue size:1]", "changed map[size:2]", "z map[colour:blue size:1]"})
+	s.want(s.thing("a"), got, []string{"a map[colour:blue size:1]", "b map[]", "changed map[size:2]", "z map[colour:blue size:1]"})
 }
 
 func TestAFailedBackupLeavesNothing(t *testing.T) {

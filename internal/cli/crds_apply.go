@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"dunnage.dev/dunnage"
+	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/permit"
 )
@@ -46,7 +47,7 @@ fields that are about to go.
 	}
 	phase.bind(cmd, "phase", "", "do only the half before, or after, the controller's upgrade", "widen", "narrow")
 	cmd.Flags().StringVar(&sources.options.Release, "release", meta.UnnamedRelease, "`name` of the Helm release, for a chart")
-	flags.allow.bind(cmd, permit.CRDLosses()...)
+	flags.allow.bind(cmd, append(permit.CRDLosses(), code.VolumeData)...)
 	bindBackupDir(cmd, &flags.backupDir)
 	flags.bindWalk(cmd)
 	sources.bindForRelease(cmd)

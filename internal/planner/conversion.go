@@ -18,13 +18,14 @@ func StartsConverting(crd *work.Item) bool {
 
 // Retained returns a function that gives a view of a custom resource without the values that the run itself replaces or deletes.
 // A conversion may drop those. It may not drop what someone else has set on one of the release's own objects.
-func Retained(s *work.State) func(*unstructured.Unstructured) *unstructured.Unstructured {
+func Retained(s *work.State, crd *meta.CRD) func(*unstructured.Unstructured) *unstructured.Unstructured {
+	simulated := simulatesConversion(s, crd)
 	return func(view *unstructured.Unstructured) *unstructured.Unstructured {
 		empty := &unstructured.Unstructured{}
 		empty.SetGroupVersionKind(view.GroupVersionKind())
 		item := s.ByRef[bundle.Object{Unstructured: view}.Ref()]
 		switch {
-		case s.Removal.Going.Has(view.GetUID()):
+		case simulated, s.Removal.Going.Has(view.GetUID()):
 			return empty
 		case item == nil || item.Body == nil || !item.Action.Writes():
 			return view
@@ -35,4 +36,18 @@ func Retained(s *work.State) func(*unstructured.Unstructured) *unstructured.Unst
 		}
 		return fields.Predict(fields.Gathered(view, item.Action == plan.Adopt), body)
 	}
+}
+
+// simulatesConversion reports whether a rehearsal only simulates a CRD's conversion webhook. What
+// that loses says nothing of the real one, and the rehearsal reports the conversion as unchecked.
+func simulatesConversion(s *work.State, crd *meta.CRD) bool {
+	if s.Sandbox == nil || !s.Sandbox.Rehearsal {
+		return false
+	}
+	service, _ := meta.ConverterService(crd)
+	backends := s.Wanted.Backends(service)
+	if len(backends) == 0 && s.Before != nil {
+		backends = s.Before.Backends(service)
+	}
+	return !anyRuns(s, backends)
 }

@@ -65,7 +65,7 @@ func (k *checker) checkDetached(ctx context.Context) error {
 }
 
 func (k *checker) roundTrip(ctx context.Context, crd *meta.CRD, version string) (plan.Findings, error) {
-	findings, err := migrate.RoundTrip(ctx, k.c, crd, version, migrate.RoundTripOptions{Project: planner.Retained(k.State)})
+	findings, err := migrate.RoundTrip(ctx, k.c, crd, version, migrate.RoundTripOptions{Project: planner.Retained(k.State, crd)})
 	if errors.Is(err, migrate.ErrNoRoundTrip) || cluster.Unauthorised(err) {
 		return plan.Findings{{Severity: plan.Unchecked, Code: code.NotScanned, Ref: meta.CRDRef(crd.Name), Details: []string{err.Error()},
 			Summary: "whether its objects survive a conversion to " + version + " is checked during the run, after a backup"}}, nil

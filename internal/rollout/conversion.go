@@ -86,7 +86,7 @@ func (st *step) roundTrip(ctx context.Context, item *work.Item, version string) 
 	if err != nil || !meta.Established(live) {
 		return nil, err
 	}
-	options := migrate.RoundTripOptions{Project: planner.Retained(st.State), OnObject: st.advance}
+	options := migrate.RoundTripOptions{Project: planner.Retained(st.State, live), OnObject: st.advance}
 	if planner.StartsConverting(item) {
 		options.EachSaved = st.eachSaved
 	}

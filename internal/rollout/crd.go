@@ -61,6 +61,9 @@ func (st *step) reshape(ctx context.Context, item *work.Item, stage work.Stage) 
 	if stage.Action == plan.MoveStorage && meta.Converter(stage.CRD) != nil {
 		err = st.awaitConversion(ctx, stage.CRD)
 	}
+	if err == nil {
+		err = st.guardConversion(ctx, item, stage)
+	}
 	if err != nil {
 		return err
 	}

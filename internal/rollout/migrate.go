@@ -26,10 +26,7 @@ func (st *step) migrateStage(ctx context.Context, item *work.Item, stage work.St
 	if err := st.guard(ctx, item, live, stage.CRD, item.Route.Early); err != nil {
 		return err
 	}
-	if err := st.serveStored(ctx, item, live, item.Route.Dropped); err != nil {
-		return err
-	}
-	return st.retire(ctx, item, item.Route.Dropped, item.Route.Rewrites || storesAny(live, item.Route.Dropped))
+	return st.retire(ctx, item, live, item.Route.Dropped, item.Route.Rewrites || storesAny(live, item.Route.Dropped))
 }
 
 func storesAny(crd *meta.CRD, versions []string) bool {
@@ -37,14 +34,17 @@ func storesAny(crd *meta.CRD, versions []string) bool {
 }
 
 // retire rewrites a CRD's objects in its storage version, if asked to, and stops serving the given versions.
-func (st *step) retire(ctx context.Context, item *work.Item, versions []string, rewrite bool) error {
+func (st *step) retire(ctx context.Context, item *work.Item, live *meta.CRD, versions []string, rewrite bool) error {
+	if err := st.serveStored(ctx, item, live, versions); err != nil {
+		return err
+	}
 	name := item.Ref.Name
 	options := migrate.Options{
 		OnProgress:    func(done, total int) { st.touch(item); st.counted("rewriting", done, total) },
 		BeforeRewrite: func(ctx context.Context) error { return st.backUpKind(ctx, name, "a rewrite of the stored objects") },
 		OnFinding:     st.note,
 		AcceptLoss:    st.Allows(code.RewriteLoses, item.Ref),
-		Project:       planner.Retained(st.State),
+		Project:       planner.Retained(st.State, live),
 	}
 	if rewrite {
 		if err := st.migrating(ctx, func() error { _, err := migrate.Run(ctx, st.c, name, options); return err }); err != nil {
@@ -101,10 +101,7 @@ func (st *step) detach(ctx context.Context, p *work.Population) error {
 			others = append(others, v.Name)
 		}
 	}
-	if err := st.serveStored(ctx, item, live, others); err != nil {
-		return err
-	}
-	if err := st.retire(ctx, item, others, true); err != nil {
+	if err := st.retire(ctx, item, live, others, true); err != nil {
 		return err
 	}
 	return st.setSpec(ctx, item, func(_ *unstructured.Unstructured, crd *meta.CRD) (*meta.CRD, error) {

@@ -33,7 +33,7 @@ func infoOf(r *http.Request) *request.RequestInfo {
 // actionOf says what a write does, in words that are the same in each run. It returns "" for any other request.
 func actionOf(r *http.Request, body []byte) string {
 	info := infoOf(r)
-	if r.Method == http.MethodGet || r.URL.Query().Has("dryRun") || info.APIGroup == "authorization.k8s.io" {
+	if r.Method == http.MethodGet || r.URL.Query().Has("dryRun") || info.APIGroup == "authorization.k8s.io" || info.Subresource == "proxy" {
 		return ""
 	}
 	verb, name, detail := info.Verb, info.Name, ""
