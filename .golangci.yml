@@ -1,10 +1,14 @@
 version: "2"
 linters:
   default: standard
-  enable: [depguard, errorlint, gochecknoinits, misspell, nilerr, nolintlint, revive, unconvert]
+  enable: [depguard, errorlint, forbidigo, gochecknoinits, misspell, nilerr, nolintlint, revive, unconvert]
   settings:
     staticcheck:
       checks: [all, -QF*, -ST1000, -ST1003, -ST1016, -ST1020, -ST1021, -ST1022] # Its defaults, less the optional rewrites.
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - {pattern: '\.Delete(Collection)?$', pkg: '^k8s\.io/(client-go|apiextensions-apiserver)/', msg: ask the gate for a clearance}
     misspell:
       ignore-rules: [colour]
     revive:
@@ -25,7 +29,7 @@ linters:
             - {pkg: dunnage.dev/dunnage/internal, desc: the public data types rest on nothing internal}
             - {pkg: k8s.io/client-go, desc: the public data types have no client}
         pure:
-          files: ["**/internal/{planner,graph,topology,fields,crdcheck,meta,catalog,health,work,record,permit,tally,bundlememo}/*.go", "!$test"]
+          files: ["**/internal/{planner,graph,topology,fields,crdcheck,meta,catalog,health,work,record,permit,tally,bundlememo,engine/impact,release/inputs}/*.go", "!$test"]
           deny:
             - {pkg: os$, desc: decisions are pure}
             - {pkg: net/http, desc: decisions are pure}
@@ -43,7 +47,7 @@ linters:
             - {pkg: github.com/go-git, desc: only the loaders know git}
             - {pkg: github.com/google/go-containerregistry, desc: only the loaders know registries}
         engine:
-          files: ["**/internal/{engine,rollout,preflight,observe,scan,migrate,repoint,backup,store,blob,lock,cluster}/*.go", "!$test"]
+          files: ["**/internal/{engine,rollout,preflight,observe,scan,migrate,engine/gate,crd/*,backup,store,blob,lock,cluster}/*.go", "!$test"]
           deny:
             - {pkg: dunnage.dev/dunnage$, desc: the engine is below the library}
             - {pkg: dunnage.dev/dunnage/source, desc: the engine takes a bundle and loads none}
@@ -72,7 +76,9 @@ linters:
             - {pkg: dunnage.dev/dunnage/internal/rollout, desc: the console cannot write}
             - {pkg: dunnage.dev/dunnage/internal/preflight, desc: the console cannot write}
             - {pkg: dunnage.dev/dunnage/internal/migrate, desc: the console cannot write}
-            - {pkg: dunnage.dev/dunnage/internal/repoint, desc: the console cannot write}
+            - {pkg: dunnage.dev/dunnage/internal/crd/ownerrefs, desc: the console cannot write}
+            - {pkg: dunnage.dev/dunnage/internal/crd/writer, desc: the console cannot write}
+            - {pkg: dunnage.dev/dunnage/internal/engine/gate, desc: the console cannot write}
             - {pkg: dunnage.dev/dunnage/internal/backup, desc: the console cannot write}
             - {pkg: dunnage.dev/dunnage/internal/lock, desc: the console cannot write}
             - {pkg: dunnage.dev/dunnage/internal/controller, desc: the console cannot write}
@@ -88,6 +94,8 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
+      # The lock and the record's parts are Dunnage's own, and tests and the sandbox play other writers.
+      - {path: '_test\.go$|^internal/(engine/gate|lock|blob|sandbox|fixture|migrate/kindtest|bench)/', linters: [forbidigo]}
       # Published kustomizations still use the fields that kustomize deprecates.
       - {path: internal/source/kustomize/, linters: [staticcheck], text: "SA1019: k\\."}
 formatters:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -48,7 +47,7 @@ func (st *step) deleteCRD(ctx context.Context, item *work.Item) error {
 				if err := checkFence(look.live); err != nil {
 					return err
 				}
-				return st.sendCRDDelete(ctx, item, look.crd)
+				return st.deleteAsRead(ctx, item, item.Kind.Resource(), look.live, metav1.DeletePropagationBackground)
 			})
 		})
 	}
@@ -100,18 +99,6 @@ func (st *step) lookInto(ctx context.Context, item *work.Item) (lastLook, error)
 	}
 	st.note(tally.About(item.Finding(plan.Warning, code.CRDKept, "stays, because it "+summary, ""), gained))
 	return lastLook{stays: true}, nil
-}
-
-// sendCRDDelete deletes a CRD unless it has changed since it was read.
-func (st *step) sendCRDDelete(ctx context.Context, item *work.Item, crd *meta.CRD) error {
-	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &crd.UID, ResourceVersion: &crd.ResourceVersion}}
-	return st.write(ctx, item, func(ctx context.Context) error {
-		err := st.c.CRDs.Delete(ctx, crd.Name, options)
-		if apierrors.IsNotFound(err) {
-			return nil
-		}
-		return err
-	})
 }
 
 // goesAnyway reports whether an object is on its way out, or was planned to be.

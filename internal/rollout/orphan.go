@@ -8,8 +8,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/crd/ownerrefs"
 	"dunnage.dev/dunnage/internal/meta"
@@ -60,7 +60,9 @@ func (st *step) orphan(ctx context.Context, job work.Orphan) error {
 
 func (st *step) disown(ctx context.Context, orphaning *ownerrefs.Orphaning) error {
 	return cluster.ForEach(ctx, orphaning.Dependents.Objects, func(object work.Resident) error {
-		err := st.amend(ctx, object, func(ctx context.Context, live metav1.Object) error { return orphaning.Disown(ctx, object.Kind, live) })
+		err := st.amend(ctx, object, func(ctx context.Context, live *unstructured.Unstructured) error {
+			return orphaning.Disown(ctx, object.Kind, live)
+		})
 		if err != nil {
 			return fmt.Errorf("take the owner reference off %s: %w", object.Ref(), err)
 		}
@@ -81,24 +83,21 @@ func awaitCollector(ctx context.Context, dependents []work.Resident) error {
 // so that a controller which still runs is never asked to clean up.
 func (st *step) deleteUnheld(ctx context.Context, orphaning *ownerrefs.Orphaning, object work.Resident,
 	propagation metav1.DeletionPropagation) error {
-	return st.amend(ctx, object, func(ctx context.Context, live metav1.Object) error {
-		live, err := orphaning.RemoveFinalizers(ctx, object.Kind, live)
-		if live == nil {
+	return st.amend(ctx, object, func(ctx context.Context, live *unstructured.Unstructured) error {
+		clearance, err := st.clearedAsRead(ctx, live)
+		if err != nil {
 			return err
 		}
-		return st.deleteOrphan(ctx, object.Kind, live, propagation)
+		written, err := orphaning.RemoveFinalizers(ctx, object.Kind, live)
+		if written == nil {
+			return err
+		}
+		return clearance.After(written).Delete(ctx, object.Kind.Resource(), propagation)
 	})
 }
 
-// deleteOrphan deletes an object, unless it has changed since it was read.
-func (st *step) deleteOrphan(ctx context.Context, kind catalog.Kind, live metav1.Object, propagation metav1.DeletionPropagation) error {
-	options := metav1.NewRVDeletionPrecondition(live.GetResourceVersion())
-	options.PropagationPolicy = &propagation
-	return st.c.Dynamic.Resource(kind.Resource()).Namespace(live.GetNamespace()).Delete(ctx, live.GetName(), *options)
-}
-
 // amend changes an object as it is now, if it still exists.
-func (st *step) amend(ctx context.Context, object work.Resident, change func(context.Context, metav1.Object) error) error {
+func (st *step) amend(ctx context.Context, object work.Resident, change func(context.Context, *unstructured.Unstructured) error) error {
 	defer st.advance()
 	return onConflict(ctx, func() error {
 		return st.write(ctx, nil, func(ctx context.Context) error {

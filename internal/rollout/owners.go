@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/crd/ownerrefs"
@@ -32,7 +32,7 @@ func (st *step) repoint(ctx context.Context, kinds []*work.Unserving) error {
 		return refusals(unsearched)
 	}
 	err := cluster.ForEach(ctx, survey.Objects, func(object work.Resident) error {
-		err := st.amend(ctx, object, func(ctx context.Context, live metav1.Object) error {
+		err := st.amend(ctx, object, func(ctx context.Context, live *unstructured.Unstructured) error {
 			err := survey.Move(ctx, object.Kind, live)
 			if cluster.WebhookDown(err) && !survey.Vital(object) {
 				survey.Refused(object, err) // It may never answer again, and the run would not stop for this one.

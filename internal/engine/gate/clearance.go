@@ -111,6 +111,13 @@ func (g *Gate) read(ctx context.Context, object impact.Object, resource schema.G
 	return live, err
 }
 
+// After returns the clearance for the object as the walk's own write has left it. That write must have had this
+// clearance's resourceVersion as its precondition, so that nobody else's can lie in between.
+func (c Clearance) After(written metav1.Object) Clearance {
+	c.object.ResourceVersion = written.GetResourceVersion()
+	return c
+}
+
 // Delete makes the one request that deletes the object. Another object that has taken its name is left alone.
 func (c Clearance) Delete(ctx context.Context, resource schema.GroupVersionResource, propagation metav1.DeletionPropagation) error {
 	switch {

@@ -11,10 +11,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/crd/ownerrefs"
 	"dunnage.dev/dunnage/internal/engine/impact"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/tally"
@@ -213,14 +213,6 @@ func (g *Gate) awaitGone(ctx context.Context, owners []impact.Object) error {
 	return nil
 }
 
-func (g *Gate) editOwners(ctx context.Context, object impact.Object, edit func([]metav1.OwnerReference) []metav1.OwnerReference) error {
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		live, err := g.c.Get(ctx, object.Kind.Resource(), object.Namespace, object.Name)
-		if live == nil || live.GetUID() != object.UID {
-			return err
-		}
-		refs := append([]metav1.OwnerReference{}, edit(live.GetOwnerReferences())...)
-		_, err = g.c.PatchMetadata(ctx, object.Kind.Resource(), live, cluster.MetadataPatch{OwnerReferences: &refs}, cluster.Write{Manager: meta.Manager})
-		return err
-	})
+func (g *Gate) editOwners(ctx context.Context, object impact.Object, change ownerrefs.Change) error {
+	return ownerrefs.Edit(ctx, g.c, object.Kind, object.Namespace, object.Name, object.UID, change)
 }
