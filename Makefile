@@ -6,9 +6,9 @@ build:
 test:
 	go test ./...
 
-# Every cut point and fault of docs/faults.md; `make test` runs a sample.
+# Every cut point and fault of docs/faults.md, and 100 seeds of its model; `make test` runs a sample.
 soak:
-	DUNNAGE_SOAK=all go test -count=1 -timeout 2h -v ./internal/soak
+	DUNNAGE_SOAK=all go test -count=1 -timeout 2h -p 1 -v ./internal/soak ./internal/test/model
 
 # The lifecycle tests on another Kubernetes: see docs/kubernetes.md. One before 1.34 needs micromamba.
 KUBE ?= 1.29

@@ -38,8 +38,21 @@ type Finding struct {
 	// Digest identifies them all, whatever their order.
 	Count  int    `json:"count,omitempty"`
 	Digest string `json:"digest,omitempty"`
-	// Hint is the next move.
+	// Hint is the next move, in the words of the command line.
 	Hint string `json:"hint,omitempty"`
+	// Remedies has the whole hint as data, where it offers a setting. Another front end words them in its own way.
+	Remedies []Remedy `json:"remedies,omitempty"`
+}
+
+// Remedy is one way to answer a finding.
+type Remedy struct {
+	// Action says what to do, and names no flag. It is empty for a further setting that the remedy before it needs.
+	Action string `json:"action,omitempty"`
+	// Setting is the choice for the next run that does it, if there is one. It is spelt as its flag is, such as "instances".
+	Setting string `json:"setting,omitempty"`
+	// Value is the setting's value, if it takes one. The setting "allow" has a Permit instead.
+	Value  string `json:"value,omitempty"`
+	Permit Permit `json:"permit,omitzero"`
 }
 
 // Findings is everything that was found in one run.

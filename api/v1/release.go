@@ -100,6 +100,10 @@ type ReleaseSpec struct {
 	// Instances says what becomes of others' instances when an upgrade removes their CRD or controller. Without it, such an upgrade is refused.
 	// +optional
 	Instances Instances `json:"instances,omitempty"`
+	// KeepVolumes keeps the volumes that an upgrade or the deletion would delete along with their owners.
+	// Without it, such a run is refused, unless allow has volume-data for them.
+	// +optional
+	KeepVolumes bool `json:"keepVolumes,omitempty"`
 
 	// Deletion says what happens when the Release is deleted.
 	// +optional
@@ -121,7 +125,7 @@ type Dependency struct {
 // Permit accepts one finding on one object.
 type Permit struct {
 	// Code is that of the finding.
-	// +kubebuilder:validation:Enum=field-in-use;objects-invalid;rewrite-loses;immutable-field;volume-data;suspicious-prune
+	// +kubebuilder:validation:Enum=field-in-use;objects-invalid;rewrite-loses;immutable-field;volume-data;volumes-unchecked;suspicious-prune
 	Code string `json:"code"`
 	// Object is "name", "namespace/name", "Kind/name" or "Kind/namespace/name".
 	// +kubebuilder:validation:MinLength=1

@@ -79,6 +79,7 @@ spec:
                       - rewrite-loses
                       - immutable-field
                       - volume-data
+                      - volumes-unchecked
                       - suspicious-prune
                       type: string
                     object:
@@ -161,6 +162,11 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration from 1s to 8760h, such as 10m
                   rule: duration(self) >= duration('1s') && duration(self) <= duration('8760h')
+              keepVolumes:
+                description: |-
+                  KeepVolumes keeps the volumes that an upgrade or the deletion would delete along with their owners.
+                  Without it, such a run is refused, unless allow has volume-data for them.
+                type: boolean
               noHooks:
                 description: NoHooks runs none of the bundle's Helm hooks.
                 type: boolean

@@ -30,6 +30,9 @@ the run is refused until --instances says what becomes of them, after a backup:
   keep     leave them and their CRDs, readable without the controller
   orphan   delete them with no clean-up, and leave what they made running
 
+If a volume would be deleted along with its owner, the run is refused until
+--keep-volumes keeps it, or --allow volume-data lets it go.
+
 With --source, it removes in the same way the objects of that source, which
 kubectl installed and which have no record. RELEASE is then only a chart's name
 for its release, and may be left out.`,

@@ -58,6 +58,7 @@ type runFlags struct {
 	timeout                                       timeout
 	backupDir                                     string
 	yes, dryRun, wait, noRollback, noHooks, adopt bool
+	keepVolumes                                   bool
 }
 
 // bindPlan binds the flags that shape any plan.
@@ -67,6 +68,7 @@ func (f *runFlags) bindPlan(cmd *cobra.Command) {
 	f.allow.bind(cmd, permit.Losses()...)
 	bindNoHooks(cmd, &f.noHooks)
 	f.instances.bind(cmd, "instances", "", "what becomes of others' instances when their CRD or controller goes", "delete", "keep", "orphan")
+	cmd.Flags().BoolVar(&f.keepVolumes, "keep-volumes", false, "keep the volumes that would be deleted with their owners")
 	cmd.Flags().BoolVar(&f.wait, "wait", true, "wait for every object; with --wait=false, only for what a later step needs")
 	bindBackupDir(cmd, &f.backupDir)
 }
@@ -108,5 +110,6 @@ func (f *runFlags) options(asks bool) (dunnage.Options, error) {
 	return dunnage.Options{
 		Timeout: time.Duration(f.timeout), NoWait: !f.wait, NoRollback: f.noRollback, NoHooks: f.noHooks, Adopt: f.adopt,
 		Scope: scope, Instances: dunnage.Instances(f.instances.value), Allow: f.allow.given, BackupDir: f.backupDir, DryRun: f.dryRun,
+		KeepVolumes: f.keepVolumes,
 	}, err
 }

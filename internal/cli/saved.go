@@ -64,7 +64,8 @@ func (a *app) loadPinned(ctx context.Context, client *dunnage.Client, release pl
 // savePlan writes the file of plan --out.
 func (a *app) savePlan(ctx context.Context, path string, p *plan.Plan, pin savedplan.Pin, sources savedplan.Sources, o dunnage.Options) (err error) {
 	f := savedplan.File{Sources: sources, Bundle: pin, Plan: p, Settings: savedplan.Settings{
-		Adopt: o.Adopt, NoWait: o.NoWait, NoHooks: o.NoHooks, Scope: string(o.Scope), Instances: string(o.Instances), Allow: o.Allow, BackupDir: o.BackupDir}}
+		Adopt: o.Adopt, NoWait: o.NoWait, NoHooks: o.NoHooks, Scope: string(o.Scope), Instances: string(o.Instances),
+		KeepVolumes: o.KeepVolumes, Allow: o.Allow, BackupDir: o.BackupDir}}
 	if f.Cluster, err = a.identify(ctx); err != nil {
 		return err
 	}
@@ -114,7 +115,7 @@ func (r *run) follow(ctx context.Context, saved savedplan.File, sources *sourceF
 	o, was := &r.options, saved.Settings
 	o.Reviewed, o.Adopt, o.NoWait, o.NoHooks = saved.Plan, o.Adopt || was.Adopt, o.NoWait || was.NoWait, o.NoHooks || was.NoHooks
 	o.Scope, o.Instances, o.BackupDir = cmp.Or(o.Scope, dunnage.Scope(was.Scope)), cmp.Or(o.Instances, dunnage.Instances(was.Instances)), cmp.Or(o.BackupDir, was.BackupDir)
-	o.Allow = append(o.Allow, was.Allow...)
+	o.Allow, o.KeepVolumes = append(o.Allow, was.Allow...), o.KeepVolumes || was.KeepVolumes
 	sources.options.Adopt = o.Adopt
 	here, err := r.identify(ctx)
 	if err != nil {

@@ -137,11 +137,13 @@ func causeOf(outcome rollout.Outcome) string {
 }
 
 // goBack returns to the last good revision, or to nothing. It accepts no loss,
-// but what the failed run was allowed to recreate it may recreate once more.
+// but what the failed run was allowed to recreate, or to delete with no search for volumes, it may too.
 func (n *run) goBack(ctx context.Context, failed Goal, p *prepared) error {
 	goal := Goal{Operation: plan.OpRollback, undoing: p.plan.To, Policy: work.Policy{
 		NoWait: failed.NoWait, NoRollback: true, NoHooks: failed.NoHooks, OnlyCRDs: failed.OnlyCRDs, SkipCRDs: failed.SkipCRDs, BackupDir: failed.BackupDir,
-		Allow: slices.DeleteFunc(slices.Clone(failed.Allow), func(p plan.Permit) bool { return p.Code != code.ImmutableField }),
+		Allow: slices.DeleteFunc(slices.Clone(failed.Allow), func(p plan.Permit) bool {
+			return p.Code != code.ImmutableField && p.Code != code.VolumesUnchecked
+		}),
 	}}
 	back, l, err := n.commit(ctx, goal, func(p *prepared) error {
 		if p.plan.Findings.Refused() {

@@ -9,6 +9,7 @@ import (
 
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crd/writer"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
@@ -32,25 +33,26 @@ func (m *migration) noteLoss(l *losses, obj *unstructured.Unstructured, lost []s
 	return nil
 }
 
-func (m *migration) allowFlag() string {
-	return fmt.Sprintf("--allow %s=%s", code.RewriteLoses, m.crd.Name)
+// refusal returns the finding for a loss. The action ends in the offer to accept it.
+func (m *migration) refusal(summary, action string) plan.Finding {
+	f := plan.Finding{Severity: plan.Error, Code: code.RewriteLoses, Ref: meta.CRDRef(m.crd.Name), Summary: summary}
+	return remedy.Offer(f, remedy.PermitNamed(action, f.Code, m.crd.Name))
 }
 
 // lossFindings words what objects lose when they are stored in a version.
 func (m *migration) lossFindings(l *losses, version string, total int) plan.Findings {
-	cause, remedy := "that version "+version+" lacks", "add the fields to version "+version
+	cause, repair := "that version "+version+" lacks", "add the fields to version "+version
 	if meta.Converter(m.crd) != nil {
-		cause, remedy = "that do not come back from a conversion to "+version, "correct the conversion webhook"
+		cause, repair = "that do not come back from a conversion to "+version, "correct the conversion webhook"
 	}
-	crd, accept := meta.CRDRef(m.crd.Name), ", or accept the loss, after a backup: "+m.allowFlag()
-	return slices.Concat(l.content.Finding(plan.Finding{
-		Severity: plan.Error, Code: code.RewriteLoses, Ref: crd, Hint: remedy + accept,
-		Summary: fmt.Sprintf("%d of %d objects set fields %s, and a rewrite would drop them", l.content.Count(), total, cause),
-	}), l.unknown.Finding(plan.Finding{
-		Severity: plan.Error, Code: code.RewriteLoses, Ref: crd, Hint: "let a dry run through every stored version pass" + accept,
-		Summary: fmt.Sprintf("whether a rewrite would drop fields from %d of %d objects cannot be checked", l.unknown.Count(), total),
-	}), l.status.Finding(plan.Finding{
-		Severity: plan.Warning, Code: code.RewriteLoses, Ref: crd,
+	const accept = ", or accept the loss, after a backup"
+	return slices.Concat(l.content.Finding(m.refusal(
+		fmt.Sprintf("%d of %d objects set fields %s, and a rewrite would drop them", l.content.Count(), total, cause), repair+accept,
+	)), l.unknown.Finding(m.refusal(
+		fmt.Sprintf("whether a rewrite would drop fields from %d of %d objects cannot be checked", l.unknown.Count(), total),
+		"let a dry run through every stored version pass"+accept,
+	)), l.status.Finding(plan.Finding{
+		Severity: plan.Warning, Code: code.RewriteLoses, Ref: meta.CRDRef(m.crd.Name),
 		Summary: fmt.Sprintf("a rewrite drops status fields %s from %d of %d objects", cause, l.status.Count(), total),
 	}))
 }
@@ -62,12 +64,9 @@ func (m *migration) hiddenVersions() (findings plan.Findings, _ error) {
 		if version == m.storage && meta.Converter(m.crd) != nil {
 			continue // The version stays, and the dry run has shown what a round trip through it keeps.
 		}
-		findings = append(findings, plan.Finding{
-			Severity: plan.Error, Code: code.RewriteLoses, Ref: meta.CRDRef(m.crd.Name),
-			Summary: fmt.Sprintf("version %s has fields that a rewrite drops, and it is not served, "+
-				"so whether any object sets them cannot be seen", version),
-			Hint: fmt.Sprintf("serve %s to have them checked and backed up, or accept their loss with no backup of them: %s", version, m.allowFlag()),
-		})
+		findings = append(findings, m.refusal(
+			"version "+version+" has fields that a rewrite drops, and it is not served, so whether any object sets them cannot be seen",
+			"serve "+version+" to have them checked and backed up, or accept their loss with no backup of them"))
 	}
 	return findings, err
 }

@@ -13,6 +13,7 @@ import (
 
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/plan"
 )
@@ -69,7 +70,7 @@ func (e *Error) Unwrap() error { return e.cause }
 func AcceptLoss(findings plan.Findings) {
 	for i, f := range findings {
 		if f.Code == code.RewriteLoses && f.Severity == plan.Error {
-			findings[i].Severity, findings[i].Hint = plan.Accepted, ""
+			findings[i] = remedy.Accepted(findings[i])
 		}
 	}
 }

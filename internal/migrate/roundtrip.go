@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crd/conversion"
 	"dunnage.dev/dunnage/internal/crd/stream"
 	"dunnage.dev/dunnage/internal/crd/writer"
@@ -94,10 +93,8 @@ func (m *migration) droppedSinceBackup(ctx context.Context, version string, opts
 	if errors.Is(err, conversion.ErrUnreachable) {
 		err = nil // The live objects have been checked, and the backup has the rest.
 	}
-	return dropped.Finding(plan.Finding{
-		Severity: plan.Error, Code: code.RewriteLoses, Ref: meta.CRDRef(m.crd.Name),
-		Summary: fmt.Sprintf("%s had fields that do not come back from a conversion to %s, and a write during this run has dropped them",
-			tally.Of(dropped.Count(), "object"), version),
-		Hint: "restore them from this run's backup with --overwrite, and correct the conversion webhook; or accept the loss: " + m.allowFlag(),
-	}), err
+	summary := fmt.Sprintf("%s had fields that do not come back from a conversion to %s, and a write during this run has dropped them",
+		tally.Of(dropped.Count(), "object"), version)
+	return dropped.Finding(m.refusal(summary,
+		"restore them from this run's backup with --overwrite, and correct the conversion webhook; or accept the loss")), err
 }

@@ -13,6 +13,7 @@ import (
 	"dunnage.dev/dunnage/internal/crd/fence"
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
@@ -75,9 +76,11 @@ func decideCRD(s *work.State, item *work.Item) {
 		change(s, item, live, managed)
 	case !managed && covered:
 		leave(s, item, live, managed)
-		s.Report(item.Finding(plan.Warning, code.UsedAsIs, "another tool manages it; it covers the bundle's copy, and is used as it is", "To manage it here, pass --adopt"))
+		s.Report(item.Offering(plan.Warning, code.UsedAsIs, "another tool manages it; it covers the bundle's copy, and is used as it is",
+			remedy.Set("To manage it here", remedy.Adopt, "")))
 	case !managed:
-		f := item.Finding(plan.Error, code.NotOurs, "another tool manages it, and it does not cover the bundle's copy", "Upgrade it with that tool, or take it over with --adopt")
+		f := item.Offering(plan.Error, code.NotOurs, "another tool manages it, and it does not cover the bundle's copy",
+			remedy.Do("Upgrade it with that tool"), remedy.Set("Or take it over", remedy.Adopt, ""))
 		f.Details = describe(crdcheck.Compare(live, item.Target))
 		s.Report(f)
 	case covered && !(covers && convertsHere(s, live)):

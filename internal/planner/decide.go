@@ -11,6 +11,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/internal/topology"
@@ -157,7 +158,8 @@ func borrowNamespace(s *work.State, item *work.Item) {
 		}
 	}
 	if slices.Sort(missing); len(missing) > 0 {
-		f := item.Finding(plan.Warning, code.UsedAsIs, "exists and is used as it is, without these labels of the bundle", "To apply them, pass --adopt")
+		f := item.Offering(plan.Warning, code.UsedAsIs, "exists and is used as it is, without these labels of the bundle",
+			remedy.Set("To apply them", remedy.Adopt, ""))
 		f.Details = missing
 		s.Report(f)
 	}
@@ -182,9 +184,10 @@ func notOurs(s *work.State, item *work.Item) plan.Finding {
 			"Rename it, or take it out of that release first; helm.sh/resource-policy: keep leaves it running")
 	}
 	if owner, ok := meta.HelmOwner(item.Meta); ok {
-		return item.Finding(plan.Error, code.NotOurs, "exists, and belongs to the Helm release "+owner.String(), "To take it over, pass --adopt; --reuse-values keeps Helm's values")
+		return item.Offering(plan.Error, code.NotOurs, "exists, and belongs to the Helm release "+owner.String(),
+			remedy.Set("To take it over", remedy.Adopt, ""), remedy.Set("To keep Helm's values too", remedy.ReuseValues, ""))
 	}
-	return item.Finding(plan.Error, code.NotOurs, "exists, and this release did not create it", "To take it over, pass --adopt")
+	return item.Offering(plan.Error, code.NotOurs, "exists, and this release did not create it", remedy.Set("To take it over", remedy.Adopt, ""))
 }
 
 func decideHook(s *work.State, item *work.Item) {

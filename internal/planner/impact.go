@@ -7,6 +7,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/engine/impact"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/work"
@@ -68,12 +69,13 @@ func unlistedFindings(s *work.State, request impact.Request, a impact.Assessment
 	}
 	if len(volumes) > 0 {
 		f := plan.Finding{Severity: plan.Error, Code: code.VolumesUnchecked, Ref: homeOf(s), Details: volumes,
-			Summary: "volumes cannot be listed, so it is not known whether any would be deleted with " + tally.Of(len(exposed), "object"),
-			Hint:    "Use an account that may list them. Or accept that, with no backup: " + AllowFlag(code.VolumesUnchecked, homeOf(s))}
+			Summary: "volumes cannot be listed, so it is not known whether any would be deleted with " + tally.Of(len(exposed), "object")}
+		f = remedy.Offer(f, remedy.Do("Use an account that may list them"), remedy.Permit("Or accept that, with no backup", f.Code, f.Ref))
 		if s.Allows(f.Code, f.Ref) || s.GoingBack() {
-			f.Severity, f.Hint = plan.Accepted, ""
+			f = remedy.Accepted(f)
 		} else if s.Preview {
-			f.Severity, f.Hint = plan.Unchecked, "Apply it with an account that may list them"
+			f.Severity = plan.Unchecked
+			f = remedy.Advise(f, "Apply it with an account that may list them")
 		}
 		findings = append(findings, tally.About(f, refsOf(exposed)))
 	}
@@ -119,10 +121,11 @@ func VolumeFindings(dependents []impact.Dependent) (findings plan.Findings) {
 			cause = "if its operator deletes the CRDs that it registered, deleting it"
 		}
 		f := plan.Finding{Severity: plan.Error, Code: code.VolumeData, Ref: first.Target.Ref(),
-			Summary: fmt.Sprintf("%s would delete %s too, and maybe the data on the disks", cause, count),
-			Hint:    "Keep them, by taking their owner references off: --keep-volumes. Or delete them: " + AllowFlag(code.VolumeData, first.Target.Ref())}
+			Summary: fmt.Sprintf("%s would delete %s too, and maybe the data on the disks", cause, count)}
+		f = remedy.Offer(f, remedy.Set("Keep them, by taking their owner references off", remedy.KeepVolumes, ""),
+			remedy.Permit("Or delete them", f.Code, f.Ref))
 		if first.Accepted {
-			f.Severity, f.Hint = plan.Accepted, ""
+			f = remedy.Accepted(f)
 			f.Summary = fmt.Sprintf("%s deletes %s too; the backup has the objects, and not the data on the disks", cause, count)
 		}
 		findings = append(findings, tally.About(f, refsOf(volumes)))
@@ -135,7 +138,7 @@ func crdFindings(s *work.State, dependents []impact.Dependent) plan.Findings {
 	findings := ForeignFindings(dependents)
 	for i := range findings {
 		if s.Instances == work.DeleteInstances && findings[i].Count > 0 {
-			findings[i].Severity, findings[i].Hint = plan.Accepted, ""
+			findings[i] = remedy.Accepted(findings[i])
 		}
 	}
 	return findings
@@ -143,19 +146,19 @@ func crdFindings(s *work.State, dependents []impact.Dependent) plan.Findings {
 
 // ForeignFindings refuses the loss of the custom resources that go because their CRD goes with its owner.
 func ForeignFindings(dependents []impact.Dependent) (findings plan.Findings) {
-	const keep = "--instances keep (they and their CRD stay)"
 	for _, d := range dependents {
 		if d.Opaque {
-			findings = append(findings, plan.Finding{Severity: plan.Error, Code: code.ForeignInstances, Ref: d.Ref(),
-				Summary: fmt.Sprintf("would be deleted with its owner, %s, and its custom resources cannot be listed", d.Target.Ref()),
-				Hint:    "Use an account that may list them, or pass " + keep})
+			f := plan.Finding{Severity: plan.Error, Code: code.ForeignInstances, Ref: d.Ref(),
+				Summary: fmt.Sprintf("would be deleted with its owner, %s, and its custom resources cannot be listed", d.Target.Ref())}
+			findings = append(findings, remedy.Offer(f, remedy.Do("Use an account that may list them"), keepInstances()))
 		}
 	}
 	for _, contents := range groupBy(dependents, func(d impact.Dependent) (bundle.Ref, bool) { return d.Container, d.GoesWithCRD() }) {
-		findings = append(findings, tally.About(plan.Finding{Severity: plan.Error, Code: code.ForeignInstances, Ref: contents[0].Container,
+		f := plan.Finding{Severity: plan.Error, Code: code.ForeignInstances, Ref: contents[0].Container,
 			Summary: fmt.Sprintf("goes with its owner, %s, and takes %s that the release does not manage",
-				contents[0].Target.Ref(), tally.Of(len(contents), "custom resource")),
-			Hint: "Choose: --instances delete (after a backup), or " + keep}, refsOf(contents)))
+				contents[0].Target.Ref(), tally.Of(len(contents), "custom resource"))}
+		f = remedy.Offer(f, remedy.Set("Delete them after a backup", remedy.Instances, string(work.DeleteInstances)), keepInstances())
+		findings = append(findings, tally.About(f, refsOf(contents)))
 	}
 	return findings
 }

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/permit"
 	"dunnage.dev/dunnage/internal/work"
@@ -21,10 +22,10 @@ func Permit(s *work.State, crd *work.Item, findings plan.Findings) plan.Findings
 		allowable := slices.Contains(permit.CRDLosses(), f.Code)
 		if f.Severity == plan.Error && allowable && s.Allows(f.Code, crd.Ref) {
 			if s.Reviewed != nil && !showsLoss(s.Reviewed, *f) {
-				f.Hint = "The saved plan does not show this loss. Make a new plan, and review that"
+				*f = remedy.Advise(*f, "The saved plan does not show this loss. Make a new plan, and review that")
 				continue
 			}
-			f.Severity, f.Hint = plan.Accepted, ""
+			*f = remedy.Accepted(*f)
 		}
 	}
 	return findings
@@ -38,23 +39,26 @@ func Lossy(findings plan.Findings) bool {
 // DecideImmutable settles an update that the server refuses, although it would
 // take the object as a new one. The reasons name the fields.
 func DecideImmutable(s *work.State, item *work.Item, reasons []string) {
-	f := item.Finding(plan.Error, code.ImmutableField, "cannot be changed in place",
-		"Keep the old value. Or delete it and create it anew, after a backup: "+AllowFlag(code.ImmutableField, item.Ref))
+	keep := remedy.Do("Keep the old value")
+	recreate := remedy.Permit("Or delete it and create it anew, after a backup", code.ImmutableField, item.Ref)
+	f := item.Offering(plan.Error, code.ImmutableField, "cannot be changed in place", keep, recreate)
 	f.Details = reasons
 	allowed := s.Allows(code.ImmutableField, item.Ref)
 	switch {
 	case meta.IsNamespace(item.Ref):
-		allowed, f.Hint = false, "Keep the old value"
+		allowed, f = false, remedy.Advise(f, keep.Action)
 	case meta.IsStatefulSet(item.Ref) && sameSelector(item):
 		item.KeepsDependants = true // The new one takes the Pods and their claims over.
 	case meta.IsVolume(item.Ref):
 		allowed = allowed && s.Allows(code.VolumeData, item.Ref)
-		f.Hint += " " + AllowFlag(code.VolumeData, item.Ref) + ", which may delete the data on its disk"
+		recreate.Action = "Or delete it and create it anew, which may delete the data on its disk"
+		f = remedy.Offer(f, keep, recreate, remedy.Permit("", code.VolumeData, item.Ref))
 	}
 	switch {
 	case allowed:
 		item.Action, item.Body = plan.Recreate, item.Want.Unstructured
-		f.Severity, f.Summary, f.Hint = plan.Accepted, "cannot be changed in place, and is deleted and created anew", ""
+		f.Summary = "cannot be changed in place, and is deleted and created anew"
+		f = remedy.Accepted(f)
 	case s.GoingBack():
 		item.Action, item.Differs = plan.None, true
 		f.Severity, f.Summary = plan.Warning, "cannot be changed back, and stays as it is"

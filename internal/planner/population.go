@@ -11,6 +11,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/topology"
@@ -180,9 +181,20 @@ func decideOthers(s *work.State, p *work.Population, h harm, hurt, others []work
 		case h.unreadable:
 			fate = "would be left unreadable, with the conversion webhook gone"
 		}
-		s.Report(about(p, plan.Error, code.ForeignInstances, hurt, "that this release did not create "+fate,
-			"Choose, after a backup: --instances delete (the controller cleans up), --instances keep (they and their CRD stay), or --instances orphan (what they made keeps running)"))
+		s.Report(remedy.Offer(about(p, plan.Error, code.ForeignInstances, hurt, "that this release did not create "+fate, ""),
+			remedy.Set("Delete them after a backup, and let the controller clean up", remedy.Instances, string(work.DeleteInstances)),
+			keepInstances(),
+			remedy.Set("Or delete them and leave what they made running", remedy.Instances, string(work.OrphanInstances))))
 	}
+}
+
+func keepInstances() plan.Remedy {
+	return remedy.Set("Or keep them and their CRD", remedy.Instances, string(work.KeepInstances))
+}
+
+// SkipCleanUp is the remedy for custom resources whose finalizers do not clear.
+func SkipCleanUp() plan.Remedy {
+	return remedy.Set("Or skip its clean-up", remedy.Instances, string(work.OrphanInstances))
 }
 
 func about(p *work.Population, severity plan.Severity, c plan.Code, objects []work.Resident, predicate, hint string) plan.Finding {
@@ -247,7 +259,7 @@ func checkController(s *work.State, p *work.Population, going []work.Resident) {
 	if live := s.ByRef[controllers[0].Ref].Meta; live == nil || live.GetDeletionTimestamp() != nil {
 		state = "is gone"
 	}
-	s.Report(about(p, plan.Error, code.ControllerDown, held,
-		fmt.Sprintf("would hang on the finalizer %s, because %s %s", strings.Join(work.Finalizers(held[0]), ", "), controllers[0].Ref, state),
-		"Bring the controller back, by scaling it up or applying the release again. Or skip its clean-up: --instances orphan"))
+	hangs := fmt.Sprintf("would hang on the finalizer %s, because %s %s", strings.Join(work.Finalizers(held[0]), ", "), controllers[0].Ref, state)
+	s.Report(remedy.Offer(about(p, plan.Error, code.ControllerDown, held, hangs, ""),
+		remedy.Do("Bring the controller back, by scaling it up or applying the release again"), SkipCleanUp()))
 }

@@ -12,6 +12,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/topology"
@@ -55,15 +56,18 @@ func DecideRemoval(s *work.State) {
 }
 
 func decideLeaving(s *work.State, item *work.Item, staying sets.Set[types.UID]) {
-	keep := func(c plan.Code, summary, hint string) {
+	keep := func(c plan.Code, summary string, remedies ...plan.Remedy) {
 		item.Dropped = true
-		s.Report(item.Finding(plan.Warning, c, summary, hint))
+		s.Report(item.Offering(plan.Warning, c, summary, remedies...))
+	}
+	keepVolume := func() {
+		keep(code.VolumeData, "stays, because deleting it may delete the data on its disk", remedy.Permit("To delete it", code.VolumeData, item.Ref))
 	}
 	switch {
 	case item.Action == plan.RunHook && meta.IsVolume(item.Ref) && !s.Allows(code.VolumeData, item.Ref):
-		keep(code.VolumeData, "stays, because deleting it may delete the data on its disk", "To delete it: "+AllowFlag(code.VolumeData, item.Ref))
+		keepVolume()
 	case item.Action == plan.RunHook && meta.Keeps(s.Runs(item)[0]):
-		keep(code.ObjectKept, "stays, as its helm.sh/resource-policy asks", "")
+		keep(code.ObjectKept, "stays, as its helm.sh/resource-policy asks")
 	case item.Action == plan.RunHook:
 		item.Action = plan.Delete // What the hook leaves behind.
 	case apierrors.IsForbidden(item.ReadErr):
@@ -77,7 +81,7 @@ func decideLeaving(s *work.State, item *work.Item, staying sets.Set[types.UID]) 
 		item.Dropped = true // It is gone, or is wanted under another group's name.
 	case !removable(s, item):
 		if item.Dropped = true; item.Entry.UID != "" {
-			keep(code.ObjectKept, "stays: it is not the object that this release created, or has passed to another", "")
+			keep(code.ObjectKept, "stays: it is not the object that this release created, or has passed to another")
 		}
 	case meta.IsCRD(item.Ref):
 		decideLeavingCRD(s, item)
@@ -88,25 +92,17 @@ func decideLeaving(s *work.State, item *work.Item, staying sets.Set[types.UID]) 
 	case s.Fresh(item):
 		item.Action = plan.Delete
 	case meta.Keeps(item.Meta):
-		keep(code.ObjectKept, "stays, as its helm.sh/resource-policy asks", "")
+		keep(code.ObjectKept, "stays, as its helm.sh/resource-policy asks")
 	case meta.IsNamespace(item.Ref) && slices.Contains([]string{"default", "kube-system", "kube-public", "kube-node-lease"}, item.Ref.Name):
-		keep(code.NamespaceKept, "stays: it is one of Kubernetes' own", "")
+		keep(code.NamespaceKept, "stays: it is one of Kubernetes' own")
 	case meta.IsVolume(item.Ref) && !s.Allows(code.VolumeData, item.Ref):
-		keep(code.VolumeData, "stays, because deleting it may delete the data on its disk", "To delete it: "+AllowFlag(code.VolumeData, item.Ref))
+		keepVolume()
 	case meta.IsVolume(item.Ref):
 		item.Action = plan.Delete
 		s.Report(item.Finding(plan.Accepted, code.VolumeData, "is deleted, and the data on its disk may go with it; the backup holds the object, not the data", ""))
 	default:
 		item.Action = plan.Delete
 	}
-}
-
-// AllowFlag returns the flag that accepts a finding on an object.
-func AllowFlag(c plan.Code, ref bundle.Ref) string {
-	if ref.Namespace == "" {
-		return fmt.Sprintf("--allow %s=%s/%s", c, ref.Kind, ref.Name)
-	}
-	return fmt.Sprintf("--allow %s=%s/%s/%s", c, ref.Kind, ref.Namespace, ref.Name)
 }
 
 // removable goes by the recorded UID. Only where a killed run left none does the label count.

@@ -7,6 +7,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/release/inputs"
 	"dunnage.dev/dunnage/internal/tally"
@@ -21,6 +22,9 @@ func CheckSlips(s *work.State) {
 		return
 	}
 	good := s.Record.LastGood(s.Record.Next())
+	if good == nil {
+		return // A damaged record has lost its revisions, and the run that repairs it prunes nothing.
+	}
 	p := pruneOf(s, good.Number)
 	if len(p.pruned) == 0 {
 		return
@@ -32,10 +36,10 @@ func CheckSlips(s *work.State) {
 	f := plan.Finding{
 		Severity: plan.Error, Code: code.SuspiciousPrune, Details: tally.First(signs),
 		Summary: fmt.Sprintf("the upgrade prunes %s of %d, and that looks like a mistake", tally.Of(len(p.pruned), "object"), len(p.all)),
-		Hint:    fmt.Sprintf("Check the sources and values files. If it is intended: --allow %s=%s", code.SuspiciousPrune, s.Release.Name),
 	}
+	f = remedy.Offer(f, remedy.Do("Check the sources and values files"), remedy.PermitNamed("If it is intended", f.Code, s.Release.Name))
 	if s.Allows(code.SuspiciousPrune, bundle.Ref{Kind: "Release", Namespace: s.Release.Namespace, Name: s.Release.Name}) {
-		f.Severity, f.Hint = plan.Accepted, ""
+		f = remedy.Accepted(f)
 	}
 	s.Report(tally.About(f, p.pruned))
 }

@@ -13,6 +13,7 @@ import (
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
@@ -86,7 +87,8 @@ func (st *step) create(ctx context.Context, item *work.Item, body *unstructured.
 			item.Borrowed = true
 			return nil
 		}
-		return failure{item.Finding(plan.Error, code.NotOurs, "was created by someone else while this run was under way", "To take it over, run again with --adopt")}
+		return failure{item.Offering(plan.Error, code.NotOurs, "was created by someone else while this run was under way",
+			remedy.Set("To take it over in the next run", remedy.Adopt, ""))}
 	})
 }
 

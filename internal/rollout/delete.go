@@ -19,7 +19,9 @@ import (
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/engine/gate"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/topology"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
@@ -154,7 +156,7 @@ func (st *step) waitingToGo(object *unstructured.Unstructured) {
 	switch {
 	case len(work.Finalizers(object)) > 0:
 		message, f.Summary = "the finalizer "+finalizers, "is deleted, and the finalizer "+finalizers+" has not cleared"
-		f.Hint = "Its controller is left running: see its log, and run again. Or skip its clean-up: --instances orphan"
+		f = remedy.Offer(f, remedy.Do("Its controller is left running: see its log, and run again"), planner.SkipCleanUp())
 	case meta.IsWorkload(ref):
 		message, f.Summary = "its Pods to stop", "is deleted, and its Pods have not stopped"
 	case finalizers != "":

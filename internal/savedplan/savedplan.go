@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	format   = 1
+	format   = 2
 	maxBytes = 256 << 20
 )
 
@@ -60,13 +60,14 @@ type Sources struct {
 
 // Settings are the choices that shaped the plan.
 type Settings struct {
-	Adopt     bool          `json:"adopt,omitempty"`
-	NoWait    bool          `json:"noWait,omitempty"`
-	NoHooks   bool          `json:"noHooks,omitempty"`
-	Scope     string        `json:"scope,omitempty"`
-	Instances string        `json:"instances,omitempty"`
-	Allow     []plan.Permit `json:"allow,omitempty"`
-	BackupDir string        `json:"backupDir,omitempty"`
+	Adopt       bool          `json:"adopt,omitempty"`
+	NoWait      bool          `json:"noWait,omitempty"`
+	NoHooks     bool          `json:"noHooks,omitempty"`
+	Scope       string        `json:"scope,omitempty"`
+	Instances   string        `json:"instances,omitempty"`
+	KeepVolumes bool          `json:"keepVolumes,omitempty"`
+	Allow       []plan.Permit `json:"allow,omitempty"`
+	BackupDir   string        `json:"backupDir,omitempty"`
 }
 
 // Write saves a plan. Only its owner can read a file that is new.
@@ -96,6 +97,9 @@ func Read(path string) (f File, err error) {
 	}
 	if err != nil {
 		return f, fmt.Errorf("%s is not a file from 'dunnage plan --out': %w", path, err)
+	}
+	if f.Format == 1 {
+		migrateFormat1(&f)
 	}
 	return f, nil
 }

@@ -18,7 +18,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-const golden = "testdata/format1.json"
+const golden = "testdata/format2.json"
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -41,11 +41,22 @@ func secret(data string) string {
 	return `{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {` + data + `}}`
 }
 
-// sample sets every field of format 1.
+// sample sets every field of format 2.
 func sample() File {
+	f := format1Sample()
+	f.Sources.Regenerate, f.Settings.KeepVolumes = []string{"keys/key"}, true
+	finding, step := &f.Plan.Findings[0], &f.Plan.Steps[0]
+	finding.Field, finding.Count, finding.Digest = "spec.colour", 21, "5d1c"
+	finding.Remedies = []plan.Remedy{{Action: "Keep them", Setting: "instances", Value: "keep"}, {Setting: "allow", Permit: f.Settings.Allow[0]}}
+	step.Digest, step.Takes, step.Changes[0].BeforeDigest = "77ab", []plan.KindCount{{Group: "apps", Kind: "ReplicaSet", Count: 3}}, "90ef"
+	return f
+}
+
+// format1Sample sets every field that format 1 has.
+func format1Sample() File {
 	ref, origin := bundle.Ref{Group: "example.com", Kind: "Widget", Namespace: "shop", Name: "front"}, bundle.Origin{File: "all.yaml", Line: 7}
 	return File{
-		Format:  1,
+		Format:  format,
 		Cluster: Cluster{Server: "https://k8s.example.com", ID: "7c1d6f0e-51a1-4b0c-9d55-0d0c3b1f2a44"},
 		Sources: Sources{Locations: []string{"shop"}, Repo: "https://charts.example.com", Version: "1.4.0", ValueFiles: []string{"größe.yaml"}, WatchNamespaces: []string{"a"}, ReuseValues: true, ResetValues: true},
 		Settings: Settings{Adopt: true, NoWait: true, NoHooks: true, Scope: "skip-crds", Instances: "keep", BackupDir: "backups",
@@ -67,7 +78,7 @@ func saved(t *testing.T, text string) string {
 	return path
 }
 
-func TestFormat1IsWrittenAsItAlwaysWas(t *testing.T) {
+func TestFormat2IsWrittenAsItAlwaysWas(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "shop.plan")
 	if err := Write(path, sample()); err != nil {
 		t.Fatal(err)
@@ -78,6 +89,25 @@ func TestFormat1IsWrittenAsItAlwaysWas(t *testing.T) {
 	}
 	if !equality.Semantic.DeepDerivative(want, got) { // It may have more fields.
 		t.Errorf("it lacks a part of %s:\n%s", golden, must(os.ReadFile(path)))
+	}
+}
+
+func TestFormat1OpensWhole(t *testing.T) {
+	const path = "testdata/format1.json"
+	if got, err := Read(path); err != nil || !reflect.DeepEqual(got, format1Sample()) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	for summary, want := range map[string]plan.Finding{
+		"the new schema drops spec.colour, which 25 of 212 objects set":          {Field: "spec.colour", Count: 25},
+		"the new schema rejects the object as a whole in 1 of 3 objects":         {Field: "the object as a whole", Count: 1},
+		"2 of 9 objects set fields that version v2 lacks, and a rewrite would …": {Count: 2},
+		"cannot be changed in place, and is deleted and created anew":            {},
+	} {
+		text := strings.Replace(string(must(os.ReadFile(path))), `"summary": "summary"`, `"summary": "`+summary+`"`, 1)
+		got := must(Read(saved(t, text))).Plan.Findings[0]
+		if got.Field != want.Field || got.Count != want.Count {
+			t.Errorf("%s: got the field %q and the count %d", summary, got.Field, got.Count)
+		}
 	}
 }
 
@@ -108,7 +138,7 @@ func TestWhatIsNoPlanIsRefusedWithItsCause(t *testing.T) {
 		saved(t, text+text):                         notOurs,
 		saved(t, "kind: ConfigMap"):                 notOurs,
 		saved(t, `{"release": {}, "steps": []}`):    "lacks the plan or its pins",
-		saved(t, `{"dunnagePlan": 2, "plan": "x"}`): "has the format 2",
+		saved(t, `{"dunnagePlan": 3, "plan": "x"}`): "has the format 3",
 		huge:        "larger than 256 MiB",
 		t.TempDir(): "read the saved plan",
 	} {

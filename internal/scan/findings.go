@@ -10,6 +10,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crdcheck"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
@@ -70,7 +71,8 @@ func (t topic) finding(crd, objects string) plan.Finding {
 	}
 	switch t.code {
 	case code.FieldInUse, code.ObjectsInvalid:
-		f.Severity, f.Hint = plan.Error, fmt.Sprintf("%s, after a backup: --allow %s=%s", f.Hint, t.code, crd)
+		f.Severity = plan.Error
+		f = remedy.Offer(f, remedy.PermitNamed(f.Hint+", after a backup", t.code, crd))
 	case code.StatusFieldLost:
 		f.Hint = "A controller writes the status anew; copy the field first if anything else reads it"
 	}

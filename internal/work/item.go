@@ -10,6 +10,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/plan"
@@ -161,4 +162,9 @@ func (i *Item) OwnedBy(release plan.Release, live metav1.Object) bool {
 		return owner == release && (recorded || fields.Applied(live) || i.Entry != nil && i.Entry.UID != "")
 	}
 	return recorded
+}
+
+// Offering is Finding with remedies in place of a hint.
+func (i *Item) Offering(severity plan.Severity, c plan.Code, summary string, remedies ...plan.Remedy) plan.Finding {
+	return remedy.Offer(i.Finding(severity, c, summary, ""), remedies...)
 }

@@ -103,7 +103,7 @@ func (r *Reader) Removal(ctx context.Context, name plan.Release, crds bool) (*vi
 		if err != nil {
 			return nil, releaseError(name, err)
 		}
-		v := &view.Removal{Release: name, CRDs: crds, Blocked: p.Findings.Refused(), Findings: p.Findings}
+		v := &view.Removal{Release: name, CRDs: crds, Blocked: p.Findings.Refused(), Takes: takenBy(p), Findings: p.Findings}
 		slices.Reverse(v.Findings)
 		for _, step := range p.Steps {
 			if step.Action == plan.Delete && step.Ref.Name != "" {
@@ -112,4 +112,20 @@ func (r *Reader) Removal(ctx context.Context, name plan.Release, crds bool) (*vi
 		}
 		return v, nil
 	})
+}
+
+// takenBy adds up what goes with the objects that a plan deletes.
+func takenBy(p *plan.Plan) []plan.KindCount {
+	sums := []plan.KindCount{}
+	for _, step := range p.Steps {
+		for _, taken := range step.Takes {
+			i := slices.IndexFunc(sums, func(sum plan.KindCount) bool { return sum.Group == taken.Group && sum.Kind == taken.Kind })
+			if i < 0 {
+				sums = append(sums, taken)
+			} else {
+				sums[i].Count += taken.Count
+			}
+		}
+	}
+	return sums
 }

@@ -109,6 +109,8 @@ type Removal struct {
 	Blocked bool         `json:"blocked"`
 	// Deletes counts the objects that it would delete by name.
 	Deletes int `json:"deletes"`
+	// Takes counts what Kubernetes would delete along with those.
+	Takes []plan.KindCount `json:"takes"`
 	// Findings has the worst first.
 	Findings plan.Findings `json:"findings"`
 }

@@ -37,7 +37,9 @@ type Relater interface {
 
 // Subject is what one object asks for.
 type Subject struct {
-	Release plan.Release
+	// SettingsPath is where the object has its settings, such as "spec.".
+	SettingsPath string
+	Release      plan.Release
 	// Account is the ServiceAccount, in the release's namespace, as which everything is read and written.
 	Account string
 	// OwnIdentity acts as the controller itself, in place of an Account.

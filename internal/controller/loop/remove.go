@@ -51,17 +51,17 @@ func (p *pass) tryRemove(ctx context.Context) (v verdict, blocked bool) {
 		return v, false
 	case err != nil:
 		v = p.trouble("", err)
-		if v.Message += ". To leave the release installed, set spec.deletion.policy: Keep"; apierrors.IsForbidden(err) {
+		if v.Message += ". To leave the release installed, set " + p.keepPolicy(); apierrors.IsForbidden(err) {
 			v.Message += "; to remove it, give the account its rights back"
 		}
 		return v, true
 	case ownerUnknown && p.Deletion.Policy != v1.ForgetRelease:
 		return p.trouble("", errors.New("the release's record is damaged, and does not say whether this object installed it. "+
-			"Remove the release with dunnage delete, or leave it installed with spec.deletion.policy: Keep")), true
+			"Remove the release with dunnage delete, or leave it installed with "+p.keepPolicy())), true
 	case !p.ours() && !ownerUnknown:
 		return v, false // Nothing is installed, or this object has never had the release.
 	case p.Suspended:
-		return verdict{State: State{Stalled: true, Message: "the release is suspended. Resume it, or leave it installed with spec.deletion.policy: Keep"}, next: p.atInterval()}, true
+		return verdict{State: State{Stalled: true, Message: "the release is suspended. Resume it, or leave it installed with " + p.keepPolicy()}, next: p.atInterval()}, true
 	}
 	if v, held := p.hold(ctx); held && p.Deletion.Policy != v1.ForgetRelease {
 		return v, true
@@ -97,3 +97,5 @@ func (p *pass) namespaceIsGoing(ctx context.Context) bool {
 func InstancesOf(choice v1.Instances) dunnage.Instances {
 	return dunnage.Instances(strings.ToLower(string(choice)))
 }
+
+func (p *pass) keepPolicy() string { return p.SettingsPath + "deletion.policy: Keep" }

@@ -2,12 +2,12 @@ package release
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -26,7 +26,7 @@ func findings(all plan.Findings, deleting bool) (shown []v1.Finding, omitted int
 	all = slices.Clone(all)
 	slices.SortStableFunc(all, func(a, b plan.Finding) int { return slices.Index(rank, a.Severity) - slices.Index(rank, b.Severity) })
 	for _, f := range all[:min(len(all), maxFindings)] {
-		finding := v1.Finding{Severity: string(f.Severity), Code: string(f.Code), Origin: cut(f.Origin.String()), Summary: cut(f.Summary), Hint: cut(InFields(f.Hint, deleting))}
+		finding := v1.Finding{Severity: string(f.Severity), Code: string(f.Code), Origin: cut(f.Origin.String()), Summary: cut(f.Summary), Hint: cut(Hint(f, "spec.", deleting))}
 		if f.Ref != (bundle.Ref{}) {
 			finding.Object = cut(f.Ref.String())
 		}
@@ -41,22 +41,32 @@ func findings(all plan.Findings, deleting bool) (shown []v1.Finding, omitted int
 	return shown, int64(len(all) - len(shown))
 }
 
-var allowFlag = regexp.MustCompile(`--allow ([a-z-]+)=([^\s,]+)`)
-
-// InFields rewords a hint for the command line as one for a spec.
-func InFields(hint string, deleting bool) string {
-	instances := "spec.instances: "
-	if deleting {
-		instances = "spec.deletion.instances: "
+// Hint words a finding's next move for someone who edits a spec. The prefix is the path of the object's settings.
+func Hint(f plan.Finding, prefix string, deleting bool) string {
+	if len(f.Remedies) == 0 {
+		return f.Hint
 	}
-	return strings.NewReplacer(
-		"--instances delete", instances+string(v1.DeleteInstances),
-		"--instances keep", instances+string(v1.KeepInstances),
-		"--instances orphan", instances+string(v1.OrphanInstances),
-		"pass --adopt", "set spec.adopt", "with --adopt", "with spec.adopt",
-		"--reuse-values keeps Helm's values", "give Helm's values in chart.values",
-		"Pass --watch-namespace", "Set watchNamespaces", "With --verify-key", "With spec.verifyKey",
-		"pass --regenerate ", "add to chart.regenerate: ",
-		"--crds", "spec.deletion.crds",
-	).Replace(allowFlag.ReplaceAllString(hint, "spec.allow: [{code: $1, object: $2}]"))
+	return remedy.Words(f.Remedies, func(r plan.Remedy) string {
+		switch r.Setting {
+		case remedy.Allow:
+			return fmt.Sprintf("%sallow: [{code: %s, object: %s}]", prefix, r.Permit.Code, r.Permit.Object)
+		case remedy.Instances:
+			field := "instances: "
+			if deleting {
+				field = "deletion.instances: "
+			}
+			return prefix + field + strings.ToUpper(r.Value[:1]) + r.Value[1:]
+		case remedy.Adopt:
+			return prefix + "adopt: true"
+		case remedy.KeepVolumes:
+			return prefix + "keepVolumes: true"
+		case remedy.Regenerate:
+			return "chart.regenerate: [" + r.Value + "]"
+		case remedy.ReuseValues:
+			return "copy them to chart.values"
+		case remedy.WatchNamespace:
+			return "watchNamespaces"
+		}
+		return r.Setting
+	})
 }

@@ -49,9 +49,9 @@ func Settings(spec v1.ReleaseSpec) loop.Subject {
 		Interval: duration(spec.Interval), RetryInterval: duration(spec.RetryInterval), Suspended: spec.Suspend,
 		Options: dunnage.Options{
 			Timeout: duration(spec.Timeout), NoWait: spec.NoWait, NoRollback: spec.NoRollback, NoHooks: spec.NoHooks,
-			Adopt: spec.Adopt, Instances: loop.InstancesOf(spec.Instances),
+			Adopt: spec.Adopt, Instances: loop.InstancesOf(spec.Instances), KeepVolumes: spec.KeepVolumes,
 		},
-		Deletion: spec.Deletion,
+		Deletion: spec.Deletion, SettingsPath: "spec.",
 	}
 	for _, permit := range spec.Allow {
 		s.Options.Allow = append(s.Options.Allow, plan.Permit{Code: plan.Code(permit.Code), Object: permit.Object})

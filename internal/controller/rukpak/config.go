@@ -18,6 +18,8 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
+const settingsPath = "spec.config."
+
 // config is spec.config. Values is rukpak's, and the rest are a Release's fields
 // of the same names: without them, nothing could answer a refusal.
 type config struct {
@@ -31,6 +33,7 @@ type config struct {
 	Adopt           bool             `json:"adopt"`
 	NoWait          bool             `json:"noWait"`
 	Instances       v1.Instances     `json:"instances"`
+	KeepVolumes     bool             `json:"keepVolumes"`
 	Deletion        v1.Deletion      `json:"deletion"`
 }
 
@@ -71,10 +74,12 @@ func (c config) check() error {
 }
 
 func (c config) subject() loop.Subject {
-	return release.Settings(v1.ReleaseSpec{
+	s := release.Settings(v1.ReleaseSpec{
 		Interval: c.Interval, RetryInterval: c.RetryInterval, Timeout: c.Timeout, Suspend: c.Suspend,
-		Allow: c.Allow, Adopt: c.Adopt, NoWait: c.NoWait, Instances: c.Instances, Deletion: c.Deletion,
+		Allow: c.Allow, Adopt: c.Adopt, NoWait: c.NoWait, Instances: c.Instances, KeepVolumes: c.KeepVolumes, Deletion: c.Deletion,
 	})
+	s.SettingsPath = settingsPath
+	return s
 }
 
 func (c config) configure(s origin.Source) origin.Source {

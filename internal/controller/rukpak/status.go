@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -30,9 +29,6 @@ const (
 	// These keep a message within the 32 KiB of a condition. A line is in characters of up to four bytes.
 	maxDetails, maxLine = 5, 400
 )
-
-// releaseField is a field of a Release that a BundleDeployment has in its config.
-var releaseField = regexp.MustCompile(`\bspec\.(allow: \[|adopt\b|instances: |deletion\.(?:policy|crds|instances)\b)`)
 
 func (kind) Show(object client.Object, s loop.State) {
 	bd := object.(*v1alpha1.BundleDeployment)
@@ -98,10 +94,10 @@ func message(s loop.State, deleting bool) string {
 		for _, ref := range f.Affected[:min(len(f.Affected), maxDetails)] {
 			parts = append(parts, ref.String())
 		}
-		parts = append(parts, release.InFields(f.Hint, deleting))
+		parts = append(parts, release.Hint(f, settingsPath, deleting))
 	}
 	for i, part := range parts[1:] {
 		parts[i+1] = fmt.Sprintf("%.*s", maxLine, part)
 	}
-	return releaseField.ReplaceAllString(strings.TrimSpace(strings.Join(parts, "\n")), "spec.config.$1")
+	return strings.TrimSpace(strings.Join(parts, "\n"))
 }

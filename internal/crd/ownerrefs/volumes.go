@@ -13,6 +13,7 @@ import (
 	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/observe"
 	"dunnage.dev/dunnage/internal/work"
@@ -84,11 +85,11 @@ func (s *Survey) UnsearchedVolumes() (findings plan.Findings) {
 		}
 		f := plan.Finding{Severity: plan.Error, Code: code.VolumeData, Ref: meta.CRDRef(o.Kind.CRDName()), Details: details,
 			Summary: fmt.Sprintf("would stop serving %s, and %s cannot be searched for owner references to it; "+
-				"the garbage collector may delete a volume that has one", strings.Join(going, ", "), strings.Join(kinds, ", ")),
-			Hint: fmt.Sprintf("Use an account that may list them, or keep the version served. If its custom resources own no volume: --allow %s=%s",
-				code.VolumeData, o.Kind.CRDName())}
+				"the garbage collector may delete a volume that has one", strings.Join(going, ", "), strings.Join(kinds, ", "))}
+		f = remedy.Offer(f, remedy.Do("Use an account that may list them, or keep the version served"),
+			remedy.PermitNamed("If its custom resources own no volume", f.Code, o.Kind.CRDName()))
 		if s.state.Allows(code.VolumeData, f.Ref) {
-			f.Severity, f.Hint = plan.Accepted, ""
+			f = remedy.Accepted(f)
 		}
 		findings = append(findings, f)
 	}

@@ -96,7 +96,7 @@ func (f *Fetcher) allowUnsigned(name string) error {
 	if f.Key == nil {
 		return nil
 	}
-	return refusal.New(code.Unverified, name, "cannot carry a signature", "With --verify-key, everything that is downloaded must be a signed oci:// artifact.")
+	return refusal.New(code.Unverified, name, "cannot carry a signature", "With a key to verify signatures, everything that is downloaded must be a signed oci:// artifact.")
 }
 
 // newFolder returns an empty folder for a download.

@@ -12,6 +12,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/source/generated"
 	"dunnage.dev/dunnage/internal/source/refusal"
@@ -104,11 +105,10 @@ func (r *Release) live(ctx context.Context, version string, ref bundle.Ref) (*un
 func (r *Release) lostValues(out *rendering, lost []generated.Field) (findings plan.Findings) {
 	objects := r.byName(out.objects)
 	for _, f := range lost {
-		findings = append(findings, plan.Finding{
+		findings = append(findings, remedy.Offer(plan.Finding{
 			Severity: plan.Error, Code: code.GeneratedSecret, Ref: f.Secret, Origin: objects[r.nameOf(f.Secret)].Origin, Field: "data." + f.Key,
 			Summary: fmt.Sprintf("the chart would generate a new value for the key %s, and the old one cannot be matched to its templates", f.Key),
-			Hint:    "Give the old value in the chart's values. To replace it, pass --regenerate " + f.String(),
-		})
+		}, remedy.Do("Give the old value in the chart's values"), remedy.Set("Or replace it", remedy.Regenerate, f.String())))
 	}
 	return findings
 }

@@ -17,6 +17,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/bundlememo"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/source/refusal"
 	"dunnage.dev/dunnage/internal/source/target"
@@ -142,9 +143,10 @@ func (b *Bundle) targets(watch []string, own string) ([]string, error) {
 	}
 	for _, mode := range modes {
 		if !slices.Contains(supported, mode) {
-			return nil, &refusal.Error{Finding: b.finding(code.InstallMode, "spec.installModes",
-				fmt.Sprintf("watching %s needs the install mode %s; the operator supports [%s]", strings.Join(watch, ", "), mode, strings.Join(supported, ", ")),
-				"Pass --watch-namespace to suit one of them, or leave it out for AllNamespaces.")}
+			summary := fmt.Sprintf("watching %s needs the install mode %s; the operator supports [%s]",
+				strings.Join(watch, ", "), mode, strings.Join(supported, ", "))
+			return nil, &refusal.Error{Finding: remedy.Offer(b.finding(code.InstallMode, "spec.installModes", summary, ""),
+				remedy.Set("Choose namespaces that suit one of them, or none for AllNamespaces", remedy.WatchNamespace, ""))}
 		}
 	}
 	return watch, nil

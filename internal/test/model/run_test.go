@@ -176,6 +176,8 @@ func (w *world) answer(findings plan.Findings, options *dunnage.Options) (allowe
 				allowed = append(allowed, claim.Kind+"/"+claim.Namespace+"/"+claim.Name)
 				options.Allow = append(options.Allow, plan.Permit{Code: f.Code, Object: allowed[len(allowed)-1]})
 			}
+		case f.Code == code.SuspiciousPrune:
+			options.Allow = append(options.Allow, f.Remedies[len(f.Remedies)-1].Permit)
 		case f.Code == code.ForeignInstances:
 			options.Instances = pick(w, dunnage.DeleteInstances, dunnage.KeepInstances, dunnage.OrphanInstances)
 		default:
