@@ -297,6 +297,17 @@ func TestVolumesThatCannotBeListedRefuseAPrune(t *testing.T) {
 	s.apply(rest).finds(plan.Unchecked, code.DependentsUnchecked)
 }
 
+func TestAConfigMapGoesWithoutItsDependentsIfVolumesCannotBeListed(t *testing.T) {
+	s := newScene(t)
+	owner, rest, claim := s.settings("owner", "1"), s.settings("rest", "1"), s.claim("data")
+	s.apply(owner, rest)
+	s.kube.Apply(s.ownedBy(claim, owner))
+	s.limit(`{apiGroups: [""], resources: [configmaps], verbs: ["*"]}`)
+	s.apply(rest).finds(plan.Warning, code.DependentsKept, "volumes cannot be listed")
+	s.gone(owner)
+	s.has(claim, "{.metadata.ownerReferences}{.metadata.deletionTimestamp}", "")
+}
+
 func TestARunThatDestroysNothingSearchesNothing(t *testing.T) {
 	s := newScene(t)
 	all := func(value string) objects {

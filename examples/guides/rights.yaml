@@ -26,6 +26,13 @@ rules:
 - apiGroups: [apps]
   resources: [deployments]
   verbs: [get, list, patch]
+# To be sure that no volume has such a reference. Add get and patch if your instances own volumes.
+- apiGroups: [""]
+  resources: [persistentvolumeclaims, persistentvolumes]
+  verbs: [list]
+- apiGroups: [snapshot.storage.k8s.io]
+  resources: [volumesnapshots, volumesnapshotcontents]
+  verbs: [list]
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   verbs: [list]

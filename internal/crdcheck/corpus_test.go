@@ -25,7 +25,8 @@ func corpusObjects(t *testing.T, folder, text string) []*unstructured.Unstructur
 	}
 	var objects []*unstructured.Unstructured
 	err := filepath.WalkDir(filepath.Join(root, folder), func(path string, _ fs.DirEntry, err error) error {
-		if dir := filepath.Base(filepath.Dir(path)); err != nil || filepath.Ext(path) != ".yaml" || dir == "templates" || dir == "patches" {
+		isTemplate := strings.Contains(strings.TrimPrefix(path, root), "/templates/")
+		if err != nil || filepath.Ext(path) != ".yaml" || isTemplate || filepath.Base(filepath.Dir(path)) == "patches" {
 			return err
 		}
 		data, err := os.ReadFile(path)

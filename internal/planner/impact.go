@@ -20,9 +20,7 @@ func DecideImpact(s *work.State, request impact.Request, survey impact.Survey) (
 	if len(request.Targets) == 0 {
 		return request, impact.Assessment{}
 	}
-	if s.GoingBack() {
-		orphanUnsearched(s, request, survey)
-	}
+	orphanUnsearched(s, request, survey)
 	left := leftClaims(s, impact.Assess(Destruction(s), survey))
 	keepSecretsOfClaims(s, left)
 	request = Destruction(s) // What is kept is no target any more.
@@ -37,18 +35,30 @@ func DecideImpact(s *work.State, request impact.Request, survey impact.Survey) (
 	return request, a
 }
 
-// orphanUnsearched lets an automatic rollback arrive although volumes cannot be listed: what may own one leaves its dependents.
+// orphanUnsearched deletes some objects without their dependents if volumes cannot be listed, so that none can be lost.
+// That suits an object that keeps nothing running. An automatic rollback does it for all, since it has to arrive.
 func orphanUnsearched(s *work.State, request impact.Request, survey impact.Survey) {
-	if !slices.ContainsFunc(survey.Unlisted, impact.Unlisted.HidesVolumes) {
+	if s.Allows(code.VolumesUnchecked, homeOf(s)) {
 		return
 	}
+	var alone tally.Objects
 	for _, target := range request.Targets {
 		item := s.ByRef[target.Ref()]
-		if item != nil && target.Action == impact.Delete && mayLoseUnlisted(target, survey.Unlisted) && !s.Allows(code.VolumesUnchecked, homeOf(s)) {
+		if item == nil || target.Action != impact.Delete || !mayLoseUnlisted(target, survey.Unlisted) {
+			continue
+		}
+		if s.GoingBack() || keepsNothingRunning(item.Ref) {
 			item.KeepsDependants = true
-			s.Report(item.Finding(plan.Warning, code.DependentsKept, "is deleted without what it owns, since volumes cannot be listed", ""))
+			alone.Add(item.Ref, "")
 		}
 	}
+	s.Findings = append(s.Findings, alone.Finding(plan.Finding{Severity: plan.Warning, Code: code.DependentsKept,
+		Summary: "volumes cannot be listed, so whatever is owned by " + tally.Of(alone.Count(), "deleted object") + " stays"})...)
+}
+
+// keepsNothingRunning reports whether Kubernetes itself makes no dependents for an object, as for a ConfigMap or a Role.
+func keepsNothingRunning(ref bundle.Ref) bool {
+	return meta.BuiltIn(ref.Group) && !meta.IsWorkload(ref) && !meta.HoldsData(ref) && !meta.Is(ref, "", "Service")
 }
 
 func mayLoseUnlisted(target impact.Target, unlisted []impact.Unlisted) bool {

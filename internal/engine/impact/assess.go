@@ -131,12 +131,19 @@ func ToBackUp(request Request, a Assessment) (objects []Object) {
 
 // HidesVolumesOf reports whether such a volume could go with the target.
 func (u Unlisted) HidesVolumesOf(target Target) bool {
+	if u.Group == meta.Snapshots && !mayOwnSnapshots(target.Ref()) {
+		return false
+	}
 	clusterScoped := u.Kind == "PersistentVolume" || u.Kind == "VolumeSnapshotContent"
 	if clusterScoped || u.OnlyElsewhere {
 		return u.HidesVolumes() && target.ReachesCluster()
 	}
 	return u.HidesVolumes()
 }
+
+// mayOwnSnapshots leaves out workloads, Services and the like, which no backup tool makes the owner of a snapshot. Kubernetes'
+// roles admin and edit do not cover snapshots, so a team could otherwise prune nothing in a cluster that has their CRDs.
+func mayOwnSnapshots(ref bundle.Ref) bool { return meta.IsInstance(ref) || meta.HoldsData(ref) }
 
 func (u Unlisted) String() string {
 	if u.Kind == "" {
