@@ -1,6 +1,7 @@
 package dunnage_test
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -234,9 +235,14 @@ func TestTheFenceOfAStoppedRunIsGoneAfterTheNext(t *testing.T) {
 	remove := func(s *scene) ending { return s.delete(true) }
 	back := func(s *scene) ending { return s.try(s.things(coloured)) }
 	for name, runs := range map[string][2]func(*scene) ending{
-		"narrow, then again":      {narrow, narrow},
-		"narrow, then back":       {narrow, back},
-		"narrow, then uninstall":  {narrow, func(s *scene) ending { return s.delete(false) }},
+		"narrow, then again":     {narrow, narrow},
+		"narrow, then back":      {narrow, back},
+		"narrow, then uninstall": {narrow, func(s *scene) ending { return s.delete(false) }},
+		"delete, then forget": {remove, func(s *scene) ending {
+			return s.run(func(ctx context.Context) (*plan.Result, error) {
+				return s.client.Forget(ctx, s.release, dunnage.ForgetOptions{Options: s.options})
+			})
+		}},
 		"delete, then back":       {remove, back},
 		"delete, then share":      {remove, func(s *scene) ending { return back(s.sibling("other")) }},
 		"delete, then keep a CRD": {remove, func(s *scene) ending { return s.delete(false) }},

@@ -27,7 +27,7 @@ type Options struct {
 	WithCRDs bool
 	// Overwrite replaces the objects that exist, after a backup of them.
 	Overwrite bool
-	// Allow accepts restore-prunes or restore-invalid, on a CRD.
+	// Allow accepts restore-prunes or restore-invalid on a CRD, and volume-data on a StatefulSet.
 	Allow []plan.Permit
 }
 
@@ -86,6 +86,8 @@ type census struct {
 	// unfit are the versions of the objects that the CRD does not take whole.
 	unfit     map[string]bool
 	overwrite map[bundle.Ref]bool
+	// deletedClaims has the PersistentVolumeClaims that go when each StatefulSet is overwritten.
+	deletedClaims map[bundle.Ref][]bundle.Ref
 }
 
 // Check works out a restore, and writes nothing.
@@ -125,7 +127,9 @@ func (p *Plan) survey(ctx context.Context) error {
 	return p.each(ctx, p.examine)
 }
 
-func newCensus() *census { return &census{unfit: map[string]bool{}, overwrite: map[bundle.Ref]bool{}} }
+func newCensus() *census {
+	return &census{unfit: map[string]bool{}, overwrite: map[bundle.Ref]bool{}, deletedClaims: map[bundle.Ref][]bundle.Ref{}}
+}
 
 // each calls fn, side by side, for every object whose kind has a place in the cluster.
 func (p *Plan) each(ctx context.Context, fn func(context.Context, *destination, views) error) error {
@@ -182,6 +186,9 @@ func (p *Plan) examine(ctx context.Context, d *destination, all views) error {
 	f, err := d.choose(ctx, all)
 	if err != nil {
 		return err
+	}
+	if exists {
+		d.noteDeletedClaims(all[0], live)
 	}
 	if !f.whole() {
 		d.note(all, f)
@@ -258,7 +265,7 @@ func (p *Plan) findingsOf(d *destination) plan.Findings {
 		}
 		return objects.Finding(f)
 	}
-	return slices.Concat(d.findings,
+	return slices.Concat(d.findings, p.volumeFindings(d),
 		about(&d.unserved, plan.Error, code.RestoreNoKind, "%s were saved in a version that is not served", ""),
 		about(&d.pruned, plan.Error, code.RestorePrunes, "would prune fields from %s", "restore them without those fields"),
 		about(&d.prunedStatus, plan.Warning, code.RestorePrunes, "prunes status fields from %s", ""),

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
 	"dunnage.dev/dunnage/internal/cluster"
@@ -47,6 +47,8 @@ type Result struct {
 	Findings plan.Findings `json:"findings,omitempty"`
 	// Backup holds the objects that were overwritten, as they were before.
 	Backup *Info `json:"backup,omitempty"`
+	// LaterBackups have the objects that someone wrote to after that backup.
+	LaterBackups []Info `json:"laterBackups,omitempty"`
 }
 
 // restoration is a plan that is being carried out.
@@ -56,6 +58,10 @@ type restoration struct {
 	failed, ownerless, statusless tally.Objects
 	// refused has the reference of each object in failed.
 	refused sync.Map
+
+	// saving is held during a backup. It guards copies, which has the latest copy of each object that is overwritten.
+	saving sync.Mutex
+	copies map[types.UID]savedCopy
 
 	counting sync.Mutex
 	result   Result
@@ -68,7 +74,7 @@ func Restore(ctx context.Context, p *Plan, options RestoreOptions) (Result, erro
 	if p.Findings.Refused() {
 		return Result{}, ErrRefused
 	}
-	r := &restoration{Plan: p, RestoreOptions: options}
+	r := &restoration{Plan: p, RestoreOptions: options, copies: map[types.UID]savedCopy{}}
 	for _, k := range p.Kinds {
 		r.total += k.Created + k.Overwritten
 	}
@@ -127,27 +133,6 @@ func (r *restoration) noting(fn func(context.Context, *destination, views) error
 		}
 		return err
 	}
-}
-
-func (r *restoration) saveOverwritten(ctx context.Context) error {
-	request := Request{Release: r.backup.Release, Reason: "before restoring " + r.backup.Name, Aim: r.backup.Name, restoring: &r.backup.Info}
-	for _, k := range r.Kinds {
-		if d := r.destinations[k.Name]; len(d.overwrite) > 0 {
-			kind := Kind{Resource: d.kind.Resource(), Objects: slices.Collect(maps.Keys(d.overwrite))}
-			if d.live != nil {
-				kind.CRD = d.name
-			}
-			request.Kinds = append(request.Kinds, kind)
-		}
-	}
-	if len(request.Kinds) == 0 {
-		return nil
-	}
-	info, err := Create(ctx, r.cluster, r.Target, request)
-	if err == nil {
-		r.result.Backup = &info
-	}
-	return err
 }
 
 func (r *restoration) changeCRD(ctx context.Context, d *destination) error {

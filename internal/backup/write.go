@@ -67,8 +67,9 @@ func (r *restoration) restore(ctx context.Context, d *destination, all views) er
 		live, err := r.cluster.Get(ctx, d.resourceOf(f.object), ref.Namespace, ref.Name)
 		switch {
 		case err != nil:
-		// Only what the check found is in the backup that precedes an overwrite.
-		case live == nil, d.overwrite[ref], r.unfinished(live) && live.GetDeletionTimestamp() != nil:
+		case live != nil && d.overwrite[ref]:
+			written, err = r.overwrite(ctx, d, f, live)
+		case live == nil, r.unfinished(live) && live.GetDeletionTimestamp() != nil:
 			written, err = r.put(ctx, d, f, live, false)
 		case r.unfinished(live):
 			written = live // Its content came with the mark, so what differs now is someone's edit.
@@ -96,6 +97,16 @@ func (r *restoration) restore(ctx context.Context, d *destination, all views) er
 		r.advance(&r.result.Created)
 	}
 	return nil
+}
+
+func (r *restoration) overwrite(ctx context.Context, d *destination, f fit, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	if err := d.refuseUnshownClaims(f.object, live); err != nil {
+		return nil, err
+	}
+	if err := r.saveIfChanged(ctx, d, live); err != nil {
+		return nil, err
+	}
+	return r.put(ctx, d, f, live, false)
 }
 
 func (r *restoration) putStatus(ctx context.Context, d *destination, written, saved *unstructured.Unstructured) error {

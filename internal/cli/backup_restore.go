@@ -36,7 +36,7 @@ BACKUP is a name, namespace/name or a file.`,
 	}
 	cmd.Flags().BoolVar(&options.WithCRDs, "with-crds", false, "create a missing CRD as it was, and widen one that would prune or refuse the objects")
 	cmd.Flags().BoolVar(&options.Overwrite, "overwrite", false, "replace the objects that exist, after a backup of them")
-	flags.bind(a, cmd, code.RestorePrunes, code.RestoreInvalid)
+	flags.bind(a, cmd, code.RestorePrunes, code.RestoreInvalid, code.VolumeData)
 	return cmd
 }
 

@@ -19,8 +19,11 @@ func bookkeeping() *fieldpath.Set {
 }
 
 // Editors returns the field managers other than Dunnage that have written more to an object than its status,
-// finalizers and owner references.
+// finalizers and owner references. An object whose managedFields have been cleared may have been edited by anyone.
 func Editors(object metav1.Object) (managers []string) {
+	if len(object.GetManagedFields()) == 0 {
+		return []string{"unknown"}
+	}
 	for _, e := range object.GetManagedFields() {
 		if !owned([]entry{e}, theirs).RecursiveDifference(bookkeeping()).Empty() {
 			managers = append(managers, e.Manager)

@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/engine/impact"
@@ -42,18 +45,36 @@ func orphanUnsearched(s *work.State, request impact.Request, survey impact.Surve
 		return
 	}
 	var alone tally.Objects
+	ownsNothingSeen := ownersOfNothingSeen(survey)
 	for _, target := range request.Targets {
 		item := s.ByRef[target.Ref()]
 		if item == nil || target.Action != impact.Delete || !mayLoseUnlisted(target, survey.Unlisted) {
 			continue
 		}
-		if s.GoingBack() || keepsNothingRunning(item.Ref) {
+		if s.GoingBack() || keepsNothingRunning(item.Ref) || ownsNothingSeen(target) {
 			item.KeepsDependants = true
 			alone.Add(item.Ref, "")
 		}
 	}
 	s.Findings = append(s.Findings, alone.Finding(plan.Finding{Severity: plan.Warning, Code: code.DependentsKept,
 		Summary: "volumes cannot be listed, so whatever is owned by " + tally.Of(alone.Count(), "deleted object") + " stays"})...)
+}
+
+// ownersOfNothingSeen returns a test for the custom resources, such as a ServiceMonitor, that own nothing of all that a user with
+// Kubernetes' role edit can list. It is false for all unless the only volumes that cannot be listed are snapshots.
+func ownersOfNothingSeen(survey impact.Survey) func(impact.Target) bool {
+	seesClaims := !slices.ContainsFunc(survey.Unlisted, func(u impact.Unlisted) bool {
+		return u.Kind == "PersistentVolumeClaim" && !u.OnlyElsewhere
+	})
+	owners := sets.New[types.UID]()
+	for _, object := range survey.Objects {
+		for _, ref := range object.Owners {
+			owners.Insert(ref.UID)
+		}
+	}
+	return func(target impact.Target) bool {
+		return seesClaims && meta.IsInstance(target.Ref()) && !target.ReachesCluster() && !owners.Has(target.UID)
+	}
 }
 
 // keepsNothingRunning reports whether Kubernetes itself makes no dependents for an object, as for a ConfigMap or a Role.

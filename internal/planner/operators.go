@@ -28,13 +28,13 @@ func (all operators) endangeredBy(item *work.Item) (endangered []impact.Endanger
 	registered := all.registeredFor(item)
 	// An operator that registers all its kinds at start-up has no reason to delete one when a custom resource of another goes.
 	// It could do so only in a clean-up, which takes a finalizer.
-	isSibling := slices.Contains(registered, item.Kind.CRDName())
-	if isSibling && len(work.Finalizers(item.Meta)) == 0 {
-		return nil
-	}
-	for _, name := range registered {
-		if name != item.Kind.CRDName() {
-			endangered = append(endangered, impact.Endangered{CRD: name, Likely: !isSibling})
+	isSibling := slices.ContainsFunc(registered, func(crd impact.Endangered) bool { return crd.CRD == item.Kind.CRDName() })
+	cleansUp := len(work.Finalizers(item.Meta)) > 0
+	for _, crd := range registered {
+		crd.Likely = crd.Likely && !isSibling
+		mayGo := cleansUp || crd.Likely
+		if mayGo && crd.CRD != item.Kind.CRDName() {
+			endangered = append(endangered, impact.Endangered{CRD: crd.CRD, Likely: crd.Likely && cleansUp})
 		}
 	}
 	return endangered
@@ -53,7 +53,7 @@ type operator struct {
 // operators finds the CRDs that each operator has registered, once for all the custom resources that it controls.
 type operators struct {
 	*work.State
-	registered map[operatorKey][]string
+	registered map[operatorKey][]impact.Endangered
 }
 
 type operatorKey struct {
@@ -61,7 +61,7 @@ type operatorKey struct {
 	namespace, managers string
 }
 
-func (all operators) registeredFor(item *work.Item) []string {
+func (all operators) registeredFor(item *work.Item) []impact.Endangered {
 	var managers []string
 	for _, e := range item.Meta.GetManagedFields() {
 		if !meta.IsInstaller(e.Manager) {
@@ -69,18 +69,18 @@ func (all operators) registeredFor(item *work.Item) []string {
 		}
 	}
 	key := operatorKey{item.Resource().GroupResource(), item.Ref.Namespace, strings.Join(managers, "\n")}
-	names, known := all.registered[key]
+	crds, known := all.registered[key]
 	if known {
-		return names
+		return crds
 	}
 	o := all.find(key, managers)
 	for _, crd := range all.Removal.CRDs {
-		if o.registered(crd) {
-			names = append(names, crd.GetName())
+		if maybe, surely := o.registered(crd); maybe {
+			crds = append(crds, impact.Endangered{CRD: crd.GetName(), Likely: surely})
 		}
 	}
-	all.registered[key] = names
-	return names
+	all.registered[key] = crds
+	return crds
 }
 
 func (all operators) find(key operatorKey, managers []string) operator {
@@ -99,11 +99,19 @@ func (all operators) find(key operatorKey, managers []string) operator {
 	return o
 }
 
-func (o operator) registered(crd metav1.Object) bool {
+// registered reports whether the operator has registered a CRD. A field manager's name is the name of its program,
+// and so it is no proof if that is one which scaffolding gives to every operator.
+func (o operator) registered(crd metav1.Object) (maybe, surely bool) {
 	if meta.Managed(crd) {
-		return false
+		return false, false
 	}
-	return slices.Contains(o.declared, crd.GetName()) ||
-		slices.ContainsFunc(o.workloads, func(w *topology.Workload) bool { return registered(w, crd, nil) }) ||
-		slices.ContainsFunc(o.managers, func(manager string) bool { return fields.CreatedBy(crd, manager) })
+	byWorkload := slices.ContainsFunc(o.workloads, func(w *topology.Workload) bool { return registered(w, crd, nil) })
+	if byWorkload || slices.Contains(o.declared, crd.GetName()) {
+		return true, true
+	}
+	i := slices.IndexFunc(o.managers, func(manager string) bool { return fields.CreatedBy(crd, manager) })
+	if i < 0 {
+		return false, false
+	}
+	return true, !slices.Contains([]string{"manager", "main", "operator", "controller", "Go-http-client"}, o.managers[i])
 }

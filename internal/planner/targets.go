@@ -25,7 +25,7 @@ func Destruction(s *work.State) impact.Request {
 		KeepVolumes: s.KeepVolumes || s.GoingBack(),
 		KeepCRDs:    s.Instances == work.KeepInstances || s.Instances == work.OrphanInstances || s.GoingBack(),
 	}
-	operators := operators{State: s, registered: map[operatorKey][]string{}}
+	operators := operators{State: s, registered: map[operatorKey][]impact.Endangered{}}
 	for _, item := range s.Items {
 		target, destroyed := targetOf(s, item)
 		if destroyed && target.Action == impact.Delete {

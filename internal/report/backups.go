@@ -158,4 +158,7 @@ func (d Restore) print(p *page) {
 		p.line(green.strong().of(fmt.Sprintf("Restored %s.", tally.Of(d.Result.Created+d.Result.Overwritten, "object"))))
 	}
 	p.madeBackup(d.Result.Backup)
+	for _, later := range d.Result.LaterBackups {
+		p.madeBackup(&later)
+	}
 }

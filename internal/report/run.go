@@ -78,7 +78,7 @@ func (p *page) backedUp(where string, file bool) {
 		args = shellWord(name) + " -n " + shellWord(namespace)
 	}
 	p.gap()
-	p.prose(indent, plain.of("Backed up to "), bold.of(where), plain.of(". To restore it:"))
+	p.prose(indent, plain.of("Backed up to "), bold.of(where), plain.of(". To restore it, with --overwrite for what still exists:"))
 	p.line(cyan.of(indent + "dunnage backup restore " + args))
 }
 

@@ -3,7 +3,6 @@ package rollout
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -38,10 +37,7 @@ func (w *walk) openGate() *gate.Gate {
 func (w *walk) closeGate(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closingTime)
 	defer cancel()
-	if err := w.gate.Close(ctx); err != nil {
-		return fmt.Errorf("save what was written to objects while they were being deleted: %w", err)
-	}
-	return nil
+	return w.gate.Close(ctx)
 }
 
 // throughGate calls the gate, whose search or backup in a large cluster may take longer than the timeout.
@@ -61,11 +57,7 @@ func (st *step) throughGate(ctx context.Context, call func() error) error {
 // sendDelete deletes the very object that the plan names, and no other of its name. The item is nil for one that is not the release's.
 func (st *step) sendDelete(ctx context.Context, item *work.Item, resource schema.GroupVersionResource, uid types.UID, propagation metav1.DeletionPropagation) error {
 	return onConflict(ctx, func() error {
-		var clearance gate.Clearance
-		err := st.throughGate(ctx, func() (err error) {
-			clearance, err = st.gate.Clear(ctx, uid, resource)
-			return err
-		})
+		clearance, err := st.cleared(ctx, uid, resource)
 		if err != nil {
 			return err
 		}
@@ -80,6 +72,14 @@ func (st *step) deleteAsRead(ctx context.Context, item *work.Item, resource sche
 		return err
 	}
 	return st.deleteCleared(ctx, item, clearance, resource, propagation)
+}
+
+func (st *step) cleared(ctx context.Context, uid types.UID, resource schema.GroupVersionResource) (clearance gate.Clearance, _ error) {
+	err := st.throughGate(ctx, func() (err error) {
+		clearance, err = st.gate.Clear(ctx, uid, resource)
+		return err
+	})
+	return clearance, err
 }
 
 func (st *step) clearedAsRead(ctx context.Context, live *unstructured.Unstructured) (clearance gate.Clearance, _ error) {

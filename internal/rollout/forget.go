@@ -13,6 +13,12 @@ import (
 // forget takes the release's marks off an object, and gives its fields to the next
 // installer. Left with no owner, they would be in conflict with that one's first change.
 func (st *step) forget(ctx context.Context, item *work.Item) error {
+	if meta.IsCRD(item.Ref) {
+		// No later run of the release would lift a fence that a killed one has left.
+		if err := st.liftOwnFence(ctx, item); err != nil {
+			return err
+		}
+	}
 	err := onConflict(ctx, func() error {
 		live, err := st.get(ctx, item)
 		if err != nil || live == nil || live.GetUID() != item.Meta.GetUID() {

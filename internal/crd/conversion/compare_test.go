@@ -77,3 +77,23 @@ func TestUnmatched(t *testing.T) {
 		}
 	}
 }
+
+func TestAZeroIsLostOnlyIfTheOtherVersionHasNoSuchField(t *testing.T) {
+	crd, err := crdcheck.Parse(fixture.Objects(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+  metadata: {name: things.example.com}, spec: {group: example.com, scope: Namespaced, names: {kind: Thing, plural: things}, versions: [
+    {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {
+      replicas: {type: integer}, prune: {type: boolean}, selfSigned: {type: object}, note: {type: string}, moved: {type: boolean},
+      tags: {type: object, additionalProperties: {type: string}}}}}}}},
+    {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {
+      options: {type: object, properties: {moved: {type: boolean}}}}}}}}}]}}`)[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	before := thing(`spec: {replicas: 0, prune: false, selfSigned: {}, note: "", moved: false, tags: {}}`)
+	if got := strings.Join(SchemasOf(crd).LostZeros(before, thing(`spec: {}`), "v2"), " "); got != "spec.prune spec.replicas spec.selfSigned" {
+		t.Errorf("lost %q", got)
+	}
+	if got := SchemasOf(crd).LostZeros(before, before, "v2"); len(got) > 0 {
+		t.Errorf("what has come back is lost: %q", got)
+	}
+}

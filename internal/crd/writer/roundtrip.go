@@ -64,7 +64,7 @@ func (w *Writer) roundTrip(ctx context.Context, source, there *unstructured.Unst
 	if versionOf(source) == version {
 		return w.byDryRun(ctx, source)
 	}
-	if there != nil && w.schemas.Contains(there, source) {
+	if there != nil && w.schemas.Contains(there, source) && len(w.schemas.LostZeros(source, there, version)) == 0 {
 		return nil, nil
 	}
 	if version != w.storage {
@@ -101,7 +101,7 @@ func (w *Writer) byDryRun(ctx context.Context, source *unstructured.Unstructured
 	if back == nil || back.GetResourceVersion() != source.GetResourceVersion() {
 		return nil, err // Whoever wrote it meanwhile has stored it in the storage version.
 	}
-	return w.lostBetween(source, back), nil
+	return w.lostBetween(source, back, w.storage), nil
 }
 
 // byWebhook makes the round trip by calling the webhook.
@@ -116,15 +116,18 @@ func (w *Writer) byWebhook(ctx context.Context, source, there *unstructured.Unst
 	if err != nil {
 		return nil, err
 	}
-	return w.lostBetween(source, back), nil
+	return w.lostBetween(source, back, version), nil
 }
 
 // lostBetween leaves out the values that the caller is about to replace.
-func (w *Writer) lostBetween(source, back *unstructured.Unstructured) []string {
-	lost := w.schemas.Lost(source, back)
+func (w *Writer) lostBetween(source, back *unstructured.Unstructured, through string) []string {
+	lostOf := func(view *unstructured.Unstructured) []string {
+		return slices.Concat(w.schemas.Lost(view, back), w.schemas.LostZeros(view, back, through))
+	}
+	lost := lostOf(source)
 	if len(lost) == 0 || w.Project == nil {
 		return lost
 	}
-	staying := w.schemas.Lost(w.Project(source), back)
+	staying := lostOf(w.Project(source))
 	return slices.DeleteFunc(lost, func(field string) bool { return !slices.Contains(staying, field) })
 }

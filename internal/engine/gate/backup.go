@@ -35,6 +35,11 @@ func (g *Gate) backUpChanged(ctx context.Context, found impact.Assessment) error
 			g.atRisk[d.UID] = d
 		}
 	}
+	for _, kept := range found.Kept {
+		if kept.NeedsBackup() {
+			doomed = append(doomed, doomedObject{Object: kept.Object, goesWith: kept.Target.UID, atRisk: true})
+		}
+	}
 	states, err := cluster.Map(ctx, doomed, func(object doomedObject) (copyState, error) { return g.copyStateOf(ctx, object) })
 	if err != nil {
 		return err

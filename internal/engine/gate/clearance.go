@@ -80,7 +80,7 @@ func (g *Gate) clearAs(ctx context.Context, t *target, live *unstructured.Unstru
 	}
 	t.saw(live)
 	clearance, err := g.clearance(t)
-	content := digestOf(live)
+	content := impact.ContentOf(live)
 	if t.tries > guardedTries && content == t.lastContent {
 		clearance.object.ResourceVersion = ""
 	}

@@ -1,13 +1,10 @@
 package gate
 
 import (
-	"crypto/sha256"
-	"encoding/json"
 	"maps"
 	"slices"
 	"sync"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,26 +14,14 @@ import (
 	"dunnage.dev/dunnage/internal/fields"
 )
 
-// digest identifies an object's content. It leaves out the status and the metadata that controllers
-// change while an object is on its way out, since no backup is worth making for those.
-type digest [sha256.Size]byte
-
-func digestOf(object *unstructured.Unstructured) digest {
-	content := maps.Clone(object.Object)
-	delete(content, "status")
-	content["metadata"] = metav1.ObjectMeta{Labels: object.GetLabels(), Annotations: object.GetAnnotations()}
-	data, _ := json.Marshal(content) // It came from JSON.
-	return sha256.Sum256(data)
-}
-
 // savedCopy is what the gate remembers of an object in one of its backups.
 type savedCopy struct {
 	version, resourceVersion string
-	content                  digest
+	content                  impact.Content
 }
 
 func copyOf(object *unstructured.Unstructured) savedCopy {
-	return savedCopy{object.GroupVersionKind().Version, object.GetResourceVersion(), digestOf(object)}
+	return savedCopy{object.GroupVersionKind().Version, object.GetResourceVersion(), impact.ContentOf(object)}
 }
 
 // lateCopy is an object that is in no backup yet.
@@ -93,7 +78,7 @@ func (c *copies) lacks(live *unstructured.Unstructured, rule impact.Backup) bool
 	saved, has := c.get(live.GetUID())
 	switch {
 	case has:
-		return saved.resourceVersion != live.GetResourceVersion() && saved.content != digestOf(live)
+		return saved.resourceVersion != live.GetResourceVersion() && saved.content != impact.ContentOf(live)
 	case rule == impact.IfEdited:
 		return len(fields.Editors(live)) > 0
 	}

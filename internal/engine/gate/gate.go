@@ -11,6 +11,7 @@ package gate
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -63,6 +64,9 @@ type Gate struct {
 	kept             map[types.UID]*keptObject
 	near, everywhere search
 	backups          []string
+	// watching has the goroutines that watch over kept objects, and stopWatching ends them.
+	watching     sync.WaitGroup
+	stopWatching []context.CancelFunc
 }
 
 // target is an impact.Target during the walk. Its Object is as the gate last saw it.
@@ -72,7 +76,7 @@ type target struct {
 	known time.Time
 	// tries counts its clearances, and lastContent is its digest at the last one.
 	tries       int
-	lastContent digest
+	lastContent impact.Content
 	// inUse is set for a claim that may no longer go, and leavesDependents if they cannot be kept in any other way.
 	inUse, leavesDependents bool
 	// outdated is set when the server has refused a clearance, and destroyed when it may have taken one.
@@ -152,9 +156,11 @@ func (g *Gate) Close(ctx context.Context) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	err := errors.Join(g.witness.close(ctx, g.isDestroyed), g.saveLate(ctx))
+	if err != nil {
+		err = fmt.Errorf("save what was written to objects while they were being deleted: %w", err)
+	}
 	g.checkAtRisk(ctx)
-	g.letGo(ctx)
-	return err
+	return errors.Join(err, g.letGo(ctx))
 }
 
 func (g *Gate) isDestroyed(uid types.UID) bool { return g.targets[uid].destroyed.Load() }

@@ -5,25 +5,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crd/ownerrefs"
 	"dunnage.dev/dunnage/internal/engine/impact"
 	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
 const (
 	// reactionTime is how long a controller gets to answer the change to an object's owner references.
 	reactionTime = time.Second
+	// anchorTime is how often the gate looks whether a kept object still has its anchor.
+	anchorTime = 100 * time.Millisecond
 	// ownersTime is how long a run that is over waits for the owners of a kept object to go.
 	ownersTime = 30 * time.Second
 )
@@ -84,6 +85,7 @@ func (g *Gate) keep(ctx context.Context, all []impact.Kept) error {
 	if err != nil {
 		return err
 	}
+	g.watchOver(ctx, objects)
 	return g.giveUpOn(objects, failures)
 }
 
@@ -105,11 +107,7 @@ func (g *Gate) hold(ctx context.Context, k *keptObject) error {
 		return errors.New("only an owner reference to its Namespace would keep it, and you may not read that")
 	}
 	err := g.editOwners(ctx, k.Object, func(refs []metav1.OwnerReference) []metav1.OwnerReference {
-		refs = slices.DeleteFunc(refs, k.isFormer)
-		if anchored && !slices.ContainsFunc(refs, k.isAnchor) {
-			refs = append(refs, k.anchor)
-		}
-		return refs
+		return k.withAnchor(slices.DeleteFunc(refs, k.isFormer))
 	})
 	if err == nil {
 		err = cluster.Sleep(ctx, reactionTime)
@@ -127,6 +125,40 @@ func (g *Gate) hold(ctx context.Context, k *keptObject) error {
 	}
 	k.held = true
 	return nil
+}
+
+// watchOver puts an anchor back that a controller takes off, as one may in the reconcile that its object's deletion triggers.
+// It goes on until the former owners have gone, or the gate closes.
+func (g *Gate) watchOver(ctx context.Context, objects []*keptObject) {
+	var anchored []keptObject
+	targets := map[types.UID]*target{}
+	for _, k := range objects {
+		if k.held && k.anchor.UID != "" && k.Target.Action == impact.Delete {
+			anchored, targets[k.Target.UID] = append(anchored, *k), g.targets[k.Target.UID]
+		}
+	}
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	g.stopWatching = append(g.stopWatching, stop)
+	g.watching.Go(func() {
+		for len(anchored) > 0 && cluster.Sleep(ctx, anchorTime) == nil {
+			anchored = slices.DeleteFunc(anchored, func(k keptObject) bool {
+				if !targets[k.Target.UID].destroyed.Load() {
+					return false
+				}
+				gone, _ := g.haveGone(ctx, k.From) // The next round asks again.
+				// An object that is lost all the same is reported when the gate closes.
+				err := g.editOwners(ctx, k.Object, k.withAnchor)
+				return gone && err == nil
+			})
+		}
+	})
+}
+
+func (k *keptObject) withAnchor(refs []metav1.OwnerReference) []metav1.OwnerReference {
+	if k.anchor.UID == "" || slices.ContainsFunc(refs, k.isAnchor) {
+		return refs
+	}
+	return append(refs, k.anchor)
 }
 
 // giveUpOn deals with the objects that cannot be kept. An automatic rollback deletes their target without its dependents.
@@ -154,61 +186,6 @@ func (g *Gate) giveUpOn(objects []*keptObject, failures []error) error {
 	}
 	if len(refusal) > 0 {
 		return refusal
-	}
-	return nil
-}
-
-// letGo takes the anchors off. An object whose target is still there gets its owner references back.
-func (g *Gate) letGo(ctx context.Context) {
-	var anchored tally.Objects
-	_ = cluster.ForEach(ctx, slices.Collect(maps.Values(g.kept)), func(k *keptObject) error { // Each failure is counted.
-		if err := g.release(ctx, k); err != nil && k.held && k.anchor.UID != "" {
-			anchored.Add(k.Ref(), err.Error())
-		}
-		return nil
-	})
-	for _, f := range anchored.Finding(plan.Finding{Severity: plan.Warning, Code: code.DependentsKept,
-		Summary: "an owner reference to a Namespace stays on " + tally.Of(anchored.Count(), "object") + ", which it keeps from the garbage collector",
-		Hint:    "It does no harm. Take it off, if you like, once the former owners have gone"}) {
-		g.opts.Note(f)
-	}
-}
-
-func (g *Gate) release(ctx context.Context, k *keptObject) error {
-	destroyed := g.isDestroyed(k.Target.UID)
-	if destroyed {
-		if err := g.awaitGone(ctx, k.From); err != nil {
-			return err
-		}
-	}
-	return g.editOwners(ctx, k.Object, func(refs []metav1.OwnerReference) []metav1.OwnerReference {
-		refs = slices.DeleteFunc(refs, func(ref metav1.OwnerReference) bool { return k.isAnchor(ref) || k.isFormer(ref) })
-		for _, ref := range k.before {
-			if !destroyed && k.isFormer(ref) {
-				refs = append(refs, ref)
-			}
-		}
-		return refs
-	})
-}
-
-func (g *Gate) awaitGone(ctx context.Context, owners []impact.Object) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, ownersTime, errors.New("its former owner has not gone yet"))
-	defer cancel()
-	for _, owner := range owners {
-		for {
-			live, err := g.c.Get(ctx, owner.Kind.Resource(), owner.Namespace, owner.Name)
-			if err != nil {
-				return cmp.Or(context.Cause(ctx), err)
-			}
-			replaced := live != nil && owner.UID != "" && live.GetUID() != owner.UID
-			if live == nil || replaced {
-				break
-			}
-			if err := cluster.Sleep(ctx, 200*time.Millisecond); err != nil {
-				return err
-			}
-		}
 	}
 	return nil
 }

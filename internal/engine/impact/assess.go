@@ -74,7 +74,12 @@ type Kept struct {
 	Target *Target
 	// From are the owners that go. A Pod that a scale-down removes has only a name.
 	From []Object
+	// AtRisk is set if those owners go only should an operator delete a CRD.
+	AtRisk bool
 }
+
+// NeedsBackup reports whether an object is saved although it is kept. The operator of a custom resource may delete it regardless.
+func (k Kept) NeedsBackup() bool { return meta.IsInstance(k.Target.Ref()) && k.Class() != Remade }
 
 // Retained is a PersistentVolumeClaim that stays when its StatefulSet goes.
 type Retained struct {
@@ -124,6 +129,11 @@ func ToBackUp(request Request, a Assessment) (objects []Object) {
 	for _, d := range a.Dependents {
 		if d.Class() != Remade {
 			objects = append(objects, d.Object)
+		}
+	}
+	for _, kept := range a.Kept {
+		if kept.NeedsBackup() {
+			objects = append(objects, kept.Object)
 		}
 	}
 	return objects

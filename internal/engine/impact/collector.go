@@ -131,7 +131,7 @@ func (c *collector) reach(d Dependent, owners []Object) {
 	keptInUse := c.request.KeepCRDs && meta.IsCRD(d.Ref()) && inUse
 	if keptInUse || mustStay(d.Object) || slices.ContainsFunc(contents, mustStay) {
 		c.kept.Insert(d.UID)
-		c.result.Kept = append(c.result.Kept, Kept{Object: d.Object, Target: d.Target, From: owners})
+		c.result.Kept = append(c.result.Kept, Kept{Object: d.Object, Target: d.Target, From: owners, AtRisk: d.AtRisk})
 		return
 	}
 	c.take(d)

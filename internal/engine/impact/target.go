@@ -57,8 +57,8 @@ type Target struct {
 // Endangered is a CRD that an operator has registered, and may delete.
 type Endangered struct {
 	CRD string
-	// Likely is set when the target is the custom resource that tells the operator to install the CRD. Otherwise the
-	// two kinds are siblings, and the CRD's custom resources are backed up without a search for what they own.
+	// Likely is set when the target is the custom resource that tells the operator to install the CRD. Otherwise,
+	// as when the two kinds are siblings, the CRD's custom resources are backed up without a search for what they own.
 	Likely bool
 }
 
