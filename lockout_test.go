@@ -10,7 +10,12 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/cluster"
@@ -19,7 +24,8 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-const failurePolicy = "{.webhooks[0].failurePolicy}"
+// strictness is "Fail" for a webhook that fails closed and exempts nobody.
+const strictness = "{.webhooks[0].failurePolicy}{.webhooks[0].matchConditions[*].name}"
 
 // guardDown stops the backend of a guard on Secrets, and waits until the server refuses them.
 func (s *scene) guardDown() {
@@ -33,16 +39,6 @@ func (s *scene) guardDown() {
 	})
 }
 
-// withPolicy returns a guard with another failure policy, or none.
-func withPolicy(guard objects, policy any) objects {
-	configuration := guard[2].DeepCopy()
-	webhook := configuration.Object["webhooks"].([]any)[0].(map[string]any)
-	if webhook["failurePolicy"] = policy; policy == nil {
-		delete(webhook, "failurePolicy")
-	}
-	return objects{guard[0], guard[1], configuration}
-}
-
 func TestAWebhookOfTheReleaseDoesNotLockItsRecord(t *testing.T) {
 	s := newScene(t)
 	guard := s.guard(anyImage, "", "secrets")
@@ -50,7 +46,7 @@ func TestAWebhookOfTheReleaseDoesNotLockItsRecord(t *testing.T) {
 	s.guardDown()
 	guard[0] = with(guard[0], "spec/replicas", 2)
 	s.apply(guard).finds(plan.Warning, code.WebhookSkipped, "record")
-	s.has(guard[2], failurePolicy, "Fail")
+	s.has(guard[2], strictness, "Fail")
 	s.guardDown()
 	s.delete(false).is(plan.Done)
 	s.gone(guard...)
@@ -87,25 +83,21 @@ func TestAWebhookThatHangsIsSkippedAfterOneCall(t *testing.T) {
 	var calls atomic.Int32
 	s.failSecrets(func() bool { return calls.Add(1) == 1 && cluster.Sleep(t.Context(), 4*time.Second) == nil })
 	s.apply(guard, s.settings("a", "1")).finds(plan.Warning, code.WebhookSkipped, "record")
-	s.has(guard[2], failurePolicy, "Fail")
+	s.has(guard[2], strictness, "Fail")
 }
 
-func TestASkippedWebhookIsAsTheBundleHasItWhenTheRunEnds(t *testing.T) {
-	for name, c := range map[string]struct {
-		installed any
-		run       func(s *scene, guard objects) ending
-		want      string
-	}{
-		"down at the last write": {"Fail", func(s *scene, guard objects) ending {
+func TestAnExemptionIsShownAndGoesWithItsRun(t *testing.T) {
+	for name, run := range map[string]func(s *scene, guard objects) ending{
+		"down at the last write": func(s *scene, guard objects) ending {
 			s.during(plan.Create, s.guardDown)
 			return s.apply(guard, s.settings("a", "1"))
-		}, "Fail"},
-		"a run that stops": {"Fail", func(s *scene, guard objects) ending {
+		},
+		"a run that stops": func(s *scene, _ objects) ending {
 			s.guardDown()
 			s.options.Timeout, s.options.NoRollback = 8*time.Second, true
 			return s.try(s.guard(neverStart, "", "secrets")).is(plan.Stopped)
-		}, "Fail"},
-		"a run that is interrupted": {"Fail", func(s *scene, guard objects) ending {
+		},
+		"a run that is interrupted": func(s *scene, _ objects) ending {
 			s.guardDown()
 			s.during(plan.Update, func() { s.interrupt() })
 			e := s.try(s.guard(neverStart, "", "secrets"))
@@ -113,89 +105,95 @@ func TestASkippedWebhookIsAsTheBundleHasItWhenTheRunEnds(t *testing.T) {
 				s.Errorf("it was not interrupted: %s", e)
 			}
 			return e
-		}, "Fail"},
-		"a run on CRDs alone": {"Fail", func(s *scene, guard objects) ending {
+		},
+		"a run on CRDs alone": func(s *scene, guard objects) ending {
 			s.guardDown()
 			s.options.Scope = dunnage.OnlyCRDs
 			return s.apply(guard, s.things(coloured))
-		}, "Fail"},
-		"a bundle that gives no policy": {nil, func(s *scene, guard objects) ending {
+		},
+		"a webhook that is renamed": func(s *scene, guard objects) ending {
 			s.guardDown()
-			return s.apply(with(guard[0], "spec/replicas", 2), guard[1:])
-		}, "Fail"},
-		"a bundle that now lets it be skipped": {"Fail", func(s *scene, guard objects) ending {
-			s.guardDown()
-			return s.apply(with(guard[0], "spec/replicas", 2), withPolicy(guard, "Ignore")[1:])
-		}, "Ignore"},
-		"such a bundle that is not reached": {"Fail", func(s *scene, _ objects) ending {
-			s.guardDown()
-			s.during(plan.RunHook, func() { s.interrupt() })
-			return s.try(withPolicy(s.guard(anyImage, "", "secrets"), "Ignore"), hook(s.job("first", anyImage), "pre-upgrade", "0", ""))
-		}, "Fail"},
-		"a release that is forgotten": {"Fail", func(s *scene, _ objects) ending {
+			guard[2].Object["webhooks"].([]any)[0].(map[string]any)["name"] = "renamed.example.com"
+			e := s.apply(with(guard[0], "spec/replicas", 2), guard[1:])
+			s.has(guard[2], "{.webhooks[*].name}", "renamed.example.com")
+			return e
+		},
+		"a release that is forgotten": func(s *scene, _ objects) ending {
 			s.guardDown()
 			return s.forget().is(plan.Done)
-		}, "Fail"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
-			guard := withPolicy(s.guard(anyImage, "", "secrets"), c.installed)
+			guard := s.guard(anyImage, "", "secrets")
 			s.apply(guard)
-			c.run(s, guard).finds(plan.Warning, code.WebhookSkipped, "record")
-			s.has(guard[2], failurePolicy, c.want)
+			e := run(s, guard).finds(plan.Warning, code.WebhookSkipped, "record")
+			if first := e.Plan.Steps[0]; first.Action != plan.Exempt || !strings.Contains(first.Notes[0], "guard.example.com") {
+				t.Errorf("the plan begins with %+v", first)
+			}
+			s.has(guard[2], strictness, "Fail")
 		})
 	}
 }
 
-func TestAWebhookThatStaysSkippedIsReported(t *testing.T) {
+func TestAKilledRunLeavesTheWebhookClosedToAllElse(t *testing.T) {
+	s := newScene(t)
+	guard := s.guard(anyImage, "", "secrets, leases")
+	guard[2].Object["webhooks"].([]any)[0].(map[string]any)["rules"].([]any)[0].(map[string]any)["apiGroups"] = []any{"*"}
+	s.apply(guard)
+	s.guardDown()
+	guard[0] = with(guard[0], "spec/replicas", 2)
+	s.killAt("/deployments/", guard)
+
+	secret := func(name string, kind corev1.SecretType) *corev1.Secret {
+		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Type: kind}
+	}
+	other := rest.CopyConfig(s.config)
+	other.Impersonate = rest.ImpersonationConfig{UserName: "other", Groups: []string{"system:masters"}}
+	own := secret("dunnage.record-chunk.0.0."+s.release.Name, "dunnage.dev/chunk")
+	for name, c := range map[string]struct {
+		config *rest.Config
+		secret *corev1.Secret
+		passes bool
+	}{
+		"this user's record":       {s.config, own, true},
+		"another user's record":    {other, own, false},
+		"an ordinary Secret":       {s.config, secret("password", ""), false},
+		"a Secret with its name":   {s.config, secret(own.Name, ""), false},
+		"another release's record": {s.config, secret("dunnage.record.elsewhere", "dunnage.dev/record"), false},
+	} {
+		secrets := kubernetes.NewForConfigOrDie(c.config).CoreV1().Secrets(s.Namespace)
+		_, err := secrets.Create(s.Context(), c.secret, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if c.passes && err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+		if !c.passes && !cluster.WebhookDown(err) {
+			t.Errorf("%s gets past the webhook: %v", name, err)
+		}
+	}
+	s.apply(guard)
+	s.has(guard[2], strictness, "Fail")
+	s.steady(guard)
+}
+
+func TestARunThatMayNotExemptItsRecordNamesTheWayOut(t *testing.T) {
 	s := newScene(t)
 	guard := s.guard(anyImage, "", "secrets")
 	s.apply(guard)
-	var updates atomic.Int32
-	s.failWith(apierrors.NewBadRequest("not now"), func(r *http.Request) bool {
-		return r.Method == http.MethodPut && strings.Contains(r.URL.Path, "webhookconfigurations/") && updates.Add(1) > 1
+	s.guardDown()
+	s.failWith(apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("not yours")), func(r *http.Request) bool {
+		return r.Method == http.MethodPut && strings.Contains(r.URL.Path, "webhookconfigurations/")
 	})
-	s.during(plan.Create, s.guardDown)
-	s.apply(guard, s.settings("a", "1")).finds(plan.Warning, code.WebhookSkipped, "may still have", "not now")
-	s.apply(with(guard[0], "spec/replicas", 2), guard[1:])
-	s.has(guard[2], failurePolicy, "Fail")
-}
-
-func TestTheNextRunRestoresAWebhookThatAKilledOneSkipped(t *testing.T) {
-	for name, policy := range map[string]any{"the bundle gives the policy": "Fail", "it is the default": nil} {
-		t.Run(name, func(t *testing.T) {
-			s := newScene(t)
-			guard := withPolicy(s.guard(anyImage, "", "secrets"), policy)
-			s.apply(guard)
-			s.guardDown()
-			guard[0] = with(guard[0], "spec/replicas", 2)
-			s.killAt("/deployments/", guard)
-			s.has(guard[2], failurePolicy, "Ignore")
-			s.apply(guard)
-			s.has(guard[2], failurePolicy, "Fail")
-			s.steady(guard)
-		})
+	e := s.try(with(guard[0], "spec/replicas", 2), guard[1:]).is(plan.Refused)
+	if !strings.Contains(e.err.Error(), "Repair its backend") {
+		t.Errorf("it ends with %v", e.err)
 	}
 }
 
-func TestAnAdoptedWebhookGoesBackWithItsOwnPolicy(t *testing.T) {
+func TestOnlyAWebhookOnTheRecordNeedsAnExemption(t *testing.T) {
 	s := newScene(t)
-	guard := s.guard(anyImage, "", "secrets")
-	s.apply(guard[:2])
-	s.kube.Apply(withPolicy(guard, "Ignore")[2])
-	s.options.Adopt = true
-	s.apply(guard)
-	s.guardDown()
-	s.rollback(0).is(plan.Done).finds(plan.Warning, code.WebhookSkipped, "record")
-	s.has(guard[2], failurePolicy, "Ignore")
-}
-
-func TestARunThatHasLostItsLockLeavesTheWebhookToTheNext(t *testing.T) {
-	s := newScene(t)
-	guard := s.guard(anyImage, "", "secrets")
-	s.apply(guard)
-	s.guardDown()
-	s.during(plan.RunHook, s.expireLease)
-	s.try(guard, hook(s.job("first", neverStart), "pre-upgrade", "0", "")).is(plan.Stopped).finds(plan.Warning, code.WebhookSkipped, "may still have")
-	s.has(guard[2], failurePolicy, "Ignore")
+	e := s.apply(s.guard(anyImage, "", "pods"))
+	if slices.ContainsFunc(e.Plan.Steps, func(step plan.Step) bool { return step.Action == plan.Exempt }) {
+		t.Errorf("the plan has an exemption: %s", e)
+	}
 }

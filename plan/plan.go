@@ -73,6 +73,7 @@ const (
 	Restore  Action = "restore" // Return an adopted object to what it was.
 	Forget   Action = "forget"  // Leave an object running, as no release's.
 	Backup   Action = "backup"
+	Exempt   Action = "exempt" // Let the run's own record and lock past a webhook of the release, should that be down.
 
 	Claim       Action = "claim"        // Use a CRD as it is.
 	Unclaim     Action = "unclaim"      // Leave a CRD in the cluster.

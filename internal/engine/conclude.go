@@ -33,10 +33,6 @@ func (n *run) begin(ctx context.Context, p *prepared) (*ledger, error) {
 		l, err = n.intend(ctx, p.State)
 		return err
 	})
-	if err == nil && n.opened && !p.EndsRelease() {
-		// The plan has to put that webhook back as it was. The intent that is written stays, as a killed run's would.
-		n.opened, err = false, errReplan
-	}
 	return l, err
 }
 
@@ -117,7 +113,6 @@ func (n *run) conclude(ctx context.Context, p *prepared, l *ledger, outcome roll
 	if err := n.pastOwnWebhooks(ctx, func() error { return n.store.Save(ctx, l.rec) }); err != nil {
 		return err
 	}
-	n.opened = false // Any plan that follows sees it.
 	if p.Record != nil || n.inherited {
 		if some, _ := littered(); some {
 			_ = n.store.Collect(ctx, l.rec) // What it misses, the next run collects.

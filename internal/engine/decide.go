@@ -30,6 +30,9 @@ func (r *Release) decide(ctx context.Context, s *work.State) ([]work.Task, error
 	switch {
 	case s.Operation == plan.OpForget:
 		planner.DecideForget(s)
+		if err := readSurroundings(); err != nil {
+			return nil, err
+		}
 		return planner.Order(s), nil
 	case removesUnrecorded:
 		planner.ClaimUnrecorded(s)
@@ -37,7 +40,7 @@ func (r *Release) decide(ctx context.Context, s *work.State) ([]work.Task, error
 		planner.DecideTakeover(s)
 	}
 	takesAway := planner.TakesAway(s)
-	if s.Writes() || takesAway {
+	if s.Writes() || takesAway || planner.Revises(s) {
 		if err := readSurroundings(); err != nil {
 			return nil, err
 		}

@@ -46,10 +46,15 @@ func (n *run) planAlone(ctx context.Context, goal Goal) (*prepared, error) {
 		}
 		latest := rec.Latest()
 		if pending := latest != nil && latest.State == plan.Pending; n.lock == nil && (pending || <-leased) {
-			if err := n.lockRelease(ctx, n.name.Namespace); err == nil {
+			err := n.lockRelease(ctx, n.name.Namespace)
+			switch {
+			case err == nil:
 				n.inherited = true
 				continue
-			} else if pending || !apierrors.IsForbidden(err) {
+			case cluster.WebhookDown(err):
+				// Only an approved plan may exempt the lock from the webhook. If the run then has to wait for it, it plans again.
+				n.inherited = true
+			case pending || !apierrors.IsForbidden(err):
 				return nil, err
 			}
 		}

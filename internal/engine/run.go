@@ -9,9 +9,11 @@ import (
 	"sync"
 	"time"
 
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/lock"
 	"dunnage.dev/dunnage/internal/rollout"
 	"dunnage.dev/dunnage/internal/store"
+	"dunnage.dev/dunnage/internal/topology"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -46,10 +48,10 @@ type run struct {
 	inherited bool
 	// madeHome is set once the run has created the namespace of the record.
 	madeHome bool
-	// opened is set when the run has changed a webhook to get at its record.
-	opened bool
-	// skipped lists the webhooks that must fail closed again when the run ends.
-	skipped []ownWebhook
+	// guards are the webhooks from which the run may exempt its record and lock.
+	guards []*topology.Webhook
+	// exempted has the webhook configurations that may have an exemption.
+	exempted []bundle.Ref
 	// dropped is set once the record is deleted.
 	dropped bool
 }
@@ -64,10 +66,10 @@ func (r *Release) Run(ctx context.Context, goal Goal, opts Options) (*plan.Resul
 	if err != nil && errors.Is(context.Cause(ctx), lock.ErrLost) {
 		err = fmt.Errorf("%w, so this run has stopped writing; another may have taken over", lock.ErrLost)
 	}
-	n.closeWebhooks(ctx)
 	if n.lock != nil {
 		_ = n.lock.Release(ctx) // A Lease that is left behind expires.
 	}
+	n.removeExemptions(ctx)
 	if n.madeHome && n.result.Outcome == plan.Refused {
 		n.result.Outcome = plan.Stopped
 	}
@@ -91,6 +93,7 @@ func (n *run) commit(ctx context.Context, goal Goal, approve func(*prepared) err
 			return nil, nil, err
 		}
 		if err = approve(p); err == nil {
+			n.approveExemptions(p)
 			err = n.takeLocks(ctx, p)
 		}
 		if err == nil && n.waited {
@@ -121,7 +124,6 @@ func (n *run) onlyWait(ctx context.Context, p *prepared) error {
 func (n *run) walk(ctx context.Context, p *prepared) rollout.Outcome {
 	n.emit(plan.Event{Type: plan.EventWalking, Plan: p.plan})
 	outcome := rollout.Walk(ctx, n.c, p.State, p.tasks, rollout.Options{Timeout: n.Timeout, Emit: n.emit, Lock: n.lock, Aim: n.aim, DropRecord: n.dropRecord})
-	n.leaveWebhooksOpen(p.Items)
 	n.result.Findings = append(n.result.Findings, outcome.Findings...)
 	n.result.Backups = append(n.result.Backups, outcome.Backups...)
 	return outcome

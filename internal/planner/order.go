@@ -52,6 +52,9 @@ func Plan(s *work.State, tasks []work.Task) *plan.Plan {
 	case p.HasChanges() || Revises(s):
 		p.To = s.Record.Next()
 	}
+	if guards := GuardsOfRecord(s); len(guards) > 0 && p.HasChanges() {
+		p.Steps = slices.Insert(p.Steps, 0, exemptionStep(guards))
+	}
 	slices.SortStableFunc(p.Findings, func(a, b plan.Finding) int { return cmp.Or(tally.BySeverity(a, b), a.Ref.Compare(b.Ref)) })
 	return p
 }

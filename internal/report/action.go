@@ -35,6 +35,8 @@ func words(a plan.Action) wording {
 		return wording{"=", "leave running", "forgetting", "forgot"}
 	case plan.Backup:
 		return wording{">", "back up", "backing up", "backed up"}
+	case plan.Exempt:
+		return wording{"~", "exempt", "exempting", "exempted"}
 	case plan.Claim:
 		return wording{"=", "use as it is", "claiming", "claimed"}
 	case plan.Unclaim:

@@ -92,7 +92,7 @@ func (e entry) action() plan.Action {
 		}
 	}
 	for _, s := range e.steps {
-		if s.Action != plan.Claim && s.Action != plan.Unclaim && s.Action != plan.Forget && s.Action != plan.Backup {
+		if !slices.Contains([]plan.Action{plan.Claim, plan.Unclaim, plan.Forget, plan.Backup, plan.Exempt}, s.Action) {
 			return plan.Update
 		}
 	}

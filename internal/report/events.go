@@ -37,7 +37,7 @@ func (w *Walk) Event(e plan.Event) {
 	case plan.EventWalking:
 		total := 0
 		for _, s := range e.Plan.Steps {
-			if s.Action != plan.None && s.Action != plan.Gate {
+			if s.Action != plan.None && s.Action != plan.Gate && s.Action != plan.Exempt {
 				total++
 			}
 		}
