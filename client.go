@@ -18,6 +18,7 @@ import (
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/engine"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/store"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
@@ -130,7 +131,11 @@ func (c *Client) ApplyCRDs(ctx context.Context, namespace string, b *bundle.Bund
 // List returns the releases of a namespace, or of all if it is empty. A release whose record is damaged is
 // among them, with its Damage. A record that a newer Dunnage wrote gives an error, beside the other releases.
 func (c *Client) List(ctx context.Context, namespace string) ([]plan.Summary, error) {
-	return store.List(ctx, c.cluster, namespace)
+	summaries, err := store.List(ctx, c.cluster, namespace)
+	for i, summary := range summaries {
+		summaries[i].Revision.Message = redact.New().Text(summary.Revision.Message) // Release 0.1.0 stored messages as they came.
+	}
+	return summaries, err
 }
 
 // Status reads the release's objects from the cluster.
@@ -150,6 +155,16 @@ func (c *Client) Previous(ctx context.Context, release plan.Release) (*bundle.Pr
 	return engine.Open(c.cluster, release).Previous(ctx)
 }
 
+// Notes returns a bundle's notes with its secrets hidden. A chart's notes often print the password that it has generated.
+func Notes(b *bundle.Bundle) string {
+	if b == nil || b.Notes == "" {
+		return ""
+	}
+	secrets := redact.New()
+	secrets.AddBundle(b)
+	return secrets.Text(b.Notes)
+}
+
 func applying(b *bundle.Bundle, opts Options) (engine.Goal, error) {
 	policy, err := opts.policy()
 	return engine.Goal{Policy: policy, Operation: plan.OpUpgrade, Bundle: cmp.Or(b, &bundle.Bundle{})}, err
@@ -163,6 +178,7 @@ func (c *Client) run(ctx context.Context, release plan.Release, goal engine.Goal
 	if err != nil {
 		return &plan.Result{Outcome: plan.Refused}, err
 	}
+	goal.ShowSecrets = opts.ShowSecrets
 	if opts.DryRun {
 		return dryRun(engine.Open(c.cluster, release).Plan(ctx, goal))
 	}

@@ -65,6 +65,9 @@ type Options struct {
 	Allow []plan.Permit
 	// BackupDir, if set, receives backups as files in place of the cluster.
 	BackupDir string
+	// ShowSecrets leaves passwords, tokens and the values of Secrets in the plan, the result, the events and
+	// the error. Without it each is replaced by "(hidden)". The history never has them.
+	ShowSecrets bool
 	// Reviewed, if set, is a plan made earlier. The run is refused if the release
 	// has moved on, or if it would make a change or accept a loss that the plan
 	// does not show. That the bundle is the same is for the caller to ensure.
@@ -121,7 +124,7 @@ const (
 )
 
 // ForgetOptions are the settings of [Client.Forget]. The zero value is safe.
-// Of Options, only Timeout, DryRun, Reviewed, Confirm and OnEvent have an effect.
+// Of Options, only Timeout, DryRun, ShowSecrets, Reviewed, Confirm and OnEvent have an effect.
 type ForgetOptions struct {
 	Options
 	To Installer
@@ -141,5 +144,6 @@ func (o Options) policy() (work.Policy, error) {
 		Adopt: o.Adopt, NoWait: o.NoWait, NoRollback: o.NoRollback, NoHooks: o.NoHooks,
 		OnlyCRDs: o.Scope == OnlyCRDs, SkipCRDs: o.Scope == SkipCRDs,
 		Instances: work.Instances(o.Instances), KeepVolumes: o.KeepVolumes, Allow: o.Allow, BackupDir: o.BackupDir, Reviewed: o.Reviewed,
+		ShowSecrets: o.ShowSecrets,
 	}, err
 }

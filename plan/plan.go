@@ -126,11 +126,12 @@ type Edge struct {
 }
 
 // Change is one field that differs. Before and After are short, for display:
-// empty where the field is absent, and never the value of a Secret.
+// empty where the field is absent, and with "(hidden)" for each secret unless the run shows secrets.
 type Change struct {
 	Field  string `json:"field"`
 	Before string `json:"before,omitempty"`
 	After  string `json:"after,omitempty"`
-	// BeforeDigest identifies the whole of the old value, where Before may show only a part of it.
+	// BeforeDigest identifies the whole of the old value, where Before shows only a part of it.
+	// It is keyed with the live object's UID, so it confirms no guess to someone who cannot read that object.
 	BeforeDigest string `json:"beforeDigest,omitempty"`
 }

@@ -14,7 +14,7 @@ import (
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crd/stream"
 	"dunnage.dev/dunnage/internal/crd/writer"
-	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/permit"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
@@ -201,7 +201,7 @@ func (p *Plan) examine(ctx context.Context, d *destination, all views) error {
 	if loss, ok := errors.AsType[*writer.LossError](err); ok {
 		d.pruned.Add(ref, strings.Join(loss.Fields, ", "))
 	} else if cluster.Inadmissible(err) || cluster.WebhookDown(err) {
-		d.invalid.Add(ref, fields.Scrub(err.Error(), f.object))
+		d.invalid.Add(ref, redact.About(f.object).Text(err.Error()))
 	} else if err != nil && !raced(err) {
 		return err
 	}

@@ -15,9 +15,9 @@ import (
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crd/writer"
-	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/lock"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
@@ -128,7 +128,7 @@ func (r *restoration) noting(fn func(context.Context, *destination, views) error
 		err := fn(ctx, d, all)
 		if cluster.Inadmissible(err) || cluster.WebhookDown(err) || raced(err) || writer.IsLoss(err) {
 			r.refused.Store(all.ref(), true)
-			r.failed.Add(all.ref(), fields.Scrub(err.Error(), all[0]))
+			r.failed.Add(all.ref(), redact.About(all[0]).Text(err.Error()))
 			return nil
 		}
 		return err

@@ -50,3 +50,15 @@ func KindNames(memo []byte) (names []KindName) {
 	}
 	return names
 }
+
+// ChartValues returns the values that the command line gave to each chart. They are for finding secrets, and never to be shown.
+func ChartValues(memo []byte) (values []map[string]any) {
+	var parts map[string]struct {
+		Overrides map[string]any `json:"overrides"`
+	}
+	_ = json.Unmarshal(memo, &parts) // A bundle of plain files has none.
+	for _, part := range parts {
+		values = append(values, part.Overrides)
+	}
+	return values
+}

@@ -28,6 +28,7 @@ import (
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -36,6 +37,7 @@ type apis struct {
 	version   *version.Version
 	types     map[schema.GroupVersionKind]reflect.Type
 	converter func() managedfields.TypeConverter
+	secrets   *redact.Redactor
 }
 
 // builtIns holds each object of a kind that Kubernetes ships against its API.
@@ -44,7 +46,8 @@ func builtIns(s *Subject) plan.Findings {
 	builder := runtime.NewSchemeBuilder(scheme.AddToScheme, apiextensionsv1.AddToScheme, apiextensionsv1beta1.AddToScheme,
 		aggregationv1.AddToScheme, aggregationv1beta1.AddToScheme)
 	utilruntime.Must(builder.AddToScheme(all))
-	a := apis{s.version, all.AllKnownTypes(), sync.OnceValue(func() managedfields.TypeConverter { return applyconfigurations.NewTypeConverter(scheme.Scheme) })}
+	converter := sync.OnceValue(func() managedfields.TypeConverter { return applyconfigurations.NewTypeConverter(scheme.Scheme) })
+	a := apis{s.version, all.AllKnownTypes(), converter, s.state.Secrets}
 	var findings plan.Findings
 	for _, want := range s.wants {
 		if _, defined := s.kinds[want.Ref().GroupKind()]; defined || meta.IsInstance(want.Ref()) {
@@ -78,7 +81,7 @@ func (a apis) check(o bundle.Object) plan.Findings {
 	case t == nil:
 		return refuse(code.UnknownKind, "Kubernetes has no "+name, a.advice(gvk))
 	}
-	findings := invalid(o, a.problems(o, t))
+	findings := invalid(o, a.problems(o, t), a.secrets)
 	if a.reached(life.deprecated) {
 		summary := fmt.Sprintf("%s is deprecated since Kubernetes %s", name, life.deprecated)
 		if life.removed != nil {

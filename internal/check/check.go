@@ -97,7 +97,7 @@ func (s *Subject) Findings(ctx context.Context) (plan.Findings, error) {
 	for _, rule := range []func(*Subject) plan.Findings{duplicates, builtIns, providers, services, helmPlacement, nameConflicts} {
 		findings = append(findings, rule(s)...)
 	}
-	return findings, err
+	return s.state.Secrets.Findings(findings), err
 }
 
 // CRDFindings returns those findings that leave in doubt what the bundle's CRDs are.

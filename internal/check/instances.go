@@ -15,6 +15,7 @@ import (
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/topology"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
@@ -52,7 +53,7 @@ func (s *Subject) define(ctx context.Context) error {
 			s.crds = append(s.crds, d)
 		}
 		s.kinds[DefinedKind(item.Want.Object)] = d
-		s.refusals = append(s.refusals, invalid(item.Want.Object, refusals[i])...)
+		s.refusals = append(s.refusals, invalid(item.Want.Object, refusals[i], s.state.Secrets)...)
 	}
 	return nil
 }
@@ -96,18 +97,19 @@ func (s *Subject) validate(ctx context.Context, d *definition, o bundle.Object) 
 		}
 		return p.Missing && i >= 0
 	})
-	return append(unchecked, invalid(o, problems)...), nil
+	return append(unchecked, invalid(o, problems, s.state.Secrets)...), nil
 }
 
 // invalid gives an error for each of an object's first few problems.
-func invalid(o bundle.Object, problems []crdcheck.Problem) plan.Findings {
+func invalid(o bundle.Object, problems []crdcheck.Problem, secrets *redact.Redactor) plan.Findings {
 	var findings plan.Findings
 	for _, p := range problems[:min(len(problems), maxProblems)] {
 		hint := "Correct the object"
 		if p.Unknown {
 			hint = "Correct the field's name or its indentation, or remove it"
 		}
-		findings = append(findings, about(o, p.Field, plan.Error, code.InvalidObject, oneLine(p.String()), hint))
+		summary := secrets.Text(redact.About(o.Unstructured).Text(p.String()))
+		findings = append(findings, about(o, p.Field, plan.Error, code.InvalidObject, oneLine(summary), hint))
 	}
 	if more := len(problems) - maxProblems; more > 0 {
 		findings[maxProblems-1].Details = []string{fmt.Sprintf("and %d more in this object", more)}

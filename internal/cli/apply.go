@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/savedplan"
 )
@@ -60,7 +61,10 @@ and refuses whatever that plan did not show. RELEASE and SOURCE may be left out.
 			if err != nil {
 				return err
 			}
-			r.notes = b.Notes
+			r.notes = dunnage.Notes(b)
+			if flags.showSecrets {
+				r.notes = b.Notes
+			}
 			a.progress.Begin("Planning", 0)
 			result, err := r.client.Apply(ctx, r.release, b, r.options)
 			return r.finish(ctx, result, err)

@@ -111,6 +111,8 @@ func (a *app) check(ctx context.Context, f *checkFlags, locations []string, d *r
 	read := func(locations []string, chart source.ChartOptions, publishing bool) (*check.Subject, plan.Findings, error) {
 		b, findings, err := load.Locations(ctx, locations, load.Options{Stdin: stdin(), Release: options.Release, Namespace: options.Namespace, KubeVersion: options.KubeVersion,
 			Chart: load.ChartOptions(chart), WatchNamespaces: options.WatchNamespaces, VerifyKey: options.VerifyKey, Publishing: publishing})
+		secrets := secretsOfLoad(b, chart)
+		findings, err = secrets.Findings(findings), secrets.Error(err)
 		if b == nil {
 			return nil, findings, err
 		}

@@ -33,6 +33,8 @@ type app struct {
 	conn     connection
 	// warnings are findings from loading that nothing has shown yet.
 	warnings plan.Findings
+	// showSecrets is the flag of that name, for what is shown of loading. A run has it in its options.
+	showSecrets bool
 	// stdinTaken is set when In carries input, and so cannot carry an answer.
 	stdinTaken bool
 	// reported is set once Out has its JSON document.

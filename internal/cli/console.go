@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -19,6 +18,7 @@ import (
 
 func (a *app) consoleCommand() *cobra.Command {
 	var address, tokenFile string
+	var options console.Options
 	cmd := &cobra.Command{
 		Use:   "console",
 		Short: "Serve read-only web pages of releases, kinds and objects",
@@ -26,39 +26,44 @@ func (a *app) consoleCommand() *cobra.Command {
 and the same as JSON under /api/v1. They update live, and cannot write. They show
 what you may read; if that is not every namespace, then the one of -n.
 
-Any address but a loopback one needs --token-file. To see the pages with no
-cluster, use 'dunnage rehearse --keep' or 'dunnage sandbox --console'.`,
+Every visitor needs the token, which is in the address that is printed. Any
+address but a loopback one needs a token of your own, from --token-file. To see
+the pages with no cluster, use 'dunnage rehearse --keep' or
+'dunnage sandbox --console'.`,
 		Example: `  dunnage console
   dunnage console --listen :8484 --token-file token.txt`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			var options console.Options
 			if cmd.Flags().Changed("token-file") {
 				if options.Token, err = readToken(tokenFile); err != nil {
 					return fmt.Errorf("--token-file: %w", err)
 				}
 			}
-			if err := console.CheckAddress(address, options.Token); errors.Is(err, console.ErrNeedsToken) {
-				return usagef("--listen: %w; pass --token-file", err)
-			} else if err != nil {
+			isLoopback, err := console.IsLoopback(address)
+			if err != nil {
 				return usagef("--listen: %w", err)
+			}
+			if !isLoopback && options.Token == "" {
+				return usagef("--listen: %s is not a loopback address, and so needs a token; pass --token-file", address)
 			}
 			if err := a.conn.open(); err != nil {
 				return err
 			}
 			options.Cluster, options.Namespace = cmp.Or(a.conn.cluster.Context, a.conn.host), a.conn.namespace
-			url, ended, err := startConsole(cmd.Context(), address, a.conn.config, options)
+			started, ended, err := startConsole(cmd.Context(), address, a.conn.config, options)
 			if err != nil {
 				return fmt.Errorf("%w\nChoose another address with --listen", err)
 			}
-			if err := a.print(report.Console{Cluster: a.conn.cluster, URL: url}); err != nil {
+			started.Cluster = a.conn.cluster
+			if err := a.print(started); err != nil {
 				return err
 			}
 			return <-ended
 		},
 	}
 	cmd.Flags().StringVar(&address, "listen", "127.0.0.1:8484", "`address` to serve on; port 0 takes a free one")
-	cmd.Flags().StringVar(&tokenFile, "token-file", "", "demand the token in this `file` of every visitor")
+	cmd.Flags().StringVar(&tokenFile, "token-file", "", "demand the token in this `file`, in place of a generated one")
+	bindShowSecrets(cmd, &options.ShowSecrets)
 	a.bindOutput(cmd)
 	a.conn.bind(cmd)
 	return cmd
@@ -73,23 +78,33 @@ func readToken(path string) (string, error) {
 	return token, err
 }
 
-// startConsole serves until the context ends, and then sends how that went.
-func startConsole(ctx context.Context, address string, config *rest.Config, options console.Options) (url string, ended <-chan error, err error) {
+// startConsole serves until the context ends, and then sends how that went. If the options have no token, it generates one.
+func startConsole(
+	ctx context.Context, address string, config *rest.Config, options console.Options,
+) (started report.Console, ended <-chan error, err error) {
+	if options.Token == "" {
+		options.Token = console.NewToken()
+		started.Token = options.Token
+	}
 	handler, err := console.New(ctx, config, options)
 	if err != nil {
-		return "", nil, err
+		return started, nil, err
 	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return "", nil, err
+		return started, nil, err
+	}
+	started.URL = "http://" + listener.Addr().String()
+	if started.Token != "" {
+		started.URL += "/?token=" + started.Token
 	}
 	result := make(chan error, 1)
 	go func() { result <- console.Serve(ctx, listener, handler) }()
-	return "http://" + listener.Addr().String(), result, nil
+	return started, result, nil
 }
 
 // sandboxConsole serves a sandbox's console on a free port until the context ends.
-func sandboxConsole(ctx context.Context, s *sandbox.Sandbox) (string, error) {
-	url, _, err := startConsole(ctx, "127.0.0.1:0", s.Config(), console.Options{Cluster: "sandbox", Namespace: "default"})
-	return url, err
+func sandboxConsole(ctx context.Context, s *sandbox.Sandbox) (url, token string, err error) {
+	started, _, err := startConsole(ctx, "127.0.0.1:0", s.Config(), console.Options{Cluster: "sandbox", Namespace: "default"})
+	return started.URL, started.Token, err
 }

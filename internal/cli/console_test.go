@@ -15,7 +15,8 @@ import (
 
 // These scripts have one more command:
 //
-//	visit FILE PATH [TOKEN]   wait until a file has a console's address, and print the status and body of a page
+//	visit FILE PATH [TOKEN]   wait until a file has a console's address, and print the status and body of a page.
+//	                          The token is by default the one in the address
 func TestConsoleScripts(t *testing.T) {
 	params := scripts("testdata/console")
 	params.Cmds["visit"] = plain(2, visit)
@@ -23,16 +24,17 @@ func TestConsoleScripts(t *testing.T) {
 }
 
 func visit(ts *testscript.TestScript, args []string) {
-	var address []byte
+	var address [][]byte
 	sandboxtest.Eventually(sceneOf(ts).t, func() error {
 		output, err := os.ReadFile(ts.MkAbs(args[0]))
-		if address = regexp.MustCompile(`http://127\.0\.0\.1:\d+`).Find(output); address == nil {
+		if address = regexp.MustCompile(`(http://127\.0\.0\.1:\d+)(?:/\?token=(\w+))?`).FindSubmatch(output); address == nil {
 			return errors.Join(err, errors.New("no address in: "+string(output)))
 		}
 		return nil
 	})
-	request, err := http.NewRequest(http.MethodGet, string(address)+args[1], nil)
+	request, err := http.NewRequest(http.MethodGet, string(address[1])+args[1], nil)
 	ts.Check(err)
+	request.Header.Set("Authorization", "Bearer "+string(address[2]))
 	if len(args) > 2 {
 		request.Header.Set("Authorization", "Bearer "+args[2])
 	}

@@ -49,6 +49,7 @@ fields that are about to go.
 	cmd.Flags().StringVar(&sources.options.Release, "release", meta.UnnamedRelease, "`name` of the Helm release, for a chart")
 	flags.allow.bind(cmd, append(permit.CRDLosses(), code.VolumeData)...)
 	bindBackupDir(cmd, &flags.backupDir)
+	bindShowSecrets(cmd, &flags.showSecrets)
 	flags.bindWalk(cmd)
 	sources.bindForRelease(cmd)
 	a.bindOutput(cmd)

@@ -35,7 +35,7 @@ func (a *app) planCommand() *cobra.Command {
 			if cmd.Flags().Changed("out") && out == "" {
 				return usagef("--out needs the name of a file")
 			}
-			a.stdinTaken = sources.readStdin(args[1:])
+			a.stdinTaken, a.showSecrets = sources.readStdin(args[1:]), flags.showSecrets
 			options, err := flags.options(false)
 			if err != nil {
 				return err
@@ -58,11 +58,17 @@ func (a *app) planCommand() *cobra.Command {
 			}
 			a.progress.Begin("Planning", 0)
 			p, err := client.Plan(cmd.Context(), release, b, options)
-			if err == nil && out != "" && !p.Findings.Refused() {
-				err = a.savePlan(cmd.Context(), out, p, pin, sources.saved(args[1:]), options)
-			}
 			if err != nil {
 				return err
+			}
+			if out != "" && !p.Findings.Refused() {
+				hidden, err := withSecretsHidden(cmd.Context(), client, p, b, options)
+				if err != nil {
+					return err
+				}
+				if err := a.savePlan(cmd.Context(), out, hidden, pin, sources.saved(args[1:]), options); err != nil {
+					return err
+				}
 			}
 			return a.reportPlan(p, graph.value, detailed)
 		},

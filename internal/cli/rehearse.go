@@ -80,6 +80,7 @@ bundle first, upgrade and roll back. After each step, check that no object of
 	cmd.Flags().BoolVar(&f.keep, "keep", false, "stop with the bundle installed, and serve the sandbox and its console until interrupted")
 	bindSandbox(cmd, &f.Sandbox)
 	bindNoHooks(cmd, &f.NoHooks)
+	bindShowSecrets(cmd, &f.ShowSecrets)
 	f.allow.bind(cmd, permit.Losses()...)
 	f.timeout.bind(cmd)
 	f.sources.bind(cmd)

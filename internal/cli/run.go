@@ -30,6 +30,7 @@ type run struct {
 // newRun checks the flags and reads the kubeconfig. Verb and doing name the
 // work in the prompt and in the progress, as in "Apply" and "Applying".
 func (a *app) newRun(flags *runFlags, name, verb, doing string) (*run, error) {
+	a.showSecrets = flags.showSecrets
 	asks := false
 	if keyboard := a.keyboard(); keyboard != nil {
 		asks = !flags.yes && !flags.dryRun

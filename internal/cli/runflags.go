@@ -58,7 +58,7 @@ type runFlags struct {
 	timeout                                       timeout
 	backupDir                                     string
 	yes, dryRun, wait, noRollback, noHooks, adopt bool
-	keepVolumes                                   bool
+	keepVolumes, showSecrets                      bool
 }
 
 // bindPlan binds the flags that shape any plan.
@@ -71,6 +71,7 @@ func (f *runFlags) bindPlan(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.keepVolumes, "keep-volumes", false, "keep the volumes that would be deleted with their owners")
 	cmd.Flags().BoolVar(&f.wait, "wait", true, "wait for every object; with --wait=false, only for what a later step needs")
 	bindBackupDir(cmd, &f.backupDir)
+	bindShowSecrets(cmd, &f.showSecrets)
 }
 
 func (f *runFlags) bindAdopt(cmd *cobra.Command) {
@@ -93,6 +94,10 @@ func bindNoHooks(cmd *cobra.Command, noHooks *bool) {
 	cmd.Flags().BoolVar(noHooks, "no-hooks", false, "run none of the bundle's Helm hooks")
 }
 
+func bindShowSecrets(cmd *cobra.Command, show *bool) {
+	cmd.Flags().BoolVar(show, "show-secrets", false, "show passwords, tokens and the values of Secrets, which are otherwise hidden")
+}
+
 func bindYes(cmd *cobra.Command, yes *bool) {
 	cmd.Flags().BoolVarP(yes, "yes", "y", false, "skip the prompt; this accepts no finding")
 }
@@ -110,6 +115,6 @@ func (f *runFlags) options(asks bool) (dunnage.Options, error) {
 	return dunnage.Options{
 		Timeout: time.Duration(f.timeout), NoWait: !f.wait, NoRollback: f.noRollback, NoHooks: f.noHooks, Adopt: f.adopt,
 		Scope: scope, Instances: dunnage.Instances(f.instances.value), Allow: f.allow.given, BackupDir: f.backupDir, DryRun: f.dryRun,
-		KeepVolumes: f.keepVolumes,
+		KeepVolumes: f.keepVolumes, ShowSecrets: f.showSecrets,
 	}, err
 }

@@ -93,7 +93,7 @@ func (a *app) serveSandbox(ctx context.Context, options sandbox.Options, path st
 func holdSandbox(ctx context.Context, s *sandbox.Sandbox, path string, withConsole bool, announce func(report.Sandbox) error) (err error) {
 	d := report.Sandbox{Server: s.Config().Host, Kubeconfig: path}
 	if withConsole {
-		if d.Console, err = sandboxConsole(ctx, s); err != nil {
+		if d.Console, d.ConsoleToken, err = sandboxConsole(ctx, s); err != nil {
 			return err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -61,12 +62,28 @@ func (a *app) loadPinned(ctx context.Context, client *dunnage.Client, release pl
 	return b, pin, err
 }
 
+// withSecretsHidden plans again for the file, which never has secrets. The new plan is refused if it goes beyond the one that is shown.
+func withSecretsHidden(ctx context.Context, client *dunnage.Client, shown *plan.Plan, b *bundle.Bundle, o dunnage.Options) (*plan.Plan, error) {
+	if !o.ShowSecrets {
+		return shown, nil
+	}
+	o.ShowSecrets, o.Reviewed = false, shown
+	hidden, err := client.Plan(ctx, shown.Release, b, o)
+	if err == nil && hidden.Findings.Refused() {
+		err = errors.New("the cluster changed while the plan was made; run again")
+	}
+	return hidden, err
+}
+
 // savePlan writes the file of plan --out.
 func (a *app) savePlan(ctx context.Context, path string, p *plan.Plan, pin savedplan.Pin, sources savedplan.Sources, o dunnage.Options) (err error) {
-	f := savedplan.File{Sources: sources, Bundle: pin, Plan: p, Settings: savedplan.Settings{
+	f := savedplan.File{Sources: sources, Plan: p, Settings: savedplan.Settings{
 		Adopt: o.Adopt, NoWait: o.NoWait, NoHooks: o.NoHooks, Scope: string(o.Scope), Instances: string(o.Instances),
 		KeepVolumes: o.KeepVolumes, Allow: o.Allow, BackupDir: o.BackupDir}}
 	if f.Cluster, err = a.identify(ctx); err != nil {
+		return err
+	}
+	if f.Bundle, err = a.sealed(ctx, pin, p.Release); err != nil {
 		return err
 	}
 	return savedplan.Write(path, f)
@@ -125,9 +142,8 @@ func (r *run) follow(ctx context.Context, saved savedplan.File, sources *sourceF
 		return nil, stale(fmt.Sprintf("the saved plan is for another cluster, which was at %s", saved.Cluster.Server), "Choose that cluster with --context, or make a plan for this one")
 	}
 	b, pin, err := r.loadPinned(ctx, r.client, r.release, sources, locations, len(saved.Bundle.Drawn) > 0)
-	if err == nil && pin.Digest != saved.Bundle.Digest {
-		err = stale("the sources do not give the objects that the saved plan was made from",
-			"Make a new plan. If nothing has changed, pass the same --set flags again: the file does not hold them")
+	if err == nil {
+		err = r.checkPin(ctx, saved, pin)
 	}
 	return b, err
 }

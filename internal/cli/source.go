@@ -13,6 +13,7 @@ import (
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/source/form"
 	"dunnage.dev/dunnage/internal/source/generated"
 	"dunnage.dev/dunnage/plan"
@@ -110,9 +111,23 @@ func (a *app) load(ctx context.Context, locations []string, options source.Optio
 		a.progress.Begin("Loading", 0)
 	}
 	b, findings, err := source.Load(ctx, locations, options)
+	if len(findings) > 0 || err != nil {
+		secrets := secretsOfLoad(b, options.Chart).Unless(a.showSecrets)
+		findings, err = secrets.Findings(findings), secrets.Error(err)
+	}
 	a.warnings = findings
 	if err == nil && findings.Refused() {
 		err = exit(exitRefused, nil, refusal(findings))
 	}
 	return b, err
+}
+
+// secretsOfLoad knows what a template that fails might quote. The bundle is nil after such a failure.
+func secretsOfLoad(b *bundle.Bundle, chart source.ChartOptions) *redact.Redactor {
+	secrets := redact.New()
+	secrets.AddBundle(b)
+	for _, settings := range slices.Concat(chart.Set, chart.SetString, chart.SetLiteral, chart.SetJSON) {
+		secrets.AddSettings(settings)
+	}
+	return secrets
 }

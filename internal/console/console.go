@@ -6,6 +6,7 @@ import (
 	"context"
 	"embed"
 	"errors"
+	"fmt"
 	"html/template"
 	"io"
 	"log"
@@ -47,8 +48,10 @@ type Options struct {
 	Cluster string
 	// Namespace is shown to a user who may not read all namespaces.
 	Namespace string
-	// Token, if set, is demanded of every request. Without it, only requests for a loopback name are served.
+	// Token is demanded of every request. Even on loopback, every user of the machine can connect.
 	Token string
+	// ShowSecrets leaves secrets in the pages.
+	ShowSecrets bool
 }
 
 type console struct {
@@ -61,7 +64,10 @@ type console struct {
 
 // New returns the console's handler. It makes no request, and its watches end with the context.
 func New(ctx context.Context, config *rest.Config, opts Options) (http.Handler, error) {
-	reader, hub, err := read.New(ctx, config, opts.Namespace)
+	if len(opts.Token) < MinToken {
+		return nil, fmt.Errorf("the token is shorter than %d characters", MinToken)
+	}
+	reader, hub, err := read.New(ctx, config, read.Options{Namespace: opts.Namespace, ShowSecrets: opts.ShowSecrets})
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
-	"errors"
 	"fmt"
 	"io/fs"
 	"net"
@@ -24,27 +23,17 @@ const (
 	maxSignIn = 4 << 10
 )
 
-// ErrNeedsToken means that other machines could reach an address.
-var ErrNeedsToken = errors.New("is not a loopback address, and so needs a token")
+// NewToken draws a token.
+func NewToken() string { return rand.Text() }
 
-// CheckAddress reports whether a console may listen on an address.
-func CheckAddress(address, token string) error {
+// IsLoopback reports whether only this machine can reach an address of the form HOST:PORT.
+func IsLoopback(address string) (bool, error) {
 	host, _, err := net.SplitHostPort(address)
-	switch {
-	case err != nil:
-		return fmt.Errorf("%q is not of the form HOST:PORT", address)
-	case token != "" && len(token) < MinToken:
-		return fmt.Errorf("the token is shorter than %d characters", MinToken)
-	case token == "" && !isLoopback(host):
-		return fmt.Errorf("%s %w", address, ErrNeedsToken)
+	if err != nil {
+		return false, fmt.Errorf("%q is not of the form HOST:PORT", address)
 	}
-	return nil
-}
-
-// isLoopback resolves no name, since an attacker's may be made to point here.
-func isLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
+	ip, _ := netip.ParseAddr(host) // What is no address is no loopback address.
+	return ip.IsLoopback() || strings.EqualFold(host, "localhost"), nil
 }
 
 func same(a, b string) bool {
@@ -65,14 +54,14 @@ func (c *console) guard(next http.Handler) http.Handler {
 		}
 		bearer, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
 		cookie, _ := r.Cookie(session.Name)
+		hasSession := cookie != nil && same(cookie.Value, session.Value)
+		offersToken := r.Method == http.MethodPost || r.URL.Query().Has("token")
 		switch site := r.Header.Get("Sec-Fetch-Site"); {
-		case c.Token == "" && !isLoopback((&url.URL{Host: r.Host}).Hostname()):
-			http.Error(w, "This console answers only to localhost and loopback addresses. To reach it by another name, give it a token.", http.StatusForbidden)
 		case strings.HasSuffix(site, "-site") && r.Header.Get("Sec-Fetch-Dest") != "document":
 			http.Error(w, "Another site may link to this console, and no more.", http.StatusForbidden)
-		case c.Token != "" && (r.Method == http.MethodPost && !isAPI(r) || r.URL.Query().Has("token")):
+		case offersToken && !isAPI(r):
 			c.signIn(w, r, session)
-		case c.Token == "", same(bearer, c.Token), cookie != nil && same(cookie.Value, session.Value), isAsset(r):
+		case same(bearer, c.Token), same(r.URL.Query().Get("token"), c.Token), hasSession, isAsset(r):
 			next.ServeHTTP(w, r)
 		default:
 			c.askForToken(w, r, "")

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"errors"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -12,20 +11,22 @@ import (
 
 const token = "0123456789abcdef-token"
 
-func TestOnlyLoopbackGoesWithoutAToken(t *testing.T) {
-	for address, open := range map[string]bool{
+func TestWhichAddressesAreLoopback(t *testing.T) {
+	for address, want := range map[string]bool{
 		"127.0.0.1:80": true, "127.8.0.1:0": true, "[::1]:80": true, "localhost:80": true,
 		":80": false, "0.0.0.0:80": false, "[::]:80": false, "192.0.2.1:80": false, "localhost.example.com:80": false,
 	} {
-		if err := CheckAddress(address, ""); (err == nil) != open || !open && !errors.Is(err, ErrNeedsToken) {
-			t.Errorf("%s with no token: %v", address, err)
-		}
-		if err := CheckAddress(address, token); err != nil {
-			t.Errorf("%s with a token: %v", address, err)
+		if got, err := IsLoopback(address); got != want || err != nil {
+			t.Errorf("%s: %t, %v", address, got, err)
 		}
 	}
-	if CheckAddress(":80", "short") == nil || CheckAddress("8484", "") == nil {
-		t.Error("a short token, or an address with no port, was taken")
+}
+
+func TestThereIsNoConsoleWithoutAToken(t *testing.T) {
+	for _, token := range []string{"", "short"} {
+		if _, err := New(t.Context(), sandboxtest.Config(t), Options{Token: token}); err == nil {
+			t.Errorf("the token %q was taken", token)
+		}
 	}
 }
 
@@ -49,7 +50,10 @@ func asker(t *testing.T, options Options) func(method, url string, headers ...st
 }
 
 func TestWhoIsServedAndWhatIsRefused(t *testing.T) {
-	open, guarded := asker(t, Options{}), asker(t, Options{Token: token})
+	guarded := asker(t, Options{Token: token})
+	open := func(method, url string, headers ...string) *httptest.ResponseRecorder {
+		return guarded(method, url, append(headers, "Authorization", "Bearer "+token)...)
+	}
 	const local, named = "http://localhost:8484", "http://console.example.com"
 	for name, c := range map[string]struct {
 		response *httptest.ResponseRecorder
@@ -57,8 +61,8 @@ func TestWhoIsServedAndWhatIsRefused(t *testing.T) {
 	}{
 		"localhost":               {open("GET", local+"/releases"), 200},
 		"IPv6 loopback":           {open("GET", "http://[::1]:1/releases"), 200},
-		"another name":            {open("GET", named+"/releases"), 403},
-		"a name like loopback":    {open("GET", "http://127.0.0.1.example.com/api/v1/releases"), 403},
+		"the token in the URL":    {guarded("GET", local+"/api/v1/releases?token="+token), 200},
+		"a wrong one for the API": {guarded("GET", local+"/api/v1/releases?token=guess"), 401},
 		"another site's request":  {open("GET", local+"/releases", "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "image"), 403},
 		"another site's link":     {open("GET", local+"/releases", "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "document"), 200},
 		"POST":                    {open("POST", local+"/api/v1/releases"), 405},

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -48,12 +49,19 @@ func sceneIn(t testing.TB, config *rest.Config, namespace string) *scene {
 	return s
 }
 
-// serve gives the scene a new console.
+// serve gives the scene a new console. Unless the options have a token, each request is signed in.
 func (s *scene) serve(config *rest.Config, options Options) {
 	options.Cluster, options.Namespace = "test", s.Namespace
+	signedIn := options.Token == ""
+	options.Token = cmp.Or(options.Token, NewToken())
 	handler, err := New(s.Context(), config, options)
 	s.check(err)
-	server := httptest.NewServer(handler)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if signedIn {
+			r.Header.Set("Authorization", "Bearer "+options.Token)
+		}
+		handler.ServeHTTP(w, r)
+	}))
 	s.Cleanup(func() { server.CloseClientConnections(); server.Close() })
 	s.url = server.URL
 }

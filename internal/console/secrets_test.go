@@ -41,6 +41,7 @@ metadata:
   annotations: {kubectl.kubernetes.io/last-applied-configuration: '{"old":"VALUE"}'}
 data:
   plain: visible-NUMBER
+  args: -k VALUE
   all.yaml: "kind: Service\n---\napiVersion: v1\nkind: Secret\nstringData: {password: VALUE}\n"
 ---
 apiVersion: $GROUP/v1
@@ -87,7 +88,7 @@ involvedObject: {kind: Note, namespace: $NS, name: loud, uid: "` + string(loud.G
 		"/releases/$NS/shop/history?from=0&to=1": {"login"},
 		"/apis/Secret?namespace=$NS":             {"login"}, "/apis/Secret/schema": {"stringData"},
 		"/objects/Secret/$NS/login":         {"password: (hidden)", "(hidden) is weak"},
-		"/objects/ConfigMap/$NS/manifests":  {"visible-2", "all.yaml: (hidden)"},
+		"/objects/ConfigMap/$NS/manifests":  {"visible-2", "stringData: (hidden)", "-k (hidden)"},
 		"/objects/notes.$GROUP/$NS/wrapper": {"password: (hidden)"},
 		"/objects/notes.$GROUP/$NS/loud":    {"Quoted", "(hidden)"},
 		"/apis/notes.$GROUP":                {"loud", "(hidden)"},

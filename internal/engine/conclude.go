@@ -106,7 +106,7 @@ func (n *run) conclude(ctx context.Context, p *prepared, l *ledger, outcome roll
 	case interrupted:
 		l.settle(plan.Interrupted, "its run was interrupted")
 	default:
-		l.settle(plan.Failed, causeOf(outcome))
+		l.settle(plan.Failed, p.Secrets.Text(causeOf(outcome)))
 	}
 	n.result.Revision = l.rec.Latest().Number
 	littered := cluster.Ahead(p.Record != nil, func() (bool, error) { return n.store.Littered(ctx, l.rec) })

@@ -17,6 +17,7 @@ func (r *Release) decide(ctx context.Context, s *work.State) ([]work.Task, error
 	if err := observe.Items(ctx, r.c, s); err != nil {
 		return nil, err
 	}
+	planner.LearnLiveSecrets(s)
 	if err := r.awaitDiscovery(ctx, s); err != nil {
 		return nil, err
 	}

@@ -16,6 +16,7 @@ import (
 	"dunnage.dev/dunnage/internal/lock"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/release/inputs"
 	"dunnage.dev/dunnage/internal/store"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
@@ -48,7 +49,8 @@ func (r *Release) intend(ctx context.Context, s *work.State) (*ledger, error) {
 		latest.State, latest.Message = plan.Interrupted, "its run was killed"
 	}
 	revision := record.Revision{Digest: s.Digest, BackTo: s.BackTo, Revision: plan.Revision{
-		Number: s.Record.Next(), Operation: s.Operation, State: plan.Pending, Time: time.Now().UTC().Truncate(time.Second), Sources: s.Bundle.Sources,
+		Number: s.Record.Next(), Operation: s.Operation, State: plan.Pending, Time: time.Now().UTC().Truncate(time.Second),
+		Sources: inputs.WithoutValueDigests(s.Bundle.Sources),
 	}}
 	revision.Partial = s.Scoped() && (s.BackTo == 0 && s.Operation == plan.OpRollback ||
 		!slices.ContainsFunc(s.Contents, func(o work.Stored) bool { return !meta.IsCRD(o.Ref()) }) && (s.Operation == plan.OpDelete || !s.Record.Installed()))

@@ -12,6 +12,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/observe"
 	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/preflight"
@@ -55,6 +56,8 @@ type Release struct {
 	unlisted []string
 	// headDeleted is the answer of headWasDeleted, once there is one.
 	headDeleted *bool
+	// secrets knows the secrets of all that the plans so far have read.
+	secrets *redact.Redactor
 }
 
 // Open makes no request.
@@ -73,7 +76,8 @@ type prepared struct {
 func (p *prepared) recorded() bool { return !p.Unrecorded && (p.Record != nil || !p.EndsRelease()) }
 
 // Plan returns the way to a goal, and writes nothing.
-func (r *Release) Plan(ctx context.Context, goal Goal) (*plan.Plan, error) {
+func (r *Release) Plan(ctx context.Context, goal Goal) (_ *plan.Plan, err error) {
+	defer func() { err = r.secrets.Unless(goal.ShowSecrets).Error(err) }()
 	for {
 		rec, snapshot, err := r.read(ctx, goal)
 		if err != nil {
@@ -123,6 +127,10 @@ func (r *Release) prepare(ctx context.Context, goal Goal, rec *record.Record, sn
 		return nil, err
 	}
 	s := planner.Resolve(request, snapshot)
+	r.secrets = s.Secrets
+	if err := r.learnFormerSecrets(ctx, s); err != nil {
+		return nil, err
+	}
 	if s.Operation == plan.OpDelete && rec == nil && s.Home() == nil && !s.Unrecorded {
 		return nil, ErrNotFound
 	}

@@ -27,6 +27,7 @@ func checkNamespace(name string) error {
 func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (request work.Request, err error) {
 	request = work.Request{Policy: goal.Policy, Release: r.name, Operation: goal.Operation, Bundle: goal.Bundle, Record: rec, Undoing: goal.undoing}
 	request.Controller, _ = ctx.Value(controllerKey{}).(*corev1.ObjectReference)
+	request.Secrets = r.knownSecrets(ctx)
 	switch goal.Operation {
 	case plan.OpUpgrade:
 		if !rec.Installed() {

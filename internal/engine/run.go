@@ -11,6 +11,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/lock"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/rollout"
 	"dunnage.dev/dunnage/internal/store"
 	"dunnage.dev/dunnage/internal/topology"
@@ -37,6 +38,8 @@ type run struct {
 	Options
 	result *plan.Result
 	events sync.Mutex
+	// showSecrets holds for the whole run, its automatic rollback included.
+	showSecrets bool
 
 	// aim is the same for all tries at one change, and for the ways back from them.
 	aim string
@@ -59,7 +62,7 @@ type run struct {
 // Run takes the release to a goal. The result is never nil.
 func (r *Release) Run(ctx context.Context, goal Goal, opts Options) (*plan.Result, error) {
 	opts.Timeout = cmp.Or(opts.Timeout, defaultTimeout)
-	n := &run{Release: r, Options: opts, result: &plan.Result{Outcome: plan.Refused}}
+	n := &run{Release: r, Options: opts, showSecrets: goal.ShowSecrets, result: &plan.Result{Outcome: plan.Refused}}
 	ctx, stop := lock.Guard(ctx)
 	defer stop()
 	err := n.carryOut(ctx, goal)
@@ -73,21 +76,26 @@ func (r *Release) Run(ctx context.Context, goal Goal, opts Options) (*plan.Resul
 	if n.madeHome && n.result.Outcome == plan.Refused {
 		n.result.Outcome = plan.Stopped
 	}
-	return n.result, err
+	n.result.Findings = n.redactor().Findings(n.result.Findings)
+	return n.result, n.redactor().Error(err)
 }
+
+// redactor is for all that leaves the run, apart from its plans, which the planner has redacted.
+func (n *run) redactor() *redact.Redactor { return n.secrets.Unless(n.showSecrets) }
 
 func (n *run) emit(e plan.Event) {
 	if n.OnEvent != nil {
 		n.events.Lock()
 		defer n.events.Unlock()
 		e.Time = time.Now()
-		n.OnEvent(e)
+		n.OnEvent(n.redactor().Event(e))
 	}
 }
 
 // commit plans until an approved plan still holds under its locks, and writes its intent.
 // Beside an error it returns the last plan, if there is one.
 func (n *run) commit(ctx context.Context, goal Goal, approve func(*prepared) error) (p *prepared, l *ledger, err error) {
+	goal.ShowSecrets = n.showSecrets
 	for range maxPlans {
 		if p, err = n.planAlone(ctx, goal); err != nil {
 			return nil, nil, err
@@ -126,5 +134,6 @@ func (n *run) walk(ctx context.Context, p *prepared) rollout.Outcome {
 	outcome := rollout.Walk(ctx, n.c, p.State, p.tasks, rollout.Options{Timeout: n.Timeout, Emit: n.emit, Lock: n.lock, Aim: n.aim, DropRecord: n.dropRecord})
 	n.result.Findings = append(n.result.Findings, outcome.Findings...)
 	n.result.Backups = append(n.result.Backups, outcome.Backups...)
+	outcome.Findings = p.Secrets.Findings(outcome.Findings) // The history gets the first line of one, cut.
 	return outcome
 }

@@ -25,6 +25,7 @@ func (r *Release) History(ctx context.Context) ([]plan.Revision, error) {
 	revisions := make([]plan.Revision, len(rec.Revisions))
 	for i, revision := range rec.Revisions {
 		revisions[i] = revision.Revision
+		revisions[i].Message = r.secrets.Text(revision.Message) // Release 0.1.0 stored messages as they came.
 	}
 	return revisions, nil
 }
@@ -86,6 +87,7 @@ func (r *Release) Inspect(ctx context.Context) (*work.State, error) {
 	if err := observe.Whole(ctx, r.c, s); err != nil {
 		return nil, err
 	}
+	planner.LearnLiveSecrets(s)
 	planner.Decide(s)
 	return s, nil
 }
@@ -93,6 +95,7 @@ func (r *Release) Inspect(ctx context.Context) (*work.State, error) {
 // StatusOf judges what Inspect has read.
 func StatusOf(s *work.State) *plan.Status {
 	summary := plan.Summary{Release: s.Release, Revision: s.Record.Latest().Revision, Damage: s.Damage.Causes}
+	summary.Revision.Message = s.Redactor().Text(summary.Revision.Message)
 	status := &plan.Status{Summary: summary, Health: plan.Ready, Objects: []plan.ObjectStatus{}}
 	worse := []plan.Health{plan.Ready, plan.Unknown, plan.Progressing, plan.Terminating, plan.Missing, plan.Failing}
 	for _, item := range s.Items {
@@ -100,6 +103,7 @@ func StatusOf(s *work.State) *plan.Status {
 			continue
 		}
 		object := statusOf(s, item)
+		object.Message = s.Redactor().Text(object.Message)
 		status.Objects = append(status.Objects, object)
 		if slices.Index(worse, object.Health) > slices.Index(worse, status.Health) {
 			status.Health = object.Health

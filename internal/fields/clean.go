@@ -2,15 +2,10 @@ package fields
 
 import (
 	"encoding/base64"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
-	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/meta"
 )
 
 // Clean returns a copy of an object without what only the server sets, as a
@@ -53,31 +48,4 @@ func FoldStringData(secret *unstructured.Unstructured) error {
 		secret.Object["data"] = data
 	}
 	return nil
-}
-
-// minSecretLength keeps a value such as "1" from blanking out half a message.
-const minSecretLength = 4
-
-// Scrub removes a Secret's values from a message about it, as a webhook may quote them.
-func Scrub(message string, object *unstructured.Unstructured) string {
-	if object == nil || !meta.IsSecret(bundle.Object{Unstructured: object}.Ref()) {
-		return message
-	}
-	var values []string
-	data, _ := object.Object["data"].(map[string]any)
-	for _, v := range data {
-		encoded := fmt.Sprint(v)
-		plain, _ := base64.StdEncoding.DecodeString(encoded) // Whatever part decodes is worth hiding.
-		values = append(values, encoded, strings.TrimSpace(string(plain)))
-		for line := range strings.Lines(string(plain)) { // A log is scrubbed line by line.
-			values = append(values, strings.TrimSpace(line))
-		}
-	}
-	slices.SortFunc(values, func(a, b string) int { return len(b) - len(a) })
-	for _, v := range values {
-		if len(v) >= minSecretLength {
-			message = strings.ReplaceAll(message, v, hidden)
-		}
-	}
-	return message
 }

@@ -12,6 +12,8 @@ import (
 
 	"dunnage.dev/dunnage/internal/crdcheck/crdtest"
 	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/object/redact"
+	"dunnage.dev/dunnage/plan"
 )
 
 func TestDiff(t *testing.T) {
@@ -33,7 +35,7 @@ func TestDiff(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got []string
-			for _, change := range fields.Diff(parse(t, c.before), parse(t, c.after)) {
+			for _, change := range fields.Show(fields.Diff(parse(t, c.before), parse(t, c.after)), nil) {
 				got = append(got, fmt.Sprintf("%s %s>%s", change.Field, change.Before, change.After))
 			}
 			if strings.Join(got, "; ") != c.want {
@@ -45,7 +47,7 @@ func TestDiff(t *testing.T) {
 
 func TestDiffShowsWhereLongValuesPart(t *testing.T) {
 	long := strings.Repeat("é", 500)
-	changes := fields.Diff(parse(t, "a: "+long+"old"+long), parse(t, "a: "+long+"new"+long))
+	changes := fields.Show(fields.Diff(parse(t, "a: "+long+"old"+long), parse(t, "a: "+long+"new"+long)), nil)
 	if len(changes) != 1 {
 		t.Fatalf("got %v", changes)
 	}
@@ -53,6 +55,29 @@ func TestDiffShowsWhereLongValuesPart(t *testing.T) {
 		if !strings.Contains(text, word) || !utf8.ValidString(text) || utf8.RuneCountInString(text) > 130 {
 			t.Errorf("want a short text with %q, got %q", word, text)
 		}
+	}
+}
+
+func TestASecretIsHiddenBeforeAValueIsCut(t *testing.T) {
+	value, filler := strings.Repeat("Zq7", 60), strings.Repeat("x ", 100)
+	secrets := redact.New(parse(t, secret+"stringData: {a: "+value+"1, b: "+value+"2}"))
+	got := fields.Diff(parse(t, "a: "+filler+value+"1 "+filler), parse(t, "a: "+filler+value+"2 "+filler))[0].Show(secrets)
+	if strings.Contains(fmt.Sprint(got), "Zq7") || !strings.Contains(got.After, redact.Hidden) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestAHiddenOldValueIsKnownOnlyWithItsObject(t *testing.T) {
+	change := func(uid, old string) fields.Change {
+		return fields.Diff(parse(t, "metadata: {uid: "+uid+"}, password: "+old), parse(t, "metadata: {}, password: new"))[0]
+	}
+	shown := change("a", "summer").Show(nil)
+	if !change("a", "summer").Replaces(shown) || change("a", "winter").Replaces(shown) || change("b", "summer").Replaces(shown) {
+		t.Errorf("%+v does not stand for exactly that value of that object", shown)
+	}
+	inFormat1 := plan.Change{Field: "password", Before: "summer", After: "new"}
+	if !change("a", "summer").Replaces(inFormat1) || change("a", "winter").Replaces(inFormat1) {
+		t.Error("a plan that showed the value is not held to it")
 	}
 }
 
@@ -84,7 +109,7 @@ func TestDiffFindsEveryDifferenceAndShowsNoSecret(t *testing.T) {
 			return &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Secret", "data": anyValue(t, 3)}}
 		}
 		a, b := draw(), draw()
-		changes := fields.Diff(a, b)
+		changes := fields.Show(fields.Diff(a, b), nil)
 		if (len(changes) == 0) != reflect.DeepEqual(a, b) || strings.Contains(fmt.Sprint(changes), "classified") {
 			t.Fatalf("%v and %v differ in %v", a, b, changes)
 		}

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/crdcheck"
 	"dunnage.dev/dunnage/internal/engine/impact"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/work"
@@ -67,4 +69,22 @@ func routeDigest(route *work.Route) string {
 	}
 	slices.Sort(changes)
 	return record.Sum([]byte(strings.Join(changes, "\n")))
+}
+
+// secretsOf returns what is known of secrets before any live object is read.
+func secretsOf(request work.Request) *redact.Redactor {
+	secrets := request.Secrets.Clone()
+	for _, b := range []*bundle.Bundle{request.Bundle, request.Previous, request.LastGood} {
+		secrets.AddBundle(b)
+	}
+	secrets.Add(slices.Collect(maps.Values(request.Originals))...)
+	secrets.Add(slices.Collect(maps.Values(request.Found))...)
+	return secrets
+}
+
+// LearnLiveSecrets adds the secrets of the live objects, which are the old values of a plan.
+func LearnLiveSecrets(s *work.State) {
+	for _, item := range s.Items {
+		s.Secrets.Add(item.Live)
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/engine/impact"
+	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/graph"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/work"
@@ -42,9 +43,10 @@ func Order(s *work.State) []work.Task {
 // Plan returns the tasks and findings as the user sees them.
 func Plan(s *work.State, tasks []work.Task) *plan.Plan {
 	p := &plan.Plan{Release: s.Release, Operation: s.Operation, From: s.Record.Next() - 1, BackTo: s.BackTo,
-		Steps: make([]plan.Step, len(tasks)), Findings: append(plan.Findings{}, s.Findings...)}
+		Steps: make([]plan.Step, len(tasks)), Findings: append(plan.Findings{}, s.Redactor().Findings(s.Findings)...)}
 	for i, task := range tasks {
 		p.Steps[i] = *task.Step
+		p.Steps[i].Notes = s.Redactor().Lines(task.Notes)
 	}
 	switch p.To = p.From; {
 	case s.EndsRelease(), s.Unrecorded:
@@ -126,7 +128,7 @@ func (o *orderer) addWrites() {
 			o.addFor(item, "apply", plan.Claim, work.Claim{Item: item}).Notes = item.Notes
 		default:
 			step := o.addFor(item, "apply", item.Action, work.Apply{Item: item})
-			step.Notes, step.Changes = item.Notes, item.Changes
+			step.Notes, step.Changes = item.Notes, fields.Show(item.Changes, o.Redactor())
 			o.writes = append(o.writes, write{id: step.ID, item: item, want: item.Want})
 		}
 	}
@@ -141,7 +143,7 @@ func (o *orderer) addStages(item *work.Item) {
 		step.Notes = stageNotes(item, stage)
 		switch stage.Action {
 		case plan.Widen:
-			step.Changes = item.Changes
+			step.Changes = fields.Show(item.Changes, o.Redactor())
 			o.writes = append(o.writes, write{id: step.ID, item: item, want: item.Want})
 		case plan.Migrate, plan.Narrow:
 			step.Count = item.Route.Objects

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/topology"
@@ -177,7 +178,7 @@ func (o *orderer) addRemoval(item *work.Item) string {
 		job = work.Restore{Item: item}
 	}
 	step := o.addFor(item, "remove", item.Action, job)
-	step.Notes, step.Changes = item.Notes, item.Changes
+	step.Notes, step.Changes = item.Notes, fields.Show(item.Changes, o.Redactor())
 	return step.ID
 }
 

@@ -25,6 +25,7 @@ import (
 // Resolve joins the bundle and the record into items, and finds each one's kind.
 func Resolve(request work.Request, snapshot work.Snapshot) *work.State {
 	s := &work.State{Request: request, Snapshot: snapshot, ByRef: map[bundle.Ref]*work.Item{}}
+	s.Secrets = secretsOf(request)
 	if len(s.Bundle.Objects) == 0 && (s.Operation == plan.OpInstall || s.Operation == plan.OpUpgrade) {
 		s.Report(plan.Finding{Severity: plan.Error, Code: code.EmptySource, Summary: "the bundle has no objects",
 			Hint: "Check the source. To remove a release, use dunnage delete"})

@@ -7,6 +7,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -21,12 +22,40 @@ func CheckReviewed(s *work.State, now *plan.Plan) {
 	case was.From != now.From:
 		details = []string{fmt.Sprintf("the release was at revision %d, and is at %d now", was.From, now.From)}
 	default:
-		details = beyond(was, now)
+		details = beyond(shownAlike(s, was), now)
 	}
 	if len(details) > 0 {
 		s.Report(plan.Finding{Severity: plan.Error, Code: code.StalePlan, Summary: "the saved plan is not what this run would do",
 			Details: bounded(details), Hint: "Make a new plan, and review that"})
 	}
+}
+
+// shownAlike returns a plan with each change that still replaces the same value as this run shows it.
+// Two runs may show one value differently: one of them may show secrets, or be of an earlier release of Dunnage.
+func shownAlike(s *work.State, reviewed *plan.Plan) *plan.Plan {
+	alike := *reviewed
+	alike.Steps = slices.Clone(reviewed.Steps)
+	for i, step := range alike.Steps {
+		item := s.ByRef[step.Ref]
+		if item == nil {
+			continue
+		}
+		byField := map[string][]fields.Change{}
+		for _, change := range item.Changes {
+			for _, field := range slices.Compact([]string{change.Field, s.Secrets.Key(change.Field)}) {
+				byField[field] = append(byField[field], change)
+			}
+		}
+		alike.Steps[i].Changes = slices.Clone(step.Changes)
+		for j, shown := range step.Changes {
+			for _, change := range byField[shown.Field] {
+				if change.Replaces(shown) {
+					alike.Steps[i].Changes[j] = change.Show(s.Redactor())
+				}
+			}
+		}
+	}
+	return &alike
 }
 
 // Covers reports whether approving one plan, at the prompt or as a saved plan, has approved another for the same bundle.
@@ -92,17 +121,17 @@ func sameWork(shown, step plan.Step) bool {
 
 // unapprovedFields leaves out the new values, which the bundle's digest pins or a chart draws at random.
 func unapprovedFields(shown, step plan.Step, exact bool) (paths []string) {
-	byField := map[string]plan.Change{}
+	byField := map[string][]plan.Change{} // Two paths are alike if they differ only in a key that is hidden.
 	for _, change := range shown.Changes {
-		byField[change.Field] = change
+		byField[change.Field] = append(byField[change.Field], change)
 	}
 	for _, change := range step.Changes {
-		old, wasShown := byField[change.Field]
+		olds, wasShown := byField[change.Field]
 		overlaps := func(old plan.Change) bool {
 			return strings.HasPrefix(change.Field, old.Field) || strings.HasPrefix(old.Field, change.Field)
 		}
 		switch {
-		case wasShown && replacesTheSame(old, change):
+		case slices.ContainsFunc(olds, func(old plan.Change) bool { return replacesTheSame(old, change) }):
 		case !exact && change.Before == "":
 		case !exact && !wasShown && slices.ContainsFunc(shown.Changes, overlaps):
 		default:
@@ -113,7 +142,7 @@ func unapprovedFields(shown, step plan.Step, exact bool) (paths []string) {
 }
 
 func replacesTheSame(shown, change plan.Change) bool {
-	if shown.BeforeDigest != "" && change.BeforeDigest != "" {
+	if shown.BeforeDigest != "" || change.BeforeDigest != "" {
 		return shown.BeforeDigest == change.BeforeDigest
 	}
 	return shown.Before == change.Before

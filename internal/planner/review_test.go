@@ -29,9 +29,9 @@ func losing(field string, first, end int, more ...int) *plan.Plan {
 
 // changing returns a plan that changes the data of a ConfigMap.
 func changing(before, after string) *plan.Plan {
-	const configMap = `{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {%s}}`
+	const configMap = `{apiVersion: v1, kind: ConfigMap, metadata: {name: a, uid: b}, data: {%s}}`
 	changes := fields.Diff(fixture.Objects(fmt.Sprintf(configMap, before))[0], fixture.Objects(fmt.Sprintf(configMap, after))[0])
-	return &plan.Plan{Steps: []plan.Step{{ID: "a", Action: plan.Update, Changes: changes}}}
+	return &plan.Plan{Steps: []plan.Step{{ID: "a", Action: plan.Update, Changes: fields.Show(changes, nil)}}}
 }
 
 func deletingAll(digest string) *plan.Plan {

@@ -192,8 +192,8 @@ func Overwrites(s *work.State, item *work.Item, body, live *unstructured.Unstruc
 	return meta.HoldsValues(item.Ref) && fields.OverwritesOthers(body, live)
 }
 
-func replacesContent(changes []plan.Change) bool {
-	return slices.ContainsFunc(changes, func(c plan.Change) bool { return c.Before != "" && !strings.HasPrefix(c.Field, "metadata.") })
+func replacesContent(changes []fields.Change) bool {
+	return slices.ContainsFunc(changes, func(c fields.Change) bool { return c.HadValue() && !strings.HasPrefix(c.Field, "metadata.") })
 }
 
 // ScaleDown returns the target for applying body to live, if that makes a StatefulSet delete PersistentVolumeClaims.

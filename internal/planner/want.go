@@ -133,7 +133,7 @@ func (r *resolver) fold(want *work.Want) {
 			first, second = second, first
 		}
 		if changes := fields.Diff(first.Unstructured, second.Unstructured); len(changes) > 0 {
-			r.Report(conflict(first, second, changes))
+			r.Report(conflict(first, second, fields.Show(changes, r.Redactor())))
 		} else {
 			*rival = *first
 		}

@@ -15,6 +15,7 @@ import (
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/topology"
 	"dunnage.dev/dunnage/internal/work"
@@ -47,15 +48,20 @@ type form struct {
 	body *unstructured.Unstructured
 	// webhooks are those that will intercept it.
 	webhooks []*topology.Webhook
+	// hide takes secrets out of what the server says of it.
+	hide func(message string) string
 }
 
 func (k *checker) validateForm(ctx context.Context, item *work.Item, want *work.Want, body *unstructured.Unstructured) (verdict, error) {
 	f := form{Item: item, want: want, body: body, webhooks: k.chain.Intercepting(planner.RequestOf(k.State, item, want))}
+	f.hide = func(message string) string {
+		return k.Redactor().Text(redact.About(body, item.Live).Unless(k.ShowSecrets).Text(message))
+	}
 	namespace, read := k.Namespaces[item.Ref.Namespace]
 	if read && namespace == nil || k.changing[item.Provider] || item.ReadErr != nil || !item.Kind.Serves(item.Version) {
 		return k.locally(ctx, f, f.webhooks)
 	}
-	ctx = cluster.WithWarnings(ctx, func(text string) { k.note(k.warnings, fields.Scrub(text, body), item, "") })
+	ctx = cluster.WithWarnings(ctx, func(text string) { k.note(k.warnings, f.hide(text), item, "") })
 
 	// What replaces an object, or reaches its form by stages, is judged as a new one.
 	asNew := item.Meta != nil && (item.Action == plan.Create || item.Action == plan.RunHook || item.Route != nil && len(item.Route.Stages) > 0)
@@ -75,7 +81,7 @@ func (k *checker) validateForm(ctx context.Context, item *work.Item, want *work.
 	}
 	v := verdict{exact: true, changes: k.changes(ctx, item, body, result)}
 	if body.Object["status"] != nil && !reflect.DeepEqual(item.Live.Object["status"], result.Object["status"]) {
-		v.changes = append(v.changes, plan.Change{Field: "status"})
+		v.changes = append(v.changes, fields.Change{Field: "status"})
 	}
 	if _, takes := fields.Gather(item.Live, true); takes && item.Action == plan.Adopt && !meta.Is(item.Ref, "batch", "Job") {
 		return k.adoption(ctx, f, v)
@@ -106,7 +112,7 @@ func (k *checker) adoption(ctx context.Context, f form, v verdict) (verdict, err
 
 // changes leaves out what someone else has written between the read and the dry run. It repeats
 // each in turn until both have met the same object. If they never do, the first two will do.
-func (k *checker) changes(ctx context.Context, item *work.Item, body, result *unstructured.Unstructured) []plan.Change {
+func (k *checker) changes(ctx context.Context, item *work.Item, body, result *unstructured.Unstructured) []fields.Change {
 	const turns = 8
 	live, changes := item.Live, fields.Diff(item.Live, result)
 	if len(changes) == 0 || live.GetResourceVersion() == result.GetResourceVersion() {

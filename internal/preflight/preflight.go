@@ -16,6 +16,7 @@ import (
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crdcheck"
+	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/tally"
@@ -100,7 +101,7 @@ type verdict struct {
 	exact, noOp bool
 	// owners is set when the update would change which fields the release owns.
 	owners  bool
-	changes []plan.Change
+	changes []fields.Change
 	unions  []string
 	// immutable names what cannot be changed in an object that could be created as the bundle has it.
 	immutable []string

@@ -13,7 +13,6 @@ import (
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crdcheck"
-	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/topology"
 	"dunnage.dev/dunnage/plan"
 )
@@ -75,7 +74,7 @@ func (k *checker) invalid(f form, problems []problem) (v verdict) {
 	i := slices.IndexFunc(f.webhooks, func(w *topology.Webhook) bool { return w.Mutating })
 	for _, p := range problems[:min(len(problems), maxProblems)] {
 		if p.Missing && i >= 0 {
-			k.note(k.unchecked, "they lack a required field, which webhook "+f.webhooks[i].Name+" may supply", f.Item, p.String())
+			k.note(k.unchecked, "they lack a required field, which webhook "+f.webhooks[i].Name+" may supply", f.Item, f.hide(p.String()))
 			continue
 		}
 		finding := f.Finding(plan.Error, code.InvalidObject, f.shorten(p.String()), "Correct the object")
@@ -104,7 +103,7 @@ func (f form) lines(problems []problem) []string {
 func (f form) scrub(err error) string { return f.shorten(err.Error()) }
 
 func (f form) shorten(message string) string {
-	message = strings.Join(strings.Fields(fields.Scrub(fields.Scrub(message, f.body), f.Live)), " ")
+	message = strings.Join(strings.Fields(f.hide(message)), " ")
 	if len(message) > maxMessage {
 		return fmt.Sprintf("%.*s...", maxMessage, message)
 	}

@@ -18,6 +18,7 @@ import (
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/rehearse/verdict"
 	"dunnage.dev/dunnage/plan"
@@ -45,6 +46,8 @@ func (r *rehearsal) createTheirs(ctx context.Context, step *verdict.Step) error 
 	if step.Findings = append(step.Findings, findings...); findings.Refused() {
 		return dunnage.ErrRefused
 	}
+	secrets := redact.New()
+	secrets.AddBundle(b)
 	u := user{r, map[metav1.TypeMeta]*metav1.APIResource{}, map[string]bool{}}
 	for _, object := range theirs {
 		err := u.create(ctx, object)
@@ -52,10 +55,7 @@ func (r *rehearsal) createTheirs(ctx context.Context, step *verdict.Step) error 
 			return ctx.Err()
 		}
 		if err != nil {
-			cause := err.Error()
-			if meta.IsSecret(object.Ref()) {
-				cause = withoutValues(err)
-			}
+			cause := secrets.Unless(r.ShowSecrets).Text(redact.About(object.Unstructured).Unless(r.ShowSecrets).Text(err.Error()))
 			step.Findings = append(step.Findings, plan.Finding{
 				Severity: plan.Error, Code: code.NotCreated, Ref: object.Ref(), Origin: object.Origin, Summary: cause,
 				Hint: "Give objects that the bundle which is installed first accepts, and that are not its own.",
@@ -64,15 +64,6 @@ func (r *rehearsal) createTheirs(ctx context.Context, step *verdict.Step) error 
 	}
 	step.Summary = fmt.Sprintf("%d created as another user", len(r.witnesses))
 	return nil
-}
-
-// withoutValues words the refusal of a Secret, whose message may quote its data.
-func withoutValues(err error) string {
-	var status *apierrors.StatusError
-	if !errors.As(err, &status) {
-		return err.Error()
-	}
-	return fmt.Sprintf("the server refused it with status %d %s", status.ErrStatus.Code, status.ErrStatus.Reason)
 }
 
 func (u user) create(ctx context.Context, given bundle.Object) error {

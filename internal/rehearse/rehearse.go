@@ -28,6 +28,8 @@ type Options struct {
 	Sandbox            sandbox.Options
 	Allow              []plan.Permit
 	NoHooks            bool
+	// ShowSecrets leaves secrets in the report and the events.
+	ShowSecrets bool
 	// Timeout is the longest time without progress. Zero means five minutes.
 	Timeout time.Duration
 	// OnStep, if set, is told of each step as it starts, when it has no verdict, and as it ends.

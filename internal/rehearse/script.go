@@ -49,7 +49,10 @@ func (r *rehearsal) script() []scene {
 
 func (r *rehearsal) options(instances dunnage.Instances) dunnage.Options {
 	// Nothing is worth going back for in a cluster that is about to be thrown away.
-	return dunnage.Options{Timeout: r.Timeout, Allow: r.Allow, Instances: instances, NoRollback: true, NoHooks: r.NoHooks, OnEvent: r.OnEvent}
+	return dunnage.Options{
+		Timeout: r.Timeout, Allow: r.Allow, Instances: instances, NoRollback: true, NoHooks: r.NoHooks,
+		ShowSecrets: r.ShowSecrets, OnEvent: r.OnEvent,
+	}
 }
 
 func (r *rehearsal) applying(load Loader) func(context.Context, *verdict.Step) error {

@@ -3,7 +3,10 @@ package report
 // Console is a console that is ready for use.
 type Console struct {
 	Cluster Cluster `json:"cluster"`
-	URL     string  `json:"url"`
+	// URL has the token in it, unless that came from a file.
+	URL string `json:"url"`
+	// Token is the one that was generated.
+	Token string `json:"token,omitempty"`
 }
 
 func (d Console) print(p *page) {

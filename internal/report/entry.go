@@ -34,6 +34,7 @@ func entriesOf(p *plan.Plan) []entry {
 		if !s.Action.Writes() {
 			continue
 		}
+		s.Changes = withoutDigests(s.Changes)
 		shown := shownStep{s, after(s, busy)}
 		if i, ok := at[s.Ref]; ok && s.Ref.Name != "" {
 			entries[i].steps = append(entries[i].steps, shown)
@@ -43,6 +44,15 @@ func entriesOf(p *plan.Plan) []entry {
 		entries = append(entries, entry{steps: []shownStep{shown}})
 	}
 	return entries
+}
+
+// withoutDigests lets changes that read alike be shown once. Each object has a digest of its own for the same value.
+func withoutDigests(changes []plan.Change) []plan.Change {
+	changes = slices.Clone(changes)
+	for i := range changes {
+		changes[i].BeforeDigest = ""
+	}
+	return changes
 }
 
 // maxReasons bounds the reasons on one line. The graph and the JSON have all of them.

@@ -100,6 +100,8 @@ type Sandbox struct {
 	Server     string `json:"server"`
 	Kubeconfig string `json:"kubeconfig"`
 	Console    string `json:"console,omitempty"`
+	// ConsoleToken is the token that is also in the console's address.
+	ConsoleToken string `json:"consoleToken,omitempty"`
 }
 
 func (d Sandbox) print(p *page) {

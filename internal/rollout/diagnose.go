@@ -14,7 +14,6 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
@@ -92,7 +91,7 @@ func (st *step) diagnose(ctx context.Context, object *unstructured.Unstructured)
 	if object.GetKind() == "Pod" {
 		lines = nil
 	}
-	return st.hideSecrets(append(lines, st.describePod(ctx, worst)...))
+	return append(lines, st.describePod(ctx, worst)...)
 }
 
 func inTrouble(pod corev1.Pod) bool {
@@ -125,16 +124,6 @@ func (st *step) lastLines(ctx context.Context, pod corev1.Pod, c corev1.Containe
 	}
 	for line := range strings.Lines(string(data)) {
 		lines = append(lines, "log: "+strings.TrimRight(line, "\r\n"))
-	}
-	return lines
-}
-
-// hideSecrets keeps a program that logs its configuration from showing the release's Secrets.
-func (st *step) hideSecrets(lines []string) []string {
-	for _, secret := range st.secrets {
-		for i := range lines {
-			lines[i] = fields.Scrub(lines[i], secret)
-		}
 	}
 	return lines
 }

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/work"
 )
 
@@ -23,15 +23,6 @@ const (
 )
 
 func writing() cluster.Write { return cluster.Write{Manager: meta.Manager} }
-
-// scrubbed is an error whose text has no value of a Secret.
-type scrubbed struct {
-	error
-	text string
-}
-
-func (e scrubbed) Error() string { return e.text }
-func (e scrubbed) Unwrap() error { return e.error }
 
 // write makes a request that changes the cluster, and lets it finish even if
 // the walk stops. It tries again for as long as the cause may pass. The item,
@@ -66,11 +57,11 @@ func (st *step) persist(ctx context.Context, item *work.Item, try func() error) 
 	for delay := 50 * time.Millisecond; ; delay = min(2*delay, 2*time.Second) {
 		err := try()
 		if err != nil && item != nil && meta.IsSecret(item.Ref) {
-			text := fields.Scrub(err.Error(), item.Live)
+			forms := []*unstructured.Unstructured{item.Live}
 			if item.Want != nil {
-				text = fields.Scrub(text, item.Want.Unstructured)
+				forms = append(forms, item.Want.Unstructured)
 			}
-			err = scrubbed{err, text}
+			err = redact.About(forms...).Unless(st.ShowSecrets).Error(err)
 		}
 		lagging := item != nil && time.Since(start) < serverLag && mayLag(item, err)
 		if !lagging && !cluster.Transient(err) && !cluster.WebhookDown(err) || errors.As(err, new(failure)) {

@@ -9,12 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/engine/gate"
 	"dunnage.dev/dunnage/internal/lock"
-	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -65,7 +62,6 @@ type walk struct {
 	slots, reads chan struct{}
 	stop         context.CancelCauseFunc
 	steps        map[string]*step
-	secrets      []*unstructured.Unstructured
 
 	mu       sync.Mutex
 	outcome  Outcome
@@ -86,11 +82,6 @@ func Walk(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []work.T
 	w.gate = w.openGate()
 	for _, task := range tasks {
 		w.steps[task.ID] = &step{walk: w, Task: task, done: make(chan struct{})}
-	}
-	for _, item := range s.Items {
-		if meta.IsSecret(item.Ref) && item.Want != nil {
-			w.secrets = append(w.secrets, item.Want.Unstructured)
-		}
 	}
 	go w.watchdog(ctx)
 	var group sync.WaitGroup

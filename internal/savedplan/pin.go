@@ -18,14 +18,17 @@ const drawnValue = "\x00drawn"
 
 // Pin identifies the rendered objects of a bundle.
 type Pin struct {
+	// Digest is keyed if there are Seals, as there are in every file since format 2.
 	Digest string `json:"digest"`
+	Salt   string `json:"salt,omitempty"`
+	Seals  []Seal `json:"seals,omitempty"`
 	// Drawn names the fields that a chart draws anew each time until it has been
 	// applied, such as a generated key. The digest holds that they are drawn, and
 	// not their values: so it changes if one of them is given a value.
 	Drawn []string `json:"drawn,omitempty"`
 }
 
-// PinOf pins a bundle, given a second load of the same sources.
+// PinOf pins a bundle, given a second load of the same sources. Seal the pin before it is saved.
 func PinOf(b, again *bundle.Bundle) (pin Pin, err error) {
 	const unsteady = "the sources give other objects at each load, so no plan can stand for them"
 	if len(b.Objects) != len(again.Objects) {

@@ -72,6 +72,9 @@ type Settings struct {
 
 // Write saves a plan. Only its owner can read a file that is new.
 func Write(path string, f File) error {
+	if len(f.Bundle.Seals) == 0 {
+		return errors.New("save the plan: the digest of its bundle is not sealed")
+	}
 	f.Format = format
 	data, err := json.MarshalIndent(f, "", "  ")
 	if err == nil {

@@ -45,6 +45,8 @@ func secret(data string) string {
 func sample() File {
 	f := format1Sample()
 	f.Sources.Regenerate, f.Settings.KeepVolumes = []string{"keys/key"}, true
+	f.Bundle.Digest, f.Bundle.Salt = "hmac-sha256:41c7", "SALT"
+	f.Bundle.Seals = []Seal{{Anchor: "Namespace default", Key: []byte("key"), Check: []byte("check")}}
 	finding, step := &f.Plan.Findings[0], &f.Plan.Steps[0]
 	finding.Field, finding.Count, finding.Digest = "spec.colour", 21, "5d1c"
 	finding.Remedies = []plan.Remedy{{Action: "Keep them", Setting: "instances", Value: "keep"}, {Setting: "allow", Permit: f.Settings.Allow[0]}}
@@ -173,6 +175,36 @@ func TestAPinHoldsAllButTheValuesThatAreDrawn(t *testing.T) {
 		if _, err := PinOf(bundleOf(secret("key: a")), again); err == nil {
 			t.Errorf("it pinned a bundle whose second load is %v", again.Objects)
 		}
+	}
+}
+
+func TestASealedPinConfirmsNothingWithoutAnAnchor(t *testing.T) {
+	pinOf := func(password string) Pin {
+		b := bundleOf(secret("key: " + password))
+		return must(PinOf(b, b))
+	}
+	first, second := Anchor{"Namespace default", "uid-1"}, Anchor{"Namespace shop", "uid-2"}
+	saved := pinOf("summer").Seal([]Anchor{first, second})
+	for name, c := range map[string]struct {
+		pin          Pin
+		password     string
+		anchors      []Anchor
+		same, opened bool
+	}{
+		"the planned password":          {saved, "summer", []Anchor{first, second}, true, true},
+		"an account that reads one":     {saved, "summer", []Anchor{second}, true, true},
+		"another password":              {saved, "winter", []Anchor{first}, false, true},
+		"another cluster":               {saved, "summer", []Anchor{{first.Name, "uid-3"}}, false, false},
+		"a file without its seals":      {Pin{Digest: saved.Digest}, "summer", nil, false, true},
+		"format 1":                      {pinOf("summer"), "summer", nil, true, true},
+		"format 1 and another password": {pinOf("summer"), "winter", nil, false, true},
+	} {
+		if same, opened := c.pin.Matches(pinOf(c.password), c.anchors); same != c.same || opened != c.opened {
+			t.Errorf("%s: same is %t, and opened %t", name, same, opened)
+		}
+	}
+	if pinOf("summer").Seal([]Anchor{first}).Digest == saved.Digest {
+		t.Error("two plans show that their password is the same")
 	}
 }
 

@@ -64,7 +64,7 @@ type Decision struct {
 	// Body is what is applied: the want, less the fields that are left to others.
 	Body     *unstructured.Unstructured
 	Replicas *int64
-	Changes  []plan.Change
+	Changes  []fields.Change
 	Notes    []string
 	// Unions names the fields that keep the apply from working until their union is switched.
 	Unions []string

@@ -16,6 +16,7 @@ import (
 	"dunnage.dev/dunnage/internal/engine/impact"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/permit"
 	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/internal/standin"
@@ -47,6 +48,8 @@ type Policy struct {
 	BackupDir   string
 	// Reviewed, if set, is a plan that the run may not go beyond.
 	Reviewed *plan.Plan
+	// ShowSecrets leaves secrets in what the run shows. What it stores as a message never has any.
+	ShowSecrets bool
 	// Preview is set for a plan that is only shown, perhaps to a user who may not carry it out.
 	Preview bool
 	// Unrecorded is set for work on objects of no release. No record is read or written.
@@ -84,6 +87,8 @@ type Request struct {
 	Bundle *bundle.Bundle
 	// Record is nil if the release does not exist.
 	Record *record.Record
+	// Secrets knows the secrets of all that the run has read. Resolve adds those of the request's own objects.
+	Secrets *redact.Redactor
 	// Damage is what could not be read of the record.
 	Damage Damage
 	// Previous is the bundle that the release has now. It is read only for a
@@ -100,6 +105,9 @@ type Request struct {
 	// Found has the objects of which runs that did not succeed took fields from others, as they found them.
 	Found map[bundle.Ref]*unstructured.Unstructured
 }
+
+// Redactor returns the redactor for what the run shows.
+func (r Request) Redactor() *redact.Redactor { return r.Secrets.Unless(r.ShowSecrets) }
 
 // Is reports whether a release is the run's own. A run with no record has none, whatever name it goes by.
 func (r Request) Is(release plan.Release) bool { return !r.Unrecorded && release == r.Release }

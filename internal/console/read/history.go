@@ -21,6 +21,7 @@ import (
 	"dunnage.dev/dunnage/internal/engine"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
@@ -77,6 +78,9 @@ func (r *Reader) compare(ctx context.Context, release *engine.Release, v *view.H
 	}
 	before, after := objectsOf(v.Release, bundles[0], kinds), objectsOf(v.Release, bundles[1], kinds)
 	v.InputsDiffer = len(before) > 0 && len(after) > 0 && !bytes.Equal(bundles[0].Memo, bundles[1].Memo)
+	secrets := redact.New()
+	secrets.AddBundle(bundles[0])
+	secrets.AddBundle(bundles[1])
 	all := maps.Clone(before)
 	maps.Copy(all, after)
 	for _, ref := range slices.SortedFunc(maps.Keys(all), bundle.Ref.Compare) {
@@ -86,7 +90,7 @@ func (r *Reader) compare(ctx context.Context, release *engine.Release, v *view.H
 		case after[ref] == nil:
 			v.Differences = append(v.Differences, view.Difference{Ref: ref, Action: plan.Delete})
 		case !reflect.DeepEqual(before[ref].Object, after[ref].Object):
-			v.Differences = append(v.Differences, difference(ref, before[ref], after[ref]))
+			v.Differences = append(v.Differences, difference(ref, before[ref], after[ref], secrets.Unless(r.showSecrets)))
 		}
 	}
 	return nil
@@ -103,12 +107,9 @@ func objectsOf(name plan.Release, b *bundle.Bundle, kinds *catalog.Catalog) map[
 	return objects
 }
 
-func difference(ref bundle.Ref, before, after *unstructured.Unstructured) view.Difference {
+func difference(ref bundle.Ref, before, after *unstructured.Unstructured, secrets *redact.Redactor) view.Difference {
 	d := view.Difference{Ref: ref, Action: plan.Update}
-	if !meta.IsSecret(ref) { // Diff hides a Secret's own values, and still names the keys that differ.
-		before, after = redacted(before), redacted(after)
-		d.Patch = patch(before, after)
-	}
+	d.Patch = patch(shownForm(before, secrets), shownForm(after, secrets))
 	if meta.IsCRD(ref) {
 		old, oldErr := crdcheck.Parse(before)
 		if current, err := crdcheck.Parse(after); err == nil && oldErr == nil {
@@ -116,17 +117,18 @@ func difference(ref bundle.Ref, before, after *unstructured.Unstructured) view.D
 				if change.Version != "" && !slices.Contains(strings.Fields(change.Text), change.Version) {
 					change.Text = change.Version + ": " + change.Text
 				}
-				d.Notes = append(d.Notes, change.Text)
+				d.Notes = append(d.Notes, secrets.Text(change.Text))
 			}
+			before, after = fields.Clean(before), fields.Clean(after)
 			before.Object["spec"], after.Object["spec"] = nil, nil
 		}
 	}
-	d.Changes = fields.Diff(before, after)
+	d.Changes = fields.Show(fields.Diff(before, after), secrets)
 	if more := max(0, len(d.Changes)-maxChanges) + max(0, len(d.Notes)-maxChanges); more > 0 {
 		d.Changes, d.Notes = d.Changes[:min(len(d.Changes), maxChanges)], append(d.Notes[:min(len(d.Notes), maxChanges)], fmt.Sprintf("and %d more", more))
 	}
 	if len(d.Changes)+len(d.Notes) == 0 {
-		d.Notes = []string{"it differs only in values that are hidden, or in how it is written"}
+		d.Notes = []string{"it differs only in how it is written"}
 	}
 	return d
 }

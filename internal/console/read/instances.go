@@ -19,6 +19,7 @@ import (
 	"dunnage.dev/dunnage/internal/console/view"
 	"dunnage.dev/dunnage/internal/health"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -56,6 +57,7 @@ func (r *Reader) Instances(ctx context.Context, name string, query view.Query, p
 	}
 	source := tableSource{c: r.c, kind: described, needsReady: meta.ReportsReady(crd, resourceOf(described).Version)}
 	read := func(namespace string) (*table, error) {
+		source.redactorFor = r.rowRedactors(ctx)
 		if query.Search == "" {
 			return source.read(alone(ctx), namespace, page*view.PageSize)
 		}
@@ -108,6 +110,8 @@ type tableSource struct {
 	c          *cluster.Cluster
 	kind       view.Kind
 	needsReady bool
+	// redactorFor returns the redactor for a row.
+	redactorFor func(*unstructured.Unstructured) *redact.Redactor
 }
 
 // tablePage is metav1.Table, with each row's object decoded in the same pass.
@@ -173,11 +177,12 @@ func (s tableSource) add(t *table, page *tablePage) {
 		object := &unstructured.Unstructured{Object: raw.Object}
 		row := view.Row{Ref: bundle.Ref{Group: s.kind.Group, Kind: s.kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()},
 			Health: healthOf(object, s.needsReady).Health, Created: object.GetCreationTimestamp().Time, Cells: make([]string, len(shown))}
+		secrets := s.redactorFor(object)
 		for i, column := range shown {
-			if page.Columns[column].Name == "Message" && tellsOfSecret(raw.Object) {
-				row.Cells[i] = hidden
-			} else if column < len(raw.Cells) {
-				row.Cells[i] = cell(raw.Cells[column])
+			if column < len(raw.Cells) {
+				// A column is taken for a field of its name, such as an Event's "message" or a custom resource's "password".
+				name := strings.ToLower(page.Columns[column].Name)
+				row.Cells[i] = cell(secrets.Value(redact.Place{}.Field(raw.Object, name), raw.Cells[column]))
 			}
 		}
 		searched := append([]string{row.Ref.Namespace + "/" + row.Ref.Name, string(row.Health), labels.Set(object.GetLabels()).String()}, row.Cells...)
@@ -186,7 +191,7 @@ func (s tableSource) add(t *table, page *tablePage) {
 }
 
 func cell(value any) string {
-	text, isText := redact(value).(string)
+	text, isText := value.(string)
 	if !isText && value != nil {
 		data, _ := json.Marshal(value) // It came from JSON.
 		text = string(data)

@@ -15,8 +15,8 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/console/view"
-	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -44,11 +44,12 @@ func (r *Reader) Object(ctx context.Context, kindName, namespace, name string, h
 	if raw == nil {
 		return nil, fmt.Errorf("%s %w", ref, ErrAbsent)
 	}
-	verdict, object := healthOf(raw, meta.ReportsReady(crd, resource.Version)), redacted(raw)
-	v := &view.Object{Ref: ref, Health: verdict.Health, Message: redactedText(fields.Scrub(verdict.Message, raw)), Created: object.GetCreationTimestamp().Time,
+	secrets := r.redactorFor(ctx, raw)
+	verdict, object := healthOf(raw, meta.ReportsReady(crd, resource.Version)), shownForm(raw, secrets)
+	v := &view.Object{Ref: ref, Health: verdict.Health, Message: secrets.Text(verdict.Message), Created: object.GetCreationTimestamp().Time,
 		Releases: meta.Claims(raw), Labels: object.GetLabels(), Finalizers: append([]string{}, object.GetFinalizers()...),
-		Conditions: conditionsOf(object), Events: r.events(ctx, raw), Owners: ownersOf(object, kinds)}
-	if owner, ok := meta.Owner(object); ok {
+		Conditions: conditionsOf(object), Events: r.events(ctx, raw, secrets), Owners: ownersOf(raw, kinds)}
+	if owner, ok := meta.Owner(raw); ok {
 		v.Releases = []plan.Release{owner}
 	}
 	if deleted := object.GetDeletionTimestamp(); deleted != nil {
@@ -60,7 +61,7 @@ func (r *Reader) Object(ctx context.Context, kindName, namespace, name string, h
 	if hasty {
 		v.Dependants.Deferred, v.Needs.Deferred, v.NeededBy.Deferred = true, true, true
 	} else {
-		v.Dependants = r.dependants(ctx, object, kinds)
+		v.Dependants = r.dependants(ctx, raw, kinds)
 		v.Needs, v.NeededBy = r.needs(ctx, v, object, kinds)
 	}
 	data, err := yaml.Marshal(object.Object)
@@ -79,7 +80,7 @@ func conditionsOf(object *unstructured.Unstructured) []view.Condition {
 }
 
 // events returns the latest first.
-func (r *Reader) events(ctx context.Context, object *unstructured.Unstructured) view.Part[view.Event] {
+func (r *Reader) events(ctx context.Context, object *unstructured.Unstructured, secrets *redact.Redactor) view.Part[view.Event] {
 	var events []view.Event
 	selection := cluster.Selection{Resource: meta.Core("events"), Namespace: object.GetNamespace(), Fields: "involvedObject.uid=" + string(object.GetUID())}
 	if object.GetUID() == "" {
@@ -90,7 +91,7 @@ func (r *Reader) events(ctx context.Context, object *unstructured.Unstructured) 
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &e); err != nil {
 			return err
 		}
-		event := view.Event{Type: e.Type, Reason: e.Reason, Message: redactedText(fields.Scrub(e.Message, object)), Source: cmp.Or(e.ReportingController, e.Source.Component),
+		event := view.Event{Type: e.Type, Reason: e.Reason, Message: secrets.Text(e.Message), Source: cmp.Or(e.ReportingController, e.Source.Component),
 			Count: max(1, int(e.Count)), Last: cmp.Or(e.LastTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time)}
 		if e.Series != nil {
 			event.Count, event.Last = int(e.Series.Count), e.Series.LastObservedTime.Time

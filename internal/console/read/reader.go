@@ -27,11 +27,20 @@ type Reader struct {
 	c   *cluster.Cluster
 	hub *live.Hub
 	// namespace is the one to fall back on where all are forbidden.
-	namespace string
+	namespace   string
+	showSecrets bool
+}
+
+// Options say what a reader shows.
+type Options struct {
+	// Namespace is the one to fall back on where all are forbidden.
+	Namespace string
+	// ShowSecrets leaves secrets in the views.
+	ShowSecrets bool
 }
 
 // New returns a reader, and the hub that tells when its views change. It makes no request. Watches end with the context.
-func New(ctx context.Context, config *rest.Config, namespace string) (*Reader, *live.Hub, error) {
+func New(ctx context.Context, config *rest.Config, opts Options) (*Reader, *live.Hub, error) {
 	config = rest.CopyConfig(config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &transport{next: next} })
 	c, err := cluster.New(config)
@@ -39,7 +48,7 @@ func New(ctx context.Context, config *rest.Config, namespace string) (*Reader, *
 		return nil, nil, err
 	}
 	hub := live.NewHub(ctx, c.Metadata, live.Limits{Watches: 400, Poll: 15 * time.Second})
-	return &Reader{c: c, hub: hub, namespace: namespace}, hub, nil
+	return &Reader{c: c, hub: hub, namespace: opts.Namespace, showSecrets: opts.ShowSecrets}, hub, nil
 }
 
 // anywhere reads all namespaces or, if that is forbidden, the reader's own, which it then returns.

@@ -61,11 +61,11 @@ func (r *Reader) Release(ctx context.Context, name plan.Release) (*view.Release,
 		if err != nil {
 			return nil, releaseError(name, err)
 		}
+		s.ShowSecrets = r.showSecrets
 		status := engine.StatusOf(s)
 		v := &view.Release{ReleaseRow: view.ReleaseRow{Summary: status.Summary, Health: status.Health, Total: len(status.Objects)}, Objects: status.Objects, Edges: edgesOf(s)}
 		v.Problem = damageOf(status.Summary)
-		for i, object := range v.Objects {
-			v.Objects[i].Message = redactedText(object.Message)
+		for _, object := range v.Objects {
 			if object.Health == plan.Ready {
 				v.Ready++
 			}

@@ -18,6 +18,7 @@ import (
 	"dunnage.dev/dunnage/internal/console/view"
 	"dunnage.dev/dunnage/internal/health"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/observe"
 	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/internal/work"
@@ -44,7 +45,7 @@ func (r *Reader) run(ctx context.Context, s *work.State, v *view.Release) *view.
 		run.Waits = slices.Concat(run.Waits, unready(s, v), kindWaits(s))
 	}
 	for _, item := range s.Items {
-		if wait, ok := underWay(item); ok {
+		if wait, ok := underWay(item, s.Redactor()); ok {
 			run.Waits = append(run.Waits, wait)
 		}
 	}
@@ -97,14 +98,14 @@ func kindWaits(s *work.State) (waits []view.Wait) {
 }
 
 // underWay finds a deletion, a hook or a migration that has begun and not ended.
-func underWay(item *work.Item) (view.Wait, bool) {
+func underWay(item *work.Item, secrets *redact.Redactor) (view.Wait, bool) {
 	wait := view.Wait{Node: view.Node{Ref: item.Ref}, Health: plan.Progressing}
 	switch {
 	case item.Meta != nil && item.Meta.GetDeletionTimestamp() != nil:
 		return terminating(item.Ref, item.Meta), true
 	case item.IsHook() && item.Live != nil:
 		verdict := health.Completion(item.Live)
-		wait.Health, wait.Message = verdict.Health, "a hook: "+verdict.Message
+		wait.Health, wait.Message = verdict.Health, "a hook: "+secrets.Text(verdict.Message)
 		return wait, verdict.Health == plan.Progressing
 	case item.Route != nil && item.Route.Rewrites && meta.StorageVersion(item.Route.Live) == meta.StorageVersion(item.Target):
 		wait.Message = fmt.Sprintf("its objects have yet to be migrated from %s to %s", strings.Join(meta.OutdatedVersions(item.Route.Live), ", "), meta.StorageVersion(item.Target))

@@ -55,7 +55,7 @@ func (p *pass) backOff(r *progress, reason, message string) verdict {
 	pause := cmp.Or(p.RetryInterval, defaultInterval) << min(r.failures-1, maxDoublings)
 	p.Failure = &v1.Failure{
 		Attempt: r.attempt, Count: r.failures, RetryAt: metav1.NewTime(time.Now().Add(pause + time.Second).Truncate(time.Second)),
-		Reason: reason, Message: fmt.Sprintf("%.*s", maxMessage, p.hider.Hide(message)),
+		Reason: reason, Message: fmt.Sprintf("%.*s", maxMessage, p.secrets.Text(message)),
 	}
 	return p.remembered()
 }

@@ -16,8 +16,9 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/controller/drift"
-	"dunnage.dev/dunnage/internal/controller/origin"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/source/helm"
 )
 
 // input stands for a ConfigMap or Secret as it was read. The zero value is one that is absent.
@@ -52,16 +53,22 @@ func (p *pass) hide(data Data) {
 			files = slices.AppendSeq(files, maps.Values(keys))
 		}
 	}
-	if files != nil {
-		p.hider = origin.NewHider(files)
+	if files == nil {
+		return
 	}
+	secrets := redact.New()
+	for _, file := range files {
+		values, _ := helm.ParseValues("", file) // The load reports a bad file.
+		secrets.AddSecretValues(values)
+	}
+	p.secrets = secrets
 }
 
 // recallSecrets reads what is to be hidden after a restart, since a removal or a repair loads nothing.
 func (p *pass) recallSecrets(ctx context.Context) {
 	data := Data{}
 	for _, ref := range p.Inputs {
-		if ref.Kind == "Secret" && p.hider == (origin.Hider{}) {
+		if ref.Kind == "Secret" && p.secrets == nil {
 			data[ref], _, _ = readInput(ctx, p.cluster, ref) // A load reports one that cannot be read.
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/internal/blob"
 	"dunnage.dev/dunnage/internal/engine"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/internal/store"
 	"dunnage.dev/dunnage/internal/turns"
@@ -74,6 +75,7 @@ func (p *pass) do(ctx context.Context) {
 		p.due = time.Time{}
 		return
 	}
+	ctx = engine.Hiding(ctx, func() *redact.Redactor { return p.secrets })
 	if v, done := p.decide(engine.OnBehalfOf(ctx, p.ref)); done {
 		p.conclude(ctx, v)
 	}

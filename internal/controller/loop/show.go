@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "dunnage.dev/dunnage/api/v1"
-	"dunnage.dev/dunnage/plan"
 )
 
 const (
@@ -29,8 +27,8 @@ const (
 func (p *pass) show(ctx context.Context, s State) error {
 	ctx, cancel := context.WithTimeout(ctx, showTime)
 	defer cancel()
-	s.Findings = p.withoutSecrets(s.Findings)
-	if s.Message, s.Failure = fmt.Sprintf("%.*s", maxMessage, p.hider.Hide(s.Message)), p.Failure; p.read {
+	s.Findings = p.secrets.Findings(s.Findings)
+	if s.Message, s.Failure = fmt.Sprintf("%.*s", maxMessage, p.secrets.Text(s.Message)), p.Failure; p.read {
 		s.Record = &Record{Revision: p.rec.Next() - 1, Installed: p.rec.Installed()}
 	}
 	if s.Reason != p.last.Reason && p.life.Err() == nil {
@@ -61,18 +59,6 @@ func (p *pass) show(ctx context.Context, s State) error {
 		p.announce(ctx, s.Reason, s.Message)
 	}
 	return nil
-}
-
-func (p *pass) withoutSecrets(findings plan.Findings) plan.Findings {
-	findings = slices.Clone(findings)
-	for i := range findings {
-		f := &findings[i]
-		f.Summary, f.Details = p.hider.Hide(f.Summary), slices.Clone(f.Details)
-		for j, line := range f.Details {
-			f.Details[j] = p.hider.Hide(line)
-		}
-	}
-	return findings
 }
 
 func (p *pass) announce(ctx context.Context, reason, message string) {

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"dunnage.dev/dunnage/internal/controller/drift"
-	"dunnage.dev/dunnage/internal/controller/origin"
+	"dunnage.dev/dunnage/internal/object/redact"
 )
 
 // cause is a set of reasons for a pass.
@@ -36,8 +36,8 @@ type worker struct {
 
 	objects, inputs, logins, blockers *drift.Watch
 	memory
-	// hider has the secret values that were last read.
-	hider origin.Hider
+	// secrets knows the values of the Secrets among the inputs, as they were last read. It is nil until there are any.
+	secrets *redact.Redactor
 
 	woken chan struct{}
 	mu    sync.Mutex

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"dunnage.dev/dunnage/bundle"
 )
@@ -99,4 +100,18 @@ func lowest(hashes []string, n int) []string {
 	slices.Sort(hashes)
 	hashes = slices.Compact(hashes)
 	return hashes[:min(len(hashes), n)]
+}
+
+// WithoutValueDigests returns sources as the history and a status may show them. The digest of a values
+// file that was downloaded would confirm a guess at the password in it. A commit stays, since it covers far more.
+func WithoutValueDigests(sources []bundle.Source) []bundle.Source {
+	files := Of(sources).Values
+	sources = slices.Clone(sources)
+	for i, source := range sources {
+		isValuesFile := slices.ContainsFunc(files, func(v Values) bool { return v.Name == source.Location })
+		if isValuesFile && strings.HasPrefix(source.Resolved, "sha256:") {
+			sources[i].Resolved = ""
+		}
+	}
+	return sources
 }

@@ -1,0 +1,61 @@
+package engine
+
+import (
+	"context"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/blob"
+	"dunnage.dev/dunnage/internal/bundlememo"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/redact"
+	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/work"
+)
+
+type secretsKey struct{}
+
+// Hiding has the runs of a context hide secrets that no object marks, such as a chart's values that came from a Secret.
+// Each run calls secrets once.
+func Hiding(ctx context.Context, secrets func() *redact.Redactor) context.Context {
+	return context.WithValue(ctx, secretsKey{}, secrets)
+}
+
+// knownSecrets returns what earlier plans of this run have learned. An automatic rollback shows the failed bundle's values as old ones.
+func (r *Release) knownSecrets(ctx context.Context) *redact.Redactor {
+	if given, ok := ctx.Value(secretsKey{}).(func() *redact.Redactor); ok && r.secrets == nil {
+		return given()
+	}
+	return r.secrets
+}
+
+// learnFormerSecrets reads the secrets that only the record has. An object may still contain the value of a Secret
+// that the bundle has dropped or renamed, or the password that the last run gave to the chart.
+func (r *Release) learnFormerSecrets(ctx context.Context, s *work.State) error {
+	last := s.Record.LastStored()
+	if last == nil || s.Previous != nil || s.EndsRelease() || !planner.Revises(s) {
+		return nil
+	}
+	dropped, _, err := r.forms(ctx, s.Record, func(e record.Entry) record.Content {
+		if item := s.ByRef[e.Ref]; meta.IsSecret(e.Ref) && item != nil && item.Want == nil {
+			return e.Content
+		}
+		return record.Content{}
+	})
+	if err != nil {
+		return err
+	}
+	for _, secret := range dropped {
+		s.Secrets.Add(secret)
+	}
+	if !bundlememo.FromChart(s.Bundle.Memo) {
+		return nil
+	}
+	manifest, err := r.store.Manifest(ctx, last.Manifest)
+	if err == nil {
+		s.Secrets.AddBundle(&bundle.Bundle{Memo: manifest.Memo})
+	} else if !blob.Damaged(err) {
+		return err
+	}
+	return nil
+}

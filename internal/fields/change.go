@@ -1,0 +1,114 @@
+package fields
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"dunnage.dev/dunnage/internal/object/redact"
+	"dunnage.dev/dunnage/plan"
+)
+
+// maxLength bounds a value that is shown.
+const maxLength = 120
+
+// Change is one field that differs. Its values may be secrets, so they come out only through Show.
+type Change struct {
+	Field         string
+	before, after side
+	// uid is that of the live object, or empty if the old form has never been in a cluster.
+	uid types.UID
+}
+
+// side is the old or the new value of a field, which is nil where the field is absent.
+type side struct {
+	value any
+	at    redact.Place
+}
+
+// HadValue reports whether the field was there before.
+func (c Change) HadValue() bool { return c.before.value != nil }
+
+// Show returns changes as a plan has them: with their secrets hidden, and then cut to a line.
+func Show(changes []Change, r *redact.Redactor) (shown []plan.Change) {
+	for _, c := range changes {
+		shown = append(shown, c.Show(r))
+	}
+	return shown
+}
+
+// Show returns the change as a plan has it.
+func (c Change) Show(r *redact.Redactor) plan.Change {
+	shown := plan.Change{Field: r.Key(c.Field)}
+	shown.Before, shown.After = shorten(display(r.Value(c.before.at, c.before.value)), display(r.Value(c.after.at, c.after.value)))
+	if shown.Before != display(c.before.value) {
+		shown.BeforeDigest = c.beforeDigest()
+	}
+	return shown
+}
+
+// beforeDigest is keyed with the object's UID, which no plan prints. So whoever may read the object
+// can tell that the old value is still the same, and nobody else can test a guess at it.
+func (c Change) beforeDigest() string {
+	if c.uid == "" {
+		return ""
+	}
+	mac := hmac.New(sha256.New, []byte(c.uid))
+	mac.Write(fmt.Appendf(nil, "%q %s", c.Field, display(c.before.value)))
+	return fmt.Sprintf("%.16x", mac.Sum(nil))
+}
+
+// Replaces reports whether the change replaces the value that an earlier plan showed, whether or not that plan hid secrets.
+func (c Change) Replaces(shown plan.Change) bool {
+	if shown.BeforeDigest != "" {
+		return shown.BeforeDigest == c.beforeDigest()
+	}
+	// A saved plan of format 1 has no digests. It has a long value cut, and nothing of a Secret's.
+	whole := display(c.before.value)
+	cut, _ := shorten(whole, display(c.after.value))
+	wasHidden := shown.Before == redact.Hidden && c.HadValue()
+	return shown.Before == whole || shown.Before == cut || wasHidden
+}
+
+func display(v any) string {
+	if v == nil {
+		return ""
+	}
+	if text, ok := v.(string); ok && text != "" && !strings.ContainsAny(text, "\n\t") {
+		return text
+	}
+	data, _ := json.Marshal(v) // It came from JSON.
+	return string(data)
+}
+
+// shorten cuts two long values down to the place where they part.
+func shorten(before, after string) (string, string) {
+	a, b := []rune(before), []rune(after)
+	start := 0
+	if max(len(a), len(b)) > maxLength {
+		for start < min(len(a), len(b)) && a[start] == b[start] {
+			start++
+		}
+		if before == after { // They differ only in what is hidden.
+			start = utf8.RuneCountInString(before[:max(0, strings.Index(before, redact.Hidden))])
+		}
+		start = max(0, start-maxLength/4)
+	}
+	cut := func(text []rune) string {
+		end := min(len(text), start+maxLength)
+		short := string(text[start:end])
+		if start > 0 {
+			short = "..." + short
+		}
+		if end < len(text) {
+			short += "..."
+		}
+		return short
+	}
+	return cut(a), cut(b)
+}

@@ -1,0 +1,193 @@
+package redact
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// secrecy says whether all that lies below a place is secret.
+type secrecy int
+
+const (
+	notSecret secrecy = iota
+	// secretData is a Secret's stringData, and encodedSecretData its data.
+	secretData
+	encodedSecretData
+	// mayCopySecret is hidden, but its values are not searched for elsewhere. Tools copy a whole Secret into an
+	// annotation, and other annotations have ordinary words.
+	mayCopySecret
+)
+
+// Place is where a value stands in an object. The zero value is the object itself.
+type Place struct {
+	// name is what the value is called: its key, the name of its environment variable, or the flag before it.
+	name    string
+	secrecy secrecy
+	// inMetadata is set for an annotation or a label.
+	inMetadata bool
+	// ofSecret is set for a Secret's metadata, and for the items of a SecretList, which need not name their kind.
+	ofSecret bool
+}
+
+func isSecret(object map[string]any) bool { return object["kind"] == "Secret" }
+
+// Field returns the place of a key of the map that stands at this place.
+func (p Place) Field(parent map[string]any, key string) Place {
+	if p.secrecy != notSecret {
+		return p
+	}
+	at := Place{name: key, inMetadata: p.name == "annotations" || p.name == "labels"}
+	inSecret := p.ofSecret || isSecret(parent)
+	switch {
+	case strings.EqualFold(key, "stringData"):
+		at.secrecy = secretData
+	case inSecret && strings.EqualFold(key, "data"):
+		at.secrecy = encodedSecretData
+	case inSecret && key == "annotations", key == corev1.LastAppliedConfigAnnotation:
+		at.secrecy = mayCopySecret
+	case inSecret && key == "metadata", parent["kind"] == "SecretList" && key == "items":
+		at.ofSecret = true
+	case isEventAboutSecret(parent) && slices.Contains([]string{"message", "note"}, key):
+		at.secrecy = mayCopySecret
+	case key == "value":
+		at.name = nameOfValue(parent, p.name)
+	case key == "secretKey" && refersToSecret(parent):
+		at.name = "key"
+	case key != "name" && hasAnySuffix(strings.ToLower(p.name), "passwords", "tokens", "apikeys") && markingOf(key) == unmarked:
+		at.name = p.name // Its keys are the names of users.
+	}
+	return at
+}
+
+// Item returns the place of an item of the list that stands at this place.
+func (p Place) Item(list []any, i int) Place {
+	if i == 0 {
+		return p
+	}
+	flag, _ := list[i-1].(string)
+	value, _ := list[i].(string)
+	if strings.HasPrefix(flag, "-") && !strings.ContainsAny(flag, "= ") && !strings.HasPrefix(value, "--") {
+		p.name = flag
+	}
+	return p
+}
+
+// nameOfValue returns the name that goes with a field "value", as in an environment variable or a JSON patch.
+func nameOfValue(parent map[string]any, otherwise string) string {
+	for _, key := range []string{"name", "key", "path"} {
+		if name, ok := parent[key].(string); ok {
+			return name
+		}
+	}
+	return otherwise
+}
+
+func refersToSecret(parent map[string]any) bool {
+	return parent["secretName"] != nil || parent["existingSecret"] != nil || parent["remoteRef"] != nil
+}
+
+func isEventAboutSecret(object map[string]any) bool {
+	if object["kind"] != "Event" {
+		return false
+	}
+	involved, _ := object["involvedObject"].(map[string]any)
+	regarding, _ := object["regarding"].(map[string]any)
+	return isSecret(involved) || isSecret(regarding)
+}
+
+// Object returns a copy of an object with its secrets hidden.
+func (r *Redactor) Object(object *unstructured.Unstructured) *unstructured.Unstructured {
+	content, _ := r.Value(Place{}, object.Object).(map[string]any)
+	return &unstructured.Unstructured{Object: content}
+}
+
+// Value returns a copy of a part of an object with its secrets hidden. The keys of a Secret's data stay.
+func (r *Redactor) Value(at Place, value any) any {
+	if r == nil {
+		r = &Redactor{}
+	}
+	switch value := value.(type) {
+	case nil:
+		return nil
+	case map[string]any:
+		fields := make(map[string]any, len(value))
+		for key, item := range value {
+			fields[r.Key(key)] = r.Value(at.Field(value, key), item)
+		}
+		return fields
+	case []any:
+		items := make([]any, len(value))
+		for i, item := range value {
+			items[i] = r.Value(at.Item(value, i), item)
+		}
+		return items
+	}
+	if r.showAll {
+		return value
+	}
+	if at.secrecy != notSecret || r.isMarked(at, value) || r.isChecksum(at, value) {
+		return Hidden
+	}
+	if text, ok := value.(string); ok {
+		return r.hide(text, asFile)
+	}
+	if len(r.findKnown(scalarText(value))) > 0 {
+		return Hidden
+	}
+	return value
+}
+
+// Key hides the secrets in a key of a map, or in a path of keys. A Secret that contains a word such as
+// "replicas" does not hide the field of that name.
+func (r *Redactor) Key(key string) string {
+	if r == nil || r.showAll {
+		return key
+	}
+	isWord := func(s span) bool { return onlyOf(key[s.start:s.end], unicode.IsLetter) }
+	return replace(key, slices.DeleteFunc(r.findKnown(key), isWord))
+}
+
+// scalarText spells a string or a number as a template would. It is empty for a boolean.
+func scalarText(value any) string {
+	switch value := value.(type) {
+	case string:
+		return value
+	case int64:
+		return strconv.FormatInt(value, 10)
+	case float64:
+		return strconv.FormatFloat(value, 'f', -1, 64)
+	}
+	return ""
+}
+
+// isMarked reports whether the name of a place marks its value as a secret.
+func (r *Redactor) isMarked(at Place, value any) bool {
+	mark, text := markingOf(at.name), scalarText(value)
+	namesAnObject := mark == markedSecretOrName && r.names[text]
+	return !namesAnObject && mark.isSecretValue(text)
+}
+
+var (
+	checksumName = regexp.MustCompile(`(?i)checksum|hash|sha\d|md5|secret|digest`)
+	// checksum matches hexadecimal, base64 of SHA-256, and the decimal numbers of Helm's adler32sum.
+	checksum   = regexp.MustCompile(`^((sha\d+[:-])?[0-9a-fA-F]{8,}|[\w+/-]{43}=?)$`)
+	sha256Text = regexp.MustCompile(`^[0-9a-f]{63,64}$`) // A label has room for 63 characters.
+	notOfData  = regexp.MustCompile(`(?i)image|commit|git|revision|template-hash|^digest$`)
+)
+
+// isChecksum reports whether a value may be the checksum of a secret, which charts put into an annotation to restart
+// Pods. Whoever has the chart could try passwords until one gives that checksum. What it covers cannot be told from it.
+func (r *Redactor) isChecksum(at Place, value any) bool {
+	text := scalarText(value)
+	if !r.hasSecrets || !checksum.MatchString(text) || notOfData.MatchString(at.name) {
+		return false
+	}
+	isUnnamedChecksum := at.inMetadata && sha256Text.MatchString(text)
+	return isUnnamedChecksum || checksumName.MatchString(at.name)
+}

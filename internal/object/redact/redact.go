@@ -1,0 +1,203 @@
+// Package redact keeps secrets out of what Dunnage shows. The command line, the library, the controller,
+// the console and a rehearsal all use it.
+//
+// It finds a secret in three ways. The place of a value may mark it, as the data of a Secret or an environment
+// variable named DB_PASSWORD do. The text around it may mark it, as in a URL or a configuration file. Or it
+// may be a value that was marked in one of those ways in any object that the Redactor has been given.
+package redact
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/bundlememo"
+	"dunnage.dev/dunnage/plan"
+)
+
+// Hidden is shown in the place of a secret.
+const Hidden = "(hidden)"
+
+// Redactor hides secrets. A nil Redactor knows no values, and hides what its place or the text around it marks.
+// A Redactor is safe for concurrent use once nothing more is added to it.
+type Redactor struct {
+	showAll bool
+	// evenCommon is set if values such as "admin" are searched for too.
+	evenCommon bool
+	// hasSecrets is set once any secret was added, even one that is too short to search for.
+	hasSecrets bool
+	known      index
+	// names are those of the objects. A plan prints them anyway.
+	names map[string]bool
+}
+
+// New returns a Redactor that knows the secrets of these objects.
+func New(objects ...*unstructured.Unstructured) *Redactor {
+	r := &Redactor{}
+	r.Add(objects...)
+	return r
+}
+
+// About returns a Redactor for a message about one object, given in any of its forms. In a message about a Secret,
+// even a common word such as "admin" is likely to be a quotation of its data.
+func About(forms ...*unstructured.Unstructured) *Redactor {
+	r := &Redactor{evenCommon: slices.ContainsFunc(forms, func(o *unstructured.Unstructured) bool { return o != nil && isSecret(o.Object) })}
+	r.Add(forms...)
+	return r
+}
+
+// Unless returns the Redactor or, if the user has asked to see secrets, one that hides nothing.
+func (r *Redactor) Unless(showSecrets bool) *Redactor {
+	if showSecrets {
+		return &Redactor{showAll: true}
+	}
+	return r
+}
+
+// Add learns the secrets of objects. It skips those that are nil.
+func (r *Redactor) Add(objects ...*unstructured.Unstructured) {
+	for _, object := range objects {
+		if object == nil {
+			continue
+		}
+		if r.names == nil {
+			r.names = map[string]bool{}
+		}
+		r.names[object.GetName()], r.names[object.GetNamespace()] = true, true
+		if object.GetKind() != "CustomResourceDefinition" { // A schema is large, and has no values.
+			r.learn(Place{}, object.Object)
+		}
+	}
+}
+
+// AddBundle learns the secrets of a bundle's objects, and the chart values whose names mark them. The bundle may be nil.
+func (r *Redactor) AddBundle(b *bundle.Bundle) {
+	if b == nil {
+		return
+	}
+	for _, object := range b.Objects {
+		r.Add(object.Unstructured)
+	}
+	for _, values := range bundlememo.ChartValues(b.Memo) {
+		r.learn(Place{}, values)
+	}
+}
+
+// AddSecretValues takes everything in a tree of values for a secret, as for a values file that came from a Secret.
+func (r *Redactor) AddSecretValues(values map[string]any) {
+	r.learn(Place{secrecy: secretData}, values)
+}
+
+// AddSettings learns the secrets of text such as "db.password=hunter2,replicas=3".
+func (r *Redactor) AddSettings(text string) { r.learnMarked(strings.ReplaceAll(text, ",", "\n")) }
+
+// Clone returns a Redactor that knows what this one does, and can learn more without changing it.
+func (r *Redactor) Clone() *Redactor {
+	if r == nil {
+		return New()
+	}
+	clone := *r
+	clone.known, clone.names = r.known.clone(), maps.Clone(r.names)
+	return &clone
+}
+
+// Text hides the secrets in a message. Call it before the message is cut, or its white space is changed.
+func (r *Redactor) Text(message string) string { return r.hide(message, asMessage) }
+
+// Lines returns a copy of lines with their secrets hidden.
+func (r *Redactor) Lines(lines []string) []string {
+	lines = slices.Clone(lines)
+	for i, line := range lines {
+		lines[i] = r.Text(line)
+	}
+	return lines
+}
+
+// Findings returns a copy of findings with their secrets hidden. A hint has only Dunnage's own words and the names of objects.
+func (r *Redactor) Findings(findings plan.Findings) plan.Findings {
+	findings = slices.Clone(findings)
+	for i, f := range findings {
+		findings[i].Summary, findings[i].Details = r.Text(f.Summary), r.Lines(f.Details)
+	}
+	return findings
+}
+
+// Event returns an event with its secrets hidden.
+func (r *Redactor) Event(e plan.Event) plan.Event {
+	e.Message = r.Text(e.Message)
+	if e.Finding != nil {
+		e.Finding = &r.Findings(plan.Findings{*e.Finding})[0]
+	}
+	return e
+}
+
+// Error returns an error whose text has no secret. errors.Is and errors.As still find its causes.
+func (r *Redactor) Error(err error) error {
+	if err == nil {
+		return nil
+	}
+	text := r.Text(err.Error())
+	if text == err.Error() {
+		return err
+	}
+	return redactedError{err, text}
+}
+
+type redactedError struct {
+	cause error
+	text  string
+}
+
+func (e redactedError) Error() string { return e.text }
+func (e redactedError) Unwrap() error { return e.cause }
+
+// span is the part of a text from one byte offset up to another.
+type span struct{ start, end int }
+
+// textKind says how to read "password: two words", which is a setting in a file and prose in a message.
+type textKind int
+
+const (
+	asMessage textKind = iota
+	asFile
+)
+
+func (r *Redactor) hide(text string, kind textKind) string {
+	if r == nil {
+		r = &Redactor{}
+	}
+	if r.showAll {
+		return text
+	}
+	return replace(text, r.find(text, kind, maxEncodings))
+}
+
+// replace puts Hidden in the place of each span, and one for those that overlap.
+func replace(text string, spans []span) string {
+	if len(spans) == 0 {
+		return text
+	}
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	var shown strings.Builder
+	end := 0
+	for i, s := range spans {
+		if i == 0 || s.start > end {
+			shown.WriteString(text[end:s.start] + Hidden)
+		}
+		end = max(end, s.end)
+	}
+	return shown.String() + text[end:]
+}
+
+// find returns the secrets in a text, looking through as many layers of encoding as depth says. The spans may overlap.
+func (r *Redactor) find(text string, kind textKind, depth int) []span {
+	spans := slices.Concat(r.findKnown(text), findMarked(text, kind), findSecretManifests(text))
+	if depth > 0 {
+		spans = append(spans, findEncoded(text, func(decoded string) []span { return r.find(decoded, kind, depth-1) })...)
+	}
+	return spans
+}
