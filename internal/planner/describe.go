@@ -73,7 +73,8 @@ func routeDigest(route *work.Route) string {
 
 // secretsOf returns what is known of secrets before any live object is read.
 func secretsOf(request work.Request) *redact.Redactor {
-	secrets := request.Secrets.Clone()
+	secrets := redact.New()
+	secrets.Merge(request.Secrets)
 	for _, b := range []*bundle.Bundle{request.Bundle, request.Previous, request.LastGood} {
 		secrets.AddBundle(b)
 	}

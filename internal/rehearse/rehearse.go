@@ -14,6 +14,7 @@ import (
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/rehearse/verdict"
 	"dunnage.dev/dunnage/internal/sandbox"
 	"dunnage.dev/dunnage/plan"
@@ -171,6 +172,9 @@ func (r *rehearsal) take(ctx context.Context, s scene) verdict.Step {
 	default:
 		step.Verdict, step.Summary = verdict.Failed, err.Error()
 	}
+	// The runs have hidden their bundles' secrets. This is for what the checks between them quote.
+	secrets := redact.New().Unless(r.ShowSecrets)
+	step.Summary, step.Findings = secrets.Text(step.Summary), secrets.Findings(step.Findings)
 	step.Seconds = secondsSince(began)
 	return step
 }

@@ -3,6 +3,7 @@ package read
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -11,40 +12,52 @@ import (
 	"dunnage.dev/dunnage/internal/engine"
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/object/redact"
-	"dunnage.dev/dunnage/internal/store"
 	"dunnage.dev/dunnage/plan"
 )
 
 // secretsAround returns a redactor that knows the secrets of an object's release, and of the other releases in its
-// namespace. A Pod has the values of its Deployment, and no label that names the release. Callers must not add to it.
-func (r *Reader) secretsAround(ctx context.Context, object *unstructured.Unstructured) *redact.Redactor {
-	type key struct {
-		namespace string
-		owner     plan.Release
+// namespace. A Pod has the values of its Deployment, and no label that names the release.
+func (r *Reader) secretsAround(ctx context.Context, object *unstructured.Unstructured, byNamespace releaseIndex) *redact.Redactor {
+	releases := slices.Clone(byNamespace[object.GetNamespace()])
+	if owner, ok := meta.Owner(object); ok && !slices.Contains(releases, owner) {
+		releases = append(releases, owner)
 	}
-	owner, owned := meta.Owner(object)
-	namespace := object.GetNamespace()
-	// A user who may not read a record learns nothing here that kubectl would not show, so errors are no obstacle.
-	secrets, _ := live.Shared(ctx, r.hub, key{namespace, owner}, func(ctx context.Context) (*redact.Redactor, error) {
-		var releases []plan.Release
-		if namespace != "" {
-			summaries, _ := store.List(ctx, r.c, namespace)
-			for _, summary := range summaries {
-				releases = append(releases, summary.Release)
-			}
-		}
-		if owned && !slices.Contains(releases, owner) {
-			releases = append(releases, owner)
+	secrets := redact.New()
+	for _, release := range releases {
+		secrets.Merge(r.secretsOf(ctx, release))
+	}
+	return secrets
+}
+
+// secretsOf returns nil if the record cannot be read. The user then sees no more than kubectl would show.
+func (r *Reader) secretsOf(ctx context.Context, release plan.Release) *redact.Redactor {
+	type key struct{ plan.Release }
+	secrets, _ := live.Shared(ctx, r.hub, key{release}, func(ctx context.Context) (*redact.Redactor, error) {
+		previous, err := engine.Open(r.c, release).Previous(ctx)
+		if previous == nil {
+			return nil, err
 		}
 		secrets := redact.New()
-		for _, release := range releases {
-			if previous, _ := engine.Open(r.c, release).Previous(ctx); previous != nil {
-				secrets.AddBundle(previous.Bundle)
-			}
-		}
+		secrets.AddBundle(previous.Bundle)
 		return secrets, nil
 	})
 	return secrets
+}
+
+// releaseIndex has the releases of each namespace.
+type releaseIndex map[string][]plan.Release
+
+func (r *Reader) releasesByNamespace(ctx context.Context) releaseIndex {
+	type key struct{}
+	releases, _ := live.Shared(ctx, r.hub, key{}, func(ctx context.Context) (releaseIndex, error) {
+		summaries, _, _ := r.summaries(ctx) // Those that can be read will do.
+		releases := releaseIndex{}
+		for _, summary := range summaries {
+			releases[summary.Release.Namespace] = append(releases[summary.Release.Namespace], summary.Release)
+		}
+		return releases, nil
+	})
+	return releases
 }
 
 // redactorFor returns the redactor for all that is shown of one object.
@@ -52,25 +65,31 @@ func (r *Reader) redactorFor(ctx context.Context, object *unstructured.Unstructu
 	if r.showSecrets || meta.IsSecret(bundle.Object{Unstructured: object}.Ref()) {
 		return redact.About(object).Unless(r.showSecrets)
 	}
-	secrets := r.secretsAround(ctx, object).Clone()
+	secrets := r.secretsAround(ctx, object, r.releasesByNamespace(ctx))
 	secrets.Add(object)
 	return secrets
 }
 
-// rowRedactors returns the redactor for each row of one table. It reads the releases of a namespace once, and only
-// if the server has sent whole objects: the other kinds' columns have counts and states.
+// rowRedactors returns the redactor for each row of one table. It reads the releases only if the server
+// has sent whole objects: the other kinds' columns have counts and states.
 func (r *Reader) rowRedactors(ctx context.Context) func(*unstructured.Unstructured) *redact.Redactor {
-	byNamespace := map[string]*redact.Redactor{}
+	type key struct {
+		namespace string
+		owner     plan.Release
+	}
+	redactors := map[key]*redact.Redactor{}
+	releases := sync.OnceValue(func() releaseIndex { return r.releasesByNamespace(ctx) })
 	return func(object *unstructured.Unstructured) *redact.Redactor {
 		if r.showSecrets || object.GetKind() == "PartialObjectMetadata" {
 			return redact.New().Unless(r.showSecrets)
 		}
-		namespace := object.GetNamespace()
-		if byNamespace[namespace] == nil {
-			byNamespace[namespace] = r.secretsAround(ctx, object).Clone()
+		owner, _ := meta.Owner(object)
+		k := key{object.GetNamespace(), owner}
+		if redactors[k] == nil {
+			redactors[k] = r.secretsAround(ctx, object, releases())
 		}
-		byNamespace[namespace].Add(object)
-		return byNamespace[namespace]
+		redactors[k].Add(object)
+		return redactors[k]
 	}
 }
 

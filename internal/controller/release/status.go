@@ -9,7 +9,7 @@ import (
 
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/internal/controller/loop"
-	"dunnage.dev/dunnage/internal/release/inputs"
+	runinputs "dunnage.dev/dunnage/internal/release/inputs"
 )
 
 const (
@@ -32,7 +32,7 @@ func (kind) Show(object client.Object, s loop.State) {
 	}
 	if s.Sources != nil {
 		status.Sources = nil
-		for _, source := range inputs.WithoutValueDigests(s.Sources)[:min(len(s.Sources), maxSources)] {
+		for _, source := range runinputs.WithoutValueDigests(s.Sources)[:min(len(s.Sources), maxSources)] {
 			status.Sources = append(status.Sources, v1.ResolvedSource{Location: cut(source.Location), Resolved: source.Resolved})
 		}
 	}

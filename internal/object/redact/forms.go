@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 var (
@@ -33,12 +34,12 @@ func findNamedValues(text string) (spans []span) {
 	return spans
 }
 
-// findNear applies a pattern only to the lines that may have a marked name, each with the line after it.
+// findNear applies a pattern only to the lines that have a marked name, each with the line after it.
 // A regular expression would be slow on megabytes of dashboards.
 func findNear(text string, pattern *regexp.Regexp) (matches [][]int) {
 	start := 0
 	for line := range strings.Lines(text) {
-		if mayBeMarked(line) {
+		if hasMarkedName(line) {
 			end := start + len(line)
 			for _, match := range pattern.FindAllStringSubmatchIndex(text[start:end+len(restOfLine(text, end))], -1) {
 				for i, offset := range match {
@@ -52,6 +53,14 @@ func findNear(text string, pattern *regexp.Regexp) (matches [][]int) {
 		start += len(line)
 	}
 	return matches
+}
+
+func hasMarkedName(line string) bool {
+	if !mayBeMarked(line) {
+		return false
+	}
+	names := strings.FieldsFunc(line, func(c rune) bool { return c >= utf8.RuneSelf || !isNameByte(byte(c)) })
+	return slices.ContainsFunc(names, func(name string) bool { return markingOf(name) != unmarked })
 }
 
 // matchedGroups returns those groups of a regular expression that took part in a match.

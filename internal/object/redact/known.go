@@ -1,12 +1,11 @@
 package redact
 
 import (
-	"crypto/md5"  //nolint:gosec // It recognizes checksums that others have made.
-	"crypto/sha1" //nolint:gosec // As above.
+	"crypto/md5"
+	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -21,6 +20,8 @@ const (
 	maxPortDigits = 5
 	// A value of this length is searched for inside longer words too. One with only letters or only digits has to be longer.
 	minMixedLength, minWordLength = 6, 9
+	// maxWholeFile bounds a file that is searched for as a whole. A larger one is found by its lines.
+	maxWholeFile = 8 << 10
 	// maxManifest bounds the text that is parsed for the values of a Secret in it.
 	maxManifest = 256 << 10
 )
@@ -64,11 +65,9 @@ func (x *index) add(value string) {
 	x.values[value] = true
 	prefix := value[:minLength]
 	if !slices.Contains(x.lengths[prefix], len(value)) {
-		x.lengths[prefix] = append(slices.Clip(x.lengths[prefix]), len(value)) // A clone shares the old list.
+		x.lengths[prefix] = append(x.lengths[prefix], len(value))
 	}
 }
-
-func (x *index) clone() index { return index{maps.Clone(x.values), maps.Clone(x.lengths)} }
 
 func (r *Redactor) findKnown(text string) (spans []span) {
 	for start := 0; len(r.known.values) > 0 && start+minLength <= len(text); start++ {
@@ -146,14 +145,17 @@ func (r *Redactor) learnSecret(value string) {
 	}
 	r.learnMarked(value)
 	trimmed := strings.TrimSpace(value)
-	r.search(trimmed)
-	if !strings.Contains(trimmed, "\n") {
+	isOneLine := !strings.Contains(trimmed, "\n")
+	if isOneLine || len(trimmed) <= maxWholeFile {
+		r.search(trimmed)
+	}
+	if isOneLine {
 		r.search(strings.ReplaceAll(trimmed, " ", "+")) // As in a URL's query.
 		for _, form := range []string{value, base64.StdEncoding.EncodeToString([]byte(value))} {
 			data := []byte(form)
 			r.search(fmt.Sprintf("%x", sha256.Sum256(data)))
-			r.search(fmt.Sprintf("%x", sha1.Sum(data))) //nolint:gosec // See the import.
-			r.search(fmt.Sprintf("%x", md5.Sum(data)))  //nolint:gosec // See the import.
+			r.search(fmt.Sprintf("%x", sha1.Sum(data)))
+			r.search(fmt.Sprintf("%x", md5.Sum(data)))
 		}
 		return
 	}

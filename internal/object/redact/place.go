@@ -33,6 +33,8 @@ type Place struct {
 	inMetadata bool
 	// ofSecret is set for a Secret's metadata, and for the items of a SecretList, which need not name their kind.
 	ofSecret bool
+	// inSchema is set in a CRD's schema, where "password" only names a field.
+	inSchema bool
 }
 
 func isSecret(object map[string]any) bool { return object["kind"] == "Secret" }
@@ -41,6 +43,9 @@ func isSecret(object map[string]any) bool { return object["kind"] == "Secret" }
 func (p Place) Field(parent map[string]any, key string) Place {
 	if p.secrecy != notSecret {
 		return p
+	}
+	if p.inSchema || key == "openAPIV3Schema" {
+		return Place{inSchema: true}
 	}
 	at := Place{name: key, inMetadata: p.name == "annotations" || p.name == "labels"}
 	inSecret := p.ofSecret || isSecret(parent)

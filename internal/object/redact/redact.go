@@ -8,7 +8,6 @@ package redact
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -64,10 +63,8 @@ func (r *Redactor) Add(objects ...*unstructured.Unstructured) {
 		if object == nil {
 			continue
 		}
-		if r.names == nil {
-			r.names = map[string]bool{}
-		}
-		r.names[object.GetName()], r.names[object.GetNamespace()] = true, true
+		r.addName(object.GetName())
+		r.addName(object.GetNamespace())
 		if object.GetKind() != "CustomResourceDefinition" { // A schema is large, and has no values.
 			r.learn(Place{}, object.Object)
 		}
@@ -95,14 +92,25 @@ func (r *Redactor) AddSecretValues(values map[string]any) {
 // AddSettings learns the secrets of text such as "db.password=hunter2,replicas=3".
 func (r *Redactor) AddSettings(text string) { r.learnMarked(strings.ReplaceAll(text, ",", "\n")) }
 
-// Clone returns a Redactor that knows what this one does, and can learn more without changing it.
-func (r *Redactor) Clone() *Redactor {
-	if r == nil {
-		return New()
+// Merge learns all that another Redactor knows. The other may be nil.
+func (r *Redactor) Merge(other *Redactor) {
+	if other == nil {
+		return
 	}
-	clone := *r
-	clone.known, clone.names = r.known.clone(), maps.Clone(r.names)
-	return &clone
+	r.hasSecrets = r.hasSecrets || other.hasSecrets
+	for name := range other.names {
+		r.addName(name)
+	}
+	for value := range other.known.values {
+		r.known.add(value)
+	}
+}
+
+func (r *Redactor) addName(name string) {
+	if r.names == nil {
+		r.names = map[string]bool{}
+	}
+	r.names[name] = true
 }
 
 // Text hides the secrets in a message. Call it before the message is cut, or its white space is changed.
