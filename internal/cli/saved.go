@@ -63,7 +63,9 @@ func (a *app) loadPinned(ctx context.Context, client *dunnage.Client, release pl
 }
 
 // withSecretsHidden plans again for the file, which never has secrets. The new plan is refused if it goes beyond the one that is shown.
-func withSecretsHidden(ctx context.Context, client *dunnage.Client, shown *plan.Plan, b *bundle.Bundle, o dunnage.Options) (*plan.Plan, error) {
+func withSecretsHidden(
+	ctx context.Context, client *dunnage.Client, shown *plan.Plan, b *bundle.Bundle, o dunnage.Options,
+) (*plan.Plan, error) {
 	if !o.ShowSecrets {
 		return shown, nil
 	}

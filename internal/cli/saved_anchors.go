@@ -85,7 +85,7 @@ func (a *app) sealed(ctx context.Context, pin savedplan.Pin, release plan.Releas
 			return pin.Seal(group), nil
 		}
 	}
-	return pin, errors.New("the plan cannot be saved: its key comes from the UID of an object, and this account can read none that would do\n" +
+	return pin, errors.New("the plan cannot be saved: its key comes from the UID of an object, and this account can read none\n" +
 		"Let it get the namespace default, or create the release's namespace and let it get that")
 }
 

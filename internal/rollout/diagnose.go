@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -121,6 +122,9 @@ func (st *step) lastLines(ctx context.Context, pod corev1.Pod, c corev1.Containe
 	}
 	if err != nil {
 		return nil
+	}
+	if len(data) >= maxLogBytes { // The last word is cut, and a part of a secret would not be recognized.
+		data = data[:bytes.LastIndexAny(data, " \n")+1]
 	}
 	for line := range strings.Lines(string(data)) {
 		lines = append(lines, "log: "+strings.TrimRight(line, "\r\n"))

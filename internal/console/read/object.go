@@ -91,8 +91,9 @@ func (r *Reader) events(ctx context.Context, object *unstructured.Unstructured, 
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &e); err != nil {
 			return err
 		}
-		event := view.Event{Type: e.Type, Reason: e.Reason, Message: secrets.Text(e.Message), Source: cmp.Or(e.ReportingController, e.Source.Component),
-			Count: max(1, int(e.Count)), Last: cmp.Or(e.LastTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time)}
+		event := view.Event{Type: e.Type, Reason: e.Reason, Message: secrets.Text(e.Message),
+			Source: cmp.Or(e.ReportingController, e.Source.Component),
+			Count:  max(1, int(e.Count)), Last: cmp.Or(e.LastTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time)}
 		if e.Series != nil {
 			event.Count, event.Last = int(e.Series.Count), e.Series.LastObservedTime.Time
 		}

@@ -12,6 +12,7 @@ import (
 	"dunnage.dev/dunnage/internal/console/live"
 	"dunnage.dev/dunnage/internal/console/view"
 	"dunnage.dev/dunnage/internal/engine"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/internal/store"
 	"dunnage.dev/dunnage/internal/tally"
@@ -33,6 +34,7 @@ func (r *Reader) Releases(ctx context.Context, hasty bool) (*view.Releases, erro
 	var group errgroup.Group
 	group.SetLimit(releasesAtOnce)
 	for i, summary := range summaries {
+		summary.Revision.Message = redact.New().Unless(r.showSecrets).Text(summary.Revision.Message)
 		v.Releases[i] = view.ReleaseRow{Summary: summary, Problem: damageOf(summary)}
 		if hasty {
 			continue

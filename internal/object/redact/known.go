@@ -157,7 +157,10 @@ func (r *Redactor) learnSecret(value string) {
 			r.search(fmt.Sprintf("%x", sha1.Sum(data)))
 			r.search(fmt.Sprintf("%x", md5.Sum(data)))
 		}
-		return
+		if !strings.HasPrefix(trimmed, "{") {
+			return
+		}
+		trimmed = strings.NewReplacer(",", "\n", "{", "\n").Replace(trimmed) // Each field of JSON is like a line of a file.
 	}
 	for line := range strings.Lines(trimmed) {
 		r.learnLine(strings.TrimSpace(line))

@@ -144,9 +144,13 @@ var nextSetting = regexp.MustCompile(`[&;,][\w.-]+( [\w.-]+)?=|\\[nr"]`)
 
 // endOfWord returns the length of a value that has no quotes. A password may itself contain any punctuation.
 func (s setting) endOfWord(text, line string) int {
-	ends := " \t"
-	if !s.beginsLine(text) {
+	name, ends := text[s.start:s.end], " \t"
+	isProperty := s.separator == '=' && name[0] != '-' && name != strings.ToUpper(name) && strings.Contains(text, "\n")
+	switch {
+	case !s.beginsLine(text):
 		ends += `"'`
+	case isProperty: // In a shell script, which has upper-case names, a command may follow.
+		ends = ""
 	}
 	end := len(line)
 	if i := strings.IndexAny(line, ends); i >= 0 {
@@ -161,7 +165,8 @@ func (s setting) endOfWord(text, line string) int {
 
 // isProse tells "cannot read the token: connection refused" from "token: f3a9 is revoked".
 func isProse(word, line string) bool {
-	moreFollows := strings.HasPrefix(line[len(word):], " ")
+	rest := line[len(word):]
+	moreFollows := strings.HasPrefix(rest, " ") && strings.Trim(rest, " }]") != ""
 	beginsSentence := moreFollows && onlyOf(word, unicode.IsLetter)
 	return beginsSentence || strings.HasSuffix(word, ":")
 }

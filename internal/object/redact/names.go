@@ -34,7 +34,8 @@ const (
 	// plainKeyWords come before "key" where that is a key of a map, or one that is public.
 	plainKeyWords = " topology label annotation taint toleration selector node map configmap config values data field ref name id index" +
 		" sort partition primary foreign routing cache lock shard group hash range row object item message log time level tag metric" +
-		" public pub host password token user username url uri cert ca crt file path match merge source target remote election state "
+		" public pub host password token user username url uri cert ca crt file path match merge source target remote election state" +
+		" caller stacktrace function category type context lookup search filter order query parent child unique idempotency "
 )
 
 func isOneOf(word, list string) bool { return strings.Contains(list, " "+word+" ") }

@@ -183,14 +183,19 @@ var (
 	// checksum matches hexadecimal, base64 of SHA-256, and the decimal numbers of Helm's adler32sum.
 	checksum   = regexp.MustCompile(`^((sha\d+[:-])?[0-9a-fA-F]{8,}|[\w+/-]{43}=?)$`)
 	sha256Text = regexp.MustCompile(`^[0-9a-f]{63,64}$`) // A label has room for 63 characters.
-	notOfData  = regexp.MustCompile(`(?i)image|commit|git|revision|template-hash|^digest$`)
+	// surelyOfData overrules notOfData, as for "checksum/image-pull-secret".
+	surelyOfData = regexp.MustCompile(`(?i)checksum|secret`)
+	notOfData    = regexp.MustCompile(`(?i)image|commit|git|revision|template-hash|^digest$`)
 )
 
 // isChecksum reports whether a value may be the checksum of a secret, which charts put into an annotation to restart
 // Pods. Whoever has the chart could try passwords until one gives that checksum. What it covers cannot be told from it.
 func (r *Redactor) isChecksum(at Place, value any) bool {
 	text := scalarText(value)
-	if !r.hasSecrets || !checksum.MatchString(text) || notOfData.MatchString(at.name) {
+	if !r.hasSecrets || !checksum.MatchString(text) {
+		return false
+	}
+	if notOfData.MatchString(at.name) && !surelyOfData.MatchString(at.name) {
 		return false
 	}
 	isUnnamedChecksum := at.inMetadata && sha256Text.MatchString(text)

@@ -58,7 +58,8 @@ func TestAValueIsHiddenInEachEncoding(t *testing.T) {
 		"base64 of JSON": b64(`{"a":"` + inJSON(value) + `"}`), "base64 in a query": url.QueryEscape(b64("?>" + value + "?")),
 		"query": url.QueryEscape(value), "path": url.PathEscape(value), "JSON": inJSON(value), "JSON twice": inJSON(inJSON(value)),
 		"Go": strings.Trim(strconv.QuoteToASCII(value), `"`), "YAML": strings.ReplaceAll(value, "'", "''"), "HTML": html.EscapeString(value),
-		"hex": hex.EncodeToString([]byte(value)), "upper-case hex": fmt.Sprintf("0x%X", value), "SHA-256": fmt.Sprintf("%x", sha256.Sum256([]byte(value))),
+		"hex": hex.EncodeToString([]byte(value)), "upper-case hex": fmt.Sprintf("0x%X", value),
+		"SHA-256": fmt.Sprintf("%x", sha256.Sum256([]byte(value))),
 	} {
 		if got := r.Text("got " + encoded + ", not 7"); got != "got (hidden), not 7" {
 			t.Errorf("%s: %q", name, got)
@@ -82,6 +83,10 @@ func TestCommonValuesLeaveOrdinaryTextAlone(t *testing.T) {
 
 func TestThePartsOfAFileInASecretAreHidden(t *testing.T) {
 	r := redact.New(secretWith("db:\n  password: tiger-lily\n  licence: Zk39dkQ02m\n  url: amqp://app:r%40bbit9@mq\n"))
+	r.Add(secretWith(`{"user":"app","licence":"Yw81mmT45c"}`))
+	if got := r.Text("user Yw81mmT45c"); got != "user (hidden)" {
+		t.Errorf("from JSON: %q", got)
+	}
 	if got := r.Text("tiger-lily, Zk39dkQ02m and r@bbit9"); got != "(hidden), (hidden) and (hidden)" {
 		t.Errorf("got %q", got)
 	}
@@ -136,7 +141,9 @@ func TestWhatTextMarks(t *testing.T) {
 		"https://example.com/x?user=a&sig=«abc%2F»&page=2", "app:«pw»@tcp(db:3306)/shop", "Server=db;Password=«a&b»;User Id=app",
 		"level: info\npassword: «two words» # old\nport: 1", "a=1\ndb.password=«x;y»\nb=2", "[db]\npassword = «x y»\nuser = app",
 		`{"level":"info","apiKey":"«a\"b»","n":1}`, `{\"token\":\"«abc»\",\"n\":1}`, "key:\n  password: |\n    «one\n    two»\n  user: app",
-		"- name: DB_PASSWORD\n  value: «abc»\n- name: A\n  value: b", `[{"name":"API_TOKEN","value":"«abc»"}]`, "<password>«abc»</password>",
+		"- name: DB_PASSWORD\n  value: «abc»\n- name: A\n  value: b", `[{"name":"API_TOKEN","value":"«abc»"}]`,
+		"<password>«abc»</password>",
+		"a=1\nmail.password=«two words»\n", "cd /\nPGPASSWORD=«abc» psql\n", "db: { password: «abc» }",
 		"run --password «abc» --level 2", "port 6379\nrequirepass «abc»\n", "Authorization: «Bearer abc»",
 		"-----BEGIN EC PRIVATE KEY-----\n«AAAA\nBBBB»\n-----END EC PRIVATE KEY-----", "app:«$2y$10$abcdefghijklmnopqrstuv»",
 		"kind: ConfigMap\ndata: {a: b}\n---\nkind: Secret\ndata:\n  «a: abc»\ntype: Opaque",
@@ -213,7 +220,8 @@ func TestTextThatOnlyNamesASecretStays(t *testing.T) {
 
 func TestAChecksumIsHiddenOnlyBesideASecret(t *testing.T) {
 	sum := strings.Repeat("5e", 32)
-	object := parse(t, "{metadata: {annotations: {checksum/config: "+sum+", restart: "+sum+"}}, env: [{name: CONFIG_HASH, value: 5e5e5e5e5e}]}")
+	object := parse(t, "{metadata: {annotations: {checksum/git: "+sum+", restart: "+sum+"}},"+
+		" env: [{name: CONFIG_HASH, value: 5e5e5e5e5e}]}")
 	if got := fmt.Sprint(redact.New(secretWith("admin")).Object(object)); strings.Contains(got, "5e5e") {
 		t.Errorf("with a Secret: %s", got)
 	}
@@ -242,7 +250,8 @@ func TestAnErrorKeepsItsCauseAndTheUserMaySeeAll(t *testing.T) {
 }
 
 func TestNoTextLetsAKnownValueThrough(t *testing.T) {
-	pieces := rapid.SampledFrom([]string{"password", "token", ": ", "=", " ", "\n", "  ", `"`, "'", `\`, `\u`, "%", "&", "{", "}", "[", "|", "--",
+	pieces := rapid.SampledFrom([]string{"password", "token", ": ", "=", " ", "\n", "  ", `"`, "'", `\`, `\u`, "%", "&",
+		"{", "}", "[", "|", "--",
 		"://", "@", ":", "kind: Secret", "data:", "\n---", "value: ", "name: ", "é", "\xff", "abc", ";", strings.Repeat("A", 64)})
 	r := redact.New(secretWith("Zq7-hunter"))
 	crdtest.Check(t, 3000, func(t *rapid.T) {
@@ -256,7 +265,7 @@ func TestNoTextLetsAKnownValueThrough(t *testing.T) {
 }
 
 func BenchmarkADashboard(b *testing.B) {
-	text := strings.Repeat(`{"title": "Requests by key", "expr": "sum(rate(http_requests_total{job=\"shop\"}[5m]))", "value": 12},`+"\n", 10_000)
+	text := strings.Repeat(`{"title": "Requests by key", "expr": "sum(rate(requests{job=\"shop\"}[5m]))", "value": 12},`+"\n", 10_000)
 	object := &unstructured.Unstructured{Object: map[string]any{"data": map[string]any{"a.json": text}}}
 	b.Run("learn", func(b *testing.B) {
 		for b.Loop() {
