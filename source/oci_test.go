@@ -22,6 +22,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/publish"
 	"dunnage.dev/dunnage/internal/source/remotetest"
 	"dunnage.dev/dunnage/source"
@@ -29,7 +30,7 @@ import (
 
 func push(t *testing.T, location, destination string) *publish.Result {
 	t.Helper()
-	result, findings, err := publish.Push(t.Context(), location, destination, nil)
+	result, findings, err := publish.Push(t.Context(), fetch.Route{}, location, destination, nil)
 	if err != nil || findings.Refused() {
 		t.Fatalf("push %s: %v %v", location, findings, err)
 	}
@@ -88,7 +89,7 @@ resources: [a.yaml]
 	for file, text := range map[string]string{"plain/a.yaml": "[", "project/dunnage.yaml": "sources: [../base]"} {
 		write(t, file, text)
 		dir, _, _ := strings.Cut(file, "/")
-		result, findings, err := publish.Push(t.Context(), dir, host+"/bad", nil)
+		result, findings, err := publish.Push(t.Context(), fetch.Route{}, dir, host+"/bad", nil)
 		if result != nil || err != nil || !findings.Refused() || !strings.HasPrefix(findings[0].Origin.File, dir) {
 			t.Errorf("push %s: %v %v %v", dir, result, findings, err)
 		}
@@ -220,4 +221,14 @@ func TestSignatures(t *testing.T) {
 	refused(t, "error[unverified] http://"+host+"/a.yaml: cannot carry a signature", options, "oci://"+host+"/tag", "http://"+host+"/a.yaml")
 	refused(t, "no oci:// source to verify", options, "a.yaml")
 	refused(t, "not a PUBLIC KEY", source.Options{VerifyKey: []byte{}}, "oci://"+host+"/tag")
+}
+
+func TestKustomizeFetchesNothingPastTheKey(t *testing.T) {
+	host := serve(t, remotetest.Registry())
+	inFolder(t, "-- a.yaml --\n"+configMap("a")+"-- overlay/kustomization.yaml --\ntransformers: [t.yaml]\n-- overlay/t.yaml --\n"+
+		"{apiVersion: builtin, kind: PatchTransformer, metadata: {name: p}, path: 'http://"+host+"/patch.yaml'}")
+	publisher, options := newSigner(t)
+	artifact := push(t, "a.yaml", "oci://"+host+"/app")
+	publisher.underTag(artifact, artifact.Digest)
+	refused(t, "has a URL in the configuration of a plugin", options, artifact.Location, "overlay")
 }

@@ -37,6 +37,8 @@ type Options struct {
 	// VerifyKey is a public key in PEM. If it is set, everything that is
 	// downloaded must be an OCI artifact that cosign has signed with its pair.
 	VerifyKey []byte
+	// PlainHTTP lets an OCI registry that is not on loopback, its token server and its storage be reached without TLS.
+	PlainHTTP bool
 }
 
 // ChartOptions are Helm's flags of the same names.

@@ -16,6 +16,10 @@ type Source struct {
 	// SecretRef names the Secret with the credentials for the location.
 	// +optional
 	SecretRef *LocalReference `json:"secretRef,omitempty"`
+	// PlainHTTP lets an OCI registry, its token server and its storage be reached without TLS.
+	// It covers the source's dependencies and bases too.
+	// +optional
+	PlainHTTP bool `json:"plainHTTP,omitempty"`
 	// ConfigMap names a ConfigMap whose keys are read as the files of a folder.
 	// +optional
 	ConfigMap *LocalReference `json:"configMap,omitempty"`

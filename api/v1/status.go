@@ -25,6 +25,7 @@ const (
 	ReasonFailed             = "Failed"             // The run failed, and did not go back.
 	ReasonDeleting           = "Deleting"           // The release is being removed.
 	ReasonDeletionBlocked    = "DeletionBlocked"    // The removal waits for something that the message names.
+	ReasonObjectsRemain      = "ObjectsRemain"      // Only in an event: the namespace was deleted, and objects outside it stay.
 )
 
 // ReleaseStatus is what the controller last found. It does not change while the release is steady.
@@ -61,9 +62,32 @@ type ReleaseStatus struct {
 	// OmittedAPIs counts those that did not fit.
 	// +optional
 	OmittedAPIs int64 `json:"omittedAPIs,omitempty"`
+	// Outside lists the release's objects that are cluster-scoped or in other namespaces. Their number is bounded.
+	// If the Release's namespace is deleted, and the release's record with it, the controller finds them by this list.
+	// +listType=atomic
+	// +optional
+	Outside []ObjectReference `json:"outside,omitempty"`
+	// OmittedOutside counts those that did not fit.
+	// +optional
+	OmittedOutside int64 `json:"omittedOutside,omitempty"`
+	// Services names the release's Services in its own namespace, if it has objects outside. The controller
+	// finds by them the webhooks that an operator has registered, and that would be dead without the namespace.
+	// +listType=atomic
+	// +optional
+	Services []string `json:"services,omitempty"`
 	// Failure is set while the controller backs off from a run that failed.
 	// +optional
 	Failure *Failure `json:"failure,omitempty"`
+}
+
+// ObjectReference names one of a release's objects.
+type ObjectReference struct {
+	// +optional
+	Group string `json:"group,omitempty"`
+	Kind  string `json:"kind"`
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
 }
 
 // ResolvedSource is a location, and the digest or commit that it stood for.

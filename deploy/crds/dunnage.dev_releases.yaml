@@ -281,6 +281,11 @@ spec:
                       x-kubernetes-validations:
                       - message: a password belongs in the Secret that secretRef names
                         rule: '!self.matches(''^(git::)?[a-zA-Z+]+://[^/@]*:[^/@]*@'')'
+                    plainHTTP:
+                      description: |-
+                        PlainHTTP lets an OCI registry, its token server and its storage be reached without TLS.
+                        It covers the source's dependencies and bases too.
+                      type: boolean
                     secretRef:
                       description: SecretRef names the Secret with the credentials
                         for the location.
@@ -531,10 +536,43 @@ spec:
                 description: OmittedFindings counts those that did not fit.
                 format: int64
                 type: integer
+              omittedOutside:
+                description: OmittedOutside counts those that did not fit.
+                format: int64
+                type: integer
+              outside:
+                description: |-
+                  Outside lists the release's objects that are cluster-scoped or in other namespaces. Their number is bounded.
+                  If the Release's namespace is deleted, and the release's record with it, the controller finds them by this list.
+                items:
+                  description: ObjectReference names one of a release's objects.
+                  properties:
+                    group:
+                      type: string
+                    kind:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               revision:
                 description: Revision is the latest in the release's history.
                 format: int64
                 type: integer
+              services:
+                description: |-
+                  Services names the release's Services in its own namespace, if it has objects outside. The controller
+                  finds by them the webhooks that an operator has registered, and that would be dead without the namespace.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               sources:
                 description: Sources are those of the last revision that succeeded.
                 items:

@@ -40,7 +40,7 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.namespace
-            # The limit on memory, less 512 MiB for each of the two processes that run charts' templates, and a margin.
+            # The limit on memory, less 1 GiB for the processes that load sources, and a margin.
             - name: GOMEMLIMIT
               value: 900MiB
           ports:

@@ -19,6 +19,7 @@ import (
 
 // captureFlags are the flags of capture.
 type captureFlags struct {
+	plainHTTP       bool
 	with, groups    []string
 	kubeVersion     string
 	settle, timeout timeout
@@ -55,6 +56,7 @@ and leaves them to the controller. The command runs as you, and is not confined.
 	cmd.Flags().Var(&f.settle, "settle", "how long the CRDs must stay as they are")
 	cmd.Flags().Var(&f.timeout, "timeout", "longest time for the CRDs to settle")
 	cmd.Flags().StringVar(&f.kubeVersion, "kube-version", "", "Kubernetes `version` to emulate, such as 1.34 (default: the newest)")
+	bindPlainHTTP(cmd.Flags(), &f.plainHTTP)
 	format.bind(cmd, "output", "o", "a stream of YAML documents, or one v1 List in JSON", "yaml", "json")
 	a.conn.bind(cmd)
 	cmd.Flags().Lookup("namespace").Usage = "`namespace` of the controller, and of the objects of --with (default \"default\")"
@@ -63,7 +65,8 @@ and leaves them to the controller. The command runs as you, and is not confined.
 
 func (f *captureFlags) check(cmd *cobra.Command, args []string) error {
 	if cmd.Flags().Changed("from-cluster") {
-		if len(args) > 0 || slices.ContainsFunc([]string{"with", "settle", "timeout", "kube-version", "namespace"}, cmd.Flags().Changed) {
+		forRunning := []string{"with", "settle", "timeout", "kube-version", "namespace", "plain-http"}
+		if len(args) > 0 || slices.ContainsFunc(forRunning, cmd.Flags().Changed) {
 			return usagef("--from-cluster takes no COMMAND, and none of the flags for running one")
 		}
 		if len(f.groups) == 0 || slices.Contains(f.groups, "") {
@@ -107,7 +110,9 @@ func (a *app) capture(ctx context.Context, f captureFlags, command []string) ([]
 		return nil, err
 	}
 	if len(f.with) > 0 {
-		b, err := a.load(ctx, f.with, source.Options{Release: "capture", Namespace: options.Namespace, KubeVersion: f.kubeVersion})
+		b, err := a.load(ctx, f.with, source.Options{
+			Release: "capture", Namespace: options.Namespace, KubeVersion: f.kubeVersion, PlainHTTP: f.plainHTTP,
+		})
 		if err != nil {
 			return nil, err
 		}

@@ -110,7 +110,8 @@ func (a *app) check(ctx context.Context, f *checkFlags, locations []string, d *r
 	stdin := replayed(a.In)
 	read := func(locations []string, chart source.ChartOptions, publishing bool) (*check.Subject, plan.Findings, error) {
 		b, findings, err := load.Locations(ctx, locations, load.Options{Stdin: stdin(), Release: options.Release, Namespace: options.Namespace, KubeVersion: options.KubeVersion,
-			Chart: load.ChartOptions(chart), WatchNamespaces: options.WatchNamespaces, VerifyKey: options.VerifyKey, Publishing: publishing})
+			Chart: load.ChartOptions(chart), WatchNamespaces: options.WatchNamespaces, VerifyKey: options.VerifyKey,
+			PlainHTTP: options.PlainHTTP, Publishing: publishing})
 		secrets := secretsOfLoad(b, chart)
 		findings, err = secrets.Findings(findings), secrets.Error(err)
 		if b == nil {
@@ -146,7 +147,8 @@ func (a *app) check(ctx context.Context, f *checkFlags, locations []string, d *r
 			return nil
 		}
 	}
-	return compareWith(ctx, subject, old, f.with, source.Options{Stdin: stdin(), VerifyKey: options.VerifyKey}, d)
+	withOptions := source.Options{Stdin: stdin(), VerifyKey: options.VerifyKey, PlainHTTP: options.PlainHTTP}
+	return compareWith(ctx, subject, old, f.with, withOptions, d)
 }
 
 // compareWith adds what --with and --against show. Old is nil without the latter.

@@ -59,7 +59,8 @@ kubeconfig, and logs JSON lines to stderr.`,
 	flags.StringVar(&options.Namespace, "system-namespace", controller.DefaultNamespace, "`namespace` of that Lease, and of the records of BundleDeployments")
 	flags.StringVar(&options.Shard, "shard", "", "serve the objects whose label dunnage.dev/shard has this `value` (default: those without it)")
 	flags.IntVar(&options.Concurrency, "concurrency", controller.DefaultConcurrency, "`number` of releases to plan at once; those that wait do not count")
-	flags.StringArrayVar(&options.Sources.Allow, "allow-source", nil, "fetch only from this `host`, or *.DOMAIN, with an optional :PORT; repeatable")
+	flags.StringArrayVar(&options.Sources.Allow, "allow-source", nil,
+		"fetch only from this `host`, or *.DOMAIN, with an optional :PORT; loopback only if named; repeatable")
 	flags.StringVar(&health, "health-address", "", "serve /healthz and /readyz at this `address`")
 	flags.StringVar(&metrics, "metrics-address", "", "serve /metrics at this `address`")
 	a.conn.bind(cmd)

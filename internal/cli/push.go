@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/publish"
 	"dunnage.dev/dunnage/plan"
 )
@@ -17,6 +18,7 @@ type pushed struct {
 }
 
 func (a *app) pushCommand() *cobra.Command {
+	var route fetch.Route
 	cmd := &cobra.Command{
 		Use:   "push SOURCE oci://REF",
 		Short: "Publish a bundle to an OCI registry",
@@ -30,7 +32,7 @@ and gets its version as the tag if there is none. A kustomization is built.`,
 			if args[0] != "-" || !isTerminal(a.In) {
 				a.progress.Begin("Pushing", 0)
 			}
-			result, findings, err := publish.Push(cmd.Context(), args[0], args[1], a.In)
+			result, findings, err := publish.Push(cmd.Context(), route, args[0], args[1], a.In)
 			a.progress.End()
 			if err != nil {
 				a.warnings = findings
@@ -46,6 +48,7 @@ and gets its version as the tag if there is none. A kustomization is built.`,
 			return a.write(fmt.Sprintf("%s@%s\n", result.Location, result.Digest))
 		},
 	}
+	bindPlainHTTP(cmd.Flags(), &route.PlainHTTP)
 	a.bindOutput(cmd)
 	return cmd
 }

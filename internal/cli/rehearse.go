@@ -110,7 +110,7 @@ func (a *app) rehearsal(cmd *cobra.Command, f *rehearseFlags, locations []string
 	stdin := replayed(a.In)
 	options.Bundle = rehearse.Sources(locations, current, stdin)
 	options.From = rehearse.Sources(f.from, old, stdin)
-	options.With = rehearse.Sources(f.with, source.Options{VerifyKey: current.VerifyKey}, stdin)
+	options.With = rehearse.Sources(f.with, source.Options{VerifyKey: current.VerifyKey, PlainHTTP: current.PlainHTTP}, stdin)
 	return options, f.like.check(cmd, &a.conn, options)
 }
 

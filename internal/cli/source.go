@@ -13,6 +13,7 @@ import (
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/source/form"
 	"dunnage.dev/dunnage/internal/source/generated"
@@ -44,7 +45,12 @@ func (f *sourceFlags) bind(cmd *cobra.Command) {
 	flags.StringArrayVar(&chart.SetLiteral, "set-literal", nil, "set `key=value`, with no character special in the value")
 	flags.StringSliceVar(&f.options.WatchNamespaces, "watch-namespace", nil, "`namespace` that an OLM bundle's operator serves; repeatable (default: all)")
 	flags.Var((*keyFile)(&f.options.VerifyKey), "verify-key", "take only oci:// artifacts that cosign signed for this public key")
+	bindPlainHTTP(flags, &f.options.PlainHTTP)
 	addSection(cmd, sourceSection, flags)
+}
+
+func bindPlainHTTP(flags *pflag.FlagSet, value *bool) {
+	flags.BoolVar(value, remedy.PlainHTTP, false, "let an oci:// registry that is not on loopback be reached without TLS")
 }
 
 // bindForRelease binds the flags of a command that loads for a release in a cluster.

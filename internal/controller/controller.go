@@ -40,7 +40,7 @@ const stopTime = 25 * time.Second
 
 // Options are the settings of the controller.
 type Options struct {
-	// Namespace holds the Lease of the election, and the records of objects that have no namespace.
+	// Namespace holds the Lease of the election, the records of objects that have no namespace, and the notices of what remains.
 	Namespace   string
 	LeaderElect bool
 	// Shard is the value of v1.ShardLabel on the objects to serve. Empty means those without it.
@@ -69,7 +69,10 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 		return fmt.Errorf("read the cluster's kinds: %w", err)
 	}
 	registry := prometheus.NewRegistry()
-	l, err := loop.New(mgr, loop.Options{Sources: sources, Shard: opts.Shard, Concurrency: cmp.Or(opts.Concurrency, DefaultConcurrency), Metrics: registry})
+	l, err := loop.New(mgr, loop.Options{
+		Sources: sources, Namespace: opts.Namespace, Shard: opts.Shard,
+		Concurrency: cmp.Or(opts.Concurrency, DefaultConcurrency), Metrics: registry,
+	})
 	if err != nil {
 		return err
 	}

@@ -119,17 +119,3 @@ func TestAnOrphaningDeletionIsRefusedUnlessThePolicyKeepsTheObjects(t *testing.T
 		t.Error("the object has gone")
 	}
 }
-
-func TestWhatADeletedNamespaceLeavesIsRemovedByTheSameRelease(t *testing.T) {
-	s := newScene(t)
-	namespace, crd := sandboxtest.Ref("v1", "Namespace", "", s.Namespace), s.things("v1", sized)
-	role := s.one(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS}}`)
-	s.install("app", "", crd, role, s.settings("settings", "1"))
-	if s.kube.Delete(namespace); !s.exists(crd) || !s.exists(role) {
-		t.Fatal("an object outside the namespace has gone")
-	}
-	s.kube.Apply(namespace)
-	if s.kube.Delete(s.install("app", "deletion: {crds: true}", crd, role)); s.exists(crd) || s.exists(role) {
-		t.Error("an object is left")
-	}
-}

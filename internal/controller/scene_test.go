@@ -107,6 +107,7 @@ func (s *scene) start(options controller.Options) (stop func()) {
 	if options.Shard == "" {
 		options.Shard = s.Namespace
 	}
+	options.Sources.Allow = []string{"127.0.0.1"} // That is where the tests' servers are.
 	var logging sync.RWMutex
 	log := &quietAfterStop{TB: s.TB, mu: &logging}
 	options.Log = testr.NewWithInterface(log, testr.Options{})

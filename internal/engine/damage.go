@@ -19,6 +19,9 @@ import (
 // load reads the record, or returns nil if the release has none. An inventory that is lost
 // is rebuilt from the live objects. Only then is served called, and given, which may be nil, looked at.
 func (r *Release) load(ctx context.Context, served func() (*catalog.Catalog, error), given *bundle.Bundle) (*record.Record, error) {
+	if isOfRemains(ctx) {
+		return r.recordOfRemains(ctx, served)
+	}
 	r.unlisted = nil
 	rec, err := r.store.Examine(ctx)
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 // findLease reports whether the release has a Lease. One that cannot be read is left to a later run.
 func (n *run) findLease(ctx context.Context) <-chan bool {
 	found := make(chan bool, 1)
-	if n.lock != nil {
+	if n.lock != nil || isOfRemains(ctx) {
 		found <- false
 		return found
 	}

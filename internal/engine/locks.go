@@ -105,6 +105,8 @@ func (n *run) takeLocks(ctx context.Context, p *prepared) error {
 	switch {
 	case !p.recorded() && len(held) == 0:
 		return nil // There is nothing to lock, and the namespace may be too far gone to take a Lease.
+	case p.NamespaceGoing:
+		namespace = backup.FallbackNamespace
 	case p.Unrecorded:
 		if home := p.Home(); home != nil && home.Action == plan.Delete {
 			namespace = backup.FallbackNamespace // Its own may take no Lease any more, and would take the lock with it.

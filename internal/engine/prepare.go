@@ -73,7 +73,12 @@ type prepared struct {
 }
 
 // recorded reports whether the run writes a record. A release that has only its namespace left has none, and gets none.
-func (p *prepared) recorded() bool { return !p.Unrecorded && (p.Record != nil || !p.EndsRelease()) }
+func (p *prepared) recorded() bool {
+	if p.Unrecorded || p.NamespaceGoing {
+		return false
+	}
+	return p.Record != nil || !p.EndsRelease()
+}
 
 // Plan returns the way to a goal, and writes nothing.
 func (r *Release) Plan(ctx context.Context, goal Goal) (_ *plan.Plan, err error) {

@@ -28,6 +28,9 @@ func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (r
 	request = work.Request{Policy: goal.Policy, Release: r.name, Operation: goal.Operation, Bundle: goal.Bundle, Record: rec, Undoing: goal.undoing}
 	request.Controller, _ = ctx.Value(controllerKey{}).(*corev1.ObjectReference)
 	request.Secrets = r.knownSecrets(ctx)
+	if remains, ok := ctx.Value(remainsKey{}).(Remains); ok {
+		request.NamespaceGoing, request.LostServices = true, remains.Services
+	}
 	switch goal.Operation {
 	case plan.OpUpgrade:
 		if !rec.Installed() {

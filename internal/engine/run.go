@@ -55,14 +55,14 @@ type run struct {
 	guards []*topology.Webhook
 	// exempted has the webhook configurations that may have an exemption.
 	exempted []bundle.Ref
-	// dropped is set once the record is deleted.
+	// dropped is set once the record is deleted, or if its namespace is taking it.
 	dropped bool
 }
 
 // Run takes the release to a goal. The result is never nil.
 func (r *Release) Run(ctx context.Context, goal Goal, opts Options) (*plan.Result, error) {
 	opts.Timeout = cmp.Or(opts.Timeout, defaultTimeout)
-	n := &run{Release: r, Options: opts, showSecrets: goal.ShowSecrets, result: &plan.Result{Outcome: plan.Refused}}
+	n := &run{Release: r, Options: opts, showSecrets: goal.ShowSecrets, result: &plan.Result{Outcome: plan.Refused}, dropped: isOfRemains(ctx)}
 	ctx, stop := lock.Guard(ctx)
 	defer stop()
 	err := n.carryOut(ctx, goal)

@@ -56,7 +56,7 @@ func Survey(s *work.State) {
 		w.Off = w.Off || live == nil || live.GetDeletionTimestamp() != nil
 	}
 
-	s.Removal.Services = sets.New[bundle.Ref]()
+	s.Removal.Services = sets.New(s.LostServices...)
 	for _, item := range s.Items {
 		if !meta.Is(item.Ref, "", "Service") || item.Outside {
 			continue

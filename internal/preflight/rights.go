@@ -11,6 +11,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
@@ -154,11 +155,16 @@ func (u uses) toMigrate(crd *meta.CRD) {
 func usesOf(s *work.State, tasks []work.Task) uses {
 	u := uses{}
 	backsUp := slices.ContainsFunc(tasks, func(t work.Task) bool { return t.Action == plan.Backup || t.Action == plan.Migrate })
-	if !s.Unrecorded || backsUp && s.BackupDir == "" {
-		u.need(right{resource: "secrets", namespace: s.Release.Namespace}, nil, false, "get", "list", "create", "update", "delete")
+	recorded, home := !s.Unrecorded, s.Release.Namespace
+	if s.NamespaceGoing {
+		recorded, home = false, backup.FallbackNamespace
 	}
-	if !s.Unrecorded || len(work.HeldCRDs(tasks)) > 0 {
-		u.need(right{group: "coordination.k8s.io", resource: "leases", namespace: s.Release.Namespace}, nil, false, "get", "create", "update", "delete")
+	backsUpToCluster := backsUp && s.BackupDir == ""
+	if recorded || backsUpToCluster {
+		u.need(right{resource: "secrets", namespace: home}, nil, false, "get", "list", "create", "update", "delete")
+	}
+	if recorded || len(work.HeldCRDs(tasks)) > 0 {
+		u.need(right{group: "coordination.k8s.io", resource: "leases", namespace: home}, nil, false, "get", "create", "update", "delete")
 	}
 	for _, kept := range s.Impact.Kept {
 		if !s.GoingBack() {

@@ -37,6 +37,9 @@ func (w *walk) saveBackup(ctx context.Context, request backup.Request) (backup.I
 	if home := w.Home(); home != nil && home.Action == plan.Delete {
 		target.Namespace = backup.FallbackNamespace
 	}
+	if w.NamespaceGoing {
+		target.Namespace = backup.FallbackNamespace
+	}
 	// It reports no progress, and a large one may take longer than the timeout. Each of its requests has a limit.
 	working, done := context.WithCancel(ctx)
 	go w.keepAlive(working)

@@ -89,6 +89,10 @@ type Request struct {
 	Record *record.Record
 	// Secrets knows the secrets of all that the run has read. Resolve adds those of the request's own objects.
 	Secrets *redact.Redactor
+	// NamespaceGoing is set while the release's namespace is being deleted. Record is then made from the live objects, and is not stored.
+	NamespaceGoing bool
+	// LostServices are then the release's Services in that namespace. They are not items, and may be gone already.
+	LostServices []bundle.Ref
 	// Damage is what could not be read of the record.
 	Damage Damage
 	// Previous is the bundle that the release has now. It is read only for a

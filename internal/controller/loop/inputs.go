@@ -16,6 +16,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/controller/drift"
+	"dunnage.dev/dunnage/internal/controller/origin"
 	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/internal/source/helm"
@@ -29,6 +30,9 @@ type input struct{ version, digest string }
 func (p *pass) readAll(ctx context.Context, watch *drift.Watch, refs []bundle.Ref, data Data) (digests []string, err error) {
 	targets, seen := drift.Targets{}, map[bundle.Ref]input{}
 	for _, ref := range slices.Compact(slices.SortedFunc(slices.Values(refs), bundle.Ref.Compare)) {
+		if p.tooMuch(data) {
+			break
+		}
 		var readErr error
 		if data[ref], seen[ref], readErr = readInput(ctx, p.cluster, ref); readErr != nil {
 			err = errors.Join(err, fmt.Errorf("read %s: %w", ref, readErr))
@@ -42,6 +46,17 @@ func (p *pass) readAll(ctx context.Context, watch *drift.Watch, refs []bundle.Re
 	watch.Forget() // An input may return to what it was.
 	watch.Follow(p.life, p.cluster.Metadata, targets, byContent(p.life, p.cluster, seen))
 	return digests, err
+}
+
+// tooMuch reports whether a tenant's inputs are past their limit, so that no more are to be read. A spec can name a thousand.
+func (p *pass) tooMuch(data Data) bool {
+	total := 0
+	for _, keys := range data {
+		for key, value := range keys {
+			total += len(key) + len(value)
+		}
+	}
+	return total > origin.MaxInputBytes && !p.OwnIdentity
 }
 
 // hide keeps the values of the Secrets among the inputs out of what is shown. If there are none, as when
@@ -68,7 +83,7 @@ func (p *pass) hide(data Data) {
 func (p *pass) recallSecrets(ctx context.Context) {
 	data := Data{}
 	for _, ref := range p.Inputs {
-		if ref.Kind == "Secret" && p.secrets == nil {
+		if ref.Kind == "Secret" && p.secrets == nil && !p.tooMuch(data) {
 			data[ref], _, _ = readInput(ctx, p.cluster, ref) // A load reports one that cannot be read.
 		}
 	}

@@ -60,8 +60,9 @@ type Subject struct {
 	// Options are those of each run. The loop sets Confirm and OnEvent.
 	Options  dunnage.Options
 	Deletion v1.Deletion
-	// Failure is the one that was last shown.
+	// Failure and Outside are those that were last shown.
 	Failure *v1.Failure
+	Outside Outside
 }
 
 // Data has the keys of ConfigMaps and Secrets.
@@ -79,6 +80,8 @@ type State struct {
 	Findings  plan.Findings
 	// Failure must be kept in the object, or dropped if it is nil, so that a back-off outlasts a restart.
 	Failure *v1.Failure
+	// Outside must be kept in an object that has a namespace.
+	Outside Outside
 
 	// Record is nil if the release's record could not be read.
 	Record *Record

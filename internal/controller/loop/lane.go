@@ -2,7 +2,6 @@ package loop
 
 import (
 	"context"
-	"sync"
 	"time"
 )
 
@@ -12,6 +11,8 @@ const (
 	// turn covers the other waits that no event announces. It is long, because a
 	// slow cluster makes every run slow, and would only be slower for more of them.
 	turn = time.Minute
+	// lightBundle is the weight up to which a bundle never waits for memory.
+	lightBundle = 1 << 20
 )
 
 // enter waits for a place in the pass's lane, and has it for a turn at most.
@@ -23,12 +24,20 @@ func (p *pass) enter(ctx context.Context) error {
 	return err
 }
 
-// atSource lets others go ahead if a source is slow to answer. The function that it returns then waits for a place again.
+// reserve waits until there is memory for the release's bundle, as large as it was last. An administrator's does not wait.
+func (p *pass) reserve(ctx context.Context) error {
+	if !p.OwnIdentity {
+		p.room = p.bundles.For(p.Release.Namespace)
+	}
+	return p.room.Await(ctx, p.weight)
+}
+
+// atSource lets others go ahead if a source is slow to load. The function that it returns then waits for a place again.
 func (p *pass) atSource(ctx context.Context) (back func()) {
 	timer := time.AfterFunc(sourceTurn, p.leave)
-	return sync.OnceFunc(func() {
+	return func() {
 		if !timer.Stop() {
 			_ = p.enter(ctx) // The pass's next request finds that the context has ended.
 		}
-	})
+	}
 }

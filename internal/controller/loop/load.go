@@ -29,6 +29,9 @@ type loaded struct {
 	bundle *bundle.Bundle
 }
 
+// recordError tells a record that could not be read from a source that could not.
+type recordError struct{ error }
+
 func (p *pass) stillApplied() bool {
 	return p.applied != nil && p.rec != nil && p.rec.Latest().Digest == p.applied.digest
 }
@@ -39,35 +42,46 @@ func (p *pass) load(ctx context.Context) (*loaded, *verdict) {
 	digests, inputErr := p.readAll(ctx, p.inputs, p.Inputs, data)
 	p.hide(data)
 	_, loginErr := p.readAll(ctx, p.logins, p.Logins, data)
+	invalid := verdict{State: State{Reason: v1.ReasonSourceInvalid, Stalled: true}, next: p.atInterval()}
+	if p.tooMuch(data) {
+		invalid.Findings = origin.InputsTooLarge()
+		invalid.Message = summary(invalid.Findings)
+		return nil, &invalid
+	}
 	if err := errors.Join(inputErr, loginErr); err != nil {
 		return nil, new(p.trouble(v1.ReasonSourceUnavailable, err))
 	}
-	invalid := verdict{State: State{Reason: v1.ReasonSourceInvalid, Stalled: true}, next: p.atInterval()}
 	request, err := p.Request(data)
 	if err != nil {
 		invalid.Message = err.Error()
 		return nil, &invalid
 	}
 	request.Release, request.Namespace, request.Cluster = p.Release.Name, cmp.Or(request.Namespace, p.Release.Namespace), p.config
-	// Rendering takes a place again, or a controller that is short of processor time would let ever more loads in.
-	request.Fetched = p.atSource(ctx)
-	defer request.Fetched()
+	request.Administrator, request.Room = p.OwnIdentity, p.room
+	defer p.atSource(ctx)()
 	if p.stillApplied() && p.sources.Unchanged(ctx, request, p.applied.stamp) {
 		return nil, nil
 	}
 	if p.rec != nil {
-		if request.Previous, err = p.library.Previous(ctx, p.Release); err != nil {
-			return nil, new(p.trouble(v1.ReasonError, err))
+		request.Previous = func(ctx context.Context) (*bundle.Previous, error) {
+			previous, err := p.library.Previous(ctx, p.Release)
+			if err != nil {
+				return nil, recordError{err}
+			}
+			return previous, nil
 		}
 	}
 	result, err := p.sources.Load(ctx, request)
-	if err != nil {
+	if errors.As(err, new(recordError)) {
+		return nil, new(p.trouble(v1.ReasonError, err))
+	} else if err != nil {
 		return nil, new(p.trouble(v1.ReasonSourceUnavailable, err))
 	}
 	if result.Bundle == nil {
 		invalid.Message, invalid.Findings, invalid.passing = summary(result.Findings), result.Findings, mayPass(result.Findings)
 		return nil, &invalid
 	}
+	p.weight = result.Weight
 	attempt := record.Sum(fmt.Append(nil, versionOf(p.object), digests, result.Bundle.Sources))
 	return &loaded{applied{stamp: result.Stamp, sources: result.Bundle.Sources, findings: result.Findings, attempt: attempt}, result.Bundle}, nil
 }

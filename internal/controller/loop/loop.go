@@ -30,6 +30,8 @@ import (
 // Options are the settings of a Loop.
 type Options struct {
 	Sources *origin.Loader
+	// Namespace is the controller's own.
+	Namespace string
 	// Shard is the value of v1.ShardLabel on the objects to serve. Empty means those without it.
 	Shard string
 	// Concurrency is how many releases are worked on at once in each of two lanes, those that wait apart.
@@ -40,6 +42,7 @@ type Options struct {
 // Loop serves the kinds that are registered with it.
 type Loop struct {
 	sources    *origin.Loader
+	namespace  string
 	shard      string
 	mgr        manager.Manager
 	identities *identities
@@ -47,6 +50,8 @@ type Loop struct {
 	metrics    *metrics
 	// A change or drift takes the urgent lane, and so does not queue behind the checks after a restart.
 	urgent, routine *turns.Places
+	// bundles bounds the weight of the tenants' bundles that are in memory, those of runs that only wait included.
+	bundles *turns.Budget
 
 	mu      sync.Mutex
 	workers map[key]*worker
@@ -68,6 +73,7 @@ func New(mgr manager.Manager, opts Options) (*Loop, error) {
 	l := &Loop{
 		sources: opts.Sources, shard: opts.Shard, mgr: mgr, identities: identities, events: mgr.GetEventRecorder("dunnage"), metrics: newMetrics(opts.Metrics),
 		urgent: turns.New(opts.Concurrency), routine: turns.New(opts.Concurrency), workers: map[key]*worker{},
+		namespace: opts.Namespace, bundles: turns.NewBudget(2*origin.MaxWeight, lightBundle),
 	}
 	return l, mgr.Add(manager.RunnableFunc(l.drain))
 }

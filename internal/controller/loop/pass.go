@@ -39,6 +39,8 @@ type pass struct {
 	lane *turns.Places
 	// leave gives up the place in the lane.
 	leave func()
+	// room is the memory that is set aside for the bundle.
+	room *turns.Room
 
 	// rec is nil if the release has none. It means nothing until read is set.
 	rec   *record.Record
@@ -119,6 +121,10 @@ func (p *pass) decide(ctx context.Context) (v verdict, done bool) {
 	if p.causes != timeIsUp || deleted || !hasFinalizer(p.object) && p.last.Reason == "" {
 		p.lane = p.urgent
 	}
+	if p.reserve(ctx) != nil {
+		return v, false
+	}
+	defer p.room.Close()
 	err := p.enter(ctx)
 	defer func() { p.leave() }()
 	if err != nil {
@@ -152,6 +158,7 @@ func (p *pass) readRecord(ctx context.Context) (err error) {
 		err = nil
 	}
 	p.read = err == nil
+	p.noteRecorded()
 	return err
 }
 

@@ -80,6 +80,7 @@ func (r *progress) begin(ctx context.Context, planned *plan.Plan) {
 	p := r.p
 	if r.walked, r.waitsOnly = true, !planned.HasChanges(); !r.waitsOnly {
 		p.objects.Stop() // The run's own writes are no drift.
+		p.notePlanned(planned)
 		if r.title = fmt.Sprintf("%s to revision %d", planned.Operation, planned.To); planned.To == 0 {
 			r.title = string(planned.Operation)
 		}
@@ -142,5 +143,8 @@ func (r *progress) end(ctx context.Context, result *plan.Result) {
 	}
 	if r.walked && !r.waitsOnly {
 		_ = p.readRecord(ctx) // The pass goes on without it.
+	}
+	if result.Outcome == plan.WentBack && p.read && p.rec == nil {
+		p.Outside = Outside{} // A first install was rolled back.
 	}
 }

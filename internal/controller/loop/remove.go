@@ -3,13 +3,12 @@ package loop
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"dunnage.dev/dunnage"
 	v1 "dunnage.dev/dunnage/api/v1"
@@ -36,11 +35,15 @@ func (p *pass) remove(ctx context.Context) (v verdict, done bool) {
 }
 
 func (p *pass) tryRemove(ctx context.Context) (v verdict, blocked bool) {
-	if p.namespaceIsGoing(ctx) {
-		log.FromContext(ctx).Info("the namespace is being deleted, and takes the record with it; objects outside it stay")
-		return v, false
-	}
+	// In this order, so that a record which is missing was not taken by the namespace.
 	err := p.readRecord(ctx)
+	going, namespaceErr := p.namespaceIsGoing(ctx)
+	if namespaceErr != nil {
+		return p.trouble("", fmt.Errorf("read the namespace: %w", namespaceErr)), true
+	}
+	if going {
+		return p.removeRemains(ctx)
+	}
 	ownerUnknown := p.rec != nil && p.rec.HistoryLost && p.rec.Controller == nil
 	switch {
 	case p.Deletion.Policy == v1.KeepRelease:
@@ -71,8 +74,7 @@ func (p *pass) tryRemove(ctx context.Context) (v verdict, blocked bool) {
 	if v, waits := p.backingOff(attempt); waits && p.causes&blockerChanged == 0 && p.last.Reason != "" {
 		return v, true
 	}
-	options := p.Options
-	options.Adopt, options.NoWait, options.Instances = false, false, InstancesOf(p.Deletion.Instances)
+	options := p.removalOptions()
 	r := p.follow(ctx, &options, v1.ReasonDeleting, attempt)
 	var result *plan.Result
 	if p.Deletion.Policy == v1.ForgetRelease {
@@ -80,17 +82,23 @@ func (p *pass) tryRemove(ctx context.Context) (v verdict, blocked bool) {
 	} else {
 		result, err = p.library.Delete(ctx, p.Release, dunnage.DeleteOptions{Options: options, CRDs: p.Deletion.CRDs})
 	}
-	if r.end(ctx, result); err == nil || errors.Is(err, dunnage.ErrNotFound) {
+	r.end(ctx, result)
+	if err == nil {
+		return v, false
+	}
+	if going, _ := p.namespaceIsGoing(ctx); going { // It has taken the record or the lock from under the run.
+		return p.removeRemains(ctx)
+	}
+	if errors.Is(err, dunnage.ErrNotFound) {
 		return v, false
 	}
 	return p.failed(ctx, r, result, err, nil), true
 }
 
-// namespaceIsGoing reports whether the object's namespace is being deleted. That
-// takes the account's rights and the record, and allows no lock and no backup.
-func (p *pass) namespaceIsGoing(ctx context.Context) bool {
-	var namespace corev1.Namespace
-	return p.key.Namespace != "" && p.mgr.GetAPIReader().Get(ctx, client.ObjectKey{Name: p.key.Namespace}, &namespace) == nil && namespace.DeletionTimestamp != nil
+func (p *pass) removalOptions() dunnage.Options {
+	options := p.Options
+	options.Adopt, options.NoWait, options.Instances = false, false, InstancesOf(p.Deletion.Instances)
+	return options
 }
 
 // InstancesOf returns the library's name for a choice.

@@ -31,6 +31,7 @@ func (p *pass) show(ctx context.Context, s State) error {
 	if s.Message, s.Failure = fmt.Sprintf("%.*s", maxMessage, p.secrets.Text(s.Message)), p.Failure; p.read {
 		s.Record = &Record{Revision: p.rec.Next() - 1, Installed: p.rec.Installed()}
 	}
+	s.Outside = p.Outside
 	if s.Reason != p.last.Reason && p.life.Err() == nil {
 		p.metrics.stands(p.key, s.Reason)
 	}

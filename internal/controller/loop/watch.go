@@ -39,6 +39,7 @@ func (p *pass) watchObjects(ctx context.Context) (unwatched []string, err error)
 			p.read = false
 			return nil, err
 		}
+		p.noteRecorded()
 	}
 	if !p.ours() {
 		p.objects.Stop()

@@ -38,6 +38,8 @@ type worker struct {
 	memory
 	// secrets knows the values of the Secrets among the inputs, as they were last read. It is nil until there are any.
 	secrets *redact.Redactor
+	// weight is that of the bundle that was last loaded. A repair or a removal reads as much from the record.
+	weight int64
 
 	woken chan struct{}
 	mu    sync.Mutex

@@ -136,7 +136,7 @@ func TestKustomizeFetchesAndRunsNothingItself(t *testing.T) {
 		"configMapGenerator: [{name: a, files: ['a: b=TRAP']}]": "neither clearly",
 		"resources: ['user@/a/b']":                              "neither clearly",
 		"resources: ['gİthub.com/a/b']":                         "neither clearly",
-		"openapi: {path: a.yaml}":                               "has openapi",
+		"openapi: {path: 'user@/a/b'}":                          "neither clearly",
 		"helmCharts: [{name: app, repo: 'TRAP'}]":               "runs the helm program",
 		"generators: [\"{apiVersion: builtin, kind: HelmChartInflationGenerator, metadata: {name: g}, name: app, repo: 'TRAP'}\"]":                                                       "enable-helm",
 		"generators: [g.yaml]\n-- g.yaml --\napiVersion: example.com/v1\nkind: G\nmetadata: {name: g, annotations: {config.kubernetes.io/function: 'exec: {path: " + dir + "/plugin}'}}": "external plugins disabled",
@@ -146,6 +146,7 @@ func TestKustomizeFetchesAndRunsNothingItself(t *testing.T) {
 	for _, base := range []string{trap + "/a.yaml", trap + "/org/repo.git"} {
 		refused(t, w.load(linked(t, "kustomization.yaml", "k.txt", "k.txt", "resources: ['"+base+"']")), "[source-forbidden]")
 	}
+	refused(t, w.load(w.packed("-- kustomization.yaml --\nopenapi: {path: '"+trap+"/schema.json'}")), "[source-forbidden]")
 	// A URL that is only data, and a folder that only lists plugins, are fine.
 	equal(t, w.load(w.packed("-- a.yaml --\n"+configMap("a")+"-- kustomization.yaml --\nresources: [a.yaml]\ntransformers: [d]\n-- d/kustomization.yaml --\nresources: [t.yaml]\n"+
 		"-- d/t.yaml --\napiVersion: builtin\nkind: AnnotationsTransformer\nmetadata: {name: t}\nannotations: {docs: '"+trap+"'}\nfieldSpecs: [{path: metadata/annotations, create: true}]\n"+
@@ -154,7 +155,9 @@ func TestKustomizeFetchesAndRunsNothingItself(t *testing.T) {
 
 func TestEveryHopIsGuarded(t *testing.T) {
 	home(t)
-	for host, allow := range map[string][]string{"metadata.example.com": nil, "other.example.com": {"web.example.com", "oci.example.com", "realm.example.com"}} {
+	for host, allow := range map[string][]string{
+		"metadata.example.com": nil, "near.example.com": nil, "other.example.com": {"web.example.com", "oci.example.com", "realm.example.com"},
+	} {
 		w := newWorld(t, allow...)
 		away := http.RedirectHandler("https://"+host+"/a.yaml", http.StatusFound)
 		w.Handle("web.example.com/a.yaml", away)

@@ -33,7 +33,8 @@ func (s Source) given() (g load.Given, err error) {
 		g.ValueTexts = append(g.ValueTexts, load.ValueText{File: manifest.File{Name: v.Name, Data: v.Data}, IsFile: v.IsFile})
 	}
 	server := cmp.Or(s.Repo, s.Location)
-	if g.Login, err = fetch.NewLogin(server, s.Secret, s.InsecureSkipVerify); err != nil {
+	g.Route.PlainHTTP = s.PlainHTTP
+	if g.Route.Login, err = fetch.NewLogin(server, s.Secret, s.InsecureSkipVerify); err != nil {
 		return g, fmt.Errorf("log in to %s: %w", fetch.Redact(server), err)
 	}
 	return g, nil

@@ -1,9 +1,12 @@
 package origin
 
 import (
+	"context"
+
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/turns"
 )
 
 // Request describes the sources of one release, with everything that they need in memory.
@@ -18,10 +21,13 @@ type Request struct {
 	Cluster *rest.Config `json:"-"`
 	// Adopt is set if the release may take over from another installer.
 	Adopt bool
-	// Previous is what the release last applied.
-	Previous *bundle.Previous `json:"-"`
-	// Fetched, if set, is called when a load has read the sources, and is about to render them.
-	Fetched func() `json:"-"`
+	// Previous, if set, reads what the release last applied. It is called only once the load has a process.
+	Previous func(context.Context) (*bundle.Previous, error) `json:"-"`
+
+	// Administrator is set for sources that are not a tenant's. They may be on loopback, and are bounded only as all loads together are.
+	Administrator bool
+	// Room, if set, is grown to the bundle's weight before the controller takes the bundle.
+	Room *turns.Room `json:"-"`
 }
 
 // Source is a remote location, or else ConfigMaps, with its settings.
@@ -39,6 +45,8 @@ type Source struct {
 	Secret map[string][]byte
 	// InsecureSkipVerify takes any certificate or SSH host key from the location's own host.
 	InsecureSkipVerify bool
+	// PlainHTTP lets registries be reached without TLS.
+	PlainHTTP bool
 
 	// These are for a chart. Later Values win.
 	Repo, Version, ReleaseName string
@@ -78,3 +86,25 @@ const (
 	Chart Format = "chart"
 	OLM   Format = "olm"
 )
+
+// tooLarge counts a ConfigMap or Secret each time that it is named, since each time it is sent to the child.
+func (r Request) tooLarge() bool {
+	total := len(r.VerifyKey)
+	for _, s := range r.Sources {
+		total += bytesIn(s.Secret)
+		for _, c := range s.ConfigMaps {
+			total += bytesIn(c.Data) + bytesIn(c.BinaryData)
+		}
+		for _, v := range s.Values {
+			total += len(v.Data)
+		}
+	}
+	return total > MaxInputBytes && !r.Administrator
+}
+
+func bytesIn[T string | []byte](data map[string]T) (total int) {
+	for key, value := range data {
+		total += len(key) + len(value)
+	}
+	return total
+}

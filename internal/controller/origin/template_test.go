@@ -2,14 +2,11 @@ package origin_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
-	"runtime"
 	"testing"
-	"time"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/controller/origin"
@@ -22,53 +19,12 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-const endless = `{{ range until 99999 }}{{ range until 99999 }}{{ range until 99999 }}{{ end }}{{ end }}{{ end }}`
-
 func template(text string) string {
 	return "-- Chart.yaml --\n" + chartFile + "-- templates/a.yaml --\n" + configMap("a") + text + "\n"
 }
 
-func TestATemplateIsBoundedInMemory(t *testing.T) {
-	if runtime.GOOS != "linux" {
-		t.Skip("memory is watched on Linux only")
-	}
-	w := newWorld(t)
-	for text, want := range map[string]string{
-		`{{ repeat 900000000 "x" | len }}`:                  "more memory than the limit of 512 MiB",
-		`{{ $d := dict }}{{ $_ := set $d "d" $d }}{{ $d }}`: "[limit-exceeded]",
-		`# {{ repeat 70000000 "x" }}`:                       "limit of 64 MiB",
-	} {
-		refused(t, w.load(w.packed(template(text))), want)
-	}
-	equal(t, w.load(w.packed(template(""))), "a")
-}
-
-func TestATemplateIsBoundedInTime(t *testing.T) {
-	w := newWorld(t)
-	var err error
-	w.loader, err = origin.New(origin.Options{TemplateTime: time.Second})
-	must(t, err)
-	refused(t, w.load(w.packed(template(endless))), "longer than the limit of 1s")
-}
-
-func TestATemplateThatNeverEndsHoldsUpNoOtherTenantAndCanBeInterrupted(t *testing.T) {
-	w := newWorld(t)
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	fetched, ended := make(chan bool, 3), make(chan error, 3)
-	request := origin.Request{Namespace: "greedy", Sources: []origin.Source{w.packed(template(endless))}, Fetched: func() { fetched <- true }}
-	for range cap(ended) {
-		go func() { _, err := w.loader.Load(ctx, request); ended <- err }()
-		<-fetched
-	}
-	for range 2 {
-		equal(t, w.load(w.packed(template(""))), "a")
-	}
-	equal(t, len(ended), 0)
-	cancel()
-	for range cap(ended) {
-		equal(t, errors.Is(<-ended, context.Canceled), true)
-	}
+func given(previous *bundle.Previous) func(context.Context) (*bundle.Previous, error) {
+	return func(context.Context) (*bundle.Previous, error) { return previous, nil }
 }
 
 func sameObjects(t *testing.T, got, want *bundle.Bundle) {
@@ -98,14 +54,15 @@ func TestAChartRendersAsOnTheCommandLine(t *testing.T) {
 	must(t, err)
 
 	// What one process has drawn, the others draw again.
-	request.Previous = &bundle.Previous{Revision: 1, Bundle: first.Bundle}
+	previous := &bundle.Previous{Revision: 1, Bundle: first.Bundle}
+	request.Previous = given(previous)
 	second, err := w.loader.Load(t.Context(), request)
 	must(t, err)
 	sameObjects(t, second.Bundle, first.Bundle)
 	remotetest.Write(t, filepath.Join(dir, "app"), files)
 	remotetest.Write(t, dir, "-- given.yaml --\n"+values)
 	direct, _, err := source.Load(t.Context(), []string{filepath.Join(dir, "app")},
-		source.Options{Previous: request.Previous, Chart: source.ChartOptions{ValueFiles: []string{filepath.Join(dir, "given.yaml")}}})
+		source.Options{Previous: previous, Chart: source.ChartOptions{ValueFiles: []string{filepath.Join(dir, "given.yaml")}}})
 	must(t, err)
 	sameObjects(t, first.Bundle, direct)
 
@@ -118,7 +75,7 @@ func TestAGeneratedSecretStaysUntilTheSpecAsksForAnother(t *testing.T) {
 	var previous *bundle.Previous
 	password := func(values string, regenerate ...string) string {
 		s.Values, s.Regenerate = []origin.Values{{Data: []byte(values)}}, regenerate
-		result, err := w.loader.Load(t.Context(), origin.Request{Sources: []origin.Source{s}, Previous: previous})
+		result, err := w.loader.Load(t.Context(), origin.Request{Sources: []origin.Source{s}, Previous: given(previous)})
 		if result.Bundle == nil {
 			t.Fatal(result.Findings, err)
 		}

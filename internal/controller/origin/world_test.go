@@ -20,8 +20,9 @@ import (
 	"dunnage.dev/dunnage/internal/source/remotetest"
 )
 
-// ordinary is the address of every name in the world but metadata.example.com.
-const ordinary = "192.0.2.1"
+// ordinary is the address of every name in the world but metadata.example.com and near.example.com.
+// Private is another address of the same servers.
+const ordinary, private = "192.0.2.1", "10.0.2.1"
 
 // world stands for the network. Its dialer connects to the test's own servers on
 // loopback and to nothing else, whatever address it is given.
@@ -52,21 +53,30 @@ func newWorld(t *testing.T, allow ...string) *world {
 	t.Cleanup(secure.Close)
 	w.ca = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})
 	w.ports = map[string]string{"80": plain.Listener.Addr().String(), "443": secure.Listener.Addr().String(), "8443": secure.Listener.Addr().String()}
-	var err error
-	w.loader, err = origin.New(origin.Options{Allow: allow, Network: guard.Network{Resolve: resolve, Dial: w.dial}})
-	must(t, err)
+	w.ports["5000"] = w.ports["80"]
+	w.configure(origin.Options{Allow: allow})
 	return w
+}
+
+func (w *world) configure(options origin.Options) {
+	options.Network = guard.Network{Resolve: resolve, Dial: w.dial}
+	var err error
+	w.loader, err = origin.New(options)
+	must(w.t, err)
 }
 
 func resolve(_ context.Context, _, host string) ([]netip.Addr, error) {
 	if host == "metadata.example.com" {
 		return []netip.Addr{netip.MustParseAddr("169.254.0.1")}, nil
 	}
+	if host == "near.example.com" {
+		return []netip.Addr{netip.IPv6Loopback()}, nil
+	}
 	return []netip.Addr{netip.MustParseAddr(ordinary)}, nil
 }
 
 func (w *world) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	port, ok := strings.CutPrefix(address, ordinary+":")
+	port, ok := strings.CutPrefix(strings.Replace(address, private, ordinary, 1), ordinary+":")
 	if !ok || w.ports[port] == "" {
 		w.t.Errorf("the guard let %s through", address)
 		return nil, net.ErrClosed

@@ -60,6 +60,8 @@ func Hint(f plan.Finding, prefix string, deleting bool) string {
 			return prefix + "adopt: true"
 		case remedy.KeepVolumes:
 			return prefix + "keepVolumes: true"
+		case remedy.PlainHTTP:
+			return "plainHTTP: true"
 		case remedy.Regenerate:
 			return "chart.regenerate: [" + r.Value + "]"
 		case remedy.ReuseValues:

@@ -11,6 +11,7 @@ import (
 
 	"dunnage.dev/dunnage"
 	v1 "dunnage.dev/dunnage/api/v1"
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/controller/loop"
 	"dunnage.dev/dunnage/internal/controller/origin"
@@ -32,6 +33,13 @@ func (k kind) Describe(object client.Object) loop.Subject {
 	r := object.(*v1.Release)
 	s := Settings(r.Spec)
 	s.Release, s.Account, s.Failure = plan.Release{Namespace: r.Namespace, Name: r.Name}, r.Spec.ServiceAccountName, r.Status.Failure
+	s.Outside.Omitted = int(r.Status.OmittedOutside)
+	for _, ref := range r.Status.Outside {
+		s.Outside.Refs = append(s.Outside.Refs, bundle.Ref(ref))
+	}
+	for _, name := range r.Status.Services {
+		s.Outside.Services = append(s.Outside.Services, local(r, "Service", name))
+	}
 	s.Inputs, s.Logins = inputs(r)
 	s.Request = func(data loop.Data) (origin.Request, error) { return request(r, data) }
 	s.Hold = func(ctx context.Context, c *cluster.Cluster) (string, string) {

@@ -37,7 +37,7 @@ func inputs(r *v1.Release) (content, logins []bundle.Ref) {
 func request(r *v1.Release, data loop.Data) (request origin.Request, err error) {
 	request.Adopt = r.Spec.Adopt
 	for _, s := range r.Spec.Sources {
-		source := origin.Source{Location: s.Location, WatchNamespaces: s.WatchNamespaces}
+		source := origin.Source{Location: s.Location, PlainHTTP: s.PlainHTTP, WatchNamespaces: s.WatchNamespaces}
 		if s.ConfigMap != nil {
 			source.ConfigMaps = []origin.ConfigMap{{Name: s.ConfigMap.Name, BinaryData: data[local(r, "ConfigMap", s.ConfigMap.Name)]}}
 		}

@@ -27,6 +27,13 @@ func (kind) Show(object client.Object, s loop.State) {
 	status.ObservedGeneration, status.Failure = r.Generation, s.Failure
 	status.ObservedReconcile = cut(r.Annotations[v1.ReconcileAnnotation])
 	setConditions(r, s)
+	status.Outside, status.OmittedOutside, status.Services = nil, int64(s.Outside.Omitted), nil
+	for _, service := range s.Outside.Services {
+		status.Services = append(status.Services, service.Name)
+	}
+	for _, ref := range s.Outside.Refs {
+		status.Outside = append(status.Outside, v1.ObjectReference(ref))
+	}
 	if s.Record != nil {
 		status.Revision = int64(s.Record.Revision)
 	}

@@ -25,6 +25,7 @@ const settingsPath = "spec.config."
 type config struct {
 	Values          string           `json:"values"`
 	WatchNamespaces []string         `json:"watchNamespaces"`
+	PlainHTTP       bool             `json:"plainHTTP"`
 	Interval        *metav1.Duration `json:"interval"`
 	RetryInterval   *metav1.Duration `json:"retryInterval"`
 	Timeout         *metav1.Duration `json:"timeout"`
@@ -83,7 +84,8 @@ func (c config) subject() loop.Subject {
 }
 
 func (c config) configure(s origin.Source) origin.Source {
-	if s.WatchNamespaces = c.WatchNamespaces; c.Values != "" {
+	s.WatchNamespaces, s.PlainHTTP = c.WatchNamespaces, c.PlainHTTP
+	if c.Values != "" {
 		s.Values = []origin.Values{{Name: "spec.config.values", Data: []byte(c.Values)}}
 	}
 	return s

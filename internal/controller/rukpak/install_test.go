@@ -76,8 +76,12 @@ func podIsRestricted(s scene) {
 }
 
 func servesARelease(s scene) {
-	s.image("shop:1", "-- manifests/a.yaml --\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: shop}\n")
-	s.apply(`apiVersion: rbac.authorization.k8s.io/v1
+	s.apply(`apiVersion: v1
+kind: ConfigMap
+metadata: {name: shop-source, namespace: default}
+data: {a.yaml: "{apiVersion: v1, kind: ConfigMap, metadata: {name: shop}}"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: deployer, namespace: default}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
@@ -86,7 +90,7 @@ subjects: [{kind: ServiceAccount, name: default, namespace: default}]
 apiVersion: dunnage.dev/v1
 kind: Release
 metadata: {name: shop, namespace: default}
-spec: {serviceAccountName: default, sources: [{location: 'oci://` + s.registry + `/shop:1'}]}`)
+spec: {serviceAccountName: default, sources: [{configMap: {name: shop-source}}]}`)
 	release := sandboxtest.Ref("dunnage.dev/v1", "Release", "default", "shop")
 	s.Await(release, `{.status.conditions[?(@.type=="Ready")].status}`, "True")
 	s.has(sandboxtest.Ref("v1", "ConfigMap", "default", "shop"), "shop", "metadata", "name")

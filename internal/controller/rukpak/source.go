@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/go-containerregistry/pkg/name"
+
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/controller/loop"
 	"dunnage.dev/dunnage/internal/controller/origin"
@@ -76,10 +78,15 @@ func (p place) with(data loop.Data) origin.Source {
 	return s
 }
 
-// imageLocation reads a reference as a Pod's image is read.
+// imageLocation reads a reference as a Pod's image is read: unlike in an oci:// location, a first element with no dot or port is no host.
 func imageLocation(ref string) string {
-	if !strings.Contains(ref, "/") {
-		ref = "library/" + ref
+	first, _, hasPath := strings.Cut(ref, "/")
+	isHost := first == "localhost" || strings.ContainsAny(first, ".:")
+	switch {
+	case !hasPath:
+		ref = name.DefaultRegistry + "/library/" + ref
+	case !isHost:
+		ref = name.DefaultRegistry + "/" + ref
 	}
 	if !strings.ContainsAny(path.Base(ref), ":@") {
 		ref += ":latest"

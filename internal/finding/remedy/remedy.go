@@ -15,6 +15,7 @@ const (
 	Adopt          = "adopt"
 	Instances      = "instances"
 	KeepVolumes    = "keep-volumes"
+	PlainHTTP      = "plain-http"
 	Regenerate     = "regenerate"
 	ReuseValues    = "reuse-values"
 	WatchNamespace = "watch-namespace"

@@ -92,7 +92,9 @@ func (f *Fetcher) commit(ctx context.Context, endpoint *transport.Endpoint, ref 
 		}
 		storage := openObjects(dir.Disk)
 		hash, err := f.receive(ctx, endpoint, ref, storage, limit.Stall)
-		f.Probes = append(f.Probes, f.probeGit(endpoint, ref, hash))
+		if !plumbing.IsHash(ref) { // A commit cannot move.
+			f.Probes = append(f.Probes, Probe{Source: f.Source, Was: hash.String(), Git: &gitProbe{endpoint, ref}})
+		}
 		return download{dir, hash.String()}, errors.Join(err, storage.Close())
 	})
 	if err != nil {

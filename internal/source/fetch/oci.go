@@ -43,7 +43,9 @@ func (f *Fetcher) pull(ctx context.Context, location, version string) (download,
 			return download{}, err
 		}
 	}
-	f.Probes = append(f.Probes, f.probeOCI(location, version, found.Digest.String()))
+	if !strings.Contains(parse(location).path, "@") { // A digest cannot move.
+		f.Probes = append(f.Probes, Probe{Source: f.Source, Was: found.Digest.String(), OCI: &ociProbe{location, version}})
+	}
 	image, err := anyImage(found)
 	if err != nil {
 		return download{}, err

@@ -5,52 +5,79 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strings"
 
-	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/transport"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
 	"dunnage.dev/dunnage/internal/source/limit"
 )
 
-// Probe reports whether a location still stands for what was fetched, at less
-// cost than fetching it. It holds none of the content. A failure counts as a change.
-type Probe func(context.Context) bool
+// Probe says how to ask whether a location still stands for what was fetched, at less cost than fetching it.
+// It has none of the content, and it passes between processes as JSON. One of Web, Git and OCI is set.
+type Probe struct {
+	// Source is that of the Route by which it was fetched.
+	Source int
+	// Was is the digest or commit that it stood for.
+	Was string
+	Web *webProbe
+	Git *gitProbe
+	OCI *ociProbe
+}
 
-func (r Route) probeWeb(file request, was string) Probe {
-	return func(ctx context.Context) bool {
+type webProbe struct {
+	Location, Username, Password, ETag string
+	MaxBytes                           int64
+	Archive                            bool
+}
+
+type gitProbe struct {
+	Endpoint *transport.Endpoint
+	Ref      string
+}
+
+type ociProbe struct{ Location, Version string }
+
+// Unchanged carries out a probe. A failure counts as a change.
+func (r Route) Unchanged(ctx context.Context, p Probe) bool {
+	switch {
+	case p.Web != nil:
+		access := Access{Username: p.Web.Username, Password: p.Web.Password}
+		file := request{location: p.Web.Location, access: access, maxBytes: p.Web.MaxBytes, etag: p.Web.ETag, archive: p.Web.Archive}
 		sum, _, err := r.get(ctx, file, io.Discard)
-		return errors.Is(err, statusError(http.StatusNotModified)) || err == nil && sum == was
-	}
-}
-
-func (r Route) probeGit(endpoint *transport.Endpoint, ref string, was plumbing.Hash) Probe {
-	return func(ctx context.Context) bool {
-		if plumbing.IsHash(ref) {
-			return true
-		}
-		hash, err := r.receive(ctx, endpoint, ref, nil, limit.Stall)
-		return err == nil && hash == was
-	}
-}
-
-func (r Route) probeOCI(location, version, was string) Probe {
-	return func(ctx context.Context) bool {
-		ref, pinned, err := Reference(location)
-		if err != nil || strings.Contains(ref.Identifier(), ":") {
-			return err == nil // A digest cannot move.
-		}
-		registry, err := r.OpenRegistry(ctx)
 		if err != nil {
-			return false
+			return errors.Is(err, statusError(http.StatusNotModified))
 		}
-		defer registry.Close()
-		if pinned { // Registries do not count a HEAD as a pull.
-			found, err := remote.Head(ref, registry.Options...)
-			return err == nil && found.Digest.String() == was
-		}
-		found, _, err := registry.find(location, version)
-		return err == nil && found.Digest.String() == was
+		return sum == p.Was
+	case p.Git != nil:
+		hash, err := r.receive(ctx, p.Git.Endpoint, p.Git.Ref, nil, limit.Stall)
+		return err == nil && hash.String() == p.Was
+	case p.OCI != nil:
+		digest, err := r.digestOf(ctx, p.OCI.Location, p.OCI.Version)
+		return err == nil && digest == p.Was
 	}
+	return false
+}
+
+func (r Route) digestOf(ctx context.Context, location, version string) (string, error) {
+	ref, pinned, err := r.Reference(location)
+	if err != nil {
+		return "", err
+	}
+	registry, err := r.OpenRegistry(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer registry.Close()
+	if pinned { // Registries do not count a HEAD as a pull.
+		found, err := remote.Head(ref, registry.Options...)
+		if err != nil {
+			return "", err
+		}
+		return found.Digest.String(), nil
+	}
+	found, _, err := registry.find(location, version)
+	if err != nil {
+		return "", err
+	}
+	return found.Digest.String(), nil
 }

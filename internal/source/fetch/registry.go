@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -24,6 +25,7 @@ import (
 type Registry struct {
 	Options []remote.Option
 	web     bounded
+	route   Route
 }
 
 // OpenRegistry returns a connection. It makes no request.
@@ -34,32 +36,49 @@ func (r Route) OpenRegistry(ctx context.Context) (*Registry, error) {
 		r.Login.username, r.Login.password, r.Login.token = "", "", "" // The registry's protocol says when to send them.
 	}
 	web := r.transport(nil)
-	options := []remote.Option{remote.WithContext(ctx), remote.WithTransport(web), remote.WithUserAgent("dunnage"), remote.WithAuthFromKeychain(logins)}
+	var checked http.RoundTripper = tlsOnly{web, r}
+	if r.PlainHTTP {
+		checked = web
+	}
+	options := []remote.Option{
+		remote.WithContext(ctx), remote.WithTransport(checked), remote.WithUserAgent("dunnage"), remote.WithAuthFromKeychain(logins),
+	}
 	puller, err := remote.NewPuller(options...) // It logs in once for all requests.
-	return &Registry{append(options, remote.Reuse(puller)), web}, err
+	return &Registry{append(options, remote.Reuse(puller)), web, r}, err
 }
 
 // Close ends the connection.
 func (r *Registry) Close() { r.web.close() }
 
-// Reference parses an oci:// location. Pinned reports whether it has a tag or a digest.
-func Reference(location string) (ref name.Reference, pinned bool, err error) {
+// Reference parses an oci:// location, whose first element is always the host. Pinned reports whether it has a tag or a digest.
+func (r Route) Reference(location string) (ref name.Reference, pinned bool, err error) {
 	a := parse(location)
 	if strings.Contains(a.host, "@") {
 		return nil, false, errors.New("a login cannot be part of the location; use 'docker login' or 'helm registry login'")
 	}
-	// As in Helm, since a tag cannot hold the "+" of a version.
-	text := strings.TrimPrefix(a.host, ociScheme) + strings.ReplaceAll(strings.TrimSuffix(a.path, "/"), "+", "_")
-	if ref, err = name.ParseReference(text); err != nil || !IsOCI(location) || a.path == "" {
+	host := strings.TrimSuffix(strings.TrimPrefix(a.host, ociScheme), "/")
+	options := []name.Option{name.StrictValidation}
+	if r.PlainHTTP || isLoopback((&url.URL{Host: host}).Hostname()) {
+		options = append(options, name.Insecure)
+	}
+	registry, hostErr := name.NewRegistry(host, options...)
+	// The library takes a first element with no dot or port for a part of a name in its default registry, so it gets the path alone.
+	// As in Helm, "+" becomes "_", since a tag cannot have the "+" of a version.
+	ref, err = name.ParseReference("host.invalid/" + strings.ReplaceAll(strings.TrimSuffix(a.path, "/"), "+", "_"))
+	if hostErr != nil || err != nil || !IsOCI(location) || a.path == "" {
 		return nil, false, errors.New("want oci://REGISTRY/REPOSITORY, in lower case, with an optional :TAG or @DIGEST")
 	}
-	return ref, strings.ContainsAny(a.path, ":@"), nil
+	repo := registry.Repo(ref.Context().RepositoryStr())
+	if digest, ok := ref.(name.Digest); ok {
+		return repo.Digest(digest.DigestStr()), true, nil
+	}
+	return repo.Tag(ref.Identifier()), strings.Contains(a.path, ":"), nil
 }
 
 // find returns the manifest that a location names. Without a tag that is the
 // highest one within version or, without that too, "latest" if there is one.
 func (r *Registry) find(location, version string) (*remote.Descriptor, name.Repository, error) {
-	ref, pinned, err := Reference(location)
+	ref, pinned, err := r.route.Reference(location)
 	if err != nil {
 		return nil, name.Repository{}, err
 	}

@@ -1,10 +1,11 @@
 package fetch
 
 import (
+	"context"
 	"crypto/tls"
+	"net"
 	"net/http"
 
-	"dunnage.dev/dunnage/internal/source/guard"
 	"dunnage.dev/dunnage/internal/source/limit"
 )
 
@@ -12,9 +13,18 @@ import (
 // logins and proxy, and to any address or repository on disk.
 type Route struct {
 	// Guard, if set, makes every connection, and nothing of the user's is used.
-	Guard *guard.Guard
+	Guard Dialer
 	// Login counts only with a guard.
 	Login Login
+	// PlainHTTP lets a registry that is not on loopback be reached without TLS.
+	PlainHTTP bool
+	// Source is the position of the tenant's source that this route serves. Its probes need the same login.
+	Source int
+}
+
+// Dialer makes connections, or refuses to.
+type Dialer interface {
+	DialContext(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Confined reports whether the source is a tenant's, who must gain nothing of the process that loads it.

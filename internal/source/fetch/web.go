@@ -126,8 +126,9 @@ func (f *Fetcher) save(ctx context.Context, r request) (download, error) {
 	}
 	sum, etag, err := f.get(ctx, r, file)
 	if err = cmp.Or(err, file.Close()); err == nil && !r.pinned {
-		r.etag = etag
-		f.Probes = append(f.Probes, f.probeWeb(r, sum))
+		f.Probes = append(f.Probes, Probe{Source: f.Source, Was: sum, Web: &webProbe{
+			Location: r.location, Username: r.access.Username, Password: r.access.Password, ETag: etag, MaxBytes: r.maxBytes, Archive: r.archive,
+		}})
 	}
 	return download{p, sum}, err
 }

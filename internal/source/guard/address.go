@@ -25,6 +25,13 @@ func forbidden(a netip.Addr) bool {
 	)
 }
 
+// loopback reports whether an address leads to this machine, where a sidecar or a local proxy may trust whoever connects.
+func loopback(a netip.Addr) bool {
+	a = a.WithZone("").Unmap()
+	inner, _ := carried(a)
+	return a.IsLoopback() || inner.IsLoopback()
+}
+
 // carried returns the IPv4 address that a gateway would take an IPv6 address for.
 func carried(a netip.Addr) (netip.Addr, bool) {
 	bytes := a.As16()

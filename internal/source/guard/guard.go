@@ -31,12 +31,15 @@ type Network struct {
 type Guard struct {
 	allowed []pattern
 	network Network
+	// trusted is set for an administrator's sources, which may be on loopback.
+	trusted bool
 }
 
 // pattern is a host or "*.DOMAIN". An empty port stands for any.
 type pattern struct{ host, port string }
 
 // New returns a guard for the hosts, each HOST or *.DOMAIN with an optional :PORT. None means all.
+// Loopback can be reached only through a HOST that is listed.
 func New(hosts []string, network Network) (*Guard, error) {
 	if network.Resolve == nil {
 		network.Resolve = net.DefaultResolver.LookupNetIP
@@ -58,6 +61,16 @@ func New(hosts []string, network Network) (*Guard, error) {
 		g.allowed = append(g.allowed, pattern{host, port})
 	}
 	return g, nil
+}
+
+// ForAdministrator returns the same guard, but for that it lets sources be on loopback.
+func (g *Guard) ForAdministrator() *Guard {
+	return &Guard{allowed: g.allowed, network: g.network, trusted: true}
+}
+
+// names reports whether a host is listed by its own name. Whoever controls a name under a *.DOMAIN could point it anywhere.
+func (g *Guard) names(host, port string) bool {
+	return slices.ContainsFunc(g.allowed, func(p pattern) bool { return p.host == host && p.matches(host, port) })
 }
 
 func canonical(host string) string {
@@ -95,6 +108,10 @@ func (g *Guard) DialContext(ctx context.Context, network, hostPort string) (net.
 	}
 	if slices.ContainsFunc(addresses, forbidden) {
 		return nil, refusal.New(code.SourceForbidden, hostPort, "is a link-local, metadata or other special address", "Publish the source on an ordinary server.")
+	}
+	if slices.ContainsFunc(addresses, loopback) && !g.trusted && !g.names(canonical(host), port) {
+		return nil, refusal.New(code.SourceForbidden, hostPort, "is on the controller's own loopback address",
+			"Publish the source on another server, or have this one named in the controller's --allow-source.")
 	}
 	err = errors.New("it has no address")
 	for _, address := range addresses {

@@ -56,8 +56,27 @@ func TestSpecialAddressesAreRefusedInEveryForm(t *testing.T) {
 	}
 }
 
+func TestLoopbackIsRefusedUnlessItsHostIsNamed(t *testing.T) {
+	for _, address := range strings.Fields("127.0.0.1 127.8.9.10 ::1 ::1%lo ::ffff:127.0.0.1 ::127.0.0.1 64:ff9b::7f00:1 2002:7f00:1::1") {
+		for form, got := range map[string]string{
+			"written":           dialled(t, nil, net.JoinHostPort(address, "80")),
+			"resolved":          dialled(t, nil, "localhost:80", address),
+			"beside a good one": dialled(t, nil, "example.com:80", "192.0.2.1", address),
+			"under a domain":    dialled(t, []string{"*.example.com"}, "a.example.com:80", address),
+			"on another port":   dialled(t, []string{"*.example.com", "a.example.com:5000"}, "a.example.com:80", address),
+		} {
+			if got != "refused" {
+				t.Errorf("%s, %s: %s", address, form, got)
+			}
+		}
+		if got := dialled(t, []string{"localhost:80"}, "localhost:80", address); got == "refused" {
+			t.Errorf("%s is refused though its host is named", address)
+		}
+	}
+}
+
 func TestTheCheckedAddressesAreDialledInTurn(t *testing.T) {
-	got := dialled(t, nil, "example.com:443", "::ffff:10.0.0.1", "::1", "fd00::1", "64:ff9b::c000:201", "127.0.0.1")
+	got := dialled(t, []string{"example.com"}, "example.com:443", "::ffff:10.0.0.1", "::1", "fd00::1", "64:ff9b::c000:201", "127.0.0.1")
 	if want := "10.0.0.1:443 [::1]:443 [fd00::1]:443 [64:ff9b::c000:201]:443 127.0.0.1:443"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

@@ -30,7 +30,7 @@ func (r *Release) keepMadeOnce(ctx context.Context, out *rendering) error {
 		return nil
 	}
 	without, err := r.render(ctx, pass{apis: out.apis, lenient: true, hidden: hidden, draws: maps.Clone(r.next.Draws)})
-	if errors.As(err, new(*refusal.Error)) && r.halted == nil {
+	if errors.As(err, new(*refusal.Error)) {
 		return nil // The chart cannot do without them, so it does not make them.
 	} else if err != nil {
 		return err

@@ -50,8 +50,6 @@ type Settings struct {
 	// Memo is that of the bundle that this chart gave last.
 	Memo []byte
 	Now  time.Time
-	// Apart, if set, executes the templates.
-	Apart *Apart
 	// RanBefore is set if the last run had a chart, be it another.
 	RanBefore bool
 	// Adopt is set if the run may take over from another installer.
@@ -74,10 +72,7 @@ type Release struct {
 	// asksForAPIs is false for a chart that renders the same whatever the APIs are.
 	asksForAPIs bool
 	validated   bool
-	apart       *Apart
-	// halted is why apart gave up, so that no second try takes as long.
-	halted   error
-	warnings plan.Findings
+	warnings    plan.Findings
 
 	now         time.Time
 	adopt       bool
@@ -89,7 +84,7 @@ type Release struct {
 
 // Release settles the values, and whether this run repeats the last.
 func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
-	r := &Release{target: s.Target, apart: s.Apart, name: s.Name, revision: s.Target.Previous.Revision + 1, now: s.Now, adopt: s.Adopt}
+	r := &Release{target: s.Target, name: s.Name, revision: s.Target.Previous.Revision + 1, now: s.Now, adopt: s.Adopt}
 	if r.name == "" {
 		r.name = s.Target.Release
 	}

@@ -84,7 +84,8 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 		p.draws = r.next.Draws
 	}
 	out := &rendering{apis: p.apis}
-	done, err := r.execute(ctx, templates{Sites: r.sites, Draws: p.draws, Lenient: p.lenient}, parsed, values, func(apiVersion, kind, namespace, name string) (found map[string]any, _ error) {
+	t := templates{Sites: r.sites, Draws: p.draws, Lenient: p.lenient}
+	done, err := t.execute(ctx, parsed, values, func(apiVersion, kind, namespace, name string) (found map[string]any, _ error) {
 		found, unread = r.target.Lookup(ctx, apiVersion, kind, namespace, name)
 		if name == "" || len(found) == 0 {
 			return found, unread
@@ -96,11 +97,8 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 		out.found = append(out.found, ref)
 		return found, nil
 	})
-	if errors.As(err, new(templateError)) {
-		err = r.failure(err)
-	}
 	if err != nil {
-		return nil, cmp.Or(unread, err)
+		return nil, cmp.Or(unread, r.failure(err))
 	}
 
 	texts := done.Texts
@@ -126,23 +124,6 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 	}
 	out.objects = slices.DeleteFunc(out.objects, isTest)
 	return out, nil
-}
-
-func (r *Release) execute(ctx context.Context, t templates, parsed *chart.Chart, values common.Values, lookup lookupFunc) (executed, error) {
-	if r.apart == nil {
-		return t.execute(ctx, parsed, values, lookup)
-	}
-	if r.halted != nil {
-		return executed{}, r.halted
-	}
-	caps := values["Capabilities"].(*common.Capabilities)
-	done, err := r.apart.execute(ctx, r.chart.Location, job{
-		Templates: t, Files: r.chart.files, Values: r.values, Release: r.options(), KubeVersion: caps.KubeVersion.Version, APIs: caps.APIVersions,
-	}, lookup)
-	if errors.As(err, new(*refusal.Error)) {
-		r.halted = err
-	}
-	return done, err
 }
 
 func (r *Release) options() common.ReleaseOptions {

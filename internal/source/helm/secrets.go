@@ -40,7 +40,7 @@ func (r *Release) renderKeepingSecrets(ctx context.Context, beside target.APIs) 
 		Regenerate: r.regenerate, Namespace: r.target.Namespace, Now: r.now,
 		Render: func(d generated.Draws) (*generated.Rendering, error) {
 			other, err := r.render(ctx, pass{apis: out.apis, draws: d})
-			if errors.As(err, new(*refusal.Error)) && r.halted == nil {
+			if errors.As(err, new(*refusal.Error)) {
 				return nil, nil // The message may quote an old value.
 			} else if err != nil {
 				return nil, err

@@ -38,13 +38,10 @@ func (t templates) execute(ctx context.Context, parsed *chart.Chart, values comm
 	}
 	texts, err := engine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(ctx, parsed, values)
 	if err != nil {
-		return executed{}, templateError{err}
+		return executed{}, err
 	}
 	return executed{Texts: texts, Calls: r.calls}, nil
 }
-
-// templateError is the fault of a template, and not of the process that executed it.
-type templateError struct{ error }
 
 // scope takes the disabled dependencies out of a chart, and returns all that its templates see.
 func scope(parsed *chart.Chart, values Values, release common.ReleaseOptions, caps *common.Capabilities) (common.Values, error) {

@@ -27,11 +27,8 @@ var (
 )
 
 // confine refuses a localized kustomization in which the library would still
-// find something to fetch or to run, or which would change it for other tenants.
+// find something to fetch or to run.
 func (f *files) confine(file folder.Path, k *types.Kustomization) error {
-	if len(k.OpenAPI) > 0 {
-		return refusal.New(code.SourceForbidden, file.Name, "has openapi, which kustomize would apply to other releases too", "Leave it out, or publish the result of 'dunnage render'.")
-	}
 	unclear := slices.ContainsFunc(references(k, new(string)), func(ref *string) bool { return mayBeRemote.MatchString(strings.ToLower(*ref)) })
 	for _, g := range k.ConfigMapGenerator {
 		unclear = unclear || slices.ContainsFunc(g.FileSources, namesURL)

@@ -31,7 +31,8 @@ type files struct {
 	// inline are the entries that hold their own text, which a message must not quote.
 	inline   []string
 	warnings plan.Findings
-	// confined is set for a tenant's source. Checked are the folders of its plugins' configurations.
+	// confined is set if kustomize must fetch nothing itself: for a tenant's source, and when signatures are demanded.
+	// Checked are the folders of its plugins' configurations.
 	confined bool
 	checked  map[string]bool
 	// err is our own first error, which kustomize would reword or swallow.

@@ -31,10 +31,7 @@ func Build(ctx context.Context, dir folder.Path, fetcher *fetch.Fetcher) ([]mani
 	files := &files{
 		FileSystem: disk, tally: limit.Tally{Source: dir.Name}, top: folder.Path{Disk: top.String(), Name: dir.Name, Root: dir.Root},
 		remote: map[string]folder.Path{}, get: func(location string) (folder.Path, error) { return fetcher.Get(ctx, location, "") },
-		stopped: ctx.Err, confined: fetcher.Confined(), checked: map[string]bool{},
-	}
-	if files.confined {
-		openapi.Schema() // The library fills this global at its first need, while other builds may be reading it.
+		stopped: ctx.Err, confined: fetcher.Confined() || fetcher.Key != nil, checked: map[string]bool{},
 	}
 	out, err := build(files)
 	return out, files.warnings, err

@@ -11,7 +11,6 @@ import (
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/form"
-	"dunnage.dev/dunnage/internal/source/guard"
 	"dunnage.dev/dunnage/internal/source/helm"
 	"dunnage.dev/dunnage/internal/source/manifest"
 	"dunnage.dev/dunnage/internal/source/project"
@@ -27,8 +26,9 @@ type Given struct {
 	// Path picks a file or folder inside.
 	Path string
 	// Form, if set, is what the source is read as.
-	Form  *form.Form
-	Login fetch.Login
+	Form *form.Form
+	// Route must have a guard.
+	Route fetch.Route
 	// ValueTexts are a chart's values files. A later one wins.
 	ValueTexts []ValueText
 	// RegenerateOnce is that of helm.Settings.
@@ -54,17 +54,9 @@ type Result struct {
 	Rendered, LookedUp bool
 }
 
-// Confinement is what keeps a tenant's sources in bounds.
-type Confinement struct {
-	Guard *guard.Guard
-	Apart *helm.Apart
-	// Fetched, if set, is called between reading the sources and rendering them.
-	Fetched func()
-}
-
 // Confined loads sources that must gain nothing of this process: no file, no
-// login, no program, and no connection but through the guard.
-func Confined(ctx context.Context, sources []Given, c Confinement, opts Options) (Result, error) {
+// login, no program, and no connection but through their routes' guards. It bounds neither memory nor time.
+func Confined(ctx context.Context, sources []Given, opts Options) (Result, error) {
 	opts.Chart.ResetValues = true // The description is the whole truth.
 	l, err := newLoader(len(sources), opts)
 	if err != nil {
@@ -72,13 +64,10 @@ func Confined(ctx context.Context, sources []Given, c Confinement, opts Options)
 	}
 	defer l.fetcher.Close()
 	for _, s := range sources {
-		l.fetcher.Route = fetch.Route{Guard: c.Guard, Login: s.Login}
+		l.fetcher.Route = s.Route
 		if err := l.keep(l.addGiven(ctx, s)); err != nil {
 			return Result{Findings: l.findings}, err
 		}
-	}
-	if l.apart = c.Apart; c.Fetched != nil {
-		c.Fetched()
 	}
 	b, findings, err := l.finish(ctx)
 	rendered := slices.ContainsFunc(l.parts, func(p *part) bool { return p.key != "" })

@@ -15,7 +15,6 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/release/inputs"
 	"dunnage.dev/dunnage/internal/source/fetch"
-	"dunnage.dev/dunnage/internal/source/helm"
 	"dunnage.dev/dunnage/internal/source/project"
 	"dunnage.dev/dunnage/internal/source/refusal"
 	"dunnage.dev/dunnage/internal/source/target"
@@ -58,7 +57,6 @@ type loader struct {
 	opts     Options
 	fetcher  fetch.Fetcher
 	target   target.Target
-	apart    *helm.Apart
 	parts    []*part
 	projects []*project.Project
 	// local are the sources on disk or in memory that the caller named. The fetcher has the others.
@@ -86,6 +84,7 @@ func newLoader(sources int, opts Options) (l *loader, err error) {
 	l = &loader{opts: opts, target: target.Target{
 		Release: cmp.Or(opts.Release, "release-name"), Namespace: cmp.Or(opts.Namespace, "default"), Config: opts.Cluster, KubeVersion: opts.KubeVersion,
 	}}
+	l.fetcher.PlainHTTP = opts.PlainHTTP
 	if opts.Previous != nil {
 		l.target.Previous = *opts.Previous
 	}

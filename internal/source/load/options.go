@@ -18,7 +18,7 @@ type Options struct {
 	Chart              ChartOptions
 	WatchNamespaces    []string
 	VerifyKey          []byte
-	Adopt              bool
+	Adopt, PlainHTTP   bool
 	// Publishing adds the warnings that matter only to a bundle's publisher, such as that another installer would refuse it.
 	Publishing bool
 }

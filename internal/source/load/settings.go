@@ -72,7 +72,7 @@ func (l *loader) prepare(ctx context.Context, p *part, memo []byte) error {
 		}
 	}
 	s := helm.Settings{
-		Target: &l.target, Apart: l.apart, Name: p.entry.ReleaseName, Memo: memo, Now: time.Now(), Adopt: l.opts.Adopt,
+		Target: &l.target, Name: p.entry.ReleaseName, Memo: memo, Now: time.Now(), Adopt: l.opts.Adopt,
 		RanBefore:  l.target.Previous.Bundle != nil && bundlememo.FromChart(l.target.Previous.Bundle.Memo),
 		Regenerate: o.Regenerate, RegenerateOnce: p.entry.regenerateOnce,
 	}

@@ -29,15 +29,15 @@ import (
 	"dunnage.dev/dunnage/source"
 )
 
-func pack(ctx context.Context, location string, stdin io.Reader) (artifact, plan.Findings, error) {
+func pack(ctx context.Context, route fetch.Route, location string, stdin io.Reader) (artifact, plan.Findings, error) {
 	if location == "-" {
-		return packBuilt(ctx, location, stdin)
+		return packBuilt(ctx, route, location, stdin)
 	}
 	p := folder.Local(location)
 	if !p.Exists() {
 		return artifact{}, nil, fmt.Errorf("%s is not a file or folder; push publishes what is on disk", fetch.Redact(location))
 	}
-	var fetcher fetch.Fetcher
+	fetcher := fetch.Fetcher{Route: route}
 	defer fetcher.Close()
 	p, err := fetcher.Expand(p)
 	if err != nil {
@@ -49,7 +49,7 @@ func pack(ctx context.Context, location string, stdin io.Reader) (artifact, plan
 		a, err := packChart(ctx, p, &fetcher)
 		return a, nil, err
 	case found == form.Kustomization || !p.IsDir():
-		return packBuilt(ctx, location, stdin) // Its bases may lie outside its folder.
+		return packBuilt(ctx, route, location, stdin) // Its bases may lie outside its folder.
 	}
 	files, err := folder.Files(ctx, p, &limit.Tally{Source: p.Name}, filterOf(found))
 	if err != nil {
@@ -62,7 +62,7 @@ func pack(ctx context.Context, location string, stdin io.Reader) (artifact, plan
 	if err != nil {
 		return a, nil, err
 	}
-	findings, err := check(ctx, files, location)
+	findings, err := check(ctx, route, files, location)
 	return a, findings, err
 }
 
@@ -95,8 +95,8 @@ func packChart(ctx context.Context, dir folder.Path, fetcher *fetch.Fetcher) (ar
 }
 
 // packBuilt publishes the objects that a source gives, in place of its files.
-func packBuilt(ctx context.Context, location string, stdin io.Reader) (artifact, plan.Findings, error) {
-	b, findings, err := source.Load(ctx, []string{location}, source.Options{Stdin: stdin})
+func packBuilt(ctx context.Context, route fetch.Route, location string, stdin io.Reader) (artifact, plan.Findings, error) {
+	b, findings, err := source.Load(ctx, []string{location}, source.Options{Stdin: stdin, PlainHTTP: route.PlainHTTP})
 	if b == nil {
 		return artifact{}, findings, err
 	}
@@ -130,7 +130,7 @@ func packImage(files []folder.File) (artifact, error) {
 }
 
 // check loads the files as a download, in which a path that leads outside is refused.
-func check(ctx context.Context, files []folder.File, location string) (plan.Findings, error) {
+func check(ctx context.Context, route fetch.Route, files []folder.File, location string) (plan.Findings, error) {
 	packed, err := archive.Pack(files)
 	if err != nil {
 		return nil, err
@@ -144,7 +144,7 @@ func check(ctx context.Context, files []folder.File, location string) (plan.Find
 	if err := errors.Join(err, file.Close()); err != nil {
 		return nil, err
 	}
-	_, findings, err := source.Load(ctx, []string{file.Name()}, source.Options{})
+	_, findings, err := source.Load(ctx, []string{file.Name()}, source.Options{PlainHTTP: route.PlainHTTP})
 	for i, f := range findings {
 		findings[i].Origin.File = strings.Replace(f.Origin.File, file.Name(), filepath.Clean(location), 1)
 	}

@@ -37,8 +37,8 @@ type artifact struct {
 
 // Push publishes the source at a path, or on stdin for "-". The same content
 // gives the same digest. Nothing is pushed if a finding is an error.
-func Push(ctx context.Context, location, destination string, stdin io.Reader) (*Result, plan.Findings, error) {
-	ref, pinned, err := fetch.Reference(destination)
+func Push(ctx context.Context, route fetch.Route, location, destination string, stdin io.Reader) (*Result, plan.Findings, error) {
+	ref, pinned, err := route.Reference(destination)
 	if err != nil {
 		return nil, nil, fmt.Errorf("push to %s: %w", fetch.Redact(destination), err)
 	}
@@ -46,7 +46,7 @@ func Push(ctx context.Context, location, destination string, stdin io.Reader) (*
 	if !isTag || strings.Count(destination, "//") > 1 {
 		return nil, nil, fmt.Errorf("push to %s: name a tag, with no digest and no path", destination)
 	}
-	a, findings, err := pack(ctx, location, stdin)
+	a, findings, err := pack(ctx, route, location, stdin)
 	if refused, ok := errors.AsType[*refusal.Error](err); ok {
 		return nil, append(findings, refused.Finding), nil
 	} else if err != nil || findings.Refused() {
@@ -55,15 +55,17 @@ func Push(ctx context.Context, location, destination string, stdin io.Reader) (*
 	if !pinned && a.version != "" {
 		tag = tag.Tag(strings.ReplaceAll(a.version, "+", "_"))
 	}
-	digest, err := a.push(ctx, tag)
-	if err != nil {
+	digest, err := a.push(ctx, route, tag)
+	if refused, ok := errors.AsType[*refusal.Error](err); ok {
+		return nil, append(findings, refused.Finding), nil
+	} else if err != nil {
 		return nil, findings, fmt.Errorf("push to %s: %w", destination, fetch.Cause(err))
 	}
 	return &Result{Location: "oci://" + tag.Name(), Digest: digest}, findings, nil
 }
 
-func (a artifact) push(ctx context.Context, tag name.Tag) (string, error) {
-	registry, err := fetch.Route{}.OpenRegistry(ctx)
+func (a artifact) push(ctx context.Context, route fetch.Route, tag name.Tag) (string, error) {
+	registry, err := route.OpenRegistry(ctx)
 	if err != nil {
 		return "", err
 	}

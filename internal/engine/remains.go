@@ -1,0 +1,163 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/catalog"
+	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/observe"
+	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/topology"
+	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/plan"
+)
+
+// Remains describes a release whose namespace is being deleted. Kubernetes is then deleting its record and
+// its workloads in no order, and refuses a new Lease or Secret there. What lies outside the namespace would stay.
+type Remains struct {
+	// Known are objects outside the namespace that the release was last known to have.
+	Known []bundle.Ref
+	// Services are the release's in the namespace. A controller of the release may have registered webhooks that call them.
+	Services []bundle.Ref
+	// OnlyDeadWebhooks limits a run to the webhook configurations and APIServices that call a Service in the namespace.
+	OnlyDeadWebhooks bool
+}
+
+type remainsKey struct{}
+
+// OfRemains marks a delete or a forget as that of such a release. It finds the objects by their labels, reads and
+// writes no record, and backs up to backup.FallbackNamespace. Its plan, its order and its gate are those of any other run.
+func OfRemains(ctx context.Context, remains Remains) context.Context {
+	return context.WithValue(ctx, remainsKey{}, remains)
+}
+
+func isOfRemains(ctx context.Context) bool { return ctx.Value(remainsKey{}) != nil }
+
+// recordOfRemains takes the place of the stored record.
+func (r *Release) recordOfRemains(ctx context.Context, served func() (*catalog.Catalog, error)) (*record.Record, error) {
+	remains, _ := ctx.Value(remainsKey{}).(Remains)
+	kinds, err := served()
+	if err != nil {
+		return nil, err
+	}
+	labelled, err := r.findLabelled(ctx, kinds, remains.Known)
+	if err != nil {
+		return nil, err
+	}
+	rec := &record.Record{Release: r.name, Revisions: []record.Revision{{Revision: plan.Revision{Number: 1, State: plan.Succeeded}}}}
+	for _, entry := range labelled {
+		// A custom resource in the namespace stays in the plan, since it must go before its CRD, and before a controller that runs elsewhere.
+		wanted := meta.IsOutside(entry.Ref, r.name.Namespace) || meta.IsInstance(entry.Ref)
+		if remains.OnlyDeadWebhooks {
+			if wanted, err = r.callsOwnNamespace(ctx, kinds, entry.Ref); err != nil {
+				return nil, err
+			}
+		}
+		if wanted {
+			rec.Inventory = append(rec.Inventory, entry)
+		}
+	}
+	if len(rec.Inventory) == 0 {
+		return nil, ErrNotFound
+	}
+	return rec, nil
+}
+
+func (r *Release) findLabelled(ctx context.Context, kinds *catalog.Catalog, known []bundle.Ref) ([]record.Entry, error) {
+	namespaces := []string{r.name.Namespace}
+	for _, ref := range known {
+		if ref.Namespace != "" && !slices.Contains(namespaces, ref.Namespace) {
+			namespaces = append(namespaces, ref.Namespace)
+		}
+	}
+	labelled, _, err := observe.Labelled(ctx, r.c, kinds, r.name, namespaces) // Remaining reports the objects of kinds that cannot be listed.
+	return planner.RecoverInventory(r.name, labelled), err
+}
+
+func (r *Release) callsOwnNamespace(ctx context.Context, kinds *catalog.Catalog, ref bundle.Ref) (bool, error) {
+	if !isCaller(ref) {
+		return false, nil
+	}
+	live, err := r.c.Get(ctx, kinds.Kinds[ref.GroupKind()].Resource(), "", ref.Name)
+	if live == nil {
+		return false, err
+	}
+	return slices.ContainsFunc(servicesCalledBy(live), func(service bundle.Ref) bool { return service.Namespace == r.name.Namespace }), nil
+}
+
+func servicesCalledBy(caller *unstructured.Unstructured) (services []bundle.Ref) {
+	if service, ok := topology.ServiceOf(caller); ok {
+		services = append(services, service)
+	}
+	for _, webhook := range topology.WebhooksOf(caller) {
+		services = append(services, webhook.Service)
+	}
+	return services
+}
+
+// findCallers returns the webhook configurations and APIServices that call one of the Services, as far as they can be listed.
+func (r *Release) findCallers(ctx context.Context, kinds *catalog.Catalog, services []bundle.Ref) (callers []bundle.Ref) {
+	for _, kind := range kinds.Kinds {
+		ref := bundle.Ref{Group: kind.Group, Kind: kind.Kind}
+		if !isCaller(ref) {
+			continue
+		}
+		_ = r.c.Each(ctx, kind.Resource(), "", func(live *unstructured.Unstructured) error {
+			if slices.ContainsFunc(servicesCalledBy(live), func(service bundle.Ref) bool { return slices.Contains(services, service) }) {
+				callers = append(callers, bundle.Object{Unstructured: live}.Ref())
+			}
+			return nil
+		})
+	}
+	return callers
+}
+
+func isCaller(ref bundle.Ref) bool { return meta.IsWebhookConfiguration(ref) || meta.IsAPIService(ref) }
+
+// Remaining returns the release's objects outside its namespace that still exist, and whatever still calls its Services.
+// A known object that cannot be read counts as existing.
+func (r *Release) Remaining(ctx context.Context, remains Remains) ([]bundle.Ref, error) {
+	known := remains.Known
+	kinds, err := r.c.Catalog(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("read the cluster's kinds: %w", err)
+	}
+	labelled, err := r.findLabelled(ctx, kinds, known)
+	if err != nil {
+		return nil, err
+	}
+	remaining := r.findCallers(ctx, kinds, remains.Services)
+	for _, entry := range labelled {
+		if meta.IsOutside(entry.Ref, r.name.Namespace) {
+			remaining = append(remaining, entry.Ref)
+		}
+	}
+	exists, err := cluster.Map(ctx, known, func(ref bundle.Ref) (bool, error) {
+		kind, served := kinds.Kinds[ref.GroupKind()]
+		if !served {
+			return kinds.Down[ref.Group] != nil, nil
+		}
+		live, err := r.c.Get(ctx, kind.Resource(), ref.Namespace, ref.Name)
+		if live == nil {
+			return err != nil, nil
+		}
+		return (&work.Item{Ref: ref}).OwnedBy(r.name, live), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	for i, ref := range known {
+		if exists[i] {
+			remaining = append(remaining, ref)
+		}
+	}
+	slices.SortFunc(remaining, bundle.Ref.Compare)
+	return slices.Compact(remaining), nil
+}

@@ -1,0 +1,76 @@
+package fetch
+
+import (
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/remedy"
+	"dunnage.dev/dunnage/internal/source/refusal"
+)
+
+// tlsOnly is a transport that sends nothing without TLS, except to loopback. It sees every request for a
+// registry: those to its token server, its storage and wherever it redirects, as well as its own.
+type tlsOnly struct {
+	next  http.RoundTripper
+	route Route
+}
+
+func (t tlsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
+	if t.staysOnMachine(request) {
+		return t.next.RoundTrip(request)
+	}
+	if request.URL.Scheme == "https" {
+		response, err := t.next.RoundTrip(request)
+		if header, ok := errors.AsType[tls.RecordHeaderError](err); ok && string(header.RecordHeader[:]) == "HTTP/" {
+			return nil, plainHTTPRefusal(request.URL.Host, "answers in plain HTTP, which would show logins and content to the network")
+		}
+		return response, err
+	}
+	if request.Body != nil {
+		_ = request.Body.Close() // A transport must close it, even if nothing is sent.
+	}
+	// The library falls back to HTTP for a private address whenever HTTPS fails. That is no
+	// refusal of the source, since the registry may merely be down.
+	if request.URL.Path == "/v2/" && request.Response == nil {
+		return nil, errors.New("HTTP is not tried without the setting " + remedy.PlainHTTP)
+	}
+	return nil, plainHTTPRefusal(request.URL.Host,
+		"is where the registry leads over plain HTTP, which would show logins and content to the network")
+}
+
+func plainHTTPRefusal(host, summary string) error {
+	refused := refusal.New(code.PlainHTTP, host, summary, "")
+	refused.Finding = remedy.Offer(refused.Finding, remedy.Do("Serve it over HTTPS"), remedy.Set("To go without TLS", remedy.PlainHTTP, ""))
+	return refused
+}
+
+// staysOnMachine reports whether a request goes to loopback.
+func (t tlsOnly) staysOnMachine(request *http.Request) bool {
+	host := strings.ToLower(request.URL.Hostname())
+	if isLoopback(host) {
+		return true
+	}
+	// A name below "localhost" is meant for loopback. But a resolver may answer otherwise, as a Pod's does, and a proxy may take it.
+	if !strings.HasSuffix(host, ".localhost") || t.route.Confined() {
+		return false
+	}
+	if proxy, err := http.ProxyFromEnvironment(request); proxy != nil || err != nil {
+		return false
+	}
+	addresses, err := net.DefaultResolver.LookupNetIP(request.Context(), "ip", host)
+	return err == nil && !slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !a.IsLoopback() })
+}
+
+func isLoopback(host string) bool {
+	address, err := netip.ParseAddr(host)
+	if err != nil {
+		return host == "localhost"
+	}
+	return address.IsLoopback()
+}
