@@ -70,3 +70,28 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: dunnage}
 subjects:
 - {kind: ServiceAccount, name: dunnage, namespace: crd-upgrades}
+---
+# For the keys with which the backups encrypt the objects of other namespaces.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: kube-dunnage-keys
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: dunnage-crds
+  namespace: kube-dunnage-keys
+rules:
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, create, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: dunnage-crds
+  namespace: kube-dunnage-keys
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: dunnage-crds}
+subjects:
+- {kind: ServiceAccount, name: dunnage, namespace: crd-upgrades}

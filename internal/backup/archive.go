@@ -17,7 +17,7 @@ import (
 	"dunnage.dev/dunnage/internal/meta"
 )
 
-// Format is the version of the layout that Create writes, and the newest that Open reads.
+// Format is the version of the archive that Create writes, and the newest that is read.
 const Format = 1
 
 // maxLine is far above what a server stores of one object, in all its versions.
@@ -71,23 +71,32 @@ type encoder struct {
 	info  *Info
 	// index has the short keys of the first maxIndexed objects.
 	index *[]string
+	// beforeLine is told of each line before it is written, with its object if it has one.
+	beforeLine func(*unstructured.Unstructured) error
 }
 
 func newEncoder(w io.Writer, info *Info) encoder {
 	lines := json.NewEncoder(w)
 	lines.SetEscapeHTML(false)
 	info.Kinds = []KindInfo{}
-	return encoder{lines, info, new([]string)}
+	return encoder{lines, info, new([]string), func(*unstructured.Unstructured) error { return nil }}
 }
 
-func (e encoder) begin() error { return e.lines.Encode(line{Format: Format, Backup: &e.info.Header}) }
-func (e encoder) end() error   { return e.lines.Encode(line{End: &trailer{e.info.Objects}}) }
+func (e encoder) write(l line, object *unstructured.Unstructured) error {
+	if err := e.beforeLine(object); err != nil {
+		return err
+	}
+	return e.lines.Encode(l)
+}
+
+func (e encoder) begin() error { return e.write(line{Format: Format, Backup: &e.info.Header}, nil) }
+func (e encoder) end() error   { return e.write(line{End: &trailer{e.info.Objects}}, nil) }
 
 func (e encoder) section(s *section) error {
 	e.info.countSection(s)
 	saved := *s
 	saved.CRD = fence.Lift(s.CRD) // A restore must not bring a write fence back.
-	return e.lines.Encode(line{Kind: &saved})
+	return e.write(line{Kind: &saved}, nil)
 }
 
 func (e encoder) object(all views) error {
@@ -99,7 +108,7 @@ func (e encoder) object(all views) error {
 	for _, view := range all {
 		l.Object = append(l.Object, view.Object)
 	}
-	return e.lines.Encode(l)
+	return e.write(l, all[0])
 }
 
 // decode reads an archive to its end. Its errors never quote the content, which

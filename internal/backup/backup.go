@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -15,13 +16,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/blob"
 	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/plan"
 )
 
 const (
 	// FallbackNamespace takes the backups of a run that deletes its own namespace.
-	FallbackNamespace = "dunnage-system"
+	FallbackNamespace = record.SystemNamespace
 	// DefaultKeep is the number of runs whose backups are kept, in each series.
 	DefaultKeep = 10
 
@@ -93,6 +96,8 @@ type Info struct {
 	Kinds     []KindInfo `json:"kinds"`
 	// Objects does not count the CRDs.
 	Objects int `json:"objects"`
+	// Omitted counts those of them that were left out when the backup was read, because their encryption key is not at hand.
+	Omitted int `json:"omitted,omitempty"`
 	// Dropped are the older backups that Create deleted to make room.
 	Dropped []string `json:"dropped,omitempty"`
 	// Precaution is as in the Request.
@@ -133,6 +138,9 @@ func Create(ctx context.Context, c *cluster.Cluster, target Target, request Requ
 	} else {
 		info.Namespace = target.Namespace
 		err = createSecrets(ctx, c, request, &info)
+	}
+	if errors.Is(err, blob.ErrNoPlaceForKey) {
+		return Info{}, fmt.Errorf("back up: %w. %s. A backup to a folder needs no key", err, blob.KeysHint)
 	}
 	if err != nil {
 		return Info{}, fmt.Errorf("back up: %w", err)

@@ -115,6 +115,12 @@ func Check(ctx context.Context, c *cluster.Cluster, b *Backup, options Options) 
 		p.Kinds = append(p.Kinds, KindPlan{Name: name, CRD: d.change, Counts: d.counts})
 		p.Findings = append(p.Findings, p.findingsOf(d)...)
 	}
+	if omission := b.Omission(); omission != nil {
+		p.Findings = append(p.Findings, plan.Finding{
+			Severity: plan.Warning, Code: code.BackupIncomplete, Summary: omission.Error(),
+			Hint: "The other objects are restored. Only a user who can read that key can restore these",
+		})
+	}
 	maps.DeleteFunc(p.missing, func(_ string, missing bool) bool { return !missing })
 	p.Namespaces = slices.Sorted(maps.Keys(p.missing))
 	return p, nil

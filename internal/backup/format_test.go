@@ -71,9 +71,9 @@ func TestFormat1IsReadWithEveryView(t *testing.T) {
 func TestALaterFormatIsRefusedButCanBeDeleted(t *testing.T) {
 	s := newScene(t)
 	readable, later := s.backUp(), s.backUp()
-	s.EditSecret("dunnage.backup."+later.Name, func(data map[string][]byte) { data["format"] = []byte("2") })
+	s.EditSecret("dunnage.backup."+later.Name, func(data map[string][]byte) { data["format"] = []byte("3") })
 	_, err := Open(t.Context(), s.Cluster, s.Namespace, later.Name)
-	s.WantError(err, "format 2", "upgrade Dunnage")
+	s.WantError(err, "format 3", "upgrade Dunnage")
 	infos, err := List(t.Context(), s.Cluster, s.Namespace)
 	if s.WantError(err, later.Name); len(infos) != 1 || infos[0].Name != readable.Name {
 		t.Errorf("listed %v", infos)

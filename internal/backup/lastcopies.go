@@ -47,6 +47,8 @@ type copies map[objectKey]objectCopy
 type inventory struct {
 	precaution bool
 	copies     copies
+	// omitted counts the objects that could not be decrypted. Each may be a last copy.
+	omitted int
 }
 
 // auditor finds the last copies in the backups of one namespace. It reads each backup at most once.
@@ -95,6 +97,7 @@ func (a *auditor) inventory(ctx context.Context, name string) (inventory, error)
 			return nil
 		},
 	})
+	found.omitted = b.Omitted
 	if err == nil {
 		a.inventories[name] = found
 	}
@@ -145,7 +148,7 @@ func (a *auditor) lastCopies(ctx context.Context, name string) (int, error) {
 			}
 		}
 	}
-	return len(unmatched), context.Cause(ctx)
+	return len(unmatched) + own.omitted, context.Cause(ctx)
 }
 
 func byKind(all copies) map[string]copies {

@@ -2,18 +2,40 @@ package backup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"dunnage.dev/dunnage/internal/blob"
 )
 
 // Backup is a backup that can be read, any number of times, an object at a time.
 type Backup struct {
 	Info
 	read func(context.Context, func(io.Reader) error) error
+	// omission is why objects were left out.
+	omission error
+}
+
+// noteOmitted lets a lost key outweigh one that this user merely may not read.
+func (b *Backup) noteOmitted(count int, cause error) {
+	b.Omitted = count
+	if !errors.Is(b.omission, blob.ErrKeyLost) {
+		b.omission = cause
+	}
+}
+
+// Omission says which objects were left out when the backup was read, or is nil if none were.
+// It is a blob.ErrKeyLost if they are lost, and a blob.ErrWithheld if another user could read them.
+func (b *Backup) Omission() error {
+	if b.omission == nil {
+		return nil
+	}
+	return fmt.Errorf("backup %s is read without %d of its %d objects: %w", b.Location(), b.Omitted, b.Objects, b.omission)
 }
 
 // visit reads the archive. It passes on a visitor's error as it is.

@@ -110,6 +110,7 @@ func makeRoom(ctx context.Context, c *cluster.Cluster, made Info, request Reques
 			kept++
 		}
 	}
+	_ = protectEach(ctx, c, made.Namespace, all) // No run of a release may ever come to those that were made without one.
 	slices.Sort(dropped)
 	return dropped
 }

@@ -1,14 +1,12 @@
 package backup
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -27,9 +25,8 @@ const (
 	infoKey  = "info"
 	partsKey = "parts"
 
-	// partSize is how much of an archive is in memory at once. With the line that
-	// passes it, it stays below a power of two, to which the compressor's window is rounded up.
-	partSize       = 2<<20 - 64<<10
+	// headFormat is the newest version of the head that Open reads.
+	headFormat     = 2
 	cleanUpTimeout = 15 * time.Second
 )
 
@@ -37,7 +34,7 @@ const (
 var ErrNotFound = errors.New("no such backup")
 
 func bucketOf(c *cluster.Cluster, namespace, name string) blob.Bucket {
-	return blob.Bucket{Cluster: c, Namespace: namespace, Use: blob.Backup, Owner: name}
+	return blob.NewBucket(c, namespace, blob.Backup, name)
 }
 
 // createSecrets writes the head last: until then there is no backup.
@@ -49,14 +46,18 @@ func createSecrets(ctx context.Context, c *cluster.Cluster, request Request, inf
 	if err != nil {
 		return err
 	}
-	parts := &partWriter{ctx: ctx, bucket: bucketOf(c, info.Namespace, info.Name)}
-	archive := newEncoder(parts, info)
-	err = capture(ctx, c, request, archive)
+	bucket := bucketOf(c, info.Namespace, info.Name)
+	var index *[]string
+	written, err := writeParts(ctx, bucket, info, func(archive encoder) error {
+		index = archive.index
+		return capture(ctx, c, request, archive)
+	})
 	if err == nil {
-		if info.Objects <= maxIndexed {
-			place[objectsAnnotation] = strings.Join(*archive.index, " ")
+		// The index would confirm a guess at the name of an encrypted object.
+		if info.Objects <= maxIndexed && len(record.KeysOf(written.blobs()...)) == 0 {
+			place[objectsAnnotation] = strings.Join(*index, " ")
 		}
-		err = parts.commit(*info, place)
+		err = createHead(ctx, bucket, *info, written, place)
 	}
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
@@ -94,65 +95,23 @@ func namespaceMissing(ctx context.Context, c *cluster.Cluster, name string) (boo
 	return false, fmt.Errorf("read namespace %s: %w", name, err)
 }
 
-// partWriter stores a stream as a series of blobs.
-type partWriter struct {
-	ctx     context.Context
-	bucket  blob.Bucket
-	pending []byte
-	parts   []byte
-}
-
-func (w *partWriter) Write(data []byte) (int, error) {
-	if w.pending = append(w.pending, data...); len(w.pending) < partSize {
-		return len(data), nil
-	}
-	return len(data), w.flush()
-}
-
-func (w *partWriter) flush() error {
-	id, err := w.bucket.Put(w.ctx, w.pending)
-	w.pending, w.parts = w.pending[:0], fmt.Appendln(w.parts, id)
-	return err
-}
-
-func (w *partWriter) commit(info Info, annotations map[string]string) error {
-	if err := w.flush(); err != nil {
-		return err
-	}
+func createHead(ctx context.Context, bucket blob.Bucket, info Info, written parts, annotations map[string]string) error {
 	described, err := json.Marshal(info)
 	if err != nil {
 		return err
 	}
-	head := w.bucket.NewHead(map[string][]byte{blob.FormatKey: []byte(strconv.Itoa(Format)), infoKey: described, partsKey: w.parts})
+	format := blob.FormatFor(record.KeysOf(written.blobs()...))
+	head := bucket.NewHead(map[string][]byte{blob.FormatKey: format, infoKey: described, partsKey: []byte(written.String())})
 	head.Annotations, head.Immutable = annotations, new(true)
-	_, err = cluster.Fetch(w.ctx, func() (*corev1.Secret, error) {
-		return w.bucket.Secrets().Create(w.ctx, head, metav1.CreateOptions{FieldManager: blob.FieldManager})
+	blob.MarkProtected(&head.ObjectMeta)
+	_, err = cluster.Fetch(ctx, func() (*corev1.Secret, error) {
+		return bucket.Secrets().Create(ctx, head, metav1.CreateOptions{FieldManager: blob.FieldManager})
 	})
 	// The name is ours alone, so one that exists is from an attempt whose response was lost.
 	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("write to a Secret in namespace %s: %w", w.bucket.Namespace, err)
+		return fmt.Errorf("write to a Secret in namespace %s: %w", bucket.Namespace, err)
 	}
 	return nil
-}
-
-// partReader reverses partWriter.
-type partReader struct {
-	ctx     context.Context
-	bucket  blob.Bucket
-	parts   []string
-	current bytes.Reader
-}
-
-func (r *partReader) Read(into []byte) (int, error) {
-	for r.current.Len() == 0 && len(r.parts) > 0 {
-		data, err := r.bucket.Get(r.ctx, record.Blob(r.parts[0]))
-		if err != nil {
-			return 0, err
-		}
-		r.current.Reset(data)
-		r.parts = r.parts[1:]
-	}
-	return r.current.Read(into)
 }
 
 // Open returns a backup that is kept in the cluster.
@@ -168,18 +127,24 @@ func Open(ctx context.Context, c *cluster.Cluster, namespace, name string) (*Bac
 	if head == nil {
 		return nil, notFound(bucket)
 	}
+	return backupOf(bucket, head)
+}
+
+func backupOf(bucket blob.Bucket, head *corev1.Secret) (*Backup, error) {
 	info, err := infoOf(head)
 	if err != nil {
 		return nil, err
 	}
-	return &Backup{Info: info, read: func(ctx context.Context, use func(io.Reader) error) error {
-		return use(&partReader{ctx: ctx, bucket: bucket, parts: strings.Fields(string(head.Data[partsKey]))})
-	}}, nil
+	b := &Backup{Info: info}
+	b.read = func(ctx context.Context, use func(io.Reader) error) error {
+		return use(&partReader{ctx: ctx, bucket: bucket, parts: partsOf(head), backup: b})
+	}
+	return b, nil
 }
 
 func infoOf(head *corev1.Secret) (Info, error) {
 	var info Info
-	err := blob.CheckFormat(string(head.Data[blob.FormatKey]), Format)
+	err := blob.CheckFormat(string(head.Data[blob.FormatKey]), headFormat)
 	if err == nil {
 		err = json.Unmarshal(head.Data[infoKey], &info)
 	}

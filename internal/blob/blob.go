@@ -1,5 +1,5 @@
-// Package blob keeps bytes of any size in Secrets: compressed, cut into
-// immutable chunks, and named by their content.
+// Package blob keeps bytes of any size in Secrets: compressed, cut into immutable chunks, and named by their content.
+// Bytes that are not for the readers of those Secrets are encrypted too, with a key that is kept in another namespace.
 package blob
 
 import (
@@ -32,12 +32,18 @@ const (
 )
 
 // Bucket is the head Secret and the chunks of one release or one backup.
-// Buckets share no chunk, so that each can be collected alone.
+// Buckets share no chunk and no key, so that each can be collected alone.
 type Bucket struct {
 	Cluster   *cluster.Cluster
 	Namespace string
 	Use       Use
 	Owner     string
+	ring      *keyring
+}
+
+// NewBucket makes no request.
+func NewBucket(c *cluster.Cluster, namespace string, use Use, owner string) Bucket {
+	return Bucket{Cluster: c, Namespace: namespace, Use: use, Owner: owner, ring: &keyring{keys: map[record.Key]*keyCopies{}}}
 }
 
 // Secrets returns the client for the bucket's namespace.
@@ -81,9 +87,11 @@ func (b Bucket) blobOf(name string) (_ record.Blob, isChunk bool) {
 }
 
 func (b Bucket) chunkNames(id record.Blob) ([]string, error) {
-	_, suffix, _ := strings.Cut(string(id), "-")
-	count, err := strconv.Atoi(suffix)
-	if err != nil || count < 1 || count > maxChunks || len(validation.IsDNS1123Label(string(id))) > 0 {
+	hash, afterHash, _ := strings.Cut(string(id), "-")
+	number, _, encrypted := strings.Cut(afterHash, "-")
+	count, err := strconv.Atoi(number)
+	wellFormed := err == nil && len(validation.IsDNS1123Label(hash+"-"+number)) == 0 && encrypted == validKey(id.Key())
+	if !wellFormed || count < 1 || count > maxChunks {
 		return nil, corrupt("Secret %s/%s refers to %.50q, which is not the name of a blob", b.Namespace, b.HeadName(), id)
 	}
 	names := make([]string, count)
@@ -97,9 +105,10 @@ func (b Bucket) selector() string {
 	return StoreLabel + "=" + string(b.Use) + "," + OwnerLabel + "=" + b.Owner
 }
 
-// Put stores data. Storing it again changes nothing.
-func (b Bucket) Put(ctx context.Context, data []byte) (record.Blob, error) {
-	id, put, err := b.Stage(data)
+// Put stores data, encrypted with those of the keys that are not empty. Storing it again changes nothing.
+// New keys are not stored until StoreKeys is called.
+func (b Bucket) Put(ctx context.Context, data []byte, keys ...record.Key) (record.Blob, error) {
+	id, put, err := b.Stage(ctx, data, keys...)
 	if err == nil {
 		err = put(ctx)
 	}
@@ -110,8 +119,12 @@ func (b Bucket) Put(ctx context.Context, data []byte) (record.Blob, error) {
 }
 
 // Stage is Put in two steps, so that what refers to a blob can be stored beside it.
-func (b Bucket) Stage(data []byte) (_ record.Blob, put func(context.Context) error, _ error) {
+func (b Bucket) Stage(ctx context.Context, data []byte, keys ...record.Key) (_ record.Blob, put func(context.Context) error, _ error) {
+	keys = slices.DeleteFunc(slices.Clone(keys), func(key record.Key) bool { return key == "" })
 	packed, err := Compress(data)
+	if err == nil {
+		packed, err = b.Encrypt(ctx, packed, keys...)
+	}
 	if err != nil {
 		return "", nil, err
 	}
@@ -119,6 +132,9 @@ func (b Bucket) Stage(data []byte) (_ record.Blob, put func(context.Context) err
 	// compressor made of the same data must never be mixed.
 	chunks := slices.Collect(slices.Chunk(packed, ChunkSize))
 	id := record.Blob(record.Sum(packed) + "-" + strconv.Itoa(len(chunks)))
+	if len(keys) > 0 {
+		id += "-" + record.Blob(keys[len(keys)-1])
+	}
 	return id, func(ctx context.Context) error {
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(sideBySide)
@@ -153,11 +169,11 @@ func (b Bucket) Get(ctx context.Context, id record.Blob) ([]byte, error) {
 		return nil, err
 	}
 	chunks := make([][]byte, len(names))
-	group, ctx := errgroup.WithContext(ctx)
+	group, reading := errgroup.WithContext(ctx)
 	group.SetLimit(sideBySide)
 	for i := range chunks {
 		group.Go(func() (err error) {
-			chunks[i], err = b.getChunk(ctx, names[i])
+			chunks[i], err = b.getChunk(reading, names[i])
 			return err
 		})
 	}
@@ -168,7 +184,7 @@ func (b Bucket) Get(ctx context.Context, id record.Blob) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return b.unpack(id, packed)
+	return b.unpack(ctx, id, packed)
 }
 
 // join returns a blob's compressed bytes, if they match its name.
@@ -180,7 +196,11 @@ func (b Bucket) join(id record.Blob, chunks [][]byte) ([]byte, error) {
 	return packed, nil
 }
 
-func (b Bucket) unpack(id record.Blob, packed []byte) ([]byte, error) {
+func (b Bucket) unpack(ctx context.Context, id record.Blob, packed []byte) ([]byte, error) {
+	packed, err := b.Decrypt(ctx, packed)
+	if err != nil {
+		return nil, err
+	}
 	data, err := Decompress(packed)
 	if err != nil {
 		return nil, corrupt("Secret %s/%s: %w", b.Namespace, b.chunkName(id, 0), err)

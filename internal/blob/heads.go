@@ -9,10 +9,33 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/record"
 )
 
 // FormatKey is the key of a head Secret that holds its format version.
 const FormatKey = "format"
+
+// protectedAnnotation is on a head once all that it leads to is encrypted where it should be.
+const protectedAnnotation = "dunnage.dev/protected"
+
+// MarkProtected notes on a head that nothing is left to encrypt.
+func MarkProtected(head *metav1.ObjectMeta) {
+	metav1.SetMetaDataAnnotation(head, protectedAnnotation, "true")
+}
+
+// IsProtected reports whether a head has that note. One that Dunnage 0.1.0 wrote has not.
+func IsProtected(head *metav1.ObjectMeta) bool {
+	return metav1.HasAnnotation(*head, protectedAnnotation)
+}
+
+// FormatFor returns the format version of a head whose blobs have these keys. Format 2 differs
+// only in that blobs may be encrypted, so a head that has none stays readable for Dunnage 0.1.0.
+func FormatFor(keys []record.Key) []byte {
+	if len(keys) == 0 {
+		return []byte("1")
+	}
+	return []byte("2")
+}
 
 // CheckFormat refuses a format version that is not between 1 and newest. One that is newer does not count as Damaged.
 func CheckFormat(format string, newest int) error {

@@ -13,8 +13,10 @@ const (
 	StoreLabel = "dunnage.dev/store"
 	// OwnerLabel is the name of the release or the backup.
 	OwnerLabel = "dunnage.dev/store-owner"
-	// PartLabel tells a Head from a Chunk.
+	// PartLabel is Head, Chunk or Key.
 	PartLabel = "dunnage.dev/store-part"
+	// NamespaceLabel is on a key, and names the namespace of its release or backup.
+	NamespaceLabel = "dunnage.dev/store-namespace"
 )
 
 // Use is what a Secret or a Lease is kept for.
@@ -31,6 +33,7 @@ const (
 const (
 	Head  = "head"
 	Chunk = "chunk"
+	Key   = "key"
 )
 
 // FieldManager is the manager of what Dunnage keeps for itself.

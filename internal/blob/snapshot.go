@@ -50,19 +50,22 @@ func (s *Snapshot) Blobs() []record.Blob {
 	return slices.Sorted(maps.Keys(ids))
 }
 
-// Verify checks a blob against its name, with no request.
-func (s *Snapshot) Verify(id record.Blob) error {
-	_, err := s.packed(id)
+// Verify checks a blob against its name, and against its keys if it has any. It requests nothing but those.
+func (s *Snapshot) Verify(ctx context.Context, id record.Blob) error {
+	packed, err := s.packed(id)
+	if err == nil {
+		_, err = s.bucket.Decrypt(ctx, packed)
+	}
 	return err
 }
 
-// Get is Bucket.Get with no request.
-func (s *Snapshot) Get(id record.Blob) ([]byte, error) {
+// Get is Bucket.Get with no request for a chunk.
+func (s *Snapshot) Get(ctx context.Context, id record.Blob) ([]byte, error) {
 	packed, err := s.packed(id)
 	if err != nil {
 		return nil, err
 	}
-	return s.bucket.unpack(id, packed)
+	return s.bucket.unpack(ctx, id, packed)
 }
 
 func (s *Snapshot) packed(id record.Blob) ([]byte, error) {

@@ -3,6 +3,7 @@ package blob
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -40,6 +41,9 @@ func Survey(ctx context.Context, c *cluster.Cluster, namespace, selector string)
 	}
 	all := map[string]Contents{}
 	for _, item := range list.Items {
+		if item.Labels[PartLabel] == Key {
+			continue // It belongs to a bucket of another namespace.
+		}
 		owner := item.Labels[OwnerLabel]
 		contents := all[owner]
 		switch item.Labels[PartLabel] {
@@ -61,11 +65,21 @@ func (b Bucket) Unneeded(contents Contents, keep map[record.Blob]bool) []metav1.
 	})
 }
 
-// Sweep deletes the unneeded chunks.
+// Sweep deletes the unneeded chunks. It first deletes the keys that only they have, since nothing else leads to those.
 func (b Bucket) Sweep(ctx context.Context, contents Contents, keep map[record.Blob]bool) error {
+	unneeded := b.Unneeded(contents, keep)
+	ids := make([]record.Blob, len(unneeded))
+	for i, chunk := range unneeded {
+		ids[i], _ = b.blobOf(chunk.Name)
+	}
+	keptKeys := record.KeysOf(slices.Collect(maps.Keys(keep))...)
+	keys := slices.DeleteFunc(record.KeysOf(ids...), func(key record.Key) bool { return slices.Contains(keptKeys, key) || !validKey(key) })
+	if err := cluster.ForEach(ctx, keys, func(key record.Key) error { return b.removeKey(ctx, key) }); err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(sideBySide)
-	for _, chunk := range b.Unneeded(contents, keep) {
+	for _, chunk := range unneeded {
 		group.Go(func() error {
 			err := b.Remove(ctx, chunk.Name, metav1.Preconditions{UID: &chunk.UID})
 			if apierrors.IsConflict(err) {

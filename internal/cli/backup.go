@@ -13,6 +13,7 @@ import (
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/blob"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/report"
 	"dunnage.dev/dunnage/internal/tally"
@@ -245,4 +246,13 @@ func (a *app) openBackup(ctx context.Context, arg string) (*backup.Backup, error
 	namespace, name := a.conn.backupPlace(arg)
 	b, err := backup.Open(ctx, c, namespace, name)
 	return b, a.conn.missingBackup(arg, err)
+}
+
+// reportOmission fails an export that lacks objects which are lost. One that has all that this user may read succeeds, and says so.
+func (a *app) reportOmission(omission error) error {
+	if errors.Is(omission, blob.ErrWithheld) {
+		a.progress.Say("Warning: " + omission.Error())
+		return nil
+	}
+	return omission
 }

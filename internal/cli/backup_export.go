@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -35,7 +36,10 @@ BACKUP is a name, namespace/name or a file.`,
 				return err
 			}
 			if !cmd.Flags().Changed("to") {
-				return a.printBackup(cmd.Context(), b)
+				if err := a.printBackup(cmd.Context(), b); err != nil {
+					return err
+				}
+				return a.reportOmission(b.Omission())
 			}
 			if to == "" || to == "-" {
 				return usagef("--to needs the name of a file; without it, the objects are printed")
@@ -43,8 +47,9 @@ BACKUP is a name, namespace/name or a file.`,
 			if err := b.Export(cmd.Context(), to); err != nil {
 				return err
 			}
+			omission := b.Omission()
 			b.Namespace, b.File = "", to
-			return a.print(report.BackedUp{Info: b.Info})
+			return errors.Join(a.print(report.BackedUp{Info: b.Info}), a.reportOmission(omission))
 		},
 	}
 	cmd.Flags().StringVar(&to, "to", "", "write the whole backup to this new `file`")

@@ -41,6 +41,10 @@ func (n *run) carryOut(ctx context.Context, goal Goal) error {
 		return err
 	}
 	goal.Allow = p.Allow
+	if l != nil && l.rec.Latest().Manifest.Key() != "" {
+		// Backups show a hash of this, and the bundle's digest would confirm a guess at an encrypted value.
+		n.aim = string(p.Operation) + "/" + string(l.rec.Latest().Manifest)
+	}
 	return n.walkOrGoBack(ctx, goal, p, l)
 }
 

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/fields"
 	"dunnage.dev/dunnage/internal/lock"
 	"dunnage.dev/dunnage/internal/meta"
@@ -63,16 +63,18 @@ func (r *Release) intend(ctx context.Context, s *work.State) (*ledger, error) {
 		revision.Incomplete, revision.Damage = true, "it lacks objects outside its scope, which a damaged record had lost"
 	}
 	originals := l.originals()
-	putObjects, err := l.stageObjects(r.store, originals)
+	staged, err := l.stageObjects(ctx, r, originals)
 	if err != nil {
 		return nil, err
 	}
-	var puts errgroup.Group
-	puts.Go(func() error { return putObjects(ctx) })
 	if !s.EndsRelease() {
-		puts.Go(func() error { return l.storeManifest(ctx, r.store, &revision) })
+		manifest, err := l.stageManifest(ctx, r.store, &revision)
+		if err != nil {
+			return nil, err
+		}
+		staged = append(staged, manifest...)
 	}
-	if err := puts.Wait(); err != nil {
+	if err := staged.Put(ctx); err != nil {
 		return nil, err
 	}
 	for _, item := range s.Items {
@@ -114,12 +116,20 @@ func displaces(item *work.Item) bool {
 		(item.Entry == nil || item.Entry.Found.Digest == "") && fields.Contests(item.Body, item.Live)
 }
 
-func (l *ledger) stageObjects(to *store.Store, originals map[*work.Item]*unstructured.Unstructured) (put func(context.Context) error, _ error) {
+func (l *ledger) stageObjects(ctx context.Context, r *Release, originals map[*work.Item]*unstructured.Unstructured) (store.Staged, error) {
+	var placed []bundle.Ref
+	for _, item := range l.Items {
+		placed = append(placed, item.Ref)
+		if item.Want != nil && item.Kind.Plural == "" {
+			r.store.SetProtected(false) // The kind is not registered yet, and may turn out to be cluster-scoped.
+		}
+	}
+	keyOf := r.keyFunc(l.Catalog, placed)
 	var objects []*unstructured.Unstructured
-	var digests []string
 	add := func(object *unstructured.Unstructured, digest string) {
-		if _, stored := l.contents[digest]; !stored {
-			objects, digests = append(objects, object), append(digests, digest)
+		content, stored := l.contents[digest]
+		if !stored || content.Pack.Key() != keyOf(object) {
+			objects = append(objects, object)
 		}
 	}
 	for _, stored := range l.Contents {
@@ -133,30 +143,28 @@ func (l *ledger) stageObjects(to *store.Store, originals map[*work.Item]*unstruc
 			add(item.Live, record.Digest(item.Live))
 		}
 	}
-	pack, put, err := to.StageObjects(objects)
-	for _, digest := range digests {
-		l.contents[digest] = record.Content{Digest: digest, Pack: pack}
-	}
-	return put, err
+	contents, staged, err := r.store.StageObjects(ctx, objects, keyOf)
+	maps.Copy(l.contents, contents)
+	return staged, err
 }
 
-func (l *ledger) storeManifest(ctx context.Context, to *store.Store, revision *record.Revision) (err error) {
+func (l *ledger) stageManifest(ctx context.Context, to *store.Store, revision *record.Revision) (staged store.Staged, err error) {
 	manifest := store.Manifest{RuntimeKinds: l.Bundle.RuntimeKinds, RequiredKinds: l.Bundle.RequiredKinds, Notes: l.Bundle.Notes, Memo: l.Bundle.Memo}
 	if l.Operation == plan.OpDelete {
 		manifest.RuntimeKinds, manifest.Memo = l.Previous.RuntimeKinds, l.Previous.Memo
 	}
-	packs, digests := map[record.Blob]bool{}, map[string]bool{}
+	digests := map[string]bool{}
 	for _, stored := range l.Contents {
 		content := l.contents[stored.Digest]
 		manifest.Objects = append(manifest.Objects, store.Item{Content: content, Origin: stored.Origin})
-		if packs[content.Pack] = true; !digests[stored.Digest] || stored.GetName() == "" {
+		if !digests[stored.Digest] || stored.GetName() == "" {
 			digests[stored.Digest] = true
 			revision.Objects++
 		}
 	}
-	revision.Packs = slices.Sorted(maps.Keys(packs))
-	revision.Manifest, err = to.PutManifest(ctx, manifest)
-	return err
+	revision.Packs = manifest.Packs()
+	revision.Manifest, staged, err = to.StageManifest(ctx, manifest)
+	return staged, err
 }
 
 // entryOf returns an item's entry with what the bundle says of it now.

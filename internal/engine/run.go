@@ -69,6 +69,7 @@ func (r *Release) Run(ctx context.Context, goal Goal, opts Options) (*plan.Resul
 	if err != nil && errors.Is(context.Cause(ctx), lock.ErrLost) {
 		err = fmt.Errorf("%w, so this run has stopped writing; another may have taken over", lock.ErrLost)
 	}
+	n.protectStored(ctx)
 	if n.lock != nil {
 		_ = n.lock.Release(ctx) // A Lease that is left behind expires.
 	}

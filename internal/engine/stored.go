@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -122,6 +123,9 @@ func (r *Release) lastApplied(ctx context.Context, rec *record.Record) (work.Req
 		return work.Request{}, ErrNotFound
 	}
 	b, whole, err := r.remainsOf(ctx, rec.LastStored())
+	if errors.Is(err, blob.ErrWithheld) {
+		b, err = &bundle.Bundle{Sources: rec.LastStored().Sources}, nil // The inventory tells this user enough for a status.
+	}
 	return work.Request{
 		Release: r.name, Operation: plan.OpRollback, BackTo: rec.Latest().Number, Bundle: b, Record: rec,
 		Damage: work.Damage{Causes: r.damage(), LastBundle: !whole},

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -96,7 +97,8 @@ func Incidental(s *work.State, object work.Resident) bool {
 		return ref.Name == "kube-root-ca.crt"
 	case meta.IsSecret(ref):
 		labels := object.GetLabels()
-		return labels[blob.StoreLabel] == string(blob.Record) && s.Is(plan.Release{Namespace: ref.Namespace, Name: labels[blob.OwnerLabel]})
+		release := plan.Release{Namespace: cmp.Or(labels[blob.NamespaceLabel], ref.Namespace), Name: labels[blob.OwnerLabel]}
+		return labels[blob.StoreLabel] == string(blob.Record) && s.Is(release)
 	}
 	return false
 }

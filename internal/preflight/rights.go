@@ -102,6 +102,12 @@ func eachRight(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []w
 			s.Report(f)
 		}
 	}
+	for _, f := range missingKeys(ctx, c, s, tasks) {
+		lacking = append(lacking, f.Summary)
+		if !s.Preview {
+			s.Report(f)
+		}
+	}
 	if s.Preview && len(lacking) > 0 {
 		s.Report(plan.Finding{Severity: plan.Warning, Code: code.Forbidden, Summary: "this account could not carry the plan out", Details: lacking[:min(len(lacking), maxProblems)],
 			Hint: "Apply it with one that may"})

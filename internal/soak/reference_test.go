@@ -132,7 +132,7 @@ func TestTheComparisonSeesDamage(t *testing.T) {
 			s.kube.Apply(s.yaml("{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: $, name: dunnage.lock.$}}")...)
 		}},
 		{"which the record does not need", func() {
-			_, err := blob.Bucket{Cluster: s.direct, Namespace: s.Namespace, Use: blob.Record, Owner: s.release.Name}.Put(ctx, []byte("stray"))
+			_, err := blob.NewBucket(s.direct, s.Namespace, blob.Record, s.release.Name).Put(ctx, []byte("stray"))
 			s.check(err)
 		}},
 		{"missing: backup: Thing $/theirs", func() {

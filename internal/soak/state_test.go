@@ -105,6 +105,9 @@ func (s *scene) state(st stage) (state, map[string]bool) {
 				s.describeBackup(ref.Namespace, name, func(format string, args ...any) { note(now.saved, "backup: "+format, args...) })
 			}
 		case blob.Record:
+			if labels[blob.PartLabel] == blob.Key {
+				note(now.facts, "%s, a key of the record", ref)
+			}
 			if labels[blob.PartLabel] == blob.Chunk && !needed[record.Blob(strings.Split(ref.Name, ".")[2])] {
 				note(now.facts, "%s, which the record does not need", ref)
 			}

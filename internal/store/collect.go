@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -75,6 +76,10 @@ func (s *Store) contents(ctx context.Context) (blob.Contents, error) {
 	return contents, err
 }
 
+func keysOf(rec *record.Record) []record.Key {
+	return record.KeysOf(slices.Collect(maps.Keys(blobsOf(rec)))...)
+}
+
 func blobsOf(rec *record.Record) map[record.Blob]bool {
 	blobs := map[record.Blob]bool{}
 	if rec == nil {
@@ -86,10 +91,8 @@ func blobsOf(rec *record.Record) map[record.Blob]bool {
 			blobs[id] = true
 		}
 	}
-	for _, entry := range rec.Inventory {
-		blobs[entry.Content.Pack] = true
-		blobs[entry.Original.Pack] = true
-		blobs[entry.Found.Pack] = true
+	for _, content := range contentsOf(rec) {
+		blobs[content.Pack] = true
 	}
 	return blobs
 }

@@ -29,6 +29,7 @@ func (s *Store) Examine(ctx context.Context) (*record.Record, error) {
 		return nil, err
 	}
 	s.health.reset(snapshot)
+	s.bucket.ForgetKeys()
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -82,6 +83,7 @@ func (s *Store) AssumeHeadDeleted(ctx context.Context) (*record.Record, error) {
 	head := s.bucket.NewHead(nil)
 	head.Namespace, head.CreationTimestamp = s.release.Namespace, metav1.Now()
 	s.health.note(fmt.Sprintf("%v: Secret %s/%s has been deleted", blob.ErrMissing, head.Namespace, head.Name))
+	s.SetProtected(false) // Nothing says which version of Dunnage wrote the chunks.
 	rec := outlineOf(s.release, head)
 	return rec, s.findPacks(ctx, rec)
 }
@@ -97,14 +99,14 @@ func (s *Store) findPacks(ctx context.Context, rec *record.Record) error {
 			continue
 		}
 		manifest, err := s.Manifest(ctx, revision.Manifest)
+		if errors.Is(err, blob.ErrWithheld) && snapshot != nil {
+			revision.Packs = snapshot.Blobs()
+			continue
+		}
 		if err != nil && !blob.Damaged(err) {
 			return err
 		}
-		packs := map[record.Blob]bool{}
-		for _, item := range manifest.Objects {
-			packs[item.Content.Pack] = true
-		}
-		revision.Packs = slices.Sorted(maps.Keys(packs))
+		revision.Packs = manifest.Packs()
 		if len(manifest.RuntimeKinds) > 0 {
 			rec.Kinds = manifest.RuntimeKinds
 		}
@@ -124,15 +126,18 @@ func (s *Store) verify(ctx context.Context, snapshot *blob.Snapshot, rec *record
 	}
 	delete(all, "")
 	for _, id := range slices.Sorted(maps.Keys(all)) {
-		fault := snapshot.Verify(id)
-		if fault == nil {
+		fault := snapshot.Verify(ctx, id)
+		if fault == nil || errors.Is(fault, blob.ErrWithheld) {
 			continue
+		}
+		if !blob.Damaged(fault) {
+			return fault
 		}
 		if !trusted[id] {
 			s.health.noteBroken(id, fault)
 			continue
 		}
-		if _, err := s.get(ctx, id); err != nil && !blob.Damaged(err) {
+		if _, err := s.get(ctx, id); err != nil && !blob.Damaged(err) && !errors.Is(err, blob.ErrWithheld) {
 			return err
 		}
 	}
@@ -154,13 +159,14 @@ func (s *Store) Mark(rec *record.Record) {
 			revision.Damage = ""
 		}
 	}
-	for i := range rec.Inventory {
-		entry := &rec.Inventory[i]
-		for _, content := range []*record.Content{&entry.Content, &entry.Original, &entry.Found} {
-			if !s.Has(*content) {
-				content.Pack = ""
-			}
+	for _, content := range contentsOf(rec) {
+		if s.Has(*content) {
+			continue
 		}
+		if content.Pack.Key() != "" {
+			content.Digest = record.UnknownDigest // With no pack to name the key, the digest would be saved unencrypted.
+		}
+		content.Pack = ""
 	}
 }
 
@@ -177,7 +183,7 @@ func (s *Store) get(ctx context.Context, id record.Blob) ([]byte, error) {
 	var data []byte
 	err := blob.ErrMissing
 	if snapshot := s.health.snapshot(); snapshot != nil {
-		data, err = snapshot.Get(id)
+		data, err = snapshot.Get(ctx, id)
 	}
 	if errors.Is(err, blob.ErrMissing) {
 		data, err = s.bucket.Get(ctx, id) // The chunk may be newer than the snapshot, or have lost its labels.
@@ -190,8 +196,8 @@ func (s *Store) get(ctx context.Context, id record.Blob) ([]byte, error) {
 }
 
 // stage is Bucket.Stage for a blob that may have been stored before, and be broken.
-func (s *Store) stage(data []byte) (record.Blob, func(context.Context) error, error) {
-	id, put, err := s.bucket.Stage(data)
+func (s *Store) stage(ctx context.Context, data []byte, keys ...record.Key) (record.Blob, func(context.Context) error, error) {
+	id, put, err := s.bucket.Stage(ctx, data, keys...)
 	return id, func(ctx context.Context) error {
 		// Chunks are immutable, and one that exists is taken to be right. So what is left of a broken blob goes first.
 		if s.health.faultOf(id) != nil {
@@ -208,7 +214,7 @@ func (s *Store) stage(data []byte) (record.Blob, func(context.Context) error, er
 }
 
 func (s *Store) put(ctx context.Context, data []byte) (record.Blob, error) {
-	id, put, err := s.stage(data)
+	id, put, err := s.stage(ctx, data)
 	if err != nil {
 		return "", err
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -15,8 +14,8 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// Format is the version of the layout that Save writes, and the newest that Load reads.
-const Format = 1
+// Format is the newest version of the layout that Load reads.
+const Format = 2
 
 // The keys of the head Secret. It has either recordKey or blobKey.
 const (
@@ -42,6 +41,10 @@ func (s *Store) encode(ctx context.Context, rec *record.Record) (*corev1.Secret,
 	if rec.InventoryLost {
 		return nil, errors.New("its inventory is lost")
 	}
+	rec, err := s.encryptDigests(ctx, rec)
+	if err != nil {
+		return nil, err
+	}
 	latest := rec.Revisions[len(rec.Revisions)-1].Revision
 	latest.Message = fmt.Sprintf("%.*s", maxSummaryMessage, latest.Message)
 	latest.Sources = latest.Sources[:min(len(latest.Sources), maxSummarySources)]
@@ -61,8 +64,11 @@ func (s *Store) encode(ctx context.Context, rec *record.Record) (*corev1.Secret,
 	if err != nil {
 		return nil, err
 	}
-	head := s.bucket.NewHead(map[string][]byte{blob.FormatKey: []byte(strconv.Itoa(Format)), summaryKey: summary})
+	head := s.bucket.NewHead(map[string][]byte{blob.FormatKey: blob.FormatFor(keysOf(rec)), summaryKey: summary})
 	head.Annotations = map[string]string{writerAnnotation: s.writer, outlineAnnotation: outline}
+	if !s.unprotected {
+		blob.MarkProtected(&head.ObjectMeta)
+	}
 	head.Type = cmp.Or(s.headType, head.Type)
 	if len(packed) <= maxInline {
 		head.Data[recordKey] = packed

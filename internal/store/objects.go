@@ -16,6 +16,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/blob"
+	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/record"
 )
 
@@ -35,13 +36,35 @@ type Item struct {
 	Origin  bundle.Origin  `json:"origin,omitzero"`
 }
 
-// PutManifest stores a manifest.
-func (s *Store) PutManifest(ctx context.Context, manifest Manifest) (record.Blob, error) {
+// Packs returns the packs of the manifest's objects, each once and in order.
+func (m Manifest) Packs() []record.Blob {
+	packs := map[record.Blob]bool{}
+	for _, item := range m.Objects {
+		packs[item.Content.Pack] = true
+	}
+	return slices.Sorted(maps.Keys(packs))
+}
+
+// KeyFunc returns the key with which an object is to be encrypted.
+type KeyFunc func(*unstructured.Unstructured) record.Key
+
+// Staged is blobs that have their names, and are yet to be stored.
+type Staged []func(context.Context) error
+
+// Put stores the blobs side by side.
+func (staged Staged) Put(ctx context.Context) error {
+	return cluster.ForEach(ctx, staged, func(put func(context.Context) error) error { return put(ctx) })
+}
+
+// StageManifest names a manifest. It is encrypted with every key that one of its objects
+// has, since the memo and the notes may contain any value from which those were rendered.
+func (s *Store) StageManifest(ctx context.Context, manifest Manifest) (record.Blob, Staged, error) {
 	data, err := json.Marshal(manifest)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
-	return s.put(ctx, data)
+	id, put, err := s.stage(ctx, data, record.KeysOf(manifest.Packs()...)...)
+	return id, Staged{put}, err
 }
 
 // Manifest reads a manifest. The empty blob, as of a delete, has no objects.
@@ -60,26 +83,37 @@ func (s *Store) Manifest(ctx context.Context, id record.Blob) (Manifest, error) 
 	return manifest, nil
 }
 
-// StageObjects names a pack of objects, in which each is found by its record.Digest,
-// and returns the function that stores it. The name is "" for no objects.
-func (s *Store) StageObjects(objects []*unstructured.Unstructured) (_ record.Blob, put func(context.Context) error, _ error) {
-	if len(objects) == 0 {
-		return "", func(context.Context) error { return nil }, nil
-	}
+// StageObjects puts objects into one pack for each key, and returns the place of each by its record.Digest.
+func (s *Store) StageObjects(ctx context.Context, objects []*unstructured.Unstructured, keyOf KeyFunc) (
+	map[string]record.Content, Staged, error,
+) {
 	// In the given order, not by digest: neighbours are alike, and compress better.
-	var data []byte
-	seen := map[string]bool{}
+	lines, keys := map[record.Key][]byte{}, map[string]record.Key{}
 	for _, obj := range objects {
 		line, err := record.Canonical(obj)
 		if err != nil {
-			return "", nil, fmt.Errorf("store %s %s: %w", obj.GetKind(), obj.GetName(), err)
+			return nil, nil, fmt.Errorf("store %s %s: %w", obj.GetKind(), obj.GetName(), err)
 		}
-		if digest := record.Sum(line); !seen[digest] {
-			seen[digest] = true
-			data = append(append(data, line...), '\n')
+		digest, key := record.Sum(line), keyOf(obj)
+		if _, seen := keys[digest]; !seen {
+			keys[digest] = key
+			lines[key] = append(append(lines[key], line...), '\n')
 		}
 	}
-	return s.stage(data)
+	var staged Staged
+	packs := map[record.Key]record.Blob{}
+	for key, data := range lines {
+		id, put, err := s.stage(ctx, data, key)
+		if err != nil {
+			return nil, nil, fmt.Errorf("store the objects of release %s: %w", s.release, err)
+		}
+		packs[key], staged = id, append(staged, put)
+	}
+	contents := map[string]record.Content{}
+	for digest, key := range keys {
+		contents[digest] = record.Content{Digest: digest, Pack: packs[key]}
+	}
+	return contents, staged, nil
 }
 
 // Objects returns new copies of stored objects, in the order asked for. A
@@ -109,8 +143,7 @@ func (s *Store) Objects(ctx context.Context, contents []record.Content) ([]*unst
 				if !ok {
 					return fmt.Errorf("pack %s has no object %s", id, contents[i].Digest)
 				}
-				objects[i] = &unstructured.Unstructured{}
-				if err := utiljson.Unmarshal(line, &objects[i].Object); err != nil {
+				if objects[i], err = objectOf(line); err != nil {
 					return err
 				}
 			}
@@ -121,6 +154,11 @@ func (s *Store) Objects(ctx context.Context, contents []record.Content) ([]*unst
 		return nil, fmt.Errorf("read the stored objects of release %s: %w", s.release, err)
 	}
 	return objects, errors.Join(faults...)
+}
+
+func objectOf(line []byte) (*unstructured.Unstructured, error) {
+	object := &unstructured.Unstructured{}
+	return object, utiljson.Unmarshal(line, &object.Object)
 }
 
 // pack holds the JSON of each object by digest, once it has been read.

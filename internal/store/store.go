@@ -44,6 +44,8 @@ type Store struct {
 	headType corev1.SecretType
 	// collided is set once a Save has met a head that was not expected.
 	collided bool
+	// unprotected is the opposite of Protected.
+	unprotected bool
 
 	packsMu sync.Mutex
 	packs   map[record.Blob]*pack
@@ -53,7 +55,7 @@ type Store struct {
 func New(c *cluster.Cluster, release plan.Release) *Store {
 	return &Store{
 		release: release,
-		bucket:  blob.Bucket{Cluster: c, Namespace: release.Namespace, Use: blob.Record, Owner: release.Name},
+		bucket:  blob.NewBucket(c, release.Namespace, blob.Record, release.Name),
 		writer:  rand.Text(),
 		health:  newHealth(),
 		packs:   map[record.Blob]*pack{},
@@ -84,6 +86,7 @@ func (s *Store) Load(ctx context.Context) (*record.Record, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.bucket.ForgetKeys()
 	for attempt := 1; ; attempt++ {
 		head, err := s.bucket.Head(ctx)
 		if err != nil {
@@ -100,9 +103,10 @@ func (s *Store) Load(ctx context.Context) (*record.Record, error) {
 // open is Load for a head that has been read, or is nil.
 func (s *Store) open(ctx context.Context, head *corev1.Secret) (*record.Record, error) {
 	if head == nil {
-		s.version, s.needed, s.headType = "", nil, ""
+		s.version, s.needed, s.headType, s.unprotected = "", nil, "", false
 		return nil, nil
 	}
+	s.unprotected = !blob.IsProtected(&head.ObjectMeta)
 	var rec *record.Record
 	flaws, err := flawsOf(head)
 	if err == nil {
@@ -114,6 +118,9 @@ func (s *Store) open(ctx context.Context, head *corev1.Secret) (*record.Record, 
 		rec, err = outlineOf(s.release, head), fmt.Errorf("%w. %s", err, record.WayOut(s.release))
 	}
 	if rec != nil {
+		if keyErr := s.decryptDigests(ctx, rec); keyErr != nil {
+			return nil, fmt.Errorf("read the record of release %s: %w", s.release, keyErr)
+		}
 		s.remember(head, rec)
 	}
 	if err != nil {
@@ -131,6 +138,9 @@ func (s *Store) Save(ctx context.Context, rec *record.Record) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	head, err := s.encode(ctx, rec)
+	if err == nil {
+		err = s.bucket.StoreKeys(ctx, keysOf(rec))
+	}
 	if err == nil {
 		head, err = s.write(ctx, head)
 	}

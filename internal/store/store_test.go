@@ -56,10 +56,13 @@ func configMap(name, value string) *unstructured.Unstructured {
 
 func (s scene) putObjects(st *store.Store, objects ...*unstructured.Unstructured) record.Blob {
 	s.t.Helper()
-	pack, put, err := st.StageObjects(objects)
+	contents, staged, err := st.StageObjects(s.t.Context(), objects, func(*unstructured.Unstructured) record.Key { return "" })
 	s.Check(err)
-	s.Check(put(s.t.Context()))
-	return pack
+	s.Check(staged.Put(s.t.Context()))
+	for _, content := range contents {
+		return content.Pack
+	}
+	return ""
 }
 
 // recordOf stores objects, and returns a record with one revision of them.
@@ -76,8 +79,9 @@ func (s scene) recordOf(st *store.Store, objects ...*unstructured.Unstructured) 
 			Content: content, Fields: "hash", Replicas: new(int64(2)), Since: 1, Original: content, Hook: true,
 		})
 	}
-	id, err := st.PutManifest(s.t.Context(), manifest)
+	id, staged, err := st.StageManifest(s.t.Context(), manifest)
 	s.Check(err)
+	s.Check(staged.Put(s.t.Context()))
 	rec.Revisions = []record.Revision{{Digest: "digest", Manifest: id, Packs: []record.Blob{pack}, Revision: plan.Revision{
 		Number: 1, Operation: plan.OpInstall, State: plan.Succeeded, Time: time.Date(2026, 3, 1, 9, 0, 0, 0, time.UTC),
 		Sources: []bundle.Source{{Location: "./deploy"}}, Objects: len(objects), Message: "message",
@@ -243,13 +247,13 @@ func TestCollectKeepsWhatIsNeededAndOtherReleases(t *testing.T) {
 }
 
 func TestANewerFormatIsRefusedAndHidesNoOther(t *testing.T) {
-	const want = "in format 2, and this one reads up to format 1: upgrade Dunnage"
+	const want = "in format 3, and this one reads up to format 2: upgrade Dunnage"
 	s := newScene(t)
 	other := s
 	other.release.Name = "other"
 	other.save(configMap("a", "1"))
 	s.save(configMap("a", "1"))
-	s.EditSecret("dunnage.record.shop", func(data map[string][]byte) { data["format"], data["record"] = []byte("2"), []byte("new") })
+	s.EditSecret("dunnage.record.shop", func(data map[string][]byte) { data["format"], data["record"] = []byte("3"), []byte("new") })
 	for _, read := range []func(*store.Store, context.Context) (*record.Record, error){(*store.Store).Load, (*store.Store).Examine} {
 		rec, err := read(store.New(s.Cluster, s.release), t.Context())
 		if s.WantError(err, want, s.release.String()); rec != nil || blob.Damaged(err) {
