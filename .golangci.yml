@@ -29,7 +29,7 @@ linters:
             - {pkg: dunnage.dev/dunnage/internal, desc: the public data types rest on nothing internal}
             - {pkg: k8s.io/client-go, desc: the public data types have no client}
         pure:
-          files: ["**/internal/{planner,graph,topology,fields,crdcheck,meta,catalog,health,work,record,permit,tally,bundlememo,engine/impact,release/inputs}/*.go", "!$test"]
+          files: ["**/internal/{planner,graph,topology,fields,crdcheck,meta,catalog,health,work,record,permit,tally,bundlememo,engine/impact,release/inputs,object/redact}/*.go", "!$test"]
           deny:
             - {pkg: os$, desc: decisions are pure}
             - {pkg: net/http, desc: decisions are pure}
@@ -47,7 +47,7 @@ linters:
             - {pkg: github.com/go-git, desc: only the loaders know git}
             - {pkg: github.com/google/go-containerregistry, desc: only the loaders know registries}
         engine:
-          files: ["**/internal/{engine,rollout,preflight,observe,scan,migrate,engine/gate,crd/*,backup,store,blob,lock,cluster}/*.go", "!$test"]
+          files: ["**/internal/{engine,rollout,preflight,observe,scan,migrate,engine/gate,engine/exemption,crd/*,backup,store,blob,lock,cluster}/*.go", "!$test"]
           deny:
             - {pkg: dunnage.dev/dunnage$, desc: the engine is below the library}
             - {pkg: dunnage.dev/dunnage/source, desc: the engine takes a bundle and loads none}
