@@ -258,6 +258,7 @@ func TestWaitingAndNotWaiting(t *testing.T) {
 		t.Fatalf("a wait wrote %v", e.writes)
 	}
 	s.options.Timeout, s.options.NoRollback = time.Minute, true
+	s.allow(code.SuspiciousPrune, s.release.Name)
 	s.try(s.job("job", crashes)).is(plan.Stopped).finds(plan.Error, code.NotReady, "it has failed")
 	s.exists(s.job("job", ""), stuck)
 }

@@ -93,12 +93,11 @@ func TestAHookWaitsForItsCRDAndItsAccount(t *testing.T) {
 	s.exists(s.things(""), s.thing("early", ""))
 }
 
-func TestPreDeleteHooksRunAfterTheInstancesAndBeforeTheController(t *testing.T) {
+func TestAPreDeleteHookOutsideAnyChartRunsBeforeAllDeletions(t *testing.T) {
 	s := newScene(t)
 	s.apply(s.Operator(fixture.Options{}), s.Widget("own", fixture.V1alpha1, 1), hook(s.job("bye", anyImage), "pre-delete", "0", ""))
 	s.during(plan.RunHook, func() {
-		s.gone(s.Widget("own", fixture.V1alpha1, 0))
-		s.exists(s.controller())
+		s.exists(s.Widget("own", fixture.V1alpha1, 0), s.controller())
 	})
 	if e := s.delete(true).is(plan.Done); !slices.ContainsFunc(e.writes, func(w string) bool { return strings.HasSuffix(w, "/jobs/bye") }) {
 		t.Fatal("the hook did not run")
