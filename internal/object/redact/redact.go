@@ -80,9 +80,12 @@ func (r *Redactor) AddBundle(b *bundle.Bundle) {
 		r.Add(object.Unstructured)
 	}
 	for _, values := range bundlememo.ChartValues(b.Memo) {
-		r.learn(Place{}, values)
+		r.AddValues(values)
 	}
 }
+
+// AddValues learns those of a chart's values whose names mark them as secrets.
+func (r *Redactor) AddValues(values map[string]any) { r.learn(Place{}, values) }
 
 // AddSecretValues takes everything in a tree of values for a secret, as for a values file that came from a Secret.
 func (r *Redactor) AddSecretValues(values map[string]any) {

@@ -21,6 +21,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/generated"
 	"dunnage.dev/dunnage/internal/source/limit"
@@ -154,7 +155,7 @@ func (r *Release) prepare(ctx context.Context, apis target.APIs) (*chart.Chart, 
 		}
 	}
 	if err != nil {
-		cause := quotedValue.ReplaceAllString(err.Error(), "${1}the value $2")
+		cause := quotedValue.ReplaceAllString(r.withoutSecrets(err), "${1}the value $2")
 		return nil, nil, refusal.Explained(code.InvalidValues, r.chart.Location, "does not take its values", cause, "Correct the values.")
 	}
 	r.validated = true
@@ -184,7 +185,7 @@ func (r *Release) fileName(name string) string {
 }
 
 func (r *Release) failure(err error) error {
-	message := siteSuffix.ReplaceAllString(err.Error(), "$1")
+	message := siteSuffix.ReplaceAllString(r.withoutSecrets(err), "$1")
 	refused := refusal.Explained(code.RenderFailed, r.chart.Location, "the template fails", errorLead.ReplaceAllString(message, ""), "Correct the values, or the template.")
 	if at := templatePlace.FindStringSubmatch(message); at != nil {
 		refused.Finding.Origin.File = r.fileName(at[1])
@@ -194,4 +195,11 @@ func (r *Release) failure(err error) error {
 		f.Summary, f.Details = f.Summary+" "+f.Details[0], f.Details[1:]
 	}
 	return refused
+}
+
+// withoutSecrets returns the text of an error that may quote a value. There is no bundle then from which a caller could learn them.
+func (r *Release) withoutSecrets(err error) string {
+	secrets := redact.New()
+	secrets.AddValues(r.values)
+	return secrets.Text(err.Error())
 }
