@@ -4,6 +4,9 @@
 package bundle
 
 import (
+	"context"
+	"iter"
+
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -32,6 +35,14 @@ type Previous struct {
 	Revision int
 	// Bundle is the bundle of the latest revision that has one.
 	Bundle *Bundle
+	// Earlier, if set, is read only when a chart generates a value that Bundle lacks.
+	Earlier History `json:"-"`
+}
+
+// History reads the revisions that a release keeps before its last bundle.
+type History interface {
+	// Bundles yields as much of each bundle as can be read, newest first. Those of failed revisions are among them.
+	Bundles(ctx context.Context) iter.Seq2[*Bundle, error]
 }
 
 // Source is one location that a bundle was loaded from.

@@ -56,8 +56,6 @@ data: {cert: {{ b64enc $cert.Cert }}, key: {{ b64enc $cert.Key }} }
 func TestGeneratedValuesStay(t *testing.T) {
 	for name, c := range map[string]struct {
 		template string
-		// needsMemo is set where the Secret does not tell what was drawn.
-		needsMemo bool
 	}{
 		"texts": {template: secretData("s", "a: {{ randAlphaNum 20 | b64enc }}", "b: {{ randAlphaNum 20 | b64enc }}", "c: {{ uuidv4 | b64enc }}",
 			"d: {{ randAscii 30 | b64enc }}", "e: {{ randBytes 32 }}", "f: {{ randAlpha 16 | b64enc | b64enc }}")},
@@ -74,8 +72,8 @@ func TestGeneratedValuesStay(t *testing.T) {
 			secret("s", "ca: {{ quote $ca.Cert }}", "file: |\n    key: |{{ nindent 6 $key }}")},
 		"a CA whose key is in no Secret": {template: webhookChart},
 		"only a digest": {template: secret("s", "a: x{{ randAlpha 20 | sha256sum }}",
-			"b: x{{ randAlpha 20 | sha256sum }}"), needsMemo: true},
-		"only a hash": {template: secret("s", `auth: {{ htpasswd "admin" (randAlpha 20) }}`), needsMemo: true},
+			"b: x{{ randAlpha 20 | sha256sum }}")},
+		"only a hash": {template: secret("s", `auth: {{ htpasswd "admin" (randAlpha 20) }}`)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			chartOf(t, c.template)
@@ -88,14 +86,10 @@ func TestGeneratedValuesStay(t *testing.T) {
 			equal(t, content(t, load(t, after(second, 2, set("other=1")), "app")), content(t, first))
 
 			forgotten := after(withoutMemo(first), 1, source.Options{})
-			if c.needsMemo {
-				refused(t, "error[generated-secret] app/templates/b.yaml: the chart would generate a new value for the key a", forgotten, "app")
-				forgotten.Chart.Regenerate = []string{"s"}
-				load(t, forgotten, "app")
-				return
-			}
 			recovered := load(t, forgotten, "app")
 			equal(t, content(t, recovered), content(t, first))
+			equal(t, string(load(t, after(recovered, 2, source.Options{}), "app").Memo), string(recovered.Memo))
+			equal(t, content(t, load(t, after(recovered, 2, source.Options{}), "app")), content(t, first))
 			equal(t, content(t, load(t, after(recovered, 2, set("other=2")), "app")), content(t, first))
 		})
 	}
@@ -155,10 +149,9 @@ func TestNoTenantGetsAnothersPassword(t *testing.T) {
 	fewer := load(t, after(more, 2, set("tenants={c}")), "app")
 	equal(t, field(t, fewer, "c", ".stringData.p"), field(t, first, "c", ".stringData.p"))
 
-	swapped := after(first, 1, set("tenants={d,c}")) // Is b renamed, or has it left?
-	refused(t, "generated-secret", swapped, "app")
-	swapped.Chart.Regenerate = []string{"d"}
-	lacks(t, content(t, first), field(t, load(t, swapped, "app"), "d", ".stringData.p"))
+	swapped := load(t, after(first, 1, set("tenants={d,c}")), "app")
+	lacks(t, content(t, first), field(t, swapped, "d", ".stringData.p"))
+	equal(t, field(t, swapped, "c", ".stringData.p"), field(t, first, "c", ".stringData.p"))
 }
 
 func TestOtherRandomValuesAreDrawnAnew(t *testing.T) {

@@ -102,7 +102,7 @@ func (r *Release) Previous(ctx context.Context) (*bundle.Previous, error) {
 	if !whole {
 		b.Objects = nil
 	}
-	previous := &bundle.Previous{Bundle: b}
+	previous := &bundle.Previous{Bundle: b, Earlier: earlier{r, rec}}
 	if rec.Installed() {
 		previous.Revision = rec.Latest().Number
 	}

@@ -8,7 +8,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -80,8 +79,8 @@ func (m *matcher) oldCertificate(a *attempt, c Call, old string, taken sets.Set[
 // knownCertificates returns those of the last run's draws, and those in the old forms
 // of the objects that have the call's new certificate, such as a webhook's caBundle.
 func (m *matcher) knownCertificates(a *attempt, c Call) (certs []string) {
-	for _, key := range slices.Sorted(maps.Keys(m.LastDraws)) {
-		certs = append(certs, blocksIn(pairOf(m.LastDraws[key]).Cert, "CERTIFICATE")...)
+	for _, draw := range m.knownDraws(c) {
+		certs = append(certs, blocksIn(pairOf(draw).Cert, "CERTIFICATE")...)
 	}
 	textIn := func(o bundle.Object) string {
 		return unfolded(strings.Join(slices.DeleteFunc(stringsIn(o.Object), func(s string) bool { return len(s) < minPEM }), "\n"))
@@ -103,7 +102,7 @@ const minPEM = 100
 // withKey joins an old certificate with its key: from the call's argument, the last run's draws or the old Secrets.
 func (m *matcher) withKey(a *attempt, c Call, cert string) json.RawMessage {
 	keys := []string{pairOf(a.draws[c.Key]).Key}
-	for _, draw := range m.LastDraws {
+	for _, draw := range m.knownDraws(c) {
 		if p := pairOf(draw); p.Cert == cert {
 			keys = append(keys, p.Key)
 		}

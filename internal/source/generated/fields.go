@@ -42,19 +42,30 @@ func (m *matcher) fieldsOf(objects ...bundle.Object) map[Field]string {
 		if !meta.IsSecret(o.Ref()) {
 			continue
 		}
-		for _, section := range []string{"data", "stringData"} {
+		for _, section := range secretSections {
 			values, _ := o.Object[section].(map[string]any)
 			for key, value := range values {
-				text := fmt.Sprint(cmp.Or(value, any("")))
-				decoded, err := base64.StdEncoding.DecodeString(text)
-				if section == "data" && err == nil {
-					text = string(decoded)
-				}
-				fields[Field{m.place(o.Ref()), key}] = text
+				fields[Field{m.place(o.Ref()), key}] = decoded(section, value)
 			}
 		}
 	}
 	return fields
+}
+
+var secretSections = []string{"data", "stringData"}
+
+func decoded(section string, value any) string {
+	text := fmt.Sprint(cmp.Or(value, any("")))
+	plain, err := base64.StdEncoding.DecodeString(text)
+	if section == "data" && err == nil {
+		return string(plain)
+	}
+	return text
+}
+
+// lastRunFirst sorts the fields that the last run had before others, which may have a value that has been regenerated since.
+func (m *matcher) lastRunFirst(x, y Field) int {
+	return min(len(m.lastFields[y]), 1) - min(len(m.lastFields[x]), 1)
 }
 
 // before returns an object as the last run had it, or else as the cluster has it.
@@ -70,12 +81,18 @@ func (m *matcher) before(version string, ref bundle.Ref) (bundle.Object, bool) {
 // old returns the value that a field has had so far. It is empty if there is none.
 func (m *matcher) old(f Field) string {
 	if _, recorded := m.last[f.Secret]; recorded {
-		return m.lastFields[f]
+		return cmp.Or(m.lastFields[f], m.recalled[f])
 	}
-	if secret, ok := m.before("v1", f.Secret); ok {
-		return m.fieldsOf(secret)[f]
+	return cmp.Or(m.liveValue(f), m.recalled[f])
+}
+
+func (m *matcher) liveValue(f Field) string {
+	live, err := m.Live("v1", f.Secret)
+	m.err = cmp.Or(m.err, err)
+	if live == nil {
+		return ""
 	}
-	return ""
+	return m.fieldsOf(bundle.Object{Unstructured: live})[f]
 }
 
 // asked reports whether the user wants a new value for one of these fields, which a draw reaches.

@@ -34,6 +34,7 @@ type Call struct {
 	// NextKey is the key that one more such call would have. Repeated is set for all but the first.
 	NextKey  string
 	Repeated bool
+	Place    Place
 	Func     string
 	Args     []json.RawMessage
 }
@@ -41,6 +42,7 @@ type Call struct {
 // Rendering is the result of one pass over the templates.
 type Rendering struct {
 	Objects []bundle.Object
+	Notes   string
 	Calls   []Call
 }
 
@@ -50,12 +52,20 @@ type Request struct {
 	Draws Draws
 	// Settled has the keys of the draws that are known to be right.
 	Settled sets.Set[string]
+	// StandIns are those among Draws.
+	StandIns []StandIn
 	// Render runs the templates again, and adds what they draw. The rendering is nil if they fail.
 	Render func(Draws) (*Rendering, error)
 
-	// LastDraws and LastObjects are those of the last run, if its record can be read.
-	LastDraws   Draws
+	// Last and LastObjects are those of the last run, if its record can be read.
+	Last        Memory
 	LastObjects []bundle.Object
+	// TemplatesChanged is false if the last run is known to have had the same templates.
+	TemplatesChanged bool
+	// Earlier returns the revisions before the last, newest first. It is asked only for a draw that the last run lacked.
+	Earlier func() ([]Revision, error)
+	// HasHistory is false in a first install.
+	HasHistory bool
 	// Live returns an object as the cluster has it, or nil. It is asked only for what LastObjects lacks.
 	Live func(version string, ref bundle.Ref) (*unstructured.Unstructured, error)
 
@@ -69,6 +79,8 @@ type Request struct {
 type Result struct {
 	Draws   Draws
 	Settled sets.Set[string]
+	// StandIns are for Restore.
+	StandIns []StandIn
 	// Lost are the keys whose old values these draws would replace, although nobody has asked for that.
 	Lost []Field
 	// Regenerated has the entries of Request.Regenerate that name a generated value.
@@ -77,7 +89,10 @@ type Result struct {
 
 // Keep puts the old draws in place of the new ones that reach a Secret.
 func Keep(r Request) (Result, error) {
-	m := &matcher{Request: r, last: map[bundle.Ref]bundle.Object{}, regenerated: sets.New[string](), spentCerts: sets.New[string]()}
+	m := &matcher{
+		Request: r, last: map[bundle.Ref]bundle.Object{}, lastPlaces: r.Last.placesByText(), recalled: map[Field]string{},
+		standIns: slices.Concat(r.Last.StandIns, r.StandIns), compared: hashComparisons{}, regenerated: sets.New[string](), spentCerts: sets.New[string](),
+	}
 	for _, o := range r.LastObjects {
 		m.last[m.place(o.Ref())] = o
 	}
@@ -91,7 +106,9 @@ func Keep(r Request) (Result, error) {
 		}
 		unusable := matched.keylessInUse()
 		if len(unusable) == 0 {
-			return Result{Draws: matched.usedDraws(), Settled: matched.settled, Lost: lost, Regenerated: m.regenerated}, nil
+			return Result{
+				Draws: matched.usedDraws(), Settled: matched.settled, StandIns: m.standInsOf(matched), Lost: lost, Regenerated: m.regenerated,
+			}, nil
 		}
 		// A CA whose key is lost cannot sign a certificate that is due or has new names, so it is replaced too.
 		known := m.spentCerts.Len()
@@ -113,6 +130,12 @@ type matcher struct {
 	Request
 	last       map[bundle.Ref]bundle.Object
 	lastFields map[Field]string
+	lastPlaces map[string]Place
+	// recalled has the old values of fields that the last run lacked, and earlierDraws the draws of their revisions.
+	recalled     map[Field]string
+	earlierDraws []json.RawMessage
+	standIns     []StandIn
+	compared     hashComparisons
 	// spentCerts are old certificates that cannot be kept.
 	spentCerts  sets.Set[string]
 	regenerated sets.Set[string]
@@ -132,7 +155,11 @@ type attempt struct {
 
 func (m *matcher) newAttempt(out *Rendering, draws Draws, settled sets.Set[string]) *attempt {
 	fields := m.fieldsOf(out.Objects...)
-	return &attempt{Rendering: out, draws: draws, fields: fields, order: slices.SortedFunc(maps.Keys(fields), Field.compare), settled: settled}
+	for f, value := range fields {
+		fields[f] = restored(value, m.standIns)
+	}
+	order := slices.SortedFunc(maps.Keys(fields), func(x, y Field) int { return cmp.Or(m.lastRunFirst(x, y), x.compare(y)) })
+	return &attempt{Rendering: out, draws: draws, fields: fields, order: order, settled: settled}
 }
 
 // with renders with some draws changed. A nil draw is made anew. The attempt is nil if the templates fail.
@@ -178,6 +205,10 @@ func (m *matcher) reopenStrangers(a *attempt) {
 func (m *matcher) match(a *attempt) (*attempt, []Field) {
 	for {
 		a = m.matchVisible(a)
+		if next := m.matchHashed(a); next != nil {
+			a = next
+			continue
+		}
 		uses := m.probe(a, a.open())
 		next := m.matchProbed(a, uses)
 		if next == nil {
@@ -186,8 +217,14 @@ func (m *matcher) match(a *attempt) (*attempt, []Field) {
 		if next == nil {
 			next = m.matchMoved(a, uses)
 		}
+		if next == nil && m.recall(a, uses) {
+			next = a
+		}
 		if next == nil {
-			return a, m.lost(a, uses)
+			next = m.matchReturning(a, uses)
+		}
+		if next == nil {
+			return a, m.keepUnmatched(a, uses)
 		}
 		a = next
 	}

@@ -1,6 +1,7 @@
 package generated
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -15,6 +16,8 @@ type use struct {
 	fields []Field
 	// changed has the values of the fields with another draw.
 	changed map[Field]string
+	// other is the rendering with that draw. It is nil if the templates fail.
+	other *Rendering
 }
 
 // probe finds the uses of calls by rendering with other draws. It halves the calls until it
@@ -33,7 +36,7 @@ func (m *matcher) probe(a *attempt, calls []Call) []use {
 		u.fields, u.changed = a.showing(u.call), a.fields
 	} else {
 		u.fields = slices.DeleteFunc(slices.Clone(a.order), func(f Field) bool { return other.fields[f] == a.fields[f] })
-		u.changed = other.fields
+		u.changed, u.other = other.fields, other.Rendering
 	}
 	switch {
 	case m.err != nil:
@@ -57,7 +60,7 @@ func (a *attempt) lacks(f Field) bool {
 
 // matters reports whether there may be an old value to keep, or a request to meet, in one of the fields.
 func (m *matcher) matters(fields []Field) bool {
-	return slices.ContainsFunc(fields, func(f Field) bool { return len(m.LastDraws) > 0 || m.asked(f) || m.old(f) != "" })
+	return slices.ContainsFunc(fields, func(f Field) bool { return m.HasHistory || m.asked(f) || m.old(f) != "" })
 }
 
 // otherDraw returns a result that differs in each letter and digit, or nil where only a new call can give another.
@@ -153,6 +156,8 @@ func (m *matcher) tryCandidates(a *attempt, c Call, fields []Field) *attempt {
 		})
 		isCertificate := kindOf(c.Func) == certificate
 		switch {
+		case !restores && !isCertificate && m.isForAnotherItem(c, textOf(draw)):
+			// A file of several tenants has this password, but it was another's.
 		case !provesIt && !restores:
 			if bringsWordsBack && !isCertificate {
 				likely = append(likely, next)
@@ -169,6 +174,26 @@ func (m *matcher) tryCandidates(a *attempt, c Call, fields []Field) *attempt {
 		return likely[0]
 	}
 	return nil
+}
+
+// knownDraws returns the draws of the last run, the likeliest for a call first, and then those of recalled revisions.
+func (m *matcher) knownDraws(c Call) (draws []json.RawMessage) {
+	distance := func(key string) int {
+		switch was := m.Last.Places[key]; {
+		case was == c.Place:
+			return 0
+		case key == c.Key:
+			return 1
+		case was.Items == c.Place.Items:
+			return 2
+		}
+		return 3
+	}
+	keys := slices.SortedFunc(maps.Keys(m.Last.Draws), func(x, y string) int { return cmp.Or(distance(x)-distance(y), strings.Compare(x, y)) })
+	for _, key := range keys {
+		draws = append(draws, m.Last.Draws[key])
+	}
+	return append(draws, m.earlierDraws...)
 }
 
 // candidates returns the old draws that a call could have made, and first the one from the same place in the templates.
@@ -188,13 +213,12 @@ func (m *matcher) candidates(a *attempt, c Call) (draws []json.RawMessage) {
 		}
 		return draws
 	}
-	for _, key := range append([]string{c.Key}, slices.Sorted(maps.Keys(m.LastDraws))...) {
-		draw := m.LastDraws[key]
+	for _, draw := range m.knownDraws(c) {
 		switch text := textOf(draw); {
-		case draw == nil, pairOf(draw).Cert != "":
+		case pairOf(draw).Cert != "":
 		case kindOf(c.Func) == privateKey && sameShape(text, textOf(fresh)):
 			add(draw)
-		case kindOf(c.Func) == salted && oldSalted(c, text, taken) != nil:
+		case kindOf(c.Func) == salted && m.oldSalted(c, text, taken) != nil:
 			add(draw)
 		case kindOf(c.Func) == randomText && drawOf(c, text) != nil:
 			add(drawOf(c, text))

@@ -13,14 +13,14 @@ import (
 )
 
 // matchMoved keeps a draw of the last run whose key or Secret has been renamed, or whose surroundings have all changed.
-// It leaves out the calls of a loop: the password of a tenant who has left is not for the one who comes.
+// In a loop the item must be the same: the password of a tenant who has left is not for the one who comes.
 func (m *matcher) matchMoved(a *attempt, uses []use) *attempt {
 	changes, taken := Draws{}, a.taken()
 	for _, u := range uses {
-		if a.settled.Has(u.call.Key) || len(u.fields) == 0 || m.asked(u.fields...) || !m.isOnlyCall(a, u.call) {
+		if a.settled.Has(u.call.Key) || len(u.fields) == 0 || m.asked(u.fields...) || !m.isTraceable(a, u) {
 			continue
 		}
-		draw := m.LastDraws[u.call.Key]
+		draw := m.fromSamePlace(a, u.call)
 		if draw == nil {
 			draw = m.onlyOrphan(a, u, uses)
 		}
@@ -38,9 +38,36 @@ func (m *matcher) matchMoved(a *attempt, uses []use) *attempt {
 	return m.with(a, changes)
 }
 
-// isOnlyCall reports whether a place in a template is reached once, in this run and in the last.
-func (m *matcher) isOnlyCall(a *attempt, c Call) bool {
-	return !c.Repeated && a.draws[c.NextKey] == nil && m.LastDraws[c.NextKey] == nil
+// isTraceable reports whether a call can be told from the others that its place in a template makes.
+func (m *matcher) isTraceable(a *attempt, u use) bool {
+	c := u.call
+	if !m.knowsPlace(c) {
+		isOnlyCall := !c.Repeated && a.draws[c.NextKey] == nil && m.Last.Draws[c.NextKey] == nil
+		return isOnlyCall && c.Place.Items == ""
+	}
+	// Among the items of one file, an unnamed item that is edited cannot be told from one that is replaced.
+	return !c.Place.Unnamed || !slices.ContainsFunc(u.fields, func(f Field) bool { return m.old(f) != "" })
+}
+
+func (m *matcher) knowsPlace(c Call) bool { return c.Place.Site != "" && len(m.Last.Places) > 0 }
+
+// fromSamePlace returns what the very same call drew in the last run, as when fullnameOverride renames its Secret.
+func (m *matcher) fromSamePlace(a *attempt, c Call) json.RawMessage {
+	if !m.knowsPlace(c) {
+		return m.Last.Draws[c.Key]
+	}
+	if kindOf(c.Func) == salted {
+		if m.Last.Places[c.Key] == c.Place {
+			return m.Last.Draws[c.Key] // The key says that the hashed text is the same.
+		}
+		return nil
+	}
+	for _, draw := range m.candidates(a, c) {
+		if m.lastPlace(draw) == c.Place {
+			return draw
+		}
+	}
+	return nil
 }
 
 // orphan is a draw of the last run that no call has now, and a field that showed it.
@@ -50,7 +77,8 @@ type orphan struct {
 }
 
 // orphans returns those that a call may be the successor of: they are like its
-// draw, and were in one of its fields or in a field that is gone and shares a name with one.
+// draw, are for the same item of any loop, and were in one of its fields or in a field that is gone and shares a name
+// with one. Only a change of the templates can rename a field and give it another call.
 func (m *matcher) orphans(a *attempt, u use) (found []orphan) {
 	if kindOf(u.call.Func) == salted {
 		return nil
@@ -58,7 +86,7 @@ func (m *matcher) orphans(a *attempt, u use) (found []orphan) {
 	related := slices.DeleteFunc(slices.SortedFunc(maps.Keys(m.lastFields), Field.compare), func(was Field) bool {
 		_, stays := a.fields[was]
 		sharesName := slices.ContainsFunc(u.fields, func(f Field) bool { return f.Secret == was.Secret || f.Key == was.Key })
-		mayBeRenamed := sharesName && !stays
+		mayBeRenamed := m.TemplatesChanged && sharesName && !stays
 		return !mayBeRenamed && !slices.Contains(u.fields, was)
 	})
 	if len(related) == 0 {
@@ -68,7 +96,8 @@ func (m *matcher) orphans(a *attempt, u use) (found []orphan) {
 	for _, draw := range m.candidates(a, u.call) {
 		i := slices.IndexFunc(related, func(was Field) bool { return shows(m.lastFields[was], u.call, draw) })
 		usable := kindOf(u.call.Func) != certificate || m.stillServes(textOf(draw), fresh)
-		if i >= 0 && usable && sameShape(textOf(draw), textOf(fresh)) {
+		isSameItem := m.lastPlace(draw).Items == u.call.Place.Items
+		if i >= 0 && usable && isSameItem && sameShape(textOf(draw), textOf(fresh)) {
 			found = append(found, orphan{draw, related[i]})
 		}
 	}
@@ -112,20 +141,14 @@ func isPrimary(c Call) bool {
 }
 
 // lost returns the fields in which a call that is still open would replace a generated value.
-func (m *matcher) lost(a *attempt, uses []use) (lost []Field) {
-	for _, u := range uses {
-		if a.settled.Has(u.call.Key) || !isPrimary(u.call) || m.asked(u.fields...) {
-			continue
-		}
-		hasOrphans := len(m.orphans(a, u)) > 0
-		for _, f := range u.fields {
-			if hasOrphans || m.replaces(a, u, f) {
-				lost = append(lost, f)
-			}
-		}
+func (m *matcher) lost(a *attempt, u use) []Field {
+	if a.settled.Has(u.call.Key) || !isPrimary(u.call) || m.asked(u.fields...) {
+		return nil
 	}
-	slices.SortFunc(lost, Field.compare)
-	return slices.Compact(lost)
+	if len(m.orphans(a, u)) > 0 {
+		return u.fields
+	}
+	return slices.DeleteFunc(slices.Clone(u.fields), func(f Field) bool { return !m.replaces(a, u, f) })
 }
 
 // minSecretWord is the length from which a word that leaves a configuration file may be a password, and not a setting.
@@ -134,7 +157,7 @@ const minSecretWord = 16
 // replaces is false if a draw only adds to a value, as a new password in a configuration file does.
 func (m *matcher) replaces(a *attempt, u use, f Field) bool {
 	old, now := m.old(f), a.fields[f]
-	if old == "" || old == now {
+	if old == "" || old == now || m.isNewItem(u.call, old) {
 		return false
 	}
 	s := u.spanIn(a, f)

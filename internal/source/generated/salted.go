@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/crypto/bcrypt"
@@ -16,9 +17,92 @@ import (
 // bcryptHash matches only the cost that sprig uses: checking a hash of a much higher cost takes hours.
 var bcryptHash = regexp.MustCompile(`\$2[aby]\$10\$[./A-Za-z0-9]{53}`)
 
+// hashComparisons has the result for each hash and text that were compared, since one comparison takes some 60 ms.
+type hashComparisons map[[2]string]bool
+
+func (h hashComparisons) match(hash, plain string) bool {
+	key := [2]string{hash, plain}
+	if _, known := h[key]; !known {
+		h[key] = bcrypt.CompareHashAndPassword([]byte(hash), []byte(plain)) == nil
+	}
+	return h[key]
+}
+
+// plainOf returns the text that a call hashes or encrypts.
+func plainOf(c Call) string { return textOf(c.Args[len(c.Args)-1]) }
+
+// openDrawsIn returns the open calls whose results are part of the text that a call hashes.
+func (a *attempt) openDrawsIn(hashing Call) []Call {
+	plain := plainOf(hashing)
+	return slices.DeleteFunc(a.open(), func(c Call) bool {
+		if kindOf(c.Func) != randomText {
+			return true
+		}
+		text := textOf(a.draws[c.Key])
+		return len(text) < minVisible || !strings.Contains(plain, text)
+	})
+}
+
+// matchHashed finds the passwords of which a Secret shows only the hash, as in "htpasswd "admin" (randAlpha 20)".
+// It compares the known draws with the old hash, which spares the renderings, each of which would hash again.
+func (m *matcher) matchHashed(a *attempt) *attempt {
+	changes, taken := Draws{}, a.taken()
+	for _, hashing := range a.open() {
+		if kindOf(hashing.Func) != salted {
+			continue
+		}
+		passwords, fields := a.openDrawsIn(hashing), a.showing(hashing)
+		if len(passwords) != 1 || changes[passwords[0].Key] != nil || m.asked(fields...) {
+			continue
+		}
+		if draw := m.hashedDraw(a, hashing, passwords[0], taken); draw != nil {
+			changes[passwords[0].Key] = draw
+			taken.Insert(textOf(draw))
+		}
+	}
+	if len(changes) == 0 {
+		return nil
+	}
+	return m.with(a, changes)
+}
+
+// hashedDraw returns the old draw of a password with which a call hashes the same text as before, or nil.
+func (m *matcher) hashedDraw(a *attempt, hashing, password Call, taken sets.Set[string]) json.RawMessage {
+	fresh, fields := textOf(a.draws[password.Key]), a.showing(hashing)
+	for _, draw := range m.candidates(a, password) {
+		text := textOf(draw)
+		// A user's name shows whose hash it is even if new templates loop over other items.
+		nameDecides := hashing.Func == "htpasswd" && m.TemplatesChanged
+		isAnothers := m.isForAnotherItem(password, text) && !nameDecides
+		if taken.Has(text) || isAnothers || !sameShape(text, fresh) {
+			continue
+		}
+		before := hashing
+		before.Args = slices.Clone(hashing.Args)
+		before.Args[len(before.Args)-1] = encode(strings.ReplaceAll(plainOf(hashing), fresh, text))
+		for _, f := range fields {
+			// In a file of several users, only this user's hash counts.
+			found := m.oldSalted(before, linesOfUser(hashing, unfolded(m.old(f))), taken)
+			if found != nil {
+				return draw
+			}
+		}
+	}
+	return nil
+}
+
+// linesOfUser returns the lines of an htpasswd file that are for a call's user. For other calls it returns the whole text.
+func linesOfUser(c Call, text string) string {
+	if c.Func != "htpasswd" {
+		return text
+	}
+	isAnothers := func(line string) bool { return !strings.Contains(line, textOf(c.Args[0])+":$2") }
+	return strings.Join(slices.DeleteFunc(strings.Split(text, "\n"), isAnothers), "\n")
+}
+
 // oldSalted returns the hash or ciphertext in an old value that stands for the same text as this call's, or nil.
-func oldSalted(c Call, old string, taken sets.Set[string]) json.RawMessage {
-	plain := textOf(c.Args[len(c.Args)-1])
+func (m *matcher) oldSalted(c Call, old string, taken sets.Set[string]) json.RawMessage {
+	plain := plainOf(c)
 	if c.Func == "encryptAES" {
 		length := base64.StdEncoding.EncodedLen((len(plain)/aes.BlockSize + 2) * aes.BlockSize)
 		for _, run := range base64Run.FindAllString(old, -1) {
@@ -37,7 +121,7 @@ func oldSalted(c Call, old string, taken sets.Set[string]) json.RawMessage {
 	for _, sameUser := range []bool{true, false} {
 		for _, hash := range hashes {
 			candidate := strings.Contains(old, user+hash) == sameUser && !taken.Has(user+hash)
-			if candidate && bcrypt.CompareHashAndPassword([]byte(hash), []byte(plain)) == nil {
+			if candidate && m.compared.match(hash, plain) {
 				return encode(user + hash)
 			}
 		}

@@ -93,14 +93,18 @@ func (m *matcher) adopt(a *attempt, spans map[Field][]span) *attempt {
 	}
 	changes, proofs, taken := Draws{}, map[string]proof{}, a.taken()
 	// The shortest value first: a key that is a password and nothing else leaves no doubt.
-	fields := slices.SortedFunc(maps.Keys(spans), func(x, y Field) int { return cmp.Or(len(a.fields[x])-len(a.fields[y]), x.compare(y)) })
+	fields := slices.SortedFunc(maps.Keys(spans), func(x, y Field) int {
+		return cmp.Or(m.lastRunFirst(x, y), len(a.fields[x])-len(a.fields[y]), x.compare(y))
+	})
 	for _, f := range fields {
 		for _, found := range align(a.fields[f], m.old(f), spans[f], m.recordedTexts(taken)) {
 			text := found.encoding.read(found.old)
 			draw := drawOf(found.call, text)
 			// Two keys may well have had one value by hand, but a part of a value is not given to two calls.
 			isWhole := found.old == m.old(f)
-			available := isWhole || len(text) < minVisible || !taken.Has(text)
+			isFree := len(text) < minVisible || !taken.Has(text)
+			isOwn := isFree && !m.isForAnotherItem(found.call, text)
+			available := isWhole || isOwn
 			if draw != nil && available && changes[found.call.Key] == nil {
 				changes[found.call.Key], proofs[found.call.Key] = draw, proof{f, found.old}
 				taken.Insert(text)
@@ -142,7 +146,7 @@ func drawOf(c Call, text string) json.RawMessage {
 // recordedTexts returns the texts that the last run drew, and that no call has yet.
 func (m *matcher) recordedTexts(taken sets.Set[string]) []string {
 	texts := sets.New[string]()
-	for _, draw := range m.LastDraws {
+	for _, draw := range m.Last.Draws {
 		texts.Insert(textOf(draw))
 	}
 	return sets.List(texts.Difference(taken))

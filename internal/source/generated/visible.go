@@ -102,5 +102,8 @@ func (m *matcher) oldOf(a *attempt, c Call, old string, taken sets.Set[string]) 
 	case privateKey:
 		return oldKey(textOf(a.draws[c.Key]), old, taken), false
 	}
-	return oldSalted(c, old, taken), false
+	if len(a.openDrawsIn(c)) > 0 {
+		return nil, false // No old hash is that of a text which has only just been drawn.
+	}
+	return m.oldSalted(c, old, taken), false
 }

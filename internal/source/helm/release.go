@@ -29,8 +29,10 @@ type memo struct {
 	Input  string `json:"input"`
 	Output string `json:"output"`
 	// Revision is what the templates saw as .Release.Revision.
-	Revision int             `json:"revision"`
-	Draws    generated.Draws `json:"draws,omitempty"`
+	Revision int `json:"revision"`
+	generated.Memory
+	// Templates is the digest of the templates alone. It is set if they have made a random draw.
+	Templates string `json:"templates,omitempty"`
 	// Guarded are the APIs whose CRD the chart ships only while they are missing.
 	Guarded []string `json:"guarded,omitempty"`
 	// Made names the chart's objects, since the last bundle holds those of other sources too.
@@ -74,6 +76,8 @@ type Release struct {
 	validated   bool
 	warnings    plan.Findings
 
+	// templates is the digest of the chart's templates.
+	templates   string
 	now         time.Time
 	adopt       bool
 	regenerate  []string
@@ -109,7 +113,9 @@ func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
 	}
 	files := append(slices.Clone(c.files), folder.File{Rel: "\x00" + r.name + "\x00" + s.Target.Namespace, Data: encoded})
 	r.asksForAPIs = slices.ContainsFunc(files, func(f folder.File) bool { return bytes.Contains(f.Data, []byte("Capabilities")) })
-	r.next = memo{Release: s.Target.Release, Overrides: overrides, Input: digest(files), Draws: generated.Draws{}}
+	r.next = memo{Release: s.Target.Release, Overrides: overrides, Input: digest(files)}
+	r.next.Draws = generated.Draws{}
+	r.templates = digest(slices.DeleteFunc(slices.Clone(c.files), func(f folder.File) bool { return !templateFile.MatchString(f.Rel) }))
 	r.next.Regenerated = s.RegenerateOnce
 	r.regenerate = slices.Concat(s.Regenerate, sets.List(sets.New(s.RegenerateOnce...).Delete(r.last.Regenerated...)))
 	if r.next.Input == r.last.Input && len(r.regenerate) == 0 {
@@ -144,6 +150,7 @@ func (r *Release) Render(ctx context.Context, beside target.APIs) (*bundle.Bundl
 	if err != nil {
 		return nil, nil, err
 	}
+	r.notePlaces(out)
 	r.next.Made = slices.Sorted(maps.Keys(r.byName(out.objects)))
 	encoded, err := json.Marshal(r.next)
 	return &bundle.Bundle{Objects: out.objects, Notes: out.notes, Memo: encoded}, slices.Concat(r.warnings, out.findings), err

@@ -54,12 +54,19 @@ type frame struct {
 	file    string
 	context uintptr
 	calls   map[string]int
+	// blocks are the branches that lead to what is being executed.
+	blocks []block
 }
 
 // funcs returns the functions for templates that markSites has changed.
 func (r *replay) funcs(sites []site) template.FuncMap {
 	r.frames, r.called = []*frame{{calls: map[string]int{}}}, map[string]bool{}
 	funcs := template.FuncMap{enterFunc: r.enter, leaveFunc: r.leave, "keys": sortedKeys, "values": sortedValues}
+	funcs[enterBlockFunc] = func(id string) string { return r.enterBlock(block{id: id}) }
+	funcs[enterItemFunc] = func(id string, key, item any) string {
+		return r.enterBlock(block{id: id, isLoop: true, key: key, item: item})
+	}
+	funcs[leaveBlockFunc] = r.leaveBlocks
 	originals := sprig.TxtFuncMap()
 	for name, original := range originals {
 		if unrepeatableName.MatchString(name) { // For text that reaches "tpl" from the values.
@@ -90,6 +97,41 @@ func (r *replay) enter(file string, context any) string {
 func (r *replay) leave() string {
 	r.frames = r.frames[:len(r.frames)-1]
 	return ""
+}
+
+func (r *replay) enterBlock(b block) string {
+	top := r.frames[len(r.frames)-1]
+	top.blocks = append(top.blocks, b)
+	return ""
+}
+
+func (r *replay) leaveBlocks(count int) string {
+	top := r.frames[len(r.frames)-1]
+	top.blocks = top.blocks[:max(0, len(top.blocks)-count)]
+	return ""
+}
+
+// placeOf returns the place of the call that a site is making.
+func (f *frame) placeOf(s site) (place generated.Place) {
+	short := func(text []byte) string { return fmt.Sprintf("%.8x", sha256.Sum256(text)) }
+	path := fmt.Sprint(f.file, "\x00", s.Alias)
+	var items []any
+	for _, b := range f.blocks {
+		path += "\x00" + b.id
+		if b.isLoop {
+			name, sure := b.name()
+			items, place.Unnamed = append(items, name), place.Unnamed || !sure
+		}
+	}
+	if len(items) > 0 {
+		encoded, _ := json.Marshal(items) // Items that JSON cannot hold are told apart by their number alone.
+		place.Items = short(encoded)
+	}
+	if s.Alias != s.Name {
+		f.calls[path+place.Items]++
+		place.Site = short(fmt.Append(nil, path, "\x00", f.calls[path+place.Items]))
+	}
+	return place
 }
 
 // wrap returns a function of the same type as original, which returns a value and perhaps an error.
@@ -125,7 +167,7 @@ func (r *replay) record(s site, args []reflect.Value) string {
 	keyOf := func(number int) string {
 		return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Append(nil, top.file, "\x00", text, "\x00", number)))
 	}
-	call := generated.Call{Key: keyOf(number), NextKey: keyOf(number + 1), Repeated: number > 1, Func: s.Name}
+	call := generated.Call{Key: keyOf(number), NextKey: keyOf(number + 1), Repeated: number > 1, Place: top.placeOf(s), Func: s.Name}
 	for _, arg := range args {
 		encoded, _ := json.Marshal(arg.Interface()) // Only texts, numbers and certificates are read back.
 		call.Args = append(call.Args, encoded)

@@ -3,10 +3,12 @@ package helm
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -20,11 +22,6 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// mayGenerate reports whether a template calls a random function.
-func (r *Release) mayGenerate() bool {
-	return slices.ContainsFunc(r.sites, func(s site) bool { return generated.IsRandom(s.Name) })
-}
-
 // Regenerated reports whether an entry of Settings.Regenerate has named a value that the chart generates.
 func (r *Release) Regenerated(name string) bool { return r.regenerated.Has(name) }
 
@@ -35,8 +32,10 @@ func (r *Release) renderKeepingSecrets(ctx context.Context, beside target.APIs) 
 		return out, err
 	}
 	kept, err := generated.Keep(generated.Request{
-		Rendering: out.forMatching(), Draws: r.next.Draws, Settled: r.settled,
-		LastDraws: r.last.Draws, LastObjects: r.lastObjects(),
+		Rendering: out.forMatching(), Draws: r.next.Draws, Settled: r.settled, StandIns: r.next.StandIns,
+		Last: r.last.Memory, LastObjects: r.lastObjects(), TemplatesChanged: r.templates != r.last.Templates,
+		HasHistory: r.target.Previous.Bundle != nil,
+		Earlier:    sync.OnceValues(func() ([]generated.Revision, error) { return r.earlierRevisions(ctx) }),
 		Regenerate: r.regenerate, Namespace: r.target.Namespace, Now: r.now,
 		Render: func(d generated.Draws) (*generated.Rendering, error) {
 			other, err := r.render(ctx, pass{apis: out.apis, draws: d})
@@ -59,11 +58,43 @@ func (r *Release) renderKeepingSecrets(ctx context.Context, beside target.APIs) 
 		out.findings = append(out.findings, r.lostValues(out, kept.Lost)...)
 		return out, nil
 	}
-	r.settled = kept.Settled
-	if !r.takeDraws(out, kept.Draws) {
-		return out, nil
+	r.settled, r.next.StandIns = kept.Settled, kept.StandIns
+	if r.takeDraws(out, kept.Draws) {
+		if out, err = r.settle(ctx, beside); err != nil {
+			return nil, err
+		}
 	}
-	return r.settle(ctx, beside)
+	generated.Restore(out.objects, kept.StandIns)
+	return out, nil
+}
+
+// notePlaces stores what each random draw is for. A run that repeats the last one leaves its memo as it is.
+func (r *Release) notePlaces(out *rendering) {
+	if r.next.Input == r.last.Input && r.next.Output == r.last.Output {
+		r.next.Places, r.next.Templates = r.last.Places, r.last.Templates
+		return
+	}
+	r.next.Places = map[string]generated.Place{}
+	for _, call := range out.calls {
+		if generated.IsRandom(call.Func) {
+			r.next.Places[call.Key], r.next.Templates = call.Place, r.templates
+		}
+	}
+}
+
+// earlierRevisions returns the Secrets and the draws of the revisions before the last, newest first.
+func (r *Release) earlierRevisions(ctx context.Context) (revisions []generated.Revision, _ error) {
+	bundles, err := r.target.EarlierSecrets(ctx)
+	for _, b := range bundles {
+		var parts map[string]generated.Memory
+		_ = json.Unmarshal(b.Memo, &parts) // A bundle of plain files has none, and the Secrets are of use without it.
+		revision := generated.Revision{Secrets: b.Objects}
+		for _, key := range slices.Sorted(maps.Keys(parts)) {
+			revision.Memories = append(revision.Memories, parts[key])
+		}
+		revisions = append(revisions, revision)
+	}
+	return revisions, err
 }
 
 // takeDraws puts the kept draws in the place of those of a rendering, and reports whether any differs.
@@ -77,7 +108,7 @@ func (r *Release) takeDraws(out *rendering, kept generated.Draws) (changed bool)
 }
 
 func (out *rendering) forMatching() generated.Rendering {
-	return generated.Rendering{Objects: out.objects, Calls: out.calls}
+	return generated.Rendering{Objects: out.objects, Notes: out.notes, Calls: out.calls}
 }
 
 // lastObjects includes those of the other sources, since a Secret may pass from one to a chart.

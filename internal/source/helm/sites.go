@@ -10,6 +10,7 @@ import (
 	"text/template/parse"
 
 	"dunnage.dev/dunnage/internal/source/folder"
+	"dunnage.dev/dunnage/internal/source/generated"
 )
 
 const (
@@ -26,6 +27,10 @@ var (
 // site is one place where a template calls an unrepeatable function.
 type site struct{ Name, Alias string }
 
+func anyRandom(sites []site) bool {
+	return slices.ContainsFunc(sites, func(s site) bool { return generated.IsRandom(s.Name) })
+}
+
 // markSites returns the files with a name of its own for each such call, and
 // with marks around each template. A function cannot tell where it is called
 // from, and with a count alone, one call that a lookup skips would hand its
@@ -33,6 +38,7 @@ type site struct{ Name, Alias string }
 func markSites(files []folder.File) ([]folder.File, []site) {
 	marked := slices.Clone(files)
 	var sites []site
+	var parsed []int
 	for i, f := range marked {
 		if !templateFile.MatchString(f.Rel) {
 			continue
@@ -56,7 +62,12 @@ func markSites(files []folder.File) ([]folder.File, []site) {
 		if !isPartial {
 			text.WriteString("{{" + leaveFunc + "}}")
 		}
-		marked[i].Data = []byte(text.String())
+		marked[i].Data, parsed = []byte(text.String()), append(parsed, i)
+	}
+	if anyRandom(sites) {
+		for _, i := range parsed {
+			marked[i].Data = []byte(markBlocks(marked[i].Rel, string(marked[i].Data)))
+		}
 	}
 	return marked, sites
 }

@@ -46,7 +46,7 @@ func (r *Release) helmRelease(ctx context.Context, s Settings) (target.HelmRelea
 	if r.name != r.target.Release {
 		return target.HelmRelease{}, nil
 	}
-	if r.mayGenerate() {
+	if anyRandom(r.sites) {
 		if err := r.target.ListSecrets(ctx); err != nil {
 			return target.HelmRelease{}, err
 		}

@@ -3,6 +3,7 @@ package target
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,6 +37,23 @@ func (t *Target) ListSecrets(ctx context.Context) error {
 	}
 	t.secretLabels = found
 	return nil
+}
+
+// EarlierSecrets returns the bundles before the last one, newest first, with only their Secrets and their memos.
+func (t *Target) EarlierSecrets(ctx context.Context) ([]*bundle.Bundle, error) {
+	if t.earlier != nil || t.Previous.Earlier == nil {
+		return t.earlier, nil
+	}
+	earlier := []*bundle.Bundle{}
+	for b, err := range t.Previous.Earlier.Bundles(ctx) {
+		if err != nil {
+			return nil, fmt.Errorf("read an earlier revision for its generated values: %w", err)
+		}
+		secrets := slices.DeleteFunc(slices.Clone(b.Objects), func(o bundle.Object) bool { return !meta.IsSecret(o.Ref()) })
+		earlier = append(earlier, &bundle.Bundle{Objects: secrets, Memo: b.Memo})
+	}
+	t.earlier = earlier
+	return earlier, nil
 }
 
 // Live returns an object as the cluster has it, or nil if there is none. It is nil too

@@ -38,6 +38,8 @@ type Target struct {
 	down      map[schema.GroupVersion]error
 	lookups   map[[4]string]*unstructured.Unstructured
 	live      map[bundle.Ref]*unstructured.Unstructured
+	// earlier is nil until EarlierSecrets has read them.
+	earlier []*bundle.Bundle
 	// secretLabels has the labels of each Secret in the namespace, by name. It is nil unless ListSecrets could list them.
 	secretLabels map[string]map[string]string
 }

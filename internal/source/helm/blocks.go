@@ -1,0 +1,103 @@
+package helm
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const (
+	enterBlockFunc = "dunnageEnterBlock"
+	enterItemFunc  = "dunnageEnterItem"
+	leaveBlockFunc = "dunnageLeaveBlock"
+)
+
+var (
+	// action matches a comment or an action. Its group is an action's text, without the delimiters and trim markers.
+	action = regexp.MustCompile(`(?s)\{\{(?:-\s)?(?:/\*.*?\*/|\s*((?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|` +
+		"`[^`]*`|[^\"'`])*?))" + `(?:\s-)?\}\}`)
+	keyword     = regexp.MustCompile(`^\w+`)
+	keyVariable = regexp.MustCompile(`^range\s*(\$[\pL\pN_]*)\s*,`)
+	mayDraw     = regexp.MustCompile(`\b(include|template|block|tpl)\b|` + siteSuffix.String())
+)
+
+// markBlocks puts marks at both ends of each branch of an if, a with and a range in a template that parses.
+// From them a call learns for which item of a loop it draws, even in a helper that the loop includes.
+// The marks stand between the action's own trim markers, so the output stays the same. No line moves.
+func markBlocks(file, text string) string {
+	if !mayDraw.MatchString(text) {
+		return text
+	}
+	var marked strings.Builder
+	var open []string // The keyword of each block that has not ended.
+	done := 0
+	for _, at := range action.FindAllStringSubmatchIndex(text, -1) {
+		start, end := at[2], at[3]
+		if start < 0 {
+			continue
+		}
+		var before, after string
+		before, after, open = marksFor(text[start:end], fmt.Sprintf("%q", fmt.Sprint(file, ":", start)), open)
+		marked.WriteString(text[done:start] + before + text[start:end] + after)
+		done = end
+	}
+	return marked.String() + text[done:]
+}
+
+// marksFor returns what to put before and after the text of an action, and the blocks that are open after it.
+func marksFor(text, id string, open []string) (before, after string, _ []string) {
+	leave := func(blocks int) string { return fmt.Sprintf("%s %d}}{{", leaveBlockFunc, blocks) }
+	enter := "}}{{" + enterBlockFunc + " " + id
+	last := len(open) - 1
+	switch word := keyword.FindString(text); word {
+	case "define", "block":
+		return "", "", append(open, "define")
+	case "if", "with":
+		return "", enter, append(open, word)
+	case "range":
+		key := "0"
+		if declared := keyVariable.FindStringSubmatch(text); declared != nil {
+			key = declared[1]
+		}
+		return "", fmt.Sprintf("}}{{%s %s %s .", enterItemFunc, id, key), append(open, word)
+	case "else":
+		return leave(1), enter, append(open[:last], word)
+	case "end":
+		if open[last] == "define" {
+			return "", "", open[:last]
+		}
+		return leave(1), "", open[:last]
+	case "break", "continue":
+		for i, block := range slices.Backward(open) {
+			if block == "range" {
+				return leave(len(open) - i), "", open
+			}
+		}
+	}
+	return "", "", open
+}
+
+// block is a branch of a template that is being executed.
+type block struct {
+	id string
+	// In a loop, key and item are the index or the map's key, and the element.
+	isLoop    bool
+	key, item any
+}
+
+// name returns what tells a loop's item from the others. It is not sure for an item that is a map without a name.
+func (b block) name() (_ any, sure bool) {
+	if key, ok := b.key.(string); ok {
+		return key, true
+	}
+	switch item := b.item.(type) {
+	case map[string]any:
+		if name, ok := item["name"].(string); ok {
+			return name, true
+		}
+	case string, int, int64, float64:
+		return item, true
+	}
+	return b.item, false
+}
