@@ -3,6 +3,7 @@ package source_test
 import (
 	"context"
 	"iter"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -86,6 +87,15 @@ func TestAKeyOfAnotherBranchIsNoRename(t *testing.T) {
 		first := load(t, set("cache=true"), "app")
 		lacks(t, content(t, load(t, after(first, 1, set("cache=false")), "app")), longestWord(t, first))
 	}
+}
+
+func TestAMemoWithoutPlacesStillServes(t *testing.T) {
+	chartOf(t, secret("{{ .Values.host }}", "p: "+newPassword))
+	first := load(t, source.Options{}, "app")
+	first.Memo = regexp.MustCompile(`,"places":.*"templates":"\w+"`).ReplaceAll(first.Memo, nil) // As release 0.1.0 wrote it.
+	lacks(t, string(first.Memo), "places")
+	equal(t, string(load(t, after(first, 1, source.Options{}), "app").Memo), string(first.Memo))
+	equal(t, field(t, load(t, after(first, 1, set("host=new")), "app"), "new", ".stringData.p"), field(t, first, "db", ".stringData.p"))
 }
 
 func TestMarkedBlocksRenderAsBefore(t *testing.T) {

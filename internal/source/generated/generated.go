@@ -91,7 +91,8 @@ type Result struct {
 func Keep(r Request) (Result, error) {
 	m := &matcher{
 		Request: r, last: map[bundle.Ref]bundle.Object{}, lastPlaces: r.Last.placesByText(), recalled: map[Field]string{},
-		standIns: slices.Concat(r.Last.StandIns, r.StandIns), compared: hashComparisons{}, regenerated: sets.New[string](), spentCerts: sets.New[string](),
+		standIns: slices.Concat(r.Last.StandIns, r.StandIns), compared: hashComparisons{},
+		regenerated: sets.New[string](), spentCerts: sets.New[string](),
 	}
 	for _, o := range r.LastObjects {
 		m.last[m.place(o.Ref())] = o
@@ -107,7 +108,8 @@ func Keep(r Request) (Result, error) {
 		unusable := matched.keylessInUse()
 		if len(unusable) == 0 {
 			return Result{
-				Draws: matched.usedDraws(), Settled: matched.settled, StandIns: m.standInsOf(matched), Lost: lost, Regenerated: m.regenerated,
+				Draws: matched.usedDraws(), Settled: matched.settled, StandIns: m.standInsOf(matched),
+				Lost: lost, Regenerated: m.regenerated,
 			}, nil
 		}
 		// A CA whose key is lost cannot sign a certificate that is due or has new names, so it is replaced too.

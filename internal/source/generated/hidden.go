@@ -189,7 +189,9 @@ func (m *matcher) knownDraws(c Call) (draws []json.RawMessage) {
 		}
 		return 3
 	}
-	keys := slices.SortedFunc(maps.Keys(m.Last.Draws), func(x, y string) int { return cmp.Or(distance(x)-distance(y), strings.Compare(x, y)) })
+	keys := slices.SortedFunc(maps.Keys(m.Last.Draws), func(x, y string) int {
+		return cmp.Or(distance(x)-distance(y), strings.Compare(x, y))
+	})
 	for _, key := range keys {
 		draws = append(draws, m.Last.Draws[key])
 	}

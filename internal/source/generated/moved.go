@@ -63,7 +63,9 @@ func (m *matcher) fromSamePlace(a *attempt, c Call) json.RawMessage {
 		return nil
 	}
 	for _, draw := range m.candidates(a, c) {
-		if m.lastPlace(draw) == c.Place {
+		// In other templates, another call may stand in the same place by chance.
+		isAlike := !m.TemplatesChanged || sameShape(textOf(draw), textOf(a.draws[c.Key]))
+		if isAlike && m.lastPlace(draw) == c.Place {
 			return draw
 		}
 	}

@@ -97,7 +97,9 @@ func (m *matcher) keepUnmatched(a *attempt, uses []use) (lost []Field) {
 // outdatedStandIns returns the uses of the stand-ins that a changed chart uses elsewhere too, or hashes in another way.
 func (m *matcher) outdatedStandIns(a *attempt) (outdated []use) {
 	for _, s := range m.standInsOf(a) {
-		calls := slices.DeleteFunc(slices.Clone(a.Calls), func(c Call) bool { return m.Settled.Has(c.Key) || textOf(a.draws[c.Key]) != s.Draw })
+		calls := slices.DeleteFunc(slices.Clone(a.Calls), func(c Call) bool {
+			return m.Settled.Has(c.Key) || textOf(a.draws[c.Key]) != s.Draw
+		})
 		for _, u := range m.probe(a, calls) {
 			if !u.isConfined(a) || !strings.Contains(a.fields[u.fields[0]], string(s.Kept)) {
 				outdated = append(outdated, u)

@@ -2,8 +2,10 @@ package helm
 
 import (
 	"fmt"
+	"iter"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -14,35 +16,61 @@ const (
 )
 
 var (
-	// action matches a comment or an action. Its group is an action's text, without the delimiters and trim markers.
-	action = regexp.MustCompile(`(?s)\{\{(?:-\s)?(?:/\*.*?\*/|\s*((?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|` +
-		"`[^`]*`|[^\"'`])*?))" + `(?:\s-)?\}\}`)
 	keyword     = regexp.MustCompile(`^\w+`)
 	keyVariable = regexp.MustCompile(`^range\s*(\$[\pL\pN_]*)\s*,`)
-	mayDraw     = regexp.MustCompile(`\b(include|template|block|tpl)\b|` + siteSuffix.String())
 )
 
 // markBlocks puts marks at both ends of each branch of an if, a with and a range in a template that parses.
 // From them a call learns for which item of a loop it draws, even in a helper that the loop includes.
 // The marks stand between the action's own trim markers, so the output stays the same. No line moves.
 func markBlocks(file, text string) string {
-	if !mayDraw.MatchString(text) {
-		return text
-	}
 	var marked strings.Builder
 	var open []string // The keyword of each block that has not ended.
 	done := 0
-	for _, at := range action.FindAllStringSubmatchIndex(text, -1) {
-		start, end := at[2], at[3]
-		if start < 0 {
-			continue
-		}
+	for start, end := range actions(text) {
 		var before, after string
 		before, after, open = marksFor(text[start:end], fmt.Sprintf("%q", fmt.Sprint(file, ":", start)), open)
 		marked.WriteString(text[done:start] + before + text[start:end] + after)
 		done = end
 	}
 	return marked.String() + text[done:]
+}
+
+// actions yields where the text of each action starts and ends, without its delimiters and trim markers.
+// The parser's tree would not do: it has no place for an else or an end.
+func actions(text string) iter.Seq2[int, int] {
+	const space = " \t\r\n"
+	return func(yield func(start, end int) bool) {
+		for at := 0; strings.Contains(text[at:], "{{"); {
+			start := at + strings.Index(text[at:], "{{") + len("{{")
+			at = closingDelimiter(text, start)
+			inner := text[start:at]
+			if len(inner) > 1 && inner[0] == '-' && strings.ContainsAny(inner[1:2], space) {
+				inner = inner[1:]
+			}
+			inner = strings.TrimLeft(inner, space)
+			start = at - len(inner)
+			if rest, hasDash := strings.CutSuffix(inner, "-"); hasDash {
+				inner = strings.TrimRight(rest, space)
+			}
+			if !yield(start, start+len(inner)) {
+				return
+			}
+		}
+	}
+}
+
+// closingDelimiter returns the place of the next "}}" that is in no comment and no quoted text.
+func closingDelimiter(text string, at int) int {
+	for at < len(text) && !strings.HasPrefix(text[at:], "}}") {
+		if strings.HasPrefix(text[at:], "/*") {
+			at += len("/*") + strings.Index(text[at+len("/*"):], "*/") + len("*/")
+			continue
+		}
+		quoted, _ := strconv.QuotedPrefix(text[at:]) // It is empty unless a quote starts here.
+		at += max(1, len(quoted))
+	}
+	return at
 }
 
 // marksFor returns what to put before and after the text of an action, and the blocks that are open after it.

@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"path"
@@ -27,6 +28,12 @@ var (
 // site is one place where a template calls an unrepeatable function.
 type site struct{ Name, Alias string }
 
+// callsTemplate is false for a template that is sure to execute no other.
+func callsTemplate(text []byte) bool {
+	isInText := func(word string) bool { return bytes.Contains(text, []byte(word)) }
+	return slices.ContainsFunc([]string{"include", "template", "block", "tpl"}, isInText)
+}
+
 func anyRandom(sites []site) bool {
 	return slices.ContainsFunc(sites, func(s site) bool { return generated.IsRandom(s.Name) })
 }
@@ -38,7 +45,7 @@ func anyRandom(sites []site) bool {
 func markSites(files []folder.File) ([]folder.File, []site) {
 	marked := slices.Clone(files)
 	var sites []site
-	var parsed []int
+	var mayDraw []int
 	for i, f := range marked {
 		if !templateFile.MatchString(f.Rel) {
 			continue
@@ -62,10 +69,13 @@ func markSites(files []folder.File) ([]folder.File, []site) {
 		if !isPartial {
 			text.WriteString("{{" + leaveFunc + "}}")
 		}
-		marked[i].Data, parsed = []byte(text.String()), append(parsed, i)
+		marked[i].Data = []byte(text.String())
+		if len(calls) > 0 || callsTemplate(f.Data) {
+			mayDraw = append(mayDraw, i)
+		}
 	}
 	if anyRandom(sites) {
-		for _, i := range parsed {
+		for _, i := range mayDraw {
 			marked[i].Data = []byte(markBlocks(marked[i].Rel, string(marked[i].Data)))
 		}
 	}
