@@ -69,7 +69,7 @@ func (p parent) work(ctx context.Context) (a answer, err error) {
 	}
 	options := load.Options{
 		Release: r.Release, Namespace: r.Namespace, VerifyKey: r.VerifyKey, Adopt: r.Adopt,
-		Previous: &bundle.Previous{Revision: j.Revision, Bundle: j.Previous.bundle()},
+		Previous: &bundle.Previous{Revision: j.Revision, Bundle: j.Previous.bundle(), Earlier: p},
 	}
 	if j.HasCluster {
 		options.Cluster = &rest.Config{Host: "http://" + clusterRoute, Transport: p.client.Transport}

@@ -56,6 +56,12 @@ func (e errand) run(ctx context.Context) (received, error) {
 				finish(err)
 			}
 		})
+		mux.HandleFunc(earlierRoute, func(w http.ResponseWriter, r *http.Request) {
+			if err := e.sendEarlier(r.Context(), w); err != nil && r.Context().Err() == nil {
+				finish(err)
+				panic(http.ErrAbortHandler) // The child must not take a part of the history for the whole.
+			}
+		})
 		mux.HandleFunc(dialRoute, e.dial)
 		mux.HandleFunc("GET "+clusterRoute, e.readCluster)
 		mux.HandleFunc(answerRoute, func(_ http.ResponseWriter, r *http.Request) {

@@ -3,6 +3,7 @@ package origin_test
 import (
 	"context"
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -87,4 +88,35 @@ func TestAGeneratedSecretStaysUntilTheSpecAsksForAnother(t *testing.T) {
 	second := password("size: 2", "login")
 	equal(t, second == first, false)
 	equal(t, password("size: 3", "login"), second)
+}
+
+// history is a bundle.History of bundles in memory, newest first.
+type history []*bundle.Bundle
+
+func (h history) Bundles(context.Context) iter.Seq2[*bundle.Bundle, error] {
+	return func(yield func(*bundle.Bundle, error) bool) {
+		for _, b := range h {
+			if !yield(b, nil) {
+				return
+			}
+		}
+	}
+}
+
+func TestAGeneratedSecretThatComesBackHasItsEarlierValue(t *testing.T) {
+	w := newWorld(t)
+	s := w.packed(template("{{ if .Values.db }}\n---\n" +
+		"{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: {{ randAlpha 20 }} } }\n{{ end }}"))
+	load := func(values string, previous *bundle.Previous) *bundle.Bundle {
+		s.Values = []origin.Values{{Data: []byte(values)}}
+		result, err := w.loader.Load(t.Context(), origin.Request{Sources: []origin.Source{s}, Previous: given(previous)})
+		if result.Bundle == nil {
+			t.Fatal(result.Findings, err)
+		}
+		return result.Bundle
+	}
+	first := load("db: true", nil)
+	without := load("db: false", &bundle.Previous{Revision: 1, Bundle: first})
+	again := load("db: true", &bundle.Previous{Revision: 3, Bundle: without, Earlier: history{without, first}})
+	equal(t, fmt.Sprint(again.Objects[1].Object["stringData"]), fmt.Sprint(first.Objects[1].Object["stringData"]))
 }

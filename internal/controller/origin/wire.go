@@ -13,6 +13,7 @@ import (
 // The child asks its parent for everything. The cluster's API is at a host of its own, so that its paths stay as they are.
 const (
 	jobRoute     = "parent/job"
+	earlierRoute = "parent/earlier"
 	dialRoute    = "parent/dial"
 	answerRoute  = "parent/answer"
 	clusterRoute = "cluster/"
