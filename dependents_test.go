@@ -319,7 +319,8 @@ func TestARunThatDestroysNothingSearchesNothing(t *testing.T) {
 	s.check(err)
 	requests := s.drain()
 	searched := slices.ContainsFunc(requests, func(line string) bool { return strings.HasSuffix(line, "/services") })
-	if patches := strings.Count(strings.Join(requests, "\n"), "PATCH "); searched || len(e.Backups) > 0 || patches != 3 {
+	// The one backup is for the value of the Secret.
+	if patches := strings.Count(strings.Join(requests, "\n"), "PATCH "); searched || len(e.Backups) != 1 || patches != 3 {
 		t.Errorf("backups %v, requests:\n%s", e.Backups, strings.Join(requests, "\n"))
 	}
 }

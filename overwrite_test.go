@@ -36,3 +36,18 @@ func TestADeletedSecretCanBeHadBack(t *testing.T) {
 	s.restore(s.delete(false).is(plan.Done), backup.Options{})
 	s.has(key, "{.data.key}", base64.StdEncoding.EncodeToString([]byte("generated")))
 }
+
+func TestEachValueThatASecretLosesIsBackedUp(t *testing.T) {
+	s := newScene(t)
+	login := func(value string) object {
+		return hook(s.secretWith("login", value), "pre-install,pre-upgrade", "0", "before-hook-creation")
+	}
+	s.apply(s.secretWith("key", "only-copy"), login("first-login"))
+	s.apply(s.secretWith("key", "placeholder"), login("second-login")).saves("only-copy", "first-login")
+
+	grown := with(s.secretWith("key", "placeholder"), "stringData/extra", "short-lived")
+	if e := s.apply(grown, login("second-login")); len(e.Backups) > 0 {
+		t.Errorf("a new key and an unchanged hook need no backup: %s", e)
+	}
+	s.apply(s.secretWith("key", "placeholder"), login("second-login")).saves("short-lived")
+}

@@ -3,9 +3,12 @@ package dunnage_test
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"net/http"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -26,7 +29,13 @@ import (
 	"dunnage.dev/dunnage/source"
 )
 
-func TestMain(m *testing.M) { sandboxtest.Main(m) }
+func TestMain(m *testing.M) {
+	// These tests mostly wait for the cluster, so more of them than there are processors run at once. The command line overrides it.
+	if err := flag.Set("test.parallel", strconv.Itoa(max(5, runtime.GOMAXPROCS(0)))); err != nil {
+		panic(err)
+	}
+	sandboxtest.Main(m)
+}
 
 type (
 	object  = *unstructured.Unstructured

@@ -1,6 +1,8 @@
 package dunnage_test
 
 import (
+	"encoding/base64"
+	"net/http"
 	"testing"
 
 	"dunnage.dev/dunnage/internal/code"
@@ -52,9 +54,10 @@ func TestAStatefulSetTakesItsClaimsOnlyOnRequest(t *testing.T) {
 
 func TestWhatAControllerWroteIntoAPrunedObjectIsBackedUp(t *testing.T) {
 	s := newScene(t)
-	s.apply(s.settings("a", "1"), s.settings("filled", "1"), s.settings("plain", "1"))
+	rest := objects{s.settings("a", "1"), s.settings("b", "1")}
+	s.apply(rest, s.settings("filled", "1"), s.settings("plain", "1"))
 	s.edit("filled", `{"data":{"generated":"precious"}}`)
-	if e := s.apply(s.settings("a", "1")); len(e.Backups) != 1 || e.step(plan.Backup, "").Count != 1 {
+	if e := s.apply(rest); len(e.Backups) != 1 || e.step(plan.Backup, "").Count != 1 {
 		t.Fatalf("want a backup of one object: %s", e)
 	}
 }
@@ -147,4 +150,59 @@ func TestADeleteKeepsTheSecretsOfARetainedClaim(t *testing.T) {
 
 	// The Secret that stayed is in no revision of the next install.
 	s.apply(s.secretWith("password", "another")).saves("opens-the-database")
+}
+
+func TestADeleteThatIsRunAgainKeepsTheSecretsOfARetainedClaim(t *testing.T) {
+	s := newScene(t)
+	password := s.secretWith("password", "opens-the-database")
+	set := mounting(s.statefulSet(1, "Retain"), password)
+	s.apply(set, password)
+	s.beforeRequest(http.MethodDelete, "/statefulsets/db", func() {
+		s.kube.Delete(set) // The request gets through, and its answer does not.
+		s.interrupt()
+	})
+	s.delete(false)
+	s.kube.AwaitGone(set)
+	s.delete(false).is(plan.Done).finds(plan.Warning, code.ObjectKept, "/password", "data-db-0")
+	s.exists(password)
+}
+
+func TestTheSecretsOfAClaimThatAnEarlierRunLeftStayAsLongAsItDoes(t *testing.T) {
+	s := newScene(t)
+	password, key, claim := s.secretWith("password", "opens-the-database"), s.secretWith("key", "decrypts"), s.claim("data-db-0")
+	rest := objects{s.settings("a", "1"), s.settings("b", "1")}
+	s.apply(mounting(s.statefulSet(1, "Retain"), password, key), password, key, rest)
+	s.apply(password, key, rest)
+	s.apply(key, rest).finds(plan.Warning, code.ObjectKept, "/password", "data-db-0")
+
+	s.kube.Delete(claim)
+	s.kube.AwaitGone(claim)
+	s.delete(false).is(plan.Done)
+	s.exists(password)
+	s.gone(key)
+}
+
+func TestARollbackKeepsTheKeysThatALeftClaimNeeds(t *testing.T) {
+	s := newScene(t)
+	secret := s.secretWith("shared", "first")
+	s.apply(secret)
+	set, failsLater := mounting(s.statefulSet(1, "Retain"), secret), hook(s.job("bad", crashes), "post-upgrade", "0", "")
+	s.try(with(s.secretWith("shared", "first"), "stringData/db", "pw"), set, failsLater).
+		is(plan.WentBack).finds(plan.Warning, code.ObjectKept, "/shared", "data-db-0")
+	s.steady(secret)
+	s.apply(s.secretWith("shared", "second"))
+	s.has(secret, "{.data.db}", base64.StdEncoding.EncodeToString([]byte("pw")))
+
+	s.kube.Delete(s.claim("data-db-0"))
+	s.kube.AwaitGone(s.claim("data-db-0"))
+	s.apply(s.secretWith("shared", "third"))
+	s.has(secret, "{.data.db}", "")
+}
+
+func TestAClaimThatLosesItsWorkloadKeepsItsSecrets(t *testing.T) {
+	s := newScene(t)
+	key, claim, rest := s.secretWith("key", "decrypts"), s.claim("data"), objects{s.settings("a", "1"), s.settings("b", "1")}
+	s.apply(mounting(s.deployment("db", anyImage), claim, key), claim, key, rest)
+	s.apply(claim, rest).finds(plan.Warning, code.ObjectKept, "/key")
+	s.exists(key)
 }

@@ -35,6 +35,7 @@ func (n *run) carryOut(ctx context.Context, goal Goal) error {
 	})
 	switch {
 	case errors.Is(err, errNoChanges):
+		n.recordInputs(ctx, p)
 		n.collectLeftovers(ctx, goal, p.Record)
 		return n.onlyWait(ctx, p)
 	case err != nil:

@@ -1,12 +1,16 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/engine/impact"
 	"dunnage.dev/dunnage/internal/observe"
 	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/preflight"
+	"dunnage.dev/dunnage/internal/record"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -76,7 +80,31 @@ func (r *Release) findImpact(ctx context.Context, s *work.State) (err error) {
 	if err != nil {
 		return err
 	}
-	s.Destruction, s.Impact = planner.DecideImpact(s, request, survey)
+	if err := r.keepSecretsOfClaims(ctx, s, impact.Assess(request, survey)); err != nil {
+		return err
+	}
+	s.Destruction, s.Impact = planner.DecideImpact(s, planner.Destruction(s), survey) // What is kept is no target any more.
+	return nil
+}
+
+// keepSecretsOfClaims keeps the means to read the PersistentVolumeClaims that this run leaves behind, or an earlier one has.
+func (r *Release) keepSecretsOfClaims(ctx context.Context, s *work.State, a impact.Assessment) error {
+	left := planner.ClaimsLeftNow(s, a)
+	if len(left) > 0 {
+		last, _, err := r.remainsOf(ctx, s.Record.LastStored())
+		if err != nil {
+			return err
+		}
+		planner.FindSecretsOfClaims(s, left, cmp.Or(s.Previous, last))
+	}
+	earlier := planner.ClaimsLeftEarlier(s, a)
+	gone, err := observe.GoneClaims(ctx, r.c, earlier)
+	if err != nil {
+		return err
+	}
+	earlier = slices.DeleteFunc(earlier, func(claim record.LeftClaim) bool { return gone.Has(claim.Ref) })
+	planner.KeepSecretsOfClaims(s, slices.Concat(earlier, left))
+	planner.RememberClaims(s, left, gone)
 	return nil
 }
 

@@ -36,6 +36,7 @@ type ledger struct {
 func (r *Release) intend(ctx context.Context, s *work.State) (*ledger, error) {
 	l := &ledger{State: s, intended: map[*work.Item]record.Entry{}, contents: maps.Clone(r.stored),
 		rec: &record.Record{Release: r.name, Kinds: s.RuntimeKinds(), Controller: s.Controller}}
+	l.rec.LeftClaims = s.LeftClaims
 	if s.Record != nil {
 		l.rec.Controller = cmp.Or(s.Controller, s.Record.Controller)
 		l.rec.Revisions, l.rec.HistoryLost = slices.Clone(s.Record.Revisions), s.Record.HistoryLost

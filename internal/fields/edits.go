@@ -88,9 +88,3 @@ func valueAt(node any, path fieldpath.Path) any {
 func CreatedBy(crd metav1.Object, manager string) bool {
 	return owned(crd.GetManagedFields(), func(e entry) bool { return e.Manager == manager }).Has(fieldpath.MakePathOrDie("spec", "group"))
 }
-
-// AppliedKey reports whether a key of a Secret has the value that Dunnage last applied. A server-side
-// apply of stringData changes the value and leaves the key's owner as it is, so that owner alone does not tell.
-func AppliedKey(secret metav1.Object, key string) bool {
-	return Sets(secret, "data", key) && !owned(secret.GetManagedFields(), theirs).Has(fieldpath.MakePathOrDie("stringData", key))
-}

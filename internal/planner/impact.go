@@ -24,11 +24,9 @@ func DecideImpact(s *work.State, request impact.Request, survey impact.Survey) (
 		return request, impact.Assessment{}
 	}
 	orphanUnsearched(s, request, survey)
-	left := leftClaims(s, impact.Assess(Destruction(s), survey))
-	keepSecretsOfClaims(s, left)
-	request = Destruction(s) // What is kept is no target any more.
+	request = Destruction(s) // What is deleted alone has no dependents any more.
 	for i, target := range request.Targets {
-		if len(left) > 0 && meta.IsSecret(target.Ref()) && target.Action == impact.Delete {
+		if len(s.LeftClaims) > 0 && meta.IsSecret(target.Ref()) && target.Action == impact.Delete {
 			request.Targets[i].Backup = impact.Always // An application may read its key through the API, where no workload shows it.
 		}
 	}

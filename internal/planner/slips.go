@@ -2,6 +2,7 @@ package planner
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -72,10 +73,15 @@ func pruneOf(s *work.State, lastGood int) (p prune) {
 	return p
 }
 
+// serialSuffix matches a number, a version, a hexadecimal hash, or the hash that kustomize appends.
+var serialSuffix = regexp.MustCompile(`^(v?\d[\d.]*|\d[\da-f]*|[\da-f]{5,}|[24-9bcdfghkmt]{10})$`)
+
 // seriesOf takes the suffix off the name of an object that tools rename at each change, such as "settings-5f7c9b".
+// "shop-sqlite" is no successor of "shop-postgres". Only a Job, which contains no data, may have any suffix.
 func seriesOf(ref bundle.Ref) bundle.Ref {
-	renamedOnChange := meta.Is(ref, "", "ConfigMap", "Secret") || meta.Is(ref, "batch", "Job")
 	dash := strings.LastIndex(ref.Name, "-")
+	isSerial := meta.Is(ref, "", "ConfigMap", "Secret") && serialSuffix.MatchString(ref.Name[dash+1:])
+	renamedOnChange := isSerial || meta.Is(ref, "batch", "Job")
 	if renamedOnChange && dash > 0 {
 		ref.Name = ref.Name[:dash+1]
 	}
@@ -90,12 +96,24 @@ func (p prune) signsOfSlip(gaps inputs.Gaps) (signs []string) {
 	for _, name := range gaps.EmptyFiles {
 		signs = append(signs, fmt.Sprintf("the values file %s has become empty", name))
 	}
-	// Leaving out a file is the ordinary way to drop the one object in it, and a file may be renamed and edited at once.
-	several := len(p.pruned) > 1
-	if several || mayContainData(p.pruned[0]) {
-		for _, name := range gaps.ReplacedFiles {
-			signs = append(signs, fmt.Sprintf("the last run had the values file %s, and this run sets only some of its keys", name))
+	// A file may be renamed and edited at once, so these signs do not count against one object without data.
+	several, prunesData := len(p.pruned) > 1, slices.ContainsFunc(p.pruned, mayContainData)
+	if prunesData && gaps.MissingFlags > 0 {
+		values := tally.Of(gaps.MissingFlags, "value")
+		signs = append(signs, fmt.Sprintf("the last run set %s on the command line, and this run does not", values))
+	}
+	if several || prunesData {
+		for _, name := range gaps.EmptyManifests {
+			signs = append(signs, fmt.Sprintf("the file %s has become empty", name))
 		}
+		for _, name := range gaps.ReplacedFiles {
+			signs = append(signs, fmt.Sprintf("the last run had the values file %s, and this run has other values in its place", name))
+		}
+	}
+	// Leaving out a file is the ordinary way to drop the one object in it. That holds for a
+	// custom resource too: the gate backs it up, and refuses the loss of a volume that it owns.
+	prunesBuiltInData := prunesData && !meta.IsInstance(p.pruned[0])
+	if several || prunesBuiltInData {
 		for _, name := range gaps.MissingSources {
 			signs = append(signs, fmt.Sprintf("the last run had the source %s, and this run does not", name))
 		}

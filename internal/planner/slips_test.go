@@ -9,6 +9,7 @@ import (
 	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/internal/planner"
 	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/release/inputs"
 	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
@@ -42,16 +43,18 @@ func slipState(names string) *work.State {
 
 func TestPruningMostOfAReleaseIsRefused(t *testing.T) {
 	for names, wantCount := range map[string]int{
-		"a -b -c":                   2,
-		"-a -b +c +d":               2,
-		"crd1 crd2 crd3 -a -b":      2,
-		"a -x-1 -x-2 -x-3 -b +x-4":  3,
-		"a b -c -d":                 0,
-		"-a +b":                     0,
-		"crd1 -a":                   0,
-		"a -x-1f -y-2c +x-9d +y-07": 0,
-		"a hook1 hook2":             0,
-		"a failed1 failed2":         0,
+		"a -b -c":                                     2,
+		"-a -b +c +d":                                 2,
+		"crd1 crd2 crd3 -a -b":                        2,
+		"a -x-1 -x-2 -x-3 -b +x-4":                    3,
+		"-x-postgres -y-db +x-sqlite +y-ca":           2,
+		"-x-m4kt7hbc9g -y-v1.2 +x-fghkmtbcdf +y-v1.3": 0,
+		"a b -c -d":                                   0,
+		"-a +b":                                       0,
+		"crd1 -a":                                     0,
+		"a -x-1f -y-2c +x-9d +y-07":                   0,
+		"a hook1 hook2":                               0,
+		"a failed1 failed2":                           0,
 	} {
 		s := slipState(names)
 		planner.CheckSlips(s)
@@ -81,6 +84,24 @@ func TestAnIntendedPruneGoesAhead(t *testing.T) {
 		planner.CheckSlips(s)
 		if s.Findings.Refused() != c.refused {
 			t.Errorf("%s: got %+v", name, s.Findings)
+		}
+	}
+}
+
+func TestASourceMayBeLeftOutToPruneOneCustomResource(t *testing.T) {
+	for pruned, refused := range map[bundle.Ref]bool{
+		{Group: "example.com", Kind: "Database", Name: "main"}: false,
+		{Kind: "Secret", Name: "main"}:                         true,
+	} {
+		s := slipState("a b -c")
+		s.Items[2].Ref = pruned
+		last := &s.Record.Revisions[0]
+		last.Sources, s.Bundle.Sources = []bundle.Source{{}}, []bundle.Source{{}}
+		inputs.Inputs{Sources: []inputs.Source{{Name: "app"}, {Name: "db"}}}.AttachTo(last.Sources)
+		inputs.Inputs{Sources: []inputs.Source{{Name: "app"}}}.AttachTo(s.Bundle.Sources)
+		planner.CheckSlips(s)
+		if s.Findings.Refused() != refused {
+			t.Errorf("%s: got %+v", pruned, s.Findings)
 		}
 	}
 }

@@ -103,7 +103,7 @@ func targetOf(s *work.State, item *work.Item) (impact.Target, bool) {
 	case meta.IsCRD(item.Ref):
 		return target, false // A change to a CRD has scans and backups of its own.
 	}
-	overwrites := Overwrites(s, item, item.Body, item.Live)
+	overwrites := Overwrites(item, item.Body, item.Live)
 	if scaled, shrinks := ScaleDown(item, item.Body, item.Live); shrinks {
 		if overwrites {
 			scaled.Backup = impact.Always
@@ -168,22 +168,27 @@ func backupRule(s *work.State, item *work.Item) impact.Backup {
 		return impact.Never
 	case len(fields.Editors(item.Meta)) > 0, s.Damage.Any():
 		return impact.Always
-	case s.Fresh(item), meta.Is(item.Ref, "", "ConfigMap"), replacedHook && meta.IsSecret(item.Ref):
+	case s.Fresh(item), meta.Is(item.Ref, "", "ConfigMap"), replacedHook && meta.IsSecret(item.Ref) && comesBackTheSame(item):
 		return impact.IfEdited
 	}
 	// A Secret may have a generated value, which only the record has besides, and that goes or ages.
 	return impact.Always
 }
 
-// Overwrites reports whether applying body to live replaces a value that is in no revision of the release.
-func Overwrites(s *work.State, item *work.Item, body, live *unstructured.Unstructured) bool {
+// comesBackTheSame reports whether a hook's object is created again just as the last run created it.
+func comesBackTheSame(item *work.Item) bool {
+	recorded := item.Entry != nil && item.Entry.UID == item.Meta.GetUID()
+	return recorded && item.Want != nil && item.Entry.Content.Digest == item.Want.Digest
+}
+
+// Overwrites reports whether applying body to live replaces a value of a Secret, or another value that is in no revision.
+func Overwrites(item *work.Item, body, live *unstructured.Unstructured) bool {
 	adopts := item.Action == plan.Adopt
 	live = fields.Gathered(live, adopts)
 	switch {
 	case meta.IsSecret(item.Ref):
-		// A Secret that an earlier delete left behind has the release's fields, and no revision.
-		recorded := item.Entry != nil && item.Entry.UID == live.GetUID() && !s.Damage.Any()
-		return slices.ContainsFunc(fields.ReplacedKeys(body, live), func(key string) bool { return !recorded || !fields.AppliedKey(live, key) })
+		// Even a value that a revision has is lost once that revision ages out, or the release is deleted.
+		return len(fields.ReplacedKeys(body, live)) > 0
 	case adopts && meta.HoldsValues(item.Ref):
 		return replacesContent(fields.Diff(live, fields.Predict(live, body)))
 	case adopts:

@@ -25,10 +25,21 @@ type Record struct {
 	Kinds Kinds `json:"runtimeKinds,omitempty"`
 	// Controller, if set, is the object, such as a Release, for which a controller keeps the release.
 	Controller *corev1.ObjectReference `json:"controller,omitempty"`
+	// LeftClaims are the PersistentVolumeClaims that runs have left behind, or were about to.
+	LeftClaims []LeftClaim `json:"leftClaims,omitempty"`
 	// HistoryLost is set from the loss of the earlier revisions until one succeeds. The release then counts as installed.
 	HistoryLost bool `json:"historyLost,omitempty"`
 	// InventoryLost is set in what is left of a record that cannot be read. It cannot be saved until the inventory is rebuilt.
 	InventoryLost bool `json:"-"`
+}
+
+// LeftClaim is a PersistentVolumeClaim that has stayed when what it belonged to was removed.
+type LeftClaim struct {
+	Ref bundle.Ref `json:"ref"`
+	// Owner is the object that left it. It is zero for a PersistentVolumeClaim that was itself the release's.
+	Owner bundle.Ref `json:"owner,omitzero"`
+	// Secrets are those of the release that its data may need.
+	Secrets []bundle.Ref `json:"secrets,omitempty"`
 }
 
 // Revision is one entry of the history, and where its objects are stored.

@@ -150,7 +150,7 @@ func (st *step) overwrite(ctx context.Context, item *work.Item, body, live *unst
 	if !scalesDown {
 		target = impact.Target{Object: impact.ObjectOf(item.Kind, live), Action: impact.Overwrite, Backup: impact.Never}
 	}
-	if planner.Overwrites(st.State, item, body, live) {
+	if planner.Overwrites(item, body, live) {
 		target.Backup = impact.Always
 	}
 	st.gate.Admit(target)

@@ -154,6 +154,8 @@ type State struct {
 	// Destruction is what the run destroys, and Impact what goes with that. The gate holds the walk to both.
 	Destruction impact.Request
 	Impact      impact.Assessment
+	// LeftClaims is what the record is to remember of the PersistentVolumeClaims that this run and earlier ones leave behind.
+	LeftClaims []record.LeftClaim
 }
 
 // Stored is an object as the bundle gave it.

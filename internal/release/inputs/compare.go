@@ -1,7 +1,10 @@
 package inputs
 
 import (
+	"fmt"
 	"path"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,8 +16,12 @@ import (
 // Gaps names the inputs of the last run that this run lacks.
 type Gaps struct {
 	MissingSources, MissingFiles, EmptyFiles []string
-	// ReplacedFiles are missing too, but most of their keys are now set elsewhere.
+	// ReplacedFiles are missing too, but a new file is given in their place, or most of their keys are now set elsewhere.
 	ReplacedFiles []string
+	// EmptyManifests are files of a source folder that had content.
+	EmptyManifests []string
+	// MissingFlags counts the values that --set and its like gave, and that nothing gives in their place.
+	MissingFlags int
 }
 
 // Compare finds what a bundle lacks of the inputs of the last run.
@@ -23,39 +30,160 @@ func Compare(last Inputs, b *bundle.Bundle) (gaps Gaps) {
 	if len(now.Sources) == 0 {
 		return gaps // A program built the bundle, and nothing is known of its inputs.
 	}
-	objects := sets.New(objectHashes(b.Objects)...)
-	for _, source := range last.Sources {
-		if now.lacksSource(source, last, objects) {
-			gaps.MissingSources = append(gaps.MissingSources, source.Name)
-		}
-	}
-	for _, file := range last.Values {
+	gaps.MissingSources = now.missingSources(last, sets.New(objectHashes(b.Objects)...))
+	gaps.EmptyManifests, gaps.MissingFlags = now.emptiedSince(last), now.countMissingFlags(last)
+	successors := now.successors(last)
+	for i, file := range last.Values {
 		letGo := file.Flag && now.Reset
 		if file.Name == "" || len(file.Keys) == 0 || letGo {
 			continue
 		}
 		moved := now.shareMoved(file, last)
-		switch same, given := now.find(file); {
-		case moved == 1, len(same.Keys) > 0:
-		case given:
+		next, given := successors[i]
+		same := given && isSameFile(file, next)
+		movedAndEdited := given && moved >= 0.5 && baseName(file.Name) == baseName(next.Name)
+		switch {
+		case moved == 1, same && len(next.Keys) > 0, movedAndEdited:
+		case same:
 			gaps.EmptyFiles = append(gaps.EmptyFiles, file.Name)
-		case moved < 0.5:
-			gaps.MissingFiles = append(gaps.MissingFiles, file.Name)
-		case !now.hasInAnotherFolder(file, last):
+		case len(next.Keys) > 0, moved >= 0.5:
 			gaps.ReplacedFiles = append(gaps.ReplacedFiles, file.Name)
+		default:
+			gaps.MissingFiles = append(gaps.MissingFiles, file.Name)
 		}
 	}
 	return gaps
 }
 
-// lacksSource is false for a source that has moved: its objects are still in the bundle.
-// It is true where a part of it is named in its place, such as deploy/crds for deploy.
-func (in Inputs) lacksSource(source Source, last Inputs, objects sets.Set[string]) bool {
-	if in.hasSource(source.Name) {
-		return false
+// Differ reports whether two runs' inputs differ in more than their order and the folders that they are in.
+func Differ(a, b Inputs) bool { return !slices.Equal(a.outline(), b.outline()) }
+
+func (in Inputs) outline() []string {
+	lines := []string{fmt.Sprint(in.Flags)}
+	for _, source := range in.Sources {
+		lines = append(lines, fmt.Sprint(baseName(source.Name), source.Objects, source.Files))
 	}
-	narrowed := slices.ContainsFunc(in.Sources, func(s Source) bool { return isBelow(s.Name, source.Name) && !last.hasSource(s.Name) })
-	return narrowed || !objects.HasAny(source.Objects...)
+	for _, file := range in.Values {
+		if file.Name != "" {
+			lines = append(lines, fmt.Sprint(baseName(file.Name), file.Chart, file.Flag, file.Keys))
+		}
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+// successors pairs each values file of the last run, by its index, with the one that takes its place. The surest
+// signs go first, and a file takes the place of only one, so that renaming one file does not hide that another is missing.
+func (in Inputs) successors(last Inputs) map[int]Values {
+	pairs, unpaired := map[int]Values{}, slices.Clone(in.Values)
+	for _, succeeds := range []func(old, next Values) bool{
+		func(old, next Values) bool { return clean(old.Name) == clean(next.Name) },
+		isSameFile,
+		func(old, next Values) bool { return baseName(old.Name) == baseName(next.Name) },
+		func(old, next Values) bool { return sets.New(old.Keys...).HasAny(next.Keys...) },
+		func(old, _ Values) bool { return len(old.Keys) > 0 },
+	} {
+		for i, old := range last.Values {
+			_, paired := pairs[i]
+			j := slices.IndexFunc(unpaired, func(next Values) bool {
+				return next.Name != "" && next.Chart == old.Chart && succeeds(old, next)
+			})
+			if old.Name != "" && !paired && j >= 0 {
+				pairs[i] = unpaired[j]
+				unpaired = slices.Delete(unpaired, j, j+1)
+			}
+		}
+	}
+	return pairs
+}
+
+// versionNumber matches the version in a name such as values-v1.12.0.yaml.
+var versionNumber = regexp.MustCompile(`\d+(\.\d+)+`)
+
+// isSameFile also holds for a file's absolute and relative paths, and for its edition for another version of the chart.
+func isSameFile(old, next Values) bool {
+	a, b := versionNumber.ReplaceAllString(clean(old.Name), "0"), versionNumber.ReplaceAllString(clean(next.Name), "0")
+	return a == b || isAbsoluteOf(a, b) || isAbsoluteOf(b, a)
+}
+
+func isAbsoluteOf(name, relative string) bool {
+	isAbsolute := path.IsAbs(name) || filepath.IsAbs(name)
+	return isAbsolute && strings.HasSuffix(name, path.Clean("/"+relative))
+}
+
+// emptiedSince names the files of source folders that had content in the last run, and have none now.
+func (in Inputs) emptiedSince(last Inputs) (names []string) {
+	for _, source := range in.Sources {
+		for _, file := range source.Empty {
+			hadContent := func(before Source) bool {
+				mayBeSame := clean(before.Name) == clean(source.Name) || !last.hasSource(source.Name)
+				return mayBeSame && slices.Contains(before.Files, hash(file))
+			}
+			if slices.ContainsFunc(last.Sources, hadContent) {
+				names = append(names, path.Join(clean(source.Name), file))
+			}
+		}
+	}
+	return names
+}
+
+// countMissingFlags leaves out a flag that has another value now, and one that has moved into a file.
+func (in Inputs) countMissingFlags(last Inputs) (count int) {
+	onlySampled := len(in.Flags) == maxKeys
+	if in.Reset || onlySampled {
+		return 0
+	}
+	for path, key := range last.Flags {
+		if in.Flags[path] == "" && !in.givesInPlaceOfFlag(path, key, last) {
+			count++
+		}
+	}
+	return count
+}
+
+// givesInPlaceOfFlag reports whether a file gives what a flag gave. A boolean's key tells that the value is the
+// same. For another value, the file must have gained the key, or else the flag was there to override the file.
+func (in Inputs) givesInPlaceOfFlag(path, key string, last Inputs) bool {
+	isBoolean := key != path
+	return slices.ContainsFunc(in.Values, func(v Values) bool {
+		before, _ := last.find(v)
+		overridden := !isBoolean && v.Name != "" && slices.Contains(before.Keys, key)
+		return slices.Contains(v.Keys, key) && !overridden
+	})
+}
+
+// missingSources leaves out a source that has moved, so that its objects are still in the bundle, and one
+// that a new source replaces. It includes one of which a part is named in its place, such as deploy/crds for deploy.
+func (in Inputs) missingSources(last Inputs, objects sets.Set[string]) (names []string) {
+	replacements := in.countNewSources(last)
+	for _, source := range last.Sources {
+		narrowed := slices.ContainsFunc(in.Sources, func(s Source) bool { return isBelow(s.Name, source.Name) && !last.hasSource(s.Name) })
+		switch {
+		case in.hasSource(source.Name):
+		case narrowed:
+			names = append(names, source.Name)
+		case objects.HasAny(source.Objects...):
+		case replacements > 0:
+			replacements--
+		default:
+			names = append(names, source.Name)
+		}
+	}
+	return names
+}
+
+// countNewSources counts the sources that the last run had neither by their names nor by their objects.
+func (in Inputs) countNewSources(last Inputs) (count int) {
+	known := sets.New[string]()
+	for _, source := range last.Sources {
+		known.Insert(source.Objects...)
+	}
+	for _, source := range in.Sources {
+		if !last.hasSource(source.Name) && !known.HasAny(source.Objects...) {
+			count++
+		}
+	}
+	return count
 }
 
 func (in Inputs) hasSource(name string) bool {
@@ -69,13 +197,6 @@ func (in Inputs) find(file Values) (Values, bool) {
 		}
 	}
 	return Values{}, false
-}
-
-func (in Inputs) hasInAnotherFolder(file Values, last Inputs) bool {
-	return slices.ContainsFunc(in.Values, func(v Values) bool {
-		_, known := last.find(v)
-		return !known && path.Base(clean(v.Name)) == path.Base(clean(file.Name))
-	})
 }
 
 // shareMoved returns the share of a file's keys that have moved: to a file of a new name, into another
@@ -95,5 +216,7 @@ func (in Inputs) shareMoved(file Values, last Inputs) float64 {
 }
 
 func clean(name string) string { return path.Clean(strings.ReplaceAll(name, `\`, "/")) }
+
+func baseName(name string) string { return path.Base(clean(name)) }
 
 func isBelow(name, folder string) bool { return strings.HasPrefix(clean(name), clean(folder)+"/") }

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -16,21 +17,27 @@ import (
 const (
 	maxKeys    = 64
 	maxObjects = 8
+	maxFiles   = 256
 )
 
 // Inputs are what one run was given.
 type Inputs struct {
 	Sources []Source `json:"sources,omitempty"`
 	Values  []Values `json:"values,omitempty"`
-	// Reset is set if the user has let go of the values files of the command line.
+	// Flags has the values that --set and its like gave. It maps the hash of each path to its entry in Values.Keys.
+	Flags map[string]string `json:"flags,omitempty"`
+	// Reset is set if the user has let go of the values of the command line.
 	Reset bool `json:"reset,omitempty"`
 }
 
 // Source is a location that gave objects.
 type Source struct {
 	Name string `json:"name"`
-	// Objects is a sample of the hashes of its objects' kinds and names.
+	// Objects is a sample of the hashes of its objects' kinds, namespaces and names.
 	Objects []string `json:"objects,omitempty"`
+	// Files is a sample of the hashes of a folder's files that have content, and Empty names the others. Both go by the path in the folder.
+	Files []string `json:"files,omitempty"`
+	Empty []string `json:"empty,omitempty"`
 }
 
 // Values is a values file or, with no name, values that were given in place, as with --set.
@@ -60,38 +67,62 @@ func (in Inputs) AttachTo(sources []bundle.Source) {
 	}
 }
 
-// NewSource describes a location and its objects.
-func NewSource(name string, objects []bundle.Object) Source {
-	return Source{Name: name, Objects: lowest(objectHashes(objects), maxObjects)}
+// NewSource describes a location and its objects. Files tells for each of its plain files whether it has content.
+func NewSource(name string, objects []bundle.Object, files map[string]bool) Source {
+	source := Source{Name: name, Objects: lowest(objectHashes(objects), maxObjects)}
+	for _, file := range slices.Sorted(maps.Keys(files)) {
+		inFolder := strings.TrimPrefix(clean(file), clean(name)+"/")
+		switch {
+		case file == name:
+		case files[file]:
+			source.Files = append(source.Files, hash(inFolder))
+		default:
+			source.Empty = append(source.Empty, inFolder)
+		}
+	}
+	source.Files = lowest(source.Files, maxFiles)
+	return source
 }
 
 func objectHashes(objects []bundle.Object) (hashes []string) {
 	for _, o := range objects {
 		if o.Unstructured != nil {
-			hashes = append(hashes, hash(o.GetKind()+"/"+o.GetName()))
+			hashes = append(hashes, hash(o.GetKind()+"/"+o.GetNamespace()+"/"+o.GetName()))
 		}
 	}
 	return hashes
 }
 
 // KeysOf returns the Keys of these values.
-func KeysOf(values map[string]any) []string { return lowest(appendKeys(nil, "", values), maxKeys) }
+func KeysOf(values map[string]any) []string {
+	return lowest(slices.Collect(maps.Values(keysByPath("", values))), maxKeys)
+}
 
-// appendKeys counts a boolean's value as a part of its path, since booleans switch objects on and off.
+// FlagsOf returns the Flags of these values.
+func FlagsOf(values map[string]any) map[string]string {
+	keys, flags := keysByPath("", values), map[string]string{}
+	for _, path := range lowest(slices.Collect(maps.Keys(keys)), maxKeys) {
+		flags[path] = keys[path]
+	}
+	return flags
+}
+
+// keysByPath counts a boolean's value as a part of its key, since booleans switch objects on and off.
 // No other value is hashed: it might be a password that can be guessed.
-func appendKeys(hashes []string, prefix string, values map[string]any) []string {
+func keysByPath(prefix string, values map[string]any) map[string]string {
+	keys := map[string]string{}
 	for key, value := range values {
 		path := prefix + "." + key
 		switch value := value.(type) {
 		case map[string]any:
-			hashes = appendKeys(hashes, path, value)
+			maps.Copy(keys, keysByPath(path, value))
 		case bool:
-			hashes = append(hashes, hash(fmt.Sprint(path, "=", value)))
+			keys[hash(path)] = hash(fmt.Sprint(path, "=", value))
 		default:
-			hashes = append(hashes, hash(path))
+			keys[hash(path)] = hash(path)
 		}
 	}
-	return hashes
+	return keys
 }
 
 func hash(text string) string { return fmt.Sprintf("%.4x", sha256.Sum256([]byte(text))) }

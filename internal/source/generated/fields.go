@@ -80,10 +80,10 @@ func (m *matcher) before(version string, ref bundle.Ref) (bundle.Object, bool) {
 
 // old returns the value that a field has had so far. It is empty if there is none.
 func (m *matcher) old(f Field) string {
-	if _, recorded := m.last[f.Secret]; recorded {
-		return cmp.Or(m.lastFields[f], m.recalled[f])
+	if value, recorded := m.lastFields[f]; recorded {
+		return value
 	}
-	return cmp.Or(m.liveValue(f), m.recalled[f])
+	return cmp.Or(m.liveValue(f), m.recalled[f]) // A recorded Secret, too, may have a key that no bundle has: it was kept for a volume.
 }
 
 func (m *matcher) liveValue(f Field) string {

@@ -23,6 +23,8 @@ type part struct {
 	name     string
 	out      bundle.Bundle
 	findings plan.Findings
+	// files tells for each file of a plain source whether it has content.
+	files map[string]bool
 
 	// The rest is for a chart or an OLM bundle, whose objects depend on the
 	// cluster, the other parts and the last run.

@@ -60,7 +60,7 @@ func (l *loader) addAs(ctx context.Context, found form.Form, p folder.Path, e en
 }
 
 func (l *loader) addPlain(ctx context.Context, name string, files []manifest.File) (err error) {
-	p := &part{name: name}
+	p := &part{name: name, files: haveContent(files)}
 	p.out.Objects, p.findings, err = manifest.Parse(ctx, files)
 	l.parts = append(l.parts, p)
 	return err
