@@ -75,6 +75,7 @@ func ownScene(t *testing.T) *scene {
 func sceneIn(t *testing.T, config *rest.Config, namespace string) *scene {
 	s := &scene{T: t, Fixture: fixture.New(namespace+".example.com", namespace), config: config, kube: sandboxtest.NewClient(t, config),
 		release: plan.Release{Namespace: namespace, Name: "app"}, options: dunnage.Options{Timeout: 90 * time.Second}}
+	s.kube.Manager = "writer-" + namespace // A run takes all that one field manager has written for one operator's work.
 	s.connect(config)
 	return s
 }

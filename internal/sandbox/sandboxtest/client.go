@@ -21,6 +21,8 @@ import (
 type Client struct {
 	// Core is for what is not an object, such as logs.
 	Core kubernetes.Interface
+	// Manager is the field manager of its writes.
+	Manager string
 
 	t       testing.TB
 	objects client.Client
@@ -36,12 +38,12 @@ func NewClient(t testing.TB, config *rest.Config) *Client {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &Client{Core: kubernetes.NewForConfigOrDie(config), t: t, objects: objects}
+	return &Client{Core: kubernetes.NewForConfigOrDie(config), Manager: "test", t: t, objects: objects}
 }
 
 // TryApply applies an object once, server-side and with force.
 func (c *Client) TryApply(object *unstructured.Unstructured) error {
-	return c.objects.Apply(c.t.Context(), client.ApplyConfigurationFromUnstructured(object.DeepCopy()), client.FieldOwner("test"), client.ForceOwnership)
+	return c.objects.Apply(c.t.Context(), client.ApplyConfigurationFromUnstructured(object.DeepCopy()), client.FieldOwner(c.Manager), client.ForceOwnership)
 }
 
 // Apply applies the objects in order, each until its kind is served and its webhooks answer.
