@@ -29,7 +29,7 @@ func TestEditsAreTakenBackAndShown(t *testing.T) {
 	secret := s.one(`{apiVersion: v1, kind: Secret, metadata: {name: secret, namespace: $NS}, stringData: {key: value}}`)
 	all := objects{s.things(sized), s.thing("a", "size: 1"), s.settings("a", "1"), s.settings("b", "1"), secret}
 	s.apply(all)
-	s.kube.Apply(s.things(coloured), s.thing("a", "size: 2"), s.settings("a", "edited"), with(with(secret, "stringData", nil), "data/key", "ZWRpdGVk"))
+	s.kube.Apply(s.things(coloured), s.thing("a", "size: 2"), s.settings("a", "changed"), with(with(secret, "stringData", nil), "data/key", "ZWRpdGVk"))
 	s.kube.Delete(s.settings("b", ""))
 
 	status, err := s.client.Status(t.Context(), s.release)
@@ -37,7 +37,7 @@ func TestEditsAreTakenBackAndShown(t *testing.T) {
 	if edited := slices.DeleteFunc(status.Objects, func(o plan.ObjectStatus) bool { return !o.Edited }); status.Health != plan.Missing || len(edited) != 4 {
 		t.Errorf("health %s, edited %v", status.Health, edited)
 	}
-	if changes := s.apply(all).step(plan.Update, "ConfigMap").Changes; !slices.Equal(changes, []plan.Change{{Field: "data.key", Before: "edited", After: "1"}}) {
+	if changes := s.apply(all).step(plan.Update, "ConfigMap").Changes; !slices.Equal(changes, []plan.Change{{Field: "data.key", Before: "changed", After: "1"}}) {
 		t.Errorf("changes: %v", changes)
 	}
 	s.has(secret, "{.data.key}", "dmFsdWU=")

@@ -197,3 +197,25 @@ func TestOnlyAWebhookOnTheRecordNeedsAnExemption(t *testing.T) {
 		t.Errorf("the plan has an exemption: %s", e)
 	}
 }
+
+func TestAWebhookThatSparesItsOwnNamespaceDoesNotBlockAKey(t *testing.T) {
+	s := ownScene(t)
+	s.kube.Apply(s.yaml(`{apiVersion: v1, kind: Namespace, metadata: {name: own}}
+---
+{apiVersion: v1, kind: Namespace, metadata: {name: far}}`)...)
+	guard := s.guard(anyImage, "", "secrets")
+	guard[2].Object["webhooks"].([]any)[0].(map[string]any)["namespaceSelector"] = map[string]any{"matchExpressions": []any{
+		map[string]any{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": []any{s.Namespace}},
+	}}
+	s.apply(guard)
+	s.scale("guard", 0)
+	sandboxtest.Eventually(t, func() error {
+		if err := s.kube.TryApply(s.one(`{apiVersion: v1, kind: Secret, metadata: {name: probe, namespace: far}}`)); !cluster.WebhookDown(err) {
+			return errors.Join(errors.New("the webhook is not down"), err)
+		}
+		return nil
+	})
+	elsewhere := with(s.settings("a", "1"), "metadata/namespace", "far")
+	s.apply(with(guard[0], "spec/replicas", 2), guard[1:], elsewhere).finds(plan.Warning, code.WebhookSkipped, "record")
+	s.has(guard[2], strictness, "Fail")
+}

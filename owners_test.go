@@ -256,7 +256,7 @@ func TestAMoveThatIsCutOffBetweenItsWritesLeavesNoFieldManager(t *testing.T) {
 		return nil
 	})
 	s.try(s.things(sized)).is(plan.Stopped)
-	s.has(child, "{.metadata.managedFields[*].manager}", "test dunnage-repoint")
+	s.has(child, "{.metadata.managedFields[*].manager}", s.kube.Manager+" dunnage-repoint")
 	s.apply(s.things(sized))
 	s.has(child, "{.metadata.managedFields[*].manager} "+ownerVersions, "test "+s.Group+"/v1")
 }

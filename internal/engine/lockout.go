@@ -38,7 +38,7 @@ func (n *run) noteExemption(configuration bundle.Ref) {
 	}
 }
 
-// pastOwnWebhooks makes a write of the record or the lock. If that keeps failing because one of the release's own
+// pastOwnWebhooks makes a write of the record, the lock or a backup. If that keeps failing because one of the release's own
 // webhooks is down, it exempts such writes by this user from that webhook, which stays as strict for all others.
 func (n *run) pastOwnWebhooks(ctx context.Context, write func() error) error {
 	const (
@@ -69,6 +69,8 @@ func (n *run) pastOwnWebhooks(ctx context.Context, write func() error) error {
 }
 
 func (n *run) exemptFrom(ctx context.Context, webhooks []*topology.Webhook) error {
+	n.exempting.Lock()
+	defer n.exempting.Unlock()
 	for _, w := range webhooks {
 		added, err := exemption.Add(ctx, n.c, n.name, w.Configuration, w.Name)
 		if added || !cluster.Rejected(err) {

@@ -55,6 +55,8 @@ type run struct {
 	guards []*topology.Webhook
 	// exempted has the webhook configurations that may have an exemption.
 	exempted []bundle.Ref
+	// exempting is held while an exemption is added, which steps that run side by side may ask for.
+	exempting sync.Mutex
 	// dropped is set once the record is deleted, or if its namespace is taking it.
 	dropped bool
 }
@@ -132,7 +134,8 @@ func (n *run) onlyWait(ctx context.Context, p *prepared) error {
 
 func (n *run) walk(ctx context.Context, p *prepared) rollout.Outcome {
 	n.emit(plan.Event{Type: plan.EventWalking, Plan: p.plan})
-	outcome := rollout.Walk(ctx, n.c, p.State, p.tasks, rollout.Options{Timeout: n.Timeout, Emit: n.emit, Lock: n.lock, Aim: n.aim, DropRecord: n.dropRecord})
+	outcome := rollout.Walk(ctx, n.c, p.State, p.tasks, rollout.Options{Timeout: n.Timeout, Emit: n.emit, Lock: n.lock, Aim: n.aim, DropRecord: n.dropRecord,
+		PastOwnWebhooks: n.pastOwnWebhooks})
 	n.result.Findings = append(n.result.Findings, outcome.Findings...)
 	n.result.Backups = append(n.result.Backups, outcome.Backups...)
 	outcome.Findings = p.Secrets.Findings(outcome.Findings) // The history gets the first line of one, cut.

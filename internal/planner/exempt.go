@@ -40,13 +40,16 @@ func GuardsOfRecord(s *work.State) (guards []*topology.Webhook) {
 }
 
 func interceptsRecord(s *work.State, webhook *topology.Webhook) bool {
+	// Encryption keys and some backups are in other namespaces, so for Secrets no namespace selector rules a webhook out.
 	record := topology.Request{Resource: meta.Core("secrets"), Labels: labels.Set{blob.StoreLabel: string(blob.Record)}}
-	lock := topology.Request{Resource: coordinationv1.SchemeGroupVersion.WithResource("leases"), Labels: labels.Set{blob.StoreLabel: string(blob.Lock)}}
+	lock := topology.Request{
+		Resource: coordinationv1.SchemeGroupVersion.WithResource("leases"), Labels: labels.Set{blob.StoreLabel: string(blob.Lock)},
+	}
+	if namespace := s.Namespaces[s.Release.Namespace]; namespace != nil {
+		lock.NamespaceLabels = namespace.GetLabels()
+	}
 	return slices.ContainsFunc([]topology.Request{record, lock}, func(update topology.Request) bool {
 		update.Namespace = s.Release.Namespace
-		if namespace := s.Namespaces[s.Release.Namespace]; namespace != nil {
-			update.NamespaceLabels = namespace.GetLabels()
-		}
 		create := update
 		create.Creates = true
 		return webhook.Intercepts(create) || webhook.Intercepts(update)

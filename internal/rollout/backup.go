@@ -45,7 +45,11 @@ func (w *walk) saveBackup(ctx context.Context, request backup.Request) (backup.I
 	go w.keepAlive(working)
 	defer done()
 	request.Release, request.Aim = w.Release, w.Aim
-	info, err := backup.Create(ctx, w.c, target, request)
+	var info backup.Info
+	err := w.PastOwnWebhooks(ctx, func() (err error) {
+		info, err = backup.Create(ctx, w.c, target, request)
+		return err
+	})
 	if err != nil {
 		return backup.Info{}, err
 	}

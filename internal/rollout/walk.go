@@ -22,6 +22,8 @@ const grace = 30 * time.Second
 
 // Options are the settings of a walk.
 type Options struct {
+	// PastOwnWebhooks makes a write of a backup, and exempts it from a webhook of the release that is down.
+	PastOwnWebhooks func(ctx context.Context, write func() error) error
 	// Timeout is the longest time without progress.
 	Timeout time.Duration
 	// Emit receives the events. It must be safe for concurrent use.
