@@ -51,3 +51,11 @@ func TestEachValueThatASecretLosesIsBackedUp(t *testing.T) {
 	}
 	s.apply(s.secretWith("key", "placeholder"), login("second-login")).saves("short-lived")
 }
+
+func TestAPrunedObjectWhoseManagedFieldsWereClearedIsBackedUp(t *testing.T) {
+	s := newScene(t)
+	rest := objects{s.settings("a", "1"), s.settings("b", "1")}
+	s.apply(rest, s.settings("filled", "1"))
+	s.edit("filled", `{"metadata":{"managedFields":[{}]},"data":{"added":"precious"}}`)
+	s.apply(rest).saves("precious")
+}

@@ -19,17 +19,20 @@ func bookkeeping() *fieldpath.Set {
 }
 
 // Editors returns the field managers other than Dunnage that have written more to an object than its status,
-// finalizers and owner references. An object whose managedFields have been cleared may have been edited by anyone.
+// finalizers and owner references.
 func Editors(object metav1.Object) (managers []string) {
-	if len(object.GetManagedFields()) == 0 {
-		return []string{"unknown"}
-	}
 	for _, e := range object.GetManagedFields() {
 		if !owned([]entry{e}, theirs).RecursiveDifference(bookkeeping()).Empty() {
 			managers = append(managers, e.Manager)
 		}
 	}
 	return managers
+}
+
+// Edited reports whether anyone else may have written to an object that Dunnage has applied.
+// If its managedFields have been cleared, nothing shows that nobody has.
+func Edited(object metav1.Object) bool {
+	return len(object.GetManagedFields()) == 0 || len(Editors(object)) > 0
 }
 
 // OverwritesOthers reports whether applying body would replace a value that someone else has written to live.

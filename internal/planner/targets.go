@@ -166,7 +166,7 @@ func backupRule(s *work.State, item *work.Item) impact.Backup {
 		return impact.Always
 	case !meta.HoldsValues(item.Ref):
 		return impact.Never
-	case len(fields.Editors(item.Meta)) > 0, s.Damage.Any():
+	case fields.Edited(item.Meta), s.Damage.Any():
 		return impact.Always
 	case s.Fresh(item), meta.Is(item.Ref, "", "ConfigMap"), replacedHook && meta.IsSecret(item.Ref) && comesBackTheSame(item):
 		return impact.IfEdited

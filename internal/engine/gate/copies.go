@@ -80,7 +80,7 @@ func (c *copies) lacks(live *unstructured.Unstructured, rule impact.Backup) bool
 	case has:
 		return saved.resourceVersion != live.GetResourceVersion() && saved.content != impact.ContentOf(live)
 	case rule == impact.IfEdited:
-		return len(fields.Editors(live)) > 0
+		return fields.Edited(live)
 	}
 	return rule == impact.Always
 }
