@@ -17,6 +17,7 @@ const (
 	minRun = 6
 	// minWrapped is the length of the shortest line at which tools wrap base64.
 	minWrapped = 60
+	hexDigits  = "0123456789abcdefABCDEF"
 )
 
 // findEncoded decodes a text in each common way, and returns the parts of it in which find then finds a secret.
@@ -160,7 +161,7 @@ func decodings(run string) (texts []string) {
 		data, _ := base64.RawStdEncoding.DecodeString(part) // It has only the alphabet, and a length that is possible.
 		texts = append(texts, string(data))
 	}
-	isNotHex := func(c rune) bool { return !strings.ContainsRune("0123456789abcdefABCDEF", c) }
+	isNotHex := func(c rune) bool { return !strings.ContainsRune(hexDigits, c) }
 	for part := range strings.FieldsFuncSeq(run, isNotHex) {
 		for skip := 0; skip < 2 && len(part)-skip >= 2*minLength; skip++ {
 			data, _ := hex.DecodeString(part[skip:]) // It decodes all but an odd last digit.

@@ -13,10 +13,16 @@ var (
 		`([\w.-]+)(?:\[\d+\])?(?:: (?:Invalid|Unsupported|Duplicate) value: | in body must be of type \S+: ))` +
 		`(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|([^\s:,}]+))`)
 	xmlElement = regexp.MustCompile(`<([\w.-]+)>([^<\n]+)</`)
+	// xmlProperty matches a name and a value that are two attributes, or two elements.
+	xmlProperty = regexp.MustCompile(`\b(?:name|key)=["']([\w.-]+)["']\s+value=(?:"([^"\n]*)"|'([^'\n]*)')|` +
+		`<name>([\w.-]+)</name>\s*<value>([^<\n]+)</`)
+	// definition matches define('NAME', 'value') and settings['name'] = 'value'.
+	definition = regexp.MustCompile(`(?:\b(?:define|setenv|setProperty)\(\s*["']([\w.-]+)["']\s*,|\[["']([\w.-]+)["']\]\s*=)\s*` +
+		`(?:"((?:[^"\\\n]|\\.)*)"|'((?:[^'\\\n]|\\.)*)')`)
 )
 
 // findNamedValues finds values whose names stand apart from them.
-func findNamedValues(text string) (spans []span) {
+func findNamedValues(text string, kind textKind) (spans []span) {
 	var matches [][]int
 	if strings.Contains(text, "value:") || strings.Contains(text, `"value"`) || strings.Contains(text, " in body ") {
 		matches = findNear(text, namedValue)
@@ -24,14 +30,24 @@ func findNamedValues(text string) (spans []span) {
 	if strings.Contains(text, "</") {
 		matches = append(matches, findNear(text, xmlElement)...)
 	}
+	if containsAny(text, " value=", "\tvalue=", "<value>") {
+		matches = append(matches, findNear(text, xmlProperty)...)
+	}
+	if containsAny(text, "define(", "setenv(", "setProperty(", "['", `["`) {
+		matches = append(matches, findNear(text, definition)...)
+	}
 	for _, match := range matches {
 		groups := matchedGroups(match)
 		name, value := groups[0], groups[1]
-		if markingOf(text[name.start:name.end]).isSecretValue(text[value.start:value.end]) {
+		if kind.counts(markingOf(text[name.start:name.end]), text[value.start:value.end]) {
 			spans = append(spans, value)
 		}
 	}
 	return spans
+}
+
+func containsAny(text string, clues ...string) bool {
+	return slices.ContainsFunc(clues, func(clue string) bool { return strings.Contains(text, clue) })
 }
 
 // findNear applies a pattern only to the lines that have a marked name, each with the line after it.
@@ -74,10 +90,17 @@ func matchedGroups(match []int) (groups []span) {
 }
 
 var (
-	privateKey   = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s*(.*?)\s*(?:-----END|$)`)
-	bearerToken  = regexp.MustCompile(`\b(?:Bearer|Basic) ([\w.~+/=-]{16,})|(?i:authorization)"?: "?(?:Bearer|Basic) ([\w.~+/=-]+)`)
-	passwordHash = regexp.MustCompile(`\$(?:2[abxy]|apr1|argon2id?|[156])\$[\w./$=,+-]{16,}`)
-	mysqlLogin   = regexp.MustCompile(`[\w.-]+:(\S+)@(?:tcp|unix)\(`)
+	privateKey    = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s*(.*?)\s*(?:-----END|$)`)
+	bearerToken   = regexp.MustCompile(`\b(?:Bearer|Basic) ([\w.~+/=-]{16,})`)
+	authorization = regexp.MustCompile(`(?i)authorization["']?: ["']?(?:bearer|basic|token|api-?key|bot|splunk) ([\w.~+/=:-]+)`)
+	passwordHash  = regexp.MustCompile(`\$(?:2[abxy]|apr1|argon2id?|[156])\$[\w./$=,+-]{16,}`)
+	mysqlLogin    = regexp.MustCompile(`[\w.-]+:(\S+)@(?:tcp|unix)\(`)
+	sqlPassword   = regexp.MustCompile(`(?i)\b(?:password|identified (?:with \w+ )?by) '((?:[^'\n]|'')+)'`)
+	curlLogin     = regexp.MustCompile(`\s(?:-u ?|--(?:proxy-)?user[ =])["']?[A-Za-z_$][\w.@${}-]*:([^\s"']+)`)
+	netrcLogin    = regexp.MustCompile(`\bmachine \S+\s+login \S+\s+password (\S+)`)
+	// chatWebhook matches the URLs of chat services whose path is all that it takes to post.
+	chatWebhook = regexp.MustCompile(`(?:hooks\.slack\.com/\w+/|discord(?:app)?\.com/api/webhooks/|\.office\.com/webhook\w*/|` +
+		`api\.telegram\.org/bot)([\w/@:-]+)|/hooks/([A-Za-z0-9]{17}/\w{32,}|[a-z0-9]{26}\b)`)
 )
 
 // findFixedForms finds the secrets that have a form of their own. Each is the last group of its pattern, or the whole match.
@@ -90,13 +113,21 @@ func findFixedForms(text string) (spans []span) {
 		{bearerToken, []string{"Bearer ", "Basic "}},
 		{passwordHash, []string{"$2a$", "$2b$", "$2x$", "$2y$", "$apr1$", "$argon2", "$1$", "$5$", "$6$"}},
 		{mysqlLogin, []string{"@tcp(", "@unix("}},
+		{authorization, []string{"uthorization", "AUTHORIZATION"}},
+		{sqlPassword, []string{"PASSWORD '", "assword '", "IDENTIFIED ", "identified "}},
+		{curlLogin, []string{"curl"}},
+		{netrcLogin, []string{"machine "}},
+		{chatWebhook, []string{"hooks.slack.", "hooks/", ".office.com/", ".telegram.org/"}},
 	} {
-		if !slices.ContainsFunc(form.clues, func(clue string) bool { return strings.Contains(text, clue) }) {
+		if !containsAny(text, form.clues...) {
 			continue
 		}
 		for _, match := range form.pattern.FindAllStringSubmatchIndex(text, -1) {
 			groups := append([]span{{match[0], match[1]}}, matchedGroups(match)...)
-			spans = append(spans, groups[len(groups)-1])
+			value := groups[len(groups)-1]
+			if !reference.MatchString(text[value.start:value.end]) {
+				spans = append(spans, value)
+			}
 		}
 	}
 	return spans

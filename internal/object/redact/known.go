@@ -1,11 +1,9 @@
 package redact
 
 import (
-	"crypto/md5"
-	"crypto/sha1"
-	"crypto/sha256"
+	"encoding/base32"
 	"encoding/base64"
-	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -129,6 +127,9 @@ func (r *Redactor) learnScalar(at Place, value any) {
 		if err != nil || isDistinctive(string(decoded)) {
 			r.search(text) // An embedded Secret may have plain text that happens to be valid base64.
 		}
+	case at.marking() == markedInside && r.isMarked(at, value):
+		r.hasSecrets = true
+		r.learnMarked(text)
 	case at.secrecy == secretData, r.isMarked(at, value):
 		r.learnSecret(text)
 	default:
@@ -149,23 +150,30 @@ func (r *Redactor) learnSecret(value string) {
 	if isOneLine || len(trimmed) <= maxWholeFile {
 		r.search(trimmed)
 	}
+	r.learnDerived(value)
 	if isOneLine {
 		r.search(strings.ReplaceAll(trimmed, " ", "+")) // As in a URL's query.
-		for _, form := range []string{value, base64.StdEncoding.EncodeToString([]byte(value))} {
-			data := []byte(form)
-			r.search(fmt.Sprintf("%x", sha256.Sum256(data)))
-			r.search(fmt.Sprintf("%x", sha1.Sum(data)))
-			r.search(fmt.Sprintf("%x", md5.Sum(data)))
-		}
-		if !strings.HasPrefix(trimmed, "{") {
-			return
-		}
+	}
+	if isOneLine && strings.HasPrefix(trimmed, "{") {
 		trimmed = strings.NewReplacer(",", "\n", "{", "\n").Replace(trimmed) // Each field of JSON is like a line of a file.
 	}
 	for line := range strings.Lines(trimmed) {
 		r.learnLine(strings.TrimSpace(line))
 	}
 }
+
+// learnDerived adds what a template's functions make of a secret, and that findEncoded cannot decode.
+func (r *Redactor) learnDerived(value string) {
+	r.learnDigests(value)
+	if len(value) >= minLength && len(value) <= maxWholeFile {
+		encoded := base32.StdEncoding.EncodeToString([]byte(value))
+		r.search(encoded)
+		r.search(strings.TrimRight(encoded, "="))
+	}
+}
+
+// variable matches the start of a line of a .env file.
+var variable = regexp.MustCompile(`^(?:export )?([A-Z][A-Z0-9_]*)=`)
 
 // learnLine leaves out the lines that any file might have, such as "port: 5432", "[default]" or a comment.
 func (r *Redactor) learnLine(line string) {
@@ -181,17 +189,29 @@ func (r *Redactor) learnLine(line string) {
 		return
 	}
 	r.search(line)
-	looksRandom := len(value) >= minWordLength && strings.ContainsFunc(value, unicode.IsDigit) && !strings.ContainsAny(value, " .-")
-	if looksRandom {
+	if plainSetting.MatchString(value) || strings.HasPrefix(value, "//") || filePath.MatchString(value) {
+		return
+	}
+	if match := login.FindStringSubmatch(line); match != nil {
+		r.search(match[1])
+	}
+	if len(value) < minWordLength || strings.Contains(value, " ") {
+		return
+	}
+	name := variable.FindStringSubmatch(line)
+	isOpaqueVariable := name != nil && !hasOneOf(wordsOf(name[1]), aboutWords) && !onlyOf(value, unicode.IsLetter)
+	isCode := strings.ContainsFunc(value, unicode.IsDigit) && !strings.ContainsAny(value, ".-")
+	if isOpaqueVariable || isCode || looksRandom(value) {
 		r.search(value)
 	}
 }
 
 func (r *Redactor) learnMarked(text string) {
-	for _, s := range findMarked(text, asFile) {
+	for _, s := range findMarked(text, asFileToLearn) {
 		r.hasSecrets = true
 		value := text[s.start:s.end]
 		r.search(value)
+		r.learnDerived(value)
 		for _, encoding := range escapings() {
 			if decoded, changed := encoding.decode(value); changed {
 				r.search(decoded.text)

@@ -10,7 +10,8 @@ import (
 
 // findMarked returns the values that the text around them marks as secrets.
 func findMarked(text string, kind textKind) []span {
-	spans := slices.Concat(findSettings(text, kind), findLogins(text), findNamedValues(text), findFixedForms(text))
+	spans := slices.Concat(findSettings(text, kind), findNested(text, kind), findNamedValues(text, kind),
+		findLogins(text), findBareLogins(text), findFixedForms(text))
 	return slices.DeleteFunc(spans, func(s span) bool { return s.start >= s.end })
 }
 
@@ -54,7 +55,7 @@ func findSettings(text string, kind textKind) (spans []span) {
 			continue
 		}
 		value := s.valueIn(text, kind)
-		if mark.isSecretValue(text[value.start:value.end]) {
+		if kind.counts(mark, text[value.start:value.end]) {
 			spans, start = append(spans, value), max(end, value.end-1)
 		}
 	}
@@ -89,7 +90,7 @@ func (s setting) takesBareValue(text string, kind textKind) bool {
 	if text[s.start] == '-' {
 		return true
 	}
-	return kind == asFile && s.beginsLine(text) && strings.Contains(text, "\n") && len(strings.Fields(restOfLine(text, s.value))) == 1
+	return kind != asMessage && s.beginsLine(text) && strings.Contains(text, "\n") && len(strings.Fields(restOfLine(text, s.value))) == 1
 }
 
 func (s setting) marking(text string) marking {
@@ -128,7 +129,7 @@ func (s setting) valueIn(text string, kind textKind) span {
 		return trimmed(text, indentedBlock(text, s.start, s.value+len(line)))
 	}
 	isOwnLine := s.beginsLine(text) && s.separator != ' ' && text[s.start] != '-'
-	if isOwnLine && kind == asFile && s.spaced {
+	if isOwnLine && kind != asMessage && s.spaced {
 		value, _, _ := strings.Cut(line, " #")
 		return span{s.value, s.value + len(strings.TrimRight(value, " "))}
 	}

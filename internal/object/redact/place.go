@@ -1,7 +1,7 @@
 package redact
 
 import (
-	"regexp"
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,8 +29,10 @@ type Place struct {
 	// name is what the value is called: its key, the name of its environment variable, or the flag before it.
 	name    string
 	secrecy secrecy
-	// inMetadata is set for an annotation or a label.
-	inMetadata bool
+	// inherited is what the names around the value say of it, as in "tls.key". It counts if its own name says nothing.
+	inherited marking
+	// isItem is set for an item of a list.
+	isItem bool
 	// ofSecret is set for a Secret's metadata, and for the items of a SecretList, which need not name their kind.
 	ofSecret bool
 	// inSchema is set in a CRD's schema, where "password" only names a field.
@@ -47,12 +49,12 @@ func (p Place) Field(parent map[string]any, key string) Place {
 	if p.inSchema || key == "openAPIV3Schema" {
 		return Place{inSchema: true}
 	}
-	at := Place{name: key, inMetadata: p.name == "annotations" || p.name == "labels"}
+	at := Place{name: key}
 	inSecret := p.ofSecret || isSecret(parent)
 	switch {
 	case strings.EqualFold(key, "stringData"):
 		at.secrecy = secretData
-	case inSecret && strings.EqualFold(key, "data"):
+	case inSecret && strings.EqualFold(key, "data"), key == "data" && p.isTemplateOfSecret(parent):
 		at.secrecy = encodedSecretData
 	case inSecret && key == "annotations", key == corev1.LastAppliedConfigAnnotation:
 		at.secrecy = mayCopySecret
@@ -61,17 +63,60 @@ func (p Place) Field(parent map[string]any, key string) Place {
 	case isEventAboutSecret(parent) && slices.Contains([]string{"message", "note"}, key):
 		at.secrecy = mayCopySecret
 	case key == "value":
-		at.name = nameOfValue(parent, p.name)
+		at.name, at.inherited = nameOfValue(parent, p.name), p.inherited
 	case key == "secretKey" && refersToSecret(parent):
 		at.name = "key"
 	case key != "name" && hasAnySuffix(strings.ToLower(p.name), "passwords", "tokens", "apikeys") && markingOf(key) == unmarked:
 		at.name = p.name // Its keys are the names of users.
+	default:
+		at.inherited = p.markingOfField(parent, key)
 	}
 	return at
 }
 
+// isTemplateOfSecret reports whether a map describes a Secret without naming its kind.
+func (p Place) isTemplateOfSecret(fields map[string]any) bool {
+	_, hasData := fields["data"].(map[string]any)
+	return hasData && hasAnySuffix(strings.ToLower(p.name), "secret", "secrettemplate", "secretspec")
+}
+
+func (p Place) marking() marking { return cmp.Or(markingOf(p.name), p.inherited) }
+
+// markingOfField returns what the name of a map says of one of its fields, as in "license.key" or "password.admin".
+func (p Place) markingOfField(fields map[string]any, key string) marking {
+	mark := p.marking()
+	if key == "key" {
+		words := wordsOf(p.name)
+		namesAKey := len(words) > 0 && isOneOf(words[len(words)-1], secretKeyWords)
+		switch {
+		case !namesAKey && mark == unmarked:
+			return unmarked
+		case !namesAKey, p.name == "secret", fields["name"] != nil, fields["secret"] != nil, refersToSecret(fields):
+			return markedIfRandom // It may select a key of a Secret.
+		}
+		return markedToken
+	}
+	listsSecrets := p.name == "secrets" && !p.isItem
+	if mark == unmarked && !listsSecrets {
+		return unmarked
+	}
+	words := wordsOf(key)
+	switch {
+	case hasOneOf(words, aboutWords), hasOneOf(words, " username uid existing "):
+		return unmarked
+	case listsSecrets:
+		return markedSecretOrName
+	case markingOf(p.name) == markedPassword:
+		return markedPassword
+	case key == "user":
+		return unmarked
+	}
+	return markedIfRandom
+}
+
 // Item returns the place of an item of the list that stands at this place.
 func (p Place) Item(list []any, i int) Place {
+	p.isItem = true
 	if i == 0 {
 		return p
 	}
@@ -79,6 +124,9 @@ func (p Place) Item(list []any, i int) Place {
 	value, _ := list[i].(string)
 	if strings.HasPrefix(flag, "-") && !strings.ContainsAny(flag, "= ") && !strings.HasPrefix(value, "--") {
 		p.name = flag
+		if isOneOf(flag, " -u --user ") && login.MatchString(value) {
+			p.inherited = markedPassword
+		}
 	}
 	return p
 }
@@ -140,7 +188,7 @@ func (r *Redactor) Value(at Place, value any) any {
 		return Hidden
 	}
 	if text, ok := value.(string); ok {
-		return r.hide(text, asFile)
+		return replace(text, append(r.find(text, asFile, maxEncodings), r.findChecksums(at, text)...))
 	}
 	if len(r.findKnown(scalarText(value))) > 0 {
 		return Hidden
@@ -173,31 +221,7 @@ func scalarText(value any) string {
 
 // isMarked reports whether the name of a place marks its value as a secret.
 func (r *Redactor) isMarked(at Place, value any) bool {
-	mark, text := markingOf(at.name), scalarText(value)
+	mark, text := at.marking(), scalarText(value)
 	namesAnObject := mark == markedSecretOrName && r.names[text]
 	return !namesAnObject && mark.isSecretValue(text)
-}
-
-var (
-	checksumName = regexp.MustCompile(`(?i)checksum|hash|sha\d|md5|secret|digest`)
-	// checksum matches hexadecimal, base64 of SHA-256, and the decimal numbers of Helm's adler32sum.
-	checksum   = regexp.MustCompile(`^((sha\d+[:-])?[0-9a-fA-F]{8,}|[\w+/-]{43}=?)$`)
-	sha256Text = regexp.MustCompile(`^[0-9a-f]{63,64}$`) // A label has room for 63 characters.
-	// surelyOfData overrules notOfData, as for "checksum/image-pull-secret".
-	surelyOfData = regexp.MustCompile(`(?i)checksum|secret`)
-	notOfData    = regexp.MustCompile(`(?i)image|commit|git|revision|template-hash|^digest$`)
-)
-
-// isChecksum reports whether a value may be the checksum of a secret, which charts put into an annotation to restart
-// Pods. Whoever has the chart could try passwords until one gives that checksum. What it covers cannot be told from it.
-func (r *Redactor) isChecksum(at Place, value any) bool {
-	text := scalarText(value)
-	if !r.hasSecrets || !checksum.MatchString(text) {
-		return false
-	}
-	if notOfData.MatchString(at.name) && !surelyOfData.MatchString(at.name) {
-		return false
-	}
-	isUnnamedChecksum := at.inMetadata && sha256Text.MatchString(text)
-	return isUnnamedChecksum || checksumName.MatchString(at.name)
 }

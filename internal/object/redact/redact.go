@@ -30,6 +30,8 @@ type Redactor struct {
 	// hasSecrets is set once any secret was added, even one that is too short to search for.
 	hasSecrets bool
 	known      index
+	// digests are those of the secrets, by their first minDigestPrefix characters.
+	digests map[string]string
 	// names are those of the objects. A plan prints them anyway.
 	names map[string]bool
 }
@@ -107,6 +109,9 @@ func (r *Redactor) Merge(other *Redactor) {
 	for value := range other.known.values {
 		r.known.add(value)
 	}
+	for _, digest := range other.digests {
+		r.addDigest(digest)
+	}
 }
 
 func (r *Redactor) addName(name string) {
@@ -115,9 +120,6 @@ func (r *Redactor) addName(name string) {
 	}
 	r.names[name] = true
 }
-
-// Text hides the secrets in a message. Call it before the message is cut, or its white space is changed.
-func (r *Redactor) Text(message string) string { return r.hide(message, asMessage) }
 
 // Lines returns a copy of lines with their secrets hidden.
 func (r *Redactor) Lines(lines []string) []string {
@@ -175,16 +177,25 @@ type textKind int
 const (
 	asMessage textKind = iota
 	asFile
+	// asFileToLearn is a file of which only those values count that are to be searched for elsewhere.
+	asFileToLearn
 )
 
-func (r *Redactor) hide(text string, kind textKind) string {
+// counts reports whether a value under a marked name is to be found in a text of this kind.
+func (k textKind) counts(mark marking, value string) bool {
+	staysInPlace := k == asFileToLearn && mark == markedInside
+	return !staysInPlace && mark.isSecretValue(value)
+}
+
+// Text hides the secrets in a message. Call it before the message is cut, or its white space is changed.
+func (r *Redactor) Text(message string) string {
 	if r == nil {
 		r = &Redactor{}
 	}
 	if r.showAll {
-		return text
+		return message
 	}
-	return replace(text, r.find(text, kind, maxEncodings))
+	return replace(message, r.find(message, asMessage, maxEncodings))
 }
 
 // replace puts Hidden in the place of each span, and one for those that overlap.
@@ -206,7 +217,7 @@ func replace(text string, spans []span) string {
 
 // find returns the secrets in a text, looking through as many layers of encoding as depth says. The spans may overlap.
 func (r *Redactor) find(text string, kind textKind, depth int) []span {
-	spans := slices.Concat(r.findKnown(text), findMarked(text, kind), findSecretManifests(text))
+	spans := slices.Concat(r.findKnown(text), r.findCutDigests(text), findMarked(text, kind), findSecretManifests(text))
 	if depth > 0 {
 		spans = append(spans, findEncoded(text, func(decoded string) []span { return r.find(decoded, kind, depth-1) })...)
 	}

@@ -136,7 +136,7 @@ env:
 }
 
 func TestWhatTextMarks(t *testing.T) {
-	for _, want := range []string{
+	for _, marked := range []string{
 		"postgres://app:«p@ss»@db/shop", "redis://:«a/b#c»@cache:6379", "https://«ghp_abc»@git.example.com/x",
 		"https://example.com/x?user=a&sig=«abc%2F»&page=2", "app:«pw»@tcp(db:3306)/shop", "Server=db;Password=«a&b»;User Id=app",
 		"level: info\npassword: «two words» # old\nport: 1", "a=1\ndb.password=«x;y»\nb=2", "[db]\npassword = «x y»\nuser = app",
@@ -149,10 +149,7 @@ func TestWhatTextMarks(t *testing.T) {
 		"kind: ConfigMap\ndata: {a: b}\n---\nkind: Secret\ndata:\n  «a: abc»\ntype: Opaque",
 		"ssh://git@example.com/x", "oci://example.com:5000/x@sha256:ab", "https://example.com/a@b", "arn:aws:secretsmanager:eu:1:secret:shop",
 	} {
-		text := strings.NewReplacer("«", "", "»", "").Replace(want)
-		for strings.Contains(want, "«") {
-			want = want[:strings.Index(want, "«")] + redact.Hidden + want[strings.Index(want, "»")+len("»"):]
-		}
+		text, want := marks(marked)
 		if got := redact.New().Value(redact.Place{}, text); got != want {
 			t.Errorf("got  %q\nwant %q", got, want)
 		}
