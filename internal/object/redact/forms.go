@@ -98,6 +98,8 @@ var (
 	sqlPassword   = regexp.MustCompile(`(?i)\b(?:password|identified (?:with \w+ )?by) '((?:[^'\n]|'')+)'`)
 	curlLogin     = regexp.MustCompile(`\s(?:-u ?|--(?:proxy-)?user[ =])["']?[A-Za-z_$][\w.@${}-]*:([^\s"']+)`)
 	netrcLogin    = regexp.MustCompile(`\bmachine \S+\s+login \S+\s+password (\S+)`)
+	// clientPassword matches the flags of database clients, which have only a letter.
+	clientPassword = regexp.MustCompile(`\b(?:(?:mysql|mariadb)[\w-]*(?: \S+){0,8}? -p|redis-cli(?: \S+){0,8}? -a )["']?([^\s"']+)`)
 	// chatWebhook matches the URLs of chat services whose path is all that it takes to post.
 	chatWebhook = regexp.MustCompile(`(?:hooks\.slack\.com/\w+/|discord(?:app)?\.com/api/webhooks/|\.office\.com/webhook\w*/|` +
 		`api\.telegram\.org/bot)([\w/@:-]+)|/hooks/([A-Za-z0-9]{17}/\w{32,}|[a-z0-9]{26}\b)`)
@@ -116,6 +118,7 @@ func findFixedForms(text string) (spans []span) {
 		{authorization, []string{"uthorization", "AUTHORIZATION"}},
 		{sqlPassword, []string{"PASSWORD '", "assword '", "IDENTIFIED ", "identified "}},
 		{curlLogin, []string{"curl"}},
+		{clientPassword, []string{"mysql", "mariadb", "redis-cli"}},
 		{netrcLogin, []string{"machine "}},
 		{chatWebhook, []string{"hooks.slack.", "hooks/", ".office.com/", ".telegram.org/"}},
 	} {

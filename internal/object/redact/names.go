@@ -28,7 +28,7 @@ const (
 // These lists have a space before and after each word.
 const (
 	// formWords may follow the word that counts, as in "passwordHash", "TOKEN_B64" or "DB_PASS_PROD".
-	formWords = " value values data string text plain plaintext raw b64 base64 hex pem json hash old new base" +
+	formWords = " value values data string text plain plaintext raw b64 base64 hex pem json txt hash old new base" +
 		" v prod production stage staging dev test qa live ci primary secondary current previous next admin root "
 	// aboutWords make a name one of a fact about a secret, as in "passwordPolicy" or "TOKEN_FILE_PATH".
 	aboutWords = " name names namespace ref refs key keys id file files path dir url uri endpoint host port policy ttl timeout expiry" +
