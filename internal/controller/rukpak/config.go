@@ -84,7 +84,7 @@ func (c config) subject() loop.Subject {
 }
 
 func (c config) configure(s origin.Source) origin.Source {
-	s.WatchNamespaces, s.PlainHTTP = c.WatchNamespaces, c.PlainHTTP
+	s.WatchNamespaces, s.PlainHTTP = c.WatchNamespaces, s.PlainHTTP || c.PlainHTTP
 	if c.Values != "" {
 		s.Values = []origin.Values{{Name: "spec.config.values", Data: []byte(c.Values)}}
 	}

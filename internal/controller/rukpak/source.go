@@ -58,6 +58,11 @@ func (k kind) placeOf(spec v1alpha1.BundleSpec) (p place, err error) {
 	if p.source.InsecureSkipVerify = auth.InsecureSkipVerify; auth.Secret.Name != "" {
 		p.logins = []bundle.Ref{{Kind: "Secret", Namespace: k.namespace, Name: auth.Secret.Name}}
 	}
+	// rukpak sends a login to an http:// URL, and its API has no field to allow that.
+	address, invalid := url.Parse(strings.TrimPrefix(p.source.Location, "git::"))
+	if invalid == nil && address.Scheme == "http" {
+		p.source.PlainHTTP = address.User != nil || auth.Secret.Name != ""
+	}
 	return p, err
 }
 

@@ -110,7 +110,7 @@ func TestAServerThatStallsIsGivenUp(t *testing.T) {
 	transport := Route{}.transport(nil)
 	transport.stall = 50 * time.Millisecond
 	for _, path := range []string{"/header", "/body"} {
-		response, err := transport.client().Get(s.URL + path)
+		response, err := Route{}.client(transport).Get(s.URL + path)
 		if err == nil {
 			_, err = io.ReadAll(response.Body)
 			_ = response.Body.Close()

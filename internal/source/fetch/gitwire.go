@@ -47,7 +47,7 @@ func (r Route) receive(ctx context.Context, endpoint *transport.Endpoint, ref st
 	switch {
 	case endpoint.Protocol != "ssh":
 		progress.timer.Stop() // The HTTP client watches each request itself.
-		session, err = openSession(ctx, githttp.NewClient(web.client()), endpoint, nil)
+		session, err = openSession(ctx, githttp.NewClient(r.client(web)), endpoint, nil)
 	case r.Confined():
 		session, err = r.openSSH(ctx, endpoint)
 	default:

@@ -22,7 +22,7 @@ type tlsOnly struct {
 }
 
 func (t tlsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
-	if t.staysOnMachine(request) {
+	if t.route.staysOnMachine(request) {
 		return t.next.RoundTrip(request)
 	}
 	if request.URL.Scheme == "https" {
@@ -32,9 +32,7 @@ func (t tlsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 		return response, err
 	}
-	if request.Body != nil {
-		_ = request.Body.Close() // A transport must close it, even if nothing is sent.
-	}
+	discard(request)
 	// The library falls back to HTTP for a private address whenever HTTPS fails. That is no
 	// refusal of the source, since the registry may merely be down.
 	if request.URL.Path == "/v2/" && request.Response == nil {
@@ -44,6 +42,31 @@ func (t tlsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
 		"is where the registry leads over plain HTTP, which would show logins and content to the network")
 }
 
+// tlsForLogins is a transport that sends no login without TLS, except to loopback. It sees every request for a web
+// server, a git server or a chart repository, redirects included.
+type tlsForLogins struct {
+	next  http.RoundTripper
+	route Route
+}
+
+func (t tlsForLogins) RoundTrip(request *http.Request) (*http.Response, error) {
+	// The client has made a header of a login in the URL by now. That of a Secret is added later.
+	getsSecret := t.route.Login.authorization() != "" && t.route.Login.server == server(request.URL)
+	hasLogin := getsSecret || request.Header.Get("Authorization") != ""
+	if !hasLogin || request.URL.Scheme == "https" || t.route.staysOnMachine(request) {
+		return t.next.RoundTrip(request)
+	}
+	discard(request)
+	return nil, plainHTTPRefusal(request.URL.Host, "would get a login over plain HTTP, which would show it to the network")
+}
+
+// discard closes the body of a request that is not sent, as a transport must.
+func discard(request *http.Request) {
+	if request.Body != nil {
+		_ = request.Body.Close()
+	}
+}
+
 func plainHTTPRefusal(host, summary string) error {
 	refused := refusal.New(code.PlainHTTP, host, summary, "")
 	refused.Finding = remedy.Offer(refused.Finding, remedy.Do("Serve it over HTTPS"), remedy.Set("To go without TLS", remedy.PlainHTTP, ""))
@@ -51,13 +74,13 @@ func plainHTTPRefusal(host, summary string) error {
 }
 
 // staysOnMachine reports whether a request goes to loopback.
-func (t tlsOnly) staysOnMachine(request *http.Request) bool {
+func (r Route) staysOnMachine(request *http.Request) bool {
 	host := strings.ToLower(request.URL.Hostname())
 	if isLoopback(host) {
 		return true
 	}
 	// A name below "localhost" is meant for loopback. But a resolver may answer otherwise, as a Pod's does, and a proxy may take it.
-	if !strings.HasSuffix(host, ".localhost") || t.route.Confined() {
+	if !strings.HasSuffix(host, ".localhost") || r.Confined() {
 		return false
 	}
 	if proxy, err := http.ProxyFromEnvironment(request); proxy != nil || err != nil {

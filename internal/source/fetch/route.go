@@ -16,7 +16,7 @@ type Route struct {
 	Guard Dialer
 	// Login counts only with a guard.
 	Login Login
-	// PlainHTTP lets a registry that is not on loopback be reached without TLS.
+	// PlainHTTP lets a registry that is not on loopback be reached without TLS, and any other server get a login without it.
 	PlainHTTP bool
 	// Source is the position of the tenant's source that this route serves. Its probes need the same login.
 	Source int

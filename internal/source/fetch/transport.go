@@ -24,8 +24,13 @@ type bounded struct {
 
 func (t bounded) close() { t.next.CloseIdleConnections() }
 
-func (t bounded) client() *http.Client {
-	return &http.Client{Transport: t, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+// client returns a client for a server that is no registry.
+func (r Route) client(web bounded) *http.Client {
+	var checked http.RoundTripper = tlsForLogins{web, r}
+	if r.PlainHTTP {
+		checked = web
+	}
+	return &http.Client{Transport: checked, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		if len(via) >= maxRedirects {
 			return errors.New("it redirects too often")
 		}

@@ -160,7 +160,7 @@ func (r Route) get(ctx context.Context, want request, into io.Writer) (sum, etag
 	}
 	transport := r.transport(want.access.TLS)
 	defer transport.close()
-	response, err := transport.client().Do(request)
+	response, err := r.client(transport).Do(request)
 	if err != nil {
 		return "", "", err
 	}
