@@ -3,12 +3,9 @@ package dunnage_test
 import (
 	"context"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"net/http"
-	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -28,14 +25,6 @@ import (
 	"dunnage.dev/dunnage/plan"
 	"dunnage.dev/dunnage/source"
 )
-
-func TestMain(m *testing.M) {
-	// These tests mostly wait for the cluster, so more of them than there are processors run at once. The command line overrides it.
-	if err := flag.Set("test.parallel", strconv.Itoa(max(5, runtime.GOMAXPROCS(0)))); err != nil {
-		panic(err)
-	}
-	sandboxtest.Main(m)
-}
 
 type (
 	object  = *unstructured.Unstructured
@@ -63,7 +52,9 @@ type scene struct {
 
 func newScene(t *testing.T) *scene {
 	t.Parallel()
-	return sceneIn(t, sandboxtest.Config(t), sandboxtest.Namespace(t))
+	s := sceneIn(t, sandboxtest.Config(t), sandboxtest.Namespace(t))
+	t.Cleanup(s.deleteCRDs)
+	return s
 }
 
 // ownScene is for a test that breaks something for a whole cluster, or needs one that nothing else breaks.

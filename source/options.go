@@ -38,6 +38,7 @@ type Options struct {
 	// downloaded must be an OCI artifact that cosign has signed with its pair.
 	VerifyKey []byte
 	// PlainHTTP lets an OCI registry that is not on loopback, its token server and its storage be reached without TLS.
+	// It also lets a login be sent to an http:// location.
 	PlainHTTP bool
 }
 

@@ -16,7 +16,7 @@ type Source struct {
 	// SecretRef names the Secret with the credentials for the location.
 	// +optional
 	SecretRef *LocalReference `json:"secretRef,omitempty"`
-	// PlainHTTP lets an OCI registry, its token server and its storage be reached without TLS.
+	// PlainHTTP lets an OCI registry, its token server and its storage be reached without TLS, and a login be sent to an http:// location.
 	// It covers the source's dependencies and bases too.
 	// +optional
 	PlainHTTP bool `json:"plainHTTP,omitempty"`

@@ -283,7 +283,7 @@ spec:
                         rule: '!self.matches(''^(git::)?[a-zA-Z+]+://[^/@]*:[^/@]*@'')'
                     plainHTTP:
                       description: |-
-                        PlainHTTP lets an OCI registry, its token server and its storage be reached without TLS.
+                        PlainHTTP lets an OCI registry, its token server and its storage be reached without TLS, and a login be sent to an http:// location.
                         It covers the source's dependencies and bases too.
                       type: boolean
                     secretRef:

@@ -50,7 +50,7 @@ func (f *sourceFlags) bind(cmd *cobra.Command) {
 }
 
 func bindPlainHTTP(flags *pflag.FlagSet, value *bool) {
-	flags.BoolVar(value, remedy.PlainHTTP, false, "let an oci:// registry that is not on loopback be reached without TLS")
+	flags.BoolVar(value, remedy.PlainHTTP, false, "let a registry be reached, or a login be sent, without TLS beyond loopback")
 }
 
 // bindForRelease binds the flags of a command that loads for a release in a cluster.
