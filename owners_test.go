@@ -258,7 +258,7 @@ func TestAMoveThatIsCutOffBetweenItsWritesLeavesNoFieldManager(t *testing.T) {
 	s.try(s.things(sized)).is(plan.Stopped)
 	s.has(child, "{.metadata.managedFields[*].manager}", s.kube.Manager+" dunnage-repoint")
 	s.apply(s.things(sized))
-	s.has(child, "{.metadata.managedFields[*].manager} "+ownerVersions, "test "+s.Group+"/v1")
+	s.has(child, "{.metadata.managedFields[*].manager} "+ownerVersions, s.kube.Manager+" "+s.Group+"/v1")
 }
 
 func TestAMoveOfAnotherRunIsLeftToIt(t *testing.T) {

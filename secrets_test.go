@@ -26,7 +26,8 @@ func TestAFailureThatQuotesASecretShowsItOnlyOnRequestAndNeverStoresIt(t *testin
 			s.failWith(apierrors.NewBadRequest(refusal), func(r *http.Request) bool {
 				return isWrite(r) && strings.HasSuffix(r.URL.Path, "/configmaps/new")
 			})
-			e := s.try(s.secretWith("login", "walrus/two"), s.settings("args", "-k walrus/two"), s.settings("new", "1")).is(plan.WentBack)
+			last := annotated(s.settings("new", "1"), "argocd.argoproj.io/sync-wave", "1")
+			e := s.try(s.secretWith("login", "walrus/two"), s.settings("args", "-k walrus/two"), last).is(plan.WentBack)
 
 			text, err := json.Marshal(append(shown, e.Result, e.err.Error()))
 			s.check(err)

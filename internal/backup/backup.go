@@ -37,6 +37,8 @@ type Target struct {
 	Namespace string
 	// Dir, if set, receives a file that only its owner can read, and the cluster nothing.
 	Dir string
+	// Leaving names the namespaces that the run deletes, which must not get the backup's keys.
+	Leaving []string
 }
 
 // Kind is the objects of one kind that are to be saved.
@@ -106,6 +108,9 @@ type Info struct {
 	// Only CountLastCopies sets them.
 	LastCopies int `json:"lastCopies,omitempty"`
 	Bytes      int `json:"bytes,omitempty"`
+	// Unencrypted is set for a backup of Dunnage 0.1.0 in which objects of other namespaces are still readable.
+	// Only CountLastCopies sets it.
+	Unencrypted bool `json:"unencrypted,omitempty"`
 }
 
 // KindInfo is a backup's share of one kind.
@@ -137,7 +142,7 @@ func Create(ctx context.Context, c *cluster.Cluster, target Target, request Requ
 		info.File, err = createFile(target.Dir, info.Name, func(w io.Writer) error { return capture(ctx, c, request, newEncoder(w, &info)) })
 	} else {
 		info.Namespace = target.Namespace
-		err = createSecrets(ctx, c, request, &info)
+		err = createSecrets(ctx, c, target, request, &info)
 	}
 	if errors.Is(err, blob.ErrNoPlaceForKey) {
 		return Info{}, fmt.Errorf("back up: %w. %s. A backup to a folder needs no key", err, blob.KeysHint)

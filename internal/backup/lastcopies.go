@@ -175,10 +175,11 @@ func mayContain(head *metav1.ObjectMeta, sought copies) bool {
 	return false
 }
 
-// CountLastCopies fills in LastCopies and Bytes of the backups that List has returned. It reads each of them whole, and
-// looks for their objects in the cluster. A backup that cannot be read does not keep the others from being counted.
+// CountLastCopies fills in LastCopies, Bytes and Unencrypted of the backups that List has returned. It reads each of them whole,
+// and looks for their objects in the cluster. A backup that cannot be read does not keep the others from being counted.
 func CountLastCopies(ctx context.Context, c *cluster.Cluster, infos []Info) error {
 	auditors := map[string]*auditor{}
+	surveys := map[string]map[string]blob.Contents{}
 	var unreadable []error
 	for i := range infos {
 		info := &infos[i]
@@ -187,7 +188,7 @@ func CountLastCopies(ctx context.Context, c *cluster.Cluster, infos []Info) erro
 			if err != nil {
 				return err
 			}
-			auditors[info.Namespace] = newAuditor(c, info.Namespace, all)
+			auditors[info.Namespace], surveys[info.Namespace] = newAuditor(c, info.Namespace, all), all
 		}
 		var err error
 		info.LastCopies, err = auditors[info.Namespace].lastCopies(ctx, info.Name)
@@ -195,6 +196,9 @@ func CountLastCopies(ctx context.Context, c *cluster.Cluster, infos []Info) erro
 		delete(auditors[info.Namespace].inventories, info.Name)
 		if err == nil && info.LastCopies > 0 {
 			info.Bytes, err = sizeOf(ctx, bucketOf(c, info.Namespace, info.Name))
+		}
+		if err == nil {
+			info.Unencrypted, err = isExposed(ctx, bucketOf(c, info.Namespace, info.Name), surveys[info.Namespace][info.Name].Head)
 		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)

@@ -68,14 +68,25 @@ func (all parts) blobs() []record.Blob {
 	return ids
 }
 
+// keySet is the keys of a part, in order and with spaces between them.
+type keySet string
+
+func (set keySet) list() (keys []record.Key) {
+	for key := range strings.FieldsSeq(string(set)) {
+		keys = append(keys, record.Key(key))
+	}
+	return keys
+}
+
 // partWriter stores an archive as a series of blobs. Within each kind, it gathers the objects that need the same key.
 type partWriter struct {
 	ctx    context.Context
 	bucket blob.Bucket
-	// pending has the lines that are not stored yet, size their length in all, and key is that of the line being written.
-	pending map[record.Key][]byte
+	needs  keyFinder
+	// pending has the lines that are not stored yet, size their length in all, and keys are those of the line being written.
+	pending map[keySet][]byte
 	size    int
-	key     record.Key
+	keys    keySet
 	// isAdmin is nil until an object needs a key.
 	isAdmin *bool
 	parts   parts
@@ -83,7 +94,7 @@ type partWriter struct {
 
 // writeParts stores the archive that write makes, and then its keys.
 func writeParts(ctx context.Context, bucket blob.Bucket, info *Info, write func(encoder) error) (parts, error) {
-	w := &partWriter{ctx: ctx, bucket: bucket, pending: map[record.Key][]byte{}}
+	w := &partWriter{ctx: ctx, bucket: bucket, needs: newKeyFinder(ctx, bucket.Cluster, bucket.Namespace), pending: map[keySet][]byte{}}
 	archive := newEncoder(w, info)
 	archive.beforeLine = w.beforeLine
 	if err := write(archive); err != nil {
@@ -95,24 +106,24 @@ func writeParts(ctx context.Context, bucket blob.Bucket, info *Info, write func(
 	return w.parts, bucket.StoreKeys(ctx, record.KeysOf(w.parts.blobs()...))
 }
 
-// beforeLine picks the key for the next line, which is an object's unless that is nil.
+// beforeLine picks the keys for the next line, which is an object's unless that is nil.
 func (w *partWriter) beforeLine(object *unstructured.Unstructured) (err error) {
 	if object != nil {
-		w.key, err = w.keyFor(bundle.Object{Unstructured: object}.Ref())
+		w.keys, err = w.keysFor(object)
 		return err
 	}
-	w.key = ""
+	w.keys = ""
 	if encrypted := w.size - len(w.pending[""]); encrypted > 0 {
 		return w.flush() // Those objects must come before the line that ends their kind.
 	}
 	return nil
 }
 
-// keyFor prefers the administrators' key, which takes nothing from a team's namespace and outlasts it.
-func (w *partWriter) keyFor(ref bundle.Ref) (record.Key, error) {
-	key := record.KeyFor(w.bucket.Namespace, ref)
-	if key == "" {
-		return "", nil
+// keysFor prefers the administrators' key, which takes nothing from a team's namespace and outlasts it.
+func (w *partWriter) keysFor(object *unstructured.Unstructured) (keySet, error) {
+	keys, err := w.needs.keysOf(object)
+	if len(keys) == 0 {
+		return "", err
 	}
 	if w.isAdmin == nil {
 		err := w.bucket.CheckKey(w.ctx, record.AdminKey)
@@ -122,17 +133,21 @@ func (w *partWriter) keyFor(ref bundle.Ref) (record.Key, error) {
 		w.isAdmin = new(err == nil)
 	}
 	if *w.isAdmin {
-		return record.AdminKey, nil
+		return keySet(record.AdminKey), nil
 	}
-	if err := w.bucket.CheckKey(w.ctx, key); err != nil {
-		return "", fmt.Errorf("%s has to be encrypted: %w", ref, err)
+	names := make([]string, len(keys))
+	for i, key := range keys {
+		if err := w.bucket.CheckKey(w.ctx, key); err != nil {
+			return "", fmt.Errorf("%s has to be encrypted: %w", bundle.Object{Unstructured: object}.Ref(), err)
+		}
+		names[i] = string(key)
 	}
-	return key, nil
+	return keySet(strings.Join(names, " ")), nil
 }
 
 // Write takes one whole line.
 func (w *partWriter) Write(line []byte) (int, error) {
-	w.pending[w.key] = append(w.pending[w.key], line...)
+	w.pending[w.keys] = append(w.pending[w.keys], line...)
 	w.size += len(line)
 	if w.size < partSize {
 		return len(line), nil
@@ -142,16 +157,32 @@ func (w *partWriter) Write(line []byte) (int, error) {
 
 // flush stores the unencrypted lines first, since they may open the kind of the others.
 func (w *partWriter) flush() error {
-	for _, key := range slices.Sorted(maps.Keys(w.pending)) {
-		id, err := w.bucket.Put(w.ctx, w.pending[key], key)
-		if err != nil {
+	for _, set := range slices.Sorted(maps.Keys(w.pending)) {
+		lines, keys := w.pending[set], set.list()
+		if err := w.put(lines, bytes.Count(lines, []byte("\n")), keys...); err != nil {
 			return err
 		}
-		w.parts = append(w.parts, part{id, bytes.Count(w.pending[key], []byte("\n"))})
+		// A blob is named after its last key, and only names lead to keys. So each other key gets a part with an empty line.
+		for _, key := range keys {
+			if slices.Contains(record.KeysOf(w.parts.blobs()...), key) {
+				continue
+			}
+			if err := w.put([]byte("\n"), 0, key); err != nil {
+				return err
+			}
+		}
 	}
 	clear(w.pending)
 	w.size = 0
 	return nil
+}
+
+func (w *partWriter) put(lines []byte, objects int, keys ...record.Key) error {
+	id, err := w.bucket.Put(w.ctx, lines, keys...)
+	if err == nil {
+		w.parts = append(w.parts, part{id, objects})
+	}
+	return err
 }
 
 // partReader reverses partWriter. It leaves out the parts whose key is not at hand, and notes that in the backup.

@@ -28,17 +28,30 @@ func Protect(ctx context.Context, c *cluster.Cluster, namespace string) error {
 	if err != nil {
 		return err
 	}
-	return protectEach(ctx, c, namespace, all)
+	return protectEach(ctx, c, namespace, all, nil)
 }
 
-func protectEach(ctx context.Context, c *cluster.Cluster, namespace string, all map[string]blob.Contents) error {
+// AllProtected reports whether Protect is known to have nothing to do in a namespace. It makes one request.
+func AllProtected(ctx context.Context, c *cluster.Cluster, namespace string) (bool, error) {
+	all, err := blob.Survey(ctx, c, namespace, blob.Heads(blob.Backup))
+	for _, contents := range all {
+		if !blob.IsProtected(contents.Head) {
+			return false, nil
+		}
+	}
+	return err == nil, err
+}
+
+func protectEach(ctx context.Context, c *cluster.Cluster, namespace string, all map[string]blob.Contents, leaving []string) error {
 	var failures []error
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		head := all[name].Head
 		if head == nil || blob.IsProtected(head) {
 			continue
 		}
-		if err := protect(ctx, bucketOf(c, namespace, name)); err != nil {
+		bucket := bucketOf(c, namespace, name)
+		bucket.SetLeaving(leaving)
+		if err := protect(ctx, bucket); err != nil {
 			failures = append(failures, fmt.Errorf("encrypt backup %s/%s: %w", namespace, name, err))
 		}
 	}
@@ -81,16 +94,8 @@ func replaceParts(ctx context.Context, bucket blob.Bucket, head *corev1.Secret) 
 	if err != nil {
 		return nil, err
 	}
-	_, err = old.visit(ctx, visitor{
-		section: func(*section) error { return nil },
-		object: func(all views) error {
-			if record.KeyFor(bucket.Namespace, all.ref()) != "" {
-				return errExposed
-			}
-			return nil
-		},
-	})
-	if !errors.Is(err, errExposed) {
+	exposed, err := old.exposes(ctx, bucket.Cluster)
+	if err != nil || !exposed {
 		return head, err
 	}
 	written, err := writeParts(ctx, bucket, &Info{Header: old.Header}, func(archive encoder) error {
@@ -108,6 +113,44 @@ func replaceParts(ctx context.Context, bucket blob.Bucket, head *corev1.Secret) 
 	metav1.SetMetaDataAnnotation(&head.ObjectMeta, partsAnnotation, written.String())
 	delete(head.Annotations, objectsAnnotation)
 	return updateHead(ctx, bucket, head)
+}
+
+// exposes reports whether a backup that is not encrypted has an object that should be.
+func (b *Backup) exposes(ctx context.Context, c *cluster.Cluster) (bool, error) {
+	needs := newKeyFinder(ctx, c, b.Namespace)
+	_, err := b.visit(ctx, visitor{
+		section: func(*section) error { return nil },
+		object: func(all views) error {
+			keys, err := needs.keysOf(all[0])
+			if len(keys) > 0 {
+				return errExposed
+			}
+			return err
+		},
+	})
+	if errors.Is(err, errExposed) {
+		return true, nil
+	}
+	return false, err
+}
+
+// isExposed reports whether Protect has yet to encrypt something in a backup.
+func isExposed(ctx context.Context, bucket blob.Bucket, listed *metav1.ObjectMeta) (bool, error) {
+	if listed == nil || blob.IsProtected(listed) {
+		return false, nil
+	}
+	if metav1.HasAnnotation(*listed, partsAnnotation) {
+		return true, nil // A run was killed, perhaps before it had deleted the old chunks.
+	}
+	head, err := bucket.Head(ctx)
+	if head == nil || len(record.KeysOf(partsOf(head).blobs()...)) > 0 {
+		return false, err
+	}
+	old, err := backupOf(bucket, head)
+	if err != nil {
+		return false, err
+	}
+	return old.exposes(ctx, bucket.Cluster)
 }
 
 // updateHead fails if another run has changed the head since it was read.

@@ -75,7 +75,7 @@ func surveyBackups(ctx context.Context, c *cluster.Cluster, namespace string) (m
 
 // makeRoom deletes the backups that a new one pushes out and that have no last copy, and returns their
 // names. It ignores failure: the new backup stands, and a later one tries again.
-func makeRoom(ctx context.Context, c *cluster.Cluster, made Info, request Request) (dropped []string) {
+func makeRoom(ctx context.Context, c *cluster.Cluster, made Info, request Request, leaving []string) (dropped []string) {
 	all, err := surveyBackups(ctx, c, made.Namespace)
 	if err != nil || all[made.Name].Head == nil {
 		return nil
@@ -110,7 +110,7 @@ func makeRoom(ctx context.Context, c *cluster.Cluster, made Info, request Reques
 			kept++
 		}
 	}
-	_ = protectEach(ctx, c, made.Namespace, all) // No run of a release may ever come to those that were made without one.
+	_ = protectEach(ctx, c, made.Namespace, all, leaving) // No run of a release may ever come to those that were made without one.
 	slices.Sort(dropped)
 	return dropped
 }

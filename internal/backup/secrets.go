@@ -38,7 +38,7 @@ func bucketOf(c *cluster.Cluster, namespace, name string) blob.Bucket {
 }
 
 // createSecrets writes the head last: until then there is no backup.
-func createSecrets(ctx context.Context, c *cluster.Cluster, request Request, info *Info) error {
+func createSecrets(ctx context.Context, c *cluster.Cluster, target Target, request Request, info *Info) error {
 	if err := EnsureNamespace(ctx, c, info.Namespace); err != nil {
 		return err
 	}
@@ -47,6 +47,7 @@ func createSecrets(ctx context.Context, c *cluster.Cluster, request Request, inf
 		return err
 	}
 	bucket := bucketOf(c, info.Namespace, info.Name)
+	bucket.SetLeaving(target.Leaving)
 	var index *[]string
 	written, err := writeParts(ctx, bucket, info, func(archive encoder) error {
 		index = archive.index
@@ -65,7 +66,7 @@ func createSecrets(ctx context.Context, c *cluster.Cluster, request Request, inf
 		_ = Delete(ctx, c, info.Namespace, info.Name) // What stays is swept by a later backup.
 		return err
 	}
-	info.Dropped = makeRoom(ctx, c, *info, request)
+	info.Dropped = makeRoom(ctx, c, *info, request, target.Leaving)
 	return nil
 }
 

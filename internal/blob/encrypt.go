@@ -70,7 +70,7 @@ func (b Bucket) decryptWith(key record.Key, copies *keyCopies, encrypted []byte)
 			return data, nil
 		}
 	}
-	if copies.forbidden {
+	if slices.Contains(copies.forbiddenIn, string(key)) {
 		return nil, fmt.Errorf("%w: you may not get Secret %s/%s", ErrWithheld, key, b.keyName(key))
 	}
 	return nil, fmt.Errorf("%w: Secret %s/%s has been deleted or replaced", ErrKeyLost, key, b.keyName(key))

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// KeysNamespace exists only if an administrator has created it, for accounts that may not use the Secrets of kube-system.
+	// KeysNamespace is for accounts that may not use the Secrets of kube-system. It is created when a key has no other place.
 	// Platforms on which tenants create their own namespaces reserve its prefix.
 	KeysNamespace = "kube-dunnage-keys"
 	// KeysHint says what to do about ErrNoPlaceForKey.
@@ -34,6 +34,8 @@ const (
 type keyring struct {
 	mu   sync.Mutex
 	keys map[record.Key]*keyCopies
+	// leaving has the namespaces that the run deletes.
+	leaving []string
 }
 
 // keyCopies is one key, of which each of its places may have a copy.
@@ -43,11 +45,12 @@ type keyCopies struct {
 	// values has the copies that could be read, or else the one that is yet to be stored. They differ only if someone has
 	// replaced or deleted a copy. The first is from the most trusted place, and is the one that encrypts.
 	values [][]byte
-	stored bool
+	// storedIn lists the places that are known to have a copy.
+	storedIn []string
 	// absentFrom lists the places that are known to have no copy.
 	absentFrom []string
-	// forbidden is set if this user may not read the Secrets of the key's own namespace.
-	forbidden bool
+	// forbiddenIn lists the places whose Secrets this user may not read.
+	forbiddenIn []string
 }
 
 // placesOf returns the namespaces that keep a copy of a key, the most trusted first. The copy in the key's own namespace
@@ -115,11 +118,12 @@ func (b Bucket) lookUp(ctx context.Context, key record.Key, copies *keyCopies) e
 	for i, found := range answers {
 		switch {
 		case found.forbidden:
-			copies.forbidden = copies.forbidden || places[i] == string(key)
+			copies.forbiddenIn = append(copies.forbiddenIn, places[i])
 		case found.secret == nil:
 			copies.absentFrom = append(copies.absentFrom, places[i])
 		default:
-			copies.values, copies.stored = append(copies.values, found.secret.Data[keyField]), true
+			copies.values = append(copies.values, found.secret.Data[keyField])
+			copies.storedIn = append(copies.storedIn, places[i])
 		}
 	}
 	copies.lookedUp = true
@@ -133,10 +137,19 @@ func (b Bucket) ReadKeys(ctx context.Context, keys []record.Key) error {
 	})
 }
 
-// CheckKey returns ErrNoPlaceForKey unless this user can read a key, or could store a new one. It writes nothing.
+// CheckKey returns ErrNoPlaceForKey unless this user can read a key or could store a new one, in a namespace that
+// outlasts the run. It writes nothing.
 func (b Bucket) CheckKey(ctx context.Context, key record.Key) error {
-	_, err := b.encryptionKey(ctx, key)
-	return err
+	value, err := b.encryptionKey(ctx, key)
+	if err != nil {
+		return err
+	}
+	return b.withKey(ctx, key, func(copies *keyCopies) error {
+		if len(copies.storedIn) == 0 || b.outlastsRun(copies) {
+			return nil
+		}
+		return b.tryPlaces(ctx, key, value, copies)
+	})
 }
 
 // encryptionKey returns the value that encrypts. If there is none it draws one, which StoreKeys then has to store.
@@ -145,7 +158,7 @@ func (b Bucket) encryptionKey(ctx context.Context, key record.Key) (value []byte
 		if len(copies.values) == 0 {
 			drawn := make([]byte, keySize)
 			_, _ = rand.Read(drawn) // It never fails.
-			if err := b.tryPlaces(ctx, key, drawn, copies.absentFrom); err != nil {
+			if err := b.tryPlaces(ctx, key, drawn, copies); err != nil {
 				return err
 			}
 			copies.values = [][]byte{drawn}
@@ -154,32 +167,6 @@ func (b Bucket) encryptionKey(ctx context.Context, key record.Key) (value []byte
 		return nil
 	})
 	return value, err
-}
-
-// tryPlaces asks in a dry run whether any of the places would take a new key.
-func (b Bucket) tryPlaces(ctx context.Context, key record.Key, value []byte, places []string) error {
-	var failures []error
-	for _, place := range places {
-		err := b.createKey(ctx, place, key, value, metav1.DryRunAll)
-		if err == nil {
-			return nil
-		}
-		failures = append(failures, err)
-	}
-	return noPlace(key, failures)
-}
-
-// noPlace explains why no place has taken a key. A refusal says that the user needs another place; any other failure is passed on.
-func noPlace(key record.Key, failures []error) error {
-	for _, err := range failures {
-		if !refused(err) {
-			return err
-		}
-	}
-	if key == record.AdminKey {
-		return fmt.Errorf("%w: you may not get and create Secrets in namespace %s", ErrNoPlaceForKey, key)
-	}
-	return fmt.Errorf("%w: you may not get and create Secrets in namespace %s or %s", ErrNoPlaceForKey, key, record.AdminKey)
 }
 
 func refused(err error) bool {
@@ -211,7 +198,8 @@ func (b Bucket) createKey(ctx context.Context, place string, key record.Key, val
 	return nil
 }
 
-// StoreKeys gives each place that lacks it a copy of each key, as far as this user may. It fails if a new key is then stored nowhere.
+// StoreKeys gives each place that lacks it a copy of each key, as far as this user may. It fails if a key is then stored
+// nowhere, or only in a namespace that the run deletes.
 // Call it after the chunks are written and before the head is: the chunks of a killed run then lead to every key that it has left.
 func (b Bucket) StoreKeys(ctx context.Context, keys []record.Key) error {
 	return cluster.ForEach(ctx, keys, func(key record.Key) error {
@@ -219,20 +207,27 @@ func (b Bucket) StoreKeys(ctx context.Context, keys []record.Key) error {
 			if len(copies.values) == 0 {
 				return nil // The key is lost, or is not for this user to read.
 			}
-			var failures []error
+			failures := map[string]error{}
 			copies.absentFrom = slices.DeleteFunc(copies.absentFrom, func(place string) bool {
+				if b.isLeaving(place) {
+					return false
+				}
 				err := b.createKey(ctx, place, key, copies.values[0])
 				if err == nil {
-					copies.stored = true
+					copies.storedIn = append(copies.storedIn, place)
 					return true
 				}
-				failures = append(failures, err)
+				failures[place] = err
 				// The key's own namespace is tried again at the next call, since the run may create it meanwhile.
 				return refused(err) && place != string(key)
 			})
-			if !copies.stored {
-				return noPlace(key, failures)
+			if b.outlastsRun(copies) {
+				return nil
 			}
+			if err := b.lastResort(ctx, key, copies.values[0], copies, failures); err != nil {
+				return err
+			}
+			copies.storedIn = append(copies.storedIn, KeysNamespace)
 			return nil
 		})
 	})

@@ -10,6 +10,7 @@ import (
 
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/blob"
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/controller"
 	"dunnage.dev/dunnage/internal/fixture"
@@ -145,4 +146,31 @@ func TestADeletedNamespaceFinishesWithAnOperatorAndItsConversionWebhook(t *testi
 		}
 	}
 	s.kube.Await(operator[0], "{.spec.conversion.strategy}", "None")
+}
+
+func TestADeletedNamespaceTakesItsKeysAndWhatNeedsNoBackup(t *testing.T) {
+	s := newScene(t)
+	elsewhere := sandboxtest.Namespace(t)
+	own, theirs := s.binding("RoleBinding", "team", "ClusterRole", "admin"), s.binding("RoleBinding", "team", "ClusterRole", "admin")
+	login, settings, byAdmin := s.secret("login", "password", "only-copy"), s.settings("plain", "1"), s.secret("other", "password", "second")
+	for _, o := range []object{theirs, login, settings, byAdmin} {
+		o.SetNamespace(elsewhere)
+	}
+	s.kube.Apply(own, theirs)
+	s.install("tenant", "serviceAccountName: team", login, settings)
+	s.install("admin", "", byAdmin)
+	keys := func() int {
+		ofNamespace := metav1.ListOptions{LabelSelector: blob.NamespaceLabel + "=" + s.Namespace}
+		list, err := s.kube.Core.CoreV1().Secrets("").List(t.Context(), ofNamespace)
+		s.check(err)
+		return len(list.Items)
+	}
+	if keys() < 3 {
+		t.Fatalf("there are only %d keys", keys())
+	}
+	s.kube.Delete(s.home())
+	if !s.exists(login) || s.exists(settings) || s.exists(byAdmin) || keys() > 0 {
+		t.Errorf("only the tenant's Secret is to stay; there are %d keys, and the notices are:\n%s", keys(), s.notices())
+	}
+	s.noticesSay("secret -n " + elsewhere + " -- login")
 }

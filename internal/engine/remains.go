@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/catalog"
@@ -28,6 +29,8 @@ type Remains struct {
 	Services []bundle.Ref
 	// OnlyDeadWebhooks limits a run to the webhook configurations and APIServices that call a Service in the namespace.
 	OnlyDeadWebhooks bool
+	// KeepSecrets leaves the Secrets out of a run, for an account that may not back them up.
+	KeepSecrets bool
 }
 
 type remainsKey struct{}
@@ -60,7 +63,8 @@ func (r *Release) recordOfRemains(ctx context.Context, served func() (*catalog.C
 				return nil, err
 			}
 		}
-		if wanted {
+		kept := remains.KeepSecrets && meta.IsSecret(entry.Ref)
+		if wanted && !kept {
 			rec.Inventory = append(rec.Inventory, entry)
 		}
 	}
@@ -120,6 +124,15 @@ func (r *Release) findCallers(ctx context.Context, kinds *catalog.Catalog, servi
 }
 
 func isCaller(ref bundle.Ref) bool { return meta.IsWebhookConfiguration(ref) || meta.IsAPIService(ref) }
+
+// RemoveKeys deletes, as far as the user may, the encryption keys of the record and the backups that have gone with the namespace.
+func (r *Release) RemoveKeys(ctx context.Context, remains Remains) error {
+	likely := sets.New(record.AdminKey)
+	for _, ref := range remains.Known {
+		likely.Insert(record.KeyFor(r.name.Namespace, ref))
+	}
+	return r.store.RemoveOrphanedKeys(ctx, sets.List(likely.Delete("")))
+}
 
 // Remaining returns the release's objects outside its namespace that still exist, and whatever still calls its Services.
 // A known object that cannot be read counts as existing.

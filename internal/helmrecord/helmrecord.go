@@ -26,6 +26,12 @@ type Release struct {
 	Revision  int            `json:"version"`
 	Values    map[string]any `json:"config"`
 	Manifest  string         `json:"manifest"`
+	Hooks     []Hook         `json:"hooks"`
+}
+
+// Hook is one of a revision's hooks, which its manifest does not have.
+type Hook struct {
+	Manifest string `json:"manifest"`
 }
 
 // Selector selects the Secrets of a release. It is false for a name that Helm cannot have.
@@ -57,6 +63,23 @@ func Decode(object *unstructured.Unstructured) (release Release, err error) {
 		return release, fmt.Errorf("read Helm's record in %s %s/%s: %w", object.GetKind(), object.GetNamespace(), object.GetName(), err)
 	}
 	return release, nil
+}
+
+// Recognize decodes an object if it is a revision of any Helm release.
+func Recognize(object *unstructured.Unstructured) (_ Release, isRevision bool) {
+	if object.GetAPIVersion() != "v1" || object.GetLabels()["owner"] != "helm" {
+		return Release{}, false
+	}
+	release, err := Decode(object)
+	return release, err == nil
+}
+
+// HookObjects is Objects for the revision's hooks.
+func (r Release) HookObjects() (refs []bundle.Ref) {
+	for _, hook := range r.Hooks {
+		refs = append(refs, Release{Manifest: hook.Manifest}.Objects()...)
+	}
+	return refs
 }
 
 // Objects returns what the revision holds. One that names no namespace has none here.

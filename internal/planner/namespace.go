@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -75,6 +76,10 @@ func namespaceKept(item *work.Item, others []work.Resident, unlisted []work.Unli
 	switch {
 	case len(others) > 0:
 		f.Summary = stays + " holds " + tally.Of(len(others), "object") + " that this run does not remove"
+		if owners := keyOwners(others); len(owners) > 0 {
+			f.Summary += ", including the encryption key of " + strings.Join(tally.First(owners), ", ")
+			f.Hint = "What a key encrypts is lost with its last copy. Keep the namespace until that is exported or no longer needed"
+		}
 		return tally.About(f, refsOf(others)), true
 	case len(unlisted) > 0:
 		for _, kind := range unlisted {
@@ -84,6 +89,18 @@ func namespaceKept(item *work.Item, others []work.Resident, unlisted []work.Unli
 		return f, true
 	}
 	return f, false
+}
+
+// keyOwners names the backups and records that have an encryption key among the objects.
+func keyOwners(objects []work.Resident) []string {
+	owners := sets.New[string]()
+	for _, object := range objects {
+		labels := object.GetLabels()
+		if meta.IsSecret(object.Ref()) && labels[blob.PartLabel] == blob.Key {
+			owners.Insert(labels[blob.StoreLabel] + " " + labels[blob.NamespaceLabel] + "/" + labels[blob.OwnerLabel])
+		}
+	}
+	return sets.List(owners)
 }
 
 // Incidental reports whether an object is one that any namespace in use gathers.

@@ -28,6 +28,7 @@ func missingKeys(ctx context.Context, c *cluster.Cluster, s *work.State, tasks [
 	reported := map[record.Key]bool{}
 	check := func(use blob.Use, refs []bundle.Ref) {
 		bucket := blob.NewBucket(c, s.Release.Namespace, use, s.Release.Name)
+		bucket.SetLeaving(s.LeavingNamespaces())
 		example := map[record.Key]bundle.Ref{}
 		for _, ref := range slices.Backward(refs) {
 			example[record.KeyFor(s.Release.Namespace, ref)] = ref
@@ -53,13 +54,24 @@ func missingKeys(ctx context.Context, c *cluster.Cluster, s *work.State, tasks [
 	return findings
 }
 
+// changesKeyPlaces reports whether the run creates or deletes a Namespace other than its own. Even an administrator may then
+// have no place for a key, where admission keeps Secrets out of kube-system.
+func changesKeyPlaces(s *work.State) bool {
+	return slices.ContainsFunc(s.Items, func(item *work.Item) bool {
+		comesOrGoes := item.Action == plan.Create || item.Action == plan.Delete
+		return comesOrGoes && meta.IsNamespace(item.Ref) && item != s.Home()
+	})
+}
+
 func recordedRefs(s *work.State) []bundle.Ref {
 	if s.Unrecorded || s.EndsRelease() {
 		return nil
 	}
 	var refs []bundle.Ref
+	leaving := s.LeavingNamespaces()
 	for _, item := range s.Items {
-		if item.Want != nil {
+		// The earlier revisions still need the key of a namespace that leaves.
+		if item.Want != nil || slices.Contains(leaving, item.Ref.Namespace) {
 			refs = append(refs, item.Ref)
 		}
 	}
@@ -70,7 +82,7 @@ func recordedRefs(s *work.State) []bundle.Ref {
 func backedUpRefs(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []work.Task) []bundle.Ref {
 	home := s.Home()
 	deletesHome := home != nil && home.Action == plan.Delete
-	if s.BackupDir != "" || deletesHome {
+	if s.BackupDir != "" || deletesHome || s.NamespaceGoing {
 		return nil
 	}
 	var refs []bundle.Ref

@@ -45,14 +45,42 @@ type use struct {
 func Rights(ctx context.Context, c *cluster.Cluster, s *work.State, likely bool) func([]work.Task) error {
 	isAdmin := cluster.Ahead(likely, func() (bool, error) { return allowed(ctx, c, right{verb: "*", group: "*", resource: "*"}, "") })
 	return func(tasks []work.Task) error {
-		if admin, err := isAdmin(); admin || err != nil {
+		admin, err := isAdmin()
+		if err != nil {
 			return err
 		}
-		return eachRight(ctx, c, s, tasks)
+		var lacking []plan.Finding
+		if !admin {
+			if lacking, err = missingRights(ctx, c, s, tasks); err != nil {
+				return err
+			}
+		}
+		if !admin || changesKeyPlaces(s) {
+			lacking = append(lacking, missingKeys(ctx, c, s, tasks)...)
+		}
+		reportLacking(s, lacking)
+		return nil
 	}
 }
 
-func eachRight(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []work.Task) error {
+// reportLacking does not refuse a preview, which another account may apply.
+func reportLacking(s *work.State, lacking []plan.Finding) {
+	var summaries []string
+	for _, f := range lacking {
+		summaries = append(summaries, f.Summary)
+		if !s.Preview {
+			s.Report(f)
+		}
+	}
+	if s.Preview && len(lacking) > 0 {
+		s.Report(plan.Finding{
+			Severity: plan.Warning, Code: code.Forbidden, Summary: "this account could not carry the plan out",
+			Details: summaries[:min(len(summaries), maxProblems)], Hint: "Apply it with one that may",
+		})
+	}
+}
+
+func missingRights(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []work.Task) ([]plan.Finding, error) {
 	uses := usesOf(s, tasks)
 	rights := slices.SortedFunc(maps.Keys(uses), func(a, b right) int {
 		return cmp.Or(strings.Compare(a.subject(), b.subject()), strings.Compare(a.verb, b.verb))
@@ -71,7 +99,7 @@ func eachRight(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []w
 		return ok, err
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	type gap struct {
 		subject  string
@@ -83,7 +111,7 @@ func eachRight(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []w
 			verbs[g], first[g] = append(verbs[g], r.verb), cmp.Or(first[g], r)
 		}
 	}
-	var lacking []string
+	var lacking []plan.Finding
 	for _, r := range rights {
 		g := gap{r.subject(), uses[r].onlyBack}
 		if first[g] != r {
@@ -98,21 +126,9 @@ func eachRight(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []w
 		if g.onlyBack {
 			f.Severity, f.Summary = plan.Warning, f.Summary+", so a run that fails could not go back"
 		}
-		if lacking = append(lacking, f.Summary); !s.Preview {
-			s.Report(f)
-		}
+		lacking = append(lacking, f)
 	}
-	for _, f := range missingKeys(ctx, c, s, tasks) {
-		lacking = append(lacking, f.Summary)
-		if !s.Preview {
-			s.Report(f)
-		}
-	}
-	if s.Preview && len(lacking) > 0 {
-		s.Report(plan.Finding{Severity: plan.Warning, Code: code.Forbidden, Summary: "this account could not carry the plan out", Details: lacking[:min(len(lacking), maxProblems)],
-			Hint: "Apply it with one that may"})
-	}
-	return nil
+	return lacking, nil
 }
 
 func allowed(ctx context.Context, c *cluster.Cluster, r right, name string) (bool, error) {

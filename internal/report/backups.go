@@ -20,6 +20,7 @@ func (d Backups) print(p *page) {
 	}
 	rows := [][]span{heading("BACKUP", "RELEASE", "KINDS", "OBJECTS", "LAST COPIES", "TIME", "REASON")}
 	pinned, size := 0, 0
+	var unencrypted []string
 	for _, b := range d.Backups {
 		release, last := "-", plain.of("-")
 		if b.Release != (plan.Release{}) {
@@ -28,6 +29,9 @@ func (d Backups) print(p *page) {
 		if b.LastCopies > 0 {
 			last = yellow.of(fmt.Sprintf("%d (%s)", b.LastCopies, byteSize(b.Bytes)))
 			pinned, size = pinned+1, size+b.Bytes
+		}
+		if b.Unencrypted {
+			unencrypted = append(unencrypted, b.Location())
 		}
 		rows = append(rows, []span{
 			bold.of(b.Location()), plain.of(release), number(len(b.Kinds)), number(b.Objects), last, moment(b.Time), plain.of(b.Reason),
@@ -38,6 +42,11 @@ func (d Backups) print(p *page) {
 		p.gap()
 		p.prose("", plain.of(fmt.Sprintf("Last copies are in %s, of %s in all. Only 'dunnage backup delete' deletes such a backup.",
 			tally.Of(pinned, "backup"), byteSize(size))))
+	}
+	if len(unencrypted) > 0 {
+		p.gap()
+		p.prose("", yellow.of("Objects of other namespaces are not encrypted yet in: "+strings.Join(unencrypted, ", ")+
+			". The next install or backup in the same namespace encrypts them."))
 	}
 }
 

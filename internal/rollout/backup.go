@@ -33,7 +33,7 @@ func (st *step) backUpOnce(ctx context.Context, crd, before string, precaution b
 
 // saveBackup makes a backup for the run, and adds it to the outcome. It fills in the request's Release and Aim.
 func (w *walk) saveBackup(ctx context.Context, request backup.Request) (backup.Info, error) {
-	target := backup.Target{Namespace: w.Release.Namespace, Dir: w.BackupDir}
+	target := backup.Target{Namespace: w.Release.Namespace, Dir: w.BackupDir, Leaving: w.LeavingNamespaces()}
 	if home := w.Home(); home != nil && home.Action == plan.Delete {
 		target.Namespace = backup.FallbackNamespace
 	}

@@ -10,12 +10,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"dunnage.dev/dunnage"
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/engine"
+	"dunnage.dev/dunnage/internal/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -54,6 +56,7 @@ func (p *pass) removeRemains(ctx context.Context) (v verdict, blocked bool) {
 		if failure := p.runOnRemains(ctx, p.remains()); failure != nil && p.retriesRemains(failure) {
 			return failure.verdict, true
 		}
+		p.removeKeys(ctx)
 		return p.leaveNotice(ctx, remaining, "its deletion policy is Forget")
 	}
 
@@ -68,8 +71,22 @@ func (p *pass) removeRemains(ctx context.Context) (v verdict, blocked bool) {
 			return failure.verdict, true
 		}
 		cause = "its removal failed: " + failure.Message
+		if failure.forbidden && slices.ContainsFunc(p.Outside.Refs, meta.IsSecret) {
+			// The account may lack no more than a place for the backup of its Secrets. The notice names whatever this run leaves.
+			rest := p.remains()
+			rest.KeepSecrets = true
+			_ = p.runOnRemains(ctx, rest)
+		}
 	}
+	p.removeKeys(ctx)
 	return p.leaveNotice(ctx, p.findRemaining(ctx), cause)
+}
+
+// removeKeys only logs a failure, since a key that stays opens nothing.
+func (p *pass) removeKeys(ctx context.Context) {
+	if err := engine.Open(p.cluster, p.Release).RemoveKeys(ctx, p.remains()); err != nil {
+		log.FromContext(ctx).Error(err, "Some encryption keys of the deleted namespace remain")
+	}
 }
 
 func (p *pass) remains() engine.Remains {
@@ -79,7 +96,7 @@ func (p *pass) remains() engine.Remains {
 // remainsFailure is a run that did not finish. It is final if another try would end the same way.
 type remainsFailure struct {
 	verdict
-	final bool
+	final, forbidden bool
 }
 
 func (p *pass) retriesRemains(failure *remainsFailure) bool {
@@ -109,8 +126,9 @@ func (p *pass) runOnRemains(ctx context.Context, remains engine.Remains) *remain
 	if len(errs) > 0 {
 		failure.Message = summary(errs)
 	}
-	forbidden := apierrors.IsForbidden(err) || slices.ContainsFunc(errs, func(f plan.Finding) bool { return f.Code == code.Forbidden })
-	failure.final = forbidden || time.Since(r.started) >= options.Timeout
+	failure.forbidden = apierrors.IsForbidden(err) ||
+		slices.ContainsFunc(errs, func(f plan.Finding) bool { return f.Code == code.Forbidden })
+	failure.final = failure.forbidden || time.Since(r.started) >= options.Timeout
 	return failure
 }
 
