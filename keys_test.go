@@ -3,6 +3,7 @@ package dunnage_test
 import (
 	"errors"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 
@@ -119,7 +120,7 @@ func TestABackupOfHelmsRecordHasTheKeysOfItsObjects(t *testing.T) {
 	gets(developer, taken[len(taken)-1], blob.ErrWithheld)
 }
 
-func TestAFirstInstallEncryptsTheBackupsOfADeletedRelease(t *testing.T) {
+func TestANewBackupEncryptsThoseOfADeletedRelease(t *testing.T) {
 	t.Parallel()
 	s, location := withGoldenFiles(t)
 	s.check(s.cluster().Core.CoreV1().Secrets(s.Namespace).DeleteCollection(t.Context(), metav1.DeleteOptions{},
@@ -128,13 +129,14 @@ func TestAFirstInstallEncryptsTheBackupsOfADeletedRelease(t *testing.T) {
 		infos, err := backup.List(t.Context(), s.cluster(), s.Namespace)
 		s.check(err)
 		s.check(backup.CountLastCopies(t.Context(), s.cluster(), infos))
-		return infos[0].Unencrypted
+		return slices.ContainsFunc(infos, func(info backup.Info) bool { return info.Unencrypted })
 	}
 	before, _ := s.exported(location)
 	if !isMarked() {
 		t.Error("the list does not mark the backup")
 	}
 	s.apply(s.settings("a", "1"))
+	s.backedUp(s.settings("a", "1"))
 	s.hides(`"colour":"blue"`)
 	if after, omission := s.exported(location); after != before || omission != nil || isMarked() {
 		t.Errorf("the backup is still marked, or has %s and %v; want %s", after, omission, before)

@@ -31,17 +31,6 @@ func Protect(ctx context.Context, c *cluster.Cluster, namespace string) error {
 	return protectEach(ctx, c, namespace, all, nil)
 }
 
-// AllProtected reports whether Protect is known to have nothing to do in a namespace. It makes one request.
-func AllProtected(ctx context.Context, c *cluster.Cluster, namespace string) (bool, error) {
-	all, err := blob.Survey(ctx, c, namespace, blob.Heads(blob.Backup))
-	for _, contents := range all {
-		if !blob.IsProtected(contents.Head) {
-			return false, nil
-		}
-	}
-	return err == nil, err
-}
-
 func protectEach(ctx context.Context, c *cluster.Cluster, namespace string, all map[string]blob.Contents, leaving []string) error {
 	var failures []error
 	for _, name := range slices.Sorted(maps.Keys(all)) {

@@ -29,7 +29,6 @@ func (n *run) begin(ctx context.Context, p *prepared) (*ledger, error) {
 		return nil, nil
 	}
 	n.keepKeys(p)
-	n.findUnprotectedBackups(ctx, p)
 	var l *ledger
 	err := n.pastOwnWebhooks(ctx, func() (err error) {
 		l, err = n.intend(ctx, p.State)

@@ -49,16 +49,6 @@ func (n *run) keepKeys(p *prepared) {
 	n.store.SetLeaving(leaving)
 }
 
-// findUnprotectedBackups has a first install look for the backups that a deleted release of Dunnage 0.1.0 has left in its namespace.
-// If there may be any, the new record does not count as protected until they are.
-func (n *run) findUnprotectedBackups(ctx context.Context, p *prepared) {
-	if p.Record != nil || n.madeHome {
-		return
-	}
-	protected, err := backup.AllProtected(ctx, n.c, n.name.Namespace)
-	n.store.SetProtected(protected || apierrors.IsForbidden(err))
-}
-
 // protectStored ends a run by encrypting what Dunnage 0.1.0 has left readable in the release's record and in the backups beside it.
 // For a record that is known to be protected it makes no request. A failure is a warning, and the next run tries again.
 func (n *run) protectStored(ctx context.Context) {

@@ -46,7 +46,7 @@ func (d Backups) print(p *page) {
 	if len(unencrypted) > 0 {
 		p.gap()
 		p.prose("", yellow.of("Objects of other namespaces are not encrypted yet in: "+strings.Join(unencrypted, ", ")+
-			". The next install or backup in the same namespace encrypts them."))
+			". The next backup in the same namespace encrypts them, and so does the next run of a release that 0.1.0 installed there."))
 	}
 }
 
