@@ -179,7 +179,7 @@ func TestAWriteJustBeforeADeleteIsBackedUp(t *testing.T) {
 		case strings.HasSuffix(r.URL.Path, "/things/db"):
 			ofDatabase.Do(func() { s.kube.Apply(s.thing("db", "colour: late-colour")) })
 			// No precondition covers a dependent, and no backup follows the last try.
-			s.kube.Apply(with(dependent, "stringData/key", "late-dependent-"+string(s.live(dependent).GetResourceVersion())))
+			s.kube.Apply(with(dependent, "stringData/key", "late-dependent-"+s.live(dependent).GetResourceVersion()))
 			dependent = with(s.live(dependent), "metadata/managedFields", nil)
 			dependent.SetResourceVersion("")
 		case strings.HasSuffix(r.URL.Path, "/own"), strings.HasSuffix(r.URL.Path, "/plain"):

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
@@ -300,4 +302,30 @@ func TestAFieldThatOnlyAnOldDefaultHasSetGoesWithNoFlag(t *testing.T) {
 			s.applyCRDs(phase, s.things(sized+", o: {type: object, default: {}}")).is(plan.Done)
 		})
 	}
+}
+
+func TestAFirstPhaseThatFailsLeavesNoFence(t *testing.T) {
+	s := newScene(t)
+	parts := with(with(s.things(sized), "metadata/name", "parts."+s.Group), "spec/names", map[string]any{"kind": "Part", "plural": "parts"})
+	s.kube.Apply(s.things(coloured))
+	fenced := make(chan struct{})
+	finished := sync.OnceFunc(func() { close(fenced) })
+	s.options.OnEvent = func(e plan.Event) {
+		if e.Type == plan.EventFinished && e.Ref.Name == "things."+s.Group && s.isFenced() {
+			finished()
+		}
+	}
+	s.failWith(apierrors.NewBadRequest("not today"), func(r *http.Request) bool {
+		if !isWrite(r) || !strings.HasSuffix(r.URL.Path, parts.GetName()) {
+			return false
+		}
+		select {
+		case <-fenced:
+		case <-time.After(time.Minute):
+			t.Error("the other CRD was never fenced")
+		}
+		return true
+	})
+	s.applyCRDs(dunnage.Widen, s.things(sized), parts).is(plan.Stopped)
+	s.wantNoFence()
 }

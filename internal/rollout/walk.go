@@ -112,6 +112,9 @@ func Walk(ctx context.Context, c *cluster.Cluster, s *work.State, tasks []work.T
 	if w.outcome.Err != nil && outer.Err() == nil {
 		w.clearHooks(outer)
 	}
+	if w.outcome.Err != nil {
+		w.abandonFences(outer)
+	}
 	w.outcome.Err = errors.Join(w.outcome.Err, w.closeGate(outer))
 	return w.outcome
 }

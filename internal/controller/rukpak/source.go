@@ -9,12 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/name"
-
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/controller/loop"
 	"dunnage.dev/dunnage/internal/controller/origin"
 	"dunnage.dev/dunnage/internal/controller/rukpak/v1alpha1"
+	"dunnage.dev/dunnage/internal/source/fetch"
 )
 
 const uploadType = "upload"
@@ -39,7 +38,7 @@ func (k kind) placeOf(spec v1alpha1.BundleSpec) (p place, err error) {
 	case s.Type == uploadType:
 		err = errors.New("the source type upload is not supported. Publish the bundle with 'dunnage push' and name it as an image, or put it in a ConfigMap")
 	case s.Type == "image" && s.Image != nil:
-		p.source.Location, auth.Secret.Name = imageLocation(s.Image.Ref), s.Image.PullSecret
+		p.source.Location, auth.Secret.Name = fetch.ImageLocation(s.Image.Ref), s.Image.PullSecret
 	case s.Type == "git" && s.Git != nil:
 		p.source.Location, err = gitLocation(*s.Git, p.source.Path)
 		p.source.Path, auth = "", s.Git.Auth
@@ -81,22 +80,6 @@ func (p place) with(data loop.Data) origin.Source {
 		s.Secret = data[ref]
 	}
 	return s
-}
-
-// imageLocation reads a reference as a Pod's image is read: unlike in an oci:// location, a first element with no dot or port is no host.
-func imageLocation(ref string) string {
-	first, _, hasPath := strings.Cut(ref, "/")
-	isHost := first == "localhost" || strings.ContainsAny(first, ".:")
-	switch {
-	case !hasPath:
-		ref = name.DefaultRegistry + "/library/" + ref
-	case !isHost:
-		ref = name.DefaultRegistry + "/" + ref
-	}
-	if !strings.ContainsAny(path.Base(ref), ":@") {
-		ref += ":latest"
-	}
-	return "oci://" + ref
 }
 
 func gitLocation(git v1alpha1.Git, below string) (string, error) {

@@ -1,4 +1,4 @@
-package rukpak
+package fetch
 
 import (
 	"testing"
@@ -14,7 +14,7 @@ func TestAnImageIsReadAsAPodsIs(t *testing.T) {
 		"registry:5000/app":    "registry:5000/app:latest",
 		"example.com/team/app": "example.com/team/app:latest",
 	} {
-		if got := imageLocation(ref); got != "oci://"+want {
+		if got := ImageLocation(ref); got != "oci://"+want {
 			t.Errorf("%s: got %s, want oci://%s", ref, got, want)
 		}
 	}
