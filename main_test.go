@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -12,7 +13,9 @@ import (
 
 	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/observe"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+	"dunnage.dev/dunnage/internal/work"
 )
 
 func TestMain(m *testing.M) {
@@ -24,12 +27,24 @@ func TestMain(m *testing.M) {
 }
 
 // deleteCRDs keeps the shared sandbox small: every run that deletes something lists all of its kinds.
+// It leaves a CRD that could not finish going, since a few of those occupy all of the server's workers for deleted CRDs.
 func (s *scene) deleteCRDs() {
 	ctx, c := context.WithoutCancel(s.Context()), s.asAdministrator()
-	_ = c.ListMetadata(ctx, cluster.Selection{Resource: meta.CRDs()}, func(crd *metav1.PartialObjectMetadata) error {
-		if strings.HasSuffix(crd.Name, "."+s.Group) {
+	_ = c.ListMetadata(ctx, cluster.Selection{Resource: meta.CRDs()}, func(listed *metav1.PartialObjectMetadata) error {
+		if !strings.HasSuffix(listed.Name, "."+s.Group) {
+			return nil
+		}
+		if crd, err := c.CRD(ctx, listed.Name); err == nil && goesAtOnce(ctx, c, crd) {
 			_ = c.CRDs.Delete(ctx, crd.Name, metav1.DeleteOptions{}) // One that stays only slows the other tests down.
 		}
 		return nil
 	})
+}
+
+func goesAtOnce(ctx context.Context, c *cluster.Cluster, crd *meta.CRD) bool {
+	if meta.Converter(crd) != nil {
+		return false
+	}
+	objects, err := observe.Instances(ctx, c, crd)
+	return err == nil && !slices.ContainsFunc(objects, func(o work.Resident) bool { return len(o.GetFinalizers()) > 0 })
 }
