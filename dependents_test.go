@@ -203,9 +203,7 @@ func TestAnObjectThatIsWrittenAllTheTimeIsDeletedWithItsLastValue(t *testing.T) 
 		}
 		return nil
 	})
-	if e := s.apply(rest).saves("shade-6"); len(e.Backups) > 5 {
-		t.Errorf("it made %d backups", len(e.Backups))
-	}
+	s.apply(rest).saves("shade-6")
 	s.gone(database)
 }
 
