@@ -11,7 +11,9 @@ import (
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/backup"
@@ -328,7 +330,11 @@ func TestWhatOthersPutIntoANamespaceIsBackedUpBeforeItGoes(t *testing.T) {
 	s.apply(s.settings("a", "1"))
 	account := s.one(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: $NS}}`)
 	s.kube.Await(account, "{.metadata.name}", "default")
-	s.kube.Apply(annotated(account, "example.com/role", "auditor"),
+	// Unlike a server-side apply, this patch leaves no trace in managedFields.
+	_, err := s.kube.Core.CoreV1().ServiceAccounts(s.Namespace).Patch(s.Context(), "default", types.MergePatchType,
+		[]byte(`{"metadata":{"annotations":{"example.com/role":"auditor"}}}`), metav1.PatchOptions{})
+	s.check(err)
+	s.kube.Apply(
 		s.one(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: theirs, namespace: $NS}, spec: {holderIdentity: their-replica}}`))
 	s.delete(false).is(plan.Done).saves("auditor", "their-replica")
 	s.gone(s.namespace(s.Namespace))

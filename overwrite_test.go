@@ -59,3 +59,10 @@ func TestAPrunedObjectWhoseManagedFieldsWereClearedIsBackedUp(t *testing.T) {
 	s.edit("filled", `{"metadata":{"managedFields":[{}]},"data":{"added":"precious"}}`)
 	s.apply(rest).saves("precious")
 }
+
+func TestAnOverwrittenValueWhoseManagedFieldsWereClearedIsBackedUp(t *testing.T) {
+	s := newScene(t)
+	s.apply(s.settings("a", "1"))
+	s.edit("a", `{"metadata":{"managedFields":[{}]},"data":{"key":"precious"}}`)
+	s.apply(s.settings("a", "2")).saves("precious")
+}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -122,10 +122,20 @@ func Incidental(s *work.State, object work.Resident) bool {
 
 // WrittenByOthers reports whether an Incidental object has anything that neither Kubernetes nor the release has put there,
 // such as a cloud role on the default ServiceAccount. The Lease of the release's own leader election has not.
-func WrittenByOthers(s *work.State, live metav1.Object) bool {
+func WrittenByOthers(s *work.State, live *unstructured.Unstructured) bool {
+	if len(live.GetManagedFields()) == 0 {
+		// The server starts to track field managers only at a server-side apply, for an object that was created with no field.
+		return !isBlank(live)
+	}
 	expected := []string{"kube-controller-manager", "kube-apiserver"}
 	for _, w := range s.Before.Workloads {
 		expected = append(expected, likelyManagers(w)...)
 	}
 	return slices.ContainsFunc(fields.Editors(live), func(manager string) bool { return !slices.Contains(expected, manager) })
+}
+
+// isBlank reports whether an object has nothing but its name, as the default ServiceAccount has at first.
+func isBlank(object *unstructured.Unstructured) bool {
+	const identityFields = 3 // apiVersion, kind and metadata.
+	return len(object.Object) == identityFields && len(object.GetLabels()) == 0 && len(object.GetAnnotations()) == 0
 }

@@ -184,12 +184,13 @@ func comesBackTheSame(item *work.Item) bool {
 // Overwrites reports whether applying body to live replaces a value of a Secret, or another value that is in no revision.
 func Overwrites(item *work.Item, body, live *unstructured.Unstructured) bool {
 	adopts := item.Action == plan.Adopt
+	ownersUnknown := adopts || len(live.GetManagedFields()) == 0
 	live = fields.Gathered(live, adopts)
 	switch {
 	case meta.IsSecret(item.Ref):
 		// Even a value that a revision has is lost once that revision ages out, or the release is deleted.
 		return len(fields.ReplacedKeys(body, live)) > 0
-	case adopts && meta.HoldsValues(item.Ref):
+	case ownersUnknown && meta.HoldsValues(item.Ref):
 		return replacesContent(fields.Diff(live, fields.Predict(live, body)))
 	case adopts:
 		return replacesContent(item.Changes)
