@@ -22,7 +22,7 @@ import (
 const renewal = "update leases/dunnage.lock.$"
 
 // varying matches the parts of a name that come from a hash or from the time.
-var varying = regexp.MustCompile(`\.[0-9a-f]{32}-\d+\.\d+|-\d{8}-\d{6}-\w{5}`)
+var varying = regexp.MustCompile(`\.[0-9a-f]{32}-\d+(?:-[a-z0-9-]+)?\.\d+|-\d{8}-\d{6}-\w{5}`)
 
 func infoOf(r *http.Request) *request.RequestInfo {
 	factory := request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
