@@ -35,12 +35,12 @@ linters:
             - {pkg: net/http, desc: decisions are pure}
             - {pkg: k8s.io/client-go/rest, desc: decisions are pure}
             - {pkg: k8s.io/client-go/dynamic, desc: decisions are pure}
-            - {pkg: dunnage.dev/dunnage/internal/cluster, desc: decisions are pure}
-            - {pkg: dunnage.dev/dunnage/internal/store, desc: decisions are pure}
-            - {pkg: dunnage.dev/dunnage/internal/observe, desc: decisions are pure}
-            - {pkg: dunnage.dev/dunnage/internal/rollout, desc: decisions are pure}
+            - {pkg: dunnage.dev/dunnage/internal/kube, desc: decisions are pure}
+            - {pkg: dunnage.dev/dunnage/internal/release/store, desc: decisions are pure}
+            - {pkg: dunnage.dev/dunnage/internal/engine/observe, desc: decisions are pure}
+            - {pkg: dunnage.dev/dunnage/internal/engine/rollout, desc: decisions are pure}
         loaders:
-          files: ["!**/source/**", "!**/internal/image/**", "!**/internal/split/**", "!$test"]
+          files: ["!**/source/**", "!**/internal/build/image/**", "!**/internal/command/split/**", "!$test"]
           deny:
             - {pkg: helm.sh/helm, desc: only the loaders know Helm}
             - {pkg: sigs.k8s.io/kustomize, desc: only the loaders know kustomize}
@@ -53,7 +53,7 @@ linters:
             - {pkg: dunnage.dev/dunnage/source, desc: the engine takes a bundle and loads none}
             - {pkg: dunnage.dev/dunnage/internal/source, desc: the engine takes a bundle and loads none}
             - {pkg: dunnage.dev/dunnage/internal/sandbox, desc: the library builds without the sandbox}
-            - {pkg: dunnage.dev/dunnage/internal/report, desc: the library never prints}
+            - {pkg: dunnage.dev/dunnage/internal/cli/report, desc: the library never prints}
         front-ends:
           files: ["!**/cmd/**", "!**/internal/cli/**", "!$test"]
           deny:
@@ -62,10 +62,10 @@ linters:
         controller:
           files: ["**/internal/controller/**", "!$test"]
           deny:
-            - {pkg: dunnage.dev/dunnage/internal/planner, desc: the controller has no logic of its own for ordering or CRDs}
-            - {pkg: dunnage.dev/dunnage/internal/crdcheck, desc: the controller has no logic of its own for ordering or CRDs}
-            - {pkg: dunnage.dev/dunnage/internal/rollout, desc: the controller changes a release through the library}
-            - {pkg: dunnage.dev/dunnage/internal/migrate, desc: the controller changes a release through the library}
+            - {pkg: dunnage.dev/dunnage/internal/engine/planner, desc: the controller has no logic of its own for ordering or CRDs}
+            - {pkg: dunnage.dev/dunnage/internal/crd/schema, desc: the controller has no logic of its own for ordering or CRDs}
+            - {pkg: dunnage.dev/dunnage/internal/engine/rollout, desc: the controller changes a release through the library}
+            - {pkg: dunnage.dev/dunnage/internal/crd/migrate, desc: the controller changes a release through the library}
             - {pkg: dunnage.dev/dunnage/source, desc: "it reads local files: a tenant's sources go through origin"}
             - {pkg: dunnage.dev/dunnage/internal/sandbox, desc: the image has no sandbox}
             - {pkg: dunnage.dev/dunnage/internal/console, desc: nothing rests on a front end}
@@ -73,14 +73,14 @@ linters:
           files: ["**/internal/console/**", "!$test"]
           deny:
             - {pkg: dunnage.dev/dunnage$, desc: the console cannot write}
-            - {pkg: dunnage.dev/dunnage/internal/rollout, desc: the console cannot write}
-            - {pkg: dunnage.dev/dunnage/internal/preflight, desc: the console cannot write}
-            - {pkg: dunnage.dev/dunnage/internal/migrate, desc: the console cannot write}
+            - {pkg: dunnage.dev/dunnage/internal/engine/rollout, desc: the console cannot write}
+            - {pkg: dunnage.dev/dunnage/internal/engine/preflight, desc: the console cannot write}
+            - {pkg: dunnage.dev/dunnage/internal/crd/migrate, desc: the console cannot write}
             - {pkg: dunnage.dev/dunnage/internal/crd/ownerrefs, desc: the console cannot write}
             - {pkg: dunnage.dev/dunnage/internal/crd/writer, desc: the console cannot write}
             - {pkg: dunnage.dev/dunnage/internal/engine/gate, desc: the console cannot write}
             - {pkg: dunnage.dev/dunnage/internal/backup, desc: the console cannot write}
-            - {pkg: dunnage.dev/dunnage/internal/lock, desc: the console cannot write}
+            - {pkg: dunnage.dev/dunnage/internal/release/lock, desc: the console cannot write}
             - {pkg: dunnage.dev/dunnage/internal/controller, desc: the console cannot write}
         console-pages:
           files: ["**/internal/console/**", "!**/internal/console/read/**", "!$test"]

@@ -8,11 +8,11 @@ test:
 
 # Every cut point and fault of docs/faults.md, and 100 seeds of its model; `make test` runs a sample.
 soak:
-	DUNNAGE_SOAK=all go test -count=1 -timeout 2h -p 1 -v ./internal/soak ./internal/test/model
+	DUNNAGE_SOAK=all go test -count=1 -timeout 2h -p 1 -v ./internal/test/soak ./internal/test/model
 
 # The lifecycle tests on another Kubernetes: see docs/kubernetes.md. One before 1.34 needs micromamba.
 KUBE ?= 1.29
-KUBE_TESTS ?= . ./internal/scan ./internal/migrate ./internal/backup
+KUBE_TESTS ?= . ./internal/crd/scan ./internal/crd/migrate ./internal/backup
 kubernetes:
 	choice=$$(.ci/kubernetes $(KUBE)) && DUNNAGE_TEST_KUBERNETES=$$choice go test -timeout 40m $(KUBE_TESTS)
 
@@ -26,7 +26,7 @@ generate:
 # IMAGE=REGISTRY/REPOSITORY:TAG also pushes it. ARCH is a GOARCH, and ROOTS a file of CA certificates.
 image:
 	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -tags nosandbox -trimpath -ldflags='-s -w' -o dist/dunnage ./cmd/dunnage
-	go run ./internal/image -binary dist/dunnage -roots '$(ROOTS)' -out dist/image.tar -push '$(IMAGE)'
+	go run ./internal/build/image -binary dist/dunnage -roots '$(ROOTS)' -out dist/image.tar -push '$(IMAGE)'
 
 # Each platform is a cold build of its own. Windows has no sandbox.
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
@@ -46,9 +46,9 @@ fuzz:
 
 # BENCH holds flags and the names of benchmarks: see docs/performance.md.
 bench: build
-	go run ./internal/bench $(BENCH)
+	go run ./internal/build/bench $(BENCH)
 
 # The control plane runs from the plain build.
-RACE ?= . ./internal/lock ./internal/store ./internal/migrate ./internal/soak ./internal/controller ./internal/console
+RACE ?= . ./internal/release/lock ./internal/release/store ./internal/crd/migrate ./internal/test/soak ./internal/controller ./internal/console
 race: build
 	DUNNAGE_TEST_PLANE=$(CURDIR)/bin/dunnage go test -race -vet=off -timeout 1h $(RACE)

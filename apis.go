@@ -3,7 +3,7 @@ package dunnage
 import (
 	"context"
 
-	"dunnage.dev/dunnage/internal/apis"
+	"dunnage.dev/dunnage/internal/command/apis"
 	"dunnage.dev/dunnage/plan"
 )
 

@@ -7,11 +7,11 @@ import (
 	"testing"
 	"time"
 
-	"dunnage.dev/dunnage/internal/capture"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/fixture"
-	"dunnage.dev/dunnage/internal/fixture/operator"
+	"dunnage.dev/dunnage/internal/command/capture"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/test/fixture"
+	"dunnage.dev/dunnage/internal/test/fixture/operator"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -98,7 +98,7 @@ func TestCaptureFromAClusterLeavesOutWhatIsOneInstallations(t *testing.T) {
 	s := newScene(t)
 	crd := s.Operator(fixture.Options{Version: 2})[0]
 	s.apply(annotated(crd, "example.com/docs", "kept", "meta.helm.sh/release-name", "shop"), s.Operator(fixture.Options{Version: 2, Image: anyImage})[1:])
-	c, err := cluster.New(s.config)
+	c, err := kube.New(s.config)
 	s.check(err)
 	crds, err := capture.FromCluster(s.Context(), c, []string{s.Group, s.Group})
 	if s.check(err); len(crds) != 1 {

@@ -14,13 +14,13 @@ import (
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/bundlememo"
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/engine"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/internal/object/redact"
-	"dunnage.dev/dunnage/internal/store"
-	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/internal/release/store"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -32,11 +32,11 @@ var (
 )
 
 // Client works on one cluster. It is safe for concurrent use, and never prints.
-type Client struct{ cluster *cluster.Cluster }
+type Client struct{ cluster *kube.Cluster }
 
 // New returns a client for the cluster. It makes no request.
 func New(config *rest.Config) (*Client, error) {
-	c, err := cluster.New(config)
+	c, err := kube.New(config)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +102,7 @@ func (c *Client) managerOf(ctx context.Context, release plan.Release, to Install
 		return meta.KubectlManager, nil
 	case HelmIfChart:
 		previous, err := c.Previous(ctx, release)
-		if err == nil && previous != nil && bundlememo.FromChart(previous.Bundle.Memo) {
+		if err == nil && previous != nil && provenance.FromChart(previous.Bundle.Memo) {
 			return meta.HelmManager, nil
 		}
 		return meta.KubectlManager, err
@@ -123,7 +123,7 @@ func (c *Client) ApplyCRDs(ctx context.Context, namespace string, b *bundle.Bund
 	}
 	goal.Operation, goal.Policy = plan.OpCRDs, work.Policy{
 		OnlyCRDs: true, Unrecorded: true, NoRollback: true, CRDPhase: work.CRDPhase(opts.Phase),
-		HelmRelease: bundlememo.HelmRelease(goal.Bundle.Memo), Allow: opts.Allow, BackupDir: opts.BackupDir, Reviewed: opts.Reviewed,
+		HelmRelease: provenance.HelmRelease(goal.Bundle.Memo), Allow: opts.Allow, BackupDir: opts.BackupDir, Reviewed: opts.Reviewed,
 	}
 	return c.run(ctx, plan.Release{Namespace: namespace, Name: "crds-apply"}, goal, opts.Options, err)
 }

@@ -13,9 +13,9 @@ import (
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/backup"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/migrate"
+	"dunnage.dev/dunnage/internal/crd/migrate"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/plan"
 )
@@ -70,8 +70,8 @@ func (s *scene) blockServiceProxy() {
 	})
 }
 
-func (s *scene) asAdministrator() *cluster.Cluster {
-	c, err := cluster.New(s.config)
+func (s *scene) asAdministrator() *kube.Cluster {
+	c, err := kube.New(s.config)
 	s.check(err)
 	return c
 }

@@ -17,8 +17,8 @@ import (
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/backup"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/plan"
 )
@@ -47,7 +47,7 @@ func (s *scene) collected(owner object) func() {
 // savedBy returns all that is in a run's backups, as JSON.
 func (s *scene) savedBy(e ending) string {
 	s.Helper()
-	c, err := cluster.New(s.config)
+	c, err := kube.New(s.config)
 	s.check(err)
 	var all []byte
 	for _, location := range e.Backups {

@@ -18,18 +18,18 @@ import (
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage/internal/backup"
-	"dunnage.dev/dunnage/internal/blob"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/engine"
-	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/release/blob"
+	"dunnage.dev/dunnage/internal/release/record"
+	"dunnage.dev/dunnage/internal/release/store"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
-	"dunnage.dev/dunnage/internal/store"
 	"dunnage.dev/dunnage/plan"
 )
 
-func (s *scene) cluster() *cluster.Cluster {
-	c, err := cluster.New(s.config)
+func (s *scene) cluster() *kube.Cluster {
+	c, err := kube.New(s.config)
 	s.check(err)
 	return c
 }
@@ -288,7 +288,7 @@ func TestABackupGivesEachReaderTheirOwn(t *testing.T) {
 func withGoldenFiles(t *testing.T) (_ *scene, backupLocation string) {
 	s := sceneIn(t, sandboxtest.Config(t), sandboxtest.Namespace(t))
 	s.release.Name = "shop"
-	for _, path := range []string{"internal/store/testdata/format1.yaml", "internal/backup/testdata/format1.yaml"} {
+	for _, path := range []string{"internal/release/store/testdata/format1.yaml", "internal/backup/testdata/format1.yaml"} {
 		data, err := os.ReadFile(path)
 		s.check(err)
 		for _, secret := range s.yaml(string(data)) {

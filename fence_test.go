@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"dunnage.dev/dunnage"
-	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crd/fence"
+	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/plan"
 )

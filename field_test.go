@@ -16,9 +16,9 @@ import (
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage"
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/fixture"
+	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+	"dunnage.dev/dunnage/internal/test/fixture"
 	"dunnage.dev/dunnage/plan"
 	"dunnage.dev/dunnage/source"
 )

@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/plan"
 )
@@ -32,7 +32,7 @@ func (s *scene) guardDown() {
 	s.scale("guard", 0)
 	probe := s.one(`{apiVersion: v1, kind: Secret, metadata: {name: probe, namespace: $NS}}`)
 	sandboxtest.Eventually(s.T, func() error {
-		if err := s.kube.TryApply(probe); !cluster.WebhookDown(err) {
+		if err := s.kube.TryApply(probe); !kube.WebhookDown(err) {
 			return errors.Join(errors.New("the webhook is not down"), err)
 		}
 		return nil
@@ -81,7 +81,7 @@ func TestAWebhookThatHangsIsSkippedAfterOneCall(t *testing.T) {
 	guard := s.guard(anyImage, "", "secrets")
 	s.apply(guard)
 	var calls atomic.Int32
-	s.failSecrets(func() bool { return calls.Add(1) == 1 && cluster.Sleep(t.Context(), 4*time.Second) == nil })
+	s.failSecrets(func() bool { return calls.Add(1) == 1 && kube.Sleep(t.Context(), 4*time.Second) == nil })
 	s.apply(guard, s.settings("a", "1")).finds(plan.Warning, code.WebhookSkipped, "record")
 	s.has(guard[2], strictness, "Fail")
 }
@@ -167,7 +167,7 @@ func TestAKilledRunLeavesTheWebhookClosedToAllElse(t *testing.T) {
 		if c.passes && err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
-		if !c.passes && !cluster.WebhookDown(err) {
+		if !c.passes && !kube.WebhookDown(err) {
 			t.Errorf("%s gets past the webhook: %v", name, err)
 		}
 	}
@@ -210,7 +210,7 @@ func TestAWebhookThatSparesItsOwnNamespaceDoesNotBlockAKey(t *testing.T) {
 	s.apply(guard)
 	s.scale("guard", 0)
 	sandboxtest.Eventually(t, func() error {
-		if err := s.kube.TryApply(s.one(`{apiVersion: v1, kind: Secret, metadata: {name: probe, namespace: far}}`)); !cluster.WebhookDown(err) {
+		if err := s.kube.TryApply(s.one(`{apiVersion: v1, kind: Secret, metadata: {name: probe, namespace: far}}`)); !kube.WebhookDown(err) {
 			return errors.Join(errors.New("the webhook is not down"), err)
 		}
 		return nil

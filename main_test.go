@@ -11,11 +11,11 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/observe"
+	"dunnage.dev/dunnage/internal/engine/observe"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
-	"dunnage.dev/dunnage/internal/work"
 )
 
 func TestMain(m *testing.M) {
@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 // It leaves a CRD that could not finish going, since a few of those occupy all of the server's workers for deleted CRDs.
 func (s *scene) deleteCRDs() {
 	ctx, c := context.WithoutCancel(s.Context()), s.asAdministrator()
-	_ = c.ListMetadata(ctx, cluster.Selection{Resource: meta.CRDs()}, func(listed *metav1.PartialObjectMetadata) error {
+	_ = c.ListMetadata(ctx, kube.Selection{Resource: meta.CRDs()}, func(listed *metav1.PartialObjectMetadata) error {
 		if !strings.HasSuffix(listed.Name, "."+s.Group) {
 			return nil
 		}
@@ -41,7 +41,7 @@ func (s *scene) deleteCRDs() {
 	})
 }
 
-func goesAtOnce(ctx context.Context, c *cluster.Cluster, crd *meta.CRD) bool {
+func goesAtOnce(ctx context.Context, c *kube.Cluster, crd *meta.CRD) bool {
 	if meta.Converter(crd) != nil {
 		return false
 	}

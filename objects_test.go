@@ -8,9 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/fixture"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+	"dunnage.dev/dunnage/internal/test/fixture"
 )
 
 const (
@@ -124,7 +124,7 @@ func (s *scene) deny(resource, operation string, probe object) {
 // awaitGroup waits until discovery shows the scene's API group as up, or as down.
 func (s *scene) awaitGroup(up bool) {
 	s.Helper()
-	c, err := cluster.New(s.config)
+	c, err := kube.New(s.config)
 	s.check(err)
 	sandboxtest.Eventually(s.T, func() error {
 		kinds, err := c.Catalog(s.Context())
@@ -138,7 +138,7 @@ func (s *scene) awaitGroup(up bool) {
 // awaitKind waits until discovery shows a kind of the scene's API group.
 func (s *scene) awaitKind(kind string) {
 	s.Helper()
-	c, err := cluster.New(s.config)
+	c, err := kube.New(s.config)
 	s.check(err)
 	sandboxtest.Eventually(s.T, func() error {
 		kinds, err := c.Catalog(s.Context())

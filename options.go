@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/plan"
 )
 

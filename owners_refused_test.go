@@ -11,10 +11,10 @@ import (
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/fixture"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+	"dunnage.dev/dunnage/internal/test/fixture"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -143,7 +143,7 @@ func TestADependantLosesNoFieldToTheWrite(t *testing.T) {
 		"its CRD cannot be read":         {func(s *scene) { s.limit(listsClaims) }, ""},
 		"the storage version lacks it": {func(s *scene) {
 			s.kube.Apply(parts(s, "v2"))
-			c, err := cluster.New(s.config)
+			c, err := kube.New(s.config)
 			s.check(err)
 			crd, err := c.CRD(s.Context(), "parts."+s.Group)
 			s.check(err)
@@ -177,7 +177,7 @@ func TestADeadWebhookOfTheReleaseDoesNotHoldUpItsRemoval(t *testing.T) {
 			s.kube.Apply(child)
 			s.scale(fixture.Name, 0)
 			sandboxtest.Eventually(t, func() error {
-				if !cluster.WebhookDown(s.kube.TryApply(with(child, "data/key", time.Now().String()))) {
+				if !kube.WebhookDown(s.kube.TryApply(with(child, "data/key", time.Now().String()))) {
 					return errors.New("the webhook still answers")
 				}
 				return nil

@@ -13,9 +13,9 @@ import (
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/backup"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/fixture"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/test/fixture"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -83,7 +83,7 @@ func (s *scene) restore(e ending, options backup.Options) {
 	if len(e.Backups) == 0 {
 		s.Fatal("the run made no backup")
 	}
-	c, err := cluster.New(s.config)
+	c, err := kube.New(s.config)
 	s.check(err)
 	namespace, name, _ := strings.Cut(e.Backups[0], "/")
 	saved, err := backup.Open(s.Context(), c, namespace, name)

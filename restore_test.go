@@ -6,8 +6,8 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/backup"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -23,7 +23,7 @@ func (s *scene) backedUp(o object) *backup.Backup {
 	return s.openBackupAt(info.Location())
 }
 
-func (s *scene) checkRestore(c *cluster.Cluster, saved *backup.Backup, allow ...plan.Permit) *backup.Plan {
+func (s *scene) checkRestore(c *kube.Cluster, saved *backup.Backup, allow ...plan.Permit) *backup.Plan {
 	p, err := backup.Check(s.Context(), c, saved, backup.Options{Overwrite: true, Allow: allow})
 	s.check(err)
 	return p
@@ -58,7 +58,7 @@ func TestARestoreBacksUpWhatIsWrittenWhileItRuns(t *testing.T) {
 	s.kube.Apply(s.settings("a", "edited"))
 	config := *s.config
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return spy{s, next} })
-	c, err := cluster.New(&config)
+	c, err := kube.New(&config)
 	s.check(err)
 	s.beforeRequest(http.MethodPut, "/configmaps/a", func() { s.kube.Apply(s.settings("a", "last-moment")) })
 

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"dunnage.dev/dunnage"
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/tally"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/plan"
 )
 

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"testing"
 
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/plan"
 )
 

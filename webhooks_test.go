@@ -11,8 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"dunnage.dev/dunnage"
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/fixture"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/test/fixture"
 	"dunnage.dev/dunnage/plan"
 )
 

@@ -5,9 +5,9 @@ import (
 	"context"
 	"os"
 
+	_ "dunnage.dev/dunnage/internal/build/headroom"
 	"dunnage.dev/dunnage/internal/cli"
 	"dunnage.dev/dunnage/internal/controller/origin"
-	_ "dunnage.dev/dunnage/internal/headroom"
 	"dunnage.dev/dunnage/internal/sandbox"
 )
 

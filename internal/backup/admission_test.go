@@ -13,12 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/fixture"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/migrate/kindtest"
+	"dunnage.dev/dunnage/internal/crd/migrate/kindtest"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+	"dunnage.dev/dunnage/internal/test/fixture"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -61,7 +61,7 @@ func TestADenialDoesNotQuoteASecret(t *testing.T) {
 
 func (s scene) dryRun(object *unstructured.Unstructured) error {
 	resource, _ := apimeta.UnsafeGuessKindToResource(object.GroupVersionKind())
-	_, err := s.Cluster.Create(s.t.Context(), resource, object, cluster.Write{DryRun: true})
+	_, err := s.Cluster.Create(s.t.Context(), resource, object, kube.Write{DryRun: true})
 	return err
 }
 
@@ -83,7 +83,7 @@ metadata: {name: %[1]s}
 spec: {policyName: %[1]s, validationActions: [Deny]}`, s.Namespace, resource, rule, message))
 	s.Apply(objects...)
 	sandboxtest.Eventually(s.t, func() error {
-		if err := s.dryRun(example); !cluster.Inadmissible(err) {
+		if err := s.dryRun(example); !kube.Inadmissible(err) {
 			return fmt.Errorf("the policy is not in force: %w", err)
 		}
 		return nil

@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"dunnage.dev/dunnage/internal/blob"
 	"dunnage.dev/dunnage/internal/crd/fence"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/release/blob"
 )
 
 // Format is the version of the archive that Create writes, and the newest that is read.

@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/blob"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/release/blob"
+	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -131,7 +131,7 @@ func byAge(a, b Info) int {
 }
 
 // Create makes a backup. One that fails leaves nothing that could be taken for a backup.
-func Create(ctx context.Context, c *cluster.Cluster, target Target, request Request) (Info, error) {
+func Create(ctx context.Context, c *kube.Cluster, target Target, request Request) (Info, error) {
 	request.Kinds = fold(request.Kinds)
 	now := time.Now().UTC()
 	info := Info{Header: Header{

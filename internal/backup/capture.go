@@ -13,11 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/crd/stream"
 	"dunnage.dev/dunnage/internal/crd/writer"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // rereads bounds the attempts to read a busy object alike through all its versions.
@@ -43,7 +43,7 @@ func fold(kinds []Kind) []Kind {
 	return folded
 }
 
-func capture(ctx context.Context, c *cluster.Cluster, request Request, e encoder) error {
+func capture(ctx context.Context, c *kube.Cluster, request Request, e encoder) error {
 	if err := e.begin(); err != nil {
 		return err
 	}
@@ -61,7 +61,7 @@ func capture(ctx context.Context, c *cluster.Cluster, request Request, e encoder
 	return e.end()
 }
 
-func captureKind(ctx context.Context, c *cluster.Cluster, k Kind, e encoder, save func(views) error) error {
+func captureKind(ctx context.Context, c *kube.Cluster, k Kind, e encoder, save func(views) error) error {
 	r := reader{cluster: c, through: []schema.GroupVersionResource{k.Resource}}
 	s := &section{Name: k.name()}
 	crd, err := crdOf(ctx, c, k)
@@ -75,7 +75,7 @@ func captureKind(ctx context.Context, c *cluster.Cluster, k Kind, e encoder, sav
 		}
 		s.CRD = crd
 		s.Unread = slices.DeleteFunc(slices.Clone(crd.Status.StoredVersions), func(version string) bool {
-			return slices.Contains(r.through, cluster.Resource(crd, version))
+			return slices.Contains(r.through, kube.Resource(crd, version))
 		})
 	}
 	if err := e.section(s); err != nil {
@@ -93,7 +93,7 @@ func captureKind(ctx context.Context, c *cluster.Cluster, k Kind, e encoder, sav
 }
 
 // crdOf returns nil for a kind that has no CRD, or that can be read without the right to see it.
-func crdOf(ctx context.Context, c *cluster.Cluster, k Kind) (*meta.CRD, error) {
+func crdOf(ctx context.Context, c *kube.Cluster, k Kind) (*meta.CRD, error) {
 	if k.CRD == "" && meta.BuiltIn(k.Resource.Group) {
 		return nil, nil
 	}
@@ -107,7 +107,7 @@ func crdOf(ctx context.Context, c *cluster.Cluster, k Kind) (*meta.CRD, error) {
 // reader reads objects through every version that they may be stored in. The
 // server does not say which that is, and only that one shows all of an object.
 type reader struct {
-	cluster *cluster.Cluster
+	cluster *kube.Cluster
 	through []schema.GroupVersionResource
 	// converter is set if a webhook gives the versions different shapes.
 	converter *converter
@@ -115,7 +115,7 @@ type reader struct {
 	writer *writer.Writer
 }
 
-func readerOf(ctx context.Context, c *cluster.Cluster, crd *meta.CRD, k Kind) (reader, error) {
+func readerOf(ctx context.Context, c *kube.Cluster, crd *meta.CRD, k Kind) (reader, error) {
 	r := reader{cluster: c, converter: converterOf(crd)}
 	kind, stored := catalog.OfCRD(crd), crd.Status.StoredVersions
 	hidden := slices.ContainsFunc(stored, func(version string) bool { return !kind.Serves(version) })
@@ -136,13 +136,13 @@ func readerOf(ctx context.Context, c *cluster.Cluster, crd *meta.CRD, k Kind) (r
 	var err error
 	for _, resource := range r.through {
 		if k.All {
-			err = c.ListMetadata(ctx, cluster.Selection{Resource: resource}, func(*metav1.PartialObjectMetadata) error { return nil })
+			err = c.ListMetadata(ctx, kube.Selection{Resource: resource}, func(*metav1.PartialObjectMetadata) error { return nil })
 		} else {
 			err = reader{cluster: c, through: []schema.GroupVersionResource{resource}}.some(ctx, k.Objects, func(views) error { return nil })
 		}
 		if err == nil {
 			answering = append(answering, resource)
-		} else if !cluster.WebhookDown(err) {
+		} else if !kube.WebhookDown(err) {
 			return r, err
 		}
 	}
@@ -167,8 +167,8 @@ func (r reader) all(ctx context.Context, emit func(views) error) error {
 }
 
 func (r reader) some(ctx context.Context, refs []bundle.Ref, emit func(views) error) error {
-	for batch := range slices.Chunk(refs, cluster.Width) {
-		found, err := cluster.Map(ctx, batch, func(ref bundle.Ref) (views, error) { return r.get(ctx, ref.Namespace, ref.Name) })
+	for batch := range slices.Chunk(refs, kube.Width) {
+		found, err := kube.Map(ctx, batch, func(ref bundle.Ref) (views, error) { return r.get(ctx, ref.Namespace, ref.Name) })
 		if err != nil {
 			return err
 		}
@@ -190,10 +190,10 @@ func (r reader) get(ctx context.Context, namespace, name string) (views, error) 
 	all := make(views, len(r.through))
 	for range rereads {
 		for i, resource := range r.through {
-			view, err := cluster.Fetch(ctx, func() (*unstructured.Unstructured, error) {
+			view, err := kube.Fetch(ctx, func() (*unstructured.Unstructured, error) {
 				return r.cluster.Dynamic.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 			})
-			if cluster.Deleted(err, resource) {
+			if kube.Deleted(err, resource) {
 				return nil, nil
 			}
 			if err != nil {

@@ -10,13 +10,13 @@ import (
 	"sync"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crd/stream"
 	"dunnage.dev/dunnage/internal/crd/writer"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/permit"
+	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/redact"
-	"dunnage.dev/dunnage/internal/permit"
-	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -62,7 +62,7 @@ type Plan struct {
 	Namespaces []string      `json:"namespaces,omitempty"`
 	Findings   plan.Findings `json:"findings,omitempty"`
 
-	cluster      *cluster.Cluster
+	cluster      *kube.Cluster
 	backup       *Backup
 	options      Options
 	destinations map[string]*destination
@@ -91,7 +91,7 @@ type census struct {
 }
 
 // Check works out a restore, and writes nothing.
-func Check(ctx context.Context, c *cluster.Cluster, b *Backup, options Options) (*Plan, error) {
+func Check(ctx context.Context, c *kube.Cluster, b *Backup, options Options) (*Plan, error) {
 	p := &Plan{Kinds: []KindPlan{}, cluster: c, backup: b, options: options, destinations: map[string]*destination{}, missing: map[string]bool{}}
 	if err := p.survey(ctx); err != nil {
 		return nil, err
@@ -206,7 +206,7 @@ func (p *Plan) examine(ctx context.Context, d *destination, all views) error {
 	_, err = p.put(ctx, d, f, live, true)
 	if loss, ok := errors.AsType[*writer.LossError](err); ok {
 		d.pruned.Add(ref, strings.Join(loss.Fields, ", "))
-	} else if cluster.Inadmissible(err) || cluster.WebhookDown(err) {
+	} else if kube.Inadmissible(err) || kube.WebhookDown(err) {
 		d.invalid.Add(ref, redact.About(f.object).Text(err.Error()))
 	} else if err != nil && !raced(err) {
 		return err

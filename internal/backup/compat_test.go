@@ -3,7 +3,7 @@ package backup
 import (
 	"testing"
 
-	"dunnage.dev/dunnage/internal/compat"
+	"dunnage.dev/dunnage/internal/test/compat"
 )
 
 func TestCompatibility(t *testing.T) {

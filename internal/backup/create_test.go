@@ -16,14 +16,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/blob"
-	"dunnage.dev/dunnage/internal/fixture"
-	"dunnage.dev/dunnage/internal/lock"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/migrate/kindtest"
-	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/crd/migrate/kindtest"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/release/blob"
+	"dunnage.dev/dunnage/internal/release/lock"
+	"dunnage.dev/dunnage/internal/release/record"
+	"dunnage.dev/dunnage/internal/release/store"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
-	"dunnage.dev/dunnage/internal/store"
+	"dunnage.dev/dunnage/internal/test/fixture"
 	"dunnage.dev/dunnage/plan"
 )
 

@@ -12,21 +12,21 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/crd/migrate"
+	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/crd/writer"
-	"dunnage.dev/dunnage/internal/crdcheck"
-	"dunnage.dev/dunnage/internal/lock"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/migrate"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/plan"
 )
 
 // destination is where the objects of one kind go.
 type destination struct {
 	name    string
-	cluster *cluster.Cluster
+	cluster *kube.Cluster
 	// saved is the CRD in the backup, live is the one in the cluster, and crd is
 	// the one that the objects will meet. All are nil for a kind that is built in,
 	// or whose CRD is not at hand.
@@ -34,7 +34,7 @@ type destination struct {
 	change           CRDChange
 	// kind is as it will be served. It has no versions if it will not be.
 	kind      catalog.Kind
-	validator *crdcheck.Validator
+	validator *crdschema.Validator
 	// converter is that of the saved CRD.
 	converter *converter
 	writer    *writer.Writer
@@ -115,7 +115,7 @@ func (d *destination) use(crd *meta.CRD, change CRDChange) {
 			v.Subresources.Status = nil
 		}
 	}
-	d.validator = crdcheck.NewValidator(judged)
+	d.validator = crdschema.NewValidator(judged)
 }
 
 // revive plans to create the CRD as it was, less the marks of the runs and
@@ -164,7 +164,7 @@ func (d *destination) widen(versions []string) error {
 			only.AdditionalPrinterColumns, only.Deprecated, only.DeprecationWarning = today.AdditionalPrinterColumns, today.Deprecated, today.DeprecationWarning
 		}
 		var err error
-		if wide, err = crdcheck.Extend(wide, guest); err != nil {
+		if wide, err = crdschema.Extend(wide, guest); err != nil {
 			return err
 		}
 	}

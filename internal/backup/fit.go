@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"dunnage.dev/dunnage/internal/crdcheck"
-	"dunnage.dev/dunnage/internal/meta"
+	crdschema "dunnage.dev/dunnage/internal/crd/schema"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // fit is one view of an object, and what the destination has against it.
@@ -69,15 +69,15 @@ func (d *destination) judge(ctx context.Context, view *unstructured.Unstructured
 	}
 	problems, err := d.validator.Validate(ctx, Portable(view), nil)
 	if storage := meta.StorageVersion(d.crd); err == nil && meta.Converter(d.crd) == nil && storage != view.GroupVersionKind().Version {
-		var stored []crdcheck.Problem
+		var stored []crdschema.Problem
 		stored, err = d.validator.Validate(ctx, Portable(d.relabel(view, storage)), nil)
-		problems = append(problems, slices.DeleteFunc(stored, func(p crdcheck.Problem) bool { return !p.Unknown || slices.Contains(problems, p) })...)
+		problems = append(problems, slices.DeleteFunc(stored, func(p crdschema.Problem) bool { return !p.Unknown || slices.Contains(problems, p) })...)
 	}
 	for _, p := range problems {
 		switch {
 		case !p.Unknown:
 			f.invalid = append(f.invalid, p.String())
-		case crdcheck.InStatus(p.Field):
+		case crdschema.InStatus(p.Field):
 			f.prunedStatus = append(f.prunedStatus, p.Field)
 		default:
 			f.pruned = append(f.pruned, p.Field)

@@ -5,9 +5,9 @@ import (
 	"reflect"
 	"testing"
 
-	"dunnage.dev/dunnage/internal/fixture"
-	"dunnage.dev/dunnage/internal/migrate/kindtest"
+	"dunnage.dev/dunnage/internal/crd/migrate/kindtest"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+	"dunnage.dev/dunnage/internal/test/fixture"
 )
 
 // Every later version has to read testdata/format2.yaml as it is. It has the backup of format1.jsonl twice, with the keys:

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"dunnage.dev/dunnage/internal/migrate/kindtest"
+	"dunnage.dev/dunnage/internal/crd/migrate/kindtest"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 )
 

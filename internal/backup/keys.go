@@ -9,11 +9,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/helmrecord"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/release/helmrecord"
+	"dunnage.dev/dunnage/internal/release/record"
 )
 
 // keyFinder tells which encryption keys an object needs in the backups of one namespace.
@@ -22,8 +22,8 @@ type keyFinder struct {
 	served   func() (*catalog.Catalog, error)
 }
 
-func newKeyFinder(ctx context.Context, c *cluster.Cluster, storedIn string) keyFinder {
-	return keyFinder{storedIn, cluster.Ahead(false, func() (*catalog.Catalog, error) { return c.Catalog(ctx) })}
+func newKeyFinder(ctx context.Context, c *kube.Cluster, storedIn string) keyFinder {
+	return keyFinder{storedIn, kube.Ahead(false, func() (*catalog.Catalog, error) { return c.Catalog(ctx) })}
 }
 
 // keysOf returns an object's keys, each once and in order. Helm's record of a release also needs

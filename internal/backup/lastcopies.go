@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"dunnage.dev/dunnage/internal/blob"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/release/blob"
+	"dunnage.dev/dunnage/internal/release/record"
 )
 
 const (
@@ -53,7 +53,7 @@ type inventory struct {
 
 // auditor finds the last copies in the backups of one namespace. It reads each backup at most once.
 type auditor struct {
-	cluster   *cluster.Cluster
+	cluster   *kube.Cluster
 	namespace string
 	// heads are those of the namespace's backups, newest first.
 	heads       []*metav1.ObjectMeta
@@ -61,7 +61,7 @@ type auditor struct {
 	inventories map[string]inventory
 }
 
-func newAuditor(c *cluster.Cluster, namespace string, all map[string]blob.Contents) *auditor {
+func newAuditor(c *kube.Cluster, namespace string, all map[string]blob.Contents) *auditor {
 	a := &auditor{cluster: c, namespace: namespace, seed: maphash.MakeSeed(), inventories: map[string]inventory{}}
 	for _, contents := range all {
 		if contents.Head != nil {
@@ -126,7 +126,7 @@ func (a *auditor) lastCopies(ctx context.Context, name string) (int, error) {
 	}
 	for kind, sought := range byKind(own.copies) {
 		// What the user may not read, or the server cannot show, is not known to be in the cluster.
-		if err := a.eachLive(ctx, kind, sought, strike); cluster.Transient(err) {
+		if err := a.eachLive(ctx, kind, sought, strike); kube.Transient(err) {
 			return 0, err
 		}
 	}
@@ -177,7 +177,7 @@ func mayContain(head *metav1.ObjectMeta, sought copies) bool {
 
 // CountLastCopies fills in LastCopies, Bytes and Unencrypted of the backups that List has returned. It reads each of them whole,
 // and looks for their objects in the cluster. A backup that cannot be read does not keep the others from being counted.
-func CountLastCopies(ctx context.Context, c *cluster.Cluster, infos []Info) error {
+func CountLastCopies(ctx context.Context, c *kube.Cluster, infos []Info) error {
 	auditors := map[string]*auditor{}
 	surveys := map[string]map[string]blob.Contents{}
 	var unreadable []error
@@ -214,7 +214,7 @@ func CountLastCopies(ctx context.Context, c *cluster.Cluster, infos []Info) erro
 // sizeOf returns how many bytes of data a backup's Secrets have.
 func sizeOf(ctx context.Context, bucket blob.Bucket) (int, error) {
 	selector := blob.StoreLabel + "=" + string(blob.Backup) + "," + blob.OwnerLabel + "=" + bucket.Owner
-	secrets, err := cluster.Fetch(ctx, func() (*corev1.SecretList, error) {
+	secrets, err := kube.Fetch(ctx, func() (*corev1.SecretList, error) {
 		return bucket.Secrets().List(ctx, metav1.ListOptions{LabelSelector: selector})
 	})
 	if err != nil {

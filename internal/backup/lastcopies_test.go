@@ -14,8 +14,8 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/crd/fence"
-	"dunnage.dev/dunnage/internal/crdcheck/crdtest"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/crd/schema/crdtest"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/plan"
 )

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/crd/fence"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
 )
 
 // maxGets is the number of objects up to which each is read alone. For more, their kind is listed.
@@ -41,7 +41,7 @@ func (a *auditor) read(ctx context.Context, resource schema.GroupVersionResource
 		}
 		return a.cluster.Each(ctx, resource, namespace, func(object *unstructured.Unstructured) error { show(object); return nil })
 	}
-	objects, err := cluster.Map(ctx, keys, func(key objectKey) (*unstructured.Unstructured, error) {
+	objects, err := kube.Map(ctx, keys, func(key objectKey) (*unstructured.Unstructured, error) {
 		return a.cluster.Get(ctx, resource, key.namespace, key.name)
 	})
 	for _, object := range objects {

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"dunnage.dev/dunnage/internal/blob"
+	"dunnage.dev/dunnage/internal/release/blob"
 )
 
 // Backup is a backup that can be read, any number of times, an object at a time.

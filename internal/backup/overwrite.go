@@ -11,12 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/engine/impact"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/permit"
 	"dunnage.dev/dunnage/internal/finding/remedy"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/permit"
-	"dunnage.dev/dunnage/internal/tally"
+	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 

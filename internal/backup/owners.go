@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"dunnage.dev/dunnage/internal/catalog"
+	"dunnage.dev/dunnage/internal/object/catalog"
 )
 
 // linker gives restored objects their owners. It finds each owner by its kind

@@ -8,14 +8,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/migrate"
-	"dunnage.dev/dunnage/internal/migrate/kindtest"
-	"dunnage.dev/dunnage/internal/scan"
+	"dunnage.dev/dunnage/internal/crd/migrate"
+	"dunnage.dev/dunnage/internal/crd/migrate/kindtest"
+	"dunnage.dev/dunnage/internal/crd/scan"
+	"dunnage.dev/dunnage/internal/kube"
 )
 
 func TestAScanABackupAndAMigrationOutlastExpiredTokensAndWriters(t *testing.T) {
-	const count, spec = cluster.PageSize + 20, "size: {type: integer}, colour: {type: string}"
+	const count, spec = kube.PageSize + 20, "size: {type: integer}, colour: {type: string}"
 	s := kindtest.New(t)
 	v1, v2 := kindtest.Version{Name: "v1", Spec: spec}, kindtest.Version{Name: "v2", Spec: spec, Storage: true}
 	s.Define(v1)

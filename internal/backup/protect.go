@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"dunnage.dev/dunnage/internal/blob"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/release/blob"
+	"dunnage.dev/dunnage/internal/release/record"
 )
 
 // partsAnnotation takes the place of the head's own list of parts once Protect has replaced them. The head's data is
@@ -23,7 +23,7 @@ var errExposed = errors.New("an object is not encrypted")
 
 // Protect encrypts what the backups that Dunnage 0.1.0 made in a namespace have of other namespaces.
 // Each keeps its name and its age, and is whole at every moment.
-func Protect(ctx context.Context, c *cluster.Cluster, namespace string) error {
+func Protect(ctx context.Context, c *kube.Cluster, namespace string) error {
 	all, err := surveyBackups(ctx, c, namespace)
 	if err != nil {
 		return err
@@ -31,7 +31,7 @@ func Protect(ctx context.Context, c *cluster.Cluster, namespace string) error {
 	return protectEach(ctx, c, namespace, all, nil)
 }
 
-func protectEach(ctx context.Context, c *cluster.Cluster, namespace string, all map[string]blob.Contents, leaving []string) error {
+func protectEach(ctx context.Context, c *kube.Cluster, namespace string, all map[string]blob.Contents, leaving []string) error {
 	var failures []error
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		head := all[name].Head
@@ -105,7 +105,7 @@ func replaceParts(ctx context.Context, bucket blob.Bucket, head *corev1.Secret) 
 }
 
 // exposes reports whether a backup that is not encrypted has an object that should be.
-func (b *Backup) exposes(ctx context.Context, c *cluster.Cluster) (bool, error) {
+func (b *Backup) exposes(ctx context.Context, c *kube.Cluster) (bool, error) {
 	needs := newKeyFinder(ctx, c, b.Namespace)
 	_, err := b.visit(ctx, visitor{
 		section: func(*section) error { return nil },
@@ -144,7 +144,7 @@ func isExposed(ctx context.Context, bucket blob.Bucket, listed *metav1.ObjectMet
 
 // updateHead fails if another run has changed the head since it was read.
 func updateHead(ctx context.Context, bucket blob.Bucket, head *corev1.Secret) (*corev1.Secret, error) {
-	return cluster.Fetch(ctx, func() (*corev1.Secret, error) {
+	return kube.Fetch(ctx, func() (*corev1.Secret, error) {
 		return bucket.Secrets().Update(ctx, head, metav1.UpdateOptions{FieldManager: blob.FieldManager})
 	})
 }

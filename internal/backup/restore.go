@@ -12,13 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crd/writer"
-	"dunnage.dev/dunnage/internal/lock"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/redact"
-	"dunnage.dev/dunnage/internal/tally"
+	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -126,7 +126,7 @@ func (r *restoration) run(ctx context.Context) error {
 func (r *restoration) noting(fn func(context.Context, *destination, views) error) func(context.Context, *destination, views) error {
 	return func(ctx context.Context, d *destination, all views) error {
 		err := fn(ctx, d, all)
-		if cluster.Inadmissible(err) || cluster.WebhookDown(err) || raced(err) || writer.IsLoss(err) {
+		if kube.Inadmissible(err) || kube.WebhookDown(err) || raced(err) || writer.IsLoss(err) {
 			r.refused.Store(all.ref(), true)
 			r.failed.Add(all.ref(), redact.About(all[0]).Text(err.Error()))
 			return nil
@@ -140,7 +140,7 @@ func (r *restoration) changeCRD(ctx context.Context, d *destination) error {
 	var err error
 	switch d.change {
 	case CreateCRD:
-		written, err = cluster.Fetch(ctx, func() (*meta.CRD, error) {
+		written, err = kube.Fetch(ctx, func() (*meta.CRD, error) {
 			return r.cluster.CRDs.Create(ctx, d.crd, metav1.CreateOptions{FieldManager: meta.Manager})
 		})
 	case WidenCRD:

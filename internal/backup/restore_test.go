@@ -13,12 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/lock"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/migrate"
-	"dunnage.dev/dunnage/internal/migrate/kindtest"
+	"dunnage.dev/dunnage/internal/crd/migrate"
+	"dunnage.dev/dunnage/internal/crd/migrate/kindtest"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/plan"
 )
@@ -45,9 +45,9 @@ func TestRestoreIntoAnEmptyCluster(t *testing.T) {
 	secret.Object["stringData"] = map[string]any{"key": "value"}
 	s.own(secret, s.thing("a-child"))
 	crd := s.get(sandboxtest.Ref("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", s.CRDName))
-	_, err := s.Cluster.PatchMetadata(t.Context(), meta.CRDs(), crd, cluster.MetadataPatch{Annotations: map[string]*string{
+	_, err := s.Cluster.PatchMetadata(t.Context(), meta.CRDs(), crd, kube.MetadataPatch{Annotations: map[string]*string{
 		"docs": new("here"), lock.Annotation: new("a/b/c"), meta.ClaimKey(plan.Release{Namespace: "a", Name: "b"}): new("a/b"),
-	}}, cluster.Write{Manager: "test"})
+	}}, kube.Write{Manager: "test"})
 	s.Check(err)
 
 	info, err := Create(t.Context(), s.Cluster, Target{Dir: t.TempDir()}, Request{Kinds: []Kind{

@@ -13,10 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"dunnage.dev/dunnage/internal/blob"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/lock"
-	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/release/blob"
+	"dunnage.dev/dunnage/internal/release/lock"
+	"dunnage.dev/dunnage/internal/release/record"
 )
 
 // The annotations of a head Secret that decide when it is dropped.
@@ -33,7 +33,7 @@ const (
 const abandonedAfter = 24 * time.Hour
 
 // placeOf returns the annotations that give a new backup its series and its run.
-func placeOf(ctx context.Context, c *cluster.Cluster, request Request, name string) (map[string]string, error) {
+func placeOf(ctx context.Context, c *kube.Cluster, request Request, name string) (map[string]string, error) {
 	origin, run := "run", ""
 	switch {
 	case request.restoring != nil:
@@ -69,13 +69,13 @@ func placeOf(ctx context.Context, c *cluster.Cluster, request Request, name stri
 // maxRechecks is how many backups that were kept for a last copy may be found to have one still, before a run stops looking.
 const maxRechecks = 2
 
-func surveyBackups(ctx context.Context, c *cluster.Cluster, namespace string) (map[string]blob.Contents, error) {
+func surveyBackups(ctx context.Context, c *kube.Cluster, namespace string) (map[string]blob.Contents, error) {
 	return blob.Survey(ctx, c, namespace, blob.StoreLabel+"="+string(blob.Backup))
 }
 
 // makeRoom deletes the backups that a new one pushes out and that have no last copy, and returns their
 // names. It ignores failure: the new backup stands, and a later one tries again.
-func makeRoom(ctx context.Context, c *cluster.Cluster, made Info, request Request, leaving []string) (dropped []string) {
+func makeRoom(ctx context.Context, c *kube.Cluster, made Info, request Request, leaving []string) (dropped []string) {
 	all, err := surveyBackups(ctx, c, made.Namespace)
 	if err != nil || all[made.Name].Head == nil {
 		return nil

@@ -8,7 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"dunnage.dev/dunnage/internal/blob"
+	"dunnage.dev/dunnage/internal/release/blob"
 )
 
 func TestRetriesPushOutNeitherTheFirstNorTheLastBackupOfAReason(t *testing.T) {

@@ -15,9 +15,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"dunnage.dev/dunnage/internal/blob"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/release/blob"
+	"dunnage.dev/dunnage/internal/release/record"
 )
 
 const (
@@ -33,12 +33,12 @@ const (
 // ErrNotFound means that a namespace has no backup of that name.
 var ErrNotFound = errors.New("no such backup")
 
-func bucketOf(c *cluster.Cluster, namespace, name string) blob.Bucket {
+func bucketOf(c *kube.Cluster, namespace, name string) blob.Bucket {
 	return blob.NewBucket(c, namespace, blob.Backup, name)
 }
 
 // createSecrets writes the head last: until then there is no backup.
-func createSecrets(ctx context.Context, c *cluster.Cluster, target Target, request Request, info *Info) error {
+func createSecrets(ctx context.Context, c *kube.Cluster, target Target, request Request, info *Info) error {
 	if err := EnsureNamespace(ctx, c, info.Namespace); err != nil {
 		return err
 	}
@@ -72,12 +72,12 @@ func createSecrets(ctx context.Context, c *cluster.Cluster, target Target, reque
 
 // EnsureNamespace creates a namespace if it is missing. For a user who may not
 // read it, it is taken to exist.
-func EnsureNamespace(ctx context.Context, c *cluster.Cluster, name string) error {
+func EnsureNamespace(ctx context.Context, c *kube.Cluster, name string) error {
 	missing, err := namespaceMissing(ctx, c, name)
 	if !missing {
 		return err
 	}
-	_, err = cluster.Fetch(ctx, func() (*corev1.Namespace, error) {
+	_, err = kube.Fetch(ctx, func() (*corev1.Namespace, error) {
 		return c.Core.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
 	})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
@@ -86,8 +86,8 @@ func EnsureNamespace(ctx context.Context, c *cluster.Cluster, name string) error
 	return nil
 }
 
-func namespaceMissing(ctx context.Context, c *cluster.Cluster, name string) (bool, error) {
-	_, err := cluster.Fetch(ctx, func() (*corev1.Namespace, error) {
+func namespaceMissing(ctx context.Context, c *kube.Cluster, name string) (bool, error) {
+	_, err := kube.Fetch(ctx, func() (*corev1.Namespace, error) {
 		return c.Core.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
 	})
 	if err == nil || apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
@@ -105,7 +105,7 @@ func createHead(ctx context.Context, bucket blob.Bucket, info Info, written part
 	head := bucket.NewHead(map[string][]byte{blob.FormatKey: format, infoKey: described, partsKey: []byte(written.String())})
 	head.Annotations, head.Immutable = annotations, new(true)
 	blob.MarkProtected(&head.ObjectMeta)
-	_, err = cluster.Fetch(ctx, func() (*corev1.Secret, error) {
+	_, err = kube.Fetch(ctx, func() (*corev1.Secret, error) {
 		return bucket.Secrets().Create(ctx, head, metav1.CreateOptions{FieldManager: blob.FieldManager})
 	})
 	// The name is ours alone, so one that exists is from an attempt whose response was lost.
@@ -116,7 +116,7 @@ func createHead(ctx context.Context, bucket blob.Bucket, info Info, written part
 }
 
 // Open returns a backup that is kept in the cluster.
-func Open(ctx context.Context, c *cluster.Cluster, namespace, name string) (*Backup, error) {
+func Open(ctx context.Context, c *kube.Cluster, namespace, name string) (*Backup, error) {
 	bucket := bucketOf(c, namespace, name)
 	if !possible(bucket) {
 		return nil, notFound(bucket)
@@ -160,7 +160,7 @@ func infoOf(head *corev1.Secret) (Info, error) {
 // List returns the backups of a namespace, or of all if it is empty, oldest
 // first. One that cannot be read does not hide the others: they are returned
 // beside the error, and are nil only if there was no list.
-func List(ctx context.Context, c *cluster.Cluster, namespace string) ([]Info, error) {
+func List(ctx context.Context, c *kube.Cluster, namespace string) ([]Info, error) {
 	infos := []Info{}
 	var unreadable []error
 	err := blob.EachHead(ctx, c, namespace, blob.Backup, func(head *corev1.Secret) {
@@ -178,13 +178,13 @@ func List(ctx context.Context, c *cluster.Cluster, namespace string) ([]Info, er
 }
 
 // Find returns ErrNotFound unless there is something that Delete would remove.
-func Find(ctx context.Context, c *cluster.Cluster, namespace, name string) error {
+func Find(ctx context.Context, c *kube.Cluster, namespace, name string) error {
 	_, err := contentsOf(ctx, bucketOf(c, namespace, name))
 	return err
 }
 
 // Delete removes a backup, whole or not, whatever its format.
-func Delete(ctx context.Context, c *cluster.Cluster, namespace, name string) error {
+func Delete(ctx context.Context, c *kube.Cluster, namespace, name string) error {
 	bucket := bucketOf(c, namespace, name)
 	contents, err := contentsOf(ctx, bucket)
 	if err != nil {

@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/store"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/release/store"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -19,7 +19,7 @@ import (
 var ErrNoRelease = errors.New("no such release")
 
 // ForCRDs selects every object of these CRDs, which must exist.
-func ForCRDs(ctx context.Context, c *cluster.Cluster, names []string) ([]Kind, error) {
+func ForCRDs(ctx context.Context, c *kube.Cluster, names []string) ([]Kind, error) {
 	var kinds []Kind
 	var missing []error
 	for _, name := range names {
@@ -36,7 +36,7 @@ func ForCRDs(ctx context.Context, c *cluster.Cluster, names []string) ([]Kind, e
 
 // ForRelease selects every object of a release's CRDs and of the kinds that its
 // controllers register, whoever created it, and its own instances of other CRDs.
-func ForRelease(ctx context.Context, c *cluster.Cluster, release plan.Release) ([]Kind, error) {
+func ForRelease(ctx context.Context, c *kube.Cluster, release plan.Release) ([]Kind, error) {
 	rec, err := store.New(c, release).Load(ctx)
 	if err != nil {
 		return nil, err

@@ -10,9 +10,9 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/crd/conversion"
+	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/crd/writer"
-	"dunnage.dev/dunnage/internal/crdcheck"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // agree reports whether the views are of one object at one moment.
@@ -52,7 +52,7 @@ func (r reader) arrange(ctx context.Context, all views) views {
 func condense(all views) views {
 	whole := all[0].Object
 	for _, view := range all[1:] {
-		whole, _ = crdcheck.Overlay(whole, view.Object).(map[string]any)
+		whole, _ = crdschema.Overlay(whole, view.Object).(map[string]any)
 	}
 	for _, view := range all {
 		whole["apiVersion"] = view.GetAPIVersion()
@@ -79,7 +79,7 @@ func converterOf(crd *meta.CRD) *converter {
 
 // only names the fields outside the status whose values one view has, and another has not.
 func (c *converter) only(view, other *unstructured.Unstructured) []string {
-	return slices.DeleteFunc(c.schemas.Unmatched(view, other), crdcheck.InStatus)
+	return slices.DeleteFunc(c.schemas.Unmatched(view, other), crdschema.InStatus)
 }
 
 // lacks names the fields of one saved view that another is known to lack. A value that is in one view alone may only have been

@@ -12,11 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/retry"
 
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crd/writer"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/permit"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/permit"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 const (
@@ -118,7 +118,7 @@ func (r *restoration) putStatus(ctx context.Context, d *destination, written, sa
 	}
 	err := d.writer.PutStatus(ctx, written, status)
 	// No later run would get any further, and the object still needs its owners.
-	if cluster.Unauthorised(err) || apierrors.IsInvalid(err) || unknown && apierrors.IsNotFound(err) {
+	if kube.Unauthorised(err) || apierrors.IsInvalid(err) || unknown && apierrors.IsNotFound(err) {
 		r.statusless.Add(views{saved}.ref(), err.Error())
 		return nil
 	}
@@ -177,7 +177,7 @@ func (r *restoration) finish(ctx context.Context, d *destination, live, saved *u
 	entries := slices.DeleteFunc(saved.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool {
 		return !d.kind.Serves(strings.TrimPrefix(e.APIVersion, d.kind.Group+"/"))
 	})
-	change := cluster.MetadataPatch{Annotations: map[string]*string{Annotation: nil}, ManagedFields: new(writer.ManagedFields(entries))}
+	change := kube.MetadataPatch{Annotations: map[string]*string{Annotation: nil}, ManagedFields: new(writer.ManagedFields(entries))}
 	if len(owners) > 0 {
 		change.OwnerReferences = &owners
 	}

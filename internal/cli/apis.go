@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/cli/report"
 )
 
 func (a *app) apisCommand() *cobra.Command {

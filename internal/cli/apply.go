@@ -5,7 +5,7 @@ import (
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/savedplan"
+	"dunnage.dev/dunnage/internal/cli/planfile"
 )
 
 func (a *app) applyCommand() *cobra.Command {
@@ -39,9 +39,9 @@ and refuses whatever that plan did not show. RELEASE and SOURCE may be left out.
 		},
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			ctx := cmd.Context()
-			var saved savedplan.File
+			var saved planfile.File
 			if cmd.Flags().Changed("plan") {
-				if saved, err = savedplan.Read(planFile); err != nil {
+				if saved, err = planfile.Read(planFile); err != nil {
 					return err
 				}
 				args, flags.yes = a.resume(saved, args, &sources), true

@@ -13,10 +13,10 @@ import (
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/backup"
-	"dunnage.dev/dunnage/internal/blob"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/report"
-	"dunnage.dev/dunnage/internal/tally"
+	"dunnage.dev/dunnage/internal/cli/report"
+	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/release/blob"
 )
 
 func (a *app) backupCommand() *cobra.Command {
@@ -77,7 +77,7 @@ CRDs, those that its controllers register, and its own instances of other CRDs.`
 	return cmd
 }
 
-func (a *app) kindsToSave(ctx context.Context, c *cluster.Cluster, request backup.Request, crds []string) ([]backup.Kind, error) {
+func (a *app) kindsToSave(ctx context.Context, c *kube.Cluster, request backup.Request, crds []string) ([]backup.Kind, error) {
 	kinds, err := backup.ForCRDs(ctx, c, crds)
 	if err != nil || request.Release.Namespace == "" {
 		return kinds, err
@@ -92,7 +92,7 @@ func (a *app) kindsToSave(ctx context.Context, c *cluster.Cluster, request backu
 	return append(own, kinds...), err
 }
 
-func (a *app) createBackup(ctx context.Context, c *cluster.Cluster, target backup.Target, request backup.Request, yes bool) error {
+func (a *app) createBackup(ctx context.Context, c *kube.Cluster, target backup.Target, request backup.Request, yes bool) error {
 	if target.Dir == "" && !yes {
 		intent := report.Intent{Cluster: a.conn.cluster, Title: "Back up to Secrets in namespace " + target.Namespace}
 		for _, k := range request.Kinds {
@@ -187,7 +187,7 @@ func (a *app) backupDeleteCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) deleteBackups(ctx context.Context, c *cluster.Cluster, args []string, yes bool) error {
+func (a *app) deleteBackups(ctx context.Context, c *kube.Cluster, args []string, yes bool) error {
 	var locations []string
 	for _, arg := range args {
 		namespace, name := a.conn.backupPlace(arg)

@@ -10,9 +10,9 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/backup"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/report"
-	"dunnage.dev/dunnage/internal/tally"
+	"dunnage.dev/dunnage/internal/cli/report"
+	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 func (a *app) backupExportCommand() *cobra.Command {

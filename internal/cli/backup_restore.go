@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"dunnage.dev/dunnage/internal/backup"
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/cli/report"
+	"dunnage.dev/dunnage/internal/finding/code"
 )
 
 func (a *app) backupRestoreCommand() *cobra.Command {

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"dunnage.dev/dunnage/internal/backup"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/lock"
-	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/cli/report"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -27,11 +27,11 @@ func family(parent *cobra.Command, members ...*cobra.Command) *cobra.Command {
 }
 
 // connect is client for the commands that work on no release.
-func (c *connection) connect() (*cluster.Cluster, error) {
+func (c *connection) connect() (*kube.Cluster, error) {
 	if err := c.open(); err != nil {
 		return nil, err
 	}
-	return cluster.New(c.config)
+	return kube.New(c.config)
 }
 
 func bindBackupDir(cmd *cobra.Command, dir *string) {

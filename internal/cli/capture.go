@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/capture"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/planner"
-	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/cli/report"
+	"dunnage.dev/dunnage/internal/command/capture"
+	"dunnage.dev/dunnage/internal/engine/planner"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/source"
 )
 
@@ -95,7 +95,7 @@ func (a *app) capture(ctx context.Context, f captureFlags, command []string) ([]
 		if err := a.conn.open(); err != nil {
 			return nil, err
 		}
-		c, err := cluster.New(a.conn.config)
+		c, err := kube.New(a.conn.config)
 		if err != nil {
 			return nil, err
 		}

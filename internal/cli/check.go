@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"dunnage.dev/dunnage/internal/check"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/cli/report"
+	"dunnage.dev/dunnage/internal/command/check"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/source/load"
 	"dunnage.dev/dunnage/plan"
 	"dunnage.dev/dunnage/source"

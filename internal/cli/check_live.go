@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"dunnage.dev/dunnage/internal/check"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/cli/report"
+	"dunnage.dev/dunnage/internal/command/check"
+	"dunnage.dev/dunnage/internal/kube"
 )
 
 // bindFleet binds the connection flags, with a --context that repeats.
@@ -76,7 +76,7 @@ func checkFleet(ctx context.Context, subject *check.Subject, fleet []*connection
 	for i, conn := range fleet {
 		running.Go(func() {
 			result := report.LiveCheck{Cluster: conn.cluster, Comparison: check.Comparison{CRDs: []check.CRDChange{}}}
-			c, err := cluster.New(conn.config)
+			c, err := kube.New(conn.config)
 			if err == nil {
 				result.Comparison, err = subject.Live(ctx, c)
 			}

@@ -19,9 +19,9 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/jsonpath"
 
-	"dunnage.dev/dunnage/internal/fixture"
 	"dunnage.dev/dunnage/internal/sandbox/kubeconfig"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+	"dunnage.dev/dunnage/internal/test/fixture"
 )
 
 // front stands between one script and the shared sandbox, and sees what the script writes.

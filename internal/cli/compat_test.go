@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"dunnage.dev/dunnage/internal/compat"
-	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/cli/report"
+	"dunnage.dev/dunnage/internal/test/compat"
 )
 
 // documents has what each command prints with -o json. Nil stands for Kubernetes' own List.

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 
+	"dunnage.dev/dunnage/internal/cli/report"
 	"dunnage.dev/dunnage/internal/console"
-	"dunnage.dev/dunnage/internal/report"
 	"dunnage.dev/dunnage/internal/sandbox"
 )
 

@@ -4,9 +4,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"dunnage.dev/dunnage"
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/permit"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/permit"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 func (a *app) crdsApplyCommand() *cobra.Command {

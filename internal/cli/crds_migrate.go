@@ -10,13 +10,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"dunnage.dev/dunnage/internal/backup"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/lock"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/migrate"
-	"dunnage.dev/dunnage/internal/permit"
-	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/cli/report"
+	"dunnage.dev/dunnage/internal/crd/migrate"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/permit"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -47,7 +47,7 @@ to the namespace of -n. A run that was stopped goes on where it was.`,
 // migration is one crds migrate, from its flags to its report.
 type migration struct {
 	*app
-	cluster *cluster.Cluster
+	cluster *kube.Cluster
 	flags   *dataFlags
 	report  report.Migration
 }

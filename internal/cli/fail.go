@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"dunnage.dev/dunnage/internal/report"
-	"dunnage.dev/dunnage/internal/tally"
+	"dunnage.dev/dunnage/internal/cli/report"
+	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/plan"
 )
 

@@ -4,8 +4,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/report"
-	"dunnage.dev/dunnage/internal/savedplan"
+	"dunnage.dev/dunnage/internal/cli/planfile"
+	"dunnage.dev/dunnage/internal/cli/report"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -47,7 +47,7 @@ func (a *app) planCommand() *cobra.Command {
 			release := a.conn.release(args[0])
 			sources.options.Adopt = flags.adopt
 			var b *bundle.Bundle
-			var pin savedplan.Pin
+			var pin planfile.Pin
 			if out != "" {
 				b, pin, err = a.loadPinned(cmd.Context(), client, release, &sources, args[1:], true)
 			} else {

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/cli/report"
 )
 
 var (

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/cli/report"
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/publish"
 	"dunnage.dev/dunnage/plan"

@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"dunnage.dev/dunnage/internal/permit"
-	"dunnage.dev/dunnage/internal/rehearse"
-	"dunnage.dev/dunnage/internal/rehearse/verdict"
-	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/cli/report"
+	"dunnage.dev/dunnage/internal/command/rehearse"
+	"dunnage.dev/dunnage/internal/command/rehearse/verdict"
+	"dunnage.dev/dunnage/internal/finding/permit"
 	"dunnage.dev/dunnage/internal/sandbox"
 	"dunnage.dev/dunnage/source"
 )

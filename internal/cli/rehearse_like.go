@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"dunnage.dev/dunnage"
-	"dunnage.dev/dunnage/internal/rehearse"
-	"dunnage.dev/dunnage/internal/rehearse/verdict"
-	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/cli/report"
+	"dunnage.dev/dunnage/internal/command/rehearse"
+	"dunnage.dev/dunnage/internal/command/rehearse/verdict"
 )
 
 // likeFlags are the flags by which rehearse reaches outside its sandbox.

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"dunnage.dev/dunnage"
-	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/cli/report"
 	"dunnage.dev/dunnage/plan"
 )
 

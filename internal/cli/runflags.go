@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"dunnage.dev/dunnage"
-	"dunnage.dev/dunnage/internal/permit"
+	"dunnage.dev/dunnage/internal/finding/permit"
 )
 
 // scopeFlags are --only and --skip.

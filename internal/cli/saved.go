@@ -13,17 +13,17 @@ import (
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/savedplan"
+	"dunnage.dev/dunnage/internal/cli/planfile"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/plan"
 )
 
-func (a *app) identify(ctx context.Context) (savedplan.Cluster, error) {
-	id := savedplan.Cluster{Server: a.conn.cluster.Server}
-	c, err := cluster.New(a.conn.config)
+func (a *app) identify(ctx context.Context) (planfile.Cluster, error) {
+	id := planfile.Cluster{Server: a.conn.cluster.Server}
+	c, err := kube.New(a.conn.config)
 	if err != nil {
 		return id, err
 	}
@@ -39,7 +39,7 @@ func (a *app) identify(ctx context.Context) (savedplan.Cluster, error) {
 
 // loadPinned loads the bundle for a release, and pins it. Where a chart may draw values
 // at random or from the clock, it loads it twice: what differs is drawn.
-func (a *app) loadPinned(ctx context.Context, client *dunnage.Client, release plan.Release, f *sourceFlags, locations []string, mayDraw bool) (*bundle.Bundle, savedplan.Pin, error) {
+func (a *app) loadPinned(ctx context.Context, client *dunnage.Client, release plan.Release, f *sourceFlags, locations []string, mayDraw bool) (*bundle.Bundle, planfile.Pin, error) {
 	var input bytes.Buffer
 	if stdin := a.In; a.stdinTaken && mayDraw {
 		defer func() { a.In = stdin }()
@@ -51,14 +51,14 @@ func (a *app) loadPinned(ctx context.Context, client *dunnage.Client, release pl
 		if a.stdinTaken {
 			a.In = &input
 		}
-		if err = cluster.Sleep(ctx, time.Until(time.Now().Truncate(time.Second).Add(time.Second))); err == nil {
+		if err = kube.Sleep(ctx, time.Until(time.Now().Truncate(time.Second).Add(time.Second))); err == nil {
 			again, err = a.loadFor(ctx, client, release, f, locations)
 		}
 	}
 	if err != nil {
-		return nil, savedplan.Pin{}, err
+		return nil, planfile.Pin{}, err
 	}
-	pin, err := savedplan.PinOf(b, again)
+	pin, err := planfile.PinOf(b, again)
 	return b, pin, err
 }
 
@@ -78,8 +78,8 @@ func withSecretsHidden(
 }
 
 // savePlan writes the file of plan --out.
-func (a *app) savePlan(ctx context.Context, path string, p *plan.Plan, pin savedplan.Pin, sources savedplan.Sources, o dunnage.Options) (err error) {
-	f := savedplan.File{Sources: sources, Plan: p, Settings: savedplan.Settings{
+func (a *app) savePlan(ctx context.Context, path string, p *plan.Plan, pin planfile.Pin, sources planfile.Sources, o dunnage.Options) (err error) {
+	f := planfile.File{Sources: sources, Plan: p, Settings: planfile.Settings{
 		Adopt: o.Adopt, NoWait: o.NoWait, NoHooks: o.NoHooks, Scope: string(o.Scope), Instances: string(o.Instances),
 		KeepVolumes: o.KeepVolumes, Allow: o.Allow, BackupDir: o.BackupDir}}
 	if f.Cluster, err = a.identify(ctx); err != nil {
@@ -88,10 +88,10 @@ func (a *app) savePlan(ctx context.Context, path string, p *plan.Plan, pin saved
 	if f.Bundle, err = a.sealed(ctx, pin, p.Release); err != nil {
 		return err
 	}
-	return savedplan.Write(path, f)
+	return planfile.Write(path, f)
 }
 
-func (f *sourceFlags) saved(locations []string) savedplan.Sources {
+func (f *sourceFlags) saved(locations []string) planfile.Sources {
 	redact := func(locations ...string) (redacted []string) {
 		for _, location := range locations {
 			redacted = append(redacted, fetch.Redact(location))
@@ -99,13 +99,13 @@ func (f *sourceFlags) saved(locations []string) savedplan.Sources {
 		return redacted
 	}
 	chart := f.options.Chart
-	return savedplan.Sources{Locations: redact(locations...), Repo: fetch.Redact(chart.Repo), Version: chart.Version,
+	return planfile.Sources{Locations: redact(locations...), Repo: fetch.Redact(chart.Repo), Version: chart.Version,
 		ValueFiles: redact(chart.ValueFiles...), WatchNamespaces: f.options.WatchNamespaces,
 		ReuseValues: chart.ReuseValues, ResetValues: chart.ResetValues, Regenerate: chart.Regenerate}
 }
 
 // resume fills in what the command line leaves out from a saved plan, and returns the arguments.
-func (a *app) resume(saved savedplan.File, args []string, sources *sourceFlags) []string {
+func (a *app) resume(saved planfile.File, args []string, sources *sourceFlags) []string {
 	namespace, chart, was := &a.conn.overrides.Context.Namespace, &sources.options.Chart, saved.Sources
 	*namespace = cmp.Or(*namespace, saved.Plan.Release.Namespace)
 	if len(args) == 0 {
@@ -130,7 +130,7 @@ func (a *app) resume(saved savedplan.File, args []string, sources *sourceFlags) 
 }
 
 // follow binds a run to a saved plan, and loads its bundle. The choices of the plan hold beside those of the command line.
-func (r *run) follow(ctx context.Context, saved savedplan.File, sources *sourceFlags, locations []string) (*bundle.Bundle, error) {
+func (r *run) follow(ctx context.Context, saved planfile.File, sources *sourceFlags, locations []string) (*bundle.Bundle, error) {
 	o, was := &r.options, saved.Settings
 	o.Reviewed, o.Adopt, o.NoWait, o.NoHooks = saved.Plan, o.Adopt || was.Adopt, o.NoWait || was.NoWait, o.NoHooks || was.NoHooks
 	o.Scope, o.Instances, o.BackupDir = cmp.Or(o.Scope, dunnage.Scope(was.Scope)), cmp.Or(o.Instances, dunnage.Instances(was.Instances)), cmp.Or(o.BackupDir, was.BackupDir)

@@ -12,16 +12,16 @@ import (
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/blob"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/savedplan"
+	"dunnage.dev/dunnage/internal/cli/planfile"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/plan"
 )
 
 // anchors are what the key of a saved plan can rest on, in groups from the best guarded to the least. A plan uses the first
 // group that is not empty.
-type anchors [][]savedplan.Anchor
+type anchors [][]planfile.Anchor
 
 // readAnchors returns those that this account can read:
 //
@@ -30,7 +30,7 @@ type anchors [][]savedplan.Anchor
 //     is not among them: it is in the file, and monitoring tools publish it as the cluster's ID.
 //  3. For an account that may read none of them, the cluster's certificate authority from the kubeconfig.
 func (a *app) readAnchors(ctx context.Context, release plan.Release) (anchors, error) {
-	c, err := cluster.New(a.conn.config)
+	c, err := kube.New(a.conn.config)
 	if err != nil {
 		return nil, err
 	}
@@ -49,33 +49,33 @@ func (a *app) readAnchors(ctx context.Context, release plan.Release) (anchors, e
 	return anchors{record, standard, authority}, err
 }
 
-func uidsOf(ctx context.Context, c *cluster.Cluster, refs ...bundle.Ref) (found []savedplan.Anchor, _ error) {
+func uidsOf(ctx context.Context, c *kube.Cluster, refs ...bundle.Ref) (found []planfile.Anchor, _ error) {
 	for _, ref := range slices.Compact(refs) {
 		object, err := c.Get(ctx, meta.Core(strings.ToLower(ref.Kind)+"s"), ref.Namespace, ref.Name)
 		if err != nil && !apierrors.IsForbidden(err) {
 			return nil, fmt.Errorf("read %s: %w", ref, err)
 		}
 		if object != nil {
-			found = append(found, savedplan.Anchor{Name: ref.String(), Text: string(object.GetUID())})
+			found = append(found, planfile.Anchor{Name: ref.String(), Text: string(object.GetUID())})
 		}
 	}
 	return found, nil
 }
 
 // authorityOf returns each certificate on its own, since two kubeconfigs may have them in another order or format.
-func authorityOf(config *rest.Config) (found []savedplan.Anchor, _ error) {
+func authorityOf(config *rest.Config) (found []planfile.Anchor, _ error) {
 	config = rest.CopyConfig(config)
 	if err := rest.LoadTLSFiles(config); err != nil {
 		return nil, err
 	}
 	for block, remainder := pem.Decode(config.CAData); block != nil; block, remainder = pem.Decode(remainder) {
-		found = append(found, savedplan.Anchor{Name: "the kubeconfig's certificate authority", Text: string(block.Bytes)})
+		found = append(found, planfile.Anchor{Name: "the kubeconfig's certificate authority", Text: string(block.Bytes)})
 	}
 	return found, nil
 }
 
 // sealed returns a pin that only someone with access to the cluster can compare with a bundle.
-func (a *app) sealed(ctx context.Context, pin savedplan.Pin, release plan.Release) (savedplan.Pin, error) {
+func (a *app) sealed(ctx context.Context, pin planfile.Pin, release plan.Release) (planfile.Pin, error) {
 	groups, err := a.readAnchors(ctx, release)
 	if err != nil {
 		return pin, err
@@ -90,7 +90,7 @@ func (a *app) sealed(ctx context.Context, pin savedplan.Pin, release plan.Releas
 }
 
 // checkPin refuses a bundle that is not the one of a saved plan.
-func (a *app) checkPin(ctx context.Context, saved savedplan.File, loaded savedplan.Pin) error {
+func (a *app) checkPin(ctx context.Context, saved planfile.File, loaded planfile.Pin) error {
 	groups, err := a.readAnchors(ctx, saved.Plan.Release)
 	if err != nil {
 		return err

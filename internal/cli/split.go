@@ -10,12 +10,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/cli/report"
+	"dunnage.dev/dunnage/internal/command/split"
+	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/form"
-	"dunnage.dev/dunnage/internal/split"
-	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 	"dunnage.dev/dunnage/source"
 )

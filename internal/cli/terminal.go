@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/term"
 
-	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/cli/report"
 )
 
 // terminal returns the descriptor of a stream that is a terminal.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"dunnage.dev/dunnage/internal/report"
+	"dunnage.dev/dunnage/internal/cli/report"
 	"dunnage.dev/dunnage/internal/sandbox"
 )
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"testing"
 
-	"dunnage.dev/dunnage/internal/compat"
 	"dunnage.dev/dunnage/internal/console/view"
+	"dunnage.dev/dunnage/internal/test/compat"
 	"dunnage.dev/dunnage/plan"
 )
 

@@ -14,22 +14,22 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/console/view"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/source"
 )
 
 // manyNotes makes the Notes note-00000 and so on. The last alone is cross.
 func (s *scene) manyNotes(n int) {
 	s.kube.Apply(s.objects(noteCRD)[0], s.note(fmt.Sprintf("note-%05d", n-1), "Cross"))
-	c, err := cluster.New(s.config)
+	c, err := kube.New(s.config)
 	s.check(err)
 	numbers := make([]int, n-1)
 	for i := range numbers {
 		numbers[i] = i
 	}
 	notes := c.Dynamic.Resource(schema.GroupVersionResource{Group: s.Group, Version: "v1", Resource: "notes"}).Namespace(s.Namespace)
-	s.check(cluster.ForEach(s.Context(), numbers, func(i int) error {
+	s.check(kube.ForEach(s.Context(), numbers, func(i int) error {
 		_, err := notes.Create(s.Context(), withReady(s.note(fmt.Sprintf("note-%05d", i), "calm"), "True", "all is well"), metav1.CreateOptions{})
 		return err
 	}))
@@ -38,7 +38,7 @@ func (s *scene) manyNotes(n int) {
 func TestPagesAndSearchCoverEveryInstance(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
-	const n = cluster.PageSize + 20
+	const n = kube.PageSize + 20
 	s.manyNotes(n)
 	var names []string
 	for page, more := 1, true; more; page++ {

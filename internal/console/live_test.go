@@ -11,16 +11,16 @@ import (
 	"testing"
 	"time"
 
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/console/live"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 )
 
 // hub returns a Hub, and a function that waits until it has so many watches open, of so many ever.
 func (s *scene) hub(limits live.Limits) (*live.Hub, func(open, ever int32)) {
 	var opened, closed atomic.Int32
-	c, err := cluster.New(s.through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+	c, err := kube.New(s.through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 		if r.URL.Query().Has("watch") {
 			opened.Add(1)
 			context.AfterFunc(r.Context(), func() { closed.Add(1) })

@@ -7,7 +7,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"dunnage.dev/dunnage/internal/fixture"
+	"dunnage.dev/dunnage/internal/test/fixture"
 )
 
 func TestInABrowser(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	"dunnage.dev/dunnage/internal/console/read"
 	"dunnage.dev/dunnage/internal/console/view"
-	"dunnage.dev/dunnage/internal/store"
+	"dunnage.dev/dunnage/internal/release/store"
 	"dunnage.dev/dunnage/plan"
 )
 

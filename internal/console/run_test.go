@@ -11,10 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage"
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/console/view"
-	"dunnage.dev/dunnage/internal/fixture"
-	"dunnage.dev/dunnage/internal/store"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/release/store"
+	"dunnage.dev/dunnage/internal/test/fixture"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -103,7 +103,7 @@ func TestARunWhoseLockStandsStillHasStopped(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	s.install(bundleOf(s.objects("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}")...))
-	c, err := cluster.New(s.config)
+	c, err := kube.New(s.config)
 	s.check(err)
 	records := store.New(c, s.release)
 	rec, err := records.Load(t.Context())

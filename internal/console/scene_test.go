@@ -17,8 +17,8 @@ import (
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/fixture"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+	"dunnage.dev/dunnage/internal/test/fixture"
 	"dunnage.dev/dunnage/plan"
 )
 

@@ -12,9 +12,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/console/live"
 	"dunnage.dev/dunnage/internal/console/read"
+	"dunnage.dev/dunnage/internal/kube"
 )
 
 const (
@@ -127,6 +127,6 @@ func (c *console) stream(w http.ResponseWriter, r *http.Request, route route) {
 		}
 		rested := time.Now().Add(min(2*time.Since(began), maxRest))
 		c.hub.Wait(ctx, interest)
-		ok = ok && cluster.Sleep(ctx, max(gather, time.Until(rested))) == nil && send(":")
+		ok = ok && kube.Sleep(ctx, max(gather, time.Until(rested))) == nil && send(":")
 	}
 }

@@ -23,8 +23,8 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	v1 "dunnage.dev/dunnage/api/v1"
-	"dunnage.dev/dunnage/internal/controller/loop"
 	"dunnage.dev/dunnage/internal/controller/origin"
+	"dunnage.dev/dunnage/internal/controller/reconciler"
 	"dunnage.dev/dunnage/internal/controller/release"
 	"dunnage.dev/dunnage/internal/controller/rukpak"
 )
@@ -69,7 +69,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 		return fmt.Errorf("read the cluster's kinds: %w", err)
 	}
 	registry := prometheus.NewRegistry()
-	l, err := loop.New(mgr, loop.Options{
+	l, err := reconciler.New(mgr, reconciler.Options{
 		Sources: sources, Namespace: opts.Namespace, Shard: opts.Shard,
 		Concurrency: cmp.Or(opts.Concurrency, DefaultConcurrency), Metrics: registry,
 	})

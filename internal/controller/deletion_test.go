@@ -11,8 +11,8 @@ import (
 
 	"dunnage.dev/dunnage"
 	v1 "dunnage.dev/dunnage/api/v1"
-	"dunnage.dev/dunnage/internal/fixture"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+	"dunnage.dev/dunnage/internal/test/fixture"
 )
 
 func (s *scene) recorded(name string) bool {

@@ -14,7 +14,7 @@ import (
 
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/internal/controller"
-	"dunnage.dev/dunnage/internal/fixture"
+	"dunnage.dev/dunnage/internal/test/fixture"
 )
 
 func (s *scene) kstatusIs(r object, want kstatus.Status) {

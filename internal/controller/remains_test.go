@@ -10,11 +10,11 @@ import (
 
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/internal/backup"
-	"dunnage.dev/dunnage/internal/blob"
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/controller"
-	"dunnage.dev/dunnage/internal/fixture"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+	"dunnage.dev/dunnage/internal/test/fixture"
 )
 
 func (s *scene) home() object { return sandboxtest.Ref("v1", "Namespace", "", s.Namespace) }
@@ -82,7 +82,7 @@ func TestADeletedNamespaceTakesWhatLiesOutsideItThoughTheControllerWasDown(t *te
 	if text := s.notices(); text != "" {
 		t.Errorf("there is a notice:\n%s", text)
 	}
-	admin, err := cluster.New(sandboxtest.Config(t))
+	admin, err := kube.New(sandboxtest.Config(t))
 	s.check(err)
 	backups, err := backup.List(t.Context(), admin, controller.DefaultNamespace)
 	if s.check(err); !slices.ContainsFunc(backups, func(b backup.Info) bool { return b.Release == s.named("app") }) {

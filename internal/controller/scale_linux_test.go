@@ -11,9 +11,9 @@ import (
 	"time"
 
 	v1 "dunnage.dev/dunnage/api/v1"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/fixture"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+	"dunnage.dev/dunnage/internal/test/fixture"
 )
 
 var releaseCount = flag.Int("releases", 500, "how many releases BenchmarkReleases keeps")
@@ -33,7 +33,7 @@ func BenchmarkReleases(b *testing.B) {
 		f.Namespace = fmt.Sprintf("%s-%d", s.Namespace, i)
 		tenants[i] = &scene{TB: b, Fixture: &f, kube: s.kube, objects: s.objects}
 	}
-	s.check(cluster.ForEach(b.Context(), tenants, func(t *scene) error {
+	s.check(kube.ForEach(b.Context(), tenants, func(t *scene) error {
 		fields := asTenant
 		if slices.Index(tenants, t)%10 == 0 {
 			fields += "interval: 20s"

@@ -26,12 +26,12 @@ import (
 
 	"dunnage.dev/dunnage"
 	v1 "dunnage.dev/dunnage/api/v1"
+	_ "dunnage.dev/dunnage/internal/build/headroom" // As in the command, whose memory the benchmark measures.
 	"dunnage.dev/dunnage/internal/cli"
 	"dunnage.dev/dunnage/internal/controller"
 	"dunnage.dev/dunnage/internal/controller/origin"
-	"dunnage.dev/dunnage/internal/fixture"
-	_ "dunnage.dev/dunnage/internal/headroom" // As in the command, whose memory the benchmark measures.
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+	"dunnage.dev/dunnage/internal/test/fixture"
 	"dunnage.dev/dunnage/plan"
 )
 

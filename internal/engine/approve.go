@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"dunnage.dev/dunnage/internal/planner"
+	"dunnage.dev/dunnage/internal/engine/planner"
 	"dunnage.dev/dunnage/plan"
 )
 

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/rollout"
-	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/internal/engine/rollout"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -110,7 +110,7 @@ func (n *run) conclude(ctx context.Context, p *prepared, l *ledger, outcome roll
 		l.settle(plan.Failed, p.Secrets.Text(causeOf(outcome)))
 	}
 	n.result.Revision = l.rec.Latest().Number
-	littered := cluster.Ahead(p.Record != nil, func() (bool, error) { return n.store.Littered(ctx, l.rec) })
+	littered := kube.Ahead(p.Record != nil, func() (bool, error) { return n.store.Littered(ctx, l.rec) })
 	if err := n.pastOwnWebhooks(ctx, func() error { return n.store.Save(ctx, l.rec) }); err != nil {
 		return err
 	}

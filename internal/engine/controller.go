@@ -11,8 +11,8 @@ import (
 
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/plan"
 )
 

@@ -7,11 +7,11 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/impact"
-	"dunnage.dev/dunnage/internal/observe"
-	"dunnage.dev/dunnage/internal/planner"
-	"dunnage.dev/dunnage/internal/preflight"
-	"dunnage.dev/dunnage/internal/record"
-	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/internal/engine/observe"
+	"dunnage.dev/dunnage/internal/engine/planner"
+	"dunnage.dev/dunnage/internal/engine/preflight"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/plan"
 )
 

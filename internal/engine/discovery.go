@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 const (
@@ -24,7 +24,7 @@ func (r *Release) awaitDiscovery(ctx context.Context, s *work.State) error {
 		return nil
 	}
 	r.staleReads++
-	if err := cluster.Sleep(ctx, discoveryPause); err != nil {
+	if err := kube.Sleep(ctx, discoveryPause); err != nil {
 		return err
 	}
 	return errReplan

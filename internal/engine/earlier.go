@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/release/record"
 )
 
 // earlier is the bundle.History of a record.

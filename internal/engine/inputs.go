@@ -3,8 +3,8 @@ package engine
 import (
 	"context"
 
-	"dunnage.dev/dunnage/internal/lock"
 	"dunnage.dev/dunnage/internal/release/inputs"
+	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/plan"
 )
 

@@ -12,13 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/fields"
-	"dunnage.dev/dunnage/internal/lock"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/object/fields"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/inputs"
-	"dunnage.dev/dunnage/internal/store"
-	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/internal/release/lock"
+	"dunnage.dev/dunnage/internal/release/record"
+	"dunnage.dev/dunnage/internal/release/store"
 	"dunnage.dev/dunnage/plan"
 )
 

@@ -3,9 +3,9 @@ package engine
 import (
 	"context"
 
-	"dunnage.dev/dunnage/internal/lock"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/record"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/release/lock"
+	"dunnage.dev/dunnage/internal/release/record"
 )
 
 // A run deletes its Lease last. So a Lease that is found tells of a run that may have

@@ -10,12 +10,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/engine/exemption"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/planner"
-	"dunnage.dev/dunnage/internal/topology"
+	"dunnage.dev/dunnage/internal/engine/planner"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/topology"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -49,7 +49,7 @@ func (n *run) pastOwnWebhooks(ctx context.Context, write func() error) error {
 	)
 	began := time.Now() // One call to a webhook that hangs may take half of the time that there is.
 	err := write()
-	for try := 0; try < tries && cluster.WebhookDown(err); err = write() {
+	for try := 0; try < tries && kube.WebhookDown(err); err = write() {
 		if time.Since(began) > patience {
 			down := slices.DeleteFunc(slices.Clone(n.guards), func(w *topology.Webhook) bool { return !strings.Contains(err.Error(), `"`+w.Name+`"`) })
 			if len(down) == 0 {
@@ -61,7 +61,7 @@ func (n *run) pastOwnWebhooks(ctx context.Context, write func() error) error {
 			}
 			try++
 		}
-		if cluster.Sleep(ctx, 250*time.Millisecond) != nil {
+		if kube.Sleep(ctx, 250*time.Millisecond) != nil {
 			return err
 		}
 	}
@@ -73,7 +73,7 @@ func (n *run) exemptFrom(ctx context.Context, webhooks []*topology.Webhook) erro
 	defer n.exempting.Unlock()
 	for _, w := range webhooks {
 		added, err := exemption.Add(ctx, n.c, n.name, w.Configuration, w.Name)
-		if added || !cluster.Rejected(err) {
+		if added || !kube.Rejected(err) {
 			n.noteExemption(w.Configuration) // A write may fail after it has taken effect.
 		}
 		if err != nil {

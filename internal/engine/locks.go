@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/internal/backup"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/lock"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -51,7 +51,7 @@ func (n *run) planAlone(ctx context.Context, goal Goal) (*prepared, error) {
 			case err == nil:
 				n.inherited = true
 				continue
-			case cluster.WebhookDown(err):
+			case kube.WebhookDown(err):
 				// Only an approved plan may exempt the lock from the webhook. If the run then has to wait for it, it plans again.
 				n.inherited = true
 			case pending || !apierrors.IsForbidden(err):
@@ -133,9 +133,9 @@ func (n *run) createHome(ctx context.Context, home *work.Item) error {
 	namespace.SetGroupVersionKind(home.Ref.GroupKind().WithVersion("v1"))
 	namespace.SetName(home.Ref.Name)
 	namespace.SetLabels(meta.Labels(n.name, home.Ref))
-	namespace.SetResourceVersion(cluster.CreateOnly)
-	created, err := cluster.Fetch(ctx, func() (*unstructured.Unstructured, error) {
-		return n.c.Apply(ctx, home.Resource(), namespace, cluster.Write{Manager: meta.Manager})
+	namespace.SetResourceVersion(kube.CreateOnly)
+	created, err := kube.Fetch(ctx, func() (*unstructured.Unstructured, error) {
+		return n.c.Apply(ctx, home.Resource(), namespace, kube.Write{Manager: meta.Manager})
 	})
 	switch {
 	case apierrors.IsConflict(err):

@@ -10,15 +10,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/engine/observe"
+	"dunnage.dev/dunnage/internal/engine/planner"
+	"dunnage.dev/dunnage/internal/engine/preflight"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/redact"
-	"dunnage.dev/dunnage/internal/observe"
-	"dunnage.dev/dunnage/internal/planner"
-	"dunnage.dev/dunnage/internal/preflight"
-	"dunnage.dev/dunnage/internal/record"
-	"dunnage.dev/dunnage/internal/store"
-	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/internal/release/record"
+	"dunnage.dev/dunnage/internal/release/store"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -45,7 +45,7 @@ type Goal struct {
 
 // Release is one run's access to one release.
 type Release struct {
-	c     *cluster.Cluster
+	c     *kube.Cluster
 	name  plan.Release
 	store *store.Store
 	// stored has the place of each object that is known to be in the store, by digest.
@@ -61,7 +61,7 @@ type Release struct {
 }
 
 // Open makes no request.
-func Open(c *cluster.Cluster, name plan.Release) *Release {
+func Open(c *kube.Cluster, name plan.Release) *Release {
 	return &Release{c: c, name: name, store: store.New(c, name), stored: map[string]record.Content{}}
 }
 
@@ -102,7 +102,7 @@ func (r *Release) read(ctx context.Context, goal Goal) (rec *record.Record, s wo
 		return nil, s, err
 	}
 	s.Namespaces, s.Helm = map[string]metav1.Object{}, map[plan.Release]*work.HelmRelease{}
-	served := cluster.Ahead(true, func() (*catalog.Catalog, error) { return r.c.Catalog(ctx) })
+	served := kube.Ahead(true, func() (*catalog.Catalog, error) { return r.c.Catalog(ctx) })
 	if !goal.Unrecorded {
 		rec, err = r.load(ctx, served, goal.Bundle)
 		if err == nil && rec == nil {

@@ -9,14 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/observe"
-	"dunnage.dev/dunnage/internal/planner"
-	"dunnage.dev/dunnage/internal/record"
-	"dunnage.dev/dunnage/internal/topology"
-	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/internal/engine/observe"
+	"dunnage.dev/dunnage/internal/engine/planner"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/topology"
+	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -152,7 +152,7 @@ func (r *Release) Remaining(ctx context.Context, remains Remains) ([]bundle.Ref,
 			remaining = append(remaining, entry.Ref)
 		}
 	}
-	exists, err := cluster.Map(ctx, known, func(ref bundle.Ref) (bool, error) {
+	exists, err := kube.Map(ctx, known, func(ref bundle.Ref) (bool, error) {
 		kind, served := kinds.Kinds[ref.GroupKind()]
 		if !served {
 			return kinds.Down[ref.Group] != nil, nil

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/lock"
+	"dunnage.dev/dunnage/internal/engine/rollout"
 	"dunnage.dev/dunnage/internal/object/redact"
-	"dunnage.dev/dunnage/internal/rollout"
-	"dunnage.dev/dunnage/internal/store"
-	"dunnage.dev/dunnage/internal/topology"
+	"dunnage.dev/dunnage/internal/object/topology"
+	"dunnage.dev/dunnage/internal/release/lock"
+	"dunnage.dev/dunnage/internal/release/store"
 	"dunnage.dev/dunnage/plan"
 )
 

@@ -4,13 +4,13 @@ import (
 	"context"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/blob"
-	"dunnage.dev/dunnage/internal/bundlememo"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/engine/planner"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/internal/object/redact"
-	"dunnage.dev/dunnage/internal/planner"
-	"dunnage.dev/dunnage/internal/record"
-	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/internal/release/blob"
+	"dunnage.dev/dunnage/internal/release/record"
 )
 
 type secretsKey struct{}
@@ -48,7 +48,7 @@ func (r *Release) learnFormerSecrets(ctx context.Context, s *work.State) error {
 	for _, secret := range dropped {
 		s.Secrets.Add(secret)
 	}
-	if !bundlememo.FromChart(s.Bundle.Memo) {
+	if !provenance.FromChart(s.Bundle.Memo) {
 		return nil
 	}
 	manifest, err := r.store.Manifest(ctx, last.Manifest)

@@ -5,11 +5,11 @@ import (
 	"slices"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/health"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/observe"
-	"dunnage.dev/dunnage/internal/planner"
-	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/internal/engine/observe"
+	"dunnage.dev/dunnage/internal/engine/planner"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/object/health"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 

@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/blob"
-	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/record"
-	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/release/blob"
+	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/plan"
 )
 

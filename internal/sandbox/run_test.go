@@ -19,8 +19,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"dunnage.dev/dunnage/internal/sandbox"
+	sandboxinfo "dunnage.dev/dunnage/internal/sandbox/info"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
-	"dunnage.dev/dunnage/internal/standin"
 )
 
 // shell runs a container's first argument as a script.
@@ -92,11 +92,11 @@ func runHasItsAccount(s *scene) {
 		s.t.Errorf("a list without the right: %v", err)
 	}
 	// Even so, it can tell that it is in a sandbox.
-	published, err := robot.CoreV1().ConfigMaps(standin.Namespace).Get(ctx, standin.Name, metav1.GetOptions{})
+	published, err := robot.CoreV1().ConfigMaps(sandboxinfo.Namespace).Get(ctx, sandboxinfo.Name, metav1.GetOptions{})
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	if info := standin.Parse(published.Data); !info.Rehearsal || !slices.Equal(info.Run, []string{"shell"}) {
+	if info := sandboxinfo.Parse(published.Data); !info.Rehearsal || !slices.Equal(info.Run, []string{"shell"}) {
 		s.t.Errorf("info: %+v", info)
 	}
 }

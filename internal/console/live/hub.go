@@ -10,8 +10,8 @@ import (
 	kwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
 
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // discoveryLag is how long after a CRD or an APIService has changed discovery is read once more.
@@ -98,7 +98,7 @@ func (h *Hub) keep(ctx context.Context, topic Topic, w *watch) {
 		if h.follow(ctx, topic, w); time.Since(began) > time.Minute {
 			delay = time.Second
 		}
-		_ = cluster.Sleep(ctx, delay) // The loop's condition sees the end.
+		_ = kube.Sleep(ctx, delay) // The loop's condition sees the end.
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()

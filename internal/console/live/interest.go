@@ -9,11 +9,11 @@ import (
 	"sync"
 	"time"
 
-	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/kube"
 )
 
 // Topic is a set of objects whose change may change a result.
-type Topic = cluster.Selection
+type Topic = kube.Selection
 
 // retry is how soon a read that failed is made again.
 const retry = 5 * time.Second

@@ -6,8 +6,8 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/console/view"
-	"dunnage.dev/dunnage/internal/planner"
-	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/internal/engine/planner"
+	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/plan"
 )
 

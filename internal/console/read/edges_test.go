@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/catalog"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/plan"
 )
 

@@ -14,16 +14,16 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/console/live"
 	"dunnage.dev/dunnage/internal/console/view"
-	"dunnage.dev/dunnage/internal/crdcheck"
+	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/engine"
-	"dunnage.dev/dunnage/internal/fields"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/engine/planner"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/fields"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/redact"
-	"dunnage.dev/dunnage/internal/planner"
-	"dunnage.dev/dunnage/internal/work"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -111,9 +111,9 @@ func difference(ref bundle.Ref, before, after *unstructured.Unstructured, secret
 	d := view.Difference{Ref: ref, Action: plan.Update}
 	d.Patch = patch(shownForm(before, secrets), shownForm(after, secrets))
 	if meta.IsCRD(ref) {
-		old, oldErr := crdcheck.Parse(before)
-		if current, err := crdcheck.Parse(after); err == nil && oldErr == nil {
-			for _, change := range crdcheck.Compare(old, current).Changes {
+		old, oldErr := crdschema.Parse(before)
+		if current, err := crdschema.Parse(after); err == nil && oldErr == nil {
+			for _, change := range crdschema.Compare(old, current).Changes {
 				if change.Version != "" && !slices.Contains(strings.Fields(change.Text), change.Version) {
 					change.Text = change.Version + ": " + change.Text
 				}

@@ -14,11 +14,11 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/console/live"
 	"dunnage.dev/dunnage/internal/console/view"
-	"dunnage.dev/dunnage/internal/health"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/health"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/plan"
 )
@@ -107,7 +107,7 @@ func (r *Reader) namespaces(ctx context.Context) (names []string) {
 
 // tableSource has the API server work out a kind's printer columns.
 type tableSource struct {
-	c          *cluster.Cluster
+	c          *kube.Cluster
 	kind       view.Kind
 	needsReady bool
 	// redactorFor returns the redactor for a row.
@@ -128,7 +128,7 @@ type tablePage struct {
 func (s tableSource) read(ctx context.Context, namespace string, limit int) (*table, error) {
 	t := &table{}
 	for next := ""; ; {
-		size := cluster.PageSize
+		size := kube.PageSize
 		if limit > 0 {
 			size = min(size, limit-len(t.rows))
 		}

@@ -10,12 +10,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"dunnage.dev/dunnage/internal/apis"
-	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/command/apis"
 	"dunnage.dev/dunnage/internal/console/live"
 	"dunnage.dev/dunnage/internal/console/view"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -31,7 +31,7 @@ func (r *Reader) Kinds(ctx context.Context, release, search string, hasty bool) 
 		}
 		names, unnamed := r.names(ctx)
 		v := &view.Kinds{OnlyNamespace: only, Problems: problems(errors.Join(unread, unnamed))}
-		v.APIs, err = cluster.Map(ctx, provided, func(api plan.API) (view.Kind, error) {
+		v.APIs, err = kube.Map(ctx, provided, func(api plan.API) (view.Kind, error) {
 			kind, _ := r.describe(ctx, api, names)
 			return kind, nil
 		})
@@ -46,7 +46,7 @@ func (r *Reader) Kinds(ctx context.Context, release, search string, hasty bool) 
 			release != "" && !slices.ContainsFunc(k.Releases, func(of plan.Release) bool { return of.String() == release })
 	})
 	if !hasty {
-		v.APIs, err = cluster.Map(ctx, v.APIs, func(kind view.Kind) (view.Kind, error) { return r.counted(ctx, kind), nil })
+		v.APIs, err = kube.Map(ctx, v.APIs, func(kind view.Kind) (view.Kind, error) { return r.counted(ctx, kind), nil })
 	}
 	return &v, err
 }

@@ -10,16 +10,16 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"dunnage.dev/dunnage/internal/bundlememo"
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/console/live"
-	"dunnage.dev/dunnage/internal/store"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/provenance"
+	"dunnage.dev/dunnage/internal/release/store"
 	"dunnage.dev/dunnage/plan"
 )
 
 const olmGroup = "operators.coreos.com"
 
-type kindNames map[schema.GroupKind]bundlememo.KindName
+type kindNames map[schema.GroupKind]provenance.KindName
 
 // names reads what ClusterServiceVersions call their kinds: those in the
 // cluster, and those of the OLM bundles that releases were made from.
@@ -28,7 +28,7 @@ func (r *Reader) names(ctx context.Context) (kindNames, error) {
 	return live.Shared(ctx, r.hub, key{}, func(ctx context.Context) (kindNames, error) {
 		names := kindNames{}
 		_, _, err := anywhere(r, true, func(namespace string) (struct{}, error) {
-			selection := cluster.Selection{Resource: schema.GroupVersionResource{Group: olmGroup, Version: "v1alpha1", Resource: "clusterserviceversions"}, Namespace: namespace}
+			selection := kube.Selection{Resource: schema.GroupVersionResource{Group: olmGroup, Version: "v1alpha1", Resource: "clusterserviceversions"}, Namespace: namespace}
 			if namespace == "" {
 				selection.Labels = "!olm.copiedFrom" // OLM copies each to every namespace that it serves.
 			}
@@ -40,7 +40,7 @@ func (r *Reader) names(ctx context.Context) (kindNames, error) {
 			err = fmt.Errorf("read ClusterServiceVersions: %w", err)
 		}
 		summaries, _, _ := r.summaries(ctx) // Names are an ornament: other places say that a release cannot be read.
-		kept, unread := cluster.Map(ctx, summaries, func(s plan.Summary) ([]bundlememo.KindName, error) { return r.keptNames(ctx, s.Release), nil })
+		kept, unread := kube.Map(ctx, summaries, func(s plan.Summary) ([]provenance.KindName, error) { return r.keptNames(ctx, s.Release), nil })
 		for _, list := range kept {
 			for _, name := range list {
 				names[schema.GroupKind{Group: name.Group, Kind: name.Kind}] = name
@@ -50,11 +50,11 @@ func (r *Reader) names(ctx context.Context) (kindNames, error) {
 	})
 }
 
-func (r *Reader) keptNames(ctx context.Context, release plan.Release) []bundlememo.KindName {
+func (r *Reader) keptNames(ctx context.Context, release plan.Release) []provenance.KindName {
 	s := store.New(r.c, release)
 	if rec, _ := s.Load(ctx); rec.LastStored() != nil {
 		manifest, _ := s.Manifest(ctx, rec.LastStored().Manifest)
-		return bundlememo.KindNames(manifest.Memo)
+		return provenance.KindNames(manifest.Memo)
 	}
 	return nil
 }
@@ -62,7 +62,7 @@ func (r *Reader) keptNames(ctx context.Context, release plan.Release) []bundleme
 func (names kindNames) addOwned(csv *unstructured.Unstructured) {
 	for _, section := range []string{"customresourcedefinitions", "apiservicedefinitions"} {
 		for _, owned := range mapsAt(csv.Object, "spec", section, "owned") {
-			name := bundlememo.KindName{Group: text(owned, "group"), Kind: text(owned, "kind"), DisplayName: text(owned, "displayName"), Description: text(owned, "description")}
+			name := provenance.KindName{Group: text(owned, "group"), Kind: text(owned, "kind"), DisplayName: text(owned, "displayName"), Description: text(owned, "description")}
 			if name.Group == "" {
 				_, name.Group, _ = strings.Cut(text(owned, "name"), ".")
 			}

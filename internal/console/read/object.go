@@ -13,9 +13,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/console/view"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/plan"
 )
@@ -82,7 +82,7 @@ func conditionsOf(object *unstructured.Unstructured) []view.Condition {
 // events returns the latest first.
 func (r *Reader) events(ctx context.Context, object *unstructured.Unstructured, secrets *redact.Redactor) view.Part[view.Event] {
 	var events []view.Event
-	selection := cluster.Selection{Resource: meta.Core("events"), Namespace: object.GetNamespace(), Fields: "involvedObject.uid=" + string(object.GetUID())}
+	selection := kube.Selection{Resource: meta.Core("events"), Namespace: object.GetNamespace(), Fields: "involvedObject.uid=" + string(object.GetUID())}
 	if object.GetUID() == "" {
 		return part(events, nil) // It is computed on request.
 	}

@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
-	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/console/live"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
 )
 
 // ErrAbsent is in the error for a release, a kind or an object that does not exist.
@@ -24,7 +24,7 @@ var ErrAbsent = errors.New("does not exist")
 
 // Reader reads one cluster. It is safe for concurrent use.
 type Reader struct {
-	c   *cluster.Cluster
+	c   *kube.Cluster
 	hub *live.Hub
 	// namespace is the one to fall back on where all are forbidden.
 	namespace   string
@@ -43,7 +43,7 @@ type Options struct {
 func New(ctx context.Context, config *rest.Config, opts Options) (*Reader, *live.Hub, error) {
 	config = rest.CopyConfig(config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &transport{next: next} })
-	c, err := cluster.New(config)
+	c, err := kube.New(config)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/catalog"
 	"dunnage.dev/dunnage/internal/console/view"
+	"dunnage.dev/dunnage/internal/object/catalog"
 )
 
 // references finds the objects that a spec names in the customary ways: a field

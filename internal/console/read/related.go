@@ -14,12 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/console/live"
 	"dunnage.dev/dunnage/internal/console/view"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/tally"
+	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -52,7 +52,7 @@ func (r *Reader) dependants(ctx context.Context, object *unstructured.Unstructur
 		links []view.Link
 		err   error
 	}
-	results, err := cluster.Map(ctx, searched, func(kind catalog.Kind) (found, error) {
+	results, err := kube.Map(ctx, searched, func(kind catalog.Kind) (found, error) {
 		owned, err := r.owned(ctx, kind, object.GetNamespace())
 		return found{owned[object.GetUID()], err}, nil
 	})
@@ -77,8 +77,8 @@ func (r *Reader) dependants(ctx context.Context, object *unstructured.Unstructur
 
 // owned returns the objects of one kind by the UIDs of their owners.
 func (r *Reader) owned(ctx context.Context, kind catalog.Kind, namespace string) (map[types.UID][]view.Link, error) {
-	type key struct{ cluster.Selection }
-	selection := cluster.Selection{Resource: kind.Resource(), Namespace: namespace}
+	type key struct{ kube.Selection }
+	selection := kube.Selection{Resource: kind.Resource(), Namespace: namespace}
 	return live.Costly(ctx, r.hub, key{selection}, func(ctx context.Context) (map[types.UID][]view.Link, error) {
 		owned := map[types.UID][]view.Link{}
 		return owned, r.c.ListMetadata(ctx, selection, func(object *metav1.PartialObjectMetadata) error {
@@ -123,7 +123,7 @@ func (r *Reader) needs(ctx context.Context, v *view.Object, object *unstructured
 			earlier = append(earlier, reference)
 		}
 	}
-	earlier, err := cluster.Map(ctx, earlier, func(l view.Link) (view.Link, error) { return r.judged(ctx, l, kinds), nil })
+	earlier, err := kube.Map(ctx, earlier, func(l view.Link) (view.Link, error) { return r.judged(ctx, l, kinds), nil })
 	return part(earlier, problems(errors.Join(unread, err))), part(later, problems(unread))
 }
 

@@ -13,15 +13,15 @@ import (
 	"k8s.io/utils/ptr"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/blob"
 	"dunnage.dev/dunnage/internal/console/live"
 	"dunnage.dev/dunnage/internal/console/view"
-	"dunnage.dev/dunnage/internal/health"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/engine/observe"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/object/health"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/redact"
-	"dunnage.dev/dunnage/internal/observe"
-	"dunnage.dev/dunnage/internal/tally"
-	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/plan"
 )
 

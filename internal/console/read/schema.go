@@ -16,7 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"dunnage.dev/dunnage/internal/console/view"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 

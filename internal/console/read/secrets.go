@@ -10,7 +10,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/console/live"
 	"dunnage.dev/dunnage/internal/engine"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/plan"
 )

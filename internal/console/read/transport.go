@@ -19,10 +19,10 @@ import (
 	kfields "k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"dunnage.dev/dunnage/internal/blob"
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/console/live"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/release/blob"
 )
 
 // How long a request may take to begin its answer. A custom kind may hang on
@@ -102,7 +102,7 @@ func (t *transport) bounded(request *http.Request, resource schema.GroupVersionR
 		case response.StatusCode == http.StatusTooManyRequests:
 			// The server says so for a moment after a CRD has changed, and for good while it cannot convert.
 			cause = messageOf(response, body)
-			_ = cluster.Sleep(ctx, 200*time.Millisecond) // The next request fails if the context has ended.
+			_ = kube.Sleep(ctx, 200*time.Millisecond) // The next request fails if the context has ended.
 		case custom && response.StatusCode >= http.StatusInternalServerError:
 			return failure(request, messageOf(response, body)), nil
 		default:

@@ -15,7 +15,7 @@ import (
 	"os/exec"
 	"sync"
 
-	"dunnage.dev/dunnage/internal/turns"
+	"dunnage.dev/dunnage/internal/controller/turns"
 )
 
 // processes is how many children exist at once. Most of them only wait for a server.

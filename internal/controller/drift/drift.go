@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 
-	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/kube"
 )
 
 const (
@@ -38,10 +38,10 @@ const (
 type Fingerprint func(schema.GroupResource, metav1.Object) string
 
 // Targets has the expected fingerprints of the objects that matter, by the selection that finds them.
-type Targets map[cluster.Selection]map[cache.ObjectName]string
+type Targets map[kube.Selection]map[cache.ObjectName]string
 
 // Add expects a fingerprint of an object.
-func (t Targets) Add(s cluster.Selection, name, fingerprint string) {
+func (t Targets) Add(s kube.Selection, name, fingerprint string) {
 	if t[s] == nil {
 		t[s] = map[cache.ObjectName]string{}
 	}
@@ -63,7 +63,7 @@ type Watch struct {
 }
 
 type object struct {
-	cluster.Selection
+	kube.Selection
 	cache.ObjectName
 }
 

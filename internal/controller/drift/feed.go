@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 
-	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/kube"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 // feed follows one selection. A controller has thousands, so it is no informer:
 // that would add a store, a queue and five goroutines to each.
 type feed struct {
-	cluster.Selection
+	kube.Selection
 	client      metadata.Interface
 	fingerprint Fingerprint
 	known       map[cache.ObjectName]string
@@ -55,7 +55,7 @@ func (f *feed) run(ctx context.Context, started chan<- string) {
 				pause = minPause
 			}
 		}
-		if cluster.Sleep(ctx, wait.Jitter(pause, 0.5)) != nil {
+		if kube.Sleep(ctx, wait.Jitter(pause, 0.5)) != nil {
 			return
 		}
 	}

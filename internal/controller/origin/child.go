@@ -19,9 +19,9 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/controller/capped"
+	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/load"
-	"dunnage.dev/dunnage/internal/source/refusal"
 )
 
 // Child loads a release's sources and exits, if a Loader started this process.

@@ -15,7 +15,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/controller/capped"
 	"dunnage.dev/dunnage/internal/controller/origin"
-	"dunnage.dev/dunnage/internal/turns"
+	"dunnage.dev/dunnage/internal/controller/turns"
 )
 
 const endless = `{{ range until 99999 }}{{ range until 99999 }}{{ range until 99999 }}{{ end }}{{ end }}{{ end }}`

@@ -14,12 +14,12 @@ import (
 	"time"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/controller/capped"
+	"dunnage.dev/dunnage/internal/controller/turns"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/guard"
-	"dunnage.dev/dunnage/internal/source/refusal"
-	"dunnage.dev/dunnage/internal/turns"
 	"dunnage.dev/dunnage/plan"
 )
 

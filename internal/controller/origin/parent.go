@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage/internal/controller/capped"
+	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/fetch"
-	"dunnage.dev/dunnage/internal/source/refusal"
 )
 
 // errand is one job for a child process, as the controller sees it. The child has no connection and no

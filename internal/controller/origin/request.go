@@ -6,7 +6,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/turns"
+	"dunnage.dev/dunnage/internal/controller/turns"
 )
 
 // Request describes the sources of one release, with everything that they need in memory.

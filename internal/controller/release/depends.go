@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "dunnage.dev/dunnage/api/v1"
-	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/kube"
 )
 
 const dependsOnIndex = "dependsOn"
@@ -54,7 +54,7 @@ type view struct {
 	kind
 	self *v1.Release
 	// account is the cluster as its ServiceAccount.
-	account *cluster.Cluster
+	account *kube.Cluster
 }
 
 // get returns nil for a Release that does not exist.
@@ -92,7 +92,7 @@ func (v view) path(ctx context.Context, from *v1.Release, to types.NamespacedNam
 	return nil
 }
 
-func (k kind) awaitDependencies(ctx context.Context, account *cluster.Cluster, r *v1.Release) (reason, message string) {
+func (k kind) awaitDependencies(ctx context.Context, account *kube.Cluster, r *v1.Release) (reason, message string) {
 	v, self := view{k, r, account}, client.ObjectKeyFromObject(r)
 	if cycle := v.path(ctx, r, self, map[types.NamespacedName]bool{}); cycle != nil {
 		return v1.ReasonDependencyCycle, fmt.Sprintf("the release depends on itself: %s -> %s", self, strings.Join(cycle, " -> "))
@@ -117,7 +117,7 @@ func (k kind) awaitDependencies(ctx context.Context, account *cluster.Cluster, r
 }
 
 // awaitDependants holds a removal for the Releases of its own namespace alone, or any tenant could block it.
-func (k kind) awaitDependants(ctx context.Context, account *cluster.Cluster, r *v1.Release) (reason, message string) {
+func (k kind) awaitDependants(ctx context.Context, account *kube.Cluster, r *v1.Release) (reason, message string) {
 	dependants, err := k.dependants(ctx, r, r.Namespace)
 	if err != nil {
 		return v1.ReasonDeletionBlocked, "the Releases that depend on this one are not known yet"

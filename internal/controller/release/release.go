@@ -12,9 +12,9 @@ import (
 	"dunnage.dev/dunnage"
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/controller/loop"
 	"dunnage.dev/dunnage/internal/controller/origin"
+	"dunnage.dev/dunnage/internal/controller/reconciler"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -22,14 +22,14 @@ import (
 type kind struct{ cache client.Reader }
 
 // Register has the loop serve Releases.
-func Register(ctx context.Context, mgr manager.Manager, l *loop.Loop) error {
+func Register(ctx context.Context, mgr manager.Manager, l *reconciler.Loop) error {
 	if err := mgr.GetFieldIndexer().IndexField(ctx, &v1.Release{}, dependsOnIndex, indexDependencies); err != nil {
 		return err
 	}
 	return l.Register(&v1.Release{}, kind{mgr.GetCache()})
 }
 
-func (k kind) Describe(object client.Object) loop.Subject {
+func (k kind) Describe(object client.Object) reconciler.Subject {
 	r := object.(*v1.Release)
 	s := Settings(r.Spec)
 	s.Release, s.Account, s.Failure = plan.Release{Namespace: r.Namespace, Name: r.Name}, r.Spec.ServiceAccountName, r.Status.Failure
@@ -41,8 +41,8 @@ func (k kind) Describe(object client.Object) loop.Subject {
 		s.Outside.Services = append(s.Outside.Services, local(r, "Service", name))
 	}
 	s.Inputs, s.Logins = inputs(r)
-	s.Request = func(data loop.Data) (origin.Request, error) { return request(r, data) }
-	s.Hold = func(ctx context.Context, c *cluster.Cluster) (string, string) {
+	s.Request = func(data reconciler.Data) (origin.Request, error) { return request(r, data) }
+	s.Hold = func(ctx context.Context, c *kube.Cluster) (string, string) {
 		if r.DeletionTimestamp != nil {
 			return k.awaitDependants(ctx, c, r)
 		}
@@ -52,12 +52,12 @@ func (k kind) Describe(object client.Object) loop.Subject {
 }
 
 // Settings returns what a spec says of how to run, and nothing of what or as whom.
-func Settings(spec v1.ReleaseSpec) loop.Subject {
-	s := loop.Subject{
+func Settings(spec v1.ReleaseSpec) reconciler.Subject {
+	s := reconciler.Subject{
 		Interval: duration(spec.Interval), RetryInterval: duration(spec.RetryInterval), Suspended: spec.Suspend,
 		Options: dunnage.Options{
 			Timeout: duration(spec.Timeout), NoWait: spec.NoWait, NoRollback: spec.NoRollback, NoHooks: spec.NoHooks,
-			Adopt: spec.Adopt, Instances: loop.InstancesOf(spec.Instances), KeepVolumes: spec.KeepVolumes,
+			Adopt: spec.Adopt, Instances: reconciler.InstancesOf(spec.Instances), KeepVolumes: spec.KeepVolumes,
 		},
 		Deletion: spec.Deletion, SettingsPath: "spec.",
 	}

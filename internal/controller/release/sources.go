@@ -5,8 +5,8 @@ import (
 
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/controller/loop"
 	"dunnage.dev/dunnage/internal/controller/origin"
+	"dunnage.dev/dunnage/internal/controller/reconciler"
 )
 
 // local is the only way from a spec to a ConfigMap or Secret, and it stays in the Release's namespace.
@@ -34,7 +34,7 @@ func inputs(r *v1.Release) (content, logins []bundle.Ref) {
 	return content, logins
 }
 
-func request(r *v1.Release, data loop.Data) (request origin.Request, err error) {
+func request(r *v1.Release, data reconciler.Data) (request origin.Request, err error) {
 	request.Adopt = r.Spec.Adopt
 	for _, s := range r.Spec.Sources {
 		source := origin.Source{Location: s.Location, PlainHTTP: s.PlainHTTP, WatchNamespaces: s.WatchNamespaces}
@@ -62,7 +62,7 @@ func request(r *v1.Release, data loop.Data) (request origin.Request, err error) 
 	return request, err
 }
 
-func values(r *v1.Release, chart *v1.Chart, data loop.Data) (all []origin.Values, err error) {
+func values(r *v1.Release, chart *v1.Chart, data reconciler.Data) (all []origin.Values, err error) {
 	for _, from := range chart.ValuesFrom {
 		text, err := value(r, from, data)
 		if err != nil {
@@ -77,7 +77,7 @@ func values(r *v1.Release, chart *v1.Chart, data loop.Data) (all []origin.Values
 	return all, nil
 }
 
-func value(r *v1.Release, key v1.KeyReference, data loop.Data) ([]byte, error) {
+func value(r *v1.Release, key v1.KeyReference, data reconciler.Data) ([]byte, error) {
 	ref := local(r, key.Kind, key.Name)
 	text, ok := data[ref][key.Key]
 	if !ok {

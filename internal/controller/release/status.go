@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "dunnage.dev/dunnage/api/v1"
-	"dunnage.dev/dunnage/internal/controller/loop"
+	"dunnage.dev/dunnage/internal/controller/reconciler"
 	runinputs "dunnage.dev/dunnage/internal/release/inputs"
 )
 
@@ -17,7 +17,7 @@ const (
 	maxSources = 32
 )
 
-func (kind) Show(object client.Object, s loop.State) {
+func (kind) Show(object client.Object, s reconciler.State) {
 	r := object.(*v1.Release)
 	status := &r.Status
 	ready := apimeta.FindStatusCondition(status.Conditions, v1.Ready)
@@ -54,7 +54,7 @@ func (kind) Show(object client.Object, s loop.State) {
 	}
 }
 
-func setConditions(r *v1.Release, s loop.State) {
+func setConditions(r *v1.Release, s reconciler.State) {
 	ready, abnormal := metav1.ConditionFalse, v1.Reconciling
 	switch {
 	case s.Reason == v1.ReasonSucceeded:

@@ -11,10 +11,10 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	v1 "dunnage.dev/dunnage/api/v1"
-	"dunnage.dev/dunnage/internal/controller/loop"
 	"dunnage.dev/dunnage/internal/controller/origin"
+	"dunnage.dev/dunnage/internal/controller/reconciler"
 	"dunnage.dev/dunnage/internal/controller/release"
-	"dunnage.dev/dunnage/internal/permit"
+	"dunnage.dev/dunnage/internal/finding/permit"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -74,7 +74,7 @@ func (c config) check() error {
 	return nil
 }
 
-func (c config) subject() loop.Subject {
+func (c config) subject() reconciler.Subject {
 	s := release.Settings(v1.ReleaseSpec{
 		Interval: c.Interval, RetryInterval: c.RetryInterval, Timeout: c.Timeout, Suspend: c.Suspend,
 		Allow: c.Allow, Adopt: c.Adopt, NoWait: c.NoWait, Instances: c.Instances, KeepVolumes: c.KeepVolumes, Deletion: c.Deletion,

@@ -11,10 +11,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	v1 "dunnage.dev/dunnage/api/v1"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/controller/loop"
 	"dunnage.dev/dunnage/internal/controller/origin"
+	"dunnage.dev/dunnage/internal/controller/reconciler"
 	"dunnage.dev/dunnage/internal/controller/rukpak/v1alpha1"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -23,7 +23,7 @@ const longestPause = 30 * time.Second
 
 // Register has the loop serve BundleDeployments from the time that the cluster
 // has the kind and lets the controller list it. Their records go in the namespace.
-func Register(mgr manager.Manager, l *loop.Loop, namespace string) error {
+func Register(mgr manager.Manager, l *reconciler.Loop, namespace string) error {
 	v1alpha1.AddToScheme(mgr.GetScheme())
 	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		for pause := time.Second; ; pause = min(2*pause, longestPause) {
@@ -56,7 +56,7 @@ func (kind) Serves(object client.Object) bool {
 	return formatOf(bd.Spec.ProvisionerClassName) != "" || bd.DeletionTimestamp != nil && controllerutil.ContainsFinalizer(bd, v1.Finalizer)
 }
 
-func (k kind) Describe(object client.Object) loop.Subject {
+func (k kind) Describe(object client.Object) reconciler.Subject {
 	bd := object.(*v1alpha1.BundleDeployment)
 	c, badConfig := readConfig(bd.Spec.Config)
 	s := c.subject()
@@ -69,14 +69,14 @@ func (k kind) Describe(object client.Object) loop.Subject {
 	}
 	from, badSource := k.placeOf(bd.Spec.Template.Spec)
 	s.Inputs, s.Logins = from.configMaps, from.logins
-	s.Request = func(data loop.Data) (origin.Request, error) {
+	s.Request = func(data reconciler.Data) (origin.Request, error) {
 		if badSource != nil {
 			return origin.Request{}, badSource
 		}
 		return origin.Request{Sources: []origin.Source{c.configure(from.with(data))}}, badConfig
 	}
 	if badConfig != nil && bd.DeletionTimestamp != nil { // It may have been meant to keep something.
-		s.Hold = func(context.Context, *cluster.Cluster) (string, string) {
+		s.Hold = func(context.Context, *kube.Cluster) (string, string) {
 			return v1.ReasonDeletionBlocked, badConfig.Error()
 		}
 	}

@@ -20,10 +20,10 @@ import (
 
 	"dunnage.dev/dunnage/internal/cli"
 	"dunnage.dev/dunnage/internal/controller/origin"
-	"dunnage.dev/dunnage/internal/fixture"
 	"dunnage.dev/dunnage/internal/sandbox"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/internal/source/remotetest"
+	"dunnage.dev/dunnage/internal/test/fixture"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/controller/loop"
 	"dunnage.dev/dunnage/internal/controller/origin"
+	"dunnage.dev/dunnage/internal/controller/reconciler"
 	"dunnage.dev/dunnage/internal/controller/rukpak/v1alpha1"
 	"dunnage.dev/dunnage/internal/source/fetch"
 )
@@ -70,7 +70,7 @@ func (p *place) addConfigMap(namespace, name, folder string) {
 	p.source.ConfigMaps = append(p.source.ConfigMaps, origin.ConfigMap{Name: name, Folder: folder})
 }
 
-func (p place) with(data loop.Data) origin.Source {
+func (p place) with(data reconciler.Data) origin.Source {
 	s := p.source
 	s.ConfigMaps = slices.Clone(s.ConfigMaps)
 	for i, ref := range p.configMaps {

@@ -12,10 +12,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "dunnage.dev/dunnage/api/v1"
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/controller/loop"
+	"dunnage.dev/dunnage/internal/controller/reconciler"
 	"dunnage.dev/dunnage/internal/controller/release"
 	"dunnage.dev/dunnage/internal/controller/rukpak/v1alpha1"
+	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -30,7 +30,7 @@ const (
 	maxDetails, maxLine = 5, 400
 )
 
-func (kind) Show(object client.Object, s loop.State) {
+func (kind) Show(object client.Object, s reconciler.State) {
 	bd := object.(*v1alpha1.BundleDeployment)
 	if delete(bd.Annotations, failureAnnotation); s.Failure != nil {
 		text, _ := json.Marshal(s.Failure) // It holds only text, a number and a time.
@@ -51,7 +51,7 @@ func (kind) Show(object client.Object, s loop.State) {
 }
 
 // conditions returns those that a state has news of. As under rukpak, a bundle that does not load leaves Installed as it is.
-func conditions(bd *v1alpha1.BundleDeployment, s loop.State) []metav1.Condition {
+func conditions(bd *v1alpha1.BundleDeployment, s reconciler.State) []metav1.Condition {
 	said := func(kind string, status metav1.ConditionStatus, reason string) metav1.Condition {
 		return metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message(s, bd.DeletionTimestamp != nil)}
 	}
@@ -83,7 +83,7 @@ func conditions(bd *v1alpha1.BundleDeployment, s loop.State) []metav1.Condition 
 }
 
 // message adds the first error's cause and way out, since this status has no findings.
-func message(s loop.State, deleting bool) string {
+func message(s reconciler.State, deleting bool) string {
 	parts := []string{s.Message}
 	if i := slices.IndexFunc(s.Findings, func(f plan.Finding) bool { return f.Severity == plan.Error }); i >= 0 {
 		f := s.Findings[i]

@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"dunnage.dev/dunnage/internal/crdcheck"
-	"dunnage.dev/dunnage/internal/fixture"
+	crdschema "dunnage.dev/dunnage/internal/crd/schema"
+	"dunnage.dev/dunnage/internal/test/fixture"
 )
 
 func thing(content string) *unstructured.Unstructured {
@@ -15,7 +15,7 @@ func thing(content string) *unstructured.Unstructured {
 }
 
 func schemasWithDefaults(t *testing.T) Schemas {
-	crd, err := crdcheck.Parse(fixture.Objects(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+	crd, err := crdschema.Parse(fixture.Objects(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
   metadata: {name: things.example.com}, spec: {group: example.com, scope: Namespaced, names: {kind: Thing, plural: things}, versions: [
     {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {
       mode: {type: string, default: fast}, tls: {type: boolean, default: true}}}}}}}]}}`)[0])
@@ -79,7 +79,7 @@ func TestUnmatched(t *testing.T) {
 }
 
 func TestAZeroIsLostOnlyIfTheOtherVersionHasNoSuchField(t *testing.T) {
-	crd, err := crdcheck.Parse(fixture.Objects(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+	crd, err := crdschema.Parse(fixture.Objects(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
   metadata: {name: things.example.com}, spec: {group: example.com, scope: Namespaced, names: {kind: Thing, plural: things}, versions: [
     {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {
       replicas: {type: integer}, prune: {type: boolean}, selfSigned: {type: object}, note: {type: string}, moved: {type: boolean},

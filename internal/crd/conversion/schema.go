@@ -6,7 +6,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // Schemas holds the schema of each version of a CRD. With none, nothing is known of defaults and nothing is pruned.

@@ -18,8 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/utils/ptr"
 
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // callLimit is short because a firewall may drop the proxy's packets.
@@ -31,7 +31,7 @@ var ErrUnreachable = errors.New("the conversion webhook cannot be called through
 // Webhook asks a CRD's conversion webhook through the API server's Service proxy. A dry run converts only to the
 // storage version and back, so nothing else can tell what another version would keep. It is safe for concurrent use.
 type Webhook struct {
-	cluster *cluster.Cluster
+	cluster *kube.Cluster
 	crd     *meta.CRD
 	schemas Schemas
 
@@ -41,7 +41,7 @@ type Webhook struct {
 }
 
 // NewWebhook makes no request. The CRD may be nil, or have no webhook; every call then gives ErrUnreachable.
-func NewWebhook(c *cluster.Cluster, crd *meta.CRD, schemas Schemas) *Webhook {
+func NewWebhook(c *kube.Cluster, crd *meta.CRD, schemas Schemas) *Webhook {
 	w := &Webhook{cluster: c, crd: crd, schemas: schemas}
 	if _, ok := meta.ConverterService(crd); !ok {
 		w.unreachable = fmt.Errorf("%w: no Service is known for it", ErrUnreachable)

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
-	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/crd/writer"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
 )
 
 // manager is the field manager of the first of an object's two writes. The second takes its entry off again.
@@ -33,12 +33,12 @@ func Without(isOwner func(types.UID) bool) Change {
 
 // Refusal reports whether an error is about one object, and trying again would not help.
 func Refusal(err error) bool {
-	return cluster.Inadmissible(err) || cluster.Unauthorised(err) || writer.IsLoss(err) || errors.Is(err, errNoVersion)
+	return kube.Inadmissible(err) || kube.Unauthorised(err) || writer.IsLoss(err) || errors.Is(err, errNoVersion)
 }
 
 // Edit changes the owner references of one object, and tries again after a conflict. It does nothing if the object is gone,
 // has another UID, or has those references already. A write that would drop a field is refused with a writer.LossError.
-func Edit(ctx context.Context, c *cluster.Cluster, kind catalog.Kind, namespace, name string, uid types.UID, change Change) error {
+func Edit(ctx context.Context, c *kube.Cluster, kind catalog.Kind, namespace, name string, uid types.UID, change Change) error {
 	e := NewEditor(c, nil)
 	return e.withLive(ctx, kind, &metav1.ObjectMeta{Namespace: namespace, Name: name, UID: uid}, func(live metav1.Object) error {
 		return e.Edit(ctx, kind, live, change)
@@ -46,7 +46,7 @@ func Edit(ctx context.Context, c *cluster.Cluster, kind catalog.Kind, namespace,
 }
 
 // DryRun finds out whether Edit would pass, and writes nothing.
-func DryRun(ctx context.Context, c *cluster.Cluster, kind catalog.Kind, namespace, name string, uid types.UID, change Change) error {
+func DryRun(ctx context.Context, c *kube.Cluster, kind catalog.Kind, namespace, name string, uid types.UID, change Change) error {
 	e := NewEditor(c, nil)
 	return e.withLive(ctx, kind, &metav1.ObjectMeta{Namespace: namespace, Name: name, UID: uid}, func(live metav1.Object) error {
 		return e.DryRun(ctx, kind, live, change)
@@ -75,7 +75,7 @@ func (e Editor) withLive(ctx context.Context, kind catalog.Kind, object metav1.O
 type Editor struct{ writers *writer.Pool }
 
 // NewEditor returns an Editor. With no tolerance, no object may lose a field.
-func NewEditor(c *cluster.Cluster, tolerance func(catalog.Kind) writer.Tolerance) Editor {
+func NewEditor(c *kube.Cluster, tolerance func(catalog.Kind) writer.Tolerance) Editor {
 	return Editor{&writer.Pool{Cluster: c, Options: func(kind catalog.Kind) writer.Options {
 		options := writer.Options{Manager: manager}
 		if tolerance != nil {
@@ -122,11 +122,11 @@ func (e Editor) RemoveFinalizers(ctx context.Context, kind catalog.Kind, live me
 		return nil, err
 	}
 	kept := slices.DeleteFunc(append([]string{}, live.GetFinalizers()...), func(name string) bool { return slices.Contains(names, name) })
-	return w.EditMetadata(ctx, live, cluster.MetadataPatch{Finalizers: &kept})
+	return w.EditMetadata(ctx, live, kube.MetadataPatch{Finalizers: &kept})
 }
 
-func patchOf(live metav1.Object, change Change) (_ cluster.MetadataPatch, changed bool) {
+func patchOf(live metav1.Object, change Change) (_ kube.MetadataPatch, changed bool) {
 	before := append([]metav1.OwnerReference{}, live.GetOwnerReferences()...)
 	after := append([]metav1.OwnerReference{}, change(slices.Clone(before))...)
-	return cluster.MetadataPatch{OwnerReferences: &after}, !reflect.DeepEqual(before, after)
+	return kube.MetadataPatch{OwnerReferences: &after}, !reflect.DeepEqual(before, after)
 }

@@ -6,9 +6,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"dunnage.dev/dunnage/internal/catalog"
+	"dunnage.dev/dunnage/internal/crd/migrate/kindtest"
 	"dunnage.dev/dunnage/internal/crd/writer"
-	"dunnage.dev/dunnage/internal/migrate/kindtest"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 )
 

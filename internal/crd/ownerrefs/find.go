@@ -12,17 +12,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/observe"
-	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/internal/engine/observe"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
 )
 
 // Survey is the objects that have a reference to move, and what became of the writes to them.
 type Survey struct {
 	work.Residents
 
-	c     *cluster.Cluster
+	c     *kube.Cluster
 	state *work.State
 	kinds []*owners
 	// byUID has only the owners that exist or that the run deletes. A reference to one
@@ -44,7 +44,7 @@ type owners struct {
 }
 
 // Open lists the kinds' instances, and calls progress for each. A kind that cannot be listed is Unlisted.
-func Open(ctx context.Context, c *cluster.Cluster, state *work.State, kinds []*work.Unserving, progress func()) *Survey {
+func Open(ctx context.Context, c *kube.Cluster, state *work.State, kinds []*work.Unserving, progress func()) *Survey {
 	s := &Survey{c: c, state: state, byUID: map[types.UID]*owners{}, namespaces: sets.New[string]()}
 	s.editor = NewEditor(c, s.tolerance)
 	for _, u := range kinds {

@@ -8,11 +8,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/crd/writer"
-	"dunnage.dev/dunnage/internal/observe"
-	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/internal/engine/observe"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
 )
 
 // Orphaning cuts the dependents loose from owners that are to be deleted with no clean-up.
@@ -26,7 +26,7 @@ type Orphaning struct {
 }
 
 // FindDependents lists the objects that the owners have.
-func FindDependents(ctx context.Context, c *cluster.Cluster, kinds *catalog.Catalog, owners []work.Resident) (_ *Orphaning, err error) {
+func FindDependents(ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, owners []work.Resident) (_ *Orphaning, err error) {
 	o := &Orphaning{
 		owners:  sets.New[types.UID](),
 		staying: NewEditor(c, nil),

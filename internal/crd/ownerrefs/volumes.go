@@ -10,13 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/engine/observe"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/remedy"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/observe"
-	"dunnage.dev/dunnage/internal/work"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -42,7 +42,7 @@ func (s *Survey) searchVolumesByNamespace(ctx context.Context, served *catalog.C
 	}
 	volumes := &catalog.Catalog{Kinds: map[schema.GroupKind]catalog.Kind{}}
 	s.Unlisted = slices.DeleteFunc(s.Unlisted, func(u work.Unlisted) bool {
-		again := mayHideVolumes(u.GroupKind, true) && u.Kind != "" && cluster.Unauthorised(u.Err)
+		again := mayHideVolumes(u.GroupKind, true) && u.Kind != "" && kube.Unauthorised(u.Err)
 		if again {
 			volumes.Kinds[u.GroupKind] = served.Kinds[u.GroupKind]
 		}

@@ -10,12 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/kube"
 )
 
 // Versions is one kind, to be listed through several of its versions.
 type Versions struct {
-	Cluster   *cluster.Cluster
+	Cluster   *kube.Cluster
 	Resources []schema.GroupVersionResource
 	// OnError is called when the list of one version fails. If it returns nil, the other lists go on.
 	// Without it, any failure ends the listing.
@@ -70,7 +70,7 @@ type cursor struct {
 	err  error
 }
 
-func open(ctx context.Context, c *cluster.Cluster, resource schema.GroupVersionResource) *cursor {
+func open(ctx context.Context, c *kube.Cluster, resource schema.GroupVersionResource) *cursor {
 	at := &cursor{resource: resource}
 	at.next, at.stop = iter.Pull(func(yield func(*unstructured.Unstructured) bool) {
 		at.err = c.Each(ctx, resource, "", func(object *unstructured.Unstructured) error {

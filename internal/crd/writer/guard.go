@@ -10,9 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/crdcheck"
-	"dunnage.dev/dunnage/internal/meta"
+	crdschema "dunnage.dev/dunnage/internal/crd/schema"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // LossError is the refusal of a write that would drop fields, or of which that cannot be ruled out.
@@ -34,7 +34,7 @@ func IsLoss(err error) bool { return errors.As(err, new(*LossError)) }
 
 // OnlyStatus reports whether all the fields are part of the status, which a controller writes again.
 func OnlyStatus(fields []string) bool {
-	return !slices.ContainsFunc(fields, func(field string) bool { return !crdcheck.InStatus(field) })
+	return !slices.ContainsFunc(fields, func(field string) bool { return !crdschema.InStatus(field) })
 }
 
 func (t Tolerance) allows(lost []string) bool {
@@ -104,7 +104,7 @@ func (w *Writer) views(ctx context.Context, object metav1.Object, versions []str
 	var views []*unstructured.Unstructured
 	for _, version := range versions {
 		view, err := w.view(ctx, object, version)
-		if err != nil && !cluster.WebhookDown(err) {
+		if err != nil && !kube.WebhookDown(err) {
 			return nil, err
 		}
 		if view != nil {
@@ -137,7 +137,7 @@ func (w *Writer) pruned(ctx context.Context, object metav1.Object, version strin
 			return nil, err
 		}
 		for _, harm := range harms {
-			if harm.Kind == crdcheck.Lost && !slices.Contains(lost, harm.Field) {
+			if harm.Kind == crdschema.Lost && !slices.Contains(lost, harm.Field) {
 				lost = append(lost, harm.Field)
 			}
 		}
@@ -166,11 +166,11 @@ func (w *Writer) Hidden(version string) ([]string, error) {
 }
 
 // judgeOf judges objects by their schemas alone, as if the CRD were left with one version.
-func judgeOf(crd *meta.CRD, version string) (*crdcheck.Judge, error) {
+func judgeOf(crd *meta.CRD, version string) (*crdschema.Judge, error) {
 	live := *crd
 	live.Spec.Conversion = nil
 	only, target := *meta.Version(crd, version), live
 	only.Storage, only.Served = true, false // What is not served is not validated, which is the job of a dry run.
 	target.Spec.Versions = append(target.Spec.Versions[:0:0], only)
-	return crdcheck.NewJudge(&live, &target, crdcheck.JudgeOptions{Rewrites: true})
+	return crdschema.NewJudge(&live, &target, crdschema.JudgeOptions{Rewrites: true})
 }

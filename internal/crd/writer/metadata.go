@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/fields"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/fields"
 )
 
 // ManagedFields returns managedFields as they must be sent. The server takes an empty list for "no change", and [{}] for "none".
@@ -21,7 +21,7 @@ func ManagedFields(entries []metav1.ManagedFieldsEntry) []metav1.ManagedFieldsEn
 }
 
 // TryMetadata finds out whether EditMetadata would pass, and writes nothing.
-func (w *Writer) TryMetadata(ctx context.Context, live metav1.Object, change cluster.MetadataPatch) error {
+func (w *Writer) TryMetadata(ctx context.Context, live metav1.Object, change kube.MetadataPatch) error {
 	patch, err := guarded(live, change)
 	if err != nil {
 		return err
@@ -52,7 +52,7 @@ func (w *Writer) try(ctx context.Context, live metav1.Object, version string, pa
 // EditMetadata changes an object's owner references or finalizers, and gives the changed fields back to their field
 // managers. It fails with a conflict if the object has changed since it was read, and can then be called again.
 // It returns the object as written, or nil if it has been deleted.
-func (w *Writer) EditMetadata(ctx context.Context, live metav1.Object, change cluster.MetadataPatch) (metav1.Object, error) {
+func (w *Writer) EditMetadata(ctx context.Context, live metav1.Object, change kube.MetadataPatch) (metav1.Object, error) {
 	patch, err := guarded(live, change)
 	if err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func (w *Writer) GiveBack(ctx context.Context, live metav1.Object) (metav1.Objec
 		remembered, _ := w.managers.Load(live.GetUID())
 		before, _ := remembered.([]metav1.ManagedFieldsEntry)
 		entries := ManagedFields(fields.ReturnReferences(live.GetManagedFields(), w.Manager, before))
-		patch, err := guarded(live, cluster.MetadataPatch{ManagedFields: &entries})
+		patch, err := guarded(live, kube.MetadataPatch{ManagedFields: &entries})
 		if err != nil {
 			return nil, err
 		}
@@ -100,14 +100,14 @@ func (w *Writer) manages(object metav1.Object) bool {
 }
 
 // guarded returns a patch that the server refuses if the object has changed since it was read.
-func guarded(read metav1.Object, change cluster.MetadataPatch) (Patch, error) {
+func guarded(read metav1.Object, change kube.MetadataPatch) (Patch, error) {
 	return MetadataPatch(change, metav1.Preconditions{ResourceVersion: new(read.GetResourceVersion())})
 }
 
 // MetadataPatch returns a change to metadata as a Patch, which the server refuses unless the preconditions are met.
-func MetadataPatch(change cluster.MetadataPatch, preconditions metav1.Preconditions) (Patch, error) {
+func MetadataPatch(change kube.MetadataPatch, preconditions metav1.Preconditions) (Patch, error) {
 	type metadata struct {
-		cluster.MetadataPatch
+		kube.MetadataPatch
 		metav1.Preconditions
 	}
 	data, err := json.Marshal(map[string]metadata{"metadata": {change, preconditions}})

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/kube"
 )
 
 // PutOptions are the settings of one Put.
@@ -49,7 +49,7 @@ func (w *Writer) put(ctx context.Context, object *unstructured.Unstructured, tol
 		options.FieldValidation = metav1.FieldValidationIgnore
 	}
 	client := w.cluster.Dynamic.Resource(w.kind.At(versionOf(object))).Namespace(object.GetNamespace())
-	return cluster.Fetch(ctx, func() (*unstructured.Unstructured, error) {
+	return kube.Fetch(ctx, func() (*unstructured.Unstructured, error) {
 		if object.GetResourceVersion() == "" {
 			return client.Create(ctx, object, metav1.CreateOptions(options))
 		}

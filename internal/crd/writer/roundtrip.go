@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/crd/conversion"
+	"dunnage.dev/dunnage/internal/kube"
 )
 
 // LostInConversion names the fields of an object that do not come back from a conversion to a version. That version need
@@ -84,7 +84,7 @@ func (w *Writer) roundTrip(ctx context.Context, source, there *unstructured.Unst
 	switch {
 	case !errors.Is(err, conversion.ErrUnreachable):
 		return confirmed, err
-	case cluster.Inadmissible(dryRunErr):
+	case kube.Inadmissible(dryRunErr):
 		return nil, &LossError{Reason: dryRunErr.Error()}
 	case dryRunErr != nil || there == nil:
 		return lost, dryRunErr

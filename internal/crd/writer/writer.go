@@ -18,11 +18,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/endpoints/discovery"
 
-	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/crd/conversion"
-	"dunnage.dev/dunnage/internal/crdcheck"
-	"dunnage.dev/dunnage/internal/meta"
+	crdschema "dunnage.dev/dunnage/internal/crd/schema"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // Tolerance is what a write may drop. All but the zero value are for objects that are in a backup.
@@ -50,7 +50,7 @@ type Options struct {
 // Writer writes the objects of one kind, under its CRD as that was when the Writer was made. It is safe for concurrent use.
 type Writer struct {
 	Options
-	cluster *cluster.Cluster
+	cluster *kube.Cluster
 	kind    catalog.Kind
 	// crd is nil if the kind has none, or if the user may not read it.
 	crd *meta.CRD
@@ -61,7 +61,7 @@ type Writer struct {
 	schemas conversion.Schemas
 	webhook *conversion.Webhook
 	// judges has, for each version of a CRD with no webhook, the judge of what that version prunes.
-	judges map[string]func() (*crdcheck.Judge, error)
+	judges map[string]func() (*crdschema.Judge, error)
 
 	// safe has the UIDs of the objects that a write through the storage version takes nothing from.
 	// They stay so, since any other write stores them in that version too.
@@ -71,18 +71,18 @@ type Writer struct {
 }
 
 // ForCRD returns a Writer for the custom resources of a CRD. It makes no request.
-func ForCRD(c *cluster.Cluster, crd *meta.CRD, options Options) *Writer {
+func ForCRD(c *kube.Cluster, crd *meta.CRD, options Options) *Writer {
 	w := newWriter(c, catalog.OfCRD(crd), crd, options)
 	w.custom, w.storage = true, meta.StorageVersion(crd)
-	w.judges = map[string]func() (*crdcheck.Judge, error){}
+	w.judges = map[string]func() (*crdschema.Judge, error){}
 	for _, version := range crd.Spec.Versions {
-		w.judges[version.Name] = sync.OnceValues(func() (*crdcheck.Judge, error) { return judgeOf(crd, version.Name) })
+		w.judges[version.Name] = sync.OnceValues(func() (*crdschema.Judge, error) { return judgeOf(crd, version.Name) })
 	}
 	return w
 }
 
 // Open returns a Writer for any kind.
-func Open(ctx context.Context, c *cluster.Cluster, kind catalog.Kind, options Options) (*Writer, error) {
+func Open(ctx context.Context, c *kube.Cluster, kind catalog.Kind, options Options) (*Writer, error) {
 	if meta.BuiltIn(kind.Group) {
 		return newWriter(c, kind, nil, options), nil
 	}
@@ -100,7 +100,7 @@ func Open(ctx context.Context, c *cluster.Cluster, kind catalog.Kind, options Op
 	return nil, fmt.Errorf("read CRD %s: %w", kind.CRDName(), err)
 }
 
-func newWriter(c *cluster.Cluster, kind catalog.Kind, crd *meta.CRD, options Options) *Writer {
+func newWriter(c *kube.Cluster, kind catalog.Kind, crd *meta.CRD, options Options) *Writer {
 	schemas := conversion.SchemasOf(crd)
 	return &Writer{Options: options, cluster: c, kind: kind, crd: crd, schemas: schemas, webhook: conversion.NewWebhook(c, crd, schemas)}
 }
@@ -130,7 +130,7 @@ func (w *Writer) discoverVersions(ctx context.Context) error {
 
 // Pool opens one Writer for each kind that it is asked for. It is safe for concurrent use.
 type Pool struct {
-	Cluster *cluster.Cluster
+	Cluster *kube.Cluster
 	// Options returns the settings for a kind.
 	Options func(catalog.Kind) Options
 
@@ -167,10 +167,10 @@ func (w *Writer) BestVersion() string {
 // Get reads an object through a version, and returns nil if it has been deleted.
 func (w *Writer) Get(ctx context.Context, object metav1.Object, version string) (*unstructured.Unstructured, error) {
 	resource := w.kind.At(version)
-	live, err := cluster.Fetch(ctx, func() (*unstructured.Unstructured, error) {
+	live, err := kube.Fetch(ctx, func() (*unstructured.Unstructured, error) {
 		return w.cluster.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Get(ctx, object.GetName(), metav1.GetOptions{})
 	})
-	if cluster.Deleted(err, resource) {
+	if kube.Deleted(err, resource) {
 		return nil, nil
 	}
 	return live, err
@@ -213,11 +213,11 @@ func (w *Writer) send(ctx context.Context, object metav1.Object, version string,
 	subresource ...string) (*unstructured.Unstructured, error) {
 	resource := w.kind.At(version)
 	options := metav1.PatchOptions{FieldManager: w.Manager, DryRun: dryRunOption(dryRun)}
-	written, err := cluster.Fetch(ctx, func() (*unstructured.Unstructured, error) {
+	written, err := kube.Fetch(ctx, func() (*unstructured.Unstructured, error) {
 		return w.cluster.Dynamic.Resource(resource).Namespace(object.GetNamespace()).
 			Patch(ctx, object.GetName(), patch.Type, patch.Data, options, subresource...)
 	})
-	if len(subresource) == 0 && cluster.Deleted(err, resource) {
+	if len(subresource) == 0 && kube.Deleted(err, resource) {
 		return nil, nil
 	}
 	return written, err

@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -38,8 +38,8 @@ const (
 
 // Add exempts the caller's writes of a release's record, lock and backups from a webhook of that release.
 // It reports whether it has changed anything.
-func Add(ctx context.Context, c *cluster.Cluster, release plan.Release, configuration bundle.Ref, webhook string) (bool, error) {
-	review, err := cluster.Fetch(ctx, func() (*authenticationv1.SelfSubjectReview, error) {
+func Add(ctx context.Context, c *kube.Cluster, release plan.Release, configuration bundle.Ref, webhook string) (bool, error) {
+	review, err := kube.Fetch(ctx, func() (*authenticationv1.SelfSubjectReview, error) {
 		return c.Core.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	})
 	if err != nil {
@@ -62,7 +62,7 @@ func Add(ctx context.Context, c *cluster.Cluster, release plan.Release, configur
 }
 
 // Remove takes every user's exemption off the webhooks of a configuration.
-func Remove(ctx context.Context, c *cluster.Cluster, configuration bundle.Ref) error {
+func Remove(ctx context.Context, c *kube.Cluster, configuration bundle.Ref) error {
 	_, err := edit(ctx, c, configuration, func(_ metav1.Object, _ string, conditions []any) []any {
 		return slices.DeleteFunc(conditions, func(condition any) bool { return strings.HasPrefix(nameOf(condition), namePrefix) })
 	})
@@ -70,7 +70,7 @@ func Remove(ctx context.Context, c *cluster.Cluster, configuration bundle.Ref) e
 }
 
 // edit adds or removes match conditions. It leaves the rest untyped, so that a field which is newer than this program stays.
-func edit(ctx context.Context, c *cluster.Cluster, configuration bundle.Ref,
+func edit(ctx context.Context, c *kube.Cluster, configuration bundle.Ref,
 	change func(live metav1.Object, webhook string, conditions []any) []any) (changed bool, _ error) {
 	resource := schema.GroupVersionResource{Group: meta.Admission, Version: "v1", Resource: strings.ToLower(configuration.Kind) + "s"}
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
@@ -90,8 +90,8 @@ func edit(ctx context.Context, c *cluster.Cluster, configuration bundle.Ref,
 		if !changed {
 			return nil
 		}
-		return cluster.Retry(ctx, func() error {
-			_, err := c.Replace(ctx, resource, live, cluster.Write{Manager: Manager})
+		return kube.Retry(ctx, func() error {
+			_, err := c.Replace(ctx, resource, live, kube.Write{Manager: Manager})
 			return err
 		})
 	})

@@ -8,8 +8,8 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/backup"
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/engine/impact"
+	"dunnage.dev/dunnage/internal/kube"
 )
 
 // backUpChanged makes one backup of all that a search has found and that the gate has no current copy of.
@@ -40,7 +40,7 @@ func (g *Gate) backUpChanged(ctx context.Context, found impact.Assessment) error
 			doomed = append(doomed, doomedObject{Object: kept.Object, goesWith: kept.Target.UID, atRisk: true})
 		}
 	}
-	states, err := cluster.Map(ctx, doomed, func(object doomedObject) (copyState, error) { return g.copyStateOf(ctx, object) })
+	states, err := kube.Map(ctx, doomed, func(object doomedObject) (copyState, error) { return g.copyStateOf(ctx, object) })
 	if err != nil {
 		return err
 	}

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/engine/impact"
+	"dunnage.dev/dunnage/internal/kube"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 
 // Clearance lets the walk destroy one object as it was at one moment. After a conflict, ask for another.
 type Clearance struct {
-	c               *cluster.Cluster
+	c               *kube.Cluster
 	target          *target
 	object          impact.Object
 	alone, replaced bool
@@ -143,7 +143,7 @@ func (c Clearance) Write(request func(uid types.UID, resourceVersion string) err
 	if apierrors.IsConflict(err) {
 		c.target.outdated.Store(true)
 	}
-	if !cluster.Rejected(err) || apierrors.IsNotFound(err) {
+	if !kube.Rejected(err) || apierrors.IsNotFound(err) {
 		c.target.destroyed.Store(true)
 	}
 	return err

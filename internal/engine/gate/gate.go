@@ -21,8 +21,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/internal/backup"
-	"dunnage.dev/dunnage/internal/cluster"
 	"dunnage.dev/dunnage/internal/engine/impact"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -48,7 +48,7 @@ var ErrInUse = errors.New("a volume has been bound to it")
 
 // Gate serves one walk. It is safe for concurrent use.
 type Gate struct {
-	c       *cluster.Cluster
+	c       *kube.Cluster
 	opts    Options
 	copies  *copies
 	witness *witness
@@ -84,7 +84,7 @@ type target struct {
 }
 
 // New returns the gate for an approved plan, and makes no request. Close it when the walk is over.
-func New(c *cluster.Cluster, request impact.Request, planned impact.Assessment, opts Options) *Gate {
+func New(c *kube.Cluster, request impact.Request, planned impact.Assessment, opts Options) *Gate {
 	g := &Gate{
 		c: c, opts: opts, copies: newCopies(), request: request, planned: planned, targets: map[types.UID]*target{},
 		shown: sets.New[types.UID](), atRisk: map[types.UID]impact.Dependent{}, kept: map[types.UID]*keptObject{},

@@ -12,11 +12,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/crd/ownerrefs"
 	"dunnage.dev/dunnage/internal/engine/impact"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -81,7 +81,7 @@ func (g *Gate) keep(ctx context.Context, all []impact.Kept) error {
 		return nil
 	}
 	g.opts.OnWrite()
-	failures, err := cluster.Map(ctx, objects, func(k *keptObject) (error, error) { return g.hold(ctx, k), nil })
+	failures, err := kube.Map(ctx, objects, func(k *keptObject) (error, error) { return g.hold(ctx, k), nil })
 	if err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func (g *Gate) hold(ctx context.Context, k *keptObject) error {
 		return k.withAnchor(slices.DeleteFunc(refs, k.isFormer))
 	})
 	if err == nil {
-		err = cluster.Sleep(ctx, reactionTime)
+		err = kube.Sleep(ctx, reactionTime)
 	}
 	if err != nil {
 		return err
@@ -140,7 +140,7 @@ func (g *Gate) watchOver(ctx context.Context, objects []*keptObject) {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	g.stopWatching = append(g.stopWatching, stop)
 	g.watching.Go(func() {
-		for len(anchored) > 0 && cluster.Sleep(ctx, anchorTime) == nil {
+		for len(anchored) > 0 && kube.Sleep(ctx, anchorTime) == nil {
 			anchored = slices.DeleteFunc(anchored, func(k keptObject) bool {
 				if !targets[k.Target.UID].destroyed.Load() {
 					return false
@@ -168,7 +168,7 @@ func (g *Gate) giveUpOn(objects []*keptObject, failures []error) error {
 		if failure == nil {
 			continue
 		}
-		if cluster.Transient(failure) {
+		if kube.Transient(failure) {
 			return failure
 		}
 		k, t := objects[i], g.targets[objects[i].Target.UID]

@@ -11,10 +11,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/engine/impact"
-	"dunnage.dev/dunnage/internal/tally"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -24,7 +24,7 @@ func (g *Gate) letGo(ctx context.Context) error {
 	objects := slices.Collect(maps.Values(g.kept))
 	var anchored, lost tally.Objects
 	// The callbacks return no error: each failure is counted.
-	awaited, _ := cluster.Map(ctx, objects, func(k *keptObject) (ownersState, error) { return g.awaitOwners(ctx, k), nil })
+	awaited, _ := kube.Map(ctx, objects, func(k *keptObject) (ownersState, error) { return g.awaitOwners(ctx, k), nil })
 	for _, stop := range g.stopWatching {
 		stop()
 	}
@@ -36,7 +36,7 @@ func (g *Gate) letGo(ctx context.Context) error {
 	for i, state := range awaited {
 		states[objects[i]] = state
 	}
-	_ = cluster.ForEach(ctx, objects, func(k *keptObject) error {
+	_ = kube.ForEach(ctx, objects, func(k *keptObject) error {
 		err := states[k].err
 		if err == nil {
 			err = g.release(ctx, k, states[k].gone)
@@ -88,7 +88,7 @@ func (g *Gate) awaitOwners(ctx context.Context, k *keptObject) ownersState {
 		if k.AtRisk && g.isSpared(ctx, k) {
 			return ownersState{}
 		}
-		if err := cluster.Sleep(ctx, 200*time.Millisecond); err != nil {
+		if err := kube.Sleep(ctx, 200*time.Millisecond); err != nil {
 			return ownersState{err: err}
 		}
 	}

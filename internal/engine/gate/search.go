@@ -14,12 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/engine/impact"
-	"dunnage.dev/dunnage/internal/observe"
-	"dunnage.dev/dunnage/internal/planner"
-	"dunnage.dev/dunnage/internal/tally"
+	"dunnage.dev/dunnage/internal/engine/observe"
+	"dunnage.dev/dunnage/internal/engine/planner"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -154,7 +154,7 @@ func (g *Gate) checkAtRisk(ctx context.Context) {
 	var lost, unknown tally.Objects
 	for resource, dependents := range byResource {
 		living := sets.New[types.UID]()
-		err := g.c.ListMetadata(ctx, cluster.Selection{Resource: resource}, func(object *metav1.PartialObjectMetadata) error {
+		err := g.c.ListMetadata(ctx, kube.Selection{Resource: resource}, func(object *metav1.PartialObjectMetadata) error {
 			if object.DeletionTimestamp == nil {
 				living.Insert(object.UID)
 			}

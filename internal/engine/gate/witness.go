@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
-	"dunnage.dev/dunnage/internal/cluster"
+	"dunnage.dev/dunnage/internal/kube"
 )
 
 // collectorTime is how long a run that is over waits for the garbage collector to take the last dependents.
@@ -26,25 +26,25 @@ const collectorTime = 2 * time.Second
 // an object that a finalizer holds up. But the event for a deletion has the object's last state, and if someone has
 // written to it since its backup, the witness keeps that. A user who may not watch a kind goes without.
 type witness struct {
-	c      *cluster.Cluster
+	c      *kube.Cluster
 	copies *copies
 	done   sync.WaitGroup
 
 	mu sync.Mutex
 	// watches has the function that stops each watch that is running.
-	watches map[cluster.Selection]context.CancelFunc
+	watches map[kube.Selection]context.CancelFunc
 	// awaited has the objects that have not gone yet.
 	awaited map[types.UID]watchedObject
 }
 
 type watchedObject struct {
 	doomedObject
-	selection cluster.Selection
+	selection kube.Selection
 	watched   bool
 }
 
-func newWitness(c *cluster.Cluster, copies *copies) *witness {
-	return &witness{c: c, copies: copies, watches: map[cluster.Selection]context.CancelFunc{}, awaited: map[types.UID]watchedObject{}}
+func newWitness(c *kube.Cluster, copies *copies) *witness {
+	return &witness{c: c, copies: copies, watches: map[kube.Selection]context.CancelFunc{}, awaited: map[types.UID]watchedObject{}}
 }
 
 // follow returns once no deletion of these objects can pass unseen.
@@ -57,10 +57,10 @@ func (w *witness) follow(ctx context.Context, objects []doomedObject) {
 		}
 		namespaces[object.Kind.GroupKind].Insert(object.Namespace)
 	}
-	missing := sets.New[cluster.Selection]()
+	missing := sets.New[kube.Selection]()
 	w.mu.Lock()
 	for _, object := range objects {
-		selection := cluster.Selection{Resource: w.copies.resourceOf(object.Object), Namespace: object.Namespace}
+		selection := kube.Selection{Resource: w.copies.resourceOf(object.Object), Namespace: object.Namespace}
 		if namespaces[object.Kind.GroupKind].Len() > fewNamespaces {
 			selection.Namespace = metav1.NamespaceAll
 		}
@@ -70,14 +70,14 @@ func (w *witness) follow(ctx context.Context, objects []doomedObject) {
 		}
 	}
 	w.mu.Unlock()
-	_ = cluster.ForEach(ctx, missing.UnsortedList(), func(selection cluster.Selection) error { // The write that follows sees the context's end.
+	_ = kube.ForEach(ctx, missing.UnsortedList(), func(selection kube.Selection) error { // The write that follows sees the context's end.
 		w.start(ctx, selection)
 		return nil
 	})
 }
 
-func (w *witness) start(ctx context.Context, selection cluster.Selection) {
-	since, err := cluster.Fetch(ctx, func() (*metav1.PartialObjectMetadataList, error) {
+func (w *witness) start(ctx context.Context, selection kube.Selection) {
+	since, err := kube.Fetch(ctx, func() (*metav1.PartialObjectMetadataList, error) {
 		return w.c.Metadata.Resource(selection.Resource).Namespace(selection.Namespace).List(ctx, metav1.ListOptions{Limit: 1})
 	})
 	if err != nil {
@@ -107,7 +107,7 @@ func (w *witness) start(ctx context.Context, selection cluster.Selection) {
 	})
 }
 
-func (w *witness) sawLast(selection cluster.Selection, last *unstructured.Unstructured) {
+func (w *witness) sawLast(selection kube.Selection, last *unstructured.Unstructured) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	object, awaited := w.awaited[last.GetUID()]
@@ -127,9 +127,9 @@ func (w *witness) close(ctx context.Context, destroyed func(target types.UID) bo
 	patience, cancel := context.WithTimeout(ctx, collectorTime)
 	defer cancel()
 	for slices.ContainsFunc(w.overdue(destroyed), isWatched) && patience.Err() == nil {
-		_ = cluster.Sleep(patience, 20*time.Millisecond) // The loop sees the context's end.
+		_ = kube.Sleep(patience, 20*time.Millisecond) // The loop sees the context's end.
 	}
-	err := cluster.ForEach(ctx, w.overdue(destroyed), func(object watchedObject) error {
+	err := kube.ForEach(ctx, w.overdue(destroyed), func(object watchedObject) error {
 		// One that cannot be read any more has gone with its kind, and its backup is all that there is.
 		live, _ := w.c.Get(ctx, object.selection.Resource, object.Namespace, object.Name)
 		if live != nil {

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // Survey is what was listed of the places where the targets' dependents can be.

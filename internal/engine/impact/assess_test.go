@@ -12,11 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/code"
 	"dunnage.dev/dunnage/internal/engine/impact"
-	"dunnage.dev/dunnage/internal/fixture"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/test/fixture"
 	"dunnage.dev/dunnage/plan"
 )
 

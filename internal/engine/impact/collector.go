@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/permit"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/permit"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // collector plays the garbage collector.

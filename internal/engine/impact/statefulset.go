@@ -14,8 +14,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/catalog"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // statefulSet is a StatefulSet, for the sake of its persistentVolumeClaimRetentionPolicy.

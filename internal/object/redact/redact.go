@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/bundlememo"
+	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -81,7 +81,7 @@ func (r *Redactor) AddBundle(b *bundle.Bundle) {
 	for _, object := range b.Objects {
 		r.Add(object.Unstructured)
 	}
-	for _, values := range bundlememo.ChartValues(b.Memo) {
+	for _, values := range provenance.ChartValues(b.Memo) {
 		r.AddValues(values)
 	}
 }

@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/crdcheck/crdtest"
+	"dunnage.dev/dunnage/internal/crd/schema/crdtest"
 	"dunnage.dev/dunnage/internal/object/redact"
 )
 

@@ -10,12 +10,12 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/kubernetes"
 
-	"dunnage.dev/dunnage/internal/standin"
+	sandboxinfo "dunnage.dev/dunnage/internal/sandbox/info"
 )
 
 // publish writes the ConfigMap by which clients know the sandbox.
-func publish(ctx context.Context, client kubernetes.Interface, info standin.Info) error {
-	meta := metav1.ObjectMeta{Namespace: standin.Namespace, Name: standin.Name}
+func publish(ctx context.Context, client kubernetes.Interface, info sandboxinfo.Info) error {
+	meta := metav1.ObjectMeta{Namespace: sandboxinfo.Namespace, Name: sandboxinfo.Name}
 	role, binding := readableByAll(meta)
 	return errors.Join(
 		create(ctx, client.CoreV1().ConfigMaps(meta.Namespace).Create, &corev1.ConfigMap{ObjectMeta: meta, Data: info.Data()}),

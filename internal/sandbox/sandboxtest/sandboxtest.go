@@ -34,10 +34,10 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"dunnage.dev/dunnage/internal/fixture"
-	"dunnage.dev/dunnage/internal/fixture/operator"
 	"dunnage.dev/dunnage/internal/sandbox"
 	"dunnage.dev/dunnage/internal/sandbox/wire"
+	"dunnage.dev/dunnage/internal/test/fixture"
+	"dunnage.dev/dunnage/internal/test/fixture/operator"
 )
 
 // shared is a test binary's sandbox. It has to be global: TestMain has no way

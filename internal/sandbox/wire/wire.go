@@ -2,7 +2,7 @@
 // other. Both are the same binary, so none of it needs a version.
 package wire
 
-import "dunnage.dev/dunnage/internal/standin"
+import sandboxinfo "dunnage.dev/dunnage/internal/sandbox/info"
 
 // PlaneVariable is set in the environment of the process that is to be the plane.
 const PlaneVariable = "DUNNAGE_SANDBOX_PLANE"
@@ -42,8 +42,8 @@ type Request struct {
 }
 
 // Info returns what the sandbox tells its clients about itself.
-func (r Request) Info() standin.Info {
-	info := standin.Info{Rehearsal: r.Rehearsal}
+func (r Request) Info() sandboxinfo.Info {
+	info := sandboxinfo.Info{Rehearsal: r.Rehearsal}
 	for _, run := range r.Run {
 		info.Run = append(info.Run, run.Image)
 	}

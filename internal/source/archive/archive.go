@@ -13,10 +13,10 @@ import (
 	"io/fs"
 	"strings"
 
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/limit"
-	"dunnage.dev/dunnage/internal/source/refusal"
 )
 
 const (

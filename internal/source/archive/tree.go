@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"strings"
 
+	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/limit"
-	"dunnage.dev/dunnage/internal/source/refusal"
 )
 
 // Admit returns an entry's path below the root, and counts it. It refuses an

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"path"
 
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/archive"
 	"dunnage.dev/dunnage/internal/source/folder"
-	"dunnage.dev/dunnage/internal/source/refusal"
 )
 
 // Hold writes files from memory as if they had been downloaded. An archive is

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/finding/remedy"
-	"dunnage.dev/dunnage/internal/source/refusal"
 )
 
 // tlsOnly is a transport that sends nothing without TLS, except to loopback. It sees every request for a

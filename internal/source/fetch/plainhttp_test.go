@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/source/refusal"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/refusal"
 )
 
 // toServer is a dialer that connects every name to one server on loopback.

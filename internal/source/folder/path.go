@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/limit"
-	"dunnage.dev/dunnage/internal/source/refusal"
 )
 
 // Path is a file or folder on disk, with the name that the user knows it by.

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/source/refusal"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/refusal"
 )
 
 // attempt is how long one address of several is tried.

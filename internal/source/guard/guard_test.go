@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/guard"
-	"dunnage.dev/dunnage/internal/source/refusal"
 )
 
 // dialled returns the addresses that a guard would connect to, or "refused". Nothing is sent.

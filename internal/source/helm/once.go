@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/source/refusal"
+	"dunnage.dev/dunnage/internal/finding/refusal"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // keepMadeOnce puts back, as the last run had it, what the chart ships only

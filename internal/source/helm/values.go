@@ -13,10 +13,10 @@ import (
 	"helm.sh/helm/v4/pkg/strvals"
 	kjson "sigs.k8s.io/json"
 
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/refusal"
+	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/source/manifest"
-	"dunnage.dev/dunnage/internal/source/refusal"
-	"dunnage.dev/dunnage/internal/tally"
 	"dunnage.dev/dunnage/plan"
 )
 

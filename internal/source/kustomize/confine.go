@@ -13,10 +13,10 @@ import (
 	"sigs.k8s.io/kustomize/api/provider"
 	"sigs.k8s.io/kustomize/api/types"
 
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/form"
-	"dunnage.dev/dunnage/internal/source/refusal"
 )
 
 var (

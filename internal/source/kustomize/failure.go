@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"strings"
 
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/source/refusal"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/refusal"
 )
 
 var (

@@ -11,11 +11,11 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/yaml"
 
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/manifest"
-	"dunnage.dev/dunnage/internal/source/refusal"
 )
 
 // localize returns a kustomization in which each URL is the path of its download.

@@ -6,8 +6,8 @@ import (
 	"io"
 	"time"
 
-	"dunnage.dev/dunnage/internal/code"
-	"dunnage.dev/dunnage/internal/source/refusal"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/refusal"
 )
 
 // The limits on a source.

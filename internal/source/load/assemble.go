@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/bundlememo"
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/refusal"
+	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/internal/source/helm"
 	"dunnage.dev/dunnage/internal/source/olm"
-	"dunnage.dev/dunnage/internal/source/refusal"
 	"dunnage.dev/dunnage/internal/source/target"
 	"dunnage.dev/dunnage/plan"
 )
@@ -152,7 +152,7 @@ func (l *loader) lastMemos() (memos, error) {
 		}
 	}
 	for key := range last {
-		if strings.HasPrefix(key, bundlememo.ChartKey) {
+		if strings.HasPrefix(key, provenance.ChartKey) {
 			lastCharts = append(lastCharts, key)
 		}
 	}

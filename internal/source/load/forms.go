@@ -5,8 +5,9 @@ import (
 	"context"
 	"fmt"
 
-	"dunnage.dev/dunnage/internal/bundlememo"
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/refusal"
+	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/form"
 	"dunnage.dev/dunnage/internal/source/helm"
@@ -15,7 +16,6 @@ import (
 	"dunnage.dev/dunnage/internal/source/manifest"
 	"dunnage.dev/dunnage/internal/source/olm"
 	"dunnage.dev/dunnage/internal/source/project"
-	"dunnage.dev/dunnage/internal/source/refusal"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -34,7 +34,7 @@ func (l *loader) addAs(ctx context.Context, found form.Form, p folder.Path, e en
 	case found == form.Chart:
 		chart, err := helm.Load(ctx, p, &l.fetcher)
 		if err == nil {
-			l.parts = append(l.parts, &part{name: p.Name, entry: e, chart: chart, key: bundlememo.ChartKey + cmp.Or(e.ReleaseName, chart.Name)})
+			l.parts = append(l.parts, &part{name: p.Name, entry: e, chart: chart, key: provenance.ChartKey + cmp.Or(e.ReleaseName, chart.Name)})
 		}
 		return err
 	case found == form.OLM:

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/form"
@@ -15,7 +16,6 @@ import (
 	"dunnage.dev/dunnage/internal/source/limit"
 	"dunnage.dev/dunnage/internal/source/manifest"
 	"dunnage.dev/dunnage/internal/source/project"
-	"dunnage.dev/dunnage/internal/source/refusal"
 )
 
 // entry is a location with its settings, and the place that names it.

@@ -8,14 +8,14 @@ import (
 	"time"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/bundlememo"
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/refusal"
+	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/generated"
 	"dunnage.dev/dunnage/internal/source/helm"
 	"dunnage.dev/dunnage/internal/source/olm"
-	"dunnage.dev/dunnage/internal/source/refusal"
 	"dunnage.dev/dunnage/internal/source/target"
 	"dunnage.dev/dunnage/plan"
 )
@@ -73,7 +73,7 @@ func (l *loader) prepare(ctx context.Context, p *part, memo []byte) error {
 	}
 	s := helm.Settings{
 		Target: &l.target, Name: p.entry.ReleaseName, Memo: memo, Now: time.Now(), Adopt: l.opts.Adopt,
-		RanBefore:  l.target.Previous.Bundle != nil && bundlememo.FromChart(l.target.Previous.Bundle.Memo),
+		RanBefore:  l.target.Previous.Bundle != nil && provenance.FromChart(l.target.Previous.Bundle.Memo),
 		Regenerate: o.Regenerate, RegenerateOnce: p.entry.regenerateOnce,
 	}
 	s.Overrides = helm.Overrides{

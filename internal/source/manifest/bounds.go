@@ -7,8 +7,8 @@ import (
 
 	yaml3 "go.yaml.in/yaml/v3"
 
+	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/limit"
-	"dunnage.dev/dunnage/internal/source/refusal"
 )
 
 // CheckBounds refuses a file that is past a limit, before a library that has

@@ -8,7 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/source/limit"
 	"dunnage.dev/dunnage/plan"
 )

@@ -11,7 +11,7 @@ import (
 	yaml2 "go.yaml.in/yaml/v2"
 	kjson "sigs.k8s.io/json"
 
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/source/limit"
 	"dunnage.dev/dunnage/plan"
 )

@@ -10,7 +10,7 @@ import (
 
 	yaml3 "go.yaml.in/yaml/v3"
 
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/plan"
 )
 

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
-	"dunnage.dev/dunnage/internal/bundlememo"
+	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/internal/source/renewal"
 )
 
@@ -39,7 +39,7 @@ type memo struct {
 	FormerCA []byte           `json:"formerCA,omitempty"`
 	Leaves   map[string]*pair `json:"leaves,omitempty"`
 	// Kinds outlives the ClusterServiceVersion, which is not installed.
-	Kinds []bundlememo.KindName `json:"kinds,omitempty"`
+	Kinds []provenance.KindName `json:"kinds,omitempty"`
 }
 
 type issuer struct {

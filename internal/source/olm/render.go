@@ -15,11 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/bundlememo"
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/finding/remedy"
-	"dunnage.dev/dunnage/internal/meta"
-	"dunnage.dev/dunnage/internal/source/refusal"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/internal/source/target"
 	"dunnage.dev/dunnage/plan"
 )
@@ -87,7 +87,7 @@ func (b *Bundle) Render(ctx context.Context, s Settings, beside target.APIs) (*b
 	in.issuer.memo.Kinds = nil
 	for _, d := range slices.Concat(b.spec.CRDs.Owned, b.spec.APIServices.Owned) {
 		if d.DisplayName != "" || d.Description != "" {
-			in.issuer.memo.Kinds = append(in.issuer.memo.Kinds, bundlememo.KindName{Group: d.groupKind().Group, Kind: d.Kind, DisplayName: d.DisplayName, Description: d.Description})
+			in.issuer.memo.Kinds = append(in.issuer.memo.Kinds, provenance.KindName{Group: d.groupKind().Group, Kind: d.Kind, DisplayName: d.DisplayName, Description: d.Description})
 		}
 		if kind := d.groupKind(); !target.HasKind(shipped, kind) && !slices.Contains(out.RuntimeKinds, kind) {
 			out.RuntimeKinds = append(out.RuntimeKinds, kind)

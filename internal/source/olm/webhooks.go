@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 const defaultPort = 443

@@ -13,7 +13,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/manifest"
 	"dunnage.dev/dunnage/plan"

@@ -13,7 +13,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"sigs.k8s.io/yaml"
 
-	"dunnage.dev/dunnage/internal/health/rule"
+	"dunnage.dev/dunnage/internal/object/health/rule"
 )
 
 func compileSchema(t *testing.T) *jsonschema.Schema {

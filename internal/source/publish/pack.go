@@ -18,7 +18,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"sigs.k8s.io/yaml"
 
-	"dunnage.dev/dunnage/internal/code"
+	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/source/archive"
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/folder"

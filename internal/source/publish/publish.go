@@ -17,8 +17,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/fetch"
-	"dunnage.dev/dunnage/internal/source/refusal"
 	"dunnage.dev/dunnage/plan"
 )
 

@@ -8,9 +8,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/helmrecord"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/release/helmrecord"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -49,7 +49,7 @@ func (t *Target) LocalHelmRelease(ctx context.Context) (HelmRelease, error) {
 		return HelmRelease{}, err
 	}
 	var revisions []*unstructured.Unstructured
-	selection := cluster.Selection{Resource: meta.Core("secrets"), Namespace: t.Namespace, Labels: selector}
+	selection := kube.Selection{Resource: meta.Core("secrets"), Namespace: t.Namespace, Labels: selector}
 	err := t.cluster.List(ctx, selection, func(secret *unstructured.Unstructured) error {
 		revisions = append(revisions, secret)
 		return nil

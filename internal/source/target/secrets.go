@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // ListSecrets notes which Secrets the release's namespace has. In a first install, this one request
@@ -25,7 +25,7 @@ func (t *Target) ListSecrets(ctx context.Context) error {
 		return err
 	}
 	found := map[string]map[string]string{}
-	selection := cluster.Selection{Resource: meta.Core("secrets"), Namespace: t.Namespace}
+	selection := kube.Selection{Resource: meta.Core("secrets"), Namespace: t.Namespace}
 	err := t.cluster.ListMetadata(ctx, selection, func(secret *metav1.PartialObjectMetadata) error {
 		found[secret.Name] = secret.Labels
 		return nil

@@ -17,8 +17,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/meta"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // Target is a release in a cluster. It reads the cluster only when asked, and each thing once.
@@ -32,7 +32,7 @@ type Target struct {
 	Previous bundle.Previous
 
 	discovery *discovery.DiscoveryClient
-	cluster   *cluster.Cluster
+	cluster   *kube.Cluster
 	apis      APIs
 	resources map[schema.GroupVersionKind]metav1.APIResource
 	down      map[schema.GroupVersion]error
@@ -77,7 +77,7 @@ func (t *Target) connect() (err error) {
 		return err
 	}
 	t.live = map[bundle.Ref]*unstructured.Unstructured{}
-	t.cluster, err = cluster.New(config)
+	t.cluster, err = kube.New(config)
 	return err
 }
 

@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
-	"dunnage.dev/dunnage/internal/cluster"
-	"dunnage.dev/dunnage/internal/fixture"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+	"dunnage.dev/dunnage/internal/test/fixture"
 )
 
 type object = *unstructured.Unstructured
@@ -39,7 +39,7 @@ func (k kind) resource() schema.GroupVersionResource {
 type world struct {
 	*testing.T
 	config *rest.Config
-	c      *cluster.Cluster
+	c      *kube.Cluster
 	// home is the release's namespace, and also names the API group.
 	home, other string
 
@@ -66,7 +66,7 @@ type contest struct {
 }
 
 func newWorld(t *testing.T, config *rest.Config, name string, seed uint64) *world {
-	c, err := cluster.New(config)
+	c, err := kube.New(config)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -80,10 +80,10 @@ func newWorld(t *testing.T, config *rest.Config, name string, seed uint64) *worl
 		vault:        kind{name: "Vault", group: group, plural: "vaults", values: "spec", clusterScoped: true},
 		acknowledged: map[string]string{}, contested: map[types.UID]contest{}, claims: map[types.UID]string{},
 	}
-	kube := sandboxtest.NewClient(t, config)
-	kube.Apply(sandboxtest.Ref("v1", "Namespace", "", w.other), crdOf(w.note), crdOf(w.vault))
+	client := sandboxtest.NewClient(t, config)
+	client.Apply(sandboxtest.Ref("v1", "Namespace", "", w.other), crdOf(w.note), crdOf(w.vault))
 	if w.chance(0.5) { // Otherwise the release creates its namespace, and a delete may take it.
-		kube.Apply(sandboxtest.Ref("v1", "Namespace", "", w.home))
+		client.Apply(sandboxtest.Ref("v1", "Namespace", "", w.home))
 	}
 	sandboxtest.Eventually(t, func() error {
 		served, err := c.Catalog(t.Context())
@@ -249,7 +249,7 @@ func (w *world) addDependents(count int) []object {
 			names = append(names, describe(owner))
 		}
 		o.SetOwnerReferences(refs)
-		created, err := w.c.Create(w.Context(), k.resource(), o, cluster.Write{Manager: "operator"})
+		created, err := w.c.Create(w.Context(), k.resource(), o, kube.Write{Manager: "operator"})
 		if err != nil {
 			continue // Its namespace or its kind has gone with the release.
 		}

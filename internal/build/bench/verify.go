@@ -1,0 +1,89 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
+)
+
+// census is what the cluster holds of a workload.
+type census struct {
+	CRDs, Instances, ConfigMaps, Rights, ReadyPods int
+	Mark                                           string
+}
+
+// verify returns an error unless the cluster holds the workload with this mark or, for no mark, none of it.
+func (p *plane) verify(ctx context.Context, w workload, mark string) error {
+	var want census
+	if mark != "" {
+		if want = (census{CRDs: w.crds, Instances: w.crds * w.instances, ConfigMaps: w.configMaps, Mark: mark}); w.operator {
+			want.Rights, want.ReadyPods = 3, 1
+		}
+	}
+	got, err := p.census(ctx, w)
+	if err == nil && got != want {
+		err = fmt.Errorf("the cluster has %+v, and should have %+v", got, want)
+	}
+	return err
+}
+
+func (p *plane) census(ctx context.Context, w workload) (c census, err error) {
+	get := func(count *int, resource schema.GroupVersionResource, namespace, name string) map[string]any {
+		var object *unstructured.Unstructured
+		if err == nil {
+			object, err = p.Get(ctx, resource, namespace, name)
+		}
+		if object == nil {
+			return nil
+		}
+		*count++
+		return object.Object
+	}
+	for i := range w.crds {
+		if get(&c.CRDs, meta.CRDs(), "", "widgets."+w.group(i)) != nil {
+			var count int
+			count, err = p.widgets(ctx, w.group(i), "v1")
+			c.Instances += count
+		}
+	}
+	for i := range w.configMaps {
+		if object := get(&c.ConfigMaps, meta.Core("configmaps"), w.namespace, fmt.Sprint("c", i)); i == 0 {
+			c.Mark, _, _ = unstructured.NestedString(object, "data", "mark")
+		}
+	}
+	rbac := schema.GroupVersion{Group: meta.RBAC, Version: "v1"}
+	get(&c.Rights, meta.Core("serviceaccounts"), w.namespace, "operator")
+	get(&c.Rights, rbac.WithResource("clusterroles"), "", w.namespace)
+	get(&c.Rights, rbac.WithResource("clusterrolebindings"), "", w.namespace)
+	if err != nil {
+		return c, err
+	}
+	deployment, err := p.Core.AppsV1().Deployments(w.namespace).Get(ctx, "operator", metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return c, nil
+	} else if err == nil {
+		c.ReadyPods = int(deployment.Status.ReadyReplicas)
+	}
+	return c, err
+}
+
+// widgets counts the Widgets of a group that have their size. One that is stored in a version which is gone gives an error.
+func (p *plane) widgets(ctx context.Context, group, version string) (count int, _ error) {
+	resource := schema.GroupVersionResource{Group: group, Version: version, Resource: "widgets"}
+	err := p.List(ctx, kube.Selection{Resource: resource}, func(object *unstructured.Unstructured) error {
+		if size, _, _ := unstructured.NestedInt64(object.Object, "spec", "size"); size == 1 {
+			count++
+		}
+		return nil
+	})
+	return count, err
+}

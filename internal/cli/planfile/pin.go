@@ -1,0 +1,82 @@
+package planfile
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"dunnage.dev/dunnage/bundle"
+)
+
+// drawnValue stands in the digest for a value that is drawn. No chart gives it.
+const drawnValue = "\x00drawn"
+
+// Pin identifies the rendered objects of a bundle.
+type Pin struct {
+	// Digest is keyed if there are Seals, as there are in every file since format 2.
+	Digest string `json:"digest"`
+	Salt   string `json:"salt,omitempty"`
+	Seals  []Seal `json:"seals,omitempty"`
+	// Drawn names the fields that a chart draws anew each time until it has been
+	// applied, such as a generated key. The digest holds that they are drawn, and
+	// not their values: so it changes if one of them is given a value.
+	Drawn []string `json:"drawn,omitempty"`
+}
+
+// PinOf pins a bundle, given a second load of the same sources. Seal the pin before it is saved.
+func PinOf(b, again *bundle.Bundle) (pin Pin, err error) {
+	const unsteady = "the sources give other objects at each load, so no plan can stand for them"
+	if len(b.Objects) != len(again.Objects) {
+		return Pin{}, errors.New(unsteady)
+	}
+	sums := make([]string, len(b.Objects))
+	for i, object := range b.Objects {
+		content, steady := mask(object.Object, again.Objects[i].Object, "", func(field string) {
+			pin.Drawn = append(pin.Drawn, fmt.Sprintf("%s: %s", object.Ref(), strings.TrimPrefix(field, ".")))
+		})
+		if !steady || object.Ref() != again.Objects[i].Ref() {
+			return Pin{}, fmt.Errorf("%s: the name or the shape of %s varies", unsteady, object.Ref())
+		}
+		data, _ := json.Marshal(content) // It came from JSON.
+		sums[i] = fmt.Sprintf("%x", sha256.Sum256(data))
+	}
+	slices.Sort(sums)
+	slices.Sort(pin.Drawn)
+	pin.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Append(nil, sums, b.RuntimeKinds, b.RequiredKinds)))
+	return pin, nil
+}
+
+// mask returns a with drawnValue for each plain value that b has otherwise. It is false if the two differ in shape.
+func mask(a, b any, path string, drawn func(field string)) (masked any, steady bool) {
+	if reflect.DeepEqual(a, b) {
+		return a, true
+	}
+	switch a := a.(type) {
+	case map[string]any:
+		b, _ := b.(map[string]any)
+		fields := map[string]any{}
+		for key := range a {
+			other, ok := b[key]
+			if fields[key], steady = mask(a[key], other, path+"."+key, drawn); !ok || !steady {
+				return nil, false
+			}
+		}
+		return fields, len(a) > 0 && len(a) == len(b)
+	case []any:
+		b, _ := b.([]any)
+		items := make([]any, len(a))
+		for i := range min(len(a), len(b)) {
+			if items[i], steady = mask(a[i], b[i], path+"["+strconv.Itoa(i)+"]", drawn); !steady {
+				return nil, false
+			}
+		}
+		return items, len(a) > 0 && len(a) == len(b)
+	}
+	drawn(path)
+	return drawnValue, true
+}

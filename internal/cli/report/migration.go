@@ -1,0 +1,62 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+
+	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/plan"
+)
+
+// MigrationPlan is what the dry run of a migration found.
+type MigrationPlan struct {
+	Cluster  Cluster       `json:"cluster"`
+	CRDs     []MigratedCRD `json:"crds"`
+	Findings plan.Findings `json:"findings,omitempty"`
+}
+
+// MigratedCRD is one CRD's part in a migration.
+type MigratedCRD struct {
+	Name    string `json:"name"`
+	Storage string `json:"storageVersion"`
+	// From are the other versions that storedVersions listed.
+	From    []string `json:"from,omitempty"`
+	Objects int      `json:"objects"`
+	// Migrated is set once this run has trimmed storedVersions.
+	Migrated bool         `json:"migrated"`
+	Backup   *backup.Info `json:"backup,omitempty"`
+}
+
+func (d MigrationPlan) print(p *page) {
+	p.title("Migrate stored objects", d.Cluster)
+	p.gap()
+	for _, crd := range d.CRDs {
+		if len(crd.From) == 0 {
+			p.line(plain.of("  CustomResourceDefinition "+crd.Name), faint.of("   stores only "+crd.Storage+" already"))
+			continue
+		}
+		p.line(yellow.of("~ "), plain.of("CustomResourceDefinition "+crd.Name))
+		if crd.Objects > 0 {
+			p.prose(indent, plain.of(fmt.Sprintf("%s%s will be rewritten in %s, after a backup", indent, tally.Of(crd.Objects, "object"), crd.Storage)))
+		}
+		p.prose(indent, plain.of(indent+"storedVersions will lose "+strings.Join(crd.From, ", ")))
+	}
+	p.findings(d.Findings)
+}
+
+// Migration is how a migration ended. Its text leaves out the plan, and what Failure says.
+type Migration struct {
+	MigrationPlan
+	Error string `json:"error,omitempty"`
+}
+
+func (d Migration) print(p *page) {
+	for _, crd := range d.CRDs {
+		if crd.Migrated {
+			p.gap()
+			p.line(green.strong().of(fmt.Sprintf("Migrated %s: %s rewritten, and only %s is stored.", crd.Name, tally.Of(crd.Objects, "object"), crd.Storage)))
+		}
+		p.madeBackup(crd.Backup)
+	}
+}

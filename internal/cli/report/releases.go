@@ -1,0 +1,155 @@
+package report
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/release/record"
+	"dunnage.dev/dunnage/plan"
+)
+
+// Releases is the releases of one namespace, or of all.
+type Releases struct {
+	Releases []plan.Summary `json:"releases"`
+}
+
+func (d Releases) print(p *page) {
+	if len(d.Releases) == 0 {
+		return
+	}
+	rows := [][]span{heading("NAMESPACE", "NAME", "REVISION", "STATE", "OBJECTS", "UPDATED", "SOURCE")}
+	for _, s := range d.Releases {
+		r, condition := s.Revision, state(s.Revision.State)
+		if len(s.Damage) > 0 {
+			condition = red.of("damaged")
+		}
+		rows = append(rows, []span{
+			plain.of(s.Release.Namespace), bold.of(s.Release.Name), number(r.Number), condition,
+			number(r.Objects), moment(r.Time), plain.of(sources(r.Sources)),
+		})
+	}
+	p.table("", rows)
+	for _, s := range d.Releases {
+		p.damage(s)
+	}
+}
+
+// damage names what is wrong with a release's record, if anything is, and the way out.
+func (p *page) damage(s plan.Summary) {
+	if len(s.Damage) == 0 {
+		return
+	}
+	p.gap()
+	p.prose(indent, plain.of("The record of "), bold.of(s.Release.String()), plain.of(" is "), red.of("damaged"), plain.of(":"))
+	for _, cause := range tally.First(s.Damage) {
+		p.block(indent, plain, cause)
+	}
+	p.block(indent, plain, record.WayOut(s.Release))
+}
+
+// History is the revisions of a release, oldest first.
+type History struct {
+	Release   plan.Release    `json:"release"`
+	Revisions []plan.Revision `json:"revisions"`
+}
+
+func (d History) print(p *page) {
+	rows := [][]span{heading("REVISION", "OPERATION", "STATE", "OBJECTS", "TIME", "SOURCE", "MESSAGE")}
+	for _, r := range d.Revisions {
+		message, _, _ := strings.Cut(r.Message, "\n")
+		if r.Damage != "" {
+			message = strings.TrimPrefix(message+"; cannot be rolled back to: "+r.Damage, "; ")
+		}
+		rows = append(rows, []span{
+			number(r.Number), plain.of(string(r.Operation)), state(r.State), number(r.Objects),
+			moment(r.Time), plain.of(sources(r.Sources)), plain.of(message),
+		})
+	}
+	p.table("", rows)
+}
+
+// Status is a release as it stands in a cluster.
+type Status struct {
+	Cluster Cluster `json:"cluster"`
+	*plan.Status
+}
+
+func (d Status) print(p *page) {
+	r := d.Revision
+	p.prose(indent, plain.of("Release "), bold.of(d.Release.String()), plain.of(" on "), bold.of(d.Cluster.String()), plain.of(" is "), health(d.Health))
+	p.prose(indent, plain.of(fmt.Sprintf("Revision %d: %s, ", r.Number, r.Operation)), state(r.State), plain.of(", "), moment(r.Time))
+	p.block(indent, plain, r.Message)
+	for _, s := range r.Sources {
+		p.line(plain.of("From "+s.Location+" "), faint.of(s.Resolved))
+	}
+	p.damage(d.Summary)
+	p.gap()
+	var rows [][]span
+	ready, edited := 0, 0
+	for _, o := range d.Objects {
+		row := []span{health(o.Health), plain.of(name(o.Ref))}
+		if o.Health == plan.Ready {
+			ready++
+		} else {
+			row = append(row, plain.of(o.Message))
+		}
+		if o.Edited {
+			edited++
+			row = append(row, yellow.of("edited"))
+		}
+		if len(d.Objects) <= longList || o.Health != plan.Ready || o.Edited {
+			rows = append(rows, row)
+		}
+	}
+	p.table("", rows)
+	p.gap()
+	if len(rows) < len(d.Objects) {
+		p.prose("", faint.of("With -o json, those that are ready are listed too."))
+	}
+	total := fmt.Sprintf("%d of %s ready.", ready, tally.Of(len(d.Objects), "object"))
+	if edited > 0 {
+		total += fmt.Sprintf(" %d edited since the last apply; dunnage plan shows how.", edited)
+	}
+	p.prose("", bold.of(total))
+}
+
+func health(h plan.Health) span {
+	switch h {
+	case plan.Ready:
+		return green.of(string(h))
+	case plan.Missing, plan.Failing:
+		return red.of(string(h))
+	default:
+		return yellow.of(string(h))
+	}
+}
+
+func state(s plan.RevisionState) span {
+	switch s {
+	case plan.Succeeded:
+		return green.of(string(s))
+	case plan.Failed:
+		return red.of(string(s))
+	default:
+		return yellow.of(string(s))
+	}
+}
+
+func number(n int) span { return plain.of(strconv.Itoa(n)) }
+
+func moment(t time.Time) span { return plain.of(t.UTC().Format(time.RFC3339)) }
+
+func sources(all []bundle.Source) string {
+	switch len(all) {
+	case 0:
+		return "-"
+	case 1:
+		return all[0].Location
+	default:
+		return fmt.Sprintf("%s (+%d)", all[0].Location, len(all)-1)
+	}
+}

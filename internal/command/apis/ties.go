@@ -1,0 +1,138 @@
+package apis
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"dunnage.dev/dunnage/internal/engine"
+	"dunnage.dev/dunnage/internal/engine/planner"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/topology"
+	"dunnage.dev/dunnage/plan"
+)
+
+// ties has the kinds that a release has to do with, and what provides each.
+type ties map[schema.GroupKind]plan.API
+
+func (s *survey) ties(ctx context.Context, release plan.Release) (ties, error) {
+	request, err := engine.Open(s.c, release).Stored(ctx, s.kinds)
+	if err != nil {
+		return nil, err
+	}
+	if request.Damage.Any() {
+		s.unread = append(s.unread, fmt.Sprintf("%s: %s", release, request.Damage.Causes[0]))
+	}
+	state := planner.Resolve(request, work.Snapshot{Catalog: s.kinds})
+	t := ties{}
+	s.addShipped(t, state)
+	s.addRegistered(t, state)
+	for _, item := range state.Items {
+		wanted := item.Want != nil || request.Damage.LastBundle
+		if meta.IsInstance(item.Ref) && wanted {
+			s.use(t, item.Ref.GroupKind())
+		}
+	}
+	return t, nil
+}
+
+// claims returns the releases whose bundles have a kind's CRD.
+func (s *survey) claims(kind schema.GroupKind) []plan.Release {
+	if crd := s.crds[s.kinds.Kinds[kind].CRDName()]; crd != nil {
+		return meta.Claims(crd)
+	}
+	return nil
+}
+
+// use adds a kind that the release does not provide, unless it does.
+func (s *survey) use(t ties, kind schema.GroupKind) {
+	if _, known := t[kind]; known {
+		return
+	}
+	api := plan.API{Provider: plan.ByOther, Releases: s.claims(kind)}
+	if len(api.Releases) > 0 {
+		api.Provider = plan.ByRelease
+	}
+	t[kind] = api
+}
+
+// addShipped adds the kinds of the release's CRDs and APIServices.
+func (s *survey) addShipped(t ties, state *work.State) {
+	for _, item := range state.Items {
+		for _, kind := range s.definedBy(item) {
+			if item.Entry == nil {
+				s.use(t, kind) // The run found it there, and used it as it is.
+				continue
+			}
+			api := plan.API{Provider: plan.ByBundle, Releases: s.claims(kind)}
+			if !slices.Contains(api.Releases, state.Release) {
+				api.Releases = append(api.Releases, state.Release)
+			}
+			t[kind] = api
+		}
+	}
+}
+
+func (s *survey) definedBy(item *work.Item) (kinds []schema.GroupKind) {
+	if item.Target != nil {
+		return []schema.GroupKind{catalog.OfCRD(item.Target).GroupKind}
+	}
+	if !meta.IsCRD(item.Ref) && !meta.IsAPIService(item.Ref) {
+		return nil
+	}
+	version, group, _ := strings.Cut(item.Ref.Name, ".")
+	if meta.IsAPIService(item.Ref) && s.kinds.Down[group] != nil {
+		kinds = append(kinds, schema.GroupKind{Group: group}) // It stands for those that the group does not tell.
+	}
+	for kind, served := range s.kinds.Kinds {
+		if meta.IsCRD(item.Ref) && served.CRDName() == item.Ref.Name || meta.IsAPIService(item.Ref) && kind.Group == group && served.Serves(version) {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
+}
+
+// addRegistered adds the kinds that the release's workloads register, or only control.
+func (s *survey) addRegistered(t ties, state *work.State) {
+	var objects []*unstructured.Unstructured
+	for _, item := range state.Items {
+		if item.Want != nil {
+			objects = append(objects, item.Want.Unstructured)
+		}
+	}
+	index := topology.New(objects)
+	for _, kind := range slices.Concat(state.Bundle.RuntimeKinds, s.servedCustomKinds()) {
+		if _, known := t[kind]; known {
+			continue
+		}
+		served, declared := s.kinds.Kinds[kind], slices.Contains(state.Bundle.RuntimeKinds, kind)
+		api := plan.API{Provider: plan.ByController, Releases: []plan.Release{state.Release}, Optional: declared && !slices.Contains(state.Bundle.RequiredKinds, kind)}
+		if crd := s.crds[served.CRDName()]; crd != nil {
+			if w := planner.Registrar(index, crd, state.Record); w != nil {
+				api.Controller = w.Ref
+			}
+		}
+		// The record has the kinds that appeared while a run waited for them.
+		switch registers := declared || api.Controller.Name != "" || slices.Contains(state.Record.Kinds, kind); {
+		case registers && !slices.ContainsFunc(s.claims(kind), func(r plan.Release) bool { return r != state.Release }):
+			t[kind] = api
+		case registers, slices.ContainsFunc(index.Workloads, func(w *topology.Workload) bool { return w.Reconciles(served.Resource().GroupResource()) }):
+			s.use(t, kind)
+		}
+	}
+}
+
+func (s *survey) servedCustomKinds() (kinds []schema.GroupKind) {
+	for kind := range s.kinds.Kinds {
+		if !meta.BuiltIn(kind.Group) {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
+}

@@ -1,0 +1,171 @@
+// Package capture turns the CRDs that a controller registers into objects for
+// a bundle, by running it against a sandbox or by reading a cluster.
+package capture
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
+)
+
+// The times that a zero in Options stands for.
+const (
+	DefaultSettle  = 3 * time.Second
+	DefaultTimeout = 2 * time.Minute
+)
+
+const pollTime = 100 * time.Millisecond
+
+// Options say what to run.
+type Options struct {
+	// Command is the controller and its arguments.
+	Command []string
+	// With are objects for the controller to find. Each is created as soon as
+	// the server takes it, and the CRDs among them are not captured.
+	With []bundle.Object
+	// Namespace is the controller's, and that of the objects that name none. Empty means "default".
+	Namespace   string
+	KubeVersion string
+	// Settle is how long the CRDs must stay as they are. Timeout bounds the wait for that.
+	Settle, Timeout time.Duration
+	// OnProgress, if set, is told what is being waited for.
+	OnProgress func(string)
+}
+
+// Error is a command that failed, or did not do what was hoped of it.
+type Error struct {
+	Cause string
+	// Output is the end of what the command printed.
+	Output string
+}
+
+func (e *Error) Error() string {
+	if e.Output == "" {
+		return e.Cause + "\nIt printed nothing."
+	}
+	return e.Cause + "\nIts last output:\n" + e.Output
+}
+
+// Run starts a controller against a sandbox, and returns the CRDs that it
+// registers. The controller and its children have ended when it returns.
+func Run(ctx context.Context, opts Options) ([]bundle.Object, error) {
+	opts.Namespace = cmp.Or(opts.Namespace, metav1.NamespaceDefault)
+	opts.Settle, opts.Timeout = cmp.Or(opts.Settle, DefaultSettle), cmp.Or(opts.Timeout, DefaultTimeout)
+	if opts.Settle >= opts.Timeout {
+		return nil, fmt.Errorf("the CRDs cannot settle for %s within a timeout of %s", opts.Settle, opts.Timeout)
+	}
+	p, err := newProgram(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	defer p.sandbox.Stop()
+	w := &watch{Options: opts, program: p, given: newGiven(p.cluster, opts)}
+	if _, err := w.given.create(ctx); err != nil {
+		return nil, err
+	}
+	if err := p.start(ctx); err != nil {
+		return nil, fmt.Errorf("start the command: %w", err)
+	}
+	crds, err := w.settle(ctx)
+	if failure, ok := errors.AsType[*Error](err); ok {
+		failure.Output = p.output(ctx)
+	}
+	return crds, err
+}
+
+// watch follows what a program does to the sandbox's CRDs.
+type watch struct {
+	Options
+	program *program
+	given   *given
+	// registered has the generation of each CRD of the program's, and changed is when that last moved.
+	registered map[string]int64
+	changed    time.Time
+}
+
+func (w *watch) settle(ctx context.Context) ([]bundle.Object, error) {
+	for deadline := time.Now().Add(w.Timeout); ; {
+		// First, so that all that a program did before it ended is seen.
+		ended, err := w.program.ended(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if err := w.look(ctx); err != nil {
+			return nil, err
+		}
+		quiet := time.Since(w.changed) >= w.Settle
+		switch lacks := w.lacks(); {
+		case lacks == "" && (quiet || ended):
+			return w.read(ctx, deadline)
+		case lacks != "" && ended && (quiet || len(w.registered) == 0):
+			return nil, &Error{Cause: "the command ended, and " + lacks}
+		case time.Now().After(deadline):
+			return nil, &Error{Cause: fmt.Sprintf("after %s, %s", w.Timeout, cmp.Or(lacks, "the command is still changing its CRDs"))}
+		case w.OnProgress != nil:
+			w.OnProgress(cmp.Or(lacks, "registered "+strings.Join(slices.Sorted(maps.Keys(w.registered)), ", ")))
+		}
+		if err := kube.Sleep(ctx, pollTime); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (w *watch) look(ctx context.Context) error {
+	created, err := w.given.create(ctx)
+	if err != nil {
+		return err
+	}
+	now := map[string]int64{}
+	err = w.program.cluster.ListMetadata(ctx, kube.Selection{Resource: meta.CRDs()}, func(crd *metav1.PartialObjectMetadata) error {
+		if !w.given.crds[crd.Name] && crd.DeletionTimestamp == nil {
+			now[crd.Name] = crd.Generation
+		}
+		return nil
+	})
+	if created || !maps.Equal(now, w.registered) {
+		w.registered, w.changed = now, time.Now()
+	}
+	return err
+}
+
+// lacks says what has yet to happen before the CRDs can settle, or "".
+func (w *watch) lacks() string {
+	switch waiting := w.given.waiting(); {
+	case waiting != "":
+		return waiting
+	case len(w.registered) == 0:
+		return "no CRD has been registered"
+	}
+	return ""
+}
+
+// read waits for the server's word on each CRD, since one whose names clash is never served.
+func (w *watch) read(ctx context.Context, deadline time.Time) ([]bundle.Object, error) {
+	for {
+		crds, err := readCRDs(ctx, w.program.cluster, slices.Collect(maps.Keys(w.registered)))
+		if err != nil {
+			return nil, err
+		}
+		problem, final := unserved(crds)
+		switch {
+		case problem == "":
+			return seeds(crds), nil
+		case final || time.Now().After(deadline):
+			return nil, &Error{Cause: problem}
+		}
+		if err := kube.Sleep(ctx, pollTime); err != nil {
+			return nil, err
+		}
+	}
+}

@@ -1,0 +1,128 @@
+package capture
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/sandbox"
+)
+
+const (
+	// name is that of the program's Pod, image, account and binding.
+	name = "dunnage-capture"
+	// outputLines is how much of its output a failure shows.
+	outputLines int64 = 40
+)
+
+// program is a command that runs as a Pod of a sandbox, which ends it and its
+// children however this process ends.
+type program struct {
+	Options
+	sandbox *sandbox.Sandbox
+	cluster *kube.Cluster
+	home    string
+}
+
+func newProgram(ctx context.Context, opts Options) (p *program, err error) {
+	if len(opts.Command) == 0 {
+		return nil, errors.New("there is no command to run")
+	}
+	if _, err := exec.LookPath(opts.Command[0]); err != nil {
+		return nil, fmt.Errorf("find the command: %w", err)
+	}
+	p = &program{Options: opts}
+	p.sandbox, err = sandbox.Start(ctx, sandbox.Options{KubeVersion: opts.KubeVersion, Run: []sandbox.Run{{Image: name, Command: opts.Command[:1]}}})
+	if err != nil {
+		return nil, err
+	}
+	if p.cluster, err = kube.New(p.sandbox.Config()); err != nil {
+		p.sandbox.Stop()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *program) start(ctx context.Context) error {
+	if err := errors.Join(p.makeHome(), backup.EnsureNamespace(ctx, p.cluster, p.Namespace)); err != nil {
+		return err
+	}
+	core, named := p.cluster.Core.CoreV1(), metav1.ObjectMeta{Name: name}
+	if _, err := core.ServiceAccounts(p.Namespace).Create(ctx, &corev1.ServiceAccount{ObjectMeta: named}, metav1.CreateOptions{}); err != nil {
+		return err
+	}
+	if _, err := p.cluster.Core.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
+		ObjectMeta: named,
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "cluster-admin"},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: p.Namespace, Name: name}},
+	}, metav1.CreateOptions{}); err != nil {
+		return err
+	}
+	// A kubelet would expand $(NAME).
+	literal := strings.NewReplacer("$", "$$").Replace
+	container := corev1.Container{Name: name, Image: name, Env: []corev1.EnvVar{{Name: "HOME", Value: literal(p.home)}}}
+	// It means nothing to the sandbox's node, but the namespace may be one of Options.With that enforces Pod security.
+	container.SecurityContext = &corev1.SecurityContext{
+		RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false),
+		Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}
+	for _, arg := range p.Command[1:] {
+		container.Args = append(container.Args, literal(arg))
+	}
+	_, err := core.Pods(p.Namespace).Create(ctx, &corev1.Pod{ObjectMeta: named, Spec: corev1.PodSpec{
+		ServiceAccountName: name, RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{container},
+	}}, metav1.CreateOptions{})
+	return err
+}
+
+// makeHome gives the program the user's home with another ~/.kube. Many
+// controllers read that and not $KUBECONFIG, and would find the user's cluster.
+func (p *program) makeHome() (err error) {
+	if p.home, err = p.sandbox.TempDir(); err != nil {
+		return err
+	}
+	own, _ := os.UserHomeDir()
+	entries, _ := os.ReadDir(own) // With no home to read, there is nothing to pass on.
+	for _, entry := range entries {
+		if entry.Name() != ".kube" {
+			err = errors.Join(err, os.Symlink(filepath.Join(own, entry.Name()), filepath.Join(p.home, entry.Name())))
+		}
+	}
+	folder := filepath.Join(p.home, ".kube")
+	return errors.Join(err, os.Mkdir(folder, 0o700), p.sandbox.WriteKubeconfig(filepath.Join(folder, "config")))
+}
+
+// ended reports whether the program has exited with 0. Any other end is an *Error.
+func (p *program) ended(ctx context.Context) (bool, error) {
+	pod, err := p.cluster.Core.CoreV1().Pods(p.Namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return false, fmt.Errorf("follow the command: %w", err)
+	}
+	for _, status := range pod.Status.ContainerStatuses {
+		if end := status.State.Terminated; end != nil && end.ExitCode != 0 {
+			return true, &Error{Cause: fmt.Sprintf("the command failed, with exit code %d", end.ExitCode)}
+		} else if end != nil {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+func (p *program) output(ctx context.Context) string {
+	log, err := p.cluster.Core.CoreV1().Pods(p.Namespace).GetLogs(name, &corev1.PodLogOptions{TailLines: new(outputLines)}).DoRaw(ctx)
+	if err != nil {
+		return "(it cannot be read: " + err.Error() + ")"
+	}
+	return strings.TrimSpace(string(log))
+}

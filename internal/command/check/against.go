@@ -1,0 +1,76 @@
+package check
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/plan"
+)
+
+// Against compares the bundle's CRDs with those of an older one. The samples,
+// which may be nil, stand for objects that were written under the older.
+func (s *Subject) Against(ctx context.Context, old *Subject, samples *Samples) (Comparison, error) {
+	result := Comparison{CRDs: []CRDChange{}}
+	before := map[string]*definition{}
+	for _, d := range old.crds {
+		before[d.Ref.Name] = d
+	}
+	for _, d := range s.crds {
+		was := before[d.Ref.Name]
+		switch {
+		case was == nil && old.state.ByRef[d.Ref] != nil:
+			result.Findings = append(result.Findings, d.Finding(plan.Unchecked, code.NotCompared,
+				"not compared, since the old bundle's copy is not a valid CRD of apiextensions.k8s.io/v1", ""))
+			continue
+		case was == nil:
+			result.CRDs = append(result.CRDs, CRDChange{Name: d.Ref.Name, Effect: Added})
+			continue
+		}
+		change, findings := compare(was.Target, d.Target, d)
+		if change.risky() && len(findings) == 0 {
+			summary := "narrows, which may hurt objects that users have stored"
+			if change.Effect == Migrates {
+				summary = d.needsRewrite()
+			}
+			findings = plan.Findings{d.Finding(plan.Warning, code.CRDNarrows, summary,
+				"Try theirs with --with or --live. To accept it: --allow "+string(code.CRDNarrows)+"="+d.Ref.Name)}
+		}
+		if samples != nil && change.risky() {
+			judged, harms, err := samples.judge(ctx, was, d)
+			if err != nil {
+				return result, err
+			}
+			change.Objects, findings = &judged, append(findings, harms...)
+		}
+		result.CRDs = append(result.CRDs, change)
+		result.Findings = slices.Concat(result.Findings, findings, helmUpgrade(old, s, was, d, change))
+	}
+	for _, item := range old.state.Items {
+		if meta.IsCRD(item.Ref) && s.state.ByRef[item.Ref] == nil {
+			result.CRDs = append(result.CRDs, CRDChange{Name: item.Ref.Name, Effect: Removed})
+			result.Findings = append(result.Findings, old.removed(item))
+		}
+	}
+	if len(s.kinds)+len(old.kinds) == 0 {
+		result.Findings = append(result.Findings, noCRDs())
+	}
+	slices.SortFunc(result.CRDs, func(a, b CRDChange) int { return cmp.Compare(a.Name, b.Name) })
+	return result, nil
+}
+
+func (s *Subject) removed(crd *work.Item) plan.Finding {
+	if s.placement(crd.Want) == Templates && !meta.Keeps(crd.Want) {
+		return crd.Finding(plan.Warning, code.CRDRemoved, "leaves the chart, so 'helm upgrade' deletes it with all of its instances", KeepFirst)
+	}
+	return crd.Finding(plan.Warning, code.CRDRemoved, "leaves the bundle, so an installer that prunes deletes it with all of its instances",
+		"Dunnage keeps it while it has instances. Tell the users of other installers")
+}
+
+func noCRDs() plan.Finding {
+	return plan.Finding{Severity: plan.Warning, Code: code.NoCRDs, Summary: "the bundle has no CRDs, so nothing is compared",
+		Hint: "A chart may need a value that switches its CRDs on"}
+}

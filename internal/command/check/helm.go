@@ -1,0 +1,87 @@
+package check
+
+import (
+	"slices"
+	"strings"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/provenance"
+	"dunnage.dev/dunnage/plan"
+)
+
+// Placement is the folder of a chart that an object comes from.
+type Placement int
+
+// The placements.
+const (
+	NoChart Placement = iota
+	Templates
+	CRDFolder
+)
+
+// PlacementOf says where in a chart one of a bundle's objects stands.
+func PlacementOf(b *bundle.Bundle, o bundle.Object) Placement {
+	switch {
+	case !provenance.FromChart(b.Memo):
+		return NoChart
+	case o.Origin.Line == 0 && strings.Contains(o.Origin.File, "/templates/"):
+		return Templates
+	case strings.Contains(o.Origin.File, "/crds/"):
+		return CRDFolder
+	}
+	return NoChart
+}
+
+func (s *Subject) placement(want *work.Want) Placement {
+	return PlacementOf(s.state.Bundle, want.Object)
+}
+
+// helmPlacement finds the CRDs that plain Helm would not install before their instances.
+func helmPlacement(s *Subject) plan.Findings {
+	early := map[*definition][]*work.Want{}
+	for _, want := range s.wants {
+		// Helm looks up every kind before its first write, but that of a hook when it runs.
+		if d := s.kinds[want.Ref().GroupKind()]; d != nil && s.placement(want) == Templates && (want.Hook == nil || slices.Contains(want.Hook.Phases, "pre-install") && hookOf(d.Want) == "") {
+			early[d] = append(early[d], want)
+		}
+	}
+	var findings plan.Findings
+	for _, d := range s.crds {
+		switch {
+		case s.placement(d.Want) != Templates:
+		case hookOf(d.Want) == "crd-install":
+			findings = append(findings, d.Finding(plan.Warning, code.HelmCRDs, "has the hook crd-install, so Helm 3 and later skip it", "Remove the annotation helm.sh/hook"))
+		case len(early[d]) > 0:
+			f := d.Finding(plan.Warning, code.HelmCRDs, "is a template, and so are instances of it: plain Helm cannot install both in one run",
+				"Dunnage can. For Helm, 'dunnage split CHART --helm-crds' writes the CRD into crds/")
+			f.Affected = refsOf(early[d])
+			findings = append(findings, f)
+		}
+	}
+	return findings
+}
+
+// hookOf reads the annotation itself, since the planner takes no CRD for a hook.
+func hookOf(crd *work.Want) string { return strings.TrimSpace(crd.GetAnnotations()["helm.sh/hook"]) }
+
+// helmUpgrade says what "helm upgrade" would get wrong about a CRD that both bundles have.
+func helmUpgrade(old, next *Subject, was, is *definition, change CRDChange) plan.Findings {
+	say := func(summary, hint string) plan.Findings {
+		return plan.Findings{is.Finding(plan.Warning, code.HelmCRDs, summary, hint)}
+	}
+	switch from, to := old.placement(was.Want), next.placement(is.Want); {
+	case from == Templates && to == CRDFolder && !meta.Keeps(was.Want):
+		return say("moves from templates/ to crds/, so 'helm upgrade' deletes it with all of its instances", KeepFirst)
+	case from == CRDFolder && to == Templates:
+		return say("moves from crds/ to templates/, so 'helm upgrade' refuses it as not its own", "Tell users to upgrade with --take-ownership")
+	case to == CRDFolder && change.Effect != Unchanged && change.Effect != Cosmetic:
+		return say("changes in crds/, which 'helm upgrade' does not apply", "Tell users of Helm to apply it first, as 'dunnage crds apply' does")
+	}
+	return nil
+}
+
+// KeepFirst is the way to take a CRD out of a chart's templates.
+const KeepFirst = "Before a release that has it is upgraded, give it the annotation helm.sh/resource-policy=keep"

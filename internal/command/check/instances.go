@@ -1,0 +1,125 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"dunnage.dev/dunnage/bundle"
+	crdschema "dunnage.dev/dunnage/internal/crd/schema"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/redact"
+	"dunnage.dev/dunnage/internal/object/topology"
+	"dunnage.dev/dunnage/plan"
+)
+
+const (
+	maxProblems = 10
+	maxMessage  = 600
+)
+
+func indexOf(wants []*work.Want) *topology.Index {
+	objects := make([]*unstructured.Unstructured, len(wants))
+	for i, want := range wants {
+		objects[i] = want.Unstructured
+	}
+	return topology.New(objects)
+}
+
+// define sorts the CRDs into those that the API server would take, and the rest.
+func (s *Subject) define(ctx context.Context) error {
+	items := slices.DeleteFunc(slices.Clone(s.state.Items), func(item *work.Item) bool { return !meta.IsCRD(item.Ref) })
+	refusals, err := kube.Map(ctx, items, func(item *work.Item) ([]crdschema.Problem, error) {
+		if item.Target == nil {
+			return nil, nil
+		}
+		return crdschema.Refusals(ctx, item.Target, nil)
+	})
+	if err != nil {
+		return err
+	}
+	for i, item := range items {
+		var d *definition
+		if item.Target != nil && len(refusals[i]) == 0 {
+			d = &definition{item, crdschema.NewValidator(item.Target)}
+			s.crds = append(s.crds, d)
+		}
+		s.kinds[DefinedKind(item.Want.Object)] = d
+		s.refusals = append(s.refusals, invalid(item.Want.Object, refusals[i], s.state.Secrets)...)
+	}
+	return nil
+}
+
+// DefinedKind returns the kind that a CRD of any API version defines.
+func DefinedKind(crd bundle.Object) schema.GroupKind {
+	group, _, _ := unstructured.NestedString(crd.Object, "spec", "group")
+	kind, _, _ := unstructured.NestedString(crd.Object, "spec", "names", "kind")
+	return schema.GroupKind{Group: group, Kind: kind}
+}
+
+// instances holds each of the bundle's instances against its CRD.
+func (s *Subject) instances(ctx context.Context) (plan.Findings, error) {
+	found, err := kube.Map(ctx, s.wants, func(want *work.Want) (plan.Findings, error) {
+		d, defined := s.kinds[want.Ref().GroupKind()]
+		switch {
+		case !defined:
+			return nil, nil
+		case d == nil:
+			return plan.Findings{about(want.Object, "", plan.Unchecked, code.NotValidated, "not validated, since its CRD cannot be used", "")}, nil
+		case !catalog.OfCRD(d.Target).Serves(want.GroupVersionKind().Version):
+			return nil, nil // The planner says so.
+		}
+		return s.validate(ctx, d, want.Object)
+	})
+	return slices.Concat(found...), err
+}
+
+func (s *Subject) validate(ctx context.Context, d *definition, o bundle.Object) (plan.Findings, error) {
+	problems, err := d.validator.Validate(ctx, o.Unstructured, nil)
+	if err != nil {
+		return nil, err
+	}
+	request := topology.Request{Resource: kube.Resource(d.Target, o.GroupVersionKind().Version), Namespace: o.GetNamespace(), Creates: true, Labels: o.GetLabels()}
+	i := slices.IndexFunc(s.index.Webhooks, func(w *topology.Webhook) bool { return w.Mutating && w.Intercepts(request) })
+	var unchecked plan.Findings
+	problems = slices.DeleteFunc(problems, func(p crdschema.Problem) bool {
+		if p.Missing && i >= 0 {
+			summary := fmt.Sprintf("lacks the required %s, which webhook %s may supply", p.Field, s.index.Webhooks[i].Name)
+			unchecked = append(unchecked, about(o, p.Field, plan.Unchecked, code.NotValidated, summary, ""))
+		}
+		return p.Missing && i >= 0
+	})
+	return append(unchecked, invalid(o, problems, s.state.Secrets)...), nil
+}
+
+// invalid gives an error for each of an object's first few problems.
+func invalid(o bundle.Object, problems []crdschema.Problem, secrets *redact.Redactor) plan.Findings {
+	var findings plan.Findings
+	for _, p := range problems[:min(len(problems), maxProblems)] {
+		hint := "Correct the object"
+		if p.Unknown {
+			hint = "Correct the field's name or its indentation, or remove it"
+		}
+		summary := secrets.Text(redact.About(o.Unstructured).Text(p.String()))
+		findings = append(findings, about(o, p.Field, plan.Error, code.InvalidObject, oneLine(summary), hint))
+	}
+	if more := len(problems) - maxProblems; more > 0 {
+		findings[maxProblems-1].Details = []string{fmt.Sprintf("and %d more in this object", more)}
+	}
+	return findings
+}
+
+func oneLine(text string) string {
+	if text = strings.Join(strings.Fields(text), " "); len(text) > maxMessage {
+		return fmt.Sprintf("%.*s...", maxMessage, text)
+	}
+	return text
+}

@@ -1,0 +1,122 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/crd/scan"
+	crdschema "dunnage.dev/dunnage/internal/crd/schema"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/plan"
+)
+
+// Samples are objects that an older bundle's CRDs take, by the name of their CRD.
+type Samples struct{ stored map[string][]bundle.Object }
+
+// Sort divides users' objects in two. Those that a CRD of the older bundle
+// takes become samples for Against. The others, and all of them if old is nil,
+// are validated against this bundle's CRDs. Built-in kinds are passed over.
+func (s *Subject) Sort(ctx context.Context, objects []bundle.Object, old *Subject) (*Samples, plan.Findings, error) {
+	samples := &Samples{stored: map[string][]bundle.Object{}}
+	var findings plan.Findings
+	for _, o := range objects {
+		kind := o.Ref().GroupKind()
+		if old != nil && old.kinds[kind] != nil {
+			was := old.kinds[kind]
+			refused, err := old.validate(ctx, was, o)
+			if err != nil {
+				return nil, nil, err
+			}
+			if !refused.Refused() {
+				samples.stored[was.Ref.Name] = append(samples.stored[was.Ref.Name], o)
+				continue
+			}
+		}
+		if d := s.kinds[kind]; d != nil {
+			refused, err := s.validate(ctx, d, o)
+			if err != nil {
+				return nil, nil, err
+			}
+			findings = append(findings, refused...)
+		} else if meta.IsInstance(o.Ref()) {
+			findings = append(findings, about(o, "kind", plan.Unchecked, code.NotValidated, "not validated, since the bundle has no usable CRD for "+kind.String(), ""))
+		}
+	}
+	return samples, findings, nil
+}
+
+// judge returns how many samples a change to a CRD was tried on, and what it does to them.
+func (s *Samples) judge(ctx context.Context, was, is *definition) (judged int, _ plan.Findings, _ error) {
+	from := ptr.To(*was.Target)
+	from.Generation = 1 // Its objects were all written under this schema, and so hold its defaults.
+	judge, err := crdschema.NewJudge(from, is.Target, crdschema.JudgeOptions{Rewrites: crdschema.Rewrites(from, is.Target)})
+	if err != nil {
+		return 0, nil, err
+	}
+	var findings plan.Findings
+	harms, kind, schemas := scan.Ledger{}, catalog.OfCRD(is.Target), map[string]*structural.Structural{}
+	for _, o := range s.stored[was.Ref.Name] {
+		version := o.GroupVersionKind().Version
+		if !kind.Serves(version) {
+			findings = append(findings, about(o, "apiVersion", plan.Warning, code.RemovedAPI,
+				fmt.Sprintf("is written in %s, which the new CRD does not serve", o.GetAPIVersion()), "Rewrite the file for "+kind.Resource().GroupVersion().String()))
+		}
+		if converted(from, is.Target, version) {
+			findings = append(findings, about(o, "", plan.Unchecked, code.NotScanned, "only a conversion webhook knows what it holds in "+meta.StorageVersion(is.Target),
+				"To see that, use dunnage rehearse --from with --run"))
+			if meta.Converter(is.Target) == nil || meta.Version(is.Target, version) == nil {
+				continue
+			}
+		}
+		view, err := asStored(o, from, schemas)
+		if err != nil {
+			return 0, nil, err
+		}
+		found, err := judge.Object(ctx, view)
+		if err != nil {
+			return 0, nil, err
+		}
+		harms.Add(o.Ref(), found)
+		judged++
+	}
+	return judged, slices.Concat(findings, is.at(harms.Findings(is.Ref.Name, judged))), nil
+}
+
+// asStored returns an object as the server has it once it was created under a
+// CRD. Schemas keeps those of the CRD's versions from call to call.
+func asStored(o bundle.Object, crd *meta.CRD, schemas map[string]*structural.Structural) (*unstructured.Unstructured, error) {
+	stored := o.DeepCopy()
+	if len(stored.GetManagedFields()) == 0 {
+		stored.SetManagedFields([]metav1.ManagedFieldsEntry{{APIVersion: o.GetAPIVersion()}})
+	}
+	version := o.GroupVersionKind().Version
+	if schemas[version] == nil {
+		var props apiextensions.JSONSchemaProps
+		err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(meta.Version(crd, version).Schema.OpenAPIV3Schema, &props, nil)
+		if err == nil {
+			schemas[version], err = structural.NewStructural(&props)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("schema of %s in CRD %s: %w", version, crd.Name, err)
+		}
+	}
+	defaulting.Default(stored.Object, schemas[version])
+	return stored, nil
+}
+
+// converted reports whether a webhook stands between a version and the one that will be stored.
+func converted(from, to *meta.CRD, version string) bool {
+	return version != meta.StorageVersion(to) && (meta.Converter(from) != nil || meta.Converter(to) != nil)
+}

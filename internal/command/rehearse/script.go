@@ -1,0 +1,205 @@
+package rehearse
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"dunnage.dev/dunnage"
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/command/rehearse/verdict"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/plan"
+)
+
+// scene is a step that has yet to be taken. An error fails it, and so does a finding that is one.
+type scene struct {
+	name string
+	do   func(context.Context, *verdict.Step) error
+}
+
+func (r *rehearsal) script() []scene {
+	if r.original != nil {
+		return r.likeScript()
+	}
+	first := r.Bundle
+	if r.From != nil {
+		first = r.From
+	}
+	script := []scene{{"install", r.applying(first)}}
+	if r.With != nil {
+		script = append(script, scene{"create objects", r.createTheirs})
+	}
+	if r.From != nil {
+		script = append(script, scene{"upgrade", r.applying(r.Bundle)})
+	}
+	script = append(script, scene{"apply again", r.applyAgain})
+	if r.From != nil {
+		script = append(script, scene{"roll back", r.rollBack})
+	}
+	// The objects must outlive the release, and be there for the next one.
+	if r.With != nil {
+		script = append(script, scene{"delete, keep objects", r.deleteKeeping}, scene{"install again", r.applying(first)})
+	}
+	return append(script, scene{"delete", r.deleteAll})
+}
+
+func (r *rehearsal) options(instances dunnage.Instances) dunnage.Options {
+	// Nothing is worth going back for in a cluster that is about to be thrown away.
+	return dunnage.Options{
+		Timeout: r.Timeout, Allow: r.Allow, Instances: instances, NoRollback: true, NoHooks: r.NoHooks,
+		ShowSecrets: r.ShowSecrets, OnEvent: r.OnEvent,
+	}
+}
+
+func (r *rehearsal) applying(load Loader) func(context.Context, *verdict.Step) error {
+	return func(ctx context.Context, step *verdict.Step) error {
+		_, err := r.apply(ctx, step, load)
+		return err
+	}
+}
+
+// apply does all that the command apply does. It loads anew, since what a
+// chart renders depends on the cluster and on the last run.
+func (r *rehearsal) apply(ctx context.Context, step *verdict.Step, load Loader) (*plan.Plan, error) {
+	previous, err := r.client.Previous(ctx, r.Release)
+	if err != nil {
+		return nil, err
+	}
+	b, err := r.load(ctx, step, load, previous)
+	if err != nil {
+		return nil, err
+	}
+	result, err := r.client.Apply(ctx, r.Release, b, r.options(dunnage.RefuseIfHurt))
+	r.upgraded = r.upgraded || previous != nil && result.Outcome == plan.Done
+	return result.Plan, r.note(step, result, err)
+}
+
+func (r *rehearsal) applyAgain(ctx context.Context, step *verdict.Step) error {
+	r.writes.drain()
+	p, err := r.apply(ctx, step, r.Bundle)
+	if err != nil {
+		return err
+	}
+	writes := r.writes.drain()
+	step.Summary = tally.Of(len(writes), "write")
+	if len(writes) > 0 {
+		step.Findings = append(step.Findings, plan.Finding{
+			Severity: plan.Error, Code: code.NotRepeatable,
+			Summary: "applying the same bundle again made " + tally.Of(len(writes), "write"),
+			Details: abridge(append(changes(p), writes...)),
+			Hint:    "Look for a field that a controller or a webhook changes back, or for a value that differs each time the bundle is rendered.",
+		})
+	}
+	return nil
+}
+
+// changes lists what a plan says that it changes.
+func changes(p *plan.Plan) []string {
+	var lines []string
+	for _, s := range p.Steps {
+		for _, note := range s.Notes {
+			lines = append(lines, s.Ref.String()+": "+note)
+		}
+		for _, c := range s.Changes {
+			lines = append(lines, fmt.Sprintf("%s: %s: %s -> %s", s.Ref, c.Field, cmp.Or(c.Before, "(none)"), cmp.Or(c.After, "(none)")))
+		}
+	}
+	return lines
+}
+
+func (r *rehearsal) rollBack(ctx context.Context, step *verdict.Step) error {
+	if !r.upgraded {
+		step.Verdict, step.Summary = verdict.Skipped, "the upgrade changed nothing"
+		return nil
+	}
+	result, err := r.client.Rollback(ctx, r.Release, 0, r.options(dunnage.RefuseIfHurt))
+	return r.note(step, result, err)
+}
+
+func (r *rehearsal) deleteKeeping(ctx context.Context, step *verdict.Step) error {
+	result, err := r.client.Delete(ctx, r.Release, dunnage.DeleteOptions{Options: r.options(dunnage.KeepInstances)})
+	return r.note(step, result, err, code.CRDKept, code.NamespaceKept, code.NoCleanUp)
+}
+
+func (r *rehearsal) deleteAll(ctx context.Context, step *verdict.Step) error {
+	instances := dunnage.RefuseIfHurt
+	if r.With != nil {
+		instances = dunnage.DeleteInstances
+	}
+	result, err := r.client.Delete(ctx, r.Release, dunnage.DeleteOptions{Options: r.options(instances), CRDs: true})
+	if err := r.note(step, result, err, code.ForeignInstances); err != nil {
+		return err
+	}
+	// Their instances were to go, and everything else of theirs to stay.
+	r.witnesses = slices.DeleteFunc(r.witnesses, func(w *witness) bool { return w.releaseKind })
+	return r.checkGone(ctx, step)
+}
+
+// note adds the result of a run to its step, and returns the run's error. It
+// leaves out the findings about what the step itself asked for.
+func (r *rehearsal) note(step *verdict.Step, result *plan.Result, err error, askedFor ...plan.Code) error {
+	var found plan.Findings
+	if result.Plan != nil {
+		step.Summary = r.tally(result)
+		// What could not be checked beforehand has now been tried, and a forecast gives way to the fact.
+		found = slices.DeleteFunc(slices.Clone(result.Plan.Findings), func(f plan.Finding) bool {
+			return f.Severity == plan.Unchecked || f.Severity == plan.Warning &&
+				slices.ContainsFunc(result.Findings, func(fact plan.Finding) bool { return fact.Code == f.Code && fact.Ref == f.Ref })
+		})
+	}
+	for _, f := range append(found, result.Findings...) {
+		if f.Severity == plan.Error || !slices.Contains(askedFor, f.Code) {
+			step.Findings = append(step.Findings, f)
+		}
+	}
+	return err
+}
+
+// tally says what a run did, and remembers what it created.
+func (r *rehearsal) tally(result *plan.Result) string {
+	verbs := map[bundle.Ref]string{}
+	for _, s := range result.Plan.Steps {
+		switch {
+		case !s.Action.Writes() || s.Action == plan.Backup || s.Action == plan.Unclaim || s.Ref.Name == "":
+		case s.Action == plan.RunHook:
+			verbs[s.Ref], r.made[s.Ref] = "run as hooks", true
+		case verbs[s.Ref] == "run as hooks":
+		case s.Action == plan.Create:
+			verbs[s.Ref], r.made[s.Ref] = "created", true
+		case s.Action == plan.Delete:
+			verbs[s.Ref] = "deleted"
+		case verbs[s.Ref] == "":
+			verbs[s.Ref] = "changed"
+		}
+	}
+	for _, f := range result.Findings {
+		if f.Code == code.NamespaceKept || f.Code == code.CRDKept {
+			delete(verbs, f.Ref)
+		}
+	}
+	counts := map[string]int{}
+	for _, verb := range verbs {
+		counts[verb]++
+	}
+	var parts []string
+	for _, verb := range []string{"created", "changed", "deleted", "run as hooks"} {
+		if counts[verb] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[verb], verb))
+		}
+	}
+	if len(parts) == 0 {
+		return "no changes"
+	}
+	return strings.Join(parts, ", ")
+}
+
+func abridge(lines []string) []string {
+	if len(lines) <= tally.Max {
+		return lines
+	}
+	return append(lines[:tally.Max:tally.Max], fmt.Sprintf("and %d more", len(lines)-tally.Max))
+}

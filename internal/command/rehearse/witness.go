@@ -1,0 +1,101 @@
+package rehearse
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/object/meta"
+)
+
+// witness is an object of another user, as the server first stored it.
+type witness struct {
+	ref    bundle.Ref
+	origin bundle.Origin
+	uid    types.UID
+	// resource has the version that the object was written in.
+	resource schema.GroupVersionResource
+	// crd is empty for a built-in kind. releaseKind is set if the CRD came with the release.
+	crd         string
+	releaseKind bool
+	// reshaped is set once a webhook converts the kind, so that versions may differ in shape.
+	reshaped bool
+	// owners are those of a copy's original. The copy has none, since few of them are in the sandbox.
+	owners []metav1.OwnerReference
+	// fields holds what the user wrote. A value that only a default supplied is no loss.
+	fields map[string]any
+}
+
+func newWitness(given bundle.Object, stored *unstructured.Unstructured, resource schema.GroupVersionResource) *witness {
+	w := &witness{
+		ref: bundle.Object{Unstructured: stored}.Ref(), origin: given.Origin, uid: stored.GetUID(),
+		resource: resource, fields: leaves(stored),
+	}
+	if meta.IsInstance(w.ref) {
+		w.crd = resource.GroupResource().String()
+	}
+	// A Secret has no defaults worth the name, and its stringData is stored as data.
+	if !meta.IsSecret(w.ref) {
+		written := leaves(given.Unstructured)
+		maps.DeleteFunc(w.fields, func(path string, _ any) bool { _, ok := written[path]; return !ok })
+	}
+	return w
+}
+
+// lost returns the paths of the fields that are gone from an object, or hold something else.
+func (w *witness) lost(now *unstructured.Unstructured) []string {
+	found := leaves(now)
+	var paths []string
+	for path, value := range w.fields {
+		if current, ok := found[path]; !ok || !reflect.DeepEqual(current, value) {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
+	return paths
+}
+
+// container stands for a map or a list, whose being there is a value even when it is empty.
+type container reflect.Kind
+
+// leaves returns every value of an object that is its user's to set, by its path.
+func leaves(object *unstructured.Unstructured) map[string]any {
+	all := map[string]any{}
+	var walk func(path string, value any)
+	walk = func(path string, value any) {
+		switch v := value.(type) {
+		case nil:
+		case map[string]any:
+			all[path] = container(reflect.Map)
+			for key, item := range v {
+				walk(path+"."+key, item)
+			}
+		case []any:
+			all[path] = container(reflect.Slice)
+			for i, item := range v {
+				walk(path+"["+strconv.Itoa(i)+"]", item)
+			}
+		default:
+			all[path] = v
+		}
+	}
+	for key, value := range object.Object {
+		if key != "apiVersion" && key != "kind" && key != "metadata" {
+			walk(key, value)
+		}
+	}
+	for key, value := range object.GetLabels() {
+		walk("metadata.labels."+key, value)
+	}
+	for key, value := range object.GetAnnotations() {
+		walk("metadata.annotations."+key, value)
+	}
+	return all
+}

@@ -1,0 +1,48 @@
+package split
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/plan"
+)
+
+// withoutHooks returns the objects to write. A hook that Helm creates during an
+// install stays, since the rest may need what it makes. Any other would run at
+// the wrong time: one for a delete would clean up after a release that has just begun.
+func withoutHooks(items []*work.Item, none bool) (wants []*work.Want, _ plan.Findings) {
+	var kept, left tally.Objects
+	var phases []string
+	for _, item := range items {
+		want := item.Want
+		if item.IsHook() {
+			want = cmp.Or(item.HookAt("pre-install"), item.HookAt("post-install"))
+		}
+		switch {
+		case !item.IsHook():
+		case none:
+			continue
+		case want == nil:
+			left.Add(item.Ref, "")
+			phases = append(phases, item.Want.Hook.Phases...)
+			continue
+		default:
+			kept.Add(item.Ref, "")
+		}
+		wants = append(wants, want)
+	}
+	slices.Sort(phases)
+	return wants, slices.Concat(
+		left.Finding(plan.Finding{Severity: plan.Warning, Code: code.HookLeftOut,
+			Summary: fmt.Sprintf("left out %s of Helm's %s hooks, which would run at once outside Helm", tally.Of(left.Count(), "object"), strings.Join(slices.Compact(phases), ", ")),
+			Hint:    "What they do at those times is now up to you"}),
+		kept.Finding(plan.Finding{Severity: plan.Warning, Code: code.HookKept,
+			Summary: fmt.Sprintf("wrote %s of Helm's install hooks, which kubectl and Flux create with the rest and do not delete", tally.Of(kept.Count(), "object")),
+			Hint:    "A Job among them runs once, and must be deleted before it can change. --no-hooks leaves them out"}),
+	)
+}

@@ -1,0 +1,90 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"dunnage.dev/dunnage/internal/crd/writer"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/plan"
+)
+
+// check counts the objects that need a write, and tries each in a dry run. It looks for lost fields if asked to.
+func (m *migration) check(ctx context.Context, forLosses bool) (int, plan.Findings, error) {
+	var (
+		count            atomic.Int64
+		refused, changed tally.Objects
+		found            losses
+	)
+	err := m.each(ctx, func(ctx context.Context, obj *unstructured.Unstructured) error {
+		if !m.needs(obj) {
+			return nil
+		}
+		count.Add(1)
+		fields, err := m.dryRun(ctx, obj)
+		if kube.Inadmissible(err) {
+			refused.Add(m.ref(obj), err.Error())
+			return nil
+		}
+		if len(fields) > 0 {
+			changed.Add(m.ref(obj), strings.Join(fields, ", "))
+		}
+		if err != nil || !forLosses {
+			return err
+		}
+		lost, err := m.writer.Lost(ctx, obj, m.resource.Version)
+		return m.noteLoss(&found, obj, lost, err)
+	}, nil)
+	if err != nil {
+		return 0, nil, err
+	}
+	total := int(count.Load())
+	if total == 0 {
+		return 0, nil, nil
+	}
+	findings := append(m.denials(&refused, total), changed.Finding(plan.Finding{
+		Severity: plan.Warning, Code: code.RewriteChanges, Ref: meta.CRDRef(m.crd.Name),
+		Summary: fmt.Sprintf("admission or a default changes %d of %d objects when they are rewritten", changed.Count(), total),
+	})...)
+	if !forLosses {
+		return total, findings, nil
+	}
+	hidden, err := m.hiddenVersions()
+	return total, slices.Concat(findings, hidden, m.lossFindings(&found, m.resource.Version, total)), err
+}
+
+func (m *migration) denials(refused *tally.Objects, total int) plan.Findings {
+	return refused.Finding(plan.Finding{
+		Severity: plan.Error, Code: code.RewriteDenied, Ref: meta.CRDRef(m.crd.Name),
+		Summary: fmt.Sprintf("the server refuses to rewrite %d of %d objects", refused.Count(), total),
+		Hint:    "correct or delete those objects, or have the policy let an unchanged update through, and run it again",
+	})
+}
+
+// dryRun returns the fields that a rewrite would change. For an object that is
+// written so often that no two reads agree, it finds out only whether a rewrite passes.
+func (m *migration) dryRun(ctx context.Context, obj *unstructured.Unstructured) ([]string, error) {
+	for range 3 {
+		result, err := m.writer.Preview(ctx, obj, writer.Unchanged())
+		if result == nil {
+			return nil, err
+		}
+		if result.GetResourceVersion() != obj.GetResourceVersion() {
+			if obj, err = m.get(ctx, obj); obj == nil {
+				return nil, err
+			}
+		}
+		if result.GetResourceVersion() == obj.GetResourceVersion() {
+			return differences(obj, result), nil
+		}
+	}
+	return nil, nil
+}

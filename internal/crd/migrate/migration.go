@@ -1,0 +1,113 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/crd/stream"
+	"dunnage.dev/dunnage/internal/crd/writer"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
+)
+
+// manager is the field manager of a rewrite. No entry of its own is left on an object.
+const manager = "dunnage-migrate"
+
+// migration is the work on one CRD, as it was at one generation.
+type migration struct {
+	cluster *kube.Cluster
+	crd     *meta.CRD
+	opts    Options
+	storage string
+	// retiring, if set, limits the work to the managedFields entries of these versions.
+	retiring []string
+	// resource is what objects are read and written through.
+	resource schema.GroupVersionResource
+	writer   *writer.Writer
+	// target is the version that managedFields entries move to.
+	target string
+	resume checkpoint
+	// several is set unless the cluster is known to have one API server.
+	several bool
+
+	mu     sync.Mutex
+	shapes map[shapeKey]*shape
+}
+
+func newMigration(c *kube.Cluster, crd *meta.CRD, retiring []string, opts Options) (*migration, error) {
+	m := &migration{cluster: c, crd: crd, opts: opts, storage: meta.StorageVersion(crd), retiring: retiring, shapes: map[shapeKey]*shape{}}
+	leaving := func(version string) bool {
+		return version != m.storage && (slices.Contains(retiring, version) || slices.Contains(crd.Status.StoredVersions, version))
+	}
+	var through string
+	for _, v := range crd.Spec.Versions {
+		if v.Served && (through == "" || v.Storage || leaving(through)) {
+			through = v.Name
+		}
+	}
+	if through == "" {
+		return nil, fmt.Errorf("cannot reach the objects of %s: it serves none of its versions", crd.Name)
+	}
+	m.resource, m.target = kube.Resource(crd, through), m.storage
+	// A migration is preceded by a backup, so it may drop status fields.
+	options := writer.Options{Manager: manager, Version: through, Tolerance: writer.LoseStatus, Project: opts.Project}
+	if opts.AcceptLoss {
+		options.Tolerance = writer.LoseAnything
+	}
+	m.writer = writer.ForCRD(c, crd, options)
+	// Only a served version can be asked what a field is called in it.
+	if meta.Converter(crd) != nil && !leaving(through) {
+		m.target = through
+	}
+	if retiring == nil {
+		m.resume = checkpointOf(crd)
+	}
+	return m, nil
+}
+
+// needs reports whether an object has to be written.
+func (m *migration) needs(obj metav1.Object) bool {
+	return m.retiring == nil && !m.resume.covers(obj) || m.untidy(obj)
+}
+
+func (m *migration) ref(obj metav1.Object) bundle.Ref {
+	return bundle.Ref{Group: m.crd.Spec.Group, Kind: m.crd.Spec.Names.Kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}
+
+// each calls fn for every object, side by side. After every full page it lets
+// the calls finish and tells onPage, if that is set, the page's last object.
+func (m *migration) each(ctx context.Context, fn func(context.Context, *unstructured.Unstructured) error,
+	onPage func(metav1.Object)) error {
+	return stream.FanOut(ctx, stream.WriteWidth, func(ctx context.Context, workers *stream.Workers) error {
+		seen := 0
+		err := m.cluster.Each(ctx, m.resource, "", func(obj *unstructured.Unstructured) error {
+			workers.Go(func() error {
+				if err := fn(ctx, obj); err != nil {
+					return fmt.Errorf("%s: %w", m.ref(obj), err)
+				}
+				return nil
+			})
+			seen++
+			if seen%kube.PageSize == 0 && onPage != nil && workers.Drain() {
+				onPage(obj)
+			}
+			return ctx.Err()
+		})
+		if err != nil {
+			return fmt.Errorf("list %s: %w", m.crd.Name, err)
+		}
+		return nil
+	})
+}
+
+// get reads an object again, and returns nil if it has been deleted.
+func (m *migration) get(ctx context.Context, obj metav1.Object) (*unstructured.Unstructured, error) {
+	return m.writer.Get(ctx, obj, m.resource.Version)
+}

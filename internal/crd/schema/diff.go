@@ -1,0 +1,90 @@
+package schema
+
+import (
+	"slices"
+	"strconv"
+)
+
+// Effect says what a change means for objects and their clients.
+type Effect int
+
+// The effects of a change, from the mildest.
+const (
+	Cosmetic  Effect = iota + 1 // It changes what people read, and no more.
+	Widens                      // Every object is still taken and kept as it is.
+	Narrows                     // It may hurt an object, or is not understood.
+	Forbidden                   // The server refuses it on an established CRD.
+)
+
+// String returns the effect's name in lower case.
+func (e Effect) String() string {
+	switch e {
+	case Cosmetic:
+		return "cosmetic"
+	case Widens:
+		return "widens"
+	case Narrows:
+		return "narrows"
+	case Forbidden:
+		return "forbidden"
+	}
+	return "effect " + strconv.Itoa(int(e))
+}
+
+// Change is one difference between two CRDs.
+type Change struct {
+	// Version is empty for a change to the CRD as a whole.
+	Version string
+	// Field is a path in an instance, such as "spec.ports[*].name", for a change
+	// to a schema. For a change to the CRD as a whole it is a path in the CRD.
+	Field  string
+	Effect Effect
+	// Text is a short line for a plan. That of a change within a version does
+	// not name the version.
+	Text string
+
+	// tolerable marks a change that is worth a scan, but after which every
+	// object is still taken and kept.
+	tolerable bool
+}
+
+// Diff is every difference between the specs of two CRDs, in a stable order.
+type Diff struct {
+	Changes []Change
+}
+
+// Empty reports whether the two specs mean the same and read the same.
+func (d Diff) Empty() bool { return len(d.Changes) == 0 }
+
+// Narrows reports whether any change is more than a widening.
+func (d Diff) Narrows() bool {
+	return slices.ContainsFunc(d.Changes, func(c Change) bool { return c.Effect >= Narrows })
+}
+
+// Forbidden returns the changes that the server would refuse.
+func (d Diff) Forbidden() []Change {
+	var out []Change
+	for _, c := range d.Changes {
+		if c.Effect == Forbidden {
+			out = append(out, c)
+		}
+	}
+	return out
+}
+
+// hurts reports whether an object could be rejected or pruned.
+func (d Diff) hurts() bool {
+	return slices.ContainsFunc(d.Changes, func(c Change) bool { return c.Effect >= Narrows && !c.tolerable })
+}
+
+func (d Diff) cosmetic() bool {
+	return !slices.ContainsFunc(d.Changes, func(c Change) bool { return c.Effect != Cosmetic })
+}
+
+// widensIf returns Widens if ok, and otherwise Narrows.
+func widensIf(ok bool) Effect {
+	if ok {
+		return Widens
+	}
+	return Narrows
+}

@@ -1,0 +1,78 @@
+package schema
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/util/json"
+)
+
+func transition(what, from, to string) string {
+	return what + " " + cmp.Or(brief(from), "none") + " -> " + cmp.Or(brief(to), "none")
+}
+
+func sign(added bool) string {
+	if added {
+		return "+ "
+	}
+	return "- "
+}
+
+// brief puts text on one short line.
+func brief(text string) string {
+	const longest = 80
+	runes := []rune(strings.Join(strings.Fields(text), " "))
+	if len(runes) > longest {
+		return string(runes[:longest-3]) + "..."
+	}
+	return string(runes)
+}
+
+func number[T int64 | float64](n *T) string {
+	switch n := any(n).(type) {
+	case *int64:
+		if n != nil {
+			return strconv.FormatInt(*n, 10)
+		}
+	case *float64:
+		if n != nil {
+			return strconv.FormatFloat(*n, 'f', -1, 64)
+		}
+	}
+	return ""
+}
+
+// canonical returns the same text for the same value, however it was spelled.
+// No value and null, which the server takes for none, give the empty string.
+func canonical(value *apiextensionsv1.JSON) string {
+	if value == nil {
+		return ""
+	}
+	var decoded any
+	if err := json.Unmarshal(value.Raw, &decoded); err != nil {
+		return string(value.Raw)
+	}
+	return encode(decoded)
+}
+
+func encode(value any) string {
+	if value == nil {
+		return ""
+	}
+	data, err := json.Marshal(value)
+	if err != nil {
+		return fmt.Sprint(value)
+	}
+	return string(data)
+}
+
+func enumOf(n node) []string {
+	var values []string
+	for i := range n.Enum {
+		values = append(values, cmp.Or(canonical(&n.Enum[i]), "null"))
+	}
+	return values
+}

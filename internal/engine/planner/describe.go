@@ -1,0 +1,91 @@
+package planner
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"dunnage.dev/dunnage/bundle"
+	crdschema "dunnage.dev/dunnage/internal/crd/schema"
+	"dunnage.dev/dunnage/internal/engine/impact"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/object/redact"
+	"dunnage.dev/dunnage/internal/release/record"
+	"dunnage.dev/dunnage/plan"
+)
+
+// describeDestruction gives each step the digest of its whole change, and the counts of what it takes with it.
+func describeDestruction(s *work.State, tasks []work.Task) {
+	taken := map[bundle.Ref][]impact.Dependent{}
+	for _, d := range s.Impact.Dependents {
+		if !d.AtRisk {
+			taken[d.Target.Ref()] = append(taken[d.Target.Ref()], d)
+		}
+	}
+	for _, task := range tasks {
+		var targets []bundle.Ref
+		switch job := task.Job.(type) {
+		case work.Apply:
+			targets, task.Digest = []bundle.Ref{task.Ref}, routeDigest(job.Item.Route)
+		case work.Reshape:
+			task.Digest = routeDigest(job.Item.Route)
+		case work.RunHook, work.Delete, work.Restore, work.Unhook:
+			targets = []bundle.Ref{task.Ref}
+		case work.DeleteResidents:
+			targets = refsOf(job.Objects)
+			task.Digest = tally.Digest(targets)
+		case work.Orphan:
+			orphans := refsOf(job.Objects)
+			for _, item := range job.Items {
+				orphans = append(orphans, item.Ref)
+			}
+			task.Digest = tally.Digest(orphans)
+		}
+		var dependents []impact.Dependent
+		for _, ref := range targets {
+			dependents = append(dependents, taken[ref]...)
+			delete(taken, ref) // A hook has several steps, and the first deletes the object that it has now.
+		}
+		for _, ofKind := range groupBy(dependents, func(d impact.Dependent) (schema.GroupKind, bool) { return d.Kind.GroupKind, true }) {
+			task.Takes = append(task.Takes, plan.KindCount{Group: ofKind[0].Kind.Group, Kind: ofKind[0].Kind.Kind, Count: len(ofKind)})
+		}
+	}
+}
+
+// routeDigest identifies every change to a CRD that bears on its custom resources, of which a step's notes show only the first.
+func routeDigest(route *work.Route) string {
+	if route == nil {
+		return ""
+	}
+	var changes []string
+	for _, c := range route.Diff.Changes {
+		if c.Effect != crdschema.Cosmetic {
+			changes = append(changes, fmt.Sprintf("%d %q %q", c.Effect, c.Version, c.Field))
+		}
+	}
+	slices.Sort(changes)
+	return record.Sum([]byte(strings.Join(changes, "\n")))
+}
+
+// secretsOf returns what is known of secrets before any live object is read.
+func secretsOf(request work.Request) *redact.Redactor {
+	secrets := redact.New()
+	secrets.Merge(request.Secrets)
+	for _, b := range []*bundle.Bundle{request.Bundle, request.Previous, request.LastGood} {
+		secrets.AddBundle(b)
+	}
+	secrets.Add(slices.Collect(maps.Values(request.Originals))...)
+	secrets.Add(slices.Collect(maps.Values(request.Found))...)
+	return secrets
+}
+
+// LearnLiveSecrets adds the secrets of the live objects, which are the old values of a plan.
+func LearnLiveSecrets(s *work.State) {
+	for _, item := range s.Items {
+		s.Secrets.Add(item.Live)
+	}
+}

@@ -1,0 +1,129 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/topology"
+	"dunnage.dev/dunnage/plan"
+)
+
+// addHooks adds the hooks of a phase in Helm's order: by weight, then by name.
+func (o *orderer) addHooks(phase string) {
+	if phase == "pre-delete" && pastPreDelete(o.State) {
+		return
+	}
+	var hooks []write
+	for _, item := range o.Items {
+		if want := item.HookAt(phase); want != nil && item.Action != plan.None {
+			hooks = append(hooks, write{item: item, want: want, phase: phase})
+		}
+	}
+	slices.SortStableFunc(hooks, func(a, b write) int {
+		return cmp.Or(cmp.Compare(a.want.Hook.Weight, b.want.Hook.Weight), strings.Compare(a.item.Ref.Name, b.item.Ref.Name),
+			hookRank(a.item)-hookRank(b.item))
+	})
+	for _, hook := range hooks {
+		step := o.addFor(hook.item, phase, plan.RunHook, work.RunHook{Item: hook.item, Want: hook.want})
+		hook.id, step.Origin, step.Notes = step.ID, hook.want.Origin, []string{phase}
+		o.writes = append(o.writes, hook)
+	}
+}
+
+// hookRank puts a Job after the objects of the same name that it may use.
+func hookRank(item *work.Item) int {
+	if meta.IsWorkload(item.Ref) {
+		return 1
+	}
+	return 0
+}
+
+// pastPreDelete reports whether a delete that stopped had got beyond its
+// pre-delete hooks. Run again, they would wait for accounts that are gone.
+func pastPreDelete(s *work.State) bool {
+	latest := s.Record.Latest()
+	return latest != nil && latest.Operation == plan.OpDelete && latest.State != plan.Succeeded && s.Before != nil &&
+		slices.ContainsFunc(s.Items, func(item *work.Item) bool {
+			return s.Before.Has(item.Ref) && item.Meta == nil && (meta.IsWorkload(item.Ref) || meta.Is(item.Ref, "", "ServiceAccount"))
+		})
+}
+
+func (o *orderer) hooksAt(phase string) (steps []string) {
+	for _, w := range o.writes {
+		if w.phase == phase {
+			steps = append(steps, w.id)
+		}
+	}
+	return steps
+}
+
+// chain runs a phase's hooks one at a time, and then deletes those that ask for
+// it. It returns the gate that follows them, or "" if there are none.
+func (o *orderer) chain(phase string) string { return o.chainOf(phase, phase, o.hooksAt(phase)) }
+
+// chainOf is chain for some of a phase's hooks. The name tells their gates from those of the others.
+func (o *orderer) chainOf(phase, name string, steps []string) string {
+	title := "the " + phase + " hooks"
+	for i := 1; i < len(steps); i++ {
+		o.Soft(steps[i], steps[i-1], "the hook before")
+	}
+	ran := o.gate(name, title, steps)
+	var cleared []string
+	for _, w := range o.writes {
+		if slices.Contains(steps, w.id) && w.want.Hook.DeleteOnSuccess && !meta.HoldsData(w.item.Ref) {
+			step := o.addFor(w.item, "clear-"+phase, plan.Delete, work.Delete{Item: w.item})
+			step.Notes = []string{"a hook that has succeeded"}
+			o.Hard(step.ID, ran, title)
+			cleared = append(cleared, step.ID)
+		}
+	}
+	return cmp.Or(o.gate(name+"-cleared", title, cleared), ran)
+}
+
+// hooksAtTheirPhase serves installs, upgrades and rollbacks; a delete has its
+// hooks among the phases of removal. CRDs and namespaces come before any hook.
+func hooksAtTheirPhase(o *orderer) {
+	if o.Operation == plan.OpDelete {
+		return
+	}
+	pre, post := "pre-"+o.Phase, "post-"+o.Phase
+	before := o.chain(pre)
+	var applied []string
+	for _, w := range o.writes {
+		if w.phase != "" {
+			continue
+		}
+		applied = append(applied, w.id)
+		if !meta.IsCRD(w.item.Ref) && !meta.IsNamespace(w.item.Ref) {
+			o.Soft(w.id, before, "the "+pre+" hooks")
+		}
+	}
+	hooks := o.hooksAt(post)
+	if len(hooks) == 0 {
+		return
+	}
+	// Charts are written for Helm with and without --wait: a hook may need a
+	// workload ready, and a workload may need a hook to turn ready.
+	gate := o.add(plan.Step{ID: "gate:applied", Action: plan.Gate, Title: "the release is ready"}, work.Lull{})
+	// A hook may be what injects the CA of a webhook that other writes wait for.
+	link := o.Hard
+	if slices.ContainsFunc(o.Wanted.Webhooks, func(w *topology.Webhook) bool { return !meta.UsableCA(w.CABundle) }) {
+		link = o.Soft
+	}
+	o.Hard(gate, before, "the "+pre+" hooks")
+	for _, id := range applied {
+		link(gate, id, "it is written")
+	}
+	for _, item := range o.Items {
+		if !o.NoWait && o.written(item.Ref) != "" {
+			o.Soft(gate, o.ready(item.Ref), "it is ready")
+		}
+	}
+	for _, id := range hooks {
+		o.Hard(id, gate, "the release is ready")
+	}
+	o.chain(post)
+}

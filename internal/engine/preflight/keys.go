@@ -1,0 +1,117 @@
+package preflight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/engine/impact"
+	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/release/blob"
+	"dunnage.dev/dunnage/internal/release/record"
+	"dunnage.dev/dunnage/plan"
+)
+
+// missingKeys returns a finding for each encryption key that the record or a backup needs, and that the user can store nowhere.
+// A run that stays in the release's namespace needs no key, and makes no request here.
+func missingKeys(ctx context.Context, c *kube.Cluster, s *work.State, tasks []work.Task) []plan.Finding {
+	var findings []plan.Finding
+	reported := map[record.Key]bool{}
+	check := func(use blob.Use, refs []bundle.Ref) {
+		bucket := blob.NewBucket(c, s.Release.Namespace, use, s.Release.Name)
+		bucket.SetLeaving(s.LeavingNamespaces())
+		example := map[record.Key]bundle.Ref{}
+		for _, ref := range slices.Backward(refs) {
+			example[record.KeyFor(s.Release.Namespace, ref)] = ref
+		}
+		delete(example, "")
+		for _, key := range slices.Sorted(maps.Keys(example)) {
+			if use == blob.Backup && bucket.CheckKey(ctx, record.AdminKey) == nil {
+				return // That one key serves a whole backup.
+			}
+			// Any other failure may pass. If it does not, the run meets it before it changes what it could not store.
+			err := bucket.CheckKey(ctx, key)
+			if errors.Is(err, blob.ErrNoPlaceForKey) && !reported[key] {
+				reported[key] = true
+				findings = append(findings, plan.Finding{
+					Severity: plan.Error, Code: code.Forbidden, Ref: example[key], Hint: blob.KeysHint,
+					Summary: fmt.Sprintf("the %s has to encrypt objects from outside namespace %s, and %v", use, s.Release.Namespace, err),
+				})
+			}
+		}
+	}
+	check(blob.Record, recordedRefs(s))
+	check(blob.Backup, backedUpRefs(ctx, c, s, tasks))
+	return findings
+}
+
+// changesKeyPlaces reports whether the run creates or deletes a Namespace other than its own. Even an administrator may then
+// have no place for a key, where admission keeps Secrets out of kube-system.
+func changesKeyPlaces(s *work.State) bool {
+	return slices.ContainsFunc(s.Items, func(item *work.Item) bool {
+		comesOrGoes := item.Action == plan.Create || item.Action == plan.Delete
+		return comesOrGoes && meta.IsNamespace(item.Ref) && item != s.Home()
+	})
+}
+
+func recordedRefs(s *work.State) []bundle.Ref {
+	if s.Unrecorded || s.EndsRelease() {
+		return nil
+	}
+	var refs []bundle.Ref
+	leaving := s.LeavingNamespaces()
+	for _, item := range s.Items {
+		// The earlier revisions still need the key of a namespace that leaves.
+		if item.Want != nil || slices.Contains(leaving, item.Ref.Namespace) {
+			refs = append(refs, item.Ref)
+		}
+	}
+	return refs
+}
+
+// backedUpRefs returns what the run is known to back up to the release's namespace, with one custom resource for each namespace.
+func backedUpRefs(ctx context.Context, c *kube.Cluster, s *work.State, tasks []work.Task) []bundle.Ref {
+	home := s.Home()
+	deletesHome := home != nil && home.Action == plan.Delete
+	if s.BackupDir != "" || deletesHome || s.NamespaceGoing {
+		return nil
+	}
+	var refs []bundle.Ref
+	for _, object := range impact.ToBackUp(s.Destruction, s.Impact) {
+		refs = append(refs, object.Ref())
+	}
+	for _, task := range tasks {
+		switch job := task.Job.(type) {
+		case work.Reshape:
+			if job.Stage.Action == plan.Migrate {
+				refs = append(refs, oneInEachNamespace(ctx, c, s, job.Stage.CRD)...)
+			}
+		case work.Detach:
+			refs = append(refs, oneInEachNamespace(ctx, c, s, job.Population.CRD)...)
+		}
+	}
+	return refs
+}
+
+func oneInEachNamespace(ctx context.Context, c *kube.Cluster, s *work.State, crd *meta.CRD) []bundle.Ref {
+	kind, served := s.Catalog.Kinds[schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}]
+	if !served {
+		return nil
+	}
+	byNamespace := map[string]bundle.Ref{}
+	// That the custom resources cannot be listed is the subject of another finding.
+	_ = c.ListMetadata(ctx, kube.Selection{Resource: kind.Resource()}, func(object *metav1.PartialObjectMetadata) error {
+		byNamespace[object.Namespace] = work.Resident{Object: object, Kind: kind}.Ref()
+		return nil
+	})
+	return slices.Collect(maps.Values(byNamespace))
+}

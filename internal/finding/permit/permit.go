@@ -1,0 +1,33 @@
+// Package permit matches the user's permits with findings.
+package permit
+
+import (
+	"slices"
+	"strings"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/plan"
+)
+
+// Covers reports whether one of the permits accepts a finding with this code on this object.
+func Covers(permits []plan.Permit, c plan.Code, ref bundle.Ref) bool {
+	return slices.ContainsFunc(permits, func(p plan.Permit) bool { return p.Code == c && names(p.Object, ref) })
+}
+
+func names(object string, ref bundle.Ref) bool {
+	if kind, rest, ok := strings.Cut(object, "/"); ok && rest != "" && strings.EqualFold(kind, ref.Kind) && object != ref.Namespace+"/"+ref.Name {
+		object = rest
+	}
+	return object == "" || object == ref.Name || object == ref.Namespace+"/"+ref.Name
+}
+
+// CRDLosses are the findings that can be accepted in a change to a CRD.
+func CRDLosses() []plan.Code {
+	return []plan.Code{code.FieldInUse, code.ObjectsInvalid, code.RewriteLoses}
+}
+
+// Losses are the findings that can be accepted in a change to a release.
+func Losses() []plan.Code {
+	return append(CRDLosses(), code.ImmutableField, code.VolumeData, code.VolumesUnchecked, code.SuspiciousPrune)
+}

@@ -1,0 +1,77 @@
+// Package kube reads from and writes to a Kubernetes API server. It knows
+// the server's habits (paging, throttling, lag) and nothing of releases.
+package kube
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	apiextensionsv1client "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+)
+
+// Width is how many requests a run has under way at once.
+const Width = 48
+
+// Cluster is a set of clients that share one connection.
+type Cluster struct {
+	Dynamic   dynamic.Interface
+	Metadata  metadata.Interface
+	Core      kubernetes.Interface
+	CRDs      apiextensionsv1client.CustomResourceDefinitionInterface
+	discovery *discovery.DiscoveryClient
+}
+
+// New returns clients with no rate limit of their own: the server's priority
+// and fairness knows better what it can take.
+func New(config *rest.Config) (*Cluster, error) {
+	config = GuardConnections(config)
+	config.QPS, config.RateLimiter = -1, nil
+	config.WarningHandlerWithContext = warningRouter{}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return guardTransport{quotaTransport{next}} })
+	if config.UserAgent == "" {
+		config.UserAgent = "dunnage"
+	}
+	transport, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("set up the connection: %w", err)
+	}
+	c := &Cluster{}
+	if c.Dynamic, err = dynamic.NewForConfigAndClient(config, transport); err != nil {
+		return nil, err
+	}
+	if c.Metadata, err = metadata.NewForConfigAndClient(config, transport); err != nil {
+		return nil, err
+	}
+	core, err := kubernetes.NewForConfigAndClient(config, transport)
+	if err != nil {
+		return nil, err
+	}
+	extensions, err := apiextensionsv1client.NewForConfigAndClient(config, transport)
+	if err != nil {
+		return nil, err
+	}
+	c.Core, c.discovery, c.CRDs = core, core.DiscoveryClient, extensions.CustomResourceDefinitions()
+	return c, nil
+}
+
+type warningKey struct{}
+
+// WithWarnings returns a context whose requests pass the server's warnings to
+// receive. Other requests' warnings are dropped.
+func WithWarnings(ctx context.Context, receive func(string)) context.Context {
+	return context.WithValue(ctx, warningKey{}, receive)
+}
+
+type warningRouter struct{}
+
+func (warningRouter) HandleWarningHeaderWithContext(ctx context.Context, _ int, _, text string) {
+	if receive, ok := ctx.Value(warningKey{}).(func(string)); ok {
+		receive(text)
+	}
+}

@@ -1,0 +1,90 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	endpoints "k8s.io/apiserver/pkg/endpoints/discovery"
+)
+
+const (
+	// Discovery cannot be watched.
+	discoveryPoll = 25 * time.Millisecond
+	// Nothing shows when the request handler has dropped its old copy of a CRD.
+	// It learns of the change from the same informer as discovery does.
+	handlerLag = 100 * time.Millisecond
+)
+
+// Resource returns the resource through which a version of a CRD is served.
+func Resource(crd *apiextensionsv1.CustomResourceDefinition, version string) schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: crd.Spec.Group, Version: version, Resource: crd.Spec.Names.Plural}
+}
+
+// CRD reads one CustomResourceDefinition.
+func (c *Cluster) CRD(ctx context.Context, name string) (*apiextensionsv1.CustomResourceDefinition, error) {
+	return Fetch(ctx, func() (*apiextensionsv1.CustomResourceDefinition, error) {
+		return c.CRDs.Get(ctx, name, metav1.GetOptions{})
+	})
+}
+
+// AwaitCRD waits until the server has taken up a CRD as it was written. The
+// server does so a little after the write returns.
+func (c *Cluster) AwaitCRD(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition) error {
+	for delay := discoveryPoll; ; delay = min(2*delay, time.Second) {
+		inForce, err := c.InForce(ctx, crd)
+		if err != nil {
+			return fmt.Errorf("wait for CRD %s to be served: %w", crd.Name, err)
+		}
+		if inForce {
+			return Sleep(ctx, handlerLag)
+		}
+		if err := Sleep(ctx, delay); err != nil {
+			return err
+		}
+	}
+}
+
+// InForce reports whether the server that answers has taken up a CRD as it was written.
+func (c *Cluster) InForce(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition) (bool, error) {
+	storage, err := apihelpers.GetCRDStorageVersion(crd)
+	if err != nil {
+		return false, err
+	}
+	var hash string // Discovery has none for a storage version that is not served.
+	if apihelpers.HasServedCRDVersion(crd, storage) {
+		hash = endpoints.StorageVersionHash(crd.Spec.Group, storage, crd.Spec.Names.Kind)
+	}
+	for _, version := range crd.Spec.Versions {
+		resources, err := c.Resources(ctx, Resource(crd, version.Name).GroupVersion())
+		if err != nil {
+			return false, err
+		}
+		i := slices.IndexFunc(resources, func(r metav1.APIResource) bool { return r.Name == crd.Spec.Names.Plural })
+		if (i >= 0) != version.Served || i >= 0 && resources[i].StorageVersionHash != hash {
+			return false, nil
+		}
+	}
+	if observed := observedGeneration(crd); observed == 0 || observed >= crd.Generation {
+		return true, nil // Servers before 1.36 do not say.
+	}
+	current, err := c.CRD(ctx, crd.Name)
+	if apierrors.IsNotFound(err) {
+		return false, fmt.Errorf("it was deleted: %w", err)
+	}
+	return err == nil && observedGeneration(current) >= crd.Generation, err
+}
+
+func observedGeneration(crd *apiextensionsv1.CustomResourceDefinition) int64 {
+	observed := crd.Status.ObservedGeneration
+	for _, condition := range crd.Status.Conditions {
+		observed = max(observed, condition.ObservedGeneration)
+	}
+	return observed
+}

@@ -1,0 +1,75 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/client-go/discovery"
+	"k8s.io/kube-openapi/pkg/spec3"
+
+	"dunnage.dev/dunnage/internal/object/catalog"
+)
+
+// Catalog reads which kinds the server has. A group that is down is noted in
+// the catalog, and is no error.
+func (c *Cluster) Catalog(ctx context.Context) (*catalog.Catalog, error) {
+	return Fetch(ctx, func() (*catalog.Catalog, error) { return c.catalog(ctx) })
+}
+
+func (c *Cluster) catalog(ctx context.Context) (*catalog.Catalog, error) {
+	if kinds, ok := c.aggregated(ctx); ok {
+		return kinds, nil
+	}
+	groups, resources, err := c.discovery.ServerGroupsAndResourcesWithContext(ctx)
+	failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
+	if err != nil && !partial {
+		return nil, err
+	}
+	kinds := catalog.New(groups, resources, failed)
+	// Aggregated discovery came with 1.30, so only this server can be too old. A proxy may hide its version.
+	if info, err := c.discovery.ServerVersionWithContext(ctx); err == nil {
+		kinds.Version = info.GitVersion
+	}
+	return kinds, nil
+}
+
+// Resources returns what one version of a group serves; nothing, if the server lacks it.
+func (c *Cluster) Resources(ctx context.Context, gv schema.GroupVersion) ([]metav1.APIResource, error) {
+	list, err := Fetch(ctx, func() (*metav1.APIResourceList, error) {
+		return c.discovery.ServerResourcesForGroupVersionWithContext(ctx, gv.String())
+	})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return list.APIResources, nil
+}
+
+// Schemas reads the OpenAPI document of one version of a group, in the form
+// that the server checks a server-side apply with.
+func (c *Cluster) Schemas(ctx context.Context, gv schema.GroupVersion) (managedfields.TypeConverter, error) {
+	root := "apis"
+	if gv.Group == "" {
+		root = "api"
+	}
+	data, err := Fetch(ctx, func() ([]byte, error) {
+		return c.discovery.RESTClient().Get().AbsPath("openapi", "v3", root, gv.String()).SetHeader("Accept", "application/json").Do(ctx).Raw()
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the OpenAPI document of %s: %w", gv, err)
+	}
+	var document struct {
+		Components spec3.Components `json:"components"`
+	}
+	if err := json.Unmarshal(data, &document); err != nil {
+		return nil, fmt.Errorf("parse the OpenAPI document of %s: %w", gv, err)
+	}
+	return managedfields.NewTypeConverter(document.Components.Schemas, false)
+}

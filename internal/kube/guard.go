@@ -1,0 +1,86 @@
+package kube
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+)
+
+// Guard decides whether a run may still write.
+type Guard interface {
+	// Check returns nil while writes may be sent. Once it has returned an error, it always does.
+	Check() error
+	// Lost is closed once Check is known to fail.
+	Lost() <-chan struct{}
+}
+
+type guardKey struct{}
+
+// WithGuard returns a context whose writes are sent only while the guard allows it. A context that is
+// derived from it keeps the guard, also through context.WithoutCancel. A nil guard lets every write pass.
+func WithGuard(ctx context.Context, guard Guard) context.Context {
+	return context.WithValue(ctx, guardKey{}, guard)
+}
+
+// GuardOf returns the context's guard, or nil.
+func GuardOf(ctx context.Context) Guard {
+	guard, _ := ctx.Value(guardKey{}).(Guard)
+	return guard
+}
+
+// guardTransport applies the guard of a request's context at three moments: before the request is
+// queued, each time that its connection is about to send, and while the server has yet to answer.
+type guardTransport struct{ next http.RoundTripper }
+
+func (t guardTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	guard := GuardOf(r.Context())
+	if guard == nil || r.Method == http.MethodGet {
+		return t.next.RoundTrip(r)
+	}
+	if err := guard.Check(); err != nil {
+		if r.Body != nil {
+			_ = r.Body.Close()
+		}
+		return nil, err
+	}
+
+	write := &pendingWrite{guard: guard}
+	defer write.finish()
+	ctx, cancel := context.WithCancel(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{GotConn: write.queueOn}))
+	answered := make(chan struct{})
+	defer close(answered)
+	go func() {
+		select {
+		case <-guard.Lost():
+			cancel() // The server then drops a request that still waits in its queue, or for a webhook.
+		case <-answered:
+		}
+	}()
+
+	response, err := t.next.RoundTrip(r.WithContext(ctx))
+	if err == nil {
+		response.Body = cancelOnClose{response.Body, cancel}
+		return response, nil
+	}
+	cancel()
+	if refusal := guard.Check(); refusal != nil {
+		write.abort()
+		return nil, refusal
+	}
+	return nil, err
+}
+
+// WrappedRoundTripper lets client-go reach the connections below.
+func (t guardTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
+
+// cancelOnClose keeps a request's context alive until its response has been read.
+type cancelOnClose struct {
+	io.ReadCloser
+	cancel context.CancelFunc
+}
+
+func (b cancelOnClose) Close() error {
+	defer b.cancel()
+	return b.ReadCloser.Close()
+}

@@ -1,0 +1,44 @@
+package kube
+
+import (
+	"context"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Map calls fn for each item, Width at a time, and returns the results in the
+// items' order. It fails if any call does, or if the context has ended.
+func Map[T, R any](ctx context.Context, items []T, fn func(T) (R, error)) ([]R, error) {
+	results := make([]R, len(items))
+	group, failed := errgroup.WithContext(ctx)
+	group.SetLimit(Width)
+	for i, item := range items {
+		group.Go(func() (err error) {
+			if failed.Err() == nil {
+				results[i], err = fn(item)
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return results, context.Cause(ctx)
+}
+
+// ForEach is Map with no results.
+func ForEach[T any](ctx context.Context, items []T, fn func(T) error) error {
+	_, err := Map(ctx, items, func(item T) (struct{}, error) { return struct{}{}, fn(item) })
+	return err
+}
+
+// Ahead returns a function that makes a request once, and remembers the answer.
+// If that is likely to be needed, the request starts now, in the background.
+func Ahead[T any](likely bool, request func() (T, error)) func() (T, error) {
+	answer := sync.OnceValues(request)
+	if likely {
+		go func() { _, _ = answer() }()
+	}
+	return answer
+}

@@ -1,0 +1,45 @@
+package kube
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// The text is the same in JSON and in protobuf. OpenShift also has quotas across namespaces.
+var quotaConflict = regexp.MustCompile(`Operation cannot be fulfilled on (cluster)?resourcequotas[ .]`)
+
+// quotaTransport mends a habit of quota admission: an API server that loses the race
+// to count an object answers 409, as if that object had been changed. No caller
+// could tell the two apart, so here it becomes a 429, which is tried again.
+type quotaTransport struct{ next http.RoundTripper }
+
+func (t quotaTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	response, err := t.next.RoundTrip(r)
+	if err != nil || response.StatusCode != http.StatusConflict || strings.Contains(r.URL.Path, "resourcequotas/") {
+		return response, err
+	}
+	body, err := io.ReadAll(response.Body)
+	if _ = response.Body.Close(); err != nil {
+		return nil, err
+	}
+	if quotaConflict.Match(body) {
+		busy := apierrors.NewTooManyRequests("other writes keep changing the namespace's ResourceQuota", 0).Status()
+		busy.APIVersion, busy.Kind = "v1", "Status"
+		if body, err = json.Marshal(busy); err != nil {
+			return nil, err
+		}
+		response.StatusCode, response.ContentLength = http.StatusTooManyRequests, int64(len(body))
+		response.Header = http.Header{"Content-Type": {"application/json"}, "Retry-After": {"0"}}
+	}
+	response.Body = io.NopCloser(bytes.NewReader(body))
+	return response, nil
+}
+
+// WrappedRoundTripper lets client-go reach the connections below.
+func (t quotaTransport) WrappedRoundTripper() http.RoundTripper { return t.next }

@@ -1,0 +1,81 @@
+package kube
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"regexp"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// CreateOnly is a resource version that no stored object has. With it, an apply
+// creates an object and never changes one.
+const CreateOnly = "1"
+
+// Write is how one request writes.
+type Write struct {
+	Manager string
+	DryRun  bool
+	// Unforced makes an apply fail with a conflict rather than change a field that another manager owns.
+	Unforced bool
+}
+
+func (w Write) dryRun() []string {
+	if w.DryRun {
+		return []string{metav1.DryRunAll}
+	}
+	return nil
+}
+
+// notYAML matches what JSON may hold as it is, and YAML, which the server reads an apply as, refuses or folds.
+var notYAML = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
+
+// Apply makes one server-side apply, with strict field validation.
+func (c *Cluster) Apply(ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, w Write) (*unstructured.Unstructured, error) {
+	data, err := object.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	data = notYAML.ReplaceAllFunc(data, func(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) })
+	return c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Patch(ctx, object.GetName(), types.ApplyPatchType, data,
+		metav1.PatchOptions{FieldManager: w.Manager, Force: new(!w.Unforced), FieldValidation: metav1.FieldValidationStrict, DryRun: w.dryRun()})
+}
+
+// Replace makes one update, which the object's resource version guards.
+func (c *Cluster) Replace(ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, w Write) (*unstructured.Unstructured, error) {
+	return c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Update(ctx, object, metav1.UpdateOptions{FieldManager: w.Manager, DryRun: w.dryRun()})
+}
+
+// Create makes one create.
+func (c *Cluster) Create(ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, w Write) (*unstructured.Unstructured, error) {
+	return c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Create(ctx, object, metav1.CreateOptions{FieldManager: w.Manager, FieldValidation: metav1.FieldValidationStrict, DryRun: w.dryRun()})
+}
+
+// MetadataPatch is a change to an object's metadata. A nil field is left alone,
+// and a nil label or annotation is removed.
+type MetadataPatch struct {
+	Labels          map[string]*string           `json:"labels,omitempty"`
+	Annotations     map[string]*string           `json:"annotations,omitempty"`
+	Finalizers      *[]string                    `json:"finalizers,omitempty"`
+	OwnerReferences *[]metav1.OwnerReference     `json:"ownerReferences,omitempty"`
+	ManagedFields   *[]metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
+}
+
+// PatchMetadata changes an object's metadata, unless the object has changed since it was read.
+func (c *Cluster) PatchMetadata(ctx context.Context, resource schema.GroupVersionResource, read metav1.Object, patch MetadataPatch, w Write) (*unstructured.Unstructured, error) {
+	type guarded struct {
+		MetadataPatch
+		ResourceVersion string `json:"resourceVersion"`
+	}
+	data, err := json.Marshal(map[string]guarded{"metadata": {patch, read.GetResourceVersion()}})
+	if err != nil {
+		return nil, err
+	}
+	return c.Dynamic.Resource(resource).Namespace(read.GetNamespace()).Patch(ctx, read.GetName(), types.MergePatchType, data,
+		metav1.PatchOptions{FieldManager: w.Manager, DryRun: w.dryRun()})
+}

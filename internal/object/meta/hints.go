@@ -1,0 +1,152 @@
+package meta
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/object/health/rule"
+)
+
+const (
+	dependsOnKey  = "config.kubernetes.io/depends-on"
+	waveKey       = "argocd.argoproj.io/sync-wave"
+	hookKey       = "helm.sh/hook"
+	hookWeightKey = "helm.sh/hook-weight"
+	hookDeleteKey = "helm.sh/hook-delete-policy"
+	keepKey       = "helm.sh/resource-policy"
+	// PolicyKey says how a CRD is shared with its controller.
+	PolicyKey = "dunnage.dev/policy"
+	// SeedPolicy is its value on a CRD that its controller also writes.
+	SeedPolicy = "seed"
+	// IgnoreKey lists an object's fields that stay another's once another has set them.
+	IgnoreKey = "dunnage.dev/ignore-fields"
+	// ReadyKey holds a rule in CEL that says when an object is ready.
+	ReadyKey = "dunnage.dev/ready"
+	// FailedKey holds one that says when it never will be.
+	FailedKey = "dunnage.dev/failed"
+)
+
+// Hints is what an object's annotations ask of an installer.
+type Hints struct {
+	DependsOn []bundle.Ref
+	Wave      int
+	// Seed marks a CRD that its controller also writes.
+	Seed bool
+	Hook *Hook
+}
+
+// Hook is an object that Helm would create at a point of the run, and not track.
+type Hook struct {
+	Phases []string // Such as "pre-install".
+	Weight int
+	// When the object is deleted: before it is created again, after its phase
+	// has succeeded, and after it has failed.
+	Replace, DeleteOnSuccess, DeleteOnFailure bool
+}
+
+// HintError is an annotation that cannot be understood.
+type HintError struct{ Key, Cause string }
+
+func (e *HintError) Error() string { return "annotation " + e.Key + ": " + e.Cause }
+
+// Keeps reports whether an object asks not to be deleted.
+func Keeps(object metav1.Object) bool {
+	return strings.EqualFold(strings.TrimSpace(object.GetAnnotations()[keepKey]), "keep")
+}
+
+// HintsOf reads an object's hints. The error is a *HintError.
+func HintsOf(object bundle.Object) (Hints, error) {
+	annotations := object.GetAnnotations()
+	hints := Hints{Seed: annotations[PolicyKey] == SeedPolicy}
+	if policy := annotations[PolicyKey]; policy != "" && (!hints.Seed || !IsCRD(object.Ref())) {
+		return hints, &HintError{PolicyKey, fmt.Sprintf("%q is not a policy of this kind; the only one is seed, on a CRD", policy)}
+	}
+	// A CRD is a CRD wherever it stands: deleting it as a hook would delete its instances.
+	if !IsCRD(object.Ref()) {
+		hints.Hook = hookOf(annotations)
+	}
+	if wave := strings.TrimSpace(annotations[waveKey]); wave != "" {
+		var err error
+		if hints.Wave, err = strconv.Atoi(wave); err != nil {
+			return hints, &HintError{waveKey, fmt.Sprintf("%q is not a whole number", wave)}
+		}
+	}
+	for _, target := range commaList(annotations[dependsOnKey]) {
+		switch parts := strings.Split(target, "/"); {
+		case len(parts) == 3:
+			hints.DependsOn = append(hints.DependsOn, bundle.Ref{Group: parts[0], Kind: parts[1], Name: parts[2]})
+		case len(parts) == 5 && parts[1] == "namespaces":
+			hints.DependsOn = append(hints.DependsOn, bundle.Ref{Group: parts[0], Namespace: parts[2], Kind: parts[3], Name: parts[4]})
+		default:
+			return hints, &HintError{dependsOnKey, fmt.Sprintf("%q is neither GROUP/KIND/NAME nor GROUP/namespaces/NAMESPACE/KIND/NAME", target)}
+		}
+	}
+	return hints, checkRules(object.Ref(), annotations)
+}
+
+// HasRule reports whether an object says for itself when it is ready, or has failed.
+func HasRule(object metav1.Object) bool {
+	annotations := object.GetAnnotations()
+	return annotations[ReadyKey] != "" || annotations[FailedKey] != ""
+}
+
+func checkRules(ref bundle.Ref, annotations map[string]string) error {
+	for _, key := range []string{ReadyKey, FailedKey} {
+		if annotations[key] == "" {
+			continue
+		}
+		if IsCRD(ref) {
+			return &HintError{key, "a CRD is ready once it is served; put the rule on its instances"}
+		}
+		if _, err := rule.Compile(annotations[key]); err != nil {
+			return &HintError{key, err.Error()}
+		}
+	}
+	return nil
+}
+
+var pathPart = regexp.MustCompile(`\[([^\]]*)\]|([^.\[]+)`)
+
+// Ignored returns the paths that IgnoreKey lists. A path has its keys after
+// dots or in brackets; in a list, the key is an item's name.
+func Ignored(object metav1.Object) (paths [][]string) {
+	for _, text := range commaList(object.GetAnnotations()[IgnoreKey]) {
+		var path []string
+		for _, match := range pathPart.FindAllStringSubmatch(text, -1) {
+			path = append(path, match[1]+match[2])
+		}
+		paths = append(paths, path)
+	}
+	return paths
+}
+
+func hookOf(annotations map[string]string) *Hook {
+	phases := commaList(strings.ToLower(annotations[hookKey]))
+	if len(phases) == 0 {
+		return nil
+	}
+	weight, _ := strconv.Atoi(annotations[hookWeightKey]) // Helm too reads a bad weight as zero.
+	policies := commaList(strings.ToLower(annotations[hookDeleteKey]))
+	return &Hook{
+		Phases: phases, Weight: weight,
+		Replace:         len(policies) == 0 || slices.Contains(policies, "before-hook-creation"),
+		DeleteOnSuccess: slices.Contains(policies, "hook-succeeded"),
+		DeleteOnFailure: slices.Contains(policies, "hook-failed"),
+	}
+}
+
+func commaList(text string) []string {
+	var items []string
+	for item := range strings.SplitSeq(text, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}

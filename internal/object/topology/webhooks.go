@@ -1,0 +1,131 @@
+package topology
+
+import (
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/rules"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/object/meta"
+)
+
+// Webhook is one admission webhook.
+type Webhook struct {
+	Configuration bundle.Ref
+	Name          string
+	// Service is zero for a webhook that is called by URL.
+	Service  bundle.Ref
+	CABundle []byte
+	Mutating bool
+	// Lenient is set when a failed call lets the request through.
+	Lenient bool
+	// Conditional is set when CEL conditions may exempt a request that Intercepts reports.
+	Conditional bool
+
+	rules               []admissionv1.RuleWithOperations
+	namespaces, objects labels.Selector
+}
+
+// WebhooksOf returns the webhooks that an object registers, if any.
+func WebhooksOf(object *unstructured.Unstructured) []*Webhook {
+	ref := bundle.Object{Unstructured: object}.Ref()
+	if !meta.IsWebhookConfiguration(ref) {
+		return nil
+	}
+	var webhooks []*Webhook
+	// The two kinds agree in all that is read here.
+	for _, h := range decode[admissionv1.ValidatingWebhookConfiguration](object.Object).Webhooks {
+		w := &Webhook{
+			Configuration: ref, Name: h.Name, CABundle: h.ClientConfig.CABundle,
+			Mutating:    ref.Kind == "MutatingWebhookConfiguration",
+			Lenient:     h.FailurePolicy != nil && *h.FailurePolicy == admissionv1.Ignore,
+			Conditional: len(h.MatchConditions) > 0,
+			rules:       h.Rules, namespaces: selector(h.NamespaceSelector), objects: selector(h.ObjectSelector),
+		}
+		if s := h.ClientConfig.Service; s != nil {
+			w.Service = bundle.Ref{Kind: "Service", Namespace: s.Namespace, Name: s.Name}
+		}
+		if h.MatchPolicy == nil || *h.MatchPolicy == admissionv1.Equivalent {
+			for i := range w.rules {
+				w.rules[i].APIVersions = []string{"*"}
+			}
+		}
+		webhooks = append(webhooks, w)
+	}
+	return webhooks
+}
+
+func selector(s *metav1.LabelSelector) labels.Selector {
+	parsed, err := metav1.LabelSelectorAsSelector(s)
+	if s == nil || err != nil {
+		return labels.Everything()
+	}
+	return parsed
+}
+
+// Request is a write that a webhook might intercept.
+type Request struct {
+	Resource  schema.GroupVersionResource
+	Namespace string
+	Creates   bool
+	Labels    labels.Set
+	// NamespaceLabels is nil for a cluster-scoped object, and where they are unknown.
+	NamespaceLabels labels.Set
+}
+
+// Intercepts reports whether the server would call the webhook for a request.
+func (w *Webhook) Intercepts(r Request) bool { return w.hasRule(r) && w.selects(r) }
+
+func (w *Webhook) selects(r Request) bool {
+	return w.objects.Matches(r.Labels) && (r.NamespaceLabels == nil || w.namespaces.Matches(r.NamespaceLabels))
+}
+
+func (w *Webhook) hasRule(r Request) bool {
+	if r.Resource.Group == meta.Admission {
+		return false // The server exempts these, so that a broken webhook can be removed.
+	}
+	operation := admission.Update
+	if r.Creates {
+		operation = admission.Create
+	}
+	attributes := admission.NewAttributesRecord(nil, nil, schema.GroupVersionKind{}, r.Namespace, "", r.Resource, "", operation, nil, false, nil)
+	return slices.ContainsFunc(w.rules, func(rule admissionv1.RuleWithOperations) bool {
+		if r.Resource.Resource == "" { // A kind that is not registered yet may have any plural.
+			rule.Resources = []string{"*"}
+		}
+		return (&rules.Matcher{Rule: rule, Attr: attributes}).Matches()
+	})
+}
+
+// Chain finds the webhooks for many requests, and matches their rules once for each resource. It is safe for concurrent use.
+type Chain struct {
+	Webhooks []*Webhook
+	ruled    memo[ruling, []*Webhook]
+}
+
+// ruling is all that a rule sees of a request.
+type ruling struct {
+	resource            schema.GroupVersionResource
+	namespaced, creates bool
+}
+
+// Intercepting returns the webhooks that the server would call for a request.
+func (c *Chain) Intercepting(r Request) []*Webhook {
+	ruled := c.ruled.get(ruling{r.Resource, r.Namespace != "", r.Creates}, func() []*Webhook {
+		return filter(c.Webhooks, func(w *Webhook) bool { return w.hasRule(r) })
+	})
+	return filter(ruled, func(w *Webhook) bool { return w.selects(r) })
+}
+
+// ServiceOf returns the Service behind an APIService, if it has one.
+func ServiceOf(apiService *unstructured.Unstructured) (bundle.Ref, bool) {
+	namespace, _, _ := unstructured.NestedString(apiService.Object, "spec", "service", "namespace")
+	name, _, _ := unstructured.NestedString(apiService.Object, "spec", "service", "name")
+	return bundle.Ref{Kind: "Service", Namespace: namespace, Name: name}, name != ""
+}

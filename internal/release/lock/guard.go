@@ -1,0 +1,96 @@
+package lock
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"dunnage.dev/dunnage/internal/kube"
+)
+
+// Guard returns the context for a run that may take a lock. If a lock that was acquired with this context is lost,
+// the context ends with the cause ErrLost, and no write that is made with it, or with one derived from it, is sent.
+// The run calls stop when it is over.
+func Guard(ctx context.Context) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	g := &guard{cancel: cancel, lost: make(chan struct{}), over: make(chan struct{})}
+	return kube.WithGuard(ctx, g), sync.OnceFunc(func() {
+		close(g.over)
+		cancel(nil)
+	})
+}
+
+// guard is the cluster.Guard of one run. It lets every write pass until the run has a lock.
+type guard struct {
+	cancel context.CancelCauseFunc
+	lost   chan struct{}
+	lose   sync.Once
+	// over is closed when the run has ended. It is nil for a lock that guards no context.
+	over chan struct{}
+	// expiry is the moment from which another run may soon take the lock over.
+	expiry atomic.Pointer[time.Time]
+}
+
+// guardOf returns the guard that Guard has put in the context, or else one that only the lock itself asks.
+func guardOf(ctx context.Context) *guard {
+	if g, ok := kube.GuardOf(ctx).(*guard); ok {
+		return g
+	}
+	return &guard{cancel: func(error) {}, lost: make(chan struct{})}
+}
+
+// unguarded is for the lock's own requests. Each has a precondition by which it can change only what is still this run's.
+func unguarded(ctx context.Context) context.Context { return kube.WithGuard(ctx, nil) }
+
+// Check reads the clocks itself. When a stopped process continues, its writers may run before its renewal does.
+func (g *guard) Check() error {
+	expiry := g.expiry.Load()
+	if expiry != nil && reached(time.Now(), *expiry) {
+		g.markLost()
+	}
+	select {
+	case <-g.lost:
+		return ErrLost
+	default:
+		return nil
+	}
+}
+
+// Lost implements cluster.Guard.
+func (g *guard) Lost() <-chan struct{} { return g.lost }
+
+func (g *guard) markLost() {
+	g.lose.Do(func() {
+		g.cancel(ErrLost)
+		close(g.lost)
+	})
+}
+
+// reached asks both clocks: the monotonic one stands still while a laptop sleeps, and the wall clock may be set back.
+func reached(now, moment time.Time) bool {
+	return !now.Before(moment) || !now.Round(0).Before(moment.Round(0))
+}
+
+// extend notes that the Lease was written by a request that was sent at this time. Nobody can have
+// seen that write any earlier, so the holder gives up before another run takes over.
+func (g *guard) extend(sent time.Time, duration time.Duration) {
+	g.expiry.Store(new(sent.Add(duration * 9 / 10)))
+}
+
+// outlast lets a run write on after it has released its lock on purpose, as a delete does to remove the namespace
+// that had the Lease. Should the process stand still for as long as would have lost it the lock, it still stops.
+func (g *guard) outlast(duration time.Duration) {
+	if g.over == nil {
+		g.expiry.Store(nil)
+		return
+	}
+	for now := time.Now(); g.Check() == nil; now = time.Now() {
+		g.extend(now, duration)
+		select {
+		case <-g.over:
+			return
+		case <-time.After(duration / 5):
+		}
+	}
+}

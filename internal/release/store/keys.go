@@ -1,0 +1,15 @@
+package store
+
+import (
+	"context"
+
+	"dunnage.dev/dunnage/internal/release/record"
+)
+
+// SetLeaving names the namespaces that the run deletes. Save then fails unless each of the record's keys has a copy elsewhere.
+func (s *Store) SetLeaving(namespaces []string) { s.bucket.SetLeaving(namespaces) }
+
+// RemoveOrphanedKeys deletes the keys of a record whose namespace is being deleted. Likely names those that it is known to have.
+func (s *Store) RemoveOrphanedKeys(ctx context.Context, likely []record.Key) error {
+	return s.bucket.RemoveOrphanedKeys(ctx, likely)
+}

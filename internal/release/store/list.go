@@ -1,0 +1,68 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/release/blob"
+	"dunnage.dev/dunnage/plan"
+)
+
+// List returns the releases of a namespace, or of all if it is empty, in order. It reads the head Secrets
+// alone. A release whose head is damaged is listed with its Damage. A record in a newer format
+// is an error, and does not hide the others: they are returned beside it.
+func List(ctx context.Context, c *kube.Cluster, namespace string) ([]plan.Summary, error) {
+	var (
+		summaries []plan.Summary
+		refused   []error
+	)
+	err := blob.EachHead(ctx, c, namespace, blob.Record, func(head *corev1.Secret) {
+		// Whoever may write Secrets in one namespace does not speak for another.
+		release := plan.Release{Namespace: head.Namespace, Name: head.Labels[blob.OwnerLabel]}
+		s := New(c, release)
+		if head.Name != s.bucket.HeadName() {
+			return // It is a copy that someone has made, which no run reads.
+		}
+		summary, err := s.summarize(ctx, head)
+		if err != nil {
+			refused = append(refused, fmt.Errorf("read the record in Secret %s/%s: %w", head.Namespace, head.Name, err))
+			return
+		}
+		summaries = append(summaries, summary)
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(summaries, func(a, b plan.Summary) int {
+		return cmp.Or(cmp.Compare(a.Release.Namespace, b.Release.Namespace), cmp.Compare(a.Release.Name, b.Release.Name))
+	})
+	return summaries, errors.Join(refused...)
+}
+
+func (s *Store) summarize(ctx context.Context, head *corev1.Secret) (plan.Summary, error) {
+	flaws, err := flawsOf(head)
+	if err != nil {
+		return plan.Summary{}, err
+	}
+	stored, summaryErr := summaryOf(head)
+	summary := plan.Summary{Release: s.release, Revision: stored.Revision, Damage: flaws}
+	if _, chunked := head.Data[blobKey]; chunked && summaryErr == nil {
+		return summary, nil // To check a record this large would take requests.
+	}
+	rec, err := s.decode(ctx, head)
+	if blob.Damaged(err) {
+		rec, summary.Damage = outlineOf(s.release, head), append(summary.Damage, err.Error())
+	} else if err != nil {
+		return plan.Summary{}, err
+	}
+	if summaryErr != nil {
+		summary.Revision = rec.Latest().Revision
+	}
+	return summary, nil
+}

@@ -1,0 +1,74 @@
+// Package info is the contract by which a sandbox tells its clients that
+// it is one, and which images have a real program behind them.
+package info
+
+import (
+	"strconv"
+	"strings"
+)
+
+// The ConfigMap that a sandbox publishes. Every authenticated user can read it.
+const (
+	Namespace = "kube-public"
+	Name      = "dunnage-sandbox"
+)
+
+const (
+	keyRun       = "run"
+	keyRehearsal = "rehearsal"
+)
+
+// Info is the content of the ConfigMap.
+type Info struct {
+	// Rehearsal means that nobody outside the run will start a controller.
+	Rehearsal bool
+	// Run lists the images whose Pods run a local program.
+	Run []string
+}
+
+// Parse reads the ConfigMap's data.
+func Parse(data map[string]string) Info {
+	info := Info{Rehearsal: data[keyRehearsal] == "true"}
+	info.Run = append(info.Run, strings.Fields(data[keyRun])...)
+	return info
+}
+
+// Data is the inverse of Parse.
+func (i Info) Data() map[string]string {
+	return map[string]string{
+		keyRun:       strings.Join(i.Run, "\n"),
+		keyRehearsal: strconv.FormatBool(i.Rehearsal),
+	}
+}
+
+// Runs reports whether a container with this image runs a real program.
+func (i Info) Runs(image string) bool {
+	return i.Index(image) >= 0
+}
+
+// Index returns the entry of Run that serves the image, or -1. An entry with
+// a tag or digest wins over one without, which matches every tag.
+func (i Info) Index(image string) int {
+	repository, tag, digest := split(image)
+	best := -1
+	for n, entry := range i.Run {
+		r, t, d := split(entry)
+		switch {
+		case r != repository, t != "" && t != tag, d != "" && d != digest:
+		case t != "" || d != "":
+			return n
+		case best < 0:
+			best = n
+		}
+	}
+	return best
+}
+
+func split(image string) (repository, tag, digest string) {
+	repository, digest, _ = strings.Cut(image, "@")
+	// A colon before the last slash belongs to the registry's port.
+	if colon := strings.LastIndex(repository, ":"); colon > strings.LastIndex(repository, "/") {
+		return repository[:colon], repository[colon+1:], digest
+	}
+	return repository, "", digest
+}
