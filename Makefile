@@ -12,7 +12,7 @@ soak:
 
 # The lifecycle tests on another Kubernetes: see docs/kubernetes.md. One before 1.34 needs micromamba.
 KUBE ?= 1.29
-KUBE_TESTS ?= . ./internal/crd/scan ./internal/crd/migrate ./internal/backup
+KUBE_TESTS ?= . ./internal/test/e2e/... ./internal/crd/scan ./internal/crd/migrate ./internal/backup
 kubernetes:
 	choice=$$(.ci/kubernetes $(KUBE)) && DUNNAGE_TEST_KUBERNETES=$$choice go test -timeout 40m $(KUBE_TESTS)
 
@@ -49,6 +49,6 @@ bench: build
 	go run ./internal/build/bench $(BENCH)
 
 # The control plane runs from the plain build.
-RACE ?= . ./internal/release/lock ./internal/release/store ./internal/crd/migrate ./internal/test/soak ./internal/controller ./internal/console
+RACE ?= . ./internal/test/e2e/... ./internal/release/lock ./internal/release/store ./internal/crd/migrate ./internal/test/soak ./internal/controller ./internal/console
 race: build
 	DUNNAGE_TEST_PLANE=$(CURDIR)/bin/dunnage go test -race -vet=off -timeout 1h $(RACE)

@@ -6,24 +6,25 @@ import (
 	"testing"
 
 	"dunnage.dev/dunnage"
+	"dunnage.dev/dunnage/internal/test/e2e"
 	"dunnage.dev/dunnage/plan"
 )
 
 func TestAnUnknownChoiceIsRefused(t *testing.T) {
-	s := newScene(t)
-	s.apply(s.things(sized))
+	s := e2e.NewScene(t)
+	s.Apply(s.Things(e2e.Sized))
 	for want, run := range map[string]func(context.Context) (*plan.Result, error){
 		"unknown scope": func(ctx context.Context) (*plan.Result, error) {
-			return s.client.Apply(ctx, s.release, nil, dunnage.Options{Scope: "x"})
+			return s.Client.Apply(ctx, s.Release, nil, dunnage.Options{Scope: "x"})
 		},
 		"unknown choice for instances": func(ctx context.Context) (*plan.Result, error) {
-			return s.client.Delete(ctx, s.release, dunnage.DeleteOptions{Options: dunnage.Options{Instances: "x"}})
+			return s.Client.Delete(ctx, s.Release, dunnage.DeleteOptions{Options: dunnage.Options{Instances: "x"}})
 		},
 		"unknown phase": func(ctx context.Context) (*plan.Result, error) {
-			return s.client.ApplyCRDs(ctx, s.Namespace, nil, dunnage.CRDOptions{Phase: "x"})
+			return s.Client.ApplyCRDs(ctx, s.Namespace, nil, dunnage.CRDOptions{Phase: "x"})
 		},
 		"unknown installer": func(ctx context.Context) (*plan.Result, error) {
-			return s.client.Forget(ctx, s.release, dunnage.ForgetOptions{To: "x"})
+			return s.Client.Forget(ctx, s.Release, dunnage.ForgetOptions{To: "x"})
 		},
 	} {
 		if result, err := run(t.Context()); err == nil || !strings.Contains(err.Error(), want) || result.Outcome != plan.Refused {

@@ -1,0 +1,11 @@
+// Package installers_test tests working beside Helm, Flux, Argo CD and operators that install CRDs: adoption, handing
+// over, and capture.
+package installers_test
+
+import (
+	"testing"
+
+	"dunnage.dev/dunnage/internal/test/e2e"
+)
+
+func TestMain(m *testing.M) { e2e.Main(m) }
