@@ -7,35 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// The labels on the Secrets and Leases that Dunnage keeps for itself.
-const (
-	// StoreLabel is on all of them. Its value is a Use.
-	StoreLabel = "dunnage.dev/store"
-	// OwnerLabel is the name of the release or the backup.
-	OwnerLabel = "dunnage.dev/store-owner"
-	// PartLabel is Head, Chunk or Key.
-	PartLabel = "dunnage.dev/store-part"
-	// NamespaceLabel is on a key, and names the namespace of its release or backup.
-	NamespaceLabel = "dunnage.dev/store-namespace"
-)
-
-// Use is what a Secret or a Lease is kept for.
-type Use string
-
-// The values of StoreLabel.
-const (
-	Record Use = "record"
-	Backup Use = "backup"
-	Lock   Use = "lock"
-)
-
-// The values of PartLabel.
-const (
-	Head  = "head"
-	Chunk = "chunk"
-	Key   = "key"
-)
-
 // FieldManager is the manager of what Dunnage keeps for itself.
 const FieldManager = "dunnage"
 
