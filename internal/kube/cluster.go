@@ -15,10 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// Width is how many requests a run has under way at once.
-const Width = 48
-
-// Cluster is a set of clients that share one connection.
+// Cluster is a set of clients that share one connection and one limit of Width requests. It is safe for concurrent use.
 type Cluster struct {
 	Dynamic   dynamic.Interface
 	Metadata  metadata.Interface
@@ -27,13 +24,17 @@ type Cluster struct {
 	discovery *discovery.DiscoveryClient
 }
 
-// New returns clients with no rate limit of their own: the server's priority
-// and fairness knows better what it can take.
+// New returns clients that limit how many requests are in flight, and not how many are sent each second:
+// the server's priority and fairness knows better what rate it can take.
 func New(config *rest.Config) (*Cluster, error) {
 	config = GuardConnections(config)
 	config.QPS, config.RateLimiter = -1, nil
 	config.WarningHandlerWithContext = warningRouter{}
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return guardTransport{quotaTransport{next}} })
+	slots := make(chan struct{}, Width)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		// The limiter comes first, so that the guard is asked after the wait for a slot.
+		return limitTransport{next: guardTransport{quotaTransport{next}}, slots: slots}
+	})
 	if config.UserAgent == "" {
 		config.UserAgent = "dunnage"
 	}

@@ -37,18 +37,17 @@ func (c *Cluster) CRD(ctx context.Context, name string) (*apiextensionsv1.Custom
 // AwaitCRD waits until the server has taken up a CRD as it was written. The
 // server does so a little after the write returns.
 func (c *Cluster) AwaitCRD(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition) error {
-	for delay := discoveryPoll; ; delay = min(2*delay, time.Second) {
+	err := Backoff{First: discoveryPoll, Max: time.Second}.Poll(ctx, func() (bool, error) {
 		inForce, err := c.InForce(ctx, crd)
 		if err != nil {
-			return fmt.Errorf("wait for CRD %s to be served: %w", crd.Name, err)
+			return false, fmt.Errorf("wait for CRD %s to be served: %w", crd.Name, err)
 		}
-		if inForce {
-			return Sleep(ctx, handlerLag)
-		}
-		if err := Sleep(ctx, delay); err != nil {
-			return err
-		}
+		return inForce, nil
+	})
+	if err != nil {
+		return err
 	}
+	return Sleep(ctx, handlerLag)
 }
 
 // InForce reports whether the server that answers has taken up a CRD as it was written.

@@ -5,14 +5,10 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"regexp"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
-
-// The text is the same in JSON and in protobuf. OpenShift also has quotas across namespaces.
-var quotaConflict = regexp.MustCompile(`Operation cannot be fulfilled on (cluster)?resourcequotas[ .]`)
 
 // quotaTransport mends a habit of quota admission: an API server that loses the race
 // to count an object answers 409, as if that object had been changed. No caller

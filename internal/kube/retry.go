@@ -2,20 +2,35 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// Retry calls request until it gives anything but a transient error, for about
-// six seconds at most. A webhook that hangs up gets three more tries only: if it always
-// does, each object would otherwise cost that long.
+const (
+	// transientRetries makes about seven seconds.
+	transientRetries = 7
+	// hangUpRetries is lower because a webhook that always hangs up would otherwise cost seven seconds for each object.
+	hangUpRetries = 3
+	// conflictRetries makes about twelve seconds. It is high because a controller may write an object many times a second.
+	conflictRetries = 50
+)
+
+// Retry calls request until it returns anything but a transient error, for about seven seconds at most.
+// If the time is up or the context ends, it returns the last error of the request.
 func Retry(ctx context.Context, request func() error) error {
-	backoff := wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: 7}
-	for try := 0; ; try++ {
+	backoff := Backoff{First: 50 * time.Millisecond, Max: 4 * time.Second}
+	for attempt := 0; ; attempt++ {
 		err := request()
-		again := Transient(err) || hungUp(err) && try < 3
-		if !again || backoff.Steps == 0 || Sleep(ctx, backoff.Step()) != nil {
+		retries := 0
+		switch {
+		case Transient(err):
+			retries = transientRetries
+		case webhookHungUp(err):
+			retries = hangUpRetries
+		}
+		if attempt >= retries || backoff.Wait(ctx, attempt) != nil {
 			return err
 		}
 	}
@@ -30,12 +45,32 @@ func Fetch[T any](ctx context.Context, request func() (T, error)) (result T, err
 	return result, err
 }
 
-// Sleep waits for the duration, or returns the cause of the context's end.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
+// RetryOnConflict calls readAndWrite until no other client writes between its read and its write: that is, until it
+// returns neither a 409 Conflict nor an error marked by AsConflict. After about twelve seconds of conflicts it returns
+// the last one. If the context ends during a pause, it returns the cause. It does not retry transient errors.
+func RetryOnConflict(ctx context.Context, readAndWrite func() error) error {
+	backoff := Backoff{First: 10 * time.Millisecond, Max: 250 * time.Millisecond}
+	for attempt := 0; ; attempt++ {
+		err := readAndWrite()
+		conflict := apierrors.IsConflict(err) || errors.As(err, new(markedConflict))
+		if !conflict || attempt == conflictRetries {
+			return err
+		}
+		if err := backoff.Wait(ctx, attempt); err != nil {
+			return err
+		}
 	}
 }
+
+// AsConflict marks an error so that RetryOnConflict tries again. It is for a lost race that the server reports
+// as something else: AlreadyExists for a create, or Invalid for a failed test in a JSON patch. Nil stays nil.
+func AsConflict(err error) error {
+	if err == nil {
+		return nil
+	}
+	return markedConflict{err}
+}
+
+type markedConflict struct{ error }
+
+func (c markedConflict) Unwrap() error { return c.error }

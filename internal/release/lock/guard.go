@@ -40,8 +40,11 @@ func guardOf(ctx context.Context) *guard {
 	return &guard{cancel: func(error) {}, lost: make(chan struct{})}
 }
 
-// unguarded is for the lock's own requests. Each has a precondition by which it can change only what is still this run's.
-func unguarded(ctx context.Context) context.Context { return kube.WithGuard(ctx, nil) }
+// unguarded returns a context for the lock's own requests, which pass neither the guard nor the limiter.
+// Each has a precondition, so it can change only a Lease or an annotation that is still this run's.
+func unguarded(ctx context.Context) context.Context {
+	return kube.WithoutLimit(kube.WithGuard(ctx, nil))
+}
 
 // Check reads the clocks itself. When a stopped process continues, its writers may run before its renewal does.
 func (g *guard) Check() error {

@@ -120,6 +120,7 @@ func acquire(ctx context.Context, c *kube.Cluster, namespace, name string, w *wa
 
 // take creates the Lease, or writes over one that has expired.
 func (l *Lock) take(ctx context.Context, name string, expired *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+	ctx = kube.WithoutLimit(ctx)
 	now := metav1.NowMicro()
 	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{
@@ -209,10 +210,8 @@ func (l *Lock) deleteLease(ctx context.Context) error {
 
 // readLease returns the Lease that a holder names, or nil if there is none.
 func readLease(ctx context.Context, c *kube.Cluster, h holder) (*coordinationv1.Lease, error) {
-	var lease *coordinationv1.Lease
-	err := kube.Retry(ctx, func() (err error) {
-		lease, err = c.Core.CoordinationV1().Leases(h.namespace).Get(ctx, h.lease, metav1.GetOptions{})
-		return err
+	lease, err := kube.Fetch(ctx, func() (*coordinationv1.Lease, error) {
+		return c.Core.CoordinationV1().Leases(h.namespace).Get(kube.WithoutLimit(ctx), h.lease, metav1.GetOptions{})
 	})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
