@@ -1,0 +1,21 @@
+// Package fileio decodes the text files that users give, and replaces files atomically.
+package fileio
+
+import (
+	"io"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Text returns the content of a text file as UTF-8 without a byte order mark, in a new slice.
+// Content that starts with no such mark is returned as it is, even if it is not valid UTF-8.
+func Text(data []byte) []byte {
+	text, _, _ := transform.Bytes(decoder(), data) // The decoder replaces broken UTF-16, and never fails.
+	return text
+}
+
+// TextReader is Text for a stream.
+func TextReader(r io.Reader) io.Reader { return transform.NewReader(r, decoder()) }
+
+func decoder() transform.Transformer { return unicode.BOMOverride(transform.Nop) }
