@@ -9,7 +9,7 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
-// Schemas holds the schema of each version of a CRD. With none, nothing is known of defaults and nothing is pruned.
+// Schemas has the schema of each version of a CRD. If it is empty, nothing is known of defaults and nothing is pruned.
 type Schemas map[string]*schema.Structural
 
 // SchemasOf returns the structural schemas of a CRD, which may be nil.

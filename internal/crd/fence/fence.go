@@ -84,7 +84,7 @@ func SignOf(live *unstructured.Unstructured) string {
 }
 
 // Raise returns a copy of a CRD with this fence in place of any other. It also returns the losses that it could not fence.
-func (f Fence) Raise(live *crd) (fenced *crd, open []Loss) {
+func (f Fence) Raise(live *crd) (fenced *crd, unfenced []Loss) {
 	fenced = Lift(live).DeepCopy()
 	for i := range fenced.Spec.Versions {
 		v := &fenced.Spec.Versions[i]
@@ -97,11 +97,11 @@ func (f Fence) Raise(live *crd) (fenced *crd, open []Loss) {
 		}
 		for _, loss := range f.Losses {
 			if loss.Version == v.Name && !f.refuse(rootOf(v), loss) {
-				open = append(open, loss)
+				unfenced = append(unfenced, loss)
 			}
 		}
 	}
-	return fenced, open
+	return fenced, unfenced
 }
 
 func (f Fence) message(why string) string { return signPrefix(f.SetBy) + why + ". " + howToLift }

@@ -13,11 +13,12 @@ import (
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
-// check counts the objects that need a write, and tries each in a dry run. It looks for lost fields if asked to.
+// check counts the objects that need a write, and tries each in a dry run. With forLosses, it also looks for lost fields.
 func (m *migration) check(ctx context.Context, forLosses bool) (int, plan.Findings, error) {
 	var (
 		count            atomic.Int64
@@ -29,13 +30,13 @@ func (m *migration) check(ctx context.Context, forLosses bool) (int, plan.Findin
 			return nil
 		}
 		count.Add(1)
-		fields, err := m.dryRun(ctx, obj)
+		differing, err := m.dryRun(ctx, obj)
 		if kube.Inadmissible(err) {
 			refused.Add(m.ref(obj), err.Error())
 			return nil
 		}
-		if len(fields) > 0 {
-			changed.Add(m.ref(obj), strings.Join(fields, ", "))
+		if len(differing) > 0 {
+			changed.Add(m.ref(obj), strings.Join(differing, ", "))
 		}
 		if err != nil || !forLosses {
 			return err
@@ -78,13 +79,22 @@ func (m *migration) dryRun(ctx context.Context, obj *unstructured.Unstructured) 
 			return nil, err
 		}
 		if result.GetResourceVersion() != obj.GetResourceVersion() {
-			if obj, err = m.get(ctx, obj); obj == nil {
+			obj, err = m.get(ctx, obj)
+			if obj == nil {
 				return nil, err
 			}
 		}
 		if result.GetResourceVersion() == obj.GetResourceVersion() {
-			return differences(obj, result), nil
+			return changedFields(obj, result), nil
 		}
 	}
 	return nil, nil
+}
+
+// changedFields names the fields in which two states of an object differ. It leaves out the metadata that only the server sets.
+func changedFields(before, after *unstructured.Unstructured) (names []string) {
+	for _, change := range fields.DiffWithStatus(before, after) {
+		names = append(names, change.Field)
+	}
+	return names
 }

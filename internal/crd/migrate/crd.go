@@ -2,16 +2,13 @@ package migrate
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
-	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/crd/change"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
@@ -22,35 +19,30 @@ const Annotation = "dunnage.dev/migrated-to"
 var errUnsettled = errors.New("it kept changing while its objects were rewritten; storedVersions stays as it is")
 
 // trim leaves only the storage version in storedVersions, provided that it has
-// been the storage version all along.
+// been the storage version ever since the rewrite began.
 func (m *migration) trim(ctx context.Context) error {
-	for {
-		live, err := m.cluster.CRD(ctx, m.crd.Name)
-		if err != nil {
-			return fmt.Errorf("read CRD %s: %w", m.crd.Name, err)
+	var hasCheckpoint bool
+	err := m.editor.Edit(ctx, func(live change.Live) error {
+		if storage := meta.StorageVersion(live.CRD); storage != m.storage {
+			cause := fmt.Errorf("the storage version changed from %s to %s while the objects were rewritten", m.storage, storage)
+			return m.failure(nil, cause, false)
 		}
-		if storage := meta.StorageVersion(live); storage != m.storage {
-			return m.failure(nil, fmt.Errorf("the storage version changed from %s to %s while the objects were rewritten", m.storage, storage), false)
-		}
-		// One change is harmless, such as an injected CA. Two may have moved storage away and back.
-		if live.UID != m.crd.UID || live.Generation > m.crd.Generation+1 {
+		// One change to the spec is harmless, such as an injected CA. Two may have moved the storage version away and back.
+		if live.CRD.UID != m.crd.UID || live.CRD.Generation > m.crd.Generation+1 {
 			return m.failure(nil, errUnsettled, false)
 		}
-		err = m.patchCRD(ctx, map[string]any{
-			"metadata": map[string]any{"resourceVersion": live.ResourceVersion},
-			"status":   map[string]any{"storedVersions": []string{m.storage}},
-		}, "status")
-		if apierrors.IsConflict(err) {
-			continue
-		}
-		if err != nil {
-			return fmt.Errorf("trim the storedVersions of %s: %w", m.crd.Name, err)
-		}
-		if _, marked := live.Annotations[Annotation]; marked {
-			m.annotate(ctx, nil)
-		}
-		return nil
+		_, hasCheckpoint = live.CRD.Annotations[Annotation]
+		return m.editor.SetStoredVersions(ctx, live.CRD.ResourceVersion, m.storage)
+	})
+	switch {
+	case errors.As(err, new(*Error)):
+		return err
+	case err != nil:
+		return fmt.Errorf("trim the storedVersions of %s: %w", m.crd.Name, err)
+	case hasCheckpoint:
+		m.annotate(ctx, nil)
 	}
+	return nil
 }
 
 // checkpoint is the key up to which objects have been rewritten. The server
@@ -81,19 +73,8 @@ func (m *migration) saveCheckpoint(ctx context.Context, last metav1.Object) {
 	}
 }
 
-// annotate ignores failure: a missing checkpoint costs only time, and a stale one is never used.
+// annotate saves a checkpoint, or removes it if the value is nil. It ignores failure:
+// a missing checkpoint costs only time, and a stale one is never used.
 func (m *migration) annotate(ctx context.Context, value *string) {
-	_ = m.patchCRD(ctx, map[string]any{"metadata": map[string]any{"annotations": map[string]*string{Annotation: value}}})
-}
-
-func (m *migration) patchCRD(ctx context.Context, patch any, subresource ...string) error {
-	data, err := json.Marshal(patch)
-	if err != nil {
-		return err
-	}
-	return kube.Retry(ctx, func() error {
-		_, err := m.cluster.Metadata.Resource(meta.CRDs()).
-			Patch(ctx, m.crd.Name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: meta.ClaimManager}, subresource...)
-		return err
-	})
+	_, _ = m.editor.Annotate(ctx, change.AnyResourceVersion, Annotation, value)
 }

@@ -20,7 +20,7 @@ type entry struct {
 	set *fieldpath.Set
 }
 
-// moves reports whether an entry names a version that it is to be moved from.
+// moves reports whether a managedFields entry has to move from its version to the target version.
 func (m *migration) moves(e metav1.ManagedFieldsEntry) bool {
 	version := strings.TrimPrefix(e.APIVersion, m.crd.Spec.Group+"/")
 	if m.retiring != nil {
@@ -29,8 +29,8 @@ func (m *migration) moves(e metav1.ManagedFieldsEntry) bool {
 	return version != m.target && version != m.storage
 }
 
-// untidy reports whether an object has an entry to move, or one of our own to drop.
-func (m *migration) untidy(obj metav1.Object) bool {
+// hasStaleEntries reports whether an object has a managedFields entry to move, or one of the migration's own to drop.
+func (m *migration) hasStaleEntries(obj metav1.Object) bool {
 	return slices.ContainsFunc(obj.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool {
 		return e.Manager == manager || m.moves(e)
 	})

@@ -33,13 +33,13 @@ func (m *migration) noteLoss(l *losses, obj *unstructured.Unstructured, lost []s
 	return nil
 }
 
-// refusal returns the finding for a loss. The action ends in the offer to accept it.
+// refusal returns the finding for a loss. The permit that accepts the loss is offered after the words of action.
 func (m *migration) refusal(summary, action string) plan.Finding {
 	f := plan.Finding{Severity: plan.Error, Code: code.RewriteLoses, Ref: meta.CRDRef(m.crd.Name), Summary: summary}
 	return remedy.Offer(f, remedy.PermitNamed(action, f.Code, m.crd.Name))
 }
 
-// lossFindings words what objects lose when they are stored in a version.
+// lossFindings reports what objects would lose if they were stored in a version.
 func (m *migration) lossFindings(l *losses, version string, total int) plan.Findings {
 	cause, repair := "that version "+version+" lacks", "add the fields to version "+version
 	if meta.Converter(m.crd) != nil {

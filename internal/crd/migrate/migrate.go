@@ -94,9 +94,12 @@ func CheckAdmission(ctx context.Context, c *kube.Cluster, crd *meta.CRD) (object
 	return m.check(ctx, false)
 }
 
-// Run rewrites every object in the storage version, moves the managedFields
+// maxRounds is how often Run rewrites all objects, if someone keeps changing the CRD meanwhile.
+const maxRounds = 3
+
+// Run is the step of Perform that rewrites. It rewrites every object in the storage version, moves the managedFields
 // entries of other versions to it, and trims storedVersions. It does nothing if
-// that lists the storage version alone. After a failure or a kill, run it again.
+// storedVersions lists the storage version alone. After a failure or a kill, run it again.
 func Run(ctx context.Context, c *kube.Cluster, crdName string, opts Options) (Result, error) {
 	for attempt := 1; ; attempt++ {
 		crd, err := c.CRD(ctx, crdName)
@@ -112,22 +115,24 @@ func Run(ctx context.Context, c *kube.Cluster, crdName string, opts Options) (Re
 		if err != nil {
 			return result, err
 		}
-		if result.Objects, err = m.run(ctx); err != nil {
+		result.Objects, err = m.run(ctx)
+		if err != nil {
 			return result, err
 		}
-		if err = m.trim(ctx); err == nil {
+		err = m.trim(ctx)
+		if err == nil {
 			result.Dropped = old
 		}
-		if !errors.Is(err, errUnsettled) || attempt == 3 {
+		if !errors.Is(err, errUnsettled) || attempt == maxRounds {
 			return result, err
 		}
 		if result.Objects > 0 {
-			opts.BeforeRewrite = nil
+			opts.BeforeRewrite = nil // The backup of the first round has the objects as they were.
 		}
 	}
 }
 
-// Retire moves the managedFields entries that name these versions, and writes
+// Retire is the last step of Perform. It moves the managedFields entries that name these versions, and writes
 // only the objects that have one. An object gets such an entry from any write
 // through a version, stored or not, and once that version is removed every
 // server-side apply to the object fails. Versions that are gone already may be

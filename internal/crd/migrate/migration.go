@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/crd/change"
 	"dunnage.dev/dunnage/internal/crd/stream"
 	"dunnage.dev/dunnage/internal/crd/writer"
 	"dunnage.dev/dunnage/internal/kube"
@@ -23,6 +24,7 @@ const manager = "dunnage-migrate"
 // migration is the work on one CRD, as it was at one generation.
 type migration struct {
 	cluster *kube.Cluster
+	editor  change.Editor
 	crd     *meta.CRD
 	opts    Options
 	storage string
@@ -33,22 +35,32 @@ type migration struct {
 	writer   *writer.Writer
 	// target is the version that managedFields entries move to.
 	target string
+	// resume is how far an earlier, unfinished migration got.
 	resume checkpoint
-	// several is set unless the cluster is known to have one API server.
-	several bool
+	// severalServers is set unless the cluster is known to have one API server.
+	severalServers bool
 
+	// mu guards shapes, which caches the translations of managedFields.
 	mu     sync.Mutex
 	shapes map[shapeKey]*shape
 }
 
 func newMigration(c *kube.Cluster, crd *meta.CRD, retiring []string, opts Options) (*migration, error) {
-	m := &migration{cluster: c, crd: crd, opts: opts, storage: meta.StorageVersion(crd), retiring: retiring, shapes: map[shapeKey]*shape{}}
-	leaving := func(version string) bool {
-		return version != m.storage && (slices.Contains(retiring, version) || slices.Contains(crd.Status.StoredVersions, version))
+	m := &migration{
+		cluster: c, editor: change.Editor{Cluster: c, Name: crd.Name, Locked: true}, crd: crd, opts: opts,
+		storage: meta.StorageVersion(crd), retiring: retiring, shapes: map[shapeKey]*shape{},
 	}
+	leaving := func(version string) bool {
+		if version == m.storage {
+			return false
+		}
+		return slices.Contains(retiring, version) || slices.Contains(crd.Status.StoredVersions, version)
+	}
+	// Objects are read and written through the storage version if it is served, and otherwise through one that stays.
 	var through string
 	for _, v := range crd.Spec.Versions {
-		if v.Served && (through == "" || v.Storage || leaving(through)) {
+		better := through == "" || v.Storage || leaving(through)
+		if v.Served && better {
 			through = v.Name
 		}
 	}
@@ -74,15 +86,16 @@ func newMigration(c *kube.Cluster, crd *meta.CRD, retiring []string, opts Option
 
 // needs reports whether an object has to be written.
 func (m *migration) needs(obj metav1.Object) bool {
-	return m.retiring == nil && !m.resume.covers(obj) || m.untidy(obj)
+	awaitsRewrite := m.retiring == nil && !m.resume.covers(obj)
+	return awaitsRewrite || m.hasStaleEntries(obj)
 }
 
 func (m *migration) ref(obj metav1.Object) bundle.Ref {
 	return bundle.Ref{Group: m.crd.Spec.Group, Kind: m.crd.Spec.Names.Kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}
 }
 
-// each calls fn for every object, side by side. After every full page it lets
-// the calls finish and tells onPage, if that is set, the page's last object.
+// each calls fn for every object, concurrently. If onPage is set, each waits for
+// the calls of every full page to finish, and passes it that page's last object.
 func (m *migration) each(ctx context.Context, fn func(context.Context, *unstructured.Unstructured) error,
 	onPage func(metav1.Object)) error {
 	return stream.FanOut(ctx, stream.WriteWidth, func(ctx context.Context, workers *stream.Workers) error {

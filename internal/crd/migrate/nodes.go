@@ -15,14 +15,14 @@ import (
 
 type props = apiextensionsv1.JSONSchemaProps
 
-// node is a part of an object that a manager can own.
+// node is a part of an object that a field manager can own.
 type node struct {
 	path fieldpath.Path
 	// other is a different value of the same type. It is nil for a container,
 	// and for a value that cannot be varied.
 	other any
-	// item is the length of the path of the list item that the node is, or is a
-	// key of; otherwise zero. Such a node cannot change, only come and go.
+	// item is set for a list item and for a key field of one, which an apply can add or remove but not change.
+	// It is the length of the path to that list item, and zero for any other node.
 	item int
 }
 
@@ -46,7 +46,8 @@ func appendNodes(nodes []node, n node, v any, s props) []node {
 		nodes = append(nodes, n)
 		for _, name := range slices.Sorted(maps.Keys(object)) {
 			child := node{path: below(fieldpath.PathElement{FieldName: &name})}
-			if key := n.path[len(n.path)-1].Key; key != nil && slices.ContainsFunc(*key, func(f value.Field) bool { return f.Name == name }) {
+			key := n.path[len(n.path)-1].Key
+			if key != nil && slices.ContainsFunc(*key, func(f value.Field) bool { return f.Name == name }) {
 				child.item = len(n.path)
 			}
 			nodes = appendNodes(nodes, child, object[name], fieldOf(s, name))
@@ -55,9 +56,11 @@ func appendNodes(nodes []node, n node, v any, s props) []node {
 		nodes = append(nodes, n)
 		for _, item := range list {
 			if fields, ok := item.(map[string]any); ok && *s.XListType == "map" {
-				nodes = appendNodes(nodes, node{path: below(keyElement(fields, s.XListMapKeys)), item: len(n.path) + 1}, item, itemOf(s))
+				keyed := node{path: below(keyElement(fields, s.XListMapKeys)), item: len(n.path) + 1}
+				nodes = appendNodes(nodes, keyed, item, itemOf(s))
 			} else {
-				nodes = append(nodes, node{below(fieldpath.PathElement{Value: new(value.NewValueInterface(item))}), varied(item, itemOf(s)), len(n.path) + 1})
+				member := fieldpath.PathElement{Value: new(value.NewValueInterface(item))}
+				nodes = append(nodes, node{path: below(member), other: varied(item, itemOf(s)), item: len(n.path) + 1})
 			}
 		}
 	default:
@@ -116,7 +119,7 @@ func vary(v any, s props) any {
 	case float64:
 		return v + 1
 	case string:
-		// With another digit, a duration, a quantity or a time is still one.
+		// A duration, a quantity or a time stays valid when only its last digit changes.
 		i := strings.LastIndexAny(v, "0123456789")
 		if i < 0 {
 			return v + "x"
@@ -141,7 +144,7 @@ func vary(v any, s props) any {
 	return v
 }
 
-// put returns the container with a value set at a path, making what leads there.
+// put returns the container with a value set at a path. It creates the maps and list items on the way.
 func put(container any, path fieldpath.Path, v any) any {
 	if len(path) == 0 {
 		return v

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,7 +16,7 @@ import (
 	"dunnage.dev/dunnage/internal/object/fields"
 )
 
-// prober asks the server which of one object's entries own its nodes.
+// prober asks the server which of one object's managedFields entries own each of its nodes.
 type prober struct {
 	*migration
 	obj     *unstructured.Unstructured
@@ -40,7 +39,8 @@ func (p *prober) owners(ctx context.Context, nodes []node) ([][]int, error) {
 				owners[i] = append(owners[i], j)
 			}
 		}
-		if n.other != nil && (n.item == 0 || owners[i] == nil) {
+		ownedListItem := n.item > 0 && owners[i] != nil
+		if n.other != nil && !ownedListItem {
 			key := fmt.Sprint(owners[i], p.subresource(n), n.item > 0)
 			groups[key] = append(groups[key], i)
 		}
@@ -85,39 +85,34 @@ func (p *prober) subresource(n node) []string {
 // no answer if the server could not get as far as looking for conflicts.
 func (p *prober) probe(ctx context.Context, nodes ...node) (found []int, answered bool, err error) {
 	err = p.apply(ctx, nodes, p.subresource(nodes[0]))
-	var status *apierrors.StatusError
 	switch {
 	case err == nil || kube.Inadmissible(err):
 		return nil, true, nil
-	case apierrors.IsConflict(err) && errors.As(err, &status) && status.ErrStatus.Details != nil:
+	case apierrors.IsConflict(err) && hasDetails(err):
 		for i, e := range p.entries {
-			name := "conflict with " + fields.Owner(e.ManagedFieldsEntry)
-			if slices.ContainsFunc(status.ErrStatus.Details.Causes, func(c metav1.StatusCause) bool {
-				return c.Message == name || strings.HasPrefix(c.Message, name+" at ")
-			}) {
+			if kube.ConflictsWith(err, fields.Owner(e.ManagedFieldsEntry)) {
 				found = append(found, i)
 			}
 		}
 		return found, true, nil
 	case kube.WebhookDown(err):
-		// Either it could not convert the varied value, or it is down.
+		// Either the webhook could not convert the varied value, or it is down. An empty apply tells which.
 		if err := p.apply(ctx, nil, nil); kube.WebhookDown(err) {
 			return nil, false, err
 		}
 		return nil, false, nil
-	case kube.Unauthorised(err) || malformed(err):
+	case kube.Unauthorised(err) || kube.Unmergeable(err):
 		return nil, false, nil
 	}
 	return nil, false, err
 }
 
-// malformed reports whether an apply cannot work, because of the probe's form
-// or of an entry whose version is gone.
-func malformed(err error) bool {
-	return kube.BreaksSchema(err) || strings.Contains(err.Error(), "invalid group/version") ||
-		strings.Contains(err.Error(), "failed to create typed live object") || strings.Contains(err.Error(), "failed to convert")
+func hasDetails(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && status.ErrStatus.Details != nil
 }
 
+// apply makes a dry-run apply that sets each node to its other value.
 func (p *prober) apply(ctx context.Context, nodes []node, subresource []string) error {
 	body := &unstructured.Unstructured{}
 	body.SetGroupVersionKind(p.obj.GroupVersionKind())
@@ -129,12 +124,13 @@ func (p *prober) apply(ctx context.Context, nodes []node, subresource []string) 
 	if err != nil {
 		return err
 	}
+	client := p.cluster.Dynamic.Resource(p.resource).Namespace(p.obj.GetNamespace())
+	options := metav1.PatchOptions{FieldManager: manager, DryRun: []string{metav1.DryRunAll}}
 	var final error
 	err = kube.Retry(ctx, func() error {
-		_, err := p.cluster.Dynamic.Resource(p.resource).Namespace(p.obj.GetNamespace()).Patch(ctx, p.obj.GetName(), types.ApplyPatchType, data,
-			metav1.PatchOptions{FieldManager: manager, DryRun: []string{metav1.DryRunAll}}, subresource...)
-		if err != nil && malformed(err) {
-			final = err // It comes as an internal error, but will not pass.
+		_, err := client.Patch(ctx, p.obj.GetName(), types.ApplyPatchType, data, options, subresource...)
+		if kube.Unmergeable(err) {
+			final = err // The server reports this as an internal error, but a retry would fail too.
 			return nil
 		}
 		if kube.Deleted(err, p.resource) {

@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"hash/maphash"
 	"reflect"
@@ -20,8 +19,8 @@ import (
 	"dunnage.dev/dunnage/internal/kube"
 )
 
-// maxAttempts bounds the writes to an object whose managers keep changing.
-const maxAttempts = 30
+// errEntriesKeepChanging makes the rewrite of an object start again.
+var errEntriesKeepChanging = errors.New("its managedFields change faster than they can be moved")
 
 // sweep is the writing part of a migration.
 type sweep struct {
@@ -30,8 +29,8 @@ type sweep struct {
 
 	mu          sync.Mutex
 	done, total int
-	// left holds a hash of each object's UID and resourceVersion as we left it:
-	// the only memory that grows with the number of objects.
+	// left has a hash of each object's UID and resourceVersion as the migration left it.
+	// It is the only memory that grows with the number of objects.
 	left map[uint64]struct{}
 	seed maphash.Seed
 	// outdated is set when a pass has found an object back in an old version.
@@ -56,7 +55,7 @@ func (m *migration) rewriteAll(ctx context.Context, total int) (int, error) {
 		return s.done, err
 	}
 	if s.done < s.total {
-		s.total = s.done // The others were deleted meanwhile.
+		s.total = s.done // The remaining objects were deleted meanwhile.
 		s.advance(0)
 	}
 	return s.done, nil
@@ -65,7 +64,8 @@ func (m *migration) rewriteAll(ctx context.Context, total int) (int, error) {
 func (s *sweep) first(ctx context.Context, obj *unstructured.Unstructured) error {
 	if s.needs(obj) {
 		var err error
-		if obj, err = s.write(ctx, obj); obj == nil {
+		obj, err = s.write(ctx, obj)
+		if obj == nil {
 			return err
 		}
 		s.advance(1)
@@ -78,16 +78,16 @@ func (s *sweep) first(ctx context.Context, obj *unstructured.Unstructured) error
 func (s *sweep) recheck(ctx context.Context) error {
 	var deadline time.Time
 	for {
-		lagged, err := s.awaitQuiet(ctx)
+		lagged, err := s.awaitAgreement(ctx)
 		if lagged {
-			clear(s.left) // Any of our own writes may have gone to that server.
+			clear(s.left) // Any of the migration's own writes may have gone to the server that lagged.
 		}
 		if err == nil {
 			err = s.each(ctx, s.second, nil)
 		}
 		outdated := s.outdated.Swap(false)
 		if lagged || outdated {
-			s.annotate(ctx, nil) // What lies before the checkpoint is not safe either.
+			s.annotate(ctx, nil) // The objects before the checkpoint may be in the old version too.
 		}
 		switch {
 		case err != nil || !outdated || s.refused.Count() > 0:
@@ -102,17 +102,20 @@ func (s *sweep) recheck(ctx context.Context) error {
 }
 
 func (s *sweep) second(ctx context.Context, obj *unstructured.Unstructured) (err error) {
-	if s.asLeft(obj) || s.retiring != nil && !s.untidy(obj) {
+	nothingToRetire := s.retiring != nil && !s.hasStaleEntries(obj)
+	if s.asLeft(obj) || nothingToRetire {
 		return nil
 	}
-	if s.several {
+	if s.severalServers {
 		var outdated bool
-		if obj, outdated, err = s.touch(ctx, obj); obj == nil || err != nil {
+		obj, outdated, err = s.touch(ctx, obj)
+		if obj == nil || err != nil {
 			return err
 		}
 		s.outdated.CompareAndSwap(false, outdated)
 	}
-	if obj, err = s.write(ctx, obj); obj != nil {
+	obj, err = s.write(ctx, obj)
+	if obj != nil {
 		s.leave(obj)
 	}
 	return err
@@ -155,43 +158,55 @@ func (s *sweep) write(ctx context.Context, obj *unstructured.Unstructured) (*uns
 	return written, err
 }
 
-// rewrite stores one object anew, until its managedFields are as they should
-// be. That takes a second write where the first fills in a default, because the
-// server makes the writer its owner.
+// rewrite stores one object anew, until its managedFields are as they should be. It returns nil if the object has been
+// deleted. If the first write fills in a default, the server makes the migration that field's manager, and a second write
+// has to remove that entry.
 func (m *migration) rewrite(ctx context.Context, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	for range maxAttempts {
-		patch, err := m.rewritePatch(ctx, obj)
-		if err != nil {
-			return nil, err
+	err := kube.RetryOnConflict(ctx, func() (err error) {
+		obj, err = m.tryRewrite(ctx, obj)
+		if errors.Is(err, errEntriesKeepChanging) {
+			obj, err = m.tryRewrite(ctx, obj) // A second write is common, so it comes with no pause.
 		}
-		written, err := m.writer.Patch(ctx, obj, patch)
-		if err == nil && (written == nil || !m.untidy(written)) {
-			return written, nil
-		}
-		if err != nil {
-			// The server reports a failed test in a patch as it does an invalid object.
-			testFailed := patch.Type == types.JSONPatchType && apierrors.IsInvalid(err)
-			if !apierrors.IsConflict(err) && !testFailed {
-				return nil, err
-			}
-			live, readErr := m.get(ctx, obj)
-			if live == nil {
-				return nil, readErr
-			}
-			if apierrors.IsInvalid(err) && reflect.DeepEqual(live.GetManagedFields(), obj.GetManagedFields()) {
-				return nil, err
-			}
-			written = live
-		}
-		obj = written
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
-	return nil, errors.New("its managedFields change faster than they can be moved")
+	return obj, nil
+}
+
+// tryRewrite makes one write. Beside a conflict, it returns the object as the next try must take it.
+func (m *migration) tryRewrite(ctx context.Context, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	patch, err := m.rewritePatch(ctx, obj)
+	if err != nil {
+		return obj, err
+	}
+	written, err := m.writer.Patch(ctx, obj, patch)
+	if err == nil {
+		if written != nil && m.hasStaleEntries(written) {
+			return written, kube.AsConflict(errEntriesKeepChanging)
+		}
+		return written, nil
+	}
+	// The server reports a failed test in a JSON patch as it does an invalid object.
+	testMayHaveFailed := patch.Type == types.JSONPatchType && apierrors.IsInvalid(err)
+	if !apierrors.IsConflict(err) && !testMayHaveFailed {
+		return obj, err
+	}
+	live, readErr := m.get(ctx, obj)
+	if live == nil {
+		return nil, readErr
+	}
+	if testMayHaveFailed && reflect.DeepEqual(live.GetManagedFields(), obj.GetManagedFields()) {
+		return obj, err // The test has passed, so the object itself is invalid.
+	}
+	return live, kube.AsConflict(errEntriesKeepChanging)
 }
 
 // rewritePatch guards the write by the managedFields alone, not by the
 // resourceVersion, so that it gets through to an object that is written all the time.
 func (m *migration) rewritePatch(ctx context.Context, obj *unstructured.Unstructured) (writer.Patch, error) {
-	if !m.untidy(obj) {
+	if !m.hasStaleEntries(obj) {
 		return writer.Unchanged(), nil
 	}
 	entries, err := m.movedEntries(ctx, obj)
@@ -199,9 +214,8 @@ func (m *migration) rewritePatch(ctx context.Context, obj *unstructured.Unstruct
 		return writer.Patch{}, err
 	}
 	seen, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "metadata", "managedFields")
-	patch, err := json.Marshal([]map[string]any{
-		{"op": "test", "path": "/metadata/managedFields", "value": seen},
-		{"op": "replace", "path": "/metadata/managedFields", "value": writer.ManagedFields(entries)},
-	})
-	return writer.Patch{Type: types.JSONPatchType, Data: patch}, err
+	return writer.JSONPatch(
+		writer.Operation{Op: "test", Path: "/metadata/managedFields", Value: seen},
+		writer.Operation{Op: "replace", Path: "/metadata/managedFields", Value: writer.ManagedFields(entries)},
+	)
 }

@@ -28,8 +28,8 @@ type RoundTripOptions struct {
 	Project func(*unstructured.Unstructured) *unstructured.Unstructured
 	// OnObject, if set, is called for each object, concurrently.
 	OnObject func()
-	// EachSaved, if set, calls fn with the objects that the run has backed up. A write
-	// through the new version since then has left nothing for the round trip to lose.
+	// EachSaved, if set, calls fn with the objects that the run has backed up. If a client has written an object
+	// through the new version since then, the loss has happened already, and only the saved copy can show it.
 	EachSaved func(ctx context.Context, fn func(*unstructured.Unstructured) error) error
 }
 
@@ -72,7 +72,9 @@ func RoundTrip(ctx context.Context, c *kube.Cluster, crd *meta.CRD, version stri
 }
 
 // droppedSinceBackup makes the round trip with the saved copies of the objects that have been written since.
-func (m *migration) droppedSinceBackup(ctx context.Context, version string, opts RoundTripOptions, passed *sync.Map) (plan.Findings, error) {
+func (m *migration) droppedSinceBackup(
+	ctx context.Context, version string, opts RoundTripOptions, passed *sync.Map,
+) (plan.Findings, error) {
 	var dropped tally.Objects
 	err := stream.FanOut(ctx, stream.WriteWidth, func(ctx context.Context, workers *stream.Workers) error {
 		return opts.EachSaved(ctx, func(saved *unstructured.Unstructured) error {

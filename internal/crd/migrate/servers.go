@@ -7,24 +7,25 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"dunnage.dev/dunnage/internal/crd/change"
 	"dunnage.dev/dunnage/internal/crd/writer"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/fields"
 )
 
 // Each API server takes up a changed CRD on its own, and until then stores objects in
-// the old version. None can be asked by name, so a migration looks for the two signs of
-// one that lags: its answers to discovery, and what others write through it.
+// the old version. A client cannot choose which server answers, so a migration looks for two signs of
+// a server that lags: outdated answers from discovery, and objects that other clients have stored in the old version.
 
 const (
 	servingTimeout = 2 * time.Minute
-	// A quiet is so many looks at discovery in a row, five seconds' worth, that all show the CRD in force.
-	quietLooks = 20
-	lookEvery  = 250 * time.Millisecond
+	// All API servers are taken to have caught up once this many answers from discovery in a row
+	// show the current CRD. At one request in each discoveryInterval, that takes five seconds.
+	agreeingAnswers   = 20
+	discoveryInterval = 250 * time.Millisecond
 )
 
 func (m *migration) errLagging() error {
@@ -37,51 +38,50 @@ func (m *migration) awaitStorage(ctx context.Context) (<-chan error, error) {
 	limited, cancel := context.WithTimeoutCause(ctx, servingTimeout, m.errLagging())
 	defer cancel()
 	alone := make(chan bool, 1)
-	go func() { alone <- m.retiring != nil || m.oneServer(limited) }()
+	go func() { alone <- m.retiring != nil || change.HasOneServer(limited, m.cluster) }()
 	if err := m.cluster.AwaitCRD(limited, m.crd); err != nil {
 		return nil, err
 	}
-	m.several = !<-alone
+	m.severalServers = !<-alone
 	settled := make(chan error, 1)
 	go func() {
-		_, err := m.awaitQuiet(ctx)
+		_, err := m.awaitAgreement(ctx)
 		settled <- err
 	}()
 	return settled, nil
 }
 
-// oneServer reports whether there is known to be one API server. Each keeps a Lease.
-func (m *migration) oneServer(ctx context.Context) bool {
-	alone, _ := kube.Fetch(ctx, func() (bool, error) {
-		servers, err := m.cluster.Core.CoordinationV1().Leases(metav1.NamespaceSystem).
-			List(ctx, metav1.ListOptions{LabelSelector: "apiserver.kubernetes.io/identity=kube-apiserver", Limit: 2})
-		return err == nil && len(servers.Items) == 1, err
-	})
-	return alone
-}
-
-// awaitQuiet reports whether a server that lags has answered meanwhile.
-func (m *migration) awaitQuiet(ctx context.Context) (lagged bool, err error) {
+// awaitAgreement waits until discovery keeps showing the current CRD. It reports whether a server that lags has answered meanwhile.
+func (m *migration) awaitAgreement(ctx context.Context) (lagged bool, _ error) {
+	if !m.severalServers {
+		return false, nil
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, servingTimeout, m.errLagging())
 	defer cancel()
-	for looks := 0; m.several && looks < quietLooks; looks++ {
-		if err := kube.Sleep(ctx, lookEvery); err != nil {
-			return lagged, err
-		}
+	if err := kube.Sleep(ctx, discoveryInterval); err != nil {
+		return false, err
+	}
+	agreeing := 0
+	err := kube.Backoff{First: discoveryInterval, NoJitter: true}.Poll(ctx, func() (bool, error) {
 		inForce, err := m.cluster.InForce(ctx, m.crd)
 		if err != nil && ctx.Err() == nil {
-			return lagged, err
+			return false, err
 		}
-		if !inForce {
-			lagged, looks = true, -1
+		if inForce {
+			agreeing++
+		} else {
+			lagged, agreeing = true, 0
 		}
-	}
-	return lagged, nil
+		return agreeing == agreeingAnswers, nil
+	})
+	return lagged, err
 }
 
 // touch writes an object with no change, and reports whether it was stored in another
-// version: only then does such a write make a new resourceVersion. The object
-// that it returns is the latest that it has seen, and is nil if that has been deleted.
+// version: only then does such a write make a new resourceVersion. It returns the latest
+// state that it has seen of the object, or nil if the object has been deleted.
+//
+// This is a probe and not a write that has to succeed, so it gives up on a busy object after a few conflicts, with no pause.
 func (m *migration) touch(ctx context.Context, obj *unstructured.Unstructured) (_ *unstructured.Unstructured, outdated bool, err error) {
 	const tries = 5
 	for try := 0; try < tries && obj != nil; try++ {
@@ -89,18 +89,20 @@ func (m *migration) touch(ctx context.Context, obj *unstructured.Unstructured) (
 		written, err := m.writer.Patch(ctx, obj, writer.Patch{Type: types.MergePatchType, Data: unchanged})
 		switch {
 		case kube.Inadmissible(err), writer.IsLoss(err):
-			return obj, false, nil // The rewrite that follows tells of it.
+			return obj, false, nil // The rewrite that follows reports the refusal.
 		case !apierrors.IsConflict(err):
-			return written, written != nil && written.GetResourceVersion() != obj.GetResourceVersion() && sameContent(obj, written), err
+			stored := written != nil && written.GetResourceVersion() != obj.GetResourceVersion()
+			return written, stored && sameContent(obj, written), err
 		}
-		if obj, err = m.get(ctx, obj); err != nil {
+		obj, err = m.get(ctx, obj)
+		if err != nil {
 			return nil, false, err
 		}
 	}
 	return obj, false, nil
 }
 
-// sameContent is false where admission has changed the object, as one that stamps each write does.
+// sameContent reports whether a write has changed only the resourceVersion. It has not if a mutating webhook stamps each write.
 func sameContent(before, after *unstructured.Unstructured) bool {
 	after = fields.Shallow(after)
 	after.SetResourceVersion(before.GetResourceVersion())

@@ -20,6 +20,7 @@ const maxShapes = 512
 // shapeKey is equal for objects that have the same fields, owned in the same way.
 type shapeKey [sha256.Size]byte
 
+// shape caches the translation for one shapeKey. Its sets are nil until that is known.
 type shape struct {
 	mu   sync.Mutex
 	sets []*fieldpath.Set
@@ -30,8 +31,8 @@ type shape struct {
 //
 // Only the conversion webhook knows how the fields of two versions correspond.
 // The server consults it to find conflicts, so a dry-run apply that changes a
-// field in the target version is refused in the name of exactly the managers
-// that own it in any version. A field whose owner cannot be found out is given
+// field in the target version is refused in the name of exactly the field managers
+// that own it in any version. A field whose manager cannot be found out is given
 // to nobody: then no apply prunes it, and the next that sets it owns it.
 func (m *migration) translate(ctx context.Context, obj *unstructured.Unstructured, entries []entry) ([]*fieldpath.Set, error) {
 	var root props
@@ -51,7 +52,7 @@ func (m *migration) translate(ctx context.Context, obj *unstructured.Unstructure
 			return nil, err
 		}
 		sets = assemble(nodes, owners, entries)
-		// The answers hold for the shape only if they were about the object as we read it.
+		// The answers are valid for other objects of this shape only if this object has not changed since it was read.
 		live, err := m.get(ctx, obj)
 		if err != nil {
 			return nil, err
@@ -91,7 +92,7 @@ func (m *migration) shapeOf(nodes []node, entries []entry) *shape {
 	return m.shapes[key]
 }
 
-// assemble turns the owners of each node into a set for each entry, and adds
+// assemble turns the field managers of each node into a set for each entry, and adds
 // the list items that a probe says nothing about.
 func assemble(nodes []node, owners [][]int, entries []entry) []*fieldpath.Set {
 	present := fieldpath.NewSet()
@@ -106,7 +107,7 @@ func assemble(nodes []node, owners [][]int, entries []entry) []*fieldpath.Set {
 				set.Insert(n.path)
 			}
 		}
-		// The items that the entry owned in a list that the target version has not.
+		// renamed has the items that the entry owned in a list which the target version does not have under that name.
 		renamed := map[string]bool{}
 		outsideMetadata(e.set).Difference(present).Iterate(func(path fieldpath.Path) {
 			renamed[path[0].String()+path[len(path)-1].String()] = true
@@ -118,7 +119,8 @@ func assemble(nodes []node, owners [][]int, entries []entry) []*fieldpath.Set {
 			item := n.path[:n.item]
 			// To apply a field of an item is to apply the item and its keys.
 			applied := e.Operation == metav1.ManagedFieldsOperationApply && ownsBelow(set, item)
-			if applied || renamed[item[0].String()+item[n.item-1].String()] && !ownedByAny(entries, item) {
+			inRenamedList := renamed[item[0].String()+item[n.item-1].String()] && !ownedByAny(entries, item)
+			if applied || inRenamedList {
 				set.Insert(n.path)
 			}
 		}

@@ -24,8 +24,8 @@ const (
 	maxFindings = 8
 	// maxNamed is how many of the rest the last finding names.
 	maxNamed = 20
-	// untold stands for the fields past maxTopics.
-	untold = "further fields"
+	// furtherFields stands for the fields past maxTopics.
+	furtherFields = "further fields"
 )
 
 // topic is one harm to one field.
@@ -35,7 +35,7 @@ type topic struct {
 	field string
 }
 
-// topicOf reports false for a harm that is not worth a word.
+// topicOf reports false for a harm that is not worth reporting.
 func topicOf(h crdschema.Harm) (topic, bool) {
 	t := topic{code: code.DefaultChanges, kind: h.Kind, field: cmp.Or(h.Field, "the object as a whole")}
 	status := crdschema.InStatus(h.Field)
@@ -47,7 +47,7 @@ func topicOf(h crdschema.Harm) (topic, bool) {
 	case h.Kind == crdschema.Lost:
 		t.code = code.FieldInUse
 	case status:
-		return t, false // A default there says nothing of what the user meant.
+		return t, false // A default in the status says nothing of what the user meant.
 	}
 	return t, true
 }
@@ -55,26 +55,29 @@ func topicOf(h crdschema.Harm) (topic, bool) {
 // finding words the topic. Objects is a phrase such as "2 of 212 objects".
 func (t topic) finding(crd, objects string) plan.Finding {
 	f := plan.Finding{Severity: plan.Warning, Code: t.code, Ref: meta.CRDRef(crd), Field: t.field}
+	var advice string
 	switch t.kind {
 	case crdschema.Lost:
 		f.Summary = fmt.Sprintf("the new schema drops %s, which %s set", t.field, objects)
-		f.Hint = "Remove the field from them, or accept the loss"
+		advice = "Remove the field from them, or accept the loss"
 	case crdschema.Invalid:
 		f.Summary = fmt.Sprintf("the new schema rejects %s in %s", t.field, objects)
-		f.Hint = "Correct them, or accept that their next change may be refused"
+		advice = "Correct them, or accept that their next change may be refused"
 	case crdschema.Defaulted:
 		f.Summary = fmt.Sprintf("the new schema has a default for %s, which %s leave unset", t.field, objects)
-		f.Hint = "If the default does not suit them, set the field"
+		advice = "If the default does not suit them, set the field"
 	case crdschema.DefaultDiffers:
 		f.Summary = fmt.Sprintf("the default for %s changes, and %s may have their value from it alone", t.field, objects)
-		f.Hint = "To keep the value, set the field in them first"
+		advice = "To keep the value, set the field in them first"
 	}
 	switch t.code {
 	case code.FieldInUse, code.ObjectsInvalid:
 		f.Severity = plan.Error
-		f = remedy.Offer(f, remedy.PermitNamed(f.Hint+", after a backup", t.code, crd))
+		f = remedy.Offer(f, remedy.PermitNamed(advice+", after a backup", t.code, crd))
 	case code.StatusFieldLost:
 		f.Hint = "A controller writes the status anew; copy the field first if anything else reads it"
+	default:
+		f.Hint = advice
 	}
 	return f
 }
@@ -86,15 +89,16 @@ type Ledger map[topic]*tally.Objects
 func (l Ledger) Add(ref bundle.Ref, harms []crdschema.Harm) {
 	var overflowed []topic
 	for _, h := range harms {
-		t, ok := topicOf(h)
-		if ok && l[t] == nil && len(l) >= maxTopics {
-			t.field = untold
-			if ok = !slices.Contains(overflowed, t); ok {
-				overflowed = append(overflowed, t)
-			}
-		}
-		if !ok {
+		t, worthReporting := topicOf(h)
+		if !worthReporting {
 			continue
+		}
+		if l[t] == nil && len(l) >= maxTopics {
+			t.field = furtherFields
+			if slices.Contains(overflowed, t) {
+				continue // The object is counted once for all of its further fields.
+			}
+			overflowed = append(overflowed, t)
 		}
 		if l[t] == nil {
 			l[t] = &tally.Objects{}
@@ -118,8 +122,8 @@ func (l Ledger) Findings(crd string, total int) plan.Findings {
 		if len(topics) > maxFindings {
 			rest := topics[maxFindings:]
 			f := rest[0].finding(crd, "")
-			f.Summary = fmt.Sprintf("the same holds for more fields: %d in all", len(topics))
-			f.Field, f.Digest = untold, l.digest(rest)
+			f.Summary = fmt.Sprintf("the same is true of more fields: %d in all", len(topics))
+			f.Field, f.Digest = furtherFields, l.digest(rest)
 			for _, t := range rest[:min(len(rest), maxNamed)] {
 				f.Details = append(f.Details, t.field+": "+objects(t))
 			}
@@ -130,13 +134,16 @@ func (l Ledger) Findings(crd string, total int) plan.Findings {
 }
 
 // notScanned reports what could not be judged.
-func notScanned(crd string, judge *crdschema.Judge, unread []*cursor, objects int) plan.Findings {
+func notScanned(crd string, judge *crdschema.Judge, unread []unreadVersion, objects int) plan.Findings {
 	var findings plan.Findings
 	add := func(summary, hint string) {
-		findings = append(findings, plan.Finding{Severity: plan.Unchecked, Code: code.NotScanned, Ref: meta.CRDRef(crd), Summary: summary, Hint: hint})
+		findings = append(findings, plan.Finding{
+			Severity: plan.Unchecked, Code: code.NotScanned, Ref: meta.CRDRef(crd), Summary: summary, Hint: hint,
+		})
 	}
-	for _, at := range unread {
-		add(fmt.Sprintf("its objects cannot be listed through %s: %v", at.version, at.err), "Repair its conversion webhook, to have them checked")
+	for _, failed := range unread {
+		add(fmt.Sprintf("its objects cannot be listed through %s: %v", failed.version, failed.err),
+			"Repair its conversion webhook, to have them checked")
 	}
 	if objects > 0 || len(judge.Versions()) == 0 {
 		for _, gap := range judge.Gaps() {

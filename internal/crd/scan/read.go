@@ -13,16 +13,16 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
-// cursor is a version whose list ended early, and the reason.
-type cursor struct {
+// unreadVersion is a version whose list ended early, and the reason.
+type unreadVersion struct {
 	version string
 	err     error
 }
 
 // each calls fn once for every object, with what each version shows of it. If a conversion webhook is down
-// and the versions that can be read will do, it returns the others.
+// and the versions that can be read will do, it returns the versions that could not be read.
 func each(ctx context.Context, c *kube.Cluster, crd *meta.CRD, judge *crdschema.Judge,
-	fn func(views []*unstructured.Unstructured) error) (unread []*cursor, err error) {
+	fn func(views []*unstructured.Unstructured) error) (unread []unreadVersion, err error) {
 	versions := stream.Versions{Cluster: c}
 	for _, version := range judge.Versions() {
 		versions.Resources = append(versions.Resources, kube.Resource(crd, version))
@@ -34,7 +34,7 @@ func each(ctx context.Context, c *kube.Cluster, crd *meta.CRD, judge *crdschema.
 			return fmt.Errorf("list %s: %w", resource.Version, err)
 		}
 		if judge.Matters(resource.Version) {
-			unread = append(unread, &cursor{resource.Version, err})
+			unread = append(unread, unreadVersion{resource.Version, err})
 		}
 		return nil
 	}

@@ -37,10 +37,10 @@ type Report struct {
 }
 
 // Run judges the objects that are stored under live, which is the CRD as the
-// server has it now, against target. It writes nothing, and holds one page of
-// each version that it reads.
+// server has it now, against target. It writes nothing, and keeps one page of
+// each version that it reads in memory.
 //
-// A conversion webhook that is down is an error, which cluster.WebhookDown
+// A conversion webhook that is down is an error, which kube.WebhookDown
 // recognises, only if the objects cannot be judged without it.
 func Run(ctx context.Context, c *kube.Cluster, live, target *meta.CRD, opts Options) (Report, error) {
 	var mu sync.Mutex // Guards the tallies, and keeps the caller's functions to one goroutine at a time.
@@ -61,7 +61,7 @@ func Run(ctx context.Context, c *kube.Cluster, live, target *meta.CRD, opts Opti
 		progress = func(int) {}
 	}
 	objects, harms := 0, Ledger{}
-	var unread []*cursor
+	var unread []unreadVersion
 	err = stream.FanOut(ctx, runtime.GOMAXPROCS(0), func(ctx context.Context, workers *stream.Workers) (err error) {
 		unread, err = each(ctx, c, live, judge, func(views []*unstructured.Unstructured) error {
 			workers.Go(func() error {
@@ -83,5 +83,6 @@ func Run(ctx context.Context, c *kube.Cluster, live, target *meta.CRD, opts Opti
 		return Report{}, fmt.Errorf("scan the objects of %s: %w", live.Name, err)
 	}
 	progress(objects)
-	return Report{Objects: objects, Findings: append(harms.Findings(live.Name, objects), notScanned(live.Name, judge, unread, objects)...)}, nil
+	findings := append(harms.Findings(live.Name, objects), notScanned(live.Name, judge, unread, objects)...)
+	return Report{Objects: objects, Findings: findings}, nil
 }

@@ -194,7 +194,7 @@ func TestAVersionThatIsNotServedIsUnchecked(t *testing.T) {
 
 	s.add("v2", "a", "spec: {}")
 	expect(t, s.scan(crdtest.CRD(v2), Options{}).Findings,
-		"unchecked not-scanned: version v1 is not served, so what objects hold in it cannot be seen []")
+		"unchecked not-scanned: version v1 is not served, so what objects contain in it cannot be seen []")
 }
 
 func TestNoRightToListIsAnError(t *testing.T) {
@@ -236,7 +236,7 @@ func TestManyFieldsMakeFewFindings(t *testing.T) {
 	if len(l) != maxTopics+1 || len(findings) != maxFindings+1 {
 		t.Fatalf("%d topics, %d findings", len(l), len(findings))
 	}
-	if last := findings[maxFindings]; last.Severity != plan.Error || len(last.Details) != maxNamed || !strings.Contains(findings[0].Summary, untold+", which 1 of 1") {
+	if last := findings[maxFindings]; last.Severity != plan.Error || len(last.Details) != maxNamed || !strings.Contains(findings[0].Summary, furtherFields+", which 1 of 1") {
 		t.Errorf("got %v", findings)
 	}
 }

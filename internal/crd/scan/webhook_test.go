@@ -30,7 +30,7 @@ func TestThroughARealConversion(t *testing.T) {
 	s.install(first)
 	c.Apply(f.Widget("old", fixture.V1alpha1, 1))
 	expect(t, s.scan(second, Options{}).Findings,
-		"unchecked not-scanned: what objects hold in v1 is up to a conversion webhook that does not run yet []")
+		"unchecked not-scanned: what objects contain in v1 is up to a conversion webhook that does not run yet []")
 	expect(t, s.scan(crdOf(fixture.Options{Version: 2, OnlyV1: true}), Options{}).Findings,
 		"error field-in-use: the new schema drops spec.colour, which 1 of 1 objects set [old]",
 		"error field-in-use: the new schema drops spec.size, which 1 of 1 objects set [old]")

@@ -15,8 +15,8 @@ import (
 // descriptions, to stay clear of etcd's limit of 1.5 MiB.
 const roomyBridge = 1 << 20
 
-// Bridge returns a CRD that takes and keeps the objects of both from and to,
-// for the time in which both kinds exist. It has the versions, fields and
+// Bridge returns the widened CRD for an upgrade: it accepts the objects of both from and to, and prunes nothing
+// from them, for the time in which both exist. It has the versions, fields and
 // subresources of either and the looser of each constraint; from's storage
 // version, conversion and status; and to's metadata, names and cosmetics.
 //
@@ -24,7 +24,7 @@ const roomyBridge = 1 << 20
 // relies on it, and an object that is created meanwhile stores it for good.
 //
 // The server accepts it as an update of from, with either's storage version.
-// It is an error if it would not accept to for a Forbidden change.
+// Bridge fails if the change from one to the other is Forbidden.
 func Bridge(from, to CRD) (CRD, error) { return combine(from, to, false) }
 
 // Extend is Bridge for a CRD whose controller stays: crd's fields keep their
@@ -68,12 +68,13 @@ func combine(from, to CRD, fromLeads bool) (CRD, error) {
 	}
 	schemas := bridgeSchemas(from, to, &bridge, fromLeads)
 	for i := range bridge.Spec.Versions {
-		if v := &bridge.Spec.Versions[i]; schemas[v.Name] != nil {
+		v := &bridge.Spec.Versions[i]
+		if schemas[v.Name] != nil {
 			v.Schema = &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: schemas[v.Name]}
 		}
 	}
 	out := bridge.DeepCopy() // From here on, nothing is shared with the arguments.
-	var mender mender
+	var repairer repairer
 	for i := range out.Spec.Versions {
 		v := &out.Spec.Versions[i]
 		v.Storage = v.Name == storageOf(from)
@@ -81,7 +82,7 @@ func combine(from, to CRD, fromLeads bool) (CRD, error) {
 			uniteVersion(v, old.DeepCopy(), rootOf(out, v.Name))
 		}
 		if schemas[v.Name] != nil {
-			if err := mender.mend(v); err != nil {
+			if err := repairer.repair(v); err != nil {
 				return nil, fmt.Errorf("schema of %s in CRD %s: %w", v.Name, to.Name, err)
 			}
 		}
@@ -119,20 +120,20 @@ func bridgeSchemas(from, to, bridge CRD, fromLeads bool) map[string]*props {
 			}
 		}
 	}
-	if hasWebhook(to) || newCourse(from, to, false).convertsFirst() || from.Spec.PreserveUnknownFields {
+	if hasWebhook(to) || newUpgrade(from, to, false).convertsFirst() || from.Spec.PreserveUnknownFields {
 		return schemas
 	}
 	// Without a webhook, the storage schema prunes what any version writes. Each
-	// side's storage version may come to hold the other side's objects.
+	// side's storage version may come to store the other side's objects.
 	makeRoom := func(name string, guest node, guestLeads bool) {
 		host := rootOf(bridge, name)
 		if schemas[name] != nil {
 			host.props = schemas[name]
 		}
 		switch diff := compareSchemas(guest, host); {
-		case guestLeads && diff.Narrows(): // A mere default of the host's would reach new objects.
+		case guestLeads && diff.Narrows(): // Even a default that only the host has would change new objects.
 			schemas[name], _ = unite(host, guest)
-		case diff.hurts():
+		case diff.prunesOrRejects():
 			schemas[name], _ = unite(guest, host)
 		}
 	}
@@ -164,29 +165,30 @@ func uniteVersion(v, old *crdVersion, root node) {
 	}
 }
 
-// scaleFits reports whether the fields that a scale subresource names can hold
+// scaleFits reports whether the fields that a scale subresource names can have
 // only the types that the server then demands.
 func scaleFits(root node, scale *apiextensionsv1.CustomResourceSubresourceScale) bool {
 	fits := func(path, kind string) bool {
 		n := lookUp(root, path)
 		return !n.exists() || n.implied || n.kind() == kind
 	}
-	return fits(scale.SpecReplicasPath, "integer") && fits(scale.StatusReplicasPath, "integer") &&
-		(scale.LabelSelectorPath == nil || fits(*scale.LabelSelectorPath, "string"))
+	selectorFits := scale.LabelSelectorPath == nil || fits(*scale.LabelSelectorPath, "string")
+	return selectorFits && fits(scale.SpecReplicasPath, "integer") && fits(scale.StatusReplicasPath, "integer")
 }
 
 // selectable returns the selectable fields of v that still have a type to select by.
 func selectable(v *crdVersion, root node) []apiextensionsv1.SelectableField {
 	return slices.DeleteFunc(v.SelectableFields, func(f apiextensionsv1.SelectableField) bool {
 		n := lookUp(root, f.JSONPath)
-		return !n.exists() || n.Type != "string" && n.Type != "integer" && n.Type != "boolean"
+		return !n.exists() || !slices.Contains([]string{"string", "integer", "boolean"}, n.Type)
 	})
 }
 
 // lookUp follows a path of the form ".spec.replicas".
 func lookUp(n node, path string) node {
 	for _, name := range splitPath(path) {
-		if n = n.field(name); !n.exists() {
+		n = n.field(name)
+		if !n.exists() {
 			break
 		}
 	}

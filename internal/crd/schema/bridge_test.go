@@ -70,7 +70,7 @@ func TestBridgeKeepsUnknownFieldsOfACRDThatNeverPruned(t *testing.T) {
 	to := withField("type: string, default: a")
 	bridge := mustBridge(t, patched(withField("type: string"), "preserveUnknownFields: true", ""), to)
 	obj := crdtest.Widget("v1", "spec: {unknown: 1}").Object
-	if kept := mustEndpoint(t, bridge, "v1").sifted(obj); encode(kept) != encode(obj) {
+	if kept := mustEndpoint(t, bridge, "v1").pruned(obj); encode(kept) != encode(obj) {
 		t.Errorf("got %v", kept)
 	}
 }

@@ -29,11 +29,13 @@ func Compare(from, to CRD) Diff {
 		}
 	}
 	if a, b := storageOf(from), storageOf(to); a != b {
-		changes = append(changes, Change{Field: "spec.versions", Effect: Narrows, Text: transition("storage version", a, b)})
+		text := transition("storage version", a, b)
+		changes = append(changes, Change{Field: "spec.versions", Effect: Narrows, Text: text, MovesStorage: true})
 	}
 	return Diff{Changes: append(changes, comparePreferred(from, to)...)}
 }
 
+// comparePreferred finds a new preferred version that lacks a stored field.
 // Without a webhook, a write through a version drops the stored fields that it lacks.
 func comparePreferred(from, to CRD) []Change {
 	name := preferredOf(to)
@@ -42,7 +44,8 @@ func comparePreferred(from, to CRD) []Change {
 	}
 	for _, stored := range versionsWhere(from, stores) {
 		if field, drops := dropped(rootOf(from, stored), rootOf(to, name), ""); drops {
-			return []Change{{Version: name, Field: field, Effect: Narrows, Text: fmt.Sprintf("becomes the version that kubectl writes through, and lacks %s of %s", field, stored)}}
+			text := fmt.Sprintf("becomes the version that kubectl writes through, and lacks %s of %s", field, stored)
+			return []Change{{Version: name, Field: field, Effect: Narrows, Text: text}}
 		}
 	}
 	return nil
@@ -82,12 +85,14 @@ func compareConversion(from, to CRD) []Change {
 		return change(Narrows, transition("conversion", string(a.Strategy), string(b.Strategy)))
 	}
 	hookA, hookB := ptr.Deref(a.Webhook, apiextensionsv1.WebhookConversion{}), ptr.Deref(b.Webhook, apiextensionsv1.WebhookConversion{})
-	clientA, clientB := ptr.Deref(hookA.ClientConfig, apiextensionsv1.WebhookClientConfig{}), ptr.Deref(hookB.ClientConfig, apiextensionsv1.WebhookClientConfig{})
+	clientA := ptr.Deref(hookA.ClientConfig, apiextensionsv1.WebhookClientConfig{})
+	clientB := ptr.Deref(hookB.ClientConfig, apiextensionsv1.WebhookClientConfig{})
 	switch {
 	case address(clientA) != address(clientB):
 		return change(Narrows, transition("conversion webhook", address(clientA), address(clientB)))
 	case !slices.Equal(hookA.ConversionReviewVersions, hookB.ConversionReviewVersions):
-		return change(Narrows, transition("conversionReviewVersions", strings.Join(hookA.ConversionReviewVersions, ","), strings.Join(hookB.ConversionReviewVersions, ",")))
+		before, after := strings.Join(hookA.ConversionReviewVersions, ","), strings.Join(hookB.ConversionReviewVersions, ",")
+		return change(Narrows, transition("conversionReviewVersions", before, after))
 	case !bytes.Equal(clientA.CABundle, clientB.CABundle):
 		return change(Cosmetic, "conversion webhook's caBundle")
 	}
@@ -120,7 +125,7 @@ func compareVersion(from, to CRD, name string) []Change {
 	if a.Served != b.Served {
 		add(widensIf(b.Served), transition("served", fmt.Sprint(a.Served), fmt.Sprint(b.Served)))
 	}
-	// Either way, a client's writes of status stop working.
+	// Whether the status subresource is added or removed, a client's writes of the status stop working.
 	if hasStatus(a) != hasStatus(b) {
 		add(Narrows, sign(hasStatus(b))+"status subresource")
 	}

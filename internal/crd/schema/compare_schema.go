@@ -12,7 +12,7 @@ type comparison struct {
 	reworded int
 }
 
-// site is one place in both schemas.
+// site is one path in both schemas. a is the old schema there, and b the new one.
 type site struct {
 	*comparison
 	a, b node
@@ -82,7 +82,9 @@ func compareFields(s site) {
 	}
 	others := s.below(join(s.path, "*"), s.a.others(), s.b.others())
 	others.compareField("")
-	if x, y := s.a.AdditionalProperties, s.b.AdditionalProperties; !others.a.exists() && !others.b.exists() && (x == nil) != (y == nil) {
+	x, y := s.a.AdditionalProperties, s.b.AdditionalProperties
+	keepsNoOthers := !others.a.exists() && !others.b.exists()
+	if keepsNoOthers && (x == nil) != (y == nil) {
 		// Unknown fields go from being pruned to being rejected, or back.
 		s.report(widensIf(y == nil), sign(y != nil)+"additionalProperties: false")
 	}

@@ -2,15 +2,17 @@ package schema
 
 import "k8s.io/apimachinery/pkg/api/equality"
 
-// Covers reports whether a can stand in for b: it serves every version that b
-// serves, with the same subresources, and takes and keeps every object that b
-// takes. It may have defaults that b lacks where they cannot make an object
+// Covers reports whether a can be used in place of b: it serves every version that b
+// serves, with the same subresources, and accepts, without pruning, every object that b
+// accepts. It may have defaults that b lacks where they cannot make an object
 // invalid, but it has each of b's, since b's controller relies on them.
 //
 // The storage version, the address of a webhook and cosmetics do not matter.
 func Covers(a, b CRD) bool {
 	a, b = defaulted(a), defaulted(b)
-	if b.Spec.PreserveUnknownFields && !a.Spec.PreserveUnknownFields || hasWebhook(b) && !hasWebhook(a) {
+	prunesMore := b.Spec.PreserveUnknownFields && !a.Spec.PreserveUnknownFields
+	lacksWebhook := hasWebhook(b) && !hasWebhook(a)
+	if prunesMore || lacksWebhook {
 		return false
 	}
 	if a.Spec.Group != b.Spec.Group || a.Spec.Scope != b.Spec.Scope || a.Spec.Names.Plural != b.Spec.Names.Plural ||
@@ -25,12 +27,12 @@ func Covers(a, b CRD) bool {
 	return true
 }
 
-func coversVersion(a, b CRD, want *crdVersion) bool {
-	have := versionOf(a, want.Name)
-	if have == nil || !have.Served || hasStatus(have) != hasStatus(want) ||
-		!equality.Semantic.DeepEqual(scaleOf(have), scaleOf(want)) ||
-		len(without(want.SelectableFields, have.SelectableFields)) > 0 ||
-		compareSchemas(rootOf(b, want.Name), rootOf(a, want.Name)).hurts() {
+func coversVersion(a, b CRD, needed *crdVersion) bool {
+	have := versionOf(a, needed.Name)
+	if have == nil || !have.Served || hasStatus(have) != hasStatus(needed) ||
+		!equality.Semantic.DeepEqual(scaleOf(have), scaleOf(needed)) ||
+		len(without(needed.SelectableFields, have.SelectableFields)) > 0 ||
+		compareSchemas(rootOf(b, needed.Name), rootOf(a, needed.Name)).prunesOrRejects() {
 		return false
 	}
 	if hasWebhook(a) {
@@ -38,5 +40,5 @@ func coversVersion(a, b CRD, want *crdVersion) bool {
 	}
 	// Without a webhook, the storage schema prunes whatever is written.
 	storage := rootOf(a, storageOf(a))
-	return keeps(storage, rootOf(b, want.Name)) || keeps(storage, rootOf(b, storageOf(b)))
+	return keeps(storage, rootOf(b, needed.Name)) || keeps(storage, rootOf(b, storageOf(b)))
 }

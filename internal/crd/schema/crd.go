@@ -1,9 +1,9 @@
 // Package schema reasons about CustomResourceDefinitions without a cluster:
-// whether an instance is valid, how two definitions differ, what takes the
+// whether a custom resource is valid, how two definitions differ, which CRD accepts the
 // objects of both, and what a change would do to a stored object. Pruning,
 // defaulting and validation are the API server's own code.
 //
-// A CRD may be given as a bundle holds it or as the server returns it. No
+// A CRD may be given as a bundle has it or as the server returns it. No
 // function changes its arguments.
 package schema
 
@@ -27,7 +27,7 @@ type (
 	props      = apiextensionsv1.JSONSchemaProps
 )
 
-// Parse returns the CRD that obj holds, with the server's defaults applied and
+// Parse returns the CRD that obj contains, with the server's defaults applied and
 // without a write fence. It does not validate it.
 func Parse(obj *unstructured.Unstructured) (CRD, error) {
 	want := apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition")

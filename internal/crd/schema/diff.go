@@ -11,8 +11,8 @@ type Effect int
 // The effects of a change, from the mildest.
 const (
 	Cosmetic  Effect = iota + 1 // It changes what people read, and no more.
-	Widens                      // Every object is still taken and kept as it is.
-	Narrows                     // It may hurt an object, or is not understood.
+	Widens                      // The CRD still accepts every object that it did, and prunes no more from it.
+	Narrows                     // An object may lose a field or fail validation, or the change is not understood.
 	Forbidden                   // The server refuses it on an established CRD.
 )
 
@@ -35,16 +35,18 @@ func (e Effect) String() string {
 type Change struct {
 	// Version is empty for a change to the CRD as a whole.
 	Version string
-	// Field is a path in an instance, such as "spec.ports[*].name", for a change
+	// Field is a path in a custom resource, such as "spec.ports[*].name", for a change
 	// to a schema. For a change to the CRD as a whole it is a path in the CRD.
 	Field  string
 	Effect Effect
-	// Text is a short line for a plan. That of a change within a version does
+	// Text is a short line for a plan. For a change within a version, it does
 	// not name the version.
 	Text string
+	// MovesStorage marks the change of the storage version.
+	MovesStorage bool
 
 	// tolerable marks a change that is worth a scan, but after which every
-	// object is still taken and kept.
+	// object is still accepted and loses no field.
 	tolerable bool
 }
 
@@ -72,8 +74,8 @@ func (d Diff) Forbidden() []Change {
 	return out
 }
 
-// hurts reports whether an object could be rejected or pruned.
-func (d Diff) hurts() bool {
+// prunesOrRejects reports whether an object could be rejected or pruned.
+func (d Diff) prunesOrRejects() bool {
 	return slices.ContainsFunc(d.Changes, func(c Change) bool { return c.Effect >= Narrows && !c.tolerable })
 }
 

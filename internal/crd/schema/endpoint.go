@@ -49,7 +49,8 @@ func newEndpoint(crd CRD, v *crdVersion) (*endpoint, error) {
 		return nil, errors.New("there is none")
 	}
 	// A CRD that does not prune is from before structural schemas, and needs none.
-	if e.structural, err = structuralschema.NewStructural(internal); e.prunes {
+	e.structural, err = structuralschema.NewStructural(internal)
+	if e.prunes {
 		if err != nil {
 			return nil, err
 		}
@@ -82,7 +83,8 @@ func (e *endpoint) decode(obj map[string]any, stored bool) (unknown []string, ma
 
 func (e *endpoint) prune(obj map[string]any, stored bool) (unknown []string, malformed *field.Error) {
 	if e.prunes {
-		unknown = pruning.PruneWithOptions(obj, e.structural, true, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: !stored})
+		options := structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: !stored}
+		unknown = pruning.PruneWithOptions(obj, e.structural, true, options)
 		defaulting.PruneNonNullableNullsWithoutDefaults(obj, e.structural)
 	}
 	malformed, embedded := objectmeta.CoerceWithOptions(nil, obj, e.structural, false, objectmeta.CoerceOptions{
@@ -92,8 +94,8 @@ func (e *endpoint) prune(obj map[string]any, stored bool) (unknown []string, mal
 	return append(unknown, embedded...), malformed
 }
 
-// sifted returns a pruned copy of a stored object.
-func (e *endpoint) sifted(obj map[string]any) map[string]any {
+// pruned returns a pruned copy of a stored object.
+func (e *endpoint) pruned(obj map[string]any) map[string]any {
 	obj = runtime.DeepCopyJSON(obj)
 	_, _ = e.prune(obj, true) // Nothing is malformed in a stored object.
 	return obj
@@ -109,7 +111,7 @@ func (e *endpoint) defaulted(obj map[string]any) map[string]any {
 // ratcheting lets through until the field is next changed. Rules compare the
 // object with itself. With thorough, they run even where the server skips them.
 func (e *endpoint) faults(ctx context.Context, obj map[string]any, thorough bool) field.ErrorList {
-	obj = e.defaulted(e.sifted(obj))
+	obj = e.defaulted(e.pruned(obj))
 	if apiVersion, ok := obj["apiVersion"].(string); ok {
 		group, _, _ := strings.Cut(apiVersion, "/")
 		obj["apiVersion"] = group + "/" + e.version.Name

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// judge holds one form of an object against each new version that it will meet.
-// A version that neither stores it nor is used to write it can do it no harm.
+// judge checks one form of an object against each new version that it will meet.
+// A version that neither stores the object nor is used to write it cannot harm it.
 func (j *Judge) judge(ctx context.Context, f form) []Harm {
 	var harms []Harm
 	for name := range j.after {
@@ -23,18 +23,21 @@ func (j *Judge) judge(ctx context.Context, f form) []Harm {
 		if j.unchanged[name] && j.inherits(f, name) {
 			continue
 		}
-		holds := name == j.storage || own && stores(j.from, name) && !j.rewrites && !f.written
-		writes := serves(j.to, name) && (name == j.storage || !serves(j.to, j.storage) || slices.Contains(f.writers, name))
-		if holds || writes {
+		staysStored := own && stores(j.from, name) && !j.rewrites && !f.written
+		willStore := name == j.storage || staysStored
+		clientsUse := name == j.storage || !serves(j.to, j.storage) || slices.Contains(f.writers, name)
+		willWrite := serves(j.to, name) && clientsUse
+		if willStore || willWrite {
 			harms = append(harms, j.losses(f, name, "")...)
 		} else if name == j.preferred && !hasWebhook(j.to) {
 			harms = append(harms, j.losses(f, name, "at the next write through "+name+", which kubectl prefers")...)
 		}
-		if holds {
+		if willStore {
 			harms = append(harms, j.defaults(f, name)...)
 		}
 		// Validation is most of the cost, so it is left out where it cannot fail.
-		if writes && (!j.lenient[name] || !own || f.written || !j.inherits(f, name)) {
+		staysValid := j.lenient[name] && own && !f.written && j.inherits(f, name)
+		if willWrite && !staysValid {
 			harms = append(harms, j.violations(ctx, f, name)...)
 		}
 	}
@@ -51,15 +54,18 @@ func (j *Judge) inherits(f form, name string) bool {
 		return slices.Contains(f.versions, name)
 	case name != j.storage && name == j.preferred && name != preferredOf(j.from):
 		return false
+	case name != j.storage:
+		return true
 	}
-	return name != j.storage || !j.exposesStorage() && !f.written
+	return !j.exposesStorage() && !f.written
 }
 
+// losses returns the fields that the new schema of a version prunes. A value that is only a default is no loss.
 func (j *Judge) losses(f form, name, detail string) []Harm {
 	var set map[string]any
 	defaulters := f.versions
 	if j.inherits(f, name) {
-		set, defaulters = j.before[name].sifted(f.content), append([]string{name}, defaulters...)
+		set, defaulters = j.before[name].pruned(f.content), append([]string{name}, defaulters...)
 	} else {
 		set = runtime.DeepCopyJSON(f.content)
 	}
@@ -67,7 +73,7 @@ func (j *Judge) losses(f form, name, detail string) []Harm {
 		removeDefaults(set, j.before[version].structural)
 	}
 	var harms []Harm
-	differ(set, j.after[name].sifted(set), j.after[name].structural, "", func(path string, _, kept any) {
+	differ(set, j.after[name].pruned(set), j.after[name].structural, "", func(path string, _, kept any) {
 		if kept == nil {
 			harms = append(harms, Harm{Kind: Lost, Field: path, Detail: detail})
 		}
@@ -75,22 +81,24 @@ func (j *Judge) losses(f form, name, detail string) []Harm {
 	return harms
 }
 
+// defaults returns the fields that read differently under the new defaults of a version.
 func (j *Judge) defaults(f form, name string) []Harm {
 	next := j.after[name]
-	was, will := next.sifted(f.content), next.sifted(f.content)
-	homes := f.versions
-	if slices.Contains(homes, name) {
-		homes = []string{name}
+	was, will := next.pruned(f.content), next.pruned(f.content)
+	storedIn := f.versions
+	if slices.Contains(storedIn, name) {
+		storedIn = []string{name}
 	}
-	for _, home := range homes {
+	for _, version := range storedIn {
 		// A read gives the defaults of the version that an object is stored in, and
 		// does not say which values those are. A write stores them.
-		if !f.written && (!f.fresh || !slices.Contains(f.writers, home)) {
-			removeDefaults(will, j.before[home].structural)
+		defaultsAreStored := f.fresh && slices.Contains(f.writers, version)
+		if !f.written && !defaultsAreStored {
+			removeDefaults(will, j.before[version].structural)
 		}
 	}
 	if j.inherits(f, name) {
-		was = next.sifted(j.before[name].defaulted(was))
+		was = next.pruned(j.before[name].defaulted(was))
 	}
 	var harms []Harm
 	differ(was, next.defaulted(will), next.structural, "", func(path string, value, _ any) {
@@ -108,7 +116,7 @@ func (j *Judge) defaults(f form, name string) []Harm {
 func (j *Judge) violations(ctx context.Context, f form, name string) []Harm {
 	content := f.content
 	if name != j.storage && !hasWebhook(j.to) {
-		content = j.after[j.storage].defaulted(runtime.DeepCopyJSON(content)) // Every read brings them.
+		content = j.after[j.storage].defaulted(runtime.DeepCopyJSON(content)) // Every read fills in the defaults of the storage version.
 	}
 	errs := j.after[name].faults(ctx, content, false)
 	if len(errs) == 0 {
@@ -117,9 +125,11 @@ func (j *Judge) violations(ctx context.Context, f form, name string) []Harm {
 	known := sets.New[string]()
 	for version, e := range j.before {
 		sameShape := !hasWebhook(j.from) || slices.Contains(f.versions, version)
-		// To become the storage version is to answer for every object anew.
-		answers := version == name && (hasWebhook(j.from) || name != j.storage || !j.movesStorage())
-		if sameShape && (answers || slices.Contains(f.writers, version)) {
+		// A version that becomes the storage version meets every object for the first time, so its old faults excuse nothing.
+		becomesStorage := !hasWebhook(j.from) && name == j.storage && j.movesStorage()
+		sameRole := version == name && !becomesStorage
+		validatesToday := sameRole || slices.Contains(f.writers, version)
+		if sameShape && validatesToday {
 			for _, err := range e.faults(ctx, f.stored, true) {
 				known.Insert(checkOf(err))
 			}

@@ -51,12 +51,12 @@ type JudgeOptions struct {
 // Judge says what replacing one CRD by another does to stored objects. It is
 // safe for concurrent use.
 type Judge struct {
-	course
+	upgrade
 	project       func(*unstructured.Unstructured) *unstructured.Unstructured
 	before, after map[string]*endpoint
 	// unchanged are the versions that treat an object as they did.
 	unchanged map[string]bool
-	// lenient are those that take every object that they took.
+	// lenient are the versions that accept every object that they accepted before.
 	lenient map[string]bool
 	// since is when from's spec was last written, if that is known.
 	since time.Time
@@ -65,7 +65,7 @@ type Judge struct {
 // NewJudge returns a Judge of the change from a live CRD to another. An error
 // means that a schema is unusable.
 func NewJudge(from, to CRD, opts JudgeOptions) (*Judge, error) {
-	j := &Judge{course: newCourse(from, to, opts.Rewrites), project: opts.Project, unchanged: map[string]bool{}, lenient: map[string]bool{}}
+	j := &Judge{upgrade: newUpgrade(from, to, opts.Rewrites), project: opts.Project, unchanged: map[string]bool{}, lenient: map[string]bool{}}
 	var err error
 	if j.before, err = NewValidator(from).all(); err != nil {
 		return nil, err
@@ -79,38 +79,46 @@ func NewJudge(from, to CRD, opts JudgeOptions) (*Judge, error) {
 	for name := range j.after {
 		if j.before[name] != nil {
 			diff := Diff{Changes: compareVersion(j.from, j.to, name)}
-			j.unchanged[name], j.lenient[name] = diff.cosmetic(), !diff.hurts()
+			j.unchanged[name], j.lenient[name] = diff.cosmetic(), !diff.prunesOrRejects()
 		}
 	}
-	if !hasWebhook(j.to) && (j.movesStorage() || !j.unchanged[j.storage]) {
+	storageChanges := j.movesStorage() || !j.unchanged[j.storage]
+	if !hasWebhook(j.to) && storageChanges {
 		// The defaults of the storage version show in all the others.
 		others := func(name string, _ bool) bool { return name != j.storage }
 		maps.DeleteFunc(j.unchanged, others)
 		maps.DeleteFunc(j.lenient, others)
 	}
 	for _, entry := range from.ManagedFields {
-		if entry.Time != nil && entry.Time.After(j.since) && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:spec"`)) {
+		ownsSpec := entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:spec"`))
+		if ownsSpec && entry.Time != nil && entry.Time.After(j.since) {
 			j.since = entry.Time.Time
 		}
 	}
 	return j, nil
 }
 
-// Versions returns those that each object must be read through. There are none
+// Versions returns the versions that each object must be read through. There are none
 // only if the live CRD serves none.
 func (j *Judge) Versions() []string { return j.reads() }
 
 // Gaps returns what cannot be judged beforehand.
 func (j *Judge) Gaps() []Gap { return j.gaps() }
 
-// Matters reports whether the change can hurt what one of Versions shows. The
-// others are read in case a webhook is down.
+// Matters reports whether the change can prune or invalidate what one of Versions shows. The
+// other versions are read in case a webhook is down.
 func (j *Judge) Matters(version string) bool { return !hasWebhook(j.from) || j.matters(version) }
 
 // Needs reports whether stored data could be lost unnoticed if objects were not
 // read through one of Versions.
 func (j *Judge) Needs(version string) bool {
-	return j.Matters(version) && (version == j.storage || stores(j.from, version) && j.prunes(version))
+	if !j.Matters(version) {
+		return false
+	}
+	if version == j.storage {
+		return true
+	}
+	return stores(j.from, version) && j.prunes(version)
 }
 
 // Prunes reports whether the change can take a field from any stored object.
@@ -158,41 +166,47 @@ func (j *Judge) forms(views []*unstructured.Unstructured) []form {
 			projected = j.project(view)
 		}
 		version := view.GroupVersionKind().Version
-		if projected == nil || j.convertsFirst() && version != j.storage {
+		convertedAway := j.convertsFirst() && version != j.storage
+		if projected == nil || convertedAway {
 			continue
 		}
-		f := form{stored: withoutLedger(view), content: withoutLedger(projected), versions: []string{version}, written: projected != view}
+		f := form{
+			stored: withoutManagedFields(view), content: withoutManagedFields(projected), versions: []string{version}, written: projected != view,
+		}
 		f.writers, f.fresh = j.history(view)
 		if !hasWebhook(j.from) {
-			f.versions = j.homes(f.stored)
+			f.versions = j.storedIn(f.stored)
 		}
 		forms = append(forms, f)
 	}
 	return forms
 }
 
-// homes returns the versions that an object may be stored in, with no webhook.
-// A read prunes by the version that it is stored in, so that has all its fields.
-func (j *Judge) homes(content map[string]any) []string {
+// storedIn returns the versions that an object may be stored in, with no webhook.
+// A read prunes by the version that it is stored in, so that version has all of its fields.
+func (j *Judge) storedIn(content map[string]any) []string {
 	if len(j.stored) == 1 {
 		return j.stored
 	}
-	homes := slices.DeleteFunc(slices.Clone(j.stored), func(name string) bool { return !reflect.DeepEqual(j.before[name].sifted(content), content) })
-	if len(homes) == 0 {
+	wouldPrune := func(name string) bool { return !reflect.DeepEqual(j.before[name].pruned(content), content) }
+	storedIn := slices.DeleteFunc(slices.Clone(j.stored), wouldPrune)
+	if len(storedIn) == 0 {
 		return j.stored
 	}
-	return homes
+	return storedIn
 }
 
-// history reads an object's managedFields. Without any, it may have been
-// written through any version.
+// history finds a form's writers and fresh in an object's managedFields. An object that has
+// none may have been written through any version.
 func (j *Judge) history(obj *unstructured.Unstructured) (writers []string, fresh bool) {
 	fresh = j.from.Generation == 1
 	for _, entry := range obj.GetManagedFields() {
 		if gv, err := schema.ParseGroupVersion(entry.APIVersion); err == nil && !slices.Contains(writers, gv.Version) {
 			writers = append(writers, gv.Version)
 		}
-		fresh = fresh || entry.Time != nil && !j.since.IsZero() && entry.Time.After(j.since)
+		if entry.Time != nil && !j.since.IsZero() && entry.Time.After(j.since) {
+			fresh = true
+		}
 	}
 	if len(writers) == 0 {
 		writers = versionsWhere(j.from, serves)
@@ -200,9 +214,9 @@ func (j *Judge) history(obj *unstructured.Unstructured) (writers []string, fresh
 	return writers, fresh
 }
 
-// withoutLedger returns an object without its managedFields, which are much of
+// withoutManagedFields returns an object without its managedFields, which are much of
 // its size and which no schema sees. It shares memory with obj.
-func withoutLedger(obj *unstructured.Unstructured) map[string]any {
+func withoutManagedFields(obj *unstructured.Unstructured) map[string]any {
 	content := maps.Clone(obj.Object)
 	if metadata, ok := content["metadata"].(map[string]any); ok {
 		metadata = maps.Clone(metadata)

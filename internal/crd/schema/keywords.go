@@ -53,7 +53,8 @@ func compareOpaque(s site, fields []reflect.StructField) {
 	a, b := reflect.ValueOf(s.a.props).Elem(), reflect.ValueOf(s.b.props).Elem()
 	for _, f := range fields {
 		x, y := a.FieldByIndex(f.Index), b.FieldByIndex(f.Index)
-		if (!x.IsZero() || !y.IsZero()) && !equality.Semantic.DeepEqual(x.Interface(), y.Interface()) {
+		isSet := !x.IsZero() || !y.IsZero()
+		if isSet && !equality.Semantic.DeepEqual(x.Interface(), y.Interface()) {
 			name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 			s.report(Narrows, name+" changes, which is not understood")
 		}
@@ -70,25 +71,33 @@ func tupleOf(n node) []props {
 	return n.Items.JSONSchemas
 }
 
-// A rule sees values through their type and format, so under one even a wider
-// type may change the outcome.
+// A CEL rule sees values through their type and format, so where a rule
+// applies, even a wider type may change the outcome of validation.
 func compareType(s site) {
 	if a, b := s.a.kind(), s.b.kind(); a != b {
-		s.report(widensIf(includes(b, a) && len(s.rules) == 0 && s.b.Format == ""), transition("type", cmp.Or(a, "any"), cmp.Or(b, "any")))
+		widens := includes(b, a) && len(s.rules) == 0 && s.b.Format == ""
+		s.report(widensIf(widens), transition("type", cmp.Or(a, "any"), cmp.Or(b, "any")))
 	}
 }
 
 func compareFormat(s site) {
 	if a, b := s.a.Format, s.b.Format; a != b {
 		numeric := s.a.kind() == "integer" || s.a.kind() == "number"
-		s.report(widensIf(formatIncludes(s.b.kind(), b, a) && (numeric || len(s.rules) == 0)), transition("format", a, b))
+		unseenByRules := numeric || len(s.rules) == 0
+		s.report(widensIf(formatIncludes(s.b.kind(), b, a) && unseenByRules), transition("format", a, b))
 	}
 }
 
 func formatIncludes(kind, wide, narrow string) bool {
-	return wide == narrow || wide == "" ||
-		kind == "integer" && wide == "int64" && narrow == "int32" ||
-		kind == "number" && wide == "double" && narrow == "float"
+	switch {
+	case wide == narrow, wide == "":
+		return true
+	case kind == "integer":
+		return wide == "int64" && narrow == "int32"
+	case kind == "number":
+		return wide == "double" && narrow == "float"
+	}
+	return false
 }
 
 func compareNullable(s site) {
@@ -187,7 +196,8 @@ func compareJunctors(s site) {
 	// Generators spell out what x-kubernetes-int-or-string already says.
 	restatesType := s.b.XIntOrString && subset([]props{{Type: "integer"}, {Type: "string"}}, s.b.AnyOf)
 	check("allOf", s.a.AllOf, s.b.AllOf, subset(s.b.AllOf, s.a.AllOf))
-	check("anyOf", s.a.AnyOf, s.b.AnyOf, restatesType || len(s.a.AnyOf) > 0 && subset(s.a.AnyOf, s.b.AnyOf))
+	gainsAlternatives := len(s.a.AnyOf) > 0 && subset(s.a.AnyOf, s.b.AnyOf)
+	check("anyOf", s.a.AnyOf, s.b.AnyOf, restatesType || gainsAlternatives)
 	check("oneOf", s.a.OneOf, s.b.OneOf, false)
 	if !equality.Semantic.DeepEqual(s.a.Not, s.b.Not) {
 		s.report(widensIf(s.b.Not == nil), "not changes")
@@ -210,9 +220,10 @@ func compareRules(s site) {
 		}
 	}
 	for _, rule := range s.b.XValidations {
-		if old := findRule(s.a.XValidations, rule); old == nil {
+		identical := func(r apiextensionsv1.ValidationRule) bool { return reflect.DeepEqual(r, rule) }
+		if findRule(s.a.XValidations, rule) == nil {
 			s.report(Narrows, "+ rule "+brief(rule.Rule))
-		} else if !slices.ContainsFunc(s.a.XValidations, func(r apiextensionsv1.ValidationRule) bool { return reflect.DeepEqual(r, rule) }) {
+		} else if !slices.ContainsFunc(s.a.XValidations, identical) {
 			s.report(Cosmetic, "message of rule "+brief(rule.Rule))
 		}
 	}

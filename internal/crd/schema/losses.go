@@ -9,14 +9,14 @@ import (
 // Losses returns the places where a write to a custom resource under from can store a value that to drops. It leaves out
 // the status, which a controller writes again, and whatever from drops already.
 func Losses(from, to CRD) []fence.Loss {
-	c := newCourse(from, to, false)
+	u := newUpgrade(from, to, false)
 	var losses []fence.Loss
-	for _, written := range versionsWhere(c.from, serves) {
+	for _, written := range versionsWhere(u.from, serves) {
 		search := lossSearch{version: written}
-		for i := range c.to.Spec.Versions {
-			sieve := c.to.Spec.Versions[i].Name
-			if keepers := c.keepersBefore(written, sieve); keepers != nil {
-				search.compare(keepers, rootOf(c.to, sieve), nil)
+		for i := range u.to.Spec.Versions {
+			pruner := u.to.Spec.Versions[i].Name
+			if keepers := u.keepersBefore(written, pruner); keepers != nil {
+				search.compare(keepers, rootOf(u.to, pruner), nil)
 			}
 		}
 		losses = append(losses, search.found...)
@@ -24,34 +24,35 @@ func Losses(from, to CRD) []fence.Loss {
 	return losses
 }
 
-// keepersBefore returns the schemas that must all keep a field today, for it to be the change's doing that the version
-// sieve drops it from what was written through another. It returns nil if sieve never prunes such a custom resource.
-func (c course) keepersBefore(written, sieve string) []node {
-	keepers := []node{rootOf(c.from, written)}
-	storage := storageOf(c.from)
-	staysStored := sieve == storage && !c.rewrites
-	if hasWebhook(c.from) {
+// keepersBefore returns the schemas that a field passes today when it is written through the version named written. If all of
+// them keep the field and the new schema of pruner prunes it, the change is the cause of the loss. It returns nil if
+// pruner never prunes a custom resource that was written through that version.
+func (u upgrade) keepersBefore(written, pruner string) []node {
+	keepers := []node{rootOf(u.from, written)}
+	storage := storageOf(u.from)
+	staysStored := pruner == storage && !u.rewrites
+	if hasWebhook(u.from) {
 		// Only the webhook knows what becomes of a field in another version. The one of the same path is the best guess.
-		prunes := sieve == written || sieve == c.storage || staysStored
+		prunes := pruner == written || pruner == u.storage || staysStored
 		switch {
-		case prunes && versionOf(c.from, sieve) != nil:
-			return append(keepers, rootOf(c.from, sieve))
-		case prunes && !hasWebhook(c.to):
-			return append(keepers, rootOf(c.from, storage))
+		case prunes && versionOf(u.from, pruner) != nil:
+			return append(keepers, rootOf(u.from, pruner))
+		case prunes && !hasWebhook(u.to):
+			return append(keepers, rootOf(u.from, storage))
 		}
 		return nil
 	}
-	keepers = append(keepers, rootOf(c.from, storage))
+	keepers = append(keepers, rootOf(u.from, storage))
 	switch {
-	case sieve == written, staysStored:
+	case pruner == written, staysStored:
 		return keepers
-	case hasWebhook(c.to):
+	case hasWebhook(u.to):
 		return nil
-	case sieve == c.storage:
+	case pruner == u.storage:
 		return keepers
-	case sieve == c.preferred && sieve == preferredOf(c.from):
-		return append(keepers, rootOf(c.from, sieve))
-	case sieve == c.preferred:
+	case pruner == u.preferred && pruner == preferredOf(u.from):
+		return append(keepers, rootOf(u.from, pruner))
+	case pruner == u.preferred:
 		return keepers
 	}
 	return nil
@@ -63,12 +64,12 @@ type lossSearch struct {
 	found   []fence.Loss
 }
 
-// compare finds what all the keepers keep and the sieve drops, at a path and below it.
-func (s *lossSearch) compare(keepers []node, sieve node, path []fence.Step) {
+// compare finds what all the keepers keep and the pruner drops, at a path and below it.
+func (s *lossSearch) compare(keepers []node, pruner node, path []fence.Step) {
 	switch {
-	case !allAre(keepers, node.exists), sieve.unpruned:
+	case !allAre(keepers, node.exists), pruner.unpruned:
 		return
-	case !sieve.exists():
+	case !pruner.exists():
 		s.add(fence.Loss{Path: path})
 		return
 	}
@@ -77,22 +78,22 @@ func (s *lossSearch) compare(keepers []node, sieve node, path []fence.Step) {
 		for i, keeper := range keepers {
 			below[i] = to(keeper)
 		}
-		s.compare(below, to(sieve), append(slices.Clip(path), step))
+		s.compare(below, to(pruner), append(slices.Clip(path), step))
 	}
 	if allAre(keepers, func(n node) bool { return n.canBe("object") }) {
-		names := namesIn(append(slices.Clip(keepers), sieve))
+		names := namesIn(append(slices.Clip(keepers), pruner))
 		for _, name := range names {
-			if !sieve.resource || name != "status" {
+			if !pruner.resource || name != "status" {
 				descend(fence.Step{Field: name}, func(n node) node { return n.field(name) })
 			}
 		}
-		if sieve.others().exists() {
+		if pruner.others().exists() {
 			descend(fence.Step{Values: true}, node.others)
 		} else if allAre(keepers, func(n node) bool { return n.others().exists() }) {
 			s.add(fence.Loss{Path: path, Unknown: true, Known: names})
 		}
 	}
-	if sieve.Items != nil && allAre(keepers, func(n node) bool { return n.canBe("array") }) {
+	if pruner.Items != nil && allAre(keepers, func(n node) bool { return n.canBe("array") }) {
 		descend(fence.Step{Items: true}, node.items)
 	}
 }
@@ -107,8 +108,8 @@ func (s *lossSearch) add(loss fence.Loss) {
 	}
 }
 
-func allAre(nodes []node, holds func(node) bool) bool {
-	return !slices.ContainsFunc(nodes, func(n node) bool { return !holds(n) })
+func allAre(nodes []node, matches func(node) bool) bool {
+	return !slices.ContainsFunc(nodes, func(n node) bool { return !matches(n) })
 }
 
 // namesIn returns, in order, the fields that any of the nodes treats by name.

@@ -32,7 +32,7 @@ func rootOf(crd CRD, version string) node {
 	return n
 }
 
-// anything takes every value. It keeps the fields of an object only if unpruned.
+// anything accepts every value. It keeps the fields of an object only if unpruned.
 func anything(unpruned bool) node {
 	return node{props: &props{Nullable: true}, unpruned: unpruned, implied: true}
 }
@@ -56,14 +56,21 @@ func (n node) canBe(kind string) bool { return n.kind() == kind || n.kind() == "
 
 // includes reports whether every value of type narrow is one of type wide.
 func includes(wide, narrow string) bool {
-	return wide == narrow || wide == "" ||
-		wide == "number" && narrow == "integer" ||
-		wide == intOrString && (narrow == "integer" || narrow == "string")
+	switch wide {
+	case narrow, "":
+		return true
+	case "number":
+		return narrow == "integer"
+	case intOrString:
+		return narrow == "integer" || narrow == "string"
+	}
+	return false
 }
 
 // isMeta reports whether a field belongs to the header of a resource.
 func (n node) isMeta(name string) bool {
-	return (n.resource || n.XEmbeddedResource) && metaType(name) != ""
+	isResource := n.resource || n.XEmbeddedResource
+	return isResource && metaType(name) != ""
 }
 
 func metaType(name string) string {
@@ -164,7 +171,10 @@ func rejectsNull(host, guest node) bool {
 	if !host.exists() || !guest.exists() || host.implied {
 		return false
 	}
-	return guest.Nullable && !host.Nullable ||
-		slices.ContainsFunc(fieldNames(host, guest), func(name string) bool { return rejectsNull(host.field(name), guest.field(name)) }) ||
+	if guest.Nullable && !host.Nullable {
+		return true
+	}
+	inField := func(name string) bool { return rejectsNull(host.field(name), guest.field(name)) }
+	return slices.ContainsFunc(fieldNames(host, guest), inField) ||
 		rejectsNull(host.others(), guest.others()) || rejectsNull(host.items(), guest.items())
 }

@@ -78,7 +78,7 @@ func takesAndKeeps(t rapid.TB, crd CRD, version string, s sample) {
 	t.Helper()
 	e := mustEndpoint(t, crd, version)
 	for _, obj := range s.objects {
-		errs, kept := e.faults(context.Background(), obj.Object, false), e.sifted(obj.Object)
+		errs, kept := e.faults(context.Background(), obj.Object, false), e.pruned(obj.Object)
 		if len(errs) > 0 || encode(kept) != encode(obj.Object) {
 			t.Fatalf("the object %s\nof %s\nbecomes %s %v\nunder %s", encode(obj.Object["spec"]), encode(s.spec), encode(kept["spec"]), errs, encode(schemaOf(e.version)))
 		}

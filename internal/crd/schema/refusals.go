@@ -52,7 +52,7 @@ func refusals(ctx context.Context, crd, live CRD) (field.ErrorList, error) {
 		next.ResourceVersion = old.ResourceVersion
 		errs = validation.ValidateCustomResourceDefinitionUpdate(ctx, next, old)
 	}
-	// The server's form holds at the top what all versions share.
+	// The server's internal form has at the top what all versions share.
 	paths := strings.NewReplacer(
 		"spec.validation", "spec.versions[0].schema",
 		"spec.subresources", "spec.versions[0].subresources",
@@ -63,7 +63,8 @@ func refusals(ctx context.Context, crd, live CRD) (field.ErrorList, error) {
 	)
 	for _, err := range errs {
 		head, rest, inSchema := strings.Cut(err.Field, ".openAPIV3Schema")
-		if err.Field = paths.Replace(head); inSchema {
+		err.Field = paths.Replace(head)
+		if inSchema {
 			err.Field += ".openAPIV3Schema" + rest
 		}
 	}
@@ -73,5 +74,6 @@ func refusals(ctx context.Context, crd, live CRD) (field.ErrorList, error) {
 func internalForm(crd CRD) (*apiextensions.CustomResourceDefinition, error) {
 	out := &apiextensions.CustomResourceDefinition{}
 	// The conversion shares memory with its input, and clears parts of its output.
-	return out, apiextensionsv1.Convert_v1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(defaulted(crd).DeepCopy(), out, nil)
+	in := defaulted(crd).DeepCopy()
+	return out, apiextensionsv1.Convert_v1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(in, out, nil)
 }

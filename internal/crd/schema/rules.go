@@ -13,7 +13,8 @@ import (
 // findRule returns the rule that checks the same as want, whatever its message.
 func findRule(rules apiextensionsv1.ValidationRules, want apiextensionsv1.ValidationRule) *apiextensionsv1.ValidationRule {
 	for i, r := range rules {
-		if strings.TrimSpace(r.Rule) == strings.TrimSpace(want.Rule) && ptr.Deref(r.OptionalOldSelf, false) == ptr.Deref(want.OptionalOldSelf, false) {
+		sameExpression := strings.TrimSpace(r.Rule) == strings.TrimSpace(want.Rule)
+		if sameExpression && ptr.Deref(r.OptionalOldSelf, false) == ptr.Deref(want.OptionalOldSelf, false) {
 			return &rules[i]
 		}
 	}
@@ -28,5 +29,6 @@ func mentions(expression, name string) bool {
 		return strings.Contains(expression, name)
 	}
 	words := strings.FieldsFunc(expression, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
-	return slices.Contains(words, escaped) || escaped != name && strings.Contains(expression, name)
+	quotedUnescaped := escaped != name && strings.Contains(expression, name)
+	return slices.Contains(words, escaped) || quotedUnescaped
 }

@@ -35,7 +35,7 @@ func openObject() *props {
 	return &props{Type: "object", XPreserveUnknownFields: ptr.To(true)}
 }
 
-// unite returns a schema that takes and keeps the values of both a and b, with
+// unite returns a schema that accepts and keeps the values of both a and b, with
 // b's documentation, and b's default for a field that both have. It shares
 // memory with both.
 func unite(a, b node) (*props, drift) {
@@ -68,7 +68,9 @@ func unite(a, b node) (*props, drift) {
 	case formatIncludes(a.kind(), b.Format, a.Format):
 		out.Format = b.Format
 	}
-	d.self = d.self || a.kind() == "string" && a.Format != b.Format
+	if a.kind() == "string" && a.Format != b.Format {
+		d.self = true
+	}
 	uniteLimits(out, a, b)
 	uniteChecks(out, a, b, d)
 	// A default is seen from above: the field's own checks apply to any value it has.
@@ -116,7 +118,8 @@ func uniteChecks(out *props, a, b node, d drift) {
 			out.Enum = append(out.Enum, apiextensionsv1.JSON{Raw: []byte(value)})
 		}
 	}
-	out.AllOf, out.AnyOf, out.OneOf, out.Not = shared(a.AllOf, b.AllOf), shared(a.AnyOf, b.AnyOf), shared(a.OneOf, b.OneOf), shared(a.Not, b.Not)
+	out.AllOf, out.AnyOf = shared(a.AllOf, b.AllOf), shared(a.AnyOf, b.AnyOf)
+	out.OneOf, out.Not = shared(a.OneOf, b.OneOf), shared(a.Not, b.Not)
 }
 
 // shared returns the zero value unless a and b are equal.
@@ -161,7 +164,8 @@ func uniteObjects(out *props, a, b node) drift {
 	}
 	for _, name := range b.Required {
 		// An object may leave out a required field that a would have defaulted.
-		if slices.Contains(a.Required, name) && (fields[name].Default != nil || a.Properties[name].Default == nil) {
+		losesDefault := fields[name].Default == nil && a.Properties[name].Default != nil
+		if slices.Contains(a.Required, name) && !losesDefault {
 			out.Required = append(out.Required, name)
 		}
 	}
@@ -196,8 +200,8 @@ func uniteLists(out *props, a, b node) drift {
 	case "map":
 		keep = keep && !d.self && !slices.ContainsFunc(b.XListMapKeys, func(key string) bool {
 			x, y, p := a.items().field(key), b.items().field(key), items.Properties[key]
-			return !x.exists() || !y.exists() || canonical(x.Default) != canonical(y.Default) ||
-				p.Default == nil && !slices.Contains(items.Required, key)
+			mayBeAbsent := p.Default == nil && !slices.Contains(items.Required, key)
+			return !x.exists() || !y.exists() || canonical(x.Default) != canonical(y.Default) || mayBeAbsent
 		})
 	}
 	if keep {

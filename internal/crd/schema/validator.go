@@ -37,7 +37,7 @@ func (p Problem) String() string {
 	return p.Field + ": " + p.Message
 }
 
-// Validator checks instances of one CRD. It is safe for concurrent use, and
+// Validator checks the custom resources of one CRD. It is safe for concurrent use, and
 // compiles a version's schema when that is first needed.
 type Validator struct {
 	crd       CRD
@@ -103,8 +103,9 @@ func (v *Validator) Validate(ctx context.Context, obj, old *unstructured.Unstruc
 		delete(content, "status")
 	}
 	var update *common.CorrelatedObject
-	// Only its webhook could say what old looks like in another version.
-	if old != nil && (old.GetAPIVersion() == obj.GetAPIVersion() || !hasWebhook(v.crd)) {
+	// Only the conversion webhook could say what old looks like in another version.
+	needsConversion := old != nil && old.GetAPIVersion() != obj.GetAPIVersion() && hasWebhook(v.crd)
+	if old != nil && !needsConversion {
 		before, err := overTheWire(old)
 		if err != nil {
 			return nil, fmt.Errorf("read the stored object: %w", err)

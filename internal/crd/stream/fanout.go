@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// WriteWidth is how many objects of one stream are written at once. It is below cluster.Width,
+// WriteWidth is how many objects of one stream are written at once. It is below kube.Width,
 // since several CRDs may be worked on at the same time and each write may call webhooks.
 const WriteWidth = 16
 

@@ -45,7 +45,7 @@ func (t Tolerance) allows(lost []string) bool {
 }
 
 // candidates returns the versions that a write may go through. Every write ends in the
-// storage version, so no other keeps more than that one does.
+// storage version, so no other version keeps more of an object.
 func (w *Writer) candidates() []string {
 	switch {
 	case w.Version != "":
@@ -83,7 +83,9 @@ func (w *Writer) safeVersion(ctx context.Context, object metav1.Object) (string,
 func (w *Writer) Lost(ctx context.Context, object metav1.Object, version string) (lost []string, err error) {
 	_, safe := w.safe.Load(object.GetUID())
 	switch {
-	case !w.custom, safe && version == w.storage:
+	case !w.custom:
+		return nil, nil
+	case safe && version == w.storage:
 		return nil, nil
 	case w.crd != nil && meta.Converter(w.crd) == nil:
 		return w.pruned(ctx, object, version)
@@ -91,8 +93,8 @@ func (w *Writer) Lost(ctx context.Context, object metav1.Object, version string)
 	return w.LostInConversion(ctx, object, version)
 }
 
-// noteLoss remembers an object that was read through other versions and found safe, so that it is not read again.
-func (w *Writer) noteLoss(object metav1.Object, version string, lost []string) {
+// rememberIfSafe remembers an object that was read through other versions and found safe, so that it is not read again.
+func (w *Writer) rememberIfSafe(object metav1.Object, version string, lost []string) {
 	if len(lost) == 0 && version == w.storage {
 		w.safe.Store(object.GetUID(), nil)
 	}
@@ -115,11 +117,11 @@ func (w *Writer) views(ctx context.Context, object metav1.Object, versions []str
 }
 
 // pruned is Lost for a CRD with no conversion webhook. A write keeps only the fields that both its own version and the
-// storage version have. A dry run cannot show this, since the others are missing from its input already.
+// storage version have. A dry run cannot show this, since the other fields are missing from its input already.
 func (w *Writer) pruned(ctx context.Context, object metav1.Object, version string) (lost []string, _ error) {
 	var views []*unstructured.Unstructured
-	for _, sieve := range slices.Compact([]string{w.storage, version}) {
-		judge, err := w.judges[sieve]()
+	for _, pruning := range slices.Compact([]string{w.storage, version}) {
+		judge, err := w.judges[pruning]()
 		if err != nil {
 			return nil, err
 		}
@@ -143,7 +145,7 @@ func (w *Writer) pruned(ctx context.Context, object metav1.Object, version strin
 		}
 	}
 	if views != nil {
-		w.noteLoss(object, version, lost)
+		w.rememberIfSafe(object, version, lost)
 	}
 	return lost, nil
 }
@@ -151,8 +153,8 @@ func (w *Writer) pruned(ctx context.Context, object metav1.Object, version strin
 // Hidden returns the stored versions that are not served, and have fields that a write through a version may drop.
 func (w *Writer) Hidden(version string) ([]string, error) {
 	var hidden []string
-	for _, sieve := range slices.Compact([]string{w.storage, version}) {
-		judge, err := w.judges[sieve]()
+	for _, pruning := range slices.Compact([]string{w.storage, version}) {
+		judge, err := w.judges[pruning]()
 		if err != nil {
 			return nil, err
 		}
@@ -170,7 +172,7 @@ func judgeOf(crd *meta.CRD, version string) (*crdschema.Judge, error) {
 	live := *crd
 	live.Spec.Conversion = nil
 	only, target := *meta.Version(crd, version), live
-	only.Storage, only.Served = true, false // What is not served is not validated, which is the job of a dry run.
+	only.Storage, only.Served = true, false // A version that is not served is not validated. A dry run does that.
 	target.Spec.Versions = append(target.Spec.Versions[:0:0], only)
 	return crdschema.NewJudge(&live, &target, crdschema.JudgeOptions{Rewrites: true})
 }

@@ -2,11 +2,9 @@ package writer
 
 import (
 	"context"
-	"encoding/json"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/internal/kube"
 )
@@ -58,11 +56,11 @@ func (w *Writer) put(ctx context.Context, object *unstructured.Unstructured, tol
 }
 
 // PutStatus sets the status of an object that Put has written, through the same version.
-// That version shows all that Put was given, so this write drops no more than that one did.
+// That version shows all that Put was given, so this write drops no more than Put's did.
 func (w *Writer) PutStatus(ctx context.Context, written *unstructured.Unstructured, status any) error {
-	data, err := json.Marshal([]map[string]any{{"op": "add", "path": "/status", "value": status}})
+	patch, err := JSONPatch(Operation{Op: "add", Path: "/status", Value: status})
 	if err == nil {
-		_, err = w.send(ctx, written, versionOf(written), Patch{Type: types.JSONPatchType, Data: data}, false, "status")
+		_, err = w.send(ctx, written, versionOf(written), patch, false, "status")
 	}
 	return err
 }

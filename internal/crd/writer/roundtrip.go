@@ -19,27 +19,27 @@ func (w *Writer) LostInConversion(ctx context.Context, object metav1.Object, ver
 	if err != nil || len(sources) == 0 {
 		return nil, err
 	}
-	var there *unstructured.Unstructured
+	var converted *unstructured.Unstructured
 	if w.kind.Serves(version) {
-		there, err = w.view(ctx, object, version)
-		if there == nil {
+		converted, err = w.view(ctx, object, version)
+		if converted == nil {
 			return nil, err
 		}
 	}
 	for _, source := range sources {
-		found, err := w.roundTrip(ctx, source, there, version)
+		found, err := w.roundTrip(ctx, source, converted, version)
 		if err != nil {
 			return nil, err
 		}
 		lost = append(lost, found...)
 	}
 	slices.Sort(lost)
-	w.noteLoss(object, version, lost)
+	w.rememberIfSafe(object, version, lost)
 	return slices.Compact(lost), nil
 }
 
 // LostFromCopy is LostInConversion for an object as it once was. Only the webhook
-// itself can be asked about that, so the error may be conversion.ErrUnreachable.
+// itself can convert such a copy, so the error may be conversion.ErrUnreachable.
 func (w *Writer) LostFromCopy(ctx context.Context, saved *unstructured.Unstructured, version string) ([]string, error) {
 	if versionOf(saved) == version {
 		return nil, nil
@@ -48,7 +48,7 @@ func (w *Writer) LostFromCopy(ctx context.Context, saved *unstructured.Unstructu
 }
 
 // sources returns the served versions that may show a value which a conversion to the given version loses.
-// The server does not say which version an object is stored in, so they are all that it may be stored in.
+// The server does not say which version an object is stored in, so these are all the versions that it may be stored in.
 func (w *Writer) sources(version string) []string {
 	if !w.kind.Serves(w.storage) {
 		return w.kind.Versions // Even a write through the version that is read is converted.
@@ -59,16 +59,16 @@ func (w *Writer) sources(version string) []string {
 	})
 }
 
-// roundTrip returns what one view of an object loses. There is the view in the other version, or nil if that is not served.
-func (w *Writer) roundTrip(ctx context.Context, source, there *unstructured.Unstructured, version string) ([]string, error) {
+// roundTrip returns what the source view of an object loses. converted is its view in version, or nil if that is not served.
+func (w *Writer) roundTrip(ctx context.Context, source, converted *unstructured.Unstructured, version string) ([]string, error) {
 	if versionOf(source) == version {
 		return w.byDryRun(ctx, source)
 	}
-	if there != nil && w.schemas.Contains(there, source) && len(w.schemas.LostZeros(source, there, version)) == 0 {
+	if converted != nil && w.schemas.Contains(converted, source) && len(w.schemas.LostZeros(source, converted, version)) == 0 {
 		return nil, nil
 	}
 	if version != w.storage {
-		lost, err := w.byWebhook(ctx, source, there, version)
+		lost, err := w.byWebhook(ctx, source, converted, version)
 		if errors.Is(err, conversion.ErrUnreachable) {
 			return nil, &LossError{Reason: err.Error()}
 		}
@@ -80,17 +80,17 @@ func (w *Writer) roundTrip(ctx context.Context, source, there *unstructured.Unst
 	}
 	// A dry run also passes admission, and converts once too often for an object that is in the storage version already.
 	// So the webhook has the last word, where it can be asked.
-	confirmed, err := w.byWebhook(ctx, source, there, version)
+	confirmed, err := w.byWebhook(ctx, source, converted, version)
 	switch {
 	case !errors.Is(err, conversion.ErrUnreachable):
 		return confirmed, err
 	case kube.Inadmissible(dryRunErr):
 		return nil, &LossError{Reason: dryRunErr.Error()}
-	case dryRunErr != nil || there == nil:
+	case dryRunErr != nil || converted == nil:
 		return lost, dryRunErr
 	}
 	// What changes with no conversion at all is the work of admission.
-	admitted, err := w.byDryRun(ctx, there)
+	admitted, err := w.byDryRun(ctx, converted)
 	return slices.DeleteFunc(lost, func(field string) bool { return slices.Contains(admitted, field) }), err
 }
 
@@ -105,14 +105,14 @@ func (w *Writer) byDryRun(ctx context.Context, source *unstructured.Unstructured
 }
 
 // byWebhook makes the round trip by calling the webhook.
-func (w *Writer) byWebhook(ctx context.Context, source, there *unstructured.Unstructured, version string) (_ []string, err error) {
-	if there == nil || there.GetResourceVersion() != source.GetResourceVersion() {
-		there, err = w.webhook.Convert(ctx, source, version)
+func (w *Writer) byWebhook(ctx context.Context, source, converted *unstructured.Unstructured, version string) (_ []string, err error) {
+	if converted == nil || converted.GetResourceVersion() != source.GetResourceVersion() {
+		converted, err = w.webhook.Convert(ctx, source, version)
 		if err != nil {
 			return nil, err
 		}
 	}
-	back, err := w.webhook.Convert(ctx, there, versionOf(source))
+	back, err := w.webhook.Convert(ctx, converted, versionOf(source))
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ package writer
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"sync"
@@ -60,13 +61,13 @@ type Writer struct {
 	storage string
 	schemas conversion.Schemas
 	webhook *conversion.Webhook
-	// judges has, for each version of a CRD with no webhook, the judge of what that version prunes.
+	// judges has a Judge for each version, which tells what that version prunes if the CRD has no conversion webhook.
 	judges map[string]func() (*crdschema.Judge, error)
 
-	// safe has the UIDs of the objects that a write through the storage version takes nothing from.
-	// They stay so, since any other write stores them in that version too.
+	// safe has the UIDs of the objects that lose nothing in a write through the storage version.
+	// An object stays safe, since a write by any other client stores it in that version too.
 	safe sync.Map
-	// managers has, by UID, the managedFields from before a write whose ownership is yet to be given back.
+	// managers has, by UID, the managedFields from before a write, until GiveBack has restored them.
 	managers sync.Map
 }
 
@@ -164,16 +165,10 @@ func (w *Writer) BestVersion() string {
 	return w.kind.Resource().Version
 }
 
-// Get reads an object through a version, and returns nil if it has been deleted.
+// Get reads an object through a version, and returns nil if it has been deleted. A version that is not served is an
+// error: to take that for a deletion would leave the object out of a migration.
 func (w *Writer) Get(ctx context.Context, object metav1.Object, version string) (*unstructured.Unstructured, error) {
-	resource := w.kind.At(version)
-	live, err := kube.Fetch(ctx, func() (*unstructured.Unstructured, error) {
-		return w.cluster.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Get(ctx, object.GetName(), metav1.GetOptions{})
-	})
-	if kube.Deleted(err, resource) {
-		return nil, nil
-	}
-	return live, err
+	return w.cluster.GetServed(ctx, w.kind.At(version), object.GetNamespace(), object.GetName())
 }
 
 // view returns an object as a version shows it, with no request if it was read through that version.
@@ -190,6 +185,19 @@ func versionOf(object *unstructured.Unstructured) string { return object.GroupVe
 type Patch struct {
 	Type types.PatchType
 	Data []byte
+}
+
+// Operation is one step of a JSON patch.
+type Operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+// JSONPatch returns the Patch that makes these operations.
+func JSONPatch(operations ...Operation) (Patch, error) {
+	data, err := json.Marshal(operations)
+	return Patch{Type: types.JSONPatchType, Data: data}, err
 }
 
 // Unchanged is a patch that only makes the server encode an object anew. If the bytes come out the same, the server skips the write.

@@ -37,6 +37,7 @@ func (s *Scene) Expiring(meanwhile func()) *kube.Cluster {
 			return nil, err
 		}
 		body, err := json.Marshal(status)
-		return &http.Response{StatusCode: http.StatusGone, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(bytes.NewReader(body)), Request: r}, err
+		header := http.Header{"Content-Type": {"application/json"}}
+		return &http.Response{StatusCode: http.StatusGone, Header: header, Body: io.NopCloser(bytes.NewReader(body)), Request: r}, err
 	})
 }

@@ -78,7 +78,7 @@ func (s *Scene) Through(filter Filter) *kube.Cluster {
 	return c
 }
 
-// Writes reports whether a request changes something whose path holds this text.
+// Writes reports whether a request changes something whose path contains this text.
 func Writes(r *http.Request, path string) bool {
 	asksWebhook := strings.Contains(r.URL.Path, "/services/https:")
 	return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && !asksWebhook && strings.Contains(r.URL.Path, path)
@@ -134,7 +134,8 @@ func (s *Scene) Things(version string) schema.GroupVersionResource {
 
 // Thing returns a Thing whose spec is given as the inside of a YAML map.
 func (s *Scene) Thing(version, name, spec string) *unstructured.Unstructured {
-	return fixture.Objects(fmt.Sprintf("{apiVersion: %s/%s, kind: Thing, metadata: {name: %s, namespace: %s}, spec: {%s}}", s.Group, version, name, s.Namespace, spec))[0]
+	const format = "{apiVersion: %s/%s, kind: Thing, metadata: {name: %s, namespace: %s}, spec: {%s}}"
+	return fixture.Objects(fmt.Sprintf(format, s.Group, version, name, s.Namespace, spec))[0]
 }
 
 // Populate applies Things that are named t0000, t0001 and so on.
@@ -214,6 +215,7 @@ func (s *Scene) RollOut(f *fixture.Fixture, options fixture.Options) {
 	if options.ScaledToZero {
 		want = "   "
 	}
-	s.Await(deployment, "{.status.observedGeneration} {.status.replicas} {.status.updatedReplicas} {.status.readyReplicas}", fmt.Sprint(deployment.GetGeneration(), want))
+	const counts = "{.status.observedGeneration} {.status.replicas} {.status.updatedReplicas} {.status.readyReplicas}"
+	s.Await(deployment, counts, fmt.Sprint(deployment.GetGeneration(), want))
 	s.Check(s.Cluster.AwaitCRD(s.t.Context(), s.CRD(f.WidgetCRDName())))
 }

@@ -78,7 +78,8 @@ func adjust(t *rapid.T, s *Schema) {
 	bound := func() *float64 { return pick(t, nil, new(1.0), new(2.0)) }
 	rules := func(among ...string) func() {
 		return func() {
-			if s.XValidations = nil; pick(t, true, true, false) {
+			s.XValidations = nil
+			if pick(t, true, true, false) {
 				s.XValidations = apiextensionsv1.ValidationRules{{Rule: pick(t, among...)}}
 			}
 		}
@@ -210,11 +211,13 @@ func value(t *rapid.T, s *Schema) any {
 			if s.AdditionalProperties != nil {
 				below, known = *s.AdditionalProperties.Schema, true
 			}
-			if (known || s.XPreserveUnknownFields != nil) && pick(t, true, true, false) {
+			kept := known || s.XPreserveUnknownFields != nil
+			if kept && pick(t, true, true, false) {
 				fields[key] = value(t, &below)
 			}
 		}
 		return fields
 	}
-	return pick[any](t, int64(1), "x", map[string]any{"a": map[string]any{"b": "x"}}, []any{map[string]any{"a": int64(1)}}, map[string]any{"c": nil})
+	return pick[any](t, int64(1), "x", map[string]any{"a": map[string]any{"b": "x"}},
+		[]any{map[string]any{"a": int64(1)}}, map[string]any{"c": nil})
 }

@@ -15,44 +15,44 @@ import (
 // schemaPath is where refusals reports errors in the schema of a CRD with one version.
 const schemaPath = "spec.versions[0].schema.openAPIV3Schema"
 
-// mender takes out of united schemas what the server would refuse. Whether a
+// repairer takes out of united schemas what the server would refuse. Whether a
 // rule still compiles, and what it costs once limits are looser, is known only
-// to the server's own validation, so it asks that.
-type mender struct {
+// to the server's own validation, so repair asks that validation.
+type repairer struct {
 	// done remembers results, since versions often share a schema and compiling
 	// its rules is the slowest part of a bridge.
-	done []mended
+	done []repaired
 }
 
-type mended struct {
+type repaired struct {
 	before, after *props
 	status        bool
 }
 
-func (m *mender) mend(v *crdVersion) error {
+func (r *repairer) repair(v *crdVersion) error {
 	schema := schemaOf(v)
-	for _, d := range m.done {
+	for _, d := range r.done {
 		if d.status == hasStatus(v) && reflect.DeepEqual(d.before, schema) {
 			v.Schema.OpenAPIV3Schema = d.after.DeepCopy()
 			return nil
 		}
 	}
-	m.done = append(m.done, mended{before: schema.DeepCopy(), after: schema, status: hasStatus(v)})
+	r.done = append(r.done, repaired{before: schema.DeepCopy(), after: schema, status: hasStatus(v)})
 	for {
-		errs, err := refusals(context.Background(), alone(v), nil)
+		errs, err := refusals(context.Background(), singleVersionCRD(v), nil)
 		if err != nil || len(errs) == 0 {
 			return err
 		}
 		if !dropRefused(schema, errs) {
-			// Old CRDs are spared some of today's checks. This takes and keeps anything.
+			// Old CRDs are spared some of today's checks. An open object accepts and keeps anything.
 			*schema = *openObject()
 			return nil
 		}
 	}
 }
 
-// alone returns a CRD with no more than the schema and status subresource of a version.
-func alone(v *crdVersion) CRD {
+// singleVersionCRD returns a CRD with no more than the schema and status subresource of a version.
+func singleVersionCRD(v *crdVersion) CRD {
 	only := crdVersion{Name: "v1", Served: true, Storage: true, Schema: v.Schema}
 	if hasStatus(v) {
 		only.Subresources = &apiextensionsv1.CustomResourceSubresources{Status: v.Subresources.Status}
