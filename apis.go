@@ -7,7 +7,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// APIs returns the kinds that a release provides, controls or has instances of,
+// APIs returns the kinds that a release provides, controls or has custom resources of,
 // by group and kind, installed or not. It finds those that the release's
 // controllers register at run time, whether the bundle declares them or not.
 func (c *Client) APIs(ctx context.Context, release plan.Release) ([]plan.API, error) {

@@ -45,7 +45,7 @@ func New(config *rest.Config) (*Client, error) {
 
 // Plan returns what Apply would do, and writes nothing. A refusal is among the
 // plan's findings; an error means that no plan could be made. Unlike a dry run,
-// it is for a reader too: a missing right to write is only a warning.
+// it is for a reader too: a missing permission to write is only a warning.
 func (c *Client) Plan(ctx context.Context, release plan.Release, b *bundle.Bundle, opts Options) (*plan.Plan, error) {
 	goal, err := applying(b, opts)
 	if err != nil {
@@ -57,7 +57,7 @@ func (c *Client) Plan(ctx context.Context, release plan.Release, b *bundle.Bundl
 
 // Apply installs, upgrades, downgrades or repairs a release. The result is
 // never nil: beside an error it says how far the run got. Cancelling the
-// context lets the writes under way finish, and stops without going back.
+// context lets the writes under way finish, and stops without rolling back.
 func (c *Client) Apply(ctx context.Context, release plan.Release, b *bundle.Bundle, opts Options) (*plan.Result, error) {
 	goal, err := applying(b, opts)
 	return c.run(ctx, release, goal, opts, err)
@@ -76,14 +76,15 @@ func (c *Client) Rollback(ctx context.Context, release plan.Release, revision in
 // Delete removes a release. The result is as for Apply.
 func (c *Client) Delete(ctx context.Context, release plan.Release, opts DeleteOptions) (*plan.Result, error) {
 	policy, err := opts.policy()
-	if policy.RemoveCRDs = opts.CRDs || policy.OnlyCRDs; opts.CRDs && policy.SkipCRDs {
+	policy.RemoveCRDs = opts.CRDs || policy.OnlyCRDs
+	if opts.CRDs && policy.SkipCRDs {
 		err = errors.New("CRDs cannot be both removed and skipped")
 	}
 	policy.Unrecorded = opts.Bundle != nil
 	return c.run(ctx, release, engine.Goal{Policy: policy, Operation: plan.OpDelete, Bundle: opts.Bundle}, opts.Options, err)
 }
 
-// Forget drops a release's record, claims and labels, and leaves everything
+// Forget drops a release's record, its labels and its claims on CRDs, and leaves everything
 // running for another installer to take. The result is as for Apply.
 func (c *Client) Forget(ctx context.Context, release plan.Release, opts ForgetOptions) (*plan.Result, error) {
 	goal := engine.Goal{Operation: plan.OpForget, Policy: work.Policy{Reviewed: opts.Reviewed}}
@@ -110,12 +111,12 @@ func (c *Client) managerOf(ctx context.Context, release plan.Release, to Install
 	return "", fmt.Errorf("unknown installer %q", to)
 }
 
-// ApplyCRDs changes the bundle's CRDs safely, whoever installed them, and leaves
-// them that installer's. It makes no release: the namespace takes only its lock
-// and its backups. A run that fails leaves the CRDs wide. The result is as for Apply.
+// ApplyCRDs changes the bundle's CRDs safely, whoever installed them, and leaves their fields
+// with that installer's field manager. It makes no release: the namespace takes only its lock and its backups.
+// A run that fails leaves the CRDs widened, so that they accept both old and new objects. The result is as for Apply.
 //
-// Load a chart with the name of its Helm release in that namespace. A new CRD is marked
-// as that release's, and one of its templates that belongs to another is refused.
+// Load a chart with the name of its Helm release in that namespace. A new CRD is marked as belonging to that
+// Helm release. A CRD from the chart's templates is refused if it belongs to another Helm release.
 func (c *Client) ApplyCRDs(ctx context.Context, namespace string, b *bundle.Bundle, opts CRDOptions) (*plan.Result, error) {
 	goal, err := applying(b, opts.Options)
 	if !slices.Contains([]Phase{BothPhases, Widen, Narrow}, opts.Phase) {
@@ -149,7 +150,7 @@ func (c *Client) History(ctx context.Context, release plan.Release) ([]plan.Revi
 }
 
 // Previous returns what the release last applied, or nil if it does not exist. Give it
-// to source.Load, or a chart draws its passwords and certificates anew at each run.
+// to source.Load, or a chart generates its passwords and certificates anew at each run.
 // If a damaged record has lost any object of that bundle, the bundle has no objects.
 func (c *Client) Previous(ctx context.Context, release plan.Release) (*bundle.Previous, error) {
 	return engine.Open(c.cluster, release).Previous(ctx)
@@ -172,8 +173,8 @@ func applying(b *bundle.Bundle, opts Options) (engine.Goal, error) {
 
 // run refuses at once if the options have given an error.
 func (c *Client) run(ctx context.Context, release plan.Release, goal engine.Goal, opts Options, err error) (*plan.Result, error) {
-	if err == nil && opts.Confirm == nil && slices.ContainsFunc(opts.Allow, func(p plan.Permit) bool { return p.Object == "" }) {
-		err = errors.New("a permit that names no object needs a run that asks for confirmation")
+	if err == nil {
+		err = checkPermits(opts.Allow, opts.Confirm != nil)
 	}
 	if err != nil {
 		return &plan.Result{Outcome: plan.Refused}, err

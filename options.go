@@ -22,13 +22,13 @@ const (
 	SkipCRDs   Scope = "skip-crds"
 )
 
-// Instances says what becomes of the instances that the release did not create,
+// Instances says what becomes of the custom resources that the release did not create,
 // when their CRD or their controller is removed.
 type Instances string
 
-// The choices for instances.
+// The choices for custom resources that the release does not manage.
 const (
-	// RefuseIfHurt refuses the run if any of them would be deleted, stranded on
+	// RefuseIfHurt refuses the run if any of them would be deleted, stuck on
 	// a finalizer or left unreadable.
 	RefuseIfHurt Instances = ""
 	// DeleteInstances deletes them, and lets the controller clean up.
@@ -42,7 +42,7 @@ const (
 
 // Options are the settings of a run. The zero value is safe.
 type Options struct {
-	// Timeout is the longest time without progress. Going back after a failure
+	// Timeout is the longest time without progress. The automatic rollback after a failure
 	// gets the same again. Zero means five minutes.
 	Timeout time.Duration
 	// DryRun makes the plan, which the result has, and writes nothing. The
@@ -104,7 +104,7 @@ const (
 )
 
 // CRDOptions are the settings of [Client.ApplyCRDs]. The zero value is safe.
-// Of Options, those on adoption, scope, hooks, waiting, instances and going back have no effect.
+// Of Options, those on adoption, scope, hooks, waiting, custom resources and rollback have no effect.
 type CRDOptions struct {
 	Options
 	Phase Phase

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -15,6 +16,7 @@ import (
 	"dunnage.dev/dunnage/internal/crd/fence"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/blob"
+	"dunnage.dev/dunnage/plan"
 )
 
 // Format is the version of the archive that Create writes, and the newest that is read.
@@ -29,15 +31,32 @@ var errForeign = errors.New("it is not a backup that Dunnage wrote")
 // section, or the end.
 type line struct {
 	Format int      `json:"format,omitempty"`
-	Backup *Header  `json:"backup,omitempty"`
-	Kind   *section `json:"kind,omitempty"`
-	// Object is one object, as each of the versions that show more of it gives it.
+	Backup *header  `json:"backup,omitempty"`
+	Kind   *Section `json:"kind,omitempty"`
+	// Object has one object, once for each version that shows a part of it which the others do not.
 	Object []map[string]any `json:"object,omitempty"`
 	End    *trailer         `json:"end,omitempty"`
 }
 
-// section opens the objects of one kind.
-type section struct {
+// header is what is known of a backup before its first object.
+type header struct {
+	Name    string       `json:"name"`
+	Release plan.Release `json:"release,omitzero"`
+	Reason  string       `json:"reason,omitempty"`
+	Time    time.Time    `json:"time"`
+}
+
+func headerOf(info plan.BackupInfo) header {
+	return header{Name: info.Name, Release: info.Release, Reason: info.Reason, Time: info.Time}
+}
+
+// info describes the backup before any of its content has been counted.
+func (h header) info() plan.BackupInfo {
+	return plan.BackupInfo{Name: h.Name, Release: h.Release, Reason: h.Reason, Time: h.Time, Kinds: []plan.BackupKind{}}
+}
+
+// Section opens the objects of one kind. It has no CRD if the kind has none, or if the user could not read it.
+type Section struct {
 	Name   string    `json:"name"`
 	CRD    *meta.CRD `json:"crd,omitempty"`
 	Unread []string  `json:"unread,omitempty"`
@@ -47,38 +66,38 @@ type trailer struct {
 	Objects int `json:"objects"`
 }
 
-// views is one object in at least one version, the preferred one first.
-type views []*unstructured.Unstructured
+// Views is one object as it reads through one or more versions. The preferred view comes first.
+type Views []*unstructured.Unstructured
 
-// visitor receives an archive's content in order.
-type visitor struct {
-	section func(*section) error
-	object  func(views) error
+// Visitor receives an archive's content in order.
+type Visitor struct {
+	Section func(*Section) error
+	Object  func(Views) error
 }
 
-func (i *Info) countSection(s *section) {
-	i.Kinds = append(i.Kinds, KindInfo{Name: s.Name, Unread: s.Unread})
+func countSection(info *plan.BackupInfo, s *Section) {
+	info.Kinds = append(info.Kinds, plan.BackupKind{Name: s.Name, Unread: s.Unread})
 }
 
-func (i *Info) countObject() {
-	i.Objects++
-	i.Kinds[len(i.Kinds)-1].Objects++
+func countObject(info *plan.BackupInfo) {
+	info.Objects++
+	info.Kinds[len(info.Kinds)-1].Objects++
 }
 
-// encoder writes an archive, and counts its content into an Info.
+// encoder writes an archive, and counts its content into a plan.BackupInfo.
 type encoder struct {
 	lines *json.Encoder
-	info  *Info
+	info  *plan.BackupInfo
 	// index has the short keys of the first maxIndexed objects.
 	index *[]string
 	// beforeLine is told of each line before it is written, with its object if it has one.
 	beforeLine func(*unstructured.Unstructured) error
 }
 
-func newEncoder(w io.Writer, info *Info) encoder {
+func newEncoder(w io.Writer, info *plan.BackupInfo) encoder {
 	lines := json.NewEncoder(w)
 	lines.SetEscapeHTML(false)
-	info.Kinds = []KindInfo{}
+	info.Kinds = []plan.BackupKind{}
 	return encoder{lines, info, new([]string), func(*unstructured.Unstructured) error { return nil }}
 }
 
@@ -89,20 +108,23 @@ func (e encoder) write(l line, object *unstructured.Unstructured) error {
 	return e.lines.Encode(l)
 }
 
-func (e encoder) begin() error { return e.write(line{Format: Format, Backup: &e.info.Header}, nil) }
-func (e encoder) end() error   { return e.write(line{End: &trailer{e.info.Objects}}, nil) }
+func (e encoder) begin() error {
+	return e.write(line{Format: Format, Backup: new(headerOf(*e.info))}, nil)
+}
+func (e encoder) end() error { return e.write(line{End: &trailer{e.info.Objects}}, nil) }
 
-func (e encoder) section(s *section) error {
-	e.info.countSection(s)
+func (e encoder) section(s *Section) error {
+	countSection(e.info, s)
 	saved := *s
 	saved.CRD = fence.Lift(s.CRD) // A restore must not bring a write fence back.
 	return e.write(line{Kind: &saved}, nil)
 }
 
-func (e encoder) object(all views) error {
-	e.info.countObject()
+func (e encoder) object(all Views) error {
+	countObject(e.info)
 	if e.info.Objects <= maxIndexed {
-		*e.index = append(*e.index, objectKey{e.info.Kinds[len(e.info.Kinds)-1].Name, all[0].GetNamespace(), all[0].GetName()}.short())
+		key := objectKey{e.info.Kinds[len(e.info.Kinds)-1].Name, all[0].GetNamespace(), all[0].GetName()}
+		*e.index = append(*e.index, key.short())
 	}
 	var l line
 	for _, view := range all {
@@ -113,10 +135,10 @@ func (e encoder) object(all views) error {
 
 // decode reads an archive to its end. Its errors never quote the content, which
 // may be a Secret's.
-func decode(r io.Reader, visit visitor) (Info, error) {
+func decode(r io.Reader, visit Visitor) (plan.BackupInfo, error) {
 	scanner := bufio.NewScanner(r)
 	scanner.Buffer(nil, maxLine)
-	info := Info{Kinds: []KindInfo{}}
+	info := plan.BackupInfo{Kinds: []plan.BackupKind{}}
 	begun, ended := false, false
 	for number := 1; scanner.Scan() && scanner.Err() == nil; number++ {
 		text := bytes.TrimSpace(scanner.Bytes())
@@ -125,21 +147,22 @@ func decode(r io.Reader, visit visitor) (Info, error) {
 		switch {
 		case len(text) == 0:
 		case !begun:
-			info.Header, err = decodeHeader(text)
-			begun = true
+			var first header
+			first, err = decodeHeader(text)
+			info, begun = first.info(), true
 		case ended || utiljson.Unmarshal(text, &l) != nil || !l.follows(info):
 			err = fmt.Errorf("it is damaged at line %d", number)
 		case l.Kind != nil:
-			info.countSection(l.Kind)
-			err = visit.section(l.Kind)
+			countSection(&info, l.Kind)
+			err = visit.Section(l.Kind)
 		case l.End != nil:
 			ended = true
 			if l.End.Objects != info.Objects {
 				err = fmt.Errorf("it is damaged: it has %d of its %d objects", info.Objects, l.End.Objects)
 			}
 		default:
-			info.countObject()
-			err = visit.object(l.views())
+			countObject(&info)
+			err = visit.Object(l.views())
 		}
 		if err != nil {
 			return info, err
@@ -158,40 +181,51 @@ func decode(r io.Reader, visit visitor) (Info, error) {
 	return info, nil
 }
 
-// decodeHeader looks at the format first, since a later one may lay out the rest differently.
-func decodeHeader(text []byte) (Header, error) {
+// decodeHeader looks at the format first, since a later format may lay out the rest differently.
+func decodeHeader(text []byte) (header, error) {
 	var first struct {
 		Format int             `json:"format"`
 		Backup json.RawMessage `json:"backup"`
 	}
 	if json.Unmarshal(text, &first) != nil || first.Backup == nil {
-		return Header{}, errForeign
+		return header{}, errForeign
 	}
 	if err := blob.CheckFormat(strconv.Itoa(first.Format), Format); err != nil {
-		return Header{}, err
+		return header{}, err
 	}
-	var header Header
-	if json.Unmarshal(first.Backup, &header) != nil {
-		return Header{}, errors.New("its first line is damaged")
+	var decoded header
+	if json.Unmarshal(first.Backup, &decoded) != nil {
+		return header{}, errors.New("its first line is damaged")
 	}
-	return header, nil
+	return decoded, nil
 }
 
 // follows reports whether a line is whole, and can come after what has been read.
-func (l line) follows(read Info) bool {
+func (l line) follows(read plan.BackupInfo) bool {
 	if l.Kind != nil {
-		return l.Kind.Name != "" && (l.Kind.CRD == nil || l.Kind.CRD.Name == l.Kind.Name && meta.StorageVersion(l.Kind.CRD) != "")
+		return l.Kind.isWhole()
 	}
 	for _, view := range l.views() {
 		if view.GetName() == "" || view.GetKind() == "" || view.GroupVersionKind().Version == "" {
 			return false
 		}
 	}
-	return l.End != nil || len(l.Object) > 0 && len(read.Kinds) > 0
+	isObjectOfSection := len(l.Object) > 0 && len(read.Kinds) > 0
+	return l.End != nil || isObjectOfSection
 }
 
-func (l line) views() views {
-	all := make(views, len(l.Object))
+func (s *Section) isWhole() bool {
+	if s.Name == "" {
+		return false
+	}
+	if s.CRD == nil {
+		return true
+	}
+	return s.CRD.Name == s.Name && meta.StorageVersion(s.CRD) != ""
+}
+
+func (l line) views() Views {
+	all := make(Views, len(l.Object))
 	for i, content := range l.Object {
 		all[i] = &unstructured.Unstructured{Object: content}
 	}

@@ -1,5 +1,5 @@
-// Package backup saves objects, with their CRDs, to Secrets or to a file, and
-// restores them. docs/formats.md has the layout.
+// Package backup saves objects, with their CRDs, to Secrets or to a file, and reads
+// them back. docs/formats.md has the layout. Package restore writes them to a cluster.
 package backup
 
 import (
@@ -27,6 +27,8 @@ const (
 	FallbackNamespace = record.SystemNamespace
 	// DefaultKeep is the number of runs whose backups are kept, in each series.
 	DefaultKeep = 10
+	// FieldManager is the field manager of a restore's writes, and of the dry runs that a backup makes.
+	FieldManager = "dunnage-restore"
 
 	maxReason = 500
 )
@@ -35,7 +37,7 @@ const (
 type Target struct {
 	// Namespace is created if it is missing.
 	Namespace string
-	// Dir, if set, receives a file that only its owner can read, and the cluster nothing.
+	// Dir, if set, receives a file that only its owner can read, and nothing is written to the cluster.
 	Dir string
 	// Leaving names the namespaces that the run deletes, which must not get the backup's keys.
 	Leaving []string
@@ -52,7 +54,7 @@ type Kind struct {
 	All bool
 	// Objects are saved unless All is set. Those that do not exist are skipped.
 	Objects []bundle.Ref
-	// Copies are saved as they are given. They stand for objects that can no longer be read.
+	// Copies are saved as they are given. They are for objects that can no longer be read.
 	Copies []*unstructured.Unstructured
 }
 
@@ -63,80 +65,37 @@ type Request struct {
 	Reason  string
 	Kinds   []Kind
 	// Keep is the number of runs whose backups stay in the cluster, this one
-	// included. Zero means DefaultKeep. A run is one hold of the release's lock.
+	// included. Zero means DefaultKeep. A run lasts for as long as the release stays locked.
 	// An older backup stays too, for as long as it has the last copy of anything.
 	Keep int
-	// Aim, if set, is the same for all runs that try to make one change. For each of the
-	// last Keep aims, the first and the last backup with each reason stay too.
+	// Aim, if set, identifies a change across its retries and its rollback. For each of the
+	// last Keep changes, the first and the last backup with each reason stay too.
 	Aim string
-	// Manual marks a backup that a user asked for. These are counted apart, so
-	// that they and those of runs never push each other out.
+	// Manual marks a backup that a user asked for. Manual backups are counted apart from
+	// the backups of runs, so that one sort never pushes the other out.
 	Manual bool
-	// Precaution marks a backup before a change that loses nothing, such as a migration. What its
-	// objects have said since does not keep it: only an object that has gone does.
+	// Precaution marks a backup before a change that loses nothing, such as a migration. Such a backup is not kept
+	// because one of its objects has changed since. It is kept only if one of them has been deleted.
 	Precaution bool
 	// OnSaved, if set, is shown each object as it goes into the backup, by one call at a time.
 	OnSaved func(*unstructured.Unstructured)
 
-	// restoring is set for the backup of what a restore overwrites.
-	restoring *Info
+	// Restoring names the backup that is being restored, in the backup of what that restore overwrites.
+	Restoring string
 }
 
-// Header is what is known of a backup before its first object.
-type Header struct {
-	Name    string       `json:"name"`
-	Release plan.Release `json:"release,omitzero"`
-	Reason  string       `json:"reason,omitempty"`
-	Time    time.Time    `json:"time"`
-}
-
-// Info describes a backup. It has either a Namespace or a File.
-type Info struct {
-	Header
-	Namespace string     `json:"namespace,omitempty"`
-	File      string     `json:"file,omitempty"`
-	Kinds     []KindInfo `json:"kinds"`
-	// Objects does not count the CRDs.
-	Objects int `json:"objects"`
-	// Omitted counts those of them that were left out when the backup was read, because their encryption key is not at hand.
-	Omitted int `json:"omitted,omitempty"`
-	// Dropped are the older backups that Create deleted to make room.
-	Dropped []string `json:"dropped,omitempty"`
-	// Precaution is as in the Request.
-	Precaution bool `json:"precaution,omitempty"`
-	// LastCopies counts the objects with content that is nowhere else, and Bytes is the size of a backup that has any.
-	// Only CountLastCopies sets them.
-	LastCopies int `json:"lastCopies,omitempty"`
-	Bytes      int `json:"bytes,omitempty"`
-	// Unencrypted is set for a backup of Dunnage 0.1.0 in which objects of other namespaces are still readable.
-	// Only CountLastCopies sets it.
-	Unencrypted bool `json:"unencrypted,omitempty"`
-}
-
-// KindInfo is a backup's share of one kind.
-type KindInfo struct {
-	// Name is "plural.group", as a CRD is named.
-	Name    string `json:"name"`
-	Objects int    `json:"objects"`
-	// Unread are the stored versions that could not be read through. A field
-	// that only such a version shows is not in the backup.
-	Unread []string `json:"unread,omitempty"`
-}
-
-// Location returns the file, or "namespace/name".
-func (i Info) Location() string { return cmp.Or(i.File, i.Namespace+"/"+i.Name) }
-
-func byAge(a, b Info) int {
+func byAge(a, b plan.BackupInfo) int {
 	return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Location(), b.Location()))
 }
 
 // Create makes a backup. One that fails leaves nothing that could be taken for a backup.
-func Create(ctx context.Context, c *kube.Cluster, target Target, request Request) (Info, error) {
-	request.Kinds = fold(request.Kinds)
+func Create(ctx context.Context, c *kube.Cluster, target Target, request Request) (plan.BackupInfo, error) {
+	request.Kinds = mergeKinds(request.Kinds)
 	now := time.Now().UTC()
-	info := Info{Header: Header{
+	info := plan.BackupInfo{
 		Name: nameOf(request, now), Release: request.Release, Reason: fmt.Sprintf("%.*s", maxReason, request.Reason), Time: now,
-	}, Precaution: request.Precaution}
+		Precaution: request.Precaution,
+	}
 	var err error
 	if target.Dir != "" {
 		info.File, err = createFile(target.Dir, info.Name, func(w io.Writer) error { return capture(ctx, c, request, newEncoder(w, &info)) })
@@ -145,10 +104,10 @@ func Create(ctx context.Context, c *kube.Cluster, target Target, request Request
 		err = createSecrets(ctx, c, target, request, &info)
 	}
 	if errors.Is(err, blob.ErrNoPlaceForKey) {
-		return Info{}, fmt.Errorf("back up: %w. %s. A backup to a folder needs no key", err, blob.KeysHint)
+		return plan.BackupInfo{}, fmt.Errorf("back up: %w. %s. A backup to a folder needs no key", err, blob.KeysHint)
 	}
 	if err != nil {
-		return Info{}, fmt.Errorf("back up: %w", err)
+		return plan.BackupInfo{}, fmt.Errorf("back up: %w", err)
 	}
 	return info, nil
 }

@@ -23,31 +23,31 @@ import (
 // rereads bounds the attempts to read a busy object alike through all its versions.
 const rereads = 5
 
-// fold gives each kind one entry, and each of its objects one place in it.
-func fold(kinds []Kind) []Kind {
-	var folded []Kind
+// mergeKinds returns one entry for each kind, which names each of its objects once.
+func mergeKinds(kinds []Kind) []Kind {
+	var merged []Kind
 	for _, k := range kinds {
-		i := slices.IndexFunc(folded, func(other Kind) bool { return other.name() == k.name() })
+		i := slices.IndexFunc(merged, func(other Kind) bool { return other.name() == k.name() })
 		if i < 0 {
-			i, folded = len(folded), append(folded, Kind{})
+			i, merged = len(merged), append(merged, Kind{})
 		}
-		folded[i].CRD, folded[i].Resource = cmp.Or(folded[i].CRD, k.CRD), cmp.Or(folded[i].Resource, k.Resource)
-		folded[i].All = folded[i].All || k.All
-		folded[i].Objects = append(folded[i].Objects, k.Objects...)
-		folded[i].Copies = append(folded[i].Copies, k.Copies...)
+		merged[i].CRD, merged[i].Resource = cmp.Or(merged[i].CRD, k.CRD), cmp.Or(merged[i].Resource, k.Resource)
+		merged[i].All = merged[i].All || k.All
+		merged[i].Objects = append(merged[i].Objects, k.Objects...)
+		merged[i].Copies = append(merged[i].Copies, k.Copies...)
 	}
-	for i := range folded {
-		slices.SortFunc(folded[i].Objects, bundle.Ref.Compare)
-		folded[i].Objects = slices.Compact(folded[i].Objects)
+	for i := range merged {
+		slices.SortFunc(merged[i].Objects, bundle.Ref.Compare)
+		merged[i].Objects = slices.Compact(merged[i].Objects)
 	}
-	return folded
+	return merged
 }
 
 func capture(ctx context.Context, c *kube.Cluster, request Request, e encoder) error {
 	if err := e.begin(); err != nil {
 		return err
 	}
-	save := func(all views) error {
+	save := func(all Views) error {
 		if request.OnSaved != nil {
 			request.OnSaved(all[0])
 		}
@@ -61,16 +61,20 @@ func capture(ctx context.Context, c *kube.Cluster, request Request, e encoder) e
 	return e.end()
 }
 
-func captureKind(ctx context.Context, c *kube.Cluster, k Kind, e encoder, save func(views) error) error {
+func captureKind(ctx context.Context, c *kube.Cluster, k Kind, e encoder, save func(Views) error) error {
 	r := reader{cluster: c, through: []schema.GroupVersionResource{k.Resource}}
-	s := &section{Name: k.name()}
+	s := &Section{Name: k.name()}
 	crd, err := crdOf(ctx, c, k)
-	if err != nil || crd == nil && k.Resource.Empty() {
+	if err != nil {
 		return err
+	}
+	if crd == nil && k.Resource.Empty() {
+		return nil // The CRD does not exist, so it has no custom resources.
 	}
 	if crd != nil {
 		crd.APIVersion, crd.Kind = meta.CRDs().GroupVersion().String(), meta.CRDRef("").Kind
-		if r, err = readerOf(ctx, c, crd, k); err != nil {
+		r, err = readerOf(ctx, c, crd, k)
+		if err != nil {
 			return err
 		}
 		s.CRD = crd
@@ -82,7 +86,7 @@ func captureKind(ctx context.Context, c *kube.Cluster, k Kind, e encoder, save f
 		return err
 	}
 	for _, object := range k.Copies {
-		if err := save(views{object}); err != nil {
+		if err := save(Views{object}); err != nil {
 			return err
 		}
 	}
@@ -92,31 +96,32 @@ func captureKind(ctx context.Context, c *kube.Cluster, k Kind, e encoder, save f
 	return r.some(ctx, k.Objects, save)
 }
 
-// crdOf returns nil for a kind that has no CRD, or that can be read without the right to see it.
+// crdOf returns nil for a kind that has no CRD, or whose CRD the user may not read while its Resource is known.
 func crdOf(ctx context.Context, c *kube.Cluster, k Kind) (*meta.CRD, error) {
 	if k.CRD == "" && meta.BuiltIn(k.Resource.Group) {
 		return nil, nil
 	}
 	crd, err := c.CRD(ctx, k.name())
-	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && !k.Resource.Empty() {
+	canDoWithout := apierrors.IsForbidden(err) && !k.Resource.Empty()
+	if apierrors.IsNotFound(err) || canDoWithout {
 		return nil, nil
 	}
 	return crd, err
 }
 
-// reader reads objects through every version that they may be stored in. The
-// server does not say which that is, and only that one shows all of an object.
+// reader reads objects through every version that they may be stored in. The server does not
+// say which version an object is stored in, and only that version shows all of it.
 type reader struct {
 	cluster *kube.Cluster
 	through []schema.GroupVersionResource
 	// converter is set if a webhook gives the versions different shapes.
-	converter *converter
+	converter *Converter
 	// writer makes the dry runs that show what the webhook loses.
 	writer *writer.Writer
 }
 
 func readerOf(ctx context.Context, c *kube.Cluster, crd *meta.CRD, k Kind) (reader, error) {
-	r := reader{cluster: c, converter: converterOf(crd)}
+	r := reader{cluster: c, converter: ConverterOf(crd)}
 	kind, stored := catalog.OfCRD(crd), crd.Status.StoredVersions
 	hidden := slices.ContainsFunc(stored, func(version string) bool { return !kind.Serves(version) })
 	for _, version := range kind.Versions {
@@ -130,7 +135,7 @@ func readerOf(ctx context.Context, c *kube.Cluster, crd *meta.CRD, k Kind) (read
 	if r.converter == nil || len(r.through) == 1 {
 		return r, nil
 	}
-	r.writer = writer.ForCRD(c, crd, writer.Options{Manager: manager})
+	r.writer = writer.ForCRD(c, crd, writer.Options{Manager: FieldManager})
 	// With the webhook down, a version answers only if it is the one that the objects are stored in.
 	var answering []schema.GroupVersionResource
 	var err error
@@ -138,7 +143,7 @@ func readerOf(ctx context.Context, c *kube.Cluster, crd *meta.CRD, k Kind) (read
 		if k.All {
 			err = c.ListMetadata(ctx, kube.Selection{Resource: resource}, func(*metav1.PartialObjectMetadata) error { return nil })
 		} else {
-			err = reader{cluster: c, through: []schema.GroupVersionResource{resource}}.some(ctx, k.Objects, func(views) error { return nil })
+			err = reader{cluster: c, through: []schema.GroupVersionResource{resource}}.some(ctx, k.Objects, func(Views) error { return nil })
 		}
 		if err == nil {
 			answering = append(answering, resource)
@@ -146,16 +151,18 @@ func readerOf(ctx context.Context, c *kube.Cluster, crd *meta.CRD, k Kind) (read
 			return r, err
 		}
 	}
-	if r.through = answering; len(answering) == 0 {
+	r.through = answering
+	if len(answering) == 0 {
 		return r, err
 	}
 	return r, nil
 }
 
 // all lists every version in step.
-func (r reader) all(ctx context.Context, emit func(views) error) error {
-	return stream.Versions{Cluster: r.cluster, Resources: r.through}.Each(ctx, func(listed []*unstructured.Unstructured) (err error) {
-		all := views(listed)
+func (r reader) all(ctx context.Context, emit func(Views) error) error {
+	versions := stream.Versions{Cluster: r.cluster, Resources: r.through}
+	return versions.Each(ctx, func(listed []*unstructured.Unstructured) (err error) {
+		all := Views(listed)
 		if len(all) < len(r.through) || !all.agree() {
 			all, err = r.get(ctx, all[0].GetNamespace(), all[0].GetName())
 			if all == nil {
@@ -166,9 +173,9 @@ func (r reader) all(ctx context.Context, emit func(views) error) error {
 	})
 }
 
-func (r reader) some(ctx context.Context, refs []bundle.Ref, emit func(views) error) error {
+func (r reader) some(ctx context.Context, refs []bundle.Ref, emit func(Views) error) error {
 	for batch := range slices.Chunk(refs, kube.Width) {
-		found, err := kube.Map(ctx, batch, func(ref bundle.Ref) (views, error) { return r.get(ctx, ref.Namespace, ref.Name) })
+		found, err := kube.Map(ctx, batch, func(ref bundle.Ref) (Views, error) { return r.get(ctx, ref.Namespace, ref.Name) })
 		if err != nil {
 			return err
 		}
@@ -184,20 +191,19 @@ func (r reader) some(ctx context.Context, refs []bundle.Ref, emit func(views) er
 	return nil
 }
 
-// get returns nil for an object that does not exist. One that is written all
-// the time is taken as the last reads gave it.
-func (r reader) get(ctx context.Context, namespace, name string) (views, error) {
-	all := make(views, len(r.through))
+// get returns nil for an object that does not exist. If an object is written so often
+// that its views never agree, get returns the views of the last attempt.
+func (r reader) get(ctx context.Context, namespace, name string) (Views, error) {
+	all := make(Views, len(r.through))
 	for range rereads {
 		for i, resource := range r.through {
-			view, err := kube.Fetch(ctx, func() (*unstructured.Unstructured, error) {
-				return r.cluster.Dynamic.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
-			})
-			if kube.Deleted(err, resource) {
-				return nil, nil
-			}
+			// A version that is not served is an error. To take it for a deletion would leave the object out of the backup.
+			view, err := r.cluster.GetServed(ctx, resource, namespace, name)
 			if err != nil {
 				return nil, fmt.Errorf("read %s through %s: %w", name, resource.Version, err)
+			}
+			if view == nil {
+				return nil, nil
 			}
 			all[i] = view
 		}

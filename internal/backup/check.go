@@ -138,22 +138,22 @@ func newCensus() *census {
 }
 
 // each calls fn, side by side, for every object whose kind has a place in the cluster.
-func (p *Plan) each(ctx context.Context, fn func(context.Context, *destination, views) error) error {
+func (p *Plan) each(ctx context.Context, fn func(context.Context, *destination, Views) error) error {
 	return stream.FanOut(ctx, stream.WriteWidth, func(ctx context.Context, workers *stream.Workers) error {
 		var current *destination
-		_, err := p.backup.visit(ctx, visitor{
-			section: func(s *section) (err error) {
+		_, err := p.backup.Visit(ctx, Visitor{
+			Section: func(s *Section) (err error) {
 				current, err = p.destinationOf(ctx, s)
 				return err
 			},
-			object: func(all views) error {
+			Object: func(all Views) error {
 				d := current
 				if len(d.kind.Versions) == 0 {
 					return nil
 				}
 				workers.Go(func() error {
 					if err := fn(ctx, d, all); err != nil {
-						return fmt.Errorf("%s: %w", all.ref(), err)
+						return fmt.Errorf("%s: %w", all.Ref(), err)
 					}
 					return nil
 				})
@@ -164,7 +164,7 @@ func (p *Plan) each(ctx context.Context, fn func(context.Context, *destination, 
 	})
 }
 
-func (p *Plan) destinationOf(ctx context.Context, s *section) (*destination, error) {
+func (p *Plan) destinationOf(ctx context.Context, s *Section) (*destination, error) {
 	if d := p.destinations[s.Name]; d != nil {
 		return d, nil
 	}
@@ -175,8 +175,8 @@ func (p *Plan) destinationOf(ctx context.Context, s *section) (*destination, err
 	return d, err
 }
 
-func (p *Plan) examine(ctx context.Context, d *destination, all views) error {
-	ref := all.ref()
+func (p *Plan) examine(ctx context.Context, d *destination, all Views) error {
+	ref := all.Ref()
 	live, err := d.existing(ctx, ref)
 	if err != nil {
 		return err
@@ -219,7 +219,7 @@ func (p *Plan) lacksNamespace(ctx context.Context, name string) (missing bool, e
 	defer p.mu.Unlock()
 	missing, known := p.missing[name]
 	if !known && name != "" {
-		missing, err = namespaceMissing(ctx, p.cluster, name)
+		missing, err = p.cluster.NamespaceMissing(ctx, name)
 		p.missing[name] = missing
 	}
 	return missing, err
@@ -239,15 +239,15 @@ func (c *census) count(ref bundle.Ref, exists, overwrite bool) {
 	}
 }
 
-func (c *census) note(all views, f fit) {
+func (c *census) note(all Views, f fit) {
 	view := f.object
 	if view == nil {
 		view = all[0]
-		c.unserved.Add(all.ref(), view.GetAPIVersion())
+		c.unserved.Add(all.Ref(), view.GetAPIVersion())
 	}
 	for objects, lines := range map[*tally.Objects][]string{&c.pruned: f.pruned, &c.prunedStatus: f.prunedStatus, &c.invalid: f.invalid} {
 		if len(lines) > 0 {
-			objects.Add(all.ref(), strings.Join(lines, ", "))
+			objects.Add(all.Ref(), strings.Join(lines, ", "))
 		}
 	}
 	c.mu.Lock()

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// content is what an object says, as a hash of each value with its path. One copy of an object makes another needless if
-// it has all of that one's content, whatever it has besides.
+// content is the set of an object's values, as a hash of each value with its path. One copy of an object makes
+// another needless if it has all of the other's content, whatever it has besides.
 type content = sets.Set[uint64]
 
 // contentOf leaves out what the server and Dunnage keep in the metadata. Of the status it takes only which fields there are:

@@ -79,7 +79,7 @@ func TestOnlyWhatIsAskedForAndExistsIsSavedOnce(t *testing.T) {
 	s := newScene(t, "a", "b")
 	refs := []bundle.Ref{{Namespace: s.Namespace, Name: "a"}, {Namespace: s.Namespace, Name: "absent"}}
 	b := s.backUp(Kind{CRD: s.CRDName, Objects: refs}, Kind{CRD: "absent." + s.Group, All: true}, Kind{CRD: s.CRDName, Objects: refs})
-	s.want(s.thing("a"), b.Kinds, []KindInfo{{Name: s.CRDName, Objects: 1}})
+	s.want(s.thing("a"), b.Kinds, []plan.BackupKind{{Name: s.CRDName, Objects: 1}})
 
 	// A resource that is not served must not read as objects that are absent.
 	_, err := Create(t.Context(), s.Cluster, Target{Dir: t.TempDir()}, Request{Kinds: []Kind{{Resource: meta.Core("absents"), Objects: refs}}})

@@ -36,7 +36,7 @@ type destination struct {
 	kind      catalog.Kind
 	validator *crdschema.Validator
 	// converter is that of the saved CRD.
-	converter *converter
+	converter *Converter
 	writer    *writer.Writer
 	findings  plan.Findings
 	*census
@@ -53,8 +53,8 @@ func (d *destination) report(severity plan.Severity, c plan.Code, summary, hint 
 	d.findings = append(d.findings, plan.Finding{Severity: severity, Code: c, Ref: d.ref(), Summary: summary, Hint: hint})
 }
 
-func (p *Plan) locate(ctx context.Context, s *section) (*destination, error) {
-	d := &destination{name: s.Name, cluster: p.cluster, saved: s.CRD, converter: converterOf(s.CRD)}
+func (p *Plan) locate(ctx context.Context, s *Section) (*destination, error) {
+	d := &destination{name: s.Name, cluster: p.cluster, saved: s.CRD, converter: ConverterOf(s.CRD)}
 	if s.CRD == nil {
 		return d, p.discover(ctx, d)
 	}
@@ -95,7 +95,7 @@ func (p *Plan) discover(ctx context.Context, d *destination) error {
 			if d.kind = kind; !meta.BuiltIn(kind.Group) {
 				d.report(plan.Unchecked, code.NotValidated, "without its CRD, whether its storage version keeps every field cannot be seen", "")
 			}
-			d.writer, err = writer.Open(ctx, p.cluster, kind, writer.Options{Manager: manager})
+			d.writer, err = writer.Open(ctx, p.cluster, kind, writer.Options{Manager: FieldManager})
 			return err
 		}
 	}
@@ -105,7 +105,7 @@ func (p *Plan) discover(ctx context.Context, d *destination) error {
 
 func (d *destination) use(crd *meta.CRD, change CRDChange) {
 	d.crd, d.change, d.kind = crd, change, catalog.OfCRD(crd)
-	d.writer = writer.ForCRD(d.cluster, crd, writer.Options{Manager: manager})
+	d.writer = writer.ForCRD(d.cluster, crd, writer.Options{Manager: FieldManager})
 	// The storage version prunes an object whether it is served or not.
 	judged := crd.DeepCopy()
 	meta.Version(judged, meta.StorageVersion(judged)).Served = true

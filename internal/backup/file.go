@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"dunnage.dev/dunnage/internal/fileio"
+	"dunnage.dev/dunnage/plan"
 )
 
 // Extension ends the name of a backup file.
@@ -27,41 +27,34 @@ func createFile(dir, name string, write func(io.Writer) error) (string, error) {
 	return path, writeFile(path, write)
 }
 
-// writeFile gives the file its name only once it is whole and on the disk.
+// writeFile compresses an archive into a file that only its owner can read. The file gets its name once it is whole and on the disk.
 func writeFile(path string, write func(io.Writer) error) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".dunnage-*.partial")
-	if err != nil {
-		return err
-	}
-	packed := gzip.NewWriter(file)
-	err = write(packed)
-	if err = errors.Join(err, packed.Close(), file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(file.Name()) // Its name says that it is no backup.
-	}
-	return err
+	return fileio.ReplaceSynced(path, 0o600, func(file io.Writer) error {
+		packed := gzip.NewWriter(file)
+		err := write(packed)
+		return errors.Join(err, packed.Close())
+	})
 }
 
 // OpenFile reads a backup file through once, so that damage shows before anything rests on it.
 func OpenFile(ctx context.Context, path string) (*Backup, error) {
-	b := &Backup{Info: Info{File: path}, read: func(_ context.Context, use func(io.Reader) error) error { return readFile(path, use) }}
-	info, err := b.visit(ctx, visitor{func(*section) error { return nil }, func(views) error { return nil }})
+	b := &Backup{BackupInfo: plan.BackupInfo{File: path}}
+	b.read = func(_ context.Context, use func(io.Reader) error) error { return readFile(path, use) }
+	info, err := b.Visit(ctx, Visitor{func(*Section) error { return nil }, func(Views) error { return nil }})
 	if err != nil {
 		return nil, err
 	}
-	b.Info, b.File = info, path
+	b.BackupInfo, b.File = info, path
 	return b, nil
 }
 
 // ListDir is List for the backup files of a folder.
-func ListDir(ctx context.Context, dir string) ([]Info, error) {
+func ListDir(ctx context.Context, dir string) ([]plan.BackupInfo, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, err
 	}
-	infos := []Info{}
+	infos := []plan.BackupInfo{}
 	var unreadable []error
 	for _, entry := range entries {
 		if !IsFileName(entry.Name()) {
@@ -70,7 +63,7 @@ func ListDir(ctx context.Context, dir string) ([]Info, error) {
 		if b, err := OpenFile(ctx, filepath.Join(dir, entry.Name())); err != nil {
 			unreadable = append(unreadable, err)
 		} else {
-			infos = append(infos, b.Info)
+			infos = append(infos, b.BackupInfo)
 		}
 	}
 	slices.SortFunc(infos, byAge)
@@ -95,9 +88,10 @@ func readFile(path string, use func(io.Reader) error) error {
 	buffered := bufio.NewReader(file)
 	var content io.Reader = buffered
 	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
-		if content, err = gzip.NewReader(buffered); err != nil {
+		content, err = gzip.NewReader(buffered)
+		if err != nil {
 			return fmt.Errorf("it is damaged: %w", err)
 		}
 	}
-	return use(transform.NewReader(content, unicode.BOMOverride(transform.Nop)))
+	return use(fileio.TextReader(content))
 }

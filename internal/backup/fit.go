@@ -25,12 +25,12 @@ func (f fit) whole() bool {
 
 // choose returns the first view that fits, or else the first that is served.
 // A view does not fit if it lacks a value that was saved in another version.
-func (d *destination) choose(ctx context.Context, all views) (fit, error) {
+func (d *destination) choose(ctx context.Context, all Views) (fit, error) {
 	var first fit
-	ranked := d.converter.fullest(all)
+	ranked := d.converter.Fullest(all)
 	for _, view := range d.candidates(ranked) {
 		f, err := d.judge(ctx, view)
-		f.pruned = append(f.pruned, d.converter.lacks(all, ranked[0], view)...)
+		f.pruned = append(f.pruned, d.converter.Lacks(all, ranked[0], view)...)
 		if err != nil || f.whole() {
 			return f, err
 		}
@@ -41,7 +41,7 @@ func (d *destination) choose(ctx context.Context, all views) (fit, error) {
 	return first, nil
 }
 
-func (d *destination) candidates(all views) views {
+func (d *destination) candidates(all Views) Views {
 	served := slices.DeleteFunc(slices.Clone(all), func(view *unstructured.Unstructured) bool {
 		return !d.kind.Serves(view.GroupVersionKind().Version)
 	})

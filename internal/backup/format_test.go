@@ -25,21 +25,16 @@ const (
 	goldenSecrets = "testdata/format1.yaml"
 )
 
-func TestFormat1IsRestored(t *testing.T) {
+func TestFormat1IsReadAlikeFromSecretsAndFromAFile(t *testing.T) {
 	s := scene{kindtest.New(t), t}
 	s.Load(goldenSecrets)
 	b, err := Open(t.Context(), s.Cluster, s.Namespace, s.listed()[0])
 	s.Check(err)
 	file, err := OpenFile(t.Context(), goldenFile)
 	s.Check(err)
-	parent, child := sandboxtest.Ref("golden.example.com/v1", "Thing", "golden", "parent"), sandboxtest.Ref("golden.example.com/v1", "Thing", "golden", "child")
-	s.want(parent, []any{b.Header, b.Kinds, b.Objects, s.content(b)}, []any{file.Header, file.Kinds, 2, s.content(file)})
+	parent := sandboxtest.Ref("golden.example.com/v1", "Thing", "golden", "parent")
+	s.want(parent, []any{headerOf(b.BackupInfo), b.Kinds, b.Objects, s.content(b)}, []any{headerOf(file.BackupInfo), file.Kinds, 2, s.content(file)})
 	s.want(parent, b.Release.String()+": "+b.Reason, "golden/shop: before an upgrade")
-
-	s.restore(s.check(b, Options{WithCRDs: true}), Counts{Created: 2})
-	s.Await(parent, "{.spec} {.status.phase}", `{"colour":"blue","size":1} Running`)
-	s.wantOwners(child, parent)
-	s.DeleteCRD("things.golden.example.com")
 }
 
 // This one has what the others lack: no release, an unread version, an object in two versions, and a built-in kind.
@@ -49,12 +44,12 @@ func TestFormat1IsReadWithEveryView(t *testing.T) {
 		t.Fatal(err)
 	}
 	var got []string
-	_, err = b.visit(t.Context(), visitor{
-		section: func(s *section) error {
+	_, err = b.Visit(t.Context(), Visitor{
+		Section: func(s *Section) error {
 			got = append(got, fmt.Sprintf("%s %t %v", s.Name, s.CRD != nil, s.Unread))
 			return nil
 		},
-		object: func(all views) error {
+		Object: func(all Views) error {
 			for _, view := range all {
 				got = append(got, fmt.Sprintf("%s %s %v", view.GetAPIVersion(), view.GetName(), view.Object["spec"]))
 			}
@@ -123,7 +118,7 @@ func TestFilesAsUsersHaveThem(t *testing.T) {
 				t.Fatal(err)
 			}
 			b, err := OpenFile(t.Context(), path)
-			if c.want == "" && (err != nil || b.Header != clean.Header || !reflect.DeepEqual(b.Kinds, clean.Kinds)) {
+			if c.want == "" && (err != nil || headerOf(b.BackupInfo) != headerOf(clean.BackupInfo) || !reflect.DeepEqual(b.Kinds, clean.Kinds)) {
 				t.Errorf("got %+v, %v", b, err)
 			}
 			if c.want != "" && (err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), path)) {

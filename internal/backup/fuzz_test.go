@@ -5,6 +5,8 @@ import (
 	"os"
 	"reflect"
 	"testing"
+
+	"dunnage.dev/dunnage/plan"
 )
 
 // An archive is refused, or a copy of it holds the same; a copy that is cut short is always refused.
@@ -34,13 +36,13 @@ func FuzzArchive(f *testing.F) {
 	})
 }
 
-func copyOf(archive []byte) ([]byte, Info, error) {
+func copyOf(archive []byte) ([]byte, plan.BackupInfo, error) {
 	var out bytes.Buffer
-	e := newEncoder(&out, &Info{})
+	e := newEncoder(&out, &plan.BackupInfo{})
 	if err := e.begin(); err != nil {
-		return nil, Info{}, err
+		return nil, plan.BackupInfo{}, err
 	}
-	info, err := decode(bytes.NewReader(archive), visitor{section: e.section, object: e.object})
+	info, err := decode(bytes.NewReader(archive), Visitor{Section: e.section, Object: e.object})
 	if err == nil {
 		err = e.end()
 	}

@@ -16,6 +16,7 @@ import (
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/internal/release/record"
+	"dunnage.dev/dunnage/plan"
 )
 
 const (
@@ -23,8 +24,8 @@ const (
 	// need not open the backup. A backup of more than maxIndexed objects has none, and may contain anything.
 	objectsAnnotation = "dunnage.dev/objects"
 	maxIndexed        = 100
-	// maxWitnesses is how many later backups are searched for other copies. What only further ones have counts as a last copy.
-	maxWitnesses = 10
+	// maxLaterBackups is how many later backups are searched for other copies. A copy in any further backup is not found.
+	maxLaterBackups = 10
 )
 
 // objectKey identifies an object across backups. Its kind is "plural.group".
@@ -87,9 +88,12 @@ func (a *auditor) inventory(ctx context.Context, name string) (inventory, error)
 		return inventory{}, err
 	}
 	found, kind := inventory{precaution: b.Precaution, copies: copies{}}, ""
-	_, err = b.visit(ctx, visitor{
-		section: func(s *section) error { kind = s.Name; return nil },
-		object: func(all views) error {
+	_, err = b.Visit(ctx, Visitor{
+		Section: func(s *Section) error {
+			kind = s.Name
+			return nil
+		},
+		Object: func(all Views) error {
 			key := objectKey{kind, all[0].GetNamespace(), all[0].GetName()}
 			// A backup may have both a copy that it was given, and the object as it was read.
 			saved := contentOf(a.seed, all...).Union(found.copies[key].content)
@@ -105,7 +109,7 @@ func (a *auditor) inventory(ctx context.Context, name string) (inventory, error)
 }
 
 // lastCopies counts the objects of a backup that have content which is neither in the cluster nor in a later backup.
-// Only a later one counts, so that two runs cannot each delete a backup for the sake of the other.
+// Only a later backup counts, so that two runs cannot each delete a backup for the sake of the other.
 func (a *auditor) lastCopies(ctx context.Context, name string) (int, error) {
 	own, err := a.inventory(ctx, name)
 	if err != nil {
@@ -132,14 +136,15 @@ func (a *auditor) lastCopies(ctx context.Context, name string) (int, error) {
 	}
 	searched := 0
 	for _, head := range a.heads {
-		if nameOfHead(head) == name || len(unmatched) == 0 || searched == maxWitnesses {
+		if nameOfHead(head) == name || len(unmatched) == 0 || searched == maxLaterBackups {
 			break
 		}
 		if !mayContain(head, unmatched) {
 			continue
 		}
 		searched++
-		// A backup that cannot be read has no copies. Nor can a precaution be relied on, since it goes while its objects exist.
+		// A backup that cannot be read has no copies. A precaution cannot be relied on either:
+		// it is deleted if its objects still exist, whatever their content.
 		later, err := a.inventory(ctx, nameOfHead(head))
 		reliable := own.precaution || !later.precaution
 		if err == nil && reliable {
@@ -177,7 +182,7 @@ func mayContain(head *metav1.ObjectMeta, sought copies) bool {
 
 // CountLastCopies fills in LastCopies, Bytes and Unencrypted of the backups that List has returned. It reads each of them whole,
 // and looks for their objects in the cluster. A backup that cannot be read does not keep the others from being counted.
-func CountLastCopies(ctx context.Context, c *kube.Cluster, infos []Info) error {
+func CountLastCopies(ctx context.Context, c *kube.Cluster, infos []plan.BackupInfo) error {
 	auditors := map[string]*auditor{}
 	surveys := map[string]map[string]blob.Contents{}
 	var unreadable []error
@@ -213,18 +218,27 @@ func CountLastCopies(ctx context.Context, c *kube.Cluster, infos []Info) error {
 
 // sizeOf returns how many bytes of data a backup's Secrets have.
 func sizeOf(ctx context.Context, bucket blob.Bucket) (int, error) {
+	const chunksPerPage = 20 // Each may be as large as a Secret can be.
 	selector := blob.StoreLabel + "=" + string(blob.Backup) + "," + blob.OwnerLabel + "=" + bucket.Owner
-	secrets, err := kube.Fetch(ctx, func() (*corev1.SecretList, error) {
-		return bucket.Secrets().List(ctx, metav1.ListOptions{LabelSelector: selector})
+	size := 0
+	list := func(options metav1.ListOptions) ([]corev1.Secret, string, error) {
+		options.Limit = chunksPerPage
+		page, err := bucket.Secrets().List(ctx, options)
+		if err != nil {
+			return nil, "", err
+		}
+		return page.Items, page.Continue, nil
+	}
+	err := kube.Pages(ctx, kube.Selection{Labels: selector}, list, func(secrets []corev1.Secret) error {
+		for _, secret := range secrets {
+			for _, data := range secret.Data {
+				size += len(data)
+			}
+		}
+		return nil
 	})
 	if err != nil {
 		return 0, fmt.Errorf("measure backup %s/%s: %w", bucket.Namespace, bucket.Owner, err)
-	}
-	size := 0
-	for _, secret := range secrets.Items {
-		for _, data := range secret.Data {
-			size += len(data)
-		}
 	}
 	return size, nil
 }

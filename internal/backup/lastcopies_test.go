@@ -44,7 +44,7 @@ func TestOneCopyMakesAnotherNeedlessIfItHasAllItsContent(t *testing.T) {
 }
 
 // inSeries backs up as a run of one release does, with room for that run alone.
-func (s scene) inSeries(request Request) Info {
+func (s scene) inSeries(request Request) plan.BackupInfo {
 	s.t.Helper()
 	request.Release, request.Keep = plan.Release{Namespace: s.Namespace, Name: "shop"}, 1
 	return s.create(request)
@@ -98,7 +98,7 @@ func TestOfEqualCopiesOnlyTheLastStaysAndOnlyUntilItIsRestored(t *testing.T) {
 	s := newScene(t, "a")
 	gone := s.get(s.thing("a"))
 	s.Delete(gone)
-	var last Info
+	var last plan.BackupInfo
 	for range 3 {
 		last = s.inSeries(Request{Kinds: []Kind{{CRD: s.CRDName, Copies: []*unstructured.Unstructured{gone}}}})
 	}

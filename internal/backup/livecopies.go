@@ -18,7 +18,7 @@ import (
 // maxGets is the number of objects up to which each is read alone. For more, their kind is listed.
 const maxGets = 20
 
-// eachLive shows found those of the sought objects that are in the cluster, and perhaps others of their kind.
+// eachLive calls found for each sought object that is in the cluster, and perhaps for other objects of that kind.
 func (a *auditor) eachLive(ctx context.Context, kind string, sought copies, found func(objectKey, objectCopy)) error {
 	versions, err := a.readableVersions(ctx, kind, sought)
 	for _, version := range versions {
@@ -33,16 +33,22 @@ func (a *auditor) eachLive(ctx context.Context, kind string, sought copies, foun
 	return err
 }
 
-func (a *auditor) read(ctx context.Context, resource schema.GroupVersionResource, keys []objectKey, show func(*unstructured.Unstructured)) error {
+func (a *auditor) read(
+	ctx context.Context, resource schema.GroupVersionResource, keys []objectKey, show func(*unstructured.Unstructured),
+) error {
 	if len(keys) > maxGets {
 		namespace := keys[0].namespace
 		if slices.ContainsFunc(keys, func(key objectKey) bool { return key.namespace != namespace }) {
 			namespace = ""
 		}
-		return a.cluster.Each(ctx, resource, namespace, func(object *unstructured.Unstructured) error { show(object); return nil })
+		return a.cluster.Each(ctx, resource, namespace, func(object *unstructured.Unstructured) error {
+			show(object)
+			return nil
+		})
 	}
 	objects, err := kube.Map(ctx, keys, func(key objectKey) (*unstructured.Unstructured, error) {
-		return a.cluster.Get(ctx, resource, key.namespace, key.name)
+		object, err := a.cluster.GetServed(ctx, resource, key.namespace, key.name)
+		return object, kube.IgnoreUnserved(err) // A kind that has been removed has no live copies.
 	})
 	for _, object := range objects {
 		show(object)

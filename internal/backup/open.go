@@ -11,17 +11,18 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"dunnage.dev/dunnage/internal/release/blob"
+	"dunnage.dev/dunnage/plan"
 )
 
 // Backup is a backup that can be read, any number of times, an object at a time.
 type Backup struct {
-	Info
+	plan.BackupInfo
 	read func(context.Context, func(io.Reader) error) error
 	// omission is why objects were left out.
 	omission error
 }
 
-// noteOmitted lets a lost key outweigh one that this user merely may not read.
+// noteOmitted records why objects were left out. A key that is lost matters more than one that this user may not read.
 func (b *Backup) noteOmitted(count int, cause error) {
 	b.Omitted = count
 	if !errors.Is(b.omission, blob.ErrKeyLost) {
@@ -38,14 +39,18 @@ func (b *Backup) Omission() error {
 	return fmt.Errorf("backup %s is read without %d of its %d objects: %w", b.Location(), b.Omitted, b.Objects, b.omission)
 }
 
-// visit reads the archive. It passes on a visitor's error as it is.
-func (b *Backup) visit(ctx context.Context, v visitor) (info Info, err error) {
+// Visit reads the archive. It passes on a visitor's error as it is.
+func (b *Backup) Visit(ctx context.Context, v Visitor) (info plan.BackupInfo, err error) {
 	var stopped error
-	watched := visitor{
-		section: func(s *section) error { stopped = v.section(s); return stopped },
-		object: func(all views) error {
-			if stopped = context.Cause(ctx); stopped == nil {
-				stopped = v.object(all)
+	watched := Visitor{
+		Section: func(s *Section) error {
+			stopped = v.Section(s)
+			return stopped
+		},
+		Object: func(all Views) error {
+			stopped = context.Cause(ctx)
+			if stopped == nil {
+				stopped = v.Object(all)
 			}
 			return stopped
 		},
@@ -61,12 +66,12 @@ func (b *Backup) visit(ctx context.Context, v visitor) (info Info, err error) {
 }
 
 // Each calls fn with each CRD, followed by its objects, as the server gave them.
-// Of an object that was saved in several versions, it gives the one that has a value which the others lack.
+// Of an object that was saved in several versions, it gives the view that has a value which the other views lack.
 func (b *Backup) Each(ctx context.Context, fn func(*unstructured.Unstructured) error) error {
-	var versions *converter
-	_, err := b.visit(ctx, visitor{
-		section: func(s *section) error {
-			versions = converterOf(s.CRD)
+	var versions *Converter
+	_, err := b.Visit(ctx, Visitor{
+		Section: func(s *Section) error {
+			versions = ConverterOf(s.CRD)
 			if s.CRD == nil {
 				return nil
 			}
@@ -76,7 +81,7 @@ func (b *Backup) Each(ctx context.Context, fn func(*unstructured.Unstructured) e
 			}
 			return fn(&unstructured.Unstructured{Object: content})
 		},
-		object: func(all views) error { return fn(versions.fullest(all)[0]) },
+		Object: func(all Views) error { return fn(versions.Fullest(all)[0]) },
 	})
 	return err
 }

@@ -57,7 +57,7 @@ func (r *restoration) saveIfChanged(ctx context.Context, d *destination, live *u
 	if saved.resourceVersion == live.GetResourceVersion() || saved.content == impact.ContentOf(live) {
 		return nil
 	}
-	info, err := r.save(ctx, []Kind{d.kindWith([]bundle.Ref{views{live}.ref()})})
+	info, err := r.save(ctx, []Kind{d.kindWith([]bundle.Ref{Views{live}.Ref()})})
 	if err == nil {
 		r.result.LaterBackups = append(r.result.LaterBackups, info)
 	}
@@ -67,7 +67,7 @@ func (r *restoration) saveIfChanged(ctx context.Context, d *destination, live *u
 func (r *restoration) save(ctx context.Context, kinds []Kind) (Info, error) {
 	copies := map[types.UID]savedCopy{}
 	info, err := Create(ctx, r.cluster, r.Target, Request{
-		Release: r.backup.Release, Reason: "before restoring " + r.backup.Name, Aim: r.backup.Name, restoring: &r.backup.Info, Kinds: kinds,
+		Release: r.backup.Release, Reason: "before restoring " + r.backup.Name, Aim: r.backup.Name, Restoring: r.backup.Name, Kinds: kinds,
 		OnSaved: func(object *unstructured.Unstructured) {
 			copies[object.GetUID()] = savedCopy{object.GetResourceVersion(), impact.ContentOf(object)}
 		},
@@ -102,13 +102,13 @@ func (d *destination) noteDeletedClaims(saved, live *unstructured.Unstructured) 
 	if claims := d.claimsDeletedBy(saved, live); len(claims) > 0 {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		d.deletedClaims[views{live}.ref()] = claims
+		d.deletedClaims[Views{live}.Ref()] = claims
 	}
 }
 
 // refuseUnshownClaims stops the overwrite of a StatefulSet that has been scaled up since the check.
 func (d *destination) refuseUnshownClaims(saved, live *unstructured.Unstructured) error {
-	shown := d.deletedClaims[views{live}.ref()]
+	shown := d.deletedClaims[Views{live}.Ref()]
 	for _, claim := range d.claimsDeletedBy(saved, live) {
 		if !slices.Contains(shown, claim) {
 			return apierrors.NewBadRequest(fmt.Sprintf("it has been scaled up since the check, and restoring it would delete %s", claim))

@@ -20,9 +20,9 @@ type linker struct {
 	complete bool
 }
 
-func (l linker) link(ctx context.Context, d *destination, all views) error {
+func (l linker) link(ctx context.Context, d *destination, all Views) error {
 	// One whose write failed stays unfinished, for the next run.
-	if _, refused := l.refused.Load(all.ref()); refused || len(all[0].GetOwnerReferences()) == 0 {
+	if _, refused := l.refused.Load(all.Ref()); refused || len(all[0].GetOwnerReferences()) == 0 {
 		return nil
 	}
 	f, err := d.choose(ctx, all)
@@ -50,7 +50,7 @@ func (l linker) link(ctx context.Context, d *destination, all views) error {
 		return nil
 	}
 	if len(gone) > 0 {
-		l.ownerless.Add(all.ref(), strings.Join(gone, ", "))
+		l.ownerless.Add(all.Ref(), strings.Join(gone, ", "))
 	}
 	return l.finish(ctx, d, live, f.object, owners)
 }

@@ -17,13 +17,14 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/internal/release/record"
+	"dunnage.dev/dunnage/plan"
 )
 
 // partSize is how much of an archive is in memory at once. With the line that
 // passes it, it stays below a power of two, to which the compressor's window is rounded up.
 const partSize = 2<<20 - 64<<10
 
-// part is one blob of an archive. One that is encrypted has nothing but objects, so the rest can be read without it.
+// part is one blob of an archive. An encrypted part has nothing but objects, so the rest can be read without it.
 type part struct {
 	id record.Blob
 	// objects is known only for a part that is encrypted.
@@ -93,7 +94,7 @@ type partWriter struct {
 }
 
 // writeParts stores the archive that write makes, and then its keys.
-func writeParts(ctx context.Context, bucket blob.Bucket, info *Info, write func(encoder) error) (parts, error) {
+func writeParts(ctx context.Context, bucket blob.Bucket, info *plan.BackupInfo, write func(encoder) error) (parts, error) {
 	w := &partWriter{ctx: ctx, bucket: bucket, needs: newKeyFinder(ctx, bucket.Cluster, bucket.Namespace), pending: map[keySet][]byte{}}
 	archive := newEncoder(w, info)
 	archive.beforeLine = w.beforeLine
@@ -185,7 +186,7 @@ func (w *partWriter) put(lines []byte, objects int, keys ...record.Key) error {
 	return err
 }
 
-// partReader reverses partWriter. It leaves out the parts whose key is not at hand, and notes that in the backup.
+// partReader reverses partWriter. It leaves out the parts whose key is not available, and notes that in the backup.
 type partReader struct {
 	ctx     context.Context
 	bucket  blob.Bucket

@@ -21,8 +21,8 @@ const partsAnnotation = "dunnage.dev/parts"
 
 var errExposed = errors.New("an object is not encrypted")
 
-// Protect encrypts what the backups that Dunnage 0.1.0 made in a namespace have of other namespaces.
-// Each keeps its name and its age, and is whole at every moment.
+// Protect encrypts the objects of other namespaces in the backups that Dunnage 0.1.0 made in this one.
+// Each backup keeps its name and its age, and is whole at every moment.
 func Protect(ctx context.Context, c *kube.Cluster, namespace string) error {
 	all, err := surveyBackups(ctx, c, namespace)
 	if err != nil {
@@ -54,7 +54,8 @@ func protect(ctx context.Context, bucket blob.Bucket) error {
 		return err
 	}
 	if _, replaced := head.Annotations[partsAnnotation]; !replaced {
-		if head, err = replaceParts(ctx, bucket, head); err != nil {
+		head, err = replaceParts(ctx, bucket, head)
+		if err != nil {
 			return err
 		}
 	}
@@ -87,11 +88,11 @@ func replaceParts(ctx context.Context, bucket blob.Bucket, head *corev1.Secret) 
 	if err != nil || !exposed {
 		return head, err
 	}
-	written, err := writeParts(ctx, bucket, &Info{Header: old.Header}, func(archive encoder) error {
+	written, err := writeParts(ctx, bucket, new(headerOf(old.BackupInfo).info()), func(archive encoder) error {
 		if err := archive.begin(); err != nil {
 			return err
 		}
-		if _, err := old.visit(ctx, visitor{section: archive.section, object: archive.object}); err != nil {
+		if _, err := old.Visit(ctx, Visitor{Section: archive.section, Object: archive.object}); err != nil {
 			return err
 		}
 		return archive.end()
@@ -107,9 +108,9 @@ func replaceParts(ctx context.Context, bucket blob.Bucket, head *corev1.Secret) 
 // exposes reports whether a backup that is not encrypted has an object that should be.
 func (b *Backup) exposes(ctx context.Context, c *kube.Cluster) (bool, error) {
 	needs := newKeyFinder(ctx, c, b.Namespace)
-	_, err := b.visit(ctx, visitor{
-		section: func(*section) error { return nil },
-		object: func(all views) error {
+	_, err := b.Visit(ctx, Visitor{
+		Section: func(*Section) error { return nil },
+		Object: func(all Views) error {
 			keys, err := needs.keysOf(all[0])
 			if len(keys) > 0 {
 				return errExposed

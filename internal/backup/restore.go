@@ -123,12 +123,12 @@ func (r *restoration) run(ctx context.Context) error {
 }
 
 // noting lets the other objects go ahead when the server refuses one.
-func (r *restoration) noting(fn func(context.Context, *destination, views) error) func(context.Context, *destination, views) error {
-	return func(ctx context.Context, d *destination, all views) error {
+func (r *restoration) noting(fn func(context.Context, *destination, Views) error) func(context.Context, *destination, Views) error {
+	return func(ctx context.Context, d *destination, all Views) error {
 		err := fn(ctx, d, all)
 		if kube.Inadmissible(err) || kube.WebhookDown(err) || raced(err) || writer.IsLoss(err) {
-			r.refused.Store(all.ref(), true)
-			r.failed.Add(all.ref(), redact.About(all[0]).Text(err.Error()))
+			r.refused.Store(all.Ref(), true)
+			r.failed.Add(all.Ref(), redact.About(all[0]).Text(err.Error()))
 			return nil
 		}
 		return err

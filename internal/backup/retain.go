@@ -17,14 +17,15 @@ import (
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/internal/release/record"
+	"dunnage.dev/dunnage/plan"
 )
 
 // The annotations of a head Secret that decide when it is dropped.
 const (
 	seriesAnnotation = "dunnage.dev/series"
 	runAnnotation    = "dunnage.dev/run"
-	// aimAnnotation is "AIM/REASON", each as a hash.
-	aimAnnotation = "dunnage.dev/aim"
+	// changeAnnotation is "CHANGE/REASON", each as a hash. The change is the request's Aim.
+	changeAnnotation = "dunnage.dev/aim"
 	// timeAnnotation orders the backups that the server created in the same second.
 	timeAnnotation = "dunnage.dev/time"
 )
@@ -32,17 +33,18 @@ const (
 // abandonedAfter is how long after its last chunk a backup with no head counts as killed.
 const abandonedAfter = 24 * time.Hour
 
-// placeOf returns the annotations that give a new backup its series and its run.
-func placeOf(ctx context.Context, c *kube.Cluster, request Request, name string) (map[string]string, error) {
+// retentionAnnotations returns the annotations that give a new backup its series and its run.
+func retentionAnnotations(ctx context.Context, c *kube.Cluster, request Request, name string) (map[string]string, error) {
 	origin, run := "run", ""
 	switch {
-	case request.restoring != nil:
+	case request.Restoring != "":
 		origin = "restore"
 	case request.Manual:
 		origin = "manual"
 	case request.Release.Name != "":
 		var err error
-		if run, err = lock.Holder(ctx, c, request.Release.Namespace, request.Release.Name); err != nil {
+		run, err = lock.Holder(ctx, c, request.Release.Namespace, request.Release.Name)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -55,18 +57,19 @@ func placeOf(ctx context.Context, c *kube.Cluster, request Request, name string)
 		slices.Sort(names)
 		subject = record.Sum([]byte(strings.Join(names, " ")))
 	}
-	place := map[string]string{
+	annotations := map[string]string{
 		seriesAnnotation: origin + "/" + subject,
 		runAnnotation:    cmp.Or(run, name),
 		timeAnnotation:   time.Now().UTC().Format("2006-01-02T15:04:05.000000000Z"),
 	}
 	if request.Aim != "" {
-		place[aimAnnotation] = record.Sum([]byte(request.Aim)) + "/" + record.Sum([]byte(request.Reason))
+		annotations[changeAnnotation] = record.Sum([]byte(request.Aim)) + "/" + record.Sum([]byte(request.Reason))
 	}
-	return place, nil
+	return annotations, nil
 }
 
-// maxRechecks is how many backups that were kept for a last copy may be found to have one still, before a run stops looking.
+// maxRechecks bounds the work on old backups that were kept for a last copy. A run
+// stops checking them once it has found this many that still have one.
 const maxRechecks = 2
 
 func surveyBackups(ctx context.Context, c *kube.Cluster, namespace string) (map[string]blob.Contents, error) {
@@ -75,7 +78,7 @@ func surveyBackups(ctx context.Context, c *kube.Cluster, namespace string) (map[
 
 // makeRoom deletes the backups that a new one pushes out and that have no last copy, and returns their
 // names. It ignores failure: the new backup stands, and a later one tries again.
-func makeRoom(ctx context.Context, c *kube.Cluster, made Info, request Request, leaving []string) (dropped []string) {
+func makeRoom(ctx context.Context, c *kube.Cluster, made plan.BackupInfo, request Request, leaving []string) (dropped []string) {
 	all, err := surveyBackups(ctx, c, made.Namespace)
 	if err != nil || all[made.Name].Head == nil {
 		return nil
@@ -85,7 +88,7 @@ func makeRoom(ctx context.Context, c *kube.Cluster, made Info, request Request, 
 		if all[name].Head == nil {
 			return remove(ctx, bucketOf(c, made.Namespace, name), all[name]) == nil
 		}
-		if request.restoring != nil && request.restoring.Name == name {
+		if name == request.Restoring {
 			return false
 		}
 		if count, err := audit.lastCopies(ctx, name); err != nil || count > 0 {
@@ -103,14 +106,15 @@ func makeRoom(ctx context.Context, c *kube.Cluster, made Info, request Request, 
 	for _, name := range pushedOut {
 		drop(name)
 	}
-	// Hundreds of old backups may stay for good, so each run looks again at only a few, which chance picks.
+	// Hundreds of old backups may stay for good, so each run checks only a few of them again, chosen at random.
 	rand.Shuffle(len(earlier), reflect.Swapper(earlier))
 	for kept := 0; kept < maxRechecks && len(earlier) > 0; earlier = earlier[1:] {
 		if !drop(earlier[0]) {
 			kept++
 		}
 	}
-	_ = protectEach(ctx, c, made.Namespace, all, leaving) // No run of a release may ever come to those that were made without one.
+	// A release's next run encrypts old backups too, but this namespace may have no release.
+	_ = protectEach(ctx, c, made.Namespace, all, leaving)
 	slices.Sort(dropped)
 	return dropped
 }
@@ -169,9 +173,10 @@ func surplus(all map[string]blob.Contents, newest string, keep int) []string {
 	}
 	series := seriesOf(all, own)
 	kept := map[string]bool{own.Annotations[runAnnotation]: true}
-	pinned := ends(series, keep)
+	pinned := firstAndLastOfChanges(series, keep)
 	for _, head := range series {
-		if run := head.Annotations[runAnnotation]; kept[run] || len(kept) < keep {
+		run := head.Annotations[runAnnotation]
+		if kept[run] || len(kept) < keep {
 			kept[run] = true
 		} else if !pinned[head] {
 			names = append(names, nameOfHead(head))
@@ -181,14 +186,18 @@ func surplus(all map[string]blob.Contents, newest string, keep int) []string {
 	return names
 }
 
-// ends picks from a series, newest first, the backups that retries must not push out. The
-// first has all that there was before any try, and the last what the try that did the deed found.
-func ends(series []*metav1.ObjectMeta, keep int) map[*metav1.ObjectMeta]bool {
-	aims, picked, oldest := map[string]bool{}, map[*metav1.ObjectMeta]bool{}, map[string]*metav1.ObjectMeta{}
+// firstAndLastOfChanges picks the backups that retries must not push out, from a series that is sorted newest first. For
+// each of the last keep changes and each reason, those are two: the first backup has the objects as they were before any
+// attempt, and the last has them as the attempt that succeeded found them.
+func firstAndLastOfChanges(series []*metav1.ObjectMeta, keep int) map[*metav1.ObjectMeta]bool {
+	changes, picked, oldest := map[string]bool{}, map[*metav1.ObjectMeta]bool{}, map[string]*metav1.ObjectMeta{}
 	for _, head := range series {
-		key := head.Annotations[aimAnnotation]
-		if aim, _, ok := strings.Cut(key, "/"); ok && (aims[aim] || len(aims) < keep) {
-			aims[aim], picked[head] = true, oldest[key] == nil
+		key := head.Annotations[changeAnnotation]
+		change, _, hasChange := strings.Cut(key, "/")
+		isRecent := changes[change] || len(changes) < keep
+		if hasChange && isRecent {
+			changes[change] = true
+			picked[head] = oldest[key] == nil // The newest of its change and reason.
 			oldest[key] = head
 		}
 	}

@@ -1,10 +1,7 @@
 package backup
 
 import (
-	"net/http"
 	"reflect"
-	"slices"
-	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,7 +41,7 @@ func (s scene) thing(name string) *unstructured.Unstructured { return s.Thing("v
 
 func (s scene) things() []Kind { return []Kind{{CRD: s.CRDName, All: true}} }
 
-func (s scene) create(request Request) Info {
+func (s scene) create(request Request) plan.BackupInfo {
 	s.t.Helper()
 	info, err := Create(s.t.Context(), s.Cluster, Target{Namespace: s.Namespace}, request)
 	s.Check(err)
@@ -60,42 +57,6 @@ func (s scene) backUp(kinds ...Kind) *Backup {
 	b, err := Open(s.t.Context(), s.Cluster, s.Namespace, s.create(Request{Kinds: kinds}).Name)
 	s.Check(err)
 	return b
-}
-
-// check fails the test if Check writes, or finds other than these, each as "severity code".
-func (s scene) check(b *Backup, options Options, want ...string) *Plan {
-	s.t.Helper()
-	checking := true
-	p, err := Check(s.t.Context(), s.Through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
-		if checking && kindtest.Writes(r, "") {
-			s.t.Errorf("the check wrote %s", r.URL.Path)
-		}
-		return next.RoundTrip(r)
-	}), b, options)
-	checking = false
-	s.Check(err)
-	s.wantFindings(p.Findings, want...)
-	return p
-}
-
-func (s scene) wantFindings(findings plan.Findings, want ...string) {
-	s.t.Helper()
-	var got []string
-	for _, f := range findings {
-		got = append(got, string(f.Severity)+" "+string(f.Code))
-	}
-	if !slices.Equal(got, want) {
-		s.t.Fatalf("found %+v, want %v", findings, want)
-	}
-}
-
-func (s scene) restore(p *Plan, want Counts) Result {
-	s.t.Helper()
-	result, err := Restore(s.t.Context(), p, RestoreOptions{Target: Target{Namespace: s.Namespace}})
-	if err != nil || result.Counts != want {
-		s.t.Fatalf("got %+v, %v; want %+v", result, err, want)
-	}
-	return result
 }
 
 func (s scene) get(object *unstructured.Unstructured) *unstructured.Unstructured {
@@ -117,37 +78,6 @@ func (s scene) patch(name, patch string, subresource ...string) {
 	_, err := s.Cluster.Dynamic.Resource(s.Things("v1")).Namespace(s.Namespace).
 		Patch(s.t.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: "controller"}, subresource...)
 	s.Check(err)
-}
-
-// own applies an object with references to its owners.
-func (s scene) own(object *unstructured.Unstructured, owners ...*unstructured.Unstructured) {
-	s.t.Helper()
-	var refs []metav1.OwnerReference
-	for _, owner := range owners {
-		refs = append(refs, metav1.OwnerReference{APIVersion: owner.GetAPIVersion(), Kind: owner.GetKind(), Name: owner.GetName(), UID: s.get(owner).GetUID()})
-	}
-	refs[0].Controller = new(true)
-	object.SetOwnerReferences(refs)
-	s.Apply(object)
-}
-
-func (s scene) wantOwners(object *unstructured.Unstructured, owners ...*unstructured.Unstructured) {
-	s.t.Helper()
-	var got, want []types.UID
-	for _, ref := range s.get(object).GetOwnerReferences() {
-		got = append(got, ref.UID)
-	}
-	for _, owner := range owners {
-		want = append(want, s.get(owner).GetUID())
-	}
-	s.want(object, got, want)
-}
-
-func (s scene) wantDetail(f plan.Finding, suffix string) {
-	s.t.Helper()
-	if len(f.Details) == 0 || !strings.HasSuffix(f.Details[0], suffix) {
-		s.t.Errorf("found %+v, want a detail that ends in %q", f, suffix)
-	}
 }
 
 // content returns the objects of a backup, without its CRDs.

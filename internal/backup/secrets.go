@@ -18,6 +18,7 @@ import (
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/internal/release/record"
+	"dunnage.dev/dunnage/plan"
 )
 
 const (
@@ -37,12 +38,12 @@ func bucketOf(c *kube.Cluster, namespace, name string) blob.Bucket {
 	return blob.NewBucket(c, namespace, blob.Backup, name)
 }
 
-// createSecrets writes the head last: until then there is no backup.
-func createSecrets(ctx context.Context, c *kube.Cluster, target Target, request Request, info *Info) error {
-	if err := EnsureNamespace(ctx, c, info.Namespace); err != nil {
+// createSecrets writes the head Secret, which lists the chunks, last. Until then there is no backup.
+func createSecrets(ctx context.Context, c *kube.Cluster, target Target, request Request, info *plan.BackupInfo) error {
+	if err := c.EnsureNamespace(ctx, info.Namespace); err != nil {
 		return err
 	}
-	place, err := placeOf(ctx, c, request, info.Name)
+	annotations, err := retentionAnnotations(ctx, c, request, info.Name)
 	if err != nil {
 		return err
 	}
@@ -56,9 +57,9 @@ func createSecrets(ctx context.Context, c *kube.Cluster, target Target, request 
 	if err == nil {
 		// The index would confirm a guess at the name of an encrypted object.
 		if info.Objects <= maxIndexed && len(record.KeysOf(written.blobs()...)) == 0 {
-			place[objectsAnnotation] = strings.Join(*index, " ")
+			annotations[objectsAnnotation] = strings.Join(*index, " ")
 		}
-		err = createHead(ctx, bucket, *info, written, place)
+		err = createHead(ctx, bucket, *info, written, annotations)
 	}
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
@@ -70,33 +71,7 @@ func createSecrets(ctx context.Context, c *kube.Cluster, target Target, request 
 	return nil
 }
 
-// EnsureNamespace creates a namespace if it is missing. For a user who may not
-// read it, it is taken to exist.
-func EnsureNamespace(ctx context.Context, c *kube.Cluster, name string) error {
-	missing, err := namespaceMissing(ctx, c, name)
-	if !missing {
-		return err
-	}
-	_, err = kube.Fetch(ctx, func() (*corev1.Namespace, error) {
-		return c.Core.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
-	})
-	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("create namespace %s: %w", name, err)
-	}
-	return nil
-}
-
-func namespaceMissing(ctx context.Context, c *kube.Cluster, name string) (bool, error) {
-	_, err := kube.Fetch(ctx, func() (*corev1.Namespace, error) {
-		return c.Core.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
-	})
-	if err == nil || apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
-		return apierrors.IsNotFound(err), nil
-	}
-	return false, fmt.Errorf("read namespace %s: %w", name, err)
-}
-
-func createHead(ctx context.Context, bucket blob.Bucket, info Info, written parts, annotations map[string]string) error {
+func createHead(ctx context.Context, bucket blob.Bucket, info plan.BackupInfo, written parts, annotations map[string]string) error {
 	described, err := json.Marshal(info)
 	if err != nil {
 		return err
@@ -108,7 +83,7 @@ func createHead(ctx context.Context, bucket blob.Bucket, info Info, written part
 	_, err = kube.Fetch(ctx, func() (*corev1.Secret, error) {
 		return bucket.Secrets().Create(ctx, head, metav1.CreateOptions{FieldManager: blob.FieldManager})
 	})
-	// The name is ours alone, so one that exists is from an attempt whose response was lost.
+	// The name is random, so a head that exists is from an attempt whose response was lost.
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("write to a Secret in namespace %s: %w", bucket.Namespace, err)
 	}
@@ -118,7 +93,7 @@ func createHead(ctx context.Context, bucket blob.Bucket, info Info, written part
 // Open returns a backup that is kept in the cluster.
 func Open(ctx context.Context, c *kube.Cluster, namespace, name string) (*Backup, error) {
 	bucket := bucketOf(c, namespace, name)
-	if !possible(bucket) {
+	if !isValidLocation(bucket) {
 		return nil, notFound(bucket)
 	}
 	head, err := bucket.Head(ctx)
@@ -136,21 +111,21 @@ func backupOf(bucket blob.Bucket, head *corev1.Secret) (*Backup, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Backup{Info: info}
+	b := &Backup{BackupInfo: info}
 	b.read = func(ctx context.Context, use func(io.Reader) error) error {
 		return use(&partReader{ctx: ctx, bucket: bucket, parts: partsOf(head), backup: b})
 	}
 	return b, nil
 }
 
-func infoOf(head *corev1.Secret) (Info, error) {
-	var info Info
+func infoOf(head *corev1.Secret) (plan.BackupInfo, error) {
+	var info plan.BackupInfo
 	err := blob.CheckFormat(string(head.Data[blob.FormatKey]), headFormat)
 	if err == nil {
 		err = json.Unmarshal(head.Data[infoKey], &info)
 	}
 	if err != nil {
-		return Info{}, fmt.Errorf("read the backup in Secret %s/%s: %w", head.Namespace, head.Name, err)
+		return plan.BackupInfo{}, fmt.Errorf("read the backup in Secret %s/%s: %w", head.Namespace, head.Name, err)
 	}
 	// The Secrets may have been copied from elsewhere.
 	info.Namespace, info.Name, info.File = head.Namespace, head.Labels[blob.OwnerLabel], ""
@@ -158,10 +133,10 @@ func infoOf(head *corev1.Secret) (Info, error) {
 }
 
 // List returns the backups of a namespace, or of all if it is empty, oldest
-// first. One that cannot be read does not hide the others: they are returned
-// beside the error, and are nil only if there was no list.
-func List(ctx context.Context, c *kube.Cluster, namespace string) ([]Info, error) {
-	infos := []Info{}
+// first. A backup that cannot be read does not hide the others, which are returned
+// beside the error. The result is nil only if the Secrets could not be listed.
+func List(ctx context.Context, c *kube.Cluster, namespace string) ([]plan.BackupInfo, error) {
+	infos := []plan.BackupInfo{}
 	var unreadable []error
 	err := blob.EachHead(ctx, c, namespace, blob.Backup, func(head *corev1.Secret) {
 		if info, err := infoOf(head); err != nil {
@@ -194,7 +169,7 @@ func Delete(ctx context.Context, c *kube.Cluster, namespace, name string) error 
 }
 
 func contentsOf(ctx context.Context, bucket blob.Bucket) (blob.Contents, error) {
-	if !possible(bucket) {
+	if !isValidLocation(bucket) {
 		return blob.Contents{}, notFound(bucket)
 	}
 	contents, err := bucket.Contents(ctx)
@@ -204,8 +179,8 @@ func contentsOf(ctx context.Context, bucket blob.Bucket) (blob.Contents, error) 
 	return contents, err
 }
 
-// possible reports whether a backup can have this place. An empty namespace would mean all of them.
-func possible(bucket blob.Bucket) bool {
+// isValidLocation reports whether a backup can have this namespace and name. An empty namespace would mean all of them.
+func isValidLocation(bucket blob.Bucket) bool {
 	return blob.CheckOwner(bucket.Owner) == nil && len(validation.IsDNS1123Label(bucket.Namespace)) == 0
 }
 

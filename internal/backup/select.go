@@ -31,11 +31,11 @@ func ForCRDs(ctx context.Context, c *kube.Cluster, names []string) ([]Kind, erro
 		}
 		kinds = append(kinds, Kind{CRD: name, All: true})
 	}
-	return fold(kinds), errors.Join(missing...)
+	return mergeKinds(kinds), errors.Join(missing...)
 }
 
 // ForRelease selects every object of a release's CRDs and of the kinds that its
-// controllers register, whoever created it, and its own instances of other CRDs.
+// controllers register, whoever created it, and its own custom resources of other CRDs.
 func ForRelease(ctx context.Context, c *kube.Cluster, release plan.Release) ([]Kind, error) {
 	rec, err := store.New(c, release).Load(ctx)
 	if err != nil {
@@ -68,5 +68,5 @@ func ForRelease(ctx context.Context, c *kube.Cluster, release plan.Release) ([]K
 	for _, gk := range rec.Kinds {
 		err = errors.Join(err, add(gk, Kind{All: true}))
 	}
-	return fold(kinds), err
+	return mergeKinds(kinds), err
 }

@@ -16,17 +16,18 @@ import (
 )
 
 // agree reports whether the views are of one object at one moment.
-func (all views) agree() bool {
+func (all Views) agree() bool {
 	return !slices.ContainsFunc(all, func(view *unstructured.Unstructured) bool {
 		return view == nil || view.GetUID() != all[0].GetUID() || view.GetResourceVersion() != all[0].GetResourceVersion()
 	})
 }
 
-func (all views) ref() bundle.Ref { return bundle.Object{Unstructured: all[0]}.Ref() }
+// Ref returns the object's identity.
+func (all Views) Ref() bundle.Ref { return bundle.Object{Unstructured: all[0]}.Ref() }
 
 // arrange returns the views of an object as they are saved. Behind a webhook, all are
 // kept. The storage version's comes first, unless another has a value that the webhook loses.
-func (r reader) arrange(ctx context.Context, all views) views {
+func (r reader) arrange(ctx context.Context, all Views) Views {
 	if len(all) == 1 {
 		return all
 	}
@@ -37,10 +38,10 @@ func (r reader) arrange(ctx context.Context, all views) views {
 		if len(r.converter.only(view, all[0])) == 0 {
 			continue
 		}
-		// Where the round trip cannot be made, as by a user who may only read, fullest still compares the views.
+		// Where the round trip cannot be made, as by a user who may only read, Fullest still compares the views.
 		lost, err := r.writer.LostInConversion(ctx, all[0], all[0].GroupVersionKind().Version)
 		if err == nil && !writer.OnlyStatus(lost) {
-			return slices.Concat(views{view}, all[:i+1], all[i+2:])
+			return slices.Concat(Views{view}, all[:i+1], all[i+2:])
 		}
 	}
 	return all
@@ -48,8 +49,8 @@ func (r reader) arrange(ctx context.Context, all views) views {
 
 // condense keeps one view where that is enough. Without a webhook, each view is
 // the stored object less the fields that its version lacks, so their union is
-// the object, and the first version that shows all of it can hold it.
-func condense(all views) views {
+// the object, and the first version that shows all of it is the view to keep.
+func condense(all Views) Views {
 	whole := all[0].Object
 	for _, view := range all[1:] {
 		whole, _ = crdschema.Overlay(whole, view.Object).(map[string]any)
@@ -57,34 +58,35 @@ func condense(all views) views {
 	for _, view := range all {
 		whole["apiVersion"] = view.GetAPIVersion()
 		if reflect.DeepEqual(whole, view.Object) {
-			return views{view}
+			return Views{view}
 		}
 	}
 	whole["apiVersion"] = all[0].GetAPIVersion()
-	return views{{Object: whole}}
+	return Views{{Object: whole}}
 }
 
-// converter compares the views that a CRD's conversion webhook gave of an object. It is nil for a CRD that has none.
-type converter struct {
+// Converter compares the views that a CRD's conversion webhook gave of an object. It is nil for a CRD with no webhook.
+type Converter struct {
 	storage string
 	schemas conversion.Schemas
 }
 
-func converterOf(crd *meta.CRD) *converter {
+// ConverterOf returns the Converter of a CRD, which may be nil.
+func ConverterOf(crd *meta.CRD) *Converter {
 	if meta.Converter(crd) == nil {
 		return nil
 	}
-	return &converter{storage: meta.StorageVersion(crd), schemas: conversion.SchemasOf(crd)}
+	return &Converter{storage: meta.StorageVersion(crd), schemas: conversion.SchemasOf(crd)}
 }
 
 // only names the fields outside the status whose values one view has, and another has not.
-func (c *converter) only(view, other *unstructured.Unstructured) []string {
+func (c *Converter) only(view, other *unstructured.Unstructured) []string {
 	return slices.DeleteFunc(c.schemas.Unmatched(view, other), crdschema.InStatus)
 }
 
-// lacks names the fields of one saved view that another is known to lack. A value that is in one view alone may only have been
+// Lacks names the fields of one saved view that another is known to lack. A value that is in one view alone may only have been
 // translated. So it counts if the round trip lost it when the backup was made, or if the other view has nothing in its place.
-func (c *converter) lacks(all views, view, other *unstructured.Unstructured) []string {
+func (c *Converter) Lacks(all Views, view, other *unstructured.Unstructured) []string {
 	if c == nil {
 		return nil
 	}
@@ -103,11 +105,11 @@ func (c *converter) lacks(all views, view, other *unstructured.Unstructured) []s
 	return c.only(view, other)
 }
 
-// fullest returns the views with the one that has the most of the object first.
-func (c *converter) fullest(all views) views {
+// Fullest returns the views with the one that has the most of the object first.
+func (c *Converter) Fullest(all Views) Views {
 	for i, view := range all {
-		if i > 0 && len(c.lacks(all, view, all[0])) > 0 {
-			return slices.Concat(views{view}, all[:i], all[i+1:])
+		if i > 0 && len(c.Lacks(all, view, all[0])) > 0 {
+			return slices.Concat(Views{view}, all[:i], all[i+1:])
 		}
 	}
 	return all

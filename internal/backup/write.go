@@ -20,7 +20,6 @@ import (
 )
 
 const (
-	manager = "dunnage-restore"
 	// Annotation names the backup that an object is being restored from. An
 	// object takes several writes, and the last removes it.
 	Annotation = "dunnage.dev/restoring"
@@ -31,33 +30,16 @@ func (p *Plan) unfinished(live metav1.Object) bool {
 	return marked && name == p.backup.Name
 }
 
-// Portable returns an object without what tied it to its cluster, such as the
-// UIDs of its owners, which would have it garbage collected. Below metadata, it shares its content with the original.
-func Portable(saved *unstructured.Unstructured) *unstructured.Unstructured {
-	object := &unstructured.Unstructured{Object: maps.Clone(saved.Object)}
-	delete(object.Object, "metadata")
-	object.SetNamespace(saved.GetNamespace())
-	object.SetName(saved.GetName())
-	object.SetGenerateName(saved.GetGenerateName())
-	object.SetLabels(saved.GetLabels())
-	object.SetAnnotations(saved.GetAnnotations())
-	// These two belong to a deletion that was under way.
-	object.SetFinalizers(slices.DeleteFunc(saved.GetFinalizers(), func(f string) bool {
-		return f == metav1.FinalizerOrphanDependents || f == metav1.FinalizerDeleteDependents
-	}))
-	return object
-}
-
 // raced reports whether someone else wrote the object between our read and our write.
 func raced(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 
 // restore writes all of an object but its owners, and finishes one that has none.
-func (r *restoration) restore(ctx context.Context, d *destination, all views) error {
+func (r *restoration) restore(ctx context.Context, d *destination, all Views) error {
 	f, err := d.choose(ctx, all)
 	if err != nil {
 		return err
 	}
-	ref := all.ref()
+	ref := all.Ref()
 	if f.object == nil {
 		r.advance(&r.result.Skipped) // The check let it pass because it exists.
 		return nil
@@ -119,7 +101,7 @@ func (r *restoration) putStatus(ctx context.Context, d *destination, written, sa
 	err := d.writer.PutStatus(ctx, written, status)
 	// No later run would get any further, and the object still needs its owners.
 	if kube.Unauthorised(err) || apierrors.IsInvalid(err) || unknown && apierrors.IsNotFound(err) {
-		r.statusless.Add(views{saved}.ref(), err.Error())
+		r.statusless.Add(Views{saved}.Ref(), err.Error())
 		return nil
 	}
 	return err

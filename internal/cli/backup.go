@@ -15,8 +15,7 @@ import (
 	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/cli/report"
 	"dunnage.dev/dunnage/internal/finding/tally"
-	"dunnage.dev/dunnage/internal/kube"
-	"dunnage.dev/dunnage/internal/release/blob"
+	"dunnage.dev/dunnage/plan"
 )
 
 func (a *app) backupCommand() *cobra.Command {
@@ -31,83 +30,62 @@ any loss. It is kept in the cluster, and outlives its release.`,
 }
 
 func (a *app) backupCreateCommand() *cobra.Command {
-	var (
-		crds    []string
-		target  backup.Target
-		request = backup.Request{Manual: true}
-		yes     bool
-	)
+	var options dunnage.BackupOptions
+	var yes bool
 	cmd := &cobra.Command{
 		Use:   "create [RELEASE]",
 		Short: "Back up the objects of a release's CRDs, or of any CRD",
 		Long: `Back up CRDs and all their objects, in every namespace. For a release these are its
-CRDs, those that its controllers register, and its own instances of other CRDs.`,
+CRDs, those that its controllers register, and its own custom resources of other CRDs.`,
 		Example: `  dunnage backup create shop -n shop
   dunnage backup create --crd widgets.example.com --backup-dir ./backups`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
-			case len(args) == 0 && len(crds) == 0:
+			case len(args) == 0 && len(options.CRDs) == 0:
 				return usagef("name a release, or a CRD with --crd")
-			case request.Keep < 1:
+			case options.Keep < 1:
 				return usagef("--keep must be at least 1")
-			case target.Dir != "" && cmd.Flags().Changed("keep"):
+			case options.Dir != "" && cmd.Flags().Changed("keep"):
 				return usagef("--keep counts the backups in the cluster; files are never deleted")
 			}
-			c, err := a.conn.connect()
-			if err != nil {
-				return err
+			if len(args) > 0 {
+				options.Release = args[0]
 			}
-			if target.Namespace = a.conn.namespace; len(args) > 0 {
-				request.Release = a.conn.release(args[0])
-			}
-			if request.Kinds, err = a.kindsToSave(cmd.Context(), c, request, crds); err != nil {
-				return err
-			}
-			return a.createBackup(cmd.Context(), c, target, request, yes)
+			return a.createBackup(cmd.Context(), options, yes)
 		},
 	}
-	cmd.Flags().StringSliceVar(&crds, "crd", nil, "back up the CRD of this `name`, whoever installed it; repeatable")
-	cmd.Flags().StringVar(&request.Reason, "reason", "", "`text` for the list of backups")
-	cmd.Flags().IntVar(&request.Keep, "keep", backup.DefaultKeep, "how many backups of this command stay in the cluster, for this release or these CRDs, beside those with a last copy")
-	bindBackupDir(cmd, &target.Dir)
+	cmd.Flags().StringSliceVar(&options.CRDs, "crd", nil, "back up the CRD of this `name`, whoever installed it; repeatable")
+	cmd.Flags().StringVar(&options.Reason, "reason", "", "`text` for the list of backups")
+	cmd.Flags().IntVar(&options.Keep, "keep", backup.DefaultKeep,
+		"how many backups of this command stay in the cluster, for this release or these CRDs, beside those with a last copy")
+	bindBackupDir(cmd, &options.Dir)
 	bindYes(cmd, &yes)
 	a.bindOutput(cmd)
 	a.conn.bind(cmd)
 	return cmd
 }
 
-func (a *app) kindsToSave(ctx context.Context, c *kube.Cluster, request backup.Request, crds []string) ([]backup.Kind, error) {
-	kinds, err := backup.ForCRDs(ctx, c, crds)
-	if err != nil || request.Release.Namespace == "" {
-		return kinds, err
-	}
-	own, err := backup.ForRelease(ctx, c, request.Release)
-	if errors.Is(err, backup.ErrNoRelease) {
-		return nil, a.conn.missing(request.Release, dunnage.ErrNotFound)
-	}
-	if err == nil && len(own)+len(kinds) == 0 {
-		err = fmt.Errorf("release %s has no CRD and no instance of one, so there is nothing to back up", request.Release)
-	}
-	return append(own, kinds...), err
-}
-
-func (a *app) createBackup(ctx context.Context, c *kube.Cluster, target backup.Target, request backup.Request, yes bool) error {
-	if target.Dir == "" && !yes {
-		intent := report.Intent{Cluster: a.conn.cluster, Title: "Back up to Secrets in namespace " + target.Namespace}
-		for _, k := range request.Kinds {
-			intent.Lines = append(intent.Lines, k.CRD)
-		}
-		if err := a.confirm(ctx, intent, fmt.Sprintf("Back up, and keep the last %d?", request.Keep), false); err != nil {
-			return err
-		}
-	}
-	a.progress.Begin("Backing up", 0)
-	info, err := backup.Create(ctx, c, target, request)
+func (a *app) createBackup(ctx context.Context, options dunnage.BackupOptions, yes bool) error {
+	client, err := a.conn.client()
 	if err != nil {
 		return err
 	}
-	return a.print(report.BackedUp{Info: info})
+	options.Confirm = func(ctx context.Context, crds []string) error {
+		if options.Dir == "" && !yes {
+			intent := report.Intent{Cluster: a.conn.cluster, Title: "Back up to Secrets in namespace " + a.conn.namespace, Lines: crds}
+			if err := a.confirm(ctx, intent, fmt.Sprintf("Back up, and keep the last %d?", options.Keep), false); err != nil {
+				return err
+			}
+		}
+		a.progress.Begin("Backing up", 0)
+		return nil
+	}
+	info, err := client.CreateBackup(ctx, a.conn.namespace, options)
+	if err != nil {
+		return a.conn.missing(a.conn.release(options.Release), err)
+	}
+	return a.print(report.BackedUp{BackupInfo: info})
 }
 
 func (a *app) backupListCommand() *cobra.Command {
@@ -127,8 +105,11 @@ Such a backup stays until 'dunnage backup delete' deletes it.`,
 			if all && dir != "" {
 				return usagef("--all-namespaces and --backup-dir contradict each other")
 			}
-			unwanted := func(info backup.Info) bool { return len(args) > 0 && info.Release.Name != args[0] }
-			infos, where, err := a.listBackups(cmd.Context(), dir, all, unwanted)
+			var filter dunnage.BackupFilter
+			if len(args) > 0 {
+				filter.Release = args[0]
+			}
+			infos, where, err := a.listBackups(cmd.Context(), dir, all, filter)
 			if infos == nil {
 				return err
 			}
@@ -148,19 +129,19 @@ Such a backup stays until 'dunnage backup delete' deletes it.`,
 	return cmd
 }
 
-func (a *app) listBackups(ctx context.Context, dir string, all bool, unwanted func(backup.Info) bool) ([]backup.Info, string, error) {
+// listBackups also says where it has looked.
+func (a *app) listBackups(ctx context.Context, dir string, all bool, filter dunnage.BackupFilter) ([]plan.BackupInfo, string, error) {
 	if dir != "" {
-		infos, err := backup.ListDir(ctx, dir)
-		return slices.DeleteFunc(infos, unwanted), dir, err
+		infos, err := dunnage.ListBackupFiles(ctx, dir, filter)
+		return infos, dir, err
 	}
-	c, err := a.conn.connect()
+	client, err := a.conn.client()
 	if err != nil {
 		return nil, "", err
 	}
 	namespace, where := a.conn.searched(all)
-	infos, err := backup.List(ctx, c, namespace)
-	infos = slices.DeleteFunc(infos, unwanted)
-	return infos, where, errors.Join(err, backup.CountLastCopies(ctx, c, infos))
+	infos, err := client.ListBackups(ctx, namespace, filter)
+	return infos, where, err
 }
 
 func (a *app) backupDeleteCommand() *cobra.Command {
@@ -174,11 +155,7 @@ func (a *app) backupDeleteCommand() *cobra.Command {
 			if i := slices.IndexFunc(args, isBackupFile); i >= 0 {
 				return usagef("%s is a file, and this command deletes only from the cluster", args[i])
 			}
-			c, err := a.conn.connect()
-			if err != nil {
-				return err
-			}
-			return a.deleteBackups(cmd.Context(), c, args, yes)
+			return a.deleteBackups(cmd.Context(), args, yes)
 		},
 	}
 	bindYes(cmd, &yes)
@@ -187,29 +164,34 @@ func (a *app) backupDeleteCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) deleteBackups(ctx context.Context, c *kube.Cluster, args []string, yes bool) error {
-	var locations []string
-	for _, arg := range args {
-		namespace, name := a.conn.backupPlace(arg)
-		if err := backup.Find(ctx, c, namespace, name); err != nil {
-			return a.conn.missingBackup(arg, err)
-		}
-		if location := namespace + "/" + name; !slices.Contains(locations, location) {
-			locations = append(locations, location)
-		}
-	}
-	intent := report.Intent{Cluster: a.conn.cluster, Title: "Delete backups", Lines: locations}
-	if err := a.confirm(ctx, intent, "Delete "+tally.Of(len(locations), "backup")+" for good?", yes); err != nil {
+func (a *app) deleteBackups(ctx context.Context, args []string, yes bool) error {
+	client, err := a.conn.client()
+	if err != nil {
 		return err
 	}
-	a.startWriting()
-	for _, location := range locations {
-		namespace, name := a.conn.backupPlace(location)
-		if err := backup.Delete(ctx, c, namespace, name); err != nil {
-			return exit(exitStopped, nil, a.explain(ctx, err)+"\n'dunnage backup list' shows which are left.")
-		}
+	locations := make([]string, len(args))
+	for i, arg := range args {
+		locations[i] = a.conn.backupLocation(arg)
 	}
-	return a.print(report.DeletedBackups{Deleted: locations})
+	confirmed := false
+	deleted, err := client.DeleteBackups(ctx, locations, dunnage.DeleteBackupsOptions{
+		Confirm: func(ctx context.Context, locations []string) error {
+			intent := report.Intent{Cluster: a.conn.cluster, Title: "Delete backups", Lines: locations}
+			if err := a.confirm(ctx, intent, "Delete "+tally.Of(len(locations), "backup")+" for good?", yes); err != nil {
+				return err
+			}
+			confirmed = true
+			a.startWriting()
+			return nil
+		},
+	})
+	switch {
+	case err == nil:
+		return a.print(report.DeletedBackups{Deleted: deleted})
+	case confirmed:
+		return exit(exitStopped, nil, a.explain(ctx, err)+"\n'dunnage backup list' shows which are left.")
+	}
+	return a.conn.missingBackup(err)
 }
 
 // isBackupFile tells a path from "name" and "namespace/name".
@@ -218,41 +200,33 @@ func isBackupFile(arg string) bool {
 	return err == nil || backup.IsFileName(arg) || filepath.IsAbs(arg) || strings.HasPrefix(arg, ".") || strings.Count(arg, "/") > 1
 }
 
-func (c *connection) backupPlace(arg string) (namespace, name string) {
-	if namespace, name, ok := strings.Cut(arg, "/"); ok {
-		return namespace, name
+// backupLocation completes a backup's name to "namespace/name".
+func (c *connection) backupLocation(arg string) string {
+	if strings.Contains(arg, "/") {
+		return arg
 	}
-	return c.namespace, arg
+	return c.namespace + "/" + arg
 }
 
-// missingBackup words the error for a backup that does not exist, and leaves others as they are.
-func (c *connection) missingBackup(arg string, err error) error {
-	if !errors.Is(err, backup.ErrNotFound) {
+// missingBackup words the error for a backup that does not exist, and returns any other error as it is.
+func (c *connection) missingBackup(err error) error {
+	missing, ok := errors.AsType[*dunnage.BackupNotFoundError](err)
+	if !ok {
 		return err
 	}
-	namespace, name := c.backupPlace(arg)
-	return exit(exitRefused, nil, fmt.Sprintf("there is no backup %s in namespace %s on %s\n'dunnage backup list -A' shows the backups of every namespace.", name, namespace, c.cluster))
+	return exit(exitRefused, nil, fmt.Sprintf("there is no backup %s in namespace %s on %s\n"+
+		"'dunnage backup list -A' shows the backups of every namespace.", missing.Name, missing.Namespace, c.cluster))
 }
 
-// openBackup reads a file with no cluster at all.
-func (a *app) openBackup(ctx context.Context, arg string) (*backup.Backup, error) {
+// openBackup opens a backup in the cluster, or a file. A file needs no kubeconfig.
+func (a *app) openBackup(ctx context.Context, arg string) (*dunnage.Backup, error) {
 	if isBackupFile(arg) {
-		return backup.OpenFile(ctx, arg)
+		return dunnage.OpenBackupFile(ctx, arg)
 	}
-	c, err := a.conn.connect()
+	client, err := a.conn.client()
 	if err != nil {
 		return nil, err
 	}
-	namespace, name := a.conn.backupPlace(arg)
-	b, err := backup.Open(ctx, c, namespace, name)
-	return b, a.conn.missingBackup(arg, err)
-}
-
-// reportOmission fails an export that lacks objects which are lost. One that has all that this user may read succeeds, and says so.
-func (a *app) reportOmission(omission error) error {
-	if errors.Is(omission, blob.ErrWithheld) {
-		a.progress.Say("Warning: " + omission.Error())
-		return nil
-	}
-	return omission
+	b, err := client.OpenBackup(ctx, a.conn.backupLocation(arg))
+	return b, a.conn.missingBackup(err)
 }

@@ -6,10 +6,9 @@ import (
 	"errors"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/cli/report"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -22,7 +21,7 @@ func (a *app) backupExportCommand() *cobra.Command {
 		Short: "Copy a backup to a file, or print its objects",
 		Long: `With --to, copy a backup to a new file, which 'dunnage backup restore' reads.
 Without it, print its CRDs and objects as YAML, or with -o json as a List, with no
-UID and no owner. Secrets are never printed.
+UID and no owner references. Secrets are never printed.
 BACKUP is a name, namespace/name or a file.`,
 		Example: `  dunnage backup export shop-20260301-091500-k3v7q -n shop --to shop.jsonl.gz
   dunnage backup export shop.jsonl.gz`,
@@ -44,12 +43,11 @@ BACKUP is a name, namespace/name or a file.`,
 			if to == "" || to == "-" {
 				return usagef("--to needs the name of a file; without it, the objects are printed")
 			}
-			if err := b.Export(cmd.Context(), to); err != nil {
+			copied, err := b.Export(cmd.Context(), to)
+			if err != nil {
 				return err
 			}
-			omission := b.Omission()
-			b.Namespace, b.File = "", to
-			return errors.Join(a.print(report.BackedUp{Info: b.Info}), a.reportOmission(omission))
+			return errors.Join(a.print(report.BackedUp{BackupInfo: copied}), a.reportOmission(b.Omission()))
 		},
 	}
 	cmd.Flags().StringVar(&to, "to", "", "write the whole backup to this new `file`")
@@ -58,12 +56,21 @@ BACKUP is a name, namespace/name or a file.`,
 	return cmd
 }
 
+// reportOmission fails an export that has left out objects whose key is lost. If
+// another user could read those objects, the export succeeds with a warning.
+func (a *app) reportOmission(omission error) error {
+	if errors.Is(omission, dunnage.ErrWithheld) {
+		a.progress.Say("Warning: " + omission.Error())
+		return nil
+	}
+	return omission
+}
+
 // printBackup writes an object at a time, so that a backup of any size can be printed.
-func (a *app) printBackup(ctx context.Context, b *backup.Backup) error {
+func (a *app) printBackup(ctx context.Context, b *dunnage.Backup) error {
 	const opening, closing = `{"apiVersion": "v1", "kind": "List", "items": [` + "\n", "]}\n"
 	separator, secrets := opening, 0
-	err := b.Each(ctx, func(content *unstructured.Unstructured) error {
-		object := bundle.Object{Unstructured: backup.Portable(content)}
+	err := b.Each(ctx, func(object bundle.Object) error {
 		if meta.IsSecret(object.Ref()) {
 			secrets++
 			return nil

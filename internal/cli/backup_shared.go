@@ -3,18 +3,18 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/cli/report"
 	"dunnage.dev/dunnage/internal/kube"
-	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/plan"
 )
 
-// family makes a command that only holds others.
+// family makes a command that only groups other commands.
 func family(parent *cobra.Command, members ...*cobra.Command) *cobra.Command {
 	parent.AddCommand(members...)
 	parent.RunE = func(cmd *cobra.Command, args []string) error {
@@ -26,7 +26,7 @@ func family(parent *cobra.Command, members ...*cobra.Command) *cobra.Command {
 	return parent
 }
 
-// connect is client for the commands that work on no release.
+// connect returns the cluster itself, for what the library has no method for.
 func (c *connection) connect() (*kube.Cluster, error) {
 	if err := c.open(); err != nil {
 		return nil, err
@@ -50,34 +50,67 @@ func (f *dataFlags) bind(a *app, cmd *cobra.Command, allowable ...plan.Code) {
 	f.allow.bind(cmd, allowable...)
 	bindDryRun(cmd, &f.dryRun)
 	f.timeout = timeout(5 * time.Minute)
-	cmd.Flags().Var(&f.timeout, "timeout", "longest wait for another run that holds a CRD")
+	cmd.Flags().Var(&f.timeout, "timeout", "longest wait for another run that has locked a CRD")
 	bindBackupDir(cmd, &f.backupDir)
 	bindYes(cmd, &f.yes)
 	a.bindOutput(cmd)
 	a.conn.bind(cmd)
 }
 
-func (f *dataFlags) target(a *app) backup.Target {
-	return backup.Target{Namespace: a.conn.namespace, Dir: f.backupDir}
+func (f *dataFlags) options(a *app) dunnage.DataOptions {
+	return dunnage.DataOptions{
+		Timeout: time.Duration(f.timeout), DryRun: f.dryRun, Allow: f.allow.given, BackupDir: f.backupDir, OnProgress: a.showDataProgress,
+	}
 }
 
-func (f *dataFlags) lock(a *app) lock.Options {
-	return lock.Options{Timeout: time.Duration(f.timeout), OnWait: a.progress.Say}
+func (a *app) showDataProgress(p plan.Progress) {
+	count := fmt.Sprintf("%d of %d objects", p.Done, p.Total)
+	switch p.Activity {
+	case plan.AwaitingLock:
+		a.progress.Say("Waiting for a lock: " + p.Message)
+	case plan.BackingUp:
+		a.progress.Update(p.CRD, "backing up "+p.CRD, "")
+	case plan.Rewriting:
+		a.progress.Update(p.CRD, "rewriting "+p.CRD, count)
+	case plan.Rewritten:
+		a.progress.Finish(p.CRD, "")
+	case plan.Restoring:
+		a.progress.Update("objects", "restoring", count)
+	}
 }
 
-// settle shows a plan, and finds out whether it is to be carried out.
-func (a *app) settle(ctx context.Context, d report.Document, findings plan.Findings, writes bool, question string, flags *dataFlags) (bool, error) {
-	if findings.Refused() {
-		return false, errors.Join(a.preview(d, false), exit(exitRefused, nil, refusal(findings)+"\nNothing was changed."))
+// dataPrompt shows the plan of a restore or a migration exactly once, whether or not the library asks for confirmation.
+type dataPrompt struct {
+	app      *app
+	question string
+	// title heads the progress once the plan is confirmed.
+	title string
+	yes   bool
+
+	shown, confirmed bool
+}
+
+func (p *dataPrompt) confirm(ctx context.Context, preview report.Document) error {
+	p.shown = true
+	if err := p.app.confirm(ctx, preview, p.question, p.yes); err != nil {
+		return err
 	}
-	if !writes || flags.dryRun {
-		return false, a.preview(d, false)
+	p.confirmed = true
+	p.app.startWriting()
+	p.app.progress.Begin(p.title, 0)
+	return nil
+}
+
+// endUnconfirmed is for a plan that was declined, was refused, has no changes or was a dry run.
+// It takes the library's error, and returns the command's.
+func (p *dataPrompt) endUnconfirmed(ctx context.Context, preview report.Document, findings plan.Findings, err error) error {
+	switch {
+	case p.shown:
+		return errors.New(p.app.explain(ctx, err))
+	case findings.Refused():
+		return errors.Join(p.app.preview(preview, false), errors.New(refusal(findings)+"\nNothing was changed."))
 	}
-	if err := a.confirm(ctx, d, question, flags.yes); err != nil {
-		return false, errors.New(a.explain(ctx, err))
-	}
-	a.startWriting()
-	return true, nil
+	return p.app.preview(preview, false)
 }
 
 // conclude prints the result of a command that has shown its plan. If err is

@@ -3,20 +3,13 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/cli/report"
-	"dunnage.dev/dunnage/internal/crd/migrate"
 	"dunnage.dev/dunnage/internal/finding/code"
-	"dunnage.dev/dunnage/internal/finding/permit"
-	"dunnage.dev/dunnage/internal/kube"
-	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -32,119 +25,44 @@ to the namespace of -n. A run that was stopped goes on where it was.`,
   dunnage crds migrate widgets.example.com gadgets.example.com -n shop --yes`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := a.conn.connect()
-			if err != nil {
-				return err
-			}
-			m := &migration{app: a, cluster: c, flags: &flags}
-			return m.run(cmd.Context(), args)
+			return a.migrate(cmd.Context(), args, &flags)
 		},
 	}
 	flags.bind(a, cmd, code.RewriteLoses)
 	return cmd
 }
 
-// migration is one crds migrate, from its flags to its report.
-type migration struct {
-	*app
-	cluster *kube.Cluster
-	flags   *dataFlags
-	report  report.Migration
-}
-
-func (m *migration) run(ctx context.Context, names []string) error {
-	d := &m.report
-	d.Cluster = m.conn.cluster
-	m.progress.Begin("Checking", 0)
-	kinds, err := backup.ForCRDs(ctx, m.cluster, names)
+func (a *app) migrate(ctx context.Context, crds []string, flags *dataFlags) error {
+	client, err := a.conn.client()
 	if err != nil {
 		return err
 	}
-	for _, k := range kinds {
-		if err := m.check(ctx, k.CRD); err != nil {
-			return err
-		}
+	preview := func(p *plan.MigrationPlan) report.MigrationPlan {
+		return report.MigrationPlan{Cluster: a.conn.cluster, CRDs: p.CRDs, Findings: p.Findings}
 	}
-	writes := slices.ContainsFunc(d.CRDs, func(crd report.MigratedCRD) bool { return len(crd.From) > 0 })
-	if proceed, err := m.settle(ctx, d.MigrationPlan, d.Findings, writes, "Migrate?", m.flags); !proceed {
-		return m.conclude(d, &d.Error, exitRefused, nil, err)
-	}
-	m.progress.Begin("Migrating", 0)
-	for i := range d.CRDs {
-		if err := m.migrate(ctx, &d.CRDs[i]); err != nil {
-			return m.fail(ctx, err)
-		}
-	}
-	return m.conclude(d, &d.Error, exitDone, nil, nil)
-}
+	prompt := dataPrompt{app: a, question: "Migrate?", title: "Migrating", yes: flags.yes}
+	options := dunnage.MigrateOptions{DataOptions: flags.options(a)}
+	options.Confirm = func(ctx context.Context, p *plan.MigrationPlan) error { return prompt.confirm(ctx, preview(p)) }
 
-func (m *migration) acceptsLoss(name string) bool {
-	return permit.Covers(m.flags.allow.given, code.RewriteLoses, meta.CRDRef(name))
-}
-
-func (m *migration) check(ctx context.Context, name string) error {
-	crd, err := m.cluster.CRD(ctx, name)
-	if err != nil {
-		return fmt.Errorf("read CRD %s: %w", name, err)
-	}
-	entry := report.MigratedCRD{Name: name, Storage: meta.StorageVersion(crd), From: meta.OutdatedVersions(crd)}
-	if len(entry.From) > 0 {
-		var findings plan.Findings
-		if entry.Objects, findings, err = migrate.Check(ctx, m.cluster, crd); err != nil {
-			return err
-		}
-		if m.acceptsLoss(name) {
-			migrate.AcceptLoss(findings)
-		}
-		m.report.Findings = append(m.report.Findings, findings...)
-	}
-	m.report.CRDs = append(m.report.CRDs, entry)
-	return nil
-}
-
-func (m *migration) migrate(ctx context.Context, entry *report.MigratedCRD) error {
-	if len(entry.From) == 0 {
-		return nil
-	}
-	defer m.progress.Finish(entry.Name, "")
-	target := m.flags.target(m.app)
-	options := migrate.Options{
-		AcceptLoss: m.acceptsLoss(entry.Name),
-		BeforeRewrite: func(ctx context.Context) error {
-			m.progress.Update(entry.Name, "backing up "+entry.Name, "")
-			info, err := backup.Create(ctx, m.cluster, target, backup.Request{
-				Aim: entry.Storage, Reason: "before migrating from " + strings.Join(entry.From, ", "), Kinds: []backup.Kind{{CRD: entry.Name, All: true}},
-			})
-			if err == nil {
-				entry.Backup = &info
-			}
-			return err
-		},
-		OnProgress: func(done, total int) {
-			m.progress.Update(entry.Name, "rewriting "+entry.Name, fmt.Sprintf("%d of %d objects", done, total))
-		},
-	}
-	if err := backup.EnsureNamespace(ctx, m.cluster, target.Namespace); err != nil {
+	a.progress.Begin("Checking", 0)
+	result, err := client.MigrateCRDs(ctx, a.conn.namespace, crds, options)
+	if result.Plan == nil {
 		return err
 	}
-	return lock.WithCRD(ctx, m.cluster, target.Namespace, entry.Name, m.flags.lock(m.app), func(ctx context.Context) error {
-		result, err := migrate.Run(ctx, m.cluster, entry.Name, options)
-		entry.Objects, entry.Storage, entry.Migrated = result.Objects, result.Storage, err == nil
-		return err
-	})
-}
-
-// fail ends a migration that had been confirmed. No object is rewritten before its backup.
-func (m *migration) fail(ctx context.Context, err error) error {
-	d := &m.report
-	cause := m.explain(ctx, err)
-	var findings plan.Findings
-	if failure := (*migrate.Error)(nil); ctx.Err() == nil && errors.As(err, &failure) {
-		cause, findings = failure.CRD+" is not migrated; its storedVersions is as it was", failure.Findings
-		d.Findings = append(d.Findings, findings...)
+	d := report.Migration{MigrationPlan: preview(result.Plan)}
+	if !prompt.confirmed {
+		return a.conclude(&d, &d.Error, exitRefused, nil, prompt.endUnconfirmed(ctx, d.MigrationPlan, d.Findings, err))
 	}
-	if !slices.ContainsFunc(d.CRDs, func(crd report.MigratedCRD) bool { return crd.Migrated || crd.Backup != nil }) {
-		return m.conclude(d, &d.Error, exitRefused, findings, exit(exitRefused, nil, cause+"\nNothing was changed."))
+	d.CRDs, d.Findings = result.CRDs, slices.Concat(d.Findings, result.Findings)
+	if err == nil {
+		return a.conclude(&d, &d.Error, exitDone, nil, nil)
 	}
-	return m.conclude(d, &d.Error, exitStopped, findings, exit(exitStopped, nil, cause+"\n"+runAgain))
+	cause := a.explain(ctx, err)
+	if len(result.Findings) > 0 {
+		cause = result.Findings[0].Ref.Name + " is not migrated; its storedVersions is as it was"
+	}
+	if result.Outcome == plan.Refused {
+		return a.conclude(&d, &d.Error, exitRefused, result.Findings, errors.New(cause+"\nNothing was changed."))
+	}
+	return a.conclude(&d, &d.Error, exitStopped, result.Findings, errors.New(cause+"\n"+runAgain))
 }

@@ -4,14 +4,13 @@ import (
 	"fmt"
 	"strings"
 
-	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
 // Backups is the backups of a namespace, of all, or of a folder.
 type Backups struct {
-	Backups []backup.Info `json:"backups"`
+	Backups []plan.BackupInfo `json:"backups"`
 }
 
 func (d Backups) print(p *page) {
@@ -59,7 +58,7 @@ func byteSize(bytes int) string {
 
 // BackedUp is a backup that has just been made, or copied to a file.
 type BackedUp struct {
-	backup.Info
+	plan.BackupInfo
 }
 
 func (d BackedUp) print(p *page) {
@@ -72,10 +71,10 @@ func (d BackedUp) print(p *page) {
 		rows = append(rows, row)
 	}
 	p.table("", rows)
-	p.madeBackup(&d.Info)
+	p.madeBackup(&d.BackupInfo)
 }
 
-func (p *page) madeBackup(info *backup.Info) {
+func (p *page) madeBackup(info *plan.BackupInfo) {
 	if info == nil {
 		return
 	}
@@ -115,9 +114,9 @@ func (d DeletedBackups) print(p *page) {
 
 // RestorePlan is what a restore will do.
 type RestorePlan struct {
-	Cluster Cluster      `json:"cluster"`
-	Backup  backup.Info  `json:"backup"`
-	Plan    *backup.Plan `json:"plan"`
+	Cluster Cluster           `json:"cluster"`
+	Backup  plan.BackupInfo   `json:"backup"`
+	Plan    *plan.RestorePlan `json:"plan"`
 }
 
 func (d RestorePlan) print(p *page) {
@@ -128,9 +127,9 @@ func (d RestorePlan) print(p *page) {
 	}
 	for _, k := range d.Plan.Kinds {
 		switch k.CRD {
-		case backup.CreateCRD:
+		case plan.CreateCRD:
 			p.line(green.of("+ "), plain.of("CustomResourceDefinition "+k.Name))
-		case backup.WidenCRD:
+		case plan.WidenCRD:
 			p.line(yellow.of("~ "), plain.of("CustomResourceDefinition "+k.Name), faint.of("   widened to hold the objects"))
 		}
 		if k.Created > 0 {
@@ -150,13 +149,13 @@ func (d RestorePlan) print(p *page) {
 type Restore struct {
 	RestorePlan
 	// Result is nil if nothing was attempted.
-	Result *backup.Result `json:"result,omitempty"`
+	Result *plan.Restored `json:"result,omitempty"`
 	Error  string         `json:"error,omitempty"`
 }
 
 func (d Restore) print(p *page) {
 	if d.Result == nil {
-		if d.Error == "" && !d.Plan.Writes() {
+		if d.Error == "" && !d.Plan.HasChanges() {
 			p.line(plain.of("There is nothing to restore."))
 		}
 		return

@@ -4,28 +4,15 @@ import (
 	"fmt"
 	"strings"
 
-	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
 // MigrationPlan is what the dry run of a migration found.
 type MigrationPlan struct {
-	Cluster  Cluster       `json:"cluster"`
-	CRDs     []MigratedCRD `json:"crds"`
-	Findings plan.Findings `json:"findings,omitempty"`
-}
-
-// MigratedCRD is one CRD's part in a migration.
-type MigratedCRD struct {
-	Name    string `json:"name"`
-	Storage string `json:"storageVersion"`
-	// From are the other versions that storedVersions listed.
-	From    []string `json:"from,omitempty"`
-	Objects int      `json:"objects"`
-	// Migrated is set once this run has trimmed storedVersions.
-	Migrated bool         `json:"migrated"`
-	Backup   *backup.Info `json:"backup,omitempty"`
+	Cluster  Cluster            `json:"cluster"`
+	CRDs     []plan.MigratedCRD `json:"crds"`
+	Findings plan.Findings      `json:"findings,omitempty"`
 }
 
 func (d MigrationPlan) print(p *page) {

@@ -1,4 +1,4 @@
-package backup
+package restore
 
 import (
 	"errors"
@@ -6,10 +6,13 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/plan"
 )
 
 // begun returns a scene in which a restore has created "a", and was then killed.
-func begun(t *testing.T) (scene, *Backup) {
+func begun(t *testing.T) (scene, *backup.Backup) {
 	s := newScene(t, "a")
 	s.patch("a", `{"status":{"phase":"Running"}}`, "status")
 	b := s.backUp()
@@ -21,7 +24,7 @@ func begun(t *testing.T) (scene, *Backup) {
 		return next.RoundTrip(r)
 	}), b, Options{})
 	s.Check(err)
-	_, err = Restore(t.Context(), p, RestoreOptions{})
+	_, err = Run(t.Context(), p, RunOptions{})
 	s.WantError(err, "killed")
 	return s, b
 }
@@ -29,14 +32,14 @@ func begun(t *testing.T) (scene, *Backup) {
 func TestAResumedRestoreKeepsAnEditToAnObjectThatItHadBegun(t *testing.T) {
 	s, b := begun(t)
 	s.patch("a", `{"metadata":{"labels":{"edited":"yes"}},"spec":{"size":7}}`)
-	s.restore(s.check(b, Options{}), Counts{Created: 1})
+	s.restore(s.check(b, Options{}), plan.RestoreCounts{Created: 1})
 	s.Await(s.thing("a"), "{.spec.size} {.spec.colour} {.metadata.labels.edited} {.status.phase}{.metadata.annotations}", "7 blue yes Running")
 }
 
 func TestAResumedRestoreOverwritesAnObjectThatItHadBegunOnRequest(t *testing.T) {
 	s, b := begun(t)
 	s.patch("a", `{"spec":{"size":7,"colour":null}}`)
-	s.restore(s.check(b, Options{Overwrite: true}), Counts{Overwritten: 1})
+	s.restore(s.check(b, Options{Overwrite: true}), plan.RestoreCounts{Overwritten: 1})
 	s.Await(s.thing("a"), "{.spec.size} {.spec.colour} {.status.phase}{.metadata.annotations}", "1 blue Running")
 }
 

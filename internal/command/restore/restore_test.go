@@ -1,4 +1,4 @@
-package backup
+package restore
 
 import (
 	"errors"
@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/crd/migrate"
 	"dunnage.dev/dunnage/internal/crd/migrate/kindtest"
 	"dunnage.dev/dunnage/internal/finding/code"
@@ -50,18 +51,18 @@ func TestRestoreIntoAnEmptyCluster(t *testing.T) {
 	}}, kube.Write{Manager: "test"})
 	s.Check(err)
 
-	info, err := Create(t.Context(), s.Cluster, Target{Dir: t.TempDir()}, Request{Kinds: []Kind{
+	info, err := backup.Create(t.Context(), s.Cluster, backup.Target{Dir: t.TempDir()}, backup.Request{Kinds: []backup.Kind{
 		{Resource: meta.Core("secrets"), Objects: []bundle.Ref{{Namespace: s.Namespace, Name: "key"}}}, s.things()[0],
 	}})
 	s.Check(err)
-	b, err := OpenFile(t.Context(), info.Location())
+	b, err := backup.OpenFile(t.Context(), info.Location())
 	s.Check(err)
 
 	empty := scene{s.In(sandboxtest.Fresh(t)), t}
-	if _, err := Restore(t.Context(), empty.check(b, Options{}, "error restore-no-kind"), RestoreOptions{}); !errors.Is(err, ErrRefused) {
+	if _, err := Run(t.Context(), empty.check(b, Options{}, "error restore-no-kind"), RunOptions{}); !errors.Is(err, ErrRefused) {
 		t.Fatalf("got %v", err)
 	}
-	empty.wantFindings(empty.restore(empty.check(b, Options{WithCRDs: true}), Counts{Created: 4}).Findings)
+	empty.wantFindings(empty.restore(empty.check(b, Options{WithCRDs: true}), plan.RestoreCounts{Created: 4}).Findings)
 
 	for _, object := range []*unstructured.Unstructured{s.thing("z-parent"), s.thing("other-parent"), s.thing("a-child"), secret} {
 		s.want(object, withoutIdentity(empty.get(object)), withoutIdentity(s.get(object)))
@@ -74,12 +75,12 @@ func TestRestoreIntoAnEmptyCluster(t *testing.T) {
 	// The fields have their managers again: an apply removes its own, and only those.
 	empty.Apply(s.thing("z-parent"))
 	s.want(s.thing("z-parent"), empty.get(s.thing("z-parent")).Object["spec"], map[string]any{"size": int64(9007199254740993)})
-	if p := empty.check(b, Options{WithCRDs: true}); p.Writes() {
+	if p := empty.check(b, Options{WithCRDs: true}); p.HasChanges() {
 		t.Errorf("a second restore would do %+v", p.Kinds)
 	}
 }
 
-func TestRestoreRefusesWhatTodaysCRDWouldHurtAndOffersTheOldOne(t *testing.T) {
+func TestRestoreRefusesWhatTodaysCRDWouldPruneOrRefuseAndOffersTheOldOne(t *testing.T) {
 	const extra = "extra: {type: string}"
 	for name, c := range map[string]struct {
 		today   []version
@@ -103,7 +104,7 @@ func TestRestoreRefusesWhatTodaysCRDWouldHurtAndOffersTheOldOne(t *testing.T) {
 			if s.wantDetail(f, c.detail); !strings.Contains(f.Hint, "--with-crds") {
 				t.Errorf("the hint is %q", f.Hint)
 			}
-			s.restore(s.check(b, Options{WithCRDs: true}), Counts{Created: 1})
+			s.restore(s.check(b, Options{WithCRDs: true}), plan.RestoreCounts{Created: 1})
 			s.Await(s.thing("a"), "{.spec}", `{"colour":"blue","size":1}`)
 			s.Await(newcomer, "{.spec}", `{"extra":"kept"}`)
 		})
@@ -125,11 +126,11 @@ func TestAStatusThatTodaysCRDRefusesIsFoundBeforeAnyWrite(t *testing.T) {
 
 			s.wantDetail(s.check(b, Options{}, "error restore-invalid").Findings[0], `"Ready"`)
 			if widens {
-				s.wantFindings(s.restore(s.check(b, Options{WithCRDs: true}), Counts{Created: 1, Skipped: 1}).Findings)
+				s.wantFindings(s.restore(s.check(b, Options{WithCRDs: true}), plan.RestoreCounts{Created: 1, Skipped: 1}).Findings)
 				s.Await(s.thing("a"), "{.status.phase}", "Running")
 			} else {
 				p := s.check(b, Options{Allow: []plan.Permit{{Code: code.RestoreInvalid, Object: s.CRDName}}}, "accepted restore-invalid")
-				s.wantFindings(s.restore(p, Counts{Created: 1, Skipped: 1}).Findings, "warning restore-prunes")
+				s.wantFindings(s.restore(p, plan.RestoreCounts{Created: 1, Skipped: 1}).Findings, "warning restore-prunes")
 			}
 			s.wantOwners(s.thing("a"), s.thing("parent"))
 		})
@@ -142,7 +143,7 @@ func TestAnAcceptedLossRestoresTheRest(t *testing.T) {
 	s.Delete(s.thing("a"))
 	s.Define(version{Name: "v1", Spec: size})
 	s.check(b, Options{Allow: []plan.Permit{{Code: code.RestorePrunes, Object: "others.example.com"}}}, "error restore-prunes")
-	s.restore(s.check(b, Options{Allow: []plan.Permit{{Code: code.RestorePrunes, Object: s.CRDName}}}, "accepted restore-prunes"), Counts{Created: 1})
+	s.restore(s.check(b, Options{Allow: []plan.Permit{{Code: code.RestorePrunes, Object: s.CRDName}}}, "accepted restore-prunes"), plan.RestoreCounts{Created: 1})
 	s.Await(s.thing("a"), "{.spec}", `{"size":1}`)
 }
 
@@ -150,8 +151,8 @@ func TestFieldsThatOnlyOneStoredVersionShowsComeBack(t *testing.T) {
 	s := newScene(t, "old")
 	s.Define(version{Name: "v1", Spec: sizeColour}, version{Name: "v2", Spec: size + ", shape: {type: string, default: round}", Storage: true})
 	s.Apply(s.Thing("v2", "new", "size: 2, shape: flat"))
-	all, named := s.backUp(), s.backUp(Kind{CRD: s.CRDName, Objects: []bundle.Ref{{Namespace: s.Namespace, Name: "old"}, {Namespace: s.Namespace, Name: "new"}}})
-	for _, b := range []*Backup{all, named} {
+	all, named := s.backUp(), s.backUp(backup.Kind{CRD: s.CRDName, Objects: []bundle.Ref{{Namespace: s.Namespace, Name: "old"}, {Namespace: s.Namespace, Name: "new"}}})
+	for _, b := range []*backup.Backup{all, named} {
 		objects := s.content(b)
 		s.want(objects[0], objects[0].Object["spec"], map[string]any{"size": int64(2), "shape": "flat"})
 		s.want(objects[1], objects[1].Object["spec"], map[string]any{"size": int64(1), "colour": "blue"})
@@ -161,7 +162,7 @@ func TestFieldsThatOnlyOneStoredVersionShowsComeBack(t *testing.T) {
 	s.Check(err)
 	s.Await(s.thing("old"), "{.spec}", `{"size":1}`)
 	s.check(all, Options{Overwrite: true}, "error restore-prunes")
-	s.restore(s.check(all, Options{Overwrite: true, WithCRDs: true}), Counts{Overwritten: 2})
+	s.restore(s.check(all, Options{Overwrite: true, WithCRDs: true}), plan.RestoreCounts{Overwritten: 2})
 	s.Await(s.thing("old"), "{.spec.colour}", "blue")
 	s.Await(s.Thing("v2", "new", ""), "{.spec.shape}", "flat")
 }
@@ -175,12 +176,12 @@ func TestObjectsThatExistAreOverwrittenOnlyOnRequestAndAfterABackup(t *testing.T
 	s.patch("a", `{"status":{"phase":"New"}}`, "status")
 	before := s.get(s.thing("a"))
 
-	s.restore(s.check(b, Options{}), Counts{Created: 1, Skipped: 1})
+	s.restore(s.check(b, Options{}), plan.RestoreCounts{Created: 1, Skipped: 1})
 	s.want(before, s.get(before), before)
 
-	result := s.restore(s.check(b, Options{Overwrite: true}), Counts{Overwritten: 2})
+	result := s.restore(s.check(b, Options{Overwrite: true}), plan.RestoreCounts{Overwritten: 2})
 	s.Await(before, "{.metadata.uid} {.spec.size} {.status.phase} {.metadata.finalizers[*]}{.metadata.labels}{.metadata.annotations}", fmt.Sprint(before.GetUID(), " 1 Old example.com/new"))
-	undo, err := Open(t.Context(), s.Cluster, s.Namespace, result.Backup.Name)
+	undo, err := backup.Open(t.Context(), s.Cluster, s.Namespace, result.Backup.Name)
 	s.Check(err)
 	s.want(before, s.content(undo)[0], before)
 }
@@ -195,7 +196,7 @@ func TestOwnersOutsideTheBackup(t *testing.T) {
 	s.Delete(s.thing("a"))
 	s.Delete(goes)
 
-	result := s.restore(s.check(b, Options{}), Counts{Created: 1})
+	result := s.restore(s.check(b, Options{}), plan.RestoreCounts{Created: 1})
 	s.wantFindings(result.Findings, "warning owner-gone")
 	s.wantDetail(result.Findings[0], "a: ConfigMap goes")
 	s.wantOwners(s.thing("a"), stays, namespace)
@@ -222,10 +223,10 @@ func TestARestoreThatIsKilledAtAnyWriteIsFinishedByTheNext(t *testing.T) {
 				return next.RoundTrip(r.WithContext(t.Context()))
 			}), b, Options{})
 			s.Check(err)
-			_, err = Restore(t.Context(), p, RestoreOptions{})
+			_, err = Run(t.Context(), p, RunOptions{})
 			s.WantError(err, "killed")
 
-			_, err = Restore(t.Context(), s.check(b, Options{}), RestoreOptions{})
+			_, err = Run(t.Context(), s.check(b, Options{}), RunOptions{})
 			s.Check(err)
 			s.wantOwners(s.thing("child"), s.thing("parent"))
 			for _, name := range []string{"parent", "child"} {
@@ -239,11 +240,69 @@ func TestRepeatedOverwritesKeepTheBackupOfWhatTheFirstReplaced(t *testing.T) {
 	s := newScene(t, "a")
 	b := s.backUp()
 	s.patch("a", `{"spec":{"size":7}}`)
-	first := s.restore(s.check(b, Options{Overwrite: true}), Counts{Overwritten: 1}).Backup
-	for range DefaultKeep + 1 {
-		s.restore(s.check(b, Options{Overwrite: true}), Counts{Overwritten: 1})
+	first := s.restore(s.check(b, Options{Overwrite: true}), plan.RestoreCounts{Overwritten: 1}).Backup
+	for range backup.DefaultKeep + 1 {
+		s.restore(s.check(b, Options{Overwrite: true}), plan.RestoreCounts{Overwritten: 1})
 	}
-	undo, err := Open(t.Context(), s.Cluster, s.Namespace, first.Name)
+	undo, err := backup.Open(t.Context(), s.Cluster, s.Namespace, first.Name)
 	s.Check(err)
 	s.want(s.thing("a"), s.content(undo)[0].Object["spec"], map[string]any{"size": int64(7), "colour": "blue"})
+}
+
+func TestFormat1IsRestored(t *testing.T) {
+	s := scene{kindtest.New(t), t}
+	s.Load("../../backup/testdata/format1.yaml")
+	infos, err := backup.List(t.Context(), s.Cluster, s.Namespace)
+	s.Check(err)
+	b, err := backup.Open(t.Context(), s.Cluster, s.Namespace, infos[0].Name)
+	s.Check(err)
+	parent := sandboxtest.Ref("golden.example.com/v1", "Thing", "golden", "parent")
+
+	s.restore(s.check(b, Options{WithCRDs: true}), plan.RestoreCounts{Created: 2})
+	s.Await(parent, "{.spec} {.status.phase}", `{"colour":"blue","size":1} Running`)
+	s.wantOwners(sandboxtest.Ref("golden.example.com/v1", "Thing", "golden", "child"), parent)
+	s.DeleteCRD("things.golden.example.com")
+}
+
+func TestAnObjectThatWasReplacedSinceTheCheckIsBackedUpBeforeItIsOverwritten(t *testing.T) {
+	s := newScene(t, "a")
+	b := s.backUp()
+	replaced := false
+	p, err := Check(t.Context(), s.Through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if r.Method == http.MethodPut && kindtest.Writes(r, "/things/a") && !replaced {
+			replaced = true
+			s.Delete(s.thing("a"))
+			s.Apply(s.Thing("v1", "a", "size: 9"))
+		}
+		return next.RoundTrip(r)
+	}), b, Options{Overwrite: true})
+	s.Check(err)
+
+	later := s.restore(p, plan.RestoreCounts{Overwritten: 1}).LaterBackups
+	s.want(s.thing("a"), len(later), 1)
+	undo, err := backup.Open(t.Context(), s.Cluster, s.Namespace, later[0].Name)
+	s.Check(err)
+	s.want(s.thing("a"), s.content(undo)[0].Object["spec"], map[string]any{"size": int64(9)})
+	s.Await(s.thing("a"), "{.spec.size}", "1")
+}
+
+func TestEveryStateThatIsOverwrittenInABusyObjectIsInABackup(t *testing.T) {
+	const edits = 6 // More than the gate stores backups for before the write.
+	s := newScene(t, "a")
+	b := s.backUp()
+	size := 1
+	p, err := Check(t.Context(), s.Through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if r.Method == http.MethodPut && kindtest.Writes(r, "/things/a") && size <= edits {
+			size++
+			s.patch("a", fmt.Sprintf(`{"spec":{"size":%d}}`, size))
+		}
+		return next.RoundTrip(r)
+	}), b, Options{Overwrite: true})
+	s.Check(err)
+
+	later := s.restore(p, plan.RestoreCounts{Overwritten: 1}).LaterBackups
+	undo, err := backup.Open(t.Context(), s.Cluster, s.Namespace, later[len(later)-1].Name)
+	s.Check(err)
+	s.want(s.thing("a"), s.content(undo)[0].Object["spec"], map[string]any{"size": int64(edits + 1), "colour": "blue"})
+	s.Await(s.thing("a"), "{.spec.size}", "1")
 }

@@ -1,4 +1,4 @@
-package backup
+package restore
 
 import (
 	"errors"
@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/crd/migrate/kindtest"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
@@ -32,14 +33,14 @@ func TestADenialIsFoundFirstAndARefusedOwnerIsLinkedLater(t *testing.T) {
 
 	s.wantDetail(s.check(b, Options{}, "error restore-invalid").Findings[0], "no parents")
 	p := s.check(b, Options{Allow: []plan.Permit{{Code: code.RestoreInvalid, Object: s.CRDName}}}, "accepted restore-invalid")
-	result, err := Restore(t.Context(), p, RestoreOptions{})
+	result, err := Run(t.Context(), p, RunOptions{})
 	if s.wantFindings(result.Findings, "error restore-failed"); !errors.Is(err, ErrIncomplete) || result.Created != 1 {
 		t.Fatalf("got %+v, %v", result, err)
 	}
 
 	s.Delete(binding)
 	sandboxtest.Eventually(t, func() error { return s.dryRun(s.thing("parent")) })
-	s.restore(s.check(b, Options{}), Counts{Created: 2})
+	s.restore(s.check(b, Options{}), plan.RestoreCounts{Created: 2})
 	s.wantOwners(s.thing("child"), s.thing("parent"))
 }
 
@@ -48,12 +49,12 @@ func TestADenialDoesNotQuoteASecret(t *testing.T) {
 	secret := sandboxtest.Ref("v1", "Secret", s.Namespace, "key")
 	secret.Object["data"] = map[string]any{"key": "c3dvcmRmaXNo"}
 	s.Apply(secret)
-	b := s.backUp(Kind{Resource: meta.Core("secrets"), Objects: []bundle.Ref{{Namespace: s.Namespace, Name: "key"}}})
+	b := s.backUp(backup.Kind{Resource: meta.Core("secrets"), Objects: []bundle.Ref{{Namespace: s.Namespace, Name: "key"}}})
 	s.Delete(secret)
 	s.deny("secrets", "false", `"'weak: ' + object.data.key"`, secret)
 
 	p := s.check(b, Options{Allow: []plan.Permit{{Code: code.RestoreInvalid, Object: "secrets"}}}, "accepted restore-invalid")
-	result, _ := Restore(t.Context(), p, RestoreOptions{})
+	result, _ := Run(t.Context(), p, RunOptions{})
 	if said := fmt.Sprint(p.Findings, result.Findings); strings.Contains(said, "c3dvcmRmaXNo") || strings.Count(said, "weak: ") != 2 {
 		t.Errorf("said %s", said)
 	}
@@ -91,10 +92,10 @@ spec: {policyName: %[1]s, validationActions: [Deny]}`, s.Namespace, resource, ru
 	return objects[1]
 }
 
-func TestAUserWithRightsInOneNamespace(t *testing.T) {
+func TestAUserWithPermissionsInOneNamespace(t *testing.T) {
 	s := newScene(t, "a")
 	s.patch("a", `{"status":{"phase":"Running"}}`, "status")
-	named := Kind{Resource: s.Things("v1"), Objects: []bundle.Ref{{Namespace: s.Namespace, Name: "a"}}}
+	named := backup.Kind{Resource: s.Things("v1"), Objects: []bundle.Ref{{Namespace: s.Namespace, Name: "a"}}}
 	administrators := s.backUp(named)
 	user := s.Through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 		r = r.Clone(r.Context())
@@ -109,19 +110,19 @@ func TestAUserWithRightsInOneNamespace(t *testing.T) {
   roleRef: {kind: Role, name: user}, subjects: [{kind: User, name: %[1]s}]}`, s.Namespace, s.Group, resources))...)
 		sandboxtest.Eventually(t, done)
 	}
-	restore := func(b *Backup) Result {
+	restore := func(b *backup.Backup) plan.Restored {
 		s.Delete(s.thing("a"))
 		p, err := Check(t.Context(), user, b, Options{})
 		s.Check(err)
 		s.wantFindings(p.Findings, "unchecked not-validated")
-		return s.restore(p, Counts{Created: 1})
+		return s.restore(p, plan.RestoreCounts{Created: 1})
 	}
-	var info Info
+	var info plan.BackupInfo
 	grant("secrets, things", func() (err error) {
-		info, err = Create(t.Context(), user, Target{Namespace: s.Namespace}, Request{Kinds: []Kind{named}})
+		info, err = backup.Create(t.Context(), user, backup.Target{Namespace: s.Namespace}, backup.Request{Kinds: []backup.Kind{named}})
 		return err
 	})
-	own, err := Open(t.Context(), user, s.Namespace, info.Name)
+	own, err := backup.Open(t.Context(), user, s.Namespace, info.Name)
 	s.Check(err)
 	s.wantFindings(restore(administrators).Findings, "warning restore-prunes")
 
@@ -134,19 +135,19 @@ func TestAUserWithRightsInOneNamespace(t *testing.T) {
 
 	// A custom kind that was named by its resource has its CRD in an administrator's backup.
 	s.DeleteCRD(s.CRDName)
-	s.restore(s.check(administrators, Options{WithCRDs: true}), Counts{Created: 1})
+	s.restore(s.check(administrators, Options{WithCRDs: true}), plan.RestoreCounts{Created: 1})
 }
 
 func TestObjectsBehindAConversionWebhook(t *testing.T) {
 	s := scene{kindtest.New(t), t}
 	f := fixture.New(s.Group, s.Namespace)
-	widgets, old := Kind{CRD: f.WidgetCRDName(), All: true}, f.Widget("a", fixture.V1alpha1, 3)
+	widgets, old := backup.Kind{CRD: f.WidgetCRDName(), All: true}, f.Widget("a", fixture.V1alpha1, 3)
 	s.Apply(f.Operator(fixture.Options{})[0], old)
 
 	// With no backend, only the version that the object is stored in answers.
 	s.RollOut(f, fixture.Options{Version: 2, ScaledToZero: true})
 	unconverted := s.backUp(widgets)
-	s.want(old, unconverted.Kinds, []KindInfo{{Name: widgets.CRD, Objects: 1, Unread: []string{fixture.V1}}})
+	s.want(old, unconverted.Kinds, []plan.BackupKind{{Name: widgets.CRD, Objects: 1, Unread: []string{fixture.V1}}})
 	s.want(old, s.content(unconverted)[0].Object["spec"], old.Object["spec"])
 
 	s.RollOut(f, fixture.Options{Version: 2})
@@ -156,7 +157,7 @@ func TestObjectsBehindAConversionWebhook(t *testing.T) {
 	s.Delete(sandboxtest.Ref("apps/v1", "Deployment", s.Namespace, fixture.Name))
 	s.Delete(sandboxtest.Ref("v1", "Service", s.Namespace, fixture.Name))
 
-	s.restore(s.check(b, Options{WithCRDs: true}, "warning converter-gone"), Counts{Created: 1})
+	s.restore(s.check(b, Options{WithCRDs: true}, "warning converter-gone"), plan.RestoreCounts{Created: 1})
 	s.Await(f.Widget("a", fixture.V1, 0), "{.spec} {.status.conditions[0].status}", `{"color":"blue","dimensions":{"size":3}} True`)
 	if meta.Converter(s.CRD(widgets.CRD)) != nil {
 		t.Error("the CRD names a webhook that is not there")
@@ -169,7 +170,7 @@ func TestObjectsBehindAConversionWebhook(t *testing.T) {
 	s.DeleteCRD(widgets.CRD)
 	s.Apply(f.Operator(fixture.Options{})[0])
 	s.Check(s.Cluster.AwaitCRD(t.Context(), s.CRD(widgets.CRD)))
-	s.restore(s.check(b, Options{}), Counts{Created: 1})
+	s.restore(s.check(b, Options{}), plan.RestoreCounts{Created: 1})
 	s.Check(s.TryApply(old))
 	s.Await(old, "{.spec}", `{"colour":"blue","size":3}`)
 }
