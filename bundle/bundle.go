@@ -1,4 +1,4 @@
-// Package bundle holds what Dunnage installs: Kubernetes objects, each with
+// Package bundle defines what Dunnage installs: Kubernetes objects, each with
 // the place that it came from. Package source loads a Bundle; a program may
 // also build one itself.
 package bundle
@@ -12,19 +12,19 @@ import (
 )
 
 // Bundle is a set of objects to install as one release. Their order carries no
-// meaning. Identical duplicates fold into one when the bundle is planned.
+// meaning. Identical duplicates are merged when the bundle is planned.
 type Bundle struct {
 	Objects []Object
 	// Sources says where the objects came from. It is kept in the history.
 	Sources []Source
 	// RuntimeKinds are kinds that a controller of the bundle registers once it
-	// runs. An instance of one waits for its kind.
+	// runs. A custom resource of such a kind is applied once the kind is served.
 	RuntimeKinds []schema.GroupKind
-	// RequiredKinds are those of RuntimeKinds that a run waits for even if the bundle has no instance of them.
+	// RequiredKinds are those of RuntimeKinds that a run waits for even if the bundle has no custom resource of them.
 	RequiredKinds []schema.GroupKind
 	// Notes is text for the user to read after a successful run.
 	Notes string
-	// Memo is what package source wants to have again at the next run, such as a chart's
+	// Memo is the state that package source needs again at the next run, such as a chart's
 	// values. It is stored with the revision, and never shown. Pass it on as it is, or leave it empty.
 	Memo []byte
 }
@@ -39,9 +39,9 @@ type Previous struct {
 	Earlier History `json:"-"`
 }
 
-// History reads the revisions that a release keeps before its last bundle.
+// History reads the revisions of a release that are older than Previous.Bundle.
 type History interface {
-	// Bundles yields as much of each bundle as can be read, newest first. Those of failed revisions are among them.
+	// Bundles yields as much of each bundle as can be read, newest first. Failed revisions are included.
 	Bundles(ctx context.Context) iter.Seq2[*Bundle, error]
 }
 
@@ -49,7 +49,7 @@ type History interface {
 type Source struct {
 	// Location is the path or URL, without credentials.
 	Location string `json:"location"`
-	// Resolved is the digest or commit that a remote location stood for.
+	// Resolved is the digest or commit that a remote location resolved to.
 	Resolved string `json:"resolved,omitempty"`
 	// Inputs is set on a bundle's first source. It describes all the sources and values files of the run, without
 	// their values, so that the next run can tell that one is missing. Pass it on as it is, or leave it empty.
@@ -67,7 +67,21 @@ type Object struct {
 	// writes it, such as "spec.ports[0].name". For a field that is absent it
 	// returns the place of the nearest enclosing one.
 	Locate func(field string) Origin
+	// ChartFolder is set by package source for an object of a Helm chart or of one of its subcharts.
+	// It is not stored with a revision, so it is empty in the bundles of Previous.
+	ChartFolder ChartFolder
 }
+
+// ChartFolder is the folder of a Helm chart that an object comes from. Helm treats a CRD differently in each.
+type ChartFolder string
+
+// The folders of a chart that contain objects.
+const (
+	// ChartTemplates is rendered and applied at every install and upgrade.
+	ChartTemplates ChartFolder = "templates"
+	// ChartCRDs is not rendered. Helm creates its objects, and never upgrades or deletes them.
+	ChartCRDs ChartFolder = "crds"
+)
 
 // Ref returns the object's identity.
 func (o Object) Ref() Ref {

@@ -20,7 +20,7 @@ type Options struct {
 	// Cluster, if set, is read for a chart's capabilities and lookups, and for
 	// what an OLM bundle requires. Nothing is written to it.
 	Cluster *rest.Config
-	// KubeVersion, such as "1.34.0", stands for the cluster's version.
+	// KubeVersion, such as "1.34.0", is used in place of the cluster's version.
 	KubeVersion string
 	// Previous is what the release last applied. With it, the same chart and
 	// values give the same objects, and generated passwords and certificates are kept.
@@ -35,7 +35,7 @@ type Options struct {
 	// means all or, if the operator cannot do that, its own.
 	WatchNamespaces []string
 	// VerifyKey is a public key in PEM. If it is set, everything that is
-	// downloaded must be an OCI artifact that cosign has signed with its pair.
+	// downloaded must be an OCI artifact that cosign has signed with the matching private key.
 	VerifyKey []byte
 	// PlainHTTP lets an OCI registry that is not on loopback, its token server and its storage be reached without TLS.
 	// It also lets a login be sent to an http:// location.
@@ -51,15 +51,15 @@ type ChartOptions struct {
 
 	// ValueFiles are paths or URLs. A later one wins.
 	ValueFiles []string
-	// These hold "key=value", and win over the files in the order of their declaration.
+	// These contain "key=value", and win over the files in the order of their declaration.
 	SetJSON, Set, SetString, SetFile, SetLiteral []string
 
 	// Without ValueFiles, a run that would drop a value of the last run is
-	// refused, unless ReuseValues keeps those values or ResetValues lets them go.
+	// refused, unless ReuseValues keeps those values or ResetValues drops them.
 	// ReuseValues is refused if neither Previous nor a record of Helm's has any.
 	ReuseValues, ResetValues bool
 
 	// A random value that ends up in a Secret is kept from the last run, or else from the live Secret.
-	// Regenerate names the Secrets whose values are drawn anew, each as "NAME" or "NAME/KEY". "*" names all.
+	// Regenerate names the Secrets whose values are generated again, each as "NAME" or "NAME/KEY". "*" names all.
 	Regenerate []string
 }

@@ -200,12 +200,22 @@ func TestBadInputIsNamedWithItsLine(t *testing.T) {
 	refused(t, "error[invalid-syntax] a.json:2: is not valid JSON", source.Options{}, "a.json")
 }
 
-func TestHintsNameWhatTheEyeMisses(t *testing.T) {
-	for text, want := range map[string]string{"a:\n\tb: c": "no tab", "```yaml\na: b\n```": "Markdown fence", "a:\u00a0b\nc: d": "U+00A0"} {
-		_, findings, err := source.Load(t.Context(), []string{"-"}, source.Options{Stdin: strings.NewReader(text)})
-		if err != nil || len(findings) != 1 || !strings.Contains(findings[0].Hint, want) {
-			t.Errorf("%q: got %v and %v", text, findings, err)
-		}
+func TestTheHintNamesATab(t *testing.T) {
+	_, findings, err := source.Load(t.Context(), []string{"-"}, source.Options{Stdin: strings.NewReader("a:\n\tb: c")})
+	if err != nil || len(findings) != 1 || !strings.Contains(findings[0].Hint, "no tab") {
+		t.Errorf("got %v and %v", findings, err)
+	}
+}
+
+func TestASyntaxErrorIsFoundAmongGoodLines(t *testing.T) {
+	inFolder(t, "")
+	before, after := "# One.\n---\na: 1\nb: \"two\n  lines\"\nc: {d: 1,\n  e: 2}\n", "\nx: 1\ny: [1, 2]\nz: 3\n"
+	for _, bad := range []string{
+		"key: hunter2: a", " key: hunter2", "hunter2", "- hunter2", "key: *hunter2", "key: !!int hunter2", "key: @hunter2",
+		"key: hunter2\x01", "[hunter2]: a", "<<: hunter2", "key: &hunter2 [*hunter2]", "key: \"\\qhunter2\"", "key: [hunter2}", "```hunter2",
+	} {
+		write(t, "a.yaml", before+bad+after)
+		lacks(t, refused(t, "error[invalid-syntax] a.yaml:8: is not valid YAML", source.Options{}, "a.yaml"), "hunter2")
 	}
 }
 

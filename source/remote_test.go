@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"dunnage.dev/dunnage/internal/source/limit"
@@ -293,4 +294,18 @@ func TestAChartIsAskedForAsHelmDoes(t *testing.T) {
 		}
 	}))
 	equal(t, names(load(t, source.Options{Chart: source.ChartOptions{Repo: "http://" + host}}, "app")), "app")
+}
+
+func TestGitIsTriedOnlyAfterAnAnswerThatAGitServerGives(t *testing.T) {
+	inFolder(t, "")
+	for status, triesGit := range map[int]bool{401: true, 403: true, 404: true, 429: false, 500: false, 503: false} {
+		var requests atomic.Int32
+		host := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			requests.Add(1)
+			w.WriteHeader(status)
+		}))
+		said := refused(t, fmt.Sprint("the server answers ", status), source.Options{}, "http://"+host+"/org/repo")
+		equal(t, strings.Contains(said, "as a git repository"), triesGit)
+		equal(t, requests.Load() > 1, triesGit)
+	}
 }

@@ -14,6 +14,8 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
+
+	"dunnage.dev/dunnage/internal/fileio"
 )
 
 // Login is what a Secret holds for one location. It goes to that location's
@@ -32,7 +34,7 @@ type Login struct {
 // NewLogin reads the data of a Secret. Its errors quote none of it.
 func NewLogin(location string, secret map[string][]byte, insecure bool) (login Login, err error) {
 	// A value that was made from a file often ends in a line break.
-	text := func(key string) string { return strings.TrimRight(string(secret[key]), "\r\n") }
+	text := func(key string) string { return strings.TrimRight(string(fileio.Text(secret[key])), "\r\n") }
 	login = Login{
 		server: serverOf(location), insecure: insecure, username: text("username"), password: text("password"), token: text("bearerToken"),
 		sshKey: []byte(cmp.Or(text("ssh-privatekey"), text("identity"))), knownHosts: []byte(cmp.Or(text("known_hosts"), text("ssh-knownhosts"))),
@@ -68,7 +70,7 @@ func dockerLogins(config, legacy string) (map[string]authn.AuthConfig, error) {
 		return nil, nil
 	}
 	var file struct{ Auths map[string]authn.AuthConfig }
-	if json.Unmarshal([]byte(strings.TrimPrefix(cmp.Or(config, `{"auths":`+legacy+`}`), "\ufeff")), &file) != nil {
+	if json.Unmarshal([]byte(cmp.Or(config, `{"auths":`+legacy+`}`)), &file) != nil {
 		return nil, errors.New("the Secret's .dockerconfigjson is not a Docker configuration")
 	}
 	logins := map[string]authn.AuthConfig{}

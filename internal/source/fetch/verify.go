@@ -20,10 +20,10 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
+	"dunnage.dev/dunnage/internal/fileio"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/limit"
-	"dunnage.dev/dunnage/internal/source/manifest"
 )
 
 const (
@@ -37,8 +37,7 @@ const (
 
 // ParseKey reads a public key in PEM, as "cosign generate-key-pair" writes it.
 func ParseKey(data []byte) (crypto.PublicKey, error) {
-	text, _ := manifest.Text(data) // What is not text holds no key.
-	block, _ := pem.Decode(text)
+	block, _ := pem.Decode(fileio.Text(data))
 	if block == nil || block.Type != "PUBLIC KEY" {
 		return nil, errors.New("the key to verify with is not a PUBLIC KEY in PEM, such as cosign.pub")
 	}

@@ -85,7 +85,7 @@ func (f *Fetcher) web(ctx context.Context, location string) (download, error) {
 		a.sub = ""
 	}
 	d, err := f.save(ctx, request{location: location, maxBytes: limit.SourceBytes})
-	if !a.namesFile() && (errors.Is(err, errPage) || errors.As(err, new(statusError))) {
+	if !a.namesFile() && mayBeRepository(err) {
 		d, gitErr := f.clone(ctx, location)
 		if gitErr != nil {
 			gitErr = fmt.Errorf("%w; as a git repository: %w", err, gitErr)
@@ -97,6 +97,15 @@ func (f *Fetcher) web(ctx context.Context, location string) (download, error) {
 	d.Name = name
 	d.Path, err = f.expand(d.Path, a.sub)
 	return d, err
+}
+
+// mayBeRepository reports whether a download failed in a way that git servers answer a plain GET of a repository's URL:
+// with a web page, a demand to log in, or "not found". Any other status, such as a 500, is the server's own trouble.
+func mayBeRepository(err error) bool {
+	if status, ok := errors.AsType[statusError](err); ok {
+		return status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusNotFound
+	}
+	return errors.Is(err, errPage)
 }
 
 // request asks a web server for a file.

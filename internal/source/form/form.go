@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"dunnage.dev/dunnage/internal/fileio"
 	"dunnage.dev/dunnage/internal/source/folder"
-	"dunnage.dev/dunnage/internal/source/manifest"
 )
 
 // Form is a way to publish a bundle.
@@ -48,7 +48,7 @@ func Of(p folder.Path) (Form, folder.Path) {
 		if p.Has(ProjectFile) {
 			return Project, p
 		}
-		return Beneath(p), p
+		return IgnoringProject(p), p
 	}
 	dir := folder.Path{Disk: filepath.Dir(p.Disk), Name: p.Name, Root: p.Root}
 	if p.Name == p.Disk {
@@ -66,8 +66,8 @@ func Of(p folder.Path) (Form, folder.Path) {
 	return Plain, p
 }
 
-// Beneath returns the form that a folder has apart from its dunnage.yaml.
-func Beneath(dir folder.Path) Form {
+// IgnoringProject returns the form that a folder would have without its dunnage.yaml.
+func IgnoringProject(dir folder.Path) Form {
 	switch {
 	case dir.Has(ChartFile):
 		return Chart
@@ -75,7 +75,7 @@ func Beneath(dir folder.Path) Form {
 		return Kustomization
 	case dir.Has(OLMFile):
 		data, _ := dir.Join(OLMFile).Read() // If it cannot be read, loading it as a manifest says so.
-		if text, _ := manifest.Text(data); bytes.Contains(text, []byte("operators.operatorframework.io.bundle.")) {
+		if bytes.Contains(fileio.Text(data), []byte("operators.operatorframework.io.bundle.")) {
 			return OLM
 		}
 	}

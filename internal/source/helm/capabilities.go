@@ -12,7 +12,9 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/refusal"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/source/target"
+	"dunnage.dev/dunnage/plan"
 )
 
 // settle renders the chart until .Capabilities holds every kind that the chart itself defines.
@@ -77,9 +79,19 @@ func (r *Release) capabilities(ctx context.Context, apis target.APIs) (*common.C
 		}
 		caps.KubeVersion = *parsed
 	}
-	if want := r.chart.KubeVersion; want != "" && !chartutil.IsCompatibleRange(want, caps.KubeVersion.String()) {
-		return nil, refusal.New(code.KubeVersion, r.chart.Location, fmt.Sprintf("needs Kubernetes %s, and this is %s", want, caps.KubeVersion.Version),
-			"Choose another version of the chart. Without a cluster, pass --kube-version.")
+	if r.chart.KubeVersion != "" && !chartutil.IsCompatibleRange(r.chart.KubeVersion, caps.KubeVersion.String()) {
+		return nil, r.unsupportedKubeVersion(caps.KubeVersion.Version)
 	}
 	return caps, nil
+}
+
+func (r *Release) unsupportedKubeVersion(version string) error {
+	summary := fmt.Sprintf("needs Kubernetes %s, and this is %s", r.chart.KubeVersion, version)
+	remedies := []plan.Remedy{remedy.Do("Choose another version of the chart")}
+	if r.target.Config == nil {
+		remedies = append(remedies, remedy.Set("Or render it for another version of Kubernetes", settingKubeVersion, ""))
+	}
+	refused := refusal.New(code.KubeVersion, r.chart.Location, summary, "")
+	refused.Finding = remedy.Offer(refused.Finding, remedies...)
+	return refused
 }

@@ -17,6 +17,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/ignore"
 
+	"dunnage.dev/dunnage/internal/fileio"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/archive"
@@ -97,7 +98,7 @@ func helmignore(dir folder.Path) (folder.Filter, error) {
 		if err != nil {
 			return nil, err
 		}
-		text, _ = manifest.Text(data) // It does not fail on bytes in memory.
+		text = fileio.Text(data)
 	}
 	rules, err := ignore.Parse(bytes.NewReader(text))
 	if err != nil {
@@ -121,7 +122,7 @@ func (r *reader) expand(files []folder.File, depth int) ([]folder.File, error) {
 					return nil, err
 				}
 			}
-			out = append(out, folder.File{Rel: f.Rel, Data: clean(f)})
+			out = append(out, folder.File{Rel: f.Rel, Data: normalized(f)})
 			continue
 		}
 		inner, err := r.unpack(f)
@@ -138,15 +139,15 @@ func (r *reader) expand(files []folder.File, depth int) ([]folder.File, error) {
 
 // isSettings reports whether Helm parses a file as YAML when it loads the chart.
 func isSettings(rel string) bool {
-	return textFile.MatchString(rel) && path.Ext(rel) != ".json" && !strings.Contains("/"+rel, "/templates/")
+	return textFile.MatchString(rel) && path.Ext(rel) != ".json" && !templateFile.MatchString(rel)
 }
 
-func clean(f folder.File) []byte {
+// normalized returns a text file as UTF-8 with Unix line endings. Any other file may be binary.
+func normalized(f folder.File) []byte {
 	if !textFile.MatchString(f.Rel) {
-		return bytes.TrimPrefix(f.Data, []byte("\ufeff")) // As Helm does.
+		return bytes.TrimPrefix(f.Data, []byte("\ufeff")) // Helm drops this mark from every file, so .Files.Get never sees it.
 	}
-	text, _ := manifest.Text(f.Data)
-	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	return bytes.ReplaceAll(fileio.Text(f.Data), []byte("\r\n"), []byte("\n"))
 }
 
 func (r *reader) unpack(packed folder.File) (files []folder.File, err error) {

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"path"
 	"slices"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/provenance"
 )
 
 // keepMadeOnce puts back, as the last run had it, what the chart ships only
@@ -45,12 +45,8 @@ func (r *Release) keepMadeOnce(ctx context.Context, out *rendering) error {
 	return nil
 }
 
-// nameOf is the same whether or not an object spells out the release's namespace.
 func (r *Release) nameOf(ref bundle.Ref) string {
-	if ref.Namespace == r.target.Namespace {
-		ref.Namespace = ""
-	}
-	return path.Join(ref.Kind+"."+ref.Group, ref.Namespace, ref.Name)
+	return provenance.ObjectName(ref, r.target.Namespace)
 }
 
 func (r *Release) byName(objects []bundle.Object) map[string]bundle.Object {

@@ -52,8 +52,8 @@ type Settings struct {
 	// Memo is that of the bundle that this chart gave last.
 	Memo []byte
 	Now  time.Time
-	// RanBefore is set if the last run had a chart, be it another.
-	RanBefore bool
+	// LastRunHadChart is set if the last run had any chart among its sources, even a different one.
+	LastRunHadChart bool
 	// Adopt is set if the run may take over from another installer.
 	Adopt bool
 	// Regenerate names the Secrets, each as NAME or NAME/KEY, whose generated values are drawn anew.

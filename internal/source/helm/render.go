@@ -102,29 +102,47 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 		return nil, cmp.Or(unread, r.failure(err))
 	}
 
-	texts := done.Texts
 	out.calls = done.Calls
-	out.notes = texts[parsed.Name()+"/templates/"+notesFile]
-	var files []manifest.File
+	out.notes = done.Texts[parsed.Name()+"/templates/"+notesFile]
+	rendered, err := r.renderedFiles(done.Texts)
+	if err != nil {
+		return nil, err
+	}
+	out.objects, out.findings, err = manifest.Parse(ctx, append(r.crdFiles(parsed), rendered...))
+	if err != nil {
+		return nil, err
+	}
+	out.objects = slices.DeleteFunc(out.objects, isTest)
+	return out, nil
+}
+
+// crdFiles returns the files in the crds/ folders of the chart and of its enabled subcharts.
+func (r *Release) crdFiles(parsed *chart.Chart) (files []manifest.File) {
 	crds := parsed.CRDObjects()
 	slices.SortFunc(crds, func(a, b chart.CRD) int { return strings.Compare(a.Filename, b.Filename) })
 	for _, crd := range crds {
-		files = append(files, manifest.File{Name: r.fileName(filepath.ToSlash(crd.Filename)), Data: crd.File.Data, LastKeyWins: true})
+		files = append(files, manifest.File{
+			Name: r.fileName(filepath.ToSlash(crd.Filename)), Data: crd.File.Data, LastKeyWins: true, ChartFolder: bundle.ChartCRDs,
+		})
 	}
+	return files
+}
+
+// renderedFiles returns the output of the templates as manifests. It refuses output that is past the limits on a source.
+func (r *Release) renderedFiles(texts map[string]string) ([]manifest.File, error) {
+	var files []manifest.File
 	tally := limit.Tally{Source: r.chart.Location}
 	for _, name := range slices.Sorted(maps.Keys(texts)) {
 		if err := tally.Add(r.fileName(name), 0, int64(len(texts[name]))); err != nil {
 			return nil, err
 		}
 		if !strings.HasSuffix(name, notesFile) {
-			files = append(files, manifest.File{Name: r.fileName(name), Data: documents(texts[name]), Generated: true, LastKeyWins: true})
+			files = append(files, manifest.File{
+				Name: r.fileName(name), Data: documents(texts[name]), Generated: true, LastKeyWins: true, ChartFolder: bundle.ChartTemplates,
+			})
 		}
 	}
-	if out.objects, out.findings, err = manifest.Parse(ctx, files); err != nil {
-		return nil, err
-	}
-	out.objects = slices.DeleteFunc(out.objects, isTest)
-	return out, nil
+	return files, nil
 }
 
 func (r *Release) options() common.ReleaseOptions {

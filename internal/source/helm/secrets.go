@@ -3,7 +3,6 @@ package helm
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,19 +10,21 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/internal/source/generated"
 	"dunnage.dev/dunnage/internal/source/target"
 	"dunnage.dev/dunnage/plan"
 )
 
-// Regenerated reports whether an entry of Settings.Regenerate has named a value that the chart generates.
-func (r *Release) Regenerated(name string) bool { return r.regenerated.Has(name) }
+// Regenerated returns the entries of Settings.Regenerate that name a value which the chart generates.
+func (r *Release) Regenerated() sets.Set[string] { return r.regenerated }
 
 // renderKeepingSecrets renders the chart with the generated values that its Secrets already have.
 func (r *Release) renderKeepingSecrets(ctx context.Context, beside target.APIs) (*rendering, error) {
@@ -86,13 +87,9 @@ func (r *Release) notePlaces(out *rendering) {
 func (r *Release) earlierRevisions(ctx context.Context) (revisions []generated.Revision, _ error) {
 	bundles, err := r.target.EarlierSecrets(ctx)
 	for _, b := range bundles {
-		var parts map[string]generated.Memory
-		_ = json.Unmarshal(b.Memo, &parts) // A bundle of plain files has none, and the Secrets are of use without it.
-		revision := generated.Revision{Secrets: b.Objects}
-		for _, key := range slices.Sorted(maps.Keys(parts)) {
-			revision.Memories = append(revision.Memories, parts[key])
-		}
-		revisions = append(revisions, revision)
+		memo, _ := provenance.DecodeMemo(b.Memo) // The revision's Secrets are useful even if its memo is damaged.
+		memories := provenance.Sections[generated.Memory](memo, provenance.HelmChart)
+		revisions = append(revisions, generated.Revision{Secrets: b.Objects, Memories: memories})
 	}
 	return revisions, err
 }

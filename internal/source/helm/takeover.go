@@ -7,6 +7,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/refusal"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/source/target"
 	"dunnage.dev/dunnage/plan"
 )
@@ -17,11 +18,8 @@ func (r *Release) continueFromHelm(ctx context.Context, s Settings) error {
 	if err != nil {
 		return err
 	}
-	if s.Overrides.Reuse && underHelm.Revision == 0 && !s.RanBefore {
-		return refusal.New(code.NoValuesToReuse, r.chart.Location,
-			fmt.Sprintf("there are no values to reuse: neither Dunnage nor Helm has a record of them for %s/%s that you may read",
-				r.target.Namespace, r.name),
-			"Check the release's name and namespace; 'helm list --all -A' shows Helm's. Or pass the values, without --reuse-values.")
+	if s.Overrides.Reuse && underHelm.Revision == 0 && !s.LastRunHadChart {
+		return r.noValuesToReuse()
 	}
 	r.revision += underHelm.Revision
 	if s.Values == nil || s.Overrides.Reuse { // Otherwise a file declares the values, as -f does.
@@ -36,6 +34,16 @@ func (r *Release) continueFromHelm(ctx context.Context, s Settings) error {
 	return nil
 }
 
+func (r *Release) noValuesToReuse() error {
+	summary := fmt.Sprintf("there are no values to reuse: neither Dunnage nor Helm has a record of them for %s/%s that you may read",
+		r.target.Namespace, r.name)
+	refused := refusal.New(code.NoValuesToReuse, r.chart.Location, summary, "")
+	refused.Finding = remedy.Offer(refused.Finding, remedy.Do("Check the release's name and namespace; 'helm list --all -A' shows Helm's"),
+		remedy.Set("Or pass the values, and leave this out", remedy.ReuseValues, ""))
+	return refused
+}
+
+// helmRelease looks for Helm's record of the release, unless Dunnage has already installed a revision.
 func (r *Release) helmRelease(ctx context.Context, s Settings) (target.HelmRelease, error) {
 	if r.target.Previous.Revision > 0 {
 		return target.HelmRelease{}, nil

@@ -15,6 +15,7 @@ import (
 
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/refusal"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/source/manifest"
 	"dunnage.dev/dunnage/plan"
@@ -129,8 +130,10 @@ func (o Overrides) resolve(before Values, chart string) (Values, error) {
 	if len(dropped) == 0 {
 		return values, nil
 	}
-	refused := refusal.New(code.ValuesDropped, chart, fmt.Sprintf("the installed release has values that this run does not set: %d in all", len(dropped)),
-		"Pass them again, keep them with --reuse-values, or let them go with --reset-values.")
+	summary := fmt.Sprintf("the installed release has values that this run does not set: %d in all", len(dropped))
+	refused := refusal.New(code.ValuesDropped, chart, summary, "")
+	refused.Finding = remedy.Offer(refused.Finding, remedy.Do("Pass them again"),
+		remedy.Set("Or keep them", remedy.ReuseValues, ""), remedy.Set("Or drop them", settingResetValues, ""))
 	refused.Finding.Details = tally.First(dropped)
 	return nil, refused
 }
@@ -198,6 +201,8 @@ func badFlag(flag, text string, cause error) error {
 	if keyIndex.MatchString(cause.Error()) {
 		summary = "has a key with an index or a depth that is out of range"
 	}
-	return refusal.New(code.InvalidValues, strings.TrimSpace(flag+" "+leadingKey.FindString(text)), summary,
-		`Put a backslash before a comma in a value, or use --set-literal or a values file.`)
+	refused := refusal.New(code.InvalidValues, strings.TrimSpace(flag+" "+leadingKey.FindString(text)), summary, "")
+	refused.Finding = remedy.Offer(refused.Finding, remedy.Do("Put a backslash before a comma in a value, or use a values file"),
+		remedy.Set("Or pass the value as it is", settingSetLiteral, ""))
+	return refused
 }

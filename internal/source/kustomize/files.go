@@ -1,13 +1,14 @@
 package kustomize
 
 import (
-	"bytes"
 	"cmp"
 	"path"
 	"path/filepath"
+	"unicode/utf8"
 
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
+	"dunnage.dev/dunnage/internal/fileio"
 	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/form"
@@ -84,8 +85,9 @@ func checked(file folder.Path, data []byte) ([]byte, error) {
 	if err := manifest.CheckBounds(manifest.File{Name: file.Name, Data: data}); err != nil {
 		return nil, err
 	}
-	if isUTF16 := bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff}); isUTF16 && folder.IsManifest(file.Disk) {
-		return manifest.Text(data)
+	// Kustomize reads UTF-8 itself. That is left untouched, since a generator puts a file's exact bytes into a ConfigMap.
+	if folder.IsManifest(file.Disk) && !utf8.Valid(data) {
+		return fileio.Text(data), nil
 	}
 	return data, nil
 }

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/yaml"
 
+	"dunnage.dev/dunnage/internal/fileio"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/fetch"
@@ -25,9 +26,8 @@ func (f *files) localize(file folder.Path, data []byte) ([]byte, error) {
 		return nil, refusal.First(findings)
 	}
 	f.warnings = append(f.warnings, findings...)
-	text, _ := manifest.Text(data)
 	var k types.Kustomization
-	if err := k.Unmarshal(text); err != nil {
+	if err := k.Unmarshal(fileio.Text(data)); err != nil {
 		return nil, refusal.Explained(code.InvalidSource, file.Name, "is not a kustomization", strings.TrimPrefix(err.Error(), "invalid Kustomization: "), "Correct it.")
 	}
 	if err := k.CheckEmpty(); err != nil {

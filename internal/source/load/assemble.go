@@ -2,8 +2,6 @@ package load
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,95 +10,59 @@ import (
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/object/provenance"
-	"dunnage.dev/dunnage/internal/source/helm"
-	"dunnage.dev/dunnage/internal/source/olm"
 	"dunnage.dev/dunnage/internal/source/target"
-	"dunnage.dev/dunnage/plan"
 )
 
-// part is what one source adds to the bundle.
-type part struct {
-	name     string
-	out      bundle.Bundle
-	findings plan.Findings
-	// files tells for each file of a plain source whether it has content.
-	files map[string]bool
-
-	// The rest is for a chart or an OLM bundle, whose objects depend on the
-	// cluster, the other parts and the last run.
-	entry    entry
-	chart    *helm.Chart
-	release  *helm.Release
-	operator *olm.Bundle
-	key      string // Of its memo in the bundle's.
-	render   func(context.Context, target.APIs) (*bundle.Bundle, plan.Findings, error)
-	saw      target.APIs
-}
-
-// memos is the form of bundle.Bundle.Memo.
-type memos map[string]json.RawMessage
-
-// assemble renders the parts and joins them.
+// assemble renders the parts and joins them. The bundle is nil if a finding is an error.
 func (l *loader) assemble(ctx context.Context) (*bundle.Bundle, error) {
-	// Where a source is missing, what is wrong with the others may follow from that.
+	// If one source is invalid, the others could fail to render only because its CRDs are missing.
 	if !l.findings.Refused() {
 		if err := l.renderAll(ctx); err != nil {
 			return nil, err
 		}
 	}
-	b := &bundle.Bundle{Sources: slices.Concat(l.local, l.fetcher.Sources)}
-	kept, complete := memos{}, !l.findings.Refused()
-	var notes []string
-	for _, p := range l.parts {
-		if l.findings = append(l.findings, p.findings...); len(p.out.Objects) == 0 && !p.findings.Refused() && (complete || p.key == "") {
-			l.findings = append(l.findings, refusal.New(code.EmptySource, p.name, "holds no objects", "Check the path. To remove a release, delete it.").Finding)
-		}
-		b.Objects, b.RuntimeKinds = append(b.Objects, p.out.Objects...), append(b.RuntimeKinds, p.out.RuntimeKinds...)
-		if text := strings.Trim(p.out.Notes, "\n"); strings.TrimSpace(text) != "" {
-			notes = append(notes, text+"\n")
-		}
-		if p.out.Memo != nil {
-			kept[p.key] = p.out.Memo
-		}
-	}
+	l.reportParts()
 	if !l.findings.Refused() {
 		l.checkRegenerated()
 	}
 	if l.findings.Refused() {
 		return nil, nil
 	}
-	l.inputs().AttachTo(b.Sources)
-	for _, p := range l.projects {
-		b.RuntimeKinds, b.RequiredKinds = append(b.RuntimeKinds, p.Kinds()...), append(b.RequiredKinds, p.RequiredKinds()...)
-		l.findings = append(l.findings, p.Annotate(b.Objects, l.target.Namespace)...)
-	}
-	b.Notes = strings.Join(notes, "\n")
-	var err error
-	if len(kept) > 0 {
-		b.Memo, err = json.Marshal(kept)
-	}
-	return b, err
+	return l.join()
 }
 
+// renderAll renders the parts that need the target. The others were rendered when they were added.
 func (l *loader) renderAll(ctx context.Context) error {
 	if err := l.checkOptions(); err != nil {
 		return err
 	}
-	last, err := l.lastMemos()
+	l.assignMemoKeys()
+	lastMemo, err := l.lastMemo()
 	if err != nil {
 		return err
 	}
+	var prepared []*part
 	for _, p := range l.parts {
-		if p.key != "" {
-			if err := l.keep(l.prepare(ctx, p, last[p.key])); err != nil {
-				return err
-			}
+		if !p.renderer.needsTarget() {
+			continue
+		}
+		findings, refusedOrFailed := p.renderer.prepare(ctx, lastMemo[p.memoKey])
+		l.report(findings...)
+		if err := l.reportRefusal(refusedOrFailed); err != nil {
+			return err
+		}
+		if refusedOrFailed == nil && !findings.Refused() {
+			prepared = append(prepared, p)
 		}
 	}
-	// In the second round, a part sees the kinds of those that came after it.
+	// In the second round, a part sees the CRDs of the parts that were rendered after it in the first.
 	for range 2 {
-		for _, p := range l.parts {
-			if err := l.renderPart(ctx, p); err != nil {
+		for _, p := range prepared {
+			otherAPIs := l.apisOfOthers(p)
+			if p.otherAPIs != nil && p.otherAPIs.Equal(otherAPIs) {
+				continue
+			}
+			if err := p.render(ctx, otherAPIs); err != nil {
 				return err
 			}
 		}
@@ -108,56 +70,84 @@ func (l *loader) renderAll(ctx context.Context) error {
 	return nil
 }
 
-func (l *loader) renderPart(ctx context.Context, p *part) error {
-	if p.render == nil {
-		return nil
-	}
-	beside := target.APIs{}
+// apisOfOthers returns the APIs that the CRDs of all parts but p define so far.
+func (l *loader) apisOfOthers(p *part) target.APIs {
+	apis := target.APIs{}
 	for _, other := range l.parts {
 		if other != p {
-			beside = beside.Union(target.Defined(other.out.Objects...))
+			apis = apis.Union(target.Defined(other.out.Objects...))
 		}
 	}
-	if p.saw != nil && p.saw.Equal(beside) {
-		return nil
-	}
-	out, findings, err := p.render(ctx, beside)
-	p.saw, p.findings = beside, findings
-	if refused, ok := errors.AsType[*refusal.Error](err); ok {
-		p.findings = append(p.findings, refused.Finding)
-		return nil
-	} else if err != nil {
-		return err
-	}
-	p.out = *out
-	return nil
+	return apis
 }
 
-// lastMemos gives each part a key of its own, and returns what the last run kept under those keys.
-func (l *loader) lastMemos() (memos, error) {
-	last := memos{}
-	if previous := l.target.Previous.Bundle; previous != nil && len(previous.Memo) > 0 {
-		if err := json.Unmarshal(previous.Memo, &last); err != nil {
-			return nil, fmt.Errorf("read what the last run kept: %w", err)
-		}
-	}
-	var charts, lastCharts []string
-	count := map[string]int{}
+// assignMemoKeys numbers the keys that several parts ask for: "chart/app", "chart/app#2".
+func (l *loader) assignMemoKeys() {
+	uses := map[provenance.Key]int{}
 	for _, p := range l.parts {
-		if count[p.key]++; p.key != "" && count[p.key] > 1 {
-			p.key += fmt.Sprintf("#%d", count[p.key])
+		key := p.renderer.memoKey()
+		uses[key]++
+		if key != "" && uses[key] > 1 {
+			key += provenance.Key(fmt.Sprintf("#%d", uses[key]))
 		}
-		if p.chart != nil {
-			charts = append(charts, p.key)
-		}
+		p.memoKey = key
 	}
-	for key := range last {
-		if strings.HasPrefix(key, provenance.ChartKey) {
-			lastCharts = append(lastCharts, key)
-		}
+}
+
+// lastMemo returns the sections that the last run stored, under the keys of this run's parts.
+func (l *loader) lastMemo() (provenance.Memo, error) {
+	previous := l.target.Previous.Bundle
+	if previous == nil {
+		return nil, nil
 	}
+	memo, err := provenance.DecodeMemo(previous.Memo)
+	if err != nil {
+		return nil, fmt.Errorf("read the state that the last run stored: %w", err)
+	}
+	// If the release's only chart is renamed, it keeps its values.
+	charts := slices.DeleteFunc(slices.Clone(l.parts), func(p *part) bool { return p.memoKey.Form() != provenance.HelmChart })
+	lastCharts := memo.Keys(provenance.HelmChart)
 	if len(charts) == 1 && len(lastCharts) == 1 {
-		last[charts[0]] = last[lastCharts[0]] // A chart that is renamed keeps its values.
+		memo[charts[0].memoKey] = memo[lastCharts[0]]
 	}
-	return last, nil
+	return memo, nil
+}
+
+// reportParts reports the findings of each part, and each part that has no objects.
+func (l *loader) reportParts() {
+	allRendered := !l.findings.Refused()
+	for _, p := range l.parts {
+		l.report(p.findings...)
+		rendered := allRendered || !p.renderer.needsTarget()
+		if rendered && len(p.out.Objects) == 0 && !p.findings.Refused() {
+			l.report(refusal.New(code.EmptySource, p.name, "contains no objects", "Check the path. To remove a release, delete it.").Finding)
+		}
+	}
+}
+
+// join makes one bundle of the parts, and applies the rules of each dunnage.yaml to it.
+func (l *loader) join() (*bundle.Bundle, error) {
+	b := &bundle.Bundle{Sources: slices.Concat(l.local, l.fetcher.Sources)}
+	l.inputs().AttachTo(b.Sources)
+	memo := provenance.Memo{}
+	var notes []string
+	for _, p := range l.parts {
+		b.Objects = append(b.Objects, p.out.Objects...)
+		b.RuntimeKinds = append(b.RuntimeKinds, p.out.RuntimeKinds...)
+		if strings.TrimSpace(p.out.Notes) != "" {
+			notes = append(notes, strings.Trim(p.out.Notes, "\n")+"\n")
+		}
+		if p.out.Memo != nil {
+			memo[p.memoKey] = p.out.Memo
+		}
+	}
+	b.Notes = strings.Join(notes, "\n")
+	for _, p := range l.projects {
+		b.RuntimeKinds = append(b.RuntimeKinds, p.Kinds()...)
+		b.RequiredKinds = append(b.RequiredKinds, p.RequiredKinds()...)
+		l.report(p.Annotate(b.Objects, l.target.Namespace)...)
+	}
+	var err error
+	b.Memo, err = memo.Encode()
+	return b, err
 }

@@ -18,10 +18,10 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// Given is a source that a tenant describes.
+// Given is a source that a tenant of the controller describes in a custom resource.
 type Given struct {
-	// With Files, the location is only their name.
 	project.Source
+	// Files, if set, are the source's content. The location is then only a name for them.
 	Files []folder.File
 	// Path picks a file or folder inside.
 	Path string
@@ -31,16 +31,16 @@ type Given struct {
 	Route fetch.Route
 	// ValueTexts are a chart's values files. A later one wins.
 	ValueTexts []ValueText
-	// RegenerateOnce is that of helm.Settings.
+	// RegenerateOnce is described at helm.Settings.
 	RegenerateOnce []string
-	// OwnNamespace is that of olm.Settings.
+	// OwnNamespace is described at olm.Settings.
 	OwnNamespace bool
 }
 
 // ValueText is a chart's values in memory.
 type ValueText struct {
 	manifest.File
-	// IsFile is set for values that are kept apart from the description of the source, and so can go missing.
+	// IsFile is set for values that are stored outside the custom resource, as in a ConfigMap, and so can go missing.
 	IsFile bool
 }
 
@@ -50,14 +50,15 @@ type Result struct {
 	Bundle   *bundle.Bundle
 	Findings plan.Findings
 	Probes   []fetch.Probe
-	// Rendered is set if the cluster's APIs and the clock had a say, and LookedUp if its objects had.
+	// Rendered is set if the bundle may depend on the cluster's APIs and on the time.
+	// LookedUp is set if it also depends on live objects, which a chart has read with lookup.
 	Rendered, LookedUp bool
 }
 
-// Confined loads sources that must gain nothing of this process: no file, no
-// login, no program, and no connection but through their routes' guards. It bounds neither memory nor time.
+// Confined loads sources that are not trusted. They cannot use this process's files or logins, cannot run a program,
+// and connect only through the guards of their routes. The caller has to limit memory and time.
 func Confined(ctx context.Context, sources []Given, opts Options) (Result, error) {
-	opts.Chart.ResetValues = true // The description is the whole truth.
+	opts.Chart.ResetValues = true // The custom resource declares all values, so none is carried over.
 	l, err := newLoader(len(sources), opts)
 	if err != nil {
 		return Result{}, err
@@ -65,18 +66,20 @@ func Confined(ctx context.Context, sources []Given, opts Options) (Result, error
 	defer l.fetcher.Close()
 	for _, s := range sources {
 		l.fetcher.Route = s.Route
-		if err := l.keep(l.addGiven(ctx, s)); err != nil {
+		if err := l.reportRefusal(l.addGiven(ctx, s)); err != nil {
 			return Result{Findings: l.findings}, err
 		}
 	}
 	b, findings, err := l.finish(ctx)
-	rendered := slices.ContainsFunc(l.parts, func(p *part) bool { return p.key != "" })
+	rendered := slices.ContainsFunc(l.parts, func(p *part) bool { return p.renderer.needsTarget() })
 	return Result{Bundle: b, Findings: findings, Probes: l.fetcher.Probes, Rendered: rendered, LookedUp: l.target.LookedUp()}, err
 }
 
 func (l *loader) addGiven(ctx context.Context, s Given) error {
-	e := entry{Source: s.Source, valueTexts: s.ValueTexts, ownNamespace: s.OwnNamespace, origin: bundle.Origin{File: fetch.Redact(s.Location)}, described: true}
-	e.regenerateOnce = s.RegenerateOnce
+	e := entry{
+		Source: s.Source, origin: bundle.Origin{File: fetch.Redact(s.Location)}, hasOwnSettings: true,
+		valueTexts: s.ValueTexts, regenerateOnce: s.RegenerateOnce, ownNamespace: s.OwnNamespace,
+	}
 	if err := checkNamespaces(s.WatchNamespaces); err != nil {
 		return e.refuse(err.Error(), "Correct it.")
 	}
@@ -98,15 +101,16 @@ func (l *loader) locateGiven(ctx context.Context, s Given) (p folder.Path, err e
 	switch {
 	case s.Files != nil:
 		var resolved string
-		p, resolved, err = l.fetcher.Hold(s.Location, s.Files)
+		p, resolved, err = l.fetcher.FromMemory(s.Location, s.Files)
 		l.local = append(l.local, bundle.Source{Location: s.Location, Resolved: resolved})
 	case s.Repo != "":
 		p, err = helm.Find(ctx, &l.fetcher, helm.Reference{Repo: s.Repo, Name: s.Location, Version: s.Version})
 	case !fetch.IsRemote(s.Location):
 		// The text is not quoted: a URL without its scheme may still have its login.
-		return p, refusal.New(code.SourceForbidden, "", "a location is not a URL, and the controller reads no file of its own", "Give a URL, a chart with its repository, or ConfigMaps.")
+		return p, refusal.New(code.SourceForbidden, "", "a location is not a URL, and the controller reads no file of its own",
+			"Give a URL, a chart with its repository, or ConfigMaps.")
 	case fetch.IsOCI(s.Location) && s.Path != "" && strings.Count(s.Location, "//") == 1:
-		return l.fetcher.Get(ctx, s.Location+"//"+s.Path, s.Version) // From the image's root, whatever else is there.
+		return l.fetcher.Get(ctx, s.Location+"//"+s.Path, s.Version) // The path starts at the image's root, not at /manifests.
 	default:
 		p, err = l.fetcher.Get(ctx, s.Location, s.Version)
 	}
@@ -116,7 +120,7 @@ func (l *loader) locateGiven(ctx context.Context, s Given) (p folder.Path, err e
 	return inside(p, strings.Trim(s.Path, "/"))
 }
 
-// inside returns a path below p. It may also begin with the one folder of an archive, for which p stands.
+// inside returns a path below p. If p is the only folder of an archive, the path may also start with that folder's name.
 func inside(p folder.Path, rel string) (folder.Path, error) {
 	found, err := p.Resolve(rel)
 	if err == nil && !found.Exists() && p.Packed {
@@ -128,12 +132,13 @@ func inside(p folder.Path, rel string) (folder.Path, error) {
 	return found, err
 }
 
-func (l *loader) addForced(ctx context.Context, want form.Form, p folder.Path, e entry) error {
-	if want == form.OLM && !p.Has(form.OLMFile) {
+// addForced reads a source as the form that the tenant has chosen, whatever its files suggest.
+func (l *loader) addForced(ctx context.Context, as form.Form, p folder.Path, e entry) error {
+	if as == form.OLM && !p.Has(form.OLMFile) {
 		return refusal.New(code.InvalidSource, p.Name, "is not an OLM bundle: it has no "+form.OLMFile, "Check the location.")
 	}
-	if want == form.Chart {
+	if as == form.Chart {
 		p, _ = form.OnlyChart(p)
 	}
-	return l.addAs(ctx, want, p, e)
+	return l.addAs(ctx, as, p, e)
 }

@@ -1,4 +1,7 @@
-// Package load joins the locations and the forms of sources into one bundle.
+// Package load joins several sources into one bundle.
+//
+// Each location is fetched (locate.go), recognised as one form, such as a chart, and read (forms.go). That gives a part with
+// a renderer (part.go). Once all are read, the parts are rendered and joined (assemble.go).
 package load
 
 import (
@@ -14,7 +17,6 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/finding/refusal"
-	"dunnage.dev/dunnage/internal/release/inputs"
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/project"
 	"dunnage.dev/dunnage/internal/source/target"
@@ -23,9 +25,7 @@ import (
 
 // Locations is source.Load: it acts as the user, with their files and logins.
 func Locations(ctx context.Context, locations []string, opts Options) (*bundle.Bundle, plan.Findings, error) {
-	named := slices.Concat(locations, opts.Chart.ValueFiles)
-	setFromStdin := strings.Count(strings.Join(opts.Chart.SetFile, ",")+",", "=-,")
-	if setFromStdin+len(named)-len(slices.DeleteFunc(named, isStdin)) > 1 {
+	if usesOfStdin(locations, opts.Chart) > 1 {
 		return nil, nil, errors.New("standard input is named more than once")
 	}
 	l, err := newLoader(len(locations), opts)
@@ -34,7 +34,7 @@ func Locations(ctx context.Context, locations []string, opts Options) (*bundle.B
 	}
 	defer l.fetcher.Close()
 	for _, location := range locations {
-		if err := l.keep(l.addNamed(ctx, location)); err != nil {
+		if err := l.reportRefusal(l.addNamed(ctx, location)); err != nil {
 			return nil, l.findings, err
 		}
 	}
@@ -59,11 +59,10 @@ type loader struct {
 	target   target.Target
 	parts    []*part
 	projects []*project.Project
-	// local are the sources on disk or in memory that the caller named. The fetcher has the others.
-	local []bundle.Source
-	// values are the values files that have been read.
-	values       []inputs.Values
-	findings     plan.Findings
+	// local are the sources on disk or in memory that the caller named. The fetcher lists the remote ones.
+	local    []bundle.Source
+	findings plan.Findings
+	// repoUsed is set once a location has been looked up in ChartOptions.Repo.
 	repoUsed     bool
 	projectsRead int
 }
@@ -82,7 +81,8 @@ func newLoader(sources int, opts Options) (l *loader, err error) {
 		return nil, err
 	}
 	l = &loader{opts: opts, target: target.Target{
-		Release: cmp.Or(opts.Release, "release-name"), Namespace: cmp.Or(opts.Namespace, "default"), Config: opts.Cluster, KubeVersion: opts.KubeVersion,
+		Release: cmp.Or(opts.Release, "release-name"), Namespace: cmp.Or(opts.Namespace, "default"),
+		Config: opts.Cluster, KubeVersion: opts.KubeVersion,
 	}}
 	l.fetcher.PlainHTTP = opts.PlainHTTP
 	if opts.Previous != nil {
@@ -96,6 +96,17 @@ func newLoader(sources int, opts Options) (l *loader, err error) {
 
 func isStdin(location string) bool { return location == "-" }
 
+// usesOfStdin counts the sources, the values files and the entries of SetFile ("key=-") that read standard input.
+func usesOfStdin(locations []string, chart ChartOptions) int {
+	uses := strings.Count(strings.Join(chart.SetFile, ",")+",", "=-,")
+	for _, location := range slices.Concat(locations, chart.ValueFiles) {
+		if isStdin(location) {
+			uses++
+		}
+	}
+	return uses
+}
+
 func checkNamespaces(names []string) error {
 	for _, name := range names {
 		if len(validation.IsDNS1123Label(name)) > 0 {
@@ -105,10 +116,12 @@ func checkNamespaces(names []string) error {
 	return nil
 }
 
-// keep turns a refusal into a finding, so that the other sources are still read.
-func (l *loader) keep(err error) error {
+func (l *loader) report(findings ...plan.Finding) { l.findings = append(l.findings, findings...) }
+
+// reportRefusal turns a refusal into a finding, so that the other sources are still read. It returns any other error.
+func (l *loader) reportRefusal(err error) error {
 	if refused, ok := errors.AsType[*refusal.Error](err); ok {
-		l.findings = append(l.findings, refused.Finding)
+		l.report(refused.Finding)
 		return nil
 	}
 	return err

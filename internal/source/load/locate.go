@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/folder"
@@ -21,17 +22,24 @@ import (
 // entry is a location with its settings, and the place that names it.
 type entry struct {
 	project.Source
-	// dir is the folder of the dunnage.yaml that names it, or the zero value for the caller.
+	// dir is the folder of the dunnage.yaml that names the location. It is the zero value if the caller names it.
 	dir    folder.Path
 	origin bundle.Origin
-	depth  int
-	// described is set if the settings are this source's alone, and not those of a command.
-	described bool
+	// depth counts the dunnage.yaml files through which the location was reached.
+	depth int
+	// hasOwnSettings is set if the settings were given for this source alone. A command's flags are shared by all sources.
+	hasOwnSettings bool
 	// valueTexts are values files that are given in memory.
 	valueTexts     []ValueText
 	regenerateOnce []string
 	ownNamespace   bool
-	route          fetch.Route
+}
+
+// refuse returns a refusal at the place that names the entry.
+func (e entry) refuse(summary, hint string) error {
+	refused := refusal.New(code.InvalidSource, "", summary, hint)
+	refused.Finding.Origin = e.origin
+	return refused
 }
 
 // addNamed adds a location that the caller named.
@@ -42,7 +50,7 @@ func (l *loader) addNamed(ctx context.Context, location string) error {
 			return err
 		}
 		l.local = append(l.local, bundle.Source{Location: location})
-		return l.addPlain(ctx, "stdin", []manifest.File{{Name: "stdin", Data: data}})
+		return l.addPart(ctx, "stdin", form.Plain, manifests{[]manifest.File{{Name: "stdin", Data: data}}})
 	}
 	e := entry{Source: project.Source{Location: location, Version: l.opts.Chart.Version}}
 	// As in Helm, with a repository a bare name is a chart even if a folder has that name too.
@@ -53,6 +61,7 @@ func (l *loader) addNamed(ctx context.Context, location string) error {
 	return l.add(ctx, e)
 }
 
+// add fetches and unpacks what an entry names, recognises its form, and reads it.
 func (l *loader) add(ctx context.Context, e entry) error {
 	p, err := l.locate(ctx, e)
 	if err == nil {
@@ -63,7 +72,7 @@ func (l *loader) add(ctx context.Context, e entry) error {
 	}
 	found, p := form.Of(p)
 	if found == form.Project && p.Disk == e.dir.Disk {
-		found = form.Beneath(p) // A dunnage.yaml names its own folder.
+		found = form.IgnoringProject(p) // The dunnage.yaml names its own folder as a source.
 	}
 	return l.addAs(ctx, found, p, e)
 }
@@ -86,9 +95,11 @@ func (l *loader) locate(ctx context.Context, e entry) (folder.Path, error) {
 	return p, err
 }
 
-// find returns a path or a URL that the folder dir, or else the caller, names.
+// find returns the file or folder at a location, and downloads it if the location is a URL.
+// A relative path starts at dir or, if that is the zero value, at the working directory.
 func (l *loader) find(ctx context.Context, dir folder.Path, location, version string) (p folder.Path, err error) {
-	if p = folder.Local(location); dir.Disk != "" {
+	p = folder.Local(location)
+	if dir.Disk != "" {
 		p, err = dir.Resolve(location)
 	}
 	switch {
@@ -99,7 +110,7 @@ func (l *loader) find(ctx context.Context, dir folder.Path, location, version st
 	case fetch.IsRemote(location):
 		return l.fetcher.Get(ctx, location, version)
 	}
-	_, err = p.Read()
+	_, err = p.Read() // Only for the system's own error message.
 	return p, fmt.Errorf("read source: %w", err)
 }
 

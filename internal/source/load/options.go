@@ -1,14 +1,22 @@
 package load
 
 import (
+	"errors"
+	"fmt"
 	"io"
+	"slices"
 
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/refusal"
+	"dunnage.dev/dunnage/internal/source/form"
+	"dunnage.dev/dunnage/internal/source/generated"
+	"dunnage.dev/dunnage/internal/source/helm"
 )
 
-// Options are source.Options, which describes them.
+// Options mirror source.Options, where each field is described.
 type Options struct {
 	Stdin              io.Reader
 	Release, Namespace string
@@ -23,7 +31,7 @@ type Options struct {
 	Publishing bool
 }
 
-// ChartOptions are source.ChartOptions.
+// ChartOptions mirror source.ChartOptions.
 type ChartOptions struct {
 	Repo, Version                                            string
 	ValueFiles, SetJSON, Set, SetString, SetFile, SetLiteral []string
@@ -31,7 +39,41 @@ type ChartOptions struct {
 	Regenerate                                               []string
 }
 
-// needChart reports whether an option would have no effect without one chart.
-func (c ChartOptions) needChart() bool {
-	return c.Repo != "" || c.Version != "" || len(c.ValueFiles)+len(c.SetJSON)+len(c.Set)+len(c.SetString)+len(c.SetFile)+len(c.SetLiteral) > 0
+// needOneChart reports whether an option is set that applies to exactly one chart.
+func (c ChartOptions) needOneChart() bool {
+	values := slices.Concat(c.ValueFiles, c.SetJSON, c.Set, c.SetString, c.SetFile, c.SetLiteral)
+	return c.Repo != "" || c.Version != "" || len(values) > 0
+}
+
+// overrides returns the options that set values, except for the values files.
+func (c ChartOptions) overrides() helm.Overrides {
+	return helm.Overrides{
+		JSON: c.SetJSON, Set: c.Set, String: c.SetString, File: c.SetFile, Literal: c.SetLiteral, Reuse: c.ReuseValues, Reset: c.ResetValues,
+	}
+}
+
+// checkOptions refuses an option that no source would use.
+func (l *loader) checkOptions() error {
+	charts := l.countParts(form.Chart)
+	switch {
+	case l.opts.Chart.needOneChart() && charts != 1:
+		return fmt.Errorf("values, a version and a repository need exactly one chart among the sources, and there are %d; "+
+			"a dunnage.yaml gives each its own", charts)
+	case l.opts.Chart.Repo != "" && !l.repoUsed:
+		return errors.New("a chart repository is given, and no source is the bare name of a chart")
+	case len(l.opts.WatchNamespaces) > 0 && l.countParts(form.OLM) == 0:
+		return errors.New("namespaces to watch are given, and no source is an OLM bundle")
+	}
+	return nil
+}
+
+// checkRegenerated refuses a request to regenerate a value that no chart generates, such as one with a mistyped name.
+func (l *loader) checkRegenerated() {
+	for _, name := range l.opts.Chart.Regenerate {
+		found := slices.ContainsFunc(l.parts, func(p *part) bool { return p.out.regenerated.Has(name) })
+		if !found && name != generated.All {
+			l.report(refusal.New(code.GeneratedSecret, "", fmt.Sprintf("no chart generates a value for the Secret %s", name),
+				"Name it as NAME or NAME/KEY. A value that the chart reads back with lookup cannot be regenerated.").Finding)
+		}
+	}
 }

@@ -13,28 +13,23 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-const (
-	quoteHint = "Put it in quotes if it is meant as text."
+const quoteHint = "Put it in quotes if it is meant as text."
 
-	// Text that is copied from a web page may have these in place of spaces.
-	noBreakSpace = "\u00a0"
-	noBreakHint  = "Replace the no-break spaces (U+00A0) on or just before this line with plain ones."
-)
-
-// badValue is a value that a Kubernetes object cannot hold.
+// badValue is a value that a Kubernetes object cannot contain.
 type badValue struct {
 	path        string
 	code        plan.Code
 	cause, hint string
 }
 
+// under prefixes the path with the key or index of the enclosing value.
 func (e *badValue) under(step string) *badValue {
 	e.path = step + e.path
 	return e
 }
 
-// converter gives parsed YAML the types that it would have after kubectl's
-// trip through JSON text, without that trip, and measures it on the way.
+// converter gives parsed YAML the types that it has after kubectl converts it to JSON, and measures its size and depth.
+// sigs.k8s.io/yaml would do the first, but it has no limits, and its errors quote values and name no field.
 type converter struct {
 	keepFloats bool // JSON tells 1.0 from 1, and YAML read by kubectl does not.
 	size       int64
@@ -49,7 +44,9 @@ func (c *converter) convert(value any, depth int) (any, *badValue) {
 	case string:
 		c.size += int64(len(v))
 		if !utf8.ValidString(v) {
-			return nil, &badValue{code: code.InvalidSyntax, cause: "a !!binary value is not UTF-8 text", hint: "Remove the tag, to keep the value as base64."}
+			return nil, &badValue{
+				code: code.InvalidSyntax, cause: "a !!binary value is not UTF-8 text", hint: "Remove the tag, to keep the value as base64.",
+			}
 		}
 	case int:
 		return int64(v), nil
@@ -99,8 +96,12 @@ func (c *converter) mapping(in map[any]any, depth int) (any, *badValue) {
 		if !ok {
 			return nil, &badValue{code: code.InvalidSyntax, cause: "a key is empty, null or out of range", hint: quoteHint}
 		}
-		if strings.HasPrefix(key, noBreakSpace) { // It would be read as a key one level up.
-			return nil, &badValue{path: "[" + key + "]", code: code.InvalidSyntax, cause: "a key is indented with no-break spaces", hint: noBreakHint}
+		// Text that is copied from a web page may be indented with these. YAML would silently read the key one level up.
+		if strings.HasPrefix(key, "\u00a0") {
+			return nil, &badValue{
+				path: "[" + key + "]", code: code.InvalidSyntax,
+				cause: "a key is indented with no-break spaces", hint: "Replace the no-break spaces (U+00A0) with plain ones.",
+			}
 		}
 		if _, taken := out[key]; taken {
 			return nil, &badValue{

@@ -16,8 +16,8 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// decode returns the document's value, or reports why it has none. The size
-// of the value is taken from budget.
+// decode returns the document's value, or reports why it has none. It subtracts
+// the size of the value, with its aliases expanded, from budget.
 func (d *document) decode(budget *atomic.Int64) (any, bool) {
 	if len(d.text) == 0 || !d.fits() {
 		return nil, false
@@ -45,7 +45,7 @@ func (d *document) decode(budget *atomic.Int64) (any, bool) {
 
 func (d *document) readJSON() (value any, ok bool) {
 	duplicates, err := kjson.UnmarshalStrict(d.text, &value, kjson.DisallowDuplicateFields)
-	if err != nil { // The syntax is known to be good.
+	if err != nil { // splitJSON has already checked the syntax.
 		d.report(d.start, plan.Finding{Code: code.InvalidSyntax, Summary: "holds a number that is out of range", Hint: quoteHint})
 		return nil, false
 	}
@@ -58,8 +58,8 @@ func (d *document) readJSON() (value any, ok bool) {
 // readYAML uses the parser that kubectl uses, which reads YAML 1.1.
 func (d *document) readYAML() (any, bool) {
 	value, err := unmarshalYAML(d.text, true)
-	if repeated := (*yaml2.TypeError)(nil); errors.As(err, &repeated) {
-		// Strict parsing also objects to a key that overrides a merged one, which is fine.
+	if errors.As(err, new(*yaml2.TypeError)) {
+		// A key is repeated. Strict parsing also says so of a key that overrides one from "<<", which is valid.
 		d.reportDuplicates(d.tree())
 		value, err = unmarshalYAML(d.text, false)
 	}
@@ -83,9 +83,9 @@ func unmarshalYAML(text []byte, strict bool) (value any, err error) {
 	return value, nil
 }
 
-var errTrailing = errors.New("text follows the end of the document")
+var errTrailing = errors.New(`text follows the end of the document; check the indentation, or put "---" before it`)
 
-// padded puts an empty line before text, as the parsers name no line in an error on the first.
+// padded puts an empty line before text, because the parser gives no line number for an error on the first line.
 func padded(text []byte) io.Reader {
 	return io.MultiReader(strings.NewReader("\n"), bytes.NewReader(text))
 }

@@ -23,6 +23,8 @@ type File struct {
 	Generated bool
 	// LastKeyWins makes a key that is given twice a warning, as Helm and kustomize accept it.
 	LastKeyWins bool
+	// ChartFolder is passed on to the file's objects.
+	ChartFolder bundle.ChartFolder
 }
 
 // Parse returns the objects of the files, in order, with lists flattened, and

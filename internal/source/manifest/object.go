@@ -26,7 +26,9 @@ func (d *document) collect(value any, path string) {
 		d.collectItems(fields, path)
 		return
 	}
-	object := bundle.Object{Unstructured: &unstructured.Unstructured{Object: fields}, Origin: d.origin(d.locate(path))}
+	object := bundle.Object{
+		Unstructured: &unstructured.Unstructured{Object: fields}, Origin: d.origin(d.locate(path)), ChartFolder: d.file.ChartFolder,
+	}
 	if !d.file.Generated {
 		object.Locate = func(field string) bundle.Origin { return d.origin(d.locate(join(path, field))) }
 	}

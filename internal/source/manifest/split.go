@@ -7,13 +7,10 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"dunnage.dev/dunnage/internal/fileio"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/source/limit"
 	"dunnage.dev/dunnage/plan"
@@ -21,16 +18,8 @@ import (
 
 const byteOrderMark = "\ufeff"
 
-var quotedCharacter = regexp.MustCompile(`^(invalid character) '.+?'`)
-
-// Text returns data as UTF-8 with no byte order mark.
-func Text(data []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return text, err
-}
-
 // split cuts a file into its documents. A file that cannot be cut, or has more
-// of them than there is room for, gives one document that holds the finding.
+// than room documents, gives one empty document that carries the finding.
 func split(file *File, room int) []*document {
 	docs := cut(file, room)
 	if len(docs) > room {
@@ -41,18 +30,18 @@ func split(file *File, room int) []*document {
 	return docs
 }
 
-// cut stops early once it has more documents than there is room for.
+// cut does the work of split, and stops as soon as it has more than room documents.
 func cut(file *File, room int) []*document {
-	text, err := Text(file.Data)
+	text := fileio.Text(file.Data)
 	if bytes.IndexByte(text, '\r') >= 0 {
 		text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	}
-	if err != nil || !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
 		at := bytes.IndexFunc(text, func(r rune) bool { return r == utf8.RuneError || r == 0 })
 		return broken(file, lineAt(text, at), "is not UTF-8 text", "Save the file as UTF-8.")
 	}
 	if !bytes.HasSuffix(text, []byte("\n")) {
-		text = append(text, '\n') // As kubectl does; it shows in a block scalar at the end.
+		text = append(text, '\n') // As kubectl does. It matters to a block scalar at the end of the file.
 	}
 	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
 		return splitYAML(file, text, room)
@@ -64,19 +53,24 @@ func cut(file *File, room int) []*document {
 	if !strings.EqualFold(path.Ext(file.Name), ".json") {
 		return splitYAML(file, text, room)
 	}
-	line, cause := lineAt(text, len(text)-1), "it ends too early"
-	// Unlike a stream's, the offset of this error counts from the start of the input.
-	rest := text[consumed:]
-	if syntax := (*json.SyntaxError)(nil); !errors.Is(err, io.ErrUnexpectedEOF) && errors.As(json.Unmarshal(rest, new(json.RawMessage)), &syntax) {
-		if strings.Contains(syntax.Error(), "exceeded max depth") {
-			d := &document{file: file, start: lineAt(text, consumed+int(syntax.Offset)-1)}
-			d.reportLimit(tooDeep())
-			return []*document{d}
-		}
-		// The message quotes the offending character, which may be part of a secret.
-		line, cause = lineAt(text, consumed+int(syntax.Offset)-1), quotedCharacter.ReplaceAllString(syntax.Error(), "$1")
+	return brokenJSON(file, text, consumed, err)
+}
+
+// brokenJSON reports the error of the JSON value that starts at the offset begin.
+// It does not show the parser's message, which quotes a character that may be part of a secret.
+func brokenJSON(file *File, text []byte, begin int, err error) []*document {
+	// The value is parsed again because a json.Decoder's errors have no usable offset.
+	syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text[begin:], new(json.RawMessage)))
+	if !ok || errors.Is(err, io.ErrUnexpectedEOF) {
+		return broken(file, lineAt(text, len(text)-1), "is not valid JSON: it ends too early", syntaxHint)
 	}
-	return broken(file, line, "is not valid JSON: "+cause, "Correct the syntax at or just before this line.")
+	line := lineAt(text, begin+int(syntax.Offset)-1)
+	if strings.Contains(syntax.Error(), parserDepthLimit) {
+		d := &document{file: file, start: line}
+		d.reportLimit(tooDeep())
+		return []*document{d}
+	}
+	return broken(file, line, "is not valid JSON: it has an unexpected character", syntaxHint)
 }
 
 func broken(file *File, line int, summary, hint string) []*document {
@@ -90,7 +84,7 @@ func lineAt(text []byte, offset int) int {
 	return 1 + bytes.Count(text[:max(0, min(offset, len(text)))], []byte("\n"))
 }
 
-// splitJSON cuts a stream of JSON values. Beside an error, consumed is where the last good one ends.
+// splitJSON cuts a stream of JSON values. With an error, consumed is the offset at which the last valid value ends.
 func splitJSON(file *File, text []byte, room int) (docs []*document, consumed int, err error) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	for line, counted := 1, 0; ; {
@@ -142,10 +136,10 @@ func splitYAML(file *File, text []byte, room int) []*document {
 
 func isMarker(line []byte) bool {
 	if bytes.HasPrefix(line, []byte("---#")) {
-		return true // Not YAML, but kubectl takes it, and a chart's trimmed newline makes it.
+		return true // This is not YAML, but kubectl accepts it, and a template that trims a newline produces it.
 	}
-	return (bytes.HasPrefix(line, []byte("---")) || bytes.HasPrefix(line, []byte("..."))) &&
-		(line[3] == '\n' || line[3] == ' ' || line[3] == '\t')
+	hasMarker := bytes.HasPrefix(line, []byte("---")) || bytes.HasPrefix(line, []byte("..."))
+	return hasMarker && bytes.ContainsAny(line[3:4], "\n \t")
 }
 
 func hasContent(line []byte) bool {

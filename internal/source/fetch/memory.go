@@ -12,9 +12,9 @@ import (
 	"dunnage.dev/dunnage/internal/source/folder"
 )
 
-// Hold writes files from memory as if they had been downloaded. An archive is
-// unpacked where it lies, unless that is a chart's charts/.
-func (f *Fetcher) Hold(name string, files []folder.File) (p folder.Path, resolved string, err error) {
+// FromMemory writes files to disk as if they had been downloaded, and returns their folder and their digest.
+// An archive among them is unpacked in its folder, unless that folder is a chart's charts/.
+func (f *Fetcher) FromMemory(name string, files []folder.File) (p folder.Path, resolved string, err error) {
 	sum := sha256.New()
 	for _, file := range files {
 		sum.Write(fmt.Appendf(nil, "%q %x\n", file.Rel, sha256.Sum256(file.Data)))
@@ -37,7 +37,7 @@ func (f *Fetcher) Hold(name string, files []folder.File) (p folder.Path, resolve
 			return visit(e)
 		}
 		for _, file := range files {
-			if err := eachOfHeld(file, name, once); err != nil {
+			if err := eachEntryOf(file, name, once); err != nil {
 				return err
 			}
 		}
@@ -45,7 +45,7 @@ func (f *Fetcher) Hold(name string, files []folder.File) (p folder.Path, resolve
 	})
 }
 
-func eachOfHeld(file folder.File, name string, visit func(archive.Entry) error) error {
+func eachEntryOf(file folder.File, name string, visit func(archive.Entry) error) error {
 	dir, body := path.Dir(file.Rel), bytes.NewReader(file.Data)
 	if !archive.Named(file.Rel) || path.Base(dir) == "charts" {
 		return visit(archive.Entry{Path: file.Rel, Size: body.Size(), Body: body})

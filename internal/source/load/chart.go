@@ -1,0 +1,141 @@
+package load
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/refusal"
+	"dunnage.dev/dunnage/internal/object/provenance"
+	"dunnage.dev/dunnage/internal/release/inputs"
+	"dunnage.dev/dunnage/internal/source/fetch"
+	"dunnage.dev/dunnage/internal/source/folder"
+	"dunnage.dev/dunnage/internal/source/helm"
+	"dunnage.dev/dunnage/internal/source/target"
+	"dunnage.dev/dunnage/plan"
+)
+
+// chartRenderer is the renderer of a Helm chart.
+type chartRenderer struct {
+	loader *loader
+	chart  *helm.Chart
+	entry  entry
+	// route is how the chart was fetched. Its values files and schemas are fetched in the same way.
+	route fetch.Route
+
+	// prepare sets the rest.
+	release       *helm.Release
+	valuesRead    []inputs.Values
+	valueFindings plan.Findings
+}
+
+func (l *loader) readChart(ctx context.Context, at folder.Path, e entry) (renderer, error) {
+	chart, err := helm.Load(ctx, at, &l.fetcher)
+	if err != nil {
+		return nil, err
+	}
+	return &chartRenderer{loader: l, chart: chart, entry: e, route: l.fetcher.Route}, nil
+}
+
+func (*chartRenderer) needsTarget() bool { return true }
+
+func (r *chartRenderer) memoKey() provenance.Key {
+	return provenance.HelmChart.Key(cmp.Or(r.entry.ReleaseName, r.chart.Name))
+}
+
+func (r *chartRenderer) prepare(ctx context.Context, lastMemo []byte) (plan.Findings, error) {
+	l, options := r.loader, r.loader.opts.Chart
+	l.fetcher.Route = r.route
+	for _, version := range []string{r.entry.Version, options.Version} {
+		if !r.chart.Satisfies(version) {
+			summary := fmt.Sprintf("is version %s, and %s was asked for", r.chart.Version, version)
+			return nil, refusal.New(code.InvalidSource, r.chart.Location, summary, "Name another chart, or leave the version out.")
+		}
+	}
+	previous := l.target.Previous.Bundle
+	settings := helm.Settings{
+		Target: &l.target, Name: r.entry.ReleaseName, Memo: lastMemo, Now: time.Now(), Adopt: l.opts.Adopt,
+		LastRunHadChart: previous != nil && provenance.Parse(previous.Memo).FromChart(),
+		Regenerate:      options.Regenerate, RegenerateOnce: r.entry.regenerateOnce,
+		Overrides: options.overrides(),
+	}
+	settings.Overrides.Read = func(name string) ([]byte, error) { return l.readFile(ctx, folder.Path{}, name) }
+
+	var err error
+	settings.Values, err = r.entryValues(ctx)
+	if err != nil {
+		return r.valueFindings, err
+	}
+	settings.Overrides.Files, err = r.readValues(ctx, folder.Path{}, options.ValueFiles)
+	if err != nil || r.valueFindings.Refused() {
+		return r.valueFindings, err
+	}
+	r.release, err = r.chart.Release(ctx, settings)
+	return r.valueFindings, err
+}
+
+func (r *chartRenderer) render(ctx context.Context, otherAPIs target.APIs) (output, plan.Findings, error) {
+	rendered, findings, err := r.release.Render(ctx, otherAPIs)
+	if err != nil {
+		return output{}, findings, err
+	}
+	return output{Bundle: *rendered, values: r.valuesRead, regenerated: r.release.Regenerated()}, findings, nil
+}
+
+// entryValues merges the values that a dunnage.yaml or a tenant gives for the chart. The result is nil if there are none.
+func (r *chartRenderer) entryValues(ctx context.Context) (helm.Values, error) {
+	merged, err := r.readValues(ctx, r.entry.dir, r.entry.ValueFiles)
+	if err != nil {
+		return nil, err
+	}
+	inline := helm.FromYAML(r.entry.Values)
+	if r.entry.Values != nil {
+		merged = merged.With(inline)
+	}
+	for _, text := range r.entry.valueTexts {
+		values := r.parseValues(text.Name, text.Data)
+		merged = merged.With(values)
+		if text.IsFile {
+			r.noteValues(text.Name, false, values)
+		} else {
+			inline = inline.With(values)
+		}
+	}
+	r.noteValues("", false, inline.With(r.loader.opts.Chart.overrides().Keys()))
+	return merged, nil
+}
+
+// readValues merges the values files that the dunnage.yaml in dir names or, if dir is the zero value, that the caller names.
+// The result is nil if there are none.
+func (r *chartRenderer) readValues(ctx context.Context, dir folder.Path, names []string) (helm.Values, error) {
+	var merged helm.Values
+	fromFlag := dir.Disk == ""
+	for _, name := range names {
+		data, err := r.loader.readFile(ctx, dir, name)
+		if err != nil {
+			return nil, err
+		}
+		if !fromFlag && !fetch.IsRemote(name) {
+			name = dir.Join(name).Name
+		}
+		values := r.parseValues(fetch.Redact(name), data)
+		merged = merged.With(values)
+		r.noteValues(fetch.Redact(name), fromFlag, values)
+	}
+	return merged, nil
+}
+
+func (r *chartRenderer) parseValues(name string, data []byte) helm.Values {
+	values, findings := helm.ParseValues(name, data)
+	r.valueFindings = append(r.valueFindings, findings...)
+	return values
+}
+
+// noteValues records the keys of a values file or, if name is empty, of the values that were given inline.
+func (r *chartRenderer) noteValues(name string, fromFlag bool, values helm.Values) {
+	if name != "" || len(values) > 0 {
+		r.valuesRead = append(r.valuesRead, inputs.Values{Name: name, Chart: r.chart.Name, Flag: fromFlag, Keys: inputs.KeysOf(values)})
+	}
+}

@@ -1,0 +1,43 @@
+package load
+
+import (
+	"context"
+	"fmt"
+
+	"dunnage.dev/dunnage/internal/source/folder"
+	"dunnage.dev/dunnage/internal/source/form"
+	"dunnage.dev/dunnage/internal/source/limit"
+	"dunnage.dev/dunnage/internal/source/project"
+)
+
+// readProject adds the sources that a dunnage.yaml names. The file has no objects of its own, and so no renderer.
+func (l *loader) readProject(ctx context.Context, dir folder.Path, parent entry) (renderer, error) {
+	file, depth := dir.Join(form.ProjectFile), parent.depth+1
+	l.projectsRead++
+	if depth > limit.Nesting || l.projectsRead > limit.Downloads {
+		if l.findings.Refused() {
+			return nil, nil // A cycle that branches would report the limit once for each branch.
+		}
+		return nil, limit.Exceeded(file.Name, "names itself, or is past the limit of %d such files, nested %d deep",
+			limit.Downloads, limit.Nesting)
+	}
+	p, findings, err := project.Read(file)
+	l.report(findings...)
+	if p == nil {
+		return nil, err
+	}
+	l.projects = append(l.projects, p)
+	if len(p.Sources) == 0 {
+		p.Sources = []project.Source{{Location: "."}}
+	}
+	for i, source := range p.Sources {
+		e := entry{Source: source, dir: dir, origin: p.Locate(fmt.Sprintf("sources[%d]", i)), depth: depth, hasOwnSettings: true}
+		if err := checkNamespaces(source.WatchNamespaces); err != nil {
+			return nil, e.refuse(err.Error(), "Correct it.")
+		}
+		if err := l.reportRefusal(l.add(ctx, e)); err != nil {
+			return nil, fmt.Errorf("%s: %w", e.origin, err)
+		}
+	}
+	return nil, nil
+}
