@@ -149,7 +149,7 @@ unchecked[missing-dependency] op/metadata/properties.yaml:5: has a dependency th
 func TestBadOperators(t *testing.T) {
 	for _, c := range [][3]string{
 		{"registry+v1", "plain+v0", "does not describe a registry+v1 bundle"},
-		{"kind: ClusterServiceVersion", "kind: Subscription", "holds 0 ClusterServiceVersions"},
+		{"kind: ClusterServiceVersion", "kind: Subscription", "contains 0 ClusterServiceVersions"},
 		{"strategy: deployment", "strategy: helm", `the install strategy is "helm"`},
 		{"minKubeVersion: 1.25.0", "minKubeVersion: [1]", "is malformed"},
 		{"deploymentName: manager, targetPort", "deploymentName: other, targetPort", `csv.yaml:34: there is no deployment "other"`},

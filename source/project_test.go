@@ -60,7 +60,7 @@ func TestBadProjects(t *testing.T) {
 		"sources: [inner]":                                     "error[limit-exceeded]",
 		"runtimeKinds:\n- {group: example.com/v1, kind: Plan}": "dunnage.yaml:2: a kind needs",
 		"ignoreFields:\n- {kind: A, fields: [/spec/replicas]}": "is not a path",
-		"sources: [a.yaml]\n---\nsources: []":                  "holds 2 documents",
+		"sources: [a.yaml]\n---\nsources: []":                  "contains 2 documents",
 	} {
 		write(t, "dunnage.yaml", text)
 		refused(t, want, source.Options{}, ".")

@@ -11,6 +11,8 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"path"
+	"slices"
 	"strings"
 
 	"dunnage.dev/dunnage/internal/finding/code"
@@ -25,7 +27,7 @@ const (
 	tarMagic  = "ustar"
 	tarOffset = 257
 
-	// HeadBytes is how much of a file Is needs.
+	// HeadBytes is how many bytes from the start of a file the function Is needs.
 	HeadBytes = tarOffset + len(tarMagic) + 1
 	// streamBytes leaves room for the headers of a tar that is within the limits.
 	streamBytes = limit.SourceBytes + 64<<20
@@ -51,20 +53,21 @@ func Is(head []byte) bool {
 // Named reports whether a file's name marks it as an archive.
 func Named(name string) bool {
 	name = strings.ToLower(name)
-	return strings.HasSuffix(name, ".tgz") || strings.HasSuffix(name, ".tar.gz") || strings.HasSuffix(name, ".tar") || strings.HasSuffix(name, ".zip")
+	return strings.HasSuffix(name, ".tar.gz") || slices.Contains([]string{".tgz", ".tar", ".zip"}, path.Ext(name))
 }
 
 // Each calls visit for the entries of a tar, gzipped tar or zip file.
 func Each(r io.Reader, name string, visit func(Entry) error) error {
 	buffered := bufio.NewReader(r)
-	head, _ := buffered.Peek(len(zipMagic)) // An error shows again below.
+	head, _ := buffered.Peek(len(zipMagic)) // If this fails, so does the next read.
 	var err error
 	switch {
 	case bytes.HasPrefix(head, []byte(zipMagic)):
 		err = eachOfZip(buffered, name, visit)
 	case bytes.HasPrefix(head, []byte(gzipMagic)):
 		var unzipped *gzip.Reader
-		if unzipped, err = gzip.NewReader(buffered); err == nil {
+		unzipped, err = gzip.NewReader(buffered)
+		if err == nil {
 			err = eachOfTar(unzipped, name, visit)
 		}
 	default:
@@ -127,7 +130,7 @@ func eachOfZip(r io.Reader, name string, visit func(Entry) error) error {
 	return nil
 }
 
-// Pack returns a gzipped tar of the files, which depends on nothing else.
+// Pack returns a gzipped tar of the files. The same files always give the same bytes.
 func Pack(files []folder.File) ([]byte, error) {
 	var out bytes.Buffer
 	zipped := gzip.NewWriter(&out)

@@ -25,8 +25,8 @@ func Admit(e Entry, tally *limit.Tally) (string, error) {
 }
 
 // Unpack writes entries into the empty folder dir. A link that leads out of it
-// is refused if it lies in the part that is used, and left out otherwise: a
-// repository or an image holds much that is not the bundle's.
+// is refused if it is in the subfolder used, and left out otherwise: a
+// repository or an image contains much that is not the bundle's.
 func Unpack(dir folder.Path, used string, each func(visit func(Entry) error) error) error {
 	root, err := os.OpenRoot(dir.Disk)
 	if err != nil {
@@ -83,8 +83,8 @@ func (t *tree) add(e Entry) (err error) {
 	return nil
 }
 
-// link makes the links after all files, so that nothing is written through
-// one, and judges them once all exist, since one may lead through another.
+// link creates the symbolic links after all files, so that nothing is written through
+// one. It checks them once all exist, since one may lead through another.
 func (t *tree) link() error {
 	for _, e := range t.links {
 		if err := t.root.Symlink(e.Link, e.Path); errors.Is(err, fs.ErrExist) {

@@ -22,12 +22,12 @@ import (
 	"dunnage.dev/dunnage/internal/source/limit"
 )
 
-// Fetcher holds the downloads of one load until it is closed. The zero value is ready.
+// Fetcher keeps the downloads of one load until it is closed. The zero value is ready.
 type Fetcher struct {
 	Route
 	// Key, if set, must have signed everything that is downloaded.
 	Key crypto.PublicKey
-	// Sources are the locations that were fetched, with what each stood for.
+	// Sources are the locations that were fetched, each with its digest or commit.
 	Sources []bundle.Source
 	// Probes tell whether another load would fetch the same.
 	Probes []Probe
@@ -73,7 +73,8 @@ func (f *Fetcher) once(key, name string, fetch func() (download, error)) (downlo
 	if d, ok := f.finished[key]; ok {
 		return d, nil
 	}
-	if f.count++; f.count > limit.Downloads {
+	f.count++
+	if f.count > limit.Downloads {
 		return download{}, limit.Exceeded(name, "is past the limit of %d downloads", limit.Downloads)
 	}
 	d, err := fetch()
@@ -96,7 +97,8 @@ func (f *Fetcher) allowUnsigned(name string) error {
 	if f.Key == nil {
 		return nil
 	}
-	return refusal.New(code.Unverified, name, "cannot carry a signature", "With a key to verify signatures, everything that is downloaded must be a signed oci:// artifact.")
+	return refusal.New(code.Unverified, name, "cannot carry a signature",
+		"With a key to verify signatures, everything that is downloaded must be a signed oci:// artifact.")
 }
 
 // newFolder returns an empty folder for a download.
@@ -134,7 +136,7 @@ func (f *Fetcher) expand(p folder.Path, sub string) (folder.Path, error) {
 }
 
 // unpack returns the part sub of an archive. Without sub, an archive that
-// holds a single folder stands for that folder.
+// contains just one folder gives that folder.
 func (f *Fetcher) unpack(r io.Reader, name, sub string) (folder.Path, error) {
 	dir, err := f.newFolder(name)
 	if err == nil {
@@ -163,7 +165,7 @@ func part(dir folder.Path, sub string) (folder.Path, error) {
 	return p, err
 }
 
-// failure words an error of a fetch.
+// failure adds the location to the error of a fetch, and removes credentials from its text.
 func failure(name string, err error) error {
 	if refused, ok := errors.AsType[*refusal.Error](err); ok {
 		return refused
@@ -173,7 +175,7 @@ func failure(name string, err error) error {
 
 // Cause returns an error of a request with no credentials in its text.
 func Cause(err error) error {
-	if request, ok := err.(*url.Error); ok { //nolint:errorlint // What wraps one has more to say.
+	if request, ok := err.(*url.Error); ok { //nolint:errorlint // An error that wraps a url.Error has context that must stay.
 		err = request.Err
 	}
 	return redacted{err}

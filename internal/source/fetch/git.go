@@ -71,7 +71,8 @@ func (f *Fetcher) clone(ctx context.Context, location string) (download, error) 
 func (f *Fetcher) commit(ctx context.Context, endpoint *transport.Endpoint, ref string) (*object.Commit, io.Closer, error) {
 	if endpoint.Protocol == "file" {
 		if f.Confined() {
-			return nil, nil, refusal.New(code.SourceForbidden, endpoint.String(), "is a repository on disk, and the controller reads no file of its own", "Give the repository's URL.")
+			return nil, nil, refusal.New(code.SourceForbidden, endpoint.String(),
+				"is a repository on disk, and the controller reads no file of its own", "Give the repository's URL.")
 		}
 		local, err := git.PlainOpenWithOptions(endpoint.Path, &git.PlainOpenOptions{EnableDotGitCommonDir: true})
 		if err != nil {
@@ -110,10 +111,11 @@ func (f *Fetcher) commit(ctx context.Context, endpoint *transport.Endpoint, ref 
 
 func openObjects(dir string) *filesystem.Storage {
 	const streamedAbove = 1 << 20
-	return filesystem.NewStorageWithOptions(osfs.New(dir), cache.NewObjectLRUDefault(), filesystem.Options{KeepDescriptors: true, LargeObjectThreshold: streamedAbove})
+	options := filesystem.Options{KeepDescriptors: true, LargeObjectThreshold: streamedAbove}
+	return filesystem.NewStorageWithOptions(osfs.New(dir), cache.NewObjectLRUDefault(), options)
 }
 
-// resolve returns what a branch, a tag or a full commit hash stands for, in git's order.
+// resolve returns the object that a branch, a tag or a full commit hash names. An ambiguous name is resolved as git does.
 func resolve(refs storer.ReferenceStorer, ref string) (plumbing.Hash, error) {
 	if plumbing.IsHash(ref) {
 		return plumbing.NewHash(ref), nil

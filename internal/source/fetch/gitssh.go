@@ -21,7 +21,7 @@ import (
 	"dunnage.dev/dunnage/internal/source/limit"
 )
 
-// sshSession is git's upload-pack over a connection of the guard. Go-git's own
+// sshSession is git's upload-pack over a connection that the guard has made. Go-git's SSH client
 // takes no dialer, and reads the proxy and the ssh_config of the process.
 type sshSession struct {
 	in  io.WriteCloser
@@ -76,7 +76,7 @@ func (l Login) sshConfig(user, address string) (*ssh.ClientConfig, error) {
 	return nil, errors.New("the Secret has no known_hosts to recognise the server by")
 }
 
-// trustHosts goes through a file, since the parser takes nothing else.
+// trustHosts makes config accept the host keys in knownHosts. It writes a temporary file, since the parser reads only files.
 func trustHosts(config *ssh.ClientConfig, knownHosts []byte, address string) error {
 	file, err := os.CreateTemp("", "dunnage-")
 	if err != nil {

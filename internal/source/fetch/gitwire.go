@@ -31,9 +31,11 @@ type uploader interface {
 
 // receive fetches the objects of one commit, without its history where the
 // server allows that. It speaks to the transport itself because go-git's clone
-// takes its HTTP client from a global and bounds nothing. With nowhere to put
-// them, it only resolves the ref.
-func (r Route) receive(ctx context.Context, endpoint *transport.Endpoint, ref string, into storer.Storer, stall time.Duration) (hash plumbing.Hash, err error) {
+// takes its HTTP client from a global and bounds nothing. If into is nil,
+// it only resolves the ref.
+func (r Route) receive(
+	ctx context.Context, endpoint *transport.Endpoint, ref string, into storer.Storer, stall time.Duration,
+) (hash plumbing.Hash, err error) {
 	web := r.transport(nil)
 	defer web.close()
 	ctx, progress := watch(ctx, stall)
@@ -64,7 +66,8 @@ func (r Route) receive(ctx context.Context, endpoint *transport.Endpoint, ref st
 	if err != nil {
 		return hash, err
 	}
-	if hash, err = resolve(refs, ref); err != nil || into == nil {
+	hash, err = resolve(refs, ref)
+	if err != nil || into == nil {
 		return hash, err
 	}
 	request, err := packRequest(offer, hash)
@@ -80,13 +83,16 @@ func (r Route) receive(ctx context.Context, endpoint *transport.Endpoint, ref st
 }
 
 // openSession returns a session that is closed when the context ends. Over SSH,
-// go-git heeds no context while it connects, or while it waits for the references.
-func openSession(ctx context.Context, client transport.Transport, endpoint *transport.Endpoint, auth transport.AuthMethod) (transport.UploadPackSession, error) {
+// go-git ignores the context while it connects, or while it waits for the references.
+func openSession(
+	ctx context.Context, client transport.Transport, endpoint *transport.Endpoint, auth transport.AuthMethod,
+) (transport.UploadPackSession, error) {
 	var session transport.UploadPackSession
 	opened := make(chan error, 1)
 	go func() {
 		var err error
-		if session, err = client.NewUploadPackSession(endpoint, auth); err == nil {
+		session, err = client.NewUploadPackSession(endpoint, auth)
+		if err == nil {
 			context.AfterFunc(ctx, func() { _ = session.Close() })
 		}
 		opened <- err
@@ -104,7 +110,8 @@ func packRequest(offer *packp.AdvRefs, hash plumbing.Hash) (*packp.UploadPackReq
 	request.Capabilities.Delete(capability.Sideband)
 	request.Capabilities.Delete(capability.Sideband64k)
 	tips := slices.Collect(maps.Values(offer.References))
-	isTip := slices.Contains(tips, hash) || offer.Head != nil && *offer.Head == hash
+	isHead := offer.Head != nil && *offer.Head == hash
+	isTip := isHead || slices.Contains(tips, hash)
 	if !isTip && !offer.Capabilities.Supports(capability.AllowReachableSHA1InWant) {
 		request.Wants = tips // The commit can be had only as a part of the history.
 		return request, nil
@@ -121,7 +128,7 @@ func packRequest(offer *packp.AdvRefs, hash plumbing.Hash) (*packp.UploadPackReq
 func sshAuth(user string) transport.AuthMethod {
 	return &gitssh.PublicKeysCallback{User: user, Callback: func() (signers []ssh.Signer, _ error) {
 		if agent, err := gitssh.NewSSHAgentAuth(user); err == nil {
-			signers, _ = agent.Callback() // The files may still serve.
+			signers, _ = agent.Callback() // If the agent fails, the key files may still work.
 		}
 		home, _ := os.UserHomeDir()
 		for _, name := range []string{"id_ed25519", "id_ecdsa", "id_rsa"} {

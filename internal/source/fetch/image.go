@@ -7,7 +7,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 )
 
-// ImageLocation reads a reference as a Pod's image is read: unlike in an oci:// location, a first element with no dot or port is no host.
+// ImageLocation turns a reference, as in a Pod's image field, into an oci:// location.
+// In such a reference, a first element with no dot or port is not a host.
 func ImageLocation(ref string) string {
 	first, _, hasPath := strings.Cut(ref, "/")
 	isHost := first == "localhost" || strings.ContainsAny(first, ".:")

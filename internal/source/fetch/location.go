@@ -18,14 +18,14 @@ var (
 	hasScheme = regexp.MustCompile(`^(?i)(git::)?[a-z][a-z0-9+]+://`)
 	// An address as scp writes it, or one on GitHub, which kustomize takes without a scheme.
 	shortGit = regexp.MustCompile(`^(?i)(git::)?([a-z][a-z0-9_-]*@[^/:?]+[:/]|github\.com[:/])`)
-	// Up to the last "@", since a password that was not escaped may hold anything.
+	// Up to the last "@", since a password that was not escaped may contain anything.
 	webUser   = regexp.MustCompile(`^(?i)((?:git::)?https?://)(?:[^/?]*|[^/:?]*:\d*[^/\d].*)@`)
 	otherUser = regexp.MustCompile(`^(?i)((?:git::)?[a-z+]+://)[^/:]*:[^/]*@`)
 	gitMarker = regexp.MustCompile(`\.git(/|$)|/_git/[^/]+`)
 )
 
 // IsRemote reports whether a location is a URL, by its spelling. A file that
-// exists under the same name comes first.
+// exists under the same name takes precedence.
 func IsRemote(location string) bool {
 	return hasScheme.MatchString(location) || shortGit.MatchString(location)
 }
@@ -92,7 +92,12 @@ func isGit(location string) bool {
 	if !a.isWeb() || strings.HasPrefix(location, "git::") || gitMarker.MatchString(a.path) {
 		return true
 	}
-	return !a.namesFile() && (a.sub != "" || refOf(a.query) != "" && !strings.HasSuffix(a.path, "/raw"))
+	if a.namesFile() {
+		return false
+	}
+	// GitLab serves a single file at a URL that ends in "/raw?ref=BRANCH".
+	namesRef := refOf(a.query) != "" && !strings.HasSuffix(a.path, "/raw")
+	return a.sub != "" || namesRef
 }
 
 // repository splits a location in kustomize's spelling. Without "//", the

@@ -18,8 +18,8 @@ import (
 	"dunnage.dev/dunnage/internal/fileio"
 )
 
-// Login is what a Secret holds for one location. It goes to that location's
-// server alone, but for the entries of a Docker configuration, which name theirs.
+// Login is the credentials that a Secret has for one location. They are sent only to that location's
+// server. The entries of a Docker configuration are the exception: each names its own server.
 type Login struct {
 	server             string // As serverOf gives it.
 	username, password string
@@ -47,7 +47,7 @@ func NewLogin(location string, secret map[string][]byte, insecure bool) (login L
 			login.roots = x509.NewCertPool()
 		}
 		if !login.roots.AppendCertsFromPEM(ca) {
-			return Login{}, errors.New("the Secret's ca.crt holds no certificate in PEM")
+			return Login{}, errors.New("the Secret's ca.crt contains no certificate in PEM")
 		}
 	}
 	if len(secret["tls.crt"])+len(secret["tls.key"]) > 0 {
@@ -57,14 +57,15 @@ func NewLogin(location string, secret map[string][]byte, insecure bool) (login L
 		}
 		login.certificates = []tls.Certificate{pair}
 	}
-	held := len(login.authorization()) + len(login.sshKey) + len(login.knownHosts) + len(login.certificates)
-	if len(secret) > 0 && held == 0 && login.roots == nil && login.registries == nil {
-		return Login{}, errors.New("the Secret has none of the keys .dockerconfigjson, username, password, bearerToken, ssh-privatekey, ca.crt and tls.crt")
+	credentials := len(login.authorization()) + len(login.sshKey) + len(login.knownHosts) + len(login.certificates)
+	if len(secret) > 0 && credentials == 0 && login.roots == nil && login.registries == nil {
+		return Login{}, errors.New("the Secret has none of the keys " +
+			".dockerconfigjson, username, password, bearerToken, ssh-privatekey, ca.crt and tls.crt")
 	}
 	return login, nil
 }
 
-// dockerLogins takes the logins alone: a configuration may also name programs to run.
+// dockerLogins reads only the logins of a Docker configuration, and ignores the credential helpers, which are programs to run.
 func dockerLogins(config, legacy string) (map[string]authn.AuthConfig, error) {
 	if config == "" && legacy == "" {
 		return nil, nil
@@ -76,7 +77,8 @@ func dockerLogins(config, legacy string) (map[string]authn.AuthConfig, error) {
 	logins := map[string]authn.AuthConfig{}
 	for key, login := range file.Auths {
 		host, path, _ := strings.Cut(strings.TrimPrefix(key, hasScheme.FindString(key)), "/")
-		if path = strings.Trim(path, "/"); path == "v1" || path == "v2" {
+		path = strings.Trim(path, "/")
+		if path == "v1" || path == "v2" {
 			path = ""
 		}
 		if registry, err := name.NewRegistry(strings.ToLower(host)); err == nil && host != "" {

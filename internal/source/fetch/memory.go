@@ -31,7 +31,7 @@ func (f *Fetcher) FromMemory(name string, files []folder.File) (p folder.Path, r
 		seen := map[string]bool{}
 		once := func(e archive.Entry) error {
 			if seen[e.Path] && !e.Type.IsDir() {
-				return refusal.New(code.InvalidSource, name, fmt.Sprintf("holds %q twice", e.Path), "Rename one, or put it in another folder.")
+				return refusal.New(code.InvalidSource, name, fmt.Sprintf("contains %q twice", e.Path), "Rename one, or put it in another folder.")
 			}
 			seen[e.Path] = true
 			return visit(e)
@@ -51,7 +51,8 @@ func eachEntryOf(file folder.File, name string, visit func(archive.Entry) error)
 		return visit(archive.Entry{Path: file.Rel, Size: body.Size(), Body: body})
 	}
 	return archive.Each(body, folder.Below(name, file.Rel), func(e archive.Entry) error {
-		if e.Path = path.Join(dir, e.Path); e.Type == 0 && e.Link != "" {
+		e.Path = path.Join(dir, e.Path)
+		if e.Type == 0 && e.Link != "" {
 			e.Link = path.Join(dir, e.Link)
 		}
 		return visit(e)

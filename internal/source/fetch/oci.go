@@ -56,7 +56,8 @@ func (f *Fetcher) pull(ctx context.Context, location, version string) (download,
 	}
 	var size int64
 	for _, layer := range manifest.Layers {
-		if size += layer.Size; size > limit.SourceBytes || layer.Size < 0 {
+		size += layer.Size
+		if size > limit.SourceBytes || layer.Size < 0 {
 			return download{}, limit.TooLarge(name, limit.SourceBytes)
 		}
 	}
@@ -82,7 +83,8 @@ func anyImage(found *remote.Descriptor) (v1.Image, error) {
 		return nil, err
 	}
 	for _, m := range listed.Manifests {
-		if m.MediaType.IsImage() && (m.Platform == nil || m.Platform.OS != "unknown") { // That is an attestation.
+		isAttestation := m.Platform != nil && m.Platform.OS == "unknown"
+		if m.MediaType.IsImage() && !isAttestation {
 			return index.Image(m.Digest)
 		}
 	}
@@ -146,7 +148,7 @@ func (f *Fetcher) unpackImage(image v1.Image, layers []v1.Descriptor, name, sub 
 	return dir, errors.New("the image has no /manifests; name another folder in it with //PATH")
 }
 
-// overlay holds the paths that upper layers have replaced or removed, with all that is below them.
+// overlay is the set of paths that upper layers have replaced or removed, with all that is below them.
 type overlay map[string]bool
 
 func (o overlay) add(layer io.Reader, name string, visit func(archive.Entry) error) error {

@@ -33,8 +33,8 @@ func (t tlsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
 		return response, err
 	}
 	discard(request)
-	// The library falls back to HTTP for a private address whenever HTTPS fails. That is no
-	// refusal of the source, since the registry may merely be down.
+	// The library falls back to HTTP for a private address whenever HTTPS fails. That is an
+	// error and not a finding, since the registry may merely be down.
 	if request.URL.Path == "/v2/" && request.Response == nil {
 		return nil, errors.New("HTTP is not tried without the setting " + remedy.PlainHTTP)
 	}
@@ -50,7 +50,7 @@ type tlsForLogins struct {
 }
 
 func (t tlsForLogins) RoundTrip(request *http.Request) (*http.Response, error) {
-	// The client has made a header of a login in the URL by now. That of a Secret is added later.
+	// The client has made a header of a login in the URL by now. A Secret's login is added by a later transport.
 	getsSecret := t.route.Login.authorization() != "" && t.route.Login.server == server(request.URL)
 	hasLogin := getsSecret || request.Header.Get("Authorization") != ""
 	if !hasLogin || request.URL.Scheme == "https" || t.route.staysOnMachine(request) {

@@ -12,12 +12,12 @@ import (
 	"dunnage.dev/dunnage/internal/source/limit"
 )
 
-// Probe says how to ask whether a location still stands for what was fetched, at less cost than fetching it.
+// Probe says how to ask whether a location still has the content that was fetched, at less cost than fetching it.
 // It has none of the content, and it passes between processes as JSON. One of Web, Git and OCI is set.
 type Probe struct {
-	// Source is that of the Route by which it was fetched.
+	// Source is the Route.Source with which the location was fetched.
 	Source int
-	// Was is the digest or commit that it stood for.
+	// Was is the digest or commit that was fetched.
 	Was string
 	Web *webProbe
 	Git *gitProbe

@@ -50,7 +50,7 @@ func (r Route) OpenRegistry(ctx context.Context) (*Registry, error) {
 // Close ends the connection.
 func (r *Registry) Close() { r.web.close() }
 
-// Reference parses an oci:// location, whose first element is always the host. Pinned reports whether it has a tag or a digest.
+// Reference parses an oci:// location, whose first element is always the host. pinned says whether it has a tag or a digest.
 func (r Route) Reference(location string) (ref name.Reference, pinned bool, err error) {
 	a := parse(location)
 	if strings.Contains(a.host, "@") {
@@ -75,8 +75,8 @@ func (r Route) Reference(location string) (ref name.Reference, pinned bool, err 
 	return repo.Tag(ref.Identifier()), strings.Contains(a.path, ":"), nil
 }
 
-// find returns the manifest that a location names. Without a tag that is the
-// highest one within version or, without that too, "latest" if there is one.
+// find returns the manifest that a location names. If the location has no tag, it takes the highest tag
+// within version. If version is empty too, it takes "latest", or else the highest tag.
 func (r *Registry) find(location, version string) (*remote.Descriptor, name.Repository, error) {
 	ref, pinned, err := r.route.Reference(location)
 	if err != nil {
@@ -92,7 +92,8 @@ func (r *Registry) find(location, version string) (*remote.Descriptor, name.Repo
 	}
 	found, err := remote.Get(ref, r.Options...)
 	if !pinned && notFound(err) {
-		if ref, err = r.highest(repo, version); err == nil {
+		ref, err = r.highest(repo, version)
+		if err == nil {
 			found, err = remote.Get(ref, r.Options...)
 		}
 	}
@@ -125,15 +126,19 @@ func (r *Registry) highest(repo name.Repository, constraint string) (name.Refere
 // Highest returns the index of the version that is the constraint, or else of
 // the highest within it. No constraint means any that is not a pre-release.
 func Highest(versions []string, constraint string) (int, error) {
-	within, err := semver.NewConstraint(cmp.Or(constraint, "*"))
+	within, constraintErr := semver.NewConstraint(cmp.Or(constraint, "*"))
 	var best *semver.Version
 	index := -1
 	for i, text := range versions {
 		if text == constraint && text != "" {
 			return i, nil
 		}
-		if v, badVersion := semver.NewVersion(text); err == nil && badVersion == nil && within.Check(v) && (best == nil || v.GreaterThan(best)) {
-			best, index = v, i
+		version, versionErr := semver.NewVersion(text)
+		if constraintErr != nil || versionErr != nil || !within.Check(version) {
+			continue
+		}
+		if best == nil || version.GreaterThan(best) {
+			best, index = version, i
 		}
 	}
 	if index < 0 {
@@ -147,7 +152,7 @@ func notFound(err error) bool {
 	return ok && answer.StatusCode == http.StatusNotFound
 }
 
-// helmLogins are those of "helm registry login", which keeps them in Docker's format.
+// helmLogins is the keychain of "helm registry login", which keeps them in Docker's format.
 type helmLogins struct{}
 
 func (helmLogins) Resolve(target authn.Resource) (authn.Authenticator, error) {
@@ -168,7 +173,8 @@ func (helmLogins) Resolve(target authn.Resource) (authn.Authenticator, error) {
 		host = authn.DefaultAuthKey
 	}
 	login, err := logins.GetAuthConfig(host)
-	if err != nil || login.Password == "" && login.IdentityToken == "" && login.RegistryToken == "" {
+	hasLogin := login.Password != "" || login.IdentityToken != "" || login.RegistryToken != ""
+	if err != nil || !hasLogin {
 		return authn.Anonymous, err
 	}
 	return authn.FromConfig(authn.AuthConfig{

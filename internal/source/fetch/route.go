@@ -9,12 +9,12 @@ import (
 	"dunnage.dev/dunnage/internal/source/limit"
 )
 
-// Route is the way to servers. The zero value is the user's own: with their
-// logins and proxy, and to any address or repository on disk.
+// Route says how servers are reached. The zero value acts as the user: it uses their
+// logins and proxy, and reaches any address, and git repositories on disk.
 type Route struct {
 	// Guard, if set, makes every connection, and nothing of the user's is used.
 	Guard Dialer
-	// Login counts only with a guard.
+	// Login is used only if Guard is set.
 	Login Login
 	// PlainHTTP lets a registry that is not on loopback be reached without TLS, and any other server get a login without it.
 	PlainHTTP bool
@@ -27,15 +27,15 @@ type Dialer interface {
 	DialContext(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-// Confined reports whether the source is a tenant's, who must gain nothing of the process that loads it.
+// Confined reports whether the source is a tenant's. It must then not use this process's files, logins or proxy.
 func (r Route) Confined() bool { return r.Guard != nil }
 
-// transport returns a new transport. The configuration is that of one of the user's chart repositories.
+// transport returns a new transport. config, if set, comes from one of the user's Helm repositories.
 func (r Route) transport(config *tls.Config) bounded {
 	if !r.Confined() {
 		return bounded{&http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, ForceAttemptHTTP2: true}, limit.Stall}
 	}
-	// With no proxy, since that would connect where the guard cannot see.
+	// No proxy is used, since a proxy would connect where the guard cannot see.
 	guarded := func(config *tls.Config) *http.Transport {
 		return &http.Transport{DialContext: r.Guard.DialContext, TLSClientConfig: config, ForceAttemptHTTP2: true}
 	}

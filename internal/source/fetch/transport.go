@@ -13,7 +13,7 @@ import (
 
 const maxRedirects = 10
 
-// bounded is a transport that gives up on a server that stalls, or sends more than a source may hold.
+// bounded is a transport that gives up on a server that stalls, or sends more than the limit on a source.
 type bounded struct {
 	next interface {
 		http.RoundTripper
@@ -24,7 +24,7 @@ type bounded struct {
 
 func (t bounded) close() { t.next.CloseIdleConnections() }
 
-// client returns a client for a server that is no registry.
+// client returns a client for a server that is not an OCI registry.
 func (r Route) client(web bounded) *http.Client {
 	var checked http.RoundTripper = tlsForLogins{web, r}
 	if r.PlainHTTP {
@@ -38,7 +38,8 @@ func (r Route) client(web bounded) *http.Client {
 			return errors.New("it redirects from https to an address without TLS")
 		}
 		// Go would pass a login on to another port or a subdomain, and a token in the query to anyone.
-		if next.Header.Del("Referer"); server(next.URL) != server(via[0].URL) && next.URL.Host != via[0].URL.Host {
+		next.Header.Del("Referer")
+		if server(next.URL) != server(via[0].URL) && next.URL.Host != via[0].URL.Host {
 			next.Header.Del("Authorization")
 		}
 		return nil
@@ -74,7 +75,7 @@ type watched struct {
 	cancel context.CancelCauseFunc
 }
 
-// watch returns a context that ends once there has been no progress for the time of stall.
+// watch returns a context that ends once there has been no progress for the duration stall.
 func watch(ctx context.Context, stall time.Duration) (context.Context, *watched) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	timer := time.AfterFunc(stall, func() { cancel(fmt.Errorf("the server sent nothing for %s", stall)) })

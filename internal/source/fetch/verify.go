@@ -73,12 +73,13 @@ func (r *Registry) verify(artifact name.Digest, key crypto.PublicKey, location s
 	if count == 0 {
 		return refusal.New(code.Unverified, location, digest+" has no signature", "Sign it with 'cosign sign --key', or check the location.")
 	}
-	return refusal.New(code.Unverified, location, "the key has not signed "+digest+", though something has", "Check that the key is the publisher's. If it is, do not install this.")
+	return refusal.New(code.Unverified, location, "the key has not signed "+digest+", though something has",
+		"Check that the key is the publisher's. If it is, do not install this.")
 }
 
 // anySigns reports whether a signature in a manifest is good, and how many it tried.
-func (r *Registry) anySigns(holder name.Reference, key crypto.PublicKey, digest string) (signed bool, count int, err error) {
-	image, err := remote.Image(holder, r.Options...)
+func (r *Registry) anySigns(signatures name.Reference, key crypto.PublicKey, digest string) (signed bool, count int, err error) {
+	image, err := remote.Image(signatures, r.Options...)
 	if notFound(err) {
 		return false, 0, nil
 	} else if err != nil {
@@ -90,7 +91,8 @@ func (r *Registry) anySigns(holder name.Reference, key crypto.PublicKey, digest 
 	}
 	for _, layer := range m.Layers[:min(len(m.Layers), maxSignatures)] {
 		signature, simple := layer.Annotations[signatureKey]
-		if !simple && !strings.HasPrefix(string(layer.MediaType), sigstoreBundle) || layer.Size > signatureBytes {
+		isSignature := simple || strings.HasPrefix(string(layer.MediaType), sigstoreBundle)
+		if !isSignature || layer.Size > signatureBytes {
 			continue
 		}
 		count++
@@ -98,11 +100,16 @@ func (r *Registry) anySigns(holder name.Reference, key crypto.PublicKey, digest 
 		if err != nil {
 			return false, count, err
 		}
-		payload, err := limit.ReadAll(body, holder.String(), signatureBytes)
+		payload, err := limit.ReadAll(body, signatures.String(), signatureBytes)
 		if err := errors.Join(err, body.Close()); err != nil {
 			return false, count, err
 		}
-		if simple && simpleSigns(payload, signature, key, digest) || !simple && bundleSigns(payload, key, digest) {
+		if simple {
+			signed = simpleSigns(payload, signature, key, digest)
+		} else {
+			signed = bundleSigns(payload, key, digest)
+		}
+		if signed {
 			return true, count, nil
 		}
 	}
@@ -110,7 +117,7 @@ func (r *Registry) anySigns(holder name.Reference, key crypto.PublicKey, digest 
 }
 
 func simpleSigns(payload []byte, signature string, key crypto.PublicKey, digest string) bool {
-	var claim struct {
+	var statement struct {
 		Critical struct {
 			Image struct {
 				Digest string `json:"docker-manifest-digest"`
@@ -118,7 +125,7 @@ func simpleSigns(payload []byte, signature string, key crypto.PublicKey, digest 
 		}
 	}
 	raw, err := base64.StdEncoding.DecodeString(signature)
-	return err == nil && signs(key, payload, raw) && json.Unmarshal(payload, &claim) == nil && claim.Critical.Image.Digest == digest
+	return err == nil && signs(key, payload, raw) && json.Unmarshal(payload, &statement) == nil && statement.Critical.Image.Digest == digest
 }
 
 func bundleSigns(data []byte, key crypto.PublicKey, digest string) bool {
@@ -154,7 +161,8 @@ func signs(key crypto.PublicKey, message, signature []byte) bool {
 		return rsa.VerifyPKCS1v15(key, crypto.SHA256, sum[:], signature) == nil
 	case ed25519.PublicKey:
 		prehashed := sha512.Sum512(message) // Cosign 3 signs this, and cosign 2 the message.
-		return ed25519.Verify(key, message, signature) || ed25519.VerifyWithOptions(key, prehashed[:], signature, &ed25519.Options{Hash: crypto.SHA512}) == nil
+		return ed25519.Verify(key, message, signature) ||
+			ed25519.VerifyWithOptions(key, prehashed[:], signature, &ed25519.Options{Hash: crypto.SHA512}) == nil
 	}
 	return false
 }

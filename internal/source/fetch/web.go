@@ -64,7 +64,8 @@ func (f *Fetcher) Archive(ctx context.Context, location string, access Access, s
 		if want := "sha256:" + strings.TrimPrefix(sum, "sha256:"); sum != "" && d.resolved != want {
 			return download{}, fmt.Errorf("its digest is %s, and the repository's index gives %s", d.resolved, want)
 		}
-		if d.Path, err = f.Expand(d.Path); err == nil && !d.IsDir() {
+		d.Path, err = f.Expand(d.Path)
+		if err == nil && !d.IsDir() {
 			err = errors.New("it is not an archive")
 		}
 		return d, err
@@ -113,7 +114,7 @@ type request struct {
 	location string
 	access   Access
 	maxBytes int64
-	// etag, if set, asks only for a file with another.
+	// etag, if set, asks for the file only if its ETag has changed.
 	etag string
 	// pinned is set for a file whose sum is known, so that it needs no probe.
 	pinned bool
@@ -127,14 +128,15 @@ func (f *Fetcher) save(ctx context.Context, r request) (download, error) {
 	if err != nil {
 		return download{}, err
 	}
-	// Under its own name, a lone Chart.yaml or kustomization would stand for a folder that is not there.
+	// Under its own name, a lone Chart.yaml or kustomization would be taken to mean its whole folder.
 	p.Disk = p.Join("download" + path.Ext(path.Base(parse(r.location).path))).Disk
 	file, err := os.Create(p.Disk)
 	if err != nil {
 		return download{}, err
 	}
 	sum, etag, err := f.get(ctx, r, file)
-	if err = cmp.Or(err, file.Close()); err == nil && !r.pinned {
+	err = cmp.Or(err, file.Close())
+	if err == nil && !r.pinned {
 		f.Probes = append(f.Probes, Probe{Source: f.Source, Was: sum, Web: &webProbe{
 			Location: r.location, Username: r.access.Username, Password: r.access.Password, ETag: etag, MaxBytes: r.maxBytes, Archive: r.archive,
 		}})

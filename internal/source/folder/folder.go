@@ -27,7 +27,8 @@ func Visible(rel string, _ fs.FileInfo) bool { return !strings.HasPrefix(path.Ba
 
 // VisibleManifests is the filter that takes the YAML and JSON files that are not hidden.
 func VisibleManifests(rel string, info fs.FileInfo) bool {
-	return Visible(rel, info) && (info.IsDir() || IsManifest(rel))
+	mayHaveObjects := info.IsDir() || IsManifest(rel)
+	return mayHaveObjects && Visible(rel, info)
 }
 
 // IsManifest reports whether a file's name marks it as YAML or JSON.
@@ -39,7 +40,7 @@ func IsManifest(name string) bool {
 	return false
 }
 
-// Manifests reads the YAML and JSON files below the folder root, but for the one at except.
+// Manifests reads the YAML and JSON files below the folder root, except for the file at the relative path except.
 func Manifests(ctx context.Context, root Path, except string) ([]manifest.File, error) {
 	found, err := Files(ctx, root, &limit.Tally{Source: root.Name}, func(rel string, info fs.FileInfo) bool {
 		return rel != except && VisibleManifests(rel, info)

@@ -14,7 +14,7 @@ import (
 type Path struct {
 	Disk string
 	Name string
-	// Root, if set, is the folder of the download that holds Disk. Nothing in
+	// Root, if set, is the folder of the download that contains Disk. Nothing in
 	// it may refer to a file outside it.
 	Root string
 	// Packed marks the one folder of an archive, as "helm package" writes it.
@@ -36,7 +36,7 @@ func (p Path) Join(rel string) Path {
 	return Path{Disk: disk, Name: Below(p.Name, rel), Root: p.Root}
 }
 
-// Below returns the name of something below a location, before its query.
+// Below appends a relative path to a location. A "?ref=" query stays at the end.
 func Below(location, rel string) string {
 	base, ref, pinned := strings.Cut(location, "?ref=")
 	name := strings.TrimSuffix(base, "/") + "/" + strings.TrimPrefix(rel, "./")
@@ -53,7 +53,10 @@ func (p Path) Resolve(ref string) (Path, error) {
 	if filepath.IsAbs(ref) {
 		target = Local(ref)
 	}
-	if p.Root != "" && (filepath.IsAbs(ref) || !Within(p.Root, target.Disk)) {
+	if p.Root == "" {
+		return target, nil
+	}
+	if filepath.IsAbs(ref) || !Within(p.Root, target.Disk) {
 		return Path{}, refusal.Escape(p.Name, ref)
 	}
 	return target, nil
@@ -83,7 +86,7 @@ func (p Path) IsFile() bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-// Has reports whether the folder p holds a regular file of that name.
+// Has reports whether the folder p contains a regular file of that name.
 func (p Path) Has(rel string) bool { return p.Join(rel).IsFile() }
 
 // Read returns the content of the file p, which may be a pipe.

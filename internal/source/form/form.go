@@ -29,7 +29,7 @@ const (
 	ProjectFile = "dunnage.yaml"
 	ChartFile   = "Chart.yaml"
 	OLMFile     = "metadata/annotations.yaml"
-	// Manifests is the folder of an image or an OLM bundle that holds its objects.
+	// Manifests is the folder of an image or an OLM bundle that contains its objects.
 	Manifests = "manifests"
 )
 
@@ -41,8 +41,8 @@ func KustomizationFiles() []string {
 	return []string{"kustomization.yaml", "kustomization.yml", "Kustomization"}
 }
 
-// Of returns the form of p, and the folder or file that holds it: the file
-// that marks a form stands for its folder.
+// Of returns the form of p, and the folder or file to read. If p is the file
+// that marks a form, such as Chart.yaml, that is the file's folder.
 func Of(p folder.Path) (Form, folder.Path) {
 	if p.IsDir() {
 		if p.Has(ProjectFile) {
@@ -90,12 +90,19 @@ func OnlyChart(dir folder.Path) (folder.Path, bool) {
 	return dir, false
 }
 
-// MayRender reports whether a location may hold a chart or an OLM bundle, without reading or fetching it.
+// MayRender reports whether a location may contain a chart or an OLM bundle, without reading or fetching it.
 func MayRender(location string) bool {
 	p := folder.Local(location)
 	if !p.Exists() {
-		return location != "-" && (strings.Contains(location, ":") || !folder.IsManifest(location))
+		mayBeURL := strings.Contains(location, ":")
+		isMissingManifest := folder.IsManifest(location) && !mayBeURL
+		return location != "-" && !isMissingManifest
 	}
-	found, _ := Of(p)
-	return found != Kustomization && (found != Plain || p.IsFile() && !folder.IsManifest(location))
+	switch found, _ := Of(p); found {
+	case Kustomization:
+		return false
+	case Plain:
+		return p.IsFile() && !folder.IsManifest(location) // It may be an archive.
+	}
+	return true
 }

@@ -13,7 +13,8 @@ type aligned struct {
 	old string
 }
 
-// align finds the old text of each span that it can place beyond doubt. Recorded are the draws of the last run.
+// align finds, for each span of a new value, the text that the old value has in its place. It leaves out a span
+// for which that is ambiguous. recorded has the results of the last run.
 func align(now, old string, spans []span, recorded []string) []aligned {
 	if old == "" {
 		return nil
@@ -36,7 +37,7 @@ func disjoint(spans []span) (kept []span) {
 	return kept
 }
 
-// alignWhole is for a value in which nothing but the draws differs.
+// alignWhole is for a value in which nothing but the results differs.
 func alignWhole(now, old string, spans []span) (found []aligned) {
 	if len(spans) == 1 && spans[0].end-spans[0].start == len(now) {
 		return []aligned{{spans[0], old}} // The old value stays even if the chart now asks for another length.
@@ -82,8 +83,8 @@ func alignByLabel(now, old string, spans []span, recorded []string) (found []ali
 	return found
 }
 
-// candidatesIn returns the parts of an old value that may have been drawn, and that the new value lacks:
-// the last run's draws, and the words that are as long as a span.
+// candidatesIn returns the parts of an old value that may have been generated, and that the new value lacks:
+// the last run's results, and the words that are as long as a span.
 func candidatesIn(old, now string, spans []span, recorded []string) (candidates []span) {
 	for _, text := range recorded {
 		if s, ok := findText(old, text); ok {

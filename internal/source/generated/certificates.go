@@ -18,15 +18,16 @@ import (
 	"dunnage.dev/dunnage/internal/source/renewal"
 )
 
-// LostKey stands for the key of a certificate that was found in the cluster without it. Charts rarely store their CA's key.
+// LostKey is used as the private key of a certificate that was found in the cluster without its key.
+// Charts rarely store their CA's key.
 const LostKey = "dunnage-has-no-key-for-this-certificate"
 
 // pair is the result of sprig's certificate functions.
 type pair struct{ Cert, Key string }
 
-// pairOf returns the zero value for another kind of draw.
-func pairOf(draw json.RawMessage) (p pair) {
-	if json.Unmarshal(draw, &p) != nil {
+// pairOf returns the zero value for a result that is not a certificate.
+func pairOf(result json.RawMessage) (p pair) {
+	if json.Unmarshal(result, &p) != nil {
 		return pair{}
 	}
 	return p
@@ -58,35 +59,36 @@ func oldKey(fresh, old string, taken sets.Set[string]) json.RawMessage {
 	return nil
 }
 
-// oldCertificate finds a call's old certificate in an old value, or by its key there.
-func (m *matcher) oldCertificate(a *attempt, c Call, old string, taken sets.Set[string]) (draw json.RawMessage, spent bool) {
+// oldCertificate finds a call's old certificate in an old value, or by its private key there.
+// obsolete is set if it has found only a certificate that must be replaced.
+func (m *matcher) oldCertificate(a *attempt, c Call, old string, taken sets.Set[string]) (result json.RawMessage, obsolete bool) {
 	certs := blocksIn(old, "CERTIFICATE")
 	if keys := blocksIn(old, "PRIVATE KEY"); len(keys) > 0 {
 		certs = append(certs, slices.DeleteFunc(m.knownCertificates(a, c), func(cert string) bool { return keyOf(cert, keys) == "" })...)
 	}
 	for _, cert := range certs {
-		if taken.Has(cert) || !descends(cert, c, a.draws[c.Key]) {
+		if taken.Has(cert) || !descends(cert, c, a.results[c.Key]) {
 			continue
 		}
-		if m.stillServes(cert, a.draws[c.Key]) {
+		if m.stillServes(cert, a.results[c.Key]) {
 			return m.withKey(a, c, cert), false
 		}
-		spent = true
+		obsolete = true
 	}
-	return nil, spent
+	return nil, obsolete
 }
 
-// knownCertificates returns those of the last run's draws, and those in the old forms
+// knownCertificates returns the certificates among the last run's results, and those in the old versions
 // of the objects that have the call's new certificate, such as a webhook's caBundle.
 func (m *matcher) knownCertificates(a *attempt, c Call) (certs []string) {
-	for _, draw := range m.knownDraws(c) {
-		certs = append(certs, blocksIn(pairOf(draw).Cert, "CERTIFICATE")...)
+	for _, result := range m.knownResults(c) {
+		certs = append(certs, blocksIn(pairOf(result).Cert, "CERTIFICATE")...)
 	}
 	textIn := func(o bundle.Object) string {
-		return unfolded(strings.Join(slices.DeleteFunc(stringsIn(o.Object), func(s string) bool { return len(s) < minPEM }), "\n"))
+		return withBase64Decoded(strings.Join(slices.DeleteFunc(stringsIn(o.Object), func(s string) bool { return len(s) < minPEM }), "\n"))
 	}
 	for _, o := range a.Objects {
-		if position(textIn(o), a.draws[c.Key]) < 0 {
+		if position(textIn(o), a.results[c.Key]) < 0 {
 			continue
 		}
 		if was, ok := m.before(o.GroupVersionKind().Version, o.Ref()); ok {
@@ -99,16 +101,16 @@ func (m *matcher) knownCertificates(a *attempt, c Call) (certs []string) {
 // minPEM is less than the length of any key or certificate.
 const minPEM = 100
 
-// withKey joins an old certificate with its key: from the call's argument, the last run's draws or the old Secrets.
+// withKey joins an old certificate with its key: from the call's argument, the last run's results or the old Secrets.
 func (m *matcher) withKey(a *attempt, c Call, cert string) json.RawMessage {
-	keys := []string{pairOf(a.draws[c.Key]).Key}
-	for _, draw := range m.knownDraws(c) {
-		if p := pairOf(draw); p.Cert == cert {
+	keys := []string{pairOf(a.results[c.Key]).Key}
+	for _, result := range m.knownResults(c) {
+		if p := pairOf(result); p.Cert == cert {
 			keys = append(keys, p.Key)
 		}
 	}
 	for _, f := range a.showing(c) {
-		keys = append(keys, blocksIn(unfolded(m.old(f)), "PRIVATE KEY")...)
+		keys = append(keys, blocksIn(withBase64Decoded(m.old(f)), "PRIVATE KEY")...)
 	}
 	return encode(pair{Cert: cert, Key: cmp.Or(keyOf(cert, keys), LostKey)})
 }
@@ -148,10 +150,11 @@ func signerOf(c Call) pair {
 	return pair{}
 }
 
-// stillServes is false for a certificate that is due, or that has other names than the chart now asks for. A CA's name does not matter.
+// stillServes is false for a certificate that is due for renewal, or that has other names than the chart now asks for.
+// A CA's name does not matter.
 func (m *matcher) stillServes(cert string, fresh json.RawMessage) bool {
 	old, now := renewal.Parse([]byte(cert)), renewal.Parse([]byte(textOf(fresh)))
-	if m.spentCerts.Has(cert) || renewal.Due(old, m.Now) || now == nil {
+	if m.obsoleteCerts.Has(cert) || renewal.Due(old, m.Now) || now == nil {
 		return false
 	}
 	return old.IsCA || namesOf(old).Equal(namesOf(now))
@@ -168,8 +171,8 @@ func namesOf(cert *x509.Certificate) sets.Set[string] {
 // keylessInUse returns the certificates whose lost key the chart prints, or needs for a new certificate.
 func (a *attempt) keylessInUse() (certs []string) {
 	for _, c := range a.Calls {
-		own, ca := pairOf(a.draws[c.Key]), signerOf(c)
-		if ca.Key == LostKey && !descends(own.Cert, c, a.draws[c.Key]) {
+		own, ca := pairOf(a.results[c.Key]), signerOf(c)
+		if ca.Key == LostKey && !descends(own.Cert, c, a.results[c.Key]) {
 			certs = append(certs, ca.Cert)
 		}
 		if own.Key == LostKey && a.printsLostKey() {
@@ -180,14 +183,14 @@ func (a *attempt) keylessInUse() (certs []string) {
 }
 
 func (a *attempt) printsLostKey() bool {
-	return slices.ContainsFunc(a.order, func(f Field) bool { return strings.Contains(unfolded(a.fields[f]), LostKey) })
+	return slices.ContainsFunc(a.order, func(f Field) bool { return strings.Contains(withBase64Decoded(a.fields[f]), LostKey) })
 }
 
-// forgetting returns the changes that draw these certificates anew.
-func (a *attempt) forgetting(certs sets.Set[string]) Draws {
-	changes := Draws{}
-	for key, draw := range a.draws {
-		if certs.Has(textOf(draw)) {
+// forgetting returns the changes that generate these certificates again.
+func (a *attempt) forgetting(certs sets.Set[string]) Results {
+	changes := Results{}
+	for key, result := range a.results {
+		if certs.Has(textOf(result)) {
 			changes[key] = nil
 		}
 	}

@@ -11,15 +11,16 @@ import (
 // Revision is what is needed of a revision before the last.
 type Revision struct {
 	Secrets []bundle.Object
-	// Memories has one for each of its charts.
-	Memories []Memory
+	// Caches has the cache of each of the revision's charts.
+	Caches []Cache
 }
 
-// recall looks beyond the last run for the keys that only open calls reach, and reports whether it has found a value.
-// A key comes back after a rollback, or when a feature is switched on again, and a volume may still need its old value.
+// recall looks in the cluster and in earlier revisions for the fields of open calls that the last run lacked, and reports
+// whether it has found a value. A field comes back after a rollback, or when a feature is switched on again,
+// and a volume may still need its old value.
 func (m *matcher) recall(a *attempt, uses []use) (found bool) {
 	for _, u := range uses {
-		if a.settled.Has(u.call.Key) || m.asked(u.fields...) {
+		if a.settled.Has(u.call.Key) || m.shouldRegenerate(u.fields...) {
 			continue
 		}
 		for _, f := range u.fields {
@@ -30,25 +31,25 @@ func (m *matcher) recall(a *attempt, uses []use) (found bool) {
 			value := cmp.Or(m.liveValue(f), earlier)
 			// A value that another call has now was renamed, and its old name is free for a new one.
 			isRenamed := a.taken().Has(value)
-			isNews := value != m.old(f) || earlier != ""
-			if isRenamed || !isNews {
+			addsInformation := value != m.old(f) || earlier != ""
+			if isRenamed || !addsInformation {
 				continue
 			}
 			m.recalled[f], found = value, true
-			for _, memory := range revision.Memories {
-				m.learn(memory)
+			for _, cache := range revision.Caches {
+				m.learn(cache)
 			}
 		}
 	}
 	return found
 }
 
-// learn makes the draws of an earlier revision candidates, for a key that shows only their hash.
-func (m *matcher) learn(memory Memory) {
-	for _, key := range slices.Sorted(maps.Keys(memory.Draws)) {
-		m.earlierDraws = append(m.earlierDraws, memory.Draws[key])
+// learn makes the results of an earlier revision candidates, for a key that shows only their hash.
+func (m *matcher) learn(cache Cache) {
+	for _, key := range slices.Sorted(maps.Keys(cache.Results)) {
+		m.earlierResults = append(m.earlierResults, cache.Results[key])
 	}
-	m.standIns = append(m.standIns, memory.StandIns...)
+	m.placeholders = append(m.placeholders, cache.Placeholders...)
 }
 
 func (m *matcher) earlier() []Revision {
@@ -68,12 +69,12 @@ func (m *matcher) earlierValue(f Field) (string, Revision) {
 }
 
 // matchReturning is for a password that comes back to a configuration file which has stayed. It takes
-// the draw that an earlier revision made in the same place of the templates, and showed in that file.
+// the result that an earlier revision generated in the same place of the templates, and showed in that file.
 func (m *matcher) matchReturning(a *attempt, uses []use) *attempt {
-	changes, taken := Draws{}, a.taken()
+	changes, taken := Results{}, a.taken()
 	for _, u := range uses {
 		isText := kindOf(u.call.Func) == randomText && u.call.Place.Site != ""
-		if a.settled.Has(u.call.Key) || !isText || m.asked(u.fields...) {
+		if a.settled.Has(u.call.Key) || !isText || m.shouldRegenerate(u.fields...) {
 			continue
 		}
 		for _, f := range a.showing(u.call) {
@@ -82,7 +83,7 @@ func (m *matcher) matchReturning(a *attempt, uses []use) *attempt {
 			}
 			text := m.earlierText(u.call, f)
 			if text != "" && !taken.Has(text) {
-				changes[u.call.Key] = drawOf(u.call, text)
+				changes[u.call.Key] = resultOf(u.call, text)
 				taken.Insert(text)
 				break
 			}
@@ -91,16 +92,16 @@ func (m *matcher) matchReturning(a *attempt, uses []use) *attempt {
 	if len(changes) == 0 {
 		return nil
 	}
-	return m.with(a, changes)
+	return m.renderWith(a, changes)
 }
 
 func (m *matcher) earlierText(c Call, f Field) string {
 	for _, revision := range m.earlier() {
 		value := m.fieldsOf(revision.Secrets...)[f]
-		for _, memory := range revision.Memories {
-			for text, place := range memory.placesByText() {
+		for _, cache := range revision.Caches {
+			for text, place := range cache.placesByText() {
 				_, shown := findText(value, text)
-				if shown && place == c.Place && drawOf(c, text) != nil {
+				if shown && place == c.Place && resultOf(c, text) != nil {
 					return text
 				}
 			}

@@ -29,8 +29,8 @@ func (f Field) compare(other Field) int {
 	return cmp.Or(f.Secret.Compare(other.Secret), strings.Compare(f.Key, other.Key))
 }
 
-// place gives a reference the release's namespace if it has none.
-func (m *matcher) place(ref bundle.Ref) bundle.Ref {
+// withNamespace gives a reference the release's namespace if it has none.
+func (m *matcher) withNamespace(ref bundle.Ref) bundle.Ref {
 	ref.Namespace = cmp.Or(ref.Namespace, m.Namespace)
 	return ref
 }
@@ -45,7 +45,7 @@ func (m *matcher) fieldsOf(objects ...bundle.Object) map[Field]string {
 		for _, section := range secretSections {
 			values, _ := o.Object[section].(map[string]any)
 			for key, value := range values {
-				fields[Field{m.place(o.Ref()), key}] = decoded(section, value)
+				fields[Field{m.withNamespace(o.Ref()), key}] = decoded(section, value)
 			}
 		}
 	}
@@ -70,10 +70,10 @@ func (m *matcher) lastRunFirst(x, y Field) int {
 
 // before returns an object as the last run had it, or else as the cluster has it.
 func (m *matcher) before(version string, ref bundle.Ref) (bundle.Object, bool) {
-	if o, ok := m.last[m.place(ref)]; ok {
+	if o, ok := m.last[m.withNamespace(ref)]; ok {
 		return o, true
 	}
-	live, err := m.Live(version, m.place(ref))
+	live, err := m.Live(version, m.withNamespace(ref))
 	m.err = cmp.Or(m.err, err)
 	return bundle.Object{Unstructured: live}, live != nil
 }
@@ -83,7 +83,8 @@ func (m *matcher) old(f Field) string {
 	if value, recorded := m.lastFields[f]; recorded {
 		return value
 	}
-	return cmp.Or(m.liveValue(f), m.recalled[f]) // A recorded Secret, too, may have a key that no bundle has: it was kept for a volume.
+	// A live Secret of the release may have a key that no bundle has, because that key was kept for a volume.
+	return cmp.Or(m.liveValue(f), m.recalled[f])
 }
 
 func (m *matcher) liveValue(f Field) string {
@@ -95,8 +96,9 @@ func (m *matcher) liveValue(f Field) string {
 	return m.fieldsOf(bundle.Object{Unstructured: live})[f]
 }
 
-// asked reports whether the user wants a new value for one of these fields, which a draw reaches.
-func (m *matcher) asked(fields ...Field) (asked bool) {
+// shouldRegenerate reports whether the user wants a new value for one of these generated fields.
+// It notes each entry of Request.Regenerate that has matched.
+func (m *matcher) shouldRegenerate(fields ...Field) (asked bool) {
 	for _, f := range fields {
 		for _, name := range []string{f.Secret.Name, f.String()} {
 			if slices.Contains(m.Regenerate, name) {
@@ -113,8 +115,8 @@ var (
 	word      = regexp.MustCompile(`[A-Za-z0-9]+`)
 )
 
-// unfolded returns a text followed by what it has in base64, as a kubeconfig has its certificates.
-func unfolded(text string) string {
+// withBase64Decoded returns a text followed by the decoded form of its base64 parts, such as the certificates of a kubeconfig.
+func withBase64Decoded(text string) string {
 	parts := []string{text}
 	for _, run := range base64Run.FindAllString(text, -1) {
 		decoded, err := base64.StdEncoding.DecodeString(run)

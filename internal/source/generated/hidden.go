@@ -9,30 +9,30 @@ import (
 	"strings"
 )
 
-// use is a call, and the fields that change with its result. A draw may be too short to be seen
+// use is a call, and the fields that change with its result. A result may be too short to be seen
 // in them, or have gone through sha256sum, or be the CA that signed the certificate there.
 type use struct {
 	call   Call
 	fields []Field
-	// changed has the values of the fields with another draw.
+	// changed has the values of the fields with another result.
 	changed map[Field]string
-	// other is the rendering with that draw. It is nil if the templates fail.
+	// other is the rendering with that result. It is nil if the templates fail.
 	other *Rendering
 }
 
-// probe finds the uses of calls by rendering with other draws. It halves the calls until it
-// has those that matter, and settles the rest, such as that for a restart annotation.
+// probe finds the uses of calls by rendering with other results. It bisects the calls until it has
+// those that change a Secret, and settles the rest, such as a call for a restart annotation.
 func (m *matcher) probe(a *attempt, calls []Call) []use {
 	if len(calls) == 0 || len(a.fields) == 0 {
 		return nil
 	}
-	changes := Draws{}
+	changes := Results{}
 	for _, c := range calls {
-		changes[c.Key] = otherDraw(c, a.draws[c.Key])
+		changes[c.Key] = otherResult(c, a.results[c.Key])
 	}
 	u := use{call: calls[0]}
-	other := m.with(a, changes)
-	if other == nil { // The chart insists on something about the draw, so only what is visible can be known.
+	other := m.renderWith(a, changes)
+	if other == nil { // The chart fails with the other result, so only the fields that show the result are known.
 		u.fields, u.changed = a.showing(u.call), a.fields
 	} else {
 		u.fields = slices.DeleteFunc(slices.Clone(a.order), func(f Field) bool { return other.fields[f] == a.fields[f] })
@@ -42,7 +42,7 @@ func (m *matcher) probe(a *attempt, calls []Call) []use {
 	case m.err != nil:
 		return nil
 	case other != nil && len(calls) > 1 && slices.ContainsFunc(u.fields, other.lacks):
-		// One of the draws is in a Secret's name, and hides what the others do to its values.
+		// One of the results is in a Secret's name, and hides what the others do to its values.
 	case other != nil && !m.matters(slices.DeleteFunc(slices.Clone(u.fields), other.lacks)):
 		a.settled.Insert(slices.Collect(maps.Keys(changes))...)
 		return nil
@@ -58,19 +58,19 @@ func (a *attempt) lacks(f Field) bool {
 	return !ok
 }
 
-// matters reports whether there may be an old value to keep, or a request to meet, in one of the fields.
+// matters reports whether there may be an old value to keep, or a request to regenerate, in one of the fields.
 func (m *matcher) matters(fields []Field) bool {
-	return slices.ContainsFunc(fields, func(f Field) bool { return m.HasHistory || m.asked(f) || m.old(f) != "" })
+	return slices.ContainsFunc(fields, func(f Field) bool { return m.HasHistory || m.shouldRegenerate(f) || m.old(f) != "" })
 }
 
-// otherDraw returns a result that differs in each letter and digit, or nil where only a new call can give another.
-func otherDraw(c Call, draw json.RawMessage) json.RawMessage {
+// otherResult returns a result that differs in each letter and digit, or nil where only a new call can give another.
+func otherResult(c Call, result json.RawMessage) json.RawMessage {
 	switch {
 	case kindOf(c.Func) != randomText:
 		return nil
 	case c.Func == "randInt":
 		lowest, _ := strconv.Atoi(string(c.Args[0])) // The template has passed it as an int.
-		if string(draw) == string(c.Args[0]) {
+		if string(result) == string(c.Args[0]) {
 			return encode(lowest + 1)
 		}
 		return encode(lowest)
@@ -82,14 +82,14 @@ func otherDraw(c Call, draw json.RawMessage) json.RawMessage {
 			}
 		}
 		return r
-	}, textOf(draw)))
+	}, textOf(result)))
 }
 
-// spanIn returns the part of a field that changes with the draw.
+// spanIn returns the part of a field that changes with the result.
 func (u use) spanIn(a *attempt, f Field) span {
 	now, other := a.fields[f], u.changed[f]
 	s := span{call: u.call, end: len(now)}
-	if kindOf(u.call.Func) == randomText && now == textOf(a.draws[u.call.Key]) {
+	if kindOf(u.call.Func) == randomText && now == textOf(a.results[u.call.Key]) {
 		return s // Two numbers may begin or end alike.
 	}
 	for s.start < min(len(now), len(other)) && now[s.start] == other[s.start] {
@@ -101,15 +101,15 @@ func (u use) spanIn(a *attempt, f Field) span {
 	return s
 }
 
-// matchProbed takes the old text itself for the draw. That is right for a short
-// one, and for one that has gone through a function such as lower or trunc.
+// matchProbed uses the old text of a field as the call's result. That is right for a result that is too
+// short to be searched for, and for one that has gone through a function such as lower or trunc.
 func (m *matcher) matchProbed(a *attempt, uses []use) *attempt {
 	spans := m.visibleSpans(a)
 	for _, u := range uses {
 		if kindOf(u.call.Func) != randomText || len(a.showing(u.call)) > 0 {
 			continue
 		}
-		if m.asked(u.fields...) {
+		if m.shouldRegenerate(u.fields...) {
 			a.settled.Insert(u.call.Key)
 			continue
 		}
@@ -117,15 +117,15 @@ func (m *matcher) matchProbed(a *attempt, uses []use) *attempt {
 			spans[f] = append(spans[f], u.spanIn(a, f))
 		}
 	}
-	return m.adopt(a, spans)
+	return m.takeOldTexts(a, spans)
 }
 
-// matchRecorded tries the known old draws for each call that cannot be seen, and takes one that brings an old value back.
+// matchRecorded tries the known old results for each call whose result no field shows, and takes one that brings an old value back.
 func (m *matcher) matchRecorded(a *attempt, uses []use) (best *attempt) {
 	for _, u := range uses {
 		stillOpen := slices.ContainsFunc(a.open(), func(c Call) bool { return c.Key == u.call.Key })
-		fields := slices.DeleteFunc(slices.Clone(u.fields), func(f Field) bool { return m.asked(f) || m.old(f) == "" })
-		// An old text that could be seen has been aligned, or else its place is in doubt.
+		fields := slices.DeleteFunc(slices.Clone(u.fields), func(f Field) bool { return m.shouldRegenerate(f) || m.old(f) == "" })
+		// If a field shows the result and has an old value, align has already failed because the position is ambiguous.
 		inDoubt := kindOf(u.call.Func) == randomText && slices.ContainsFunc(a.showing(u.call), func(f Field) bool { return m.old(f) != "" })
 		if !stillOpen || len(fields) == 0 || inDoubt {
 			continue
@@ -139,12 +139,12 @@ func (m *matcher) matchRecorded(a *attempt, uses []use) (best *attempt) {
 
 func (m *matcher) tryCandidates(a *attempt, c Call, fields []Field) *attempt {
 	var likely []*attempt
-	for _, draw := range m.candidates(a, c) {
-		next := m.with(a, Draws{c.Key: draw})
+	for _, result := range m.candidates(a, c) {
+		next := m.renderWith(a, Results{c.Key: result})
 		if next == nil {
 			continue
 		}
-		// A certificate or hash that turns out to be made from the draw proves it.
+		// A certificate or hash that turns out to be made from the candidate proves it right.
 		open := next.open()
 		next = m.matchVisible(next)
 		provesIt := slices.ContainsFunc(open, func(d Call) bool {
@@ -156,13 +156,13 @@ func (m *matcher) tryCandidates(a *attempt, c Call, fields []Field) *attempt {
 		})
 		isCertificate := kindOf(c.Func) == certificate
 		switch {
-		case !restores && !isCertificate && m.isForAnotherItem(c, textOf(draw)):
-			// A file of several tenants has this password, but it was another's.
+		case !restores && !isCertificate && m.isForAnotherItem(c, textOf(result)):
+			// A file of several tenants has this password, but it belonged to another tenant.
 		case !provesIt && !restores:
 			if bringsWordsBack && !isCertificate {
 				likely = append(likely, next)
 			}
-		case isCertificate && !m.stillServes(textOf(draw), a.draws[c.Key]):
+		case isCertificate && !m.stillServes(textOf(result), a.results[c.Key]):
 			renewed := a.clone()
 			renewed.settled.Insert(c.Key)
 			return renewed
@@ -176,8 +176,8 @@ func (m *matcher) tryCandidates(a *attempt, c Call, fields []Field) *attempt {
 	return nil
 }
 
-// knownDraws returns the draws of the last run, the likeliest for a call first, and then those of recalled revisions.
-func (m *matcher) knownDraws(c Call) (draws []json.RawMessage) {
+// knownResults returns the results of the last run, the likeliest for a call first, and then those of recalled revisions.
+func (m *matcher) knownResults(c Call) (results []json.RawMessage) {
 	distance := func(key string) int {
 		switch was := m.Last.Places[key]; {
 		case was == c.Place:
@@ -189,22 +189,22 @@ func (m *matcher) knownDraws(c Call) (draws []json.RawMessage) {
 		}
 		return 3
 	}
-	keys := slices.SortedFunc(maps.Keys(m.Last.Draws), func(x, y string) int {
+	keys := slices.SortedFunc(maps.Keys(m.Last.Results), func(x, y string) int {
 		return cmp.Or(distance(x)-distance(y), strings.Compare(x, y))
 	})
 	for _, key := range keys {
-		draws = append(draws, m.Last.Draws[key])
+		results = append(results, m.Last.Results[key])
 	}
-	return append(draws, m.earlierDraws...)
+	return append(results, m.earlierResults...)
 }
 
-// candidates returns the old draws that a call could have made, and first the one from the same place in the templates.
-func (m *matcher) candidates(a *attempt, c Call) (draws []json.RawMessage) {
-	fresh, taken := a.draws[c.Key], a.taken()
-	add := func(draw json.RawMessage) {
-		if !taken.Has(textOf(draw)) {
-			draws = append(draws, draw)
-			taken.Insert(textOf(draw))
+// candidates returns the old results that a call could have given, and first the one from the same place in the templates.
+func (m *matcher) candidates(a *attempt, c Call) (results []json.RawMessage) {
+	fresh, taken := a.results[c.Key], a.taken()
+	add := func(result json.RawMessage) {
+		if !taken.Has(textOf(result)) {
+			results = append(results, result)
+			taken.Insert(textOf(result))
 		}
 	}
 	if kindOf(c.Func) == certificate {
@@ -213,18 +213,18 @@ func (m *matcher) candidates(a *attempt, c Call) (draws []json.RawMessage) {
 				add(m.withKey(a, c, cert))
 			}
 		}
-		return draws
+		return results
 	}
-	for _, draw := range m.knownDraws(c) {
-		switch text := textOf(draw); {
-		case pairOf(draw).Cert != "":
+	for _, result := range m.knownResults(c) {
+		switch text := textOf(result); {
+		case pairOf(result).Cert != "":
 		case kindOf(c.Func) == privateKey && sameShape(text, textOf(fresh)):
-			add(draw)
+			add(result)
 		case kindOf(c.Func) == salted && m.oldSalted(c, text, taken) != nil:
-			add(draw)
-		case kindOf(c.Func) == randomText && drawOf(c, text) != nil:
-			add(drawOf(c, text))
+			add(result)
+		case kindOf(c.Func) == randomText && resultOf(c, text) != nil:
+			add(resultOf(c, text))
 		}
 	}
-	return draws
+	return results
 }

@@ -2,7 +2,7 @@ package generated
 
 import "encoding/json"
 
-// Place says what a call draws for. The zero value is unknown, as in a record of release 0.1.0.
+// Place says where a call is made, and for which item of a loop. The zero value is unknown, as in a record of release 0.1.0.
 type Place struct {
 	// Site is a digest of the call's position in the templates, and of the branches that lead to it.
 	// It is empty for a call in a text that reaches "tpl" from the values.
@@ -13,35 +13,35 @@ type Place struct {
 	Unnamed bool `json:"unnamed,omitempty"`
 }
 
-// Memory is what a run keeps of its draws.
-type Memory struct {
-	Draws Draws `json:"draws,omitempty"`
-	// Places has the place of each random draw, by Call.Key.
-	Places   map[string]Place `json:"places,omitempty"`
-	StandIns []StandIn        `json:"standIns,omitempty"`
+// Cache is what a run stores of its random calls. Its JSON keys are part of the stored format.
+type Cache struct {
+	Results Results `json:"draws,omitempty"`
+	// Places has the place of each random result, by Call.Key.
+	Places       map[string]Place `json:"places,omitempty"`
+	Placeholders []Placeholder    `json:"standIns,omitempty"`
 }
 
-// placesByText returns the place of each draw by its text.
-func (m Memory) placesByText() map[string]Place {
+// placesByText returns the place of each result by its text.
+func (m Cache) placesByText() map[string]Place {
 	places := map[string]Place{}
 	for key, place := range m.Places {
-		places[textOf(m.Draws[key])] = place
+		places[textOf(m.Results[key])] = place
 	}
 	return places
 }
 
-// lastPlace returns where the last run made a draw.
-func (m *matcher) lastPlace(draw json.RawMessage) Place { return m.lastPlaces[textOf(draw)] }
+// lastPlace returns where the last run generated a result.
+func (m *matcher) lastPlace(result json.RawMessage) Place { return m.lastPlaces[textOf(result)] }
 
 func (p Place) isNamedItem() bool { return p.Items != "" && !p.Unnamed }
 
-// isForAnotherItem reports whether the last run drew a text for another item of a loop than a call's, such as another tenant.
+// isForAnotherItem reports whether the last run generated a text for another item of a loop than a call's, such as another tenant.
 func (m *matcher) isForAnotherItem(c Call, text string) bool {
 	was := m.lastPlaces[text]
 	return was.isNamedItem() && c.Place.isNamedItem() && was.Items != c.Place.Items
 }
 
-// isNewItem reports whether a call draws for an item that has joined a loop whose passwords were all in this one value.
+// isNewItem reports whether a call is made for an item that has joined a loop whose passwords were all in this one value.
 func (m *matcher) isNewItem(c Call, old string) bool {
 	if m.TemplatesChanged {
 		return false // The loop itself may be another.

@@ -31,46 +31,46 @@ func (h hashComparisons) match(hash, plain string) bool {
 // plainOf returns the text that a call hashes or encrypts.
 func plainOf(c Call) string { return textOf(c.Args[len(c.Args)-1]) }
 
-// openDrawsIn returns the open calls whose results are part of the text that a call hashes.
-func (a *attempt) openDrawsIn(hashing Call) []Call {
+// openResultsIn returns the open calls whose results are part of the text that a call hashes.
+func (a *attempt) openResultsIn(hashing Call) []Call {
 	plain := plainOf(hashing)
 	return slices.DeleteFunc(a.open(), func(c Call) bool {
 		if kindOf(c.Func) != randomText {
 			return true
 		}
-		text := textOf(a.draws[c.Key])
+		text := textOf(a.results[c.Key])
 		return len(text) < minVisible || !strings.Contains(plain, text)
 	})
 }
 
 // matchHashed finds the passwords of which a Secret shows only the hash, as in "htpasswd "admin" (randAlpha 20)".
-// It compares the known draws with the old hash, which spares the renderings, each of which would hash again.
+// It compares the known results with the old hash, which spares the renderings, each of which would hash again.
 func (m *matcher) matchHashed(a *attempt) *attempt {
-	changes, taken := Draws{}, a.taken()
+	changes, taken := Results{}, a.taken()
 	for _, hashing := range a.open() {
 		if kindOf(hashing.Func) != salted {
 			continue
 		}
-		passwords, fields := a.openDrawsIn(hashing), a.showing(hashing)
-		if len(passwords) != 1 || changes[passwords[0].Key] != nil || m.asked(fields...) {
+		passwords, fields := a.openResultsIn(hashing), a.showing(hashing)
+		if len(passwords) != 1 || changes[passwords[0].Key] != nil || m.shouldRegenerate(fields...) {
 			continue
 		}
-		if draw := m.hashedDraw(a, hashing, passwords[0], taken); draw != nil {
-			changes[passwords[0].Key] = draw
-			taken.Insert(textOf(draw))
+		if result := m.hashedResult(a, hashing, passwords[0], taken); result != nil {
+			changes[passwords[0].Key] = result
+			taken.Insert(textOf(result))
 		}
 	}
 	if len(changes) == 0 {
 		return nil
 	}
-	return m.with(a, changes)
+	return m.renderWith(a, changes)
 }
 
-// hashedDraw returns the old draw of a password with which a call hashes the same text as before, or nil.
-func (m *matcher) hashedDraw(a *attempt, hashing, password Call, taken sets.Set[string]) json.RawMessage {
-	fresh, fields := textOf(a.draws[password.Key]), a.showing(hashing)
-	for _, draw := range m.candidates(a, password) {
-		text := textOf(draw)
+// hashedResult returns the old result of a password with which a call hashes the same text as before, or nil.
+func (m *matcher) hashedResult(a *attempt, hashing, password Call, taken sets.Set[string]) json.RawMessage {
+	fresh, fields := textOf(a.results[password.Key]), a.showing(hashing)
+	for _, result := range m.candidates(a, password) {
+		text := textOf(result)
 		// A user's name shows whose hash it is even if new templates loop over other items.
 		nameDecides := hashing.Func == "htpasswd" && m.TemplatesChanged
 		isAnothers := m.isForAnotherItem(password, text) && !nameDecides
@@ -82,9 +82,9 @@ func (m *matcher) hashedDraw(a *attempt, hashing, password Call, taken sets.Set[
 		before.Args[len(before.Args)-1] = encode(strings.ReplaceAll(plainOf(hashing), fresh, text))
 		for _, f := range fields {
 			// In a file of several users, only this user's hash counts.
-			found := m.oldSalted(before, linesOfUser(hashing, unfolded(m.old(f))), taken)
+			found := m.oldSalted(before, linesOfUser(hashing, withBase64Decoded(m.old(f))), taken)
 			if found != nil {
-				return draw
+				return result
 			}
 		}
 	}
@@ -100,7 +100,7 @@ func linesOfUser(c Call, text string) string {
 	return strings.Join(slices.DeleteFunc(strings.Split(text, "\n"), isAnothers), "\n")
 }
 
-// oldSalted returns the hash or ciphertext in an old value that stands for the same text as this call's, or nil.
+// oldSalted returns the hash or ciphertext in an old value that is made from the same text as this call's, or nil.
 func (m *matcher) oldSalted(c Call, old string, taken sets.Set[string]) json.RawMessage {
 	plain := plainOf(c)
 	if c.Func == "encryptAES" {

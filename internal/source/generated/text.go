@@ -17,7 +17,7 @@ import (
 // minVisible is the length from which a random text does not occur in a value by chance.
 const minVisible = 8
 
-// encoding is how a value spells a draw.
+// encoding is how a value spells a result.
 type encoding int
 
 const (
@@ -27,18 +27,18 @@ const (
 	fromBase64
 )
 
-func (e encoding) spell(draw string) string {
+func (e encoding) spell(result string) string {
 	switch e {
 	case inBase64:
-		return base64.StdEncoding.EncodeToString([]byte(draw))
+		return base64.StdEncoding.EncodeToString([]byte(result))
 	case fromBase64:
-		decoded, err := base64.StdEncoding.DecodeString(draw)
+		decoded, err := base64.StdEncoding.DecodeString(result)
 		if err != nil {
 			return ""
 		}
 		return string(decoded)
 	}
-	return draw
+	return result
 }
 
 func (e encoding) read(spelled string) string {
@@ -52,9 +52,9 @@ type span struct {
 	encoding   encoding
 }
 
-func findText(value, draw string) (span, bool) {
+func findText(value, result string) (span, bool) {
 	for _, e := range []encoding{verbatim, inBase64, fromBase64} {
-		spelled := e.spell(draw)
+		spelled := e.spell(result)
 		at := strings.Index(value, spelled)
 		if len(spelled) >= minVisible && at >= 0 {
 			return span{start: at, end: at + len(spelled), encoding: e}, true
@@ -63,7 +63,7 @@ func findText(value, draw string) (span, bool) {
 	return span{}, false
 }
 
-// visibleSpans returns where each value shows the open draws of random text. It settles those that the user wants anew.
+// visibleSpans returns where each value shows the random texts of open calls. It settles the calls that the user wants regenerated.
 func (m *matcher) visibleSpans(a *attempt) map[Field][]span {
 	spans := map[Field][]span{}
 	for _, c := range a.open() {
@@ -71,12 +71,12 @@ func (m *matcher) visibleSpans(a *attempt) map[Field][]span {
 			continue
 		}
 		fields := a.showing(c)
-		if m.asked(fields...) {
+		if m.shouldRegenerate(fields...) {
 			a.settled.Insert(c.Key)
 			continue
 		}
 		for _, f := range fields {
-			s, _ := findText(a.fields[f], textOf(a.draws[c.Key]))
+			s, _ := findText(a.fields[f], textOf(a.results[c.Key]))
 			s.call = c
 			spans[f] = append(spans[f], s)
 		}
@@ -84,14 +84,14 @@ func (m *matcher) visibleSpans(a *attempt) map[Field][]span {
 	return spans
 }
 
-// adopt gives each call the text that the old value has in the place of its span, and keeps the
+// takeOldTexts gives each call the text that the old value has in the place of its span, and keeps the
 // choices with which the templates give that text again. The attempt is nil if there is none.
-func (m *matcher) adopt(a *attempt, spans map[Field][]span) *attempt {
+func (m *matcher) takeOldTexts(a *attempt, spans map[Field][]span) *attempt {
 	type proof struct {
 		field Field
 		text  string
 	}
-	changes, proofs, taken := Draws{}, map[string]proof{}, a.taken()
+	changes, proofs, taken := Results{}, map[string]proof{}, a.taken()
 	// The shortest value first: a key that is a password and nothing else leaves no doubt.
 	fields := slices.SortedFunc(maps.Keys(spans), func(x, y Field) int {
 		return cmp.Or(m.lastRunFirst(x, y), len(a.fields[x])-len(a.fields[y]), x.compare(y))
@@ -99,20 +99,20 @@ func (m *matcher) adopt(a *attempt, spans map[Field][]span) *attempt {
 	for _, f := range fields {
 		for _, found := range align(a.fields[f], m.old(f), spans[f], m.recordedTexts(taken)) {
 			text := found.encoding.read(found.old)
-			draw := drawOf(found.call, text)
-			// Two keys may well have had one value by hand, but a part of a value is not given to two calls.
+			result := resultOf(found.call, text)
+			// A user may have set two keys to one value, but a part of a value is not given to two calls.
 			isWhole := found.old == m.old(f)
 			isFree := len(text) < minVisible || !taken.Has(text)
 			isOwn := isFree && !m.isForAnotherItem(found.call, text)
 			available := isWhole || isOwn
-			if draw != nil && available && changes[found.call.Key] == nil {
-				changes[found.call.Key], proofs[found.call.Key] = draw, proof{f, found.old}
+			if result != nil && available && changes[found.call.Key] == nil {
+				changes[found.call.Key], proofs[found.call.Key] = result, proof{f, found.old}
 				taken.Insert(text)
 			}
 		}
 	}
 	for len(changes) > 0 {
-		next := m.with(a, changes)
+		next := m.renderWith(a, changes)
 		if next == nil {
 			return nil
 		}
@@ -127,9 +127,9 @@ func (m *matcher) adopt(a *attempt, spans map[Field][]span) *attempt {
 	return nil
 }
 
-// drawOf returns a text as the result of a call, or nil if it cannot be one. A text
-// from the cluster has no line break, with which it could add to an unquoted template.
-func drawOf(c Call, text string) json.RawMessage {
+// resultOf returns a text as the result of a call, or nil if it cannot be one. It refuses line breaks and other
+// unprintable characters: in an unquoted template, such a text from the cluster could add fields to an object.
+func resultOf(c Call, text string) json.RawMessage {
 	if c.Func == "randInt" {
 		number, err := strconv.Atoi(text)
 		if err != nil {
@@ -143,11 +143,11 @@ func drawOf(c Call, text string) json.RawMessage {
 	return encode(text)
 }
 
-// recordedTexts returns the texts that the last run drew, and that no call has yet.
+// recordedTexts returns the texts that the last run generated, and that no call has yet.
 func (m *matcher) recordedTexts(taken sets.Set[string]) []string {
 	texts := sets.New[string]()
-	for _, draw := range m.Last.Draws {
-		texts.Insert(textOf(draw))
+	for _, result := range m.Last.Results {
+		texts.Insert(textOf(result))
 	}
 	return sets.List(texts.Difference(taken))
 }

@@ -12,7 +12,10 @@ func forbidden(a netip.Addr) bool {
 		return true
 	}
 	inner, carries := carried(a)
-	return carries && forbidden(inner) || within(a,
+	if carries && forbidden(inner) {
+		return true
+	}
+	return within(a,
 		"100.100.100.200/32",     // Alibaba Cloud
 		"168.63.129.16/32",       // Azure
 		"192.0.0.192/32",         // Oracle Cloud
@@ -32,7 +35,7 @@ func loopback(a netip.Addr) bool {
 	return a.IsLoopback() || inner.IsLoopback()
 }
 
-// carried returns the IPv4 address that a gateway would take an IPv6 address for.
+// carried returns the IPv4 address that is embedded in an IPv6 address, and that a gateway would connect to.
 func carried(a netip.Addr) (netip.Addr, bool) {
 	bytes := a.As16()
 	switch {

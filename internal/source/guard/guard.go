@@ -21,13 +21,13 @@ const attempt = 10 * time.Second
 
 var hostPattern = regexp.MustCompile(`^(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
 
-// Network is the way out. The zero value is the system's.
+// Network resolves names and makes connections. The zero value uses the system's resolver and dialer.
 type Network struct {
 	Resolve func(ctx context.Context, network, host string) ([]netip.Addr, error)
 	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-// Guard is a dialer that refuses hosts that are not allowed, and addresses that never are.
+// Guard is a dialer that refuses hosts that are not allowed, and special addresses, such as a cloud's metadata service.
 type Guard struct {
 	allowed []pattern
 	network Network
@@ -35,7 +35,7 @@ type Guard struct {
 	trusted bool
 }
 
-// pattern is a host or "*.DOMAIN". An empty port stands for any.
+// pattern is a host or "*.DOMAIN". An empty port matches any.
 type pattern struct{ host, port string }
 
 // New returns a guard for the hosts, each HOST or *.DOMAIN with an optional :PORT. None means all.
@@ -55,7 +55,9 @@ func New(hosts []string, network Network) (*Guard, error) {
 		}
 		host = canonical(host)
 		_, notAddress := netip.ParseAddr(host)
-		if notAddress != nil && !hostPattern.MatchString(host) || strings.Trim(port, "0123456789") != "" {
+		validHost := notAddress == nil || hostPattern.MatchString(host)
+		validPort := strings.Trim(port, "0123456789") == ""
+		if !validHost || !validPort {
 			return nil, fmt.Errorf("%q is not a host to allow: want HOST or *.DOMAIN, with an optional :PORT and no scheme or path", text)
 		}
 		g.allowed = append(g.allowed, pattern{host, port})
@@ -63,7 +65,7 @@ func New(hosts []string, network Network) (*Guard, error) {
 	return g, nil
 }
 
-// ForAdministrator returns the same guard, but for that it lets sources be on loopback.
+// ForAdministrator returns a copy of the guard that also lets sources be on loopback.
 func (g *Guard) ForAdministrator() *Guard {
 	return &Guard{allowed: g.allowed, network: g.network, trusted: true}
 }
@@ -107,7 +109,8 @@ func (g *Guard) DialContext(ctx context.Context, network, hostPort string) (net.
 		return nil, err
 	}
 	if slices.ContainsFunc(addresses, forbidden) {
-		return nil, refusal.New(code.SourceForbidden, hostPort, "is a link-local, metadata or other special address", "Publish the source on an ordinary server.")
+		return nil, refusal.New(code.SourceForbidden, hostPort, "is a link-local, metadata or other special address",
+			"Publish the source on an ordinary server.")
 	}
 	if slices.ContainsFunc(addresses, loopback) && !g.trusted && !g.names(canonical(host), port) {
 		return nil, refusal.New(code.SourceForbidden, hostPort, "is on the controller's own loopback address",

@@ -21,8 +21,8 @@ var (
 )
 
 // markBlocks puts marks at both ends of each branch of an if, a with and a range in a template that parses.
-// From them a call learns for which item of a loop it draws, even in a helper that the loop includes.
-// The marks stand between the action's own trim markers, so the output stays the same. No line moves.
+// They tell a random call which item of a loop it is made for, even in a helper that the loop includes.
+// The marks go between the action's own trim markers, so the output stays the same. No line moves.
 func markBlocks(file, text string) string {
 	var marked strings.Builder
 	var open []string // The keyword of each block that has not ended.
@@ -114,7 +114,7 @@ type block struct {
 	key, item any
 }
 
-// name returns what tells a loop's item from the others. It is not sure for an item that is a map without a name.
+// name returns what tells a loop's item from the others. sure is false for an item that is a map without a name.
 func (b block) name() (_ any, sure bool) {
 	if key, ok := b.key.(string); ok {
 		return key, true

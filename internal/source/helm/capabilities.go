@@ -17,8 +17,8 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// settle renders the chart until .Capabilities holds every kind that the chart itself defines.
-func (r *Release) settle(ctx context.Context, beside target.APIs) (*rendering, error) {
+// renderWithOwnAPIs renders the chart repeatedly, until .Capabilities contains every kind that the chart itself defines.
+func (r *Release) renderWithOwnAPIs(ctx context.Context, otherAPIs target.APIs) (*rendering, error) {
 	if !r.asksForAPIs {
 		return r.render(ctx, pass{})
 	}
@@ -29,15 +29,16 @@ func (r *Release) settle(ctx context.Context, beside target.APIs) (*rendering, e
 	if served == nil {
 		served = sets.New(common.DefaultVersionSet...)
 	}
-	// A CRD that the chart ships only while it is missing must not leave the
-	// bundle for having been installed.
-	apis := served.Clone().Delete(r.last.Guarded...).Union(beside)
+	// Some charts render a CRD only while .Capabilities lacks it. Such a CRD must stay in the bundle
+	// once it is installed, so the first pass hides it.
+	apis := served.Clone().Delete(r.last.Guarded...).Union(otherAPIs)
 	var crds []bundle.Object
 	for {
 		out, err := r.render(ctx, pass{apis: apis})
 		if err != nil {
-			// The chart may fail for want of a kind that another of its templates defines.
-			if out, _ = r.render(ctx, pass{apis: apis, lenient: true}); out == nil {
+			// The chart may fail because it needs a kind that another of its templates defines.
+			out, _ = r.render(ctx, pass{apis: apis, lenient: true})
+			if out == nil {
 				return nil, err
 			}
 		}
@@ -48,17 +49,20 @@ func (r *Release) settle(ctx context.Context, beside target.APIs) (*rendering, e
 		} else if err != nil {
 			return nil, err
 		}
-		r.next.Guarded = out.restoreGuarded(crds, beside)
+		r.next.Guarded = out.restoreGuarded(crds, otherAPIs)
 		return out, nil
 	}
 }
 
 // restoreGuarded puts back the CRDs of earlier passes that the last one left out, and returns their APIs.
-func (out *rendering) restoreGuarded(earlier []bundle.Object, beside target.APIs) []string {
+func (out *rendering) restoreGuarded(earlier []bundle.Object, otherAPIs target.APIs) []string {
 	guarded := target.APIs{}
 	for _, o := range earlier {
 		apis := target.Defined(o)
-		if len(apis) > 0 && !beside.IsSuperset(apis) && !slices.ContainsFunc(out.objects, func(kept bundle.Object) bool { return kept.Ref() == o.Ref() }) {
+		if len(apis) == 0 || otherAPIs.IsSuperset(apis) {
+			continue // It is no CRD, or another source ships it.
+		}
+		if !slices.ContainsFunc(out.objects, func(kept bundle.Object) bool { return kept.Ref() == o.Ref() }) {
 			out.objects, guarded = append(out.objects, o), guarded.Union(apis)
 		}
 	}

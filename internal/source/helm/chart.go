@@ -1,4 +1,4 @@
-// Package helm loads and renders Helm charts. Helm's library does no more than that here.
+// Package helm loads and renders Helm charts. It uses Helm's library only to parse and render, never to reach a cluster.
 package helm
 
 import (
@@ -41,7 +41,8 @@ type Chart struct {
 	Location string
 	// files are those of the chart, and of each dependency in a folder under charts/.
 	files []folder.File
-	// The schemas that the chart refers to come through the fetcher or, if it is the user's own, from disk.
+	// The schemas that the chart refers to come through the fetcher. If onDisk is set, the chart is the user's own,
+	// and they may also come from disk.
 	fetcher *fetch.Fetcher
 	onDisk  bool
 }
@@ -89,8 +90,8 @@ func (r *reader) chart(ctx context.Context, dir folder.Path, depth int) (*Chart,
 	return c, nil
 }
 
-// helmignore takes no rules from a packed chart. They were applied when it was
-// packed, and would now strike the files of its dependencies too.
+// helmignore returns the filter of a chart's .helmignore. The rules of a packed chart are ignored: they were
+// applied when it was packed, and would now exclude the files of its dependencies too.
 func helmignore(dir folder.Path) (folder.Filter, error) {
 	var text []byte
 	if file := dir.Join(ignore.HelmIgnore); file.IsFile() && !dir.Packed {
@@ -109,10 +110,11 @@ func helmignore(dir folder.Path) (folder.Filter, error) {
 }
 
 // expand unpacks the archives under charts/, which Helm would do without a
-// limit on them all, and gives text the form that it has when saved cleanly.
+// limit on their total size, and normalizes the text files.
 func (r *reader) expand(files []folder.File, depth int) ([]folder.File, error) {
 	if depth > limit.Nesting {
-		return nil, limit.Exceeded(r.tally.Source, "has charts nested deeper than the limit of %d, or a chart that depends on itself", limit.Nesting)
+		return nil, limit.Exceeded(r.tally.Source,
+			"has charts nested deeper than the limit of %d, or a chart that depends on itself", limit.Nesting)
 	}
 	var out []folder.File
 	for _, f := range files {
@@ -158,7 +160,8 @@ func (r *reader) unpack(packed folder.File) (files []folder.File, err error) {
 			return err
 		}
 		if e.Type != 0 || e.Link != "" {
-			return refusal.New(code.UnsafePath, r.tally.Source+"/"+packed.Rel, fmt.Sprintf("%q is not a regular file", e.Path), "Pack the chart with 'helm package'.")
+			return refusal.New(code.UnsafePath, r.tally.Source+"/"+packed.Rel, fmt.Sprintf("%q is not a regular file", e.Path),
+				"Pack the chart with 'helm package'.")
 		}
 		data, err := io.ReadAll(e.Body)
 		files = append(files, folder.File{Rel: rel, Data: data})
@@ -186,13 +189,16 @@ func (c *Chart) parse() (*chart.Chart, error) {
 		return parsed, nil
 	}
 	for _, f := range c.files { // Our own parser names the file and the line.
-		if isSettings(f.Rel) {
-			if _, findings := manifest.ParseSettings(manifest.File{Name: folder.Below(c.Location, f.Rel), Data: f.Data, LastKeyWins: true}); findings.Refused() {
-				return nil, refusal.First(findings)
-			}
+		if !isSettings(f.Rel) {
+			continue
+		}
+		_, findings := manifest.ParseSettings(manifest.File{Name: folder.Below(c.Location, f.Rel), Data: f.Data, LastKeyWins: true})
+		if findings.Refused() {
+			return nil, refusal.First(findings)
 		}
 	}
-	return nil, refusal.Explained(code.InvalidSource, c.Location, "is not a valid chart", err.Error(), "Correct the chart; 'helm lint' tells more.")
+	return nil, refusal.Explained(code.InvalidSource, c.Location, "is not a valid chart", err.Error(),
+		"Correct the chart; 'helm lint' tells more.")
 }
 
 // Pack returns the chart as "helm package" would, with its dependencies.

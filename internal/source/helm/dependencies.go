@@ -15,26 +15,32 @@ import (
 	"dunnage.dev/dunnage/internal/source/form"
 )
 
-// missingDependencies returns those that charts/ does not hold, each once, at the version of Chart.lock.
+// missingDependencies returns the dependencies that charts/ lacks, each once, at the version of Chart.lock.
 func missingDependencies(c *chart.Chart) []Reference {
 	var missing []Reference
 	for _, d := range c.Metadata.Dependencies {
-		if slices.ContainsFunc(c.Dependencies(), func(held *chart.Chart) bool { return held.Name() == d.Name }) {
+		if slices.ContainsFunc(c.Dependencies(), func(present *chart.Chart) bool { return present.Name() == d.Name }) {
 			continue
 		}
-		ref := Reference{Repo: d.Repository, Name: d.Name, Version: d.Version}
-		if c.Lock != nil {
-			if i := slices.IndexFunc(c.Lock.Dependencies, func(locked *chart.Dependency) bool {
-				return locked != nil && locked.Name == d.Name && chartutil.IsCompatibleRange(d.Version, locked.Version)
-			}); i >= 0 {
-				ref.Version = c.Lock.Dependencies[i].Version
-			}
-		}
+		ref := Reference{Repo: d.Repository, Name: d.Name, Version: lockedVersion(c.Lock, d)}
 		if !slices.Contains(missing, ref) {
 			missing = append(missing, ref)
 		}
 	}
 	return missing
+}
+
+// lockedVersion returns the version that Chart.lock pins for a dependency, or else the range that Chart.yaml gives.
+func lockedVersion(lock *chart.Lock, d *chart.Dependency) string {
+	if lock == nil {
+		return d.Version
+	}
+	for _, locked := range lock.Dependencies {
+		if locked != nil && locked.Name == d.Name && chartutil.IsCompatibleRange(d.Version, locked.Version) {
+			return locked.Version
+		}
+	}
+	return d.Version
 }
 
 func (r *reader) dependency(ctx context.Context, parent folder.Path, ref Reference, depth int) (*Chart, error) {
@@ -57,12 +63,13 @@ func (r *reader) dependency(ctx context.Context, parent folder.Path, ref Referen
 	}
 	if c.Name != ref.Name || !c.Satisfies(ref.Version) {
 		return nil, refusal.New(code.MissingDependency, parent.Join(form.ChartFile).Name,
-			fmt.Sprintf("needs %s %s, and %s is %s %s", ref.Name, ref.Version, dir.Name, c.Name, c.Version), "Correct the dependency's name or version.")
+			fmt.Sprintf("needs %s %s, and %s is %s %s", ref.Name, ref.Version, dir.Name, c.Name, c.Version),
+			"Correct the dependency's name or version.")
 	}
 	return c, nil
 }
 
-// Satisfies reports whether the chart's version is within a range. Every version is within none.
+// Satisfies reports whether the chart's version is within a range. An empty range allows every version.
 func (c *Chart) Satisfies(constraint string) bool {
 	return constraint == "" || constraint == c.Version || chartutil.IsCompatibleRange(constraint, c.Version)
 }

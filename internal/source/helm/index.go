@@ -40,7 +40,7 @@ func pick(data []byte, base *url.URL, ref Reference) (*url.URL, string, error) {
 		return nil, "", errors.New("the index gives an address that is not a URL")
 	}
 	if location.Host == base.Host && location.RawQuery == "" {
-		location.RawQuery = base.RawQuery // It may hold a token.
+		location.RawQuery = base.RawQuery // It may contain a token.
 	}
 	return location, entries[i].Digest, nil
 }

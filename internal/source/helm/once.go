@@ -12,8 +12,8 @@ import (
 	"dunnage.dev/dunnage/internal/object/provenance"
 )
 
-// keepMadeOnce puts back, as the last run had it, what the chart ships only
-// while "lookup" does not find it. Such a Secret would otherwise be pruned by
+// keepMadeOnce puts back, as the last run had them, the objects that the chart renders only
+// while "lookup" does not find them. Such a Secret would otherwise be pruned by
 // the second run, and made with another password by the third.
 func (r *Release) keepMadeOnce(ctx context.Context, out *rendering) error {
 	previous := r.target.Previous.Bundle
@@ -29,15 +29,17 @@ func (r *Release) keepMadeOnce(ctx context.Context, out *rendering) error {
 	if len(hidden) == 0 {
 		return nil
 	}
-	without, err := r.render(ctx, pass{apis: out.apis, lenient: true, hidden: hidden, draws: maps.Clone(r.next.Draws)})
+	without, err := r.render(ctx, pass{apis: out.apis, lenient: true, hidden: hidden, results: maps.Clone(r.next.Results)})
 	if errors.As(err, new(*refusal.Error)) {
-		return nil // The chart cannot do without them, so it does not make them.
+		return nil // The chart fails without these objects, so it is not the one that creates them.
 	} else if err != nil {
 		return err
 	}
 	for _, o := range without.objects {
-		// A hook is never pruned, and in a changed release it would run again.
-		if hints, _ := meta.HintsOf(o); isLeaving(o.Ref()) && (hints.Hook == nil || r.next.Input == r.last.Input) {
+		// A hook need not be kept, since it is never pruned. If the release has changed, keeping it would run it again.
+		hints, _ := meta.HintsOf(o)
+		wouldRunAgain := hints.Hook != nil && r.next.Input != r.last.Input
+		if isLeaving(o.Ref()) && !wouldRunAgain {
 			o.Unstructured = before[r.nameOf(o.Ref())].DeepCopy()
 			out.objects = append(out.objects, o)
 		}

@@ -19,9 +19,10 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// memo is what one run leaves for the next. It is the same bytes when nothing has changed.
+// memo is the chart's section of the bundle's memo: the state that one run stores for the next. It encodes to the same
+// bytes when nothing has changed. Package provenance reads Release, Overrides and Made.
 type memo struct {
-	// Release is the name that the bundle was loaded for. Package bundlememo reads it.
+	// Release is the name that the bundle was loaded for.
 	Release string `json:"release"`
 	// Overrides are the values that came from the command line.
 	Overrides Values `json:"overrides,omitempty"`
@@ -30,12 +31,12 @@ type memo struct {
 	Output string `json:"output"`
 	// Revision is what the templates saw as .Release.Revision.
 	Revision int `json:"revision"`
-	generated.Memory
-	// Templates is the digest of the templates alone. It is set if they have made a random draw.
+	generated.Cache
+	// Templates is the digest of the templates alone. It is set if they call a random function.
 	Templates string `json:"templates,omitempty"`
 	// Guarded are the APIs whose CRD the chart ships only while they are missing.
 	Guarded []string `json:"guarded,omitempty"`
-	// Made names the chart's objects, since the last bundle holds those of other sources too.
+	// Made names the chart's objects, since the last bundle contains those of other sources too.
 	Made []string `json:"made,omitempty"`
 	// Regenerated are the entries of Settings.RegenerateOnce that have had their effect.
 	Regenerated []string `json:"regenerated,omitempty"`
@@ -46,17 +47,17 @@ type Settings struct {
 	Target *target.Target
 	// Name, if set, is .Release.Name in place of the release's own.
 	Name string
-	// Values lie beneath the overrides, and are not carried to the next run.
+	// Values have a lower precedence than Overrides, and are not carried to the next run.
 	Values    Values
 	Overrides Overrides
-	// Memo is that of the bundle that this chart gave last.
+	// Memo is the section that this chart stored in the last run, or nil.
 	Memo []byte
 	Now  time.Time
 	// LastRunHadChart is set if the last run had any chart among its sources, even a different one.
 	LastRunHadChart bool
 	// Adopt is set if the run may take over from another installer.
 	Adopt bool
-	// Regenerate names the Secrets, each as NAME or NAME/KEY, whose generated values are drawn anew.
+	// Regenerate names the Secrets, each as NAME or NAME/KEY, whose values are generated again.
 	// RegenerateOnce is for a controller, which repeats its settings: an entry counts only if the last run lacked it.
 	Regenerate, RegenerateOnce []string
 }
@@ -82,11 +83,11 @@ type Release struct {
 	adopt       bool
 	regenerate  []string
 	regenerated sets.Set[string]
-	// settled has the keys of the draws that need not be matched with old values.
+	// settled has the keys of the random calls that need not be matched with old values.
 	settled sets.Set[string]
 }
 
-// Release settles the values, and whether this run repeats the last.
+// Release resolves the values. If the chart and its values are those of the last run, it reuses that run's random results.
 func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
 	r := &Release{target: s.Target, name: s.Name, revision: s.Target.Previous.Revision + 1, now: s.Now, adopt: s.Adopt}
 	if r.name == "" {
@@ -94,7 +95,7 @@ func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
 	}
 	if s.Memo != nil {
 		if err := json.Unmarshal(s.Memo, &r.last); err != nil {
-			return nil, fmt.Errorf("read what the last run kept of chart %s: %w", c.Name, err)
+			return nil, fmt.Errorf("read the state that the last run stored for the chart %s: %w", c.Name, err)
 		}
 	}
 	r.chart = new(*c)
@@ -114,36 +115,39 @@ func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
 	files := append(slices.Clone(c.files), folder.File{Rel: "\x00" + r.name + "\x00" + s.Target.Namespace, Data: encoded})
 	r.asksForAPIs = slices.ContainsFunc(files, func(f folder.File) bool { return bytes.Contains(f.Data, []byte("Capabilities")) })
 	r.next = memo{Release: s.Target.Release, Overrides: overrides, Input: digest(files)}
-	r.next.Draws = generated.Draws{}
+	r.next.Results = generated.Results{}
 	r.templates = digest(slices.DeleteFunc(slices.Clone(c.files), func(f folder.File) bool { return !templateFile.MatchString(f.Rel) }))
 	r.next.Regenerated = s.RegenerateOnce
 	r.regenerate = slices.Concat(s.Regenerate, sets.List(sets.New(s.RegenerateOnce...).Delete(r.last.Regenerated...)))
 	if r.next.Input == r.last.Input && len(r.regenerate) == 0 {
-		maps.Copy(r.next.Draws, r.last.Draws)
-		dropExpiring(r.next.Draws, s.Now)
+		maps.Copy(r.next.Results, r.last.Results)
+		dropExpiring(r.next.Results, s.Now)
 	}
-	r.settled = sets.KeySet(r.next.Draws)
+	r.settled = sets.KeySet(r.next.Results)
 	return r, nil
 }
 
-// Render returns the chart's part of the bundle. Beside are the APIs that the other parts define.
-func (r *Release) Render(ctx context.Context, beside target.APIs) (*bundle.Bundle, plan.Findings, error) {
+// Render returns the chart's part of the bundle. otherAPIs are the APIs that the other sources define.
+func (r *Release) Render(ctx context.Context, otherAPIs target.APIs) (*bundle.Bundle, plan.Findings, error) {
 	// A chart may print its revision, or ask whether it is being upgraded. That
-	// alone must not make a change, so a repeated run first tries the last answer.
+	// alone must not make a change, so a repeated run first tries the last run's revision.
 	revisions := []int{r.revision}
 	if r.next.Input == r.last.Input && r.last.Revision != r.revision {
 		revisions = []int{r.last.Revision, r.revision}
 	}
 	var out *rendering
 	var err error
-	for _, r.next.Revision = range revisions {
-		if out, err = r.renderKeepingSecrets(ctx, beside); err != nil {
+	for _, revision := range revisions {
+		r.next.Revision = revision
+		out, err = r.renderKeepingSecrets(ctx, otherAPIs)
+		if err != nil {
 			continue // A chart may refuse to be installed over what it finds.
 		}
 		if err := r.keepMadeOnce(ctx, out); err != nil {
 			return nil, nil, err
 		}
-		if r.next.Output = out.digest(); r.next.Output == r.last.Output {
+		r.next.Output = out.digest()
+		if r.next.Output == r.last.Output {
 			break
 		}
 	}

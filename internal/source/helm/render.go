@@ -42,13 +42,13 @@ var (
 	quotedValue = regexp.MustCompile(`(?m)(at '[^']*': )'.*' (does not match pattern|is not valid [\w-]+)(:.*)?`)
 )
 
-// rendering is the result of one pass over the templates.
+// rendering is the output of one pass over the templates.
 type rendering struct {
 	objects  []bundle.Object
 	findings plan.Findings
 	notes    string
 	apis     target.APIs
-	// found are the objects that "lookup" gave by their name.
+	// found are the objects that "lookup" has found by name.
 	found []bundle.Ref
 	calls []generated.Call
 }
@@ -57,7 +57,7 @@ type rendering struct {
 func (out *rendering) digest() string {
 	texts := make([]string, len(out.objects))
 	for i, o := range out.objects {
-		text, _ := json.Marshal(o.Object) // The parser gives only what JSON can hold.
+		text, _ := json.Marshal(o.Object) // The parser gives only what JSON can express.
 		texts[i] = string(text)
 	}
 	slices.Sort(texts)
@@ -67,12 +67,12 @@ func (out *rendering) digest() string {
 // pass is what differs between the renderings of one release.
 type pass struct {
 	apis target.APIs
-	// lenient goes on past "fail" and "required".
+	// lenient makes the rendering ignore "fail" and "required".
 	lenient bool
 	// hidden are objects that "lookup" does not find.
 	hidden []bundle.Ref
-	// draws, if set, take the place of the release's.
-	draws generated.Draws
+	// results, if set, are used in place of the release's cached random results.
+	results generated.Results
 }
 
 func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
@@ -80,16 +80,16 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 	if err != nil {
 		return nil, err
 	}
-	var unread error
-	if p.draws == nil {
-		p.draws = r.next.Draws
+	var readErr error
+	if p.results == nil {
+		p.results = r.next.Results
 	}
 	out := &rendering{apis: p.apis}
-	t := templates{Sites: r.sites, Draws: p.draws, Lenient: p.lenient}
+	t := templates{Sites: r.sites, Results: p.results, Lenient: p.lenient}
 	done, err := t.execute(ctx, parsed, values, func(apiVersion, kind, namespace, name string) (found map[string]any, _ error) {
-		found, unread = r.target.Lookup(ctx, apiVersion, kind, namespace, name)
+		found, readErr = r.target.Lookup(ctx, apiVersion, kind, namespace, name)
 		if name == "" || len(found) == 0 {
-			return found, unread
+			return found, readErr
 		}
 		ref := bundle.Object{Unstructured: &unstructured.Unstructured{Object: found}}.Ref()
 		if slices.Contains(p.hidden, ref) {
@@ -99,7 +99,7 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 		return found, nil
 	})
 	if err != nil {
-		return nil, cmp.Or(unread, r.failure(err))
+		return nil, cmp.Or(readErr, r.failure(err))
 	}
 
 	out.calls = done.Calls
@@ -146,13 +146,17 @@ func (r *Release) renderedFiles(texts map[string]string) ([]manifest.File, error
 }
 
 func (r *Release) options() common.ReleaseOptions {
-	return common.ReleaseOptions{Name: r.name, Namespace: r.target.Namespace, Revision: r.next.Revision, IsInstall: r.next.Revision == 1, IsUpgrade: r.next.Revision > 1}
+	return common.ReleaseOptions{
+		Name: r.name, Namespace: r.target.Namespace,
+		Revision: r.next.Revision, IsInstall: r.next.Revision == 1, IsUpgrade: r.next.Revision > 1,
+	}
 }
 
 // prepare returns the chart with its enabled dependencies, and all that its templates see.
 func (r *Release) prepare(ctx context.Context, apis target.APIs) (*chart.Chart, common.Values, error) {
 	if r.chart.Type == "library" {
-		return nil, nil, refusal.New(code.InvalidSource, r.chart.Location, "is a library chart, which installs nothing", "Name a chart that uses it.")
+		return nil, nil, refusal.New(code.InvalidSource, r.chart.Location, "is a library chart, which installs nothing",
+			"Name a chart that uses it.")
 	}
 	caps, err := r.capabilities(ctx, apis)
 	if err != nil {
@@ -166,8 +170,8 @@ func (r *Release) prepare(ctx context.Context, apis target.APIs) (*chart.Chart, 
 	if err == nil && !r.validated {
 		s := &schemas{ctx: ctx, fetcher: r.chart.fetcher, onDisk: r.chart.onDisk}
 		merged, _ := values["Values"].(common.Values)
-		if faults := s.faults(parsed, merged); s.unread != nil {
-			return nil, nil, s.unread
+		if faults := s.faults(parsed, merged); s.readErr != nil {
+			return nil, nil, s.readErr
 		} else if faults != "" {
 			err = errors.New("they do not fit the schema of\n" + faults)
 		}
@@ -180,7 +184,7 @@ func (r *Release) prepare(ctx context.Context, apis target.APIs) (*chart.Chart, 
 	return parsed, values, nil
 }
 
-// documents spells Helm's way to separate documents as YAML's, on the same lines where it can.
+// documents rewrites the separators that Helm accepts as those of YAML, and keeps line numbers where it can.
 func documents(text string) []byte {
 	return []byte(documentStart.ReplaceAllStringFunc(text, func(start string) string {
 		lines := strings.Repeat("\n", strings.Count(start, "\n"))
@@ -204,7 +208,8 @@ func (r *Release) fileName(name string) string {
 
 func (r *Release) failure(err error) error {
 	message := siteSuffix.ReplaceAllString(r.withoutSecrets(err), "$1")
-	refused := refusal.Explained(code.RenderFailed, r.chart.Location, "the template fails", errorLead.ReplaceAllString(message, ""), "Correct the values, or the template.")
+	refused := refusal.Explained(code.RenderFailed, r.chart.Location, "the template fails", errorLead.ReplaceAllString(message, ""),
+		"Correct the values, or the template.")
 	if at := templatePlace.FindStringSubmatch(message); at != nil {
 		refused.Finding.Origin.File = r.fileName(at[1])
 		refused.Finding.Origin.Line, _ = strconv.Atoi(at[2])
@@ -215,7 +220,8 @@ func (r *Release) failure(err error) error {
 	return refused
 }
 
-// withoutSecrets returns the text of an error that may quote a value. There is no bundle then from which a caller could learn them.
+// withoutSecrets redacts the text of an error that may quote a secret value.
+// The caller could not do that: a load that fails gives it no bundle to learn the secrets from.
 func (r *Release) withoutSecrets(err error) string {
 	secrets := redact.New()
 	secrets.AddValues(r.values)

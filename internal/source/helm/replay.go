@@ -20,8 +20,8 @@ import (
 const unrepeatable = `ago|bcrypt|encryptAES|genCA|genCAWithKey|genPrivateKey|genSelfSignedCert|genSelfSignedCertWithKey|` +
 	`genSignedCert|genSignedCertWithKey|htpasswd|now|randAlpha|randAlphaNum|randAscii|randBytes|randInt|randNumeric|shuffle|uuidv4`
 
-// dropExpiring forgets the certificates that are in the last third of their life, and with a CA all others.
-func dropExpiring(d generated.Draws, now time.Time) {
+// dropExpiring forgets the certificates that are in the last third of their life, and all certificates if a CA is among those.
+func dropExpiring(d generated.Results, now time.Time) {
 	due, caIsDue := map[string]bool{}, false
 	for key, result := range d {
 		var pair struct{ Cert string }
@@ -30,7 +30,9 @@ func dropExpiring(d generated.Draws, now time.Time) {
 		}
 		if c := renewal.Parse([]byte(pair.Cert)); c != nil {
 			due[key] = renewal.Due(c, now)
-			caIsDue = caIsDue || c.IsCA && due[key]
+			if c.IsCA && due[key] {
+				caIsDue = true
+			}
 		}
 	}
 	for key := range due {
@@ -40,9 +42,9 @@ func dropExpiring(d generated.Draws, now time.Time) {
 	}
 }
 
-// replay gives one rendering the results that earlier ones drew, and draws the rest.
+// replay gives one rendering the cached results of earlier ones. A call that has none is made, and its result cached.
 type replay struct {
-	draws generated.Draws
+	results generated.Results
 	// calls are those that the templates have made, each once.
 	calls  []generated.Call
 	called map[string]bool
@@ -79,11 +81,16 @@ func (r *replay) funcs(sites []site) template.FuncMap {
 	return funcs
 }
 
-// enter starts a file. One that another includes with its own context, as for a
-// checksum, draws what it draws when it is rendered itself.
+// enter starts a file. A file that another includes with the same context, as for a checksum annotation,
+// gets the same random results as when it is rendered itself.
 func (r *replay) enter(file string, context any) string {
 	top := r.frames[len(r.frames)-1]
-	if fields := reflect.ValueOf(context); fields.Kind() == reflect.Map && (len(r.frames) == 1 || fields.Pointer() == top.context) {
+	fields, isOutermost := reflect.ValueOf(context), len(r.frames) == 1
+	startsFrame := false
+	if fields.Kind() == reflect.Map {
+		startsFrame = isOutermost || fields.Pointer() == top.context
+	}
+	if startsFrame {
 		var chart any
 		if about := fields.MapIndex(reflect.ValueOf("Template")); about.IsValid() {
 			chart = about.Elem().MapIndex(reflect.ValueOf("BasePath")) // It tells the aliases of one chart apart.
@@ -124,7 +131,7 @@ func (f *frame) placeOf(s site) (place generated.Place) {
 		}
 	}
 	if len(items) > 0 {
-		encoded, _ := json.Marshal(items) // Items that JSON cannot hold are told apart by their number alone.
+		encoded, _ := json.Marshal(items) // Items that JSON cannot express are told apart by their number alone.
 		place.Items = short(encoded)
 	}
 	if s.Alias != s.Name {
@@ -139,23 +146,23 @@ func (r *replay) wrap(s site, original any) any {
 	call := reflect.ValueOf(original)
 	return reflect.MakeFunc(call.Type(), func(args []reflect.Value) []reflect.Value {
 		key := r.record(s, args)
-		if _, drawn := r.draws[key]; !drawn {
+		if _, cached := r.results[key]; !cached {
 			results := call.Call(withSigningKey(args))
 			if len(results) > 1 && !results[1].IsNil() {
 				return results
 			}
-			r.draws[key], _ = json.Marshal(results[0].Interface()) // Text, a number, a time or a certificate.
+			r.results[key], _ = json.Marshal(results[0].Interface()) // Text, a number, a time or a certificate.
 		}
 		// The first result goes through JSON too, so that it prints as the later ones do.
 		result := reflect.New(call.Type().Out(0))
-		if json.Unmarshal(r.draws[key], result.Interface()) != nil {
+		if json.Unmarshal(r.results[key], result.Interface()) != nil {
 			return call.Call(args)
 		}
 		return []reflect.Value{result.Elem(), reflect.Zero(reflect.TypeFor[error]())}[:call.Type().NumOut()]
 	}).Interface()
 }
 
-// record notes a call, and returns the key of its draw.
+// record notes a call, and returns the key of its result.
 func (r *replay) record(s site, args []reflect.Value) string {
 	top := r.frames[len(r.frames)-1]
 	text := s.Alias

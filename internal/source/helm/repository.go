@@ -57,7 +57,7 @@ func repositories() ([]repository, error) {
 // if the user has added such a repository to Helm.
 func Named(location string) (Reference, bool) {
 	repo, name, ok := strings.Cut(location, "/")
-	known, _ := repositories() // Then the location is reported as a missing file.
+	known, _ := repositories() // If the list cannot be read, the location is reported as a missing file.
 	ok = ok && !strings.Contains(name, "/") && slices.ContainsFunc(known, func(r repository) bool { return r.Name == repo })
 	return Reference{Repo: "@" + repo, Name: name}, ok
 }
@@ -107,7 +107,8 @@ func Find(ctx context.Context, fetcher *fetch.Fetcher, ref Reference) (folder.Pa
 	if fetch.IsOCI(location.String()) {
 		return fetcher.Get(ctx, location.String(), ref.Version)
 	}
-	if !repo.PassCredentialsAll && (location.Scheme != base.Scheme || location.Host != base.Host) {
+	sameServer := location.Scheme == base.Scheme && location.Host == base.Host
+	if !sameServer && !repo.PassCredentialsAll {
 		access.Username, access.Password = "", ""
 	}
 	return fetcher.Archive(ctx, location.String(), access, sum)

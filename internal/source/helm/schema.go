@@ -23,8 +23,8 @@ type schemas struct {
 	fetcher *fetch.Fetcher
 	// onDisk is set for a chart of the user's own, which may refer to their files.
 	onDisk bool
-	// unread is the first failure to fetch, which is no fault of the values.
-	unread error
+	// readErr is the first failure to fetch, which is no fault of the values.
+	readErr error
 }
 
 // Load returns the schema that a $ref names.
@@ -35,12 +35,12 @@ func (s *schemas) Load(location string) (any, error) {
 	case scheme == "file" && s.onDisk:
 		return jsonschema.FileLoader{}.Load(location)
 	case scheme != "https" && scheme != "http":
-		s.unread = cmp.Or[error](s.unread, refusal.Escape("values.schema.json", fetch.Redact(location)))
-		return nil, s.unread
+		s.readErr = cmp.Or[error](s.readErr, refusal.Escape("values.schema.json", fetch.Redact(location)))
+		return nil, s.readErr
 	}
 	data, err := s.fetcher.ReadUnsigned(s.ctx, location, fetch.Access{})
 	if err != nil {
-		s.unread = cmp.Or(s.unread, err)
+		s.readErr = cmp.Or(s.readErr, err)
 		return nil, err
 	}
 	return jsonschema.UnmarshalJSON(bytes.NewReader(data))

@@ -27,19 +27,19 @@ import (
 func (r *Release) Regenerated() sets.Set[string] { return r.regenerated }
 
 // renderKeepingSecrets renders the chart with the generated values that its Secrets already have.
-func (r *Release) renderKeepingSecrets(ctx context.Context, beside target.APIs) (*rendering, error) {
-	out, err := r.settle(ctx, beside)
+func (r *Release) renderKeepingSecrets(ctx context.Context, otherAPIs target.APIs) (*rendering, error) {
+	out, err := r.renderWithOwnAPIs(ctx, otherAPIs)
 	if err != nil || slices.Contains(r.regenerate, generated.All) {
 		return out, err
 	}
 	kept, err := generated.Keep(generated.Request{
-		Rendering: out.forMatching(), Draws: r.next.Draws, Settled: r.settled, StandIns: r.next.StandIns,
-		Last: r.last.Memory, LastObjects: r.lastObjects(), TemplatesChanged: r.templates != r.last.Templates,
+		Rendering: out.forMatching(), Results: r.next.Results, Settled: r.settled, Placeholders: r.next.Placeholders,
+		Last: r.last.Cache, LastObjects: r.lastObjects(), TemplatesChanged: r.templates != r.last.Templates,
 		HasHistory: r.target.Previous.Bundle != nil,
 		Earlier:    sync.OnceValues(func() ([]generated.Revision, error) { return r.earlierRevisions(ctx) }),
 		Regenerate: r.regenerate, Namespace: r.target.Namespace, Now: r.now,
-		Render: func(d generated.Draws) (*generated.Rendering, error) {
-			other, err := r.render(ctx, pass{apis: out.apis, draws: d})
+		Render: func(d generated.Results) (*generated.Rendering, error) {
+			other, err := r.render(ctx, pass{apis: out.apis, results: d})
 			if errors.As(err, new(*refusal.Error)) {
 				return nil, nil // The message may quote an old value.
 			} else if err != nil {
@@ -59,17 +59,17 @@ func (r *Release) renderKeepingSecrets(ctx context.Context, beside target.APIs) 
 		out.findings = append(out.findings, r.lostValues(out, kept.Lost)...)
 		return out, nil
 	}
-	r.settled, r.next.StandIns = kept.Settled, kept.StandIns
-	if r.takeDraws(out, kept.Draws) {
-		if out, err = r.settle(ctx, beside); err != nil {
+	r.settled, r.next.Placeholders = kept.Settled, kept.Placeholders
+	if r.takeResults(out, kept.Results) {
+		if out, err = r.renderWithOwnAPIs(ctx, otherAPIs); err != nil {
 			return nil, err
 		}
 	}
-	generated.Restore(out.objects, kept.StandIns)
+	generated.Restore(out.objects, kept.Placeholders)
 	return out, nil
 }
 
-// notePlaces stores what each random draw is for. A run that repeats the last one leaves its memo as it is.
+// notePlaces stores where each random call was made. A run that repeats the last one leaves its memo as it is.
 func (r *Release) notePlaces(out *rendering) {
 	if r.next.Input == r.last.Input && r.next.Output == r.last.Output {
 		r.next.Places, r.next.Templates = r.last.Places, r.last.Templates
@@ -83,24 +83,24 @@ func (r *Release) notePlaces(out *rendering) {
 	}
 }
 
-// earlierRevisions returns the Secrets and the draws of the revisions before the last, newest first.
+// earlierRevisions returns the Secrets and the results of the revisions before the last, newest first.
 func (r *Release) earlierRevisions(ctx context.Context) (revisions []generated.Revision, _ error) {
 	bundles, err := r.target.EarlierSecrets(ctx)
 	for _, b := range bundles {
 		memo, _ := provenance.DecodeMemo(b.Memo) // The revision's Secrets are useful even if its memo is damaged.
-		memories := provenance.Sections[generated.Memory](memo, provenance.HelmChart)
-		revisions = append(revisions, generated.Revision{Secrets: b.Objects, Memories: memories})
+		caches := provenance.Sections[generated.Cache](memo, provenance.HelmChart)
+		revisions = append(revisions, generated.Revision{Secrets: b.Objects, Caches: caches})
 	}
 	return revisions, err
 }
 
-// takeDraws puts the kept draws in the place of those of a rendering, and reports whether any differs.
-func (r *Release) takeDraws(out *rendering, kept generated.Draws) (changed bool) {
+// takeResults replaces the random results of a rendering with the kept ones, and reports whether any differs.
+func (r *Release) takeResults(out *rendering, kept generated.Results) (changed bool) {
 	for _, call := range out.calls {
-		changed = changed || !bytes.Equal(r.next.Draws[call.Key], kept[call.Key])
-		delete(r.next.Draws, call.Key)
+		changed = changed || !bytes.Equal(r.next.Results[call.Key], kept[call.Key])
+		delete(r.next.Results, call.Key)
 	}
-	maps.Copy(r.next.Draws, kept)
+	maps.Copy(r.next.Results, kept)
 	return changed
 }
 
@@ -108,7 +108,7 @@ func (out *rendering) forMatching() generated.Rendering {
 	return generated.Rendering{Objects: out.objects, Notes: out.notes, Calls: out.calls}
 }
 
-// lastObjects includes those of the other sources, since a Secret may pass from one to a chart.
+// lastObjects includes the objects of the other sources, since a Secret may move from one of them into the chart.
 func (r *Release) lastObjects() []bundle.Object {
 	if r.target.Previous.Bundle == nil {
 		return nil
@@ -116,14 +116,14 @@ func (r *Release) lastObjects() []bundle.Object {
 	return r.target.Previous.Bundle.Objects
 }
 
-// live leaves out an object that is labelled as another release's, unless the run may adopt it.
+// live returns a live object. It returns nil for one that belongs to another release, unless the run may adopt it.
 func (r *Release) live(ctx context.Context, version string, ref bundle.Ref) (*unstructured.Unstructured, error) {
 	object, err := r.target.Live(ctx, version, ref)
 	if object == nil {
 		return nil, err
 	}
-	owner, owned := meta.Owner(object)
-	if owned && owner.Name != r.target.Release && !r.adopt {
+	release, managed := meta.Owner(object)
+	if managed && release.Name != r.target.Release && !r.adopt {
 		return nil, nil
 	}
 	return object, nil

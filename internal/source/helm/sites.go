@@ -38,14 +38,14 @@ func anyRandom(sites []site) bool {
 	return slices.ContainsFunc(sites, func(s site) bool { return generated.IsRandom(s.Name) })
 }
 
-// markSites returns the files with a name of its own for each such call, and
+// markSites returns the files with a function name of its own for each unrepeatable call, and
 // with marks around each template. A function cannot tell where it is called
 // from, and with a count alone, one call that a lookup skips would hand its
 // password to the next. No line moves.
 func markSites(files []folder.File) ([]folder.File, []site) {
 	marked := slices.Clone(files)
 	var sites []site
-	var mayDraw []int
+	var mayCall []int
 	for i, f := range marked {
 		if !templateFile.MatchString(f.Rel) {
 			continue
@@ -71,11 +71,11 @@ func markSites(files []folder.File) ([]folder.File, []site) {
 		}
 		marked[i].Data = []byte(text.String())
 		if len(calls) > 0 || callsTemplate(f.Data) {
-			mayDraw = append(mayDraw, i)
+			mayCall = append(mayCall, i)
 		}
 	}
 	if anyRandom(sites) {
-		for _, i := range mayDraw {
+		for _, i := range mayCall {
 			marked[i].Data = []byte(markBlocks(marked[i].Rel, string(marked[i].Data)))
 		}
 	}

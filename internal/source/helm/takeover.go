@@ -12,7 +12,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// continueFromHelm takes Helm's revision and values for those of the last run, if Helm has the release.
+// continueFromHelm treats the revision and values in Helm's record as those of the last run, if Helm has the release.
 func (r *Release) continueFromHelm(ctx context.Context, s Settings) error {
 	underHelm, err := r.helmRelease(ctx, s)
 	if err != nil {

@@ -15,21 +15,21 @@ import (
 // lookupFunc is the template function "lookup".
 type lookupFunc func(apiVersion, kind, namespace, name string) (map[string]any, error)
 
-// templates is one execution of a chart's templates. It adds what they draw to Draws.
+// templates is one execution of a chart's templates. It adds the results of their random calls to Results.
 type templates struct {
 	Sites   []site
-	Draws   generated.Draws
+	Results generated.Results
 	Lenient bool
 }
 
-// executed is the text of each template, and the calls whose results are in Draws.
+// executed is the text of each template, and the calls whose results are in Results.
 type executed struct {
 	Texts map[string]string
 	Calls []generated.Call
 }
 
 func (t templates) execute(ctx context.Context, parsed *chart.Chart, values common.Values, lookup lookupFunc) (executed, error) {
-	r := &replay{draws: t.Draws}
+	r := &replay{results: t.Results}
 	funcs := r.funcs(t.Sites)
 	funcs["lookup"] = lookup
 	if t.Lenient {

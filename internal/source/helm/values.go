@@ -112,7 +112,7 @@ type Overrides struct {
 	JSON, Set, String, File, Literal []string
 	// Read returns the content of a file that File names.
 	Read func(name string) ([]byte, error)
-	// Reuse starts from the overrides of the last run, and Reset lets them go.
+	// Reuse starts from the overrides of the last run, and Reset drops them.
 	Reuse, Reset bool
 }
 
@@ -149,7 +149,9 @@ func droppedKeys(before, now map[string]any, prefix string) (keys []string) {
 	for _, key := range slices.Sorted(maps.Keys(before)) {
 		value, set := now[key]
 		inner, wasMap := before[key].(map[string]any)
-		if innerNow, isMap := value.(map[string]any); wasMap && (isMap || !set) {
+		innerNow, isMap := value.(map[string]any)
+		replacedByLeaf := set && !isMap
+		if wasMap && !replacedByLeaf {
 			keys = append(keys, droppedKeys(inner, innerNow, prefix+key+".")...)
 		} else if !set {
 			keys = append(keys, prefix+key)
@@ -159,7 +161,7 @@ func droppedKeys(before, now map[string]any, prefix string) (keys []string) {
 }
 
 func (o Overrides) setIn(values Values) (Values, error) {
-	var unread error
+	var readErr error
 	setJSON := func(text string, into map[string]any) error {
 		if !strings.HasPrefix(strings.TrimSpace(text), "{") {
 			return strvals.ParseJSON(text, into)
@@ -172,8 +174,8 @@ func (o Overrides) setIn(values Values) (Values, error) {
 	setFile := func(text string, into map[string]any) error {
 		return strvals.ParseIntoFile(text, into, func(name []rune) (any, error) {
 			var data []byte
-			data, unread = o.Read(string(name))
-			return string(data), unread
+			data, readErr = o.Read(string(name))
+			return string(data), readErr
 		})
 	}
 	for _, flag := range []struct {
@@ -185,8 +187,8 @@ func (o Overrides) setIn(values Values) (Values, error) {
 		{"--set-file", o.File, setFile}, {"--set-literal", o.Literal, strvals.ParseLiteralInto},
 	} {
 		for _, text := range flag.texts {
-			if err := flag.parse(text, values); unread != nil {
-				return nil, unread
+			if err := flag.parse(text, values); readErr != nil {
+				return nil, readErr
 			} else if err != nil {
 				return nil, badFlag(flag.name, text, err)
 			}

@@ -29,7 +29,8 @@ var (
 // confine refuses a localized kustomization in which the library would still
 // find something to fetch or to run.
 func (f *files) confine(file folder.Path, k *types.Kustomization) error {
-	unclear := slices.ContainsFunc(references(k, new(string)), func(ref *string) bool { return mayBeRemote.MatchString(strings.ToLower(*ref)) })
+	looksRemote := func(ref *string) bool { return mayBeRemote.MatchString(strings.ToLower(*ref)) }
+	unclear := slices.ContainsFunc(references(k, new(string)), looksRemote)
 	for _, g := range k.ConfigMapGenerator {
 		unclear = unclear || slices.ContainsFunc(g.FileSources, namesURL)
 	}
@@ -37,7 +38,8 @@ func (f *files) confine(file folder.Path, k *types.Kustomization) error {
 		unclear = unclear || slices.ContainsFunc(g.FileSources, namesURL)
 	}
 	if unclear {
-		return refusal.New(code.SourceForbidden, file.Name, "has an entry that is neither clearly a path nor clearly a URL", "Begin a path with ./")
+		return refusal.New(code.SourceForbidden, file.Name, "has an entry that is neither clearly a path nor clearly a URL",
+			"Begin a path with ./")
 	}
 	for _, entry := range slices.Concat(k.Generators, k.Transformers, k.Validators) {
 		if err := checkPlugins(file, []byte(entry)); err != nil {
@@ -70,8 +72,11 @@ func (f *files) checkPluginFolder(disk string) error {
 			return err
 		}
 		var k types.Kustomization
-		if k.Unmarshal(data) != nil || !reflect.DeepEqual(k, types.Kustomization{TypeMeta: k.TypeMeta, MetaData: k.MetaData, Resources: k.Resources}) {
-			return refusal.New(code.SourceForbidden, p.Join(name).Name, "makes the configuration of a plugin, and may only list resources", "Write the configuration out in a file.")
+		err = k.Unmarshal(data)
+		onlyResources := types.Kustomization{TypeMeta: k.TypeMeta, MetaData: k.MetaData, Resources: k.Resources}
+		if err != nil || !reflect.DeepEqual(k, onlyResources) {
+			return refusal.New(code.SourceForbidden, p.Join(name).Name, "makes the configuration of a plugin, and may only list resources",
+				"Write the configuration out in a file.")
 		}
 		for _, entry := range k.Resources {
 			if err := f.checkPluginFolder(filepath.Join(disk, entry)); err != nil {
@@ -84,28 +89,29 @@ func (f *files) checkPluginFolder(disk string) error {
 
 // checkPlugins refuses configurations that name a URL, which a plugin would download itself.
 func checkPlugins(file folder.Path, text []byte) error {
-	configs, _ := provider.NewDefaultDepProvider().GetResourceFactory().SliceFromBytes(text) // What it cannot read, it does not run.
+	configs, _ := provider.NewDefaultDepProvider().GetResourceFactory().SliceFromBytes(text) // Kustomize cannot run what it cannot parse.
 	for _, config := range configs {
 		if config.GetGvk().Version != konfig.BuiltinPluginApiVersion {
 			continue // No other plugin runs.
 		}
 		var fields any
-		if data, err := config.MarshalJSON(); err != nil || json.Unmarshal(data, &fields) != nil || holdsURL(fields, false) {
-			return refusal.New(code.SourceForbidden, file.Name, "has a URL in the configuration of a plugin", "Put that file in the source, or name it in the kustomization itself.")
+		if data, err := config.MarshalJSON(); err != nil || json.Unmarshal(data, &fields) != nil || containsURL(fields, false) {
+			return refusal.New(code.SourceForbidden, file.Name, "has a URL in the configuration of a plugin",
+				"Put that file in the source, or name it in the kustomization itself.")
 		}
 	}
 	return nil
 }
 
-func holdsURL(value any, isFile bool) bool {
+func containsURL(value any, isFile bool) bool {
 	switch value := value.(type) {
 	case string:
 		return isFile && namesURL(value)
 	case []any:
-		return slices.ContainsFunc(value, func(item any) bool { return holdsURL(item, isFile) })
+		return slices.ContainsFunc(value, func(item any) bool { return containsURL(item, isFile) })
 	case map[string]any:
 		for key, item := range value {
-			if holdsURL(item, fileField.MatchString(key)) {
+			if containsURL(item, fileField.MatchString(key)) {
 				return true
 			}
 		}
@@ -118,6 +124,6 @@ func namesURL(entry string) bool {
 	_, afterKey, _ := strings.Cut(entry, "=")
 	return slices.ContainsFunc([]string{entry, afterKey}, func(text string) bool {
 		u, err := url.Parse(text)
-		return err == nil && (u.Scheme == "http" || u.Scheme == "https")
+		return err == nil && slices.Contains([]string{"http", "https"}, u.Scheme)
 	})
 }

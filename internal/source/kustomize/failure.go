@@ -12,9 +12,10 @@ import (
 
 var (
 	// Kustomize tries each base as a file first, and reports that it is none.
-	afterSteps = regexp.MustCompile(`accumulating resources: accumulation err='accumulating resources from '[^']*': '[^']*' must resolve to a file': `)
+	afterSteps = regexp.MustCompile(`accumulating resources: ` +
+		`accumulation err='accumulating resources from '[^']*': '[^']*' must resolve to a file': `)
 
-	// Its messages quote literals, patches and fields, any of which may be a Secret's.
+	// Kustomize's messages quote literals, patches and fields, any of which may be a Secret's.
 	quotedConfig   = regexp.MustCompile("(?s) with config: `(?:\n(?:path: |paths:\n- )([\\w./-]+)\n`|.*\n`)")
 	quotedLiterals = regexp.MustCompile(`(?s)literal sources \[.*`)
 	quotedPatch    = regexp.MustCompile(`\[patch: "(?:[^"\\]|\\.)*"\]`)
@@ -23,7 +24,7 @@ var (
 	quotedRest     = regexp.MustCompile(`(?s)(?:: node contents:|(is out of bounds) for value ).*`)
 )
 
-// failure words kustomize's error, whose cause comes after each step on the way to it.
+// failure turns kustomize's error into a refusal, with the user's names for files and without the steps that precede the cause.
 func (f *files) failure(err error) error {
 	message := f.withoutValues(err.Error())
 	for disk, p := range f.remote {

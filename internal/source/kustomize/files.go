@@ -17,25 +17,25 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// files is the disk as kustomize sees it, on which everything remote is local.
+// files is the disk as kustomize sees it. What a kustomization names by a URL appears on it as a local file or folder.
 type files struct {
 	filesys.FileSystem
 	top     folder.Path
 	get     func(location string) (folder.Path, error)
 	stopped func() error
 	tally   limit.Tally
-	// remote holds the downloads by where kustomize takes them to be. For a
-	// file that is below the kustomization, which may read nothing outside it.
+	// remote has the downloads, by the path under which kustomize sees them. A single file
+	// appears below its kustomization, because kustomize reads no file outside that folder.
 	remote       map[string]folder.Path
 	wantsOrigins bool
 	ownSchema    bool
-	// inline are the entries that hold their own text, which a message must not quote.
+	// inline are the entries that contain their own text, which a message must not quote.
 	inline   []string
 	warnings plan.Findings
 	// confined is set if kustomize must fetch nothing itself: for a tenant's source, and when signatures are demanded.
-	// Checked are the folders of its plugins' configurations.
 	confined bool
-	checked  map[string]bool
+	// checked has the folders that checkPluginFolder has visited.
+	checked map[string]bool
 	// err is our own first error, which kustomize would reword or swallow.
 	err error
 }
@@ -66,7 +66,8 @@ func (f *files) ReadFile(name string) ([]byte, error) {
 		return f.FileSystem.ReadFile(name)
 	}
 	data, err := p.Read()
-	if err = cmp.Or(f.err, f.stopped(), err, f.tally.Add(p.Name, 0, int64(len(data)))); err == nil {
+	err = cmp.Or(f.err, f.stopped(), err, f.tally.Add(p.Name, 0, int64(len(data))))
+	if err == nil {
 		if form.IsKustomization(filepath.Base(name)) {
 			data, err = f.localize(p, data)
 		} else {

@@ -1,5 +1,5 @@
 // Package kustomize builds kustomizations with kustomize's library, and fetches
-// what they name itself, so that no program runs and the limits hold.
+// what they name itself, so that no program runs and the limits apply.
 package kustomize
 
 import (
@@ -71,7 +71,7 @@ func run(files *files) (built resmap.ResMap, err error) {
 	return krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(files, files.top.Disk)
 }
 
-// takeOrigin returns the file that a resource came from, and removes the note of it unless the user asked for that.
+// takeOrigin returns the file that a resource came from, and removes kustomize's origin annotation unless the user asked for it.
 func (f *files) takeOrigin(r *resource.Resource) (string, error) {
 	origin, err := r.GetOrigin()
 	if err != nil || origin == nil {

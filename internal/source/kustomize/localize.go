@@ -28,7 +28,8 @@ func (f *files) localize(file folder.Path, data []byte) ([]byte, error) {
 	f.warnings = append(f.warnings, findings...)
 	var k types.Kustomization
 	if err := k.Unmarshal(fileio.Text(data)); err != nil {
-		return nil, refusal.Explained(code.InvalidSource, file.Name, "is not a kustomization", strings.TrimPrefix(err.Error(), "invalid Kustomization: "), "Correct it.")
+		return nil, refusal.Explained(code.InvalidSource, file.Name, "is not a kustomization",
+			strings.TrimPrefix(err.Error(), "invalid Kustomization: "), "Correct it.")
 	}
 	if err := k.CheckEmpty(); err != nil {
 		return nil, refusal.New(code.EmptySource, file.Name, "is empty", "List the resources.")
@@ -38,12 +39,13 @@ func (f *files) localize(file folder.Path, data []byte) ([]byte, error) {
 		return nil, refusal.New(code.InvalidSource, file.Name, "has helmCharts, for which kustomize runs the helm program",
 			"Name the chart as a source of its own, or pipe 'kustomize build --enable-helm' to the source \"-\".")
 	}
-	if len(k.CommonLabels) > 0 { // The same, without the warning that the library would print.
+	if len(k.CommonLabels) > 0 { // Labels does the same, without the deprecation warning that the library would print.
 		k.Labels, k.CommonLabels = append(k.Labels, types.Label{Pairs: k.CommonLabels, IncludeSelectors: true}), nil
 	}
 	dir := f.pathOf(filepath.Dir(file.Disk))
 	if dir.Disk == f.top.Disk {
-		if f.wantsOrigins = slices.Contains(k.BuildMetadata, types.OriginAnnotations); !f.wantsOrigins {
+		f.wantsOrigins = slices.Contains(k.BuildMetadata, types.OriginAnnotations)
+		if !f.wantsOrigins {
 			k.BuildMetadata = append(k.BuildMetadata, types.OriginAnnotations)
 		}
 	}
@@ -116,7 +118,8 @@ func patchTexts(k *types.Kustomization) (texts []*string) {
 }
 
 func (f *files) localRef(dir folder.Path, ref string) (string, error) {
-	if isInline(ref) && !fetch.IsRemote(ref) && (ref == "" || !dir.Join(ref).Exists()) {
+	isOnDisk := ref != "" && dir.Join(ref).Exists()
+	if isInline(ref) && !fetch.IsRemote(ref) && !isOnDisk {
 		f.inline = append(f.inline, ref)
 		return ref, nil
 	}
@@ -128,7 +131,7 @@ func (f *files) localRef(dir folder.Path, ref string) (string, error) {
 		_, err := dir.Resolve(ref)
 		return ref, err
 	}
-	if dir.Join(ref).Exists() {
+	if isOnDisk {
 		return "./" + ref, nil
 	}
 	if dir.Root != "" && fetch.IsOnDisk(ref) {
@@ -143,7 +146,8 @@ func (f *files) localRef(dir folder.Path, ref string) (string, error) {
 		return filepath.Rel(dir.Disk, p.Disk)
 	}
 	if dir.Join(".remote").Exists() {
-		return "", refusal.New(code.InvalidSource, dir.Name, "holds .remote, a name that stands for the files that it downloads", "Rename it.")
+		return "", refusal.New(code.InvalidSource, dir.Name, "contains .remote, a name that is reserved for the files that it downloads",
+			"Rename it.")
 	}
 	base, _, _ := strings.Cut(p.Name, "?")
 	ref = fmt.Sprintf(".remote/%d/%s", len(f.remote), path.Base(base)) // A generator makes a key of the name.

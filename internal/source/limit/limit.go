@@ -31,7 +31,7 @@ const (
 	AliasBytes  = 1 << 20
 )
 
-// Hint is the next move for input that is past a limit.
+// Hint is the hint of a finding about input that is past a limit.
 const Hint = "Name a smaller source, or split this one into several."
 
 // Exceeded returns the refusal of something that is past a limit.

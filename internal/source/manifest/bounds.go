@@ -11,25 +11,28 @@ import (
 	"dunnage.dev/dunnage/internal/source/limit"
 )
 
-// CheckBounds refuses a file that is past a limit, before a library that has
-// none parses it. What else is wrong with the file is left to that library.
+// CheckBounds refuses a file that is past a limit, before a library without
+// limits parses it. What else is wrong with the file is left to that library.
 func CheckBounds(file File) error {
 	budget := limit.AliasBytes + limit.AliasFactor*int64(len(file.Data))
 	for _, d := range split(&file, limit.Documents) {
-		if d.fits() && bytes.IndexByte(d.text, '&') >= 0 && bytes.IndexByte(d.text, '*') >= 0 && d.tree() != nil {
-			if budget -= expandedSize(d.tree(), map[*yaml3.Node]int64{}); budget < 0 {
+		mayHaveAliases := bytes.IndexByte(d.text, '&') >= 0 && bytes.IndexByte(d.text, '*') >= 0
+		if d.fits() && mayHaveAliases && d.tree() != nil {
+			budget -= expandedSize(d.tree(), map[*yaml3.Node]int64{})
+			if budget < 0 {
 				d.reportAliases()
 			}
 		}
-		if d.root = nil; d.pastLimit {
+		d.root = nil // Frees the tree before the next one is built.
+		if d.pastLimit {
 			return refusal.First(d.findings)
 		}
 	}
 	return nil
 }
 
-// fits reports whether the document is small enough to parse, and says so if not.
-// A parser takes some hundred bytes for each value, so values count apart from size.
+// fits reports whether the document is small enough to parse, and records a finding if not.
+// A parser takes some hundred bytes for each value, so the number of values has a limit of its own.
 func (d *document) fits() bool {
 	switch {
 	case len(d.text) > limit.DocumentBytes:

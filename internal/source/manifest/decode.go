@@ -46,7 +46,7 @@ func (d *document) decode(budget *atomic.Int64) (any, bool) {
 func (d *document) readJSON() (value any, ok bool) {
 	duplicates, err := kjson.UnmarshalStrict(d.text, &value, kjson.DisallowDuplicateFields)
 	if err != nil { // splitJSON has already checked the syntax.
-		d.report(d.start, plan.Finding{Code: code.InvalidSyntax, Summary: "holds a number that is out of range", Hint: quoteHint})
+		d.report(d.start, plan.Finding{Code: code.InvalidSyntax, Summary: "contains a number that is out of range", Hint: quoteHint})
 		return nil, false
 	}
 	if len(duplicates) > 0 && !d.reportDuplicates(d.tree()) {

@@ -11,7 +11,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// document is one YAML document or JSON value, and what came of it.
+// document is one YAML document or JSON value, with the objects and findings that parsing it gave.
 type document struct {
 	file   *File
 	text   []byte

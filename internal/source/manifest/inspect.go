@@ -26,14 +26,19 @@ type fault struct {
 func inspect(object map[string]any) []fault {
 	apiVersion, _ := object["apiVersion"].(string)
 	if strings.HasPrefix(apiVersion, "kustomize.config.k8s.io/") {
-		return []fault{{"kind", code.InvalidObject, "is a kustomization, not an object for a cluster", "Name the folder that holds it as the source."}}
+		return []fault{{"kind", code.InvalidObject, "is a kustomization, not an object for a cluster",
+			"Name the folder that contains it as the source."}}
 	}
 	if object["apiVersion"] == nil && object["kind"] == nil {
-		return []fault{{"", code.InvalidObject, "has no apiVersion and no kind", "Add them, or move a file that is not a manifest out of the source."}}
+		return []fault{{"", code.InvalidObject, "has no apiVersion and no kind",
+			"Add them, or move a file that is not a manifest out of the source."}}
 	}
 	faults := slices.Concat(identifier("apiVersion", object["apiVersion"], true), identifier("kind", object["kind"], true))
-	if gv, err := schema.ParseGroupVersion(apiVersion); len(faults) == 0 && (err != nil || gv.Version == "") {
-		faults = append(faults, fault{"apiVersion", code.InvalidObject, fmt.Sprintf("apiVersion %q is malformed", apiVersion), "Write it as group/version, or as v1."})
+	gv, err := schema.ParseGroupVersion(apiVersion)
+	malformed := err != nil || gv.Version == ""
+	if malformed && len(faults) == 0 {
+		faults = append(faults, fault{"apiVersion", code.InvalidObject, fmt.Sprintf("apiVersion %q is malformed", apiVersion),
+			"Write it as group/version, or as v1."})
 	}
 	metadata, ok := object["metadata"].(map[string]any)
 	if !ok && object["metadata"] != nil {
@@ -57,7 +62,8 @@ func identifier(field string, value any, required bool) []fault {
 	case !ok && value != nil:
 		return []fault{wrongType(field, value, "text")}
 	case strings.Contains(text, "{") && placeholder.MatchString(text):
-		return []fault{{field, code.UnrenderedTemplate, fmt.Sprintf("%s holds a placeholder that was not filled in: %q", field, text), templateHint}}
+		summary := fmt.Sprintf("%s contains a placeholder that was not filled in: %q", field, text)
+		return []fault{{field, code.UnrenderedTemplate, summary, templateHint}}
 	}
 	return nil
 }

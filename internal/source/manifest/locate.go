@@ -8,7 +8,7 @@ import (
 )
 
 // locate returns the line of a field, or of the nearest one around it that
-// exists. A key may follow a dot or stand in brackets, and may itself hold
+// exists. A key may follow a dot or be in brackets, and may itself contain
 // dots. An item is given by its index, or by a field as in [name="web"].
 func (d *document) locate(field string) int {
 	if field == "" {
@@ -17,7 +17,8 @@ func (d *document) locate(field string) int {
 	line := d.start
 	for node := d.tree(); node != nil && field != ""; {
 		var at *yaml3.Node
-		if at, node, field = step(node, field); at != nil {
+		at, node, field = step(node, field)
+		if at != nil {
 			line = d.lineOf(at)
 		}
 	}
@@ -44,12 +45,14 @@ func stepKey(node *yaml3.Node, field string) (at, value *yaml3.Node, rest string
 	var merged []*yaml3.Node
 	for i := 0; i+1 < len(node.Content); i += 2 {
 		key, child := node.Content[i], node.Content[i+1]
-		switch after, ok := cutKey(field, key.Value); {
+		after, matches := cutKey(field, key.Value)
+		isLongest := at == nil || len(after) <= len(rest) // Of the keys "a" and "a.b", the field "a.b" means the second.
+		switch {
 		case key.Tag == "!!merge" && child.Kind == yaml3.SequenceNode:
 			merged = append(merged, child.Content...)
 		case key.Tag == "!!merge":
 			merged = append(merged, child)
-		case ok && (at == nil || len(after) <= len(rest)):
+		case matches && isLongest:
 			at, value, rest = key, child, after
 		}
 	}
@@ -66,7 +69,8 @@ func cutKey(field, key string) (rest string, ok bool) {
 		return strings.CutPrefix(inner, key+"]")
 	}
 	rest, ok = strings.CutPrefix(strings.TrimPrefix(field, "."), key)
-	return rest, ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
+	keyEnds := rest == "" || rest[0] == '.' || rest[0] == '['
+	return rest, ok && keyEnds
 }
 
 func selectItem(list *yaml3.Node, selector string) *yaml3.Node {

@@ -46,7 +46,7 @@ func Parse(ctx context.Context, files []File) ([]bundle.Object, plan.Findings, e
 	var workers errgroup.Group
 	for range min(runtime.GOMAXPROCS(0), len(docs)) {
 		workers.Go(func() error {
-			// Once the budget is spent, the document that spent it says so.
+			// The document that exhausts the budget reports it, so the others can be skipped.
 			for ctx.Err() == nil && budget.Load() >= 0 {
 				i := int(next.Add(1)) - 1
 				if i >= len(docs) {

@@ -52,8 +52,8 @@ func join(path, field string) string {
 	return path + "." + strings.TrimPrefix(field, ".")
 }
 
-// isList tells a list from a custom resource whose kind ends in "List": that
-// has a name, and whatever it keeps under items is not of the kind's stem.
+// isList tells a list from a custom resource whose kind ends in "List", such as AllowList.
+// The custom resource has a name, and its items, if it has any, are not objects of the kind Allow.
 func isList(fields map[string]any) bool {
 	kind, _ := fields["kind"].(string)
 	stem, ok := strings.CutSuffix(kind, "List")
@@ -81,7 +81,8 @@ func (d *document) collectItems(list map[string]any, path string) {
 	path = join(path, "items")
 	value, present := list["items"]
 	items, ok := value.([]any)
-	if !ok && (value != nil || !present) {
+	isNull := present && value == nil
+	if !ok && !isNull {
 		d.report(d.locate(path), plan.Finding{
 			Code: code.InvalidObject, Summary: "the list has no array under items", Hint: "Put its objects in an array under items.",
 		})

@@ -9,7 +9,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// Settings is one document of a file that holds no objects, such as a chart's values.
+// Settings is one document of a file that contains no objects, such as a chart's values.
 type Settings struct {
 	Fields map[string]any
 	// Locate returns the place of a field, as in bundle.Object.
@@ -27,7 +27,9 @@ func ParseSettings(file File) ([]Settings, plan.Findings) {
 		if fields, isMap := value.(map[string]any); isMap {
 			all = append(all, Settings{fields, func(field string) bundle.Origin { return d.origin(d.locate(field)) }})
 		} else if ok && value != nil {
-			d.report(d.start, plan.Finding{Code: code.InvalidSyntax, Summary: "is " + describe(value) + ", and must be a map", Hint: `Write it as lines of "key: value".`})
+			d.report(d.start, plan.Finding{
+				Code: code.InvalidSyntax, Summary: "is " + describe(value) + ", and must be a map", Hint: `Write it as lines of "key: value".`,
+			})
 		}
 		findings = append(findings, d.findings...)
 	}

@@ -51,7 +51,9 @@ func (d *document) reportSyntax(err error) {
 	// The parser may fail only on the line after a template action.
 	for _, i := range []int{at, max(0, at-1)} {
 		if templateAction.Match(lines[i]) {
-			d.report(d.start+i, plan.Finding{Code: code.UnrenderedTemplate, Summary: "contains a template that was not rendered", Hint: templateHint})
+			d.report(d.start+i, plan.Finding{
+				Code: code.UnrenderedTemplate, Summary: "contains a template that was not rendered", Hint: templateHint,
+			})
 			return
 		}
 	}

@@ -22,8 +22,8 @@ import (
 
 const annotationPrefix = "operators.operatorframework.io.bundle."
 
-// fields is a part of an object that is passed on as it stands, so that the
-// API server judges it, and nothing that is newer than this program is lost.
+// fields is a part of an object that is passed on as it is, so that the
+// API server validates it, and nothing that is newer than this program is lost.
 type fields = map[string]any
 
 // Bundle is a registry+v1 bundle.
@@ -110,14 +110,16 @@ func Load(ctx context.Context, dir folder.Path) (*Bundle, plan.Findings, error) 
 	isCSV := func(o bundle.Object) bool { return meta.Is(o.Ref(), "operators.coreos.com", "ClusterServiceVersion") }
 	b.others = slices.DeleteFunc(slices.Clone(objects), isCSV)
 	if n := len(objects) - len(b.others); n != 1 {
-		return nil, findings, refusal.New(code.InvalidSource, dir.Join(form.Manifests).Name, fmt.Sprintf("holds %d ClusterServiceVersions", n), "A bundle has exactly one.")
+		return nil, findings, refusal.New(code.InvalidSource, dir.Join(form.Manifests).Name,
+			fmt.Sprintf("contains %d ClusterServiceVersions", n), "A bundle has exactly one.")
 	}
 	b.csv = objects[slices.IndexFunc(objects, isCSV)]
 	if err := convert(b.csv.Object["spec"], &b.spec); err != nil {
 		return nil, findings, b.invalid("spec", "is malformed: %v", err)
 	}
 	if b.spec.Install.Strategy != "deployment" {
-		return nil, findings, b.invalid("spec.install.strategy", `the install strategy is %q, and the only one is "deployment"`, b.spec.Install.Strategy)
+		return nil, findings, b.invalid("spec.install.strategy",
+			`the install strategy is %q, and the only one is "deployment"`, b.spec.Install.Strategy)
 	}
 	b.dependencies, err = readDependencies(dir)
 	return b, findings, err

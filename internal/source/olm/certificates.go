@@ -32,13 +32,13 @@ type pair struct {
 	Key  []byte `json:"key"`
 }
 
-// memo keeps the certificates from one run to the next.
+// memo is the operator's section of the bundle's memo. It keeps the certificates from one run to the next.
 type memo struct {
 	CA *pair `json:"ca,omitempty"`
 	// FormerCA stays trusted, for the certificates that it has signed.
 	FormerCA []byte           `json:"formerCA,omitempty"`
 	Leaves   map[string]*pair `json:"leaves,omitempty"`
-	// Kinds outlives the ClusterServiceVersion, which is not installed.
+	// Kinds is stored for package provenance, because the ClusterServiceVersion itself is not installed.
 	Kinds []provenance.KindName `json:"kinds,omitempty"`
 }
 
@@ -51,8 +51,8 @@ type issuer struct {
 	outgoing *pair
 }
 
-// issue returns a certificate for the hosts, and the CAs to trust. It is the
-// one of the last run until that is in the last third of its life.
+// issue returns a certificate for the hosts, and the CAs to trust. It reuses the
+// last run's certificate until that is in the last third of its life.
 func (i *issuer) issue(hosts []string) (leaf *pair, trusted []byte, err error) {
 	m := &i.memo
 	if i.due(m.CA) {
@@ -65,13 +65,17 @@ func (i *issuer) issue(hosts []string) (leaf *pair, trusted []byte, err error) {
 		if i.outgoing == nil {
 			m.Leaves = map[string]*pair{}
 		}
-		ca := &x509.Certificate{Subject: pkix.Name{CommonName: "dunnage"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}
+		ca := &x509.Certificate{
+			Subject: pkix.Name{CommonName: "dunnage"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+		}
 		if m.CA, err = i.sign(ca, caLife, nil); err != nil {
 			return nil, nil, err
 		}
 	}
 	if i.due(m.Leaves[hosts[0]]) {
-		template := &x509.Certificate{DNSNames: hosts, KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}
+		template := &x509.Certificate{
+			DNSNames: hosts, KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		}
 		if m.Leaves[hosts[0]], err = i.sign(template, leafLife, cmp.Or(i.outgoing, m.CA)); err != nil {
 			return nil, nil, err
 		}

@@ -50,7 +50,7 @@ func readDependencies(dir folder.Path) (all []dependency, _ error) {
 		for i, entry := range entries {
 			kind, required := strings.CutSuffix(entry.Type, ".required")
 			if key == "properties" && !required && kind != "olm.constraint" {
-				continue // It says what the operator has, in any form.
+				continue // The entry describes what the operator provides, and may have any shape.
 			}
 			d := dependency{Type: kind, origin: s.Locate(fmt.Sprintf("%s[%d]", key, i))}
 			if err := convert(entry.Value, &d.Value); err != nil {
@@ -76,8 +76,10 @@ func (b *Bundle) needs(ctx context.Context, t *target.Target, apis target.APIs) 
 		if apis.Has(d.groupKind().Group + "/" + d.Version + "/" + d.Kind) {
 			return
 		}
-		f := b.finding(code.MissingDependency, "", fmt.Sprintf("requires %s in version %s", d.groupKind(), d.Version), "Install what provides it first, or add that to the sources.")
-		if f.Origin = at; t.Config == nil {
+		f := b.finding(code.MissingDependency, "", fmt.Sprintf("requires %s in version %s", d.groupKind(), d.Version),
+			"Install what provides it first, or add that to the sources.")
+		f.Origin = at
+		if t.Config == nil {
 			f.Severity = plan.Unchecked
 		} else {
 			f.Summary += ", which neither the cluster nor the bundle has"
@@ -95,14 +97,15 @@ func (b *Bundle) needs(ctx context.Context, t *target.Target, apis target.APIs) 
 			require(d.Value.definition, d.origin)
 			continue
 		}
+		needed := strings.Fields(d.Type + " " + d.Value.Package + " " + d.Value.Version + d.Value.Range)
 		findings = append(findings, plan.Finding{
 			Severity: plan.Unchecked, Code: code.MissingDependency, Origin: d.origin, Hint: "Check that it is installed.",
-			Summary: strings.Join(strings.Fields("has a dependency that only OLM can resolve: "+d.Type+" "+d.Value.Package+" "+d.Value.Version+d.Value.Range), " "),
+			Summary: strings.TrimSpace("has a dependency that only OLM can resolve: " + strings.Join(needed, " ")),
 		})
 	}
 	least, err := version.ParseGeneric(b.spec.MinKubeVersion)
 	if err != nil {
-		return findings, nil //nolint:nilerr // It sets no minimum.
+		return findings, nil //nolint:nilerr // The bundle sets no minimum version.
 	}
 	text, err := t.Version(ctx)
 	if have, unknown := version.ParseGeneric(text); unknown == nil && have.LessThan(least) {

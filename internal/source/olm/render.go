@@ -32,7 +32,7 @@ type Settings struct {
 	Watch []string
 	// OwnNamespace adds the namespace that the operator suggests, or else PACKAGE-system, and installs it there.
 	OwnNamespace bool
-	// Memo is that of the bundle that this operator gave last.
+	// Memo is the section that this operator stored in the last run, or nil.
 	Memo []byte
 	Now  time.Time
 	// Publishing asks for warnings about what OLM itself would refuse.
@@ -46,17 +46,17 @@ type install struct {
 	watch     []string // Empty for all namespaces.
 	objects   []bundle.Object
 	issuer    issuer
-	ports     map[string]map[int64]any // By Deployment, where each port of its Service leads.
+	ports     map[string]map[int64]any // By Deployment, the targetPort of each port of its Service.
 }
 
-// Render returns the operator's part of the bundle. Beside are the APIs that the other parts define.
-func (b *Bundle) Render(ctx context.Context, s Settings, beside target.APIs) (*bundle.Bundle, plan.Findings, error) {
+// Render returns the operator's part of the bundle. otherAPIs are the APIs that the other sources define.
+func (b *Bundle) Render(ctx context.Context, s Settings, otherAPIs target.APIs) (*bundle.Bundle, plan.Findings, error) {
 	served, err := s.Target.APIs(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	shipped := target.Defined(b.others...)
-	apis := beside.Union(served).Union(shipped)
+	apis := otherAPIs.Union(served).Union(shipped)
 	findings, err := b.needs(ctx, s.Target, apis)
 	if err != nil {
 		return nil, findings, err
@@ -67,7 +67,7 @@ func (b *Bundle) Render(ctx context.Context, s Settings, beside target.APIs) (*b
 	}
 	if s.Memo != nil {
 		if err := json.Unmarshal(s.Memo, &in.issuer.memo); err != nil {
-			return nil, findings, fmt.Errorf("read what the last run kept of operator %s: %w", b.Package, err)
+			return nil, findings, fmt.Errorf("read the state that the last run stored for the operator %s: %w", b.Package, err)
 		}
 	}
 	// An operator that has our certificates keeps them when cert-manager arrives.
@@ -75,7 +75,7 @@ func (b *Bundle) Render(ctx context.Context, s Settings, beside target.APIs) (*b
 	if in.watch, err = b.targets(s.Watch, in.namespace); err != nil {
 		return nil, findings, err
 	}
-	for _, step := range []func() error{in.addShipped, in.addDeployments, in.addRights, in.addWebhooks, in.addAPIServices} {
+	for _, step := range []func() error{in.addShipped, in.addDeployments, in.addRBAC, in.addWebhooks, in.addAPIServices} {
 		if err := step(); err != nil {
 			return nil, findings, err
 		}
@@ -87,7 +87,9 @@ func (b *Bundle) Render(ctx context.Context, s Settings, beside target.APIs) (*b
 	in.issuer.memo.Kinds = nil
 	for _, d := range slices.Concat(b.spec.CRDs.Owned, b.spec.APIServices.Owned) {
 		if d.DisplayName != "" || d.Description != "" {
-			in.issuer.memo.Kinds = append(in.issuer.memo.Kinds, provenance.KindName{Group: d.groupKind().Group, Kind: d.Kind, DisplayName: d.DisplayName, Description: d.Description})
+			in.issuer.memo.Kinds = append(in.issuer.memo.Kinds, provenance.KindName{
+				Group: d.groupKind().Group, Kind: d.Kind, DisplayName: d.DisplayName, Description: d.Description,
+			})
 		}
 		if kind := d.groupKind(); !target.HasKind(shipped, kind) && !slices.Contains(out.RuntimeKinds, kind) {
 			out.RuntimeKinds = append(out.RuntimeKinds, kind)
@@ -102,7 +104,7 @@ func (b *Bundle) Render(ctx context.Context, s Settings, beside target.APIs) (*b
 	return out, findings, err
 }
 
-// notShipped reports the CRDs that the operator owns and the bundle lacks, at the first of them.
+// notShipped returns one finding for all the CRDs that the operator owns and the bundle lacks.
 func (b *Bundle) notShipped(shipped target.APIs) (findings plan.Findings) {
 	for i, d := range b.spec.CRDs.Owned {
 		if target.HasKind(shipped, d.groupKind()) {
@@ -188,7 +190,8 @@ func (in *install) addShipped() error {
 	return nil
 }
 
-// addNamespace also moves there what would go to the release's. The planner takes it off a cluster-scoped kind.
+// addNamespace adds the operator's own namespace, and moves into it the objects that would go to the release's namespace.
+// If one of those turns out to be cluster-scoped, the planner removes the namespace again.
 func (in *install) addNamespace() {
 	for _, o := range in.objects {
 		if o.GetNamespace() == "" && !meta.ClusterScoped(o.Ref()) {

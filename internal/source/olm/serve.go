@@ -33,7 +33,7 @@ type server struct {
 	certificate string
 }
 
-// serve gives a Deployment a Service with a port, and the first time a certificate.
+// serve adds a port to a Deployment's Service. The first call for a Deployment creates that Service and its certificate.
 func (in *install) serve(from, name string, port int64, targetPort any) (server, error) {
 	deployments := in.spec.Install.Spec.Deployments
 	i := slices.IndexFunc(deployments, func(d deployment) bool { return d.Name == name })
@@ -45,7 +45,8 @@ func (in *install) serve(from, name string, port int64, targetPort any) (server,
 	s.certificate = s.service + "-cert"
 	selector, _, _ := unstructured.NestedMap(deployments[i].Spec, "selector", "matchLabels")
 	if len(selector) == 0 {
-		return s, in.invalid(fmt.Sprintf("spec.install.spec.deployments[%d].spec.selector", i), "the deployment %q needs matchLabels for its Service", name)
+		return s, in.invalid(fmt.Sprintf("spec.install.spec.deployments[%d].spec.selector", i),
+			"the deployment %q needs matchLabels for its Service", name)
 	}
 	if in.ports == nil {
 		in.ports = map[string]map[int64]any{}
@@ -120,7 +121,8 @@ func mount(workload fields, secret string) {
 		}
 		pod["volumes"] = append(without(pod["volumes"], func(have fields) bool {
 			name := fmt.Sprint(have["name"])
-			return name == m.volume || slices.Contains(replaced, name) && !mounted(pod, name)
+			isNowUnused := slices.Contains(replaced, name) && !mounted(pod, name)
+			return name == m.volume || isNowUnused
 		}), fields{"name": m.volume, "secret": fields{"secretName": secret, "items": []any{
 			fields{"key": "tls.crt", "path": m.file + ".crt"}, fields{"key": "tls.key", "path": m.file + ".key"},
 		}}})

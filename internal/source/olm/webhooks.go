@@ -32,9 +32,11 @@ func (in *install) addWebhooks() error {
 			return err
 		}
 		client := s.clientConfig(w.Path)
-		switch kind, isAdmission := strings.CutSuffix(w.Type, "AdmissionWebhook"); {
-		case isAdmission && (kind == "Validating" || kind == "Mutating") && w.Name != "":
-			written := in.csv.Object["spec"].(fields)["webhookdefinitions"].([]any)[i].(fields) // It has been decoded as that.
+		isAdmission := w.Type == "ValidatingAdmissionWebhook" || w.Type == "MutatingAdmissionWebhook"
+		switch {
+		case isAdmission && w.Name != "":
+			kind := strings.TrimSuffix(w.Type, "AdmissionWebhook")
+			written := in.csv.Object["spec"].(fields)["webhookdefinitions"].([]any)[i].(fields) // Load has checked these types.
 			hook := in.admissionHook(written, kind, strings.TrimSuffix(w.Name, "-"))
 			key := [2]string{kind, hook["name"].(string)}
 			if seen[key] {
@@ -67,7 +69,8 @@ func (in *install) admissionHook(written fields, kind, name string) fields {
 	maps.DeleteFunc(hook, func(key string, _ any) bool { return !slices.Contains(copied, key) })
 	hook["name"] = name
 	if len(in.watch) > 0 {
-		hook["namespaceSelector"] = fields{"matchExpressions": []any{fields{"key": "kubernetes.io/metadata.name", "operator": "In", "values": list(in.watch...)}}}
+		isWatched := fields{"key": "kubernetes.io/metadata.name", "operator": "In", "values": list(in.watch...)}
+		hook["namespaceSelector"] = fields{"matchExpressions": []any{isWatched}}
 	}
 	return hook
 }
@@ -82,7 +85,7 @@ func (in *install) addAPIServices() error {
 		spec := s.clientConfig("")
 		maps.Copy(spec, fields{"group": d.Group, "version": d.Version, "groupPriorityMinimum": int64(2000), "versionPriority": int64(15)})
 		s.annotate(in.add(from, meta.Aggregation+"/v1", "APIService", "", d.Version+"."+d.Group, fields{"spec": spec}))
-		// It asks the API server who its callers are, and what they may do.
+		// An extension API server delegates authentication and authorization to the API server.
 		name := fmt.Sprintf("%s:%s:%s:auth", in.Package, in.namespace, s.account)
 		in.bind(from, "", name, s.account, "system:auth-delegator")
 		in.bind(from, "kube-system", name, s.account, "extension-apiserver-authentication-reader")

@@ -1,4 +1,4 @@
-// Package project reads dunnage.yaml, which names several sources and says what objects cannot.
+// Package project reads dunnage.yaml, which lists sources, and has rules that would otherwise be annotations on their objects.
 package project
 
 import (
@@ -36,7 +36,7 @@ type Project struct {
 	Locate func(field string) bundle.Origin `json:"-"`
 }
 
-// Source is a location with its settings. In the file, a location alone may stand for it.
+// Source is a location with its settings. In the file it may be written as just the location.
 type Source struct {
 	Location string `json:"location"`
 	// These are for a chart.
@@ -65,7 +65,7 @@ type Kind struct {
 // Kinds returns the kinds that are registered at run time.
 func (p *Project) Kinds() []schema.GroupKind { return p.kinds(true) }
 
-// RequiredKinds returns those of them that are not optional.
+// RequiredKinds returns the runtime kinds that are not optional.
 func (p *Project) RequiredKinds() []schema.GroupKind { return p.kinds(false) }
 
 func (p *Project) kinds(optionalToo bool) (kinds []schema.GroupKind) {
@@ -86,10 +86,12 @@ func Read(file folder.Path) (*Project, plan.Findings, error) {
 	documents, findings := manifest.ParseSettings(manifest.File{Name: file.Name, Data: data})
 	p := &Project{Locate: func(string) bundle.Origin { return bundle.Origin{File: file.Name} }}
 	fault := func(field, format string, args ...any) {
-		findings = append(findings, plan.Finding{Severity: plan.Error, Code: code.InvalidSource, Origin: p.Locate(field), Summary: fmt.Sprintf(format, args...), Hint: formatHint})
+		findings = append(findings, plan.Finding{
+			Severity: plan.Error, Code: code.InvalidSource, Origin: p.Locate(field), Summary: fmt.Sprintf(format, args...), Hint: formatHint,
+		})
 	}
 	if len(documents) > 1 {
-		fault("", "holds %d documents, and may hold one", len(documents))
+		fault("", "contains %d documents, and may contain only one", len(documents))
 	} else if len(documents) == 1 {
 		p.Locate = documents[0].Locate
 		p.decode(documents[0].Fields, fault)
@@ -119,7 +121,7 @@ func (p *Project) decode(fields map[string]any, fault faultFunc) {
 	if !fits("", fields, reflect.TypeFor[Project](), fault) {
 		return
 	}
-	data, _ := json.Marshal(fields) // The parser gives only what JSON can hold.
+	data, _ := json.Marshal(fields) // The parser gives only what JSON can express.
 	unknown, err := kjson.UnmarshalStrict(data, p)
 	if err != nil {
 		fault("", "%v", err)

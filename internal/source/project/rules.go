@@ -23,10 +23,12 @@ type Selector struct {
 }
 
 func (s Selector) matches(ref bundle.Ref) bool {
-	return ref == bundle.Ref{Group: cmp.Or(s.Group, ref.Group), Kind: s.Kind, Namespace: cmp.Or(s.Namespace, ref.Namespace), Name: cmp.Or(s.Name, ref.Name)}
+	return ref == bundle.Ref{
+		Group: cmp.Or(s.Group, ref.Group), Kind: s.Kind, Namespace: cmp.Or(s.Namespace, ref.Namespace), Name: cmp.Or(s.Name, ref.Name),
+	}
 }
 
-// Ignore names fields that are others' to set.
+// Ignore names fields that are left to other field managers.
 type Ignore struct {
 	Selector
 	Fields []string `json:"fields"`
@@ -40,7 +42,8 @@ type Readiness struct {
 }
 
 func (r Readiness) check(field string, fault faultFunc) {
-	if r.Kind == "" || r.Ready == "" && r.Failed == "" {
+	hasExpression := r.Ready != "" || r.Failed != ""
+	if r.Kind == "" || !hasExpression {
 		fault(field, "a rule needs a kind, and ready or failed")
 	}
 	for _, part := range [][2]string{{"ready", r.Ready}, {"failed", r.Failed}} {
@@ -51,17 +54,19 @@ func (r Readiness) check(field string, fault faultFunc) {
 }
 
 // Annotate writes the rules onto the objects that they match, where the planner
-// reads them. Namespace is that of an object that names none.
+// reads them. namespace is assumed for an object that has none.
 func (p *Project) Annotate(objects []bundle.Object, namespace string) (findings plan.Findings) {
 	annotate := func(field string, s Selector, change func(annotations map[string]string)) {
 		matched := false
 		for _, o := range objects {
 			ref := o.Ref()
-			if ref.Namespace = cmp.Or(ref.Namespace, namespace); !s.matches(ref) {
+			ref.Namespace = cmp.Or(ref.Namespace, namespace)
+			if !s.matches(ref) {
 				continue
 			}
+			matched = true
 			annotations, _, _ := unstructured.NestedNullCoercingStringMap(o.Object, "metadata", "annotations")
-			if matched = true; annotations == nil {
+			if annotations == nil {
 				annotations = map[string]string{}
 			}
 			change(annotations)

@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// fits reports each value that its field cannot hold. A decoder names only the first, in Go's words and with no place.
+// fits reports each value that has the wrong type for its field, and returns true if there is none.
+// A JSON decoder would name only the first, in Go's terms and without a line.
 func fits(path string, value any, want reflect.Type, fault faultFunc) bool {
 	kind, ok := want.Kind(), true
 	if kind == reflect.Struct {

@@ -55,8 +55,10 @@ func pack(ctx context.Context, route fetch.Route, location string, stdin io.Read
 	if err != nil {
 		return artifact{}, nil, err
 	}
-	for i := 0; found == form.Plain && i < len(files); i++ {
-		files[i].Rel = form.Manifests + "/" + files[i].Rel
+	if found == form.Plain {
+		for i := range files {
+			files[i].Rel = form.Manifests + "/" + files[i].Rel
+		}
 	}
 	a, err := packImage(files)
 	if err != nil {
@@ -66,14 +68,15 @@ func pack(ctx context.Context, route fetch.Route, location string, stdin io.Read
 	return a, findings, err
 }
 
-// filterOf leaves out what the bundle does not need, since a folder may hold what must not be published.
+// filterOf leaves out what the bundle does not need, since a folder may contain files that must not be published.
 func filterOf(found form.Form) folder.Filter {
 	return func(rel string, info fs.FileInfo) bool {
 		switch top, _, _ := strings.Cut(rel, "/"); found {
 		case form.Project:
 			return folder.Visible(rel, info) || path.Base(rel) == ".helmignore"
 		case form.OLM:
-			return folder.VisibleManifests(rel, info) && (top == form.Manifests || top == path.Dir(form.OLMFile))
+			inBundle := top == form.Manifests || top == path.Dir(form.OLMFile)
+			return inBundle && folder.VisibleManifests(rel, info)
 		default:
 			return folder.VisibleManifests(rel, info)
 		}
@@ -148,8 +151,9 @@ func check(ctx context.Context, route fetch.Route, files []folder.File, location
 	for i, f := range findings {
 		findings[i].Origin.File = strings.Replace(f.Origin.File, file.Name(), filepath.Clean(location), 1)
 	}
-	// How it is installed is for its user to say.
+	// These findings depend on the cluster and the settings of whoever installs the bundle.
 	return slices.DeleteFunc(findings, func(f plan.Finding) bool {
-		return f.Code == code.InstallMode || f.Code == code.MissingDependency && f.Severity == plan.Unchecked
+		needsCluster := f.Code == code.MissingDependency && f.Severity == plan.Unchecked
+		return f.Code == code.InstallMode || needsCluster
 	}), err
 }

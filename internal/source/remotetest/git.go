@@ -124,7 +124,8 @@ func uploadPack(ctx context.Context, conn net.Conn, config *ssh.ServerConfig, di
 	}
 	command := <-commands
 	repo := strings.Split(string(command.Payload), "'")[1]
-	session, err := server.NewServer(server.NewFilesystemLoader(osfs.New(dir))).NewUploadPackSession(&transport.Endpoint{Path: repo + "/.git"}, nil)
+	repositories := server.NewServer(server.NewFilesystemLoader(osfs.New(dir)))
+	session, err := repositories.NewUploadPackSession(&transport.Endpoint{Path: repo + "/.git"}, nil)
 	if err != nil {
 		return err
 	}

@@ -14,9 +14,9 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// HelmRelease is what a chart takes over from Helm. The zero value stands for no release that the user may read.
+// HelmRelease is what a chart takes over from Helm. The zero value means that there is no release that the user may read.
 type HelmRelease struct {
-	// Revision is the highest, and Values are those that Helm would reuse.
+	// Revision is the release's highest revision, and Values are the values that helm upgrade --reuse-values would use.
 	Revision int
 	Values   map[string]any
 	// StorageNamespace is where the record is kept.

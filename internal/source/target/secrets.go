@@ -16,7 +16,7 @@ import (
 )
 
 // ListSecrets notes which Secrets the release's namespace has. In a first install, this one request
-// spares that of LocalHelmRelease, and one of Live for each Secret that does not exist yet.
+// saves the list in LocalHelmRelease, and a get in Live for each Secret that does not exist yet.
 func (t *Target) ListSecrets(ctx context.Context) error {
 	if t.Config == nil || t.secretLabels != nil {
 		return nil
@@ -71,7 +71,7 @@ func (t *Target) Live(ctx context.Context, version string, ref bundle.Ref) (live
 		return live, nil
 	}
 	live, err = t.readLive(ctx, ref.GroupKind().WithVersion(version), ref)
-	if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, fmt.Errorf("read %s for its generated values: %w", ref, err)
 	}
 	t.live[ref] = live
@@ -83,7 +83,7 @@ func (t *Target) readLive(ctx context.Context, gvk schema.GroupVersionKind, ref 
 		return nil, err
 	}
 	if meta.IsSecret(ref) { // This needs no discovery.
-		return t.cluster.Get(ctx, meta.Core("secrets"), ref.Namespace, ref.Name)
+		return t.cluster.GetServed(ctx, meta.Core("secrets"), ref.Namespace, ref.Name)
 	}
 	if _, err := t.APIs(ctx); err != nil {
 		return nil, err

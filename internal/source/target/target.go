@@ -26,7 +26,7 @@ type Target struct {
 	Release, Namespace string
 	// Config is nil where there is no cluster.
 	Config *rest.Config
-	// KubeVersion, if set, stands for the cluster's.
+	// KubeVersion, if set, is used in place of the cluster's version.
 	KubeVersion string
 	// Previous is the zero value for a release that does not exist.
 	Previous bundle.Previous
@@ -44,7 +44,7 @@ type Target struct {
 	secretLabels map[string]map[string]string
 }
 
-// APIs holds "group/version" and "group/version/Kind", as Helm's capabilities do.
+// APIs contains "group/version" and "group/version/Kind", as Helm's capabilities do.
 type APIs = sets.Set[string]
 
 // Defined returns the APIs that the CRDs among the objects serve.
@@ -125,7 +125,7 @@ func (t *Target) APIs(ctx context.Context) (APIs, error) {
 	return t.apis, nil
 }
 
-// assumeDownGroups counts a group that does not answer as present, or a chart
+// assumeDownGroups counts an API group whose discovery fails as served. Otherwise a chart
 // would leave its objects out and they would be pruned.
 func (t *Target) assumeDownGroups() {
 	for gv := range t.down {
@@ -167,6 +167,7 @@ func (t *Target) Lookup(ctx context.Context, apiVersion, kind, namespace, name s
 // LookedUp reports whether Lookup has read the cluster.
 func (t *Target) LookedUp() bool { return len(t.lookups) > 0 }
 
+// read gets an object or, without a name, a list. It returns nil for an object that is absent and for a kind that is not served.
 func (t *Target) read(ctx context.Context, gvk schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error) {
 	resource, served := t.resources[gvk]
 	if !served {
@@ -175,11 +176,13 @@ func (t *Target) read(ctx context.Context, gvk schema.GroupVersionKind, namespac
 	if !resource.Namespaced {
 		namespace = ""
 	}
-	client := t.cluster.Dynamic.Resource(gvk.GroupVersion().WithResource(resource.Name)).Namespace(namespace)
+	gvr := gvk.GroupVersion().WithResource(resource.Name)
 	if name != "" {
-		return client.Get(ctx, name, metav1.GetOptions{})
+		object, err := t.cluster.GetServed(ctx, gvr, namespace, name)
+		return object, kube.IgnoreUnserved(err) // The CRD was deleted after discovery, and its custom resources with it.
 	}
-	list, err := client.List(ctx, metav1.ListOptions{})
+	// Helm's lookup gives templates the server's whole answer, with the list's own kind and metadata.
+	list, err := t.cluster.Dynamic.Resource(gvr).Namespace(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}

@@ -18,9 +18,9 @@ const (
 	defaultAccount = "default"
 )
 
-// addRights makes the accounts, roles and bindings. Their names, unlike OLM's,
-// hold no version: an upgrade changes a role in place.
-func (in *install) addRights() error {
+// addRBAC makes the ServiceAccounts, roles and bindings. Their names, unlike OLM's,
+// contain no version: an upgrade changes a role in place.
+func (in *install) addRBAC() error {
 	install := in.spec.Install.Spec
 	in.eachAccount("permissions", install.Permissions, func(from, account string, rules []any) {
 		name := fmt.Sprintf("%s:%s:%s", in.Package, in.namespace, account)
@@ -29,7 +29,7 @@ func (in *install) addRights() error {
 			in.grant(from, "", name, account, rules)
 			return
 		}
-		// Its own namespace too, where it keeps its leader's lease.
+		// The operator also needs its own namespace, for its leader election Lease.
 		for _, namespace := range sets.List(sets.New(in.watch...).Insert(in.namespace)) {
 			in.grant(from, namespace, name, account, rules)
 		}

@@ -14,32 +14,32 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
-// StandIn is a draw that takes the place of one which is lost, because its Secret shows only a hash of it.
-// The templates make Rendered of it, and the Secret gets Kept instead.
-type StandIn struct {
-	Draw     string `json:"draw"`
+// Placeholder is a result that takes the place of an old one which cannot be recovered, because its Secret has only a hash
+// of it. The templates turn the placeholder into Rendered, and Restore then replaces that with the old hash, Kept.
+type Placeholder struct {
+	Result   string `json:"draw"`
 	Rendered []byte `json:"rendered"`
 	Kept     []byte `json:"kept"`
 }
 
-func restored(value string, standIns []StandIn) string {
-	for _, s := range standIns {
+func restored(value string, placeholders []Placeholder) string {
+	for _, s := range placeholders {
 		value = strings.ReplaceAll(value, string(s.Rendered), string(s.Kept))
 	}
 	return value
 }
 
 // Restore puts the kept values into the Secrets among the objects.
-func Restore(objects []bundle.Object, standIns []StandIn) {
+func Restore(objects []bundle.Object, placeholders []Placeholder) {
 	for _, o := range objects {
-		if len(standIns) == 0 || !meta.IsSecret(o.Ref()) {
+		if len(placeholders) == 0 || !meta.IsSecret(o.Ref()) {
 			continue
 		}
 		for _, section := range secretSections {
 			values, _ := o.Object[section].(map[string]any)
 			for key, value := range values {
 				text := decoded(section, value)
-				switch kept := restored(text, standIns); {
+				switch kept := restored(text, placeholders); {
 				case kept == text:
 				case section == "data":
 					values[key] = base64.StdEncoding.EncodeToString([]byte(kept))
@@ -51,20 +51,20 @@ func Restore(objects []bundle.Object, standIns []StandIn) {
 	}
 }
 
-// standInsOf returns the stand-ins whose draws an attempt has, each once.
-func (m *matcher) standInsOf(a *attempt) []StandIn {
-	byDraw, texts := map[string]StandIn{}, sets.New[string]()
-	for _, draw := range a.draws {
-		texts.Insert(textOf(draw))
+// placeholdersOf returns the placeholders among an attempt's results, each once.
+func (m *matcher) placeholdersOf(a *attempt) []Placeholder {
+	byResult, texts := map[string]Placeholder{}, sets.New[string]()
+	for _, result := range a.results {
+		texts.Insert(textOf(result))
 	}
-	for _, s := range m.standIns {
-		if texts.Has(s.Draw) {
-			byDraw[s.Draw] = s
+	for _, s := range m.placeholders {
+		if texts.Has(s.Result) {
+			byResult[s.Result] = s
 		}
 	}
-	var used []StandIn
-	for _, draw := range slices.Sorted(maps.Keys(byDraw)) {
-		used = append(used, byDraw[draw])
+	var used []Placeholder
+	for _, result := range slices.Sorted(maps.Keys(byResult)) {
+		used = append(used, byResult[result])
 	}
 	return used
 }
@@ -73,7 +73,7 @@ func (m *matcher) standInsOf(a *attempt) []StandIn {
 // It returns the fields for which that cannot be done.
 func (m *matcher) keepUnmatched(a *attempt, uses []use) (lost []Field) {
 	unmatched := slices.DeleteFunc(slices.Clone(uses), func(u use) bool { return len(m.lost(a, u)) == 0 })
-	unmatched = append(unmatched, m.outdatedStandIns(a)...)
+	unmatched = append(unmatched, m.outdatedPlaceholders(a)...)
 	spans := map[Field][]span{}
 	for _, u := range unmatched {
 		if u.isConfined(a) {
@@ -81,8 +81,8 @@ func (m *matcher) keepUnmatched(a *attempt, uses []use) (lost []Field) {
 		}
 	}
 	for _, u := range unmatched {
-		if s, ok := m.standInFor(a, u, spans); ok {
-			m.standIns = append(m.standIns, s)
+		if s, ok := m.placeholderFor(a, u, spans); ok {
+			m.placeholders = append(m.placeholders, s)
 			a.settled.Insert(u.call.Key)
 		} else if a.settled.Has(u.call.Key) {
 			lost = append(lost, u.fields...)
@@ -94,11 +94,11 @@ func (m *matcher) keepUnmatched(a *attempt, uses []use) (lost []Field) {
 	return slices.Compact(lost)
 }
 
-// outdatedStandIns returns the uses of the stand-ins that a changed chart uses elsewhere too, or hashes in another way.
-func (m *matcher) outdatedStandIns(a *attempt) (outdated []use) {
-	for _, s := range m.standInsOf(a) {
+// outdatedPlaceholders returns the uses of the placeholders that a changed chart uses elsewhere too, or hashes in another way.
+func (m *matcher) outdatedPlaceholders(a *attempt) (outdated []use) {
+	for _, s := range m.placeholdersOf(a) {
 		calls := slices.DeleteFunc(slices.Clone(a.Calls), func(c Call) bool {
-			return m.Settled.Has(c.Key) || textOf(a.draws[c.Key]) != s.Draw
+			return m.Settled.Has(c.Key) || textOf(a.results[c.Key]) != s.Result
 		})
 		for _, u := range m.probe(a, calls) {
 			if !u.isConfined(a) || !strings.Contains(a.fields[u.fields[0]], string(s.Kept)) {
@@ -109,25 +109,25 @@ func (m *matcher) outdatedStandIns(a *attempt) (outdated []use) {
 	return outdated
 }
 
-func (m *matcher) standInFor(a *attempt, u use, spans map[Field][]span) (StandIn, bool) {
+func (m *matcher) placeholderFor(a *attempt, u use, spans map[Field][]span) (Placeholder, bool) {
 	if !u.isConfined(a) {
-		return StandIn{}, false
+		return Placeholder{}, false
 	}
 	f := u.fields[0]
 	own := u.tokenIn(a, f)
 	rendered := a.fields[f][own.start:own.end]
 	if len(rendered) < minVisible || strings.Contains(rendered, "\n") {
-		return StandIn{}, false
+		return Placeholder{}, false
 	}
 	for _, found := range align(a.fields[f], m.old(f), spans[f], nil) {
 		if found.start == own.start && found.end == own.end {
-			return StandIn{Draw: textOf(a.draws[u.call.Key]), Rendered: []byte(rendered), Kept: []byte(found.old)}, true
+			return Placeholder{Result: textOf(a.results[u.call.Key]), Rendered: []byte(rendered), Kept: []byte(found.old)}, true
 		}
 	}
-	return StandIn{}, false
+	return Placeholder{}, false
 }
 
-// tokenIn widens the part of a field that changes with the draw to a whole hash, since two hashes may begin or end alike.
+// tokenIn widens the part of a field that changes with the result to a whole hash, since two hashes may begin or end alike.
 func (u use) tokenIn(a *attempt, f Field) span {
 	const alphabet = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 	s, value := u.spanIn(a, f), a.fields[f]
@@ -141,7 +141,7 @@ func (u use) tokenIn(a *attempt, f Field) span {
 	return s
 }
 
-// isConfined reports whether a random text reaches one key of one Secret, which does not show it, and nothing else.
+// isConfined reports whether a random text affects exactly one field and nothing else, and that field does not show it.
 func (u use) isConfined(a *attempt) bool {
 	isHidden := kindOf(u.call.Func) == randomText && len(a.showing(u.call)) == 0
 	if !isHidden || len(u.fields) != 1 || u.other == nil || u.other.Notes != a.Notes {
