@@ -9,7 +9,7 @@ type Provider string
 const (
 	ByBundle     Provider = "bundle"     // The release's bundle has its CRD or APIService.
 	ByController Provider = "controller" // A workload of the release registers it at run time.
-	ByRelease    Provider = "release"    // Another release provides it, in either of those ways.
+	ByRelease    Provider = "release"    // Another release provides it, by its bundle or by its controller.
 	ByOther      Provider = "other"      // No release that could be read provides it.
 )
 
@@ -23,7 +23,7 @@ const (
 	Unavailable  Presence = "unavailable" // Its API group does not answer.
 )
 
-// API is a kind that Kubernetes does not ship, as it stands in a cluster.
+// API describes a kind that is not built into Kubernetes, and its state in a cluster.
 type API struct {
 	Group    string   `json:"group"`
 	Kind     string   `json:"kind"` // Empty for the unknown kinds of a group that is Unavailable.
@@ -36,15 +36,17 @@ type API struct {
 	// Optional is set for a kind that the bundle declares, and that a run does not wait for.
 	Optional bool `json:"optional,omitempty"`
 
-	// The rest is for a kind that is installed. Resource is its plural name.
+	// The remaining fields are set for a kind that is installed. Resource is its plural name.
 	Resource   string `json:"resource,omitempty"`
 	Namespaced bool   `json:"namespaced,omitempty"`
 	// Versions are those that are served, the preferred one first.
 	Versions []string `json:"versions,omitempty"`
 	// StorageVersion is empty if the kind has no CRD that could be read.
 	StorageVersion string `json:"storageVersion,omitempty"`
-	// Instances counts the objects in all namespaces. It is nil if they could not be counted.
+	// Instances is the number of objects of the kind, in all namespaces. It is nil if they could not be counted.
 	Instances *int `json:"instances,omitempty"`
-	// Message says why something is not known.
+	// NotStored is set for a kind whose objects are computed on request, as metrics are. They are not counted.
+	NotStored bool `json:"-"`
+	// Message says why a field above could not be filled in.
 	Message string `json:"message,omitempty"`
 }

@@ -11,15 +11,15 @@ type EventType string
 
 // The types of an event. Later versions may add more.
 const (
-	// EventWalking opens a walk, and carries its Plan. A run that fails and goes
-	// back has a second walk, which EventGoingBack announces.
+	// EventWalking says that the steps of a plan are about to run, and carries that Plan. A run that fails and is rolled
+	// back has a second one, for the plan of the rollback.
 	EventWalking   EventType = "walking"
-	EventGoingBack EventType = "going-back" // Message is the failure that caused it.
+	EventGoingBack EventType = "going-back" // An automatic rollback starts. Message is the failure that caused it.
 	EventStarted   EventType = "started"
-	EventWaiting   EventType = "waiting"  // Message says for what. Step is empty while waiting for a lock.
+	EventWaiting   EventType = "waiting"  // Message is a clause that says why. Step is empty while waiting for a lock.
 	EventFinished  EventType = "finished" // Message, if set, says what was done in place of the action: "kept".
 	EventFailed    EventType = "failed"   // Message is the cause.
-	EventNoted     EventType = "noted"    // Carries a Finding that came up during the walk.
+	EventNoted     EventType = "noted"    // Carries a Finding that came up while the steps ran.
 )
 
 // Event reports the progress of a run. Steps with the action None or Gate have no events.

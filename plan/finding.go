@@ -32,15 +32,18 @@ type Finding struct {
 	Details []string `json:"details,omitempty"`
 	// Field is the path of the field that the finding is about, if it is about one.
 	Field string `json:"field,omitempty"`
-	// Affected names the first of the other objects that the finding is about.
+	// Affected names the first few of the objects, other than Ref, that the finding is about.
 	Affected []bundle.Ref `json:"affected,omitempty"`
-	// Count is the number of all those objects, where the finding counts them.
-	// Digest identifies them all, whatever their order.
+	// Detailed are the objects of Affected that have a line of their own in Details, so a report need not name them again.
+	Detailed []bundle.Ref `json:"-"`
+	// Count is the number of affected objects, including those that Affected leaves out. It is zero if they were not counted.
+	// Digest identifies that whole set of objects, whatever their order.
 	Count  int    `json:"count,omitempty"`
 	Digest string `json:"digest,omitempty"`
-	// Hint is the next move, in the words of the command line.
+	// Hint says what the user can do next, and names the flags of the command line.
 	Hint string `json:"hint,omitempty"`
-	// Remedies has the whole hint as data, where it offers a setting. Another front end words them in its own way.
+	// Remedies is the hint as data, if the hint offers a setting. Other front ends, such as the controller, build their
+	// own hint from it.
 	Remedies []Remedy `json:"remedies,omitempty"`
 }
 
@@ -48,7 +51,8 @@ type Finding struct {
 type Remedy struct {
 	// Action says what to do, and names no flag. It is empty for a further setting that the remedy before it needs.
 	Action string `json:"action,omitempty"`
-	// Setting is the choice for the next run that does it, if there is one. It is spelt as its flag is, such as "instances".
+	// Setting is the option that does it in the next run, if there is one. It is spelt as its flag is, such as
+	// "keep-volumes".
 	Setting string `json:"setting,omitempty"`
 	// Value is the setting's value, if it takes one. The setting "allow" has a Permit instead.
 	Value  string `json:"value,omitempty"`

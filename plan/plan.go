@@ -9,8 +9,8 @@ import (
 	"dunnage.dev/dunnage/bundle"
 )
 
-// Release names one installation of a bundle. Its namespace holds its record
-// and is the default namespace of its objects.
+// Release names one installation of a bundle. Its record is stored in its namespace, which is also the default namespace
+// of its objects.
 type Release struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
@@ -33,7 +33,7 @@ const (
 	OpCRDs Operation = "crds"
 )
 
-// Plan is the way from what a cluster holds to a bundle.
+// Plan lists the steps that take a cluster from its live objects to the desired ones.
 type Plan struct {
 	Release   Release   `json:"release"`
 	Operation Operation `json:"operation"`
@@ -48,8 +48,7 @@ type Plan struct {
 	Findings Findings `json:"findings"`
 }
 
-// HasChanges reports whether carrying out the plan would write anything, be it
-// only the record.
+// HasChanges reports whether carrying out the plan would write anything, even if only the release's record.
 func (p *Plan) HasChanges() bool {
 	return p.From != p.To || slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Action.Writes() })
 }
@@ -69,19 +68,19 @@ const (
 	Recreate Action = "recreate" // Delete and create, to change an immutable field.
 	RunHook  Action = "hook"     // Create a hook and wait for it to finish.
 	Delete   Action = "delete"
-	Orphan   Action = "orphan"  // Delete an instance without its clean-up, and leave what it made.
+	Orphan   Action = "orphan"  // Delete a custom resource without running its finalizers, and keep its dependents.
 	Restore  Action = "restore" // Return an adopted object to what it was.
-	Forget   Action = "forget"  // Leave an object running, as no release's.
+	Forget   Action = "forget"  // Leave an object running, and stop managing it.
 	Backup   Action = "backup"
-	Exempt   Action = "exempt" // Let the run's own record and lock past a webhook of the release, should that be down.
+	Exempt   Action = "exempt" // Exempt the run's record and lock from a webhook of the release, if that webhook is down.
 
-	Claim       Action = "claim"        // Use a CRD as it is.
-	Unclaim     Action = "unclaim"      // Leave a CRD in the cluster.
-	Widen       Action = "widen"        // Make a CRD take both the old and the new objects.
+	Claim       Action = "claim"        // Use a CRD as it is, and mark it as needed by the release.
+	Unclaim     Action = "unclaim"      // Leave a CRD in the cluster, and remove the release's mark.
+	Widen       Action = "widen"        // Make a CRD accept both the old and the new objects.
 	MoveStorage Action = "move-storage" // Change a CRD's storage version.
 	Repoint     Action = "repoint"      // Move owner references off the versions that CRDs stop serving.
 	Migrate     Action = "migrate"      // Rewrite stored objects and trim storedVersions.
-	Narrow      Action = "narrow"       // Scan again, and give a CRD its final form.
+	Narrow      Action = "narrow"       // Check the stored objects again, and give a CRD its final form.
 	Detach      Action = "detach"       // Make a CRD work without its conversion webhook.
 )
 
@@ -95,16 +94,19 @@ type Step struct {
 	Action Action        `json:"action"`
 	Ref    bundle.Ref    `json:"object,omitzero"` // Zero for a gate or a backup.
 	Origin bundle.Origin `json:"origin,omitzero"`
-	// Title names a step that is not about one object, such as a gate.
+	// Title names a step that is not about one object, such as a gate. The title of a step that deletes a set of objects
+	// says how many they are.
 	Title string `json:"title,omitempty"`
-	// Notes are lines for the reader, such as "+ v1, now stored".
+	// Notes are lines for the reader. One that describes a change to a CRD starts with a sign, as a line of a diff does:
+	// "+ v1, now stored".
 	Notes   []string `json:"notes,omitempty"`
 	Changes []Change `json:"changes,omitempty"`
 	// Count is the number of stored objects that the step works on.
 	Count int `json:"count,omitempty"`
-	// Digest identifies the whole of what Notes and Count only sum up: a CRD's change, or the objects that the step deletes.
+	// Digest identifies in full what Notes and Count only summarise: the change to a CRD, or the objects that the step
+	// deletes.
 	Digest string `json:"digest,omitempty"`
-	// Takes counts what Kubernetes deletes along with the step's objects. The findings name those that hold data.
+	// Takes counts what Kubernetes deletes along with the step's objects. The findings name those that contain data.
 	Takes []KindCount `json:"takes,omitempty"`
 	After []Edge      `json:"after,omitempty"`
 }
@@ -121,7 +123,7 @@ type Edge struct {
 	Step string `json:"step"`
 	// Reason completes "after ...", as in "its CRD".
 	Reason string `json:"reason"`
-	// Soft marks an edge that would have given way had it closed a cycle.
+	// Soft marks an edge that is only a preference: the planner drops such an edge if it would close a cycle.
 	Soft bool `json:"soft,omitempty"`
 }
 

@@ -15,7 +15,7 @@ const (
 	Unchanged Outcome = "unchanged" // There was nothing to do.
 	Planned   Outcome = "planned"   // A dry run found changes to make, and no error.
 	Refused   Outcome = "refused"   // Refused, declined or failed, with nothing changed.
-	WentBack  Outcome = "went-back" // Failed, and returned to what was there before.
+	WentBack  Outcome = "went-back" // Failed, and was rolled back to what was there before.
 	Stopped   Outcome = "stopped"   // Failed or interrupted part way; run it again.
 )
 
@@ -53,7 +53,7 @@ type Revision struct {
 	Time      time.Time       `json:"time"`
 	Sources   []bundle.Source `json:"sources,omitempty"`
 	Objects   int             `json:"objects"`
-	// Message says why it failed, or which revision it went back to.
+	// Message says why it failed, or which revision it rolled back to.
 	Message string `json:"message,omitempty"`
 	// Damage, if set, says why the revision's stored objects cannot be read. No rollback returns to it.
 	Damage string `json:"damage,omitempty"`
@@ -80,14 +80,14 @@ const (
 	Failing     Health = "failing"
 )
 
-// Status is a release as it stands in the cluster.
+// Status is the live state of a release.
 type Status struct {
 	Summary
 	Health  Health         `json:"health"`
 	Objects []ObjectStatus `json:"objects"`
 }
 
-// ObjectStatus is one object of a release as it stands in the cluster.
+// ObjectStatus is the live state of one object of a release.
 type ObjectStatus struct {
 	Ref     bundle.Ref `json:"object"`
 	Health  Health     `json:"health"`

@@ -15,8 +15,9 @@ type permits struct {
 	given []plan.Permit
 	// codes are the findings that the command can accept.
 	codes []plan.Code
-	// bare is set where a permit may name no object, and so cover all that a prompt shows.
-	bare bool
+	// objectOptional is set if --allow may leave out the object. It then accepts the finding on every object that the
+	// prompt shows.
+	objectOptional bool
 }
 
 func (p *permits) bind(cmd *cobra.Command, codes ...plan.Code) {
@@ -40,8 +41,11 @@ func (p *permits) Set(value string) error {
 	if !slices.Contains(p.codes, plan.Code(name)) {
 		return fmt.Errorf("this command can allow only %s", p.choices())
 	}
-	// An unset shell variable must not turn one object into all of them.
-	if parts := strings.Split(object, "/"); (named || !p.bare) && (len(parts) > 3 || slices.Contains(parts, "")) {
+	// "--allow CODE=$UNSET" must be an error, and must not accept the finding on every object.
+	needsObject := named || !p.objectOptional
+	parts := strings.Split(object, "/")
+	malformed := len(parts) > 3 || slices.Contains(parts, "")
+	if needsObject && malformed {
 		return fmt.Errorf("after %s=, want name, namespace/name, Kind/name or Kind/namespace/name", name)
 	}
 	p.given = append(p.given, plan.Permit{Code: plan.Code(name), Object: object})
@@ -52,7 +56,8 @@ func (p *permits) Set(value string) error {
 func (p *permits) checkNamed() error {
 	for _, permit := range p.given {
 		if permit.Object == "" {
-			return usagef("--allow %s names no object, which works only at a prompt; write --allow %[1]s=OBJECT, as the finding's hint shows", permit.Code)
+			return usagef("--allow %s names no object, which works only at a prompt; "+
+				"write --allow %[1]s=OBJECT, as the finding's hint shows", permit.Code)
 		}
 	}
 	return nil

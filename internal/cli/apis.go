@@ -10,9 +10,9 @@ func (a *app) apisCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apis [RELEASE]",
 		Short: "List a release's kinds, and what provides them",
-		Long: `List the kinds that a release provides, controls or has instances of, with the
-versions and the number of objects of each. Kinds that its controllers register
-at run time are among them. Without RELEASE, list those of the whole cluster.`,
+		Long: `List the kinds that a release provides, controls or has custom resources of, with
+the versions and the number of objects of each. This includes kinds that its
+controllers register at run time. Without RELEASE, list the whole cluster's.`,
 		Example: `  dunnage apis shop -n shop
   dunnage apis -o json`,
 		Args: arguments,
@@ -32,7 +32,7 @@ at run time are among them. Without RELEASE, list those of the whole cluster.`,
 				return a.conn.missing(d.Release, err)
 			}
 			if len(d.APIs) == 0 && !a.json() {
-				a.progress.Say("No kinds but those that Kubernetes ships.")
+				a.progress.Say("There are only built-in kinds.")
 			}
 			return a.print(d)
 		},

@@ -16,8 +16,8 @@ func (a *app) applyCommand() *cobra.Command {
 		Use:   "apply RELEASE SOURCE...",
 		Short: "Install, upgrade, downgrade or repair a release",
 		Long: `Install, upgrade, downgrade or repair a release. Apply shows its plan and asks
-before it writes. A run that fails goes back, and one that was killed is
-finished by the next.
+before it writes. A run that fails is rolled back. A run that was killed is
+finished by the next one.
 
 To take a release over from Helm, apply the installed version of its chart under
 the same name, with --adopt and --reuse-values. Upgrade afterwards.
@@ -44,7 +44,8 @@ and refuses whatever that plan did not show. RELEASE and SOURCE may be left out.
 				if saved, err = planfile.Read(planFile); err != nil {
 					return err
 				}
-				args, flags.yes = a.resume(saved, args, &sources), true
+				args = a.resume(saved, args, &sources)
+				flags.yes = true
 			}
 			a.stdinTaken = sources.readStdin(args[1:])
 			r, err := a.newRun(&flags, args[0], "Apply", "Applying")

@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cli/report"
 	"dunnage.dev/dunnage/internal/command/capture"
 	"dunnage.dev/dunnage/internal/engine/planner"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/printable"
 	"dunnage.dev/dunnage/source"
 )
 
@@ -32,8 +32,9 @@ func (a *app) captureCommand() *cobra.Command {
 		Use:   "capture [flags] -- COMMAND...",
 		Short: "Print the CRDs that a controller registers",
 		Long: `Start a controller against a throw-away control plane, wait until its CRDs have
-settled, stop it, and print them. They are marked as seeds: a run creates them,
-and leaves them to the controller. The command runs as you, and is not confined.`,
+settled, stop it, and print them. They are marked as seeds: apply creates each if
+it is missing, and then leaves it to the controller. The command runs with your
+own user's access to this machine, and is not confined.`,
 		Example: `  dunnage capture -- ./bin/manager > deploy/crds.yaml
   dunnage capture --with config/crd --with samples/toolkit.yaml -- go run ./cmd
   dunnage capture --from-cluster upgrade.example.com --context staging`,
@@ -45,10 +46,11 @@ and leaves them to the controller. The command runs as you, and is not confined.
 			}
 			a.progress.End()
 			a.progress.Print(report.Failure{Findings: a.warnings})
-			if a.warnings = nil; format.value == "json" {
+			a.warnings = nil
+			if format.value == "json" {
 				return report.List(a.Out, crds)
 			}
-			return report.YAML(a.Out, crds)
+			return printable.YAML(a.Out, crds)
 		},
 	}
 	cmd.Flags().StringArrayVar(&f.with, "with", nil, "create the objects of this `source` for the controller to find; repeatable")
@@ -80,14 +82,13 @@ func (f *captureFlags) check(cmd *cobra.Command, args []string) error {
 	return noConnection(cmd, "--from-cluster")
 }
 
-// noConnection refuses kubectl's flags, lest someone think that they had any effect.
-func noConnection(cmd *cobra.Command, needed string) (err error) {
-	cmd.Flags().Visit(func(f *pflag.Flag) {
-		if slices.Contains(f.Annotations[sectionKey], connectionSection) {
-			err = usagef("--%s needs %s; without it, no cluster is read", f.Name, needed)
-		}
-	})
-	return err
+// noConnection refuses the connection flags in a command that reads no cluster without the flag needed, so that nobody
+// thinks that they had an effect.
+func noConnection(cmd *cobra.Command, needed string) error {
+	if name := connectionFlag(cmd); name != "" {
+		return usagef("--%s needs %s; without it, no cluster is read", name, needed)
+	}
+	return nil
 }
 
 func (a *app) capture(ctx context.Context, f captureFlags, command []string) ([]bundle.Object, error) {

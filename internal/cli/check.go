@@ -21,7 +21,7 @@ import (
 type checkFlags struct {
 	sources       sourceFlags
 	against, with []string
-	// old holds what --against-values and --against-version say of the old chart.
+	// old has the options of the old chart, from --against-values and --against-version.
 	old          source.ChartOptions
 	live, strict bool
 	contexts     []string
@@ -34,10 +34,11 @@ func (a *app) checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check SOURCE...",
 		Short: "Find what is wrong with a bundle, or with an upgrade to it",
-		Long: `Check a bundle with no cluster: duplicates, invalid CRDs, instances and built-in
-objects, removed APIs, missing kinds and Services, and cycles. With --against,
-compare its CRDs with an older bundle's. With --live, find out instead what its
-CRDs would do to the objects in a cluster, whoever installed them; that only reads.
+		Long: `Check a bundle without a cluster, for duplicates, for invalid CRDs, custom resources
+and built-in objects, and for removed APIs, missing kinds and Services, and cycles.
+With --against, compare its CRDs with an older bundle's. With --live, find out
+instead what its CRDs would do to the custom resources in a cluster, whoever
+installed them. The cluster is only read.
 
 ` + sourceHelp,
 		Example: `  dunnage check ./deploy --kube-version 1.34 --strict
@@ -62,14 +63,16 @@ CRDs would do to the objects in a cluster, whoever installed them; that only rea
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.against, "against", nil, "compare the CRDs with those of this older `source`; repeatable")
-	flags.StringSliceVar(&f.old.ValueFiles, "against-values", nil, "give the old chart the values of this `file`, in place of the new chart's; repeatable")
+	flags.StringSliceVar(&f.old.ValueFiles, "against-values", nil,
+		"give the old chart the values of this `file`, in place of the new chart's; repeatable")
 	flags.StringVar(&f.old.Version, "against-version", "", "the old chart's `version`")
-	flags.StringArrayVar(&f.with, "with", nil, "try the users' objects of this `source` on the CRDs; repeatable")
-	flags.BoolVar(&f.live, "live", false, "try the CRDs on the objects that a cluster has stored")
+	flags.StringArrayVar(&f.with, "with", nil, "validate the custom resources of this `source` against the CRDs; repeatable")
+	flags.BoolVar(&f.live, "live", false, "check the CRDs against the custom resources that a cluster has stored")
 	flags.BoolVar(&f.strict, "strict", false, "fail on a warning too")
 	flags.Var(&f.allow, "allow", "accept a warning, a lost field, an invalid object or a removed version, on one object; repeatable")
 	flags.StringVar(&f.sources.options.Release, "release", meta.UnnamedRelease, "`name` of the release, for a chart")
-	flags.StringVar(&f.sources.options.KubeVersion, "kube-version", "", "Kubernetes `version` to check for, such as 1.34 (default: the newest that is known)")
+	flags.StringVar(&f.sources.options.KubeVersion, "kube-version", "",
+		"Kubernetes `version` to check for, such as 1.34 (default: the newest that is known)")
 	f.format.bind(cmd, "output", "o", "form of the result", "text", "json", "sarif", "markdown")
 	f.sources.bind(cmd)
 	a.bindFleet(cmd, &f.contexts)
@@ -78,15 +81,18 @@ CRDs would do to the objects in a cluster, whoever installed them; that only rea
 
 func (f *checkFlags) validate(cmd *cobra.Command, locations []string) error {
 	stdin := 0
-	for _, reads := range []bool{f.sources.readStdin(locations), slices.Contains(f.against, "-"), slices.Contains(f.old.ValueFiles, "-"), slices.Contains(f.with, "-")} {
+	for _, reads := range []bool{
+		f.sources.readStdin(locations), slices.Contains(f.against, "-"), slices.Contains(f.old.ValueFiles, "-"), slices.Contains(f.with, "-"),
+	} {
 		if reads {
 			stdin++
 		}
 	}
+	describesOldChart := cmd.Flags().Changed("against-values") || f.old.Version != ""
 	switch {
 	case stdin > 1:
 		return usagef("standard input is named more than once")
-	case len(f.against) == 0 && (cmd.Flags().Changed("against-values") || f.old.Version != ""):
+	case len(f.against) == 0 && describesOldChart:
 		return usagef("--against-values and --against-version need --against")
 	case f.live && len(f.against)+len(f.with) > 0:
 		return usagef("--live takes the old CRDs and the objects from the cluster, and so neither --against nor --with")
@@ -96,7 +102,7 @@ func (f *checkFlags) validate(cmd *cobra.Command, locations []string) error {
 	return nil
 }
 
-// check fills in d as far as it gets.
+// check runs the check, and adds its results to d. After an error, d has what was found until then.
 func (a *app) check(ctx context.Context, f *checkFlags, locations []string, d *report.Check) error {
 	options := f.sources.options
 	fleet, err := a.openFleet(f)
@@ -109,9 +115,11 @@ func (a *app) check(ctx context.Context, f *checkFlags, locations []string, d *r
 	}
 	stdin := replayed(a.In)
 	read := func(locations []string, chart source.ChartOptions, publishing bool) (*check.Subject, plan.Findings, error) {
-		b, findings, err := load.Locations(ctx, locations, load.Options{Stdin: stdin(), Release: options.Release, Namespace: options.Namespace, KubeVersion: options.KubeVersion,
+		b, findings, err := load.Locations(ctx, locations, load.Options{
+			Stdin: stdin(), Release: options.Release, Namespace: options.Namespace, KubeVersion: options.KubeVersion,
 			Chart: load.ChartOptions(chart), WatchNamespaces: options.WatchNamespaces, VerifyKey: options.VerifyKey,
-			PlainHTTP: options.PlainHTTP, Publishing: publishing})
+			PlainHTTP: options.PlainHTTP, Publishing: publishing,
+		})
 		secrets := secretsOfLoad(b, chart)
 		findings, err = secrets.Findings(findings), secrets.Error(err)
 		if b == nil {
@@ -124,12 +132,14 @@ func (a *app) check(ctx context.Context, f *checkFlags, locations []string, d *r
 		a.progress.Begin("Checking", 0)
 	}
 	subject, findings, err := read(locations, options.Chart, !f.live)
-	if d.Findings = findings; subject == nil || err != nil {
+	d.Findings = findings
+	if subject == nil || err != nil {
 		return err
 	}
 	d.Objects, d.KubeVersion = subject.Objects(), subject.KubeVersion()
 	if f.live {
-		d.Findings = append(slices.DeleteFunc(d.Findings, func(f plan.Finding) bool { return f.Severity == plan.Unchecked }), subject.CRDFindings()...)
+		d.Findings = slices.DeleteFunc(d.Findings, func(f plan.Finding) bool { return f.Severity == plan.Unchecked })
+		d.Findings = append(d.Findings, subject.CRDFindings()...)
 		d.Clusters = checkFleet(ctx, subject, fleet)
 		return context.Cause(ctx)
 	}
@@ -142,7 +152,9 @@ func (a *app) check(ctx context.Context, f *checkFlags, locations []string, d *r
 	if len(f.against) > 0 {
 		if old, findings, err = read(f.against, f.old, false); err != nil {
 			return fmt.Errorf("--against: %w", err)
-		} else if old == nil { // What else is wrong with the old bundle is history.
+		}
+		// The old bundle's findings matter only if they keep it from loading.
+		if old == nil {
 			d.Findings = append(d.Findings, findings...)
 			return nil
 		}
@@ -151,13 +163,14 @@ func (a *app) check(ctx context.Context, f *checkFlags, locations []string, d *r
 	return compareWith(ctx, subject, old, f.with, withOptions, d)
 }
 
-// compareWith adds what --with and --against show. Old is nil without the latter.
+// compareWith adds the results of --with and --against to d. Without --against, old is nil.
 func compareWith(ctx context.Context, subject, old *check.Subject, with []string, options source.Options, d *report.Check) error {
 	var samples *check.Samples
 	if len(with) > 0 {
-		theirs, findings, err := source.Load(ctx, with, options)
-		if d.Findings = append(d.Findings, findings...); theirs != nil {
-			samples, findings, err = subject.Sort(ctx, theirs.Objects, old)
+		users, findings, err := source.Load(ctx, with, options)
+		d.Findings = append(d.Findings, findings...)
+		if users != nil {
+			samples, findings, err = subject.Sort(ctx, users.Objects, old)
 			d.Findings = append(d.Findings, findings...)
 		}
 		if err != nil {
@@ -192,9 +205,10 @@ func (a *app) reportCheck(ctx context.Context, f *checkFlags, location string, d
 	d.Passed, d.Broken = d.Error == "", failure != nil
 
 	var err error
-	switch a.progress.End(); f.format.value {
+	a.progress.End()
+	switch f.format.value {
 	case "sarif":
-		base, _ := os.Getwd() // Without it, paths stay as they are.
+		base, _ := os.Getwd() // If the working directory is unknown, paths are not made relative.
 		err = d.SARIF(a.Out, version(), base, location)
 	case "markdown":
 		err = a.write(d.Markdown())

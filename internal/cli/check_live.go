@@ -21,7 +21,8 @@ func (a *app) bindFleet(cmd *cobra.Command, contexts *[]string) {
 	repeated := pflag.NewFlagSet("", pflag.ContinueOnError)
 	repeated.StringArrayVar(contexts, "context", nil, "")
 	flag := cmd.Flags().Lookup("context")
-	flag.Value, flag.DefValue, flag.Usage = repeated.Lookup("context").Value, "[]", "The `name` of a kubeconfig context to check; repeatable"
+	flag.Value, flag.DefValue = repeated.Lookup("context").Value, "[]"
+	flag.Usage = "The `name` of a kubeconfig context to check; repeatable"
 	cmd.Flags().Lookup("namespace").Usage = "`namespace` of objects that name none (default: default, or with --live that of the first context)"
 }
 
@@ -40,7 +41,7 @@ func (a *app) openFleet(f *checkFlags) (fleet []*connection, _ error) {
 	if !f.live {
 		return nil, nil
 	}
-	// An unset shell variable must not stand for the current context.
+	// "--context $UNSET" must be an error, and must not mean the current context.
 	if slices.Contains(f.contexts, "") {
 		return nil, usagef("--context is empty")
 	}
@@ -69,7 +70,7 @@ func (a *app) fleetNamespace(fleet []*connection) string {
 	return cmp.Or(a.conn.overrides.Context.Namespace, "default")
 }
 
-// checkFleet checks the clusters side by side. One that fails does not hold up the others.
+// checkFleet checks the clusters concurrently. An error on one cluster does not stop the others.
 func checkFleet(ctx context.Context, subject *check.Subject, fleet []*connection) []report.LiveCheck {
 	results := make([]report.LiveCheck, len(fleet))
 	var running sync.WaitGroup

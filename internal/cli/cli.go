@@ -33,9 +33,9 @@ type app struct {
 	conn     connection
 	// warnings are findings from loading that nothing has shown yet.
 	warnings plan.Findings
-	// showSecrets is the flag of that name, for what is shown of loading. A run has it in its options.
+	// showSecrets is --show-secrets, for the findings and errors of loading. A run has the flag in its own options.
 	showSecrets bool
-	// stdinTaken is set when In carries input, and so cannot carry an answer.
+	// stdinTaken is set when a source or values are read from In, so that a prompt cannot read its answer there.
 	stdinTaken bool
 	// reported is set once Out has its JSON document.
 	reported bool
@@ -74,6 +74,7 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 	}
 }
 
+// abandon ends the program at the second interrupt, without waiting for the command.
 func (a *app) abandon() int {
 	a.progress.End()
 	if a.writing.Load() {

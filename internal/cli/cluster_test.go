@@ -110,7 +110,7 @@ func awaitStall(ts *testscript.TestScript, _ []string) {
 	})
 }
 
-func kube(ts *testscript.TestScript, args []string) {
+func kubeCommand(ts *testscript.TestScript, args []string) {
 	t := sceneOf(ts).t
 	client := sandboxtest.NewClient(t, sandboxtest.Config(t))
 	if args[0] == "apply" {

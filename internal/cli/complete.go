@@ -12,21 +12,22 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/metadata"
 
 	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/kube"
 )
 
 // completionTimeout is how long a press of Tab may wait for the cluster.
 const completionTimeout = 3 * time.Second
 
-// plainWord is a name that means nothing to a shell or a terminal. Names come from whoever may write Secrets.
+// plainWord matches a name that has no special meaning to a shell or a terminal. Other names are not offered, since
+// anyone who may write Secrets can choose the name of a release or a backup.
 var plainWord = regexp.MustCompile(`^\w[\w.:/@-]*$`)
 
-// namer lists what may stand in one place of a command line, given the arguments before it.
-type namer func(ctx context.Context, args []string) ([]string, error)
+// completer lists the names that are valid at one position of a command line, given the arguments before it.
+type completer func(ctx context.Context, args []string) ([]string, error)
 
-// addCompletions has a command, and those below it, complete the arguments that its usage line names.
+// addCompletions sets up completion for a command and its subcommands, by the names of the arguments in each usage line.
 func (a *app) addCompletions(cmd *cobra.Command) {
 	for _, sub := range cmd.Commands() {
 		a.addCompletions(sub)
@@ -34,21 +35,21 @@ func (a *app) addCompletions(cmd *cobra.Command) {
 	if cmd.HasSubCommands() {
 		return
 	}
-	namers := map[string]namer{
+	completers := map[string]completer{
 		"RELEASE": a.releaseNames, "REVISION": a.revisionNumbers, "BACKUP": a.backupNames,
 		"CRD": a.objectNames("apiextensions.k8s.io", "customresourcedefinitions"),
 	}
-	places := strings.Fields(cmd.Use)[1:]
+	positions := strings.Fields(cmd.Use)[1:]
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, start string) ([]string, cobra.ShellCompDirective) {
-		if len(args) >= len(places) && !strings.HasSuffix(cmd.Use, "...") {
+		if len(args) >= len(positions) && !strings.HasSuffix(cmd.Use, "...") {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		place := strings.Trim(places[min(len(args), len(places)-1)], "[].")
-		if namers[place] == nil {
+		position := strings.Trim(positions[min(len(args), len(positions)-1)], "[].")
+		if completers[position] == nil {
 			return nil, cobra.ShellCompDirectiveDefault
 		}
-		names, directive := namers[place].complete(cmd, args, start)
-		if place == "BACKUP" && len(names) == 0 { // It may be a file.
+		names, directive := completers[position].complete(cmd, args, start)
+		if position == "BACKUP" && len(names) == 0 { // It may be a file.
 			directive = cobra.ShellCompDirectiveDefault
 		}
 		return names, directive
@@ -56,16 +57,17 @@ func (a *app) addCompletions(cmd *cobra.Command) {
 	if cmd.Flags().Lookup("kubeconfig") != nil {
 		// These fail only for a flag that does not exist or is registered twice.
 		_ = cmd.RegisterFlagCompletionFunc("namespace", a.objectNames("", "namespaces").complete)
-		_ = cmd.RegisterFlagCompletionFunc("context", namer(a.contextNames).complete)
+		_ = cmd.RegisterFlagCompletionFunc("context", completer(a.contextNames).complete)
 	}
 }
 
-// complete offers what could be read: a shell has no place for an error.
-func (n namer) complete(cmd *cobra.Command, args []string, start string) ([]string, cobra.ShellCompDirective) {
+// complete offers the names that could be read. It ignores errors, which a shell has no way to show.
+func (n completer) complete(cmd *cobra.Command, args []string, start string) ([]string, cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(cmd.Root().Context(), completionTimeout)
 	defer cancel()
 	names, _ := n(ctx, args)
-	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, start) || !plainWord.MatchString(name) }), cobra.ShellCompDirectiveNoFileComp
+	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, start) || !plainWord.MatchString(name) })
+	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
 func (a *app) releaseNames(ctx context.Context, _ []string) (names []string, err error) {
@@ -104,23 +106,18 @@ func (a *app) backupNames(ctx context.Context, _ []string) (names []string, err 
 	return names, err
 }
 
-func (a *app) objectNames(group, resource string) namer {
+func (a *app) objectNames(group, resource string) completer {
 	return func(ctx context.Context, _ []string) (names []string, err error) {
-		if err := a.conn.open(); err != nil {
-			return nil, err
-		}
-		client, err := metadata.NewForConfig(a.conn.config)
+		c, err := a.conn.connect()
 		if err != nil {
 			return nil, err
 		}
-		list, err := client.Resource(schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}).List(ctx, metav1.ListOptions{})
-		if err != nil {
-			return nil, err
-		}
-		for _, object := range list.Items {
+		all := kube.Selection{Resource: schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}}
+		err = c.ListMetadata(ctx, all, func(object *metav1.PartialObjectMetadata) error {
 			names = append(names, object.Name)
-		}
-		return names, nil
+			return nil
+		})
+		return names, err
 	}
 }
 

@@ -24,8 +24,8 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// connection is the way to the cluster that the flags and the kubeconfig name.
-// Unlike kubectl, it does not try localhost:8080 when they name none.
+// connection is the configuration of the cluster that the flags and the kubeconfig name. Unlike kubectl, it does not try
+// localhost:8080 when they name none.
 type connection struct {
 	kubeconfig string
 	overrides  clientcmd.ConfigOverrides
@@ -116,8 +116,8 @@ func (c *connection) release(name string) plan.Release {
 	return plan.Release{Namespace: c.namespace, Name: name}
 }
 
-// explain words an error that comes from the way to the cluster rather than
-// from the work there. For any other error it returns "".
+// explain returns a message with a next step for an error of connectivity, authentication or RBAC. For any other error
+// it returns "".
 func (c *connection) explain(err error) string {
 	var request *url.Error
 	var status *apierrors.StatusError
@@ -127,7 +127,7 @@ func (c *connection) explain(err error) string {
 	case apierrors.IsUnauthorized(err):
 		return fmt.Sprintf("the cluster %s does not accept your credentials\nLog in again, or choose another --context.", c.cluster)
 	case apierrors.IsForbidden(err) && errors.As(err, &status) && strings.Contains(status.Error(), " cannot "):
-		return fmt.Sprintf("no right to do this on %s: %v\nAsk for that right, or choose another --context or --namespace.", c.cluster, status)
+		return fmt.Sprintf("no permission to do this on %s: %v\nAsk for that permission, or choose another --context or --namespace.", c.cluster, status)
 	case errors.As(err, &request):
 		if to, parseErr := url.Parse(request.URL); parseErr != nil || to.Host != c.host {
 			return ""
@@ -146,7 +146,8 @@ func (c *connection) missing(release plan.Release, err error) error {
 	if !errors.Is(err, dunnage.ErrNotFound) {
 		return err
 	}
-	return exit(exitRefused, nil, fmt.Sprintf("there is no release %s in namespace %s on %s\n'dunnage list -A' shows the releases of every namespace.\n"+
+	return exit(exitRefused, nil, fmt.Sprintf("there is no release %s in namespace %s on %s\n"+
+		"'dunnage list -A' shows the releases of every namespace.\n"+
 		"What Helm or kubectl installed is a release only after 'dunnage apply --adopt'.",
 		release.Name, release.Namespace, c.cluster))
 }

@@ -24,7 +24,8 @@ func (a *app) consoleCommand() *cobra.Command {
 		Short: "Serve read-only web pages of releases, kinds and objects",
 		Long: `Serve web pages of the cluster's releases, kinds and objects until interrupted,
 and the same as JSON under /api/v1. They update live, and cannot write. They show
-what you may read; if that is not every namespace, then the one of -n.
+what you have permission to read. If you cannot read every namespace, they show
+the namespace of -n.
 
 Every visitor needs the token, which is in the address that is printed. Any
 address but a loopback one needs a token of your own, from --token-file. To see
@@ -62,7 +63,7 @@ the pages with no cluster, use 'dunnage rehearse --keep' or
 		},
 	}
 	cmd.Flags().StringVar(&address, "listen", "127.0.0.1:8484", "`address` to serve on; port 0 takes a free one")
-	cmd.Flags().StringVar(&tokenFile, "token-file", "", "demand the token in this `file`, in place of a generated one")
+	cmd.Flags().StringVar(&tokenFile, "token-file", "", "require the token in this `file`, in place of a generated one")
 	bindShowSecrets(cmd, &options.ShowSecrets)
 	a.bindOutput(cmd)
 	a.conn.bind(cmd)
@@ -71,14 +72,20 @@ the pages with no cluster, use 'dunnage rehearse --keep' or
 
 func readToken(path string) (string, error) {
 	data, err := os.ReadFile(path)
-	token := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
-	if err == nil && (len(token) < console.MinToken || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' })) {
-		err = fmt.Errorf("%s must hold one word of at least %d ASCII characters, such as 'openssl rand -hex 16' prints", path, console.MinToken)
+	if err != nil {
+		return "", err
 	}
-	return token, err
+	token := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	notPrintableASCII := func(r rune) bool { return r <= ' ' || r > '~' }
+	if len(token) < console.MinToken || strings.ContainsFunc(token, notPrintableASCII) {
+		return "", fmt.Errorf("%s must contain one word of at least %d ASCII characters, such as 'openssl rand -hex 16' prints",
+			path, console.MinToken)
+	}
+	return token, nil
 }
 
-// startConsole serves until the context ends, and then sends how that went. If the options have no token, it generates one.
+// startConsole serves the console in the background until the context ends, and then sends the server's error, or nil,
+// on ended. If the options have no token, it generates one.
 func startConsole(
 	ctx context.Context, address string, config *rest.Config, options console.Options,
 ) (started report.Console, ended <-chan error, err error) {

@@ -56,9 +56,12 @@ kubeconfig, and logs JSON lines to stderr.`,
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&options.LeaderElect, "leader-elect", true, "work only while holding the shard's Lease")
-	flags.StringVar(&options.Namespace, "system-namespace", controller.DefaultNamespace, "`namespace` of that Lease, and of the records of BundleDeployments")
-	flags.StringVar(&options.Shard, "shard", "", "serve the objects whose label dunnage.dev/shard has this `value` (default: those without it)")
-	flags.IntVar(&options.Concurrency, "concurrency", controller.DefaultConcurrency, "`number` of releases to plan at once; those that wait do not count")
+	flags.StringVar(&options.Namespace, "system-namespace", controller.DefaultNamespace,
+		"`namespace` of the Lease, and of the records of BundleDeployments")
+	flags.StringVar(&options.Shard, "shard", "",
+		"serve the objects whose label dunnage.dev/shard has this `value` (default: those without it)")
+	flags.IntVar(&options.Concurrency, "concurrency", controller.DefaultConcurrency,
+		"`number` of releases to plan at once; those that wait do not count")
 	flags.StringArrayVar(&options.Sources.Allow, "allow-source", nil,
 		"fetch only from this `host`, or *.DOMAIN, with an optional :PORT; loopback only if named; repeatable")
 	flags.StringVar(&health, "health-address", "", "serve /healthz and /readyz at this `address`")
@@ -68,12 +71,14 @@ kubeconfig, and logs JSON lines to stderr.`,
 	return cmd
 }
 
-// listenFor returns nil for no address.
-func listenFor(flag, address string) (listener net.Listener, err error) {
-	if address != "" {
-		if listener, err = net.Listen("tcp", address); err != nil {
-			err = fmt.Errorf("%s: %w", flag, err)
-		}
+// listenFor listens on the address that a flag gave. It returns nil if the address is empty.
+func listenFor(flag, address string) (net.Listener, error) {
+	if address == "" {
+		return nil, nil
 	}
-	return listener, err
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	return listener, nil
 }

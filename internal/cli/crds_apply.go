@@ -10,15 +10,16 @@ import (
 )
 
 func (a *app) crdsApplyCommand() *cobra.Command {
-	flags := runFlags{wait: true, allow: permits{bare: true}}
+	flags := runFlags{wait: true, allow: permits{objectOptional: true}}
 	var sources sourceFlags
 	var phase choice
 	cmd := &cobra.Command{
 		Use:   "apply SOURCE...",
-		Short: "Change CRDs safely, and leave them their installer's",
-		Long: `Take the CRDs in the cluster to the form that they have in the sources: compare,
-scan the stored objects, widen, migrate and narrow. There is no release, and the
-CRDs stay their installer's. The lock and any backup go to the namespace of -n.
+		Short: "Change CRDs safely, without taking them over from their installer",
+		Long: `Change the CRDs in the cluster to the form that they have in the sources: compare
+them, check the stored objects, widen, migrate and narrow. No release is created,
+and the tool that installed the CRDs still manages them. The lock and any backup
+are stored in the namespace of -n.
 
 Where the controller changes too, run --phase widen before its upgrade, and
 --phase narrow after it. In between, the API server refuses new values in the

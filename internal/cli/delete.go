@@ -10,7 +10,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// unrecorded names the backup of a removal that has no release.
+// unrecorded takes the place of the release's name in the backup of "delete --source".
 const unrecorded = "unrecorded"
 
 func (a *app) deleteCommand() *cobra.Command {
@@ -21,21 +21,22 @@ func (a *app) deleteCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "delete RELEASE",
 		Short: "Remove a release",
-		Long: `Remove a release: its instances first, while their controller still runs. CRDs
-stay unless --crds is given.
+		Long: `Remove a release. Its custom resources are deleted first, while their controller
+still runs. CRDs stay unless --crds is given.
 
-If instances that others created would be deleted, stranded or left unreadable,
-the run is refused until --instances says what becomes of them, after a backup:
+Custom resources that the release does not manage may depend on it: they would be
+deleted with their CRD, or be stuck or unreadable without the controller. The run
+is then refused until --instances says what to do with them, after a backup:
   delete   delete them, and let the controller clean up
   keep     leave them and their CRDs, readable without the controller
-  orphan   delete them with no clean-up, and leave what they made running
+  orphan   delete them without their finalizers, and keep what they created
 
-If a volume would be deleted along with its owner, the run is refused until
---keep-volumes keeps it, or --allow volume-data lets it go.
+If a PVC or a volume would be deleted along with its owner, the run is refused
+until --keep-volumes keeps it, or --allow volume-data accepts the loss.
 
-With --source, it removes in the same way the objects of that source, which
-kubectl installed and which have no record. RELEASE is then only a chart's name
-for its release, and may be left out.`,
+With --source, remove the objects of that source in the same way. This is for
+what kubectl installed, which has no release. RELEASE is then only the release
+name that a chart is rendered with, and may be left out.`,
 		Example: `  dunnage delete shop -n shop
   dunnage delete shop -n shop --crds --dry-run
   dunnage delete shop -n shop --crds --instances delete --yes
@@ -54,14 +55,23 @@ for its release, and may be left out.`,
 				return usagef("the flags of a source need --source")
 			}
 			a.stdinTaken = sources.readStdin(locations)
-			r, err := a.newRun(&flags, append(args, unrecorded)[0], "Delete", "Deleting")
+			name := unrecorded
+			if len(args) > 0 {
+				name = args[0]
+			}
+			r, err := a.newRun(&flags, name, "Delete", "Deleting")
 			if err != nil {
 				return err
 			}
 			options := dunnage.DeleteOptions{Options: r.options, CRDs: crds}
-			if r.unrecorded = len(locations) > 0; r.unrecorded {
-				// A Helm release of that name is refused for its objects, not for its values.
-				sources.options.Release, sources.options.Chart.ResetValues = append(args, "")[0], true
+			r.unrecorded = len(locations) > 0
+			if r.unrecorded {
+				// If a Helm release has this name, the run should be refused because Helm manages the objects, and not
+				// earlier because the values of that release would be dropped.
+				sources.options.Chart.ResetValues = true
+				if len(args) > 0 {
+					sources.options.Release = name
+				}
 				if options.Bundle, err = a.loadUnrecorded(cmd.Context(), &sources, locations); err != nil {
 					return err
 				}
@@ -77,9 +87,9 @@ for its release, and may be left out.`,
 			return r.finish(cmd.Context(), result, err)
 		},
 	}
-	cmd.Flags().BoolVar(&crds, "crds", false, "also remove the CRDs that no other release claims")
+	cmd.Flags().BoolVar(&crds, "crds", false, "also remove the CRDs that no other release ships")
 	cmd.Flags().BoolVar(&ignoreNotFound, "ignore-not-found", false, "succeed if the release does not exist")
-	cmd.Flags().StringArrayVar(&locations, "source", nil, "remove what this `source` holds, in place of a release; repeatable")
+	cmd.Flags().StringArrayVar(&locations, "source", nil, "remove the objects of this `source`, in place of a release; repeatable")
 	sources.bind(cmd)
 	flags.bindPlan(cmd)
 	flags.bindWalk(cmd)

@@ -14,7 +14,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// The exit codes. They are promised for good.
+// The exit codes. Scripts rely on them, so they never change.
 const (
 	exitDone     = 0
 	exitRefused  = 1
@@ -25,8 +25,7 @@ const (
 
 const runAgain = "The run stopped part way. Run the same command again to finish it."
 
-// exitError ends a command with a code of its own choosing. Its message is
-// final, and may be empty.
+// exitError ends a command with a particular exit code. Its message is printed as it is, and may be empty.
 type exitError struct {
 	code int
 	report.Failure

@@ -12,9 +12,10 @@ func (a *app) forgetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "forget RELEASE",
 		Short: "Drop a release's record, and leave everything running",
-		Long: `Drop a release's record, claims and labels, and leave everything running. The
-objects are handed to Helm if the release came from a chart, so that
-'helm upgrade --install' under the same name takes them, and otherwise to kubectl.`,
+		Long: `Delete a release's record, remove its labels and its marks on CRDs, and leave
+everything running. If the release came from a chart, its objects are handed to
+Helm, so that 'helm upgrade --install' under the same name takes them over.
+Otherwise they are handed to kubectl.`,
 		Example: `  dunnage forget shop -n shop
   dunnage forget shop -n shop --to kubectl --yes`,
 		Args: arguments,

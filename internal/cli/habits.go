@@ -7,30 +7,31 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// suggestForHabits has the commands of Helm, kubectl and kapp suggest Dunnage's.
+// suggestForHabits makes a command name of Helm, kubectl or kapp, such as "install", suggest the equivalent of Dunnage.
 func suggestForHabits(root *cobra.Command) {
-	theirs := map[string][]string{
+	equivalents := map[string][]string{
 		"apply": {"install", "upgrade", "deploy"}, "delete": {"uninstall"}, "plan": {"diff"}, "render": {"template"}, "check": {"lint"},
 	}
 	for _, cmd := range root.Commands() {
-		cmd.SuggestFor = theirs[cmd.Name()]
+		cmd.SuggestFor = equivalents[cmd.Name()]
 	}
 }
 
-// flagError says what stands for a flag that is another tool's, where the command has the like.
+// flagError adds advice to the error for a flag of another tool, such as Helm's --atomic. It does so only if the command
+// has the related flag of ours.
 func flagError(cmd *cobra.Command, err error) error {
-	const goesBack = "A run that fails goes back, unless it has --no-rollback."
+	const rollsBack = "A run that fails is rolled back, unless it has --no-rollback."
 	habits := map[string]struct{ ours, advice string }{
-		"atomic":              {"no-rollback", goesBack},
-		"rollback-on-failure": {"no-rollback", goesBack},
+		"atomic":              {"no-rollback", rollsBack},
+		"rollback-on-failure": {"no-rollback", rollsBack},
 		"create-namespace":    {"adopt", "The namespace of -n is created if it is missing."},
 		"install":             {"adopt", "A release that does not exist is installed."},
 		"take-ownership":      {"adopt", "Use --adopt."},
-		"force":               {"allow", "No flag accepts every finding. Run without it: each finding names its own way out."},
+		"force":               {"allow", "No flag accepts every finding. Run without it: each finding says how to accept or fix it."},
 		"kube-context":        {"context", "Use --context."},
 		"skip-crds":           {"skip", "Use --skip crds."},
 	}
-	if unknown := (*pflag.NotExistError)(nil); errors.As(err, &unknown) {
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		if habit, ok := habits[unknown.GetSpecifiedName()]; ok && cmd.Flags().Lookup(habit.ours) != nil {
 			return usagef("%w\n%s", err, habit.advice)
 		}

@@ -53,7 +53,7 @@ func (a *app) bindOutput(cmd *cobra.Command, more ...string) {
 	cmd.Flags().Lookup("output").Value = own
 }
 
-// outputFlag has one command's choices, and tells the app which is made.
+// outputFlag is one command's -o. Each command has its own choices, and all store the one that is made in app.output.
 type outputFlag struct {
 	choice
 	chosen *string
@@ -95,11 +95,13 @@ func (a *app) write(text string) error {
 	return err
 }
 
-// preview shows what a command is about to do. With -o json that is part of the
-// result, and is shown only to someone who will be asked about it.
+// preview shows what a command is about to do. With -o json the plan is part of the result, so nothing is written to
+// stdout yet. If the user is about to be asked and would not see the plan on stdout, it goes to stderr.
 func (a *app) preview(d report.Document, asking bool) error {
 	a.progress.End()
-	if asking && (a.json() || isTerminal(a.Err) && !isTerminal(a.Out)) {
+	stdoutRedirected := isTerminal(a.Err) && !isTerminal(a.Out)
+	notOnScreen := a.json() || stdoutRedirected
+	if asking && notOnScreen {
 		a.progress.Print(d)
 	}
 	if a.json() {

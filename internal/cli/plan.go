@@ -18,8 +18,8 @@ func (a *app) planCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "plan RELEASE SOURCE...",
 		Short: "Show what apply would do, and write nothing",
-		Long: "Show what apply would do and everything that would refuse it, and write nothing.\n" +
-			"Rights to read are enough, the release's Secrets included.\n\n" + sourceHelp,
+		Long: "Show what apply would do, and every reason why it would be refused. Write nothing.\n" +
+			"It needs only read permissions, including on the release's Secrets.\n\n" + sourceHelp,
 		Example: `  dunnage plan shop ./deploy -n shop
   dunnage plan shop ./deploy -n shop --detailed-exitcode -o json
   dunnage plan shop ./deploy -n shop --out shop.plan -o markdown

@@ -17,7 +17,7 @@ var (
 	errDeclined   = errors.New("not confirmed")
 )
 
-// keyboard returns where an answer can be read, or nil if nobody can be asked.
+// keyboard returns the terminal from which an answer can be read, or nil if there is none.
 func (a *app) keyboard() io.ReadCloser {
 	if isTerminal(a.In) && !a.stdinTaken {
 		return io.NopCloser(a.In)

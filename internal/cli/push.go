@@ -37,7 +37,8 @@ and gets its version as the tag if there is none. A kustomization is built.`,
 			if err != nil {
 				a.warnings = findings
 				return err
-			} else if findings.Refused() {
+			}
+			if findings.Refused() {
 				return exit(exitRefused, findings, refusal(findings)+"\nNothing was pushed.")
 			}
 			if a.json() {

@@ -24,7 +24,7 @@ type rehearseFlags struct {
 	rehearse.Options
 	sources    sourceFlags
 	from, with []string
-	// old holds what --from-values and --from-version say of the old chart.
+	// old has the options of the old chart, from --from-values and --from-version.
 	old     source.ChartOptions
 	allow   permits
 	timeout timeout
@@ -36,7 +36,7 @@ func (a *app) rehearseCommand() *cobra.Command {
 	var f rehearseFlags
 	cmd := &cobra.Command{
 		Use:   "rehearse SOURCE...",
-		Short: "Take a bundle through its whole life in a sandbox",
+		Short: "Take a bundle through its whole lifecycle in a sandbox",
 		Long: `Install a bundle in a throw-away control plane, apply it again and expect no
 write, then delete it and expect nothing left. With --from, install the old
 bundle first, upgrade and roll back. After each step, check that no object of
@@ -72,7 +72,8 @@ bundle first, upgrade and roll back. After each step, check that no object of
 		},
 	}
 	cmd.Flags().StringArrayVar(&f.from, "from", nil, "install this old `source` first, and upgrade from it; repeatable")
-	cmd.Flags().StringSliceVar(&f.old.ValueFiles, "from-values", nil, "give the old chart the values of this `file`, in place of the new chart's; repeatable")
+	cmd.Flags().StringSliceVar(&f.old.ValueFiles, "from-values", nil,
+		"give the old chart the values of this `file`, in place of the new chart's; repeatable")
 	cmd.Flags().StringVar(&f.old.Version, "from-version", "", "the old chart's `version`")
 	cmd.Flags().StringArrayVar(&f.with, "with", nil, "create the objects of this `source` as another user; repeatable")
 	cmd.Flags().StringVar(&f.Release.Name, "release", "rehearsal", "`name` of the release")
@@ -93,7 +94,8 @@ bundle first, upgrade and roll back. After each step, check that no object of
 func (a *app) rehearsal(cmd *cobra.Command, f *rehearseFlags, locations []string) (rehearse.Options, error) {
 	options := f.Options
 	ownValues := cmd.Flags().Changed("from-values")
-	if len(f.from) == 0 && (ownValues || f.old.Version != "") {
+	describesOldChart := ownValues || f.old.Version != ""
+	if len(f.from) == 0 && describesOldChart {
 		return options, usagef("--from-values and --from-version need --from")
 	}
 	if err := checkRelease(options.Release.Name, options.Release.Namespace); err != nil {
@@ -114,7 +116,7 @@ func (a *app) rehearsal(cmd *cobra.Command, f *rehearseFlags, locations []string
 	return options, f.like.check(cmd, &a.conn, options)
 }
 
-// replayed returns a function whose every reader gives what the input held.
+// replayed lets an input be read more than once. Each reader from the function that it returns gives the whole input.
 func replayed(in io.Reader) func() io.Reader {
 	var read bytes.Buffer
 	return func() io.Reader {
@@ -125,7 +127,8 @@ func replayed(in io.Reader) func() io.Reader {
 	}
 }
 
-// keepRehearsal reports at once, and gives the rehearsal's verdict when it is interrupted.
+// keepRehearsal prints the report, keeps the sandbox running until an interrupt, and then returns the rehearsal's
+// outcome.
 func (a *app) keepRehearsal(ctx context.Context, like likeFlags, result *verdict.Report, s *sandbox.Sandbox) error {
 	path, tidy, err := kubeconfigPath("")
 	if err != nil {
@@ -133,7 +136,7 @@ func (a *app) keepRehearsal(ctx context.Context, like likeFlags, result *verdict
 	}
 	defer tidy()
 	var outcome error
-	err = holdSandbox(ctx, s, path, true, func(d report.Sandbox) error {
+	err = keepSandboxOpen(ctx, s, path, true, func(d report.Sandbox) error {
 		outcome = a.reportRehearsal(ctx, like, report.Rehearsal{Report: result, Sandbox: &d}, nil)
 		return nil
 	})

@@ -13,22 +13,24 @@ import (
 	"dunnage.dev/dunnage/internal/command/rehearse/verdict"
 )
 
-// likeFlags are the flags by which rehearse reaches outside its sandbox.
+// likeFlags are the flags with which rehearse reads or writes something outside its sandbox.
 type likeFlags struct {
 	likeCluster bool
 	junit       string
 }
 
 func (f *likeFlags) bind(cmd *cobra.Command, conn *connection) {
-	cmd.Flags().BoolVar(&f.likeCluster, "like-cluster", false, "upgrade a copy of the release that --release names in your cluster, which is only read")
+	cmd.Flags().BoolVar(&f.likeCluster, "like-cluster", false,
+		"upgrade a copy of the release that --release names in your cluster, which is only read")
 	cmd.Flags().StringVar(&f.junit, "junit", "", "also write the report to this `file`, as JUnit XML")
-	// Adding a set leaves out the flags that the command has: here, -n.
+	// AddFlagSet skips the flags that the command has already, so rehearse keeps its own -n.
 	var other cobra.Command
 	conn.bind(&other)
 	cmd.Flags().AddFlagSet(other.Flags())
 }
 
-// check refuses flags that do not go together, and empties the JUnit file so that no earlier report outlives a run that is killed.
+// check refuses flags that do not go together. It also empties the JUnit file, so that an earlier report is not taken
+// for this run's if this run is killed.
 func (f *likeFlags) check(cmd *cobra.Command, conn *connection, options rehearse.Options) error {
 	var err error
 	switch {

@@ -47,7 +47,7 @@ func bindAllNamespaces(cmd *cobra.Command, all *bool) {
 	cmd.Flags().BoolVarP(all, "all-namespaces", "A", false, "list those of every namespace")
 }
 
-// searched returns the namespace that a list is of, and the words for it.
+// searched returns the namespace to list, which is empty for all of them, and how a message names it.
 func (c *connection) searched(all bool) (namespace, words string) {
 	if all {
 		return "", "any namespace"
@@ -56,7 +56,7 @@ func (c *connection) searched(all bool) (namespace, words string) {
 }
 
 func (a *app) statusCommand() *cobra.Command {
-	return a.showing(&cobra.Command{
+	return a.releaseViewCommand(&cobra.Command{
 		Use:   "status RELEASE",
 		Short: "Show the health of a release's objects",
 		Long:  "Show the health of a release's objects, and which of them someone has edited.\nThe exit code is 0 whatever the health.",
@@ -69,7 +69,7 @@ func (a *app) statusCommand() *cobra.Command {
 }
 
 func (a *app) historyCommand() *cobra.Command {
-	return a.showing(&cobra.Command{
+	return a.releaseViewCommand(&cobra.Command{
 		Use:     "history RELEASE",
 		Short:   "List the revisions of a release",
 		Example: "  dunnage history shop -n shop",
@@ -79,8 +79,10 @@ func (a *app) historyCommand() *cobra.Command {
 	})
 }
 
-// showing completes a command that prints what it reads of one release.
-func (a *app) showing(cmd *cobra.Command, read func(context.Context, *dunnage.Client, plan.Release) (report.Document, error)) *cobra.Command {
+// releaseViewCommand completes a command that prints what it reads of one release.
+func (a *app) releaseViewCommand(
+	cmd *cobra.Command, read func(context.Context, *dunnage.Client, plan.Release) (report.Document, error),
+) *cobra.Command {
 	cmd.Args = arguments
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		client, err := a.conn.client()

@@ -10,6 +10,7 @@ import (
 	"dunnage.dev/dunnage/internal/cli/report"
 	"dunnage.dev/dunnage/internal/engine/planner"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/printable"
 )
 
 func (a *app) renderCommand() *cobra.Command {
@@ -20,7 +21,7 @@ func (a *app) renderCommand() *cobra.Command {
 		Use:   "render SOURCE...",
 		Short: "Print a bundle's objects in order",
 		Long: `Print a bundle's objects in an order in which they can be applied, with lists
-flattened and identical duplicates folded. Secrets are printed with their values.
+flattened and identical duplicates merged. Secrets are printed with their values.
 
 ` + sourceHelp,
 		Example: `  dunnage render ./deploy > install.yaml
@@ -46,7 +47,8 @@ flattened and identical duplicates folded. Secrets are printed with their values
 	sources.bind(cmd)
 	cmd.Flags().StringVar(&sources.options.Release, "release", meta.UnnamedRelease, "`name` of the release, for a chart")
 	cmd.Flags().StringVar(&sources.options.KubeVersion, "kube-version", "", "Kubernetes `version` that a chart sees, such as 1.34.0")
-	cmd.Flags().StringVarP(&sources.options.Namespace, "namespace", "n", "default", "`namespace` of the release; it is not written into objects that name none")
+	cmd.Flags().StringVarP(&sources.options.Namespace, "namespace", "n", "default",
+		"`namespace` of the release; it is not written into objects that name none")
 	return cmd
 }
 
@@ -59,10 +61,13 @@ func (a *app) render(b *bundle.Bundle, namespace string, scope dunnage.Scope, fo
 	a.progress.Print(report.Failure{Findings: slices.Concat(a.warnings, findings)})
 	a.warnings = nil
 	objects = slices.DeleteFunc(objects, func(o bundle.Object) bool {
-		return scope != dunnage.Everything && meta.IsCRD(o.Ref()) != (scope == dunnage.OnlyCRDs)
+		if meta.IsCRD(o.Ref()) {
+			return scope == dunnage.SkipCRDs
+		}
+		return scope == dunnage.OnlyCRDs
 	})
 	if format == "json" {
 		return report.List(a.Out, objects)
 	}
-	return report.YAML(a.Out, objects)
+	return printable.YAML(a.Out, objects)
 }

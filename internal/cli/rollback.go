@@ -12,9 +12,9 @@ func (a *app) rollbackCommand() *cobra.Command {
 		Use:   "rollback RELEASE [REVISION]",
 		Short: "Return a release to an earlier revision",
 		Long: `Apply the stored objects of an earlier revision, CRDs included, with the same
-checks as apply. Without REVISION, it is the last one that succeeded with
-other objects than the latest. A run that fails goes back by itself; a rollback
-after that goes one version further.`,
+checks as apply. Without REVISION, roll back to the last revision that succeeded
+and whose objects differ from the latest one's. A run that fails is rolled back
+automatically, so this command then returns to the version before that.`,
 		Example: `  dunnage rollback shop -n shop
   dunnage rollback shop 3 -n shop --yes`,
 		Args: arguments,

@@ -22,8 +22,9 @@ type run struct {
 	options dunnage.Options
 	// notes are shown after a run that succeeds.
 	notes string
+	// shown is set once the plan has been printed.
 	shown bool
-	// unrecorded is set for the removal of what has no record.
+	// unrecorded is set for "delete --source", which removes objects that belong to no release.
 	unrecorded bool
 }
 
@@ -63,7 +64,7 @@ func (a *app) newRun(flags *runFlags, name, verb, doing string) (*run, error) {
 	r.options.OnEvent = func(e plan.Event) {
 		if e.Type == plan.EventWalking {
 			a.startWriting()
-			// A stdout that is broken fails the command when the result is written.
+			// If stdout is broken, the run goes on. That is reported when the result cannot be written.
 			_ = r.show(e.Plan)
 		}
 		walk.Event(e)
@@ -90,7 +91,10 @@ func (r *run) show(p *plan.Plan) error {
 
 // finish reports how the run ended.
 func (r *run) finish(ctx context.Context, result *plan.Result, runErr error) error {
-	d := report.Run{Cluster: r.conn.cluster, Release: r.release, Result: *result, BackupFiles: r.options.BackupDir != "", Unrecorded: r.unrecorded}
+	d := report.Run{
+		Cluster: r.conn.cluster, Release: r.release, Result: *result,
+		BackupFiles: r.options.BackupDir != "", Unrecorded: r.unrecorded,
+	}
 	var printErr error
 	if result.Plan != nil {
 		printErr = r.show(result.Plan)
@@ -117,22 +121,22 @@ func (r *run) finish(ctx context.Context, result *plan.Result, runErr error) err
 		return exit(code, d.Findings, d.Error)
 	}
 	if printErr != nil {
-		// The exit code says what became of the cluster, and that is done.
+		// The exit code describes the state of the cluster, and the run succeeded.
 		return exit(exitDone, nil, "the run is done, but its report could not be written: "+printErr.Error())
 	}
 	return nil
 }
 
-// ending returns the exit code and the last words of a run that did not succeed.
+// ending returns the exit code and the error message of a run that did not succeed.
 func (r *run) ending(ctx context.Context, result *plan.Result, err error) (int, string) {
 	cause := r.explain(ctx, r.conn.missing(r.release, err))
 	switch {
 	case result.Outcome == plan.WentBack && result.Revision == 0:
-		return exitWentBack, cause + "\nThe run went back: the release is not installed."
+		return exitWentBack, cause + "\nThe run was rolled back: the release is not installed."
 	case result.Outcome == plan.WentBack:
-		return exitWentBack, cause + "\nThe run went back to what was there before, so there is nothing to roll back."
+		return exitWentBack, cause + "\nThe run was rolled back to what was there before, so 'dunnage rollback' is not needed."
 	case result.Outcome == plan.Stopped && r.options.Reviewed != nil:
-		return exitStopped, cause + "\nThe run stopped part way, and its saved plan is spent. Make a new plan, and apply that to finish it."
+		return exitStopped, cause + "\nThe run stopped part way, and its saved plan cannot be used again. Apply a new plan to finish it."
 	case result.Outcome == plan.Stopped:
 		return exitStopped, cause + "\n" + runAgain
 	case errors.Is(err, dunnage.ErrRefused) && result.Plan != nil && result.Plan.Findings.Refused():

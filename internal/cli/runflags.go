@@ -64,11 +64,13 @@ type runFlags struct {
 // bindPlan binds the flags that shape any plan.
 func (f *runFlags) bindPlan(cmd *cobra.Command) {
 	f.bind(cmd)
-	f.allow.bare = true
+	f.allow.objectOptional = true
 	f.allow.bind(cmd, permit.Losses()...)
 	bindNoHooks(cmd, &f.noHooks)
-	f.instances.bind(cmd, "instances", "", "what becomes of others' instances when their CRD or controller goes", "delete", "keep", "orphan")
-	cmd.Flags().BoolVar(&f.keepVolumes, "keep-volumes", false, "keep the volumes that would be deleted with their owners")
+	f.instances.bind(cmd, "instances", "",
+		"what to do with custom resources that the release does not manage, when their CRD or controller is removed",
+		"delete", "keep", "orphan")
+	cmd.Flags().BoolVar(&f.keepVolumes, "keep-volumes", false, "keep the PVCs and volumes that would be deleted with their owners")
 	cmd.Flags().BoolVar(&f.wait, "wait", true, "wait for every object; with --wait=false, only for what a later step needs")
 	bindBackupDir(cmd, &f.backupDir)
 	bindShowSecrets(cmd, &f.showSecrets)
@@ -87,7 +89,7 @@ func (f *runFlags) bindWalk(cmd *cobra.Command) {
 }
 
 func (f *runFlags) bindNoRollback(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&f.noRollback, "no-rollback", false, "leave a failed run where it stopped")
+	cmd.Flags().BoolVar(&f.noRollback, "no-rollback", false, "do not roll back a run that fails")
 }
 
 func bindNoHooks(cmd *cobra.Command, noHooks *bool) {

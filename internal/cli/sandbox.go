@@ -48,8 +48,8 @@ func (a *app) sandboxCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "sandbox",
 		Short: "Run a throw-away control plane",
-		Long: `Run a real Kubernetes control plane on loopback until interrupted. All that it
-holds goes with it, and so does its kubeconfig.
+		Long: `Run a real Kubernetes control plane on loopback until interrupted. Its objects
+and its kubeconfig are deleted when it ends.
 
 ` + runHelp,
 		Example: `  dunnage sandbox --write-kubeconfig sandbox.kubeconfig --console
@@ -65,7 +65,8 @@ holds goes with it, and so does its kubeconfig.
 			return a.serveSandbox(cmd.Context(), options, absolute, withConsole)
 		},
 	}
-	cmd.Flags().StringVar(&path, "write-kubeconfig", "", "write the kubeconfig to this `file` once the sandbox is ready (default: a temporary one)")
+	cmd.Flags().StringVar(&path, "write-kubeconfig", "",
+		"write the kubeconfig to this `file` once the sandbox is ready (default: a temporary one)")
 	cmd.Flags().BoolVar(&withConsole, "console", false, "also serve the sandbox's console, on a free port of loopback")
 	bindSandbox(cmd, &options)
 	a.bindOutput(cmd)
@@ -79,18 +80,20 @@ func (a *app) serveSandbox(ctx context.Context, options sandbox.Options, path st
 		return err
 	}
 	defer s.Stop()
-	if err := holdSandbox(ctx, s, path, withConsole, func(d report.Sandbox) error { return a.print(d) }); err != nil {
+	if err := keepSandboxOpen(ctx, s, path, withConsole, func(d report.Sandbox) error { return a.print(d) }); err != nil {
 		return err
 	}
-	standIns, err := s.Report(context.WithoutCancel(ctx))
+	simulated, err := s.Report(context.WithoutCancel(ctx))
 	if err == nil {
-		a.progress.Print(report.StandIns(standIns))
+		a.progress.Print(report.Simulated(simulated))
 	}
 	return err
 }
 
-// holdSandbox opens a sandbox to the user, announces it, and waits for an interrupt.
-func holdSandbox(ctx context.Context, s *sandbox.Sandbox, path string, withConsole bool, announce func(report.Sandbox) error) (err error) {
+// keepSandboxOpen opens a sandbox to the user, announces it, and waits for an interrupt.
+func keepSandboxOpen(
+	ctx context.Context, s *sandbox.Sandbox, path string, withConsole bool, announce func(report.Sandbox) error,
+) (err error) {
 	d := report.Sandbox{Server: s.Config().Host, Kubeconfig: path}
 	if withConsole {
 		if d.Console, d.ConsoleToken, err = sandboxConsole(ctx, s); err != nil {
@@ -101,7 +104,7 @@ func holdSandbox(ctx context.Context, s *sandbox.Sandbox, path string, withConso
 		return err
 	}
 	defer func() {
-		// Another sandbox may have taken the name since.
+		// Another sandbox may have written its own kubeconfig to the same path since.
 		if sandboxIn(path) == d.Server {
 			_ = os.Remove(path)
 		}
@@ -111,7 +114,7 @@ func holdSandbox(ctx context.Context, s *sandbox.Sandbox, path string, withConso
 	}
 	select {
 	case <-s.Done():
-		return errors.New("the control plane ended of its own accord")
+		return errors.New("the control plane stopped unexpectedly")
 	case <-ctx.Done():
 		return nil
 	}
@@ -133,8 +136,8 @@ func kubeconfigPath(path string) (absolute string, tidy func(), err error) {
 	return absolute, func() {}, err
 }
 
-// clearKubeconfig makes way for a sandbox's kubeconfig, so that a script can
-// wait for the file. It removes only an empty one, or that of another sandbox.
+// clearKubeconfig removes the file at path, so that a script can wait for the sandbox's kubeconfig to appear. It refuses
+// any file but an empty one, or the kubeconfig of another sandbox.
 func clearKubeconfig(path string) error {
 	info, err := os.Lstat(path)
 	switch {
@@ -145,13 +148,20 @@ func clearKubeconfig(path string) error {
 		return nil
 	case err != nil:
 		return fmt.Errorf("--write-kubeconfig: %w", err)
-	case !info.Mode().IsRegular() || info.Size() > 0 && sandboxIn(path) == "":
+	case !isReplaceable(path, info):
 		return fmt.Errorf("%s exists, and is not the kubeconfig of a sandbox\nName another file with --write-kubeconfig", path)
 	}
 	return os.Remove(path)
 }
 
-// sandboxIn returns the server of a kubeconfig that holds a sandbox and nothing else, or "".
+func isReplaceable(path string, info fs.FileInfo) bool {
+	if !info.Mode().IsRegular() {
+		return false
+	}
+	return info.Size() == 0 || sandboxIn(path) != ""
+}
+
+// sandboxIn returns the server of a kubeconfig that describes a sandbox and nothing else, or "".
 func sandboxIn(path string) string {
 	config, err := clientcmd.LoadFromFile(path)
 	if err != nil || len(config.Clusters) != 1 || len(config.AuthInfos) != 1 || config.Clusters["sandbox"] == nil {

@@ -21,6 +21,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
+// identify returns what tells this cluster from others in a saved plan.
 func (a *app) identify(ctx context.Context) (planfile.Cluster, error) {
 	id := planfile.Cluster{Server: a.conn.cluster.Server}
 	c, err := kube.New(a.conn.config)
@@ -32,22 +33,25 @@ func (a *app) identify(ctx context.Context) (planfile.Cluster, error) {
 		id.ID = string(system.GetUID())
 	}
 	if apierrors.IsForbidden(err) {
-		return id, nil // The address has to do.
+		return id, nil // Without the UID, the server's address identifies the cluster.
 	}
 	return id, err
 }
 
-// loadPinned loads the bundle for a release, and pins it. Where a chart may draw values
-// at random or from the clock, it loads it twice: what differs is drawn.
-func (a *app) loadPinned(ctx context.Context, client *dunnage.Client, release plan.Release, f *sourceFlags, locations []string, mayDraw bool) (*bundle.Bundle, planfile.Pin, error) {
+// loadPinned loads the bundle for a release, and computes its pin. If mayVary is set and the bundle comes from a chart,
+// which may generate values at random or from the clock, it loads the bundle again in the next second. The fields that
+// differ are left out of the pin.
+func (a *app) loadPinned(
+	ctx context.Context, client *dunnage.Client, release plan.Release, f *sourceFlags, locations []string, mayVary bool,
+) (*bundle.Bundle, planfile.Pin, error) {
 	var input bytes.Buffer
-	if stdin := a.In; a.stdinTaken && mayDraw {
+	if stdin := a.In; a.stdinTaken && mayVary {
 		defer func() { a.In = stdin }()
 		a.In = io.TeeReader(stdin, &input)
 	}
 	b, err := a.loadFor(ctx, client, release, f, locations)
 	again := b
-	if err == nil && mayDraw && len(b.Memo) > 0 {
+	if err == nil && mayVary && len(b.Memo) > 0 {
 		if a.stdinTaken {
 			a.In = &input
 		}
@@ -62,7 +66,8 @@ func (a *app) loadPinned(ctx context.Context, client *dunnage.Client, release pl
 	return b, pin, err
 }
 
-// withSecretsHidden plans again for the file, which never has secrets. The new plan is refused if it goes beyond the one that is shown.
+// withSecretsHidden returns the plan to save, which never contains secrets. With --show-secrets it plans again without
+// them, and fails if the new plan does more than the one that was shown.
 func withSecretsHidden(
 	ctx context.Context, client *dunnage.Client, shown *plan.Plan, b *bundle.Bundle, o dunnage.Options,
 ) (*plan.Plan, error) {
@@ -78,7 +83,9 @@ func withSecretsHidden(
 }
 
 // savePlan writes the file of plan --out.
-func (a *app) savePlan(ctx context.Context, path string, p *plan.Plan, pin planfile.Pin, sources planfile.Sources, o dunnage.Options) (err error) {
+func (a *app) savePlan(
+	ctx context.Context, path string, p *plan.Plan, pin planfile.Pin, sources planfile.Sources, o dunnage.Options,
+) (err error) {
 	f := planfile.File{Sources: sources, Plan: p, Settings: planfile.Settings{
 		Adopt: o.Adopt, NoWait: o.NoWait, NoHooks: o.NoHooks, Scope: string(o.Scope), Instances: string(o.Instances),
 		KeepVolumes: o.KeepVolumes, Allow: o.Allow, BackupDir: o.BackupDir}}
@@ -112,7 +119,8 @@ func (a *app) resume(saved planfile.File, args []string, sources *sourceFlags) [
 		args = []string{saved.Plan.Release.Name}
 	}
 	if len(args) == 1 {
-		args, chart.Repo, chart.Version = append(args, was.Locations...), cmp.Or(chart.Repo, was.Repo), cmp.Or(chart.Version, was.Version)
+		args = append(args, was.Locations...)
+		chart.Repo, chart.Version = cmp.Or(chart.Repo, was.Repo), cmp.Or(chart.Version, was.Version)
 	}
 	if chart.ValueFiles == nil {
 		chart.ValueFiles = was.ValueFiles
@@ -129,19 +137,27 @@ func (a *app) resume(saved planfile.File, args []string, sources *sourceFlags) [
 	return args
 }
 
-// follow binds a run to a saved plan, and loads its bundle. The choices of the plan hold beside those of the command line.
+// follow limits a run to a saved plan, and loads its bundle. The settings that the plan was made with apply in addition
+// to those of the command line.
 func (r *run) follow(ctx context.Context, saved planfile.File, sources *sourceFlags, locations []string) (*bundle.Bundle, error) {
 	o, was := &r.options, saved.Settings
-	o.Reviewed, o.Adopt, o.NoWait, o.NoHooks = saved.Plan, o.Adopt || was.Adopt, o.NoWait || was.NoWait, o.NoHooks || was.NoHooks
-	o.Scope, o.Instances, o.BackupDir = cmp.Or(o.Scope, dunnage.Scope(was.Scope)), cmp.Or(o.Instances, dunnage.Instances(was.Instances)), cmp.Or(o.BackupDir, was.BackupDir)
-	o.Allow, o.KeepVolumes = append(o.Allow, was.Allow...), o.KeepVolumes || was.KeepVolumes
+	o.Reviewed = saved.Plan
+	o.Adopt = o.Adopt || was.Adopt
+	o.NoWait = o.NoWait || was.NoWait
+	o.NoHooks = o.NoHooks || was.NoHooks
+	o.KeepVolumes = o.KeepVolumes || was.KeepVolumes
+	o.Scope = cmp.Or(o.Scope, dunnage.Scope(was.Scope))
+	o.Instances = cmp.Or(o.Instances, dunnage.Instances(was.Instances))
+	o.BackupDir = cmp.Or(o.BackupDir, was.BackupDir)
+	o.Allow = append(o.Allow, was.Allow...)
 	sources.options.Adopt = o.Adopt
 	here, err := r.identify(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if !saved.Cluster.Is(here) {
-		return nil, stale(fmt.Sprintf("the saved plan is for another cluster, which was at %s", saved.Cluster.Server), "Choose that cluster with --context, or make a plan for this one")
+		return nil, stale(fmt.Sprintf("the saved plan is for another cluster, which was at %s", saved.Cluster.Server),
+			"Choose that cluster with --context, or make a plan for this one")
 	}
 	b, pin, err := r.loadPinned(ctx, r.client, r.release, sources, locations, len(saved.Bundle.Drawn) > 0)
 	if err == nil {

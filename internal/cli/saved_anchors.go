@@ -19,13 +19,13 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// anchors are what the key of a saved plan can rest on, in groups from the best guarded to the least. A plan uses the first
-// group that is not empty.
+// anchors are the values that can encrypt the key of a saved plan, in groups from the most secret to the least. A plan
+// uses the first group that is not empty.
 type anchors [][]planfile.Anchor
 
-// readAnchors returns those that this account can read:
+// readAnchors returns the anchors that this account can read:
 //
-//  1. The UID of the release's record. Every account that plans or applies reads it, and whoever can has the passwords anyway.
+//  1. The UID of the release's record. Every account that plans or applies reads it, and can then read the passwords anyway.
 //  2. Before the first install, the UIDs of objects that every cluster and namespace has. That of kube-system
 //     is not among them: it is in the file, and monitoring tools publish it as the cluster's ID.
 //  3. For an account that may read none of them, the cluster's certificate authority from the kubeconfig.
@@ -105,7 +105,7 @@ func (a *app) checkPin(ctx context.Context, saved planfile.File, loaded planfile
 			"Make a new plan, or let this account get that object")
 	case !same:
 		return stale("the sources do not give the objects that the saved plan was made from",
-			"Make a new plan. If nothing has changed, pass the same --set flags again: the file does not hold them")
+			"Make a new plan. If nothing has changed, pass the same --set flags again: the file does not contain them")
 	}
 	return nil
 }

@@ -57,7 +57,7 @@ func scripts(dir string) testscript.Params {
 			"hangup":  plain(0, func(ts *testscript.TestScript, _ []string) { sceneOf(ts).front.close() }),
 			"stall":   plain(1, stall),
 			"stalled": plain(0, awaitStall),
-			"kube":    plain(2, kube),
+			"kube":    plain(2, kubeCommand),
 			"await":   plain(1, awaitFile),
 			"json":    plain(3, checkJSON),
 			"replace": plain(3, replace),

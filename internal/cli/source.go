@@ -43,7 +43,8 @@ func (f *sourceFlags) bind(cmd *cobra.Command) {
 	flags.StringArrayVar(&chart.SetJSON, "set-json", nil, "set `key=value`, with the value in JSON")
 	flags.StringArrayVar(&chart.SetFile, "set-file", nil, "set `key=file`, to the file's content")
 	flags.StringArrayVar(&chart.SetLiteral, "set-literal", nil, "set `key=value`, with no character special in the value")
-	flags.StringSliceVar(&f.options.WatchNamespaces, "watch-namespace", nil, "`namespace` that an OLM bundle's operator serves; repeatable (default: all)")
+	flags.StringSliceVar(&f.options.WatchNamespaces, "watch-namespace", nil,
+		"`namespace` that an OLM bundle's operator serves; repeatable (default: all)")
 	flags.Var((*keyFile)(&f.options.VerifyKey), "verify-key", "take only oci:// artifacts that cosign signed for this public key")
 	bindPlainHTTP(flags, &f.options.PlainHTTP)
 	addSection(cmd, sourceSection, flags)
@@ -57,19 +58,19 @@ func bindPlainHTTP(flags *pflag.FlagSet, value *bool) {
 func (f *sourceFlags) bindForRelease(cmd *cobra.Command) {
 	f.bind(cmd)
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags.BoolVar(&f.options.Chart.ReuseValues, "reuse-values", false, "start from the values of the last run, be it Helm's")
-	flags.BoolVar(&f.options.Chart.ResetValues, "reset-values", false, "let go of the values that the last run was given")
+	flags.BoolVar(&f.options.Chart.ReuseValues, "reuse-values", false, "start from the values of the last run, or of the Helm release")
+	flags.BoolVar(&f.options.Chart.ResetValues, "reset-values", false, "drop the values that the last run was given")
 	addSection(cmd, sourceSection, flags)
 }
 
 // bindRegenerate binds the flag of a command that writes a chart's Secrets.
 func (f *sourceFlags) bindRegenerate(cmd *cobra.Command) {
 	cmd.Flags().StringSliceVar(&f.options.Chart.Regenerate, "regenerate", nil,
-		"draw anew what a chart generates for this Secret, `NAME[/KEY]`; repeatable")
+		"generate new random values for this Secret of a chart, `NAME[/KEY]`; repeatable")
 }
 
-// keyFile is a flag that holds the content of the file that it names. An unset
-// shell variable is thus an error, and does not turn the check off.
+// keyFile is a flag whose value is the content of the file that it names. So "--verify-key $UNSET" is an error, and does
+// not turn verification off.
 type keyFile []byte
 
 func (k *keyFile) String() string { return "" }
@@ -89,7 +90,9 @@ func readsStdin(locations []string, options source.Options) bool {
 }
 
 // loadFor loads the bundle for a release in the cluster.
-func (a *app) loadFor(ctx context.Context, client *dunnage.Client, release plan.Release, f *sourceFlags, locations []string) (*bundle.Bundle, error) {
+func (a *app) loadFor(
+	ctx context.Context, client *dunnage.Client, release plan.Release, f *sourceFlags, locations []string,
+) (*bundle.Bundle, error) {
 	options := f.options
 	options.Release, options.Namespace, options.Cluster = release.Name, release.Namespace, a.conn.config
 	// Reading the last bundle takes round trips, which plain files have no use for.
@@ -102,7 +105,7 @@ func (a *app) loadFor(ctx context.Context, client *dunnage.Client, release plan.
 	return a.load(ctx, locations, options)
 }
 
-// loadUnrecorded loads a bundle for the cluster, and for no release of Dunnage's.
+// loadUnrecorded loads a bundle for a command that works on the cluster without a release.
 func (a *app) loadUnrecorded(ctx context.Context, f *sourceFlags, locations []string) (*bundle.Bundle, error) {
 	options := f.options
 	options.Namespace, options.Cluster = a.conn.namespace, a.conn.config
@@ -128,7 +131,8 @@ func (a *app) load(ctx context.Context, locations []string, options source.Optio
 	return b, err
 }
 
-// secretsOfLoad knows what a template that fails might quote. The bundle is nil after such a failure.
+// secretsOfLoad returns a redactor for the secrets that an error from a template might quote. The bundle is nil after
+// such an error, so the values of --set are added too.
 func secretsOfLoad(b *bundle.Bundle, chart source.ChartOptions) *redact.Redactor {
 	secrets := redact.New()
 	secrets.AddBundle(b)

@@ -66,12 +66,14 @@ same bytes. A file that split did not write is never changed or removed.
 	flags.BoolVar(&f.flux, "flux", false, "add flux.yaml, with a Flux Kustomization for each folder")
 	flags.StringVar(&f.fluxSource, "flux-source", "GitRepository/flux-system", "the `Kind/name` that Flux gets the folder from")
 	flags.BoolVar(&f.chart, "chart", false, "add chart/, a Helm chart of the CRDs alone")
-	flags.StringVar(&f.chartVersion, "chart-version", "0.1.0", "that chart's `version`")
-	flags.BoolVar(&f.helmCRDs, "helm-crds", false, "in place of all that, write the CRDs of a chart's templates into its own crds/")
+	flags.StringVar(&f.chartVersion, "chart-version", "0.1.0", "the `version` of the chart that --chart adds")
+	flags.BoolVar(&f.helmCRDs, "helm-crds", false, "write only the CRDs of a chart's templates into its own crds/")
 	flags.BoolVar(&f.noHooks, "no-hooks", false, "leave out Helm's install hooks too")
-	flags.StringVar(&f.sources.options.Release, "release", meta.UnnamedRelease, "`name` of the release, for a chart; if given, also of what --flux and --chart add, which is otherwise \"bundle\"")
+	flags.StringVar(&f.sources.options.Release, "release", meta.UnnamedRelease,
+		"`name` of the release, for a chart; if given, also of what --flux and --chart add, which is otherwise \"bundle\"")
 	flags.StringVar(&f.sources.options.KubeVersion, "kube-version", "", "Kubernetes `version` that a chart sees, such as 1.34.0")
-	flags.StringVarP(&f.sources.options.Namespace, "namespace", "n", "default", "`namespace` of the release; if given, it is written into objects that name none")
+	flags.StringVarP(&f.sources.options.Namespace, "namespace", "n", "default",
+		"`namespace` of the release; if given, it is written into objects that name none")
 	f.sources.bind(cmd)
 	a.bindOutput(cmd)
 	return cmd
@@ -86,8 +88,10 @@ func (f *splitFlags) validate(cmd *cobra.Command, locations []string) error {
 	}
 	kind, name, _ := strings.Cut(f.fluxSource, "/")
 	_, badVersion := semver.StrictNewVersion(strings.TrimPrefix(f.chartVersion, "v"))
-	switch found, dir := form.Of(folder.Local(locations[0])); {
-	case f.helmCRDs && (len(locations) > 1 || found != form.Chart || !dir.IsDir()):
+	found, dir := form.Of(folder.Local(locations[0]))
+	isOneChartFolder := len(locations) == 1 && found == form.Chart && dir.IsDir()
+	switch {
+	case f.helmCRDs && !isOneChartFolder:
 		return usagef("--helm-crds needs one SOURCE, the folder of a chart")
 	case !f.helmCRDs && f.to == "":
 		return usagef("--to is missing: name the folder to write to")
@@ -104,8 +108,9 @@ func (f *splitFlags) validate(cmd *cobra.Command, locations []string) error {
 }
 
 func (f *splitFlags) layout(cmd *cobra.Command) (options split.Options, err error) {
+	options = split.Options{Name: "bundle", Namespace: f.sources.options.Namespace, NoHooks: f.noHooks}
 	// Flux has no default namespace to fall back on.
-	options = split.Options{Name: "bundle", Namespace: f.sources.options.Namespace, WriteNamespace: f.flux || cmd.Flags().Changed("namespace"), NoHooks: f.noHooks}
+	options.WriteNamespace = f.flux || cmd.Flags().Changed("namespace")
 	if cmd.Flags().Changed("release") {
 		options.Name = f.sources.options.Release
 	}
@@ -130,13 +135,14 @@ func (a *app) split(cmd *cobra.Command, f *splitFlags, locations []string, load 
 		return err
 	}
 	if i := slices.IndexFunc(locations, to.Overlaps); i >= 0 {
-		return usagef("the source %s and the folder %s overlap, so the next run would read what this one writes; choose a folder outside it", locations[i], f.to)
+		return usagef("the source %s and the folder %s overlap, so the next run would read what this one writes; choose a folder outside it",
+			locations[i], f.to)
 	}
 	tree, findings, err := split.Build(cmd.Context(), load, options)
 	if err != nil {
 		return err
 	}
-	return a.writeSplit(f, to, tree, report.Split{Findings: findings})
+	return a.writeSplit(f, to, tree, split.Result{Findings: findings})
 }
 
 func (a *app) liftCRDs(ctx context.Context, f *splitFlags, location string, load split.Loader) error {
@@ -149,14 +155,16 @@ func (a *app) liftCRDs(ctx context.Context, f *splitFlags, location string, load
 	if err != nil {
 		return err
 	}
-	return a.writeSplit(f, chart, lifted.Tree, report.Split{Findings: lifted.Findings, Values: lifted.Values})
+	return a.writeSplit(f, chart, lifted.Tree, split.Result{Findings: lifted.Findings, Values: lifted.Values})
 }
 
-func (a *app) writeSplit(f *splitFlags, to *split.Folder, tree split.Tree, d report.Split) error {
-	d.Folder, d.Files, d.Findings = to.Path, []report.File{}, append(plan.Findings{}, d.Findings...)
+func (a *app) writeSplit(f *splitFlags, to *split.Folder, tree split.Tree, result split.Result) error {
+	d := report.Split{Result: result}
+	d.Folder, d.Files, d.Findings = to.Path, []split.FileStatus{}, append(plan.Findings{}, d.Findings...)
 	if !d.Findings.Refused() {
 		files, obstacles := to.Compare(tree)
-		if d.Findings = append(d.Findings, obstacles...); len(obstacles) == 0 {
+		d.Findings = append(d.Findings, obstacles...)
+		if len(obstacles) == 0 {
 			d.Files = append(d.Files, files...)
 		}
 	}

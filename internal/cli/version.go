@@ -17,14 +17,16 @@ func (a *app) versionCommand() *cobra.Command {
 		Example: "  dunnage version -o json",
 		Args:    arguments,
 		RunE: func(*cobra.Command, []string) error {
-			return a.print(report.Version{Version: version(), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Sandbox: sandbox.Available})
+			return a.print(report.Version{
+				Version: version(), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Sandbox: sandbox.Available,
+			})
 		},
 	}
 	a.bindOutput(cmd)
 	return cmd
 }
 
-// version is what the Go toolchain made of the checkout's tag or commit.
+// version returns the module's version, which the Go toolchain derives from the checkout's tag or commit.
 func version() string {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version

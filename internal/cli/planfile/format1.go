@@ -5,7 +5,8 @@ import (
 	"strconv"
 )
 
-// Format 1 has a finding's count and field only in its summary, in these words.
+// A file of format 1 has a finding's count and field only in its summary. These patterns match the wording that such
+// files were written with, so they never change with today's messages.
 var (
 	format1Count = regexp.MustCompile(`(\d+)(?: of \d+)? (?:object|instance)s?\b`)
 	format1Field = regexp.MustCompile(`^the new schema (?:drops (.+), which|rejects (.+) in) \d+ of \d+ objects`)

@@ -8,8 +8,8 @@ import (
 	"fmt"
 )
 
-// Anchor is a random text that the cluster has and the file lacks, such as the UID of an object.
-// A plan is made without a write, so its key can rest only on what is there already.
+// Anchor is a random text that is in the cluster and not in the file, such as the UID of an object. Planning writes
+// nothing to the cluster, so a plan's key can be encrypted only with something that is there already.
 type Anchor struct {
 	// Name says what the text is, as in "Namespace default". It goes into the file.
 	Name string
@@ -24,8 +24,8 @@ type Seal struct {
 	Check []byte `json:"check"`
 }
 
-// Seal returns the pin with a keyed digest. The plain one covers the bundle's Secrets, so whoever
-// has the sources could try passwords until one gives that digest.
+// Seal returns the pin with a keyed digest. The plain digest covers the bundle's Secrets, so anyone with the file and
+// the sources could try passwords until one gives that digest.
 func (p Pin) Seal(anchors []Anchor) Pin {
 	key := make([]byte, sha256.Size)
 	_, _ = rand.Read(key) // It never fails.

@@ -13,7 +13,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 )
 
-// drawnValue stands in the digest for a value that is drawn. No chart gives it.
+// drawnValue replaces, in the digest, a value that differs at each load. No chart renders this text.
 const drawnValue = "\x00drawn"
 
 // Pin identifies the rendered objects of a bundle.
@@ -22,9 +22,9 @@ type Pin struct {
 	Digest string `json:"digest"`
 	Salt   string `json:"salt,omitempty"`
 	Seals  []Seal `json:"seals,omitempty"`
-	// Drawn names the fields that a chart draws anew each time until it has been
-	// applied, such as a generated key. The digest holds that they are drawn, and
-	// not their values: so it changes if one of them is given a value.
+	// Drawn names the fields that a chart generates anew at each load until it has been applied, such as a random key.
+	// The digest covers the fact that they are generated, but not their values. So it changes if one of them is given a
+	// fixed value.
 	Drawn []string `json:"drawn,omitempty"`
 }
 
@@ -51,7 +51,8 @@ func PinOf(b, again *bundle.Bundle) (pin Pin, err error) {
 	return pin, nil
 }
 
-// mask returns a with drawnValue for each plain value that b has otherwise. It is false if the two differ in shape.
+// mask returns a copy of a in which drawnValue replaces each scalar that differs from b's, and passes the path of each
+// to drawn. The result steady is false if a and b differ in their keys or in the length of a list.
 func mask(a, b any, path string, drawn func(field string)) (masked any, steady bool) {
 	if reflect.DeepEqual(a, b) {
 		return a, true
@@ -62,7 +63,8 @@ func mask(a, b any, path string, drawn func(field string)) (masked any, steady b
 		fields := map[string]any{}
 		for key := range a {
 			other, ok := b[key]
-			if fields[key], steady = mask(a[key], other, path+"."+key, drawn); !ok || !steady {
+			fields[key], steady = mask(a[key], other, path+"."+key, drawn)
+			if !ok || !steady {
 				return nil, false
 			}
 		}
@@ -71,7 +73,8 @@ func mask(a, b any, path string, drawn func(field string)) (masked any, steady b
 		b, _ := b.([]any)
 		items := make([]any, len(a))
 		for i := range min(len(a), len(b)) {
-			if items[i], steady = mask(a[i], b[i], path+"["+strconv.Itoa(i)+"]", drawn); !steady {
+			items[i], steady = mask(a[i], b[i], path+"["+strconv.Itoa(i)+"]", drawn)
+			if !steady {
 				return nil, false
 			}
 		}

@@ -1,6 +1,5 @@
-// Package planfile is the file in which a reviewed plan waits for its apply.
-// It holds no object and no value of a chart, only what it takes to load the
-// bundle again and to tell that it is the same. docs/formats.md has the layout.
+// Package planfile reads and writes the file of 'dunnage plan --out'. The file contains no object and no value of a
+// chart, only what is needed to load the bundle again and to check that it is the same. docs/formats.md has the layout.
 package planfile
 
 import (
@@ -92,10 +91,12 @@ func Read(path string) (f File, err error) {
 	if err != nil {
 		return f, fmt.Errorf("read the saved plan: %w", err)
 	}
-	switch err = json.Unmarshal(data, &f); {
+	err = json.Unmarshal(data, &f)
+	incomplete := f.Format < 1 || f.Plan == nil || f.Bundle.Digest == ""
+	switch {
 	case f.Format > format:
 		return f, fmt.Errorf("%s has the format %d, and this version of Dunnage reads up to %d", path, f.Format, format)
-	case err == nil && (f.Format < 1 || f.Plan == nil || f.Bundle.Digest == ""):
+	case err == nil && incomplete:
 		err = errors.New("it lacks the plan or its pins")
 	}
 	if err != nil {

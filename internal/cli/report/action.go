@@ -75,5 +75,5 @@ func signTone(sign string) tone {
 	}
 }
 
-// subject names what a step works on.
+// subject names what a step works on: its title if it has one, and otherwise its object.
 func subject(title string, ref bundle.Ref) string { return cmp.Or(title, name(ref)) }

@@ -18,9 +18,9 @@ func (d APIs) print(p *page) {
 	if len(d.APIs) == 0 {
 		return
 	}
-	rows := [][]span{heading("KIND", "GROUP", "PROVIDER", "VERSIONS", "INSTANCES")}
+	rows := [][]span{heading("KIND", "GROUP", "PROVIDER", "VERSIONS", "OBJECTS")}
 	for _, api := range d.APIs {
-		rows = append(rows, append([]span{bold.of(cmp.Or(api.Kind, "-")), plain.of(api.Group), plain.of(d.provider(api))}, standing(api)...))
+		rows = append(rows, append([]span{bold.of(cmp.Or(api.Kind, "-")), plain.of(api.Group), plain.of(d.provider(api))}, stateCells(api)...))
 	}
 	p.table("", rows)
 	p.gap()
@@ -54,7 +54,8 @@ func (d APIs) provider(api plan.API) string {
 	}
 }
 
-func standing(api plan.API) []span {
+// stateCells returns the cells of the columns VERSIONS and OBJECTS.
+func stateCells(api plan.API) []span {
 	switch {
 	case api.Presence == plan.Unavailable:
 		return []span{plain.of("-"), red.of("unavailable")}
@@ -65,13 +66,14 @@ func standing(api plan.API) []span {
 	}
 	versions := make([]string, len(api.Versions))
 	for i, version := range api.Versions {
-		if versions[i] = version; version == api.StorageVersion && len(versions) > 1 {
+		versions[i] = version
+		if version == api.StorageVersion && len(versions) > 1 {
 			versions[i] += " (stored)"
 		}
 	}
-	instances := yellow.of("unknown")
+	objects := yellow.of("unknown")
 	if api.Instances != nil {
-		instances = number(*api.Instances)
+		objects = number(*api.Instances)
 	}
-	return []span{plain.of(cmp.Or(strings.Join(versions, ", "), "-")), instances}
+	return []span{plain.of(cmp.Or(strings.Join(versions, ", "), "-")), objects}
 }

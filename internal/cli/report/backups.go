@@ -130,7 +130,7 @@ func (d RestorePlan) print(p *page) {
 		case plan.CreateCRD:
 			p.line(green.of("+ "), plain.of("CustomResourceDefinition "+k.Name))
 		case plan.WidenCRD:
-			p.line(yellow.of("~ "), plain.of("CustomResourceDefinition "+k.Name), faint.of("   widened to hold the objects"))
+			p.line(yellow.of("~ "), plain.of("CustomResourceDefinition "+k.Name), faint.of("   widened to accept the objects"))
 		}
 		if k.Created > 0 {
 			p.line(green.of("+ "), plain.of(tally.Of(k.Created, "object")+" of "+k.Name))
@@ -139,13 +139,14 @@ func (d RestorePlan) print(p *page) {
 			p.line(yellow.of("~ "), plain.of(tally.Of(k.Overwritten, "object")+" of "+k.Name), faint.of("   overwritten, after a backup"))
 		}
 		if k.Skipped > 0 {
-			p.line(plain.of("  "+tally.Of(k.Skipped, "object")+" of "+k.Name), faint.of("   in the cluster already; --overwrite would replace what is there"))
+			p.line(plain.of("  "+tally.Of(k.Skipped, "object")+" of "+k.Name),
+				faint.of("   in the cluster already; --overwrite would replace what is there"))
 		}
 	}
 	p.findings(d.Plan.Findings)
 }
 
-// Restore is how a restore ended. Its text leaves out the plan, and what Failure says.
+// Restore is how a restore ended. Its text leaves out the plan, and Error, which is printed as a Failure.
 type Restore struct {
 	RestorePlan
 	// Result is nil if nothing was attempted.

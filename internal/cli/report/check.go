@@ -13,7 +13,7 @@ import (
 // changesShown is how many changes to one CRD the text lists.
 const changesShown = 8
 
-// Check is the result of a check. Its text leaves out Error, which Failure says.
+// Check is the result of a check. Its text leaves out Error, which is printed as a Failure.
 type Check struct {
 	Passed      bool   `json:"passed"`
 	Objects     int    `json:"objects"`
@@ -23,7 +23,7 @@ type Check struct {
 	Findings plan.Findings     `json:"findings"`
 	Clusters []LiveCheck       `json:"clusters,omitempty"`
 	Error    string            `json:"error,omitempty"`
-	// Broken is set when Error says why the check could not be made, and not what it found.
+	// Broken is set when the check could not be carried out, so that Error is the reason and not a verdict.
 	Broken bool `json:"-"`
 }
 
@@ -79,7 +79,8 @@ func (d Check) Tally() string {
 
 func (d Check) passedLine() string {
 	if len(d.Clusters) > 0 {
-		return fmt.Sprintf("The check of %s on %s passed: %s.", tally.Of(len(d.Clusters[0].CRDs), "CRD"), tally.Of(len(d.Clusters), "cluster"), d.Tally())
+		crds, clusters := tally.Of(len(d.Clusters[0].CRDs), "CRD"), tally.Of(len(d.Clusters), "cluster")
+		return fmt.Sprintf("The check of %s on %s passed: %s.", crds, clusters, d.Tally())
 	}
 	return fmt.Sprintf("The check of %s for Kubernetes %s passed: %s.", tally.Of(d.Objects, "object"), d.KubeVersion, d.Tally())
 }
@@ -138,8 +139,9 @@ func listedChanges(crd check.CRDChange) (shown []check.Change, rest string) {
 	return all[:changesShown], fmt.Sprintf("and %d more, %d of them narrowing; -o json lists all", len(all)-changesShown, len(narrowing))
 }
 
+// changeText adds the version to a change that is within one version.
 func changeText(c check.Change) string {
-	if c.Version == "" || strings.HasPrefix(c.Text, "+ "+c.Version) || c.Text == "- "+c.Version {
+	if c.Version == "" || c.WholeVersion {
 		return c.Text
 	}
 	return c.Text + " (" + c.Version + ")"
@@ -179,7 +181,8 @@ func (d Check) fleet() [][]span {
 				rows = append(rows, append([]span{bold.of(crd.Name)}, slices.Repeat([]span{red.of("not checked")}, len(d.Clusters))...))
 			}
 			cell := effectCell(crd)
-			if n := Errors(slices.DeleteFunc(slices.Clone(c.Findings), func(f plan.Finding) bool { return f.Ref.Name != crd.Name })); n > 0 {
+			aboutCRD := slices.DeleteFunc(slices.Clone(c.Findings), func(f plan.Finding) bool { return f.Ref.Name != crd.Name })
+			if n := Errors(aboutCRD); n > 0 {
 				cell = red.of(cell.text + ", " + tally.Of(n, "error"))
 			}
 			rows[rowOf[crd.Name]][column+1] = cell

@@ -11,14 +11,13 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// markdownLimit keeps a report within the 65,536 characters of a comment on GitHub.
+// markdownLimit keeps a report joinWithinLimit the 65,536 characters of a comment on GitHub.
 const markdownLimit = 60000
 
 var backticks = regexp.MustCompile("`+")
 
-// Markdown returns the check as a comment for a pull request, with what fails
-// first. All that came from a file or a cluster stands in code, where it can
-// neither mention anyone nor link anywhere.
+// Markdown returns the check as a comment for a pull request, with the errors first. All text that came from a file or a
+// cluster is set as code, so that it cannot mention a user or become a link.
 func (d Check) Markdown() string {
 	verdict := "failed"
 	if d.Passed {
@@ -28,7 +27,7 @@ func (d Check) Markdown() string {
 	if d.Broken {
 		blocks = []string{"### Dunnage check failed\n", fenced(Text(Failure{Error: d.Error}, Style{}))}
 	}
-	blocks = append(blocks, markdownTable(d.fleet()), markdownTable(changeRows(d.CRDs)))
+	blocks = append(blocks, markdownTable(d.fleet(), cellCode), markdownTable(changeRows(d.CRDs), Safe))
 	var later []string
 	section := func(title string, findings plan.Findings, failure string) {
 		add := func(to []string, text string) []string {
@@ -51,10 +50,11 @@ func (d Check) Markdown() string {
 	for _, c := range d.Clusters {
 		blocks = append(blocks, foldedChanges("Changes to the CRDs on "+codeSpan(c.title()), c.CRDs))
 	}
-	return within(slices.DeleteFunc(blocks, func(block string) bool { return block == "" }))
+	return joinWithinLimit(slices.DeleteFunc(blocks, func(block string) bool { return block == "" }))
 }
 
-func within(blocks []string) string {
+// joinWithinLimit joins the blocks, and leaves out each that would take the text over markdownLimit.
+func joinWithinLimit(blocks []string) string {
 	var b strings.Builder
 	omitted := 0
 	for _, block := range blocks {
@@ -81,25 +81,32 @@ func changeRows(crds []check.CRDChange) [][]span {
 	return rows
 }
 
-func markdownTable(rows [][]span) string {
+// markdownTable sets a table that has a row for each CRD. columnTitle formats the headings after the first.
+func markdownTable(rows [][]span, columnTitle func(string) string) string {
+	if len(rows) == 0 {
+		return ""
+	}
 	var b strings.Builder
-	for i, row := range rows {
-		for j, cell := range row {
-			text := cell.text
-			if (i == 0) != (j == 0) && text != "Change" { // The names of CRDs and of contexts.
-				text = strings.ReplaceAll(codeSpan(text), "|", `\|`)
-			} else if cell.tone == red {
-				text = "**" + text + "**"
+	b.WriteString("| " + rows[0][0].text + " ")
+	for _, cell := range rows[0][1:] {
+		b.WriteString("| " + columnTitle(cell.text) + " ")
+	}
+	b.WriteString("|\n" + strings.Repeat("|---", len(rows[0])) + "|\n")
+	for _, row := range rows[1:] {
+		b.WriteString("| " + cellCode(row[0].text) + " ")
+		for _, cell := range row[1:] {
+			if cell.tone == red {
+				cell.text = "**" + cell.text + "**"
 			}
-			b.WriteString("| " + text + " ")
+			b.WriteString("| " + cell.text + " ")
 		}
 		b.WriteString("|\n")
-		if i == 0 {
-			b.WriteString(strings.Repeat("|---", len(row)) + "|\n")
-		}
 	}
 	return b.String()
 }
+
+// cellCode sets a name as code in a table, where a bar would end the cell.
+func cellCode(text string) string { return strings.ReplaceAll(codeSpan(text), "|", `\|`) }
 
 func foldedChanges(title string, crds []check.CRDChange) string {
 	if !slices.ContainsFunc(crds, func(crd check.CRDChange) bool { return len(crd.Changes) > 0 }) {
@@ -110,7 +117,7 @@ func foldedChanges(title string, crds []check.CRDChange) string {
 	return "<details><summary>\n\n" + title + "\n\n</summary>\n\n" + fenced(p.out.String()) + "\n</details>\n"
 }
 
-// ticks returns more backticks than text has in a row, and at least so many.
+// ticks returns a fence for text: at least least backticks, and more than the longest run of them in text.
 func ticks(text string, least int) string {
 	for _, run := range backticks.FindAllString(text, -1) {
 		least = max(least, len(run)+1)

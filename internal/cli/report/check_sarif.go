@@ -74,14 +74,18 @@ func (d Check) SARIF(w io.Writer, version, base, fallback string) error {
 			if f.Origin.File == "" {
 				f.Origin.File = fallback
 			}
-			run.Results = append(run.Results, sarifResult{f.Code, sarifLevel(f), sarifText{lead + sarifMessage(f)}, []sarifLocation{sarifPlace(f.Origin, base)}})
+			run.Results = append(run.Results, sarifResult{
+				RuleID: f.Code, Level: sarifLevel(f), Message: sarifText{lead + sarifMessage(f)},
+				Locations: []sarifLocation{sarifPlace(f.Origin, base)},
+			})
 		}
 		if failure != "" {
 			invocation.Successful = false
 			invocation.Notifications = append(invocation.Notifications, sarifNotification{"error", sarifText{lead + failure}})
 		}
 	}
-	if add("", d.Findings, ""); d.Broken {
+	add("", d.Findings, "")
+	if d.Broken {
 		add("", nil, d.Error)
 	}
 	for _, c := range d.Clusters {
@@ -102,7 +106,11 @@ func sarifLevel(f plan.Finding) string {
 }
 
 func sarifMessage(f plan.Finding) string {
-	all := slices.Concat([]string{strings.TrimPrefix(name(f.Ref)+": "+f.Summary, ": ")}, f.Details, []string{names(f.Affected), f.Hint})
+	head := f.Summary
+	if object := name(f.Ref); object != "" {
+		head = object + ": " + head
+	}
+	all := slices.Concat([]string{head}, f.Details, []string{otherAffected(f), f.Hint})
 	text := strings.Join(slices.DeleteFunc(all, func(line string) bool { return line == "" }), "\n")
 	return strings.ReplaceAll(text, "](", `\](`) // In SARIF, that would end the text of a link.
 }

@@ -3,7 +3,7 @@ package report
 // Console is a console that is ready for use.
 type Console struct {
 	Cluster Cluster `json:"cluster"`
-	// URL has the token in it, unless that came from a file.
+	// URL includes the token, unless the token came from a file.
 	URL string `json:"url"`
 	// Token is the one that was generated.
 	Token string `json:"token,omitempty"`

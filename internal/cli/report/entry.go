@@ -2,7 +2,6 @@ package report
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"dunnage.dev/dunnage/bundle"
@@ -13,22 +12,27 @@ import (
 // entry is one object of a printed plan, with every step that writes it.
 type entry struct {
 	steps []shownStep
-	// alike, if set, holds all the objects that the entry stands for.
+	// alike is set if the entry is folded, and lists all the objects that it represents.
 	alike []bundle.Ref
 }
 
+// shownStep is a step with the reasons for its place in the order, as in "after its CRD".
 type shownStep struct {
 	plan.Step
 	after string
 }
 
 func entriesOf(p *plan.Plan) []entry {
-	// busy holds the steps that do something, or wait for one that does.
+	// busy has the steps that write something, or that wait for a step that does.
 	busy := map[string]plan.Step{}
+	isBusy := func(e plan.Edge) bool {
+		_, ok := busy[e.Step]
+		return ok
+	}
 	at := map[bundle.Ref]int{}
 	var entries []entry
 	for _, s := range p.Steps {
-		if s.Action.Writes() || slices.ContainsFunc(s.After, func(e plan.Edge) bool { _, ok := busy[e.Step]; return ok }) {
+		if s.Action.Writes() || slices.ContainsFunc(s.After, isBusy) {
 			busy[s.ID] = s
 		}
 		if !s.Action.Writes() {
@@ -46,7 +50,8 @@ func entriesOf(p *plan.Plan) []entry {
 	return entries
 }
 
-// withoutDigests lets changes that read alike be shown once. Each object has a digest of its own for the same value.
+// withoutDigests clears the digests, so that equal changes to different objects compare as equal and can be shown once.
+// Each object has a different digest for the same value.
 func withoutDigests(changes []plan.Change) []plan.Change {
 	changes = slices.Clone(changes)
 	for i := range changes {
@@ -63,7 +68,10 @@ func after(s plan.Step, busy map[string]plan.Step) string {
 	var reasons []string
 	for _, edge := range s.After {
 		earlier, ok := busy[edge.Step]
-		if ok && edge.Reason != "" && !routine(s, edge, earlier) && !slices.Contains(reasons, edge.Reason) {
+		if !ok || routine(s, edge, earlier) {
+			continue
+		}
+		if edge.Reason != "" && !slices.Contains(reasons, edge.Reason) {
 			reasons = append(reasons, edge.Reason)
 		}
 	}
@@ -82,7 +90,9 @@ func after(s plan.Step, busy map[string]plan.Step) string {
 
 // routine reports whether an edge is one that every installer would follow.
 func routine(s plan.Step, edge plan.Edge, earlier plan.Step) bool {
-	if edge.Soft && earlier.Action == plan.Gate || earlier.Action == plan.Backup || earlier.Ref == s.Ref && s.Ref != (bundle.Ref{}) {
+	softGate := edge.Soft && earlier.Action == plan.Gate
+	sameObject := earlier.Ref == s.Ref && s.Ref != (bundle.Ref{})
+	if softGate || sameObject || earlier.Action == plan.Backup {
 		return true
 	}
 	switch earlier.Ref.Group {
@@ -123,7 +133,8 @@ func (e entry) subject() string {
 	return subject(first.Title, first.Ref)
 }
 
-// remark says what the sign alone does not.
+// remark returns the text beside the object: the action, if the sign does not tell it, the number of objects, and the
+// reasons for its place in the order.
 func (e entry) remark() string {
 	if e.phased() {
 		return ""
@@ -133,7 +144,8 @@ func (e entry) remark() string {
 	if !slices.Contains([]plan.Action{plan.Create, plan.Update, plan.Delete}, s.Action) {
 		parts = append(parts, words(s.Action).todo)
 	}
-	if s.Count > 0 && !strings.HasPrefix(s.Title, strconv.Itoa(s.Count)+" ") {
+	countInTitle := s.Action == plan.Delete && s.Ref.Name == ""
+	if s.Count > 0 && !countInTitle {
 		parts = append(parts, tally.Of(s.Count, "object"))
 	}
 	if s.after != "" {

@@ -29,7 +29,8 @@ type Walk struct {
 	Title string
 }
 
-// Event shows one event. A finding is left to the run's result, which has it too.
+// Event shows one event. A waiting event's message is a clause, which follows the step's label and a colon. Findings are
+// not shown here, since the run's result has them too.
 func (w *Walk) Event(e plan.Event) {
 	p, what := w.Progress, subject(e.Title, e.Ref)
 	message, _, _ := strings.Cut(e.Message, "\n")
@@ -43,14 +44,14 @@ func (w *Walk) Event(e plan.Event) {
 		}
 		p.Begin(w.Title, total)
 	case plan.EventGoingBack:
-		w.Title = "Going back"
+		w.Title = "Rolling back"
 		p.Begin(w.Title, 0)
-		p.Print(remark{yellow, "Going back: " + message})
+		p.Print(remark{yellow, "Rolling back: " + message})
 	case plan.EventStarted:
 		p.Update(e.Step, words(e.Action).doing+" "+what, "")
 	case plan.EventWaiting:
 		if e.Step == "" {
-			p.Update("", "waiting", message)
+			p.Update("", "waiting for a lock", message)
 		} else {
 			p.Update(e.Step, words(e.Action).doing+" "+what, message)
 		}

@@ -11,7 +11,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// Failure is what is said when a command has no result, or about one that went wrong.
+// Failure is the report of a command that has no result, or the part of a result that says what went wrong.
 type Failure struct {
 	Findings plan.Findings `json:"findings,omitempty"`
 	Error    string        `json:"error,omitempty"`
@@ -63,7 +63,7 @@ func (p *page) finding(f plan.Finding) {
 	for _, detail := range f.Details {
 		p.block(indent, plain, detail)
 	}
-	p.block(indent, plain, names(f.Affected))
+	p.block(indent, plain, otherAffected(f))
 	p.block(indent, cyan, f.Hint)
 }
 
@@ -81,12 +81,15 @@ func label(f plan.Finding) span {
 // name is Ref.String for a reference that may lack its kind or its name.
 func name(ref bundle.Ref) string { return strings.Trim(ref.String(), " /") }
 
-func names(refs []bundle.Ref) string {
-	all := make([]string, len(refs))
-	for i, ref := range refs {
-		all[i] = Safe(name(ref))
+// otherAffected names the affected objects that the finding's details have not named already.
+func otherAffected(f plan.Finding) string {
+	var names []string
+	for _, ref := range f.Affected {
+		if !slices.Contains(f.Detailed, ref) {
+			names = append(names, Safe(name(ref)))
+		}
 	}
-	return strings.Join(all, ", ")
+	return strings.Join(names, ", ")
 }
 
 // Errors returns how many of the findings refuse a run.

@@ -13,15 +13,15 @@ import (
 const (
 	// longList is the number of objects up to which each has a line of its own.
 	longList = 50
-	// crowd is the least number of objects that are folded into one entry.
-	crowd = 6
+	// minFolded is the least number of objects that are folded into one entry.
+	minFolded = 6
 	// foldedShown is how many objects a folded entry names, unless it removes them.
 	foldedShown = 3
 )
 
-// gather puts together the items that have the same key, in the place of the
-// first, where there are at least as many as least. An empty key matches none.
-func gather[T any](items []T, least func(T) int, key func(T) string) [][]T {
+// groupBy groups the items that have the same key, and puts each group in the place of its first item. Items stay on
+// their own if their key is empty, or if their group would be smaller than least says.
+func groupBy[T any](items []T, least func(T) int, key func(T) string) [][]T {
 	keys := make([]string, len(items))
 	members := map[string][]T{}
 	for i, item := range items {
@@ -48,13 +48,7 @@ func foldEntries(entries []entry) []entry {
 		return entries
 	}
 	var folded []entry
-	for _, group := range gather(entries, func(entry) int { return crowd }, func(e entry) string {
-		s := e.steps[0]
-		if e.phased() || s.Ref.Name == "" {
-			return ""
-		}
-		return fmt.Sprintf("%q %q %q %q %q %v", s.Action, s.Ref.GroupKind(), e.remark(), s.Notes, s.Changes, s.Takes)
-	}) {
+	for _, group := range groupBy(entries, func(entry) int { return minFolded }, entry.foldKey) {
 		first := group[0]
 		if len(group) > 1 {
 			for _, e := range group {
@@ -64,6 +58,15 @@ func foldEntries(entries []entry) []entry {
 		folded = append(folded, first)
 	}
 	return folded
+}
+
+// foldKey is equal for entries that would be printed alike, apart from their names. It is empty for one that is never folded.
+func (e entry) foldKey() string {
+	s := e.steps[0]
+	if e.phased() || s.Ref.Name == "" {
+		return ""
+	}
+	return fmt.Sprintf("%q %q %q %q %q %v", s.Action, s.Ref.GroupKind(), e.remark(), s.Notes, s.Changes, s.Takes)
 }
 
 // members names the objects of a folded entry: all of them, if they are to be removed.
@@ -80,11 +83,11 @@ func (e entry) members() []string {
 
 // foldFindings puts together the findings that say the same of different objects.
 func foldFindings(findings plan.Findings) [][]plan.Finding {
-	return gather(findings, func(f plan.Finding) int {
+	return groupBy(findings, func(f plan.Finding) int {
 		if f.Severity == plan.Unchecked {
 			return 2
 		}
-		return crowd
+		return minFolded
 	}, func(f plan.Finding) string {
 		if f.Ref == (bundle.Ref{}) || len(f.Affected) > 0 {
 			return ""

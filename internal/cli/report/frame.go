@@ -30,14 +30,15 @@ func (p *Progress) frame(now time.Time, width, height int) []string {
 		}
 	}
 	slices.SortFunc(settled, func(a, b *task) int { return cmp.Or(a.began.Compare(b.began), cmp.Compare(a.label, b.label)) })
-	room := height - 3 // Less the head, the count of the rest and the cursor's line.
+	room := height - 3 // Three lines are for the title, for "and N more" and for the cursor.
 	for i, t := range settled {
 		label, detail := plain.of("  "+t.label), faint.of("  "+t.detail)
 		next := [][]span{{label, detail}}
 		if t.detail != "" && label.width()+detail.width() >= width {
 			next = [][]span{{label}, {plain.of(indent), detail}}
 		}
-		if room -= len(next); room < 0 || i == maxTasks {
+		room -= len(next)
+		if room < 0 || i == maxTasks {
 			rows = append(rows, []span{faint.of(fmt.Sprintf("  and %d more", len(settled)-i))})
 			break
 		}

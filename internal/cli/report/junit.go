@@ -41,14 +41,16 @@ func JUnit(w io.Writer, d Rehearsal) error {
 	for _, step := range d.Steps {
 		suite.addStep(step)
 	}
-	// What ends a rehearsal outside its steps must not read as a success.
+	// An error outside any step, such as a sandbox that does not start, needs a case of its own, or the suite would
+	// pass.
 	if d.Error != "" && suite.Failures == 0 {
 		suite.Errors++
 		suite.Cases = append(suite.Cases, junitCase{Name: "rehearsal", Class: suite.Name,
 			Error: &junitNote{Safe(d.Error), Text(Failure{Findings: d.Findings}, Style{})}})
 	}
-	if suite.Tests = len(suite.Cases); d.StandIns != nil {
-		suite.Output = Text(StandIns(*d.StandIns), Style{})
+	suite.Tests = len(suite.Cases)
+	if d.StandIns != nil {
+		suite.Output = Text(Simulated(*d.StandIns), Style{})
 	}
 	data, err := xml.MarshalIndent(struct {
 		XMLName xml.Name   `xml:"testsuites"`

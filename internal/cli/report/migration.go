@@ -25,14 +25,15 @@ func (d MigrationPlan) print(p *page) {
 		}
 		p.line(yellow.of("~ "), plain.of("CustomResourceDefinition "+crd.Name))
 		if crd.Objects > 0 {
-			p.prose(indent, plain.of(fmt.Sprintf("%s%s will be rewritten in %s, after a backup", indent, tally.Of(crd.Objects, "object"), crd.Storage)))
+			objects := tally.Of(crd.Objects, "object")
+			p.prose(indent, plain.of(fmt.Sprintf("%s%s will be rewritten in %s, after a backup", indent, objects, crd.Storage)))
 		}
 		p.prose(indent, plain.of(indent+"storedVersions will lose "+strings.Join(crd.From, ", ")))
 	}
 	p.findings(d.Findings)
 }
 
-// Migration is how a migration ended. Its text leaves out the plan, and what Failure says.
+// Migration is how a migration ended. Its text leaves out the plan, and Error, which is printed as a Failure.
 type Migration struct {
 	MigrationPlan
 	Error string `json:"error,omitempty"`
@@ -42,7 +43,8 @@ func (d Migration) print(p *page) {
 	for _, crd := range d.CRDs {
 		if crd.Migrated {
 			p.gap()
-			p.line(green.strong().of(fmt.Sprintf("Migrated %s: %s rewritten, and only %s is stored.", crd.Name, tally.Of(crd.Objects, "object"), crd.Storage)))
+			objects := tally.Of(crd.Objects, "object")
+			p.line(green.strong().of(fmt.Sprintf("Migrated %s: %s rewritten, and only %s is stored.", crd.Name, objects, crd.Storage)))
 		}
 		p.madeBackup(crd.Backup)
 	}

@@ -29,8 +29,8 @@ func Text(d Document, style Style) string {
 	return p.out.String()
 }
 
-// tone holds the parameters of an SGR sequence. Only the basic colours are
-// used, so that the terminal's own theme keeps them readable.
+// tone is the parameters of an SGR escape sequence. Only the basic colours are used, so that the terminal's own theme
+// keeps them readable.
 type tone string
 
 const (
@@ -52,8 +52,7 @@ func (t tone) strong() tone {
 
 func (t tone) of(text string) span { return span{t, text} }
 
-// span is a piece of a line. Text reaches a page only as a span, and so cannot
-// get around Safe.
+// span is a piece of a line in one tone. A page takes text only as spans, so all text goes through Safe.
 type span struct {
 	tone tone
 	text string
@@ -136,7 +135,7 @@ func (p *page) block(margin string, t tone, text string) {
 	}
 }
 
-// listWidth is where a list wraps when the screen does not say.
+// listWidth is the column at which a list wraps if the width of the screen is unknown.
 const listWidth = 120
 
 // list writes names with commas between them, on as many lines as they need.

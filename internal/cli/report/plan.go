@@ -33,14 +33,16 @@ type Plan struct {
 }
 
 func (d Plan) print(p *page) {
-	if d.From == 0 && (d.Operation == plan.OpCRDs || d.Operation == plan.OpDelete) {
+	needsNoRelease := d.Operation == plan.OpCRDs || d.Operation == plan.OpDelete
+	if needsNoRelease && d.From == 0 {
 		p.prose(indent, plain.of("No release, on "), bold.of(d.Cluster.String()), plain.of(", with namespace "), bold.of(d.Release.Namespace))
 	} else {
-		p.prose(indent, plain.of("Release "), bold.of(d.Release.String()), plain.of(" on "), bold.of(d.Cluster.String()), plain.of(", "+revisions(d.Plan)))
+		p.prose(indent, plain.of("Release "), bold.of(d.Release.String()), plain.of(" on "), bold.of(d.Cluster.String()),
+			plain.of(", "+revisions(d.Plan)))
 	}
 	p.gap()
 	entries := entriesOf(d.Plan)
-	shared := liftShared(entries)
+	shared := extractShared(entries)
 	shown := foldEntries(entries)
 	column := remarkColumn(shown)
 	for _, e := range shown {
@@ -75,7 +77,7 @@ func revisions(p *plan.Plan) string {
 	case p.From == p.To:
 		return fmt.Sprintf("revision %d", p.From)
 	case p.BackTo != 0:
-		return fmt.Sprintf("revision %d -> %d, which goes back to revision %d", p.From, p.To, p.BackTo)
+		return fmt.Sprintf("revision %d -> %d, which rolls back to revision %d", p.From, p.To, p.BackTo)
 	case p.Operation == plan.OpRollback:
 		return fmt.Sprintf("rollback, revision %d -> %d", p.From, p.To)
 	default:
@@ -83,6 +85,7 @@ func revisions(p *plan.Plan) string {
 	}
 }
 
+// closing returns the last line of a plan, which counts its objects by action.
 func closing(p *plan.Plan, entries []entry) string {
 	if !p.HasChanges() {
 		return "No changes."
@@ -98,7 +101,10 @@ func closing(p *plan.Plan, entries []entry) string {
 		}
 	}
 	var parts []string
-	for _, a := range []plan.Action{plan.Create, plan.Update, plan.Adopt, plan.Recreate, plan.Restore, plan.Delete, plan.Orphan, plan.Claim, plan.Unclaim, plan.Forget} {
+	counted := []plan.Action{
+		plan.Create, plan.Update, plan.Adopt, plan.Recreate, plan.Restore, plan.Delete, plan.Orphan, plan.Claim, plan.Unclaim, plan.Forget,
+	}
+	for _, a := range counted {
 		if counts[a] > 0 {
 			parts = append(parts, fmt.Sprintf("%d to %s", counts[a], words(a).todo))
 		}
@@ -118,7 +124,8 @@ func closing(p *plan.Plan, entries []entry) string {
 			unchanged[s.Ref] = true
 		}
 	}
-	if len(unchanged) > 0 && !p.Findings.Refused() { // An object that is refused has no step either.
+	// In a refused plan, the action None may also mean that the object was refused.
+	if len(unchanged) > 0 && !p.Findings.Refused() {
 		parts = append(parts, fmt.Sprintf("%d unchanged", len(unchanged)))
 	}
 	return "Plan: " + strings.Join(parts, ", ") + "."
@@ -178,11 +185,11 @@ func phase(s plan.Step) string {
 
 func (p *page) detail(margin string, s plan.Step) {
 	for _, note := range s.Notes {
-		sign, _, _ := strings.Cut(note, " ")
+		sign, _, _ := strings.Cut(note, " ") // A note that starts with a sign is coloured as a line of a diff.
 		p.block(margin, signTone(sign), note)
 	}
 	if len(s.Takes) > 0 {
-		p.block(margin, red, "takes with it: "+kindCounts(s.Takes))
+		p.block(margin, red, "also deletes: "+kindCounts(s.Takes))
 	}
 	changes := s.Changes[:min(len(s.Changes), maxChanges)]
 	column := 0
@@ -194,7 +201,8 @@ func (p *page) detail(margin string, s plan.Step) {
 	for _, c := range changes {
 		field := plain.of(c.Field)
 		line := []span{plain.of(margin), field, pad(max(column-field.width(), 0) + 2)}
-		if line = append(line, values(c)...); p.fits(line...) {
+		line = append(line, values(c)...)
+		if p.fits(line...) {
 			p.line(line...)
 		} else {
 			p.line(plain.of(margin), field)

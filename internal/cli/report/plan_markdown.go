@@ -7,8 +7,8 @@ import (
 	"dunnage.dev/dunnage/internal/finding/tally"
 )
 
-// Markdown returns the plan for a pull request. All that comes from a bundle or a
-// cluster stands in a code block, whose fence is longer than any that it holds.
+// Markdown returns the plan as a comment for a pull request. All text that comes from a bundle or a cluster is inside a
+// code block, whose fence is longer than any run of backticks in it.
 func (d Plan) Markdown() string {
 	text := cutMiddle(Text(d, Style{}), markdownLimit)
 	fence := ticks(text, 3)
@@ -19,7 +19,8 @@ func (d Plan) Markdown() string {
 	return "### Dunnage plan\n\n**" + verdict + "**\n\n" + fence + "diff\n" + text + fence + "\n"
 }
 
-// cutMiddle keeps the first and the last lines of a long text. A plan ends in its findings.
+// cutMiddle keeps the first and the last lines of a long text. The last lines matter because a plan ends with its
+// findings.
 func cutMiddle(text string, limit int) string {
 	if len(text) <= limit {
 		return text

@@ -34,13 +34,14 @@ type Progress struct {
 	done, total int
 	tasks       map[string]*task
 	drawn       int
-	asking      bool // The cursor stands behind a question.
+	asking      bool // The cursor is at the end of a question.
 	timer       *time.Timer
 }
 
 type task struct {
 	label, detail string
-	began, told   time.Time
+	// told is when the last plain line about the task was written.
+	began, told time.Time
 }
 
 // NewProgress returns a Progress that writes to out. Size gives the terminal's
@@ -72,7 +73,7 @@ func (p *Progress) End() {
 	p.draw("")
 }
 
-// Update adds a task or changes it. Detail says what it waits for, if anything.
+// Update adds a task or changes it. Detail, if set, says why the task is waiting.
 func (p *Progress) Update(id, label, detail string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -87,7 +88,8 @@ func (p *Progress) Update(id, label, detail string) {
 	}
 }
 
-// tell writes a task's plain line, now or when it has been quiet for long enough.
+// tell writes a task's line to an output that is not redrawn. If the task's last line is less than quietTime old, it
+// writes the line later, unless the task has changed or ended by then.
 func (p *Progress) tell(id string, t *task) {
 	wait := time.Until(t.told.Add(quietTime))
 	if wait <= 0 {
@@ -105,7 +107,7 @@ func (p *Progress) tell(id string, t *task) {
 	})
 }
 
-// Finish ends a task. The line, if any, is written where nothing is redrawn.
+// Finish ends a task. The line, if any, is written only to an output that is not redrawn.
 func (p *Progress) Finish(id, line string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -140,7 +142,7 @@ func (p *Progress) Gap() {
 	p.draw("\n")
 }
 
-// Ask writes a question, and leaves the cursor behind it.
+// Ask writes a question, and leaves the cursor at its end.
 func (p *Progress) Ask(question string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

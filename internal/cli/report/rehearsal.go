@@ -10,10 +10,10 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// Rehearsal is what a rehearsal has shown. Its text leaves out Error, which Failure says.
+// Rehearsal is what a rehearsal has shown. Its text leaves out Error, which is printed as a Failure.
 type Rehearsal struct {
 	*verdict.Report
-	// Sandbox is set if it is kept.
+	// Sandbox is set if the sandbox keeps running, as with --keep.
 	Sandbox *Sandbox `json:"sandbox,omitempty"`
 	Error   string   `json:"error,omitempty"`
 }
@@ -26,7 +26,7 @@ func (d Rehearsal) print(p *page) {
 	p.table("", rows)
 	d.printUpgrade(p)
 	if d.StandIns != nil {
-		StandIns(*d.StandIns).print(p)
+		Simulated(*d.StandIns).print(p)
 	}
 	p.findings(d.AllFindings())
 	p.gap()
@@ -62,10 +62,10 @@ func stepRow(s verdict.Step) []span {
 
 func seconds(s float64) string { return fmt.Sprintf("%.1fs", s) }
 
-// StandIns is what a sandbox has stood in for.
-type StandIns wire.Report
+// Simulated lists what a sandbox simulated instead of running it.
+type Simulated wire.Report
 
-func (d StandIns) print(p *page) {
+func (d Simulated) print(p *page) {
 	var webhooks, conversions []string
 	for _, w := range d.Webhooks {
 		webhooks = append(webhooks, w.Name)
@@ -75,9 +75,9 @@ func (d StandIns) print(p *page) {
 	}
 	p.gap()
 	if len(d.Images)+len(webhooks)+len(conversions)+len(d.APIServices) == 0 {
-		p.line(plain.of("Nothing was stood in for."))
+		p.line(plain.of("Nothing was simulated."))
 	} else {
-		p.line(bold.of("Stood in for, and so not tested:"))
+		p.line(bold.of("Simulated, and so not tested:"))
 	}
 	list := func(noun, effect string, names []string) {
 		if len(names) > 0 {

@@ -38,7 +38,7 @@ func (d Releases) print(p *page) {
 	}
 }
 
-// damage names what is wrong with a release's record, if anything is, and the way out.
+// damage names what is wrong with a release's record, if anything is, and how to repair it.
 func (p *page) damage(s plan.Summary) {
 	if len(s.Damage) == 0 {
 		return
@@ -72,7 +72,7 @@ func (d History) print(p *page) {
 	p.table("", rows)
 }
 
-// Status is a release as it stands in a cluster.
+// Status is the live state of a release.
 type Status struct {
 	Cluster Cluster `json:"cluster"`
 	*plan.Status
@@ -80,7 +80,8 @@ type Status struct {
 
 func (d Status) print(p *page) {
 	r := d.Revision
-	p.prose(indent, plain.of("Release "), bold.of(d.Release.String()), plain.of(" on "), bold.of(d.Cluster.String()), plain.of(" is "), health(d.Health))
+	p.prose(indent, plain.of("Release "), bold.of(d.Release.String()), plain.of(" on "), bold.of(d.Cluster.String()),
+		plain.of(" is "), health(d.Health))
 	p.prose(indent, plain.of(fmt.Sprintf("Revision %d: %s, ", r.Number, r.Operation)), state(r.State), plain.of(", "), moment(r.Time))
 	p.block(indent, plain, r.Message)
 	for _, s := range r.Sources {

@@ -9,8 +9,8 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// Run is how an apply, a rollback or a delete ended. Its text leaves out the
-// plan, which the reader saw before the run, and what Failure says.
+// Run is how an apply, a rollback or a delete ended. Its text leaves out the plan, which the reader saw before the run,
+// and Error, which is printed as a Failure.
 type Run struct {
 	Cluster Cluster      `json:"cluster,omitzero"`
 	Release plan.Release `json:"release,omitzero"`

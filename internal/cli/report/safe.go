@@ -3,11 +3,12 @@ package report
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"io"
 	"strconv"
 	"strings"
-	"unicode"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/object/printable"
 )
 
 // Safe returns text as one line that a terminal shows and does not act on.
@@ -15,17 +16,13 @@ import (
 func Safe(text string) string {
 	var b strings.Builder
 	for _, r := range text {
-		if acts(r) {
+		if printable.IsUnsafe(r) {
 			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			b.WriteRune(r)
 		}
 	}
 	return b.String()
-}
-
-func acts(r rune) bool {
-	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
 // JSON writes a value as one indented document.
@@ -37,21 +34,21 @@ func JSON(w io.Writer, value any) error {
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	return writeEscaped(w, b.String())
+	return printable.WriteEscaped(w, b.String())
 }
 
-// writeEscaped writes JSON or YAML, with an escape for each character that the
-// encoder left and a terminal would act on. Those must stand in double quotes.
-func writeEscaped(w io.Writer, encoded string) error {
-	var b bytes.Buffer
-	b.Grow(len(encoded))
-	for _, r := range encoded {
-		if r != '\n' && acts(r) {
-			fmt.Fprintf(&b, `\u%04x`, r)
-		} else {
-			b.WriteRune(r)
-		}
+// List writes objects as one JSON document, a v1 List.
+func List(w io.Writer, objects []bundle.Object) error {
+	items := make([]map[string]any, len(objects))
+	for i, o := range objects {
+		items[i] = o.Object
 	}
-	_, err := b.WriteTo(w)
-	return err
+	return JSON(w, struct {
+		APIVersion string           `json:"apiVersion"`
+		Kind       string           `json:"kind"`
+		Items      []map[string]any `json:"items"`
+	}{"v1", "List", items})
 }
+
+// YAML writes objects as YAML documents.
+func YAML(w io.Writer, objects []bundle.Object) error { return printable.YAML(w, objects) }

@@ -8,18 +8,18 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// sharedChanges are changes to labels and annotations that the same objects have alike.
+// sharedChanges are changes to labels and annotations that are the same in one set of objects.
 type sharedChanges struct {
 	title   string
 	changes []plan.Change
 }
 
-// liftShared takes out of the entries those changes to labels and annotations that all
-// changed objects have, or all but a few that it names. A chart's version would
-// otherwise bury the changes that matter.
-func liftShared(entries []entry) (shared []sharedChanges) {
+// extractShared removes from the entries, and returns, the changes to labels and annotations that all changed objects
+// have, or all but a few, which the title names. Otherwise a label with the chart's version, which changes on every
+// object, would bury the changes that matter.
+func extractShared(entries []entry) (shared []sharedChanges) {
 	var changed []entry
-	var marks []plan.Change
+	var common []plan.Change
 	counts := map[plan.Change]int{}
 	for _, e := range entries {
 		changes := e.changes()
@@ -27,15 +27,16 @@ func liftShared(entries []entry) (shared []sharedChanges) {
 			changed = append(changed, e)
 		}
 		for i, c := range changes {
-			if isMark(c) && slices.Index(changes, c) == i {
-				if counts[c]++; counts[c] == crowd {
-					marks = append(marks, c)
+			if isLabelOrAnnotation(c) && slices.Index(changes, c) == i {
+				counts[c]++
+				if counts[c] == minFolded {
+					common = append(common, c)
 				}
 			}
 		}
 	}
-	marks = slices.DeleteFunc(marks, func(c plan.Change) bool { return len(changed)-counts[c] > foldedShown })
-	for _, c := range marks {
+	common = slices.DeleteFunc(common, func(c plan.Change) bool { return len(changed)-counts[c] > foldedShown })
+	for _, c := range common {
 		title := sharedTitle(changed, c)
 		i := slices.IndexFunc(shared, func(s sharedChanges) bool { return s.title == title })
 		if i < 0 {
@@ -45,13 +46,13 @@ func liftShared(entries []entry) (shared []sharedChanges) {
 	}
 	for _, e := range changed {
 		for i, s := range e.steps {
-			e.steps[i].Changes = slices.DeleteFunc(slices.Clone(s.Changes), func(c plan.Change) bool { return slices.Contains(marks, c) })
+			e.steps[i].Changes = slices.DeleteFunc(slices.Clone(s.Changes), func(c plan.Change) bool { return slices.Contains(common, c) })
 		}
 	}
 	return shared
 }
 
-func isMark(c plan.Change) bool {
+func isLabelOrAnnotation(c plan.Change) bool {
 	return strings.HasPrefix(c.Field, "metadata.labels") || strings.HasPrefix(c.Field, "metadata.annotations")
 }
 

@@ -3,53 +3,22 @@ package report
 import (
 	"fmt"
 
+	"dunnage.dev/dunnage/internal/command/split"
 	"dunnage.dev/dunnage/internal/finding/tally"
-	"dunnage.dev/dunnage/plan"
 )
 
-// FileState says how a file on disk stands to the one that split makes.
-type FileState string
-
-// The states of a file, before it is written.
-const (
-	FileSame    FileState = "unchanged"
-	FileNew     FileState = "new"
-	FileChanged FileState = "changed"
-	FileStale   FileState = "stale" // An earlier run wrote it, and this one does not.
-)
-
-// File is one file of a split.
-type File struct {
-	Path  string    `json:"path"`
-	State FileState `json:"state"`
-}
-
-// Split is what split wrote or, with --check, would write. Its text leaves out Error, which Failure says.
+// Split is what split wrote or, with --check, would write. Its text leaves out Error, which is printed as a Failure.
 type Split struct {
-	Folder  string `json:"folder"`
-	Written bool   `json:"written"`
-	Files   []File `json:"files"`
-	// Values are those that switch a chart's own copies of the CRDs off, as "key=value".
-	Values   []string      `json:"values,omitempty"`
-	Findings plan.Findings `json:"findings"`
-	Error    string        `json:"error,omitempty"`
-}
-
-// Differing returns the number of files that are not as they should be.
-func (d Split) Differing() (n int) {
-	for _, f := range d.Files {
-		if f.State != FileSame {
-			n++
-		}
-	}
-	return n
+	split.Result
+	Error string `json:"error,omitempty"`
 }
 
 func (d Split) print(p *page) {
-	signs := map[FileState]span{FileNew: green.of("+"), FileChanged: yellow.of("~"), FileStale: red.of("-")}
-	counts := map[FileState]int{}
+	signs := map[split.FileState]span{split.FileNew: green.of("+"), split.FileChanged: yellow.of("~"), split.FileStale: red.of("-")}
+	counts := map[split.FileState]int{}
 	for _, f := range d.Files {
-		if counts[f.State]++; f.State != FileSame {
+		counts[f.State]++
+		if f.State != split.FileSame {
 			p.line(signs[f.State], plain.of(" "+f.Path))
 		}
 	}
@@ -61,7 +30,8 @@ func (d Split) print(p *page) {
 	case d.Differing() == 0:
 		p.prose("", green.strong().of(fmt.Sprintf("%s is up to date, with %s.", d.Folder, tally.Of(len(d.Files), "file"))))
 	default:
-		p.prose("", green.strong().of(fmt.Sprintf("%s: %d written, %d removed, %d unchanged.", d.Folder, counts[FileNew]+counts[FileChanged], counts[FileStale], counts[FileSame])))
+		written, removed, unchanged := counts[split.FileNew]+counts[split.FileChanged], counts[split.FileStale], counts[split.FileSame]
+		p.prose("", green.strong().of(fmt.Sprintf("%s: %d written, %d removed, %d unchanged.", d.Folder, written, removed, unchanged)))
 	}
 	if len(d.Values) > 0 {
 		p.gap()

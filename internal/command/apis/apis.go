@@ -23,7 +23,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// survey is what a cluster serves.
+// survey is what has been read of a cluster: the kinds that it serves, and their CRDs.
 type survey struct {
 	c     *kube.Cluster
 	kinds *catalog.Catalog
@@ -50,13 +50,13 @@ func newSurvey(ctx context.Context, c *kube.Cluster) (s *survey, err error) {
 	return s, nil
 }
 
-// OfRelease returns the kinds that a release provides, controls or has instances of.
+// OfRelease returns the kinds that a release provides, controls or has custom resources of.
 func OfRelease(ctx context.Context, c *kube.Cluster, release plan.Release) ([]plan.API, error) {
 	return ofRelease(ctx, c, release, true)
 }
 
-// OfReleaseAlone is OfRelease for a caller that asks about every release in turn. It reads
-// no other's record, so a kind that another's controller registers has no known provider.
+// OfReleaseAlone is OfRelease for a caller that asks about every release in turn. It does not read the records of other
+// releases, so a kind that another release's controller registers has no known provider.
 func OfReleaseAlone(ctx context.Context, c *kube.Cluster, release plan.Release) ([]plan.API, error) {
 	return ofRelease(ctx, c, release, false)
 }
@@ -66,12 +66,12 @@ func ofRelease(ctx context.Context, c *kube.Cluster, release plan.Release, askOt
 	if err != nil {
 		return nil, err
 	}
-	own, err := s.ties(ctx, release)
+	own, err := s.relatedKinds(ctx, release)
 	if err != nil {
 		return nil, err
 	}
-	// The records of the others are read only if a CRD's claims leave a provider unknown.
-	var others []ties
+	// The records of other releases are read only if the marks on the CRDs leave some kind's provider unknown.
+	var others []relatedKinds
 	if askOthers && slices.ContainsFunc(slices.Collect(maps.Values(own)), func(api plan.API) bool { return api.Provider == plan.ByOther }) {
 		if others, err = s.everyRelease(ctx, release); err != nil {
 			return nil, err
@@ -116,12 +116,12 @@ func Providers(ctx context.Context, c *kube.Cluster, namespace string) ([]plan.A
 	return s.describe(ctx, all, func(_ context.Context, api plan.API) plan.API { return s.presence(api) })
 }
 
-func (s *survey) everyKind(ctx context.Context) (ties, error) {
+func (s *survey) everyKind(ctx context.Context) (relatedKinds, error) {
 	releases, err := s.everyRelease(ctx, plan.Release{})
 	if err != nil {
 		return nil, err
 	}
-	all := ties{}
+	all := relatedKinds{}
 	for _, kind := range s.servedCustomKinds() {
 		s.use(all, kind)
 	}
@@ -138,7 +138,8 @@ func (s *survey) everyKind(ctx context.Context) (ties, error) {
 			}
 		}
 	}
-	// With no release to speak for, a claim is a bundle's.
+	// ByRelease means "another release", which makes no sense in a list of the whole cluster. Such a kind is from some
+	// release's bundle.
 	for kind, api := range all {
 		if api.Provider == plan.ByRelease {
 			api.Provider = plan.ByBundle
@@ -148,20 +149,20 @@ func (s *survey) everyKind(ctx context.Context) (ties, error) {
 	return all, nil
 }
 
-// everyRelease reads all releases but one, as far as the user may.
-func (s *survey) everyRelease(ctx context.Context, but plan.Release) ([]ties, error) {
+// everyRelease reads the kinds of all releases but one, as far as the user has permission.
+func (s *survey) everyRelease(ctx context.Context, but plan.Release) ([]relatedKinds, error) {
 	// A record in a newer format comes as an error beside the others, and must not hide them.
 	summaries, err := store.List(ctx, s.c, s.namespace)
 	if err != nil && !apierrors.IsForbidden(err) {
 		s.unread = append(s.unread, strings.Split(err.Error(), "\n")...)
 	}
-	var all []ties
+	var all []relatedKinds
 	for _, summary := range summaries {
 		if summary.Release == but {
 			continue
 		}
-		// One at a time, since each holds a whole bundle in memory.
-		t, err := s.ties(ctx, summary.Release)
+		// Releases are read one at a time, since each needs its whole bundle in memory.
+		t, err := s.relatedKinds(ctx, summary.Release)
 		if err != nil && !errors.Is(err, engine.ErrNotFound) {
 			s.unread = append(s.unread, fmt.Sprintf("%s: %v", summary.Release, err))
 		}
@@ -170,14 +171,16 @@ func (s *survey) everyRelease(ctx context.Context, but plan.Release) ([]ties, er
 	return all, ctx.Err()
 }
 
-func (s *survey) describe(ctx context.Context, t ties, fill func(context.Context, plan.API) plan.API) ([]plan.API, error) {
+// describe returns the kinds in order, each completed by fill.
+func (s *survey) describe(ctx context.Context, t relatedKinds, fill func(context.Context, plan.API) plan.API) ([]plan.API, error) {
 	kinds := slices.SortedFunc(maps.Keys(t), func(a, b schema.GroupKind) int {
 		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Kind, b.Kind))
 	})
 	return kube.Map(ctx, kinds, func(kind schema.GroupKind) (plan.API, error) {
 		api := t[kind]
 		api.Group, api.Kind = kind.Group, kind.Kind
-		if api = fill(ctx, api); api.Provider == plan.ByOther && api.Message == "" && len(s.unread) > 0 {
+		api = fill(ctx, api)
+		if api.Provider == plan.ByOther && api.Message == "" && len(s.unread) > 0 {
 			api.Message = "a release that cannot be read may provide it: " + strings.Join(s.unread, "; ")
 		}
 		return api, nil

@@ -22,26 +22,29 @@ func (s *survey) presence(api plan.API) plan.API {
 		api.Presence, api.Message = plan.Unavailable, down.Error()
 		return api
 	}
-	if api.Presence = plan.NotInstalled; !served {
+	if !served {
+		api.Presence = plan.NotInstalled
 		return api
 	}
 	api.Presence, api.Resource, api.Namespaced, api.Versions = plan.Installed, kind.Plural, kind.Namespaced, kind.Versions
 	if !kind.Stored {
-		api.Message = NotStored
+		api.NotStored, api.Message = true, NotStored
 	}
 	return api
 }
 
-// state fills in how a kind stands in the cluster.
+// state fills in what presence does, and also the storage version and the number of objects.
 func (s *survey) state(ctx context.Context, api plan.API) plan.API {
 	installed, kind := s.presence(api), s.kinds.Kinds[schema.GroupKind{Group: api.Group, Kind: api.Kind}]
 	if !kind.Stored {
 		return installed
 	}
 	resource := kind.Resource()
-	// A read through the storage version asks for the fewest conversions. Without the CRD, any version has to do.
+	// Listing in the storage version needs the fewest conversions. If the CRD cannot be read, the preferred version is
+	// used.
 	if crd, err := s.c.CRD(ctx, kind.CRDName()); err == nil {
-		if installed.StorageVersion = meta.StorageVersion(crd); kind.Serves(installed.StorageVersion) {
+		installed.StorageVersion = meta.StorageVersion(crd)
+		if kind.Serves(installed.StorageVersion) {
 			resource = kind.At(installed.StorageVersion)
 		}
 	}
@@ -57,7 +60,7 @@ func (s *survey) state(ctx context.Context, api plan.API) plan.API {
 	return installed
 }
 
-// Count takes one request, where the server says how many objects a page leaves out.
+// Count returns the number of objects of a resource. It needs only one request if the server reports remainingItemCount.
 func Count(ctx context.Context, c *kube.Cluster, resource schema.GroupVersionResource, namespace string) (n int, err error) {
 	page, err := kube.Fetch(ctx, func() (*metav1.PartialObjectMetadataList, error) {
 		return c.Metadata.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{Limit: 1})
@@ -70,6 +73,9 @@ func Count(ctx context.Context, c *kube.Cluster, resource schema.GroupVersionRes
 	case page.RemainingItemCount != nil:
 		return len(page.Items) + int(*page.RemainingItemCount), nil
 	}
-	err = c.ListMetadata(ctx, kube.Selection{Resource: resource, Namespace: namespace}, func(*metav1.PartialObjectMetadata) error { n++; return nil })
+	err = c.ListMetadata(ctx, kube.Selection{Resource: resource, Namespace: namespace}, func(*metav1.PartialObjectMetadata) error {
+		n++
+		return nil
+	})
 	return n, err
 }

@@ -18,10 +18,10 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// ties has the kinds that a release has to do with, and what provides each.
-type ties map[schema.GroupKind]plan.API
+// relatedKinds has the kinds that a release provides, controls or uses, and what provides each.
+type relatedKinds map[schema.GroupKind]plan.API
 
-func (s *survey) ties(ctx context.Context, release plan.Release) (ties, error) {
+func (s *survey) relatedKinds(ctx context.Context, release plan.Release) (relatedKinds, error) {
 	request, err := engine.Open(s.c, release).Stored(ctx, s.kinds)
 	if err != nil {
 		return nil, err
@@ -30,7 +30,7 @@ func (s *survey) ties(ctx context.Context, release plan.Release) (ties, error) {
 		s.unread = append(s.unread, fmt.Sprintf("%s: %s", release, request.Damage.Causes[0]))
 	}
 	state := planner.Resolve(request, work.Snapshot{Catalog: s.kinds})
-	t := ties{}
+	t := relatedKinds{}
 	s.addShipped(t, state)
 	s.addRegistered(t, state)
 	for _, item := range state.Items {
@@ -50,8 +50,8 @@ func (s *survey) claims(kind schema.GroupKind) []plan.Release {
 	return nil
 }
 
-// use adds a kind that the release does not provide, unless it does.
-func (s *survey) use(t ties, kind schema.GroupKind) {
+// use adds a kind that something other than the release provides. It does nothing if the kind is in t already.
+func (s *survey) use(t relatedKinds, kind schema.GroupKind) {
 	if _, known := t[kind]; known {
 		return
 	}
@@ -63,11 +63,11 @@ func (s *survey) use(t ties, kind schema.GroupKind) {
 }
 
 // addShipped adds the kinds of the release's CRDs and APIServices.
-func (s *survey) addShipped(t ties, state *work.State) {
+func (s *survey) addShipped(t relatedKinds, state *work.State) {
 	for _, item := range state.Items {
 		for _, kind := range s.definedBy(item) {
 			if item.Entry == nil {
-				s.use(t, kind) // The run found it there, and used it as it is.
+				s.use(t, kind) // The CRD existed before the release, which uses it without managing it.
 				continue
 			}
 			api := plan.API{Provider: plan.ByBundle, Releases: s.claims(kind)}
@@ -88,10 +88,12 @@ func (s *survey) definedBy(item *work.Item) (kinds []schema.GroupKind) {
 	}
 	version, group, _ := strings.Cut(item.Ref.Name, ".")
 	if meta.IsAPIService(item.Ref) && s.kinds.Down[group] != nil {
-		kinds = append(kinds, schema.GroupKind{Group: group}) // It stands for those that the group does not tell.
+		kinds = append(kinds, schema.GroupKind{Group: group}) // An empty kind represents the kinds that discovery cannot list.
 	}
 	for kind, served := range s.kinds.Kinds {
-		if meta.IsCRD(item.Ref) && served.CRDName() == item.Ref.Name || meta.IsAPIService(item.Ref) && kind.Group == group && served.Serves(version) {
+		byCRD := meta.IsCRD(item.Ref) && served.CRDName() == item.Ref.Name
+		byAPIService := meta.IsAPIService(item.Ref) && kind.Group == group && served.Serves(version)
+		if byCRD || byAPIService {
 			kinds = append(kinds, kind)
 		}
 	}
@@ -99,7 +101,7 @@ func (s *survey) definedBy(item *work.Item) (kinds []schema.GroupKind) {
 }
 
 // addRegistered adds the kinds that the release's workloads register, or only control.
-func (s *survey) addRegistered(t ties, state *work.State) {
+func (s *survey) addRegistered(t relatedKinds, state *work.State) {
 	var objects []*unstructured.Unstructured
 	for _, item := range state.Items {
 		if item.Want != nil {
@@ -112,17 +114,21 @@ func (s *survey) addRegistered(t ties, state *work.State) {
 			continue
 		}
 		served, declared := s.kinds.Kinds[kind], slices.Contains(state.Bundle.RuntimeKinds, kind)
-		api := plan.API{Provider: plan.ByController, Releases: []plan.Release{state.Release}, Optional: declared && !slices.Contains(state.Bundle.RequiredKinds, kind)}
+		api := plan.API{Provider: plan.ByController, Releases: []plan.Release{state.Release}}
+		api.Optional = declared && !slices.Contains(state.Bundle.RequiredKinds, kind)
 		if crd := s.crds[served.CRDName()]; crd != nil {
 			if w := planner.Registrar(index, crd, state.Record); w != nil {
 				api.Controller = w.Ref
 			}
 		}
 		// The record has the kinds that appeared while a run waited for them.
-		switch registers := declared || api.Controller.Name != "" || slices.Contains(state.Record.Kinds, kind); {
-		case registers && !slices.ContainsFunc(s.claims(kind), func(r plan.Release) bool { return r != state.Release }):
+		registers := declared || api.Controller.Name != "" || slices.Contains(state.Record.Kinds, kind)
+		shippedByAnother := slices.ContainsFunc(s.claims(kind), func(r plan.Release) bool { return r != state.Release })
+		reconciles := func(w *topology.Workload) bool { return w.Reconciles(served.Resource().GroupResource()) }
+		switch {
+		case registers && !shippedByAnother:
 			t[kind] = api
-		case registers, slices.ContainsFunc(index.Workloads, func(w *topology.Workload) bool { return w.Reconciles(served.Resource().GroupResource()) }):
+		case registers, slices.ContainsFunc(index.Workloads, reconciles):
 			s.use(t, kind)
 		}
 	}

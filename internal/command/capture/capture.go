@@ -19,7 +19,7 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
-// The times that a zero in Options stands for.
+// The defaults of Options.Settle and Options.Timeout.
 const (
 	DefaultSettle  = 3 * time.Second
 	DefaultTimeout = 2 * time.Minute
@@ -32,18 +32,18 @@ type Options struct {
 	// Command is the controller and its arguments.
 	Command []string
 	// With are objects for the controller to find. Each is created as soon as
-	// the server takes it, and the CRDs among them are not captured.
+	// the server accepts it, and the CRDs among them are not captured.
 	With []bundle.Object
 	// Namespace is the controller's, and that of the objects that name none. Empty means "default".
 	Namespace   string
 	KubeVersion string
 	// Settle is how long the CRDs must stay as they are. Timeout bounds the wait for that.
 	Settle, Timeout time.Duration
-	// OnProgress, if set, is told what is being waited for.
+	// OnProgress, if set, receives a clause that says how far the capture is.
 	OnProgress func(string)
 }
 
-// Error is a command that failed, or did not do what was hoped of it.
+// Error says that the command failed, or that its CRDs did not appear and settle.
 type Error struct {
 	Cause string
 	// Output is the end of what the command printed.
@@ -89,31 +89,35 @@ type watch struct {
 	Options
 	program *program
 	given   *given
-	// registered has the generation of each CRD of the program's, and changed is when that last moved.
+	// registered has the generation of each CRD that the program has created. changed is when that map last changed.
 	registered map[string]int64
 	changed    time.Time
 }
 
 func (w *watch) settle(ctx context.Context) ([]bundle.Object, error) {
 	for deadline := time.Now().Add(w.Timeout); ; {
-		// First, so that all that a program did before it ended is seen.
+		// This comes before the CRDs are listed, so that the list has everything that the program did before it ended.
 		ended, err := w.program.ended(ctx)
 		if err != nil {
 			return nil, err
 		}
-		if err := w.look(ctx); err != nil {
+		if err := w.refresh(ctx); err != nil {
 			return nil, err
 		}
 		quiet := time.Since(w.changed) >= w.Settle
-		switch lacks := w.lacks(); {
-		case lacks == "" && (quiet || ended):
+		pending := w.pending()
+		noMoreChanges := quiet || ended
+		// What the program registered before it ended may take a moment to be served.
+		nothingToWaitFor := quiet || len(w.registered) == 0
+		switch {
+		case pending == "" && noMoreChanges:
 			return w.read(ctx, deadline)
-		case lacks != "" && ended && (quiet || len(w.registered) == 0):
-			return nil, &Error{Cause: "the command ended, and " + lacks}
+		case pending != "" && ended && nothingToWaitFor:
+			return nil, &Error{Cause: "the command ended, and " + pending}
 		case time.Now().After(deadline):
-			return nil, &Error{Cause: fmt.Sprintf("after %s, %s", w.Timeout, cmp.Or(lacks, "the command is still changing its CRDs"))}
+			return nil, &Error{Cause: fmt.Sprintf("after %s, %s", w.Timeout, cmp.Or(pending, "the command is still changing its CRDs"))}
 		case w.OnProgress != nil:
-			w.OnProgress(cmp.Or(lacks, "registered "+strings.Join(slices.Sorted(maps.Keys(w.registered)), ", ")))
+			w.OnProgress(cmp.Or(pending, "registered "+strings.Join(slices.Sorted(maps.Keys(w.registered)), ", ")))
 		}
 		if err := kube.Sleep(ctx, pollTime); err != nil {
 			return nil, err
@@ -121,7 +125,8 @@ func (w *watch) settle(ctx context.Context) ([]bundle.Object, error) {
 	}
 }
 
-func (w *watch) look(ctx context.Context) error {
+// refresh creates the given objects that can be created now, and lists the CRDs again.
+func (w *watch) refresh(ctx context.Context) error {
 	created, err := w.given.create(ctx)
 	if err != nil {
 		return err
@@ -139,8 +144,8 @@ func (w *watch) look(ctx context.Context) error {
 	return err
 }
 
-// lacks says what has yet to happen before the CRDs can settle, or "".
-func (w *watch) lacks() string {
+// pending says what has yet to happen before the CRDs can settle, or "".
+func (w *watch) pending() string {
 	switch waiting := w.given.waiting(); {
 	case waiting != "":
 		return waiting
@@ -150,7 +155,8 @@ func (w *watch) lacks() string {
 	return ""
 }
 
-// read waits for the server's word on each CRD, since one whose names clash is never served.
+// read returns the CRDs once the server has established them all. A CRD whose names conflict with another's is never
+// established, and is an error.
 func (w *watch) read(ctx context.Context, deadline time.Time) ([]bundle.Object, error) {
 	for {
 		crds, err := readCRDs(ctx, w.program.cluster, slices.Collect(maps.Keys(w.registered)))

@@ -24,7 +24,7 @@ type given struct {
 	cluster   *kube.Cluster
 	namespace string
 	crds      map[string]bool
-	// left are those that the server has not taken yet, and why is the reason for the first.
+	// left are the objects that the server has not accepted yet, and why is its reason for the first of them.
 	left []bundle.Object
 	why  error
 }
@@ -39,7 +39,7 @@ func newGiven(c *kube.Cluster, opts Options) *given {
 	return g
 }
 
-// create creates what the server takes now, and reports whether that was anything.
+// create creates the objects that the server accepts now, and reports whether there were any.
 func (g *given) create(ctx context.Context) (created bool, _ error) {
 	if len(g.left) == 0 {
 		return false, nil
@@ -54,7 +54,8 @@ func (g *given) create(ctx context.Context) (created bool, _ error) {
 		case err == nil:
 			created = true
 		case errors.Is(err, errNotServed) || kube.WebhookDown(err) || apierrors.IsNotFound(err):
-			if left = append(left, object); len(left) == 1 {
+			left = append(left, object)
+			if len(left) == 1 {
 				g.why = err
 			}
 		case meta.IsSecret(object.Ref()) && ctx.Err() == nil:
@@ -75,7 +76,8 @@ func (g *given) createOne(ctx context.Context, kinds *catalog.Catalog, given bun
 		return errNotServed
 	}
 	object := fields.Clean(given.Unstructured)
-	if object.SetNamespace(""); kind.Namespaced {
+	object.SetNamespace("")
+	if kind.Namespaced {
 		object.SetNamespace(cmp.Or(given.GetNamespace(), g.namespace))
 		if err := backup.EnsureNamespace(ctx, g.cluster, object.GetNamespace()); err != nil {
 			return err

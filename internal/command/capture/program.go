@@ -19,14 +19,14 @@ import (
 )
 
 const (
-	// name is that of the program's Pod, image, account and binding.
+	// name is the name of the program's Pod, image, ServiceAccount and ClusterRoleBinding.
 	name = "dunnage-capture"
 	// outputLines is how much of its output a failure shows.
 	outputLines int64 = 40
 )
 
-// program is a command that runs as a Pod of a sandbox, which ends it and its
-// children however this process ends.
+// program is a command that runs as a Pod of a sandbox. The sandbox stops the command and its children, even if this
+// process is killed.
 type program struct {
 	Options
 	sandbox *sandbox.Sandbox
@@ -42,7 +42,8 @@ func newProgram(ctx context.Context, opts Options) (p *program, err error) {
 		return nil, fmt.Errorf("find the command: %w", err)
 	}
 	p = &program{Options: opts}
-	p.sandbox, err = sandbox.Start(ctx, sandbox.Options{KubeVersion: opts.KubeVersion, Run: []sandbox.Run{{Image: name, Command: opts.Command[:1]}}})
+	run := sandbox.Run{Image: name, Command: opts.Command[:1]}
+	p.sandbox, err = sandbox.Start(ctx, sandbox.Options{KubeVersion: opts.KubeVersion, Run: []sandbox.Run{run}})
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +72,8 @@ func (p *program) start(ctx context.Context) error {
 	// A kubelet would expand $(NAME).
 	literal := strings.NewReplacer("$", "$$").Replace
 	container := corev1.Container{Name: name, Image: name, Env: []corev1.EnvVar{{Name: "HOME", Value: literal(p.home)}}}
-	// It means nothing to the sandbox's node, but the namespace may be one of Options.With that enforces Pod security.
+	// The sandbox's node ignores the security context. But Options.With may contain a namespace that enforces the Pod
+	// Security Standards, which would refuse the Pod without it.
 	container.SecurityContext = &corev1.SecurityContext{
 		RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false),
 		Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
@@ -86,8 +88,8 @@ func (p *program) start(ctx context.Context) error {
 	return err
 }
 
-// makeHome gives the program the user's home with another ~/.kube. Many
-// controllers read that and not $KUBECONFIG, and would find the user's cluster.
+// makeHome gives the program a home folder that links to everything in the user's, except that ~/.kube/config is the
+// sandbox's. Many controllers read that file and ignore $KUBECONFIG, and would otherwise reach the user's cluster.
 func (p *program) makeHome() (err error) {
 	if p.home, err = p.sandbox.TempDir(); err != nil {
 		return err
@@ -110,11 +112,14 @@ func (p *program) ended(ctx context.Context) (bool, error) {
 		return false, fmt.Errorf("follow the command: %w", err)
 	}
 	for _, status := range pod.Status.ContainerStatuses {
-		if end := status.State.Terminated; end != nil && end.ExitCode != 0 {
-			return true, &Error{Cause: fmt.Sprintf("the command failed, with exit code %d", end.ExitCode)}
-		} else if end != nil {
-			return true, nil
+		end := status.State.Terminated
+		if end == nil {
+			continue
 		}
+		if end.ExitCode != 0 {
+			return true, &Error{Cause: fmt.Sprintf("the command failed, with exit code %d", end.ExitCode)}
+		}
+		return true, nil
 	}
 	return false, nil
 }

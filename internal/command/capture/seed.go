@@ -76,7 +76,8 @@ func seeds(crds []*unstructured.Unstructured) []bundle.Object {
 	return objects
 }
 
-// seed returns a CRD without what belongs to one installation of it. It takes the live CRD's spec for its own.
+// seed returns a CRD without the fields that are specific to one installation, and marked as a seed. The result shares
+// its spec with live, and changes it.
 func seed(live *unstructured.Unstructured) *unstructured.Unstructured {
 	crd := &unstructured.Unstructured{Object: map[string]any{"spec": live.Object["spec"]}}
 	crd.SetGroupVersionKind(live.GroupVersionKind())
@@ -86,7 +87,8 @@ func seed(live *unstructured.Unstructured) *unstructured.Unstructured {
 	maps.DeleteFunc(labels, marksInstaller)
 	maps.DeleteFunc(annotations, marksInstaller)
 	annotations[meta.PolicyKey] = meta.SeedPolicy
-	if crd.SetAnnotations(annotations); len(labels) > 0 {
+	crd.SetAnnotations(annotations)
+	if len(labels) > 0 {
 		crd.SetLabels(labels)
 	}
 	unstructured.RemoveNestedField(crd.Object, "spec", "conversion", "webhook", "clientConfig", "caBundle")
@@ -98,11 +100,15 @@ func seed(live *unstructured.Unstructured) *unstructured.Unstructured {
 
 // marksInstaller reports whether a label or annotation is the bookkeeping of whatever applied the CRD.
 func marksInstaller(key, value string) bool {
+	switch key {
+	case corev1.LastAppliedConfigAnnotation, "objectset.rio.cattle.io/applied", "argocd.argoproj.io/tracking-id", "olm.managed":
+		return true
+	case "app.kubernetes.io/managed-by":
+		return value == "Helm"
+	}
 	prefix, _, _ := strings.Cut(key, "/")
-	return meta.IsClaim(key) || key == corev1.LastAppliedConfigAnnotation || key == "objectset.rio.cattle.io/applied" ||
-		key == "argocd.argoproj.io/tracking-id" || key == "app.kubernetes.io/managed-by" && value == "Helm" ||
-		slices.Contains([]string{
-			"dunnage.dev", "meta.helm.sh", "helm.toolkit.fluxcd.io", "kustomize.toolkit.fluxcd.io", "kapp.k14s.io",
-			"operators.coreos.com", "operatorframework.io",
-		}, prefix) || key == "olm.managed"
+	return meta.IsClaim(key) || slices.Contains([]string{
+		"dunnage.dev", "meta.helm.sh", "helm.toolkit.fluxcd.io", "kustomize.toolkit.fluxcd.io", "kapp.k14s.io",
+		"operators.coreos.com", "operatorframework.io",
+	}, prefix)
 }

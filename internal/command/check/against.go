@@ -11,8 +11,8 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// Against compares the bundle's CRDs with those of an older one. The samples,
-// which may be nil, stand for objects that were written under the older.
+// Against compares the bundle's CRDs with those of an older bundle. The samples, which may be nil, are custom resources
+// that users created under the older CRDs.
 func (s *Subject) Against(ctx context.Context, old *Subject, samples *Samples) (Comparison, error) {
 	result := Comparison{CRDs: []CRDChange{}}
 	before := map[string]*definition{}
@@ -32,19 +32,19 @@ func (s *Subject) Against(ctx context.Context, old *Subject, samples *Samples) (
 		}
 		change, findings := compare(was.Target, d.Target, d)
 		if change.risky() && len(findings) == 0 {
-			summary := "narrows, which may hurt objects that users have stored"
+			summary := "narrows, so stored custom resources may lose fields or fail validation"
 			if change.Effect == Migrates {
 				summary = d.needsRewrite()
 			}
 			findings = plan.Findings{d.Finding(plan.Warning, code.CRDNarrows, summary,
-				"Try theirs with --with or --live. To accept it: --allow "+string(code.CRDNarrows)+"="+d.Ref.Name)}
+				"Check users' custom resources with --with or --live. To accept it: --allow "+string(code.CRDNarrows)+"="+d.Ref.Name)}
 		}
 		if samples != nil && change.risky() {
-			judged, harms, err := samples.judge(ctx, was, d)
+			judged, losses, err := samples.judge(ctx, was, d)
 			if err != nil {
 				return result, err
 			}
-			change.Objects, findings = &judged, append(findings, harms...)
+			change.Objects, findings = &judged, append(findings, losses...)
 		}
 		result.CRDs = append(result.CRDs, change)
 		result.Findings = slices.Concat(result.Findings, findings, helmUpgrade(old, s, was, d, change))
@@ -64,10 +64,12 @@ func (s *Subject) Against(ctx context.Context, old *Subject, samples *Samples) (
 
 func (s *Subject) removed(crd *work.Item) plan.Finding {
 	if s.placement(crd.Want) == Templates && !meta.Keeps(crd.Want) {
-		return crd.Finding(plan.Warning, code.CRDRemoved, "leaves the chart, so 'helm upgrade' deletes it with all of its instances", KeepFirst)
+		return crd.Finding(plan.Warning, code.CRDRemoved,
+			"leaves the chart, so 'helm upgrade' deletes it with all of its custom resources", KeepFirst)
 	}
-	return crd.Finding(plan.Warning, code.CRDRemoved, "leaves the bundle, so an installer that prunes deletes it with all of its instances",
-		"Dunnage keeps it while it has instances. Tell the users of other installers")
+	return crd.Finding(plan.Warning, code.CRDRemoved,
+		"leaves the bundle, so an installer that prunes deletes it with all of its custom resources",
+		"Dunnage keeps it while it has custom resources. Tell the users of other installers")
 }
 
 func noCRDs() plan.Finding {

@@ -40,7 +40,7 @@ type apis struct {
 	secrets   *redact.Redactor
 }
 
-// builtIns holds each object of a kind that Kubernetes ships against its API.
+// builtIns validates each object of a built-in kind against its API.
 func builtIns(s *Subject) plan.Findings {
 	all := runtime.NewScheme()
 	builder := runtime.NewSchemeBuilder(scheme.AddToScheme, apiextensionsv1.AddToScheme, apiextensionsv1beta1.AddToScheme,
@@ -54,7 +54,7 @@ func builtIns(s *Subject) plan.Findings {
 			continue
 		}
 		if meta.IsCRD(want.Ref()) && want.GroupVersionKind().Version == "v1" && s.state.ByRef[want.Ref()].Target == nil {
-			continue // The planner has said why it cannot be read.
+			continue // The planner has reported why this CRD cannot be parsed.
 		}
 		findings = append(findings, a.check(want.Object)...)
 	}
@@ -69,12 +69,14 @@ func (a apis) check(o bundle.Object) plan.Findings {
 	}
 	life, t := a.lifeOf(gvk), a.types[gvk]
 	unchecked := plan.Findings{about(o, "apiVersion", plan.Unchecked, code.NotValidated, "this program has no schema for "+name, "")}
+	// The type may be missing because k8s.io/api has dropped it, or because it is newer than this program.
+	mayExist := life.removed != nil || a.version.GreaterThan(version.MustParseGeneric(baseversion.DefaultKubeBinaryVersion))
 	switch {
 	case a.reached(life.removed):
 		return refuse(code.RemovedAPI, fmt.Sprintf("%s is not served since Kubernetes %s", name, life.removed), a.advice(gvk))
 	case life.introduced != nil && !a.reached(life.introduced):
 		return refuse(code.UnknownKind, fmt.Sprintf("%s is not served before Kubernetes %s", name, life.introduced), a.advice(gvk))
-	case t == nil && (life.removed != nil || a.version.GreaterThan(version.MustParseGeneric(baseversion.DefaultKubeBinaryVersion))):
+	case t == nil && mayExist:
 		return unchecked
 	case t == nil && strings.Contains(gvk.Version, "alpha"):
 		return unchecked // Alpha APIs leave k8s.io/api without a trace.
@@ -120,5 +122,5 @@ func nameRule(ref bundle.Ref) metavalidation.ValidateNameFunc {
 	case slices.Contains([]string{"", "apps", "batch", "autoscaling", meta.Admission}, ref.Group) && ref.Kind != "Event":
 		return metavalidation.NameIsDNSSubdomain
 	}
-	return func(string, bool) []string { return nil } // The planner has checked that it fits in a URL.
+	return func(string, bool) []string { return nil } // The planner has checked that the name is valid in a URL.
 }

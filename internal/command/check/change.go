@@ -12,7 +12,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// Effect is what a change to a CRD asks of those who install it.
+// Effect says what a change to a CRD means for its stored custom resources.
 type Effect string
 
 // The effects. From Cosmetic to Forbidden, each is worse than the one before.
@@ -48,6 +48,8 @@ type Change struct {
 	Version string `json:"version,omitempty"`
 	Field   string `json:"field,omitempty"`
 	Text    string `json:"text"`
+	// WholeVersion is set if the change adds or removes Version itself. Text then names the version.
+	WholeVersion bool `json:"-"`
 }
 
 // Comparison is what a bundle's CRDs do to an older bundle's, or to a cluster's.
@@ -63,24 +65,32 @@ func compare(from, to *meta.CRD, d *definition) (CRDChange, plan.Findings) {
 	for _, c := range crdschema.Compare(from, to).Changes {
 		effect := Effect(c.Effect.String())
 		stored := c.Version == meta.StorageVersion(from) || slices.Contains(from.Status.StoredVersions, c.Version)
+		movesStorage := c.Version == "" && c.Field == "spec.versions"
+		dropsWebhook := c.Version == "" && c.Field == "spec.conversion" && meta.Converter(to) == nil
+		mayNeedRewrite := movesStorage || dropsWebhook
 		switch {
 		case effect == Forbidden:
 			forbidden = append(forbidden, c.Text)
 		case stored && meta.Version(to, c.Version) == nil:
 			effect, gone = Migrates, append(gone, c.Version)
-		case c.Version == "" && (c.Field == "spec.versions" || c.Field == "spec.conversion" && meta.Converter(to) == nil) && crdschema.Rewrites(from, to):
+		case mayNeedRewrite && crdschema.Rewrites(from, to):
 			effect = Migrates
 		}
-		result.Changes = append(result.Changes, Change{effect, c.Version, c.Field, c.Text})
+		inBoth := meta.Version(from, c.Version) != nil && meta.Version(to, c.Version) != nil
+		result.Changes = append(result.Changes, Change{
+			Effect: effect, Version: c.Version, Field: c.Field, Text: c.Text,
+			WholeVersion: c.Version != "" && c.Field == "" && !inBoth,
+		})
 	}
-	// Among equals, what becomes of a whole version comes before its fields.
+	// Among changes with the same effect, those to the CRD or to a whole version come before those to a field.
 	depth := func(c Change) int { return min(len(c.Version), len(c.Field), 1) }
 	slices.SortStableFunc(result.Changes, func(a, b Change) int { return cmp.Or(b.Effect.rank()-a.Effect.rank(), depth(a)-depth(b)) })
 	if len(result.Changes) > 0 {
 		result.Effect = result.Changes[0].Effect
 	}
 	if len(forbidden) > 0 {
-		f := d.Finding(plan.Error, code.CRDImmutable, "the server does not let this change once a CRD is established", "Undo the change, or give the new kind another name")
+		f := d.Finding(plan.Error, code.CRDImmutable, "the server does not let this change once a CRD is established",
+			"Undo the change, or give the new kind another name")
 		f.Details = forbidden
 		return result, plan.Findings{f}
 	}
@@ -88,20 +98,22 @@ func compare(from, to *meta.CRD, d *definition) (CRDChange, plan.Findings) {
 		versions := strings.Join(gone, " and ")
 		f := about(d.Want.Object, "spec.versions", plan.Error, code.StoredVersionRemoved,
 			fmt.Sprintf("removes %s, which objects are stored in; the API server refuses that until they are migrated", versions),
-			fmt.Sprintf("dunnage apply and dunnage crds apply migrate them; Helm, kubectl and Flux do not. Keep %s in the CRD, or accept it: --allow %s=%s", versions, code.StoredVersionRemoved, to.Name))
+			fmt.Sprintf("dunnage apply and dunnage crds apply migrate them; Helm, kubectl and Flux do not. "+
+				"Keep %s in the CRD, or accept it: --allow %s=%s", versions, code.StoredVersionRemoved, to.Name))
 		return result, plan.Findings{f}
 	}
 	return result, nil
 }
 
-// risky reports whether stored objects have to be looked at.
+// risky reports whether the change could affect stored custom resources, so that they have to be checked.
 func (c CRDChange) risky() bool { return c.Effect == Narrows || c.Effect == Migrates }
 
 func (d *definition) needsRewrite() string {
-	return "needs stored objects rewritten in " + meta.StorageVersion(d.Target) + ", which dunnage apply does and Helm, kubectl and Flux do not"
+	return "needs stored objects rewritten in " + meta.StorageVersion(d.Target) +
+		", which dunnage apply does and Helm, kubectl and Flux do not"
 }
 
-// at gives findings about a CRD its place in the bundle.
+// at sets the origin of findings to the CRD's file and line.
 func (d *definition) at(findings plan.Findings) plan.Findings {
 	for i := range findings {
 		findings[i].Origin = d.Origin()

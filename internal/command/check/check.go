@@ -40,14 +40,15 @@ type Subject struct {
 	state     *work.State
 	namespace string
 	version   *version.Version
-	// wants are the objects in their namespaces, each once, and each form of a hook.
+	// wants are the desired objects, with their namespaces set and without duplicates. A hook appears once for each form
+	// that it has.
 	wants []*work.Want
 	index *topology.Index
-	// crds are those that the API server would take.
+	// crds are the CRDs that the API server would accept.
 	crds []*definition
 	// kinds has every kind that the bundle defines; it is nil for one whose CRD is unusable.
 	kinds map[schema.GroupKind]*definition
-	// refusals are the findings about the other CRDs.
+	// refusals are the findings about the CRDs that it would reject.
 	refusals plan.Findings
 }
 
@@ -92,15 +93,15 @@ func (s *Subject) Objects() int { return len(s.state.Items) }
 // Findings returns what is wrong with the bundle on its own.
 func (s *Subject) Findings(ctx context.Context) (plan.Findings, error) {
 	_, findings := planner.Render(s.state.Bundle, s.namespace)
-	instances, err := s.instances(ctx)
-	findings = slices.Concat(findings, s.refusals, instances)
+	customResources, err := s.validateCustomResources(ctx)
+	findings = slices.Concat(findings, s.refusals, customResources)
 	for _, rule := range []func(*Subject) plan.Findings{duplicates, builtIns, providers, services, helmPlacement, nameConflicts} {
 		findings = append(findings, rule(s)...)
 	}
 	return s.state.Secrets.Findings(findings), err
 }
 
-// CRDFindings returns those findings that leave in doubt what the bundle's CRDs are.
+// CRDFindings returns only the findings about the bundle's CRDs, for a check that ignores its other objects.
 func (s *Subject) CRDFindings() plan.Findings {
 	findings := slices.Concat(s.state.Findings, s.refusals, builtIns(s), nameConflicts(s))
 	findings = slices.DeleteFunc(findings, func(f plan.Finding) bool { return !meta.IsCRD(f.Ref) })
@@ -115,8 +116,9 @@ func (s *Subject) CRDFindings() plan.Findings {
 func Accept(findings plan.Findings, permits []plan.Permit) plan.Findings {
 	findings = append(plan.Findings{}, findings...)
 	for i, f := range findings {
-		if (f.Severity == plan.Warning || f.Severity == plan.Error && slices.Contains(allowable(), f.Code)) &&
-			permit.Covers(permits, f.Code, f.Ref) {
+		acceptableError := f.Severity == plan.Error && slices.Contains(acceptableErrors(), f.Code)
+		acceptable := f.Severity == plan.Warning || acceptableError
+		if acceptable && permit.Covers(permits, f.Code, f.Ref) {
 			findings[i].Severity, findings[i].Hint = plan.Accepted, ""
 		}
 	}
@@ -125,11 +127,12 @@ func Accept(findings plan.Findings, permits []plan.Permit) plan.Findings {
 
 // Acceptable returns the codes for which a permit can have an effect.
 func Acceptable() []plan.Code {
-	return append(allowable(), code.CRDNarrows, code.CRDRemoved, code.DefaultChanges, code.DeprecatedAPI, code.Duplicate, code.DuplicateKey,
-		code.HelmCRDs, code.InvalidHint, code.MissingService, code.OutsideKind, code.OwnedNotShipped, code.RemovedAPI, code.RuntimeKind, code.StatusFieldLost)
+	return append(acceptableErrors(),
+		code.CRDNarrows, code.CRDRemoved, code.DefaultChanges, code.DeprecatedAPI, code.Duplicate, code.DuplicateKey, code.HelmCRDs,
+		code.InvalidHint, code.MissingService, code.OutsideKind, code.OwnedNotShipped, code.RemovedAPI, code.RuntimeKind, code.StatusFieldLost)
 }
 
-func allowable() []plan.Code {
+func acceptableErrors() []plan.Code {
 	return []plan.Code{code.FieldInUse, code.ObjectsInvalid, code.StoredVersionRemoved}
 }
 

@@ -10,7 +10,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// duplicates reports the copies that the planner folds without a word.
+// duplicates reports identical copies of an object, which the planner merges silently.
 func duplicates(s *Subject) plan.Findings {
 	conflicts := map[bundle.Ref]bool{}
 	for _, f := range s.state.Findings {
@@ -30,7 +30,7 @@ func duplicates(s *Subject) plan.Findings {
 		findings = append(findings, plan.Finding{
 			Severity: plan.Warning, Code: code.Duplicate, Ref: item.Ref, Origin: stored.Origin,
 			Summary: "is the same as the copy at " + first.Origin.String(),
-			Hint:    "Keep one. Dunnage folds the two; kustomize refuses them, and Helm may",
+			Hint:    "Keep one. Dunnage merges the two; kustomize refuses them, and Helm may",
 		})
 	}
 	return findings

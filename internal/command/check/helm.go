@@ -22,7 +22,7 @@ const (
 	CRDFolder
 )
 
-// PlacementOf says where in a chart one of a bundle's objects stands.
+// PlacementOf returns the folder of a chart that one of a bundle's objects comes from.
 func PlacementOf(b *bundle.Bundle, o bundle.Object) Placement {
 	switch {
 	case !provenance.FromChart(b.Memo):
@@ -39,12 +39,18 @@ func (s *Subject) placement(want *work.Want) Placement {
 	return PlacementOf(s.state.Bundle, want.Object)
 }
 
-// helmPlacement finds the CRDs that plain Helm would not install before their instances.
+// helmPlacement finds the CRDs that plain Helm would not install before their custom resources.
 func helmPlacement(s *Subject) plan.Findings {
 	early := map[*definition][]*work.Want{}
 	for _, want := range s.wants {
-		// Helm looks up every kind before its first write, but that of a hook when it runs.
-		if d := s.kinds[want.Ref().GroupKind()]; d != nil && s.placement(want) == Templates && (want.Hook == nil || slices.Contains(want.Hook.Phases, "pre-install") && hookOf(d.Want) == "") {
+		d := s.kinds[want.Ref().GroupKind()]
+		if d == nil || s.placement(want) != Templates {
+			continue
+		}
+		// Helm looks up the kind of every object before its first write. It looks up a hook's kind only when the hook runs,
+		// which for a pre-install hook is still before the CRD exists, unless the CRD is a hook too.
+		earlyHook := want.Hook != nil && slices.Contains(want.Hook.Phases, "pre-install") && hookOf(d.Want) == ""
+		if want.Hook == nil || earlyHook {
 			early[d] = append(early[d], want)
 		}
 	}
@@ -53,9 +59,11 @@ func helmPlacement(s *Subject) plan.Findings {
 		switch {
 		case s.placement(d.Want) != Templates:
 		case hookOf(d.Want) == "crd-install":
-			findings = append(findings, d.Finding(plan.Warning, code.HelmCRDs, "has the hook crd-install, so Helm 3 and later skip it", "Remove the annotation helm.sh/hook"))
+			findings = append(findings, d.Finding(plan.Warning, code.HelmCRDs,
+				"has the hook crd-install, so Helm 3 and later skip it", "Remove the annotation helm.sh/hook"))
 		case len(early[d]) > 0:
-			f := d.Finding(plan.Warning, code.HelmCRDs, "is a template, and so are instances of it: plain Helm cannot install both in one run",
+			f := d.Finding(plan.Warning, code.HelmCRDs,
+				"is a template, and so are custom resources of its kind: plain Helm cannot install both in one run",
 				"Dunnage can. For Helm, 'dunnage split CHART --helm-crds' writes the CRD into crds/")
 			f.Affected = refsOf(early[d])
 			findings = append(findings, f)
@@ -64,7 +72,7 @@ func helmPlacement(s *Subject) plan.Findings {
 	return findings
 }
 
-// hookOf reads the annotation itself, since the planner takes no CRD for a hook.
+// hookOf reads a CRD's hook annotation directly, since the planner never treats a CRD as a hook.
 func hookOf(crd *work.Want) string { return strings.TrimSpace(crd.GetAnnotations()["helm.sh/hook"]) }
 
 // helmUpgrade says what "helm upgrade" would get wrong about a CRD that both bundles have.
@@ -74,7 +82,7 @@ func helmUpgrade(old, next *Subject, was, is *definition, change CRDChange) plan
 	}
 	switch from, to := old.placement(was.Want), next.placement(is.Want); {
 	case from == Templates && to == CRDFolder && !meta.Keeps(was.Want):
-		return say("moves from templates/ to crds/, so 'helm upgrade' deletes it with all of its instances", KeepFirst)
+		return say("moves from templates/ to crds/, so 'helm upgrade' deletes it with all of its custom resources", KeepFirst)
 	case from == CRDFolder && to == Templates:
 		return say("moves from crds/ to templates/, so 'helm upgrade' refuses it as not its own", "Tell users to upgrade with --take-ownership")
 	case to == CRDFolder && change.Effect != Unchanged && change.Effect != Cosmetic:
@@ -83,5 +91,5 @@ func helmUpgrade(old, next *Subject, was, is *definition, change CRDChange) plan
 	return nil
 }
 
-// KeepFirst is the way to take a CRD out of a chart's templates.
+// KeepFirst is the hint on how to move a CRD out of a chart's templates without Helm deleting it.
 const KeepFirst = "Before a release that has it is upgraded, give it the annotation helm.sh/resource-policy=keep"

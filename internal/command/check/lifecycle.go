@@ -11,7 +11,8 @@ import (
 	kubeversion "k8s.io/apimachinery/pkg/version"
 )
 
-// life holds the releases of Kubernetes at which an API changes. Each is nil if there is none.
+// life has the versions of Kubernetes in which an API was introduced, deprecated and removed. Each is nil if there is
+// none.
 type life struct{ introduced, deprecated, removed *version.Version }
 
 func (a apis) reached(release *version.Version) bool {
@@ -21,7 +22,7 @@ func (a apis) reached(release *version.Version) bool {
 func (a apis) lifeOf(gvk schema.GroupVersionKind) life {
 	t := a.types[gvk]
 	if t == nil {
-		return life{removed: forgotten(gvk)}
+		return life{removed: removalOfDropped(gvk)}
 	}
 	var l life
 	release := func(major, minor int) *version.Version { return version.MajorMinor(uint(major), uint(minor)) }
@@ -38,8 +39,8 @@ func (a apis) lifeOf(gvk schema.GroupVersionKind) life {
 	return l
 }
 
-// forgotten returns the release that removed an API whose type has left k8s.io/api.
-func forgotten(gvk schema.GroupVersionKind) *version.Version {
+// removalOfDropped returns the version of Kubernetes that removed an API whose Go type is no longer in k8s.io/api.
+func removalOfDropped(gvk schema.GroupVersionKind) *version.Version {
 	minor, ok := map[string]uint{
 		"extensions/v1beta1 PodSecurityPolicy":        16,
 		"batch/v2alpha1 CronJob":                      21,
@@ -53,7 +54,7 @@ func forgotten(gvk schema.GroupVersionKind) *version.Version {
 	return version.MajorMinor(1, minor)
 }
 
-// advice names the API to use in place of one: the most stable that is served and has its kind.
+// advice returns a hint that names the replacement for an API: the most stable served version that has the same kind.
 func (a apis) advice(gvk schema.GroupVersionKind) string {
 	var served []schema.GroupVersionKind
 	for other := range a.types {

@@ -50,12 +50,16 @@ func (s *Subject) live(ctx context.Context, c *kube.Cluster, d *definition) (Com
 	}
 	// Another installer changes the CRD in one step, and leaves each object in the version that it is in.
 	managed := meta.Managed(live)
-	report, err := scan.Run(ctx, c, live, target, scan.Options{Project: s.projection(live, target), Rewrites: managed && crdschema.Rewrites(live, target)})
+	report, err := scan.Run(ctx, c, live, target, scan.Options{
+		Project: s.projection(live, target), Rewrites: managed && crdschema.Rewrites(live, target),
+	})
 	switch {
 	case apierrors.IsForbidden(err):
-		findings = append(findings, d.Finding(plan.Error, code.Forbidden, "its stored objects cannot be checked: "+err.Error(), "Use an account that may list them in all namespaces"))
+		findings = append(findings, d.Finding(plan.Error, code.Forbidden,
+			"its stored objects cannot be checked: "+err.Error(), "Use an account that may list them in all namespaces"))
 	case kube.WebhookDown(err):
-		findings = append(findings, d.Finding(plan.Error, code.Unreadable, "its stored objects need a webhook that does not answer: "+err.Error(), "Bring its controller back, and check again"))
+		findings = append(findings, d.Finding(plan.Error, code.Unreadable,
+			"its stored objects need a webhook that does not answer: "+err.Error(), "Bring its controller back, and check again"))
 	case err != nil:
 		return Comparison{}, err
 	default:
@@ -67,14 +71,17 @@ func (s *Subject) live(ctx context.Context, c *kube.Cluster, d *definition) (Com
 	return Comparison{[]CRDChange{change}, slices.Concat(findings, d.at(report.Findings))}, nil
 }
 
-// projection gives an object that the bundle holds too as its installer will
-// leave it: without the fields that the installer set and the bundle has dropped.
+// projection returns a function that predicts a live custom resource after the upgrade, if the bundle contains it too.
+// Its installer will remove the fields that it set and that the bundle no longer has, so those are not a loss.
 func (s *Subject) projection(live, target *meta.CRD) func(*unstructured.Unstructured) *unstructured.Unstructured {
 	converts := meta.Converter(live) != nil || meta.Converter(target) != nil
 	return func(object *unstructured.Unstructured) *unstructured.Unstructured {
 		item := s.state.ByRef[bundle.Object{Unstructured: object}.Ref()]
-		if item == nil || item.IsHook() || converts && item.Want.GetAPIVersion() != object.GetAPIVersion() {
+		if item == nil || item.IsHook() {
 			return object
+		}
+		if converts && item.Want.GetAPIVersion() != object.GetAPIVersion() {
+			return object // Only the conversion webhook knows how the fields of the two versions correspond.
 		}
 		entries := object.GetManagedFields()
 		by := installer(entries)
@@ -91,10 +98,13 @@ func (s *Subject) projection(live, target *meta.CRD) func(*unstructured.Unstruct
 	}
 }
 
-// installer returns the field manager that an object's bundle came through.
-// Where kubectl stands beside another installer, it made a user's own edit.
+// installer returns the field manager of the tool that installed an object. kubectl comes last: if another installer
+// also manages the object, kubectl's fields are a user's own edit.
 func installer(entries []metav1.ManagedFieldsEntry) string {
-	for _, name := range []string{meta.Manager, "helm", "helm-controller", "kustomize-controller", "argocd-controller", "kubectl", "kubectl-client-side-apply"} {
+	known := []string{
+		meta.Manager, "helm", "helm-controller", "kustomize-controller", "argocd-controller", "kubectl", "kubectl-client-side-apply",
+	}
+	for _, name := range known {
 		if slices.ContainsFunc(entries, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == name }) {
 			return name
 		}

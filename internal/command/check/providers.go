@@ -15,24 +15,24 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// providers gives one finding for each kind that has instances and no CRD.
+// providers gives one finding for each kind that has custom resources in the bundle, but no CRD.
 func providers(s *Subject) plan.Findings {
 	var kinds []schema.GroupKind
-	orphans := map[schema.GroupKind][]*work.Want{}
+	withoutCRD := map[schema.GroupKind][]*work.Want{}
 	for _, want := range s.wants {
 		kind := want.Ref().GroupKind()
 		if _, defined := s.kinds[kind]; defined || !meta.IsInstance(want.Ref()) {
 			continue
 		}
-		if orphans[kind] == nil {
+		if withoutCRD[kind] == nil {
 			kinds = append(kinds, kind)
 		}
-		orphans[kind] = append(orphans[kind], want)
+		withoutCRD[kind] = append(withoutCRD[kind], want)
 	}
 	var findings plan.Findings
 	for _, kind := range kinds {
-		f := s.unprovided(orphans[kind][0])
-		f.Affected = refsOf(orphans[kind][1:])
+		f := s.unprovided(withoutCRD[kind][0])
+		f.Affected = refsOf(withoutCRD[kind][1:])
 		findings = append(findings, f)
 	}
 	return findings
@@ -56,18 +56,24 @@ func (s *Subject) unprovided(want *work.Want) plan.Finding {
 	case declared && len(registrars) == 0:
 		return say(plan.Error, code.UnknownKind, missing+", and no workload to register it", capture)
 	case declared && topology.AllOff(registrars):
-		return say(plan.Error, code.UnknownKind, fmt.Sprintf("%s, and %s, which would register it, has no replicas", missing, registrars[0].Ref), capture)
+		return say(plan.Error, code.UnknownKind,
+			fmt.Sprintf("%s, and %s, which would register it, has no replicas", missing, registrars[0].Ref), capture)
 	case declared:
 		return say(plan.Unchecked, code.NotValidated, "not validated, since "+kind.String()+" is registered at run time", capture)
 	case !strings.Contains(kind.Group, "."):
-		return say(plan.Error, code.UnknownKind, fmt.Sprintf("Kubernetes has no API group %q, and that of a CRD has a dot", kind.Group), "Correct the apiVersion")
+		return say(plan.Error, code.UnknownKind,
+			fmt.Sprintf("Kubernetes has no API group %q, and that of a CRD has a dot", kind.Group), "Correct the apiVersion")
 	case len(registrars) > 0 && !topology.AllOff(registrars):
-		return say(plan.Warning, code.RuntimeKind, fmt.Sprintf("%s; the cluster must have it, unless %s registers it", missing, registrars[0].Ref),
+		return say(plan.Warning, code.RuntimeKind,
+			fmt.Sprintf("%s; the cluster must have it, unless %s registers it", missing, registrars[0].Ref),
 			"Add its CRD to the sources, or declare the kind under runtimeKinds in dunnage.yaml")
 	case len(siblings) > 0:
-		return say(plan.Error, code.UnknownKind, fmt.Sprintf("%s; in that group it defines %s", missing, strings.Join(siblings, ", ")), "Correct the kind, or add its CRD to the sources")
+		return say(plan.Error, code.UnknownKind,
+			fmt.Sprintf("%s; in that group it defines %s", missing, strings.Join(siblings, ", ")),
+			"Correct the kind, or add its CRD to the sources")
 	}
-	return say(plan.Warning, code.OutsideKind, missing+", so the cluster must have it already", "To have its instances validated, add its CRD to the sources of the check")
+	return say(plan.Warning, code.OutsideKind, missing+", so the cluster must have it already",
+		"To have its custom resources validated, add its CRD to the sources of the check")
 }
 
 func (s *Subject) kindsIn(group string) (names []string) {

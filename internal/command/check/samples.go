@@ -22,12 +22,12 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// Samples are objects that an older bundle's CRDs take, by the name of their CRD.
+// Samples are custom resources that an older bundle's CRDs accept, by the name of their CRD.
 type Samples struct{ stored map[string][]bundle.Object }
 
-// Sort divides users' objects in two. Those that a CRD of the older bundle
-// takes become samples for Against. The others, and all of them if old is nil,
-// are validated against this bundle's CRDs. Built-in kinds are passed over.
+// Sort divides users' custom resources in two. Those that a CRD of the older bundle accepts become samples for Against.
+// The others, and all of them if old is nil, are validated against this bundle's CRDs. Objects of built-in kinds are
+// ignored.
 func (s *Subject) Sort(ctx context.Context, objects []bundle.Object, old *Subject) (*Samples, plan.Findings, error) {
 	samples := &Samples{stored: map[string][]bundle.Object{}}
 	var findings plan.Findings
@@ -51,7 +51,8 @@ func (s *Subject) Sort(ctx context.Context, objects []bundle.Object, old *Subjec
 			}
 			findings = append(findings, refused...)
 		} else if meta.IsInstance(o.Ref()) {
-			findings = append(findings, about(o, "kind", plan.Unchecked, code.NotValidated, "not validated, since the bundle has no usable CRD for "+kind.String(), ""))
+			findings = append(findings, about(o, "kind", plan.Unchecked, code.NotValidated,
+				"not validated, since the bundle has no usable CRD for "+kind.String(), ""))
 		}
 	}
 	return samples, findings, nil
@@ -60,21 +61,23 @@ func (s *Subject) Sort(ctx context.Context, objects []bundle.Object, old *Subjec
 // judge returns how many samples a change to a CRD was tried on, and what it does to them.
 func (s *Samples) judge(ctx context.Context, was, is *definition) (judged int, _ plan.Findings, _ error) {
 	from := ptr.To(*was.Target)
-	from.Generation = 1 // Its objects were all written under this schema, and so hold its defaults.
+	from.Generation = 1 // Its objects were all written under this schema, and so have its defaults.
 	judge, err := crdschema.NewJudge(from, is.Target, crdschema.JudgeOptions{Rewrites: crdschema.Rewrites(from, is.Target)})
 	if err != nil {
 		return 0, nil, err
 	}
 	var findings plan.Findings
-	harms, kind, schemas := scan.Ledger{}, catalog.OfCRD(is.Target), map[string]*structural.Structural{}
+	losses, kind, schemas := scan.Ledger{}, catalog.OfCRD(is.Target), map[string]*structural.Structural{}
 	for _, o := range s.stored[was.Ref.Name] {
 		version := o.GroupVersionKind().Version
 		if !kind.Serves(version) {
 			findings = append(findings, about(o, "apiVersion", plan.Warning, code.RemovedAPI,
-				fmt.Sprintf("is written in %s, which the new CRD does not serve", o.GetAPIVersion()), "Rewrite the file for "+kind.Resource().GroupVersion().String()))
+				fmt.Sprintf("is written in %s, which the new CRD does not serve", o.GetAPIVersion()),
+				"Rewrite the file for "+kind.Resource().GroupVersion().String()))
 		}
 		if converted(from, is.Target, version) {
-			findings = append(findings, about(o, "", plan.Unchecked, code.NotScanned, "only a conversion webhook knows what it holds in "+meta.StorageVersion(is.Target),
+			findings = append(findings, about(o, "", plan.Unchecked, code.NotScanned,
+				"only a conversion webhook knows what it contains in "+meta.StorageVersion(is.Target),
 				"To see that, use dunnage rehearse --from with --run"))
 			if meta.Converter(is.Target) == nil || meta.Version(is.Target, version) == nil {
 				continue
@@ -88,14 +91,14 @@ func (s *Samples) judge(ctx context.Context, was, is *definition) (judged int, _
 		if err != nil {
 			return 0, nil, err
 		}
-		harms.Add(o.Ref(), found)
+		losses.Add(o.Ref(), found)
 		judged++
 	}
-	return judged, slices.Concat(findings, is.at(harms.Findings(is.Ref.Name, judged))), nil
+	return judged, slices.Concat(findings, is.at(losses.Findings(is.Ref.Name, judged))), nil
 }
 
-// asStored returns an object as the server has it once it was created under a
-// CRD. Schemas keeps those of the CRD's versions from call to call.
+// asStored returns an object as the server would store it under a CRD, with its defaults. The map schemas caches the
+// structural schema of each version between calls.
 func asStored(o bundle.Object, crd *meta.CRD, schemas map[string]*structural.Structural) (*unstructured.Unstructured, error) {
 	stored := o.DeepCopy()
 	if len(stored.GetManagedFields()) == 0 {
@@ -104,7 +107,8 @@ func asStored(o bundle.Object, crd *meta.CRD, schemas map[string]*structural.Str
 	version := o.GroupVersionKind().Version
 	if schemas[version] == nil {
 		var props apiextensions.JSONSchemaProps
-		err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(meta.Version(crd, version).Schema.OpenAPIV3Schema, &props, nil)
+		external := meta.Version(crd, version).Schema.OpenAPIV3Schema
+		err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(external, &props, nil)
 		if err == nil {
 			schemas[version], err = structural.NewStructural(&props)
 		}
@@ -116,7 +120,8 @@ func asStored(o bundle.Object, crd *meta.CRD, schemas map[string]*structural.Str
 	return stored, nil
 }
 
-// converted reports whether a webhook stands between a version and the one that will be stored.
+// converted reports whether a conversion webhook is needed to get from a version to the new storage version.
 func converted(from, to *meta.CRD, version string) bool {
-	return version != meta.StorageVersion(to) && (meta.Converter(from) != nil || meta.Converter(to) != nil)
+	hasWebhook := meta.Converter(from) != nil || meta.Converter(to) != nil
+	return hasWebhook && version != meta.StorageVersion(to)
 }

@@ -15,7 +15,7 @@ import (
 
 const defaultPort = 443
 
-// call is a place where an object has the API server call a Service.
+// call is a field of an object that makes the API server call a Service, as a webhook configuration does.
 type call struct {
 	field, what string
 	service     map[string]any
@@ -31,7 +31,8 @@ func callsOf(o bundle.Object) []call {
 	}
 	switch ref := o.Ref(); {
 	case meta.IsCRD(ref):
-		add("spec.conversion.webhook.clientConfig.service", "its conversion webhook", o.Object, "spec", "conversion", "webhook", "clientConfig", "service")
+		add("spec.conversion.webhook.clientConfig.service", "its conversion webhook",
+			o.Object, "spec", "conversion", "webhook", "clientConfig", "service")
 	case meta.IsAPIService(ref):
 		add("spec.service", "it", o.Object, "spec", "service")
 	case meta.IsWebhookConfiguration(ref):
@@ -86,7 +87,8 @@ func (s *Subject) unanswered(c call) (severity plan.Severity, cause, hint string
 	switch {
 	case spec["type"] == "ExternalName":
 	case !open:
-		return plan.Error, fmt.Sprintf("port %d of %s, which has no such port", port, ref), "Correct the port here, or in the Service at " + item.Origin().String()
+		return plan.Error, fmt.Sprintf("port %d of %s, which has no such port", port, ref),
+			"Correct the port here, or in the Service at " + item.Origin().String()
 	case len(selector) > 0 && len(s.index.Backends(ref)) == 0:
 		return plan.Warning, fmt.Sprintf("%s, which selects no workload of the bundle", ref),
 			"Correct the selector at " + item.Want.OriginOf("spec.selector").String() + ", unless something else runs those Pods"

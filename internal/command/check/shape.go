@@ -23,10 +23,13 @@ func misfits(content any, t reflect.Type, path string) []crdschema.Problem {
 	decodesItself := reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]())
 	members, isMap := content.(map[string]any)
 	items, isList := content.([]any)
+	_, isString := content.(string)
+	wantsMap := t.Kind() == reflect.Struct || t.Kind() == reflect.Map
 	var problems []crdschema.Problem
 	switch {
-	case content == nil || reflect.TypeOf(content).Kind() == reflect.String && t.Kind() == reflect.String:
-	case isMap && !decodesItself && (t.Kind() == reflect.Struct || t.Kind() == reflect.Map):
+	case content == nil:
+	case isString && t.Kind() == reflect.String:
+	case isMap && wantsMap && !decodesItself:
 		for _, name := range slices.Sorted(maps.Keys(members)) {
 			at := strings.TrimPrefix(path+"."+name, ".")
 			if inner := memberType(t, name); inner != nil {

@@ -24,8 +24,8 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// theirManager is the field manager of the other user.
-const theirManager = "another-user"
+// otherUserManager is the field manager of the other user.
+const otherUserManager = "another-user"
 
 // discoveryLag is how long a new CRD may take to be served.
 const discoveryLag = 3 * time.Second
@@ -37,19 +37,20 @@ type user struct {
 	namespaces map[string]bool
 }
 
-func (r *rehearsal) createTheirs(ctx context.Context, step *verdict.Step) error {
+func (r *rehearsal) createUserObjects(ctx context.Context, step *verdict.Step) error {
 	b, err := r.load(ctx, step, r.With, nil)
 	if err != nil {
 		return err
 	}
-	theirs, findings := planner.Render(b, r.Release.Namespace)
-	if step.Findings = append(step.Findings, findings...); findings.Refused() {
+	objects, findings := planner.Render(b, r.Release.Namespace)
+	step.Findings = append(step.Findings, findings...)
+	if findings.Refused() {
 		return dunnage.ErrRefused
 	}
 	secrets := redact.New()
 	secrets.AddBundle(b)
 	u := user{r, map[metav1.TypeMeta]*metav1.APIResource{}, map[string]bool{}}
-	for _, object := range theirs {
+	for _, object := range objects {
 		err := u.create(ctx, object)
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -58,7 +59,7 @@ func (r *rehearsal) createTheirs(ctx context.Context, step *verdict.Step) error 
 			cause := secrets.Unless(r.ShowSecrets).Text(redact.About(object.Unstructured).Unless(r.ShowSecrets).Text(err.Error()))
 			step.Findings = append(step.Findings, plan.Finding{
 				Severity: plan.Error, Code: code.NotCreated, Ref: object.Ref(), Origin: object.Origin, Summary: cause,
-				Hint: "Give objects that the bundle which is installed first accepts, and that are not its own.",
+				Hint: "Give objects that are valid for the bundle that is installed first, and that are not part of it.",
 			})
 		}
 	}
@@ -94,9 +95,9 @@ func (u user) create(ctx context.Context, given bundle.Object) error {
 	}
 	err = await(ctx, u.Timeout, func() (done bool, err error) {
 		if object.GetName() == "" {
-			stored, err = u.cluster.Create(ctx, resource, object, kube.Write{Manager: theirManager})
+			stored, err = u.cluster.Create(ctx, resource, object, kube.Write{Manager: otherUserManager})
 		} else {
-			stored, err = u.cluster.Apply(ctx, resource, object, kube.Write{Manager: theirManager})
+			stored, err = u.cluster.Apply(ctx, resource, object, kube.Write{Manager: otherUserManager})
 		}
 		return !kube.WebhookDown(err), err
 	})
@@ -104,7 +105,7 @@ func (u user) create(ctx context.Context, given bundle.Object) error {
 		return err
 	}
 	w := newWitness(bundle.Object{Unstructured: object, Origin: given.Origin}, stored, resource)
-	// A kind that this user defines is not the release's to delete.
+	// The objects of a CRD that this user created must survive the deletion of the release's CRDs.
 	w.releaseKind = w.crd != "" && !slices.ContainsFunc(u.witnesses, func(other *witness) bool { return other.ref == meta.CRDRef(w.crd) })
 	u.witnesses = append(u.witnesses, w)
 	return nil
@@ -114,11 +115,11 @@ func (u user) create(ctx context.Context, given bundle.Object) error {
 func (u user) resource(ctx context.Context, object bundle.Object) (*metav1.APIResource, error) {
 	key := metav1.TypeMeta{APIVersion: object.GetAPIVersion(), Kind: object.GetKind()}
 	if _, asked := u.resources[key]; !asked {
-		patience := discoveryLag
+		limit := discoveryLag
 		if len(u.Sandbox.Run) > 0 {
-			patience = min(u.Timeout, 30*time.Second)
+			limit = min(u.Timeout, 30*time.Second)
 		}
-		err := await(ctx, patience, func() (bool, error) {
+		err := await(ctx, limit, func() (bool, error) {
 			all, err := u.cluster.Resources(ctx, object.GroupVersionKind().GroupVersion())
 			u.resources[key] = nil
 			for _, r := range all {
@@ -143,7 +144,7 @@ func (u user) ensureNamespace(ctx context.Context, name string) error {
 		return nil
 	}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	_, err := u.cluster.Core.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{FieldManager: theirManager})
+	_, err := u.cluster.Core.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{FieldManager: otherUserManager})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return err
 	}

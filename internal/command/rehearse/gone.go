@@ -34,11 +34,11 @@ func (r *rehearsal) checkGone(ctx context.Context, step *verdict.Step) error {
 		}
 	}
 	for deadline := time.Now().Add(r.Timeout); ; {
-		left, going, err := r.remains(ctx)
+		left, terminating, err := r.remains(ctx)
 		if err != nil {
 			return err
 		}
-		if going && time.Now().Before(deadline) {
+		if terminating && time.Now().Before(deadline) {
 			if err := kube.Sleep(ctx, pollTime); err != nil {
 				return err
 			}
@@ -64,8 +64,8 @@ func (r *rehearsal) checkGone(ctx context.Context, step *verdict.Step) error {
 	}
 }
 
-// remains returns the release's objects that exist, and whether any of them is on its way out.
-func (r *rehearsal) remains(ctx context.Context) (left []bundle.Ref, going bool, err error) {
+// remains returns the release's objects that still exist, and whether any of them is terminating.
+func (r *rehearsal) remains(ctx context.Context) (left []bundle.Ref, terminating bool, err error) {
 	kinds, err := r.cluster.Catalog(ctx)
 	if err != nil {
 		return nil, false, err
@@ -80,7 +80,7 @@ func (r *rehearsal) remains(ctx context.Context) (left []bundle.Ref, going bool,
 				if r.made[ref] || r.marked(ref, o) {
 					mu.Lock()
 					defer mu.Unlock()
-					left, going = append(left, ref), going || o.DeletionTimestamp != nil
+					left, terminating = append(left, ref), terminating || o.DeletionTimestamp != nil
 				}
 				return nil
 			})
@@ -92,15 +92,15 @@ func (r *rehearsal) remains(ctx context.Context) (left []bundle.Ref, going bool,
 	}
 	err = group.Wait()
 	slices.SortFunc(left, bundle.Ref.Compare)
-	return left, going, err
+	return left, terminating, err
 }
 
-// marked reports whether an object's labels make it the release's, or a part of its record.
+// marked reports whether an object's labels say that it belongs to the release, or is a part of its record.
 func (r *rehearsal) marked(ref bundle.Ref, o metav1.Object) bool {
 	if use := o.GetLabels()[blob.StoreLabel]; use != "" {
 		return use != string(blob.Backup) && ref.Namespace == r.Release.Namespace
 	}
-	// Controllers copy labels to what they make, and clear that away themselves.
+	// Controllers copy labels to the objects that they create, and those objects are garbage collected.
 	if len(o.GetOwnerReferences()) > 0 || meta.Is(ref, "", "Endpoints") {
 		return false
 	}

@@ -28,8 +28,8 @@ type reading struct {
 	failure error
 }
 
-// inspect checks that the other user's objects are whole, and that the step
-// does not pass on the word of a stand-in.
+// inspect checks that the other user's objects are intact. It also marks the step as unchecked if objects went through a
+// simulated conversion webhook, which proves nothing about the real one.
 func (r *rehearsal) inspect(ctx context.Context, step *verdict.Step) error {
 	readings := map[schema.GroupVersionResource]*reading{}
 	for _, w := range r.witnesses {
@@ -37,17 +37,19 @@ func (r *rehearsal) inspect(ctx context.Context, step *verdict.Step) error {
 			readings[w.resource] = r.read(ctx, w)
 		}
 	}
-	// After the reading, which may have needed a conversion too.
-	standIns, err := r.sandbox.Report(ctx)
+	// The report is taken after the objects are read, since reading them may have needed a conversion too.
+	simulated, err := r.sandbox.Report(ctx)
 	if err != nil {
 		return err
 	}
-	for _, c := range standIns.Conversions {
+	for _, c := range simulated.Conversions {
 		watched := slices.ContainsFunc(r.witnesses, func(w *witness) bool { return w.crd == c.CRD })
-		if c.Objects > r.converted[c.CRD] || c.Objects > 0 && watched {
+		convertedInThisStep := c.Objects > r.converted[c.CRD]
+		watchedWereConverted := watched && c.Objects > 0
+		if convertedInThisStep || watchedWereConverted {
 			step.Findings = append(step.Findings, plan.Finding{
 				Severity: plan.Unchecked, Code: code.StandInConversion, Ref: meta.CRDRef(c.CRD),
-				Summary: "objects went through a stand-in for the conversion webhook, which changes only their apiVersion",
+				Summary: "objects went through a simulated conversion webhook, which changes only their apiVersion",
 				Hint:    "Run the real one with --run IMAGE=COMMAND.",
 			})
 		}
@@ -56,23 +58,28 @@ func (r *rehearsal) inspect(ctx context.Context, step *verdict.Step) error {
 	if len(r.witnesses) == 0 {
 		return nil
 	}
-	whole, unchecked := 0, 0
+	intact, unchecked := 0, 0
 	for _, w := range r.witnesses {
 		accepted := slices.ContainsFunc(step.Findings, func(f plan.Finding) bool {
-			return f.Severity == plan.Accepted && (f.Code == code.FieldInUse || f.Code == code.RewriteLoses) && f.Ref == meta.CRDRef(w.crd)
+			losesFields := f.Code == code.FieldInUse || f.Code == code.RewriteLoses
+			return f.Severity == plan.Accepted && losesFields && f.Ref == meta.CRDRef(w.crd)
 		})
-		standIn := r.converted[w.crd] > 0
-		f, hurt := w.judge(readings[w.resource], accepted, standIn)
-		if hurt {
+		simulatedConversion := r.converted[w.crd] > 0
+		f, damaged := w.judge(readings[w.resource], accepted, simulatedConversion)
+		if damaged {
 			step.Findings = append(step.Findings, f)
 		}
-		if f.Severity == plan.Unchecked || standIn && !hurt {
+		switch {
+		case f.Severity == plan.Unchecked:
 			unchecked++
-		} else if !hurt {
-			whole++
+		case damaged:
+		case simulatedConversion:
+			unchecked++
+		default:
+			intact++
 		}
 	}
-	step.Summary += fmt.Sprintf("; %d of %s of others whole", whole, tally.Of(len(r.witnesses), "object"))
+	step.Summary += fmt.Sprintf("; %d of %s of other users intact", intact, tally.Of(len(r.witnesses), "object"))
 	if unchecked > 0 {
 		step.Summary += fmt.Sprintf(", %d unchecked", unchecked)
 	}
@@ -108,7 +115,7 @@ func (r *rehearsal) read(ctx context.Context, w *witness) *reading {
 }
 
 // judge returns what is wrong with the witness's object, if anything is.
-func (w *witness) judge(found *reading, accepted, standIn bool) (f plan.Finding, hurt bool) {
+func (w *witness) judge(found *reading, accepted, simulatedConversion bool) (f plan.Finding, damaged bool) {
 	w.reshaped = w.reshaped || found.webhook
 	f = plan.Finding{Severity: plan.Error, Code: code.ObjectLost, Ref: w.ref, Origin: w.origin}
 	now := found.objects[w.uid]
@@ -117,7 +124,7 @@ func (w *witness) judge(found *reading, accepted, standIn bool) (f plan.Finding,
 		f.Summary = fmt.Sprintf("it cannot be read through %s: %v", found.version, found.failure)
 		return f, true
 	case now == nil || now.GetDeletionTimestamp() != nil:
-		f.Summary, f.Hint = "it was deleted", "Look for a hook or a controller of the bundle that deletes it, or for an owner that went."
+		f.Summary, f.Hint = "it was deleted", "Look for a hook or a controller of the bundle that deletes it, or for an owner that was deleted."
 		return f, true
 	}
 	lost := w.lost(now)
@@ -135,7 +142,7 @@ func (w *witness) judge(found *reading, accepted, standIn bool) (f plan.Finding,
 		for _, path := range lost {
 			delete(w.fields, path)
 		}
-	case standIn:
+	case simulatedConversion:
 		f.Severity, f.Code = plan.Unchecked, code.NotCompared
 		f.Summary += "; the real conversion may keep them"
 	default:

@@ -17,7 +17,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// original is the cluster that a rehearsal is to be like.
+// original is the cluster that "rehearse --like-cluster" copies.
 type original struct {
 	*kube.Cluster
 	version *version.Version
@@ -27,8 +27,8 @@ type original struct {
 	latest plan.Revision
 }
 
-// RunLike is Run on a copy of a release as it stands in a cluster: the bundle
-// on trial is an upgrade of that. The cluster is only read.
+// RunLike is Run on a copy of a release in a real cluster: the bundle is rehearsed as an upgrade of that release. The
+// cluster is only read.
 func RunLike(ctx context.Context, config *rest.Config, opts Options) (report *verdict.Report, err error) {
 	if opts.original, err = readOriginal(ctx, config, opts.Release); err != nil {
 		return verdict.NewReport(opts.Release), err
@@ -80,7 +80,8 @@ func serverVersion(ctx context.Context, c *kube.Cluster) (*version.Version, erro
 	return version.ParseMajorMinor(info.GitVersion)
 }
 
-// nearestEmulated rests on the rule that an API server emulates the three versions before its own.
+// nearestEmulated returns the version closest to v that the sandbox can emulate. An API server emulates its own version
+// and the three before it.
 func nearestEmulated(v *version.Version) string {
 	newest := version.MustParse(baseversion.DefaultKubeBinaryVersion)
 	return version.MajorMinor(newest.Major(), min(max(v.Minor(), newest.Minor()-3), newest.Minor())).String()
@@ -101,13 +102,13 @@ func (t readOnly) RoundTrip(request *http.Request) (*http.Response, error) {
 func (r *rehearsal) likeScript() []scene {
 	script := []scene{{"copy", r.copyOriginal}}
 	if r.With != nil {
-		script = append(script, scene{"create objects", r.createTheirs})
+		script = append(script, scene{"create objects", r.createUserObjects})
 	}
 	upgrade := func(ctx context.Context, step *verdict.Step) (err error) {
 		if r.report.Upgrade, err = r.apply(ctx, step, r.Bundle); err == nil {
-			step.Findings = append(step.Findings, r.collect(r.report.Upgrade)...)
+			step.Findings = append(step.Findings, r.garbageCollected(r.report.Upgrade)...)
 		}
 		return err
 	}
-	return append(script, scene{"upgrade", upgrade}, scene{"apply again", r.applyAgain}, scene{"roll back", r.rollBack})
+	return append(script, scene{"upgrade", upgrade}, scene{applyAgainStep, r.applyAgain}, scene{"roll back", r.rollBack})
 }

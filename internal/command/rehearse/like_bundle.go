@@ -16,19 +16,18 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
-// placeholder is a value that the server takes in a Secret of any type.
+// placeholder is a value that the server accepts in a Secret of any type.
 const placeholder = "{}"
 
-// oldBundle returns the bundle that the release last applied, such that to
-// install it leaves what has been copied as it is. It has no Secret's value, and
-// no memo, which holds a chart's values and generated keys.
+// oldBundle returns the bundle that the release last applied, changed so that installing it leaves the copied CRDs as
+// they are. It has no Secret's value, and no memo, since the memo contains a chart's values and generated keys.
 func (c *copier) oldBundle(next *bundle.Bundle) (*bundle.Bundle, error) {
 	old := c.original.bundle
 	b := &bundle.Bundle{Sources: old.Sources, RuntimeKinds: old.RuntimeKinds}
 	for _, object := range old.Objects {
 		object.Unstructured = object.DeepCopy()
 		switch ref := object.Ref(); {
-		case c.borrowed(ref):
+		case c.usedUnmanaged(ref):
 			continue
 		case meta.IsSecret(ref):
 			c.blank(object, next)
@@ -42,8 +41,9 @@ func (c *copier) oldBundle(next *bundle.Bundle) (*bundle.Bundle, error) {
 	return b, nil
 }
 
-// borrowed reports whether the release uses an object as it is, so that the copy must not adopt it.
-func (c *copier) borrowed(ref bundle.Ref) bool {
+// usedUnmanaged reports whether the release uses a CRD or a namespace without managing it. The copy must not adopt such
+// an object.
+func (c *copier) usedUnmanaged(ref bundle.Ref) bool {
 	if crd := c.crds[ref.Name]; meta.IsCRD(ref) && crd != nil {
 		return !slices.Contains(meta.Claims(crd), c.Release)
 	}
@@ -64,15 +64,15 @@ func asLive(object bundle.Object, live *meta.CRD) error {
 	return err
 }
 
-// blank keeps a Secret's keys. Each gets its value in the bundle on trial, so
-// that a real controller can use it, or else a placeholder.
+// blank replaces a Secret's values, and keeps its keys. Each key gets its value from the new bundle, so that a real
+// controller can use it, or else a placeholder.
 func (c *copier) blank(secret bundle.Object, next *bundle.Bundle) {
-	home := func(o bundle.Object) string { return cmp.Or(o.GetNamespace(), c.Release.Namespace) }
+	namespaceOf := func(o bundle.Object) string { return cmp.Or(o.GetNamespace(), c.Release.Namespace) }
 	var local map[string]any
-	var localNotes map[string]string
+	var localAnnotations map[string]string
 	for _, other := range next.Objects {
-		if meta.IsSecret(other.Ref()) && other.GetName() == secret.GetName() && home(other) == home(secret) {
-			localNotes = other.GetAnnotations()
+		if meta.IsSecret(other.Ref()) && other.GetName() == secret.GetName() && namespaceOf(other) == namespaceOf(secret) {
+			localAnnotations = other.GetAnnotations()
 			if folded := other.DeepCopy(); fields.FoldStringData(folded) == nil {
 				local, _ = folded.Object["data"].(map[string]any)
 			}
@@ -82,24 +82,27 @@ func (c *copier) blank(secret bundle.Object, next *bundle.Bundle) {
 	for _, section := range []string{"data", "stringData"} {
 		values, _ := secret.Object[section].(map[string]any)
 		for key, value := range values {
-			if data[key] = local[key]; value == "" {
-				data[key] = "" // It is a controller's to fill in.
-			} else if local[key] == nil {
+			switch {
+			case value == "":
+				data[key] = "" // A controller fills it in.
+			case local[key] == nil:
 				data[key] = base64.StdEncoding.EncodeToString([]byte(placeholder))
+			default:
+				data[key] = local[key]
 			}
 		}
 	}
-	// A value that a chart draws anew must not count as a change to an immutable Secret.
+	// The copy is not immutable, or a value that the chart generates anew at the upgrade would be refused.
 	maps.DeleteFunc(secret.Object, func(key string, _ any) bool { return key == "stringData" || key == "immutable" })
 	secret.Object["data"] = data
-	// Several tools keep a whole copy of an object in an annotation.
+	// Annotations are dropped where possible, since tools such as kubectl keep a whole copy of the Secret in one.
 	annotations := secret.GetAnnotations()
-	maps.DeleteFunc(annotations, func(key, value string) bool { return !steers(key) && localNotes[key] != value })
+	maps.DeleteFunc(annotations, func(key, value string) bool { return !affectsInstall(key) && localAnnotations[key] != value })
 	secret.SetAnnotations(annotations)
 }
 
-// steers reports whether an annotation bears on how a Secret is installed or removed.
-func steers(key string) bool {
+// affectsInstall reports whether an annotation bears on how a Secret is installed or removed.
+func affectsInstall(key string) bool {
 	prefix, _, _ := strings.Cut(key, "/")
 	return key == corev1.ServiceAccountNameKey || key == "argocd.argoproj.io/sync-wave" ||
 		slices.Contains([]string{"dunnage.dev", "helm.sh", "config.kubernetes.io"}, prefix)

@@ -27,13 +27,13 @@ import (
 type copier struct {
 	*rehearsal
 	step *verdict.Step
-	// crds are those that have been copied, as the original has them, and
-	// filled says of which the objects have been too.
+	// crds are the CRDs that have been copied, as the original has them. filled says whose custom resources have been
+	// copied too.
 	crds   map[string]*meta.CRD
 	filled map[string]bool
-	// namespaces are those that have been looked for: nil for one that is absent or out of sight.
-	namespaces map[string]metav1.Object
-	instances  int
+	// namespaces are those that have been looked for: nil for one that is absent or Forbidden.
+	namespaces      map[string]metav1.Object
+	customResources int
 }
 
 // copyOriginal writes the CRDs and their objects first, while no webhook or
@@ -47,7 +47,8 @@ func (r *rehearsal) copyOriginal(ctx context.Context, step *verdict.Step) error 
 	if err := c.copyKinds(ctx, c.kindsOfRelease()); err != nil {
 		return err
 	}
-	// Only now, since what a chart renders depends on the kinds that it finds. The upgrade repeats the warnings.
+	// The bundle is loaded only now, since what a chart renders depends on the kinds that it finds. Its warnings are
+	// dropped here, because the upgrade step reports them.
 	var loading verdict.Step
 	next, err := r.load(ctx, &loading, r.Bundle, nil)
 	if err != nil {
@@ -66,21 +67,27 @@ func (r *rehearsal) copyOriginal(ctx context.Context, step *verdict.Step) error 
 			return err
 		}
 	}
-	step.Summary = fmt.Sprintf("the release, %s and %s", tally.Of(len(c.crds), "CRD"), tally.Of(c.instances, "instance"))
+	step.Summary = fmt.Sprintf("the release, %s and %s", tally.Of(len(c.crds), "CRD"), tally.Of(c.customResources, "custom resource"))
 	return nil
 }
 
+// unchecked reports a way in which the copy differs from the original.
 func (c *copier) unchecked(ref bundle.Ref, summary, hint string) {
-	c.step.Findings = append(c.step.Findings, plan.Finding{Severity: plan.Unchecked, Code: code.UnlikeCluster, Ref: ref, Summary: summary, Hint: hint})
+	c.step.Findings = append(c.step.Findings, plan.Finding{
+		Severity: plan.Unchecked, Code: code.UnlikeCluster, Ref: ref, Summary: summary, Hint: hint,
+	})
 }
 
-// kindsOfRelease leaves out the objects of a kind that the release merely uses, since no run of it can hurt them.
+// kindsOfRelease returns the kinds to copy. Of a kind that the release only uses, the CRD is copied without its custom
+// resources, since no run of the release can affect them.
 func (c *copier) kindsOfRelease() (kinds []backup.Kind) {
 	for _, api := range c.original.apis {
 		if api.Presence == plan.Unavailable && api.Kind != "" {
-			c.unchecked(bundle.Ref{}, fmt.Sprintf("the kind %s is not copied, since its API group does not answer: %s", api.Kind, api.Message), "Repair the APIService of that group.")
+			c.unchecked(bundle.Ref{}, fmt.Sprintf("the kind %s is not copied, since its API group does not answer: %s", api.Kind, api.Message),
+				"Repair the APIService of that group.")
 		} else if api.Presence == plan.Installed {
-			kinds = append(kinds, backup.Kind{CRD: api.Resource + "." + api.Group, All: api.Provider == plan.ByBundle || api.Provider == plan.ByController})
+			provided := api.Provider == plan.ByBundle || api.Provider == plan.ByController
+			kinds = append(kinds, backup.Kind{CRD: api.Resource + "." + api.Group, All: provided})
 		}
 	}
 	return kinds
@@ -97,7 +104,8 @@ func (c *copier) kindsOfBundle(ctx context.Context, b *bundle.Bundle) (kinds []b
 		}
 	}
 	for _, object := range b.Objects {
-		if add(object.Ref().GroupKind(), false); meta.IsCRD(object.Ref()) {
+		add(object.Ref().GroupKind(), false)
+		if meta.IsCRD(object.Ref()) {
 			kinds = append(kinds, backup.Kind{CRD: object.GetName(), All: true})
 		}
 	}
@@ -110,7 +118,8 @@ func (c *copier) kindsOfBundle(ctx context.Context, b *bundle.Bundle) (kinds []b
 func (c *copier) copyNamespaces(ctx context.Context, next *bundle.Bundle) error {
 	names := []string{c.Release.Namespace}
 	for _, object := range slices.Concat(c.original.bundle.Objects, next.Objects) {
-		if names = append(names, object.GetNamespace()); meta.IsNamespace(object.Ref()) {
+		names = append(names, object.GetNamespace())
+		if meta.IsNamespace(object.Ref()) {
 			names = append(names, object.GetName())
 		}
 	}
@@ -122,7 +131,8 @@ func (c *copier) copyNamespaces(ctx context.Context, next *bundle.Bundle) error 
 	return nil
 }
 
-// copyNamespace keeps the labels, which webhooks and Pod security go by. One that may not be read is taken to exist.
+// copyNamespace copies a namespace with its labels, which webhooks and Pod security admission select by. A namespace
+// that is Forbidden is assumed to exist, and is created with no labels.
 func (c *copier) copyNamespace(ctx context.Context, name string) error {
 	if _, done := c.namespaces[name]; done || name == "" {
 		return nil
@@ -135,14 +145,15 @@ func (c *copier) copyNamespace(ctx context.Context, name string) error {
 	case !apierrors.IsForbidden(err):
 		return err
 	}
-	_, err := c.cluster.Core.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{FieldManager: theirManager})
+	_, err := c.cluster.Core.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{FieldManager: otherUserManager})
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}
 	return err
 }
 
-// copyClaimants gives each other release that shares a CRD a record, without which its claim would count as stale.
+// copyClaimants creates a record for each other release that shares a CRD. Without one, that release's mark on the CRD
+// would count as stale.
 func (c *copier) copyClaimants(ctx context.Context, _ *bundle.Bundle) error {
 	claimed := map[plan.Release][]record.Entry{}
 	for _, name := range slices.Sorted(maps.Keys(c.crds)) {
@@ -152,7 +163,7 @@ func (c *copier) copyClaimants(ctx context.Context, _ *bundle.Bundle) error {
 	}
 	delete(claimed, c.Release)
 	for other, entries := range claimed {
-		// As in a run, one whose record cannot be read is taken to exist.
+		// As in a real run, a release whose record cannot be read is assumed to exist.
 		if rec, err := store.New(c.original.Cluster, other).Load(ctx); err == nil && rec == nil {
 			continue
 		}
@@ -160,14 +171,16 @@ func (c *copier) copyClaimants(ctx context.Context, _ *bundle.Bundle) error {
 			return err
 		}
 		first := record.Revision{Revision: plan.Revision{Number: 1, Operation: plan.OpInstall, State: plan.Succeeded}}
-		if err := store.New(c.cluster, other).Save(ctx, &record.Record{Release: other, Revisions: []record.Revision{first}, Inventory: entries}); err != nil {
+		copied := &record.Record{Release: other, Revisions: []record.Revision{first}, Inventory: entries}
+		if err := store.New(c.cluster, other).Save(ctx, copied); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// install runs no hooks: they ran in the original long ago.
+// install installs the release's last bundle in the sandbox. It runs no hooks, since they have already run in the
+// original.
 func (c *copier) install(ctx context.Context, next *bundle.Bundle) error {
 	b, err := c.oldBundle(next)
 	if err != nil {

@@ -28,7 +28,8 @@ func dropDefaults(value any, schema *apiextensionsv1.JSONSchemaProps) {
 			}
 			// A default of {} is filled with the defaults below it, so it is compared both with and without those.
 			was := isDefault(field, property)
-			if dropDefaults(field, &property); was || isDefault(field, property) {
+			dropDefaults(field, &property)
+			if was || isDefault(field, property) {
 				delete(value, name)
 			}
 		}

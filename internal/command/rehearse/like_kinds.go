@@ -1,6 +1,7 @@
 package rehearse
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,14 +25,19 @@ import (
 	"dunnage.dev/dunnage/internal/release/lock"
 )
 
-// stored is a CRD and its objects, by the version that shows all of each.
+// stored is a CRD and its custom resources. Each is listed under the version that shows all of its fields.
 type stored struct {
 	crd       *meta.CRD
 	byVersion map[string][]*unstructured.Unstructured
 }
 
 func (c *copier) copyKinds(ctx context.Context, kinds []backup.Kind) error {
-	kinds = slices.DeleteFunc(kinds, func(k backup.Kind) bool { return c.filled[k.CRD] || !k.All && c.crds[k.CRD] != nil })
+	kinds = slices.DeleteFunc(kinds, func(k backup.Kind) bool {
+		if k.All {
+			return c.filled[k.CRD]
+		}
+		return c.filled[k.CRD] || c.crds[k.CRD] != nil
+	})
 	all, err := c.readKinds(ctx, kinds)
 	if err != nil {
 		return fmt.Errorf("read the cluster: %w", err)
@@ -56,14 +62,16 @@ func (c *copier) copyKinds(ctx context.Context, kinds []backup.Kind) error {
 		return witnesses, nil
 	})
 	for _, w := range slices.Concat(witnesses...) {
-		if c.instances++; w != nil {
+		c.customResources++
+		if w != nil {
 			c.witnesses = append(c.witnesses, w)
 		}
 	}
 	return err
 }
 
-// readKinds goes by way of a backup, which reads each object through every version that it may be stored in.
+// readKinds reads the kinds by making a temporary backup, because a backup reads each object through every version that
+// it may be stored in.
 func (c *copier) readKinds(ctx context.Context, kinds []backup.Kind) (all []stored, _ error) {
 	dir, err := c.sandbox.TempDir()
 	if err != nil {
@@ -80,7 +88,8 @@ func (c *copier) readKinds(ctx context.Context, kinds []backup.Kind) (all []stor
 	}
 	for _, k := range info.Kinds {
 		if len(k.Unread) > 0 && k.Objects > 0 {
-			c.unchecked(meta.CRDRef(k.Name), fmt.Sprintf("its objects cannot be read through %s, so the copies lack what only that shows", k.Unread[0]), "")
+			c.unchecked(meta.CRDRef(k.Name),
+				fmt.Sprintf("its objects cannot be read through %s, so the copies lack the fields that only that version has", k.Unread[0]), "")
 		}
 	}
 	err = saved.Each(ctx, func(object *unstructured.Unstructured) error {
@@ -96,25 +105,31 @@ func (c *copier) readKinds(ctx context.Context, kinds []backup.Kind) (all []stor
 	return all, err
 }
 
-// dropForeignConverter takes away a webhook whose Service is not the release's, since nothing would stand in for it.
+// dropForeignConverter removes a conversion webhook whose Service is not in the release, since the sandbox would have
+// nothing to simulate it with.
 func (c *copier) dropForeignConverter(s stored) {
 	service, _ := meta.ConverterService(s.crd)
-	if meta.Converter(s.crd) == nil || slices.ContainsFunc(c.original.bundle.Objects, func(o bundle.Object) bool {
-		return o.Ref() == service || o.Ref() == bundle.Ref{Kind: service.Kind, Name: service.Name} && service.Namespace == c.Release.Namespace
-	}) {
+	isService := func(o bundle.Object) bool {
+		ref := o.Ref()
+		ref.Namespace = cmp.Or(ref.Namespace, c.Release.Namespace)
+		return ref == service
+	}
+	if meta.Converter(s.crd) == nil || slices.ContainsFunc(c.original.bundle.Objects, isService) {
 		return
 	}
-	if s.crd.Spec.Conversion = nil; len(s.byVersion) > 0 {
-		c.unchecked(meta.CRDRef(s.crd.Name), "its conversion webhook is not the release's, so the copy converts by changing only the apiVersion", "")
+	s.crd.Spec.Conversion = nil
+	if len(s.byVersion) > 0 {
+		c.unchecked(meta.CRDRef(s.crd.Name),
+			"its conversion webhook is not the release's, so the copy converts by changing only the apiVersion", "")
 	}
 }
 
-// writeKind stores each object in its version, under a CRD that takes anything:
+// writeKind stores each object in its version, under a CRD that accepts anything:
 // the real one may refuse or prune what was stored under an earlier form of it.
 // There is a witness for each object, which is nil for the release's own.
 func (c *copier) writeKind(ctx context.Context, s stored) (all []*witness, _ error) {
 	for _, version := range slices.Sorted(maps.Keys(s.byVersion)) {
-		if err := c.putCRD(ctx, s.crd, lenient(s.crd, version)); err != nil {
+		if err := c.putCRD(ctx, s.crd, schemaless(s.crd, version)); err != nil {
 			return nil, err
 		}
 		witnesses, err := kube.Map(ctx, s.byVersion[version], func(object *unstructured.Unstructured) (*witness, error) {
@@ -134,12 +149,14 @@ func (c *copier) writeKind(ctx context.Context, s stored) (all []*witness, _ err
 	return all, c.patchCRD(ctx, s.crd.Name, "metadata", "managedFields", managers(s.crd))
 }
 
-func lenient(crd *meta.CRD, storage string) apiextensionsv1.CustomResourceDefinitionSpec {
+func schemaless(crd *meta.CRD, storage string) apiextensionsv1.CustomResourceDefinitionSpec {
 	spec := apiextensionsv1.CustomResourceDefinitionSpec{Group: crd.Spec.Group, Names: crd.Spec.Names, Scope: crd.Spec.Scope}
 	for _, v := range crd.Spec.Versions {
 		spec.Versions = append(spec.Versions, apiextensionsv1.CustomResourceDefinitionVersion{
 			Name: v.Name, Served: true, Storage: v.Name == storage,
-			Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}},
+			Schema: &apiextensionsv1.CustomResourceValidation{
+				OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)},
+			},
 		})
 	}
 	return spec
@@ -147,12 +164,15 @@ func lenient(crd *meta.CRD, storage string) apiextensionsv1.CustomResourceDefini
 
 // putCRD creates a CRD or replaces its spec, and waits until that is in force.
 func (c *copier) putCRD(ctx context.Context, like *meta.CRD, spec apiextensionsv1.CustomResourceDefinitionSpec) error {
-	crd := &meta.CRD{ObjectMeta: metav1.ObjectMeta{Name: like.Name, Labels: like.Labels, Annotations: maps.Clone(like.Annotations)}, Spec: spec}
+	crd := &meta.CRD{
+		ObjectMeta: metav1.ObjectMeta{Name: like.Name, Labels: like.Labels, Annotations: maps.Clone(like.Annotations)},
+		Spec:       spec,
+	}
 	delete(crd.Annotations, lock.Annotation)
-	written, err := c.cluster.CRDs.Create(ctx, crd, metav1.CreateOptions{FieldManager: theirManager})
+	written, err := c.cluster.CRDs.Create(ctx, crd, metav1.CreateOptions{FieldManager: otherUserManager})
 	if apierrors.IsAlreadyExists(err) {
 		patch, _ := json.Marshal([]map[string]any{{"op": "replace", "path": "/spec", "value": spec}}) // It came from JSON.
-		written, err = c.cluster.CRDs.Patch(ctx, crd.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: theirManager})
+		written, err = c.cluster.CRDs.Patch(ctx, crd.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: otherUserManager})
 	}
 	if err != nil {
 		return err
@@ -165,12 +185,14 @@ func (c *copier) putCRD(ctx context.Context, like *meta.CRD, spec apiextensionsv
 func (c *copier) patchCRD(ctx context.Context, name, section, field string, value any, subresource ...string) error {
 	patch, err := json.Marshal(map[string]map[string]any{section: {field: value}})
 	if err == nil {
-		_, err = c.cluster.CRDs.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: theirManager}, subresource...)
+		options := metav1.PatchOptions{FieldManager: otherUserManager}
+		_, err = c.cluster.CRDs.Patch(ctx, name, types.MergePatchType, patch, options, subresource...)
 	}
 	return err
 }
 
-// managers returns who owns an object's fields. The server takes one empty entry for "nobody".
+// managers returns an object's managedFields, for a patch. The server ignores an empty list, and takes one empty entry
+// to mean none.
 func managers(object metav1.Object) []metav1.ManagedFieldsEntry {
 	if entries := object.GetManagedFields(); len(entries) > 0 {
 		return entries
@@ -184,19 +206,20 @@ func (c *copier) writeObject(ctx context.Context, crd *meta.CRD, live *unstructu
 	owner, _ := meta.Owner(live)
 	own := owner == c.Release && fields.Applied(live)
 	if own {
-		object.SetFinalizers(nil) // An upgrade may delete it, and a stand-in clears none.
+		object.SetFinalizers(nil) // An upgrade may delete the object, and a simulated controller removes no finalizer.
 	}
 	// Unlike a create, an apply is not held up for two seconds by a CRD that is new.
 	written, err := kube.Fetch(ctx, func() (*unstructured.Unstructured, error) {
-		return c.cluster.Apply(ctx, resource, object, kube.Write{Manager: theirManager})
+		return c.cluster.Apply(ctx, resource, object, kube.Write{Manager: otherUserManager})
 	})
 	if err == nil {
-		written, err = c.cluster.PatchMetadata(ctx, resource, written, kube.MetadataPatch{ManagedFields: new(managers(live))}, kube.Write{Manager: theirManager})
+		patch := kube.MetadataPatch{ManagedFields: new(managers(live))}
+		written, err = c.cluster.PatchMetadata(ctx, resource, written, patch, kube.Write{Manager: otherUserManager})
 	}
 	if err != nil || own {
 		return nil, err
 	}
-	// What a controller reports, or a default supplies, is nobody's to lose.
+	// The witness watches only what a user wrote. Status and defaulted fields may change without any loss.
 	delete(object.Object, "status")
 	if schema := meta.Version(crd, version).Schema; schema != nil {
 		dropDefaults(object.Object, schema.OpenAPIV3Schema)

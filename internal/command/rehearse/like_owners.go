@@ -12,13 +12,14 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// collect reports the copies whose originals the garbage collector would delete
-// after a plan, because all their owners go. They are no longer watched.
-func (r *rehearsal) collect(p *plan.Plan) (findings plan.Findings) {
+// garbageCollected reports the copies whose originals the garbage collector would delete after a plan, because the plan
+// deletes all their owners. It stops watching those copies.
+func (r *rehearsal) garbageCollected(p *plan.Plan) (findings plan.Findings) {
 	gone := map[bundle.Ref]bool{}
 	for _, s := range p.Steps {
-		// A StatefulSet is made anew without its dependants going.
-		if s.Action == plan.Delete || s.Action == plan.Recreate && !meta.Is(s.Ref, "apps", "StatefulSet") {
+		// A StatefulSet is recreated without deleting its dependents.
+		cascades := s.Action == plan.Recreate && !meta.Is(s.Ref, "apps", "StatefulSet")
+		if s.Action == plan.Delete || cascades {
 			gone[s.Ref] = true
 		}
 	}

@@ -37,7 +37,8 @@ func Sources(locations []string, options source.Options, stdin func() io.Reader)
 	options.Chart.ResetValues = true
 	return func(ctx context.Context, t Target) (*bundle.Bundle, plan.Findings, error) {
 		// What a chart renders, or refuses, depends on the cluster.
-		if t.Cluster == nil && (options.Chart.Repo != "" || slices.ContainsFunc(locations, form.MayRender)) {
+		mayRender := func() bool { return options.Chart.Repo != "" || slices.ContainsFunc(locations, form.MayRender) }
+		if t.Cluster == nil && mayRender() {
 			return nil, nil, nil
 		}
 		options := options

@@ -1,4 +1,4 @@
-// Package rehearse takes a bundle through its whole life in a sandbox, and
+// Package rehearse takes a bundle through its whole lifecycle in a sandbox, and
 // checks each step from outside, as a user of the cluster would.
 package rehearse
 
@@ -23,8 +23,8 @@ import (
 // Options say what to rehearse.
 type Options struct {
 	Release plan.Release
-	// Bundle is the bundle on trial. From, if set, is installed first and
-	// upgraded from. With, if set, holds the objects that other users create.
+	// Bundle is the bundle to rehearse. From, if set, is installed first and upgraded from. With, if set, has the
+	// objects that other users create.
 	Bundle, From, With Loader
 	Sandbox            sandbox.Options
 	Allow              []plan.Permit
@@ -37,7 +37,7 @@ type Options struct {
 	OnStep func(verdict.Step)
 	// OnEvent, if set, receives the events of each run.
 	OnEvent func(plan.Event)
-	// Keep, if set, leaves out the last steps that undo the bundle on trial. Run
+	// Keep, if set, leaves out the last steps that roll back or delete the bundle. Run
 	// passes it the sandbox, if one came up, and stopping that is then the caller's job.
 	Keep func(*sandbox.Sandbox)
 
@@ -59,13 +59,13 @@ type rehearsal struct {
 	witnesses []*witness
 	// made is every object that a run has created.
 	made map[bundle.Ref]bool
-	// converted counts, for each CRD, the objects that went through a stand-in.
+	// converted counts, for each CRD, the objects that went through a simulated conversion webhook.
 	converted map[string]int
 	upgraded  bool
 }
 
 // Run rehearses in a sandbox of its own. The report is never nil, and says why
-// a rehearsal failed; an error means that it could not be held to its end.
+// a rehearsal failed; an error means that it could not be run to its end.
 func Run(ctx context.Context, opts Options) (*verdict.Report, error) {
 	opts.Sandbox.Rehearsal = true
 	var own *sandbox.Sandbox
@@ -80,6 +80,12 @@ func Run(ctx context.Context, opts Options) (*verdict.Report, error) {
 		own, err = sandbox.Start(ctx, opts.Sandbox)
 		return own, err
 	})
+}
+
+// RunIn is Run in a sandbox that the caller has started, with sandbox.Options.Rehearsal set, and will stop. A rehearsal
+// that passes or is refused leaves the sandbox fit for the next.
+func RunIn(ctx context.Context, s *sandbox.Sandbox, opts Options) (*verdict.Report, error) {
+	return run(ctx, opts, func(context.Context) (*sandbox.Sandbox, error) { return s, nil })
 }
 
 func run(ctx context.Context, opts Options, start func(context.Context) (*sandbox.Sandbox, error)) (*verdict.Report, error) {
@@ -99,11 +105,12 @@ func run(ctx context.Context, opts Options, start func(context.Context) (*sandbo
 
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	standIns, err := r.sandbox.Report(last)
+	simulated, err := r.sandbox.Report(last)
 	if err == nil {
-		r.report.StandIns = &standIns
+		r.report.StandIns = &simulated
 	}
-	if err = cmp.Or(ctx.Err(), err); err == nil {
+	err = cmp.Or(ctx.Err(), err)
+	if err == nil {
 		r.report.Verdict = verdict.Overall(r.report.Steps)
 	}
 	return r.report, err
@@ -133,7 +140,7 @@ func (r *rehearsal) prepare(ctx context.Context, start func(context.Context) (*s
 func (r *rehearsal) perform(ctx context.Context) {
 	script := r.script()
 	if r.Keep != nil {
-		script = script[:1+slices.IndexFunc(script, func(s scene) bool { return s.name == "apply again" })]
+		script = script[:1+slices.IndexFunc(script, func(s scene) bool { return s.name == applyAgainStep })]
 	}
 	for _, s := range script {
 		step := verdict.Step{Name: s.name, Verdict: verdict.Skipped}
@@ -172,7 +179,8 @@ func (r *rehearsal) take(ctx context.Context, s scene) verdict.Step {
 	default:
 		step.Verdict, step.Summary = verdict.Failed, err.Error()
 	}
-	// The runs have hidden their bundles' secrets. This is for what the checks between them quote.
+	// Each run has hidden the secrets of its bundle already. This hides those that the checks between the runs may
+	// quote.
 	secrets := redact.New().Unless(r.ShowSecrets)
 	step.Summary, step.Findings = secrets.Text(step.Summary), secrets.Findings(step.Findings)
 	step.Seconds = secondsSince(began)

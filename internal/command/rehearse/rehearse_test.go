@@ -87,7 +87,7 @@ func holding(objects ...*unstructured.Unstructured) Loader {
 func rehearseIn(t *testing.T, s *sandbox.Sandbox, opts Options) *verdict.Report {
 	t.Helper()
 	opts.Timeout = 2 * time.Minute
-	result, err := run(t.Context(), opts, func(context.Context) (*sandbox.Sandbox, error) { return s, nil })
+	result, err := RunIn(t.Context(), s, opts)
 	t.Log("\n" + report.Text(report.Rehearsal{Report: result}, report.Style{}))
 	if err != nil {
 		t.Fatal(err)
@@ -173,7 +173,7 @@ func TestEachCheckCanFail(t *testing.T) {
 			}}
 		}, verdict.Failed, "delete", code.LeftBehind, ""},
 		// This comes last, as the sandbox's report keeps the conversion.
-		{"a stand-in conversion proves nothing", func(f *fixture.Fixture) Options {
+		{"a simulated conversion proves nothing", func(f *fixture.Fixture) Options {
 			return upgrade(f, idle(f, 1), idle(f, 2))
 		}, verdict.Unchecked, "roll back", code.StandInConversion, ""},
 	} {

@@ -15,7 +15,10 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// scene is a step that has yet to be taken. An error fails it, and so does a finding that is one.
+// applyAgainStep names the last step that leaves the bundle installed.
+const applyAgainStep = "apply again"
+
+// scene is a step that has yet to run. It fails if do returns an error, or adds a finding that is an error.
 type scene struct {
 	name string
 	do   func(context.Context, *verdict.Step) error
@@ -31,12 +34,12 @@ func (r *rehearsal) script() []scene {
 	}
 	script := []scene{{"install", r.applying(first)}}
 	if r.With != nil {
-		script = append(script, scene{"create objects", r.createTheirs})
+		script = append(script, scene{"create objects", r.createUserObjects})
 	}
 	if r.From != nil {
 		script = append(script, scene{"upgrade", r.applying(r.Bundle)})
 	}
-	script = append(script, scene{"apply again", r.applyAgain})
+	script = append(script, scene{applyAgainStep, r.applyAgain})
 	if r.From != nil {
 		script = append(script, scene{"roll back", r.rollBack})
 	}
@@ -47,10 +50,10 @@ func (r *rehearsal) script() []scene {
 	return append(script, scene{"delete", r.deleteAll})
 }
 
-func (r *rehearsal) options(instances dunnage.Instances) dunnage.Options {
-	// Nothing is worth going back for in a cluster that is about to be thrown away.
+func (r *rehearsal) options(unmanaged dunnage.Instances) dunnage.Options {
+	// A failed run is not rolled back, since the cluster is about to be thrown away.
 	return dunnage.Options{
-		Timeout: r.Timeout, Allow: r.Allow, Instances: instances, NoRollback: true, NoHooks: r.NoHooks,
+		Timeout: r.Timeout, Allow: r.Allow, Instances: unmanaged, NoRollback: true, NoHooks: r.NoHooks,
 		ShowSecrets: r.ShowSecrets, OnEvent: r.OnEvent,
 	}
 }
@@ -74,7 +77,9 @@ func (r *rehearsal) apply(ctx context.Context, step *verdict.Step, load Loader) 
 		return nil, err
 	}
 	result, err := r.client.Apply(ctx, r.Release, b, r.options(dunnage.RefuseIfHurt))
-	r.upgraded = r.upgraded || previous != nil && result.Outcome == plan.Done
+	if previous != nil && result.Outcome == plan.Done {
+		r.upgraded = true
+	}
 	return result.Plan, r.note(step, result, err)
 }
 
@@ -126,15 +131,16 @@ func (r *rehearsal) deleteKeeping(ctx context.Context, step *verdict.Step) error
 }
 
 func (r *rehearsal) deleteAll(ctx context.Context, step *verdict.Step) error {
-	instances := dunnage.RefuseIfHurt
+	unmanaged := dunnage.RefuseIfHurt
 	if r.With != nil {
-		instances = dunnage.DeleteInstances
+		unmanaged = dunnage.DeleteInstances
 	}
-	result, err := r.client.Delete(ctx, r.Release, dunnage.DeleteOptions{Options: r.options(instances), CRDs: true})
+	result, err := r.client.Delete(ctx, r.Release, dunnage.DeleteOptions{Options: r.options(unmanaged), CRDs: true})
 	if err := r.note(step, result, err, code.ForeignInstances); err != nil {
 		return err
 	}
-	// Their instances were to go, and everything else of theirs to stay.
+	// The other user's custom resources of the release's kinds were meant to be deleted. All of that user's other
+	// objects must stay.
 	r.witnesses = slices.DeleteFunc(r.witnesses, func(w *witness) bool { return w.releaseKind })
 	return r.checkGone(ctx, step)
 }
@@ -145,10 +151,12 @@ func (r *rehearsal) note(step *verdict.Step, result *plan.Result, err error, ask
 	var found plan.Findings
 	if result.Plan != nil {
 		step.Summary = r.tally(result)
-		// What could not be checked beforehand has now been tried, and a forecast gives way to the fact.
+		// The plan's unchecked findings are dropped, since the run has now tried those things. So is a warning of the
+		// plan that the result repeats.
 		found = slices.DeleteFunc(slices.Clone(result.Plan.Findings), func(f plan.Finding) bool {
-			return f.Severity == plan.Unchecked || f.Severity == plan.Warning &&
-				slices.ContainsFunc(result.Findings, func(fact plan.Finding) bool { return fact.Code == f.Code && fact.Ref == f.Ref })
+			repeats := func(later plan.Finding) bool { return later.Code == f.Code && later.Ref == f.Ref }
+			superseded := f.Severity == plan.Warning && slices.ContainsFunc(result.Findings, repeats)
+			return f.Severity == plan.Unchecked || superseded
 		})
 	}
 	for _, f := range append(found, result.Findings...) {
@@ -159,36 +167,46 @@ func (r *rehearsal) note(step *verdict.Step, result *plan.Result, err error, ask
 	return err
 }
 
+// outcome is what a run did to one object.
+type outcome string
+
+const (
+	created   outcome = "created"
+	changed   outcome = "changed"
+	deleted   outcome = "deleted"
+	ranAsHook outcome = "run as hooks"
+)
+
 // tally says what a run did, and remembers what it created.
 func (r *rehearsal) tally(result *plan.Result) string {
-	verbs := map[bundle.Ref]string{}
+	outcomes := map[bundle.Ref]outcome{}
 	for _, s := range result.Plan.Steps {
 		switch {
 		case !s.Action.Writes() || s.Action == plan.Backup || s.Action == plan.Unclaim || s.Ref.Name == "":
 		case s.Action == plan.RunHook:
-			verbs[s.Ref], r.made[s.Ref] = "run as hooks", true
-		case verbs[s.Ref] == "run as hooks":
+			outcomes[s.Ref], r.made[s.Ref] = ranAsHook, true
+		case outcomes[s.Ref] == ranAsHook:
 		case s.Action == plan.Create:
-			verbs[s.Ref], r.made[s.Ref] = "created", true
+			outcomes[s.Ref], r.made[s.Ref] = created, true
 		case s.Action == plan.Delete:
-			verbs[s.Ref] = "deleted"
-		case verbs[s.Ref] == "":
-			verbs[s.Ref] = "changed"
+			outcomes[s.Ref] = deleted
+		case outcomes[s.Ref] == "":
+			outcomes[s.Ref] = changed
 		}
 	}
 	for _, f := range result.Findings {
 		if f.Code == code.NamespaceKept || f.Code == code.CRDKept {
-			delete(verbs, f.Ref)
+			delete(outcomes, f.Ref)
 		}
 	}
-	counts := map[string]int{}
-	for _, verb := range verbs {
-		counts[verb]++
+	counts := map[outcome]int{}
+	for _, done := range outcomes {
+		counts[done]++
 	}
 	var parts []string
-	for _, verb := range []string{"created", "changed", "deleted", "run as hooks"} {
-		if counts[verb] > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", counts[verb], verb))
+	for _, done := range []outcome{created, changed, deleted, ranAsHook} {
+		if counts[done] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[done], done))
 		}
 	}
 	if len(parts) == 0 {

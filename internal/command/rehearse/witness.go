@@ -15,7 +15,8 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
-// witness is an object of another user, as the server first stored it.
+// witness is an object of another user, as the server first stored it. After each step, the live object is compared with
+// it.
 type witness struct {
 	ref    bundle.Ref
 	origin bundle.Origin
@@ -27,9 +28,10 @@ type witness struct {
 	releaseKind bool
 	// reshaped is set once a webhook converts the kind, so that versions may differ in shape.
 	reshaped bool
-	// owners are those of a copy's original. The copy has none, since few of them are in the sandbox.
+	// owners are the owner references of a copy's original. The copy has none, since few of the owners are in the
+	// sandbox.
 	owners []metav1.OwnerReference
-	// fields holds what the user wrote. A value that only a default supplied is no loss.
+	// fields has what the user wrote. A value that only a default supplied is no loss.
 	fields map[string]any
 }
 
@@ -41,15 +43,18 @@ func newWitness(given bundle.Object, stored *unstructured.Unstructured, resource
 	if meta.IsInstance(w.ref) {
 		w.crd = resource.GroupResource().String()
 	}
-	// A Secret has no defaults worth the name, and its stringData is stored as data.
+	// All of a stored Secret is watched: it has no defaults that matter, and its stringData is stored under data.
 	if !meta.IsSecret(w.ref) {
 		written := leaves(given.Unstructured)
-		maps.DeleteFunc(w.fields, func(path string, _ any) bool { _, ok := written[path]; return !ok })
+		maps.DeleteFunc(w.fields, func(path string, _ any) bool {
+			_, ok := written[path]
+			return !ok
+		})
 	}
 	return w
 }
 
-// lost returns the paths of the fields that are gone from an object, or hold something else.
+// lost returns the paths of the fields that are gone from an object, or have another value.
 func (w *witness) lost(now *unstructured.Unstructured) []string {
 	found := leaves(now)
 	var paths []string
@@ -62,7 +67,7 @@ func (w *witness) lost(now *unstructured.Unstructured) []string {
 	return paths
 }
 
-// container stands for a map or a list, whose being there is a value even when it is empty.
+// container is the value that is recorded for a map or a list, so that losing an empty one counts as a loss too.
 type container reflect.Kind
 
 // leaves returns every value of an object that is its user's to set, by its path.

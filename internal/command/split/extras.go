@@ -25,7 +25,7 @@ type Flux struct {
 }
 
 // RepositoryPath returns the path of a folder, which need not exist, in its git
-// repository. Outside one, the working directory stands for the repository.
+// repository. Outside one, the path is relative to the working directory.
 func RepositoryPath(folder string) (string, error) {
 	abs, err := filepath.Abs(folder)
 	if err != nil {
@@ -48,7 +48,7 @@ func RepositoryPath(folder string) (string, error) {
 	return filepath.ToSlash(rel), nil
 }
 
-// The CRDs are never pruned, since that would delete everyone's instances.
+// The CRDs are never pruned, since that would delete every custom resource of their kinds.
 const fluxText = `apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
 metadata:
@@ -82,8 +82,8 @@ func (f *Flux) file(name string) File {
 		"./"+path.Join(f.Path, crdFolder), "./"+path.Join(f.Path, manifestFolder))}
 }
 
-// addChart adds a chart with the CRDs as templates, where Helm upgrades them,
-// and with the policy under which it never deletes them.
+// addChart adds a chart that has the CRDs as templates, so that Helm upgrades them, and with
+// helm.sh/resource-policy=keep, so that Helm never deletes them.
 func (t Tree) addChart(crds []bundle.Object, opts Options) error {
 	kept := make([]bundle.Object, len(crds))
 	for i, crd := range crds {

@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/cli/report"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/source/folder"
@@ -25,7 +24,7 @@ type Folder struct {
 	Path string
 	// inChart is set for a chart's own folder, where only crds/ is written.
 	inChart bool
-	// own holds what earlier runs wrote there, after its first line.
+	// own has the content, after the first line, of each file that an earlier run wrote.
 	own map[string][]byte
 }
 
@@ -41,8 +40,9 @@ func OpenChart(dir string) (*Folder, error) {
 	return f, f.read(crdFolder)
 }
 
-// mark is the first line of a file. It names the file, so that a copy under
-// another name is its maker's, and the mode, so that neither removes the other's files.
+// mark returns the first line of a generated file. It names the file, so that a user's copy under another name is not
+// taken for generated. It names --helm-crds, so that a run with that flag and one without never remove each other's
+// files.
 func (f *Folder) mark(rel string) []byte {
 	command := "dunnage split"
 	if f.inChart {
@@ -65,7 +65,8 @@ func (f *Folder) read(folders ...string) error {
 		}
 		for _, entry := range entries {
 			rel := path.Join(dir, entry.Name())
-			if !entry.Type().IsRegular() || path.Ext(rel) != ".yaml" || dir == "." && rel != fluxFile {
+			neverGenerated := dir == "." && rel != fluxFile
+			if !entry.Type().IsRegular() || path.Ext(rel) != ".yaml" || neverGenerated {
 				continue
 			}
 			data, err := folder.Local(f.disk(rel)).Read()
@@ -117,39 +118,40 @@ func resolved(name string) string {
 	return name
 }
 
-// Compare says how each file stands. A file in the way that no run wrote is an error.
-func (f *Folder) Compare(tree Tree) (files []report.File, findings plan.Findings) {
+// Compare returns the state of each file. A file that is in the way, and that split did not write, gives an error
+// finding.
+func (f *Folder) Compare(tree Tree) (files []FileStatus, findings plan.Findings) {
 	paths := slices.AppendSeq(slices.Collect(maps.Keys(tree)), maps.Keys(f.own))
 	slices.Sort(paths)
 	for _, rel := range slices.Compact(paths) {
 		file, wanted := tree[rel]
 		text, ours := f.own[rel]
-		state := report.FileChanged
+		state := FileChanged
 		switch {
 		case !wanted:
-			state = report.FileStale
+			state = FileStale
 		case !ours:
-			state = report.FileNew
+			state = FileNew
 			if obstacle := f.obstacle(rel); obstacle != "" {
 				findings = append(findings, plan.Finding{Severity: plan.Error, Code: code.ForeignFile, Origin: bundle.Origin{File: obstacle},
 					Summary: "is in the way, and split did not write it", Hint: "Move it away, or choose another folder"})
 			}
 		case bytes.Equal(text, file.Text):
-			state = report.FileSame
+			state = FileSame
 		}
-		files = append(files, report.File{Path: rel, State: state})
+		files = append(files, FileStatus{Path: rel, State: state})
 	}
 	return files, slices.CompactFunc(findings, func(a, b plan.Finding) bool { return a.Origin == b.Origin })
 }
 
-// obstacle returns what stands at a path, or in the place of a folder on the way to it.
+// obstacle returns the file that exists at a path, or in the place of a folder on the way to it.
 func (f *Folder) obstacle(rel string) string {
 	if _, err := os.Lstat(f.disk(rel)); err == nil {
 		return f.disk(rel)
 	}
 	// kustomize refuses a folder with two kustomizations, however each is spelled.
 	if form.IsKustomization(path.Base(rel)) {
-		entries, _ := os.ReadDir(f.disk(path.Dir(rel))) // A folder that is not there holds none.
+		entries, _ := os.ReadDir(f.disk(path.Dir(rel))) // A missing folder has no kustomization.
 		if i := slices.IndexFunc(entries, func(e os.DirEntry) bool { return form.IsKustomization(e.Name()) }); i >= 0 {
 			return f.disk(path.Join(path.Dir(rel), entries[i].Name()))
 		}
@@ -168,16 +170,16 @@ func isFolder(name string) bool {
 }
 
 // Write makes the changes that Compare returned.
-func (f *Folder) Write(tree Tree, files []report.File) error {
+func (f *Folder) Write(tree Tree, files []FileStatus) error {
 	for _, file := range files {
-		if file.State == report.FileNew || file.State == report.FileChanged {
+		if file.State == FileNew || file.State == FileChanged {
 			if err := f.write(file.Path, tree[file.Path]); err != nil {
 				return err
 			}
 		}
 	}
 	for _, file := range slices.Backward(files) {
-		if file.State == report.FileStale {
+		if file.State == FileStale {
 			if err := os.Remove(f.disk(file.Path)); err != nil {
 				return err
 			}
@@ -208,7 +210,8 @@ func (f *Folder) write(rel string, file File) error {
 		return err
 	}
 	_, err = temporary.Write(append(f.mark(rel), file.Text...))
-	if err == nil && (file.Object.Unstructured == nil || !meta.IsSecret(file.Object.Ref())) {
+	isSecret := file.Object.Unstructured != nil && meta.IsSecret(file.Object.Ref())
+	if err == nil && !isSecret {
 		err = temporary.Chmod(0o644)
 	}
 	if err = errors.Join(err, temporary.Close()); err == nil {

@@ -57,7 +57,8 @@ func Lift(ctx context.Context, f *Folder, namespace string, load Loader) (Lifted
 	}
 	result := Lifted{Findings: findings}
 	if len(crds) > 0 {
-		if crds, findings = planner.Render(&bundle.Bundle{Objects: crds}, namespace); findings.Refused() {
+		crds, findings = planner.Render(&bundle.Bundle{Objects: crds}, namespace)
+		if findings.Refused() {
 			return Lifted{Findings: append(result.Findings, findings...)}, nil
 		}
 	}
@@ -76,7 +77,7 @@ func isTemplatedCRD(b *bundle.Bundle, o bundle.Object) bool {
 	return meta.IsCRD(o.Ref()) && check.PlacementOf(b, o) == check.Templates
 }
 
-// with adds the CRDs that the switches take away, and says what becomes of the rest.
+// with adds a file for each CRD that the switches remove from the templates, and a finding for each that they do not.
 func (l Lifted) with(b *bundle.Bundle, crds []bundle.Object, switches []valueSwitch, gone sets.Set[string]) (Lifted, error) {
 	var moved []bundle.Object
 	for _, crd := range crds {
@@ -85,11 +86,13 @@ func (l Lifted) with(b *bundle.Bundle, crds []bundle.Object, switches []valueSwi
 		case !gone.Has(crd.GetName()):
 			f.Summary = "stays a template, since no value was found that switches it off and nothing else"
 			f.Hint = "Put it behind a value of its own, such as crd.create: Helm refuses a template's CRD that crds/ has just created"
-			if len(gone) == 0 || slices.ContainsFunc(b.Objects, func(o bundle.Object) bool { return o.Ref().GroupKind() == check.DefinedKind(crd) }) {
+			ofItsKind := func(o bundle.Object) bool { return o.Ref().GroupKind() == check.DefinedKind(crd) }
+			if len(gone) == 0 || slices.ContainsFunc(b.Objects, ofItsKind) {
 				f.Severity = plan.Error
 			}
 		case !meta.Keeps(crd):
-			f.Summary, f.Hint = "once it is switched off, 'helm upgrade' of an existing release deletes it with all of its instances", check.KeepFirst
+			f.Summary = "once it is switched off, 'helm upgrade' of an existing release deletes it with all of its custom resources"
+			f.Hint = check.KeepFirst
 		}
 		if f.Summary != "" {
 			l.Findings = append(l.Findings, f)

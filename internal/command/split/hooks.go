@@ -13,8 +13,8 @@ import (
 )
 
 // withoutHooks returns the objects to write. A hook that Helm creates during an
-// install stays, since the rest may need what it makes. Any other would run at
-// the wrong time: one for a delete would clean up after a release that has just begun.
+// install stays, since the rest may need what it makes. Any other hook would run at
+// the wrong time: a pre-delete hook, for example, would clean up a release that is just being installed.
 func withoutHooks(items []*work.Item, none bool) (wants []*work.Want, _ plan.Findings) {
 	var kept, left tally.Objects
 	var phases []string
@@ -39,10 +39,12 @@ func withoutHooks(items []*work.Item, none bool) (wants []*work.Want, _ plan.Fin
 	slices.Sort(phases)
 	return wants, slices.Concat(
 		left.Finding(plan.Finding{Severity: plan.Warning, Code: code.HookLeftOut,
-			Summary: fmt.Sprintf("left out %s of Helm's %s hooks, which would run at once outside Helm", tally.Of(left.Count(), "object"), strings.Join(slices.Compact(phases), ", ")),
-			Hint:    "What they do at those times is now up to you"}),
+			Summary: fmt.Sprintf("left out %s of Helm's %s hooks, which would run at once outside Helm",
+				tally.Of(left.Count(), "object"), strings.Join(slices.Compact(phases), ", ")),
+			Hint: "What they do at those times is now up to you"}),
 		kept.Finding(plan.Finding{Severity: plan.Warning, Code: code.HookKept,
-			Summary: fmt.Sprintf("wrote %s of Helm's install hooks, which kubectl and Flux create with the rest and do not delete", tally.Of(kept.Count(), "object")),
-			Hint:    "A Job among them runs once, and must be deleted before it can change. --no-hooks leaves them out"}),
+			Summary: fmt.Sprintf("wrote %s of Helm's install hooks, which kubectl and Flux create with the rest and do not delete",
+				tally.Of(kept.Count(), "object")),
+			Hint: "A Job among them runs once, and must be deleted before it can change. --no-hooks leaves them out"}),
 	)
 }

@@ -13,13 +13,13 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/cli/report"
 	"dunnage.dev/dunnage/internal/command/check"
 	"dunnage.dev/dunnage/internal/engine/planner"
 	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/printable"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -44,13 +44,13 @@ type Options struct {
 	Flux *Flux
 }
 
-// Tree holds files by their paths, with forward slashes, below one folder.
+// Tree has files by their paths, with forward slashes, below one folder.
 type Tree map[string]File
 
 // File is the content of a file, without the line that marks it as generated.
 type File struct {
 	Text []byte
-	// Object is what the file holds, if that came from the bundle.
+	// Object is the object in the file, if that came from the bundle.
 	Object bundle.Object
 }
 
@@ -64,11 +64,13 @@ func Build(ctx context.Context, load Loader, opts Options) (Tree, plan.Findings,
 		return nil, loading, err
 	}
 	tree, findings, err := layout(b, opts)
-	// A loader that draws anything at random keeps a memo of it.
-	if findings = append(loading, findings...); err != nil || findings.Refused() || b.Memo == nil {
+	findings = append(loading, findings...)
+	// Only a source that may generate random values has a memo. Such a source is loaded again, to see whether it does.
+	if err != nil || findings.Refused() || b.Memo == nil {
 		return tree, findings, err
 	}
-	if b, loading, err = load(ctx, nil); b == nil {
+	b, loading, err = load(ctx, nil)
+	if b == nil {
 		return nil, loading, err
 	}
 	again, _, err := layout(b, opts)
@@ -134,7 +136,7 @@ func (t Tree) add(folder string, objects []bundle.Object) ([]string, error) {
 		}
 		names[i] += ".yaml"
 		var text bytes.Buffer
-		if err := report.YAML(&text, []bundle.Object{o}); err != nil {
+		if err := printable.YAML(&text, []bundle.Object{o}); err != nil {
 			return nil, fmt.Errorf("write %s: %w", o.Ref(), err)
 		}
 		t[folder+"/"+names[i]] = File{bytes.TrimPrefix(text.Bytes(), []byte("---\n")), o}
@@ -145,7 +147,7 @@ func (t Tree) add(folder string, objects []bundle.Object) ([]string, error) {
 
 var unportable = regexp.MustCompile(`[^a-z0-9._-]`)
 
-// stem is a name that every file system takes. Two objects may have the same.
+// stem returns a file name, without an extension, that is valid on every file system. Two objects may get the same one.
 func stem(ref bundle.Ref) string {
 	parts := slices.DeleteFunc([]string{ref.Kind, ref.Namespace, ref.Name}, func(part string) bool { return part == "" })
 	if meta.IsCRD(ref) {

@@ -31,18 +31,18 @@ var (
 // valueSwitch is a value that may keep CRDs out of a chart's templates.
 type valueSwitch struct {
 	key string
-	// off is the setting that would do so.
+	// off is the setting that would switch the CRDs off.
 	off bool
-	// named is set when the key, within its own chart, speaks of CRDs.
+	// named is set when the key, within its own chart, mentions CRDs.
 	named bool
-	// guards are the names of the CRDs that it may do so for.
+	// guards are the names of the CRDs that the value may switch off.
 	guards sets.Set[string]
 }
 
 func (s valueSwitch) setting(to bool) string { return fmt.Sprintf("%s=%t", s.key, to) }
 
 // switchesOf returns the candidates, the least likely first: the booleans that a
-// CRD's template refers to, and those of its chart that speak of CRDs.
+// CRD's template refers to, and those of its chart whose keys mention CRDs.
 func switchesOf(ctx context.Context, dir string, crds []bundle.Object) ([]valueSwitch, error) {
 	root, err := parseChart(ctx, dir)
 	if err != nil {
@@ -64,7 +64,9 @@ func switchesOf(ctx context.Context, dir string, crds []bundle.Object) ([]valueS
 		}
 		for _, match := range valueReference.FindAllStringSubmatch(text, -1) {
 			// A key with no default may be a boolean that the parent sets.
-			if boolean, known := isBoolean[match[2]]; boolean || !known && mentionsCRDs(match[2]) {
+			boolean, hasDefault := isBoolean[match[2]]
+			mayBeBoolean := !hasDefault && mentionsCRDs(match[2])
+			if boolean || mayBeBoolean {
 				off[match[2]] = match[1] != "" || negativeKey.MatchString(match[2])
 			}
 		}
@@ -78,7 +80,9 @@ func switchesOf(ctx context.Context, dir string, crds []bundle.Object) ([]valueS
 		}
 	}
 	rank := map[bool]int{true: 1}
-	return slices.SortedFunc(maps.Values(found), func(a, b valueSwitch) int { return cmp.Or(rank[a.named]-rank[b.named], strings.Compare(a.key, b.key)) }), nil
+	return slices.SortedFunc(maps.Values(found), func(a, b valueSwitch) int {
+		return cmp.Or(rank[a.named]-rank[b.named], strings.Compare(a.key, b.key))
+	}), nil
 }
 
 func mentionsCRDs(key string) bool {
@@ -101,7 +105,7 @@ func parseChart(ctx context.Context, dir string) (*chart.Chart, error) {
 }
 
 // templateOf follows a template's path through the subcharts. It returns the
-// chart that holds it, the prefix of that chart's values, and its text.
+// chart that contains it, the prefix of that chart's values, and its text.
 func templateOf(c *chart.Chart, path string) (_ *chart.Chart, prefix, text string) {
 	for strings.HasPrefix(path, "charts/") {
 		var alias string
@@ -137,7 +141,7 @@ func booleans(values map[string]any, prefix string) map[string]bool {
 	return all
 }
 
-// search tries switches on a chart, whose bundle without them is whole.
+// search tries switches on a chart. whole is the bundle that the chart gives with none of them set.
 type search struct {
 	load  Loader
 	whole *bundle.Bundle
@@ -146,7 +150,8 @@ type search struct {
 // run returns the fewest switches that take the most CRDs away and no other
 // object, and the names of those CRDs.
 func (s search) run(ctx context.Context, candidates []valueSwitch) (switches []valueSwitch, gone sets.Set[string], _ error) {
-	// One alone may do nothing, as with "or .Values.crds.enabled .Values.installCRDs".
+	// Switches are first added and only then removed again, since one alone may have no effect, as with "or
+	// .Values.crds.enabled .Values.installCRDs".
 	for _, candidate := range candidates {
 		trial := append(slices.Clone(switches), candidate)
 		crds, harmless, err := s.try(ctx, trial)

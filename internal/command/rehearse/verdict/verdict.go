@@ -1,5 +1,5 @@
-// Package verdict holds what a rehearsal has shown, as data. It stands apart
-// from package rehearse so that a printer need not link the control plane.
+// Package verdict has the result of a rehearsal, as data. It is separate from package rehearse so that code that prints
+// a result need not link the control plane.
 package verdict
 
 import (
@@ -30,7 +30,8 @@ type Report struct {
 	Findings plan.Findings `json:"findings,omitempty"`
 	// Upgrade is the plan of the upgrade, in a rehearsal on a copy of a cluster.
 	Upgrade *plan.Plan `json:"upgrade,omitempty"`
-	// StandIns is nil if the sandbox never started, or did not live to tell.
+	// StandIns lists what the sandbox simulated. It is nil if the sandbox never started, or stopped before the rehearsal
+	// ended.
 	StandIns *wire.Report `json:"standIns,omitempty"`
 }
 
@@ -89,6 +90,8 @@ func (r *Report) Add(step Step) {
 	for _, f := range r.AllFindings() {
 		seen[key(f)] = true
 	}
-	step.Findings = slices.DeleteFunc(slices.Clone(step.Findings), func(f plan.Finding) bool { return f.Severity != plan.Error && seen[key(f)] })
+	step.Findings = slices.DeleteFunc(slices.Clone(step.Findings), func(f plan.Finding) bool {
+		return f.Severity != plan.Error && seen[key(f)]
+	})
 	r.Steps = append(r.Steps, step)
 }

@@ -1,4 +1,5 @@
-package rehearse
+// Package corpus rehearses the published bundles of the corpus. It is a package of its own because it takes minutes.
+package corpus
 
 import (
 	"cmp"
@@ -9,9 +10,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cli/report"
+	"dunnage.dev/dunnage/internal/command/rehearse"
 	"dunnage.dev/dunnage/internal/command/rehearse/verdict"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/sandbox"
@@ -19,6 +22,8 @@ import (
 	"dunnage.dev/dunnage/plan"
 	"dunnage.dev/dunnage/source"
 )
+
+func TestMain(m *testing.M) { sandboxtest.Main(m) }
 
 // published is one rehearsal of bundles in the corpus.
 type published struct {
@@ -101,7 +106,7 @@ func TestCorpus(t *testing.T) {
 		"cert-manager/v1.21.1": "cert-manager/values-v1.21.1.yaml",
 		"traefik/chart":        "traefik/values-dashboard.yaml",
 	}
-	load := func(path string) Loader {
+	load := func(path string) rehearse.Loader {
 		if path == "" {
 			return nil
 		}
@@ -109,7 +114,7 @@ func TestCorpus(t *testing.T) {
 		if file := values[path]; file != "" {
 			options.Chart.ValueFiles = []string{filepath.Join(root, file)}
 		}
-		return Sources([]string{filepath.Join(root, path)}, options, nil)
+		return rehearse.Sources([]string{filepath.Join(root, path)}, options, nil)
 	}
 
 	// A rehearsal that passes or is refused leaves the sandbox fit for the next.
@@ -121,7 +126,14 @@ func TestCorpus(t *testing.T) {
 				s = sandboxtest.Start(t, sandbox.Options{Rehearsal: true})
 			}
 			release := plan.Release{Name: "test", Namespace: cmp.Or(c.namespace, fmt.Sprint("case", i))}
-			c.check(sub, rehearseIn(sub, s, Options{Release: release, Bundle: load(c.path), From: load(c.from), With: only(c.withKind, load(c.with))}))
+			result, err := rehearse.RunIn(sub.Context(), s, rehearse.Options{
+				Release: release, Bundle: load(c.path), From: load(c.from), With: only(c.withKind, load(c.with)), Timeout: 2 * time.Minute,
+			})
+			sub.Log("\n" + report.Text(report.Rehearsal{Report: result}, report.Style{}))
+			if err != nil {
+				sub.Fatal(err)
+			}
+			c.check(sub, result)
 		})
 		if !passed && s != nil {
 			s.Stop()
@@ -130,11 +142,11 @@ func TestCorpus(t *testing.T) {
 	}
 }
 
-func only(kind string, load Loader) Loader {
+func only(kind string, load rehearse.Loader) rehearse.Loader {
 	if kind == "" {
 		return load
 	}
-	return func(ctx context.Context, target Target) (*bundle.Bundle, plan.Findings, error) {
+	return func(ctx context.Context, target rehearse.Target) (*bundle.Bundle, plan.Findings, error) {
 		b, findings, err := load(ctx, target)
 		if b != nil {
 			b.Objects = slices.DeleteFunc(b.Objects, func(o bundle.Object) bool { return o.GetKind() != kind })

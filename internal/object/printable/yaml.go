@@ -1,4 +1,4 @@
-package report
+package printable
 
 import (
 	"io"
@@ -9,19 +9,6 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 )
-
-// List writes objects as one JSON document, a v1 List.
-func List(w io.Writer, objects []bundle.Object) error {
-	items := make([]map[string]any, len(objects))
-	for i, o := range objects {
-		items[i] = o.Object
-	}
-	return JSON(w, struct {
-		APIVersion string           `json:"apiVersion"`
-		Kind       string           `json:"kind"`
-		Items      []map[string]any `json:"items"`
-	}{"v1", "List", items})
-}
 
 // YAML writes objects as YAML documents that read back to the same values.
 func YAML(w io.Writer, objects []bundle.Object) error {
@@ -37,15 +24,15 @@ func YAML(w io.Writer, objects []bundle.Object) error {
 		if err := encoder.Close(); err != nil {
 			return err
 		}
-		if err := writeEscaped(w, b.String()); err != nil {
+		if err := WriteEscaped(w, b.String()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// protect marks the strings that the encoder would write in a form that some
-// reader takes for something else, or that writeEscaped has to change.
+// protect returns a copy of a value in which the strings that need double quotes are marked. Those are the strings that
+// some YAML reader would otherwise take for another type, and those in which WriteEscaped will put an escape.
 func protect(value any) any {
 	switch v := value.(type) {
 	case map[string]any:
@@ -61,16 +48,24 @@ func protect(value any) any {
 		}
 		return list
 	case string:
-		// YAML 1.1 gives a bare = and << types of their own, and a block that
-		// starts with white space is written with the wrong indentation.
-		if v == "=" || v == "<<" || strings.IndexFunc(v, unicode.IsSpace) == 0 ||
-			strings.ContainsFunc(v, func(r rune) bool { return r != '\n' && acts(r) }) {
+		if needsQuotes(v) {
 			return quoted(v)
 		}
 	}
 	return value
 }
 
+func needsQuotes(text string) bool {
+	switch {
+	case text == "=" || text == "<<":
+		return true // YAML 1.1 gives these two types of their own.
+	case strings.IndexFunc(text, unicode.IsSpace) == 0:
+		return true // The encoder indents a block that starts with white space wrongly.
+	}
+	return strings.ContainsFunc(text, needsEscape)
+}
+
+// quoted is a string that is written in double quotes.
 type quoted string
 
 // MarshalYAML implements yaml.Marshaler.

@@ -1,4 +1,4 @@
-package report
+package printable
 
 import (
 	"bufio"
@@ -13,6 +13,9 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 )
+
+// unruly has a character of each class that a terminal acts on.
+const unruly = "\x1b[2J\x1b]0;title\a\u009b31m\u202e\r\x7f\u2028."
 
 func awkwardText() *rapid.Generator[string] {
 	pieces := rapid.SampledFrom([]string{

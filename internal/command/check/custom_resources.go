@@ -34,7 +34,7 @@ func indexOf(wants []*work.Want) *topology.Index {
 	return topology.New(objects)
 }
 
-// define sorts the CRDs into those that the API server would take, and the rest.
+// define sorts the CRDs into those that the API server would accept, and the rest.
 func (s *Subject) define(ctx context.Context) error {
 	items := slices.DeleteFunc(slices.Clone(s.state.Items), func(item *work.Item) bool { return !meta.IsCRD(item.Ref) })
 	refusals, err := kube.Map(ctx, items, func(item *work.Item) ([]crdschema.Problem, error) {
@@ -65,8 +65,8 @@ func DefinedKind(crd bundle.Object) schema.GroupKind {
 	return schema.GroupKind{Group: group, Kind: kind}
 }
 
-// instances holds each of the bundle's instances against its CRD.
-func (s *Subject) instances(ctx context.Context) (plan.Findings, error) {
+// validateCustomResources validates each custom resource of the bundle against its CRD.
+func (s *Subject) validateCustomResources(ctx context.Context) (plan.Findings, error) {
 	found, err := kube.Map(ctx, s.wants, func(want *work.Want) (plan.Findings, error) {
 		d, defined := s.kinds[want.Ref().GroupKind()]
 		switch {
@@ -75,7 +75,7 @@ func (s *Subject) instances(ctx context.Context) (plan.Findings, error) {
 		case d == nil:
 			return plan.Findings{about(want.Object, "", plan.Unchecked, code.NotValidated, "not validated, since its CRD cannot be used", "")}, nil
 		case !catalog.OfCRD(d.Target).Serves(want.GroupVersionKind().Version):
-			return nil, nil // The planner says so.
+			return nil, nil // The planner reports a version that is not served.
 		}
 		return s.validate(ctx, d, want.Object)
 	})
@@ -87,7 +87,9 @@ func (s *Subject) validate(ctx context.Context, d *definition, o bundle.Object) 
 	if err != nil {
 		return nil, err
 	}
-	request := topology.Request{Resource: kube.Resource(d.Target, o.GroupVersionKind().Version), Namespace: o.GetNamespace(), Creates: true, Labels: o.GetLabels()}
+	request := topology.Request{
+		Resource: kube.Resource(d.Target, o.GroupVersionKind().Version), Namespace: o.GetNamespace(), Creates: true, Labels: o.GetLabels(),
+	}
 	i := slices.IndexFunc(s.index.Webhooks, func(w *topology.Webhook) bool { return w.Mutating && w.Intercepts(request) })
 	var unchecked plan.Findings
 	problems = slices.DeleteFunc(problems, func(p crdschema.Problem) bool {
@@ -118,7 +120,8 @@ func invalid(o bundle.Object, problems []crdschema.Problem, secrets *redact.Reda
 }
 
 func oneLine(text string) string {
-	if text = strings.Join(strings.Fields(text), " "); len(text) > maxMessage {
+	text = strings.Join(strings.Fields(text), " ")
+	if len(text) > maxMessage {
 		return fmt.Sprintf("%.*s...", maxMessage, text)
 	}
 	return text
