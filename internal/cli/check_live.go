@@ -23,7 +23,8 @@ func (a *app) bindFleet(cmd *cobra.Command, contexts *[]string) {
 	flag := cmd.Flags().Lookup("context")
 	flag.Value, flag.DefValue = repeated.Lookup("context").Value, "[]"
 	flag.Usage = "The `name` of a kubeconfig context to check; repeatable"
-	cmd.Flags().Lookup("namespace").Usage = "`namespace` of objects that name none (default: default, or with --live that of the first context)"
+	cmd.Flags().Lookup("namespace").Usage = "`namespace` of objects that name none " +
+		"(default: default, or with --live that of the first context)"
 }
 
 // connectionFlag returns the name of a connection flag that was given, if any was.

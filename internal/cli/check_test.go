@@ -1,4 +1,4 @@
-package cli
+package cli_test
 
 import (
 	"os"
@@ -7,20 +7,22 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
+
+	"dunnage.dev/dunnage/internal/cli/clitest"
 )
 
 // These scripts have $CORPUS where DUNNAGE_CORPUS is set, a home for helm and kubectl, and:
 //
 //	context NAME USER [SERVER]   add a context to KUBECONFIG that acts as a user
 func withPeers(dir string) testscript.Params {
-	params := scripts(dir)
+	params := clitest.Scripts(dir)
 	params.Setup = func(env *testscript.Env) error {
 		env.Setenv("CORPUS", os.Getenv("DUNNAGE_CORPUS"))
 		env.Setenv("HOME", env.WorkDir+"/.home")
-		return setUp(env)
+		return clitest.SetUp(env)
 	}
 	params.Condition = func(name string) (bool, error) { return name == "corpus" && os.Getenv("DUNNAGE_CORPUS") != "", nil }
-	params.Cmds["context"] = plain(2, func(ts *testscript.TestScript, args []string) {
+	params.Cmds["context"] = clitest.Plain(2, func(ts *testscript.TestScript, args []string) {
 		config, err := clientcmd.LoadFromFile(ts.Getenv("KUBECONFIG"))
 		ts.Check(err)
 		name, current := args[0], config.Contexts[config.CurrentContext]

@@ -20,6 +20,7 @@ import (
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/cli/report"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/plan"
 )
@@ -126,8 +127,9 @@ func (c *connection) explain(err error) string {
 		return ""
 	case apierrors.IsUnauthorized(err):
 		return fmt.Sprintf("the cluster %s does not accept your credentials\nLog in again, or choose another --context.", c.cluster)
-	case apierrors.IsForbidden(err) && errors.As(err, &status) && strings.Contains(status.Error(), " cannot "):
-		return fmt.Sprintf("no permission to do this on %s: %v\nAsk for that permission, or choose another --context or --namespace.", c.cluster, status)
+	case kube.Unauthorised(err) && errors.As(err, &status):
+		return fmt.Sprintf("no permission to do this on %s: %v\nAsk for that permission, or choose another --context or --namespace.",
+			c.cluster, status)
 	case errors.As(err, &request):
 		if to, parseErr := url.Parse(request.URL); parseErr != nil || to.Host != c.host {
 			return ""

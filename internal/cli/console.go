@@ -13,6 +13,7 @@ import (
 
 	"dunnage.dev/dunnage/internal/cli/report"
 	"dunnage.dev/dunnage/internal/console"
+	"dunnage.dev/dunnage/internal/fileio"
 	"dunnage.dev/dunnage/internal/sandbox"
 )
 
@@ -75,7 +76,7 @@ func readToken(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	token := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	token := strings.TrimSpace(string(fileio.Text(data)))
 	notPrintableASCII := func(r rune) bool { return r <= ' ' || r > '~' }
 	if len(token) < console.MinToken || strings.ContainsFunc(token, notPrintableASCII) {
 		return "", fmt.Errorf("%s must contain one word of at least %d ASCII characters, such as 'openssl rand -hex 16' prints",

@@ -1,4 +1,4 @@
-package cli
+package cli_test
 
 import (
 	"errors"
@@ -11,6 +11,8 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+
+	"dunnage.dev/dunnage/internal/cli/clitest"
 )
 
 // These scripts have one more command:
@@ -18,14 +20,14 @@ import (
 //	visit FILE PATH [TOKEN]   wait until a file has a console's address, and print the status and body of a page.
 //	                          The token is by default the one in the address
 func TestConsoleScripts(t *testing.T) {
-	params := scripts("testdata/console")
-	params.Cmds["visit"] = plain(2, visit)
+	params := clitest.Scripts("testdata/console")
+	params.Cmds["visit"] = clitest.Plain(2, visit)
 	testscript.Run(t, params)
 }
 
 func visit(ts *testscript.TestScript, args []string) {
 	var address [][]byte
-	sandboxtest.Eventually(sceneOf(ts).t, func() error {
+	sandboxtest.Eventually(clitest.T(ts), func() error {
 		output, err := os.ReadFile(ts.MkAbs(args[0]))
 		if address = regexp.MustCompile(`(http://127\.0\.0\.1:\d+)(?:/\?token=(\w+))?`).FindSubmatch(output); address == nil {
 			return errors.Join(err, errors.New("no address in: "+string(output)))

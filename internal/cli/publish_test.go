@@ -1,9 +1,11 @@
-package cli
+package cli_test
 
 import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"dunnage.dev/dunnage/internal/cli/clitest"
 )
 
-func TestPublishersScripts(t *testing.T) { testscript.Run(t, scripts("testdata/publish")) }
+func TestPublishersScripts(t *testing.T) { testscript.Run(t, clitest.Scripts("testdata/publish")) }

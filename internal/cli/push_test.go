@@ -1,4 +1,4 @@
-package cli
+package cli_test
 
 import (
 	"io"
@@ -8,15 +8,17 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/registry"
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"dunnage.dev/dunnage/internal/cli/clitest"
 )
 
 func TestPush(t *testing.T) {
 	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
 	t.Cleanup(server.Close)
-	params := scripts("testdata/push")
+	params := clitest.Scripts("testdata/push")
 	params.Setup = func(env *testscript.Env) error {
 		env.Setenv("REGISTRY", "oci://"+server.Listener.Addr().String())
-		return setUp(env)
+		return clitest.SetUp(env)
 	}
 	testscript.Run(t, params)
 }

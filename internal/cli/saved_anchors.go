@@ -34,7 +34,7 @@ func (a *app) readAnchors(ctx context.Context, release plan.Release) (anchors, e
 	if err != nil {
 		return nil, err
 	}
-	head := blob.Bucket{Use: blob.Record, Owner: release.Name}.HeadName()
+	head := blob.Bucket{Use: meta.StoreRecord, Owner: release.Name}.HeadName()
 	record, err := uidsOf(ctx, c, bundle.Ref{Kind: "Secret", Namespace: release.Namespace, Name: head})
 	if err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func (a *app) readAnchors(ctx context.Context, release plan.Release) (anchors, e
 
 func uidsOf(ctx context.Context, c *kube.Cluster, refs ...bundle.Ref) (found []planfile.Anchor, _ error) {
 	for _, ref := range slices.Compact(refs) {
-		object, err := c.Get(ctx, meta.Core(strings.ToLower(ref.Kind)+"s"), ref.Namespace, ref.Name)
+		object, err := c.GetServed(ctx, meta.Core(strings.ToLower(ref.Kind)+"s"), ref.Namespace, ref.Name)
 		if err != nil && !apierrors.IsForbidden(err) {
 			return nil, fmt.Errorf("read %s: %w", ref, err)
 		}

@@ -1,4 +1,4 @@
-package cli
+package cli_test
 
 import (
 	"fmt"
@@ -15,6 +15,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/sys/unix"
+
+	"dunnage.dev/dunnage/internal/cli/clitest"
 )
 
 // TestOnATerminal runs scripts that have these commands too:
@@ -24,16 +26,16 @@ import (
 //	press TEXT                   type text, with the escapes of a Go string
 //	ends N                       wait for this exit code; stdout is all that the terminal was sent
 func TestOnATerminal(t *testing.T) {
-	params := scripts("testdata/terminal")
+	params := clitest.Scripts("testdata/terminal")
 	params.Setup = func(env *testscript.Env) error {
 		env.Values[terminalKey{}] = &pseudoTerminal{}
 		env.Setenv("TERM", "xterm")
-		return setUp(env)
+		return clitest.SetUp(env)
 	}
 	for name, do := range map[string]func(*pseudoTerminal, *testscript.TestScript, []string){
 		"tty": (*pseudoTerminal).start, "expect": (*pseudoTerminal).expect, "press": (*pseudoTerminal).press, "ends": (*pseudoTerminal).ends,
 	} {
-		params.Cmds[name] = plain(1, func(ts *testscript.TestScript, args []string) {
+		params.Cmds[name] = clitest.Plain(1, func(ts *testscript.TestScript, args []string) {
 			do(ts.Value(terminalKey{}).(*pseudoTerminal), ts, args)
 		})
 	}
@@ -144,5 +146,5 @@ func (p *pseudoTerminal) ends(ts *testscript.TestScript, args []string) {
 	}
 	_, err := io.WriteString(ts.Stdout(), strings.ReplaceAll(p.text(), "\r\n", "\n"))
 	ts.Check(err)
-	wantExit(ts, args[0], p.cmd.Wait())
+	clitest.WantExit(ts, args[0], p.cmd.Wait())
 }

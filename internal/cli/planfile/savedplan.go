@@ -9,9 +9,7 @@ import (
 	"io"
 	"os"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"dunnage.dev/dunnage/internal/fileio"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -125,6 +123,5 @@ func readText(path string) ([]byte, error) {
 	case info.Size() > maxBytes || len(data) > maxBytes:
 		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxBytes>>20)
 	}
-	data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
-	return data, err
+	return fileio.Text(data), nil
 }

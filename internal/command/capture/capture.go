@@ -94,35 +94,40 @@ type watch struct {
 	changed    time.Time
 }
 
+// settle waits until the program's CRDs have stopped changing, and returns them.
 func (w *watch) settle(ctx context.Context) ([]bundle.Object, error) {
-	for deadline := time.Now().Add(w.Timeout); ; {
-		// This comes before the CRDs are listed, so that the list has everything that the program did before it ended.
-		ended, err := w.program.ended(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if err := w.refresh(ctx); err != nil {
-			return nil, err
-		}
-		quiet := time.Since(w.changed) >= w.Settle
-		pending := w.pending()
-		noMoreChanges := quiet || ended
-		// What the program registered before it ended may take a moment to be served.
-		nothingToWaitFor := quiet || len(w.registered) == 0
-		switch {
-		case pending == "" && noMoreChanges:
-			return w.read(ctx, deadline)
-		case pending != "" && ended && nothingToWaitFor:
-			return nil, &Error{Cause: "the command ended, and " + pending}
-		case time.Now().After(deadline):
-			return nil, &Error{Cause: fmt.Sprintf("after %s, %s", w.Timeout, cmp.Or(pending, "the command is still changing its CRDs"))}
-		case w.OnProgress != nil:
-			w.OnProgress(cmp.Or(pending, "registered "+strings.Join(slices.Sorted(maps.Keys(w.registered)), ", ")))
-		}
-		if err := kube.Sleep(ctx, pollTime); err != nil {
-			return nil, err
-		}
+	deadline := time.Now().Add(w.Timeout)
+	if err := (kube.Backoff{First: pollTime}).Poll(ctx, func() (bool, error) { return w.settled(ctx, deadline) }); err != nil {
+		return nil, err
 	}
+	return w.read(ctx, deadline)
+}
+
+// settled looks once at the program and its CRDs. It returns an *Error if they can no longer settle in time.
+func (w *watch) settled(ctx context.Context, deadline time.Time) (bool, error) {
+	// This comes before the CRDs are listed, so that the list has everything that the program did before it ended.
+	ended, err := w.program.ended(ctx)
+	if err != nil {
+		return false, err
+	}
+	if err := w.refresh(ctx); err != nil {
+		return false, err
+	}
+	pending, quiet := w.pending(), time.Since(w.changed) >= w.Settle
+	noMoreChanges := quiet || ended
+	// A CRD that the program registered before it ended may take a moment to be served.
+	nothingToWaitFor := quiet || len(w.registered) == 0
+	switch {
+	case pending == "" && noMoreChanges:
+		return true, nil
+	case pending != "" && ended && nothingToWaitFor:
+		return false, &Error{Cause: "the command ended, and " + pending}
+	case time.Now().After(deadline):
+		return false, &Error{Cause: fmt.Sprintf("after %s, %s", w.Timeout, cmp.Or(pending, "the command is still changing its CRDs"))}
+	case w.OnProgress != nil:
+		w.OnProgress(cmp.Or(pending, "registered "+strings.Join(slices.Sorted(maps.Keys(w.registered)), ", ")))
+	}
+	return false, nil
 }
 
 // refresh creates the given objects that can be created now, and lists the CRDs again.
@@ -158,20 +163,21 @@ func (w *watch) pending() string {
 // read returns the CRDs once the server has established them all. A CRD whose names conflict with another's is never
 // established, and is an error.
 func (w *watch) read(ctx context.Context, deadline time.Time) ([]bundle.Object, error) {
-	for {
+	var established []bundle.Object
+	err := kube.Backoff{First: pollTime}.Poll(ctx, func() (bool, error) {
 		crds, err := readCRDs(ctx, w.program.cluster, slices.Collect(maps.Keys(w.registered)))
 		if err != nil {
-			return nil, err
+			return false, err
 		}
 		problem, final := unserved(crds)
 		switch {
 		case problem == "":
-			return seeds(crds), nil
+			established = seeds(crds)
+			return true, nil
 		case final || time.Now().After(deadline):
-			return nil, &Error{Cause: problem}
+			return false, &Error{Cause: problem}
 		}
-		if err := kube.Sleep(ctx, pollTime); err != nil {
-			return nil, err
-		}
-	}
+		return false, nil
+	})
+	return established, err
 }

@@ -84,7 +84,9 @@ func (u user) create(ctx context.Context, given bundle.Object) error {
 	resource := object.GroupVersionKind().GroupVersion().WithResource(served.Name)
 	var stored *unstructured.Unstructured
 	if object.GetName() != "" {
-		if stored, err = u.cluster.Get(ctx, resource, object.GetNamespace(), object.GetName()); err != nil {
+		stored, err = u.cluster.GetServed(ctx, resource, object.GetNamespace(), object.GetName())
+		// A kind that is not served has no objects, and the write below reports the kind.
+		if err := kube.IgnoreUnserved(err); err != nil {
 			return err
 		}
 	}
@@ -154,12 +156,12 @@ func (u user) ensureNamespace(ctx context.Context, name string) error {
 
 // await calls try until it is done or the time is up, and returns its last error.
 func await(ctx context.Context, limit time.Duration, try func() (done bool, err error)) error {
-	for deadline := time.Now().Add(limit); ; {
-		if done, err := try(); done || time.Now().After(deadline) {
-			return err
+	deadline := time.Now().Add(limit)
+	return kube.Backoff{First: pollTime}.Poll(ctx, func() (bool, error) {
+		done, err := try()
+		if done || time.Now().After(deadline) {
+			return true, err
 		}
-		if err := kube.Sleep(ctx, pollTime); err != nil {
-			return err
-		}
-	}
+		return false, nil
+	})
 }

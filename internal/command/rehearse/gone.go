@@ -16,7 +16,6 @@ import (
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -33,35 +32,32 @@ func (r *rehearsal) checkGone(ctx context.Context, step *verdict.Step) error {
 			}
 		}
 	}
-	for deadline := time.Now().Add(r.Timeout); ; {
-		left, terminating, err := r.remains(ctx)
-		if err != nil {
-			return err
-		}
-		if terminating && time.Now().Before(deadline) {
-			if err := kube.Sleep(ctx, pollTime); err != nil {
-				return err
-			}
-			continue
-		}
-		all := len(left)
-		left = slices.DeleteFunc(left, func(ref bundle.Ref) bool { return announced[ref] })
-		switch {
-		case len(left) > 0:
-			step.Summary += "; " + tally.Of(len(left), "object") + " left"
-			step.Findings = append(step.Findings, plan.Finding{
-				Severity: plan.Error, Code: code.LeftBehind,
-				Summary:  "the delete left " + tally.Of(len(left), "object") + " of the release, and did not say so",
-				Affected: tally.First(left),
-				Hint:     "Look for a finalizer, or for a controller that creates them again.",
-			})
-		case all > 0:
-			step.Summary += "; " + tally.Of(all, "object") + " kept on purpose"
-		default:
-			step.Summary += "; nothing left"
-		}
-		return nil
+	var left []bundle.Ref
+	err := await(ctx, r.Timeout, func() (done bool, err error) {
+		var terminating bool
+		left, terminating, err = r.remains(ctx)
+		return err != nil || !terminating, err
+	})
+	if err != nil {
+		return err
 	}
+	all := len(left)
+	left = slices.DeleteFunc(left, func(ref bundle.Ref) bool { return announced[ref] })
+	switch {
+	case len(left) > 0:
+		step.Summary += "; " + tally.Of(len(left), "object") + " left"
+		step.Findings = append(step.Findings, plan.Finding{
+			Severity: plan.Error, Code: code.LeftBehind,
+			Summary:  "the delete left " + tally.Of(len(left), "object") + " of the release, and did not say so",
+			Affected: tally.First(left),
+			Hint:     "Look for a finalizer, or for a controller that creates them again.",
+		})
+	case all > 0:
+		step.Summary += "; " + tally.Of(all, "object") + " kept on purpose"
+	default:
+		step.Summary += "; nothing left"
+	}
+	return nil
 }
 
 // remains returns the release's objects that still exist, and whether any of them is terminating.
@@ -97,8 +93,8 @@ func (r *rehearsal) remains(ctx context.Context) (left []bundle.Ref, terminating
 
 // marked reports whether an object's labels say that it belongs to the release, or is a part of its record.
 func (r *rehearsal) marked(ref bundle.Ref, o metav1.Object) bool {
-	if use := o.GetLabels()[blob.StoreLabel]; use != "" {
-		return use != string(blob.Backup) && ref.Namespace == r.Release.Namespace
+	if use := o.GetLabels()[meta.StoreLabel]; use != "" {
+		return use != string(meta.StoreBackup) && ref.Namespace == r.Release.Namespace
 	}
 	// Controllers copy labels to the objects that they create, and those objects are garbage collected.
 	if len(o.GetOwnerReferences()) > 0 || meta.Is(ref, "", "Endpoints") {

@@ -2,7 +2,6 @@ package split
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -11,11 +10,11 @@ import (
 	"slices"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/fileio"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/form"
-	"dunnage.dev/dunnage/internal/source/manifest"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -74,7 +73,7 @@ func (f *Folder) read(folders ...string) error {
 				return err
 			}
 			// Git and editors change line endings and add byte order marks.
-			text, _ := manifest.Text(data)
+			text := fileio.Text(data)
 			if rest, marked := bytes.CutPrefix(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), f.mark(rel)); marked {
 				f.own[rel] = rest
 			}
@@ -205,20 +204,9 @@ func (f *Folder) write(rel string, file File) error {
 	if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
 		return err
 	}
-	temporary, err := os.CreateTemp(filepath.Dir(name), ".dunnage-*")
-	if err != nil {
-		return err
+	mode := os.FileMode(0o644)
+	if file.Object.Unstructured != nil && meta.IsSecret(file.Object.Ref()) {
+		mode = 0o600
 	}
-	_, err = temporary.Write(append(f.mark(rel), file.Text...))
-	isSecret := file.Object.Unstructured != nil && meta.IsSecret(file.Object.Ref())
-	if err == nil && !isSecret {
-		err = temporary.Chmod(0o644)
-	}
-	if err = errors.Join(err, temporary.Close()); err == nil {
-		err = os.Rename(temporary.Name(), name)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(temporary.Name()))
-	}
-	return nil
+	return fileio.Replace(name, append(f.mark(rel), file.Text...), mode)
 }

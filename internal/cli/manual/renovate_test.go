@@ -1,4 +1,4 @@
-package cli
+package manual
 
 import (
 	"encoding/json"
@@ -13,7 +13,7 @@ func TestTheRenovateRuleFindsPinnedSources(t *testing.T) {
 	var config struct {
 		CustomManagers []struct{ MatchStrings []string }
 	}
-	data, err := os.ReadFile("../../examples/guides/renovate.json")
+	data, err := os.ReadFile("../../../examples/guides/renovate.json")
 	if err == nil {
 		err = json.Unmarshal(data, &config)
 	}

@@ -1,6 +1,6 @@
 //go:build !nosandbox && unix
 
-package cli
+package manual
 
 import (
 	"fmt"
@@ -37,11 +37,11 @@ func TestTheSessionsOfTheManual(t *testing.T) {
 			t.Skip(err)
 		}
 	}
-	pages, err := filepath.Glob("../../docs/problems/*.md")
+	pages, err := filepath.Glob("../../../docs/problems/*.md")
 	if err != nil || len(pages) == 0 {
 		t.Fatal("found no pages", err)
 	}
-	for _, page := range append(pages, "../../README.md") {
+	for _, page := range append(pages, "../../../README.md") {
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			t.Parallel()
 			session := sessionOf(t, page)
@@ -87,7 +87,7 @@ func sessionOf(t *testing.T, page string) (session []typed) {
 
 func runSession(t *testing.T, session []typed) string {
 	dir := t.TempDir()
-	if err := os.CopyFS(filepath.Join(dir, "examples"), os.DirFS("../../examples")); err != nil {
+	if err := os.CopyFS(filepath.Join(dir, "examples"), os.DirFS("../../../examples")); err != nil {
 		t.Fatal(err)
 	}
 	script := startSandbox

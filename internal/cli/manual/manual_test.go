@@ -1,4 +1,4 @@
-package cli
+package manual
 
 import (
 	"fmt"
@@ -20,7 +20,7 @@ var (
 	makeTarget  = regexp.MustCompile(`(?m)^([a-z][a-z-]*):`)
 )
 
-func checkout() fs.FS { return os.DirFS("../..") }
+func checkout() fs.FS { return os.DirFS("../../..") }
 
 func readPage(t *testing.T, name string) string {
 	t.Helper()
