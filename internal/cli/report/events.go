@@ -56,9 +56,17 @@ func (w *Walk) Event(e plan.Event) {
 			p.Update(e.Step, words(e.Action).doing+" "+what, message)
 		}
 	case plan.EventFinished:
-		p.Finish(e.Step, cmp.Or(message, words(e.Action).done)+" "+what)
+		line := cmp.Or(message, words(e.Action).done) + " " + what
+		if e.Action == plan.Wait && message == "" {
+			line = what + " is ready"
+		}
+		p.Finish(e.Step, line)
 	case plan.EventFailed:
 		p.Finish(e.Step, "")
-		p.Print(remark{red, "Failed " + words(e.Action).doing + " " + what + ": " + message})
+		label := "Failed " + words(e.Action).doing + " " + what
+		if e.Action == plan.Wait {
+			label = "Failed: " + what // It is the object that failed, and not the waiting.
+		}
+		p.Print(remark{red, label + ": " + message})
 	}
 }
