@@ -74,7 +74,7 @@ and refuses whatever that plan did not show. RELEASE and SOURCE may be left out.
 	cmd.Flags().StringVar(&planFile, "plan", "", "carry out the plan in this `file`, and nothing else")
 	flags.bindPlan(cmd)
 	flags.bindAdopt(cmd)
-	flags.bindWalk(cmd)
+	flags.bindExecution(cmd)
 	flags.bindNoRollback(cmd)
 	sources.bindForRelease(cmd)
 	sources.bindRegenerate(cmd)

@@ -92,7 +92,7 @@ name that a chart is rendered with, and may be left out.`,
 	cmd.Flags().StringArrayVar(&locations, "source", nil, "remove the objects of this `source`, in place of a release; repeatable")
 	sources.bind(cmd)
 	flags.bindPlan(cmd)
-	flags.bindWalk(cmd)
+	flags.bindExecution(cmd)
 	a.bindOutput(cmd)
 	a.conn.bind(cmd)
 	return cmd

@@ -54,7 +54,7 @@ bundle first, upgrade and roll back. After each step, check that no object of
 			if err != nil {
 				return err
 			}
-			shown := report.Rehearsing{Walk: report.Walk{Progress: a.progress}}
+			shown := report.Rehearsing{RunProgress: report.RunProgress{Progress: a.progress}}
 			options.OnStep, options.OnEvent = shown.Step, shown.Event
 			a.progress.Begin("Starting the sandbox", 0)
 			var kept *sandbox.Sandbox

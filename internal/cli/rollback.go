@@ -37,7 +37,7 @@ automatically, so this command then returns to the version before that.`,
 	}
 	flags.bindPlan(cmd)
 	flags.bindAdopt(cmd)
-	flags.bindWalk(cmd)
+	flags.bindExecution(cmd)
 	flags.bindNoRollback(cmd)
 	a.bindOutput(cmd)
 	a.conn.bind(cmd)

@@ -60,7 +60,7 @@ func (a *app) newRun(flags *runFlags, name, verb, doing string) (*run, error) {
 			return nil
 		}
 	}
-	walk := report.Walk{Progress: a.progress, Title: doing}
+	walk := report.RunProgress{Progress: a.progress, Title: doing}
 	r.options.OnEvent = func(e plan.Event) {
 		if e.Type == plan.EventWalking {
 			a.startWriting()

@@ -80,8 +80,8 @@ func (f *runFlags) bindAdopt(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.adopt, "adopt", false, "take over objects that Helm, kubectl or another tool installed")
 }
 
-// bindWalk binds the flags of a command that carries out its plan.
-func (f *runFlags) bindWalk(cmd *cobra.Command) {
+// bindExecution binds the flags of a command that carries out its plan.
+func (f *runFlags) bindExecution(cmd *cobra.Command) {
 	cmd.Annotations = map[string]string{runsKey: "true"}
 	bindYes(cmd, &f.yes)
 	bindDryRun(cmd, &f.dryRun)

@@ -22,8 +22,8 @@ func (l *Lines) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// Walk shows the events of one run.
-type Walk struct {
+// RunProgress shows the events of one run.
+type RunProgress struct {
 	Progress *Progress
 	// Title names the work, such as "Applying".
 	Title string
@@ -31,7 +31,7 @@ type Walk struct {
 
 // Event shows one event. A waiting event's message is a clause, which follows the step's label and a colon. Findings are
 // not shown here, since the run's result has them too.
-func (w *Walk) Event(e plan.Event) {
+func (w *RunProgress) Event(e plan.Event) {
 	p, what := w.Progress, subject(e.Title, e.Ref)
 	message, _, _ := strings.Cut(e.Message, "\n")
 	switch e.Type {

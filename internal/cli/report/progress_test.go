@@ -16,7 +16,7 @@ func TestProgressInALog(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log strings.Builder
 		p := NewProgress(&log, Style{}, nil)
-		w := Walk{Progress: p, Title: "Applying"}
+		w := RunProgress{Progress: p, Title: "Applying"}
 		event := func(kind plan.EventType, message string) {
 			w.Event(plan.Event{Type: kind, Step: "ready", Action: plan.Wait, Ref: operator(), Message: message})
 		}

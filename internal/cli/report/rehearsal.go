@@ -113,7 +113,7 @@ func (d Sandbox) print(p *page) {
 }
 
 // Rehearsing shows the steps of a rehearsal while it runs.
-type Rehearsing struct{ Walk }
+type Rehearsing struct{ RunProgress }
 
 // Step shows that a step starts or, if it has a verdict, that it has ended.
 func (r *Rehearsing) Step(s verdict.Step) {
@@ -130,6 +130,6 @@ func (r *Rehearsing) Step(s verdict.Step) {
 // each step, and not one for each object each time.
 func (r *Rehearsing) Event(e plan.Event) {
 	if r.Progress.size != nil {
-		r.Walk.Event(e)
+		r.RunProgress.Event(e)
 	}
 }
