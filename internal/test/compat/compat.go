@@ -1,22 +1,22 @@
-// Package compat lets a test hold a package to what releases have promised:
-// whatever is in its testdata/promised.txt must still be true, and anything may
-// be added. docs/compatibility.md says how the files are kept.
+// Package compat holds the code to what releases have promised. A test describes the code as a Surface, and each fact in
+// its package's testdata/promised.txt must be among those. docs/compatibility.md has the two promises.
 package compat
 
 import (
-	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 )
 
-const file = "testdata/promised.txt"
+const promisesFile = "testdata/promised.txt"
 
-// Surface has the facts that hold of each subject. A fact has no white space.
-// One with a "?" says that something may be absent, and is kept by the same without it.
+// Surface has the facts that are true of each subject. A fact has no white space.
+// A "?" in a fact says that a field may be absent, so the same fact without the "?" satisfies it too.
 type Surface map[string][]string
 
 // Add notes facts of a subject.
@@ -28,27 +28,67 @@ func (s Surface) Add(subject string, facts ...string) {
 	}
 }
 
-// Keep fails the test for each promise that the surface breaks. If DUNNAGE_PROMISE
-// is set, it appends what is new to the file. It never takes a promise out.
+// Keep fails the test for each promise that the surface breaks. It is for stored data, where nothing excuses a break.
 func (s Surface) Keep(t *testing.T) {
 	t.Helper()
-	adding := os.Getenv("DUNNAGE_PROMISE") != ""
-	text, err := os.ReadFile(file)
-	if err != nil && (!adding || !errors.Is(err, fs.ErrNotExist)) {
-		t.Fatal(err)
-	}
-	promised := parse(string(text))
-	if broken := promised.beyond(s); broken != "" {
-		t.Fatalf("%s promises what no longer holds; see docs/compatibility.md:\n%s", file, broken)
-	}
-	if adding {
-		if err := errors.Join(os.MkdirAll("testdata", 0o755), os.WriteFile(file, append(text, s.beyond(promised)...), 0o644)); err != nil {
-			t.Fatal(err)
-		}
+	if broken := s.broken(t, nil); len(broken) > 0 {
+		t.Fatalf("what a release stored must still open, but these facts of %s are no longer true:\n%s", promisesFile, broken)
 	}
 }
 
-// parse reads lines of "subject: fact fact". A subject may have several.
+// KeepUnlessExplained is Keep for what programs and scripts use. It accepts a break that CHANGELOG.md explains.
+func (s Surface) KeepUnlessExplained(t *testing.T) {
+	t.Helper()
+	changelog, err := fs.ReadFile(moduleRoot(t), "CHANGELOG.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if broken := s.broken(t, explainedIn(string(changelog))); len(broken) > 0 {
+		t.Fatalf("these facts of %s are no longer true:\n%sIf users gain by that, write an upgrade step in CHANGELOG.md, "+
+			"and end it with <!-- breaks LINE --> for each line above. See docs/compatibility.md.", promisesFile, broken)
+	}
+}
+
+// broken returns the promised facts that are neither true nor excused. If DUNNAGE_PROMISE is set and there are none, it
+// appends the surface's new facts to the file.
+func (s Surface) broken(t *testing.T, excused Surface) Surface {
+	t.Helper()
+	text, err := os.ReadFile(promisesFile)
+	if err != nil {
+		t.Fatal(err)
+	}
+	promised := parse(string(text))
+	broken := promised.without(s).without(excused)
+	if len(broken) == 0 && os.Getenv("DUNNAGE_PROMISE") != "" {
+		if err := os.WriteFile(promisesFile, fmt.Append(text, s.without(promised)), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return broken
+}
+
+// explainedIn returns the facts that a changelog names as broken. A mark counts only in an item of a list of upgrade steps.
+func explainedIn(changelog string) Surface {
+	mark := regexp.MustCompile(`<!-- breaks (.+?) -->`)
+	var marked strings.Builder
+	var inSteps, inItem bool
+	for line := range strings.Lines(changelog) {
+		if strings.HasPrefix(line, "#") {
+			inSteps = strings.TrimSpace(line) == "### Upgrade steps"
+		}
+		if !strings.HasPrefix(line, "  ") {
+			inItem = strings.HasPrefix(line, "- ") && !strings.HasPrefix(line, "- <!--")
+		}
+		if inSteps && inItem {
+			for _, match := range mark.FindAllStringSubmatch(line, -1) {
+				marked.WriteString(match[1] + "\n")
+			}
+		}
+	}
+	return parse(marked.String())
+}
+
+// parse reads lines of "subject: fact fact". A subject may have several lines.
 func parse(text string) Surface {
 	s := Surface{}
 	for line := range strings.Lines(text) {
@@ -58,15 +98,25 @@ func parse(text string) Surface {
 	return s
 }
 
-// beyond returns the lines of what s says and other does not.
-func (s Surface) beyond(other Surface) (lines string) {
+// String is the inverse of parse.
+func (s Surface) String() string {
+	var text strings.Builder
 	for _, subject := range slices.Sorted(maps.Keys(s)) {
-		facts := slices.DeleteFunc(slices.Clone(s[subject]), func(fact string) bool {
-			return slices.Contains(other[subject], fact) || slices.Contains(other[subject], strings.Replace(fact, "?", "", 1))
-		})
-		if len(facts) > 0 {
-			lines += subject + ": " + strings.Join(facts, " ") + "\n"
+		text.WriteString(subject + ": " + strings.Join(s[subject], " ") + "\n")
+	}
+	return text.String()
+}
+
+// without returns the facts of s that other does not satisfy.
+func (s Surface) without(other Surface) Surface {
+	rest := Surface{}
+	for subject, facts := range s {
+		for _, fact := range facts {
+			alwaysPresent := strings.Replace(fact, "?", "", 1)
+			if !slices.Contains(other[subject], fact) && !slices.Contains(other[subject], alwaysPresent) {
+				rest.Add(subject, fact)
+			}
 		}
 	}
-	return lines
+	return rest
 }

@@ -18,7 +18,7 @@ func TestOnlyAnAdditionKeepsAPromise(t *testing.T) {
 	}
 	promised := Surface{}
 	promised.JSON("doc", original{})
-	promised = parse(promised.beyond(nil))
+	promised = parse(promised.String())
 
 	for change, c := range map[string]struct {
 		now    any
@@ -52,8 +52,25 @@ func TestOnlyAnAdditionKeepsAPromise(t *testing.T) {
 		}{}, "doc .items[]: size:integer\n"},
 	} {
 		now := Surface{}
-		if now.JSON("doc", c.now); promised.beyond(now) != c.broken {
-			t.Errorf("%s: got %q, want %q", change, promised.beyond(now), c.broken)
+		now.JSON("doc", c.now)
+		if got := promised.without(now).String(); got != c.broken {
+			t.Errorf("%s: got %q, want %q", change, got, c.broken)
+		}
+	}
+}
+
+func TestOnlyAnUpgradeStepExplainsABreak(t *testing.T) {
+	const steps, mark = "## 0.2.0\n\n### Upgrade steps\n\n", "<!-- breaks doc: name?:string -->\n"
+	for changelog, want := range map[string]string{
+		steps + "- Read `title`. " + mark:                      "doc: name?:string\n",
+		steps + "- Read `title`.\n  " + mark:                   "doc: name?:string\n",
+		steps + "- Read `title`, not `name`.\n":                "",
+		steps + mark:                                           "",
+		steps + "- " + mark:                                    "",
+		steps + "### Other changes\n\n- Read `title`. " + mark: "",
+	} {
+		if got := explainedIn(changelog).String(); got != want {
+			t.Errorf("%q: got %q, want %q", changelog, got, want)
 		}
 	}
 }

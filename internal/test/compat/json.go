@@ -55,12 +55,16 @@ func (s Surface) fields(path string, t reflect.Type, within []reflect.Type) {
 		}
 		if field.Anonymous && name == "" {
 			s.fields(path, inner, within)
-		} else if name = cmp.Or(name, field.Name); field.IsExported() && name != "-" {
-			separator := ":"
-			if strings.Contains(options, "omit") || inner != field.Type {
-				separator = "?:"
-			}
-			s.Add(path, name+separator+s.typeOf(path+" ."+name, field.Type, within))
+			continue
 		}
+		if !field.IsExported() || name == "-" {
+			continue
+		}
+		name = cmp.Or(name, field.Name)
+		separator := ":"
+		if strings.Contains(options, "omit") || inner != field.Type {
+			separator = "?:"
+		}
+		s.Add(path, name+separator+s.typeOf(path+" ."+name, field.Type, within))
 	}
 }
