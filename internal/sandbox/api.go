@@ -1,6 +1,6 @@
 // Package sandbox runs a throw-away Kubernetes control plane as a child
-// process: the real API server, etcd and workload controllers, with stand-ins
-// for the node and for whatever would run on it.
+// process: the real API server, etcd and workload controllers, with a
+// simulated node on which containers are simulated or run as local programs.
 //
 // The build tag nosandbox leaves the control plane out of the binary.
 package sandbox
@@ -19,20 +19,20 @@ import (
 type (
 	// Run names the local program that runs in place of an image.
 	Run = wire.Run
-	// Report says what a sandbox has stood in for since it started.
+	// Report says what a sandbox has simulated since it started.
 	Report = wire.Report
-	// Webhook is an admission webhook that was stood in for.
+	// Webhook is an admission webhook that was simulated.
 	Webhook = wire.Webhook
-	// Conversion is a conversion webhook that was stood in for.
+	// Conversion is a conversion webhook that was simulated.
 	Conversion = wire.Conversion
-	// Warning is something that the sandbox let pass or could not do.
+	// Warning is a problem that the sandbox tolerated, or something that it could not do.
 	Warning = wire.Warning
 )
 
 // ErrUnavailable is what Start returns in a build without the control plane.
 var ErrUnavailable = errors.New("this build has no sandbox: it needs Linux or macOS, and a binary built without the tag nosandbox")
 
-// Options configure a sandbox. The zero value stands in for every image.
+// Options configure a sandbox. The zero value simulates every image.
 type Options struct {
 	Run []Run
 	// Rehearsal tells clients that nobody will start a controller from outside.

@@ -18,6 +18,7 @@ func Child() {}
 // Start returns ErrUnavailable in this build.
 func Start(context.Context, Options) (*Sandbox, error) { return nil, ErrUnavailable }
 
-func launch(context.Context, wire.Request, io.Writer, func()) (*Sandbox, error) {
+// Launch returns ErrUnavailable in this build.
+func Launch(context.Context, wire.Request, io.Writer, func()) (*Sandbox, error) {
 	return nil, ErrUnavailable
 }

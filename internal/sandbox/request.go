@@ -25,7 +25,8 @@ func newRequest(options Options) (wire.Request, error) {
 		request.KubeVersion = fmt.Sprintf("%d.%d", v.Major(), v.Minor())
 	}
 	if versions := plane.Versions(); request.KubeVersion != "" && !slices.Contains(versions, request.KubeVersion) {
-		return request, fmt.Errorf("the sandbox cannot emulate Kubernetes %q: choose one of %s", options.KubeVersion, strings.Join(versions, ", "))
+		return request, fmt.Errorf("the sandbox cannot emulate Kubernetes %q: choose one of %s",
+			options.KubeVersion, strings.Join(versions, ", "))
 	}
 	for _, run := range options.Run {
 		if len(run.Command) == 0 {

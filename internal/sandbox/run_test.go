@@ -54,7 +54,7 @@ func TestRun(t *testing.T) {
 			return string(data)
 		})
 		if images := s.report().Images; len(images) > 0 {
-			t.Errorf("stood in for %v", images)
+			t.Errorf("simulated %v", images)
 		}
 	})
 }

@@ -3,14 +3,13 @@ package sandbox
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
+	"dunnage.dev/dunnage/internal/fileio"
 	"dunnage.dev/dunnage/internal/sandbox/kubeconfig"
 	"dunnage.dev/dunnage/internal/sandbox/wire"
 )
@@ -41,24 +40,19 @@ func (s *Sandbox) WriteKubeconfig(path string) error {
 	if err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".kubeconfig-")
-	if err != nil {
+	if err := fileio.Replace(path, data, 0o600); err != nil {
 		return fmt.Errorf("write %s: %w", path, err)
-	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		return fmt.Errorf("write %s: %w", path, errors.Join(err, os.Remove(file.Name())))
 	}
 	return nil
 }
 
-// TempDir makes a private directory that goes with the sandbox, however this process ends.
+// Request returns what the control plane was started with.
+func (s *Sandbox) Request() wire.Request { return s.request }
+
+// TempDir makes a private directory that is removed with the sandbox, however this process ends.
 func (s *Sandbox) TempDir() (string, error) { return os.MkdirTemp(s.request.Dir, "temp-") }
 
-// Report says what has been stood in for so far. Call it before Stop.
+// Report says what has been simulated so far. Call it before Stop.
 func (s *Sandbox) Report(ctx context.Context) (Report, error) {
 	var report Report
 	client, err := discovery.NewDiscoveryClientForConfig(s.Config())

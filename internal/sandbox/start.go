@@ -21,7 +21,7 @@ import (
 // Available reports whether this build has the control plane.
 const Available = true
 
-// stopTimeout is how long the plane gets to clear up after itself.
+// stopTimeout is how long the control plane may take to clean up before it is killed.
 const stopTimeout = 5 * time.Second
 
 // Child runs the control plane and exits if Start started this process, and
@@ -45,16 +45,17 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 	if request.Dir, err = privateDir(); err != nil {
 		return nil, fmt.Errorf("start the sandbox: %w", err)
 	}
-	// A plane that crashed has left its files.
-	s, err := launch(ctx, request, options.Output, func() { _ = os.RemoveAll(request.Dir) })
+	// The control plane removes its files itself, unless it crashes.
+	s, err := Launch(ctx, request, options.Output, func() { _ = os.RemoveAll(request.Dir) })
 	if err != nil {
 		return nil, fmt.Errorf("start the sandbox: %w", errors.Join(err, os.RemoveAll(request.Dir)))
 	}
 	return s, nil
 }
 
-// launch starts a child process, and calls ended once that has gone.
-func launch(ctx context.Context, request wire.Request, output io.Writer, ended func()) (*Sandbox, error) {
+// Launch starts the child process that a request describes, and calls ended once that process has exited.
+// It checks and prepares nothing: a new sandbox needs Start.
+func Launch(ctx context.Context, request wire.Request, output io.Writer, ended func()) (*Sandbox, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err

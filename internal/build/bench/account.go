@@ -22,7 +22,8 @@ func account() map[string]string {
 			roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin},
 			subjects: [{kind: ServiceAccount, namespace: default, name: bench}]}`,
 		"prioritylevelconfigurations": `{apiVersion: flowcontrol.apiserver.k8s.io/v1, kind: PriorityLevelConfiguration, metadata: {name: bench},
-			spec: {type: Limited, limited: {nominalConcurrencyShares: 300, limitResponse: {type: Queue, queuing: {queues: 1, handSize: 1, queueLengthLimit: 1000}}}}}`,
+			spec: {type: Limited, limited: {nominalConcurrencyShares: 300,
+			limitResponse: {type: Queue, queuing: {queues: 1, handSize: 1, queueLengthLimit: 1000}}}}}`,
 		"flowschemas": `{apiVersion: flowcontrol.apiserver.k8s.io/v1, kind: FlowSchema, metadata: {name: bench}, spec: {
 			matchingPrecedence: 2, priorityLevelConfiguration: {name: bench}, rules: [{
 				subjects: [{kind: ServiceAccount, serviceAccount: {namespace: default, name: bench}}],
@@ -59,7 +60,7 @@ func (p *plane) page(ctx context.Context, path string) ([]byte, error) {
 	return p.Core.Discovery().RESTClient().Get().AbsPath(path).DoRaw(ctx)
 }
 
-// requests returns how many the account has made. The metrics say so too, but
+// requests returns the number of requests that the account has made. The metrics have it too, but
 // among many CRDs the work of listing them would disturb what is measured.
 func (p *plane) requests(ctx context.Context) (int, error) {
 	levels, err := p.page(ctx, "/debug/api_priority_and_fairness/dump_priority_levels")

@@ -23,7 +23,7 @@ type cost struct {
 	requests int
 }
 
-// forgetPeak comes before a command is started. Linux begins a child's peak at its parent's, which a set-up may have raised.
+// forgetPeak resets this process's peak memory before it starts a command. On Linux a child inherits its parent's peak.
 func forgetPeak() {
 	debug.FreeOSMemory()
 	_ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0) // Other systems have no such file.
@@ -78,7 +78,8 @@ func (t *table) print(out io.Writer) error {
 			c := median(t.costs[[2]string{name, step}])
 			fmt.Fprintf(w, "%s\t%s\t%.2f\t%.2f\t%d\t%d\t", step, name, c.wall.Seconds(), c.cpu.Seconds(), c.peak/1e6, c.requests)
 			if i > 0 {
-				fmt.Fprintf(w, "%.1f\t%.1f\t%+.2f\t\n", c.wall.Seconds()/first.wall.Seconds(), c.cpu.Seconds()/first.cpu.Seconds(), (c.wall - first.wall).Seconds())
+				fmt.Fprintf(w, "%.1f\t%.1f\t%+.2f\t\n",
+					c.wall.Seconds()/first.wall.Seconds(), c.cpu.Seconds()/first.cpu.Seconds(), (c.wall - first.wall).Seconds())
 			} else {
 				fmt.Fprintln(w, "\t\t\t")
 			}

@@ -17,10 +17,10 @@ const crowded = "crowded"
 
 func (b *bench) crowd(ctx context.Context) error {
 	crds, configMaps := 1000/b.shrink, 50000/b.shrink
-	// More ConfigMaps than are read one by one.
+	// Enough ConfigMaps that Dunnage lists them, rather than get each one.
 	w := operator()
 	w.configMaps = 12
-	fmt.Fprintf(b.out, "%d objects, among %d CRDs and %d ConfigMaps of others, median of %d\n", w.objects(), crds, configMaps, b.rounds)
+	fmt.Fprintf(b.out, "%d objects, among %d CRDs and %d unrelated ConfigMaps, median of %d\n", w.objects(), crds, configMaps, b.rounds)
 	var costs table
 	err := b.inSandbox(ctx, 0, func(p *plane) error {
 		measure := func(name, namespace string) error {
@@ -64,7 +64,7 @@ func (b *bench) dropVersion(ctx context.Context, p *plane, w workload, costs *ta
 // fill adds CRDs in groups of ten, as providers ship them, and returns once the sandbox's
 // garbage collector watches them all. Until then the server is busy with them.
 func (p *plane) fill(ctx context.Context, crds, configMaps int) error {
-	err := sideBySide(ctx, 0, crds, func(i int) error {
+	err := inParallel(ctx, 0, crds, func(i int) error {
 		return p.apply(ctx, "customresourcedefinitions", fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
 			metadata: {name: thing%[1]ds.p%[2]d.example.org},
 			spec: {group: p%[2]d.example.org, scope: Namespaced, names: {kind: Thing%[1]d, plural: thing%[1]ds}, versions: [%[3]s]}}`,

@@ -20,7 +20,7 @@ import (
 	"time"
 )
 
-// bench holds the settings of one invocation.
+// bench has the settings of one invocation.
 type bench struct {
 	out              io.Writer
 	dunnage          string
@@ -47,7 +47,8 @@ func benchmarks() []benchmark {
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, os.Args[1:], os.Stdout)
-	if stop(); err != nil && !errors.Is(err, flag.ErrHelp) {
+	stop()
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}

@@ -117,7 +117,9 @@ func (p *plane) run(ctx context.Context, commands ...[]string) (c cost, printed 
 	for _, args := range commands {
 		cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 		// Nothing else is passed on: other variables could point a tool at a real cluster.
-		cmd.Env = []string{"KUBECONFIG=" + filepath.Join(p.dir, "kubeconfig"), "HOME=" + p.dir, "TMPDIR=" + os.TempDir(), "PATH=" + os.Getenv("PATH")}
+		cmd.Env = []string{
+			"KUBECONFIG=" + filepath.Join(p.dir, "kubeconfig"), "HOME=" + p.dir, "TMPDIR=" + os.TempDir(), "PATH=" + os.Getenv("PATH"),
+		}
 		cmd.Dir, cmd.Stdout, cmd.Stderr = p.dir, &output, &output
 		forgetPeak()
 		start := time.Now()

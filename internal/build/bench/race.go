@@ -12,7 +12,8 @@ import (
 )
 
 func (b *bench) race(ctx context.Context) error {
-	workloads, err := choose("workload", strings.Split(b.workloads, ","), []workload{operator(), wide("medium", 4), wide("wide", 20)}, func(w workload) string { return w.name })
+	known := []workload{operator(), wide("medium", 4), wide("wide", 20)}
+	workloads, err := choose("workload", strings.Split(b.workloads, ","), known, func(w workload) string { return w.name })
 	if err != nil {
 		return err
 	}

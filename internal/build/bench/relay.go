@@ -26,7 +26,7 @@ func relay(listener net.Listener, address string, roundTrip time.Duration) {
 	}
 }
 
-// delay holds back each packet on its own, so that it adds latency and takes no bandwidth.
+// delay forwards each packet after its own delay, which adds latency without limiting bandwidth.
 func delay(from, to net.Conn, by time.Duration) {
 	type packet struct {
 		data []byte
@@ -38,7 +38,8 @@ func delay(from, to net.Conn, by time.Duration) {
 		buffer := make([]byte, 64<<10)
 		for {
 			n, err := from.Read(buffer)
-			if packets <- (packet{bytes.Clone(buffer[:n]), time.Now().Add(by)}); err != nil {
+			packets <- packet{bytes.Clone(buffer[:n]), time.Now().Add(by)}
+			if err != nil {
 				return
 			}
 		}

@@ -43,7 +43,7 @@ func (p *plane) copies(ctx context.Context, plural, text string, first, end int)
 	if err != nil {
 		return err
 	}
-	return sideBySide(ctx, first, end, func(i int) error {
+	return inParallel(ctx, first, end, func(i int) error {
 		object := original.DeepCopy()
 		object.SetName(object.GetName() + strconv.Itoa(i))
 		return kube.Retry(ctx, func() error {
@@ -53,7 +53,7 @@ func (p *plane) copies(ctx context.Context, plural, text string, first, end int)
 	})
 }
 
-func sideBySide(ctx context.Context, first, end int, do func(int) error) error {
+func inParallel(ctx context.Context, first, end int, do func(int) error) error {
 	group, failed := errgroup.WithContext(ctx)
 	group.SetLimit(kube.Width)
 	for i := first; i < end && failed.Err() == nil; i++ {

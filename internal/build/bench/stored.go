@@ -20,10 +20,10 @@ func (b *bench) stored(ctx context.Context) error {
 	return costs.print(b.out)
 }
 
-// withOthers installs a release of one CRD and its operator, and has someone else create instances.
-func (b *bench) withOthers(ctx context.Context, p *plane, count int) (workload, error) {
+// withUnmanaged installs a release of one CRD and its operator, and has someone else create custom resources.
+func (b *bench) withUnmanaged(ctx context.Context, p *plane, count int) (workload, error) {
 	w := operator()
-	w.instances = 0
+	w.customResources = 0
 	if err := p.take(ctx, b.ours(), w, applies()[:1], &table{}, "set-up"); err != nil {
 		return w, err
 	}
@@ -32,7 +32,7 @@ func (b *bench) withOthers(ctx context.Context, p *plane, count int) (workload, 
 
 // migrate plans to drop a field that no object sets, and then upgrades to a CRD without the version that they are stored in.
 func (b *bench) migrate(ctx context.Context, p *plane, count int, costs *table) error {
-	w, err := b.withOthers(ctx, p, count)
+	w, err := b.withUnmanaged(ctx, p, count)
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,8 @@ func (p *plane) verifyMigrated(ctx context.Context, w workload, count int) error
 		return err
 	}
 	if len(crd.Spec.Versions) != 1 || readable != count || len(backups) != 1 || backups[0].Objects != count {
-		return fmt.Errorf("after the migration of %d objects, %d can be read, the CRD has %d versions, and the backups are %+v", count, readable, len(crd.Spec.Versions), backups)
+		return fmt.Errorf("after the migration of %d objects, %d can be read, the CRD has %d versions, and the backups are %+v",
+			count, readable, len(crd.Spec.Versions), backups)
 	}
 	return nil
 }
@@ -83,7 +84,7 @@ func (b *bench) rehearse(ctx context.Context) error {
 	for _, times := range []int{1, 10} {
 		err := b.inSandbox(ctx, 0, func(p *plane) error {
 			count := times * 200 / b.shrink
-			w, err := b.withOthers(ctx, p, count)
+			w, err := b.withUnmanaged(ctx, p, count)
 			if err != nil {
 				return err
 			}
@@ -94,7 +95,7 @@ func (b *bench) rehearse(ctx context.Context) error {
 			if whole := fmt.Sprintf("%d of %[1]d objects of others whole", count); err == nil && !strings.Contains(printed, whole) {
 				err = fmt.Errorf("the rehearsal did not print %q:\n%s", whole, printed)
 			}
-			costs.add(fmt.Sprintf("%d instances", count), "rehearse", c)
+			costs.add(fmt.Sprintf("%d custom resources", count), "rehearse", c)
 			return err
 		})
 		if err != nil {

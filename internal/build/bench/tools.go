@@ -44,7 +44,7 @@ func withHelm(t tool, p *plane, w workload, mark string) ([][]string, error) {
 		p.write("chart/crds/all.yaml", w.definitions()), p.write("chart/templates/all.yaml", w.rest(mark)))
 }
 
-// step takes a workload to a mark. No mark deletes it, with its CRDs, which only Dunnage is asked to do.
+// step applies the workload with a mark. An empty mark deletes the workload and its CRDs, which only Dunnage is asked to do.
 type step struct{ name, mark string }
 
 func applies() []step   { return []step{{"install", "old"}, {"no-op", "old"}, {"change", "new"}} }

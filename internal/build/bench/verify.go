@@ -15,28 +15,29 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
-// census is what the cluster holds of a workload.
-type census struct {
-	CRDs, Instances, ConfigMaps, Rights, ReadyPods int
-	Mark                                           string
+// inventory counts a workload's objects in the cluster.
+type inventory struct {
+	CRDs, CustomResources, ConfigMaps, RBAC, ReadyPods int
+	Mark                                               string
 }
 
-// verify returns an error unless the cluster holds the workload with this mark or, for no mark, none of it.
+// verify returns an error unless the cluster contains the workload with this mark or, for no mark, none of it.
 func (p *plane) verify(ctx context.Context, w workload, mark string) error {
-	var want census
+	var want inventory
 	if mark != "" {
-		if want = (census{CRDs: w.crds, Instances: w.crds * w.instances, ConfigMaps: w.configMaps, Mark: mark}); w.operator {
-			want.Rights, want.ReadyPods = 3, 1
+		want = inventory{CRDs: w.crds, CustomResources: w.crds * w.customResources, ConfigMaps: w.configMaps, Mark: mark}
+		if w.operator {
+			want.RBAC, want.ReadyPods = 3, 1
 		}
 	}
-	got, err := p.census(ctx, w)
+	got, err := p.inventory(ctx, w)
 	if err == nil && got != want {
 		err = fmt.Errorf("the cluster has %+v, and should have %+v", got, want)
 	}
 	return err
 }
 
-func (p *plane) census(ctx context.Context, w workload) (c census, err error) {
+func (p *plane) inventory(ctx context.Context, w workload) (c inventory, err error) {
 	get := func(count *int, resource schema.GroupVersionResource, namespace, name string) map[string]any {
 		var object *unstructured.Unstructured
 		if err == nil {
@@ -52,18 +53,19 @@ func (p *plane) census(ctx context.Context, w workload) (c census, err error) {
 		if get(&c.CRDs, meta.CRDs(), "", "widgets."+w.group(i)) != nil {
 			var count int
 			count, err = p.widgets(ctx, w.group(i), "v1")
-			c.Instances += count
+			c.CustomResources += count
 		}
 	}
 	for i := range w.configMaps {
-		if object := get(&c.ConfigMaps, meta.Core("configmaps"), w.namespace, fmt.Sprint("c", i)); i == 0 {
+		object := get(&c.ConfigMaps, meta.Core("configmaps"), w.namespace, fmt.Sprint("c", i))
+		if i == 0 {
 			c.Mark, _, _ = unstructured.NestedString(object, "data", "mark")
 		}
 	}
 	rbac := schema.GroupVersion{Group: meta.RBAC, Version: "v1"}
-	get(&c.Rights, meta.Core("serviceaccounts"), w.namespace, "operator")
-	get(&c.Rights, rbac.WithResource("clusterroles"), "", w.namespace)
-	get(&c.Rights, rbac.WithResource("clusterrolebindings"), "", w.namespace)
+	get(&c.RBAC, meta.Core("serviceaccounts"), w.namespace, "operator")
+	get(&c.RBAC, rbac.WithResource("clusterroles"), "", w.namespace)
+	get(&c.RBAC, rbac.WithResource("clusterrolebindings"), "", w.namespace)
 	if err != nil {
 		return c, err
 	}

@@ -10,21 +10,21 @@ import (
 // workload is a release. Each CRD has an API group of its own.
 type workload struct {
 	name, namespace string
-	// instances is the number for each CRD.
-	crds, instances, configMaps int
-	// operator adds a Deployment, with its account and its rights.
+	// customResources is the number for each CRD.
+	crds, customResources, configMaps int
+	// operator adds a Deployment, with its ServiceAccount and RBAC.
 	operator bool
 	// beta has each CRD serve a second version.
 	beta bool
 }
 
 func operator() workload {
-	return workload{name: "operator", namespace: "shop", crds: 1, instances: 5, configMaps: 1, operator: true}
+	return workload{name: "operator", namespace: "shop", crds: 1, customResources: 5, configMaps: 1, operator: true}
 }
 
-// wide has 51 objects for each CRD, that included.
+// wide has 51 objects for each CRD, counting the CRD.
 func wide(name string, crds int) workload {
-	return workload{name: name, namespace: "shop", crds: crds, instances: 40, configMaps: 10 * crds}
+	return workload{name: name, namespace: "shop", crds: crds, customResources: 40, configMaps: 10 * crds}
 }
 
 func (w workload) objects() int { return strings.Count(w.definitions()+w.rest(""), "---\n") }
@@ -53,8 +53,8 @@ func (w workload) rest(mark string) string {
 		text.WriteString(configMap(w.namespace, fmt.Sprint("c", i), mark))
 		mark = "same"
 	}
-	for i := range w.crds * w.instances {
-		text.WriteString(widget(w.group(i/w.instances), w.namespace, fmt.Sprint("w", i%w.instances)))
+	for i := range w.crds * w.customResources {
+		text.WriteString(widget(w.group(i/w.customResources), w.namespace, fmt.Sprint("w", i%w.customResources)))
 	}
 	return text.String()
 }
@@ -79,15 +79,18 @@ spec:
 }
 
 func version(name string, storage bool, properties string) string {
-	return fmt.Sprintf("{name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%s}}}}}}", name, storage, properties)
+	schema := "{type: object, properties: {spec: {type: object, properties: {" + properties + "}}}}"
+	return fmt.Sprintf("{name: %s, served: true, storage: %t, schema: {openAPIV3Schema: %s}}", name, storage, schema)
 }
 
 func widget(group, namespace, name string) string {
-	return fmt.Sprintf("---\napiVersion: %s/v1\nkind: Widget\nmetadata:\n  name: %s\n  namespace: %s\nspec:\n  size: 1\n", group, name, namespace)
+	return fmt.Sprintf("---\napiVersion: %s/v1\nkind: Widget\nmetadata:\n  name: %s\n  namespace: %s\nspec:\n  size: 1\n",
+		group, name, namespace)
 }
 
 func configMap(namespace, name, mark string) string {
-	return fmt.Sprintf("---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: %s\n  namespace: %s\ndata:\n  mark: %q\n", name, namespace, mark)
+	return fmt.Sprintf("---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: %s\n  namespace: %s\ndata:\n  mark: %q\n",
+		name, namespace, mark)
 }
 
 const operatorText = `---

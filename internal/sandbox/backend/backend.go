@@ -1,6 +1,6 @@
-// Package backend is all that a sandbox's API server finds when it calls out.
+// Package backend answers every outgoing call of a sandbox's API server.
 // It routes Services to Pods, answers for the webhooks and APIServices of Pods
-// that have no program, and stands in for storage and load balancers.
+// that have no program, and simulates storage and load balancers.
 package backend
 
 import (
@@ -18,21 +18,21 @@ import (
 	aggregator "k8s.io/kube-aggregator/pkg/client/clientset_generated/clientset"
 	aggregatorinformers "k8s.io/kube-aggregator/pkg/client/informers/externalversions"
 
-	"dunnage.dev/dunnage/internal/sandbox/loop"
 	"dunnage.dev/dunnage/internal/sandbox/node"
 	"dunnage.dev/dunnage/internal/sandbox/pki"
+	"dunnage.dev/dunnage/internal/sandbox/queue"
 )
 
-// FieldManager owns the fields that stand-ins write.
+// FieldManager owns the fields that the simulated controllers write.
 const FieldManager = "sandbox-stand-in"
 
 const retryDelay = 20 * time.Millisecond
 
 // Backends resolves and dials for the API server.
 type Backends struct {
-	node   *node.Node
-	ca     *pki.Pair
-	ledger *ledger
+	node  *node.Node
+	ca    *pki.Pair
+	notes *notes
 
 	core       kubernetes.Interface
 	extensions extensions.Interface
@@ -42,16 +42,16 @@ type Backends struct {
 	crds        extensionsinformers.SharedInformerFactory
 	apiServices aggregatorinformers.SharedInformerFactory
 
-	loops []*loop.Loop
+	queues []*queue.Queue
 }
 
 // New registers informers with shared, which the caller starts.
 func New(config *rest.Config, shared informers.SharedInformerFactory, n *node.Node) (*Backends, error) {
 	config = rest.CopyConfig(config)
 	config.UserAgent = FieldManager
-	b := &Backends{node: n, shared: shared, ledger: newLedger()}
+	b := &Backends{node: n, shared: shared, notes: newNotes()}
 	var errs [4]error
-	b.ca, errs[0] = pki.NewCA("sandbox stand-ins")
+	b.ca, errs[0] = pki.NewCA("sandbox simulation")
 	b.core, errs[1] = kubernetes.NewForConfig(config)
 	b.extensions, errs[2] = extensions.NewForConfig(config)
 	b.aggregator, errs[3] = aggregator.NewForConfig(config)
@@ -61,20 +61,22 @@ func New(config *rest.Config, shared informers.SharedInformerFactory, n *node.No
 	b.crds = extensionsinformers.NewSharedInformerFactoryWithOptions(b.extensions, 0, extensionsinformers.WithTransform(dropSchemas))
 	b.apiServices = aggregatorinformers.NewSharedInformerFactory(b.aggregator, 0)
 
-	injector := loop.New(retryDelay, b.inject)
-	claims, volumes, balancers := loop.New(retryDelay, b.bindClaim), loop.New(retryDelay, b.syncVolume), loop.New(retryDelay, b.balance)
-	b.loops = []*loop.Loop{injector, claims, volumes, balancers}
+	injector := queue.New(retryDelay, b.inject)
+	pvcs := queue.New(retryDelay, b.bindPVC)
+	volumes := queue.New(retryDelay, b.syncVolume)
+	balancers := queue.New(retryDelay, b.balance)
+	b.queues = []*queue.Queue{injector, pvcs, volumes, balancers}
 	core, admission := shared.Core().V1(), shared.Admissionregistration().V1()
 	err := errors.Join(
-		claims.Watch(core.PersistentVolumeClaims().Informer()),
+		pvcs.Watch(core.PersistentVolumeClaims().Informer()),
 		volumes.Watch(core.PersistentVolumes().Informer()),
-		loop.OnChange(core.PersistentVolumeClaims().Informer(), func(claim cache.ObjectName) { b.volumesOf(claim, volumes.Add) }),
+		queue.OnChange(core.PersistentVolumeClaims().Informer(), func(pvc cache.ObjectName) { b.volumesOf(pvc, volumes.Add) }),
 		balancers.Watch(core.Services().Informer()))
 	for _, informer := range append(b.APIInformers(),
 		admission.MutatingWebhookConfigurations().Informer(), admission.ValidatingWebhookConfigurations().Informer(),
 		core.Services().Informer(), shared.Discovery().V1().EndpointSlices().Informer(),
 	) {
-		err = errors.Join(err, loop.OnChange(informer, func(cache.ObjectName) { injector.Add("") }))
+		err = errors.Join(err, queue.OnChange(informer, func(cache.ObjectName) { injector.Add("") }))
 	}
 	return b, err
 }
@@ -87,15 +89,15 @@ func (b *Backends) APIInformers() []cache.SharedInformer {
 	}
 }
 
-// CA returns the certificate that signs those of the stand-ins, in PEM.
+// CA returns the certificate that signs those of the simulated servers, in PEM.
 func (b *Backends) CA() []byte { return slices.Clone(b.ca.Cert) }
 
 // Start begins to serve. The API server must be up.
 func (b *Backends) Start(ctx context.Context) error {
 	b.crds.Start(ctx.Done())
 	b.apiServices.Start(ctx.Done())
-	for _, l := range b.loops {
-		go l.Run(ctx, 1)
+	for _, q := range b.queues {
+		go q.Run(ctx, 1)
 	}
 	return b.serve()
 }

@@ -31,14 +31,14 @@ func (b *Backends) Dial(ctx context.Context, network, address string) (net.Conn,
 	if err != nil {
 		return nil, err
 	}
-	if route.StandIn {
-		route.Network, route.Address = "unix", standInSocket
+	if route.Simulated {
+		route.Network, route.Address = "unix", simulatedSocket
 	}
 	conn, err := (&net.Dialer{}).DialContext(ctx, route.Network, route.Address)
 	if err != nil {
 		return nil, err
 	}
-	// The API server keeps connections, which a stand-in would answer on after its Pod has gone.
+	// The API server keeps connections open. Close this one with its Pod, or the simulated server would go on answering.
 	closed := make(chan struct{})
 	go func() {
 		select {
@@ -90,7 +90,8 @@ func (b *Backends) endpoints(namespace, name string, port int32) ([]endpoint, er
 	if i < 0 {
 		return nil, fmt.Errorf("no service port %d found for service %q", port, name)
 	}
-	all, err := b.shared.Discovery().V1().EndpointSlices().Lister().EndpointSlices(namespace).List(labels.SelectorFromSet(labels.Set{discoveryv1.LabelServiceName: name}))
+	ofService := labels.SelectorFromSet(labels.Set{discoveryv1.LabelServiceName: name})
+	all, err := b.shared.Discovery().V1().EndpointSlices().Lister().EndpointSlices(namespace).List(ofService)
 	var found []endpoint
 	for _, slice := range all {
 		for _, p := range slice.Ports {
@@ -107,11 +108,11 @@ func (b *Backends) endpoints(namespace, name string, port int32) ([]endpoint, er
 	return found, err
 }
 
-// standsIn reports whether a Pod behind the Service, ready or not, has no program.
-func (b *Backends) standsIn(namespace, name string, port *int32) bool {
+// simulates reports whether a Pod behind the Service, ready or not, has no program.
+func (b *Backends) simulates(namespace, name string, port *int32) bool {
 	endpoints, _ := b.endpoints(namespace, name, ptr.Deref(port, 443))
 	return slices.ContainsFunc(endpoints, func(e endpoint) bool {
 		route, err := b.node.Route(e.Addr().String(), int32(e.Port()))
-		return err == nil && route.StandIn
+		return err == nil && route.Simulated
 	})
 }

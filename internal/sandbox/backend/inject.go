@@ -18,11 +18,12 @@ import (
 	"dunnage.dev/dunnage/internal/sandbox/wire"
 )
 
-// inject does the work of a CA injector for whatever a stand-in answers, and
-// notes it for the report. It reads only caches, so one pass covers everything.
+// inject does the work of a CA injector for each simulated webhook and APIService, and
+// notes them for the report. It reads only caches, so one pass covers everything.
 //
-// A webhook's caBundle is filled in only if it holds no certificate, because
-// the API server trusts the stand-ins anyway. The aggregator cannot be told to.
+// A webhook's caBundle is filled in only if it contains no certificate, because
+// the API server trusts the simulation's CA anyway. The aggregator has no such
+// setting, so the CA is always added to an APIService's caBundle.
 func (b *Backends) inject(ctx context.Context, _ string) error {
 	return errors.Join(b.injectAdmission(ctx), b.injectConversions(ctx), b.injectAPIServices(ctx))
 }
@@ -35,7 +36,8 @@ func (b *Backends) injectAdmission(ctx context.Context) error {
 	for _, configuration := range mutating {
 		var paths []string
 		for i, hook := range configuration.Webhooks {
-			if b.needsCA(wire.Webhook{Kind: "MutatingWebhookConfiguration", Configuration: configuration.Name, Name: hook.Name}, hook.ClientConfig) {
+			webhook := wire.Webhook{Kind: "MutatingWebhookConfiguration", Configuration: configuration.Name, Name: hook.Name}
+			if b.needsCA(webhook, hook.ClientConfig) {
 				paths = append(paths, fmt.Sprintf("/webhooks/%d/clientConfig/caBundle", i))
 			}
 		}
@@ -44,7 +46,8 @@ func (b *Backends) injectAdmission(ctx context.Context) error {
 	for _, configuration := range validating {
 		var paths []string
 		for i, hook := range configuration.Webhooks {
-			if b.needsCA(wire.Webhook{Kind: "ValidatingWebhookConfiguration", Configuration: configuration.Name, Name: hook.Name}, hook.ClientConfig) {
+			webhook := wire.Webhook{Kind: "ValidatingWebhookConfiguration", Configuration: configuration.Name, Name: hook.Name}
+			if b.needsCA(webhook, hook.ClientConfig) {
 				paths = append(paths, fmt.Sprintf("/webhooks/%d/clientConfig/caBundle", i))
 			}
 		}
@@ -59,11 +62,11 @@ func (b *Backends) needsCA(hook wire.Webhook, config admissionv1.WebhookClientCo
 		b.warnOfURL(hook.Kind+" "+hook.Configuration, "webhook "+hook.Name)
 		return false
 	}
-	if !b.standsIn(service.Namespace, service.Name, service.Port) {
+	if !b.simulates(service.Namespace, service.Name, service.Port) {
 		return false
 	}
-	note(b.ledger, b.ledger.webhooks, hook)
-	return !holdsCertificate(config.CABundle)
+	note(b.notes, b.notes.webhooks, hook)
+	return !containsCertificate(config.CABundle)
 }
 
 func (b *Backends) injectConversions(ctx context.Context) error {
@@ -76,9 +79,9 @@ func (b *Backends) injectConversions(ctx context.Context) error {
 		config := conversion.Webhook.ClientConfig
 		if config.Service == nil {
 			b.warnOfURL("CustomResourceDefinition "+crd.Name, "the conversion webhook")
-		} else if b.standsIn(config.Service.Namespace, config.Service.Name, config.Service.Port) {
-			b.ledger.conversion(crd.Name)
-			if !holdsCertificate(config.CABundle) {
+		} else if b.simulates(config.Service.Namespace, config.Service.Name, config.Service.Port) {
+			b.notes.conversion(crd.Name)
+			if !containsCertificate(config.CABundle) {
 				patch := b.extensions.ApiextensionsV1().CustomResourceDefinitions().Patch
 				err = errors.Join(err, setCA(ctx, patch, crd, b.ca.Cert, "/spec/conversion/webhook/clientConfig/caBundle"))
 			}
@@ -90,15 +93,15 @@ func (b *Backends) injectConversions(ctx context.Context) error {
 func (b *Backends) injectAPIServices(ctx context.Context) error {
 	apis, err := b.apiServices.Apiregistration().V1().APIServices().Lister().List(labels.Everything())
 	for _, api := range apis {
-		if service := api.Spec.Service; service == nil || !b.standsIn(service.Namespace, service.Name, service.Port) {
+		if service := api.Spec.Service; service == nil || !b.simulates(service.Namespace, service.Name, service.Port) {
 			continue
 		}
-		note(b.ledger, b.ledger.apiServices, api.Name)
+		note(b.notes, b.notes.apiServices, api.Name)
 		if api.Spec.InsecureSkipTLSVerify || bytes.Contains(api.Spec.CABundle, b.ca.Cert) {
 			continue
 		}
 		bundle := b.ca.Cert
-		if holdsCertificate(api.Spec.CABundle) {
+		if containsCertificate(api.Spec.CABundle) {
 			bundle = slices.Concat(bundle, api.Spec.CABundle)
 		}
 		err = errors.Join(err, setCA(ctx, b.aggregator.ApiregistrationV1().APIServices().Patch, api, bundle, "/spec/caBundle"))
@@ -107,10 +110,11 @@ func (b *Backends) injectAPIServices(ctx context.Context) error {
 }
 
 func (b *Backends) warnOfURL(object, webhook string) {
-	note(b.ledger, b.ledger.warnings, wire.Warning{Object: object, Message: webhook + " is given by URL, which the sandbox does not dial; calls to it fail"})
+	message := webhook + " is given by URL, which the sandbox does not dial; calls to it fail"
+	note(b.notes, b.notes.warnings, wire.Warning{Object: object, Message: message})
 }
 
-func holdsCertificate(bundle []byte) bool {
+func containsCertificate(bundle []byte) bool {
 	_, err := cert.ParseCertsPEM(bundle)
 	return err == nil
 }

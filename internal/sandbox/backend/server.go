@@ -13,11 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-const standInSocket = "stand-in.sock"
+const simulatedSocket = "simulated.sock"
 
 // serve starts the one server that answers for every Pod without a program.
 func (b *Backends) serve() error {
-	listener, err := tls.Listen("unix", standInSocket, &tls.Config{GetCertificate: b.certificate})
+	listener, err := tls.Listen("unix", simulatedSocket, &tls.Config{GetCertificate: b.certificate})
 	if err != nil {
 		return err
 	}
@@ -68,9 +68,11 @@ func (b *Backends) review(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	switch request := review.Request; review.Kind {
+	request := review.Request
+	switch review.Kind {
 	case "AdmissionReview":
-		reply(w, admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: &admissionv1.AdmissionResponse{UID: request.UID, Allowed: true}})
+		response := &admissionv1.AdmissionResponse{UID: request.UID, Allowed: true}
+		reply(w, admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response})
 	case "ConversionReview":
 		response := &extensionsv1.ConversionResponse{UID: request.UID, Result: metav1.Status{Status: metav1.StatusSuccess}}
 		for _, object := range request.Objects {

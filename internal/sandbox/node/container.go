@@ -3,16 +3,18 @@ package node
 import (
 	"context"
 	"fmt"
+	"math"
 	"path"
 	"strings"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	apply "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/utils/ptr"
 
-	"dunnage.dev/dunnage/internal/sandbox/loop"
+	"dunnage.dev/dunnage/internal/sandbox/queue"
 )
 
 // An image whose last path element starts with one of these misbehaves on purpose.
@@ -24,7 +26,7 @@ const (
 const (
 	firstBackOff   = 500 * time.Millisecond
 	longestBackOff = 10 * time.Second
-	// earlierCrashes puts a crashing image past any client's patience at once.
+	// earlierCrashes is the restart count that a crashing image starts with, so that a client sees a crash loop at once.
 	earlierCrashes = 5
 )
 
@@ -33,7 +35,7 @@ type container struct {
 	pod     *pod
 	spec    corev1.Container
 	init    bool
-	command []string // Nil for a stand-in.
+	command []string // Nil for a simulated container.
 
 	sourceChanged chan struct{}
 	events        map[string]*apply.EventApplyConfiguration // By reason. Only run uses it.
@@ -71,27 +73,30 @@ func (c *container) restartPolicy() corev1.RestartPolicy {
 	case c.init && policy == corev1.RestartPolicyAlways:
 		return corev1.RestartPolicyOnFailure
 	case policy == corev1.RestartPolicyOnFailure && c.command == nil:
-		// A stand-in that failed would fail again. Failing its Pod ends a Job sooner.
+		// A simulated container that failed would fail again. Failing its Pod ends a Job sooner.
 		return corev1.RestartPolicyNever
 	default:
 		return policy
 	}
 }
 
-// run starts the container again as its policy says, and reports whether it ended well.
+// run starts the container again as its policy says, and reports whether its last run exited with 0.
 func (c *container) run(ctx context.Context) bool {
-	attempt, policy := c.standIn, c.restartPolicy()
+	attempt, policy := c.simulate, c.restartPolicy()
 	if c.command != nil {
 		attempt = c.runProgram
 	}
-	for delay := firstBackOff; ; delay = min(2*delay, longestBackOff) {
-		code := attempt(ctx)
-		final := ctx.Err() != nil || policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure && code == 0
+	nextDelay := wait.Backoff{Duration: firstBackOff, Factor: 2, Steps: math.MaxInt, Cap: longestBackOff}.DelayFunc()
+	for {
+		code, delay := attempt(ctx), nextDelay()
+		completed := policy == corev1.RestartPolicyOnFailure && code == 0
+		final := ctx.Err() != nil || policy == corev1.RestartPolicyNever || completed
 		if !final {
-			c.complain(ctx, "BackOff", "Back-off restarting failed container "+c.spec.Name)
+			c.warningEvent(ctx, "BackOff", "Back-off restarting failed container "+c.spec.Name)
 		}
 		c.set(func(s *corev1.ContainerStatus) {
-			s.State, s.Ready = terminated(s.State, code), c.init && !c.sidecar() && code == 0
+			s.State = terminated(s.State, code)
+			s.Ready = c.init && !c.sidecar() && code == 0 // An init container is ready once it has succeeded.
 			if !final {
 				s.LastTerminationState = s.State
 				s.State = waiting("CrashLoopBackOff", fmt.Sprintf("back-off %s restarting failed container %s", delay, c.spec.Name))
@@ -108,11 +113,11 @@ func (c *container) run(ctx context.Context) bool {
 	}
 }
 
-// standIn is one run of a container that has no program. It returns the exit code.
-func (c *container) standIn(ctx context.Context) int {
+// simulate is one run of a container that has no program. It returns the exit code.
+func (c *container) simulate(ctx context.Context) int {
 	if c.imageIs(pendingPrefix) {
 		message := "image " + c.spec.Image + " never starts, on purpose"
-		c.complain(ctx, "Failed", message)
+		c.warningEvent(ctx, "Failed", message)
 		c.set(func(s *corev1.ContainerStatus) { s.State = waiting("ContainerCreating", message) })
 		<-ctx.Done()
 		return cannotStart
@@ -122,7 +127,7 @@ func (c *container) standIn(ctx context.Context) int {
 		log.add("fatal: image " + c.spec.Image + " crashes on purpose")
 		return 1
 	}
-	log.add("the sandbox stands in for image " + c.spec.Image + "; nothing runs")
+	log.add("the sandbox simulates image " + c.spec.Image + "; nothing runs")
 	if c.restartPolicy() == corev1.RestartPolicyAlways {
 		c.setReady(true)
 		<-ctx.Done()
@@ -153,7 +158,7 @@ func (c *container) set(change func(*corev1.ContainerStatus)) {
 	defer c.mu.Unlock()
 	change(&c.status)
 	c.status.Started = ptr.To(c.status.State.Running != nil)
-	loop.Poke(c.pod.changed)
+	queue.Poke(c.pod.changed)
 }
 
 func (c *container) snapshot() corev1.ContainerStatus {

@@ -9,11 +9,11 @@ import (
 	apply "k8s.io/client-go/applyconfigurations/core/v1"
 )
 
-// complain records a warning Event about the container, or counts it again.
+// warningEvent records a warning Event about the container, or counts it again.
 //
 // It writes at once, where client-go's recorder would queue: whoever sees the
 // status that follows finds the Event too.
-func (c *container) complain(ctx context.Context, reason, message string) {
+func (c *container) warningEvent(ctx context.Context, reason, message string) {
 	pod, event := c.pod.object, c.events[reason]
 	if event == nil {
 		field := "spec.containers"
@@ -28,6 +28,6 @@ func (c *container) complain(ctx context.Context, reason, message string) {
 		c.events[reason] = event
 	}
 	event.WithMessage(message).WithCount(*event.Count + 1).WithLastTimestamp(now())
-	// A terminating namespace takes no Event, and the status says the same.
+	// This fails in a terminating namespace, which does no harm: the Pod's status has the same message.
 	_, _ = c.pod.node.client.CoreV1().Events(pod.Namespace).Apply(ctx, event, metav1.ApplyOptions{FieldManager: "kubelet", Force: true})
 }

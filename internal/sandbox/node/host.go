@@ -15,7 +15,7 @@ import (
 	"dunnage.dev/dunnage/internal/sandbox/wire"
 )
 
-// longestLine is where a program's line is cut in two.
+// longestLine is the length at which a line of a program's output is split.
 const longestLine = 16 << 10
 
 // Host is the machine on which programs run.
@@ -114,7 +114,7 @@ func (h *Host) wait(p *process, reader *os.File, output func(string)) {
 	p.killGroup()
 	_ = p.guard.Wait()
 	go reapGroup(p.guard.Process.Pid)
-	// A descendant that left the group may hold the pipe open for good.
+	// A descendant that left the group may keep the pipe open for ever.
 	select {
 	case <-drained:
 	case <-time.After(time.Second):
@@ -150,6 +150,6 @@ func (h *Host) Close() {
 		p.killGroup()
 	}
 	if h.processes != nil {
-		killStrays()
+		killOrphans()
 	}
 }

@@ -45,7 +45,7 @@ func (c *container) newLaunch(ctx context.Context, mounts *mounts) (*launch, err
 		return nil, err
 	}
 	own, err := c.ownVariables(ctx, mounts)
-	// These two would lead client libraries to a cluster that Dunnage itself runs in.
+	// If Dunnage itself runs in a Pod, these variables would lead the program to that real cluster.
 	inherited := slices.DeleteFunc(slices.Clone(c.pod.node.host.Environ), func(variable string) bool {
 		return strings.HasPrefix(variable, "KUBERNETES_SERVICE_") || strings.HasPrefix(variable, "KUBERNETES_MASTER=")
 	})

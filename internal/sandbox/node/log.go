@@ -26,7 +26,8 @@ func newLog() *log { return &log{more: make(chan struct{})} }
 func (l *log) add(text string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.lines = append(l.lines, line{time.Now(), text}); len(l.lines) > keptLines {
+	l.lines = append(l.lines, line{time.Now(), text})
+	if len(l.lines) > keptLines {
 		l.lines = l.lines[1:]
 		l.dropped++
 	}
@@ -36,7 +37,7 @@ func (l *log) add(text string) {
 	}
 }
 
-// close ends those who follow the log. A container that never ran has a nil one.
+// close ends each request that follows the log. The log is nil if its container never ran.
 func (l *log) close() {
 	if l == nil {
 		return

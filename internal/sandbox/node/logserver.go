@@ -105,7 +105,7 @@ func (n *Node) findLog(namespace, podName, containerName string, previous bool) 
 func (c *container) logOf(previous bool) *log {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// While it backs off, the run that ended last is both the latest and the previous.
+	// While the container backs off, the run that ended last is both the latest and the previous.
 	if previous && c.status.State.Waiting == nil {
 		return c.previous
 	}

@@ -16,6 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+
+	"dunnage.dev/dunnage/internal/fileio"
 )
 
 // tokenSeconds outlasts any sandbox, so that no token needs renewing.
@@ -99,8 +101,8 @@ func (m *mounts) write(ctx context.Context) error {
 // content returns a volume's files. A volume of any other type is an empty directory.
 func (m *mounts) content(ctx context.Context, volume corev1.Volume) (map[string][]byte, error) {
 	pod, files := m.container.pod, map[string][]byte{}
-	if claim := volume.PersistentVolumeClaim; claim != nil {
-		_, err := pod.node.client.CoreV1().PersistentVolumeClaims(pod.object.Namespace).Get(ctx, claim.ClaimName, metav1.GetOptions{})
+	if pvc := volume.PersistentVolumeClaim; pvc != nil {
+		_, err := pod.node.client.CoreV1().PersistentVolumeClaims(pod.object.Namespace).Get(ctx, pvc.ClaimName, metav1.GetOptions{})
 		return nil, err
 	}
 	keys := func(kind, name string, optional *bool, items []corev1.KeyToPath) error {
@@ -161,18 +163,10 @@ func (m *mounts) token(ctx context.Context, audience string) (string, error) {
 	return answer.Status.Token, nil
 }
 
-// replaceFile never shows a reader half of a file.
+// replaceFile writes a file atomically, and creates its folder.
 func replaceFile(name string, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(filepath.Dir(name), "..new")
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), name)
+	return fileio.Replace(name, data, 0o600)
 }

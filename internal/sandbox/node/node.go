@@ -1,5 +1,5 @@
 // Package node is a sandbox's only node. It schedules every Pod to itself and
-// either runs a local program for a container or stands in for it.
+// either runs a local program for a container or simulates it.
 package node
 
 import (
@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
-	"dunnage.dev/dunnage/internal/sandbox/loop"
+	"dunnage.dev/dunnage/internal/sandbox/queue"
 )
 
 // Name is the name of the Node object.
@@ -36,7 +36,7 @@ type Node struct {
 	host   *Host
 	config *rest.Config
 	client kubernetes.Interface
-	ledger *ledger
+	notes  *notes
 
 	events chan podEvent
 
@@ -60,7 +60,7 @@ func New(host *Host, config *rest.Config, shared informers.SharedInformerFactory
 		return nil, err
 	}
 	n := &Node{
-		host: host, config: config, client: client, ledger: newLedger(),
+		host: host, config: config, client: client, notes: newNotes(),
 		events: make(chan podEvent), pods: map[types.UID]*pod{}, byIP: map[string]*pod{},
 	}
 	core := shared.Core().V1()
@@ -82,7 +82,7 @@ func New(host *Host, config *rest.Config, shared informers.SharedInformerFactory
 	return n, errors.Join(err,
 		n.watchSources(kindSecret, core.Secrets().Informer()),
 		n.watchSources(kindConfigMap, core.ConfigMaps().Informer()),
-		n.watchSources(kindClaim, core.PersistentVolumeClaims().Informer()))
+		n.watchSources(kindPVC, core.PersistentVolumeClaims().Informer()))
 }
 
 // Start registers the node and begins to run Pods.
@@ -100,8 +100,10 @@ func (n *Node) Start(ctx context.Context) error {
 			corev1.LabelHostname: Name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: runtime.GOARCH,
 		}},
 		Status: corev1.NodeStatus{
-			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: nodeIP}},
-			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "StandIn", LastTransitionTime: metav1.Now()}},
+			Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: nodeIP}},
+			Conditions: []corev1.NodeCondition{
+				{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "Simulated", LastTransitionTime: metav1.Now()},
+			},
 		},
 	}, metav1.CreateOptions{})
 	return err
@@ -128,15 +130,15 @@ func (n *Node) dispatch(ctx context.Context, event podEvent) {
 
 // watchSources follows one kind of object that Pods mount.
 func (n *Node) watchSources(kind string, informer cache.SharedInformer) error {
-	return loop.OnChange(informer, func(name cache.ObjectName) {
+	return queue.OnChange(informer, func(name cache.ObjectName) {
 		changed := source{kind, name}
-		n.ledger.existed(changed)
+		n.notes.existed(changed)
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		for _, p := range n.pods {
 			if _, uses := p.sources[changed]; uses {
 				for _, c := range p.containers {
-					loop.Poke(c.sourceChanged)
+					queue.Poke(c.sourceChanged)
 				}
 			}
 		}

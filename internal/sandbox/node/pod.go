@@ -15,13 +15,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"dunnage.dev/dunnage/internal/sandbox/loop"
+	"dunnage.dev/dunnage/internal/sandbox/queue"
 )
 
 const (
-	// gather lets the containers of a stand-in Pod start, so that one write reports them all.
-	gather     = 5 * time.Millisecond
-	retryDelay = 200 * time.Millisecond
+	// statusDelay lets the containers of a simulated Pod start, so that one write reports them all.
+	statusDelay = 5 * time.Millisecond
+	retryDelay  = 200 * time.Millisecond
 )
 
 // pod is one Pod on the node.
@@ -51,7 +51,7 @@ func startPod(ctx context.Context, n *Node, object *corev1.Pod, ip string) *pod 
 	for i, spec := range slices.Concat(object.Spec.InitContainers, object.Spec.Containers) {
 		p.containers = append(p.containers, newContainer(p, spec, i < len(object.Spec.InitContainers)))
 	}
-	n.ledger.admit(p)
+	n.notes.admit(p)
 	exists, forget := context.WithCancel(ctx)
 	running, stop := context.WithCancel(exists)
 	p.gone, p.forget, p.stop = exists.Done(), forget, stop
@@ -66,7 +66,7 @@ func (p *pod) update(object *corev1.Pod) {
 	if object.DeletionTimestamp != nil {
 		p.stop()
 	}
-	loop.Poke(p.changed)
+	queue.Poke(p.changed)
 }
 
 // runContainers runs the init containers one by one, then the others side by side.
@@ -88,9 +88,9 @@ func (p *pod) runContainers(ctx context.Context) {
 	main.Wait()
 	p.stop()
 	sidecars.Wait()
-	_ = os.RemoveAll(p.root) // What is left goes with the sandbox.
+	_ = os.RemoveAll(p.root) // Whatever remains is removed with the sandbox.
 	close(p.stopped)
-	loop.Poke(p.changed)
+	queue.Poke(p.changed)
 }
 
 // report keeps the Pod object in step with the containers, for as long as it exists.
@@ -101,10 +101,10 @@ func (p *pod) report(ctx context.Context) {
 			return
 		case <-p.changed:
 		}
-		time.Sleep(gather)
-		// A conflict means that a newer object is on its way, and will poke.
+		time.Sleep(statusDelay)
+		// After a conflict the watch delivers a newer Pod, which starts the next sync.
 		if err := p.sync(ctx); err != nil && !apierrors.IsConflict(err) {
-			time.AfterFunc(retryDelay, func() { loop.Poke(p.changed) })
+			time.AfterFunc(retryDelay, func() { queue.Poke(p.changed) })
 		}
 	}
 }

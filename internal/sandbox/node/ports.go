@@ -54,20 +54,21 @@ func (p *ports) rewrite(args, env []string) error {
 
 // move returns the value, moved if it is an address or port to listen on.
 func (p *ports) move(name, value string) (string, error) {
-	host, number, _ := net.SplitHostPort(value) // What is no address gives no number.
+	host, number, _ := net.SplitHostPort(value) // The number is empty if the value is not HOST:PORT.
 	bare := number == ""
 	if bare {
 		number = value
 	}
 	parsed, _ := strconv.ParseUint(number, 10, 16)
 	port := int32(parsed)
-	switch {
-	case number != strconv.Itoa(int(port)) || port == 0:
+	if number != strconv.Itoa(int(port)) || port == 0 {
 		return value, nil
-	case bare && p.declared.Has(port) && strings.Contains(strings.ToLower(name), "port"):
-	case !bare && (host == "" || host == "0.0.0.0" || host == "::"):
-	case !bare && p.declared.Has(port) && (host == "127.0.0.1" || host == "localhost"):
-	default:
+	}
+	listens := p.isListenAddress(host, port)
+	if bare {
+		listens = p.declared.Has(port) && strings.Contains(strings.ToLower(name), "port")
+	}
+	if !listens {
 		return value, nil
 	}
 	if p.moved[port] == 0 {
@@ -82,8 +83,19 @@ func (p *ports) move(name, value string) (string, error) {
 	return loopback(p.moved[port]), nil
 }
 
+// isListenAddress reports whether a program would listen on the address rather than connect to it.
+func (p *ports) isListenAddress(host string, port int32) bool {
+	switch host {
+	case "", "0.0.0.0", "::":
+		return true
+	case "127.0.0.1", "localhost":
+		return p.declared.Has(port)
+	}
+	return false
+}
+
 // routes maps the Pod's ports to the program's. It leaves out, as busy, a fixed
-// port on which something else listens: a bundle must not lead a call there.
+// port on which something else listens: a bundle must not make the API server call another program.
 func (p *ports) routes() (routes map[int32]int32, busy []int32) {
 	routes = maps.Clone(p.moved)
 	for _, port := range p.fixed {

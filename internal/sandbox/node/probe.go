@@ -22,17 +22,20 @@ const (
 // probe sets the container's readiness until the context ends.
 func (c *container) probe(ctx context.Context) {
 	probe, port := c.spec.ReadinessProbe, probePort(c.spec)
-	if probe == nil || probe.Exec != nil { // The command would be in the image.
+	if probe == nil || probe.Exec != nil { // An exec probe's command is in the image, which is not here.
 		c.setReady(true)
 		return
 	}
 	for ready, failures := false, int32(0); ; {
 		address, routed := c.address(port)
 		passed := routed && check(ctx, probe, address)
-		if failures++; passed {
+		failures++
+		if passed {
 			failures = 0
 		}
-		if next := passed || ready && failures < probe.FailureThreshold; next != ready && ctx.Err() == nil {
+		tolerated := ready && failures < probe.FailureThreshold
+		next := passed || tolerated
+		if next != ready && ctx.Err() == nil {
 			ready = next
 			c.setReady(ready)
 		}

@@ -25,7 +25,7 @@ func (c *container) runProgram(ctx context.Context) int {
 	}
 	key := workload(c.pod.object) + "/" + c.spec.Name
 	if len(launch.ports.fixed) == 0 {
-		key = string(c.pod.object.UID) + "/" + c.spec.Name // Nobody else will want it.
+		key = string(c.pod.object.UID) + "/" + c.spec.Name // With no fixed port, the container shares its seat with no other.
 	}
 	seat := c.pod.node.host.seat(key)
 	for displace := true; seat.take(ctx, displace); displace = false {
@@ -34,7 +34,8 @@ func (c *container) runProgram(ctx context.Context) int {
 		if successor == nil {
 			return code
 		}
-		c.pod.node.ledger.warn(c.pod.object, fmt.Sprintf("no argument or variable names port %d, so its Pods took turns at running one program", launch.ports.fixed[0]))
+		message := "no argument or variable names port %d, so its Pods took turns at running one program"
+		c.pod.node.notes.warn(c.pod.object, fmt.Sprintf(message, launch.ports.fixed[0]))
 		c.setReady(true)
 	}
 	return 0
@@ -52,7 +53,7 @@ func (c *container) prepare(ctx context.Context, mounts *mounts) *launch {
 			}
 			reason, event = "CreateContainerConfigError", "Failed"
 		}
-		c.complain(ctx, event, err.Error())
+		c.warningEvent(ctx, event, err.Error())
 		c.set(func(s *corev1.ContainerStatus) { s.State = waiting(reason, err.Error()) })
 		select {
 		case <-ctx.Done():
@@ -68,7 +69,8 @@ func (c *container) execute(ctx context.Context, launch *launch, mounts *mounts,
 	pod, host := c.pod.object, c.pod.node.host
 	routes, busy := launch.ports.routes()
 	for _, port := range busy {
-		c.pod.node.ledger.warn(pod, fmt.Sprintf("port %d is not free on this machine, and no argument or variable names it, so calls to it fail", port))
+		message := fmt.Sprintf("port %d is not free on this machine, and no argument or variable names it, so calls to it fail", port)
+		c.pod.node.notes.warn(pod, message)
 	}
 	log := c.begin(routes)
 	output := func(text string) {

@@ -11,8 +11,8 @@ import (
 
 // Route says who answers at an address of the node or of one of its Pods.
 type Route struct {
-	// StandIn means that no program does, and leaves Network and Address empty.
-	StandIn          bool
+	// Simulated means that no program answers, and leaves Network and Address empty.
+	Simulated        bool
 	Network, Address string
 	// Ended is closed when the Pod stops. It is nil for the node itself.
 	Ended <-chan struct{}
@@ -33,7 +33,7 @@ func (n *Node) Route(ip string, port int32) (Route, error) {
 	if closed(p.stopped) {
 		return Route{}, refused
 	}
-	programs, declared := false, false
+	hasProgram, simulatedPort := false, false
 	for _, c := range p.containers {
 		if c.init && !c.sidecar() {
 			continue
@@ -41,14 +41,17 @@ func (n *Node) Route(ip string, port int32) (Route, error) {
 		if address, ok := c.address(port); ok {
 			return Route{Network: "tcp", Address: address, Ended: p.stopped}, nil
 		}
-		programs = programs || c.command != nil
-		declared = declared || c.command == nil && slices.ContainsFunc(c.spec.Ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == port })
+		if c.command != nil {
+			hasProgram = true
+		} else if slices.ContainsFunc(c.spec.Ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == port }) {
+			simulatedPort = true
+		}
 	}
-	// A stand-in must not answer for a program that is down.
-	if programs && !declared {
+	// The simulated server must not answer for a program that is down.
+	if hasProgram && !simulatedPort {
 		return Route{}, refused
 	}
-	return Route{StandIn: true, Ended: p.stopped}, nil
+	return Route{Simulated: true, Ended: p.stopped}, nil
 }
 
 // address returns where the container's program listens for a port of the Pod.

@@ -2,8 +2,8 @@ package node
 
 import "context"
 
-// seat is the right to a workload's fixed ports: those that its program cannot
-// be told to move. The newest Pod gets it, so that a rolling update can finish.
+// seat is a lock on a workload's fixed ports: those that its program cannot
+// be told to move. The newest Pod takes the seat, so that a rolling update can finish.
 // The others pause their programs, and their calls reach the one that runs.
 type seat struct {
 	taken chan struct{}

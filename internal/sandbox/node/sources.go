@@ -15,7 +15,7 @@ import (
 const (
 	kindSecret    = "Secret"
 	kindConfigMap = "ConfigMap"
-	kindClaim     = "PersistentVolumeClaim"
+	kindPVC       = "PersistentVolumeClaim"
 )
 
 // source is an object that a Pod mounts or takes variables from.
@@ -32,8 +32,8 @@ func sourcesOf(pod *corev1.Pod) map[source]bool {
 		found[s] = found[s] || !ptr.Deref(optional, false)
 	}
 	for _, volume := range pod.Spec.Volumes {
-		if claim := volume.PersistentVolumeClaim; claim != nil {
-			add(kindClaim, claim.ClaimName, nil)
+		if pvc := volume.PersistentVolumeClaim; pvc != nil {
+			add(kindPVC, pvc.ClaimName, nil)
 		}
 		for _, p := range projections(volume) {
 			if p.Secret != nil {
@@ -66,17 +66,19 @@ func sourcesOf(pod *corev1.Pod) map[source]bool {
 	return found
 }
 
-// projections gives every volume that holds files the form of a projected one.
+// projections gives every volume that contains files the form of a projected one.
 func projections(v corev1.Volume) []corev1.VolumeProjection {
 	switch {
 	case v.Projected != nil:
 		return v.Projected.Sources
 	case v.Secret != nil:
 		name := corev1.LocalObjectReference{Name: v.Secret.SecretName}
-		return []corev1.VolumeProjection{{Secret: &corev1.SecretProjection{LocalObjectReference: name, Items: v.Secret.Items, Optional: v.Secret.Optional}}}
+		secret := &corev1.SecretProjection{LocalObjectReference: name, Items: v.Secret.Items, Optional: v.Secret.Optional}
+		return []corev1.VolumeProjection{{Secret: secret}}
 	case v.ConfigMap != nil:
 		name := v.ConfigMap.LocalObjectReference
-		return []corev1.VolumeProjection{{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: name, Items: v.ConfigMap.Items, Optional: v.ConfigMap.Optional}}}
+		configMap := &corev1.ConfigMapProjection{LocalObjectReference: name, Items: v.ConfigMap.Items, Optional: v.ConfigMap.Optional}
+		return []corev1.VolumeProjection{{ConfigMap: configMap}}
 	case v.DownwardAPI != nil:
 		return []corev1.VolumeProjection{{DownwardAPI: &corev1.DownwardAPIProjection{Items: v.DownwardAPI.Items}}}
 	}

@@ -21,7 +21,8 @@ func (p *pod) status(object *corev1.Pod, stopped bool) corev1.PodStatus {
 			status.InitContainerStatuses = append(status.InitContainerStatuses, current)
 		} else {
 			status.ContainerStatuses = append(status.ContainerStatuses, current)
-			started = started && (current.State.Waiting == nil || current.LastTerminationState.Terminated != nil)
+			hasRun := current.State.Waiting == nil || current.LastTerminationState.Terminated != nil
+			started = started && hasRun
 			succeeded = succeeded && completed
 		}
 		if c.init && !c.sidecar() {
@@ -51,9 +52,9 @@ func (p *pod) status(object *corev1.Pod, stopped bool) corev1.PodStatus {
 	return status
 }
 
-func setCondition(status *corev1.PodStatus, kind corev1.PodConditionType, holds bool, reasonIfNot string) {
+func setCondition(status *corev1.PodStatus, kind corev1.PodConditionType, isTrue bool, reasonIfNot string) {
 	next := corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: now()}
-	if !holds {
+	if !isTrue {
 		next.Status, next.Reason = corev1.ConditionFalse, reasonIfNot
 	}
 	i := slices.IndexFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })

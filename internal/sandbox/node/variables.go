@@ -82,7 +82,7 @@ func (c *container) downward(field *corev1.ObjectFieldSelector, amount *corev1.R
 	case "spec.serviceAccountName":
 		return pod.Spec.ServiceAccountName, nil
 	case "status.podIP", "status.podIPs", "status.hostIP", "status.hostIPs":
-		return "127.0.0.1", nil // A program binds to it.
+		return "127.0.0.1", nil // A program may listen on this address.
 	}
 	return fieldpath.ExtractFieldPathAsString(pod, field.FieldPath)
 }

@@ -16,34 +16,37 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/kubernetes/pkg/controller/garbagecollector"
 
-	"dunnage.dev/dunnage/internal/sandbox/loop"
+	"dunnage.dev/dunnage/internal/sandbox/queue"
 )
 
 const (
-	discoveryPeriod = 300 * time.Millisecond // Between looks, while the APIs are changing.
+	discoveryPeriod = 300 * time.Millisecond // Between discovery requests, while the APIs are changing.
 	discoveryLag    = 2 * time.Second        // How long after a change discovery may still follow.
-	discoveryIdle   = 15 * time.Second       // Between looks otherwise.
+	discoveryIdle   = 15 * time.Second       // Between discovery requests otherwise.
 )
 
 // collector is the stock garbage collector, told of new kinds at once.
 type collector struct {
 	*garbagecollector.GarbageCollector
-	discovery *patientDiscovery
+	discovery *blockingDiscovery
 }
 
-func newCollector(ctx context.Context, client kubernetes.Interface, objects metadata.Interface, apis []cache.SharedInformer) (controller, error) {
-	patient := &patientDiscovery{ServerResourcesInterface: client.Discovery(), changed: make(chan struct{}, 1)}
+func newCollector(
+	ctx context.Context, client kubernetes.Interface, objects metadata.Interface, apis []cache.SharedInformer,
+) (controller, error) {
+	blocking := &blockingDiscovery{ServerResourcesInterface: client.Discovery(), changed: make(chan struct{}, 1)}
 	for _, informer := range apis {
-		if err := loop.OnChange(informer, func(cache.ObjectName) { loop.Poke(patient.changed) }); err != nil {
+		if err := queue.OnChange(informer, func(cache.ObjectName) { queue.Poke(blocking.changed) }); err != nil {
 			return nil, err
 		}
 	}
-	loop.Poke(patient.changed)
+	queue.Poke(blocking.changed)
 	started := make(chan struct{})
 	close(started)
 	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery()))
-	gc, err := garbagecollector.NewGarbageCollector(ctx, client, objects, mapper, garbagecollector.DefaultIgnoredResources(), monitors{objects}, started)
-	return collector{gc, patient}, err
+	ignored := garbagecollector.DefaultIgnoredResources()
+	gc, err := garbagecollector.NewGarbageCollector(ctx, client, objects, mapper, ignored, monitors{objects}, started)
+	return collector{gc, blocking}, err
 }
 
 func (c collector) Run(ctx context.Context, workers int) {
@@ -51,15 +54,15 @@ func (c collector) Run(ctx context.Context, workers int) {
 	c.GarbageCollector.Run(ctx, workers, 5*time.Second)
 }
 
-// patientDiscovery turns the collector's polling into waiting: it does not
+// blockingDiscovery turns the collector's polling into waiting: it does not
 // answer until a CRD or APIService has changed.
-type patientDiscovery struct {
+type blockingDiscovery struct {
 	discovery.ServerResourcesInterface
 	changed   chan struct{}
 	busyUntil time.Time
 }
 
-func (d *patientDiscovery) ServerPreferredResources() ([]*metav1.APIResourceList, error) {
+func (d *blockingDiscovery) ServerPreferredResources() ([]*metav1.APIResourceList, error) {
 	pause := discoveryIdle
 	if time.Now().Before(d.busyUntil) {
 		pause = 0
@@ -72,8 +75,8 @@ func (d *patientDiscovery) ServerPreferredResources() ([]*metav1.APIResourceList
 	return d.ServerResourcesInterface.ServerPreferredResources()
 }
 
-// monitors gives the collector informers that stop when their kind goes. A
-// shared one would keep asking for it, ever more rarely, and so be up to a
+// monitors gives the collector informers that stop when their kind is removed. A
+// shared informer would keep asking for the kind, ever more rarely, and so be up to a
 // minute late when the kind returns.
 type monitors struct{ objects metadata.Interface }
 

@@ -28,7 +28,7 @@ import (
 	"dunnage.dev/dunnage/internal/sandbox/backend"
 )
 
-// outside is all that an API server finds when it calls out.
+// outside answers every outgoing call of an API server.
 type outside interface {
 	webhook.ServiceResolver
 	Dial(ctx context.Context, network, address string) (net.Conn, error)
@@ -50,7 +50,7 @@ func newConfig(opts options.CompletedOptions, peer string, backends outside) (*a
 		return nil, err
 	}
 	if peer != "" {
-		generic.APIServerID += "-" + peer // It comes from the host's name, and names the server's Lease.
+		generic.APIServerID += "-" + peer // The ID names the server's Lease, and would be the same for all servers on one host.
 	}
 	generic.EffectiveVersion = releasedVersion{generic.EffectiveVersion}
 	generic.DisabledPostStartHooks.Insert(slowHooks()...)
@@ -90,7 +90,8 @@ func newConfig(opts options.CompletedOptions, peer string, backends outside) (*a
 			MasterCount:            opts.MasterCount,
 		},
 	}}
-	config.ApiExtensions, err = apiserver.CreateAPIExtensionsConfig(*generic, informers, initializers, opts.CompletedOptions, opts.MasterCount, backends, clients)
+	config.ApiExtensions, err = apiserver.CreateAPIExtensionsConfig(
+		*generic, informers, initializers, opts.CompletedOptions, opts.MasterCount, backends, clients)
 	if err != nil {
 		return nil, err
 	}
@@ -98,12 +99,13 @@ func newConfig(opts options.CompletedOptions, peer string, backends outside) (*a
 		crds := config.ApiExtensions.GenericConfig
 		crds.LoopbackClientConfig = lagging(crds.LoopbackClientConfig, peer)
 	}
-	config.Aggregator, err = apiserver.CreateAggregatorConfig(*generic, opts.CompletedOptions, informers, backends, plane.ProxyTransport, plane.PeerProxy, initializers)
+	config.Aggregator, err = apiserver.CreateAggregatorConfig(
+		*generic, opts.CompletedOptions, informers, backends, plane.ProxyTransport, plane.PeerProxy, initializers)
 	return config, err
 }
 
 // webhookClients replaces the stock resolver, which dials one URL,
-// kubernetes.default.svc, past the egress selector. The stand-ins' CA is
+// kubernetes.default.svc, past the egress selector. The simulation's CA is
 // trusted beside a webhook's own caBundle, so a valid one need not be replaced.
 func webhookClients(backends outside) webhook.AuthenticationInfoResolverWrapper {
 	return func(webhook.AuthenticationInfoResolver) webhook.AuthenticationInfoResolver {

@@ -22,7 +22,7 @@ func writeCredentials() (*credentials, error) {
 	if err != nil {
 		return nil, err
 	}
-	// An aggregated API server under --run knows the aggregator by this one.
+	// An aggregated API server under --run recognises the aggregator by this certificate.
 	proxyCA, proxy, err := newChain("sandbox front proxy", frontProxyName)
 	if err != nil {
 		return nil, err

@@ -27,7 +27,8 @@ func createDefaults(ctx context.Context, client kubernetes.Interface) error {
 	group, ctx := errgroup.WithContext(ctx)
 	rbac := client.RbacV1()
 	createEach(ctx, group, rbac.ClusterRoles().Create, append(bootstrappolicy.ClusterRoles(), bootstrappolicy.ControllerRoles()...))
-	createEach(ctx, group, rbac.ClusterRoleBindings().Create, append(bootstrappolicy.ClusterRoleBindings(), bootstrappolicy.ControllerRoleBindings()...))
+	clusterBindings := append(bootstrappolicy.ClusterRoleBindings(), bootstrappolicy.ControllerRoleBindings()...)
+	createEach(ctx, group, rbac.ClusterRoleBindings().Create, clusterBindings)
 	for namespace, roles := range bootstrappolicy.NamespaceRoles() {
 		createEach(ctx, group, rbac.Roles(namespace).Create, roles)
 	}
@@ -48,7 +49,7 @@ func createEach[T any](ctx context.Context, group *errgroup.Group, call createFu
 	}
 }
 
-// create keeps trying, because the API server makes its namespaces in its own time.
+// create keeps trying, because the API server may not have created the system namespaces yet.
 func create[T any](ctx context.Context, call createFunc[T], object *T) error {
 	return await(ctx, func() error {
 		if _, err := call(ctx, object, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
@@ -58,15 +59,16 @@ func create[T any](ctx context.Context, call createFunc[T], object *T) error {
 	})
 }
 
-// settled returns an error until the controllers have furnished the new cluster.
+// settled returns an error until the controllers have created what a new cluster needs.
 func settled(ctx context.Context, client kubernetes.Interface) error {
 	// Admission refuses a Pod until its ServiceAccount exists.
 	if _, err := client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{}); err != nil {
 		return err
 	}
-	// This right comes last: admin has it from edit, which has it from view.
+	// The permission to read logs is aggregated last: the role admin gets it from edit, which gets it from view.
 	admin, err := client.RbacV1().ClusterRoles().Get(ctx, "admin", metav1.GetOptions{})
-	if err == nil && !slices.ContainsFunc(admin.Rules, func(rule rbacv1.PolicyRule) bool { return slices.Contains(rule.Resources, "pods/log") }) {
+	readsLogs := func(rule rbacv1.PolicyRule) bool { return slices.Contains(rule.Resources, "pods/log") }
+	if err == nil && !slices.ContainsFunc(admin.Rules, readsLogs) {
 		return errors.New("the default roles are not aggregated")
 	}
 	return err

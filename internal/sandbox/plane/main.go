@@ -1,5 +1,5 @@
 // Package plane is the child process of a sandbox: etcd, the API server, the
-// controllers and the stand-ins. It owns its process, and changes process-wide
+// controllers and the simulated node. It owns its process, and changes process-wide
 // state freely.
 package plane
 
@@ -34,7 +34,7 @@ func Main() int {
 
 func run() error {
 	// With the parent gone, a write to its pipes must not end the process
-	// before it has cleared up.
+	// before it has cleaned up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
@@ -61,7 +61,8 @@ func run() error {
 		ended <- err
 	}()
 	go func() {
-		if ready := os.NewFile(3, "ready"); request.Peer == "" {
+		ready := os.NewFile(3, "ready")
+		if request.Peer == "" {
 			ended <- serve(host, ready)
 		} else {
 			ended <- servePeer(request, ready)
@@ -80,7 +81,7 @@ func prepareProcess(dir string) error {
 	debug.SetGCPercent(400)
 	// The API server takes its field manager from the program's name. Its writes must not pass for Dunnage's.
 	os.Args[0] = "kube-apiserver"
-	// The dialer would refuse a proxy, as it refuses every address not its own.
+	// A proxy would be unreachable: the API server's dialer refuses every address outside the sandbox.
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"} {
 		if err := os.Unsetenv(name); err != nil {
 			return err

@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/kubernetes/pkg/controller/namespace/deletion"
 
-	"dunnage.dev/dunnage/internal/sandbox/loop"
+	"dunnage.dev/dunnage/internal/sandbox/queue"
 )
 
 // settle lets writes land that were admitted before the namespace began to
@@ -19,10 +19,12 @@ import (
 const settle = 50 * time.Millisecond
 
 // newNamespaceController drives the stock deleter.
-func newNamespaceController(ctx context.Context, client kubernetes.Interface, objects metadata.Interface, namespaces coreinformers.NamespaceInformer) (controller, error) {
+func newNamespaceController(
+	ctx context.Context, client kubernetes.Interface, objects metadata.Interface, namespaces coreinformers.NamespaceInformer,
+) (controller, error) {
 	deleter := deletion.NewNamespacedResourcesDeleter(ctx, client.CoreV1().Namespaces(), objects, client.CoreV1(),
 		client.Discovery().ServerPreferredNamespacedResources, corev1.FinalizerKubernetes)
-	queue := loop.New(100*time.Millisecond, deleter.Delete)
+	deletions := queue.New(100*time.Millisecond, deleter.Delete)
 	terminating := func(object any) bool {
 		namespace, ok := object.(*corev1.Namespace)
 		return ok && namespace.DeletionTimestamp != nil
@@ -31,8 +33,8 @@ func newNamespaceController(ctx context.Context, client kubernetes.Interface, ob
 	_, err := namespaces.Informer().AddEventHandler(cache.FilteringResourceEventHandler{
 		FilterFunc: terminating,
 		Handler: cache.ResourceEventHandlerFuncs{AddFunc: func(object any) {
-			queue.AddAfter(object.(*corev1.Namespace).Name, settle)
+			deletions.AddAfter(object.(*corev1.Namespace).Name, settle)
 		}},
 	})
-	return queue, err
+	return deletions, err
 }

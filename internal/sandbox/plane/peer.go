@@ -29,7 +29,7 @@ func servePeer(request wire.Request, ready io.WriteCloser) error {
 	if err != nil {
 		return err
 	}
-	ca, err := os.ReadFile(standInCA)
+	ca, err := os.ReadFile(simulatedCA)
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func connect(conn net.Conn, service url.Values) error {
 	if _, err := fmt.Fprintf(conn, "GET %s?%s HTTP/1.1\r\nHost: plane\r\n\r\n", servicePath, service.Encode()); err != nil {
 		return err
 	}
-	// The buffer takes nothing of the Pod's: in TLS the client speaks first.
+	// The buffered reader cannot swallow bytes from the Pod, because in TLS the client sends first.
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 	if err != nil || response.StatusCode == http.StatusOK {
 		return err
@@ -119,8 +119,13 @@ type lagBody struct {
 
 func (b lagBody) Read(into []byte) (int, error) {
 	n, err := b.ReadCloser.Read(into)
-	for _, missing := os.Stat(b.file); missing == nil; _, missing = os.Stat(b.file) {
+	for b.lagging() {
 		time.Sleep(20 * time.Millisecond)
 	}
 	return n, err
+}
+
+func (b lagBody) lagging() bool {
+	_, err := os.Stat(b.file)
+	return err == nil
 }

@@ -17,12 +17,12 @@ import (
 
 const (
 	servicePath = "/service"
-	standInCA   = "stand-ins.crt"
+	simulatedCA = "simulation.crt"
 )
 
 // servePrivate serves wire.Socket.
 func servePrivate(etcd mvcc.KV, backends outside) error {
-	if err := os.WriteFile(standInCA, backends.CA(), 0o600); err != nil {
+	if err := os.WriteFile(simulatedCA, backends.CA(), 0o600); err != nil {
 		return err
 	}
 	listener, err := net.Listen("unix", wire.Socket)
@@ -75,8 +75,8 @@ func dialService(r *http.Request, backends outside) (net.Conn, error) {
 	return backends.Dial(r.Context(), "tcp", endpoint.Host)
 }
 
-// splice joins a request's connection to a Pod's, until either ends. The failure to
-// dial that goes in the status line, since a stock API server reads no more.
+// splice joins a request's connection to a Pod's, until either ends. If the Pod could
+// not be dialled, the error goes into the status line, which is all that a stock API server reads.
 func splice(w http.ResponseWriter, pod net.Conn, failure error) {
 	if failure == nil {
 		defer func() { _ = pod.Close() }()

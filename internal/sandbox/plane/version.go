@@ -11,7 +11,7 @@ import (
 // Versions lists the Kubernetes versions that the API server can emulate.
 func Versions() []string { return []string{"1.34", "1.35", "1.36", "1.37"} }
 
-// releasedVersion mends /version. Kubernetes sets it with linker flags, and
+// releasedVersion corrects /version. Kubernetes sets it with linker flags, and
 // without them says v0.0.0, which fails every chart's kubeVersion.
 type releasedVersion struct{ compatibility.EffectiveVersion }
 

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Client sets a scene, and watches it, without the code under test. Its
+// Client sets objects up, and watches them, without the code under test. Its
 // methods find the object in the cluster by the kind and name of the one given.
 type Client struct {
 	// Core is for what is not an object, such as logs.
@@ -43,7 +43,8 @@ func NewClient(t testing.TB, config *rest.Config) *Client {
 
 // TryApply applies an object once, server-side and with force.
 func (c *Client) TryApply(object *unstructured.Unstructured) error {
-	return c.objects.Apply(c.t.Context(), client.ApplyConfigurationFromUnstructured(object.DeepCopy()), client.FieldOwner(c.Manager), client.ForceOwnership)
+	desired := client.ApplyConfigurationFromUnstructured(object.DeepCopy())
+	return c.objects.Apply(c.t.Context(), desired, client.FieldOwner(c.Manager), client.ForceOwnership)
 }
 
 // Apply applies the objects in order, each until its kind is served and its webhooks answer.
@@ -105,7 +106,8 @@ func (c *Client) AwaitGone(object *unstructured.Unstructured) {
 	Eventually(c.t, func() error {
 		live, err := c.Get(object)
 		if err == nil {
-			return fmt.Errorf("%s %s still exists; finalizers: %v; status: %v", live.GetKind(), live.GetName(), live.GetFinalizers(), live.Object["status"])
+			return fmt.Errorf("%s %s still exists; finalizers: %v; status: %v",
+				live.GetKind(), live.GetName(), live.GetFinalizers(), live.Object["status"])
 		}
 		return client.IgnoreNotFound(err)
 	})

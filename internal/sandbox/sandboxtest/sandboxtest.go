@@ -11,7 +11,7 @@
 //
 // All tests of a binary share one sandbox. A test that breaks a whole cluster,
 // with an APIService that is down or a CRD whose objects cannot be converted,
-// holds up the deletion of every namespace in it, and should use Fresh.
+// blocks the deletion of every namespace in it, and should use Fresh.
 //
 // DUNNAGE_TEST_KUBERNETES chooses another Kubernetes: a version to emulate, or
 // the absolute path of a kube-apiserver program.
@@ -31,6 +31,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -205,14 +206,11 @@ func Namespace(t testing.TB) string {
 func Eventually(t testing.TB, try func() error) {
 	t.Helper()
 	deadline := time.Now().Add(2 * time.Minute)
-	for delay := 10 * time.Millisecond; ; delay = min(2*delay, 200*time.Millisecond) {
-		err := try()
-		if err == nil {
-			return
-		}
+	delay := wait.Backoff{Duration: 10 * time.Millisecond, Factor: 2, Steps: 5, Cap: 200 * time.Millisecond}.DelayFunc()
+	for err := try(); err != nil; err = try() {
 		if time.Now().After(deadline) {
 			t.Fatal(err)
 		}
-		time.Sleep(delay)
+		time.Sleep(delay())
 	}
 }

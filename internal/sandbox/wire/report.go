@@ -1,6 +1,6 @@
 package wire
 
-// Report says what a sandbox has stood in for since it started. Every list is sorted.
+// Report says what a sandbox has simulated since it started. Every list is sorted.
 type Report struct {
 	// Images were reported as running, with no program behind them.
 	Images []string `json:"images,omitempty"`
@@ -23,11 +23,11 @@ type Webhook struct {
 // Conversion is the conversion webhook of a CRD.
 type Conversion struct {
 	CRD string `json:"crd"`
-	// Objects counts the distinct objects that went through the stand-in.
+	// Objects counts the distinct objects that went through the simulated webhook.
 	Objects int `json:"objects"`
 }
 
-// Warning is something that the sandbox let pass or could not do.
+// Warning is a problem that the sandbox tolerated, or something that it could not do.
 type Warning struct {
 	// Object is a kind and a name, such as "Deployment shop/operator".
 	Object  string `json:"object"`

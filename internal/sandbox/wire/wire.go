@@ -1,5 +1,5 @@
-// Package wire holds what a sandbox's parent process and its plane say to each
-// other. Both are the same binary, so none of it needs a version.
+// Package wire has the messages between a sandbox's parent process and its control
+// plane. Both are the same binary, so none of it needs a version.
 package wire
 
 import sandboxinfo "dunnage.dev/dunnage/internal/sandbox/info"
@@ -14,7 +14,7 @@ const ReportPath = "/dunnage/report"
 // not Kubernetes' API: StoredPath, and connections to Pods for API servers in other processes.
 const Socket = "plane.sock"
 
-// StoredPath gives etcd's values by key, for the keys that hold the parameter "part".
+// StoredPath gives etcd's values by key, for the keys that contain the parameter "part".
 const StoredPath = "/stored"
 
 // LagFile names the file in the private directory that keeps a peer from learning of changes to CRDs.
@@ -37,7 +37,7 @@ type Request struct {
 	KubeVersion string
 	// APIServer, if set, is a kube-apiserver program to run in place of the linked one.
 	APIServer string
-	// Peer, if set, asks for no more than an API server of this name, on the etcd of the plane in Dir.
+	// Peer, if set, asks for only an API server of this name, on the etcd of the plane in Dir.
 	Peer string
 }
 

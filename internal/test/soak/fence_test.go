@@ -17,7 +17,7 @@ import (
 func TestTheLastScanWaitsForAServerThatLacksTheFence(t *testing.T) {
 	sideBySide(t)
 	box := sandboxtest.Start(t, sandbox.Options{})
-	peer, err := box.StartPeer(t.Context(), "lagging")
+	peer, err := sandboxtest.StartPeer(t.Context(), box, "lagging")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -38,7 +38,7 @@ type laggard struct {
 func TestALaggingServerLeavesNoObjectInARemovedVersion(t *testing.T) {
 	sideBySide(t)
 	box := sandboxtest.Start(t, sandbox.Options{})
-	peer, err := box.StartPeer(t.Context(), "lagging")
+	peer, err := sandboxtest.StartPeer(t.Context(), box, "lagging")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -111,7 +111,7 @@ func (s *scene) repair() {
 }
 
 // installThings stores three objects in v1alpha1, with v1 served beside it by both servers.
-func (s *scene) installThings(peer *sandbox.Peer) {
+func (s *scene) installThings(peer *sandboxtest.Peer) {
 	e := s.attempt(stage{run: func(r run) (*plan.Result, error) { return r.apply(r.things(sized, "v1", "v1alpha1")) }}, noFault)
 	s.check(e.err)
 	there := sandboxtest.NewClient(s.T, peer.Config())
@@ -121,7 +121,7 @@ func (s *scene) installThings(peer *sandbox.Peer) {
 }
 
 // keepWriting is a controller that is connected to the server that lags.
-func (s *scene) keepWriting(ctx context.Context, peer *sandbox.Peer) {
+func (s *scene) keepWriting(ctx context.Context, peer *sandboxtest.Peer) {
 	there, err := kube.New(peer.Config())
 	if err != nil {
 		s.Error(err)

@@ -89,12 +89,12 @@ func TestALostLease(t *testing.T) {
 // restartable is an API server that only the runs of a test use.
 type restartable struct {
 	box  *sandbox.Sandbox
-	peer *sandbox.Peer
+	peer *sandboxtest.Peer
 }
 
 func (r *restartable) start(s *scene) {
 	var err error
-	r.peer, err = r.box.StartPeer(s.Context(), "restarted")
+	r.peer, err = sandboxtest.StartPeer(s.Context(), r.box, "restarted")
 	s.check(err)
 	s.upstream.Store(s.upstreamOf(r.peer.Config()))
 }

@@ -21,6 +21,7 @@ import (
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/internal/release/store"
+	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/internal/test/fixture"
 )
 
@@ -62,7 +63,7 @@ func (s *scene) compare(st stage, how string, want state, runs ...ending) {
 
 // stored returns the scene's objects as etcd has them, less those that Kubernetes makes and ends on its own.
 func (s *scene) stored() map[bundle.Ref]object {
-	values, err := s.sandbox.Stored(s.Context(), s.Namespace)
+	values, err := sandboxtest.Stored(s.Context(), s.sandbox, s.Namespace)
 	s.check(err)
 	objects := map[bundle.Ref]object{}
 	for _, value := range values {

@@ -26,9 +26,9 @@ func reapGroup(group int) {
 	}
 }
 
-// killStrays kills this process's children, and those that it inherits from them.
-func killStrays() {
-	// One look may miss a process that is being handed over.
+// killOrphans kills this process's children, and those that it inherits from them.
+func killOrphans() {
+	// One pass may miss a process whose parent is just changing, so stop only after two passes that find none.
 	for quiet, deadline := 0, time.Now().Add(2*time.Second); quiet < 2 && time.Now().Before(deadline); quiet++ {
 		for _, pid := range livingChildren() {
 			_ = syscall.Kill(pid, syscall.SIGKILL)
@@ -45,11 +45,11 @@ func livingChildren() (pids []int) {
 		if err != nil {
 			continue
 		}
-		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat") // It may have ended.
+		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat") // The process may have ended.
 		var state string
 		var parent int
-		// The name, in brackets, may hold anything.
-		if _, err := fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent); err == nil && parent == os.Getpid() && state != "Z" {
+		afterName := stat[bytes.LastIndexByte(stat, ')')+1:] // The name, in brackets, may contain anything.
+		if _, err := fmt.Sscan(string(afterName), &state, &parent); err == nil && parent == os.Getpid() && state != "Z" {
 			pids = append(pids, pid)
 		}
 	}

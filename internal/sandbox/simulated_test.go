@@ -22,7 +22,7 @@ func TestPodRunsAndIsReported(t *testing.T) {
 	s := newScene(t)
 	pod := s.pod("a", `initContainers: [{name: first, image: reported-init}, {name: side, image: a, restartPolicy: Always}], containers: [{name: main, image: reported}]`)
 	s.Await(pod, "{.status.phase} "+condition("Ready", "status"), "Running True")
-	s.awaitLog("a", corev1.PodLogOptions{Container: "main"}, "stands in for image reported")
+	s.awaitLog("a", corev1.PodLogOptions{Container: "main"}, "simulates image reported")
 	s.Delete(pod)
 	if images := s.report().Images; !slices.Contains(images, "reported") || !slices.Contains(images, "reported-init") {
 		t.Errorf("images: %v", images)
@@ -120,7 +120,7 @@ func TestAPIServiceIsAvailableWhileItsPodIsReady(t *testing.T) {
 	s.Delete(api)
 }
 
-// awaitInjection waits until the stand-ins' field manager owns a caBundle of the object.
+// awaitInjection waits until the simulation's field manager owns a caBundle of the object.
 func (s *scene) awaitInjection(object *unstructured.Unstructured) {
 	s.t.Helper()
 	s.awaitText("f:caBundle", func() string {
@@ -132,6 +132,6 @@ func (s *scene) awaitInjection(object *unstructured.Unstructured) {
 		if i := slices.IndexFunc(entries, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == backend.FieldManager }); i >= 0 {
 			return entries[i].FieldsV1.String()
 		}
-		return "no entry of the stand-ins"
+		return "no entry of the simulation"
 	})
 }

@@ -7,4 +7,4 @@ package node
 
 func adoptOrphans() {}
 func reapGroup(int) {}
-func killStrays()   {}
+func killOrphans()  {}

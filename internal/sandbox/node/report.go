@@ -13,8 +13,8 @@ import (
 	"dunnage.dev/dunnage/internal/sandbox/wire"
 )
 
-// ledger remembers, for the whole life of the sandbox, what the node let pass.
-type ledger struct {
+// notes remembers, for the whole life of the sandbox, what the node simulated or tolerated.
+type notes struct {
 	mu       sync.Mutex
 	images   sets.Set[string]
 	seen     sets.Set[source]
@@ -27,45 +27,45 @@ type need struct {
 	source   source
 }
 
-func newLedger() *ledger {
-	return &ledger{images: sets.New[string](), seen: sets.New[source](), needs: sets.New[need](), warnings: sets.New[wire.Warning]()}
+func newNotes() *notes {
+	return &notes{images: sets.New[string](), seen: sets.New[source](), needs: sets.New[need](), warnings: sets.New[wire.Warning]()}
 }
 
-func (l *ledger) admit(p *pod) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (noted *notes) admit(p *pod) {
+	noted.mu.Lock()
+	defer noted.mu.Unlock()
 	for _, c := range p.containers {
 		if c.command == nil {
-			l.images.Insert(c.spec.Image)
+			noted.images.Insert(c.spec.Image)
 		}
 	}
 	for source, required := range p.sources {
 		if required {
-			l.needs.Insert(need{workload(p.object), source})
+			noted.needs.Insert(need{workload(p.object), source})
 		}
 	}
 }
 
-func (l *ledger) existed(s source) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.seen.Insert(s)
+func (noted *notes) existed(s source) {
+	noted.mu.Lock()
+	defer noted.mu.Unlock()
+	noted.seen.Insert(s)
 }
 
-func (l *ledger) warn(pod *corev1.Pod, message string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.warnings.Insert(wire.Warning{Object: workload(pod), Message: message})
+func (noted *notes) warn(pod *corev1.Pod, message string) {
+	noted.mu.Lock()
+	defer noted.mu.Unlock()
+	noted.warnings.Insert(wire.Warning{Object: workload(pod), Message: message})
 }
 
-// Report returns the images that were stood in for, and the warnings in no order.
+// Report returns the images that were simulated, and the warnings in no order.
 func (n *Node) Report() wire.Report {
-	l := n.ledger
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	report := wire.Report{Images: sets.List(l.images), Warnings: l.warnings.UnsortedList()}
-	for need := range l.needs {
-		if !l.seen.Has(need.source) {
+	noted := n.notes
+	noted.mu.Lock()
+	defer noted.mu.Unlock()
+	report := wire.Report{Images: sets.List(noted.images), Warnings: noted.warnings.UnsortedList()}
+	for need := range noted.needs {
+		if !noted.seen.Has(need.source) {
 			report.Warnings = append(report.Warnings, wire.Warning{
 				Object:  need.workload,
 				Message: fmt.Sprintf("needs %s %s, which nothing created; on a real node its Pod would wait", need.source.kind, need.source.name),

@@ -1,5 +1,5 @@
-// Package loop is the work queue behind the sandbox's own small controllers.
-package loop
+// Package queue is the work queue behind the sandbox's own small controllers.
+package queue
 
 import (
 	"context"
@@ -11,44 +11,44 @@ import (
 
 const longestDelay = 3 * time.Second
 
-// Loop calls a function for each key that is added, until it succeeds.
-type Loop struct {
+// Queue calls a function for each key that is added, until it succeeds.
+type Queue struct {
 	workqueue.TypedRateLimitingInterface[string]
 	sync func(ctx context.Context, key string) error
 }
 
-// New returns a Loop whose first retry comes after delay.
-func New(delay time.Duration, sync func(ctx context.Context, key string) error) *Loop {
+// New returns a Queue whose first retry comes after delay.
+func New(delay time.Duration, sync func(ctx context.Context, key string) error) *Queue {
 	limiter := workqueue.NewTypedItemExponentialFailureRateLimiter[string](delay, longestDelay)
-	return &Loop{workqueue.NewTypedRateLimitingQueue(limiter), sync}
+	return &Queue{workqueue.NewTypedRateLimitingQueue(limiter), sync}
 }
 
 // Watch adds the key of every object that the informer sees change.
-func (l *Loop) Watch(informer cache.SharedInformer) error {
-	return OnChange(informer, func(name cache.ObjectName) { l.Add(name.String()) })
+func (q *Queue) Watch(informer cache.SharedInformer) error {
+	return OnChange(informer, func(name cache.ObjectName) { q.Add(name.String()) })
 }
 
-// Run works until the context ends.
-func (l *Loop) Run(ctx context.Context, workers int) {
+// Run processes keys until the context ends.
+func (q *Queue) Run(ctx context.Context, workers int) {
 	for range workers {
-		go l.work(ctx)
+		go q.work(ctx)
 	}
 	<-ctx.Done()
-	l.ShutDown()
+	q.ShutDown()
 }
 
-func (l *Loop) work(ctx context.Context) {
+func (q *Queue) work(ctx context.Context) {
 	for {
-		key, closed := l.Get()
+		key, closed := q.Get()
 		if closed {
 			return
 		}
-		if l.sync(ctx, key) == nil {
-			l.Forget(key)
+		if q.sync(ctx, key) == nil {
+			q.Forget(key)
 		} else {
-			l.AddRateLimited(key)
+			q.AddRateLimited(key)
 		}
-		l.Done(key)
+		q.Done(key)
 	}
 }
 

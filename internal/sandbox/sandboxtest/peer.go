@@ -1,4 +1,4 @@
-package sandbox
+package sandboxtest
 
 import (
 	"context"
@@ -14,34 +14,38 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"dunnage.dev/dunnage/internal/sandbox"
 	"dunnage.dev/dunnage/internal/sandbox/wire"
 )
 
 // Peer is one more API server on a sandbox's etcd, in a process of its own. It
 // takes the same credentials and reaches the same Pods. No controller uses it.
-type Peer struct{ process *Sandbox }
+type Peer struct{ process, first *sandbox.Sandbox }
 
 // StartPeer starts a peer, which ends with the sandbox at the latest. To
 // restart one, stop it and start another of its name; that gets a new port.
-func (s *Sandbox) StartPeer(ctx context.Context, name string) (*Peer, error) {
-	request := wire.Request{Dir: s.request.Dir, KubeVersion: s.request.KubeVersion, Peer: name}
-	process, err := launch(ctx, request, nil, func() {})
+func StartPeer(ctx context.Context, s *sandbox.Sandbox, name string) (*Peer, error) {
+	request := wire.Request{Dir: s.Request().Dir, KubeVersion: s.Request().KubeVersion, Peer: name}
+	process, err := sandbox.Launch(ctx, request, nil, func() {})
 	if err != nil {
 		return nil, fmt.Errorf("start the API server %s: %w", name, err)
 	}
-	process.ready.CA, process.ready.Token = s.ready.CA, s.ready.Token
 	go func() {
 		select {
-		case <-s.done:
+		case <-s.Done():
 			process.Stop()
-		case <-process.done:
+		case <-process.Done():
 		}
 	}()
-	return &Peer{process}, nil
+	return &Peer{process: process, first: s}, nil
 }
 
 // Config returns an administrator's configuration for this server.
-func (p *Peer) Config() *rest.Config { return p.process.Config() }
+func (p *Peer) Config() *rest.Config {
+	config := p.first.Config()
+	config.Host = p.process.Config().Host
+	return config
+}
 
 // Stop ends the server as a crash would: no request is finished, and its Lease stays.
 func (p *Peer) Stop() { p.process.Stop() }
@@ -58,13 +62,13 @@ func (p *Peer) CatchUp() error {
 }
 
 func (p *Peer) lagFile() string {
-	return filepath.Join(p.process.request.Dir, wire.LagFile(p.process.request.Peer))
+	return filepath.Join(p.process.Request().Dir, wire.LagFile(p.process.Request().Peer))
 }
 
-// Stored returns the values in etcd whose keys hold part, by key.
-func (s *Sandbox) Stored(ctx context.Context, part string) (map[string][]byte, error) {
+// Stored returns the values in etcd whose keys contain part, by key.
+func Stored(ctx context.Context, s *sandbox.Sandbox, part string) (map[string][]byte, error) {
 	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return (&net.Dialer{}).DialContext(ctx, "unix", filepath.Join(s.request.Dir, wire.Socket))
+		return (&net.Dialer{}).DialContext(ctx, "unix", filepath.Join(s.Request().Dir, wire.Socket))
 	}}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://plane"+wire.StoredPath+"?part="+url.QueryEscape(part), nil)
 	if err != nil {

@@ -52,12 +52,16 @@ func (i Info) Index(image string) int {
 	repository, tag, digest := split(image)
 	best := -1
 	for n, entry := range i.Run {
-		r, t, d := split(entry)
-		switch {
-		case r != repository, t != "" && t != tag, d != "" && d != digest:
-		case t != "" || d != "":
+		entryRepository, entryTag, entryDigest := split(entry)
+		otherTag := entryTag != "" && entryTag != tag
+		otherDigest := entryDigest != "" && entryDigest != digest
+		if entryRepository != repository || otherTag || otherDigest {
+			continue
+		}
+		if entryTag != "" || entryDigest != "" {
 			return n
-		case best < 0:
+		}
+		if best < 0 {
 			best = n
 		}
 	}
