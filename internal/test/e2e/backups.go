@@ -8,6 +8,7 @@ import (
 	"dunnage.dev/dunnage/internal/kube"
 )
 
+// OpenBackupAt opens the backup at "namespace/name".
 func (s *Scene) OpenBackupAt(location string) *backup.Backup {
 	namespace, name, _ := strings.Cut(location, "/")
 	b, err := backup.Open(s.Context(), s.AsAdministrator(), namespace, name)
@@ -57,7 +58,8 @@ func (s *Scene) BackedUp(o Object) *backup.Backup {
 	kinds, err := c.Catalog(s.Context())
 	s.Check(err)
 	ref := bundle.Object{Unstructured: o}.Ref()
-	request := backup.Request{Release: s.Release, Kinds: []backup.Kind{{Resource: kinds.Kinds[ref.GroupKind()].Resource(), Objects: []bundle.Ref{ref}}}}
+	kind := backup.Kind{Resource: kinds.Kinds[ref.GroupKind()].Resource(), Objects: []bundle.Ref{ref}}
+	request := backup.Request{Release: s.Release, Kinds: []backup.Kind{kind}}
 	info, err := backup.Create(s.Context(), c, backup.Target{Namespace: s.Namespace}, request)
 	s.Check(err)
 	return s.OpenBackupAt(info.Location())

@@ -30,13 +30,14 @@ func (s *Scene) HelmInstall(all ...Object) Object {
 	return s.HelmRecord(1, "deployed", all...)
 }
 
+// AsAdministrator returns a connection whose requests the scene does not see.
 func (s *Scene) AsAdministrator() *kube.Cluster {
 	c, err := kube.New(s.Config)
 	s.Check(err)
 	return c
 }
 
-// Theirs creates a Widget as a user would, and waits until the operator holds it.
+// Theirs creates a Widget as a user would, and waits until the operator has reconciled it and added its finalizer.
 func (s *Scene) Theirs(name, version string, size int) Object {
 	s.Helper()
 	widget := s.Widget(name, version, size)
@@ -45,10 +46,13 @@ func (s *Scene) Theirs(name, version string, size int) Object {
 	return widget
 }
 
+// Scale sets a Deployment's replicas as an autoscaler would.
 func (s *Scene) Scale(name string, replicas int32) {
 	s.Helper()
-	scale := &autoscalingv1.Scale{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: s.Namespace}, Spec: autoscalingv1.ScaleSpec{Replicas: replicas}}
-	_, err := s.Kube.Core.AppsV1().Deployments(s.Namespace).UpdateScale(s.Context(), name, scale, metav1.UpdateOptions{FieldManager: "autoscaler"})
+	scale := &autoscalingv1.Scale{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: s.Namespace}}
+	scale.Spec.Replicas = replicas
+	options := metav1.UpdateOptions{FieldManager: "autoscaler"}
+	_, err := s.Kube.Core.AppsV1().Deployments(s.Namespace).UpdateScale(s.Context(), name, scale, options)
 	s.Check(err)
 }
 
@@ -56,11 +60,13 @@ func (s *Scene) Scale(name string, replicas int32) {
 func (s *Scene) Deny(resource, operation string, probe Object) {
 	s.Helper()
 	sandboxtest.Since(s.T, "1.30")
-	s.Kube.Apply(s.YAML(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: $NS}, spec: {
+	s.Kube.Apply(s.YAML(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy,
+  metadata: {name: $NS}, spec: {
   matchConstraints: {resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], resources: [%s], operations: [%s], scope: Namespaced}]},
   validations: [{expression: "request.namespace != '$NS'", message: frozen}]}}
 ---
-{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: $NS}, spec: {policyName: $NS, validationActions: [Deny]}}`, resource, operation))...)
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: $NS},
+  spec: {policyName: $NS, validationActions: [Deny]}}`, resource, operation))...)
 	sandboxtest.Eventually(s.T, func() error {
 		if err := s.Kube.TryApply(probe); err == nil || !strings.Contains(err.Error(), "frozen") {
 			return fmt.Errorf("the policy is not in force: %w", err)
@@ -97,9 +103,10 @@ func (s *Scene) AwaitKind(kind string) {
 	})
 }
 
+// ListsClaims is an RBAC rule that allows listing PVCs.
 const ListsClaims = `{apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}`
 
-// Limit has the runs that follow act as a user who may change the scene's CRD and instances, and has these rules too.
+// Limit has the runs that follow act as a user who may change the scene's CRD and custom resources, and has these rules too.
 func (s *Scene) Limit(rules string) {
 	s.Kube.Apply(s.YAML(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS}, rules: [
   {apiGroups: [$GROUP, coordination.k8s.io], resources: ["*"], verbs: ["*"]}, {apiGroups: [""], resources: [secrets], verbs: ["*"]},
@@ -121,6 +128,7 @@ func (s *Scene) ExpireLease() {
 
 // Edit changes a ConfigMap as a person or a controller would.
 func (s *Scene) Edit(name, patch string) {
-	_, err := s.Kube.Core.CoreV1().ConfigMaps(s.Namespace).Patch(s.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: "someone"})
+	options := metav1.PatchOptions{FieldManager: "someone"}
+	_, err := s.Kube.Core.CoreV1().ConfigMaps(s.Namespace).Patch(s.Context(), name, types.MergePatchType, []byte(patch), options)
 	s.Check(err)
 }

@@ -29,6 +29,7 @@ type Ending struct {
 	Writes []string
 }
 
+// AllFindings returns the plan's findings and the run's.
 func (e Ending) AllFindings() plan.Findings {
 	if e.Plan == nil {
 		return e.Findings
@@ -52,10 +53,13 @@ func (e Ending) String() string {
 // Is checks the outcome, and that it agrees with the error and with what was written.
 func (e Ending) Is(want plan.Outcome) Ending {
 	e.Scene.Helper()
-	if e.Outcome != want || (e.Err == nil) != (want == plan.Done || want == plan.Unchanged || want == plan.Planned) {
+	succeeds := want == plan.Done || want == plan.Unchanged || want == plan.Planned
+	if e.Outcome != want || (e.Err == nil) != succeeds {
 		e.Scene.Fatalf("want outcome %q, got %s", want, e)
 	}
-	if (want == plan.Unchanged || want == plan.Planned || want == plan.Refused && e.Plan != nil && e.Plan.Findings.Refused()) && len(e.Writes) > 0 {
+	refusedByPlan := want == plan.Refused && e.Plan != nil && e.Plan.Findings.Refused()
+	writesNothing := want == plan.Unchanged || want == plan.Planned || refusedByPlan
+	if writesNothing && len(e.Writes) > 0 {
 		e.Scene.Fatalf("outcome %q, but it wrote: %v", want, e.Writes)
 	}
 	return e
@@ -66,7 +70,8 @@ func (e Ending) Finds(severity plan.Severity, code plan.Code, texts ...string) E
 	e.Scene.Helper()
 	for _, f := range e.AllFindings() {
 		whole := fmt.Sprintf("%+v", f)
-		if f.Severity == severity && f.Code == code && !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(whole, text) }) {
+		missing := func(text string) bool { return !strings.Contains(whole, text) }
+		if f.Severity == severity && f.Code == code && !slices.ContainsFunc(texts, missing) {
 			return e
 		}
 	}
@@ -74,6 +79,7 @@ func (e Ending) Finds(severity plan.Severity, code plan.Code, texts ...string) E
 	return e
 }
 
+// Step returns the plan's first step with this action on this kind.
 func (e Ending) Step(action plan.Action, kind string) plan.Step {
 	e.Scene.Helper()
 	i := slices.IndexFunc(e.Plan.Steps, func(step plan.Step) bool { return step.Action == action && step.Ref.Kind == kind })

@@ -14,7 +14,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// Unmarked checks that no label, annotation or field owner of the objects is Dunnage's.
+// Unmarked checks that no label, annotation or field manager of the objects is Dunnage's.
 func (s *Scene) Unmarked(all ...Object) {
 	s.Helper()
 	for _, o := range all {
@@ -31,6 +31,7 @@ func (s *Scene) Unmarked(all ...Object) {
 	}
 }
 
+// WantCleanedUp checks whether the operator has run the clean-up of a custom resource.
 func (s *Scene) WantCleanedUp(name string, want bool) {
 	s.Helper()
 	if got := s.CleanedUp(s.Context(), s.Config, name); got != want {
@@ -38,12 +39,14 @@ func (s *Scene) WantCleanedUp(name string, want bool) {
 	}
 }
 
+// JSONPath templates for Has.
 const (
 	Image          = "{.spec.template.spec.containers[0].image}"
 	StoredVersions = "{.status.storedVersions}"
 	SpecProperties = "{.spec.versions[0].schema.openAPIV3Schema.properties.spec.properties}"
 )
 
+// Live reads an object, and fails the test if it does not exist.
 func (s *Scene) Live(o Object) Object {
 	s.Helper()
 	var live Object
@@ -59,6 +62,7 @@ func (s *Scene) Live(o Object) Object {
 	return live
 }
 
+// UID returns the UID of the live object.
 func (s *Scene) UID(o Object) types.UID {
 	s.Helper()
 	return s.Live(o).GetUID()
@@ -70,11 +74,13 @@ func (s *Scene) Has(o Object, template, want string) {
 	path := jsonpath.New("").AllowMissingKeys(true)
 	s.Check(path.Parse(template))
 	var got strings.Builder
-	if s.Check(path.Execute(&got, s.Live(o).Object)); got.String() != want {
+	s.Check(path.Execute(&got, s.Live(o).Object))
+	if got.String() != want {
 		s.Fatalf("%s %s: %s is %q, want %q", o.GetKind(), o.GetName(), template, &got, want)
 	}
 }
 
+// Exists checks that the objects exist and are not being deleted.
 func (s *Scene) Exists(all ...Object) {
 	s.Helper()
 	for _, o := range all {
@@ -82,6 +88,7 @@ func (s *Scene) Exists(all ...Object) {
 	}
 }
 
+// Gone checks that the objects do not exist.
 func (s *Scene) Gone(all ...Object) {
 	s.Helper()
 	for _, o := range all {
@@ -91,6 +98,7 @@ func (s *Scene) Gone(all ...Object) {
 	}
 }
 
+// States returns the state of each revision of the release.
 func (s *Scene) States() (states []plan.RevisionState) {
 	s.Helper()
 	history, err := s.Client.History(s.Context(), s.Release)
@@ -101,6 +109,7 @@ func (s *Scene) States() (states []plan.RevisionState) {
 	return states
 }
 
+// WantStates checks the state of each revision of the release.
 func (s *Scene) WantStates(want ...plan.RevisionState) {
 	s.Helper()
 	if got := s.States(); !slices.Equal(got, want) {

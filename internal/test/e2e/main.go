@@ -28,21 +28,21 @@ func Main(m *testing.M) {
 }
 
 // deleteCRDs keeps the shared sandbox small: every run that deletes something lists all of its kinds.
-// It leaves a CRD that could not finish going, since a few of those occupy all of the server's workers for deleted CRDs.
+// It leaves a CRD whose deletion could not finish, since a few of those occupy all of the server's workers for deleted CRDs.
 func (s *Scene) deleteCRDs() {
 	ctx, c := context.WithoutCancel(s.Context()), s.AsAdministrator()
 	_ = c.ListMetadata(ctx, kube.Selection{Resource: meta.CRDs()}, func(listed *metav1.PartialObjectMetadata) error {
 		if !strings.HasSuffix(listed.Name, "."+s.Group) {
 			return nil
 		}
-		if crd, err := c.CRD(ctx, listed.Name); err == nil && goesAtOnce(ctx, c, crd) {
-			_ = c.CRDs.Delete(ctx, crd.Name, metav1.DeleteOptions{}) // One that stays only slows the other tests down.
+		if crd, err := c.CRD(ctx, listed.Name); err == nil && deletesAtOnce(ctx, c, crd) {
+			_ = c.CRDs.Delete(ctx, crd.Name, metav1.DeleteOptions{}) // A CRD that stays only slows the other tests down.
 		}
 		return nil
 	})
 }
 
-func goesAtOnce(ctx context.Context, c *kube.Cluster, crd *meta.CRD) bool {
+func deletesAtOnce(ctx context.Context, c *kube.Cluster, crd *meta.CRD) bool {
 	if meta.Converter(crd) != nil {
 		return false
 	}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
+// WritesCRD reports whether a line of Writes is a write to a CRD.
 func WritesCRD(request string) bool { return strings.Contains(request, "/customresourcedefinitions/") }
 
 // Spy wraps a transport, so that the scene notes its requests and OnRequest sees them.
@@ -40,11 +42,13 @@ func (t spy) RoundTrip(r *http.Request) (*http.Response, error) {
 	return t.next.RoundTrip(r)
 }
 
+// IsWrite reports whether a request changes the cluster.
 func IsWrite(r *http.Request) bool {
 	asksOnly := strings.Contains(r.URL.Path, "authorization.k8s.io/v1/self") || strings.Contains(r.URL.Path, "/services/https:")
 	return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && !asksOnly
 }
 
+// OnRequest has intercept see each of the client's requests first. An error fails the request, and nil removes the function.
 func (s *Scene) OnRequest(intercept func(*http.Request) error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -60,28 +64,31 @@ func (s *Scene) Drain() []string {
 	return requests
 }
 
+// Writes is Drain without the reads.
 func (s *Scene) Writes() []string {
 	return slices.DeleteFunc(s.Drain(), func(line string) bool { return strings.HasPrefix(line, "read ") })
 }
 
-// standBefore answers a request in the server's place, unless it returns a nil body.
-type standBefore struct {
+// answering answers a request in the server's place, unless it returns a nil body.
+type answering struct {
 	answer func(*http.Request) (status int, body any)
 	next   http.RoundTripper
 }
 
-func (t standBefore) RoundTrip(r *http.Request) (*http.Response, error) {
+func (t answering) RoundTrip(r *http.Request) (*http.Response, error) {
 	status, body := t.answer(r)
 	if body == nil {
 		return t.next.RoundTrip(r)
 	}
 	data, err := json.Marshal(body)
-	return &http.Response{StatusCode: status, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(string(data))), Request: r}, err
+	header := http.Header{"Content-Type": {"application/json"}}
+	return &http.Response{StatusCode: status, Header: header, Body: io.NopCloser(bytes.NewReader(data)), Request: r}, err
 }
 
+// Answer lets a function answer requests in the server's place. A nil body passes the request on.
 func (s *Scene) Answer(answer func(*http.Request) (int, any)) {
 	config := rest.CopyConfig(s.Config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return standBefore{answer, next} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return answering{answer, next} })
 	s.Connect(config)
 }
 

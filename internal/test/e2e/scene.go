@@ -18,7 +18,9 @@ import (
 )
 
 type (
-	Object  = *unstructured.Unstructured
+	// Object is any Kubernetes object.
+	Object = *unstructured.Unstructured
+	// Objects is a list of them.
 	Objects = []Object
 )
 
@@ -41,6 +43,7 @@ type Scene struct {
 	intercept func(*http.Request) error
 }
 
+// NewScene returns a scene in the sandbox that the package shares. The test runs in parallel with others.
 func NewScene(t *testing.T) *Scene {
 	t.Parallel()
 	s := SceneIn(t, sandboxtest.Config(t), sandboxtest.Namespace(t))
@@ -54,6 +57,7 @@ func NewIsolatedScene(t *testing.T) *Scene {
 	return SceneIn(t, sandboxtest.Fresh(t), "own")
 }
 
+// SceneIn returns a scene in a given cluster and namespace.
 func SceneIn(t *testing.T, config *rest.Config, namespace string) *Scene {
 	s := &Scene{T: t, Fixture: fixture.New(namespace+".example.com", namespace), Config: config, Kube: sandboxtest.NewClient(t, config),
 		Release: plan.Release{Namespace: namespace, Name: "app"}, Options: dunnage.Options{Timeout: 90 * time.Second}}
@@ -62,6 +66,7 @@ func SceneIn(t *testing.T, config *rest.Config, namespace string) *Scene {
 	return s
 }
 
+// Connect has the runs that follow use this configuration.
 func (s *Scene) Connect(config *rest.Config) {
 	config = rest.CopyConfig(config)
 	config.Wrap(s.Spy)
@@ -77,6 +82,7 @@ func (s *Scene) Sibling(name string) *Scene {
 	return other
 }
 
+// Check fails the test on an error.
 func (s *Scene) Check(err error) {
 	s.Helper()
 	if err != nil {
