@@ -1,9 +1,9 @@
 // Package headroom puts off the first garbage collection of a program that imports it.
 //
-// The packages of the control plane allocate over 10 MB as they initialise, and
-// collecting that is a large part of a short run. Only a variable's initialiser
-// runs early enough to prevent it: Go takes packages in the order of their
-// paths, each as soon as its imports are done.
+// The packages of the control plane allocate over 10 MB as they initialise. Collecting that takes a fifth of the CPU time
+// of a short command: docs/performance.md has the measurement. By the time main runs it is too late, so this package has
+// the project's only init. Go initialises packages in the order of their paths, each as soon as its imports are done, and
+// this one imports so little that it comes before Kubernetes'.
 package headroom
 
 import (
@@ -15,14 +15,14 @@ import (
 // percent gives a first collection at 32 MB, where Go's default gives one at 4.
 const percent = 800
 
-var _ = putOff()
+//nolint:gochecknoinits // It must run before the other packages initialise.
+func init() { putOff() }
 
-func putOff() bool {
+func putOff() {
 	if os.Getenv("GOGC") != "" {
-		return false
+		return
 	}
 	usual := debug.SetGCPercent(percent)
-	// The first collection finds this object unreachable.
+	// The first collection finds this object unreachable, and so restores the setting.
 	runtime.AddCleanup(new(*int), func(usual int) { debug.SetGCPercent(usual) }, usual)
-	return true
 }
