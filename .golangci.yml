@@ -21,81 +21,191 @@ linters:
         - name: error-return
         - name: var-naming
     depguard:
-      # Imports point one way: data, decisions, the cluster, the library, front ends.
+      # The layers, from the bottom up. Each rule denies the whole module, and then allows only its own layer and layers below.
+      # depguard sees only direct imports, but what a layer may import can itself import nothing higher. So the rules hold for
+      # indirect imports too. Keep it so: never allow one package of a higher layer. No layer may import a new folder until it
+      # is placed here. No entry may be a prefix of another in its list, because depguard looks only at the nearest.
       rules:
         data:
-          files: ["**/bundle/*.go", "**/plan/*.go", "!$test"]
+          list-mode: lax
+          files: ["${config-path}/{api,bundle,plan}/**", "**/internal/sandbox/info/**", "!$test"]
+          allow: [
+            dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/plan]
           deny:
-            - {pkg: dunnage.dev/dunnage/internal, desc: the public data types rest on nothing internal}
-            - {pkg: k8s.io/client-go, desc: the public data types have no client}
+            - {pkg: dunnage.dev/dunnage, desc: "data types import nothing internal"}
+            - {pkg: k8s.io/client-go, desc: data types have no client}
         pure:
-          files: ["**/internal/{planner,graph,topology,fields,crdcheck,meta,catalog,health,work,record,permit,tally,bundlememo,engine/impact,release/inputs,object/redact}/*.go", "!$test"]
+          list-mode: lax
+          files: ["**/internal/{object,finding}/**", "**/internal/crd/{fence,schema}/**",
+            "**/internal/release/{inputs,record}/**", "**/internal/engine/{impact,model,planner,work}/**", "!$test"]
+          allow: [
+            dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/internal/crd/fence,
+            dunnage.dev/dunnage/internal/crd/schema, dunnage.dev/dunnage/internal/engine/impact,
+            dunnage.dev/dunnage/internal/engine/model, dunnage.dev/dunnage/internal/engine/planner,
+            dunnage.dev/dunnage/internal/engine/work, dunnage.dev/dunnage/internal/finding/, dunnage.dev/dunnage/internal/object/,
+            dunnage.dev/dunnage/internal/release/inputs, dunnage.dev/dunnage/internal/release/record, dunnage.dev/dunnage/plan,
+            k8s.io/client-go/kubernetes/scheme,
+            k8s.io/client-go/util/cert]
           deny:
-            - {pkg: os$, desc: decisions are pure}
-            - {pkg: net/http, desc: decisions are pure}
-            - {pkg: k8s.io/client-go/rest, desc: decisions are pure}
-            - {pkg: k8s.io/client-go/dynamic, desc: decisions are pure}
-            - {pkg: dunnage.dev/dunnage/internal/kube, desc: decisions are pure}
-            - {pkg: dunnage.dev/dunnage/internal/release/store, desc: decisions are pure}
-            - {pkg: dunnage.dev/dunnage/internal/engine/observe, desc: decisions are pure}
-            - {pkg: dunnage.dev/dunnage/internal/engine/rollout, desc: decisions are pure}
-        loaders:
-          files: ["!**/source/**", "!**/internal/build/image/**", "!**/internal/command/split/**", "!$test"]
+            - {pkg: dunnage.dev/dunnage, desc: "decisions do no I/O, and import only each other"}
+            - {pkg: k8s.io/client-go, desc: decisions do no I/O}
+            - {pkg: net/http, desc: decisions do no I/O}
+            - {pkg: os$, desc: decisions do no I/O}
+            - {pkg: os/exec, desc: decisions do no I/O}
+        fileio:
+          files: ["**/internal/fileio/**", "!$test"]
           deny:
-            - {pkg: helm.sh/helm, desc: only the loaders know Helm}
-            - {pkg: sigs.k8s.io/kustomize, desc: only the loaders know kustomize}
-            - {pkg: github.com/go-git, desc: only the loaders know git}
-            - {pkg: github.com/google/go-containerregistry, desc: only the loaders know registries}
+            - {pkg: dunnage.dev/dunnage, desc: it is plumbing for every layer that does I/O}
+        kube:
+          list-mode: lax
+          files: ["**/internal/kube/**", "!$test"]
+          allow: [
+            dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/internal/finding/,
+            dunnage.dev/dunnage/internal/kube, dunnage.dev/dunnage/internal/object/, dunnage.dev/dunnage/plan]
+          deny:
+            - {pkg: dunnage.dev/dunnage, desc: "requests know nothing of releases or plans"}
+        release-backup-crd:
+          list-mode: lax
+          files: ["**/internal/{release,backup,crd}/**", "!**/kindtest/**", "!$test"]
+          allow: [
+            dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/internal/backup,
+            dunnage.dev/dunnage/internal/crd/, dunnage.dev/dunnage/internal/engine/impact, dunnage.dev/dunnage/internal/engine/model,
+            dunnage.dev/dunnage/internal/engine/planner, dunnage.dev/dunnage/internal/engine/work, dunnage.dev/dunnage/internal/fileio,
+            dunnage.dev/dunnage/internal/finding/, dunnage.dev/dunnage/internal/kube, dunnage.dev/dunnage/internal/object/,
+            dunnage.dev/dunnage/internal/release/, dunnage.dev/dunnage/plan]
+          deny:
+            - {pkg: dunnage.dev/dunnage, desc: "release, backup and crd are below the engine"}
         engine:
-          files: ["**/internal/{engine,rollout,preflight,observe,scan,migrate,engine/gate,engine/exemption,crd/*,backup,store,blob,lock,cluster}/*.go", "!$test"]
+          list-mode: lax
+          files: ["**/internal/engine/**", "!$test"]
+          allow: [
+            dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/internal/backup,
+            dunnage.dev/dunnage/internal/crd/, dunnage.dev/dunnage/internal/engine, dunnage.dev/dunnage/internal/fileio,
+            dunnage.dev/dunnage/internal/finding/, dunnage.dev/dunnage/internal/kube, dunnage.dev/dunnage/internal/object/,
+            dunnage.dev/dunnage/internal/release/, dunnage.dev/dunnage/internal/sandbox/info, dunnage.dev/dunnage/plan]
           deny:
-            - {pkg: dunnage.dev/dunnage$, desc: the engine is below the library}
-            - {pkg: dunnage.dev/dunnage/source, desc: the engine takes a bundle and loads none}
-            - {pkg: dunnage.dev/dunnage/internal/source, desc: the engine takes a bundle and loads none}
-            - {pkg: dunnage.dev/dunnage/internal/sandbox, desc: the library builds without the sandbox}
-            - {pkg: dunnage.dev/dunnage/internal/cli/report, desc: the library never prints}
-        front-ends:
-          files: ["!**/cmd/**", "!**/internal/cli/**", "!$test"]
+            - {pkg: dunnage.dev/dunnage, desc: "the engine takes a bundle and loads none, never prints, and links no sandbox"}
+        # The commands apis and restore are methods of Client, so their packages are part of the library.
+        library:
+          list-mode: lax
+          files: ["${config-path}/*.go", "**/internal/command/{apis,restore}/**", "!$test"]
+          allow: [
+            dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/internal/backup,
+            dunnage.dev/dunnage/internal/command/apis, dunnage.dev/dunnage/internal/command/restore, dunnage.dev/dunnage/internal/crd/, dunnage.dev/dunnage/internal/engine,
+            dunnage.dev/dunnage/internal/fileio, dunnage.dev/dunnage/internal/finding/, dunnage.dev/dunnage/internal/kube,
+            dunnage.dev/dunnage/internal/object/, dunnage.dev/dunnage/internal/release/, dunnage.dev/dunnage/internal/sandbox/info,
+            dunnage.dev/dunnage/plan]
           deny:
-            - {pkg: dunnage.dev/dunnage/internal/cli, desc: nothing rests on a front end}
-            - {pkg: github.com/spf13/cobra, desc: only the command line has flags}
+            - {pkg: dunnage.dev/dunnage, desc: "the library loads no source, never prints, and links no sandbox"}
+        # Package publish loads a source as a program would, so it counts as a command.
+        source:
+          list-mode: lax
+          files: ["${config-path}/source/**", "**/internal/source/**", "!**/internal/source/publish/**", "!$test"]
+          allow: [
+            dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/internal/fileio,
+            dunnage.dev/dunnage/internal/finding/, dunnage.dev/dunnage/internal/kube, dunnage.dev/dunnage/internal/object/,
+            dunnage.dev/dunnage/internal/release/, dunnage.dev/dunnage/internal/source/, dunnage.dev/dunnage/plan]
+          deny:
+            - {pkg: dunnage.dev/dunnage, desc: "the loaders make a bundle, and apply none"}
+        command:
+          list-mode: lax
+          files: ["**/internal/command/**", "**/internal/source/publish/**", "!$test"]
+          allow: [
+            dunnage.dev/dunnage$, dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/internal/backup,
+            dunnage.dev/dunnage/internal/command/, dunnage.dev/dunnage/internal/crd/, dunnage.dev/dunnage/internal/engine,
+            dunnage.dev/dunnage/internal/fileio, dunnage.dev/dunnage/internal/finding/, dunnage.dev/dunnage/internal/kube,
+            dunnage.dev/dunnage/internal/object/, dunnage.dev/dunnage/internal/release/, dunnage.dev/dunnage/internal/sandbox,
+            dunnage.dev/dunnage/internal/source/, dunnage.dev/dunnage/plan, dunnage.dev/dunnage/source]
+          deny:
+            - {pkg: dunnage.dev/dunnage, desc: "a command returns a value, which a front end words"}
+        # It has no public loader, which reads local files: a tenant's sources go through origin. Its image has no sandbox.
         controller:
+          list-mode: lax
+          files: ["**/internal/controller/**", "!$test"]
+          allow: [
+            dunnage.dev/dunnage$, dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/internal/backup,
+            dunnage.dev/dunnage/internal/command/apis, dunnage.dev/dunnage/internal/controller, dunnage.dev/dunnage/internal/crd/,
+            dunnage.dev/dunnage/internal/engine, dunnage.dev/dunnage/internal/fileio, dunnage.dev/dunnage/internal/finding/,
+            dunnage.dev/dunnage/internal/kube, dunnage.dev/dunnage/internal/object/, dunnage.dev/dunnage/internal/release/,
+            dunnage.dev/dunnage/internal/source/, dunnage.dev/dunnage/plan]
+          deny:
+            - {pkg: dunnage.dev/dunnage, desc: "the controller imports no other front end, no public loader and no sandbox"}
+        # This rule and the next two also forbid direct imports of lower layers, which are still reached indirectly.
+        controller-logic:
           files: ["**/internal/controller/**", "!$test"]
           deny:
-            - {pkg: dunnage.dev/dunnage/internal/engine/planner, desc: the controller has no logic of its own for ordering or CRDs}
-            - {pkg: dunnage.dev/dunnage/internal/crd/schema, desc: the controller has no logic of its own for ordering or CRDs}
-            - {pkg: dunnage.dev/dunnage/internal/engine/rollout, desc: the controller changes a release through the library}
             - {pkg: dunnage.dev/dunnage/internal/crd/migrate, desc: the controller changes a release through the library}
-            - {pkg: dunnage.dev/dunnage/source, desc: "it reads local files: a tenant's sources go through origin"}
-            - {pkg: dunnage.dev/dunnage/internal/sandbox, desc: the image has no sandbox}
-            - {pkg: dunnage.dev/dunnage/internal/console, desc: nothing rests on a front end}
+            - {pkg: dunnage.dev/dunnage/internal/crd/schema, desc: the controller has no logic of its own for ordering or CRDs}
+            - {pkg: dunnage.dev/dunnage/internal/engine/planner, desc: the controller has no logic of its own for ordering or CRDs}
+            - {pkg: dunnage.dev/dunnage/internal/engine/rollout, desc: the controller changes a release through the library}
+            - {pkg: dunnage.dev/dunnage/internal/source/publish, desc: it imports the public loader}
         console:
-          files: ["**/internal/console/**", "!$test"]
-          deny:
-            - {pkg: dunnage.dev/dunnage$, desc: the console cannot write}
-            - {pkg: dunnage.dev/dunnage/internal/engine/rollout, desc: the console cannot write}
-            - {pkg: dunnage.dev/dunnage/internal/engine/preflight, desc: the console cannot write}
-            - {pkg: dunnage.dev/dunnage/internal/crd/migrate, desc: the console cannot write}
-            - {pkg: dunnage.dev/dunnage/internal/crd/ownerrefs, desc: the console cannot write}
-            - {pkg: dunnage.dev/dunnage/internal/crd/writer, desc: the console cannot write}
-            - {pkg: dunnage.dev/dunnage/internal/engine/gate, desc: the console cannot write}
-            - {pkg: dunnage.dev/dunnage/internal/backup, desc: the console cannot write}
-            - {pkg: dunnage.dev/dunnage/internal/release/lock, desc: the console cannot write}
-            - {pkg: dunnage.dev/dunnage/internal/controller, desc: the console cannot write}
-        console-pages:
+          list-mode: lax
           files: ["**/internal/console/**", "!**/internal/console/read/**", "!$test"]
+          allow: [
+            dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/internal/console,
+            dunnage.dev/dunnage/internal/fileio, dunnage.dev/dunnage/internal/finding/, dunnage.dev/dunnage/internal/kube,
+            dunnage.dev/dunnage/internal/object/, dunnage.dev/dunnage/internal/release/store, dunnage.dev/dunnage/plan]
           deny:
-            - {pkg: dunnage.dev/dunnage/internal/engine, desc: "only package read has it, behind a transport that refuses writes"}
+            - {pkg: dunnage.dev/dunnage, desc: "the console cannot write, and only its package read has the engine"}
+        # The engine can write, so package read gives it a transport that refuses writes.
+        console-read:
+          list-mode: lax
+          files: ["**/internal/console/read/**", "!$test"]
+          allow: [
+            dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/internal/command/apis,
+            dunnage.dev/dunnage/internal/console/, dunnage.dev/dunnage/internal/crd/fence, dunnage.dev/dunnage/internal/crd/schema,
+            dunnage.dev/dunnage/internal/engine$, dunnage.dev/dunnage/internal/engine/impact, dunnage.dev/dunnage/internal/engine/model,
+            dunnage.dev/dunnage/internal/engine/observe, dunnage.dev/dunnage/internal/engine/planner,
+            dunnage.dev/dunnage/internal/engine/work, dunnage.dev/dunnage/internal/fileio, dunnage.dev/dunnage/internal/finding/,
+            dunnage.dev/dunnage/internal/kube, dunnage.dev/dunnage/internal/object/, dunnage.dev/dunnage/internal/release/blob,
+            dunnage.dev/dunnage/internal/release/inputs, dunnage.dev/dunnage/internal/release/record,
+            dunnage.dev/dunnage/internal/release/store, dunnage.dev/dunnage/plan]
+          deny:
+            - {pkg: dunnage.dev/dunnage, desc: "the console cannot write"}
         sandbox:
-          files: ["!**/internal/sandbox/**"]
+          list-mode: lax
+          files: ["**/internal/sandbox/**", "!**/sandboxtest/**", "!$test"]
+          allow: [
+            dunnage.dev/dunnage/internal/fileio, dunnage.dev/dunnage/internal/sandbox]
           deny:
-            - {pkg: k8s.io/kubernetes, desc: only the sandbox links the control plane}
+            - {pkg: dunnage.dev/dunnage, desc: "the sandbox knows nothing of releases"}
+        # The command line and cmd may import every layer above this line.
+        shipped:
+          list-mode: lax
+          files: ["!**/internal/{test,build}/**", "!**/{crd,kind,remote,sandbox}test/**", "!$test"]
+          allow: [dunnage.dev/dunnage/internal/build/headroom]
+          deny:
+            - {pkg: dunnage.dev/dunnage/internal/build, desc: it is not shipped}
+            - {pkg: dunnage.dev/dunnage/internal/crd/migrate/kindtest, desc: it is for tests}
+            - {pkg: dunnage.dev/dunnage/internal/crd/schema/crdtest, desc: it is for tests}
+            - {pkg: dunnage.dev/dunnage/internal/sandbox/sandboxtest, desc: it is for tests}
+            - {pkg: dunnage.dev/dunnage/internal/source/remotetest, desc: it is for tests}
+            - {pkg: dunnage.dev/dunnage/internal/test, desc: it is for tests}
+
+        # Large dependencies. The layers keep them from whatever may not import their importers.
+        loaders:
+          files: ["!${config-path}/source/**", "!**/internal/{source,command/split,build/image}/**", "!$test"]
+          deny:
+            - {pkg: github.com/go-git, desc: only the loaders know git}
+            - {pkg: github.com/google/go-containerregistry, desc: only the loaders know registries}
+            - {pkg: helm.sh/helm, desc: only the loaders know Helm}
+            - {pkg: sigs.k8s.io/kustomize, desc: only the loaders know kustomize}
+        flags:
+          files: ["!${config-path}/cmd/**", "!**/internal/cli/**", "!$test"]
+          deny:
+            - {pkg: dunnage.dev/dunnage/internal/cli, desc: nothing imports a front end}
+            - {pkg: github.com/spf13/cobra, desc: only the command line has flags}
+        control-plane:
+          files: ["!**/internal/sandbox/{node,plane}/**"]
+          deny:
             - {pkg: go.etcd.io, desc: only the sandbox links etcd}
+            - {pkg: k8s.io/kubernetes, desc: only the sandbox links the control plane}
   exclusions:
     presets: [std-error-handling]
     rules:
       # The lock and the record's parts are Dunnage's own, and tests and the sandbox play other writers.
-      - {path: '_test\.go$|^internal/(engine/gate|lock|blob|sandbox|fixture|migrate/kindtest|bench)/', linters: [forbidigo]}
+      - {path: '_test\.go$|^internal/(engine/gate|release/(lock|blob)|sandbox|test|build|crd/migrate/kindtest)/', linters: [forbidigo]}
       # Published kustomizations still use the fields that kustomize deprecates.
       - {path: internal/source/kustomize/, linters: [staticcheck], text: "SA1019: k\\."}
 formatters:
