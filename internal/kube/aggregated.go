@@ -13,20 +13,22 @@ import (
 	"dunnage.dev/dunnage/internal/object/catalog"
 )
 
-// aggregated reads the two documents of aggregated discovery side by side,
-// which client-go reads in turn. It reports false if either is not to be had.
-func (c *Cluster) aggregated(ctx context.Context) (*catalog.Catalog, bool) {
-	documents, err := Map(ctx, []string{"/api", "/apis"}, func(path string) (document discoveryv2.APIGroupDiscoveryList, _ error) {
+// aggregatedCatalog reads the two documents of aggregated discovery in parallel, which saves the round trip that client-go
+// spends on reading them in turn. It reports false if the server does not serve both.
+func (c *Cluster) aggregatedCatalog(ctx context.Context) (*catalog.Catalog, bool) {
+	documents, err := Map(ctx, []string{"/api", "/apis"}, func(path string) (discoveryv2.APIGroupDiscoveryList, error) {
+		var document discoveryv2.APIGroupDiscoveryList
 		data, err := c.discovery.RESTClient().Get().AbsPath(path).SetHeader("Accept", discovery.AcceptV2).Do(ctx).Raw()
 		if err == nil {
 			err = json.Unmarshal(data, &document)
 		}
 		return document, err
 	})
-	if err != nil || slices.ContainsFunc(documents, func(d discoveryv2.APIGroupDiscoveryList) bool { return len(d.Items) == 0 }) {
+	if err != nil || len(documents[0].Items) == 0 || len(documents[1].Items) == 0 {
 		return nil, false
 	}
-	list, resources, failed := discovery.SplitGroupsAndResources(discoveryv2.APIGroupDiscoveryList{Items: slices.Concat(documents[0].Items, documents[1].Items)})
+	all := discoveryv2.APIGroupDiscoveryList{Items: slices.Concat(documents[0].Items, documents[1].Items)}
+	list, resources, failed := discovery.SplitGroupsAndResources(all)
 	groups := make([]*metav1.APIGroup, len(list.Groups))
 	for i := range groups {
 		groups[i] = &list.Groups[i]

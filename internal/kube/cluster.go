@@ -1,5 +1,7 @@
-// Package kube reads from and writes to a Kubernetes API server. It knows
-// the server's habits (paging, throttling, lag) and nothing of releases.
+// Package kube reads from and writes to a Kubernetes API server. It knows nothing of releases.
+//
+// It has the one policy for requests: the limiter (limit.go), the back-off (backoff.go), the retries of transient errors and
+// of conflicts (retry.go), the paged list (read.go), and all matching of the server's error messages (errors.go).
 package kube
 
 import (
@@ -43,10 +45,12 @@ func New(config *rest.Config) (*Cluster, error) {
 		return nil, fmt.Errorf("set up the connection: %w", err)
 	}
 	c := &Cluster{}
-	if c.Dynamic, err = dynamic.NewForConfigAndClient(config, transport); err != nil {
+	c.Dynamic, err = dynamic.NewForConfigAndClient(config, transport)
+	if err != nil {
 		return nil, err
 	}
-	if c.Metadata, err = metadata.NewForConfigAndClient(config, transport); err != nil {
+	c.Metadata, err = metadata.NewForConfigAndClient(config, transport)
+	if err != nil {
 		return nil, err
 	}
 	core, err := kubernetes.NewForConfigAndClient(config, transport)

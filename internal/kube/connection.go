@@ -32,7 +32,7 @@ func GuardConnections(config *rest.Config) *rest.Config {
 }
 
 // guardedConn lies below TLS, where the bytes of one request cannot be told from those of another. So it closes
-// rather than send anything while a refused write is queued. To the other requests that is a transient error.
+// rather than send anything while a write that its Guard refuses is queued. The other requests then get a transient error.
 type guardedConn struct {
 	net.Conn
 	// queued has each *pendingWrite on this connection as a key.
@@ -57,8 +57,8 @@ func (c *guardedConn) reset() {
 	_ = c.Close()
 }
 
-// LocalAddr leads back to the connection. TLS and client-go's rotation of
-// certificates both wrap it, and the address is all that both pass through.
+// LocalAddr returns an address from which queueOn finds this connection again. TLS and client-go's
+// rotation of certificates both wrap the connection, and the address is the only value that both pass through.
 func (c *guardedConn) LocalAddr() net.Addr { return guardedAddr{c.Conn.LocalAddr(), c} }
 
 type guardedAddr struct {
@@ -86,7 +86,7 @@ func (w *pendingWrite) queueOn(info httptrace.GotConnInfo) {
 	addr.conn.queued.Store(w, nil)
 }
 
-// abort is for a request that was cancelled: the HTTP client may return before it has stopped sending.
+// abort resets the connections of a cancelled request, since the HTTP client may return before it has stopped sending.
 func (w *pendingWrite) abort() {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	// Discovery cannot be watched.
+	// discoveryPoll is the first pause between reads of discovery, which cannot be watched.
 	discoveryPoll = 25 * time.Millisecond
-	// Nothing shows when the request handler has dropped its old copy of a CRD.
-	// It learns of the change from the same informer as discovery does.
+	// handlerLag is a fixed wait, because nothing shows when the handler of custom resources has dropped its old copy of a CRD.
+	// It can be short: the handler learns of the change from the same informer as discovery does.
 	handlerLag = 100 * time.Millisecond
 )
 
@@ -34,8 +34,7 @@ func (c *Cluster) CRD(ctx context.Context, name string) (*apiextensionsv1.Custom
 	})
 }
 
-// AwaitCRD waits until the server has taken up a CRD as it was written. The
-// server does so a little after the write returns.
+// AwaitCRD waits until the server serves a CRD as it was written, which happens a little after the write returns.
 func (c *Cluster) AwaitCRD(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition) error {
 	err := Backoff{First: discoveryPoll, Max: time.Second}.Poll(ctx, func() (bool, error) {
 		inForce, err := c.InForce(ctx, crd)
@@ -50,7 +49,7 @@ func (c *Cluster) AwaitCRD(ctx context.Context, crd *apiextensionsv1.CustomResou
 	return Sleep(ctx, handlerLag)
 }
 
-// InForce reports whether the server that answers has taken up a CRD as it was written.
+// InForce reports whether the API server that answers, which may be one of several, serves a CRD as it was written.
 func (c *Cluster) InForce(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition) (bool, error) {
 	storage, err := apihelpers.GetCRDStorageVersion(crd)
 	if err != nil {
@@ -66,16 +65,19 @@ func (c *Cluster) InForce(ctx context.Context, crd *apiextensionsv1.CustomResour
 			return false, err
 		}
 		i := slices.IndexFunc(resources, func(r metav1.APIResource) bool { return r.Name == crd.Spec.Names.Plural })
-		if (i >= 0) != version.Served || i >= 0 && resources[i].StorageVersionHash != hash {
+		discovered := i >= 0
+		oldStorage := discovered && resources[i].StorageVersionHash != hash
+		if discovered != version.Served || oldStorage {
 			return false, nil
 		}
 	}
-	if observed := observedGeneration(crd); observed == 0 || observed >= crd.Generation {
-		return true, nil // Servers before 1.36 do not say.
+	observed := observedGeneration(crd)
+	if observed == 0 || observed >= crd.Generation {
+		return true, nil // Servers before 1.36 report no observed generation.
 	}
 	current, err := c.CRD(ctx, crd.Name)
 	if apierrors.IsNotFound(err) {
-		return false, fmt.Errorf("it was deleted: %w", err)
+		return false, fmt.Errorf("the CRD was deleted: %w", err)
 	}
 	return err == nil && observedGeneration(current) >= crd.Generation, err
 }

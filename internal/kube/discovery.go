@@ -22,7 +22,7 @@ func (c *Cluster) Catalog(ctx context.Context) (*catalog.Catalog, error) {
 }
 
 func (c *Cluster) catalog(ctx context.Context) (*catalog.Catalog, error) {
-	if kinds, ok := c.aggregated(ctx); ok {
+	if kinds, ok := c.aggregatedCatalog(ctx); ok {
 		return kinds, nil
 	}
 	groups, resources, err := c.discovery.ServerGroupsAndResourcesWithContext(ctx)
@@ -31,14 +31,14 @@ func (c *Cluster) catalog(ctx context.Context) (*catalog.Catalog, error) {
 		return nil, err
 	}
 	kinds := catalog.New(groups, resources, failed)
-	// Aggregated discovery came with 1.30, so only this server can be too old. A proxy may hide its version.
+	// Only a server without aggregated discovery, which came with 1.30, can be too old. A proxy may hide /version, so errors are ignored.
 	if info, err := c.discovery.ServerVersionWithContext(ctx); err == nil {
 		kinds.Version = info.GitVersion
 	}
 	return kinds, nil
 }
 
-// Resources returns what one version of a group serves; nothing, if the server lacks it.
+// Resources returns the resources of one version of a group, or none if the server does not serve that version.
 func (c *Cluster) Resources(ctx context.Context, gv schema.GroupVersion) ([]metav1.APIResource, error) {
 	list, err := Fetch(ctx, func() (*metav1.APIResourceList, error) {
 		return c.discovery.ServerResourcesForGroupVersionWithContext(ctx, gv.String())

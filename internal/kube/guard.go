@@ -33,19 +33,19 @@ func GuardOf(ctx context.Context) Guard {
 // queued, each time that its connection is about to send, and while the server has yet to answer.
 type guardTransport struct{ next http.RoundTripper }
 
-func (t guardTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	guard := GuardOf(r.Context())
-	if guard == nil || r.Method == http.MethodGet {
-		return t.next.RoundTrip(r)
+func (t guardTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	guard := GuardOf(request.Context())
+	if guard == nil || request.Method == http.MethodGet {
+		return t.next.RoundTrip(request)
 	}
 	if err := guard.Check(); err != nil {
-		closeBody(r)
+		closeBody(request)
 		return nil, err
 	}
 
 	write := &pendingWrite{guard: guard}
 	defer write.finish()
-	ctx, cancel := context.WithCancel(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{GotConn: write.queueOn}))
+	ctx, cancel := context.WithCancel(httptrace.WithClientTrace(request.Context(), &httptrace.ClientTrace{GotConn: write.queueOn}))
 	answered := make(chan struct{})
 	defer close(answered)
 	go func() {
@@ -56,7 +56,7 @@ func (t guardTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 	}()
 
-	response, err := t.next.RoundTrip(r.WithContext(ctx))
+	response, err := t.next.RoundTrip(request.WithContext(ctx))
 	if err == nil {
 		response.Body = cancelOnClose{response.Body, cancel}
 		return response, nil

@@ -34,7 +34,7 @@ func ForEach[T any](ctx context.Context, items []T, fn func(T) error) error {
 }
 
 // Ahead returns a function that makes a request once, and remembers the answer.
-// If that is likely to be needed, the request starts now, in the background.
+// If the answer is likely to be needed, the request starts now, in the background.
 func Ahead[T any](likely bool, request func() (T, error)) func() (T, error) {
 	answer := sync.OnceValues(request)
 	if likely {

@@ -28,7 +28,9 @@ func (c *Cluster) Watcher(ctx context.Context) *Watcher {
 // Until calls done with one selected object, nil while there is none, and again
 // whenever it changes, until done returns true or an error. It returns the
 // server's error if the resource is forbidden or does not exist.
-func (w *Watcher) Until(ctx context.Context, s Selection, namespace, name string, done func(*unstructured.Unstructured) (bool, error)) error {
+func (w *Watcher) Until(
+	ctx context.Context, s Selection, namespace, name string, done func(*unstructured.Unstructured) (bool, error),
+) error {
 	key := cache.NewObjectName(namespace, name).String()
 	return w.feed(s).until(ctx, key, func(store cache.Store) (bool, error) {
 		item, _, _ := store.GetByKey(key) // An informer's store never fails.
@@ -48,13 +50,15 @@ func (w *Watcher) UntilAll(ctx context.Context, s Selection, done func([]*unstru
 	})
 }
 
+// anyObject is the key under which a wait is woken by a change to any selected object.
 const anyObject = ""
 
+// feed is the informer of one selection, and the waits that depend on it.
 type feed struct {
 	informer cache.SharedInformer
 	mu       sync.Mutex
 	changed  map[string]chan struct{} // Closed at the next change of the object with that key.
-	refusal  error
+	refusal  error                    // The last list or watch was Forbidden or NotFound.
 }
 
 // listThenWatch keeps an informer from streaming its first list. A stream
@@ -73,16 +77,16 @@ func (w *Watcher) feed(s Selection) *feed {
 	client := w.cluster.Dynamic.Resource(s.Resource).Namespace(s.Namespace)
 	f.informer = cache.NewSharedInformer(listThenWatch{&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			// No resource version: a stale list would show an object as gone that is not.
+			// Without a resource version the list is current. A stale one could lack a new object, which would then seem deleted.
 			options.LabelSelector, options.FieldSelector, options.ResourceVersion = s.Labels, s.Fields, ""
 			list, err := client.List(ctx, options)
-			f.note(err)
+			f.noteResult(err)
 			return list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.LabelSelector, options.FieldSelector = s.Labels, s.Fields
 			stream, err := client.Watch(ctx, options)
-			f.note(err)
+			f.noteResult(err)
 			return stream, err
 		},
 	}}, &unstructured.Unstructured{}, 0)
@@ -108,7 +112,8 @@ func (f *feed) wake(object any) {
 	}
 }
 
-func (f *feed) note(err error) {
+// noteResult wakes every wait if a list or a watch was refused, so that each returns the refusal.
+func (f *feed) noteResult(err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.refusal = nil

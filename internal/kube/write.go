@@ -17,8 +17,9 @@ import (
 // creates an object and never changes one.
 const CreateOnly = "1"
 
-// Write is how one request writes.
+// Write has the options of one write.
 type Write struct {
+	// Manager is the field manager.
 	Manager string
 	DryRun  bool
 	// Unforced makes an apply fail with a conflict rather than change a field that another manager owns.
@@ -32,28 +33,38 @@ func (w Write) dryRun() []string {
 	return nil
 }
 
-// notYAML matches what JSON may hold as it is, and YAML, which the server reads an apply as, refuses or folds.
+// notYAML matches the characters that JSON leaves unescaped, and that YAML refuses or folds. The server parses an apply as YAML.
 var notYAML = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
 
 // Apply makes one server-side apply, with strict field validation.
-func (c *Cluster) Apply(ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, w Write) (*unstructured.Unstructured, error) {
+func (c *Cluster) Apply(
+	ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, w Write,
+) (*unstructured.Unstructured, error) {
 	data, err := object.MarshalJSON()
 	if err != nil {
 		return nil, err
 	}
 	data = notYAML.ReplaceAllFunc(data, func(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) })
-	return c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Patch(ctx, object.GetName(), types.ApplyPatchType, data,
-		metav1.PatchOptions{FieldManager: w.Manager, Force: new(!w.Unforced), FieldValidation: metav1.FieldValidationStrict, DryRun: w.dryRun()})
+	options := metav1.PatchOptions{
+		FieldManager: w.Manager, Force: new(!w.Unforced), FieldValidation: metav1.FieldValidationStrict, DryRun: w.dryRun(),
+	}
+	return c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Patch(ctx, object.GetName(), types.ApplyPatchType, data, options)
 }
 
-// Replace makes one update, which the object's resource version guards.
-func (c *Cluster) Replace(ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, w Write) (*unstructured.Unstructured, error) {
-	return c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Update(ctx, object, metav1.UpdateOptions{FieldManager: w.Manager, DryRun: w.dryRun()})
+// Replace makes one update, with the object's resource version as its precondition.
+func (c *Cluster) Replace(
+	ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, w Write,
+) (*unstructured.Unstructured, error) {
+	options := metav1.UpdateOptions{FieldManager: w.Manager, DryRun: w.dryRun()}
+	return c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Update(ctx, object, options)
 }
 
-// Create makes one create.
-func (c *Cluster) Create(ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, w Write) (*unstructured.Unstructured, error) {
-	return c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Create(ctx, object, metav1.CreateOptions{FieldManager: w.Manager, FieldValidation: metav1.FieldValidationStrict, DryRun: w.dryRun()})
+// Create makes one create, with strict field validation.
+func (c *Cluster) Create(
+	ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, w Write,
+) (*unstructured.Unstructured, error) {
+	options := metav1.CreateOptions{FieldManager: w.Manager, FieldValidation: metav1.FieldValidationStrict, DryRun: w.dryRun()}
+	return c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Create(ctx, object, options)
 }
 
 // MetadataPatch is a change to an object's metadata. A nil field is left alone,
@@ -67,7 +78,9 @@ type MetadataPatch struct {
 }
 
 // PatchMetadata changes an object's metadata, unless the object has changed since it was read.
-func (c *Cluster) PatchMetadata(ctx context.Context, resource schema.GroupVersionResource, read metav1.Object, patch MetadataPatch, w Write) (*unstructured.Unstructured, error) {
+func (c *Cluster) PatchMetadata(
+	ctx context.Context, resource schema.GroupVersionResource, read metav1.Object, patch MetadataPatch, w Write,
+) (*unstructured.Unstructured, error) {
 	type guarded struct {
 		MetadataPatch
 		ResourceVersion string `json:"resourceVersion"`

@@ -1,5 +1,5 @@
 // Package blob keeps bytes of any size in Secrets: compressed, cut into immutable chunks, and named by their content.
-// Bytes that are not for the readers of those Secrets are encrypted too, with a key that is kept in another namespace.
+// Data that the readers of those Secrets may not see is also encrypted, with a key that is kept in another namespace.
 package blob
 
 import (
@@ -18,6 +18,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/record"
 )
 
@@ -25,10 +26,10 @@ const (
 	// ChunkSize leaves room below a Secret's limit of 1 MiB.
 	ChunkSize = 768 << 10
 
-	maxChunks  = MaxSize/ChunkSize + 2
-	chunkKey   = "chunk"
-	chunkType  = "dunnage.dev/chunk"
-	sideBySide = 8
+	maxChunks      = MaxSize/ChunkSize + 2
+	chunkKey       = "chunk"
+	chunkType      = "dunnage.dev/chunk"
+	parallelChunks = 8
 )
 
 // Bucket is the head Secret and the chunks of one release or one backup.
@@ -36,13 +37,13 @@ const (
 type Bucket struct {
 	Cluster   *kube.Cluster
 	Namespace string
-	Use       Use
+	Use       meta.StoreUse
 	Owner     string
 	ring      *keyring
 }
 
-// NewBucket makes no request.
-func NewBucket(c *kube.Cluster, namespace string, use Use, owner string) Bucket {
+// NewBucket returns the bucket of the release or backup whose name is owner. It makes no request.
+func NewBucket(c *kube.Cluster, namespace string, use meta.StoreUse, owner string) Bucket {
 	return Bucket{Cluster: c, Namespace: namespace, Use: use, Owner: owner, ring: &keyring{keys: map[record.Key]*keyCopies{}}}
 }
 
@@ -51,30 +52,30 @@ func (b Bucket) Secrets() corev1client.SecretInterface {
 	return b.Cluster.Core.CoreV1().Secrets(b.Namespace)
 }
 
-// HeadName is the name of the Secret that says which blobs count.
+// HeadName is the name of the Secret that says which blobs are in use.
 func (b Bucket) HeadName() string {
 	return "dunnage." + string(b.Use) + "." + b.Owner
 }
 
-// HeadType is the type of that Secret.
+// HeadType is the type of the head Secret.
 func (b Bucket) HeadType() corev1.SecretType {
 	return corev1.SecretType("dunnage.dev/" + b.Use)
 }
 
 // NewHead returns the head Secret with this data, to be written.
 func (b Bucket) NewHead(data map[string][]byte) *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: b.meta(b.HeadName(), Head), Type: b.HeadType(), Data: data}
+	return &corev1.Secret{ObjectMeta: b.objectMeta(b.HeadName(), meta.PartHead), Type: b.HeadType(), Data: data}
 }
 
-func (b Bucket) meta(name, part string) metav1.ObjectMeta {
+func (b Bucket) objectMeta(name, part string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Name:   name,
-		Labels: map[string]string{StoreLabel: string(b.Use), OwnerLabel: b.Owner, PartLabel: part},
+		Labels: map[string]string{meta.StoreLabel: string(b.Use), meta.StoreOwnerLabel: b.Owner, meta.StorePartLabel: part},
 	}
 }
 
-// The owner comes last, after parts that hold no dot, so that no owner's name
-// can imitate a Secret of another.
+// chunkName puts the name of the release or backup last, after parts that contain no dot,
+// so that no choice of that name gives the name of another bucket's Secret.
 func (b Bucket) chunkName(id record.Blob, index int) string {
 	return fmt.Sprintf("dunnage.%s-chunk.%s.%d.%s", b.Use, id, index, b.Owner)
 }
@@ -102,7 +103,7 @@ func (b Bucket) chunkNames(id record.Blob) ([]string, error) {
 }
 
 func (b Bucket) selector() string {
-	return StoreLabel + "=" + string(b.Use) + "," + OwnerLabel + "=" + b.Owner
+	return meta.StoreLabel + "=" + string(b.Use) + "," + meta.StoreOwnerLabel + "=" + b.Owner
 }
 
 // Put stores data, encrypted with those of the keys that are not empty. Storing it again changes nothing.
@@ -118,7 +119,7 @@ func (b Bucket) Put(ctx context.Context, data []byte, keys ...record.Key) (recor
 	return id, nil
 }
 
-// Stage is Put in two steps, so that what refers to a blob can be stored beside it.
+// Stage is Put in two steps. It returns the blob's name at once, so that data that refers to the blob can be stored in parallel with it.
 func (b Bucket) Stage(ctx context.Context, data []byte, keys ...record.Key) (_ record.Blob, put func(context.Context) error, _ error) {
 	keys = slices.DeleteFunc(slices.Clone(keys), func(key record.Key) bool { return key == "" })
 	packed, err := Compress(data)
@@ -137,7 +138,7 @@ func (b Bucket) Stage(ctx context.Context, data []byte, keys ...record.Key) (_ r
 	}
 	return id, func(ctx context.Context) error {
 		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(sideBySide)
+		group.SetLimit(parallelChunks)
 		for i, chunk := range chunks {
 			group.Go(func() error { return b.putChunk(ctx, b.chunkName(id, i), chunk) })
 		}
@@ -147,7 +148,7 @@ func (b Bucket) Stage(ctx context.Context, data []byte, keys ...record.Key) (_ r
 
 func (b Bucket) putChunk(ctx context.Context, name string, chunk []byte) error {
 	secret := &corev1.Secret{
-		ObjectMeta: b.meta(name, Chunk),
+		ObjectMeta: b.objectMeta(name, meta.PartChunk),
 		Type:       chunkType,
 		Immutable:  new(true),
 		Data:       map[string][]byte{chunkKey: chunk},
@@ -170,7 +171,7 @@ func (b Bucket) Get(ctx context.Context, id record.Blob) ([]byte, error) {
 	}
 	chunks := make([][]byte, len(names))
 	group, reading := errgroup.WithContext(ctx)
-	group.SetLimit(sideBySide)
+	group.SetLimit(parallelChunks)
 	for i := range chunks {
 		group.Go(func() (err error) {
 			chunks[i], err = b.getChunk(reading, names[i])
@@ -190,7 +191,8 @@ func (b Bucket) Get(ctx context.Context, id record.Blob) ([]byte, error) {
 // join returns a blob's compressed bytes, if they match its name.
 func (b Bucket) join(id record.Blob, chunks [][]byte) ([]byte, error) {
 	packed := bytes.Join(chunks, nil)
-	if sum, _, _ := strings.Cut(string(id), "-"); record.Sum(packed) != sum {
+	sum, _, _ := strings.Cut(string(id), "-")
+	if record.Sum(packed) != sum {
 		return nil, corrupt("the blob that starts in Secret %s/%s does not match its hash", b.Namespace, b.chunkName(id, 0))
 	}
 	return packed, nil
@@ -226,18 +228,14 @@ func (b Bucket) getChunk(ctx context.Context, name string) ([]byte, error) {
 // Head reads the head Secret, or returns nil if there is none.
 func (b Bucket) Head(ctx context.Context) (*corev1.Secret, error) {
 	secret, err := b.read(ctx, b.HeadName())
-	if secret != nil && secret.Type != b.HeadType() && secret.Labels[OwnerLabel] != b.Owner {
+	if secret != nil && secret.Type != b.HeadType() && secret.Labels[meta.StoreOwnerLabel] != b.Owner {
 		return nil, fmt.Errorf("the Secret %s/%s is not Dunnage's: its type is %q", b.Namespace, secret.Name, secret.Type)
 	}
 	return secret, err
 }
 
 func (b Bucket) read(ctx context.Context, name string) (*corev1.Secret, error) {
-	var secret *corev1.Secret
-	err := kube.Retry(ctx, func() (err error) {
-		secret, err = b.Secrets().Get(ctx, name, metav1.GetOptions{})
-		return err
-	})
+	secret, err := kube.Fetch(ctx, func() (*corev1.Secret, error) { return b.Secrets().Get(ctx, name, metav1.GetOptions{}) })
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}

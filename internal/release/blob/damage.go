@@ -12,7 +12,7 @@ var (
 	ErrCorrupt = errors.New("stored data is damaged")
 	// ErrKeyLost means that no copy of a key decrypts the data. It is a kind of ErrMissing.
 	ErrKeyLost = fmt.Errorf("%w, since its encryption key is lost", ErrMissing)
-	// ErrWithheld means that the data is encrypted with a key that this user may not read. That is no damage.
+	// ErrWithheld means that the data is encrypted with a key that this user may not read. It does not count as Damaged.
 	ErrWithheld = errors.New("it has objects from outside its namespace, and is encrypted")
 	// ErrNoPlaceForKey means that this user may not store a key in any of the namespaces that would keep it safe.
 	ErrNoPlaceForKey = errors.New("the key cannot be stored")

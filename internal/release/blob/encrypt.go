@@ -36,7 +36,7 @@ func (b Bucket) Encrypt(ctx context.Context, data []byte, keys ...record.Key) ([
 	return data, nil
 }
 
-// Decrypt reverses Encrypt. The error is ErrWithheld or ErrKeyLost if a key is not at hand.
+// Decrypt reverses Encrypt. The error is ErrWithheld or ErrKeyLost if a key cannot be read.
 // If any keys are given, data that needs another one counts as corrupt.
 func (b Bucket) Decrypt(ctx context.Context, data []byte, only ...record.Key) ([]byte, error) {
 	for bytes.HasPrefix(data, []byte(encryptedPrefix)) {
@@ -66,7 +66,8 @@ func (b Bucket) decryptWith(key record.Key, copies *keyCopies, encrypted []byte)
 		if len(encrypted) < gcm.NonceSize() {
 			break
 		}
-		if data, err := gcm.Open(nil, encrypted[:gcm.NonceSize()], encrypted[gcm.NonceSize():], []byte(key)); err == nil {
+		data, err := gcm.Open(nil, encrypted[:gcm.NonceSize()], encrypted[gcm.NonceSize():], []byte(key))
+		if err == nil {
 			return data, nil
 		}
 	}

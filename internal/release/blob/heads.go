@@ -9,13 +9,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/record"
 )
 
-// FormatKey is the key of a head Secret that holds its format version.
+// FormatKey is the key of a head Secret that contains its format version.
 const FormatKey = "format"
 
-// protectedAnnotation is on a head once all that it leads to is encrypted where it should be.
+// protectedAnnotation is on a head once every blob that the head refers to, and that should be encrypted, is encrypted.
 const protectedAnnotation = "dunnage.dev/protected"
 
 // MarkProtected notes on a head that nothing is left to encrypt.
@@ -23,7 +24,7 @@ func MarkProtected(head *metav1.ObjectMeta) {
 	metav1.SetMetaDataAnnotation(head, protectedAnnotation, "true")
 }
 
-// IsProtected reports whether a head has that note. One that Dunnage 0.1.0 wrote has not.
+// IsProtected reports whether MarkProtected has marked a head. A head that Dunnage 0.1.0 wrote is never marked.
 func IsProtected(head *metav1.ObjectMeta) bool {
 	return metav1.HasAnnotation(*head, protectedAnnotation)
 }
@@ -51,22 +52,23 @@ func CheckFormat(format string, newest int) error {
 
 // EachHead calls fn with every head Secret of one use in a namespace, or in all
 // if it is empty.
-func EachHead(ctx context.Context, c *kube.Cluster, namespace string, use Use, fn func(*corev1.Secret)) error {
-	options := metav1.ListOptions{LabelSelector: Heads(use), Limit: 200}
-	for {
-		var page *corev1.SecretList
-		err := kube.Retry(ctx, func() (err error) {
-			page, err = c.Core.CoreV1().Secrets(namespace).List(ctx, options)
-			return err
-		})
+func EachHead(ctx context.Context, c *kube.Cluster, namespace string, use meta.StoreUse, fn func(*corev1.Secret)) error {
+	const pageSize = 200 // Each head may have a record of 256 KiB inline.
+	err := kube.Pages(ctx, kube.Selection{Labels: Heads(use)}, func(options metav1.ListOptions) ([]corev1.Secret, string, error) {
+		options.Limit = pageSize
+		page, err := c.Core.CoreV1().Secrets(namespace).List(ctx, options)
 		if err != nil {
-			return fmt.Errorf("list %ss: %w", use, err)
+			return nil, "", err
 		}
-		for i := range page.Items {
-			fn(&page.Items[i])
+		return page.Items, page.Continue, nil
+	}, func(heads []corev1.Secret) error {
+		for i := range heads {
+			fn(&heads[i])
 		}
-		if options.Continue = page.Continue; options.Continue == "" {
-			return nil
-		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("list %ss: %w", use, err)
 	}
+	return nil
 }

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/record"
 )
 
@@ -34,11 +35,11 @@ const (
 type keyring struct {
 	mu   sync.Mutex
 	keys map[record.Key]*keyCopies
-	// leaving has the namespaces that the run deletes.
-	leaving []string
+	// beingDeleted has the namespaces that the run deletes.
+	beingDeleted []string
 }
 
-// keyCopies is one key, of which each of its places may have a copy.
+// keyCopies is what is known of the copies of one key. A place is a namespace that may have a copy: see placesOf.
 type keyCopies struct {
 	mu       sync.Mutex
 	lookedUp bool
@@ -130,7 +131,7 @@ func (b Bucket) lookUp(ctx context.Context, key record.Key, copies *keyCopies) e
 	return nil
 }
 
-// ReadKeys reads several keys side by side, so that using them takes no further request.
+// ReadKeys reads several keys in parallel, so that using them takes no further request.
 func (b Bucket) ReadKeys(ctx context.Context, keys []record.Key) error {
 	return kube.ForEach(ctx, keys, func(key record.Key) error {
 		return b.withKey(ctx, key, func(*keyCopies) error { return nil })
@@ -152,16 +153,16 @@ func (b Bucket) CheckKey(ctx context.Context, key record.Key) error {
 	})
 }
 
-// encryptionKey returns the value that encrypts. If there is none it draws one, which StoreKeys then has to store.
+// encryptionKey returns the value that encrypts. If there is none it generates one, which StoreKeys then has to store.
 func (b Bucket) encryptionKey(ctx context.Context, key record.Key) (value []byte, _ error) {
 	err := b.withKey(ctx, key, func(copies *keyCopies) error {
 		if len(copies.values) == 0 {
-			drawn := make([]byte, keySize)
-			_, _ = rand.Read(drawn) // It never fails.
-			if err := b.tryPlaces(ctx, key, drawn, copies); err != nil {
+			generated := make([]byte, keySize)
+			_, _ = rand.Read(generated) // It never fails.
+			if err := b.tryPlaces(ctx, key, generated, copies); err != nil {
 				return err
 			}
-			copies.values = [][]byte{drawn}
+			copies.values = [][]byte{generated}
 		}
 		value = copies.values[0]
 		return nil
@@ -169,24 +170,25 @@ func (b Bucket) encryptionKey(ctx context.Context, key record.Key) (value []byte
 	return value, err
 }
 
+// refused reports whether a place is closed to this user: the namespace is missing, or RBAC or admission forbids the write.
 func refused(err error) bool {
 	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || kube.Inadmissible(err)
 }
 
 func (b Bucket) createKey(ctx context.Context, place string, key record.Key, value []byte, dryRun ...string) error {
 	secret := &corev1.Secret{
-		ObjectMeta: b.meta(b.keyName(key), Key),
+		ObjectMeta: b.objectMeta(b.keyName(key), meta.PartKey),
 		Type:       keyType,
 		Immutable:  new(true),
 		Data:       map[string][]byte{keyField: value},
 	}
-	secret.Labels[NamespaceLabel] = b.Namespace
+	secret.Labels[meta.StoreNamespaceLabel] = b.Namespace
 	err := kube.Retry(ctx, func() error {
 		_, err := b.in(place).Secrets().Create(ctx, secret, metav1.CreateOptions{FieldManager: FieldManager, DryRun: dryRun})
 		return err
 	})
 	if apierrors.IsAlreadyExists(err) {
-		// It is ours if the response to an earlier attempt was lost.
+		// The Secret is this run's own if the response to an earlier attempt was lost.
 		existing, readErr := b.in(place).read(ctx, secret.Name)
 		if readErr == nil && existing != nil && bytes.Equal(existing.Data[keyField], value) {
 			return nil
@@ -209,7 +211,7 @@ func (b Bucket) StoreKeys(ctx context.Context, keys []record.Key) error {
 			}
 			failures := map[string]error{}
 			copies.absentFrom = slices.DeleteFunc(copies.absentFrom, func(place string) bool {
-				if b.isLeaving(place) {
+				if b.isBeingDeleted(place) {
 					return false
 				}
 				err := b.createKey(ctx, place, key, copies.values[0])
@@ -224,7 +226,7 @@ func (b Bucket) StoreKeys(ctx context.Context, keys []record.Key) error {
 			if b.outlastsRun(copies) {
 				return nil
 			}
-			if err := b.lastResort(ctx, key, copies.values[0], copies, failures); err != nil {
+			if err := b.storeInKeysNamespace(ctx, key, copies.values[0], copies, failures); err != nil {
 				return err
 			}
 			copies.storedIn = append(copies.storedIn, KeysNamespace)
@@ -233,7 +235,7 @@ func (b Bucket) StoreKeys(ctx context.Context, keys []record.Key) error {
 	})
 }
 
-// removeKey deletes those copies of a key that this user may. A copy that stays opens nothing once its chunks have gone.
+// removeKey deletes those copies of a key that this user may. A copy that stays decrypts nothing once its chunks have gone.
 func (b Bucket) removeKey(ctx context.Context, key record.Key) error {
 	b.ring.mu.Lock()
 	delete(b.ring.keys, key)

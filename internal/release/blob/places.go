@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/record"
 )
 
@@ -19,36 +20,39 @@ import (
 func (b Bucket) SetLeaving(namespaces []string) {
 	b.ring.mu.Lock()
 	defer b.ring.mu.Unlock()
-	b.ring.leaving = namespaces
+	b.ring.beingDeleted = namespaces
 }
 
-func (b Bucket) isLeaving(namespace string) bool {
+func (b Bucket) isBeingDeleted(namespace string) bool {
 	b.ring.mu.Lock()
 	defer b.ring.mu.Unlock()
-	return slices.Contains(b.ring.leaving, namespace)
+	return slices.Contains(b.ring.beingDeleted, namespace)
 }
 
 func (b Bucket) outlastsRun(copies *keyCopies) bool {
-	return slices.ContainsFunc(copies.storedIn, func(place string) bool { return !b.isLeaving(place) })
+	return slices.ContainsFunc(copies.storedIn, func(place string) bool { return !b.isBeingDeleted(place) })
 }
 
 // tryPlaces asks in a dry run whether any place that outlasts the run would take a copy of a key.
 func (b Bucket) tryPlaces(ctx context.Context, key record.Key, value []byte, copies *keyCopies) error {
 	failures := map[string]error{}
 	for _, place := range copies.absentFrom {
-		if b.isLeaving(place) {
+		if b.isBeingDeleted(place) {
 			continue
 		}
-		if failures[place] = b.createKey(ctx, place, key, value, metav1.DryRunAll); failures[place] == nil {
+		err := b.createKey(ctx, place, key, value, metav1.DryRunAll)
+		if err == nil {
 			return nil
 		}
+		failures[place] = err
 	}
-	return b.lastResort(ctx, key, value, copies, failures, metav1.DryRunAll)
+	return b.storeInKeysNamespace(ctx, key, value, copies, failures, metav1.DryRunAll)
 }
 
-// lastResort stores a key in KeysNamespace, which it creates if need be. Failures has the answers of the places that were tried.
-func (b Bucket) lastResort(ctx context.Context, key record.Key, value []byte, copies *keyCopies, failures map[string]error,
-	dryRun ...string,
+// storeInKeysNamespace is the last resort for a key. It creates KeysNamespace if need be.
+// failures has the error of each place that was tried before.
+func (b Bucket) storeInKeysNamespace(
+	ctx context.Context, key record.Key, value []byte, copies *keyCopies, failures map[string]error, dryRun ...string,
 ) error {
 	// A refusal says that the user needs another place. Any other failure is passed on.
 	for _, place := range slices.Sorted(maps.Keys(failures)) {
@@ -56,7 +60,7 @@ func (b Bucket) lastResort(ctx context.Context, key record.Key, value []byte, co
 			return failures[place]
 		}
 	}
-	if slices.Contains(copies.forbiddenIn, KeysNamespace) || b.isLeaving(KeysNamespace) {
+	if slices.Contains(copies.forbiddenIn, KeysNamespace) || b.isBeingDeleted(KeysNamespace) {
 		return b.noPlace(key, failures)
 	}
 	// The server checks permissions first, so only a user who may create the Secret is told that its namespace is missing.
@@ -90,7 +94,7 @@ func (b Bucket) noPlace(key record.Key, failures map[string]error) error {
 	switch {
 	case key == record.AdminKey:
 		return denied
-	case b.isLeaving(string(key)):
+	case b.isBeingDeleted(string(key)):
 		return fmt.Errorf("%w, and this run deletes namespace %s", denied, key)
 	case apierrors.IsNotFound(failures[string(key)]):
 		return fmt.Errorf("%w, and namespace %s does not exist", denied, key)
@@ -98,13 +102,13 @@ func (b Bucket) noPlace(key record.Key, failures map[string]error) error {
 	return fmt.Errorf("%w or %s", denied, key)
 }
 
-// RemoveOrphanedKeys serves a record whose namespace is being deleted. As far as this user may, it deletes the record's keys, and
-// those of the namespace's backups that are known to have gone. Likely names keys for a user who may not search for them.
+// RemoveOrphanedKeys is for a record whose namespace is being deleted. As far as this user may, it deletes the record's keys, and
+// those of the namespace's backups that are known to be gone. If the user may not list Secrets in all namespaces,
+// it deletes the keys named in likely, and searches only their namespaces and KeysNamespace.
 func (b Bucket) RemoveOrphanedKeys(ctx context.Context, likely []record.Key) error {
-	secrets := corev1.SchemeGroupVersion.WithResource("secrets")
-	keys := PartLabel + "=" + Key + "," + NamespaceLabel + "=" + b.Namespace
+	keys := meta.StorePartLabel + "=" + meta.PartKey + "," + meta.StoreNamespaceLabel + "=" + b.Namespace
 	removeIn := func(namespace string) error {
-		selection := kube.Selection{Resource: secrets, Namespace: namespace, Labels: keys}
+		selection := kube.Selection{Resource: meta.Core("secrets"), Namespace: namespace, Labels: keys}
 		var failures []error
 		err := b.Cluster.ListMetadata(ctx, selection, func(key *metav1.PartialObjectMetadata) error {
 			if !b.isOrphaned(ctx, key) {
@@ -132,12 +136,12 @@ func (b Bucket) RemoveOrphanedKeys(ctx context.Context, likely []record.Key) err
 	return errors.Join(failures...)
 }
 
-// isOrphaned leaves the keys of other records to their own releases.
+// isOrphaned reports whether a key belongs to this record, or to a backup that is gone. Other releases delete their own keys.
 func (b Bucket) isOrphaned(ctx context.Context, key *metav1.PartialObjectMetadata) bool {
-	owner := key.Labels[OwnerLabel]
-	if Use(key.Labels[StoreLabel]) != Backup {
-		return Use(key.Labels[StoreLabel]) == b.Use && owner == b.Owner
+	owner := key.Labels[meta.StoreOwnerLabel]
+	if meta.StoreUse(key.Labels[meta.StoreLabel]) != meta.StoreBackup {
+		return meta.StoreUse(key.Labels[meta.StoreLabel]) == b.Use && owner == b.Owner
 	}
-	head, err := NewBucket(b.Cluster, b.Namespace, Backup, owner).Head(ctx)
+	head, err := NewBucket(b.Cluster, b.Namespace, meta.StoreBackup, owner).Head(ctx)
 	return head == nil && err == nil
 }

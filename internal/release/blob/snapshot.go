@@ -50,7 +50,7 @@ func (s *Snapshot) Blobs() []record.Blob {
 	return slices.Sorted(maps.Keys(ids))
 }
 
-// Verify checks a blob against its name, and against its keys if it has any. It requests nothing but those.
+// Verify checks a blob against its hash and, if it is encrypted, that it decrypts. Its only requests are for keys.
 func (s *Snapshot) Verify(ctx context.Context, id record.Blob) error {
 	packed, err := s.packed(id)
 	if err == nil {

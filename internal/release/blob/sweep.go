@@ -7,15 +7,15 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/record"
 )
 
-// Contents is what a bucket held at one moment.
+// Contents is the metadata of a bucket's Secrets at one moment.
 type Contents struct {
 	// Head is nil if there was none.
 	Head   *metav1.ObjectMeta
@@ -28,28 +28,25 @@ func (b Bucket) Contents(ctx context.Context) (Contents, error) {
 	return all[b.Owner], err
 }
 
-// Survey lists the buckets that a label selector picks in a namespace, by owner.
+// Survey lists the buckets that a label selector picks in a namespace, by the name of their release or backup.
 func Survey(ctx context.Context, c *kube.Cluster, namespace, selector string) (map[string]Contents, error) {
-	var list *metav1.PartialObjectMetadataList
-	err := kube.Retry(ctx, func() (err error) {
-		list, err = c.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(namespace).
-			List(ctx, metav1.ListOptions{LabelSelector: selector})
-		return err
+	list, err := kube.Fetch(ctx, func() (*metav1.PartialObjectMetadataList, error) {
+		return c.Metadata.Resource(meta.Core("secrets")).Namespace(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list Secrets in namespace %s: %w", namespace, err)
 	}
 	all := map[string]Contents{}
 	for _, item := range list.Items {
-		if item.Labels[PartLabel] == Key {
-			continue // It belongs to a bucket of another namespace.
+		if item.Labels[meta.StorePartLabel] == meta.PartKey {
+			continue // A key belongs to a bucket of another namespace.
 		}
-		owner := item.Labels[OwnerLabel]
+		owner := item.Labels[meta.StoreOwnerLabel]
 		contents := all[owner]
-		switch item.Labels[PartLabel] {
-		case Head:
+		switch item.Labels[meta.StorePartLabel] {
+		case meta.PartHead:
 			contents.Head = &item.ObjectMeta
-		case Chunk:
+		case meta.PartChunk:
 			contents.Chunks = append(contents.Chunks, item.ObjectMeta)
 		}
 		all[owner] = contents
@@ -65,7 +62,7 @@ func (b Bucket) Unneeded(contents Contents, keep map[record.Blob]bool) []metav1.
 	})
 }
 
-// Sweep deletes the unneeded chunks. It first deletes the keys that only they have, since nothing else leads to those.
+// Sweep deletes the unneeded chunks. It first deletes the keys that only those chunks use, since a key is found through a chunk's name.
 func (b Bucket) Sweep(ctx context.Context, contents Contents, keep map[record.Blob]bool) error {
 	unneeded := b.Unneeded(contents, keep)
 	ids := make([]record.Blob, len(unneeded))
@@ -78,12 +75,12 @@ func (b Bucket) Sweep(ctx context.Context, contents Contents, keep map[record.Bl
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(sideBySide)
+	group.SetLimit(parallelChunks)
 	for _, chunk := range unneeded {
 		group.Go(func() error {
 			err := b.Remove(ctx, chunk.Name, metav1.Preconditions{UID: &chunk.UID})
 			if apierrors.IsConflict(err) {
-				return nil // Written anew since the list, by someone who needs it.
+				return nil // Since the list, a run that needs the chunk has created it anew.
 			}
 			return err
 		})

@@ -19,7 +19,7 @@ import (
 // fluxNamespace is where Flux usually keeps the record. It is searched for a user who may not search all namespaces.
 const fluxNamespace = "flux-system"
 
-// Record is Helm's record of one release. The zero value stands for none.
+// Record is Helm's record of one release. The zero value means that there is none.
 type Record struct {
 	// Kind is Secret or ConfigMap, and Revisions has one such object for each revision.
 	Kind      catalog.Kind
@@ -78,7 +78,7 @@ type search struct {
 	selector string
 }
 
-// in searches one kind of storage. A record in the release's own namespace wins.
+// in searches the Secrets, or the ConfigMaps, of a namespace. A record in the release's own namespace wins.
 func (s search) in(ctx context.Context, kind catalog.Kind, namespace string) (Record, error) {
 	byNamespace := map[string][]*metav1.PartialObjectMetadata{}
 	selection := kube.Selection{Resource: kind.Resource(), Namespace: namespace, Labels: s.selector}
@@ -108,13 +108,13 @@ func (s search) in(ctx context.Context, kind catalog.Kind, namespace string) (Re
 	return others[0], nil
 }
 
-// open returns no record for revisions of a namesake that is installed in another namespace, or of an uninstalled release.
+// open returns no record for an uninstalled release, or for a release of the same name that is installed in another namespace.
 func (s search) open(ctx context.Context, kind catalog.Kind, revisions []*metav1.PartialObjectMetadata) (Record, error) {
 	latest, _, installed := Choose(revisions)
 	if !installed {
 		return Record{}, nil
 	}
-	object, err := s.c.Get(ctx, kind.Resource(), latest.Namespace, latest.Name)
+	object, err := s.c.GetServed(ctx, kind.Resource(), latest.Namespace, latest.Name)
 	if err != nil || object == nil {
 		return Record{}, err
 	}
@@ -122,7 +122,7 @@ func (s search) open(ctx context.Context, kind catalog.Kind, revisions []*metav1
 	if err != nil && latest.Namespace == s.release.Namespace {
 		return Record{}, err
 	}
-	// A damaged record in another namespace names no namespace, and so is taken for a namesake's.
+	// A damaged record in another namespace names no namespace, and so is taken to belong to a different release.
 	if cmp.Or(content.Namespace, latest.Namespace) != s.release.Namespace {
 		return Record{}, nil
 	}
@@ -132,13 +132,13 @@ func (s search) open(ctx context.Context, kind catalog.Kind, revisions []*metav1
 // Namespace returns where the record is kept.
 func (r Record) Namespace() string { return r.Revisions[0].Namespace }
 
-// Values returns those that "helm upgrade --reuse-values" would start from.
+// Values returns the values that "helm upgrade --reuse-values" would start from.
 func (r Record) Values(ctx context.Context, c *kube.Cluster) (map[string]any, error) {
 	latest, current, _ := Choose(r.Revisions)
 	if current == latest {
 		return r.Latest.Values, nil
 	}
-	object, err := c.Get(ctx, r.Kind.Resource(), current.Namespace, current.Name)
+	object, err := c.GetServed(ctx, r.Kind.Resource(), current.Namespace, current.Name)
 	if err != nil {
 		return nil, fmt.Errorf("read Helm's record: %w", err)
 	}

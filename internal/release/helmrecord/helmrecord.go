@@ -82,12 +82,12 @@ func (r Release) HookObjects() (refs []bundle.Ref) {
 	return refs
 }
 
-// Objects returns what the revision holds. One that names no namespace has none here.
+// Objects returns the objects in the revision's manifest. It does not fill in a default namespace.
 func (r Release) Objects() (refs []bundle.Ref) {
 	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(r.Manifest), 4096)
 	for {
 		object := &unstructured.Unstructured{}
-		if decoder.Decode(&object.Object) != nil { // Helm has parsed it, so that is its end.
+		if decoder.Decode(&object.Object) != nil { // Helm has parsed this manifest, so any error is its end.
 			return refs
 		}
 		refs = appendRefs(refs, object)

@@ -34,8 +34,8 @@ func Compare(last Inputs, b *bundle.Bundle) (gaps Gaps) {
 	gaps.EmptyManifests, gaps.MissingFlags = now.emptiedSince(last), now.countMissingFlags(last)
 	successors := now.successors(last)
 	for i, file := range last.Values {
-		letGo := file.Flag && now.Reset
-		if file.Name == "" || len(file.Keys) == 0 || letGo {
+		wasReset := file.Flag && now.Reset
+		if file.Name == "" || len(file.Keys) == 0 || wasReset {
 			continue
 		}
 		moved := now.shareMoved(file, last)
@@ -43,7 +43,7 @@ func Compare(last Inputs, b *bundle.Bundle) (gaps Gaps) {
 		same := given && isSameFile(file, next)
 		movedAndEdited := given && moved >= 0.5 && baseName(file.Name) == baseName(next.Name)
 		switch {
-		case moved == 1, same && len(next.Keys) > 0, movedAndEdited:
+		case moved == 1, same && len(next.Keys) > 0, movedAndEdited: // Nothing is missing.
 		case same:
 			gaps.EmptyFiles = append(gaps.EmptyFiles, file.Name)
 		case len(next.Keys) > 0, moved >= 0.5:
@@ -100,7 +100,8 @@ func (in Inputs) successors(last Inputs) map[int]Values {
 // versionNumber matches the version in a name such as values-v1.12.0.yaml.
 var versionNumber = regexp.MustCompile(`\d+(\.\d+)+`)
 
-// isSameFile also holds for a file's absolute and relative paths, and for its edition for another version of the chart.
+// isSameFile reports whether two names are the same file. It is also true for an absolute and a relative path,
+// and for names that differ only in a version number.
 func isSameFile(old, next Values) bool {
 	a, b := versionNumber.ReplaceAllString(clean(old.Name), "0"), versionNumber.ReplaceAllString(clean(next.Name), "0")
 	return a == b || isAbsoluteOf(a, b) || isAbsoluteOf(b, a)
@@ -127,7 +128,8 @@ func (in Inputs) emptiedSince(last Inputs) (names []string) {
 	return names
 }
 
-// countMissingFlags leaves out a flag that has another value now, and one that has moved into a file.
+// countMissingFlags counts the --set values of the last run that this run lacks.
+// A flag that now has another value, or that has moved into a file, is not missing.
 func (in Inputs) countMissingFlags(last Inputs) (count int) {
 	onlySampled := len(in.Flags) == maxKeys
 	if in.Reset || onlySampled {
@@ -152,15 +154,15 @@ func (in Inputs) givesInPlaceOfFlag(path, key string, last Inputs) bool {
 	})
 }
 
-// missingSources leaves out a source that has moved, so that its objects are still in the bundle, and one
-// that a new source replaces. It includes one of which a part is named in its place, such as deploy/crds for deploy.
+// missingSources names the sources of the last run that this run lacks. A source is not missing if it has moved, so that its
+// objects are still in the bundle, or if a new source replaces it. It is if only a part of it is given, such as deploy/crds for deploy.
 func (in Inputs) missingSources(last Inputs, objects sets.Set[string]) (names []string) {
 	replacements := in.countNewSources(last)
 	for _, source := range last.Sources {
-		narrowed := slices.ContainsFunc(in.Sources, func(s Source) bool { return isBelow(s.Name, source.Name) && !last.hasSource(s.Name) })
+		onlyPart := slices.ContainsFunc(in.Sources, func(s Source) bool { return isBelow(s.Name, source.Name) && !last.hasSource(s.Name) })
 		switch {
 		case in.hasSource(source.Name):
-		case narrowed:
+		case onlyPart:
 			names = append(names, source.Name)
 		case objects.HasAny(source.Objects...):
 		case replacements > 0:
@@ -207,7 +209,7 @@ func (in Inputs) shareMoved(file Values, last Inputs) float64 {
 		before, _ := last.find(v)
 		gained.Insert(sets.New(v.Keys...).Delete(before.Keys...).UnsortedList()...)
 		if len(v.Keys) == maxKeys && !slices.Equal(v.Keys, before.Keys) {
-			// Its sample says nothing of higher hashes.
+			// Only the lowest hashes of v are known, so a higher one may or may not have moved there.
 			sampled = slices.DeleteFunc(slices.Clone(sampled), func(key string) bool { return key > v.Keys[maxKeys-1] })
 		}
 	}

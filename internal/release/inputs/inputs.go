@@ -1,5 +1,5 @@
 // Package inputs describes the sources and values files that a bundle was loaded from, so that
-// the next run can tell a forgotten one from a renamed one. It holds names and short hashes, and no secret.
+// the next run can tell a forgotten one from a renamed one. It keeps names and short hashes, and no secret.
 package inputs
 
 import (
@@ -26,7 +26,7 @@ type Inputs struct {
 	Values  []Values `json:"values,omitempty"`
 	// Flags has the values that --set and its like gave. It maps the hash of each path to its entry in Values.Keys.
 	Flags map[string]string `json:"flags,omitempty"`
-	// Reset is set if the user has let go of the values of the command line.
+	// Reset is set if the user has asked to drop the values that the last run's command line gave.
 	Reset bool `json:"reset,omitempty"`
 }
 
@@ -59,15 +59,15 @@ func Of(sources []bundle.Source) (in Inputs) {
 	return in
 }
 
-// AttachTo has a bundle's sources carry the inputs.
+// AttachTo stores the inputs in a bundle's first source, where Of finds them.
 func (in Inputs) AttachTo(sources []bundle.Source) {
 	if len(sources) > 0 {
-		text, _ := json.Marshal(in) // It holds only text and booleans.
+		text, _ := json.Marshal(in) // Inputs has only text and booleans.
 		sources[0].Inputs = string(text)
 	}
 }
 
-// NewSource describes a location and its objects. Files tells for each of its plain files whether it has content.
+// NewSource describes a location and its objects. files tells, for each of its plain files, whether it has content.
 func NewSource(name string, objects []bundle.Object, files map[string]bool) Source {
 	source := Source{Name: name, Objects: lowest(objectHashes(objects), maxObjects)}
 	for _, file := range slices.Sorted(maps.Keys(files)) {

@@ -9,13 +9,12 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/metadata"
 
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/record"
 )
 
@@ -23,44 +22,48 @@ import (
 // "namespace/lease/holder". It counts only while that run holds that Lease.
 const Annotation = "dunnage.dev/held-by"
 
-const claimManager = "dunnage-claim"
+// parallelUnlocks bounds the requests of FreeCRDs, which do not pass the limiter.
+const parallelUnlocks = 8
 
-// HoldCRD keeps other runs off a CRD until Release. Holding one twice is fine.
-// For a CRD that does not exist, apierrors.IsNotFound holds for the error.
+// HoldCRD locks a CRD until Release. Locking one twice is fine.
+// If the CRD does not exist, apierrors.IsNotFound is true for the error.
 //
-// A run that needs several takes them in the order of their names; otherwise
+// A run that needs several CRDs locks them in the order of their names. Otherwise
 // two runs can wait for each other until the timeout.
 func (l *Lock) HoldCRD(ctx context.Context, crdName string, opts Options) error {
 	w := newWaiter("CustomResourceDefinition "+crdName, opts)
-	for {
+	return kube.RetryOnConflict(ctx, func() error {
 		crd, err := awaitFree(ctx, l.cluster, crdName, l, w)
 		if err != nil {
 			return err
 		}
-		// Noted before the write, whose response may get lost.
-		if err := l.noteCRD(crdName); err != nil {
-			return fmt.Errorf("hold %s: %w", w.subject, err)
+		if err := l.annotateCRD(ctx, crd); err != nil {
+			return fmt.Errorf("lock %s: %w", w.subject, err)
 		}
-		if crd.Annotations[Annotation] == l.self.String() {
-			return nil
-		}
-		err = patchCRD(ctx, l.cluster, crdName, types.MergePatchType, map[string]any{"metadata": map[string]any{
-			"resourceVersion": crd.ResourceVersion,
-			"annotations":     map[string]string{Annotation: l.self.String()},
-		}})
-		if err == nil {
-			return nil
-		}
-		if !apierrors.IsConflict(err) {
-			return fmt.Errorf("hold %s: %w", w.subject, err)
-		}
-	}
+		return nil
+	})
 }
 
-// WithCRD holds a CRD while fn runs, for work that belongs to no release. The
+// annotateCRD names this run in a CRD's Annotation. It fails with a conflict if the CRD has changed since it was read.
+func (l *Lock) annotateCRD(ctx context.Context, crd *metav1.PartialObjectMetadata) error {
+	// The CRD is noted before the write, so that Release unlocks it even if the response gets lost.
+	if err := l.noteCRD(crd.Name); err != nil {
+		return err
+	}
+	if crd.Annotations[Annotation] == l.self.String() {
+		return nil
+	}
+	patch := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
+		ResourceVersion: crd.ResourceVersion,
+		Annotations:     map[string]string{Annotation: l.self.String()},
+	}}
+	return patchCRD(ctx, l.cluster, crd.Name, types.MergePatchType, patch)
+}
+
+// WithCRD locks a CRD while fn runs, for work that belongs to no release. The
 // Lease is in the namespace, which must exist. The context that fn gets is guarded: see Guard.
 func WithCRD(ctx context.Context, c *kube.Cluster, namespace, crdName string, opts Options, fn func(context.Context) error) error {
-	// The same name each time, so that the next run takes over what a killed one left.
+	// The Lease has the same name each time, so that the next run takes over one that a killed run has left.
 	name := fmt.Sprintf("%s%.16s", crdPrefix, record.Sum([]byte(crdName)))
 	ctx, stop := Guard(ctx)
 	defer stop()
@@ -68,64 +71,63 @@ func WithCRD(ctx context.Context, c *kube.Cluster, namespace, crdName string, op
 	if err != nil {
 		return err
 	}
-	if err = l.HoldCRD(ctx, crdName, opts); err == nil {
+	err = l.HoldCRD(ctx, crdName, opts)
+	if err == nil {
 		err = fn(ctx)
 	}
 	if err != nil && errors.Is(context.Cause(ctx), ErrLost) {
 		err = ErrLost
 	}
-	// The work is what counts: a lock that stays behind expires.
+	// A failure to unlock does not fail the work, since a lock that is left behind expires.
 	_ = l.Release(ctx)
 	return err
 }
 
-// AwaitCRD returns once no live run but own, which may be nil, holds the CRD.
+// AwaitCRD returns once no other live run has locked the CRD. own is the caller's lock, and may be nil.
 // It writes nothing. If it waited, what was read of the CRD before may be stale.
 func AwaitCRD(ctx context.Context, c *kube.Cluster, crdName string, own *Lock, opts Options) (waited bool, err error) {
 	w := newWaiter("CustomResourceDefinition "+crdName, opts)
-	if _, err = awaitFree(ctx, c, crdName, own, w); apierrors.IsNotFound(err) {
+	_, err = awaitFree(ctx, c, crdName, own, w)
+	if apierrors.IsNotFound(err) {
 		err = nil
 	}
 	return w.waited(), err
 }
 
-// awaitFree returns the CRD's metadata from a moment when no other live run held it.
-func awaitFree(ctx context.Context, c *kube.Cluster, name string, own *Lock, w *waiter) (*metav1.PartialObjectMetadata, error) {
-	for {
-		var crd *metav1.PartialObjectMetadata
-		err := kube.Retry(ctx, func() (err error) {
-			crd, err = crds(c).Get(ctx, name, metav1.GetOptions{})
-			return err
+// awaitFree returns the CRD's metadata from a moment when no other live run had locked it.
+func awaitFree(ctx context.Context, c *kube.Cluster, name string, own *Lock, w *waiter) (crd *metav1.PartialObjectMetadata, _ error) {
+	err := w.untilFree(ctx, func() (_ *holder, err error) {
+		crd, err = kube.Fetch(ctx, func() (*metav1.PartialObjectMetadata, error) {
+			return c.Metadata.Resource(meta.CRDs()).Get(ctx, name, metav1.GetOptions{})
 		})
 		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", w.subject, err)
 		}
-		h, held := parseHolder(crd.Annotations[Annotation])
-		if !held || own.ignores(h) {
-			return crd, nil
+		h, locked := parseHolder(crd.Annotations[Annotation])
+		if !locked || own.ignores(h) {
+			return nil, nil
 		}
 		lease, err := readLease(ctx, c, h)
 		switch {
 		case apierrors.IsForbidden(err):
-			// All that can be seen of this holder is whether it lets go.
+			// Without its Lease the holder cannot be found dead, so only the removal of its annotation ends the wait.
 			if w.overdue() {
-				return nil, fmt.Errorf("%s is %w, %s, and telling whether that is alive takes the right to get Leases in namespace %s",
+				return nil, fmt.Errorf("%s is %w, %s. To tell whether that run is alive, you need permission to get Leases in namespace %s",
 					w.subject, ErrHeld, h.run(), h.namespace)
 			}
 		case err != nil:
-			return nil, fmt.Errorf("find out who holds %s: %w", w.subject, err)
+			return nil, fmt.Errorf("find out who has locked %s: %w", w.subject, err)
 		case lease == nil || identityOf(lease) != h.identity || w.expired(lease):
 			own.noteDead(h)
-			return crd, nil
+			return nil, nil
 		}
-		if err := w.pause(ctx, h); err != nil {
-			return nil, err
-		}
-	}
+		return &h, nil
+	})
+	return crd, err
 }
 
 // ignores reports whether a holder is this run, or one that it has found dead:
-// a killed run that held many CRDs is waited for once.
+// a killed run that had locked many CRDs is waited for once.
 func (l *Lock) ignores(h holder) bool {
 	if l == nil {
 		return false
@@ -154,17 +156,17 @@ func (l *Lock) noteCRD(name string) error {
 	return nil
 }
 
-// Inherit has Release also free a CRD that an earlier holder of this Lease has left held.
+// Inherit makes Release also unlock a CRD that an earlier run of this release has left locked.
 func (l *Lock) Inherit(crd metav1.Object) {
-	h, held := parseHolder(crd.GetAnnotations()[Annotation])
+	h, locked := parseHolder(crd.GetAnnotations()[Annotation])
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if held && h.release() == l.self.release() && l.crds[crd.GetName()] == "" {
+	if locked && h.release() == l.self.release() && l.crds[crd.GetName()] == "" {
 		l.crds[crd.GetName()] = h.String()
 	}
 }
 
-// FreeCRDs is the first half of Release. No CRD can be held afterwards.
+// FreeCRDs is the first half of Release. It unlocks the CRDs, and no CRD can be locked afterwards.
 func (l *Lock) FreeCRDs(ctx context.Context) error {
 	l.mu.Lock()
 	l.released = true
@@ -174,14 +176,14 @@ func (l *Lock) FreeCRDs(ctx context.Context) error {
 
 	path := "/metadata/annotations/" + strings.ReplaceAll(Annotation, "/", "~1")
 	var group errgroup.Group
-	group.SetLimit(8)
+	group.SetLimit(parallelUnlocks)
 	for name, holder := range holders {
 		group.Go(func() error {
 			patch := []map[string]string{{"op": "test", "path": path, "value": holder}, {"op": "remove", "path": path}}
-			// A test that fails is reported as Invalid: the CRD is not ours any more.
+			// A test that fails is reported as Invalid: this run no longer has the lock of the CRD.
 			err := patchCRD(unguarded(ctx), l.cluster, name, types.JSONPatchType, patch)
 			if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err) {
-				return fmt.Errorf("free CustomResourceDefinition %s: %w", name, err)
+				return fmt.Errorf("unlock CustomResourceDefinition %s: %w", name, err)
 			}
 			return nil
 		})
@@ -195,11 +197,7 @@ func patchCRD(ctx context.Context, c *kube.Cluster, name string, kind types.Patc
 		return err
 	}
 	return kube.Retry(ctx, func() error {
-		_, err := crds(c).Patch(ctx, name, kind, data, metav1.PatchOptions{FieldManager: claimManager})
+		_, err := c.Metadata.Resource(meta.CRDs()).Patch(ctx, name, kind, data, metav1.PatchOptions{FieldManager: meta.ClaimManager})
 		return err
 	})
-}
-
-func crds(c *kube.Cluster) metadata.ResourceInterface {
-	return c.Metadata.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"))
 }

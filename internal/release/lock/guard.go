@@ -21,7 +21,7 @@ func Guard(ctx context.Context) (_ context.Context, stop func()) {
 	})
 }
 
-// guard is the cluster.Guard of one run. It lets every write pass until the run has a lock.
+// guard is the kube.Guard of one run. It lets every write pass until the run has a lock.
 type guard struct {
 	cancel context.CancelCauseFunc
 	lost   chan struct{}
@@ -32,7 +32,7 @@ type guard struct {
 	expiry atomic.Pointer[time.Time]
 }
 
-// guardOf returns the guard that Guard has put in the context, or else one that only the lock itself asks.
+// guardOf returns the guard that Guard has put in the context, or else a new one that no request is checked against.
 func guardOf(ctx context.Context) *guard {
 	if g, ok := kube.GuardOf(ctx).(*guard); ok {
 		return g
@@ -46,7 +46,8 @@ func unguarded(ctx context.Context) context.Context {
 	return kube.WithoutLimit(kube.WithGuard(ctx, nil))
 }
 
-// Check reads the clocks itself. When a stopped process continues, its writers may run before its renewal does.
+// Check implements kube.Guard. It reads the clocks itself, because when a suspended process continues,
+// its writes may be scheduled before the renewal notices that the lock has expired.
 func (g *guard) Check() error {
 	expiry := g.expiry.Load()
 	if expiry != nil && reached(time.Now(), *expiry) {
@@ -60,7 +61,7 @@ func (g *guard) Check() error {
 	}
 }
 
-// Lost implements cluster.Guard.
+// Lost implements kube.Guard.
 func (g *guard) Lost() <-chan struct{} { return g.lost }
 
 func (g *guard) markLost() {
@@ -70,7 +71,7 @@ func (g *guard) markLost() {
 	})
 }
 
-// reached asks both clocks: the monotonic one stands still while a laptop sleeps, and the wall clock may be set back.
+// reached reports whether either clock has passed a moment: the monotonic one stands still while a laptop sleeps, and the wall clock may be set back.
 func reached(now, moment time.Time) bool {
 	return !now.Before(moment) || !now.Round(0).Before(moment.Round(0))
 }
@@ -81,9 +82,9 @@ func (g *guard) extend(sent time.Time, duration time.Duration) {
 	g.expiry.Store(new(sent.Add(duration * 9 / 10)))
 }
 
-// outlast lets a run write on after it has released its lock on purpose, as a delete does to remove the namespace
-// that had the Lease. Should the process stand still for as long as would have lost it the lock, it still stops.
-func (g *guard) outlast(duration time.Duration) {
+// keepOpen lets a run go on writing after it has released its lock on purpose, as a delete does to remove the namespace
+// that had the Lease. If the process is suspended for so long that the lock would have expired, its writes still stop.
+func (g *guard) keepOpen(duration time.Duration) {
 	if g.over == nil {
 		g.expiry.Store(nil)
 		return

@@ -1,4 +1,4 @@
-// Package lock keeps two runs off one release, and off one CRD. A lock is a
+// Package lock keeps two runs from changing one release, or one CRD, at the same time. A lock is a
 // Lease that its holder renews. A holder counts as dead once its Lease has been
 // seen not to change for its whole duration, so no two clocks are ever compared.
 //
@@ -23,6 +23,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/blob"
 )
 
@@ -35,8 +36,8 @@ const (
 )
 
 var (
-	// ErrHeld means that another run held the lock, or the CRD, until the timeout.
-	ErrHeld = errors.New("held by another run")
+	// ErrHeld means that another run had locked the release, or the CRD, until the timeout.
+	ErrHeld = errors.New("locked by another run")
 	// ErrLost means that the lock has been lost or released.
 	ErrLost = errors.New("the lock is no longer held")
 )
@@ -44,15 +45,15 @@ var (
 // Options say how to wait for another run.
 type Options struct {
 	// Timeout is the longest wait for a live holder. Zero means five minutes.
-	// Finding out that a holder is dead takes about ten seconds, whatever it is.
+	// Finding out that a holder is dead takes about ten seconds, however short the timeout is.
 	Timeout time.Duration
 	// OnWait, if set, is called once for each holder that is waited for.
 	OnWait func(message string)
 
-	duration time.Duration // Of the Lease; tests shorten it.
+	duration time.Duration // The Lease's duration, which tests shorten.
 }
 
-// Lock is a held lock. It is safe for concurrent use.
+// Lock is a lock that this run has acquired. It is safe for concurrent use.
 type Lock struct {
 	cluster  *kube.Cluster
 	leases   coordinationclient.LeaseInterface
@@ -62,13 +63,14 @@ type Lock struct {
 	guard   *guard
 	stop    context.CancelFunc
 	stopped chan struct{}
-	// lease is as last written. It belongs to the renewal until stopped is closed.
+	// lease is the Lease as it was last written. Only the goroutine that renews it may use it until stopped is closed.
 	lease *coordinationv1.Lease
 
 	mu       sync.Mutex
 	released bool
 	// crds has the value of Annotation that is to be removed from each CRD.
 	crds map[string]string
+	// dead has the holders of CRD locks whose Leases were found gone or expired.
 	dead map[holder]bool
 
 	release    sync.Once
@@ -85,7 +87,7 @@ func Acquire(ctx context.Context, c *kube.Cluster, namespace, name string, opts 
 }
 
 func acquire(ctx context.Context, c *kube.Cluster, namespace, name string, w *waiter, opts Options) (*Lock, error) {
-	host, _ := os.Hostname() // Only for the reader: the random part makes the identity unique.
+	host, _ := os.Hostname() // The host name only informs people. The random part makes the identity unique.
 	l := &Lock{
 		cluster:  c,
 		leases:   c.Core.CoordinationV1().Leases(namespace),
@@ -96,26 +98,36 @@ func acquire(ctx context.Context, c *kube.Cluster, namespace, name string, w *wa
 		crds:     map[string]string{},
 		dead:     map[holder]bool{},
 	}
-	var expired *coordinationv1.Lease
-	for {
+	taken := false // The first attempt creates the Lease without reading it, since it seldom exists.
+	err := kube.RetryOnConflict(ctx, func() (err error) {
+		var expired *coordinationv1.Lease
+		if taken {
+			expired, err = l.awaitLease(ctx, w)
+			if err != nil {
+				return err
+			}
+		}
 		sent := time.Now()
-		lease, err := l.take(ctx, name, expired)
+		l.lease, err = l.take(ctx, name, expired)
 		if err == nil {
-			l.lease = lease
 			l.guard.extend(sent, l.duration)
-			renewal, stop := context.WithCancel(unguarded(context.WithoutCancel(ctx)))
-			l.stop = stop
-			go l.renew(renewal)
-			return l, nil
+			return nil
 		}
-		raced := apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) || expired != nil && apierrors.IsNotFound(err)
-		if !raced {
-			return nil, fmt.Errorf("lock %s: %w", w.subject, err)
+		err = fmt.Errorf("lock %s: %w", w.subject, err)
+		deletedMeanwhile := expired != nil && apierrors.IsNotFound(err)
+		taken = apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) || deletedMeanwhile
+		if taken {
+			return kube.AsConflict(err)
 		}
-		if expired, err = l.awaitLease(ctx, w); err != nil {
-			return nil, err
-		}
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
+	renewal, stop := context.WithCancel(unguarded(context.WithoutCancel(ctx)))
+	l.stop = stop
+	go l.renew(renewal)
+	return l, nil
 }
 
 // take creates the Lease, or writes over one that has expired.
@@ -125,7 +137,7 @@ func (l *Lock) take(ctx context.Context, name string, expired *coordinationv1.Le
 	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:   l.self.lease,
-			Labels: map[string]string{blob.StoreLabel: string(blob.Lock), blob.OwnerLabel: name},
+			Labels: map[string]string{meta.StoreLabel: string(meta.StoreLock), meta.StoreOwnerLabel: name},
 		},
 		Spec: coordinationv1.LeaseSpec{
 			HolderIdentity:       &l.self.identity,
@@ -134,48 +146,40 @@ func (l *Lock) take(ctx context.Context, name string, expired *coordinationv1.Le
 			RenewTime:            &now,
 		},
 	}
-	var written *coordinationv1.Lease
-	err := kube.Retry(ctx, func() (err error) {
+	return kube.Fetch(ctx, func() (*coordinationv1.Lease, error) {
 		if expired == nil {
-			written, err = l.leases.Create(ctx, lease, metav1.CreateOptions{FieldManager: blob.FieldManager})
-			return err
+			return l.leases.Create(ctx, lease, metav1.CreateOptions{FieldManager: blob.FieldManager})
 		}
 		lease.UID, lease.ResourceVersion = expired.UID, expired.ResourceVersion
-		written, err = l.leases.Update(ctx, lease, metav1.UpdateOptions{FieldManager: blob.FieldManager})
-		return err
+		return l.leases.Update(ctx, lease, metav1.UpdateOptions{FieldManager: blob.FieldManager})
 	})
-	return written, err
 }
 
 // awaitLease returns the Lease once it may be written over, or nil once it is gone.
-func (l *Lock) awaitLease(ctx context.Context, w *waiter) (*coordinationv1.Lease, error) {
-	for {
-		lease, err := readLease(ctx, l.cluster, l.self)
+func (l *Lock) awaitLease(ctx context.Context, w *waiter) (lease *coordinationv1.Lease, _ error) {
+	err := w.untilFree(ctx, func() (_ *holder, err error) {
+		lease, err = readLease(ctx, l.cluster, l.self)
 		if err != nil {
 			return nil, fmt.Errorf("lock %s: %w", w.subject, err)
 		}
 		if lease == nil {
 			return nil, nil
 		}
-		// It is ours if the response to our own write was lost.
-		other := holder{l.self.namespace, l.self.lease, identityOf(lease)}
-		if other == l.self || other.identity == "" {
-			return lease, nil
+		// The holder is this run if the response to its own write was lost.
+		current := holder{l.self.namespace, l.self.lease, identityOf(lease)}
+		if current == l.self || current.identity == "" || w.expired(lease) {
+			return nil, nil
 		}
-		if w.expired(lease) {
-			return lease, nil
-		}
-		if err := w.pause(ctx, other); err != nil {
-			return nil, err
-		}
-	}
+		return &current, nil
+	})
+	return lease, err
 }
 
 // Lost is closed when the lock has been taken or deleted by someone else, or
 // could not be renewed in time. Release does not close it.
 func (l *Lock) Lost() <-chan struct{} { return l.guard.Lost() }
 
-// Release frees the CRDs that are held, and deletes the Lease if it is still
+// Release unlocks the CRDs, and deletes the Lease if it is still
 // ours. It works with a cancelled context. Later calls return the first's result.
 func (l *Lock) Release(ctx context.Context) error {
 	l.release.Do(func() {
@@ -184,26 +188,31 @@ func (l *Lock) Release(ctx context.Context) error {
 		err := l.FreeCRDs(ctx)
 		l.stop()
 		<-l.stopped
-		go l.guard.outlast(l.duration)
+		go l.guard.keepOpen(l.duration)
 		l.releaseErr = errors.Join(err, l.deleteLease(ctx))
 	})
 	return l.releaseErr
 }
 
+// deleteLease reads the Lease again after a conflict, since a renewal may have taken effect after it was cancelled.
 func (l *Lock) deleteLease(ctx context.Context) error {
-	for lease := l.lease; lease != nil && identityOf(lease) == l.self.identity; {
+	lease := l.lease
+	err := kube.RetryOnConflict(ctx, func() error {
+		if lease == nil || identityOf(lease) != l.self.identity {
+			return nil
+		}
 		err := kube.Retry(ctx, func() error {
 			return l.leases.Delete(ctx, lease.Name, *metav1.NewRVDeletionPrecondition(lease.ResourceVersion))
 		})
-		if err == nil || apierrors.IsNotFound(err) {
-			return nil
+		if !apierrors.IsConflict(err) {
+			return err
 		}
-		if apierrors.IsConflict(err) {
-			lease, err = readLease(ctx, l.cluster, l.self)
-		}
-		if err != nil {
-			return fmt.Errorf("unlock release %s: %w", l.self.release(), err)
-		}
+		var readErr error
+		lease, readErr = readLease(ctx, l.cluster, l.self)
+		return cmp.Or(readErr, err)
+	})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("unlock release %s: %w", l.self.release(), err)
 	}
 	return nil
 }

@@ -3,8 +3,10 @@ package lock
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/internal/crd/migrate/kindtest"
 	"dunnage.dev/dunnage/internal/kube"
@@ -234,4 +237,60 @@ func TestARenewalCountsThoughItsAnswerIsLost(t *testing.T) {
 		t.Fatal("the lock was given up")
 	case <-time.After(defaultDuration):
 	}
+}
+
+func TestLockingACRDThatAlwaysConflictsGivesUp(t *testing.T) {
+	t.Parallel()
+	s := newSceneWithCRD(t)
+	var patches atomic.Int64
+	conflicting := s.Through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if r.Header.Get("Content-Type") != string(types.MergePatchType) {
+			return next.RoundTrip(r)
+		}
+		// Another client changes the CRD between each read and the write that follows it.
+		label := fmt.Appendf(nil, `{"metadata":{"labels":{"change":"n%d"}}}`, patches.Add(1))
+		if _, err := s.Cluster.CRDs.Patch(r.Context(), s.CRDName, types.MergePatchType, label, metav1.PatchOptions{}); err != nil {
+			return nil, err
+		}
+		return next.RoundTrip(r)
+	})
+	l := s.acquire(conflicting, "a", Options{})
+	if err := l.HoldCRD(t.Context(), s.CRDName, Options{}); !apierrors.IsConflict(err) {
+		t.Errorf("after %d patches: %v", patches.Load(), err)
+	}
+}
+
+func TestTheLeaseDoesNotWaitForTheLimiter(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	var stuck, requests sync.WaitGroup
+	stuck.Add(kube.Width)
+	busy := s.Through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if !strings.Contains(r.URL.Path, "/configmaps") {
+			return next.RoundTrip(r)
+		}
+		stuck.Done()
+		<-r.Context().Done()
+		return nil, r.Context().Err()
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer requests.Wait()
+	defer cancel()
+	for range kube.Width {
+		requests.Go(func() { _, _ = busy.Core.CoreV1().ConfigMaps(s.Namespace).List(ctx, metav1.ListOptions{}) })
+	}
+	stuck.Wait()
+
+	l := s.acquire(busy, "a", Options{})
+	acquired, err := readLease(ctx, busy, l.self)
+	s.Check(err)
+	sandboxtest.Eventually(t, func() error {
+		lease, err := readLease(ctx, busy, l.self)
+		if err == nil && lease.ResourceVersion == acquired.ResourceVersion {
+			return errors.New("the Lease has not been renewed")
+		}
+		return err
+	})
+	s.Check(l.Release(ctx))
+	s.Check(ctx.Err())
 }

@@ -13,11 +13,11 @@ import (
 	"dunnage.dev/dunnage/internal/release/blob"
 )
 
-// renew keeps the Lease until ctx ends or the lock is lost.
+// renew keeps renewing the Lease until ctx ends or the lock is lost.
 func (l *Lock) renew(ctx context.Context) {
 	defer close(l.stopped)
 	next := l.duration / 5
-	var unanswered time.Time // The first attempt since the last that is known to have worked.
+	var unanswered time.Time // When the first attempt after the last confirmed renewal was sent.
 	for kube.Sleep(ctx, next) == nil {
 		attempt, known := time.Now(), l.lease.Spec.RenewTime
 		unanswered = cmp.Or(unanswered, attempt)
@@ -33,7 +33,7 @@ func (l *Lock) renew(ctx context.Context) {
 			l.guard.markLost()
 			return
 		case !l.lease.Spec.RenewTime.Equal(known):
-			// One of those attempts worked, and its answer was lost.
+			// The stored Lease is newer than the known one, so an earlier attempt took effect and its response was lost.
 			l.guard.extend(unanswered, l.duration)
 			unanswered, next = time.Time{}, 0
 		default:

@@ -30,7 +30,7 @@ func (h holder) release() string {
 	return h.namespace + "/" + strings.TrimPrefix(h.lease, leasePrefix)
 }
 
-// run names the holder for a reader.
+// run names the holder in a message.
 func (h holder) run() string {
 	if strings.HasPrefix(h.lease, leasePrefix+crdPrefix) {
 		return fmt.Sprintf("%q", h.identity)
@@ -46,14 +46,14 @@ func parseHolder(value string) (holder, bool) {
 	return holder{parts[0], parts[1], parts[2]}, true
 }
 
-// waiter is one wait, through however many holders.
+// waiter is the state of one wait for a lock, which may pass from one holder to another meanwhile.
 type waiter struct {
 	subject string
 	onWait  func(string)
 	timeout time.Duration
 	start   time.Time
 
-	// version is the Lease's as last seen, and since is when it was first seen.
+	// version is the Lease's last seen resource version, and since is when that version was first seen.
 	version string
 	since   time.Time
 	// alive is set once a Lease has been seen to change.
@@ -65,8 +65,7 @@ func newWaiter(subject string, opts Options) *waiter {
 	return &waiter{subject: subject, onWait: opts.OnWait, timeout: cmp.Or(opts.Timeout, defaultTimeout), start: time.Now()}
 }
 
-// expired takes in a Lease that has just been read, and reports whether it has
-// stood still for its whole duration.
+// expired notes a Lease that has just been read, and reports whether it has been unchanged for its whole duration.
 func (w *waiter) expired(lease *coordinationv1.Lease) bool {
 	if lease.ResourceVersion != w.version {
 		w.alive = w.version != ""
@@ -76,22 +75,35 @@ func (w *waiter) expired(lease *coordinationv1.Lease) bool {
 	return time.Since(w.since) >= min(cmp.Or(duration, defaultDuration), maxDuration)
 }
 
-// pause waits a moment for a holder. It fails after the timeout, but only for
-// one that has shown itself alive.
-func (w *waiter) pause(ctx context.Context, h holder) error {
-	if w.alive && w.overdue() {
-		return fmt.Errorf("%s is %w, %s: gave up after %s", w.subject, ErrHeld, h.run(), w.timeout)
-	}
-	if w.announced != h {
-		w.announced = h
-		if w.onWait != nil {
-			w.onWait(fmt.Sprintf("%s is held by the run %s; waiting for it to finish or to prove dead", w.subject, h.run()))
+// untilFree polls findHolder until it returns nil or an error. The wait fails after the timeout, but only if the holder has
+// been seen to renew its Lease: otherwise the Lease is about to expire.
+func (w *waiter) untilFree(ctx context.Context, findHolder func() (*holder, error)) error {
+	paused := false
+	err := kube.Backoff{First: pollInterval}.Poll(ctx, func() (bool, error) {
+		paused = false
+		h, err := findHolder()
+		if h == nil || err != nil {
+			return true, err
 		}
-	}
-	if err := kube.Sleep(ctx, pollInterval); err != nil {
+		if w.alive && w.overdue() {
+			return true, fmt.Errorf("%s is %w, %s: gave up after %s", w.subject, ErrHeld, h.run(), w.timeout)
+		}
+		w.announce(*h)
+		paused = true
+		return false, nil
+	})
+	if paused { // The context has ended between two polls.
 		return fmt.Errorf("wait for %s: %w", w.subject, err)
 	}
-	return nil
+	return err
+}
+
+// announce tells the user of a holder, unless it is the same as last time.
+func (w *waiter) announce(h holder) {
+	if w.announced != h && w.onWait != nil {
+		w.onWait(fmt.Sprintf("%s is locked by the run %s; waiting until that run finishes or its lock expires", w.subject, h.run()))
+	}
+	w.announced = h
 }
 
 func (w *waiter) overdue() bool { return time.Since(w.start) >= w.timeout }

@@ -9,7 +9,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 )
 
-// Key names an encryption key after the namespace whose objects it protects. The empty Key stands for no encryption.
+// Key names an encryption key after the namespace whose objects it protects. The empty Key means no encryption.
 type Key string
 
 const (

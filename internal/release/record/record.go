@@ -21,13 +21,14 @@ type Record struct {
 	Revisions []Revision `json:"revisions"`
 	// Inventory lists every object that the release has made or may have made.
 	Inventory []Entry `json:"inventory,omitempty"`
-	// Kinds are those that a controller of the release registers at run time.
+	// Kinds are the kinds that a controller of the release registers at run time.
 	Kinds Kinds `json:"runtimeKinds,omitempty"`
 	// Controller, if set, is the object, such as a Release, for which a controller keeps the release.
 	Controller *corev1.ObjectReference `json:"controller,omitempty"`
 	// LeftClaims are the PersistentVolumeClaims that runs have left behind, or were about to.
 	LeftClaims []LeftClaim `json:"leftClaims,omitempty"`
-	// HistoryLost is set from the loss of the earlier revisions until one succeeds. The release then counts as installed.
+	// HistoryLost is set once damage has destroyed the earlier revisions, until a new one succeeds.
+	// The release then counts as installed.
 	HistoryLost bool `json:"historyLost,omitempty"`
 	// InventoryLost is set in what is left of a record that cannot be read. It cannot be saved until the inventory is rebuilt.
 	InventoryLost bool `json:"-"`
@@ -36,9 +37,9 @@ type Record struct {
 // LeftClaim is a PersistentVolumeClaim that has stayed when what it belonged to was removed.
 type LeftClaim struct {
 	Ref bundle.Ref `json:"ref"`
-	// Owner is the object that left it. It is zero for a PersistentVolumeClaim that was itself the release's.
+	// Owner is the removed object, such as a StatefulSet, that the PVC belonged to. It is zero if the bundle had the PVC itself.
 	Owner bundle.Ref `json:"owner,omitzero"`
-	// Secrets are those of the release that its data may need.
+	// Secrets are the release's Secrets that may be needed to use the data, such as a database's password.
 	Secrets []bundle.Ref `json:"secrets,omitempty"`
 }
 
@@ -53,7 +54,7 @@ type Revision struct {
 	Partial bool `json:"partial,omitempty"`
 	// BackTo is the revision that a rollback returns to.
 	BackTo int `json:"backTo,omitempty"`
-	// Packs are the blobs that store those objects.
+	// Packs are the blobs that store the objects that the manifest lists.
 	Packs []Blob `json:"packs,omitempty"`
 	// Incomplete marks a revision whose manifest does not list all of its objects, because a damaged record had lost them.
 	Incomplete bool `json:"incomplete,omitempty"`
@@ -62,10 +63,10 @@ type Revision struct {
 // Blob names stored bytes by their content.
 type Blob string
 
-// UnknownDigest is the digest of an object that was in a bundle, in a form that is lost.
+// UnknownDigest is the digest of an object that was in a bundle, and whose stored content is lost.
 const UnknownDigest = "unknown"
 
-// Content names one stored object. It has no Pack once that is lost.
+// Content names one stored object. Its Pack is empty once that blob is lost.
 type Content struct {
 	Digest string `json:"digest"`
 	Pack   Blob   `json:"pack"`
@@ -91,12 +92,12 @@ type Entry struct {
 	Since int `json:"since"`
 	// Original is the object as it was before it was adopted.
 	Original Content `json:"original,omitzero"`
-	// Found is the object as it was before a run took fields of it from others. It is kept until a run succeeds.
+	// Found is the object as it was before a run took some of its fields from other field managers. It is kept until a run succeeds.
 	Found Content `json:"found,omitzero"`
 	// Hook marks an object that exists only while or after it runs.
 	Hook bool `json:"hook,omitempty"`
-	// Spared marks an object of which a damaged record could not tell whether it is still wanted.
-	// Only a delete removes it, until a run succeeds whose bundle has it.
+	// Spared marks an object that was found while a damaged record was repaired, and that may or may not still be desired.
+	// It is never pruned, only deleted with the release, until a run succeeds whose bundle has it.
 	Spared bool `json:"spared,omitempty"`
 }
 

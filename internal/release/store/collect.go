@@ -14,7 +14,7 @@ import (
 )
 
 // Collect deletes the chunks that neither rec nor the stored record needs,
-// those that killed runs left among them. The caller holds the release's lock.
+// including those that killed runs have left. The caller holds the release's lock.
 // It returns ErrFenced, and deletes nothing, if someone else has saved.
 func (s *Store) Collect(ctx context.Context, rec *record.Record) error {
 	s.mu.Lock()
@@ -24,14 +24,14 @@ func (s *Store) Collect(ctx context.Context, rec *record.Record) error {
 		return err
 	}
 	if contents.Head != nil && contents.Head.ResourceVersion != s.version {
-		return nil // A Save that reported failure took effect: what it needs is not known.
+		return nil // A Save that reported failure has taken effect, so the blobs of the stored record are not known.
 	}
 	keep := blobsOf(rec)
 	maps.Copy(keep, s.needed)
 	return s.bucket.Sweep(ctx, contents, keep)
 }
 
-// Littered reports whether Collect may find anything once rec is saved. It may run beside that Save.
+// Littered reports whether Collect may find anything once rec is saved. It may run in parallel with that Save.
 func (s *Store) Littered(ctx context.Context, rec *record.Record) (bool, error) {
 	contents, err := s.bucket.Contents(ctx)
 	return len(s.bucket.Unneeded(contents, blobsOf(rec))) > 0, err
@@ -64,7 +64,7 @@ func (s *Store) Delete(ctx context.Context) error {
 	return s.bucket.Sweep(ctx, contents, nil)
 }
 
-// contents lists the release's Secrets, provided that they are ours to delete.
+// contents lists the release's Secrets, and returns ErrFenced if another run has saved the record.
 func (s *Store) contents(ctx context.Context) (blob.Contents, error) {
 	if err := CheckName(s.release.Name); err != nil {
 		return blob.Contents{}, err

@@ -12,8 +12,8 @@ import (
 	"dunnage.dev/dunnage/internal/release/record"
 )
 
-// The digest of a Secret would confirm a guess at its password. So a digest is stored encrypted, with
-// the keys of what it is the digest of. For a user who lacks one of those it stays so, and matches no object.
+// The digest of a Secret would confirm a guess at its password. So the digest of encrypted content is stored encrypted too,
+// with the same keys. For a user who lacks one of those keys it stays encrypted, and matches no object.
 
 const encryptedDigest = "encrypted:"
 
@@ -59,7 +59,7 @@ func (s *Store) encryptDigests(ctx context.Context, rec *record.Record) (*record
 	})
 }
 
-// decryptDigests reverses encryptDigests in place, as far as the keys are at hand.
+// decryptDigests reverses encryptDigests in place, as far as the keys can be read.
 func (s *Store) decryptDigests(ctx context.Context, rec *record.Record) error {
 	if err := s.bucket.ReadKeys(ctx, keysOf(rec)); err != nil {
 		return err
@@ -69,7 +69,7 @@ func (s *Store) decryptDigests(ctx context.Context, rec *record.Record) error {
 		if !isEncrypted {
 			return nil
 		}
-		encrypted, _ := base64.StdEncoding.DecodeString(text) // What is damaged gives a digest that matches no object.
+		encrypted, _ := base64.StdEncoding.DecodeString(text) // Damaged base64 gives a digest that matches no object.
 		// Whoever may write the head could put other encrypted bytes here, for an administrator's Save to encrypt anew with
 		// a key of their own. So only the digest's own keys are used, and a blob, which is never text, is not taken for a digest.
 		plain, err := s.bucket.Decrypt(ctx, encrypted, keys...)

@@ -15,7 +15,7 @@ import (
 	"dunnage.dev/dunnage/internal/release/record"
 )
 
-// Examine is Load for a caller that goes on where the record is damaged. Damage then says what is, each revision
+// Examine is Load for a caller that goes on where the record is damaged. Damage then lists the faults, each revision
 // that cannot be read is marked, and a record that cannot be read at all is an outline with InventoryLost set.
 //
 // Like Load it makes one request, but that is a list of the head and all chunks. So each chunk is checked at each
@@ -53,13 +53,14 @@ func (s *Store) Examine(ctx context.Context) (*record.Record, error) {
 		}
 	}
 	s.Mark(rec)
-	if good := rec.LastGood(rec.Next()); good != nil && good.Damage != "" && len(s.Damage()) == 0 {
+	good := rec.LastGood(rec.Next())
+	if good != nil && good.Damage != "" && len(s.Damage()) == 0 {
 		s.health.note(fmt.Sprintf("revision %d, the last that succeeded, cannot be read: %s", good.Number, good.Damage))
 	}
 	return rec, nil
 }
 
-// findHead asks for the head by name where there is a sign that the list has missed it.
+// findHead reads the head by name if the list may have missed it, as a list does once the head has lost its labels.
 func (s *Store) findHead(ctx context.Context, snapshot *blob.Snapshot) (*corev1.Secret, error) {
 	if snapshot == nil {
 		return s.bucket.Head(ctx)
@@ -75,7 +76,9 @@ func (s *Store) findHead(ctx context.Context, snapshot *blob.Snapshot) (*corev1.
 // the head, or else a first install or a delete is under way or was killed.
 func (s *Store) Headless() bool {
 	snapshot := s.health.snapshot()
-	return snapshot != nil && s.Version() == "" && len(snapshot.Blobs()) > 0
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return snapshot != nil && s.version == "" && len(snapshot.Blobs()) > 0
 }
 
 // AssumeHeadDeleted returns what Examine would for a head of which nothing can be read.
@@ -114,7 +117,8 @@ func (s *Store) findPacks(ctx context.Context, rec *record.Record) error {
 	return nil
 }
 
-// verify checks every blob. A fault counts as damage unless the record already shows it, or needs no such blob.
+// verify checks every blob. A broken one counts as new damage, unless the record does not refer to it,
+// or refers to it only from revisions that are already marked as damaged.
 func (s *Store) verify(ctx context.Context, snapshot *blob.Snapshot, rec *record.Record) error {
 	trusted := blobsOf(&record.Record{
 		Revisions: slices.DeleteFunc(slices.Clone(rec.Revisions), func(r record.Revision) bool { return r.Damage != "" }),
@@ -137,7 +141,8 @@ func (s *Store) verify(ctx context.Context, snapshot *blob.Snapshot, rec *record
 			s.health.noteBroken(id, fault)
 			continue
 		}
-		if _, err := s.get(ctx, id); err != nil && !blob.Damaged(err) && !errors.Is(err, blob.ErrWithheld) {
+		_, err := s.get(ctx, id) // This notes the damage, unless the list has only missed a chunk.
+		if err != nil && !blob.Damaged(err) && !errors.Is(err, blob.ErrWithheld) {
 			return err
 		}
 	}
@@ -182,7 +187,8 @@ func (s *Store) Damage() []string { return s.health.damage() }
 func (s *Store) get(ctx context.Context, id record.Blob) ([]byte, error) {
 	var data []byte
 	err := blob.ErrMissing
-	if snapshot := s.health.snapshot(); snapshot != nil {
+	snapshot := s.health.snapshot()
+	if snapshot != nil {
 		data, err = snapshot.Get(ctx, id)
 	}
 	if errors.Is(err, blob.ErrMissing) {
@@ -199,7 +205,7 @@ func (s *Store) get(ctx context.Context, id record.Blob) ([]byte, error) {
 func (s *Store) stage(ctx context.Context, data []byte, keys ...record.Key) (record.Blob, func(context.Context) error, error) {
 	id, put, err := s.bucket.Stage(ctx, data, keys...)
 	return id, func(ctx context.Context) error {
-		// Chunks are immutable, and one that exists is taken to be right. So what is left of a broken blob goes first.
+		// Chunks are immutable, and one that exists is taken to be right. So the remains of a broken blob are deleted first.
 		if s.health.faultOf(id) != nil {
 			if err := s.bucket.Discard(ctx, id); err != nil {
 				return err

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"testing"
 
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
@@ -36,7 +37,7 @@ func TestFormat2IsRead(t *testing.T) {
 
 func TestASaveDoesNotMoveEncryptedBytesToAnotherKey(t *testing.T) {
 	s := newScene(t)
-	bucket := blob.NewBucket(s.Cluster, s.Namespace, blob.Record, s.release.Name)
+	bucket := blob.NewBucket(s.Cluster, s.Namespace, meta.StoreRecord, s.release.Name)
 	pack, err := blob.Compress([]byte("a Secret"))
 	s.Check(err)
 	for name, c := range map[string]struct {

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/plan"
@@ -24,8 +25,8 @@ const (
 	blobKey    = "record-blob"
 )
 
-// The head must fit one Secret whatever the record holds. The record has the
-// whole of what the summary cuts short.
+// These limits keep the head within one Secret, whatever the record contains.
+// Only the summary is cut short: the record keeps the whole message and all sources.
 const (
 	maxInline         = 256 << 10
 	maxSummaryMessage = 4096
@@ -84,11 +85,15 @@ func (s *Store) decode(ctx context.Context, head *corev1.Secret) (*record.Record
 	var data []byte
 	var err error
 	if id, chunked := head.Data[blobKey]; chunked {
-		if data, err = s.get(ctx, record.Blob(id)); err != nil {
+		data, err = s.get(ctx, record.Blob(id))
+		if err != nil {
 			return nil, err
 		}
-	} else if data, err = blob.Decompress(head.Data[recordKey]); err != nil {
-		return nil, damagedKey(head, recordKey, err)
+	} else {
+		data, err = blob.Decompress(head.Data[recordKey])
+		if err != nil {
+			return nil, damagedKey(head, recordKey, err)
+		}
 	}
 	rec := &record.Record{}
 	if err := json.Unmarshal(data, rec); err != nil {
@@ -111,9 +116,10 @@ func summaryOf(head *corev1.Secret) (plan.Summary, error) {
 	return summary, nil
 }
 
-// flawsOf returns the damage to a head that leaves its record readable. The error is for a newer format.
+// flawsOf returns the damage to a head that leaves its record readable. It returns an error for a head in a newer format.
 func flawsOf(head *corev1.Secret) (flaws []string, _ error) {
-	if err := blob.CheckFormat(string(head.Data[blob.FormatKey]), Format); blob.Damaged(err) {
+	err := blob.CheckFormat(string(head.Data[blob.FormatKey]), Format)
+	if blob.Damaged(err) {
 		flaws = append(flaws, damagedKey(head, blob.FormatKey, errors.New("it is not a format version")).Error())
 	} else if err != nil {
 		return nil, err
@@ -122,7 +128,7 @@ func flawsOf(head *corev1.Secret) (flaws []string, _ error) {
 		flaws = append(flaws, err.Error())
 	}
 	labels := head.Labels
-	if labels[blob.StoreLabel] != string(blob.Record) || labels[blob.PartLabel] != blob.Head || labels[blob.OwnerLabel] == "" {
+	if labels[meta.StoreLabel] != string(meta.StoreRecord) || labels[meta.StorePartLabel] != meta.PartHead || labels[meta.StoreOwnerLabel] == "" {
 		flaws = append(flaws, fmt.Sprintf("%v: Secret %s/%s has lost its labels", blob.ErrCorrupt, head.Namespace, head.Name))
 	}
 	return flaws, nil

@@ -9,7 +9,8 @@ import (
 // SetLeaving names the namespaces that the run deletes. Save then fails unless each of the record's keys has a copy elsewhere.
 func (s *Store) SetLeaving(namespaces []string) { s.bucket.SetLeaving(namespaces) }
 
-// RemoveOrphanedKeys deletes the keys of a record whose namespace is being deleted. Likely names those that it is known to have.
+// RemoveOrphanedKeys deletes the keys of a record whose namespace is being deleted. likely names the keys to delete
+// if the user may not search for them.
 func (s *Store) RemoveOrphanedKeys(ctx context.Context, likely []record.Key) error {
 	return s.bucket.RemoveOrphanedKeys(ctx, likely)
 }

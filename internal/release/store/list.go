@@ -10,21 +10,22 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/plan"
 )
 
 // List returns the releases of a namespace, or of all if it is empty, in order. It reads the head Secrets
 // alone. A release whose head is damaged is listed with its Damage. A record in a newer format
-// is an error, and does not hide the others: they are returned beside it.
+// is an error, and does not hide the others: they are returned together with the error.
 func List(ctx context.Context, c *kube.Cluster, namespace string) ([]plan.Summary, error) {
 	var (
 		summaries []plan.Summary
 		refused   []error
 	)
-	err := blob.EachHead(ctx, c, namespace, blob.Record, func(head *corev1.Secret) {
-		// Whoever may write Secrets in one namespace does not speak for another.
-		release := plan.Release{Namespace: head.Namespace, Name: head.Labels[blob.OwnerLabel]}
+	err := blob.EachHead(ctx, c, namespace, meta.StoreRecord, func(head *corev1.Secret) {
+		// The namespace comes from the Secret and not from its data, so that nobody can forge a release in another namespace.
+		release := plan.Release{Namespace: head.Namespace, Name: head.Labels[meta.StoreOwnerLabel]}
 		s := New(c, release)
 		if head.Name != s.bucket.HeadName() {
 			return // It is a copy that someone has made, which no run reads.
@@ -53,7 +54,7 @@ func (s *Store) summarize(ctx context.Context, head *corev1.Secret) (plan.Summar
 	stored, summaryErr := summaryOf(head)
 	summary := plan.Summary{Release: s.release, Revision: stored.Revision, Damage: flaws}
 	if _, chunked := head.Data[blobKey]; chunked && summaryErr == nil {
-		return summary, nil // To check a record this large would take requests.
+		return summary, nil // A record that is stored in chunks is not checked, since that would take more requests.
 	}
 	rec, err := s.decode(ctx, head)
 	if blob.Damaged(err) {

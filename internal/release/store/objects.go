@@ -20,13 +20,16 @@ import (
 	"dunnage.dev/dunnage/internal/release/record"
 )
 
+// parallelPacks bounds how many packs are decompressed at once.
+const parallelPacks = 8
+
 // Manifest is the bundle of one revision, with its objects by reference.
 type Manifest struct {
 	Objects       []Item       `json:"objects"`
 	RuntimeKinds  record.Kinds `json:"runtimeKinds,omitempty"`
 	RequiredKinds record.Kinds `json:"requiredKinds,omitempty"`
 	Notes         string       `json:"notes,omitempty"`
-	// Memo is the loader's own, and is stored as it is.
+	// Memo is the bundle's Memo, which only the loader reads. It is stored unchanged.
 	Memo []byte `json:"memo,omitempty"`
 }
 
@@ -48,15 +51,15 @@ func (m Manifest) Packs() []record.Blob {
 // KeyFunc returns the key with which an object is to be encrypted.
 type KeyFunc func(*unstructured.Unstructured) record.Key
 
-// Staged is blobs that have their names, and are yet to be stored.
+// Staged has a function for each blob that has been named, and is yet to be stored.
 type Staged []func(context.Context) error
 
-// Put stores the blobs side by side.
+// Put stores the blobs in parallel.
 func (staged Staged) Put(ctx context.Context) error {
 	return kube.ForEach(ctx, staged, func(put func(context.Context) error) error { return put(ctx) })
 }
 
-// StageManifest names a manifest. It is encrypted with every key that one of its objects
+// StageManifest stages a manifest as a blob. It is encrypted with every key that one of its objects
 // has, since the memo and the notes may contain any value from which those were rendered.
 func (s *Store) StageManifest(ctx context.Context, manifest Manifest) (record.Blob, Staged, error) {
 	data, err := json.Marshal(manifest)
@@ -67,7 +70,7 @@ func (s *Store) StageManifest(ctx context.Context, manifest Manifest) (record.Bl
 	return id, Staged{put}, err
 }
 
-// Manifest reads a manifest. The empty blob, as of a delete, has no objects.
+// Manifest reads a manifest. The empty name, which the revision of a delete has, gives no objects.
 func (s *Store) Manifest(ctx context.Context, id record.Blob) (Manifest, error) {
 	var manifest Manifest
 	if id == "" {
@@ -87,7 +90,7 @@ func (s *Store) Manifest(ctx context.Context, id record.Blob) (Manifest, error) 
 func (s *Store) StageObjects(ctx context.Context, objects []*unstructured.Unstructured, keyOf KeyFunc) (
 	map[string]record.Content, Staged, error,
 ) {
-	// In the given order, not by digest: neighbours are alike, and compress better.
+	// The objects keep the given order, because neighbours are alike and so compress better.
 	lines, keys := map[record.Key][]byte{}, map[string]record.Key{}
 	for _, obj := range objects {
 		line, err := record.Canonical(obj)
@@ -117,8 +120,8 @@ func (s *Store) StageObjects(ctx context.Context, objects []*unstructured.Unstru
 }
 
 // Objects returns new copies of stored objects, in the order asked for. A
-// Store reads each pack once. If blob.Damaged holds for the error, the objects
-// are returned beside it, with nil for each that is lost.
+// Store reads each pack once. If blob.Damaged is true for the error, the objects
+// are returned too, with nil for each that is lost.
 func (s *Store) Objects(ctx context.Context, contents []record.Content) ([]*unstructured.Unstructured, error) {
 	byPack := map[record.Blob][]int{}
 	for i, content := range contents {
@@ -128,14 +131,15 @@ func (s *Store) Objects(ctx context.Context, contents []record.Content) ([]*unst
 	ids := slices.Sorted(maps.Keys(byPack))
 	faults := make([]error, len(ids))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(8)
+	group.SetLimit(parallelPacks)
 	for n, id := range ids {
 		group.Go(func() error {
 			lines, err := s.readPack(ctx, id)
 			if blob.Damaged(err) {
 				faults[n] = err
 				return nil
-			} else if err != nil {
+			}
+			if err != nil {
 				return err
 			}
 			for _, i := range byPack[id] {
@@ -143,7 +147,8 @@ func (s *Store) Objects(ctx context.Context, contents []record.Content) ([]*unst
 				if !ok {
 					return fmt.Errorf("pack %s has no object %s", id, contents[i].Digest)
 				}
-				if objects[i], err = objectOf(line); err != nil {
+				objects[i], err = objectOf(line)
+				if err != nil {
 					return err
 				}
 			}
@@ -161,7 +166,7 @@ func objectOf(line []byte) (*unstructured.Unstructured, error) {
 	return object, utiljson.Unmarshal(line, &object.Object)
 }
 
-// pack holds the JSON of each object by digest, once it has been read.
+// pack caches the JSON of each object by digest, once it has been read.
 type pack struct {
 	mu    sync.Mutex
 	lines map[string][]byte

@@ -12,14 +12,15 @@ import (
 	"dunnage.dev/dunnage/internal/release/record"
 )
 
-// Protected reports whether all that should be encrypted is known to be. That is not so for a record that Dunnage 0.1.0 wrote last.
+// Protected reports whether everything that should be encrypted is known to be.
+// It is false for a record that Dunnage 0.1.0 wrote last.
 func (s *Store) Protected() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return !s.unprotected
 }
 
-// SetProtected says what the next Save notes on the head for Protected.
+// SetProtected sets the value of Protected, which the next Save stores on the head.
 func (s *Store) SetProtected(protected bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -96,7 +97,8 @@ func (s *Store) exposedPack(ctx context.Context, id record.Blob, keyOf KeyFunc) 
 	lines, err := s.readPack(ctx, id)
 	if blob.Damaged(err) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	var objects []*unstructured.Unstructured
@@ -122,9 +124,9 @@ func follow(content *record.Content, moved map[record.Blob]map[string]record.Con
 	}
 }
 
-func (s *Store) stageMovedRevision(ctx context.Context, revision *record.Revision, moved map[record.Blob]map[string]record.Content) (
-	Staged, error,
-) {
+func (s *Store) stageMovedRevision(
+	ctx context.Context, revision *record.Revision, moved map[record.Blob]map[string]record.Content,
+) (Staged, error) {
 	if !slices.ContainsFunc(revision.Packs, func(id record.Blob) bool { return moved[id] != nil }) {
 		return nil, nil
 	}

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/plan"
@@ -22,12 +23,12 @@ import (
 // ErrFenced means that someone else has written the record since it was loaded.
 var ErrFenced = errors.New("another run has changed the release's record")
 
-// writerAnnotation names the Store that wrote the head last. It tells a write
-// of ours whose response was lost from someone else's.
+// writerAnnotation names the Store that wrote the head last. After a conflict, it tells
+// a write of this Store whose response was lost from a write of another run.
 const writerAnnotation = "dunnage.dev/writer"
 
-// attempts bounds the loops that start again when the head has moved.
-const attempts = 5
+// loadAttempts bounds how often Load starts again because another run has replaced the head meanwhile.
+const loadAttempts = 5
 
 // Store is one run's access to one release. It is safe for concurrent use.
 type Store struct {
@@ -36,11 +37,12 @@ type Store struct {
 	writer  string
 	health  *health
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// version is the resource version of the head that was last loaded or saved, or "" if there was none.
 	version string
-	// needed are the blobs that the head of that version leads to.
+	// needed are the blobs that the head of that version refers to.
 	needed map[record.Blob]bool
-	// headType is the stored head's, which no update can change. It differs from ours if someone has created the Secret anew.
+	// headType is the type of the stored head, which is immutable. It is not Dunnage's if someone has created the Secret anew.
 	headType corev1.SecretType
 	// collided is set once a Save has met a head that was not expected.
 	collided bool
@@ -55,14 +57,14 @@ type Store struct {
 func New(c *kube.Cluster, release plan.Release) *Store {
 	return &Store{
 		release: release,
-		bucket:  blob.NewBucket(c, release.Namespace, blob.Record, release.Name),
+		bucket:  blob.NewBucket(c, release.Namespace, meta.StoreRecord, release.Name),
 		writer:  rand.Text(),
 		health:  newHealth(),
 		packs:   map[record.Blob]*pack{},
 	}
 }
 
-// CheckName reports whether a release can have this name.
+// CheckName returns an error unless a release can have this name.
 func CheckName(name string) error {
 	if err := blob.CheckOwner(name); err != nil {
 		return fmt.Errorf("release: %w", err)
@@ -70,16 +72,8 @@ func CheckName(name string) error {
 	return nil
 }
 
-// Version returns the resourceVersion of the record that was last loaded or
-// saved, or "" if there was none.
-func (s *Store) Version() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.version
-}
-
 // Load reads the record, or returns nil if the release has none. If the record is too damaged
-// to be read, blob.Damaged holds for the error, and beside it is an outline with InventoryLost set.
+// to be read, blob.Damaged is true for the error, and an outline with InventoryLost set is returned too.
 func (s *Store) Load(ctx context.Context) (*record.Record, error) {
 	if err := CheckName(s.release.Name); err != nil {
 		return nil, err
@@ -93,8 +87,8 @@ func (s *Store) Load(ctx context.Context) (*record.Record, error) {
 			return nil, err
 		}
 		rec, err := s.open(ctx, head)
-		if errors.Is(err, blob.ErrMissing) && attempt < attempts {
-			continue // A reader holds no lock: a run may have saved and collected meanwhile.
+		if errors.Is(err, blob.ErrMissing) && attempt < loadAttempts {
+			continue // A reader has no lock, so a run may have saved a new head and deleted the old chunks.
 		}
 		return rec, err
 	}
@@ -151,35 +145,35 @@ func (s *Store) Save(ctx context.Context, rec *record.Record) error {
 	return nil
 }
 
-func (s *Store) write(ctx context.Context, head *corev1.Secret) (*corev1.Secret, error) {
+// write stores the head, with the version that was last loaded or saved as its precondition. After a conflict it goes on
+// only if the stored head is this Store's own, from a write whose response was lost.
+func (s *Store) write(ctx context.Context, head *corev1.Secret) (written *corev1.Secret, _ error) {
 	head.ResourceVersion = s.version
-	for range attempts {
-		var written *corev1.Secret
-		err := kube.Retry(ctx, func() (err error) {
+	err := kube.RetryOnConflict(ctx, func() (err error) {
+		written, err = kube.Fetch(ctx, func() (*corev1.Secret, error) {
 			if head.ResourceVersion == "" {
-				written, err = s.bucket.Secrets().Create(ctx, head, metav1.CreateOptions{FieldManager: blob.FieldManager})
-			} else {
-				written, err = s.bucket.Secrets().Update(ctx, head, metav1.UpdateOptions{FieldManager: blob.FieldManager})
+				return s.bucket.Secrets().Create(ctx, head, metav1.CreateOptions{FieldManager: blob.FieldManager})
 			}
-			return err
+			return s.bucket.Secrets().Update(ctx, head, metav1.UpdateOptions{FieldManager: blob.FieldManager})
 		})
 		if apierrors.IsNotFound(err) && head.ResourceVersion != "" {
-			return nil, ErrFenced
+			return ErrFenced
 		}
 		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
-			return written, err
+			return err
 		}
 		live, err := s.bucket.Head(ctx)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if live == nil || !s.owns(&live.ObjectMeta) {
 			s.collided = true
-			return nil, ErrFenced
+			return ErrFenced
 		}
 		head.ResourceVersion = live.ResourceVersion
-	}
-	return nil, ErrFenced
+		return kube.AsConflict(ErrFenced)
+	})
+	return written, err
 }
 
 // owns reports whether nobody else has saved since this store loaded or saved.

@@ -19,6 +19,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/crd/migrate/kindtest"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/internal/release/store"
@@ -239,7 +240,7 @@ func TestCollectKeepsWhatIsNeededAndOtherReleases(t *testing.T) {
 
 	s.Check(st.Delete(t.Context()))
 	for _, secret := range s.Secrets() {
-		if secret.GetLabels()[blob.OwnerLabel] != neighbour.release.Name {
+		if secret.GetLabels()[meta.StoreOwnerLabel] != neighbour.release.Name {
 			t.Errorf("%s is left", secret.GetName())
 		}
 	}
