@@ -1,5 +1,5 @@
 // Package code lists the codes of findings. They are promised for good, and
-// docs/findings.md gives each with its way out.
+// docs/findings.md gives each with its remedy.
 package code
 
 import "dunnage.dev/dunnage/plan"
@@ -52,7 +52,7 @@ const (
 	StrayWebhook     plan.Code = "stray-webhook"
 )
 
-// Findings of a run that is under way.
+// Findings of a run that is in progress.
 const (
 	StepFailed     plan.Code = "step-failed"
 	NotReady       plan.Code = "not-ready"

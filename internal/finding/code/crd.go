@@ -12,3 +12,9 @@ const (
 	StaleOwner      plan.Code = "stale-owner"
 	CRDImmutable    plan.Code = "crd-immutable"
 )
+
+// Findings about the write fence of a CRD.
+const (
+	NotFenced  plan.Code = "not-fenced"
+	FenceStays plan.Code = "fence-stays"
+)

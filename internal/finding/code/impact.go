@@ -2,7 +2,7 @@ package code
 
 import "dunnage.dev/dunnage/plan"
 
-// Findings about what goes with the objects that a run destroys.
+// Findings about what else is deleted with the objects that a run deletes.
 const (
 	DependentsDeleted   plan.Code = "dependents-deleted"
 	DependentsKept      plan.Code = "dependents-kept"

@@ -12,3 +12,6 @@ const (
 	StandInConversion plan.Code = "stand-in-conversion"
 	NotCompared       plan.Code = "not-compared"
 )
+
+// UnlikeCluster is a way in which a rehearsal's copy of a cluster differs from the cluster.
+const UnlikeCluster plan.Code = "unlike-cluster"

@@ -23,3 +23,6 @@ const (
 	InstallMode       plan.Code = "install-mode"
 	MissingDependency plan.Code = "missing-dependency"
 )
+
+// PlainHTTP is the finding about a registry that would be reached without TLS.
+const PlainHTTP plan.Code = "plain-http"

@@ -15,11 +15,17 @@ func Covers(permits []plan.Permit, c plan.Code, ref bundle.Ref) bool {
 	return slices.ContainsFunc(permits, func(p plan.Permit) bool { return p.Code == c && names(p.Object, ref) })
 }
 
+// names reports whether a permit's object, which is [KIND/][NAMESPACE/]NAME or empty for all, is this one.
 func names(object string, ref bundle.Ref) bool {
-	if kind, rest, ok := strings.Cut(object, "/"); ok && rest != "" && strings.EqualFold(kind, ref.Kind) && object != ref.Namespace+"/"+ref.Name {
+	namespaced := ref.Namespace + "/" + ref.Name
+	if object == namespaced {
+		return true // The namespace may be called like the kind.
+	}
+	kind, rest, _ := strings.Cut(object, "/")
+	if rest != "" && strings.EqualFold(kind, ref.Kind) {
 		object = rest
 	}
-	return object == "" || object == ref.Name || object == ref.Namespace+"/"+ref.Name
+	return object == "" || object == ref.Name || object == namespaced
 }
 
 // CRDLosses are the findings that can be accepted in a change to a CRD.

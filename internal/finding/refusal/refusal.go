@@ -23,12 +23,13 @@ func New(code plan.Code, file, summary, hint string) *Error {
 	}}
 }
 
-// Explained is New for a cause of several lines: its first ends the summary,
-// and the others are the details.
+// Explained is New for a cause of several lines: the first line ends the summary,
+// and the other lines become the details.
 func Explained(code plan.Code, file, lead, cause, hint string) *Error {
 	var lines []string
 	for line := range strings.Lines(cause) {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			lines = append(lines, line)
 		}
 	}
@@ -39,9 +40,10 @@ func Explained(code plan.Code, file, lead, cause, hint string) *Error {
 	return e
 }
 
-// Escape returns the refusal of a path or link that leaves the source that holds it.
+// Escape returns the refusal of a path or link that leaves the source that contains it.
 func Escape(source, path string) *Error {
-	return New(code.UnsafePath, source, fmt.Sprintf("%q leads out of the source", path), "Publish the source with everything that it needs inside it.")
+	summary := fmt.Sprintf("%q leads out of the source", path)
+	return New(code.UnsafePath, source, summary, "Publish the source with everything that it needs inside it.")
 }
 
 func (e *Error) Error() string {

@@ -1,4 +1,4 @@
-// Package remedy builds the ways out that a finding offers, and words them for a front end.
+// Package remedy builds the next steps that a finding offers, and words them for a front end.
 package remedy
 
 import (
@@ -51,13 +51,13 @@ func Advise(f plan.Finding, hint string) plan.Finding {
 	return f
 }
 
-// Accepted returns a finding as it stands once the user has accepted it.
+// Accepted returns a finding as it is shown once the user has accepted it.
 func Accepted(f plan.Finding) plan.Finding {
 	f.Severity = plan.Accepted
 	return Advise(f, "")
 }
 
-// Words joins remedies into a hint. Spell gives a remedy's setting in a front end's words.
+// Words joins remedies into a hint. spell gives a remedy's setting in a front end's words.
 func Words(remedies []plan.Remedy, spell func(plan.Remedy) string) string {
 	var sentences []string
 	for _, r := range remedies {

@@ -49,7 +49,7 @@ type item struct {
 	detail string
 }
 
-// Add counts an object, with a line that says what is the matter with it.
+// Add counts an object, with a line that says what is wrong with it.
 func (o *Objects) Add(ref bundle.Ref, detail string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -65,6 +65,13 @@ func (o *Objects) Count() int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.count
+}
+
+// Digest identifies the objects that were added.
+func (o *Objects) Digest() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.sum.String()
 }
 
 // Finding returns f with the objects filled in, or nothing if there are none.
@@ -89,11 +96,4 @@ func About(f plan.Finding, refs []bundle.Ref) plan.Finding {
 	f.Affected = slices.Clip(First(slices.SortedFunc(slices.Values(refs), bundle.Ref.Compare)))
 	f.Count, f.Digest = len(refs), Digest(refs)
 	return f
-}
-
-// Digest identifies the objects that were added.
-func (o *Objects) Digest() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.sum.String()
 }

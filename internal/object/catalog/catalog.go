@@ -66,9 +66,9 @@ func OfCRD(crd *apiextensionsv1.CustomResourceDefinition) Kind {
 // Catalog is the kinds of one cluster.
 type Catalog struct {
 	Kinds map[schema.GroupKind]Kind
-	// Down holds the groups that did not answer. Their kinds are unknown, not absent.
+	// Down has the error of each of the groups that did not answer. Their kinds are unknown, not absent.
 	Down map[string]error
-	// Version is the server's. It is read only of one that may be too old.
+	// Version is the server's version. It is read only if the server lacks aggregated discovery, and so may be too old.
 	Version string
 }
 
@@ -84,24 +84,33 @@ func New(groups []*metav1.APIGroup, lists []*metav1.APIResourceList, failed map[
 	}
 	for _, group := range groups {
 		for _, version := range group.Versions {
-			for _, r := range byVersion[version.GroupVersion] {
-				if strings.Contains(r.Name, "/") {
-					continue
-				}
-				gk := schema.GroupKind{Group: group.Name, Kind: r.Kind}
-				k, ok := c.Kinds[gk]
-				// Two resources may have one kind, as OpenShift's processedtemplates and templates do.
-				if stored := slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "delete"); !ok || stored && !k.Stored && k.Plural != r.Name {
-					k = Kind{GroupKind: gk, Plural: r.Name, Namespaced: r.Namespaced, Aliases: append([]string{r.SingularName}, r.ShortNames...), Stored: stored}
-				}
-				if k.Plural == r.Name {
-					k.Versions = append(k.Versions, version.Version)
-				}
-				c.Kinds[gk] = k
+			for _, resource := range byVersion[version.GroupVersion] {
+				c.add(group.Name, version.Version, resource)
 			}
 		}
 	}
 	return c
+}
+
+func (c *Catalog) add(group, version string, resource metav1.APIResource) {
+	if strings.Contains(resource.Name, "/") {
+		return // A subresource.
+	}
+	groupKind := schema.GroupKind{Group: group, Kind: resource.Kind}
+	stored := slices.Contains(resource.Verbs, "list") && slices.Contains(resource.Verbs, "delete")
+	kind, known := c.Kinds[groupKind]
+	// Two resources may have one kind, as OpenShift's processedtemplates and templates do. The one that is stored wins.
+	replacesComputed := stored && !kind.Stored && kind.Plural != resource.Name
+	if !known || replacesComputed {
+		kind = Kind{
+			GroupKind: groupKind, Plural: resource.Name, Namespaced: resource.Namespaced, Stored: stored,
+			Aliases: append([]string{resource.SingularName}, resource.ShortNames...),
+		}
+	}
+	if kind.Plural == resource.Name {
+		kind.Versions = append(kind.Versions, version)
+	}
+	c.Kinds[groupKind] = kind
 }
 
 // Stored returns the kinds whose objects can be listed and deleted, in a fixed order.

@@ -68,7 +68,7 @@ func (c Change) Replaces(shown plan.Change) bool {
 	if shown.BeforeDigest != "" {
 		return shown.BeforeDigest == c.beforeDigest()
 	}
-	// A saved plan of format 1 has no digests. It has a long value cut, and nothing of a Secret's.
+	// A saved plan of format 1 has no digests. In it a long value is shortened, and a Secret's value is hidden.
 	whole := display(c.before.value)
 	cut, _ := shorten(whole, display(c.after.value))
 	wasHidden := shown.Before == redact.Hidden && c.HadValue()
@@ -82,11 +82,11 @@ func display(v any) string {
 	if text, ok := v.(string); ok && text != "" && !strings.ContainsAny(text, "\n\t") {
 		return text
 	}
-	data, _ := json.Marshal(v) // It came from JSON.
+	data, _ := json.Marshal(v) // The value was parsed from JSON.
 	return string(data)
 }
 
-// shorten cuts two long values down to the place where they part.
+// shorten cuts two long values down to the place where they first differ.
 func shorten(before, after string) (string, string) {
 	a, b := []rune(before), []rune(after)
 	start := 0

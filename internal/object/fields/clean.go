@@ -8,11 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// Clean returns a copy of an object without what only the server sets, as a
-// file exported from a cluster has it. Below metadata, it shares its content
-// with the original.
+// Clean returns a copy of an object without the status and the metadata that only the server sets, which a file
+// that was exported from a cluster still has. The copy shares all other values with the original.
 func Clean(object *unstructured.Unstructured) *unstructured.Unstructured {
-	return &unstructured.Unstructured{Object: comparable(object)}
+	return &unstructured.Unstructured{Object: withoutServerFields(object)}
 }
 
 // SecretError is a value of a Secret that the server would refuse. The server's
@@ -22,7 +21,7 @@ type SecretError struct{ Field, Cause string }
 func (e *SecretError) Error() string { return e.Field + " " + e.Cause }
 
 // FoldStringData moves a Secret's stringData into its data. The server does the
-// same, but then nobody owns the data, and neither an edit nor a removal shows.
+// same, but then no field manager owns the data, so neither an edit nor a removal can be detected.
 func FoldStringData(secret *unstructured.Unstructured) error {
 	data := map[string]any{}
 	for _, section := range []string{"data", "stringData"} {

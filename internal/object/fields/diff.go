@@ -14,11 +14,11 @@ import (
 // Diff lists the fields that differ between two forms of an object, leaving out what only the server sets.
 func Diff(before, after *unstructured.Unstructured) []Change {
 	d := differ{uid: before.GetUID()}
-	d.compare("", side{value: comparable(before)}, side{value: comparable(after)})
+	d.compare("", side{value: withoutServerFields(before)}, side{value: withoutServerFields(after)})
 	return d.changes
 }
 
-func comparable(object *unstructured.Unstructured) map[string]any {
+func withoutServerFields(object *unstructured.Unstructured) map[string]any {
 	content := maps.Clone(object.Object)
 	delete(content, "status")
 	if metadata, ok := content["metadata"].(map[string]any); ok {
@@ -32,7 +32,10 @@ func comparable(object *unstructured.Unstructured) map[string]any {
 }
 
 func serverMetadata() []string {
-	return []string{"managedFields", "resourceVersion", "generation", "uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink"}
+	return []string{
+		"managedFields", "resourceVersion", "generation", "uid", "selfLink",
+		"creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds",
+	}
 }
 
 type differ struct {
@@ -95,7 +98,7 @@ func (d *differ) compareLists(path string, before, after side) {
 	}
 }
 
-// itemsByName is byName for a list whose items keep their place.
+// itemsByName is byName for one side of a change. Each item gets the list's place, which tells whether it is secret.
 func (s side) itemsByName(list []any) map[string]side {
 	named := byName(list)
 	if named == nil {
@@ -112,7 +115,7 @@ func (d *differ) record(path string, before, after side) {
 	d.changes = append(d.changes, Change{Field: path, before: before, after: after, uid: d.uid})
 }
 
-// byName returns nil unless each item of a list has a name of its own.
+// byName returns nil unless each item of a list has a unique name.
 func byName(list []any) map[string]any {
 	items := map[string]any{}
 	for _, item := range list {

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
-// bookkeeping is what a controller writes to any object that it looks after. None of it is anyone's data.
+// bookkeeping is what a controller writes to any object that it manages. None of it is a user's data.
 func bookkeeping() *fieldpath.Set {
 	return fieldpath.NewSet(
 		fieldpath.MakePathOrDie("status"),
@@ -22,7 +22,7 @@ func bookkeeping() *fieldpath.Set {
 // finalizers and owner references.
 func Editors(object metav1.Object) (managers []string) {
 	for _, e := range object.GetManagedFields() {
-		if !owned([]entry{e}, theirs).RecursiveDifference(bookkeeping()).Empty() {
+		if !ownedBy([]entry{e}, isTheirs).RecursiveDifference(bookkeeping()).Empty() {
 			managers = append(managers, e.Manager)
 		}
 	}
@@ -30,7 +30,7 @@ func Editors(object metav1.Object) (managers []string) {
 }
 
 // Edited reports whether anyone else may have written to an object that Dunnage has applied.
-// If its managedFields have been cleared, nothing shows that nobody has.
+// It is also true if the managedFields have been cleared, since an edit would then not show.
 func Edited(object metav1.Object) bool {
 	return len(object.GetManagedFields()) == 0 || len(Editors(object)) > 0
 }
@@ -38,7 +38,7 @@ func Edited(object metav1.Object) bool {
 // OverwritesOthers reports whether applying body would replace a value that someone else has written to live.
 // Labels and annotations do not count, nor does a replica count that was set through /scale.
 func OverwritesOthers(body, live *unstructured.Unstructured) (overwrites bool) {
-	byOthers := owned(live.GetManagedFields(), func(e entry) bool { return !ours(e) && e.Subresource == "" })
+	byOthers := ownedBy(live.GetManagedFields(), func(e entry) bool { return !isOurs(e) && e.Subresource == "" })
 	content := byOthers.RecursiveDifference(fieldpath.NewSet(fieldpath.MakePathOrDie("metadata"), fieldpath.MakePathOrDie("status")))
 	next := Predict(live, body)
 	content.Leaves().Iterate(func(path fieldpath.Path) {
@@ -87,7 +87,7 @@ func valueAt(node any, path fieldpath.Path) any {
 	return node
 }
 
-// CreatedBy reports whether a field manager created a CRD. That one owns its group, which no later change takes from it.
+// CreatedBy reports whether a field manager created a CRD. The creator owns spec.group, which is immutable, and so never loses it.
 func CreatedBy(crd metav1.Object, manager string) bool {
-	return owned(crd.GetManagedFields(), func(e entry) bool { return e.Manager == manager }).Has(fieldpath.MakePathOrDie("spec", "group"))
+	return ownedBy(crd.GetManagedFields(), func(e entry) bool { return e.Manager == manager }).Has(fieldpath.MakePathOrDie("spec", "group"))
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // Owner identifies a managedFields entry, in the words that the server uses in a
-// conflict. A manager that updates through two versions is two owners.
+// conflict. A manager that updates through two versions has two entries.
 func Owner(e metav1.ManagedFieldsEntry) string {
 	name := fmt.Sprintf("%q", e.Manager)
 	if e.Subresource != "" {
@@ -21,7 +21,8 @@ func Owner(e metav1.ManagedFieldsEntry) string {
 	return name
 }
 
-// Join adds fields to the entry of the same Owner as e, or to a new one: the server would keep only one of two.
+// Join adds fields to the entry that has the same Owner as e, or else to a new entry.
+// The server would keep only one of two such entries.
 func Join(entries []metav1.ManagedFieldsEntry, e metav1.ManagedFieldsEntry, set *fieldpath.Set) []metav1.ManagedFieldsEntry {
 	if set.Empty() {
 		return entries
@@ -30,14 +31,15 @@ func Join(entries []metav1.ManagedFieldsEntry, e metav1.ManagedFieldsEntry, set 
 	if i < 0 {
 		return append(entries, withSet(e, set))
 	}
-	if entries[i] = withSet(entries[i], set.Union(owned(entries[i:i+1], func(entry) bool { return true }))); entries[i].Time.Before(e.Time) {
+	entries[i] = withSet(entries[i], set.Union(fieldsOf(entries[i])))
+	if entries[i].Time.Before(e.Time) {
 		entries[i].Time = e.Time
 	}
 	return entries
 }
 
 func withSet(e entry, set *fieldpath.Set) entry {
-	data, _ := set.ToJSON() // It came from JSON.
+	data, _ := set.ToJSON() // The set was parsed from JSON.
 	e.FieldsV1 = metav1.NewFieldsV1(string(data))
 	return e
 }

@@ -22,7 +22,7 @@ func TestJoinKnowsOwnersAsTheServerDoes(t *testing.T) {
 	} {
 		a, b := fieldpath.NewSet(fieldpath.MakePathOrDie("a")), fieldpath.NewSet(fieldpath.MakePathOrDie("b"))
 		got := Join(Join(nil, c.a, a), c.b, b)
-		if len(got) != c.want || !owned(got, func(entry) bool { return true }).Equals(a.Union(b)) {
+		if len(got) != c.want || !ownedBy(got, func(entry) bool { return true }).Equals(a.Union(b)) {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}

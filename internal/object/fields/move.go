@@ -11,15 +11,21 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
-// move gives the fields of some entries to one owner. It reports whether that changes anything.
+// move gives the fields of the entries that from selects to one field manager and operation. Entries of
+// subresources stay as they are. It reports whether anything has changed.
 func move(entries []entry, from func(entry) bool, manager string, operation metav1.ManagedFieldsOperationType) ([]entry, bool) {
-	to := func(e entry) bool { return e.Manager == manager && e.Operation == operation }
-	joins := func(e entry) bool { return e.Subresource == "" && (from(e) || to(e)) }
-	first := slices.IndexFunc(entries, func(e entry) bool { return joins(e) && !to(e) })
+	isTarget := func(e entry) bool { return e.Manager == manager && e.Operation == operation }
+	joins := func(e entry) bool {
+		if e.Subresource != "" {
+			return false
+		}
+		return from(e) || isTarget(e)
+	}
+	first := slices.IndexFunc(entries, func(e entry) bool { return joins(e) && !isTarget(e) })
 	if first < 0 {
 		return entries, false
 	}
-	data, err := owned(entries, joins).ToJSON()
+	data, err := ownedBy(entries, joins).ToJSON()
 	if err != nil {
 		return entries, false
 	}
@@ -28,10 +34,13 @@ func move(entries []entry, from func(entry) bool, manager string, operation meta
 	return append(slices.DeleteFunc(slices.Clone(entries), joins), joined), true
 }
 
-// Gather gives Dunnage's apply the fields that it owns through an update, so
-// that it can remove them. In an adoption, it gets other installers' fields too.
+// Gather moves the fields that Dunnage owns through an Update to its Apply entry, so that a later apply can remove them.
+// In an adoption it moves the fields of other installers too. It reports whether anything has changed.
 func Gather(object metav1.Object, adopting bool) ([]metav1.ManagedFieldsEntry, bool) {
-	from := func(e entry) bool { return e.Manager == meta.Manager || adopting && meta.IsInstaller(e.Manager) }
+	from := func(e entry) bool {
+		adopted := adopting && meta.IsInstaller(e.Manager)
+		return isOurs(e) || adopted
+	}
 	return move(object.GetManagedFields(), from, meta.Manager, metav1.ManagedFieldsOperationApply)
 }
 
@@ -41,9 +50,9 @@ func Gathered(live *unstructured.Unstructured, adopting bool) *unstructured.Unst
 	if !changed {
 		return live
 	}
-	gathered := Shallow(live)
-	gathered.SetManagedFields(entries)
-	return gathered
+	upgraded := Shallow(live)
+	upgraded.SetManagedFields(entries)
+	return upgraded
 }
 
 // Shallow returns a copy of an object whose metadata can be set without touching the original.
@@ -55,27 +64,25 @@ func Shallow(object *unstructured.Unstructured) *unstructured.Unstructured {
 	return &unstructured.Unstructured{Object: content}
 }
 
-// HandOver gives all of Dunnage's fields, those of its claims too, to another installer's apply.
+// HandOver gives all of Dunnage's fields, including a release's claim on a CRD, to another installer's Apply entry.
 func HandOver(object metav1.Object, manager string) ([]metav1.ManagedFieldsEntry, bool) {
-	from := func(e entry) bool { return ours(e) || e.Manager == meta.ClaimManager }
+	from := func(e entry) bool { return isOurs(e) || e.Manager == meta.ClaimManager }
 	return move(object.GetManagedFields(), from, manager, metav1.ManagedFieldsOperationApply)
 }
 
-// HandBack gives all of Dunnage's fields in a CRD to whoever installed it.
+// HandBack gives all of Dunnage's fields in a CRD to the field manager that installed the CRD.
 func HandBack(crd metav1.Object) ([]metav1.ManagedFieldsEntry, bool) {
 	installer := InstallerOf(crd)
-	return move(crd.GetManagedFields(), ours, installer.Manager, installer.Operation)
+	return move(crd.GetManagedFields(), isOurs, installer.Manager, installer.Operation)
 }
 
-// InstallerOf returns the owner of a CRD's group, which no change takes from whoever
-// installed it. Where nobody owns it, kubectl stands in.
+// InstallerOf returns the entry of the field manager that installed a CRD. That manager owns spec.group, which is
+// immutable, so no later write takes the field from it. If no other manager owns the field, it returns an entry for kubectl apply.
 func InstallerOf(crd metav1.Object) metav1.ManagedFieldsEntry {
 	for _, e := range crd.GetManagedFields() {
-		if !ours(e) && owned([]entry{e}, func(entry) bool { return true }).Has(fieldpath.MakePathOrDie("spec", "group")) {
+		if !isOurs(e) && fieldsOf(e).Has(fieldpath.MakePathOrDie("spec", "group")) {
 			return e
 		}
 	}
 	return entry{Manager: meta.KubectlManager, Operation: metav1.ManagedFieldsOperationApply}
 }
-
-func ours(e entry) bool { return e.Manager == meta.Manager }

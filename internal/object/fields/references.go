@@ -7,21 +7,21 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
-// ReturnReferences takes off the entries of a manager that has changed owner references, and gives
-// each reference back to whoever had it before. Where that is not known, it goes to whoever made the
-// list. An applier is never recorded as that, and takes its reference back with its next apply.
+// ReturnReferences removes the entries of a field manager that has changed owner references, and gives each reference
+// to the manager that owned it in before. If before is nil, the references go to the manager that created the list. A manager
+// that uses server-side apply is never recorded as the creator of the list, and takes its reference back with its next apply.
 func ReturnReferences(entries []metav1.ManagedFieldsEntry, manager string, before []metav1.ManagedFieldsEntry) []metav1.ManagedFieldsEntry {
-	borrower := func(e entry) bool { return e.Manager == manager }
-	all := func(entry) bool { return true }
+	isOfManager := func(e entry) bool { return e.Manager == manager }
 	list := fieldpath.MakePathOrDie("metadata", "ownerReferences")
-	taken := owned(entries, borrower)
+	taken := ownedBy(entries, isOfManager)
 	taken = taken.Difference(taken.RecursiveDifference(fieldpath.NewSet(list)))
-	kept := slices.DeleteFunc(slices.Clone(entries), borrower)
+	kept := slices.DeleteFunc(slices.Clone(entries), isOfManager)
 	for _, e := range before {
-		kept = Join(kept, e, owned([]entry{e}, all).Intersection(taken))
+		kept = Join(kept, e, fieldsOf(e).Intersection(taken))
 	}
-	if i := slices.IndexFunc(kept, func(e entry) bool { return owned([]entry{e}, all).Has(list) }); i >= 0 && before == nil {
-		kept = Join(kept, kept[i], taken)
+	creator := slices.IndexFunc(kept, func(e entry) bool { return fieldsOf(e).Has(list) })
+	if creator >= 0 && before == nil {
+		kept = Join(kept, kept[creator], taken)
 	}
 	return kept
 }

@@ -1,15 +1,11 @@
 package fields
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-
-	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // Switch returns live with the unions around the given fields set as body has
@@ -17,8 +13,8 @@ import (
 // Deployment's strategy. The server defaults a member, nobody owns it, and so
 // no apply can remove it when the bundle picks another.
 //
-// The fields are as the server names them when it refuses the apply. Switch
-// returns nil unless each is one that live has and body does not, or lies beside one.
+// refused has the fields that the server named when it refused the apply. Switch returns
+// nil unless, for each, the map around it has a field in live that it does not have in body.
 func Switch(live, body *unstructured.Unstructured, refused []string) *unstructured.Unstructured {
 	result := live.DeepCopy()
 	for _, field := range refused {
@@ -27,17 +23,18 @@ func Switch(live, body *unstructured.Unstructured, refused []string) *unstructur
 			return nil // The members of a union are never the whole of a spec.
 		}
 		parent := path[:len(path)-1]
-		has, _ := lookup(live.Object, body.Object, parent)
-		union, wanted := lookup(result.Object, body.Object, parent)
-		if union == nil || len(wanted) == 0 || !hasExtra(has, wanted) {
+		current, _ := lookup(live.Object, body.Object, parent)
+		union, desired := lookup(result.Object, body.Object, parent)
+		if union == nil || len(desired) == 0 || !hasExtra(current, desired) {
 			return nil
 		}
-		if member := path[len(path)-1]; wanted[member] == nil {
+		member := path[len(path)-1]
+		if desired[member] == nil {
 			delete(union, member)
 		} else {
 			clear(union) // The server named the new member, so the old one is among the rest.
 		}
-		for name, v := range wanted {
+		for name, v := range desired {
 			union[name] = runtime.DeepCopyJSONValue(v)
 		}
 	}
@@ -59,7 +56,8 @@ func lookup(live, body any, path []string) (map[string]any, map[string]any) {
 	for _, step := range path {
 		liveList, _ := live.([]any)
 		bodyList, _ := body.([]any)
-		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(bodyList) {
+		i, err := strconv.Atoi(step)
+		if err == nil && i >= 0 && i < len(bodyList) {
 			item, _ := bodyList[i].(map[string]any)
 			name, _ := item["name"].(string)
 			live, body = byName(liveList)[name], item
@@ -72,13 +70,4 @@ func lookup(live, body any, path []string) (map[string]any, map[string]any) {
 	liveMap, _ := live.(map[string]any)
 	bodyMap, _ := body.(map[string]any)
 	return liveMap, bodyMap
-}
-
-// Patched reports whether Dunnage owns fields of an object through an update
-// rather than an apply. A later apply could not remove those. A subresource's do not
-// count: Gather leaves them, so they would ask for a write in every run.
-func Patched(object metav1.Object) bool {
-	return slices.ContainsFunc(object.GetManagedFields(), func(e entry) bool {
-		return e.Manager == meta.Manager && e.Operation == metav1.ManagedFieldsOperationUpdate && e.Subresource == ""
-	})
 }

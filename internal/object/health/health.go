@@ -20,19 +20,20 @@ import (
 type Verdict struct {
 	Health  plan.Health
 	Message string
-	// Stage changes when the object gets somewhere, and not when a controller
-	// merely words its trouble anew.
+	// Stage changes when the object makes progress, and not when a controller
+	// only rewrites the message about the same problem.
 	Stage string
 }
 
-// Of judges an object by the rules in its annotations, or else by kstatus, but
-// for the kinds that kstatus passes too soon. With needsCondition, it takes a true
-// condition of type Ready too: a custom resource passes kstatus before any controller has seen it.
+// Of judges an object by the rules in its annotations. Without those it uses kstatus, except for the kinds that kstatus
+// calls ready too soon. With needsCondition the object must also have a true condition of type Ready, because
+// kstatus calls a custom resource ready before any controller has seen it.
 func Of(object *unstructured.Unstructured, needsCondition bool) Verdict {
-	if v, decided := byRules(object); decided {
-		return v
+	if verdict, decided := byRules(object); decided {
+		return verdict
 	}
-	switch ref := (bundle.Object{Unstructured: object}).Ref(); {
+	ref := bundle.Object{Unstructured: object}.Ref()
+	switch {
 	case object.GetDeletionTimestamp() != nil:
 		return Verdict{Health: plan.Terminating, Message: "it is being deleted"}
 	case meta.IsAPIService(ref):
@@ -44,42 +45,60 @@ func Of(object *unstructured.Unstructured, needsCondition bool) Verdict {
 	case meta.Is(ref, "", "Pod"):
 		return ofPod(object)
 	case meta.Is(ref, "apps", "DaemonSet"):
-		if strategy, _, _ := unstructured.NestedString(object.Object, "spec", "updateStrategy", "type"); strategy == "OnDelete" {
-			// Nothing will update its Pods, so the old ones count.
-			object = object.DeepCopy()
-			wanted, _, _ := unstructured.NestedInt64(object.Object, "status", "desiredNumberScheduled")
-			_ = unstructured.SetNestedField(object.Object, wanted, "status", "updatedNumberScheduled") // The server wrote its status.
-		}
-	case meta.Is(ref, "apps", "Deployment"):
-		if paused, _, _ := unstructured.NestedBool(object.Object, "spec", "paused"); paused {
-			return Verdict{Health: plan.Ready, Message: "paused"}
-		}
+		object = countOldPodsIfOnDelete(object)
+	case meta.Is(ref, "apps", "Deployment") && isPaused(object):
+		return Verdict{Health: plan.Ready, Message: "paused"}
 	}
-	result, err := status.Compute(object)
-	if err != nil {
-		// Its status has a shape of its own, which says nothing either way.
-		result = &status.Result{Status: status.CurrentStatus}
-	}
-	v := Verdict{Health: plan.Progressing, Message: result.Message, Stage: result.Message}
-	switch result.Status {
-	case status.CurrentStatus:
-		if v = (Verdict{Health: plan.Ready}); needsCondition {
-			return byCondition(object, "Ready")
-		}
-	case status.FailedStatus:
-		v.Health = plan.Failing
-	}
-	switch ref := (bundle.Object{Unstructured: object}).Ref(); {
+
+	verdict := byKstatus(object)
+	switch {
+	case verdict.Health == plan.Ready && needsCondition:
+		return byCondition(object, "Ready")
 	case meta.IsInstance(ref):
-		v.Stage = condition(object, "Ready").Reason
-	case meta.Is(ref, "apps", "Deployment") && v.Health == plan.Progressing:
-		v.Message = rollingOut(object)
+		verdict.Stage = condition(object, "Ready").Reason
+	case meta.Is(ref, "apps", "Deployment") && verdict.Health == plan.Progressing:
+		verdict.Message = rollingOut(object)
 	}
-	return v
+	return verdict
 }
 
-// rollingOut words a Deployment's progress. While a new Pod is stuck, kstatus
-// speaks only of the old one that is still there.
+func byKstatus(object *unstructured.Unstructured) Verdict {
+	result, err := status.Compute(object)
+	switch {
+	case err != nil: // The status has a shape that kstatus does not know, which is no sign of trouble.
+		return Verdict{Health: plan.Ready}
+	case result.Status == status.CurrentStatus:
+		return Verdict{Health: plan.Ready}
+	case result.Status == status.FailedStatus:
+		return Verdict{Health: plan.Failing, Message: result.Message, Stage: result.Message}
+	}
+	return Verdict{Health: plan.Progressing, Message: result.Message, Stage: result.Message}
+}
+
+// countOldPodsIfOnDelete returns a DaemonSet whose strategy is OnDelete as if all its Pods were updated, since nothing will update them.
+func countOldPodsIfOnDelete(daemonSet *unstructured.Unstructured) *unstructured.Unstructured {
+	strategy, _, _ := unstructured.NestedString(daemonSet.Object, "spec", "updateStrategy", "type")
+	if strategy != "OnDelete" {
+		return daemonSet
+	}
+	daemonSet = daemonSet.DeepCopy()
+	desired, _, _ := unstructured.NestedInt64(daemonSet.Object, "status", "desiredNumberScheduled")
+	_ = unstructured.SetNestedField(daemonSet.Object, desired, "status", "updatedNumberScheduled") // The server wrote a well-formed status.
+	return daemonSet
+}
+
+func isPaused(deployment *unstructured.Unstructured) bool {
+	paused, _, _ := unstructured.NestedBool(deployment.Object, "spec", "paused")
+	return paused
+}
+
+func phaseOf(pod *unstructured.Unstructured) string {
+	phase, _, _ := unstructured.NestedString(pod.Object, "status", "phase")
+	return phase
+}
+
+// rollingOut describes a Deployment's progress. While a new Pod is stuck, kstatus
+// mentions only the old Pod that is still there.
 func rollingOut(deployment *unstructured.Unstructured) string {
 	count := func(field string) int64 {
 		n, _, _ := unstructured.NestedInt64(deployment.Object, "status", field)
@@ -88,28 +107,30 @@ func rollingOut(deployment *unstructured.Unstructured) string {
 	if count("observedGeneration") < deployment.GetGeneration() {
 		return unseen
 	}
-	wanted, _, _ := unstructured.NestedInt64(deployment.Object, "spec", "replicas")
-	message := fmt.Sprintf("%d of %d Pods are updated, %d available", count("updatedReplicas"), wanted, count("availableReplicas"))
-	if old := count("replicas") - count("updatedReplicas"); old > 0 {
+	desired, _, _ := unstructured.NestedInt64(deployment.Object, "spec", "replicas")
+	message := fmt.Sprintf("%d of %d Pods are updated, %d available", count("updatedReplicas"), desired, count("availableReplicas"))
+	old := count("replicas") - count("updatedReplicas")
+	if old > 0 {
 		message += fmt.Sprintf("; %d of the old template still there", old)
 	}
 	return message
 }
 
-// Completion judges a hook, which is done when it has run to its end.
+// Completion judges a hook. A Pod that is a hook is done only when it has succeeded, and not when it is ready.
 func Completion(object *unstructured.Unstructured) Verdict {
-	v := Of(object, false)
-	if phase, _, _ := unstructured.NestedString(object.Object, "status", "phase"); v.Health == plan.Ready && object.GetKind() == "Pod" && phase != "Succeeded" {
-		return Verdict{Health: plan.Progressing, Message: "it is running", Stage: phase}
+	verdict := Of(object, false)
+	if verdict.Health == plan.Ready && object.GetKind() == "Pod" && phaseOf(object) != "Succeeded" {
+		return Verdict{Health: plan.Progressing, Message: "it is running", Stage: phaseOf(object)}
 	}
-	return v
+	return verdict
 }
 
 func condition(object *unstructured.Unstructured, kind string) metav1.Condition {
 	field, _, _ := unstructured.NestedFieldNoCopy(object.Object, "status", "conditions")
 	conditions, _ := field.([]any)
 	for _, item := range conditions {
-		if content, _ := item.(map[string]any); content["type"] == kind {
+		content, _ := item.(map[string]any)
+		if content["type"] == kind {
 			var c metav1.Condition
 			_ = runtime.DefaultUnstructuredConverter.FromUnstructured(content, &c) // A malformed time leaves the rest readable.
 			return c
@@ -119,23 +140,28 @@ func condition(object *unstructured.Unstructured, kind string) metav1.Condition 
 }
 
 func byCondition(object *unstructured.Unstructured, kind string) Verdict {
-	switch c := condition(object, kind); {
+	c := condition(object, kind)
+	switch {
 	case c.Type == "":
 		return Verdict{Health: plan.Progressing, Message: "it has no condition " + kind + " yet"}
 	case c.ObservedGeneration != 0 && c.ObservedGeneration < object.GetGeneration():
 		return Verdict{Health: plan.Progressing, Message: unseen}
 	case c.Status != metav1.ConditionTrue:
-		return Verdict{Health: plan.Progressing, Message: fmt.Sprintf("%s is %s: %s", kind, c.Status, cmp.Or(c.Message, c.Reason, "no reason is given")), Stage: c.Reason}
+		cause := cmp.Or(c.Message, c.Reason, "no reason is given")
+		return Verdict{Health: plan.Progressing, Message: fmt.Sprintf("%s is %s: %s", kind, c.Status, cause), Stage: c.Reason}
 	}
 	return Verdict{Health: plan.Ready}
 }
 
 func ofCRD(object *unstructured.Unstructured) Verdict {
-	if names := condition(object, "NamesAccepted"); names.Status == metav1.ConditionFalse {
+	names := condition(object, "NamesAccepted")
+	if names.Status == metav1.ConditionFalse {
 		return Verdict{Health: plan.Failing, Message: names.Message}
 	}
-	if c := condition(object, "Established"); c.Status != metav1.ConditionTrue {
-		return Verdict{Health: plan.Progressing, Message: "it is not served yet: " + cmp.Or(c.Message, "the server has not taken it up")}
+	established := condition(object, "Established")
+	if established.Status != metav1.ConditionTrue {
+		cause := cmp.Or(established.Message, "the API server has not established it")
+		return Verdict{Health: plan.Progressing, Message: "it is not served yet: " + cause}
 	}
 	return Verdict{Health: plan.Ready}
 }
@@ -143,7 +169,8 @@ func ofCRD(object *unstructured.Unstructured) Verdict {
 func ofJob(object *unstructured.Unstructured) Verdict {
 	suspended, _, _ := unstructured.NestedBool(object.Object, "spec", "suspend")
 	succeeded, _, _ := unstructured.NestedInt64(object.Object, "status", "succeeded")
-	switch failed := condition(object, "Failed"); {
+	failed := condition(object, "Failed")
+	switch {
 	case failed.Status == metav1.ConditionTrue:
 		return Verdict{Health: plan.Failing, Message: "it has failed: " + cmp.Or(failed.Message, failed.Reason)}
 	case suspended, condition(object, "Complete").Status == metav1.ConditionTrue:
@@ -152,9 +179,9 @@ func ofJob(object *unstructured.Unstructured) Verdict {
 	return Verdict{Health: plan.Progressing, Message: "it has not completed", Stage: fmt.Sprint(succeeded)}
 }
 
-// ofPod leaves crash loops to the caller, who knows whether to hope for better.
+// ofPod does not call a Pod in a crash loop failing. Only the caller knows whether a later step may fix the cause.
 func ofPod(object *unstructured.Unstructured) Verdict {
-	switch phase, _, _ := unstructured.NestedString(object.Object, "status", "phase"); phase {
+	switch phaseOf(object) {
 	case "Succeeded":
 		return Verdict{Health: plan.Ready}
 	case "Failed":

@@ -15,20 +15,23 @@ import (
 
 const unseen = "its controller has not seen the change yet"
 
-// byRules judges an object by the rules that it carries, if those settle it.
+// byRules judges an object by the rules that it carries, and reports whether they decide its health.
 func byRules(object *unstructured.Unstructured) (_ Verdict, decided bool) {
 	if !meta.HasRule(object) || object.GetDeletionTimestamp() != nil {
 		return Verdict{}, false
 	}
-	// The status of the last generation says nothing of this one, good or bad.
-	if observed, ok, _ := unstructured.NestedInt64(object.Object, "status", "observedGeneration"); ok && observed < object.GetGeneration() {
+	// A status that describes an earlier generation shows neither success nor failure of this one.
+	observed, ok, _ := unstructured.NestedInt64(object.Object, "status", "observedGeneration")
+	if ok && observed < object.GetGeneration() {
 		return Verdict{Health: plan.Progressing, Message: unseen}, true
 	}
 	annotations := object.GetAnnotations()
 	if text := annotations[meta.FailedKey]; text != "" {
-		if holds, err := evaluate(text, object); holds {
+		failed, err := evaluate(text, object)
+		if failed {
 			return Verdict{Health: plan.Failing, Message: "it has failed, by the rule " + oneLine(text)}, true
-		} else if err != nil && !errors.Is(err, rule.ErrNotYet) {
+		}
+		if err != nil && !errors.Is(err, rule.ErrNotYet) {
 			return Verdict{Health: plan.Failing, Message: fmt.Sprintf("the rule %s is faulty: %v", oneLine(text), err)}, true
 		}
 	}
@@ -36,8 +39,9 @@ func byRules(object *unstructured.Unstructured) (_ Verdict, decided bool) {
 	if text == "" {
 		return Verdict{}, false
 	}
-	switch holds, err := evaluate(text, object); {
-	case holds:
+	ready, err := evaluate(text, object)
+	switch {
+	case ready:
 		return Verdict{Health: plan.Ready}, true
 	case err == nil:
 		return Verdict{Health: plan.Progressing, Message: "the rule " + oneLine(text) + " does not hold yet", Stage: "evaluated"}, true
@@ -53,11 +57,11 @@ func evaluate(text string, object *unstructured.Unstructured) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	holds, err := compiled.Holds(object.Object)
+	result, err := compiled.Evaluate(object.Object)
 	if errors.Is(err, rule.ErrNotYet) && meta.IsSecret(bundle.Object{Unstructured: object}.Ref()) {
 		return false, rule.ErrNotYet // The cause may quote a value.
 	}
-	return holds, err
+	return result, err
 }
 
 func oneLine(text string) string { return "`" + strings.Join(strings.Fields(text), " ") + "`" }

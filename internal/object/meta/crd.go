@@ -49,7 +49,7 @@ func HasStatus(v *apiextensionsv1.CustomResourceDefinitionVersion) bool {
 	return declared || v.Schema.OpenAPIV3Schema.XPreserveUnknownFields != nil
 }
 
-// Instances returns the resource of a CRD's objects.
+// Instances returns the group and plural name of a CRD's custom resources.
 func Instances(crd *CRD) schema.GroupResource {
 	return schema.GroupResource{Group: crd.Spec.Group, Resource: crd.Spec.Names.Plural}
 }
@@ -59,21 +59,23 @@ func Converter(crd *CRD) *apiextensionsv1.WebhookClientConfig {
 	if crd == nil {
 		return nil
 	}
-	if c := crd.Spec.Conversion; c != nil && c.Strategy == apiextensionsv1.WebhookConverter && c.Webhook != nil {
-		return c.Webhook.ClientConfig
+	conversion := crd.Spec.Conversion
+	if conversion != nil && conversion.Strategy == apiextensionsv1.WebhookConverter && conversion.Webhook != nil {
+		return conversion.Webhook.ClientConfig
 	}
 	return nil
 }
 
 // ConverterService returns the Service that converts a CRD's objects, if one does.
 func ConverterService(crd *CRD) (bundle.Ref, bool) {
-	if c := Converter(crd); c != nil && c.Service != nil {
-		return bundle.Ref{Kind: "Service", Namespace: c.Service.Namespace, Name: c.Service.Name}, true
+	webhook := Converter(crd)
+	if webhook != nil && webhook.Service != nil {
+		return bundle.Ref{Kind: "Service", Namespace: webhook.Service.Namespace, Name: webhook.Service.Name}, true
 	}
 	return bundle.Ref{}, false
 }
 
-// UsableCA reports whether a caBundle holds a certificate, rather than nothing
+// UsableCA reports whether a caBundle contains a certificate, rather than nothing
 // or a placeholder that waits for an injector.
 func UsableCA(caBundle []byte) bool {
 	_, err := cert.ParseCertsPEM(caBundle)
@@ -96,7 +98,7 @@ func Established(crd *CRD) bool {
 	return apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established)
 }
 
-// OutdatedVersions returns those that a migration would take out of storedVersions.
+// OutdatedVersions returns the versions that a migration would take out of storedVersions.
 func OutdatedVersions(crd *CRD) []string {
 	return slices.DeleteFunc(slices.Clone(crd.Status.StoredVersions), func(v string) bool { return v == StorageVersion(crd) })
 }

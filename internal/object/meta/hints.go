@@ -22,13 +22,13 @@ const (
 	keepKey       = "helm.sh/resource-policy"
 	// PolicyKey says how a CRD is shared with its controller.
 	PolicyKey = "dunnage.dev/policy"
-	// SeedPolicy is its value on a CRD that its controller also writes.
+	// SeedPolicy is the value of PolicyKey on a CRD that its controller also writes.
 	SeedPolicy = "seed"
-	// IgnoreKey lists an object's fields that stay another's once another has set them.
+	// IgnoreKey lists the fields of an object that Dunnage stops applying once another field manager has set them.
 	IgnoreKey = "dunnage.dev/ignore-fields"
-	// ReadyKey holds a rule in CEL that says when an object is ready.
+	// ReadyKey has a rule in CEL that says when an object is ready.
 	ReadyKey = "dunnage.dev/ready"
-	// FailedKey holds one that says when it never will be.
+	// FailedKey has a rule in CEL that says when an object has failed, and will never be ready.
 	FailedKey = "dunnage.dev/failed"
 )
 
@@ -45,9 +45,8 @@ type Hints struct {
 type Hook struct {
 	Phases []string // Such as "pre-install".
 	Weight int
-	// When the object is deleted: before it is created again, after its phase
-	// has succeeded, and after it has failed.
-	Replace, DeleteOnSuccess, DeleteOnFailure bool
+	// DeleteOnSuccess deletes the object after its phase has succeeded, and DeleteOnFailure after the hook has failed.
+	DeleteOnSuccess, DeleteOnFailure bool
 }
 
 // HintError is an annotation that cannot be understood.
@@ -63,22 +62,26 @@ func Keeps(object metav1.Object) bool {
 // HintsOf reads an object's hints. The error is a *HintError.
 func HintsOf(object bundle.Object) (Hints, error) {
 	annotations := object.GetAnnotations()
-	hints := Hints{Seed: annotations[PolicyKey] == SeedPolicy}
-	if policy := annotations[PolicyKey]; policy != "" && (!hints.Seed || !IsCRD(object.Ref())) {
+	policy := annotations[PolicyKey]
+	hints := Hints{Seed: policy == SeedPolicy}
+	validPolicy := hints.Seed && IsCRD(object.Ref())
+	if policy != "" && !validPolicy {
 		return hints, &HintError{PolicyKey, fmt.Sprintf("%q is not a policy of this kind; the only one is seed, on a CRD", policy)}
 	}
-	// A CRD is a CRD wherever it stands: deleting it as a hook would delete its instances.
+	// A CRD is never treated as a hook, because deleting it after its phase would delete its custom resources.
 	if !IsCRD(object.Ref()) {
 		hints.Hook = hookOf(annotations)
 	}
 	if wave := strings.TrimSpace(annotations[waveKey]); wave != "" {
 		var err error
-		if hints.Wave, err = strconv.Atoi(wave); err != nil {
+		hints.Wave, err = strconv.Atoi(wave)
+		if err != nil {
 			return hints, &HintError{waveKey, fmt.Sprintf("%q is not a whole number", wave)}
 		}
 	}
 	for _, target := range commaList(annotations[dependsOnKey]) {
-		switch parts := strings.Split(target, "/"); {
+		parts := strings.Split(target, "/")
+		switch {
 		case len(parts) == 3:
 			hints.DependsOn = append(hints.DependsOn, bundle.Ref{Group: parts[0], Kind: parts[1], Name: parts[2]})
 		case len(parts) == 5 && parts[1] == "namespaces":
@@ -102,7 +105,7 @@ func checkRules(ref bundle.Ref, annotations map[string]string) error {
 			continue
 		}
 		if IsCRD(ref) {
-			return &HintError{key, "a CRD is ready once it is served; put the rule on its instances"}
+			return &HintError{key, "a CRD is ready once it is served; put the rule on its custom resources"}
 		}
 		if _, err := rule.Compile(annotations[key]); err != nil {
 			return &HintError{key, err.Error()}
@@ -135,7 +138,6 @@ func hookOf(annotations map[string]string) *Hook {
 	policies := commaList(strings.ToLower(annotations[hookDeleteKey]))
 	return &Hook{
 		Phases: phases, Weight: weight,
-		Replace:         len(policies) == 0 || slices.Contains(policies, "before-hook-creation"),
 		DeleteOnSuccess: slices.Contains(policies, "hook-succeeded"),
 		DeleteOnFailure: slices.Contains(policies, "hook-failed"),
 	}
@@ -144,7 +146,8 @@ func hookOf(annotations map[string]string) *Hook {
 func commaList(text string) []string {
 	var items []string
 	for item := range strings.SplitSeq(text, ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}

@@ -27,13 +27,17 @@ const (
 	argoTrackingKey  = "argocd.argoproj.io/tracking-id"
 	fluxKustomize    = "kustomize.toolkit.fluxcd.io"
 	fluxHelm         = "helm.toolkit.fluxcd.io"
+	argoLabel        = "argocd.argoproj.io/instance"
+	// Every chart sets argoDefaultLabel, so it names an Application only on an object that Argo CD has written.
+	argoDefaultLabel = "app.kubernetes.io/instance"
 )
 
 // IsInstaller reports whether a field manager writes whole bundles, as opposed
 // to being a controller or a person that sets one field.
 func IsInstaller(manager string) bool {
 	return slices.Contains([]string{
-		Manager, HelmManager, "helm.exe", KubectlManager, "kubectl-client-side-apply", "kubectl-create", "kubectl-last-applied", "kubectl-replace",
+		Manager, HelmManager, "helm.exe",
+		KubectlManager, "kubectl-client-side-apply", "kubectl-create", "kubectl-last-applied", "kubectl-replace",
 		"kustomize-controller", "helm-controller", argoManager,
 	}, manager) || strings.HasPrefix(manager, "terraform-provider-helm")
 }
@@ -46,14 +50,16 @@ func HelmOwner(object metav1.Object) (plan.Release, bool) {
 
 // HelmMarks returns the labels and annotations without which Helm refuses to take an object that exists.
 func HelmMarks(release plan.Release) (labels, annotations map[string]string) {
-	return map[string]string{"app.kubernetes.io/managed-by": "Helm"}, map[string]string{helmNameKey: release.Name, helmNamespaceKey: release.Namespace}
+	labels = map[string]string{"app.kubernetes.io/managed-by": "Helm"}
+	annotations = map[string]string{helmNameKey: release.Name, helmNamespaceKey: release.Namespace}
+	return labels, annotations
 }
 
-// Reconciler is the object of Flux or Argo CD that has applied another.
+// Reconciler is the object of Flux or Argo CD that has applied another object.
 type Reconciler struct {
-	// Ref has no namespace for an Argo CD Application, whose mark may not say.
+	// Ref has no namespace for an Argo CD Application, since its label or annotation may not name one.
 	bundle.Ref
-	// Mark is the label or annotation that names it.
+	// Mark is the label or annotation of the applied object that names the reconciler.
 	Mark string
 }
 
@@ -62,31 +68,46 @@ func ArgoApplications() schema.GroupKind {
 	return schema.GroupKind{Group: "argoproj.io", Kind: "Application"}
 }
 
-// ReconcilerOf returns what an object's marks say applies it again and again, if anything does.
+// ReconcilerOf returns the object of Flux or Argo CD that keeps applying an object, going by its labels and annotations.
 func ReconcilerOf(object metav1.Object) (Reconciler, bool) {
-	labels, annotations := object.GetLabels(), object.GetAnnotations()
-	for _, kind := range []schema.GroupKind{{Group: fluxHelm, Kind: "HelmRelease"}, {Group: fluxKustomize, Kind: "Kustomization"}} {
-		disabled := annotations[kind.Group+"/reconcile"] == "disabled" || labels[kind.Group+"/reconcile"] == "disabled"
-		if name := labels[kind.Group+"/name"]; name != "" && !disabled {
-			return Reconciler{bundle.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: labels[kind.Group+"/namespace"], Name: name}, "label " + kind.Group + "/name"}, true
-		}
+	if reconciler, ok := fluxReconcilerOf(object); ok {
+		return reconciler, true
 	}
-	name, _, _ := strings.Cut(annotations[argoTrackingKey], ":")
-	mark := "annotation " + argoTrackingKey
-	// Every chart sets the second label, so it counts only where Argo CD has written.
-	wrote := slices.ContainsFunc(object.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.Manager == argoManager })
-	for _, key := range []string{"argocd.argoproj.io/instance", "app.kubernetes.io/instance"} {
-		if name == "" && (wrote || strings.HasPrefix(key, "argocd")) {
-			name, mark = labels[key], "label "+key
-		}
-	}
+	name, mark := argoApplicationOf(object)
 	if _, short, ok := strings.Cut(name, "_"); ok {
-		name = short // An Application outside Argo CD's own namespace.
+		name = short // An Application outside Argo CD's own namespace is named NAMESPACE_NAME.
 	}
 	return Reconciler{bundle.Ref{Group: ArgoApplications().Group, Kind: ArgoApplications().Kind, Name: name}, mark}, name != ""
 }
 
-// IsKubectlApply reports whether an owner of fields is kubectl apply, on either side.
+func fluxReconcilerOf(object metav1.Object) (Reconciler, bool) {
+	labels, annotations := object.GetLabels(), object.GetAnnotations()
+	for _, kind := range []schema.GroupKind{{Group: fluxHelm, Kind: "HelmRelease"}, {Group: fluxKustomize, Kind: "Kustomization"}} {
+		ref := bundle.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: labels[kind.Group+"/namespace"], Name: labels[kind.Group+"/name"]}
+		disabled := annotations[kind.Group+"/reconcile"] == "disabled" || labels[kind.Group+"/reconcile"] == "disabled"
+		if ref.Name != "" && !disabled {
+			return Reconciler{ref, "label " + kind.Group + "/name"}, true
+		}
+	}
+	return Reconciler{}, false
+}
+
+func argoApplicationOf(object metav1.Object) (name, mark string) {
+	name, _, _ = strings.Cut(object.GetAnnotations()[argoTrackingKey], ":")
+	if name != "" {
+		return name, "annotation " + argoTrackingKey
+	}
+	key := argoLabel
+	isArgo := func(e metav1.ManagedFieldsEntry) bool { return e.Manager == argoManager }
+	writtenByArgo := slices.ContainsFunc(object.GetManagedFields(), isArgo)
+	if object.GetLabels()[argoLabel] == "" && writtenByArgo {
+		key = argoDefaultLabel
+	}
+	return object.GetLabels()[key], "label " + key
+}
+
+// IsKubectlApply reports whether a managedFields entry is that of kubectl apply, client-side or server-side.
 func IsKubectlApply(e metav1.ManagedFieldsEntry) bool {
-	return e.Manager == "kubectl-client-side-apply" || e.Manager == KubectlManager && e.Operation == metav1.ManagedFieldsOperationApply
+	serverSide := e.Manager == KubectlManager && e.Operation == metav1.ManagedFieldsOperationApply
+	return serverSide || e.Manager == "kubectl-client-side-apply"
 }

@@ -11,12 +11,12 @@ import (
 
 // The built-in API groups that have rules of their own.
 const (
-	Admission    = "admissionregistration.k8s.io"
-	Aggregation  = "apiregistration.k8s.io"
-	Extensions   = "apiextensions.k8s.io"
-	RBAC         = "rbac.authorization.k8s.io"
-	crdKind      = "CustomResourceDefinition"
-	namespaceKey = "Namespace"
+	Admission     = "admissionregistration.k8s.io"
+	Aggregation   = "apiregistration.k8s.io"
+	Extensions    = "apiextensions.k8s.io"
+	RBAC          = "rbac.authorization.k8s.io"
+	crdKind       = "CustomResourceDefinition"
+	namespaceKind = "Namespace"
 )
 
 // Snapshots is the API group of volume snapshots, which CRDs provide.
@@ -31,7 +31,7 @@ func Is(ref bundle.Ref, group string, kinds ...string) bool {
 func IsCRD(ref bundle.Ref) bool { return Is(ref, Extensions, crdKind) }
 
 // IsNamespace reports whether an object is a Namespace.
-func IsNamespace(ref bundle.Ref) bool { return Is(ref, "", namespaceKey) }
+func IsNamespace(ref bundle.Ref) bool { return Is(ref, "", namespaceKind) }
 
 // IsSecret reports whether an object is a Secret.
 func IsSecret(ref bundle.Ref) bool { return Is(ref, "", "Secret") }
@@ -64,16 +64,18 @@ func IsWorkload(ref bundle.Ref) bool {
 		Is(ref, "batch", "Job", "CronJob") || Is(ref, "", "Pod", "ReplicationController")
 }
 
-// HasReadiness reports whether a built-in object takes time to be of use. A
-// claim is left out: one that waits for its first consumer may never be bound.
+// HasReadiness reports whether a built-in object takes time to become ready.
+// A PVC is left out, because one that waits for its first consumer may never be bound.
 func HasReadiness(ref bundle.Ref) bool {
-	return IsWorkload(ref) && ref.Kind != "CronJob" || IsCRD(ref) || IsAPIService(ref)
+	startsPodsAtOnce := IsWorkload(ref) && ref.Kind != "CronJob"
+	return startsPodsAtOnce || IsCRD(ref) || IsAPIService(ref)
 }
 
 // HoldsData reports whether deleting a built-in object deletes more than the object.
 func HoldsData(ref bundle.Ref) bool { return IsVolume(ref) || IsNamespace(ref) || IsCRD(ref) }
 
 // IsInstance reports whether an object is of a kind that Kubernetes does not ship.
+// That includes the objects of an aggregated API.
 func IsInstance(ref bundle.Ref) bool { return !BuiltIn(ref.Group) }
 
 // BuiltIn reports whether Kubernetes ships an API group.
@@ -85,7 +87,7 @@ func BuiltIn(group string) bool {
 func CRDRef(name string) bundle.Ref { return bundle.Ref{Group: Extensions, Kind: crdKind, Name: name} }
 
 // NamespaceRef returns the reference to a Namespace.
-func NamespaceRef(name string) bundle.Ref { return bundle.Ref{Kind: namespaceKey, Name: name} }
+func NamespaceRef(name string) bundle.Ref { return bundle.Ref{Kind: namespaceKind, Name: name} }
 
 // CRDs returns the resource of CustomResourceDefinitions.
 func CRDs() schema.GroupVersionResource {
@@ -97,16 +99,21 @@ func Core(plural string) schema.GroupVersionResource {
 	return schema.GroupVersionResource{Version: "v1", Resource: plural}
 }
 
-// ClusterScoped reports whether a built-in kind has no namespace. It serves
-// where there is no cluster to ask.
+// ClusterScoped reports whether a built-in kind has no namespace. It is for
+// commands that have no cluster to ask.
 func ClusterScoped(ref bundle.Ref) bool {
 	switch ref.Group {
 	case Admission, Aggregation, Extensions, "flowcontrol.apiserver.k8s.io", "node.k8s.io":
 		return true
 	}
 	return BuiltIn(ref.Group) && slices.Contains([]string{
-		namespaceKey, "Node", "PersistentVolume", "ClusterRole", "ClusterRoleBinding", "PriorityClass",
+		namespaceKind, "Node", "PersistentVolume", "ClusterRole", "ClusterRoleBinding", "PriorityClass",
 		"StorageClass", "CSIDriver", "CSINode", "VolumeAttachment", "VolumeAttributesClass", "IngressClass", "IPAddress",
 		"ServiceCIDR", "CertificateSigningRequest", "ClusterTrustBundle", "DeviceClass", "ResourceSlice",
 	}, ref.Kind)
+}
+
+// IsOutside reports whether an object would outlive the deletion of a namespace.
+func IsOutside(ref bundle.Ref, namespace string) bool {
+	return ref.Namespace != namespace && ref != NamespaceRef(namespace)
 }

@@ -38,7 +38,7 @@ func TestHintsOf(t *testing.T) {
 		"dependencies": {job, annotations{"config.kubernetes.io/depends-on": "/namespaces/shop/Secret/tls, example.com/Widget/a,"},
 			meta.Hints{DependsOn: []bundle.Ref{{Kind: "Secret", Namespace: "shop", Name: "tls"}, {Group: "example.com", Kind: "Widget", Name: "a"}}}},
 		"a hook": {job, annotations{"helm.sh/hook": "Pre-Install, post-upgrade", "helm.sh/hook-weight": "-5"},
-			meta.Hints{Hook: &meta.Hook{Phases: []string{"pre-install", "post-upgrade"}, Weight: -5, Replace: true}}},
+			meta.Hints{Hook: &meta.Hook{Phases: []string{"pre-install", "post-upgrade"}, Weight: -5}}},
 		"a hook with policies and a bad weight": {job, annotations{"helm.sh/hook": "pre-delete", "helm.sh/hook-weight": "x", "helm.sh/hook-delete-policy": "hook-succeeded,hook-failed"},
 			meta.Hints{Hook: &meta.Hook{Phases: []string{"pre-delete"}, DeleteOnSuccess: true, DeleteOnFailure: true}}},
 		"a CRD is never a hook": {crd, annotations{"helm.sh/hook": "pre-install"}, meta.Hints{}},

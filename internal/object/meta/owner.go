@@ -1,5 +1,5 @@
-// Package meta reads and writes what objects say about themselves: whose they
-// are, what kind they are, and the hints in their annotations.
+// Package meta reads and writes what objects say about themselves: which release they
+// belong to, what kind they are, and the hints in their annotations.
 package meta
 
 import (
@@ -18,7 +18,8 @@ import (
 const (
 	// Manager is the field manager of everything that a bundle sets.
 	Manager = "dunnage"
-	// ClaimManager sets claims, so that one release's apply does not remove another's.
+	// ClaimManager is the field manager of the annotations by which releases claim and lock a CRD.
+	// It differs from Manager so that one release's apply does not remove another release's claim.
 	ClaimManager = "dunnage-claim"
 
 	releaseLabel   = "dunnage.dev/release"
@@ -36,7 +37,7 @@ func Labels(release plan.Release, ref bundle.Ref) map[string]string {
 	return map[string]string{releaseLabel: release.Name, namespaceLabel: release.Namespace}
 }
 
-// Selector selects the objects with those labels.
+// Selector returns the label selector for the objects that have the result of Labels.
 func Selector(release plan.Release, ref bundle.Ref) string {
 	if IsCRD(ref) {
 		return managedLabel + "=true"
@@ -65,7 +66,8 @@ func Claims(crd metav1.Object) []plan.Release {
 	var claims []plan.Release
 	annotations := crd.GetAnnotations()
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		if namespace, name, ok := strings.Cut(annotations[key], "/"); ok && IsClaim(key) {
+		namespace, name, ok := strings.Cut(annotations[key], "/")
+		if ok && IsClaim(key) {
 			claims = append(claims, plan.Release{Namespace: namespace, Name: name})
 		}
 	}
@@ -75,7 +77,7 @@ func Claims(crd metav1.Object) []plan.Release {
 // IsClaim reports whether an annotation's key is that of a claim.
 func IsClaim(key string) bool { return strings.HasPrefix(key, claimPrefix) }
 
-// Merged returns labels or annotations with others on top.
+// Merged returns the union of two sets of labels or annotations. Where both have a key, top wins.
 func Merged(base, top map[string]string) map[string]string {
 	all := map[string]string{}
 	maps.Copy(all, base)

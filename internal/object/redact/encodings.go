@@ -150,7 +150,7 @@ func startsLineBreak(text string) bool {
 	return strings.HasPrefix(text, "\n") || strings.HasPrefix(text, "\r\n")
 }
 
-// decodings returns what a run may stand for. The encoded part may begin anywhere in it, as after "token/" or "0x".
+// decodings returns each text that a run may be the encoding of. The encoded part may begin anywhere in it, as after "token/" or "0x".
 func decodings(run string) (texts []string) {
 	run = strings.Map(toStandardBase64, strings.TrimRight(run, "="))
 	for skip := 0; skip < 4 && len(run)-skip >= minRun; skip++ {

@@ -56,14 +56,14 @@ type index struct {
 	lengths map[string][]int
 }
 
-func (x *index) add(value string) {
-	if x.values == nil {
-		x.values, x.lengths = map[string]bool{}, map[string][]int{}
+func (known *index) add(value string) {
+	if known.values == nil {
+		known.values, known.lengths = map[string]bool{}, map[string][]int{}
 	}
-	x.values[value] = true
+	known.values[value] = true
 	prefix := value[:minLength]
-	if !slices.Contains(x.lengths[prefix], len(value)) {
-		x.lengths[prefix] = append(x.lengths[prefix], len(value))
+	if !slices.Contains(known.lengths[prefix], len(value)) {
+		known.lengths[prefix] = append(known.lengths[prefix], len(value))
 	}
 }
 
@@ -175,7 +175,8 @@ func (r *Redactor) learnDerived(value string) {
 // variable matches the start of a line of a .env file.
 var variable = regexp.MustCompile(`^(?:export )?([A-Z][A-Z0-9_]*)=`)
 
-// learnLine leaves out the lines that any file might have, such as "port: 5432", "[default]" or a comment.
+// learnLine adds one line of a secret file, and its value. It leaves out the lines
+// that any file might have, such as "port: 5432", "[default]" or a comment.
 func (r *Redactor) learnLine(line string) {
 	if line == "" || strings.ContainsAny(line[:1], "#[") || strings.HasPrefix(line, "-----") {
 		return

@@ -164,7 +164,8 @@ func (s setting) endOfWord(text, line string) int {
 	return len(strings.TrimRight(line[:end], ",;}"))
 }
 
-// isProse tells "cannot read the token: connection refused" from "token: f3a9 is revoked".
+// isProse reports whether the word after a colon begins a sentence, and so is not a value.
+// It is true for "cannot read the token: connection refused", and false for "token: f3a9 is revoked".
 func isProse(word, line string) bool {
 	rest := line[len(word):]
 	moreFollows := strings.HasPrefix(rest, " ") && strings.Trim(rest, " }]") != ""

@@ -24,7 +24,8 @@ const (
 	mayCopySecret
 )
 
-// Place is where a value stands in an object. The zero value is the object itself.
+// Place is the position of a value in an object, as far as that tells whether the value is secret.
+// The zero value is the object itself.
 type Place struct {
 	// name is what the value is called: its key, the name of its environment variable, or the flag before it.
 	name    string
@@ -41,7 +42,7 @@ type Place struct {
 
 func isSecret(object map[string]any) bool { return object["kind"] == "Secret" }
 
-// Field returns the place of a key of the map that stands at this place.
+// Field returns the place of a key of the map that is at this place.
 func (p Place) Field(parent map[string]any, key string) Place {
 	if p.secrecy != notSecret {
 		return p
@@ -114,7 +115,7 @@ func (p Place) markingOfField(fields map[string]any, key string) marking {
 	return markedIfRandom
 }
 
-// Item returns the place of an item of the list that stands at this place.
+// Item returns the place of an item of the list that is at this place.
 func (p Place) Item(list []any, i int) Place {
 	p.isItem = true
 	if i == 0 {

@@ -27,7 +27,7 @@ func (w *Workload) Classes() []bundle.Ref {
 	return refs
 }
 
-// Mounts returns the Secrets, ConfigMaps and claims that the workload's Pods read.
+// Mounts returns the Secrets, ConfigMaps and PVCs that the workload's Pods read.
 func (w *Workload) Mounts() []bundle.Ref {
 	m := mounts{namespace: w.Ref.Namespace}
 	for _, secret := range w.Pod.Spec.ImagePullSecrets {
@@ -48,7 +48,8 @@ type mounts struct {
 }
 
 func (m *mounts) add(kind, name string) {
-	if ref := (bundle.Ref{Kind: kind, Namespace: m.namespace, Name: name}); !slices.Contains(m.refs, ref) {
+	ref := bundle.Ref{Kind: kind, Namespace: m.namespace, Name: name}
+	if !slices.Contains(m.refs, ref) {
 		m.refs = append(m.refs, ref)
 	}
 }
@@ -83,7 +84,8 @@ func (m *mounts) addEnvironment(c corev1.Container) {
 		}
 	}
 	for _, variable := range c.Env {
-		switch from := variable.ValueFrom; {
+		from := variable.ValueFrom
+		switch {
 		case from == nil:
 		case from.SecretKeyRef != nil:
 			m.add("Secret", from.SecretKeyRef.Name)
@@ -95,24 +97,22 @@ func (m *mounts) addEnvironment(c corev1.Container) {
 
 type mention struct{ namespace, text string }
 
-// Producers returns the instances that seem to yield a Secret or ConfigMap
-// which the workload mounts and the index lacks, as a Certificate does, and the
-// instances that those refer to, such as its Issuer. An instance counts if it
-// has that name, or its spec gives the name where it tells of a Secret,
-// ConfigMap or target.
-func (x *Index) Producers(w *Workload) []bundle.Ref {
+// Producers returns the custom resources that seem to produce a Secret or ConfigMap which the workload mounts and the index
+// lacks, as a Certificate does. It also returns the custom resources that those refer to, such as the Certificate's Issuer.
+// A custom resource counts if it has the mounted name, or has it in a spec field whose path contains "secret", "configmap" or "target".
+func (index *Index) Producers(w *Workload) []bundle.Ref {
 	var found []bundle.Ref
 	for _, mount := range w.Mounts() {
-		if !x.Has(mount) && mount.Kind != "PersistentVolumeClaim" {
-			found = append(found, x.mentioning(mention{mount.Namespace, mount.Name})...)
+		if !index.Has(mount) && mount.Kind != "PersistentVolumeClaim" {
+			found = append(found, index.mentioning(mention{mount.Namespace, mount.Name})...)
 		}
 	}
 	for i := 0; i < len(found); i++ {
-		eachString(x.objects[found[i]].Object["spec"], "", func(path, text string) {
+		eachString(index.objects[found[i]].Object["spec"], "", func(path, text string) {
 			if !strings.HasSuffix(path, "ref.name") {
 				return
 			}
-			for _, ref := range slices.Concat(x.mentioning(mention{found[i].Namespace, text}), x.mentioning(mention{"", text})) {
+			for _, ref := range slices.Concat(index.mentioning(mention{found[i].Namespace, text}), index.mentioning(mention{"", text})) {
 				if ref.Group == found[i].Group && !slices.Contains(found, ref) {
 					found = append(found, ref)
 				}
@@ -122,27 +122,27 @@ func (x *Index) Producers(w *Workload) []bundle.Ref {
 	return found
 }
 
-func (x *Index) mentioning(m mention) []bundle.Ref {
-	if x.mentions == nil {
-		x.mentions = map[mention][]bundle.Ref{}
-		for _, ref := range filter(x.refs, meta.IsInstance) {
+func (index *Index) mentioning(m mention) []bundle.Ref {
+	if index.mentions == nil {
+		index.mentions = map[mention][]bundle.Ref{}
+		for _, ref := range filter(index.refs, meta.IsInstance) {
 			texts := map[string]bool{ref.Name: true}
-			eachString(x.objects[ref].Object["spec"], "", func(path, text string) {
+			eachString(index.objects[ref].Object["spec"], "", func(path, text string) {
 				if strings.Contains(path, "secret") || strings.Contains(path, "configmap") || strings.Contains(path, "target") {
 					texts[text] = true
 				}
 			})
 			for text := range texts {
 				key := mention{ref.Namespace, text}
-				x.mentions[key] = append(x.mentions[key], ref)
+				index.mentions[key] = append(index.mentions[key], ref)
 			}
 		}
 	}
-	return x.mentions[m]
+	return index.mentions[m]
 }
 
-// eachString gives paths in lower case, and stays out of lists, where an
-// instance tells of what it reads rather than of what it makes.
+// eachString calls fn with each string in a tree, and its path in lower case. It skips lists,
+// in which a custom resource usually names what it reads, and not what it produces.
 func eachString(node any, path string, fn func(path, text string)) {
 	switch node := node.(type) {
 	case string:

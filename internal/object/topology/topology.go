@@ -1,5 +1,5 @@
 // Package topology answers questions about how a set of objects fits together:
-// what a workload needs, what it may do, and what stands behind a Service. It
+// what a workload needs, what it may do, and which workloads a Service selects. It
 // has no I/O.
 package topology
 
@@ -47,44 +47,45 @@ func (m *memo[K, V]) get(key K, find func() V) V {
 // New indexes objects. One that is malformed counts as having no relations:
 // saying what is wrong with it is the server's job.
 func New(objects []*unstructured.Unstructured) *Index {
-	x := &Index{objects: map[bundle.Ref]*unstructured.Unstructured{}, byLabel: map[podLabel][]*Workload{}}
+	index := &Index{objects: map[bundle.Ref]*unstructured.Unstructured{}, byLabel: map[podLabel][]*Workload{}}
 	for _, object := range objects {
 		ref := bundle.Object{Unstructured: object}.Ref()
-		x.objects[ref], x.refs = object, append(x.refs, ref)
+		index.objects[ref], index.refs = object, append(index.refs, ref)
 		if w := WorkloadOf(object); w != nil {
-			x.Workloads = append(x.Workloads, w)
+			index.Workloads = append(index.Workloads, w)
 			for key, value := range w.Pod.Labels {
 				label := podLabel{ref.Namespace, key, value}
-				x.byLabel[label] = append(x.byLabel[label], w)
+				index.byLabel[label] = append(index.byLabel[label], w)
 			}
 		}
-		x.Webhooks = append(x.Webhooks, WebhooksOf(object)...)
+		index.Webhooks = append(index.Webhooks, WebhooksOf(object)...)
 	}
-	x.grant()
-	x.registrars = sync.OnceValue(func() []*Workload { return filter(x.Workloads, (*Workload).Registers) })
-	return x
+	index.resolveGrants()
+	index.registrars = sync.OnceValue(func() []*Workload { return filter(index.Workloads, (*Workload).Registers) })
+	return index
 }
 
 // Has reports whether an object is in the index.
-func (x *Index) Has(ref bundle.Ref) bool { return x.objects[ref] != nil }
+func (index *Index) Has(ref bundle.Ref) bool { return index.objects[ref] != nil }
 
 // Backends returns the long-running workloads whose Pods a Service selects.
-func (x *Index) Backends(service bundle.Ref) []*Workload {
-	if !x.Has(service) {
+func (index *Index) Backends(service bundle.Ref) []*Workload {
+	if !index.Has(service) {
 		return nil
 	}
-	return x.backends.get(service, func() []*Workload { return x.selected(service) })
+	return index.backends.get(service, func() []*Workload { return index.selected(service) })
 }
 
-func (x *Index) selected(service bundle.Ref) []*Workload {
-	selector, _, _ := unstructured.NestedStringMap(x.objects[service].Object, "spec", "selector")
+func (index *Index) selected(service bundle.Ref) []*Workload {
+	selector, _, _ := unstructured.NestedStringMap(index.objects[service].Object, "spec", "selector")
 	if len(selector) == 0 {
 		return nil
 	}
-	// Those that have its rarest label.
-	candidates := x.Workloads
+	// Only the workloads that have the selector's rarest label need to be matched.
+	candidates := index.Workloads
 	for key, value := range selector {
-		if labelled := x.byLabel[podLabel{service.Namespace, key, value}]; len(labelled) <= len(candidates) {
+		labelled := index.byLabel[podLabel{service.Namespace, key, value}]
+		if len(labelled) <= len(candidates) {
 			candidates = labelled
 		}
 	}
@@ -96,7 +97,7 @@ func (x *Index) selected(service bundle.Ref) []*Workload {
 type Workload struct {
 	Ref bundle.Ref
 	Pod corev1.PodTemplateSpec
-	// Off is set when it has no replicas.
+	// Off is set when spec.replicas is 0.
 	Off bool
 	// Batch is set when its Pods run to completion.
 	Batch bool
@@ -109,7 +110,7 @@ func AllOff(workloads []*Workload) bool {
 	return len(workloads) > 0 && !slices.ContainsFunc(workloads, func(w *Workload) bool { return !w.Off })
 }
 
-// WorkloadOf returns an object as a workload, or nil if it is none.
+// WorkloadOf returns an object as a workload, or nil if it runs no Pods.
 func WorkloadOf(object *unstructured.Unstructured) *Workload {
 	w := &Workload{Ref: bundle.Object{Unstructured: object}.Ref()}
 	if !meta.IsWorkload(w.Ref) {
@@ -127,7 +128,8 @@ func WorkloadOf(object *unstructured.Unstructured) *Workload {
 	w.Pod = decode[corev1.PodTemplateSpec](content)
 	replicas, set, _ := unstructured.NestedInt64(object.Object, "spec", "replicas")
 	w.Off = set && replicas == 0
-	w.Batch = w.Ref.Group == "batch" || w.Pod.Spec.RestartPolicy != "" && w.Pod.Spec.RestartPolicy != corev1.RestartPolicyAlways
+	alwaysRestarts := w.Pod.Spec.RestartPolicy == "" || w.Pod.Spec.RestartPolicy == corev1.RestartPolicyAlways
+	w.Batch = w.Ref.Group == "batch" || !alwaysRestarts
 	return w
 }
 
@@ -138,7 +140,7 @@ func (w *Workload) Containers() []corev1.Container {
 
 func decode[T any](content map[string]any) T {
 	var typed T
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(content, &typed) // See New.
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(content, &typed) // A malformed object counts as having no relations.
 	return typed
 }
 

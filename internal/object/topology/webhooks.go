@@ -23,7 +23,7 @@ type Webhook struct {
 	Service  bundle.Ref
 	CABundle []byte
 	Mutating bool
-	// Lenient is set when a failed call lets the request through.
+	// Lenient is set for failurePolicy Ignore, with which a failed call lets the request through.
 	Lenient bool
 	// Conditional is set when CEL conditions may exempt a request that Intercepts reports.
 	Conditional bool
@@ -39,7 +39,7 @@ func WebhooksOf(object *unstructured.Unstructured) []*Webhook {
 		return nil
 	}
 	var webhooks []*Webhook
-	// The two kinds agree in all that is read here.
+	// A mutating configuration has the same fields, as far as they are read here.
 	for _, h := range decode[admissionv1.ValidatingWebhookConfiguration](object.Object).Webhooks {
 		w := &Webhook{
 			Configuration: ref, Name: h.Name, CABundle: h.ClientConfig.CABundle,
@@ -83,18 +83,20 @@ type Request struct {
 func (w *Webhook) Intercepts(r Request) bool { return w.hasRule(r) && w.selects(r) }
 
 func (w *Webhook) selects(r Request) bool {
-	return w.objects.Matches(r.Labels) && (r.NamespaceLabels == nil || w.namespaces.Matches(r.NamespaceLabels))
+	selectsNamespace := r.NamespaceLabels == nil || w.namespaces.Matches(r.NamespaceLabels)
+	return selectsNamespace && w.objects.Matches(r.Labels)
 }
 
 func (w *Webhook) hasRule(r Request) bool {
 	if r.Resource.Group == meta.Admission {
-		return false // The server exempts these, so that a broken webhook can be removed.
+		return false // The server calls no webhook for webhook configurations, so that a broken webhook can be removed.
 	}
 	operation := admission.Update
 	if r.Creates {
 		operation = admission.Create
 	}
-	attributes := admission.NewAttributesRecord(nil, nil, schema.GroupVersionKind{}, r.Namespace, "", r.Resource, "", operation, nil, false, nil)
+	attributes := admission.NewAttributesRecord(
+		nil, nil, schema.GroupVersionKind{}, r.Namespace, "", r.Resource, "", operation, nil, false, nil)
 	return slices.ContainsFunc(w.rules, func(rule admissionv1.RuleWithOperations) bool {
 		if r.Resource.Resource == "" { // A kind that is not registered yet may have any plural.
 			rule.Resources = []string{"*"}
@@ -106,21 +108,21 @@ func (w *Webhook) hasRule(r Request) bool {
 // Chain finds the webhooks for many requests, and matches their rules once for each resource. It is safe for concurrent use.
 type Chain struct {
 	Webhooks []*Webhook
-	ruled    memo[ruling, []*Webhook]
+	byRules  memo[ruleInput, []*Webhook]
 }
 
-// ruling is all that a rule sees of a request.
-type ruling struct {
+// ruleInput is all that a rule sees of a request.
+type ruleInput struct {
 	resource            schema.GroupVersionResource
 	namespaced, creates bool
 }
 
 // Intercepting returns the webhooks that the server would call for a request.
 func (c *Chain) Intercepting(r Request) []*Webhook {
-	ruled := c.ruled.get(ruling{r.Resource, r.Namespace != "", r.Creates}, func() []*Webhook {
+	matching := c.byRules.get(ruleInput{r.Resource, r.Namespace != "", r.Creates}, func() []*Webhook {
 		return filter(c.Webhooks, func(w *Webhook) bool { return w.hasRule(r) })
 	})
-	return filter(ruled, func(w *Webhook) bool { return w.selects(r) })
+	return filter(matching, func(w *Webhook) bool { return w.selects(r) })
 }
 
 // ServiceOf returns the Service behind an APIService, if it has one.

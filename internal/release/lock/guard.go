@@ -71,7 +71,8 @@ func (g *guard) markLost() {
 	})
 }
 
-// reached reports whether either clock has passed a moment: the monotonic one stands still while a laptop sleeps, and the wall clock may be set back.
+// reached reports whether either clock has passed a moment.
+// The monotonic one stands still while a laptop sleeps, and the wall clock may be set back.
 func reached(now, moment time.Time) bool {
 	return !now.Before(moment) || !now.Round(0).Before(moment.Round(0))
 }

@@ -240,7 +240,6 @@ func TestARenewalCountsThoughItsAnswerIsLost(t *testing.T) {
 }
 
 func TestLockingACRDThatAlwaysConflictsGivesUp(t *testing.T) {
-	t.Parallel()
 	s := newSceneWithCRD(t)
 	var patches atomic.Int64
 	conflicting := s.Through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
@@ -261,7 +260,6 @@ func TestLockingACRDThatAlwaysConflictsGivesUp(t *testing.T) {
 }
 
 func TestTheLeaseDoesNotWaitForTheLimiter(t *testing.T) {
-	t.Parallel()
 	s := newScene(t)
 	var stuck, requests sync.WaitGroup
 	stuck.Add(kube.Width)

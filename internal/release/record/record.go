@@ -28,7 +28,7 @@ type Record struct {
 	// LeftClaims are the PersistentVolumeClaims that runs have left behind, or were about to.
 	LeftClaims []LeftClaim `json:"leftClaims,omitempty"`
 	// HistoryLost is set once damage has destroyed the earlier revisions, until a new one succeeds.
-	// The release then counts as installed.
+	// Meanwhile the release counts as installed.
 	HistoryLost bool `json:"historyLost,omitempty"`
 	// InventoryLost is set in what is left of a record that cannot be read. It cannot be saved until the inventory is rebuilt.
 	InventoryLost bool `json:"-"`
@@ -96,7 +96,7 @@ type Entry struct {
 	Found Content `json:"found,omitzero"`
 	// Hook marks an object that exists only while or after it runs.
 	Hook bool `json:"hook,omitempty"`
-	// Spared marks an object that was found while a damaged record was repaired, and that may or may not still be desired.
+	// Spared marks an object that may or may not still be desired: the record was damaged, and could not tell.
 	// It is never pruned, only deleted with the release, until a run succeeds whose bundle has it.
 	Spared bool `json:"spared,omitempty"`
 }

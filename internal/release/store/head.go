@@ -128,7 +128,8 @@ func flawsOf(head *corev1.Secret) (flaws []string, _ error) {
 		flaws = append(flaws, err.Error())
 	}
 	labels := head.Labels
-	if labels[meta.StoreLabel] != string(meta.StoreRecord) || labels[meta.StorePartLabel] != meta.PartHead || labels[meta.StoreOwnerLabel] == "" {
+	labelledAsHead := labels[meta.StoreLabel] == string(meta.StoreRecord) && labels[meta.StorePartLabel] == meta.PartHead
+	if !labelledAsHead || labels[meta.StoreOwnerLabel] == "" {
 		flaws = append(flaws, fmt.Sprintf("%v: Secret %s/%s has lost its labels", blob.ErrCorrupt, head.Namespace, head.Name))
 	}
 	return flaws, nil

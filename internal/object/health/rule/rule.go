@@ -15,7 +15,7 @@ import (
 const (
 	// MaxLength bounds an expression, in bytes.
 	MaxLength = 4096
-	// MaxCost bounds one evaluation, in the units of the API server, which gives a CRD's rule as much.
+	// MaxCost bounds one evaluation, in the API server's units. It is the server's limit for a CRD's validation rule.
 	MaxCost = 1_000_000
 )
 
@@ -24,13 +24,14 @@ var ErrNotYet = errors.New("it cannot be evaluated yet")
 
 // language is Kubernetes' dialect of CEL, with the object as self. It is slow to build, and never changes.
 var language = sync.OnceValues(func() (*cel.Env, error) {
-	return environment.MustBaseEnvSet(environment.DefaultCompatibilityVersion()).StoredExpressionsEnv().Extend(cel.Variable("self", cel.DynType))
+	base := environment.MustBaseEnvSet(environment.DefaultCompatibilityVersion())
+	return base.StoredExpressionsEnv().Extend(cel.Variable("self", cel.DynType))
 })
 
 // Rule is an expression that has compiled.
 type Rule struct{ program cel.Program }
 
-// Compile returns a rule, or says in one line why the text is none.
+// Compile returns a rule, or says in one line why the text is not a valid rule.
 func Compile(text string) (Rule, error) {
 	if len(text) > MaxLength {
 		return Rule{}, fmt.Errorf("the rule has %d bytes, and may have %d", len(text), MaxLength)
@@ -44,7 +45,8 @@ func Compile(text string) (Rule, error) {
 		first := issues.Errors()[0]
 		return Rule{}, fmt.Errorf("the rule does not compile, at %d:%d: %s", first.Location.Line(), first.Location.Column()+1, first.Message)
 	}
-	if result := ast.OutputType(); !result.IsAssignableType(cel.BoolType) {
+	result := ast.OutputType()
+	if !result.IsAssignableType(cel.BoolType) {
 		return Rule{}, fmt.Errorf("the rule gives %s, and must give true or false", result)
 	}
 	program, err := env.Program(ast, cel.CostLimit(MaxCost))
@@ -54,17 +56,18 @@ func Compile(text string) (Rule, error) {
 	return Rule{program}, nil
 }
 
-// Holds evaluates the rule on an object.
-func (r Rule) Holds(object map[string]any) (bool, error) {
+// Evaluate reports whether the rule is true of an object.
+func (r Rule) Evaluate(object map[string]any) (bool, error) {
 	result, _, err := r.program.Eval(map[string]any{"self": object})
 	if errors.As(err, &interpreter.EvalCancelledError{}) {
 		return false, fmt.Errorf("it costs more than the limit of %d", MaxCost)
-	} else if err != nil {
+	}
+	if err != nil {
 		return false, fmt.Errorf("%w: %w", ErrNotYet, err)
 	}
-	holds, ok := result.Value().(bool)
+	isTrue, ok := result.Value().(bool)
 	if !ok {
 		return false, fmt.Errorf("it gives %s, and must give true or false", result.Type().TypeName())
 	}
-	return holds, nil
+	return isTrue, nil
 }

@@ -13,12 +13,13 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
-// Yield returns body without the fields that are another's to set in live.
-// Applying the result leaves those as they are. keepScale says that the bundle
+// Yield returns body without the fields that other field managers are meant to set, and have set in live: an injected CA,
+// for example, or a field that meta.IgnoreKey lists. Applying the result leaves those fields as they are.
+// keepScale says that the bundle
 // has not changed its replica count, so that one set through /scale stays.
 func Yield(body, live *unstructured.Unstructured, keepScale bool) *unstructured.Unstructured {
 	entries := live.GetManagedFields()
-	theirs := byControllers(entries)
+	theirs := ownedByControllers(entries)
 	result := any(body.Object)
 	for _, path := range injectable(body) {
 		if theirs.Has(path) {
@@ -27,7 +28,7 @@ func Yield(body, live *unstructured.Unstructured, keepScale bool) *unstructured.
 	}
 	for _, keys := range meta.Ignored(body) {
 		path := resolve(body.Object, keys)
-		others := owned(entries, func(e entry) bool { return !applied(e) })
+		others := ownedBy(entries, func(e entry) bool { return !isOurApply(e) })
 		for field := range others.Leaves().All() {
 			if len(path) > 0 && len(field) >= len(path) && field[:len(path)].Equals(path) {
 				result = without(result, field)
@@ -35,7 +36,7 @@ func Yield(body, live *unstructured.Unstructured, keepScale bool) *unstructured.
 		}
 	}
 	if keepScale {
-		for path := range owned(entries, func(e entry) bool { return e.Subresource == "scale" }).Leaves().All() {
+		for path := range ownedBy(entries, func(e entry) bool { return e.Subresource == "scale" }).Leaves().All() {
 			result = without(result, path)
 		}
 	}
@@ -64,7 +65,8 @@ func named(name string) fieldpath.PathElement {
 // injectable lists the fields of an object that a controller is expected to fill in.
 func injectable(body *unstructured.Unstructured) []fieldpath.Path {
 	var paths []fieldpath.Path
-	switch ref := (bundle.Object{Unstructured: body}).Ref(); {
+	ref := bundle.Object{Unstructured: body}.Ref()
+	switch {
 	case meta.IsCRD(ref):
 		paths = append(paths, conversionCA())
 	case meta.IsAPIService(ref):
@@ -87,7 +89,7 @@ func injectable(body *unstructured.Unstructured) []fieldpath.Path {
 	return paths
 }
 
-// without returns node less one field, copying only what lies on the way to it.
+// without returns node without one field. It copies only the maps and lists on the path to that field.
 func without(node any, path fieldpath.Path) any {
 	switch node := node.(type) {
 	case map[string]any:
@@ -107,7 +109,8 @@ func without(node any, path fieldpath.Path) any {
 		}
 		return node
 	case []any:
-		if i := slices.IndexFunc(node, func(item any) bool { return hasKey(item, path[0]) }); i >= 0 && len(path) > 1 {
+		i := slices.IndexFunc(node, func(item any) bool { return hasKey(item, path[0]) })
+		if i >= 0 && len(path) > 1 {
 			node = slices.Clone(node)
 			node[i] = without(node[i], path[1:])
 		}
@@ -125,30 +128,32 @@ func Replicas(object *unstructured.Unstructured, path string) *int64 {
 	return nil
 }
 
-// KeepInjectedCA returns next with live's conversion CA, if a controller put
-// that there; and with the whole conversion, if a controller set it up and next
-// has versions to convert but no webhook.
-func KeepInjectedCA(next, live *meta.CRD) *meta.CRD {
+// KeepInjectedCA returns the desired CRD with the live CRD's conversion CA, if a controller has injected that. If a controller has
+// set up the whole conversion, and the desired CRD has several versions but no webhook, it keeps the whole conversion.
+func KeepInjectedCA(desired, live *meta.CRD) *meta.CRD {
+	if meta.Converter(live) == nil {
+		return desired
+	}
+	byControllers := ownedByControllers(live.ManagedFields)
+	byInstallers := ownedBy(live.ManagedFields, func(e entry) bool { return meta.IsInstaller(e.Manager) })
 	strategy := fieldpath.MakePathOrDie("spec", "conversion", "strategy")
-	installers := owned(live.ManagedFields, func(e entry) bool { return meta.IsInstaller(e.Manager) })
-	if meta.Converter(next) == nil && meta.Converter(live) != nil && len(next.Spec.Versions) > 1 &&
-		byControllers(live.ManagedFields).Has(strategy) && !installers.Has(strategy) {
-		next = next.DeepCopy()
-		next.Spec.Conversion = live.Spec.Conversion
-		return next
+	setUpByController := byControllers.Has(strategy) && !byInstallers.Has(strategy)
+	hasWebhook := meta.Converter(desired) != nil
+	switch {
+	case !hasWebhook && len(desired.Spec.Versions) > 1 && setUpByController:
+		desired = desired.DeepCopy()
+		desired.Spec.Conversion = live.Spec.Conversion
+	case hasWebhook && byControllers.Has(conversionCA()):
+		desired = desired.DeepCopy()
+		meta.Converter(desired).CABundle = meta.Converter(live).CABundle
 	}
-	if meta.Converter(next) == nil || meta.Converter(live) == nil || !byControllers(live.ManagedFields).Has(conversionCA()) {
-		return next
-	}
-	next = next.DeepCopy()
-	meta.Converter(next).CABundle = meta.Converter(live).CABundle
-	return next
+	return desired
 }
 
 func conversionCA() fieldpath.Path {
 	return fieldpath.MakePathOrDie("spec", "conversion", "webhook", "clientConfig", "caBundle")
 }
 
-func byControllers(entries []entry) *fieldpath.Set {
-	return owned(entries, func(e entry) bool { return !meta.IsInstaller(e.Manager) })
+func ownedByControllers(entries []entry) *fieldpath.Set {
+	return ownedBy(entries, func(e entry) bool { return !meta.IsInstaller(e.Manager) })
 }
