@@ -15,7 +15,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/provenance"
@@ -66,29 +66,30 @@ func (c *Client) Apply(ctx context.Context, release plan.Release, b *bundle.Bund
 // Rollback applies the stored objects of an earlier revision. Zero means the
 // last one that succeeded with other objects than the latest. The result is as for Apply.
 func (c *Client) Rollback(ctx context.Context, release plan.Release, revision int, opts Options) (*plan.Result, error) {
-	policy, err := opts.policy()
+	goal, err := opts.goal(plan.OpRollback)
+	goal.Revision = revision
 	if revision < 0 {
 		err = errors.New("a revision cannot be negative")
 	}
-	return c.run(ctx, release, engine.Goal{Policy: policy, Operation: plan.OpRollback, Revision: revision}, opts, err)
+	return c.run(ctx, release, goal, opts, err)
 }
 
 // Delete removes a release. The result is as for Apply.
 func (c *Client) Delete(ctx context.Context, release plan.Release, opts DeleteOptions) (*plan.Result, error) {
-	policy, err := opts.policy()
-	policy.RemoveCRDs = opts.CRDs || policy.OnlyCRDs
-	if opts.CRDs && policy.SkipCRDs {
+	goal, err := opts.goal(plan.OpDelete)
+	if opts.CRDs && goal.SkipCRDs {
 		err = errors.New("CRDs cannot be both removed and skipped")
 	}
-	policy.Unrecorded = opts.Bundle != nil
-	return c.run(ctx, release, engine.Goal{Policy: policy, Operation: plan.OpDelete, Bundle: opts.Bundle}, opts.Options, err)
+	goal.RemoveCRDs = opts.CRDs || goal.OnlyCRDs
+	goal.Bundle, goal.Unrecorded = opts.Bundle, opts.Bundle != nil
+	return c.run(ctx, release, goal, opts.Options, err)
 }
 
 // Forget drops a release's record, its labels and its claims on CRDs, and leaves everything
 // running for another installer to take. The result is as for Apply.
 func (c *Client) Forget(ctx context.Context, release plan.Release, opts ForgetOptions) (*plan.Result, error) {
-	goal := engine.Goal{Operation: plan.OpForget, Policy: work.Policy{Reviewed: opts.Reviewed}}
-	_, err := opts.policy()
+	goal := engine.Goal{Operation: plan.OpForget, Policy: model.Policy{Reviewed: opts.Reviewed}}
+	_, err := opts.goal(plan.OpForget)
 	if err == nil {
 		goal.Successor, err = c.managerOf(ctx, release, opts.To)
 	}
@@ -122,10 +123,11 @@ func (c *Client) ApplyCRDs(ctx context.Context, namespace string, b *bundle.Bund
 	if !slices.Contains([]Phase{BothPhases, Widen, Narrow}, opts.Phase) {
 		err = fmt.Errorf("unknown phase %q", opts.Phase)
 	}
-	goal.Operation, goal.Policy = plan.OpCRDs, work.Policy{
-		OnlyCRDs: true, Unrecorded: true, NoRollback: true, CRDPhase: work.CRDPhase(opts.Phase),
+	goal.Operation, goal.Policy = plan.OpCRDs, model.Policy{
+		OnlyCRDs:    true,
 		HelmRelease: provenance.HelmRelease(goal.Bundle.Memo), Allow: opts.Allow, BackupDir: opts.BackupDir, Reviewed: opts.Reviewed,
 	}
+	goal.Mode = model.Mode{Unrecorded: true, WidenPhase: opts.Phase == Widen}
 	return c.run(ctx, plan.Release{Namespace: namespace, Name: "crds-apply"}, goal, opts.Options, err)
 }
 
@@ -167,8 +169,9 @@ func Notes(b *bundle.Bundle) string {
 }
 
 func applying(b *bundle.Bundle, opts Options) (engine.Goal, error) {
-	policy, err := opts.policy()
-	return engine.Goal{Policy: policy, Operation: plan.OpUpgrade, Bundle: cmp.Or(b, &bundle.Bundle{})}, err
+	goal, err := opts.goal(plan.OpUpgrade)
+	goal.Bundle = cmp.Or(b, &bundle.Bundle{})
+	return goal, err
 }
 
 // run refuses at once if the options have given an error.

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -130,7 +131,8 @@ type ForgetOptions struct {
 	To Installer
 }
 
-func (o Options) policy() (work.Policy, error) {
+// goal checks the options, and returns them as the goal of an operation.
+func (o Options) goal(operation plan.Operation) (engine.Goal, error) {
 	var err error
 	switch {
 	case !slices.Contains([]Scope{Everything, OnlyCRDs, SkipCRDs}, o.Scope):
@@ -140,10 +142,11 @@ func (o Options) policy() (work.Policy, error) {
 	case o.Timeout < 0:
 		err = errors.New("the timeout cannot be negative")
 	}
-	return work.Policy{
-		Adopt: o.Adopt, NoWait: o.NoWait, NoRollback: o.NoRollback, NoHooks: o.NoHooks,
+	policy := model.Policy{
+		Adopt: o.Adopt, NoWait: o.NoWait,
 		OnlyCRDs: o.Scope == OnlyCRDs, SkipCRDs: o.Scope == SkipCRDs,
-		Instances: work.Instances(o.Instances), KeepVolumes: o.KeepVolumes, Allow: o.Allow, BackupDir: o.BackupDir, Reviewed: o.Reviewed,
+		Instances: model.Instances(o.Instances), KeepVolumes: o.KeepVolumes, Allow: o.Allow, BackupDir: o.BackupDir, Reviewed: o.Reviewed,
 		ShowSecrets: o.ShowSecrets,
-	}, err
+	}
+	return engine.Goal{Operation: operation, Policy: policy, Mode: model.Mode{NoRollback: o.NoRollback, NoHooks: o.NoHooks}}, err
 }

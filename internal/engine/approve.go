@@ -5,32 +5,33 @@ import (
 	"errors"
 	"time"
 
-	"dunnage.dev/dunnage/internal/engine/planner"
+	"dunnage.dev/dunnage/internal/engine/approval"
 	"dunnage.dev/dunnage/plan"
 )
 
 func (n *run) carryOut(ctx context.Context, goal Goal) error {
 	var confirmed *plan.Plan
 	p, l, err := n.commit(ctx, goal, func(p *prepared) error {
-		n.result.Plan, n.result.Revision = p.plan, p.plan.From
-		if p.plan.Findings.Refused() {
+		n.result.Plan, n.result.Revision = p.shown, p.shown.From
+		if p.shown.Findings.Refused() {
 			return ErrRefused
 		}
-		if !p.plan.HasChanges() {
+		if !p.shown.HasChanges() {
 			return errNoChanges
 		}
-		if n.Confirm != nil && !planner.Covers(confirmed, p.plan) {
+		if n.Confirm != nil && !approval.Covers(confirmed, p.shown) {
 			asked := time.Now()
-			if err := n.Confirm(ctx, p.plan); err != nil {
+			if err := n.Confirm(ctx, p.shown); err != nil {
 				return err
 			}
-			confirmed = p.plan
+			confirmed = p.shown
 			if time.Since(asked) > freshness {
 				return errReplan
 			}
 		}
 		// A permit for any object covers only those that the user has seen.
-		p.Allow, n.aim = permitsOf(p), string(p.Operation)+"/"+p.Digest
+		p.plan = p.plan.WithPermits(permitsOf(p))
+		n.aim = string(p.Operation) + "/" + p.Digest
 		return nil
 	})
 	switch {
@@ -41,7 +42,7 @@ func (n *run) carryOut(ctx context.Context, goal Goal) error {
 	case err != nil:
 		return err
 	}
-	goal.Allow = p.Allow
+	goal.Allow = p.plan.Allow
 	if l != nil && l.rec.Latest().Manifest.Key() != "" {
 		// Backups show a hash of this, and the bundle's digest would confirm a guess at an encrypted value.
 		n.aim = string(p.Operation) + "/" + string(l.rec.Latest().Manifest)
@@ -56,7 +57,7 @@ func permitsOf(p *prepared) []plan.Permit {
 			permits = append(permits, permit)
 			continue
 		}
-		for _, f := range p.plan.Findings {
+		for _, f := range p.shown.Findings {
 			if f.Severity == plan.Accepted && f.Code == permit.Code {
 				permits = append(permits, plan.Permit{Code: f.Code, Object: f.Ref.Namespace + "/" + f.Ref.Name})
 			}

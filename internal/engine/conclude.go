@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/engine/rollout"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/plan"
@@ -25,13 +25,13 @@ var (
 
 // begin writes the intent.
 func (n *run) begin(ctx context.Context, p *prepared) (*ledger, error) {
-	if !p.recorded() {
+	if !p.plan.Storage.StoresRecord {
 		return nil, nil
 	}
 	n.keepKeys(p)
 	var l *ledger
 	err := n.pastOwnWebhooks(ctx, func() (err error) {
-		l, err = n.intend(ctx, p.State)
+		l, err = n.intend(ctx, p.Decisions)
 		return err
 	})
 	return l, err
@@ -67,7 +67,7 @@ func (n *run) walkOrGoBack(ctx context.Context, goal Goal, p *prepared, l *ledge
 		return cause
 	}
 	n.result.Outcome = plan.Stopped
-	if recordErr != nil || ctx.Err() != nil || p.NoRollback || p.Operation == plan.OpDelete || p.Operation == plan.OpForget || l == nil {
+	if recordErr != nil || ctx.Err() != nil || !p.MayRollBack || l == nil {
 		return cause
 	}
 	// A repair that fails has nothing else to go back to, nor has a takeover that has begun on Helm's record.
@@ -89,9 +89,9 @@ func (n *run) conclude(ctx context.Context, p *prepared, l *ledger, outcome roll
 	defer cancel()
 	untouched := outcome.Err != nil && !outcome.Wrote
 	switch {
-	case p.Unrecorded:
+	case !p.Recorded:
 		return nil
-	case n.dropped, outcome.Err == nil && p.EndsRelease(), untouched && p.Record == nil:
+	case n.dropped, outcome.Err == nil && p.EndsRelease, untouched && p.Record == nil:
 		if err := n.dropRecord(ctx); err != nil {
 			return err
 		}
@@ -103,11 +103,11 @@ func (n *run) conclude(ctx context.Context, p *prepared, l *ledger, outcome roll
 		l.rec = p.Record
 		n.store.Mark(l.rec)
 	case outcome.Err == nil:
-		l.settle(plan.Succeeded, "")
+		l.settle(outcome.Results, plan.Succeeded, "")
 	case interrupted:
-		l.settle(plan.Interrupted, "its run was interrupted")
+		l.settle(outcome.Results, plan.Interrupted, "its run was interrupted")
 	default:
-		l.settle(plan.Failed, p.Secrets.Text(causeOf(outcome)))
+		l.settle(outcome.Results, plan.Failed, p.Secrets.Text(causeOf(outcome)))
 	}
 	n.result.Revision = l.rec.Latest().Number
 	littered := kube.Ahead(p.Record != nil, func() (bool, error) { return n.store.Littered(ctx, l.rec) })
@@ -135,20 +135,20 @@ func causeOf(outcome rollout.Outcome) string {
 // goBack returns to the last good revision, or to nothing. It accepts no loss,
 // but what the failed run was allowed to recreate, or to delete with no search for volumes, it may too.
 func (n *run) goBack(ctx context.Context, failed Goal, p *prepared) error {
-	goal := Goal{Operation: plan.OpRollback, undoing: p.plan.To, Policy: work.Policy{
-		NoWait: failed.NoWait, NoRollback: true, NoHooks: failed.NoHooks, OnlyCRDs: failed.OnlyCRDs, SkipCRDs: failed.SkipCRDs, BackupDir: failed.BackupDir,
+	goal := Goal{Operation: plan.OpRollback, undoing: p.plan.To, Mode: model.Mode{NoHooks: failed.NoHooks}, Policy: model.Policy{
+		NoWait: failed.NoWait, OnlyCRDs: failed.OnlyCRDs, SkipCRDs: failed.SkipCRDs, BackupDir: failed.BackupDir,
 		Allow: slices.DeleteFunc(slices.Clone(failed.Allow), func(p plan.Permit) bool {
 			return p.Code != code.ImmutableField && p.Code != code.VolumesUnchecked
 		}),
 	}}
 	back, l, err := n.commit(ctx, goal, func(p *prepared) error {
-		if p.plan.Findings.Refused() {
+		if p.shown.Findings.Refused() {
 			return errors.New("it would do harm")
 		}
 		return nil
 	})
 	if back != nil {
-		for _, f := range back.plan.Findings {
+		for _, f := range back.shown.Findings {
 			if f.Severity != plan.Unchecked && f.Code != code.ServerWarning {
 				n.result.Findings = append(n.result.Findings, f)
 			}

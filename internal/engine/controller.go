@@ -11,7 +11,7 @@ import (
 
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/plan"
 )
@@ -25,17 +25,18 @@ func OnBehalfOf(ctx context.Context, object *corev1.ObjectReference) context.Con
 }
 
 // checkController keeps a run from fighting the controller that the record names.
-func (r *Release) checkController(ctx context.Context, s *work.State) error {
-	if s.Record == nil || s.Record.Controller == nil || s.GoingBack() {
-		return nil
+func (r *Release) checkController(ctx context.Context, d *model.Desired) (plan.Findings, error) {
+	r.controllerGone = false
+	if d.Record == nil || d.Record.Controller == nil || d.MustFinish {
+		return nil, nil
 	}
-	ref := refOf(s.Record.Controller)
-	if s.Controller != nil && refOf(s.Controller) == ref {
-		return nil
+	ref := refOf(d.Record.Controller)
+	if d.Controller != nil && refOf(d.Controller) == ref {
+		return nil, nil
 	}
 	var live *unstructured.Unstructured
-	err := s.Catalog.Down[ref.Group]
-	if kind, served := s.Catalog.Kinds[ref.GroupKind()]; served {
+	err := d.Catalog.Down[ref.Group]
+	if kind, served := d.Catalog.Kinds[ref.GroupKind()]; served {
 		live, err = r.c.Get(ctx, kind.Resource(), ref.Namespace, ref.Name)
 	}
 	f := plan.Finding{Severity: plan.Error, Code: code.Controlled, Ref: ref, Summary: "keeps this release, and its controller would undo the run", Hint: wayOut(ref)}
@@ -43,20 +44,19 @@ func (r *Release) checkController(ctx context.Context, s *work.State) error {
 	case apierrors.IsForbidden(err):
 		f.Details = []string{"whether it is suspended or gone is not known: " + err.Error()}
 	case err != nil:
-		return fmt.Errorf("read %s, which keeps the release: %w", ref, err)
+		return nil, fmt.Errorf("read %s, which keeps the release: %w", ref, err)
 	case live == nil:
-		s.Record.Controller = nil
-		return nil
+		r.controllerGone = true
+		return nil, nil
 	default:
-		if suspended(live) && s.Controller == nil {
+		if suspended(live) && d.Controller == nil {
 			f.Severity, f.Summary, f.Hint = plan.Warning, "is suspended; once it is resumed, its controller returns the release to what it says", ""
 		}
 	}
-	if s.Preview {
+	if d.Preview {
 		f.Severity = plan.Warning
 	}
-	s.Report(f)
-	return nil
+	return plan.Findings{f}, nil
 }
 
 // suspended reads a Release, or a BundleDeployment, which has such settings in its config.

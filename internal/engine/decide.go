@@ -7,118 +7,134 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/impact"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/engine/observe"
 	"dunnage.dev/dunnage/internal/engine/planner"
 	"dunnage.dev/dunnage/internal/engine/preflight"
-	"dunnage.dev/dunnage/internal/engine/work"
-	"dunnage.dev/dunnage/internal/release/record"
-	"dunnage.dev/dunnage/plan"
 )
 
 // decide alternates between reading the cluster and deciding, since each decision says what else has to be read.
-func (r *Release) decide(ctx context.Context, s *work.State) ([]work.Task, error) {
-	readSurroundings := observe.Surroundings(ctx, r.c, s, planner.Revises(s))
-	if err := observe.Items(ctx, r.c, s); err != nil {
+func (r *Release) decide(ctx context.Context, desired *model.Desired) (*model.Decisions, error) {
+	if len(desired.Items) == 0 && desired.Findings.Refused() {
+		return planner.Decide(desired, &model.Observed{}), nil // The source is empty, so there is nothing to read.
+	}
+	readSurroundings := observe.Surroundings(ctx, r.c, desired)
+	observed, err := observe.Read(ctx, r.c, desired)
+	if err != nil {
 		return nil, err
 	}
-	planner.LearnLiveSecrets(s)
-	if err := r.awaitDiscovery(ctx, s); err != nil {
+	learnLiveSecrets(desired.Secrets, observed)
+	if err := r.awaitDiscovery(ctx, desired, observed); err != nil {
 		return nil, err
 	}
-	removesUnrecorded := s.Unrecorded && s.Operation == plan.OpDelete
-	if s.Adopt || removesUnrecorded {
-		if err := observe.Installers(ctx, r.c, s); err != nil {
+	decisions := planner.Decide(desired, observed)
+
+	takesAway := planner.TakesAway(decisions)
+	if decisions.Writes() || decisions.Revises() || takesAway {
+		surroundings, err := readSurroundings(decisions)
+		if err != nil {
 			return nil, err
 		}
+		decisions = planner.Surround(decisions, surroundings)
 	}
-	planner.Decide(s)
-	switch {
-	case s.Operation == plan.OpForget:
-		planner.DecideForget(s)
-		if err := readSurroundings(); err != nil {
-			return nil, err
-		}
-		return planner.Order(s), nil
-	case removesUnrecorded:
-		planner.ClaimUnrecorded(s)
-	default:
-		planner.DecideTakeover(s)
-	}
-	takesAway := planner.TakesAway(s)
-	if s.Writes() || takesAway || planner.Revises(s) {
-		if err := readSurroundings(); err != nil {
-			return nil, err
-		}
-		planner.CheckNamespaces(s)
+	if decisions.HandsOver {
+		return decisions, nil // It only takes labels off, which needs no dry run and destroys nothing.
 	}
 	if takesAway {
-		planner.Survey(s)
-		if err := observe.Removal(ctx, r.c, s); err != nil {
+		if decisions, err = r.decideRemoval(ctx, decisions); err != nil {
 			return nil, err
 		}
-		planner.DecideRemoval(s)
-		planner.CheckSlips(s)
 	}
-	if err := preflight.Check(ctx, r.c, s); err != nil {
+	if decisions, err = r.check(ctx, decisions); err != nil {
 		return nil, err
 	}
-	planner.DropIdleWidening(s)
-	if err := r.findImpact(ctx, s); err != nil {
-		return nil, err
-	}
-	planner.CheckLeavingNamespaces(s)
-	return planner.Order(s), nil
+	return r.decideImpact(ctx, decisions)
 }
 
-// findImpact works out what the run destroys, and what goes with that. A run that destroys nothing makes no request here.
-func (r *Release) findImpact(ctx context.Context, s *work.State) (err error) {
-	if err := r.keepUsedClaims(ctx, s); err != nil {
-		return err
-	}
-	request := planner.Destruction(s)
-	survey, err := observe.Survey(ctx, r.c, s.Catalog, request, request.Targets)
+// decideRemoval takes two rounds of reading: the cluster's CRDs say which kinds are at stake, and then those are listed.
+func (r *Release) decideRemoval(ctx context.Context, decisions *model.Decisions) (*model.Decisions, error) {
+	decisions = planner.BeginRemoval(decisions)
+	crds, err := observe.ClusterCRDs(ctx, r.c, decisions)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := r.keepSecretsOfClaims(ctx, s, impact.Assess(request, survey)); err != nil {
-		return err
+	atStake, err := observe.AtStake(ctx, r.c, decisions, crds, planner.CRDsAtStake(decisions, crds))
+	if err != nil {
+		return nil, err
 	}
-	s.Destruction, s.Impact = planner.DecideImpact(s, planner.Destruction(s), survey) // What is kept is no target any more.
-	return nil
+	return planner.DecideRemoval(decisions, atStake), nil
 }
 
-// keepSecretsOfClaims keeps the means to read the PersistentVolumeClaims that this run leaves behind, or an earlier one has.
-func (r *Release) keepSecretsOfClaims(ctx context.Context, s *work.State, a impact.Assessment) error {
-	left := planner.ClaimsLeftNow(s, a)
-	if len(left) > 0 {
-		last, _, err := r.remainsOf(ctx, s.Record.LastStored())
+// check asks the API server about the writes before any is made. Each check judges the decisions as the one before has left them.
+func (r *Release) check(ctx context.Context, decisions *model.Decisions) (*model.Decisions, error) {
+	verdicts, err := preflight.DryRun(ctx, r.c, decisions)
+	if err != nil {
+		return nil, err
+	}
+	decisions = planner.AcceptVerdicts(decisions, verdicts)
+
+	// There is a second round only if an automatic rollback has chosen to keep a CRD wide.
+	for slices.ContainsFunc(decisions.Items, (*model.Item).NeedsScan) {
+		scans, err := preflight.Scan(ctx, r.c, decisions)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		planner.FindSecretsOfClaims(s, left, cmp.Or(s.Previous, last))
+		if decisions, err = planner.AcceptScans(decisions, scans); err != nil {
+			return nil, err
+		}
 	}
-	earlier := planner.ClaimsLeftEarlier(s, a)
-	gone, err := observe.GoneClaims(ctx, r.c, earlier)
+
+	unmanaged, err := preflight.CheckUnmanaged(ctx, r.c, decisions, planner.RemovedVersions(decisions))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	earlier = slices.DeleteFunc(earlier, func(claim record.LeftClaim) bool { return gone.Has(claim.Ref) })
-	planner.KeepSecretsOfClaims(s, slices.Concat(earlier, left))
-	planner.RememberClaims(s, left, gone)
-	return nil
+	return planner.AcceptUnmanaged(decisions, unmanaged), nil
+}
+
+// decideImpact works out what the run destroys, and what goes with that. A run that destroys nothing makes no request here.
+func (r *Release) decideImpact(ctx context.Context, decisions *model.Decisions) (*model.Decisions, error) {
+	decisions, err := r.keepUsedClaims(ctx, decisions)
+	if err != nil {
+		return nil, err
+	}
+	destruction := planner.Destruction(decisions)
+	survey, err := observe.Survey(ctx, r.c, decisions.Catalog, destruction, destruction.Targets)
+	if err != nil {
+		return nil, err
+	}
+	claims, err := r.findLeftClaims(ctx, decisions, impact.Assess(destruction, survey))
+	if err != nil {
+		return nil, err
+	}
+	return planner.DecideImpact(planner.KeepSecretsOfClaims(decisions, claims), survey), nil
 }
 
 // keepUsedClaims serves the automatic rollback, which deletes a new PersistentVolumeClaim only if nothing can have written to it.
-func (r *Release) keepUsedClaims(ctx context.Context, s *work.State) error {
-	namespaces := planner.NamespacesOfNewClaims(s)
+func (r *Release) keepUsedClaims(ctx context.Context, decisions *model.Decisions) (*model.Decisions, error) {
+	namespaces := planner.NamespacesOfNewClaims(decisions)
 	if len(namespaces) == 0 {
-		return nil
+		return decisions, nil
 	}
-	failed, bundleErr := r.bundleOf(ctx, s.Record.Find(s.Undoing))
+	failed, bundleErr := r.bundleOf(ctx, decisions.Record.Find(decisions.FailedRevision))
 	mounted, podsErr := observe.MountedClaims(ctx, r.c, namespaces)
-	planner.KeepUsedClaims(s, func(claim bundle.Ref) bool {
-		cannotTell := bundleErr != nil || podsErr != nil
+	cannotTell := bundleErr != nil || podsErr != nil
+	mayBeMounted := func(claim bundle.Ref) bool {
 		return cannotTell || mounted.Has(claim) || planner.Mentions(failed, claim)
-	})
-	return context.Cause(ctx)
+	}
+	return planner.KeepUsedClaims(decisions, mayBeMounted), context.Cause(ctx)
+}
+
+// findLeftClaims finds the PersistentVolumeClaims that this run leaves behind, or an earlier one has.
+func (r *Release) findLeftClaims(ctx context.Context, decisions *model.Decisions, goes impact.Assessment) (planner.LeftClaims, error) {
+	claims := planner.LeftClaims{Now: planner.ClaimsLeftNow(decisions, goes), Earlier: planner.ClaimsLeftEarlier(decisions, goes)}
+	if len(claims.Now) > 0 {
+		last, _, err := r.remainsOf(ctx, decisions.Record.LastStored())
+		if err != nil {
+			return claims, err
+		}
+		claims.Last = cmp.Or(decisions.Previous, last)
+	}
+	gone, err := observe.GoneClaims(ctx, r.c, claims.Earlier)
+	claims.Gone = gone
+	return claims, err
 }

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/inputs"
@@ -24,23 +24,25 @@ import (
 
 // ledger is the record while one walk is under way.
 type ledger struct {
-	*work.State
+	*model.Decisions
 	rec *record.Record
 	// intended has the entry of each item that the walk may write, and contents the stored form of each digest.
-	intended map[*work.Item]record.Entry
+	intended map[*model.Item]record.Entry
 	contents map[string]record.Content
 }
 
 // intend stores the bundle and records all that the walk may create, before it
 // creates anything. Whatever moment the run is killed at, the next one then knows every object.
-func (r *Release) intend(ctx context.Context, s *work.State) (*ledger, error) {
-	l := &ledger{State: s, intended: map[*work.Item]record.Entry{}, contents: maps.Clone(r.stored),
-		rec: &record.Record{Release: r.name, Kinds: s.RuntimeKinds(), Controller: s.Controller}}
-	l.rec.LeftClaims = s.LeftClaims
-	if s.Record != nil {
-		l.rec.Controller = cmp.Or(s.Controller, s.Record.Controller)
-		l.rec.Revisions, l.rec.HistoryLost = slices.Clone(s.Record.Revisions), s.Record.HistoryLost
-		for _, entry := range s.Record.Inventory {
+func (r *Release) intend(ctx context.Context, d *model.Decisions) (*ledger, error) {
+	l := &ledger{Decisions: d, intended: map[*model.Item]record.Entry{}, contents: maps.Clone(r.stored),
+		rec: &record.Record{Release: r.name, Kinds: d.RuntimeKinds(), Controller: d.Controller}}
+	l.rec.LeftClaims = d.LeftClaims
+	if d.Record != nil {
+		if !r.controllerGone {
+			l.rec.Controller = cmp.Or(d.Controller, d.Record.Controller)
+		}
+		l.rec.Revisions, l.rec.HistoryLost = slices.Clone(d.Record.Revisions), d.Record.HistoryLost
+		for _, entry := range d.Record.Inventory {
 			l.contents[entry.Content.Digest] = entry.Content
 		}
 	}
@@ -49,17 +51,17 @@ func (r *Release) intend(ctx context.Context, s *work.State) (*ledger, error) {
 	if latest := l.rec.Latest(); latest != nil && latest.State == plan.Pending {
 		latest.State, latest.Message = plan.Interrupted, "its run was killed"
 	}
-	revision := record.Revision{Digest: s.Digest, BackTo: s.BackTo, Revision: plan.Revision{
-		Number: s.Record.Next(), Operation: s.Operation, State: plan.Pending, Time: time.Now().UTC().Truncate(time.Second),
-		Sources: inputs.WithoutValueDigests(s.Bundle.Sources),
+	revision := record.Revision{Digest: d.Digest, BackTo: d.RollbackTo, Revision: plan.Revision{
+		Number: d.Record.Next(), Operation: d.Operation, State: plan.Pending, Time: time.Now().UTC().Truncate(time.Second),
+		Sources: inputs.WithoutValueDigests(d.Bundle.Sources),
 	}}
-	revision.Partial = s.Scoped() && (s.BackTo == 0 && s.Operation == plan.OpRollback ||
-		!slices.ContainsFunc(s.Contents, func(o work.Stored) bool { return !meta.IsCRD(o.Ref()) }) && (s.Operation == plan.OpDelete || !s.Record.Installed()))
-	if s.BackTo != 0 {
-		revision.Partial = revision.Partial || s.Record.Find(s.BackTo).Partial
-		revision.Message = fmt.Sprintf("back to revision %d", s.BackTo)
+	revision.Partial = d.Scoped() && (d.RollbackTo == 0 && d.Operation == plan.OpRollback ||
+		!slices.ContainsFunc(d.Contents, func(o model.Stored) bool { return !meta.IsCRD(o.Ref()) }) && (d.Uninstalls || !d.Record.Installed()))
+	if d.RollbackTo != 0 {
+		revision.Partial = revision.Partial || d.Record.Find(d.RollbackTo).Partial
+		revision.Message = fmt.Sprintf("back to revision %d", d.RollbackTo)
 	}
-	if s.Scoped() && s.Damage.LastBundle {
+	if d.Scoped() && d.Damage.LastBundle {
 		// A rollback to it would prune what it lacks.
 		revision.Incomplete, revision.Damage = true, "it lacks objects outside its scope, which a damaged record had lost"
 	}
@@ -68,7 +70,7 @@ func (r *Release) intend(ctx context.Context, s *work.State) (*ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !s.EndsRelease() {
+	if !d.EndsRelease {
 		manifest, err := l.stageManifest(ctx, r.store, &revision)
 		if err != nil {
 			return nil, err
@@ -78,8 +80,8 @@ func (r *Release) intend(ctx context.Context, s *work.State) (*ledger, error) {
 	if err := staged.Put(ctx); err != nil {
 		return nil, err
 	}
-	for _, item := range s.Items {
-		if item.Action.Writes() && (item.Want != nil || len(s.Runs(item)) > 0) || originals[item] != nil {
+	for _, item := range d.Items {
+		if item.Action.Writes() && (item.Desired != nil || len(d.HookForms(item)) > 0) || originals[item] != nil {
 			l.intended[item] = l.intent(item, revision.Number, originals[item])
 			l.rec.Inventory = append(l.rec.Inventory, l.intended[item])
 		} else if item.Entry != nil {
@@ -93,13 +95,13 @@ func (r *Release) intend(ctx context.Context, s *work.State) (*ledger, error) {
 }
 
 // originals returns the objects that exist and are new to the record, so that going back can return them.
-func (l *ledger) originals() map[*work.Item]*unstructured.Unstructured {
-	originals := map[*work.Item]*unstructured.Unstructured{}
+func (l *ledger) originals() map[*model.Item]*unstructured.Unstructured {
+	originals := map[*model.Item]*unstructured.Unstructured{}
 	for _, item := range l.Items {
 		unrecorded := item.Entry == nil || item.Action == plan.Adopt
-		madeForRecord := item == l.Home() && item.Action != plan.Adopt
+		madeForRecord := item == l.ReleaseNamespace() && item.Action != plan.Adopt
 		replaced := item.Action == plan.Create || item.IsHook() && (item.Action == plan.None || item.RunsOnce())
-		if unrecorded && item.Live != nil && item.Want != nil && !item.Borrowed && !replaced && !madeForRecord {
+		if unrecorded && item.Live != nil && item.Desired != nil && !item.UsedAsIs && !replaced && !madeForRecord {
 			original := item.Live.DeepCopy()
 			unstructured.RemoveNestedField(original.Object, "metadata", "annotations", lock.Annotation) // A killed run's hold is not to come back.
 			if item.Body == nil || item.Body.Object["status"] == nil {
@@ -112,16 +114,16 @@ func (l *ledger) originals() map[*work.Item]*unstructured.Unstructured {
 }
 
 // displaces reports whether an update is the first since the last success to take fields from others.
-func displaces(item *work.Item) bool {
+func displaces(item *model.Item) bool {
 	return item.Action == plan.Update && item.Live != nil && !meta.IsCRD(item.Ref) &&
 		(item.Entry == nil || item.Entry.Found.Digest == "") && fields.Contests(item.Body, item.Live)
 }
 
-func (l *ledger) stageObjects(ctx context.Context, r *Release, originals map[*work.Item]*unstructured.Unstructured) (store.Staged, error) {
+func (l *ledger) stageObjects(ctx context.Context, r *Release, originals map[*model.Item]*unstructured.Unstructured) (store.Staged, error) {
 	var placed []bundle.Ref
 	for _, item := range l.Items {
 		placed = append(placed, item.Ref)
-		if item.Want != nil && item.Kind.Plural == "" {
+		if item.Desired != nil && item.Kind.Plural == "" {
 			r.store.SetProtected(false) // The kind is not registered yet, and may turn out to be cluster-scoped.
 		}
 	}
@@ -151,7 +153,7 @@ func (l *ledger) stageObjects(ctx context.Context, r *Release, originals map[*wo
 
 func (l *ledger) stageManifest(ctx context.Context, to *store.Store, revision *record.Revision) (staged store.Staged, err error) {
 	manifest := store.Manifest{RuntimeKinds: l.Bundle.RuntimeKinds, RequiredKinds: l.Bundle.RequiredKinds, Notes: l.Bundle.Notes, Memo: l.Bundle.Memo}
-	if l.Operation == plan.OpDelete {
+	if l.Uninstalls {
 		manifest.RuntimeKinds, manifest.Memo = l.Previous.RuntimeKinds, l.Previous.Memo
 	}
 	digests := map[string]bool{}
@@ -169,19 +171,19 @@ func (l *ledger) stageManifest(ctx context.Context, to *store.Store, revision *r
 }
 
 // entryOf returns an item's entry with what the bundle says of it now.
-func (l *ledger) entryOf(item *work.Item, revision int) record.Entry {
+func (l *ledger) entryOf(item *model.Item, revision int) record.Entry {
 	entry := record.Entry{Since: revision}
 	if item.Entry != nil {
 		entry = *item.Entry
 	}
 	entry.Ref, entry.Version, entry.Resource, entry.Hook = item.Ref, item.Version, item.Kind.Plural, item.IsHook()
-	if item.Want != nil {
-		entry.Content = l.contents[item.Want.Digest]
+	if item.Desired != nil {
+		entry.Content = l.contents[item.Desired.Digest]
 	}
 	return entry
 }
 
-func (l *ledger) intent(item *work.Item, revision int, original *unstructured.Unstructured) record.Entry {
+func (l *ledger) intent(item *model.Item, revision int, original *unstructured.Unstructured) record.Entry {
 	entry := l.entryOf(item, revision)
 	switch entry.Fields = ""; {
 	case item.Action != plan.Update && item.Action != plan.Claim && item.Action != plan.None:
@@ -202,7 +204,7 @@ func (l *ledger) intent(item *work.Item, revision int, original *unstructured.Un
 }
 
 // settle records what the walk did, and how it ended.
-func (l *ledger) settle(state plan.RevisionState, message string) {
+func (l *ledger) settle(results model.Results, state plan.RevisionState, message string) {
 	latest := l.rec.Latest()
 	if latest.State = state; message != "" {
 		latest.Message = message
@@ -212,8 +214,8 @@ func (l *ledger) settle(state plan.RevisionState, message string) {
 	}
 	l.rec.Inventory = nil
 	for _, item := range l.Items {
-		if entry, ok := l.settled(item, state == plan.Succeeded); ok {
-			if state == plan.Succeeded && !item.Outside {
+		if entry, ok := l.settled(item, results[item.Ref], state == plan.Succeeded); ok {
+			if state == plan.Succeeded && !item.LeftAlone {
 				entry.Found, entry.Spared = record.Content{}, false
 			}
 			l.rec.Inventory = append(l.rec.Inventory, entry)
@@ -222,14 +224,22 @@ func (l *ledger) settle(state plan.RevisionState, message string) {
 	l.trim()
 }
 
-func (l *ledger) settled(item *work.Item, succeeded bool) (record.Entry, bool) {
+func (l *ledger) settled(item *model.Item, result model.Result, succeeded bool) (record.Entry, bool) {
 	entry, intended := l.intended[item]
 	var live metav1.Object
-	switch result := item.Result; {
-	case result.Gone, item.Borrowed && (succeeded || item.Entry == nil), item.Dropped && succeeded:
+	unmanaged := item.UsedAsIs || result.FoundUnmanaged
+	switch {
+	case result.Gone, unmanaged && (succeeded || item.Entry == nil), item.LeavesRecord && succeeded:
 		return entry, false
 	case intended && result.Done && result.Object != nil:
-		if live, entry.Ref, entry.Resource = result.Object, item.Ref, item.Kind.Plural; result.Existed && item.Entry == nil {
+		live = result.Object
+		if kind := result.Registered; kind != nil {
+			entry.Resource = kind.Plural
+			if !kind.Namespaced {
+				entry.Ref.Namespace = ""
+			}
+		}
+		if result.Existed && item.Entry == nil {
 			entry.Since = 0
 		}
 	case intended && result.Touched:
@@ -237,20 +247,21 @@ func (l *ledger) settled(item *work.Item, succeeded bool) (record.Entry, bool) {
 			entry.UID = result.Object.GetUID()
 		}
 		return entry, true
-	case item.Action == plan.None && item.Want != nil && !item.IsHook() && item.Meta != nil:
+	case item.Action == plan.None && item.Desired != nil && !item.IsHook() && item.Meta != nil:
 		if live = item.Meta; !intended {
 			entry = l.entryOf(item, 0)
 		}
-	case item.Outside && item == l.Home() && item.Entry.UID == "" && item.Meta != nil && item.OwnedBy(l.Release, item.Meta):
+	case item.LeftAlone && item == l.ReleaseNamespace() && item.Entry.UID == "" && item.Meta != nil && item.OwnedBy(l.Release, item.Meta):
 		live, entry = item.Meta, *item.Entry // A killed run made it for the record, and no bundle would ever settle it.
-	case item.Outside && item.Entry.Spared && item.Meta == nil && item.ReadErr == nil:
+	case item.LeftAlone && item.Entry.Spared && item.Meta == nil && item.ReadErr == nil:
 		return entry, false // Someone has deleted it, which no run would otherwise notice.
 	case item.Entry != nil:
 		return *item.Entry, true
 	default:
 		return entry, false
 	}
-	if entry.UID, entry.Fields, entry.Replicas = live.GetUID(), "", item.Replicas; !item.Differs {
+	entry.UID, entry.Fields, entry.Replicas = live.GetUID(), "", item.Replicas
+	if !item.Differs && !result.FoundDifferent {
 		entry.Fields = fields.Hash(live, meta.IsCRD(item.Ref))
 	}
 	return entry, true

@@ -11,7 +11,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/exemption"
-	"dunnage.dev/dunnage/internal/engine/planner"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -21,7 +21,11 @@ import (
 
 // approveExemptions lets the run exempt its record and lock from the webhooks that an approved plan has shown.
 func (n *run) approveExemptions(p *prepared) {
-	n.guards = append(n.guards, planner.GuardsOfRecord(p.State)...)
+	for _, task := range p.plan.Tasks {
+		if job, exempts := task.Job.(model.Exempt); exempts {
+			n.guards = append(n.guards, job.Webhooks...)
+		}
+	}
 	for _, item := range p.Items {
 		if !meta.IsWebhookConfiguration(item.Ref) || item.Meta == nil {
 			continue

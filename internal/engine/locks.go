@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/internal/backup"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/lock"
@@ -40,7 +40,7 @@ func (n *run) planAlone(ctx context.Context, goal Goal) (*prepared, error) {
 	for {
 		n.waited = false
 		leased := n.findLease(ctx)
-		rec, snapshot, err := n.read(ctx, goal)
+		rec, cluster, err := n.read(ctx, goal)
 		if err != nil {
 			return nil, err
 		}
@@ -58,7 +58,7 @@ func (n *run) planAlone(ctx context.Context, goal Goal) (*prepared, error) {
 				return nil, err
 			}
 		}
-		p, err := n.prepare(ctx, goal, rec, snapshot)
+		p, err := n.prepare(ctx, goal, rec, cluster)
 		if errors.Is(err, errReplan) {
 			continue
 		} else if errors.Is(err, ErrNotFound) {
@@ -96,19 +96,19 @@ func (n *run) awaitCRDs(ctx context.Context, p *prepared) error {
 
 // takeLocks locks the release, and the CRDs that the plan takes through more than one write.
 func (n *run) takeLocks(ctx context.Context, p *prepared) error {
-	if home := p.Home(); home != nil && home.Meta == nil && home.Want != nil && home.Action.Writes() {
-		if err := n.createHome(ctx, home); err != nil {
+	if home := p.ReleaseNamespace(); home != nil && home.Meta == nil && home.Desired != nil && home.Action.Writes() {
+		if err := n.createHome(ctx, p, home); err != nil {
 			return err
 		}
 	}
-	held, namespace := work.HeldCRDs(p.tasks), n.name.Namespace
+	held, namespace := p.plan.CRDsToLock(), n.name.Namespace
 	switch {
-	case !p.recorded() && len(held) == 0:
+	case !p.plan.Storage.StoresRecord && len(held) == 0:
 		return nil // There is nothing to lock, and the namespace may be too far gone to take a Lease.
-	case p.NamespaceGoing:
+	case p.NamespaceTerminating:
 		namespace = backup.FallbackNamespace
-	case p.Unrecorded:
-		if home := p.Home(); home != nil && home.Action == plan.Delete {
+	case !p.Recorded:
+		if p.plan.Storage.DeletesNamespace {
 			namespace = backup.FallbackNamespace // Its own may take no Lease any more, and would take the lock with it.
 		}
 		if err := backup.EnsureNamespace(ctx, n.c, namespace); err != nil {
@@ -128,7 +128,7 @@ func (n *run) takeLocks(ctx context.Context, p *prepared) error {
 }
 
 // createHome makes the namespace that the lock and the record need. The walk applies the rest of it.
-func (n *run) createHome(ctx context.Context, home *work.Item) error {
+func (n *run) createHome(ctx context.Context, p *prepared, home *model.Item) error {
 	namespace := &unstructured.Unstructured{}
 	namespace.SetGroupVersionKind(home.Ref.GroupKind().WithVersion("v1"))
 	namespace.SetName(home.Ref.Name)
@@ -143,7 +143,7 @@ func (n *run) createHome(ctx context.Context, home *work.Item) error {
 	case err != nil:
 		return fmt.Errorf("create the namespace %s: %w", home.Ref.Name, err)
 	default:
-		n.madeHome, home.Result = true, work.Result{Touched: true, Object: created}
+		n.madeHome, p.earlier = true, model.Results{home.Ref: {Touched: true, Object: created}}
 	}
 	return nil
 }

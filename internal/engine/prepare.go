@@ -6,14 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"slices"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/engine/observe"
 	"dunnage.dev/dunnage/internal/engine/planner"
 	"dunnage.dev/dunnage/internal/engine/preflight"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/redact"
@@ -31,14 +30,19 @@ var (
 
 // Goal is where a release is to get to.
 type Goal struct {
-	work.Policy
+	model.Policy
+	model.Mode
 	// Operation is OpUpgrade for any apply; it becomes OpInstall where nothing is installed.
 	Operation plan.Operation
 	// Bundle is what is applied or, for a delete with no record, what is removed.
 	Bundle *bundle.Bundle
 	// Revision is the one to roll back to. Zero means the last good one before the latest.
 	Revision int
+	// After is what plans that run before this one will have changed. It serves only to plan ahead of them.
+	After model.Expected
 
+	// onlyReads is set for a plan that must take no request but reads, and so cannot ask for the user's permissions.
+	onlyReads bool
 	// undoing is the revision that has just failed, on the way back from it.
 	undoing int
 }
@@ -54,6 +58,8 @@ type Release struct {
 	staleReads int
 	// unlisted names the kinds that a rebuilt inventory lacks.
 	unlisted []string
+	// controllerGone is set if the last plan has found the object that the record names as its controller to be deleted.
+	controllerGone bool
 	// headDeleted is the answer of headWasDeleted, once there is one.
 	headDeleted *bool
 	// secrets knows the secrets of all that the plans so far have read.
@@ -65,101 +71,122 @@ func Open(c *kube.Cluster, name plan.Release) *Release {
 	return &Release{c: c, name: name, store: store.New(c, name), stored: map[string]record.Content{}}
 }
 
-// prepared is a plan, and all that it takes to carry it out.
+// prepared is a plan that is ready to be approved and walked.
 type prepared struct {
-	*work.State
-	tasks []work.Task
-	plan  *plan.Plan
-}
-
-// recorded reports whether the run writes a record. A release that has only its namespace left has none, and gets none.
-func (p *prepared) recorded() bool {
-	if p.Unrecorded || p.NamespaceGoing {
-		return false
-	}
-	return p.Record != nil || !p.EndsRelease()
+	// Decisions are what the record is written from.
+	*model.Decisions
+	plan *model.Plan
+	// shown is the plan as the user sees it, with the findings of the checks on the plan itself.
+	shown *plan.Plan
+	// earlier is what the run has done before the walk.
+	earlier model.Results
 }
 
 // Plan returns the way to a goal, and writes nothing.
-func (r *Release) Plan(ctx context.Context, goal Goal) (_ *plan.Plan, err error) {
-	defer func() { err = r.secrets.Unless(goal.ShowSecrets).Error(err) }()
+func (r *Release) Plan(ctx context.Context, goal Goal) (*plan.Plan, error) {
+	shown, _, err := r.PlanAhead(ctx, goal)
+	return shown, err
+}
+
+// PlanAhead is Plan for one of several releases that are planned before any of them runs.
+// It also returns what to expect once this plan has run too, which is the next goal's After.
+func (r *Release) PlanAhead(ctx context.Context, goal Goal) (*plan.Plan, model.Expected, error) {
 	for {
-		rec, snapshot, err := r.read(ctx, goal)
+		p, err := r.readAndPrepare(ctx, goal)
+		if errors.Is(err, errReplan) {
+			continue
+		}
 		if err != nil {
-			return nil, err
+			return nil, goal.After, r.secrets.Unless(goal.ShowSecrets).Error(err)
 		}
-		if p, err := r.prepare(ctx, goal, rec, snapshot); err == nil {
-			return p.plan, nil
-		} else if !errors.Is(err, errReplan) {
-			return nil, err
-		}
+		return p.shown, goal.After.Then(p.plan), nil
 	}
 }
 
-// read returns the record, and what the planner must know before it looks at any object.
-func (r *Release) read(ctx context.Context, goal Goal) (rec *record.Record, s work.Snapshot, err error) {
-	if err := errors.Join(store.CheckName(r.name.Name), checkNamespace(r.name.Namespace)); err != nil {
-		return nil, s, err
+func (r *Release) readAndPrepare(ctx context.Context, goal Goal) (*prepared, error) {
+	rec, cluster, err := r.read(ctx, goal)
+	if err != nil {
+		return nil, err
 	}
-	s.Namespaces, s.Helm = map[string]metav1.Object{}, map[plan.Release]*work.HelmRelease{}
+	return r.prepare(ctx, goal, rec, cluster)
+}
+
+// read returns the record, which is nil if there is none, and what the planner must know before it looks at any object.
+func (r *Release) read(ctx context.Context, goal Goal) (rec *record.Record, cluster model.Cluster, err error) {
+	if err := errors.Join(store.CheckName(r.name.Name), checkNamespace(r.name.Namespace)); err != nil {
+		return nil, cluster, err
+	}
 	served := kube.Ahead(true, func() (*catalog.Catalog, error) { return r.c.Catalog(ctx) })
 	if !goal.Unrecorded {
 		rec, err = r.load(ctx, served, goal.Bundle)
 		if err == nil && rec == nil {
-			err = observe.Namespaces(ctx, r.c, &s, r.name.Namespace)
+			cluster.Namespace, cluster.NamespaceRead, err = observe.Namespace(ctx, r.c, r.name.Namespace)
 		}
 		// A takeover that was killed may have left Helm's record, and nothing that names it.
 		unfinished := rec != nil && !rec.Installed()
 		mayTakeOver := goal.Adopt || unfinished
 		if err == nil && goal.Operation == plan.OpUpgrade && mayTakeOver {
-			err = observe.Helm(ctx, r.c, &s, r.name)
+			cluster.HelmNamesake, err = observe.Helm(ctx, r.c, r.name)
 		}
 	}
 	kinds, catalogErr := served()
 	if catalogErr != nil {
 		err = fmt.Errorf("read the cluster's kinds: %w", catalogErr)
 	}
-	s.Catalog = kinds
-	return rec, s, err
+	cluster.Catalog, cluster.Expected = kinds, goal.After
+	return rec, cluster, err
 }
 
-func (r *Release) prepare(ctx context.Context, goal Goal, rec *record.Record, snapshot work.Snapshot) (*prepared, error) {
-	if rec == nil && (goal.Operation == plan.OpForget || goal.Operation == plan.OpDelete && goal.Scoped() && !goal.Unrecorded) {
+// prepare takes a goal through the stages up to the plan. It returns errReplan if what it was given has turned out to be stale.
+func (r *Release) prepare(ctx context.Context, goal Goal, rec *record.Record, cluster model.Cluster) (*prepared, error) {
+	if rec == nil && goal.needsRecord() {
 		return nil, ErrNotFound
 	}
 	request, err := r.request(ctx, goal, rec)
 	if err != nil {
 		return nil, err
 	}
-	s := planner.Resolve(request, snapshot)
-	r.secrets = s.Secrets
-	if err := r.learnFormerSecrets(ctx, s); err != nil {
+	desired := planner.Resolve(request, cluster)
+	r.secrets = desired.Secrets
+	if err := r.learnFormerSecrets(ctx, desired); err != nil {
 		return nil, err
 	}
-	if s.Operation == plan.OpDelete && rec == nil && s.Home() == nil && !s.Unrecorded {
-		return nil, ErrNotFound
+	if desired.Uninstalls && desired.Recorded && rec == nil && len(desired.Items) == 0 {
+		return nil, ErrNotFound // Not even a namespace is left of it.
 	}
-	if err := r.checkController(ctx, s); err != nil {
+	ofController, err := r.checkController(ctx, desired)
+	if err != nil {
 		return nil, err
 	}
-	checkRights := preflight.Rights(ctx, r.c, s, planner.Revises(s))
-	var tasks []work.Task
-	if len(s.Items) > 0 || !s.Findings.Refused() {
-		if tasks, err = r.decide(ctx, s); err != nil {
+	checkPermissions := preflight.Permissions(ctx, r.c, desired.Revises() && !goal.onlyReads)
+	decisions, err := r.decide(ctx, desired)
+	if err != nil {
+		return nil, err
+	}
+
+	p := planner.Order(decisions)
+	shown := p.Shown(ofController...)
+	if p.Uninstalls && !p.Recorded && !p.HasChanges() && !shown.Findings.Refused() {
+		return nil, ErrNotFound // None of the source's objects exists.
+	}
+	ofPlan := planner.CheckReviewed(decisions, shown)
+	if p.HasChanges() && len(p.Tasks) > 0 && !goal.onlyReads {
+		lacking, err := checkPermissions(decisions, p)
+		if err != nil {
 			return nil, err
 		}
+		ofPlan = append(ofPlan, lacking...)
 	}
-	draft := planner.Plan(s, tasks)
-	if s.Operation == plan.OpDelete && s.Unrecorded && !draft.HasChanges() && !draft.Findings.Refused() {
-		return nil, ErrNotFound
+	if len(ofPlan) > 0 {
+		shown = p.Shown(slices.Concat(ofController, ofPlan)...)
 	}
-	if s.Reviewed != nil {
-		planner.CheckReviewed(s, draft)
+	return &prepared{Decisions: decisions, plan: p, shown: shown}, nil
+}
+
+// needsRecord reports whether a goal means nothing for a release with no record. A plain delete may still find its namespace.
+func (g Goal) needsRecord() bool {
+	if g.Operation == plan.OpDelete && !g.Unrecorded {
+		return g.Scoped() || g.onlyReads
 	}
-	if draft.HasChanges() && len(tasks) > 0 {
-		if err := checkRights(tasks); err != nil {
-			return nil, err
-		}
-	}
-	return &prepared{State: s, tasks: tasks, plan: planner.Plan(s, tasks)}, nil
+	return g.Operation == plan.OpForget
 }

@@ -43,7 +43,7 @@ func (r *Release) keyFunc(served *catalog.Catalog, placed []bundle.Ref) store.Ke
 // keepKeys has the record's keys copied out of the namespaces that the run deletes, unless the record goes too.
 func (n *run) keepKeys(p *prepared) {
 	var leaving []string
-	if !p.EndsRelease() {
+	if !p.EndsRelease {
 		leaving = p.LeavingNamespaces()
 	}
 	n.store.SetLeaving(leaving)

@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/engine/observe"
 	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -161,7 +161,7 @@ func (r *Release) Remaining(ctx context.Context, remains Remains) ([]bundle.Ref,
 		if live == nil {
 			return err != nil, nil
 		}
-		return (&work.Item{Ref: ref}).OwnedBy(r.name, live), nil
+		return model.MarkedBy(r.name, ref, live), nil
 	})
 	if err != nil {
 		return nil, err

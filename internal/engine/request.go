@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/plan"
 )
@@ -24,12 +24,12 @@ func checkNamespace(name string) error {
 }
 
 // request finds the bundles that a goal stands for.
-func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (request work.Request, err error) {
-	request = work.Request{Policy: goal.Policy, Release: r.name, Operation: goal.Operation, Bundle: goal.Bundle, Record: rec, Undoing: goal.undoing}
+func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (request model.Request, err error) {
+	request = model.Request{Policy: goal.Policy, Release: r.name, Operation: goal.Operation, Bundle: goal.Bundle, Record: rec, FailedRevision: goal.undoing}
 	request.Controller, _ = ctx.Value(controllerKey{}).(*corev1.ObjectReference)
 	request.Secrets = r.knownSecrets(ctx)
 	if remains, ok := ctx.Value(remainsKey{}).(Remains); ok {
-		request.NamespaceGoing, request.LostServices = true, remains.Services
+		request.NamespaceTerminating, request.LostServices = true, remains.Services
 	}
 	switch goal.Operation {
 	case plan.OpUpgrade:
@@ -44,17 +44,18 @@ func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (r
 			return request, err
 		}
 		if target != nil {
-			request.BackTo = target.Number
+			request.RollbackTo = target.Number
 		}
 		if request.Bundle, err = r.bundleOf(ctx, target); err != nil {
 			return request, err
 		}
-		if request.Found, _, err = r.forms(ctx, rec, func(e record.Entry) record.Content { return e.Found }); err != nil {
+		if request.BeforeFailedRuns, _, err = r.forms(ctx, rec, func(e record.Entry) record.Content { return e.Found }); err != nil {
 			return request, err
 		}
 	}
+	request.Capabilities = model.CapabilitiesOf(request, goal.Mode)
 	if rec != nil && goal.Operation != plan.OpForget {
-		after := request.BackTo
+		after := request.RollbackTo
 		if good := rec.LastGood(rec.Next()); good != nil && goal.Operation != plan.OpRollback {
 			after = good.Number // An adoption that has not succeeded has not made the objects the release's to delete.
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/engine/rollout"
 	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/object/topology"
@@ -66,6 +67,7 @@ func (r *Release) Run(ctx context.Context, goal Goal, opts Options) (*plan.Resul
 	opts.Timeout = cmp.Or(opts.Timeout, defaultTimeout)
 	n := &run{Release: r, Options: opts, showSecrets: goal.ShowSecrets, result: &plan.Result{Outcome: plan.Refused}, dropped: isOfRemains(ctx)}
 	ctx, stop := lock.Guard(ctx)
+	goal.After = model.Expected{} // A run acts on the cluster as it is.
 	defer stop()
 	err := n.carryOut(ctx, goal)
 	if err != nil && errors.Is(context.Cause(ctx), lock.ErrLost) {
@@ -114,7 +116,7 @@ func (n *run) commit(ctx context.Context, goal Goal, approve func(*prepared) err
 			l, err = n.begin(ctx, p)
 		}
 		// Another run may come and go between a plan and its lock. The way back holds the lock already, and must not undo a successor's work.
-		if overtaken := errors.Is(err, store.ErrFenced) && !p.GoingBack(); !overtaken && !errors.Is(err, errReplan) {
+		if overtaken := errors.Is(err, store.ErrFenced) && !p.MustFinish; !overtaken && !errors.Is(err, errReplan) {
 			return p, l, err
 		}
 	}
@@ -123,7 +125,7 @@ func (n *run) commit(ctx context.Context, goal Goal, approve func(*prepared) err
 
 // onlyWait carries out a plan with no changes, which takes no lock.
 func (n *run) onlyWait(ctx context.Context, p *prepared) error {
-	if slices.ContainsFunc(p.plan.Steps, func(s plan.Step) bool { return s.Action == plan.Wait }) {
+	if slices.ContainsFunc(p.shown.Steps, func(s plan.Step) bool { return s.Action == plan.Wait }) {
 		if outcome := n.walk(ctx, p); outcome.Err != nil {
 			return outcome.Err
 		}
@@ -133,8 +135,8 @@ func (n *run) onlyWait(ctx context.Context, p *prepared) error {
 }
 
 func (n *run) walk(ctx context.Context, p *prepared) rollout.Outcome {
-	n.emit(plan.Event{Type: plan.EventWalking, Plan: p.plan})
-	outcome := rollout.Walk(ctx, n.c, p.State, p.tasks, rollout.Options{Timeout: n.Timeout, Emit: n.emit, Lock: n.lock, Aim: n.aim, DropRecord: n.dropRecord,
+	n.emit(plan.Event{Type: plan.EventWalking, Plan: p.shown})
+	outcome := rollout.Walk(ctx, n.c, p.plan, rollout.Options{Earlier: p.earlier, Timeout: n.Timeout, Emit: n.emit, Lock: n.lock, Aim: n.aim, DropRecord: n.dropRecord,
 		PastOwnWebhooks: n.pastOwnWebhooks})
 	n.result.Findings = append(n.result.Findings, outcome.Findings...)
 	n.result.Backups = append(n.result.Backups, outcome.Backups...)

@@ -4,8 +4,7 @@ import (
 	"context"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/internal/object/redact"
@@ -31,13 +30,13 @@ func (r *Release) knownSecrets(ctx context.Context) *redact.Redactor {
 
 // learnFormerSecrets reads the secrets that only the record has. An object may still contain the value of a Secret
 // that the bundle has dropped or renamed, or the password that the last run gave to the chart.
-func (r *Release) learnFormerSecrets(ctx context.Context, s *work.State) error {
-	last := s.Record.LastStored()
-	if last == nil || s.Previous != nil || s.EndsRelease() || !planner.Revises(s) {
+func (r *Release) learnFormerSecrets(ctx context.Context, d *model.Desired) error {
+	last := d.Record.LastStored()
+	if last == nil || d.Previous != nil || d.EndsRelease || !d.Revises() {
 		return nil
 	}
-	dropped, _, err := r.forms(ctx, s.Record, func(e record.Entry) record.Content {
-		if item := s.ByRef[e.Ref]; meta.IsSecret(e.Ref) && item != nil && item.Want == nil {
+	dropped, _, err := r.forms(ctx, d.Record, func(e record.Entry) record.Content {
+		if item := d.ByRef[e.Ref]; meta.IsSecret(e.Ref) && item != nil && item.Desired == nil {
 			return e.Content
 		}
 		return record.Content{}
@@ -46,16 +45,23 @@ func (r *Release) learnFormerSecrets(ctx context.Context, s *work.State) error {
 		return err
 	}
 	for _, secret := range dropped {
-		s.Secrets.Add(secret)
+		d.Secrets.Add(secret)
 	}
-	if !provenance.FromChart(s.Bundle.Memo) {
+	if !provenance.FromChart(d.Bundle.Memo) {
 		return nil
 	}
 	manifest, err := r.store.Manifest(ctx, last.Manifest)
 	if err == nil {
-		s.Secrets.AddBundle(&bundle.Bundle{Memo: manifest.Memo})
+		d.Secrets.AddBundle(&bundle.Bundle{Memo: manifest.Memo})
 	} else if !blob.Damaged(err) {
 		return err
 	}
 	return nil
+}
+
+// learnLiveSecrets adds the secrets of the live objects, which are the old values of a plan.
+func learnLiveSecrets(secrets *redact.Redactor, observed *model.Observed) {
+	for _, object := range observed.Objects {
+		secrets.Add(object.Live)
+	}
 }

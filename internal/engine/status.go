@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/engine/observe"
 	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/object/health"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
@@ -42,40 +42,23 @@ func (r *Release) Bundle(ctx context.Context, number int) (*bundle.Bundle, error
 	return r.bundleOf(ctx, rec.Find(number))
 }
 
-// Removal is the plan of a delete, without the check of the caller's rights: it takes nothing but reads.
+// Removal is the plan of a delete, without the check of the caller's permissions: it takes nothing but reads.
 func (r *Release) Removal(ctx context.Context, crds bool) (*plan.Plan, error) {
-	goal := Goal{Operation: plan.OpDelete, Policy: work.Policy{Preview: true, RemoveCRDs: crds}}
-	rec, snapshot, err := r.read(ctx, goal)
-	if err != nil {
-		return nil, err
-	}
-	if rec == nil {
-		return nil, ErrNotFound
-	}
-	request, err := r.request(ctx, goal, rec)
-	if err != nil {
-		return nil, err
-	}
-	s := planner.Resolve(request, snapshot)
-	tasks, err := r.decide(ctx, s)
-	if err != nil {
-		return nil, err
-	}
-	return planner.Plan(s, tasks), nil
+	return r.Plan(ctx, Goal{Operation: plan.OpDelete, Policy: model.Policy{Preview: true, RemoveCRDs: crds}, onlyReads: true})
 }
 
 // Status reads the release's objects, and judges them as a run would.
 func (r *Release) Status(ctx context.Context) (*plan.Status, error) {
-	s, err := r.Inspect(ctx)
+	s, err := r.Inspect(ctx, false)
 	if err != nil {
 		return nil, err
 	}
 	return StatusOf(s), nil
 }
 
-// Inspect sets the release's last stored bundle beside its live objects.
-func (r *Release) Inspect(ctx context.Context) (*work.State, error) {
-	rec, snapshot, err := r.read(ctx, Goal{})
+// Inspect sets the release's last stored bundle beside its live objects. The decisions are those of applying that bundle again.
+func (r *Release) Inspect(ctx context.Context, showSecrets bool) (*model.Decisions, error) {
+	rec, cluster, err := r.read(ctx, Goal{})
 	if err != nil {
 		return nil, err
 	}
@@ -83,27 +66,28 @@ func (r *Release) Inspect(ctx context.Context) (*work.State, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := planner.Resolve(request, snapshot)
-	if err := observe.Whole(ctx, r.c, s); err != nil {
+	request.ShowSecrets = showSecrets
+	desired := planner.Resolve(request, cluster)
+	observed, err := observe.ReadWithStatus(ctx, r.c, desired)
+	if err != nil {
 		return nil, err
 	}
-	planner.LearnLiveSecrets(s)
-	planner.Decide(s)
-	return s, nil
+	learnLiveSecrets(desired.Secrets, observed)
+	return planner.Decide(desired, observed), nil
 }
 
 // StatusOf judges what Inspect has read.
-func StatusOf(s *work.State) *plan.Status {
-	summary := plan.Summary{Release: s.Release, Revision: s.Record.Latest().Revision, Damage: s.Damage.Causes}
-	summary.Revision.Message = s.Redactor().Text(summary.Revision.Message)
+func StatusOf(d *model.Decisions) *plan.Status {
+	summary := plan.Summary{Release: d.Release, Revision: d.Record.Latest().Revision, Damage: d.Damage.Causes}
+	summary.Revision.Message = d.Redactor().Text(summary.Revision.Message)
 	status := &plan.Status{Summary: summary, Health: plan.Ready, Objects: []plan.ObjectStatus{}}
 	worse := []plan.Health{plan.Ready, plan.Unknown, plan.Progressing, plan.Terminating, plan.Missing, plan.Failing}
-	for _, item := range s.Items {
-		if !hasStatus(s, item) {
+	for _, item := range d.Items {
+		if !hasStatus(d, item) {
 			continue
 		}
-		object := statusOf(s, item)
-		object.Message = s.Redactor().Text(object.Message)
+		object := statusOf(d, item)
+		object.Message = d.Redactor().Text(object.Message)
 		status.Objects = append(status.Objects, object)
 		if slices.Index(worse, object.Health) > slices.Index(worse, status.Health) {
 			status.Health = object.Health
@@ -113,25 +97,25 @@ func StatusOf(s *work.State) *plan.Status {
 }
 
 // hasStatus reports whether an item exists, or should.
-func hasStatus(s *work.State, item *work.Item) bool {
+func hasStatus(d *model.Decisions, item *model.Item) bool {
 	switch {
 	case item.IsHook():
 		return false
-	case item.Want != nil:
+	case item.Desired != nil:
 		return true
 	case item.Entry == nil:
 		return false
-	case s.Damage.LastBundle && !item.Entry.Spared:
+	case d.Damage.LastBundle && !item.Entry.Spared:
 		return !item.Entry.Hook // The inventory stands in for the bundle.
 	}
 	return item.Meta != nil || item.ReadErr != nil
 }
 
-func statusOf(s *work.State, item *work.Item) plan.ObjectStatus {
+func statusOf(d *model.Decisions, item *model.Item) plan.ObjectStatus {
 	status := plan.ObjectStatus{Ref: item.Ref, Health: plan.Ready}
-	generated := item.Want != nil && item.Want.Generated
+	generated := item.Desired != nil && item.Desired.Generated
 	mayHaveRun := generated || item.RunsOnce()
-	awaited, condition := planner.Awaited(s, item)
+	awaited, condition := planner.Awaited(d, item)
 	switch {
 	case item.ReadErr != nil:
 		status.Health, status.Message = plan.Unknown, item.ReadErr.Error()
@@ -145,9 +129,9 @@ func statusOf(s *work.State, item *work.Item) plan.ObjectStatus {
 		verdict := health.Of(item.Live, condition)
 		status.Health, status.Message = verdict.Health, verdict.Message
 	}
-	if item.Want != nil && item.Meta != nil && item.Entry != nil && item.Entry.Fields != "" && item.Action.Writes() {
+	if item.Desired != nil && item.Meta != nil && item.Entry != nil && item.Entry.Fields != "" && item.Action.Writes() {
 		// A field that is left to another, such as a replica count, is no edit.
-		status.Edited = len(item.Changes) > 0 || meta.IsCRD(item.Ref) && item.Route != nil && !item.Route.Diff.Empty()
+		status.Edited = len(item.Changes) > 0 || meta.IsCRD(item.Ref) && item.Upgrade != nil && !item.Upgrade.Diff.Empty()
 	}
 	return status
 }

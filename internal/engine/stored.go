@@ -9,11 +9,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
+	"dunnage.dev/dunnage/internal/engine/planner"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/internal/release/record"
-	"dunnage.dev/dunnage/plan"
 )
 
 // bundleOf reads a revision's bundle, and fails unless it is whole. That of no revision is empty.
@@ -109,25 +109,29 @@ func (r *Release) Previous(ctx context.Context) (*bundle.Previous, error) {
 	return previous, nil
 }
 
-// Stored returns the record and as much of the last bundle as can be read, as a request to apply that bundle again.
-func (r *Release) Stored(ctx context.Context, served *catalog.Catalog) (work.Request, error) {
+// Desired returns the objects that the release last applied, as far as they can be read. It reads no live object.
+func (r *Release) Desired(ctx context.Context, served *catalog.Catalog) (*model.Desired, error) {
 	rec, err := r.load(ctx, func() (*catalog.Catalog, error) { return served, nil }, nil)
 	if err != nil {
-		return work.Request{}, err
+		return nil, err
 	}
-	return r.lastApplied(ctx, rec)
+	request, err := r.lastApplied(ctx, rec)
+	if err != nil {
+		return nil, err
+	}
+	return planner.Resolve(request, model.Cluster{Catalog: served}), nil
 }
 
-func (r *Release) lastApplied(ctx context.Context, rec *record.Record) (work.Request, error) {
+// lastApplied returns the request to inspect the release as its last bundle has it.
+func (r *Release) lastApplied(ctx context.Context, rec *record.Record) (model.Request, error) {
 	if rec == nil {
-		return work.Request{}, ErrNotFound
+		return model.Request{}, ErrNotFound
 	}
 	b, whole, err := r.remainsOf(ctx, rec.LastStored())
 	if errors.Is(err, blob.ErrWithheld) {
 		b, err = &bundle.Bundle{Sources: rec.LastStored().Sources}, nil // The inventory tells this user enough for a status.
 	}
-	return work.Request{
-		Release: r.name, Operation: plan.OpRollback, BackTo: rec.Latest().Number, Bundle: b, Record: rec,
-		Damage: work.Damage{Causes: r.damage(), LastBundle: !whole},
-	}, err
+	request := model.Request{Release: r.name, Bundle: b, Record: rec, Damage: model.Damage{Causes: r.damage(), LastBundle: !whole}}
+	request.Capabilities = model.CapabilitiesOf(request, model.Mode{NoHooks: true, NoRollback: true})
+	return request, err
 }

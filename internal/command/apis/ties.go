@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/internal/engine"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/topology"
@@ -22,19 +22,18 @@ import (
 type relatedKinds map[schema.GroupKind]plan.API
 
 func (s *survey) relatedKinds(ctx context.Context, release plan.Release) (relatedKinds, error) {
-	request, err := engine.Open(s.c, release).Stored(ctx, s.kinds)
+	desired, err := engine.Open(s.c, release).Desired(ctx, s.kinds)
 	if err != nil {
 		return nil, err
 	}
-	if request.Damage.Any() {
-		s.unread = append(s.unread, fmt.Sprintf("%s: %s", release, request.Damage.Causes[0]))
+	if desired.Damage.Any() {
+		s.unread = append(s.unread, fmt.Sprintf("%s: %s", release, desired.Damage.Causes[0]))
 	}
-	state := planner.Resolve(request, work.Snapshot{Catalog: s.kinds})
 	t := relatedKinds{}
-	s.addShipped(t, state)
-	s.addRegistered(t, state)
-	for _, item := range state.Items {
-		wanted := item.Want != nil || request.Damage.LastBundle
+	s.addShipped(t, desired)
+	s.addRegistered(t, desired)
+	for _, item := range desired.Items {
+		wanted := item.Desired != nil || desired.Damage.LastBundle
 		if meta.IsInstance(item.Ref) && wanted {
 			s.use(t, item.Ref.GroupKind())
 		}
@@ -63,25 +62,25 @@ func (s *survey) use(t relatedKinds, kind schema.GroupKind) {
 }
 
 // addShipped adds the kinds of the release's CRDs and APIServices.
-func (s *survey) addShipped(t relatedKinds, state *work.State) {
-	for _, item := range state.Items {
+func (s *survey) addShipped(t relatedKinds, desired *model.Desired) {
+	for _, item := range desired.Items {
 		for _, kind := range s.definedBy(item) {
 			if item.Entry == nil {
 				s.use(t, kind) // The CRD existed before the release, which uses it without managing it.
 				continue
 			}
 			api := plan.API{Provider: plan.ByBundle, Releases: s.claims(kind)}
-			if !slices.Contains(api.Releases, state.Release) {
-				api.Releases = append(api.Releases, state.Release)
+			if !slices.Contains(api.Releases, desired.Release) {
+				api.Releases = append(api.Releases, desired.Release)
 			}
 			t[kind] = api
 		}
 	}
 }
 
-func (s *survey) definedBy(item *work.Item) (kinds []schema.GroupKind) {
-	if item.Target != nil {
-		return []schema.GroupKind{catalog.OfCRD(item.Target).GroupKind}
+func (s *survey) definedBy(item *model.DesiredItem) (kinds []schema.GroupKind) {
+	if item.CRD != nil {
+		return []schema.GroupKind{catalog.OfCRD(item.CRD).GroupKind}
 	}
 	if !meta.IsCRD(item.Ref) && !meta.IsAPIService(item.Ref) {
 		return nil
@@ -101,29 +100,29 @@ func (s *survey) definedBy(item *work.Item) (kinds []schema.GroupKind) {
 }
 
 // addRegistered adds the kinds that the release's workloads register, or only control.
-func (s *survey) addRegistered(t relatedKinds, state *work.State) {
+func (s *survey) addRegistered(t relatedKinds, desired *model.Desired) {
 	var objects []*unstructured.Unstructured
-	for _, item := range state.Items {
-		if item.Want != nil {
-			objects = append(objects, item.Want.Unstructured)
+	for _, item := range desired.Items {
+		if item.Desired != nil {
+			objects = append(objects, item.Desired.Unstructured)
 		}
 	}
 	index := topology.New(objects)
-	for _, kind := range slices.Concat(state.Bundle.RuntimeKinds, s.servedCustomKinds()) {
+	for _, kind := range slices.Concat(desired.Bundle.RuntimeKinds, s.servedCustomKinds()) {
 		if _, known := t[kind]; known {
 			continue
 		}
-		served, declared := s.kinds.Kinds[kind], slices.Contains(state.Bundle.RuntimeKinds, kind)
-		api := plan.API{Provider: plan.ByController, Releases: []plan.Release{state.Release}}
-		api.Optional = declared && !slices.Contains(state.Bundle.RequiredKinds, kind)
+		served, declared := s.kinds.Kinds[kind], slices.Contains(desired.Bundle.RuntimeKinds, kind)
+		api := plan.API{Provider: plan.ByController, Releases: []plan.Release{desired.Release}}
+		api.Optional = declared && !slices.Contains(desired.Bundle.RequiredKinds, kind)
 		if crd := s.crds[served.CRDName()]; crd != nil {
-			if w := planner.Registrar(index, crd, state.Record); w != nil {
+			if w := planner.Registrar(index, crd, desired.Record); w != nil {
 				api.Controller = w.Ref
 			}
 		}
 		// The record has the kinds that appeared while a run waited for them.
-		registers := declared || api.Controller.Name != "" || slices.Contains(state.Record.Kinds, kind)
-		shippedByAnother := slices.ContainsFunc(s.claims(kind), func(r plan.Release) bool { return r != state.Release })
+		registers := declared || api.Controller.Name != "" || slices.Contains(desired.Record.Kinds, kind)
+		shippedByAnother := slices.ContainsFunc(s.claims(kind), func(r plan.Release) bool { return r != desired.Release })
 		reconciles := func(w *topology.Workload) bool { return w.Reconciles(served.Resource().GroupResource()) }
 		switch {
 		case registers && !shippedByAnother:

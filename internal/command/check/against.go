@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
@@ -22,7 +22,7 @@ func (s *Subject) Against(ctx context.Context, old *Subject, samples *Samples) (
 	for _, d := range s.crds {
 		was := before[d.Ref.Name]
 		switch {
-		case was == nil && old.state.ByRef[d.Ref] != nil:
+		case was == nil && old.desired.ByRef[d.Ref] != nil:
 			result.Findings = append(result.Findings, d.Finding(plan.Unchecked, code.NotCompared,
 				"not compared, since the old bundle's copy is not a valid CRD of apiextensions.k8s.io/v1", ""))
 			continue
@@ -30,7 +30,7 @@ func (s *Subject) Against(ctx context.Context, old *Subject, samples *Samples) (
 			result.CRDs = append(result.CRDs, CRDChange{Name: d.Ref.Name, Effect: Added})
 			continue
 		}
-		change, findings := compare(was.Target, d.Target, d)
+		change, findings := compare(was.CRD, d.CRD, d)
 		if change.risky() && len(findings) == 0 {
 			summary := "narrows, so stored custom resources may lose fields or fail validation"
 			if change.Effect == Migrates {
@@ -49,8 +49,8 @@ func (s *Subject) Against(ctx context.Context, old *Subject, samples *Samples) (
 		result.CRDs = append(result.CRDs, change)
 		result.Findings = slices.Concat(result.Findings, findings, helmUpgrade(old, s, was, d, change))
 	}
-	for _, item := range old.state.Items {
-		if meta.IsCRD(item.Ref) && s.state.ByRef[item.Ref] == nil {
+	for _, item := range old.desired.Items {
+		if meta.IsCRD(item.Ref) && s.desired.ByRef[item.Ref] == nil {
 			result.CRDs = append(result.CRDs, CRDChange{Name: item.Ref.Name, Effect: Removed})
 			result.Findings = append(result.Findings, old.removed(item))
 		}
@@ -62,8 +62,8 @@ func (s *Subject) Against(ctx context.Context, old *Subject, samples *Samples) (
 	return result, nil
 }
 
-func (s *Subject) removed(crd *work.Item) plan.Finding {
-	if s.placement(crd.Want) == Templates && !meta.Keeps(crd.Want) {
+func (s *Subject) removed(crd *model.DesiredItem) plan.Finding {
+	if s.placement(crd.Desired) == Templates && !meta.Keeps(crd.Desired) {
 		return crd.Finding(plan.Warning, code.CRDRemoved,
 			"leaves the chart, so 'helm upgrade' deletes it with all of its custom resources", KeepFirst)
 	}

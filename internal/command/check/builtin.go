@@ -47,13 +47,13 @@ func builtIns(s *Subject) plan.Findings {
 		aggregationv1.AddToScheme, aggregationv1beta1.AddToScheme)
 	utilruntime.Must(builder.AddToScheme(all))
 	converter := sync.OnceValue(func() managedfields.TypeConverter { return applyconfigurations.NewTypeConverter(scheme.Scheme) })
-	a := apis{s.version, all.AllKnownTypes(), converter, s.state.Secrets}
+	a := apis{s.version, all.AllKnownTypes(), converter, s.desired.Secrets}
 	var findings plan.Findings
 	for _, want := range s.wants {
 		if _, defined := s.kinds[want.Ref().GroupKind()]; defined || meta.IsInstance(want.Ref()) {
 			continue
 		}
-		if meta.IsCRD(want.Ref()) && want.GroupVersionKind().Version == "v1" && s.state.ByRef[want.Ref()].Target == nil {
+		if meta.IsCRD(want.Ref()) && want.GroupVersionKind().Version == "v1" && s.desired.ByRef[want.Ref()].CRD == nil {
 			continue // The planner has reported why this CRD cannot be parsed.
 		}
 		findings = append(findings, a.check(want.Object)...)

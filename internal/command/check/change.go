@@ -96,7 +96,7 @@ func compare(from, to *meta.CRD, d *definition) (CRDChange, plan.Findings) {
 	}
 	if len(gone) > 0 {
 		versions := strings.Join(gone, " and ")
-		f := about(d.Want.Object, "spec.versions", plan.Error, code.StoredVersionRemoved,
+		f := about(d.Desired.Object, "spec.versions", plan.Error, code.StoredVersionRemoved,
 			fmt.Sprintf("removes %s, which objects are stored in; the API server refuses that until they are migrated", versions),
 			fmt.Sprintf("dunnage apply and dunnage crds apply migrate them; Helm, kubectl and Flux do not. "+
 				"Keep %s in the CRD, or accept it: --allow %s=%s", versions, code.StoredVersionRemoved, to.Name))
@@ -109,7 +109,7 @@ func compare(from, to *meta.CRD, d *definition) (CRDChange, plan.Findings) {
 func (c CRDChange) risky() bool { return c.Effect == Narrows || c.Effect == Migrates }
 
 func (d *definition) needsRewrite() string {
-	return "needs stored objects rewritten in " + meta.StorageVersion(d.Target) +
+	return "needs stored objects rewritten in " + meta.StorageVersion(d.CRD) +
 		", which dunnage apply does and Helm, kubectl and Flux do not"
 }
 

@@ -15,12 +15,11 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/permit"
 	"dunnage.dev/dunnage/internal/finding/tally"
-	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/topology"
 	"dunnage.dev/dunnage/plan"
@@ -37,12 +36,12 @@ type Options struct {
 
 // Subject is a bundle that is ready to be checked.
 type Subject struct {
-	state     *work.State
+	desired   *model.Desired
 	namespace string
 	version   *version.Version
 	// wants are the desired objects, with their namespaces set and without duplicates. A hook appears once for each form
 	// that it has.
-	wants []*work.Want
+	wants []*model.DesiredObject
 	index *topology.Index
 	// crds are the CRDs that the API server would accept.
 	crds []*definition
@@ -54,7 +53,7 @@ type Subject struct {
 
 // definition is a usable CRD of a bundle.
 type definition struct {
-	*work.Item
+	*model.DesiredItem
 	validator *crdschema.Validator
 }
 
@@ -66,12 +65,12 @@ func New(ctx context.Context, b *bundle.Bundle, opts Options) (*Subject, error) 
 		return nil, fmt.Errorf("%q is not a version of Kubernetes, such as 1.34.0", opts.KubeVersion)
 	}
 	s.version = version.MajorMinor(given.Major(), given.Minor())
-	s.state = Resolve(b, s.namespace)
-	for _, item := range s.state.Items {
+	s.desired = Resolve(b, s.namespace)
+	for _, item := range s.desired.Items {
 		if item.IsHook() {
 			s.wants = append(s.wants, item.Hooks...)
 		} else {
-			s.wants = append(s.wants, item.Want)
+			s.wants = append(s.wants, item.Desired)
 		}
 	}
 	s.index = indexOf(s.wants)
@@ -79,31 +78,30 @@ func New(ctx context.Context, b *bundle.Bundle, opts Options) (*Subject, error) 
 }
 
 // Resolve puts a bundle's objects in their namespaces and folds duplicates, with no cluster.
-func Resolve(b *bundle.Bundle, namespace string) *work.State {
-	return planner.Resolve(work.Request{Release: plan.Release{Namespace: namespace, Name: "render"}, Operation: plan.OpInstall, Bundle: b},
-		work.Snapshot{Catalog: &catalog.Catalog{}})
+func Resolve(b *bundle.Bundle, namespace string) *model.Desired {
+	return planner.ResolveBundle(b, planner.RenderedRelease(namespace), nil)
 }
 
 // KubeVersion returns the version that the bundle is checked for, such as "1.34".
 func (s *Subject) KubeVersion() string { return s.version.String() }
 
 // Objects returns the number of distinct objects.
-func (s *Subject) Objects() int { return len(s.state.Items) }
+func (s *Subject) Objects() int { return len(s.desired.Items) }
 
 // Findings returns what is wrong with the bundle on its own.
 func (s *Subject) Findings(ctx context.Context) (plan.Findings, error) {
-	_, findings := planner.Render(s.state.Bundle, s.namespace)
+	_, findings := planner.Render(s.desired.Bundle, s.namespace)
 	customResources, err := s.validateCustomResources(ctx)
 	findings = slices.Concat(findings, s.refusals, customResources)
 	for _, rule := range []func(*Subject) plan.Findings{duplicates, builtIns, providers, services, helmPlacement, nameConflicts} {
 		findings = append(findings, rule(s)...)
 	}
-	return s.state.Secrets.Findings(findings), err
+	return s.desired.Secrets.Findings(findings), err
 }
 
 // CRDFindings returns only the findings about the bundle's CRDs, for a check that ignores its other objects.
 func (s *Subject) CRDFindings() plan.Findings {
-	findings := slices.Concat(s.state.Findings, s.refusals, builtIns(s), nameConflicts(s))
+	findings := slices.Concat(s.desired.Findings, s.refusals, builtIns(s), nameConflicts(s))
 	findings = slices.DeleteFunc(findings, func(f plan.Finding) bool { return !meta.IsCRD(f.Ref) })
 	if len(s.kinds) == 0 {
 		findings = append(findings, noCRDs())
@@ -142,7 +140,7 @@ func about(o bundle.Object, field string, severity plan.Severity, c plan.Code, s
 }
 
 // refsOf names objects for Finding.Affected.
-func refsOf(wants []*work.Want) []bundle.Ref {
+func refsOf(wants []*model.DesiredObject) []bundle.Ref {
 	var refs []bundle.Ref
 	for _, want := range tally.First(wants) {
 		refs = append(refs, want.Ref())

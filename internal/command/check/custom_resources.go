@@ -11,7 +11,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/catalog"
@@ -26,7 +26,7 @@ const (
 	maxMessage  = 600
 )
 
-func indexOf(wants []*work.Want) *topology.Index {
+func indexOf(wants []*model.DesiredObject) *topology.Index {
 	objects := make([]*unstructured.Unstructured, len(wants))
 	for i, want := range wants {
 		objects[i] = want.Unstructured
@@ -36,24 +36,24 @@ func indexOf(wants []*work.Want) *topology.Index {
 
 // define sorts the CRDs into those that the API server would accept, and the rest.
 func (s *Subject) define(ctx context.Context) error {
-	items := slices.DeleteFunc(slices.Clone(s.state.Items), func(item *work.Item) bool { return !meta.IsCRD(item.Ref) })
-	refusals, err := kube.Map(ctx, items, func(item *work.Item) ([]crdschema.Problem, error) {
-		if item.Target == nil {
+	items := slices.DeleteFunc(slices.Clone(s.desired.Items), func(item *model.DesiredItem) bool { return !meta.IsCRD(item.Ref) })
+	refusals, err := kube.Map(ctx, items, func(item *model.DesiredItem) ([]crdschema.Problem, error) {
+		if item.CRD == nil {
 			return nil, nil
 		}
-		return crdschema.Refusals(ctx, item.Target, nil)
+		return crdschema.Refusals(ctx, item.CRD, nil)
 	})
 	if err != nil {
 		return err
 	}
 	for i, item := range items {
 		var d *definition
-		if item.Target != nil && len(refusals[i]) == 0 {
-			d = &definition{item, crdschema.NewValidator(item.Target)}
+		if item.CRD != nil && len(refusals[i]) == 0 {
+			d = &definition{item, crdschema.NewValidator(item.CRD)}
 			s.crds = append(s.crds, d)
 		}
-		s.kinds[DefinedKind(item.Want.Object)] = d
-		s.refusals = append(s.refusals, invalid(item.Want.Object, refusals[i], s.state.Secrets)...)
+		s.kinds[DefinedKind(item.Desired.Object)] = d
+		s.refusals = append(s.refusals, invalid(item.Desired.Object, refusals[i], s.desired.Secrets)...)
 	}
 	return nil
 }
@@ -67,14 +67,14 @@ func DefinedKind(crd bundle.Object) schema.GroupKind {
 
 // validateCustomResources validates each custom resource of the bundle against its CRD.
 func (s *Subject) validateCustomResources(ctx context.Context) (plan.Findings, error) {
-	found, err := kube.Map(ctx, s.wants, func(want *work.Want) (plan.Findings, error) {
+	found, err := kube.Map(ctx, s.wants, func(want *model.DesiredObject) (plan.Findings, error) {
 		d, defined := s.kinds[want.Ref().GroupKind()]
 		switch {
 		case !defined:
 			return nil, nil
 		case d == nil:
 			return plan.Findings{about(want.Object, "", plan.Unchecked, code.NotValidated, "not validated, since its CRD cannot be used", "")}, nil
-		case !catalog.OfCRD(d.Target).Serves(want.GroupVersionKind().Version):
+		case !catalog.OfCRD(d.CRD).Serves(want.GroupVersionKind().Version):
 			return nil, nil // The planner reports a version that is not served.
 		}
 		return s.validate(ctx, d, want.Object)
@@ -88,7 +88,7 @@ func (s *Subject) validate(ctx context.Context, d *definition, o bundle.Object) 
 		return nil, err
 	}
 	request := topology.Request{
-		Resource: kube.Resource(d.Target, o.GroupVersionKind().Version), Namespace: o.GetNamespace(), Creates: true, Labels: o.GetLabels(),
+		Resource: kube.Resource(d.CRD, o.GroupVersionKind().Version), Namespace: o.GetNamespace(), Creates: true, Labels: o.GetLabels(),
 	}
 	i := slices.IndexFunc(s.index.Webhooks, func(w *topology.Webhook) bool { return w.Mutating && w.Intercepts(request) })
 	var unchecked plan.Findings
@@ -99,7 +99,7 @@ func (s *Subject) validate(ctx context.Context, d *definition, o bundle.Object) 
 		}
 		return p.Missing && i >= 0
 	})
-	return append(unchecked, invalid(o, problems, s.state.Secrets)...), nil
+	return append(unchecked, invalid(o, problems, s.desired.Secrets)...), nil
 }
 
 // invalid gives an error for each of an object's first few problems.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/provenance"
@@ -35,13 +35,13 @@ func PlacementOf(b *bundle.Bundle, o bundle.Object) Placement {
 	return NoChart
 }
 
-func (s *Subject) placement(want *work.Want) Placement {
-	return PlacementOf(s.state.Bundle, want.Object)
+func (s *Subject) placement(want *model.DesiredObject) Placement {
+	return PlacementOf(s.desired.Bundle, want.Object)
 }
 
 // helmPlacement finds the CRDs that plain Helm would not install before their custom resources.
 func helmPlacement(s *Subject) plan.Findings {
-	early := map[*definition][]*work.Want{}
+	early := map[*definition][]*model.DesiredObject{}
 	for _, want := range s.wants {
 		d := s.kinds[want.Ref().GroupKind()]
 		if d == nil || s.placement(want) != Templates {
@@ -49,7 +49,7 @@ func helmPlacement(s *Subject) plan.Findings {
 		}
 		// Helm looks up the kind of every object before its first write. It looks up a hook's kind only when the hook runs,
 		// which for a pre-install hook is still before the CRD exists, unless the CRD is a hook too.
-		earlyHook := want.Hook != nil && slices.Contains(want.Hook.Phases, "pre-install") && hookOf(d.Want) == ""
+		earlyHook := want.Hook != nil && slices.Contains(want.Hook.Phases, "pre-install") && hookOf(d.Desired) == ""
 		if want.Hook == nil || earlyHook {
 			early[d] = append(early[d], want)
 		}
@@ -57,8 +57,8 @@ func helmPlacement(s *Subject) plan.Findings {
 	var findings plan.Findings
 	for _, d := range s.crds {
 		switch {
-		case s.placement(d.Want) != Templates:
-		case hookOf(d.Want) == "crd-install":
+		case s.placement(d.Desired) != Templates:
+		case hookOf(d.Desired) == "crd-install":
 			findings = append(findings, d.Finding(plan.Warning, code.HelmCRDs,
 				"has the hook crd-install, so Helm 3 and later skip it", "Remove the annotation helm.sh/hook"))
 		case len(early[d]) > 0:
@@ -73,15 +73,17 @@ func helmPlacement(s *Subject) plan.Findings {
 }
 
 // hookOf reads a CRD's hook annotation directly, since the planner never treats a CRD as a hook.
-func hookOf(crd *work.Want) string { return strings.TrimSpace(crd.GetAnnotations()["helm.sh/hook"]) }
+func hookOf(crd *model.DesiredObject) string {
+	return strings.TrimSpace(crd.GetAnnotations()["helm.sh/hook"])
+}
 
 // helmUpgrade says what "helm upgrade" would get wrong about a CRD that both bundles have.
 func helmUpgrade(old, next *Subject, was, is *definition, change CRDChange) plan.Findings {
 	say := func(summary, hint string) plan.Findings {
 		return plan.Findings{is.Finding(plan.Warning, code.HelmCRDs, summary, hint)}
 	}
-	switch from, to := old.placement(was.Want), next.placement(is.Want); {
-	case from == Templates && to == CRDFolder && !meta.Keeps(was.Want):
+	switch from, to := old.placement(was.Desired), next.placement(is.Desired); {
+	case from == Templates && to == CRDFolder && !meta.Keeps(was.Desired):
 		return say("moves from templates/ to crds/, so 'helm upgrade' deletes it with all of its custom resources", KeepFirst)
 	case from == CRDFolder && to == Templates:
 		return say("moves from crds/ to templates/, so 'helm upgrade' refuses it as not its own", "Tell users to upgrade with --take-ownership")

@@ -38,7 +38,7 @@ func (s *Subject) live(ctx context.Context, c *kube.Cluster, d *definition) (Com
 	} else if err != nil {
 		return Comparison{}, fmt.Errorf("read CRD %s: %w", d.Ref.Name, err)
 	}
-	target := fields.KeepInjectedCA(d.Target, live)
+	target := fields.KeepInjectedCA(d.CRD, live)
 	change, findings := compare(live, target, d)
 	for i := range findings {
 		if f := &findings[i]; f.Code == code.StoredVersionRemoved && meta.Managed(live) {
@@ -76,11 +76,11 @@ func (s *Subject) live(ctx context.Context, c *kube.Cluster, d *definition) (Com
 func (s *Subject) projection(live, target *meta.CRD) func(*unstructured.Unstructured) *unstructured.Unstructured {
 	converts := meta.Converter(live) != nil || meta.Converter(target) != nil
 	return func(object *unstructured.Unstructured) *unstructured.Unstructured {
-		item := s.state.ByRef[bundle.Object{Unstructured: object}.Ref()]
+		item := s.desired.ByRef[bundle.Object{Unstructured: object}.Ref()]
 		if item == nil || item.IsHook() {
 			return object
 		}
-		if converts && item.Want.GetAPIVersion() != object.GetAPIVersion() {
+		if converts && item.Desired.GetAPIVersion() != object.GetAPIVersion() {
 			return object // Only the conversion webhook knows how the fields of the two versions correspond.
 		}
 		entries := object.GetManagedFields()
@@ -92,7 +92,7 @@ func (s *Subject) projection(live, target *meta.CRD) func(*unstructured.Unstruct
 		}
 		ours := object.DeepCopy()
 		ours.SetManagedFields(entries)
-		projected := fields.Predict(ours, item.Want.Unstructured)
+		projected := fields.Predict(ours, item.Desired.Unstructured)
 		projected.SetAPIVersion(object.GetAPIVersion())
 		return projected
 	}

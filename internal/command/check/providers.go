@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/topology"
@@ -18,7 +18,7 @@ import (
 // providers gives one finding for each kind that has custom resources in the bundle, but no CRD.
 func providers(s *Subject) plan.Findings {
 	var kinds []schema.GroupKind
-	withoutCRD := map[schema.GroupKind][]*work.Want{}
+	withoutCRD := map[schema.GroupKind][]*model.DesiredObject{}
 	for _, want := range s.wants {
 		kind := want.Ref().GroupKind()
 		if _, defined := s.kinds[kind]; defined || !meta.IsInstance(want.Ref()) {
@@ -38,20 +38,20 @@ func providers(s *Subject) plan.Findings {
 	return findings
 }
 
-func (s *Subject) unprovided(want *work.Want) plan.Finding {
+func (s *Subject) unprovided(want *model.DesiredObject) plan.Finding {
 	kind := want.Ref().GroupKind()
 	say := func(severity plan.Severity, c plan.Code, summary, hint string) plan.Finding {
 		return about(want.Object, "kind", severity, c, summary, hint)
 	}
 	const capture = "Add its CRD to the sources, to have it validated. dunnage capture writes one that a controller registers to a file"
 	missing := "the bundle has no CRD for " + kind.String()
-	declared, registrars := slices.Contains(s.state.Bundle.RuntimeKinds, kind), s.index.Registrars()
+	declared, registrars := slices.Contains(s.desired.Bundle.RuntimeKinds, kind), s.index.Registrars()
 	if declared && len(registrars) == 0 {
 		registrars = s.index.Workloads
 	}
 	siblings := s.kindsIn(kind.Group)
 	switch {
-	case s.state.ByRef[want.Ref()].Provider != nil:
+	case s.desired.ByRef[want.Ref()].Provider != nil:
 		return say(plan.Unchecked, code.NotValidated, "not validated, since an APIService serves "+kind.String(), "")
 	case declared && len(registrars) == 0:
 		return say(plan.Error, code.UnknownKind, missing+", and no workload to register it", capture)

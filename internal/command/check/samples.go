@@ -60,14 +60,14 @@ func (s *Subject) Sort(ctx context.Context, objects []bundle.Object, old *Subjec
 
 // judge returns how many samples a change to a CRD was tried on, and what it does to them.
 func (s *Samples) judge(ctx context.Context, was, is *definition) (judged int, _ plan.Findings, _ error) {
-	from := ptr.To(*was.Target)
+	from := ptr.To(*was.CRD)
 	from.Generation = 1 // Its objects were all written under this schema, and so have its defaults.
-	judge, err := crdschema.NewJudge(from, is.Target, crdschema.JudgeOptions{Rewrites: crdschema.Rewrites(from, is.Target)})
+	judge, err := crdschema.NewJudge(from, is.CRD, crdschema.JudgeOptions{Rewrites: crdschema.Rewrites(from, is.CRD)})
 	if err != nil {
 		return 0, nil, err
 	}
 	var findings plan.Findings
-	losses, kind, schemas := scan.Ledger{}, catalog.OfCRD(is.Target), map[string]*structural.Structural{}
+	losses, kind, schemas := scan.Ledger{}, catalog.OfCRD(is.CRD), map[string]*structural.Structural{}
 	for _, o := range s.stored[was.Ref.Name] {
 		version := o.GroupVersionKind().Version
 		if !kind.Serves(version) {
@@ -75,11 +75,11 @@ func (s *Samples) judge(ctx context.Context, was, is *definition) (judged int, _
 				fmt.Sprintf("is written in %s, which the new CRD does not serve", o.GetAPIVersion()),
 				"Rewrite the file for "+kind.Resource().GroupVersion().String()))
 		}
-		if converted(from, is.Target, version) {
+		if converted(from, is.CRD, version) {
 			findings = append(findings, about(o, "", plan.Unchecked, code.NotScanned,
-				"only a conversion webhook knows what it contains in "+meta.StorageVersion(is.Target),
+				"only a conversion webhook knows what it contains in "+meta.StorageVersion(is.CRD),
 				"To see that, use dunnage rehearse --from with --run"))
-			if meta.Converter(is.Target) == nil || meta.Version(is.Target, version) == nil {
+			if meta.Converter(is.CRD) == nil || meta.Version(is.CRD, version) == nil {
 				continue
 			}
 		}

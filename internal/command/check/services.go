@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
@@ -65,10 +65,10 @@ func (s *Subject) unanswered(c call) (severity plan.Severity, cause, hint string
 	ref := bundle.Ref{Kind: "Service"}
 	ref.Namespace, _ = c.service["namespace"].(string)
 	ref.Name, _ = c.service["name"].(string)
-	item := s.state.ByRef[ref]
+	item := s.desired.ByRef[ref]
 	if item == nil {
 		hint = "Correct the name, unless something else creates that Service"
-		if i := slices.IndexFunc(s.wants, func(w *work.Want) bool { return meta.Is(w.Ref(), "", "Service") && w.GetName() == ref.Name }); i >= 0 {
+		if i := slices.IndexFunc(s.wants, func(w *model.DesiredObject) bool { return meta.Is(w.Ref(), "", "Service") && w.GetName() == ref.Name }); i >= 0 {
 			hint = fmt.Sprintf("The bundle has %s. Correct the namespace, or name the right one with -n", s.wants[i].Ref())
 		}
 		return plan.Warning, fmt.Sprintf("%s, which the bundle lacks", ref), hint
@@ -77,7 +77,7 @@ func (s *Subject) unanswered(c call) (severity plan.Severity, cause, hint string
 	if !ok {
 		port = defaultPort
 	}
-	spec, _ := item.Want.Object.Object["spec"].(map[string]any)
+	spec, _ := item.Desired.Object.Object["spec"].(map[string]any)
 	ports, _ := spec["ports"].([]any)
 	open := slices.ContainsFunc(ports, func(p any) bool {
 		fields, _ := p.(map[string]any)
@@ -91,7 +91,7 @@ func (s *Subject) unanswered(c call) (severity plan.Severity, cause, hint string
 			"Correct the port here, or in the Service at " + item.Origin().String()
 	case len(selector) > 0 && len(s.index.Backends(ref)) == 0:
 		return plan.Warning, fmt.Sprintf("%s, which selects no workload of the bundle", ref),
-			"Correct the selector at " + item.Want.OriginOf("spec.selector").String() + ", unless something else runs those Pods"
+			"Correct the selector at " + item.Desired.OriginOf("spec.selector").String() + ", unless something else runs those Pods"
 	}
 	return "", "", ""
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/plan"
@@ -15,11 +15,11 @@ import (
 // withoutHooks returns the objects to write. A hook that Helm creates during an
 // install stays, since the rest may need what it makes. Any other hook would run at
 // the wrong time: a pre-delete hook, for example, would clean up a release that is just being installed.
-func withoutHooks(items []*work.Item, none bool) (wants []*work.Want, _ plan.Findings) {
+func withoutHooks(items []*model.DesiredItem, none bool) (wants []*model.DesiredObject, _ plan.Findings) {
 	var kept, left tally.Objects
 	var phases []string
 	for _, item := range items {
-		want := item.Want
+		want := item.Desired
 		if item.IsHook() {
 			want = cmp.Or(item.HookAt("pre-install"), item.HookAt("post-install"))
 		}
@@ -29,7 +29,7 @@ func withoutHooks(items []*work.Item, none bool) (wants []*work.Want, _ plan.Fin
 			continue
 		case want == nil:
 			left.Add(item.Ref, "")
-			phases = append(phases, item.Want.Hook.Phases...)
+			phases = append(phases, item.Desired.Hook.Phases...)
 			continue
 		default:
 			kept.Add(item.Ref, "")

@@ -14,8 +14,8 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/command/check"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -110,7 +110,7 @@ func layout(b *bundle.Bundle, opts Options) (Tree, plan.Findings, error) {
 }
 
 // written returns an object as the bundle gave it, without what only a server sets.
-func written(want *work.Want, withNamespace bool) bundle.Object {
+func written(want *model.DesiredObject, withNamespace bool) bundle.Object {
 	o := bundle.Object{Unstructured: fields.Clean(want.Given), Origin: want.Origin}
 	if withNamespace || want.GetNamespace() == "" {
 		o.SetNamespace(want.GetNamespace())

@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/console/view"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -15,17 +14,8 @@ import (
 const maxFan = 400
 
 // edgesOf returns the order that a first install would give a release's objects, hooks apart.
-func edgesOf(inspected *work.State) []view.Edge {
-	s := &work.State{Request: inspected.Request, Snapshot: inspected.Snapshot, Wanted: inspected.Wanted, ByRef: map[bundle.Ref]*work.Item{}}
-	s.Sandbox = nil // What is only stood in for is still depended on.
-	for _, item := range inspected.Items {
-		if item.Want != nil && !item.IsHook() {
-			fresh := &work.Item{Ref: item.Ref, Want: item.Want, Kind: item.Kind, Version: item.Version, Provider: item.Provider, Pending: item.Pending,
-				Decision: work.Decision{Action: plan.Create, Target: item.Target}}
-			s.Items, s.ByRef[item.Ref] = append(s.Items, fresh), fresh
-		}
-	}
-	return collapse(planner.Plan(s, planner.Order(s)).Steps)
+func edgesOf(inspected *model.Decisions) []view.Edge {
+	return collapse(planner.InstallOrder(inspected.Desired, inspected.CRDs).Shown().Steps)
 }
 
 // collapse turns the edges between steps into edges between objects. It looks

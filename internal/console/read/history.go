@@ -19,7 +19,6 @@ import (
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/engine"
 	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -99,9 +98,9 @@ func (r *Reader) compare(ctx context.Context, release *engine.Release, v *view.H
 // objectsOf returns a bundle's objects as they are sent, each in its namespace.
 func objectsOf(name plan.Release, b *bundle.Bundle, kinds *catalog.Catalog) map[bundle.Ref]*unstructured.Unstructured {
 	objects := map[bundle.Ref]*unstructured.Unstructured{}
-	for _, item := range planner.Resolve(work.Request{Release: name, Operation: plan.OpRollback, Bundle: b}, work.Snapshot{Catalog: kinds}).Items {
-		if item.Want != nil {
-			objects[item.Ref] = item.Want.Unstructured
+	for _, item := range planner.ResolveBundle(b, name, kinds).Items {
+		if item.Desired != nil {
+			objects[item.Ref] = item.Desired.Unstructured
 		}
 	}
 	return objects

@@ -59,11 +59,10 @@ func (r *Reader) summaries(ctx context.Context) ([]plan.Summary, string, error) 
 // Release reads a release's objects.
 func (r *Reader) Release(ctx context.Context, name plan.Release) (*view.Release, error) {
 	return live.Shared(ctx, r.hub, releaseKey(name), func(ctx context.Context) (*view.Release, error) {
-		s, err := engine.Open(r.c, name).Inspect(ctx)
+		s, err := engine.Open(r.c, name).Inspect(ctx, r.showSecrets)
 		if err != nil {
 			return nil, releaseError(name, err)
 		}
-		s.ShowSecrets = r.showSecrets
 		status := engine.StatusOf(s)
 		v := &view.Release{ReleaseRow: view.ReleaseRow{Summary: status.Summary, Health: status.Health, Total: len(status.Objects)}, Objects: status.Objects, Edges: edgesOf(s)}
 		v.Problem = damageOf(status.Summary)

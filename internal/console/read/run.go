@@ -15,9 +15,10 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/console/live"
 	"dunnage.dev/dunnage/internal/console/view"
-	"dunnage.dev/dunnage/internal/engine/observe"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/kube/search"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/health"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/redact"
@@ -29,7 +30,7 @@ import (
 const abandonedAfter = time.Minute
 
 // run works out what a run in another process waits for, from its bundle and the live objects.
-func (r *Reader) run(ctx context.Context, s *work.State, v *view.Release) *view.Run {
+func (r *Reader) run(ctx context.Context, s *model.Decisions, v *view.Release) *view.Run {
 	run := &view.Run{Waits: []view.Wait{}}
 	live.Doubt(ctx) // A run that is killed changes nothing more.
 	selector := labels.Set{blob.StoreLabel: string(blob.Lock), blob.OwnerLabel: s.Release.Name}.String()
@@ -56,7 +57,7 @@ func (r *Reader) run(ctx context.Context, s *work.State, v *view.Release) *view.
 }
 
 // unready returns the objects that exist and are not ready, each with those that are held back for it.
-func unready(s *work.State, v *view.Release) (waits []view.Wait) {
+func unready(s *model.Decisions, v *view.Release) (waits []view.Wait) {
 	later := map[view.Node][]view.Node{}
 	for _, edge := range v.Edges {
 		later[edge.From] = append(later[edge.From], edge.To)
@@ -79,7 +80,7 @@ func unready(s *work.State, v *view.Release) (waits []view.Wait) {
 }
 
 // kindWaits returns the kinds that something has yet to register.
-func kindWaits(s *work.State) (waits []view.Wait) {
+func kindWaits(s *model.Decisions) (waits []view.Wait) {
 	blocked := map[string][]bundle.Ref{}
 	for _, kind := range s.Bundle.RequiredKinds {
 		if _, served := s.Catalog.Kinds[kind]; !served {
@@ -87,7 +88,7 @@ func kindWaits(s *work.State) (waits []view.Wait) {
 		}
 	}
 	for _, item := range s.Items {
-		if kind := item.Ref.GroupKind().String(); item.Pending && item.Want != nil {
+		if kind := item.Ref.GroupKind().String(); item.KindPending && item.Desired != nil {
 			blocked[kind] = append(blocked[kind], item.Ref)
 		}
 	}
@@ -98,7 +99,7 @@ func kindWaits(s *work.State) (waits []view.Wait) {
 }
 
 // underWay finds a deletion, a hook or a migration that has begun and not ended.
-func underWay(item *work.Item, secrets *redact.Redactor) (view.Wait, bool) {
+func underWay(item *model.Item, secrets *redact.Redactor) (view.Wait, bool) {
 	wait := view.Wait{Node: view.Node{Ref: item.Ref}, Health: plan.Progressing}
 	switch {
 	case item.Meta != nil && item.Meta.GetDeletionTimestamp() != nil:
@@ -107,8 +108,8 @@ func underWay(item *work.Item, secrets *redact.Redactor) (view.Wait, bool) {
 		verdict := health.Completion(item.Live)
 		wait.Health, wait.Message = verdict.Health, "a hook: "+secrets.Text(verdict.Message)
 		return wait, verdict.Health == plan.Progressing
-	case item.Route != nil && item.Route.Rewrites && meta.StorageVersion(item.Route.Live) == meta.StorageVersion(item.Target):
-		wait.Message = fmt.Sprintf("its objects have yet to be migrated from %s to %s", strings.Join(meta.OutdatedVersions(item.Route.Live), ", "), meta.StorageVersion(item.Target))
+	case item.Upgrade != nil && item.Upgrade.Rewrites && meta.StorageVersion(item.Upgrade.Live) == meta.StorageVersion(item.Target):
+		wait.Message = fmt.Sprintf("its objects have yet to be migrated from %s to %s", strings.Join(meta.OutdatedVersions(item.Upgrade.Live), ", "), meta.StorageVersion(item.Target))
 		return wait, true
 	}
 	return wait, false
@@ -123,13 +124,13 @@ func terminating(ref bundle.Ref, object metav1.Object) view.Wait {
 }
 
 // foreignWaits returns the first few instances of each kind that a delete takes with it and that are not the release's.
-func (r *Reader) foreignWaits(ctx context.Context, s *work.State) (waits []view.Wait) {
+func (r *Reader) foreignWaits(ctx context.Context, s *model.Decisions) (waits []view.Wait) {
 	for _, name := range slices.Sorted(maps.Keys(s.CRDs)) {
-		objects, err := observe.Instances(ctx, r.c, s.CRDs[name])
+		objects, err := search.CustomResources(ctx, r.c, s.CRDs[name])
 		if err != nil {
 			waits = append(waits, view.Wait{Node: view.Node{Ref: meta.CRDRef(name)}, Health: plan.Unknown, Message: "its objects cannot be read: " + err.Error()})
 		}
-		objects = slices.DeleteFunc(objects, func(o work.Resident) bool { return o.GetDeletionTimestamp() == nil || s.ByRef[o.Ref()] != nil })
+		objects = slices.DeleteFunc(objects, func(o catalog.Object) bool { return o.GetDeletionTimestamp() == nil || s.ByRef[o.Ref()] != nil })
 		for _, object := range tally.First(objects) {
 			waits = append(waits, terminating(object.Ref(), object))
 		}

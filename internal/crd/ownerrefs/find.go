@@ -1,5 +1,5 @@
 // Package ownerrefs changes the owner references of objects that a release does not manage. It moves them off the
-// versions that a CRD stops serving (work.Unserving says why), and takes them off the dependents of an orphaned object.
+// versions that a CRD stops serving (package versions says why), and takes them off the dependents of an orphaned object.
 package ownerrefs
 
 import (
@@ -12,18 +12,18 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"dunnage.dev/dunnage/internal/engine/observe"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/crd/versions"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/kube/search"
 	"dunnage.dev/dunnage/internal/object/catalog"
 )
 
 // Survey is the objects that have a reference to move, and what became of the writes to them.
 type Survey struct {
-	work.Residents
+	catalog.Listing
 
 	c     *kube.Cluster
-	state *work.State
+	move  versions.Move
 	kinds []*owners
 	// byUID has only the owners that exist or that the run deletes. A reference to one
 	// that is long gone stays as it is: moved, it would have its dependant collected.
@@ -34,7 +34,7 @@ type Survey struct {
 
 // owners is the instances of one kind.
 type owners struct {
-	*work.Unserving
+	versions.Removal
 	// served has the versions as they are now.
 	served catalog.Kind
 	going  sets.Set[types.UID]
@@ -44,11 +44,11 @@ type owners struct {
 }
 
 // Open lists the kinds' instances, and calls progress for each. A kind that cannot be listed is Unlisted.
-func Open(ctx context.Context, c *kube.Cluster, state *work.State, kinds []*work.Unserving, progress func()) *Survey {
-	s := &Survey{c: c, state: state, byUID: map[types.UID]*owners{}, namespaces: sets.New[string]()}
+func Open(ctx context.Context, c *kube.Cluster, move versions.Move, progress func()) *Survey {
+	s := &Survey{c: c, move: move, byUID: map[types.UID]*owners{}, namespaces: sets.New[string]()}
 	s.editor = NewEditor(c, s.tolerance)
-	for _, u := range kinds {
-		o := &owners{Unserving: u, going: sets.New[types.UID]()}
+	for _, u := range move.Removals {
+		o := &owners{Removal: u, going: sets.New[types.UID]()}
 		s.kinds = append(s.kinds, o)
 		add := func(owner metav1.Object) bool {
 			progress()
@@ -57,19 +57,19 @@ func Open(ctx context.Context, c *kube.Cluster, state *work.State, kinds []*work
 			s.namespaces.Insert(owner.GetNamespace())
 			return false
 		}
-		for _, owner := range u.Going {
+		for _, owner := range u.Deleted {
 			o.going.Insert(owner.GetUID())
 			add(owner)
 		}
 		crd, err := c.CRD(ctx, u.Kind.CRDName())
 		if err == nil {
 			o.served = catalog.OfCRD(crd)
-			_, err = observe.InstancesWhere(ctx, c, crd, add)
+			_, err = search.CustomResourcesWhere(ctx, c, crd, add)
 		} else if apierrors.IsNotFound(err) {
 			continue
 		}
 		if err != nil {
-			s.Unlisted = append(s.Unlisted, work.Unlisted{GroupKind: u.Kind.GroupKind, Err: err})
+			s.Unlisted = append(s.Unlisted, catalog.Unlisted{GroupKind: u.Kind.GroupKind, Err: err})
 		}
 	}
 	return s
@@ -97,7 +97,7 @@ func (s *Survey) Search(ctx context.Context, progress func()) error {
 			return s.stale(ref) != nil || begun && s.byUID[ref.UID] != nil
 		})
 	}
-	found, err := observe.Dependants(ctx, s.c, served, s.namespaces, keep)
+	found, err := search.Dependents(ctx, s.c, served, s.namespaces, keep)
 	if err != nil {
 		return err
 	}
@@ -114,12 +114,16 @@ func (s *Survey) stale(ref metav1.OwnerReference) *owners {
 	return nil
 }
 
-// Count notes each dependant on the kind that it is most at risk from.
-func (s *Survey) Count() {
+// Counted returns the removals with the dependents that were found. Each counts for the kind that it is most at risk from.
+func (s *Survey) Counted() []versions.Removal {
+	counted := slices.Clone(s.move.Removals)
 	for _, object := range s.Objects {
-		o, risk := s.riskOf(object)
-		if o.Dependants++; risk == imminent {
-			o.Required = append(o.Required, object)
+		from, risk := s.riskOf(object)
+		removal := &counted[slices.Index(s.kinds, from)]
+		removal.Dependents++
+		if risk == imminent {
+			removal.Required = append(removal.Required, object)
 		}
 	}
+	return counted
 }

@@ -6,9 +6,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
@@ -26,7 +26,7 @@ const (
 // refusals holds the dependants that could not be written.
 type refusals [risks]tally.Objects
 
-func (s *Survey) riskOf(object work.Resident) (from *owners, worst risk) {
+func (s *Survey) riskOf(object catalog.Object) (from *owners, worst risk) {
 	from = s.kinds[0] // For one that only has an entry of ours left.
 	for _, ref := range object.GetOwnerReferences() {
 		o, r := s.stale(ref), standing
@@ -46,13 +46,13 @@ func (s *Survey) riskOf(object work.Resident) (from *owners, worst risk) {
 }
 
 // Vital reports whether the run must not go on with an object's references as they are.
-func (s *Survey) Vital(object work.Resident) bool {
+func (s *Survey) Vital(object catalog.Object) bool {
 	_, r := s.riskOf(object)
 	return r == imminent
 }
 
 // Refused notes that an object could not be written. It is safe for concurrent use.
-func (s *Survey) Refused(object work.Resident, cause error) {
+func (s *Survey) Refused(object catalog.Object, cause error) {
 	o, r := s.riskOf(object)
 	o.refusals[r].Add(object.Ref(), cause.Error())
 }
@@ -73,23 +73,22 @@ func (s *Survey) Findings(vital plan.Severity) (findings plan.Findings) {
 }
 
 // Untold returns what could not be listed, less what the user has been told of.
-func (s *Survey) Untold() (untold []work.Unlisted) {
+func (s *Survey) Untold() (untold []catalog.Unlisted) {
 	for _, u := range s.Unlisted {
-		same := func(other work.Unlisted) bool { return other.GroupKind == u.GroupKind }
-		if !slices.ContainsFunc(s.state.Owners.Unlisted, same) && !slices.ContainsFunc(untold, same) {
+		same := func(other catalog.Unlisted) bool { return other.GroupKind == u.GroupKind }
+		if !slices.ContainsFunc(s.move.Reported, same) && !slices.ContainsFunc(untold, same) {
 			untold = append(untold, u)
 		}
 	}
 	return untold
 }
 
-// Unchecked tells of the Untold, and notes that it has.
+// Unchecked tells of the Untold.
 func (s *Survey) Unchecked() plan.Findings {
 	untold := s.Untold()
 	if len(untold) == 0 {
 		return nil
 	}
-	s.state.Owners.Unlisted = append(s.state.Owners.Unlisted, untold...)
 	f := plan.Finding{Severity: plan.Unchecked, Code: code.StaleOwner,
 		Summary: tally.Of(len(untold), "kind") + " cannot be searched for owner references that name a version which goes; the garbage collector may delete an object that has one",
 		Hint:    "If instances own objects of these kinds, use an account that may list them, or wait until their API answers"}

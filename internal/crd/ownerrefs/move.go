@@ -7,8 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/internal/crd/writer"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/permit"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
@@ -18,12 +18,11 @@ func ours(e metav1.ManagedFieldsEntry) bool { return e.Manager == manager }
 // tolerance is what the dependents of a kind may lose. Where the run narrows their own
 // CRD, it has judged them already, and has backed them up before any loss.
 func (s *Survey) tolerance(kind catalog.Kind) writer.Tolerance {
-	item := s.state.ByRef[meta.CRDRef(kind.CRDName())]
-	if item == nil || item.Route == nil || !item.Route.Diff.Narrows() {
+	narrowing, narrowed := s.move.Narrowed[kind.CRDName()]
+	if !narrowed {
 		return writer.LoseNothing
 	}
-	converts := meta.Converter(item.Route.Live) != nil || meta.Converter(item.Target) != nil
-	if converts && !s.state.Allows(code.RewriteLoses, item.Ref) {
+	if narrowing.Converts && !permit.Covers(s.move.Allow, code.RewriteLoses, meta.CRDRef(kind.CRDName())) {
 		return writer.LoseStatus
 	}
 	return writer.LoseAnything
@@ -47,7 +46,7 @@ func (s *Survey) hasNowhereToMove(object metav1.Object) bool {
 }
 
 // Try makes a dry run of the write to one of the objects.
-func (s *Survey) Try(ctx context.Context, object work.Resident) error {
+func (s *Survey) Try(ctx context.Context, object catalog.Object) error {
 	if s.hasNowhereToMove(object) {
 		return errNoVersion
 	}

@@ -9,16 +9,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/internal/crd/writer"
-	"dunnage.dev/dunnage/internal/engine/observe"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/kube/search"
 	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // Orphaning cuts the dependents loose from owners that are to be deleted with no clean-up.
 type Orphaning struct {
 	// Dependents are the objects with a reference to one of the owners.
-	Dependents work.Residents
+	Dependents catalog.Listing
 
 	owners sets.Set[types.UID]
 	// The owners are backed up and then deleted, so only the objects that stay must keep every field.
@@ -26,7 +26,7 @@ type Orphaning struct {
 }
 
 // FindDependents lists the objects that the owners have.
-func FindDependents(ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, owners []work.Resident) (_ *Orphaning, err error) {
+func FindDependents(ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, owners []catalog.Object) (_ *Orphaning, err error) {
 	o := &Orphaning{
 		owners:  sets.New[types.UID](),
 		staying: NewEditor(c, nil),
@@ -37,7 +37,7 @@ func FindDependents(ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog
 		o.owners.Insert(owner.GetUID())
 		namespaces.Insert(owner.GetNamespace())
 	}
-	o.Dependents, err = observe.Dependants(ctx, c, kinds, namespaces, func(object metav1.Object) bool {
+	o.Dependents, err = search.Dependents(ctx, c, kinds, namespaces, func(object metav1.Object) bool {
 		return slices.ContainsFunc(object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return o.owners.Has(ref.UID) })
 	})
 	return o, err
@@ -51,7 +51,7 @@ func (o *Orphaning) editorOf(object metav1.Object) Editor {
 }
 
 // Try makes a dry run of Disown.
-func (o *Orphaning) Try(ctx context.Context, dependent work.Resident) error {
+func (o *Orphaning) Try(ctx context.Context, dependent catalog.Object) error {
 	return o.editorOf(dependent).DryRun(ctx, dependent.Kind, dependent.Object, Without(o.owners.Has))
 }
 
@@ -62,5 +62,5 @@ func (o *Orphaning) Disown(ctx context.Context, kind catalog.Kind, live metav1.O
 
 // RemoveFinalizers takes the controllers' finalizers off an owner. It returns the owner as written, or nil if it has gone.
 func (o *Orphaning) RemoveFinalizers(ctx context.Context, kind catalog.Kind, live metav1.Object) (metav1.Object, error) {
-	return o.editorOf(live).RemoveFinalizers(ctx, kind, live, work.Finalizers(live))
+	return o.editorOf(live).RemoveFinalizers(ctx, kind, live, meta.ControllerFinalizers(live))
 }

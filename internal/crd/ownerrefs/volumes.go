@@ -10,11 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"dunnage.dev/dunnage/internal/engine/observe"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/permit"
 	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/kube/search"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
@@ -41,7 +41,7 @@ func (s *Survey) searchVolumesByNamespace(ctx context.Context, served *catalog.C
 		return nil
 	}
 	volumes := &catalog.Catalog{Kinds: map[schema.GroupKind]catalog.Kind{}}
-	s.Unlisted = slices.DeleteFunc(s.Unlisted, func(u work.Unlisted) bool {
+	s.Unlisted = slices.DeleteFunc(s.Unlisted, func(u catalog.Unlisted) bool {
 		again := mayHideVolumes(u.GroupKind, true) && u.Kind != "" && kube.Unauthorised(u.Err)
 		if again {
 			volumes.Kinds[u.GroupKind] = served.Kinds[u.GroupKind]
@@ -51,12 +51,12 @@ func (s *Survey) searchVolumesByNamespace(ctx context.Context, served *catalog.C
 	if len(volumes.Kinds) == 0 {
 		return nil
 	}
-	s.Objects = slices.DeleteFunc(s.Objects, func(object work.Resident) bool {
+	s.Objects = slices.DeleteFunc(s.Objects, func(object catalog.Object) bool {
 		_, again := volumes.Kinds[object.Kind.GroupKind]
 		return again
 	})
 	for _, namespace := range sets.List(s.namespaces) {
-		found, err := observe.Dependants(ctx, s.c, volumes, sets.New(namespace), keep)
+		found, err := search.Dependents(ctx, s.c, volumes, sets.New(namespace), keep)
 		if err != nil {
 			return err
 		}
@@ -88,7 +88,7 @@ func (s *Survey) UnsearchedVolumes() (findings plan.Findings) {
 				"the garbage collector may delete a volume that has one", strings.Join(going, ", "), strings.Join(kinds, ", "))}
 		f = remedy.Offer(f, remedy.Do("Use an account that may list them, or keep the version served"),
 			remedy.PermitNamed("If its custom resources own no volume", f.Code, o.Kind.CRDName()))
-		if s.state.Allows(code.VolumeData, f.Ref) {
+		if permit.Covers(s.move.Allow, code.VolumeData, f.Ref) {
 			f = remedy.Accepted(f)
 		}
 		findings = append(findings, f)

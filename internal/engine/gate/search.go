@@ -16,7 +16,6 @@ import (
 
 	"dunnage.dev/dunnage/internal/engine/impact"
 	"dunnage.dev/dunnage/internal/engine/observe"
-	"dunnage.dev/dunnage/internal/engine/planner"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/kube"
@@ -123,7 +122,7 @@ func (g *Gate) checkConsent(found impact.Assessment) error {
 		}
 		return g.shown.Has(d.UID) && !d.Opaque
 	})
-	refusals := slices.Concat(planner.VolumeFindings(unshown), planner.ForeignFindings(unshown))
+	refusals := slices.Concat(impact.VolumeFindings(unshown), impact.ForeignFindings(unshown))
 	for i := range refusals {
 		refusals[i].Details = append(refusals[i].Details, "the plan that was approved did not show this")
 	}
@@ -131,7 +130,7 @@ func (g *Gate) checkConsent(found impact.Assessment) error {
 		return Refusal(refusals)
 	}
 	newlyKept := slices.DeleteFunc(slices.Clone(found.Kept), func(k impact.Kept) bool { return g.shown.Has(k.UID) })
-	for _, f := range slices.Concat(planner.DataFindings(unshown), planner.KeptFindings(newlyKept)) {
+	for _, f := range slices.Concat(impact.DataFindings(unshown), impact.KeptFindings(newlyKept)) {
 		g.opts.Note(f)
 	}
 	for _, d := range unshown {

@@ -16,8 +16,8 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/impact"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/kube/search"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/topology"
@@ -97,15 +97,15 @@ func (s *surveyor) list(ctx context.Context, namespaces []string, wholeCluster b
 	return err
 }
 
-func (s *surveyor) listIn(ctx context.Context, kinds *catalog.Catalog, namespaces []string) (work.Residents, error) {
-	found, err := residents(ctx, s.c, kinds, namespaces, s.matters)
+func (s *surveyor) listIn(ctx context.Context, kinds *catalog.Catalog, namespaces []string) (catalog.Listing, error) {
+	found, err := search.Namespaces(ctx, s.c, kinds, namespaces, s.matters)
 	if err != nil {
 		return found, fmt.Errorf("look for dependents: %w", err)
 	}
 	s.survey.Objects = append(s.survey.Objects, objectsOf(found.Objects)...)
 	everywhere := slices.Contains(namespaces, metav1.NamespaceAll)
 	for _, kind := range kinds.Stored() {
-		unlisted := slices.ContainsFunc(found.Unlisted, func(u work.Unlisted) bool { return u.GroupKind == kind.GroupKind })
+		unlisted := slices.ContainsFunc(found.Unlisted, func(u catalog.Unlisted) bool { return u.GroupKind == kind.GroupKind })
 		inReach := everywhere || kind.Namespaced
 		if inReach && !unlisted && len(namespaces) > 0 {
 			s.survey.Listed.Insert(kind.GroupKind)
@@ -125,7 +125,7 @@ func (s *surveyor) matters(kind catalog.Kind, object metav1.Object) bool {
 	return isVolume || len(object.GetOwnerReferences()) > 0 || s.targets.Has(object.GetUID())
 }
 
-func (s *surveyor) noteUnlisted(all ...work.Unlisted) {
+func (s *surveyor) noteUnlisted(all ...catalog.Unlisted) {
 	for _, u := range all {
 		s.note(impact.Unlisted{GroupKind: u.GroupKind, Err: u.Err})
 	}
@@ -138,13 +138,13 @@ func (s *surveyor) note(u impact.Unlisted) {
 }
 
 func (s *surveyor) readContents(ctx context.Context, containers []bundle.Ref) error {
-	all, err := kube.Map(ctx, containers, func(container bundle.Ref) (work.Residents, error) {
+	all, err := kube.Map(ctx, containers, func(container bundle.Ref) (catalog.Listing, error) {
 		if meta.IsNamespace(container) {
-			return Residents(ctx, s.c, s.kinds, container.Name)
+			return search.Namespace(ctx, s.c, s.kinds, container.Name)
 		}
 		ofCRD := &catalog.Catalog{Kinds: maps.Clone(s.kinds.Kinds)}
 		maps.DeleteFunc(ofCRD.Kinds, func(_ schema.GroupKind, kind catalog.Kind) bool { return kind.CRDName() != container.Name })
-		return Residents(ctx, s.c, ofCRD, metav1.NamespaceAll)
+		return search.Namespace(ctx, s.c, ofCRD, metav1.NamespaceAll)
 	})
 	for i, found := range all {
 		s.survey.Contents[containers[i]] = objectsOf(found.Objects)
@@ -156,7 +156,7 @@ func (s *surveyor) readContents(ctx context.Context, containers []bundle.Ref) er
 	return err
 }
 
-func objectsOf(found []work.Resident) []impact.Object {
+func objectsOf(found []catalog.Object) []impact.Object {
 	objects := make([]impact.Object, len(found))
 	for i, object := range found {
 		objects[i] = impact.ObjectOf(object.Kind, object)

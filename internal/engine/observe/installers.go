@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -17,14 +17,14 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// Installers reads the Helm releases, and the objects of Flux and Argo CD, that the items' marks name.
-func Installers(ctx context.Context, c *kube.Cluster, s *work.State) error {
+// readInstallers reads the Helm releases, and the objects of Flux and Argo CD, that the live objects' labels and annotations name.
+func (r *reader) readInstallers(ctx context.Context) error {
 	releases, reconcilers := map[plan.Release]bool{}, map[bundle.Ref]bool{}
-	for _, item := range s.Items {
+	for _, item := range r.items {
 		if item.Meta == nil {
 			continue
 		}
-		if owner, ok := meta.HelmOwner(item.Meta); ok && s.Helm[owner] == nil {
+		if owner, ok := meta.HelmOwner(item.Meta); ok && r.observed.Helm[owner] == nil {
 			releases[owner] = true
 		}
 		if by, ok := meta.ReconcilerOf(item.Meta); ok {
@@ -32,15 +32,19 @@ func Installers(ctx context.Context, c *kube.Cluster, s *work.State) error {
 		}
 	}
 	for release := range releases {
-		if err := Helm(ctx, c, &s.Snapshot, release); err != nil {
+		found, err := Helm(ctx, r.c, release)
+		if err != nil {
 			return err
+		}
+		if found != nil {
+			r.observed.Helm[release] = found
 		}
 	}
 	refs := slices.Collect(maps.Keys(reconcilers))
-	answers, err := kube.Map(ctx, refs, func(ref bundle.Ref) (bool, error) { return stopped(ctx, c, s.Catalog, ref) })
-	s.Stopped = map[bundle.Ref]bool{}
+	answers, err := kube.Map(ctx, refs, func(ref bundle.Ref) (bool, error) { return stopped(ctx, r.c, r.desired.Catalog, ref) })
+	r.observed.StoppedReconcilers = map[bundle.Ref]bool{}
 	for i, answer := range answers {
-		s.Stopped[refs[i]] = answer
+		r.observed.StoppedReconcilers[refs[i]] = answer
 	}
 	return err
 }
@@ -64,19 +68,18 @@ func stopped(ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, ref b
 	return !active, err
 }
 
-// Helm reads a Helm release into the snapshot, if there is one. One that the user may not look for has no Secrets there.
-func Helm(ctx context.Context, c *kube.Cluster, s *work.Snapshot, name plan.Release) error {
+// Helm returns a Helm release, or nil if there is none. One that the user may not look for has no Secrets.
+func Helm(ctx context.Context, c *kube.Cluster, name plan.Release) (*model.HelmRelease, error) {
 	found, err := helmrecord.Find(ctx, c, name)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if len(found.Revisions) == 0 && !found.Hidden {
-		return nil
+		return nil, nil
 	}
-	release := &work.HelmRelease{Objects: found.Latest.Objects()}
+	release := &model.HelmRelease{Objects: found.Latest.Objects()}
 	for _, revision := range found.Revisions {
-		release.Secrets = append(release.Secrets, work.Resident{Object: revision, Kind: found.Kind})
+		release.Secrets = append(release.Secrets, catalog.Object{Object: revision, Kind: found.Kind})
 	}
-	s.Helm[name] = release
-	return nil
+	return release, nil
 }

@@ -5,99 +5,163 @@ package observe
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"dunnage.dev/dunnage/bundle"
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/plan"
 )
 
-// Items reads each item's live object, the CRDs of their kinds, and the records
-// of the releases that label or claim one. What cannot be read is noted on its item.
-func Items(ctx context.Context, c *kube.Cluster, s *work.State) error {
-	return readItems(ctx, c, s, func(item *work.Item) bool { return needsWhole(s, item) })
+// Read returns each item's live object, the CRDs of their kinds, and the records of the
+// releases that label or claim one. What cannot be read is noted in the item's observation.
+func Read(ctx context.Context, c *kube.Cluster, desired *model.Desired) (*model.Observed, error) {
+	r := newReader(c, desired)
+	r.whole = r.needsWhole
+	return r.read(ctx)
 }
 
-// Whole is Items for a caller that needs every object's status.
-func Whole(ctx context.Context, c *kube.Cluster, s *work.State) error {
-	return readItems(ctx, c, s, func(item *work.Item) bool {
-		return meta.IsInstance(item.Ref) || meta.HasReadiness(item.Ref) || item.Want != nil && meta.HasRule(item.Want)
+// ReadWithStatus is Read for a caller that needs every object's status.
+func ReadWithStatus(ctx context.Context, c *kube.Cluster, desired *model.Desired) (*model.Observed, error) {
+	r := newReader(c, desired)
+	r.whole = func(item *model.DesiredItem) bool {
+		hasRule := item.Desired != nil && meta.HasRule(item.Desired)
+		return hasRule || meta.IsInstance(item.Ref) || meta.HasReadiness(item.Ref)
+	}
+	return r.read(ctx)
+}
+
+// reader builds an Observed.
+type reader struct {
+	c        *kube.Cluster
+	desired  *model.Desired
+	observed *model.Observed
+	items    []*sought
+	// whole reports whether an item's metadata is not enough, as far as is known before that is read.
+	whole func(*model.DesiredItem) bool
+	slots chan struct{}
+}
+
+// sought is a desired item, and what has been found of it so far.
+type sought struct {
+	*model.DesiredItem
+	model.Observation
+}
+
+func newReader(c *kube.Cluster, desired *model.Desired) *reader {
+	r := &reader{c: c, desired: desired, slots: make(chan struct{}, kube.Width)}
+	r.observed = &model.Observed{Helm: map[plan.Release]*model.HelmRelease{}}
+	if desired.HelmNamesake != nil {
+		r.observed.Helm[desired.Release] = desired.HelmNamesake
+	}
+	for _, item := range desired.Items {
+		r.items = append(r.items, &sought{DesiredItem: item})
+	}
+	return r
+}
+
+func (r *reader) read(ctx context.Context) (*model.Observed, error) {
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		r.observed.Runtime, err = readRuntime(ctx, r.c)
+		return err
 	})
+	group.Go(func() error { return r.readObjects(ctx) })
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	if err := r.readOtherReleases(ctx); err != nil {
+		return nil, err
+	}
+	removesBySource := r.desired.Uninstalls && !r.desired.Recorded
+	if r.desired.Adopt || removesBySource {
+		if err := r.readInstallers(ctx); err != nil {
+			return nil, err
+		}
+	}
+	r.observed.Objects = make(map[bundle.Ref]model.Observation, len(r.items))
+	for _, item := range r.items {
+		r.observed.Objects[item.Ref] = item.Observation
+	}
+	return r.observed, nil
 }
 
-func readItems(ctx context.Context, c *kube.Cluster, s *work.State, whole func(*work.Item) bool) error {
-	var beside errgroup.Group
-	beside.Go(func() error { return sandbox(ctx, c, s) })
-	if err := definitions(ctx, c, s); err != nil {
-		_ = beside.Wait() // The first error says enough.
+func (r *reader) readObjects(ctx context.Context) (err error) {
+	r.observed.CRDs, err = readCRDs(ctx, r.c, r.crdsOutsideBundle(), nil)
+	if err != nil {
 		return err
 	}
-	byKind := map[schema.GroupKind][]*work.Item{}
-	for _, item := range s.Items {
+	byKind := map[schema.GroupKind][]*sought{}
+	for _, item := range r.items {
 		byKind[item.Ref.GroupKind()] = append(byKind[item.Ref.GroupKind()], item)
 	}
-	r := &reader{c: c, s: s, whole: whole, slots: make(chan struct{}, kube.Width)}
-	for _, items := range byKind {
-		beside.Go(func() error { r.kind(ctx, items); return context.Cause(ctx) })
-	}
-	if err := beside.Wait(); err != nil {
+	each(slices.Collect(maps.Values(byKind)), func(items []*sought) { r.kind(ctx, items) })
+	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	for _, item := range s.Items {
+	for _, item := range r.items {
 		if meta.IsCRD(item.Ref) && item.Live != nil {
 			crd, err := crdschema.Parse(item.Live)
 			if err != nil {
 				return err
 			}
-			s.CRDs[crd.Name] = crd
+			r.observed.CRDs[crd.Name] = crd
 		}
 	}
-	for _, item := range s.Items {
-		if crd := s.CRDs[item.Kind.CRDName()]; crd != nil && len(item.Kind.Versions) == 0 && item.Entry != nil && item.Entry.UID != "" {
+	for _, item := range r.items {
+		wasCreated := item.Entry != nil && item.Entry.UID != ""
+		if crd := r.observed.CRDs[item.Kind.CRDName()]; crd != nil && len(item.Kind.Versions) == 0 && wasCreated {
 			item.ReadErr = fmt.Errorf("the CRD %s exists, and is not served", crd.Name)
 		}
 	}
-	return others(ctx, c, s)
+	return nil
 }
 
-// needsWhole reports whether an item's metadata is not enough, as far as is known before that is read.
-func needsWhole(s *work.State, item *work.Item) bool {
+func (r *reader) needsWhole(item *model.DesiredItem) bool {
 	switch ref := item.Ref; {
 	case item.IsHook():
-		return meta.HoldsData(ref) || s.Adopt && item.Entry == nil
-	case item.Want == nil:
-		return s.Originals[ref] != nil || !meta.IsInstance(ref) && !meta.Is(ref, "", "Secret", "ConfigMap")
-	case meta.HasRule(item.Want), item.Entry == nil || item.Entry.Fields == "" || item.Entry.Content.Digest != item.Want.Digest:
+		mayBeAdopted := r.desired.Adopt && item.Entry == nil
+		return meta.HoldsData(ref) || mayBeAdopted
+	case item.Desired == nil:
+		// The removal looks into workloads, roles and webhooks, and has no use for data.
+		isData := meta.IsInstance(ref) || meta.Is(ref, "", "Secret", "ConfigMap")
+		return !isData || r.desired.Originals[ref] != nil
+	case meta.HasRule(item.Desired):
 		return true
+	case item.Entry == nil, item.Entry.Fields == "", item.Entry.Content.Digest != item.Desired.Digest:
+		return true // It has to be compared.
+	case meta.IsInstance(ref) && item.Provider != nil && item.Provider.CRD != nil:
+		return meta.ReportsReady(item.Provider.CRD, item.Version)
 	case meta.IsInstance(ref):
-		return meta.ReportsReady(s.Definition(item), item.Version)
+		return meta.ReportsReady(r.observed.CRDs[item.Kind.CRDName()], item.Version)
 	}
 	return meta.HasReadiness(item.Ref) && !meta.IsCRD(item.Ref)
 }
 
-// definitions reads the CRDs of the kinds whose CRD the bundle does not hold.
-func definitions(ctx context.Context, c *kube.Cluster, s *work.State) error {
-	var names []string
-	for _, item := range s.Items {
+// crdsOutsideBundle names the CRDs of the items' kinds that the bundle does not have.
+func (r *reader) crdsOutsideBundle() []string {
+	names := sets.New[string]()
+	for _, item := range r.items {
 		if meta.IsInstance(item.Ref) && item.Provider == nil && item.Kind.Plural != "" {
-			names = append(names, item.Kind.CRDName())
+			names.Insert(item.Kind.CRDName())
 		}
 	}
-	slices.Sort(names)
-	return crds(ctx, c, s, slices.Compact(names))
+	return sets.List(names)
 }
 
-// crds reads those of the CRDs that have not been read. One that is absent or forbidden stays unknown.
-func crds(ctx context.Context, c *kube.Cluster, s *work.State, names []string) error {
-	if s.CRDs == nil {
-		s.CRDs = map[string]*meta.CRD{}
-	}
-	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return s.CRDs[name] != nil })
+// readCRDs returns CRDs by name, and makes no request for a known one. It leaves out one that is absent or forbidden.
+func readCRDs(ctx context.Context, c *kube.Cluster, names []string, known map[string]*meta.CRD) (map[string]*meta.CRD, error) {
 	found, err := kube.Map(ctx, names, func(name string) (*meta.CRD, error) {
+		if crd := known[name]; crd != nil {
+			return crd, nil
+		}
 		crd, err := c.CRD(ctx, name)
 		if outOfSight(err) {
 			return nil, nil
@@ -105,12 +169,13 @@ func crds(ctx context.Context, c *kube.Cluster, s *work.State, names []string) e
 		return crd, err
 	})
 	if err != nil {
-		return fmt.Errorf("read CRDs: %w", err)
+		return nil, fmt.Errorf("read CRDs: %w", err)
 	}
+	byName := map[string]*meta.CRD{}
 	for _, crd := range found {
 		if crd != nil {
-			s.CRDs[crd.Name] = crd
+			byName[crd.Name] = crd
 		}
 	}
-	return nil
+	return byName, nil
 }

@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -19,10 +18,10 @@ import (
 // Labelled lists the metadata of the objects, of every kind, that have a release's labels. A kind that may not be listed
 // in all namespaces is listed in the given ones. It also names the kinds and API groups that could not be listed at all.
 func Labelled(ctx context.Context, c *kube.Cluster, served *catalog.Catalog, release plan.Release, namespaces []string) (
-	found []work.Resident, unlisted []string, _ error,
+	found []catalog.Object, unlisted []string, _ error,
 ) {
 	type answer struct {
-		objects []work.Resident
+		objects []catalog.Object
 		listed  bool
 	}
 	kinds := served.Stored()
@@ -31,7 +30,7 @@ func Labelled(ctx context.Context, c *kube.Cluster, served *catalog.Catalog, rel
 			labels := meta.Selector(release, bundle.Ref{Group: kind.Group, Kind: kind.Kind})
 			selection := kube.Selection{Resource: kind.Resource(), Namespace: namespace, Labels: labels}
 			return c.ListMetadata(ctx, selection, func(object *metav1.PartialObjectMetadata) error {
-				a.objects = append(a.objects, work.Resident{Object: object, Kind: kind})
+				a.objects = append(a.objects, catalog.Object{Object: object, Kind: kind})
 				return nil
 			})
 		}

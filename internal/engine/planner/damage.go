@@ -9,9 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/record"
@@ -20,13 +21,13 @@ import (
 
 // RecoverInventory makes an inventory from the live objects that have a release's labels. An object that an earlier
 // run has let stay has them too, and cannot be told from one of the last bundle. So every entry is spared from pruning.
-func RecoverInventory(release plan.Release, labelled []work.Resident) []record.Entry {
+func RecoverInventory(release plan.Release, labelled []catalog.Object) []record.Entry {
 	var inventory []record.Entry
 	seen := sets.New[types.UID]() // Two API groups may serve one object.
 	for _, object := range labelled {
 		ref := object.Ref()
 		// This leaves out the objects to which a controller has only copied the labels, such as a Service's Endpoints.
-		owned := (&work.Item{Ref: ref}).OwnedBy(release, object)
+		owned := model.MarkedBy(release, ref, object)
 		if !owned || seen.Has(object.GetUID()) {
 			continue
 		}
@@ -44,7 +45,7 @@ func RecoverInventory(release plan.Release, labelled []work.Resident) []record.E
 	return inventory
 }
 
-func isHook(object work.Resident) bool {
+func isHook(object catalog.Object) bool {
 	annotated := &unstructured.Unstructured{}
 	annotated.SetGroupVersionKind(object.Kind.WithVersion(object.Kind.Resource().Version))
 	annotated.SetAnnotations(object.GetAnnotations())
@@ -53,38 +54,37 @@ func isHook(object work.Resident) bool {
 }
 
 // allowForDamage keeps a run from removing or scaling an object because of what the record has lost, and names the damage.
-func allowForDamage(s *work.State) {
+func (r *resolver) allowForDamage() {
 	// Without its last values and generated Secrets, a chart may render fewer objects than the user means it to.
-	applies := s.Operation == plan.OpInstall || s.Operation == plan.OpUpgrade
-	renderedBlind := applies && s.Damage.LastBundle && len(s.Bundle.Memo) > 0
-	removesAll := s.Operation == plan.OpDelete || s.Operation == plan.OpForget
+	renderedBlind := r.AppliesSource && r.Damage.LastBundle && len(r.Bundle.Memo) > 0
+	removesAll := r.Uninstalls || r.HandsOver
 
 	var spared []bundle.Ref
-	for _, item := range s.Items {
+	for _, item := range r.Items {
 		switch {
 		case item.Entry == nil:
-		case item.Want != nil:
+		case item.Desired != nil:
 			if item.Entry.Content.Digest == record.UnknownDigest {
 				// The count counts as unchanged, so that one which an autoscaler or a person has set stays.
-				item.Entry.Replicas = fields.Replicas(item.Want.Unstructured, scalePath(s, item))
+				item.Entry.Replicas = fields.Replicas(item.Desired.Unstructured, scalePath(definitionInBundle(item), item.Version))
 			}
-		case item.Outside, item == s.Home():
-		case s.Damage.Originals[item.Ref]:
-			item.Outside, item.Entry.Spared = true, true // It was another installer's, and is to be given back rather than deleted.
+		case item.LeftAlone, item.Ref == meta.NamespaceRef(r.Release.Namespace):
+		case r.Damage.Originals[item.Ref]:
+			item.LeftAlone, item.Entry.Spared = true, true // It was another installer's, and is to be given back rather than deleted.
 			spared = append(spared, item.Ref)
 		case removesAll:
 		case item.Entry.Spared, renderedBlind:
-			item.Outside, item.Entry.Spared = true, true
+			item.LeftAlone, item.Entry.Spared = true, true
 			spared = append(spared, item.Ref)
 		}
 	}
-	reportSkippedRevisions(s)
-	if s.Damage.Any() {
-		s.Report(damageFinding(s, renderedBlind))
+	r.reportSkippedRevisions()
+	if r.Damage.Any() {
+		r.report(damageFinding(r.Request, renderedBlind))
 	}
-	damaged := s.Damage.Any() || len(s.Damage.Originals) > 0
+	damaged := r.Damage.Any() || len(r.Damage.Originals) > 0
 	if damaged && len(spared) > 0 {
-		s.Report(tally.About(plan.Finding{
+		r.report(tally.About(plan.Finding{
 			Severity: plan.Warning, Code: code.ObjectKept,
 			Summary: "because the record is damaged, this run does not remove " + tally.Of(len(spared), "object") + " that the bundle lacks",
 			Hint:    "Delete with kubectl what is no longer needed",
@@ -92,15 +92,15 @@ func allowForDamage(s *work.State) {
 	}
 }
 
-func damageFinding(s *work.State, renderedBlind bool) plan.Finding {
-	f := plan.Finding{Severity: plan.Warning, Code: code.DamagedRecord, Details: bounded(s.Damage.Causes)}
-	f.Summary = fmt.Sprintf("the record of the release %s is damaged, and this run repairs it", s.Release)
+func damageFinding(r model.Request, renderedBlind bool) plan.Finding {
+	f := plan.Finding{Severity: plan.Warning, Code: code.DamagedRecord, Details: tally.Lines(r.Damage.Causes)}
+	f.Summary = fmt.Sprintf("the record of the release %s is damaged, and this run repairs it", r.Release)
 	f.Hint = "dunnage history shows the revisions that can no longer be rolled back to"
 	switch {
-	case s.EndsRelease():
-		f.Summary = fmt.Sprintf("the record of the release %s is damaged; this run uses what is left of it, and drops it", s.Release)
+	case r.EndsRelease:
+		f.Summary = fmt.Sprintf("the record of the release %s is damaged; this run uses what is left of it, and drops it", r.Release)
 		f.Hint = ""
-		if s.Damage.LastBundle && s.Operation == plan.OpDelete {
+		if r.Damage.LastBundle && r.Uninstalls {
 			f.Hint = "Delete hooks that were stored in the damaged part do not run. To have them run, apply the release first"
 		}
 	case renderedBlind:
@@ -110,17 +110,24 @@ func damageFinding(s *work.State, renderedBlind bool) plan.Finding {
 }
 
 // reportSkippedRevisions names the revisions that a rollback passes over, and that it cannot read.
-func reportSkippedRevisions(s *work.State) {
-	if s.Record == nil || s.BackTo == 0 {
+func (r *resolver) reportSkippedRevisions() {
+	if r.Record == nil || r.RollbackTo == 0 {
 		return
 	}
-	for _, revision := range s.Record.Revisions {
-		between := revision.Number > s.BackTo && revision.Number < s.Record.Latest().Number
+	for _, revision := range r.Record.Revisions {
+		between := revision.Number > r.RollbackTo && revision.Number < r.Record.Latest().Number
 		if between && revision.State == plan.Succeeded && revision.Damage != "" {
-			s.Report(plan.Finding{
+			r.report(plan.Finding{
 				Severity: plan.Warning, Code: code.DamagedRecord, Details: []string{revision.Damage},
-				Summary: fmt.Sprintf("revision %d cannot be read; this run rolls back past it, to revision %d", revision.Number, s.BackTo),
+				Summary: fmt.Sprintf("revision %d cannot be read; this run rolls back past it, to revision %d", revision.Number, r.RollbackTo),
 			})
 		}
 	}
+}
+
+func definitionInBundle(item *model.DesiredItem) *meta.CRD {
+	if item.Provider == nil {
+		return nil
+	}
+	return item.Provider.CRD
 }

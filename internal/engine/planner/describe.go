@@ -11,35 +11,36 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/engine/impact"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/plan"
 )
 
 // describeDestruction gives each step the digest of its whole change, and the counts of what it takes with it.
-func describeDestruction(s *work.State, tasks []work.Task) {
+func describeDestruction(d *model.Decisions, tasks []model.Task) {
 	taken := map[bundle.Ref][]impact.Dependent{}
-	for _, d := range s.Impact.Dependents {
-		if !d.AtRisk {
-			taken[d.Target.Ref()] = append(taken[d.Target.Ref()], d)
+	for _, dependent := range d.Impact.Dependents {
+		if !dependent.AtRisk {
+			taken[dependent.Target.Ref()] = append(taken[dependent.Target.Ref()], dependent)
 		}
 	}
 	for _, task := range tasks {
 		var targets []bundle.Ref
 		switch job := task.Job.(type) {
-		case work.Apply:
-			targets, task.Digest = []bundle.Ref{task.Ref}, routeDigest(job.Item.Route)
-		case work.Reshape:
-			task.Digest = routeDigest(job.Item.Route)
-		case work.RunHook, work.Delete, work.Restore, work.Unhook:
+		case model.Apply:
+			targets, task.Digest = []bundle.Ref{task.Ref}, routeDigest(job.Item.Upgrade)
+		case model.UpgradeCRD:
+			task.Digest = routeDigest(job.Item.Upgrade)
+		case model.RunHook, model.Delete, model.DeleteNamespace, model.Restore, model.RemoveServiceCalls:
 			targets = []bundle.Ref{task.Ref}
-		case work.DeleteResidents:
-			targets = refsOf(job.Objects)
+		case model.DeleteUnmanaged:
+			targets = catalog.Refs(job.Objects)
 			task.Digest = tally.Digest(targets)
-		case work.Orphan:
-			orphans := refsOf(job.Objects)
+		case model.Orphan:
+			orphans := catalog.Refs(job.Objects)
 			for _, item := range job.Items {
 				orphans = append(orphans, item.Ref)
 			}
@@ -50,14 +51,14 @@ func describeDestruction(s *work.State, tasks []work.Task) {
 			dependents = append(dependents, taken[ref]...)
 			delete(taken, ref) // A hook has several steps, and the first deletes the object that it has now.
 		}
-		for _, ofKind := range groupBy(dependents, func(d impact.Dependent) (schema.GroupKind, bool) { return d.Kind.GroupKind, true }) {
+		for _, ofKind := range impact.GroupBy(dependents, func(dependent impact.Dependent) (schema.GroupKind, bool) { return dependent.Kind.GroupKind, true }) {
 			task.Takes = append(task.Takes, plan.KindCount{Group: ofKind[0].Kind.Group, Kind: ofKind[0].Kind.Kind, Count: len(ofKind)})
 		}
 	}
 }
 
 // routeDigest identifies every change to a CRD that bears on its custom resources, of which a step's notes show only the first.
-func routeDigest(route *work.Route) string {
+func routeDigest(route *model.CRDUpgrade) string {
 	if route == nil {
 		return ""
 	}
@@ -72,20 +73,13 @@ func routeDigest(route *work.Route) string {
 }
 
 // secretsOf returns what is known of secrets before any live object is read.
-func secretsOf(request work.Request) *redact.Redactor {
+func secretsOf(request model.Request) *redact.Redactor {
 	secrets := redact.New()
 	secrets.Merge(request.Secrets)
 	for _, b := range []*bundle.Bundle{request.Bundle, request.Previous, request.LastGood} {
 		secrets.AddBundle(b)
 	}
 	secrets.Add(slices.Collect(maps.Values(request.Originals))...)
-	secrets.Add(slices.Collect(maps.Values(request.Found))...)
+	secrets.Add(slices.Collect(maps.Values(request.BeforeFailedRuns))...)
 	return secrets
-}
-
-// LearnLiveSecrets adds the secrets of the live objects, which are the old values of a plan.
-func LearnLiveSecrets(s *work.State) {
-	for _, item := range s.Items {
-		s.Secrets.Add(item.Live)
-	}
 }

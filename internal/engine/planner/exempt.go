@@ -7,61 +7,61 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/topology"
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/plan"
 )
 
-// GuardsOfRecord returns the release's own webhooks that fail closed, and that the server calls for a write of its
+// guardsOfRecord returns the release's own webhooks that fail closed, and that the server calls for a write of its
 // record or lock. While one of them is down, it keeps out the very run that would repair or remove it.
-func GuardsOfRecord(s *work.State) (guards []*topology.Webhook) {
+func guardsOfRecord(d *model.Decisions) (guards []*topology.Webhook) {
 	var own []*topology.Webhook
-	for _, live := range s.Callers {
-		if owner, _ := meta.Owner(live); owner == s.Release {
+	for _, live := range d.ServiceCallers {
+		if owner, _ := meta.Owner(live); owner == d.Release {
 			own = append(own, topology.WebhooksOf(live)...)
 		}
 	}
-	for _, item := range s.Items {
-		if item.Want != nil && item.Action.Writes() {
-			own = append(own, topology.WebhooksOf(item.Want.Unstructured)...)
+	for _, item := range d.Items {
+		if item.Desired != nil && item.Action.Writes() {
+			own = append(own, topology.WebhooksOf(item.Desired.Unstructured)...)
 		}
 	}
 	for _, webhook := range own {
 		known := slices.ContainsFunc(guards, func(w *topology.Webhook) bool {
 			return w.Configuration == webhook.Configuration && w.Name == webhook.Name
 		})
-		if !known && !webhook.Lenient && interceptsRecord(s, webhook) {
+		if !known && !webhook.Lenient && interceptsRecord(d, webhook) {
 			guards = append(guards, webhook)
 		}
 	}
 	return guards
 }
 
-func interceptsRecord(s *work.State, webhook *topology.Webhook) bool {
+func interceptsRecord(d *model.Decisions, webhook *topology.Webhook) bool {
 	// Encryption keys and some backups are in other namespaces, so for Secrets no namespace selector rules a webhook out.
 	record := topology.Request{Resource: meta.Core("secrets"), Labels: labels.Set{blob.StoreLabel: string(blob.Record)}}
 	lock := topology.Request{
 		Resource: coordinationv1.SchemeGroupVersion.WithResource("leases"), Labels: labels.Set{blob.StoreLabel: string(blob.Lock)},
 	}
-	if namespace := s.Namespaces[s.Release.Namespace]; namespace != nil {
+	if namespace, _ := d.NamespaceAtStart(d.Release.Namespace); namespace != nil {
 		lock.NamespaceLabels = namespace.GetLabels()
 	}
 	return slices.ContainsFunc([]topology.Request{record, lock}, func(update topology.Request) bool {
-		update.Namespace = s.Release.Namespace
+		update.Namespace = d.Release.Namespace
 		create := update
 		create.Creates = true
 		return webhook.Intercepts(create) || webhook.Intercepts(update)
 	})
 }
 
-// exemptionStep shows that the run may exempt its record and lock from these webhooks. The engine does that before any task runs.
-func exemptionStep(guards []*topology.Webhook) plan.Step {
+// exemption is the step that lets the run exempt its record and lock from these webhooks.
+func exemption(guards []*topology.Webhook) model.Task {
 	step := plan.Step{ID: string(plan.Exempt), Action: plan.Exempt, Title: "Dunnage's own record, lock and backups"}
 	for _, w := range guards {
 		step.Notes = append(step.Notes, fmt.Sprintf("from the webhook %s of %s if that is down, for you and this run alone", w.Name, w.Configuration))
 	}
 	slices.Sort(step.Notes)
-	return step
+	return model.Task{Step: &step, Job: model.Exempt{Webhooks: guards}}
 }

@@ -9,28 +9,35 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/object/catalog"
 )
 
-// placeDeleteHooks puts a chart's pre-delete hooks before the deletion of any of its objects, as Helm does, since such
+// preDeleteHooks divides the pre-delete hooks, and the deletions of the release's custom resources around them.
+type preDeleteHooks struct {
+	// guards are the hooks of the charts that have an object which is deleted early. Others are the rest.
+	guards, others []string
+	// guarded are the deletions that wait for the guards.
+	guarded, unguarded []string
+}
+
+// placePreDeleteHooks puts a chart's pre-delete hooks before the deletion of any of its objects, as Helm does, since such
 // a hook may fail in order to stop the delete. The custom resources of other charts still go first: an operator's
 // chart often has a hook that fails while any of its kind exists, and Helm users delete those charts one after the other.
-func (o *orderer) placeDeleteHooks(steps *[phases][]string) {
-	steps[postDeleteHooks] = o.hooksAt("post-delete")
+func (o *orderer) placePreDeleteHooks(own map[role][]string) (placed preDeleteHooks) {
 	hooks := o.hooksAt("pre-delete")
 	if len(hooks) == 0 {
-		return
+		return preDeleteHooks{unguarded: own[customResource]}
 	}
 	chartOfObject := o.chartsOfObjects()
 	var early []string
-	for _, id := range slices.Concat(steps[instances], steps[finalized]) {
+	for _, id := range slices.Concat(own[customResource], own[finalized]) {
 		if chart, known := chartOfObject[o.tasks[id].Ref]; known {
 			early = append(early, chart)
 		}
 	}
 	// What an object owns is deleted early too, if it is one of the release's kinds.
-	for _, p := range o.Removal.Populations {
-		for _, dependent := range p.Dependants {
+	for _, p := range o.Removal.ByKind {
+		for _, dependent := range p.Dependents {
 			early = append(early, o.chartsOfOwners(dependent, chartOfObject)...)
 		}
 	}
@@ -40,36 +47,34 @@ func (o *orderer) placeDeleteHooks(steps *[phases][]string) {
 		chart := chartOf(o.tasks[id].Origin)
 		if slices.ContainsFunc(early, func(other string) bool { return isWithin(other, chart) }) {
 			guarding.Insert(chart)
-			steps[guardHooks] = append(steps[guardHooks], id)
+			placed.guards = append(placed.guards, id)
 		} else {
-			steps[preDeleteHooks] = append(steps[preDeleteHooks], id)
+			placed.others = append(placed.others, id)
 		}
 	}
-	all := steps[instances]
-	steps[instances] = nil
-	for _, id := range all {
-		at := instances
-		chart, own := chartOfObject[o.tasks[id].Ref]
-		guarded := slices.ContainsFunc(guarding.UnsortedList(), func(guard string) bool { return isWithin(chart, guard) })
-		if own && guarded {
-			at = guardedInstances
+	for _, id := range own[customResource] {
+		chart := chartOfObject[o.tasks[id].Ref]
+		if slices.ContainsFunc(guarding.UnsortedList(), func(guard string) bool { return isWithin(chart, guard) }) {
+			placed.guarded = append(placed.guarded, id)
+		} else {
+			placed.unguarded = append(placed.unguarded, id)
 		}
-		steps[at] = append(steps[at], id)
 	}
+	return placed
 }
 
 func (o *orderer) chartsOfObjects() map[bundle.Ref]string {
-	charts, r := map[bundle.Ref]string{}, &resolver{State: o.State}
+	charts := map[bundle.Ref]string{}
 	for _, item := range o.Items {
 		charts[item.Ref] = "" // What an earlier revision left counts as the top chart's.
 	}
 	for _, object := range o.Previous.Objects {
-		charts[r.place(object.Ref())] = chartOf(object.Origin)
+		charts[o.Place(object.Ref())] = chartOf(object.Origin)
 	}
 	return charts
 }
 
-func (o *orderer) chartsOfOwners(dependent work.Resident, chartOfObject map[bundle.Ref]string) (charts []string) {
+func (o *orderer) chartsOfOwners(dependent catalog.Object, chartOfObject map[bundle.Ref]string) (charts []string) {
 	for _, owner := range dependent.GetOwnerReferences() {
 		kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)
 		for _, namespace := range []string{dependent.GetNamespace(), ""} {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/topology"
 	"dunnage.dev/dunnage/plan"
@@ -13,7 +13,7 @@ import (
 
 // addHooks adds the hooks of a phase in Helm's order: by weight, then by name.
 func (o *orderer) addHooks(phase string) {
-	if phase == "pre-delete" && pastPreDelete(o.State) {
+	if phase == "pre-delete" && pastPreDelete(o.Decisions) {
 		return
 	}
 	var hooks []write
@@ -27,14 +27,14 @@ func (o *orderer) addHooks(phase string) {
 			hookRank(a.item)-hookRank(b.item))
 	})
 	for _, hook := range hooks {
-		step := o.addFor(hook.item, phase, plan.RunHook, work.RunHook{Item: hook.item, Want: hook.want})
+		step := o.addFor(hook.item, phase, plan.RunHook, model.RunHook{Item: hook.item, Form: hook.want})
 		hook.id, step.Origin, step.Notes = step.ID, hook.want.Origin, []string{phase}
 		o.writes = append(o.writes, hook)
 	}
 }
 
 // hookRank puts a Job after the objects of the same name that it may use.
-func hookRank(item *work.Item) int {
+func hookRank(item *model.Item) int {
 	if meta.IsWorkload(item.Ref) {
 		return 1
 	}
@@ -43,11 +43,11 @@ func hookRank(item *work.Item) int {
 
 // pastPreDelete reports whether a delete that stopped had got beyond its
 // pre-delete hooks. Run again, they would wait for accounts that are gone.
-func pastPreDelete(s *work.State) bool {
-	latest := s.Record.Latest()
-	return latest != nil && latest.Operation == plan.OpDelete && latest.State != plan.Succeeded && s.Before != nil &&
-		slices.ContainsFunc(s.Items, func(item *work.Item) bool {
-			return s.Before.Has(item.Ref) && item.Meta == nil && (meta.IsWorkload(item.Ref) || meta.Is(item.Ref, "", "ServiceAccount"))
+func pastPreDelete(d *model.Decisions) bool {
+	latest := d.Record.Latest()
+	return latest != nil && latest.Operation == plan.OpDelete && latest.State != plan.Succeeded && d.Before != nil &&
+		slices.ContainsFunc(d.Items, func(item *model.Item) bool {
+			return d.Before.Has(item.Ref) && item.Meta == nil && (meta.IsWorkload(item.Ref) || meta.Is(item.Ref, "", "ServiceAccount"))
 		})
 }
 
@@ -74,7 +74,7 @@ func (o *orderer) chainOf(phase, name string, steps []string) string {
 	var cleared []string
 	for _, w := range o.writes {
 		if slices.Contains(steps, w.id) && w.want.Hook.DeleteOnSuccess && !meta.HoldsData(w.item.Ref) {
-			step := o.addFor(w.item, "clear-"+phase, plan.Delete, work.Delete{Item: w.item})
+			step := o.addFor(w.item, "clear-"+phase, plan.Delete, model.Delete{Item: w.item})
 			step.Notes = []string{"a hook that has succeeded"}
 			o.Hard(step.ID, ran, title)
 			cleared = append(cleared, step.ID)
@@ -86,10 +86,10 @@ func (o *orderer) chainOf(phase, name string, steps []string) string {
 // hooksAtTheirPhase serves installs, upgrades and rollbacks; a delete has its
 // hooks among the phases of removal. CRDs and namespaces come before any hook.
 func hooksAtTheirPhase(o *orderer) {
-	if o.Operation == plan.OpDelete {
+	if o.Uninstalls {
 		return
 	}
-	pre, post := "pre-"+o.Phase, "post-"+o.Phase
+	pre, post := "pre-"+o.HookEvent, "post-"+o.HookEvent
 	before := o.chain(pre)
 	var applied []string
 	for _, w := range o.writes {
@@ -107,10 +107,10 @@ func hooksAtTheirPhase(o *orderer) {
 	}
 	// Charts are written for Helm with and without --wait: a hook may need a
 	// workload ready, and a workload may need a hook to turn ready.
-	gate := o.add(plan.Step{ID: "gate:applied", Action: plan.Gate, Title: "the release is ready"}, work.Lull{})
+	gate := o.add(plan.Step{ID: "gate:applied", Action: plan.Gate, Title: "the release is ready"}, model.SoftBarrier{})
 	// A hook may be what injects the CA of a webhook that other writes wait for.
 	link := o.Hard
-	if slices.ContainsFunc(o.Wanted.Webhooks, func(w *topology.Webhook) bool { return !meta.UsableCA(w.CABundle) }) {
+	if slices.ContainsFunc(o.After.Webhooks, func(w *topology.Webhook) bool { return !meta.UsableCA(w.CABundle) }) {
 		link = o.Soft
 	}
 	o.Hard(gate, before, "the "+pre+" hooks")

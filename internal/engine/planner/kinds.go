@@ -10,77 +10,67 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
-// definitions holds the bundle's CRD for each kind that it defines.
-type definitions map[schema.GroupKind]*work.Item
-
-func define(s *work.State) definitions {
-	defined := definitions{}
-	for _, ref := range slices.SortedFunc(maps.Keys(s.ByRef), bundle.Ref.Compare) {
-		item := s.ByRef[ref]
-		if item.Want.GroupVersionKind().Version != "v1" {
+// define parses the bundle's CRDs, which are the only items so far.
+func (r *resolver) define() {
+	r.Definitions = map[schema.GroupKind]*model.DesiredItem{}
+	for _, ref := range slices.SortedFunc(maps.Keys(r.ByRef), bundle.Ref.Compare) {
+		item := r.ByRef[ref]
+		if item.Desired.GroupVersionKind().Version != "v1" {
 			continue // findKind leaves it pending, and it is refused as a removed API.
 		}
-		crd, err := crdschema.Parse(item.Want.Unstructured)
+		crd, err := crdschema.Parse(item.Desired.Unstructured)
 		if err != nil {
-			s.Report(item.Finding(plan.Error, code.InvalidObject, err.Error(), "Correct the CRD"))
+			r.report(item.Finding(plan.Error, code.InvalidObject, err.Error(), "Correct the CRD"))
 			continue
 		}
-		item.Target = crd
+		item.CRD = crd
 		kind := catalog.OfCRD(crd).GroupKind
-		if other := defined[kind]; other != nil {
-			s.Report(item.Finding(plan.Error, code.DuplicateConflict,
+		if other := r.Definitions[kind]; other != nil {
+			r.report(item.Finding(plan.Error, code.DuplicateConflict,
 				fmt.Sprintf("defines the kind %s, and so does %s at %s", kind, other.Ref.Name, other.Origin()), "Keep one definition"))
 		}
-		defined[kind] = item
+		r.Definitions[kind] = item
 	}
-	return defined
-}
-
-func (r *resolver) kindOf(ref bundle.Ref) (catalog.Kind, bool) {
-	if provider := r.defined[ref.GroupKind()]; provider != nil {
-		return catalog.OfCRD(provider.Target), true
-	}
-	kind, ok := r.Catalog.Kinds[ref.GroupKind()]
-	return kind, ok
 }
 
 // findKind says how an item is read and written, or marks it pending.
-func (r *resolver) findKind(item *work.Item) {
+func (r *resolver) findKind(item *model.DesiredItem) {
 	gk := item.Ref.GroupKind()
-	kind, known := r.kindOf(item.Ref)
+	kind, known := r.KindOf(gk)
+	servedLater := kind.Versions
 	kind.GroupKind, kind.Versions = gk, r.Catalog.Kinds[gk].Versions
-	item.Kind, item.Provider = kind, r.defined[gk]
+	item.Kind, item.Provider = kind, r.Definitions[gk]
 	if !known && item.Entry != nil {
 		item.Kind.Plural, item.Kind.Namespaced = item.Entry.Resource, item.Ref.Namespace != ""
 	}
 	switch {
-	case item.Want != nil:
-		item.Version = item.Want.GroupVersionKind().Version
+	case item.Desired != nil:
+		item.Version = item.Desired.GroupVersionKind().Version
 	case item.Entry != nil && kind.Serves(item.Entry.Version):
 		item.Version = item.Entry.Version
 	default:
 		item.Version = kind.Resource().Version
 	}
 	switch {
-	case item.Want == nil:
+	case item.Desired == nil:
 	case item.Provider != nil:
-		if defined := catalog.OfCRD(item.Provider.Target); !defined.Serves(item.Version) {
+		if defined := catalog.OfCRD(item.Provider.CRD); !defined.Serves(item.Version) {
 			f := item.Finding(plan.Error, code.UnknownKind, fmt.Sprintf("its CRD at %s does not serve the version %s", item.Provider.Origin(), item.Version),
 				"Use one that it serves: "+strings.Join(defined.Versions, ", "))
-			f.Origin = item.Want.OriginOf("apiVersion")
-			r.Report(f)
-			item.Pending = true
+			f.Origin = item.Desired.OriginOf("apiVersion")
+			r.report(f)
+			item.KindPending = true
 		}
-	case !kind.Serves(item.Version):
-		item.Pending = true
-		if service := r.ByRef[bundle.Ref{Group: meta.Aggregation, Kind: "APIService", Name: item.Version + "." + gk.Group}]; service != nil && service.Want != nil {
+	case !slices.Contains(servedLater, item.Version):
+		item.KindPending = true
+		if service := r.ByRef[bundle.Ref{Group: meta.Aggregation, Kind: "APIService", Name: item.Version + "." + gk.Group}]; service != nil && service.Desired != nil {
 			item.Provider = service
 		}
 	}

@@ -12,7 +12,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/impact"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -26,15 +26,15 @@ import (
 // Once the workload has gone, nothing in the cluster ties a PersistentVolumeClaim to its Secrets, so the record does.
 
 // ClaimsLeftNow returns the PersistentVolumeClaims that stay when the run removes what they belong to.
-func ClaimsLeftNow(s *work.State, a impact.Assessment) (left []record.LeftClaim) {
-	before, wanted := mountersIn(s.Before), mountersIn(s.Wanted)
-	for _, item := range s.Items {
+func ClaimsLeftNow(d *model.Decisions, a impact.Assessment) (left []record.LeftClaim) {
+	before, wanted := mountersIn(d.Before), mountersIn(d.After)
+	for _, item := range d.Items {
 		if item.Meta == nil || !meta.IsClaimOnVolume(item.Ref) {
 			continue
 		}
 		claim := record.LeftClaim{Ref: item.Ref}
-		dropped := item.Leaving() && item.Dropped
-		losesUsers := item.Want != nil && len(before.usersOf(claim)) > 0 && len(wanted.usersOf(claim)) == 0
+		dropped := item.Leaving() && item.LeavesRecord
+		losesUsers := item.Desired != nil && len(before.usersOf(claim)) > 0 && len(wanted.usersOf(claim)) == 0
 		if dropped || losesUsers {
 			left = append(left, claim)
 		}
@@ -52,34 +52,58 @@ func ClaimsLeftNow(s *work.State, a impact.Assessment) (left []record.LeftClaim)
 
 // ClaimsLeftEarlier returns the PersistentVolumeClaims of the record that the run neither deletes nor puts
 // to use again. A run that writes nothing takes nothing from them, and gets none.
-func ClaimsLeftEarlier(s *work.State, a impact.Assessment) []record.LeftClaim {
-	if s.Record == nil || !s.Writes() {
+func ClaimsLeftEarlier(d *model.Decisions, a impact.Assessment) []record.LeftClaim {
+	if d.Record == nil || !d.Writes() {
 		return nil
 	}
-	wanted := mountersIn(s.Wanted)
-	return slices.DeleteFunc(slices.Clone(s.Record.LeftClaims), func(claim record.LeftClaim) bool {
-		item, owner := s.ByRef[claim.Ref], s.ByRef[claim.Owner]
+	wanted := mountersIn(d.After)
+	return slices.DeleteFunc(slices.Clone(d.Record.LeftClaims), func(claim record.LeftClaim) bool {
+		item, owner := d.ByRef[claim.Ref], d.ByRef[claim.Owner]
 		deleted := item != nil && item.Action == plan.Delete
-		goesWithOwner := slices.ContainsFunc(a.Dependents, func(d impact.Dependent) bool { return d.Ref() == claim.Ref && !d.AtRisk })
-		ownerIsBack := owner != nil && owner.Want != nil
+		goesWithOwner := slices.ContainsFunc(a.Dependents, func(dependent impact.Dependent) bool { return dependent.Ref() == claim.Ref && !dependent.AtRisk })
+		ownerIsBack := owner != nil && owner.Desired != nil
 		return deleted || goesWithOwner || ownerIsBack || len(wanted.usersOf(claim)) > 0
 	})
 }
 
-// RememberClaims settles which PersistentVolumeClaims the record has: those that it had, unless they are gone, and those left now.
-func RememberClaims(s *work.State, left []record.LeftClaim, gone sets.Set[bundle.Ref]) {
-	if s.Record != nil {
+// LeftClaims is what has been read about the PersistentVolumeClaims that stay behind.
+type LeftClaims struct {
+	// Now and Earlier are the results of ClaimsLeftNow and ClaimsLeftEarlier.
+	Now, Earlier []record.LeftClaim
+	// Gone has those of the earlier ones that someone has deleted since.
+	Gone sets.Set[bundle.Ref]
+	// Last is the bundle that the release has now. It is needed only if Now has any.
+	Last *bundle.Bundle
+}
+
+// KeepSecretsOfClaims keeps the means to read the PersistentVolumeClaims that this run leaves behind, or an earlier one has.
+func KeepSecretsOfClaims(before *model.Decisions, claims LeftClaims) *model.Decisions {
+	remembersAny := before.Record != nil && len(before.Record.LeftClaims) > 0
+	if len(claims.Now) == 0 && !remembersAny {
+		return before
+	}
+	d := amend(before)
+	now := withSecrets(d, claims.Now, claims.Last)
+	earlier := slices.DeleteFunc(slices.Clone(claims.Earlier), func(claim record.LeftClaim) bool { return claims.Gone.Has(claim.Ref) })
+	keepSecrets(d, slices.Concat(earlier, now))
+	rememberClaims(d, now, claims.Gone)
+	return d
+}
+
+// rememberClaims settles which PersistentVolumeClaims the record has: those that it had, unless they are gone, and those left now.
+func rememberClaims(d *model.Decisions, left []record.LeftClaim, gone sets.Set[bundle.Ref]) {
+	if d.Record != nil {
 		isGone := func(claim record.LeftClaim) bool { return gone.Has(claim.Ref) }
-		s.LeftClaims = slices.DeleteFunc(slices.Clone(s.Record.LeftClaims), isGone)
+		d.LeftClaims = slices.DeleteFunc(slices.Clone(d.Record.LeftClaims), isGone)
 	}
 	for _, claim := range left {
-		i := slices.IndexFunc(s.LeftClaims, func(known record.LeftClaim) bool { return known.Ref == claim.Ref })
+		i := slices.IndexFunc(d.LeftClaims, func(known record.LeftClaim) bool { return known.Ref == claim.Ref })
 		if i < 0 {
-			s.LeftClaims = append(s.LeftClaims, claim)
+			d.LeftClaims = append(d.LeftClaims, claim)
 			continue
 		}
-		claim.Secrets = sortedRefs(slices.Concat(claim.Secrets, s.LeftClaims[i].Secrets))
-		s.LeftClaims[i] = claim
+		claim.Secrets = sortedRefs(slices.Concat(claim.Secrets, d.LeftClaims[i].Secrets))
+		d.LeftClaims[i] = claim
 	}
 }
 
@@ -108,19 +132,24 @@ func (m mounters) usersOf(claim record.LeftClaim) []*topology.Workload {
 	return slices.Concat(m[claim.Ref], m[claim.Owner])
 }
 
-// FindSecretsOfClaims fills in the Secrets that each PersistentVolumeClaim may need. Last is the bundle that the release has now.
+// withSecrets adds the Secrets that each PersistentVolumeClaim may need. Last is the bundle that the release has now.
 // A generated value counts whoever reads it: a web server may have the key to the rows on the database's volume.
-func FindSecretsOfClaims(s *work.State, left []record.LeftClaim, last *bundle.Bundle) {
-	generated, before := generatedSecrets(s, last), mountersIn(s.Before)
-	for i, claim := range left {
-		left[i].Secrets = sortedRefs(slices.Concat(secretsReadWith(s, claim, before.usersOf(claim)), generated))
+func withSecrets(d *model.Decisions, claims []record.LeftClaim, last *bundle.Bundle) []record.LeftClaim {
+	if len(claims) == 0 {
+		return nil
 	}
+	left := slices.Clone(claims)
+	generated, before := generatedSecrets(d, last), mountersIn(d.Before)
+	for i, claim := range left {
+		left[i].Secrets = sortedRefs(slices.Concat(secretsReadWith(d, claim, before.usersOf(claim)), generated))
+	}
+	return left
 }
 
 // secretsReadWith returns the Secrets that a workload reads along with a PersistentVolumeClaim.
 // If no workload of the release mounts it, any Secret of its namespace may be the one.
-func secretsReadWith(s *work.State, claim record.LeftClaim, users []*topology.Workload) (secrets []bundle.Ref) {
-	for _, item := range s.Items {
+func secretsReadWith(d *model.Decisions, claim record.LeftClaim, users []*topology.Workload) (secrets []bundle.Ref) {
+	for _, item := range d.Items {
 		if !meta.IsSecret(item.Ref) || item.Entry == nil || item.Ref.Namespace != claim.Ref.Namespace {
 			continue
 		}
@@ -136,18 +165,18 @@ func secretsReadWith(s *work.State, claim record.LeftClaim, users []*topology.Wo
 }
 
 // generatedSecrets returns the Secrets of a bundle in which a chart may have generated a value.
-func generatedSecrets(s *work.State, b *bundle.Bundle) (secrets []bundle.Ref) {
+func generatedSecrets(d *model.Decisions, b *bundle.Bundle) (secrets []bundle.Ref) {
 	charts := provenance.ChartsOf(b.Memo)
 	for _, object := range b.Objects {
 		if !meta.IsSecret(object.Ref()) || object.Object["type"] == string(corev1.SecretTypeDockerConfigJson) {
 			continue
 		}
-		ref, secret := (&resolver{State: s}).place(object.Ref()), fields.Clean(object.Unstructured)
+		ref, secret := d.Place(object.Ref()), fields.Clean(object.Unstructured)
 		_ = fields.FoldStringData(secret) // It was checked before it was stored.
 		data, _ := secret.Object["data"].(map[string]any)
 		for _, encoded := range data {
 			value, _ := base64.StdEncoding.DecodeString(fmt.Sprint(encoded))
-			if charts.MayHaveGenerated(ref, s.Release.Namespace, string(value)) {
+			if charts.MayHaveGenerated(ref, d.Release.Namespace, string(value)) {
 				secrets = append(secrets, ref)
 				break
 			}
@@ -156,31 +185,31 @@ func generatedSecrets(s *work.State, b *bundle.Bundle) (secrets []bundle.Ref) {
 	return secrets
 }
 
-// KeepSecretsOfClaims keeps the Secrets that these PersistentVolumeClaims may need, and the keys that an update would take out of them.
-func KeepSecretsOfClaims(s *work.State, left []record.LeftClaim) {
+// keepSecrets keeps the Secrets that these PersistentVolumeClaims may need, and the keys that an update would take out of them.
+func keepSecrets(d *model.Decisions, left []record.LeftClaim) {
 	neededBy := map[bundle.Ref]bundle.Ref{}
 	for _, claim := range left {
 		for _, secret := range claim.Secrets {
 			neededBy[secret] = claim.Ref
 		}
 	}
-	for _, item := range s.Items {
+	for _, item := range d.Items {
 		claim, needed := neededBy[item.Ref]
 		switch {
-		case !needed, item.Meta == nil, len(s.Runs(item)) > 0:
+		case !needed, item.Meta == nil, len(d.HookForms(item)) > 0:
 		case item.Action == plan.Delete:
-			keepItem(s, item, code.ObjectKept, fmt.Sprintf("stays with %s, whose data may need it", claim), deleteByHand(item.Ref))
+			keepItem(d, item, code.ObjectKept, fmt.Sprintf("stays with %s, whose data may need it", claim), deleteByHand(item.Ref))
 		case item.Live != nil && item.Body != nil && item.Action.Writes():
-			keepKeys(s, item, claim)
+			keepKeys(d, item, claim)
 		}
 	}
 }
 
 // keepKeys adds to what is applied the keys that a Secret would lose, with the values that they have.
-func keepKeys(s *work.State, item *work.Item, claim bundle.Ref) {
+func keepKeys(d *model.Decisions, item *model.Item, claim bundle.Ref) {
 	live := fields.Gathered(item.Live, item.Action == plan.Adopt)
 	now, _ := live.Object["data"].(map[string]any)
-	wanted, _ := item.Want.Unstructured.Object["data"].(map[string]any)
+	wanted, _ := item.Desired.Unstructured.Object["data"].(map[string]any)
 	kept := map[string]any{}
 	for _, key := range fields.ReplacedKeys(item.Body, live) {
 		if wanted[key] == nil {
@@ -192,7 +221,7 @@ func keepKeys(s *work.State, item *work.Item, claim bundle.Ref) {
 	}
 	summary := fmt.Sprintf("keeps what %s may need for its data: %s", claim, strings.Join(slices.Sorted(maps.Keys(kept)), ", "))
 	hint := "Once the PersistentVolumeClaim is deleted, the next change to the Secret removes what is kept"
-	s.Report(item.Finding(plan.Warning, code.ObjectKept, summary, hint))
+	report(d, item.Finding(plan.Warning, code.ObjectKept, summary, hint))
 
 	applied, _ := item.Body.Object["data"].(map[string]any)
 	maps.Copy(kept, applied)

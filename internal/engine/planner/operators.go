@@ -8,28 +8,23 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/internal/engine/impact"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/topology"
 )
 
-// RemovesCustomResources reports whether a custom resource is leaving the release.
-func RemovesCustomResources(s *work.State) bool {
-	return slices.ContainsFunc(s.Items, func(item *work.Item) bool { return item.Leaving() && item.Meta != nil && meta.IsInstance(item.Ref) })
-}
-
 // endangeredBy returns the CRDs that a custom resource's operator has registered, and may delete when it goes.
 // Flux's operator does so when its FluxInstance is deleted, and every team's Kustomizations go with their CRD.
-func (all operators) endangeredBy(item *work.Item) (endangered []impact.Endangered) {
-	if !meta.IsInstance(item.Ref) || len(all.Removal.CRDs) == 0 {
+func (all operators) endangeredBy(item *model.Item) (endangered []impact.Endangered) {
+	if !meta.IsInstance(item.Ref) || len(all.Removal.ClusterCRDs) == 0 {
 		return nil
 	}
 	registered := all.registeredFor(item)
 	// An operator that registers all its kinds at start-up has no reason to delete one when a custom resource of another goes.
 	// It could do so only in a clean-up, which takes a finalizer.
 	isSibling := slices.ContainsFunc(registered, func(crd impact.Endangered) bool { return crd.CRD == item.Kind.CRDName() })
-	cleansUp := len(work.Finalizers(item.Meta)) > 0
+	cleansUp := len(meta.ControllerFinalizers(item.Meta)) > 0
 	for _, crd := range registered {
 		crd.Likely = crd.Likely && !isSibling
 		mayGo := cleansUp || crd.Likely
@@ -52,7 +47,7 @@ type operator struct {
 
 // operators finds the CRDs that each operator has registered, once for all the custom resources that it controls.
 type operators struct {
-	*work.State
+	*model.Decisions
 	registered map[operatorKey][]impact.Endangered
 }
 
@@ -61,7 +56,7 @@ type operatorKey struct {
 	namespace, managers string
 }
 
-func (all operators) registeredFor(item *work.Item) []impact.Endangered {
+func (all operators) registeredFor(item *model.Item) []impact.Endangered {
 	var managers []string
 	for _, e := range item.Meta.GetManagedFields() {
 		if !meta.IsInstaller(e.Manager) {
@@ -74,7 +69,7 @@ func (all operators) registeredFor(item *work.Item) []impact.Endangered {
 		return crds
 	}
 	o := all.find(key, managers)
-	for _, crd := range all.Removal.CRDs {
+	for _, crd := range all.Removal.ClusterCRDs {
 		if maybe, surely := o.registered(crd); maybe {
 			crds = append(crds, impact.Endangered{CRD: crd.GetName(), Likely: surely})
 		}

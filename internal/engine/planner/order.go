@@ -1,23 +1,57 @@
 package planner
 
 import (
-	"cmp"
 	"slices"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/crd/fence"
+	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/engine/impact"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/engine/planner/graph"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/plan"
 )
 
-// Order turns the decisions into tasks, each after those that it waits for.
+// Order turns the decisions into a plan, in which each task comes after those that it waits for.
 // A cycle is reported as a finding, and gives no tasks.
-func Order(s *work.State) []work.Task {
-	o := &orderer{State: s, Graph: graph.New(), tasks: map[string]work.Task{}, shared: map[string]*sharing{}}
+func Order(d *model.Decisions) *model.Plan {
+	tasks, findings := orderTasks(d)
+	p := &model.Plan{
+		Policy: d.Policy, Capabilities: d.Capabilities, Release: d.Release, Operation: d.Operation,
+		From: d.Record.Next() - 1, To: d.Record.Next() - 1, RollbackTo: d.RollbackTo,
+		Tasks: tasks, Items: d.Items, Findings: slices.Concat(d.Findings, findings), Secrets: d.Secrets,
+		Destruction: d.Destruction, Impact: d.Impact, Forecast: d.Forecast(), Storage: storageOf(d),
+		FenceSetter: fenceSetter(d), WebhookConfigurations: d.ServiceCallers,
+	}
+	switch {
+	case d.EndsRelease, !d.Recorded:
+		p.To = 0
+	case p.HasChanges() || d.Revises():
+		p.To = d.Record.Next()
+	}
+	if guards := guardsOfRecord(d); len(guards) > 0 && p.HasChanges() {
+		p.Tasks = slices.Insert(p.Tasks, 0, exemption(guards))
+	}
+	return p
+}
+
+func storageOf(d *model.Decisions) model.Storage {
+	// A release that has only its namespace left has no record, and gets none for its removal.
+	onlyNamespaceLeft := d.Record == nil && d.EndsRelease
+	home := d.ReleaseNamespace()
+	return model.Storage{
+		StoresRecord:         d.Recorded && !d.NamespaceTerminating && !onlyNamespaceLeft,
+		NamespaceTerminating: d.NamespaceTerminating,
+		DeletesNamespace:     home != nil && home.Action == plan.Delete,
+		Leaving:              d.LeavingNamespaces(),
+	}
+}
+
+func orderTasks(d *model.Decisions) ([]model.Task, plan.Findings) {
+	o := &orderer{Decisions: d, Graph: graph.New(), tasks: map[string]model.Task{}, shared: map[string]*sharing{}}
 	o.addWrites()
 	// Where soft edges contradict each other, that of the earlier rule holds.
 	for _, rule := range []func(*orderer){
@@ -30,41 +64,21 @@ func Order(s *work.State) []work.Task {
 	}
 	steps, cycle := o.Sort()
 	if cycle != nil {
-		s.Report(cycleFinding(cycle))
+		o.report(cycleFinding(cycle))
 	}
-	tasks := make([]work.Task, len(steps))
+	tasks := make([]model.Task, len(steps))
 	for i, step := range steps {
 		tasks[i] = o.tasks[step.ID]
 	}
-	describeDestruction(s, tasks)
-	return tasks
-}
-
-// Plan returns the tasks and findings as the user sees them.
-func Plan(s *work.State, tasks []work.Task) *plan.Plan {
-	p := &plan.Plan{Release: s.Release, Operation: s.Operation, From: s.Record.Next() - 1, BackTo: s.BackTo,
-		Steps: make([]plan.Step, len(tasks)), Findings: append(plan.Findings{}, s.Redactor().Findings(s.Findings)...)}
-	for i, task := range tasks {
-		p.Steps[i] = *task.Step
-		p.Steps[i].Notes = s.Redactor().Lines(task.Notes)
-	}
-	switch p.To = p.From; {
-	case s.EndsRelease(), s.Unrecorded:
-		p.To = 0
-	case p.HasChanges() || Revises(s):
-		p.To = s.Record.Next()
-	}
-	if guards := GuardsOfRecord(s); len(guards) > 0 && p.HasChanges() {
-		p.Steps = slices.Insert(p.Steps, 0, exemptionStep(guards))
-	}
-	slices.SortStableFunc(p.Findings, func(a, b plan.Finding) int { return cmp.Or(tally.BySeverity(a, b), a.Ref.Compare(b.Ref)) })
-	return p
+	describeDestruction(d, tasks)
+	return tasks, o.findings
 }
 
 type orderer struct {
-	*work.State
+	*model.Decisions
 	*graph.Graph
-	tasks map[string]work.Task
+	tasks    map[string]model.Task
+	findings plan.Findings
 	// writes are the steps that send an object of the bundle, hooks included.
 	writes []write
 	// early are the steps that need the controllers and webhooks as they are now.
@@ -75,10 +89,12 @@ type orderer struct {
 	shared map[string]*sharing
 }
 
+func (o *orderer) report(f plan.Finding) { o.findings = append(o.findings, f) }
+
 type write struct {
 	id   string
-	item *work.Item
-	want *work.Want
+	item *model.Item
+	want *model.DesiredObject
 	// phase is a hook's, such as "pre-install".
 	phase string
 }
@@ -87,16 +103,16 @@ func stepID(verb string, ref bundle.Ref) string {
 	return verb + ":" + ref.GroupKind().String() + "/" + ref.Namespace + "/" + ref.Name
 }
 
-func (o *orderer) add(step plan.Step, job work.Job) string {
+func (o *orderer) add(step plan.Step, job model.Job) string {
 	if !o.Has(step.ID) {
-		o.tasks[step.ID] = work.Task{Step: &step, Job: job}
+		o.tasks[step.ID] = model.Task{Step: &step, Job: job}
 		o.Add(&step)
 	}
 	return step.ID
 }
 
 // addFor adds a step about an item.
-func (o *orderer) addFor(item *work.Item, verb string, action plan.Action, job work.Job) *plan.Step {
+func (o *orderer) addFor(item *model.Item, verb string, action plan.Action, job model.Job) *plan.Step {
 	return o.tasks[o.add(plan.Step{ID: stepID(verb, item.Ref), Action: action, Ref: item.Ref, Origin: item.Origin()}, job)].Step
 }
 
@@ -117,39 +133,43 @@ func (o *orderer) gate(name, title string, steps []string) string {
 func (o *orderer) addWrites() {
 	for _, item := range o.Items {
 		switch {
-		case item.Want == nil || item.IsHook():
-		case item.Route != nil && len(item.Route.Stages) > 0:
+		case item.Desired == nil || item.IsHook():
+		case item.Upgrade != nil && len(item.Upgrade.Stages) > 0:
 			o.addStages(item)
 		case item.Action == plan.None:
-			if item.Original == nil && !item.Pending {
+			if item.Original == nil && !item.KindPending {
 				o.addFor(item, "keep", plan.None, nil)
 			}
 		case item.Action == plan.Claim:
-			o.addFor(item, "apply", plan.Claim, work.Claim{Item: item}).Notes = item.Notes
+			o.addFor(item, "apply", plan.Claim, model.Claim{Item: item}).Notes = item.Notes
 		default:
-			step := o.addFor(item, "apply", item.Action, work.Apply{Item: item})
+			step := o.addFor(item, "apply", item.Action, model.Apply{Item: item})
 			step.Notes, step.Changes = item.Notes, fields.Show(item.Changes, o.Redactor())
-			o.writes = append(o.writes, write{id: step.ID, item: item, want: item.Want})
+			o.writes = append(o.writes, write{id: step.ID, item: item, want: item.Desired})
 		}
 	}
-	o.addHooks("pre-" + o.Phase)
-	o.addHooks("post-" + o.Phase)
+	o.addHooks("pre-" + o.HookEvent)
+	o.addHooks("post-" + o.HookEvent)
 }
 
-func (o *orderer) addStages(item *work.Item) {
+func (o *orderer) addStages(item *model.Item) {
 	previous := ""
-	for _, stage := range item.Route.Stages {
-		step := o.addFor(item, string(stage.Action), stage.Action, work.Reshape{Item: item, Stage: stage})
+	for i, stage := range item.Upgrade.Stages {
+		job := model.UpgradeCRD{Item: item, Stage: stage}
+		if i > 0 {
+			job.Fence = fence.Fence{SetBy: fenceSetter(o.Decisions), Losses: crdschema.Losses(item.Upgrade.Stages[i-1].CRD, stage.CRD)}
+		}
+		step := o.addFor(item, string(stage.Action), stage.Action, job)
 		step.Notes = stageNotes(item, stage)
 		switch stage.Action {
 		case plan.Widen:
 			step.Changes = fields.Show(item.Changes, o.Redactor())
-			o.writes = append(o.writes, write{id: step.ID, item: item, want: item.Want})
+			o.writes = append(o.writes, write{id: step.ID, item: item, want: item.Desired})
 		case plan.Migrate, plan.Narrow:
-			step.Count = item.Route.Objects
+			step.Count = item.Upgrade.Objects
 		}
 		o.Hard(step.ID, previous, "the stage before")
-		if previous = step.ID; item.Route.Early && stage.Action == plan.Migrate {
+		if previous = step.ID; item.Upgrade.Early && stage.Action == plan.Migrate {
 			o.early = append(o.early, step.ID)
 		}
 	}
@@ -157,7 +177,7 @@ func (o *orderer) addStages(item *work.Item) {
 
 // written returns the step after which an object exists as others need it, or "" if it needs none.
 func (o *orderer) written(ref bundle.Ref) string {
-	for _, verb := range []string{"apply", string(plan.Widen), "pre-" + o.Phase} {
+	for _, verb := range []string{"apply", string(plan.Widen), "pre-" + o.HookEvent} {
 		if id := stepID(verb, ref); o.Has(id) {
 			return id
 		}
@@ -173,7 +193,7 @@ func backupFirst(o *orderer) {
 		return
 	}
 	others := o.IDs()
-	id := o.add(plan.Step{ID: "backup", Action: plan.Backup, Title: "what this run deletes or replaces", Count: count}, work.Backup{})
+	id := o.add(plan.Step{ID: "backup", Action: plan.Backup, Title: "what this run deletes or replaces", Count: count}, model.Backup{})
 	for _, other := range others {
 		if o.tasks[other].Action.Writes() {
 			o.Hard(other, id, "the backup")
@@ -196,6 +216,6 @@ func cycleFinding(cycle []graph.Link) plan.Finding {
 		}
 		f.Details = append(f.Details, name+" comes after "+link.Reason)
 	}
-	f.Details = bounded(f.Details)
+	f.Details = tally.Lines(f.Details)
 	return f
 }

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -68,7 +68,7 @@ func TestRulesOfOrder(t *testing.T) {
 			scene{wanted: append(widgetOperator(), widget, crd("Widget", ""), webhook("widgets", "failurePolicy: Ignore"))}, intercepted,
 		},
 		"also in a run that does not wait": {
-			scene{Policy: work.Policy{NoWait: true}, wanted: append(widgetOperator(), widget, crd("Widget", ""), webhook("widgets", ""))}, intercepted,
+			scene{Policy: model.Policy{NoWait: true}, wanted: append(widgetOperator(), widget, crd("Widget", ""), webhook("widgets", ""))}, intercepted,
 		},
 		"also for the cluster's": {
 			scene{wanted: []string{widget, crd("Widget", "")}, others: []string{webhook("widgets", "")}},
@@ -159,7 +159,7 @@ func TestRulesOfOrder(t *testing.T) {
 
 func TestARunThatDoesNotWaitHasNoWaitsOfItsOwn(t *testing.T) {
 	for _, noWait := range []bool{false, true} {
-		p := scene{Policy: work.Policy{NoWait: noWait}, wanted: widgetOperator()}.plan(t)
+		p := scene{Policy: model.Policy{NoWait: noWait}, wanted: widgetOperator()}.plan(t)
 		if waits := slices.ContainsFunc(p.Steps, func(s plan.Step) bool { return s.Action == plan.Wait }); waits == noWait {
 			t.Errorf("with NoWait %v:%s", noWait, p)
 		}

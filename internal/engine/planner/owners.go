@@ -4,54 +4,61 @@ import (
 	"slices"
 	"strings"
 
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/crd/versions"
+	"dunnage.dev/dunnage/internal/engine/model"
+	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
-// Unservings returns the kinds for which owner references may name a version that is not served after the run.
-func Unservings(s *work.State) (all []*work.Unserving) {
-	byCRD := map[string]*work.Unserving{}
-	for _, item := range s.Items {
-		if u := unservedByRoute(s, item); u != nil {
+// RemovedVersions returns the kinds for which owner references may name a version that is not served after the run.
+func RemovedVersions(d *model.Decisions) []versions.Removal {
+	var all []*versions.Removal
+	byCRD := map[string]*versions.Removal{}
+	for _, item := range d.Items {
+		if u := unservedByRoute(d, item); u != nil {
 			all, byCRD[item.Ref.Name] = append(all, u), u
 		}
 	}
-	for _, p := range s.Removal.Populations {
+	for _, p := range d.Removal.ByKind {
 		u := byCRD[p.CRD.Name]
 		if u == nil {
-			if u = unservedByDetach(s, p); u == nil {
+			if u = unservedByDetach(d, p); u == nil {
 				continue
 			}
 			all = append(all, u)
 		}
-		if s.Instances != work.OrphanInstances {
-			u.Going = slices.DeleteFunc(slices.Clone(p.Objects), func(o work.Resident) bool { return !s.Removal.Going.Has(o.GetUID()) })
+		if !d.Orphans() {
+			u.Deleted = slices.DeleteFunc(slices.Clone(p.Objects), func(o catalog.Object) bool { return !d.Removal.Deleted.Has(o.GetUID()) })
 		}
 	}
-	return all
+	removals := make([]versions.Removal, len(all))
+	for i, removal := range all {
+		removals[i] = *removal
+	}
+	return removals
 }
 
-func unservedByRoute(s *work.State, item *work.Item) *work.Unserving {
-	r := item.Route
+func unservedByRoute(d *model.Decisions, item *model.Item) *versions.Removal {
+	r := item.Upgrade
 	if r == nil || !meta.Established(r.Live) {
 		return nil
 	}
-	live, u := catalog.OfCRD(r.Live), &work.Unserving{Kind: catalog.OfCRD(item.Target)}
+	live, u := catalog.OfCRD(r.Live), &versions.Removal{Kind: catalog.OfCRD(item.Target)}
 	served := slices.Clone(live.Versions)
-	if before := beforeUnfinished(s, item); before != nil {
+	if before := beforeUnfinished(d, item); before != nil {
 		// The controller may have written references back after an earlier run took their version.
 		served = append(served, slices.DeleteFunc(catalog.OfCRD(before).Versions, live.Serves)...)
 	}
 	if u.Versions = slices.DeleteFunc(served, u.Kind.Serves); len(u.Versions) == 0 {
 		return nil
 	}
-	if s.CRDPhase != work.WidenPhase || slices.ContainsFunc(r.Stages, func(stage work.Stage) bool { return stage.Action == plan.Migrate }) {
+	if !d.OnlyWidens || slices.ContainsFunc(r.Stages, func(stage model.Stage) bool { return stage.Action == plan.Migrate }) {
 		u.Early = r.Early
 		return u
 	}
-	if !appliedAgain(s, item) {
+	if !appliedAgain(d, item) {
 		return nil
 	}
 	// Its installer may go back, so a version that both forms serve is the better one to name.
@@ -62,11 +69,11 @@ func unservedByRoute(s *work.State, item *work.Item) *work.Unserving {
 	return u
 }
 
-func unservedByDetach(s *work.State, p *work.Population) *work.Unserving {
-	u := &work.Unserving{Kind: catalog.OfCRD(p.CRD), Outlived: p.Remaining > 0}
-	latest := s.Record.Latest()
+func unservedByDetach(d *model.Decisions, p *model.KindRemoval) *versions.Removal {
+	u := &versions.Removal{Kind: catalog.OfCRD(p.CRD), Outlived: p.Remaining > 0}
+	latest := d.Record.Latest()
 	// A run that did not finish may have detached it, and left the controller running.
-	resumed := latest != nil && latest.State != plan.Succeeded && !s.GoingBack() && s.Removal.Services.Len() > 0 && u.Outlived
+	resumed := latest != nil && latest.State != plan.Succeeded && !d.MustFinish && d.Removal.Services.Len() > 0 && u.Outlived
 	if p.Detach {
 		storage := meta.StorageVersion(p.CRD)
 		u.Pending = !u.Kind.Serves(storage)
@@ -85,8 +92,8 @@ func unservedByDetach(s *work.State, p *work.Population) *work.Unserving {
 
 // repointEarly moves references before the migrations that cannot wait for the rollout.
 func repointEarly(o *orderer) {
-	kinds := o.unservings(func(u *work.Unserving) bool { return u.Early })
-	for _, id := range o.addRepoint("early", kinds, func(*work.Unserving) bool { return false }) {
+	kinds := o.unservings(func(u versions.Removal) bool { return u.Early })
+	for _, id := range o.addRepoint("early", kinds, func(versions.Removal) bool { return false }) {
 		for _, u := range kinds {
 			ref := meta.CRDRef(u.Kind.CRDName())
 			o.Hard(id, stepID(string(plan.Widen), ref), "the versions that stay are served")
@@ -95,21 +102,23 @@ func repointEarly(o *orderer) {
 	}
 }
 
-// repointLate moves references before the other versions go. It moves them again once a controller
-// that ran on such a version has gone, since that one may have written them back.
-func (o *orderer) repointLate(steps *[phases][]string) {
-	steps[repointed] = o.addRepoint("late", o.unservings(func(*work.Unserving) bool { return true }), func(u *work.Unserving) bool { return u.Early })
-	steps[repointedAgain] = o.addRepoint("last", o.unservings(func(u *work.Unserving) bool { return u.Outlived }), func(*work.Unserving) bool { return true })
-	if o.Owners.Blocked && len(steps[repointed]) > 0 {
-		steps[deadCallers], steps[callers] = steps[callers], nil // The one in the way may be among them.
-	}
+// repointLate moves references before the other versions go.
+func (o *orderer) repointLate() []string {
+	all := o.unservings(func(versions.Removal) bool { return true })
+	return o.addRepoint("late", all, func(u versions.Removal) bool { return u.Early })
 }
 
-func (o *orderer) unservings(wanted func(*work.Unserving) bool) []*work.Unserving {
-	return slices.DeleteFunc(slices.Clone(o.Owners.Kinds), func(u *work.Unserving) bool { return !wanted(u) || u.Elsewhere && u.Dependants == 0 })
+// repointLast moves them again once a controller that ran on such a version has gone, since that one may have written them back.
+func (o *orderer) repointLast() []string {
+	outlived := o.unservings(func(u versions.Removal) bool { return u.Outlived })
+	return o.addRepoint("last", outlived, func(versions.Removal) bool { return true })
 }
 
-func (o *orderer) addRepoint(when string, kinds []*work.Unserving, again func(*work.Unserving) bool) []string {
+func (o *orderer) unservings(wanted func(versions.Removal) bool) []versions.Removal {
+	return slices.DeleteFunc(slices.Clone(o.References.Removals), func(u versions.Removal) bool { return !wanted(u) || u.Elsewhere && u.Dependents == 0 })
+}
+
+func (o *orderer) addRepoint(when string, kinds []versions.Removal, again func(versions.Removal) bool) []string {
 	if len(kinds) == 0 {
 		return nil
 	}
@@ -122,26 +131,10 @@ func (o *orderer) addRepoint(when string, kinds []*work.Unserving, again func(*w
 		if again(u) {
 			note += ", if its controller has put them back"
 		} else {
-			step.Count += u.Dependants
+			step.Count += u.Dependents
 		}
 		step.Notes = append(step.Notes, note)
 	}
-	step.Notes = bounded(step.Notes)
-	return []string{o.add(step, work.Repoint{Kinds: kinds})}
-}
-
-// Orphaned returns the objects that the run deletes with no clean-up.
-func Orphaned(s *work.State) (objects []work.Resident) {
-	if s.Instances != work.OrphanInstances {
-		return nil
-	}
-	for _, item := range s.Items {
-		if item.Action == plan.Orphan {
-			objects = append(objects, work.Resident{Object: item.Meta, Kind: item.Kind})
-		}
-	}
-	for _, p := range s.Removal.Populations {
-		objects = slices.Concat(objects, p.Dependants, p.Doomed)
-	}
-	return objects
+	step.Notes = tally.Lines(step.Notes)
+	return []string{o.add(step, model.MoveOwnerReferences{Move: o.ReferenceMove(kinds)})}
 }

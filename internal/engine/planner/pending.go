@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/object/catalog"
@@ -20,14 +20,14 @@ import (
 )
 
 // pendingKinds groups the items that are to be written and whose kind is not served yet.
-func pendingKinds(s *work.State) [][]*work.Item {
-	var groups [][]*work.Item
+func pendingKinds(d *model.Decisions) [][]*model.Item {
+	var groups [][]*model.Item
 	index := map[schema.GroupVersionKind]int{}
-	for _, item := range s.Items {
-		if !item.Pending || item.IsHook() && len(s.Runs(item)) == 0 {
+	for _, item := range d.Items {
+		if !item.KindPending || item.IsHook() && len(d.HookForms(item)) == 0 {
 			continue
 		}
-		gvk := item.Want.GroupVersionKind()
+		gvk := item.Desired.GroupVersionKind()
 		if _, ok := index[gvk]; !ok {
 			index[gvk], groups = len(groups), append(groups, nil)
 		}
@@ -38,87 +38,74 @@ func pendingKinds(s *work.State) [][]*work.Item {
 
 // checkPending gives one finding for each kind that is not served: a warning if
 // something may yet register it, and an error otherwise.
-func checkPending(s *work.State) {
-	for _, items := range pendingKinds(s) {
+func checkPending(d *model.Decisions) {
+	for _, items := range pendingKinds(d) {
 		first := items[0]
 		if first.Provider != nil {
 			continue
 		}
-		f, ok := judgePending(s, first)
+		f, ok := judgePending(d, first)
 		if ok && f.Severity == plan.Error {
 			for _, item := range items {
 				item.Action = plan.None
 			}
 		}
-		if !ok || hasUnusableCRD(s, first.Ref) {
+		if !ok || hasUnusableCRD(d, first.Ref) {
 			continue
 		}
-		f.Origin = first.Want.OriginOf("kind")
+		f.Origin = first.Desired.OriginOf("kind")
 		for _, item := range items[1:min(len(items), tally.Max+1)] {
 			f.Affected = append(f.Affected, item.Ref)
 		}
-		s.Report(f)
+		report(d, f)
 	}
 }
 
 // hasUnusableCRD reports whether the bundle defines an object's kind in a CRD that has a finding of its own.
-func hasUnusableCRD(s *work.State, ref bundle.Ref) bool {
-	return slices.ContainsFunc(s.Items, func(item *work.Item) bool {
-		if !meta.IsCRD(item.Ref) || item.Want == nil || item.Target != nil {
+func hasUnusableCRD(d *model.Decisions, ref bundle.Ref) bool {
+	return slices.ContainsFunc(d.Items, func(item *model.Item) bool {
+		if !meta.IsCRD(item.Ref) || item.Desired == nil || item.Target != nil {
 			return false
 		}
-		kind, _, _ := unstructured.NestedString(item.Want.Unstructured.Object, "spec", "names", "kind")
+		kind, _, _ := unstructured.NestedString(item.Desired.Unstructured.Object, "spec", "names", "kind")
 		return kind == ref.Kind && strings.HasSuffix(item.Ref.Name, "."+ref.Group)
 	})
 }
 
-func judgePending(s *work.State, item *work.Item) (plan.Finding, bool) {
-	gvk := item.Want.GroupVersionKind()
-	if err := s.Catalog.Down[gvk.Group]; err != nil {
+func judgePending(d *model.Decisions, item *model.Item) (plan.Finding, bool) {
+	gvk := item.Desired.GroupVersionKind()
+	if err := d.Catalog.Down[gvk.Group]; err != nil {
 		return item.Finding(plan.Error, code.Unreadable, fmt.Sprintf("the API group %s does not answer: %v", gvk.Group, err),
 			"Repair the APIService of that group, and run again"), true
 	}
 	if meta.BuiltIn(gvk.Group) {
-		return builtInNotServed(s, item), true
+		return builtInNotServed(d, item), true
 	}
 	missing := fmt.Sprintf("neither the cluster nor the bundle has the kind %s in %s", gvk.Kind, gvk.GroupVersion())
-	hint := "Add its CRD to the sources. If a controller registers it at start-up, dunnage capture writes it to a file" + nearest(s, gvk)
-	declared := slices.Contains(s.Bundle.RuntimeKinds, gvk.GroupKind())
-	registrars := s.Wanted.Registrars()
+	hint := "Add its CRD to the sources. If a controller registers it at start-up, dunnage capture writes it to a file" + nearest(d, gvk)
+	declared := slices.Contains(d.Bundle.RuntimeKinds, gvk.GroupKind())
+	registrars := d.After.Registrars()
 	if declared && len(registrars) == 0 {
-		registrars = s.Wanted.Workloads
+		registrars = d.After.Workloads
 	}
 	switch {
 	case len(registrars) == 0:
 		return item.Finding(plan.Error, code.UnknownKind, missing, hint), true
 	case topology.AllOff(registrars):
 		return item.Finding(plan.Error, code.UnknownKind, fmt.Sprintf("%s, and %s, which could register it, has no replicas", missing, registrars[0].Ref), hint), true
-	case s.Sandbox != nil && s.Sandbox.Rehearsal && !anyRuns(s, registrars):
-		return item.Finding(plan.Error, code.UnknownKind,
-			fmt.Sprintf("%s, and %s, which could register it, is only stood in for", missing, registrars[0].Ref),
-			"Start the real controller with --run IMAGE=COMMAND. Or: "+hint), true
+	case d.Runtime.NeverRuns(registrars):
+		summary := fmt.Sprintf("%s, and %s, which could register it, does not really run here", missing, registrars[0].Ref)
+		return item.Finding(plan.Error, code.UnknownKind, summary, d.Runtime.HowToRun+". Or: "+hint), true
 	}
 	return item.Finding(plan.Warning, code.RuntimeKind,
 		fmt.Sprintf("%s; %s may register it, so the run will wait for that", missing, registrars[0].Ref), hint), !declared
 }
 
-// anyRuns reports whether one of the workloads has a real program behind it.
-func anyRuns(s *work.State, workloads []*topology.Workload) bool {
-	return slices.ContainsFunc(workloads, func(w *topology.Workload) bool {
-		for _, container := range w.Containers() {
-			if !w.Off && (s.Sandbox == nil || s.Sandbox.Runs(container.Image)) {
-				return true
-			}
-		}
-		return false
-	})
-}
-
-func builtInNotServed(s *work.State, item *work.Item) plan.Finding {
-	gvk := item.Want.GroupVersionKind()
+func builtInNotServed(d *model.Decisions, item *model.Item) plan.Finding {
+	gvk := item.Desired.GroupVersionKind()
 	summary := fmt.Sprintf("the server does not serve %s in %s", gvk.Kind, gvk.GroupVersion())
-	replacement, ok := s.Catalog.Kinds[gvk.GroupKind()]
-	for _, kind := range s.Catalog.Stored() {
+	replacement, ok := d.Catalog.Kinds[gvk.GroupKind()]
+	for _, kind := range d.Catalog.Stored() {
 		if !ok && kind.Kind == gvk.Kind && meta.BuiltIn(kind.Group) {
 			replacement, ok = kind, true
 		}
@@ -126,13 +113,13 @@ func builtInNotServed(s *work.State, item *work.Item) plan.Finding {
 	if ok {
 		return item.Finding(plan.Error, code.RemovedAPI, summary, "Rewrite it for "+replacement.Resource().GroupVersion().String())
 	}
-	return item.Finding(plan.Error, code.UnknownKind, summary, "Correct or remove the object"+nearest(s, gvk))
+	return item.Finding(plan.Error, code.UnknownKind, summary, "Correct or remove the object"+nearest(d, gvk))
 }
 
 // nearest returns a sentence that names the known kind most like this one, if any is.
-func nearest(s *work.State, gvk schema.GroupVersionKind) string {
-	kinds := slices.Collect(maps.Values(s.Catalog.Kinds))
-	for _, item := range s.Items {
+func nearest(d *model.Decisions, gvk schema.GroupVersionKind) string {
+	kinds := slices.Collect(maps.Values(d.Catalog.Kinds))
+	for _, item := range d.Items {
 		if item.Target != nil {
 			kinds = append(kinds, catalog.OfCRD(item.Target))
 		}
@@ -141,9 +128,9 @@ func nearest(s *work.State, gvk schema.GroupVersionKind) string {
 	var best catalog.Kind
 	least := -1
 	for _, kind := range kinds {
-		d := 4*distance(strings.ToLower(kind.Kind), strings.ToLower(gvk.Kind)) + min(distance(kind.Group, gvk.Group), 3)
-		if least < 0 || d < least {
-			best, least = kind, d
+		score := 4*distance(strings.ToLower(kind.Kind), strings.ToLower(gvk.Kind)) + min(distance(kind.Group, gvk.Group), 3)
+		if least < 0 || score < least {
+			best, least = kind, score
 		}
 	}
 	if least < 0 || least/4 > max(2, len(gvk.Kind)/2) {

@@ -10,8 +10,8 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/crd/schema/crdtest"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
 )
 
 // medley sets off every rule of order, and some against each other.
@@ -30,7 +30,7 @@ func medley() []string {
 
 func TestThePlanIgnoresTheOrderOfTheInput(t *testing.T) {
 	all, planned := parse(t, medley()), 0
-	scenes := []scene{{}, {Policy: work.Policy{NoWait: true}},
+	scenes := []scene{{}, {Policy: model.Policy{NoWait: true}},
 		{installed: append(widgetOperator(), crd("Widget", "", "v1", "v0"), object("Widget", "old", ""), object("ConfigMap", "old", ""))}}
 	crdtest.Check(t, 100, func(rt *rapid.T) {
 		c := rapid.SampledFrom(scenes).Draw(rt, "scene")
@@ -95,7 +95,7 @@ func TestTheNumberOfEdgesIsLinear(t *testing.T) {
 			return scene{wanted: replaced(objects, "serviceAccountName: ", "serviceAccountName: operator, hostname: ")}
 		},
 		"delete": func(objects []string) scene {
-			return scene{deletes: true, installed: objects, Policy: work.Policy{RemoveCRDs: true}}
+			return scene{deletes: true, installed: objects, Policy: model.Policy{RemoveCRDs: true}}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

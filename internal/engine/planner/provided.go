@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/topology"
@@ -20,89 +20,89 @@ import (
 )
 
 // TakesAway reports whether the run removes an object, or may take a right from a controller.
-func TakesAway(s *work.State) bool {
-	return slices.ContainsFunc(s.Items, func(item *work.Item) bool {
+func TakesAway(d *model.Decisions) bool {
+	return slices.ContainsFunc(d.Items, func(item *model.Item) bool {
 		return item.Leaving() || item.Ref.Group == meta.RBAC && item.Meta != nil && len(item.Changes) > 0
 	})
 }
 
-// Survey relates the objects that the release has now, and finds the Services
-// that the run leaves with nothing behind them.
-func Survey(s *work.State) {
+// BeginRemoval relates the objects that the release has now, and finds the Services that the run leaves with nothing behind them.
+func BeginRemoval(before *model.Decisions) *model.Decisions {
+	d := amend(before)
 	stored := map[bundle.Ref]*unstructured.Unstructured{}
-	if s.Previous != nil {
-		r := &resolver{State: s}
-		for _, object := range s.Previous.Objects {
-			ref, placed := r.place(object.Ref()), fields.Clean(object.Unstructured)
+	if d.Previous != nil {
+		for _, object := range d.Previous.Objects {
+			ref, placed := d.Place(object.Ref()), fields.Clean(object.Unstructured)
 			placed.SetNamespace(ref.Namespace)
 			stored[ref] = placed
 		}
 	}
 	var objects []*unstructured.Unstructured
-	for _, item := range s.Items {
+	for _, item := range d.Items {
 		switch {
 		case item.Entry == nil || item.Entry.Hook:
 		case item.Live != nil:
 			objects = append(objects, item.Live)
-		case item.Meta != nil && item.Want != nil:
-			objects = append(objects, item.Want.Unstructured)
+		case item.Meta != nil && item.Desired != nil:
+			objects = append(objects, item.Desired.Unstructured)
 		case stored[item.Ref] != nil:
 			objects = append(objects, stored[item.Ref]) // It tells what a controller that is gone did.
 		}
 	}
-	s.Before = topology.New(objects)
-	for _, w := range s.Before.Workloads {
-		live := s.ByRef[w.Ref].Meta
+	d.Before = topology.New(objects)
+	for _, w := range d.Before.Workloads {
+		live := d.ByRef[w.Ref].Meta
 		w.Off = w.Off || live == nil || live.GetDeletionTimestamp() != nil
 	}
 
-	s.Removal.Services = sets.New(s.LostServices...)
-	for _, item := range s.Items {
-		if !meta.Is(item.Ref, "", "Service") || item.Outside {
+	d.Removal.Services = sets.New(d.LostServices...)
+	for _, item := range d.Items {
+		if !meta.Is(item.Ref, "", "Service") || item.LeftAlone {
 			continue
 		}
-		backends := s.Before.Backends(item.Ref)
-		served := len(backends) == 0 || len(s.Wanted.Backends(item.Ref)) > 0 ||
-			slices.ContainsFunc(backends, func(w *topology.Workload) bool { return outlives(s, s.ByRef[w.Ref]) })
-		if item.Leaving() && !outlives(s, item) || !served {
-			s.Removal.Services.Insert(item.Ref)
+		backends := d.Before.Backends(item.Ref)
+		served := len(backends) == 0 || len(d.After.Backends(item.Ref)) > 0 ||
+			slices.ContainsFunc(backends, func(w *topology.Workload) bool { return outlives(d, d.ByRef[w.Ref]) })
+		if item.Leaving() && !outlives(d, item) || !served {
+			d.Removal.Services.Insert(item.Ref)
 		}
 	}
+	return d
 }
 
-// Concerned picks the CRDs whose stored objects the removal may hurt. It maps
+// CRDsAtStake picks the CRDs whose stored objects the removal may hurt. It maps
 // each one's name to whether the kind is certainly the release's. Others are
 // picked on evidence: the rights of a workload, or its name on the CRD.
-func Concerned(s *work.State, all []metav1.Object) map[string]bool {
+func CRDsAtStake(d *model.Decisions, all []metav1.Object) map[string]bool {
 	provided := map[string]bool{}
-	for _, kind := range s.RuntimeKinds() {
-		if served, ok := s.Catalog.Kinds[kind]; ok {
+	for _, kind := range d.RuntimeKinds() {
+		if served, ok := d.Catalog.Kinds[kind]; ok {
 			provided[served.CRDName()] = true
 		}
 	}
-	for _, item := range s.Items {
-		if meta.IsCRD(item.Ref) && (item.Meta != nil || item.Outside) {
+	for _, item := range d.Items {
+		if meta.IsCRD(item.Ref) && (item.Meta != nil || item.LeftAlone) {
 			provided[item.Ref.Name] = true
 		}
 	}
 	for _, crd := range all {
 		resource := schema.ParseGroupResource(crd.GetName())
-		if !provided[crd.GetName()] && slices.ContainsFunc(s.Before.Workloads, func(w *topology.Workload) bool {
-			return w.Reconciles(resource) || registered(w, crd, s.Record.Find(1))
+		if !provided[crd.GetName()] && slices.ContainsFunc(d.Before.Workloads, func(w *topology.Workload) bool {
+			return w.Reconciles(resource) || registered(w, crd, d.Record.Find(1))
 		}) {
 			provided[crd.GetName()] = false
 		}
 	}
 
 	leaving := sets.New[string]()
-	for _, item := range s.Items {
+	for _, item := range d.Items {
 		if item.Leaving() {
 			leaving.Insert(item.Kind.CRDName(), item.Ref.Name)
 		}
 	}
 	for name := range provided {
 		resource := schema.ParseGroupResource(name)
-		if !leaving.Has(name) && s.Removal.Services.Len() == 0 && !losesController(s, resource, topology.AnyNamespace) {
+		if !leaving.Has(name) && d.Removal.Services.Len() == 0 && !losesController(d, resource, topology.AnyNamespace) {
 			delete(provided, name)
 		}
 	}
@@ -149,28 +149,28 @@ func likelyManagers(w *topology.Workload) []string {
 
 // losesController reports whether the release has a controller for a resource
 // in a namespace now, and none afterwards.
-func losesController(s *work.State, resource schema.GroupResource, namespace string) bool {
-	before := s.Before.Controllers(resource, namespace)
-	if len(before) == 0 || slices.ContainsFunc(before, func(w *topology.Workload) bool { return outlives(s, s.ByRef[w.Ref]) }) {
+func losesController(d *model.Decisions, resource schema.GroupResource, namespace string) bool {
+	before := d.Before.Controllers(resource, namespace)
+	if len(before) == 0 || slices.ContainsFunc(before, func(w *topology.Workload) bool { return outlives(d, d.ByRef[w.Ref]) }) {
 		return false
 	}
 	// A workload that could always write anything is no successor to the kind's own controller.
 	bystanders := sets.New[bundle.Ref]()
-	for _, w := range s.Before.Writers(resource, namespace) {
+	for _, w := range d.Before.Writers(resource, namespace) {
 		bystanders.Insert(w.Ref)
 	}
 	for _, w := range before {
 		bystanders.Delete(w.Ref)
 	}
-	return !slices.ContainsFunc(s.Wanted.Writers(resource, namespace), func(after *topology.Workload) bool { return !bystanders.Has(after.Ref) })
+	return !slices.ContainsFunc(d.After.Writers(resource, namespace), func(after *topology.Workload) bool { return !bystanders.Has(after.Ref) })
 }
 
 // givesBack reports whether a leaving item returns to what it was before it was adopted.
-func givesBack(s *work.State, item *work.Item) bool {
-	return item.Leaving() && s.Originals[item.Ref] != nil
+func givesBack(d *model.Decisions, item *model.Item) bool {
+	return item.Leaving() && d.Originals[item.Ref] != nil
 }
 
 // outlives reports whether an item leaves the release and stays in the cluster.
-func outlives(s *work.State, item *work.Item) bool {
-	return givesBack(s, item) || item.Leaving() && item.Meta != nil && item.Entry != nil && (!removable(s, item) || meta.Keeps(item.Meta) && !s.Fresh(item))
+func outlives(d *model.Decisions, item *model.Item) bool {
+	return givesBack(d, item) || item.Leaving() && item.Meta != nil && item.Entry != nil && (!removable(d, item) || meta.Keeps(item.Meta) && !d.CreatedByFailedRun(item))
 }

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/object/health"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/topology"
@@ -20,14 +20,14 @@ func (o *orderer) ready(ref bundle.Ref) string {
 		return id
 	}
 	// Each stage of a CRD waits until it is in force.
-	if item == nil || item.Want == nil || item.IsHook() || item.Action == plan.Claim || o.Has(stepID(string(plan.Widen), ref)) {
+	if item == nil || item.Desired == nil || item.IsHook() || item.Action == plan.Claim || o.Has(stepID(string(plan.Widen), ref)) {
 		return written
 	}
-	awaited, condition := Awaited(o.State, item)
+	awaited, condition := Awaited(o.Decisions, item)
 	if !awaited || written == "" && (item.Live == nil || health.Of(item.Live, condition).Health == plan.Ready) {
 		return written
 	}
-	id := o.addFor(item, "ready", plan.Wait, work.AwaitReady{Item: item, Condition: condition}).ID
+	id := o.addFor(item, "ready", plan.Wait, model.AwaitReady{Item: item, Condition: condition}).ID
 	o.Hard(id, written, "it is written")
 	o.waits = append(o.waits, id)
 	return id
@@ -42,31 +42,33 @@ func (o *orderer) allReady(workloads []*topology.Workload) []prerequisite {
 }
 
 // Awaited reports whether an object has a status worth waiting for, and whether that takes a Ready condition.
-func Awaited(s *work.State, item *work.Item) (awaited, condition bool) {
-	ruled := item.Want != nil && meta.HasRule(item.Want)
+func Awaited(d *model.Decisions, item *model.Item) (awaited, condition bool) {
+	ruled := item.Desired != nil && meta.HasRule(item.Desired)
 	if !meta.IsInstance(item.Ref) {
-		// Whose work a rule waits for is not known. In a rehearsal that runs nothing, nobody will do it.
-		return meta.HasReadiness(item.Ref) || ruled && (s.Sandbox == nil || !s.Sandbox.Rehearsal || anyRuns(s, s.Wanted.Workloads)), false
+		// Whose work a readiness rule waits for is not known, so any workload that runs will do.
+		ruleCanBeMet := ruled && !d.Runtime.NeverRuns(d.After.Workloads)
+		return meta.HasReadiness(item.Ref) || ruleCanBeMet, false
 	}
-	crd := s.Definition(item)
+	crd := d.Definition(item)
 	if v := meta.Version(crd, item.Version); v != nil && !meta.HasStatus(v) && !ruled {
 		return false, false
 	}
-	controllers := s.Wanted.Controllers(item.Resource().GroupResource(), item.Ref.Namespace)
-	if item.Pending {
-		controllers = s.Wanted.Registrars()
+	controllers := d.After.Controllers(item.Resource().GroupResource(), item.Ref.Namespace)
+	if item.KindPending {
+		controllers = d.After.Registrars()
 	}
-	if idle(s, controllers) {
+	if idle(d, controllers) {
 		return false, false
 	}
-	return true, item.Pending || meta.ReportsReady(crd, item.Version)
+	return true, item.KindPending || meta.ReportsReady(crd, item.Version)
 }
 
-// idle reports whether it is futile to wait for these controllers: they have no replicas, or are only stood in for.
-func idle(s *work.State, controllers []*topology.Workload) bool {
-	// Outside a rehearsal, the user may run by hand a controller that the bundle lacks.
-	stoodIn := s.Sandbox != nil && !anyRuns(s, controllers) && (len(controllers) > 0 || s.Sandbox.Rehearsal || len(s.Sandbox.Run) == 0)
-	return topology.AllOff(controllers) || stoodIn
+// idle reports whether it is futile to wait for the work of these controllers. With none, that is the work of one that the bundle lacks.
+func idle(d *model.Decisions, controllers []*topology.Workload) bool {
+	if len(controllers) == 0 {
+		return d.Runtime.NoOtherControllers
+	}
+	return !d.Runtime.AnyRuns(controllers)
 }
 
 // readiness awaits every object. On the way back from a failure it awaits only
@@ -76,7 +78,7 @@ func readiness(o *orderer) {
 		return
 	}
 	for _, item := range o.Items {
-		if o.written(item.Ref) != "" || !o.GoingBack() {
+		if o.written(item.Ref) != "" || !o.MustFinish {
 			o.ready(item.Ref)
 		}
 	}
@@ -84,7 +86,7 @@ func readiness(o *orderer) {
 	for _, item := range o.Items {
 		if id := stepID("ready", item.Ref); o.Has(id) && meta.IsInstance(item.Ref) {
 			// An old controller's verdict, or a stale one, is not the one to wait for.
-			controllers := o.Wanted.Controllers(item.Resource().GroupResource(), item.Ref.Namespace)
+			controllers := o.After.Controllers(item.Resource().GroupResource(), item.Ref.Namespace)
 			if len(controllers) == 1 {
 				o.Soft(id, stepID("ready", controllers[0].Ref), controllers[0].Ref.String()+" is ready")
 				continue
@@ -116,20 +118,20 @@ func (o *orderer) controllersGate(name string, controllers []*topology.Workload)
 // requiredKinds awaits each kind that the bundle promises and the cluster lacks.
 // On the way back from a failure, that may be the very cause of it.
 func requiredKinds(o *orderer) {
-	registrars := o.Wanted.Registrars()
+	registrars := o.After.Registrars()
 	if len(registrars) == 0 {
-		registrars = o.Wanted.Workloads
+		registrars = o.After.Workloads
 	}
-	if o.OnlyCRDs || o.GoingBack() || len(registrars) == 0 || idle(o.State, registrars) {
+	if o.OnlyCRDs || o.MustFinish || len(registrars) == 0 || idle(o.Decisions, registrars) {
 		return
 	}
 	for _, kind := range o.Bundle.RequiredKinds {
 		_, served := o.Catalog.Kinds[kind]
-		if served || slices.ContainsFunc(o.Items, func(item *work.Item) bool { return item.Pending && !item.IsHook() && item.Ref.GroupKind() == kind }) {
+		if served || slices.ContainsFunc(o.Items, func(item *model.Item) bool { return item.KindPending && !item.IsHook() && item.Ref.GroupKind() == kind }) {
 			continue
 		}
 		id := o.add(plan.Step{ID: "kind:" + kind.String(), Action: plan.Wait, Title: "kind " + kind.Kind + " in " + kind.Group},
-			work.AwaitKind{Kind: kind.WithVersion(""), Declared: true})
+			model.AwaitKind{Kind: kind.WithVersion(""), Declared: true})
 		o.softAll(id, o.list("the workloads that may register it are ready", o.allReady(registrars)), nil)
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -24,11 +24,11 @@ func TestPhasesOfRemoval(t *testing.T) {
 		waits []wait
 	}{
 		"instances, CRDs, webhooks, workloads, rights, namespaces": {
-			scene{deletes: true, Policy: work.Policy{RemoveCRDs: true},
+			scene{deletes: true, Policy: model.Policy{RemoveCRDs: true},
 				installed: append(installed(), object("APIService", "v1.metrics.example.com", ""), object("Namespace", "other", ""))},
 			[]wait{
 				{"remove Widget/a", backup, "the backup"},
-				{"remove " + widgets, "remove Widget/a", "the instances"},
+				{"remove " + widgets, "remove Widget/a", "the custom resources"},
 				{"remove " + check, "remove " + widgets, "the CRDs"},
 				{"remove APIService/v1.metrics.example.com", "remove " + widgets, "the CRDs"},
 				{"remove Deployment/operator", "remove " + check, "the webhooks and APIServices"},
@@ -36,29 +36,29 @@ func TestPhasesOfRemoval(t *testing.T) {
 				{"remove Service/operator", "remove Deployment/operator", "the workloads"},
 				{"remove ClusterRoleBinding/operator", "remove Deployment/operator", "the other objects"},
 				{"remove ServiceAccount/operator", "remove Deployment/operator", "the other objects"},
-				{"remove Namespace/other", "remove ClusterRole/operator", "the rights"},
+				{"remove Namespace/other", "remove ClusterRole/operator", "the permissions"},
 				{"the record of the release", "remove Namespace/other", "the namespaces"},
 				{"remove Namespace/shop", "the record of the release", "the record"},
 			},
 		},
 		"others' instances go while the controller runs": {
-			scene{deletes: true, Policy: work.Policy{Instances: work.DeleteInstances}, installed: installed(), others: theirs},
-			[]wait{{"1 Widget that this release did not create", backup, "the backup"}, {"remove " + check, "1 Widget that this release did not create", "the instances"}},
+			scene{deletes: true, Policy: model.Policy{Instances: model.DeleteInstances}, installed: installed(), others: theirs},
+			[]wait{{"1 Widget that this release did not create", backup, "the backup"}, {"remove " + check, "1 Widget that this release did not create", "the custom resources"}},
 		},
 		"dependants go after their owners, and before the controller": {
 			scene{deletes: true, installed: installed(), others: []string{with("ownerReferences: [{uid: Widget shop/a}]", theirs[0])}},
-			[]wait{{"1 Widget whose owners are deleted", "remove Widget/a", "the instances"}, {"remove " + check, "1 Widget whose owners are deleted", "the instances' dependants"}},
+			[]wait{{"1 Widget whose owners are deleted", "remove Widget/a", "the custom resources"}, {"remove " + check, "1 Widget whose owners are deleted", "the custom resources' dependents"}},
 		},
 		"a built-in object with a finalizer goes while the controller runs": {
 			scene{deletes: true, installed: append(installed(), finalized(object("ConfigMap", "held", "")), object("ConfigMap", "plain", ""))},
 			[]wait{{"remove " + check, "remove ConfigMap/held", "the objects with finalizers"}, {"remove ConfigMap/plain", "remove Deployment/operator", "the workloads"}},
 		},
 		"orphans go once the controller has stopped, and their CRD after them": {
-			scene{deletes: true, Policy: work.Policy{RemoveCRDs: true, Instances: work.OrphanInstances}, installed: installed(), others: theirs},
-			[]wait{{"instances, with no clean-up", "remove Deployment/operator", "the workloads"}, {"remove " + widgets, "instances, with no clean-up", "the orphans"}},
+			scene{deletes: true, Policy: model.Policy{RemoveCRDs: true, Instances: model.OrphanInstances}, installed: installed(), others: theirs},
+			[]wait{{"custom resources, with no clean-up", "remove Deployment/operator", "the workloads"}, {"remove " + widgets, "custom resources, with no clean-up", "the orphaned custom resources"}},
 		},
 		"a CRD that stays is detached while its converter answers": {
-			scene{deletes: true, Policy: work.Policy{Instances: work.KeepInstances}, installed: append(widgetOperator(), crd("Widget", converted, "v1", "v2")), others: theirs},
+			scene{deletes: true, Policy: model.Policy{Instances: model.KeepInstances}, installed: append(widgetOperator(), crd("Widget", converted, "v1", "v2")), others: theirs},
 			[]wait{{"remove Deployment/operator", "detach " + widgets, "the migrations"}},
 		},
 		"a controller's certificate goes after it": {
@@ -67,8 +67,8 @@ func TestPhasesOfRemoval(t *testing.T) {
 		},
 		"and before the release's own issuer": {
 			scene{deletes: true, installed: slices.Concat(mounts, certificate, operator("issuer", "example.com", "certificates", ""))},
-			[]wait{{"remove Certificate/tls", "remove Deployment/operator", "the workloads that need an instance"},
-				{"remove Deployment/issuer", "remove Certificate/tls", "the instances that workloads need"}},
+			[]wait{{"remove Certificate/tls", "remove Deployment/operator", "the workloads that need a custom resource"},
+				{"remove Deployment/issuer", "remove Certificate/tls", "the custom resources that workloads need"}},
 		},
 		"a webhook that the controller registered goes before it": {
 			scene{deletes: true, installed: widgetOperator(), others: []string{webhook("widgets", "")}},
@@ -76,8 +76,8 @@ func TestPhasesOfRemoval(t *testing.T) {
 		},
 		"delete hooks run before the custom resources, and after the permissions": {
 			scene{deletes: true, installed: append(installed(), job("pre", "helm.sh/hook: pre-delete"), job("post", "helm.sh/hook: post-delete"))},
-			[]wait{{"remove Widget/a", "pre-delete Job/pre", "the pre-delete hooks"}, {"remove " + check, "remove Widget/a", "the instances"},
-				{"post-delete Job/post", "remove ClusterRole/operator", "the rights"}, {"remove Job/post", "post-delete Job/post", "the post-delete hooks"}},
+			[]wait{{"remove Widget/a", "pre-delete Job/pre", "the pre-delete hooks"}, {"remove " + check, "remove Widget/a", "the custom resources"},
+				{"post-delete Job/post", "remove ClusterRole/operator", "the permissions"}, {"remove Job/post", "post-delete Job/post", "the post-delete hooks"}},
 		},
 		"an upgrade prunes once all that stays is ready": {
 			scene{installed: []string{object("ConfigMap", "old", "")}, wanted: []string{deployment("web", "")}},
@@ -94,11 +94,11 @@ func TestPhasesOfRemoval(t *testing.T) {
 
 // The cases are the table in docs/removal.md.
 func TestWhatEachChoiceRemoves(t *testing.T) {
-	plain, skip := work.Policy{}, work.Policy{SkipCRDs: true}
-	crds, only := work.Policy{RemoveCRDs: true}, work.Policy{RemoveCRDs: true, OnlyCRDs: true}
+	plain, skip := model.Policy{}, model.Policy{SkipCRDs: true}
+	crds, only := model.Policy{RemoveCRDs: true}, model.Policy{RemoveCRDs: true, OnlyCRDs: true}
 	for _, c := range []struct {
-		policy    work.Policy
-		instances work.Instances
+		policy    model.Policy
+		instances model.Instances
 		theirs    func(string) string
 		want      string
 	}{
@@ -125,7 +125,7 @@ func TestWhatEachChoiceRemoves(t *testing.T) {
 		p := scene{deletes: true, Policy: c.policy, installed: installed(), others: []string{c.theirs(object("Widget", "theirs", ""))}}.plan(t)
 		var got []string
 		for _, part := range [][2]string{{"own", "remove Widget/a"}, {"theirs", "1 Widget that this release did not create"},
-			{"orphans", "instances, with no clean-up"}, {"crd", "remove " + widgets}, {"rest", "remove Deployment/operator"}} {
+			{"orphans", "custom resources, with no clean-up"}, {"crd", "remove " + widgets}, {"rest", "remove Deployment/operator"}} {
 			if action := p.byName[part[1]].Action; action == plan.Delete || action == plan.Orphan {
 				got = append(got, part[0])
 			}
@@ -148,7 +148,7 @@ func TestWhatADeleteLeaves(t *testing.T) {
 		removes int
 	}{
 		"warning[volume-data]":    {scene{installed: []string{claim}}, 0},
-		"accepted[volume-data]":   {scene{installed: []string{claim}, Policy: work.Policy{Allow: []plan.Permit{{Code: "volume-data", Object: "shop/data"}}}}, 1},
+		"accepted[volume-data]":   {scene{installed: []string{claim}, Policy: model.Policy{Allow: []plan.Permit{{Code: "volume-data", Object: "shop/data"}}}}, 1},
 		"warning[object-kept]":    {scene{installed: []string{annotated("helm.sh/resource-policy: keep", object("ConfigMap", "a", ""))}}, 0},
 		"warning[namespace-kept]": {scene{installed: []string{object("Namespace", "kube-system", "")}}, 0},
 	} {

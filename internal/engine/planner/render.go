@@ -2,32 +2,51 @@ package planner
 
 import (
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
-	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
+
+// InstallOrder returns the plan that would create all the desired objects if none of them existed.
+// CRDs has the cluster's CRDs by name, as far as they are known; they tell which custom resources report readiness.
+func InstallOrder(desired *model.Desired, crds map[string]*meta.CRD) *model.Plan {
+	return Order(createAll(desired, crds))
+}
+
+func createAll(desired *model.Desired, crds map[string]*meta.CRD) *model.Decisions {
+	d := undecided(desired, &model.Observed{CRDs: crds})
+	for _, item := range d.Items {
+		switch {
+		case item.IsHook() && len(d.HookForms(item)) > 0:
+			item.Action = plan.RunHook
+		case !item.IsHook() && item.Desired != nil:
+			item.Action = plan.Create
+		}
+	}
+	d.After = wantedTopology(d)
+	return d
+}
+
+// RenderedRelease is the release that a bundle is resolved for when it is only rendered or checked.
+func RenderedRelease(namespace string) plan.Release {
+	return plan.Release{Namespace: namespace, Name: "render"}
+}
 
 // Render returns a bundle's objects as it gave them, with duplicates folded, in
 // an order that a first install could write them in. Hooks that an install does
 // not run come last. It needs no cluster, so it takes every kind to exist.
 func Render(b *bundle.Bundle, namespace string) ([]bundle.Object, plan.Findings) {
-	s := Resolve(work.Request{Release: plan.Release{Namespace: namespace, Name: "render"}, Operation: plan.OpInstall, Bundle: b},
-		work.Snapshot{Catalog: &catalog.Catalog{}})
-	for _, item := range s.Items {
-		item.Pending, item.Action = false, plan.Create
-		if item.IsHook() {
-			item.Action = plan.RunHook
-		}
+	d := createAll(ResolveBundle(b, RenderedRelease(namespace), nil), nil)
+	for _, item := range d.Items {
+		item.KindPending = false
 	}
-	s.Wanted = wantedTopology(s)
-	tasks := Order(s)
-	if s.Findings.Refused() {
-		return nil, s.Findings
+	p := Order(d)
+	if p.Findings.Refused() {
+		return nil, p.Findings
 	}
 	var objects []bundle.Object
-	listed := map[*work.Want]bool{}
-	add := func(want *work.Want) {
+	listed := map[*model.DesiredObject]bool{}
+	add := func(want *model.DesiredObject) {
 		if !listed[want] {
 			listed[want] = true
 			objects = append(objects, bundle.Object{Unstructured: want.Given, Origin: want.Origin, Locate: want.Locate})
@@ -35,24 +54,24 @@ func Render(b *bundle.Bundle, namespace string) ([]bundle.Object, plan.Findings)
 	}
 	// Tools that apply a file from top to bottom do best with these first.
 	for _, first := range []func(bundle.Ref) bool{meta.IsNamespace, meta.IsCRD} {
-		for _, item := range s.Items {
-			if first(item.Ref) && !item.IsHook() && len(item.Want.DependsOn) == 0 {
-				add(item.Want)
+		for _, item := range d.Items {
+			if first(item.Ref) && !item.IsHook() && len(item.Desired.DependsOn) == 0 {
+				add(item.Desired)
 			}
 		}
 	}
-	for _, task := range tasks {
+	for _, task := range p.Tasks {
 		switch job := task.Job.(type) {
-		case work.Apply:
-			add(job.Item.Want)
-		case work.RunHook:
-			add(job.Want)
+		case model.Apply:
+			add(job.Item.Desired)
+		case model.RunHook:
+			add(job.Form)
 		}
 	}
-	for _, item := range s.Items {
+	for _, item := range d.Items {
 		for _, form := range item.Hooks {
 			add(form)
 		}
 	}
-	return objects, s.Findings
+	return objects, p.Findings
 }

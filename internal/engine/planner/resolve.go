@@ -1,10 +1,7 @@
-// Package planner decides what a run does, and in what order. It has no client,
-// clock or file: between its stages, others read the cluster into the state.
-//
-// The stages are Resolve, Decide, DecideRemoval and Order.
 package planner
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -14,8 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/record"
@@ -23,42 +21,61 @@ import (
 )
 
 // Resolve joins the bundle and the record into items, and finds each one's kind.
-func Resolve(request work.Request, snapshot work.Snapshot) *work.State {
-	s := &work.State{Request: request, Snapshot: snapshot, ByRef: map[bundle.Ref]*work.Item{}}
-	s.Secrets = secretsOf(request)
-	if len(s.Bundle.Objects) == 0 && (s.Operation == plan.OpInstall || s.Operation == plan.OpUpgrade) {
-		s.Report(plan.Finding{Severity: plan.Error, Code: code.EmptySource, Summary: "the bundle has no objects",
-			Hint: "Check the source. To remove a release, use dunnage delete"})
-		return s
-	}
-	r := &resolver{State: s}
-	if s.Foreign() && !slices.ContainsFunc(s.Bundle.Objects, func(o bundle.Object) bool { return o.Unstructured != nil && meta.IsCRD(o.Ref()) }) {
-		s.Report(plan.Finding{Severity: plan.Error, Code: code.EmptySource, Summary: "the bundle has no CRDs", Hint: "Check the source. A chart may need a value to render them"})
-		return s
+func Resolve(request model.Request, cluster model.Cluster) *model.Desired {
+	d := &model.Desired{Request: request, Cluster: cluster, ByRef: map[bundle.Ref]*model.DesiredItem{}}
+	d.Secrets = secretsOf(request)
+	r := &resolver{Desired: d}
+	if r.refuseEmptySource() {
+		return d
 	}
 	r.addCRDs()
 	r.addOthers()
 	r.addRecorded()
 	r.addPrevious()
-	if s.Unrecorded {
-		r.addUnrecorded()
-	} else {
+	if d.Recorded {
 		r.addHome()
+	} else {
+		r.addUnrecorded()
 	}
-	s.Items = slices.SortedFunc(maps.Values(s.ByRef), func(a, b *work.Item) int { return a.Ref.Compare(b.Ref) })
-	for _, item := range s.Items {
+	d.Items = slices.SortedFunc(maps.Values(d.ByRef), func(a, b *model.DesiredItem) int { return a.Ref.Compare(b.Ref) })
+	for _, item := range d.Items {
 		r.findKind(item)
 	}
-	allowForDamage(s)
-	s.Digest = digestOf(s)
-	s.Phase = hookPhase(s)
-	return s
+	r.allowForDamage()
+	d.Digest = digestOf(d)
+	d.HookEvent = hookPhase(d)
+	return d
 }
 
+// ResolveBundle is Resolve for a bundle on its own, as a first install of a release would have it. It needs no cluster:
+// with no catalog, only the bundle's CRDs and what is known of Kubernetes' own kinds say which objects have a namespace.
+func ResolveBundle(b *bundle.Bundle, release plan.Release, served *catalog.Catalog) *model.Desired {
+	request := model.Request{Release: release, Operation: plan.OpInstall, Bundle: b}
+	request.Capabilities = model.CapabilitiesOf(request, model.Mode{})
+	return Resolve(request, model.Cluster{Catalog: cmp.Or(served, &catalog.Catalog{})})
+}
+
+// resolver builds a Desired.
 type resolver struct {
-	*work.State
-	defined   definitions
+	*model.Desired
 	generated map[string]int // How often each object with a generateName has been seen.
+}
+
+func (r *resolver) report(f plan.Finding) { r.Findings = append(r.Findings, f) }
+
+func (r *resolver) refuseEmptySource() bool {
+	isCRD := func(o bundle.Object) bool { return o.Unstructured != nil && meta.IsCRD(o.Ref()) }
+	f := plan.Finding{Severity: plan.Error, Code: code.EmptySource}
+	switch {
+	case r.AppliesSource && len(r.Bundle.Objects) == 0:
+		f.Summary, f.Hint = "the bundle has no objects", "Check the source. To remove a release, use dunnage delete"
+	case !r.OwnsCRDs && !slices.ContainsFunc(r.Bundle.Objects, isCRD):
+		f.Summary, f.Hint = "the bundle has no CRDs", "Check the source. A chart may need a value to render them"
+	default:
+		return false
+	}
+	r.report(f)
+	return true
 }
 
 // inScope reports whether the run may touch an object.
@@ -69,8 +86,8 @@ func (r *resolver) inScope(ref bundle.Ref) bool {
 	case r.OnlyCRDs:
 		// An instance cannot outlive its CRD.
 		provider := r.ByRef[meta.CRDRef(r.Catalog.Kinds[ref.GroupKind()].CRDName())]
-		return meta.IsCRD(ref) || r.Operation == plan.OpDelete && provider != nil ||
-			r.EndsRelease() && ref == meta.NamespaceRef(r.Release.Namespace)
+		return meta.IsCRD(ref) || r.Uninstalls && provider != nil ||
+			r.EndsRelease && ref == meta.NamespaceRef(r.Release.Namespace)
 	}
 	return true
 }
@@ -81,11 +98,11 @@ func (r *resolver) addCRDs() {
 	for ref, original := range r.Originals {
 		// The way back to an adopted CRD's old form must lose nothing either.
 		if meta.IsCRD(ref) && r.ByRef[ref] == nil && r.inScope(ref) {
-			r.item(ref).Want = &work.Want{Object: bundle.Object{Unstructured: fields.Clean(original)}}
-			r.item(ref).Original = original
+			r.item(ref).Desired = &model.DesiredObject{Object: bundle.Object{Unstructured: fields.Clean(original)}}
+			r.item(ref).Reverts = true
 		}
 	}
-	r.defined = define(r.State)
+	r.define()
 }
 
 func (r *resolver) addOthers() {
@@ -98,15 +115,15 @@ func (r *resolver) addWanted(selected func(bundle.Ref) bool) {
 			continue
 		}
 		if want := r.prepare(object); want != nil {
-			r.Contents = append(r.Contents, work.Stored{Object: object, Digest: want.Digest})
+			r.Contents = append(r.Contents, model.Stored{Object: object, Digest: want.Digest})
 			r.fold(want)
 		}
 	}
 }
 
-func (r *resolver) item(ref bundle.Ref) *work.Item {
+func (r *resolver) item(ref bundle.Ref) *model.DesiredItem {
 	if r.ByRef[ref] == nil {
-		r.ByRef[ref] = &work.Item{Ref: ref, Decision: work.Decision{Action: plan.None}}
+		r.ByRef[ref] = &model.DesiredItem{Ref: ref}
 	}
 	return r.ByRef[ref]
 }
@@ -118,11 +135,11 @@ func (r *resolver) addRecorded() {
 	for i := range r.Record.Inventory {
 		entry := r.Record.Inventory[i]
 		// The scope of a kind that was not registered yet was a guess.
-		entry.Ref = r.place(entry.Ref)
+		entry.Ref = r.Place(entry.Ref)
 		r.item(entry.Ref).Entry = &entry
 	}
 	for _, item := range r.ByRef {
-		item.Outside = item.Want == nil && !r.inScope(item.Ref)
+		item.LeftAlone = item.Desired == nil && !r.inScope(item.Ref)
 	}
 }
 
@@ -133,17 +150,17 @@ func (r *resolver) addPrevious() {
 	}
 	for _, object := range r.Previous.Objects {
 		if !r.inScope(object.Ref()) {
-			r.Contents = append(r.Contents, work.Stored{Object: object, Digest: record.Digest(object.Unstructured)})
+			r.Contents = append(r.Contents, model.Stored{Object: object, Digest: record.Digest(object.Unstructured)})
 			continue
 		}
 		hints, _ := meta.HintsOf(object) // It was checked before it was stored.
 		_, served := r.Catalog.Kinds[object.Ref().GroupKind()]
-		if r.Operation != plan.OpDelete || r.Unrecorded || hints.Hook == nil || !served {
+		if !r.Uninstalls || !r.Recorded || hints.Hook == nil || !served {
 			continue
 		}
 		if want := r.prepare(object); want != nil {
 			r.fold(want)
-			r.ByRef[want.Ref()].Want = nil
+			r.ByRef[want.Ref()].Desired = nil
 		}
 	}
 }
@@ -156,8 +173,8 @@ func (r *resolver) addUnrecorded() {
 	for _, crds := range []bool{true, false} {
 		for _, object := range r.Previous.Objects {
 			if r.wellFormed(object, func(ref bundle.Ref) bool { return meta.IsCRD(ref) == crds }) && object.GetName() != "" {
-				item := r.item(r.place(object.Ref()))
-				item.Entry, item.Outside = &record.Entry{Ref: item.Ref, Version: object.GroupVersionKind().Version}, !r.inScope(item.Ref)
+				item := r.item(r.Place(object.Ref()))
+				item.Entry, item.LeftAlone = &record.Entry{Ref: item.Ref, Version: object.GroupVersionKind().Version}, !r.inScope(item.Ref)
 			}
 		}
 	}
@@ -167,37 +184,40 @@ func (r *resolver) addUnrecorded() {
 // release has to create it, and keeps it from being pruned while the record needs it.
 func (r *resolver) addHome() {
 	ref := meta.NamespaceRef(r.Release.Namespace)
-	live, read := r.Namespaces[ref.Name]
+	live, read := r.Namespace, r.NamespaceRead
+	if expected, changes := r.Expected.Namespaces[ref.Name]; changes {
+		live, read = expected, true
+	}
 	missing := read && live == nil
 	// A run that was killed may have left the namespace and no record.
-	ours := live != nil && r.Record == nil && (&work.Item{Ref: ref}).OwnedBy(r.Release, live)
+	ours := live != nil && r.Record == nil && model.MarkedBy(r.Release, ref, live)
 	switch item := r.ByRef[ref]; {
 	case item != nil:
-		item.Outside = item.Want == nil && !r.EndsRelease()
-	case ours && r.EndsRelease():
+		item.LeftAlone = item.Desired == nil && !r.EndsRelease
+	case ours && r.EndsRelease:
 		r.item(ref).Entry = &record.Entry{Ref: ref, Version: "v1", UID: live.GetUID()}
-	case (missing || ours) && !r.EndsRelease():
+	case (missing || ours) && !r.EndsRelease:
 		namespace := &unstructured.Unstructured{}
 		namespace.SetGroupVersionKind(ref.GroupKind().WithVersion("v1"))
 		namespace.SetName(ref.Name)
 		namespace.SetLabels(meta.Labels(r.Release, ref))
-		r.item(ref).Want = &work.Want{Object: bundle.Object{Unstructured: namespace}}
+		r.item(ref).Desired = &model.DesiredObject{Object: bundle.Object{Unstructured: namespace}}
 	}
 }
 
-func digestOf(s *work.State) string {
-	digests := make([]string, len(s.Contents))
-	for i, stored := range s.Contents {
+func digestOf(d *model.Desired) string {
+	digests := make([]string, len(d.Contents))
+	for i, stored := range d.Contents {
 		digests[i] = stored.Digest
 	}
 	slices.Sort(digests)
-	sum := sha256.Sum256(fmt.Append(nil, slices.Compact(digests), generatedCount(s), s.Bundle.RuntimeKinds, s.Bundle.RequiredKinds, s.Bundle.Memo))
+	sum := sha256.Sum256(fmt.Append(nil, slices.Compact(digests), generatedCount(d), d.Bundle.RuntimeKinds, d.Bundle.RequiredKinds, d.Bundle.Memo))
 	return hex.EncodeToString(sum[:16])
 }
 
 // generatedCount tells two copies of an object with a generateName from one.
-func generatedCount(s *work.State) (n int) {
-	for _, stored := range s.Contents {
+func generatedCount(d *model.Desired) (n int) {
+	for _, stored := range d.Contents {
 		if stored.GetName() == "" {
 			n++
 		}
@@ -205,47 +225,35 @@ func generatedCount(s *work.State) (n int) {
 	return n
 }
 
-// Revises reports whether the run makes a revision even if it writes no object.
-func Revises(s *work.State) bool { return differsFromLatest(s) || s.Damage.Any() }
-
-func differsFromLatest(s *work.State) bool {
-	latest := s.Record.Latest()
-	if s.Unrecorded {
-		return false
-	}
-	return latest == nil || latest.State != plan.Succeeded || latest.Digest != s.Digest
-}
-
 // repairs reports whether the bundle is the last good one, and the only one tried since. A repair may take several runs.
-func repairs(s *work.State) bool {
-	good := s.Record.LastGood(s.Record.Next())
-	if !differsFromLatest(s) {
+func repairs(d *model.Desired) bool {
+	good := d.Record.LastGood(d.Record.Next())
+	if !d.DiffersFromLatest() {
 		return true
 	}
-	return good != nil && s.Operation != plan.OpDelete &&
-		s.Record.Find(good.Number+1) != nil && // Otherwise the history has dropped some of what was tried.
-		!slices.ContainsFunc(s.Record.Revisions, func(r record.Revision) bool { return r.Number >= good.Number && r.Digest != s.Digest })
+	return good != nil && !d.Uninstalls &&
+		d.Record.Find(good.Number+1) != nil && // Otherwise the history has dropped some of what was tried.
+		!slices.ContainsFunc(d.Record.Revisions, func(r record.Revision) bool { return r.Number >= good.Number && r.Digest != d.Digest })
 }
 
-// hookPhase runs no hooks for a mere repair, nor on the way back from a first
-// install, when the controller that delete hooks count on may never have run.
-func hookPhase(s *work.State) string {
+// hookPhase runs no hooks for a mere repair.
+func hookPhase(d *model.Desired) string {
 	switch {
-	case s.NoHooks, s.OnlyCRDs, repairs(s), s.Operation == plan.OpRollback && s.BackTo == 0, s.Operation == plan.OpForget:
+	case !d.RunsHooks, repairs(d):
 		return ""
-	case s.Operation == plan.OpInstall && helmInstalled(s):
+	case d.Operation == plan.OpInstall && helmInstalled(d):
 		return string(plan.OpUpgrade) // Helm has run the install hooks.
 	}
-	return string(s.Operation)
+	return string(d.Operation)
 }
 
 // helmInstalled reports whether Helm has, or had until a takeover was killed, a release of the same name.
-func helmInstalled(s *work.State) bool {
-	for _, original := range s.Originals {
+func helmInstalled(d *model.Desired) bool {
+	for _, original := range d.Originals {
 		// What is kept outlives the release that it names.
-		if owner, _ := meta.HelmOwner(original); owner == s.Release && !meta.Keeps(original) && !meta.IsCRD(bundle.Object{Unstructured: original}.Ref()) {
+		if owner, _ := meta.HelmOwner(original); owner == d.Release && !meta.Keeps(original) && !meta.IsCRD(bundle.Object{Unstructured: original}.Ref()) {
 			return true
 		}
 	}
-	return s.Helm[s.Release] != nil
+	return d.HelmNamesake != nil
 }

@@ -3,18 +3,21 @@ package planner
 import (
 	"fmt"
 	"slices"
-	"strings"
 
-	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/approval"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/plan"
 )
 
-// CheckReviewed refuses a plan that does what the reviewed one did not show.
-func CheckReviewed(s *work.State, now *plan.Plan) {
-	was := s.Reviewed
+// CheckReviewed refuses a plan that does what the saved plan, if the run has one, did not show.
+func CheckReviewed(d *model.Decisions, now *plan.Plan) plan.Findings {
+	was := d.Reviewed
+	if was == nil {
+		return nil
+	}
 	var details []string
 	switch {
 	case was.Release != now.Release:
@@ -22,27 +25,28 @@ func CheckReviewed(s *work.State, now *plan.Plan) {
 	case was.From != now.From:
 		details = []string{fmt.Sprintf("the release was at revision %d, and is at %d now", was.From, now.From)}
 	default:
-		details = beyond(shownAlike(s, was), now)
+		details = approval.Beyond(shownAlike(d, was), now)
 	}
-	if len(details) > 0 {
-		s.Report(plan.Finding{Severity: plan.Error, Code: code.StalePlan, Summary: "the saved plan is not what this run would do",
-			Details: bounded(details), Hint: "Make a new plan, and review that"})
+	if len(details) == 0 {
+		return nil
 	}
+	return plan.Findings{{Severity: plan.Error, Code: code.StalePlan, Summary: "the saved plan is not what this run would do",
+		Details: tally.Lines(details), Hint: "Make a new plan, and review that"}}
 }
 
 // shownAlike returns a plan with each change that still replaces the same value as this run shows it.
 // Two runs may show one value differently: one of them may show secrets, or be of an earlier release of Dunnage.
-func shownAlike(s *work.State, reviewed *plan.Plan) *plan.Plan {
+func shownAlike(d *model.Decisions, reviewed *plan.Plan) *plan.Plan {
 	alike := *reviewed
 	alike.Steps = slices.Clone(reviewed.Steps)
 	for i, step := range alike.Steps {
-		item := s.ByRef[step.Ref]
+		item := d.ByRef[step.Ref]
 		if item == nil {
 			continue
 		}
 		byField := map[string][]fields.Change{}
 		for _, change := range item.Changes {
-			for _, field := range slices.Compact([]string{change.Field, s.Secrets.Key(change.Field)}) {
+			for _, field := range slices.Compact([]string{change.Field, d.Secrets.Key(change.Field)}) {
 				byField[field] = append(byField[field], change)
 			}
 		}
@@ -50,131 +54,10 @@ func shownAlike(s *work.State, reviewed *plan.Plan) *plan.Plan {
 		for j, shown := range step.Changes {
 			for _, change := range byField[shown.Field] {
 				if change.Replaces(shown) {
-					alike.Steps[i].Changes[j] = change.Show(s.Redactor())
+					alike.Steps[i].Changes[j] = change.Show(d.Redactor())
 				}
 			}
 		}
 	}
 	return &alike
-}
-
-// Covers reports whether approving one plan, at the prompt or as a saved plan, has approved another for the same bundle.
-// It compares counts, digests and names, and never the text that was shown.
-func Covers(approved, now *plan.Plan) bool { return approved != nil && len(beyond(approved, now)) == 0 }
-
-// beyond has a line for each thing in which a plan departs from the approved one.
-func beyond(approved, now *plan.Plan) []string {
-	if approved.Operation != now.Operation {
-		return []string{fmt.Sprintf("it is for the operation %s, and this run's is %s", approved.Operation, now.Operation)}
-	}
-	details := unapprovedSteps(approved, now)
-	for _, f := range now.Findings {
-		if isLoss(f) && !showsLoss(approved, f) {
-			details = append(details, "not shown: "+strings.TrimPrefix(strings.TrimSpace(f.Ref.String())+": "+f.Summary, ": "))
-		}
-	}
-	return details
-}
-
-func unapprovedSteps(approved, now *plan.Plan) (details []string) {
-	// A backup changes nothing, and only a dry run may tell whether it is needed.
-	needsApproval := func(step plan.Step) bool { return step.Action.Writes() && step.Action != plan.Backup }
-	unmatched := map[string]plan.Step{}
-	for _, step := range approved.Steps {
-		if needsApproval(step) {
-			unmatched[step.ID] = step
-		}
-	}
-	// Without a dry run, a plan cannot show the defaults that the server adds.
-	exact := !slices.ContainsFunc(approved.Findings, func(f plan.Finding) bool { return f.Code == code.NotValidated })
-	for _, step := range now.Steps {
-		shown, wasShown := unmatched[step.ID]
-		delete(unmatched, step.ID)
-		switch {
-		case !needsApproval(step):
-		case !wasShown || shown.Action != step.Action:
-			details = append(details, fmt.Sprintf("not shown: %s %s", step.Action, subjectOf(step)))
-		case !sameWork(shown, step):
-			details = append(details, "has changed: "+subjectOf(step))
-		default:
-			for _, field := range unapprovedFields(shown, step, exact) {
-				details = append(details, fmt.Sprintf("not shown: %s of %s", field, subjectOf(step)))
-			}
-		}
-	}
-	for _, step := range approved.Steps {
-		// The dry run may show that an update changes nothing.
-		if _, gone := unmatched[step.ID]; gone && step.Action != plan.Update {
-			details = append(details, fmt.Sprintf("no longer needed: %s %s", step.Action, subjectOf(step)))
-		}
-	}
-	return details
-}
-
-func sameWork(shown, step plan.Step) bool {
-	deletes := step.Action == plan.Delete || step.Action == plan.Orphan
-	if deletes && shown.Count != step.Count {
-		return false
-	}
-	return shown.Digest == "" || shown.Digest == step.Digest
-}
-
-// unapprovedFields leaves out the new values, which the bundle's digest pins or a chart draws at random.
-func unapprovedFields(shown, step plan.Step, exact bool) (paths []string) {
-	byField := map[string][]plan.Change{} // Two paths are alike if they differ only in a key that is hidden.
-	for _, change := range shown.Changes {
-		byField[change.Field] = append(byField[change.Field], change)
-	}
-	for _, change := range step.Changes {
-		olds, wasShown := byField[change.Field]
-		overlaps := func(old plan.Change) bool {
-			return strings.HasPrefix(change.Field, old.Field) || strings.HasPrefix(old.Field, change.Field)
-		}
-		switch {
-		case slices.ContainsFunc(olds, func(old plan.Change) bool { return replacesTheSame(old, change) }):
-		case !exact && change.Before == "":
-		case !exact && !wasShown && slices.ContainsFunc(shown.Changes, overlaps):
-		default:
-			paths = append(paths, change.Field)
-		}
-	}
-	return paths
-}
-
-func replacesTheSame(shown, change plan.Change) bool {
-	if shown.BeforeDigest != "" || change.BeforeDigest != "" {
-		return shown.BeforeDigest == change.BeforeDigest
-	}
-	return shown.Before == change.Before
-}
-
-func subjectOf(step plan.Step) string {
-	if step.Ref == (bundle.Ref{}) {
-		return step.Title
-	}
-	return step.Ref.String()
-}
-
-func isLoss(f plan.Finding) bool {
-	return f.Severity == plan.Accepted || slices.Contains([]plan.Code{code.StatusFieldLost, code.DependentsDeleted, code.AtRisk}, f.Code)
-}
-
-// showsLoss reports whether a plan has the same loss, for these objects or more.
-func showsLoss(approved *plan.Plan, f plan.Finding) bool {
-	return slices.ContainsFunc(approved.Findings, func(shown plan.Finding) bool {
-		return isLoss(shown) && shown.Code == f.Code && shown.Ref == f.Ref && shown.Field == f.Field && includes(shown, f)
-	})
-}
-
-// includes reports whether all the objects of one finding are among those of another. A finding names
-// only the first few, so beyond those the digest has to show that the objects are the very same.
-func includes(shown, f plan.Finding) bool {
-	if shown.Digest != "" && shown.Digest == f.Digest {
-		return true
-	}
-	namedAreShown := !slices.ContainsFunc(f.Affected, func(ref bundle.Ref) bool { return !slices.Contains(shown.Affected, ref) })
-	if shown.Digest == "" {
-		return namedAreShown && f.Count <= shown.Count
-	}
-	return namedAreShown && f.Count > 0 && f.Count == len(f.Affected)
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/topology"
@@ -25,8 +25,8 @@ func kindBeforeInstances(o *orderer) {
 			o.Hard(w.id, o.ready(provider.Ref), "its CRD")
 		}
 	}
-	awaited := map[*work.Item]string{}
-	for _, items := range pendingKinds(o.State) {
+	awaited := map[*model.Item]string{}
+	for _, items := range pendingKinds(o.Decisions) {
 		id := o.awaitKind(items)
 		for _, item := range items {
 			awaited[item] = id
@@ -37,17 +37,17 @@ func kindBeforeInstances(o *orderer) {
 	}
 }
 
-func (o *orderer) awaitKind(items []*work.Item) string {
-	gvk, provider := items[0].Want.GroupVersionKind(), items[0].Provider
+func (o *orderer) awaitKind(items []*model.Item) string {
+	gvk, provider := items[0].Desired.GroupVersionKind(), items[0].Provider
 	declared := provider != nil || slices.Contains(o.Bundle.RuntimeKinds, gvk.GroupKind())
 	id := o.add(plan.Step{ID: fmt.Sprintf("kind:%s/%s", gvk.GroupVersion(), gvk.Kind), Action: plan.Wait, Title: fmt.Sprintf("kind %s in %s", gvk.Kind, gvk.GroupVersion())},
-		work.AwaitKind{Kind: gvk, Items: items, Declared: declared})
+		model.AwaitKind{Kind: gvk, Items: items, Declared: declared})
 	if provider != nil {
 		o.Hard(id, o.ready(provider.Ref), provider.Ref.String())
 		return id
 	}
 	// The wait does not give up while a registrar is on its way to being ready.
-	for _, registrar := range o.Wanted.Registrars() {
+	for _, registrar := range o.After.Registrars() {
 		o.ready(registrar.Ref)
 	}
 	return id
@@ -56,8 +56,8 @@ func (o *orderer) awaitKind(items []*work.Item) string {
 // roleBeforeBinding serves a user who may not bind what they do not hold: the server then looks the role up.
 func roleBeforeBinding(o *orderer) {
 	for _, w := range o.writes {
-		if meta.Is(w.item.Ref, meta.RBAC, "RoleBinding", "ClusterRoleBinding") && o.Wanted.Has(w.item.Ref) {
-			o.Hard(w.id, o.written(o.Wanted.RoleOf(w.item.Ref)), "its role")
+		if meta.Is(w.item.Ref, meta.RBAC, "RoleBinding", "ClusterRoleBinding") && o.After.Has(w.item.Ref) {
+			o.Hard(w.id, o.written(o.After.RoleOf(w.item.Ref)), "its role")
 		}
 	}
 }
@@ -88,7 +88,7 @@ func needsBeforeWorkload(o *orderer) {
 
 func (o *orderer) eachWorkload(fn func(write, *topology.Workload)) {
 	workloads := map[bundle.Ref]*topology.Workload{}
-	for _, workload := range o.Wanted.Workloads {
+	for _, workload := range o.After.Workloads {
 		workloads[workload.Ref] = workload
 	}
 	for _, w := range o.writes {
@@ -101,8 +101,8 @@ func (o *orderer) eachWorkload(fn func(write, *topology.Workload)) {
 func explicitDependencies(o *orderer) {
 	for _, w := range o.writes {
 		for _, ref := range w.want.DependsOn {
-			if item := o.ByRef[ref]; !o.Scoped() && (item == nil || item.Want == nil) {
-				o.Report(w.item.Finding(plan.Warning, code.InvalidHint, fmt.Sprintf("depends on %s, which is not in the bundle, so the run does not wait for it", ref), ""))
+			if item := o.ByRef[ref]; !o.Scoped() && (item == nil || item.Desired == nil) {
+				o.report(w.item.Finding(plan.Warning, code.InvalidHint, fmt.Sprintf("depends on %s, which is not in the bundle, so the run does not wait for it", ref), ""))
 			}
 			o.Hard(w.id, o.ready(ref), ref.String())
 		}
@@ -150,18 +150,18 @@ func oldControllerFirst(o *orderer) {
 	}
 }
 
-func (o *orderer) goesEarly(item *work.Item) bool {
-	if o.Operation == plan.OpDelete || item.Action != plan.Delete || item.Meta == nil || !meta.IsInstance(item.Ref) || len(work.Finalizers(item.Meta)) == 0 {
+func (o *orderer) goesEarly(item *model.Item) bool {
+	if o.Uninstalls || item.Action != plan.Delete || item.Meta == nil || !meta.IsInstance(item.Ref) || len(meta.ControllerFinalizers(item.Meta)) == 0 {
 		return false
 	}
 	crd, resource := o.ByRef[meta.CRDRef(item.Kind.CRDName())], item.Resource().GroupResource()
 	replaced := slices.ContainsFunc(o.Before.Controllers(resource, item.Ref.Namespace), func(w *topology.Workload) bool { return o.written(w.Ref) != "" })
-	return replaced && crd != nil && crd.Leaving() || len(o.writes) > 0 && losesController(o.State, resource, item.Ref.Namespace)
+	return replaced && crd != nil && crd.Leaving() || len(o.writes) > 0 && losesController(o.Decisions, resource, item.Ref.Namespace)
 }
 
 // crdsBeforeWorkloads spares a controller the crash that a missing kind gives it.
 func crdsBeforeWorkloads(o *orderer) {
-	if len(o.Wanted.Workloads) == 0 {
+	if len(o.After.Workloads) == 0 {
 		return
 	}
 	var steps []string
@@ -181,7 +181,7 @@ func crdsBeforeWorkloads(o *orderer) {
 // producersBeforeWorkload awaits a workload only once the instance that yields its Secret exists.
 func producersBeforeWorkload(o *orderer) {
 	o.eachWorkload(func(w write, workload *topology.Workload) {
-		for _, producer := range o.Wanted.Producers(workload) {
+		for _, producer := range o.After.Producers(workload) {
 			if id := o.written(producer); id != "" && w.phase == "" {
 				o.Soft(o.ready(workload.Ref), id, producer.String()+", which yields what it mounts")
 			}
@@ -199,9 +199,9 @@ func storageAfterController(o *orderer) {
 	}
 	for _, item := range o.Items {
 		id := stepID(string(plan.MoveStorage), item.Ref)
-		if !o.Has(id) || item.Route.Early {
+		if !o.Has(id) || item.Upgrade.Early {
 			continue
 		}
-		o.softAll(id, o.list("its controllers are ready", o.allReady(o.Wanted.Controllers(meta.Instances(item.Target), topology.AnyNamespace))), nil)
+		o.softAll(id, o.list("its controllers are ready", o.allReady(o.After.Controllers(meta.Instances(item.Target), topology.AnyNamespace))), nil)
 	}
 }

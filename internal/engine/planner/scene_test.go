@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,8 +14,9 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/engine/impact"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/record"
@@ -25,9 +25,16 @@ import (
 
 // scene is a run, and the cluster that it meets. Each string is one object in YAML.
 type scene struct {
-	work.Policy
+	model.Policy
+	model.Mode
 	deletes bool
-	wanted  []string
+	// check, if set, is given each stage's input, and the function that runs the stage.
+	check func(input any, stage func())
+	// verdicts are what the dry runs have said.
+	verdicts model.Verdicts
+	// expected is what earlier plans will have changed.
+	expected model.Expected
+	wanted   []string
 	// installed is the release as it stands, and others is what else the cluster holds.
 	installed, others []string
 	runtimeKinds      []schema.GroupKind
@@ -50,49 +57,64 @@ func (c scene) plan(t testing.TB) steps {
 	return c.planFor(t, parse(t, c.wanted))
 }
 
-// planFor takes the planner through its stages, and stands in for the reads between them.
 func (c scene) planFor(t testing.TB, wanted []bundle.Object) steps {
 	t.Helper()
-	request := work.Request{Policy: c.Policy, Release: plan.Release{Namespace: "shop", Name: "app"}, Operation: plan.OpInstall,
+	return index(t, planner.Order(c.decide(t, wanted)).Shown())
+}
+
+// decide takes the planner through its stages, and supplies what the engine would read between them.
+func (c scene) decide(t testing.TB, wanted []bundle.Object) *model.Decisions {
+	t.Helper()
+	request := model.Request{Policy: c.Policy, Release: plan.Release{Namespace: "shop", Name: "app"}, Operation: plan.OpInstall,
 		Bundle: &bundle.Bundle{Objects: wanted, RuntimeKinds: c.runtimeKinds}}
 	installed := parse(t, c.installed)
 	live := slices.Concat(parse(t, c.installed), parse(t, c.others))
-	snapshot := snapshotOf(t, live)
+	served, observed, surroundings := clusterOf(t, live)
 	if len(installed) > 0 {
 		request.Operation, request.Record = plan.OpUpgrade, recordOf(request.Release, live[:len(installed)])
 	}
 	if c.deletes {
 		request.Operation, request.Previous = plan.OpDelete, &bundle.Bundle{Objects: installed}
 	}
-	s := planner.Resolve(request, snapshot)
-	for _, object := range live {
-		if item := s.ByRef[object.Ref()]; item != nil {
-			item.Meta, item.Live = object.Unstructured, object.Unstructured
-		}
+	request.Capabilities = model.CapabilitiesOf(request, c.Mode)
+	// Slips have tests of their own, and many scenes prune all that they have installed.
+	request.Allow = append(slices.Clone(request.Allow), plan.Permit{Code: code.SuspiciousPrune, Object: "app"})
+	desired := planner.Resolve(request, model.Cluster{Catalog: served, Expected: c.expected})
+	check := c.check
+	if check == nil {
+		check = func(_ any, stage func()) { stage() }
 	}
-	planner.Decide(s)
+	var s *model.Decisions
+	check([]any{desired.Items, live}, func() { s = planner.Decide(desired, observed) })
+	next := func(stage func() *model.Decisions) {
+		check([]any{desired.Items, s.Items, s.Findings, s.Removal.Deleted}, func() { s = stage() })
+	}
+	next(func() *model.Decisions { return planner.Surround(s, surroundings) })
 	if planner.TakesAway(s) {
-		planner.Survey(s)
-		populate(s, live)
-		planner.DecideRemoval(s)
+		next(func() *model.Decisions { return planner.BeginRemoval(s) })
+		next(func() *model.Decisions { return planner.DecideRemoval(s, atStake(s, live)) })
 	}
-	s.Destruction, s.Impact = planner.DecideImpact(s, planner.Destruction(s), impact.Survey{})
-	planner.CheckLeavingNamespaces(s)
-	return index(t, planner.Plan(s, planner.Order(s)))
+	next(func() *model.Decisions { return planner.AcceptVerdicts(s, c.verdicts) })
+	next(func() *model.Decisions { return planner.DecideImpact(s, impact.Survey{}) })
+	next(func() *model.Decisions { planner.Order(s); return s })
+	return s
 }
 
-func snapshotOf(t testing.TB, live []bundle.Object) work.Snapshot {
-	s := work.Snapshot{Catalog: &catalog.Catalog{Kinds: map[schema.GroupKind]catalog.Kind{}}, CRDs: map[string]*meta.CRD{}, Namespaces: map[string]metav1.Object{}}
+func clusterOf(t testing.TB, live []bundle.Object) (*catalog.Catalog, *model.Observed, model.Surroundings) {
+	served := &catalog.Catalog{Kinds: map[schema.GroupKind]catalog.Kind{}}
+	observed := &model.Observed{Objects: map[bundle.Ref]model.Observation{}, CRDs: map[string]*meta.CRD{}}
+	var surroundings model.Surroundings
 	for kind, group := range groups() {
 		if gk := (schema.GroupKind{Group: group, Kind: kind}); meta.BuiltIn(group) {
-			s.Catalog.Kinds[gk] = catalog.Kind{GroupKind: gk, Plural: strings.ToLower(kind) + "s", Versions: []string{"v1"}, Stored: true,
+			served.Kinds[gk] = catalog.Kind{GroupKind: gk, Plural: strings.ToLower(kind) + "s", Versions: []string{"v1"}, Stored: true,
 				Namespaced: !meta.ClusterScoped(bundle.Ref{Group: group, Kind: kind})}
 		}
 	}
 	for _, object := range live {
 		object.SetUID(types.UID(object.Ref().String()))
+		observed.Objects[object.Ref()] = model.Observation{Meta: object.Unstructured, Live: object.Unstructured}
 		if meta.IsWebhookConfiguration(object.Ref()) {
-			s.Callers = append(s.Callers, object.Unstructured)
+			surroundings.ServiceCallers = append(surroundings.ServiceCallers, object.Unstructured)
 		}
 		if meta.IsCRD(object.Ref()) {
 			crd, err := crdschema.Parse(object.Unstructured)
@@ -100,10 +122,10 @@ func snapshotOf(t testing.TB, live []bundle.Object) work.Snapshot {
 				t.Fatal(err)
 			}
 			crd.Status.StoredVersions = []string{meta.StorageVersion(crd)}
-			s.CRDs[crd.Name], s.Catalog.Kinds[catalog.OfCRD(crd).GroupKind] = crd, catalog.OfCRD(crd)
+			observed.CRDs[crd.Name], served.Kinds[catalog.OfCRD(crd).GroupKind] = crd, catalog.OfCRD(crd)
 		}
 	}
-	return s
+	return served, observed, surroundings
 }
 
 func recordOf(release plan.Release, live []bundle.Object) *record.Record {
@@ -115,19 +137,20 @@ func recordOf(release plan.Release, live []bundle.Object) *record.Record {
 	return rec
 }
 
-func populate(s *work.State, live []bundle.Object) {
-	concerned := planner.Concerned(s, nil)
+func atStake(s *model.Decisions, live []bundle.Object) (found model.AtStake) {
+	concerned := planner.CRDsAtStake(s, nil)
 	for _, item := range s.Items {
 		if crd := s.CRDs[item.Ref.Name]; concerned[item.Ref.Name] && crd != nil {
-			p := &work.Population{Kind: catalog.OfCRD(crd), CRD: crd, Item: item, Provided: true}
+			p := model.StoredKind{Kind: catalog.OfCRD(crd), CRD: crd, Provided: true}
 			for _, object := range live {
 				if object.GetKind() == p.Kind.Kind {
-					p.Objects = append(p.Objects, work.Resident{Object: object.Unstructured, Kind: p.Kind})
+					p.Objects = append(p.Objects, catalog.Object{Object: object.Unstructured, Kind: p.Kind})
 				}
 			}
-			s.Removal.Populations = append(s.Removal.Populations, p)
+			found.Kinds = append(found.Kinds, p)
 		}
 	}
+	return found
 }
 
 // steps is a plan whose steps go by short names: "apply Deployment/operator", or the title of one with no object.
@@ -216,7 +239,9 @@ func (s steps) expect(waits ...wait) {
 // verdicts returns each finding as "severity[code]".
 func (s steps) verdicts() (all []string) {
 	for _, f := range s.Findings {
-		all = append(all, fmt.Sprintf("%s[%s]", f.Severity, f.Code))
+		if f.Code != code.SuspiciousPrune {
+			all = append(all, fmt.Sprintf("%s[%s]", f.Severity, f.Code))
+		}
 	}
 	return all
 }

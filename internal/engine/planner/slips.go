@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/finding/tally"
@@ -16,21 +16,21 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// CheckSlips refuses a prune that looks like a mistake in the command. It comes after DecideRemoval.
+// checkSlips refuses a prune that looks like a mistake in the command.
 // A rollback and a delete name their goal, so only an upgrade can slip.
-func CheckSlips(s *work.State) {
-	if s.Operation != plan.OpUpgrade || !s.Record.Installed() {
+func checkSlips(d *model.Decisions) {
+	if !d.AppliesSource || !d.Record.Installed() {
 		return
 	}
-	good := s.Record.LastGood(s.Record.Next())
+	good := d.Record.LastGood(d.Record.Next())
 	if good == nil {
 		return // A damaged record has lost its revisions, and the run that repairs it prunes nothing.
 	}
-	p := pruneOf(s, good.Number)
+	p := pruneOf(d, good.Number)
 	if len(p.pruned) == 0 {
 		return
 	}
-	signs := p.signsOfSlip(inputs.Compare(inputs.Of(good.Sources), s.Bundle))
+	signs := p.signsOfSlip(inputs.Compare(inputs.Of(good.Sources), d.Bundle))
 	if len(signs) == 0 {
 		return
 	}
@@ -38,26 +38,26 @@ func CheckSlips(s *work.State) {
 		Severity: plan.Error, Code: code.SuspiciousPrune, Details: tally.First(signs),
 		Summary: fmt.Sprintf("the upgrade prunes %s of %d, and that looks like a mistake", tally.Of(len(p.pruned), "object"), len(p.all)),
 	}
-	f = remedy.Offer(f, remedy.Do("Check the sources and values files"), remedy.PermitNamed("If it is intended", f.Code, s.Release.Name))
-	if s.Allows(code.SuspiciousPrune, bundle.Ref{Kind: "Release", Namespace: s.Release.Namespace, Name: s.Release.Name}) {
+	f = remedy.Offer(f, remedy.Do("Check the sources and values files"), remedy.PermitNamed("If it is intended", f.Code, d.Release.Name))
+	if d.Allows(code.SuspiciousPrune, bundle.Ref{Kind: "Release", Namespace: d.Release.Namespace, Name: d.Release.Name}) {
 		f = remedy.Accepted(f)
 	}
-	s.Report(tally.About(f, p.pruned))
+	report(d, tally.About(f, p.pruned))
 }
 
 // prune has the objects of the last revision that succeeded, and those of them that the run deletes with no successor.
 type prune struct{ all, pruned []bundle.Ref }
 
-func pruneOf(s *work.State, lastGood int) (p prune) {
+func pruneOf(d *model.Decisions, lastGood int) (p prune) {
 	successors := map[bundle.Ref]int{}
-	for _, item := range s.Items {
+	for _, item := range d.Items {
 		isNew := item.Entry == nil || item.Entry.Since > lastGood
-		if isNew && item.Want != nil && !item.IsHook() {
+		if isNew && item.Desired != nil && !item.IsHook() {
 			successors[seriesOf(item.Ref)]++
 		}
 	}
-	for _, item := range s.Items {
-		if item.Entry == nil || item.Entry.Hook || item.Entry.Since > lastGood || item == s.Home() {
+	for _, item := range d.Items {
+		if item.Entry == nil || item.Entry.Hook || item.Entry.Since > lastGood || item == d.ReleaseNamespace() {
 			continue
 		}
 		p.all = append(p.all, item.Ref)

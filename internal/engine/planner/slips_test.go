@@ -1,12 +1,11 @@
-package planner_test
+package planner
 
 import (
 	"strings"
 	"testing"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/inputs"
@@ -16,23 +15,24 @@ import (
 
 // slipState is an upgrade of ConfigMaps. A name begins with "-" if it is pruned, "+" if it is new, "hook" for
 // a hook that is dropped, "failed" for what a failed run has left, and "crd" for a CRD that stays.
-func slipState(names string) *work.State {
-	s := &work.State{Request: work.Request{
-		Operation: plan.OpUpgrade, Release: plan.Release{Namespace: "shop", Name: "app"}, Bundle: &bundle.Bundle{},
+func slipState(names string) *model.Decisions {
+	s := &model.Decisions{Desired: &model.Desired{Request: model.Request{
+		Capabilities: model.Capabilities{AppliesSource: true},
+		Operation:    plan.OpUpgrade, Release: plan.Release{Namespace: "shop", Name: "app"}, Bundle: &bundle.Bundle{},
 		Record: &record.Record{Revisions: []record.Revision{{Revision: plan.Revision{Number: 1, State: plan.Succeeded}}}},
-	}}
+	}}}
 	for _, name := range strings.Fields(names) {
 		ref := bundle.Ref{Kind: "ConfigMap", Name: strings.TrimLeft(name, "+-")}
-		item := &work.Item{Ref: ref, Want: &work.Want{}, Entry: &record.Entry{Since: 1}}
+		item := &model.Item{DesiredItem: model.DesiredItem{Ref: ref, Desired: &model.DesiredObject{}, Entry: &record.Entry{Since: 1}}}
 		switch {
 		case name[0] == '+':
 			item.Entry = nil
 		case name[0] == '-':
-			item.Want, item.Action = nil, plan.Delete
+			item.Desired, item.Action = nil, plan.Delete
 		case strings.HasPrefix(name, "hook"):
-			item.Want, item.Action, item.Entry.Hook = nil, plan.Delete, true
+			item.Desired, item.Action, item.Entry.Hook = nil, plan.Delete, true
 		case strings.HasPrefix(name, "failed"):
-			item.Want, item.Action, item.Entry.Since = nil, plan.Delete, 2
+			item.Desired, item.Action, item.Entry.Since = nil, plan.Delete, 2
 		case strings.HasPrefix(name, "crd"):
 			item.Ref = meta.CRDRef(name)
 		}
@@ -57,7 +57,7 @@ func TestPruningMostOfAReleaseIsRefused(t *testing.T) {
 		"a failed1 failed2":                           0,
 	} {
 		s := slipState(names)
-		planner.CheckSlips(s)
+		checkSlips(s)
 		count := 0
 		if s.Findings.Refused() {
 			count = s.Findings[0].Count
@@ -81,7 +81,8 @@ func TestAnIntendedPruneGoesAhead(t *testing.T) {
 	} {
 		s := slipState("a -b -c")
 		s.Operation, s.Allow = c.operation, []plan.Permit{{Code: code.SuspiciousPrune, Object: c.permitFor}}
-		planner.CheckSlips(s)
+		s.Capabilities = model.CapabilitiesOf(s.Request, model.Mode{})
+		checkSlips(s)
 		if s.Findings.Refused() != c.refused {
 			t.Errorf("%s: got %+v", name, s.Findings)
 		}
@@ -99,7 +100,7 @@ func TestASourceMayBeLeftOutToPruneOneCustomResource(t *testing.T) {
 		last.Sources, s.Bundle.Sources = []bundle.Source{{}}, []bundle.Source{{}}
 		inputs.Inputs{Sources: []inputs.Source{{Name: "app"}, {Name: "db"}}}.AttachTo(last.Sources)
 		inputs.Inputs{Sources: []inputs.Source{{Name: "app"}}}.AttachTo(s.Bundle.Sources)
-		planner.CheckSlips(s)
+		checkSlips(s)
 		if s.Findings.Refused() != refused {
 			t.Errorf("%s: got %+v", pruned, s.Findings)
 		}

@@ -9,22 +9,22 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/impact"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
 // isNewClaim reports whether an item is a PersistentVolumeClaim that the failed run created, and that its rollback is about to delete.
-func isNewClaim(s *work.State, item *work.Item) bool {
-	return item.Action == plan.Delete && meta.IsClaimOnVolume(item.Ref) && s.Fresh(item)
+func isNewClaim(d *model.Decisions, item *model.Item) bool {
+	return item.Action == plan.Delete && meta.IsClaimOnVolume(item.Ref) && d.CreatedByFailedRun(item)
 }
 
 // NamespacesOfNewClaims returns the namespaces in which an automatic rollback is about to delete a PersistentVolumeClaim.
-func NamespacesOfNewClaims(s *work.State) []string {
+func NamespacesOfNewClaims(d *model.Decisions) []string {
 	namespaces := sets.New[string]()
-	for _, item := range s.Items {
-		if isNewClaim(s, item) {
+	for _, item := range d.Items {
+		if isNewClaim(d, item) {
 			namespaces.Insert(item.Ref.Namespace)
 		}
 	}
@@ -32,16 +32,18 @@ func NamespacesOfNewClaims(s *work.State) []string {
 }
 
 // KeepUsedClaims takes out of an automatic rollback the new PersistentVolumeClaims that may have data by now.
-func KeepUsedClaims(s *work.State, mayBeMounted func(bundle.Ref) bool) {
-	for _, item := range s.Items {
+func KeepUsedClaims(before *model.Decisions, mayBeMounted func(bundle.Ref) bool) *model.Decisions {
+	d := amend(before)
+	for _, item := range d.Items {
 		switch {
-		case !isNewClaim(s, item):
+		case !isNewClaim(d, item):
 		case meta.Keeps(item.Meta):
-			keepItem(s, item, code.ObjectKept, "stays, as its helm.sh/resource-policy asks", "")
+			keepItem(d, item, code.ObjectKept, "stays, as its helm.sh/resource-policy asks", "")
 		case impact.IsBound(item.Live) && mayBeMounted(item.Ref):
-			keepItem(s, item, code.VolumeData, "stays, because a Pod may have written to it", deleteByHand(item.Ref))
+			keepItem(d, item, code.VolumeData, "stays, because a Pod may have written to it", deleteByHand(item.Ref))
 		}
 	}
+	return d
 }
 
 // Mentions reports whether another object of a bundle has a claim's name as a value. A hook's Job or
@@ -55,10 +57,10 @@ func Mentions(b *bundle.Bundle, claim bundle.Ref) bool {
 }
 
 // keepItem leaves in the cluster, as no release's, an item that was going to be deleted.
-func keepItem(s *work.State, item *work.Item, c plan.Code, summary, hint string) {
-	item.Action, item.Dropped = plan.None, true
-	s.Removal.Going.Delete(item.Meta.GetUID())
-	s.Report(item.Finding(plan.Warning, c, summary, hint))
+func keepItem(d *model.Decisions, item *model.Item, c plan.Code, summary, hint string) {
+	item.Action, item.LeavesRecord = plan.None, true
+	d.Removal.Deleted.Delete(item.Meta.GetUID())
+	report(d, item.Finding(plan.Warning, c, summary, hint))
 }
 
 func deleteByHand(ref bundle.Ref) string {

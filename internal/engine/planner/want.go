@@ -14,23 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/plan"
 )
-
-// maxDetails bounds the lines under one finding or step.
-const maxDetails = 30
-
-func bounded(lines []string) []string {
-	if len(lines) <= maxDetails {
-		return lines
-	}
-	return append(lines[:maxDetails:maxDetails], fmt.Sprintf("and %d more", len(lines)-maxDetails))
-}
 
 // wellFormed reports whether an object is selected and can be addressed at all.
 // A loader has checked that already, but a program may build its own bundle.
@@ -54,25 +45,15 @@ func (r *resolver) wellFormed(object bundle.Object, selected func(bundle.Ref) bo
 	default:
 		return true
 	}
-	r.Report(plan.Finding{Severity: plan.Error, Code: code.InvalidObject, Ref: object.Ref(), Origin: object.Origin, Summary: cause, Hint: "Correct the object"})
+	r.report(plan.Finding{Severity: plan.Error, Code: code.InvalidObject, Ref: object.Ref(), Origin: object.Origin, Summary: cause, Hint: "Correct the object"})
 	return false
 }
 
-// place gives a reference the namespace that its kind calls for.
-func (r *resolver) place(ref bundle.Ref) bundle.Ref {
-	if kind, known := r.kindOf(ref); known && !kind.Namespaced || meta.ClusterScoped(ref) {
-		ref.Namespace = ""
-	} else if ref.Namespace == "" {
-		ref.Namespace = r.Release.Namespace
-	}
-	return ref
-}
-
 // prepare turns an object into what is sent. It leaves the bundle's own copy as it is.
-func (r *resolver) prepare(object bundle.Object) *work.Want {
-	want := &work.Want{Object: object, Given: object.Unstructured, Digest: record.Digest(object.Unstructured)}
+func (r *resolver) prepare(object bundle.Object) *model.DesiredObject {
+	want := &model.DesiredObject{Object: object, Given: object.Unstructured, Digest: record.Digest(object.Unstructured)}
 	want.Unstructured = fields.Clean(object.Unstructured)
-	want.SetNamespace(r.place(object.Ref()).Namespace)
+	want.SetNamespace(r.Place(object.Ref()).Namespace)
 	if metadata, _ := want.Unstructured.Object["metadata"].(map[string]any); reflect.DeepEqual(metadata["annotations"], map[string]any{}) || metadata["annotations"] == nil {
 		want.SetAnnotations(nil) // Owning the empty map would look like drift once a controller adds to it.
 	}
@@ -80,7 +61,7 @@ func (r *resolver) prepare(object bundle.Object) *work.Want {
 		want.SetName(r.generateName(want))
 		want.Generated = true
 	}
-	if !r.Foreign() {
+	if r.OwnsCRDs {
 		want.SetLabels(meta.Merged(want.GetLabels(), meta.Labels(r.Release, want.Ref())))
 	}
 	if annotations := want.GetAnnotations(); meta.IsCRD(want.Ref()) && len(annotations) > 0 {
@@ -92,12 +73,12 @@ func (r *resolver) prepare(object bundle.Object) *work.Want {
 	var err error
 	var hint *meta.HintError
 	if want.Hints, err = meta.HintsOf(want.Object); errors.As(err, &hint) {
-		r.Report(plan.Finding{Severity: plan.Error, Code: code.InvalidHint, Ref: want.Ref(), Origin: want.OriginOf("metadata.annotations." + hint.Key),
+		r.report(plan.Finding{Severity: plan.Error, Code: code.InvalidHint, Ref: want.Ref(), Origin: want.OriginOf("metadata.annotations." + hint.Key),
 			Summary: err.Error(), Hint: "Correct or remove the annotation"})
 	}
 	var secret *fields.SecretError
 	if meta.IsSecret(want.Ref()) && errors.As(fields.FoldStringData(want.Unstructured), &secret) {
-		r.Report(plan.Finding{Severity: plan.Error, Code: code.InvalidObject, Ref: want.Ref(), Origin: want.OriginOf(secret.Field), Summary: secret.Error()})
+		r.report(plan.Finding{Severity: plan.Error, Code: code.InvalidObject, Ref: want.Ref(), Origin: want.OriginOf(secret.Field), Summary: secret.Error()})
 		return nil
 	}
 	return want
@@ -105,7 +86,7 @@ func (r *resolver) prepare(object bundle.Object) *work.Want {
 
 // generateName derives the name from the content, where the server would draw
 // it at random: a run that is killed and repeated then creates the object once.
-func (r *resolver) generateName(want *work.Want) string {
+func (r *resolver) generateName(want *model.DesiredObject) string {
 	const maxPrefix = 55 // A Job's name becomes a label value, of at most 63 characters.
 	if r.generated == nil {
 		r.generated = map[string]int{}
@@ -118,11 +99,11 @@ func (r *resolver) generateName(want *work.Want) string {
 
 // fold adds a want to its item. An identical copy changes nothing, and one that
 // differs is refused, unless the two are hooks for different phases.
-func (r *resolver) fold(want *work.Want) {
+func (r *resolver) fold(want *model.DesiredObject) {
 	item := r.item(want.Ref())
 	rivals := item.Hooks
-	if item.Want != nil && !item.IsHook() {
-		rivals = []*work.Want{item.Want}
+	if item.Desired != nil && !item.IsHook() {
+		rivals = []*model.DesiredObject{item.Desired}
 	}
 	for _, rival := range rivals {
 		if want.Hook != nil && rival.Hook != nil && !slices.ContainsFunc(want.Hook.Phases, func(p string) bool { return slices.Contains(rival.Hook.Phases, p) }) {
@@ -133,7 +114,7 @@ func (r *resolver) fold(want *work.Want) {
 			first, second = second, first
 		}
 		if changes := fields.Diff(first.Unstructured, second.Unstructured); len(changes) > 0 {
-			r.Report(conflict(first, second, fields.Show(changes, r.Redactor())))
+			r.report(conflict(first, second, fields.Show(changes, r.Redactor())))
 		} else {
 			*rival = *first
 		}
@@ -141,15 +122,15 @@ func (r *resolver) fold(want *work.Want) {
 	}
 	if want.Hook != nil {
 		item.Hooks = append(item.Hooks, want)
-		slices.SortFunc(item.Hooks, func(a, b *work.Want) int { return slices.Compare(a.Hook.Phases, b.Hook.Phases) })
-		item.Want = item.Hooks[0]
+		slices.SortFunc(item.Hooks, func(a, b *model.DesiredObject) int { return slices.Compare(a.Hook.Phases, b.Hook.Phases) })
+		item.Desired = item.Hooks[0]
 	}
-	if item.Want == nil {
-		item.Want = want
+	if item.Desired == nil {
+		item.Desired = want
 	}
 }
 
-func conflict(first, second *work.Want, changes []plan.Change) plan.Finding {
+func conflict(first, second *model.DesiredObject, changes []plan.Change) plan.Finding {
 	details := make([]string, len(changes))
 	for i, c := range changes {
 		details[i] = fmt.Sprintf("%s: %s there, %s here", c.Field, cmp.Or(c.Before, "absent"), cmp.Or(c.After, "absent"))
@@ -157,6 +138,6 @@ func conflict(first, second *work.Want, changes []plan.Change) plan.Finding {
 	return plan.Finding{
 		Severity: plan.Error, Code: code.DuplicateConflict, Ref: second.Ref(), Origin: second.Origin,
 		Summary: "differs from the copy at " + cmp.Or(first.Origin.String(), "another place in the bundle"),
-		Details: bounded(details), Hint: "Keep one definition",
+		Details: tally.Lines(details), Hint: "Keep one definition",
 	}
 }

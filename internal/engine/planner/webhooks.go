@@ -5,55 +5,18 @@ import (
 	"slices"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/topology"
 	"dunnage.dev/dunnage/plan"
 )
 
-// Webhooks returns the admission webhooks that a run's writes can meet: the
-// bundle's, and the cluster's that the bundle does not replace.
-func Webhooks(s *work.State) *topology.Chain {
-	webhooks := append([]*topology.Webhook{}, s.Wanted.Webhooks...)
-	for _, caller := range s.Callers {
-		if !s.Wanted.Has(bundle.Object{Unstructured: caller}.Ref()) {
-			webhooks = append(webhooks, topology.WebhooksOf(caller)...)
-		}
-	}
-	return &topology.Chain{Webhooks: webhooks}
-}
-
-// RequestOf describes the write of an item's want, as a webhook's rules see it.
-func RequestOf(s *work.State, item *work.Item, want *work.Want) topology.Request {
-	r := topology.Request{Resource: item.Resource(), Namespace: item.Ref.Namespace, Labels: want.GetLabels(),
-		Creates: item.Action != plan.Update && item.Action != plan.Adopt}
-	name := item.Ref.Namespace
-	if meta.IsNamespace(item.Ref) {
-		name = item.Ref.Name
-	}
-	r.NamespaceLabels = namespaceLabels(s, name)
-	return r
-}
-
-// namespaceLabels returns a namespace's labels as they will be, or nil if they are not known.
-func namespaceLabels(s *work.State, name string) (all labels.Set) {
-	live, own := s.Namespaces[name], s.ByRef[meta.NamespaceRef(name)]
-	if live != nil {
-		all = live.GetLabels()
-	}
-	if own != nil && own.Want != nil && !own.Borrowed {
-		all = meta.Merged(meta.Merged(all, own.Want.GetLabels()), labels.Set{"kubernetes.io/metadata.name": name})
-	}
-	return all
-}
-
 func webhookBeforeIntercepted(o *orderer) {
-	webhooks := Webhooks(o.State)
+	webhooks := o.Webhooks()
 	if len(webhooks.Webhooks) == 0 {
 		return
 	}
@@ -63,12 +26,12 @@ func webhookBeforeIntercepted(o *orderer) {
 	var waits waitList
 	for i, w := range o.writes {
 		// Writes are sorted, so most meet the same webhooks as the one before.
-		met := webhooks.Intercepting(RequestOf(o.State, w.item, w.want))
+		met := webhooks.Intercepting(o.AdmissionRequest(w.item, w.want))
 		if i == 0 || !slices.Equal(met, last) || w.item.Ref.GroupKind() != o.writes[i-1].item.Ref.GroupKind() {
 			last, waits = met, o.webhookWaits(w, met, refused)
 		}
 		o.softAll(w.id, waits, func(p prerequisite) {
-			if job, ok := o.tasks[p.step].Job.(work.AwaitWebhook); ok {
+			if job, ok := o.tasks[p.step].Job.(model.AwaitWebhook); ok {
 				o.Soft(o.written(job.Webhook.Configuration), w.id, w.item.Ref.String()+", which its backend needs")
 			}
 		})
@@ -81,14 +44,14 @@ func (o *orderer) webhookWaits(w write, met []*topology.Webhook, refused map[*to
 		own, reason := o.ByRef[webhook.Configuration], "webhook "+webhook.Name
 		switch {
 		case own != nil && own.Action == plan.Delete && !own.IsHook():
-			if o.Operation != plan.OpDelete {
+			if !o.Uninstalls {
 				// Its backend may stop answering as soon as it is replaced.
 				waits = append(waits, prerequisite{o.addRemoval(own), reason + " is removed"})
 			}
 		case o.nothingAnswers(w, webhook):
 			if !refused[webhook] {
 				refused[webhook] = true
-				o.Report(w.item.Finding(plan.Error, code.Denied, fmt.Sprintf("%s intercepts it, and the workload behind %s has no replicas", reason, webhook.Service),
+				o.report(w.item.Finding(plan.Error, code.Denied, fmt.Sprintf("%s intercepts it, and the workload behind %s has no replicas", reason, webhook.Service),
 					"Give that workload a replica, or leave the webhook out"))
 			}
 		default:
@@ -109,14 +72,14 @@ func webhooksAroundPods(o *orderer, webhooks *topology.Chain) {
 	}
 	var waits []wait
 	o.eachWorkload(func(w write, workload *topology.Workload) {
-		request := RequestOf(o.State, w.item, w.want)
+		request := o.AdmissionRequest(w.item, w.want)
 		request.Resource, request.Creates, request.Labels = meta.Core("pods"), true, workload.Pod.Labels
 		awaited := wait{step: w.id}
 		for _, webhook := range webhooks.Intercepting(request) {
 			own := o.ByRef[webhook.Configuration]
 			switch {
 			case own != nil && own.Leaving():
-			case slices.Contains(o.Wanted.Backends(webhook.Service), workload):
+			case slices.Contains(o.After.Backends(webhook.Service), workload):
 				guarded[webhook] = true
 			default:
 				awaited.webhooks = append(awaited.webhooks, webhook)
@@ -124,9 +87,9 @@ func webhooksAroundPods(o *orderer, webhooks *topology.Chain) {
 		}
 		waits = append(waits, awaited)
 	})
-	for _, webhook := range o.Wanted.Webhooks {
-		if id := o.written(webhook.Configuration); id != "" && !webhook.Lenient && (guarded[webhook] || guardsRecord(o.State, webhook)) {
-			for _, backend := range o.Wanted.Backends(webhook.Service) {
+	for _, webhook := range o.After.Webhooks {
+		if id := o.written(webhook.Configuration); id != "" && !webhook.Lenient && (guarded[webhook] || guardsRecord(o.Decisions, webhook)) {
+			for _, backend := range o.After.Backends(webhook.Service) {
 				o.Soft(id, o.unlessStalled(o.ready(backend.Ref), backend.Ref.String()+" is ready"), backend.Ref.String()+" is ready")
 			}
 		}
@@ -141,8 +104,8 @@ func webhooksAroundPods(o *orderer, webhooks *topology.Chain) {
 	}
 }
 
-func guardsRecord(s *work.State, webhook *topology.Webhook) bool {
-	request := topology.Request{Namespace: s.Release.Namespace, NamespaceLabels: namespaceLabels(s, s.Release.Namespace)}
+func guardsRecord(d *model.Decisions, webhook *topology.Webhook) bool {
+	request := topology.Request{Namespace: d.Release.Namespace, NamespaceLabels: d.NamespaceLabels(d.Release.Namespace)}
 	for _, request.Resource = range []schema.GroupVersionResource{meta.Core("secrets"), coordinationv1.SchemeGroupVersion.WithResource("leases")} {
 		for _, request.Creates = range []bool{true, false} {
 			if webhook.Intercepts(request) {
@@ -158,14 +121,14 @@ func (o *orderer) unlessStalled(step, title string) string {
 	if step == "" {
 		return ""
 	}
-	id := o.add(plan.Step{ID: "gate:" + step, Action: plan.Gate, Title: title}, work.Lull{})
+	id := o.add(plan.Step{ID: "gate:" + step, Action: plan.Gate, Title: title}, model.SoftBarrier{})
 	o.Soft(id, step, title)
 	return id
 }
 
 // nothingAnswers reports whether a custom resource is sure to meet a webhook that is scaled to zero.
 func (o *orderer) nothingAnswers(w write, webhook *topology.Webhook) bool {
-	return meta.IsInstance(w.item.Ref) && !webhook.Lenient && !webhook.Conditional && topology.AllOff(o.Wanted.Backends(webhook.Service))
+	return meta.IsInstance(w.item.Ref) && !webhook.Lenient && !webhook.Conditional && topology.AllOff(o.After.Backends(webhook.Service))
 }
 
 func (o *orderer) awaitWebhook(webhook *topology.Webhook) string {
@@ -173,8 +136,8 @@ func (o *orderer) awaitWebhook(webhook *topology.Webhook) string {
 	if o.Has(id) {
 		return id
 	}
-	job := work.AwaitWebhook{Webhook: webhook}
-	if o.Wanted.Has(webhook.Configuration) {
+	job := model.AwaitWebhook{Webhook: webhook}
+	if o.After.Has(webhook.Configuration) {
 		job.Item = o.ByRef[webhook.Configuration]
 	}
 	o.add(plan.Step{ID: id, Action: plan.Wait, Title: "webhook " + webhook.Name}, job)
@@ -185,16 +148,16 @@ func (o *orderer) awaitWebhook(webhook *topology.Webhook) string {
 
 func (o *orderer) afterBackend(id string, service bundle.Ref) {
 	o.Hard(id, o.written(service), service.String())
-	o.hardAll(id, o.list("its backends are ready", o.allReady(o.Wanted.Backends(service))))
+	o.hardAll(id, o.list("its backends are ready", o.allReady(o.After.Backends(service))))
 }
 
 func converterBeforeInstances(o *orderer) {
 	for _, item := range o.Items {
 		// A route that migrates early asks the converter that runs now.
-		if item.Route != nil && !item.Route.Early {
+		if item.Upgrade != nil && !item.Upgrade.Early {
 			o.checkConverter(item)
-			for _, stage := range item.Route.Stages {
-				if stage.Action != plan.Widen && (stage.Action != plan.Narrow || item.Route.Objects > 0) {
+			for _, stage := range item.Upgrade.Stages {
+				if stage.Action != plan.Widen && (stage.Action != plan.Narrow || item.Upgrade.Objects > 0) {
 					o.Hard(stepID(string(stage.Action), item.Ref), o.awaitConverter(item.Target), "its conversion webhook")
 				}
 			}
@@ -208,12 +171,12 @@ func converterBeforeInstances(o *orderer) {
 }
 
 // checkConverter refuses to move stored objects behind a new converter that the run does not start.
-func (o *orderer) checkConverter(item *work.Item) {
+func (o *orderer) checkConverter(item *model.Item) {
 	service, ok := meta.ConverterService(item.Target)
-	backends := o.Wanted.Backends(service)
-	unstarted := o.OnlyCRDs && !o.Foreign() && len(backends) == 0 && meta.Converter(item.Route.Live) == nil || topology.AllOff(backends)
-	if ok && unstarted && item.Route.Objects > 0 && o.Has(stepID(string(plan.MoveStorage), item.Ref)) {
-		o.Report(item.Finding(plan.Error, code.ControllerDown,
+	backends := o.After.Backends(service)
+	unstarted := o.OnlyCRDs && o.OwnsCRDs && len(backends) == 0 && meta.Converter(item.Upgrade.Live) == nil || topology.AllOff(backends)
+	if ok && unstarted && item.Upgrade.Objects > 0 && o.Has(stepID(string(plan.MoveStorage), item.Ref)) {
+		o.report(item.Finding(plan.Error, code.ControllerDown,
 			fmt.Sprintf("its stored objects would need a conversion by %s, and this run starts nothing behind that", service),
 			"Apply the CRD together with its controller, with a replica"))
 	}
@@ -222,13 +185,13 @@ func (o *orderer) checkConverter(item *work.Item) {
 // awaitConverter returns "" unless a Service converts the CRD, with a workload of the release or of the CRD's own installer.
 func (o *orderer) awaitConverter(crd *meta.CRD) string {
 	service, ok := meta.ConverterService(crd)
-	if backends := o.Wanted.Backends(service); !ok || len(crd.Spec.Versions) < 2 || len(backends) == 0 && !o.Foreign() || topology.AllOff(backends) {
+	if backends := o.After.Backends(service); !ok || len(crd.Spec.Versions) < 2 || len(backends) == 0 && o.OwnsCRDs || topology.AllOff(backends) {
 		return ""
 	}
 	ref := meta.CRDRef(crd.Name)
 	id := stepID("converter", ref)
 	if !o.Has(id) {
-		o.add(plan.Step{ID: id, Action: plan.Wait, Title: "conversion webhook of " + crd.Name}, work.AwaitConverter{CRD: crd.Name, Service: service})
+		o.add(plan.Step{ID: id, Action: plan.Wait, Title: "conversion webhook of " + crd.Name}, model.AwaitConversionWebhook{CRD: crd.Name, Service: service})
 		o.Hard(id, o.ready(ref), "its CRD")
 		o.afterBackend(id, service)
 	}

@@ -11,8 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/fields"
@@ -24,17 +23,17 @@ import (
 
 func dryRun() kube.Write { return kube.Write{Manager: meta.Manager, DryRun: true} }
 
-func (k *checker) validate(ctx context.Context, item *work.Item) (v verdict, err error) {
-	if item.Pending {
+func (k *validator) validate(ctx context.Context, item *model.Item) (v model.Verdict, err error) {
+	if item.KindPending {
 		k.note(k.unchecked, "their kind is not registered yet, so nothing can check them", item, "")
 		return v, nil
 	}
 	if !item.IsHook() {
-		return k.validateForm(ctx, item, item.Want, item.Body)
+		return k.validateForm(ctx, item, item.Desired, item.Body)
 	}
-	for _, form := range k.Runs(item) {
+	for _, form := range k.HookForms(item) {
 		one, err := k.validateForm(ctx, item, form, form.Unstructured)
-		if v.findings = append(v.findings, one.findings...); err != nil {
+		if v.Findings = append(v.Findings, one.Findings...); err != nil {
 			return v, err
 		}
 	}
@@ -43,8 +42,8 @@ func (k *checker) validate(ctx context.Context, item *work.Item) (v verdict, err
 
 // form is one write to check.
 type form struct {
-	*work.Item
-	want *work.Want
+	*model.Item
+	want *model.DesiredObject
 	body *unstructured.Unstructured
 	// webhooks are those that will intercept it.
 	webhooks []*topology.Webhook
@@ -52,19 +51,18 @@ type form struct {
 	hide func(message string) string
 }
 
-func (k *checker) validateForm(ctx context.Context, item *work.Item, want *work.Want, body *unstructured.Unstructured) (verdict, error) {
-	f := form{Item: item, want: want, body: body, webhooks: k.chain.Intercepting(planner.RequestOf(k.State, item, want))}
+func (k *validator) validateForm(ctx context.Context, item *model.Item, want *model.DesiredObject, body *unstructured.Unstructured) (model.Verdict, error) {
+	f := form{Item: item, want: want, body: body, webhooks: k.chain.Intercepting(k.AdmissionRequest(item, want))}
 	f.hide = func(message string) string {
 		return k.Redactor().Text(redact.About(body, item.Live).Unless(k.ShowSecrets).Text(message))
 	}
-	namespace, read := k.Namespaces[item.Ref.Namespace]
-	if read && namespace == nil || k.changing[item.Provider] || item.ReadErr != nil || !item.Kind.Serves(item.Version) {
+	if !k.serverCanJudge(item) {
 		return k.locally(ctx, f, f.webhooks)
 	}
 	ctx = kube.WithWarnings(ctx, func(text string) { k.note(k.warnings, f.hide(text), item, "") })
 
 	// What replaces an object, or reaches its form by stages, is judged as a new one.
-	asNew := item.Meta != nil && (item.Action == plan.Create || item.Action == plan.RunHook || item.Route != nil && len(item.Route.Stages) > 0)
+	asNew := item.Meta != nil && (item.Action == plan.Create || item.Action == plan.RunHook || item.Upgrade != nil && len(item.Upgrade.Stages) > 0)
 	var result *unstructured.Unstructured
 	var err error
 	if asNew {
@@ -75,44 +73,56 @@ func (k *checker) validateForm(ctx context.Context, item *work.Item, want *work.
 	if err != nil {
 		return k.judge(ctx, f, err, !asNew && item.Live != nil)
 	}
-	k.noteUnasked(f, slices.DeleteFunc(slices.Clone(f.webhooks), func(w *topology.Webhook) bool { return !k.inFlux(w) }))
+	k.noteUnasked(f, slices.DeleteFunc(slices.Clone(f.webhooks), func(w *topology.Webhook) bool { return !k.WebhookMayChange(w) }))
 	if result == nil || item.Live == nil || meta.IsCRD(item.Ref) || item.Live.GetAPIVersion() != result.GetAPIVersion() {
-		return verdict{}, nil
+		return model.Verdict{}, nil
 	}
-	v := verdict{exact: true, changes: k.changes(ctx, item, body, result)}
+	v := model.Verdict{Exact: true, Changes: k.changes(ctx, item, body, result)}
 	if body.Object["status"] != nil && !reflect.DeepEqual(item.Live.Object["status"], result.Object["status"]) {
-		v.changes = append(v.changes, fields.Change{Field: "status"})
+		v.Changes = append(v.Changes, fields.Change{Field: "status"})
 	}
 	if _, takes := fields.Gather(item.Live, true); takes && item.Action == plan.Adopt && !meta.Is(item.Ref, "batch", "Job") {
 		return k.adoption(ctx, f, v)
 	}
 	// Who owns a field is worth a write only when the bundle has changed.
-	v.owners = fields.Hash(result, false) != fields.Hash(item.Live, false) || fields.Patched(item.Live)
+	v.MovesOwnership = fields.Hash(result, false) != fields.Hash(item.Live, false) || fields.Patched(item.Live)
 	applied := item.Entry != nil && item.Entry.Content.Digest == f.want.Digest && !fields.Patched(item.Live)
-	v.noOp = item.Action == plan.Update && len(v.changes) == 0 && (!v.owners || applied)
+	v.NoOp = item.Action == plan.Update && len(v.Changes) == 0 && (!v.MovesOwnership || applied)
 	return v, nil
+}
+
+// serverCanJudge reports whether a dry run now would meet the namespace and the CRD that the real write will.
+func (k *validator) serverCanJudge(item *model.Item) bool {
+	_, expectedCRD := k.Expected.CRDs[item.Ref.GroupKind()]
+	kindChanges := expectedCRD || k.ProviderOf(item).MayChange()
+	return !k.lacksNamespace(item) && !kindChanges && item.ReadErr == nil && item.Kind.Serves(item.Version)
+}
+
+func (k *validator) lacksNamespace(item *model.Item) bool {
+	namespace, read := k.Namespaces[item.Ref.Namespace]
+	return read && namespace == nil
 }
 
 // adoption finds what else changes once the old installer's fields are the release's: those
 // that the bundle lacks go. No apply can show that beforehand, but an update can.
-func (k *checker) adoption(ctx context.Context, f form, v verdict) (verdict, error) {
+func (k *validator) adoption(ctx context.Context, f form, v model.Verdict) (model.Verdict, error) {
 	predicted := fields.Predict(fields.Gathered(f.Live, true), f.body)
 	predicted.SetManagedFields(nil)
 	result, err := k.asUpdate(ctx, f.Item, predicted)
 	switch problems := problemsOf(err); {
 	case err == nil:
-		v.changes = fields.Diff(f.Live, result)
+		v.Changes = fields.Diff(f.Live, result)
 	case len(problems) > 0:
-		return verdict{immutable: f.lines(problems)}, nil
+		return model.Verdict{Immutable: f.lines(problems)}, nil
 	default:
-		v.exact = false
+		v.Exact = false
 	}
 	return v, nil
 }
 
 // changes leaves out what someone else has written between the read and the dry run. It repeats
 // each in turn until both have met the same object. If they never do, the first two will do.
-func (k *checker) changes(ctx context.Context, item *work.Item, body, result *unstructured.Unstructured) []fields.Change {
+func (k *validator) changes(ctx context.Context, item *model.Item, body, result *unstructured.Unstructured) []fields.Change {
 	const turns = 8
 	live, changes := item.Live, fields.Diff(item.Live, result)
 	if len(changes) == 0 || live.GetResourceVersion() == result.GetResourceVersion() {
@@ -136,7 +146,7 @@ func (k *checker) changes(ctx context.Context, item *work.Item, body, result *un
 }
 
 // asUpdate asks what an update would make of an object, whoever has written it since it was read.
-func (k *checker) asUpdate(ctx context.Context, item *work.Item, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+func (k *validator) asUpdate(ctx context.Context, item *model.Item, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	result, conflict := k.c.Replace(ctx, item.Resource(), object, dryRun())
 	if !apierrors.IsConflict(conflict) {
 		return result, conflict
@@ -156,7 +166,7 @@ func (k *checker) asUpdate(ctx context.Context, item *work.Item, object *unstruc
 }
 
 // asNew asks whether an object could be created. The server validates before it looks for the name.
-func (k *checker) asNew(ctx context.Context, item *work.Item, object *unstructured.Unstructured) error {
+func (k *validator) asNew(ctx context.Context, item *model.Item, object *unstructured.Unstructured) error {
 	err := kube.Retry(ctx, func() error {
 		_, err := k.c.Create(ctx, item.Resource(), object, dryRun())
 		return err
@@ -168,11 +178,11 @@ func (k *checker) asNew(ctx context.Context, item *work.Item, object *unstructur
 }
 
 // judge says what a refused dry run means for the real one.
-func (k *checker) judge(ctx context.Context, f form, err error, updates bool) (verdict, error) {
+func (k *validator) judge(ctx context.Context, f form, err error, updates bool) (model.Verdict, error) {
 	problems := problemsOf(err)
 	switch {
 	case ctx.Err() != nil:
-		return verdict{}, context.Cause(ctx)
+		return model.Verdict{}, context.Cause(ctx)
 	case kube.Unauthorised(err):
 		if k.Preview { // Otherwise the check of rights names it.
 			k.note(k.unchecked, "you may not make a dry run of them, so only their schema is checked", f.Item, "")
@@ -185,7 +195,7 @@ func (k *checker) judge(ctx context.Context, f form, err error, updates bool) (v
 		return f.refused(code.Unreadable, "its managedFields name a version that its CRD no longer has, so the server takes no apply: "+f.scrub(err),
 			`Clear them, which changes no value: kubectl patch --type merge -p '{"metadata":{"managedFields":[{}]}}'`), nil
 	case kube.Transient(err):
-		return verdict{}, fmt.Errorf("check %s: %s", f.Ref, f.scrub(err))
+		return model.Verdict{}, fmt.Errorf("check %s: %s", f.Ref, f.scrub(err))
 	case len(problems) == 0 && k.mayPassLater(f, err):
 		k.note(k.unchecked, "the server refuses them now, for a cause that this run changes first", f.Item, f.scrub(err))
 		return k.locally(ctx, f, nil)
@@ -206,10 +216,10 @@ func (k *checker) judge(ctx context.Context, f form, err error, updates bool) (v
 	}
 	if switched := fields.Switch(f.Live, f.body, refused); switched != nil {
 		if result, err := k.asUpdate(ctx, f.Item, switched); err == nil {
-			return verdict{exact: true, unions: refused, changes: fields.Diff(f.Live, fields.Predict(result, f.body))}, nil
+			return model.Verdict{Exact: true, Unions: refused, Changes: fields.Diff(f.Live, fields.Predict(result, f.body))}, nil
 		}
 	}
-	return verdict{immutable: f.lines(problems)}, nil
+	return model.Verdict{Immutable: f.lines(problems)}, nil
 }
 
 // allocated reports whether a Service is refused for the port or address that it holds itself.
@@ -217,9 +227,11 @@ func allocated(err error) bool { return strings.Contains(err.Error(), "already a
 
 // mayPassLater reports whether a refusal comes from a webhook that the run
 // changes, or names an object that the run writes, such as a Pod's ServiceAccount.
-func (k *checker) mayPassLater(f form, err error) bool {
+func (k *validator) mayPassLater(f form, err error) bool {
 	message := err.Error()
-	if slices.ContainsFunc(f.webhooks, func(w *topology.Webhook) bool { return k.inFlux(w) && strings.Contains(message, `"`+w.Name+`"`) }) ||
+	if slices.ContainsFunc(f.webhooks, func(w *topology.Webhook) bool {
+		return k.WebhookMayChange(w) && strings.Contains(message, `"`+w.Name+`"`)
+	}) ||
 		strings.Contains(message, "does not support dry run") {
 		return true
 	}
@@ -229,21 +241,14 @@ func (k *checker) mayPassLater(f form, err error) bool {
 		words = slices.Delete(words, i, i+1)
 	}
 	return slices.ContainsFunc(words, func(word string) bool {
-		return slices.ContainsFunc(k.named[word], func(other *work.Item) bool {
+		return slices.ContainsFunc(k.named[word], func(other *model.Item) bool {
 			near := other.Ref.Namespace == "" || f.Ref.Namespace == "" || other.Ref.Namespace == f.Ref.Namespace
 			return other != f.Item && near && !meta.IsNamespace(other.Ref)
 		})
 	})
 }
 
-// inFlux reports whether a webhook may answer otherwise once the run has got to it.
-func (k *checker) inFlux(w *topology.Webhook) bool {
-	own := k.ByRef[w.Configuration]
-	return own != nil && (k.changing[own] || own.Leaving()) ||
-		slices.ContainsFunc(k.Wanted.Backends(w.Service), func(backend *topology.Workload) bool { return k.changing[k.ByRef[backend.Ref]] })
-}
-
-func (k *checker) noteUnasked(f form, webhooks []*topology.Webhook) {
+func (k *validator) noteUnasked(f form, webhooks []*topology.Webhook) {
 	if len(webhooks) > 0 {
 		k.note(k.unchecked, "webhook "+webhooks[0].Name+" cannot be asked about them beforehand", f.Item, "")
 	}
@@ -251,7 +256,7 @@ func (k *checker) noteUnasked(f form, webhooks []*topology.Webhook) {
 
 // elsewhere borrows a namespace that exists for a dry run, and keeps what the
 // server says of the object's own fields. It reports whether there was an answer.
-func (k *checker) elsewhere(ctx context.Context, f form) ([]problem, bool) {
+func (k *validator) elsewhere(ctx context.Context, f form) ([]problem, bool) {
 	object := fields.Clean(f.want.Unstructured)
 	object.SetNamespace(metav1.NamespaceDefault)
 	err := k.asNew(ctx, f.Item, object)

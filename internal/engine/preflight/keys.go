@@ -12,9 +12,10 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/impact"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/internal/release/record"
@@ -23,15 +24,15 @@ import (
 
 // missingKeys returns a finding for each encryption key that the record or a backup needs, and that the user can store nowhere.
 // A run that stays in the release's namespace needs no key, and makes no request here.
-func missingKeys(ctx context.Context, c *kube.Cluster, s *work.State, tasks []work.Task) []plan.Finding {
+func missingKeys(ctx context.Context, c *kube.Cluster, d *model.Decisions, p *model.Plan) []plan.Finding {
 	var findings []plan.Finding
 	reported := map[record.Key]bool{}
 	check := func(use blob.Use, refs []bundle.Ref) {
-		bucket := blob.NewBucket(c, s.Release.Namespace, use, s.Release.Name)
-		bucket.SetLeaving(s.LeavingNamespaces())
+		bucket := blob.NewBucket(c, d.Release.Namespace, use, d.Release.Name)
+		bucket.SetLeaving(p.Storage.Leaving)
 		example := map[record.Key]bundle.Ref{}
 		for _, ref := range slices.Backward(refs) {
-			example[record.KeyFor(s.Release.Namespace, ref)] = ref
+			example[record.KeyFor(d.Release.Namespace, ref)] = ref
 		}
 		delete(example, "")
 		for _, key := range slices.Sorted(maps.Keys(example)) {
@@ -44,34 +45,34 @@ func missingKeys(ctx context.Context, c *kube.Cluster, s *work.State, tasks []wo
 				reported[key] = true
 				findings = append(findings, plan.Finding{
 					Severity: plan.Error, Code: code.Forbidden, Ref: example[key], Hint: blob.KeysHint,
-					Summary: fmt.Sprintf("the %s has to encrypt objects from outside namespace %s, and %v", use, s.Release.Namespace, err),
+					Summary: fmt.Sprintf("the %s has to encrypt objects from outside namespace %s, and %v", use, d.Release.Namespace, err),
 				})
 			}
 		}
 	}
-	check(blob.Record, recordedRefs(s))
-	check(blob.Backup, backedUpRefs(ctx, c, s, tasks))
+	check(blob.Record, recordedRefs(d))
+	check(blob.Backup, backedUpRefs(ctx, c, d, p))
 	return findings
 }
 
 // changesKeyPlaces reports whether the run creates or deletes a Namespace other than its own. Even an administrator may then
 // have no place for a key, where admission keeps Secrets out of kube-system.
-func changesKeyPlaces(s *work.State) bool {
-	return slices.ContainsFunc(s.Items, func(item *work.Item) bool {
+func changesKeyPlaces(d *model.Decisions) bool {
+	return slices.ContainsFunc(d.Items, func(item *model.Item) bool {
 		comesOrGoes := item.Action == plan.Create || item.Action == plan.Delete
-		return comesOrGoes && meta.IsNamespace(item.Ref) && item != s.Home()
+		return comesOrGoes && meta.IsNamespace(item.Ref) && item != d.ReleaseNamespace()
 	})
 }
 
-func recordedRefs(s *work.State) []bundle.Ref {
-	if s.Unrecorded || s.EndsRelease() {
+func recordedRefs(d *model.Decisions) []bundle.Ref {
+	if !d.Recorded || d.EndsRelease {
 		return nil
 	}
 	var refs []bundle.Ref
-	leaving := s.LeavingNamespaces()
-	for _, item := range s.Items {
+	leaving := d.LeavingNamespaces()
+	for _, item := range d.Items {
 		// The earlier revisions still need the key of a namespace that leaves.
-		if item.Want != nil || slices.Contains(leaving, item.Ref.Namespace) {
+		if item.Desired != nil || slices.Contains(leaving, item.Ref.Namespace) {
 			refs = append(refs, item.Ref)
 		}
 	}
@@ -79,38 +80,36 @@ func recordedRefs(s *work.State) []bundle.Ref {
 }
 
 // backedUpRefs returns what the run is known to back up to the release's namespace, with one custom resource for each namespace.
-func backedUpRefs(ctx context.Context, c *kube.Cluster, s *work.State, tasks []work.Task) []bundle.Ref {
-	home := s.Home()
-	deletesHome := home != nil && home.Action == plan.Delete
-	if s.BackupDir != "" || deletesHome || s.NamespaceGoing {
+func backedUpRefs(ctx context.Context, c *kube.Cluster, d *model.Decisions, p *model.Plan) []bundle.Ref {
+	if d.BackupDir != "" || p.Storage.LosesNamespace() {
 		return nil
 	}
 	var refs []bundle.Ref
-	for _, object := range impact.ToBackUp(s.Destruction, s.Impact) {
+	for _, object := range impact.ToBackUp(d.Destruction, d.Impact) {
 		refs = append(refs, object.Ref())
 	}
-	for _, task := range tasks {
+	for _, task := range p.Tasks {
 		switch job := task.Job.(type) {
-		case work.Reshape:
+		case model.UpgradeCRD:
 			if job.Stage.Action == plan.Migrate {
-				refs = append(refs, oneInEachNamespace(ctx, c, s, job.Stage.CRD)...)
+				refs = append(refs, oneInEachNamespace(ctx, c, d, job.Stage.CRD)...)
 			}
-		case work.Detach:
-			refs = append(refs, oneInEachNamespace(ctx, c, s, job.Population.CRD)...)
+		case model.Detach:
+			refs = append(refs, oneInEachNamespace(ctx, c, d, job.CRD)...)
 		}
 	}
 	return refs
 }
 
-func oneInEachNamespace(ctx context.Context, c *kube.Cluster, s *work.State, crd *meta.CRD) []bundle.Ref {
-	kind, served := s.Catalog.Kinds[schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}]
+func oneInEachNamespace(ctx context.Context, c *kube.Cluster, d *model.Decisions, crd *meta.CRD) []bundle.Ref {
+	kind, served := d.Catalog.Kinds[schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}]
 	if !served {
 		return nil
 	}
 	byNamespace := map[string]bundle.Ref{}
 	// That the custom resources cannot be listed is the subject of another finding.
 	_ = c.ListMetadata(ctx, kube.Selection{Resource: kind.Resource()}, func(object *metav1.PartialObjectMetadata) error {
-		byNamespace[object.Namespace] = work.Resident{Object: object, Kind: kind}.Ref()
+		byNamespace[object.Namespace] = catalog.Object{Object: object, Kind: kind}.Ref()
 		return nil
 	})
 	return slices.Collect(maps.Values(byNamespace))

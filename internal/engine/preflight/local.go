@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/managedfields"
 
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/topology"
@@ -17,7 +18,7 @@ import (
 )
 
 // locally checks an object against its schema, where no dry run can work.
-func (k *checker) locally(ctx context.Context, f form, unasked []*topology.Webhook) (verdict, error) {
+func (k *validator) locally(ctx context.Context, f form, unasked []*topology.Webhook) (model.Verdict, error) {
 	k.noteUnasked(f, unasked)
 	if crd := k.Definition(f.Item); crd != nil {
 		return k.againstCRD(ctx, f, crd)
@@ -25,24 +26,24 @@ func (k *checker) locally(ctx context.Context, f form, unasked []*topology.Webho
 	converter, err := k.openAPI(ctx, f.Resource().GroupVersion())
 	if err != nil {
 		k.note(k.unchecked, "no dry run can work yet, and the server's schema cannot be read", f.Item, err.Error())
-		return verdict{}, context.Cause(ctx)
+		return model.Verdict{}, context.Cause(ctx)
 	}
 	if _, err := converter.ObjectToTyped(f.body); err != nil {
 		if problems := schemaProblems(err.Error()); len(problems) > 0 {
 			return k.invalid(f, problems), nil
 		}
 	}
-	if namespace, read := k.Namespaces[f.Ref.Namespace]; read && namespace == nil {
+	if k.lacksNamespace(f.Item) {
 		problems, answered := k.elsewhere(ctx, f)
 		if !answered {
 			k.note(k.unchecked, "their namespace does not exist yet, so only their schema is checked", f.Item, "")
 		}
 		return k.invalid(f, problems), nil
 	}
-	return verdict{}, nil
+	return model.Verdict{}, nil
 }
 
-func (k *checker) openAPI(ctx context.Context, gv schema.GroupVersion) (managedfields.TypeConverter, error) {
+func (k *validator) openAPI(ctx context.Context, gv schema.GroupVersion) (managedfields.TypeConverter, error) {
 	k.mu.Lock()
 	if k.schemas[gv] == nil {
 		k.schemas[gv] = sync.OnceValues(func() (managedfields.TypeConverter, error) { return k.c.Schemas(ctx, gv) })
@@ -52,7 +53,7 @@ func (k *checker) openAPI(ctx context.Context, gv schema.GroupVersion) (managedf
 	return load()
 }
 
-func (k *checker) againstCRD(ctx context.Context, f form, crd *meta.CRD) (verdict, error) {
+func (k *validator) againstCRD(ctx context.Context, f form, crd *meta.CRD) (model.Verdict, error) {
 	k.mu.Lock()
 	if k.validators[crd] == nil {
 		k.validators[crd] = crdschema.NewValidator(crd)
@@ -76,7 +77,7 @@ func (k *checker) againstCRD(ctx context.Context, f form, crd *meta.CRD) (verdic
 	predicted := fields.Predict(fields.Gathered(f.Live, f.Action == plan.Adopt), f.body)
 	merged := slices.DeleteFunc(validate(predicted, f.Live), unknown)
 	if len(alone) == 0 && len(merged) > 0 && len(slices.DeleteFunc(validate(predicted, nil), unknown)) == 0 {
-		return verdict{immutable: f.lines(merged)}, nil
+		return model.Verdict{Immutable: f.lines(merged)}, nil
 	}
 	return k.invalid(f, append(slices.DeleteFunc(alone, func(p problem) bool { return !p.Unknown }), merged...)), context.Cause(ctx)
 }

@@ -9,30 +9,29 @@ import (
 
 	"dunnage.dev/dunnage/internal/crd/ownerrefs"
 	"dunnage.dev/dunnage/internal/crd/writer"
-	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
 // checkOrphans refuses --instances orphan where a dependent cannot lose its owner reference without losing a field too.
-func (k *checker) checkOrphans(ctx context.Context) error {
-	owners := planner.Orphaned(k.State)
+func (k *checker) checkOrphans(ctx context.Context) (findings plan.Findings, _ error) {
+	owners := k.Orphaned()
 	if len(owners) == 0 {
-		return nil
+		return nil, nil
 	}
 	orphaning, err := ownerrefs.FindDependents(ctx, k.c, k.Catalog, owners)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var mu sync.Mutex
 	lossy := map[string]*tally.Objects{} // By the name of their CRD.
 	var forbidden tally.Objects
 	// The walk meets any other failure again, by when the release's own webhooks have gone.
-	err = kube.ForEach(ctx, orphaning.Dependents.Objects, func(dependent work.Resident) error {
+	err = kube.ForEach(ctx, orphaning.Dependents.Objects, func(dependent catalog.Object) error {
 		err := orphaning.Try(ctx, dependent)
 		if kube.Unauthorised(err) {
 			forbidden.Add(dependent.Ref(), err.Error())
@@ -49,7 +48,7 @@ func (k *checker) checkOrphans(ctx context.Context) error {
 		return nil
 	})
 	for _, name := range slices.Sorted(maps.Keys(lossy)) {
-		k.Findings = append(k.Findings, lossy[name].Finding(plan.Finding{Severity: plan.Error, Code: code.RewriteLoses, Ref: meta.CRDRef(name),
+		findings = append(findings, lossy[name].Finding(plan.Finding{Severity: plan.Error, Code: code.RewriteLoses, Ref: meta.CRDRef(name),
 			Summary: tally.Of(lossy[name].Count(), "object") + " cannot be orphaned, because the write that takes an owner reference off may drop fields",
 			Hint: fmt.Sprintf("Make the storage version keep those fields. Or give them up first, after a backup: "+
 				"dunnage crds migrate %s --allow %s=%[1]s", name, code.RewriteLoses)})...)
@@ -58,24 +57,24 @@ func (k *checker) checkOrphans(ctx context.Context) error {
 	if k.Preview {
 		severity = plan.Unchecked
 	}
-	k.Findings = append(k.Findings, forbidden.Finding(plan.Finding{Severity: severity, Code: code.Forbidden,
+	findings = append(findings, forbidden.Finding(plan.Finding{Severity: severity, Code: code.Forbidden,
 		Summary: "you may not take the owner references off " + tally.Of(forbidden.Count(), "object") + " that would be orphaned",
 		Hint:    "Use an account that may get and patch them"})...)
-	k.reportUnlistedDependents(orphaning.Dependents.Unlisted)
-	return err
+	return append(findings, k.unlistedDependents(orphaning.Dependents.Unlisted)...), err
 }
 
-// reportUnlistedDependents tells of the custom resources that are left to the garbage collector, which writes through the preferred version.
-func (k *checker) reportUnlistedDependents(unlisted []work.Unlisted) {
+// unlistedDependents tells of the custom resources that are left to the garbage collector, which writes through the preferred version.
+func (k *checker) unlistedDependents(unlisted []catalog.Unlisted) plan.Findings {
 	var details []string
 	for _, u := range unlisted {
 		if !meta.BuiltIn(u.Group) && len(k.Catalog.Kinds[u.GroupKind].Versions) > 1 {
 			details = append(details, u.String())
 		}
 	}
-	if len(details) > 0 {
-		k.Report(plan.Finding{Severity: plan.Unchecked, Code: code.RewriteLoses, Details: tally.First(details),
-			Summary: "some kinds cannot be searched for dependents; the garbage collector orphans those, and may drop fields as it does",
-			Hint:    "Use an account that may list them"})
+	if len(details) == 0 {
+		return nil
 	}
+	return plan.Findings{{Severity: plan.Unchecked, Code: code.RewriteLoses, Details: tally.First(details),
+		Summary: "some kinds cannot be searched for dependents; the garbage collector orphans those, and may drop fields as it does",
+		Hint:    "Use an account that may list them"}}
 }

@@ -5,27 +5,47 @@ import (
 	"slices"
 
 	"dunnage.dev/dunnage/internal/crd/ownerrefs"
-	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/crd/versions"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/plan"
 )
 
-// checkOwners finds the owner references that name a version which goes, and tries to move them in a dry run.
-func (k *checker) checkOwners(ctx context.Context) error {
-	k.Owners.Kinds = planner.Unservings(k.State)
-	survey := ownerrefs.Open(ctx, k.c, k.State, k.Owners.Kinds, func() {})
+// CheckUnmanaged tries the writes to objects that the release does not manage: the move of
+// owner references off some versions, orphaning, and the rewrite for a CRD that loses its conversion webhook.
+func CheckUnmanaged(
+	ctx context.Context, c *kube.Cluster, decisions *model.Decisions, removals []versions.Removal,
+) (model.UnmanagedVerdicts, error) {
+	k := newChecker(c, decisions)
+	references, ofReferences, err := k.checkOwnerReferences(ctx, removals)
+	if err != nil {
+		return model.UnmanagedVerdicts{}, err
+	}
+	ofOrphans, err := k.checkOrphans(ctx)
+	if err != nil {
+		return model.UnmanagedVerdicts{}, err
+	}
+	ofDetached, err := k.checkDetached(ctx)
+	return model.UnmanagedVerdicts{References: references, Findings: slices.Concat(ofReferences, ofOrphans, ofDetached)}, err
+}
+
+// checkOwnerReferences finds the owner references that name a version which goes, and tries to move them in a dry run.
+func (k *checker) checkOwnerReferences(ctx context.Context, removals []versions.Removal) (model.References, plan.Findings, error) {
+	if len(removals) == 0 {
+		return model.References{}, nil, nil
+	}
+	survey := ownerrefs.Open(ctx, k.c, k.ReferenceMove(removals), func() {})
 	if survey.Protects() {
 		if err := survey.Search(ctx, func() {}); err != nil {
-			return err
+			return model.References{}, nil, err
 		}
 	}
-	survey.Count()
 	// The walk meets any other failure again. A right that is missing is reported with the other rights.
 	var blocked tally.Objects
-	err := kube.ForEach(ctx, survey.Objects, func(object work.Resident) error {
+	err := kube.ForEach(ctx, survey.Objects, func(object catalog.Object) error {
 		switch err := survey.Try(ctx, object); {
 		case !survey.Vital(object):
 		case kube.WebhookDown(err):
@@ -35,17 +55,18 @@ func (k *checker) checkOwners(ctx context.Context) error {
 		}
 		return nil
 	})
-	k.Owners.Blocked, k.Findings = blocked.Count() > 0, append(k.Findings, survey.Unchecked()...)
-	if err != nil || k.GoingBack() {
-		return err // All else can go back before the walk stops at these.
+	references := model.References{Removals: survey.Counted(), Unlisted: survey.Untold(), Blocked: blocked.Count() > 0}
+	findings := survey.Unchecked()
+	if err != nil || k.MustFinish {
+		return references, findings, err // All else can be rolled back before the walk stops at these.
 	}
 	severity := plan.Error
-	early := k.Operation == plan.OpDelete || slices.ContainsFunc(k.Owners.Kinds, func(u *work.Unserving) bool { return u.Early })
-	if !early && slices.ContainsFunc(k.chain.Webhooks, k.inFlux) {
+	early := k.Uninstalls || slices.ContainsFunc(removals, func(u versions.Removal) bool { return u.Early })
+	if !early && k.webhooksMayChange {
 		severity = plan.Unchecked // The writes will meet the new webhooks.
 	}
-	k.Findings = slices.Concat(k.Findings, survey.UnsearchedVolumes(), survey.Findings(severity))
-	k.Findings = append(k.Findings, blocked.Finding(plan.Finding{Severity: plan.Unchecked, Code: code.StaleOwner,
+	findings = slices.Concat(findings, survey.UnsearchedVolumes(), survey.Findings(severity))
+	findings = append(findings, blocked.Finding(plan.Finding{Severity: plan.Unchecked, Code: code.StaleOwner,
 		Summary: "the owner references of " + tally.Of(blocked.Count(), "object") + " cannot move until a webhook answers, or this run removes it"})...)
-	return nil
+	return references, findings, nil
 }

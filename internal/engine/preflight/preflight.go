@@ -13,26 +13,24 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 
+	"dunnage.dev/dunnage/bundle"
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
-	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/kube"
-	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/topology"
 	"dunnage.dev/dunnage/plan"
 )
 
-type checker struct {
-	*work.State
+// validator checks the writes of the desired objects.
+type validator struct {
+	*model.Decisions
 	c     *kube.Cluster
 	chain *topology.Chain
-	// changing holds the items that the run was going to write before any was checked.
-	changing map[*work.Item]bool
-	// named has the same by their names.
-	named map[string][]*work.Item
+	// named has the items that the run writes, by their names.
+	named map[string][]*model.Item
 
 	mu         sync.Mutex
 	unchecked  map[string]*tally.Objects
@@ -41,93 +39,50 @@ type checker struct {
 	schemas    map[schema.GroupVersion]func() (managedfields.TypeConverter, error)
 }
 
-// Check validates every write, scans the stored objects of each CRD that
-// narrows, and reports what it finds. An update that would change nothing loses its action.
-func Check(ctx context.Context, c *kube.Cluster, s *work.State) error {
-	k := &checker{State: s, c: c, chain: planner.Webhooks(s), changing: map[*work.Item]bool{}, named: map[string][]*work.Item{},
+// DryRun checks each write of a desired object.
+func DryRun(ctx context.Context, c *kube.Cluster, decisions *model.Decisions) (model.Verdicts, error) {
+	k := &validator{
+		Decisions: decisions, c: c, chain: decisions.Webhooks(), named: map[string][]*model.Item{},
 		unchecked: map[string]*tally.Objects{}, warnings: map[string]*tally.Objects{},
-		validators: map[*meta.CRD]*crdschema.Validator{}, schemas: map[schema.GroupVersion]func() (managedfields.TypeConverter, error){}}
-	var written, crds, narrowing []*work.Item
-	for _, item := range s.Items {
-		if item.Want != nil && item.Action.Writes() && item.Action != plan.Claim {
-			written, k.changing[item] = append(written, item), true
+		validators: map[*meta.CRD]*crdschema.Validator{},
+		schemas:    map[schema.GroupVersion]func() (managedfields.TypeConverter, error){},
+	}
+	var written []*model.Item
+	for _, item := range decisions.Items {
+		if item.SendsDesired() {
+			written = append(written, item)
 			k.named[item.Ref.Name] = append(k.named[item.Ref.Name], item)
-			if item.Target != nil {
-				crds = append(crds, item)
-			}
-		}
-		if item.Route != nil && len(item.Route.Stages) > 0 {
-			narrowing = append(narrowing, item)
 		}
 	}
-	if !s.GoingBack() {
-		s.Findings = slices.Concat(s.Findings, serverAge(s.Catalog.Version), planner.NameConflicts(s, crds))
-	}
-	// An item is changed only once all have been judged, since each judgement looks at the others.
-	verdicts, err := kube.Map(ctx, written, func(item *work.Item) (verdict, error) { return k.validate(ctx, item) })
+	each, err := kube.Map(ctx, written, func(item *model.Item) (model.Verdict, error) { return k.validate(ctx, item) })
 	if err != nil {
-		return err
+		return model.Verdicts{}, err
 	}
-	for i, v := range verdicts {
-		k.accept(written[i], v)
+	verdicts := model.Verdicts{ByRef: make(map[bundle.Ref]model.Verdict, len(written)), Findings: k.notes()}
+	for i, item := range written {
+		verdicts.ByRef[item.Ref] = each[i]
 	}
-	if err := k.scanAll(ctx, narrowing); err != nil {
-		return err
+	if !decisions.MustFinish {
+		verdicts.Findings = append(serverAge(decisions.Catalog.Version), verdicts.Findings...)
 	}
-	if err := k.checkOwners(ctx); err != nil {
-		return err
-	}
-	if err := k.checkOrphans(ctx); err != nil {
-		return err
-	}
-	if err := k.checkDetached(ctx); err != nil {
-		return err
-	}
+	return verdicts, nil
+}
+
+// notes returns a finding for each reason why objects could not be checked, and for each warning of the server.
+func (k *validator) notes() (findings plan.Findings) {
 	for _, reason := range slices.Sorted(maps.Keys(k.unchecked)) {
 		objects := k.unchecked[reason]
-		s.Findings = append(s.Findings, objects.Finding(plan.Finding{Severity: plan.Unchecked, Code: code.NotValidated,
-			Summary: fmt.Sprintf("%s: %s", tally.Of(objects.Count(), "object"), reason)})...)
+		summary := fmt.Sprintf("%s: %s", tally.Of(objects.Count(), "object"), reason)
+		findings = append(findings, objects.Finding(plan.Finding{Severity: plan.Unchecked, Code: code.NotValidated, Summary: summary})...)
 	}
 	for _, text := range slices.Sorted(maps.Keys(k.warnings)) {
-		s.Findings = append(s.Findings, k.warnings[text].Finding(plan.Finding{Severity: plan.Warning, Code: code.ServerWarning, Summary: "the server warns: " + text})...)
+		warning := plan.Finding{Severity: plan.Warning, Code: code.ServerWarning, Summary: "the server warns: " + text}
+		findings = append(findings, k.warnings[text].Finding(warning)...)
 	}
-	return nil
+	return findings
 }
 
-// verdict is what the check of one item found.
-type verdict struct {
-	findings plan.Findings
-	// exact is set when the server has said what an update changes.
-	exact, noOp bool
-	// owners is set when the update would change which fields the release owns.
-	owners  bool
-	changes []fields.Change
-	unions  []string
-	// immutable names what cannot be changed in an object that could be created as the bundle has it.
-	immutable []string
-}
-
-func (k *checker) accept(item *work.Item, v verdict) {
-	for _, f := range v.findings {
-		if k.GoingBack() {
-			f.Severity = plan.Warning // It was there before, and trying is better than staying half way.
-		}
-		k.Report(f)
-	}
-	if item.Unions = v.unions; v.exact {
-		item.Changes = v.changes
-	}
-	switch {
-	case v.noOp:
-		item.Action, item.Notes, item.Differs = plan.None, nil, v.owners
-	case v.exact && len(v.changes) == 0 && item.Action == plan.Update:
-		item.Notes = []string{"no value changes; only which fields the release owns"}
-	case len(v.immutable) > 0:
-		planner.DecideImmutable(k.State, item, v.immutable)
-	}
-}
-
-func (k *checker) note(in map[string]*tally.Objects, text string, item *work.Item, detail string) {
+func (k *validator) note(in map[string]*tally.Objects, text string, item *model.Item, detail string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if in[text] == nil {

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/topology"
@@ -70,7 +71,7 @@ func schemaProblems(message string) (problems []problem) {
 }
 
 // invalid gives a finding for each problem, at the line of its field.
-func (k *checker) invalid(f form, problems []problem) (v verdict) {
+func (k *validator) invalid(f form, problems []problem) (v model.Verdict) {
 	i := slices.IndexFunc(f.webhooks, func(w *topology.Webhook) bool { return w.Mutating })
 	for _, p := range problems[:min(len(problems), maxProblems)] {
 		if p.Missing && i >= 0 {
@@ -81,15 +82,15 @@ func (k *checker) invalid(f form, problems []problem) (v verdict) {
 		if finding.Origin = f.want.OriginOf(p.Field); p.Unknown {
 			finding.Hint = "Correct the field's name or its indentation, or remove it"
 		}
-		v.findings = append(v.findings, finding)
+		v.Findings = append(v.Findings, finding)
 	}
 	return v
 }
 
-func (f form) refused(c plan.Code, summary, hint string) verdict {
+func (f form) refused(c plan.Code, summary, hint string) model.Verdict {
 	finding := f.Finding(plan.Error, c, summary, hint)
 	finding.Origin = f.want.Origin
-	return verdict{findings: plan.Findings{finding}}
+	return model.Verdict{Findings: plan.Findings{finding}}
 }
 
 func (f form) lines(problems []problem) []string {

@@ -8,47 +8,53 @@ import (
 
 	"dunnage.dev/dunnage/internal/crd/migrate"
 	"dunnage.dev/dunnage/internal/crd/scan"
-	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/object/topology"
 	"dunnage.dev/dunnage/plan"
 )
 
-// scanAll judges the stored objects of each CRD that narrows.
-func (k *checker) scanAll(ctx context.Context, items []*work.Item) error {
-	found, err := kube.Map(ctx, items, func(item *work.Item) (plan.Findings, error) { return k.scan(ctx, item) })
-	if err != nil {
-		return err
-	}
-	for i, item := range items {
-		findings := found[i]
-		if k.GoingBack() && findings.Refused() {
-			if err := planner.StayWide(k.State, item, findings); err != nil {
-				return err
-			}
-			if findings = nil; len(item.Route.Stages) > 0 {
-				if findings, err = k.scan(ctx, item); err != nil {
-					return err
-				}
-			}
-		}
-		item.Route.Lossy = planner.Lossy(findings)
-		k.Findings = append(k.Findings, findings...)
-	}
-	return nil
+// checker checks stored objects, which need not be the release's.
+type checker struct {
+	*model.Decisions
+	c *kube.Cluster
+	// webhooksMayChange is set if any admission webhook may answer otherwise by the time that the run writes.
+	webhooksMayChange bool
+	forecast          model.Forecast
 }
 
-func (k *checker) scan(ctx context.Context, item *work.Item) (plan.Findings, error) {
-	route := item.Route
-	if !meta.Established(route.Live) || !route.Diff.Narrows() {
+func newChecker(c *kube.Cluster, decisions *model.Decisions) *checker {
+	mayChange := slices.ContainsFunc(decisions.Webhooks().Webhooks, decisions.WebhookMayChange)
+	return &checker{Decisions: decisions, c: c, webhooksMayChange: mayChange, forecast: decisions.Forecast()}
+}
+
+// Scan checks the stored objects of each CRD that narrows, unless that has been done.
+func Scan(ctx context.Context, c *kube.Cluster, decisions *model.Decisions) (model.Scans, error) {
+	crds := slices.DeleteFunc(slices.Clone(decisions.Items), func(item *model.Item) bool { return !item.NeedsScan() })
+	if len(crds) == 0 {
 		return nil, nil
 	}
-	report, err := scan.Run(ctx, k.c, route.Live, item.Target, scan.Options{Project: planner.Projection(k.State, item), Rewrites: route.Rewrites})
+	k := newChecker(c, decisions)
+	found, err := kube.Map(ctx, crds, func(item *model.Item) (model.Scan, error) { return k.scan(ctx, item) })
+	if err != nil {
+		return nil, err
+	}
+	scans := model.Scans{}
+	for i, item := range crds {
+		scans[item.Ref] = found[i]
+	}
+	return scans, nil
+}
+
+func (k *checker) scan(ctx context.Context, item *model.Item) (model.Scan, error) {
+	route := item.Upgrade
+	if !meta.Established(route.Live) || !route.Diff.Narrows() {
+		return model.Scan{}, nil
+	}
+	report, err := scan.Run(ctx, k.c, route.Live, item.Target, scan.Options{Project: k.forecast.Projection(item), Rewrites: route.Rewrites})
 	findings := report.Findings
-	if route.Objects = report.Objects; err == nil && route.Rewrites && route.Objects > 0 {
+	if err == nil && route.Rewrites && report.Objects > 0 {
 		var denials plan.Findings
 		check := migrate.Check
 		if meta.Converter(route.Live) != nil {
@@ -59,7 +65,7 @@ func (k *checker) scan(ctx context.Context, item *work.Item) (plan.Findings, err
 			err, denials = nil, plan.Findings{item.Finding(plan.Unchecked, code.NotValidated, "you may not make a dry run of the rewrite of its objects", "")}
 		}
 		// Unless the objects migrate first, the rewrite meets the new webhooks and the bundle's new objects.
-		later := !route.Early && (slices.ContainsFunc(k.chain.Webhooks, func(w *topology.Webhook) bool { return k.inFlux(w) }) || k.rewritesOwn(item))
+		later := !route.Early && (k.webhooksMayChange || k.rewritesOwn(item))
 		for _, f := range denials {
 			if later && f.Severity == plan.Error {
 				f.Severity, f.Summary = plan.Unchecked, f.Summary+" as things stand; it is tried again before the migration"
@@ -67,7 +73,7 @@ func (k *checker) scan(ctx context.Context, item *work.Item) (plan.Findings, err
 			findings = append(findings, f)
 		}
 	}
-	if err == nil {
+	if err == nil && report.Objects > 0 {
 		var losses plan.Findings
 		losses, err = k.checkConversion(ctx, item)
 		findings = append(findings, losses...)
@@ -80,11 +86,13 @@ func (k *checker) scan(ctx context.Context, item *work.Item) (plan.Findings, err
 	case apierrors.IsForbidden(err):
 		findings = append(findings, item.Finding(plan.Error, code.Forbidden, "its stored objects cannot be checked: "+err.Error(), "Use an account that may list and patch them in all namespaces"))
 	case err != nil:
-		return nil, err
+		return model.Scan{}, err
 	}
-	return planner.Permit(k.State, item, findings), nil
+	return model.Scan{Objects: report.Objects, Findings: findings}, nil
 }
 
-func (k *checker) rewritesOwn(crd *work.Item) bool {
-	return slices.ContainsFunc(k.Items, func(item *work.Item) bool { return item.Provider == crd && item.Meta != nil && item.Action.Writes() })
+func (k *checker) rewritesOwn(crd *model.Item) bool {
+	return slices.ContainsFunc(k.Items, func(item *model.Item) bool {
+		return k.ProviderOf(item) == crd && item.Meta != nil && item.Action.Writes()
+	})
 }

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/kube"
@@ -19,7 +18,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-func (st *step) apply(ctx context.Context, item *work.Item) (err error) {
+func (st *step) apply(ctx context.Context, item *tracked) (err error) {
 	switch {
 	case meta.IsCRD(item.Ref):
 		err = st.applyCRD(ctx, item)
@@ -41,13 +40,14 @@ func (st *step) apply(ctx context.Context, item *work.Item) (err error) {
 }
 
 // send applies body with a precondition: a UID, a resource version, or both.
-func (st *step) send(ctx context.Context, item *work.Item, body *unstructured.Unstructured, uid types.UID, version string) error {
+func (st *step) send(ctx context.Context, item *tracked, body *unstructured.Unstructured, uid types.UID, version string) error {
 	return st.sendAs(ctx, item, body, uid, version, kube.Write{})
 }
 
-func (st *step) sendAs(ctx context.Context, item *work.Item, body *unstructured.Unstructured, uid types.UID, version string, how kube.Write) error {
+func (st *step) sendAs(ctx context.Context, item *tracked, body *unstructured.Unstructured, uid types.UID, version string, how kube.Write) error {
 	how.Manager = cmp.Or(item.Installer, meta.Manager)
 	guarded := fields.Shallow(body)
+	guarded.SetNamespace(item.Ref.Namespace)
 	guarded.SetUID(uid)
 	guarded.SetResourceVersion(version)
 	return st.write(ctx, item, func(ctx context.Context) error {
@@ -60,7 +60,7 @@ func (st *step) sendAs(ctx context.Context, item *work.Item, body *unstructured.
 }
 
 // create never writes over an object that someone else has made since the plan.
-func (st *step) create(ctx context.Context, item *work.Item, body *unstructured.Unstructured) error {
+func (st *step) create(ctx context.Context, item *tracked, body *unstructured.Unstructured) error {
 	return onConflict(ctx, func() error {
 		conflict := st.send(ctx, item, body, "", kube.CreateOnly)
 		if !apierrors.IsConflict(conflict) {
@@ -84,7 +84,7 @@ func (st *step) create(ctx context.Context, item *work.Item, body *unstructured.
 			}
 			return conflict
 		case meta.IsNamespace(item.Ref):
-			item.Borrowed = true
+			item.Result.FoundUnmanaged = true
 			return nil
 		}
 		return failure{item.Offering(plan.Error, code.NotOurs, "was created by someone else while this run was under way",
@@ -101,13 +101,14 @@ func orEmpty(object *unstructured.Unstructured) *unstructured.Unstructured {
 
 // bornInThisRun reports whether an object's namespace or kind is so new that only what the
 // run started can have made it, as Kubernetes does with the default ServiceAccount.
-func (st *step) bornInThisRun(item *work.Item) bool {
-	namespace := st.ByRef[meta.NamespaceRef(item.Ref.Namespace)]
-	return item.Pending || namespace != nil && namespace.Action == plan.Create && !namespace.Borrowed ||
-		item.Provider != nil && item.Provider.Action == plan.Create
+func (st *step) bornInThisRun(item *tracked) bool {
+	namespace, provider := st.objects[meta.NamespaceRef(item.Ref.Namespace)], st.providerOf(item)
+	inNewNamespace := namespace != nil && namespace.Action == plan.Create && !namespace.usesAsItIs()
+	ofNewKind := provider != nil && provider.Action == plan.Create
+	return item.KindPending || inNewNamespace || ofNewKind
 }
 
-func (st *step) update(ctx context.Context, item *work.Item) error {
+func (st *step) update(ctx context.Context, item *tracked) error {
 	var uid types.UID
 	if item.Meta != nil {
 		uid = item.Meta.GetUID()
@@ -130,11 +131,11 @@ func (st *step) update(ctx context.Context, item *work.Item) error {
 	if live, readErr := st.get(ctx, item); readErr != nil || live != nil && live.GetUID() == uid {
 		return err
 	}
-	return st.create(ctx, item, item.Want.Unstructured) // It has been deleted or replaced since the plan.
+	return st.create(ctx, item, item.Desired.Unstructured) // It has been deleted or replaced since the plan.
 }
 
 // switchUnions clears, with an update, the defaulted fields that no apply can remove.
-func (st *step) switchUnions(ctx context.Context, item *work.Item, uid types.UID) error {
+func (st *step) switchUnions(ctx context.Context, item *tracked, uid types.UID) error {
 	live, err := st.get(ctx, item)
 	if err != nil || live == nil || live.GetUID() != uid {
 		return err
@@ -150,7 +151,7 @@ func (st *step) switchUnions(ctx context.Context, item *work.Item, uid types.UID
 	return err
 }
 
-func (st *step) replace(ctx context.Context, item *work.Item, object *unstructured.Unstructured) (result *unstructured.Unstructured, err error) {
+func (st *step) replace(ctx context.Context, item *tracked, object *unstructured.Unstructured) (result *unstructured.Unstructured, err error) {
 	err = st.write(ctx, item, func(ctx context.Context) error {
 		result, err = st.c.Replace(ctx, item.Resource(), object, writing())
 		return err
@@ -159,16 +160,16 @@ func (st *step) replace(ctx context.Context, item *work.Item, object *unstructur
 }
 
 // fold gives the apply that follows all the fields that it may have to remove.
-func (st *step) fold(ctx context.Context, item *work.Item, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+func (st *step) fold(ctx context.Context, item *tracked, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	// Kubernetes adds fields to a Job as it creates it, and none of them can be removed.
-	entries, changed := fields.Gather(live, st.Adopts(item) && !meta.Is(item.Ref, "batch", "Job"))
+	entries, changed := fields.Gather(live, item.Adopts() && !meta.Is(item.Ref, "batch", "Job"))
 	if !changed {
 		return live, nil
 	}
 	return st.patch(ctx, item, live, kube.MetadataPatch{ManagedFields: &entries}, meta.Manager)
 }
 
-func (st *step) patch(ctx context.Context, item *work.Item, read metav1.Object, patch kube.MetadataPatch, manager string) (result *unstructured.Unstructured, err error) {
+func (st *step) patch(ctx context.Context, item *tracked, read metav1.Object, patch kube.MetadataPatch, manager string) (result *unstructured.Unstructured, err error) {
 	err = st.write(ctx, item, func(ctx context.Context) error {
 		result, err = st.c.PatchMetadata(ctx, item.Resource(), read, patch, kube.Write{Manager: manager})
 		return err

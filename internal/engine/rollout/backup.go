@@ -6,7 +6,6 @@ import (
 	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/plan"
 )
 
 // backUpKind saves a CRD and all its custom resources before they are rewritten. That is a mere precaution unless the user
@@ -33,11 +32,8 @@ func (st *step) backUpOnce(ctx context.Context, crd, before string, precaution b
 
 // saveBackup makes a backup for the run, and adds it to the outcome. It fills in the request's Release and Aim.
 func (w *walk) saveBackup(ctx context.Context, request backup.Request) (backup.Info, error) {
-	target := backup.Target{Namespace: w.Release.Namespace, Dir: w.BackupDir, Leaving: w.LeavingNamespaces()}
-	if home := w.Home(); home != nil && home.Action == plan.Delete {
-		target.Namespace = backup.FallbackNamespace
-	}
-	if w.NamespaceGoing {
+	target := backup.Target{Namespace: w.Release.Namespace, Dir: w.BackupDir, Leaving: w.Storage.Leaving}
+	if w.Storage.LosesNamespace() {
 		target.Namespace = backup.FallbackNamespace
 	}
 	// It reports no progress, and a large one may take longer than the timeout. Each of its requests has a limit.

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/fields"
@@ -24,7 +23,7 @@ func (st *step) lockOptions() lock.Options {
 }
 
 // freeCRD reads a CRD at a moment when no other run is changing it.
-func (st *step) freeCRD(ctx context.Context, item *work.Item) (*unstructured.Unstructured, *meta.CRD, error) {
+func (st *step) freeCRD(ctx context.Context, item *tracked) (*unstructured.Unstructured, *meta.CRD, error) {
 	for {
 		live, err := st.get(ctx, item)
 		if err != nil {
@@ -46,12 +45,12 @@ func (st *step) freeCRD(ctx context.Context, item *work.Item) (*unstructured.Uns
 	}
 }
 
-func changedMeanwhile(item *work.Item, what string) error {
+func changedMeanwhile(item *tracked, what string) error {
 	return failure{item.Finding(plan.Error, code.CRDConflict, what+" while this run was under way", "Run again")}
 }
 
 // newClaims reports whether a release has claimed a CRD since the plan was made.
-func (st *step) newClaims(item *work.Item, live *unstructured.Unstructured) bool {
+func (st *step) newClaims(item *tracked, live *unstructured.Unstructured) bool {
 	known := []plan.Release{st.Release}
 	if item.Meta != nil {
 		known = append(known, meta.Claims(item.Meta)...)
@@ -60,13 +59,13 @@ func (st *step) newClaims(item *work.Item, live *unstructured.Unstructured) bool
 }
 
 // isOwnCopy reports whether a CRD is just what the item's create would have made.
-func isOwnCopy(item *work.Item, live *unstructured.Unstructured) bool {
+func isOwnCopy(item *tracked, live *unstructured.Unstructured) bool {
 	crd, err := crdschema.Parse(live)
 	return err == nil && meta.Managed(live) && len(meta.Claims(live)) == 0 && crdschema.Compare(crd, fields.KeepInjectedCA(item.Target, crd)).Empty()
 }
 
 // shareCRD deals with a CRD that was to be created, and that someone else has created first.
-func (st *step) shareCRD(item *work.Item, live *unstructured.Unstructured) error {
+func (st *step) shareCRD(item *tracked, live *unstructured.Unstructured) error {
 	crd, err := crdschema.Parse(live)
 	if err != nil {
 		return err
@@ -74,13 +73,13 @@ func (st *step) shareCRD(item *work.Item, live *unstructured.Unstructured) error
 	if !crdschema.Covers(crd, item.Target) {
 		return changedMeanwhile(item, "someone else created it, in a form that does not cover the bundle's,")
 	}
-	item.Result.Object, item.Differs, item.Borrowed = live, true, !meta.Managed(live)
+	item.Result.Object, item.Result.FoundDifferent, item.Result.FoundUnmanaged = live, true, !meta.Managed(live)
 	return nil
 }
 
 // claim sets the release's claim on the CRD as it was last written, or on a
 // later form of it that still covers what the release needs.
-func (st *step) claim(ctx context.Context, item *work.Item) error {
+func (st *step) claim(ctx context.Context, item *tracked) error {
 	live := item.Result.Object
 	return onConflict(ctx, func() (err error) {
 		if live == nil || live.GetAnnotations()[lock.Annotation] != "" || live.GetDeletionTimestamp() != nil {
@@ -89,7 +88,8 @@ func (st *step) claim(ctx context.Context, item *work.Item) error {
 				return err
 			}
 			if unchanged := item.Result.Object != nil && live.GetGeneration() == item.Result.Object.GetGeneration(); !unchanged {
-				if item.Differs = item.Differs || item.Result.Object != nil; !item.Want.Seed && !crdschema.Covers(crd, item.Target) {
+				item.Result.FoundDifferent = item.Result.FoundDifferent || item.Result.Object != nil
+				if !item.Desired.Seed && !crdschema.Covers(crd, item.Target) {
 					return changedMeanwhile(item, "someone else narrowed it")
 				}
 			}
@@ -112,13 +112,13 @@ func (st *step) claim(ctx context.Context, item *work.Item) error {
 	})
 }
 
-func (st *step) claimAsItIs(ctx context.Context, item *work.Item) error {
+func (st *step) claimAsItIs(ctx context.Context, item *tracked) error {
 	err := st.claim(ctx, item)
 	item.Result.Done = err == nil
 	return err
 }
 
-func (st *step) unclaim(ctx context.Context, item *work.Item) error {
+func (st *step) unclaim(ctx context.Context, item *tracked) error {
 	err := onConflict(ctx, func() error {
 		live, err := st.get(ctx, item)
 		if err == nil && st.ownsFence(live) {

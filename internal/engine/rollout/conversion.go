@@ -10,16 +10,15 @@ import (
 
 	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/crd/migrate"
-	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
 // guardConversion keeps a stage of a CRD's route from costing a value that its conversion webhook drops. It comes before the stage's write.
-func (st *step) guardConversion(ctx context.Context, item *work.Item, stage work.Stage) error {
+func (st *step) guardConversion(ctx context.Context, item *tracked, stage model.Stage) error {
 	switch {
-	case stage.Action == plan.Widen && planner.StartsConverting(item):
+	case stage.Action == plan.Widen && item.StartsConverting():
 		// A new controller may write objects through the new version as soon as it starts, which is before its webhook can be checked.
 		return st.backUpKind(ctx, item.Ref.Name, "a conversion webhook that has not run yet")
 	case stage.Action == plan.MoveStorage && meta.Converter(stage.CRD) != nil:
@@ -29,7 +28,7 @@ func (st *step) guardConversion(ctx context.Context, item *work.Item, stage work
 }
 
 // checkBeforeMove makes the round trip while a loss can still be avoided. Once the storage version has moved, any write makes it final.
-func (st *step) checkBeforeMove(ctx context.Context, item *work.Item, next *meta.CRD) error {
+func (st *step) checkBeforeMove(ctx context.Context, item *tracked, next *meta.CRD) error {
 	findings, err := st.roundTrip(ctx, item, meta.StorageVersion(next))
 	if errors.Is(err, migrate.ErrNoRoundTrip) {
 		findings, err = st.tryStorage(ctx, item, next)
@@ -48,7 +47,7 @@ func (st *step) checkBeforeMove(ctx context.Context, item *work.Item, next *meta
 
 // tryStorage is for a webhook that only the API server can call, which converts only to the storage version.
 // It backs the objects up, moves the storage version, makes the round trip in a dry run, and moves back unless that passes.
-func (st *step) tryStorage(ctx context.Context, item *work.Item, next *meta.CRD) (plan.Findings, error) {
+func (st *step) tryStorage(ctx context.Context, item *tracked, next *meta.CRD) (plan.Findings, error) {
 	_, live, err := st.freeCRD(ctx, item)
 	if err != nil {
 		return nil, err
@@ -72,7 +71,7 @@ func (st *step) tryStorage(ctx context.Context, item *work.Item, next *meta.CRD)
 	return findings, errors.Join(err, st.storeIn(undoing, item, meta.StorageVersion(live)))
 }
 
-func (st *step) storeIn(ctx context.Context, item *work.Item, version string) error {
+func (st *step) storeIn(ctx context.Context, item *tracked, version string) error {
 	return st.setSpec(ctx, item, func(_ *unstructured.Unstructured, crd *meta.CRD) (*meta.CRD, error) {
 		for i := range crd.Spec.Versions {
 			crd.Spec.Versions[i].Storage = crd.Spec.Versions[i].Name == version
@@ -81,20 +80,20 @@ func (st *step) storeIn(ctx context.Context, item *work.Item, version string) er
 	})
 }
 
-func (st *step) roundTrip(ctx context.Context, item *work.Item, version string) (findings plan.Findings, _ error) {
+func (st *step) roundTrip(ctx context.Context, item *tracked, version string) (findings plan.Findings, _ error) {
 	_, live, err := st.freeCRD(ctx, item)
 	if err != nil || !meta.Established(live) {
 		return nil, err
 	}
-	options := migrate.RoundTripOptions{Project: planner.Retained(st.State, live), OnObject: st.advance}
-	if planner.StartsConverting(item) {
+	options := migrate.RoundTripOptions{Project: st.Forecast.Retained(live), OnObject: st.advance}
+	if item.StartsConverting() {
 		options.EachSaved = st.eachSaved
 	}
 	err = st.persist(ctx, nil, func() (err error) {
 		findings, err = migrate.RoundTrip(ctx, st.c, live, version, options)
 		return err
 	})
-	return planner.Permit(st.State, item, findings), err
+	return st.AcceptLosses(&item.Item, findings), err
 }
 
 // eachSaved calls fn with each object of the backups that the run has made so far.
@@ -124,7 +123,7 @@ func (st *step) openBackup(ctx context.Context, location string) (*backup.Backup
 
 // serveStored serves those of the given versions that objects may be stored in, if a webhook converts them.
 // Only a read through its own version shows all of an object, to the round trip and to the backup.
-func (st *step) serveStored(ctx context.Context, item *work.Item, live *meta.CRD, versions []string) error {
+func (st *step) serveStored(ctx context.Context, item *tracked, live *meta.CRD, versions []string) error {
 	hidden := slices.DeleteFunc(meta.OutdatedVersions(live), func(name string) bool {
 		version := meta.Version(live, name)
 		return version == nil || version.Served || !slices.Contains(versions, name)

@@ -2,17 +2,14 @@ package rollout
 
 import (
 	"context"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"dunnage.dev/dunnage/internal/crd/fence"
 	"dunnage.dev/dunnage/internal/crd/scan"
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
-	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -20,26 +17,26 @@ import (
 )
 
 // applyCRD creates a CRD, or makes a change that only widens it, and claims it.
-func (st *step) applyCRD(ctx context.Context, item *work.Item) error {
+func (st *step) applyCRD(ctx context.Context, item *tracked) error {
 	var err error
 	if item.Action == plan.Create {
 		err = st.create(ctx, item, item.Body)
 	} else {
 		err = st.finishCRD(ctx, item, func(live *unstructured.Unstructured, crd *meta.CRD) error {
-			if live.GetGeneration() != item.Route.Live.Generation && crdschema.Compare(crd, fields.KeepInjectedCA(item.Target, crd)).Narrows() {
+			if live.GetGeneration() != item.Upgrade.Live.Generation && crdschema.Compare(crd, fields.KeepInjectedCA(item.Target, crd)).Narrows() {
 				return changedMeanwhile(item, "someone else changed it")
 			}
 			return nil
 		})
 	}
-	if err != nil || item.Borrowed || st.Foreign() {
+	if err != nil || item.usesAsItIs() || !st.OwnsCRDs {
 		return err
 	}
 	return st.claim(ctx, item)
 }
 
 // finishCRD applies the bundle's own copy, so that the release owns exactly its fields.
-func (st *step) finishCRD(ctx context.Context, item *work.Item, check func(*unstructured.Unstructured, *meta.CRD) error) error {
+func (st *step) finishCRD(ctx context.Context, item *tracked, check func(*unstructured.Unstructured, *meta.CRD) error) error {
 	return onConflict(ctx, func() error {
 		live, crd, err := st.freeCRD(ctx, item)
 		if err == nil {
@@ -56,7 +53,8 @@ func (st *step) finishCRD(ctx context.Context, item *work.Item, check func(*unst
 }
 
 // reshape takes a CRD through one stage. The run holds the CRD meanwhile.
-func (st *step) reshape(ctx context.Context, item *work.Item, stage work.Stage) error {
+func (st *step) reshape(ctx context.Context, item *tracked, job model.UpgradeCRD) error {
+	stage := job.Stage
 	var err error
 	if stage.Action == plan.MoveStorage && meta.Converter(stage.CRD) != nil {
 		err = st.awaitConversion(ctx, stage.CRD)
@@ -67,13 +65,13 @@ func (st *step) reshape(ctx context.Context, item *work.Item, stage work.Stage) 
 	if err != nil {
 		return err
 	}
-	err = st.fenced(ctx, item, st.fenceBefore(item, stage), func(checkFence func(*unstructured.Unstructured) error) error {
+	err = st.fenced(ctx, item, job.Fence, func(checkFence func(*unstructured.Unstructured) error) error {
 		return st.writeStage(ctx, item, stage, checkFence)
 	})
 	switch {
-	case err == nil && item.Route.IsLast(stage) && st.CRDPhase == work.WidenPhase:
+	case err == nil && item.Upgrade.IsLast(stage) && st.OnlyWidens:
 		return st.leaveToInstaller(ctx, item)
-	case err != nil, st.Foreign():
+	case err != nil, !st.OwnsCRDs:
 		return err
 	case stage.Action == plan.Widen:
 		return st.claim(ctx, item)
@@ -84,17 +82,8 @@ func (st *step) reshape(ctx context.Context, item *work.Item, stage work.Stage) 
 	return err
 }
 
-// fenceBefore returns the fence around what a stage drops from the form that the stage before it has left.
-func (st *step) fenceBefore(item *work.Item, stage work.Stage) fence.Fence {
-	i := slices.IndexFunc(item.Route.Stages, func(other work.Stage) bool { return other.Action == stage.Action })
-	if i < 1 {
-		return fence.Fence{}
-	}
-	return fence.Fence{SetBy: planner.FenceSetter(st.State), Losses: crdschema.Losses(item.Route.Stages[i-1].CRD, stage.CRD)}
-}
-
 // writeStage scans, and gives the CRD the stage's form, which has no fence.
-func (st *step) writeStage(ctx context.Context, item *work.Item, stage work.Stage, checkFence func(*unstructured.Unstructured) error) error {
+func (st *step) writeStage(ctx context.Context, item *tracked, stage model.Stage, checkFence func(*unstructured.Unstructured) error) error {
 	if stage.Action == plan.Migrate {
 		if err := st.migrateStage(ctx, item, stage); err != nil {
 			return err
@@ -105,8 +94,8 @@ func (st *step) writeStage(ctx context.Context, item *work.Item, stage work.Stag
 		switch stage.Action {
 		case plan.Widen:
 			// One that is wide already comes from a write whose answer was lost.
-			changed := live.GetGeneration() != item.Route.Live.Generation && !crdschema.Compare(crd, next).Empty()
-			if st.newClaims(item, live) || changed && !crdschema.Covers(item.Route.Live, crd) {
+			changed := live.GetGeneration() != item.Upgrade.Live.Generation && !crdschema.Compare(crd, next).Empty()
+			if st.newClaims(item, live) || changed && !crdschema.Covers(item.Upgrade.Live, crd) {
 				return nil, changedMeanwhile(item, "someone else changed or claimed it")
 			}
 			// An injector finds the CRD by these.
@@ -125,9 +114,9 @@ func (st *step) writeStage(ctx context.Context, item *work.Item, stage work.Stag
 
 // leaveToInstaller ends the first phase. The installer may narrow the CRD before any later run could scan or make a backup,
 // so both happen now, behind a fence that stays until then.
-func (st *step) leaveToInstaller(ctx context.Context, item *work.Item) error {
-	return st.fenced(ctx, item, item.Route.Fence, func(func(*unstructured.Unstructured) error) error {
-		if !item.Route.Fence.Empty() {
+func (st *step) leaveToInstaller(ctx context.Context, item *tracked) error {
+	return st.fenced(ctx, item, item.Upgrade.Fence, func(func(*unstructured.Unstructured) error) error {
+		if !item.Upgrade.Fence.Empty() {
 			_, crd, err := st.freeCRD(ctx, item)
 			if err == nil {
 				err = st.guard(ctx, item, crd, fields.KeepInjectedCA(item.Target, crd), true)
@@ -136,7 +125,7 @@ func (st *step) leaveToInstaller(ctx context.Context, item *work.Item) error {
 				return err
 			}
 		}
-		if !item.Route.Lossy {
+		if !item.Upgrade.Lossy {
 			return nil
 		}
 		return st.backUpLoss(ctx, item.Ref.Name, "an upgrade that loses data")
@@ -158,7 +147,7 @@ func (st *step) awaitConversion(ctx context.Context, crd *meta.CRD) error {
 // setSpec replaces a CRD's spec with what next makes of the current one, and
 // waits until that is in force. An apply would not do: it cannot remove a
 // conversion in which an injector owns a field.
-func (st *step) setSpec(ctx context.Context, item *work.Item, next func(*unstructured.Unstructured, *meta.CRD) (*meta.CRD, error)) error {
+func (st *step) setSpec(ctx context.Context, item *tracked, next func(*unstructured.Unstructured, *meta.CRD) (*meta.CRD, error)) error {
 	var written *unstructured.Unstructured
 	err := onConflict(ctx, func() error {
 		live, crd, err := st.freeCRD(ctx, item)
@@ -177,7 +166,7 @@ func (st *step) setSpec(ctx context.Context, item *work.Item, next func(*unstruc
 	if err != nil {
 		return err
 	}
-	if item.Result.Object = written; st.Foreign() {
+	if item.Result.Object = written; !st.OwnsCRDs {
 		if err := st.handBack(ctx, item); err != nil {
 			return err
 		}
@@ -190,7 +179,7 @@ func (st *step) setSpec(ctx context.Context, item *work.Item, next func(*unstruc
 }
 
 // handBack leaves a CRD's fields with its installer, whose next apply would otherwise meet a conflict.
-func (st *step) handBack(ctx context.Context, item *work.Item) error {
+func (st *step) handBack(ctx context.Context, item *tracked) error {
 	return onConflict(ctx, func() error {
 		live, _, err := st.freeCRD(ctx, item)
 		if err != nil {
@@ -206,35 +195,35 @@ func (st *step) handBack(ctx context.Context, item *work.Item) error {
 // guard scans the stored objects once more, since they may have been written
 // after the plan, and backs them up before a loss that the user accepts. With
 // ahead, the release's own objects are judged as they will be.
-func (st *step) guard(ctx context.Context, item *work.Item, live, next *meta.CRD, ahead bool) error {
+func (st *step) guard(ctx context.Context, item *tracked, live, next *meta.CRD, ahead bool) error {
 	if !meta.Established(live) || !crdschema.Compare(live, next).Narrows() {
 		return nil
 	}
 	options := scan.Options{
-		OnProgress: func(done int) { st.counted("scanning", done, item.Route.Objects) },
+		OnProgress: func(done int) { st.counted("scanning", done, item.Upgrade.Objects) },
 		Project: func(object *unstructured.Unstructured) *unstructured.Unstructured {
-			if st.Removal.Going.Has(object.GetUID()) {
+			if st.Forecast.Deletes(object.GetUID()) {
 				return nil
 			}
 			return object
 		},
 	}
 	if ahead {
-		options.Project, options.Rewrites = planner.Projection(st.State, item), item.Route.Rewrites
+		options.Project, options.Rewrites = st.Forecast.Projection(&item.Item), item.Upgrade.Rewrites
 	}
 	var report scan.Report
 	err := st.persist(ctx, nil, func() (err error) {
-		report, err = scan.Run(ctx, st.c, crdschema.WithOldDefaults(live, item.Route.Live), next, options)
+		report, err = scan.Run(ctx, st.c, crdschema.WithOldDefaults(live, item.Upgrade.Live), next, options)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	findings := planner.Permit(st.State, item, report.Findings)
+	findings := st.AcceptLosses(&item.Item, report.Findings)
 	if findings.Refused() {
 		return refusals(findings)
 	}
-	if planner.Lossy(findings) {
+	if model.Lossy(findings) {
 		return st.backUpLoss(ctx, item.Ref.Name, "a change to the CRD that loses data")
 	}
 	return nil

@@ -16,8 +16,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/gate"
-	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/kube"
@@ -27,13 +26,11 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-func (st *step) delete(ctx context.Context, item *work.Item) (err error) {
+func (st *step) delete(ctx context.Context, item *tracked) (err error) {
 	switch live := current(item); {
 	case live == nil:
 	case meta.IsCRD(item.Ref):
 		return st.deleteCRD(ctx, item)
-	case meta.IsNamespace(item.Ref):
-		err = st.deleteNamespace(ctx, item, live)
 	default:
 		err = st.deleteAndAwait(ctx, item, live)
 	}
@@ -46,7 +43,7 @@ func (st *step) delete(ctx context.Context, item *work.Item) (err error) {
 }
 
 // current returns an item's object as the run last saw it, or nil if there is none.
-func current(item *work.Item) metav1.Object {
+func current(item *tracked) metav1.Object {
 	switch {
 	case item.Result.Gone:
 		return nil
@@ -57,7 +54,7 @@ func current(item *work.Item) metav1.Object {
 }
 
 // remove is deleteAndAwait for a step that goes on to write, and so queues for its turn again.
-func (st *step) remove(ctx context.Context, item *work.Item, live metav1.Object) error {
+func (st *step) remove(ctx context.Context, item *tracked, live metav1.Object) error {
 	if err := st.deleteAndAwait(ctx, item, live); err != nil {
 		return err
 	}
@@ -65,8 +62,8 @@ func (st *step) remove(ctx context.Context, item *work.Item, live metav1.Object)
 }
 
 // deleteAndAwait deletes an item's object, and waits until it has gone.
-func (st *step) deleteAndAwait(ctx context.Context, item *work.Item, live metav1.Object) (err error) {
-	if item.Want == nil {
+func (st *step) deleteAndAwait(ctx context.Context, item *tracked, live metav1.Object) (err error) {
+	if item.Desired == nil {
 		if item.Version, err = st.servedNow(ctx, item.Kind, item.Version); err != nil {
 			return err
 		}
@@ -74,7 +71,7 @@ func (st *step) deleteAndAwait(ctx context.Context, item *work.Item, live metav1
 	// A controller has stopped only when its Pods have.
 	propagation := metav1.DeletePropagationBackground
 	switch {
-	case item.KeepsDependants:
+	case item.KeepsDependents:
 		propagation = metav1.DeletePropagationOrphan
 	case meta.IsWorkload(item.Ref) && item.Ref.Kind != "Pod":
 		propagation = metav1.DeletePropagationForeground
@@ -94,7 +91,7 @@ func (st *step) deleteAndAwait(ctx context.Context, item *work.Item, live metav1
 // servedNow returns the version through which to reach a kind whose versions the run changes.
 // Through one that is no longer served, every object would seem to be gone.
 func (st *step) servedNow(ctx context.Context, kind catalog.Kind, version string) (string, error) {
-	if item := st.ByRef[meta.CRDRef(kind.CRDName())]; item == nil || item.Route == nil {
+	if item := st.objects[meta.CRDRef(kind.CRDName())]; item == nil || item.Upgrade == nil {
 		return version, nil
 	}
 	crd, err := st.c.CRD(ctx, kind.CRDName())
@@ -109,7 +106,7 @@ func (st *step) servedNow(ctx context.Context, kind catalog.Kind, version string
 
 // awaitPods gives a workload's Pods their grace period and some more. One that is
 // still there then is on a node that does not answer, and waiting would not help.
-func (st *step) awaitPods(ctx context.Context, item *work.Item, t target, live metav1.Object) error {
+func (st *step) awaitPods(ctx context.Context, item *tracked, t target, live metav1.Object) error {
 	period := corev1.DefaultTerminationGracePeriodSeconds * time.Second
 	if item.Live != nil {
 		if seconds := topology.WorkloadOf(item.Live).Pod.Spec.TerminationGracePeriodSeconds; seconds != nil {
@@ -154,9 +151,9 @@ func (st *step) waitingToGo(object *unstructured.Unstructured) {
 		Hint: "See the events of the object, and run again"}
 	message := "it has not gone yet"
 	switch {
-	case len(work.Finalizers(object)) > 0:
+	case len(meta.ControllerFinalizers(object)) > 0:
 		message, f.Summary = "the finalizer "+finalizers, "is deleted, and the finalizer "+finalizers+" has not cleared"
-		f = remedy.Offer(f, remedy.Do("Its controller is left running: see its log, and run again"), planner.SkipCleanUp())
+		f = remedy.Offer(f, remedy.Do("Its controller is left running: see its log, and run again"), model.SkipCleanUp())
 	case meta.IsWorkload(ref):
 		message, f.Summary = "its Pods to stop", "is deleted, and its Pods have not stopped"
 	case finalizers != "":
@@ -173,7 +170,7 @@ func (st *step) waitingToGo(object *unstructured.Unstructured) {
 }
 
 // deleteResidents deletes objects that are not the release's, and waits until their controller has let them go.
-func (st *step) deleteResidents(ctx context.Context, objects []work.Resident) error {
+func (st *step) deleteResidents(ctx context.Context, objects []catalog.Object) error {
 	// They are all of one kind.
 	version, err := st.servedNow(ctx, objects[0].Kind, objects[0].Kind.Resource().Version)
 	if err != nil {
@@ -183,7 +180,7 @@ func (st *step) deleteResidents(ctx context.Context, objects []work.Resident) er
 	for i := range objects {
 		objects[i].Kind.Versions = []string{version}
 	}
-	err = kube.ForEach(ctx, objects, func(object work.Resident) error {
+	err = kube.ForEach(ctx, objects, func(object catalog.Object) error {
 		defer st.advance()
 		return st.sendDelete(ctx, nil, object.Kind.Resource(), object.GetUID(), metav1.DeletePropagationBackground)
 	})
@@ -193,7 +190,7 @@ func (st *step) deleteResidents(ctx context.Context, objects []work.Resident) er
 	return st.awaitAllGone(ctx, objects)
 }
 
-func (st *step) awaitAllGone(ctx context.Context, objects []work.Resident) error {
+func (st *step) awaitAllGone(ctx context.Context, objects []catalog.Object) error {
 	for _, object := range objects {
 		t := target{Selection: kube.Selection{Resource: object.Kind.Resource(), Namespace: object.GetNamespace()}, name: object.GetName(), listed: true}
 		if err := st.awaitGone(ctx, t, object.GetUID()); err != nil {

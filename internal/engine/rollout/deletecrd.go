@@ -10,11 +10,10 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/crd/fence"
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
-	"dunnage.dev/dunnage/internal/engine/observe"
-	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/kube/search"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
@@ -34,10 +33,10 @@ func (l lastLook) allowsDelete() bool { return l.crd != nil && !l.stays }
 
 // deleteCRD deletes a CRD, which deletes all its custom resources. So it first has the server refuse new ones, and then looks
 // once more. The look before the fence finds the custom resources whose finalizers have yet to clear.
-func (st *step) deleteCRD(ctx context.Context, item *work.Item) error {
+func (st *step) deleteCRD(ctx context.Context, item *tracked) error {
 	look, err := st.lookInto(ctx, item)
 	if err == nil && look.allowsDelete() {
-		noCreates := fence.Fence{SetBy: planner.FenceSetter(st.State), Removal: true, Remaining: look.remaining}
+		noCreates := fence.Fence{SetBy: st.FenceSetter, Removal: true, Remaining: look.remaining}
 		err = st.fenced(ctx, item, noCreates, func(checkFence func(*unstructured.Unstructured) error) error {
 			return onConflict(ctx, func() (err error) {
 				look, err = st.lookInto(ctx, item)
@@ -64,7 +63,7 @@ func (st *step) deleteCRD(ctx context.Context, item *work.Item) error {
 }
 
 // lookInto finds out whether a CRD may still be deleted. If it may not, that fails a delete, and is a warning in other runs.
-func (st *step) lookInto(ctx context.Context, item *work.Item) (lastLook, error) {
+func (st *step) lookInto(ctx context.Context, item *tracked) (lastLook, error) {
 	live, err := st.get(ctx, item)
 	if err != nil || live == nil || live.GetUID() != item.Meta.GetUID() || live.GetDeletionTimestamp() != nil {
 		return lastLook{}, err
@@ -74,8 +73,8 @@ func (st *step) lookInto(ctx context.Context, item *work.Item) (lastLook, error)
 	if err != nil {
 		return lastLook{}, err
 	}
-	var objects []work.Resident
-	if err := st.persist(ctx, nil, func() (err error) { objects, err = observe.Instances(ctx, st.c, look.crd); return err }); err != nil {
+	var objects []catalog.Object
+	if err := st.persist(ctx, nil, func() (err error) { objects, err = search.CustomResources(ctx, st.c, look.crd); return err }); err != nil {
 		return lastLook{}, err
 	}
 	if st.newClaims(item, live) {
@@ -94,7 +93,7 @@ func (st *step) lookInto(ctx context.Context, item *work.Item) (lastLook, error)
 		return look, nil
 	}
 	summary := "has gained " + tally.Of(len(gained), "instance") + " since the plan was made"
-	if st.Operation == plan.OpDelete {
+	if st.Uninstalls {
 		return lastLook{}, failure{tally.About(item.Finding(plan.Error, code.ForeignInstances, summary, "Run again"), gained)}
 	}
 	st.note(tally.About(item.Finding(plan.Warning, code.CRDKept, "stays, because it "+summary, ""), gained))
@@ -102,6 +101,6 @@ func (st *step) lookInto(ctx context.Context, item *work.Item) (lastLook, error)
 }
 
 // goesAnyway reports whether an object is on its way out, or was planned to be.
-func (st *step) goesAnyway(object work.Resident) bool {
-	return object.GetDeletionTimestamp() != nil || st.Removal.Going.Has(object.GetUID())
+func (st *step) goesAnyway(object catalog.Object) bool {
+	return object.GetDeletionTimestamp() != nil || st.Forecast.Deletes(object.GetUID())
 }

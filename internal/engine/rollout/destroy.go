@@ -14,8 +14,6 @@ import (
 	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/engine/gate"
 	"dunnage.dev/dunnage/internal/engine/impact"
-	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -26,7 +24,7 @@ const closingTime = time.Minute
 
 func (w *walk) openGate() *gate.Gate {
 	return gate.New(w.c, w.Destruction, w.Impact, gate.Options{
-		Note: w.note, OnWrite: func() { w.touch(nil) }, RollingBack: w.GoingBack(),
+		Note: w.note, OnWrite: func() { w.touch(nil) }, RollingBack: w.MustFinish,
 		Save: func(ctx context.Context, request backup.Request) (backup.Info, error) {
 			request.Reason = "objects that the " + string(w.Operation) + " deletes or replaces"
 			return w.saveBackup(ctx, request)
@@ -55,7 +53,7 @@ func (st *step) throughGate(ctx context.Context, call func() error) error {
 }
 
 // sendDelete deletes the very object that the plan names, and no other of its name. The item is nil for one that is not the release's.
-func (st *step) sendDelete(ctx context.Context, item *work.Item, resource schema.GroupVersionResource, uid types.UID, propagation metav1.DeletionPropagation) error {
+func (st *step) sendDelete(ctx context.Context, item *tracked, resource schema.GroupVersionResource, uid types.UID, propagation metav1.DeletionPropagation) error {
 	return onConflict(ctx, func() error {
 		clearance, err := st.cleared(ctx, uid, resource)
 		if err != nil {
@@ -66,7 +64,7 @@ func (st *step) sendDelete(ctx context.Context, item *work.Item, resource schema
 }
 
 // deleteAsRead deletes an object unless it has changed since it was read, which is a conflict.
-func (st *step) deleteAsRead(ctx context.Context, item *work.Item, resource schema.GroupVersionResource, live *unstructured.Unstructured, propagation metav1.DeletionPropagation) error {
+func (st *step) deleteAsRead(ctx context.Context, item *tracked, resource schema.GroupVersionResource, live *unstructured.Unstructured, propagation metav1.DeletionPropagation) error {
 	clearance, err := st.clearedAsRead(ctx, live)
 	if err != nil {
 		return err
@@ -90,7 +88,7 @@ func (st *step) clearedAsRead(ctx context.Context, live *unstructured.Unstructur
 	return clearance, err
 }
 
-func (st *step) deleteCleared(ctx context.Context, item *work.Item, clearance gate.Clearance, resource schema.GroupVersionResource, propagation metav1.DeletionPropagation) error {
+func (st *step) deleteCleared(ctx context.Context, item *tracked, clearance gate.Clearance, resource schema.GroupVersionResource, propagation metav1.DeletionPropagation) error {
 	return st.write(ctx, item, func(ctx context.Context) error {
 		err := clearance.Delete(ctx, resource, propagation)
 		if kube.Unserved(err) && !st.kindIsGone(ctx, resource) {
@@ -113,7 +111,7 @@ func (st *step) kindIsGone(ctx context.Context, resource schema.GroupVersionReso
 
 // applyOver applies body to the object with this UID, which was last seen as known, if it could be read.
 // Where that replaces someone's value, or makes a StatefulSet delete its claims, it passes the gate.
-func (st *step) applyOver(ctx context.Context, item *work.Item, body, known *unstructured.Unstructured, uid types.UID) error {
+func (st *step) applyOver(ctx context.Context, item *tracked, body, known *unstructured.Unstructured, uid types.UID) error {
 	mayDeleteClaims := impact.DeletesClaimsWhenScaled(body) || impact.DeletesClaimsWhenScaled(known)
 	if !meta.HoldsValues(item.Ref) && !mayDeleteClaims && !st.gate.Knows(uid) {
 		return st.send(ctx, item, body, uid, "")
@@ -145,12 +143,12 @@ func (st *step) applyOver(ctx context.Context, item *work.Item, body, known *uns
 // errReplaced means that an object has been deleted since the plan, and perhaps created again.
 var errReplaced = errors.New("it was deleted while this run was under way")
 
-func (st *step) overwrite(ctx context.Context, item *work.Item, body, live *unstructured.Unstructured) error {
-	target, scalesDown := planner.ScaleDown(item, body, live)
+func (st *step) overwrite(ctx context.Context, item *tracked, body, live *unstructured.Unstructured) error {
+	target, scalesDown := item.ScaleDown(body, live)
 	if !scalesDown {
 		target = impact.Target{Object: impact.ObjectOf(item.Kind, live), Action: impact.Overwrite, Backup: impact.Never}
 	}
-	if planner.Overwrites(item, body, live) {
+	if item.Overwrites(body, live) {
 		target.Backup = impact.Always
 	}
 	st.gate.Admit(target)

@@ -16,8 +16,7 @@ import (
 
 	"dunnage.dev/dunnage/internal/crd/fence"
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
-	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/kube"
@@ -35,7 +34,7 @@ var errFenceLifted = errors.New("its write fence was lifted meanwhile")
 
 // fenced raises a fence, and calls act once no write that it refuses can still be stored. Before act rests on that, it passes
 // the CRD that it has read to check. If act fails the fence is lifted. Otherwise act has replaced the fence, or wants it to stay.
-func (st *step) fenced(ctx context.Context, item *work.Item, f fence.Fence, act func(check func(*unstructured.Unstructured) error) error) error {
+func (st *step) fenced(ctx context.Context, item *tracked, f fence.Fence, act func(check func(*unstructured.Unstructured) error) error) error {
 	if f.Empty() {
 		return act(func(*unstructured.Unstructured) error { return nil })
 	}
@@ -65,7 +64,7 @@ func (st *step) fenced(ctx context.Context, item *work.Item, f fence.Fence, act 
 
 // raiseFence reports whether the fence stands. A CRD that the server will not let it fence is reported, and is not an error:
 // the scan that follows still finds all that was written before it.
-func (st *step) raiseFence(ctx context.Context, item *work.Item, f fence.Fence) (stands bool, err error) {
+func (st *step) raiseFence(ctx context.Context, item *tracked, f fence.Fence) (stands bool, err error) {
 	var crd *meta.CRD
 	var open []fence.Loss
 	err = onConflict(ctx, func() error {
@@ -101,7 +100,7 @@ func (st *step) raiseFence(ctx context.Context, item *work.Item, f fence.Fence) 
 	return true, st.awaitFence(ctx, item, crd, f.Sign())
 }
 
-func (st *step) noteUnfenced(item *work.Item, field, summary string) {
+func (st *step) noteUnfenced(item *tracked, field, summary string) {
 	f := item.Finding(plan.Unchecked, code.NotFenced, summary, "What others write after the last scan may be lost. Have them stop meanwhile")
 	f.Field = field
 	st.note(f)
@@ -155,14 +154,14 @@ func (st *step) withExemptions(ctx context.Context, crd *meta.CRD, f fence.Fence
 	return f, nil
 }
 
-func (st *step) writeFence(ctx context.Context, item *work.Item, live metav1.Object, crd *meta.CRD, f fence.Fence) ([]fence.Loss, error) {
+func (st *step) writeFence(ctx context.Context, item *tracked, live metav1.Object, crd *meta.CRD, f fence.Fence) ([]fence.Loss, error) {
 	fenced, open := f.Raise(crd)
 	_, err := st.setVersions(ctx, item, live, fenced)
 	return open, err
 }
 
 // setVersions gives a live CRD the versions of another. It is a patch, since whoever may install a CRD may patch it.
-func (st *step) setVersions(ctx context.Context, item *work.Item, live metav1.Object, crd *meta.CRD) (*unstructured.Unstructured, error) {
+func (st *step) setVersions(ctx context.Context, item *tracked, live metav1.Object, crd *meta.CRD) (*unstructured.Unstructured, error) {
 	patch, err := json.Marshal(map[string]any{
 		"metadata": map[string]any{"resourceVersion": live.GetResourceVersion()},
 		"spec":     map[string]any{"versions": crd.Spec.Versions},
@@ -176,14 +175,14 @@ func (st *step) setVersions(ctx context.Context, item *work.Item, live metav1.Ob
 		written, err = st.c.Dynamic.Resource(meta.CRDs()).Patch(ctx, item.Ref.Name, types.MergePatchType, patch, options)
 		return err
 	})
-	if err == nil && st.Unrecorded && fields.Patched(written) {
+	if err == nil && !st.Recorded && fields.Patched(written) {
 		err = st.handBack(ctx, item)
 	}
 	return written, err
 }
 
 // liftFence takes the fence, if there is one, out of a CRD that was just read, and returns the CRD as it is then.
-func (st *step) liftFence(ctx context.Context, item *work.Item, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+func (st *step) liftFence(ctx context.Context, item *tracked, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	if fence.SignOf(live) == "" {
 		return live, nil
 	}
@@ -200,7 +199,7 @@ func (st *step) liftFence(ctx context.Context, item *work.Item, live *unstructur
 }
 
 // liftOwnFence lifts a fence that this run, or an earlier run of its release, has set.
-func (st *step) liftOwnFence(ctx context.Context, item *work.Item) error {
+func (st *step) liftOwnFence(ctx context.Context, item *tracked) error {
 	return onConflict(ctx, func() error {
 		live, err := st.get(ctx, item)
 		if err != nil || !st.ownsFence(live) {
@@ -212,12 +211,12 @@ func (st *step) liftOwnFence(ctx context.Context, item *work.Item) error {
 }
 
 func (st *step) ownsFence(live *unstructured.Unstructured) bool {
-	return fence.SetBy(fence.SignOf(live), planner.FenceSetter(st.State))
+	return fence.SetBy(fence.SignOf(live), st.FenceSetter)
 }
 
 // abandonFence lifts the fence after a failure, although the walk may have been stopped. A run that has lost its lock
 // leaves that to the run that has the lock now.
-func (st *step) abandonFence(ctx context.Context, item *work.Item) {
+func (st *step) abandonFence(ctx context.Context, item *tracked) {
 	if errors.Is(context.Cause(ctx), lock.ErrLost) {
 		return
 	}
@@ -233,9 +232,9 @@ func (st *step) abandonFence(ctx context.Context, item *work.Item) {
 // finished with do not keep their fences either.
 func (w *walk) abandonFences(ctx context.Context) {
 	for _, st := range w.steps {
-		job, reshapes := st.Job.(work.Reshape)
-		if reshapes && st.finished() && job.Item.Route.IsLast(job.Stage) && !job.Item.Route.Fence.Empty() {
-			st.abandonFence(ctx, job.Item)
+		job, reshapes := st.Job.(model.UpgradeCRD)
+		if reshapes && st.finished() && job.Item.Upgrade.IsLast(job.Stage) && !job.Item.Upgrade.Fence.Empty() {
+			st.abandonFence(ctx, w.objectOf(job.Item))
 		}
 	}
 }

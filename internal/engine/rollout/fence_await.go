@@ -20,7 +20,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"dunnage.dev/dunnage/internal/crd/fence"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
@@ -37,7 +36,7 @@ const (
 )
 
 // awaitFence waits until every API server seems to validate with a fence, and then for the writes that were under way.
-func (st *step) awaitFence(ctx context.Context, item *work.Item, crd *meta.CRD, sign string) error {
+func (st *step) awaitFence(ctx context.Context, item *tracked, crd *meta.CRD, sign string) error {
 	needed := fenceLooks
 	if hasOneServer(ctx, st.c) {
 		needed = 1
@@ -84,7 +83,7 @@ func (st *step) drain(ctx context.Context, crd *meta.CRD) error {
 	return st.pause(ctx, drainTime+admission)
 }
 
-func (st *step) checkFenceStands(ctx context.Context, item *work.Item, sign string) error {
+func (st *step) checkFenceStands(ctx context.Context, item *tracked, sign string) error {
 	live, err := st.get(ctx, item)
 	if err == nil && fence.SignOf(live) != sign {
 		return errFenceLifted
@@ -123,7 +122,7 @@ func hasOneServer(ctx context.Context, c *kube.Cluster) bool {
 // admissionTime is how long webhooks can hold up a write to a CRD's custom resources, whatever their selectors say.
 func (st *step) admissionTime(crd *meta.CRD) time.Duration {
 	var total time.Duration
-	for _, caller := range st.Callers {
+	for _, caller := range st.WebhookConfigurations {
 		// A mutating configuration agrees in all that is read here, and an APIService has no webhooks.
 		var configuration admissionv1.ValidatingWebhookConfiguration
 		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(caller.Object, &configuration) // The server has validated it.

@@ -3,8 +3,6 @@ package rollout
 import (
 	"context"
 
-	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -12,7 +10,7 @@ import (
 
 // forget takes the release's marks off an object, and gives its fields to the next
 // installer. Left with no owner, they would be in conflict with that one's first change.
-func (st *step) forget(ctx context.Context, item *work.Item) error {
+func (st *step) forget(ctx context.Context, item *tracked, shared bool) error {
 	if meta.IsCRD(item.Ref) {
 		// No later run of the release would lift a fence that a killed one has left.
 		if err := st.liftOwnFence(ctx, item); err != nil {
@@ -25,7 +23,7 @@ func (st *step) forget(ctx context.Context, item *work.Item) error {
 			return err
 		}
 		patch := kube.MetadataPatch{Labels: map[string]*string{}, Annotations: map[string]*string{meta.ClaimKey(st.Release): nil}}
-		if !planner.Shared(st.State, item) && !st.newClaims(item, live) {
+		if !shared && !st.newClaims(item, live) {
 			for _, gone := range meta.Claims(live) {
 				patch.Annotations[meta.ClaimKey(gone)] = nil
 			}

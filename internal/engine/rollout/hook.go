@@ -5,14 +5,13 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/object/health"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // runHook creates a hook anew and, if it is a Job or a Pod, waits for its end.
-func (st *step) runHook(ctx context.Context, item *work.Item, want *work.Want) (err error) {
+func (st *step) runHook(ctx context.Context, item *tracked, want *model.DesiredObject) (err error) {
 	// A pre-delete hook often deletes the chart's custom resources itself.
 	if err := st.throughGate(ctx, func() error { return st.gate.KeepPlanned(ctx) }); err != nil {
 		return err
@@ -27,7 +26,7 @@ func (st *step) runHook(ctx context.Context, item *work.Item, want *work.Want) (
 		}
 		fallthrough
 	default:
-		item.Result = work.Result{Touched: item.Result.Touched}
+		item.Result = model.Result{Touched: item.Result.Touched, Registered: item.Result.Registered}
 		err = st.create(ctx, item, want.Unstructured)
 	}
 	if item.Result.Done = err == nil; err != nil || item.Result.Object == nil {
@@ -38,7 +37,7 @@ func (st *step) runHook(ctx context.Context, item *work.Item, want *work.Want) (
 		err = st.awaitHealth(ctx, item, created, health.Completion)
 	}
 	if !meta.HoldsData(item.Ref) {
-		st.gate.Admit(planner.HookTarget(item, created)) // Only now does it own all that it is going to.
+		st.gate.Admit(item.HookTarget(created)) // Only now does it own all that it is going to.
 	}
 	return err
 }
@@ -48,13 +47,17 @@ func (w *walk) clearHooks(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, w.patience())
 	defer cancel()
 	for _, st := range w.steps {
-		job, ok := st.Job.(work.RunHook)
-		if !ok || job.Item.Result.Object == nil || job.Item.Result.Gone || meta.HoldsData(job.Item.Ref) || !st.started {
+		job, ok := st.Job.(model.RunHook)
+		if !ok || !st.started {
 			continue
 		}
-		if policy := job.Want.Hook; st.finished() && policy.DeleteOnSuccess || !st.finished() && policy.DeleteOnFailure {
+		hook := w.objectOf(job.Item)
+		if hook.Result.Object == nil || hook.Result.Gone || meta.HoldsData(hook.Ref) {
+			continue
+		}
+		if policy := job.Form.Hook; st.finished() && policy.DeleteOnSuccess || !st.finished() && policy.DeleteOnFailure {
 			// One that cannot be deleted stays in the record, and goes with a later run.
-			job.Item.Result.Gone = st.sendDelete(ctx, job.Item, job.Item.Resource(), job.Item.Result.Object.GetUID(), metav1.DeletePropagationBackground) == nil
+			hook.Result.Gone = st.sendDelete(ctx, hook, hook.Resource(), hook.Result.Object.GetUID(), metav1.DeletePropagationBackground) == nil
 		}
 	}
 }

@@ -10,14 +10,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/plan"
 )
 
 // awaitKind polls discovery, which cannot be watched. An undeclared kind gets
 // the grace from the moment when nothing else in the run is on its way.
-func (st *step) awaitKind(ctx context.Context, job work.AwaitKind) error {
+func (st *step) awaitKind(ctx context.Context, job model.AwaitKind) error {
 	missing := plan.Finding{Severity: plan.Error, Code: code.UnknownKind,
 		Summary: fmt.Sprintf("nothing has registered the kind %s in %s", job.Kind.Kind, strings.TrimSuffix(job.Kind.GroupVersion().String(), "/")),
 		Hint:    "See the log of the controller that should. Or add its CRD to the sources; dunnage capture writes it to a file"}
@@ -29,12 +29,12 @@ func (st *step) awaitKind(ctx context.Context, job work.AwaitKind) error {
 	for delay := 25 * time.Millisecond; ; delay = min(2*delay, 250*time.Millisecond) {
 		if resource, ok := st.served(ctx, job.Kind); ok {
 			for _, item := range job.Items {
-				register(item, resource)
+				register(st.objectOf(item), resource)
 			}
 			return nil
 		}
 		st.waiting("a controller to register it", "")
-		if st.anyRunning(func(other *step) bool { _, kind := other.Job.(work.AwaitKind); return !kind }) {
+		if st.anyRunning(func(other *step) bool { _, kind := other.Job.(model.AwaitKind); return !kind }) {
 			alone = time.Now()
 		}
 		if !job.Declared && time.Since(alone) > grace {
@@ -62,14 +62,10 @@ func (st *step) served(ctx context.Context, kind schema.GroupVersionKind) (metav
 }
 
 // register tells an item how to reach its kind, whose scope had been a guess.
-func register(item *work.Item, resource metav1.APIResource) {
+func register(item *tracked, resource metav1.APIResource) {
 	item.Kind.Plural, item.Kind.Namespaced = resource.Name, resource.Namespaced
-	if resource.Namespaced {
-		return
-	}
-	item.Ref.Namespace = ""
-	item.Want.SetNamespace("")
-	for _, form := range item.Hooks {
-		form.SetNamespace("")
+	item.Result.Registered = new(item.Kind)
+	if !resource.Namespaced {
+		item.Ref.Namespace = ""
 	}
 }

@@ -10,23 +10,23 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/internal/crd/migrate"
-	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // migrateStage empties the versions that a stage takes away, of objects and of field owners.
-func (st *step) migrateStage(ctx context.Context, item *work.Item, stage work.Stage) error {
+func (st *step) migrateStage(ctx context.Context, item *tracked, stage model.Stage) error {
 	_, live, err := st.freeCRD(ctx, item)
 	if err != nil {
 		return err
 	}
-	if err := st.guard(ctx, item, live, stage.CRD, item.Route.Early); err != nil {
+	if err := st.guard(ctx, item, live, stage.CRD, item.Upgrade.Early); err != nil {
 		return err
 	}
-	return st.retire(ctx, item, live, item.Route.Dropped, item.Route.Rewrites || storesAny(live, item.Route.Dropped))
+	return st.retire(ctx, item, live, item.Upgrade.Dropped, item.Upgrade.Rewrites || storesAny(live, item.Upgrade.Dropped))
 }
 
 func storesAny(crd *meta.CRD, versions []string) bool {
@@ -34,7 +34,7 @@ func storesAny(crd *meta.CRD, versions []string) bool {
 }
 
 // retire rewrites a CRD's objects in its storage version, if asked to, and stops serving the given versions.
-func (st *step) retire(ctx context.Context, item *work.Item, live *meta.CRD, versions []string, rewrite bool) error {
+func (st *step) retire(ctx context.Context, item *tracked, live *meta.CRD, versions []string, rewrite bool) error {
 	if err := st.serveStored(ctx, item, live, versions); err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (st *step) retire(ctx context.Context, item *work.Item, live *meta.CRD, ver
 		BeforeRewrite: func(ctx context.Context) error { return st.backUpKind(ctx, name, "a rewrite of the stored objects") },
 		OnFinding:     st.note,
 		AcceptLoss:    st.Allows(code.RewriteLoses, item.Ref),
-		Project:       planner.Retained(st.State, live),
+		Project:       st.Forecast.Retained(live),
 	}
 	if rewrite {
 		if err := st.migrating(ctx, func() error { _, err := migrate.Run(ctx, st.c, name, options); return err }); err != nil {
@@ -62,7 +62,7 @@ func (st *step) retire(ctx context.Context, item *work.Item, live *meta.CRD, ver
 }
 
 // serveStorage has a CRD serve its storage version, and none of the given others.
-func (st *step) serveStorage(ctx context.Context, item *work.Item, without ...string) error {
+func (st *step) serveStorage(ctx context.Context, item *tracked, without ...string) error {
 	return st.setSpec(ctx, item, func(_ *unstructured.Unstructured, crd *meta.CRD) (*meta.CRD, error) {
 		for i := range crd.Spec.Versions {
 			v := &crd.Spec.Versions[i]
@@ -72,9 +72,10 @@ func (st *step) serveStorage(ctx context.Context, item *work.Item, without ...st
 	})
 }
 
-// crdItem stands for a CRD that need not be the release's.
-func (st *step) crdItem(name string) *work.Item {
-	return &work.Item{Ref: meta.CRDRef(name), Kind: st.Catalog.Kinds[meta.CRDRef("").GroupKind()], Version: meta.CRDs().Version}
+// anyCRD returns an object for a CRD that need not be the release's.
+func anyCRD(name string) *tracked {
+	ref, resource := meta.CRDRef(name), meta.CRDs()
+	return unmanaged(ref, catalog.Kind{GroupKind: ref.GroupKind(), Plural: resource.Resource, Versions: []string{resource.Version}})
 }
 
 func (st *step) migrating(ctx context.Context, run func() error) error {
@@ -89,8 +90,8 @@ func (st *step) migrating(ctx context.Context, run func() error) error {
 
 // detach makes a CRD work with no conversion webhook. Setting the strategy to
 // None alone would have objects read in a shape that they are not stored in.
-func (st *step) detach(ctx context.Context, p *work.Population) error {
-	item := st.crdItem(p.CRD.Name)
+func (st *step) detach(ctx context.Context, crd *meta.CRD) error {
+	item := anyCRD(crd.Name)
 	_, live, err := st.freeCRD(ctx, item)
 	if err != nil {
 		return err

@@ -8,20 +8,25 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/internal/engine/impact"
-	"dunnage.dev/dunnage/internal/engine/observe"
-	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
+	"dunnage.dev/dunnage/internal/kube/search"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // deleteNamespace looks into a namespace once more, since deleting it deletes all that is in it.
 // That look comes last, after the gate's search of the whole cluster, which may take long.
-func (st *step) deleteNamespace(ctx context.Context, item *work.Item, live metav1.Object) error {
+func (st *step) deleteNamespace(ctx context.Context, item *tracked, check model.NamespaceCheck) (err error) {
+	defer func() { item.Result.Gone = err == nil }()
+	live := current(item)
+	if live == nil {
+		return nil
+	}
 	stays := false
-	err := onConflict(ctx, func() error {
+	err = onConflict(ctx, func() error {
 		clearance, err := st.cleared(ctx, live.GetUID(), item.Resource())
 		if err == nil && live.GetDeletionTimestamp() == nil {
-			stays, err = st.namespaceStays(ctx, item)
+			stays, err = st.namespaceStays(ctx, check)
 		}
 		if err != nil || stays {
 			return err
@@ -38,7 +43,7 @@ func (st *step) deleteNamespace(ctx context.Context, item *work.Item, live metav
 }
 
 // namespaceStays reports whether a namespace contains anything that keeps it. If not, it backs up what is worth that.
-func (st *step) namespaceStays(ctx context.Context, item *work.Item) (bool, error) {
+func (st *step) namespaceStays(ctx context.Context, check model.NamespaceCheck) (bool, error) {
 	// The garbage collector may be a moment behind with what the run's deletes have left.
 	const tries = 8
 	for try := 1; ; try++ {
@@ -46,15 +51,15 @@ func (st *step) namespaceStays(ctx context.Context, item *work.Item) (bool, erro
 		if err != nil {
 			return false, err
 		}
-		residents, err := observe.Residents(ctx, st.c, kinds, item.Ref.Name)
+		residents, err := search.Namespace(ctx, st.c, kinds, check.Namespace.Ref.Name)
 		if err != nil {
 			return false, err
 		}
-		f, stays := planner.KeepsNamespace(st.State, item, residents, st.gate.Kept())
+		f, stays := check.Stays(residents, st.gate.Kept(), "stays, because it")
 		if !stays {
-			return false, st.backUpIncidental(ctx, residents.Objects)
+			return false, st.backUpIncidental(ctx, check, residents.Objects)
 		}
-		garbage := len(f.Affected) > 0 && !slices.ContainsFunc(residents.Objects, func(o work.Resident) bool {
+		garbage := len(f.Affected) > 0 && !slices.ContainsFunc(residents.Objects, func(o catalog.Object) bool {
 			return slices.Contains(f.Affected, o.Ref()) && len(o.GetOwnerReferences()) == 0 && o.GetDeletionTimestamp() == nil
 		})
 		if try == tries || !garbage {
@@ -68,17 +73,17 @@ func (st *step) namespaceStays(ctx context.Context, item *work.Item) (bool, erro
 }
 
 // backUpIncidental saves those of the objects that any namespace gathers which someone has made or changed by hand.
-func (st *step) backUpIncidental(ctx context.Context, residents []work.Resident) error {
+func (st *step) backUpIncidental(ctx context.Context, check model.NamespaceCheck, residents []catalog.Object) error {
 	var written []impact.Object
 	for _, object := range residents {
-		if !planner.Incidental(st.State, object) || meta.IsSecret(object.Ref()) {
+		if !check.Incidental(object) || meta.IsSecret(object.Ref()) {
 			continue
 		}
 		live, err := st.c.Get(ctx, object.Kind.Resource(), object.GetNamespace(), object.GetName())
 		if err != nil {
 			return err
 		}
-		if live != nil && planner.WrittenByOthers(st.State, live) {
+		if live != nil && check.WrittenByOthers(live) {
 			written = append(written, impact.ObjectOf(object.Kind, live))
 		}
 	}

@@ -11,22 +11,23 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/internal/crd/ownerrefs"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // orphan deletes instances with no clean-up. It takes the owner references off
 // their dependants itself: the garbage collector does so only for the kinds that
 // it has come to know, and would delete the rest.
-func (st *step) orphan(ctx context.Context, job work.Orphan) error {
+func (st *step) orphan(ctx context.Context, job model.Orphan) error {
 	kinds, err := st.c.Catalog(ctx)
 	if err != nil {
 		return err
 	}
 	orphans := slices.Clone(job.Objects)
 	for _, item := range job.Items {
-		orphans = append(orphans, work.Resident{Object: item.Meta, Kind: item.Kind})
+		orphans = append(orphans, catalog.Object{Object: item.Meta, Kind: item.Kind})
 	}
 	for i, object := range orphans {
 		if kind, served := kinds.Kinds[object.Kind.GroupKind]; served {
@@ -42,24 +43,24 @@ func (st *step) orphan(ctx context.Context, job work.Orphan) error {
 	}
 	propagation := metav1.DeletePropagationBackground
 	// A controller that stays may put an owner reference back, and the collector may see what this user cannot.
-	if st.Removal.ControllerStays || len(orphaning.Dependents.Unlisted) > 0 {
+	if job.ControllerStays || len(orphaning.Dependents.Unlisted) > 0 {
 		propagation = metav1.DeletePropagationOrphan
 		if err := awaitCollector(ctx, orphaning.Dependents.Objects); err != nil {
 			return err
 		}
 	}
-	err = kube.ForEach(ctx, orphans, func(object work.Resident) error { return st.deleteUnheld(ctx, orphaning, object, propagation) })
+	err = kube.ForEach(ctx, orphans, func(object catalog.Object) error { return st.deleteUnheld(ctx, orphaning, object, propagation) })
 	if err == nil {
 		err = st.awaitAllGone(ctx, orphans)
 	}
 	for _, item := range job.Items {
-		item.Result.Gone = err == nil
+		st.objectOf(item).Result.Gone = err == nil
 	}
 	return err
 }
 
 func (st *step) disown(ctx context.Context, orphaning *ownerrefs.Orphaning) error {
-	return kube.ForEach(ctx, orphaning.Dependents.Objects, func(object work.Resident) error {
+	return kube.ForEach(ctx, orphaning.Dependents.Objects, func(object catalog.Object) error {
 		err := st.amend(ctx, object, func(ctx context.Context, live *unstructured.Unstructured) error {
 			return orphaning.Disown(ctx, object.Kind, live)
 		})
@@ -72,8 +73,8 @@ func (st *step) disown(ctx context.Context, orphaning *ownerrefs.Orphaning) erro
 
 // awaitCollector gives the garbage collector's watches time to show that some dependents have lost their references; nothing
 // tells when they have. Until then it would orphan them again, through their preferred version, which may drop fields.
-func awaitCollector(ctx context.Context, dependents []work.Resident) error {
-	if !slices.ContainsFunc(dependents, func(object work.Resident) bool { return !meta.BuiltIn(object.Kind.Group) }) {
+func awaitCollector(ctx context.Context, dependents []catalog.Object) error {
+	if !slices.ContainsFunc(dependents, func(object catalog.Object) bool { return !meta.BuiltIn(object.Kind.Group) }) {
 		return nil
 	}
 	return kube.Sleep(ctx, time.Second)
@@ -81,7 +82,7 @@ func awaitCollector(ctx context.Context, dependents []work.Resident) error {
 
 // deleteUnheld deletes an object at a moment when it has no controller's finalizer,
 // so that a controller which still runs is never asked to clean up.
-func (st *step) deleteUnheld(ctx context.Context, orphaning *ownerrefs.Orphaning, object work.Resident,
+func (st *step) deleteUnheld(ctx context.Context, orphaning *ownerrefs.Orphaning, object catalog.Object,
 	propagation metav1.DeletionPropagation) error {
 	return st.amend(ctx, object, func(ctx context.Context, live *unstructured.Unstructured) error {
 		clearance, err := st.clearedAsRead(ctx, live)
@@ -97,7 +98,7 @@ func (st *step) deleteUnheld(ctx context.Context, orphaning *ownerrefs.Orphaning
 }
 
 // amend changes an object as it is now, if it still exists.
-func (st *step) amend(ctx context.Context, object work.Resident, change func(context.Context, *unstructured.Unstructured) error) error {
+func (st *step) amend(ctx context.Context, object catalog.Object, change func(context.Context, *unstructured.Unstructured) error) error {
 	defer st.advance()
 	return onConflict(ctx, func() error {
 		return st.write(ctx, nil, func(ctx context.Context) error {

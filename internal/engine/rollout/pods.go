@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
@@ -98,7 +98,7 @@ func (st *step) watchPods(ctx context.Context, workload *unstructured.Unstructur
 
 // mayCure reports whether a running step may yet bring up what a crashing container lacks.
 func mayCure(st *step) bool {
-	_, kind := st.Job.(work.AwaitKind)
+	_, kind := st.Job.(model.AwaitKind)
 	return !kind && !st.crashing
 }
 

@@ -8,24 +8,24 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/health"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
-func (st *step) awaitReady(ctx context.Context, job work.AwaitReady) error {
-	item := job.Item
+func (st *step) awaitReady(ctx context.Context, job model.AwaitReady) error {
+	item := st.objectOf(job.Item)
 	known := item.Live
 	if item.Action.Writes() {
 		known = item.Result.Object
 	}
-	if known == nil || item.Borrowed && !meta.IsCRD(item.Ref) {
+	if known == nil || item.usesAsItIs() && !meta.IsCRD(item.Ref) {
 		return nil // It is another's, and was left as it is.
 	}
 	condition := job.Condition
-	if condition && item.Pending {
+	if condition && item.KindPending {
 		crd, _ := st.c.CRD(ctx, item.Kind.CRDName()) // A kind with no CRD to read has no columns.
 		condition = crd != nil && meta.ReportsReady(crd, item.Version)
 	}
@@ -46,7 +46,7 @@ func (st *step) awaitReady(ctx context.Context, job work.AwaitReady) error {
 }
 
 // awaitHealth waits until an object, no older than the known one, is judged ready.
-func (st *step) awaitHealth(ctx context.Context, item *work.Item, known *unstructured.Unstructured, judge func(*unstructured.Unstructured) health.Verdict) error {
+func (st *step) awaitHealth(ctx context.Context, item *tracked, known *unstructured.Unstructured, judge func(*unstructured.Unstructured) health.Verdict) error {
 	if judge(known).Health == plan.Ready {
 		return nil
 	}
@@ -113,7 +113,7 @@ func sameDeadline(written, now *unstructured.Unstructured) bool {
 }
 
 // vanished accepts that a Job which deletes itself when it ends has done so.
-func (st *step) vanished(item *work.Item, known *unstructured.Unstructured) error {
+func (st *step) vanished(item *tracked, known *unstructured.Unstructured) error {
 	if _, ttl, _ := unstructured.NestedInt64(known.Object, "spec", "ttlSecondsAfterFinished"); !ttl {
 		return errors.New("someone deleted it while this run was waiting for it")
 	}

@@ -9,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/redact"
@@ -27,7 +26,7 @@ func writing() kube.Write { return kube.Write{Manager: meta.Manager} }
 // write makes a request that changes the cluster, and lets it finish even if
 // the walk stops. It tries again for as long as the cause may pass. The item,
 // if there is one, is marked as touched.
-func (st *step) write(ctx context.Context, item *work.Item, request func(context.Context) error) error {
+func (st *step) write(ctx context.Context, item *tracked, request func(context.Context) error) error {
 	return st.persist(ctx, item, func() error {
 		if err := context.Cause(ctx); err != nil {
 			return err
@@ -42,7 +41,7 @@ func (st *step) write(ctx context.Context, item *work.Item, request func(context
 	})
 }
 
-func (w *walk) touch(item *work.Item) {
+func (w *walk) touch(item *tracked) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.outcome.Wrote = true
@@ -52,18 +51,18 @@ func (w *walk) touch(item *work.Item) {
 }
 
 // persist calls try until it gives anything but an error that may pass.
-func (st *step) persist(ctx context.Context, item *work.Item, try func() error) error {
+func (st *step) persist(ctx context.Context, item *tracked, try func() error) error {
 	start := time.Now()
 	for delay := 50 * time.Millisecond; ; delay = min(2*delay, 2*time.Second) {
 		err := try()
 		if err != nil && item != nil && meta.IsSecret(item.Ref) {
 			forms := []*unstructured.Unstructured{item.Live}
-			if item.Want != nil {
-				forms = append(forms, item.Want.Unstructured)
+			if item.Desired != nil {
+				forms = append(forms, item.Desired.Unstructured)
 			}
 			err = redact.About(forms...).Unless(st.ShowSecrets).Error(err)
 		}
-		lagging := item != nil && time.Since(start) < serverLag && mayLag(item, err)
+		lagging := item != nil && time.Since(start) < serverLag && st.mayLag(item, err)
 		if !lagging && !kube.Transient(err) && !kube.WebhookDown(err) || errors.As(err, new(failure)) {
 			return err
 		}
@@ -77,17 +76,18 @@ func (st *step) persist(ctx context.Context, item *work.Item, try func() error) 
 
 // mayLag reports whether a write may have failed only because the server has yet to
 // take up what this run wrote before it: a CRD, a namespace, its default ServiceAccount.
-func mayLag(item *work.Item, err error) bool {
-	if err == nil || item.Want == nil || kube.Denied(err) {
+func (st *step) mayLag(item *tracked, err error) bool {
+	if err == nil || item.Desired == nil || kube.Denied(err) {
 		return false
 	}
-	newSchema := item.Provider != nil && item.Provider.Action.Writes()
+	provider := st.providerOf(item)
+	newSchema := provider != nil && provider.Action.Writes()
 	return apierrors.IsNotFound(err) || newSchema && (kube.BreaksSchema(err) || apierrors.IsInvalid(err)) ||
 		apierrors.IsForbidden(err) && strings.Contains(err.Error(), "not found")
 }
 
 // get reads an item as it is now, or returns nil if there is none.
-func (st *step) get(ctx context.Context, item *work.Item) (object *unstructured.Unstructured, err error) {
+func (st *step) get(ctx context.Context, item *tracked) (object *unstructured.Unstructured, err error) {
 	err = st.persist(ctx, nil, func() error {
 		object, err = st.c.Get(ctx, item.Resource(), item.Ref.Namespace, item.Ref.Name)
 		return err
@@ -116,7 +116,7 @@ type target struct {
 	listed bool
 }
 
-func (st *step) targetOf(item *work.Item) target {
+func (st *step) targetOf(item *tracked) target {
 	return target{Selection: kube.Selection{Resource: item.Resource(), Namespace: item.Ref.Namespace, Labels: meta.Selector(st.Release, item.Ref)}, name: item.Ref.Name}
 }
 

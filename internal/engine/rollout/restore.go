@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -17,7 +16,7 @@ import (
 
 // restore returns an adopted object to what it was, and its fields to those who
 // owned them. A CRD's spec has gone back by its route already.
-func (st *step) restore(ctx context.Context, item *work.Item) error {
+func (st *step) restore(ctx context.Context, item *tracked) error {
 	item.Version = item.Original.GroupVersionKind().Version
 	if served, err := st.servedNow(ctx, item.Kind, item.Version); err != nil {
 		return err
@@ -67,7 +66,7 @@ func withoutManager(entries []metav1.ManagedFieldsEntry, manager string) (kept [
 }
 
 // replaceWithOwners takes two writes, since an update makes its sender the owner of what it changes.
-func (st *step) replaceWithOwners(ctx context.Context, item *work.Item, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+func (st *step) replaceWithOwners(ctx context.Context, item *tracked, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	owners := object.GetManagedFields()
 	if len(owners) == 0 {
 		owners = []metav1.ManagedFieldsEntry{{}} // This is how the server is told to keep none.
@@ -90,7 +89,7 @@ func (st *step) replaceWithOwners(ctx context.Context, item *work.Item, object *
 }
 
 // recreateOriginal serves an object that was deleted, to be created anew, after it was adopted.
-func (st *step) recreateOriginal(ctx context.Context, item *work.Item) error {
+func (st *step) recreateOriginal(ctx context.Context, item *tracked) error {
 	if item.Meta != nil {
 		if err := st.remove(ctx, item, item.Meta); err != nil {
 			return err
@@ -111,8 +110,8 @@ func (st *step) recreateOriginal(ctx context.Context, item *work.Item) error {
 
 // giveBack returns to others the fields that the run which is being undone took
 // from them. The old bundle lacks those, so its apply would remove them. It returns what is left to apply.
-func (st *step) giveBack(ctx context.Context, item *work.Item) (*unstructured.Unstructured, error) {
-	body, before := item.Body, st.Found[item.Ref]
+func (st *step) giveBack(ctx context.Context, item *tracked) (*unstructured.Unstructured, error) {
+	body, before := item.Body, item.BeforeFailedRun
 	if before == nil {
 		return body, nil
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/plan"
@@ -17,7 +17,7 @@ import (
 // step is a task on its way through the walk.
 type step struct {
 	*walk
-	work.Task
+	model.Task
 	// done is closed once the step has succeeded, at the time in ended.
 	done  chan struct{}
 	ended time.Time
@@ -68,9 +68,10 @@ func (st *step) run(ctx context.Context) {
 	if !st.awaitPrerequisites(ctx) {
 		return
 	}
-	if st.Job != nil && st.Action != plan.Gate {
+	// The engine makes an exemption, whenever one of its own writes needs it.
+	if st.Job != nil && st.Action != plan.Gate && st.Action != plan.Exempt {
 		// A wait for a known kind only watches, and need not queue behind the writes.
-		if wait, ok := st.Job.(work.AwaitReady); (!ok || wait.Item.Pending) && st.acquire(ctx) != nil {
+		if wait, ok := st.Job.(model.AwaitReady); (!ok || wait.Item.KindPending) && st.acquire(ctx) != nil {
 			return
 		}
 		st.started = true
@@ -90,7 +91,7 @@ func (st *step) run(ctx context.Context) {
 }
 
 func (st *step) awaitPrerequisites(ctx context.Context) bool {
-	_, lull := st.Job.(work.Lull)
+	_, lull := st.Job.(model.SoftBarrier)
 	for _, soft := range []bool{false, true} {
 		for _, edge := range st.After {
 			for edge.Soft == soft && !st.steps[edge.Step].finished() {
@@ -198,43 +199,45 @@ func (st *step) fail(ctx context.Context, err error) {
 
 func (st *step) do(ctx context.Context) error {
 	switch job := st.Job.(type) {
-	case work.Apply:
-		return st.apply(ctx, job.Item)
-	case work.Claim:
-		return st.claimAsItIs(ctx, job.Item)
-	case work.Reshape:
-		return st.reshape(ctx, job.Item, job.Stage)
-	case work.Repoint:
-		return st.repoint(ctx, job.Kinds)
-	case work.RunHook:
-		return st.runHook(ctx, job.Item, job.Want)
-	case work.AwaitReady:
+	case model.Apply:
+		return st.apply(ctx, st.objectOf(job.Item))
+	case model.Claim:
+		return st.claimAsItIs(ctx, st.objectOf(job.Item))
+	case model.UpgradeCRD:
+		return st.reshape(ctx, st.objectOf(job.Item), job)
+	case model.MoveOwnerReferences:
+		return st.repoint(ctx, job.Move)
+	case model.RunHook:
+		return st.runHook(ctx, st.objectOf(job.Item), job.Form)
+	case model.AwaitReady:
 		return st.awaitReady(ctx, job)
-	case work.AwaitKind:
+	case model.AwaitKind:
 		return st.awaitKind(ctx, job)
-	case work.AwaitWebhook:
+	case model.AwaitWebhook:
 		return st.awaitWebhook(ctx, job)
-	case work.AwaitConverter:
+	case model.AwaitConversionWebhook:
 		return st.awaitConverter(ctx, job)
-	case work.Backup:
+	case model.Backup:
 		return st.gate.BackUpPlanned(ctx)
-	case work.Delete:
-		return st.delete(ctx, job.Item)
-	case work.DeleteResidents:
+	case model.Delete:
+		return st.delete(ctx, st.objectOf(job.Item))
+	case model.DeleteNamespace:
+		return st.deleteNamespace(ctx, st.objectOf(job.Item), job.Check)
+	case model.DeleteUnmanaged:
 		return st.deleteResidents(ctx, job.Objects)
-	case work.Orphan:
+	case model.Orphan:
 		return st.orphan(ctx, job)
-	case work.Detach:
-		return st.detach(ctx, job.Population)
-	case work.Unhook:
-		return st.unhook(ctx, job.Stray)
-	case work.Unclaim:
-		return st.unclaim(ctx, job.Item)
-	case work.Restore:
-		return st.restore(ctx, job.Item)
-	case work.Forget:
-		return st.forget(ctx, job.Item)
-	case work.DropRecord:
+	case model.Detach:
+		return st.detach(ctx, job.CRD)
+	case model.RemoveServiceCalls:
+		return st.unhook(ctx, job)
+	case model.Unclaim:
+		return st.unclaim(ctx, st.objectOf(job.Item))
+	case model.Restore:
+		return st.restore(ctx, st.objectOf(job.Item))
+	case model.Forget:
+		return st.forget(ctx, st.objectOf(job.Item), job.Shared)
+	case model.DropRecord:
 		return st.DropRecord(context.WithoutCancel(ctx))
 	}
 	return fmt.Errorf("unknown job %T", st.Job)

@@ -6,25 +6,26 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/internal/engine/impact"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/object/topology"
 )
 
 // unhook takes the webhooks that call a leaving Service out of a configuration
 // that is not the release's. One with no others, and an APIService, is deleted.
-func (st *step) unhook(ctx context.Context, stray work.Resident) error {
-	item := &work.Item{Ref: stray.Ref(), Kind: stray.Kind, Version: stray.Kind.Resource().Version}
+func (st *step) unhook(ctx context.Context, job model.RemoveServiceCalls) error {
+	stray := job.Caller
+	item := unmanaged(stray.Ref(), stray.Kind)
 	return onConflict(ctx, func() error {
 		live, err := st.get(ctx, item)
 		if err != nil || live == nil {
 			return err
 		}
 		service, _ := topology.ServiceOf(live)
-		leaves := st.Removal.Services.Has(service)
+		leaves := job.Services.Has(service)
 		var kept []any
 		contents, _ := live.Object["webhooks"].([]any)
 		for i, webhook := range topology.WebhooksOf(live) {
-			if st.Removal.Services.Has(webhook.Service) {
+			if job.Services.Has(webhook.Service) {
 				leaves = true
 			} else {
 				kept = append(kept, contents[i])

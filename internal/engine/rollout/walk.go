@@ -9,9 +9,11 @@ import (
 	"sync"
 	"time"
 
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/gate"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/plan"
 )
@@ -34,12 +36,15 @@ type Options struct {
 	Aim string
 	// DropRecord deletes the record and frees the lock.
 	DropRecord func(context.Context) error
+	// Earlier is what was done before the walk, as when the namespace had to be created for the lock.
+	Earlier model.Results
 }
 
-// Outcome is how a walk ended. What it did with each item is on that item.
+// Outcome is how a walk ended.
 type Outcome struct {
 	// Err is nil if every task has finished.
 	Err      error
+	Results  model.Results
 	Findings plan.Findings
 	Backups  []string
 	// Wrote is set if any write but a backup may have taken effect.
@@ -54,7 +59,7 @@ type stalled time.Duration
 func (d stalled) Error() string { return fmt.Sprintf("no progress for %s", time.Duration(d)) }
 
 type walk struct {
-	*work.State
+	*model.Plan
 	Options
 	c       *kube.Cluster
 	watcher *kube.Watcher
@@ -64,22 +69,26 @@ type walk struct {
 	slots, reads chan struct{}
 	stop         context.CancelCauseFunc
 	steps        map[string]*step
+	objects      map[bundle.Ref]*tracked
 
 	mu       sync.Mutex
 	outcome  Outcome
 	progress time.Time
 	running  map[*step]bool
+	// unsearched are the kinds that could not be searched for owner references, and that the walk has reported.
+	unsearched []catalog.Unlisted
 	// cut are the steps that were waiting when the walk was stopped.
 	cut []*step
 }
 
 // Walk carries the tasks out. It stops at the first failure, and when the
 // context ends; writes that are under way are finished first.
-func Walk(ctx context.Context, c *kube.Cluster, s *work.State, tasks []work.Task, opts Options) Outcome {
+func Walk(ctx context.Context, c *kube.Cluster, p *model.Plan, opts Options) Outcome {
+	tasks := p.Tasks
 	outer := ctx
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	w := &walk{State: s, Options: opts, c: c, watcher: c.Watcher(ctx), slots: make(chan struct{}, kube.Width), reads: make(chan struct{}, kube.Width), stop: stop,
+	w := &walk{Plan: p, objects: objectsOf(p.Items, opts.Earlier), Options: opts, c: c, watcher: c.Watcher(ctx), slots: make(chan struct{}, kube.Width), reads: make(chan struct{}, kube.Width), stop: stop,
 		steps: map[string]*step{}, running: map[*step]bool{}, progress: time.Now()}
 	w.gate = w.openGate()
 	for _, task := range tasks {
@@ -102,7 +111,7 @@ func Walk(ctx context.Context, c *kube.Cluster, s *work.State, tasks []work.Task
 		if !st.finished() {
 			w.outcome.Err = context.Cause(ctx)
 		}
-		if job, ok := st.Job.(work.DeleteResidents); ok && job.Final && st.started {
+		if job, ok := st.Job.(model.DeleteUnmanaged); ok && job.Final && st.started {
 			w.outcome.Final = true
 		}
 	}
@@ -116,12 +125,13 @@ func Walk(ctx context.Context, c *kube.Cluster, s *work.State, tasks []work.Task
 		w.abandonFences(outer)
 	}
 	w.outcome.Err = errors.Join(w.outcome.Err, w.closeGate(outer))
+	w.outcome.Results = w.results()
 	return w.outcome
 }
 
 // leaders returns the writes that can start at once and that others wait for, and then the rest. With
 // those first, the server takes up a CRD while it is busy with objects that nothing waits for.
-func (w *walk) leaders(tasks []work.Task) (first, rest []*step) {
+func (w *walk) leaders(tasks []model.Task) (first, rest []*step) {
 	awaited := map[string]bool{}
 	for _, task := range tasks {
 		for _, edge := range task.After {
@@ -129,7 +139,7 @@ func (w *walk) leaders(tasks []work.Task) (first, rest []*step) {
 		}
 	}
 	for _, task := range tasks {
-		if _, applies := task.Job.(work.Apply); applies && len(task.After) == 0 && awaited[task.ID] {
+		if _, applies := task.Job.(model.Apply); applies && len(task.After) == 0 && awaited[task.ID] {
 			first = append(first, w.steps[task.ID])
 		} else {
 			rest = append(rest, w.steps[task.ID])

@@ -15,7 +15,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
-	"dunnage.dev/dunnage/internal/engine/work"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -29,7 +29,7 @@ const settling = time.Second
 
 // awaitWebhook waits until a webhook can be called. It gives up on one that may
 // be skipped, and on another's: the write itself then tells whether it was needed.
-func (st *step) awaitWebhook(ctx context.Context, job work.AwaitWebhook) error {
+func (st *step) awaitWebhook(ctx context.Context, job model.AwaitWebhook) error {
 	webhook := job.Webhook
 	var since time.Time
 	for _, edge := range st.After {
@@ -46,7 +46,7 @@ func (st *step) awaitWebhook(ctx context.Context, job work.AwaitWebhook) error {
 
 	waited, err := st.awaitEndpoints(limited, webhook.Service)
 	if err == nil && job.Item != nil && webhook.Service != (bundle.Ref{}) && !meta.UsableCA(webhook.CABundle) {
-		err = st.until(limited, st.targetOf(job.Item), func(object *unstructured.Unstructured) (bool, error) {
+		err = st.until(limited, st.targetOf(st.objectOf(job.Item)), func(object *unstructured.Unstructured) (bool, error) {
 			ok := object != nil && slices.ContainsFunc(topology.WebhooksOf(object), func(w *topology.Webhook) bool { return w.Name == webhook.Name && meta.UsableCA(w.CABundle) })
 			if !ok {
 				waited = true
@@ -108,7 +108,7 @@ func hasReadyEndpoint(object *unstructured.Unstructured) bool {
 }
 
 // awaitConverter waits until a CRD's conversion webhook has an endpoint and a CA.
-func (st *step) awaitConverter(ctx context.Context, job work.AwaitConverter) error {
+func (st *step) awaitConverter(ctx context.Context, job model.AwaitConversionWebhook) error {
 	if _, err := st.awaitEndpoints(ctx, job.Service); err != nil {
 		return err
 	}

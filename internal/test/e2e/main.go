@@ -11,9 +11,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"dunnage.dev/dunnage/internal/engine/observe"
-	"dunnage.dev/dunnage/internal/engine/work"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/kube/search"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 )
@@ -46,6 +46,6 @@ func deletesAtOnce(ctx context.Context, c *kube.Cluster, crd *meta.CRD) bool {
 	if meta.Converter(crd) != nil {
 		return false
 	}
-	objects, err := observe.Instances(ctx, c, crd)
-	return err == nil && !slices.ContainsFunc(objects, func(o work.Resident) bool { return len(o.GetFinalizers()) > 0 })
+	objects, err := search.CustomResources(ctx, c, crd)
+	return err == nil && !slices.ContainsFunc(objects, func(o catalog.Object) bool { return len(o.GetFinalizers()) > 0 })
 }

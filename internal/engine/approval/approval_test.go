@@ -1,4 +1,4 @@
-package planner_test
+package approval_test
 
 import (
 	"fmt"
@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/planner"
+	"dunnage.dev/dunnage/internal/engine/approval"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/object/fields"
@@ -60,7 +60,7 @@ func TestWhatAnApprovalCovers(t *testing.T) {
 		"another old value, where it is cut":  {changing("k: a"+long+"a", "k: b"), changing("k: a"+long+"z", "k: b"), false},
 		"another field, after many":           {changing(many+", y: a", ""), changing(many+", z: a", ""), false},
 	} {
-		if got := planner.Covers(test.approved, test.now); got != test.want {
+		if got := approval.Covers(test.approved, test.now); got != test.want {
 			t.Errorf("%s: covered is %t, want %t", name, got, test.want)
 		}
 	}

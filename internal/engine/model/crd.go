@@ -1,0 +1,77 @@
+package model
+
+import (
+	"slices"
+
+	"dunnage.dev/dunnage/internal/crd/fence"
+	crdschema "dunnage.dev/dunnage/internal/crd/schema"
+	"dunnage.dev/dunnage/internal/crd/versions"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/plan"
+)
+
+// CRDUpgrade is the way from a live CRD to another form of it.
+type CRDUpgrade struct {
+	Live *meta.CRD
+	Diff crdschema.Diff
+	// Stages is empty for a change that only widens, which takes one apply.
+	Stages []Stage
+	// Early is set when only the controller that runs now knows both versions, so that objects migrate before it is replaced.
+	Early bool
+	// Dropped lists the versions that go. Rewrites is set if objects are stored in one.
+	Dropped  []string
+	Rewrites bool
+	// Scanned is set once the stored objects have been checked against the new form.
+	Scanned bool
+	// Objects is how many the scan found. Lossy is set if some of them lose data, so that they need a backup.
+	Objects int
+	Lossy   bool
+	// Fence stays up after the last stage, because another installer narrows the CRD later, with no scan.
+	Fence fence.Fence
+}
+
+// Stage is one step of a CRD's upgrade, and the form that the CRD has after it.
+type Stage struct {
+	Action plan.Action
+	CRD    *meta.CRD
+}
+
+// IsLast reports whether no stage follows the given one.
+func (r *CRDUpgrade) IsLast(stage Stage) bool {
+	return stage.Action == r.Stages[len(r.Stages)-1].Action
+}
+
+// NeedsScan reports whether the item is a CRD that narrows, and whose stored objects have yet to be checked.
+func (i *Item) NeedsScan() bool {
+	return i.Upgrade != nil && len(i.Upgrade.Stages) > 0 && !i.Upgrade.Scanned
+}
+
+// StartsConverting reports whether a CRD's stored objects are to move to a version that no webhook converts them to yet.
+func (i *Item) StartsConverting() bool {
+	live, storage := i.Upgrade.Live, meta.StorageVersion(i.Target)
+	moves := i.Upgrade.Objects > 0 && meta.StorageVersion(live) != storage
+	return moves && meta.Converter(i.Target) != nil && !ConvertsTo(live, storage)
+}
+
+// ConvertsTo reports whether a CRD has a version, and a conversion webhook that therefore knows that version.
+func ConvertsTo(crd *meta.CRD, version string) bool {
+	return meta.Converter(crd) != nil && meta.Version(crd, version) != nil
+}
+
+// Lossy reports whether a scan's findings call for a backup.
+func Lossy(findings plan.Findings) bool {
+	return slices.ContainsFunc(findings, func(f plan.Finding) bool { return f.Severity == plan.Accepted || f.Code == code.StatusFieldLost })
+}
+
+// ReferenceMove returns what package ownerrefs needs to move owner references off some versions in this run.
+func (d *Decisions) ReferenceMove(removals []versions.Removal) versions.Move {
+	move := versions.Move{Removals: removals, Allow: d.Allow, Reported: d.References.Unlisted, Narrowed: map[string]versions.Narrowing{}}
+	for _, item := range d.Items {
+		if item.Upgrade != nil && item.Upgrade.Diff.Narrows() {
+			converts := meta.Converter(item.Upgrade.Live) != nil || meta.Converter(item.Target) != nil
+			move.Narrowed[item.Ref.Name] = versions.Narrowing{Converts: converts}
+		}
+	}
+	return move
+}

@@ -1,0 +1,96 @@
+package model
+
+import (
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/fields"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/plan"
+)
+
+// Forecast tells how a run will leave custom resources. A scan and a conversion's round trip judge them
+// in that form, and not as they are now: a field that the run itself removes is no reason to refuse it.
+type Forecast struct {
+	items   map[bundle.Ref]*Item
+	deleted sets.Set[types.UID]
+	// reapplied are the source's own objects, which another installer applies between the two phases of "crds apply".
+	reapplied sets.Set[bundle.Ref]
+	// neverServed reports whether it is certain that no real program answers at a Service.
+	neverServed func(service bundle.Ref) bool
+}
+
+// Forecast returns the forecast for the decisions as they stand.
+func (d *Decisions) Forecast() Forecast {
+	f := Forecast{items: d.ByRef, deleted: d.Removal.Deleted, reapplied: sets.New[bundle.Ref]()}
+	if d.OnlyWidens {
+		for _, object := range d.Bundle.Objects {
+			f.reapplied.Insert(d.Place(object.Ref()))
+		}
+	}
+	runtime, after, before := d.Runtime, d.After, d.Before
+	f.neverServed = func(service bundle.Ref) bool {
+		backends := after.Backends(service)
+		if len(backends) == 0 && before != nil {
+			backends = before.Backends(service)
+		}
+		return runtime.NeverRuns(backends)
+	}
+	return f
+}
+
+// Deletes reports whether the run deletes an object.
+func (f Forecast) Deletes(uid types.UID) bool { return f.deleted.Has(uid) }
+
+// Projection returns a function that gives one of a CRD's stored objects as the run will leave it, or nil if it need not be judged.
+func (f Forecast) Projection(crd *Item) func(*unstructured.Unstructured) *unstructured.Unstructured {
+	kind := catalog.OfCRD(crd.Target)
+	converts := meta.Converter(crd.Upgrade.Live) != nil || meta.Converter(crd.Target) != nil
+	onlyWidens := len(crd.Upgrade.Stages) == 1
+	return func(object *unstructured.Unstructured) *unstructured.Unstructured {
+		ref := bundle.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+		item := f.items[ref]
+		switch {
+		case f.Deletes(object.GetUID()), onlyWidens && f.reapplied.Has(ref):
+			return nil
+		case item == nil:
+			return object
+		case item.Action == plan.Restore && item.Original.GetAPIVersion() == object.GetAPIVersion():
+			return item.Original
+		case item.Body == nil || !item.Action.Writes():
+			return object
+		case converts && item.Body.GetAPIVersion() != object.GetAPIVersion():
+			return nil // Only the webhook knows what the write makes of this version. The last scan will see it.
+		}
+		projected := fields.Predict(fields.Gathered(object, item.Action == plan.Adopt), item.Body)
+		projected.SetAPIVersion(object.GetAPIVersion())
+		return projected
+	}
+}
+
+// Retained returns a function that gives a view of a custom resource without the values that the run itself replaces or deletes.
+// A conversion may drop those. It may not drop what someone else has set on one of the release's own objects.
+func (f Forecast) Retained(crd *meta.CRD) func(*unstructured.Unstructured) *unstructured.Unstructured {
+	// If no real program is behind the conversion webhook, what it loses says nothing about the real one.
+	service, _ := meta.ConverterService(crd)
+	provesNothing := f.neverServed(service)
+	return func(view *unstructured.Unstructured) *unstructured.Unstructured {
+		empty := &unstructured.Unstructured{}
+		empty.SetGroupVersionKind(view.GroupVersionKind())
+		item := f.items[bundle.Object{Unstructured: view}.Ref()]
+		switch {
+		case provesNothing, f.Deletes(view.GetUID()):
+			return empty
+		case item == nil || item.Body == nil || !item.Action.Writes():
+			return view
+		}
+		body := item.Body
+		if body.GetAPIVersion() != view.GetAPIVersion() {
+			body = empty
+		}
+		return fields.Predict(fields.Gathered(view, item.Action == plan.Adopt), body)
+	}
+}

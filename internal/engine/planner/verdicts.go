@@ -1,0 +1,123 @@
+package planner
+
+import (
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"dunnage.dev/dunnage/internal/engine/model"
+	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/finding/remedy"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/plan"
+)
+
+// AcceptVerdicts amends the decisions by what preflight has found. An update that would change nothing loses its action.
+func AcceptVerdicts(before *model.Decisions, verdicts model.Verdicts) *model.Decisions {
+	d := amend(before)
+	var crds []*model.DesiredItem
+	for _, item := range d.Items {
+		if item.SendsDesired() && item.CRD != nil {
+			crds = append(crds, d.Desired.ByRef[item.Ref])
+		}
+	}
+	if !d.MustFinish {
+		report(d, NameConflicts(d.Desired, crds)...)
+	}
+	for _, item := range d.Items {
+		if verdict, checked := verdicts.ByRef[item.Ref]; checked {
+			acceptVerdict(d, item, verdict)
+		}
+	}
+	report(d, verdicts.Findings...)
+	return d
+}
+
+func acceptVerdict(d *model.Decisions, item *model.Item, v model.Verdict) {
+	for _, f := range v.Findings {
+		if d.MustFinish {
+			f.Severity = plan.Warning // The object was there before, and trying is better than stopping half way.
+		}
+		report(d, f)
+	}
+	item.Validated, item.Unions = true, v.Unions
+	if v.Exact {
+		item.Changes = v.Changes
+	}
+	switch {
+	case v.NoOp:
+		item.Action, item.Notes, item.Differs = plan.None, nil, v.MovesOwnership
+	case v.Exact && len(v.Changes) == 0 && item.Action == plan.Update:
+		item.Notes = []string{"no value changes; only which fields the release owns"}
+	case len(v.Immutable) > 0:
+		decideImmutable(d, item, v.Immutable)
+	}
+}
+
+// AcceptScans amends the decisions by what the scans of stored objects have found. An automatic rollback that
+// would lose data keeps the CRD wide instead. That is another change to the CRD, which may need a scan of its own.
+func AcceptScans(before *model.Decisions, scans model.Scans) (*model.Decisions, error) {
+	d := amend(before)
+	for _, item := range d.Items {
+		scan, scanned := scans[item.Ref]
+		if !scanned {
+			continue
+		}
+		findings := d.AcceptLosses(item, scan.Findings)
+		keptWide := item.Differs
+		if d.MustFinish && findings.Refused() && !keptWide {
+			if err := stayWide(d, item, findings); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		item.Upgrade.Scanned, item.Upgrade.Objects, item.Upgrade.Lossy = true, scan.Objects, model.Lossy(findings)
+		report(d, findings...)
+	}
+	return d, nil
+}
+
+// AcceptUnmanaged amends the decisions by the dry runs on objects that the release does not manage, which are the last checks.
+func AcceptUnmanaged(before *model.Decisions, verdicts model.UnmanagedVerdicts) *model.Decisions {
+	d := amend(before)
+	d.References = verdicts.References
+	report(d, verdicts.Findings...)
+	dropIdleWidening(d)
+	return d
+}
+
+// decideImmutable settles an update that the server refuses, although it would
+// take the object as a new one. The reasons name the fields.
+func decideImmutable(d *model.Decisions, item *model.Item, reasons []string) {
+	keep := remedy.Do("Keep the old value")
+	recreate := remedy.Permit("Or delete it and create it anew, after a backup", code.ImmutableField, item.Ref)
+	f := item.Offering(plan.Error, code.ImmutableField, "cannot be changed in place", keep, recreate)
+	f.Details = reasons
+	allowed := d.Allows(code.ImmutableField, item.Ref)
+	switch {
+	case meta.IsNamespace(item.Ref):
+		allowed, f = false, remedy.Advise(f, keep.Action)
+	case meta.IsStatefulSet(item.Ref) && sameSelector(item):
+		item.KeepsDependents = true // The new one takes the Pods and their claims over.
+	case meta.IsVolume(item.Ref):
+		allowed = allowed && d.Allows(code.VolumeData, item.Ref)
+		recreate.Action = "Or delete it and create it anew, which may delete the data on its disk"
+		f = remedy.Offer(f, keep, recreate, remedy.Permit("", code.VolumeData, item.Ref))
+	}
+	switch {
+	case allowed:
+		item.Action, item.Body = plan.Recreate, item.Desired.Unstructured
+		f.Summary = "cannot be changed in place, and is deleted and created anew"
+		f = remedy.Accepted(f)
+	case d.MustFinish:
+		item.Action, item.Differs = plan.None, true
+		f.Severity, f.Summary = plan.Warning, "cannot be changed back, and stays as it is"
+	}
+	report(d, f)
+}
+
+func sameSelector(item *model.Item) bool {
+	was, _, _ := unstructured.NestedFieldNoCopy(item.Live.Object, "spec", "selector")
+	is, _, _ := unstructured.NestedFieldNoCopy(item.Body.Object, "spec", "selector")
+	return reflect.DeepEqual(was, is)
+}

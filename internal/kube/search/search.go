@@ -1,0 +1,95 @@
+// Package search lists the metadata of objects across kinds and versions: a CRD's custom resources,
+// a namespace's contents, and all that could depend on some owners. It writes nothing.
+package search
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/meta"
+)
+
+func everything(metav1.Object) bool { return true }
+
+// CustomResources lists the stored objects of a CRD.
+func CustomResources(ctx context.Context, c *kube.Cluster, crd *meta.CRD) ([]catalog.Object, error) {
+	return CustomResourcesWhere(ctx, c, crd, everything)
+}
+
+// CustomResourcesWhere is CustomResources for those that keep picks. It may be shown one twice.
+func CustomResourcesWhere(ctx context.Context, c *kube.Cluster, crd *meta.CRD, keep func(metav1.Object) bool) ([]catalog.Object, error) {
+	if !meta.Established(crd) {
+		return nil, nil // It has never been served, so nothing is stored.
+	}
+	return list(ctx, c, catalog.OfCRD(crd), "", keep)
+}
+
+// list goes on to a kind's next version where a conversion webhook is down, or a version has just gone.
+func list(ctx context.Context, c *kube.Cluster, kind catalog.Kind, namespace string, keep func(metav1.Object) bool) (objects []catalog.Object, err error) {
+	err = fmt.Errorf("the CRD %s serves no version", kind.CRDName())
+	for ; len(kind.Versions) > 0; kind.Versions = kind.Versions[1:] {
+		objects = nil
+		err = c.ListMetadata(ctx, kube.Selection{Resource: kind.Resource(), Namespace: namespace}, func(object *metav1.PartialObjectMetadata) error {
+			if keep(object) {
+				kept := *object                                 // Or it would hold on to its whole page.
+				kept.ManagedFields, kept.Annotations = nil, nil // They are most of it, and nothing here reads them.
+				objects = append(objects, catalog.Object{Object: &kept, Kind: kind})
+			}
+			return nil
+		})
+		if !kube.WebhookDown(err) && !kube.Unserved(err) {
+			break
+		}
+	}
+	return objects, err
+}
+
+// Namespace lists all that a namespace contains.
+func Namespace(ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, namespace string) (catalog.Listing, error) {
+	return Namespaces(ctx, c, kinds, []string{namespace}, func(catalog.Kind, metav1.Object) bool { return true })
+}
+
+// Dependents lists what keep picks of all that the objects of some namespaces could own. It calls keep concurrently.
+func Dependents(ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, namespaces sets.Set[string], keep func(metav1.Object) bool) (catalog.Listing, error) {
+	// A cluster-scoped owner may have dependents anywhere, and one list of each kind costs less than many.
+	if namespaces.Has("") || namespaces.Len() > 3 {
+		namespaces = sets.New("")
+	}
+	return Namespaces(ctx, c, kinds, sets.List(namespaces), func(_ catalog.Kind, object metav1.Object) bool { return keep(object) })
+}
+
+// Namespaces lists what keep picks of the contents of some namespaces. It takes the namespace "" for the whole cluster.
+func Namespaces(ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, namespaces []string, keep func(catalog.Kind, metav1.Object) bool) (all catalog.Listing, _ error) {
+	for _, group := range slices.Sorted(maps.Keys(kinds.Down)) {
+		all.Unlisted = append(all.Unlisted, catalog.Unlisted{GroupKind: schema.GroupKind{Group: group}, Err: kinds.Down[group]})
+	}
+	for _, namespace := range namespaces {
+		stored := slices.DeleteFunc(kinds.Stored(), func(k catalog.Kind) bool {
+			return namespace != "" && !k.Namespaced || k.Kind == "Event" && meta.BuiltIn(k.Group)
+		})
+		parts, err := kube.Map(ctx, stored, func(kind catalog.Kind) (part catalog.Listing, _ error) {
+			var err error
+			part.Objects, err = list(ctx, c, kind, namespace, func(object metav1.Object) bool { return keep(kind, object) })
+			if err != nil && !apierrors.IsNotFound(err) {
+				part.Unlisted = []catalog.Unlisted{{GroupKind: kind.GroupKind, Err: err}}
+			}
+			return part, nil
+		})
+		if err != nil {
+			return all, err
+		}
+		for _, part := range parts {
+			all.Objects, all.Unlisted = append(all.Objects, part.Objects...), append(all.Unlisted, part.Unlisted...)
+		}
+	}
+	return all, nil
+}
