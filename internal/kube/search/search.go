@@ -25,7 +25,7 @@ func CustomResources(ctx context.Context, c *kube.Cluster, crd *meta.CRD) ([]cat
 	return CustomResourcesWhere(ctx, c, crd, everything)
 }
 
-// CustomResourcesWhere is CustomResources for those that keep picks. It may be shown one twice.
+// CustomResourcesWhere is CustomResources for the objects that keep selects. keep may be called twice for one object.
 func CustomResourcesWhere(ctx context.Context, c *kube.Cluster, crd *meta.CRD, keep func(metav1.Object) bool) ([]catalog.Object, error) {
 	if !meta.Established(crd) {
 		return nil, nil // It has never been served, so nothing is stored.
@@ -33,15 +33,18 @@ func CustomResourcesWhere(ctx context.Context, c *kube.Cluster, crd *meta.CRD, k
 	return list(ctx, c, catalog.OfCRD(crd), "", keep)
 }
 
-// list goes on to a kind's next version where a conversion webhook is down, or a version has just gone.
-func list(ctx context.Context, c *kube.Cluster, kind catalog.Kind, namespace string, keep func(metav1.Object) bool) (objects []catalog.Object, err error) {
+// list starts again with a kind's next version if a conversion webhook is down, or a version is no longer served.
+func list(
+	ctx context.Context, c *kube.Cluster, kind catalog.Kind, namespace string, keep func(metav1.Object) bool,
+) (objects []catalog.Object, err error) {
 	err = fmt.Errorf("the CRD %s serves no version", kind.CRDName())
 	for ; len(kind.Versions) > 0; kind.Versions = kind.Versions[1:] {
 		objects = nil
-		err = c.ListMetadata(ctx, kube.Selection{Resource: kind.Resource(), Namespace: namespace}, func(object *metav1.PartialObjectMetadata) error {
+		selection := kube.Selection{Resource: kind.Resource(), Namespace: namespace}
+		err = c.ListMetadata(ctx, selection, func(object *metav1.PartialObjectMetadata) error {
 			if keep(object) {
-				kept := *object                                 // Or it would hold on to its whole page.
-				kept.ManagedFields, kept.Annotations = nil, nil // They are most of it, and nothing here reads them.
+				kept := *object                                 // A pointer into the page would keep the whole page in memory.
+				kept.ManagedFields, kept.Annotations = nil, nil // These are most of its size, and no caller reads them.
 				objects = append(objects, catalog.Object{Object: &kept, Kind: kind})
 			}
 			return nil
@@ -58,8 +61,11 @@ func Namespace(ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, nam
 	return Namespaces(ctx, c, kinds, []string{namespace}, func(catalog.Kind, metav1.Object) bool { return true })
 }
 
-// Dependents lists what keep picks of all that the objects of some namespaces could own. It calls keep concurrently.
-func Dependents(ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, namespaces sets.Set[string], keep func(metav1.Object) bool) (catalog.Listing, error) {
+// Dependents lists the objects that keep selects, among all that objects in these namespaces could own.
+// It calls keep concurrently.
+func Dependents(
+	ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, namespaces sets.Set[string], keep func(metav1.Object) bool,
+) (catalog.Listing, error) {
 	// A cluster-scoped owner may have dependents anywhere, and one list of each kind costs less than many.
 	if namespaces.Has("") || namespaces.Len() > 3 {
 		namespaces = sets.New("")
@@ -67,14 +73,18 @@ func Dependents(ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, na
 	return Namespaces(ctx, c, kinds, sets.List(namespaces), func(_ catalog.Kind, object metav1.Object) bool { return keep(object) })
 }
 
-// Namespaces lists what keep picks of the contents of some namespaces. It takes the namespace "" for the whole cluster.
-func Namespaces(ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, namespaces []string, keep func(catalog.Kind, metav1.Object) bool) (all catalog.Listing, _ error) {
+// Namespaces lists the objects that keep selects in some namespaces. The namespace "" means the whole cluster.
+func Namespaces(
+	ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, namespaces []string, keep func(catalog.Kind, metav1.Object) bool,
+) (all catalog.Listing, _ error) {
 	for _, group := range slices.Sorted(maps.Keys(kinds.Down)) {
 		all.Unlisted = append(all.Unlisted, catalog.Unlisted{GroupKind: schema.GroupKind{Group: group}, Err: kinds.Down[group]})
 	}
 	for _, namespace := range namespaces {
 		stored := slices.DeleteFunc(kinds.Stored(), func(k catalog.Kind) bool {
-			return namespace != "" && !k.Namespaced || k.Kind == "Event" && meta.BuiltIn(k.Group)
+			outOfScope := namespace != "" && !k.Namespaced
+			isEvent := k.Kind == "Event" && meta.BuiltIn(k.Group)
+			return outOfScope || isEvent
 		})
 		parts, err := kube.Map(ctx, stored, func(kind catalog.Kind) (part catalog.Listing, _ error) {
 			var err error

@@ -10,7 +10,9 @@ import (
 // ReturnReferences removes the entries of a field manager that has changed owner references, and gives each reference
 // to the manager that owned it in before. If before is nil, the references go to the manager that created the list. A manager
 // that uses server-side apply is never recorded as the creator of the list, and takes its reference back with its next apply.
-func ReturnReferences(entries []metav1.ManagedFieldsEntry, manager string, before []metav1.ManagedFieldsEntry) []metav1.ManagedFieldsEntry {
+func ReturnReferences(
+	entries []metav1.ManagedFieldsEntry, manager string, before []metav1.ManagedFieldsEntry,
+) []metav1.ManagedFieldsEntry {
 	isOfManager := func(e entry) bool { return e.Manager == manager }
 	list := fieldpath.MakePathOrDie("metadata", "ownerReferences")
 	taken := ownedBy(entries, isOfManager)
