@@ -45,7 +45,7 @@ func TestAKustomizationsSchemaIsItsOwn(t *testing.T) {
 func TestKustomizesErrorsQuoteNoValue(t *testing.T) {
 	const replace = "resources: [s.yaml]\nreplacements: [{targets: [{select: {name: s}, fieldPaths: [stringData.a]}], source: {name: s, fieldPath: "
 	for text, want := range map[string]string{
-		"secretGenerator: [{name: a, literals: [a=hunter2, hunter2]}]": "a literal that is not KEY=VALUE",
+		"secretGenerator: [{name: a, literals: [a=hunter2, hunter2]}]": "a literal that is not a key with a value",
 		"secretGenerator: [{name: a, envs: [latin.env]}]":              "[latin.env]: a line is not UTF-8",
 		`patches: [{patch: "stringData: {a: \"hunter2\"}"}]`:           "PatchTransformer: unable to parse SM or JSON patch from an inline patch",
 		"patches: [{path: nameless.yaml}]":                             "PatchTransformer for nameless.yaml: unable to parse",

@@ -199,7 +199,7 @@ func (o Overrides) setIn(values Values) (Values, error) {
 
 // badFlag names the key alone: the rest, which the parser's message may quote, may be a secret.
 func badFlag(flag, text string, cause error) error {
-	summary := "cannot be read as KEY=VALUE, or does not fit the values given before it"
+	summary := "cannot be read as a key with a value, or does not fit the values given before it"
 	if keyIndex.MatchString(cause.Error()) {
 		summary = "has a key with an index or a depth that is out of range"
 	}

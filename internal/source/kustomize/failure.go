@@ -40,7 +40,7 @@ func (f *files) failure(err error) error {
 
 func (f *files) withoutValues(message string) string {
 	message = strings.ReplaceAll(quotedConfig.ReplaceAllString(message, " for $1"), " for :", ":")
-	message = quotedLiterals.ReplaceAllString(message, "a generator has a literal that is not KEY=VALUE")
+	message = quotedLiterals.ReplaceAllString(message, "a generator has a literal that is not a key with a value")
 	message = quotedPatch.ReplaceAllString(message, "an inline patch")
 	message = quotedLine.ReplaceAllString(message, "a line is not UTF-8 text")
 	for _, text := range f.inline {
