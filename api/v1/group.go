@@ -18,13 +18,13 @@ const (
 )
 
 const (
-	// ShardLabel gives an object to the controller that runs with that value as its --shard.
+	// ShardLabel assigns an object to the controller that runs with that value as its --shard.
 	ShardLabel = "dunnage.dev/shard"
-	// ReconcileAnnotation asks for a run now, whenever its value changes. It also ends a back-off.
+	// ReconcileAnnotation triggers a reconciliation whenever its value changes. It also ends a back-off.
 	ReconcileAnnotation = "dunnage.dev/reconcile"
 	// RemainsLabel marks a ConfigMap that lists what a deleted namespace has left behind. Its value is that namespace.
 	RemainsLabel = "dunnage.dev/remains-of"
-	// Finalizer holds an object until its release has been removed.
+	// Finalizer keeps an object from being deleted until its release has been removed.
 	Finalizer = "dunnage.dev/remove"
 )
 

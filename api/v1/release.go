@@ -2,7 +2,7 @@ package v1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// Release keeps a bundle installed. Its name and namespace are those of the release.
+// Release installs a bundle, keeps it up to date and corrects drift. The release has the same name and namespace as this object.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -34,30 +34,31 @@ type ReleaseList struct {
 	Items []Release `json:"items"`
 }
 
-// ReleaseSpec says what is installed, as whom, and how.
+// ReleaseSpec says what to install, with which identity, and how.
 type ReleaseSpec struct {
-	// ServiceAccountName is the account, in this namespace, as which everything is read and written.
+	// ServiceAccountName names a ServiceAccount in this namespace. The controller impersonates it for everything that it reads and writes.
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
 	ServiceAccountName string `json:"serviceAccountName"`
 
-	// Sources together make the bundle.
+	// Sources are loaded and combined into one bundle.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=32
 	// +listType=atomic
 	Sources []Source `json:"sources"`
-	// VerifyKey holds a public key in PEM. With it, every download must be an OCI artifact that cosign has signed with its pair.
+	// VerifyKey refers to a public key in PEM format. If it is set, every download
+	// must be an OCI artifact that was signed by cosign with the matching private key.
 	// +optional
 	VerifyKey *KeyReference `json:"verifyKey,omitempty"`
 
-	// Interval is how often the sources are read again. Drift does not wait for it.
+	// Interval is how often the sources are checked for changes. Drift is corrected at once, regardless of it.
 	// +kubebuilder:default="10m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s') && duration(self) <= duration('8760h')",message="must be a duration from 1s to 8760h, such as 10m"
 	// +optional
 	Interval *metav1.Duration `json:"interval,omitempty"`
-	// RetryInterval is the pause after a run that failed. It doubles with each further failure, up to 64 times its length.
+	// RetryInterval is the delay before a failed run is retried. It doubles with each further failure, up to 64 times this value.
 	// +kubebuilder:default="10m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
@@ -71,7 +72,7 @@ type ReleaseSpec struct {
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s') && duration(self) <= duration('8760h')",message="must be a duration from 1s to 8760h, such as 5m"
 	// +optional
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
-	// Suspend stops all work on the release, a run under way included, and lets the command line change it.
+	// Suspend stops all reconciliation and interrupts a run in progress. While it is set, the command line may change the release.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
 	// DependsOn lists the Releases that must be ready before this one is installed or upgraded.
@@ -80,28 +81,29 @@ type ReleaseSpec struct {
 	// +optional
 	DependsOn []Dependency `json:"dependsOn,omitempty"`
 
-	// Allow accepts findings that would refuse a run, each on one object.
+	// Allow accepts findings that would otherwise refuse a run. Each entry accepts one finding code on one object.
 	// +kubebuilder:validation:MaxItems=256
 	// +listType=atomic
 	// +optional
 	Allow []Permit `json:"allow,omitempty"`
-	// Adopt takes over objects that exist and belong to no release.
+	// Adopt takes over objects that already exist and belong to no release.
 	// +optional
 	Adopt bool `json:"adopt,omitempty"`
-	// NoWait waits only for what a later step needs.
+	// NoWait skips waiting for objects to become ready, except for those that a later step depends on.
 	// +optional
 	NoWait bool `json:"noWait,omitempty"`
-	// NoRollback leaves a failed run where it stopped.
+	// NoRollback turns off the automatic rollback, and leaves a failed run where it stopped.
 	// +optional
 	NoRollback bool `json:"noRollback,omitempty"`
-	// NoHooks runs none of the bundle's Helm hooks.
+	// NoHooks skips the bundle's Helm hooks.
 	// +optional
 	NoHooks bool `json:"noHooks,omitempty"`
-	// Instances says what becomes of others' instances when an upgrade removes their CRD or controller. Without it, such an upgrade is refused.
+	// Instances says what happens to custom resources that the release does not manage, when
+	// an upgrade removes their CRD or their controller. If it is unset, such an upgrade is refused.
 	// +optional
 	Instances Instances `json:"instances,omitempty"`
-	// KeepVolumes keeps the volumes that an upgrade or the deletion would delete along with their owners.
-	// Without it, such a run is refused, unless allow has volume-data for them.
+	// KeepVolumes keeps the volumes that an upgrade or a removal would delete along with their owners.
+	// Without it, such a run is refused, unless allow accepts volume-data for them.
 	// +optional
 	KeepVolumes bool `json:"keepVolumes,omitempty"`
 
@@ -115,7 +117,7 @@ type Dependency struct {
 	// +kubebuilder:validation:MaxLength=53
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	Name string `json:"name"`
-	// Namespace is this Release's if it is absent. In another, the ServiceAccount must be allowed to get that Release.
+	// Namespace defaults to this Release's namespace. For another namespace, the ServiceAccount needs permission to get that Release.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	// +optional
@@ -124,7 +126,7 @@ type Dependency struct {
 
 // Permit accepts one finding on one object.
 type Permit struct {
-	// Code is that of the finding.
+	// Code is the code of the finding to accept.
 	// +kubebuilder:validation:Enum=field-in-use;objects-invalid;rewrite-loses;immutable-field;volume-data;volumes-unchecked;suspicious-prune
 	Code string `json:"code"`
 	// Object is "name", "namespace/name", "Kind/name" or "Kind/namespace/name".
@@ -133,19 +135,19 @@ type Permit struct {
 	Object string `json:"object"`
 }
 
-// Instances says what becomes of the instances that a release did not create, when their CRD or their controller is removed.
+// Instances says what happens to custom resources that a release does not manage, when their CRD or their controller is removed.
 //
 // +kubebuilder:validation:Enum=Delete;Keep;Orphan
 type Instances string
 
-// The choices for instances. Each comes after a backup.
+// The values of Instances. In each case the custom resources are backed up first.
 const (
 	DeleteInstances Instances = "Delete" // Delete them, and let their controller clean up.
 	KeepInstances   Instances = "Keep"   // Leave them and their CRDs.
-	OrphanInstances Instances = "Orphan" // Delete them with no clean-up, and leave what they made running.
+	OrphanInstances Instances = "Orphan" // Delete them without clean-up, and leave their dependents running.
 )
 
-// DeletionPolicy says what becomes of a release when its Release is deleted.
+// DeletionPolicy says what happens to a release when its Release is deleted.
 //
 // +kubebuilder:validation:Enum=Delete;Keep;Forget
 type DeletionPolicy string
@@ -153,7 +155,7 @@ type DeletionPolicy string
 // The deletion policies.
 const (
 	DeleteRelease DeletionPolicy = "Delete" // Remove its objects in order.
-	KeepRelease   DeletionPolicy = "Keep"   // Leave its objects and its record to the command line.
+	KeepRelease   DeletionPolicy = "Keep"   // Leave its objects and its record, for the command line to manage.
 	ForgetRelease DeletionPolicy = "Forget" // Leave its objects running, and drop its record and labels.
 )
 
@@ -161,13 +163,15 @@ const (
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.policy) || self.policy == 'Delete' || !(has(self.crds) && self.crds) && !has(self.instances)",message="crds and instances need the policy Delete"
 type Deletion struct {
-	// Policy is Delete if it is absent.
+	// Policy is Delete (the default), which removes the release's objects; Keep, which leaves the release installed for
+	// the command line to manage; or Forget, which leaves the objects running and drops the release's record and labels.
 	// +optional
 	Policy DeletionPolicy `json:"policy,omitempty"`
-	// CRDs also removes the CRDs that no other release claims.
+	// CRDs also deletes the release's CRDs, except those that another release ships too.
 	// +optional
 	CRDs bool `json:"crds,omitempty"`
-	// Instances says what becomes of others' instances. Without it, a removal that would hurt one is refused.
+	// Instances says what happens to custom resources that the release does not manage. If it is unset, a removal
+	// is refused when it would delete such a custom resource, or leave one stuck without its controller.
 	// +optional
 	Instances Instances `json:"instances,omitempty"`
 }

@@ -16,17 +16,17 @@ type Source struct {
 	// SecretRef names the Secret with the credentials for the location.
 	// +optional
 	SecretRef *LocalReference `json:"secretRef,omitempty"`
-	// PlainHTTP lets an OCI registry, its token server and its storage be reached without TLS, and a login be sent to an http:// location.
-	// It covers the source's dependencies and bases too.
+	// PlainHTTP allows connections without TLS to an OCI registry, its token server and its storage, and allows
+	// sending credentials to an http:// location. It also applies to the source's chart dependencies and kustomize bases.
 	// +optional
 	PlainHTTP bool `json:"plainHTTP,omitempty"`
 	// ConfigMap names a ConfigMap whose keys are read as the files of a folder.
 	// +optional
 	ConfigMap *LocalReference `json:"configMap,omitempty"`
-	// Chart is for a source that is a Helm chart.
+	// Chart contains the settings for a source that is a Helm chart.
 	// +optional
 	Chart *Chart `json:"chart,omitempty"`
-	// WatchNamespaces are those that the operator of an OLM bundle serves.
+	// WatchNamespaces lists the namespaces that the operator of an OLM bundle watches.
 	// +kubebuilder:validation:MaxItems=256
 	// +kubebuilder:validation:items:MaxLength=63
 	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
@@ -35,32 +35,33 @@ type Source struct {
 	WatchNamespaces []string `json:"watchNamespaces,omitempty"`
 }
 
-// Chart holds the settings of a Helm chart.
+// Chart contains the settings of a Helm chart.
 type Chart struct {
-	// Repo is the URL of the repository in which a location is a chart's name.
+	// Repo is the URL of a chart repository. If it is set, location is the name of a chart in that repository.
 	// +kubebuilder:validation:MaxLength=2048
 	// +kubebuilder:validation:XValidation:rule="!self.matches('^(git::)?[a-zA-Z+]+://[^/@]*:[^/@]*@')",message="a password belongs in the Secret that secretRef names"
 	// +optional
 	Repo string `json:"repo,omitempty"`
-	// Version is a version or a range.
+	// Version is a chart version, or a range of versions.
 	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	Version string `json:"version,omitempty"`
-	// ReleaseName is the name that the chart sees, if it is not the Release's.
+	// ReleaseName is the release name that the chart's templates see. It defaults to the Release's name.
 	// +kubebuilder:validation:MaxLength=53
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	// +optional
 	ReleaseName string `json:"releaseName,omitempty"`
-	// ValuesFrom are values files. A later one wins.
+	// ValuesFrom lists values files in ConfigMaps and Secrets. Later files override earlier ones.
 	// +kubebuilder:validation:MaxItems=32
 	// +listType=atomic
 	// +optional
 	ValuesFrom []KeyReference `json:"valuesFrom,omitempty"`
-	// Values win over ValuesFrom.
+	// Values are inline values. They override valuesFrom.
 	// +kubebuilder:validation:Type=object
 	// +optional
 	Values *apiextensionsv1.JSON `json:"values,omitempty"`
-	// Regenerate names the Secrets, each as NAME or NAME/KEY, whose generated values are drawn anew. An entry acts once, when it is added.
+	// Regenerate lists Secrets, each as NAME or NAME/KEY, whose random values are generated again.
+	// An entry takes effect once, when it is added.
 	// +kubebuilder:validation:MaxItems=64
 	// +kubebuilder:validation:items:MinLength=1
 	// +kubebuilder:validation:items:MaxLength=507

@@ -11,67 +11,67 @@ const (
 
 // The reasons of a Release's conditions and events. Later versions may add more.
 const (
-	ReasonSucceeded          = "Succeeded"          // The cluster holds the bundle.
-	ReasonProgressing        = "Progressing"        // A run is under way.
+	ReasonSucceeded          = "Succeeded"          // The live objects match the bundle.
+	ReasonProgressing        = "Progressing"        // A run is in progress.
 	ReasonNotReady           = "NotReady"           // Nothing is left to change, and an object is not ready.
-	ReasonSuspended          = "Suspended"          // Nothing is done until spec.suspend is taken away.
+	ReasonSuspended          = "Suspended"          // Nothing is done until spec.suspend is unset.
 	ReasonDependencyNotReady = "DependencyNotReady" // A dependency is missing, unreadable or not ready.
-	ReasonDependencyCycle    = "DependencyCycle"    // The release depends on itself through others.
+	ReasonDependencyCycle    = "DependencyCycle"    // The release depends on itself through other Releases.
 	ReasonSourceUnavailable  = "SourceUnavailable"  // A source could not be read.
-	ReasonSourceInvalid      = "SourceInvalid"      // A source was read, and is no valid bundle.
+	ReasonSourceInvalid      = "SourceInvalid"      // A source was read, but is not a valid bundle.
 	ReasonRefused            = "Refused"            // The plan has a finding that is an error. Nothing was changed.
 	ReasonError              = "Error"              // No plan could be made. Nothing was changed.
-	ReasonWentBack           = "WentBack"           // The run failed, and returned to what was there before.
-	ReasonFailed             = "Failed"             // The run failed, and did not go back.
+	ReasonWentBack           = "WentBack"           // The run failed, and was rolled back.
+	ReasonFailed             = "Failed"             // The run failed, and was not rolled back.
 	ReasonDeleting           = "Deleting"           // The release is being removed.
 	ReasonDeletionBlocked    = "DeletionBlocked"    // The removal waits for something that the message names.
 	ReasonObjectsRemain      = "ObjectsRemain"      // Only in an event: the namespace was deleted, and objects outside it stay.
 )
 
-// ReleaseStatus is what the controller last found. It does not change while the release is steady.
+// ReleaseStatus is the state that the controller last observed. It does not change while the release is in a steady state.
 type ReleaseStatus struct {
-	// ObservedGeneration is the generation that the conditions speak of.
+	// ObservedGeneration is the generation that the conditions refer to.
 	// +kubebuilder:default=-1
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// ObservedReconcile is the value of the annotation dunnage.dev/reconcile that the conditions speak of.
+	// ObservedReconcile is the value of the annotation dunnage.dev/reconcile that the conditions refer to.
 	// +optional
 	ObservedReconcile string `json:"observedReconcile,omitempty"`
 	// +listType=map
 	// +listMapKey=type
 	// +optional
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
-	// Revision is the latest in the release's history.
+	// Revision is the number of the latest revision in the release's history.
 	// +optional
 	Revision int64 `json:"revision,omitempty"`
 	// Sources are those of the last revision that succeeded.
 	// +listType=atomic
 	// +optional
 	Sources []ResolvedSource `json:"sources,omitempty"`
-	// Findings are those of the last run, the worst first. Their number and length are bounded.
+	// Findings lists the findings of the last run, the most severe first. Their number and length are limited.
 	// +listType=atomic
 	// +optional
 	Findings []Finding `json:"findings,omitempty"`
-	// OmittedFindings counts those that did not fit.
+	// OmittedFindings is the number of findings that did not fit in the list.
 	// +optional
 	OmittedFindings int64 `json:"omittedFindings,omitempty"`
-	// APIs are the kinds that the release provides, controls or has instances of. Their number is bounded.
+	// APIs lists the kinds that the release provides, controls or has custom resources of. The list's length is limited.
 	// +listType=atomic
 	// +optional
 	APIs []API `json:"apis,omitempty"`
-	// OmittedAPIs counts those that did not fit.
+	// OmittedAPIs is the number of kinds that did not fit in the list.
 	// +optional
 	OmittedAPIs int64 `json:"omittedAPIs,omitempty"`
-	// Outside lists the release's objects that are cluster-scoped or in other namespaces. Their number is bounded.
+	// Outside lists the release's objects that are cluster-scoped or in other namespaces. The list's length is limited.
 	// If the Release's namespace is deleted, and the release's record with it, the controller finds them by this list.
 	// +listType=atomic
 	// +optional
 	Outside []ObjectReference `json:"outside,omitempty"`
-	// OmittedOutside counts those that did not fit.
+	// OmittedOutside is the number of objects that did not fit in the list.
 	// +optional
 	OmittedOutside int64 `json:"omittedOutside,omitempty"`
-	// Services names the release's Services in its own namespace, if it has objects outside. The controller
-	// finds by them the webhooks that an operator has registered, and that would be dead without the namespace.
+	// Services lists the release's Services in its own namespace, if it has objects outside that namespace. If the namespace
+	// is deleted, the controller uses them to find the webhooks that an operator registered and that can no longer be called.
 	// +listType=atomic
 	// +optional
 	Services []string `json:"services,omitempty"`
@@ -90,14 +90,14 @@ type ObjectReference struct {
 	Name      string `json:"name"`
 }
 
-// ResolvedSource is a location, and the digest or commit that it stood for.
+// ResolvedSource is a location, and the digest or commit that it resolved to.
 type ResolvedSource struct {
 	Location string `json:"location"`
 	// +optional
 	Resolved string `json:"resolved,omitempty"`
 }
 
-// Finding is one thing that the Release's owner should know. docs/findings.md lists the codes.
+// Finding is a problem or a notice about the release. docs/findings.md lists the codes.
 type Finding struct {
 	// Severity is error, warning, accepted or unchecked.
 	Severity string `json:"severity"`
@@ -113,12 +113,12 @@ type Finding struct {
 	// +listType=atomic
 	// +optional
 	Details []string `json:"details,omitempty"`
-	// Hint is the next move.
+	// Hint says what to do next.
 	// +optional
 	Hint string `json:"hint,omitempty"`
 }
 
-// API is a kind that Kubernetes does not ship.
+// API is a kind that is not built into Kubernetes.
 type API struct {
 	Group string `json:"group"`
 	// +optional
@@ -135,13 +135,13 @@ type API struct {
 	StorageVersion string `json:"storageVersion,omitempty"`
 }
 
-// Failure is the controller's memory of a run that failed.
+// Failure records a failed run, so that the back-off survives a restart of the controller.
 type Failure struct {
-	// Attempt identifies the spec and the sources that were tried. Any other attempt is made at once.
+	// Attempt identifies the spec and the sources that were tried. A change to either is tried at once.
 	Attempt string `json:"attempt"`
-	// Count is how often it has failed.
+	// Count is how often this attempt has failed.
 	Count int64 `json:"count"`
-	// RetryAt is when it is tried again.
+	// RetryAt is when the attempt is retried.
 	RetryAt metav1.Time `json:"retryAt"`
 	// Reason and Message are those of the Ready condition after the run.
 	Reason  string `json:"reason"`

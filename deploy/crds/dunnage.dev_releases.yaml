@@ -38,8 +38,8 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: Release keeps a bundle installed. Its name and namespace are
-          those of the release.
+        description: Release installs a bundle, keeps it up to date and corrects drift.
+          The release has the same name and namespace as this object.
         properties:
           apiVersion:
             description: |-
@@ -59,20 +59,21 @@ spec:
           metadata:
             type: object
           spec:
-            description: ReleaseSpec says what is installed, as whom, and how.
+            description: ReleaseSpec says what to install, with which identity, and
+              how.
             properties:
               adopt:
-                description: Adopt takes over objects that exist and belong to no
-                  release.
+                description: Adopt takes over objects that already exist and belong
+                  to no release.
                 type: boolean
               allow:
-                description: Allow accepts findings that would refuse a run, each
-                  on one object.
+                description: Allow accepts findings that would otherwise refuse a
+                  run. Each entry accepts one finding code on one object.
                 items:
                   description: Permit accepts one finding on one object.
                   properties:
                     code:
-                      description: Code is that of the finding.
+                      description: Code is the code of the finding to accept.
                       enum:
                       - field-in-use
                       - objects-invalid
@@ -99,19 +100,22 @@ spec:
                 description: Deletion says what happens when the Release is deleted.
                 properties:
                   crds:
-                    description: CRDs also removes the CRDs that no other release
-                      claims.
+                    description: CRDs also deletes the release's CRDs, except those
+                      that another release ships too.
                     type: boolean
                   instances:
-                    description: Instances says what becomes of others' instances.
-                      Without it, a removal that would hurt one is refused.
+                    description: |-
+                      Instances says what happens to custom resources that the release does not manage. If it is unset, a removal
+                      is refused when it would delete such a custom resource, or leave one stuck without its controller.
                     enum:
                     - Delete
                     - Keep
                     - Orphan
                     type: string
                   policy:
-                    description: Policy is Delete if it is absent.
+                    description: |-
+                      Policy is Delete (the default), which removes the release's objects; Keep, which leaves the release installed for
+                      the command line to manage; or Forget, which leaves the objects running and drops the release's record and labels.
                     enum:
                     - Delete
                     - Keep
@@ -133,8 +137,9 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
                     namespace:
-                      description: Namespace is this Release's if it is absent. In
-                        another, the ServiceAccount must be allowed to get that Release.
+                      description: Namespace defaults to this Release's namespace.
+                        For another namespace, the ServiceAccount needs permission
+                        to get that Release.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
@@ -145,9 +150,9 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               instances:
-                description: Instances says what becomes of others' instances when
-                  an upgrade removes their CRD or controller. Without it, such an
-                  upgrade is refused.
+                description: |-
+                  Instances says what happens to custom resources that the release does not manage, when
+                  an upgrade removes their CRD or their controller. If it is unset, such an upgrade is refused.
                 enum:
                 - Delete
                 - Keep
@@ -155,8 +160,8 @@ spec:
                 type: string
               interval:
                 default: 10m
-                description: Interval is how often the sources are read again. Drift
-                  does not wait for it.
+                description: Interval is how often the sources are checked for changes.
+                  Drift is corrected at once, regardless of it.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -164,45 +169,49 @@ spec:
                   rule: duration(self) >= duration('1s') && duration(self) <= duration('8760h')
               keepVolumes:
                 description: |-
-                  KeepVolumes keeps the volumes that an upgrade or the deletion would delete along with their owners.
-                  Without it, such a run is refused, unless allow has volume-data for them.
+                  KeepVolumes keeps the volumes that an upgrade or a removal would delete along with their owners.
+                  Without it, such a run is refused, unless allow accepts volume-data for them.
                 type: boolean
               noHooks:
-                description: NoHooks runs none of the bundle's Helm hooks.
+                description: NoHooks skips the bundle's Helm hooks.
                 type: boolean
               noRollback:
-                description: NoRollback leaves a failed run where it stopped.
+                description: NoRollback turns off the automatic rollback, and leaves
+                  a failed run where it stopped.
                 type: boolean
               noWait:
-                description: NoWait waits only for what a later step needs.
+                description: NoWait skips waiting for objects to become ready, except
+                  for those that a later step depends on.
                 type: boolean
               retryInterval:
                 default: 10m
-                description: RetryInterval is the pause after a run that failed. It
-                  doubles with each further failure, up to 64 times its length.
+                description: RetryInterval is the delay before a failed run is retried.
+                  It doubles with each further failure, up to 64 times this value.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration from 1s to 8760h, such as 10m
                   rule: duration(self) >= duration('1s') && duration(self) <= duration('8760h')
               serviceAccountName:
-                description: ServiceAccountName is the account, in this namespace,
-                  as which everything is read and written.
+                description: ServiceAccountName names a ServiceAccount in this namespace.
+                  The controller impersonates it for everything that it reads and
+                  writes.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
               sources:
-                description: Sources together make the bundle.
+                description: Sources are loaded and combined into one bundle.
                 items:
                   description: Source is one place that objects come from.
                   properties:
                     chart:
-                      description: Chart is for a source that is a Helm chart.
+                      description: Chart contains the settings for a source that is
+                        a Helm chart.
                       properties:
                         regenerate:
-                          description: Regenerate names the Secrets, each as NAME
-                            or NAME/KEY, whose generated values are drawn anew. An
-                            entry acts once, when it is added.
+                          description: |-
+                            Regenerate lists Secrets, each as NAME or NAME/KEY, whose random values are generated again.
+                            An entry takes effect once, when it is added.
                           items:
                             maxLength: 507
                             minLength: 1
@@ -211,14 +220,14 @@ spec:
                           type: array
                           x-kubernetes-list-type: set
                         releaseName:
-                          description: ReleaseName is the name that the chart sees,
-                            if it is not the Release's.
+                          description: ReleaseName is the release name that the chart's
+                            templates see. It defaults to the Release's name.
                           maxLength: 53
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
                         repo:
-                          description: Repo is the URL of the repository in which
-                            a location is a chart's name.
+                          description: Repo is the URL of a chart repository. If it
+                            is set, location is the name of a chart in that repository.
                           maxLength: 2048
                           type: string
                           x-kubernetes-validations:
@@ -226,11 +235,12 @@ spec:
                               names
                             rule: '!self.matches(''^(git::)?[a-zA-Z+]+://[^/@]*:[^/@]*@'')'
                         values:
-                          description: Values win over ValuesFrom.
+                          description: Values are inline values. They override valuesFrom.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         valuesFrom:
-                          description: ValuesFrom are values files. A later one wins.
+                          description: ValuesFrom lists values files in ConfigMaps
+                            and Secrets. Later files override earlier ones.
                           items:
                             description: KeyReference names one key of a ConfigMap
                               or Secret in the Release's namespace.
@@ -257,7 +267,7 @@ spec:
                           type: array
                           x-kubernetes-list-type: atomic
                         version:
-                          description: Version is a version or a range.
+                          description: Version is a chart version, or a range of versions.
                           maxLength: 256
                           type: string
                       type: object
@@ -283,8 +293,8 @@ spec:
                         rule: '!self.matches(''^(git::)?[a-zA-Z+]+://[^/@]*:[^/@]*@'')'
                     plainHTTP:
                       description: |-
-                        PlainHTTP lets an OCI registry, its token server and its storage be reached without TLS, and a login be sent to an http:// location.
-                        It covers the source's dependencies and bases too.
+                        PlainHTTP allows connections without TLS to an OCI registry, its token server and its storage, and allows
+                        sending credentials to an http:// location. It also applies to the source's chart dependencies and kustomize bases.
                       type: boolean
                     secretRef:
                       description: SecretRef names the Secret with the credentials
@@ -298,8 +308,8 @@ spec:
                       - name
                       type: object
                     watchNamespaces:
-                      description: WatchNamespaces are those that the operator of
-                        an OLM bundle serves.
+                      description: WatchNamespaces lists the namespaces that the operator
+                        of an OLM bundle watches.
                       items:
                         maxLength: 63
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -318,8 +328,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               suspend:
-                description: Suspend stops all work on the release, a run under way
-                  included, and lets the command line change it.
+                description: Suspend stops all reconciliation and interrupts a run
+                  in progress. While it is set, the command line may change the release.
                 type: boolean
               timeout:
                 default: 5m
@@ -331,8 +341,9 @@ spec:
                 - message: must be a duration from 1s to 8760h, such as 5m
                   rule: duration(self) >= duration('1s') && duration(self) <= duration('8760h')
               verifyKey:
-                description: VerifyKey holds a public key in PEM. With it, every download
-                  must be an OCI artifact that cosign has signed with its pair.
+                description: |-
+                  VerifyKey refers to a public key in PEM format. If it is set, every download
+                  must be an OCI artifact that was signed by cosign with the matching private key.
                 properties:
                   key:
                     maxLength: 253
@@ -358,14 +369,14 @@ spec:
             type: object
           status:
             default: {}
-            description: ReleaseStatus is what the controller last found. It does
-              not change while the release is steady.
+            description: ReleaseStatus is the state that the controller last observed.
+              It does not change while the release is in a steady state.
             properties:
               apis:
-                description: APIs are the kinds that the release provides, controls
-                  or has instances of. Their number is bounded.
+                description: APIs lists the kinds that the release provides, controls
+                  or has custom resources of. The list's length is limited.
                 items:
-                  description: API is a kind that Kubernetes does not ship.
+                  description: API is a kind that is not built into Kubernetes.
                   properties:
                     group:
                       type: string
@@ -458,10 +469,10 @@ spec:
                 properties:
                   attempt:
                     description: Attempt identifies the spec and the sources that
-                      were tried. Any other attempt is made at once.
+                      were tried. A change to either is tried at once.
                     type: string
                   count:
-                    description: Count is how often it has failed.
+                    description: Count is how often this attempt has failed.
                     format: int64
                     type: integer
                   message:
@@ -471,7 +482,7 @@ spec:
                       after the run.
                     type: string
                   retryAt:
-                    description: RetryAt is when it is tried again.
+                    description: RetryAt is when the attempt is retried.
                     format: date-time
                     type: string
                 required:
@@ -482,11 +493,11 @@ spec:
                 - retryAt
                 type: object
               findings:
-                description: Findings are those of the last run, the worst first.
-                  Their number and length are bounded.
+                description: Findings lists the findings of the last run, the most
+                  severe first. Their number and length are limited.
                 items:
-                  description: Finding is one thing that the Release's owner should
-                    know. docs/findings.md lists the codes.
+                  description: Finding is a problem or a notice about the release.
+                    docs/findings.md lists the codes.
                   properties:
                     code:
                       type: string
@@ -498,7 +509,7 @@ spec:
                       type: array
                       x-kubernetes-list-type: atomic
                     hint:
-                      description: Hint is the next move.
+                      description: Hint says what to do next.
                       type: string
                     object:
                       description: Object is "Kind namespace/name", or "Kind name".
@@ -521,28 +532,31 @@ spec:
               observedGeneration:
                 default: -1
                 description: ObservedGeneration is the generation that the conditions
-                  speak of.
+                  refer to.
                 format: int64
                 type: integer
               observedReconcile:
                 description: ObservedReconcile is the value of the annotation dunnage.dev/reconcile
-                  that the conditions speak of.
+                  that the conditions refer to.
                 type: string
               omittedAPIs:
-                description: OmittedAPIs counts those that did not fit.
+                description: OmittedAPIs is the number of kinds that did not fit in
+                  the list.
                 format: int64
                 type: integer
               omittedFindings:
-                description: OmittedFindings counts those that did not fit.
+                description: OmittedFindings is the number of findings that did not
+                  fit in the list.
                 format: int64
                 type: integer
               omittedOutside:
-                description: OmittedOutside counts those that did not fit.
+                description: OmittedOutside is the number of objects that did not
+                  fit in the list.
                 format: int64
                 type: integer
               outside:
                 description: |-
-                  Outside lists the release's objects that are cluster-scoped or in other namespaces. Their number is bounded.
+                  Outside lists the release's objects that are cluster-scoped or in other namespaces. The list's length is limited.
                   If the Release's namespace is deleted, and the release's record with it, the controller finds them by this list.
                 items:
                   description: ObjectReference names one of a release's objects.
@@ -562,13 +576,14 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               revision:
-                description: Revision is the latest in the release's history.
+                description: Revision is the number of the latest revision in the
+                  release's history.
                 format: int64
                 type: integer
               services:
                 description: |-
-                  Services names the release's Services in its own namespace, if it has objects outside. The controller
-                  finds by them the webhooks that an operator has registered, and that would be dead without the namespace.
+                  Services lists the release's Services in its own namespace, if it has objects outside that namespace. If the namespace
+                  is deleted, the controller uses them to find the webhooks that an operator registered and that can no longer be called.
                 items:
                   type: string
                 type: array
@@ -577,7 +592,7 @@ spec:
                 description: Sources are those of the last revision that succeeded.
                 items:
                   description: ResolvedSource is a location, and the digest or commit
-                    that it stood for.
+                    that it resolved to.
                   properties:
                     location:
                       type: string

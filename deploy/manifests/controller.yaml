@@ -40,7 +40,7 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.namespace
-            # The limit on memory, less 1 GiB for the processes that load sources, and a margin.
+            # The container's memory limit, minus 1 GiB for the child processes that load sources, minus a margin.
             - name: GOMEMLIMIT
               value: 900MiB
           ports:

@@ -1,5 +1,5 @@
-# A release's objects have no owner reference, so "kubectl delete --cascade=orphan" would not keep them.
-# The controller cannot honour it either: the server forgets it within moments. So it is refused.
+# Refuses "kubectl delete --cascade=orphan" on a Release. A release's objects have no owner reference to it, so that
+# option would not keep them. The controller cannot honor it either, because the orphan finalizer is gone within moments.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -21,7 +21,7 @@ spec:
   validations:
     - expression: variables.settings.?deletion.?policy.orValue('Delete') in ['Keep', 'Forget']
       messageExpression: >-
-        'an orphaning deletion would remove the release all the same. To keep its objects, first set ' +
+        'an orphaning deletion would still remove the release. To keep its objects, first set ' +
         (request.resource.group == 'dunnage.dev' ? 'spec' : 'spec.config') + '.deletion.policy to Keep or Forget'
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -4,7 +4,7 @@ metadata:
   name: dunnage
   namespace: dunnage-system
 ---
-# All else that a Release needs is read and written as the ServiceAccount that it names.
+# For everything else that a Release needs, the controller impersonates the ServiceAccount that the Release names.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -1,4 +1,4 @@
-# A BundleDeployment names no account, so it is applied as the controller.
+# A BundleDeployment names no ServiceAccount, so it is applied with the controller's own permissions.
 # With this binding, whoever may create one is an administrator of the cluster.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

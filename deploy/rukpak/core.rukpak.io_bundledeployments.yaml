@@ -35,7 +35,7 @@ spec:
     schema:
       openAPIV3Schema:
         description: BundleDeployment keeps a bundle installed, with the controller's
-          own rights.
+          own permissions.
         properties:
           apiVersion:
             description: |-
@@ -58,13 +58,14 @@ spec:
             description: Spec says what is installed.
             properties:
               config:
-                description: Config holds a chart's values, and the settings that
+                description: Config contains a chart's values, and the settings that
                   docs/rukpak.md lists.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               provisionerClassName:
-                description: ProvisionerClassName says who serves this object. Dunnage
-                  serves core-rukpak-io-plain, core-rukpak-io-registry and core-rukpak-io-helm.
+                description: |-
+                  ProvisionerClassName selects the provisioner that reconciles this object.
+                  Dunnage handles core-rukpak-io-plain, core-rukpak-io-registry and core-rukpak-io-helm.
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
               template:
@@ -76,15 +77,15 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   spec:
-                    description: BundleSpec gives a bundle's format and place.
+                    description: BundleSpec gives a bundle's format and source.
                     properties:
                       provisionerClassName:
                         description: ProvisionerClassName is the bundle's format.
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         type: string
                       source:
-                        description: Source is where a bundle lies. Secrets are read
-                          from the controller's system namespace.
+                        description: Source is where a bundle is stored. Secrets are
+                          read from the controller's system namespace.
                         properties:
                           configMaps:
                             items:
@@ -99,8 +100,8 @@ spec:
                                       type: string
                                   type: object
                                 path:
-                                  description: Path is their folder below the bundle's
-                                    root.
+                                  description: Path is the folder of those files,
+                                    relative to the bundle's root.
                                   type: string
                               required:
                               - configMap
@@ -113,7 +114,7 @@ spec:
                                 description: Auth is how to log in to a server.
                                 properties:
                                   insecureSkipVerify:
-                                    description: InsecureSkipVerify takes any certificate
+                                    description: InsecureSkipVerify accepts any certificate
                                       or host key from the server.
                                     type: boolean
                                   secret:
@@ -125,11 +126,12 @@ spec:
                                     type: object
                                 type: object
                               directory:
-                                description: Directory is the bundle's root, which
-                                  for plain files holds the folder manifests.
+                                description: Directory is the bundle's root. For a
+                                  plain bundle, it contains the folder "manifests".
                                 type: string
                               ref:
-                                description: GitRef has exactly one of its fields.
+                                description: GitRef selects a commit. Exactly one
+                                  of its fields must be set.
                                 properties:
                                   branch:
                                     type: string
@@ -151,7 +153,7 @@ spec:
                                 description: Auth is how to log in to a server.
                                 properties:
                                   insecureSkipVerify:
-                                    description: InsecureSkipVerify takes any certificate
+                                    description: InsecureSkipVerify accepts any certificate
                                       or host key from the server.
                                     type: boolean
                                   secret:
@@ -198,7 +200,7 @@ spec:
                             - configMap
                             type: object
                           type:
-                            description: 'Type names the field that counts: image,
+                            description: 'Type selects the field that is used: image,
                               git, http, local or configMaps.'
                             type: string
                           upload:
@@ -219,7 +221,7 @@ spec:
             - template
             type: object
           status:
-            description: Status is what the controller last found.
+            description: Status is the state that the controller last observed.
             properties:
               activeBundle:
                 description: ActiveBundle names the content that was last installed.
