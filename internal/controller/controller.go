@@ -1,4 +1,4 @@
-// Package controller runs the library in a cluster, for the Releases there.
+// Package controller is the Kubernetes controller: it reconciles Releases, and rukpak's BundleDeployments, with the dunnage library.
 package controller
 
 import (
@@ -35,15 +35,16 @@ const (
 	DefaultConcurrency = 8
 )
 
-// stopTime is less than the grace period in deploy/manifests.
-const stopTime = 25 * time.Second
+// shutdownTimeout must be less than terminationGracePeriodSeconds in deploy/manifests.
+const shutdownTimeout = 25 * time.Second
 
 // Options are the settings of the controller.
 type Options struct {
-	// Namespace holds the Lease of the election, the records of objects that have no namespace, and the notices of what remains.
+	// Namespace contains the leader election's Lease, the records of cluster-scoped objects
+	// such as BundleDeployments, and the notices that list what a deleted namespace has left behind.
 	Namespace   string
 	LeaderElect bool
-	// Shard is the value of v1.ShardLabel on the objects to serve. Empty means those without it.
+	// Shard is the value of v1.ShardLabel on the objects to reconcile. Empty selects the objects without that label.
 	Shard       string
 	Concurrency int
 	Sources     origin.Options
@@ -52,7 +53,7 @@ type Options struct {
 	Log             logr.Logger
 }
 
-// Run serves until the context ends, or the lead is lost.
+// Run reconciles until the context ends or the leader election is lost.
 func Run(ctx context.Context, config *rest.Config, opts Options) error {
 	opts.Namespace = cmp.Or(opts.Namespace, DefaultNamespace)
 	sources, err := origin.New(opts.Sources)
@@ -63,20 +64,23 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
-	if _, err := mgr.GetRESTMapper().RESTMapping(schema.GroupKind{Group: v1.Group, Kind: "Release"}, v1.Version); apimeta.IsNoMatchError(err) {
+	_, err = mgr.GetRESTMapper().RESTMapping(schema.GroupKind{Group: v1.Group, Kind: "Release"}, v1.Version)
+	if apimeta.IsNoMatchError(err) {
 		return errors.New("the cluster does not serve the kind Release\nInstall its CRD, which is in deploy/crds")
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("read the cluster's kinds: %w", err)
 	}
 	registry := prometheus.NewRegistry()
-	l, err := reconciler.New(mgr, reconciler.Options{
+	releases, err := reconciler.New(mgr, reconciler.Options{
 		Sources: sources, Namespace: opts.Namespace, Shard: opts.Shard,
 		Concurrency: cmp.Or(opts.Concurrency, DefaultConcurrency), Metrics: registry,
 	})
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(release.Register(ctx, mgr, l), rukpak.Register(mgr, l, opts.Namespace), serve(mgr, opts, registry)); err != nil {
+	err = errors.Join(release.Register(ctx, mgr, releases), rukpak.Register(mgr, releases, opts.Namespace), serve(mgr, opts, registry))
+	if err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
@@ -95,13 +99,15 @@ func newManager(config *rest.Config, opts Options) (manager.Manager, error) {
 	}
 	return manager.New(config, manager.Options{
 		Scheme: scheme, Logger: opts.Log,
-		// Every shard sees all objects: a dependency may be another's.
-		Cache:      cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
-		Client:     client.Options{FieldOwner: "dunnage-controller", Log: opts.Log},
-		Controller: ctrlconfig.Controller{SkipNameValidation: new(true)}, // The names are global, and a process may call Run again.
+		// Every shard caches all Releases, because a dependency may belong to another shard.
+		Cache:  cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
+		Client: client.Options{FieldOwner: "dunnage-controller", Log: opts.Log},
+		// controller-runtime requires controller names to be unique in the process, and a process may call Run again.
+		Controller: ctrlconfig.Controller{SkipNameValidation: new(true)},
 		Metrics:    metricsserver.Options{BindAddress: "0"},
 
-		LeaderElection: opts.LeaderElect, LeaderElectionNamespace: opts.Namespace, LeaderElectionID: lease, LeaderElectionReleaseOnCancel: true,
-		GracefulShutdownTimeout: new(stopTime),
+		LeaderElection: opts.LeaderElect, LeaderElectionNamespace: opts.Namespace, LeaderElectionID: lease,
+		LeaderElectionReleaseOnCancel: true,
+		GracefulShutdownTimeout:       new(shutdownTimeout),
 	})
 }

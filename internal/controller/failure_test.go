@@ -11,11 +11,11 @@ import (
 
 	kstatus "github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/internal/controller"
+	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 )
 
 const wentBackOnce = "install:succeeded upgrade:failed rollback:succeeded"
@@ -34,15 +34,12 @@ func TestAStopInMidPassLeavesTheStatusAsItIs(t *testing.T) {
 	for cut := range int32(10) {
 		var requests atomic.Int32
 		reached := make(chan struct{})
-		s.own = rest.CopyConfig(own)
-		s.own.Wrap(func(next http.RoundTripper) http.RoundTripper {
-			return roundTrip(func(r *http.Request) (*http.Response, error) {
-				if r.Header.Get("Impersonate-User") != "" && !r.URL.Query().Has("watch") && requests.Add(1) == cut+1 {
-					close(reached)
-					<-r.Context().Done()
-				}
-				return next.RoundTrip(r)
-			})
+		s.own = sandboxtest.Intercept(own, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+			if r.Header.Get("Impersonate-User") != "" && !r.URL.Query().Has("watch") && requests.Add(1) == cut+1 {
+				close(reached)
+				<-r.Context().Done()
+			}
+			return next.RoundTrip(r)
 		})
 		stop = s.start(controller.Options{})
 		<-reached
@@ -50,10 +47,6 @@ func TestAStopInMidPassLeavesTheStatusAsItIs(t *testing.T) {
 		s.wroteNothing()
 	}
 }
-
-type roundTrip func(*http.Request) (*http.Response, error)
-
-func (f roundTrip) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
 func TestAFailedUpgradeGoesBackOnceAndBacksOffAcrossARestart(t *testing.T) {
 	t.Parallel()

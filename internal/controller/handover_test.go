@@ -10,6 +10,10 @@ import (
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/release/lock"
+	"dunnage.dev/dunnage/internal/release/store"
+	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -83,5 +87,32 @@ func TestASuspendedReleaseIsNotRemoved(t *testing.T) {
 	s.patch(r, "spec: {suspend: false}")
 	if s.kube.AwaitGone(r); s.recorded("app") {
 		t.Error("the record is left")
+	}
+}
+
+func TestTheRecordIsNotWrittenWhileAnotherRunHasTheLock(t *testing.T) {
+	for name, locked := range map[string]bool{"free": false, "locked": true} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			r := s.install("app", "deletion: {policy: Keep}", s.settings("settings", "1"))
+			cluster, err := kube.New(sandboxtest.Config(t))
+			s.check(err)
+			if locked {
+				held, err := lock.Acquire(t.Context(), cluster, s.Namespace, "app", lock.Options{})
+				s.check(err)
+				defer func() { s.check(held.Release(t.Context())) }()
+			}
+			s.kube.Delete(r)
+			rec, err := store.New(cluster, s.named("app")).Load(t.Context())
+			s.check(err)
+			if unchanged := rec.Controller != nil; unchanged != locked {
+				t.Errorf("the record's controller is %v", rec.Controller)
+			}
+			holder, err := lock.Holder(t.Context(), cluster, s.Namespace, "app")
+			s.check(err)
+			if hasHolder := holder != ""; hasHolder != locked {
+				t.Errorf("the lock's holder is %q", holder)
+			}
+		})
 	}
 }

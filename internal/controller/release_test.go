@@ -161,7 +161,7 @@ func TestDependencies(t *testing.T) {
 	s.await(top, v1.ReasonSucceeded)
 
 	s.remove(base)
-	s.await(base, v1.ReasonDeletionBlocked, "must go first: top")
+	s.await(base, v1.ReasonDeletionBlocked, "must be deleted first: top")
 	if !s.exists(s.settings("base", "")) {
 		t.Fatal("it was removed from under its dependant")
 	}

@@ -14,7 +14,7 @@ import (
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
-// serve adds the probes and the metrics, which answer on a standby too.
+// serve adds the servers for the probes and the metrics. They answer even while this replica is not the leader.
 func serve(mgr manager.Manager, opts Options, registry *prometheus.Registry) error {
 	health, metrics := http.NewServeMux(), http.NewServeMux()
 	health.Handle("GET /healthz", healthz.CheckHandler{Checker: healthz.Ping})
@@ -22,7 +22,7 @@ func serve(mgr manager.Manager, opts Options, registry *prometheus.Registry) err
 		ctx, cancel := context.WithTimeout(r.Context(), 500*time.Millisecond)
 		defer cancel()
 		if !mgr.GetCache().WaitForCacheSync(ctx) {
-			return errors.New("the Releases have not been read")
+			return errors.New("the cache of Releases has not synced")
 		}
 		return nil
 	}})
@@ -31,7 +31,8 @@ func serve(mgr manager.Manager, opts Options, registry *prometheus.Registry) err
 		if listener == nil {
 			return nil
 		}
-		return mgr.Add(&manager.Server{Name: name, Listener: listener, Server: &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}})
+		server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+		return mgr.Add(&manager.Server{Name: name, Listener: listener, Server: server})
 	}
 	return errors.Join(add("health", opts.Health, health), add("metrics", opts.Metrics, metrics))
 }

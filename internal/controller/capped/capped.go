@@ -1,5 +1,5 @@
-// Package capped runs work in child processes whose memory, processor time and files are bounded, one by one and together.
-// Within one process nothing can stop a library that spins or allocates without end.
+// Package capped runs work in child processes whose memory, CPU time and disk space are limited, both for each child and in total.
+// Within a single process, nothing could stop a library that loops or allocates without end.
 //
 // A child is another copy of this program. It speaks HTTP to its parent over its standard input and output.
 package capped
@@ -15,25 +15,25 @@ import (
 	"os/exec"
 	"sync"
 
-	"dunnage.dev/dunnage/internal/controller/turns"
+	"dunnage.dev/dunnage/internal/controller/fairshare"
 )
 
-// processes is how many children exist at once. Most of them only wait for a server.
-const processes = 24
+// maxChildren is how many children exist at once. Most of them only wait for a server.
+const maxChildren = 24
 
-// LimitError says which limit a child has passed, as the end of a sentence about its work.
+// LimitError says which limit a child has exceeded. Its text has no subject, as in "takes more memory than the limit of 512 MiB".
 type LimitError string
 
 func (e LimitError) Error() string { return string(e) }
 
-// errCrowded ends a child that is within its own limits, while all of them together are not.
-var errCrowded = errors.New("the child processes take too much together")
+// errEvicted ends a child that is within its own limits, because all children together exceed the total limits.
+var errEvicted = errors.New("the child processes together exceed their limits")
 
 // Pool starts children. The program must call Parent first in main, and do a child's work if it has one.
 type Pool struct {
-	places *turns.Places
-	// protected is the place of the one child that is never ended to make room for others.
-	protected *turns.Places
+	slots *fairshare.Slots
+	// protected is the single slot for a child that is never evicted. Work that was evicted once runs again in it.
+	protected *fairshare.Slots
 
 	mu       sync.Mutex
 	children map[*child]Usage
@@ -41,16 +41,16 @@ type Pool struct {
 
 // NewPool returns a pool with no children.
 func NewPool() *Pool {
-	return &Pool{places: turns.New(processes), protected: turns.New(1), children: map[*child]Usage{}}
+	return &Pool{slots: fairshare.NewSlots(maxChildren), protected: fairshare.NewSlots(1), children: map[*child]Usage{}}
 }
 
 // Work is what one child is started for.
 type Work struct {
-	// Tenant gets at most half of the places.
+	// Tenant gets at most half of the slots.
 	Tenant string
 	Limits Usage
-	// Serve returns the handler of a child's requests. It is called for each child, since work that had to make room starts over.
-	// The handler ends the child by calling finish, whose error is then that of Run.
+	// Serve returns the handler for a child's requests. It is called for each child, because evicted work starts over in a new one.
+	// The handler ends the child by calling finish. Run returns the error that finish was given.
 	Serve func(finish func(error)) http.Handler
 }
 
@@ -59,19 +59,19 @@ type child struct {
 	stop      context.CancelCauseFunc
 }
 
-// Run waits for a place, and returns once the child has gone and its files are removed.
+// Run waits for a slot and starts a child. It returns once the child has exited and its files are removed.
 func (p *Pool) Run(ctx context.Context, work Work) error {
 	if os.Getenv(childVariable) != "" {
 		return errors.New("this program was started as a child process, and does not do a child's work")
 	}
-	if err := p.runOnce(ctx, work, false); !errors.Is(err, errCrowded) {
+	if err := p.runOnce(ctx, work, false); !errors.Is(err, errEvicted) {
 		return err
 	}
-	leave, err := p.protected.Enter(ctx, work.Tenant)
+	release, err := p.protected.Acquire(ctx, work.Tenant)
 	if err != nil {
 		return err
 	}
-	defer leave()
+	defer release()
 	return p.runOnce(ctx, work, true)
 }
 
@@ -79,11 +79,11 @@ func (p *Pool) Run(ctx context.Context, work Work) error {
 var errFinished = errors.New("finished")
 
 func (p *Pool) runOnce(ctx context.Context, work Work, protected bool) error {
-	leave, err := p.places.Enter(ctx, work.Tenant)
+	release, err := p.slots.Acquire(ctx, work.Tenant)
 	if err != nil {
 		return err
 	}
-	defer leave()
+	defer release()
 	dir, err := os.MkdirTemp("", "dunnage-")
 	if err != nil {
 		return err
@@ -107,7 +107,7 @@ func (p *Pool) runOnce(ctx context.Context, work Work, protected bool) error {
 	helpers.Go(func() { _ = server.Serve(newListener(ctx, conn)) })
 	helpers.Go(func() { p.watch(ctx, &child{protected, stop}, command.Process.Pid, dir, work.Limits) })
 
-	_ = command.Wait() // The end of the context kills it.
+	_ = command.Wait() // The child is killed when the context ends.
 	stop(LimitError("crashes the process that loads it, as a map that contains itself does"))
 	_ = errors.Join(server.Close(), conn.Close())
 	helpers.Wait()

@@ -13,17 +13,18 @@ import (
 // childVariable is set for a process that a Pool has started. It names the folder for the process's files.
 const childVariable = "DUNNAGE_CHILD"
 
-// Parent returns the way to the Work's handler, or nil if no Pool has started this process.
-// The process then exits as soon as its parent has gone, whatever it is busy with.
+// Parent returns a transport that leads to the Work's handler, or nil if this process was not started by a Pool.
+// After the call, the process exits as soon as its parent exits, whatever it is doing.
 func Parent() http.RoundTripper {
 	dir := os.Getenv(childVariable)
 	if dir == "" {
 		return nil
 	}
-	signal.Ignore(os.Interrupt, syscall.SIGTERM) // They reach the whole process group, and the parent would take the end for a crash.
+	// These signals go to the whole process group. If they ended the child, the parent would report a crash.
+	signal.Ignore(os.Interrupt, syscall.SIGTERM)
 	stream, far := NewStream()
 	out := os.Stdout
-	os.Stdout = os.Stderr // A library may print.
+	os.Stdout = os.Stderr // A library that prints must not corrupt the connection.
 	go func() { _, _ = io.Copy(out, far) }()
 	go func() {
 		_, _ = io.Copy(far, os.Stdin)
@@ -55,7 +56,7 @@ func NewStream() (*Stream, io.ReadWriteCloser) {
 	return &Stream{near}, far
 }
 
-// RemoteAddr has a host and a port, without which SSH's check of known hosts fails.
+// RemoteAddr returns an address with a host and a port. SSH's check of known hosts fails on any other kind of address.
 func (*Stream) RemoteAddr() net.Addr { return &net.TCPAddr{} }
 
 func streamOver(r io.Reader, w io.Writer) *Stream {

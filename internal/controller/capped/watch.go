@@ -11,25 +11,25 @@ import (
 	"time"
 )
 
-// What all children may take together. deploy/manifests has the memory and the disk for it.
+// The limits for all children together. The Deployment in deploy/manifests has enough memory and disk for them.
 const (
 	TotalMemory = 1 << 30
 	totalDisk   = 3 << 30
-	// Only busyChildren may go on after busyTime of processor time, or they would starve the parent.
+	// At most busyChildren may continue after using busyTime of CPU. More would starve the parent.
 	busyChildren, busyTime = 2, 10 * time.Second
 )
 
 const (
-	// A process can take some tens of megabytes between two looks.
-	memoryPace = 10 * time.Millisecond
-	diskPace   = time.Second
+	// Even at this interval, a process can allocate some tens of megabytes between two measurements.
+	memoryInterval = 10 * time.Millisecond
+	diskInterval   = time.Second
 	// blockBytes is the least that a file or folder takes.
 	blockBytes = 4 << 10
 	// clockTick is the unit of time in /proc, on every architecture that Go runs on.
 	clockTick = 10 * time.Millisecond
 )
 
-// Usage is what a child takes. Memory and CPU are known on Linux only.
+// Usage is the resources that a child uses. Memory and CPU are measured on Linux only.
 type Usage struct {
 	Memory, Disk int64
 	CPU          time.Duration
@@ -40,33 +40,33 @@ func (u Usage) check(limits Usage) error {
 	case u.Memory > limits.Memory:
 		return LimitError(fmt.Sprintf("takes more memory than the limit of %d MiB", limits.Memory>>20))
 	case u.CPU > limits.CPU:
-		return LimitError(fmt.Sprintf("takes more processor time than the limit of %s", limits.CPU))
+		return LimitError(fmt.Sprintf("takes more CPU time than the limit of %s", limits.CPU))
 	case u.Disk > limits.Disk:
 		return LimitError(fmt.Sprintf("takes more disk space than the limit of %d MiB", limits.Disk>>20))
 	}
 	return nil
 }
 
-// watch stops a child that passes a limit, until the context ends.
-// A limit on the process's mappings would not do: Go reserves first, and the kernel then lets one mapping of any size through.
+// watch measures a child until the context ends, and stops it if it exceeds a limit. An rlimit would
+// not do: Go reserves address space first, and the kernel then lets one mapping of any size through.
 func (p *Pool) watch(ctx context.Context, c *child, pid int, dir string, limits Usage) {
 	defer p.forget(c)
 	sizes := make(chan int64)
 	go measureFolder(ctx, dir, sizes)
 	var used Usage
-	for tick := time.Tick(memoryPace); ; {
+	for tick := time.Tick(memoryInterval); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case used.Disk = <-sizes:
 		case <-tick:
-			used.Memory, used.CPU = memoryOf(pid), processorTimeOf(pid)
+			used.Memory, used.CPU = memoryOf(pid), cpuTimeOf(pid)
 		}
 		if err := used.check(limits); err != nil {
 			c.stop(err)
 			return
 		}
-		p.note(c, used)
+		p.updateUsage(c, used)
 	}
 }
 
@@ -76,19 +76,19 @@ func (p *Pool) forget(c *child) {
 	delete(p.children, c)
 }
 
-// note records what a child takes, and makes room if all of them together take too much.
-func (p *Pool) note(c *child, used Usage) {
+// updateUsage records what a child uses, and evicts a child if all of them together use too much.
+func (p *Pool) updateUsage(c *child, used Usage) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.children[c] = used
-	if greediest := toEnd(p.children); greediest != nil {
-		greediest.stop(errCrowded)
+	if greediest := chooseEviction(p.children); greediest != nil {
+		greediest.stop(errEvicted)
 		delete(p.children, greediest)
 	}
 }
 
-// toEnd returns the unprotected child that takes most of whatever is short, or nil if nothing is.
-func toEnd(children map[*child]Usage) *child {
+// chooseEviction returns the unprotected child that uses most of the resource that is exhausted, or nil if none is exhausted.
+func chooseEviction(children map[*child]Usage) *child {
 	var total Usage
 	busy := 0
 	for _, used := range children {
@@ -118,7 +118,7 @@ func toEnd(children map[*child]Usage) *child {
 	return greediest
 }
 
-// memoryOf leaves out the pages of the program's file, which all copies share.
+// memoryOf returns a process's resident memory, without the pages of the executable, which all children share.
 func memoryOf(pid int) int64 {
 	var size, resident, shared int64
 	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
@@ -128,7 +128,7 @@ func memoryOf(pid int) int64 {
 	return (resident - shared) * int64(os.Getpagesize())
 }
 
-func processorTimeOf(pid int) time.Duration {
+func cpuTimeOf(pid int) time.Duration {
 	const userField, systemField = 11, 12 // Counted from after the program's name, which may have spaces.
 	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	fields := strings.Fields(string(text[strings.LastIndexByte(string(text), ')')+1:]))
@@ -140,18 +140,18 @@ func processorTimeOf(pid int) time.Duration {
 	return time.Duration(user+system) * clockTick
 }
 
-// measureFolder has a goroutine of its own, since a walk may take longer than memory can go unwatched.
+// measureFolder runs in its own goroutine, because walking a folder may take longer than memory can safely go unmeasured.
 func measureFolder(ctx context.Context, dir string, sizes chan<- int64) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(diskPace):
+		case <-time.After(diskInterval):
 		}
 		var size int64
 		_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
 			if err != nil {
-				return ctx.Err() // The child has removed it.
+				return ctx.Err() // The child has removed the entry meanwhile.
 			}
 			if info, err := entry.Info(); err == nil {
 				size += max(info.Size(), blockBytes)

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-func TestWhichChildMakesRoom(t *testing.T) {
+func TestWhichChildIsEvicted(t *testing.T) {
 	const mib = 1 << 20
 	protected, large, small := &child{protected: true}, &child{}, &child{}
 	for name, c := range map[string]struct {
@@ -18,7 +18,7 @@ func TestWhichChildMakesRoom(t *testing.T) {
 		"two are busy": {Usage{CPU: time.Minute}, Usage{CPU: time.Minute}, Usage{CPU: time.Second}, nil},
 		"all are busy": {Usage{CPU: time.Minute}, Usage{CPU: 20 * time.Second}, Usage{CPU: 11 * time.Second}, large},
 	} {
-		if got := toEnd(map[*child]Usage{protected: c.protected, large: c.large, small: c.small}); got != c.want {
+		if got := chooseEviction(map[*child]Usage{protected: c.protected, large: c.large, small: c.small}); got != c.want {
 			t.Errorf("%s: the wrong child is ended, or none", name)
 		}
 	}

@@ -1,4 +1,4 @@
-// Package drift tells when objects cease to be as they were last seen. It
+// Package drift reports when objects differ from how they were last seen. It
 // watches their metadata, and keeps only a short fingerprint of each.
 package drift
 
@@ -19,18 +19,18 @@ import (
 )
 
 const (
-	// gather lets changes that come together be reported as one.
-	gather = 100 * time.Millisecond
-	// Past a burst of reports, a watch makes one in each pace, so that a fight with another writer stays slow.
-	burst, pace = 10, time.Minute
-	// startTime bounds the wait for the first answers.
-	startTime = 10 * time.Second
+	// debounce lets changes that happen together be reported as one.
+	debounce = 100 * time.Millisecond
+	// After reportBurst reports, a Watch makes only one per reportInterval, so that a fight with another controller stays slow.
+	reportBurst, reportInterval = 10, time.Minute
+	// startTimeout limits how long Follow waits for the watches to start.
+	startTimeout = 10 * time.Second
 )
 
 const (
 	// Absent is the fingerprint of an object that does not exist, or is not selected.
 	Absent = ""
-	// Unknown differs from every fingerprint, so the object is reported the first time that it is seen in each state.
+	// Unknown differs from every fingerprint. An object that is expected to be Unknown is reported once for each state that it is seen in.
 	Unknown = "?"
 )
 
@@ -53,12 +53,13 @@ type Watch struct {
 	changed func()
 	limiter *rate.Limiter
 
-	mu      sync.Mutex
-	targets Targets
-	stop    context.CancelFunc
-	refused []string
-	due     bool
-	// reported has the fingerprints that were reported. One that a plan found harmless differs from the expected one for good.
+	mu        sync.Mutex
+	targets   Targets
+	stop      context.CancelFunc
+	forbidden []string
+	scheduled bool
+	// reported has the last fingerprint that was reported for each object. After an edit that needs no
+	// correction, an object keeps differing from its expected fingerprint, and must not be reported again.
 	reported map[object]string
 }
 
@@ -69,14 +70,14 @@ type object struct {
 
 // New returns a watch that calls changed, from any goroutine, soon after an object changes.
 func New(changed func()) *Watch {
-	return &Watch{changed: changed, limiter: rate.NewLimiter(rate.Every(pace), burst), reported: map[object]string{}}
+	return &Watch{changed: changed, limiter: rate.NewLimiter(rate.Every(reportInterval), reportBurst), reported: map[object]string{}}
 }
 
-// Follow replaces the targets, unless they are the same, and follows them until
-// the context ends. It returns the resources that may not be watched.
+// Follow watches the targets until the context ends, in place of any earlier targets. If the
+// targets are the same as before, it does nothing. It returns the resources for which watching is Forbidden.
 func (w *Watch) Follow(ctx context.Context, client metadata.Interface, targets Targets, fingerprint Fingerprint) []string {
 	w.mu.Lock()
-	same := w.stop != nil && len(w.refused) == 0 && maps.EqualFunc(w.targets, targets, maps.Equal)
+	same := w.stop != nil && len(w.forbidden) == 0 && maps.EqualFunc(w.targets, targets, maps.Equal)
 	w.mu.Unlock()
 	if same {
 		return nil
@@ -88,24 +89,27 @@ func (w *Watch) Follow(ctx context.Context, client metadata.Interface, targets T
 		f := &feed{Selection: selection, client: client, fingerprint: fingerprint, known: maps.Clone(expected), owner: w}
 		go f.run(ctx, started)
 	}
-	var refused []string
-	patience, cancel := context.WithTimeout(ctx, startTime)
+	var forbidden []string
+	starting, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for range targets {
 		select {
 		case resource := <-started:
 			if resource != "" {
-				refused = append(refused, resource)
+				forbidden = append(forbidden, resource)
 			}
-		case <-patience.Done():
+		case <-starting.Done():
 		}
 	}
-	slices.Sort(refused)
+	slices.Sort(forbidden)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	maps.DeleteFunc(w.reported, func(o object, _ string) bool { _, followed := targets[o.Selection][o.ObjectName]; return !followed })
-	w.targets, w.stop, w.refused = targets, stop, slices.Compact(refused)
-	return w.refused
+	maps.DeleteFunc(w.reported, func(o object, _ string) bool {
+		_, followed := targets[o.Selection][o.ObjectName]
+		return !followed
+	})
+	w.targets, w.stop, w.forbidden = targets, stop, slices.Compact(forbidden)
+	return w.forbidden
 }
 
 // Stop ends the watches.
@@ -118,7 +122,7 @@ func (w *Watch) Stop() {
 	w.targets, w.stop = nil, nil
 }
 
-// Forget makes news again of what has been reported. It is for after the objects were written.
+// Forget clears the memory of what was reported, so that the same change is reported again. Call it after the objects were rewritten.
 func (w *Watch) Forget() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -131,13 +135,14 @@ func (w *Watch) report(o object, fingerprint string) {
 	if last, ok := w.reported[o]; ok && last == fingerprint {
 		return
 	}
-	if w.reported[o] = fingerprint; w.due {
+	w.reported[o] = fingerprint
+	if w.scheduled {
 		return
 	}
-	w.due = true
-	time.AfterFunc(max(gather, w.limiter.Reserve().Delay()), func() {
+	w.scheduled = true
+	time.AfterFunc(max(debounce, w.limiter.Reserve().Delay()), func() {
 		w.mu.Lock()
-		w.due = false
+		w.scheduled = false
 		w.mu.Unlock()
 		w.changed()
 	})

@@ -7,7 +7,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
@@ -20,22 +19,22 @@ const (
 	forbiddenPause     = 5 * time.Minute
 )
 
-// feed follows one selection. A controller has thousands, so it is no informer:
-// that would add a store, a queue and five goroutines to each.
+// feed lists and watches one selection. It is not an informer, because a controller has
+// thousands of feeds, and an informer would add a store, a queue and five goroutines to each.
 type feed struct {
 	kube.Selection
 	client      metadata.Interface
 	fingerprint Fingerprint
 	known       map[cache.ObjectName]string
 	owner       *Watch
-	// version is where the next watch starts. Empty means that a list is needed.
+	// version is the resourceVersion from which the next watch starts. Empty means that a list is needed first.
 	version string
 }
 
-// run sends to started once: the resource if it is forbidden, and otherwise "".
+// run watches until the context ends. It sends to started once: the resource's name if the first request is Forbidden, and otherwise "".
 func (f *feed) run(ctx context.Context, started chan<- string) {
 	var first sync.Once
-	for pause := minPause; ; pause = min(2*pause, maxPause) {
+	for attempt := 0; ; attempt++ {
 		stream, err := f.open(ctx)
 		first.Do(func() {
 			if apierrors.IsForbidden(err) {
@@ -44,18 +43,19 @@ func (f *feed) run(ctx context.Context, started chan<- string) {
 				started <- ""
 			}
 		})
-		opened := time.Now()
+		opened, backoff := time.Now(), kube.Backoff{First: minPause, Max: maxPause}
 		switch {
 		case apierrors.IsForbidden(err):
-			f.version, pause = "", forbiddenPause
+			f.version, backoff = "", kube.Backoff{First: forbiddenPause}
 		case err != nil:
 			f.version = ""
 		default:
-			if f.read(ctx, stream); time.Since(opened) > maxPause {
-				pause = minPause
+			f.read(ctx, stream)
+			if time.Since(opened) > maxPause {
+				attempt = 0 // The watch was healthy, and has simply ended.
 			}
 		}
-		if kube.Sleep(ctx, wait.Jitter(pause, 0.5)) != nil {
+		if backoff.Wait(ctx, attempt) != nil {
 			return
 		}
 	}
@@ -67,7 +67,7 @@ func (f *feed) open(ctx context.Context) (watch.Interface, error) {
 	if f.version == "" {
 		list, err := client.List(ctx, options)
 		if apierrors.IsNotFound(err) {
-			f.compare(ctx, nil) // The kind has gone, and its objects with it.
+			f.compare(ctx, nil) // The kind is no longer served, so its objects count as deleted.
 		}
 		if err != nil {
 			return nil, err
@@ -96,13 +96,14 @@ func (f *feed) read(ctx context.Context, stream watch.Interface) {
 	for event := range stream.ResultChan() {
 		live, ok := event.Object.(*metav1.PartialObjectMetadata)
 		if !ok {
-			f.version = "" // An error, such as that the version is too old.
+			f.version = "" // The event is an error, such as "too old resource version".
 			return
 		}
 		f.version = live.ResourceVersion
-		switch name := cache.MetaObjectToName(live); {
+		name := cache.MetaObjectToName(live)
+		switch {
 		case event.Type == watch.Bookmark || !f.follows(name):
-		case event.Type == watch.Deleted: // Also for an object that has lost the labels.
+		case event.Type == watch.Deleted: // The server also sends this for an object that no longer matches the selector.
 			f.see(ctx, name, Absent)
 		default:
 			f.see(ctx, name, f.fingerprint(f.Resource.GroupResource(), live))

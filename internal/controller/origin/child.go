@@ -33,11 +33,12 @@ func Child() {
 	}
 	ctx, p := context.Background(), parent{&http.Client{Transport: transport}}
 	a, err := p.work(ctx)
-	if a.Findings = boundFindings(a.Findings); err != nil {
+	a.Findings = boundFindings(a.Findings)
+	if err != nil {
 		a.Error = boundText(err.Error())
 	}
 	if err := p.send(ctx, a); err != nil {
-		_ = p.send(ctx, answer{Error: boundText(err.Error())}) // Only the parent could be told.
+		_ = p.send(ctx, answer{Error: boundText(err.Error())}) // If this fails too, there is nobody else to tell.
 	}
 	os.Exit(0)
 }
@@ -64,7 +65,8 @@ func (p parent) work(ctx context.Context) (a answer, err error) {
 		sources[i].Route.Guard, sources[i].Route.Source = p, i
 	}
 	if len(j.Probes) > 0 {
-		a.Unchanged = !slices.ContainsFunc(j.Probes, func(probe fetch.Probe) bool { return !sources[probe.Source].Route.Unchanged(ctx, probe) })
+		changed := func(probe fetch.Probe) bool { return !sources[probe.Source].Route.Unchanged(ctx, probe) }
+		a.Unchanged = !slices.ContainsFunc(j.Probes, changed)
 		return a, nil
 	}
 	options := load.Options{
@@ -101,7 +103,7 @@ func (p parent) readJob(ctx context.Context) (j job, _ error) {
 	if err != nil {
 		return j, err
 	}
-	err = kjson.Unmarshal(text, &j) // Unlike encoding/json, it keeps whole numbers whole.
+	err = kjson.Unmarshal(text, &j) // Unlike encoding/json, it does not turn integers into floats.
 	return j, err
 }
 
@@ -118,10 +120,10 @@ func (p parent) send(ctx context.Context, a answer) error {
 	return response.Body.Close()
 }
 
-// DialContext has the parent's guard connect, and pass the bytes on.
+// DialContext asks the parent to connect through its guard, and to relay the connection.
 func (p parent) DialContext(ctx context.Context, _, address string) (net.Conn, error) {
 	stream, far := capped.NewStream()
-	// The context bounds only the dialling, and the request lasts as long as the connection.
+	// ctx limits only the dialing. The request must last as long as the connection.
 	lasting, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	closeAll := func() { _ = far.Close(); hangUp() }
 	defer context.AfterFunc(ctx, closeAll)()

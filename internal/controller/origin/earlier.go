@@ -14,16 +14,16 @@ import (
 )
 
 // sendEarlier writes the bundles of a release's earlier revisions, one on each line, until the child hangs up.
-func (e errand) sendEarlier(ctx context.Context, w io.Writer) error {
-	if e.request.Previous == nil {
+func (c childJob) sendEarlier(ctx context.Context, w io.Writer) error {
+	if c.request.Previous == nil {
 		return nil
 	}
-	leave, err := e.readers.Enter(ctx, e.request.Namespace)
+	release, err := c.readers.Acquire(ctx, c.request.Namespace)
 	if err != nil {
 		return err
 	}
-	defer leave()
-	previous, err := e.request.Previous(ctx)
+	defer release()
+	previous, err := c.request.Previous(ctx)
 	if err != nil || previous == nil || previous.Earlier == nil {
 		return err
 	}

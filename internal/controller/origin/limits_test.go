@@ -14,8 +14,8 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/controller/capped"
+	"dunnage.dev/dunnage/internal/controller/fairshare"
 	"dunnage.dev/dunnage/internal/controller/origin"
-	"dunnage.dev/dunnage/internal/controller/turns"
 )
 
 const endless = `{{ range until 99999 }}{{ range until 99999 }}{{ range until 99999 }}{{ end }}{{ end }}{{ end }}`
@@ -23,7 +23,7 @@ const endless = `{{ range until 99999 }}{{ range until 99999 }}{{ range until 99
 // newCappedWorld also checks that the loads leave no file behind, however they end.
 func newCappedWorld(t *testing.T, limits capped.Usage) *world {
 	if runtime.GOOS != "linux" {
-		t.Skip("memory and processor time are watched on Linux only")
+		t.Skip("memory and CPU time are watched on Linux only")
 	}
 	dir := t.TempDir()
 	t.Setenv("TMPDIR", dir)
@@ -78,7 +78,7 @@ func TestEveryFormIsBoundedInProcessorTime(t *testing.T) {
 	}
 	schema := `{"$ref": "#/$defs/d0", "$defs": {` + strings.Join(branches, ",") + `, "d60": {}}}`
 	for _, files := range []string{template(endless), chart("-- values.schema.json --\n" + schema)} {
-		refused(t, w.load(w.packed(files)), "more processor time than the limit of 1s")
+		refused(t, w.load(w.packed(files)), "more CPU time than the limit of 1s")
 	}
 }
 
@@ -113,15 +113,15 @@ func TestWhatTheControllerTakesIsBounded(t *testing.T) {
 }
 
 func TestABundleWaitsForRoom(t *testing.T) {
-	w, budget := newWorld(t), turns.NewBudget(2<<20, 0)
+	w, budget := newWorld(t), fairshare.NewBudget(2<<20, 0)
 	taken := budget.For("team")
-	must(t, taken.Await(t.Context(), 1<<20))
-	request := origin.Request{Sources: []origin.Source{w.packed(template(""))}, Room: budget.For("other")}
+	must(t, taken.Grow(t.Context(), 1<<20))
+	request := origin.Request{Sources: []origin.Source{w.packed(template(""))}, Memory: budget.For("other")}
 	_, err := w.loader.Load(t.Context(), request)
 	must(t, err)
 
 	var loading sync.WaitGroup
-	request.Room = budget.For("team")
+	request.Memory = budget.For("team")
 	freed := make(chan struct{})
 	loading.Go(func() {
 		result, err := w.loader.Load(t.Context(), request)

@@ -1,7 +1,6 @@
-// Package origin loads the sources that a tenant describes. Whatever they hold,
-// they get no file, login or program of the controller, and reach only the
-// hosts that are allowed. Each load runs in a capped child process of its own, so
-// one that takes too much fails alone, and nothing of one tenant's can reach another.
+// Package origin loads the sources that a tenant describes. Whatever the sources contain, they get no access
+// to the controller's files, credentials or programs, and reach only the hosts that are allowed. Each load
+// runs in its own child process with resource limits, so a load that uses too much fails alone, and no tenant's data can reach another.
 package origin
 
 import (
@@ -15,7 +14,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/controller/capped"
-	"dunnage.dev/dunnage/internal/controller/turns"
+	"dunnage.dev/dunnage/internal/controller/fairshare"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/fetch"
@@ -27,17 +26,17 @@ import (
 const (
 	// MaxInputBytes bounds the ConfigMaps, Secrets and values that a load is given.
 	MaxInputBytes = 32 << 20
-	// MaxWeight bounds the memory of the bundle that it gives. A run takes several times as much.
+	// MaxWeight limits the weight of the resulting bundle, which is its estimated size in memory. A run uses several times as much.
 	MaxWeight = 48 << 20
 
 	memoryBytes, diskBytes = 512 << 20, 1 << 30
-	processorTime          = time.Minute
-	// These end the wait for a server that sends a little at a time, and so never stalls.
+	cpuTime                = time.Minute
+	// These timeouts end the wait for a server that sends data slowly, and so is never detected as stalled.
 	loadTime, probeTime = 5 * time.Minute, time.Minute
 )
 
 const (
-	// renderedFor is how long a rendering stands. After it, a certificate may be due or the cluster may serve other APIs.
+	// renderedFor is how long a rendered chart is reused. Later, a certificate may need renewal or the cluster may serve other APIs.
 	renderedFor = time.Hour
 	// readers is how many previous bundles are in the controller's memory at once, on their way to a child.
 	readers = 4
@@ -45,9 +44,9 @@ const (
 
 // Options are the settings of a Loader.
 type Options struct {
-	// Allow lists the hosts that may be asked, each HOST or *.DOMAIN with an optional :PORT. None means all but loopback.
+	// Allow lists the hosts that may be contacted, each as HOST or *.DOMAIN with an optional :PORT. Empty allows all but loopback.
 	Allow []string
-	// Network is the system's unless it is set.
+	// Network defaults to the system's network.
 	Network guard.Network
 	// Limits bound a tenant's load. A field that is zero has its default.
 	Limits capped.Usage
@@ -58,16 +57,16 @@ type Loader struct {
 	guard   *guard.Guard
 	pool    *capped.Pool
 	limits  capped.Usage
-	readers *turns.Places
+	readers *fairshare.Slots
 }
 
 // New returns a loader.
 func New(opts Options) (*Loader, error) {
 	g, err := guard.New(opts.Allow, opts.Network)
 	limits := capped.Usage{
-		Memory: cmp.Or(opts.Limits.Memory, memoryBytes), Disk: cmp.Or(opts.Limits.Disk, diskBytes), CPU: cmp.Or(opts.Limits.CPU, processorTime),
+		Memory: cmp.Or(opts.Limits.Memory, memoryBytes), Disk: cmp.Or(opts.Limits.Disk, diskBytes), CPU: cmp.Or(opts.Limits.CPU, cpuTime),
 	}
-	return &Loader{guard: g, pool: capped.NewPool(), limits: limits, readers: turns.New(readers)}, err
+	return &Loader{guard: g, pool: capped.NewPool(), limits: limits, readers: fairshare.NewSlots(readers)}, err
 }
 
 // Result is the outcome of a load.
@@ -80,7 +79,7 @@ type Result struct {
 	Weight int64
 }
 
-// Stamp stands for what a bundle was made from, and holds none of it. The zero value matches nothing.
+// Stamp identifies the inputs that a bundle was made from, without containing them. The zero value matches nothing.
 type Stamp struct {
 	request [sha256.Size]byte
 	probes  []fetch.Probe
@@ -92,10 +91,11 @@ func (l *Loader) Load(ctx context.Context, r Request) (Result, error) {
 	if r.tooLarge() {
 		return Result{Findings: InputsTooLarge()}, nil
 	}
-	got, err := l.loadWithRoom(ctx, r)
-	if past, ok := errors.AsType[capped.LimitError](err); ok {
-		return Result{Findings: exceeded("the source " + string(past))}, nil
-	} else if err != nil {
+	got, err := l.loadWithinBudget(ctx, r)
+	if limit, ok := errors.AsType[capped.LimitError](err); ok {
+		return Result{Findings: exceeded("the source " + string(limit))}, nil
+	}
+	if err != nil {
 		return Result{}, err
 	}
 	if got.Error != "" {
@@ -111,22 +111,23 @@ func (l *Loader) Load(ctx context.Context, r Request) (Result, error) {
 	return result, nil
 }
 
-// loadWithRoom loads again once there is room for a bundle that did not fit. To keep the bundle meanwhile would take that very room.
-func (l *Loader) loadWithRoom(ctx context.Context, r Request) (received, error) {
+// loadWithinBudget loads the sources. If the bundle does not fit in the memory budget, it waits for memory and
+// loads again. Keeping the first bundle during the wait would use the very memory that is lacking.
+func (l *Loader) loadWithinBudget(ctx context.Context, r Request) (received, error) {
 	for {
-		got, err := errand{Loader: l, request: r, timeout: loadTime}.run(ctx)
-		noRoom, waits := errors.AsType[noRoomError](err)
+		got, err := childJob{Loader: l, request: r, timeout: loadTime}.run(ctx)
+		noMemory, waits := errors.AsType[noMemoryError](err)
 		if !waits {
 			return got, err
 		}
-		// With some to spare, since a chart's random values make each load a little different.
-		if err := r.Room.Await(ctx, noRoom.weight+noRoom.weight/100); err != nil {
+		// Reserve 1% more, since a chart's random values make each load a little different.
+		if err := r.Memory.Grow(ctx, noMemory.weight+noMemory.weight/100); err != nil {
 			return got, err
 		}
 	}
 }
 
-// InputsTooLarge returns the refusal of a release that is past MaxInputBytes.
+// InputsTooLarge returns the findings for a release whose inputs exceed MaxInputBytes.
 func InputsTooLarge() plan.Findings {
 	return exceeded(fmt.Sprintf("the ConfigMaps, Secrets and values of the sources are larger than the limit of %d MiB", MaxInputBytes>>20))
 }
@@ -137,7 +138,7 @@ func exceeded(summary string) plan.Findings {
 }
 
 // Unchanged reports whether Load would give the bundle that the stamp came with.
-// It only asks each server for a digest, a commit or an ETag, and it is false in doubt.
+// It only asks each server for a digest, a commit or an ETag, and returns false when in doubt.
 func (l *Loader) Unchanged(ctx context.Context, r Request, s Stamp) bool {
 	expired := !s.expires.IsZero() && time.Now().After(s.expires)
 	if expired || r.tooLarge() || s.request != r.digest() {
@@ -146,12 +147,12 @@ func (l *Loader) Unchanged(ctx context.Context, r Request, s Stamp) bool {
 	if len(s.probes) == 0 {
 		return true
 	}
-	// In a child too, since a server's list of branches or tags may be as large as any source.
-	got, err := errand{Loader: l, request: r, probes: s.probes, timeout: probeTime}.run(ctx)
+	// Probes run in a child too, since a server's list of branches or tags may be as large as any source.
+	got, err := childJob{Loader: l, request: r, probes: s.probes, timeout: probeTime}.run(ctx)
 	return err == nil && got.Unchanged
 }
 
 func (r Request) digest() [sha256.Size]byte {
-	text, _ := json.Marshal(r) // It holds only text and bytes.
+	text, _ := json.Marshal(r) // Strings and bytes always marshal.
 	return sha256.Sum256(text)
 }

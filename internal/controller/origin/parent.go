@@ -18,58 +18,58 @@ import (
 	"dunnage.dev/dunnage/internal/source/fetch"
 )
 
-// errand is one job for a child process, as the controller sees it. The child has no connection and no
-// credentials of its own: the controller dials for it through the guard, and reads the cluster for it as the tenant.
-type errand struct {
+// childJob is the controller's side of one job for a child process. The child has no connection and no credentials
+// of its own: the controller dials for it through the guard, and reads the cluster for it as the tenant.
+type childJob struct {
 	*Loader
 	request Request
 	probes  []fetch.Probe
-	// timeout runs from the start of the child, and not while it waits for a place.
+	// timeout counts from the start of the child. The wait for a slot does not count.
 	timeout time.Duration
 }
 
-// noRoomError means that the controller cannot take a bundle of this weight yet.
-type noRoomError struct{ weight int64 }
+// noMemoryError means that the memory budget cannot take a bundle of this weight yet.
+type noMemoryError struct{ weight int64 }
 
-func (noRoomError) Error() string { return "there is no room for the bundle" }
+func (noMemoryError) Error() string { return "there is not enough memory for the bundle" }
 
-// received is an answer, and the memory that it takes.
+// received is a child's answer, with its weight in memory.
 type received struct {
 	answer
 	weight int64
 }
 
-func (e errand) run(ctx context.Context) (received, error) {
-	limits := e.limits
-	if e.request.Administrator {
+func (c childJob) run(ctx context.Context) (received, error) {
+	limits := c.limits
+	if c.request.Administrator {
 		limits.Memory, limits.CPU = capped.TotalMemory, loadTime
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	answers := make(chan received, 1)
-	err := e.pool.Run(ctx, capped.Work{Tenant: e.request.Namespace, Limits: limits, Serve: func(finish func(error)) http.Handler {
-		timer := time.AfterFunc(e.timeout, func() { finish(fmt.Errorf("the sources took longer than %s to load", e.timeout)) })
+	err := c.pool.Run(ctx, capped.Work{Tenant: c.request.Namespace, Limits: limits, Serve: func(finish func(error)) http.Handler {
+		timer := time.AfterFunc(c.timeout, func() { finish(fmt.Errorf("the sources took longer than %s to load", c.timeout)) })
 		context.AfterFunc(ctx, func() { timer.Stop() })
 		mux := http.NewServeMux()
 		mux.HandleFunc(jobRoute, func(w http.ResponseWriter, r *http.Request) {
-			if err := e.sendJob(r.Context(), w); err != nil {
+			if err := c.sendJob(r.Context(), w); err != nil {
 				finish(err)
 			}
 		})
 		mux.HandleFunc(earlierRoute, func(w http.ResponseWriter, r *http.Request) {
-			if err := e.sendEarlier(r.Context(), w); err != nil && r.Context().Err() == nil {
+			if err := c.sendEarlier(r.Context(), w); err != nil && r.Context().Err() == nil {
 				finish(err)
-				panic(http.ErrAbortHandler) // The child must not take a part of the history for the whole.
+				panic(http.ErrAbortHandler) // The child must not mistake a part of the history for all of it.
 			}
 		})
-		mux.HandleFunc(dialRoute, e.dial)
-		mux.HandleFunc("GET "+clusterRoute, e.readCluster)
+		mux.HandleFunc(dialRoute, c.dial)
+		mux.HandleFunc("GET "+clusterRoute, c.readCluster)
 		mux.HandleFunc(answerRoute, func(_ http.ResponseWriter, r *http.Request) {
-			got, err := e.receive(r)
+			got, err := c.receive(r)
 			if err == nil {
 				select {
 				case answers <- got:
-				default: // An earlier child has answered, just as it was ended to make room.
+				default: // An earlier child answered at the moment that it was evicted.
 				}
 			}
 			finish(err)
@@ -82,15 +82,15 @@ func (e errand) run(ctx context.Context) (received, error) {
 	return <-answers, nil
 }
 
-func (e errand) sendJob(ctx context.Context, w io.Writer) error {
-	j := job{Request: e.request, HasCluster: e.request.Cluster != nil, Probes: e.probes}
-	if e.request.Previous != nil && len(e.probes) == 0 {
-		leave, err := e.readers.Enter(ctx, e.request.Namespace)
+func (c childJob) sendJob(ctx context.Context, w io.Writer) error {
+	j := job{Request: c.request, HasCluster: c.request.Cluster != nil, Probes: c.probes}
+	if c.request.Previous != nil && len(c.probes) == 0 {
+		release, err := c.readers.Acquire(ctx, c.request.Namespace)
 		if err != nil {
 			return err
 		}
-		defer leave()
-		previous, err := e.request.Previous(ctx)
+		defer release()
+		previous, err := c.request.Previous(ctx)
 		if err != nil {
 			return err
 		}
@@ -98,20 +98,21 @@ func (e errand) sendJob(ctx context.Context, w io.Writer) error {
 			j.Revision, j.Previous = previous.Revision, toWire(previous.Bundle)
 		}
 	}
-	_ = json.NewEncoder(w).Encode(j) // It fails if the child has gone, and the pool says why.
+	_ = json.NewEncoder(w).Encode(j) // This fails only if the child has exited, and the pool reports why.
 	return nil
 }
 
-func (e errand) receive(r *http.Request) (got received, err error) {
-	if got.weight, err = strconv.ParseInt(r.Header.Get(weightHeader), 10, 64); err != nil {
+func (c childJob) receive(r *http.Request) (got received, err error) {
+	got.weight, err = strconv.ParseInt(r.Header.Get(weightHeader), 10, 64)
+	if err != nil {
 		return got, err
 	}
-	if got.weight > MaxWeight && !e.request.Administrator {
+	if got.weight > MaxWeight && !c.request.Administrator {
 		return got, capped.LimitError(fmt.Sprintf("gives objects that take about %d MiB of memory, more than the limit of %d MiB",
 			got.weight>>20, MaxWeight>>20))
 	}
-	if !e.request.Room.TryGrow(got.weight) {
-		return got, noRoomError{got.weight}
+	if !c.request.Memory.TryGrow(got.weight) {
+		return got, noMemoryError{got.weight}
 	}
 	text := make([]byte, max(0, min(r.ContentLength, got.weight)))
 	if _, err := io.ReadFull(r.Body, text); err != nil {
@@ -121,9 +122,9 @@ func (e errand) receive(r *http.Request) (got received, err error) {
 	return got, err
 }
 
-func (e errand) dial(w http.ResponseWriter, r *http.Request) {
-	g := e.guard
-	if e.request.Administrator {
+func (c childJob) dial(w http.ResponseWriter, r *http.Request) {
+	g := c.guard
+	if c.request.Administrator {
 		g = g.ForAdministrator()
 	}
 	conn, err := g.DialContext(r.Context(), "tcp", r.URL.Query().Get("address"))
@@ -157,9 +158,9 @@ func (f flushing) Write(p []byte) (int, error) {
 	return n, http.NewResponseController(f.w).Flush()
 }
 
-// readCluster passes a GET on, and streams the answer back: a chart may look up more than the controller could keep.
-func (e errand) readCluster(w http.ResponseWriter, r *http.Request) {
-	response, err := e.askCluster(r)
+// readCluster proxies a GET to the cluster. It streams the response, because a chart may look up more than the controller could buffer.
+func (c childJob) readCluster(w http.ResponseWriter, r *http.Request) {
+	response, err := c.askCluster(r)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
 		return
@@ -170,12 +171,12 @@ func (e errand) readCluster(w http.ResponseWriter, r *http.Request) {
 	}
 	w.WriteHeader(response.StatusCode)
 	if _, err := io.Copy(w, response.Body); err != nil {
-		panic(http.ErrAbortHandler) // The child must not take half an answer for the whole.
+		panic(http.ErrAbortHandler) // The child must not mistake a truncated response for a complete one.
 	}
 }
 
-func (e errand) askCluster(r *http.Request) (*http.Response, error) {
-	config := e.request.Cluster
+func (c childJob) askCluster(r *http.Request) (*http.Response, error) {
+	config := c.request.Cluster
 	if config == nil {
 		return nil, errors.New("there is no cluster")
 	}
@@ -193,6 +194,6 @@ func (e errand) askCluster(r *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	request.Header["Accept"] = r.Header["Accept"] // No other, since one could ask for another identity.
+	request.Header["Accept"] = r.Header["Accept"] // Other headers are dropped, since they could impersonate another user.
 	return client.Do(request)
 }

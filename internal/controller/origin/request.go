@@ -6,28 +6,28 @@ import (
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/controller/turns"
+	"dunnage.dev/dunnage/internal/controller/fairshare"
 )
 
 // Request describes the sources of one release, with everything that they need in memory.
 type Request struct {
 	Sources []Source
-	// VerifyKey is a public key in PEM. With it, every download must be an OCI artifact that its pair has signed.
+	// VerifyKey is a public key in PEM. With it, every download must be an OCI artifact signed with the matching private key.
 	VerifyKey []byte
 
 	// Release and Namespace are what a chart or an OLM bundle is rendered for.
 	Release, Namespace string
-	// Cluster is read for a chart's capabilities and lookups, so it must have the tenant's rights and no more.
+	// Cluster is read for a chart's capabilities and lookups, so it must have the tenant's permissions and no more.
 	Cluster *rest.Config `json:"-"`
 	// Adopt is set if the release may take over from another installer.
 	Adopt bool
 	// Previous, if set, reads what the release last applied. It is called only once the load has a process.
 	Previous func(context.Context) (*bundle.Previous, error) `json:"-"`
 
-	// Administrator is set for sources that are not a tenant's. They may be on loopback, and are bounded only as all loads together are.
+	// Administrator is set for sources that do not come from a tenant. They may be on loopback, and only the total limits apply to them.
 	Administrator bool
-	// Room, if set, is grown to the bundle's weight before the controller takes the bundle.
-	Room *turns.Room `json:"-"`
+	// Memory, if set, is grown to the bundle's weight before the controller reads the bundle from the child.
+	Memory *fairshare.Reservation `json:"-"`
 }
 
 // Source is a remote location, or else ConfigMaps, with its settings.
@@ -38,12 +38,12 @@ type Source struct {
 	ConfigMaps []ConfigMap
 	// Path picks a file or folder inside.
 	Path string
-	// Format, if set, is what the source is read as, whatever else it holds.
+	// Format, if set, is what the source is read as, whatever else it contains.
 	Format Format
 
-	// Secret is the data of a Secret with the login. docs/sources.md lists the keys.
+	// Secret is the data of a Secret with the credentials. docs/sources.md lists the keys.
 	Secret map[string][]byte
-	// InsecureSkipVerify takes any certificate or SSH host key from the location's own host.
+	// InsecureSkipVerify accepts any certificate or SSH host key from the location's own host.
 	InsecureSkipVerify bool
 	// PlainHTTP lets registries be reached without TLS.
 	PlainHTTP bool
@@ -51,14 +51,14 @@ type Source struct {
 	// These are for a chart. Later Values win.
 	Repo, Version, ReleaseName string
 	Values                     []Values
-	// Regenerate names Secrets whose generated values are drawn anew, unless the last run named them too.
+	// Regenerate names Secrets whose generated values are regenerated, unless the last run named them too.
 	Regenerate []string
 	// These are for an OLM bundle. OwnNamespace installs it in the namespace that it suggests, and not in the release's.
 	WatchNamespaces []string
 	OwnNamespace    bool
 }
 
-// ConfigMap holds files, each under its key. One that is an archive is unpacked.
+// ConfigMap contains files, each under its key. A file that is an archive is unpacked.
 type ConfigMap struct {
 	// Name is for messages.
 	Name string
@@ -77,17 +77,18 @@ type Values struct {
 	IsFile bool
 }
 
-// Format is a way to publish a bundle. The zero value recognises it by its files.
+// Format is a way to publish a bundle. The zero value detects the format from the files.
 type Format string
 
-// The formats that can be demanded.
+// The formats that a source can be forced to have.
 const (
 	Plain Format = "plain"
 	Chart Format = "chart"
 	OLM   Format = "olm"
 )
 
-// tooLarge counts a ConfigMap or Secret each time that it is named, since each time it is sent to the child.
+// tooLarge reports whether a tenant's request exceeds MaxInputBytes. A ConfigMap or
+// Secret counts once for each source that names it, because it is sent to the child that often.
 func (r Request) tooLarge() bool {
 	total := len(r.VerifyKey)
 	for _, s := range r.Sources {

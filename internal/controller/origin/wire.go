@@ -10,7 +10,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// The child asks its parent for everything. The cluster's API is at a host of its own, so that its paths stay as they are.
+// The routes that the parent serves to a child. The cluster's API has its own host name, so that its paths need no prefix.
 const (
 	jobRoute     = "parent/job"
 	earlierRoute = "parent/earlier"
@@ -18,7 +18,7 @@ const (
 	answerRoute  = "parent/answer"
 	clusterRoute = "cluster/"
 
-	// weightHeader comes with an answer, so that the parent can make room before it reads any of it.
+	// weightHeader comes with an answer, so that the parent can reserve memory before it reads any of it.
 	weightHeader = "Dunnage-Weight"
 )
 
@@ -43,7 +43,7 @@ type answer struct {
 	Error              string
 }
 
-// wireBundle is a bundle that JSON can carry. Its objects keep their file and line, and lose those of their fields.
+// wireBundle is a bundle in a form that JSON can carry. Objects keep their file and line, but the positions of their fields are lost.
 type wireBundle struct {
 	Rest    bundle.Bundle
 	Objects []wireObject
@@ -77,7 +77,7 @@ func (w *wireBundle) bundle() *bundle.Bundle {
 	return &b
 }
 
-// What Go takes for decoded JSON beyond its text, roughly. The figure for an object is the planner's.
+// The approximate memory that decoded JSON uses beyond its text. objectBytes is what the planner needs for each object.
 const (
 	valueBytes    = 32
 	emptyMapBytes = 48
@@ -115,7 +115,7 @@ func overheadOf(value any) int64 {
 	return bytes
 }
 
-// The controller keeps a load's findings and its error for as long as the release stands so.
+// A load's findings and its error are limited, because the controller keeps them in memory until the release's state changes.
 const (
 	maxFindings, maxDetails = 100, 20
 	maxTextBytes            = 4 << 10
@@ -142,7 +142,7 @@ func boundFindings(all plan.Findings) plan.Findings {
 	return all
 }
 
-// boundText leaves a long text out whole. If it were cut in the middle of a secret value, the first half would not be hidden.
+// boundText replaces a long text entirely. Cutting it could split a secret value, whose first half would then not be redacted.
 func boundText(text string) string {
 	if len(text) > maxTextBytes {
 		return "(a text that is too long to show; 'dunnage render' shows it)"

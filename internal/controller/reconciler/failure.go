@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,91 +20,115 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// maxDoublings bounds the back-off.
+// maxDoublings limits how often the delay after a failed run doubles.
 const maxDoublings = 6
 
-// failed judges a run that gave an error.
-func (p *pass) failed(ctx context.Context, r *progress, result *plan.Result, err error, known plan.Findings) verdict {
-	v := p.trouble(v1.ReasonError, err)
-	if errs := errorsOf(result.Findings); len(errs) > 0 && !strings.Contains(v.Message, errs[0].Summary) {
-		v.Message += "; " + summary(errs)
-	}
+// runFailed returns the outcome of a run that returned an error, and starts a back-off if the bundle is to blame.
+func (r *reconciliation) runFailed(ctx context.Context, run *runTracker, result *plan.Result, err error, fromLoad plan.Findings) outcome {
+	out := r.transientError(v1.ReasonError, err)
+	out.Message = describeFailure(err, result.Findings)
+	serverError := run.failures == 0 && kube.Transient(err)
 	switch {
 	case result.Outcome == plan.WentBack:
-		v = p.backOff(r, v1.ReasonWentBack, v.Message)
+		out = r.startBackOff(run, v1.ReasonWentBack, out.Message)
 	case errors.Is(err, dunnage.ErrRefused):
-		findings := result.Plan.Findings
-		v.Reason, v.Message, v.Stalled, v.passing = v1.ReasonRefused, summary(findings), true, mayPass(findings)
-	case ctx.Err() != nil, !r.walked, errors.Is(err, lock.ErrLost), r.failures == 0 && kube.Transient(err):
-		// Nothing is known against the bundle.
+		out.Reason, out.Message, out.Stalled = v1.ReasonRefused, summarize(result.Plan.Findings), true
+		out.transient = mayBeTransient(result.Plan.Findings)
+	case ctx.Err() != nil, !run.executing, errors.Is(err, lock.ErrLost), serverError:
+		// Nothing suggests that the bundle is at fault, so the run is retried soon.
 	default:
-		v = p.backOff(r, v1.ReasonFailed, v.Message)
+		out = r.startBackOff(run, v1.ReasonFailed, out.Message)
 	}
-	v.Findings = findingsOf(known, result)
-	return v
+	out.Findings = allFindings(fromLoad, result)
+	return out
 }
 
-// backOff notes that a run has failed. It counts each run once.
-func (p *pass) backOff(r *progress, reason, message string) verdict {
-	if r.failures == 0 {
-		if r.failures = 1; p.Failure != nil && p.Failure.Attempt == r.attempt {
-			r.failures += min(max(p.Failure.Count, 0), math.MaxInt32) // Others may write the status too.
+// startBackOff records in Spec.Failure that a run has failed. A run counts once, however often this is called for it.
+func (r *reconciliation) startBackOff(run *runTracker, reason, message string) outcome {
+	if run.failures == 0 {
+		run.failures = 1
+		if last := r.spec.Failure; last != nil && last.Attempt == run.attempt {
+			run.failures += min(max(last.Count, 0), math.MaxInt32) // The count comes from the status, which others can write too.
 		}
 	}
-	pause := cmp.Or(p.RetryInterval, defaultInterval) << min(r.failures-1, maxDoublings)
-	p.Failure = &v1.Failure{
-		Attempt: r.attempt, Count: r.failures, RetryAt: metav1.NewTime(time.Now().Add(pause + time.Second).Truncate(time.Second)),
-		Reason: reason, Message: fmt.Sprintf("%.*s", maxMessage, p.secrets.Text(message)),
+	interval := cmp.Or(r.spec.RetryInterval, defaultInterval)
+	backoff := kube.Backoff{First: interval, Max: interval << maxDoublings, NoJitter: true}
+	delay := backoff.Delay(int(run.failures - 1))
+	r.spec.Failure = &v1.Failure{
+		Attempt: run.attempt,
+		Count:   run.failures,
+		RetryAt: metav1.NewTime(time.Now().Add(delay + time.Second).Truncate(time.Second)),
+		Reason:  reason,
+		Message: r.publicMessage(message),
 	}
-	return p.remembered()
+	return r.backOffOutcome()
 }
 
-func (p *pass) backingOff(attempt string) (v verdict, waits bool) {
-	if p.Failure != nil && p.Failure.Attempt != attempt {
-		p.Failure = nil
+// activeBackOff reports whether this attempt has failed before and must still wait. A different attempt clears the back-off.
+func (r *reconciliation) activeBackOff(attempt string) (out outcome, active bool) {
+	if r.spec.Failure != nil && r.spec.Failure.Attempt != attempt {
+		r.spec.Failure = nil
 	}
-	if p.Failure == nil || !time.Now().Before(p.Failure.RetryAt.Time) {
-		return v, false
+	if r.spec.Failure == nil || !time.Now().Before(r.spec.Failure.RetryAt.Time) {
+		return outcome{}, false
 	}
-	v = p.remembered()
-	v.Unchanged = true
-	return v, true
+	out = r.backOffOutcome()
+	out.Unchanged = true
+	return out, true
 }
 
-func (p *pass) remembered() verdict {
-	return verdict{State: State{Reason: p.Failure.Reason, Message: p.Failure.Message, Stalled: true}, next: earlier(p.atInterval(), p.Failure.RetryAt.Time)}
+func (r *reconciliation) backOffOutcome() outcome {
+	failure := r.spec.Failure
+	return outcome{
+		Status:    Status{Reason: failure.Reason, Message: failure.Message, Stalled: true},
+		requeueAt: earlier(r.nextInterval(), failure.RetryAt.Time),
+	}
 }
 
-// mayPass reports whether a refusal may have a cause that no watch sees, such as a missing right or kind.
-func mayPass(findings plan.Findings) bool {
-	unseen := []plan.Code{code.Forbidden, code.Unreadable, code.UnknownKind, code.NoNamespace, code.Terminating, code.Denied, code.ControllerDown, code.Reconciled, code.Controlled}
-	return slices.ContainsFunc(findings, func(f plan.Finding) bool { return f.Severity == plan.Error && slices.Contains(unseen, f.Code) })
+// mayBeTransient reports whether a refusal has a cause that can go away without any watch noticing, such as a missing permission or kind.
+func mayBeTransient(findings plan.Findings) bool {
+	unwatched := []plan.Code{
+		code.Forbidden, code.Unreadable, code.UnknownKind, code.NoNamespace, code.Terminating,
+		code.Denied, code.ControllerDown, code.Reconciled, code.Controlled,
+	}
+	return slices.ContainsFunc(errorsOf(findings), func(f plan.Finding) bool { return slices.Contains(unwatched, f.Code) })
 }
 
-func findingsOf(known plan.Findings, result *plan.Result) plan.Findings {
+// allFindings returns the findings of the load, the plan and the run, in that order.
+func allFindings(fromLoad plan.Findings, result *plan.Result) plan.Findings {
 	if result.Plan == nil {
-		return slices.Concat(known, result.Findings)
+		return slices.Concat(fromLoad, result.Findings)
 	}
-	return slices.Concat(known, result.Plan.Findings, result.Findings)
+	return slices.Concat(fromLoad, result.Plan.Findings, result.Findings)
 }
 
 func errorsOf(findings plan.Findings) plan.Findings {
 	return slices.DeleteFunc(slices.Clone(findings), func(f plan.Finding) bool { return f.Severity != plan.Error })
 }
 
-// summary gives the first error, and counts the others.
-func summary(findings plan.Findings) string {
+// describeFailure joins a run's error, which names the step that failed, with the run's findings, which say why.
+func describeFailure(err error, findings plan.Findings) string {
+	if len(errorsOf(findings)) == 0 {
+		return err.Error()
+	}
+	return err.Error() + "; " + summarize(findings)
+}
+
+// summarize describes the first error among the findings, and counts the other errors.
+func summarize(findings plan.Findings) string {
 	errs := errorsOf(findings)
 	if len(errs) == 0 {
 		return "refused"
 	}
-	f, text := errs[0], string(errs[0].Code)+": "
-	if f.Ref != (bundle.Ref{}) {
-		text += f.Ref.String() + ": "
-	} else if f.Origin.File != "" {
-		text += f.Origin.String() + ": "
+	first := errs[0]
+	text := string(first.Code) + ": "
+	if first.Ref != (bundle.Ref{}) {
+		text += first.Ref.String() + ": "
+	} else if first.Origin.File != "" {
+		text += first.Origin.String() + ": "
 	}
-	if text += f.Summary; len(errs) > 1 {
+	text += first.Summary
+	if len(errs) > 1 {
 		text += fmt.Sprintf(" (and %d more)", len(errs)-1)
 	}
 	return text

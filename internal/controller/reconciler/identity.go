@@ -12,7 +12,7 @@ import (
 	"dunnage.dev/dunnage/internal/kube"
 )
 
-// identities gives each subject its own way to the cluster, over connections that all share.
+// identities makes clients for each release's identity. All of them share one pool of connections.
 type identities struct {
 	host   string
 	shared http.RoundTripper
@@ -27,26 +27,27 @@ func newIdentities(config *rest.Config) (*identities, error) {
 	return &identities{server.String(), shared}, err
 }
 
-// access is the cluster as one identity sees it.
-type access struct {
+// clients reach the cluster as one identity.
+type clients struct {
 	config  *rest.Config
 	cluster *kube.Cluster
 	library *dunnage.Client
 }
 
-func (i *identities) of(s Subject) (a access, err error) {
-	a.config = &rest.Config{Host: i.host, Transport: i.shared, QPS: -1, UserAgent: "dunnage", WarningHandler: rest.NoWarnings{}}
-	if !s.OwnIdentity {
-		if s.Account == "" {
-			return a, errors.New("no ServiceAccount is named")
+func (i *identities) clientsFor(spec Spec) (clients, error) {
+	config := &rest.Config{Host: i.host, Transport: i.shared, QPS: -1, UserAgent: "dunnage", WarningHandler: rest.NoWarnings{}}
+	if !spec.AsController {
+		if spec.ServiceAccount == "" {
+			return clients{}, errors.New("no ServiceAccount is named")
 		}
-		// In the transport and not in the configuration, which the libraries that load a source copy in part.
-		user := transport.ImpersonationConfig{UserName: serviceaccount.MakeUsername(s.Release.Namespace, s.Account)}
-		a.config.Transport = transport.NewImpersonatingRoundTripper(user, i.shared)
+		// Impersonation is set in the transport, because the libraries that load a source copy only some fields of a rest.Config.
+		user := transport.ImpersonationConfig{UserName: serviceaccount.MakeUsername(spec.Release.Namespace, spec.ServiceAccount)}
+		config.Transport = transport.NewImpersonatingRoundTripper(user, i.shared)
 	}
-	if a.cluster, err = kube.New(a.config); err != nil {
-		return a, err
+	cluster, err := kube.New(config)
+	if err != nil {
+		return clients{}, err
 	}
-	a.library, err = dunnage.New(a.config)
-	return a, err
+	library, err := dunnage.New(config)
+	return clients{config: config, cluster: cluster, library: library}, err
 }

@@ -3,41 +3,58 @@ package reconciler
 import (
 	"context"
 	"time"
+
+	"dunnage.dev/dunnage/internal/controller/fairshare"
 )
 
+// A lane limits how many releases are loaded and planned at once, which is the work that takes memory and CPU.
+// A reconciliation frees its slot in the lane as soon as it only waits.
 const (
-	// sourceTurn is how long a release may keep others out while it waits for a source.
-	sourceTurn = 3 * time.Second
-	// turn covers the other waits that no event announces. It is long, because a
-	// slow cluster makes every run slow, and would only be slower for more of them.
-	turn = time.Minute
-	// lightBundle is the weight up to which a bundle never waits for memory.
-	lightBundle = 1 << 20
+	// sourceSlotTime is how long a reconciliation keeps its slot while a source is slow to answer.
+	sourceSlotTime = 3 * time.Second
+	// maxSlotTime frees the slot during any other wait that no event announces. It is long, because a
+	// slow cluster makes every run slow, and more concurrent runs would only make it slower.
+	maxSlotTime = time.Minute
+	// smallBundle is the size up to which a bundle never waits for memory.
+	smallBundle = 1 << 20
 )
 
-// enter waits for a place in the pass's lane, and has it for a turn at most.
-// A lane bounds how many releases are read and planned at once, which is what takes memory and processor time.
-func (p *pass) enter(ctx context.Context) error {
-	free, err := p.lane.Enter(ctx, p.Release.Namespace)
-	timer := time.AfterFunc(turn, free)
-	p.leave = func() { timer.Stop(); free() }
+// chooseLane returns the routine lane for a periodic check of a known object, and otherwise the urgent lane.
+func (r *reconciliation) chooseLane() *fairshare.Slots {
+	isNew := !hasFinalizer(r.object) && r.lastStatus.Reason == ""
+	if r.triggers != timerFired || isNew || r.object.GetDeletionTimestamp() != nil {
+		return r.urgent
+	}
+	return r.routine
+}
+
+// acquireSlot waits for a slot in the lane, and keeps it for at most maxSlotTime.
+func (r *reconciliation) acquireSlot(ctx context.Context) error {
+	release, err := r.lane.Acquire(ctx, r.spec.Release.Namespace)
+	timer := time.AfterFunc(maxSlotTime, release)
+	r.releaseSlot = func() {
+		timer.Stop()
+		release()
+	}
 	return err
 }
 
-// reserve waits until there is memory for the release's bundle, as large as it was last. An administrator's does not wait.
-func (p *pass) reserve(ctx context.Context) error {
-	if !p.OwnIdentity {
-		p.room = p.bundles.For(p.Release.Namespace)
+// reserveMemory waits until there is memory for a bundle as large as the release's last one.
+// A release that runs as the controller is an administrator's, and does not wait.
+func (r *reconciliation) reserveMemory(ctx context.Context) error {
+	if !r.spec.AsController {
+		r.memory = r.bundleMemory.For(r.spec.Release.Namespace)
 	}
-	return p.room.Await(ctx, p.weight)
+	return r.memory.Grow(ctx, r.bundleWeight)
 }
 
-// atSource lets others go ahead if a source is slow to load. The function that it returns then waits for a place again.
-func (p *pass) atSource(ctx context.Context) (back func()) {
-	timer := time.AfterFunc(sourceTurn, p.leave)
+// yieldSlotIfSlow frees the slot if loading a source takes longer than sourceSlotTime.
+// Call the returned function after the load. If the slot was freed, it waits for a new one.
+func (r *reconciliation) yieldSlotIfSlow(ctx context.Context) (resume func()) {
+	timer := time.AfterFunc(sourceSlotTime, r.releaseSlot)
 	return func() {
 		if !timer.Stop() {
-			_ = p.enter(ctx) // The pass's next request finds that the context has ended.
+			_ = r.acquireSlot(ctx) // It fails only if the context has ended, which the next request reports.
 		}
 	}
 }

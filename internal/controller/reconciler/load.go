@@ -13,75 +13,84 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// applied stands for a bundle that the record holds, and has none of its objects.
-type applied struct {
+// bundleInfo describes a bundle without its objects, so that it is small enough to keep between reconciliations.
+type bundleInfo struct {
 	stamp    origin.Stamp
 	sources  []bundle.Source
 	findings plan.Findings
-	// attempt identifies the spec and the sources. The objects would not do: a chart may draw new ones each time.
+	// attempt identifies the spec and the sources, for the back-off. A digest of the
+	// objects would not do, because a chart may generate new random values each time.
 	attempt string
-	// digest is the record's.
+	// digest is the digest of the revision that was made from the bundle.
 	digest string
 }
 
-type loaded struct {
-	applied
+type loadedBundle struct {
+	bundleInfo
 	bundle *bundle.Bundle
 }
 
-// recordError tells a record that could not be read from a source that could not.
+// recordError marks a load that failed because the record, and not a source, could not be read.
 type recordError struct{ error }
 
-func (p *pass) stillApplied() bool {
-	return p.applied != nil && p.rec != nil && p.rec.Latest().Digest == p.applied.digest
+// stillApplied reports whether the record's latest revision is the bundle that this worker last applied.
+func (r *reconciliation) stillApplied() bool {
+	return r.applied != nil && r.record != nil && r.record.Latest().Digest == r.applied.digest
 }
 
-// load returns a bundle, or a verdict that says why not, or neither if the record has the bundle already.
-func (p *pass) load(ctx context.Context) (*loaded, *verdict) {
+// load returns the desired bundle, or an outcome that says why there is none.
+// It returns neither if the sources have not changed, so that the record has the bundle already.
+func (r *reconciliation) load(ctx context.Context) (desired *loadedBundle, failure *outcome) {
 	data := Data{}
-	digests, inputErr := p.readAll(ctx, p.inputs, p.Inputs, data)
-	p.hide(data)
-	_, loginErr := p.readAll(ctx, p.logins, p.Logins, data)
-	invalid := verdict{State: State{Reason: v1.ReasonSourceInvalid, Stalled: true}, next: p.atInterval()}
-	if p.tooMuch(data) {
-		invalid.Findings = origin.InputsTooLarge()
-		invalid.Message = summary(invalid.Findings)
-		return nil, &invalid
+	digests, inputErr := r.readAndWatch(ctx, r.watches.inputs, r.spec.Inputs, data)
+	r.rememberSecrets(data)
+	_, credentialsErr := r.readAndWatch(ctx, r.watches.credentials, r.spec.Credentials, data)
+	if r.exceedsInputLimit(data) {
+		findings := origin.InputsTooLarge()
+		return nil, r.invalidSource(summarize(findings), findings)
 	}
-	if err := errors.Join(inputErr, loginErr); err != nil {
-		return nil, new(p.trouble(v1.ReasonSourceUnavailable, err))
+	if err := errors.Join(inputErr, credentialsErr); err != nil {
+		return nil, new(r.transientError(v1.ReasonSourceUnavailable, err))
 	}
-	request, err := p.Request(data)
+	request, err := r.spec.Request(data)
 	if err != nil {
-		invalid.Message = err.Error()
-		return nil, &invalid
+		return nil, r.invalidSource(err.Error(), nil)
 	}
-	request.Release, request.Namespace, request.Cluster = p.Release.Name, cmp.Or(request.Namespace, p.Release.Namespace), p.config
-	request.Administrator, request.Room = p.OwnIdentity, p.room
-	defer p.atSource(ctx)()
-	if p.stillApplied() && p.sources.Unchanged(ctx, request, p.applied.stamp) {
+	request.Release, request.Namespace = r.spec.Release.Name, cmp.Or(request.Namespace, r.spec.Release.Namespace)
+	request.Cluster, request.Administrator, request.Memory = r.config, r.spec.AsController, r.memory
+
+	resume := r.yieldSlotIfSlow(ctx)
+	defer resume()
+	if r.stillApplied() && r.sources.Unchanged(ctx, request, r.applied.stamp) {
 		return nil, nil
 	}
-	if p.rec != nil {
-		request.Previous = func(ctx context.Context) (*bundle.Previous, error) {
-			previous, err := p.library.Previous(ctx, p.Release)
-			if err != nil {
-				return nil, recordError{err}
-			}
-			return previous, nil
-		}
+	if r.record != nil {
+		request.Previous = r.readPrevious
 	}
-	result, err := p.sources.Load(ctx, request)
-	if errors.As(err, new(recordError)) {
-		return nil, new(p.trouble(v1.ReasonError, err))
-	} else if err != nil {
-		return nil, new(p.trouble(v1.ReasonSourceUnavailable, err))
+	result, err := r.sources.Load(ctx, request)
+	switch {
+	case errors.As(err, new(recordError)):
+		return nil, new(r.transientError(v1.ReasonError, err))
+	case err != nil:
+		return nil, new(r.transientError(v1.ReasonSourceUnavailable, err))
+	case result.Bundle == nil:
+		return nil, r.invalidSource(summarize(result.Findings), result.Findings)
 	}
-	if result.Bundle == nil {
-		invalid.Message, invalid.Findings, invalid.passing = summary(result.Findings), result.Findings, mayPass(result.Findings)
-		return nil, &invalid
+	r.bundleWeight = result.Weight
+	attempt := record.Sum(fmt.Append(nil, specVersion(r.object), digests, result.Bundle.Sources))
+	info := bundleInfo{stamp: result.Stamp, sources: result.Bundle.Sources, findings: result.Findings, attempt: attempt}
+	return &loadedBundle{info, result.Bundle}, nil
+}
+
+func (r *reconciliation) readPrevious(ctx context.Context) (*bundle.Previous, error) {
+	previous, err := r.library.Previous(ctx, r.spec.Release)
+	if err != nil {
+		return nil, recordError{err}
 	}
-	p.weight = result.Weight
-	attempt := record.Sum(fmt.Append(nil, versionOf(p.object), digests, result.Bundle.Sources))
-	return &loaded{applied{stamp: result.Stamp, sources: result.Bundle.Sources, findings: result.Findings, attempt: attempt}, result.Bundle}, nil
+	return previous, nil
+}
+
+func (r *reconciliation) invalidSource(message string, findings plan.Findings) *outcome {
+	status := Status{Reason: v1.ReasonSourceInvalid, Message: message, Findings: findings, Stalled: true}
+	return &outcome{Status: status, requeueAt: r.nextInterval(), transient: mayBeTransient(findings)}
 }

@@ -17,28 +17,37 @@ type metrics struct {
 }
 
 func newMetrics(registry prometheus.Registerer) *metrics {
-	with := promauto.With(registry)
+	factory := promauto.With(registry)
 	return &metrics{
-		ready: with.NewGaugeVec(prometheus.GaugeOpts{Name: "dunnage_release_ready", Help: "1 if the release is ready, and otherwise 0."},
-			[]string{"kind", "namespace", "name", "reason"}),
-		duration: with.NewHistogramVec(prometheus.HistogramOpts{Name: "dunnage_run_duration_seconds", Help: "Runs, by their outcome.",
-			Buckets: prometheus.ExponentialBuckets(0.05, 3, 10)}, []string{"kind", "outcome"}),
-		drift: with.NewCounterVec(prometheus.CounterOpts{Name: "dunnage_drift_total", Help: "Times that a watch has reported an edit or a deletion."},
-			[]string{"kind"}),
+		ready: factory.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "dunnage_release_ready",
+			Help: "1 if the release is ready, and otherwise 0.",
+		}, []string{"kind", "namespace", "name", "reason"}),
+		duration: factory.NewHistogramVec(prometheus.HistogramOpts{
+			Name:    "dunnage_run_duration_seconds",
+			Help:    "Duration of runs, by outcome.",
+			Buckets: prometheus.ExponentialBuckets(0.05, 3, 10),
+		}, []string{"kind", "outcome"}),
+		drift: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "dunnage_drift_total",
+			Help: "Number of times that a watch has reported an edit or a deletion of a release's objects.",
+		}, []string{"kind"}),
 	}
 }
 
-func (m *metrics) ran(k key, outcome plan.Outcome, started time.Time) {
-	m.duration.WithLabelValues(k.kind, string(outcome)).Observe(time.Since(started).Seconds())
+func (m *metrics) observeRun(id key, result plan.Outcome, started time.Time) {
+	m.duration.WithLabelValues(id.kind, string(result)).Observe(time.Since(started).Seconds())
 }
 
-func (m *metrics) stands(k key, reason string) {
-	m.forget(k)
-	if gauge := m.ready.WithLabelValues(k.kind, k.Namespace, k.Name, reason); reason == v1.ReasonSucceeded {
+// setReady replaces an object's readiness series, which has the reason as a label.
+func (m *metrics) setReady(id key, reason string) {
+	m.forget(id)
+	gauge := m.ready.WithLabelValues(id.kind, id.Namespace, id.Name, reason)
+	if reason == v1.ReasonSucceeded {
 		gauge.Set(1)
 	}
 }
 
-func (m *metrics) forget(k key) {
-	m.ready.DeletePartialMatch(prometheus.Labels{"kind": k.kind, "namespace": k.Namespace, "name": k.Name})
+func (m *metrics) forget(id key) {
+	m.ready.DeletePartialMatch(prometheus.Labels{"kind": id.kind, "namespace": id.Namespace, "name": id.Name})
 }

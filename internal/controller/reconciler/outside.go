@@ -9,40 +9,44 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// maxOutside bounds each list in an object's status.
+// maxOutside limits each of Outside's lists.
 const maxOutside = 200
 
-// Outside lists a release's objects that would outlive its namespace. It is kept in the object that stands for the release,
-// because that object's finalizer makes it the only thing in a deleted namespace that is sure to outlast a restart of the controller.
+// Outside lists the release's objects that are cluster-scoped or in other namespaces, and so would outlive the release's namespace.
+// It is stored in the Release's status. Because of its finalizer, the Release is the only
+// object in a terminating namespace that is sure to survive a restart of the controller.
 type Outside struct {
-	Refs    []bundle.Ref
+	Refs []bundle.Ref
+	// Omitted counts the objects that did not fit in Refs.
 	Omitted int
-	// Services are the release's in its namespace. A webhook that its controller has registered is known only by calling one.
+	// Services are the release's Services in its own namespace. A webhook that the release's
+	// operator registers at run time can be recognized only by the Service that it calls.
 	Services []bundle.Ref
 }
 
-// newOutside puts first what harms others if it stays.
+// newOutside picks the objects outside a namespace from refs, which it sorts. Those that do most harm if they remain come first.
 func newOutside(refs []bundle.Ref, namespace string) Outside {
-	slices.SortFunc(refs, func(a, b bundle.Ref) int { return cmp.Or(urgencyOf(b)-urgencyOf(a), a.Compare(b)) })
-	var o Outside
+	slices.SortFunc(refs, func(a, b bundle.Ref) int { return cmp.Or(harmIfLeft(b)-harmIfLeft(a), a.Compare(b)) })
+	var outside Outside
 	for _, ref := range slices.Compact(refs) {
-		switch outside := meta.IsOutside(ref, namespace); {
+		isOutside := meta.IsOutside(ref, namespace)
+		switch {
 		case ref.Name == "":
-		case outside && len(o.Refs) < maxOutside:
-			o.Refs = append(o.Refs, ref)
-		case outside:
-			o.Omitted++
-		case meta.Is(ref, "", "Service") && len(o.Services) < maxOutside:
-			o.Services = append(o.Services, ref)
+		case isOutside && len(outside.Refs) < maxOutside:
+			outside.Refs = append(outside.Refs, ref)
+		case isOutside:
+			outside.Omitted++
+		case meta.Is(ref, "", "Service") && len(outside.Services) < maxOutside:
+			outside.Services = append(outside.Services, ref)
 		}
 	}
-	if len(o.Refs) == 0 {
-		return Outside{} // With no cluster-scoped role, it has no controller that could register a webhook.
+	if len(outside.Refs) == 0 {
+		return Outside{} // Without cluster-scoped RBAC, no operator of the release can register a webhook, so the Services do not matter.
 	}
-	return o
+	return outside
 }
 
-func urgencyOf(ref bundle.Ref) int {
+func harmIfLeft(ref bundle.Ref) int {
 	switch {
 	case meta.IsWebhookConfiguration(ref), meta.IsAPIService(ref):
 		return 2
@@ -52,30 +56,31 @@ func urgencyOf(ref bundle.Ref) int {
 	return 0
 }
 
-// noteRecorded follows the record. One that is missing or damaged changes nothing, since the namespace may be taking it away.
-func (p *pass) noteRecorded() {
+// trackRecordedObjects updates Spec.Outside from the record.
+// A missing or damaged record changes nothing, because the deletion of the namespace may be the cause.
+func (r *reconciliation) trackRecordedObjects() {
 	switch {
-	case p.rec == nil, p.rec.InventoryLost:
-	case p.ours():
-		refs := make([]bundle.Ref, len(p.rec.Inventory))
-		for i, entry := range p.rec.Inventory {
+	case r.record == nil, r.record.InventoryLost:
+	case r.controlsRelease():
+		refs := make([]bundle.Ref, len(r.record.Inventory))
+		for i, entry := range r.record.Inventory {
 			refs[i] = entry.Ref
 		}
-		p.Outside = newOutside(refs, p.Release.Namespace)
-	case !p.rec.HistoryLost:
-		p.Outside = Outside{}
+		r.spec.Outside = newOutside(refs, r.spec.Release.Namespace)
+	case !r.record.HistoryLost:
+		r.spec.Outside = Outside{}
 	}
 }
 
-// notePlanned adds what a run is about to write, so that the status has it before it exists.
-func (p *pass) notePlanned(planned *plan.Plan) {
-	refs := slices.Concat(p.Outside.Refs, p.Outside.Services)
+// trackPlannedObjects adds the objects that a run is about to write to Spec.Outside, so that the status lists them before they exist.
+func (r *reconciliation) trackPlannedObjects(planned *plan.Plan) {
+	known := r.spec.Outside
+	refs := slices.Concat(known.Refs, known.Services)
 	for _, step := range planned.Steps {
 		if step.Action.Writes() {
 			refs = append(refs, step.Ref)
 		}
 	}
-	omitted := p.Outside.Omitted
-	p.Outside = newOutside(refs, p.Release.Namespace)
-	p.Outside.Omitted = max(p.Outside.Omitted, omitted)
+	r.spec.Outside = newOutside(refs, r.spec.Release.Namespace)
+	r.spec.Outside.Omitted = max(r.spec.Outside.Omitted, known.Omitted)
 }

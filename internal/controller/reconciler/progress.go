@@ -16,135 +16,152 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// progressPace is the least time between two writes of what a run waits for.
-const progressPace = 3 * time.Second
+// progressInterval is the least time between two status updates that only say what a run is waiting for.
+const progressInterval = 3 * time.Second
 
-// progress follows one run. Until it is stopped, the pass belongs to whoever holds mu.
-type progress struct {
-	p       *pass
+// runTracker receives the events of one run of the library, and reports its progress in the object's status.
+// The events arrive on other goroutines. Until stop is called, mu therefore guards the reconciliation too.
+type runTracker struct {
+	owner *reconciliation
+	// attempt is bundleInfo.attempt, or its equivalent for a removal. It is empty for a run that has no back-off.
 	attempt string
 	started time.Time
 
 	mu sync.Mutex
-	// reason is empty for a run that is not shown.
-	reason, title string
-	waits         map[string]string
-	timer         *time.Timer
-	ended         bool
-	// walked is set once the plan is being carried out, and waitsOnly if it has nothing to write.
-	walked, waitsOnly bool
-	// failures is zero until the run has failed, and then counts it with those before it.
+	// reason is the reason in the status while the run lasts. If it is empty, progress is not reported.
+	reason string
+	// title begins the status's message.
+	title string
+	// waits says what each step is waiting for, by the step's ID.
+	waits   map[string]string
+	timer   *time.Timer
+	stopped bool
+	// executing is set once the plan is being carried out. waitsOnly is set if that plan has nothing to write.
+	executing, waitsOnly bool
+	// failures is zero until the run fails. It then counts this run and the earlier failures of the same attempt.
 	failures int64
 }
 
-// follow sets the options of a run to report to the object.
-func (p *pass) follow(ctx context.Context, options *dunnage.Options, reason, attempt string) *progress {
-	r := &progress{p: p, attempt: attempt, started: time.Now(), reason: reason, title: "waiting", waits: map[string]string{}}
-	options.OnEvent = func(e plan.Event) {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.note(ctx, e)
+// trackRun sets options.OnEvent, so that the run reports to the returned tracker.
+func (r *reconciliation) trackRun(ctx context.Context, options *dunnage.Options, reason, attempt string) *runTracker {
+	t := &runTracker{owner: r, attempt: attempt, started: time.Now(), reason: reason, title: "waiting", waits: map[string]string{}}
+	options.OnEvent = func(event plan.Event) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.handle(ctx, event)
 	}
-	return r
+	return t
 }
 
-func (r *progress) note(ctx context.Context, e plan.Event) {
-	switch p := r.p; e.Type {
+func (t *runTracker) handle(ctx context.Context, event plan.Event) {
+	switch event.Type {
 	case plan.EventWalking:
-		r.begin(ctx, e.Plan)
+		t.beginExecution(ctx, event.Plan)
 	case plan.EventGoingBack:
-		// Noted now, or a controller that is killed on the way back would start the same upgrade again.
-		p.backOff(r, v1.ReasonWentBack, e.Message)
-		r.title = "going back after a failure: " + e.Message
-		clear(r.waits)
-		r.show(ctx)
+		// The failure is stored now. Otherwise a controller that is killed during the rollback would start the same upgrade again.
+		t.owner.startBackOff(t, v1.ReasonWentBack, event.Message)
+		t.title = "rolling back after a failure: " + event.Message
+		clear(t.waits)
+		t.report(ctx)
 	case plan.EventWaiting:
-		p.leave()
-		if r.waits[e.Step] = e.Message; e.Ref != (bundle.Ref{}) {
-			r.waits[e.Step] = e.Ref.String() + ": " + e.Message
+		t.owner.releaseSlot()
+		t.waits[event.Step] = event.Message
+		if event.Ref != (bundle.Ref{}) {
+			t.waits[event.Step] = event.Ref.String() + ": " + event.Message
 		}
-		r.showSoon(ctx)
+		t.reportSoon(ctx)
 	case plan.EventFinished, plan.EventFailed:
-		if _, waited := r.waits[e.Step]; waited {
-			delete(r.waits, e.Step)
-			r.showSoon(ctx)
+		if _, waited := t.waits[event.Step]; waited {
+			delete(t.waits, event.Step)
+			t.reportSoon(ctx)
 		}
 	}
 }
 
-func (r *progress) begin(ctx context.Context, planned *plan.Plan) {
-	if r.walked {
+func (t *runTracker) beginExecution(ctx context.Context, planned *plan.Plan) {
+	if t.executing {
+		return // This is the plan of the automatic rollback.
+	}
+	clear(t.waits)
+	t.executing, t.waitsOnly = true, !planned.HasChanges()
+	if t.waitsOnly {
+		t.beginWaiting(ctx)
 		return
 	}
-	clear(r.waits)
-	p := r.p
-	if r.walked, r.waitsOnly = true, !planned.HasChanges(); !r.waitsOnly {
-		p.objects.Stop() // The run's own writes are no drift.
-		p.notePlanned(planned)
-		if r.title = fmt.Sprintf("%s to revision %d", planned.Operation, planned.To); planned.To == 0 {
-			r.title = string(planned.Operation)
-		}
-		r.show(ctx)
-		return
+	t.owner.watches.objects.Stop() // The run's own writes are not drift.
+	t.owner.trackPlannedObjects(planned)
+	t.title = string(planned.Operation)
+	if planned.To != 0 {
+		t.title += fmt.Sprintf(" to revision %d", planned.To)
 	}
-	p.ran = p.ran || r.attempt != ""
-	_, _ = p.watchObjects(ctx) // The end of the pass tries again, and reports.
-	p.yieldToDrift()
-	if r.title = "an object is not ready"; r.reason != "" && p.last.Reason != v1.ReasonNotReady {
-		r.reason = v1.ReasonNotReady
-	} else {
-		r.reason = "" // The last wait has ended with more to say than this one begins with.
+	t.report(ctx)
+}
+
+// beginWaiting prepares for a run that only waits for readiness. Drift must still be noticed while it waits.
+func (t *runTracker) beginWaiting(ctx context.Context) {
+	r := t.owner
+	if t.attempt != "" {
+		r.ranDesired = true
+	}
+	_, _ = r.watchObjects(ctx) // sync calls this again after the run, and reports any problem.
+	r.interruptOnDrift()
+	t.title = "an object is not ready"
+	if r.lastStatus.Reason == v1.ReasonNotReady {
+		t.reason = "" // The status has the diagnosis from the end of the last wait, which says more than this one can yet.
+	} else if t.reason != "" {
+		t.reason = v1.ReasonNotReady
 	}
 }
 
-func (r *progress) showSoon(ctx context.Context) {
-	if r.timer != nil {
+func (t *runTracker) reportSoon(ctx context.Context) {
+	if t.timer != nil {
 		return
 	}
-	r.timer = time.AfterFunc(progressPace, func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if r.timer = nil; !r.ended {
-			r.show(ctx)
+	t.timer = time.AfterFunc(progressInterval, func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.timer = nil
+		if !t.stopped {
+			t.report(ctx)
 		}
 	})
 }
 
-func (r *progress) show(ctx context.Context) {
-	if r.reason == "" {
+func (t *runTracker) report(ctx context.Context) {
+	if t.reason == "" {
 		return
 	}
-	message := r.title
-	if len(r.waits) > 0 {
-		message += "; " + r.waits[slices.Min(slices.Collect(maps.Keys(r.waits)))]
+	message := t.title
+	if len(t.waits) > 0 {
+		message += "; " + t.waits[slices.Min(slices.Collect(maps.Keys(t.waits)))]
 	}
-	if len(r.waits) > 1 {
-		message += fmt.Sprintf(" (and %d more)", len(r.waits)-1)
+	if len(t.waits) > 1 {
+		message += fmt.Sprintf(" (and %d more)", len(t.waits)-1)
 	}
-	if err := r.p.show(ctx, State{Reason: r.reason, Message: message}); err != nil && ctx.Err() == nil {
-		log.FromContext(ctx).Error(err, "cannot show a run's progress")
+	if err := t.owner.writeStatus(ctx, Status{Reason: t.reason, Message: message}); err != nil && ctx.Err() == nil {
+		log.FromContext(ctx).Error(err, "Cannot write a run's progress to the status")
 	}
 }
 
-// stop gives the pass back to its own goroutine.
-func (r *progress) stop() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.ended = true
+// stop ends the reports. Afterwards only the worker's goroutine uses the reconciliation.
+func (t *runTracker) stop() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.stopped = true
 }
 
-// end is stop for a run that was carried out. It reads the record as the run has left it.
-func (r *progress) end(ctx context.Context, result *plan.Result) {
-	r.stop()
-	p := r.p
-	p.metrics.ran(p.key, result.Outcome, r.started)
+// finish stops the reports, updates the metrics, and reads the record as the run has left it.
+func (t *runTracker) finish(ctx context.Context, result *plan.Result) {
+	t.stop()
+	r := t.owner
+	r.metrics.observeRun(r.key, result.Outcome, t.started)
 	if result.Outcome == plan.Done || result.Outcome == plan.WentBack {
-		p.objects.Forget()
+		r.watches.objects.Forget()
 	}
-	if r.walked && !r.waitsOnly {
-		_ = p.readRecord(ctx) // The pass goes on without it.
+	if t.executing && !t.waitsOnly {
+		_ = r.readRecord(ctx) // On failure recordRead is false, and the reconciliation continues without the record.
 	}
-	if result.Outcome == plan.WentBack && p.read && p.rec == nil {
-		p.Outside = Outside{} // A first install was rolled back.
+	if result.Outcome == plan.WentBack && r.recordRead && r.record == nil {
+		r.spec.Outside = Outside{} // A first install was rolled back.
 	}
 }

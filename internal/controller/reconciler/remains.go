@@ -21,122 +21,132 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// The namespace waits for the removal of what lies outside it, so that removal is bounded.
+// When a Release's namespace is deleted, Kubernetes deletes the release's record and its objects in that namespace. The "remains"
+// are the release's other objects. The namespace waits for the Release's finalizer, so the effort to remove them is limited.
 const (
-	// remainsRetries are made in about 15 s. A refusal may pass too, as Kubernetes clears the namespace.
+	// remainsRetries take about 15 s in all. Even a refusal is retried, since it may end as Kubernetes empties the namespace.
 	remainsRetries = 4
-	// remainsTimeout is the longest time without progress. A finalizer's controller may have gone with the namespace.
+	// remainsTimeout is the longest time without progress. A finalizer's controller may have been deleted with the namespace.
 	remainsTimeout = time.Minute
 )
 
-// namespaceIsGoing reports whether the object's namespace is being deleted.
-func (p *pass) namespaceIsGoing(ctx context.Context) (bool, error) {
-	if p.key.Namespace == "" {
+// namespaceTerminating reports whether the object's namespace is being deleted.
+func (r *reconciliation) namespaceTerminating(ctx context.Context) (bool, error) {
+	if r.key.Namespace == "" {
 		return false, nil
 	}
 	var namespace corev1.Namespace
-	err := p.mgr.GetAPIReader().Get(ctx, client.ObjectKey{Name: p.key.Namespace}, &namespace)
+	err := r.manager.GetAPIReader().Get(ctx, client.ObjectKey{Name: r.key.Namespace}, &namespace)
 	return namespace.DeletionTimestamp != nil, client.IgnoreNotFound(err)
 }
 
-// removeRemains carries out the deletion policy on what lies outside a namespace that is being deleted. It acts as the account,
-// whose bindings elsewhere outlast its ServiceAccount. Whatever stays is named in a notice, and never keeps the namespace for long.
-func (p *pass) removeRemains(ctx context.Context) (v verdict, blocked bool) {
-	if len(p.Outside.Refs) == 0 {
-		return v, false
+// removeRemains applies the deletion policy to the release's objects outside its terminating namespace. It still impersonates
+// the ServiceAccount, whose bindings in other places work even after it is deleted. Objects that are left are listed in a notice.
+func (r *reconciliation) removeRemains(ctx context.Context) (out outcome, blocked bool) {
+	switch {
+	case len(r.spec.Outside.Refs) == 0:
+		return outcome{}, false
+	case r.spec.Deletion.Policy == v1.KeepRelease:
+		return r.leaveNotice(ctx, r.findRemaining(ctx), "its deletion policy is Keep")
+	case r.spec.Suspended:
+		return r.leaveNotice(ctx, r.findRemaining(ctx), "it was suspended")
+	case r.spec.Deletion.Policy == v1.ForgetRelease:
+		return r.forgetRemains(ctx)
 	}
-	if p.Deletion.Policy == v1.KeepRelease {
-		return p.leaveNotice(ctx, p.findRemaining(ctx), "its deletion policy is Keep")
-	}
-	if p.Suspended {
-		return p.leaveNotice(ctx, p.findRemaining(ctx), "it was suspended")
-	}
-	if p.Deletion.Policy == v1.ForgetRelease {
-		remaining := p.findRemaining(ctx) // Afterwards nothing marks them as the release's.
-		if failure := p.runOnRemains(ctx, p.remains()); failure != nil && p.retriesRemains(failure) {
-			return failure.verdict, true
-		}
-		p.removeKeys(ctx)
-		return p.leaveNotice(ctx, remaining, "its deletion policy is Forget")
-	}
-
-	// These go first and on their own, so that they stop blocking others whatever holds up the rest. The next run reports a failure.
-	_ = p.runOnRemains(ctx, engine.Remains{OnlyDeadWebhooks: true})
-	if v, held := p.hold(ctx); held {
-		return v, true
-	}
-	cause := "a removal keeps such objects, or its account could not list them"
-	if failure := p.runOnRemains(ctx, p.remains()); failure != nil {
-		if p.retriesRemains(failure) {
-			return failure.verdict, true
-		}
-		cause = "its removal failed: " + failure.Message
-		if failure.forbidden && slices.ContainsFunc(p.Outside.Refs, meta.IsSecret) {
-			// The account may lack no more than a place for the backup of its Secrets. The notice names whatever this run leaves.
-			rest := p.remains()
-			rest.KeepSecrets = true
-			_ = p.runOnRemains(ctx, rest)
-		}
-	}
-	p.removeKeys(ctx)
-	return p.leaveNotice(ctx, p.findRemaining(ctx), cause)
+	return r.deleteRemains(ctx)
 }
 
-// removeKeys only logs a failure, since a key that stays opens nothing.
-func (p *pass) removeKeys(ctx context.Context) {
-	if err := engine.Open(p.cluster, p.Release).RemoveKeys(ctx, p.remains()); err != nil {
+func (r *reconciliation) forgetRemains(ctx context.Context) (out outcome, blocked bool) {
+	remaining := r.findRemaining(ctx) // Forget removes the labels by which the objects are found.
+	if failure := r.runOnRemains(ctx, r.remains()); failure != nil && r.shouldRetry(failure) {
+		return failure.outcome, true
+	}
+	r.removeKeys(ctx)
+	return r.leaveNotice(ctx, remaining, "its deletion policy is Forget")
+}
+
+func (r *reconciliation) deleteRemains(ctx context.Context) (out outcome, blocked bool) {
+	// Webhooks whose Service was in the namespace now block other users' requests. They are deleted
+	// first, in a run of their own, so that nothing can delay that. The second run reports any failure.
+	_ = r.runOnRemains(ctx, engine.Remains{OnlyDeadWebhooks: true})
+	if out, failed := r.checkPrecondition(ctx); failed {
+		return out, true
+	}
+	cause := "a removal keeps such objects, or its ServiceAccount could not list them"
+	if failure := r.runOnRemains(ctx, r.remains()); failure != nil {
+		if r.shouldRetry(failure) {
+			return failure.outcome, true
+		}
+		cause = "its removal failed: " + failure.Message
+		if failure.forbidden && slices.ContainsFunc(r.spec.Outside.Refs, meta.IsSecret) {
+			// The ServiceAccount may only lack the permission to back up the Secrets, so try to delete everything else.
+			rest := r.remains()
+			rest.KeepSecrets = true
+			_ = r.runOnRemains(ctx, rest) // The notice lists whatever this run leaves.
+		}
+	}
+	r.removeKeys(ctx)
+	return r.leaveNotice(ctx, r.findRemaining(ctx), cause)
+}
+
+// removeKeys deletes the release's encryption keys. A failure is only logged, since the data that the keys decrypt is gone.
+func (r *reconciliation) removeKeys(ctx context.Context) {
+	if err := engine.Open(r.cluster, r.spec.Release).RemoveKeys(ctx, r.remains()); err != nil {
 		log.FromContext(ctx).Error(err, "Some encryption keys of the deleted namespace remain")
 	}
 }
 
-func (p *pass) remains() engine.Remains {
-	return engine.Remains{Known: p.Outside.Refs, Services: p.Outside.Services}
+func (r *reconciliation) remains() engine.Remains {
+	return engine.Remains{Known: r.spec.Outside.Refs, Services: r.spec.Outside.Services}
 }
 
-// remainsFailure is a run that did not finish. It is final if another try would end the same way.
+// remainsFailure describes a run on the remains that did not finish.
 type remainsFailure struct {
-	verdict
-	final, forbidden bool
+	outcome
+	forbidden bool
+	// permanent is set if another try would end the same way.
+	permanent bool
 }
 
-func (p *pass) retriesRemains(failure *remainsFailure) bool {
-	return !failure.final && p.retries < remainsRetries
+func (r *reconciliation) shouldRetry(failure *remainsFailure) bool {
+	return !failure.permanent && r.retries < remainsRetries
 }
 
-func (p *pass) runOnRemains(ctx context.Context, remains engine.Remains) *remainsFailure {
-	options := p.removalOptions()
+// runOnRemains deletes or forgets the remains, as the deletion policy says. It returns nil on success.
+func (r *reconciliation) runOnRemains(ctx context.Context, remains engine.Remains) *remainsFailure {
+	options := r.removalOptions()
 	options.Timeout = min(cmp.Or(options.Timeout, remainsTimeout), remainsTimeout)
-	r := p.follow(ctx, &options, v1.ReasonDeleting, "")
-	defer r.stop()
+	run := r.trackRun(ctx, &options, v1.ReasonDeleting, "")
+	defer run.stop()
 	marked := engine.OfRemains(ctx, remains)
 	var result *plan.Result
 	var err error
-	if p.Deletion.Policy == v1.ForgetRelease {
-		result, err = p.library.Forget(marked, p.Release, dunnage.ForgetOptions{Options: options, To: dunnage.Kubectl})
+	if r.spec.Deletion.Policy == v1.ForgetRelease {
+		result, err = r.library.Forget(marked, r.spec.Release, dunnage.ForgetOptions{Options: options, To: dunnage.Kubectl})
 	} else {
-		result, err = p.library.Delete(marked, p.Release, dunnage.DeleteOptions{Options: options, CRDs: p.Deletion.CRDs})
+		result, err = r.library.Delete(marked, r.spec.Release, dunnage.DeleteOptions{Options: options, CRDs: r.spec.Deletion.CRDs})
 	}
-	p.metrics.ran(p.key, result.Outcome, r.started)
+	r.metrics.observeRun(r.key, result.Outcome, run.started)
 	if err == nil || errors.Is(err, dunnage.ErrNotFound) {
 		return nil
 	}
-	failure := &remainsFailure{verdict: p.trouble("", err)}
-	failure.Findings = findingsOf(nil, result)
+	failure := &remainsFailure{outcome: r.transientError("", err)}
+	failure.Findings = allFindings(nil, result)
 	errs := errorsOf(failure.Findings)
 	if len(errs) > 0 {
-		failure.Message = summary(errs)
+		failure.Message = summarize(errs)
 	}
 	failure.forbidden = apierrors.IsForbidden(err) ||
 		slices.ContainsFunc(errs, func(f plan.Finding) bool { return f.Code == code.Forbidden })
-	failure.final = failure.forbidden || time.Since(r.started) >= options.Timeout
+	failure.permanent = failure.forbidden || time.Since(run.started) >= options.Timeout
 	return failure
 }
 
-// findRemaining falls back on all that the release was known to have.
-func (p *pass) findRemaining(ctx context.Context) []bundle.Ref {
-	remaining, err := engine.Open(p.cluster, p.Release).Remaining(ctx, p.remains())
+// findRemaining returns the remains that still exist. If that cannot be found out, it returns all that the status lists.
+func (r *reconciliation) findRemaining(ctx context.Context) []bundle.Ref {
+	remaining, err := engine.Open(r.cluster, r.spec.Release).Remaining(ctx, r.remains())
 	if err != nil {
-		return p.Outside.Refs
+		return r.spec.Outside.Refs
 	}
 	return remaining
 }

@@ -16,94 +16,103 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// blockedPause is the longest that a removal which is blocked goes without a look, since its namespace may be waiting for it.
-const blockedPause = time.Minute
+// maxBlockedDelay is the longest time between two tries of a blocked removal. The deletion of its namespace may be waiting for it.
+const maxBlockedDelay = time.Minute
 
-// remove carries out the deletion policy, and then lets the object go.
-func (p *pass) remove(ctx context.Context) (v verdict, done bool) {
-	if v, blocked := p.tryRemove(ctx); blocked {
-		v.Reason, v.next = v1.ReasonDeletionBlocked, earlier(v.next, time.Now().Add(blockedPause))
-		p.watchBlockers(ctx, v.State)
-		return v, ctx.Err() == nil
+// remove carries out the deletion policy, and then removes the finalizer. report is set if the removal is blocked.
+func (r *reconciliation) remove(ctx context.Context) (out outcome, report bool) {
+	if out, blocked := r.applyDeletionPolicy(ctx); blocked {
+		out.Reason = v1.ReasonDeletionBlocked
+		out.requeueAt = earlier(out.requeueAt, time.Now().Add(maxBlockedDelay))
+		r.watchBlockers(ctx, out.Status)
+		return out, ctx.Err() == nil
 	}
-	p.stopWatching()
-	p.due = time.Time{}
-	if err := client.IgnoreNotFound(p.setFinalizer(ctx, false)); err != nil {
-		p.retryAfter(ctx, err)
+	r.watches.stopAll()
+	r.requeueAt = time.Time{}
+	if err := client.IgnoreNotFound(r.setFinalizer(ctx, false)); err != nil {
+		r.logAndRetry(ctx, err)
 	}
-	return v, false
+	return outcome{}, false
 }
 
-func (p *pass) tryRemove(ctx context.Context) (v verdict, blocked bool) {
-	// In this order, so that a record which is missing was not taken by the namespace.
-	err := p.readRecord(ctx)
-	going, namespaceErr := p.namespaceIsGoing(ctx)
-	if namespaceErr != nil {
-		return p.trouble("", fmt.Errorf("read the namespace: %w", namespaceErr)), true
+// applyDeletionPolicy reports whether the finalizer must stay. The outcome then says why, and remove sets its reason.
+func (r *reconciliation) applyDeletionPolicy(ctx context.Context) (out outcome, blocked bool) {
+	// The record is read first. If the namespace is not terminating afterwards, a missing record was not deleted with the namespace.
+	recordErr := r.readRecord(ctx)
+	terminating, err := r.namespaceTerminating(ctx)
+	if err != nil {
+		return r.transientError("", fmt.Errorf("read the namespace: %w", err)), true
 	}
-	if going {
-		return p.removeRemains(ctx)
+	if terminating {
+		return r.removeRemains(ctx)
 	}
-	ownerUnknown := p.rec != nil && p.rec.HistoryLost && p.rec.Controller == nil
+	policy, keepSetting := r.spec.Deletion.Policy, r.spec.SettingsPath+"deletion.policy: Keep"
+	controllerUnknown := r.record != nil && r.record.HistoryLost && r.record.Controller == nil
 	switch {
-	case p.Deletion.Policy == v1.KeepRelease:
-		if p.ours() && p.rec.Latest().State != plan.Pending {
-			p.rec.Controller = nil
-			_ = p.store.Save(ctx, p.rec) // If it stays, the next run finds that the object has gone.
+	case policy == v1.KeepRelease:
+		if r.controlsRelease() && r.record.Latest().State != plan.Pending {
+			// If this fails, the next run finds that the object in the record no longer exists, and ignores it.
+			_, _ = r.stored.SetController(ctx, r.record, nil)
 		}
-		return v, false
-	case err != nil:
-		v = p.trouble("", err)
-		if v.Message += ". To leave the release installed, set " + p.keepPolicy(); apierrors.IsForbidden(err) {
-			v.Message += "; to remove it, give the account its rights back"
+		return outcome{}, false
+	case recordErr != nil:
+		out = r.transientError("", recordErr)
+		out.Message += ". To leave the release installed, set " + keepSetting
+		if apierrors.IsForbidden(recordErr) {
+			out.Message += "; to remove it, restore the ServiceAccount's permissions"
 		}
-		return v, true
-	case ownerUnknown && p.Deletion.Policy != v1.ForgetRelease:
-		return p.trouble("", errors.New("the release's record is damaged, and does not say whether this object installed it. "+
-			"Remove the release with dunnage delete, or leave it installed with "+p.keepPolicy())), true
-	case !p.ours() && !ownerUnknown:
-		return v, false // Nothing is installed, or this object has never had the release.
-	case p.Suspended:
-		return verdict{State: State{Stalled: true, Message: "the release is suspended. Resume it, or leave it installed with " + p.keepPolicy()}, next: p.atInterval()}, true
+		return out, true
+	case controllerUnknown && policy != v1.ForgetRelease:
+		return r.transientError("", errors.New("the release's record is damaged, and does not say whether this object installed it. "+
+			"Remove the release with dunnage delete, or leave it installed with "+keepSetting)), true
+	case !r.controlsRelease() && !controllerUnknown:
+		return outcome{}, false // Nothing is installed, or this object never controlled the release.
+	case r.spec.Suspended:
+		status := Status{Stalled: true, Message: "the release is suspended. Resume it, or leave it installed with " + keepSetting}
+		return outcome{Status: status, requeueAt: r.nextInterval()}, true
 	}
-	if v, held := p.hold(ctx); held && p.Deletion.Policy != v1.ForgetRelease {
-		return v, true
+	if out, failed := r.checkPrecondition(ctx); failed && policy != v1.ForgetRelease {
+		return out, true
 	}
-	attempt := record.Sum([]byte(versionOf(p.object)))
-	// After a restart only a run can say what is to be watched.
-	if v, waits := p.backingOff(attempt); waits && p.causes&blockerChanged == 0 && p.last.Reason != "" {
-		return v, true
+	return r.deleteOrForget(ctx)
+}
+
+// deleteOrForget runs the library's Delete or Forget, unless an earlier try has failed and its back-off has not ended.
+func (r *reconciliation) deleteOrForget(ctx context.Context) (out outcome, blocked bool) {
+	attempt := record.Sum([]byte(specVersion(r.object)))
+	restarted := r.lastStatus.Reason == "" // After a restart, only a run can say which blockers to watch.
+	if out, active := r.activeBackOff(attempt); active && !r.triggers.has(blockerChanged) && !restarted {
+		return out, true
 	}
-	options := p.removalOptions()
-	r := p.follow(ctx, &options, v1.ReasonDeleting, attempt)
+	options := r.removalOptions()
+	run := r.trackRun(ctx, &options, v1.ReasonDeleting, attempt)
 	var result *plan.Result
-	if p.Deletion.Policy == v1.ForgetRelease {
-		result, err = p.library.Forget(ctx, p.Release, dunnage.ForgetOptions{Options: options})
+	var err error
+	if r.spec.Deletion.Policy == v1.ForgetRelease {
+		result, err = r.library.Forget(ctx, r.spec.Release, dunnage.ForgetOptions{Options: options})
 	} else {
-		result, err = p.library.Delete(ctx, p.Release, dunnage.DeleteOptions{Options: options, CRDs: p.Deletion.CRDs})
+		result, err = r.library.Delete(ctx, r.spec.Release, dunnage.DeleteOptions{Options: options, CRDs: r.spec.Deletion.CRDs})
 	}
-	r.end(ctx, result)
+	run.finish(ctx, result)
 	if err == nil {
-		return v, false
+		return outcome{}, false
 	}
-	if going, _ := p.namespaceIsGoing(ctx); going { // It has taken the record or the lock from under the run.
-		return p.removeRemains(ctx)
+	if terminating, _ := r.namespaceTerminating(ctx); terminating {
+		return r.removeRemains(ctx) // The namespace was deleted during the run, and the record or the lock with it.
 	}
 	if errors.Is(err, dunnage.ErrNotFound) {
-		return v, false
+		return outcome{}, false
 	}
-	return p.failed(ctx, r, result, err, nil), true
+	return r.runFailed(ctx, run, result, err, nil), true
 }
 
-func (p *pass) removalOptions() dunnage.Options {
-	options := p.Options
-	options.Adopt, options.NoWait, options.Instances = false, false, InstancesOf(p.Deletion.Instances)
+func (r *reconciliation) removalOptions() dunnage.Options {
+	options := r.spec.Options
+	options.Adopt, options.NoWait, options.Instances = false, false, InstancesOf(r.spec.Deletion.Instances)
 	return options
 }
 
-// InstancesOf returns the library's name for a choice.
+// InstancesOf converts a value of spec.instances or spec.deletion.instances to the library's option.
 func InstancesOf(choice v1.Instances) dunnage.Instances {
 	return dunnage.Instances(strings.ToLower(string(choice)))
 }
-
-func (p *pass) keepPolicy() string { return p.SettingsPath + "deletion.policy: Keep" }

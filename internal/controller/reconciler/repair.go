@@ -9,39 +9,46 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// repair holds the release at its last good revision, while the one that its object asks for cannot be had.
-func (p *pass) repair(ctx context.Context, s State) (passing bool, err error) {
-	revision, wanted := p.repairTarget(s)
-	if !wanted {
+// repairLastGood returns the release to its last good revision, while the desired bundle cannot be applied.
+// It corrects drift, and undoes a run that stopped part way. transient says whether an error is worth an early retry.
+func (r *reconciliation) repairLastGood(ctx context.Context, status Status) (transient bool, err error) {
+	revision, needed := r.revisionToRepair(status)
+	if !needed {
 		return false, nil
 	}
-	given := p.Options
-	options := dunnage.Options{Timeout: given.Timeout, NoWait: true, NoRollback: true, NoHooks: given.NoHooks}
-	r := p.follow(ctx, &options, "", "")
-	result, err := p.library.Rollback(ctx, p.Release, revision, options)
-	switch r.end(ctx, result); {
-	case err == nil, r.waitsOnly:
+	options := dunnage.Options{Timeout: r.spec.Options.Timeout, NoWait: true, NoRollback: true, NoHooks: r.spec.Options.NoHooks}
+	run := r.trackRun(ctx, &options, "", "")
+	result, err := r.library.Rollback(ctx, r.spec.Release, revision, options)
+	run.finish(ctx, result)
+	switch {
+	case err == nil, run.waitsOnly:
 		return false, nil
 	case errors.Is(err, dunnage.ErrRefused):
-		return mayPass(result.Plan.Findings), errors.New(summary(result.Plan.Findings))
+		return mayBeTransient(result.Plan.Findings), errors.New(summarize(result.Plan.Findings))
 	}
-	return !r.walked, err
+	return !run.executing, err
 }
 
-// repairTarget gives revision zero for the way back from a first install.
-func (p *pass) repairTarget(s State) (revision int, wanted bool) {
-	if !p.read || !p.ours() || p.applied != nil && s.Reason == v1.ReasonRefused {
-		return 0, false // In the last case, it was the repair that was refused.
+// revisionToRepair returns the revision to roll back to. Revision zero undoes a first install.
+func (r *reconciliation) revisionToRepair(status Status) (revision int, needed bool) {
+	correctionRefused := r.applied != nil && status.Reason == v1.ReasonRefused // A repair would be the same run again.
+	if !r.recordRead || !r.controlsRelease() || correctionRefused {
+		return 0, false
 	}
-	latest, good := p.rec.Latest(), p.rec.LastGood(p.rec.Next())
+	latest, good := r.record.Latest(), r.record.LastGood(r.record.Next())
 	if good != nil && latest.Digest == good.Digest {
-		// One that has failed would make a revision at each try.
-		return good.Number, latest.State != plan.Failed || p.causes&drifted != 0
+		// A repair that has failed is repeated only after new drift, because each try would add a revision.
+		return good.Number, latest.State != plan.Failed || r.triggers.has(drifted)
 	}
-	// A run has stopped part way. It is undone only once it is certain that no run will finish it.
-	abandoned := s.Reason == v1.ReasonWentBack || good != nil && s.Stalled && s.Reason != v1.ReasonFailed && !mayPass(s.Findings)
-	if good != nil {
-		revision = good.Number
+
+	// A run has stopped part way. It is undone only when it is certain that no later run will finish it.
+	if r.spec.Options.NoRollback {
+		return 0, false
 	}
-	return revision, abandoned && !p.Options.NoRollback
+	rollbackBegan := status.Reason == v1.ReasonWentBack
+	if good == nil {
+		return 0, rollbackBegan
+	}
+	needsUser := status.Stalled && status.Reason != v1.ReasonFailed && !mayBeTransient(status.Findings)
+	return good.Number, rollbackBegan || needsUser
 }

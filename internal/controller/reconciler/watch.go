@@ -18,90 +18,116 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// maxBlockers bounds the objects of a refusal that are watched. Each takes a watch of its own.
+// maxBlockers limits how many of the objects that a refusal names are watched. Each needs a watch of its own.
 const maxBlockers = 24
 
-// watchObjects follows the record's inventory, and returns the resources that the subject's identity may not watch.
+// watchObjects watches the release's live objects for drift. It returns the resources that the release's identity may not watch.
 //
-// Watches that releases shared would have to be the controller's own, with the
-// right to list everything, Secrets included. These need no right of the
-// controller's, and show a tenant nothing that it could not see.
-func (p *pass) watchObjects(ctx context.Context) (unwatched []string, err error) {
-	if !p.read {
-		if err := p.readRecord(ctx); err != nil {
+// Each release has its own watches, made as its own identity. Shared informers would have to run as the controller, with the
+// permission to list everything, Secrets included. These need no such permission, and show a tenant nothing that it could not read.
+func (r *reconciliation) watchObjects(ctx context.Context) (forbidden []string, err error) {
+	if !r.recordRead {
+		if err := r.readRecord(ctx); err != nil {
 			return nil, err
 		}
 	}
-	// A run that changes nothing writes no record, so a release that was taken over as it stood is marked here.
-	if p.ran && p.rec != nil && !p.ours() && p.rec.Latest().State == plan.Succeeded {
-		p.rec.Controller = p.ref
-		if err := p.store.Save(ctx, p.rec); err != nil {
-			p.read = false
-			return nil, err
-		}
-		p.noteRecorded()
+	if err := r.takeControl(ctx); err != nil {
+		return nil, err
 	}
-	if !p.ours() {
-		p.objects.Stop()
+	if !r.controlsRelease() {
+		r.watches.objects.Stop()
 		return nil, nil
 	}
-	claim := meta.ClaimKey(p.Release)
-	return p.objects.Follow(p.life, p.cluster.Metadata, targetsOf(p.Release, p.rec), func(resource schema.GroupResource, live metav1.Object) string {
+	targets := inventoryTargets(r.spec.Release, r.record)
+	return r.watches.objects.Follow(r.lifetime, r.cluster.Metadata, targets, objectFingerprint(r.spec.Release)), nil
+}
+
+// takeControl makes the record name this object as the controller of a release that was installed by other means.
+// A run normally does that, but a run that has nothing to change does not write the record.
+func (r *reconciliation) takeControl(ctx context.Context) error {
+	if !r.ranDesired || r.record == nil || r.controlsRelease() || r.record.Latest().State != plan.Succeeded {
+		return nil
+	}
+	updated, err := r.stored.SetController(ctx, r.record, r.ref)
+	if err != nil {
+		r.recordRead = false
+		return err
+	}
+	r.record = updated
+	r.trackRecordedObjects()
+	return nil
+}
+
+// objectFingerprint changes when an object is recreated, deleted or edited, or when a CRD loses the release's claim.
+func objectFingerprint(release plan.Release) drift.Fingerprint {
+	claim := meta.ClaimKey(release)
+	return func(resource schema.GroupResource, live metav1.Object) string {
 		isCRD := resource == meta.CRDs().GroupResource()
-		if live.GetDeletionTimestamp() != nil || isCRD && live.GetAnnotations()[claim] == "" {
+		unclaimed := isCRD && live.GetAnnotations()[claim] == ""
+		if live.GetDeletionTimestamp() != nil || unclaimed {
 			return fmt.Sprint("lost ", live.GetUID(), live.GetGeneration())
 		}
 		return string(live.GetUID()) + fields.Hash(live, isCRD)
-	}), nil
+	}
 }
 
-func targetsOf(release plan.Release, rec *record.Record) drift.Targets {
+// inventoryTargets returns the objects in a record's inventory, each with the objectFingerprint that the last run left it with.
+func inventoryTargets(release plan.Release, rec *record.Record) drift.Targets {
 	targets := drift.Targets{}
-	for _, e := range rec.Inventory {
-		if e.Hook || e.Resource == "" {
+	for _, entry := range rec.Inventory {
+		if entry.Hook || entry.Resource == "" {
 			continue
 		}
-		expected := string(e.UID) + e.Fields
-		if e.UID == "" || e.Fields == "" {
+		expected := string(entry.UID) + entry.Fields
+		if entry.UID == "" || entry.Fields == "" {
 			expected = drift.Unknown
 		}
-		resource := schema.GroupVersionResource{Group: e.Ref.Group, Version: e.Version, Resource: e.Resource}
-		targets.Add(kube.Selection{Resource: resource, Namespace: e.Ref.Namespace, Labels: meta.Selector(release, e.Ref)}, e.Ref.Name, expected)
+		selection := kube.Selection{
+			Resource:  schema.GroupVersionResource{Group: entry.Ref.Group, Version: entry.Version, Resource: entry.Resource},
+			Namespace: entry.Ref.Namespace,
+			Labels:    meta.Selector(release, entry.Ref),
+		}
+		targets.Add(selection, entry.Ref.Name, expected)
 	}
 	return targets
 }
 
-// watchBlockers follows the objects that a state's errors name, if a change to one could end it.
-func (p *pass) watchBlockers(ctx context.Context, s State) {
-	if s.Reason != v1.ReasonRefused && s.Reason != v1.ReasonDeletionBlocked {
-		p.blockers.Stop()
+// watchBlockers watches the objects that a refusal names, because a change to one of them may lift the refusal.
+func (r *reconciliation) watchBlockers(ctx context.Context, status Status) {
+	if status.Reason != v1.ReasonRefused && status.Reason != v1.ReasonDeletionBlocked {
+		r.watches.blockers.Stop()
 		return
 	}
 	var refs []bundle.Ref
-	for _, f := range errorsOf(s.Findings) {
-		refs = append(append(refs, f.Ref), f.Affected...)
+	for _, finding := range errorsOf(status.Findings) {
+		refs = append(refs, finding.Ref)
+		refs = append(refs, finding.Affected...)
 	}
 	if len(refs) == 0 {
 		return
 	}
-	kinds, err := p.cluster.Catalog(ctx)
+	kinds, err := r.cluster.Catalog(ctx)
 	if err != nil {
-		return // The interval is left.
+		return // The refusal is still checked again at the interval.
 	}
 	targets := drift.Targets{}
 	for _, ref := range refs {
 		if kind, served := kinds.Kinds[ref.GroupKind()]; served && ref.Name != "" && len(targets) < maxBlockers {
-			targets.Add(byName(kind.Resource(), ref), ref.Name, drift.Unknown)
+			targets.Add(selectByName(kind.Resource(), ref), ref.Name, drift.Unknown)
 		}
 	}
-	p.blockers.Follow(p.life, p.cluster.Metadata, targets, func(_ schema.GroupResource, live metav1.Object) string {
-		if live.GetGeneration() == 0 {
-			return live.GetResourceVersion()
-		}
-		return record.Sum(fmt.Append(nil, live.GetUID(), live.GetGeneration(), live.GetLabels(), live.GetAnnotations(), live.GetFinalizers()))
-	})
+	r.watches.blockers.Follow(r.lifetime, r.cluster.Metadata, targets, blockerFingerprint)
 }
 
-func byName(resource schema.GroupVersionResource, ref bundle.Ref) kube.Selection {
-	return kube.Selection{Resource: resource, Namespace: ref.Namespace, Fields: fieldselector.OneTermEqualSelector("metadata.name", ref.Name).String()}
+// blockerFingerprint ignores status updates, if the object's kind has a generation to tell them apart by.
+func blockerFingerprint(_ schema.GroupResource, live metav1.Object) string {
+	if live.GetGeneration() == 0 {
+		return live.GetResourceVersion()
+	}
+	return record.Sum(fmt.Append(nil, live.GetUID(), live.GetGeneration(), live.GetLabels(), live.GetAnnotations(), live.GetFinalizers()))
+}
+
+func selectByName(resource schema.GroupVersionResource, ref bundle.Ref) kube.Selection {
+	byName := fieldselector.OneTermEqualSelector("metadata.name", ref.Name)
+	return kube.Selection{Resource: resource, Namespace: ref.Namespace, Fields: byName.String()}
 }

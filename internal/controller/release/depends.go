@@ -33,32 +33,34 @@ func indexDependencies(object client.Object) (keys []string) {
 	return keys
 }
 
-// dependants looks in one namespace, or in all if that is empty.
-func (k kind) dependants(ctx context.Context, r *v1.Release, namespace string) (names []types.NamespacedName, err error) {
+// dependents returns the Releases that depend on r. It looks in one namespace, or in all if namespace is empty.
+func (a adapter) dependents(ctx context.Context, r *v1.Release, namespace string) (names []types.NamespacedName, err error) {
 	var list v1.ReleaseList
-	err = k.cache.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{dependsOnIndex: client.ObjectKeyFromObject(r).String()})
+	dependsOnIt := client.MatchingFields{dependsOnIndex: client.ObjectKeyFromObject(r).String()}
+	err = a.cache.List(ctx, &list, client.InNamespace(namespace), dependsOnIt)
 	for i := range list.Items {
 		names = append(names, client.ObjectKeyFromObject(&list.Items[i]))
 	}
 	return names, err
 }
 
-func (k kind) Related(ctx context.Context, object client.Object) []types.NamespacedName {
+func (a adapter) Related(ctx context.Context, object client.Object) []types.NamespacedName {
 	r := object.(*v1.Release)
-	dependants, _ := k.dependants(ctx, r, "") // Those that are held also look again by themselves.
-	return append(dependants, dependencies(r)...)
+	dependents, _ := a.dependents(ctx, r, "") // A Release that is waiting also retries by itself.
+	return append(dependents, dependencies(r)...)
 }
 
-// view is the Releases as one of them may see them.
-type view struct {
-	kind
+// tenantView reads Releases on behalf of one Release. Those in its own namespace come from the
+// controller's cache. Others are read as its ServiceAccount, so that a tenant learns nothing that RBAC hides from it.
+type tenantView struct {
+	adapter
 	self *v1.Release
-	// account is the cluster as its ServiceAccount.
+	// account reaches the cluster as the ServiceAccount of self.
 	account *kube.Cluster
 }
 
 // get returns nil for a Release that does not exist.
-func (v view) get(ctx context.Context, name types.NamespacedName) (*v1.Release, error) {
+func (v tenantView) get(ctx context.Context, name types.NamespacedName) (*v1.Release, error) {
 	r := &v1.Release{}
 	if name.Namespace == v.self.Namespace {
 		if err := v.cache.Get(ctx, name, r); err != nil {
@@ -66,15 +68,16 @@ func (v view) get(ctx context.Context, name types.NamespacedName) (*v1.Release, 
 		}
 		return r, nil
 	}
-	live, err := v.account.Get(ctx, schema.GroupVersionResource{Group: v1.Group, Version: v1.Version, Resource: "releases"}, name.Namespace, name.Name)
+	releases := schema.GroupVersionResource{Group: v1.Group, Version: v1.Version, Resource: "releases"}
+	live, err := v.account.GetServed(ctx, releases, name.Namespace, name.Name)
 	if live == nil || err != nil {
 		return nil, err
 	}
 	return r, runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, r)
 }
 
-// path returns a chain of dependencies from a Release to another, less the first, or nil.
-func (v view) path(ctx context.Context, from *v1.Release, to types.NamespacedName, seen map[types.NamespacedName]bool) []string {
+// path returns a chain of dependencies that leads from one Release to another, without from itself. It returns nil if there is none.
+func (v tenantView) path(ctx context.Context, from *v1.Release, to types.NamespacedName, seen map[types.NamespacedName]bool) []string {
 	for _, name := range dependencies(from) {
 		if name == to {
 			return []string{name.String()}
@@ -92,14 +95,16 @@ func (v view) path(ctx context.Context, from *v1.Release, to types.NamespacedNam
 	return nil
 }
 
-func (k kind) awaitDependencies(ctx context.Context, account *kube.Cluster, r *v1.Release) (reason, message string) {
-	v, self := view{k, r, account}, client.ObjectKeyFromObject(r)
+// checkDependencies is the precondition of an install or an upgrade: every dependency is ready.
+func (a adapter) checkDependencies(ctx context.Context, account *kube.Cluster, r *v1.Release) (reason, message string) {
+	v, self := tenantView{a, r, account}, client.ObjectKeyFromObject(r)
 	if cycle := v.path(ctx, r, self, map[types.NamespacedName]bool{}); cycle != nil {
 		return v1.ReasonDependencyCycle, fmt.Sprintf("the release depends on itself: %s -> %s", self, strings.Join(cycle, " -> "))
 	}
 	var awaited []string
 	for _, name := range dependencies(r) {
-		switch d, err := v.get(ctx, name); {
+		d, err := v.get(ctx, name)
+		switch {
 		case err != nil:
 			awaited = append(awaited, fmt.Sprintf("Release %s cannot be read: %v", name, err))
 		case d == nil:
@@ -116,21 +121,23 @@ func (k kind) awaitDependencies(ctx context.Context, account *kube.Cluster, r *v
 	return v1.ReasonDependencyNotReady, strings.Join(awaited, "; ")
 }
 
-// awaitDependants holds a removal for the Releases of its own namespace alone, or any tenant could block it.
-func (k kind) awaitDependants(ctx context.Context, account *kube.Cluster, r *v1.Release) (reason, message string) {
-	dependants, err := k.dependants(ctx, r, r.Namespace)
+// checkDependents is the precondition of a removal: no Release depends on this one.
+// Only Releases in the same namespace count. Otherwise any tenant could block the removal.
+func (a adapter) checkDependents(ctx context.Context, account *kube.Cluster, r *v1.Release) (reason, message string) {
+	dependents, err := a.dependents(ctx, r, r.Namespace)
 	if err != nil {
 		return v1.ReasonDeletionBlocked, "the Releases that depend on this one are not known yet"
 	}
 	var names []string
-	for _, name := range dependants {
-		// Those of a cycle would wait for each other.
-		if (view{k, r, account}).path(ctx, r, name, map[types.NamespacedName]bool{}) == nil {
+	for _, name := range dependents {
+		// A dependent that is also a dependency does not count, because the Releases of a cycle would wait for each other.
+		if (tenantView{a, r, account}).path(ctx, r, name, map[types.NamespacedName]bool{}) == nil {
 			names = append(names, name.Name)
 		}
 	}
-	if slices.Sort(names); len(names) == 0 {
+	if len(names) == 0 {
 		return "", ""
 	}
-	return v1.ReasonDeletionBlocked, "these Releases depend on it, and must go first: " + strings.Join(names, ", ")
+	slices.Sort(names)
+	return v1.ReasonDeletionBlocked, "these Releases depend on it, and must be deleted first: " + strings.Join(names, ", ")
 }

@@ -18,30 +18,39 @@ const (
 	maxText = 400
 )
 
-func cut(text string) string { return fmt.Sprintf("%.*s", maxText, text) }
+func truncate(text string) string { return fmt.Sprintf("%.*s", maxText, text) }
 
-// findings returns the worst, and counts the rest.
+// findings converts the most severe findings for the status, and counts the rest.
 func findings(all plan.Findings, deleting bool) (shown []v1.Finding, omitted int64) {
 	rank := []plan.Severity{plan.Error, plan.Accepted, plan.Warning, plan.Unchecked}
 	all = slices.Clone(all)
-	slices.SortStableFunc(all, func(a, b plan.Finding) int { return slices.Index(rank, a.Severity) - slices.Index(rank, b.Severity) })
+	slices.SortStableFunc(all, func(a, b plan.Finding) int {
+		return slices.Index(rank, a.Severity) - slices.Index(rank, b.Severity)
+	})
 	for _, f := range all[:min(len(all), maxFindings)] {
-		finding := v1.Finding{Severity: string(f.Severity), Code: string(f.Code), Origin: cut(f.Origin.String()), Summary: cut(f.Summary), Hint: cut(Hint(f, "spec.", deleting))}
+		finding := v1.Finding{
+			Severity: string(f.Severity),
+			Code:     string(f.Code),
+			Origin:   truncate(f.Origin.String()),
+			Summary:  truncate(f.Summary),
+			Hint:     truncate(Hint(f, "spec.", deleting)),
+		}
 		if f.Ref != (bundle.Ref{}) {
-			finding.Object = cut(f.Ref.String())
+			finding.Object = truncate(f.Ref.String())
 		}
 		for _, line := range f.Details[:min(len(f.Details), maxDetails)] {
-			finding.Details = append(finding.Details, cut(line))
+			finding.Details = append(finding.Details, truncate(line))
 		}
 		for _, ref := range f.Affected[:min(len(f.Affected), maxDetails)] {
-			finding.Details = append(finding.Details, cut(ref.String()))
+			finding.Details = append(finding.Details, truncate(ref.String()))
 		}
 		shown = append(shown, finding)
 	}
 	return shown, int64(len(all) - len(shown))
 }
 
-// Hint words a finding's next move for someone who edits a spec. The prefix is the path of the object's settings.
+// Hint describes a finding's remedies as fields of a spec, where the command line would name flags.
+// prefix is the path of the object's settings, such as "spec.".
 func Hint(f plan.Finding, prefix string, deleting bool) string {
 	if len(f.Remedies) == 0 {
 		return f.Hint

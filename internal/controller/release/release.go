@@ -1,4 +1,4 @@
-// Package release serves the kind Release: it tells the loop what a spec asks for, and words the status.
+// Package release adapts the kind Release to the reconciler: it translates the spec, and writes the status.
 package release
 
 import (
@@ -18,21 +18,25 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// kind reads other Releases from the controller's cache, and shows a tenant only those of its own namespace.
-type kind struct{ cache client.Reader }
+// adapter is the reconciler.Adapter for Releases.
+type adapter struct {
+	// cache has the Releases of all tenants. See tenantView for what one of them may learn from it.
+	cache client.Reader
+}
 
-// Register has the loop serve Releases.
-func Register(ctx context.Context, mgr manager.Manager, l *reconciler.Loop) error {
+// Register starts reconciling Releases.
+func Register(ctx context.Context, mgr manager.Manager, releases *reconciler.Reconciler) error {
 	if err := mgr.GetFieldIndexer().IndexField(ctx, &v1.Release{}, dependsOnIndex, indexDependencies); err != nil {
 		return err
 	}
-	return l.Register(&v1.Release{}, kind{mgr.GetCache()})
+	return releases.Register(&v1.Release{}, adapter{mgr.GetCache()})
 }
 
-func (k kind) Describe(object client.Object) reconciler.Subject {
+func (a adapter) SpecOf(object client.Object) reconciler.Spec {
 	r := object.(*v1.Release)
 	s := Settings(r.Spec)
-	s.Release, s.Account, s.Failure = plan.Release{Namespace: r.Namespace, Name: r.Name}, r.Spec.ServiceAccountName, r.Status.Failure
+	s.Release, s.ServiceAccount = plan.Release{Namespace: r.Namespace, Name: r.Name}, r.Spec.ServiceAccountName
+	s.Failure = r.Status.Failure
 	s.Outside.Omitted = int(r.Status.OmittedOutside)
 	for _, ref := range r.Status.Outside {
 		s.Outside.Refs = append(s.Outside.Refs, bundle.Ref(ref))
@@ -40,20 +44,20 @@ func (k kind) Describe(object client.Object) reconciler.Subject {
 	for _, name := range r.Status.Services {
 		s.Outside.Services = append(s.Outside.Services, local(r, "Service", name))
 	}
-	s.Inputs, s.Logins = inputs(r)
+	s.Inputs, s.Credentials = inputs(r)
 	s.Request = func(data reconciler.Data) (origin.Request, error) { return request(r, data) }
-	s.Hold = func(ctx context.Context, c *kube.Cluster) (string, string) {
+	s.Precondition = func(ctx context.Context, c *kube.Cluster) (string, string) {
 		if r.DeletionTimestamp != nil {
-			return k.awaitDependants(ctx, c, r)
+			return a.checkDependents(ctx, c, r)
 		}
-		return k.awaitDependencies(ctx, c, r)
+		return a.checkDependencies(ctx, c, r)
 	}
 	return s
 }
 
-// Settings returns what a spec says of how to run, and nothing of what or as whom.
-func Settings(spec v1.ReleaseSpec) reconciler.Subject {
-	s := reconciler.Subject{
+// Settings translates the fields of a spec that say how to run. It leaves out the sources and the identity.
+func Settings(spec v1.ReleaseSpec) reconciler.Spec {
+	s := reconciler.Spec{
 		Interval: duration(spec.Interval), RetryInterval: duration(spec.RetryInterval), Suspended: spec.Suspend,
 		Options: dunnage.Options{
 			Timeout: duration(spec.Timeout), NoWait: spec.NoWait, NoRollback: spec.NoRollback, NoHooks: spec.NoHooks,

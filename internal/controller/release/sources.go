@@ -9,18 +9,18 @@ import (
 	"dunnage.dev/dunnage/internal/controller/reconciler"
 )
 
-// local is the only way from a spec to a ConfigMap or Secret, and it stays in the Release's namespace.
+// local refers to an object in the Release's namespace. Every name in a spec goes through it, so a spec cannot reach another namespace.
 func local(r *v1.Release, kind, name string) bundle.Ref {
 	return bundle.Ref{Kind: kind, Namespace: r.Namespace, Name: name}
 }
 
-func inputs(r *v1.Release) (content, logins []bundle.Ref) {
+func inputs(r *v1.Release) (content, credentials []bundle.Ref) {
 	for _, s := range r.Spec.Sources {
 		if s.ConfigMap != nil {
 			content = append(content, local(r, "ConfigMap", s.ConfigMap.Name))
 		}
 		if s.SecretRef != nil {
-			logins = append(logins, local(r, "Secret", s.SecretRef.Name))
+			credentials = append(credentials, local(r, "Secret", s.SecretRef.Name))
 		}
 		if s.Chart != nil {
 			for _, from := range s.Chart.ValuesFrom {
@@ -31,7 +31,7 @@ func inputs(r *v1.Release) (content, logins []bundle.Ref) {
 	if key := r.Spec.VerifyKey; key != nil {
 		content = append(content, local(r, key.Kind, key.Name))
 	}
-	return content, logins
+	return content, credentials
 }
 
 func request(r *v1.Release, data reconciler.Data) (request origin.Request, err error) {
@@ -54,8 +54,8 @@ func request(r *v1.Release, data reconciler.Data) (request origin.Request, err e
 		request.Sources = append(request.Sources, source)
 	}
 	if key := r.Spec.VerifyKey; key != nil {
-		// An empty key must not read as none.
-		if request.VerifyKey, err = value(r, *key, data); err == nil && len(request.VerifyKey) == 0 {
+		request.VerifyKey, err = value(r, *key, data)
+		if err == nil && len(request.VerifyKey) == 0 { // An empty key would turn verification off.
 			err = fmt.Errorf("the key %s of %s is empty", key.Key, local(r, key.Kind, key.Name))
 		}
 	}

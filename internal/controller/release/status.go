@@ -17,15 +17,16 @@ const (
 	maxSources = 32
 )
 
-func (kind) Show(object client.Object, s reconciler.State) {
+func (adapter) SetStatus(object client.Object, s reconciler.Status) {
 	r := object.(*v1.Release)
 	status := &r.Status
 	ready := apimeta.FindStatusCondition(status.Conditions, v1.Ready)
-	if !s.Unchanged || ready == nil || ready.Reason != s.Reason || status.ObservedGeneration != r.Generation {
+	sameState := ready != nil && ready.Reason == s.Reason && status.ObservedGeneration == r.Generation
+	if !s.Unchanged || !sameState {
 		status.Findings, status.OmittedFindings = findings(s.Findings, r.DeletionTimestamp != nil)
 	}
 	status.ObservedGeneration, status.Failure = r.Generation, s.Failure
-	status.ObservedReconcile = cut(r.Annotations[v1.ReconcileAnnotation])
+	status.ObservedReconcile = truncate(r.Annotations[v1.ReconcileAnnotation])
 	setConditions(r, s)
 	status.Outside, status.OmittedOutside, status.Services = nil, int64(s.Outside.Omitted), nil
 	for _, service := range s.Outside.Services {
@@ -40,21 +41,23 @@ func (kind) Show(object client.Object, s reconciler.State) {
 	if s.Sources != nil {
 		status.Sources = nil
 		for _, source := range runinputs.WithoutValueDigests(s.Sources)[:min(len(s.Sources), maxSources)] {
-			status.Sources = append(status.Sources, v1.ResolvedSource{Location: cut(source.Location), Resolved: source.Resolved})
+			status.Sources = append(status.Sources, v1.ResolvedSource{Location: truncate(source.Location), Resolved: source.Resolved})
 		}
 	}
 	if s.APIs != nil {
-		// Not the count of instances, with which the status would never be steady.
+		// The number of custom resources is left out. With it, the status would change all the time.
 		status.APIs, status.OmittedAPIs = nil, int64(max(0, len(s.APIs)-maxAPIs))
 		for _, api := range s.APIs[:min(len(s.APIs), maxAPIs)] {
 			status.APIs = append(status.APIs, v1.API{
-				Group: api.Group, Kind: api.Kind, Presence: string(api.Presence), Provider: string(api.Provider), Versions: api.Versions, StorageVersion: api.StorageVersion,
+				Group: api.Group, Kind: api.Kind, Presence: string(api.Presence), Provider: string(api.Provider),
+				Versions: api.Versions, StorageVersion: api.StorageVersion,
 			})
 		}
 	}
 }
 
-func setConditions(r *v1.Release, s reconciler.State) {
+// setConditions sets Ready, and at most one of kstatus's abnormal-true conditions, Reconciling and Stalled.
+func setConditions(r *v1.Release, s reconciler.Status) {
 	ready, abnormal := metav1.ConditionFalse, v1.Reconciling
 	switch {
 	case s.Reason == v1.ReasonSucceeded:
@@ -70,7 +73,8 @@ func setConditions(r *v1.Release, s reconciler.State) {
 	*conditions = slices.DeleteFunc(*conditions, func(c metav1.Condition) bool { return c.Type != v1.Ready && c.Type != abnormal })
 	condition := metav1.Condition{Type: v1.Ready, Status: ready, ObservedGeneration: r.Generation, Reason: s.Reason, Message: s.Message}
 	apimeta.SetStatusCondition(conditions, condition)
-	if condition.Type, condition.Status = abnormal, metav1.ConditionTrue; abnormal != "" {
+	if abnormal != "" {
+		condition.Type, condition.Status = abnormal, metav1.ConditionTrue
 		apimeta.SetStatusCondition(conditions, condition)
 	}
 }

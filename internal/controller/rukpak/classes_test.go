@@ -91,9 +91,9 @@ func chartCRDsUpgrade(s scene) {
 
 	s.apply("{apiVersion: " + group + "/v1, kind: Thing, metadata: {name: theirs}, spec: {size: large}}")
 	narrow := version("3.0.0", "colour")
-	said := s.reaches(s.deploy("chart", helm, narrow, `config: {values: "colour: red"}`), "True UnpackSuccessful, False UpgradeFailed")
+	withMessage := s.reaches(s.deploy("chart", helm, narrow, `config: {values: "colour: red"}`), "True UnpackSuccessful, False UpgradeFailed")
 	allow := "[{code: field-in-use, object: things." + group + "}]"
-	contains(s.t, said, "spec.config.allow: "+allow)
+	contains(s.t, withMessage, "spec.config.allow: "+allow)
 	s.has(sandboxtest.Ref(group+"/v1", "Thing", "", "theirs"), "large", "spec")
 	s.reaches(s.deploy("chart", helm, narrow, `config: {values: "colour: red", allow: `+allow+`}`), succeeded)
 }

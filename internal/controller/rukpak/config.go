@@ -20,8 +20,8 @@ import (
 
 const settingsPath = "spec.config."
 
-// config is spec.config. Values is rukpak's, and the rest are a Release's fields
-// of the same names: without them, nothing could answer a refusal.
+// config is spec.config. Rukpak defines only Values. The other fields mean what they
+// mean in a Release. Without them, a user would have no way to get past a refusal.
 type config struct {
 	Values          string           `json:"values"`
 	WatchNamespaces []string         `json:"watchNamespaces"`
@@ -38,7 +38,7 @@ type config struct {
 	Deletion        v1.Deletion      `json:"deletion"`
 }
 
-// readConfig checks all that a schema would, since the CRD may be rukpak's own, which has none for it.
+// readConfig decodes and validates spec.config. The installed CRD may be rukpak's own, which has no schema for it.
 func readConfig(raw *runtime.RawExtension) (c config, err error) {
 	if raw == nil {
 		return c, nil
@@ -57,24 +57,30 @@ func (c config) check() error {
 	choices := []v1.Instances{"", v1.DeleteInstances, v1.KeepInstances, v1.OrphanInstances}
 	deletes := c.Deletion.Policy == "" || c.Deletion.Policy == v1.DeleteRelease
 	losses := permit.Losses()
+	outOfRange := func(d *metav1.Duration) bool {
+		if d == nil {
+			return false
+		}
+		return d.Duration < time.Second || d.Duration > 8760*time.Hour
+	}
+	invalidPermit := func(p v1.Permit) bool { return !slices.Contains(losses, plan.Code(p.Code)) || p.Object == "" }
+	hasDeleteSettings := c.Deletion.CRDs || c.Deletion.Instances != ""
 	switch {
-	case slices.ContainsFunc([]*metav1.Duration{c.Interval, c.RetryInterval, c.Timeout}, func(d *metav1.Duration) bool {
-		return d != nil && (d.Duration < time.Second || d.Duration > 8760*time.Hour)
-	}):
-		return errors.New("a duration is from 1s to 8760h")
+	case slices.ContainsFunc([]*metav1.Duration{c.Interval, c.RetryInterval, c.Timeout}, outOfRange):
+		return errors.New("a duration must be from 1s to 8760h")
 	case !slices.Contains(choices, c.Instances) || !slices.Contains(choices, c.Deletion.Instances):
-		return errors.New("instances is Delete, Keep or Orphan")
+		return errors.New("instances must be Delete, Keep or Orphan")
 	case !deletes && c.Deletion.Policy != v1.KeepRelease && c.Deletion.Policy != v1.ForgetRelease:
-		return errors.New("deletion.policy is Delete, Keep or Forget")
-	case !deletes && (c.Deletion.CRDs || c.Deletion.Instances != ""):
+		return errors.New("deletion.policy must be Delete, Keep or Forget")
+	case !deletes && hasDeleteSettings:
 		return errors.New("deletion.crds and deletion.instances need the policy Delete")
-	case slices.ContainsFunc(c.Allow, func(p v1.Permit) bool { return !slices.Contains(losses, plan.Code(p.Code)) || p.Object == "" }):
-		return fmt.Errorf("each entry of allow has an object, and one of the codes %v", losses)
+	case slices.ContainsFunc(c.Allow, invalidPermit):
+		return fmt.Errorf("each entry of allow needs an object, and one of the codes %v", losses)
 	}
 	return nil
 }
 
-func (c config) subject() reconciler.Subject {
+func (c config) spec() reconciler.Spec {
 	s := release.Settings(v1.ReleaseSpec{
 		Interval: c.Interval, RetryInterval: c.RetryInterval, Timeout: c.Timeout, Suspend: c.Suspend,
 		Allow: c.Allow, Adopt: c.Adopt, NoWait: c.NoWait, Instances: c.Instances, KeepVolumes: c.KeepVolumes, Deletion: c.Deletion,

@@ -19,7 +19,7 @@ func TestALoginGoesToAnHTTPURLAsInRukpak(t *testing.T) {
 		if err := yaml.Unmarshal([]byte(source), &spec.Source); err != nil {
 			t.Fatal(err)
 		}
-		p, err := kind{}.placeOf(spec)
+		p, err := adapter{}.placeOf(spec)
 		if got := (config{}).configure(p.source).PlainHTTP; got != want || err != nil {
 			t.Errorf("%s: got %t and %v", source, got, err)
 		}

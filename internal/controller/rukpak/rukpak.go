@@ -1,4 +1,4 @@
-// Package rukpak serves rukpak's BundleDeployment: it tells the loop what a spec asks for, and words the status.
+// Package rukpak adapts rukpak's BundleDeployment to the reconciler: it translates the spec, and writes the status.
 package rukpak
 
 import (
@@ -18,65 +18,66 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// longestPause is between two looks for the kind.
-const longestPause = 30 * time.Second
-
-// Register has the loop serve BundleDeployments from the time that the cluster
-// has the kind and lets the controller list it. Their records go in the namespace.
-func Register(mgr manager.Manager, l *reconciler.Loop, namespace string) error {
+// Register starts reconciling BundleDeployments as soon as the cluster serves the kind and
+// the controller may list it. Their records are stored in the given namespace.
+func Register(mgr manager.Manager, releases *reconciler.Reconciler, namespace string) error {
 	v1alpha1.AddToScheme(mgr.GetScheme())
 	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		for pause := time.Second; ; pause = min(2*pause, longestPause) {
+		backoff := kube.Backoff{First: time.Second, Max: 30 * time.Second}
+		for attempt := 0; ctx.Err() == nil; attempt++ {
 			err := mgr.GetAPIReader().List(ctx, &v1alpha1.BundleDeploymentList{}, client.Limit(1))
 			if err == nil {
-				return l.Register(&v1alpha1.BundleDeployment{}, kind{namespace})
+				return releases.Register(&v1alpha1.BundleDeployment{}, adapter{namespace})
 			}
-			if pause == time.Second {
+			if attempt == 0 {
 				mgr.GetLogger().Info("BundleDeployments are not served until deploy/rukpak is installed", "cause", err.Error())
 			}
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-time.After(pause):
-			}
+			_ = backoff.Wait(ctx, attempt) // It fails only when the context ends, which ends the loop.
 		}
+		return nil
 	}))
 }
 
-type kind struct{ namespace string }
+// adapter is the reconciler.Adapter for BundleDeployments.
+type adapter struct{ namespace string }
 
-// formatOf returns "" for a class that is not one of rukpak's own.
+// formatOf returns the bundle format of a provisioner class, or "" if the class is not one of rukpak's own.
 func formatOf(class string) origin.Format {
-	return map[string]origin.Format{"core-rukpak-io-plain": origin.Plain, "core-rukpak-io-registry": origin.OLM, "core-rukpak-io-helm": origin.Chart}[class]
+	return map[string]origin.Format{
+		"core-rukpak-io-plain":    origin.Plain,
+		"core-rukpak-io-registry": origin.OLM,
+		"core-rukpak-io-helm":     origin.Chart,
+	}[class]
 }
 
-// Serves takes an object that has moved to another class only to release its finalizer.
-func (kind) Serves(object client.Object) bool {
+// Handles accepts rukpak's own provisioner classes. An object that has moved to another class is accepted only to remove its finalizer.
+func (adapter) Handles(object client.Object) bool {
 	bd := object.(*v1alpha1.BundleDeployment)
-	return formatOf(bd.Spec.ProvisionerClassName) != "" || bd.DeletionTimestamp != nil && controllerutil.ContainsFinalizer(bd, v1.Finalizer)
+	awaitsFinalizer := bd.DeletionTimestamp != nil && controllerutil.ContainsFinalizer(bd, v1.Finalizer)
+	return formatOf(bd.Spec.ProvisionerClassName) != "" || awaitsFinalizer
 }
 
-func (k kind) Describe(object client.Object) reconciler.Subject {
+func (a adapter) SpecOf(object client.Object) reconciler.Spec {
 	bd := object.(*v1alpha1.BundleDeployment)
 	c, badConfig := readConfig(bd.Spec.Config)
-	s := c.subject()
-	s.Release, s.OwnIdentity = plan.Release{Namespace: k.namespace, Name: bd.Name}, true
+	s := c.spec()
+	s.Release, s.AsController = plan.Release{Namespace: a.namespace, Name: bd.Name}, true
 	if formatOf(bd.Spec.ProvisionerClassName) == "" {
-		s.Deletion = v1.Deletion{Policy: v1.KeepRelease} // The objects are now another provisioner's.
+		s.Deletion = v1.Deletion{Policy: v1.KeepRelease} // Another provisioner now manages the objects.
 	}
 	if json.Unmarshal([]byte(bd.Annotations[failureAnnotation]), &s.Failure) != nil {
 		s.Failure = nil
 	}
-	from, badSource := k.placeOf(bd.Spec.Template.Spec)
-	s.Inputs, s.Logins = from.configMaps, from.logins
+	from, badSource := a.placeOf(bd.Spec.Template.Spec)
+	s.Inputs, s.Credentials = from.configMaps, from.credentials
 	s.Request = func(data reconciler.Data) (origin.Request, error) {
 		if badSource != nil {
 			return origin.Request{}, badSource
 		}
-		return origin.Request{Sources: []origin.Source{c.configure(from.with(data))}}, badConfig
+		return origin.Request{Sources: []origin.Source{c.configure(from.withData(data))}}, badConfig
 	}
-	if badConfig != nil && bd.DeletionTimestamp != nil { // It may have been meant to keep something.
-		s.Hold = func(context.Context, *kube.Cluster) (string, string) {
+	if badConfig != nil && bd.DeletionTimestamp != nil { // The invalid config may have been meant to keep the release.
+		s.Precondition = func(context.Context, *kube.Cluster) (string, string) {
 			return v1.ReasonDeletionBlocked, badConfig.Error()
 		}
 	}

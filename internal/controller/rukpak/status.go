@@ -23,17 +23,18 @@ const (
 	hasValidBundle = "HasValidBundle"
 	installed      = "Installed"
 
-	// failureAnnotation holds the back-off, for which rukpak's status has no field.
+	// failureAnnotation stores the back-off, because rukpak's status has no field for it.
 	failureAnnotation = "dunnage.dev/failure"
 
-	// These keep a message within the 32 KiB of a condition. A line is in characters of up to four bytes.
+	// These limits keep a message within the 32 KiB of a condition. maxLine is in characters, of up to four bytes each.
 	maxDetails, maxLine = 5, 400
 )
 
-func (kind) Show(object client.Object, s reconciler.State) {
+func (adapter) SetStatus(object client.Object, s reconciler.Status) {
 	bd := object.(*v1alpha1.BundleDeployment)
-	if delete(bd.Annotations, failureAnnotation); s.Failure != nil {
-		text, _ := json.Marshal(s.Failure) // It holds only text, a number and a time.
+	delete(bd.Annotations, failureAnnotation)
+	if s.Failure != nil {
+		text, _ := json.Marshal(s.Failure) // Strings, a number and a time always marshal.
 		metav1.SetMetaDataAnnotation(&bd.ObjectMeta, failureAnnotation, string(text))
 	}
 	bd.Status.ObservedGeneration = bd.Generation
@@ -43,16 +44,18 @@ func (kind) Show(object client.Object, s reconciler.State) {
 	for _, c := range conditions(bd, s) {
 		c.ObservedGeneration = bd.Generation
 		shown := apimeta.FindStatusCondition(bd.Status.Conditions, c.Type)
-		if s.Unchanged && s.Failure != nil && shown != nil && shown.Reason == c.Reason && shown.ObservedGeneration == c.ObservedGeneration {
-			continue // A back-off has only a summary of what the run said.
+		backingOff := s.Unchanged && s.Failure != nil
+		sameState := shown != nil && shown.Reason == c.Reason && shown.ObservedGeneration == c.ObservedGeneration
+		if backingOff && sameState {
+			continue // Keep the failed run's full message. A back-off has only a summary of it.
 		}
 		apimeta.SetStatusCondition(&bd.Status.Conditions, c)
 	}
 }
 
-// conditions returns those that a state has news of. As under rukpak, a bundle that does not load leaves Installed as it is.
-func conditions(bd *v1alpha1.BundleDeployment, s reconciler.State) []metav1.Condition {
-	said := func(kind string, status metav1.ConditionStatus, reason string) metav1.Condition {
+// conditions returns the conditions to update. As under rukpak, a bundle that fails to load leaves Installed as it is.
+func conditions(bd *v1alpha1.BundleDeployment, s reconciler.Status) []metav1.Condition {
+	withMessage := func(kind string, status metav1.ConditionStatus, reason string) metav1.Condition {
 		return metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message(s, bd.DeletionTimestamp != nil)}
 	}
 	valid := metav1.Condition{Type: hasValidBundle, Status: metav1.ConditionTrue, Reason: "UnpackSuccessful", Message: "the bundle was loaded"}
@@ -67,29 +70,26 @@ func conditions(bd *v1alpha1.BundleDeployment, s reconciler.State) []metav1.Cond
 			slices.ContainsFunc(s.Findings, func(f plan.Finding) bool { return f.Code == code.SourceForbidden }) {
 			reason = "UnpackFailed"
 		}
-		return []metav1.Condition{said(hasValidBundle, metav1.ConditionFalse, reason)}
+		return []metav1.Condition{withMessage(hasValidBundle, metav1.ConditionFalse, reason)}
 	case v1.ReasonSucceeded:
-		return []metav1.Condition{valid, said(installed, metav1.ConditionTrue, "InstallationSucceeded")}
+		return []metav1.Condition{valid, withMessage(installed, metav1.ConditionTrue, "InstallationSucceeded")}
 	case v1.ReasonProgressing:
-		return []metav1.Condition{valid, said(installed, metav1.ConditionUnknown, s.Reason)}
+		return []metav1.Condition{valid, withMessage(installed, metav1.ConditionUnknown, s.Reason)}
 	case v1.ReasonRefused, v1.ReasonWentBack, v1.ReasonFailed:
-		return []metav1.Condition{valid, said(installed, metav1.ConditionFalse, failed)}
+		return []metav1.Condition{valid, withMessage(installed, metav1.ConditionFalse, failed)}
 	case v1.ReasonNotReady:
-		return []metav1.Condition{valid, said(installed, metav1.ConditionFalse, "ReconcileFailed")}
+		return []metav1.Condition{valid, withMessage(installed, metav1.ConditionFalse, "ReconcileFailed")}
 	case v1.ReasonError:
-		return []metav1.Condition{said(installed, metav1.ConditionFalse, "ReconcileFailed")}
+		return []metav1.Condition{withMessage(installed, metav1.ConditionFalse, "ReconcileFailed")}
 	}
-	return []metav1.Condition{said(installed, metav1.ConditionUnknown, s.Reason)}
+	return []metav1.Condition{withMessage(installed, metav1.ConditionUnknown, s.Reason)}
 }
 
-// message adds the first error's cause and way out, since this status has no findings.
-func message(s reconciler.State, deleting bool) string {
+// message appends the first error's details and hint to the status's message, because rukpak's status has no list of findings.
+func message(s reconciler.Status, deleting bool) string {
 	parts := []string{s.Message}
 	if i := slices.IndexFunc(s.Findings, func(f plan.Finding) bool { return f.Severity == plan.Error }); i >= 0 {
 		f := s.Findings[i]
-		if !strings.Contains(s.Message, f.Summary) {
-			parts = append(parts, f.Summary)
-		}
 		parts = append(parts, f.Details[:min(len(f.Details), maxDetails)]...)
 		for _, ref := range f.Affected[:min(len(f.Affected), maxDetails)] {
 			parts = append(parts, ref.String())

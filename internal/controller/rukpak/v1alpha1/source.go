@@ -1,8 +1,8 @@
 package v1alpha1
 
-// Source is where a bundle lies. Secrets are read from the controller's system namespace.
+// Source is where a bundle is stored. Secrets are read from the controller's system namespace.
 type Source struct {
-	// Type names the field that counts: image, git, http, local or configMaps.
+	// Type selects the field that is used: image, git, http, local or configMaps.
 	Type string `json:"type"`
 	// +optional
 	Image *Image `json:"image,omitempty"`
@@ -30,7 +30,7 @@ type Image struct {
 // Git is a bundle in a repository.
 type Git struct {
 	Repository string `json:"repository"`
-	// Directory is the bundle's root, which for plain files holds the folder manifests.
+	// Directory is the bundle's root. For a plain bundle, it contains the folder "manifests".
 	// +optional
 	Directory string `json:"directory,omitempty"`
 	Ref       GitRef `json:"ref"`
@@ -38,7 +38,7 @@ type Git struct {
 	Auth Auth `json:"auth,omitzero"`
 }
 
-// GitRef has exactly one of its fields.
+// GitRef selects a commit. Exactly one of its fields must be set.
 type GitRef struct {
 	// +optional
 	Branch string `json:"branch,omitempty"`
@@ -60,7 +60,7 @@ type Auth struct {
 	// Secret has a username and password, or an ssh-privatekey and ssh-knownhosts.
 	// +optional
 	Secret Named `json:"secret,omitzero"`
-	// InsecureSkipVerify takes any certificate or host key from the server.
+	// InsecureSkipVerify accepts any certificate or host key from the server.
 	// +optional
 	InsecureSkipVerify bool `json:"insecureSkipVerify,omitempty"`
 }
@@ -85,7 +85,7 @@ type Placed struct {
 // Folder is a ConfigMap whose keys are files of the bundle.
 type Folder struct {
 	ConfigMap Named `json:"configMap"`
-	// Path is their folder below the bundle's root.
+	// Path is the folder of those files, relative to the bundle's root.
 	// +optional
 	Path string `json:"path,omitempty"`
 }

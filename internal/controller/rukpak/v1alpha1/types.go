@@ -17,7 +17,7 @@ func AddToScheme(scheme *runtime.Scheme) {
 	metav1.AddToGroupVersion(scheme, version)
 }
 
-// BundleDeployment keeps a bundle installed, with the controller's own rights.
+// BundleDeployment keeps a bundle installed, with the controller's own permissions.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -35,7 +35,7 @@ type BundleDeployment struct {
 	Status Status `json:"status,omitzero"`
 }
 
-// BundleDeploymentList is a list of them.
+// BundleDeploymentList is a list of BundleDeployments.
 //
 // +kubebuilder:object:root=true
 type BundleDeploymentList struct {
@@ -47,11 +47,12 @@ type BundleDeploymentList struct {
 
 // Spec says what is installed.
 type Spec struct {
-	// ProvisionerClassName says who serves this object. Dunnage serves core-rukpak-io-plain, core-rukpak-io-registry and core-rukpak-io-helm.
+	// ProvisionerClassName selects the provisioner that reconciles this object.
+	// Dunnage handles core-rukpak-io-plain, core-rukpak-io-registry and core-rukpak-io-helm.
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	ProvisionerClassName string   `json:"provisionerClassName"`
 	Template             Template `json:"template"`
-	// Config holds a chart's values, and the settings that docs/rukpak.md lists.
+	// Config contains a chart's values, and the settings that docs/rukpak.md lists.
 	// +kubebuilder:pruning:PreserveUnknownFields
 	// +optional
 	Config *runtime.RawExtension `json:"config,omitempty"`
@@ -66,7 +67,7 @@ type Template struct {
 	Spec     BundleSpec            `json:"spec"`
 }
 
-// BundleSpec gives a bundle's format and place.
+// BundleSpec gives a bundle's format and source.
 type BundleSpec struct {
 	// ProvisionerClassName is the bundle's format.
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
@@ -74,7 +75,7 @@ type BundleSpec struct {
 	Source               Source `json:"source"`
 }
 
-// Status is what the controller last found.
+// Status is the state that the controller last observed.
 type Status struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`

@@ -1,4 +1,4 @@
-package turns_test
+package fairshare_test
 
 import (
 	"context"
@@ -7,12 +7,12 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"dunnage.dev/dunnage/internal/controller/turns"
+	"dunnage.dev/dunnage/internal/controller/fairshare"
 )
 
-func TestATenantHasAtMostHalfOfThePlaces(t *testing.T) {
+func TestATenantHasAtMostHalfOfTheSlots(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		places, entered := turns.New(4), make(chan string, 16)
+		slots, entered := fairshare.NewSlots(4), make(chan string, 16)
 		leave, cancel := map[string]chan func(){}, map[string]context.CancelFunc{}
 		ask := func(names ...string) {
 			for _, name := range names {
@@ -20,7 +20,7 @@ func TestATenantHasAtMostHalfOfThePlaces(t *testing.T) {
 				left := make(chan func(), 1)
 				leave[name], cancel[name] = left, stop
 				go func() {
-					if free, err := places.Enter(ctx, name[:1]); err == nil {
+					if free, err := slots.Acquire(ctx, name[:1]); err == nil {
 						left <- free
 						entered <- name
 					}
@@ -41,7 +41,7 @@ func TestATenantHasAtMostHalfOfThePlaces(t *testing.T) {
 		ask("a1", "a2", "a3", "b1", "c1", "d1", "d2", "d3")
 		admitted("a1 a2 b1 c1")
 
-		// One that gives up keeps no part of its tenant's share, and leaving twice frees one place.
+		// One that gives up keeps no part of its tenant's share, and leaving twice frees one slot.
 		cancel["d1"]()
 		admitted("")
 		free := <-leave["a1"]

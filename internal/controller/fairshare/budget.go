@@ -1,4 +1,4 @@
-package turns
+package fairshare
 
 import (
 	"context"
@@ -7,13 +7,13 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// Budget is an amount, such as of memory, that is given out in the order of asking. A tenant has at most half of it.
+// Budget is an amount of a resource, such as memory, that is granted first come, first served. A tenant gets at most half of it.
 type Budget struct {
 	all   *semaphore.Weighted
 	share int64
-	// free is the amount up to which nothing is counted, so that small work never queues behind large.
+	// free is the size up to which a reservation is not counted, so that small work never queues behind large work.
 	free int64
-	// shares has a semaphore like all for each tenant.
+	// shares has a *semaphore.Weighted for each tenant.
 	shares sync.Map
 }
 
@@ -22,8 +22,8 @@ func NewBudget(total, free int64) *Budget {
 	return &Budget{all: semaphore.NewWeighted(total), share: total / 2, free: free}
 }
 
-// Room is a part of a budget. A nil Room has no bound.
-type Room struct {
+// Reservation is a part of a Budget. A nil Reservation is unlimited.
+type Reservation struct {
 	budget *Budget
 	share  *semaphore.Weighted
 
@@ -32,14 +32,14 @@ type Room struct {
 	closed bool
 }
 
-// For returns an empty room for a tenant.
-func (b *Budget) For(tenant string) *Room {
+// For returns an empty reservation for a tenant.
+func (b *Budget) For(tenant string) *Reservation {
 	share, _ := b.shares.LoadOrStore(tenant, semaphore.NewWeighted(b.share))
-	return &Room{budget: b, share: share.(*semaphore.Weighted)}
+	return &Reservation{budget: b, share: share.(*semaphore.Weighted)}
 }
 
-// TryGrow makes the room at least this large, unless it would have to wait. More than a tenant's half counts as that half.
-func (r *Room) TryGrow(size int64) bool {
+// TryGrow makes the reservation at least this large, unless it would have to wait. A size above the tenant's share counts as that share.
+func (r *Reservation) TryGrow(size int64) bool {
 	if r == nil || size <= r.budget.free {
 		return true
 	}
@@ -63,8 +63,8 @@ func (r *Room) TryGrow(size int64) bool {
 	return true
 }
 
-// Await is TryGrow that waits. It empties the room first, or two that each have a part could wait for one another.
-func (r *Room) Await(ctx context.Context, size int64) error {
+// Grow is like TryGrow, but waits. It first gives back what it has, so that two partial reservations cannot wait for each other.
+func (r *Reservation) Grow(ctx context.Context, size int64) error {
 	if r.TryGrow(size) {
 		return nil
 	}
@@ -83,14 +83,14 @@ func (r *Room) Await(ctx context.Context, size int64) error {
 	return nil
 }
 
-// Close gives the room back for good.
-func (r *Room) Close() {
+// Close gives the reservation back. TryGrow fails from then on.
+func (r *Reservation) Close() {
 	if r != nil {
 		r.empty(true)
 	}
 }
 
-func (r *Room) empty(closed bool) {
+func (r *Reservation) empty(closed bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.budget.all.Release(r.size)

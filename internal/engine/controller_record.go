@@ -1,0 +1,53 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"dunnage.dev/dunnage/internal/release/blob"
+	"dunnage.dev/dunnage/internal/release/lock"
+	"dunnage.dev/dunnage/internal/release/record"
+)
+
+// ReadRecord returns the release's record, or nil if the release has none. A damaged record
+// is not an error: what could be read of it is returned with InventoryLost set, and the next run repairs it.
+func (r *Release) ReadRecord(ctx context.Context) (*record.Record, error) {
+	rec, err := r.store.Load(ctx)
+	if blob.Damaged(err) {
+		return rec, nil
+	}
+	return rec, err
+}
+
+// SetController changes which object the record names as the release's controller, without adding a revision.
+// A nil controller leaves the release to the command line. It returns the record as it was saved.
+//
+// rec must come from ReadRecord on the same Release. SetController does not wait for other runs: it fails
+// with lock.ErrHeld if the release is locked, and with store.ErrFenced if the record has changed since it was read.
+func (r *Release) SetController(ctx context.Context, rec *record.Record, controller *corev1.ObjectReference) (*record.Record, error) {
+	// The Lease of a run that was killed is not taken over either. It tells the next run that there is something to clean up.
+	holder, err := lock.Holder(ctx, r.c, r.name.Namespace, r.name.Name)
+	if err != nil {
+		return nil, err
+	}
+	if holder != "" {
+		return nil, fmt.Errorf("lock release %s: %w", r.name, lock.ErrHeld)
+	}
+	ctx, stop := lock.Guard(ctx)
+	defer stop()
+	held, err := lock.Acquire(ctx, r.c, r.name.Namespace, r.name.Name, lock.Options{Timeout: time.Second})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = held.Release(ctx) }() // A Lease that is left behind expires.
+
+	updated := *rec
+	updated.Controller = controller
+	if err := r.store.Save(ctx, &updated); err != nil {
+		return nil, err
+	}
+	return &updated, nil
+}
