@@ -23,11 +23,13 @@ func TestCompatibility(t *testing.T) {
 // blank shows which type each route answers with.
 type blank struct{}
 
-func (blank) Releases(context.Context, bool) (v *view.Releases, _ error)                      { return }
-func (blank) Release(context.Context, plan.Release) (v *view.Release, _ error)                { return }
-func (blank) History(context.Context, plan.Release, int, int) (v *view.History, _ error)      { return }
-func (blank) Removal(context.Context, plan.Release, bool) (v *view.Removal, _ error)          { return }
-func (blank) Kinds(context.Context, string, string, bool) (v *view.Kinds, _ error)            { return }
-func (blank) Schema(context.Context, string, string) (v *view.Schema, _ error)                { return }
-func (blank) Object(context.Context, string, string, string, bool) (v *view.Object, _ error)  { return }
-func (blank) Instances(context.Context, string, view.Query, int) (v *view.Instances, _ error) { return }
+func (blank) Releases(context.Context, bool) (v *view.Releases, _ error)                     { return }
+func (blank) Release(context.Context, plan.Release) (v *view.Release, _ error)               { return }
+func (blank) History(context.Context, plan.Release, int, int) (v *view.History, _ error)     { return }
+func (blank) Removal(context.Context, plan.Release, bool) (v *view.Removal, _ error)         { return }
+func (blank) Kinds(context.Context, string, string, bool) (v *view.Kinds, _ error)           { return }
+func (blank) Schema(context.Context, string, string) (v *view.Schema, _ error)               { return }
+func (blank) Object(context.Context, string, string, string, bool) (v *view.Object, _ error) { return }
+func (blank) ObjectList(context.Context, string, view.Query, int) (v *view.ObjectList, _ error) {
+	return
+}

@@ -30,27 +30,27 @@ var (
 	files embed.FS
 )
 
-// views is all that the console can do with a cluster.
+// views is everything that the console can ask of a cluster. A quick read leaves out the parts that are slow to read.
 type views interface {
-	Releases(ctx context.Context, hasty bool) (*view.Releases, error)
+	Releases(ctx context.Context, quick bool) (*view.Releases, error)
 	Release(ctx context.Context, name plan.Release) (*view.Release, error)
 	History(ctx context.Context, name plan.Release, from, to int) (*view.History, error)
 	Removal(ctx context.Context, name plan.Release, crds bool) (*view.Removal, error)
-	Kinds(ctx context.Context, release, search string, hasty bool) (*view.Kinds, error)
-	Instances(ctx context.Context, kind string, query view.Query, page int) (*view.Instances, error)
+	Kinds(ctx context.Context, release, search string, quick bool) (*view.Kinds, error)
+	ObjectList(ctx context.Context, kind string, query view.Query, page int) (*view.ObjectList, error)
 	Schema(ctx context.Context, kind, version string) (*view.Schema, error)
-	Object(ctx context.Context, kind, namespace, name string, hasty bool) (*view.Object, error)
+	Object(ctx context.Context, kind, namespace, name string, quick bool) (*view.Object, error)
 }
 
-// Options say whose console it is.
+// Options are the settings of a console.
 type Options struct {
 	// Cluster is the name that every page shows.
 	Cluster string
-	// Namespace is shown to a user who may not read all namespaces.
+	// Namespace is the namespace to show to a user who may not read all namespaces.
 	Namespace string
-	// Token is demanded of every request. Even on loopback, every user of the machine can connect.
+	// Token is required on every request, even on loopback, where any user of the machine can connect.
 	Token string
-	// ShowSecrets leaves secrets in the pages.
+	// ShowSecrets turns off the redaction of secret values.
 	ShowSecrets bool
 }
 
@@ -72,7 +72,8 @@ func New(ctx context.Context, config *rest.Config, opts Options) (http.Handler, 
 		return nil, err
 	}
 	c := &console{Options: opts, views: reader, hub: hub}
-	if c.pages, err = parsePages(); err != nil {
+	c.pages, err = parsePages()
+	if err != nil {
 		return nil, err
 	}
 	return c.guard(c.routes()), nil
@@ -80,8 +81,14 @@ func New(ctx context.Context, config *rest.Config, opts Options) (http.Handler, 
 
 // Serve answers on a listener until the context ends.
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: log.New(io.Discard, "", 0)}
+	server := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ErrorLog:          log.New(io.Discard, "", 0),
+	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err

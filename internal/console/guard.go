@@ -23,7 +23,7 @@ const (
 	maxSignIn = 4 << 10
 )
 
-// NewToken draws a token.
+// NewToken generates a random token.
 func NewToken() string { return rand.Text() }
 
 // IsLoopback reports whether only this machine can reach an address of the form HOST:PORT.
@@ -32,7 +32,7 @@ func IsLoopback(address string) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("%q is not of the form HOST:PORT", address)
 	}
-	ip, _ := netip.ParseAddr(host) // What is no address is no loopback address.
+	ip, _ := netip.ParseAddr(host) // A host name gives the zero address, which is not loopback.
 	return ip.IsLoopback() || strings.EqualFold(host, "localhost"), nil
 }
 
@@ -41,9 +41,9 @@ func same(a, b string) bool {
 	return subtle.ConstantTimeCompare(x[:], y[:]) == 1
 }
 
-// guard decides who is served, and tells browsers what a page may do.
+// guard authenticates each request, and sets the security headers.
 func (c *console) guard(next http.Handler) http.Handler {
-	// A cookie goes to every port of a host, so it is not the token, and its name is this console's own.
+	// Browsers send a cookie to every port of a host. So the cookie is not the token itself, and its name is unique to this console.
 	session := &http.Cookie{Name: "dunnage-" + rand.Text()[:8], Value: rand.Text(), Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range map[string]string{
@@ -56,9 +56,10 @@ func (c *console) guard(next http.Handler) http.Handler {
 		cookie, _ := r.Cookie(session.Name)
 		hasSession := cookie != nil && same(cookie.Value, session.Value)
 		offersToken := r.Method == http.MethodPost || r.URL.Query().Has("token")
-		switch site := r.Header.Get("Sec-Fetch-Site"); {
-		case strings.HasSuffix(site, "-site") && r.Header.Get("Sec-Fetch-Dest") != "document":
-			http.Error(w, "Another site may link to this console, and no more.", http.StatusForbidden)
+		fromAnotherSite := strings.HasSuffix(r.Header.Get("Sec-Fetch-Site"), "-site") // "same-site" or "cross-site".
+		switch {
+		case fromAnotherSite && r.Header.Get("Sec-Fetch-Dest") != "document":
+			http.Error(w, "Another site may link to this console, but may not embed or call it.", http.StatusForbidden)
 		case offersToken && !isAPI(r):
 			c.signIn(w, r, session)
 		case same(bearer, c.Token), same(r.URL.Query().Get("token"), c.Token), hasSession, isAsset(r):
@@ -69,13 +70,13 @@ func (c *console) guard(next http.Handler) http.Handler {
 	})
 }
 
-// isAsset reports whether a request is for a file that the token's own page needs. Any other address would get a page.
+// isAsset reports whether a request is for a static file. The sign-in page needs those, so they are served without a token.
 func isAsset(r *http.Request) bool {
 	file, err := fs.Stat(assets, strings.TrimPrefix(r.URL.EscapedPath(), "/"))
 	return err == nil && !file.IsDir()
 }
 
-// signIn trades the token for a cookie, and takes it out of the address.
+// signIn exchanges the token for a session cookie, and redirects to the same URL without the token.
 func (c *console) signIn(w http.ResponseWriter, r *http.Request, session *http.Cookie) {
 	r.Body = http.MaxBytesReader(w, r.Body, maxSignIn)
 	if !same(strings.TrimSpace(r.FormValue("token")), c.Token) {
@@ -95,7 +96,7 @@ func withoutToken(r *http.Request) string {
 func (c *console) askForToken(w http.ResponseWriter, r *http.Request, mistake string) {
 	w.Header().Set("WWW-Authenticate", "Bearer")
 	if isAPI(r) {
-		writeJSON(w, http.StatusUnauthorized, failure{"send the console's token in the header Authorization, after Bearer"})
+		writeJSON(w, http.StatusUnauthorized, failure{"send the console's token in the header 'Authorization: Bearer TOKEN'"})
 		return
 	}
 	writePage(w, http.StatusUnauthorized, c.pages["token"], page{Data: struct{ Action, Mistake string }{withoutToken(r), mistake}})

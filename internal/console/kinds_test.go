@@ -42,7 +42,7 @@ func TestPagesAndSearchCoverEveryInstance(t *testing.T) {
 	s.manyNotes(n)
 	var names []string
 	for page, more := 1, true; more; page++ {
-		v := awaitJSON(s, fmt.Sprint("/apis/notes.$GROUP?page=", page), func(v view.Instances) bool { return v.Total != nil && *v.Total == n })
+		v := awaitJSON(s, fmt.Sprint("/apis/notes.$GROUP?page=", page), func(v view.ObjectList) bool { return v.Total != nil && *v.Total == n })
 		for _, row := range v.Rows {
 			names = append(names, row.Ref.Name)
 		}
@@ -52,7 +52,7 @@ func TestPagesAndSearchCoverEveryInstance(t *testing.T) {
 		t.Errorf("the pages have %v", names)
 	}
 	for query, want := range map[string]int{"q=cROSS": 1, "q=calm+0051": 10, "q=ready": n - 1, "namespace=default": 0, "namespace=$NS&q=note-": n} {
-		awaitJSON(s, "/apis/Note.$GROUP?"+query, func(v view.Instances) bool { return v.Total != nil && *v.Total == want })
+		awaitJSON(s, "/apis/Note.$GROUP?"+query, func(v view.ObjectList) bool { return v.Total != nil && *v.Total == want })
 	}
 	s.await("/apis/Note.$GROUP?page=2", "51–100 of 520", "Mood", `href="/apis/Note.$GROUP?page=3"`)
 	s.await("/apis/Note.$GROUP?page=99", "Past the last page")

@@ -20,7 +20,7 @@ import (
 // hub returns a Hub, and a function that waits until it has so many watches open, of so many ever.
 func (s *scene) hub(limits live.Limits) (*live.Hub, func(open, ever int32)) {
 	var opened, closed atomic.Int32
-	c, err := kube.New(s.through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+	c, err := kube.New(sandboxtest.Intercept(s.config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 		if r.URL.Query().Has("watch") {
 			opened.Add(1)
 			context.AfterFunc(r.Context(), func() { closed.Add(1) })
@@ -99,7 +99,7 @@ func TestAPageWatchesWhatItShows(t *testing.T) {
 		"/objects/Note.$GROUP/$NS/first": {"/namespaces/$NS/notes", "/namespaces/$NS/events"},
 	} {
 		var watched sync.Map
-		s.serve(s.through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		s.serve(sandboxtest.Intercept(s.config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 			if r.URL.Query().Has("watch") {
 				watched.Store(r.URL.Path, true)
 			}

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"fmt"
 	"html/template"
 	"io/fs"
@@ -31,7 +30,7 @@ type page struct {
 	Cluster string
 	Data    any
 	Status  int
-	Hasty   bool
+	Quick   bool
 	request *http.Request
 }
 
@@ -79,7 +78,7 @@ func address(parts ...string) (escaped string) {
 	return escaped
 }
 
-// Path is that of the page's address.
+// Path returns the path of the page's URL.
 func (p page) Path() string { return p.request.URL.EscapedPath() }
 
 // Section is the part of the console that the page belongs to.
@@ -90,23 +89,24 @@ func (p page) Section() string {
 	return strings.Split(p.Path()+"/", "/")[1]
 }
 
-// Param returns a parameter of the page's address.
+// Param returns a query parameter of the page's URL.
 func (p page) Param(name string) string { return p.request.URL.Query().Get(name) }
 
-// JSON is the address of the same data.
+// JSON returns the URL of the same data as JSON.
 func (p page) JSON() string { return apiPrefix + p.request.URL.RequestURI() }
 
-// With returns the page's address with one parameter changed, or if empty removed, and from its first page.
+// With returns the page's URL with one query parameter set, or removed if the value is empty. Paging is reset to the first page.
 func (p page) With(name string, value any) string {
 	query := p.request.URL.Query()
 	query.Del("page")
-	if query.Set(name, fmt.Sprint(value)); value == "" {
+	query.Set(name, fmt.Sprint(value))
+	if value == "" {
 		query.Del(name)
 	}
 	return strings.TrimSuffix(p.Path()+"?"+query.Encode(), "?")
 }
 
-// Release is the one that the address names, if any.
+// Release returns the release that the page's URL names, if any.
 func (p page) Release() plan.Release {
 	if namespace, name, ok := strings.Cut(p.Param("release"), "/"); ok && p.Path() == "/apis" {
 		return plan.Release{Namespace: namespace, Name: name}
@@ -121,13 +121,16 @@ type pager struct {
 	Previous, Next string
 }
 
-// Pager places a page of so many rows.
+// Pager returns the pager for a page that has the given number of rows.
 func (p page) Pager(paging view.Paging, rows int) pager {
 	first := (paging.Page - 1) * paging.Size
-	return pager{Paging: paging, First: first + 1, Last: first + rows, Previous: p.With("page", paging.Page-1), Next: p.With("page", paging.Page+1)}
+	return pager{
+		Paging: paging, First: first + 1, Last: first + rows,
+		Previous: p.With("page", paging.Page-1), Next: p.With("page", paging.Page+1),
+	}
 }
 
-// paged is the part of a list that the page's address asks for.
+// paged is the part of a list that the page's URL asks for.
 type paged[T any] struct {
 	Rows  []T
 	Pager pager
@@ -139,10 +142,10 @@ func pageOf[T any](p page, all []T) paged[T] {
 	return paged[T]{rows, p.Pager(paging, len(rows))}
 }
 
-// Differences pages those of a history.
+// Differences returns the requested page of a history's differences.
 func (p page) Differences(h *view.History) paged[view.Difference] { return pageOf(p, h.Differences) }
 
-// releaseParts is a release as its page has it.
+// releaseParts is the graph and the table on a release's page.
 type releaseParts struct {
 	*drawing.Drawing
 	Grouped, MayUngroup bool
@@ -160,11 +163,15 @@ type objectRow struct {
 // Parts draws a release, and picks the objects to list.
 func (p page) Parts(release *view.Release) releaseParts {
 	parts := releaseParts{MayUngroup: release.Total <= drawing.MaxBoxes}
-	parts.Grouped = !parts.MayUngroup || cmp.Or(p.Param("group"), map[bool]string{true: "kind"}[release.Total > drawing.Large]) == "kind"
+	groupedByDefault := p.Param("group") == "" && release.Total > drawing.Large
+	parts.Grouped = !parts.MayUngroup || groupedByDefault || p.Param("group") == "kind"
 	kind := schema.ParseGroupKind(p.Param("kind"))
 	parts.Drawing = drawing.Draw(release, parts.Grouped, kind)
 
-	objects := slices.DeleteFunc(slices.Clone(release.Objects), func(o plan.ObjectStatus) bool { return !kind.Empty() && o.Ref.GroupKind() != kind })
+	objects := slices.Clone(release.Objects)
+	if !kind.Empty() {
+		objects = slices.DeleteFunc(objects, func(o plan.ObjectStatus) bool { return o.Ref.GroupKind() != kind })
+	}
 	slices.SortStableFunc(objects, func(a, b plan.ObjectStatus) int { return view.Badness(b.Health) - view.Badness(a.Health) })
 	listed := pageOf(p, objects)
 	after := map[bundle.Ref]map[string][]view.Node{}

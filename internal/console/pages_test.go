@@ -54,7 +54,7 @@ func everyPage(b *browser) {
 	b.shows("#finalizers", b.Finalizer())
 	b.shows("#needs", "widgets.$GROUP", "its CRD")
 	b.shows("#yaml", "size: 7", "!managedFields")
-	b.follow(`#dependants a[href$="/widget-front"]`)
+	b.follow(`#dependents a[href$="/widget-front"]`)
 	b.shows("#owners", "$NS/front", "Widget · its controller")
 	b.shows("#events", "ScalingReplicaSet")
 

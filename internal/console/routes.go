@@ -23,38 +23,50 @@ const (
 	maxSearch = 256
 )
 
-// A route is a page, and the same under apiPrefix as JSON.
+// A route is served twice: as a page, and under apiPrefix as JSON.
 type route struct {
 	pattern, page string
 	read          func(context.Context, request) (any, error)
 }
 
-// request is what a route is asked for, checked.
+// request contains the validated parameters of an HTTP request.
 type request struct {
 	view.Query
 	release        plan.Release
 	kind, object   string
 	page, from, to int
 	crds           bool
-	version, of    string
-	// hasty leaves out what is slow to read, for a page that its script will bring up to date.
-	hasty bool
+	version        string
+	// ofRelease limits the list of kinds to those of one release, given as "namespace/name".
+	ofRelease string
+	// quick leaves out what is slow to read. The page's script then fetches the complete page.
+	quick bool
 }
 
-// badRequest is a mistake in an address.
+// badRequest is an error in a URL's parameters.
 type badRequest struct{ error }
 
 func routesOf(s views) []route {
 	object := func(ctx context.Context, r request) (any, error) {
-		return s.Object(ctx, r.kind, r.Namespace, r.object, r.hasty)
+		return s.Object(ctx, r.kind, r.Namespace, r.object, r.quick)
 	}
 	return []route{
-		{"/releases", "releases", func(ctx context.Context, r request) (any, error) { return s.Releases(ctx, r.hasty) }},
-		{"/releases/{namespace}/{release}", "release", func(ctx context.Context, r request) (any, error) { return s.Release(ctx, r.release) }},
-		{"/releases/{namespace}/{release}/history", "history", func(ctx context.Context, r request) (any, error) { return s.History(ctx, r.release, r.from, r.to) }},
-		{"/releases/{namespace}/{release}/removal", "removal", func(ctx context.Context, r request) (any, error) { return s.Removal(ctx, r.release, r.crds) }},
-		{"/apis", "kinds", func(ctx context.Context, r request) (any, error) { return s.Kinds(ctx, r.of, r.Search, r.hasty) }},
-		{"/apis/{kind}", "instances", func(ctx context.Context, r request) (any, error) { return s.Instances(ctx, r.kind, r.Query, r.page) }},
+		{"/releases", "releases", func(ctx context.Context, r request) (any, error) { return s.Releases(ctx, r.quick) }},
+		{"/releases/{namespace}/{release}", "release", func(ctx context.Context, r request) (any, error) {
+			return s.Release(ctx, r.release)
+		}},
+		{"/releases/{namespace}/{release}/history", "history", func(ctx context.Context, r request) (any, error) {
+			return s.History(ctx, r.release, r.from, r.to)
+		}},
+		{"/releases/{namespace}/{release}/removal", "removal", func(ctx context.Context, r request) (any, error) {
+			return s.Removal(ctx, r.release, r.crds)
+		}},
+		{"/apis", "kinds", func(ctx context.Context, r request) (any, error) {
+			return s.Kinds(ctx, r.ofRelease, r.Search, r.quick)
+		}},
+		{"/apis/{kind}", "objects", func(ctx context.Context, r request) (any, error) {
+			return s.ObjectList(ctx, r.kind, r.Query, r.page)
+		}},
 		{"/apis/{kind}/schema", "schema", func(ctx context.Context, r request) (any, error) { return s.Schema(ctx, r.kind, r.version) }},
 		{"/objects/{kind}/{object}", "object", object},
 		{"/objects/{kind}/{namespace}/{object}", "object", object},
@@ -75,12 +87,12 @@ func (c *console) routes() http.Handler {
 
 func isAPI(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, apiPrefix+"/") }
 
-func (route route) answer(ctx context.Context, r *http.Request, hasty bool) (any, error) {
+func (route route) answer(ctx context.Context, r *http.Request, quick bool) (any, error) {
 	parsed, err := parse(r)
 	if err != nil {
 		return nil, badRequest{err}
 	}
-	parsed.hasty = hasty
+	parsed.quick = quick
 	return route.read(ctx, parsed)
 }
 
@@ -105,14 +117,14 @@ func parse(r *http.Request) (request, error) {
 		release: plan.Release{Namespace: r.PathValue("namespace"), Name: r.PathValue("release")},
 		kind:    r.PathValue("kind"), object: r.PathValue("object"),
 		page: number("page", 1, 1), from: number("from", 0, -1), to: number("to", 0, -1),
-		crds: query.Get("crds") == "true", version: query.Get("version"), of: query.Get("release"),
+		crds: query.Get("crds") == "true", version: query.Get("version"), ofRelease: query.Get("release"),
 	}
 	if p.kind != "" && p.object == "" {
 		p.Namespace = strings.TrimSpace(query.Get("namespace"))
 	}
-	check(p.Namespace == "" || len(validation.IsDNS1123Label(p.Namespace)) == 0, "%q cannot be a namespace", p.Namespace)
-	check(len(content.IsPathSegmentName(p.object)) == 0, "%q cannot be an object's name", p.object)
-	check(p.release.Name == "" || store.CheckName(p.release.Name) == nil, "%q cannot be a release's name", p.release.Name)
+	check(p.Namespace == "" || len(validation.IsDNS1123Label(p.Namespace)) == 0, "%q is not a valid namespace", p.Namespace)
+	check(len(content.IsPathSegmentName(p.object)) == 0, "%q is not a valid object name", p.object)
+	check(p.release.Name == "" || store.CheckName(p.release.Name) == nil, "%q is not a valid release name", p.release.Name)
 	check(p.crds || query.Get("crds") == "" || query.Get("crds") == "false", "crds must be true or false")
 	check(len(p.Search) <= maxSearch, "a search may have %d bytes at most", maxSearch)
 	return p, errors.Join(mistakes...)

@@ -14,6 +14,7 @@ import (
 	"dunnage.dev/dunnage/internal/console/view"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/release/store"
+	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/internal/test/fixture"
 	"dunnage.dev/dunnage/plan"
 )
@@ -25,7 +26,7 @@ func (s *scene) awaitWait(texts ...string) {
 			return s.match("", fmt.Sprint(w.Node, " ", w.Message, " ", w.Blocks), texts) == nil
 		})
 	})
-	s.await("/releases/$NS/shop", "A run is under way", "Waiting for")
+	s.await("/releases/$NS/shop", "A run is in progress", "Waiting for")
 }
 
 func (s *scene) beginApply(yaml string, kinds ...schema.GroupKind) (stop func()) {
@@ -68,7 +69,7 @@ func TestARunWaitsForAMigration(t *testing.T) {
 	s.install(bundleOf(s.objects(noteCRD)...))
 	s.kube.Apply(s.note("old", "calm"))
 	var err error
-	s.client, err = dunnage.New(s.through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+	s.client, err = dunnage.New(sandboxtest.Intercept(s.config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 		if r.Method != http.MethodGet && strings.HasSuffix(r.URL.Path, "/notes/old") && !r.URL.Query().Has("dryRun") {
 			<-r.Context().Done()
 			return nil, r.Context().Err()
@@ -95,8 +96,8 @@ func TestADeleteWaitsForFinalizers(t *testing.T) {
 	s.begin(func(ctx context.Context) {
 		_, _ = s.client.Delete(ctx, s.release, dunnage.DeleteOptions{CRDs: true, Options: dunnage.Options{Instances: dunnage.DeleteInstances}})
 	})
-	s.awaitWait("Note $NS/mine", "held by example.com/mine")
-	s.awaitWait("Note $NS/theirs", "held by example.com/theirs")
+	s.awaitWait("Note $NS/mine", "finalizers: example.com/mine")
+	s.awaitWait("Note $NS/theirs", "finalizers: example.com/theirs")
 }
 
 func TestARunWhoseLockStandsStillHasStopped(t *testing.T) {

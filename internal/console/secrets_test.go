@@ -8,23 +8,10 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage/internal/console/view"
+	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 )
-
-type tripper func(*http.Request) (*http.Response, error)
-
-func (f tripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
-// through returns the scene's configuration with a function between the console and the cluster.
-func (s *scene) through(f func(*http.Request, http.RoundTripper) (*http.Response, error)) *rest.Config {
-	config := rest.CopyConfig(s.config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return tripper(func(r *http.Request) (*http.Response, error) { return f(r, next) })
-	})
-	return config
-}
 
 const withSecrets = `
 apiVersion: v1
@@ -57,7 +44,7 @@ func TestNoPageWritesOrHasASecretsValue(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	var writes atomic.Int32
-	s.serve(s.through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+	s.serve(sandboxtest.Intercept(s.config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 		if r.Method != http.MethodGet {
 			writes.Add(1)
 		}
@@ -117,7 +104,7 @@ involvedObject: {kind: Note, namespace: $NS, name: loud, uid: "` + string(loud.G
 		}
 	}
 	for _, kind := range []string{"Secret", "Event", "Event.events.k8s.io", "notes.$GROUP"} {
-		awaitJSON(s, "/apis/"+kind+"?namespace=$NS&q=hunter", func(v view.Instances) bool { return v.Total != nil && *v.Total == 0 })
+		awaitJSON(s, "/apis/"+kind+"?namespace=$NS&q=hunter", func(v view.ObjectList) bool { return v.Total != nil && *v.Total == 0 })
 	}
 	s.await(apiPrefix+"/objects/Note.$GROUP/$NS/wrapper", "named in spec.secretRef")
 	if n := writes.Load(); n > 0 {

@@ -18,12 +18,12 @@ import (
 )
 
 const (
-	// maxStreams stay open. Further pages poll, since a browser has only six connections to a host.
+	// maxStreams is how many event streams stay open. Further pages poll, because a browser opens only six connections to a host.
 	maxStreams = 4
 	pollMillis = 3000
-	// gather lets the changes of one moment arrive before a page is read again.
-	gather = 150 * time.Millisecond
-	// maxRest bounds the pause between two readings, which is otherwise twice as long as the last one took.
+	// debounce lets changes that happen together arrive before a page is read again.
+	debounce = 150 * time.Millisecond
+	// maxRest limits the pause between two reads of a page, which is otherwise twice as long as the last read took.
 	maxRest = 5 * time.Second
 )
 
@@ -76,11 +76,11 @@ func render(t *template.Template, p page) ([]byte, error) {
 	return html.Bytes(), err
 }
 
-// readPage also returns what the page rests on. A page that fails rests on something too, and so mends itself.
-func (c *console) readPage(ctx context.Context, r *http.Request, route route, hasty bool) (*template.Template, page, *live.Interest) {
+// readPage also returns the topics that the page depends on. An error page has topics too, so it recovers by itself.
+func (c *console) readPage(ctx context.Context, r *http.Request, route route, quick bool) (*template.Template, page, *live.Interest) {
 	ctx, interest := live.Record(ctx)
-	data, err := route.answer(ctx, r, hasty)
-	p := page{Cluster: c.Cluster, Data: data, Status: statusOf(err), Hasty: hasty, request: r}
+	data, err := route.answer(ctx, r, quick)
+	p := page{Cluster: c.Cluster, Data: data, Status: statusOf(err), Quick: quick, request: r}
 	if err != nil {
 		p.Data = err.Error()
 		return c.pages["failure"], p, interest
@@ -117,8 +117,9 @@ func (c *console) stream(w http.ResponseWriter, r *http.Request, route route) {
 		if err != nil || ctx.Err() != nil {
 			return
 		}
-		if c.hub.Want(interest); !bytes.Equal(html, last) {
-			text, _ := json.Marshal(string(html)) // One line, whatever the page holds.
+		c.hub.Want(interest)
+		if !bytes.Equal(html, last) {
+			text, _ := json.Marshal(string(html)) // An event's data must be one line.
 			ok, last = send("data: %s", text), html
 		}
 		if !stays {
@@ -127,6 +128,6 @@ func (c *console) stream(w http.ResponseWriter, r *http.Request, route route) {
 		}
 		rested := time.Now().Add(min(2*time.Since(began), maxRest))
 		c.hub.Wait(ctx, interest)
-		ok = ok && kube.Sleep(ctx, max(gather, time.Until(rested))) == nil && send(":")
+		ok = ok && kube.Sleep(ctx, max(debounce, time.Until(rested))) == nil && send(":")
 	}
 }

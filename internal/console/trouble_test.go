@@ -55,7 +55,7 @@ func TestAUserWithRightsInOneNamespace(t *testing.T) {
 	s.await("/apis/Note.$GROUP", "mine", "calm", "shows only <b>$NS</b>")
 	s.await("/apis/Note.$GROUP/schema", "How it feels.")
 	s.await("/apis/Gadget.$GROUP", "is forbidden", "Schema")
-	s.await("/objects/Note.$GROUP/$NS/mine?whole", "mood: calm", "events is forbidden", "for want of the right to list")
+	s.await("/objects/Note.$GROUP/$NS/mine?whole", "mood: calm", "events is forbidden", "you lack permission to list")
 	if status, body := s.get(apiPrefix + "/objects/Gadget.$GROUP/$NS/closed"); status != http.StatusForbidden {
 		t.Errorf("status %d: %s", status, body)
 	}
@@ -66,7 +66,7 @@ func TestAKindThatHangsHoldsUpNoOther(t *testing.T) {
 	s := newScene(t)
 	s.installTwoKinds("fine", "stuck")
 	var mended atomic.Bool
-	s.serve(s.through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+	s.serve(sandboxtest.Intercept(s.config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 		if strings.Contains(r.URL.Path, "/gadgets") && strings.Contains(r.URL.Path, s.Group+"/") && !mended.Load() {
 			<-r.Context().Done()
 			return nil, r.Context().Err()

@@ -21,7 +21,7 @@
       if (live.nodeValue !== fresh.nodeValue) live.nodeValue = fresh.nodeValue;
       return;
     }
-    // What the user has opened or typed is theirs.
+    // Keep what the user has typed, and which sections they have opened.
     if (live instanceof HTMLInputElement || live.localName === "noscript" || live.isEqualNode(fresh)) return;
     for (const name of new Set([...live.getAttributeNames(), ...fresh.getAttributeNames()])) {
       const value = fresh.getAttribute(name);
@@ -67,7 +67,7 @@
     if (indicator.dataset.state !== state) indicator.textContent = indicator.dataset.state = state;
   }
 
-  // A browser has few connections to a host, so a page that is not seen holds none.
+  // A browser has few connections to a host, so a hidden page closes its stream.
   function connect() {
     stream?.close();
     if (document.hidden || !byId("main").hasAttribute("data-live")) return;
@@ -88,7 +88,7 @@
   }
 
   /**
-   * Gives the page the address of a form's choices.
+   * Puts a form's values into the page's URL, and loads that page.
    * @param {HTMLFormElement} form
    */
   function filter(form) {
@@ -147,7 +147,7 @@
       const button = event.target;
       if (!(button instanceof HTMLButtonElement) || !button.dataset.copy) return;
       const text = byId(button.dataset.copy);
-      getSelection()?.selectAllChildren(text); // A page that is not on loopback has no clipboard.
+      getSelection()?.selectAllChildren(text); // A page that is not on loopback has no clipboard API, so the text is selected too.
       void navigator.clipboard?.writeText(text.textContent ?? "");
     });
     for (const type of ["pointerover", "focusin", "focusout"]) document.addEventListener(type, highlight);

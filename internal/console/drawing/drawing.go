@@ -29,20 +29,20 @@ type Drawing struct {
 	Labels        []*Label
 }
 
-// Box is an object, all objects of a kind, or something that they wait for.
+// Box is one object, all objects of a kind, or a step that several objects wait for.
 type Box struct {
 	view.Node
 	ID string
-	// Count is more than 1 for a kind, whose Ref has no name. Ready counts those among them that are.
+	// Count is the number of objects in the box. If it is more than 1, Ref has no name. Ready counts the ready ones.
 	Count, Ready int
-	// Health is the worst of them, and empty for a box that is no object.
+	// Health is the worst health among the objects. It is empty for a box that has none.
 	Health plan.Health
 	// Caption and Name are cut to fit.
 	Caption, Name       string
 	X, Y, Width, Height int
 }
 
-// Line is the edges from one box to another.
+// Line stands for all edges from one box to another.
 type Line struct {
 	From, To *Box
 	Reasons  []string
@@ -51,7 +51,7 @@ type Line struct {
 	Label    *Label
 }
 
-// Label is a reason, where the lines that have it enter a box.
+// Label is the text of a reason. It is drawn once, where the lines with that reason enter a box.
 type Label struct {
 	ID   string
 	To   *Box
@@ -67,7 +67,9 @@ func Draw(release *view.Release, grouped bool, open schema.GroupKind) *Drawing {
 		counts[object.Ref.GroupKind()]++
 	}
 	boxOf := func(node view.Node) *Box {
-		if kind := node.Ref.GroupKind(); grouped && counts[kind] > 1 && (kind != open || counts[kind] > MaxBoxes) {
+		kind := node.Ref.GroupKind()
+		expanded := kind == open && counts[kind] <= MaxBoxes
+		if grouped && counts[kind] > 1 && !expanded {
 			node.Ref.Namespace, node.Ref.Name = "", ""
 		}
 		if boxes[node] == nil {
@@ -78,7 +80,8 @@ func Draw(release *view.Release, grouped bool, open schema.GroupKind) *Drawing {
 	}
 	for _, object := range release.Objects {
 		box := boxOf(view.Node{Ref: object.Ref})
-		if box.Count++; object.Health == plan.Ready {
+		box.Count++
+		if object.Health == plan.Ready {
 			box.Ready++
 		}
 		if view.Badness(object.Health) > view.Badness(box.Health) {
@@ -108,13 +111,14 @@ func (d *Drawing) connect(edges []view.Edge, boxOf func(view.Node) *Box) {
 			line = &Line{From: from, To: to, Soft: true}
 			lines[[2]*Box{from, to}], d.Lines = line, append(d.Lines, line)
 		}
-		// The box at the line's other end already has the name.
+		// The label is shortened for display: the box at the start of the line already shows the object's name.
 		reason := strings.Replace(edge.Reason, edge.From.Ref.String(), "the "+edge.From.Ref.Kind, 1)
-		if line.Soft = line.Soft && edge.Soft; !slices.Contains(line.Reasons, reason) {
+		line.Soft = line.Soft && edge.Soft
+		if !slices.Contains(line.Reasons, reason) {
 			line.Reasons = append(line.Reasons, reason)
 		}
 	}
-	// Nearly everything comes after a namespace, so that line is left out where another leads from there.
+	// Nearly everything comes after its Namespace. That line is left out when it is implied by a path through another box.
 	implied := map[*Line]bool{}
 	for _, line := range d.Lines {
 		for _, box := range d.Boxes {

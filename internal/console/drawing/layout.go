@@ -7,11 +7,11 @@ import (
 	"unicode/utf8"
 )
 
-// Sizes in pixels. The widths of letters are generous means for the sizes in the style sheet.
+// Sizes in pixels. The letter widths are generous averages for the font sizes in the style sheet.
 const (
 	margin      = 12
 	boxHeight   = 42
-	boxPadding  = 42 // Around the text, with the sign of health.
+	boxPadding  = 42 // The space around the text, including the health icon.
 	rowGap      = 10
 	bendWidth   = 56
 	labelHeight = 17
@@ -31,7 +31,7 @@ type slot struct {
 
 type column struct {
 	slots []*slot
-	// Its labels begin at start, and its boxes at x.
+	// The column's labels begin at start, and its boxes at x.
 	start, x, width int
 }
 
@@ -87,7 +87,7 @@ func width(text string, letter float64) int {
 	return int(float64(utf8.RuneCountInString(text)) * letter)
 }
 
-// depths gives each connected box a column. A line that closes a cycle has no say.
+// depths gives each connected box a column. A line that closes a cycle is ignored.
 func (d *Drawing) depths() map[*Box]int {
 	into, outOf := map[*Box][]*Box{}, map[*Box][]*Box{}
 	for _, line := range d.Lines {
@@ -109,7 +109,7 @@ func (d *Drawing) depths() map[*Box]int {
 	for _, line := range d.Lines {
 		visit(line.To)
 	}
-	// What waits for nothing stands next to the first that needs it.
+	// A box with no incoming line moves right, next to the first box that depends on it.
 	for box, later := range outOf {
 		if len(into[box]) == 0 {
 			depths[box] = depths[slices.MinFunc(later, func(a, b *Box) int { return depths[a] - depths[b] })] - 1
@@ -118,7 +118,7 @@ func (d *Drawing) depths() map[*Box]int {
 	return depths
 }
 
-// arrange sweeps to and fro, and moves each slot towards the mean of its neighbours.
+// arrange sweeps back and forth, and moves each slot towards the mean of its neighbours.
 func arrange(columns []*column) {
 	for _, c := range columns {
 		spread(c.slots)
@@ -130,7 +130,8 @@ func arrange(columns []*column) {
 			}
 			for _, s := range columns[i].slots {
 				neighbours := s.left
-				if sweep%2 == 0 && len(s.right) > 0 || len(s.left) == 0 {
+				followsRight := sweep%2 == 0 && len(s.right) > 0
+				if followsRight || len(s.left) == 0 {
 					neighbours = s.right
 				}
 				sum := 0.0
@@ -190,7 +191,8 @@ func (d *Drawing) place(columns []*column, labels map[*Box][]*Label) {
 		top := slices.Min(tops)
 		for _, s := range c.slots {
 			s.centre += margin - top
-			if d.Height = max(d.Height, int(s.centre+s.height/2)+margin); s.box != nil {
+			d.Height = max(d.Height, int(s.centre+s.height/2)+margin)
+			if s.box != nil {
 				s.box.X, s.box.Y, s.box.Width = c.x, int(s.centre-s.height/2), c.width
 			}
 		}

@@ -14,19 +14,19 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
-// discoveryLag is how long after a CRD or an APIService has changed discovery is read once more.
+// discoveryLag is how long discovery may lag behind a change to a CRD or an APIService. The change is reported again after it.
 const discoveryLag = 1500 * time.Millisecond
 
 // Limits bound what a Hub asks of the cluster.
 type Limits struct {
 	// Watches is the most that are open at once.
 	Watches int
-	// Poll is the longest that Wait waits. It serves the topics that cannot be watched.
-	// A watch ends when nothing has wanted it for twice as long.
+	// Poll is the longest that Wait blocks, so that topics which cannot be watched are still read again.
+	// A watch ends when nobody has wanted it for twice as long.
 	Poll time.Duration
 }
 
-// Hub keeps one watch for each topic, however many want it. A watch is of
+// Hub runs one watch for each topic, however many pages want it. It watches only
 // metadata, and keeps nothing but the time of the last change.
 type Hub struct {
 	ctx    context.Context
@@ -48,7 +48,10 @@ type watch struct {
 
 // NewHub returns a Hub whose watches end with the context.
 func NewHub(ctx context.Context, client metadata.Interface, limits Limits) *Hub {
-	return &Hub{ctx: ctx, client: client, limits: limits, watches: map[Topic]*watch{}, results: map[any]*result{}, wake: make(chan struct{})}
+	return &Hub{
+		ctx: ctx, client: client, limits: limits,
+		watches: map[Topic]*watch{}, results: map[any]*result{}, wake: make(chan struct{}),
+	}
 }
 
 // Want starts or prolongs the watches of an interest, as far as the limit allows.
@@ -62,7 +65,7 @@ func (h *Hub) Want(i *Interest) {
 		} else if len(h.watches) < h.limits.Watches {
 			ctx, stop := context.WithCancel(h.ctx)
 			h.watches[topic] = &watch{idle: time.AfterFunc(2*h.limits.Poll, stop)}
-			go h.keep(ctx, topic, h.watches[topic])
+			go h.runWatch(ctx, topic, h.watches[topic])
 		}
 	}
 }
@@ -79,7 +82,8 @@ func (h *Hub) Wait(ctx context.Context, i *Interest) {
 	defer cancel()
 	for ctx.Err() == nil {
 		h.mu.Lock()
-		wake, changed := h.wake, slices.ContainsFunc(topics, func(t Topic) bool { return h.watches[t] != nil && !h.watches[t].changed.Before(i.began) })
+		wake := h.wake
+		changed := slices.ContainsFunc(topics, func(t Topic) bool { return h.watches[t] != nil && !h.watches[t].changed.Before(i.began) })
 		h.mu.Unlock()
 		if changed {
 			return
@@ -91,14 +95,16 @@ func (h *Hub) Wait(ctx context.Context, i *Interest) {
 	}
 }
 
-// keep watches a topic until the context ends.
-func (h *Hub) keep(ctx context.Context, topic Topic, w *watch) {
-	for delay := time.Second; ctx.Err() == nil; delay = min(2*delay, time.Minute) {
+// runWatch watches a topic until the context ends, and restarts the watch whenever it breaks.
+func (h *Hub) runWatch(ctx context.Context, topic Topic, w *watch) {
+	backoff := kube.Backoff{First: time.Second, Max: time.Minute}
+	for attempt := 0; ctx.Err() == nil; attempt++ {
 		began := time.Now()
-		if h.follow(ctx, topic, w); time.Since(began) > time.Minute {
-			delay = time.Second
+		h.watchOnce(ctx, topic, w)
+		if time.Since(began) > backoff.Max {
+			attempt = 0 // The watch was healthy, and has simply ended.
 		}
-		_ = kube.Sleep(ctx, delay) // The loop's condition sees the end.
+		_ = backoff.Wait(ctx, attempt) // It fails only when the context ends, which ends the loop.
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -106,15 +112,16 @@ func (h *Hub) keep(ctx context.Context, topic Topic, w *watch) {
 	h.sweep()
 }
 
-// follow holds one watch request. Its start counts as a change, since anything may have happened before.
-// Why it fails does not matter here: the reads of the topic fail likewise, and say so.
-func (h *Hub) follow(ctx context.Context, topic Topic, w *watch) {
+// watchOnce makes one watch request. Its start counts as a change, since anything may have happened before it.
+// Errors are dropped: the page's own reads of the topic fail in the same way, and report it.
+func (h *Hub) watchOnce(ctx context.Context, topic Topic, w *watch) {
 	client := h.client.Resource(topic.Resource).Namespace(topic.Namespace)
 	list, err := client.List(ctx, metav1.ListOptions{FieldSelector: topic.Fields, Limit: 1})
 	if err != nil {
 		return
 	}
-	stream, err := client.Watch(ctx, metav1.ListOptions{LabelSelector: topic.Labels, FieldSelector: topic.Fields, ResourceVersion: list.ResourceVersion})
+	options := metav1.ListOptions{LabelSelector: topic.Labels, FieldSelector: topic.Fields, ResourceVersion: list.ResourceVersion}
+	stream, err := client.Watch(ctx, options)
 	if err != nil {
 		return
 	}
@@ -126,7 +133,8 @@ func (h *Hub) follow(ctx context.Context, topic Topic, w *watch) {
 		if event.Type == kwatch.Error {
 			return
 		}
-		if touch(); topic.Resource.Group == meta.Extensions || topic.Resource.Group == meta.Aggregation {
+		touch()
+		if topic.Resource.Group == meta.Extensions || topic.Resource.Group == meta.Aggregation {
 			time.AfterFunc(discoveryLag, touch)
 		}
 	}

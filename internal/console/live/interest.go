@@ -18,7 +18,7 @@ type Topic = kube.Selection
 // retry is how soon a read that failed is made again.
 const retry = 5 * time.Second
 
-// Interest is all that one result rests on.
+// Interest is the set of topics that one result depends on.
 type Interest struct {
 	began time.Time
 
@@ -39,7 +39,7 @@ func Record(ctx context.Context) (context.Context, *Interest) {
 // Note adds topics to the context's Interest, if it has one.
 func Note(ctx context.Context, topics ...Topic) { note(ctx, time.Time{}, topics) }
 
-// Doubt says that a read failed in a way that may pass with no object changing.
+// Doubt makes the result expire soon. It is for a result that can change without any watched object changing, such as a failed read.
 func Doubt(ctx context.Context) { note(ctx, time.Now().Add(retry), nil) }
 
 func note(ctx context.Context, due time.Time, topics []Topic) {
@@ -52,7 +52,10 @@ func note(ctx context.Context, due time.Time, topics []Topic) {
 	for _, topic := range topics {
 		i.topics[topic] = true
 	}
-	if !due.IsZero() && (i.due.IsZero() || due.Before(i.due)) {
+	if due.IsZero() {
+		return
+	}
+	if i.due.IsZero() || due.Before(i.due) {
 		i.due = due
 	}
 }

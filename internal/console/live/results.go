@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// maxAge bounds what no watch shows, such as a change of the caller's rights.
+	// maxAge limits how long a result is cached. No watch reports some changes, such as one to the user's permissions.
 	maxAge = time.Minute
-	// A costly read that took longer than slow rests for restFactor times as long.
+	// If a Costly read took longer than slow, it is not repeated for restFactor times as long as it took.
 	slow       = time.Second
 	restFactor = 10
 )
@@ -19,17 +19,17 @@ type result struct {
 	value  any
 	topics []Topic
 	began  time.Time
-	// rests is the time until which it is used even if it has changed.
+	// rests is the time until which the result is used even if its topics have changed.
 	rests time.Time
 }
 
-// Shared returns the last result under a key for as long as watches show that
-// nothing under it has changed, and otherwise reads. Callers must not change the result.
+// Shared caches the result of read under a key, for as long as the watches show
+// that none of its topics has changed. Callers must not modify the result.
 func Shared[T any](ctx context.Context, h *Hub, key any, read func(context.Context) (T, error)) (T, error) {
 	return shared(ctx, h, key, 0, read)
 }
 
-// Costly is Shared for a scan of a whole kind, which a large and busy one must not keep going without pause.
+// Costly is like Shared, for a scan of a whole kind. It pauses after a slow scan, so that a large and busy kind is not scanned nonstop.
 func Costly[T any](ctx context.Context, h *Hub, key any, read func(context.Context) (T, error)) (T, error) {
 	return shared(ctx, h, key, restFactor, read)
 }
@@ -67,10 +67,11 @@ func shared[T any](ctx context.Context, h *Hub, key any, rest time.Duration, rea
 }
 
 func (h *Hub) current(r *result) bool {
-	return len(r.topics) > 0 && time.Since(r.began) < maxAge && !slices.ContainsFunc(r.topics, func(t Topic) bool {
+	mayHaveChanged := func(t Topic) bool {
 		w := h.watches[t]
 		return w == nil || !w.open || !w.changed.Before(r.began)
-	})
+	}
+	return len(r.topics) > 0 && time.Since(r.began) < maxAge && !slices.ContainsFunc(r.topics, mayHaveChanged)
 }
 
 func (h *Hub) usable(r *result) bool { return h.current(r) || time.Now().Before(r.rests) }

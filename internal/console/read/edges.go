@@ -10,7 +10,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// maxFan is the most edges that take the place of a step which is about no object.
+// maxFan is the most edges that may replace a step which has no object.
 const maxFan = 400
 
 // edgesOf returns the order that a first install would give a release's objects, hooks apart.
@@ -18,8 +18,8 @@ func edgesOf(inspected *model.Decisions) []view.Edge {
 	return collapse(planner.InstallOrder(inspected.Desired, inspected.CRDs).Shown().Steps)
 }
 
-// collapse turns the edges between steps into edges between objects. It looks
-// through a gate or a webhook, unless too many edges would come of that.
+// collapse turns the edges between steps into edges between objects. A step without an object, such as a
+// barrier or a webhook check, is replaced by direct edges, unless there would be more than maxFan of them.
 func collapse(steps []plan.Step) []view.Edge {
 	waiters := map[string]int{}
 	for _, step := range steps {
@@ -37,7 +37,9 @@ func collapse(steps []plan.Step) []view.Edge {
 				incoming = append(incoming, view.Edge{From: from, To: node, Reason: edge.Reason, Soft: edge.Soft})
 			}
 		}
-		if n, m := len(incoming), waiters[step.ID]; step.Ref.Name == "" && n > 0 && (n*m <= maxFan || n == 1 || m == 1) {
+		in, out := len(incoming), waiters[step.ID]
+		fewEdges := in*out <= maxFan || in == 1 || out == 1
+		if step.Ref.Name == "" && in > 0 && fewEdges {
 			for _, edge := range incoming {
 				standsFor[step.ID] = append(standsFor[step.ID], edge.From)
 			}
@@ -51,7 +53,8 @@ func collapse(steps []plan.Step) []view.Edge {
 		}
 	}
 	slices.SortFunc(edges, func(a, b view.Edge) int {
-		return cmp.Or(a.To.Ref.Compare(b.To.Ref), cmp.Compare(a.To.Title, b.To.Title), a.From.Ref.Compare(b.From.Ref), cmp.Compare(a.From.Title, b.From.Title))
+		return cmp.Or(a.To.Ref.Compare(b.To.Ref), cmp.Compare(a.To.Title, b.To.Title),
+			a.From.Ref.Compare(b.From.Ref), cmp.Compare(a.From.Title, b.From.Title))
 	})
 	return edges
 }

@@ -26,20 +26,20 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// These bound what is said of one object, in lines and in bytes.
+// The limits on one object's difference: the number of changes, and the bytes of its patch.
 const (
 	maxChanges = 200
 	maxPatch   = 32 << 10
 )
 
-// History compares two revisions of a release. A negative to is the latest, and a negative from the one before to.
+// History compares two revisions of a release. A negative "to" means the latest revision, and a negative "from" the one before "to".
 func (r *Reader) History(ctx context.Context, name plan.Release, from, to int) (*view.History, error) {
 	type key struct {
 		name     plan.Release
 		from, to int
 	}
 	return live.Shared(ctx, r.hub, key{name, from, to}, func(ctx context.Context) (*view.History, error) {
-		release := engine.Open(r.c, name)
+		release := engine.Open(r.cluster, name)
 		revisions, err := release.History(ctx)
 		if err != nil {
 			return nil, releaseError(name, err)
@@ -59,7 +59,7 @@ func (r *Reader) History(ctx context.Context, name plan.Release, from, to int) (
 }
 
 func (r *Reader) compare(ctx context.Context, release *engine.Release, v *view.History) error {
-	kinds, err := r.c.Catalog(ctx)
+	kinds, err := r.cluster.Catalog(ctx)
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,8 @@ func (r *Reader) compare(ctx context.Context, release *engine.Release, v *view.H
 		if !slices.ContainsFunc(v.Revisions, func(kept plan.Revision) bool { return kept.Number == number }) {
 			return fmt.Errorf("the history has no revision %d", number)
 		}
-		if bundles[i], err = release.Bundle(ctx, number); err != nil {
+		bundles[i], err = release.Bundle(ctx, number)
+		if err != nil {
 			return err
 		}
 	}
@@ -113,7 +114,10 @@ func difference(ref bundle.Ref, before, after *unstructured.Unstructured, secret
 		old, oldErr := crdschema.Parse(before)
 		if current, err := crdschema.Parse(after); err == nil && oldErr == nil {
 			for _, change := range crdschema.Compare(old, current).Changes {
-				if change.Version != "" && !slices.Contains(strings.Fields(change.Text), change.Version) {
+				// The text of an added or removed version names the version already.
+				inBoth := meta.Version(old, change.Version) != nil && meta.Version(current, change.Version) != nil
+				withinVersion := inBoth || change.Field != ""
+				if change.Version != "" && withinVersion {
 					change.Text = change.Version + ": " + change.Text
 				}
 				d.Notes = append(d.Notes, secrets.Text(change.Text))
@@ -124,10 +128,11 @@ func difference(ref bundle.Ref, before, after *unstructured.Unstructured, secret
 	}
 	d.Changes = fields.Show(fields.Diff(before, after), secrets)
 	if more := max(0, len(d.Changes)-maxChanges) + max(0, len(d.Notes)-maxChanges); more > 0 {
-		d.Changes, d.Notes = d.Changes[:min(len(d.Changes), maxChanges)], append(d.Notes[:min(len(d.Notes), maxChanges)], fmt.Sprintf("and %d more", more))
+		d.Changes = d.Changes[:min(len(d.Changes), maxChanges)]
+		d.Notes = append(d.Notes[:min(len(d.Notes), maxChanges)], fmt.Sprintf("and %d more", more))
 	}
 	if len(d.Changes)+len(d.Notes) == 0 {
-		d.Notes = []string{"it differs only in how it is written"}
+		d.Notes = []string{"the two differ only in notation"}
 	}
 	return d
 }

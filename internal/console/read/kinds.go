@@ -19,13 +19,13 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// Kinds lists the kinds that Kubernetes does not ship, or those of one release, or those that match a search.
-// With hasty, it leaves out the counts.
-func (r *Reader) Kinds(ctx context.Context, release, search string, hasty bool) (*view.Kinds, error) {
+// Kinds lists the kinds that are not built into Kubernetes, optionally only those of one release or those that match a search.
+// A quick read leaves out the numbers of objects.
+func (r *Reader) Kinds(ctx context.Context, release, search string, quick bool) (*view.Kinds, error) {
 	type key struct{}
 	all, err := live.Shared(ctx, r.hub, key{}, func(ctx context.Context) (*view.Kinds, error) {
 		_, only, unread := r.summaries(ctx)
-		provided, err := apis.Providers(ctx, r.c, only)
+		provided, err := apis.Providers(ctx, r.cluster, only)
 		if err != nil {
 			return nil, err
 		}
@@ -42,16 +42,16 @@ func (r *Reader) Kinds(ctx context.Context, release, search string, hasty bool) 
 	}
 	v, wanted := *all, matcher(search)
 	v.APIs = slices.DeleteFunc(append([]view.Kind{}, all.APIs...), func(k view.Kind) bool {
-		return !wanted(strings.ToLower(k.Kind+"."+k.Group+"\n"+k.Resource+"\n"+k.DisplayName)) ||
-			release != "" && !slices.ContainsFunc(k.Releases, func(of plan.Release) bool { return of.String() == release })
+		ofRelease := release == "" || slices.ContainsFunc(k.Releases, func(of plan.Release) bool { return of.String() == release })
+		return !ofRelease || !wanted(strings.ToLower(k.Kind+"."+k.Group+"\n"+k.Resource+"\n"+k.DisplayName))
 	})
-	if !hasty {
-		v.APIs, err = kube.Map(ctx, v.APIs, func(kind view.Kind) (view.Kind, error) { return r.counted(ctx, kind), nil })
+	if !quick {
+		v.APIs, err = kube.Map(ctx, v.APIs, func(kind view.Kind) (view.Kind, error) { return r.withCount(ctx, kind), nil })
 	}
 	return &v, err
 }
 
-// matcher reports whether text in lower case has every word of a search.
+// matcher returns a function that reports whether a lower-case text contains every word of a search.
 func matcher(search string) func(text string) bool {
 	words := strings.Fields(strings.ToLower(search))
 	return func(text string) bool {
@@ -67,7 +67,7 @@ func (r *Reader) describe(ctx context.Context, api plan.API, names kindNames) (v
 	if api.Presence != plan.Installed || meta.BuiltIn(api.Group) {
 		return kind, nil
 	}
-	crd, err := r.c.CRD(ctx, api.Resource+"."+api.Group)
+	crd, err := r.cluster.CRD(ctx, api.Resource+"."+api.Group)
 	if err != nil {
 		if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
 			kind.Message = "its CRD cannot be read: " + err.Error()
@@ -75,29 +75,34 @@ func (r *Reader) describe(ctx context.Context, api plan.API, names kindNames) (v
 		return kind, nil
 	}
 	kind.CRD, kind.Claims = crd.Name, meta.Claims(crd)
-	kind.StorageVersion, kind.StoredVersions, kind.PendingMigration = meta.StorageVersion(crd), crd.Status.StoredVersions, meta.OutdatedVersions(crd)
+	kind.StorageVersion, kind.StoredVersions = meta.StorageVersion(crd), crd.Status.StoredVersions
+	kind.PendingMigration = meta.OutdatedVersions(crd)
 	if v := meta.Version(crd, kind.StorageVersion); v != nil && v.Schema != nil && v.Schema.OpenAPIV3Schema != nil {
 		kind.Description = cmp.Or(kind.Description, v.Schema.OpenAPIV3Schema.Description)
 	}
 	return kind, crd
 }
 
-// oneKind describes a kind without asking what provides it, which takes every release's bundle.
+// oneKind describes a kind without its provider. Finding the provider would mean reading every release's bundle.
 func (r *Reader) oneKind(ctx context.Context, kind catalog.Kind, kinds *catalog.Catalog) (view.Kind, *meta.CRD) {
-	api := plan.API{Group: kind.Group, Kind: kind.Kind, Presence: plan.Installed, Resource: kind.Plural, Namespaced: kind.Namespaced, Versions: kind.Versions}
+	api := plan.API{
+		Group: kind.Group, Kind: kind.Kind, Presence: plan.Installed,
+		Resource: kind.Plural, Namespaced: kind.Namespaced, Versions: kind.Versions,
+	}
 	if len(kind.Versions) == 0 {
-		if api.Presence = plan.NotInstalled; kinds.Down[kind.Group] != nil {
+		api.Presence = plan.NotInstalled
+		if kinds.Down[kind.Group] != nil {
 			api.Presence, api.Message = plan.Unavailable, unserved(kind, kinds).Error()
 		}
 	}
 	var names kindNames
 	if !meta.BuiltIn(kind.Group) {
-		names, _ = r.names(ctx) // The list of kinds says what could not be read.
+		names, _ = r.names(ctx) // The page that lists all kinds reports this error.
 	}
 	return r.describe(ctx, api, names)
 }
 
-// resourceOf prefers the storage version, which asks for the fewest conversions.
+// resourceOf prefers the storage version, which needs the fewest conversions.
 func resourceOf(kind view.Kind) schema.GroupVersionResource {
 	version := kind.StorageVersion
 	if !slices.Contains(kind.Versions, version) {
@@ -106,15 +111,16 @@ func resourceOf(kind view.Kind) schema.GroupVersionResource {
 	return schema.GroupVersionResource{Group: kind.Group, Version: version, Resource: kind.Resource}
 }
 
-func (r *Reader) counted(ctx context.Context, kind view.Kind) view.Kind {
-	if kind.Presence != plan.Installed || kind.Message == apis.NotStored {
+// withCount adds the number of the kind's objects.
+func (r *Reader) withCount(ctx context.Context, kind view.Kind) view.Kind {
+	if kind.Presence != plan.Installed || kind.NotStored {
 		return kind
 	}
 	type key struct{ live.Topic }
 	resource := resourceOf(kind)
 	n, only, err := anywhere(r, kind.Namespaced, func(namespace string) (int, error) {
 		return live.Costly(ctx, r.hub, key{live.Topic{Resource: resource, Namespace: namespace}}, func(ctx context.Context) (int, error) {
-			return apis.Count(ctx, r.c, resource, namespace)
+			return apis.Count(ctx, r.cluster, resource, namespace)
 		})
 	})
 	if err != nil {

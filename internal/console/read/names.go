@@ -21,26 +21,29 @@ const olmGroup = "operators.coreos.com"
 
 type kindNames map[schema.GroupKind]provenance.KindName
 
-// names reads what ClusterServiceVersions call their kinds: those in the
-// cluster, and those of the OLM bundles that releases were made from.
+// names reads the display names that ClusterServiceVersions give to kinds. It looks at
+// the ClusterServiceVersions in the cluster, and at those of the OLM bundles that releases were made from.
 func (r *Reader) names(ctx context.Context) (kindNames, error) {
 	type key struct{}
 	return live.Shared(ctx, r.hub, key{}, func(ctx context.Context) (kindNames, error) {
 		names := kindNames{}
 		_, _, err := anywhere(r, true, func(namespace string) (struct{}, error) {
-			selection := kube.Selection{Resource: schema.GroupVersionResource{Group: olmGroup, Version: "v1alpha1", Resource: "clusterserviceversions"}, Namespace: namespace}
+			csvs := schema.GroupVersionResource{Group: olmGroup, Version: "v1alpha1", Resource: "clusterserviceversions"}
+			selection := kube.Selection{Resource: csvs, Namespace: namespace}
 			if namespace == "" {
-				selection.Labels = "!olm.copiedFrom" // OLM copies each to every namespace that it serves.
+				selection.Labels = "!olm.copiedFrom" // OLM copies each one into every namespace that its operator watches.
 			}
-			return struct{}{}, r.c.List(ctx, selection, func(csv *unstructured.Unstructured) error { names.addOwned(csv); return nil })
+			return struct{}{}, r.cluster.List(ctx, selection, func(csv *unstructured.Unstructured) error { names.addOwned(csv); return nil })
 		})
 		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 			err = nil
 		} else if err != nil {
 			err = fmt.Errorf("read ClusterServiceVersions: %w", err)
 		}
-		summaries, _, _ := r.summaries(ctx) // Names are an ornament: other places say that a release cannot be read.
-		kept, unread := kube.Map(ctx, summaries, func(s plan.Summary) ([]provenance.KindName, error) { return r.keptNames(ctx, s.Release), nil })
+		summaries, _, _ := r.summaries(ctx) // Names are optional, and other pages report a release that cannot be read.
+		kept, unread := kube.Map(ctx, summaries, func(s plan.Summary) ([]provenance.KindName, error) {
+			return r.recordedNames(ctx, s.Release), nil
+		})
 		for _, list := range kept {
 			for _, name := range list {
 				names[schema.GroupKind{Group: name.Group, Kind: name.Kind}] = name
@@ -50,8 +53,8 @@ func (r *Reader) names(ctx context.Context) (kindNames, error) {
 	})
 }
 
-func (r *Reader) keptNames(ctx context.Context, release plan.Release) []provenance.KindName {
-	s := store.New(r.c, release)
+func (r *Reader) recordedNames(ctx context.Context, release plan.Release) []provenance.KindName {
+	s := store.New(r.cluster, release)
 	if rec, _ := s.Load(ctx); rec.LastStored() != nil {
 		manifest, _ := s.Manifest(ctx, rec.LastStored().Manifest)
 		return provenance.KindNames(manifest.Memo)
@@ -62,7 +65,10 @@ func (r *Reader) keptNames(ctx context.Context, release plan.Release) []provenan
 func (names kindNames) addOwned(csv *unstructured.Unstructured) {
 	for _, section := range []string{"customresourcedefinitions", "apiservicedefinitions"} {
 		for _, owned := range mapsAt(csv.Object, "spec", section, "owned") {
-			name := provenance.KindName{Group: text(owned, "group"), Kind: text(owned, "kind"), DisplayName: text(owned, "displayName"), Description: text(owned, "description")}
+			name := provenance.KindName{
+				Group: text(owned, "group"), Kind: text(owned, "kind"),
+				DisplayName: text(owned, "displayName"), Description: text(owned, "description"),
+			}
 			if name.Group == "" {
 				_, name.Group, _ = strings.Cut(text(owned, "name"), ".")
 			}
@@ -73,7 +79,7 @@ func (names kindNames) addOwned(csv *unstructured.Unstructured) {
 	}
 }
 
-// mapsAt returns the items of a list that are maps. A custom resource may have anything anywhere.
+// mapsAt returns the items of a list that are maps. It skips the others, since a custom resource's fields may have any type.
 func mapsAt(object map[string]any, path ...string) (items []map[string]any) {
 	field, _, _ := unstructured.NestedFieldNoCopy(object, path...)
 	list, _ := field.([]any)

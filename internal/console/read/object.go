@@ -23,8 +23,8 @@ import (
 // maxItems bounds each list on an object's page.
 const maxItems = 100
 
-// Object reads one object and what surrounds it. With hasty, it leaves out the relations that take a search.
-func (r *Reader) Object(ctx context.Context, kindName, namespace, name string, hasty bool) (*view.Object, error) {
+// Object reads one object, its events and its related objects. A quick read leaves out the relations that need a search.
+func (r *Reader) Object(ctx context.Context, kindName, namespace, name string, quick bool) (*view.Object, error) {
 	kind, kinds, err := r.kind(ctx, kindName)
 	switch {
 	case err != nil:
@@ -37,7 +37,9 @@ func (r *Reader) Object(ctx context.Context, kindName, namespace, name string, h
 	resource := resourceOf(described)
 	var raw *unstructured.Unstructured
 	if kind.Namespaced == (namespace != "") {
-		if raw, err = r.c.Get(alone(ctx), resource, namespace, name); err != nil {
+		raw, err = r.cluster.GetServed(alone(ctx), resource, namespace, name)
+		// If the kind's CRD was deleted after discovery was read, the object is gone too.
+		if err := kube.IgnoreUnserved(err); err != nil {
 			return nil, err
 		}
 	}
@@ -46,9 +48,18 @@ func (r *Reader) Object(ctx context.Context, kindName, namespace, name string, h
 	}
 	secrets := r.redactorFor(ctx, raw)
 	verdict, object := healthOf(raw, meta.ReportsReady(crd, resource.Version)), shownForm(raw, secrets)
-	v := &view.Object{Ref: ref, Health: verdict.Health, Message: secrets.Text(verdict.Message), Created: object.GetCreationTimestamp().Time,
-		Releases: meta.Claims(raw), Labels: object.GetLabels(), Finalizers: append([]string{}, object.GetFinalizers()...),
-		Conditions: conditionsOf(object), Events: r.events(ctx, raw, secrets), Owners: ownersOf(raw, kinds)}
+	v := &view.Object{
+		Ref:        ref,
+		Health:     verdict.Health,
+		Message:    secrets.Text(verdict.Message),
+		Created:    object.GetCreationTimestamp().Time,
+		Releases:   meta.Claims(raw),
+		Labels:     object.GetLabels(),
+		Finalizers: append([]string{}, object.GetFinalizers()...),
+		Conditions: conditionsOf(object),
+		Events:     r.events(ctx, raw, secrets),
+		Owners:     ownersOf(raw, kinds),
+	}
 	if owner, ok := meta.Owner(raw); ok {
 		v.Releases = []plan.Release{owner}
 	}
@@ -58,10 +69,10 @@ func (r *Reader) Object(ctx context.Context, kindName, namespace, name string, h
 	if meta.Is(ref, olmGroup, "ClusterServiceVersion") {
 		v.DisplayName, v.Description = text(object.Object, "spec", "displayName"), text(object.Object, "spec", "description")
 	}
-	if hasty {
-		v.Dependants.Deferred, v.Needs.Deferred, v.NeededBy.Deferred = true, true, true
+	if quick {
+		v.Dependents.Deferred, v.Needs.Deferred, v.NeededBy.Deferred = true, true, true
 	} else {
-		v.Dependants = r.dependants(ctx, raw, kinds)
+		v.Dependents = r.dependents(ctx, raw, kinds)
 		v.Needs, v.NeededBy = r.needs(ctx, v, object, kinds)
 	}
 	data, err := yaml.Marshal(object.Object)
@@ -72,21 +83,28 @@ func (r *Reader) Object(ctx context.Context, kindName, namespace, name string, h
 func conditionsOf(object *unstructured.Unstructured) []view.Condition {
 	conditions := []view.Condition{}
 	for _, c := range mapsAt(object.Object, "status", "conditions") {
-		since, _ := time.Parse(time.RFC3339, text(c, "lastTransitionTime")) // Without it the rest is still of use.
-		// A ClusterServiceVersion has phases in place of types.
-		conditions = append(conditions, view.Condition{Type: cmp.Or(text(c, "type"), text(c, "phase")), Status: text(c, "status"), Reason: text(c, "reason"), Message: text(c, "message"), Since: since})
+		since, _ := time.Parse(time.RFC3339, text(c, "lastTransitionTime")) // A condition without a valid time is still worth showing.
+		conditions = append(conditions, view.Condition{
+			Type:    cmp.Or(text(c, "type"), text(c, "phase")), // A ClusterServiceVersion has phases instead of types.
+			Status:  text(c, "status"),
+			Reason:  text(c, "reason"),
+			Message: text(c, "message"),
+			Since:   since,
+		})
 	}
 	return conditions
 }
 
-// events returns the latest first.
+// events returns an object's Events, the latest first.
 func (r *Reader) events(ctx context.Context, object *unstructured.Unstructured, secrets *redact.Redactor) view.Part[view.Event] {
 	var events []view.Event
-	selection := kube.Selection{Resource: meta.Core("events"), Namespace: object.GetNamespace(), Fields: "involvedObject.uid=" + string(object.GetUID())}
-	if object.GetUID() == "" {
-		return part(events, nil) // It is computed on request.
+	selection := kube.Selection{
+		Resource: meta.Core("events"), Namespace: object.GetNamespace(), Fields: "involvedObject.uid=" + string(object.GetUID()),
 	}
-	err := r.c.List(ctx, selection, func(item *unstructured.Unstructured) error {
+	if object.GetUID() == "" {
+		return part(events, nil) // The object is computed on request, as metrics are, so no Event can refer to it.
+	}
+	err := r.cluster.List(ctx, selection, func(item *unstructured.Unstructured) error {
 		var e corev1.Event
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &e); err != nil {
 			return err

@@ -1,5 +1,5 @@
-// Package read turns what a cluster holds into the console's views. Its
-// connection carries nothing but reads, and no view has a Secret's value.
+// Package read builds the console's views from a cluster. Its connection
+// allows only reads, and secret values are redacted unless Options.ShowSecrets is set.
 package read
 
 import (
@@ -24,18 +24,18 @@ var ErrAbsent = errors.New("does not exist")
 
 // Reader reads one cluster. It is safe for concurrent use.
 type Reader struct {
-	c   *kube.Cluster
-	hub *live.Hub
-	// namespace is the one to fall back on where all are forbidden.
+	cluster *kube.Cluster
+	hub     *live.Hub
+	// namespace is read instead when reading all namespaces is Forbidden.
 	namespace   string
 	showSecrets bool
 }
 
 // Options say what a reader shows.
 type Options struct {
-	// Namespace is the one to fall back on where all are forbidden.
+	// Namespace is read instead when reading all namespaces is Forbidden.
 	Namespace string
-	// ShowSecrets leaves secrets in the views.
+	// ShowSecrets turns off the redaction of secret values.
 	ShowSecrets bool
 }
 
@@ -48,27 +48,29 @@ func New(ctx context.Context, config *rest.Config, opts Options) (*Reader, *live
 		return nil, nil, err
 	}
 	hub := live.NewHub(ctx, c.Metadata, live.Limits{Watches: 400, Poll: 15 * time.Second})
-	return &Reader{c: c, hub: hub, namespace: opts.Namespace, showSecrets: opts.ShowSecrets}, hub, nil
+	return &Reader{cluster: c, hub: hub, namespace: opts.Namespace, showSecrets: opts.ShowSecrets}, hub, nil
 }
 
-// anywhere reads all namespaces or, if that is forbidden, the reader's own, which it then returns.
+// anywhere calls read for all namespaces. If that is Forbidden, it reads the reader's own namespace instead, and returns it as only.
 func anywhere[T any](r *Reader, namespaced bool, read func(namespace string) (T, error)) (result T, only string, err error) {
-	if result, err = read(""); namespaced && apierrors.IsForbidden(err) {
+	result, err = read("")
+	if namespaced && apierrors.IsForbidden(err) {
 		only = r.namespace
 		result, err = read(only)
 	}
 	return result, only, err
 }
 
-// kind finds a kind by "Kind.group" or "plural.group", in any case. One that is not served has no versions.
+// kind finds a kind by "Kind.group", ignoring the kind's case, or by "plural.group". If the kind is not served, the result has no versions.
 func (r *Reader) kind(ctx context.Context, name string) (catalog.Kind, *catalog.Catalog, error) {
-	kinds, err := r.c.Catalog(ctx)
+	kinds, err := r.cluster.Catalog(ctx)
 	if err != nil {
 		return catalog.Kind{}, nil, err
 	}
 	wanted := schema.ParseGroupKind(name)
 	for _, kind := range kinds.Kinds {
-		if kind.Group == wanted.Group && (strings.EqualFold(kind.Kind, wanted.Kind) || kind.Plural == wanted.Kind) {
+		nameMatches := strings.EqualFold(kind.Kind, wanted.Kind) || kind.Plural == wanted.Kind
+		if kind.Group == wanted.Group && nameMatches {
 			return kind, kinds, nil
 		}
 	}

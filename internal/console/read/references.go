@@ -13,8 +13,8 @@ import (
 	"dunnage.dev/dunnage/internal/object/catalog"
 )
 
-// references finds the objects that a spec names in the customary ways: a field
-// that ends in Ref or Refs, and dependsOn for others of the same kind.
+// references finds the objects that a spec refers to by convention: in a field whose name
+// ends in Ref or Refs, or in dependsOn, which defaults to objects of the same kind.
 type references struct {
 	from  bundle.Ref
 	kinds *catalog.Catalog
@@ -39,12 +39,13 @@ func (r *references) walk(path, key string, value any) {
 	}
 }
 
-// kindOf gives up where the kind is ambiguous.
+// kindOf returns the kind that a reference under a key points to. It reports false if the field is no reference, or the kind is ambiguous.
 func (r *references) kindOf(key string, reference map[string]any) (catalog.Kind, bool) {
 	stem, isRef := strings.CutSuffix(strings.TrimSuffix(key, "s"), "Ref")
 	wanted := schema.FromAPIVersionAndKind(text(reference, "apiVersion"), text(reference, "kind")).GroupKind()
 	wanted.Group = cmp.Or(wanted.Group, text(reference, "group"), text(reference, "apiGroup"))
-	switch stem = strings.TrimSuffix(strings.ToLower(stem), "key"); {
+	stem = strings.TrimSuffix(strings.ToLower(stem), "key")
+	switch {
 	case key == "dependsOn" && wanted.Kind == "":
 		wanted = r.from.GroupKind()
 	case !isRef && key != "dependsOn":
@@ -64,7 +65,10 @@ func (r *references) kindOf(key string, reference map[string]any) (catalog.Kind,
 			candidates = append(candidates, kind)
 		}
 	}
-	if len(candidates) != 1 || candidates[0].Namespaced && cmp.Or(text(reference, "namespace"), r.from.Namespace) == "" {
+	if len(candidates) != 1 {
+		return catalog.Kind{}, false
+	}
+	if candidates[0].Namespaced && cmp.Or(text(reference, "namespace"), r.from.Namespace) == "" {
 		return catalog.Kind{}, false
 	}
 	return candidates[0], true

@@ -38,15 +38,21 @@ func ownersOf(object *unstructured.Unstructured, kinds *catalog.Catalog) []view.
 		if !served {
 			kind = catalog.Kind{GroupKind: wanted, Namespaced: true}
 		}
-		owners = append(owners, link(kind, object.GetNamespace(), owner.Name, map[bool]string{true: "its controller"}[owner.Controller != nil && *owner.Controller]))
+		reason := ""
+		if owner.Controller != nil && *owner.Controller {
+			reason = "its controller"
+		}
+		owners = append(owners, link(kind, object.GetNamespace(), owner.Name, reason))
 	}
 	return owners
 }
 
-// dependants searches every kind, since nothing in a cluster says what an object owns.
-func (r *Reader) dependants(ctx context.Context, object *unstructured.Unstructured, kinds *catalog.Catalog) view.Part[view.Link] {
+// dependents finds the objects that have an owner reference to an object. It must search every kind, since an owner does not list them.
+func (r *Reader) dependents(ctx context.Context, object *unstructured.Unstructured, kinds *catalog.Catalog) view.Part[view.Link] {
 	searched := slices.DeleteFunc(kinds.Stored(), func(k catalog.Kind) bool {
-		return object.GetNamespace() != "" && !k.Namespaced || k.Kind == "Event" && meta.BuiltIn(k.Group)
+		cannotBeOwned := object.GetNamespace() != "" && !k.Namespaced // A namespaced object cannot own a cluster-scoped one.
+		isEvent := k.Kind == "Event" && meta.BuiltIn(k.Group)
+		return cannotBeOwned || isEvent
 	})
 	type found struct {
 		links []view.Link
@@ -59,7 +65,8 @@ func (r *Reader) dependants(ctx context.Context, object *unstructured.Unstructur
 	var links []view.Link
 	unsearched, forbidden := problems(err), 0
 	for i, result := range results {
-		switch links = append(links, result.links...); {
+		links = append(links, result.links...)
+		switch {
 		case apierrors.IsForbidden(result.err):
 			forbidden++
 		case result.err != nil && !apierrors.IsNotFound(result.err):
@@ -70,7 +77,7 @@ func (r *Reader) dependants(ctx context.Context, object *unstructured.Unstructur
 		unsearched = append(unsearched, fmt.Sprintf("the API group %s was not searched: it does not answer", group))
 	}
 	if forbidden > 0 {
-		unsearched = append(unsearched, "not searched, for want of the right to list: "+tally.Of(forbidden, "kind"))
+		unsearched = append(unsearched, "not searched, because you lack permission to list: "+tally.Of(forbidden, "kind"))
 	}
 	return part(links, unsearched)
 }
@@ -81,21 +88,23 @@ func (r *Reader) owned(ctx context.Context, kind catalog.Kind, namespace string)
 	selection := kube.Selection{Resource: kind.Resource(), Namespace: namespace}
 	return live.Costly(ctx, r.hub, key{selection}, func(ctx context.Context) (map[types.UID][]view.Link, error) {
 		owned := map[types.UID][]view.Link{}
-		return owned, r.c.ListMetadata(ctx, selection, func(object *metav1.PartialObjectMetadata) error {
+		return owned, r.cluster.ListMetadata(ctx, selection, func(object *metav1.PartialObjectMetadata) error {
 			for _, owner := range object.OwnerReferences {
-				dependant := link(kind, object.Namespace, object.Name, "")
+				dependent := link(kind, object.Namespace, object.Name, "")
 				if object.DeletionTimestamp != nil {
-					dependant.Health = plan.Terminating
+					dependent.Health = plan.Terminating
 				}
-				owned[owner.UID] = append(owned[owner.UID], dependant)
+				owned[owner.UID] = append(owned[owner.UID], dependent)
 			}
 			return nil
 		})
 	})
 }
 
-// needs returns what an object names in its spec, and its edges in its releases.
-func (r *Reader) needs(ctx context.Context, v *view.Object, object *unstructured.Unstructured, kinds *catalog.Catalog) (needs, neededBy view.Part[view.Link]) {
+// needs returns the objects that an object's spec refers to, and the objects that come before and after it in its releases.
+func (r *Reader) needs(
+	ctx context.Context, v *view.Object, object *unstructured.Unstructured, kinds *catalog.Catalog,
+) (needs, neededBy view.Part[view.Link]) {
 	var earlier, later []view.Link
 	var unread error
 	for _, name := range v.Releases {
@@ -123,18 +132,19 @@ func (r *Reader) needs(ctx context.Context, v *view.Object, object *unstructured
 			earlier = append(earlier, reference)
 		}
 	}
-	earlier, err := kube.Map(ctx, earlier, func(l view.Link) (view.Link, error) { return r.judged(ctx, l, kinds), nil })
+	earlier, err := kube.Map(ctx, earlier, func(l view.Link) (view.Link, error) { return r.withHealth(ctx, l, kinds), nil })
 	return part(earlier, problems(errors.Join(unread, err))), part(later, problems(unread))
 }
 
-// judged gives a link its health, unless it has one.
-func (r *Reader) judged(ctx context.Context, l view.Link, kinds *catalog.Catalog) view.Link {
+// withHealth reads a linked object and fills in its health, unless the link has that already.
+func (r *Reader) withHealth(ctx context.Context, l view.Link, kinds *catalog.Catalog) view.Link {
 	kind, served := kinds.Kinds[l.Ref.GroupKind()]
 	if l.Health != "" || !served {
 		return l
 	}
-	switch object, err := r.c.Get(ctx, kind.Resource(), l.Ref.Namespace, l.Ref.Name); {
-	case err != nil:
+	object, err := r.cluster.GetServed(ctx, kind.Resource(), l.Ref.Namespace, l.Ref.Name)
+	switch {
+	case err != nil: // This includes a version that is no longer served, in which case the object may well exist.
 		l.Health = plan.Unknown
 	case object == nil:
 		l.Health = plan.Missing

@@ -19,13 +19,13 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// releasesAtOnce is small, since each holds a whole bundle in memory while it is read.
+// releasesAtOnce is small, because a release's whole bundle is in memory while the release is read.
 const releasesAtOnce = 4
 
 type releaseKey plan.Release
 
-// Releases lists the releases. With hasty, it leaves out their health.
-func (r *Reader) Releases(ctx context.Context, hasty bool) (*view.Releases, error) {
+// Releases lists the releases. A quick read leaves out their health.
+func (r *Reader) Releases(ctx context.Context, quick bool) (*view.Releases, error) {
 	summaries, only, err := r.summaries(ctx)
 	if len(summaries) == 0 && err != nil {
 		return nil, err
@@ -36,7 +36,7 @@ func (r *Reader) Releases(ctx context.Context, hasty bool) (*view.Releases, erro
 	for i, summary := range summaries {
 		summary.Revision.Message = redact.New().Unless(r.showSecrets).Text(summary.Revision.Message)
 		v.Releases[i] = view.ReleaseRow{Summary: summary, Problem: damageOf(summary)}
-		if hasty {
+		if quick {
 			continue
 		}
 		group.Go(func() error {
@@ -51,20 +51,24 @@ func (r *Reader) Releases(ctx context.Context, hasty bool) (*view.Releases, erro
 	return v, group.Wait()
 }
 
-// summaries returns the releases that can be read beside the error for those that cannot.
+// summaries returns the releases that can be read, the namespace if only one could be read, and an error for the other releases.
 func (r *Reader) summaries(ctx context.Context) ([]plan.Summary, string, error) {
-	return anywhere(r, true, func(namespace string) ([]plan.Summary, error) { return store.List(ctx, r.c, namespace) })
+	return anywhere(r, true, func(namespace string) ([]plan.Summary, error) { return store.List(ctx, r.cluster, namespace) })
 }
 
 // Release reads a release's objects.
 func (r *Reader) Release(ctx context.Context, name plan.Release) (*view.Release, error) {
 	return live.Shared(ctx, r.hub, releaseKey(name), func(ctx context.Context) (*view.Release, error) {
-		s, err := engine.Open(r.c, name).Inspect(ctx, r.showSecrets)
+		s, err := engine.Open(r.cluster, name).Inspect(ctx, r.showSecrets)
 		if err != nil {
 			return nil, releaseError(name, err)
 		}
 		status := engine.StatusOf(s)
-		v := &view.Release{ReleaseRow: view.ReleaseRow{Summary: status.Summary, Health: status.Health, Total: len(status.Objects)}, Objects: status.Objects, Edges: edgesOf(s)}
+		v := &view.Release{
+			ReleaseRow: view.ReleaseRow{Summary: status.Summary, Health: status.Health, Total: len(status.Objects)},
+			Objects:    status.Objects,
+			Edges:      edgesOf(s),
+		}
 		v.Problem = damageOf(status.Summary)
 		for _, object := range v.Objects {
 			if object.Health == plan.Ready {
@@ -78,7 +82,7 @@ func (r *Reader) Release(ctx context.Context, name plan.Release) (*view.Release,
 	})
 }
 
-// damageOf words what is wrong with a release's record, or returns "".
+// damageOf describes what is wrong with a release's record, or returns "".
 func damageOf(s plan.Summary) string {
 	if len(s.Damage) == 0 {
 		return ""
@@ -93,14 +97,14 @@ func releaseError(name plan.Release, err error) error {
 	return err
 }
 
-// Removal says what a delete of a release would meet, with or without its CRDs.
+// Removal previews the deletion of a release, with or without its CRDs.
 func (r *Reader) Removal(ctx context.Context, name plan.Release, crds bool) (*view.Removal, error) {
 	type key struct {
 		name plan.Release
 		crds bool
 	}
 	return live.Costly(ctx, r.hub, key{name, crds}, func(ctx context.Context) (*view.Removal, error) {
-		p, err := engine.Open(r.c, name).Removal(ctx, crds)
+		p, err := engine.Open(r.cluster, name).Removal(ctx, crds)
 		if err != nil {
 			return nil, releaseError(name, err)
 		}
@@ -115,7 +119,7 @@ func (r *Reader) Removal(ctx context.Context, name plan.Release, crds bool) (*vi
 	})
 }
 
-// takenBy adds up what goes with the objects that a plan deletes.
+// takenBy counts, by kind, the dependents that Kubernetes deletes along with the objects that a plan deletes.
 func takenBy(p *plan.Plan) []plan.KindCount {
 	sums := []plan.KindCount{}
 	for _, step := range p.Steps {

@@ -26,15 +26,16 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// abandonedAfter is several times a lock's life, since the holder's clock is not ours.
+// abandonedAfter is several times the duration of a Lease, because the holder's clock may differ from ours.
 const abandonedAfter = time.Minute
 
 // run works out what a run in another process waits for, from its bundle and the live objects.
 func (r *Reader) run(ctx context.Context, s *model.Decisions, v *view.Release) *view.Run {
 	run := &view.Run{Waits: []view.Wait{}}
-	live.Doubt(ctx) // A run that is killed changes nothing more.
+	live.Doubt(ctx) // If the run is killed, no watch reports that.
 	selector := labels.Set{blob.StoreLabel: string(blob.Lock), blob.OwnerLabel: s.Release.Name}.String()
-	if leases, err := r.c.Core.CoordinationV1().Leases(s.Release.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector}); err == nil {
+	leases, err := r.cluster.Core.CoordinationV1().Leases(s.Release.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+	if err == nil {
 		run.Abandoned = true
 		for _, lease := range leases.Items {
 			run.Holder = ptr.Deref(lease.Spec.HolderIdentity, "")
@@ -56,7 +57,7 @@ func (r *Reader) run(ctx context.Context, s *model.Decisions, v *view.Release) *
 	return run
 }
 
-// unready returns the objects that exist and are not ready, each with those that are held back for it.
+// unready returns the objects that exist and are not ready, each with the objects that are waiting for it.
 func unready(s *model.Decisions, v *view.Release) (waits []view.Wait) {
 	later := map[view.Node][]view.Node{}
 	for _, edge := range v.Edges {
@@ -79,7 +80,7 @@ func unready(s *model.Decisions, v *view.Release) (waits []view.Wait) {
 	return waits
 }
 
-// kindWaits returns the kinds that something has yet to register.
+// kindWaits returns the kinds that the release needs and that are not registered yet.
 func kindWaits(s *model.Decisions) (waits []view.Wait) {
 	blocked := map[string][]bundle.Ref{}
 	for _, kind := range s.Bundle.RequiredKinds {
@@ -93,7 +94,9 @@ func kindWaits(s *model.Decisions) (waits []view.Wait) {
 		}
 	}
 	for _, kind := range slices.Sorted(maps.Keys(blocked)) {
-		waits = append(waits, view.Wait{Node: view.Node{Title: "the kind " + kind}, Health: plan.Missing, Message: "it is not registered yet", Blocks: blocked[kind]})
+		waits = append(waits, view.Wait{
+			Node: view.Node{Title: "the kind " + kind}, Health: plan.Missing, Message: "it is not registered yet", Blocks: blocked[kind],
+		})
 	}
 	return waits
 }
@@ -109,7 +112,8 @@ func underWay(item *model.Item, secrets *redact.Redactor) (view.Wait, bool) {
 		wait.Health, wait.Message = verdict.Health, "a hook: "+secrets.Text(verdict.Message)
 		return wait, verdict.Health == plan.Progressing
 	case item.Upgrade != nil && item.Upgrade.Rewrites && meta.StorageVersion(item.Upgrade.Live) == meta.StorageVersion(item.Target):
-		wait.Message = fmt.Sprintf("its objects have yet to be migrated from %s to %s", strings.Join(meta.OutdatedVersions(item.Upgrade.Live), ", "), meta.StorageVersion(item.Target))
+		wait.Message = fmt.Sprintf("its custom resources have yet to be migrated from %s to %s",
+			strings.Join(meta.OutdatedVersions(item.Upgrade.Live), ", "), meta.StorageVersion(item.Target))
 		return wait, true
 	}
 	return wait, false
@@ -118,17 +122,19 @@ func underWay(item *model.Item, secrets *redact.Redactor) (view.Wait, bool) {
 func terminating(ref bundle.Ref, object metav1.Object) view.Wait {
 	wait := view.Wait{Node: view.Node{Ref: ref}, Health: plan.Terminating, Message: "it is being deleted"}
 	if finalizers := object.GetFinalizers(); len(finalizers) > 0 {
-		wait.Message += ", and is held by " + strings.Join(finalizers, ", ")
+		wait.Message += ", and still has finalizers: " + strings.Join(finalizers, ", ")
 	}
 	return wait
 }
 
-// foreignWaits returns the first few instances of each kind that a delete takes with it and that are not the release's.
+// foreignWaits returns the first few terminating custom resources of each of the release's CRDs, among those that it does not manage.
 func (r *Reader) foreignWaits(ctx context.Context, s *model.Decisions) (waits []view.Wait) {
 	for _, name := range slices.Sorted(maps.Keys(s.CRDs)) {
-		objects, err := search.CustomResources(ctx, r.c, s.CRDs[name])
+		objects, err := search.CustomResources(ctx, r.cluster, s.CRDs[name])
 		if err != nil {
-			waits = append(waits, view.Wait{Node: view.Node{Ref: meta.CRDRef(name)}, Health: plan.Unknown, Message: "its objects cannot be read: " + err.Error()})
+			waits = append(waits, view.Wait{
+				Node: view.Node{Ref: meta.CRDRef(name)}, Health: plan.Unknown, Message: "its custom resources cannot be read: " + err.Error(),
+			})
 		}
 		objects = slices.DeleteFunc(objects, func(o catalog.Object) bool { return o.GetDeletionTimestamp() == nil || s.ByRef[o.Ref()] != nil })
 		for _, object := range tally.First(objects) {

@@ -22,7 +22,7 @@ import (
 
 type props = apiextensionsv1.JSONSchemaProps
 
-// Schema returns the fields of one version of a kind, by default the one that it is stored in.
+// Schema returns the fields of one version of a kind, by default the storage version.
 func (r *Reader) Schema(ctx context.Context, name, version string) (*view.Schema, error) {
 	kind, kinds, err := r.kind(ctx, name)
 	if err != nil {
@@ -34,7 +34,8 @@ func (r *Reader) Schema(ctx context.Context, name, version string) (*view.Schema
 		return v, nil
 	}
 	v.Version = cmp.Or(version, resourceOf(described).Version)
-	switch own := meta.Version(crd, v.Version); {
+	own := meta.Version(crd, v.Version)
+	switch {
 	case own != nil && own.Schema != nil && own.Schema.OpenAPIV3Schema != nil:
 		v.Fields = append(v.Fields, schemas{}.field("", *own.Schema.OpenAPIV3Schema, nil).Fields...)
 	case !kind.Serves(v.Version):
@@ -43,19 +44,20 @@ func (r *Reader) Schema(ctx context.Context, name, version string) (*view.Schema
 		fields, err := r.published(ctx, kind.WithVersion(v.Version))
 		v.Fields, v.Problem = append(v.Fields, fields...), problem(err)
 	}
-	// What every kind has goes last.
+	// The fields that every kind has go last.
 	rank := map[string]int{"metadata": 1, "apiVersion": 2, "kind": 2}
 	slices.SortStableFunc(v.Fields, func(a, b view.Field) int { return rank[a.Name] - rank[b.Name] })
 	return v, nil
 }
 
-// published reads a schema from OpenAPI, which has those of built-in kinds, and which any user may read.
+// published reads a schema from the OpenAPI endpoint, which covers built-in kinds too, and which any user may read.
 func (r *Reader) published(ctx context.Context, kind schema.GroupVersionKind) ([]view.Field, error) {
 	root := "apis"
 	if kind.Group == "" {
 		root = "api"
 	}
-	data, err := r.c.Core.CoreV1().RESTClient().Get().AbsPath("openapi", "v3", root, kind.Group, kind.Version).SetHeader("Accept", "application/json").Do(ctx).Raw()
+	data, err := r.cluster.Core.CoreV1().RESTClient().Get().AbsPath("openapi", "v3", root, kind.Group, kind.Version).
+		SetHeader("Accept", "application/json").Do(ctx).Raw()
 	if err != nil {
 		return nil, fmt.Errorf("read the schema: %w", err)
 	}
@@ -81,7 +83,7 @@ func (r *Reader) published(ctx context.Context, kind schema.GroupVersionKind) ([
 // schemas are those that a $ref may name.
 type schemas map[string]props
 
-// field makes a tree of a schema. Within are the references that led to it, so that one which recurs ends the branch.
+// field converts a schema to a tree. within lists the $refs that led here, so that a recursive $ref ends the branch.
 func (all schemas) field(name string, s props, within []string) view.Field {
 	if len(s.AllOf) == 1 && s.AllOf[0].Ref != nil {
 		s.Ref = s.AllOf[0].Ref
@@ -92,7 +94,7 @@ func (all schemas) field(name string, s props, within []string) view.Field {
 		return f
 	}
 	f := view.Field{Name: name, Type: cmp.Or(s.Type, "any"), Description: s.Description, Rules: rulesOf(s)}
-	holds := func(collection string, item props) {
+	collectionOf := func(collection string, item props) {
 		inner := all.field(name, item, within)
 		f.Type, f.Fields, f.Rules = collection+" of "+inner.Type, inner.Fields, append(f.Rules, inner.Rules...)
 	}
@@ -100,9 +102,9 @@ func (all schemas) field(name string, s props, within []string) view.Field {
 	case s.XIntOrString || s.Format == "int-or-string":
 		f.Type = "integer or string"
 	case s.Items != nil && s.Items.Schema != nil:
-		holds("list", *s.Items.Schema)
+		collectionOf("list", *s.Items.Schema)
 	case s.AdditionalProperties != nil && s.AdditionalProperties.Schema != nil:
-		holds("map", *s.AdditionalProperties.Schema)
+		collectionOf("map", *s.AdditionalProperties.Schema)
 	}
 	for _, child := range slices.Sorted(maps.Keys(s.Properties)) {
 		inner := all.field(child, s.Properties[child], within)
@@ -113,8 +115,8 @@ func (all schemas) field(name string, s props, within []string) view.Field {
 }
 
 func rulesOf(s props) (rules []string) {
-	add := func(holds bool, words string, value any) {
-		if holds {
+	add := func(applies bool, words string, value any) {
+		if applies {
 			rules = append(rules, strings.TrimSpace(fmt.Sprint(words, " ", value)))
 		}
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 // secretsAround returns a redactor that knows the secrets of an object's release, and of the other releases in its
-// namespace. A Pod has the values of its Deployment, and no label that names the release.
+// namespace. Those are needed because a Pod has the values of its Deployment, but no label that names the release.
 func (r *Reader) secretsAround(ctx context.Context, object *unstructured.Unstructured, byNamespace releaseIndex) *redact.Redactor {
 	releases := slices.Clone(byNamespace[object.GetNamespace()])
 	if owner, ok := meta.Owner(object); ok && !slices.Contains(releases, owner) {
@@ -29,11 +29,12 @@ func (r *Reader) secretsAround(ctx context.Context, object *unstructured.Unstruc
 	return secrets
 }
 
-// secretsOf returns nil if the record cannot be read. The user then sees no more than kubectl would show.
+// secretsOf returns a redactor for a release's secrets, or nil if its record cannot be read.
+// Even then, the user sees no more than kubectl would show them.
 func (r *Reader) secretsOf(ctx context.Context, release plan.Release) *redact.Redactor {
 	type key struct{ plan.Release }
 	secrets, _ := live.Shared(ctx, r.hub, key{release}, func(ctx context.Context) (*redact.Redactor, error) {
-		previous, err := engine.Open(r.c, release).Previous(ctx)
+		previous, err := engine.Open(r.cluster, release).Previous(ctx)
 		if previous == nil {
 			return nil, err
 		}
@@ -50,7 +51,7 @@ type releaseIndex map[string][]plan.Release
 func (r *Reader) releasesByNamespace(ctx context.Context) releaseIndex {
 	type key struct{}
 	releases, _ := live.Shared(ctx, r.hub, key{}, func(ctx context.Context) (releaseIndex, error) {
-		summaries, _, _ := r.summaries(ctx) // Those that can be read will do.
+		summaries, _, _ := r.summaries(ctx) // The releases that can be read are enough.
 		releases := releaseIndex{}
 		for _, summary := range summaries {
 			releases[summary.Release.Namespace] = append(releases[summary.Release.Namespace], summary.Release)
@@ -71,7 +72,7 @@ func (r *Reader) redactorFor(ctx context.Context, object *unstructured.Unstructu
 }
 
 // rowRedactors returns the redactor for each row of one table. It reads the releases only if the server
-// has sent whole objects: the other kinds' columns have counts and states.
+// has sent whole objects: the columns of the other kinds contain only counts and states.
 func (r *Reader) rowRedactors(ctx context.Context) func(*unstructured.Unstructured) *redact.Redactor {
 	type key struct {
 		namespace string

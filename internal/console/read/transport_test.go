@@ -22,13 +22,13 @@ func TestNoWriteLeavesTheReader(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	pods, pod := r.c.Dynamic.Resource(meta.Core("pods")), &unstructured.Unstructured{}
+	pods, pod := r.cluster.Dynamic.Resource(meta.Core("pods")), &unstructured.Unstructured{}
 	pod.SetName("a")
 	_, create := pods.Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	_, update := pods.Update(t.Context(), pod, metav1.UpdateOptions{})
-	_, patch := r.c.CRDs.Patch(t.Context(), "a", types.MergePatchType, nil, metav1.PatchOptions{})
-	exec := r.c.Core.CoreV1().RESTClient().Get().Resource("pods").Name("a").SubResource("exec").SetHeader("Upgrade", "websocket").Do(t.Context()).Error()
-	for i, err := range []error{create, update, patch, exec, r.c.Metadata.Resource(meta.Core("pods")).Delete(t.Context(), "a", metav1.DeleteOptions{})} {
+	_, patch := r.cluster.CRDs.Patch(t.Context(), "a", types.MergePatchType, nil, metav1.PatchOptions{})
+	exec := r.cluster.Core.CoreV1().RESTClient().Get().Resource("pods").Name("a").SubResource("exec").SetHeader("Upgrade", "websocket").Do(t.Context()).Error()
+	for i, err := range []error{create, update, patch, exec, r.cluster.Metadata.Resource(meta.Core("pods")).Delete(t.Context(), "a", metav1.DeleteOptions{})} {
 		if err == nil || !strings.Contains(err.Error(), "only reads") {
 			t.Errorf("request %d: %v", i, err)
 		}

@@ -9,7 +9,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// Kinds is the kinds that Kubernetes does not ship.
+// Kinds lists the kinds that are not built into Kubernetes.
 type Kinds struct {
 	APIs []Kind `json:"apis"`
 	// OnlyNamespace is set for a caller who may not read the releases of all namespaces.
@@ -17,7 +17,7 @@ type Kinds struct {
 	Problems      []string `json:"problems,omitempty"`
 }
 
-// Kind is a kind as it stands in the cluster.
+// Kind is a kind and its state in the cluster.
 type Kind struct {
 	plan.API
 	DisplayName string `json:"displayName,omitempty"`
@@ -28,14 +28,14 @@ type Kind struct {
 	// PendingMigration has the versions that objects may still be stored in, beside the storage version.
 	PendingMigration []string       `json:"pendingMigration,omitempty"`
 	Claims           []plan.Release `json:"claims,omitempty"`
-	// CountedIn is set when Instances is of one namespace alone.
+	// CountedIn is set when the objects were counted in only this namespace.
 	CountedIn string `json:"countedIn,omitempty"`
 }
 
 // GroupKind returns the kind's identity.
 func (k Kind) GroupKind() schema.GroupKind { return schema.GroupKind{Group: k.Group, Kind: k.Kind} }
 
-// Query selects a page of a kind's instances.
+// Query selects a page of a kind's objects.
 type Query struct {
 	Namespace string `json:"namespace,omitempty"`
 	Search    string `json:"search,omitempty"`
@@ -59,8 +59,8 @@ func PageOf[T any](list []T, page, size int) ([]T, Paging) {
 	return append([]T{}, list[start:end]...), Paging{Page: page, Size: size, Total: new(len(list)), More: end < len(list)}
 }
 
-// Instances is one page of a kind's objects.
-type Instances struct {
+// ObjectList is one page of a kind's objects.
+type ObjectList struct {
 	Kind Kind `json:"api"`
 	Query
 	Paging

@@ -23,21 +23,21 @@ type Object struct {
 	Conditions []Condition       `json:"conditions"`
 	Events     Part[Event]       `json:"events"`
 	Owners     []Link            `json:"owners"`
-	// Dependants are the objects that it owns.
-	Dependants Part[Link] `json:"dependants"`
-	// Needs are the objects that its spec names, and those that its release puts first. NeededBy is the reverse of the latter.
+	// Dependents are the objects that it owns.
+	Dependents Part[Link] `json:"dependants"`
+	// Needs are the objects that its spec names, and those that its release applies before it. NeededBy is the reverse of the latter.
 	Needs    Part[Link] `json:"needs"`
 	NeededBy Part[Link] `json:"neededBy"`
 	YAML     string     `json:"yaml"`
 }
 
-// Part is a list that is read apart from the rest, and may fail alone.
+// Part is a list that is read separately from the rest of a page, so that it can fail on its own.
 type Part[T any] struct {
 	Items []T `json:"items"`
 	// Omitted counts the items that are left out.
 	Omitted  int      `json:"omitted,omitempty"`
 	Problems []string `json:"problems,omitempty"`
-	// Deferred is set on a page that will be brought up to date with it.
+	// Deferred is set when a quick read has left the list out.
 	Deferred bool `json:"-"`
 }
 

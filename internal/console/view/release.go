@@ -37,7 +37,7 @@ type Release struct {
 	Run *Run `json:"run,omitempty"`
 }
 
-// Node is an object or else, by its title, something that objects wait for together.
+// Node is an object, or else a step that several objects wait for, which has a title.
 type Node struct {
 	Ref   bundle.Ref `json:"object,omitzero"`
 	Title string     `json:"title,omitempty"`
@@ -51,7 +51,7 @@ func (n Node) String() string {
 	return n.Ref.String()
 }
 
-// Edge says that an install takes To after From.
+// Edge says that an install applies To after From.
 type Edge struct {
 	From Node `json:"from"`
 	To   Node `json:"to"`
@@ -91,7 +91,7 @@ type History struct {
 	Problem      string `json:"problem,omitempty"`
 }
 
-// Difference is one object that two revisions do not have alike.
+// Difference is one object that differs between two revisions.
 type Difference struct {
 	Ref bundle.Ref `json:"object"`
 	// Action is create, update or delete.
@@ -102,20 +102,20 @@ type Difference struct {
 	Patch string `json:"patch,omitempty"`
 }
 
-// Removal is what a delete would meet.
+// Removal is a preview of deleting a release.
 type Removal struct {
 	Release plan.Release `json:"release"`
 	CRDs    bool         `json:"crds"`
 	Blocked bool         `json:"blocked"`
-	// Deletes counts the objects that it would delete by name.
+	// Deletes counts the objects that Dunnage itself would delete.
 	Deletes int `json:"deletes"`
-	// Takes counts what Kubernetes would delete along with those.
+	// Takes counts the dependents that Kubernetes would delete along with those objects.
 	Takes []plan.KindCount `json:"takes"`
 	// Findings has the worst first.
 	Findings plan.Findings `json:"findings"`
 }
 
-// Badness orders the values of health, from none at all to the worst.
+// Badness ranks a health value: the worse, the higher. The empty value is lowest.
 func Badness(health plan.Health) int {
 	return slices.Index([]plan.Health{plan.Ready, plan.Unknown, plan.Progressing, plan.Terminating, plan.Missing, plan.Failing}, health)
 }

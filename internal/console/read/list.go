@@ -34,35 +34,40 @@ const (
 type table struct {
 	columns []view.Column
 	rows    []view.Row
-	// texts has what a search looks at, for each row.
+	// texts has the lower-case text that a search matches against, for each row.
 	texts []string
 	more  bool
-	// left is the number of rows beyond these, if the server says.
+	// left is the number of remaining rows, if the server reports it.
 	left *int64
 }
 
-// Instances returns one page of a kind's objects. Only a search reads them all.
-func (r *Reader) Instances(ctx context.Context, name string, query view.Query, page int) (*view.Instances, error) {
+// ObjectList returns one page of a kind's objects. Only a search reads them all.
+func (r *Reader) ObjectList(ctx context.Context, name string, query view.Query, page int) (*view.ObjectList, error) {
 	kind, kinds, err := r.kind(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 	described, crd := r.oneKind(ctx, kind, kinds)
-	v := &view.Instances{Kind: described, Query: query, Paging: view.Paging{Page: page, Size: view.PageSize}, Columns: []view.Column{}, Rows: []view.Row{}}
+	v := &view.ObjectList{
+		Kind: described, Query: query, Paging: view.Paging{Page: page, Size: view.PageSize},
+		Columns: []view.Column{}, Rows: []view.Row{},
+	}
 	if described.Presence != plan.Installed {
 		return v, nil
 	}
-	if v.Namespace = ""; kind.Namespaced {
+	v.Namespace = ""
+	if kind.Namespaced {
 		v.Namespace, v.Namespaces = query.Namespace, r.namespaces(ctx)
 	}
-	source := tableSource{c: r.c, kind: described, needsReady: meta.ReportsReady(crd, resourceOf(described).Version)}
+	source := tableSource{cluster: r.cluster, kind: described, needsReady: meta.ReportsReady(crd, resourceOf(described).Version)}
 	read := func(namespace string) (*table, error) {
 		source.redactorFor = r.rowRedactors(ctx)
 		if query.Search == "" {
 			return source.read(alone(ctx), namespace, page*view.PageSize)
 		}
 		type key struct{ live.Topic }
-		return live.Costly(alone(ctx), r.hub, key{live.Topic{Resource: resourceOf(described), Namespace: namespace}}, func(ctx context.Context) (*table, error) {
+		topic := live.Topic{Resource: resourceOf(described), Namespace: namespace}
+		return live.Costly(alone(ctx), r.hub, key{topic}, func(ctx context.Context) (*table, error) {
 			return source.read(ctx, namespace, 0)
 		})
 	}
@@ -72,13 +77,14 @@ func (r *Reader) Instances(ctx context.Context, name string, query view.Query, p
 	} else {
 		t, err = read(v.Namespace)
 	}
-	if v.Problem = problem(err); v.Problem == "" {
+	v.Problem = problem(err)
+	if v.Problem == "" {
 		t.fill(v)
 	}
 	return v, nil
 }
 
-func (t *table) fill(v *view.Instances) {
+func (t *table) fill(v *view.ObjectList) {
 	var found []view.Row
 	wanted := matcher(v.Search)
 	for i, row := range t.rows {
@@ -89,15 +95,16 @@ func (t *table) fill(v *view.Instances) {
 	v.Columns = t.columns
 	v.Rows, v.Paging = view.PageOf(found, v.Page, view.PageSize)
 	if t.more {
-		if v.More, v.Total = true, nil; t.left != nil {
+		v.More, v.Total = true, nil
+		if t.left != nil {
 			v.Total = new(len(found) + int(*t.left))
 		}
 	}
 }
 
-// namespaces returns nothing to a caller who may not list them. The filter takes any name.
+// namespaces returns suggestions for the namespace filter. A user who may not list namespaces gets none, and can still type a name.
 func (r *Reader) namespaces(ctx context.Context) (names []string) {
-	if list, err := r.c.Metadata.Resource(meta.Core("namespaces")).List(ctx, metav1.ListOptions{Limit: maxNamespaces}); err == nil {
+	if list, err := r.cluster.Metadata.Resource(meta.Core("namespaces")).List(ctx, metav1.ListOptions{Limit: maxNamespaces}); err == nil {
 		for _, namespace := range list.Items {
 			names = append(names, namespace.Name)
 		}
@@ -105,9 +112,9 @@ func (r *Reader) namespaces(ctx context.Context) (names []string) {
 	return names
 }
 
-// tableSource has the API server work out a kind's printer columns.
+// tableSource lists a kind as a Table, so that the API server computes the printer columns.
 type tableSource struct {
-	c          *kube.Cluster
+	cluster    *kube.Cluster
 	kind       view.Kind
 	needsReady bool
 	// redactorFor returns the redactor for a row.
@@ -124,37 +131,45 @@ type tablePage struct {
 	} `json:"rows"`
 }
 
-// read returns the first rows, or with no limit all.
+// read returns the first limit rows, or all rows if limit is zero.
 func (s tableSource) read(ctx context.Context, namespace string, limit int) (*table, error) {
 	t := &table{}
-	for next := ""; ; {
-		size := kube.PageSize
+	request := func(options metav1.ListOptions) (*tablePage, string, error) {
 		if limit > 0 {
-			size = min(size, limit-len(t.rows))
+			options.Limit = min(options.Limit, int64(limit-len(t.rows)))
 		}
-		page, err := s.page(ctx, namespace, size, next)
+		page, err := s.page(ctx, namespace, options)
 		if err != nil {
-			return nil, err
+			return nil, "", err
 		}
-		s.add(t, page)
-		next, t.left = page.Metadata.Continue, page.Metadata.RemainingItemCount
-		if t.more = next != ""; !t.more || limit > 0 && len(t.rows) >= limit {
-			return t, nil
+		if limit > 0 && len(t.rows)+len(page.Rows) >= limit {
+			return page, "", nil
 		}
+		return page, page.Metadata.Continue, nil
 	}
+	err := kube.Pages(ctx, kube.Selection{Resource: resourceOf(s.kind), Namespace: namespace}, request, func(page *tablePage) error {
+		s.add(t, page)
+		t.more, t.left = page.Metadata.Continue != "", page.Metadata.RemainingItemCount
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
 }
 
-func (s tableSource) page(ctx context.Context, namespace string, size int, next string) (*tablePage, error) {
+func (s tableSource) page(ctx context.Context, namespace string, options metav1.ListOptions) (*tablePage, error) {
 	resource, root, include := resourceOf(s.kind), "/apis", metav1.IncludeMetadata
 	if resource.Group == "" {
 		root = "/api"
 	}
-	if ref := (bundle.Ref{Group: s.kind.Group, Kind: s.kind.Kind}); meta.IsInstance(ref) || meta.IsWorkload(ref) || meta.IsAPIService(ref) || ref.Kind == "Event" {
-		include = metav1.IncludeObject
+	ref := bundle.Ref{Group: s.kind.Group, Kind: s.kind.Kind}
+	if meta.IsInstance(ref) || meta.IsWorkload(ref) || meta.IsAPIService(ref) || ref.Kind == "Event" {
+		include = metav1.IncludeObject // The whole object is needed to judge its health, or to redact its cells.
 	}
-	result := s.c.Core.CoreV1().RESTClient().Get().AbsPath(root, resource.Group, resource.Version).
+	result := s.cluster.Core.CoreV1().RESTClient().Get().AbsPath(root, resource.Group, resource.Version).
 		NamespaceIfScoped(namespace, namespace != "").Resource(resource.Resource).
-		Param("limit", strconv.Itoa(size)).Param("continue", next).Param("includeObject", string(include)).
+		Param("limit", strconv.FormatInt(options.Limit, 10)).Param("continue", options.Continue).Param("includeObject", string(include)).
 		SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io").Do(ctx)
 	data, err := result.Raw()
 	if err != nil {
@@ -164,28 +179,35 @@ func (s tableSource) page(ctx context.Context, namespace string, size int, next 
 	return page, utiljson.Unmarshal(data, page)
 }
 
-// add leaves out the columns of the name and the age, which every row has of its own, and the wide ones of a built-in kind.
+// add appends a page to a table. It leaves out the name and age columns, which every row has anyway, and a built-in kind's wide columns.
 func (s tableSource) add(t *table, page *tablePage) {
 	var shown []int
 	t.columns = []view.Column{}
 	for i, column := range page.Columns {
-		if column.Format != "name" && !slices.Contains([]string{"age", "created at"}, strings.ToLower(column.Name)) && (column.Priority == 0 || !meta.BuiltIn(s.kind.Group)) {
+		isAge := slices.Contains([]string{"age", "created at"}, strings.ToLower(column.Name))
+		isBuiltInWide := column.Priority != 0 && meta.BuiltIn(s.kind.Group)
+		if column.Format != "name" && !isAge && !isBuiltInWide {
 			shown, t.columns = append(shown, i), append(t.columns, view.Column{Name: column.Name, Description: column.Description})
 		}
 	}
 	for _, raw := range page.Rows {
 		object := &unstructured.Unstructured{Object: raw.Object}
-		row := view.Row{Ref: bundle.Ref{Group: s.kind.Group, Kind: s.kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()},
-			Health: healthOf(object, s.needsReady).Health, Created: object.GetCreationTimestamp().Time, Cells: make([]string, len(shown))}
+		row := view.Row{
+			Ref:     bundle.Ref{Group: s.kind.Group, Kind: s.kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()},
+			Health:  healthOf(object, s.needsReady).Health,
+			Created: object.GetCreationTimestamp().Time,
+			Cells:   make([]string, len(shown)),
+		}
 		secrets := s.redactorFor(object)
 		for i, column := range shown {
 			if column < len(raw.Cells) {
-				// A column is taken for a field of its name, such as an Event's "message" or a custom resource's "password".
+				// A cell is redacted like a field with the column's name, such as an Event's "message" or a custom resource's "password".
 				name := strings.ToLower(page.Columns[column].Name)
 				row.Cells[i] = cell(secrets.Value(redact.Place{}.Field(raw.Object, name), raw.Cells[column]))
 			}
 		}
-		searched := append([]string{row.Ref.Namespace + "/" + row.Ref.Name, string(row.Health), labels.Set(object.GetLabels()).String()}, row.Cells...)
+		searched := []string{row.Ref.Namespace + "/" + row.Ref.Name, string(row.Health), labels.Set(object.GetLabels()).String()}
+		searched = append(searched, row.Cells...)
 		t.rows, t.texts = append(t.rows, row), append(t.texts, strings.ToLower(strings.Join(searched, "\n")))
 	}
 }
@@ -202,15 +224,17 @@ func cell(value any) string {
 	return text
 }
 
-// healthOf has no verdict on an object that says nothing of itself.
+// healthOf judges an object's health. It returns the zero verdict for an object that does not report any.
 func healthOf(object *unstructured.Unstructured, needsReady bool) health.Verdict {
 	ref := bundle.Object{Unstructured: object}.Ref()
 	whole := object.GetKind() != "PartialObjectMetadata"
 	status, _ := object.Object["status"].(map[string]any)
+	hasConditions := meta.IsInstance(ref) && status["conditions"] != nil
+	reportsHealth := needsReady || meta.HasRule(object) || meta.HasReadiness(ref) || hasConditions
 	switch {
 	case object.GetDeletionTimestamp() != nil:
 		return health.Verdict{Health: plan.Terminating, Message: "it is being deleted"}
-	case whole && (needsReady || meta.HasRule(object) || meta.HasReadiness(ref) || meta.IsInstance(ref) && status["conditions"] != nil):
+	case whole && reportsHealth:
 		return health.Of(object, needsReady)
 	}
 	return health.Verdict{}
