@@ -36,15 +36,15 @@ linters:
             - {pkg: k8s.io/client-go, desc: data types have no client}
         pure:
           list-mode: lax
-          files: ["**/internal/{object,finding}/**", "**/internal/crd/{fence,schema}/**",
-            "**/internal/release/{inputs,record}/**", "**/internal/engine/{impact,model,planner,work}/**", "!$test"]
+          files: ["**/internal/{object,finding}/**", "**/internal/crd/{fence,schema,versions}/**",
+            "**/internal/release/{inputs,record}/**", "**/internal/engine/{approval,impact,model,planner}/**", "!$test"]
           allow: [
             dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/internal/crd/fence,
-            dunnage.dev/dunnage/internal/crd/schema, dunnage.dev/dunnage/internal/engine/impact,
+            dunnage.dev/dunnage/internal/crd/schema, dunnage.dev/dunnage/internal/crd/versions,
+            dunnage.dev/dunnage/internal/engine/approval, dunnage.dev/dunnage/internal/engine/impact,
             dunnage.dev/dunnage/internal/engine/model, dunnage.dev/dunnage/internal/engine/planner,
-            dunnage.dev/dunnage/internal/engine/work, dunnage.dev/dunnage/internal/finding/, dunnage.dev/dunnage/internal/object/,
-            dunnage.dev/dunnage/internal/release/inputs, dunnage.dev/dunnage/internal/release/record, dunnage.dev/dunnage/plan,
-            k8s.io/client-go/kubernetes/scheme,
+            dunnage.dev/dunnage/internal/finding/, dunnage.dev/dunnage/internal/object/, dunnage.dev/dunnage/internal/release/inputs,
+            dunnage.dev/dunnage/internal/release/record, dunnage.dev/dunnage/plan, k8s.io/client-go/kubernetes/scheme,
             k8s.io/client-go/util/cert]
           deny:
             - {pkg: dunnage.dev/dunnage, desc: "decisions do no I/O, and import only each other"}
@@ -69,8 +69,8 @@ linters:
           files: ["**/internal/{release,backup,crd}/**", "!**/kindtest/**", "!$test"]
           allow: [
             dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/internal/backup,
-            dunnage.dev/dunnage/internal/crd/, dunnage.dev/dunnage/internal/engine/impact, dunnage.dev/dunnage/internal/engine/model,
-            dunnage.dev/dunnage/internal/engine/planner, dunnage.dev/dunnage/internal/engine/work, dunnage.dev/dunnage/internal/fileio,
+            dunnage.dev/dunnage/internal/crd/, dunnage.dev/dunnage/internal/engine/approval, dunnage.dev/dunnage/internal/engine/impact,
+            dunnage.dev/dunnage/internal/engine/model, dunnage.dev/dunnage/internal/engine/planner, dunnage.dev/dunnage/internal/fileio,
             dunnage.dev/dunnage/internal/finding/, dunnage.dev/dunnage/internal/kube, dunnage.dev/dunnage/internal/object/,
             dunnage.dev/dunnage/internal/release/, dunnage.dev/dunnage/plan]
           deny:
@@ -91,10 +91,10 @@ linters:
           files: ["${config-path}/*.go", "**/internal/command/{apis,restore}/**", "!$test"]
           allow: [
             dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/internal/backup,
-            dunnage.dev/dunnage/internal/command/apis, dunnage.dev/dunnage/internal/command/restore, dunnage.dev/dunnage/internal/crd/, dunnage.dev/dunnage/internal/engine,
-            dunnage.dev/dunnage/internal/fileio, dunnage.dev/dunnage/internal/finding/, dunnage.dev/dunnage/internal/kube,
-            dunnage.dev/dunnage/internal/object/, dunnage.dev/dunnage/internal/release/, dunnage.dev/dunnage/internal/sandbox/info,
-            dunnage.dev/dunnage/plan]
+            dunnage.dev/dunnage/internal/command/apis, dunnage.dev/dunnage/internal/command/restore, dunnage.dev/dunnage/internal/crd/,
+            dunnage.dev/dunnage/internal/engine, dunnage.dev/dunnage/internal/fileio, dunnage.dev/dunnage/internal/finding/,
+            dunnage.dev/dunnage/internal/kube, dunnage.dev/dunnage/internal/object/, dunnage.dev/dunnage/internal/release/,
+            dunnage.dev/dunnage/internal/sandbox/info, dunnage.dev/dunnage/plan]
           deny:
             - {pkg: dunnage.dev/dunnage, desc: "the library loads no source, never prints, and links no sandbox"}
         # Package publish loads a source as a program would, so it counts as a command.
@@ -155,9 +155,10 @@ linters:
           allow: [
             dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/internal/command/apis,
             dunnage.dev/dunnage/internal/console/, dunnage.dev/dunnage/internal/crd/fence, dunnage.dev/dunnage/internal/crd/schema,
-            dunnage.dev/dunnage/internal/engine$, dunnage.dev/dunnage/internal/engine/impact, dunnage.dev/dunnage/internal/engine/model,
-            dunnage.dev/dunnage/internal/engine/observe, dunnage.dev/dunnage/internal/engine/planner,
-            dunnage.dev/dunnage/internal/engine/work, dunnage.dev/dunnage/internal/fileio, dunnage.dev/dunnage/internal/finding/,
+            dunnage.dev/dunnage/internal/crd/versions, dunnage.dev/dunnage/internal/engine$,
+            dunnage.dev/dunnage/internal/engine/approval, dunnage.dev/dunnage/internal/engine/impact,
+            dunnage.dev/dunnage/internal/engine/model, dunnage.dev/dunnage/internal/engine/observe,
+            dunnage.dev/dunnage/internal/engine/planner, dunnage.dev/dunnage/internal/fileio, dunnage.dev/dunnage/internal/finding/,
             dunnage.dev/dunnage/internal/kube, dunnage.dev/dunnage/internal/object/, dunnage.dev/dunnage/internal/release/blob,
             dunnage.dev/dunnage/internal/release/inputs, dunnage.dev/dunnage/internal/release/record,
             dunnage.dev/dunnage/internal/release/store, dunnage.dev/dunnage/plan]

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/finding/tally"
 )
 
 func (b *bench) stored(ctx context.Context) error {
@@ -92,8 +93,9 @@ func (b *bench) rehearse(ctx context.Context) error {
 				return err
 			}
 			c, printed, err := p.run(ctx, []string{b.dunnage, "rehearse", "next.yaml", "--like-cluster", "--release", "app", "-n", w.namespace})
-			if whole := fmt.Sprintf("%d of %[1]d objects of others whole", count); err == nil && !strings.Contains(printed, whole) {
-				err = fmt.Errorf("the rehearsal did not print %q:\n%s", whole, printed)
+			intact := fmt.Sprintf("%d of %s of other users intact", count, tally.Of(count, "object"))
+			if err == nil && !strings.Contains(printed, intact) {
+				err = fmt.Errorf("the rehearsal did not print %q:\n%s", intact, printed)
 			}
 			costs.add(fmt.Sprintf("%d custom resources", count), "rehearse", c)
 			return err
