@@ -15,7 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/util/retry"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/kube"
@@ -24,8 +23,8 @@ import (
 )
 
 const (
-	// Manager is the field manager of an exemption. It writes by update: an
-	// apply would make it an owner of the webhook, which a bundle could then not remove.
+	// Manager is the field manager of an exemption. It writes by update: an apply would make
+	// it a field manager of the whole webhook, which a bundle could then not remove.
 	Manager    = "dunnage-exempt"
 	namePrefix = "dunnage.dev/exempt-"
 	// expression is false for a request that skips the webhook. The names and the type are those of docs/formats.md.
@@ -52,9 +51,9 @@ func Add(ctx context.Context, c *kube.Cluster, release plan.Release, configurati
 			strconv.Quote(user), strconv.Quote("dunnage.lock."+release.Name), strconv.Quote(release.Namespace), strconv.Quote("."+release.Name)),
 	}
 	return edit(ctx, c, configuration, func(live metav1.Object, name string, conditions []any) []any {
-		owner, _ := meta.Owner(live)
-		has := slices.ContainsFunc(conditions, func(other any) bool { return nameOf(other) == condition.Name })
-		if has || name != webhook || owner != release {
+		labelledFor, _ := meta.Owner(live)
+		exempt := slices.ContainsFunc(conditions, func(other any) bool { return nameOf(other) == condition.Name })
+		if exempt || name != webhook || labelledFor != release {
 			return conditions
 		}
 		return append(conditions, map[string]any{"name": condition.Name, "expression": condition.Expression})
@@ -69,13 +68,16 @@ func Remove(ctx context.Context, c *kube.Cluster, configuration bundle.Ref) erro
 	return err
 }
 
-// edit adds or removes match conditions. It leaves the rest untyped, so that a field which is newer than this program stays.
-func edit(ctx context.Context, c *kube.Cluster, configuration bundle.Ref,
-	change func(live metav1.Object, webhook string, conditions []any) []any) (changed bool, _ error) {
+// conditionsChange returns the match conditions that one webhook of a live configuration should have. It either adds some or removes some.
+type conditionsChange func(live metav1.Object, webhook string, conditions []any) []any
+
+// edit changes the match conditions of a configuration's webhooks, and does nothing if the configuration has gone.
+// It works on the untyped object, so that a field which is newer than this program stays.
+func edit(ctx context.Context, c *kube.Cluster, configuration bundle.Ref, change conditionsChange) (changed bool, _ error) {
 	resource := schema.GroupVersionResource{Group: meta.Admission, Version: "v1", Resource: strings.ToLower(configuration.Kind) + "s"}
-	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	err := kube.RetryOnConflict(ctx, func() error {
 		changed = false
-		live, err := c.Get(ctx, resource, "", configuration.Name)
+		live, err := c.GetServed(ctx, resource, "", configuration.Name)
 		if live == nil {
 			return err
 		}
@@ -84,7 +86,8 @@ func edit(ctx context.Context, c *kube.Cluster, configuration bundle.Ref,
 			webhook, _ := item.(map[string]any)
 			before, _, _ := unstructured.NestedSlice(webhook, "matchConditions")
 			if after := change(live, nameOf(webhook), slices.Clone(before)); len(after) != len(before) {
-				webhook["matchConditions"], changed = after, true
+				webhook["matchConditions"] = after
+				changed = true
 			}
 		}
 		if !changed {
@@ -98,6 +101,7 @@ func edit(ctx context.Context, c *kube.Cluster, configuration bundle.Ref,
 	return changed && err == nil, err
 }
 
+// nameOf returns the name of an untyped webhook or match condition.
 func nameOf(item any) string {
 	fields, _ := item.(map[string]any)
 	name, _ := fields["name"].(string)

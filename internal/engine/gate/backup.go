@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -12,91 +13,105 @@ import (
 	"dunnage.dev/dunnage/internal/kube"
 )
 
+// objectAtStake is an object whose content the run may destroy: a target, or a dependent of one.
+type objectAtStake struct {
+	impact.Object
+	backup impact.Backup
+	// targetUID is the target that it is deleted with, which may be the object itself.
+	targetUID types.UID
+	// mayStay is set if the object is kept, or if only an operator's clean-up would delete it.
+	mayStay bool
+}
+
 // backUpChanged makes one backup of all that a search has found and that the gate has no current copy of.
-// It then watches those objects, since the garbage collector deletes a dependent with no regard to the copy.
+// It then watches those objects, since the garbage collector deletes a dependent whether or not it has changed again.
 func (g *Gate) backUpChanged(ctx context.Context, found impact.Assessment) error {
-	var doomed []doomedObject
-	for uid, now := range found.Targets {
-		t := g.targets[uid]
-		switch {
-		case t.destroyed.Load(), !t.HasImpact():
-		case t.Backup == impact.Never && !t.OnlyUnbound:
-			t.Object = now
-		default:
-			doomed = append(doomed, doomedObject{Object: now, backup: t.Backup, goesWith: uid})
-		}
-	}
-	for _, d := range found.Dependents {
-		if d.Class() == impact.Remade {
-			continue
-		}
-		doomed = append(doomed, doomedObject{Object: d.Object, goesWith: d.Target.UID, atRisk: d.AtRisk})
-		if d.AtRisk {
-			g.atRisk[d.UID] = d
-		}
-	}
-	for _, kept := range found.Kept {
-		if kept.NeedsBackup() {
-			doomed = append(doomed, doomedObject{Object: kept.Object, goesWith: kept.Target.UID, atRisk: true})
-		}
-	}
-	states, err := kube.Map(ctx, doomed, func(object doomedObject) (copyState, error) { return g.copyStateOf(ctx, object) })
+	objects := slices.Concat(g.targetsAtStake(found), g.dependentsAtStake(found))
+	states, err := kube.Map(ctx, objects, func(object objectAtStake) (copyState, error) { return g.copyStateOf(ctx, object) })
 	if err != nil {
 		return err
 	}
 	var unsaved []impact.Object
 	for i, state := range states {
 		if state.unsaved {
-			unsaved = append(unsaved, doomed[i].Object)
+			unsaved = append(unsaved, objects[i].Object)
 		}
 	}
 	if err := g.save(ctx, unsaved); err != nil {
 		return err
 	}
-	for i, object := range doomed {
-		switch t := g.targets[object.UID]; {
-		case t == nil, !t.HasImpact():
-		case states[i].live != nil:
-			t.saw(states[i].live)
-		default:
+	for i, object := range objects {
+		t := g.targets[object.UID]
+		if t == nil || !t.HasImpact() {
+			continue
+		}
+		if live := states[i].live; live != nil {
+			t.setLastSeen(live)
+		} else {
 			t.Object = object.Object
 		}
 	}
-	g.witness.follow(ctx, doomed)
+	g.deletions.watch(ctx, objects)
 	return nil
 }
 
-// doomedObject is an object with data that is about to go.
-type doomedObject struct {
-	impact.Object
-	backup impact.Backup
-	// goesWith is its target, which may be the object itself. With atRisk it may stay all the same.
-	goesWith types.UID
-	atRisk   bool
+// targetsAtStake returns the targets whose content the gate must look at. It brings the others up to date at once.
+func (g *Gate) targetsAtStake(found impact.Assessment) (objects []objectAtStake) {
+	for uid, current := range found.Targets {
+		t := g.targets[uid]
+		if t.destroyed.Load() || !t.HasImpact() {
+			continue
+		}
+		if t.Backup == impact.Never && !t.OnlyUnbound {
+			t.Object = current
+		} else {
+			objects = append(objects, objectAtStake{Object: current, backup: t.Backup, targetUID: uid})
+		}
+	}
+	return objects
 }
 
-// copyState says whether an object needs a backup. It has the object, if that had to be read to tell.
+// dependentsAtStake returns the dependents that need a backup, and remembers those at risk for reportAtRisk.
+func (g *Gate) dependentsAtStake(found impact.Assessment) (objects []objectAtStake) {
+	for _, dependent := range found.Dependents {
+		if dependent.Class() == impact.Remade {
+			continue
+		}
+		objects = append(objects, objectAtStake{Object: dependent.Object, targetUID: dependent.Target.UID, mayStay: dependent.AtRisk})
+		if dependent.AtRisk {
+			g.atRisk[dependent.UID] = dependent
+		}
+	}
+	for _, kept := range found.Kept {
+		if kept.NeedsBackup() {
+			objects = append(objects, objectAtStake{Object: kept.Object, targetUID: kept.Target.UID, mayStay: true})
+		}
+	}
+	return objects
+}
+
+// copyState says whether an object needs a backup. It has the live object, if that had to be read to tell.
 type copyState struct {
 	unsaved bool
 	live    *unstructured.Unstructured
 }
 
-func (g *Gate) copyStateOf(ctx context.Context, object doomedObject) (copyState, error) {
+func (g *Gate) copyStateOf(ctx context.Context, object objectAtStake) (copyState, error) {
 	t := g.targets[object.UID]
 	asLastSeen := t != nil && t.ResourceVersion == object.ResourceVersion
 	switch {
-	case g.copies.hasVersion(object.Object):
+	case g.copies.hasResourceVersion(object.Object):
 		return copyState{}, nil
-	case object.backup == impact.Always && !g.copies.hasAny(object.UID):
+	case object.backup == impact.Always && !g.copies.has(object.UID):
 		return copyState{unsaved: true}, nil
 	case object.backup != impact.Always && asLastSeen:
 		return copyState{}, nil
 	}
-	live, err := g.read(ctx, object.Object, object.Kind.Resource())
+	live, err := g.getToCompare(ctx, object.Object, object.Kind.Resource())
 	if live == nil || live.GetUID() != object.UID {
 		return copyState{}, err
 	}
-	return copyState{unsaved: g.copies.lacks(live, object.backup), live: live}, nil
+	return copyState{unsaved: g.copies.needsCopy(live, object.backup), live: live}, nil
 }
 
 // save reads the objects anew, through every version that shows a part of them, and stores them as one backup.
@@ -108,12 +123,12 @@ func (g *Gate) save(ctx context.Context, objects []impact.Object) error {
 	return g.store(ctx, kinds)
 }
 
-// saveLate stores the copies that were taken too late for a backup before the object went.
-func (g *Gate) saveLate(ctx context.Context) error {
+// saveDeferred stores the copies that are only in memory, because there was no time for a backup before the object went.
+func (g *Gate) saveDeferred(ctx context.Context) error {
 	var kinds []backup.Kind
-	for _, late := range g.copies.takeLate() {
-		resource := late.kind.At(late.object.GroupVersionKind().Version)
-		kinds = append(kinds, backup.Kind{Resource: resource, Copies: []*unstructured.Unstructured{late.object}})
+	for _, deferred := range g.copies.takeDeferred() {
+		resource := deferred.kind.At(deferred.object.GroupVersionKind().Version)
+		kinds = append(kinds, backup.Kind{Resource: resource, Copies: []*unstructured.Unstructured{deferred.object}})
 	}
 	return g.store(ctx, kinds)
 }

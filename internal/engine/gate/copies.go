@@ -24,21 +24,21 @@ func copyOf(object *unstructured.Unstructured) savedCopy {
 	return savedCopy{object.GroupVersionKind().Version, object.GetResourceVersion(), impact.ContentOf(object)}
 }
 
-// lateCopy is an object that is in no backup yet.
-type lateCopy struct {
+// deferredCopy is a copy of an object that is only in memory, and goes into a backup when the gate closes.
+type deferredCopy struct {
 	kind   catalog.Kind
 	object *unstructured.Unstructured
 }
 
-// copies knows the latest copy of each object. It is safe for concurrent use.
+// copies knows the latest backed-up copy of each object. It is safe for concurrent use.
 type copies struct {
-	mu    sync.Mutex
-	saved map[types.UID]savedCopy
-	late  map[types.UID]lateCopy
+	mu       sync.Mutex
+	saved    map[types.UID]savedCopy
+	deferred map[types.UID]deferredCopy
 }
 
 func newCopies() *copies {
-	return &copies{saved: map[types.UID]savedCopy{}, late: map[types.UID]lateCopy{}}
+	return &copies{saved: map[types.UID]savedCopy{}, deferred: map[types.UID]deferredCopy{}}
 }
 
 func (c *copies) add(saved map[types.UID]savedCopy) {
@@ -50,34 +50,34 @@ func (c *copies) add(saved map[types.UID]savedCopy) {
 func (c *copies) get(uid types.UID) (savedCopy, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	saved, has := c.saved[uid]
-	return saved, has
+	saved, found := c.saved[uid]
+	return saved, found
 }
 
-func (c *copies) hasAny(uid types.UID) bool {
-	_, has := c.get(uid)
-	return has
+func (c *copies) has(uid types.UID) bool {
+	_, found := c.get(uid)
+	return found
 }
 
-// hasVersion reports whether the latest copy is of this very resourceVersion.
-func (c *copies) hasVersion(object impact.Object) bool {
-	saved, has := c.get(object.UID)
-	return has && saved.resourceVersion == object.ResourceVersion
+// hasResourceVersion reports whether the latest copy is of this very resourceVersion.
+func (c *copies) hasResourceVersion(object impact.Object) bool {
+	saved, found := c.get(object.UID)
+	return found && saved.resourceVersion == object.ResourceVersion
 }
 
-// resourceOf returns the resource through which an object reads as its copy does.
+// resourceOf returns the resource in the version of an object's copy, or in its kind's preferred version if there is no copy.
 func (c *copies) resourceOf(object impact.Object) schema.GroupVersionResource {
-	if saved, has := c.get(object.UID); has {
+	if saved, found := c.get(object.UID); found {
 		return object.Kind.At(saved.version)
 	}
 	return object.Kind.Resource()
 }
 
-// lacks reports whether destroying an object would lose something that is in no backup.
-func (c *copies) lacks(live *unstructured.Unstructured, rule impact.Backup) bool {
-	saved, has := c.get(live.GetUID())
+// needsCopy reports whether destroying an object would lose something that is in no backup.
+func (c *copies) needsCopy(live *unstructured.Unstructured, rule impact.Backup) bool {
+	saved, found := c.get(live.GetUID())
 	switch {
-	case has:
+	case found:
 		return saved.resourceVersion != live.GetResourceVersion() && saved.content != impact.ContentOf(live)
 	case rule == impact.IfEdited:
 		return fields.Edited(live)
@@ -85,17 +85,17 @@ func (c *copies) lacks(live *unstructured.Unstructured, rule impact.Backup) bool
 	return rule == impact.Always
 }
 
-// holdLate keeps a copy in memory until the gate closes. It replaces an earlier one of the same object.
-func (c *copies) holdLate(kind catalog.Kind, object *unstructured.Unstructured) {
+// deferCopy keeps a copy in memory until the gate closes. It replaces an earlier one of the same object.
+func (c *copies) deferCopy(kind catalog.Kind, object *unstructured.Unstructured) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.late[object.GetUID()] = lateCopy{kind, object}
+	c.deferred[object.GetUID()] = deferredCopy{kind, object}
 }
 
-func (c *copies) takeLate() []lateCopy {
+func (c *copies) takeDeferred() []deferredCopy {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	late := slices.Collect(maps.Values(c.late))
-	clear(c.late)
-	return late
+	deferred := slices.Collect(maps.Values(c.deferred))
+	clear(c.deferred)
+	return deferred
 }

@@ -1,11 +1,11 @@
-// Package gate stands between the walk and everything that it destroys. The walk asks for a Clearance, and
-// gets one only for a target of the approved plan. Before it gives one, the gate
+// Package gate stands between a run and everything that it deletes or overwrites. The run asks for a Clearance,
+// and gets one only for a target: an object that the approved plan destroys. Before it gives one, the gate
 //
-//   - searches again for what goes with the target, and refuses a loss that the plan did not show,
-//   - keeps what must stay from the garbage collector,
+//   - searches again for the target's dependents, and refuses a loss that the plan did not show,
+//   - keeps the dependents that must stay from the garbage collector,
 //   - backs up whatever has changed since its last backup.
 //
-// A Clearance carries the resourceVersion of the copy, so that the server refuses to destroy anything newer.
+// A Clearance carries the resourceVersion of the backed-up copy, so that the server refuses to destroy anything newer.
 package gate
 
 import (
@@ -17,11 +17,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/engine/impact"
+	"dunnage.dev/dunnage/internal/engine/served"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/plan"
 )
@@ -29,12 +31,12 @@ import (
 // Options connect a gate to its run.
 type Options struct {
 	// Save stores a backup. The gate gives the request its Kinds and OnSaved.
-	Save func(context.Context, backup.Request) (backup.Info, error)
+	Save func(context.Context, backup.Request) (plan.BackupInfo, error)
 	// Note receives the findings that do not stop the run.
 	Note func(plan.Finding)
 	// OnWrite is called before the gate changes an object itself.
 	OnWrite func()
-	// RollingBack is set in an automatic rollback, which does not stop for what it can leave behind instead.
+	// RollingBack is set in an automatic rollback, which leaves dependents behind rather than stop.
 	RollingBack bool
 }
 
@@ -46,55 +48,69 @@ func (r Refusal) Error() string { return r[0].Summary }
 // ErrInUse means that a new PersistentVolumeClaim has been bound since the plan was made, and stays.
 var ErrInUse = errors.New("a volume has been bound to it")
 
-// Gate serves one walk. It is safe for concurrent use.
+// Gate serves one run. It is safe for concurrent use.
 type Gate struct {
-	c       *kube.Cluster
-	opts    Options
-	copies  *copies
-	witness *witness
+	cluster   *kube.Cluster
+	opts      Options
+	copies    *copies
+	deletions *deletionWatcher
 
-	// mu is held for the whole of a search or a backup, so that the steps which run side by side share one.
+	// mu guards the fields below. It stays locked for the whole of a search or a backup, so that concurrent steps share one.
 	mu      sync.Mutex
 	request impact.Request
 	planned impact.Assessment
 	targets map[types.UID]*target
 	// shown has the dependents that the user has been told of.
-	shown            sets.Set[types.UID]
-	atRisk           map[types.UID]impact.Dependent
-	kept             map[types.UID]*keptObject
-	near, everywhere search
-	backups          []string
-	// watching has the goroutines that watch over kept objects, and stopWatching ends them.
-	watching     sync.WaitGroup
-	stopWatching []context.CancelFunc
+	shown sets.Set[types.UID]
+	// atRisk has the custom resources that an operator may delete while it cleans up after a target.
+	atRisk map[types.UID]impact.Dependent
+	kept   map[types.UID]*keptObject
+	// namespaceSearch is the last search for the targets whose dependents are in their own namespace, and clusterSearch that for all.
+	namespaceSearch, clusterSearch searchPeriod
+	// backups has the location of each backup that the gate has made.
+	backups []string
+	// anchorGuards are the goroutines of guardAnchors, and stopAnchorGuards ends them.
+	anchorGuards     sync.WaitGroup
+	stopAnchorGuards []context.CancelFunc
 }
 
-// target is an impact.Target during the walk. Its Object is as the gate last saw it.
+// target is an impact.Target during the run. Its Object is as the gate last saw it.
 type target struct {
 	impact.Target
-	// known is when the gate learnt of it. Only a search that began later can have found its dependents.
-	known time.Time
-	// tries counts its clearances, and lastContent is its digest at the last one.
+	// admitted is when the gate learnt of the target. Only a search that began later can have found its dependents.
+	admitted time.Time
+	// tries counts the clearances for which the object was read, and lastContent is its digest at the last one.
 	tries       int
 	lastContent impact.Content
-	// inUse is set for a claim that may no longer go, and leavesDependents if they cannot be kept in any other way.
-	inUse, leavesDependents bool
-	// outdated is set when the server has refused a clearance, and destroyed when it may have taken one.
-	outdated, destroyed atomic.Bool
+	// inUse is set for a PVC that has been bound meanwhile, and may no longer be deleted.
+	inUse bool
+	// orphansDependents is set if a dependent cannot be kept in any other way than by deleting the target alone.
+	orphansDependents bool
+	// outdated is set when the server has refused a clearance, so that the next one needs a fresh read.
+	outdated atomic.Bool
+	// destroyed is set once a request with a clearance may have taken effect.
+	destroyed atomic.Bool
 }
 
-// New returns the gate for an approved plan, and makes no request. Close it when the walk is over.
+// New returns the gate for an approved plan, and makes no request. Close it when the run's steps are over.
 func New(c *kube.Cluster, request impact.Request, planned impact.Assessment, opts Options) *Gate {
 	g := &Gate{
-		c: c, opts: opts, copies: newCopies(), request: request, planned: planned, targets: map[types.UID]*target{},
-		shown: sets.New[types.UID](), atRisk: map[types.UID]impact.Dependent{}, kept: map[types.UID]*keptObject{},
+		cluster: c,
+		opts:    opts,
+		copies:  newCopies(),
+		request: request,
+		planned: planned,
+		targets: map[types.UID]*target{},
+		shown:   sets.New[types.UID](),
+		atRisk:  map[types.UID]impact.Dependent{},
+		kept:    map[types.UID]*keptObject{},
 	}
-	g.witness = newWitness(c, g.copies)
+	g.deletions = newDeletionWatcher(c, g.copies)
 	g.request.Approved = sets.New[types.UID]()
-	for _, d := range planned.Dependents {
-		g.shown.Insert(d.UID)
-		if d.Accepted {
-			g.request.Approved.Insert(d.UID)
+	for _, dependent := range planned.Dependents {
+		g.shown.Insert(dependent.UID)
+		if dependent.Accepted {
+			g.request.Approved.Insert(dependent.UID)
 		}
 	}
 	for _, kept := range planned.Kept {
@@ -111,11 +127,11 @@ func New(c *kube.Cluster, request impact.Request, planned impact.Assessment, opt
 func (g *Gate) Admit(t impact.Target) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	admitted := &target{Target: t, known: time.Now()}
+	added := &target{Target: t, admitted: time.Now()}
 	if earlier := g.targets[t.UID]; earlier != nil {
-		admitted.tries, admitted.lastContent = earlier.tries, earlier.lastContent
+		added.tries, added.lastContent = earlier.tries, earlier.lastContent
 	}
-	g.targets[t.UID] = admitted
+	g.targets[t.UID] = added
 }
 
 // Knows reports whether an object is a target.
@@ -147,20 +163,25 @@ func (g *Gate) BackUpPlanned(ctx context.Context) error {
 func (g *Gate) BackUp(ctx context.Context, objects []impact.Object) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.save(ctx, slices.DeleteFunc(slices.Clone(objects), g.copies.hasVersion))
+	return g.save(ctx, slices.DeleteFunc(slices.Clone(objects), g.copies.hasResourceVersion))
 }
 
-// Close ends the gate's work: it saves what was written to an object in its last moments, looks whether
-// the custom resources that were at risk are still there, and leaves each kept object with no owner.
+// Close ends the gate's work. It saves what was written to objects just before they were deleted, reports which of the
+// custom resources at risk have been deleted, and gives each kept object its final owner references.
 func (g *Gate) Close(ctx context.Context) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	err := errors.Join(g.witness.close(ctx, g.isDestroyed), g.saveLate(ctx))
+	err := errors.Join(g.deletions.close(ctx, g.isDestroyed), g.saveDeferred(ctx))
 	if err != nil {
 		err = fmt.Errorf("save what was written to objects while they were being deleted: %w", err)
 	}
-	g.checkAtRisk(ctx)
-	return errors.Join(err, g.letGo(ctx))
+	g.reportAtRisk(ctx)
+	return errors.Join(err, g.finishKeeping(ctx))
 }
 
 func (g *Gate) isDestroyed(uid types.UID) bool { return g.targets[uid].destroyed.Load() }
+
+// get reads an object through any version that is served. It returns nil if the object or its kind has gone.
+func (g *Gate) get(ctx context.Context, object impact.Object) (*unstructured.Unstructured, error) {
+	return served.Get(ctx, g.cluster, object.Kind.Resource(), object.Namespace, object.Name)
+}

@@ -5,86 +5,75 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/internal/engine/impact"
 	"dunnage.dev/dunnage/internal/engine/observe"
-	"dunnage.dev/dunnage/internal/finding/code"
-	"dunnage.dev/dunnage/internal/finding/tally"
-	"dunnage.dev/dunnage/internal/kube"
-	"dunnage.dev/dunnage/plan"
 )
 
-// search is the last search for dependents in one scope.
-type search struct{ began, ended time.Time }
+// searchPeriod is when a search for dependents ran.
+type searchPeriod struct{ began, ended time.Time }
 
-// serves reports whether a search is recent enough for a target. One that took long, as in
-// a large cluster, serves for longer, so that a run spends at most a fifth of its time on searches.
-func (s search) serves(t *target) bool {
-	const lifetime, share = time.Second, 4
-	return s.began.After(t.known) && time.Since(s.ended) < max(lifetime, share*s.ended.Sub(s.began))
+// isFreshFor reports whether a search is recent enough for a target. One that took long, as in a large
+// cluster, stays fresh for longer, so that a run spends at most a fifth of its time on searches.
+func (s searchPeriod) isFreshFor(t *target) bool {
+	const minLifetime, lifetimePerDuration = time.Second, 4
+	lifetime := max(minLifetime, lifetimePerDuration*s.ended.Sub(s.began))
+	return s.began.After(t.admitted) && time.Since(s.ended) < lifetime
 }
 
-// searchFor returns a target once all that goes with it is known, approved and backed up.
-func (g *Gate) searchFor(ctx context.Context, uid types.UID) (*target, error) {
+// prepareTarget returns a target once all that would be deleted with it is known, approved and backed up.
+func (g *Gate) prepareTarget(ctx context.Context, uid types.UID) (*target, error) {
 	t := g.targets[uid]
-	switch {
-	case t == nil:
+	if t == nil {
 		return nil, errors.New("the plan does not destroy it")
-	case !t.HasImpact(), t.destroyed.Load(), g.everywhere.serves(t):
-		return t, nil
-	case !t.ReachesCluster() && g.near.serves(t):
+	}
+	lastSearch := &g.namespaceSearch
+	if t.ReachesCluster() {
+		lastSearch = &g.clusterSearch
+	}
+	searched := lastSearch.isFreshFor(t) || g.clusterSearch.isFreshFor(t)
+	if !t.HasImpact() || t.destroyed.Load() || searched {
 		return t, nil
 	}
 	began := time.Now()
 	if err := g.search(ctx, t.ReachesCluster()); err != nil {
 		return nil, err
 	}
-	if t.ReachesCluster() {
-		g.everywhere = search{began, time.Now()}
-	} else {
-		g.near = search{began, time.Now()}
-	}
+	*lastSearch = searchPeriod{began, time.Now()}
 	return t, nil
 }
 
-// search serves all the targets that are still there, so that those which follow need no search or backup of their own.
-func (g *Gate) search(ctx context.Context, everywhere bool) error {
-	request, scope := g.remaining(everywhere)
-	kinds, err := g.c.Catalog(ctx)
+// search covers all the targets that are still there, so that the steps which follow need no search or backup of their own.
+// Unless wholeCluster is set, it leaves out the targets that may have dependents in any namespace.
+func (g *Gate) search(ctx context.Context, wholeCluster bool) error {
+	request, scope := g.remaining(wholeCluster)
+	kinds, err := g.cluster.Catalog(ctx)
 	if err != nil {
 		return fmt.Errorf("read the cluster's kinds: %w", err)
 	}
 	for _, unlisted := range g.planned.Unlisted {
-		// The plan has told of these. One behind a webhook that is down would hold up each search.
+		// The plan has reported that these cannot be listed. A kind whose conversion webhook is down would delay each search.
 		if !unlisted.OnlyElsewhere {
 			delete(kinds.Kinds, unlisted.GroupKind)
 			delete(kinds.Down, unlisted.Group)
 		}
 	}
-	survey, err := observe.Survey(ctx, g.c, kinds, request, scope)
+	survey, err := observe.Survey(ctx, g.cluster, kinds, request, scope)
 	if err != nil {
 		return err
 	}
 	for _, unlisted := range survey.Unlisted {
-		told := slices.ContainsFunc(g.planned.Unlisted, func(u impact.Unlisted) bool {
-			return u.GroupKind == unlisted.GroupKind && unlisted.OnlyElsewhere
-		})
-		if !told && slices.ContainsFunc(scope, func(t impact.Target) bool { return !t.Disposable && unlisted.HidesVolumesOf(t) }) {
+		if g.hidesVolumes(unlisted, scope) {
 			return fmt.Errorf("look for volumes that would be deleted too: %w", unlisted.Err)
 		}
 	}
 	found := impact.Assess(request, survey)
 	found.Dependents = slices.DeleteFunc(found.Dependents, func(d impact.Dependent) bool { return g.isDestroyed(d.Target.UID) })
 	found.Kept = slices.DeleteFunc(found.Kept, func(k impact.Kept) bool { return g.isDestroyed(k.Target.UID) })
-	if err := g.checkConsent(found); err != nil {
+	if err := g.checkApproval(found); err != nil {
 		return err
 	}
 	if err := g.keep(ctx, found.Kept); err != nil {
@@ -93,9 +82,18 @@ func (g *Gate) search(ctx context.Context, everywhere bool) error {
 	return g.backUpChanged(ctx, found)
 }
 
-// remaining returns the request as it stands, and the targets that a search has to cover. Those that are
-// still there come first, so that a dependent of several is found with one of them.
-func (g *Gate) remaining(everywhere bool) (request impact.Request, scope []impact.Target) {
+// hidesVolumes reports whether a kind that could not be listed may hide a volume of a target, in a way that the plan did not report.
+func (g *Gate) hidesVolumes(unlisted impact.Unlisted, scope []impact.Target) bool {
+	isSameKind := func(planned impact.Unlisted) bool { return planned.GroupKind == unlisted.GroupKind }
+	if unlisted.OnlyElsewhere && slices.ContainsFunc(g.planned.Unlisted, isSameKind) {
+		return false
+	}
+	return slices.ContainsFunc(scope, func(t impact.Target) bool { return !t.Disposable && unlisted.HidesVolumesOf(t) })
+}
+
+// remaining returns the request as it stands, and the targets that a search has to cover. In the request, the
+// targets that are still there come first, so that a dependent of several targets is found with one of those.
+func (g *Gate) remaining(wholeCluster bool) (request impact.Request, scope []impact.Target) {
 	var pending, destroyed []impact.Target
 	for _, t := range g.targets {
 		if t.destroyed.Load() {
@@ -103,7 +101,8 @@ func (g *Gate) remaining(everywhere bool) (request impact.Request, scope []impac
 			continue
 		}
 		pending = append(pending, t.Target)
-		if t.HasImpact() && (everywhere || !t.ReachesCluster()) {
+		inReach := wholeCluster || !t.ReachesCluster()
+		if t.HasImpact() && inReach {
 			scope = append(scope, t.Target)
 		}
 	}
@@ -113,16 +112,11 @@ func (g *Gate) remaining(everywhere bool) (request impact.Request, scope []impac
 	return request, scope
 }
 
-// checkConsent refuses what would have needed a flag had the plan found it. Any other dependent
-// that is new is reported and backed up: operators make Secrets and ConfigMaps all the time.
-func (g *Gate) checkConsent(found impact.Assessment) error {
-	unshown := slices.DeleteFunc(slices.Clone(found.Dependents), func(d impact.Dependent) bool {
-		if d.Class() == impact.Volume {
-			return d.Accepted
-		}
-		return g.shown.Has(d.UID) && !d.Opaque
-	})
-	refusals := slices.Concat(impact.VolumeFindings(unshown), impact.ForeignFindings(unshown))
+// checkApproval refuses a dependent that would have needed a flag, had the plan found it. Any other new
+// dependent is only reported, and is then backed up: operators make Secrets and ConfigMaps all the time.
+func (g *Gate) checkApproval(found impact.Assessment) error {
+	unapproved := slices.DeleteFunc(slices.Clone(found.Dependents), g.isApproved)
+	refusals := slices.Concat(impact.VolumeFindings(unapproved), impact.ForeignFindings(unapproved))
 	for i := range refusals {
 		refusals[i].Details = append(refusals[i].Details, "the plan that was approved did not show this")
 	}
@@ -130,53 +124,22 @@ func (g *Gate) checkConsent(found impact.Assessment) error {
 		return Refusal(refusals)
 	}
 	newlyKept := slices.DeleteFunc(slices.Clone(found.Kept), func(k impact.Kept) bool { return g.shown.Has(k.UID) })
-	for _, f := range slices.Concat(impact.DataFindings(unshown), impact.KeptFindings(newlyKept)) {
+	for _, f := range slices.Concat(impact.DataFindings(unapproved), impact.KeptFindings(newlyKept)) {
 		g.opts.Note(f)
 	}
-	for _, d := range unshown {
-		g.shown.Insert(d.UID)
+	for _, dependent := range unapproved {
+		g.shown.Insert(dependent.UID)
 	}
-	for _, k := range newlyKept {
-		g.shown.Insert(k.UID)
+	for _, kept := range newlyKept {
+		g.shown.Insert(kept.UID)
 	}
 	return nil
 }
 
-// checkAtRisk says which of the custom resources that an operator might have deleted it did delete.
-func (g *Gate) checkAtRisk(ctx context.Context) {
-	byResource := map[schema.GroupVersionResource][]impact.Dependent{}
-	for _, d := range g.atRisk {
-		if g.isDestroyed(d.Target.UID) {
-			byResource[d.Kind.Resource()] = append(byResource[d.Kind.Resource()], d)
-		}
+// isApproved reports whether the user has accepted the loss of a volume, or has been shown any other dependent.
+func (g *Gate) isApproved(dependent impact.Dependent) bool {
+	if dependent.Class() == impact.Volume {
+		return dependent.Accepted
 	}
-	var lost, unknown tally.Objects
-	for resource, dependents := range byResource {
-		living := sets.New[types.UID]()
-		err := g.c.ListMetadata(ctx, kube.Selection{Resource: resource}, func(object *metav1.PartialObjectMetadata) error {
-			if object.DeletionTimestamp == nil {
-				living.Insert(object.UID)
-			}
-			return nil
-		})
-		for _, d := range dependents {
-			switch {
-			case living.Has(d.UID):
-			case err == nil || apierrors.IsNotFound(err):
-				lost.Add(d.Ref(), "")
-			default:
-				unknown.Add(d.Ref(), err.Error())
-			}
-		}
-	}
-	hint := "To have them back: dunnage backup restore BACKUP --with-crds, for " + strings.Join(g.backups, ", ")
-	findings := slices.Concat(
-		lost.Finding(plan.Finding{Severity: plan.Warning, Code: code.AtRisk, Hint: hint,
-			Summary: "an operator's clean-up has deleted " + tally.Of(lost.Count(), "object") + " that the run had backed up"}),
-		unknown.Finding(plan.Finding{Severity: plan.Unchecked, Code: code.AtRisk, Hint: hint,
-			Summary: "whether an operator's clean-up has deleted " + tally.Of(unknown.Count(), "object") + " cannot be seen"}),
-	)
-	for _, f := range findings {
-		g.opts.Note(f)
-	}
+	return g.shown.Has(dependent.UID) && !dependent.Opaque
 }

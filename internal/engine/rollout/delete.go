@@ -13,10 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/gate"
 	"dunnage.dev/dunnage/internal/engine/model"
+	"dunnage.dev/dunnage/internal/engine/served"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/kube"
@@ -26,153 +28,143 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-func (st *step) delete(ctx context.Context, item *tracked) (err error) {
-	switch live := current(item); {
-	case live == nil:
-	case meta.IsCRD(item.Ref):
-		return st.deleteCRD(ctx, item)
-	default:
-		err = st.deleteAndAwait(ctx, item, live)
+// delete deletes one of the release's objects, and waits until it has gone.
+func (st *step) delete(ctx context.Context, item *tracked) error {
+	live := item.lastSeen()
+	if live == nil {
+		item.Result.Gone = true
+		return nil
 	}
+	if meta.IsCRD(item.Ref) {
+		return st.deleteCRD(ctx, item)
+	}
+	err := st.deleteAndAwait(ctx, item, live)
 	if errors.Is(err, gate.ErrInUse) {
 		st.note(item.Finding(plan.Warning, code.VolumeData, "stays, because "+err.Error(), ""))
-		st.instead, err = "kept", nil
+		st.kept, err = true, nil
 	}
 	item.Result.Gone = err == nil
 	return err
 }
 
-// current returns an item's object as the run last saw it, or nil if there is none.
-func current(item *tracked) metav1.Object {
-	switch {
-	case item.Result.Gone:
-		return nil
-	case item.Result.Object != nil:
-		return item.Result.Object
-	}
-	return item.Meta
-}
-
-// remove is deleteAndAwait for a step that goes on to write, and so queues for its turn again.
-func (st *step) remove(ctx context.Context, item *tracked, live metav1.Object) error {
+// deleteToRecreate is deleteAndAwait for a step that goes on to write, and so needs a slot again.
+func (st *step) deleteToRecreate(ctx context.Context, item *tracked, live metav1.Object) error {
 	if err := st.deleteAndAwait(ctx, item, live); err != nil {
 		return err
 	}
-	return st.acquire(ctx)
+	return st.takeSlot(ctx)
 }
 
 // deleteAndAwait deletes an item's object, and waits until it has gone.
 func (st *step) deleteAndAwait(ctx context.Context, item *tracked, live metav1.Object) (err error) {
 	if item.Desired == nil {
-		if item.Version, err = st.servedNow(ctx, item.Kind, item.Version); err != nil {
+		item.Version, err = st.servedVersion(ctx, item.Kind, item.Version)
+		if err != nil {
 			return err
 		}
 	}
-	// A controller has stopped only when its Pods have.
 	propagation := metav1.DeletePropagationBackground
 	switch {
 	case item.KeepsDependents:
 		propagation = metav1.DeletePropagationOrphan
 	case meta.IsWorkload(item.Ref) && item.Ref.Kind != "Pod":
-		propagation = metav1.DeletePropagationForeground
+		propagation = metav1.DeletePropagationForeground // A controller has stopped only when its Pods have.
 	}
-	if err := st.sendDelete(ctx, item, item.Resource(), live.GetUID(), propagation); err != nil {
+	if err := st.deleteByUID(ctx, item, item.Resource(), live.GetUID(), propagation); err != nil {
 		return err
 	}
-	t := st.targetOf(item)
-	selector, err := labels.Parse(t.Labels)
-	t.listed = err == nil && live == item.Meta && selector.Matches(labels.Set(live.GetLabels()))
+	target := st.watchTargetOf(item)
+	selector, err := labels.Parse(target.Labels)
+	predatesWalk := live == item.Meta
+	target.wasSelected = err == nil && predatesWalk && selector.Matches(labels.Set(live.GetLabels()))
 	if propagation == metav1.DeletePropagationForeground {
-		return st.awaitPods(ctx, item, t, live)
+		return st.awaitWorkloadGone(ctx, item, target, live.GetUID())
 	}
-	return st.awaitGone(ctx, t, live.GetUID())
+	return st.awaitGone(ctx, target, live.GetUID())
 }
 
-// servedNow returns the version through which to reach a kind whose versions the run changes.
-// Through one that is no longer served, every object would seem to be gone.
-func (st *step) servedNow(ctx context.Context, kind catalog.Kind, version string) (string, error) {
-	if item := st.objects[meta.CRDRef(kind.CRDName())]; item == nil || item.Upgrade == nil {
-		return version, nil
-	}
-	crd, err := st.c.CRD(ctx, kind.CRDName())
-	if err != nil {
-		return version, err
-	}
-	if served := catalog.OfCRD(crd); !served.Serves(version) && len(served.Versions) > 0 {
-		return served.Versions[0], nil
-	}
-	return version, nil
-}
-
-// awaitPods gives a workload's Pods their grace period and some more. One that is
-// still there then is on a node that does not answer, and waiting would not help.
-func (st *step) awaitPods(ctx context.Context, item *tracked, t target, live metav1.Object) error {
-	period := corev1.DefaultTerminationGracePeriodSeconds * time.Second
-	if item.Live != nil {
-		if seconds := topology.WorkloadOf(item.Live).Pod.Spec.TerminationGracePeriodSeconds; seconds != nil {
-			period = time.Duration(*seconds) * time.Second
-		}
-	}
-	stopping, stopped := context.WithTimeout(ctx, period+st.patience())
-	defer stopped()
-	go st.keepAlive(stopping)
-	if err := st.awaitGone(stopping, t, live.GetUID()); err == nil || stopping.Err() == nil || ctx.Err() != nil {
+// awaitWorkloadGone gives a workload's Pods their termination grace period and some more. A Pod that is still there then is
+// on a node that does not answer. Waiting would not help, so the workload is deleted again without waiting for its Pods.
+func (st *step) awaitWorkloadGone(ctx context.Context, item *tracked, target watchTarget, uid types.UID) error {
+	podsCtx, cancel := context.WithTimeout(ctx, terminationGracePeriod(item)+st.grace())
+	defer cancel()
+	resume := st.suspendTimeout(podsCtx)
+	defer resume()
+	err := st.awaitGone(podsCtx, target, uid)
+	podsOverdue := err != nil && podsCtx.Err() != nil && ctx.Err() == nil
+	if !podsOverdue {
 		return err
 	}
-	st.note(item.Finding(plan.Warning, code.Finalizer, "is deleted, and a Pod of it has not stopped within its grace period", "See that Pod's node and finalizers"))
-	if err := st.sendDelete(ctx, item, item.Resource(), live.GetUID(), metav1.DeletePropagationBackground); err != nil {
+	st.note(item.Finding(plan.Warning, code.Finalizer, "is deleted, and one of its Pods has not stopped within its grace period",
+		"See that Pod's node and finalizers"))
+	if err := st.deleteByUID(ctx, item, item.Resource(), uid, metav1.DeletePropagationBackground); err != nil {
 		return err
 	}
-	return st.awaitGone(ctx, t, live.GetUID())
+	return st.awaitGone(ctx, target, uid)
 }
 
-func (st *step) awaitGone(ctx context.Context, t target, uid types.UID) error {
-	return st.until(ctx, t, func(object *unstructured.Unstructured) (bool, error) {
-		if object != nil && object.GetUID() != uid {
-			// That is its successor, or the watch is behind.
-			var err error
-			if object, err = st.c.Get(ctx, t.Resource, t.Namespace, t.name); err != nil {
+func terminationGracePeriod(workload *tracked) time.Duration {
+	seconds := int64(corev1.DefaultTerminationGracePeriodSeconds)
+	if workload.Live != nil {
+		seconds = ptr.Deref(topology.WorkloadOf(workload.Live).Pod.Spec.TerminationGracePeriodSeconds, seconds)
+	}
+	return time.Duration(seconds) * time.Second
+}
+
+// awaitGone waits until the object with this UID has gone.
+func (st *step) awaitGone(ctx context.Context, target watchTarget, uid types.UID) error {
+	return st.watchUntil(ctx, target, func(live *unstructured.Unstructured) (_ bool, err error) {
+		if live != nil && live.GetUID() != uid {
+			// That is either the object's successor, or its predecessor in a watch that is behind. Only a read can tell.
+			live, err = served.Get(ctx, st.cluster, target.Resource, target.Namespace, target.name)
+			if err != nil {
 				return false, err
 			}
 		}
-		if object == nil || object.GetUID() != uid {
+		if live == nil || live.GetUID() != uid {
 			return true, nil
 		}
-		if object.GetDeletionTimestamp() != nil {
-			st.waitingToGo(object)
+		if live.GetDeletionTimestamp() != nil {
+			st.reportTerminating(live)
 		}
 		return false, nil
 	})
 }
 
-func (st *step) waitingToGo(object *unstructured.Unstructured) {
-	ref, finalizers := bundle.Object{Unstructured: object}.Ref(), strings.Join(object.GetFinalizers(), ", ")
-	f := plan.Finding{Severity: plan.Error, Code: code.Finalizer, Ref: ref, Summary: "is deleted, and has not gone",
-		Hint: "See the events of the object, and run again"}
-	message := "it has not gone yet"
+// reportTerminating says what keeps a deleted object from going.
+func (st *step) reportTerminating(live *unstructured.Unstructured) {
+	ref, finalizers := bundle.Object{Unstructured: live}.Ref(), strings.Join(live.GetFinalizers(), ", ")
+	awaitsController := len(meta.ControllerFinalizers(live)) > 0
+	message := "it still exists"
+	f := plan.Finding{
+		Severity: plan.Error, Code: code.Finalizer, Ref: ref,
+		Summary: "is deleted, and has not gone", Hint: "See the events of the object, and run again",
+	}
 	switch {
-	case len(meta.ControllerFinalizers(object)) > 0:
-		message, f.Summary = "the finalizer "+finalizers, "is deleted, and the finalizer "+finalizers+" has not cleared"
-		f = remedy.Offer(f, remedy.Do("Its controller is left running: see its log, and run again"), model.SkipCleanUp())
-	case meta.IsWorkload(ref):
-		message, f.Summary = "its Pods to stop", "is deleted, and its Pods have not stopped"
+	case meta.IsWorkload(ref) && !awaitsController:
+		message = "its Pods have not stopped yet"
+		f.Summary = "is deleted, and its Pods have not stopped"
 	case finalizers != "":
-		message, f.Summary = "the finalizer "+finalizers, "is deleted, and the finalizer "+finalizers+" has not cleared"
+		message = "the finalizer " + finalizers + " has not been removed yet"
+		f.Summary = "is deleted, and the finalizer " + finalizers + " has not cleared"
+	}
+	if awaitsController {
+		f = remedy.Offer(f, remedy.Do("Its controller is left running: see its log, and run again"), model.SkipCleanUp())
 	}
 	if ref != st.Ref {
-		message += ", of " + ref.String()
+		message = ref.String() + ": " + message
 	}
-	st.waiting(message, fmt.Sprint(ref, finalizers))
-	st.ifStuck(func(ctx context.Context) plan.Finding {
-		f.Details = append(trueConditions(object), st.events(ctx, object)...)
+	st.reportWaiting(message, fmt.Sprint(ref, finalizers))
+	st.onTimeout(func(ctx context.Context) plan.Finding {
+		f.Details = append(troubleConditions(live), st.warningEvents(ctx, live)...)
 		return f
 	})
 }
 
-// deleteResidents deletes objects that are not the release's, and waits until their controller has let them go.
-func (st *step) deleteResidents(ctx context.Context, objects []catalog.Object) error {
-	// They are all of one kind.
-	version, err := st.servedNow(ctx, objects[0].Kind, objects[0].Kind.Resource().Version)
+// deleteUnmanaged deletes objects of one kind that the release does not manage, and waits until their controller has cleaned up.
+func (st *step) deleteUnmanaged(ctx context.Context, objects []catalog.Object) error {
+	kind := objects[0].Kind
+	version, err := st.servedVersion(ctx, kind, kind.Resource().Version)
 	if err != nil {
 		return err
 	}
@@ -181,8 +173,8 @@ func (st *step) deleteResidents(ctx context.Context, objects []catalog.Object) e
 		objects[i].Kind.Versions = []string{version}
 	}
 	err = kube.ForEach(ctx, objects, func(object catalog.Object) error {
-		defer st.advance()
-		return st.sendDelete(ctx, nil, object.Kind.Resource(), object.GetUID(), metav1.DeletePropagationBackground)
+		defer st.markProgress()
+		return st.deleteByUID(ctx, nil, object.Kind.Resource(), object.GetUID(), metav1.DeletePropagationBackground)
 	})
 	if err != nil {
 		return err
@@ -190,13 +182,15 @@ func (st *step) deleteResidents(ctx context.Context, objects []catalog.Object) e
 	return st.awaitAllGone(ctx, objects)
 }
 
+// awaitAllGone waits for objects that the plan has found.
 func (st *step) awaitAllGone(ctx context.Context, objects []catalog.Object) error {
 	for _, object := range objects {
-		t := target{Selection: kube.Selection{Resource: object.Kind.Resource(), Namespace: object.GetNamespace()}, name: object.GetName(), listed: true}
-		if err := st.awaitGone(ctx, t, object.GetUID()); err != nil {
+		selection := kube.Selection{Resource: object.Kind.Resource(), Namespace: object.GetNamespace()}
+		target := watchTarget{Selection: selection, name: object.GetName(), wasSelected: true}
+		if err := st.awaitGone(ctx, target, object.GetUID()); err != nil {
 			return err
 		}
-		st.advance()
+		st.markProgress()
 	}
 	return nil
 }

@@ -3,13 +3,15 @@ package rollout
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
-// forget takes the release's marks off an object, and gives its fields to the next
-// installer. Left with no owner, they would be in conflict with that one's first change.
+// forget takes the release's labels and claim off an object, and gives its fields to the next installer's field manager.
+// Fields with no manager would conflict with that installer's first change. A shared CRD only loses the release's claim.
 func (st *step) forget(ctx context.Context, item *tracked, shared bool) error {
 	if meta.IsCRD(item.Ref) {
 		// No later run of the release would lift a fence that a killed one has left.
@@ -17,36 +19,42 @@ func (st *step) forget(ctx context.Context, item *tracked, shared bool) error {
 			return err
 		}
 	}
-	err := onConflict(ctx, func() error {
-		live, err := st.get(ctx, item)
-		if err != nil || live == nil || live.GetUID() != item.Meta.GetUID() {
+	err := kube.RetryOnConflict(ctx, func() error {
+		live, err := st.getSame(ctx, item, item.Meta.GetUID())
+		if live == nil {
 			return err
 		}
 		patch := kube.MetadataPatch{Labels: map[string]*string{}, Annotations: map[string]*string{meta.ClaimKey(st.Release): nil}}
-		if !shared && !st.newClaims(item, live) {
-			for _, gone := range meta.Claims(live) {
-				patch.Annotations[meta.ClaimKey(gone)] = nil
-			}
-			for key := range meta.Labels(st.Release, item.Ref) {
-				patch.Labels[key] = nil
-			}
-			if entries, changed := fields.HandOver(live, st.Successor); changed {
-				patch.ManagedFields = &entries
-			}
-			if st.Successor == meta.HelmManager && item.Entry.Content.Digest != "" && !item.Entry.Hook {
-				labels, annotations := meta.HelmMarks(st.Release)
-				set(patch.Labels, labels)
-				set(patch.Annotations, annotations)
-			}
+		if !shared && !st.claimedSincePlan(item, live) {
+			st.addHandOver(&patch, item, live)
 		}
-		_, err = st.patch(ctx, item, live, patch, st.Successor)
+		_, err = st.patchMetadata(ctx, item, live, patch, st.Successor)
 		return err
 	})
 	item.Result.Gone = err == nil
 	return err
 }
 
-func set(patch map[string]*string, values map[string]string) {
+// addHandOver adds to a patch all that makes an object the next installer's.
+func (st *step) addHandOver(patch *kube.MetadataPatch, item *tracked, live *unstructured.Unstructured) {
+	for _, release := range meta.Claims(live) { // The CRD is not shared, so any other claim is that of a release which has gone.
+		patch.Annotations[meta.ClaimKey(release)] = nil
+	}
+	for key := range meta.Labels(st.Release, item.Ref) {
+		patch.Labels[key] = nil
+	}
+	if entries, changed := fields.HandOver(live, st.Successor); changed {
+		patch.ManagedFields = &entries
+	}
+	// Helm marks neither its hooks, nor a namespace that the chart lacks.
+	if st.Successor == meta.HelmManager && item.Entry.Content.Digest != "" && !item.Entry.Hook {
+		helmLabels, helmAnnotations := meta.HelmMarks(st.Release)
+		setAll(patch.Labels, helmLabels)
+		setAll(patch.Annotations, helmAnnotations)
+	}
+}
+
+func setAll(patch map[string]*string, values map[string]string) {
 	for key, value := range values {
 		patch[key] = &value
 	}

@@ -1,190 +1,199 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
+	"dunnage.dev/dunnage/internal/engine/served"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/redact"
 )
 
 const (
-	// requestLimit is a little over the server's own.
-	requestLimit = 70 * time.Second
+	// requestTimeout is a little over the API server's own.
+	requestTimeout = 70 * time.Second
 	// serverLag is how long one of several API servers may take to learn of what another has stored.
 	serverLag = 10 * time.Second
 )
 
-func writing() kube.Write { return kube.Write{Manager: meta.Manager} }
+// retry calls try again after a transient error, and while a webhook is down. Only the end of the walk bounds it,
+// since the run itself may be restarting that webhook.
+func (st *step) retry(ctx context.Context, try func() error) error {
+	return st.retryThroughLag(ctx, func(error) bool { return false }, try)
+}
 
-// write makes a request that changes the cluster, and lets it finish even if
-// the walk stops. It tries again for as long as the cause may pass. The item,
-// if there is one, is marked as touched.
+// retryThroughLag is retry that, for the first serverLag, also tries again after the errors that mayBeLag picks.
+func (st *step) retryThroughLag(ctx context.Context, mayBeLag func(error) bool, try func() error) error {
+	start := time.Now()
+	return kube.Backoff{First: 50 * time.Millisecond, Max: 2 * time.Second}.Poll(ctx, func() (bool, error) {
+		err := try()
+		if err == nil || errors.As(err, new(failure)) {
+			return true, err
+		}
+		lagging := time.Since(start) < serverLag && mayBeLag(err)
+		if !lagging && !kube.Transient(err) && !kube.WebhookDown(err) {
+			return true, err
+		}
+		st.freeSlot()
+		st.reportWaiting("the request failed and will be retried: "+err.Error(), "retry")
+		return false, nil
+	})
+}
+
+// fetch is retry for a call that returns a value.
+func fetch[T any](ctx context.Context, st *step, try func() (T, error)) (result T, _ error) {
+	err := st.retry(ctx, func() (err error) {
+		result, err = try()
+		return err
+	})
+	return result, err
+}
+
+// write makes a request that changes the cluster, with retries. Once it is sent, it finishes even if the walk stops.
+// The item, which may be nil, is marked as written unless the server has certainly refused the request.
 func (st *step) write(ctx context.Context, item *tracked, request func(context.Context) error) error {
-	return st.persist(ctx, item, func() error {
+	mayBeLag := func(err error) bool { return kube.Unserved(err) || st.missesEarlierWrite(item, err) }
+	return st.retryThroughLag(ctx, mayBeLag, func() error {
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
-		whole, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestLimit)
+		requestCtx, cancel := kube.FinishOnceSent(ctx, requestTimeout)
 		defer cancel()
-		err := request(whole)
+		err := request(requestCtx)
 		if !kube.Rejected(err) {
-			st.touch(item)
+			st.markWritten(item)
 		}
-		return err
+		return st.redactError(item, err)
 	})
 }
 
-func (w *walk) touch(item *tracked) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.outcome.Wrote = true
-	if item != nil {
-		item.Result.Touched = true
+// redactError hides the values of a Secret, which the server or a webhook may quote when it refuses a write.
+func (st *step) redactError(item *tracked, err error) error {
+	if err == nil || item == nil || !meta.IsSecret(item.Ref) {
+		return err
 	}
+	forms := []*unstructured.Unstructured{item.Live}
+	if item.Desired != nil {
+		forms = append(forms, item.Desired.Unstructured)
+	}
+	return redact.About(forms...).Unless(st.ShowSecrets).Error(err)
 }
 
-// persist calls try until it gives anything but an error that may pass.
-func (st *step) persist(ctx context.Context, item *tracked, try func() error) error {
-	start := time.Now()
-	for delay := 50 * time.Millisecond; ; delay = min(2*delay, 2*time.Second) {
-		err := try()
-		if err != nil && item != nil && meta.IsSecret(item.Ref) {
-			forms := []*unstructured.Unstructured{item.Live}
-			if item.Desired != nil {
-				forms = append(forms, item.Desired.Unstructured)
-			}
-			err = redact.About(forms...).Unless(st.ShowSecrets).Error(err)
-		}
-		lagging := item != nil && time.Since(start) < serverLag && st.mayLag(item, err)
-		if !lagging && !kube.Transient(err) && !kube.WebhookDown(err) || errors.As(err, new(failure)) {
-			return err
-		}
-		st.release() // What it waits for may be among the steps that have yet to start.
-		st.waiting("trying again after: "+err.Error(), "retry")
-		if err := kube.Sleep(ctx, delay); err != nil {
-			return err
-		}
-	}
-}
-
-// mayLag reports whether a write may have failed only because the server has yet to
-// take up what this run wrote before it: a CRD, a namespace, its default ServiceAccount.
-func (st *step) mayLag(item *tracked, err error) bool {
-	if err == nil || item.Desired == nil || kube.Denied(err) {
+// missesEarlierWrite reports whether a write may have failed only because the server has yet to learn of
+// what this run wrote before it: a CRD, a namespace, or that namespace's default ServiceAccount.
+func (st *step) missesEarlierWrite(item *tracked, err error) bool {
+	if item == nil || item.Desired == nil || kube.Denied(err) {
 		return false
 	}
+	if apierrors.IsNotFound(err) || kube.MissingPrerequisite(err) {
+		return true
+	}
 	provider := st.providerOf(item)
-	newSchema := provider != nil && provider.Action.Writes()
-	return apierrors.IsNotFound(err) || newSchema && (kube.BreaksSchema(err) || apierrors.IsInvalid(err)) ||
-		apierrors.IsForbidden(err) && strings.Contains(err.Error(), "not found")
+	hasNewSchema := provider != nil && provider.Action.Writes()
+	breaksSchema := kube.BreaksSchema(err) || apierrors.IsInvalid(err)
+	return hasNewSchema && breaksSchema
 }
 
-// get reads an item as it is now, or returns nil if there is none.
-func (st *step) get(ctx context.Context, item *tracked) (object *unstructured.Unstructured, err error) {
-	err = st.persist(ctx, nil, func() error {
-		object, err = st.c.Get(ctx, item.Resource(), item.Ref.Namespace, item.Ref.Name)
+// get reads an item through the version that it is written through. It returns nil if the object or its whole kind has gone.
+// If only that version is not served, it gives a server that lags time to catch up, and then fails.
+func (st *step) get(ctx context.Context, item *tracked) (live *unstructured.Unstructured, _ error) {
+	err := st.retryThroughLag(ctx, kube.Unserved, func() (err error) {
+		live, err = st.cluster.GetServed(ctx, item.Resource(), item.Ref.Namespace, item.Ref.Name)
+		return served.IgnoreGone(ctx, st.cluster, item.Resource(), err)
+	})
+	return live, err
+}
+
+// getSame is get for the object with this UID. It returns nil if another object has taken the name.
+func (st *step) getSame(ctx context.Context, item *tracked, uid types.UID) (*unstructured.Unstructured, error) {
+	live, err := st.get(ctx, item)
+	if live == nil || live.GetUID() != uid {
+		return nil, err
+	}
+	return live, nil
+}
+
+// servedVersion returns the given version of a kind, or another if this run has made its CRD stop serving that one.
+func (st *step) servedVersion(ctx context.Context, kind catalog.Kind, version string) (string, error) {
+	if crd := st.objects[meta.CRDRef(kind.CRDName())]; crd == nil || crd.Upgrade == nil {
+		return version, nil
+	}
+	resource, err := served.Resource(ctx, st.cluster, kind.At(version))
+	return resource.Version, err
+}
+
+// applyOptions are the preconditions of a server-side apply, and whether it may take fields from other field managers.
+type applyOptions struct {
+	uid             types.UID
+	resourceVersion string
+	unforced        bool
+}
+
+// sendApply makes a server-side apply, and keeps the server's answer as the item's result.
+func (st *step) sendApply(ctx context.Context, item *tracked, body *unstructured.Unstructured, options applyOptions) error {
+	guarded := fields.Shallow(body)
+	guarded.SetNamespace(item.Ref.Namespace)
+	guarded.SetUID(options.uid)
+	guarded.SetResourceVersion(options.resourceVersion)
+	how := kube.Write{Manager: cmp.Or(item.Installer, meta.Manager), Unforced: options.unforced}
+	return st.write(ctx, item, func(ctx context.Context) error {
+		written, err := st.cluster.Apply(ctx, item.Resource(), guarded, how)
+		if err == nil {
+			item.Result.Object = written
+		}
 		return err
 	})
-	return object, err
 }
 
-// onConflict calls try, which reads and then writes, until nobody else writes in between.
-func onConflict(ctx context.Context, try func() error) error {
-	for delay := 10 * time.Millisecond; ; delay = min(2*delay, time.Second) {
-		if err := try(); !apierrors.IsConflict(err) {
-			return err
-		}
-		if err := kube.Sleep(ctx, delay); err != nil {
-			return err
-		}
-	}
+// sendUpdate makes an update, with the object's resourceVersion as its precondition.
+func (st *step) sendUpdate(
+	ctx context.Context, item *tracked, object *unstructured.Unstructured,
+) (written *unstructured.Unstructured, _ error) {
+	err := st.write(ctx, item, func(ctx context.Context) (err error) {
+		written, err = st.cluster.Replace(ctx, item.Resource(), object, kube.Write{Manager: meta.Manager})
+		return err
+	})
+	return written, err
 }
 
-// target is one object to watch.
-type target struct {
-	kube.Selection
-	name string
-	// listed is set when the selection is known to have held the object since
-	// before the walk, so that its absence there needs no second look.
-	listed bool
+// patchMetadata patches an object's metadata, unless the object has changed since it was read.
+func (st *step) patchMetadata(
+	ctx context.Context, item *tracked, read metav1.Object, patch kube.MetadataPatch, manager string,
+) (written *unstructured.Unstructured, _ error) {
+	err := st.write(ctx, item, func(ctx context.Context) (err error) {
+		written, err = st.cluster.PatchMetadata(ctx, item.Resource(), read, patch, kube.Write{Manager: manager})
+		return err
+	})
+	return written, err
 }
 
-func (st *step) targetOf(item *tracked) target {
-	return target{Selection: kube.Selection{Resource: item.Resource(), Namespace: item.Ref.Namespace, Labels: meta.Selector(st.Release, item.Ref)}, name: item.Ref.Name}
-}
-
-// until calls done with an object, or nil if there is none, at each change until
-// it returns true. Now and then it reads the object too, which serves a user who
-// may not watch, and a kind whose watch fails.
-func (st *step) until(ctx context.Context, t target, done func(*unstructured.Unstructured) (bool, error)) error {
-	st.release()
-	read := func() (bool, error) {
-		select {
-		case st.reads <- struct{}{}:
-		case <-ctx.Done():
-			return false, context.Cause(ctx)
-		}
-		object, err := st.c.Get(ctx, t.Resource, t.Namespace, t.name)
-		if <-st.reads; kube.Transient(err) || kube.WebhookDown(err) {
-			st.waiting("it cannot be read: "+err.Error(), "unreadable")
-			return false, nil
-		} else if err != nil {
-			return false, err
-		}
-		return done(object)
-	}
-	for limit := 2 * time.Second; ; limit = min(2*limit, st.patience()/2) {
-		var finished bool
-		var verdict error
-		round, cancel := context.WithTimeout(ctx, limit)
-		refusal := st.watcher.Until(round, t.Selection, t.Namespace, t.name, func(object *unstructured.Unstructured) (bool, error) {
-			if object == nil && !t.listed {
-				finished, verdict = read()
-			} else {
-				finished, verdict = done(object)
+// editLive reads an object that a list has found, and calls edit with it as it is now, and again after each conflict.
+// It does nothing if the object has gone. The kind that edit gets has a version that is served.
+func (st *step) editLive(
+	ctx context.Context, object catalog.Object, edit func(context.Context, catalog.Kind, *unstructured.Unstructured) error,
+) error {
+	defer st.markProgress()
+	return kube.RetryOnConflict(ctx, func() error {
+		return st.write(ctx, nil, func(ctx context.Context) error {
+			kind := object.Kind
+			live, err := served.Get(ctx, st.cluster, kind.Resource(), object.GetNamespace(), object.GetName())
+			if live == nil || live.GetUID() != object.GetUID() {
+				return err
 			}
-			return finished, verdict
+			if version := live.GroupVersionKind().Version; version != kind.Resource().Version {
+				kind.Versions = []string{version}
+			}
+			return served.IgnoreGone(ctx, st.cluster, kind.Resource(), edit(ctx, kind, live))
 		})
-		unwatchable := refusal != nil && round.Err() == nil
-		if cancel(); !finished && verdict == nil && ctx.Err() == nil {
-			finished, verdict = read()
-		}
-		if finished || verdict != nil {
-			return verdict
-		}
-		var pause time.Duration
-		if unwatchable {
-			pause = 500 * time.Millisecond
-		}
-		if err := kube.Sleep(ctx, pause); err != nil || ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-	}
-}
-
-// untilAll calls done with the selected objects at each change until it returns true.
-// Now and then it lists them too, since a watch may fall silent.
-func (st *step) untilAll(ctx context.Context, s kube.Selection, done func([]*unstructured.Unstructured) (bool, error)) error {
-	for limit := 2 * time.Second; ; limit = min(2*limit, st.patience()/2) {
-		round, cancel := context.WithTimeout(ctx, limit)
-		err := st.watcher.UntilAll(round, s, done)
-		expired := round.Err() != nil && ctx.Err() == nil
-		if cancel(); err == nil || !expired {
-			return err
-		}
-		var objects []*unstructured.Unstructured
-		if st.c.List(ctx, s, func(object *unstructured.Unstructured) error { objects = append(objects, object); return nil }) != nil {
-			continue
-		}
-		if finished, err := done(objects); finished || err != nil {
-			return err
-		}
-	}
+	})
 }

@@ -4,43 +4,52 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
-	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/plan"
 )
 
-// step is a task on its way through the walk.
+// step is one task of the plan while it is carried out. Each step has a goroutine of its own.
 type step struct {
 	*walk
 	model.Task
-	// done is closed once the step has succeeded, at the time in ended.
-	done  chan struct{}
-	ended time.Time
-	// slot is set while the step counts against the number of requests under way.
-	slot              atomic.Bool
-	started, backedUp bool
+	// done is closed once the step has succeeded. finishedAt is set before that.
+	done       chan struct{}
+	finishedAt time.Time
+	started    bool
+	hasSlot    atomic.Bool
+	// backedUp is set once the step has a backup of its CRD's custom resources.
+	backedUp bool
+	// kept is set by a step that was to delete its object, and has found that the object must stay.
+	kept bool
 
-	// instead says what a step did that has finished without its action.
-	instead string
+	// The walk's mutex guards the fields below.
 
-	// The walk's lock guards the rest.
-	message string
-	stages  map[string]bool
-	// crashing is set while the step waits for a workload that is in a crash loop.
-	crashing bool
-	// stuck, if set, says in full what the step was waiting for when time ran out.
-	stuck func(context.Context) plan.Finding
+	// waitMessage is the last reason that the step gave for waiting, and stages are those that its waits have reached.
+	waitMessage string
+	stages      sets.Set[string]
+	// crashLooping is set while the step waits for a workload that is in a crash loop.
+	crashLooping bool
+	// explainTimeout, if set, says in full what the step is waiting for.
+	explainTimeout func(context.Context) plan.Finding
 }
 
-// failure is an error that has findings of its own.
+// failure is an error that is reported as these findings. It is never retried.
 type failure plan.Findings
 
 func (f failure) Error() string { return f[0].Summary }
+
+// failureOf returns the errors among some findings, of which there must be one.
+func failureOf(findings plan.Findings) failure {
+	return failure(slices.DeleteFunc(slices.Clone(findings), func(f plan.Finding) bool { return f.Severity != plan.Error }))
+}
 
 func (st *step) finished() bool {
 	select {
@@ -58,142 +67,116 @@ func (st *step) name() string {
 	return st.Ref.String()
 }
 
-func (st *step) emit(kind plan.EventType, message string) {
+func (st *step) emit(eventType plan.EventType, message string) {
 	if st.Action != plan.None && st.Action != plan.Gate {
-		st.Emit(plan.Event{Type: kind, Step: st.ID, Action: st.Action, Ref: st.Ref, Title: st.Title, Message: message})
+		st.Emit(plan.Event{Type: eventType, Step: st.ID, Action: st.Action, Ref: st.Ref, Title: st.Title, Message: message})
 	}
 }
 
+// run waits for the step's prerequisites, does its job, and lets the steps that wait for it go on.
 func (st *step) run(ctx context.Context) {
-	if !st.awaitPrerequisites(ctx) {
+	st.awaitPrerequisites(ctx)
+	if ctx.Err() != nil {
 		return
 	}
-	// The engine makes an exemption, whenever one of its own writes needs it.
-	if st.Job != nil && st.Action != plan.Gate && st.Action != plan.Exempt {
-		// A wait for a known kind only watches, and need not queue behind the writes.
-		if wait, ok := st.Job.(model.AwaitReady); (!ok || wait.Item.KindPending) && st.acquire(ctx) != nil {
-			return
-		}
-		st.started = true
-		st.setRunning(true)
-		st.emit(plan.EventStarted, "")
-		err := st.do(ctx)
-		st.release()
-		if st.setRunning(false); err != nil {
-			st.fail(ctx, err)
-			return
-		}
-		st.emit(plan.EventFinished, st.instead)
-		st.advance()
+	// A barrier only waits. An exemption is made by the engine, whenever one of its own writes needs it.
+	hasWork := st.Job != nil && st.Action != plan.Gate && st.Action != plan.Exempt
+	if hasWork && !st.work(ctx) {
+		return
 	}
-	st.ended = time.Now()
+	st.finishedAt = time.Now()
 	close(st.done)
 }
 
-func (st *step) awaitPrerequisites(ctx context.Context) bool {
-	_, lull := st.Job.(model.SoftBarrier)
-	for _, soft := range []bool{false, true} {
-		for _, edge := range st.After {
-			for edge.Soft == soft && !st.steps[edge.Step].finished() {
-				var check <-chan time.Time
-				if lull && soft {
-					if check = time.After(st.patience() - st.idle()); st.idle() >= st.patience() {
-						return ctx.Err() == nil
-					}
-				}
-				select {
-				case <-st.steps[edge.Step].done:
-				case <-check:
-				case <-ctx.Done():
-					return false
-				}
+// work does the step's job, with its events, and reports whether that has succeeded.
+func (st *step) work(ctx context.Context) bool {
+	if st.needsSlot() && st.takeSlot(ctx) != nil {
+		return false
+	}
+	st.started = true
+	st.setRunning(true)
+	st.emit(plan.EventStarted, "")
+	err := st.do(ctx)
+	st.freeSlot()
+	st.setRunning(false)
+	if err != nil {
+		st.fail(ctx, err)
+		return false
+	}
+	var remark string
+	if st.kept {
+		remark = "kept"
+	}
+	st.emit(plan.EventFinished, remark)
+	st.markProgress()
+	return true
+}
+
+// awaitPrerequisites returns when the step may start, or the context has ended.
+// A soft barrier gives up on its soft edges once the whole walk has been idle for the grace period.
+func (st *step) awaitPrerequisites(ctx context.Context) {
+	_, isSoftBarrier := st.Job.(model.SoftBarrier)
+	var optional []*step
+	for _, edge := range st.After {
+		prerequisite := st.steps[edge.Step]
+		if isSoftBarrier && edge.Soft {
+			optional = append(optional, prerequisite)
+			continue
+		}
+		select {
+		case <-prerequisite.done:
+		case <-ctx.Done():
+			return
+		}
+	}
+	for _, prerequisite := range optional {
+		for !prerequisite.finished() {
+			left := st.grace() - st.idleTime()
+			if left <= 0 {
+				return
+			}
+			select {
+			case <-prerequisite.done:
+			case <-time.After(left):
+			case <-ctx.Done():
+				return
 			}
 		}
 	}
-	return ctx.Err() == nil
 }
 
 func (st *step) setRunning(running bool) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	if st.running[st] = true; !running {
-		delete(st.running, st)
+	if running {
+		st.running.Insert(st)
+	} else {
+		st.running.Delete(st)
 	}
 }
 
-func (st *step) acquire(ctx context.Context) error {
-	if !st.slot.Load() {
-		select {
-		case st.slots <- struct{}{}:
-			st.slot.Store(true)
-		case <-ctx.Done():
-		}
-	}
-	if ctx.Err() != nil {
-		st.release()
-	}
-	return context.Cause(ctx)
-}
-
-func (st *step) release() {
-	if st.slot.Swap(false) {
-		<-st.slots
-	}
-}
-
-// waiting says what the step waits for. A stage that it has not been at before counts as progress.
-func (st *step) waiting(message, stage string) {
-	st.mu.Lock()
-	changed := message != st.message
-	if st.stages == nil {
-		st.stages = map[string]bool{}
-	}
-	if !st.stages[stage] {
-		st.stages[stage], st.progress = true, time.Now()
-	}
-	st.message = message
-	st.mu.Unlock()
-	if changed {
-		st.emit(plan.EventWaiting, message)
-	}
-}
-
-func (st *step) ifStuck(explain func(context.Context) plan.Finding) {
-	st.mu.Lock()
-	defer st.mu.Unlock()
-	st.stuck = explain
-}
-
-// pause waits without holding up other steps.
-func (st *step) pause(ctx context.Context, d time.Duration) error {
-	st.release()
-	if err := kube.Sleep(ctx, d); err != nil {
-		return err
-	}
-	return st.acquire(ctx)
-}
-
-func (st *step) finding(c plan.Code, summary, hint string) plan.Finding {
+// stepFailed returns the finding for an error that has none of its own.
+func (st *step) stepFailed(summary, hint string) plan.Finding {
 	if st.Ref == (bundle.Ref{}) {
 		summary = st.Title + ": " + summary
 	}
-	return plan.Finding{Severity: plan.Error, Code: c, Ref: st.Ref, Origin: st.Origin, Summary: summary, Hint: hint}
+	return plan.Finding{Severity: plan.Error, Code: code.StepFailed, Ref: st.Ref, Origin: st.Origin, Summary: summary, Hint: hint}
 }
 
+// fail reports the step's error and stops the walk. A step that has ended only because the walk was stopped is not reported.
 func (st *step) fail(ctx context.Context, err error) {
-	var own failure
-	switch {
-	case errors.As(err, &own):
-	case ctx.Err() != nil:
-		st.mu.Lock()
-		st.cut = append(st.cut, st)
-		st.mu.Unlock()
-		return
-	default:
-		own = failure{st.finding(code.StepFailed, err.Error(), "")}
+	findings, hasFindings := errors.AsType[failure](err)
+	if !hasFindings {
+		if ctx.Err() != nil {
+			st.mu.Lock()
+			defer st.mu.Unlock()
+			st.interrupted = append(st.interrupted, st)
+			return
+		}
+		findings = failure{st.stepFailed(err.Error(), "")}
 	}
-	st.record(own...)
-	st.emit(plan.EventFailed, own.Error())
+	st.addFindings(findings...)
+	st.emit(plan.EventFailed, findings.Error())
 	st.stop(fmt.Errorf("%s failed", st.name()))
 }
 
@@ -202,11 +185,11 @@ func (st *step) do(ctx context.Context) error {
 	case model.Apply:
 		return st.apply(ctx, st.objectOf(job.Item))
 	case model.Claim:
-		return st.claimAsItIs(ctx, st.objectOf(job.Item))
+		return st.claimOnly(ctx, st.objectOf(job.Item))
 	case model.UpgradeCRD:
-		return st.reshape(ctx, st.objectOf(job.Item), job)
+		return st.upgradeCRD(ctx, st.objectOf(job.Item), job)
 	case model.MoveOwnerReferences:
-		return st.repoint(ctx, job.Move)
+		return st.moveOwnerReferences(ctx, job.Move)
 	case model.RunHook:
 		return st.runHook(ctx, st.objectOf(job.Item), job.Form)
 	case model.AwaitReady:
@@ -216,7 +199,7 @@ func (st *step) do(ctx context.Context) error {
 	case model.AwaitWebhook:
 		return st.awaitWebhook(ctx, job)
 	case model.AwaitConversionWebhook:
-		return st.awaitConverter(ctx, job)
+		return st.awaitConversionWebhook(ctx, job)
 	case model.Backup:
 		return st.gate.BackUpPlanned(ctx)
 	case model.Delete:
@@ -224,13 +207,13 @@ func (st *step) do(ctx context.Context) error {
 	case model.DeleteNamespace:
 		return st.deleteNamespace(ctx, st.objectOf(job.Item), job.Check)
 	case model.DeleteUnmanaged:
-		return st.deleteResidents(ctx, job.Objects)
+		return st.deleteUnmanaged(ctx, job.Objects)
 	case model.Orphan:
 		return st.orphan(ctx, job)
 	case model.Detach:
-		return st.detach(ctx, job.CRD)
+		return st.detachConversionWebhook(ctx, job.CRD.Name)
 	case model.RemoveServiceCalls:
-		return st.unhook(ctx, job)
+		return st.removeServiceCalls(ctx, job)
 	case model.Unclaim:
 		return st.unclaim(ctx, st.objectOf(job.Item))
 	case model.Restore:

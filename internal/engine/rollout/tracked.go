@@ -1,6 +1,8 @@
 package rollout
 
 import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/object/catalog"
@@ -15,10 +17,7 @@ type tracked struct {
 	Result model.Result
 }
 
-// objectOf returns the walk's object for one of the plan's items.
-func (w *walk) objectOf(item *model.Item) *tracked { return w.objects[item.Ref] }
-
-func objectsOf(items []*model.Item, earlier model.Results) map[bundle.Ref]*tracked {
+func track(items []*model.Item, earlier model.Results) map[bundle.Ref]*tracked {
 	objects := make(map[bundle.Ref]*tracked, len(items))
 	for _, item := range items {
 		objects[item.Ref] = &tracked{Item: *item, Result: earlier[item.Ref]}
@@ -26,28 +25,52 @@ func objectsOf(items []*model.Item, earlier model.Results) map[bundle.Ref]*track
 	return objects
 }
 
-// unmanaged returns an object for one that is no item of the plan. The walk writes to it, and keeps no result.
-func unmanaged(ref bundle.Ref, kind catalog.Kind) *tracked {
-	o := &tracked{}
-	o.Ref, o.Kind, o.Version = ref, kind, kind.Resource().Version
-	return o
+// trackUnmanaged is for an object that is no item of the plan. The walk writes to it, and returns no result for it.
+func trackUnmanaged(object catalog.Object) *tracked {
+	item := &tracked{}
+	item.Ref, item.Kind, item.Version = object.Ref(), object.Kind, object.Kind.Resource().Version
+	return item
 }
 
-// usesAsItIs reports whether the object is a namespace or CRD that the release uses and does not manage.
-func (o *tracked) usesAsItIs() bool { return o.UsedAsIs || o.Result.FoundUnmanaged }
+// objectOf returns the walk's object for one of the plan's items.
+func (w *walk) objectOf(item *model.Item) *tracked { return w.objects[item.Ref] }
 
 // providerOf returns the CRD or APIService of an object's kind, if the bundle has it.
-func (w *walk) providerOf(o *tracked) *tracked {
-	if o.Provider == nil {
+func (w *walk) providerOf(item *tracked) *tracked {
+	if item.Provider == nil {
 		return nil
 	}
-	return w.objects[o.Provider.Ref]
+	return w.objects[item.Provider.Ref]
+}
+
+// isUsedAsIs reports whether the object is a namespace or CRD that the release uses and does not manage.
+func (item *tracked) isUsedAsIs() bool { return item.UsedAsIs || item.Result.FoundUnmanaged }
+
+// lastSeen returns the live object as the run last saw it, or nil if there is none.
+func (item *tracked) lastSeen() metav1.Object {
+	switch {
+	case item.Result.Gone:
+		return nil
+	case item.Result.Object != nil:
+		return item.Result.Object
+	}
+	return item.Meta
+}
+
+// markWritten notes that a write may have reached the server. The item is nil for a write that is about no item.
+func (w *walk) markWritten(item *tracked) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.outcome.Wrote = true
+	if item != nil {
+		item.Result.Touched = true
+	}
 }
 
 func (w *walk) results() model.Results {
 	results := make(model.Results, len(w.objects))
-	for ref, o := range w.objects {
-		results[ref] = o.Result
+	for ref, item := range w.objects {
+		results[ref] = item.Result
 	}
 	return results
 }

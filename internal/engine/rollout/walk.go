@@ -1,13 +1,17 @@
-// Package rollout walks a plan: it starts each task once its own prerequisites
-// hold, side by side, and is the only package that writes a release's objects.
+// Package rollout carries a plan out. Walk starts each step as soon as its own prerequisites have finished, so that steps
+// run side by side, and returns what became of each object. The function step.do leads from each job to its code.
+//
+// Every write has a precondition, so that it never replaces what the run has not seen. Whatever deletes an object or
+// overwrites a value first passes package gate, and a CRD's spec changes only through package change.
 package rollout
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/gate"
@@ -18,21 +22,18 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// grace is how long the run waits for what may never come: an undeclared kind,
-// a webhook that may be skipped, a workload that may need a later hook.
-const grace = 30 * time.Second
-
 // Options are the settings of a walk.
 type Options struct {
-	// PastOwnWebhooks makes a write of a backup, and exempts it from a webhook of the release that is down.
+	// PastOwnWebhooks calls write, which stores a backup. If one of the release's own webhooks is down and
+	// blocks that, it exempts the write from the webhook and calls it again.
 	PastOwnWebhooks func(ctx context.Context, write func() error) error
 	// Timeout is the longest time without progress.
 	Timeout time.Duration
 	// Emit receives the events. It must be safe for concurrent use.
 	Emit func(plan.Event)
-	// Lock is nil for a walk that only waits.
+	// Lock is the release's lock. It is nil for a walk that only waits.
 	Lock *lock.Lock
-	// Aim is what the run's backups are for, as backup.Request has it.
+	// Aim identifies a change across its retries and its rollback, so that their backups are kept as one series.
 	Aim string
 	// DropRecord deletes the record and frees the lock.
 	DropRecord func(context.Context) error
@@ -42,63 +43,88 @@ type Options struct {
 
 // Outcome is how a walk ended.
 type Outcome struct {
-	// Err is nil if every task has finished.
+	// Err is nil if every step has finished.
 	Err      error
 	Results  model.Results
 	Findings plan.Findings
-	Backups  []string
+	// Backups has the location of each backup that the walk made.
+	Backups []string
 	// Wrote is set if any write but a backup may have taken effect.
 	Wrote bool
-	// Final is set if a task has started that going back would not undo.
+	// Final is set if a step has started that a rollback would not undo.
 	Final bool
 }
 
-// stalled is the cause with which the timeout ends a walk.
-type stalled time.Duration
-
-func (d stalled) Error() string { return fmt.Sprintf("no progress for %s", time.Duration(d)) }
-
+// walk is the state that the steps of one plan share.
 type walk struct {
 	*model.Plan
 	Options
-	c       *kube.Cluster
+	cluster *kube.Cluster
 	watcher *kube.Watcher
 	gate    *gate.Gate
-	// slots bounds the steps that write, and reads the requests of those that wait. Thousands
-	// may wait at once, and on a slow server their reads would crowd out the renewal of the lock.
-	slots, reads chan struct{}
-	stop         context.CancelCauseFunc
-	steps        map[string]*step
-	objects      map[bundle.Ref]*tracked
+	// slots has an element for each step that has a slot. See takeSlot.
+	slots chan struct{}
+	// stop ends the context of every step.
+	stop context.CancelCauseFunc
+	// steps are by their IDs, and objects by their references in the plan.
+	steps   map[string]*step
+	objects map[bundle.Ref]*tracked
+	// reportedUnlisted are the kinds that could not be searched for owner references, and that the walk has reported.
+	// It needs no mutex, since the steps that move owner references run one after the other.
+	reportedUnlisted []catalog.Unlisted
 
-	mu       sync.Mutex
-	outcome  Outcome
-	progress time.Time
-	running  map[*step]bool
-	// unsearched are the kinds that could not be searched for owner references, and that the walk has reported.
-	unsearched []catalog.Unlisted
-	// cut are the steps that were waiting when the walk was stopped.
-	cut []*step
+	// mu guards the fields below, and some of each step's.
+	mu           sync.Mutex
+	outcome      Outcome
+	lastProgress time.Time
+	running      sets.Set[*step]
+	// interrupted are the steps that were running when the walk was stopped.
+	interrupted []*step
 }
 
-// Walk carries the tasks out. It stops at the first failure, and when the
-// context ends; writes that are under way are finished first.
+// Walk carries a plan out. It stops at the first failure, and when the context ends. Writes that have been sent finish first.
 func Walk(ctx context.Context, c *kube.Cluster, p *model.Plan, opts Options) Outcome {
-	tasks := p.Tasks
-	outer := ctx
-	ctx, stop := context.WithCancelCause(ctx)
+	stepsCtx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	w := &walk{Plan: p, objects: objectsOf(p.Items, opts.Earlier), Options: opts, c: c, watcher: c.Watcher(ctx), slots: make(chan struct{}, kube.Width), reads: make(chan struct{}, kube.Width), stop: stop,
-		steps: map[string]*step{}, running: map[*step]bool{}, progress: time.Now()}
-	w.gate = w.openGate()
-	for _, task := range tasks {
-		w.steps[task.ID] = &step{walk: w, Task: task, done: make(chan struct{})}
+	w := &walk{
+		Plan:         p,
+		Options:      opts,
+		cluster:      c,
+		watcher:      c.Watcher(stepsCtx),
+		slots:        make(chan struct{}, kube.Width),
+		stop:         stop,
+		steps:        map[string]*step{},
+		objects:      track(p.Items, opts.Earlier),
+		lastProgress: time.Now(),
+		running:      sets.New[*step](),
 	}
-	go w.watchdog(ctx)
+	w.gate = w.openGate()
+	for _, task := range p.Tasks {
+		w.steps[task.ID] = &step{walk: w, Task: task, done: make(chan struct{}), stages: sets.New[string]()}
+	}
+	go w.stopWhenStalled(stepsCtx)
+	err := w.runSteps(stepsCtx)
+	if errors.As(err, new(stalledError)) {
+		err = w.explainStall(ctx)
+	}
+	if err != nil {
+		if ctx.Err() == nil {
+			w.deleteHooksAfterFailure(ctx)
+		}
+		w.abandonFences(ctx)
+	}
+	w.outcome.Err = errors.Join(err, w.closeGate(ctx))
+	w.outcome.Final = w.startedFinalStep()
+	w.outcome.Results = w.results()
+	return w.outcome
+}
+
+// runSteps returns once no step runs any more. If some have not finished, it returns the reason why the walk was stopped.
+func (w *walk) runSteps(ctx context.Context) error {
 	var group sync.WaitGroup
-	first, rest := w.leaders(tasks)
-	for _, st := range first {
-		if st.acquire(ctx) == nil {
+	urgent, rest := w.splitUrgent()
+	for _, st := range urgent {
+		if st.takeSlot(ctx) == nil {
 			group.Go(func() { st.run(ctx) })
 		}
 	}
@@ -106,76 +132,44 @@ func Walk(ctx context.Context, c *kube.Cluster, p *model.Plan, opts Options) Out
 		group.Go(func() { st.run(ctx) })
 	}
 	group.Wait()
-
 	for _, st := range w.steps {
 		if !st.finished() {
-			w.outcome.Err = context.Cause(ctx)
-		}
-		if job, ok := st.Job.(model.DeleteUnmanaged); ok && job.Final && st.started {
-			w.outcome.Final = true
+			return context.Cause(ctx)
 		}
 	}
-	if errors.As(w.outcome.Err, new(stalled)) {
-		w.outcome.Err = w.explainStall(outer)
-	}
-	if w.outcome.Err != nil && outer.Err() == nil {
-		w.clearHooks(outer)
-	}
-	if w.outcome.Err != nil {
-		w.abandonFences(outer)
-	}
-	w.outcome.Err = errors.Join(w.outcome.Err, w.closeGate(outer))
-	w.outcome.Results = w.results()
-	return w.outcome
+	return nil
 }
 
-// leaders returns the writes that can start at once and that others wait for, and then the rest. With
-// those first, the server takes up a CRD while it is busy with objects that nothing waits for.
-func (w *walk) leaders(tasks []model.Task) (first, rest []*step) {
-	awaited := map[string]bool{}
-	for _, task := range tasks {
+// splitUrgent returns the applies that can start at once and that other steps wait for, and then the other steps.
+// With those applies first, the server establishes a CRD while it is busy with the objects that nothing waits for.
+func (w *walk) splitUrgent() (urgent, rest []*step) {
+	awaited := sets.New[string]()
+	for _, task := range w.Tasks {
 		for _, edge := range task.After {
-			awaited[edge.Step] = true
+			awaited.Insert(edge.Step)
 		}
 	}
-	for _, task := range tasks {
-		if _, applies := task.Job.(model.Apply); applies && len(task.After) == 0 && awaited[task.ID] {
-			first = append(first, w.steps[task.ID])
+	for _, task := range w.Tasks {
+		_, applies := task.Job.(model.Apply)
+		if applies && len(task.After) == 0 && awaited.Has(task.ID) {
+			urgent = append(urgent, w.steps[task.ID])
 		} else {
 			rest = append(rest, w.steps[task.ID])
 		}
 	}
-	return first, rest
+	return urgent, rest
 }
 
-func (w *walk) watchdog(ctx context.Context) {
-	for {
-		left := w.Timeout - w.idle()
-		if left <= 0 {
-			w.stop(stalled(w.Timeout))
-		}
-		if kube.Sleep(ctx, left) != nil {
-			return
+func (w *walk) startedFinalStep() bool {
+	for _, st := range w.steps {
+		if job, ok := st.Job.(model.DeleteUnmanaged); ok && job.Final && st.started {
+			return true
 		}
 	}
+	return false
 }
 
-func (w *walk) idle() time.Duration {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return time.Since(w.progress)
-}
-
-func (w *walk) advance() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.progress = time.Now()
-}
-
-// patience is the grace, cut down so that it ends before the timeout does.
-func (w *walk) patience() time.Duration { return min(grace, w.Timeout*3/4) }
-
-// anyRunning reports whether a running step matches. The walk's lock is held meanwhile.
+// anyRunning reports whether a running step matches. It calls matches with the walk's mutex locked.
 func (w *walk) anyRunning(matches func(*step) bool) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -189,19 +183,12 @@ func (w *walk) anyRunning(matches func(*step) bool) bool {
 
 // note reports a finding that does not stop the walk.
 func (w *walk) note(f plan.Finding) {
-	w.record(f)
+	w.addFindings(f)
 	w.Emit(plan.Event{Type: plan.EventNoted, Ref: f.Ref, Finding: &f})
 }
 
-func (w *walk) record(findings ...plan.Finding) {
+func (w *walk) addFindings(findings ...plan.Finding) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.outcome.Findings = append(w.outcome.Findings, findings...)
-}
-
-// keepAlive counts as progress until the context ends.
-func (w *walk) keepAlive(ctx context.Context) {
-	for kube.Sleep(ctx, w.Timeout/4) == nil {
-		w.advance()
-	}
 }
