@@ -6,13 +6,14 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/plan"
 )
 
 // groups has the API group of each built-in kind of the tests. Any other kind is in example.com.
 func groups() map[string]string {
 	return map[string]string{
 		"Namespace": "", "ConfigMap": "", "Secret": "", "Service": "", "ServiceAccount": "", "PersistentVolumeClaim": "",
-		"Deployment": "apps", "Job": "batch", "PriorityClass": "scheduling.k8s.io",
+		"Deployment": "apps", "StatefulSet": "apps", "Job": "batch", "PriorityClass": "scheduling.k8s.io",
 		"ClusterRole": meta.RBAC, "ClusterRoleBinding": meta.RBAC,
 		"CustomResourceDefinition": meta.Extensions, "APIService": meta.Aggregation, "ValidatingWebhookConfiguration": meta.Admission,
 	}
@@ -99,4 +100,41 @@ func webhook(resources, more string) string {
 	return object("ValidatingWebhookConfiguration", "check", fmt.Sprintf(`webhooks:
 - {name: check.example.com, clientConfig: {service: {namespace: shop, name: operator}},
    rules: [{apiGroups: ['*'], apiVersions: [v1], operations: ['*'], resources: [%s]}], %s}`, resources, more))
+}
+
+func list(objects ...string) []string { return objects }
+
+func terminating(object string) string {
+	return with("deletionTimestamp: '2020-01-01T00:00:00Z'", object)
+}
+
+func kept(object string) string { return annotated("helm.sh/resource-policy: keep", object) }
+
+// appliedBy gives an object the entry in managedFields that a server-side apply leaves.
+func appliedBy(manager, object string) string {
+	const entry = "managedFields: [{manager: %s, operation: Apply, apiVersion: v1, fieldsType: FieldsV1, fieldsV1: {'f:data': {'f:a': {}}}}]"
+	return with(fmt.Sprintf(entry, manager), object)
+}
+
+// labelledFor gives an object the labels of a release in the namespace shop.
+func labelledFor(release, object string) string {
+	return with("labels: {dunnage.dev/release: "+release+", dunnage.dev/release-namespace: shop}", object)
+}
+
+// claimedBy gives a CRD Dunnage's label, and the claims of some releases in the namespace shop.
+func claimedBy(definition string, releases ...string) string {
+	var claims []string
+	for _, name := range releases {
+		claims = append(claims, meta.ClaimKey(plan.Release{Namespace: "shop", Name: name})+": shop/"+name)
+	}
+	return with("labels: {dunnage.dev/managed: 'true'}", annotated(strings.Join(claims, ", "), definition))
+}
+
+// widgetsWith defines the kind Widget in v1, with a string field of each name.
+func widgetsWith(names ...string) string {
+	var properties []string
+	for _, name := range names {
+		properties = append(properties, name+": {type: string}")
+	}
+	return strings.Replace(crd("Widget", ""), "x-kubernetes-preserve-unknown-fields: true", "properties: {"+strings.Join(properties, ", ")+"}", 1)
 }

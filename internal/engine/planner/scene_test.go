@@ -18,6 +18,7 @@ import (
 	"dunnage.dev/dunnage/internal/engine/planner"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/plan"
@@ -35,9 +36,17 @@ type scene struct {
 	// expected is what earlier plans will have changed.
 	expected model.Expected
 	wanted   []string
-	// installed is the release as it stands, and others is what else the cluster holds.
+	// installed is the release as it stands, and others are the cluster's other objects.
 	installed, others []string
 	runtimeKinds      []schema.GroupKind
+	// unchanged is set if the last run applied the wanted objects, and nobody has edited them since.
+	unchanged bool
+	// scans are what the scans of stored objects have found.
+	scans   model.Scans
+	runtime model.Runtime
+	// request and observed, if set, adjust those inputs before the planner gets them.
+	request  func(*model.Request)
+	observed func(*model.Observed)
 }
 
 func parse(t testing.TB, texts []string) (objects []bundle.Object) {
@@ -76,6 +85,16 @@ func (c scene) decide(t testing.TB, wanted []bundle.Object) *model.Decisions {
 	if c.deletes {
 		request.Operation, request.Previous = plan.OpDelete, &bundle.Bundle{Objects: installed}
 	}
+	if c.unchanged {
+		recordAsApplied(request.Record, wanted, live)
+	}
+	if c.request != nil {
+		c.request(&request)
+	}
+	observed.Runtime = c.runtime
+	if c.observed != nil {
+		c.observed(observed)
+	}
 	request.Capabilities = model.CapabilitiesOf(request, c.Mode)
 	// Slips have tests of their own, and many scenes prune all that they have installed.
 	request.Allow = append(slices.Clone(request.Allow), plan.Permit{Code: code.SuspiciousPrune, Object: "app"})
@@ -90,11 +109,19 @@ func (c scene) decide(t testing.TB, wanted []bundle.Object) *model.Decisions {
 		check([]any{desired.Items, s.Items, s.Findings, s.Removal.Deleted}, func() { s = stage() })
 	}
 	next(func() *model.Decisions { return planner.Surround(s, surroundings) })
-	if planner.TakesAway(s) {
+	if planner.TakesAway(s) && !s.HandsOver {
 		next(func() *model.Decisions { return planner.BeginRemoval(s) })
 		next(func() *model.Decisions { return planner.DecideRemoval(s, atStake(s, live)) })
 	}
 	next(func() *model.Decisions { return planner.AcceptVerdicts(s, c.verdicts) })
+	next(func() *model.Decisions {
+		scanned, err := planner.AcceptScans(s, c.scans)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return scanned
+	})
+	next(func() *model.Decisions { return planner.AcceptUnmanaged(s, model.UnmanagedVerdicts{}) })
 	next(func() *model.Decisions { return planner.DecideImpact(s, impact.Survey{}) })
 	next(func() *model.Decisions { planner.Order(s); return s })
 	return s
@@ -137,7 +164,26 @@ func recordOf(release plan.Release, live []bundle.Object) *record.Record {
 	return rec
 }
 
+// recordAsApplied gives each entry the digest of its wanted object, and the hash of its live object's fields.
+func recordAsApplied(rec *record.Record, wanted, live []bundle.Object) {
+	for i := range rec.Inventory {
+		entry := &rec.Inventory[i]
+		entry.Fields = fields.Hash(live[i], meta.IsCRD(entry.Ref))
+		for _, object := range wanted {
+			if object.Ref() == entry.Ref {
+				entry.Content.Digest = record.Digest(object.Unstructured)
+			}
+		}
+	}
+}
+
 func atStake(s *model.Decisions, live []bundle.Object) (found model.AtStake) {
+	found.NamespaceContents = map[string]catalog.Listing{}
+	for _, object := range live {
+		listing := found.NamespaceContents[object.GetNamespace()]
+		listing.Objects = append(listing.Objects, catalog.Object{Object: object.Unstructured, Kind: s.Catalog.Kinds[object.Ref().GroupKind()]})
+		found.NamespaceContents[object.GetNamespace()] = listing
+	}
 	concerned := planner.CRDsAtStake(s, nil)
 	for _, item := range s.Items {
 		if crd := s.CRDs[item.Ref.Name]; concerned[item.Ref.Name] && crd != nil {
@@ -244,4 +290,93 @@ func (s steps) verdicts() (all []string) {
 		}
 	}
 	return all
+}
+
+// decision is a row of a table test: what the planner decides about one object of a scene.
+type decision struct {
+	name string
+	scene
+	// want is the object's action, the flags of its decision, a CRD's stages in brackets, and then the run's findings.
+	want string
+}
+
+// expectDecisions checks each row's decision about the object of a name.
+func expectDecisions(t *testing.T, name string, rows []decision) {
+	t.Helper()
+	for _, row := range rows {
+		t.Run(row.name, func(t *testing.T) {
+			d := row.decide(t, parse(t, row.wanted))
+			if got := outcome(d, itemNamed(t, d, name)); got != row.want {
+				t.Errorf("got %q, want %q, with the findings %+v", got, row.want, d.Findings)
+			}
+		})
+	}
+}
+
+func itemNamed(t testing.TB, d *model.Decisions, name string) *model.Item {
+	t.Helper()
+	i := slices.IndexFunc(d.Items, func(item *model.Item) bool { return item.Ref.Name == name })
+	if i < 0 {
+		t.Fatalf("no item is named %s", name)
+	}
+	return d.Items[i]
+}
+
+func outcome(d *model.Decisions, item *model.Item) string {
+	words := []string{string(item.Action)}
+	flag := func(word string, set bool) {
+		if set {
+			words = append(words, word)
+		}
+	}
+	flag("used-as-is", item.UsedAsIs)
+	flag("differs", item.Differs)
+	flag("leaves-record", item.LeavesRecord)
+	flag("keeps-dependents", item.KeepsDependents)
+	if upgrade := item.Upgrade; upgrade != nil {
+		var stages []plan.Action
+		for _, stage := range upgrade.Stages {
+			stages = append(stages, stage.Action)
+		}
+		words = append(words, fmt.Sprint(stages))
+		flag("early", upgrade.Early)
+		flag("fenced", len(upgrade.Fence.Losses) > 0)
+		flag("scanned", upgrade.Scanned)
+		flag("lossy", upgrade.Lossy)
+	}
+	return strings.Join(append(words, steps{Plan: &plan.Plan{Findings: d.Findings}}.verdicts()...), " ")
+}
+
+// rollsBack makes a run the automatic rollback of revision 2. That revision created the objects of the given names.
+func rollsBack(created ...string) func(*model.Request) {
+	return func(r *model.Request) {
+		r.Operation, r.RollbackTo, r.FailedRevision = plan.OpRollback, 1, 2
+		r.Record.Revisions = append(r.Record.Revisions, record.Revision{Revision: plan.Revision{Number: 2, State: plan.Failed}})
+		for i, entry := range r.Record.Inventory {
+			if slices.Contains(created, entry.Ref.Name) {
+				r.Record.Inventory[i].Since = 2
+			}
+		}
+	}
+}
+
+// readsFail makes the read of every live object fail.
+func readsFail(err error) func(*model.Observed) {
+	return func(o *model.Observed) {
+		for ref := range o.Objects {
+			o.Objects[ref] = model.Observation{ReadErr: err}
+		}
+	}
+}
+
+// otherReleaseIsGone says that the release shop/other has no record. Otherwise its record could not be read, so it counts as existing.
+func otherReleaseIsGone(o *model.Observed) {
+	o.OtherReleases = map[plan.Release]*record.Record{{Namespace: "shop", Name: "other"}: nil}
+}
+
+func allowing(object string, codes ...plan.Code) (policy model.Policy) {
+	for _, c := range codes {
+		policy.Allow = append(policy.Allow, plan.Permit{Code: c, Object: object})
+	}
+	return policy
 }
