@@ -1,8 +1,8 @@
 // Package versions describes the versions that a run stops serving, for the sake of the owner references that name them.
 //
 // The garbage collector looks an owner up in the version that a reference names. Until it learns that the version has gone,
-// it takes the 404 for the owner's end and deletes the dependent; from then on it never collects it. So the references
-// move first. The planner says which versions go, and package ownerrefs moves the references.
+// it takes the 404 to mean that the owner is deleted, and deletes the dependent. Once it has learnt, it never collects the dependent.
+// So the references move first. The planner says which versions go, and package ownerrefs moves the references.
 package versions
 
 import (
@@ -14,13 +14,13 @@ import (
 type Removal struct {
 	// Kind has the versions that stay served. References move to the first.
 	Kind catalog.Kind
-	// Pending is set when that one is a storage version which is not served yet.
+	// Pending is set if that first version is a storage version which is not served yet.
 	Pending bool
-	// Versions are those that go. A run that did not finish may have taken them away already.
+	// Versions are those that stop being served. A run that did not finish may have removed them already.
 	Versions []string
-	// Elsewhere is set when another installer takes them away.
+	// Elsewhere is set if another installer removes the versions.
 	Elsewhere bool
-	// Early is set when they go before the controller is replaced.
+	// Early is set if the versions are removed before the controller is replaced.
 	Early bool
 	// Outlived is set when custom resources stay after the controller is removed.
 	Outlived bool

@@ -15,7 +15,7 @@ import (
 // It compares counts, digests and names, and never the text that was shown.
 func Covers(approved, now *plan.Plan) bool { return approved != nil && len(Beyond(approved, now)) == 0 }
 
-// Beyond has a line for each thing in which a plan departs from the approved one.
+// Beyond returns a line for each way in which a plan departs from the approved one.
 func Beyond(approved, now *plan.Plan) []string {
 	if approved.Operation != now.Operation {
 		return []string{fmt.Sprintf("it is for the operation %s, and this run's is %s", approved.Operation, now.Operation)}
@@ -45,6 +45,7 @@ func unapprovedSteps(approved, now *plan.Plan) (details []string) {
 		delete(unmatched, step.ID)
 		switch {
 		case !needsApproval(step):
+			// It is not compared.
 		case !wasShown || shown.Action != step.Action:
 			details = append(details, fmt.Sprintf("not shown: %s %s", step.Action, subjectOf(step)))
 		case !sameWork(shown, step):
@@ -57,7 +58,7 @@ func unapprovedSteps(approved, now *plan.Plan) (details []string) {
 	}
 	for _, step := range approved.Steps {
 		// The dry run may show that an update changes nothing.
-		if _, gone := unmatched[step.ID]; gone && step.Action != plan.Update {
+		if _, dropped := unmatched[step.ID]; dropped && step.Action != plan.Update {
 			details = append(details, fmt.Sprintf("no longer needed: %s %s", step.Action, subjectOf(step)))
 		}
 	}
@@ -72,21 +73,26 @@ func sameWork(shown, step plan.Step) bool {
 	return shown.Digest == "" || shown.Digest == step.Digest
 }
 
-// unapprovedFields leaves out the new values, which the bundle's digest pins or a chart draws at random.
+// unapprovedFields returns the fields that a step changes, and that the approved step did not show.
+// It does not compare the new values: the bundle's digest pins them, or else a chart generates them at random.
 func unapprovedFields(shown, step plan.Step, exact bool) (paths []string) {
-	byField := map[string][]plan.Change{} // Two paths are alike if they differ only in a key that is hidden.
+	shownByField := map[string][]plan.Change{} // Two changes have the same path if they differ only in a key that is hidden.
 	for _, change := range shown.Changes {
-		byField[change.Field] = append(byField[change.Field], change)
+		shownByField[change.Field] = append(shownByField[change.Field], change)
 	}
 	for _, change := range step.Changes {
-		olds, wasShown := byField[change.Field]
-		overlaps := func(old plan.Change) bool {
-			return strings.HasPrefix(change.Field, old.Field) || strings.HasPrefix(old.Field, change.Field)
+		candidates, fieldWasShown := shownByField[change.Field]
+		isSame := func(candidate plan.Change) bool { return replacesTheSame(candidate, change) }
+		overlaps := func(other plan.Change) bool {
+			return strings.HasPrefix(change.Field, other.Field) || strings.HasPrefix(other.Field, change.Field)
 		}
 		switch {
-		case slices.ContainsFunc(olds, func(old plan.Change) bool { return replacesTheSame(old, change) }):
+		case slices.ContainsFunc(candidates, isSame):
+			// The approved plan showed this very change.
 		case !exact && change.Before == "":
-		case !exact && !wasShown && slices.ContainsFunc(shown.Changes, overlaps):
+			// It only adds a field, which may be a default that the approved plan could not know.
+		case !exact && !fieldWasShown && slices.ContainsFunc(shown.Changes, overlaps):
+			// The approved plan showed the change at another depth.
 		default:
 			paths = append(paths, change.Field)
 		}

@@ -20,7 +20,7 @@ type Survey struct {
 	Listed sets.Set[schema.GroupKind]
 	// Contents has all that is in some Namespaces and CRDs.
 	Contents map[bundle.Ref][]Object
-	// Opaque has the CRDs among those whose custom resources could not be listed.
+	// Opaque has the CRDs whose custom resources could not be listed.
 	Opaque   sets.Set[bundle.Ref]
 	Unlisted []Unlisted
 }
@@ -87,15 +87,15 @@ type Retained struct {
 	Target *Target
 }
 
-// Assess follows the targets to the end.
+// Assess finds all that is deleted with the targets, through any number of owners.
 func Assess(request Request, survey Survey) Assessment {
-	first := follow(request, survey)
-	keys := first.secretsOfStayingVolumes()
-	if keys.Len() == 0 {
-		return first
+	assessment := simulate(request, survey)
+	secrets := assessment.secretsOfStayingVolumes()
+	if secrets.Len() == 0 {
+		return assessment
 	}
-	request.Stays = request.Stays.Union(keys)
-	return follow(request, survey)
+	request.Stays = request.Stays.Union(secrets)
+	return simulate(request, survey)
 }
 
 // secretsOfStayingVolumes finds the Secrets that would go with a target that leaves a volume behind.
@@ -107,8 +107,8 @@ func (a Assessment) secretsOfStayingVolumes() sets.Set[bundle.Ref] {
 			leavesVolume.Insert(kept.Target.UID)
 		}
 	}
-	for _, claim := range a.Retained {
-		leavesVolume.Insert(claim.Target.UID)
+	for _, pvc := range a.Retained {
+		leavesVolume.Insert(pvc.Target.UID)
 	}
 	secrets := sets.New[bundle.Ref]()
 	for _, d := range a.Dependents {
@@ -139,7 +139,7 @@ func ToBackUp(request Request, a Assessment) (objects []Object) {
 	return objects
 }
 
-// HidesVolumesOf reports whether such a volume could go with the target.
+// HidesVolumesOf reports whether a volume that could not be listed could be deleted with the target.
 func (u Unlisted) HidesVolumesOf(target Target) bool {
 	if u.Group == meta.Snapshots && !mayOwnSnapshots(target.Ref()) {
 		return false

@@ -13,7 +13,7 @@ import (
 // Collected returns the indexes of those objects that the garbage collector deletes once
 // some others are deleted: those whose owners all go, at once or through further owners.
 func Collected(deleted sets.Set[types.UID], objects []catalog.Object) (indexes []int) {
-	going := deleted.Clone()
+	gone := deleted.Clone()
 	dependents := map[types.UID][]int{}
 	var queue []int
 	for i, object := range objects {
@@ -22,13 +22,13 @@ func Collected(deleted sets.Set[types.UID], objects []catalog.Object) (indexes [
 			queue = append(queue, i)
 		}
 	}
-	ownerStays := func(owner metav1.OwnerReference) bool { return !going.Has(owner.UID) }
+	ownerStays := func(owner metav1.OwnerReference) bool { return !gone.Has(owner.UID) }
 	for ; len(queue) > 0; queue = queue[1:] {
 		object := objects[queue[0]]
-		if going.Has(object.GetUID()) || slices.ContainsFunc(object.GetOwnerReferences(), ownerStays) {
+		if gone.Has(object.GetUID()) || slices.ContainsFunc(object.GetOwnerReferences(), ownerStays) {
 			continue
 		}
-		going.Insert(object.GetUID())
+		gone.Insert(object.GetUID())
 		indexes = append(indexes, queue[0])
 		queue = append(queue, dependents[object.GetUID()]...)
 	}

@@ -14,31 +14,31 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
-// collector plays the garbage collector.
+// collector simulates the garbage collector.
 type collector struct {
 	request Request
 	survey  Survey
 	result  Assessment
 
 	dependentsOf map[types.UID][]Object
-	claims       map[bundle.Ref]Object
-	// going has the targets that are deleted, and each dependent that was found.
-	going map[types.UID]Dependent
-	kept  sets.Set[types.UID]
-	queue []Dependent
+	pvcs         map[bundle.Ref]Object
+	// deleted has the targets that are deleted, and each dependent that was found.
+	deleted map[types.UID]Dependent
+	kept    sets.Set[types.UID]
+	queue   []Dependent
 }
 
-func follow(request Request, survey Survey) Assessment {
+func simulate(request Request, survey Survey) Assessment {
 	c := newCollector(request, survey)
 	for i := range request.Targets {
 		c.start(&request.Targets[i])
 	}
-	c.drain()
-	// What is sure to go has been found by now, so nothing of it is taken to be only at risk.
+	c.followQueue()
+	// The certain deletions come first, so that none of them is reported as a mere risk.
 	for i := range request.Targets {
-		c.endanger(&request.Targets[i])
+		c.findAtRisk(&request.Targets[i])
 	}
-	c.drain()
+	c.followQueue()
 	c.findRetained()
 	slices.SortFunc(c.result.Dependents, func(a, b Dependent) int { return a.Ref().Compare(b.Ref()) })
 	slices.SortFunc(c.result.Kept, func(a, b Kept) int { return a.Ref().Compare(b.Ref()) })
@@ -48,13 +48,14 @@ func follow(request Request, survey Survey) Assessment {
 func newCollector(request Request, survey Survey) *collector {
 	c := &collector{
 		request: request, survey: survey, result: Assessment{Targets: map[types.UID]Object{}, Unlisted: survey.Unlisted},
-		dependentsOf: map[types.UID][]Object{}, claims: map[bundle.Ref]Object{}, going: map[types.UID]Dependent{}, kept: sets.New[types.UID](),
+		dependentsOf: map[types.UID][]Object{}, pvcs: map[bundle.Ref]Object{},
+		deleted: map[types.UID]Dependent{}, kept: sets.New[types.UID](),
 	}
 	targets := sets.New[types.UID]()
 	for i, target := range request.Targets {
 		targets.Insert(target.UID)
 		if target.Action == Delete {
-			c.going[target.UID] = Dependent{Object: target.Object, Target: &request.Targets[i]}
+			c.deleted[target.UID] = Dependent{Object: target.Object, Target: &request.Targets[i]}
 		}
 	}
 	for _, object := range survey.Objects {
@@ -62,7 +63,7 @@ func newCollector(request Request, survey Survey) *collector {
 			c.result.Targets[object.UID] = object
 		}
 		if meta.IsClaimOnVolume(object.Ref()) {
-			c.claims[object.Ref()] = object
+			c.pvcs[object.Ref()] = object
 		}
 		for _, owner := range object.Owners {
 			c.dependentsOf[owner.UID] = append(c.dependentsOf[owner.UID], object)
@@ -71,31 +72,32 @@ func newCollector(request Request, survey Survey) *collector {
 	return c
 }
 
-// start leaves out the contents of a target: a run deletes a Namespace or a CRD only once it has found it empty.
+// start queues a target, and decides about the PVCs that its retention policy deletes.
+// It ignores what a target contains: a run deletes a Namespace or a CRD only once it has found it empty.
 func (c *collector) start(target *Target) {
 	if target.Action == Delete {
-		c.queue = append(c.queue, c.going[target.UID])
+		c.queue = append(c.queue, c.deleted[target.UID])
 	}
 	owners := []Object{target.Object}
 	if target.Action == ScaleDown {
 		owners = podsNamed(target.Namespace, target.Pods)
 	}
 	for _, name := range target.Claims {
-		claim, exists := c.claims[bundle.Ref{Kind: "PersistentVolumeClaim", Namespace: target.Namespace, Name: name}]
-		// The StatefulSet's controller gives the claim an owner reference, and may not have done so yet.
+		pvc, exists := c.pvcs[bundle.Ref{Kind: "PersistentVolumeClaim", Namespace: target.Namespace, Name: name}]
+		// The StatefulSet's controller gives the PVC an owner reference, and may not have done so yet.
 		notTheSet := func(owner metav1.OwnerReference) bool { return owner.UID != target.UID && owner.Kind != "Pod" }
-		if exists && !slices.ContainsFunc(claim.Owners, notTheSet) {
-			c.reach(Dependent{Object: claim, Target: target}, owners)
+		if exists && !slices.ContainsFunc(pvc.Owners, notTheSet) {
+			c.decide(Dependent{Object: pvc, Target: target}, owners)
 		}
 	}
 }
 
-func (c *collector) drain() {
+func (c *collector) followQueue() {
 	for ; len(c.queue) > 0; c.queue = c.queue[1:] {
 		owner := c.queue[0]
 		for _, object := range c.dependentsOf[owner.UID] {
 			if owners, allGo := c.ownersThatGo(object); allGo {
-				c.reach(Dependent{Object: object, Target: owner.Target, AtRisk: owner.AtRisk}, owners)
+				c.decide(Dependent{Object: object, Target: owner.Target, AtRisk: owner.AtRisk}, owners)
 			}
 		}
 	}
@@ -104,12 +106,12 @@ func (c *collector) drain() {
 // ownersThatGo reports whether an object is left with no owner, which is when the garbage collector deletes it.
 func (c *collector) ownersThatGo(object Object) (owners []Object, allGo bool) {
 	for _, ref := range object.Owners {
-		owner, goes := c.going[ref.UID]
+		owner, goes := c.deleted[ref.UID]
 		kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()
 		alreadyGone := c.survey.Listed.Has(kind) && !c.survey.Living.Has(ref.UID)
 		switch {
 		case goes && owner.Ref() == meta.NamespaceRef(object.Namespace):
-			return nil, false // An object that is in a Namespace keeps a run from deleting that.
+			return nil, false // The owner is the object's own Namespace, which a run does not delete while the object is in it.
 		case goes:
 			owners = append(owners, owner.Object)
 		case !alreadyGone:
@@ -119,32 +121,32 @@ func (c *collector) ownersThatGo(object Object) (owners []Object, allGo bool) {
 	return owners, true
 }
 
-// reach decides about an object whose owners all go.
-func (c *collector) reach(d Dependent, owners []Object) {
-	if c.settled(d.Object) {
+// decide settles whether an object whose owners all go is deleted or kept. A Namespace or CRD is kept if anything in it must stay.
+func (c *collector) decide(d Dependent, owners []Object) {
+	if c.isDecided(d.Object) {
 		return
 	}
 	contents := c.contentsOf(d.Object)
-	mustStay := func(object Object) bool { return !c.settled(object) && c.mustStay(object, d) }
+	mustStay := func(object Object) bool { return !c.isDecided(object) && c.mustStay(object, d) }
 	d.Opaque = c.survey.Opaque.Has(d.Ref())
-	inUse := d.Opaque || slices.ContainsFunc(contents, func(object Object) bool { return !c.settled(object) })
+	inUse := d.Opaque || slices.ContainsFunc(contents, func(object Object) bool { return !c.isDecided(object) })
 	keptInUse := c.request.KeepCRDs && meta.IsCRD(d.Ref()) && inUse
 	if keptInUse || mustStay(d.Object) || slices.ContainsFunc(contents, mustStay) {
 		c.kept.Insert(d.UID)
 		c.result.Kept = append(c.result.Kept, Kept{Object: d.Object, Target: d.Target, From: owners, AtRisk: d.AtRisk})
 		return
 	}
-	c.take(d)
+	c.deleteWithDependents(d)
 	for _, object := range contents {
-		if !c.settled(object) {
-			c.take(Dependent{Object: object, Target: d.Target, Container: d.Ref(), AtRisk: d.AtRisk})
+		if !c.isDecided(object) {
+			c.deleteWithDependents(Dependent{Object: object, Target: d.Target, Container: d.Ref(), AtRisk: d.AtRisk})
 		}
 	}
 }
 
-// settled reports whether an object's fate is known. Nothing can save a volume that is being deleted already.
-func (c *collector) settled(object Object) bool {
-	_, goes := c.going[object.UID]
+// isDecided reports whether an object's fate is known. Nothing can save a volume that is being deleted already.
+func (c *collector) isDecided(object Object) bool {
+	_, goes := c.deleted[object.UID]
 	pastSaving := object.Terminating && object.Class() == Volume
 	return goes || pastSaving || c.kept.Has(object.UID)
 }
@@ -164,13 +166,13 @@ func (c *collector) accepted(volume Object, target *Target) bool {
 	return permit.Covers(c.request.Allow, code.VolumeData, volume.Ref()) || permit.Covers(c.request.Allow, code.VolumeData, target.Ref())
 }
 
-func (c *collector) take(d Dependent) {
-	c.queue = append(c.queue, c.note(d))
+func (c *collector) deleteWithDependents(d Dependent) {
+	c.queue = append(c.queue, c.addDependent(d))
 }
 
-func (c *collector) note(d Dependent) Dependent {
+func (c *collector) addDependent(d Dependent) Dependent {
 	d.Accepted = d.Class() == Volume && c.accepted(d.Object, d.Target)
-	c.going[d.UID] = d
+	c.deleted[d.UID] = d
 	c.result.Dependents = append(c.result.Dependents, d)
 	return d
 }
@@ -190,17 +192,19 @@ func (c *collector) contentsAt(container bundle.Ref) []Object {
 	return contents
 }
 
-func (c *collector) endanger(target *Target) {
+// findAtRisk adds the custom resources of the CRDs that a target's operator may delete.
+func (c *collector) findAtRisk(target *Target) {
 	for _, risk := range target.Endangers {
 		crd := meta.CRDRef(risk.CRD)
 		for _, object := range c.contentsAt(crd) {
 			d := Dependent{Object: object, Target: target, Container: crd, AtRisk: true}
 			switch {
-			case c.settled(object):
+			case c.isDecided(object):
+				// It is certainly deleted, or certainly kept.
 			case risk.Likely:
-				c.take(d)
+				c.deleteWithDependents(d)
 			default:
-				c.note(d)
+				c.addDependent(d)
 			}
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// VolumeFindings tells of the volumes among the dependents: one finding for each target, and whether their loss is accepted.
+// VolumeFindings reports the volumes among the dependents: one finding for each target, and whether their loss is accepted.
 func VolumeFindings(dependents []Dependent) (findings plan.Findings) {
 	type key struct {
 		target   bundle.Ref
@@ -68,6 +68,7 @@ func DataFindings(dependents []Dependent) plan.Findings {
 	for _, d := range dependents {
 		switch {
 		case d.Class() != Data, d.GoesWithCRD():
+			// It loses nothing, or another finding reports it.
 		case d.AtRisk:
 			atRisk.Add(d.Ref(), "may go when "+d.Target.Ref().String()+" does")
 		default:
@@ -83,7 +84,7 @@ func DataFindings(dependents []Dependent) plan.Findings {
 	)
 }
 
-// KeptFindings tells of the dependents that stay when their owners go.
+// KeptFindings reports the dependents that stay when their owners go.
 func KeptFindings(all []Kept) plan.Findings {
 	var kept tally.Objects
 	for _, k := range all {
@@ -93,7 +94,7 @@ func KeptFindings(all []Kept) plan.Findings {
 		Summary: "the owner references are taken off " + tally.Of(kept.Count(), "object") + ", which the garbage collector then leaves alone"})
 }
 
-// GroupBy puts together the items that have the same key, in the order of the first of each. It leaves out those with none.
+// GroupBy puts together the items that have the same key, in the order of the first of each. It leaves out an item with no key.
 func GroupBy[T any, K comparable](items []T, keyOf func(T) (K, bool)) (groups [][]T) {
 	index := map[K]int{}
 	for _, item := range items {
@@ -102,7 +103,8 @@ func GroupBy[T any, K comparable](items []T, keyOf func(T) (K, bool)) (groups []
 			continue
 		}
 		if _, known := index[key]; !known {
-			index[key], groups = len(groups), append(groups, nil)
+			index[key] = len(groups)
+			groups = append(groups, nil)
 		}
 		groups[index[key]] = append(groups[index[key]], item)
 	}

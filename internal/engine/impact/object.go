@@ -1,6 +1,6 @@
 // Package impact works out what else goes when a run destroys something. It follows owner references as the
 // garbage collector does, and adds what Kubernetes removes with an object. It has no I/O: package observe lists
-// the objects, the planner words the result, and package gate holds the walk to it.
+// the objects, the planner words the result, and package gate lets the rollout destroy nothing else.
 package impact
 
 import (
@@ -88,11 +88,12 @@ func (o Object) belongsToPods() bool {
 	return len(o.Owners) > 0 && !slices.ContainsFunc(o.Owners, notAPod)
 }
 
-// IsBound reports whether a PersistentVolumeClaim has a volume, or is about to get one for a Pod. One that was not read may have.
-func IsBound(claim *unstructured.Unstructured) bool {
-	if claim == nil {
+// IsBound reports whether a PersistentVolumeClaim has a volume, or is about to get one for a Pod.
+// A nil PVC was not read, and counts as bound.
+func IsBound(pvc *unstructured.Unstructured) bool {
+	if pvc == nil {
 		return true
 	}
-	volume, _, _ := unstructured.NestedString(claim.Object, "spec", "volumeName")
-	return volume != "" || claim.GetAnnotations()["volume.kubernetes.io/selected-node"] != ""
+	volume, _, _ := unstructured.NestedString(pvc.Object, "spec", "volumeName")
+	return volume != "" || pvc.GetAnnotations()["volume.kubernetes.io/selected-node"] != ""
 }

@@ -23,7 +23,7 @@ type statefulSet struct{ appsv1.StatefulSet }
 
 func statefulSetOf(object *unstructured.Unstructured) (set statefulSet) {
 	if object != nil && meta.IsStatefulSet(bundle.Object{Unstructured: object}.Ref()) {
-		// The server would refuse one that does not convert, and then no claim is deleted.
+		// The server would refuse one that does not convert, and then no PVC is deleted.
 		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &set.StatefulSet)
 	}
 	return set
@@ -41,23 +41,23 @@ func (s statefulSet) ordinals() (start, end int32) {
 
 func (s statefulSet) pod(ordinal int32) string { return fmt.Sprintf("%s-%d", s.Name, ordinal) }
 
-func (s statefulSet) claimsOf(pod string) (claims []string) {
+func (s statefulSet) pvcsOf(pod string) (pvcs []string) {
 	for _, template := range s.Spec.VolumeClaimTemplates {
-		claims = append(claims, template.Name+"-"+pod)
+		pvcs = append(pvcs, template.Name+"-"+pod)
 	}
-	return claims
+	return pvcs
 }
 
 // ClaimsDeletedWith names the PersistentVolumeClaims that go with an object, if it is a StatefulSet with whenDeleted: Delete.
-func ClaimsDeletedWith(live *unstructured.Unstructured) (claims []string) {
+func ClaimsDeletedWith(live *unstructured.Unstructured) (pvcs []string) {
 	set := statefulSetOf(live)
 	if set.policy().WhenDeleted != appsv1.DeletePersistentVolumeClaimRetentionPolicyType {
 		return nil
 	}
 	for ordinal, end := set.ordinals(); ordinal < end; ordinal++ {
-		claims = append(claims, set.claimsOf(set.pod(ordinal))...)
+		pvcs = append(pvcs, set.pvcsOf(set.pod(ordinal))...)
 	}
-	return claims
+	return pvcs
 }
 
 // DeletesClaimsWhenScaled reports whether an object is a StatefulSet with whenScaled: Delete.
@@ -76,7 +76,7 @@ func ScaledDown(kind catalog.Kind, live, next *unstructured.Unstructured) (Targe
 	for ordinal, end := before.ordinals(); ordinal < end; ordinal++ {
 		if ordinal < firstKept || ordinal >= endKept {
 			target.Pods = append(target.Pods, before.pod(ordinal))
-			target.Claims = append(target.Claims, after.claimsOf(before.pod(ordinal))...)
+			target.Claims = append(target.Claims, after.pvcsOf(before.pod(ordinal))...)
 		}
 	}
 	return target, len(target.Claims) > 0
@@ -90,12 +90,12 @@ func podsNamed(namespace string, names []string) (pods []Object) {
 	return pods
 }
 
-// claimName matches the name that a StatefulSet gives a claim, which is TEMPLATE-STATEFULSET-ORDINAL.
-var claimName = regexp.MustCompile(`^(.+-.+)-\d+$`)
+// pvcName matches the name that a StatefulSet gives a PVC, which is TEMPLATE-STATEFULSET-ORDINAL.
+var pvcName = regexp.MustCompile(`^(.+-.+)-\d+$`)
 
-// setsThatCouldName returns the names of the StatefulSets that could have made a claim. The name of a template may have dashes too.
-func setsThatCouldName(claim string) (names []string) {
-	match := claimName.FindStringSubmatch(claim)
+// setsThatCouldName returns the names of the StatefulSets that could have made a PVC. The name of a template may have dashes too.
+func setsThatCouldName(pvc string) (names []string) {
+	match := pvcName.FindStringSubmatch(pvc)
 	if match == nil {
 		return nil
 	}
@@ -106,19 +106,19 @@ func setsThatCouldName(claim string) (names []string) {
 	return names
 }
 
-// findRetained goes by name, since a claim that its StatefulSet retains has no owner reference to it.
+// findRetained goes by name, since a PVC that its StatefulSet retains has no owner reference to it.
 func (c *collector) findRetained() {
 	deletedWith := map[bundle.Ref]*Target{}
-	for _, d := range c.going {
+	for _, d := range c.deleted {
 		if meta.IsStatefulSet(d.Ref()) && !d.AtRisk {
 			deletedWith[d.Ref()] = d.Target
 		}
 	}
-	for _, ref := range slices.SortedFunc(maps.Keys(c.claims), bundle.Ref.Compare) {
+	for _, ref := range slices.SortedFunc(maps.Keys(c.pvcs), bundle.Ref.Compare) {
 		for _, name := range setsThatCouldName(ref.Name) {
 			set := bundle.Ref{Group: appsv1.GroupName, Kind: "StatefulSet", Namespace: ref.Namespace, Name: name}
-			if target := deletedWith[set]; target != nil && !c.settled(c.claims[ref]) {
-				c.result.Retained = append(c.result.Retained, Retained{Object: c.claims[ref], Target: target})
+			if target := deletedWith[set]; target != nil && !c.isDecided(c.pvcs[ref]) {
+				c.result.Retained = append(c.result.Retained, Retained{Object: c.pvcs[ref], Target: target})
 				break
 			}
 		}

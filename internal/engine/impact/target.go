@@ -29,9 +29,9 @@ type Backup int
 // The rules for backing a target up.
 const (
 	Always Backup = iota
-	// IfEdited is for an object that a kept revision has whole, until someone else writes to it.
+	// IfEdited is for an object that a stored revision can bring back whole, unless someone else has written to it.
 	IfEdited
-	// Never is for an object that holds no data.
+	// Never is for an object that contains no data.
 	Never
 )
 
@@ -74,7 +74,7 @@ func (t Target) ReachesCluster() bool {
 // Request is all that a run destroys, and what the user has said about the rest.
 type Request struct {
 	Targets []Target
-	// Stays has the objects that must outlive their owners, such as those that the bundle still wants.
+	// Stays has the objects that must outlive their owners, such as those that the bundle still has.
 	Stays sets.Set[bundle.Ref]
 	// KeepVolumes keeps each volume whose loss is not accepted. Without it, such a volume refuses the run.
 	KeepVolumes bool

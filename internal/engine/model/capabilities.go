@@ -37,7 +37,7 @@ type Capabilities struct {
 	RunsHooks bool
 	// MayRollBack is set if a failure is followed by an automatic rollback.
 	MayRollBack bool
-	// MustFinish is set for that rollback. Nobody can be asked, and stopping half way is the worst outcome.
+	// MustFinish is set for an automatic rollback. Nobody can be asked, and stopping half way is the worst outcome.
 	// So where another run would refuse or offer a flag, this one keeps the object, warns and goes on.
 	MustFinish bool
 }
@@ -45,7 +45,7 @@ type Capabilities struct {
 // CapabilitiesOf derives a run's capabilities. The request needs its policy, operation, record and revisions.
 func CapabilitiesOf(r Request, mode Mode) Capabilities {
 	uninstalls, handsOver := r.Operation == plan.OpDelete, r.Operation == plan.OpForget
-	// Delete hooks count on a controller, which may never have run in a first install that failed.
+	// Delete hooks rely on a controller, which may never have run in a first install that failed.
 	undoesInstall := r.Operation == plan.OpRollback && r.RollbackTo == 0
 	removesAll := uninstalls || handsOver || undoesInstall
 	automatic := r.FailedRevision != 0

@@ -17,7 +17,8 @@ type Cluster struct {
 	// Catalog has the kinds that are served now.
 	Catalog *catalog.Catalog
 	// Namespace is the release's namespace, or nil if it does not exist. It is read only for a release with no record.
-	Namespace     metav1.Object
+	Namespace metav1.Object
+	// NamespaceRead is set if that read was made and succeeded, so that nil means absent.
 	NamespaceRead bool
 	// HelmNamesake, if set, is a Helm release of the same name, which the run may take over.
 	HelmNamesake *HelmRelease
@@ -32,7 +33,7 @@ type HelmRelease struct {
 }
 
 // Expected is what some plans that have not run yet will change, as far as that bears on planning another release.
-// The zero value expects nothing. In each map, nil stands for an object that will be deleted.
+// The zero value expects nothing. In each map, nil means that the object will be deleted.
 type Expected struct {
 	// CRDs are by the kind that they define.
 	CRDs map[schema.GroupKind]*meta.CRD

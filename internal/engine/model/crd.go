@@ -11,23 +11,24 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// CRDUpgrade is the way from a live CRD to another form of it.
+// CRDUpgrade is how a run changes a live CRD into another form.
 type CRDUpgrade struct {
 	Live *meta.CRD
 	Diff crdschema.Diff
 	// Stages is empty for a change that only widens, which takes one apply.
 	Stages []Stage
-	// Early is set when only the controller that runs now knows both versions, so that objects migrate before it is replaced.
+	// Early is set if the objects must migrate before the controller is replaced, because only the old one converts both versions.
 	Early bool
-	// Dropped lists the versions that go. Rewrites is set if objects are stored in one.
-	Dropped  []string
+	// Dropped lists the versions that the new form lacks.
+	Dropped []string
+	// Rewrites is set if the stored objects have to be rewritten in the new storage version.
 	Rewrites bool
 	// Scanned is set once the stored objects have been checked against the new form.
 	Scanned bool
 	// Objects is how many the scan found. Lossy is set if some of them lose data, so that they need a backup.
 	Objects int
 	Lossy   bool
-	// Fence stays up after the last stage, because another installer narrows the CRD later, with no scan.
+	// Fence is the write fence that stays after the last stage, if another installer will narrow the CRD with no scan.
 	Fence fence.Fence
 }
 
@@ -38,8 +39,8 @@ type Stage struct {
 }
 
 // IsLast reports whether no stage follows the given one.
-func (r *CRDUpgrade) IsLast(stage Stage) bool {
-	return stage.Action == r.Stages[len(r.Stages)-1].Action
+func (u *CRDUpgrade) IsLast(stage Stage) bool {
+	return stage.Action == u.Stages[len(u.Stages)-1].Action
 }
 
 // NeedsScan reports whether the item is a CRD that narrows, and whose stored objects have yet to be checked.

@@ -18,7 +18,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// Decisions is what the planner has decided so far, with the values that it has decided on.
+// Decisions is what the planner has decided so far, with the inputs from which it has decided.
 // Only the planner makes one. Its Items, ByRef and Findings take the place of those of its inputs.
 type Decisions struct {
 	*Desired
@@ -39,7 +39,7 @@ type Decisions struct {
 	// Destruction is what the run destroys, and Impact what goes with that. The gate lets the walk destroy nothing else.
 	Destruction impact.Request
 	Impact      impact.Assessment
-	// LeftClaims is what the record is to remember of the PersistentVolumeClaims that this run and earlier ones leave behind.
+	// LeftClaims is what the record is to remember of the PVCs that this run and earlier ones leave behind.
 	LeftClaims []record.LeftClaim
 }
 
@@ -60,7 +60,7 @@ type Decision struct {
 	Notes    []string
 	// Validated is set once preflight has checked the write, even if that has shown it to change nothing.
 	Validated bool
-	// Unions names the fields that keep the apply from working until their union is switched.
+	// Unions names the fields that keep the apply from working until their union, such as a Deployment's strategy, is switched.
 	Unions []string
 	// KeepsDependents is set for an object that is deleted without its dependents, as a StatefulSet is when it is recreated.
 	KeepsDependents bool
@@ -76,7 +76,7 @@ type Decision struct {
 	Installer string
 	// Original, if set, is the form from before its adoption that the object returns to.
 	Original *unstructured.Unstructured
-	// Found, if set, is the object as it was before a failed run took fields from other field managers. They get them back.
+	// BeforeFailedRun, if set, is the object before a failed run took fields from other field managers, which get those fields back.
 	BeforeFailedRun *unstructured.Unstructured
 
 	// Target is the form that a CRD has after the run.
@@ -96,9 +96,14 @@ func (i *Item) SendsDesired() bool {
 	return i.Desired != nil && i.Action.Writes() && i.Action != plan.Claim
 }
 
-// MayChange reports whether the object may behave otherwise after the run. That holds for an update that turns out to
-// change nothing too: a killed run may have made it, and the rollout of the workload may still be under way. The item may be nil.
-func (i *Item) MayChange() bool { return i != nil && (i.Validated || i.SendsDesired()) }
+// MayChange reports whether the object may behave otherwise after the run. That includes an update which turns out to
+// change nothing: a killed run may have made it, and the workload's rollout may still be under way. The item may be nil.
+func (i *Item) MayChange() bool {
+	if i == nil {
+		return false
+	}
+	return i.Validated || i.SendsDesired()
+}
 
 // Writes reports whether any item is to be written.
 func (d *Decisions) Writes() bool {
@@ -108,7 +113,7 @@ func (d *Decisions) Writes() bool {
 // HookForms returns the forms in which an item runs as a hook in this run.
 func (d *Decisions) HookForms(item *Item) []*DesiredObject {
 	forms := []*DesiredObject{item.HookAt("pre-" + d.HookEvent), item.HookAt("post-" + d.HookEvent)}
-	return slices.Compact(slices.DeleteFunc(forms, func(w *DesiredObject) bool { return w == nil }))
+	return slices.Compact(slices.DeleteFunc(forms, func(form *DesiredObject) bool { return form == nil }))
 }
 
 // ReleaseNamespace returns the item for the release's namespace, or nil if the release does not manage that.
@@ -150,8 +155,9 @@ func (d *Decisions) CreatedByFailedRun(item *Item) bool {
 	case !meta.IsVolume(item.Ref):
 		return true
 	case item.Ref.Namespace == "" || item.Meta == nil:
-		return false // A new PersistentVolume may stand for a disk that is much older.
+		return false // A new PersistentVolume may refer to a disk that is much older.
 	}
+	// So may a new PVC that names or selects its volume.
 	picksItsVolume := fields.Sets(item.Meta, "spec", "volumeName") || fields.Sets(item.Meta, "spec", "selector")
 	return !picksItsVolume
 }

@@ -43,8 +43,8 @@ type Stored struct {
 type DesiredObject struct {
 	bundle.Object
 	meta.Hints
-	// Digest is that of the object as the bundle gave it. It is empty for a
-	// namespace that the bundle lacks and the record needs.
+	// Digest is that of the object as the bundle gave it. It is empty for the
+	// release's namespace if the bundle lacks that, and it is created only for the record.
 	Digest string
 	// Given is the object as the bundle gave it.
 	Given *unstructured.Unstructured
@@ -117,7 +117,7 @@ func (i *DesiredItem) Matches(live metav1.Object) bool {
 	return i.Entry.UID == live.GetUID() && i.Entry.Content.Digest == i.Desired.Digest && !i.mayHaveDrifted(live)
 }
 
-// mayHaveDrifted reports whether a field that the release applied may have changed since, or a run has left another set.
+// mayHaveDrifted reports whether a field that the release applied may have changed since, or a run has left a patch of its own behind.
 func (i *DesiredItem) mayHaveDrifted(live metav1.Object) bool {
 	isCRD := meta.IsCRD(i.Ref)
 	switch {
@@ -148,6 +148,7 @@ func (i *DesiredItem) OwnedBy(release plan.Release, live metav1.Object) bool {
 	case labelledFor != release:
 		return false
 	}
+	// The label may be a controller's copy. It counts if Dunnage applied the object, or if the release once created one of this name.
 	return recorded || fields.Applied(live) || i.Entry.UID != ""
 }
 

@@ -74,7 +74,7 @@ func (f Forecast) Projection(crd *Item) func(*unstructured.Unstructured) *unstru
 // Retained returns a function that gives a view of a custom resource without the values that the run itself replaces or deletes.
 // A conversion may drop those. It may not drop what someone else has set on one of the release's own objects.
 func (f Forecast) Retained(crd *meta.CRD) func(*unstructured.Unstructured) *unstructured.Unstructured {
-	// If no real program is behind the conversion webhook, what it loses says nothing about the real one.
+	// If no real program is behind the conversion webhook, a field that it loses says nothing about the real webhook.
 	service, _ := meta.ConverterService(crd)
 	provesNothing := f.neverServed(service)
 	return func(view *unstructured.Unstructured) *unstructured.Unstructured {

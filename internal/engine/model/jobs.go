@@ -21,7 +21,7 @@ type Job interface {
 	Permissions() []Permission
 }
 
-// Exempt lets the run's own record, lock and backups past those of the release's webhooks that turn out to be down.
+// Exempt exempts the run's own record, lock and backups from those of the release's webhooks that turn out to be down.
 // The engine does that whenever such a write fails, which may be before the walk begins.
 type Exempt struct {
 	noPermissions
@@ -93,7 +93,8 @@ func (j RunHook) Permissions() []Permission { return toWrite(j.Item, "create", "
 type AwaitReady struct {
 	noPermissions
 	Item *Item
-	// Condition is set if that takes a Ready condition. For a kind registered at run time, it does only if the CRD turns out to report one.
+	// Condition is set if the object must have a Ready condition. For a kind that is registered
+	// at run time, that applies only if its CRD turns out to report one.
 	Condition bool
 }
 
@@ -102,7 +103,7 @@ type AwaitKind struct {
 	noPermissions
 	Kind  schema.GroupVersionKind
 	Items []*Item
-	// Declared is set when something promises the kind, so that it gets the whole timeout.
+	// Declared is set if the bundle provides or declares the kind, so that the wait gets the whole timeout.
 	Declared bool
 }
 
@@ -145,7 +146,7 @@ func (j DeleteNamespace) Permissions() []Permission { return toWrite(j.Item, "de
 // DeleteUnmanaged deletes objects of one kind that the release does not manage, and waits until they are gone.
 type DeleteUnmanaged struct {
 	Objects []catalog.Object
-	// Final is set when the run cannot be rolled back once it has begun on them.
+	// Final is set when the run cannot be rolled back once it has begun to delete them.
 	Final bool
 }
 
@@ -159,7 +160,7 @@ type Orphan struct {
 	// Items are the release's own, and Objects the rest.
 	Items   []*Item
 	Objects []catalog.Object
-	// ControllerStays is set when a controller of theirs is not the release's to stop.
+	// ControllerStays is set if one of the objects has a controller that the release does not stop.
 	ControllerStays bool
 }
 
@@ -203,7 +204,7 @@ type Restore struct{ Item *Item }
 // Permissions implements Job.
 func (j Restore) Permissions() []Permission { return toWrite(j.Item, "update", "patch") }
 
-// Forget leaves an object running, as no release's.
+// Forget leaves an object running, and removes the release's marks from it.
 type Forget struct {
 	Item *Item
 	// Shared is set for a CRD that another release claims too, and that therefore stays Dunnage's.
@@ -213,5 +214,5 @@ type Forget struct {
 // Permissions implements Job.
 func (j Forget) Permissions() []Permission { return toWrite(j.Item, "patch") }
 
-// DropRecord deletes the record and frees the lock. Plan.Permissions has what that needs.
+// DropRecord deletes the record and releases the lock. Plan.Permissions has what that needs.
 type DropRecord struct{ noPermissions }

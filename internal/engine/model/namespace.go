@@ -15,13 +15,12 @@ import (
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/plan"
 )
 
 // NamespaceCheck tells whether a namespace that leaves the release may be deleted. Deleting it deletes all that is in it,
-// so it stays if it contains anything that neither the run nor the garbage collector removes. The plan asks for a
-// warning, and the walk asks again, since a controller's clean-up may have taken the rest away by then.
+// so it stays if it contains anything that neither the run nor the garbage collector removes. The planner checks
+// in order to warn. The rollout checks again, since a controller's clean-up may have removed the rest by then.
 type NamespaceCheck struct {
 	Namespace *Item
 	// Release is the run's own, or zero if the run has no record.
@@ -36,47 +35,71 @@ type NamespaceCheck struct {
 
 // Remaining returns those of the namespace's contents that keep it. Kept are the objects that the gate keeps from being deleted.
 func (c NamespaceCheck) Remaining(contents []catalog.Object, kept sets.Set[types.UID]) []catalog.Object {
-	going, present := c.Deleted.Difference(kept), sets.New[types.UID]()
+	deleted, present := c.Deleted.Difference(kept), sets.New[types.UID]()
 	if c.Namespace.Meta != nil {
-		going.Delete(c.Namespace.Meta.GetUID()) // The gate makes the Namespace the owner of an object that it keeps.
+		deleted.Delete(c.Namespace.Meta.GetUID()) // The gate makes the Namespace the owner of an object that it keeps.
 	}
 	for _, object := range contents {
 		present.Insert(object.GetUID())
 		if c.Incidental(object) {
-			going.Insert(object.GetUID())
+			deleted.Insert(object.GetUID())
 		}
 	}
 	// An owner that was there when the plan was made may have been collected since.
 	vanished := slices.DeleteFunc(slices.Clone(c.Planned), func(o catalog.Object) bool { return present.Has(o.GetUID()) })
 	notKept := slices.DeleteFunc(slices.Clone(contents), func(o catalog.Object) bool { return kept.Has(o.GetUID()) })
 	candidates := slices.Concat(vanished, notKept)
-	for _, i := range impact.Collected(going.Difference(c.Orphaned), candidates) {
-		going.Insert(candidates[i].GetUID())
+	for _, i := range impact.Collected(deleted.Difference(c.Orphaned), candidates) {
+		deleted.Insert(candidates[i].GetUID())
 	}
-	return slices.DeleteFunc(slices.Clone(contents), func(o catalog.Object) bool { return going.Has(o.GetUID()) })
+	return slices.DeleteFunc(slices.Clone(contents), func(o catalog.Object) bool { return deleted.Has(o.GetUID()) })
+}
+
+// Leftovers is what keeps a namespace from being deleted.
+type Leftovers struct {
+	namespace *Item
+	// Objects are those that neither the run nor the garbage collector is known to remove.
+	Objects []catalog.Object
+	// Unlisted are the kinds that could not be listed.
+	Unlisted []catalog.Unlisted
+}
+
+// Leftovers judges a namespace's contents. Kept are the objects that the gate keeps from being deleted.
+func (c NamespaceCheck) Leftovers(contents catalog.Listing, kept sets.Set[types.UID]) Leftovers {
+	return Leftovers{namespace: c.Namespace, Objects: c.Remaining(contents.Objects, kept), Unlisted: contents.Unlisted}
+}
+
+// KeepNamespace reports whether the namespace must stay.
+func (l Leftovers) KeepNamespace() bool { return len(l.Objects) > 0 || len(l.Unlisted) > 0 }
+
+// WillStay returns the plan's warning that the namespace looks as if it will stay.
+func (l Leftovers) WillStay() plan.Finding { return l.finding("will stay if it still") }
+
+// HasStayed returns the rollout's warning that it has not deleted the namespace.
+func (l Leftovers) HasStayed() plan.Finding { return l.finding("stays, because it") }
+
+func (l Leftovers) finding(lead string) plan.Finding {
+	hint := "If nothing in it is needed: kubectl delete namespace " + l.namespace.Ref.Name
+	f := l.namespace.Finding(plan.Warning, code.NamespaceKept, "", hint)
+	if len(l.Objects) == 0 {
+		for _, kind := range l.Unlisted {
+			f.Details = append(f.Details, kind.String())
+		}
+		f.Summary, f.Details = lead+" may contain objects that cannot be listed", tally.Lines(f.Details)
+		return f
+	}
+	f.Summary = lead + " contains " + tally.Of(len(l.Objects), "object") + " that this run does not remove"
+	if owners := keyOwners(l.Objects); len(owners) > 0 {
+		f.Summary += ", including the encryption key of " + strings.Join(tally.First(owners), ", ")
+		f.Hint = "What a key encrypts is lost with its last copy. Keep the namespace until that is exported or no longer needed"
+	}
+	return tally.About(f, catalog.Refs(l.Objects))
 }
 
 // Stays returns the finding about a namespace that must stay, and reports whether it must.
-// The finding's summary begins with lead, such as "stays, because it".
 func (c NamespaceCheck) Stays(contents catalog.Listing, kept sets.Set[types.UID], lead string) (plan.Finding, bool) {
-	f := c.Namespace.Finding(plan.Warning, code.NamespaceKept, "", "If nothing in it is needed: kubectl delete namespace "+c.Namespace.Ref.Name)
-	remaining := c.Remaining(contents.Objects, kept)
-	switch {
-	case len(remaining) > 0:
-		f.Summary = lead + " holds " + tally.Of(len(remaining), "object") + " that this run does not remove"
-		if owners := keyOwners(remaining); len(owners) > 0 {
-			f.Summary += ", including the encryption key of " + strings.Join(tally.First(owners), ", ")
-			f.Hint = "What a key encrypts is lost with its last copy. Keep the namespace until that is exported or no longer needed"
-		}
-		return tally.About(f, catalog.Refs(remaining)), true
-	case len(contents.Unlisted) > 0:
-		for _, kind := range contents.Unlisted {
-			f.Details = append(f.Details, kind.String())
-		}
-		f.Summary, f.Details = lead+" may hold objects that cannot be listed", tally.Lines(f.Details)
-		return f, true
-	}
-	return f, false
+	leftovers := c.Leftovers(contents, kept)
+	return leftovers.finding(lead), leftovers.KeepNamespace()
 }
 
 // keyOwners names the backups and records that have an encryption key among the objects.
@@ -84,17 +107,19 @@ func keyOwners(objects []catalog.Object) []string {
 	owners := sets.New[string]()
 	for _, object := range objects {
 		labels := object.GetLabels()
-		if meta.IsSecret(object.Ref()) && labels[blob.PartLabel] == blob.Key {
-			owners.Insert(labels[blob.StoreLabel] + " " + labels[blob.NamespaceLabel] + "/" + labels[blob.OwnerLabel])
+		if meta.IsSecret(object.Ref()) && labels[meta.StorePartLabel] == meta.PartKey {
+			owners.Insert(labels[meta.StoreLabel] + " " + labels[meta.StoreNamespaceLabel] + "/" + labels[meta.StoreOwnerLabel])
 		}
 	}
 	return sets.List(owners)
 }
 
-// Incidental reports whether an object is one that any namespace in use gathers, or a part of the release's own record.
+// Incidental reports whether an object appears by itself in any namespace that is in use, or is a part of the release's own record.
 func (c NamespaceCheck) Incidental(object catalog.Object) bool {
-	switch ref := object.Ref(); {
-	case ref.Kind == "Event" && meta.BuiltIn(ref.Group), meta.Is(ref, "", "Endpoints"), meta.Is(ref, "coordination.k8s.io", "Lease"):
+	ref := object.Ref()
+	isEvent := ref.Kind == "Event" && meta.BuiltIn(ref.Group)
+	switch {
+	case isEvent, meta.Is(ref, "", "Endpoints"), meta.Is(ref, "coordination.k8s.io", "Lease"):
 		return true
 	case meta.Is(ref, "", "ServiceAccount"):
 		return ref.Name == "default"
@@ -102,14 +127,14 @@ func (c NamespaceCheck) Incidental(object catalog.Object) bool {
 		return ref.Name == "kube-root-ca.crt"
 	case meta.IsSecret(ref):
 		labels := object.GetLabels()
-		release := plan.Release{Namespace: cmp.Or(labels[blob.NamespaceLabel], ref.Namespace), Name: labels[blob.OwnerLabel]}
-		return labels[blob.StoreLabel] == string(blob.Record) && release == c.Release
+		release := plan.Release{Namespace: cmp.Or(labels[meta.StoreNamespaceLabel], ref.Namespace), Name: labels[meta.StoreOwnerLabel]}
+		return labels[meta.StoreLabel] == string(meta.StoreRecord) && release == c.Release
 	}
 	return false
 }
 
 // WrittenByOthers reports whether an Incidental object has anything that neither Kubernetes nor the release has put there,
-// such as a cloud role on the default ServiceAccount. The Lease of the release's own leader election has not.
+// such as a cloud role on the default ServiceAccount. The Lease of the release's own leader election does not count.
 func (c NamespaceCheck) WrittenByOthers(live *unstructured.Unstructured) bool {
 	if len(live.GetManagedFields()) == 0 {
 		// The server starts to track field managers only at a server-side apply, for an object that was created with no field.

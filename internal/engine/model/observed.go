@@ -46,7 +46,7 @@ type Observation struct {
 // Runtime is what is known of the programs that run in a cluster. Its zero value is
 // the ordinary case: a workload with replicas runs, and any other controller may.
 type Runtime struct {
-	// RunsImage, if set, says which images really run. The Pods of any other turn ready and do nothing.
+	// RunsImage, if set, says which images really run. The Pods of any other image are simulated: they turn ready and do nothing.
 	RunsImage func(image string) bool
 	// NoOtherControllers is set if no controller runs but Kubernetes' own and the release's.
 	NoOtherControllers bool
@@ -59,7 +59,9 @@ type Runtime struct {
 // AnyRuns reports whether one of the workloads has a replica with a real program behind it.
 func (r Runtime) AnyRuns(workloads []*topology.Workload) bool {
 	runs := func(c corev1.Container) bool { return r.RunsImage == nil || r.RunsImage(c.Image) }
-	return slices.ContainsFunc(workloads, func(w *topology.Workload) bool { return !w.Off && slices.ContainsFunc(w.Containers(), runs) })
+	return slices.ContainsFunc(workloads, func(workload *topology.Workload) bool {
+		return !workload.Off && slices.ContainsFunc(workload.Containers(), runs)
+	})
 }
 
 // NeverRuns reports whether it is certain that nothing will do the work of these workloads.

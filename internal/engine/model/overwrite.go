@@ -17,13 +17,13 @@ import (
 // Overwrites reports whether applying body to live replaces a value of a Secret, or another value that is in no revision.
 func (i *Item) Overwrites(body, live *unstructured.Unstructured) bool {
 	adopts := i.Action == plan.Adopt
-	ownersUnknown := adopts || len(live.GetManagedFields()) == 0
+	managersUnknown := adopts || len(live.GetManagedFields()) == 0
 	live = fields.Gathered(live, adopts)
 	switch {
 	case meta.IsSecret(i.Ref):
 		// Even a value that a revision has is lost once that revision ages out, or the release is deleted.
 		return len(fields.ReplacedKeys(body, live)) > 0
-	case ownersUnknown && meta.HoldsValues(i.Ref):
+	case managersUnknown && meta.HoldsValues(i.Ref):
 		return replacesContent(fields.Diff(live, fields.Predict(live, body)))
 	case adopts:
 		return replacesContent(i.Changes)
@@ -55,8 +55,9 @@ func (i *Item) HookTarget(created metav1.Object) impact.Target {
 	return target
 }
 
-// GrantsPermissions picks the hooks that need no search for dependents. A chart creates and deletes them
-// at each run, so nothing lasting can depend on them, and a ClusterRole would cost a search of the whole cluster.
+// GrantsPermissions reports whether an object is a ServiceAccount, a role or a binding. As a hook, it needs no search for
+// dependents: a chart creates and deletes it at each run, so nothing lasting can depend on it.
+// The search would also be costly, since for a ClusterRole it covers the whole cluster.
 func GrantsPermissions(ref bundle.Ref) bool {
 	return ref.Group == meta.RBAC || meta.Is(ref, "", "ServiceAccount")
 }

@@ -39,7 +39,8 @@ func (p *Plan) Permissions(fallback string) []Permission {
 	needed := p.storagePermissions(fallback)
 	for _, kept := range p.Impact.Kept {
 		needed = append(needed, Permission{
-			Verbs: []string{"get", "patch"}, Group: kept.Kind.Group, Resource: kept.Kind.Plural, Namespace: kept.Namespace, Need: UnlessMustFinish,
+			Verbs: []string{"get", "patch"}, Need: UnlessMustFinish,
+			Group: kept.Kind.Group, Resource: kept.Kind.Plural, Namespace: kept.Namespace,
 		})
 	}
 	for _, task := range p.Tasks {
@@ -91,7 +92,9 @@ func toWrite(item *Item, verbs ...string) []Permission {
 
 func toWriteUnmanaged(objects []catalog.Object, verbs ...string) (needed []Permission) {
 	for _, object := range objects {
-		needed = append(needed, Permission{Verbs: verbs, Group: object.Kind.Group, Resource: object.Kind.Plural, Namespace: object.GetNamespace()})
+		needed = append(needed, Permission{
+			Verbs: verbs, Group: object.Kind.Group, Resource: object.Kind.Plural, Namespace: object.GetNamespace(),
+		})
 	}
 	return needed
 }

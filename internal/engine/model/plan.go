@@ -14,13 +14,13 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// Plan is all that it takes to carry a run out. What the user sees, Shown, is its very steps.
+// Plan is all that it takes to carry a run out. Shown gives the user the very steps that run.
 type Plan struct {
 	Policy
 	Capabilities
 	Release   plan.Release
 	Operation plan.Operation
-	// From and To are the revisions before and after the run. BackTo is the one that a rollback returns to.
+	// From and To are the revisions before and after the run. RollbackTo is the one that a rollback returns to.
 	From, To, RollbackTo int
 	// Tasks are in an order in which each comes after those that it waits for.
 	Tasks []Task
@@ -48,7 +48,7 @@ type Storage struct {
 	NamespaceTerminating bool
 	// DeletesNamespace is set if the run itself deletes that namespace, so that a backup there would go with it.
 	DeletesNamespace bool
-	// Leaving names all the namespaces that the run deletes. None of them may have the last copy of an encryption key.
+	// Leaving names all the namespaces that the run deletes. The last copy of an encryption key must not be stored in one of them.
 	Leaving []string
 }
 

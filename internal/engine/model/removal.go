@@ -22,7 +22,7 @@ type Removal struct {
 	ByKind []*KindRemoval
 	// Deleted has the UIDs of the objects that the run deletes, CRDs apart.
 	Deleted sets.Set[types.UID]
-	// DanglingCallers are the webhook configurations and APIServices that the release does not manage, and that call one of the Services.
+	// DanglingCallers are the unmanaged webhook configurations and APIServices that call one of the Services.
 	DanglingCallers []catalog.Object
 	// ControllerStays is set when an orphaned object's controller is not the release's to stop.
 	ControllerStays bool
@@ -50,7 +50,7 @@ type References struct {
 	Removals []versions.Removal
 	// Unlisted are the kinds that could not be searched, of which the plan tells the user.
 	Unlisted []catalog.Unlisted
-	// Blocked is set when a webhook that does not answer is in the way of a write.
+	// Blocked is set when a webhook that does not answer would refuse the write that moves a reference.
 	Blocked bool
 }
 
@@ -64,8 +64,8 @@ func (d *Decisions) Orphaned() (objects []catalog.Object) {
 			objects = append(objects, catalog.Object{Object: item.Meta, Kind: item.Kind})
 		}
 	}
-	for _, p := range d.Removal.ByKind {
-		objects = slices.Concat(objects, p.Dependents, p.UnmanagedToDelete)
+	for _, kind := range d.Removal.ByKind {
+		objects = slices.Concat(objects, kind.Dependents, kind.UnmanagedToDelete)
 	}
 	return objects
 }

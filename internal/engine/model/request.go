@@ -63,7 +63,8 @@ func (p Policy) AcceptLosses(crd *Item, scanned plan.Findings) plan.Findings {
 	findings := slices.Clone(scanned)
 	for i, f := range findings {
 		f.Origin = crd.Origin()
-		allowed := f.Severity == plan.Error && slices.Contains(permit.CRDLosses(), f.Code) && p.Allows(f.Code, crd.Ref)
+		isLoss := f.Severity == plan.Error && slices.Contains(permit.CRDLosses(), f.Code)
+		allowed := isLoss && p.Allows(f.Code, crd.Ref)
 		switch {
 		case !allowed:
 			findings[i] = f
@@ -91,9 +92,9 @@ type Request struct {
 	Record *record.Record
 	// Secrets knows the secrets of all that the run has read.
 	Secrets *redact.Redactor
-	// NamespaceTerminating is set while the release's namespace is being deleted. Record is then made from the live objects.
+	// NamespaceTerminating is set while the release's namespace is being deleted. The record is then rebuilt from the live objects.
 	NamespaceTerminating bool
-	// LostServices are then the release's Services in that namespace. They are not items, and may be gone already.
+	// LostServices are the release's Services in a terminating namespace. They are not items, and may be gone already.
 	LostServices []bundle.Ref
 	// Damage is what could not be read of the record.
 	Damage Damage
@@ -103,7 +104,7 @@ type Request struct {
 	LastGood *bundle.Bundle
 	// RollbackTo is the revision that a rollback returns to. It is zero for the rollback of a first install.
 	RollbackTo int
-	// Originals are the objects adopted since BackTo, or else since the last run that succeeded, as they were before.
+	// Originals are the objects adopted since RollbackTo, or else since the last run that succeeded, as they were before.
 	Originals map[bundle.Ref]*unstructured.Unstructured
 	// FailedRevision is, in an automatic rollback, the revision that has just failed.
 	FailedRevision int
@@ -121,9 +122,9 @@ func (r Request) Is(release plan.Release) bool { return r.Recorded && release ==
 type Damage struct {
 	// Causes has a line for each part that is missing or unreadable. It names the Secret.
 	Causes []string
-	// LastBundle is set if the bundle that the release last applied is among those parts.
+	// LastBundle is set if the bundle that the release last applied is among the damaged parts.
 	LastBundle bool
-	// Originals has the adopted objects whose form before the adoption is among them.
+	// Originals has the adopted objects whose form before the adoption is among the damaged parts.
 	Originals map[bundle.Ref]bool
 }
 

@@ -36,10 +36,9 @@ func (d *Decisions) WebhookMayChange(w *topology.Webhook) bool {
 	if _, changes := d.Expected.Webhooks[w.Configuration]; changes {
 		return true
 	}
-	if own := d.ByRef[w.Configuration]; own != nil && (own.MayChange() || own.Leaving()) {
-		return true
-	}
-	return d.BackendMayChange(w.Service)
+	configuration := d.ByRef[w.Configuration]
+	leaves := configuration != nil && configuration.Leaving()
+	return leaves || configuration.MayChange() || d.BackendMayChange(w.Service)
 }
 
 // BackendMayChange reports whether the run writes a workload that is behind a Service.

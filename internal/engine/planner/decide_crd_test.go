@@ -92,6 +92,8 @@ func TestDecidingAnotherInstallersCRD(t *testing.T) {
 		{"narrower", crdsApply(wide, narrow), "update [widen narrow]"},
 		{"claimed by a release", crdsApply(claimedBy(narrow, "other"), wide), "none error[crd-conflict]"},
 		{"a template of another Helm release", templates(crdsApply(ofHelm("other", narrow), wide)), "none error[helm-release]"},
+		{"in crds/ of a chart below a folder named templates",
+			fromChart("templates/chart/crds/crd.yaml", bundle.ChartCRDs, crdsApply(ofHelm("other", narrow), wide)), "update [widen]"},
 		{"in crds/ of another Helm release", crds(crdsApply(ofHelm("other", narrow), wide)), "update [widen]"},
 
 		{"the widen phase fences a field that goes", widenPhase(crdsApply(wide, narrow)), "update [widen] fenced"},

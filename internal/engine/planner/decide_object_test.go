@@ -109,13 +109,14 @@ func TestDecidingAnObjectWhoseKindIsNotServed(t *testing.T) {
 func TestWhetherACustomResourceIsAwaited(t *testing.T) {
 	definition := strings.Replace(crd("Widget", ""), "served: true", "served: true, subresources: {status: {}}", 1)
 	alone := list(definition, object("Widget", "a", ""))
+	simulated := model.Runtime{RunsImage: func(string) bool { return false }}
 	controlled := slices.Concat(alone, widgetOperator())
 	for name, c := range map[string]struct {
 		scene
 		want bool
 	}{
 		"its controller runs":               {scene{wanted: controlled, runtime: model.Runtime{NoOtherControllers: true}}, true},
-		"its controller is simulated":       {scene{wanted: controlled, runtime: model.Runtime{RunsImage: func(string) bool { return false }}}, false},
+		"its controller is simulated":       {scene{wanted: controlled, runtime: simulated}, false},
 		"the cluster may have one":          {scene{wanted: alone}, true},
 		"the cluster is known to have none": {scene{wanted: alone, runtime: model.Runtime{NoOtherControllers: true}}, false},
 	} {

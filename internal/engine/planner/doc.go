@@ -11,4 +11,13 @@
 //	AcceptVerdicts   what follows from the dry runs; AcceptScans and AcceptUnmanaged likewise
 //	DecideImpact     what goes with the objects that are destroyed
 //	Order            the plan
+//
+// A file's name begins with its stage where it has one: resolve, decide, removal or order. These words are the planner's own:
+//
+//	item       an object of the bundle or of the record, with what is known and decided about it
+//	leaving    in the record, and not in the bundle
+//	unmanaged  in the cluster, and no item of the release
+//	claim      a release's annotation on a CRD, which says that the release needs it
+//	widen      make a CRD accept more objects; to narrow it is the opposite
+//	gate       a step with no work, which joins others (package gate is unrelated: it guards each deletion)
 package planner

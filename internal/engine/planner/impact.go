@@ -25,25 +25,30 @@ func DecideImpact(before *model.Decisions, survey impact.Survey) *model.Decision
 		return before
 	}
 	d := amend(before)
-	orphanUnsearched(d, request, survey)
+	keepDependentsIfUnlisted(d, request, survey)
 	request = Destruction(d) // What is deleted alone has no dependents any more.
 	for i, target := range request.Targets {
 		if len(d.LeftClaims) > 0 && meta.IsSecret(target.Ref()) && target.Action == impact.Delete {
-			request.Targets[i].Backup = impact.Always // An application may read its key through the API, where no workload shows it.
+			request.Targets[i].Backup = impact.Always // A retained PVC may need it: an application may read its key through the API.
 		}
 	}
-	a := impact.Assess(request, survey)
-	d.Findings = slices.Concat(d.Findings, unlistedFindings(d, request, a), doomedVolumes(d, request), impact.VolumeFindings(a.Dependents),
-		crdFindings(d, a.Dependents), impact.DataFindings(a.Dependents), impact.KeptFindings(a.Kept))
-	d.Destruction, d.Impact = request, a
+	assessment := impact.Assess(request, survey)
+	d.Findings = slices.Concat(d.Findings,
+		unlistedFindings(d, request, assessment.Unlisted),
+		unmanagedVolumeFindings(d, request),
+		impact.VolumeFindings(assessment.Dependents),
+		crdFindings(d, assessment.Dependents),
+		impact.DataFindings(assessment.Dependents),
+		impact.KeptFindings(assessment.Kept))
+	d.Destruction, d.Impact = request, assessment
 	warnOfKeptNamespaces(d)
 	return d
 }
 
-// orphanUnsearched deletes some objects without their dependents if volumes cannot be listed, so that none can be lost.
-// That suits an object that keeps nothing running. An automatic rollback does it for all, since it has to arrive.
-func orphanUnsearched(d *model.Decisions, request impact.Request, survey impact.Survey) {
-	if d.Allows(code.VolumesUnchecked, homeOf(d)) {
+// keepDependentsIfUnlisted deletes some objects without their dependents if volumes cannot be listed, so that no volume
+// can be lost. That suits an object that keeps nothing running. An automatic rollback does it for every object, since it must finish.
+func keepDependentsIfUnlisted(d *model.Decisions, request impact.Request, survey impact.Survey) {
+	if d.Allows(code.VolumesUnchecked, releaseNamespaceRef(d)) {
 		return
 	}
 	var alone tally.Objects
@@ -62,10 +67,10 @@ func orphanUnsearched(d *model.Decisions, request impact.Request, survey impact.
 		Summary: "volumes cannot be listed, so whatever is owned by " + tally.Of(alone.Count(), "deleted object") + " stays"})...)
 }
 
-// ownersOfNothingSeen returns a test for the custom resources, such as a ServiceMonitor, that own nothing of all that a user with
-// Kubernetes' role edit can list. It is false for all unless the only volumes that cannot be listed are snapshots.
+// ownersOfNothingSeen returns a test for the custom resources, such as a ServiceMonitor, that own none of the listed objects.
+// It serves a user with Kubernetes' role edit, who can list PVCs but not snapshots. If PVCs cannot be listed, it is always false.
 func ownersOfNothingSeen(survey impact.Survey) func(impact.Target) bool {
-	seesClaims := !slices.ContainsFunc(survey.Unlisted, func(u impact.Unlisted) bool {
+	seesPVCs := !slices.ContainsFunc(survey.Unlisted, func(u impact.Unlisted) bool {
 		return u.Kind == "PersistentVolumeClaim" && !u.OnlyElsewhere
 	})
 	owners := sets.New[types.UID]()
@@ -75,7 +80,7 @@ func ownersOfNothingSeen(survey impact.Survey) func(impact.Target) bool {
 		}
 	}
 	return func(target impact.Target) bool {
-		return seesClaims && meta.IsInstance(target.Ref()) && !target.ReachesCluster() && !owners.Has(target.UID)
+		return seesPVCs && meta.IsInstance(target.Ref()) && !target.ReachesCluster() && !owners.Has(target.UID)
 	}
 }
 
@@ -85,23 +90,27 @@ func keepsNothingRunning(ref bundle.Ref) bool {
 }
 
 func mayLoseUnlisted(target impact.Target, unlisted []impact.Unlisted) bool {
-	return target.HasImpact() && !target.Disposable && slices.ContainsFunc(unlisted, func(u impact.Unlisted) bool { return u.HidesVolumesOf(target) })
+	hidesVolumes := func(kind impact.Unlisted) bool { return kind.HidesVolumesOf(target) }
+	return target.HasImpact() && !target.Disposable && slices.ContainsFunc(unlisted, hidesVolumes)
 }
 
-func homeOf(d *model.Decisions) bundle.Ref { return meta.NamespaceRef(d.Release.Namespace) }
+func releaseNamespaceRef(d *model.Decisions) bundle.Ref {
+	return meta.NamespaceRef(d.Release.Namespace)
+}
 
-func unlistedFindings(d *model.Decisions, request impact.Request, a impact.Assessment) (findings plan.Findings) {
-	exposed := slices.DeleteFunc(slices.Clone(request.Targets), func(target impact.Target) bool { return !mayLoseUnlisted(target, a.Unlisted) })
-	var volumes, others []string
-	for _, u := range a.Unlisted {
+func unlistedFindings(d *model.Decisions, request impact.Request, unlisted []impact.Unlisted) (findings plan.Findings) {
+	isSafe := func(target impact.Target) bool { return !mayLoseUnlisted(target, unlisted) }
+	exposed := slices.DeleteFunc(slices.Clone(request.Targets), isSafe)
+	var volumes, otherKinds []string
+	for _, u := range unlisted {
 		if u.HidesVolumes() && len(exposed) > 0 {
 			volumes = append(volumes, u.String())
 		} else {
-			others = append(others, u.String())
+			otherKinds = append(otherKinds, u.String())
 		}
 	}
 	if len(volumes) > 0 {
-		f := plan.Finding{Severity: plan.Error, Code: code.VolumesUnchecked, Ref: homeOf(d), Details: volumes,
+		f := plan.Finding{Severity: plan.Error, Code: code.VolumesUnchecked, Ref: releaseNamespaceRef(d), Details: volumes,
 			Summary: "volumes cannot be listed, so it is not known whether any would be deleted with " + tally.Of(len(exposed), "object")}
 		f = remedy.Offer(f, remedy.Do("Use an account that may list them"), remedy.Permit("Or accept that, with no backup", f.Code, f.Ref))
 		if d.Allows(f.Code, f.Ref) || d.MustFinish {
@@ -112,16 +121,19 @@ func unlistedFindings(d *model.Decisions, request impact.Request, a impact.Asses
 		}
 		findings = append(findings, tally.About(f, catalog.Refs(exposed)))
 	}
-	if len(others) > 0 {
+	if len(otherKinds) > 0 {
 		const shown = 5
-		findings = append(findings, plan.Finding{Severity: plan.Unchecked, Code: code.DependentsUnchecked, Details: others[:min(len(others), shown)],
-			Summary: tally.Of(len(others), "kind") + " cannot be listed; an object of one that a deleted object owns goes with it, with no backup"})
+		findings = append(findings, plan.Finding{
+			Severity: plan.Unchecked, Code: code.DependentsUnchecked, Details: otherKinds[:min(len(otherKinds), shown)],
+			Summary: tally.Of(len(otherKinds), "kind") +
+				" cannot be listed; dependents of those kinds are deleted with their owners, with no backup",
+		})
 	}
 	return findings
 }
 
-// doomedVolumes covers the volume snapshots that --instances delete reaches, in a release that ships their CRD.
-func doomedVolumes(d *model.Decisions, request impact.Request) plan.Findings {
+// unmanagedVolumeFindings covers the volume snapshots that --instances delete reaches, in a release that ships their CRD.
+func unmanagedVolumeFindings(d *model.Decisions, request impact.Request) plan.Findings {
 	var volumes []impact.Dependent
 	for _, target := range request.Targets {
 		item := d.ByRef[target.Ref()]
@@ -135,7 +147,7 @@ func doomedVolumes(d *model.Decisions, request impact.Request) plan.Findings {
 	return impact.VolumeFindings(volumes)
 }
 
-// crdFindings tells of the CRDs that go with their owners, and have custom resources that the run does not delete itself.
+// crdFindings reports the CRDs that are deleted with their owners, and have custom resources that the run does not delete itself.
 func crdFindings(d *model.Decisions, dependents []impact.Dependent) plan.Findings {
 	findings := impact.ForeignFindings(dependents)
 	for i := range findings {

@@ -19,24 +19,25 @@ func warnOfKeptNamespaces(d *model.Decisions) {
 		if item.Action != plan.Delete || !meta.IsNamespace(item.Ref) {
 			continue
 		}
-		f, stays := namespaceCheck(d, item).Stays(d.Removal.NamespaceContents[item.Ref.Name], kept, "will stay if it still")
-		if stays {
-			item.Notes = []string{"only if nothing of anyone else's is left in it"}
-			report(d, f)
+		leftovers := namespaceCheck(d, item).Leftovers(d.Removal.NamespaceContents[item.Ref.Name], kept)
+		if leftovers.KeepNamespace() {
+			item.Notes = []string{"only if no unmanaged object is left in it"}
+			report(d, leftovers.WillStay())
 		}
 	}
 }
 
 func namespaceCheck(d *model.Decisions, namespace *model.Item) model.NamespaceCheck {
 	check := model.NamespaceCheck{
-		Namespace: namespace, Deleted: d.Removal.Deleted, Orphaned: sets.New[types.UID](), Planned: d.Removal.NamespaceContents[namespace.Ref.Name].Objects,
+		Namespace: namespace, Deleted: d.Removal.Deleted, Orphaned: sets.New[types.UID](),
+		Planned: d.Removal.NamespaceContents[namespace.Ref.Name].Objects,
 	}
 	if d.Recorded {
 		check.Release = d.Release
 	}
 	if d.Orphans() {
-		for _, p := range d.Removal.ByKind {
-			for _, object := range p.Objects {
+		for _, kind := range d.Removal.ByKind {
+			for _, object := range kind.Objects {
 				check.Orphaned.Insert(object.GetUID())
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/object/fields"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -32,8 +33,8 @@ func Order(d *model.Decisions) *model.Plan {
 	case p.HasChanges() || d.Revises():
 		p.To = d.Record.Next()
 	}
-	if guards := guardsOfRecord(d); len(guards) > 0 && p.HasChanges() {
-		p.Tasks = slices.Insert(p.Tasks, 0, exemption(guards))
+	if webhooks := webhooksBlockingRecord(d); len(webhooks) > 0 && p.HasChanges() {
+		p.Tasks = slices.Insert(p.Tasks, 0, exemptionTask(webhooks))
 	}
 	return p
 }
@@ -41,24 +42,23 @@ func Order(d *model.Decisions) *model.Plan {
 func storageOf(d *model.Decisions) model.Storage {
 	// A release that has only its namespace left has no record, and gets none for its removal.
 	onlyNamespaceLeft := d.Record == nil && d.EndsRelease
-	home := d.ReleaseNamespace()
 	return model.Storage{
 		StoresRecord:         d.Recorded && !d.NamespaceTerminating && !onlyNamespaceLeft,
 		NamespaceTerminating: d.NamespaceTerminating,
-		DeletesNamespace:     home != nil && home.Action == plan.Delete,
+		DeletesNamespace:     isDeleted(d.ReleaseNamespace()),
 		Leaving:              d.LeavingNamespaces(),
 	}
 }
 
 func orderTasks(d *model.Decisions) ([]model.Task, plan.Findings) {
-	o := &orderer{Decisions: d, Graph: graph.New(), tasks: map[string]model.Task{}, shared: map[string]*sharing{}}
+	o := &orderer{Decisions: d, Graph: graph.New(), tasks: map[string]model.Task{}, sharedLists: map[string]*sharedList{}}
 	o.addWrites()
-	// Where soft edges contradict each other, that of the earlier rule holds.
+	// Where soft edges contradict each other, the edge of the earlier rule wins.
 	for _, rule := range []func(*orderer){
-		namespaceFirst, kindBeforeInstances, roleBeforeBinding, needsBeforeWorkload, explicitDependencies,
-		hooksAtTheirPhase, waves, oldControllerFirst, crdsBeforeWorkloads, producersBeforeWorkload,
-		webhookBeforeIntercepted, converterBeforeInstances, storageAfterController, readiness,
-		repointEarly, removal, backupFirst,
+		namespaceFirst, kindBeforeCustomResources, roleBeforeBinding, prerequisitesBeforeWorkload, explicitDependencies,
+		hooksAroundWrites, waves, oldControllerFirst, crdsBeforeWorkloads, producersBeforeWorkload,
+		webhookBeforeIntercepted, conversionWebhookBeforeCustomResources, storageAfterController, readiness,
+		ownerReferencesBeforeEarlyMigration, removal, backupFirst,
 	} {
 		rule(o)
 	}
@@ -74,6 +74,8 @@ func orderTasks(d *model.Decisions) ([]model.Task, plan.Findings) {
 	return tasks, o.findings
 }
 
+// orderer builds the graph of steps. A hard edge must be obeyed, and a soft one is dropped if it would close a cycle.
+// An edge to or from a step that does not exist is ignored, so a rule may name a step without asking whether the run has it.
 type orderer struct {
 	*model.Decisions
 	*graph.Graph
@@ -83,26 +85,37 @@ type orderer struct {
 	writes []write
 	// early are the steps that need the controllers and webhooks as they are now.
 	early []string
-	// waits are the steps that wait for a written object to be ready.
-	waits []string
-	// shared has the long lists of steps that others wait for, by their IDs.
-	shared map[string]*sharing
+	// readinessWaits are the steps that wait for an object to be ready.
+	readinessWaits []string
+	// sharedLists has the long lists of steps that other steps wait for, by their title and IDs.
+	sharedLists map[string]*sharedList
 }
 
 func (o *orderer) report(f plan.Finding) { o.findings = append(o.findings, f) }
 
+// write is a step that sends one form of an item.
 type write struct {
 	id   string
 	item *model.Item
-	want *model.DesiredObject
-	// phase is a hook's, such as "pre-install".
-	phase string
+	form *model.DesiredObject
+	// hookPhase is set for a hook, as in "pre-install".
+	hookPhase string
 }
 
+func (w write) isHook() bool { return w.hookPhase != "" }
+
+// isFoundation reports whether the write is of a CRD or a Namespace, which other writes need before anything else.
+func (w write) isFoundation() bool { return meta.IsCRD(w.item.Ref) || meta.IsNamespace(w.item.Ref) }
+
+// stepID names a step on an object. Saved plans store the IDs of the steps that write, so those keep their spelling.
 func stepID(verb string, ref bundle.Ref) string {
 	return verb + ":" + ref.GroupKind().String() + "/" + ref.Namespace + "/" + ref.Name
 }
 
+// stageID names the step for one stage of a CRD's upgrade.
+func stageID(stage plan.Action, crd bundle.Ref) string { return stepID(string(stage), crd) }
+
+// add adds a step unless one with its ID exists, and returns the ID.
 func (o *orderer) add(step plan.Step, job model.Job) string {
 	if !o.Has(step.ID) {
 		o.tasks[step.ID] = model.Task{Step: &step, Job: job}
@@ -113,11 +126,11 @@ func (o *orderer) add(step plan.Step, job model.Job) string {
 
 // addFor adds a step about an item.
 func (o *orderer) addFor(item *model.Item, verb string, action plan.Action, job model.Job) *plan.Step {
-	return o.tasks[o.add(plan.Step{ID: stepID(verb, item.Ref), Action: action, Ref: item.Ref, Origin: item.Origin()}, job)].Step
+	id := o.add(plan.Step{ID: stepID(verb, item.Ref), Action: action, Ref: item.Ref, Origin: item.Origin()}, job)
+	return o.tasks[id].Step
 }
 
-// gate joins steps, so that n can wait for m with n+m edges. With no steps it
-// returns "", to which an edge is ignored.
+// gate adds a step that follows the given ones, so that n steps can wait for m with n+m edges. If none of them exists, it returns "".
 func (o *orderer) gate(name, title string, steps []string) string {
 	steps = slices.DeleteFunc(slices.Clone(steps), func(id string) bool { return !o.Has(id) })
 	if len(steps) == 0 {
@@ -134,6 +147,7 @@ func (o *orderer) addWrites() {
 	for _, item := range o.Items {
 		switch {
 		case item.Desired == nil || item.IsHook():
+			// Leaving items get their steps from the rule for removal, and hooks get theirs below.
 		case item.Upgrade != nil && len(item.Upgrade.Stages) > 0:
 			o.addStages(item)
 		case item.Action == plan.None:
@@ -145,7 +159,7 @@ func (o *orderer) addWrites() {
 		default:
 			step := o.addFor(item, "apply", item.Action, model.Apply{Item: item})
 			step.Notes, step.Changes = item.Notes, fields.Show(item.Changes, o.Redactor())
-			o.writes = append(o.writes, write{id: step.ID, item: item, want: item.Desired})
+			o.writes = append(o.writes, write{id: step.ID, item: item, form: item.Desired})
 		}
 	}
 	o.addHooks("pre-" + o.HookEvent)
@@ -160,22 +174,23 @@ func (o *orderer) addStages(item *model.Item) {
 			job.Fence = fence.Fence{SetBy: fenceSetter(o.Decisions), Losses: crdschema.Losses(item.Upgrade.Stages[i-1].CRD, stage.CRD)}
 		}
 		step := o.addFor(item, string(stage.Action), stage.Action, job)
-		step.Notes = stageNotes(item, stage)
+		step.Notes = stageNotes(item.Upgrade, stage)
 		switch stage.Action {
 		case plan.Widen:
 			step.Changes = fields.Show(item.Changes, o.Redactor())
-			o.writes = append(o.writes, write{id: step.ID, item: item, want: item.Desired})
+			o.writes = append(o.writes, write{id: step.ID, item: item, form: item.Desired})
 		case plan.Migrate, plan.Narrow:
 			step.Count = item.Upgrade.Objects
 		}
 		o.Hard(step.ID, previous, "the stage before")
-		if previous = step.ID; item.Upgrade.Early && stage.Action == plan.Migrate {
+		previous = step.ID
+		if item.Upgrade.Early && stage.Action == plan.Migrate {
 			o.early = append(o.early, step.ID)
 		}
 	}
 }
 
-// written returns the step after which an object exists as others need it, or "" if it needs none.
+// written returns the step after which an object exists in a form that other steps can use, or "" if the run does not write it.
 func (o *orderer) written(ref bundle.Ref) string {
 	for _, verb := range []string{"apply", string(plan.Widen), "pre-" + o.HookEvent} {
 		if id := stepID(verb, ref); o.Has(id) {
@@ -186,15 +201,15 @@ func (o *orderer) written(ref bundle.Ref) string {
 }
 
 // backupFirst puts every other write after the backup, so that a run which cannot store one has changed nothing.
-// The gate backs up again whatever has changed by the time that it is destroyed.
+// Package gate backs up again whatever has changed by the time that it is destroyed.
 func backupFirst(o *orderer) {
 	count := len(impact.ToBackUp(o.Destruction, o.Impact))
 	if count == 0 {
 		return
 	}
-	others := o.IDs()
+	existing := o.IDs()
 	id := o.add(plan.Step{ID: "backup", Action: plan.Backup, Title: "what this run deletes or replaces", Count: count}, model.Backup{})
-	for _, other := range others {
+	for _, other := range existing {
 		if o.tasks[other].Action.Writes() {
 			o.Hard(other, id, "the backup")
 		}
@@ -202,7 +217,10 @@ func backupFirst(o *orderer) {
 }
 
 func cycleFinding(cycle []graph.Link) plan.Finding {
-	f := plan.Finding{Severity: plan.Error, Code: code.Cycle, Summary: "waits for itself", Hint: "Remove one of the config.kubernetes.io/depends-on annotations"}
+	f := plan.Finding{
+		Severity: plan.Error, Code: code.Cycle, Summary: "waits for itself",
+		Hint: "Remove one of the config.kubernetes.io/depends-on annotations",
+	}
 	for _, link := range cycle {
 		name := link.Step.Title
 		if link.Step.Ref != (bundle.Ref{}) {

@@ -48,8 +48,8 @@ func TestRulesOfOrder(t *testing.T) {
 				object("Secret", "tls", ""), object("Secret", "other", ""), object("PriorityClass", "high", ""), crd("Widget", ""))},
 			[]wait{
 				{"apply Deployment/operator", "apply ServiceAccount/operator", "its ServiceAccount"},
-				{"apply Deployment/operator", "apply ClusterRoleBinding/operator", "its rights"},
-				{"apply Deployment/operator", "apply ClusterRole/operator", "its rights"},
+				{"apply Deployment/operator", "apply ClusterRoleBinding/operator", "its permissions"},
+				{"apply Deployment/operator", "apply ClusterRole/operator", "its permissions"},
 				{"apply ClusterRoleBinding/operator", "apply ClusterRole/operator", "its role"},
 				{"apply Deployment/operator", "apply Secret/tls", "what it mounts"},
 				{"apply Deployment/operator", "apply PriorityClass/high", "its class"},
@@ -87,7 +87,7 @@ func TestRulesOfOrder(t *testing.T) {
 			scene{wanted: append(widgetOperator(), deployment("web", ""), webhook("pods", ""))},
 			[]wait{{"apply " + check, "ready Deployment/operator", "Deployment shop/operator is ready"}, {"apply Deployment/web", "apply " + check, called + ", for its Pods"}},
 		},
-		"an instance waits for its converter": {
+		"an instance waits for its conversion webhook": {
 			scene{wanted: append(widgetOperator(), widget, crd("Widget", converted, "v1", "v2"))},
 			[]wait{{"apply Widget/a", "ready Deployment/operator", "its conversion webhook"}},
 		},

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -21,171 +22,225 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// DecideRemoval gives each leaving item its action, and refuses a removal that
-// would hurt what the release did not create.
+// DecideRemoval gives each leaving item its action. It refuses a removal that
+// would delete, strand or make unreadable a custom resource that the release does not manage.
 func DecideRemoval(before *model.Decisions, atStake model.AtStake) *model.Decisions {
 	d := amend(before)
-	d.Removal.AtStake, d.ServiceCallers = atStake, slices.Concat(d.ServiceCallers, atStake.APIServices)
+	d.Removal.AtStake = atStake
+	d.ServiceCallers = slices.Concat(d.ServiceCallers, atStake.APIServices)
 	for _, kind := range atStake.Kinds {
 		d.Removal.ByKind = append(d.Removal.ByKind, &model.KindRemoval{StoredKind: kind})
 	}
-	d.Removal.Deleted = sets.New[types.UID]()
-	staying, wanted := sets.New[types.UID](), map[schema.GroupKind]int{}
+	decideLeavingItems(d)
+	findDependents(d)
+	staying := countStayingByKind(d)
+	for _, kind := range d.Removal.ByKind {
+		decideCustomResources(d, kind, staying[kind.Kind.GroupKind])
+	}
+	orphanRemainingItems(d)
+	findDanglingCallers(d)
 	for _, item := range d.Items {
-		if !item.Leaving() && !item.IsHook() {
-			wanted[item.Ref.GroupKind()]++
-		}
-		if item.Desired != nil && item.Meta != nil {
-			staying.Insert(item.Meta.GetUID())
+		if item.Action == plan.Unclaim && !d.Recorded {
+			item.Action = plan.None // A run with no release has no claim to remove.
 		}
 	}
+	checkSuspiciousPrune(d)
+	return d
+}
+
+func countStayingByKind(d *model.Decisions) map[schema.GroupKind]int {
+	counts := map[schema.GroupKind]int{}
+	for _, item := range d.Items {
+		if !item.Leaving() && !item.IsHook() {
+			counts[item.Ref.GroupKind()]++
+		}
+	}
+	return counts
+}
+
+func decideLeavingItems(d *model.Decisions) {
+	desiredUIDs := sets.New[types.UID]()
+	for _, item := range d.Items {
+		if item.Desired != nil && item.Meta != nil {
+			desiredUIDs.Insert(item.Meta.GetUID())
+		}
+	}
+	d.Removal.Deleted = sets.New[types.UID]()
 	for _, item := range d.Items {
 		if !item.Leaving() {
 			continue
 		}
-		decideLeaving(d, item, staying)
+		decideLeaving(d, item, desiredUIDs)
 		if item.Action == plan.Delete && item.Meta != nil && !meta.IsCRD(item.Ref) {
 			d.Removal.Deleted.Insert(item.Meta.GetUID())
 		}
 	}
-	findDependants(d)
-	for _, p := range d.Removal.ByKind {
-		decidePopulation(d, p, wanted[p.Kind.GroupKind])
-	}
-	orphanOwn(d)
-	findStrays(d)
-	for _, item := range d.Items {
-		if item.Action == plan.Unclaim && !d.Recorded {
-			item.Action = plan.None // It has no claim to lose.
-		}
-	}
-	checkSlips(d)
-	return d
 }
 
-func decideLeaving(d *model.Decisions, item *model.Item, staying sets.Set[types.UID]) {
-	keep := func(c plan.Code, summary string, remedies ...plan.Remedy) {
-		item.LeavesRecord = true
-		report(d, item.Offering(plan.Warning, c, summary, remedies...))
-	}
-	keepVolume := func() {
-		keep(code.VolumeData, "stays, because deleting it may delete the data on its disk", remedy.Permit("To delete it", code.VolumeData, item.Ref))
-	}
+// decideLeaving decides about an item that the bundle lacks. The first case that applies wins.
+func decideLeaving(d *model.Decisions, item *model.Item, desiredUIDs sets.Set[types.UID]) {
 	switch {
-	case item.Action == plan.RunHook && meta.IsVolume(item.Ref) && !d.Allows(code.VolumeData, item.Ref):
-		keepVolume()
-	case item.Action == plan.RunHook && meta.Keeps(d.HookForms(item)[0]):
-		keep(code.ObjectKept, "stays, as its helm.sh/resource-policy asks")
 	case item.Action == plan.RunHook:
-		item.Action = plan.Delete // What the hook leaves behind.
+		decideAfterDeleteHook(d, item)
 	case apierrors.IsForbidden(item.ReadErr):
-		readable(d, item)
+		decideUnreadable(d, item)
 	case item.ReadErr != nil:
 		report(d, item.Finding(plan.Error, code.Unreadable, "is to be removed, and cannot be read: "+item.ReadErr.Error(),
 			"Repair what serves this kind, and run again"))
-	case item.Meta == nil && item.Entry != nil && item.Entry.UID == "" && givesBack(d, item) && !meta.HoldsData(item.Ref):
-		item.Action, item.Original = plan.Restore, d.Originals[item.Ref] // It was deleted to be created anew, and that failed.
-	case item.Meta == nil, item.Entry == nil, staying.Has(item.Meta.GetUID()):
-		item.LeavesRecord = true // It is gone, or is wanted under another group's name.
-	case !removable(d, item):
-		if item.LeavesRecord = true; item.Entry.UID != "" {
-			keep(code.ObjectKept, "stays: it is not the object that this release created, or has passed to another")
+	case wasLostInRecreate(d, item):
+		decideRestore(d, item)
+	case item.Meta == nil, item.Entry == nil:
+		item.LeavesRecord = true // It is gone, or was never recorded.
+	case desiredUIDs.Has(item.Meta.GetUID()):
+		item.LeavesRecord = true // Two API groups serve the object, and the bundle has it under the other.
+	case !mayRemove(d, item):
+		item.LeavesRecord = true
+		if wasCreated(item) {
+			leaveInCluster(d, item, code.ObjectKept, "stays: it is not the object that this release created, or has passed to another")
 		}
 	case meta.IsCRD(item.Ref):
 		decideLeavingCRD(d, item)
-	case givesBack(d, item):
-		if item.Action, item.Original = plan.Restore, d.Originals[item.Ref]; item.Live != nil {
-			item.Changes = fields.Diff(item.Live, fields.Restored(item.Live, item.Original))
-		}
+	case returnsToOriginal(d, item):
+		decideRestore(d, item)
 	case d.CreatedByFailedRun(item):
 		item.Action = plan.Delete
 	case meta.Keeps(item.Meta):
-		keep(code.ObjectKept, "stays, as its helm.sh/resource-policy asks")
-	case meta.IsNamespace(item.Ref) && slices.Contains([]string{"default", "kube-system", "kube-public", "kube-node-lease"}, item.Ref.Name):
-		keep(code.NamespaceKept, "stays: it is one of Kubernetes' own")
+		leaveInCluster(d, item, code.ObjectKept, keptByPolicy)
+	case isSystemNamespace(item.Ref):
+		leaveInCluster(d, item, code.NamespaceKept, "stays: it is one of Kubernetes' own")
 	case meta.IsVolume(item.Ref) && !d.Allows(code.VolumeData, item.Ref):
-		keepVolume()
+		leaveVolume(d, item)
 	case meta.IsVolume(item.Ref):
 		item.Action = plan.Delete
-		report(d, item.Finding(plan.Accepted, code.VolumeData, "is deleted, and the data on its disk may go with it; the backup holds the object, not the data", ""))
+		report(d, item.Finding(plan.Accepted, code.VolumeData,
+			"is deleted, and the data on its disk may go with it; the backup contains the object, not the data", ""))
 	default:
 		item.Action = plan.Delete
 	}
 }
 
-// removable goes by the recorded UID. Only where a killed run left none does the label count.
-func removable(d *model.Decisions, item *model.Item) bool {
-	if !d.Recorded {
-		return true // claimUnrecorded has refused what is another's.
+const keptByPolicy = "stays, as its helm.sh/resource-policy asks"
+
+// decideAfterDeleteHook decides what becomes of the object that a delete hook creates, once the hook has run.
+func decideAfterDeleteHook(d *model.Decisions, item *model.Item) {
+	switch {
+	case meta.IsVolume(item.Ref) && !d.Allows(code.VolumeData, item.Ref):
+		leaveVolume(d, item)
+	case meta.Keeps(d.HookForms(item)[0]):
+		leaveInCluster(d, item, code.ObjectKept, keptByPolicy)
+	default:
+		item.Action = plan.Delete
 	}
-	if item.Entry.UID != "" && item.Entry.UID != item.Meta.GetUID() {
-		return meta.IsCRD(item.Ref) && claimed(d, item)
-	}
-	unclaimedYet := meta.IsCRD(item.Ref) && meta.Managed(item.Meta) && item.Entry.Original.Digest == ""
-	return unclaimedYet || item.OwnedBy(d.Release, item.Meta)
 }
 
-// decideLeavingCRD is provisional where it says Delete: the CRD's population has the last word.
+// leaveInCluster drops an item from the record without deleting its object, and warns of that.
+func leaveInCluster(d *model.Decisions, item *model.Item, c plan.Code, summary string, remedies ...plan.Remedy) {
+	item.LeavesRecord = true
+	report(d, item.Offering(plan.Warning, c, summary, remedies...))
+}
+
+func leaveVolume(d *model.Decisions, item *model.Item) {
+	leaveInCluster(d, item, code.VolumeData, "stays, because deleting it may delete the data on its disk",
+		remedy.Permit("To delete it", code.VolumeData, item.Ref))
+}
+
+func isSystemNamespace(ref bundle.Ref) bool {
+	return meta.IsNamespace(ref) && slices.Contains([]string{"default", "kube-system", "kube-public", "kube-node-lease"}, ref.Name)
+}
+
+// wasLostInRecreate reports whether a run deleted an adopted object in order to create it anew, and failed in between.
+func wasLostInRecreate(d *model.Decisions, item *model.Item) bool {
+	awaitsCreation := item.Meta == nil && item.Entry != nil && !wasCreated(item)
+	return awaitsCreation && returnsToOriginal(d, item) && !meta.HoldsData(item.Ref)
+}
+
+// decideRestore returns an adopted object to the form that it had before its adoption.
+func decideRestore(d *model.Decisions, item *model.Item) {
+	item.Action, item.Original = plan.Restore, d.Originals[item.Ref]
+	if item.Live != nil {
+		item.Changes = fields.Diff(item.Live, fields.Restored(item.Live, item.Original))
+	}
+}
+
+// decideLeavingCRD either deletes a CRD, or only removes the release's claim from it.
+// A delete is provisional: decideCustomResources keeps a CRD that is still in use.
 func decideLeavingCRD(d *model.Decisions, item *model.Item) {
 	item.Action = plan.Unclaim
-	switch others := otherClaims(d, item); {
-	case len(others) > 0:
-		item.Notes = []string{"stays, because the release " + names(others) + " claims it"}
+	switch {
+	case isShared(d, item):
+		releases := joinReleases(otherClaims(d, item))
+		item.Notes = []string{"stays, because the release " + releases + " claims it"}
 		if service, ok := meta.ConverterService(d.CRDs[item.Ref.Name]); ok && d.Removal.Services.Has(service) {
-			report(d, item.Finding(plan.Error, code.CRDConflict, fmt.Sprintf("the release %s claims it, and this release's %s converts it", names(others), service),
-				"Remove that release first, or give it a conversion webhook of its own"))
+			summary := fmt.Sprintf("the release %s claims it, and this release's %s converts it", releases, service)
+			report(d, item.Finding(plan.Error, code.CRDConflict, summary, "Remove that release first, or give it a conversion webhook of its own"))
 		}
-	case item.Entry.UID != "" && item.Entry.UID != item.Meta.GetUID():
+	case wasReplaced(item):
 		item.Notes = []string{"stays, because it is not the CRD that this release created"}
 	case d.Uninstalls && !d.RemoveCRDs:
 		item.Notes = []string{"stays; --crds would remove it"}
 	case !d.Uninstalls && !d.CreatedByFailedRun(item) && meta.Keeps(item.Meta):
-		item.Notes = []string{"stays, as its helm.sh/resource-policy asks"}
+		item.Notes = []string{keptByPolicy}
 	default:
 		item.Action = plan.Delete
 	}
 }
 
-// orphanOwn extends --instances orphan to the release's instances of others' kinds,
-// and to whatever else of its own is already stuck on a finalizer.
-func orphanOwn(d *model.Decisions) {
-	var refs []bundle.Ref
+// orphanRemainingItems extends --instances orphan to the release's custom resources of kinds that it does not provide,
+// and to any other of its objects that is already stuck on a finalizer. Their controllers are not the release's to stop.
+func orphanRemainingItems(d *model.Decisions) {
+	if !d.Orphans() {
+		return
+	}
+	var orphans []bundle.Ref
 	for _, item := range d.Items {
-		if !d.Orphans() || item.Action != plan.Delete || item.Meta == nil || item.IsHook() {
+		if item.Action != plan.Delete || item.Meta == nil || item.IsHook() {
 			continue
 		}
-		stuck := item.Meta.GetDeletionTimestamp() != nil && len(meta.ControllerFinalizers(item.Meta)) > 0 && !meta.HoldsData(item.Ref)
+		stuck := item.Meta.GetDeletionTimestamp() != nil && hasControllerFinalizer(item.Meta) && !meta.HoldsData(item.Ref)
 		if stuck || meta.IsInstance(item.Ref) {
-			item.Action, refs = plan.Orphan, append(refs, item.Ref)
+			item.Action = plan.Orphan
+			orphans = append(orphans, item.Ref)
 		}
 	}
-	if d.Removal.ControllerStays = len(refs) > 0; len(refs) > 0 {
-		report(d, tally.About(plan.Finding{Severity: plan.Accepted, Code: code.NoCleanUp,
-			Summary: tally.Of(len(refs), "object") + " of the release will be deleted with no clean-up; what they made keeps running"}, refs))
+	if len(orphans) == 0 {
+		return
 	}
+	d.Removal.ControllerStays = true
+	summary := tally.Of(len(orphans), "object") + " of the release will be deleted with no clean-up; what they made keeps running"
+	report(d, tally.About(plan.Finding{Severity: plan.Accepted, Code: code.NoCleanUp, Summary: summary}, orphans))
 }
 
-// findStrays finds the webhook configurations and APIServices that a controller
-// registered for a Service that is leaving. Left alone, they would block the cluster.
-func findStrays(d *model.Decisions) {
+// findDanglingCallers finds the webhook configurations and APIServices that call a leaving Service, and that the release does
+// not manage. A controller usually registered them. Left alone, they would fail every request that they intercept.
+func findDanglingCallers(d *model.Decisions) {
 	for _, caller := range d.ServiceCallers {
 		ref := bundle.Object{Unstructured: caller}.Ref()
-		service, _ := topology.ServiceOf(caller)
-		for _, webhook := range topology.WebhooksOf(caller) {
-			if d.Removal.Services.Has(webhook.Service) {
-				service = webhook.Service
-			}
-		}
-		if item := d.ByRef[ref]; item != nil && !item.LeavesRecord || !d.Removal.Services.Has(service) {
+		item := d.ByRef[ref]
+		isManaged := item != nil && !item.LeavesRecord
+		service, dangles := leavingServiceOf(d, caller)
+		if isManaged || !dangles {
 			continue
 		}
-		f := plan.Finding{Severity: plan.Warning, Code: code.StrayWebhook, Ref: ref,
-			Summary: fmt.Sprintf("is not in the bundle, and calls %s, which is leaving; that part of it is removed, after a backup", service)}
-		if owner, ok := meta.Owner(caller); ok && !d.Is(owner) {
-			f.Severity, f.Summary = plan.Error, fmt.Sprintf("belongs to the release %s, and calls %s, which is leaving", owner, service)
-			f.Hint = "Remove it from that release first"
+		f := plan.Finding{
+			Severity: plan.Warning, Code: code.StrayWebhook, Ref: ref,
+			Summary: fmt.Sprintf("is not in the bundle, and calls %s, which is leaving; that part of it is removed, after a backup", service),
+		}
+		if release, ok := meta.Owner(caller); ok && !d.Is(release) {
+			f.Severity, f.Hint = plan.Error, "Remove it from that release first"
+			f.Summary = fmt.Sprintf("belongs to the release %s, and calls %s, which is leaving", release, service)
 		}
 		report(d, f)
 		d.Removal.DanglingCallers = append(d.Removal.DanglingCallers, catalog.Object{Object: caller, Kind: d.Catalog.Kinds[ref.GroupKind()]})
 	}
+}
+
+// leavingServiceOf returns a leaving Service that a webhook configuration or an APIService calls, if there is one.
+func leavingServiceOf(d *model.Decisions, caller *unstructured.Unstructured) (bundle.Ref, bool) {
+	service, _ := topology.ServiceOf(caller)
+	for _, webhook := range topology.WebhooksOf(caller) {
+		if d.Removal.Services.Has(webhook.Service) {
+			service = webhook.Service
+		}
+	}
+	return service, d.Removal.Services.Has(service)
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/plan"
 )
@@ -23,7 +24,7 @@ func TestPhasesOfRemoval(t *testing.T) {
 		scene
 		waits []wait
 	}{
-		"instances, CRDs, webhooks, workloads, rights, namespaces": {
+		"custom resources, CRDs, webhooks, workloads, permissions, namespaces": {
 			scene{deletes: true, Policy: model.Policy{RemoveCRDs: true},
 				installed: append(installed(), object("APIService", "v1.metrics.example.com", ""), object("Namespace", "other", ""))},
 			[]wait{
@@ -41,11 +42,11 @@ func TestPhasesOfRemoval(t *testing.T) {
 				{"remove Namespace/shop", "the record of the release", "the record"},
 			},
 		},
-		"others' instances go while the controller runs": {
+		"unmanaged custom resources go while the controller runs": {
 			scene{deletes: true, Policy: model.Policy{Instances: model.DeleteInstances}, installed: installed(), others: theirs},
 			[]wait{{"1 Widget that this release did not create", backup, "the backup"}, {"remove " + check, "1 Widget that this release did not create", "the custom resources"}},
 		},
-		"dependants go after their owners, and before the controller": {
+		"dependents go after their owners, and before the controller": {
 			scene{deletes: true, installed: installed(), others: []string{with("ownerReferences: [{uid: Widget shop/a}]", theirs[0])}},
 			[]wait{{"1 Widget whose owners are deleted", "remove Widget/a", "the custom resources"}, {"remove " + check, "1 Widget whose owners are deleted", "the custom resources' dependents"}},
 		},
@@ -57,7 +58,7 @@ func TestPhasesOfRemoval(t *testing.T) {
 			scene{deletes: true, Policy: model.Policy{RemoveCRDs: true, Instances: model.OrphanInstances}, installed: installed(), others: theirs},
 			[]wait{{"custom resources, with no clean-up", "remove Deployment/operator", "the workloads"}, {"remove " + widgets, "custom resources, with no clean-up", "the orphaned custom resources"}},
 		},
-		"a CRD that stays is detached while its converter answers": {
+		"a CRD that stays is detached while its conversion webhook answers": {
 			scene{deletes: true, Policy: model.Policy{Instances: model.KeepInstances}, installed: append(widgetOperator(), crd("Widget", converted, "v1", "v2")), others: theirs},
 			[]wait{{"remove Deployment/operator", "detach " + widgets, "the migrations"}},
 		},
@@ -165,5 +166,31 @@ func TestAFinalizerNeedsAControllerThatRuns(t *testing.T) {
 	p := scene{deletes: true, installed: replaced(installed(), "replicas: 1", "replicas: 0")}.plan(t)
 	if !slices.Equal(p.verdicts(), []string{"error[controller-down]"}) {
 		t.Errorf("got%s", p)
+	}
+}
+
+func TestAPreDeleteHookGuardsItsOwnChart(t *testing.T) {
+	for name, c := range map[string]struct {
+		source, hook, widget string
+		guarded              bool
+	}{
+		"one chart":                     {"app", "app/templates/job.yaml", "app/templates/a.yaml", true},
+		"the hook is the parent's":      {"app", "app/templates/job.yaml", "app/charts/db/templates/a.yaml", true},
+		"the hook is a subchart's":      {"app", "app/charts/db/templates/job.yaml", "app/templates/a.yaml", false},
+		"templates among the templates": {"app", "app/templates/job.yaml", "app/templates/db/templates/a.yaml", true},
+		"the same for the hook":         {"app", "app/templates/db/templates/job.yaml", "app/templates/a.yaml", true},
+		"a subchart's, below templates": {"templates/app", "templates/app/charts/db/templates/job.yaml", "templates/app/templates/a.yaml", false},
+		"no template, below templates":  {"templates/app", "templates/app/templates/job.yaml", "templates/app/crds/a.yaml", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			release := uninstall(job("pre", "helm.sh/hook: pre-delete"), object("Widget", "a", ""), crd("Widget", ""))
+			p := release.withRequest(func(r *model.Request) {
+				r.Previous.Sources = []bundle.Source{{Location: c.source}}
+				r.Previous.Objects[0].Origin.File, r.Previous.Objects[1].Origin.File = c.hook, c.widget
+			}).plan(t)
+			if guarded := len(p.reasons("remove Widget/a", "pre-delete Job/pre")) > 0; guarded != c.guarded {
+				t.Errorf("guarded is %t, want %t, in%s", guarded, c.guarded, p)
+			}
+		})
 	}
 }

@@ -23,7 +23,7 @@ func createAll(desired *model.Desired, crds map[string]*meta.CRD) *model.Decisio
 			item.Action = plan.Create
 		}
 	}
-	d.After = wantedTopology(d)
+	d.After = topologyAfter(d)
 	return d
 }
 
@@ -32,7 +32,7 @@ func RenderedRelease(namespace string) plan.Release {
 	return plan.Release{Namespace: namespace, Name: "render"}
 }
 
-// Render returns a bundle's objects as it gave them, with duplicates folded, in
+// Render returns a bundle's objects as it gave them, without duplicates, in
 // an order that a first install could write them in. Hooks that an install does
 // not run come last. It needs no cluster, so it takes every kind to exist.
 func Render(b *bundle.Bundle, namespace string) ([]bundle.Object, plan.Findings) {
@@ -46,13 +46,15 @@ func Render(b *bundle.Bundle, namespace string) ([]bundle.Object, plan.Findings)
 	}
 	var objects []bundle.Object
 	listed := map[*model.DesiredObject]bool{}
-	add := func(want *model.DesiredObject) {
-		if !listed[want] {
-			listed[want] = true
-			objects = append(objects, bundle.Object{Unstructured: want.Given, Origin: want.Origin, Locate: want.Locate})
+	add := func(form *model.DesiredObject) {
+		if !listed[form] {
+			listed[form] = true
+			given := form.Object
+			given.Unstructured = form.Given
+			objects = append(objects, given)
 		}
 	}
-	// Tools that apply a file from top to bottom do best with these first.
+	// Tools that apply a file from top to bottom do best with Namespaces and CRDs first.
 	for _, first := range []func(bundle.Ref) bool{meta.IsNamespace, meta.IsCRD} {
 		for _, item := range d.Items {
 			if first(item.Ref) && !item.IsHook() && len(item.Desired.DependsOn) == 0 {

@@ -16,6 +16,7 @@ import (
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/plan"
 )
@@ -29,11 +30,11 @@ func Resolve(request model.Request, cluster model.Cluster) *model.Desired {
 		return d
 	}
 	r.addCRDs()
-	r.addOthers()
+	r.addDesired(isNotCRD)
 	r.addRecorded()
 	r.addPrevious()
 	if d.Recorded {
-		r.addHome()
+		r.addReleaseNamespace()
 	} else {
 		r.addUnrecorded()
 	}
@@ -43,7 +44,7 @@ func Resolve(request model.Request, cluster model.Cluster) *model.Desired {
 	}
 	r.allowForDamage()
 	d.Digest = digestOf(d)
-	d.HookEvent = hookPhase(d)
+	d.HookEvent = hookEventOf(d)
 	return d
 }
 
@@ -84,43 +85,42 @@ func (r *resolver) inScope(ref bundle.Ref) bool {
 	case r.SkipCRDs:
 		return !meta.IsCRD(ref)
 	case r.OnlyCRDs:
-		// An instance cannot outlive its CRD.
-		provider := r.ByRef[meta.CRDRef(r.Catalog.Kinds[ref.GroupKind()].CRDName())]
-		return meta.IsCRD(ref) || r.Uninstalls && provider != nil ||
-			r.EndsRelease && ref == meta.NamespaceRef(r.Release.Namespace)
+		crd := r.ByRef[meta.CRDRef(r.Catalog.Kinds[ref.GroupKind()].CRDName())]
+		goesWithCRD := r.Uninstalls && crd != nil // A custom resource cannot outlive its CRD.
+		goesWithRecord := r.EndsRelease && ref == meta.NamespaceRef(r.Release.Namespace)
+		return meta.IsCRD(ref) || goesWithCRD || goesWithRecord
 	}
 	return true
 }
 
-// addCRDs comes first, since a CRD says whether its instances have a namespace.
+// addCRDs comes first, since a CRD says whether its custom resources have a namespace.
 func (r *resolver) addCRDs() {
-	r.addWanted(meta.IsCRD)
+	r.addDesired(meta.IsCRD)
 	for ref, original := range r.Originals {
-		// The way back to an adopted CRD's old form must lose nothing either.
+		// An adopted CRD's old form becomes its desired form, so that rolling back gets the same checks as any other change to a CRD.
 		if meta.IsCRD(ref) && r.ByRef[ref] == nil && r.inScope(ref) {
 			r.item(ref).Desired = &model.DesiredObject{Object: bundle.Object{Unstructured: fields.Clean(original)}}
 			r.item(ref).Reverts = true
 		}
 	}
-	r.define()
+	r.parseCRDs()
 }
 
-func (r *resolver) addOthers() {
-	r.addWanted(func(ref bundle.Ref) bool { return !meta.IsCRD(ref) })
-}
+func isNotCRD(ref bundle.Ref) bool { return !meta.IsCRD(ref) }
 
-func (r *resolver) addWanted(selected func(bundle.Ref) bool) {
+func (r *resolver) addDesired(selected func(bundle.Ref) bool) {
 	for _, object := range r.Bundle.Objects {
 		if !r.wellFormed(object, selected) || !r.inScope(object.Ref()) {
 			continue
 		}
-		if want := r.prepare(object); want != nil {
-			r.Contents = append(r.Contents, model.Stored{Object: object, Digest: want.Digest})
-			r.fold(want)
+		if desired := r.prepare(object); desired != nil {
+			r.Contents = append(r.Contents, model.Stored{Object: object, Digest: desired.Digest})
+			r.addToItem(desired)
 		}
 	}
 }
 
+// item returns the item for a reference, and creates it if need be.
 func (r *resolver) item(ref bundle.Ref) *model.DesiredItem {
 	if r.ByRef[ref] == nil {
 		r.ByRef[ref] = &model.DesiredItem{Ref: ref}
@@ -134,7 +134,7 @@ func (r *resolver) addRecorded() {
 	}
 	for i := range r.Record.Inventory {
 		entry := r.Record.Inventory[i]
-		// The scope of a kind that was not registered yet was a guess.
+		// If the kind was not registered when the entry was written, it was a guess whether the object has a namespace.
 		entry.Ref = r.Place(entry.Ref)
 		r.item(entry.Ref).Entry = &entry
 	}
@@ -143,7 +143,7 @@ func (r *resolver) addRecorded() {
 	}
 }
 
-// addPrevious carries over what lies outside the scope, and finds a delete's hooks.
+// addPrevious carries the objects that are outside a scoped run over to the new revision, and finds the hooks of a delete.
 func (r *resolver) addPrevious() {
 	if r.Previous == nil {
 		return
@@ -158,31 +158,33 @@ func (r *resolver) addPrevious() {
 		if !r.Uninstalls || !r.Recorded || hints.Hook == nil || !served {
 			continue
 		}
-		if want := r.prepare(object); want != nil {
-			r.fold(want)
-			r.ByRef[want.Ref()].Desired = nil
+		if desired := r.prepare(object); desired != nil {
+			r.addToItem(desired)
+			r.ByRef[desired.Ref()].Desired = nil // The hook runs, and then leaves like every other object.
 		}
 	}
 }
 
-// addUnrecorded stands in for a record with the source that the objects were installed from.
+// addUnrecorded gives each object of the source an entry, for a run that removes objects which no record lists.
 func (r *resolver) addUnrecorded() {
 	if r.Previous == nil {
 		return
 	}
-	for _, crds := range []bool{true, false} {
+	// CRDs come first, since the scope of a run depends on them.
+	for _, selected := range []func(bundle.Ref) bool{meta.IsCRD, isNotCRD} {
 		for _, object := range r.Previous.Objects {
-			if r.wellFormed(object, func(ref bundle.Ref) bool { return meta.IsCRD(ref) == crds }) && object.GetName() != "" {
+			if r.wellFormed(object, selected) && object.GetName() != "" {
 				item := r.item(r.Place(object.Ref()))
-				item.Entry, item.LeftAlone = &record.Entry{Ref: item.Ref, Version: object.GroupVersionKind().Version}, !r.inScope(item.Ref)
+				item.Entry = &record.Entry{Ref: item.Ref, Version: object.GroupVersionKind().Version}
+				item.LeftAlone = !r.inScope(item.Ref)
 			}
 		}
 	}
 }
 
-// addHome makes the namespace of the record an item of the release where the
+// addReleaseNamespace makes the namespace of the record an item of the release where the
 // release has to create it, and keeps it from being pruned while the record needs it.
-func (r *resolver) addHome() {
+func (r *resolver) addReleaseNamespace() {
 	ref := meta.NamespaceRef(r.Release.Namespace)
 	live, read := r.Namespace, r.NamespaceRead
 	if expected, changes := r.Expected.Namespaces[ref.Name]; changes {
@@ -190,13 +192,16 @@ func (r *resolver) addHome() {
 	}
 	missing := read && live == nil
 	// A run that was killed may have left the namespace and no record.
-	ours := live != nil && r.Record == nil && model.MarkedBy(r.Release, ref, live)
-	switch item := r.ByRef[ref]; {
+	leftByKilledRun := live != nil && r.Record == nil && model.MarkedBy(r.Release, ref, live)
+	item := r.ByRef[ref]
+	switch {
 	case item != nil:
 		item.LeftAlone = item.Desired == nil && !r.EndsRelease
-	case ours && r.EndsRelease:
-		r.item(ref).Entry = &record.Entry{Ref: ref, Version: "v1", UID: live.GetUID()}
-	case (missing || ours) && !r.EndsRelease:
+	case r.EndsRelease:
+		if leftByKilledRun {
+			r.item(ref).Entry = &record.Entry{Ref: ref, Version: "v1", UID: live.GetUID()}
+		}
+	case missing || leftByKilledRun:
 		namespace := &unstructured.Unstructured{}
 		namespace.SetGroupVersionKind(ref.GroupKind().WithVersion("v1"))
 		namespace.SetName(ref.Name)
@@ -211,11 +216,12 @@ func digestOf(d *model.Desired) string {
 		digests[i] = stored.Digest
 	}
 	slices.Sort(digests)
-	sum := sha256.Sum256(fmt.Append(nil, slices.Compact(digests), generatedCount(d), d.Bundle.RuntimeKinds, d.Bundle.RequiredKinds, d.Bundle.Memo))
+	b := d.Bundle
+	sum := sha256.Sum256(fmt.Append(nil, slices.Compact(digests), generatedCount(d), b.RuntimeKinds, b.RequiredKinds, b.Memo))
 	return hex.EncodeToString(sum[:16])
 }
 
-// generatedCount tells two copies of an object with a generateName from one.
+// generatedCount counts the objects with a generateName. Two identical ones make two objects, so the digest must tell that from one.
 func generatedCount(d *model.Desired) (n int) {
 	for _, stored := range d.Contents {
 		if stored.GetName() == "" {
@@ -225,35 +231,14 @@ func generatedCount(d *model.Desired) (n int) {
 	return n
 }
 
-// repairs reports whether the bundle is the last good one, and the only one tried since. A repair may take several runs.
-func repairs(d *model.Desired) bool {
-	good := d.Record.LastGood(d.Record.Next())
-	if !d.DiffersFromLatest() {
-		return true
+// secretsOf returns what is known of secrets before any live object is read.
+func secretsOf(request model.Request) *redact.Redactor {
+	secrets := redact.New()
+	secrets.Merge(request.Secrets)
+	for _, b := range []*bundle.Bundle{request.Bundle, request.Previous, request.LastGood} {
+		secrets.AddBundle(b)
 	}
-	return good != nil && !d.Uninstalls &&
-		d.Record.Find(good.Number+1) != nil && // Otherwise the history has dropped some of what was tried.
-		!slices.ContainsFunc(d.Record.Revisions, func(r record.Revision) bool { return r.Number >= good.Number && r.Digest != d.Digest })
-}
-
-// hookPhase runs no hooks for a mere repair.
-func hookPhase(d *model.Desired) string {
-	switch {
-	case !d.RunsHooks, repairs(d):
-		return ""
-	case d.Operation == plan.OpInstall && helmInstalled(d):
-		return string(plan.OpUpgrade) // Helm has run the install hooks.
-	}
-	return string(d.Operation)
-}
-
-// helmInstalled reports whether Helm has, or had until a takeover was killed, a release of the same name.
-func helmInstalled(d *model.Desired) bool {
-	for _, original := range d.Originals {
-		// What is kept outlives the release that it names.
-		if owner, _ := meta.HelmOwner(original); owner == d.Release && !meta.Keeps(original) && !meta.IsCRD(bundle.Object{Unstructured: original}.Ref()) {
-			return true
-		}
-	}
-	return d.HelmNamesake != nil
+	secrets.Add(slices.Collect(maps.Values(request.Originals))...)
+	secrets.Add(slices.Collect(maps.Values(request.BeforeFailedRuns))...)
+	return secrets
 }

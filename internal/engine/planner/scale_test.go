@@ -76,7 +76,7 @@ func TestASharedGateKeepsEveryWait(t *testing.T) {
 		name := fmt.Sprint("operator", i)
 		scene{wanted: all["all intercept every kind"]}.plan(t).expect(wait{"apply Kind5/i3", fmt.Sprintf("webhook check%d.example.com", i), "its webhooks"})
 		scene{wanted: all["all may write all"]}.plan(t).expect(wait{"ready Kind5/i3", "ready Deployment/" + name, "its controllers are ready"})
-		scene{wanted: all["one account"]}.plan(t).expect(wait{"apply Deployment/operator5", "apply ClusterRoleBinding/" + name, "its rights"})
+		scene{wanted: all["one account"]}.plan(t).expect(wait{"apply Deployment/operator5", "apply ClusterRoleBinding/" + name, "its permissions"})
 	}
 }
 

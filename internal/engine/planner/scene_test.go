@@ -96,7 +96,7 @@ func (c scene) decide(t testing.TB, wanted []bundle.Object) *model.Decisions {
 		c.observed(observed)
 	}
 	request.Capabilities = model.CapabilitiesOf(request, c.Mode)
-	// Slips have tests of their own, and many scenes prune all that they have installed.
+	// Suspicious prunes have tests of their own, and many scenes prune all that they have installed.
 	request.Allow = append(slices.Clone(request.Allow), plan.Permit{Code: code.SuspiciousPrune, Object: "app"})
 	desired := planner.Resolve(request, model.Cluster{Catalog: served, Expected: c.expected})
 	check := c.check

@@ -33,24 +33,24 @@ func AcceptVerdicts(before *model.Decisions, verdicts model.Verdicts) *model.Dec
 	return d
 }
 
-func acceptVerdict(d *model.Decisions, item *model.Item, v model.Verdict) {
-	for _, f := range v.Findings {
+func acceptVerdict(d *model.Decisions, item *model.Item, verdict model.Verdict) {
+	for _, f := range verdict.Findings {
 		if d.MustFinish {
 			f.Severity = plan.Warning // The object was there before, and trying is better than stopping half way.
 		}
 		report(d, f)
 	}
-	item.Validated, item.Unions = true, v.Unions
-	if v.Exact {
-		item.Changes = v.Changes
+	item.Validated, item.Unions = true, verdict.Unions
+	if verdict.Exact {
+		item.Changes = verdict.Changes
 	}
 	switch {
-	case v.NoOp:
-		item.Action, item.Notes, item.Differs = plan.None, nil, v.MovesOwnership
-	case v.Exact && len(v.Changes) == 0 && item.Action == plan.Update:
+	case verdict.NoOp:
+		item.Action, item.Notes, item.Differs = plan.None, nil, verdict.MovesOwnership
+	case verdict.Exact && len(verdict.Changes) == 0 && item.Action == plan.Update:
 		item.Notes = []string{"no value changes; only which fields the release owns"}
-	case len(v.Immutable) > 0:
-		decideImmutable(d, item, v.Immutable)
+	case len(verdict.Immutable) > 0:
+		decideImmutable(d, item, verdict.Immutable)
 	}
 }
 
@@ -64,9 +64,9 @@ func AcceptScans(before *model.Decisions, scans model.Scans) (*model.Decisions, 
 			continue
 		}
 		findings := d.AcceptLosses(item, scan.Findings)
-		keptWide := item.Differs
+		keptWide := item.Differs // An earlier call has given up narrowing it, and this is the scan of the wide form.
 		if d.MustFinish && findings.Refused() && !keptWide {
-			if err := stayWide(d, item, findings); err != nil {
+			if err := keepCRDWide(d, item, findings); err != nil {
 				return nil, err
 			}
 			continue
@@ -98,7 +98,7 @@ func decideImmutable(d *model.Decisions, item *model.Item, reasons []string) {
 	case meta.IsNamespace(item.Ref):
 		allowed, f = false, remedy.Advise(f, keep.Action)
 	case meta.IsStatefulSet(item.Ref) && sameSelector(item):
-		item.KeepsDependents = true // The new one takes the Pods and their claims over.
+		item.KeepsDependents = true // The new one takes over the Pods and their PVCs.
 	case meta.IsVolume(item.Ref):
 		allowed = allowed && d.Allows(code.VolumeData, item.Ref)
 		recreate.Action = "Or delete it and create it anew, which may delete the data on its disk"
@@ -117,7 +117,7 @@ func decideImmutable(d *model.Decisions, item *model.Item, reasons []string) {
 }
 
 func sameSelector(item *model.Item) bool {
-	was, _, _ := unstructured.NestedFieldNoCopy(item.Live.Object, "spec", "selector")
-	is, _, _ := unstructured.NestedFieldNoCopy(item.Body.Object, "spec", "selector")
-	return reflect.DeepEqual(was, is)
+	live, _, _ := unstructured.NestedFieldNoCopy(item.Live.Object, "spec", "selector")
+	desired, _, _ := unstructured.NestedFieldNoCopy(item.Body.Object, "spec", "selector")
+	return reflect.DeepEqual(live, desired)
 }

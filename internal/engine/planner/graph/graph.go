@@ -1,4 +1,4 @@
-// Package graph orders steps. A hard edge always holds; a soft one gives way
+// Package graph orders steps. A hard edge is always obeyed; a soft one gives way
 // where it would close a cycle.
 package graph
 
@@ -15,7 +15,7 @@ type Graph struct {
 	index map[string]int
 	edges []edge
 	seen  map[[2]int]int // From the two ends to the place in edges.
-	after [][]int        // The edges that hold, once settled.
+	after [][]int        // The edges that have not given way, once sorted.
 }
 
 type edge struct {
@@ -52,7 +52,7 @@ func (g *Graph) IDs() []string {
 }
 
 // Hard makes a step wait for another. An edge to or from a step that does not
-// exist is ignored, so that a rule need not ask what the bundle holds.
+// exist is ignored, so that a rule need not ask what the bundle contains.
 func (g *Graph) Hard(step, after, reason string) {
 	g.link(step, plan.Edge{Step: after, Reason: reason}, nil)
 }
@@ -158,7 +158,8 @@ func (g *Graph) path(from, to int, component []int, visited map[int]bool) ([]Lin
 	visited[from] = true
 	for _, i := range g.after[from] {
 		e := g.edges[i]
-		if visited[e.to] || component != nil && component[e.to] != component[to] {
+		outsideComponent := component != nil && component[e.to] != component[to]
+		if visited[e.to] || outsideComponent {
 			continue
 		}
 		if rest, ok := g.path(e.to, to, component, visited); ok {

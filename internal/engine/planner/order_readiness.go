@@ -1,0 +1,156 @@
+package planner
+
+import (
+	"slices"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/engine/model"
+	"dunnage.dev/dunnage/internal/object/health"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/topology"
+	"dunnage.dev/dunnage/plan"
+)
+
+// ready returns the step after which an object is ready, or "" if it is ready now. It adds the wait
+// when that is first asked for, so that a run with --no-wait has only the waits that a later step needs.
+func (o *orderer) ready(ref bundle.Ref) string {
+	if id := stepID("ready", ref); o.Has(id) {
+		return id
+	}
+	item, written := o.ByRef[ref], o.written(ref)
+	if item == nil || item.Desired == nil || item.Action == plan.Claim {
+		return written
+	}
+	// The step of a hook, and each stage of a CRD's upgrade, does its own waiting.
+	if item.IsHook() || o.Has(stageID(plan.Widen, ref)) {
+		return written
+	}
+	awaited, needsCondition := Awaited(o.Decisions, item)
+	if !awaited {
+		return written
+	}
+	if written == "" && seemsReady(item, needsCondition) {
+		return ""
+	}
+	id := o.addFor(item, "ready", plan.Wait, model.AwaitReady{Item: item, Condition: needsCondition}).ID
+	o.Hard(id, written, "it is written")
+	o.readinessWaits = append(o.readinessWaits, id)
+	return id
+}
+
+// seemsReady reports whether a live object is ready. One that was not read in full counts as ready.
+func seemsReady(item *model.Item, needsCondition bool) bool {
+	return item.Live == nil || health.Of(item.Live, needsCondition).Health == plan.Ready
+}
+
+func (o *orderer) allReady(workloads []*topology.Workload) []prerequisite {
+	waits := make([]prerequisite, len(workloads))
+	for i, workload := range workloads {
+		waits[i] = prerequisite{step: o.ready(workload.Ref), reason: workload.Ref.String() + " is ready"}
+	}
+	return waits
+}
+
+// Awaited reports whether an object has a status worth waiting for, and whether that takes a Ready condition.
+func Awaited(d *model.Decisions, item *model.Item) (awaited, needsCondition bool) {
+	hasRule := item.Desired != nil && meta.HasRule(item.Desired)
+	if !meta.IsInstance(item.Ref) {
+		// It is not known whose work a readiness rule waits for, so any workload that runs will do.
+		ruleCanBeMet := hasRule && !d.Runtime.NeverRuns(d.After.Workloads)
+		return meta.HasReadiness(item.Ref) || ruleCanBeMet, false
+	}
+	crd := d.Definition(item)
+	if version := meta.Version(crd, item.Version); version != nil && !meta.HasStatus(version) && !hasRule {
+		return false, false
+	}
+	controllers := d.After.Controllers(item.Resource().GroupResource(), item.Ref.Namespace)
+	if item.KindPending {
+		controllers = d.After.Registrars()
+	}
+	if waitIsFutile(d, controllers) {
+		return false, false
+	}
+	return true, item.KindPending || meta.ReportsReady(crd, item.Version)
+}
+
+// waitIsFutile reports whether none of these controllers runs. If the bundle has none, the question is whether the cluster may have one.
+func waitIsFutile(d *model.Decisions, controllers []*topology.Workload) bool {
+	if len(controllers) == 0 {
+		return d.Runtime.NoOtherControllers
+	}
+	return !d.Runtime.AnyRuns(controllers)
+}
+
+// readiness waits for every object. An automatic rollback waits only for those that it writes,
+// since an object that it leaves alone may be the very cause of the failure.
+func readiness(o *orderer) {
+	if o.NoWait {
+		return
+	}
+	for _, item := range o.Items {
+		if o.written(item.Ref) != "" || !o.MustFinish {
+			o.ready(item.Ref)
+		}
+	}
+	o.awaitControllersBeforeCustomResources()
+	o.awaitRequiredKinds()
+}
+
+// awaitControllersBeforeCustomResources judges a custom resource only once its controllers
+// are ready. Until then its status may be stale, or written by the old controller.
+func (o *orderer) awaitControllersBeforeCustomResources() {
+	gates := map[string]string{}
+	for _, item := range o.Items {
+		id := stepID("ready", item.Ref)
+		if !o.Has(id) || !meta.IsInstance(item.Ref) {
+			continue
+		}
+		controllers := o.After.Controllers(item.Resource().GroupResource(), item.Ref.Namespace)
+		if len(controllers) == 1 {
+			o.Soft(id, stepID("ready", controllers[0].Ref), controllers[0].Ref.String()+" is ready")
+			continue
+		}
+		name := "controllers:" + item.Kind.CRDName() + "/" + item.Ref.Namespace
+		if _, known := gates[name]; !known {
+			gates[name] = o.controllersGate(name, controllers)
+		}
+		o.Soft(id, gates[name], controllersAreReady)
+	}
+}
+
+const controllersAreReady = "its controllers are ready"
+
+// controllersGate returns a gate that follows the waits for these workloads.
+func (o *orderer) controllersGate(name string, controllers []*topology.Workload) string {
+	steps, waits := make([]string, len(controllers)), make([]prerequisite, len(controllers))
+	for i, controller := range controllers {
+		steps[i] = stepID("ready", controller.Ref)
+		waits[i].step = steps[i]
+	}
+	if gate := o.sharedGate(o.newWaitList(controllersAreReady, waits)); gate != "" {
+		return gate
+	}
+	return o.gate(name, controllersAreReady, steps)
+}
+
+// awaitRequiredKinds waits for each kind that the bundle promises and the cluster lacks.
+// An automatic rollback does not, since a kind that never came may be the very cause of the failure.
+func (o *orderer) awaitRequiredKinds() {
+	registrars := o.After.Registrars()
+	if len(registrars) == 0 {
+		registrars = o.After.Workloads
+	}
+	if o.OnlyCRDs || o.MustFinish || len(registrars) == 0 || waitIsFutile(o.Decisions, registrars) {
+		return
+	}
+	for _, kind := range o.Bundle.RequiredKinds {
+		_, served := o.Catalog.Kinds[kind]
+		awaitsKind := func(item *model.Item) bool { return item.KindPending && !item.IsHook() && item.Ref.GroupKind() == kind }
+		if served || slices.ContainsFunc(o.Items, awaitsKind) {
+			continue
+		}
+		step := plan.Step{ID: "kind:" + kind.String(), Action: plan.Wait, Title: "kind " + kind.Kind + " in " + kind.Group}
+		id := o.add(step, model.AwaitKind{Kind: kind.WithVersion(""), Declared: true})
+		o.softAll(id, o.newWaitList("the workloads that may register it are ready", o.allReady(registrars)), nil)
+	}
+}
