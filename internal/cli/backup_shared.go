@@ -67,7 +67,7 @@ func (a *app) showDataProgress(p plan.Progress) {
 	count := fmt.Sprintf("%d of %d objects", p.Done, p.Total)
 	switch p.Activity {
 	case plan.AwaitingLock:
-		a.progress.Say("Waiting for a lock: " + p.Message)
+		a.progress.Say(p.Message)
 	case plan.BackingUp:
 		a.progress.Update(p.CRD, "backing up "+p.CRD, "")
 	case plan.Rewriting:
