@@ -2,55 +2,43 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"dunnage.dev/dunnage/internal/engine/approval"
 	"dunnage.dev/dunnage/plan"
 )
 
-func (n *run) carryOut(ctx context.Context, goal Goal) error {
-	var confirmed *plan.Plan
-	p, l, err := n.commit(ctx, goal, func(p *prepared) error {
-		n.result.Plan, n.result.Revision = p.shown, p.shown.From
-		if p.shown.Findings.Refused() {
-			return ErrRefused
-		}
-		if !p.shown.HasChanges() {
-			return errNoChanges
-		}
-		if n.Confirm != nil && !approval.Covers(confirmed, p.shown) {
-			asked := time.Now()
-			if err := n.Confirm(ctx, p.shown); err != nil {
-				return err
-			}
-			confirmed = p.shown
-			if time.Since(asked) > freshness {
-				return errReplan
-			}
-		}
-		// A permit for any object covers only those that the user has seen.
-		p.plan = p.plan.WithPermits(permitsOf(p))
-		n.aim = string(p.Operation) + "/" + p.Digest
-		return nil
-	})
-	switch {
-	case errors.Is(err, errNoChanges):
-		n.recordInputs(ctx, p)
-		n.collectLeftovers(ctx, goal, p.Record)
-		return n.onlyWait(ctx, p)
-	case err != nil:
-		return err
+// freshness is how long a plan may wait for its confirmation before the run plans again.
+const freshness = 2 * time.Second
+
+// approver returns nil if a plan may be carried out, and errReplan if it has to be made again first.
+type approver func(context.Context, *prepared) error
+
+// approve is the approver of the change that the user has asked for. The user is asked again only if a new plan goes beyond the last.
+func (r *run) approve(ctx context.Context, p *prepared) error {
+	r.result.Plan, r.result.Revision = p.shown, p.shown.From
+	if p.shown.Findings.Refused() {
+		return ErrRefused
 	}
-	goal.Allow = p.plan.Allow
-	if l != nil && l.rec.Latest().Manifest.Key() != "" {
-		// Backups show a hash of this, and the bundle's digest would confirm a guess at an encrypted value.
-		n.aim = string(p.Operation) + "/" + string(l.rec.Latest().Manifest)
+	if !p.shown.HasChanges() {
+		return errNoChanges
 	}
-	return n.walkOrGoBack(ctx, goal, p, l)
+	if r.Confirm != nil && !approval.Covers(r.confirmed, p.shown) {
+		asked := time.Now()
+		if err := r.Confirm(ctx, p.shown); err != nil {
+			return err
+		}
+		r.confirmed = p.shown
+		if time.Since(asked) > freshness {
+			return errReplan
+		}
+	}
+	p.plan = p.plan.WithPermits(shownPermits(p))
+	return nil
 }
 
-func permitsOf(p *prepared) []plan.Permit {
+// shownPermits narrows each --allow that names no object to the objects that the plan has shown to the user.
+func shownPermits(p *prepared) []plan.Permit {
 	var permits []plan.Permit
 	for _, permit := range p.Allow {
 		if permit.Object != "" {

@@ -2,122 +2,90 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/engine/rollout"
-	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/fields"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/plan"
 )
 
-// recordTime is how long the record may take to write once the walk is over, be it cancelled.
-const recordTime = time.Minute
-
-var (
-	errReplan    = errors.New("the plan is out of date")
-	errNoChanges = errors.New("the plan has no changes")
-)
-
-// begin writes the intent.
-func (n *run) begin(ctx context.Context, p *prepared) (*ledger, error) {
-	if !p.plan.Storage.StoresRecord {
-		return nil, nil
-	}
-	n.keepKeys(p)
-	var l *ledger
-	err := n.pastOwnWebhooks(ctx, func() (err error) {
-		l, err = n.intend(ctx, p.Decisions)
-		return err
-	})
-	return l, err
-}
-
-func (n *run) dropRecord(ctx context.Context) error {
-	if n.dropped {
+// conclude records how a walk has ended. A walk that failed before it wrote anything leaves the record as it was before the run.
+func (r *run) conclude(ctx context.Context, p *prepared, draft *recordDraft, outcome rollout.Outcome) error {
+	if !p.Recorded {
 		return nil
 	}
-	if n.lock != nil {
-		_ = n.lock.FreeCRDs(ctx) // Once the record has gone, nothing would lead a later run to them.
+	interrupted := ctx.Err() != nil
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
+	defer cancel()
+
+	succeeded := outcome.Err == nil
+	untouched := !succeeded && !outcome.Wrote
+	ended := succeeded && p.EndsRelease
+	neverExisted := untouched && p.Record == nil
+	if r.recordDeleted || ended || neverExisted {
+		if err := r.deleteRecord(ctx); err != nil {
+			return err
+		}
+		r.result.Revision = 0
+		return nil
 	}
-	if err := n.pastOwnWebhooks(ctx, func() error { return n.store.Delete(ctx) }); err != nil {
+	if draft == nil {
+		return nil
+	}
+
+	final := draft.record
+	switch {
+	case untouched:
+		final = p.Record
+		r.store.Mark(final)
+	case succeeded:
+		draft.finish(outcome.Results, plan.Succeeded, "")
+	case interrupted:
+		draft.finish(outcome.Results, plan.Interrupted, "its run was interrupted")
+	default:
+		draft.finish(outcome.Results, plan.Failed, p.Secrets.Text(causeOf(outcome)))
+	}
+	r.result.Revision = final.Latest().Number
+	return r.saveAndCollect(ctx, final, p.Record != nil)
+}
+
+// saveAndCollect saves the record, and deletes the Secrets that it no longer refers to.
+// A first install has none of those, unless it follows a run that was killed.
+func (r *run) saveAndCollect(ctx context.Context, rec *record.Record, existedBefore bool) error {
+	hasGarbage := kube.Ahead(existedBefore, func() (bool, error) { return r.store.Littered(ctx, rec) })
+	if err := r.pastOwnWebhooks(ctx, func() error { return r.store.Save(ctx, rec) }); err != nil {
 		return err
 	}
-	n.dropped = true
-	if n.lock != nil {
-		_ = n.lock.Release(ctx) // A Lease that is left behind expires.
+	if existedBefore || r.foundLease {
+		if found, _ := hasGarbage(); found {
+			_ = r.store.Collect(ctx, rec) // The next run collects whatever this one misses.
+		}
 	}
 	return nil
 }
 
-func (n *run) walkOrGoBack(ctx context.Context, goal Goal, p *prepared, l *ledger) error {
-	outcome := n.walk(ctx, p)
-	outcome.Wrote = outcome.Wrote || n.madeHome
-	recordErr := n.conclude(ctx, p, l, outcome)
-	cause := errors.Join(outcome.Err, recordErr)
-	switch {
-	case cause == nil:
-		n.result.Outcome = plan.Done
+// deleteRecord deletes the record and then the Lease. The walk calls it too, before it deletes the release's namespace.
+func (r *run) deleteRecord(ctx context.Context) error {
+	if r.recordDeleted {
 		return nil
-	case !outcome.Wrote && recordErr == nil:
-		return cause
 	}
-	n.result.Outcome = plan.Stopped
-	if recordErr != nil || ctx.Err() != nil || !p.MayRollBack || l == nil {
-		return cause
+	if r.lock != nil {
+		_ = r.lock.FreeCRDs(ctx) // Without the record, a later run could not find the CRDs that are still locked.
 	}
-	// A repair that fails has nothing else to go back to, nor has a takeover that has begun on Helm's record.
-	if good := l.rec.LastGood(p.plan.To); outcome.Final || good != nil && good.Digest == p.Digest {
-		return cause
-	}
-	n.emit(plan.Event{Type: plan.EventGoingBack, Message: cause.Error()})
-	if err := n.goBack(ctx, goal, p); err != nil {
-		return fmt.Errorf("%w; and going back failed: %w", cause, err)
-	}
-	n.result.Outcome = plan.WentBack
-	return cause
-}
-
-// conclude records how a walk ended. One that wrote nothing leaves the record as it was.
-func (n *run) conclude(ctx context.Context, p *prepared, l *ledger, outcome rollout.Outcome) error {
-	interrupted := ctx.Err() != nil
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTime)
-	defer cancel()
-	untouched := outcome.Err != nil && !outcome.Wrote
-	switch {
-	case !p.Recorded:
-		return nil
-	case n.dropped, outcome.Err == nil && p.EndsRelease, untouched && p.Record == nil:
-		if err := n.dropRecord(ctx); err != nil {
-			return err
-		}
-		n.result.Revision = 0
-		return nil
-	case l == nil:
-		return nil
-	case untouched:
-		l.rec = p.Record
-		n.store.Mark(l.rec)
-	case outcome.Err == nil:
-		l.settle(outcome.Results, plan.Succeeded, "")
-	case interrupted:
-		l.settle(outcome.Results, plan.Interrupted, "its run was interrupted")
-	default:
-		l.settle(outcome.Results, plan.Failed, p.Secrets.Text(causeOf(outcome)))
-	}
-	n.result.Revision = l.rec.Latest().Number
-	littered := kube.Ahead(p.Record != nil, func() (bool, error) { return n.store.Littered(ctx, l.rec) })
-	if err := n.pastOwnWebhooks(ctx, func() error { return n.store.Save(ctx, l.rec) }); err != nil {
+	if err := r.pastOwnWebhooks(ctx, func() error { return r.store.Delete(ctx) }); err != nil {
 		return err
 	}
-	if p.Record != nil || n.inherited {
-		if some, _ := littered(); some {
-			_ = n.store.Collect(ctx, l.rec) // What it misses, the next run collects.
-		}
+	r.recordDeleted = true
+	if r.lock != nil {
+		_ = r.lock.Release(ctx) // A Lease that is left behind expires.
 	}
 	return nil
 }
@@ -132,31 +100,97 @@ func causeOf(outcome rollout.Outcome) string {
 	return fmt.Sprintf("%v: %.300s", outcome.Err, summary)
 }
 
-// goBack returns to the last good revision, or to nothing. It accepts no loss,
-// but what the failed run was allowed to recreate, or to delete with no search for volumes, it may too.
-func (n *run) goBack(ctx context.Context, failed Goal, p *prepared) error {
-	goal := Goal{Operation: plan.OpRollback, undoing: p.plan.To, Mode: model.Mode{NoHooks: failed.NoHooks}, Policy: model.Policy{
-		NoWait: failed.NoWait, OnlyCRDs: failed.OnlyCRDs, SkipCRDs: failed.SkipCRDs, BackupDir: failed.BackupDir,
-		Allow: slices.DeleteFunc(slices.Clone(failed.Allow), func(p plan.Permit) bool {
-			return p.Code != code.ImmutableField && p.Code != code.VolumesUnchecked
-		}),
-	}}
-	back, l, err := n.commit(ctx, goal, func(p *prepared) error {
-		if p.shown.Findings.Refused() {
-			return errors.New("it would do harm")
+// finish puts into the draft how the walk has ended, and what it did with each object.
+func (d *recordDraft) finish(results model.Results, state plan.RevisionState, message string) {
+	succeeded := state == plan.Succeeded
+	latest := d.record.Latest()
+	latest.State = state
+	if message != "" {
+		latest.Message = message
+	}
+	if succeeded {
+		d.record.HistoryLost = false
+	}
+	d.record.Inventory = nil
+	for _, item := range d.Items {
+		entry, kept := d.finalEntry(item, results[item.Ref], succeeded)
+		if !kept {
+			continue
 		}
-		return nil
-	})
-	if back != nil {
-		for _, f := range back.shown.Findings {
-			if f.Severity != plan.Unchecked && f.Code != code.ServerWarning {
-				n.result.Findings = append(n.result.Findings, f)
+		if succeeded && !item.LeftAlone {
+			entry.Found, entry.Spared = record.Content{}, false
+		}
+		d.record.Inventory = append(d.record.Inventory, entry)
+	}
+	d.trimHistory()
+}
+
+// finalEntry returns an item's entry in the inventory after the walk, and whether it still has one.
+func (d *recordDraft) finalEntry(item *model.Item, result model.Result, succeeded bool) (record.Entry, bool) {
+	entry, intended := d.intended[item]
+	switch {
+	case leavesInventory(item, result, succeeded):
+		return record.Entry{}, false
+
+	case intended && result.Done && result.Object != nil:
+		if kind := result.Registered; kind != nil {
+			entry.Resource = kind.Plural
+			if !kind.Namespaced {
+				entry.Ref.Namespace = ""
 			}
 		}
+		if result.Existed && item.Entry == nil {
+			entry.Since = 0 // The run has not created the object, so a rollback must not treat it as new.
+		}
+		return withLiveState(entry, item, result, result.Object), true
+
+	case intended && result.Touched:
+		// The write may have happened. The entry keeps its empty hash, so the next run compares the object in full.
+		if result.Object != nil {
+			entry.UID = result.Object.GetUID()
+		}
+		return entry, true
+
+	case item.Action == plan.None && item.Desired != nil && !item.IsHook() && item.Meta != nil:
+		if !intended {
+			entry = d.entryOf(item, 0)
+		}
+		return withLiveState(entry, item, result, item.Meta), true
+
+	case d.isNamespaceOfKilledRun(item):
+		return withLiveState(*item.Entry, item, result, item.Meta), true
+
+	case item.LeftAlone && item.Entry.Spared && item.Meta == nil && item.ReadErr == nil:
+		return record.Entry{}, false // Someone has deleted an object that an earlier run kept. No run would otherwise notice.
+
+	case item.Entry != nil:
+		return *item.Entry, true
 	}
-	if err != nil {
-		return err
+	return record.Entry{}, false
+}
+
+func leavesInventory(item *model.Item, result model.Result, succeeded bool) bool {
+	unmanaged := item.UsedAsIs || result.FoundUnmanaged
+	switch {
+	case result.Gone:
+		return true
+	case succeeded:
+		return unmanaged || item.LeavesRecord
 	}
-	outcome := n.walk(ctx, back)
-	return errors.Join(outcome.Err, n.conclude(ctx, back, l, outcome))
+	return unmanaged && item.Entry == nil
+}
+
+// isNamespaceOfKilledRun reports whether an item is the release's namespace, which a run created for the record
+// and was killed before it recorded the UID. The namespace is in no bundle, so no later apply would complete its entry.
+func (d *recordDraft) isNamespaceOfKilledRun(item *model.Item) bool {
+	return item.LeftAlone && item == d.ReleaseNamespace() && item.Entry.UID == "" && item.Meta != nil && item.OwnedBy(d.Release, item.Meta)
+}
+
+// withLiveState completes an entry with what lets the next run recognise the object, and detect drift from its metadata alone.
+func withLiveState(entry record.Entry, item *model.Item, result model.Result, live metav1.Object) record.Entry {
+	entry.UID, entry.Fields, entry.Replicas = live.GetUID(), "", item.Replicas
+	if !item.Differs && !result.FoundDifferent {
+		entry.Fields = fields.Hash(live, meta.IsCRD(item.Ref))
+	}
+	return entry
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -12,54 +13,48 @@ import (
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/model"
+	"dunnage.dev/dunnage/internal/engine/observe"
 	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/plan"
 )
 
-type controllerKey struct{}
-
-// OnBehalfOf marks the runs of a context as a controller's, for one of its objects. The record keeps
-// that object, and others' runs are refused while it exists and its spec.suspend is not true.
-func OnBehalfOf(ctx context.Context, object *corev1.ObjectReference) context.Context {
-	return context.WithValue(ctx, controllerKey{}, object)
-}
-
 // checkController keeps a run from fighting the controller that the record names.
-func (r *Release) checkController(ctx context.Context, d *model.Desired) (plan.Findings, error) {
-	r.controllerGone = false
+// It also reports whether that controller's object has been deleted, so that the record should no longer name it.
+func (r *Release) checkController(ctx context.Context, d *model.Desired) (_ plan.Findings, gone bool, _ error) {
 	if d.Record == nil || d.Record.Controller == nil || d.MustFinish {
-		return nil, nil
+		return nil, false, nil
 	}
 	ref := refOf(d.Record.Controller)
 	if d.Controller != nil && refOf(d.Controller) == ref {
-		return nil, nil
+		return nil, false, nil
 	}
-	var live *unstructured.Unstructured
-	err := d.Catalog.Down[ref.Group]
-	if kind, served := d.Catalog.Kinds[ref.GroupKind()]; served {
-		live, err = r.c.Get(ctx, kind.Resource(), ref.Namespace, ref.Name)
+	live, err := observe.Object(ctx, r.cluster, d.Catalog, ref)
+	if kube.Unserved(err) {
+		err = cmp.Or(r.replanAfterPause(ctx), err) // The object may exist in a version that discovery does not list yet.
 	}
-	f := plan.Finding{Severity: plan.Error, Code: code.Controlled, Ref: ref, Summary: "keeps this release, and its controller would undo the run", Hint: wayOut(ref)}
+	f := plan.Finding{
+		Severity: plan.Error, Code: code.Controlled, Ref: ref,
+		Summary: "manages this release, and its controller would undo the run", Hint: controlledHint(ref),
+	}
 	switch {
 	case apierrors.IsForbidden(err):
 		f.Details = []string{"whether it is suspended or gone is not known: " + err.Error()}
 	case err != nil:
-		return nil, fmt.Errorf("read %s, which keeps the release: %w", ref, err)
+		return nil, false, fmt.Errorf("read %s, which manages the release: %w", ref, err)
 	case live == nil:
-		r.controllerGone = true
-		return nil, nil
-	default:
-		if suspended(live) && d.Controller == nil {
-			f.Severity, f.Summary, f.Hint = plan.Warning, "is suspended; once it is resumed, its controller returns the release to what it says", ""
-		}
+		return nil, true, nil
+	case suspended(live) && d.Controller == nil:
+		f.Severity, f.Hint = plan.Warning, ""
+		f.Summary = "is suspended; once it is resumed, its controller returns the release to what it says"
 	}
 	if d.Preview {
 		f.Severity = plan.Warning
 	}
-	return plan.Findings{f}, nil
+	return plan.Findings{f}, false, nil
 }
 
-// suspended reads a Release, or a BundleDeployment, which has such settings in its config.
+// suspended reads spec.suspend of a Release, or spec.config.suspend of a BundleDeployment.
 func suspended(object *unstructured.Unstructured) bool {
 	own, _, _ := unstructured.NestedBool(object.Object, "spec", "suspend")
 	configured, _, _ := unstructured.NestedBool(object.Object, "spec", "config", "suspend")
@@ -70,10 +65,11 @@ func refOf(object *corev1.ObjectReference) bundle.Ref {
 	return bundle.Ref{Group: object.GroupVersionKind().Group, Kind: object.Kind, Namespace: object.Namespace, Name: object.Name}
 }
 
-func wayOut(ref bundle.Ref) string {
+func controlledHint(ref bundle.Ref) string {
 	if ref.Group != v1.Group {
 		return "Change or delete that object instead, or set its spec.config.suspend"
 	}
-	return fmt.Sprintf(`Change that object, or delete it with spec.deletion.policy: Keep, or suspend it: kubectl patch %s.%s %s -n %s --type merge -p '{"spec":{"suspend":true}}'`,
+	suspend := fmt.Sprintf(`kubectl patch %s.%s %s -n %s --type merge -p '{"spec":{"suspend":true}}'`,
 		strings.ToLower(ref.Kind), ref.Group, ref.Name, ref.Namespace)
+	return "Change that object, or delete it with spec.deletion.policy: Keep, or suspend it: " + suspend
 }

@@ -29,7 +29,7 @@ func (r *Release) ReadRecord(ctx context.Context) (*record.Record, error) {
 // with lock.ErrHeld if the release is locked, and with store.ErrFenced if the record has changed since it was read.
 func (r *Release) SetController(ctx context.Context, rec *record.Record, controller *corev1.ObjectReference) (*record.Record, error) {
 	// The Lease of a run that was killed is not taken over either. It tells the next run that there is something to clean up.
-	holder, err := lock.Holder(ctx, r.c, r.name.Namespace, r.name.Name)
+	holder, err := lock.Holder(ctx, r.cluster, r.name.Namespace, r.name.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func (r *Release) SetController(ctx context.Context, rec *record.Record, control
 	}
 	ctx, stop := lock.Guard(ctx)
 	defer stop()
-	held, err := lock.Acquire(ctx, r.c, r.name.Namespace, r.name.Name, lock.Options{Timeout: time.Second})
+	held, err := lock.Acquire(ctx, r.cluster, r.name.Namespace, r.name.Name, lock.Options{Timeout: time.Second})
 	if err != nil {
 		return nil, err
 	}

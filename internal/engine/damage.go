@@ -17,10 +17,10 @@ import (
 )
 
 // load reads the record, or returns nil if the release has none. An inventory that is lost
-// is rebuilt from the live objects. Only then is served called, and given, which may be nil, looked at.
+// is rebuilt from the live objects. Only then does load call served, and search the namespaces of the given bundle, which may be nil.
 func (r *Release) load(ctx context.Context, served func() (*catalog.Catalog, error), given *bundle.Bundle) (*record.Record, error) {
-	if isOfRemains(ctx) {
-		return r.recordOfRemains(ctx, served)
+	if terminating, ok := terminatingFrom(ctx); ok {
+		return r.recordFromLabels(ctx, served, terminating)
 	}
 	r.unlisted = nil
 	rec, err := r.store.Examine(ctx)
@@ -37,7 +37,7 @@ func (r *Release) load(ctx context.Context, served func() (*catalog.Catalog, err
 	if err != nil {
 		return nil, err
 	}
-	labelled, unlisted, err := observe.Labelled(ctx, r.c, kinds, r.name, r.namespacesOf(given))
+	labelled, unlisted, err := observe.Labelled(ctx, r.cluster, kinds, r.name, r.namespacesOf(given))
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,8 @@ func (r *Release) load(ctx context.Context, served func() (*catalog.Catalog, err
 		if !installed {
 			return nil, nil
 		}
-		if rec, err = r.store.AssumeHeadDeleted(ctx); err != nil {
+		rec, err = r.store.AssumeHeadDeleted(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -55,14 +56,15 @@ func (r *Release) load(ctx context.Context, served func() (*catalog.Catalog, err
 	return rec, nil
 }
 
-// headWasDeleted tells a head that someone has deleted from one that a run has yet to write, or has
-// just deleted: such a run has a Lease. The first answer stands, since a later Lease may be this run's own.
+// headWasDeleted reports whether someone has deleted the record's head Secret and left its other Secrets. A run that has yet to write
+// the head, or has just deleted it, leaves the same picture, but has a Lease. The first answer is kept, as a later Lease may be this run's.
 func (r *Release) headWasDeleted(ctx context.Context) bool {
 	if !r.store.Headless() {
 		return false
 	}
 	if r.headDeleted == nil {
-		holder, _ := lock.Holder(ctx, r.c, r.name.Namespace, r.name.Name) // Whoever may not read a Lease cannot have left one.
+		// An error counts as no Lease: a user who may not read Leases cannot have left one.
+		holder, _ := lock.Holder(ctx, r.cluster, r.name.Namespace, r.name.Name)
 		r.headDeleted = new(holder == "")
 	}
 	return *r.headDeleted

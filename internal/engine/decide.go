@@ -18,8 +18,8 @@ func (r *Release) decide(ctx context.Context, desired *model.Desired) (*model.De
 	if len(desired.Items) == 0 && desired.Findings.Refused() {
 		return planner.Decide(desired, &model.Observed{}), nil // The source is empty, so there is nothing to read.
 	}
-	readSurroundings := observe.Surroundings(ctx, r.c, desired)
-	observed, err := observe.Read(ctx, r.c, desired)
+	readSurroundings := observe.Surroundings(ctx, r.cluster, desired)
+	observed, err := observe.Read(ctx, r.cluster, desired)
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func (r *Release) decide(ctx context.Context, desired *model.Desired) (*model.De
 		decisions = planner.Surround(decisions, surroundings)
 	}
 	if decisions.HandsOver {
-		return decisions, nil // It only takes labels off, which needs no dry run and destroys nothing.
+		return decisions, nil // A forget only takes labels off, which needs no dry run and destroys nothing.
 	}
 	if takesAway {
 		if decisions, err = r.decideRemoval(ctx, decisions); err != nil {
@@ -54,11 +54,11 @@ func (r *Release) decide(ctx context.Context, desired *model.Desired) (*model.De
 // decideRemoval takes two rounds of reading: the cluster's CRDs say which kinds are at stake, and then those are listed.
 func (r *Release) decideRemoval(ctx context.Context, decisions *model.Decisions) (*model.Decisions, error) {
 	decisions = planner.BeginRemoval(decisions)
-	crds, err := observe.ClusterCRDs(ctx, r.c, decisions)
+	crds, err := observe.ClusterCRDs(ctx, r.cluster, decisions)
 	if err != nil {
 		return nil, err
 	}
-	atStake, err := observe.AtStake(ctx, r.c, decisions, crds, planner.CRDsAtStake(decisions, crds))
+	atStake, err := observe.AtStake(ctx, r.cluster, decisions, crds, planner.CRDsAtStake(decisions, crds))
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func (r *Release) decideRemoval(ctx context.Context, decisions *model.Decisions)
 
 // check asks the API server about the writes before any is made. Each check judges the decisions as the one before has left them.
 func (r *Release) check(ctx context.Context, decisions *model.Decisions) (*model.Decisions, error) {
-	verdicts, err := preflight.DryRun(ctx, r.c, decisions)
+	verdicts, err := preflight.DryRun(ctx, r.cluster, decisions)
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +75,7 @@ func (r *Release) check(ctx context.Context, decisions *model.Decisions) (*model
 
 	// There is a second round only if an automatic rollback has chosen to keep a CRD wide.
 	for slices.ContainsFunc(decisions.Items, (*model.Item).NeedsScan) {
-		scans, err := preflight.Scan(ctx, r.c, decisions)
+		scans, err := preflight.Scan(ctx, r.cluster, decisions)
 		if err != nil {
 			return nil, err
 		}
@@ -84,57 +84,63 @@ func (r *Release) check(ctx context.Context, decisions *model.Decisions) (*model
 		}
 	}
 
-	unmanaged, err := preflight.CheckUnmanaged(ctx, r.c, decisions, planner.RemovedVersions(decisions))
+	unmanaged, err := preflight.CheckUnmanaged(ctx, r.cluster, decisions, planner.RemovedVersions(decisions))
 	if err != nil {
 		return nil, err
 	}
 	return planner.AcceptUnmanaged(decisions, unmanaged), nil
 }
 
-// decideImpact works out what the run destroys, and what goes with that. A run that destroys nothing makes no request here.
+// decideImpact works out what the run destroys, and what Kubernetes then deletes too.
+// A run that destroys nothing makes no request here.
 func (r *Release) decideImpact(ctx context.Context, decisions *model.Decisions) (*model.Decisions, error) {
-	decisions, err := r.keepUsedClaims(ctx, decisions)
+	decisions, err := r.keepUsedPVCs(ctx, decisions)
 	if err != nil {
 		return nil, err
 	}
 	destruction := planner.Destruction(decisions)
-	survey, err := observe.Survey(ctx, r.c, decisions.Catalog, destruction, destruction.Targets)
+	survey, err := observe.Survey(ctx, r.cluster, decisions.Catalog, destruction, destruction.Targets)
 	if err != nil {
 		return nil, err
 	}
-	claims, err := r.findLeftClaims(ctx, decisions, impact.Assess(destruction, survey))
+	pvcs, err := r.findRetainedPVCs(ctx, decisions, impact.Assess(destruction, survey))
 	if err != nil {
 		return nil, err
 	}
-	return planner.DecideImpact(planner.KeepSecretsOfClaims(decisions, claims), survey), nil
+	return planner.DecideImpact(planner.KeepSecretsOfClaims(decisions, pvcs), survey), nil
 }
 
-// keepUsedClaims serves the automatic rollback, which deletes a new PersistentVolumeClaim only if nothing can have written to it.
-func (r *Release) keepUsedClaims(ctx context.Context, decisions *model.Decisions) (*model.Decisions, error) {
+// keepUsedPVCs serves the automatic rollback, which deletes a new PersistentVolumeClaim only if nothing can have written to it.
+func (r *Release) keepUsedPVCs(ctx context.Context, decisions *model.Decisions) (*model.Decisions, error) {
 	namespaces := planner.NamespacesOfNewClaims(decisions)
 	if len(namespaces) == 0 {
 		return decisions, nil
 	}
-	failed, bundleErr := r.bundleOf(ctx, decisions.Record.Find(decisions.FailedRevision))
-	mounted, podsErr := observe.MountedClaims(ctx, r.c, namespaces)
+	failed, bundleErr := r.wholeBundle(ctx, decisions.Record.Find(decisions.FailedRevision))
+	mounted, podsErr := observe.MountedClaims(ctx, r.cluster, namespaces)
 	cannotTell := bundleErr != nil || podsErr != nil
-	mayBeMounted := func(claim bundle.Ref) bool {
-		return cannotTell || mounted.Has(claim) || planner.Mentions(failed, claim)
+	mayBeMounted := func(pvc bundle.Ref) bool {
+		return cannotTell || mounted.Has(pvc) || planner.Mentions(failed, pvc)
 	}
 	return planner.KeepUsedClaims(decisions, mayBeMounted), context.Cause(ctx)
 }
 
-// findLeftClaims finds the PersistentVolumeClaims that this run leaves behind, or an earlier one has.
-func (r *Release) findLeftClaims(ctx context.Context, decisions *model.Decisions, goes impact.Assessment) (planner.LeftClaims, error) {
-	claims := planner.LeftClaims{Now: planner.ClaimsLeftNow(decisions, goes), Earlier: planner.ClaimsLeftEarlier(decisions, goes)}
-	if len(claims.Now) > 0 {
-		last, _, err := r.remainsOf(ctx, decisions.Record.LastStored())
-		if err != nil {
-			return claims, err
-		}
-		claims.Last = cmp.Or(decisions.Previous, last)
+// findRetainedPVCs finds the PersistentVolumeClaims that this run leaves behind, or an earlier one has.
+func (r *Release) findRetainedPVCs(
+	ctx context.Context, decisions *model.Decisions, assessment impact.Assessment,
+) (planner.LeftClaims, error) {
+	pvcs := planner.LeftClaims{
+		Now:     planner.ClaimsLeftNow(decisions, assessment),
+		Earlier: planner.ClaimsLeftEarlier(decisions, assessment),
 	}
-	gone, err := observe.GoneClaims(ctx, r.c, claims.Earlier)
-	claims.Gone = gone
-	return claims, err
+	if len(pvcs.Now) > 0 {
+		last, _, err := r.readableBundle(ctx, decisions.Record.LastStored())
+		if err != nil {
+			return pvcs, err
+		}
+		pvcs.Last = cmp.Or(decisions.Previous, last)
+	}
+	gone, err := observe.GoneClaims(ctx, r.cluster, pvcs.Earlier)
+	pvcs.Gone = gone
+	return pvcs, err
 }

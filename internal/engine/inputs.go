@@ -9,9 +9,9 @@ import (
 )
 
 // recordInputs serves an upgrade with no changes whose objects now come from other files, as when a values file has been
-// split in two. The guard against slips has to miss those files in the next run, so they are noted on the last revision.
-// A failure is ignored: the release is as the user wants it, who may not even be allowed to write.
-func (n *run) recordInputs(ctx context.Context, p *prepared) {
+// split in two. The next run has to notice if one of those files is left out by mistake, so they are noted on the last revision.
+// A failure is ignored, since the release is up to date and the user may have no permission to write.
+func (r *run) recordInputs(ctx context.Context, p *prepared) {
 	latest := p.Record.Latest()
 	if p.Operation != plan.OpUpgrade || latest == nil {
 		return
@@ -21,13 +21,13 @@ func (n *run) recordInputs(ctx context.Context, p *prepared) {
 	if !bothKnown || !inputs.Differ(before, now) {
 		return
 	}
-	if n.lock == nil {
-		held, err := lock.Acquire(ctx, n.c, n.name.Namespace, n.name.Name, n.lockOptions())
+	if r.lock == nil {
+		acquired, err := lock.Acquire(ctx, r.cluster, r.name.Namespace, r.name.Name, r.lockOptions())
 		if err != nil {
 			return
 		}
-		n.lock = held
+		r.lock = acquired
 	}
 	now.AttachTo(latest.Sources)
-	_ = n.store.Save(ctx, p.Record) // It is fenced if another run has come between the plan and the lock.
+	_ = r.store.Save(ctx, p.Record) // The save fails if another run has changed the record since the plan was made.
 }

@@ -8,39 +8,40 @@ import (
 	"dunnage.dev/dunnage/internal/release/record"
 )
 
-// A run deletes its Lease last. So a Lease that is found tells of a run that may have
-// been killed with its work done, and with chunks or holds on CRDs left to clear away.
+// A run deletes its Lease last. So a Lease may be left by a run that was killed with its work
+// done, but before it had deleted the record's unused Secrets or unlocked its CRDs. The next run finishes that.
 
-// findLease reports whether the release has a Lease. One that cannot be read is left to a later run.
-func (n *run) findLease(ctx context.Context) <-chan bool {
+// findLease looks in the background whether the release has a Lease. A Lease that cannot be read is left to a later run.
+func (r *run) findLease(ctx context.Context) <-chan bool {
 	found := make(chan bool, 1)
-	if n.lock != nil || isOfRemains(ctx) {
+	if r.lock != nil || inTerminatingNamespace(ctx) {
 		found <- false
 		return found
 	}
 	go func() {
-		holder, _ := lock.Holder(ctx, n.c, n.name.Namespace, n.name.Name)
+		holder, _ := lock.Holder(ctx, r.cluster, r.name.Namespace, r.name.Name)
 		found <- holder != ""
 	}()
 	return found
 }
 
-// inheritHolds has the lock free the CRDs that earlier runs of the release still hold.
-func (n *run) inheritHolds(p *prepared) {
+// inheritCRDLocks makes this run responsible for unlocking the CRDs that earlier runs of the release have left locked.
+func (r *run) inheritCRDLocks(p *prepared) {
 	for _, item := range p.Items {
-		if n.lock != nil && meta.IsCRD(item.Ref) && item.Meta != nil {
-			n.lock.Inherit(item.Meta)
+		if r.lock != nil && meta.IsCRD(item.Ref) && item.Meta != nil {
+			r.lock.Inherit(item.Meta)
 		}
 	}
 }
 
-// collectLeftovers serves a run that has nothing else to write. What it misses, the next change collects.
-func (n *run) collectLeftovers(ctx context.Context, goal Goal, rec *record.Record) {
-	if !n.inherited || goal.Unrecorded {
+// collectLeftovers deletes the record's unused Secrets in a run that has nothing else to write.
+// The next change collects any that it misses.
+func (r *run) collectLeftovers(ctx context.Context, goal Goal, rec *record.Record) {
+	if !r.foundLease || goal.Unrecorded {
 		return
 	}
-	// Saving shuts out a holder that was only stalled, and may yet lead to those chunks.
-	if rec == nil || n.store.Save(ctx, rec) == nil {
-		_ = n.store.Collect(ctx, rec)
+	// The other run may only be stalled, and about to save a record that refers to those Secrets. Saving first makes its save fail.
+	if rec == nil || r.store.Save(ctx, rec) == nil {
+		_ = r.store.Collect(ctx, rec)
 	}
 }

@@ -14,136 +14,166 @@ import (
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/lock"
+	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/plan"
 )
 
-func (n *run) lockOptions() lock.Options {
-	return lock.Options{Timeout: n.Timeout, OnWait: func(message string) {
-		n.waited = true
-		n.emit(plan.Event{Type: plan.EventWaiting, Message: message})
-	}}
-}
-
-func (n *run) lockRelease(ctx context.Context, namespace string) (err error) {
-	if n.lock != nil {
-		return nil
-	}
-	return n.pastOwnWebhooks(ctx, func() error {
-		n.lock, err = lock.Acquire(ctx, n.c, namespace, n.name.Name, n.lockOptions())
-		return err
-	})
-}
-
-// planAlone plans from a state that no other run is in the middle of changing.
+// planWhenIdle plans from a state that no other run is in the middle of changing.
 // It takes no lock unless the record or a Lease shows a run that is under way, or was killed.
-func (n *run) planAlone(ctx context.Context, goal Goal) (*prepared, error) {
+func (r *run) planWhenIdle(ctx context.Context, goal Goal) (*prepared, error) {
 	for {
-		n.waited = false
-		leased := n.findLease(ctx)
-		rec, cluster, err := n.read(ctx, goal)
+		r.stale = false
+		hasLease := r.findLease(ctx)
+		rec, cluster, err := r.read(ctx, goal)
 		if err != nil {
 			return nil, err
 		}
-		latest := rec.Latest()
-		if pending := latest != nil && latest.State == plan.Pending; n.lock == nil && (pending || <-leased) {
-			err := n.lockRelease(ctx, n.name.Namespace)
-			switch {
-			case err == nil:
-				n.inherited = true
-				continue
-			case kube.WebhookDown(err):
-				// Only an approved plan may exempt the lock from the webhook. If the run then has to wait for it, it plans again.
-				n.inherited = true
-			case pending || !apierrors.IsForbidden(err):
-				return nil, err
-			}
+		justLocked, err := r.awaitOtherRun(ctx, rec, hasLease)
+		if err != nil {
+			return nil, err
 		}
-		p, err := n.prepare(ctx, goal, rec, cluster)
+		if justLocked {
+			continue // The other run may have changed the record.
+		}
+
+		p, err := r.prepare(ctx, goal, rec, cluster)
 		if errors.Is(err, errReplan) {
 			continue
-		} else if errors.Is(err, ErrNotFound) {
-			n.collectLeftovers(ctx, goal, rec)
+		}
+		if errors.Is(err, ErrNotFound) {
+			r.collectLeftovers(ctx, goal, rec)
 		}
 		if err != nil {
 			return nil, err
 		}
-		n.inheritHolds(p)
-		if err := n.awaitCRDs(ctx, p); err != nil || !n.waited {
+		r.inheritCRDLocks(p)
+		if err := r.awaitCRDs(ctx, p); err != nil || !r.stale {
 			return p, err
 		}
 	}
 }
 
-// awaitCRDs waits for other releases' runs that hold one of the plan's CRDs.
-func (n *run) awaitCRDs(ctx context.Context, p *prepared) error {
+// awaitOtherRun locks the release if there is a sign of another run of it, and reports whether it has done so.
+func (r *run) awaitOtherRun(ctx context.Context, rec *record.Record, hasLease <-chan bool) (locked bool, _ error) {
+	if r.lock != nil {
+		return false, nil
+	}
+	latest := rec.Latest()
+	pending := latest != nil && latest.State == plan.Pending
+	if !pending && !<-hasLease {
+		return false, nil
+	}
+	err := r.lockRelease(ctx, r.name.Namespace)
+	switch {
+	case err == nil:
+		r.foundLease = true
+		return true, nil
+	case kube.WebhookDown(err):
+		// Only an approved plan may exempt the lock from the webhook. If the run has to wait for the lock after that, it plans again.
+		r.foundLease = true
+		return false, nil
+	case apierrors.IsForbidden(err) && !pending:
+		return false, nil // The record is complete, so a user who may only read can still plan from it.
+	}
+	return false, err
+}
+
+// awaitCRDs waits for the runs of other releases that have locked one of the plan's CRDs. It sets stale if such a run has changed the CRD.
+func (r *run) awaitCRDs(ctx context.Context, p *prepared) error {
 	for _, item := range p.Items {
-		if meta.IsCRD(item.Ref) && item.Meta != nil && item.Meta.GetAnnotations()[lock.Annotation] != "" {
-			if _, err := lock.AwaitCRD(ctx, n.c, item.Ref.Name, n.lock, n.lockOptions()); err != nil {
-				return err
-			}
-			if !n.waited {
-				continue
-			}
-			// A holder that has died leaves its mark, and what was read is then still true.
-			now, err := n.c.Metadata.Resource(meta.CRDs()).Get(ctx, item.Ref.Name, metav1.GetOptions{})
-			if n.waited = err != nil || now.ResourceVersion != item.Meta.GetResourceVersion(); n.waited {
-				return nil
-			}
+		locked := meta.IsCRD(item.Ref) && item.Meta != nil && item.Meta.GetAnnotations()[lock.Annotation] != ""
+		if !locked {
+			continue
+		}
+		if _, err := lock.AwaitCRD(ctx, r.cluster, item.Ref.Name, r.lock, r.lockOptions()); err != nil {
+			return err
+		}
+		if !r.stale {
+			continue
+		}
+		// If the lock has merely expired, because its run was killed, the CRD is unchanged and the plan is still valid.
+		now, err := r.cluster.Metadata.Resource(meta.CRDs()).Get(ctx, item.Ref.Name, metav1.GetOptions{})
+		r.stale = err != nil || now.ResourceVersion != item.Meta.GetResourceVersion()
+		if r.stale {
+			return nil
 		}
 	}
 	return nil
 }
 
 // takeLocks locks the release, and the CRDs that the plan takes through more than one write.
-func (n *run) takeLocks(ctx context.Context, p *prepared) error {
-	if home := p.ReleaseNamespace(); home != nil && home.Meta == nil && home.Desired != nil && home.Action.Writes() {
-		if err := n.createHome(ctx, p, home); err != nil {
-			return err
-		}
-	}
-	held, namespace := p.plan.CRDsToLock(), n.name.Namespace
-	switch {
-	case !p.plan.Storage.StoresRecord && len(held) == 0:
-		return nil // There is nothing to lock, and the namespace may be too far gone to take a Lease.
-	case p.NamespaceTerminating:
-		namespace = backup.FallbackNamespace
-	case !p.Recorded:
-		if p.plan.Storage.DeletesNamespace {
-			namespace = backup.FallbackNamespace // Its own may take no Lease any more, and would take the lock with it.
-		}
-		if err := backup.EnsureNamespace(ctx, n.c, namespace); err != nil {
-			return err
-		}
-	}
-	if err := n.lockRelease(ctx, namespace); err != nil {
+func (r *run) takeLocks(ctx context.Context, p *prepared) error {
+	if err := r.createReleaseNamespace(ctx, p); err != nil {
 		return err
 	}
-	n.inheritHolds(p)
-	for _, name := range held {
-		if err := n.lock.HoldCRD(ctx, name, n.lockOptions()); err != nil {
+	crds, leaseNamespace := p.plan.CRDsToLock(), r.name.Namespace
+	switch {
+	case !p.plan.Storage.StoresRecord && len(crds) == 0:
+		return nil // There is nothing to lock, and the namespace may be terminating, so that it accepts no Lease.
+	case p.NamespaceTerminating:
+		leaseNamespace = backup.FallbackNamespace
+	case !p.Recorded:
+		if p.plan.Storage.DeletesNamespace {
+			leaseNamespace = backup.FallbackNamespace // The run's own namespace may be terminating, and the Lease would be deleted with it.
+		}
+		if err := r.cluster.EnsureNamespace(ctx, leaseNamespace); err != nil {
+			return err
+		}
+	}
+	if err := r.lockRelease(ctx, leaseNamespace); err != nil {
+		return err
+	}
+	r.inheritCRDLocks(p)
+	for _, name := range crds {
+		if err := r.lock.HoldCRD(ctx, name, r.lockOptions()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// createHome makes the namespace that the lock and the record need. The walk applies the rest of it.
-func (n *run) createHome(ctx context.Context, p *prepared, home *model.Item) error {
+// lockRelease acquires the release's Lease in a namespace, unless the run has it already.
+func (r *run) lockRelease(ctx context.Context, namespace string) error {
+	if r.lock != nil {
+		return nil
+	}
+	return r.pastOwnWebhooks(ctx, func() (err error) {
+		r.lock, err = lock.Acquire(ctx, r.cluster, namespace, r.name.Name, r.lockOptions())
+		return err
+	})
+}
+
+// lockOptions makes any wait for a lock mark the plan as stale.
+func (r *run) lockOptions() lock.Options {
+	return lock.Options{Timeout: r.Timeout, OnWait: func(message string) {
+		r.stale = true
+		r.emit(plan.Event{Type: plan.EventWaiting, Message: message})
+	}}
+}
+
+// createReleaseNamespace creates the namespace of the Lease and the record, if the plan creates it.
+// It sets only the release's labels. The walk applies whatever else the bundle says of the namespace.
+func (r *run) createReleaseNamespace(ctx context.Context, p *prepared) error {
+	item := p.ReleaseNamespace()
+	if item == nil || item.Meta != nil || item.Desired == nil || !item.Action.Writes() {
+		return nil
+	}
 	namespace := &unstructured.Unstructured{}
-	namespace.SetGroupVersionKind(home.Ref.GroupKind().WithVersion("v1"))
-	namespace.SetName(home.Ref.Name)
-	namespace.SetLabels(meta.Labels(n.name, home.Ref))
+	namespace.SetGroupVersionKind(item.Ref.GroupKind().WithVersion("v1"))
+	namespace.SetName(item.Ref.Name)
+	namespace.SetLabels(meta.Labels(r.name, item.Ref))
 	namespace.SetResourceVersion(kube.CreateOnly)
 	created, err := kube.Fetch(ctx, func() (*unstructured.Unstructured, error) {
-		return n.c.Apply(ctx, home.Resource(), namespace, kube.Write{Manager: meta.Manager})
+		return r.cluster.Apply(ctx, item.Resource(), namespace, kube.Write{Manager: meta.Manager})
 	})
 	switch {
 	case apierrors.IsConflict(err):
-		n.waited = true // Someone else was first.
+		r.stale = true // Someone else has created it since the plan was made.
 	case err != nil:
-		return fmt.Errorf("create the namespace %s: %w", home.Ref.Name, err)
+		return fmt.Errorf("create the namespace %s: %w", item.Ref.Name, err)
 	default:
-		n.madeHome, p.earlier = true, model.Results{home.Ref: {Touched: true, Object: created}}
+		r.createdNamespace = true
+		p.earlier = model.Results{item.Ref: {Touched: true, Object: created}}
 	}
 	return nil
 }

@@ -1,5 +1,3 @@
-// Package engine joins the stages of a run. Install, upgrade, rollback and
-// delete are one operation: plan from what is there to a bundle, and walk the plan.
 package engine
 
 import (
@@ -8,68 +6,16 @@ import (
 	"fmt"
 	"slices"
 
-	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/engine/observe"
 	"dunnage.dev/dunnage/internal/engine/planner"
 	"dunnage.dev/dunnage/internal/engine/preflight"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/catalog"
-	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/internal/release/store"
 	"dunnage.dev/dunnage/plan"
 )
-
-var (
-	// ErrNotFound means that the release does not exist.
-	ErrNotFound = errors.New("release not found")
-	// ErrRefused means that the plan has a finding that is an error.
-	ErrRefused = errors.New("refused")
-)
-
-// Goal is where a release is to get to.
-type Goal struct {
-	model.Policy
-	model.Mode
-	// Operation is OpUpgrade for any apply; it becomes OpInstall where nothing is installed.
-	Operation plan.Operation
-	// Bundle is what is applied or, for a delete with no record, what is removed.
-	Bundle *bundle.Bundle
-	// Revision is the one to roll back to. Zero means the last good one before the latest.
-	Revision int
-	// After is what plans that run before this one will have changed. It serves only to plan ahead of them.
-	After model.Expected
-
-	// onlyReads is set for a plan that must take no request but reads, and so cannot ask for the user's permissions.
-	onlyReads bool
-	// undoing is the revision that has just failed, on the way back from it.
-	undoing int
-}
-
-// Release is one run's access to one release.
-type Release struct {
-	c     *kube.Cluster
-	name  plan.Release
-	store *store.Store
-	// stored has the place of each object that is known to be in the store, by digest.
-	stored map[string]record.Content
-	// staleReads counts the plans that were given up because discovery was behind.
-	staleReads int
-	// unlisted names the kinds that a rebuilt inventory lacks.
-	unlisted []string
-	// controllerGone is set if the last plan has found the object that the record names as its controller to be deleted.
-	controllerGone bool
-	// headDeleted is the answer of headWasDeleted, once there is one.
-	headDeleted *bool
-	// secrets knows the secrets of all that the plans so far have read.
-	secrets *redact.Redactor
-}
-
-// Open makes no request.
-func Open(c *kube.Cluster, name plan.Release) *Release {
-	return &Release{c: c, name: name, store: store.New(c, name), stored: map[string]record.Content{}}
-}
 
 // prepared is a plan that is ready to be approved and walked.
 type prepared struct {
@@ -78,11 +24,13 @@ type prepared struct {
 	plan *model.Plan
 	// shown is the plan as the user sees it, with the findings of the checks on the plan itself.
 	shown *plan.Plan
-	// earlier is what the run has done before the walk.
+	// controllerGone is set if the object that the record names as its controller has been deleted.
+	controllerGone bool
+	// earlier is what the run has written before the walk, which is at most the release's namespace.
 	earlier model.Results
 }
 
-// Plan returns the way to a goal, and writes nothing.
+// Plan returns the steps that would take the release to a goal, and writes nothing.
 func (r *Release) Plan(ctx context.Context, goal Goal) (*plan.Plan, error) {
 	shown, _, err := r.PlanAhead(ctx, goal)
 	return shown, err
@@ -116,17 +64,17 @@ func (r *Release) read(ctx context.Context, goal Goal) (rec *record.Record, clus
 	if err := errors.Join(store.CheckName(r.name.Name), checkNamespace(r.name.Namespace)); err != nil {
 		return nil, cluster, err
 	}
-	served := kube.Ahead(true, func() (*catalog.Catalog, error) { return r.c.Catalog(ctx) })
+	served := kube.Ahead(true, func() (*catalog.Catalog, error) { return r.cluster.Catalog(ctx) })
 	if !goal.Unrecorded {
 		rec, err = r.load(ctx, served, goal.Bundle)
 		if err == nil && rec == nil {
-			cluster.Namespace, cluster.NamespaceRead, err = observe.Namespace(ctx, r.c, r.name.Namespace)
+			cluster.Namespace, cluster.NamespaceRead, err = observe.Namespace(ctx, r.cluster, r.name.Namespace)
 		}
-		// A takeover that was killed may have left Helm's record, and nothing that names it.
+		// A takeover from Helm that was killed may have relabelled every object, and left only Helm's record to delete.
 		unfinished := rec != nil && !rec.Installed()
 		mayTakeOver := goal.Adopt || unfinished
 		if err == nil && goal.Operation == plan.OpUpgrade && mayTakeOver {
-			cluster.HelmNamesake, err = observe.Helm(ctx, r.c, r.name)
+			cluster.HelmNamesake, err = observe.Helm(ctx, r.cluster, r.name)
 		}
 	}
 	kinds, catalogErr := served()
@@ -137,7 +85,7 @@ func (r *Release) read(ctx context.Context, goal Goal) (rec *record.Record, clus
 	return rec, cluster, err
 }
 
-// prepare takes a goal through the stages up to the plan. It returns errReplan if what it was given has turned out to be stale.
+// prepare takes a goal through the stages up to the plan. It returns errReplan if discovery is behind the CRDs.
 func (r *Release) prepare(ctx context.Context, goal Goal, rec *record.Record, cluster model.Cluster) (*prepared, error) {
 	if rec == nil && goal.needsRecord() {
 		return nil, ErrNotFound
@@ -152,35 +100,35 @@ func (r *Release) prepare(ctx context.Context, goal Goal, rec *record.Record, cl
 		return nil, err
 	}
 	if desired.Uninstalls && desired.Recorded && rec == nil && len(desired.Items) == 0 {
-		return nil, ErrNotFound // Not even a namespace is left of it.
+		return nil, ErrNotFound // Not even the release's namespace is left.
 	}
-	ofController, err := r.checkController(ctx, desired)
+	controllerFindings, controllerGone, err := r.checkController(ctx, desired)
 	if err != nil {
 		return nil, err
 	}
-	checkPermissions := preflight.Permissions(ctx, r.c, desired.Revises() && !goal.onlyReads)
+	checkPermissions := preflight.Permissions(ctx, r.cluster, desired.Revises() && !goal.onlyReads)
 	decisions, err := r.decide(ctx, desired)
 	if err != nil {
 		return nil, err
 	}
 
 	p := planner.Order(decisions)
-	shown := p.Shown(ofController...)
+	shown := p.Shown(controllerFindings...)
 	if p.Uninstalls && !p.Recorded && !p.HasChanges() && !shown.Findings.Refused() {
 		return nil, ErrNotFound // None of the source's objects exists.
 	}
-	ofPlan := planner.CheckReviewed(decisions, shown)
+	planFindings := planner.CheckReviewed(decisions, shown)
 	if p.HasChanges() && len(p.Tasks) > 0 && !goal.onlyReads {
-		lacking, err := checkPermissions(decisions, p)
+		missing, err := checkPermissions(decisions, p)
 		if err != nil {
 			return nil, err
 		}
-		ofPlan = append(ofPlan, lacking...)
+		planFindings = append(planFindings, missing...)
 	}
-	if len(ofPlan) > 0 {
-		shown = p.Shown(slices.Concat(ofController, ofPlan)...)
+	if len(planFindings) > 0 {
+		shown = p.Shown(slices.Concat(controllerFindings, planFindings)...)
 	}
-	return &prepared{Decisions: decisions, plan: p, shown: shown}, nil
+	return &prepared{Decisions: decisions, plan: p, shown: shown, controllerGone: controllerGone}, nil
 }
 
 // needsRecord reports whether a goal means nothing for a release with no record. A plain delete may still find its namespace.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -18,18 +17,20 @@ import (
 
 func checkNamespace(name string) error {
 	if problems := validation.IsDNS1123Label(name); len(problems) > 0 {
-		return fmt.Errorf("%q is not a valid namespace: use at most 63 lower-case letters, digits and '-', with a letter or digit at each end", name)
+		return fmt.Errorf("%q is not a valid namespace: "+
+			"use at most 63 lower-case letters, digits and '-', with a letter or digit at each end", name)
 	}
 	return nil
 }
 
 // request finds the bundles that a goal stands for.
 func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (request model.Request, err error) {
-	request = model.Request{Policy: goal.Policy, Release: r.name, Operation: goal.Operation, Bundle: goal.Bundle, Record: rec, FailedRevision: goal.undoing}
-	request.Controller, _ = ctx.Value(controllerKey{}).(*corev1.ObjectReference)
-	request.Secrets = r.knownSecrets(ctx)
-	if remains, ok := ctx.Value(remainsKey{}).(Remains); ok {
-		request.NamespaceTerminating, request.LostServices = true, remains.Services
+	request = model.Request{
+		Policy: goal.Policy, Release: r.name, Operation: goal.Operation, Bundle: goal.Bundle, Record: rec,
+		FailedRevision: goal.failedRevision, Controller: controllerFrom(ctx), Secrets: r.knownSecrets(ctx),
+	}
+	if terminating, ok := terminatingFrom(ctx); ok {
+		request.NamespaceTerminating, request.LostServices = true, terminating.Services
 	}
 	switch goal.Operation {
 	case plan.OpUpgrade:
@@ -46,42 +47,56 @@ func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (r
 		if target != nil {
 			request.RollbackTo = target.Number
 		}
-		if request.Bundle, err = r.bundleOf(ctx, target); err != nil {
+		request.Bundle, err = r.wholeBundle(ctx, target)
+		if err != nil {
 			return request, err
 		}
-		if request.BeforeFailedRuns, _, err = r.forms(ctx, rec, func(e record.Entry) record.Content { return e.Found }); err != nil {
+		request.BeforeFailedRuns, _, err = r.storedObjects(ctx, rec, func(e record.Entry) record.Content { return e.Found })
+		if err != nil {
 			return request, err
 		}
 	}
 	request.Capabilities = model.CapabilitiesOf(request, goal.Mode)
-	if rec != nil && goal.Operation != plan.OpForget {
+	if rec != nil {
+		request, err = r.withHistory(ctx, request, goal)
+	}
+	request.Damage.Causes = r.damage()
+	return request, err
+}
+
+// withHistory adds to a request what it needs of the earlier revisions in its record.
+func (r *Release) withHistory(ctx context.Context, request model.Request, goal Goal) (_ model.Request, err error) {
+	rec := request.Record
+	lastGood := rec.LastGood(rec.Next())
+	if goal.Operation != plan.OpForget {
 		after := request.RollbackTo
-		if good := rec.LastGood(rec.Next()); good != nil && goal.Operation != plan.OpRollback {
-			after = good.Number // An adoption that has not succeeded has not made the objects the release's to delete.
+		if lastGood != nil && goal.Operation != plan.OpRollback {
+			after = lastGood.Number // Until an adoption has succeeded, the release may not delete the adopted objects.
 		}
-		if request.Originals, request.Damage.Originals, err = r.originals(ctx, rec, after); err != nil {
+		request.Originals, request.Damage.Originals, err = r.originals(ctx, rec, after)
+		if err != nil {
 			return request, err
 		}
 	}
-	if applies := goal.Operation == plan.OpUpgrade || goal.Operation == plan.OpRollback; applies && rec != nil && goal.undoing == 0 && rec.Latest().State != plan.Succeeded {
-		if request.LastGood, _, err = r.remainsOf(ctx, rec.LastGood(rec.Next())); err != nil {
+	applies := goal.Operation == plan.OpUpgrade || goal.Operation == plan.OpRollback
+	if applies && goal.failedRevision == 0 && rec.Latest().State != plan.Succeeded {
+		request.LastGood, _, err = r.readableBundle(ctx, lastGood)
+		if err != nil {
 			return request, err
 		}
 	}
 	if last := rec.LastStored(); last != nil {
 		request.Damage.LastBundle = last.Damage != ""
 	}
-	needsPrevious := goal.Operation == plan.OpDelete || goal.Scoped()
-	if rec != nil && needsPrevious {
+	if goal.Operation == plan.OpDelete || goal.Scoped() {
 		var whole bool
-		request.Previous, whole, err = r.remainsOf(ctx, rec.LastStored())
+		request.Previous, whole, err = r.readableBundle(ctx, rec.LastStored())
 		request.Damage.LastBundle = !whole
 	}
-	request.Damage.Causes = r.damage()
 	return request, err
 }
 
-// rollbackTarget returns nil for the way back from a first install that has not succeeded.
+// rollbackTarget returns the revision to roll back to, or nil to remove a first install that has not succeeded.
 func rollbackTarget(goal Goal, rec *record.Record) (*record.Revision, error) {
 	good := rec.LastGood(rec.Next())
 	switch {
@@ -89,13 +104,13 @@ func rollbackTarget(goal Goal, rec *record.Record) (*record.Revision, error) {
 		return nil, ErrNotFound
 	case goal.Revision == 0 && good == nil && rec.HistoryLost:
 		return nil, errors.New("the earlier revisions were lost with a damaged record; apply a source that works instead")
-	case goal.undoing != 0, goal.Revision == 0 && good == nil:
+	case goal.failedRevision != 0, goal.Revision == 0 && good == nil:
 		// An automatic rollback never skips a revision that cannot be read: nobody has asked for what came before it.
 		return good, nil
 	case goal.Revision == 0:
-		// The latest may be a repair or a way back, with the very bundle of the one before it.
 		latest := rec.Latest()
-		if target := rec.Find(latest.BackTo); target != nil && (latest.State == plan.Pending || latest.State == plan.Interrupted) {
+		cutOff := latest.State == plan.Pending || latest.State == plan.Interrupted
+		if target := rec.Find(latest.BackTo); target != nil && cutOff {
 			return target, nil // A rollback that was cut off is finished, not undone.
 		}
 		return earlierRevision(rec)
@@ -117,6 +132,7 @@ func earlierRevision(rec *record.Record) (*record.Revision, error) {
 	for target := rec.LastGood(latest.Number); target != nil; target = rec.LastGood(target.Number) {
 		switch {
 		case latest.State == plan.Succeeded && target.Digest == latest.Digest:
+			// The latest revision was a repair or a rollback, and has the same bundle as this one.
 		case target.Damage != "":
 			unreadable = cmp.Or(unreadable, target)
 		default:
@@ -133,7 +149,7 @@ func earlierRevision(rec *record.Record) (*record.Revision, error) {
 func (r *Release) originals(ctx context.Context, rec *record.Record, after int) (
 	_ map[bundle.Ref]*unstructured.Unstructured, lost map[bundle.Ref]bool, _ error,
 ) {
-	return r.forms(ctx, rec, func(e record.Entry) record.Content {
+	return r.storedObjects(ctx, rec, func(e record.Entry) record.Content {
 		if e.Since > after {
 			return e.Original
 		}

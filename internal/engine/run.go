@@ -21,10 +21,15 @@ import (
 
 const (
 	defaultTimeout = 5 * time.Minute
-	// freshness is how long a plan may wait for its confirmation before it is made anew.
-	freshness = 2 * time.Second
-	// maxPlans bounds how often a run plans again because others got in first.
+	// cleanUpTimeout bounds the writes that follow a walk, which are made even if the run is cancelled.
+	cleanUpTimeout = time.Minute
+	// maxPlans bounds how often a run plans again because another run got in first.
 	maxPlans = 10
+)
+
+var (
+	errReplan    = errors.New("the plan is out of date")
+	errNoChanges = errors.New("the plan has no changes")
 )
 
 // Options say how a run is carried out.
@@ -34,112 +39,202 @@ type Options struct {
 	OnEvent func(plan.Event)
 }
 
+// run is the state of one call of Run, its automatic rollback included.
 type run struct {
 	*Release
 	Options
-	result *plan.Result
-	events sync.Mutex
-	// showSecrets holds for the whole run, its automatic rollback included.
+	result      *plan.Result
 	showSecrets bool
+	// emitting keeps steps that run concurrently from calling OnEvent at the same time.
+	emitting sync.Mutex
 
-	// aim is the same for all tries at one change, and for the ways back from them.
-	aim string
+	// confirmed is the last plan that the user has confirmed.
+	confirmed *plan.Plan
+	// changeID identifies a change across its retries and its rollback, so that their backups are kept as one series.
+	changeID string
 
+	// lock is nil until the release is locked.
 	lock *lock.Lock
-	// waited is set when another run was waited for, so that what was read before is stale.
-	waited bool
-	// inherited is set when the run has found another's Lease, and has taken the lock after it.
-	inherited bool
-	// madeHome is set once the run has created the namespace of the record.
-	madeHome bool
-	// guards are the webhooks from which the run may exempt its record and lock.
-	guards []*topology.Webhook
+	// stale is set when the run has waited for another, or lost a race to it, so that it has to plan again.
+	stale bool
+	// foundLease is set when the run has found the Lease of another, which may have been killed before it had cleaned up.
+	foundLease bool
+	// createdNamespace is set once the run has created the release's namespace.
+	createdNamespace bool
+	// recordDeleted is set once the record is deleted, or if it is being deleted with its namespace.
+	recordDeleted bool
+
+	// exemptable are the webhooks from which the run may exempt its record and lock.
+	exemptable []*topology.Webhook
 	// exempted has the webhook configurations that may have an exemption.
 	exempted []bundle.Ref
-	// exempting is held while an exemption is added, which steps that run side by side may ask for.
+	// exempting is locked while an exemption is added, since steps that run concurrently may each ask for one.
 	exempting sync.Mutex
-	// dropped is set once the record is deleted, or if its namespace is taking it.
-	dropped bool
 }
 
 // Run takes the release to a goal. The result is never nil.
 func (r *Release) Run(ctx context.Context, goal Goal, opts Options) (*plan.Result, error) {
 	opts.Timeout = cmp.Or(opts.Timeout, defaultTimeout)
-	n := &run{Release: r, Options: opts, showSecrets: goal.ShowSecrets, result: &plan.Result{Outcome: plan.Refused}, dropped: isOfRemains(ctx)}
-	ctx, stop := lock.Guard(ctx)
 	goal.After = model.Expected{} // A run acts on the cluster as it is.
+	ctx, stop := lock.Guard(ctx)
 	defer stop()
-	err := n.carryOut(ctx, goal)
+	current := &run{
+		Release: r, Options: opts, showSecrets: goal.ShowSecrets,
+		result: &plan.Result{Outcome: plan.Refused}, recordDeleted: inTerminatingNamespace(ctx),
+	}
+
+	err := current.execute(ctx, goal)
 	if err != nil && errors.Is(context.Cause(ctx), lock.ErrLost) {
 		err = fmt.Errorf("%w, so this run has stopped writing; another may have taken over", lock.ErrLost)
 	}
-	n.protectStored(ctx)
-	if n.lock != nil {
-		_ = n.lock.Release(ctx) // A Lease that is left behind expires.
+	current.cleanUp(ctx)
+
+	result := current.result
+	if current.createdNamespace && result.Outcome == plan.Refused {
+		result.Outcome = plan.Stopped // Refused would promise that nothing was written.
 	}
-	n.removeExemptions(ctx)
-	if n.madeHome && n.result.Outcome == plan.Refused {
-		n.result.Outcome = plan.Stopped
-	}
-	n.result.Findings = n.redactor().Findings(n.result.Findings)
-	return n.result, n.redactor().Error(err)
+	result.Findings = current.redactor().Findings(result.Findings)
+	return result, current.redactor().Error(err)
 }
 
-// redactor is for all that leaves the run, apart from its plans, which the planner has redacted.
-func (n *run) redactor() *redact.Redactor { return n.secrets.Unless(n.showSecrets) }
-
-func (n *run) emit(e plan.Event) {
-	if n.OnEvent != nil {
-		n.events.Lock()
-		defer n.events.Unlock()
-		e.Time = time.Now()
-		n.OnEvent(n.redactor().Event(e))
+// execute plans, walks the plan, records the outcome, and rolls back if the walk has failed.
+func (r *run) execute(ctx context.Context, goal Goal) error {
+	p, draft, err := r.begin(ctx, goal, r.approve)
+	if errors.Is(err, errNoChanges) {
+		return r.finishUnchanged(ctx, goal, p)
 	}
+	if err != nil {
+		return err
+	}
+	r.changeID = changeIDOf(p, draft)
+
+	outcome := r.walk(ctx, p)
+	outcome.Wrote = outcome.Wrote || r.createdNamespace
+	recordErr := r.conclude(ctx, p, draft, outcome)
+	cause := errors.Join(outcome.Err, recordErr)
+	if cause == nil {
+		r.result.Outcome = plan.Done
+		return nil
+	}
+	if !outcome.Wrote && recordErr == nil {
+		return cause // Nothing has changed, so the outcome stays Refused.
+	}
+
+	r.result.Outcome = plan.Stopped
+	if recordErr != nil || ctx.Err() != nil || !canRollBack(p, draft, outcome) {
+		return cause
+	}
+	r.emit(plan.Event{Type: plan.EventGoingBack, Message: cause.Error()})
+	if err := r.rollBack(ctx, goal, p); err != nil {
+		return fmt.Errorf("%w; and the rollback failed: %w", cause, err)
+	}
+	r.result.Outcome = plan.WentBack
+	return cause
 }
 
-// commit plans until an approved plan still holds under its locks, and writes its intent.
-// Beside an error it returns the last plan, if there is one.
-func (n *run) commit(ctx context.Context, goal Goal, approve func(*prepared) error) (p *prepared, l *ledger, err error) {
-	goal.ShowSecrets = n.showSecrets
+// begin plans until an approved plan is still valid under its locks, and then writes the intent to the record.
+// The draft is nil for a run that stores no record. With an error, begin still returns the last plan, if there is one.
+func (r *run) begin(ctx context.Context, goal Goal, approve approver) (p *prepared, draft *recordDraft, err error) {
+	goal.ShowSecrets = r.showSecrets
 	for range maxPlans {
-		if p, err = n.planAlone(ctx, goal); err != nil {
+		p, err = r.planWhenIdle(ctx, goal)
+		if err != nil {
 			return nil, nil, err
 		}
-		if err = approve(p); err == nil {
-			n.approveExemptions(p)
-			err = n.takeLocks(ctx, p)
-		}
-		if err == nil && n.waited {
-			continue
-		}
-		if err == nil {
-			l, err = n.begin(ctx, p)
-		}
-		// Another run may come and go between a plan and its lock. The way back holds the lock already, and must not undo a successor's work.
-		if overtaken := errors.Is(err, store.ErrFenced) && !p.MustFinish; !overtaken && !errors.Is(err, errReplan) {
-			return p, l, err
+		draft, err = r.commitTo(ctx, p, approve)
+		// Another run may start and finish between a plan and its lock. An automatic rollback has the lock
+		// already, so a changed record means that it has lost the lock, and it must not undo its successor's work.
+		overtaken := errors.Is(err, store.ErrFenced) && !p.MustFinish
+		if !overtaken && !errors.Is(err, errReplan) {
+			return p, draft, err
 		}
 	}
 	return p, nil, errors.New("the cluster kept changing while the plan was made; run again")
 }
 
-// onlyWait carries out a plan with no changes, which takes no lock.
-func (n *run) onlyWait(ctx context.Context, p *prepared) error {
-	if slices.ContainsFunc(p.shown.Steps, func(s plan.Step) bool { return s.Action == plan.Wait }) {
-		if outcome := n.walk(ctx, p); outcome.Err != nil {
+// commitTo has a plan approved, takes its locks, and writes its intent. It returns errReplan if the plan is out of date by then.
+func (r *run) commitTo(ctx context.Context, p *prepared, approve approver) (*recordDraft, error) {
+	if err := approve(ctx, p); err != nil {
+		return nil, err
+	}
+	r.approveExemptions(p)
+	if err := r.takeLocks(ctx, p); err != nil {
+		return nil, err
+	}
+	if r.stale {
+		return nil, errReplan
+	}
+	if !p.plan.Storage.StoresRecord {
+		return nil, nil
+	}
+	r.keepKeys(p)
+	var draft *recordDraft
+	err := r.pastOwnWebhooks(ctx, func() (err error) {
+		draft, err = r.writeIntent(ctx, p)
+		return err
+	})
+	return draft, err
+}
+
+func changeIDOf(p *prepared, draft *recordDraft) string {
+	if draft != nil && draft.record.Latest().Manifest.Key() != "" {
+		// Backups show a hash of the ID. The bundle's digest would let their reader confirm a guess at an encrypted value.
+		return string(p.Operation) + "/" + string(draft.record.Latest().Manifest)
+	}
+	return string(p.Operation) + "/" + p.Digest
+}
+
+// walk carries out the steps of a plan.
+func (r *run) walk(ctx context.Context, p *prepared) rollout.Outcome {
+	r.emit(plan.Event{Type: plan.EventWalking, Plan: p.shown})
+	outcome := rollout.Walk(ctx, r.cluster, p.plan, rollout.Options{
+		Earlier: p.earlier, Timeout: r.Timeout, Emit: r.emit, Lock: r.lock, Aim: r.changeID,
+		DropRecord: r.deleteRecord, PastOwnWebhooks: r.pastOwnWebhooks,
+	})
+	r.result.Findings = append(r.result.Findings, outcome.Findings...)
+	r.result.Backups = append(r.result.Backups, outcome.Backups...)
+	// The history stores the beginning of one finding. Once a secret is cut in half, it could not be recognised any more.
+	outcome.Findings = p.Secrets.Findings(outcome.Findings)
+	return outcome
+}
+
+// finishUnchanged carries out a plan with no changes. At most it waits for objects to be ready, which takes no lock.
+func (r *run) finishUnchanged(ctx context.Context, goal Goal, p *prepared) error {
+	r.recordInputs(ctx, p)
+	r.collectLeftovers(ctx, goal, p.Record)
+	if slices.ContainsFunc(p.shown.Steps, func(step plan.Step) bool { return step.Action == plan.Wait }) {
+		if outcome := r.walk(ctx, p); outcome.Err != nil {
 			return outcome.Err
 		}
 	}
-	n.result.Outcome = plan.Unchanged
+	r.result.Outcome = plan.Unchanged
 	return nil
 }
 
-func (n *run) walk(ctx context.Context, p *prepared) rollout.Outcome {
-	n.emit(plan.Event{Type: plan.EventWalking, Plan: p.shown})
-	outcome := rollout.Walk(ctx, n.c, p.plan, rollout.Options{Earlier: p.earlier, Timeout: n.Timeout, Emit: n.emit, Lock: n.lock, Aim: n.aim, DropRecord: n.dropRecord,
-		PastOwnWebhooks: n.pastOwnWebhooks})
-	n.result.Findings = append(n.result.Findings, outcome.Findings...)
-	n.result.Backups = append(n.result.Backups, outcome.Backups...)
-	outcome.Findings = p.Secrets.Findings(outcome.Findings) // The history gets the first line of one, cut.
-	return outcome
+// cleanUp ends every run, whatever its outcome.
+func (r *run) cleanUp(ctx context.Context) {
+	r.encryptStored(ctx)
+	if r.lock != nil {
+		_ = r.lock.Release(ctx) // A Lease that is left behind expires.
+	}
+	r.removeExemptions(ctx) // This comes last, since deleting the Lease may need an exemption.
+}
+
+// redactor is for all that leaves the run, apart from its plans, which are redacted already.
+func (r *run) redactor() *redact.Redactor { return r.secrets.Unless(r.showSecrets) }
+
+func (r *run) emit(event plan.Event) {
+	if r.OnEvent == nil {
+		return
+	}
+	r.emitting.Lock()
+	defer r.emitting.Unlock()
+	event.Time = time.Now()
+	r.OnEvent(r.redactor().Event(event))
+}
+
+// report adds a finding to the result, and tells the user of it at once.
+func (r *run) report(finding plan.Finding) {
+	r.result.Findings = append(r.result.Findings, finding)
+	r.emit(plan.Event{Type: plan.EventNoted, Ref: finding.Ref, Finding: &finding})
 }

@@ -12,20 +12,13 @@ import (
 	"dunnage.dev/dunnage/internal/release/record"
 )
 
-type secretsKey struct{}
-
-// Hiding has the runs of a context hide secrets that no object marks, such as a chart's values that came from a Secret.
-// Each run calls secrets once.
-func Hiding(ctx context.Context, secrets func() *redact.Redactor) context.Context {
-	return context.WithValue(ctx, secretsKey{}, secrets)
-}
-
-// knownSecrets returns what earlier plans of this run have learned. An automatic rollback shows the failed bundle's values as old ones.
+// knownSecrets returns the secrets that earlier plans of this run have read, or at first those that the caller has given.
+// An automatic rollback needs the former, because it shows the failed bundle's values as the old ones.
 func (r *Release) knownSecrets(ctx context.Context) *redact.Redactor {
-	if given, ok := ctx.Value(secretsKey{}).(func() *redact.Redactor); ok && r.secrets == nil {
-		return given()
+	if r.secrets != nil {
+		return r.secrets
 	}
-	return r.secrets
+	return secretsFrom(ctx)
 }
 
 // learnFormerSecrets reads the secrets that only the record has. An object may still contain the value of a Secret
@@ -35,7 +28,7 @@ func (r *Release) learnFormerSecrets(ctx context.Context, d *model.Desired) erro
 	if last == nil || d.Previous != nil || d.EndsRelease || !d.Revises() {
 		return nil
 	}
-	dropped, _, err := r.forms(ctx, d.Record, func(e record.Entry) record.Content {
+	dropped, _, err := r.storedObjects(ctx, d.Record, func(e record.Entry) record.Content {
 		if item := d.ByRef[e.Ref]; meta.IsSecret(e.Ref) && item != nil && item.Desired == nil {
 			return e.Content
 		}
@@ -47,7 +40,7 @@ func (r *Release) learnFormerSecrets(ctx context.Context, d *model.Desired) erro
 	for _, secret := range dropped {
 		d.Secrets.Add(secret)
 	}
-	if !provenance.FromChart(d.Bundle.Memo) {
+	if !provenance.Parse(d.Bundle.Memo).FromChart() {
 		return nil
 	}
 	manifest, err := r.store.Manifest(ctx, last.Manifest)

@@ -30,7 +30,7 @@ func (r *Release) History(ctx context.Context) ([]plan.Revision, error) {
 	return revisions, nil
 }
 
-// Bundle returns what a revision stored. That of a removal is empty.
+// Bundle returns what a revision stored. The bundle of a revision that removed the release is empty.
 func (r *Release) Bundle(ctx context.Context, number int) (*bundle.Bundle, error) {
 	rec, err := r.store.Examine(ctx)
 	if err != nil {
@@ -39,7 +39,7 @@ func (r *Release) Bundle(ctx context.Context, number int) (*bundle.Bundle, error
 	if rec.Find(number) == nil {
 		return nil, ErrNotFound
 	}
-	return r.bundleOf(ctx, rec.Find(number))
+	return r.wholeBundle(ctx, rec.Find(number))
 }
 
 // Removal is the plan of a delete, without the check of the caller's permissions: it takes nothing but reads.
@@ -49,11 +49,11 @@ func (r *Release) Removal(ctx context.Context, crds bool) (*plan.Plan, error) {
 
 // Status reads the release's objects, and judges them as a run would.
 func (r *Release) Status(ctx context.Context) (*plan.Status, error) {
-	s, err := r.Inspect(ctx, false)
+	decisions, err := r.Inspect(ctx, false)
 	if err != nil {
 		return nil, err
 	}
-	return StatusOf(s), nil
+	return StatusOf(decisions), nil
 }
 
 // Inspect sets the release's last stored bundle beside its live objects. The decisions are those of applying that bundle again.
@@ -68,7 +68,7 @@ func (r *Release) Inspect(ctx context.Context, showSecrets bool) (*model.Decisio
 	}
 	request.ShowSecrets = showSecrets
 	desired := planner.Resolve(request, cluster)
-	observed, err := observe.ReadWithStatus(ctx, r.c, desired)
+	observed, err := observe.ReadWithStatus(ctx, r.cluster, desired)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +81,7 @@ func StatusOf(d *model.Decisions) *plan.Status {
 	summary := plan.Summary{Release: d.Release, Revision: d.Record.Latest().Revision, Damage: d.Damage.Causes}
 	summary.Revision.Message = d.Redactor().Text(summary.Revision.Message)
 	status := &plan.Status{Summary: summary, Health: plan.Ready, Objects: []plan.ObjectStatus{}}
-	worse := []plan.Health{plan.Ready, plan.Unknown, plan.Progressing, plan.Terminating, plan.Missing, plan.Failing}
+	bestToWorst := []plan.Health{plan.Ready, plan.Unknown, plan.Progressing, plan.Terminating, plan.Missing, plan.Failing}
 	for _, item := range d.Items {
 		if !hasStatus(d, item) {
 			continue
@@ -89,7 +89,7 @@ func StatusOf(d *model.Decisions) *plan.Status {
 		object := statusOf(d, item)
 		object.Message = d.Redactor().Text(object.Message)
 		status.Objects = append(status.Objects, object)
-		if slices.Index(worse, object.Health) > slices.Index(worse, status.Health) {
+		if slices.Index(bestToWorst, object.Health) > slices.Index(bestToWorst, status.Health) {
 			status.Health = object.Health
 		}
 	}
@@ -106,7 +106,7 @@ func hasStatus(d *model.Decisions, item *model.Item) bool {
 	case item.Entry == nil:
 		return false
 	case d.Damage.LastBundle && !item.Entry.Spared:
-		return !item.Entry.Hook // The inventory stands in for the bundle.
+		return !item.Entry.Hook // The bundle is lost, so the inventory says what should exist.
 	}
 	return item.Meta != nil || item.ReadErr != nil
 }
@@ -129,9 +129,17 @@ func statusOf(d *model.Decisions, item *model.Item) plan.ObjectStatus {
 		verdict := health.Of(item.Live, condition)
 		status.Health, status.Message = verdict.Health, verdict.Message
 	}
-	if item.Desired != nil && item.Meta != nil && item.Entry != nil && item.Entry.Fields != "" && item.Action.Writes() {
-		// A field that is left to another, such as a replica count, is no edit.
-		status.Edited = len(item.Changes) > 0 || meta.IsCRD(item.Ref) && item.Upgrade != nil && !item.Upgrade.Diff.Empty()
-	}
+	status.Edited = wasEdited(item)
 	return status
+}
+
+// wasEdited reports whether someone has changed a field that the release has applied.
+// A field that the release leaves to another field manager, such as an autoscaled replica count, does not count.
+func wasEdited(item *model.Item) bool {
+	applied := item.Desired != nil && item.Meta != nil && item.Entry != nil && item.Entry.Fields != ""
+	if !applied || !item.Action.Writes() {
+		return false
+	}
+	crdDiffers := meta.IsCRD(item.Ref) && item.Upgrade != nil && !item.Upgrade.Diff.Empty()
+	return len(item.Changes) > 0 || crdDiffers
 }

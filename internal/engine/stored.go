@@ -16,9 +16,9 @@ import (
 	"dunnage.dev/dunnage/internal/release/record"
 )
 
-// bundleOf reads a revision's bundle, and fails unless it is whole. That of no revision is empty.
-func (r *Release) bundleOf(ctx context.Context, revision *record.Revision) (*bundle.Bundle, error) {
-	b, whole, err := r.remainsOf(ctx, revision)
+// wholeBundle reads a revision's bundle, and fails if any of it is lost. For a nil revision it returns an empty bundle.
+func (r *Release) wholeBundle(ctx context.Context, revision *record.Revision) (*bundle.Bundle, error) {
+	b, whole, err := r.readableBundle(ctx, revision)
 	if err == nil && !whole {
 		cause := revision.Damage
 		if damage := r.damage(); cause == "" && len(damage) > 0 {
@@ -30,8 +30,8 @@ func (r *Release) bundleOf(ctx context.Context, revision *record.Revision) (*bun
 	return b, err
 }
 
-// remainsOf reads as much of a revision's bundle as can be read.
-func (r *Release) remainsOf(ctx context.Context, revision *record.Revision) (_ *bundle.Bundle, whole bool, _ error) {
+// readableBundle reads as much of a revision's bundle as can be read, and reports whether that is all of it.
+func (r *Release) readableBundle(ctx context.Context, revision *record.Revision) (_ *bundle.Bundle, whole bool, _ error) {
 	if revision == nil {
 		return &bundle.Bundle{}, true, nil
 	}
@@ -62,14 +62,14 @@ func (r *Release) remainsOf(ctx context.Context, revision *record.Revision) (_ *
 	return b, !revision.Incomplete && !slices.Contains(objects, nil), nil
 }
 
-// forms reads one stored form of each object that has it, and names the objects whose form is lost.
-func (r *Release) forms(ctx context.Context, rec *record.Record, form func(record.Entry) record.Content) (
+// storedObjects reads, for each inventory entry, the stored object that pick selects, if any. It also names those that are lost.
+func (r *Release) storedObjects(ctx context.Context, rec *record.Record, pick func(record.Entry) record.Content) (
 	byRef map[bundle.Ref]*unstructured.Unstructured, lost map[bundle.Ref]bool, _ error,
 ) {
 	var refs []bundle.Ref
 	var contents []record.Content
 	for _, entry := range rec.Inventory {
-		if content := form(entry); content.Digest != "" {
+		if content := pick(entry); content.Digest != "" {
 			refs, contents = append(refs, entry.Ref), append(contents, content)
 		}
 	}
@@ -95,14 +95,14 @@ func (r *Release) Previous(ctx context.Context) (*bundle.Previous, error) {
 	if err != nil || rec == nil {
 		return nil, err
 	}
-	b, whole, err := r.remainsOf(ctx, rec.LastStored())
+	b, whole, err := r.readableBundle(ctx, rec.LastStored())
 	if err != nil {
 		return nil, err
 	}
 	if !whole {
 		b.Objects = nil
 	}
-	previous := &bundle.Previous{Bundle: b, Earlier: earlier{r, rec}}
+	previous := &bundle.Previous{Bundle: b, Earlier: bundleHistory{release: r, rec: rec}}
 	if rec.Installed() {
 		previous.Revision = rec.Latest().Number
 	}
@@ -127,9 +127,10 @@ func (r *Release) lastApplied(ctx context.Context, rec *record.Record) (model.Re
 	if rec == nil {
 		return model.Request{}, ErrNotFound
 	}
-	b, whole, err := r.remainsOf(ctx, rec.LastStored())
+	b, whole, err := r.readableBundle(ctx, rec.LastStored())
 	if errors.Is(err, blob.ErrWithheld) {
-		b, err = &bundle.Bundle{Sources: rec.LastStored().Sources}, nil // The inventory tells this user enough for a status.
+		// The user may not read the encryption key, but the inventory is enough for a status.
+		b, err = &bundle.Bundle{Sources: rec.LastStored().Sources}, nil
 	}
 	request := model.Request{Release: r.name, Bundle: b, Record: rec, Damage: model.Damage{Causes: r.damage(), LastBundle: !whole}}
 	request.Capabilities = model.CapabilitiesOf(request, model.Mode{NoHooks: true, NoRollback: true})

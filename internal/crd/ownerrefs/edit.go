@@ -8,14 +8,13 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 
 	"dunnage.dev/dunnage/internal/crd/writer"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/catalog"
 )
 
-// manager is the field manager of the first of an object's two writes. The second takes its entry off again.
+// manager is the field manager of the first of an object's two writes. The second write removes that entry from managedFields again.
 const manager = "dunnage-repoint"
 
 // errNoVersion is the refusal to move a reference to a kind that will serve no version.
@@ -59,9 +58,7 @@ func (e Editor) withLive(ctx context.Context, kind catalog.Kind, object metav1.O
 	if err != nil {
 		return err
 	}
-	backoff := retry.DefaultRetry
-	backoff.Steps = 30
-	return retry.RetryOnConflict(backoff, func() error {
+	return kube.RetryOnConflict(ctx, func() error {
 		live, err := w.Get(ctx, object, w.BestVersion())
 		if live == nil || live.GetUID() != object.GetUID() {
 			return err

@@ -24,63 +24,66 @@ type Survey struct {
 
 	c     *kube.Cluster
 	move  versions.Move
-	kinds []*owners
-	// byUID has only the owners that exist or that the run deletes. A reference to one
-	// that is long gone stays as it is: moved, it would have its dependant collected.
-	byUID      map[types.UID]*owners
+	kinds []*ownerKind
+	// byUID has only the owners that exist or that the run deletes. A reference to an owner that is long
+	// gone stays as it is: once it named a served version, the garbage collector would delete the dependent.
+	byUID      map[types.UID]*ownerKind
 	namespaces sets.Set[string]
 	editor     Editor
 }
 
-// owners is the instances of one kind.
-type owners struct {
+// ownerKind is one kind that loses a version, and what is known of its custom resources.
+type ownerKind struct {
 	versions.Removal
 	// served has the versions as they are now.
 	served catalog.Kind
-	going  sets.Set[types.UID]
+	// deleted has the UIDs of the custom resources that the run deletes.
+	deleted sets.Set[types.UID]
 	// someStay is set if the run leaves any of them in the cluster.
 	someStay bool
 	refusals
 }
 
-// Open lists the kinds' instances, and calls progress for each. A kind that cannot be listed is Unlisted.
+// Open lists the custom resources of the kinds that lose a version, and calls progress for each.
+// A kind that cannot be listed is Unlisted.
 func Open(ctx context.Context, c *kube.Cluster, move versions.Move, progress func()) *Survey {
-	s := &Survey{c: c, move: move, byUID: map[types.UID]*owners{}, namespaces: sets.New[string]()}
+	s := &Survey{c: c, move: move, byUID: map[types.UID]*ownerKind{}, namespaces: sets.New[string]()}
 	s.editor = NewEditor(c, s.tolerance)
-	for _, u := range move.Removals {
-		o := &owners{Removal: u, going: sets.New[types.UID]()}
-		s.kinds = append(s.kinds, o)
+	for _, removal := range move.Removals {
+		owning := &ownerKind{Removal: removal, deleted: sets.New[types.UID]()}
+		s.kinds = append(s.kinds, owning)
 		add := func(owner metav1.Object) bool {
 			progress()
-			s.byUID[owner.GetUID()] = o
-			o.someStay = o.someStay || !o.going.Has(owner.GetUID())
+			s.byUID[owner.GetUID()] = owning
+			owning.someStay = owning.someStay || !owning.deleted.Has(owner.GetUID())
 			s.namespaces.Insert(owner.GetNamespace())
 			return false
 		}
-		for _, owner := range u.Deleted {
-			o.going.Insert(owner.GetUID())
+		for _, owner := range removal.Deleted {
+			owning.deleted.Insert(owner.GetUID())
 			add(owner)
 		}
-		crd, err := c.CRD(ctx, u.Kind.CRDName())
+		crd, err := c.CRD(ctx, removal.Kind.CRDName())
 		if err == nil {
-			o.served = catalog.OfCRD(crd)
+			owning.served = catalog.OfCRD(crd)
 			_, err = search.CustomResourcesWhere(ctx, c, crd, add)
 		} else if apierrors.IsNotFound(err) {
 			continue
 		}
 		if err != nil {
-			s.Unlisted = append(s.Unlisted, catalog.Unlisted{GroupKind: u.Kind.GroupKind, Err: err})
+			s.Unlisted = append(s.Unlisted, catalog.Unlisted{GroupKind: removal.Kind.GroupKind, Err: err})
 		}
 	}
 	return s
 }
 
-// Protects reports whether any dependant is meant to stay. Otherwise references move only so that theirs are collected.
+// Protects reports whether any owner stays, so that its dependents must stay too.
+// Otherwise references are moved only so that the garbage collector can delete the dependents of the deleted owners.
 func (s *Survey) Protects() bool {
-	return slices.ContainsFunc(s.kinds, func(o *owners) bool { return o.someStay })
+	return slices.ContainsFunc(s.kinds, func(owning *ownerKind) bool { return owning.someStay })
 }
 
-// Search lists all that the instances could own, and calls progress for each object.
+// Search lists all that those custom resources could own, and calls progress for each object.
 func (s *Survey) Search(ctx context.Context, progress func()) error {
 	if len(s.byUID) == 0 {
 		return nil
@@ -91,11 +94,7 @@ func (s *Survey) Search(ctx context.Context, progress func()) error {
 	}
 	keep := func(object metav1.Object) bool {
 		progress()
-		// A write of ours may be half done. On the dependant of another kind, it is another run's to finish.
-		begun := slices.ContainsFunc(object.GetManagedFields(), ours)
-		return object.GetDeletionTimestamp() == nil && slices.ContainsFunc(object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
-			return s.stale(ref) != nil || begun && s.byUID[ref.UID] != nil
-		})
+		return object.GetDeletionTimestamp() == nil && s.needsWrite(object)
 	}
 	found, err := search.Dependents(ctx, s.c, served, s.namespaces, keep)
 	if err != nil {
@@ -105,11 +104,21 @@ func (s *Survey) Search(ctx context.Context, progress func()) error {
 	return s.searchVolumesByNamespace(ctx, served, keep)
 }
 
-// stale returns the kind that a reference names, if it has to move.
-func (s *Survey) stale(ref metav1.OwnerReference) *owners {
+// needsWrite reports whether an object has a reference to move, or a move that was cut off between its two writes.
+// If the object is the dependent of another kind, that move is another run's to finish.
+func (s *Survey) needsWrite(object metav1.Object) bool {
+	begun := slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == manager })
+	return slices.ContainsFunc(object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
+		unfinished := begun && s.byUID[ref.UID] != nil
+		return unfinished || s.stale(ref) != nil
+	})
+}
+
+// stale returns the kind that a reference names, if the reference has to move, and otherwise nil.
+func (s *Survey) stale(ref metav1.OwnerReference) *ownerKind {
 	named := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
-	if o := s.byUID[ref.UID]; o != nil && o.Kind.GroupKind == named.GroupKind() && !o.Kind.Serves(named.Version) {
-		return o
+	if owning := s.byUID[ref.UID]; owning != nil && owning.Kind.GroupKind == named.GroupKind() && !owning.Kind.Serves(named.Version) {
+		return owning
 	}
 	return nil
 }

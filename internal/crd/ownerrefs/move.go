@@ -13,8 +13,6 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
-func ours(e metav1.ManagedFieldsEntry) bool { return e.Manager == manager }
-
 // tolerance is what the dependents of a kind may lose. Where the run narrows their own
 // CRD, it has judged them already, and has backed them up before any loss.
 func (s *Survey) tolerance(kind catalog.Kind) writer.Tolerance {
@@ -31,8 +29,8 @@ func (s *Survey) tolerance(kind catalog.Kind) writer.Tolerance {
 // moved is the Change that has each stale reference name a version which stays served.
 func (s *Survey) moved(refs []metav1.OwnerReference) []metav1.OwnerReference {
 	for i, ref := range refs {
-		if o := s.stale(ref); o != nil {
-			refs[i].APIVersion = o.Kind.Resource().GroupVersion().String()
+		if owning := s.stale(ref); owning != nil {
+			refs[i].APIVersion = owning.Kind.Resource().GroupVersion().String()
 		}
 	}
 	return refs
@@ -40,8 +38,8 @@ func (s *Survey) moved(refs []metav1.OwnerReference) []metav1.OwnerReference {
 
 func (s *Survey) hasNowhereToMove(object metav1.Object) bool {
 	return slices.ContainsFunc(object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
-		o := s.stale(ref)
-		return o != nil && len(o.Kind.Versions) == 0
+		owning := s.stale(ref)
+		return owning != nil && len(owning.Kind.Versions) == 0
 	})
 }
 
@@ -53,7 +51,8 @@ func (s *Survey) Try(ctx context.Context, object catalog.Object) error {
 	return s.editor.DryRun(ctx, object.Kind, object.Object, s.moved)
 }
 
-// Move moves the references of one of the objects, given that as it is now. After a failure it can be called again.
+// Move moves the references of one of the objects, which the caller has just read.
+// After a failure it can be called again.
 func (s *Survey) Move(ctx context.Context, kind catalog.Kind, live metav1.Object) error {
 	if s.hasNowhereToMove(live) {
 		return errNoVersion

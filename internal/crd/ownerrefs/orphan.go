@@ -15,22 +15,22 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
-// Orphaning cuts the dependents loose from owners that are to be deleted with no clean-up.
+// Orphaning removes the dependents' references to owners that are to be deleted with no clean-up.
 type Orphaning struct {
 	// Dependents are the objects with a reference to one of the owners.
 	Dependents catalog.Listing
 
 	owners sets.Set[types.UID]
 	// The owners are backed up and then deleted, so only the objects that stay must keep every field.
-	staying, going Editor
+	staying, deleted Editor
 }
 
-// FindDependents lists the objects that the owners have.
+// FindDependents lists the objects that have an owner reference to one of the owners.
 func FindDependents(ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, owners []catalog.Object) (_ *Orphaning, err error) {
 	o := &Orphaning{
 		owners:  sets.New[types.UID](),
 		staying: NewEditor(c, nil),
-		going:   NewEditor(c, func(catalog.Kind) writer.Tolerance { return writer.LoseAnything }),
+		deleted: NewEditor(c, func(catalog.Kind) writer.Tolerance { return writer.LoseAnything }),
 	}
 	namespaces := sets.New[string]()
 	for _, owner := range owners {
@@ -45,7 +45,7 @@ func FindDependents(ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog
 
 func (o *Orphaning) editorOf(object metav1.Object) Editor {
 	if o.owners.Has(object.GetUID()) {
-		return o.going
+		return o.deleted
 	}
 	return o.staying
 }
@@ -55,7 +55,7 @@ func (o *Orphaning) Try(ctx context.Context, dependent catalog.Object) error {
 	return o.editorOf(dependent).DryRun(ctx, dependent.Kind, dependent.Object, Without(o.owners.Has))
 }
 
-// Disown takes the references to the owners off a dependent, given that as it is now.
+// Disown takes the references to the owners off a dependent, which the caller has just read.
 func (o *Orphaning) Disown(ctx context.Context, kind catalog.Kind, live metav1.Object) error {
 	return o.editorOf(live).Edit(ctx, kind, live, Without(o.owners.Has))
 }

@@ -22,7 +22,7 @@ import (
 
 const snapshotGroup = "snapshot.storage.k8s.io"
 
-// mayHideVolumes reports whether a kind or API group that cannot be listed may have objects that stand for data on a disk
+// mayHideVolumes reports whether a kind or API group that cannot be listed may have objects that represent data on a disk
 // and depend on an owner of this scope. A PersistentVolume is cluster-scoped, and so cannot depend on a namespaced owner.
 func mayHideVolumes(unlisted schema.GroupKind, namespacedOwner bool) bool {
 	switch unlisted {
@@ -68,26 +68,26 @@ func (s *Survey) searchVolumesByNamespace(ctx context.Context, served *catalog.C
 // UnsearchedVolumes refuses to stop serving a version while volumes that may name it cannot be listed.
 // The garbage collector might delete such a volume, and no backup has its data.
 func (s *Survey) UnsearchedVolumes() (findings plan.Findings) {
-	for _, o := range s.kinds {
-		going := slices.DeleteFunc(slices.Clone(o.Versions), func(version string) bool { return !o.served.Serves(version) })
-		if len(going) == 0 || !o.someStay {
+	for _, owning := range s.kinds {
+		removed := slices.DeleteFunc(slices.Clone(owning.Versions), func(version string) bool { return !owning.served.Serves(version) })
+		if len(removed) == 0 || !owning.someStay {
 			continue
 		}
 		var kinds, details []string
 		for _, u := range s.Unlisted {
 			name := strings.TrimPrefix(u.GroupKind.String(), ".")
-			if mayHideVolumes(u.GroupKind, o.served.Namespaced) && !slices.Contains(kinds, name) {
+			if mayHideVolumes(u.GroupKind, owning.served.Namespaced) && !slices.Contains(kinds, name) {
 				kinds, details = append(kinds, name), append(details, u.String())
 			}
 		}
 		if len(kinds) == 0 {
 			continue
 		}
-		f := plan.Finding{Severity: plan.Error, Code: code.VolumeData, Ref: meta.CRDRef(o.Kind.CRDName()), Details: details,
+		f := plan.Finding{Severity: plan.Error, Code: code.VolumeData, Ref: meta.CRDRef(owning.Kind.CRDName()), Details: details,
 			Summary: fmt.Sprintf("would stop serving %s, and %s cannot be searched for owner references to it; "+
-				"the garbage collector may delete a volume that has one", strings.Join(going, ", "), strings.Join(kinds, ", "))}
+				"the garbage collector may delete a volume that has one", strings.Join(removed, ", "), strings.Join(kinds, ", "))}
 		f = remedy.Offer(f, remedy.Do("Use an account that may list them, or keep the version served"),
-			remedy.PermitNamed("If its custom resources own no volume", f.Code, o.Kind.CRDName()))
+			remedy.PermitNamed("If its custom resources own no volume", f.Code, owning.Kind.CRDName()))
 		if permit.Covers(s.move.Allow, code.VolumeData, f.Ref) {
 			f = remedy.Accepted(f)
 		}

@@ -9,7 +9,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -20,12 +19,13 @@ import (
 	"dunnage.dev/dunnage/internal/kube/search"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/object/topology"
 )
 
-// Survey lists what could go with the targets in scope, which are some or all of the request's.
+// Survey lists what Kubernetes could delete along with the targets in scope, which are some or all of the request's.
 // It lists only metadata, and nothing at all if no target in scope can take anything with it.
-func Survey(ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, request impact.Request, scope []impact.Target) (impact.Survey, error) {
+func Survey(
+	ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, request impact.Request, scope []impact.Target,
+) (impact.Survey, error) {
 	namespaces, wholeCluster := sets.New[string](), false
 	for _, target := range scope {
 		wholeCluster = wholeCluster || target.ReachesCluster()
@@ -80,7 +80,9 @@ func (s *surveyor) list(ctx context.Context, namespaces []string, wholeCluster b
 				kinds.Kinds[kind.GroupKind] = kind
 			}
 			// Only a cluster-scoped owner has cluster-scoped dependents.
-			missed := !tryAgain && (kind.Namespaced || unlisted.Kind == "")
+			wholeGroup := unlisted.Kind == ""
+			mayBeInNamespace := kind.Namespaced || wholeGroup
+			missed := mayBeInNamespace && !tryAgain
 			switch {
 			case wholeCluster && tryAgain:
 				elsewhere = append(elsewhere, impact.Unlisted{GroupKind: unlisted.GroupKind, Err: unlisted.Err, OnlyElsewhere: true})
@@ -162,19 +164,4 @@ func objectsOf(found []catalog.Object) []impact.Object {
 		objects[i] = impact.ObjectOf(object.Kind, object)
 	}
 	return objects
-}
-
-// MountedClaims returns the PersistentVolumeClaims that the Pods of some namespaces mount.
-func MountedClaims(ctx context.Context, c *kube.Cluster, namespaces []string) (sets.Set[bundle.Ref], error) {
-	mounted := sets.New[bundle.Ref]()
-	for _, namespace := range namespaces {
-		err := c.Each(ctx, meta.Core("pods"), namespace, func(pod *unstructured.Unstructured) error {
-			mounted.Insert(topology.WorkloadOf(pod).Mounts()...)
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return mounted, nil
 }

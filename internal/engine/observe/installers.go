@@ -41,7 +41,7 @@ func (r *reader) readInstallers(ctx context.Context) error {
 		}
 	}
 	refs := slices.Collect(maps.Keys(reconcilers))
-	answers, err := kube.Map(ctx, refs, func(ref bundle.Ref) (bool, error) { return stopped(ctx, r.c, r.desired.Catalog, ref) })
+	answers, err := kube.Map(ctx, refs, func(ref bundle.Ref) (bool, error) { return reconcilerStopped(ctx, r.c, r.desired.Catalog, ref) })
 	r.observed.StoppedReconcilers = map[bundle.Ref]bool{}
 	for i, answer := range answers {
 		r.observed.StoppedReconcilers[refs[i]] = answer
@@ -49,26 +49,27 @@ func (r *reader) readInstallers(ctx context.Context) error {
 	return err
 }
 
-// stopped reports whether a reconciler is known to be gone or suspended. One
-// whose kind this cluster lacks may well be at work from another.
-func stopped(ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, ref bundle.Ref) (bool, error) {
+// reconcilerStopped reports whether an object of Flux or Argo CD is known to be deleted or suspended.
+// If this cluster does not serve its kind, it may still be reconciling from another cluster.
+func reconcilerStopped(ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, ref bundle.Ref) (bool, error) {
 	kind, served := kinds.Kinds[ref.GroupKind()]
 	if !served {
 		return false, nil
 	}
 	active := false
-	err := c.List(ctx, kube.Selection{Resource: kind.Resource(), Namespace: ref.Namespace, Fields: "metadata.name=" + ref.Name}, func(object *unstructured.Unstructured) error {
+	selection := kube.Selection{Resource: kind.Resource(), Namespace: ref.Namespace, Fields: "metadata.name=" + ref.Name}
+	err := c.List(ctx, selection, func(object *unstructured.Unstructured) error {
 		suspended, _, _ := unstructured.NestedBool(object.Object, "spec", "suspend")
 		active = active || !suspended
 		return nil
 	})
-	if apierrors.IsForbidden(err) {
+	if apierrors.IsForbidden(err) || kube.Unserved(err) {
 		return false, nil
 	}
 	return !active, err
 }
 
-// Helm returns a Helm release, or nil if there is none. One that the user may not look for has no Secrets.
+// Helm returns a Helm release, or nil if there is none. If the user may not list Helm's Secrets, it returns a release with none.
 func Helm(ctx context.Context, c *kube.Cluster, name plan.Release) (*model.HelmRelease, error) {
 	found, err := helmrecord.Find(ctx, c, name)
 	if err != nil {

@@ -24,14 +24,14 @@ import (
 // releases that label or claim one. What cannot be read is noted in the item's observation.
 func Read(ctx context.Context, c *kube.Cluster, desired *model.Desired) (*model.Observed, error) {
 	r := newReader(c, desired)
-	r.whole = r.needsWhole
+	r.needsFull = r.planNeedsFull
 	return r.read(ctx)
 }
 
 // ReadWithStatus is Read for a caller that needs every object's status.
 func ReadWithStatus(ctx context.Context, c *kube.Cluster, desired *model.Desired) (*model.Observed, error) {
 	r := newReader(c, desired)
-	r.whole = func(item *model.DesiredItem) bool {
+	r.needsFull = func(item *model.DesiredItem) bool {
 		hasRule := item.Desired != nil && meta.HasRule(item.Desired)
 		return hasRule || meta.IsInstance(item.Ref) || meta.HasReadiness(item.Ref)
 	}
@@ -43,26 +43,27 @@ type reader struct {
 	c        *kube.Cluster
 	desired  *model.Desired
 	observed *model.Observed
-	items    []*sought
-	// whole reports whether an item's metadata is not enough, as far as is known before that is read.
-	whole func(*model.DesiredItem) bool
-	slots chan struct{}
+	items    []*reading
+	// needsFull reports whether an item's metadata will not be enough, as far as that is known before anything is read.
+	needsFull func(*model.DesiredItem) bool
 }
 
-// sought is a desired item, and what has been found of it so far.
-type sought struct {
+// reading is a desired item, and what has been found of it so far.
+type reading struct {
 	*model.DesiredItem
 	model.Observation
+	// absent is set once a complete list has shown that the object does not exist.
+	absent bool
 }
 
 func newReader(c *kube.Cluster, desired *model.Desired) *reader {
-	r := &reader{c: c, desired: desired, slots: make(chan struct{}, kube.Width)}
+	r := &reader{c: c, desired: desired}
 	r.observed = &model.Observed{Helm: map[plan.Release]*model.HelmRelease{}}
 	if desired.HelmNamesake != nil {
 		r.observed.Helm[desired.Release] = desired.HelmNamesake
 	}
 	for _, item := range desired.Items {
-		r.items = append(r.items, &sought{DesiredItem: item})
+		r.items = append(r.items, &reading{DesiredItem: item})
 	}
 	return r
 }
@@ -98,11 +99,11 @@ func (r *reader) readObjects(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	byKind := map[schema.GroupKind][]*sought{}
+	byKind := map[schema.GroupKind][]*reading{}
 	for _, item := range r.items {
 		byKind[item.Ref.GroupKind()] = append(byKind[item.Ref.GroupKind()], item)
 	}
-	each(slices.Collect(maps.Values(byKind)), func(items []*sought) { r.kind(ctx, items) })
+	concurrently(slices.Collect(maps.Values(byKind)), func(items []*reading) { r.readKind(ctx, items) })
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
@@ -124,19 +125,21 @@ func (r *reader) readObjects(ctx context.Context) (err error) {
 	return nil
 }
 
-func (r *reader) needsWhole(item *model.DesiredItem) bool {
-	switch ref := item.Ref; {
+// planNeedsFull reports whether the planner will need more of an item than its metadata.
+func (r *reader) planNeedsFull(item *model.DesiredItem) bool {
+	ref := item.Ref
+	switch {
 	case item.IsHook():
 		mayBeAdopted := r.desired.Adopt && item.Entry == nil
 		return meta.HoldsData(ref) || mayBeAdopted
 	case item.Desired == nil:
-		// The removal looks into workloads, roles and webhooks, and has no use for data.
+		// To plan a removal takes the specs of workloads, roles and webhooks, but no data.
 		isData := meta.IsInstance(ref) || meta.Is(ref, "", "Secret", "ConfigMap")
 		return !isData || r.desired.Originals[ref] != nil
 	case meta.HasRule(item.Desired):
 		return true
 	case item.Entry == nil, item.Entry.Fields == "", item.Entry.Content.Digest != item.Desired.Digest:
-		return true // It has to be compared.
+		return true // The object is new, has changed, or its last apply did not finish, so it has to be compared.
 	case meta.IsInstance(ref) && item.Provider != nil && item.Provider.CRD != nil:
 		return meta.ReportsReady(item.Provider.CRD, item.Version)
 	case meta.IsInstance(ref):
@@ -163,7 +166,7 @@ func readCRDs(ctx context.Context, c *kube.Cluster, names []string, known map[st
 			return crd, nil
 		}
 		crd, err := c.CRD(ctx, name)
-		if outOfSight(err) {
+		if absentOrForbidden(err) {
 			return nil, nil
 		}
 		return crd, err

@@ -34,8 +34,8 @@ func Labelled(ctx context.Context, c *kube.Cluster, served *catalog.Catalog, rel
 				return nil
 			})
 		}
-		err := list("")
-		a.listed = err == nil || apierrors.IsNotFound(err)
+		err := list(metav1.NamespaceAll)
+		a.listed = ignoreDeletedKind(ctx, c, kind, err) == nil
 		if kind.Namespaced && apierrors.IsForbidden(err) {
 			for _, namespace := range namespaces {
 				a.listed = list(namespace) == nil || a.listed

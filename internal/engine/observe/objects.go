@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -18,36 +19,38 @@ import (
 // few is the number of objects, or of namespaces, up to which a request for each is as good as a list.
 const few = 3
 
-var errTooMany = errors.New("too many objects of others")
+var errListTooLong = errors.New("the list has too many objects that are not the release's")
 
-// byKey holds the items of one kind that have yet to be found.
-type byKey map[cache.ObjectName]*sought
+// unfound has the items of one kind that no list has returned yet.
+type unfound map[cache.ObjectName]*reading
 
-// kind reads the items of one kind: those of the release with a list by label,
-// and the rest with a list of names or one by one.
-func (r *reader) kind(ctx context.Context, items []*sought) {
+// readKind reads the items of one kind. It lists the release's objects by their label,
+// looks for the rest in a list of metadata if they are many, and gets whatever is then still missing one by one.
+func (r *reader) readKind(ctx context.Context, items []*reading) {
 	kind := items[0].Kind
 	if len(kind.Versions) == 0 {
 		for _, item := range items {
-			item.ReadErr = r.desired.Catalog.Down[kind.Group] // If the group answers, nothing of the kind exists.
+			item.ReadErr = r.desired.Catalog.Down[kind.Group] // If the API group answers, nothing of the kind exists.
 		}
 		return
 	}
-	byNamespace := map[string][]*sought{}
+	byNamespace := map[string][]*reading{}
 	for _, item := range items {
 		byNamespace[item.Ref.Namespace] = append(byNamespace[item.Ref.Namespace], item)
 	}
-	var absent sync.Map
-	if len(byNamespace) <= few || !r.list(ctx, items, "", &absent) {
-		each(slices.Collect(maps.Keys(byNamespace)), func(namespace string) { r.list(ctx, byNamespace[namespace], namespace, &absent) })
+	listedAtOnce := len(byNamespace) > few && r.list(ctx, items, metav1.NamespaceAll)
+	if !listedAtOnce {
+		concurrently(slices.Collect(maps.Keys(byNamespace)), func(namespace string) { r.list(ctx, byNamespace[namespace], namespace) })
 	}
-	each(slices.DeleteFunc(slices.Clone(items), func(item *sought) bool {
-		_, known := absent.Load(item)
-		return known || item.Meta != nil && !r.lacksWhole(item)
-	}), func(item *sought) { r.get(ctx, item) })
+	unread := slices.DeleteFunc(slices.Clone(items), func(item *reading) bool {
+		complete := item.Meta != nil && !r.needsSecondRead(item)
+		return complete || item.absent
+	})
+	concurrently(unread, func(item *reading) { r.get(ctx, item) })
 }
 
-func each[T any](items []T, fn func(T)) {
+// concurrently has no bound of its own, because the cluster's limiter bounds the requests.
+func concurrently[T any](items []T, fn func(T)) {
 	var group sync.WaitGroup
 	for _, item := range items {
 		group.Go(func() { fn(item) })
@@ -55,79 +58,100 @@ func each[T any](items []T, fn func(T)) {
 	group.Wait()
 }
 
-// lacksWhole reports whether an item that was found has to be read again in full, or in its own version.
-func (r *reader) lacksWhole(item *sought) bool {
-	if item.Live != nil {
+// needsSecondRead reports whether an item that a list has returned has to be read again: in full, or in the bundle's version.
+func (r *reader) needsSecondRead(item *reading) bool {
+	switch {
+	case item.Live != nil:
 		return item.Desired != nil && item.Live.GroupVersionKind().Version != item.Version && item.Kind.Serves(item.Version)
+	case r.needsFull(item.DesiredItem):
+		return true
+	case item.Desired == nil || item.IsHook():
+		return false
 	}
-	unclaimed := meta.IsCRD(item.Ref) && !slices.Contains(meta.Claims(item.Meta), r.desired.Release)
-	return r.whole(item.DesiredItem) || item.Desired != nil && !item.IsHook() && (!item.Matches(item.Meta) || unclaimed)
+	unclaimedCRD := meta.IsCRD(item.Ref) && !slices.Contains(meta.Claims(item.Meta), r.desired.Release)
+	return unclaimedCRD || !item.Matches(item.Meta)
 }
 
-// list finds what it can of the items, and reports whether the server let it. Whatever it
-// fails to settle is read one by one, and that read gives the error.
-func (r *reader) list(ctx context.Context, items []*sought, namespace string, absent *sync.Map) bool {
+// list finds what it can of the items, and reports whether the API server let it list them.
+// It keeps no error: an item that it leaves open is read with a get, which then gives the error.
+func (r *reader) list(ctx context.Context, items []*reading, namespace string) bool {
 	if len(items) == 1 {
 		return true
 	}
-	r.slots <- struct{}{}
-	defer func() { <-r.slots }()
-	missing, recorded, whole := byKey{}, 0, 0
+	missing := unfound{}
 	for _, item := range items {
 		if item.Meta == nil {
 			missing[cache.NewObjectName(item.Ref.Namespace, item.Ref.Name)] = item
 		}
-		if item.Entry != nil {
-			if recorded++; r.whole(item.DesiredItem) {
-				whole++
-			}
-		}
 	}
 	selection := kube.Selection{Resource: items[0].Kind.At(r.versions(items[0])[0]), Namespace: namespace}
-	if recorded > 0 {
-		own := selection
-		own.Labels = meta.Selector(r.desired.Release, items[0].Ref)
-		var err error
-		// A list of CRDs would bring other releases' too, and they are large.
-		if !meta.IsCRD(items[0].Ref) && (whole > few || whole == len(items)) {
-			err = r.c.List(ctx, own, func(object *unstructured.Unstructured) error { missing.found(object, object); return nil })
-		} else {
-			err = r.c.ListMetadata(ctx, own, func(object *metav1.PartialObjectMetadata) error { missing.found(object, nil); return nil })
-		}
-		if err != nil {
-			return false
-		}
+	if err := r.listLabelled(ctx, selection, items, missing); err != nil {
+		return false
 	}
 	if len(missing) <= few {
 		return true
 	}
-	// Among very many objects of others, it is quicker to ask for each by name.
+	// Among very many objects that are not the release's, it is quicker to get each item by name.
 	budget := max(kube.PageSize-1, 4*len(missing))
 	err := r.c.ListMetadata(ctx, selection, func(object *metav1.PartialObjectMetadata) error {
-		if missing.found(object, nil); budget == 0 {
-			return errTooMany
+		missing.found(object, nil)
+		if budget == 0 {
+			return errListTooLong
 		}
 		budget--
 		return nil
 	})
 	if err == nil {
 		for _, item := range missing {
-			absent.Store(item, true)
+			item.absent = true
 		}
 	}
-	return err == nil || errors.Is(err, errTooMany)
+	return err == nil || errors.Is(err, errListTooLong)
 }
 
-func (missing byKey) found(object metav1.Object, whole *unstructured.Unstructured) {
-	if item := missing[cache.MetaObjectToName(object)]; item != nil {
-		item.Meta, item.Live = object, whole
-		delete(missing, cache.MetaObjectToName(object))
+// listLabelled lists the objects that have the release's label, in full if enough of the items need that.
+// It makes no request if the record has none of the items.
+func (r *reader) listLabelled(ctx context.Context, selection kube.Selection, items []*reading, missing unfound) error {
+	recorded, full := 0, 0
+	for _, item := range items {
+		if item.Entry == nil {
+			continue
+		}
+		recorded++
+		if r.needsFull(item.DesiredItem) {
+			full++
+		}
+	}
+	if recorded == 0 {
+		return nil
+	}
+	selection.Labels = meta.Selector(r.desired.Release, items[0].Ref)
+	worthFullList := full > few || full == len(items)
+	// A list of CRDs would bring those of other releases too, and CRDs are large.
+	if worthFullList && !meta.IsCRD(items[0].Ref) {
+		return r.c.List(ctx, selection, func(object *unstructured.Unstructured) error {
+			missing.found(object, object)
+			return nil
+		})
+	}
+	return r.c.ListMetadata(ctx, selection, func(object *metav1.PartialObjectMetadata) error {
+		missing.found(object, nil)
+		return nil
+	})
+}
+
+// found notes a listed object on its item, if it has one. full is nil for a list of metadata.
+func (u unfound) found(object metav1.Object, full *unstructured.Unstructured) {
+	name := cache.MetaObjectToName(object)
+	if item := u[name]; item != nil {
+		item.Meta, item.Live = object, full
+		delete(u, name)
 	}
 }
 
-// versions lists the versions to read an item through. With the conversion
-// webhook down, the one that it is stored in still answers.
-func (r *reader) versions(item *sought) []string {
+// versions returns the versions to read an item through, the best first.
+// While a conversion webhook is down, the version in which the object is stored still answers.
+func (r *reader) versions(item *reading) []string {
 	versions := slices.Clone(item.Kind.Versions)
 	first := item.Version
 	if crd := r.observed.CRDs[item.Kind.CRDName()]; item.Desired == nil && crd != nil {
@@ -139,20 +163,28 @@ func (r *reader) versions(item *sought) []string {
 	return versions
 }
 
-func (r *reader) get(ctx context.Context, item *sought) {
-	r.slots <- struct{}{}
-	defer func() { <-r.slots }()
+// get reads an item in full. It goes on to the next version if a conversion webhook is down, or if a version is no longer served.
+func (r *reader) get(ctx context.Context, item *reading) {
+	item.Meta, item.Live = nil, nil
+	var webhookErr, notServedErr error
 	for _, version := range r.versions(item) {
-		item.Meta = nil
-		if item.Live, item.ReadErr = r.c.Get(ctx, item.Kind.At(version), item.Ref.Namespace, item.Ref.Name); kube.WebhookDown(item.ReadErr) {
+		live, err := r.c.GetServed(ctx, item.Kind.At(version), item.Ref.Namespace, item.Ref.Name)
+		if kube.WebhookDown(err) {
+			webhookErr = err
 			continue
 		}
-		if item.Live != nil {
-			item.Meta = item.Live
+		if kube.Unserved(err) {
+			notServedErr = err
+			continue
+		}
+		item.ReadErr = err
+		if live != nil {
+			item.Meta, item.Live = live, live
 		}
 		if item.Desired == nil && !item.IsHook() {
 			item.ReadVersion = version
 		}
 		return
 	}
+	item.ReadErr = ignoreDeletedKind(ctx, r.c, item.Kind, cmp.Or(webhookErr, notServedErr))
 }

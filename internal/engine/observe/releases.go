@@ -20,7 +20,9 @@ func (r *reader) readOtherReleases(ctx context.Context) error {
 	d, c := r.desired, r.c
 	named, owners := map[plan.Release]bool{}, map[plan.Release]bool{d.Release: true}
 	for _, item := range r.items {
-		if item.Meta == nil || item.Live == nil && !item.IsHook() && d.Recorded {
+		// An object of the release whose metadata was enough is up to date, or only has to be deleted.
+		metadataWasEnough := item.Live == nil && !item.IsHook() && d.Recorded
+		if item.Meta == nil || metadataWasEnough {
 			continue
 		}
 		if owner, ok := meta.Owner(item.Meta); ok {
@@ -39,8 +41,8 @@ func (r *reader) readOtherReleases(ctx context.Context) error {
 	releases := slices.Collect(maps.Keys(named))
 	answers, err := kube.Map(ctx, releases, func(release plan.Release) (a answer, _ error) {
 		stored := store.New(c, release)
-		// A damaged record must not stand in the way of removing the release's objects by their source.
-		// One whose release only claims a CRD of that source still protects the CRD.
+		// A damaged record must not prevent removing the release's objects by their source.
+		// But the damaged record of a release that only claims one of the CRDs still protects that CRD.
 		if !d.Recorded && d.Uninstalls && owners[release] {
 			a.rec, a.err = stored.Examine(ctx)
 			a.damage = stored.Damage()
@@ -51,8 +53,10 @@ func (r *reader) readOtherReleases(ctx context.Context) error {
 	})
 	r.observed.OtherReleases = map[plan.Release]*record.Record{}
 	for i, a := range answers {
-		switch release := releases[i]; {
+		release := releases[i]
+		switch {
 		case a.err != nil:
+			// The release gets no entry, which tells the planner that its record cannot be read.
 		case len(a.damage) > 0:
 			r.observed.OtherReleases[release] = nil
 			r.observed.Findings = append(r.observed.Findings, plan.Finding{

@@ -16,8 +16,8 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
-// ClusterCRDs lists the metadata of the cluster's CRDs, if a workload or a leaving
-// custom resource of the release may bear on them. It returns none to a user who may not list them.
+// ClusterCRDs lists the metadata of the cluster's CRDs, if the release has a workload that may be their
+// controller, or loses a custom resource. It returns none to a user who may not list them.
 func ClusterCRDs(ctx context.Context, c *kube.Cluster, decisions *model.Decisions) (all []metav1.Object, _ error) {
 	removesCustomResource := slices.ContainsFunc(decisions.Items, func(item *model.Item) bool {
 		return item.Leaving() && item.Meta != nil && meta.IsInstance(item.Ref)
@@ -29,7 +29,7 @@ func ClusterCRDs(ctx context.Context, c *kube.Cluster, decisions *model.Decision
 		all = append(all, crd)
 		return nil
 	})
-	if err != nil && !outOfSight(err) {
+	if err != nil && !absentOrForbidden(err) {
 		return nil, fmt.Errorf("list CRDs: %w", err)
 	}
 	return all, nil
@@ -48,13 +48,14 @@ func AtStake(
 	found.Kinds, err = kube.Map(ctx, slices.Sorted(maps.Keys(crds)), func(name string) (model.StoredKind, error) {
 		kind := model.StoredKind{Kind: catalog.OfCRD(crds[name]), CRD: crds[name], Provided: concerned[name]}
 		kind.Objects, kind.Err = search.CustomResources(ctx, c, kind.CRD)
+		kind.Err = ignoreDeletedKind(ctx, c, kind.Kind, kind.Err)
 		return kind, nil
 	})
 	if err != nil {
 		return found, err
 	}
 	if decisions.Removal.Services.Len() > 0 {
-		found.APIServices, err = callers(ctx, c, decisions.Catalog, schema.GroupKind{Group: meta.Aggregation, Kind: "APIService"})
+		found.APIServices, err = listServiceCallers(ctx, c, decisions.Catalog, schema.GroupKind{Group: meta.Aggregation, Kind: "APIService"})
 		if err != nil {
 			return found, err
 		}

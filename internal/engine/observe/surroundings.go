@@ -18,27 +18,29 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
-// outOfSight reports whether a read failed for a reason that a user with
-// rights in one namespace meets every day.
-func outOfSight(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) }
+// absentOrForbidden reports whether a read has failed for a reason that is normal for a user with permissions in only one namespace.
+func absentOrForbidden(err error) bool {
+	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err)
+}
 
 // Surroundings returns a function that reads what the run's writes will meet, once those are decided: their
 // namespaces, and the cluster's webhooks. Where writes are likely the requests start now, beside those for the items.
 func Surroundings(ctx context.Context, c *kube.Cluster, desired *model.Desired) func(*model.Decisions) (model.Surroundings, error) {
 	likely := desired.Revises()
 	webhooks := kube.Ahead(likely, func() ([]*unstructured.Unstructured, error) {
-		return callers(ctx, c, desired.Catalog, schema.GroupKind{Group: meta.Admission, Kind: "MutatingWebhookConfiguration"},
+		return listServiceCallers(ctx, c, desired.Catalog,
+			schema.GroupKind{Group: meta.Admission, Kind: "MutatingWebhookConfiguration"},
 			schema.GroupKind{Group: meta.Admission, Kind: "ValidatingWebhookConfiguration"})
 	})
-	reads := map[string]func() (sighting, error){}
+	reads := map[string]func() (namespaceRead, error){}
 	if desired.NamespaceRead {
-		reads[desired.Release.Namespace] = func() (sighting, error) { return sighting{desired.Namespace, true}, nil }
+		reads[desired.Release.Namespace] = func() (namespaceRead, error) { return namespaceRead{desired.Namespace, true}, nil }
 	}
 	started := 0
 	for _, item := range desired.Items {
 		name := item.Ref.Namespace
 		if name != "" && reads[name] == nil && desired.ByRef[meta.NamespaceRef(name)] == nil {
-			reads[name] = kube.Ahead(likely && started < few, func() (sighting, error) { return namespace(ctx, c, name) })
+			reads[name] = kube.Ahead(likely && started < few, func() (namespaceRead, error) { return readNamespace(ctx, c, name) })
 			started++
 		}
 	}
@@ -49,14 +51,14 @@ func Surroundings(ctx context.Context, c *kube.Cluster, desired *model.Desired) 
 			return err
 		})
 		group.Go(func() (err error) {
-			found.Namespaces, err = namespacesOfWrites(ctx, decisions, func(name string) (sighting, error) {
+			found.Namespaces, err = namespacesOfWrites(ctx, decisions, func(name string) (namespaceRead, error) {
 				if read := reads[name]; read != nil {
 					return read()
 				}
 				if own := decisions.ByRef[meta.NamespaceRef(name)]; own != nil && own.ReadErr == nil {
-					return sighting{own.Meta, true}, nil
+					return namespaceRead{own.Meta, true}, nil
 				}
-				return namespace(ctx, c, name)
+				return readNamespace(ctx, c, name)
 			})
 			return err
 		})
@@ -66,7 +68,9 @@ func Surroundings(ctx context.Context, c *kube.Cluster, desired *model.Desired) 
 }
 
 // namespacesOfWrites returns the namespaces that the run writes to, as Surroundings.Namespaces has them.
-func namespacesOfWrites(ctx context.Context, decisions *model.Decisions, read func(string) (sighting, error)) (map[string]metav1.Object, error) {
+func namespacesOfWrites(
+	ctx context.Context, decisions *model.Decisions, read func(string) (namespaceRead, error),
+) (map[string]metav1.Object, error) {
 	wanted := sets.New[string]()
 	if decisions.NamespaceRead {
 		wanted.Insert(decisions.Release.Namespace)
@@ -90,39 +94,44 @@ func namespacesOfWrites(ctx context.Context, decisions *model.Decisions, read fu
 	return namespaces, nil
 }
 
-// sighting is a namespace, nil if there is none, unless it may not be read.
-type sighting struct {
+// namespaceRead is the result of reading a namespace.
+type namespaceRead struct {
+	// object is nil if the namespace does not exist.
 	object metav1.Object
-	read   bool
+	// read is false if the user may not read it.
+	read bool
 }
 
-func namespace(ctx context.Context, c *kube.Cluster, name string) (sighting, error) {
-	object, err := c.Get(ctx, meta.Core("namespaces"), "", name)
+func readNamespace(ctx context.Context, c *kube.Cluster, name string) (namespaceRead, error) {
+	object, err := c.GetServed(ctx, meta.Core("namespaces"), "", name)
 	switch {
 	case apierrors.IsForbidden(err):
-		return sighting{}, nil
+		return namespaceRead{}, nil
 	case object == nil:
-		return sighting{read: true}, err
+		return namespaceRead{read: true}, err
 	}
-	return sighting{object, true}, nil
+	return namespaceRead{object, true}, nil
 }
 
 // Namespace returns a namespace, or nil if there is none. It reports whether the user may read it.
 func Namespace(ctx context.Context, c *kube.Cluster, name string) (_ metav1.Object, read bool, _ error) {
-	found, err := namespace(ctx, c, name)
+	found, err := readNamespace(ctx, c, name)
 	if err != nil {
 		return nil, false, fmt.Errorf("read the namespace %s: %w", name, err)
 	}
 	return found.object, found.read, nil
 }
 
-func callers(ctx context.Context, c *kube.Cluster, served *catalog.Catalog, kinds ...schema.GroupKind) ([]*unstructured.Unstructured, error) {
+// listServiceCallers lists the cluster's webhook configurations or APIServices. It returns none of a kind that the user may not list.
+func listServiceCallers(
+	ctx context.Context, c *kube.Cluster, served *catalog.Catalog, kinds ...schema.GroupKind,
+) ([]*unstructured.Unstructured, error) {
 	lists, err := kube.Map(ctx, kinds, func(kind schema.GroupKind) (objects []*unstructured.Unstructured, err error) {
 		err = c.Each(ctx, served.Kinds[kind].Resource(), "", func(object *unstructured.Unstructured) error {
 			objects = append(objects, object)
 			return nil
 		})
-		if outOfSight(err) {
+		if absentOrForbidden(err) {
 			return nil, nil
 		}
 		return objects, err

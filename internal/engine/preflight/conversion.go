@@ -13,45 +13,40 @@ import (
 )
 
 // checkConversion makes the round trip to a CRD's next storage version, if the webhook that runs now knows that version.
-func (k *checker) checkConversion(ctx context.Context, item *model.Item) (plan.Findings, error) {
-	route, storage := item.Upgrade, meta.StorageVersion(item.Target)
-	moves := route.Rewrites || storage != meta.StorageVersion(route.Live)
-	if !moves || meta.Converter(route.Live) == nil || meta.Version(route.Live, storage) == nil {
+func (c *checker) checkConversion(ctx context.Context, item *model.Item) (plan.Findings, error) {
+	upgrade, storage := item.Upgrade, meta.StorageVersion(item.Target)
+	moves := upgrade.Rewrites || storage != meta.StorageVersion(upgrade.Live)
+	if !moves || meta.Converter(upgrade.Live) == nil || meta.Version(upgrade.Live, storage) == nil {
 		return nil, nil
 	}
-	if k.MustFinish {
-		return nil, nil // The walk stops at a loss. A refusal here would keep it from starting at all.
+	if c.MustFinish {
+		return nil, nil // The walk stops before a loss anyway. A refusal here would keep the rollback from even starting.
 	}
-	findings, err := k.roundTrip(ctx, route.Live, storage)
-	if route.Early || !k.replacesConverter(item) || k.Allows(code.RewriteLoses, item.Ref) {
+	findings, err := c.roundTrip(ctx, upgrade.Live, storage)
+	if upgrade.Early || !c.changesConversionWebhook(item) || c.Allows(code.RewriteLoses, item.Ref) {
 		return findings, err
 	}
-	for i, f := range findings {
-		if f.Severity == plan.Error {
-			findings[i].Severity, findings[i].Summary = plan.Unchecked, f.Summary+" as things stand; it is tried again with the new webhook"
-		}
-	}
-	return findings, err
+	return postponed(findings, "it is tried again with the new webhook"), err
 }
 
-// replacesConverter reports whether the run changes what answers a CRD's conversions, and so may mend it.
-func (k *checker) replacesConverter(item *model.Item) bool {
+// changesConversionWebhook reports whether the run changes what answers a CRD's conversions, and so may mend it.
+func (c *checker) changesConversionWebhook(item *model.Item) bool {
 	before, _ := meta.ConverterService(item.Upgrade.Live)
 	after, _ := meta.ConverterService(item.Target)
-	return before != after || k.BackendMayChange(after)
+	return before != after || c.BackendMayChange(after)
 }
 
 // checkDetached makes the round trip for the objects that a removal rewrites, so that they can do without their webhook.
-func (k *checker) checkDetached(ctx context.Context) (all plan.Findings, _ error) {
-	for _, p := range k.Removal.ByKind {
-		if !p.Detach || len(meta.OutdatedVersions(p.CRD)) == 0 || k.MustFinish {
+func (c *checker) checkDetached(ctx context.Context) (all plan.Findings, _ error) {
+	for _, removal := range c.Removal.ByKind {
+		if !removal.Detach || len(meta.OutdatedVersions(removal.CRD)) == 0 || c.MustFinish {
 			continue
 		}
-		findings, err := k.roundTrip(ctx, p.CRD, meta.StorageVersion(p.CRD))
+		findings, err := c.roundTrip(ctx, removal.CRD, meta.StorageVersion(removal.CRD))
 		if err != nil && !kube.WebhookDown(err) {
 			return nil, err
 		}
-		if k.Allows(code.RewriteLoses, meta.CRDRef(p.CRD.Name)) {
+		if c.Allows(code.RewriteLoses, meta.CRDRef(removal.CRD.Name)) {
 			migrate.AcceptLoss(findings)
 		}
 		all = append(all, findings...)
@@ -59,8 +54,8 @@ func (k *checker) checkDetached(ctx context.Context) (all plan.Findings, _ error
 	return all, nil
 }
 
-func (k *checker) roundTrip(ctx context.Context, crd *meta.CRD, version string) (plan.Findings, error) {
-	findings, err := migrate.RoundTrip(ctx, k.c, crd, version, migrate.RoundTripOptions{Project: k.forecast.Retained(crd)})
+func (c *checker) roundTrip(ctx context.Context, crd *meta.CRD, version string) (plan.Findings, error) {
+	findings, err := migrate.RoundTrip(ctx, c.cluster, crd, version, migrate.RoundTripOptions{Project: c.forecast.Retained(crd)})
 	if errors.Is(err, migrate.ErrNoRoundTrip) || kube.Unauthorised(err) {
 		return plan.Findings{{Severity: plan.Unchecked, Code: code.NotScanned, Ref: meta.CRDRef(crd.Name), Details: []string{err.Error()},
 			Summary: "whether its objects survive a conversion to " + version + " is checked during the run, after a backup"}}, nil

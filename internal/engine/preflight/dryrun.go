@@ -2,17 +2,14 @@ package preflight
 
 import (
 	"context"
-	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/internal/engine/model"
-	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -23,106 +20,124 @@ import (
 
 func dryRun() kube.Write { return kube.Write{Manager: meta.Manager, DryRun: true} }
 
-func (k *validator) validate(ctx context.Context, item *model.Item) (v model.Verdict, err error) {
+func (v *validator) validate(ctx context.Context, item *model.Item) (verdict model.Verdict, err error) {
 	if item.KindPending {
-		k.note(k.unchecked, "their kind is not registered yet, so nothing can check them", item, "")
-		return v, nil
+		v.note(v.unchecked, "their kind is not registered yet, so nothing can check them", item, "")
+		return verdict, nil
 	}
 	if !item.IsHook() {
-		return k.validateForm(ctx, item, item.Desired, item.Body)
+		return v.validateWrite(ctx, item, item.Desired, item.Body)
 	}
-	for _, form := range k.HookForms(item) {
-		one, err := k.validateForm(ctx, item, form, form.Unstructured)
-		if v.Findings = append(v.Findings, one.Findings...); err != nil {
-			return v, err
+	for _, hook := range v.HookForms(item) {
+		one, err := v.validateWrite(ctx, item, hook, hook.Unstructured)
+		verdict.Findings = append(verdict.Findings, one.Findings...)
+		if err != nil {
+			return verdict, err
 		}
 	}
-	return v, nil
+	return verdict, nil
 }
 
-// form is one write to check.
-type form struct {
+// write is one write to check. A hook may have two, since it can run before and after the other objects in different forms.
+type write struct {
 	*model.Item
-	want *model.DesiredObject
+	desired *model.DesiredObject
+	// body is what is applied: the desired object, less the fields that are left to other field managers.
 	body *unstructured.Unstructured
-	// webhooks are those that will intercept it.
+	// webhooks are those that will intercept the write.
 	webhooks []*topology.Webhook
-	// hide takes secrets out of what the server says of it.
+	// hide redacts what the API server says about the object.
 	hide func(message string) string
 }
 
-func (k *validator) validateForm(ctx context.Context, item *model.Item, want *model.DesiredObject, body *unstructured.Unstructured) (model.Verdict, error) {
-	f := form{Item: item, want: want, body: body, webhooks: k.chain.Intercepting(k.AdmissionRequest(item, want))}
-	f.hide = func(message string) string {
-		return k.Redactor().Text(redact.About(body, item.Live).Unless(k.ShowSecrets).Text(message))
+func (v *validator) validateWrite(
+	ctx context.Context, item *model.Item, desired *model.DesiredObject, body *unstructured.Unstructured,
+) (model.Verdict, error) {
+	w := write{Item: item, desired: desired, body: body, webhooks: v.chain.Intercepting(v.AdmissionRequest(item, desired))}
+	w.hide = func(message string) string {
+		return v.Redactor().Text(redact.About(body, item.Live).Unless(v.ShowSecrets).Text(message))
 	}
-	if !k.serverCanJudge(item) {
-		return k.locally(ctx, f, f.webhooks)
+	if !v.serverCanJudge(item) {
+		return v.checkLocally(ctx, w, w.webhooks)
 	}
-	ctx = kube.WithWarnings(ctx, func(text string) { k.note(k.warnings, f.hide(text), item, "") })
+	ctx = kube.WithWarnings(ctx, func(text string) { v.note(v.warnings, w.hide(text), item, "") })
 
-	// What replaces an object, or reaches its form by stages, is judged as a new one.
-	asNew := item.Meta != nil && (item.Action == plan.Create || item.Action == plan.RunHook || item.Upgrade != nil && len(item.Upgrade.Stages) > 0)
+	// An object that replaces the live one, or a CRD that reaches its form in stages, is judged as if it were new.
+	replaces := item.Action == plan.Create || item.Action == plan.RunHook
+	staged := item.Upgrade != nil && len(item.Upgrade.Stages) > 0
+	notUpdated := replaces || staged
+	asNew := item.Meta != nil && notUpdated
 	var result *unstructured.Unstructured
 	var err error
 	if asNew {
-		err = k.asNew(ctx, item, want.Unstructured)
+		err = v.tryCreate(ctx, item, desired.Unstructured)
 	} else {
-		result, err = kube.Fetch(ctx, func() (*unstructured.Unstructured, error) { return k.c.Apply(ctx, item.Resource(), body, dryRun()) })
+		result, err = kube.Fetch(ctx, func() (*unstructured.Unstructured, error) {
+			return v.cluster.Apply(ctx, item.Resource(), body, dryRun())
+		})
 	}
 	if err != nil {
-		return k.judge(ctx, f, err, !asNew && item.Live != nil)
+		return v.judge(ctx, w, err, !asNew && item.Live != nil)
 	}
-	k.noteUnasked(f, slices.DeleteFunc(slices.Clone(f.webhooks), func(w *topology.Webhook) bool { return !k.WebhookMayChange(w) }))
+	changing := slices.DeleteFunc(slices.Clone(w.webhooks), func(webhook *topology.Webhook) bool { return !v.WebhookMayChange(webhook) })
+	v.noteUnasked(w, changing)
 	if result == nil || item.Live == nil || meta.IsCRD(item.Ref) || item.Live.GetAPIVersion() != result.GetAPIVersion() {
 		return model.Verdict{}, nil
 	}
-	v := model.Verdict{Exact: true, Changes: k.changes(ctx, item, body, result)}
-	if body.Object["status"] != nil && !reflect.DeepEqual(item.Live.Object["status"], result.Object["status"]) {
-		v.Changes = append(v.Changes, fields.Change{Field: "status"})
+	return v.judgeUpdate(ctx, w, result)
+}
+
+// judgeUpdate compares a live object with the result of the dry run of its update.
+func (v *validator) judgeUpdate(ctx context.Context, w write, result *unstructured.Unstructured) (model.Verdict, error) {
+	verdict := model.Verdict{Exact: true, Changes: v.changes(ctx, w.Item, w.body, result)}
+	if w.body.Object["status"] != nil && !reflect.DeepEqual(w.Live.Object["status"], result.Object["status"]) {
+		verdict.Changes = append(verdict.Changes, fields.Change{Field: "status"})
 	}
-	if _, takes := fields.Gather(item.Live, true); takes && item.Action == plan.Adopt && !meta.Is(item.Ref, "batch", "Job") {
-		return k.adoption(ctx, f, v)
+	_, takesOverFields := fields.Gather(w.Live, true)
+	if takesOverFields && w.Action == plan.Adopt && !meta.Is(w.Ref, "batch", "Job") {
+		return v.judgeAdoption(ctx, w, verdict)
 	}
-	// Who owns a field is worth a write only when the bundle has changed.
-	v.MovesOwnership = fields.Hash(result, false) != fields.Hash(item.Live, false) || fields.Patched(item.Live)
-	applied := item.Entry != nil && item.Entry.Content.Digest == f.want.Digest && !fields.Patched(item.Live)
-	v.NoOp = item.Action == plan.Update && len(v.Changes) == 0 && (!v.MovesOwnership || applied)
-	return v, nil
+	// A change of field managers alone is worth a write only when the bundle has changed.
+	verdict.MovesOwnership = fields.Hash(result, false) != fields.Hash(w.Live, false) || fields.Patched(w.Live)
+	alreadyApplied := w.Entry != nil && w.Entry.Content.Digest == w.desired.Digest && !fields.Patched(w.Live)
+	needsOwnership := verdict.MovesOwnership && !alreadyApplied
+	verdict.NoOp = w.Action == plan.Update && len(verdict.Changes) == 0 && !needsOwnership
+	return verdict, nil
 }
 
 // serverCanJudge reports whether a dry run now would meet the namespace and the CRD that the real write will.
-func (k *validator) serverCanJudge(item *model.Item) bool {
-	_, expectedCRD := k.Expected.CRDs[item.Ref.GroupKind()]
-	kindChanges := expectedCRD || k.ProviderOf(item).MayChange()
-	return !k.lacksNamespace(item) && !kindChanges && item.ReadErr == nil && item.Kind.Serves(item.Version)
+func (v *validator) serverCanJudge(item *model.Item) bool {
+	_, expectedCRD := v.Expected.CRDs[item.Ref.GroupKind()]
+	kindChanges := expectedCRD || v.ProviderOf(item).MayChange()
+	return !v.lacksNamespace(item) && !kindChanges && item.ReadErr == nil && item.Kind.Serves(item.Version)
 }
 
-func (k *validator) lacksNamespace(item *model.Item) bool {
-	namespace, read := k.Namespaces[item.Ref.Namespace]
+func (v *validator) lacksNamespace(item *model.Item) bool {
+	namespace, read := v.Namespaces[item.Ref.Namespace]
 	return read && namespace == nil
 }
 
-// adoption finds what else changes once the old installer's fields are the release's: those
-// that the bundle lacks go. No apply can show that beforehand, but an update can.
-func (k *validator) adoption(ctx context.Context, f form, v model.Verdict) (model.Verdict, error) {
-	predicted := fields.Predict(fields.Gathered(f.Live, true), f.body)
+// judgeAdoption finds what else changes once the release has taken over the old installer's fields: those that
+// the bundle lacks are removed. The dry run of an apply cannot show that beforehand, but that of an update can.
+func (v *validator) judgeAdoption(ctx context.Context, w write, verdict model.Verdict) (model.Verdict, error) {
+	predicted := fields.Predict(fields.Gathered(w.Live, true), w.body)
 	predicted.SetManagedFields(nil)
-	result, err := k.asUpdate(ctx, f.Item, predicted)
-	switch problems := problemsOf(err); {
+	result, err := v.tryUpdate(ctx, w.Item, predicted)
+	problems := problemsOf(err)
+	switch {
 	case err == nil:
-		v.Changes = fields.Diff(f.Live, result)
+		verdict.Changes = fields.Diff(w.Live, result)
 	case len(problems) > 0:
-		return model.Verdict{Immutable: f.lines(problems)}, nil
+		return model.Verdict{Immutable: w.lines(problems)}, nil
 	default:
-		v.Exact = false
+		verdict.Exact = false
 	}
-	return v, nil
+	return verdict, nil
 }
 
-// changes leaves out what someone else has written between the read and the dry run. It repeats
-// each in turn until both have met the same object. If they never do, the first two will do.
-func (k *validator) changes(ctx context.Context, item *model.Item, body, result *unstructured.Unstructured) []fields.Change {
+// changes returns what an apply changes, without what someone else has written between the read and the dry run. It repeats the
+// read and the dry run in turn until both have seen the same resourceVersion. If they never do, it compares the first pair.
+func (v *validator) changes(ctx context.Context, item *model.Item, body, result *unstructured.Unstructured) []fields.Change {
 	const turns = 8
 	live, changes := item.Live, fields.Diff(item.Live, result)
 	if len(changes) == 0 || live.GetResourceVersion() == result.GetResourceVersion() {
@@ -131,9 +146,9 @@ func (k *validator) changes(ctx context.Context, item *model.Item, body, result 
 	for turn := range turns {
 		var err error
 		if turn%2 == 0 {
-			live, err = k.c.Get(ctx, item.Resource(), item.Ref.Namespace, item.Ref.Name)
+			live, err = v.cluster.GetServed(ctx, item.Resource(), item.Ref.Namespace, item.Ref.Name)
 		} else {
-			result, err = k.c.Apply(ctx, item.Resource(), body, dryRun())
+			result, err = v.cluster.Apply(ctx, item.Resource(), body, dryRun())
 		}
 		if err != nil || live == nil {
 			break
@@ -145,30 +160,32 @@ func (k *validator) changes(ctx context.Context, item *model.Item, body, result 
 	return changes
 }
 
-// asUpdate asks what an update would make of an object, whoever has written it since it was read.
-func (k *validator) asUpdate(ctx context.Context, item *model.Item, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	result, conflict := k.c.Replace(ctx, item.Resource(), object, dryRun())
+// tryUpdate asks what an update would make of an object, whoever has written it since it was read.
+func (v *validator) tryUpdate(
+	ctx context.Context, item *model.Item, object *unstructured.Unstructured,
+) (*unstructured.Unstructured, error) {
+	result, conflict := v.cluster.Replace(ctx, item.Resource(), object, dryRun())
 	if !apierrors.IsConflict(conflict) {
 		return result, conflict
 	}
 	object.SetResourceVersion("")
-	result, err := k.c.Replace(ctx, item.Resource(), object, dryRun())
+	result, err := v.cluster.Replace(ctx, item.Resource(), object, dryRun())
 	if !slices.ContainsFunc(problemsOf(err), func(p problem) bool { return p.Field == "metadata.resourceVersion" }) {
 		return result, err
 	}
-	// Some kinds take no update that names no version.
-	now, err := k.c.Get(ctx, item.Resource(), item.Ref.Namespace, item.Ref.Name)
+	// Some kinds, such as custom resources, refuse an update that has no resourceVersion.
+	now, err := v.cluster.GetServed(ctx, item.Resource(), item.Ref.Namespace, item.Ref.Name)
 	if err != nil || now == nil {
 		return nil, conflict
 	}
 	object.SetResourceVersion(now.GetResourceVersion())
-	return k.c.Replace(ctx, item.Resource(), object, dryRun())
+	return v.cluster.Replace(ctx, item.Resource(), object, dryRun())
 }
 
-// asNew asks whether an object could be created. The server validates before it looks for the name.
-func (k *validator) asNew(ctx context.Context, item *model.Item, object *unstructured.Unstructured) error {
+// tryCreate asks whether an object could be created. The API server validates an object before it checks whether the name is taken.
+func (v *validator) tryCreate(ctx context.Context, item *model.Item, object *unstructured.Unstructured) error {
 	err := kube.Retry(ctx, func() error {
-		_, err := k.c.Create(ctx, item.Resource(), object, dryRun())
+		_, err := v.cluster.Create(ctx, item.Resource(), object, dryRun())
 		return err
 	})
 	if apierrors.IsAlreadyExists(err) {
@@ -177,88 +194,18 @@ func (k *validator) asNew(ctx context.Context, item *model.Item, object *unstruc
 	return err
 }
 
-// judge says what a refused dry run means for the real one.
-func (k *validator) judge(ctx context.Context, f form, err error, updates bool) (model.Verdict, error) {
-	problems := problemsOf(err)
-	switch {
-	case ctx.Err() != nil:
-		return model.Verdict{}, context.Cause(ctx)
-	case kube.Unauthorised(err):
-		if k.Preview { // Otherwise the check of rights names it.
-			k.note(k.unchecked, "you may not make a dry run of them, so only their schema is checked", f.Item, "")
-		}
-		return k.locally(ctx, f, nil)
-	case kube.WebhookDown(err):
-		k.note(k.unchecked, "a webhook does not answer yet, so only their schema is checked", f.Item, f.scrub(err))
-		return k.locally(ctx, f, nil)
-	case kube.StaleOwners(err):
-		return f.refused(code.Unreadable, "its managedFields name a version that its CRD no longer has, so the server takes no apply: "+f.scrub(err),
-			`Clear them, which changes no value: kubectl patch --type merge -p '{"metadata":{"managedFields":[{}]}}'`), nil
-	case kube.Transient(err):
-		return model.Verdict{}, fmt.Errorf("check %s: %s", f.Ref, f.scrub(err))
-	case len(problems) == 0 && k.mayPassLater(f, err):
-		k.note(k.unchecked, "the server refuses them now, for a cause that this run changes first", f.Item, f.scrub(err))
-		return k.locally(ctx, f, nil)
-	case len(problems) == 0 && (apierrors.IsBadRequest(err) || apierrors.IsInvalid(err) || apierrors.IsRequestEntityTooLargeError(err)) && !kube.Denied(err):
-		return f.refused(code.InvalidObject, f.scrub(err), "Correct the object"), nil
-	case len(problems) == 0:
-		return f.refused(code.Denied, f.scrub(err), "Change the object, or the policy that refuses it"), nil
-	case !updates || !apierrors.IsInvalid(err) || meta.IsCRD(f.Ref):
-		return k.invalid(f, problems), nil
-	}
-	refused := make([]string, len(problems))
-	for i, p := range problems {
-		refused[i] = p.Field
-	}
-	// An object that could not be created either is simply invalid.
-	if err := k.asNew(ctx, f.Item, f.want.Unstructured); len(problemsOf(err)) > 0 && !allocated(err) {
-		return k.invalid(f, problemsOf(err)), nil
-	}
-	if switched := fields.Switch(f.Live, f.body, refused); switched != nil {
-		if result, err := k.asUpdate(ctx, f.Item, switched); err == nil {
-			return model.Verdict{Exact: true, Unions: refused, Changes: fields.Diff(f.Live, fields.Predict(result, f.body))}, nil
-		}
-	}
-	return model.Verdict{Immutable: f.lines(problems)}, nil
-}
-
-// allocated reports whether a Service is refused for the port or address that it holds itself.
-func allocated(err error) bool { return strings.Contains(err.Error(), "already allocated") }
-
-// mayPassLater reports whether a refusal comes from a webhook that the run
-// changes, or names an object that the run writes, such as a Pod's ServiceAccount.
-func (k *validator) mayPassLater(f form, err error) bool {
-	message := err.Error()
-	if slices.ContainsFunc(f.webhooks, func(w *topology.Webhook) bool {
-		return k.WebhookMayChange(w) && strings.Contains(message, `"`+w.Name+`"`)
-	}) ||
-		strings.Contains(message, "does not support dry run") {
-		return true
-	}
-	words := strings.FieldsFunc(message, func(r rune) bool { return strings.ContainsRune(" \t\n\"'/,()[]", r) })
-	// The message begins with the object's own name, which others may share.
-	if i := slices.Index(words, f.Ref.Name); i >= 0 {
-		words = slices.Delete(words, i, i+1)
-	}
-	return slices.ContainsFunc(words, func(word string) bool {
-		return slices.ContainsFunc(k.named[word], func(other *model.Item) bool {
-			near := other.Ref.Namespace == "" || f.Ref.Namespace == "" || other.Ref.Namespace == f.Ref.Namespace
-			return other != f.Item && near && !meta.IsNamespace(other.Ref)
-		})
-	})
-}
-
-func (k *validator) noteUnasked(f form, webhooks []*topology.Webhook) {
+// noteUnasked tells the user that some webhooks will see the real write without having judged a dry run.
+func (v *validator) noteUnasked(w write, webhooks []*topology.Webhook) {
 	if len(webhooks) > 0 {
-		k.note(k.unchecked, "webhook "+webhooks[0].Name+" cannot be asked about them beforehand", f.Item, "")
+		v.note(v.unchecked, "webhook "+webhooks[0].Name+" cannot be asked about them beforehand", w.Item, "")
 	}
 }
 
-// elsewhere borrows a namespace that exists for a dry run, and keeps what the
-// server says of the object's own fields. It reports whether there was an answer.
-func (k *validator) elsewhere(ctx context.Context, f form) ([]problem, bool) {
-	object := fields.Clean(f.want.Unstructured)
+// tryInDefaultNamespace makes the dry run in the namespace "default", for an object whose own namespace does not exist yet.
+// It returns only the objections to the object's own fields, and reports whether the API server has judged those.
+func (v *validator) tryInDefaultNamespace(ctx context.Context, w write) ([]problem, bool) {
+	object := fields.Clean(w.desired.Unstructured)
 	object.SetNamespace(metav1.NamespaceDefault)
-	err := k.asNew(ctx, f.Item, object)
+	err := v.tryCreate(ctx, w.Item, object)
 	return problemsOf(err), err == nil || len(problemsOf(err)) > 0
 }

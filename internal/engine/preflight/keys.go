@@ -27,7 +27,7 @@ import (
 func missingKeys(ctx context.Context, c *kube.Cluster, d *model.Decisions, p *model.Plan) []plan.Finding {
 	var findings []plan.Finding
 	reported := map[record.Key]bool{}
-	check := func(use blob.Use, refs []bundle.Ref) {
+	check := func(use meta.StoreUse, refs []bundle.Ref) {
 		bucket := blob.NewBucket(c, d.Release.Namespace, use, d.Release.Name)
 		bucket.SetLeaving(p.Storage.Leaving)
 		example := map[record.Key]bundle.Ref{}
@@ -36,10 +36,10 @@ func missingKeys(ctx context.Context, c *kube.Cluster, d *model.Decisions, p *mo
 		}
 		delete(example, "")
 		for _, key := range slices.Sorted(maps.Keys(example)) {
-			if use == blob.Backup && bucket.CheckKey(ctx, record.AdminKey) == nil {
+			if use == meta.StoreBackup && bucket.CheckKey(ctx, record.AdminKey) == nil {
 				return // That one key serves a whole backup.
 			}
-			// Any other failure may pass. If it does not, the run meets it before it changes what it could not store.
+			// Any other failure may be transient. If it is not, the run stops at it before changing an object that it could not store.
 			err := bucket.CheckKey(ctx, key)
 			if errors.Is(err, blob.ErrNoPlaceForKey) && !reported[key] {
 				reported[key] = true
@@ -50,8 +50,8 @@ func missingKeys(ctx context.Context, c *kube.Cluster, d *model.Decisions, p *mo
 			}
 		}
 	}
-	check(blob.Record, recordedRefs(d))
-	check(blob.Backup, backedUpRefs(ctx, c, d, p))
+	check(meta.StoreRecord, recordedRefs(d))
+	check(meta.StoreBackup, backedUpRefs(ctx, c, d, p))
 	return findings
 }
 
@@ -71,7 +71,7 @@ func recordedRefs(d *model.Decisions) []bundle.Ref {
 	var refs []bundle.Ref
 	leaving := d.LeavingNamespaces()
 	for _, item := range d.Items {
-		// The earlier revisions still need the key of a namespace that leaves.
+		// The earlier revisions still need the key of a namespace that the run deletes.
 		if item.Desired != nil || slices.Contains(leaving, item.Ref.Namespace) {
 			refs = append(refs, item.Ref)
 		}

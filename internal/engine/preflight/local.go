@@ -11,73 +11,78 @@ import (
 
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/engine/model"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/topology"
 	"dunnage.dev/dunnage/plan"
 )
 
-// locally checks an object against its schema, where no dry run can work.
-func (k *validator) locally(ctx context.Context, f form, unasked []*topology.Webhook) (model.Verdict, error) {
-	k.noteUnasked(f, unasked)
-	if crd := k.Definition(f.Item); crd != nil {
-		return k.againstCRD(ctx, f, crd)
+// checkLocally checks an object against its schema, where no dry run can work.
+func (v *validator) checkLocally(ctx context.Context, w write, unasked []*topology.Webhook) (model.Verdict, error) {
+	v.noteUnasked(w, unasked)
+	if crd := v.Definition(w.Item); crd != nil {
+		return v.againstCRD(ctx, w, crd)
 	}
-	converter, err := k.openAPI(ctx, f.Resource().GroupVersion())
+	converter, err := v.openAPI(ctx, w.Resource().GroupVersion())
 	if err != nil {
-		k.note(k.unchecked, "no dry run can work yet, and the server's schema cannot be read", f.Item, err.Error())
+		v.note(v.unchecked, "no dry run can work yet, and the server's schema cannot be read", w.Item, err.Error())
 		return model.Verdict{}, context.Cause(ctx)
 	}
-	if _, err := converter.ObjectToTyped(f.body); err != nil {
-		if problems := schemaProblems(err.Error()); len(problems) > 0 {
-			return k.invalid(f, problems), nil
+	if _, err := converter.ObjectToTyped(w.body); err != nil {
+		if problems := asProblems(kube.SchemaProblems(err)); len(problems) > 0 {
+			return v.invalid(w, problems), nil
 		}
 	}
-	if k.lacksNamespace(f.Item) {
-		problems, answered := k.elsewhere(ctx, f)
+	if v.lacksNamespace(w.Item) {
+		problems, answered := v.tryInDefaultNamespace(ctx, w)
 		if !answered {
-			k.note(k.unchecked, "their namespace does not exist yet, so only their schema is checked", f.Item, "")
+			v.note(v.unchecked, "their namespace does not exist yet, so only their schema is checked", w.Item, "")
 		}
-		return k.invalid(f, problems), nil
+		return v.invalid(w, problems), nil
 	}
 	return model.Verdict{}, nil
 }
 
-func (k *validator) openAPI(ctx context.Context, gv schema.GroupVersion) (managedfields.TypeConverter, error) {
-	k.mu.Lock()
-	if k.schemas[gv] == nil {
-		k.schemas[gv] = sync.OnceValues(func() (managedfields.TypeConverter, error) { return k.c.Schemas(ctx, gv) })
+func (v *validator) openAPI(ctx context.Context, gv schema.GroupVersion) (managedfields.TypeConverter, error) {
+	v.mu.Lock()
+	if v.schemas[gv] == nil {
+		v.schemas[gv] = sync.OnceValues(func() (managedfields.TypeConverter, error) { return v.cluster.Schemas(ctx, gv) })
 	}
-	load := k.schemas[gv]
-	k.mu.Unlock()
+	load := v.schemas[gv]
+	v.mu.Unlock()
 	return load()
 }
 
-func (k *validator) againstCRD(ctx context.Context, f form, crd *meta.CRD) (model.Verdict, error) {
-	k.mu.Lock()
-	if k.validators[crd] == nil {
-		k.validators[crd] = crdschema.NewValidator(crd)
+func (v *validator) againstCRD(ctx context.Context, w write, crd *meta.CRD) (model.Verdict, error) {
+	v.mu.Lock()
+	if v.validators[crd] == nil {
+		v.validators[crd] = crdschema.NewValidator(crd)
 	}
-	validator := k.validators[crd]
-	k.mu.Unlock()
+	schemaValidator := v.validators[crd]
+	v.mu.Unlock()
 
 	validate := func(object, old *unstructured.Unstructured) []problem {
-		problems, err := validator.Validate(ctx, object, old)
+		problems, err := schemaValidator.Validate(ctx, object, old)
 		if err != nil {
-			k.note(k.unchecked, "their CRD's schema cannot be used", f.Item, err.Error())
+			v.note(v.unchecked, "their CRD's schema cannot be used", w.Item, err.Error())
 		}
 		return problems
 	}
-	alone := validate(f.body, nil)
-	if f.Live == nil || f.Action == plan.Create || f.IsHook() || f.Live.GetAPIVersion() != f.body.GetAPIVersion() {
-		return k.invalid(f, alone), context.Cause(ctx)
+	alone := validate(w.body, nil)
+	if w.Live == nil || w.Action == plan.Create || w.IsHook() || w.Live.GetAPIVersion() != w.body.GetAPIVersion() {
+		return v.invalid(w, alone), context.Cause(ctx)
 	}
-	// A field of another's that the schema drops is the scan's business.
-	unknown := func(p problem) bool { return p.Unknown }
-	predicted := fields.Predict(fields.Gathered(f.Live, f.Action == plan.Adopt), f.body)
-	merged := slices.DeleteFunc(validate(predicted, f.Live), unknown)
-	if len(alone) == 0 && len(merged) > 0 && len(slices.DeleteFunc(validate(predicted, nil), unknown)) == 0 {
-		return model.Verdict{Immutable: f.lines(merged)}, nil
+	// Only the bundle's own unknown fields count here. The scan of the CRD reports those that other field managers have set.
+	isUnknown := func(p problem) bool { return p.Unknown }
+	predicted := fields.Predict(fields.Gathered(w.Live, w.Action == plan.Adopt), w.body)
+	asUpdate := slices.DeleteFunc(validate(predicted, w.Live), isUnknown)
+	if len(alone) == 0 && len(asUpdate) > 0 {
+		asCreate := slices.DeleteFunc(validate(predicted, nil), isUnknown)
+		if len(asCreate) == 0 {
+			return model.Verdict{Immutable: w.lines(asUpdate)}, nil // Only a transition rule refuses it.
+		}
 	}
-	return k.invalid(f, append(slices.DeleteFunc(alone, func(p problem) bool { return !p.Unknown }), merged...)), context.Cause(ctx)
+	unknown := slices.DeleteFunc(alone, func(p problem) bool { return !p.Unknown })
+	return v.invalid(w, append(unknown, asUpdate...)), context.Cause(ctx)
 }

@@ -18,19 +18,19 @@ import (
 )
 
 // checkOrphans refuses --instances orphan where a dependent cannot lose its owner reference without losing a field too.
-func (k *checker) checkOrphans(ctx context.Context) (findings plan.Findings, _ error) {
-	owners := k.Orphaned()
+func (c *checker) checkOrphans(ctx context.Context) (findings plan.Findings, _ error) {
+	owners := c.Orphaned()
 	if len(owners) == 0 {
 		return nil, nil
 	}
-	orphaning, err := ownerrefs.FindDependents(ctx, k.c, k.Catalog, owners)
+	orphaning, err := ownerrefs.FindDependents(ctx, c.cluster, c.Catalog, owners)
 	if err != nil {
 		return nil, err
 	}
 	var mu sync.Mutex
 	lossy := map[string]*tally.Objects{} // By the name of their CRD.
 	var forbidden tally.Objects
-	// The walk meets any other failure again, by when the release's own webhooks have gone.
+	// Any other failure is left to the walk, which first deletes the release's own webhooks.
 	err = kube.ForEach(ctx, orphaning.Dependents.Objects, func(dependent catalog.Object) error {
 		err := orphaning.Try(ctx, dependent)
 		if kube.Unauthorised(err) {
@@ -49,25 +49,27 @@ func (k *checker) checkOrphans(ctx context.Context) (findings plan.Findings, _ e
 	})
 	for _, name := range slices.Sorted(maps.Keys(lossy)) {
 		findings = append(findings, lossy[name].Finding(plan.Finding{Severity: plan.Error, Code: code.RewriteLoses, Ref: meta.CRDRef(name),
-			Summary: tally.Of(lossy[name].Count(), "object") + " cannot be orphaned, because the write that takes an owner reference off may drop fields",
+			Summary: tally.Of(lossy[name].Count(), "object") +
+				" cannot be orphaned, because the write that takes an owner reference off may drop fields",
 			Hint: fmt.Sprintf("Make the storage version keep those fields. Or give them up first, after a backup: "+
 				"dunnage crds migrate %s --allow %s=%[1]s", name, code.RewriteLoses)})...)
 	}
 	severity := plan.Error
-	if k.Preview {
+	if c.Preview {
 		severity = plan.Unchecked
 	}
 	findings = append(findings, forbidden.Finding(plan.Finding{Severity: severity, Code: code.Forbidden,
 		Summary: "you may not take the owner references off " + tally.Of(forbidden.Count(), "object") + " that would be orphaned",
 		Hint:    "Use an account that may get and patch them"})...)
-	return append(findings, k.unlistedDependents(orphaning.Dependents.Unlisted)...), err
+	return append(findings, c.unlistedDependents(orphaning.Dependents.Unlisted)...), err
 }
 
-// unlistedDependents tells of the custom resources that are left to the garbage collector, which writes through the preferred version.
-func (k *checker) unlistedDependents(unlisted []catalog.Unlisted) plan.Findings {
+// unlistedDependents reports the kinds whose dependents are left to the garbage collector.
+// It writes through the preferred version, and so drops the fields that this version lacks.
+func (c *checker) unlistedDependents(unlisted []catalog.Unlisted) plan.Findings {
 	var details []string
 	for _, u := range unlisted {
-		if !meta.BuiltIn(u.Group) && len(k.Catalog.Kinds[u.GroupKind].Versions) > 1 {
+		if !meta.BuiltIn(u.Group) && len(c.Catalog.Kinds[u.GroupKind].Versions) > 1 {
 			details = append(details, u.String())
 		}
 	}

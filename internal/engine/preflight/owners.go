@@ -19,35 +19,38 @@ import (
 func CheckUnmanaged(
 	ctx context.Context, c *kube.Cluster, decisions *model.Decisions, removals []versions.Removal,
 ) (model.UnmanagedVerdicts, error) {
-	k := newChecker(c, decisions)
-	references, ofReferences, err := k.checkOwnerReferences(ctx, removals)
+	checks := newChecker(c, decisions)
+	references, ofReferences, err := checks.checkOwnerReferences(ctx, removals)
 	if err != nil {
 		return model.UnmanagedVerdicts{}, err
 	}
-	ofOrphans, err := k.checkOrphans(ctx)
+	ofOrphans, err := checks.checkOrphans(ctx)
 	if err != nil {
 		return model.UnmanagedVerdicts{}, err
 	}
-	ofDetached, err := k.checkDetached(ctx)
+	ofDetached, err := checks.checkDetached(ctx)
 	return model.UnmanagedVerdicts{References: references, Findings: slices.Concat(ofReferences, ofOrphans, ofDetached)}, err
 }
 
-// checkOwnerReferences finds the owner references that name a version which goes, and tries to move them in a dry run.
-func (k *checker) checkOwnerReferences(ctx context.Context, removals []versions.Removal) (model.References, plan.Findings, error) {
+// checkOwnerReferences finds the owner references that name a version which stops being served,
+// and tries to move them in a dry run.
+func (c *checker) checkOwnerReferences(ctx context.Context, removals []versions.Removal) (model.References, plan.Findings, error) {
 	if len(removals) == 0 {
 		return model.References{}, nil, nil
 	}
-	survey := ownerrefs.Open(ctx, k.c, k.ReferenceMove(removals), func() {})
+	survey := ownerrefs.Open(ctx, c.cluster, c.ReferenceMove(removals), func() {})
 	if survey.Protects() {
 		if err := survey.Search(ctx, func() {}); err != nil {
 			return model.References{}, nil, err
 		}
 	}
-	// The walk meets any other failure again. A right that is missing is reported with the other rights.
+	// Any other failure may be transient, and is left to the walk. A missing permission is reported with the other permissions.
 	var blocked tally.Objects
 	err := kube.ForEach(ctx, survey.Objects, func(object catalog.Object) error {
-		switch err := survey.Try(ctx, object); {
+		err := survey.Try(ctx, object)
+		switch {
 		case !survey.Vital(object):
+			// The run may go on even if this object's references stay as they are.
 		case kube.WebhookDown(err):
 			blocked.Add(object.Ref(), err.Error())
 		case ownerrefs.Refusal(err) && !kube.Unauthorised(err):
@@ -57,16 +60,17 @@ func (k *checker) checkOwnerReferences(ctx context.Context, removals []versions.
 	})
 	references := model.References{Removals: survey.Counted(), Unlisted: survey.Untold(), Blocked: blocked.Count() > 0}
 	findings := survey.Unchecked()
-	if err != nil || k.MustFinish {
-		return references, findings, err // All else can be rolled back before the walk stops at these.
+	if err != nil || c.MustFinish {
+		return references, findings, err // A rollback is not refused: it undoes all else before it stops at these objects.
 	}
 	severity := plan.Error
-	early := k.Uninstalls || slices.ContainsFunc(removals, func(u versions.Removal) bool { return u.Early })
-	if !early && k.webhooksMayChange {
+	early := c.Uninstalls || slices.ContainsFunc(removals, func(u versions.Removal) bool { return u.Early })
+	if !early && c.webhooksMayChange {
 		severity = plan.Unchecked // The writes will meet the new webhooks.
 	}
 	findings = slices.Concat(findings, survey.UnsearchedVolumes(), survey.Findings(severity))
-	findings = append(findings, blocked.Finding(plan.Finding{Severity: plan.Unchecked, Code: code.StaleOwner,
-		Summary: "the owner references of " + tally.Of(blocked.Count(), "object") + " cannot move until a webhook answers, or this run removes it"})...)
+	summary := "the owner references of " + tally.Of(blocked.Count(), "object") +
+		" cannot move until a webhook answers, or this run removes it"
+	findings = append(findings, blocked.Finding(plan.Finding{Severity: plan.Unchecked, Code: code.StaleOwner, Summary: summary})...)
 	return references, findings, nil
 }

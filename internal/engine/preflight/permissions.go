@@ -18,139 +18,156 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// right is a verb on a resource in a namespace, or in all if that is empty.
-type right struct{ verb, group, resource, subresource, namespace string }
+// access is a verb on a resource in a namespace, or in all if that is empty.
+type access struct{ verb, group, resource, subresource, namespace string }
 
-func (r right) subject() string {
-	name := strings.TrimSuffix(r.resource+"."+r.group, ".")
-	if r.subresource != "" {
-		name += "/" + r.subresource
+func (a access) subject() string {
+	name := strings.TrimSuffix(a.resource+"."+a.group, ".")
+	if a.subresource != "" {
+		name += "/" + a.subresource
 	}
-	if r.namespace != "" {
-		return name + " in namespace " + r.namespace
+	if a.namespace != "" {
+		return name + " in namespace " + a.namespace
 	}
 	return name
 }
 
-// use is what a right is needed for. With no items, it is needed on any name.
+// use is what a permission is needed for. With no items, it is needed on any name.
 type use struct {
 	items []*model.Item
-	// onlyBack is set when only going back from a failure needs it.
-	onlyBack bool
+	// onlyToRollBack is set when only an automatic rollback needs it.
+	onlyToRollBack bool
 }
 
 // Permissions returns a function that gives a finding for each permission that a plan needs and the user
 // lacks. Where it is likely to be called, the one question that settles it for an administrator is asked now.
 func Permissions(ctx context.Context, c *kube.Cluster, likely bool) func(*model.Decisions, *model.Plan) (plan.Findings, error) {
-	isAdmin := kube.Ahead(likely, func() (bool, error) { return allowed(ctx, c, right{verb: "*", group: "*", resource: "*"}, "") })
-	return func(decisions *model.Decisions, p *model.Plan) (lacking plan.Findings, _ error) {
+	isAdmin := kube.Ahead(likely, func() (bool, error) { return allowed(ctx, c, access{verb: "*", group: "*", resource: "*"}, "") })
+	return func(decisions *model.Decisions, p *model.Plan) (missing plan.Findings, _ error) {
 		admin, err := isAdmin()
 		if err != nil {
 			return nil, err
 		}
 		if !admin {
-			if lacking, err = missingRights(ctx, c, p); err != nil {
+			missing, err = missingPermissions(ctx, c, p)
+			if err != nil {
 				return nil, err
 			}
 		}
 		if !admin || changesKeyPlaces(decisions) {
-			lacking = append(lacking, missingKeys(ctx, c, decisions, p)...)
+			missing = append(missing, missingKeys(ctx, c, decisions, p)...)
 		}
-		if p.Preview && len(lacking) > 0 {
-			return plan.Findings{asWarning(lacking)}, nil
+		if p.Preview && len(missing) > 0 {
+			return plan.Findings{asWarning(missing)}, nil
 		}
-		return lacking, nil
+		return missing, nil
 	}
 }
 
 // asWarning sums missing permissions up for a preview, which another account may apply.
-func asWarning(lacking plan.Findings) plan.Finding {
+func asWarning(missing plan.Findings) plan.Finding {
 	f := plan.Finding{
 		Severity: plan.Warning, Code: code.Forbidden, Summary: "this account could not carry the plan out", Hint: "Apply it with one that may",
 	}
-	for _, missing := range lacking[:min(len(lacking), maxProblems)] {
-		f.Details = append(f.Details, missing.Summary)
+	for _, one := range missing[:min(len(missing), maxProblems)] {
+		f.Details = append(f.Details, one.Summary)
 	}
 	return f
 }
 
-func missingRights(ctx context.Context, c *kube.Cluster, p *model.Plan) ([]plan.Finding, error) {
+func missingPermissions(ctx context.Context, c *kube.Cluster, p *model.Plan) ([]plan.Finding, error) {
 	uses := usesOf(p.Permissions(backup.FallbackNamespace))
-	rights := slices.SortedFunc(maps.Keys(uses), func(a, b right) int {
+	accesses := slices.SortedFunc(maps.Keys(uses), func(a, b access) int {
 		return cmp.Or(strings.Compare(a.subject(), b.subject()), strings.Compare(a.verb, b.verb))
 	})
-	granted, err := kube.Map(ctx, rights, func(r right) (bool, error) {
-		ok, err := allowed(ctx, c, r, "")
-		if ok || err != nil {
-			return ok, err
-		}
-		// A role may grant it name by name.
-		for _, item := range uses[r].items {
-			if ok, err = allowed(ctx, c, r, item.Ref.Name); !ok {
-				break
-			}
-		}
-		return ok, err
-	})
+	granted, err := kube.Map(ctx, accesses, func(a access) (bool, error) { return allowedForEach(ctx, c, a, uses[a].items) })
 	if err != nil {
 		return nil, err
 	}
+	// The missing verbs on one resource make one finding, or two if some are needed only for a rollback.
 	type gap struct {
-		subject  string
-		onlyBack bool
+		subject        string
+		onlyToRollBack bool
 	}
-	verbs, first := map[gap][]string{}, map[gap]right{}
-	for i, r := range rights {
-		if g := (gap{r.subject(), uses[r].onlyBack}); !granted[i] {
-			verbs[g], first[g] = append(verbs[g], r.verb), cmp.Or(first[g], r)
-		}
-	}
-	var lacking []plan.Finding
-	for _, r := range rights {
-		g := gap{r.subject(), uses[r].onlyBack}
-		if first[g] != r {
+	var firstOfGap []access
+	verbs := map[gap][]string{}
+	for i, a := range accesses {
+		if granted[i] {
 			continue
 		}
-		f := plan.Finding{Severity: plan.Error, Code: code.Forbidden, Summary: fmt.Sprintf("you may not %s %s", strings.Join(verbs[g], ", "), g.subject), Hint: "Use an account that may"}
-		if items := uses[r].items; len(items) > 0 {
-			f.Ref, f.Origin = items[0].Ref, items[0].Origin()
-		} else if r.namespace == p.Release.Namespace && (r.resource == "secrets" || r.resource == "leases") {
-			f.Summary += ", which the release's record and lock need"
+		g := gap{a.subject(), uses[a].onlyToRollBack}
+		if verbs[g] == nil {
+			firstOfGap = append(firstOfGap, a)
 		}
-		if g.onlyBack {
-			f.Severity, f.Summary = plan.Warning, f.Summary+", so a run that fails could not go back"
-		}
-		lacking = append(lacking, f)
+		verbs[g] = append(verbs[g], a.verb)
 	}
-	return lacking, nil
+	var missing []plan.Finding
+	for _, a := range firstOfGap {
+		missing = append(missing, forbiddenFinding(p.Release, a, verbs[gap{a.subject(), uses[a].onlyToRollBack}], uses[a]))
+	}
+	return missing, nil
 }
 
-func allowed(ctx context.Context, c *kube.Cluster, r right, name string) (bool, error) {
-	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
-		Verb: r.verb, Group: r.group, Resource: r.resource, Subresource: r.subresource, Namespace: r.namespace, Name: name}}}
+// forbiddenFinding returns the finding for some missing verbs on one resource.
+func forbiddenFinding(release plan.Release, a access, verbs []string, needed *use) plan.Finding {
+	f := plan.Finding{
+		Severity: plan.Error, Code: code.Forbidden,
+		Summary: fmt.Sprintf("you may not %s %s", strings.Join(verbs, ", "), a.subject()), Hint: "Use an account that may",
+	}
+	storesRelease := a.resource == "secrets" || a.resource == "leases"
+	if len(needed.items) > 0 {
+		f.Ref, f.Origin = needed.items[0].Ref, needed.items[0].Origin()
+	} else if storesRelease && a.namespace == release.Namespace {
+		f.Summary += ", which the release's record and lock need"
+	}
+	if needed.onlyToRollBack {
+		f.Severity, f.Summary = plan.Warning, f.Summary+", so a run that fails could not roll back"
+	}
+	return f
+}
+
+// allowedForEach reports whether the user may act on any name, or else on each of the items: a Role may grant access by resourceNames.
+func allowedForEach(ctx context.Context, c *kube.Cluster, a access, items []*model.Item) (bool, error) {
+	onAnyName, err := allowed(ctx, c, a, "")
+	if onAnyName || err != nil {
+		return onAnyName, err
+	}
+	for _, item := range items {
+		if ok, err := allowed(ctx, c, a, item.Ref.Name); !ok {
+			return false, err
+		}
+	}
+	return len(items) > 0, nil
+}
+
+func allowed(ctx context.Context, c *kube.Cluster, a access, name string) (bool, error) {
+	review := &authorizationv1.SelfSubjectAccessReview{}
+	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
+		Verb: a.verb, Group: a.group, Resource: a.resource, Subresource: a.subresource, Namespace: a.namespace, Name: name,
+	}
 	answer, err := kube.Fetch(ctx, func() (*authorizationv1.SelfSubjectAccessReview, error) {
 		return c.Core.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 	})
 	if err != nil {
-		return false, fmt.Errorf("check rights: %w", err)
+		return false, fmt.Errorf("check permissions: %w", err)
 	}
 	return answer.Status.Allowed, nil
 }
 
 // usesOf joins the permissions of all steps, so that each verb on a resource is asked about once.
-func usesOf(permissions []model.Permission) map[right]*use {
-	uses := map[right]*use{}
+func usesOf(permissions []model.Permission) map[access]*use {
+	uses := map[access]*use{}
 	for _, p := range permissions {
-		onlyBack := p.Need == model.ToRollBack
+		onlyToRollBack := p.Need == model.ToRollBack
 		for _, verb := range p.Verbs {
-			r := right{verb: verb, group: p.Group, resource: p.Resource, subresource: p.Subresource, namespace: p.Namespace}
-			known := uses[r]
-			becomesRequired := known != nil && known.onlyBack && !onlyBack
+			a := access{verb: verb, group: p.Group, resource: p.Resource, subresource: p.Subresource, namespace: p.Namespace}
+			known := uses[a]
+			becomesRequired := known != nil && known.onlyToRollBack && !onlyToRollBack
 			if known == nil || becomesRequired {
-				uses[r] = &use{onlyBack: onlyBack}
+				uses[a] = &use{onlyToRollBack: onlyToRollBack}
 			}
-			if p.Item != nil && uses[r].onlyBack == onlyBack {
-				uses[r].items = append(uses[r].items, p.Item)
+			if p.Item != nil && uses[a].onlyToRollBack == onlyToRollBack {
+				uses[a].items = append(uses[a].items, p.Item)
 			}
 		}
 	}

@@ -27,8 +27,8 @@ import (
 // validator checks the writes of the desired objects.
 type validator struct {
 	*model.Decisions
-	c     *kube.Cluster
-	chain *topology.Chain
+	cluster *kube.Cluster
+	chain   *topology.Chain
 	// named has the items that the run writes, by their names.
 	named map[string][]*model.Item
 
@@ -41,8 +41,8 @@ type validator struct {
 
 // DryRun checks each write of a desired object.
 func DryRun(ctx context.Context, c *kube.Cluster, decisions *model.Decisions) (model.Verdicts, error) {
-	k := &validator{
-		Decisions: decisions, c: c, chain: decisions.Webhooks(), named: map[string][]*model.Item{},
+	v := &validator{
+		Decisions: decisions, cluster: c, chain: decisions.Webhooks(), named: map[string][]*model.Item{},
 		unchecked: map[string]*tally.Objects{}, warnings: map[string]*tally.Objects{},
 		validators: map[*meta.CRD]*crdschema.Validator{},
 		schemas:    map[schema.GroupVersion]func() (managedfields.TypeConverter, error){},
@@ -51,14 +51,14 @@ func DryRun(ctx context.Context, c *kube.Cluster, decisions *model.Decisions) (m
 	for _, item := range decisions.Items {
 		if item.SendsDesired() {
 			written = append(written, item)
-			k.named[item.Ref.Name] = append(k.named[item.Ref.Name], item)
+			v.named[item.Ref.Name] = append(v.named[item.Ref.Name], item)
 		}
 	}
-	each, err := kube.Map(ctx, written, func(item *model.Item) (model.Verdict, error) { return k.validate(ctx, item) })
+	each, err := kube.Map(ctx, written, func(item *model.Item) (model.Verdict, error) { return v.validate(ctx, item) })
 	if err != nil {
 		return model.Verdicts{}, err
 	}
-	verdicts := model.Verdicts{ByRef: make(map[bundle.Ref]model.Verdict, len(written)), Findings: k.notes()}
+	verdicts := model.Verdicts{ByRef: make(map[bundle.Ref]model.Verdict, len(written)), Findings: v.notes()}
 	for i, item := range written {
 		verdicts.ByRef[item.Ref] = each[i]
 	}
@@ -69,22 +69,23 @@ func DryRun(ctx context.Context, c *kube.Cluster, decisions *model.Decisions) (m
 }
 
 // notes returns a finding for each reason why objects could not be checked, and for each warning of the server.
-func (k *validator) notes() (findings plan.Findings) {
-	for _, reason := range slices.Sorted(maps.Keys(k.unchecked)) {
-		objects := k.unchecked[reason]
+func (v *validator) notes() (findings plan.Findings) {
+	for _, reason := range slices.Sorted(maps.Keys(v.unchecked)) {
+		objects := v.unchecked[reason]
 		summary := fmt.Sprintf("%s: %s", tally.Of(objects.Count(), "object"), reason)
 		findings = append(findings, objects.Finding(plan.Finding{Severity: plan.Unchecked, Code: code.NotValidated, Summary: summary})...)
 	}
-	for _, text := range slices.Sorted(maps.Keys(k.warnings)) {
+	for _, text := range slices.Sorted(maps.Keys(v.warnings)) {
 		warning := plan.Finding{Severity: plan.Warning, Code: code.ServerWarning, Summary: "the server warns: " + text}
-		findings = append(findings, k.warnings[text].Finding(warning)...)
+		findings = append(findings, v.warnings[text].Finding(warning)...)
 	}
 	return findings
 }
 
-func (k *validator) note(in map[string]*tally.Objects, text string, item *model.Item, detail string) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
+// note adds an item to the group of objects that share a text, which is a reason or a warning.
+func (v *validator) note(in map[string]*tally.Objects, text string, item *model.Item, detail string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
 	if in[text] == nil {
 		in[text] = &tally.Objects{}
 	}

@@ -1,14 +1,9 @@
 package preflight
 
 import (
-	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/engine/model"
@@ -25,86 +20,55 @@ const (
 	maxMessage  = 600
 )
 
-var (
-	schemaLine   = regexp.MustCompile(`(?m)(?:^|[ :])\.([A-Za-z][^\n]*?): (.*)$`)
-	unknownField = regexp.MustCompile(`unknown field "([^"]+)"`)
-	keyedItem    = regexp.MustCompile(`\[name="([^"]*)"\]`)
-	// The server prints a rejected value whole, as Go syntax or JSON.
-	quotedValue = regexp.MustCompile(`(?s)^Invalid value: \S*[{\[].*[}\]]: `)
-	goValue     = regexp.MustCompile(`&value\.valueUnstructured\{Value:(.*)\}`)
-)
+// problemsOf returns the API server's objections to an object's own fields, as opposed to those of a policy or a webhook.
+func problemsOf(err error) []problem { return asProblems(kube.FieldProblems(err)) }
 
-// problemsOf returns what the server has against an object's own fields, as
-// opposed to what a policy or a webhook has.
-func problemsOf(err error) []problem {
-	var status *apierrors.StatusError
-	switch {
-	case !errors.As(err, &status) || kube.Denied(err):
-		return nil
-	case kube.BreaksSchema(err):
-		return schemaProblems(err.Error())
-	}
-	var problems []problem
-	for _, match := range unknownField.FindAllStringSubmatch(err.Error(), -1) {
-		problems = append(problems, problem{Field: match[1], Message: "unknown field", Unknown: true})
-	}
-	if details := status.ErrStatus.Details; apierrors.IsInvalid(err) && details != nil {
-		for _, cause := range details.Causes {
-			if cause.Field != "" {
-				problems = append(problems, problem{Field: cause.Field, Message: quotedValue.ReplaceAllString(cause.Message, ""), Missing: cause.Type == metav1.CauseTypeFieldValueRequired})
-			}
-		}
-	}
-	return problems
-}
-
-// schemaProblems parses the errors of structured-merge-diff, which the server passes on as text.
-func schemaProblems(message string) (problems []problem) {
-	for _, match := range schemaLine.FindAllStringSubmatch(message, -1) {
-		p := problem{Field: keyedItem.ReplaceAllString(match[1], "[$1]"), Message: goValue.ReplaceAllString(match[2], "$1")}
-		if p.Message == "field not declared in schema" {
-			p.Message, p.Unknown = "unknown field", true
-		}
-		problems = append(problems, p)
+func asProblems(fromServer []kube.FieldProblem) (problems []problem) {
+	for _, p := range fromServer {
+		problems = append(problems, problem(p))
 	}
 	return problems
 }
 
 // invalid gives a finding for each problem, at the line of its field.
-func (k *validator) invalid(f form, problems []problem) (v model.Verdict) {
-	i := slices.IndexFunc(f.webhooks, func(w *topology.Webhook) bool { return w.Mutating })
+func (v *validator) invalid(w write, problems []problem) (verdict model.Verdict) {
+	mutating := slices.IndexFunc(w.webhooks, func(webhook *topology.Webhook) bool { return webhook.Mutating })
 	for _, p := range problems[:min(len(problems), maxProblems)] {
-		if p.Missing && i >= 0 {
-			k.note(k.unchecked, "they lack a required field, which webhook "+f.webhooks[i].Name+" may supply", f.Item, f.hide(p.String()))
+		if p.Missing && mutating >= 0 {
+			reason := "they lack a required field, which webhook " + w.webhooks[mutating].Name + " may supply"
+			v.note(v.unchecked, reason, w.Item, w.hide(p.String()))
 			continue
 		}
-		finding := f.Finding(plan.Error, code.InvalidObject, f.shorten(p.String()), "Correct the object")
-		if finding.Origin = f.want.OriginOf(p.Field); p.Unknown {
+		finding := w.Finding(plan.Error, code.InvalidObject, w.shorten(p.String()), "Correct the object")
+		finding.Origin = w.desired.OriginOf(p.Field)
+		if p.Unknown {
 			finding.Hint = "Correct the field's name or its indentation, or remove it"
 		}
-		v.Findings = append(v.Findings, finding)
+		verdict.Findings = append(verdict.Findings, finding)
 	}
-	return v
+	return verdict
 }
 
-func (f form) refused(c plan.Code, summary, hint string) model.Verdict {
-	finding := f.Finding(plan.Error, c, summary, hint)
-	finding.Origin = f.want.Origin
+func (w write) refused(c plan.Code, summary, hint string) model.Verdict {
+	finding := w.Finding(plan.Error, c, summary, hint)
+	finding.Origin = w.desired.Origin
 	return model.Verdict{Findings: plan.Findings{finding}}
 }
 
-func (f form) lines(problems []problem) []string {
+func (w write) lines(problems []problem) []string {
 	lines := make([]string, min(len(problems), maxProblems))
 	for i := range lines {
-		lines[i] = f.shorten(problems[i].String())
+		lines[i] = w.shorten(problems[i].String())
 	}
 	return lines
 }
 
-func (f form) scrub(err error) string { return f.shorten(err.Error()) }
+// describe returns the text of an error as a finding may show it.
+func (w write) describe(err error) string { return w.shorten(err.Error()) }
 
-func (f form) shorten(message string) string {
-	message = strings.Join(strings.Fields(f.hide(message)), " ")
+// shorten redacts a message, and then cuts it to one line of bounded length.
+func (w write) shorten(message string) string {
+	message = strings.Join(strings.Fields(w.hide(message)), " ")
 	if len(message) > maxMessage {
 		return fmt.Sprintf("%.*s...", maxMessage, message)
 	}

@@ -18,7 +18,7 @@ import (
 // checker checks stored objects, which need not be the release's.
 type checker struct {
 	*model.Decisions
-	c *kube.Cluster
+	cluster *kube.Cluster
 	// webhooksMayChange is set if any admission webhook may answer otherwise by the time that the run writes.
 	webhooksMayChange bool
 	forecast          model.Forecast
@@ -26,7 +26,7 @@ type checker struct {
 
 func newChecker(c *kube.Cluster, decisions *model.Decisions) *checker {
 	mayChange := slices.ContainsFunc(decisions.Webhooks().Webhooks, decisions.WebhookMayChange)
-	return &checker{Decisions: decisions, c: c, webhooksMayChange: mayChange, forecast: decisions.Forecast()}
+	return &checker{Decisions: decisions, cluster: c, webhooksMayChange: mayChange, forecast: decisions.Forecast()}
 }
 
 // Scan checks the stored objects of each CRD that narrows, unless that has been done.
@@ -35,8 +35,8 @@ func Scan(ctx context.Context, c *kube.Cluster, decisions *model.Decisions) (mod
 	if len(crds) == 0 {
 		return nil, nil
 	}
-	k := newChecker(c, decisions)
-	found, err := kube.Map(ctx, crds, func(item *model.Item) (model.Scan, error) { return k.scan(ctx, item) })
+	checks := newChecker(c, decisions)
+	found, err := kube.Map(ctx, crds, func(item *model.Item) (model.Scan, error) { return checks.scan(ctx, item) })
 	if err != nil {
 		return nil, err
 	}
@@ -47,52 +47,86 @@ func Scan(ctx context.Context, c *kube.Cluster, decisions *model.Decisions) (mod
 	return scans, nil
 }
 
-func (k *checker) scan(ctx context.Context, item *model.Item) (model.Scan, error) {
-	route := item.Upgrade
-	if !meta.Established(route.Live) || !route.Diff.Narrows() {
+func (c *checker) scan(ctx context.Context, item *model.Item) (model.Scan, error) {
+	upgrade := item.Upgrade
+	if !meta.Established(upgrade.Live) || !upgrade.Diff.Narrows() {
 		return model.Scan{}, nil
 	}
-	report, err := scan.Run(ctx, k.c, route.Live, item.Target, scan.Options{Project: k.forecast.Projection(item), Rewrites: route.Rewrites})
-	findings := report.Findings
-	if err == nil && route.Rewrites && report.Objects > 0 {
-		var denials plan.Findings
-		check := migrate.Check
-		if meta.Converter(route.Live) != nil {
-			check = migrate.CheckAdmission // What the webhook loses is found below.
-		}
-		_, denials, err = check(ctx, k.c, route.Live)
-		if k.Preview && kube.Unauthorised(err) {
-			err, denials = nil, plan.Findings{item.Finding(plan.Unchecked, code.NotValidated, "you may not make a dry run of the rewrite of its objects", "")}
-		}
-		// Unless the objects migrate first, the rewrite meets the new webhooks and the bundle's new objects.
-		later := !route.Early && (k.webhooksMayChange || k.rewritesOwn(item))
-		for _, f := range denials {
-			if later && f.Severity == plan.Error {
-				f.Severity, f.Summary = plan.Unchecked, f.Summary+" as things stand; it is tried again before the migration"
-			}
-			findings = append(findings, f)
-		}
-	}
-	if err == nil && report.Objects > 0 {
-		var losses plan.Findings
-		losses, err = k.checkConversion(ctx, item)
-		findings = append(findings, losses...)
-	}
+	found, err := c.checkStoredObjects(ctx, item)
+	var finding plan.Finding
 	switch {
-	case kube.WebhookDown(err) && !route.Early:
-		findings = append(findings, item.Finding(plan.Unchecked, code.NotScanned, "its stored objects cannot be checked until a webhook answers; they are, before it narrows: "+err.Error(), ""))
+	case err == nil:
+		return found, nil
+	case kube.WebhookDown(err) && !upgrade.Early:
+		finding = item.Finding(plan.Unchecked, code.NotScanned,
+			"its stored objects cannot be checked until a webhook answers; they are checked before it narrows: "+err.Error(), "")
 	case kube.WebhookDown(err):
-		findings = append(findings, item.Finding(plan.Error, code.Unreadable, "its stored objects need a webhook that does not answer: "+err.Error(), "Bring its controller back, and run again"))
+		finding = item.Finding(plan.Error, code.Unreadable,
+			"its stored objects need a webhook that does not answer: "+err.Error(), "Bring its controller back, and run again")
 	case apierrors.IsForbidden(err):
-		findings = append(findings, item.Finding(plan.Error, code.Forbidden, "its stored objects cannot be checked: "+err.Error(), "Use an account that may list and patch them in all namespaces"))
-	case err != nil:
+		finding = item.Finding(plan.Error, code.Forbidden,
+			"its stored objects cannot be checked: "+err.Error(), "Use an account that may list and patch them in all namespaces")
+	default:
 		return model.Scan{}, err
 	}
-	return model.Scan{Objects: report.Objects, Findings: findings}, nil
+	found.Findings = append(found.Findings, finding)
+	return found, nil
 }
 
-func (k *checker) rewritesOwn(crd *model.Item) bool {
-	return slices.ContainsFunc(k.Items, func(item *model.Item) bool {
-		return k.ProviderOf(item) == crd && item.Meta != nil && item.Action.Writes()
+// checkStoredObjects checks a CRD's custom resources against its new schema, and then tries their rewrite and their conversion.
+// With an error it still returns what it has found so far.
+func (c *checker) checkStoredObjects(ctx context.Context, item *model.Item) (model.Scan, error) {
+	options := scan.Options{Project: c.forecast.Projection(item), Rewrites: item.Upgrade.Rewrites}
+	report, err := scan.Run(ctx, c.cluster, item.Upgrade.Live, item.Target, options)
+	found := model.Scan{Objects: report.Objects, Findings: report.Findings}
+	if err != nil || report.Objects == 0 {
+		return found, err
+	}
+	if item.Upgrade.Rewrites {
+		denials, err := c.checkRewrite(ctx, item)
+		found.Findings = append(found.Findings, denials...)
+		if err != nil {
+			return found, err
+		}
+	}
+	losses, err := c.checkConversion(ctx, item)
+	found.Findings = append(found.Findings, losses...)
+	return found, err
+}
+
+// checkRewrite makes a dry run of the writes that move a CRD's custom resources to its storage version.
+func (c *checker) checkRewrite(ctx context.Context, item *model.Item) (plan.Findings, error) {
+	check := migrate.Check
+	if meta.Converter(item.Upgrade.Live) != nil {
+		check = migrate.CheckAdmission // checkConversion finds what the conversion webhook loses.
+	}
+	_, denials, err := check(ctx, c.cluster, item.Upgrade.Live)
+	if c.Preview && kube.Unauthorised(err) {
+		summary := "you may not make a dry run of the rewrite of its objects"
+		return plan.Findings{item.Finding(plan.Unchecked, code.NotValidated, summary, "")}, nil
+	}
+	// Unless the objects migrate first, the real rewrite meets the new webhooks and the bundle's new custom resources.
+	mayDiffer := c.webhooksMayChange || c.updatesCustomResourceOf(item)
+	if mayDiffer && !item.Upgrade.Early {
+		denials = postponed(denials, "it is tried again before the migration")
+	}
+	return denials, err
+}
+
+// postponed returns the findings with each error made unchecked, for a check that the walk repeats under other conditions.
+func postponed(findings plan.Findings, when string) plan.Findings {
+	findings = slices.Clone(findings)
+	for i, f := range findings {
+		if f.Severity == plan.Error {
+			findings[i].Severity, findings[i].Summary = plan.Unchecked, f.Summary+" as things stand; "+when
+		}
+	}
+	return findings
+}
+
+// updatesCustomResourceOf reports whether the run writes one of the CRD's existing custom resources.
+func (c *checker) updatesCustomResourceOf(crd *model.Item) bool {
+	return slices.ContainsFunc(c.Items, func(item *model.Item) bool {
+		return c.ProviderOf(item) == crd && item.Meta != nil && item.Action.Writes()
 	})
 }

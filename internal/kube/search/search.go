@@ -18,6 +18,9 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
+// maxNamespaces is how many namespaces are searched one by one. For more, one list of the whole cluster costs less.
+const maxNamespaces = 3
+
 func everything(metav1.Object) bool { return true }
 
 // CustomResources lists the stored objects of a CRD.
@@ -56,6 +59,25 @@ func list(
 	return objects, err
 }
 
+// listDiscovered is list for a kind that comes from discovery, which may be behind. If none of the discovered
+// versions is served any more, the kind's CRD tells whether it has been deleted, or now serves other versions.
+func listDiscovered(
+	ctx context.Context, c *kube.Cluster, kind catalog.Kind, namespace string, keep func(metav1.Object) bool,
+) ([]catalog.Object, error) {
+	objects, err := list(ctx, c, kind, namespace, keep)
+	if kube.Unserved(err) && !meta.BuiltIn(kind.Group) {
+		var crd *meta.CRD
+		crd, err = c.CRD(ctx, kind.CRDName())
+		if err == nil {
+			objects, err = list(ctx, c, catalog.OfCRD(crd), namespace, keep)
+		}
+	}
+	if apierrors.IsNotFound(err) {
+		return objects, nil // The CRD has been deleted with its custom resources, or has yet to be established.
+	}
+	return objects, err
+}
+
 // Namespace lists all that a namespace contains.
 func Namespace(ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, namespace string) (catalog.Listing, error) {
 	return Namespaces(ctx, c, kinds, []string{namespace}, func(catalog.Kind, metav1.Object) bool { return true })
@@ -66,8 +88,8 @@ func Namespace(ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, nam
 func Dependents(
 	ctx context.Context, c *kube.Cluster, kinds *catalog.Catalog, namespaces sets.Set[string], keep func(metav1.Object) bool,
 ) (catalog.Listing, error) {
-	// A cluster-scoped owner may have dependents anywhere, and one list of each kind costs less than many.
-	if namespaces.Has("") || namespaces.Len() > 3 {
+	// A cluster-scoped owner may have dependents anywhere.
+	if namespaces.Has("") || namespaces.Len() > maxNamespaces {
 		namespaces = sets.New("")
 	}
 	return Namespaces(ctx, c, kinds, sets.List(namespaces), func(_ catalog.Kind, object metav1.Object) bool { return keep(object) })
@@ -88,8 +110,8 @@ func Namespaces(
 		})
 		parts, err := kube.Map(ctx, stored, func(kind catalog.Kind) (part catalog.Listing, _ error) {
 			var err error
-			part.Objects, err = list(ctx, c, kind, namespace, func(object metav1.Object) bool { return keep(kind, object) })
-			if err != nil && !apierrors.IsNotFound(err) {
+			part.Objects, err = listDiscovered(ctx, c, kind, namespace, func(object metav1.Object) bool { return keep(kind, object) })
+			if err != nil {
 				part.Unlisted = []catalog.Unlisted{{GroupKind: kind.GroupKind, Err: err}}
 			}
 			return part, nil

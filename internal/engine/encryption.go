@@ -20,7 +20,7 @@ import (
 )
 
 // keyFunc returns the function that picks the encryption key for each of the release's objects. An object is stored as its
-// bundle gave it, so its own namespace does not tell whether it is cluster-scoped. The placed references do, or else the cluster.
+// bundle gave it, so its own namespace does not tell whether it is cluster-scoped. The references in placed do, or else discovery.
 func (r *Release) keyFunc(served *catalog.Catalog, placed []bundle.Ref) store.KeyFunc {
 	clusterScoped := map[schema.GroupKind]bool{}
 	for groupKind, kind := range served.Kinds {
@@ -41,52 +41,51 @@ func (r *Release) keyFunc(served *catalog.Catalog, placed []bundle.Ref) store.Ke
 }
 
 // keepKeys has the record's keys copied out of the namespaces that the run deletes, unless the record goes too.
-func (n *run) keepKeys(p *prepared) {
+func (r *run) keepKeys(p *prepared) {
 	var leaving []string
 	if !p.EndsRelease {
 		leaving = p.LeavingNamespaces()
 	}
-	n.store.SetLeaving(leaving)
+	r.store.SetLeaving(leaving)
 }
 
-// protectStored ends a run by encrypting what Dunnage 0.1.0 has left readable in the release's record and in the backups beside it.
+// encryptStored ends a run by encrypting what Dunnage 0.1.0 has left readable in the release's record and in the backups beside it.
 // For a record that is known to be protected it makes no request. A failure is a warning, and the next run tries again.
-func (n *run) protectStored(ctx context.Context) {
-	if n.store.Protected() || n.result.Outcome == plan.Refused || ctx.Err() != nil {
+func (r *run) encryptStored(ctx context.Context) {
+	if r.store.Protected() || r.result.Outcome == plan.Refused || ctx.Err() != nil {
 		return
 	}
-	err := backup.Protect(ctx, n.c, n.name.Namespace)
-	if !n.dropped {
-		err = errors.Join(err, n.protectRecord(ctx, err == nil))
+	err := backup.Protect(ctx, r.cluster, r.name.Namespace)
+	if !r.recordDeleted {
+		err = errors.Join(err, r.encryptRecord(ctx, err == nil))
 	}
 	if err == nil {
 		return
 	}
 	f := plan.Finding{
 		Severity: plan.Warning, Code: code.StoredUnencrypted, Details: []string{err.Error()},
-		Summary: "whoever may read Secrets in namespace " + n.name.Namespace + " may still find other namespaces' objects in them",
+		Summary: "whoever may read Secrets in namespace " + r.name.Namespace + " may still find other namespaces' objects in them",
 		Hint:    "Run again once the cause is gone",
 	}
 	if errors.Is(err, blob.ErrNoPlaceForKey) {
 		f.Hint = blob.KeysHint
 	}
-	n.result.Findings = append(n.result.Findings, f)
-	n.emit(plan.Event{Type: plan.EventNoted, Finding: &f})
+	r.report(f)
 }
 
-// protectRecord marks the record as protected last, so that the next run finishes whatever this one does not.
-func (n *run) protectRecord(ctx context.Context, backupsProtected bool) error {
-	err := n.lockRelease(ctx, n.name.Namespace)
+// encryptRecord marks the record as protected last, so that the next run finishes whatever this one does not.
+func (r *run) encryptRecord(ctx context.Context, backupsProtected bool) error {
+	err := r.lockRelease(ctx, r.name.Namespace)
 	if apierrors.IsForbidden(err) {
 		return nil // A user who may only read has found nothing to change, and leaves this to one who may write.
 	} else if err != nil {
 		return err
 	}
-	rec, err := n.store.Examine(ctx)
+	rec, err := r.store.Examine(ctx)
 	if err != nil || rec == nil || rec.InventoryLost {
 		return err
 	}
-	served, err := n.c.Catalog(ctx)
+	served, err := r.cluster.Catalog(ctx)
 	if err != nil {
 		return err
 	}
@@ -96,9 +95,9 @@ func (n *run) protectRecord(ctx context.Context, backupsProtected bool) error {
 			placed = append(placed, entry.Ref)
 		}
 	}
-	if err := n.store.Protect(ctx, rec, n.keyFunc(served, placed)); err != nil || !backupsProtected {
+	if err := r.store.Protect(ctx, rec, r.keyFunc(served, placed)); err != nil || !backupsProtected {
 		return err
 	}
-	n.store.SetProtected(true)
-	return n.store.Save(ctx, rec)
+	r.store.SetProtected(true)
+	return r.store.Save(ctx, rec)
 }

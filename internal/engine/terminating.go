@@ -21,7 +21,7 @@ import (
 )
 
 // Remains describes a release whose namespace is being deleted. Kubernetes is then deleting its record and
-// its workloads in no order, and refuses a new Lease or Secret there. What lies outside the namespace would stay.
+// its workloads in no order, and refuses a new Lease or Secret there. The objects outside the namespace would be left behind.
 type Remains struct {
 	// Known are objects outside the namespace that the release was last known to have.
 	Known []bundle.Ref
@@ -33,37 +33,30 @@ type Remains struct {
 	KeepSecrets bool
 }
 
-type remainsKey struct{}
-
-// OfRemains marks a delete or a forget as that of such a release. It finds the objects by their labels, reads and
-// writes no record, and backs up to backup.FallbackNamespace. Its plan, its order and its gate are those of any other run.
-func OfRemains(ctx context.Context, remains Remains) context.Context {
-	return context.WithValue(ctx, remainsKey{}, remains)
-}
-
-func isOfRemains(ctx context.Context) bool { return ctx.Value(remainsKey{}) != nil }
-
-// recordOfRemains takes the place of the stored record.
-func (r *Release) recordOfRemains(ctx context.Context, served func() (*catalog.Catalog, error)) (*record.Record, error) {
-	remains, _ := ctx.Value(remainsKey{}).(Remains)
+// recordFromLabels returns a record that lists the live objects with the release's labels. It takes the place of the stored record.
+func (r *Release) recordFromLabels(
+	ctx context.Context, served func() (*catalog.Catalog, error), terminating Remains,
+) (*record.Record, error) {
 	kinds, err := served()
 	if err != nil {
 		return nil, err
 	}
-	labelled, err := r.findLabelled(ctx, kinds, remains.Known)
+	labelled, err := r.findLabelled(ctx, kinds, terminating.Known)
 	if err != nil {
 		return nil, err
 	}
 	rec := &record.Record{Release: r.name, Revisions: []record.Revision{{Revision: plan.Revision{Number: 1, State: plan.Succeeded}}}}
 	for _, entry := range labelled {
-		// A custom resource in the namespace stays in the plan, since it must go before its CRD, and before a controller that runs elsewhere.
+		// A custom resource in the namespace stays in the plan, since it must be
+		// deleted before its CRD, and before a controller that runs in another namespace.
 		wanted := meta.IsOutside(entry.Ref, r.name.Namespace) || meta.IsInstance(entry.Ref)
-		if remains.OnlyDeadWebhooks {
-			if wanted, err = r.callsOwnNamespace(ctx, kinds, entry.Ref); err != nil {
+		if terminating.OnlyDeadWebhooks {
+			wanted, err = r.callsOwnNamespace(ctx, kinds, entry.Ref)
+			if err != nil {
 				return nil, err
 			}
 		}
-		kept := remains.KeepSecrets && meta.IsSecret(entry.Ref)
+		kept := terminating.KeepSecrets && meta.IsSecret(entry.Ref)
 		if wanted && !kept {
 			rec.Inventory = append(rec.Inventory, entry)
 		}
@@ -81,15 +74,16 @@ func (r *Release) findLabelled(ctx context.Context, kinds *catalog.Catalog, know
 			namespaces = append(namespaces, ref.Namespace)
 		}
 	}
-	labelled, _, err := observe.Labelled(ctx, r.c, kinds, r.name, namespaces) // Remaining reports the objects of kinds that cannot be listed.
+	// A kind that cannot be listed is passed over here. Remaining reports its known objects.
+	labelled, _, err := observe.Labelled(ctx, r.cluster, kinds, r.name, namespaces)
 	return planner.RecoverInventory(r.name, labelled), err
 }
 
 func (r *Release) callsOwnNamespace(ctx context.Context, kinds *catalog.Catalog, ref bundle.Ref) (bool, error) {
-	if !isCaller(ref) {
+	if !callsServices(ref) {
 		return false, nil
 	}
-	live, err := r.c.Get(ctx, kinds.Kinds[ref.GroupKind()].Resource(), "", ref.Name)
+	live, err := observe.Object(ctx, r.cluster, kinds, ref)
 	if live == nil {
 		return false, err
 	}
@@ -110,10 +104,10 @@ func servicesCalledBy(caller *unstructured.Unstructured) (services []bundle.Ref)
 func (r *Release) findCallers(ctx context.Context, kinds *catalog.Catalog, services []bundle.Ref) (callers []bundle.Ref) {
 	for _, kind := range kinds.Kinds {
 		ref := bundle.Ref{Group: kind.Group, Kind: kind.Kind}
-		if !isCaller(ref) {
+		if !callsServices(ref) {
 			continue
 		}
-		_ = r.c.Each(ctx, kind.Resource(), "", func(live *unstructured.Unstructured) error {
+		_ = r.cluster.Each(ctx, kind.Resource(), "", func(live *unstructured.Unstructured) error {
 			if slices.ContainsFunc(servicesCalledBy(live), func(service bundle.Ref) bool { return slices.Contains(services, service) }) {
 				callers = append(callers, bundle.Object{Unstructured: live}.Ref())
 			}
@@ -123,12 +117,14 @@ func (r *Release) findCallers(ctx context.Context, kinds *catalog.Catalog, servi
 	return callers
 }
 
-func isCaller(ref bundle.Ref) bool { return meta.IsWebhookConfiguration(ref) || meta.IsAPIService(ref) }
+func callsServices(ref bundle.Ref) bool {
+	return meta.IsWebhookConfiguration(ref) || meta.IsAPIService(ref)
+}
 
 // RemoveKeys deletes, as far as the user may, the encryption keys of the record and the backups that have gone with the namespace.
-func (r *Release) RemoveKeys(ctx context.Context, remains Remains) error {
+func (r *Release) RemoveKeys(ctx context.Context, terminating Remains) error {
 	likely := sets.New(record.AdminKey)
-	for _, ref := range remains.Known {
+	for _, ref := range terminating.Known {
 		likely.Insert(record.KeyFor(r.name.Namespace, ref))
 	}
 	return r.store.RemoveOrphanedKeys(ctx, sets.List(likely.Delete("")))
@@ -136,9 +132,9 @@ func (r *Release) RemoveKeys(ctx context.Context, remains Remains) error {
 
 // Remaining returns the release's objects outside its namespace that still exist, and whatever still calls its Services.
 // A known object that cannot be read counts as existing.
-func (r *Release) Remaining(ctx context.Context, remains Remains) ([]bundle.Ref, error) {
-	known := remains.Known
-	kinds, err := r.c.Catalog(ctx)
+func (r *Release) Remaining(ctx context.Context, terminating Remains) ([]bundle.Ref, error) {
+	known := terminating.Known
+	kinds, err := r.cluster.Catalog(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("read the cluster's kinds: %w", err)
 	}
@@ -146,18 +142,14 @@ func (r *Release) Remaining(ctx context.Context, remains Remains) ([]bundle.Ref,
 	if err != nil {
 		return nil, err
 	}
-	remaining := r.findCallers(ctx, kinds, remains.Services)
+	remaining := r.findCallers(ctx, kinds, terminating.Services)
 	for _, entry := range labelled {
 		if meta.IsOutside(entry.Ref, r.name.Namespace) {
 			remaining = append(remaining, entry.Ref)
 		}
 	}
 	exists, err := kube.Map(ctx, known, func(ref bundle.Ref) (bool, error) {
-		kind, served := kinds.Kinds[ref.GroupKind()]
-		if !served {
-			return kinds.Down[ref.Group] != nil, nil
-		}
-		live, err := r.c.Get(ctx, kind.Resource(), ref.Namespace, ref.Name)
+		live, err := observe.Object(ctx, r.cluster, kinds, ref)
 		if live == nil {
 			return err != nil, nil
 		}
