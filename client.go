@@ -104,7 +104,7 @@ func (c *Client) managerOf(ctx context.Context, release plan.Release, to Install
 		return meta.KubectlManager, nil
 	case HelmIfChart:
 		previous, err := c.Previous(ctx, release)
-		if err == nil && previous != nil && provenance.FromChart(previous.Bundle.Memo) {
+		if err == nil && previous != nil && provenance.Parse(previous.Bundle.Memo).FromChart() {
 			return meta.HelmManager, nil
 		}
 		return meta.KubectlManager, err
@@ -125,7 +125,7 @@ func (c *Client) ApplyCRDs(ctx context.Context, namespace string, b *bundle.Bund
 	}
 	goal.Operation, goal.Policy = plan.OpCRDs, model.Policy{
 		OnlyCRDs:    true,
-		HelmRelease: provenance.HelmRelease(goal.Bundle.Memo), Allow: opts.Allow, BackupDir: opts.BackupDir, Reviewed: opts.Reviewed,
+		HelmRelease: provenance.Parse(goal.Bundle.Memo).HelmRelease(), Allow: opts.Allow, BackupDir: opts.BackupDir, Reviewed: opts.Reviewed,
 	}
 	goal.Mode = model.Mode{Unrecorded: true, WidenPhase: opts.Phase == Widen}
 	return c.run(ctx, plan.Release{Namespace: namespace, Name: "crds-apply"}, goal, opts.Options, err)

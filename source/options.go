@@ -40,6 +40,8 @@ type Options struct {
 	// PlainHTTP lets an OCI registry that is not on loopback, its token server and its storage be reached without TLS.
 	// It also lets a login be sent to an http:// location.
 	PlainHTTP bool
+	// Publishing adds the warnings that matter only to a bundle's publisher, such as that OLM itself would refuse it.
+	Publishing bool
 }
 
 // ChartOptions are Helm's flags of the same names.

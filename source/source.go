@@ -19,7 +19,7 @@ import (
 func Load(ctx context.Context, locations []string, opts Options) (*bundle.Bundle, plan.Findings, error) {
 	return load.Locations(ctx, locations, load.Options{
 		Stdin: opts.Stdin, Release: opts.Release, Namespace: opts.Namespace, Cluster: opts.Cluster, KubeVersion: opts.KubeVersion,
-		Previous: opts.Previous, Adopt: opts.Adopt, PlainHTTP: opts.PlainHTTP,
+		Previous: opts.Previous, Adopt: opts.Adopt, PlainHTTP: opts.PlainHTTP, Publishing: opts.Publishing,
 		Chart: load.ChartOptions(opts.Chart), WatchNamespaces: opts.WatchNamespaces, VerifyKey: opts.VerifyKey,
 	})
 }

@@ -55,7 +55,7 @@ func TestALargeBackupIsWrittenInPartsAndDeletedWhole(t *testing.T) {
 		t.Errorf("a second export: %v", err)
 	}
 	for _, secret := range s.Secrets() {
-		s.want(&secret, secret.GetLabels()[blob.StoreLabel], "backup")
+		s.want(&secret, secret.GetLabels()[meta.StoreLabel], "backup")
 	}
 
 	s.Check(Delete(t.Context(), s.Cluster, s.Namespace, b.Name))

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/plan"
@@ -219,7 +220,7 @@ func CountLastCopies(ctx context.Context, c *kube.Cluster, infos []plan.BackupIn
 // sizeOf returns how many bytes of data a backup's Secrets have.
 func sizeOf(ctx context.Context, bucket blob.Bucket) (int, error) {
 	const chunksPerPage = 20 // Each may be as large as a Secret can be.
-	selector := blob.StoreLabel + "=" + string(blob.Backup) + "," + blob.OwnerLabel + "=" + bucket.Owner
+	selector := meta.StoreLabel + "=" + string(meta.StoreBackup) + "," + meta.StoreOwnerLabel + "=" + bucket.Owner
 	size := 0
 	list := func(options metav1.ListOptions) ([]corev1.Secret, string, error) {
 		options.Limit = chunksPerPage

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/internal/release/record"
@@ -73,7 +74,7 @@ func retentionAnnotations(ctx context.Context, c *kube.Cluster, request Request,
 const maxRechecks = 2
 
 func surveyBackups(ctx context.Context, c *kube.Cluster, namespace string) (map[string]blob.Contents, error) {
-	return blob.Survey(ctx, c, namespace, blob.StoreLabel+"="+string(blob.Backup))
+	return blob.Survey(ctx, c, namespace, meta.StoreLabel+"="+string(meta.StoreBackup))
 }
 
 // makeRoom deletes the backups that a new one pushes out and that have no last copy, and returns their
@@ -156,7 +157,7 @@ func newestFirst(a, b *metav1.ObjectMeta) int {
 		cmp.Compare(b.Annotations[timeAnnotation], a.Annotations[timeAnnotation]), cmp.Compare(b.Name, a.Name))
 }
 
-func nameOfHead(head *metav1.ObjectMeta) string { return head.Labels[blob.OwnerLabel] }
+func nameOfHead(head *metav1.ObjectMeta) string { return head.Labels[meta.StoreOwnerLabel] }
 
 // surplus names the backups of the newest one's series that are past the last
 // keep runs, and what killed backups left. Age is by the server's clock.

@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/blob"
 )
 
@@ -21,7 +22,7 @@ func TestRetriesPushOutNeitherTheFirstNorTheLastBackupOfAReason(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			all[name] = blob.Contents{Head: &metav1.ObjectMeta{Annotations: place, Labels: map[string]string{blob.OwnerLabel: name},
+			all[name] = blob.Contents{Head: &metav1.ObjectMeta{Annotations: place, Labels: map[string]string{meta.StoreOwnerLabel: name},
 				CreationTimestamp: metav1.NewTime(time.Unix(int64(made), 0))}}
 			for _, dropped := range surplus(all, name, 2) {
 				delete(all, dropped)

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/plan"
@@ -35,7 +36,7 @@ const (
 var ErrNotFound = errors.New("no such backup")
 
 func bucketOf(c *kube.Cluster, namespace, name string) blob.Bucket {
-	return blob.NewBucket(c, namespace, blob.Backup, name)
+	return blob.NewBucket(c, namespace, meta.StoreBackup, name)
 }
 
 // createSecrets writes the head Secret, which lists the chunks, last. Until then there is no backup.
@@ -128,7 +129,7 @@ func infoOf(head *corev1.Secret) (plan.BackupInfo, error) {
 		return plan.BackupInfo{}, fmt.Errorf("read the backup in Secret %s/%s: %w", head.Namespace, head.Name, err)
 	}
 	// The Secrets may have been copied from elsewhere.
-	info.Namespace, info.Name, info.File = head.Namespace, head.Labels[blob.OwnerLabel], ""
+	info.Namespace, info.Name, info.File = head.Namespace, head.Labels[meta.StoreOwnerLabel], ""
 	return info, nil
 }
 
@@ -138,7 +139,7 @@ func infoOf(head *corev1.Secret) (plan.BackupInfo, error) {
 func List(ctx context.Context, c *kube.Cluster, namespace string) ([]plan.BackupInfo, error) {
 	infos := []plan.BackupInfo{}
 	var unreadable []error
-	err := blob.EachHead(ctx, c, namespace, blob.Backup, func(head *corev1.Secret) {
+	err := blob.EachHead(ctx, c, namespace, meta.StoreBackup, func(head *corev1.Secret) {
 		if info, err := infoOf(head); err != nil {
 			unreadable = append(unreadable, err)
 		} else {

@@ -12,6 +12,7 @@ import (
 	"dunnage.dev/dunnage/internal/cli/report"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/printable"
 )
 
 func (a *app) backupExportCommand() *cobra.Command {
@@ -76,7 +77,7 @@ func (a *app) printBackup(ctx context.Context, b *dunnage.Backup) error {
 			return nil
 		}
 		if !a.json() {
-			return report.YAML(a.Out, []bundle.Object{object})
+			return printable.YAML(a.Out, []bundle.Object{object})
 		}
 		item := bytes.NewBufferString(separator)
 		if err := report.JSON(item, object.Object); err != nil {

@@ -12,7 +12,6 @@ import (
 	"dunnage.dev/dunnage/internal/cli/report"
 	"dunnage.dev/dunnage/internal/command/check"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/source/load"
 	"dunnage.dev/dunnage/plan"
 	"dunnage.dev/dunnage/source"
 )
@@ -115,11 +114,9 @@ func (a *app) check(ctx context.Context, f *checkFlags, locations []string, d *r
 	}
 	stdin := replayed(a.In)
 	read := func(locations []string, chart source.ChartOptions, publishing bool) (*check.Subject, plan.Findings, error) {
-		b, findings, err := load.Locations(ctx, locations, load.Options{
-			Stdin: stdin(), Release: options.Release, Namespace: options.Namespace, KubeVersion: options.KubeVersion,
-			Chart: load.ChartOptions(chart), WatchNamespaces: options.WatchNamespaces, VerifyKey: options.VerifyKey,
-			PlainHTTP: options.PlainHTTP, Publishing: publishing,
-		})
+		loading := options
+		loading.Stdin, loading.Chart, loading.Publishing = stdin(), chart, publishing
+		b, findings, err := source.Load(ctx, locations, loading)
 		secrets := secretsOfLoad(b, chart)
 		findings, err = secrets.Findings(findings), secrets.Error(err)
 		if b == nil {

@@ -40,7 +40,7 @@ func TestCompatibility(t *testing.T) {
 			}
 		}
 	}
-	s.Keep(t)
+	s.KeepUnlessExplained(t)
 }
 
 // addCommand notes the numbers of arguments that a command takes, and each flag as "--name:type=default".

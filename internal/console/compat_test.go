@@ -17,7 +17,7 @@ func TestCompatibility(t *testing.T) {
 			s.JSON(apiPrefix+route.pattern, document)
 		}
 	}
-	s.Keep(t)
+	s.KeepUnlessExplained(t)
 }
 
 // blank shows which type each route answers with.

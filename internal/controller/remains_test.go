@@ -12,9 +12,10 @@ import (
 	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/controller"
 	"dunnage.dev/dunnage/internal/kube"
-	"dunnage.dev/dunnage/internal/release/blob"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/internal/test/fixture"
+	"dunnage.dev/dunnage/plan"
 )
 
 func (s *scene) home() object { return sandboxtest.Ref("v1", "Namespace", "", s.Namespace) }
@@ -85,7 +86,7 @@ func TestADeletedNamespaceTakesWhatLiesOutsideItThoughTheControllerWasDown(t *te
 	admin, err := kube.New(sandboxtest.Config(t))
 	s.check(err)
 	backups, err := backup.List(t.Context(), admin, controller.DefaultNamespace)
-	if s.check(err); !slices.ContainsFunc(backups, func(b backup.Info) bool { return b.Release == s.named("app") }) {
+	if s.check(err); !slices.ContainsFunc(backups, func(b plan.BackupInfo) bool { return b.Release == s.named("app") }) {
 		t.Errorf("there is no backup among %v", backups)
 	}
 }
@@ -160,7 +161,7 @@ func TestADeletedNamespaceTakesItsKeysAndWhatNeedsNoBackup(t *testing.T) {
 	s.install("tenant", "serviceAccountName: team", login, settings)
 	s.install("admin", "", byAdmin)
 	keys := func() int {
-		ofNamespace := metav1.ListOptions{LabelSelector: blob.NamespaceLabel + "=" + s.Namespace}
+		ofNamespace := metav1.ListOptions{LabelSelector: meta.StoreNamespaceLabel + "=" + s.Namespace}
 		list, err := s.kube.Core.CoreV1().Secrets("").List(t.Context(), ofNamespace)
 		s.check(err)
 		return len(list.Items)

@@ -101,7 +101,7 @@ func (e notServedError) Error() string {
 	return fmt.Sprintf("the server does not serve %s in version %s", e.resource.GroupResource(), e.resource.Version)
 }
 
-// Unserved reports whether the server has no such resource or version, as opposed to no such object.
+// NotServed reports whether the server has no such resource or version, as opposed to no such object.
 func Unserved(err error) bool {
 	if errors.As(err, new(notServedError)) {
 		return true
@@ -109,7 +109,7 @@ func Unserved(err error) bool {
 	return apierrors.IsNotFound(err) && mentions(err, "the server could not find the requested resource")
 }
 
-// IgnoreUnserved returns nil if the error is Unserved. It is for a caller to which a kind that is not served has no objects.
+// IgnoreUnserved returns nil if the error is NotServed. It is for a caller to which a kind that is not served has no objects.
 func IgnoreUnserved(err error) error {
 	if Unserved(err) {
 		return nil

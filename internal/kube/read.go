@@ -30,7 +30,7 @@ func (c *Cluster) Get(
 }
 
 // GetServed returns an object, or nil if the server says that there is none. If the resource is not served in this
-// version, the object may well exist in another: the error is then Unserved, and apierrors.IsNotFound is false for it.
+// version, the object may well exist in another: the error is then NotServed, and apierrors.IsNotFound is false for it.
 func (c *Cluster) GetServed(
 	ctx context.Context, resource schema.GroupVersionResource, namespace, name string,
 ) (*unstructured.Unstructured, error) {

@@ -49,6 +49,3 @@ func List(w io.Writer, objects []bundle.Object) error {
 		Items      []map[string]any `json:"items"`
 	}{"v1", "List", items})
 }
-
-// YAML writes objects as YAML documents.
-func YAML(w io.Writer, objects []bundle.Object) error { return printable.YAML(w, objects) }

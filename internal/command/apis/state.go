@@ -12,9 +12,6 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// NotStored is the message of a kind whose objects are computed on request, and so are not counted.
-const NotStored = "its objects are not stored"
-
 // presence fills in what discovery says of a kind.
 func (s *survey) presence(api plan.API) plan.API {
 	kind, served := s.kinds.Kinds[schema.GroupKind{Group: api.Group, Kind: api.Kind}]
@@ -28,7 +25,7 @@ func (s *survey) presence(api plan.API) plan.API {
 	}
 	api.Presence, api.Resource, api.Namespaced, api.Versions = plan.Installed, kind.Plural, kind.Namespaced, kind.Versions
 	if !kind.Stored {
-		api.NotStored, api.Message = true, NotStored
+		api.NotStored, api.Message = true, "its objects are not stored"
 	}
 	return api
 }

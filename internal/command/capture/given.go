@@ -10,7 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/fields"
@@ -79,7 +78,7 @@ func (g *given) createOne(ctx context.Context, kinds *catalog.Catalog, given bun
 	object.SetNamespace("")
 	if kind.Namespaced {
 		object.SetNamespace(cmp.Or(given.GetNamespace(), g.namespace))
-		if err := backup.EnsureNamespace(ctx, g.cluster, object.GetNamespace()); err != nil {
+		if err := g.cluster.EnsureNamespace(ctx, object.GetNamespace()); err != nil {
 			return err
 		}
 	}

@@ -13,7 +13,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/sandbox"
 )
@@ -55,7 +54,7 @@ func newProgram(ctx context.Context, opts Options) (p *program, err error) {
 }
 
 func (p *program) start(ctx context.Context) error {
-	if err := errors.Join(p.makeHome(), backup.EnsureNamespace(ctx, p.cluster, p.Namespace)); err != nil {
+	if err := errors.Join(p.makeHome(), p.cluster.EnsureNamespace(ctx, p.Namespace)); err != nil {
 		return err
 	}
 	core, named := p.cluster.Core.CoreV1(), metav1.ObjectMeta{Name: name}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -47,7 +48,7 @@ func (s *Subject) Against(ctx context.Context, old *Subject, samples *Samples) (
 			change.Objects, findings = &judged, append(findings, losses...)
 		}
 		result.CRDs = append(result.CRDs, change)
-		result.Findings = slices.Concat(result.Findings, findings, helmUpgrade(old, s, was, d, change))
+		result.Findings = slices.Concat(result.Findings, findings, helmUpgrade(was, d, change))
 	}
 	for _, item := range old.desired.Items {
 		if meta.IsCRD(item.Ref) && s.desired.ByRef[item.Ref] == nil {
@@ -63,7 +64,7 @@ func (s *Subject) Against(ctx context.Context, old *Subject, samples *Samples) (
 }
 
 func (s *Subject) removed(crd *model.DesiredItem) plan.Finding {
-	if s.placement(crd.Desired) == Templates && !meta.Keeps(crd.Desired) {
+	if crd.Desired.ChartFolder == bundle.ChartTemplates && !meta.Keeps(crd.Desired) {
 		return crd.Finding(plan.Warning, code.CRDRemoved,
 			"leaves the chart, so 'helm upgrade' deletes it with all of its custom resources", KeepFirst)
 	}

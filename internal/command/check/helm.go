@@ -8,43 +8,15 @@ import (
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/plan"
 )
-
-// Placement is the folder of a chart that an object comes from.
-type Placement int
-
-// The placements.
-const (
-	NoChart Placement = iota
-	Templates
-	CRDFolder
-)
-
-// PlacementOf returns the folder of a chart that one of a bundle's objects comes from.
-func PlacementOf(b *bundle.Bundle, o bundle.Object) Placement {
-	switch {
-	case !provenance.FromChart(b.Memo):
-		return NoChart
-	case o.Origin.Line == 0 && strings.Contains(o.Origin.File, "/templates/"):
-		return Templates
-	case strings.Contains(o.Origin.File, "/crds/"):
-		return CRDFolder
-	}
-	return NoChart
-}
-
-func (s *Subject) placement(want *model.DesiredObject) Placement {
-	return PlacementOf(s.desired.Bundle, want.Object)
-}
 
 // helmPlacement finds the CRDs that plain Helm would not install before their custom resources.
 func helmPlacement(s *Subject) plan.Findings {
 	early := map[*definition][]*model.DesiredObject{}
 	for _, want := range s.wants {
 		d := s.kinds[want.Ref().GroupKind()]
-		if d == nil || s.placement(want) != Templates {
+		if d == nil || want.ChartFolder != bundle.ChartTemplates {
 			continue
 		}
 		// Helm looks up the kind of every object before its first write. It looks up a hook's kind only when the hook runs,
@@ -57,7 +29,7 @@ func helmPlacement(s *Subject) plan.Findings {
 	var findings plan.Findings
 	for _, d := range s.crds {
 		switch {
-		case s.placement(d.Desired) != Templates:
+		case d.Desired.ChartFolder != bundle.ChartTemplates:
 		case hookOf(d.Desired) == "crd-install":
 			findings = append(findings, d.Finding(plan.Warning, code.HelmCRDs,
 				"has the hook crd-install, so Helm 3 and later skip it", "Remove the annotation helm.sh/hook"))
@@ -78,16 +50,16 @@ func hookOf(crd *model.DesiredObject) string {
 }
 
 // helmUpgrade says what "helm upgrade" would get wrong about a CRD that both bundles have.
-func helmUpgrade(old, next *Subject, was, is *definition, change CRDChange) plan.Findings {
+func helmUpgrade(was, is *definition, change CRDChange) plan.Findings {
 	say := func(summary, hint string) plan.Findings {
 		return plan.Findings{is.Finding(plan.Warning, code.HelmCRDs, summary, hint)}
 	}
-	switch from, to := old.placement(was.Desired), next.placement(is.Desired); {
-	case from == Templates && to == CRDFolder && !meta.Keeps(was.Desired):
+	switch from, to := was.Desired.ChartFolder, is.Desired.ChartFolder; {
+	case from == bundle.ChartTemplates && to == bundle.ChartCRDs && !meta.Keeps(was.Desired):
 		return say("moves from templates/ to crds/, so 'helm upgrade' deletes it with all of its custom resources", KeepFirst)
-	case from == CRDFolder && to == Templates:
+	case from == bundle.ChartCRDs && to == bundle.ChartTemplates:
 		return say("moves from crds/ to templates/, so 'helm upgrade' refuses it as not its own", "Tell users to upgrade with --take-ownership")
-	case to == CRDFolder && change.Effect != Unchanged && change.Effect != Cosmetic:
+	case to == bundle.ChartCRDs && change.Effect != Unchanged && change.Effect != Cosmetic:
 		return say("changes in crds/, which 'helm upgrade' does not apply", "Tell users of Helm to apply it first, as 'dunnage crds apply' does")
 	}
 	return nil

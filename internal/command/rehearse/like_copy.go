@@ -167,7 +167,7 @@ func (c *copier) copyClaimants(ctx context.Context, _ *bundle.Bundle) error {
 		if rec, err := store.New(c.original.Cluster, other).Load(ctx); err == nil && rec == nil {
 			continue
 		}
-		if err := backup.EnsureNamespace(ctx, c.cluster, other.Namespace); err != nil {
+		if err := c.cluster.EnsureNamespace(ctx, other.Namespace); err != nil {
 			return err
 		}
 		first := record.Revision{Revision: plan.Revision{Number: 1, Operation: plan.OpInstall, State: plan.Succeeded}}

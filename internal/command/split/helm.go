@@ -50,7 +50,7 @@ func Lift(ctx context.Context, f *Folder, namespace string, load Loader) (Lifted
 	if b == nil {
 		return Lifted{Findings: findings}, err
 	}
-	crds := slices.DeleteFunc(slices.Clone(b.Objects), func(o bundle.Object) bool { return !isTemplatedCRD(b, o) })
+	crds := slices.DeleteFunc(slices.Clone(b.Objects), func(o bundle.Object) bool { return !isTemplatedCRD(o) })
 	if len(crds) == 0 && len(f.own) == 0 {
 		return Lifted{Findings: append(findings, plan.Finding{Severity: plan.Error, Code: code.NoCRDs, Origin: bundle.Origin{File: f.Path},
 			Summary: "no template gives a CRD with these values", Hint: "Pass the values that switch its CRDs on"})}, nil
@@ -73,8 +73,8 @@ func Lift(ctx context.Context, f *Folder, namespace string, load Loader) (Lifted
 	return result.with(b, crds, switches, gone)
 }
 
-func isTemplatedCRD(b *bundle.Bundle, o bundle.Object) bool {
-	return meta.IsCRD(o.Ref()) && check.PlacementOf(b, o) == check.Templates
+func isTemplatedCRD(o bundle.Object) bool {
+	return meta.IsCRD(o.Ref()) && o.ChartFolder == bundle.ChartTemplates
 }
 
 // with adds a file for each CRD that the switches remove from the templates, and a finding for each that they do not.

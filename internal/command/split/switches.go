@@ -195,7 +195,7 @@ func (s search) try(ctx context.Context, switches []valueSwitch) (gone sets.Set[
 func census(b *bundle.Bundle) (templatedCRDs sets.Set[string], others sets.Set[bundle.Ref]) {
 	templatedCRDs, others = sets.New[string](), sets.New[bundle.Ref]()
 	for _, o := range b.Objects {
-		if isTemplatedCRD(b, o) {
+		if isTemplatedCRD(o) {
 			templatedCRDs.Insert(o.GetName())
 		} else if !meta.IsCRD(o.Ref()) {
 			others.Insert(o.Ref())

@@ -57,7 +57,7 @@ func (r *Reader) recordedNames(ctx context.Context, release plan.Release) []prov
 	s := store.New(r.cluster, release)
 	if rec, _ := s.Load(ctx); rec.LastStored() != nil {
 		manifest, _ := s.Manifest(ctx, rec.LastStored().Manifest)
-		return provenance.KindNames(manifest.Memo)
+		return provenance.Parse(manifest.Memo).KindNames()
 	}
 	return nil
 }

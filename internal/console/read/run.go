@@ -22,7 +22,6 @@ import (
 	"dunnage.dev/dunnage/internal/object/health"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/redact"
-	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -33,7 +32,7 @@ const abandonedAfter = time.Minute
 func (r *Reader) run(ctx context.Context, s *model.Decisions, v *view.Release) *view.Run {
 	run := &view.Run{Waits: []view.Wait{}}
 	live.Doubt(ctx) // If the run is killed, no watch reports that.
-	selector := labels.Set{blob.StoreLabel: string(blob.Lock), blob.OwnerLabel: s.Release.Name}.String()
+	selector := labels.Set{meta.StoreLabel: string(meta.StoreLock), meta.StoreOwnerLabel: s.Release.Name}.String()
 	leases, err := r.cluster.Core.CoordinationV1().Leases(s.Release.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
 	if err == nil {
 		run.Abandoned = true

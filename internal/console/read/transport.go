@@ -22,7 +22,6 @@ import (
 	"dunnage.dev/dunnage/internal/console/live"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/release/blob"
 )
 
 // How long a request may take to begin its answer. A custom kind may hang on
@@ -63,7 +62,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	case response.StatusCode == http.StatusForbidden:
 	case !isResource, response.StatusCode == http.StatusNotFound && topic.Fields == "": // Only discovery can tell of a kind that is not served.
 		live.Note(ctx, live.Topic{Resource: meta.CRDs()}, live.Topic{Resource: schema.GroupVersionResource{Group: meta.Aggregation, Version: "v1", Resource: "apiservices"}})
-	case !strings.HasPrefix(topic.Fields, "metadata.name=dunnage."+string(blob.Record)+"-chunk."): // A chunk never changes.
+	case !strings.HasPrefix(topic.Fields, "metadata.name=dunnage."+string(meta.StoreRecord)+"-chunk."): // A chunk never changes.
 		live.Note(ctx, topic)
 	}
 	return response, err

@@ -47,8 +47,8 @@ func TestConfigMapsAreAFolder(t *testing.T) {
 		origin.ConfigMap{Name: "templates", Folder: "templates", Data: map[string]string{"a.yaml": configMap("{{ .Chart.Name }}")}},
 		origin.ConfigMap{Name: "charts", Folder: "charts", BinaryData: map[string][]byte{"app.tgz": remotetest.Archive(t, strings.ReplaceAll("\n"+chart(""), "\n-- ", "\n-- app/"))}},
 	), "default top")
-	refused(t, held(text, text), `holds "README" twice`)
-	refused(t, held(origin.ConfigMap{Name: "empty"}), "holds no objects")
+	refused(t, held(text, text), `contains "README" twice`)
+	refused(t, held(origin.ConfigMap{Name: "empty"}), "contains no objects")
 	refused(t, held(origin.ConfigMap{Name: "up", Folder: "../up", Data: text.Data}), "[unsafe-path]")
 	refused(t, held(origin.ConfigMap{Name: "bad", Data: map[string]string{"a.yaml": "a: b\n  c: d\n"}}), "configmap:bad/a.yaml:2")
 }

@@ -96,12 +96,6 @@ func (l Leftovers) finding(lead string) plan.Finding {
 	return tally.About(f, catalog.Refs(l.Objects))
 }
 
-// Stays returns the finding about a namespace that must stay, and reports whether it must.
-func (c NamespaceCheck) Stays(contents catalog.Listing, kept sets.Set[types.UID], lead string) (plan.Finding, bool) {
-	leftovers := c.Leftovers(contents, kept)
-	return leftovers.finding(lead), leftovers.KeepNamespace()
-}
-
 // keyOwners names the backups and records that have an encryption key among the objects.
 func keyOwners(objects []catalog.Object) []string {
 	owners := sets.New[string]()

@@ -53,12 +53,12 @@ func (st *step) namespaceStays(ctx context.Context, check model.NamespaceCheck) 
 			return false, err
 		}
 		kept := st.gate.Kept()
-		f, stays := check.Stays(contents, kept, "stays, because it")
-		if !stays {
+		leftovers := check.Leftovers(contents, kept)
+		if !leftovers.KeepNamespace() {
 			return false, st.backUpIncidental(ctx, check, contents.Objects)
 		}
-		if try == tries || !mayAllGoSoon(check.Remaining(contents.Objects, kept)) {
-			st.note(f)
+		if try == tries || !mayAllGoSoon(leftovers.Objects) {
+			st.note(leftovers.HasStayed())
 			return true, nil
 		}
 		if err := st.pause(ctx, collectorLag); err != nil {

@@ -15,9 +15,12 @@ const (
 	Adopt          = "adopt"
 	Instances      = "instances"
 	KeepVolumes    = "keep-volumes"
+	KubeVersion    = "kube-version"
 	PlainHTTP      = "plain-http"
 	Regenerate     = "regenerate"
+	ResetValues    = "reset-values"
 	ReuseValues    = "reuse-values"
+	SetLiteral     = "set-literal"
 	WatchNamespace = "watch-namespace"
 )
 

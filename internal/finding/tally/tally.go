@@ -86,6 +86,7 @@ func (o *Objects) Finding(f plan.Finding) plan.Findings {
 		f.Affected = append(f.Affected, it.ref)
 		if i < maxDetails && it.detail != "" {
 			f.Details = append(f.Details, it.ref.String()+": "+it.detail)
+			f.Detailed = append(f.Detailed, it.ref)
 		}
 	}
 	return plan.Findings{f}

@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
-// Owner identifies a managedFields entry, in the words that the server uses in a
+// ManagerID identifies a managedFields entry, in the words that the server uses in a
 // conflict. A manager that updates through two versions has two entries.
 func Owner(e metav1.ManagedFieldsEntry) string {
 	name := fmt.Sprintf("%q", e.Manager)
@@ -21,7 +21,7 @@ func Owner(e metav1.ManagedFieldsEntry) string {
 	return name
 }
 
-// Join adds fields to the entry that has the same Owner as e, or else to a new entry.
+// Join adds fields to the entry that has the same ManagerID as e, or else to a new entry.
 // The server would keep only one of two such entries.
 func Join(entries []metav1.ManagedFieldsEntry, e metav1.ManagedFieldsEntry, set *fieldpath.Set) []metav1.ManagedFieldsEntry {
 	if set.Empty() {

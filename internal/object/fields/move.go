@@ -34,7 +34,7 @@ func move(entries []entry, from func(entry) bool, manager string, operation meta
 	return append(slices.DeleteFunc(slices.Clone(entries), joins), joined), true
 }
 
-// Gather moves the fields that Dunnage owns through an Update to its Apply entry, so that a later apply can remove them.
+// UpgradeManagedFields moves the fields that Dunnage owns through an Update to its Apply entry, so that a later apply can remove them.
 // In an adoption it moves the fields of other installers too. It reports whether anything has changed.
 func Gather(object metav1.Object, adopting bool) ([]metav1.ManagedFieldsEntry, bool) {
 	from := func(e entry) bool {
@@ -44,7 +44,7 @@ func Gather(object metav1.Object, adopting bool) ([]metav1.ManagedFieldsEntry, b
 	return move(object.GetManagedFields(), from, meta.Manager, metav1.ManagedFieldsOperationApply)
 }
 
-// Gathered returns an object as Gather leaves it, sharing all but its metadata with it.
+// Gathered returns an object as UpgradeManagedFields leaves it, sharing all but its metadata with it.
 func Gathered(live *unstructured.Unstructured, adopting bool) *unstructured.Unstructured {
 	entries, changed := Gather(live, adopting)
 	if !changed {

@@ -39,7 +39,7 @@ func Sets(object metav1.Object, keys ...any) bool {
 }
 
 // Patched reports whether Dunnage owns fields of an object through an Update rather than an Apply. A later apply could not
-// remove those. The entries of subresources do not count: Gather leaves them, so they would cause a write in every run.
+// remove those. The entries of subresources do not count: UpgradeManagedFields leaves them, so they would cause a write in every run.
 func Patched(object metav1.Object) bool {
 	return slices.ContainsFunc(object.GetManagedFields(), func(e entry) bool {
 		return isOurs(e) && e.Operation == metav1.ManagedFieldsOperationUpdate && e.Subresource == ""

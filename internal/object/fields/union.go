@@ -8,12 +8,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// Switch returns live with the unions around the given fields set as body has
+// SwitchUnions returns live with the unions around the given fields set as body has
 // them. A union is a set of fields of which only one may be present, such as a
 // Deployment's strategy. The server defaults a member, nobody owns it, and so
 // no apply can remove it when the bundle picks another.
 //
-// refused has the fields that the server named when it refused the apply. Switch returns
+// refused has the fields that the server named when it refused the apply. SwitchUnions returns
 // nil unless, for each, the map around it has a field in live that it does not have in body.
 func Switch(live, body *unstructured.Unstructured, refused []string) *unstructured.Unstructured {
 	result := live.DeepCopy()

@@ -81,7 +81,7 @@ func (r *Redactor) AddBundle(b *bundle.Bundle) {
 	for _, object := range b.Objects {
 		r.Add(object.Unstructured)
 	}
-	for _, values := range provenance.ChartValues(b.Memo) {
+	for _, values := range provenance.Parse(b.Memo).ChartValues() {
 		r.AddValues(values)
 	}
 }

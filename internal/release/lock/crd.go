@@ -22,7 +22,7 @@ import (
 // "namespace/lease/holder". It counts only while that run holds that Lease.
 const Annotation = "dunnage.dev/held-by"
 
-// parallelUnlocks bounds the requests of FreeCRDs, which do not pass the limiter.
+// parallelUnlocks bounds the requests of UnlockCRDs, which do not pass the limiter.
 const parallelUnlocks = 8
 
 // HoldCRD locks a CRD until Release. Locking one twice is fine.
@@ -166,7 +166,7 @@ func (l *Lock) Inherit(crd metav1.Object) {
 	}
 }
 
-// FreeCRDs is the first half of Release. It unlocks the CRDs, and no CRD can be locked afterwards.
+// UnlockCRDs is the first half of Release. It unlocks the CRDs, and no CRD can be locked afterwards.
 func (l *Lock) FreeCRDs(ctx context.Context) error {
 	l.mu.Lock()
 	l.released = true

@@ -93,7 +93,7 @@ func (r *Release) unsupportedKubeVersion(version string) error {
 	summary := fmt.Sprintf("needs Kubernetes %s, and this is %s", r.chart.KubeVersion, version)
 	remedies := []plan.Remedy{remedy.Do("Choose another version of the chart")}
 	if r.target.Config == nil {
-		remedies = append(remedies, remedy.Set("Or render it for another version of Kubernetes", settingKubeVersion, ""))
+		remedies = append(remedies, remedy.Set("Or render it for another version of Kubernetes", remedy.KubeVersion, ""))
 	}
 	refused := refusal.New(code.KubeVersion, r.chart.Location, summary, "")
 	refused.Finding = remedy.Offer(refused.Finding, remedies...)

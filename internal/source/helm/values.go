@@ -133,7 +133,7 @@ func (o Overrides) resolve(before Values, chart string) (Values, error) {
 	summary := fmt.Sprintf("the installed release has values that this run does not set: %d in all", len(dropped))
 	refused := refusal.New(code.ValuesDropped, chart, summary, "")
 	refused.Finding = remedy.Offer(refused.Finding, remedy.Do("Pass them again"),
-		remedy.Set("Or keep them", remedy.ReuseValues, ""), remedy.Set("Or drop them", settingResetValues, ""))
+		remedy.Set("Or keep them", remedy.ReuseValues, ""), remedy.Set("Or drop them", remedy.ResetValues, ""))
 	refused.Finding.Details = tally.First(dropped)
 	return nil, refused
 }
@@ -205,6 +205,6 @@ func badFlag(flag, text string, cause error) error {
 	}
 	refused := refusal.New(code.InvalidValues, strings.TrimSpace(flag+" "+leadingKey.FindString(text)), summary, "")
 	refused.Finding = remedy.Offer(refused.Finding, remedy.Do("Put a backslash before a comma in a value, or use a values file"),
-		remedy.Set("Or pass the value as it is", settingSetLiteral, ""))
+		remedy.Set("Or pass the value as it is", remedy.SetLiteral, ""))
 	return refused
 }

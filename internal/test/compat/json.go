@@ -37,7 +37,7 @@ func (s Surface) typeOf(path string, t reflect.Type, within []reflect.Type) stri
 		return kind.String()
 	case slices.Contains(within, t):
 		return "recursive"
-	case t.PkgPath() == module+"/plan", t.PkgPath() == module+"/bundle":
+	case isPublic(t) && !promisedByPath(t):
 		s.fields(t.String(), t, append(within, t))
 		return t.String()
 	case t.PkgPath() == "" || strings.HasPrefix(t.PkgPath(), module):
@@ -67,4 +67,13 @@ func (s Surface) fields(path string, t reflect.Type, within []reflect.Type) {
 		}
 		s.Add(path, name+separator+s.typeOf(path+" ."+name, field.Type, within))
 	}
+}
+
+func isPublic(t reflect.Type) bool {
+	return t.PkgPath() == module+"/plan" || t.PkgPath() == module+"/bundle"
+}
+
+// promisedByPath reports whether a type's JSON was promised before the type became public. Its promises name paths, and not the type.
+func promisedByPath(t reflect.Type) bool {
+	return slices.Contains([]string{"BackupInfo", "BackupKind", "RestorePlan", "RestoreKind", "Restored", "MigratedCRD"}, t.Name())
 }

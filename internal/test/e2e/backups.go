@@ -5,6 +5,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/command/restore"
 	"dunnage.dev/dunnage/internal/kube"
 )
 
@@ -36,7 +37,7 @@ func (s *Scene) savedBy(e Ending) string {
 }
 
 // Restore brings back the first backup of a run.
-func (s *Scene) Restore(e Ending, options backup.Options) {
+func (s *Scene) Restore(e Ending, options restore.Options) {
 	s.Helper()
 	if len(e.Backups) == 0 {
 		s.Fatal("the run made no backup")
@@ -46,9 +47,9 @@ func (s *Scene) Restore(e Ending, options backup.Options) {
 	namespace, name, _ := strings.Cut(e.Backups[0], "/")
 	saved, err := backup.Open(s.Context(), c, namespace, name)
 	s.Check(err)
-	p, err := backup.Check(s.Context(), c, saved, options)
+	p, err := restore.Check(s.Context(), c, saved, options)
 	s.Check(err)
-	_, err = backup.Restore(s.Context(), p, backup.RestoreOptions{Target: backup.Target{Namespace: namespace}})
+	_, err = restore.Run(s.Context(), p, restore.RunOptions{Target: backup.Target{Namespace: namespace}})
 	s.Check(err)
 }
 

@@ -132,14 +132,14 @@ func TestTheComparisonSeesDamage(t *testing.T) {
 			s.kube.Apply(s.yaml("{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: $, name: dunnage.lock.$}}")...)
 		}},
 		{"which the record does not need", func() {
-			_, err := blob.NewBucket(s.direct, s.Namespace, blob.Record, s.release.Name).Put(ctx, []byte("stray"))
+			_, err := blob.NewBucket(s.direct, s.Namespace, meta.StoreRecord, s.release.Name).Put(ctx, []byte("stray"))
 			s.check(err)
 		}},
 		{"missing: backup: Thing $/theirs", func() {
-			s.check(core.Secrets(s.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: blob.Heads(blob.Backup)}))
+			s.check(core.Secrets(s.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: blob.Heads(meta.StoreBackup)}))
 		}},
 		{"missing: record: ConfigMap $/settings", func() {
-			s.check(core.Secrets(s.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: blob.Heads(blob.Record)}))
+			s.check(core.Secrets(s.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: blob.Heads(meta.StoreRecord)}))
 		}},
 	} {
 		c.damage()

@@ -121,7 +121,7 @@ func newScene(t *testing.T, box *sandbox.Sandbox) *scene {
 	s.direct, err = kube.New(box.Config())
 	s.check(err)
 	// All scenes share it, so making it would be a write of the first alone.
-	s.check(backup.EnsureNamespace(t.Context(), s.direct, backup.FallbackNamespace))
+	s.check(s.direct.EnsureNamespace(t.Context(), backup.FallbackNamespace))
 	t.Cleanup(func() {
 		// A case that ends early must not leave its operator running, nor a CRD that needs it.
 		ctx := context.Background()

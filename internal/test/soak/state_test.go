@@ -18,7 +18,6 @@ import (
 	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/internal/release/store"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
@@ -99,17 +98,17 @@ func (s *scene) state(st stage) (state, map[string]bool) {
 	}
 	needed := s.describeRecord(objects, func(format string, args ...any) { note(now.facts, "record: "+format, args...) })
 	for ref, o := range objects {
-		switch labels := o.GetLabels(); blob.Use(labels[blob.StoreLabel]) {
-		case blob.Backup:
-			if name := labels[blob.OwnerLabel]; labels[blob.PartLabel] == blob.Head && !s.backups[name] {
+		switch labels := o.GetLabels(); meta.StoreUse(labels[meta.StoreLabel]) {
+		case meta.StoreBackup:
+			if name := labels[meta.StoreOwnerLabel]; labels[meta.StorePartLabel] == meta.PartHead && !s.backups[name] {
 				backups[name] = true
 				s.describeBackup(ref.Namespace, name, func(format string, args ...any) { note(now.saved, "backup: "+format, args...) })
 			}
-		case blob.Record:
-			if labels[blob.PartLabel] == blob.Key {
+		case meta.StoreRecord:
+			if labels[meta.StorePartLabel] == meta.PartKey {
 				note(now.facts, "%s, a key of the record", ref)
 			}
-			if labels[blob.PartLabel] == blob.Chunk && !needed[record.Blob(strings.Split(ref.Name, ".")[2])] {
+			if labels[meta.StorePartLabel] == meta.PartChunk && !needed[record.Blob(strings.Split(ref.Name, ".")[2])] {
 				note(now.facts, "%s, which the record does not need", ref)
 			}
 		default:

@@ -13,6 +13,7 @@ import (
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/command/restore"
 	"dunnage.dev/dunnage/internal/crd/migrate"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
@@ -186,9 +187,9 @@ func TestABackupGivesTheVersionThatHadTheValue(t *testing.T) {
 	s.Check(err)
 	s.Has(crate, "{.spec.label}", "")
 
-	check := func(refused bool) *backup.Plan {
+	check := func(refused bool) *restore.Plan {
 		t.Helper()
-		p, err := backup.Check(s.Context(), c, saved, backup.Options{Overwrite: true})
+		p, err := restore.Check(s.Context(), c, saved, restore.Options{Overwrite: true})
 		s.Check(err)
 		if p.Findings.Refused() != refused || refused != strings.Contains(fmt.Sprint(p.Findings), "spec.label") {
 			t.Fatalf("the check found %+v", p.Findings)
@@ -199,7 +200,7 @@ func TestABackupGivesTheVersionThatHadTheValue(t *testing.T) {
 	redefineCrates(s, "v2")
 	check(true)
 	redefineCrates(s, "v2", "v1")
-	_, err = backup.Restore(s.Context(), check(false), backup.RestoreOptions{Target: backup.Target{Namespace: s.Namespace}})
+	_, err = restore.Run(s.Context(), check(false), restore.RunOptions{Target: backup.Target{Namespace: s.Namespace}})
 	s.Check(err)
 	s.Has(crate, "{.spec.label}", "fragile")
 }

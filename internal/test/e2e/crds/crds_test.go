@@ -202,7 +202,7 @@ func TestACRDThatLeavesTheBundleStaysWhileItHasInstances(t *testing.T) {
 	crd, settings, theirs := s.Things(e2e.Sized), s.Settings("settings", "1"), s.Thing("theirs", "size: 1")
 	s.Apply(crd, settings, s.Thing("own", "size: 1"))
 	s.Kube.Apply(theirs)
-	s.Apply(settings).Finds(plan.Warning, code.CRDKept, "1 instance")
+	s.Apply(settings).Finds(plan.Warning, code.CRDKept, "1 custom resource")
 	s.Exists(crd, theirs)
 	s.Gone(s.Thing("own", ""))
 	s.Steady(settings)

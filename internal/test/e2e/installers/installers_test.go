@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"dunnage.dev/dunnage"
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/internal/test/e2e"
@@ -311,11 +312,15 @@ func TestChangingCRDsLeavesTheCAToTheirInstaller(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		file        string
+		folder      bundle.ChartFolder
 		has, renews bool
 	}{
-		"a template draws one at each render": {file: "chart/templates/crd.yaml", has: true},
-		"the source has none":                 {file: "crd.yaml"},
-		"the source has a new one":            {file: "crd.yaml", has: true, renews: true},
+		"a template draws one at each render": {file: "chart/templates/crd.yaml", folder: bundle.ChartTemplates, has: true},
+		"crds/ has a new one, and the chart is below a folder named templates": {
+			file: "templates/chart/crds/crd.yaml", folder: bundle.ChartCRDs, has: true, renews: true,
+		},
+		"the source has none":      {file: "crd.yaml"},
+		"the source has a new one": {file: "crd.yaml", has: true, renews: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := e2e.NewScene(t)
@@ -332,7 +337,8 @@ func TestChangingCRDsLeavesTheCAToTheirInstaller(t *testing.T) {
 				want = next
 			}
 			b := s.Load(converted(e2e.Coloured, next))
-			b.Objects[0].Origin.File, b.Memo = c.file, []byte(`{"chart/app": {"release": "app"}}`)
+			b.Objects[0].Origin.File, b.Objects[0].ChartFolder = c.file, c.folder
+			b.Memo = []byte(`{"chart/app": {"release": "app"}}`)
 			s.Do(func(ctx context.Context) (*plan.Result, error) {
 				return s.Client.ApplyCRDs(ctx, s.Namespace, b, dunnage.CRDOptions{Options: s.Options})
 			}).Is(plan.Done)

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage"
-	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/command/restore"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/test/e2e"
 	"dunnage.dev/dunnage/internal/test/fixture"
@@ -73,7 +73,7 @@ func TestPromise3NoSilentLoss(t *testing.T) {
 	s.Has(theirs, "{.spec.size}", "1")
 
 	s.Kube.Delete(theirs)
-	s.Restore(e, backup.Options{WithCRDs: true})
+	s.Restore(e, restore.Options{WithCRDs: true})
 	s.Has(theirs, "{.spec.colour}", "red")
 }
 

@@ -18,9 +18,11 @@ import (
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/command/restore"
 	"dunnage.dev/dunnage/internal/engine"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/internal/release/store"
@@ -59,7 +61,7 @@ func password(s *e2e.Scene, namespace, value string) e2e.Object {
 
 // readable returns all that a reader of the release's namespace can get out of Dunnage's Secrets there.
 func readable(s *e2e.Scene) string {
-	list, err := cluster(s).Core.CoreV1().Secrets(s.Namespace).List(s.Context(), metav1.ListOptions{LabelSelector: blob.StoreLabel})
+	list, err := cluster(s).Core.CoreV1().Secrets(s.Namespace).List(s.Context(), metav1.ListOptions{LabelSelector: meta.StoreLabel})
 	s.Check(err)
 	var text strings.Builder
 	for _, secret := range list.Items {
@@ -83,15 +85,15 @@ func hides(s *e2e.Scene, texts ...string) {
 }
 
 // keys returns the copies of the keys for one use, in all namespaces.
-func keys(s *e2e.Scene, use blob.Use) []corev1.Secret {
-	selector := fmt.Sprintf("%s=%s,%s=%s", blob.StoreLabel, use, blob.NamespaceLabel, s.Namespace)
+func keys(s *e2e.Scene, use meta.StoreUse) []corev1.Secret {
+	selector := fmt.Sprintf("%s=%s,%s=%s", meta.StoreLabel, use, meta.StoreNamespaceLabel, s.Namespace)
 	list, err := cluster(s).Core.CoreV1().Secrets("").List(s.Context(), metav1.ListOptions{LabelSelector: selector})
 	s.Check(err)
 	return list.Items
 }
 
 // replaceKeys does what a hostile user of a namespace can do to the keys that are kept there.
-func replaceKeys(s *e2e.Scene, use blob.Use, namespace string) {
+func replaceKeys(s *e2e.Scene, use meta.StoreUse, namespace string) {
 	s.Helper()
 	keys := slices.DeleteFunc(keys(s, use), func(key corev1.Secret) bool { return key.Namespace != namespace })
 	if len(keys) == 0 {
@@ -154,14 +156,14 @@ func TestARecordHidesWhatIsNotOfItsNamespace(t *testing.T) {
 		t.Errorf("the developer's chart would be rendered without its last values: %v", err)
 	}
 
-	replaceKeys(s, blob.Record, vault)
+	replaceKeys(s, meta.StoreRecord, vault)
 	s.Rollback(1).Is(plan.Done)
 	s.Has(second, "{.data.password}", "Zmlyc3QtcGFzc3dvcmQ=")
 
 	// The key outlasts the namespace, and does not keep it from being deleted.
 	s.Delete(false).Is(plan.Done)
 	s.Gone(namespace)
-	if left := keys(s, blob.Record); len(left) > 0 {
+	if left := keys(s, meta.StoreRecord); len(left) > 0 {
 		t.Errorf("the key %s/%s is left", left[0].Namespace, left[0].Name)
 	}
 }
@@ -202,7 +204,7 @@ func TestAUserOfTwoNamespacesNeedsNoOther(t *testing.T) {
 	hides(s, "by-admin", "by-user")
 
 	// Whoever replaces the key costs this user the history, but does not stop the release.
-	replaceKeys(admin, blob.Record, team)
+	replaceKeys(admin, meta.StoreRecord, team)
 	s.Apply(own, password(s, team, "repaired")).Finds(plan.Warning, code.DamagedRecord, "dunnage.record-key.")
 	s.Steady(own, password(s, team, "repaired"))
 	admin.Rollback(2).Is(plan.Done)
@@ -232,7 +234,7 @@ func TestABackupGivesEachReaderTheirOwn(t *testing.T) {
 	own, theirs := admin.One(thing, admin.Namespace, "own-colour"), admin.One(thing, team, "their-colour")
 	admin.Kube.Apply(admin.Things(e2e.Sized + ", colour: {type: string}"))
 	admin.Kube.Apply(own, theirs)
-	backUp := func(s *e2e.Scene) backup.Info {
+	backUp := func(s *e2e.Scene) plan.BackupInfo {
 		kind := backup.Kind{Resource: own.GroupVersionKind().GroupVersion().WithResource("things")}
 		for _, o := range s.Load(own, theirs).Objects {
 			kind.Objects = append(kind.Objects, o.Ref())
@@ -242,7 +244,7 @@ func TestABackupGivesEachReaderTheirOwn(t *testing.T) {
 		s.Check(err)
 		return info
 	}
-	gets := func(s *e2e.Scene, info backup.Info, want error) {
+	gets := func(s *e2e.Scene, info plan.BackupInfo, want error) {
 		t.Helper()
 		content, omission := exported(s, info.Location())
 		hasTheirs := strings.Contains(content, "their-colour")
@@ -257,30 +259,30 @@ func TestABackupGivesEachReaderTheirOwn(t *testing.T) {
 	gets(developer, byAdmin, blob.ErrWithheld)
 	gets(both, byBoth, nil)
 	gets(admin, byBoth, nil)
-	replaceKeys(admin, blob.Backup, team)
+	replaceKeys(admin, meta.StoreBackup, team)
 	gets(both, byBoth, blob.ErrKeyLost)
 
 	// The developer can restore their own object, and what they cannot read keeps the backup from being dropped.
-	infos := []backup.Info{byAdmin}
+	infos := []plan.BackupInfo{byAdmin}
 	if admin.Check(backup.CountLastCopies(t.Context(), cluster(developer), infos)); infos[0].LastCopies != 1 {
 		t.Errorf("the developer counts %d last copies", infos[0].LastCopies)
 	}
 	admin.Kube.Delete(own)
 	saved, err := backup.Open(t.Context(), cluster(developer), byAdmin.Namespace, byAdmin.Name)
 	admin.Check(err)
-	restore, err := backup.Check(t.Context(), cluster(developer), saved, backup.Options{})
+	checked, err := restore.Check(t.Context(), cluster(developer), saved, restore.Options{})
 	admin.Check(err)
-	if !slices.ContainsFunc(restore.Findings, func(f plan.Finding) bool { return f.Code == code.BackupIncomplete }) {
-		t.Errorf("the restore finds only %v", restore.Findings)
+	if !slices.ContainsFunc(checked.Findings, func(f plan.Finding) bool { return f.Code == code.BackupIncomplete }) {
+		t.Errorf("the restore finds only %v", checked.Findings)
 	}
-	_, err = backup.Restore(t.Context(), restore, backup.RestoreOptions{})
+	_, err = restore.Run(t.Context(), checked, restore.RunOptions{})
 	admin.Check(err)
 	admin.Has(own, "{.spec.colour}", "own-colour")
 
-	for _, info := range []backup.Info{byAdmin, byBoth} {
+	for _, info := range []plan.BackupInfo{byAdmin, byBoth} {
 		admin.Check(backup.Delete(t.Context(), cluster(admin), info.Namespace, info.Name))
 	}
-	if left := keys(admin, blob.Backup); len(left) > 0 {
+	if left := keys(admin, meta.StoreBackup); len(left) > 0 {
 		t.Errorf("the key %s/%s is left", left[0].Namespace, left[0].Name)
 	}
 }
@@ -293,7 +295,7 @@ func withGoldenFiles(t *testing.T) (_ *e2e.Scene, backupLocation string) {
 		data, err := os.ReadFile(path)
 		s.Check(err)
 		for _, secret := range s.YAML(string(data)) {
-			if secret.GetLabels()[blob.OwnerLabel] != "large" {
+			if secret.GetLabels()[meta.StoreOwnerLabel] != "large" {
 				secret.SetNamespace(s.Namespace)
 				s.Kube.Apply(secret)
 			}

@@ -13,6 +13,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/internal/test/e2e"
@@ -112,7 +113,7 @@ func TestABackupOfHelmsRecordHasTheKeysOfItsObjects(t *testing.T) {
 	gets(userOf(admin, admin.Namespace, first), byAll, blob.ErrWithheld)
 	gets(userOf(admin, admin.Namespace, second), byAll, blob.ErrWithheld)
 	admin.Check(backup.Delete(t.Context(), cluster(all), admin.Namespace, path.Base(byAll)))
-	if left := keys(admin, blob.Backup); len(left) > 0 {
+	if left := keys(admin, meta.StoreBackup); len(left) > 0 {
 		t.Errorf("the key %s/%s is left", left[0].Namespace, left[0].Name)
 	}
 
@@ -125,12 +126,12 @@ func TestANewBackupEncryptsThoseOfADeletedRelease(t *testing.T) {
 	t.Parallel()
 	s, location := withGoldenFiles(t)
 	s.Check(cluster(s).Core.CoreV1().Secrets(s.Namespace).DeleteCollection(t.Context(), metav1.DeleteOptions{},
-		metav1.ListOptions{LabelSelector: blob.StoreLabel + "=" + string(blob.Record)}))
+		metav1.ListOptions{LabelSelector: meta.StoreLabel + "=" + string(meta.StoreRecord)}))
 	isMarked := func() bool {
 		infos, err := backup.List(t.Context(), cluster(s), s.Namespace)
 		s.Check(err)
 		s.Check(backup.CountLastCopies(t.Context(), cluster(s), infos))
-		return slices.ContainsFunc(infos, func(info backup.Info) bool { return info.Unencrypted })
+		return slices.ContainsFunc(infos, func(info plan.BackupInfo) bool { return info.Unencrypted })
 	}
 	before, _ := exported(s, location)
 	if !isMarked() {

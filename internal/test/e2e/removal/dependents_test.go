@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage"
-	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/command/restore"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/internal/test/e2e"
@@ -248,7 +248,7 @@ func TestWhatAnOperatorMayDeleteIsBackedUpAndLookedFor(t *testing.T) {
 	})
 	e := s.Apply(rest).Saves("precious").Finds(plan.Warning, code.AtRisk, "has deleted 1 object", "/theirs", "backup restore")
 	cleanUp.Wait()
-	s.Restore(e, backup.Options{WithCRDs: true})
+	s.Restore(e, restore.Options{WithCRDs: true})
 	s.Has(theirs, "{.spec.colour}", "precious")
 }
 

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"testing"
 
-	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/command/restore"
 	"dunnage.dev/dunnage/internal/test/e2e"
 	"dunnage.dev/dunnage/plan"
 )
@@ -34,7 +34,7 @@ func TestADeletedSecretCanBeHadBack(t *testing.T) {
 	s := e2e.NewScene(t)
 	key := s.SecretWith("key", "generated")
 	s.Apply(key)
-	s.Restore(s.Delete(false).Is(plan.Done), backup.Options{})
+	s.Restore(s.Delete(false).Is(plan.Done), restore.Options{})
 	s.Has(key, "{.data.key}", base64.StdEncoding.EncodeToString([]byte("generated")))
 }
 

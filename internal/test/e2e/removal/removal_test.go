@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"dunnage.dev/dunnage"
-	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/command/restore"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/test/e2e"
 	"dunnage.dev/dunnage/internal/test/fixture"
@@ -22,7 +22,7 @@ func TestCRDsStayByDefaultAndAreTakenUpAgain(t *testing.T) {
 	e := s.Delete(false).Is(plan.Done)
 	s.Exists(crd, theirs)
 	s.Gone(own)
-	s.Restore(e, backup.Options{})
+	s.Restore(e, restore.Options{})
 	s.Has(own, "{.spec.size}", "1")
 
 	// A first install that fails does not take what was there before it.
@@ -54,7 +54,7 @@ func TestOrphanLeavesTheWorkloadsRunning(t *testing.T) {
 	own, theirs := s.UID(s.WorkloadOf("own")), s.UID(s.WorkloadOf("theirs"))
 
 	s.Options.Instances = dunnage.OrphanInstances
-	s.Delete(true).Is(plan.Done).Finds(plan.Accepted, code.NoCleanUp, "2 instances").InOrder("DELETE /deployments/operator", "DELETE /widgets/")
+	s.Delete(true).Is(plan.Done).Finds(plan.Accepted, code.NoCleanUp, "2 custom resources").InOrder("DELETE /deployments/operator", "DELETE /widgets/")
 	s.Gone(operator...)
 	const survives = "{.metadata.uid}{.metadata.ownerReferences}{.metadata.deletionTimestamp}"
 	s.Has(s.WorkloadOf("own"), survives, string(own))

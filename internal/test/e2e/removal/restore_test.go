@@ -5,14 +5,15 @@ import (
 	"testing"
 
 	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/command/restore"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/test/e2e"
 	"dunnage.dev/dunnage/plan"
 )
 
-func checkRestore(s *e2e.Scene, c *kube.Cluster, saved *backup.Backup, allow ...plan.Permit) *backup.Plan {
-	p, err := backup.Check(s.Context(), c, saved, backup.Options{Overwrite: true, Allow: allow})
+func checkRestore(s *e2e.Scene, c *kube.Cluster, saved *backup.Backup, allow ...plan.Permit) *restore.Plan {
+	p, err := restore.Check(s.Context(), c, saved, restore.Options{Overwrite: true, Allow: allow})
 	s.Check(err)
 	return p
 }
@@ -23,9 +24,9 @@ func TestARestoreScalesDownAndDeletesClaimsOnlyOnRequest(t *testing.T) {
 	saved := s.BackedUp(statefulSet(s, 1, "Delete"))
 	harmless := checkRestore(s, s.AsAdministrator(), saved)
 	s.Apply(statefulSet(s, 2, "Delete"))
-	options := backup.RestoreOptions{Target: backup.Target{Namespace: s.Namespace}}
+	options := restore.RunOptions{Target: backup.Target{Namespace: s.Namespace}}
 
-	if _, err := backup.Restore(s.Context(), harmless, options); err == nil {
+	if _, err := restore.Run(s.Context(), harmless, options); err == nil {
 		t.Error("a restore that was checked before the scale-up went ahead")
 	}
 	refused := checkRestore(s, s.AsAdministrator(), saved)
@@ -34,7 +35,7 @@ func TestARestoreScalesDownAndDeletesClaimsOnlyOnRequest(t *testing.T) {
 	}
 	s.Has(statefulSet(s, 2, "Delete"), "{.spec.replicas}", "2")
 
-	_, err := backup.Restore(s.Context(), checkRestore(s, s.AsAdministrator(), saved, refused.Findings[0].Remedies[1].Permit), options)
+	_, err := restore.Run(s.Context(), checkRestore(s, s.AsAdministrator(), saved, refused.Findings[0].Remedies[1].Permit), options)
 	s.Check(err)
 	s.Has(statefulSet(s, 1, "Delete"), "{.spec.replicas}", "1")
 }
@@ -50,7 +51,7 @@ func TestARestoreBacksUpWhatIsWrittenWhileItRuns(t *testing.T) {
 	s.Check(err)
 	beforeRequest(s, http.MethodPut, "/configmaps/a", func() { s.Kube.Apply(s.Settings("a", "last-moment")) })
 
-	result, err := backup.Restore(s.Context(), checkRestore(s, c, saved), backup.RestoreOptions{Target: backup.Target{Namespace: s.Namespace}})
+	result, err := restore.Run(s.Context(), checkRestore(s, c, saved), restore.RunOptions{Target: backup.Target{Namespace: s.Namespace}})
 	s.Check(err)
 	if len(result.LaterBackups) != 1 {
 		t.Fatalf("the restore made the later backups %v", result.LaterBackups)
