@@ -339,7 +339,7 @@ func TestRightsInOneNamespaceAreEnoughAndMissingOnesAreFoundFirst(t *testing.T) 
 	grant(`{apiGroups: ["*"], resources: ["*"], verbs: [get, list]}, {apiGroups: [""], resources: ["*"], verbs: ["*"]}`)
 	await(true)
 	s.Try(all).Is(plan.Refused).Finds(plan.Error, code.Forbidden, "create, patch deployments.apps").Finds(plan.Error, code.Forbidden, "leases").
-		Finds(plan.Warning, code.Forbidden, "could not go back")
+		Finds(plan.Warning, code.Forbidden, "could not roll back")
 
 	// Without the right to watch, it polls.
 	grant(`{apiGroups: ["*"], resources: ["*"], verbs: [get, list, create, update, patch, delete]}`)
