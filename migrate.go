@@ -108,9 +108,9 @@ func (c *Client) migrateCRD(ctx context.Context, namespace string, crd *plan.Mig
 		BeforeRewrite: func(ctx context.Context) error {
 			opts.report(plan.Progress{Activity: plan.BackingUp, CRD: crd.Name})
 			info, err := backup.Create(ctx, c.cluster, opts.backupTarget(namespace), backup.Request{
-				Aim:    crd.Storage,
-				Reason: "before migrating from " + strings.Join(crd.From, ", "),
-				Kinds:  []backup.Kind{{CRD: crd.Name, All: true}},
+				ChangeID: crd.Storage,
+				Reason:   "before migrating from " + strings.Join(crd.From, ", "),
+				Kinds:    []backup.Kind{{CRD: crd.Name, All: true}},
 			})
 			if err == nil {
 				crd.Backup = &info

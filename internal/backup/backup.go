@@ -68,9 +68,9 @@ type Request struct {
 	// included. Zero means DefaultKeep. A run lasts for as long as the release stays locked.
 	// An older backup stays too, for as long as it has the last copy of anything.
 	Keep int
-	// Aim, if set, identifies a change across its retries and its rollback. For each of the
+	// ChangeID, if set, identifies a change across its retries and its rollback. For each of the
 	// last Keep changes, the first and the last backup with each reason stay too.
-	Aim string
+	ChangeID string
 	// Manual marks a backup that a user asked for. Manual backups are counted apart from
 	// the backups of runs, so that one sort never pushes the other out.
 	Manual bool

@@ -198,7 +198,7 @@ func (r reader) get(ctx context.Context, namespace, name string) (Views, error) 
 	for range rereads {
 		for i, resource := range r.through {
 			// A version that is not served is an error. To take it for a deletion would leave the object out of the backup.
-			view, err := r.cluster.GetServed(ctx, resource, namespace, name)
+			view, err := r.cluster.Get(ctx, resource, namespace, name)
 			if err != nil {
 				return nil, fmt.Errorf("read %s through %s: %w", name, resource.Version, err)
 			}

@@ -132,7 +132,7 @@ func TestAFailedBackupLeavesNothing(t *testing.T) {
 
 func TestTheNamespaceIsCreatedAndAnyReleaseNameFits(t *testing.T) {
 	s := newScene(t)
-	for _, name := range []string{strings.Repeat("x", blob.MaxOwner), strings.Repeat("x", 30) + ".y"} {
+	for _, name := range []string{strings.Repeat("x", blob.MaxNameLength), strings.Repeat("x", 30) + ".y"} {
 		info, err := Create(t.Context(), s.Cluster, Target{Namespace: s.Namespace + "-new"}, Request{Release: plan.Release{Namespace: "gone", Name: name}})
 		s.Check(err)
 		_, err = Open(t.Context(), s.Cluster, s.Namespace+"-new", info.Name)

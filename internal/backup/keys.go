@@ -23,7 +23,7 @@ type keyFinder struct {
 }
 
 func newKeyFinder(ctx context.Context, c *kube.Cluster, storedIn string) keyFinder {
-	return keyFinder{storedIn, kube.Ahead(false, func() (*catalog.Catalog, error) { return c.Catalog(ctx) })}
+	return keyFinder{storedIn, kube.Prefetch(false, func() (*catalog.Catalog, error) { return c.Catalog(ctx) })}
 }
 
 // keysOf returns an object's keys, each once and in order. Helm's record of a release also needs

@@ -47,8 +47,8 @@ func (a *auditor) read(
 		})
 	}
 	objects, err := kube.Map(ctx, keys, func(key objectKey) (*unstructured.Unstructured, error) {
-		object, err := a.cluster.GetServed(ctx, resource, key.namespace, key.name)
-		return object, kube.IgnoreUnserved(err) // A kind that has been removed has no live copies.
+		object, err := a.cluster.Get(ctx, resource, key.namespace, key.name)
+		return object, kube.IgnoreNotServed(err) // A kind that has been removed has no live copies.
 	})
 	for _, object := range objects {
 		show(object)

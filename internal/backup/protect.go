@@ -39,7 +39,7 @@ func protectEach(ctx context.Context, c *kube.Cluster, namespace string, all map
 			continue
 		}
 		bucket := bucketOf(c, namespace, name)
-		bucket.SetLeaving(leaving)
+		bucket.SetDeletedNamespaces(leaving)
 		if err := protect(ctx, bucket); err != nil {
 			failures = append(failures, fmt.Errorf("encrypt backup %s/%s: %w", namespace, name, err))
 		}

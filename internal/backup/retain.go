@@ -25,7 +25,7 @@ import (
 const (
 	seriesAnnotation = "dunnage.dev/series"
 	runAnnotation    = "dunnage.dev/run"
-	// changeAnnotation is "CHANGE/REASON", each as a hash. The change is the request's Aim.
+	// changeAnnotation is "CHANGE/REASON", each as a hash. The change is the request's ChangeID.
 	changeAnnotation = "dunnage.dev/aim"
 	// timeAnnotation orders the backups that the server created in the same second.
 	timeAnnotation = "dunnage.dev/time"
@@ -63,8 +63,8 @@ func retentionAnnotations(ctx context.Context, c *kube.Cluster, request Request,
 		runAnnotation:    cmp.Or(run, name),
 		timeAnnotation:   time.Now().UTC().Format("2006-01-02T15:04:05.000000000Z"),
 	}
-	if request.Aim != "" {
-		annotations[changeAnnotation] = record.Sum([]byte(request.Aim)) + "/" + record.Sum([]byte(request.Reason))
+	if request.ChangeID != "" {
+		annotations[changeAnnotation] = record.Sum([]byte(request.ChangeID)) + "/" + record.Sum([]byte(request.Reason))
 	}
 	return annotations, nil
 }

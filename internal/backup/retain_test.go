@@ -18,7 +18,7 @@ func TestRetriesPushOutNeitherTheFirstNorTheLastBackupOfAReason(t *testing.T) {
 		made++
 		for _, reason := range reasons {
 			name := fmt.Sprintf("%02d-%s", made, reason)
-			place, err := retentionAnnotations(t.Context(), nil, Request{Aim: aim, Reason: reason}, fmt.Sprint("run ", made))
+			place, err := retentionAnnotations(t.Context(), nil, Request{ChangeID: aim, Reason: reason}, fmt.Sprint("run ", made))
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -49,7 +49,7 @@ func createSecrets(ctx context.Context, c *kube.Cluster, target Target, request 
 		return err
 	}
 	bucket := bucketOf(c, info.Namespace, info.Name)
-	bucket.SetLeaving(target.Leaving)
+	bucket.SetDeletedNamespaces(target.Leaving)
 	var index *[]string
 	written, err := writeParts(ctx, bucket, info, func(archive encoder) error {
 		index = archive.index
@@ -182,7 +182,7 @@ func contentsOf(ctx context.Context, bucket blob.Bucket) (blob.Contents, error) 
 
 // isValidLocation reports whether a backup can have this namespace and name. An empty namespace would mean all of them.
 func isValidLocation(bucket blob.Bucket) bool {
-	return blob.CheckOwner(bucket.Owner) == nil && len(validation.IsDNS1123Label(bucket.Namespace)) == 0
+	return blob.CheckName(bucket.Owner) == nil && len(validation.IsDNS1123Label(bucket.Namespace)) == 0
 }
 
 func notFound(bucket blob.Bucket) error {

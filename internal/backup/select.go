@@ -61,7 +61,7 @@ func ForRelease(ctx context.Context, c *kube.Cluster, release plan.Release) ([]K
 	for _, entry := range rec.Inventory {
 		if meta.IsCRD(entry.Ref) {
 			kinds = append(kinds, Kind{CRD: entry.Ref.Name, All: true})
-		} else if meta.IsInstance(entry.Ref) && err == nil {
+		} else if meta.IsCustomResource(entry.Ref) && err == nil {
 			err = add(entry.Ref.GroupKind(), Kind{Objects: []bundle.Ref{entry.Ref}})
 		}
 	}

@@ -73,7 +73,7 @@ type Converter struct {
 
 // ConverterOf returns the Converter of a CRD, which may be nil.
 func ConverterOf(crd *meta.CRD) *Converter {
-	if meta.Converter(crd) == nil {
+	if meta.ConversionWebhook(crd) == nil {
 		return nil
 	}
 	return &Converter{storage: meta.StorageVersion(crd), schemas: conversion.SchemasOf(crd)}

@@ -100,7 +100,7 @@ func checkNamespace(name string) error {
 
 // checkRelease is for the commands that take a release's name as a flag.
 func checkRelease(name, namespace string) error {
-	if err := blob.CheckOwner(name); err != nil {
+	if err := blob.CheckName(name); err != nil {
 		return usagef("--release: %w", err)
 	}
 	return checkNamespace(namespace)
@@ -127,7 +127,7 @@ func (c *connection) explain(err error) string {
 		return ""
 	case apierrors.IsUnauthorized(err):
 		return fmt.Sprintf("the cluster %s does not accept your credentials\nLog in again, or choose another --context.", c.cluster)
-	case kube.Unauthorised(err) && errors.As(err, &status):
+	case kube.ForbiddenByRBAC(err) && errors.As(err, &status):
 		return fmt.Sprintf("no permission to do this on %s: %v\nAsk for that permission, or choose another --context or --namespace.",
 			c.cluster, status)
 	case errors.As(err, &request):

@@ -28,7 +28,7 @@ func (a *app) identify(ctx context.Context) (planfile.Cluster, error) {
 	if err != nil {
 		return id, err
 	}
-	system, err := c.GetServed(ctx, meta.Core("namespaces"), "", "kube-system")
+	system, err := c.Get(ctx, meta.Core("namespaces"), "", "kube-system")
 	if system != nil {
 		id.ID = string(system.GetUID())
 	}

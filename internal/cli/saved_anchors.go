@@ -51,7 +51,7 @@ func (a *app) readAnchors(ctx context.Context, release plan.Release) (anchors, e
 
 func uidsOf(ctx context.Context, c *kube.Cluster, refs ...bundle.Ref) (found []planfile.Anchor, _ error) {
 	for _, ref := range slices.Compact(refs) {
-		object, err := c.GetServed(ctx, meta.Core(strings.ToLower(ref.Kind)+"s"), ref.Namespace, ref.Name)
+		object, err := c.Get(ctx, meta.Core(strings.ToLower(ref.Kind)+"s"), ref.Namespace, ref.Name)
 		if err != nil && !apierrors.IsForbidden(err) {
 			return nil, fmt.Errorf("read %s: %w", ref, err)
 		}

@@ -60,7 +60,7 @@ func (r *run) conclude(ctx context.Context, p *prepared, draft *recordDraft, out
 // saveAndCollect saves the record, and deletes the Secrets that it no longer refers to.
 // A first install has none of those, unless it follows a run that was killed.
 func (r *run) saveAndCollect(ctx context.Context, rec *record.Record, existedBefore bool) error {
-	hasGarbage := kube.Ahead(existedBefore, func() (bool, error) { return r.store.Littered(ctx, rec) })
+	hasGarbage := kube.Prefetch(existedBefore, func() (bool, error) { return r.store.HasGarbage(ctx, rec) })
 	if err := r.pastOwnWebhooks(ctx, func() error { return r.store.Save(ctx, rec) }); err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (r *run) deleteRecord(ctx context.Context) error {
 		return nil
 	}
 	if r.lock != nil {
-		_ = r.lock.FreeCRDs(ctx) // Without the record, a later run could not find the CRDs that are still locked.
+		_ = r.lock.UnlockCRDs(ctx) // Without the record, a later run could not find the CRDs that are still locked.
 	}
 	if err := r.pastOwnWebhooks(ctx, func() error { return r.store.Delete(ctx) }); err != nil {
 		return err
@@ -188,9 +188,9 @@ func (d *recordDraft) isNamespaceOfKilledRun(item *model.Item) bool {
 
 // withLiveState completes an entry with what lets the next run recognise the object, and detect drift from its metadata alone.
 func withLiveState(entry record.Entry, item *model.Item, result model.Result, live metav1.Object) record.Entry {
-	entry.UID, entry.Fields, entry.Replicas = live.GetUID(), "", item.Replicas
+	entry.UID, entry.FieldsHash, entry.Replicas = live.GetUID(), "", item.Replicas
 	if !item.Differs && !result.FoundDifferent {
-		entry.Fields = fields.Hash(live, meta.IsCRD(item.Ref))
+		entry.FieldsHash = fields.Hash(live, meta.IsCRD(item.Ref))
 	}
 	return entry
 }

@@ -27,14 +27,14 @@ func controllerFrom(ctx context.Context) *corev1.ObjectReference {
 	return object
 }
 
-// OfRemains marks a delete or a forget as that of a release whose namespace is being deleted. Such a run finds the objects by their
+// WithTerminatingNamespace marks a delete or a forget as that of a release whose namespace is being deleted. Such a run finds the objects by their
 // labels, reads and writes no record, and backs up to backup.FallbackNamespace. Its plan, order and gate are those of any other run.
-func OfRemains(ctx context.Context, terminating Remains) context.Context {
+func WithTerminatingNamespace(ctx context.Context, terminating TerminatingNamespace) context.Context {
 	return context.WithValue(ctx, terminatingKey{}, terminating)
 }
 
-func terminatingFrom(ctx context.Context) (Remains, bool) {
-	terminating, ok := ctx.Value(terminatingKey{}).(Remains)
+func terminatingFrom(ctx context.Context) (TerminatingNamespace, bool) {
+	terminating, ok := ctx.Value(terminatingKey{}).(TerminatingNamespace)
 	return terminating, ok
 }
 

@@ -30,7 +30,7 @@ func (r *Release) checkController(ctx context.Context, d *model.Desired) (_ plan
 		return nil, false, nil
 	}
 	live, err := observe.Object(ctx, r.cluster, d.Catalog, ref)
-	if kube.Unserved(err) {
+	if kube.NotServed(err) {
 		err = cmp.Or(r.replanAfterPause(ctx), err) // The object may exist in a version that discovery does not list yet.
 	}
 	f := plan.Finding{

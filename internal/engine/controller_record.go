@@ -26,7 +26,7 @@ func (r *Release) ReadRecord(ctx context.Context) (*record.Record, error) {
 // A nil controller leaves the release to the command line. It returns the record as it was saved.
 //
 // rec must come from ReadRecord on the same Release. SetController does not wait for other runs: it fails
-// with lock.ErrHeld if the release is locked, and with store.ErrFenced if the record has changed since it was read.
+// with lock.ErrLocked if the release is locked, and with store.ErrFenced if the record has changed since it was read.
 func (r *Release) SetController(ctx context.Context, rec *record.Record, controller *corev1.ObjectReference) (*record.Record, error) {
 	// The Lease of a run that was killed is not taken over either. It tells the next run that there is something to clean up.
 	holder, err := lock.Holder(ctx, r.cluster, r.name.Namespace, r.name.Name)
@@ -34,7 +34,7 @@ func (r *Release) SetController(ctx context.Context, rec *record.Record, control
 		return nil, err
 	}
 	if holder != "" {
-		return nil, fmt.Errorf("lock release %s: %w", r.name, lock.ErrHeld)
+		return nil, fmt.Errorf("lock release %s: %w", r.name, lock.ErrLocked)
 	}
 	ctx, stop := lock.Guard(ctx)
 	defer stop()

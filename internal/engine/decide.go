@@ -107,12 +107,12 @@ func (r *Release) decideImpact(ctx context.Context, decisions *model.Decisions) 
 	if err != nil {
 		return nil, err
 	}
-	return planner.DecideImpact(planner.KeepSecretsOfClaims(decisions, pvcs), survey), nil
+	return planner.DecideImpact(planner.KeepSecretsOfPVCs(decisions, pvcs), survey), nil
 }
 
 // keepUsedPVCs serves the automatic rollback, which deletes a new PersistentVolumeClaim only if nothing can have written to it.
 func (r *Release) keepUsedPVCs(ctx context.Context, decisions *model.Decisions) (*model.Decisions, error) {
-	namespaces := planner.NamespacesOfNewClaims(decisions)
+	namespaces := planner.NamespacesOfNewPVCs(decisions)
 	if len(namespaces) == 0 {
 		return decisions, nil
 	}
@@ -120,18 +120,18 @@ func (r *Release) keepUsedPVCs(ctx context.Context, decisions *model.Decisions) 
 	mounted, podsErr := observe.MountedClaims(ctx, r.cluster, namespaces)
 	cannotTell := bundleErr != nil || podsErr != nil
 	mayBeMounted := func(pvc bundle.Ref) bool {
-		return cannotTell || mounted.Has(pvc) || planner.Mentions(failed, pvc)
+		return cannotTell || mounted.Has(pvc) || planner.MentionsPVC(failed, pvc)
 	}
-	return planner.KeepUsedClaims(decisions, mayBeMounted), context.Cause(ctx)
+	return planner.KeepUsedPVCs(decisions, mayBeMounted), context.Cause(ctx)
 }
 
 // findRetainedPVCs finds the PersistentVolumeClaims that this run leaves behind, or an earlier one has.
 func (r *Release) findRetainedPVCs(
 	ctx context.Context, decisions *model.Decisions, assessment impact.Assessment,
-) (planner.LeftClaims, error) {
-	pvcs := planner.LeftClaims{
-		Now:     planner.ClaimsLeftNow(decisions, assessment),
-		Earlier: planner.ClaimsLeftEarlier(decisions, assessment),
+) (planner.RetainedPVCs, error) {
+	pvcs := planner.RetainedPVCs{
+		Now:     planner.PVCsRetainedNow(decisions, assessment),
+		Earlier: planner.PVCsRetainedEarlier(decisions, assessment),
 	}
 	if len(pvcs.Now) > 0 {
 		last, _, err := r.readableBundle(ctx, decisions.Record.LastStored())

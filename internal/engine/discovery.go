@@ -43,7 +43,7 @@ func (r *Release) replanAfterPause(ctx context.Context) error {
 
 // discoveryLags reports whether a custom resource's CRD serves other versions than discovery has listed.
 func discoveryLags(item *model.DesiredItem, served *catalog.Catalog, observed *model.Observed) bool {
-	if kube.Unserved(observed.Objects[item.Ref].ReadErr) {
+	if kube.NotServed(observed.Objects[item.Ref].ReadErr) {
 		return true
 	}
 	if served.Down[item.Ref.Group] != nil {

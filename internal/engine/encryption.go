@@ -44,9 +44,9 @@ func (r *Release) keyFunc(served *catalog.Catalog, placed []bundle.Ref) store.Ke
 func (r *run) keepKeys(p *prepared) {
 	var leaving []string
 	if !p.EndsRelease {
-		leaving = p.LeavingNamespaces()
+		leaving = p.DeletedNamespaces()
 	}
-	r.store.SetLeaving(leaving)
+	r.store.SetDeletedNamespaces(leaving)
 }
 
 // encryptStored ends a run by encrypting what Dunnage 0.1.0 has left readable in the release's record and in the backups beside it.

@@ -72,7 +72,7 @@ func (r *Release) writeIntent(ctx context.Context, p *prepared) (*recordDraft, e
 // newDraft returns a record with the history so far, and an empty inventory.
 func (r *Release) newDraft(p *prepared) *recordDraft {
 	rec := &record.Record{Release: r.name, Kinds: p.RuntimeKinds(), Controller: p.Controller}
-	rec.LeftClaims = p.LeftClaims
+	rec.RetainedPVCs = p.RetainedPVCs
 	contents := maps.Clone(r.stored)
 	if p.Record != nil {
 		if !p.controllerGone {
@@ -157,7 +157,7 @@ func (d *recordDraft) needsOriginal(item *model.Item) bool {
 // The live object is then stored, so that a rollback can give those fields back.
 func takesFields(item *model.Item) bool {
 	alreadyStored := item.Entry != nil && item.Entry.Found.Digest != ""
-	return item.Action == plan.Update && item.Live != nil && !meta.IsCRD(item.Ref) && !alreadyStored && fields.Contests(item.Body, item.Live)
+	return item.Action == plan.Update && item.Live != nil && !meta.IsCRD(item.Ref) && !alreadyStored && fields.SetsFieldsOfOthers(item.Body, item.Live)
 }
 
 // stageObjects prepares the Secrets for the objects that the store does not have yet, or has under another encryption key.
@@ -233,7 +233,7 @@ func (d *recordDraft) entryOf(item *model.Item, revision int) record.Entry {
 // intendedEntry returns the entry that the next run finds if this one is killed during the walk.
 func (d *recordDraft) intendedEntry(item *model.Item, revision int, original *unstructured.Unstructured) record.Entry {
 	entry := d.entryOf(item, revision)
-	entry.Fields = "" // The next run then compares the object in full.
+	entry.FieldsHash = "" // The next run then compares the object in full.
 	switch {
 	case item.Action != plan.Update && item.Action != plan.Claim && item.Action != plan.None:
 		entry.UID = "" // The UID is not known yet. The release's label on the object tells whether the write took place.

@@ -125,7 +125,7 @@ func (r *run) takeLocks(ctx context.Context, p *prepared) error {
 	}
 	r.inheritCRDLocks(p)
 	for _, name := range crds {
-		if err := r.lock.HoldCRD(ctx, name, r.lockOptions()); err != nil {
+		if err := r.lock.LockCRD(ctx, name, r.lockOptions()); err != nil {
 			return err
 		}
 	}

@@ -64,7 +64,7 @@ func (r *Release) read(ctx context.Context, goal Goal) (rec *record.Record, clus
 	if err := errors.Join(store.CheckName(r.name.Name), checkNamespace(r.name.Namespace)); err != nil {
 		return nil, cluster, err
 	}
-	served := kube.Ahead(true, func() (*catalog.Catalog, error) { return r.cluster.Catalog(ctx) })
+	served := kube.Prefetch(true, func() (*catalog.Catalog, error) { return r.cluster.Catalog(ctx) })
 	if !goal.Unrecorded {
 		rec, err = r.load(ctx, served, goal.Bundle)
 		if err == nil && rec == nil {

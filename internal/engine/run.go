@@ -188,8 +188,8 @@ func changeIDOf(p *prepared, draft *recordDraft) string {
 func (r *run) walk(ctx context.Context, p *prepared) rollout.Outcome {
 	r.emit(plan.Event{Type: plan.EventWalking, Plan: p.shown})
 	outcome := rollout.Walk(ctx, r.cluster, p.plan, rollout.Options{
-		Earlier: p.earlier, Timeout: r.Timeout, Emit: r.emit, Lock: r.lock, Aim: r.changeID,
-		DropRecord: r.deleteRecord, PastOwnWebhooks: r.pastOwnWebhooks,
+		Earlier: p.earlier, Timeout: r.Timeout, Emit: r.emit, Lock: r.lock, ChangeID: r.changeID,
+		DropRecord: r.deleteRecord, WithWebhookExemption: r.pastOwnWebhooks,
 	})
 	r.result.Findings = append(r.result.Findings, outcome.Findings...)
 	r.result.Backups = append(r.result.Backups, outcome.Backups...)

@@ -136,7 +136,7 @@ func statusOf(d *model.Decisions, item *model.Item) plan.ObjectStatus {
 // wasEdited reports whether someone has changed a field that the release has applied.
 // A field that the release leaves to another field manager, such as an autoscaled replica count, does not count.
 func wasEdited(item *model.Item) bool {
-	applied := item.Desired != nil && item.Meta != nil && item.Entry != nil && item.Entry.Fields != ""
+	applied := item.Desired != nil && item.Meta != nil && item.Entry != nil && item.Entry.FieldsHash != ""
 	if !applied || !item.Action.Writes() {
 		return false
 	}

@@ -20,9 +20,9 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// Remains describes a release whose namespace is being deleted. Kubernetes is then deleting its record and
+// TerminatingNamespace describes a release whose namespace is being deleted. Kubernetes is then deleting its record and
 // its workloads in no order, and refuses a new Lease or Secret there. The objects outside the namespace would be left behind.
-type Remains struct {
+type TerminatingNamespace struct {
 	// Known are objects outside the namespace that the release was last known to have.
 	Known []bundle.Ref
 	// Services are the release's in the namespace. A controller of the release may have registered webhooks that call them.
@@ -35,7 +35,7 @@ type Remains struct {
 
 // recordFromLabels returns a record that lists the live objects with the release's labels. It takes the place of the stored record.
 func (r *Release) recordFromLabels(
-	ctx context.Context, served func() (*catalog.Catalog, error), terminating Remains,
+	ctx context.Context, served func() (*catalog.Catalog, error), terminating TerminatingNamespace,
 ) (*record.Record, error) {
 	kinds, err := served()
 	if err != nil {
@@ -49,7 +49,7 @@ func (r *Release) recordFromLabels(
 	for _, entry := range labelled {
 		// A custom resource in the namespace stays in the plan, since it must be
 		// deleted before its CRD, and before a controller that runs in another namespace.
-		wanted := meta.IsOutside(entry.Ref, r.name.Namespace) || meta.IsInstance(entry.Ref)
+		wanted := meta.IsOutside(entry.Ref, r.name.Namespace) || meta.IsCustomResource(entry.Ref)
 		if terminating.OnlyDeadWebhooks {
 			wanted, err = r.callsOwnNamespace(ctx, kinds, entry.Ref)
 			if err != nil {
@@ -122,7 +122,7 @@ func callsServices(ref bundle.Ref) bool {
 }
 
 // RemoveKeys deletes, as far as the user may, the encryption keys of the record and the backups that have gone with the namespace.
-func (r *Release) RemoveKeys(ctx context.Context, terminating Remains) error {
+func (r *Release) RemoveKeys(ctx context.Context, terminating TerminatingNamespace) error {
 	likely := sets.New(record.AdminKey)
 	for _, ref := range terminating.Known {
 		likely.Insert(record.KeyFor(r.name.Namespace, ref))
@@ -132,7 +132,7 @@ func (r *Release) RemoveKeys(ctx context.Context, terminating Remains) error {
 
 // Remaining returns the release's objects outside its namespace that still exist, and whatever still calls its Services.
 // A known object that cannot be read counts as existing.
-func (r *Release) Remaining(ctx context.Context, terminating Remains) ([]bundle.Ref, error) {
+func (r *Release) Remaining(ctx context.Context, terminating TerminatingNamespace) ([]bundle.Ref, error) {
 	known := terminating.Known
 	kinds, err := r.cluster.Catalog(ctx)
 	if err != nil {

@@ -39,8 +39,8 @@ func DryRunUnsupported(err error) bool { return mentions(err, "does not support 
 // Denied reports whether an admission webhook or policy refused the request.
 func Denied(err error) bool { return mentions(err, "denied the request", "denied request") }
 
-// Unauthorised reports whether a 403 Forbidden means that the user lacks a permission, and not that admission forbids the object.
-func Unauthorised(err error) bool {
+// ForbiddenByRBAC reports whether a 403 Forbidden means that the user lacks a permission, and not that admission forbids the object.
+func ForbiddenByRBAC(err error) bool {
 	return apierrors.IsForbidden(err) && mentions(err, "forbidden: User ") && mentions(err, " cannot ")
 }
 
@@ -55,7 +55,7 @@ func AlreadyAllocated(err error) bool { return mentions(err, "already allocated"
 // Inadmissible reports whether this one object was Denied, or was refused by the server's own admission or validation.
 func Inadmissible(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
-	if !ok || Unauthorised(err) || WebhookDown(err) {
+	if !ok || ForbiddenByRBAC(err) || WebhookDown(err) {
 		return false
 	}
 	refusals := []int32{http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity}
@@ -72,8 +72,8 @@ func TooLarge(err error) bool {
 // BreaksSchema reports whether a server-side apply was refused for a field that the schema lacks, or gives another type.
 func BreaksSchema(err error) bool { return mentions(err, "failed to create typed patch object") }
 
-// StaleOwners reports whether a server-side apply failed because the object's managedFields name a version that no longer exists.
-func StaleOwners(err error) bool { return mentions(err, "to an invalid group/version") }
+// StaleManagedFields reports whether a server-side apply failed because the object's managedFields name a version that no longer exists.
+func StaleManagedFields(err error) bool { return mentions(err, "to an invalid group/version") }
 
 // Unmergeable reports whether a server-side apply failed before the server looked for conflicts: the applied or the live
 // object does not fit the schema, or cannot be converted to a version that its managedFields name.
@@ -102,16 +102,16 @@ func (e notServedError) Error() string {
 }
 
 // NotServed reports whether the server has no such resource or version, as opposed to no such object.
-func Unserved(err error) bool {
+func NotServed(err error) bool {
 	if errors.As(err, new(notServedError)) {
 		return true
 	}
 	return apierrors.IsNotFound(err) && mentions(err, "the server could not find the requested resource")
 }
 
-// IgnoreUnserved returns nil if the error is NotServed. It is for a caller to which a kind that is not served has no objects.
-func IgnoreUnserved(err error) error {
-	if Unserved(err) {
+// IgnoreNotServed returns nil if the error is NotServed. It is for a caller to which a kind that is not served has no objects.
+func IgnoreNotServed(err error) error {
+	if NotServed(err) {
 		return nil
 	}
 	return err
@@ -121,7 +121,7 @@ func IgnoreUnserved(err error) error {
 // Taking those for a deletion would leave an object out of a backup, or stored in a version that is then removed.
 func Deleted(err error, resource schema.GroupVersionResource) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
-	if !ok || !apierrors.IsNotFound(err) || Unserved(err) {
+	if !ok || !apierrors.IsNotFound(err) || NotServed(err) {
 		return false
 	}
 	details := status.ErrStatus.Details

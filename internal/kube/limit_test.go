@@ -113,7 +113,7 @@ func TestWatchesAndCallbacksOfListsKeepNoSlot(t *testing.T) {
 		return c.List(ctx, selection, func(object *unstructured.Unstructured) error {
 			arrive()
 			inCallback.Wait()
-			_, err := c.GetServed(ctx, selection.Resource, "", object.GetName())
+			_, err := c.Get(ctx, selection.Resource, "", object.GetName())
 			return err
 		})
 	})

@@ -33,9 +33,9 @@ func ForEach[T any](ctx context.Context, items []T, fn func(T) error) error {
 	return err
 }
 
-// Ahead returns a function that makes a request once, and remembers the answer.
+// Prefetch returns a function that makes a request once, and remembers the answer.
 // If the answer is likely to be needed, the request starts now, in the background.
-func Ahead[T any](likely bool, request func() (T, error)) func() (T, error) {
+func Prefetch[T any](likely bool, request func() (T, error)) func() (T, error) {
 	answer := sync.OnceValues(request)
 	if likely {
 		go func() { _, _ = answer() }()

@@ -21,24 +21,16 @@ type Selection struct {
 	Fields    string
 }
 
-// Get returns an object, or nil if there is none or its resource is not served.
-func (c *Cluster) Get(
-	ctx context.Context, resource schema.GroupVersionResource, namespace, name string,
-) (*unstructured.Unstructured, error) {
-	object, err := c.GetServed(ctx, resource, namespace, name)
-	return object, IgnoreUnserved(err)
-}
-
-// GetServed returns an object, or nil if the server says that there is none. If the resource is not served in this
+// Get returns an object, or nil if the server says that there is none. If the resource is not served in this
 // version, the object may well exist in another: the error is then NotServed, and apierrors.IsNotFound is false for it.
-func (c *Cluster) GetServed(
+func (c *Cluster) Get(
 	ctx context.Context, resource schema.GroupVersionResource, namespace, name string,
 ) (*unstructured.Unstructured, error) {
 	object, err := Fetch(ctx, func() (*unstructured.Unstructured, error) {
 		return c.Dynamic.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 	})
 	switch {
-	case Unserved(err):
+	case NotServed(err):
 		return nil, notServedError{resource}
 	case apierrors.IsNotFound(err):
 		return nil, nil

@@ -17,7 +17,7 @@ import (
 func TestGetTellsNotServedFromAbsent(t *testing.T) {
 	c := connect(t, sandboxtest.Config(t))
 	for _, namespace := range []string{"default", "absent"} {
-		if object, err := c.GetServed(t.Context(), meta.Core("configmaps"), namespace, "absent"); object != nil || err != nil {
+		if object, err := c.Get(t.Context(), meta.Core("configmaps"), namespace, "absent"); object != nil || err != nil {
 			t.Errorf("in namespace %s: got %v, %v", namespace, object, err)
 		}
 	}
@@ -27,8 +27,8 @@ func TestGetTellsNotServedFromAbsent(t *testing.T) {
 		{Group: "apps", Version: "v1", Resource: "gadgets"},
 		{Group: "example.com", Version: "v1", Resource: "gadgets"},
 	} {
-		_, err := c.GetServed(t.Context(), resource, "default", "absent")
-		if !kube.Unserved(err) || apierrors.IsNotFound(err) || kube.IgnoreUnserved(err) != nil {
+		_, err := c.Get(t.Context(), resource, "default", "absent")
+		if !kube.NotServed(err) || apierrors.IsNotFound(err) || kube.IgnoreNotServed(err) != nil {
 			t.Errorf("%s: got %v", resource, err)
 		}
 	}
@@ -82,8 +82,8 @@ func TestRefusalsOfTheServer(t *testing.T) {
 
 	config := *sandboxtest.Config(t)
 	config.Impersonate.UserName = "nobody"
-	_, err = connect(t, &config).GetServed(t.Context(), meta.Core("configmaps"), namespace, "a")
-	if !kube.Unauthorised(err) || kube.Inadmissible(err) {
+	_, err = connect(t, &config).Get(t.Context(), meta.Core("configmaps"), namespace, "a")
+	if !kube.ForbiddenByRBAC(err) || kube.Inadmissible(err) {
 		t.Errorf("a missing permission: got %v", err)
 	}
 }

@@ -48,7 +48,7 @@ func (p *page) damage(s plan.Summary) {
 	for _, cause := range tally.First(s.Damage) {
 		p.block(indent, plain, cause)
 	}
-	p.block(indent, plain, record.WayOut(s.Release))
+	p.block(indent, plain, record.RepairHint(s.Release))
 }
 
 // History is the revisions of a release, oldest first.

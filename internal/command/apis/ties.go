@@ -34,7 +34,7 @@ func (s *survey) relatedKinds(ctx context.Context, release plan.Release) (relate
 	s.addRegistered(t, desired)
 	for _, item := range desired.Items {
 		wanted := item.Desired != nil || desired.Damage.LastBundle
-		if meta.IsInstance(item.Ref) && wanted {
+		if meta.IsCustomResource(item.Ref) && wanted {
 			s.use(t, item.Ref.GroupKind())
 		}
 	}

@@ -50,7 +50,7 @@ func FromCluster(ctx context.Context, c *kube.Cluster, groups []string) ([]bundl
 // readCRDs reads each CRD once, in the order of their names.
 func readCRDs(ctx context.Context, c *kube.Cluster, names []string) ([]*unstructured.Unstructured, error) {
 	return kube.Map(ctx, slices.Compact(slices.Sorted(slices.Values(names))), func(name string) (*unstructured.Unstructured, error) {
-		crd, err := c.GetServed(ctx, meta.CRDs(), "", name)
+		crd, err := c.Get(ctx, meta.CRDs(), "", name)
 		if crd == nil && err == nil {
 			err = fmt.Errorf("the CRD %s was deleted while it was being read", name)
 		}

@@ -50,7 +50,7 @@ func builtIns(s *Subject) plan.Findings {
 	a := apis{s.version, all.AllKnownTypes(), converter, s.desired.Secrets}
 	var findings plan.Findings
 	for _, want := range s.wants {
-		if _, defined := s.kinds[want.Ref().GroupKind()]; defined || meta.IsInstance(want.Ref()) {
+		if _, defined := s.kinds[want.Ref().GroupKind()]; defined || meta.IsCustomResource(want.Ref()) {
 			continue
 		}
 		if meta.IsCRD(want.Ref()) && want.GroupVersionKind().Version == "v1" && s.desired.ByRef[want.Ref()].CRD == nil {

@@ -66,7 +66,7 @@ func compare(from, to *meta.CRD, d *definition) (CRDChange, plan.Findings) {
 		effect := Effect(c.Effect.String())
 		stored := c.Version == meta.StorageVersion(from) || slices.Contains(from.Status.StoredVersions, c.Version)
 		movesStorage := c.Version == "" && c.Field == "spec.versions"
-		dropsWebhook := c.Version == "" && c.Field == "spec.conversion" && meta.Converter(to) == nil
+		dropsWebhook := c.Version == "" && c.Field == "spec.conversion" && meta.ConversionWebhook(to) == nil
 		mayNeedRewrite := movesStorage || dropsWebhook
 		switch {
 		case effect == Forbidden:

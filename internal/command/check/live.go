@@ -74,7 +74,7 @@ func (s *Subject) live(ctx context.Context, c *kube.Cluster, d *definition) (Com
 // projection returns a function that predicts a live custom resource after the upgrade, if the bundle contains it too.
 // Its installer will remove the fields that it set and that the bundle no longer has, so those are not a loss.
 func (s *Subject) projection(live, target *meta.CRD) func(*unstructured.Unstructured) *unstructured.Unstructured {
-	converts := meta.Converter(live) != nil || meta.Converter(target) != nil
+	converts := meta.ConversionWebhook(live) != nil || meta.ConversionWebhook(target) != nil
 	return func(object *unstructured.Unstructured) *unstructured.Unstructured {
 		item := s.desired.ByRef[bundle.Object{Unstructured: object}.Ref()]
 		if item == nil || item.IsHook() {

@@ -21,7 +21,7 @@ func providers(s *Subject) plan.Findings {
 	withoutCRD := map[schema.GroupKind][]*model.DesiredObject{}
 	for _, want := range s.wants {
 		kind := want.Ref().GroupKind()
-		if _, defined := s.kinds[kind]; defined || !meta.IsInstance(want.Ref()) {
+		if _, defined := s.kinds[kind]; defined || !meta.IsCustomResource(want.Ref()) {
 			continue
 		}
 		if withoutCRD[kind] == nil {
@@ -55,7 +55,7 @@ func (s *Subject) unprovided(want *model.DesiredObject) plan.Finding {
 		return say(plan.Unchecked, code.NotValidated, "not validated, since an APIService serves "+kind.String(), "")
 	case declared && len(registrars) == 0:
 		return say(plan.Error, code.UnknownKind, missing+", and no workload to register it", capture)
-	case declared && topology.AllOff(registrars):
+	case declared && topology.AllScaledToZero(registrars):
 		return say(plan.Error, code.UnknownKind,
 			fmt.Sprintf("%s, and %s, which would register it, has no replicas", missing, registrars[0].Ref), capture)
 	case declared:
@@ -63,7 +63,7 @@ func (s *Subject) unprovided(want *model.DesiredObject) plan.Finding {
 	case !strings.Contains(kind.Group, "."):
 		return say(plan.Error, code.UnknownKind,
 			fmt.Sprintf("Kubernetes has no API group %q, and that of a CRD has a dot", kind.Group), "Correct the apiVersion")
-	case len(registrars) > 0 && !topology.AllOff(registrars):
+	case len(registrars) > 0 && !topology.AllScaledToZero(registrars):
 		return say(plan.Warning, code.RuntimeKind,
 			fmt.Sprintf("%s; the cluster must have it, unless %s registers it", missing, registrars[0].Ref),
 			"Add its CRD to the sources, or declare the kind under runtimeKinds in dunnage.yaml")

@@ -50,7 +50,7 @@ func (s *Subject) Sort(ctx context.Context, objects []bundle.Object, old *Subjec
 				return nil, nil, err
 			}
 			findings = append(findings, refused...)
-		} else if meta.IsInstance(o.Ref()) {
+		} else if meta.IsCustomResource(o.Ref()) {
 			findings = append(findings, about(o, "kind", plan.Unchecked, code.NotValidated,
 				"not validated, since the bundle has no usable CRD for "+kind.String(), ""))
 		}
@@ -67,7 +67,7 @@ func (s *Samples) judge(ctx context.Context, was, is *definition) (judged int, _
 		return 0, nil, err
 	}
 	var findings plan.Findings
-	losses, kind, schemas := scan.Ledger{}, catalog.OfCRD(is.CRD), map[string]*structural.Structural{}
+	losses, kind, schemas := scan.Harms{}, catalog.OfCRD(is.CRD), map[string]*structural.Structural{}
 	for _, o := range s.stored[was.Ref.Name] {
 		version := o.GroupVersionKind().Version
 		if !kind.Serves(version) {
@@ -79,7 +79,7 @@ func (s *Samples) judge(ctx context.Context, was, is *definition) (judged int, _
 			findings = append(findings, about(o, "", plan.Unchecked, code.NotScanned,
 				"only a conversion webhook knows what it contains in "+meta.StorageVersion(is.CRD),
 				"To see that, use dunnage rehearse --from with --run"))
-			if meta.Converter(is.CRD) == nil || meta.Version(is.CRD, version) == nil {
+			if meta.ConversionWebhook(is.CRD) == nil || meta.Version(is.CRD, version) == nil {
 				continue
 			}
 		}
@@ -122,6 +122,6 @@ func asStored(o bundle.Object, crd *meta.CRD, schemas map[string]*structural.Str
 
 // converted reports whether a conversion webhook is needed to get from a version to the new storage version.
 func converted(from, to *meta.CRD, version string) bool {
-	hasWebhook := meta.Converter(from) != nil || meta.Converter(to) != nil
+	hasWebhook := meta.ConversionWebhook(from) != nil || meta.ConversionWebhook(to) != nil
 	return hasWebhook && version != meta.StorageVersion(to)
 }

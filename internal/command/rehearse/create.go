@@ -84,9 +84,9 @@ func (u user) create(ctx context.Context, given bundle.Object) error {
 	resource := object.GroupVersionKind().GroupVersion().WithResource(served.Name)
 	var stored *unstructured.Unstructured
 	if object.GetName() != "" {
-		stored, err = u.cluster.GetServed(ctx, resource, object.GetNamespace(), object.GetName())
+		stored, err = u.cluster.Get(ctx, resource, object.GetNamespace(), object.GetName())
 		// A kind that is not served has no objects, and the write below reports the kind.
-		if err := kube.IgnoreUnserved(err); err != nil {
+		if err := kube.IgnoreNotServed(err); err != nil {
 			return err
 		}
 	}

@@ -100,6 +100,6 @@ func (r *rehearsal) marked(ref bundle.Ref, o metav1.Object) bool {
 	if len(o.GetOwnerReferences()) > 0 || meta.Is(ref, "", "Endpoints") {
 		return false
 	}
-	owner, _ := meta.Owner(o)
+	owner, _ := meta.ReleaseOf(o)
 	return owner == r.Release || slices.Contains(meta.Claims(o), r.Release)
 }

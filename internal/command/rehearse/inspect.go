@@ -98,7 +98,7 @@ func (r *rehearsal) read(ctx context.Context, w *witness) *reading {
 			}
 			return found
 		}
-		found.webhook = meta.Converter(crd) != nil
+		found.webhook = meta.ConversionWebhook(crd) != nil
 		if kind := catalog.OfCRD(crd); !kind.Serves(found.version) && len(kind.Versions) > 0 {
 			found.version = kind.Versions[0]
 		}

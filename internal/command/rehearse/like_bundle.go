@@ -48,7 +48,7 @@ func (c *copier) usedUnmanaged(ref bundle.Ref) bool {
 		return !slices.Contains(meta.Claims(crd), c.Release)
 	}
 	if namespace := c.namespaces[ref.Name]; meta.IsNamespace(ref) && namespace != nil {
-		owner, _ := meta.Owner(namespace)
+		owner, _ := meta.ReleaseOf(namespace)
 		return owner != c.Release
 	}
 	return false
@@ -73,7 +73,7 @@ func (c *copier) blank(secret bundle.Object, next *bundle.Bundle) {
 	for _, other := range next.Objects {
 		if meta.IsSecret(other.Ref()) && other.GetName() == secret.GetName() && namespaceOf(other) == namespaceOf(secret) {
 			localAnnotations = other.GetAnnotations()
-			if folded := other.DeepCopy(); fields.FoldStringData(folded) == nil {
+			if folded := other.DeepCopy(); fields.MoveStringData(folded) == nil {
 				local, _ = folded.Object["data"].(map[string]any)
 			}
 		}

@@ -139,7 +139,7 @@ func (c *copier) copyNamespace(ctx context.Context, name string) error {
 	}
 	c.namespaces[name] = nil
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	switch live, err := c.original.GetServed(ctx, meta.Core("namespaces"), "", name); {
+	switch live, err := c.original.Get(ctx, meta.Core("namespaces"), "", name); {
 	case live != nil:
 		c.namespaces[name], namespace.Labels = live, live.GetLabels()
 	case !apierrors.IsForbidden(err):

@@ -108,13 +108,13 @@ func (c *copier) readKinds(ctx context.Context, kinds []backup.Kind) (all []stor
 // dropForeignConverter removes a conversion webhook whose Service is not in the release, since the sandbox would have
 // nothing to simulate it with.
 func (c *copier) dropForeignConverter(s stored) {
-	service, _ := meta.ConverterService(s.crd)
+	service, _ := meta.ConversionService(s.crd)
 	isService := func(o bundle.Object) bool {
 		ref := o.Ref()
 		ref.Namespace = cmp.Or(ref.Namespace, c.Release.Namespace)
 		return ref == service
 	}
-	if meta.Converter(s.crd) == nil || slices.ContainsFunc(c.original.bundle.Objects, isService) {
+	if meta.ConversionWebhook(s.crd) == nil || slices.ContainsFunc(c.original.bundle.Objects, isService) {
 		return
 	}
 	s.crd.Spec.Conversion = nil
@@ -203,7 +203,7 @@ func managers(object metav1.Object) []metav1.ManagedFieldsEntry {
 func (c *copier) writeObject(ctx context.Context, crd *meta.CRD, live *unstructured.Unstructured) (*witness, error) {
 	version := live.GroupVersionKind().Version
 	resource, object := kube.Resource(crd, version), backup.Portable(live)
-	owner, _ := meta.Owner(live)
+	owner, _ := meta.ReleaseOf(live)
 	own := owner == c.Release && fields.Applied(live)
 	if own {
 		object.SetFinalizers(nil) // An upgrade may delete the object, and a simulated controller removes no finalizer.

@@ -40,7 +40,7 @@ func newWitness(given bundle.Object, stored *unstructured.Unstructured, resource
 		ref: bundle.Object{Unstructured: stored}.Ref(), origin: given.Origin, uid: stored.GetUID(),
 		resource: resource, fields: leaves(stored),
 	}
-	if meta.IsInstance(w.ref) {
+	if meta.IsCustomResource(w.ref) {
 		w.crd = resource.GroupResource().String()
 	}
 	// All of a stored Secret is watched: it has no defaults that matter, and its stringData is stored under data.

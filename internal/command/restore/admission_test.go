@@ -159,7 +159,7 @@ func TestObjectsBehindAConversionWebhook(t *testing.T) {
 
 	s.restore(s.check(b, Options{WithCRDs: true}, "warning converter-gone"), plan.RestoreCounts{Created: 1})
 	s.Await(f.Widget("a", fixture.V1, 0), "{.spec} {.status.conditions[0].status}", `{"color":"blue","dimensions":{"size":3}} True`)
-	if meta.Converter(s.CRD(widgets.CRD)) != nil {
+	if meta.ConversionWebhook(s.CRD(widgets.CRD)) != nil {
 		t.Error("the CRD names a webhook that is not there")
 	}
 

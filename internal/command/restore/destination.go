@@ -130,8 +130,8 @@ func (p *Plan) planCreate(ctx context.Context, d *destination) error {
 		return meta.IsClaim(key) || key == lock.Annotation || key == migrate.Annotation
 	})
 	crd := &meta.CRD{ObjectMeta: metav1.ObjectMeta{Name: saved.Name, Labels: saved.Labels, Annotations: saved.Annotations}, Spec: saved.Spec}
-	if service, ok := meta.ConverterService(crd); ok {
-		found, err := p.cluster.GetServed(ctx, meta.Core("services"), service.Namespace, service.Name)
+	if service, ok := meta.ConversionService(crd); ok {
+		found, err := p.cluster.Get(ctx, meta.Core("services"), service.Namespace, service.Name)
 		if err != nil {
 			return fmt.Errorf("read %s: %w", service, err)
 		}
@@ -157,7 +157,7 @@ func (d *destination) widen(versions []string) error {
 	for _, name := range versions {
 		version := meta.Version(d.saved, name)
 		// Today's webhook cannot be expected to convert a version that its CRD has dropped.
-		unconvertible := meta.Converter(wide) != nil && meta.Version(wide, name) == nil
+		unconvertible := meta.ConversionWebhook(wide) != nil && meta.Version(wide, name) == nil
 		if version == nil || unconvertible {
 			continue
 		}
@@ -197,7 +197,7 @@ func (d *destination) existing(ctx context.Context, ref bundle.Ref) (*unstructur
 	if d.live != nil {
 		kind = catalog.OfCRD(d.live)
 	}
-	live, err := d.cluster.GetServed(ctx, kind.Resource(), ref.Namespace, ref.Name)
+	live, err := d.cluster.Get(ctx, kind.Resource(), ref.Namespace, ref.Name)
 	// A CRD that was installed a moment ago may not be served yet. An object that is missed here is never overwritten.
-	return live, kube.IgnoreUnserved(err)
+	return live, kube.IgnoreNotServed(err)
 }

@@ -48,7 +48,7 @@ func (d *destination) candidates(all backup.Views) backup.Views {
 		return !d.kind.Serves(view.GroupVersionKind().Version)
 	})
 	// Without a webhook, the server itself converted by changing the apiVersion.
-	if d.saved != nil && meta.Converter(d.saved) == nil && meta.Converter(d.crd) == nil {
+	if d.saved != nil && meta.ConversionWebhook(d.saved) == nil && meta.ConversionWebhook(d.crd) == nil {
 		for _, version := range d.kind.Versions {
 			if meta.Version(d.saved, version) != nil && version != all[0].GroupVersionKind().Version {
 				served = append(served, d.relabel(all[0], version))
@@ -72,7 +72,7 @@ func (d *destination) judge(ctx context.Context, view *unstructured.Unstructured
 	problems, err := d.validator.Validate(ctx, backup.Portable(view), nil)
 	// Without a conversion webhook, the storage version prunes whatever is written through another.
 	storage := meta.StorageVersion(d.crd)
-	if err == nil && meta.Converter(d.crd) == nil && storage != view.GroupVersionKind().Version {
+	if err == nil && meta.ConversionWebhook(d.crd) == nil && storage != view.GroupVersionKind().Version {
 		var stored []crdschema.Problem
 		stored, err = d.validator.Validate(ctx, backup.Portable(d.relabel(view, storage)), nil)
 		for _, problem := range stored {

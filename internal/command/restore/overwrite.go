@@ -50,7 +50,7 @@ func (r *restoration) closeGate(ctx context.Context) error {
 // save stores a backup for the gate, which makes one at a time.
 func (r *restoration) save(ctx context.Context, request backup.Request) (plan.BackupInfo, error) {
 	request.Release, request.Reason = r.archive.Release, "before restoring "+r.archive.Name
-	request.Aim, request.Restoring = r.archive.Name, r.archive.Name
+	request.ChangeID, request.Restoring = r.archive.Name, r.archive.Name
 	info, err := backup.Create(ctx, r.cluster, r.Target, request)
 	switch {
 	case err != nil:
@@ -69,7 +69,7 @@ func (r *restoration) overwrite(
 	if err := d.refuseUnshownPVCs(f.object, live); err != nil {
 		return nil, err
 	}
-	if !r.gate.Knows(live.GetUID()) {
+	if !r.gate.IsTarget(live.GetUID()) {
 		// The plan overwrites the object of this name, and someone has deleted and created it since the check.
 		r.gate.Admit(overwriting(impact.ObjectOf(d.kind, live)))
 	}

@@ -30,7 +30,7 @@ func (l linker) link(ctx context.Context, d *destination, all backup.Views) erro
 	if f.object == nil || err != nil {
 		return err
 	}
-	live, err := l.cluster.GetServed(ctx, d.resourceOf(f.object), f.object.GetNamespace(), f.object.GetName())
+	live, err := l.cluster.Get(ctx, d.resourceOf(f.object), f.object.GetNamespace(), f.object.GetName())
 	if live == nil || !l.unfinished(live) {
 		return err
 	}
@@ -69,7 +69,7 @@ func (l linker) find(ctx context.Context, owner *metav1.OwnerReference, namespac
 	if !kind.Namespaced {
 		namespace = ""
 	}
-	live, err := l.cluster.GetServed(ctx, kind.At(gvk.Version), namespace, owner.Name)
+	live, err := l.cluster.Get(ctx, kind.At(gvk.Version), namespace, owner.Name)
 	if live == nil || live.GetDeletionTimestamp() != nil {
 		// Discovery has just listed this version. If it is not served after all, the owner may still exist.
 		return false, err

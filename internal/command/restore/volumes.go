@@ -35,7 +35,7 @@ func (d *destination) pvcsDeletedBy(saved, live *unstructured.Unstructured) (pvc
 		return nil
 	}
 	target, _ := impact.ScaledDown(d.kind, live, saved)
-	for _, name := range target.Claims {
+	for _, name := range target.PVCs {
 		pvcs = append(pvcs, bundle.Ref{Kind: "PersistentVolumeClaim", Namespace: live.GetNamespace(), Name: name})
 	}
 	return pvcs

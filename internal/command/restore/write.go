@@ -76,7 +76,7 @@ func (r *restoration) restore(ctx context.Context, d *destination, all backup.Vi
 // writeContent creates or replaces an object, and returns it. It returns nil for a live object that is left as it is.
 func (r *restoration) writeContent(ctx context.Context, d *destination, f fit) (*unstructured.Unstructured, error) {
 	ref := backup.Views{f.object}.Ref()
-	live, err := r.cluster.GetServed(ctx, d.resourceOf(f.object), ref.Namespace, ref.Name)
+	live, err := r.cluster.Get(ctx, d.resourceOf(f.object), ref.Namespace, ref.Name)
 	switch {
 	case err != nil:
 		return nil, err
@@ -109,7 +109,7 @@ func (r *restoration) putStatus(ctx context.Context, d *destination, written, sa
 	err := d.writer.PutStatus(ctx, written, status)
 	// No later run would get any further, and the object still needs its owner references.
 	noSubresource := unknown && apierrors.IsNotFound(err)
-	if kube.Unauthorised(err) || apierrors.IsInvalid(err) || noSubresource {
+	if kube.ForbiddenByRBAC(err) || apierrors.IsInvalid(err) || noSubresource {
 		r.statusless.Add(backup.Views{saved}.Ref(), err.Error())
 		return nil
 	}

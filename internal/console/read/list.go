@@ -164,7 +164,7 @@ func (s tableSource) page(ctx context.Context, namespace string, options metav1.
 		root = "/api"
 	}
 	ref := bundle.Ref{Group: s.kind.Group, Kind: s.kind.Kind}
-	if meta.IsInstance(ref) || meta.IsWorkload(ref) || meta.IsAPIService(ref) || ref.Kind == "Event" {
+	if meta.IsCustomResource(ref) || meta.IsWorkload(ref) || meta.IsAPIService(ref) || ref.Kind == "Event" {
 		include = metav1.IncludeObject // The whole object is needed to judge its health, or to redact its cells.
 	}
 	result := s.cluster.Core.CoreV1().RESTClient().Get().AbsPath(root, resource.Group, resource.Version).
@@ -229,7 +229,7 @@ func healthOf(object *unstructured.Unstructured, needsReady bool) health.Verdict
 	ref := bundle.Object{Unstructured: object}.Ref()
 	whole := object.GetKind() != "PartialObjectMetadata"
 	status, _ := object.Object["status"].(map[string]any)
-	hasConditions := meta.IsInstance(ref) && status["conditions"] != nil
+	hasConditions := meta.IsCustomResource(ref) && status["conditions"] != nil
 	reportsHealth := needsReady || meta.HasRule(object) || meta.HasReadiness(ref) || hasConditions
 	switch {
 	case object.GetDeletionTimestamp() != nil:

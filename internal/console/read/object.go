@@ -37,9 +37,9 @@ func (r *Reader) Object(ctx context.Context, kindName, namespace, name string, q
 	resource := resourceOf(described)
 	var raw *unstructured.Unstructured
 	if kind.Namespaced == (namespace != "") {
-		raw, err = r.cluster.GetServed(alone(ctx), resource, namespace, name)
+		raw, err = r.cluster.Get(alone(ctx), resource, namespace, name)
 		// If the kind's CRD was deleted after discovery was read, the object is gone too.
-		if err := kube.IgnoreUnserved(err); err != nil {
+		if err := kube.IgnoreNotServed(err); err != nil {
 			return nil, err
 		}
 	}
@@ -60,7 +60,7 @@ func (r *Reader) Object(ctx context.Context, kindName, namespace, name string, q
 		Events:     r.events(ctx, raw, secrets),
 		Owners:     ownersOf(raw, kinds),
 	}
-	if owner, ok := meta.Owner(raw); ok {
+	if owner, ok := meta.ReleaseOf(raw); ok {
 		v.Releases = []plan.Release{owner}
 	}
 	if deleted := object.GetDeletionTimestamp(); deleted != nil {

@@ -142,7 +142,7 @@ func (r *Reader) withHealth(ctx context.Context, l view.Link, kinds *catalog.Cat
 	if l.Health != "" || !served {
 		return l
 	}
-	object, err := r.cluster.GetServed(ctx, kind.Resource(), l.Ref.Namespace, l.Ref.Name)
+	object, err := r.cluster.Get(ctx, kind.Resource(), l.Ref.Namespace, l.Ref.Name)
 	switch {
 	case err != nil: // This includes a version that is no longer served, in which case the object may well exist.
 		l.Health = plan.Unknown

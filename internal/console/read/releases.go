@@ -87,7 +87,7 @@ func damageOf(s plan.Summary) string {
 	if len(s.Damage) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("The record is damaged: %s. %s", strings.Join(tally.First(s.Damage), "; "), record.WayOut(s.Release))
+	return fmt.Sprintf("The record is damaged: %s. %s", strings.Join(tally.First(s.Damage), "; "), record.RepairHint(s.Release))
 }
 
 func releaseError(name plan.Release, err error) error {

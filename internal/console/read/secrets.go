@@ -19,7 +19,7 @@ import (
 // namespace. Those are needed because a Pod has the values of its Deployment, but no label that names the release.
 func (r *Reader) secretsAround(ctx context.Context, object *unstructured.Unstructured, byNamespace releaseIndex) *redact.Redactor {
 	releases := slices.Clone(byNamespace[object.GetNamespace()])
-	if owner, ok := meta.Owner(object); ok && !slices.Contains(releases, owner) {
+	if owner, ok := meta.ReleaseOf(object); ok && !slices.Contains(releases, owner) {
 		releases = append(releases, owner)
 	}
 	secrets := redact.New()
@@ -84,7 +84,7 @@ func (r *Reader) rowRedactors(ctx context.Context) func(*unstructured.Unstructur
 		if r.showSecrets || object.GetKind() == "PartialObjectMetadata" {
 			return redact.New().Unless(r.showSecrets)
 		}
-		owner, _ := meta.Owner(object)
+		owner, _ := meta.ReleaseOf(object)
 		k := key{object.GetNamespace(), owner}
 		if redactors[k] == nil {
 			redactors[k] = r.secretsAround(ctx, object, releases())

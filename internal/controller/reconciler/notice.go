@@ -64,7 +64,7 @@ func (r *reconciliation) noticeText(outside Outside, cause, name string) string 
 			line += " -n " + shellWord(ref.Namespace)
 		}
 		line += " -- " + shellWord(ref.Name)
-		if meta.HoldsData(ref) || meta.IsInstance(ref) || meta.IsSecret(ref) || meta.IsStatefulSet(ref) {
+		if meta.ContainsData(ref) || meta.IsCustomResource(ref) || meta.IsSecret(ref) || meta.IsStatefulSet(ref) {
 			line = "# This may delete data: " + line
 		}
 		lines = append(lines, line)

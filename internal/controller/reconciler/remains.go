@@ -68,7 +68,7 @@ func (r *reconciliation) forgetRemains(ctx context.Context) (out outcome, blocke
 func (r *reconciliation) deleteRemains(ctx context.Context) (out outcome, blocked bool) {
 	// Webhooks whose Service was in the namespace now block other users' requests. They are deleted
 	// first, in a run of their own, so that nothing can delay that. The second run reports any failure.
-	_ = r.runOnRemains(ctx, engine.Remains{OnlyDeadWebhooks: true})
+	_ = r.runOnRemains(ctx, engine.TerminatingNamespace{OnlyDeadWebhooks: true})
 	if out, failed := r.checkPrecondition(ctx); failed {
 		return out, true
 	}
@@ -96,8 +96,8 @@ func (r *reconciliation) removeKeys(ctx context.Context) {
 	}
 }
 
-func (r *reconciliation) remains() engine.Remains {
-	return engine.Remains{Known: r.spec.Outside.Refs, Services: r.spec.Outside.Services}
+func (r *reconciliation) remains() engine.TerminatingNamespace {
+	return engine.TerminatingNamespace{Known: r.spec.Outside.Refs, Services: r.spec.Outside.Services}
 }
 
 // remainsFailure describes a run on the remains that did not finish.
@@ -113,12 +113,12 @@ func (r *reconciliation) shouldRetry(failure *remainsFailure) bool {
 }
 
 // runOnRemains deletes or forgets the remains, as the deletion policy says. It returns nil on success.
-func (r *reconciliation) runOnRemains(ctx context.Context, remains engine.Remains) *remainsFailure {
+func (r *reconciliation) runOnRemains(ctx context.Context, remains engine.TerminatingNamespace) *remainsFailure {
 	options := r.removalOptions()
 	options.Timeout = min(cmp.Or(options.Timeout, remainsTimeout), remainsTimeout)
 	run := r.trackRun(ctx, &options, v1.ReasonDeleting, "")
 	defer run.stop()
-	marked := engine.OfRemains(ctx, remains)
+	marked := engine.WithTerminatingNamespace(ctx, remains)
 	var result *plan.Result
 	var err error
 	if r.spec.Deletion.Policy == v1.ForgetRelease {

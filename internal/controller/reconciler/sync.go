@@ -188,7 +188,7 @@ func (r *reconciliation) mayHaveAPIs() bool {
 		return false
 	}
 	return len(r.record.Kinds) > 0 || slices.ContainsFunc(r.record.Inventory, func(entry record.Entry) bool {
-		return entry.Ref.Namespace == "" || meta.IsInstance(entry.Ref)
+		return entry.Ref.Namespace == "" || meta.IsCustomResource(entry.Ref)
 	})
 }
 

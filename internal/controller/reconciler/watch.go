@@ -78,8 +78,8 @@ func inventoryTargets(release plan.Release, rec *record.Record) drift.Targets {
 		if entry.Hook || entry.Resource == "" {
 			continue
 		}
-		expected := string(entry.UID) + entry.Fields
-		if entry.UID == "" || entry.Fields == "" {
+		expected := string(entry.UID) + entry.FieldsHash
+		if entry.UID == "" || entry.FieldsHash == "" {
 			expected = drift.Unknown
 		}
 		selection := kube.Selection{

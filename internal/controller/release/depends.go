@@ -69,7 +69,7 @@ func (v tenantView) get(ctx context.Context, name types.NamespacedName) (*v1.Rel
 		return r, nil
 	}
 	releases := schema.GroupVersionResource{Group: v1.Group, Version: v1.Version, Resource: "releases"}
-	live, err := v.account.GetServed(ctx, releases, name.Namespace, name.Name)
+	live, err := v.account.Get(ctx, releases, name.Namespace, name.Name)
 	if live == nil || err != nil {
 		return nil, err
 	}

@@ -66,12 +66,12 @@ func (e Editor) WithLock(ctx context.Context, namespace string, fn func(context.
 // Get returns the CRD as it is now, whoever has locked it, or nil if it does not exist.
 func (e Editor) Get(ctx context.Context) (object *unstructured.Unstructured, _ error) {
 	read := func(ctx context.Context) (err error) {
-		object, err = e.Cluster.GetServed(ctx, meta.CRDs(), "", e.Name)
+		object, err = e.Cluster.Get(ctx, meta.CRDs(), "", e.Name)
 		return err
 	}
 	var err error
 	if e.SendRead == nil {
-		err = read(ctx) // GetServed retries by itself.
+		err = read(ctx) // Get retries by itself.
 	} else {
 		err = e.SendRead(ctx, read)
 	}

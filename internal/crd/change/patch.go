@@ -58,7 +58,7 @@ func (e Editor) SetStoredVersions(ctx context.Context, resourceVersion string, v
 // installer, whose next server-side apply would otherwise meet a conflict.
 func (e Editor) ReturnFields(ctx context.Context) error {
 	return e.Edit(ctx, func(live Live) error {
-		entries, changed := fields.HandBack(live.Object)
+		entries, changed := fields.TransferToInstaller(live.Object)
 		if !changed {
 			return nil
 		}

@@ -43,7 +43,7 @@ type Webhook struct {
 // NewWebhook makes no request. The CRD may be nil, or have no webhook; every call then gives ErrUnreachable.
 func NewWebhook(c *kube.Cluster, crd *meta.CRD, schemas Schemas) *Webhook {
 	w := &Webhook{cluster: c, crd: crd, schemas: schemas}
-	if _, ok := meta.ConverterService(crd); !ok {
+	if _, ok := meta.ConversionService(crd); !ok {
 		w.unreachable = fmt.Errorf("%w: no Service is known for it", ErrUnreachable)
 	}
 	return w
@@ -93,7 +93,7 @@ func (w *Webhook) call(ctx context.Context, object *unstructured.Unstructured, a
 	}
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
-	service := meta.Converter(w.crd).Service
+	service := meta.ConversionWebhook(w.crd).Service
 	data, err := w.cluster.Core.CoreV1().RESTClient().Post().Namespace(service.Namespace).Resource("services").
 		Name(fmt.Sprintf("https:%s:%d", service.Name, ptr.Deref(service.Port, 443))).SubResource("proxy").Suffix(ptr.Deref(service.Path, "")).
 		SetHeader("Content-Type", "application/json").SetHeader("Accept", "application/json").Body(body).DoRaw(ctx)

@@ -52,11 +52,11 @@ func (m *migration) movedEntries(ctx context.Context, obj *unstructured.Unstruct
 		case m.moves(e):
 			moving = append(moving, entry{e, set})
 		default:
-			staying = fields.Join(staying, e, set)
+			staying = fields.AddToEntry(staying, e, set)
 		}
 	}
 	// Without a webhook, a field has the same path in every version.
-	if len(moving) > 0 && meta.Converter(m.crd) != nil && m.target == m.resource.Version {
+	if len(moving) > 0 && meta.ConversionWebhook(m.crd) != nil && m.target == m.resource.Version {
 		sets, err := m.translate(ctx, obj, moving)
 		if err != nil {
 			return nil, err
@@ -67,7 +67,7 @@ func (m *migration) movedEntries(ctx context.Context, obj *unstructured.Unstruct
 	}
 	for _, e := range moving {
 		e.APIVersion = m.crd.Spec.Group + "/" + m.target
-		staying = fields.Join(staying, e.ManagedFieldsEntry, e.set)
+		staying = fields.AddToEntry(staying, e.ManagedFieldsEntry, e.set)
 	}
 	return staying, nil
 }

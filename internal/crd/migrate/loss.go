@@ -42,7 +42,7 @@ func (m *migration) refusal(summary, action string) plan.Finding {
 // lossFindings reports what objects would lose if they were stored in a version.
 func (m *migration) lossFindings(l *losses, version string, total int) plan.Findings {
 	cause, repair := "that version "+version+" lacks", "add the fields to version "+version
-	if meta.Converter(m.crd) != nil {
+	if meta.ConversionWebhook(m.crd) != nil {
 		cause, repair = "that do not come back from a conversion to "+version, "correct the conversion webhook"
 	}
 	const accept = ", or accept the loss, after a backup"
@@ -61,7 +61,7 @@ func (m *migration) lossFindings(l *losses, version string, total int) plan.Find
 func (m *migration) hiddenVersions() (findings plan.Findings, _ error) {
 	hidden, err := m.writer.Hidden(m.resource.Version)
 	for _, version := range hidden {
-		if version == m.storage && meta.Converter(m.crd) != nil {
+		if version == m.storage && meta.ConversionWebhook(m.crd) != nil {
 			continue // The version stays, and the dry run has shown what a round trip through it keeps.
 		}
 		findings = append(findings, m.refusal(

@@ -75,7 +75,7 @@ func newMigration(c *kube.Cluster, crd *meta.CRD, retiring []string, opts Option
 	}
 	m.writer = writer.ForCRD(c, crd, options)
 	// Only a served version can be asked what a field is called in it.
-	if meta.Converter(crd) != nil && !leaving(through) {
+	if meta.ConversionWebhook(crd) != nil && !leaving(through) {
 		m.target = through
 	}
 	if retiring == nil {

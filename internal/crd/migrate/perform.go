@@ -53,7 +53,7 @@ func serveStored(ctx context.Context, editor change.Editor, versions []string) e
 		return nil
 	}
 	live, err := editor.Read(ctx)
-	if err != nil || meta.Converter(live.CRD) == nil {
+	if err != nil || meta.ConversionWebhook(live.CRD) == nil {
 		return err
 	}
 	hidden := slices.DeleteFunc(meta.OutdatedVersions(live.CRD), func(name string) bool {

@@ -90,7 +90,7 @@ func (p *prober) probe(ctx context.Context, nodes ...node) (found []int, answere
 		return nil, true, nil
 	case apierrors.IsConflict(err) && hasDetails(err):
 		for i, e := range p.entries {
-			if kube.ConflictsWith(err, fields.Owner(e.ManagedFieldsEntry)) {
+			if kube.ConflictsWith(err, fields.ManagerID(e.ManagedFieldsEntry)) {
 				found = append(found, i)
 			}
 		}
@@ -101,7 +101,7 @@ func (p *prober) probe(ctx context.Context, nodes ...node) (found []int, answere
 			return nil, false, err
 		}
 		return nil, false, nil
-	case kube.Unauthorised(err) || kube.Unmergeable(err):
+	case kube.ForbiddenByRBAC(err) || kube.Unmergeable(err):
 		return nil, false, nil
 	}
 	return nil, false, err

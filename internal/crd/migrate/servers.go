@@ -104,7 +104,7 @@ func (m *migration) touch(ctx context.Context, obj *unstructured.Unstructured) (
 
 // sameContent reports whether a write has changed only the resourceVersion. It has not if a mutating webhook stamps each write.
 func sameContent(before, after *unstructured.Unstructured) bool {
-	after = fields.Shallow(after)
+	after = fields.ShallowCopy(after)
 	after.SetResourceVersion(before.GetResourceVersion())
 	return reflect.DeepEqual(before.Object, after.Object)
 }

@@ -32,7 +32,7 @@ func Without(isOwner func(types.UID) bool) Change {
 
 // Refusal reports whether an error is about one object, and trying again would not help.
 func Refusal(err error) bool {
-	return kube.Inadmissible(err) || kube.Unauthorised(err) || writer.IsLoss(err) || errors.Is(err, errNoVersion)
+	return kube.Inadmissible(err) || kube.ForbiddenByRBAC(err) || writer.IsLoss(err) || errors.Is(err, errNoVersion)
 }
 
 // Edit changes the owner references of one object, and tries again after a conflict. It does nothing if the object is gone,
@@ -91,7 +91,7 @@ func (e Editor) Edit(ctx context.Context, kind catalog.Kind, live metav1.Object,
 	if patch, changed := patchOf(live, change); changed {
 		_, err = w.EditMetadata(ctx, live, patch)
 	} else {
-		_, err = w.GiveBack(ctx, live)
+		_, err = w.RestoreFieldManagers(ctx, live)
 	}
 	return err
 }

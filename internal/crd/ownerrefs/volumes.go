@@ -42,7 +42,7 @@ func (s *Survey) searchVolumesByNamespace(ctx context.Context, served *catalog.C
 	}
 	volumes := &catalog.Catalog{Kinds: map[schema.GroupKind]catalog.Kind{}}
 	s.Unlisted = slices.DeleteFunc(s.Unlisted, func(u catalog.Unlisted) bool {
-		again := mayHideVolumes(u.GroupKind, true) && u.Kind != "" && kube.Unauthorised(u.Err)
+		again := mayHideVolumes(u.GroupKind, true) && u.Kind != "" && kube.ForbiddenByRBAC(u.Err)
 		if again {
 			volumes.Kinds[u.GroupKind] = served.Kinds[u.GroupKind]
 		}

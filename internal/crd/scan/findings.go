@@ -82,11 +82,11 @@ func (t topic) finding(crd, objects string) plan.Finding {
 	return f
 }
 
-// Ledger gathers the objects of each topic.
-type Ledger map[topic]*tally.Objects
+// Harms gathers the objects of each topic.
+type Harms map[topic]*tally.Objects
 
 // Add notes the harms to one object.
-func (l Ledger) Add(ref bundle.Ref, harms []crdschema.Harm) {
+func (l Harms) Add(ref bundle.Ref, harms []crdschema.Harm) {
 	var overflowed []topic
 	for _, h := range harms {
 		t, worthReporting := topicOf(h)
@@ -108,7 +108,7 @@ func (l Ledger) Add(ref bundle.Ref, harms []crdschema.Harm) {
 }
 
 // Findings words what was added, for a CRD that has total objects.
-func (l Ledger) Findings(crd string, total int) plan.Findings {
+func (l Harms) Findings(crd string, total int) plan.Findings {
 	objects := func(t topic) string { return fmt.Sprintf("%d of %d objects", l[t].Count(), total) }
 	all := slices.SortedFunc(maps.Keys(l), func(a, b topic) int {
 		return cmp.Or(cmp.Compare(l[b].Count(), l[a].Count()), cmp.Compare(a.field, b.field), cmp.Compare(a.kind, b.kind))
@@ -154,7 +154,7 @@ func notScanned(crd string, judge *crdschema.Judge, unread []unreadVersion, obje
 }
 
 // digest identifies the fields and the objects of several topics.
-func (l Ledger) digest(topics []topic) string {
+func (l Harms) digest(topics []topic) string {
 	sum := sha256.New()
 	for _, t := range topics {
 		fmt.Fprintln(sum, t.field, l[t].Digest())

@@ -60,7 +60,7 @@ func Run(ctx context.Context, c *kube.Cluster, live, target *meta.CRD, opts Opti
 	if progress == nil {
 		progress = func(int) {}
 	}
-	objects, harms := 0, Ledger{}
+	objects, harms := 0, Harms{}
 	var unread []unreadVersion
 	err = stream.FanOut(ctx, runtime.GOMAXPROCS(0), func(ctx context.Context, workers *stream.Workers) (err error) {
 		unread, err = each(ctx, c, live, judge, func(views []*unstructured.Unstructured) error {

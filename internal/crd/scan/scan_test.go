@@ -230,7 +230,7 @@ func TestManyFieldsMakeFewFindings(t *testing.T) {
 	for i := range maxTopics + 5 {
 		harms = append(harms, crdschema.Harm{Kind: crdschema.Lost, Field: fmt.Sprint("spec.f", i)})
 	}
-	l := Ledger{}
+	l := Harms{}
 	l.Add(bundle.Ref{Name: "a"}, harms)
 	findings := l.Findings("widgets.example.com", 1)
 	if len(l) != maxTopics+1 || len(findings) != maxFindings+1 {

@@ -87,7 +87,7 @@ func (w *Writer) Lost(ctx context.Context, object metav1.Object, version string)
 		return nil, nil
 	case safe && version == w.storage:
 		return nil, nil
-	case w.crd != nil && meta.Converter(w.crd) == nil:
+	case w.crd != nil && meta.ConversionWebhook(w.crd) == nil:
 		return w.pruned(ctx, object, version)
 	}
 	return w.LostInConversion(ctx, object, version)

@@ -71,16 +71,16 @@ func (w *Writer) EditMetadata(ctx context.Context, live metav1.Object, change ku
 	if written == nil {
 		return nil, err
 	}
-	return w.GiveBack(ctx, written)
+	return w.RestoreFieldManagers(ctx, written)
 }
 
-// GiveBack takes the Writer's own entry out of an object's managedFields, if there is one. It leaves each owner reference
+// RestoreFieldManagers takes the Writer's own entry out of an object's managedFields, if there is one. It leaves each owner reference
 // with the field manager that had it; otherwise a controller that applies its objects could never take one off.
-func (w *Writer) GiveBack(ctx context.Context, live metav1.Object) (metav1.Object, error) {
+func (w *Writer) RestoreFieldManagers(ctx context.Context, live metav1.Object) (metav1.Object, error) {
 	if w.manages(live) {
 		remembered, _ := w.managers.Load(live.GetUID())
 		before, _ := remembered.([]metav1.ManagedFieldsEntry)
-		entries := ManagedFields(fields.ReturnReferences(live.GetManagedFields(), w.Manager, before))
+		entries := ManagedFields(fields.RestoreReferenceManagers(live.GetManagedFields(), w.Manager, before))
 		patch, err := guarded(live, kube.MetadataPatch{ManagedFields: &entries})
 		if err != nil {
 			return nil, err

@@ -67,7 +67,7 @@ type Writer struct {
 	// safe has the UIDs of the objects that lose nothing in a write through the storage version.
 	// An object stays safe, since a write by any other client stores it in that version too.
 	safe sync.Map
-	// managers has, by UID, the managedFields from before a write, until GiveBack has restored them.
+	// managers has, by UID, the managedFields from before a write, until RestoreFieldManagers has restored them.
 	managers sync.Map
 }
 
@@ -168,7 +168,7 @@ func (w *Writer) BestVersion() string {
 // Get reads an object through a version, and returns nil if it has been deleted. A version that is not served is an
 // error: to take that for a deletion would leave the object out of a migration.
 func (w *Writer) Get(ctx context.Context, object metav1.Object, version string) (*unstructured.Unstructured, error) {
-	return w.cluster.GetServed(ctx, w.kind.At(version), object.GetNamespace(), object.GetName())
+	return w.cluster.Get(ctx, w.kind.At(version), object.GetNamespace(), object.GetName())
 }
 
 // view returns an object as a version shows it, with no request if it was read through that version.

@@ -51,7 +51,7 @@ func Add(ctx context.Context, c *kube.Cluster, release plan.Release, configurati
 			strconv.Quote(user), strconv.Quote("dunnage.lock."+release.Name), strconv.Quote(release.Namespace), strconv.Quote("."+release.Name)),
 	}
 	return edit(ctx, c, configuration, func(live metav1.Object, name string, conditions []any) []any {
-		labelledFor, _ := meta.Owner(live)
+		labelledFor, _ := meta.ReleaseOf(live)
 		exempt := slices.ContainsFunc(conditions, func(other any) bool { return nameOf(other) == condition.Name })
 		if exempt || name != webhook || labelledFor != release {
 			return conditions
@@ -77,7 +77,7 @@ func edit(ctx context.Context, c *kube.Cluster, configuration bundle.Ref, change
 	resource := schema.GroupVersionResource{Group: meta.Admission, Version: "v1", Resource: strings.ToLower(configuration.Kind) + "s"}
 	err := kube.RetryOnConflict(ctx, func() error {
 		changed = false
-		live, err := c.GetServed(ctx, resource, "", configuration.Name)
+		live, err := c.Get(ctx, resource, "", configuration.Name)
 		if live == nil {
 			return err
 		}

@@ -62,7 +62,7 @@ func (g *Gate) listSurviving(ctx context.Context, resource schema.GroupVersionRe
 		return nil
 	}
 	err := g.cluster.ListMetadata(ctx, kube.Selection{Resource: resource}, add)
-	if kube.Unserved(err) {
+	if kube.NotServed(err) {
 		// If the CRD cannot be read, IgnoreGone judges the first error.
 		if other, crdErr := served.Resource(ctx, g.cluster, resource); crdErr == nil {
 			err = g.cluster.ListMetadata(ctx, kube.Selection{Resource: other}, add)

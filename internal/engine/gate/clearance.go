@@ -115,7 +115,7 @@ func (g *Gate) getToCompare(
 	ctx context.Context, object impact.Object, fallback schema.GroupVersionResource,
 ) (*unstructured.Unstructured, error) {
 	if preferred := g.copies.resourceOf(object); preferred != fallback {
-		if live, _ := g.cluster.GetServed(ctx, preferred, object.Namespace, object.Name); live != nil {
+		if live, _ := g.cluster.Get(ctx, preferred, object.Namespace, object.Name); live != nil {
 			return live, nil
 		}
 	}

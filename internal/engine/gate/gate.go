@@ -134,8 +134,8 @@ func (g *Gate) Admit(t impact.Target) {
 	g.targets[t.UID] = added
 }
 
-// Knows reports whether an object is a target.
-func (g *Gate) Knows(uid types.UID) bool {
+// IsTarget reports whether an object is a target.
+func (g *Gate) IsTarget(uid types.UID) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.targets[uid] != nil

@@ -104,7 +104,7 @@ func (g *Gate) keep(ctx context.Context, dependents []impact.Kept) error {
 
 // anchorTo returns an owner reference to a Namespace. It is zero if that does not exist, or the user may not read it.
 func (g *Gate) anchorTo(ctx context.Context, name string) (metav1.OwnerReference, error) {
-	namespace, err := g.cluster.GetServed(ctx, meta.Core("namespaces"), "", name)
+	namespace, err := g.cluster.Get(ctx, meta.Core("namespaces"), "", name)
 	switch {
 	case namespace != nil:
 		return metav1.OwnerReference{APIVersion: "v1", Kind: "Namespace", Name: name, UID: namespace.GetUID()}, nil

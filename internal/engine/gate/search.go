@@ -116,7 +116,7 @@ func (g *Gate) remaining(wholeCluster bool) (request impact.Request, scope []imp
 // dependent is only reported, and is then backed up: operators make Secrets and ConfigMaps all the time.
 func (g *Gate) checkApproval(found impact.Assessment) error {
 	unapproved := slices.DeleteFunc(slices.Clone(found.Dependents), g.isApproved)
-	refusals := slices.Concat(impact.VolumeFindings(unapproved), impact.ForeignFindings(unapproved))
+	refusals := slices.Concat(impact.VolumeFindings(unapproved), impact.CustomResourceFindings(unapproved))
 	for i := range refusals {
 		refusals[i].Details = append(refusals[i].Details, "the plan that was approved did not show this")
 	}

@@ -79,7 +79,7 @@ type Kept struct {
 }
 
 // NeedsBackup reports whether an object is saved although it is kept. The operator of a custom resource may delete it regardless.
-func (k Kept) NeedsBackup() bool { return meta.IsInstance(k.Target.Ref()) && k.Class() != Remade }
+func (k Kept) NeedsBackup() bool { return meta.IsCustomResource(k.Target.Ref()) && k.Class() != Remade }
 
 // Retained is a PersistentVolumeClaim that stays when its StatefulSet goes.
 type Retained struct {
@@ -153,7 +153,9 @@ func (u Unlisted) HidesVolumesOf(target Target) bool {
 
 // mayOwnSnapshots leaves out workloads, Services and the like, which no backup tool makes the owner of a snapshot. Kubernetes'
 // roles admin and edit do not cover snapshots, so a team could otherwise prune nothing in a cluster that has their CRDs.
-func mayOwnSnapshots(ref bundle.Ref) bool { return meta.IsInstance(ref) || meta.HoldsData(ref) }
+func mayOwnSnapshots(ref bundle.Ref) bool {
+	return meta.IsCustomResource(ref) || meta.ContainsData(ref)
+}
 
 func (u Unlisted) String() string {
 	if u.Kind == "" {

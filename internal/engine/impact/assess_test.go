@@ -182,7 +182,7 @@ func TestTheClaimsThatAScaleDownDeletes(t *testing.T) {
   spec: {%s, persistentVolumeClaimRetentionPolicy: {whenScaled: %s}, volumeClaimTemplates: [{metadata: {name: data}}]}}`
 		before, after := fixture.Objects(fmt.Sprintf(set, test.before, "Retain"))[0], fixture.Objects(fmt.Sprintf(set, test.after, test.policy))[0]
 		target, deletes := impact.ScaledDown(catalog.Kind{}, before, after)
-		if got := strings.Join(target.Claims, " "); got != test.want || deletes != (got != "") {
+		if got := strings.Join(target.PVCs, " "); got != test.want || deletes != (got != "") {
 			t.Errorf("from %s to %s with %s: %q, want %q", test.before, test.after, test.policy, got, test.want)
 		}
 	}

@@ -62,7 +62,7 @@ func newCollector(request Request, survey Survey) *collector {
 		if targets.Has(object.UID) {
 			c.result.Targets[object.UID] = object
 		}
-		if meta.IsClaimOnVolume(object.Ref()) {
+		if meta.IsPVC(object.Ref()) {
 			c.pvcs[object.Ref()] = object
 		}
 		for _, owner := range object.Owners {
@@ -82,7 +82,7 @@ func (c *collector) start(target *Target) {
 	if target.Action == ScaleDown {
 		owners = podsNamed(target.Namespace, target.Pods)
 	}
-	for _, name := range target.Claims {
+	for _, name := range target.PVCs {
 		pvc, exists := c.pvcs[bundle.Ref{Kind: "PersistentVolumeClaim", Namespace: target.Namespace, Name: name}]
 		// The StatefulSet's controller gives the PVC an owner reference, and may not have done so yet.
 		notTheSet := func(owner metav1.OwnerReference) bool { return owner.UID != target.UID && owner.Kind != "Pod" }

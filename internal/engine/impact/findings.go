@@ -43,8 +43,8 @@ func VolumeFindings(dependents []Dependent) (findings plan.Findings) {
 	return findings
 }
 
-// ForeignFindings refuses the loss of the custom resources that go because their CRD goes with its owner.
-func ForeignFindings(dependents []Dependent) (findings plan.Findings) {
+// CustomResourceFindings refuses the loss of the custom resources that go because their CRD goes with its owner.
+func CustomResourceFindings(dependents []Dependent) (findings plan.Findings) {
 	for _, d := range dependents {
 		if d.Opaque {
 			f := plan.Finding{Severity: plan.Error, Code: code.ForeignInstances, Ref: d.Ref(),

@@ -60,13 +60,13 @@ func (o Object) Class() Class {
 	ref := o.Ref()
 	controller, controlled := o.controller()
 	switch {
-	case meta.IsClaimOnVolume(ref) && controller.Kind == "Pod" && strings.HasPrefix(o.Name, controller.Name+"-"):
+	case meta.IsPVC(ref) && controller.Kind == "Pod" && strings.HasPrefix(o.Name, controller.Name+"-"):
 		return Remade // This is a generic ephemeral volume, which lasts only as long as its Pod.
 	case meta.IsVolume(ref):
 		return Volume
-	case meta.IsInstance(ref) && o.belongsToPods():
+	case meta.IsCustomResource(ref) && o.belongsToPods():
 		return Remade // A network plugin's record of a Pod, such as a CiliumEndpoint, goes at each restart.
-	case meta.HoldsValues(ref), o.IsContainer():
+	case meta.ContainsValues(ref), o.IsContainer():
 		return Data
 	case controlled:
 		return Remade

@@ -48,8 +48,8 @@ func (s statefulSet) pvcsOf(pod string) (pvcs []string) {
 	return pvcs
 }
 
-// ClaimsDeletedWith names the PersistentVolumeClaims that go with an object, if it is a StatefulSet with whenDeleted: Delete.
-func ClaimsDeletedWith(live *unstructured.Unstructured) (pvcs []string) {
+// PVCsDeletedWith names the PersistentVolumeClaims that go with an object, if it is a StatefulSet with whenDeleted: Delete.
+func PVCsDeletedWith(live *unstructured.Unstructured) (pvcs []string) {
 	set := statefulSetOf(live)
 	if set.policy().WhenDeleted != appsv1.DeletePersistentVolumeClaimRetentionPolicyType {
 		return nil
@@ -60,14 +60,14 @@ func ClaimsDeletedWith(live *unstructured.Unstructured) (pvcs []string) {
 	return pvcs
 }
 
-// DeletesClaimsWhenScaled reports whether an object is a StatefulSet with whenScaled: Delete.
-func DeletesClaimsWhenScaled(object *unstructured.Unstructured) bool {
+// DeletesPVCsWhenScaled reports whether an object is a StatefulSet with whenScaled: Delete.
+func DeletesPVCsWhenScaled(object *unstructured.Unstructured) bool {
 	return statefulSetOf(object).policy().WhenScaled == appsv1.DeletePersistentVolumeClaimRetentionPolicyType
 }
 
 // ScaledDown returns the target for a change from live to next, if that deletes PersistentVolumeClaims.
 func ScaledDown(kind catalog.Kind, live, next *unstructured.Unstructured) (Target, bool) {
-	if !DeletesClaimsWhenScaled(next) {
+	if !DeletesPVCsWhenScaled(next) {
 		return Target{}, false
 	}
 	target := Target{Object: ObjectOf(kind, live), Action: ScaleDown, Backup: Never}
@@ -76,10 +76,10 @@ func ScaledDown(kind catalog.Kind, live, next *unstructured.Unstructured) (Targe
 	for ordinal, end := before.ordinals(); ordinal < end; ordinal++ {
 		if ordinal < firstKept || ordinal >= endKept {
 			target.Pods = append(target.Pods, before.pod(ordinal))
-			target.Claims = append(target.Claims, after.pvcsOf(before.pod(ordinal))...)
+			target.PVCs = append(target.PVCs, after.pvcsOf(before.pod(ordinal))...)
 		}
 	}
-	return target, len(target.Claims) > 0
+	return target, len(target.PVCs) > 0
 }
 
 func podsNamed(namespace string, names []string) (pods []Object) {

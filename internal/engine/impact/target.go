@@ -40,9 +40,9 @@ type Target struct {
 	Object
 	Action Action
 	Backup Backup
-	// Claims names the PersistentVolumeClaims that a StatefulSet's retention policy deletes.
+	// PVCs names the PersistentVolumeClaims that a StatefulSet's retention policy deletes.
 	// After a scale-down, each goes with one of Pods.
-	Claims, Pods []string
+	PVCs, Pods []string
 	// Endangers has the CRDs that the target's operator may delete in its clean-up.
 	Endangers []Endangered
 	// KeepsVolumes is set where nobody can be asked, as for a hook that this run has created.

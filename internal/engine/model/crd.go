@@ -52,12 +52,12 @@ func (i *Item) NeedsScan() bool {
 func (i *Item) StartsConverting() bool {
 	live, storage := i.Upgrade.Live, meta.StorageVersion(i.Target)
 	moves := i.Upgrade.Objects > 0 && meta.StorageVersion(live) != storage
-	return moves && meta.Converter(i.Target) != nil && !ConvertsTo(live, storage)
+	return moves && meta.ConversionWebhook(i.Target) != nil && !ConvertsTo(live, storage)
 }
 
 // ConvertsTo reports whether a CRD has a version, and a conversion webhook that therefore knows that version.
 func ConvertsTo(crd *meta.CRD, version string) bool {
-	return meta.Converter(crd) != nil && meta.Version(crd, version) != nil
+	return meta.ConversionWebhook(crd) != nil && meta.Version(crd, version) != nil
 }
 
 // Lossy reports whether a scan's findings call for a backup.
@@ -70,7 +70,7 @@ func (d *Decisions) ReferenceMove(removals []versions.Removal) versions.Move {
 	move := versions.Move{Removals: removals, Allow: d.Allow, Reported: d.References.Unlisted, Narrowed: map[string]versions.Narrowing{}}
 	for _, item := range d.Items {
 		if item.Upgrade != nil && item.Upgrade.Diff.Narrows() {
-			converts := meta.Converter(item.Upgrade.Live) != nil || meta.Converter(item.Target) != nil
+			converts := meta.ConversionWebhook(item.Upgrade.Live) != nil || meta.ConversionWebhook(item.Target) != nil
 			move.Narrowed[item.Ref.Name] = versions.Narrowing{Converts: converts}
 		}
 	}

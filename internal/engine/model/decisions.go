@@ -39,8 +39,8 @@ type Decisions struct {
 	// Destruction is what the run destroys, and Impact what goes with that. The gate lets the walk destroy nothing else.
 	Destruction impact.Request
 	Impact      impact.Assessment
-	// LeftClaims is what the record is to remember of the PVCs that this run and earlier ones leave behind.
-	LeftClaims []record.LeftClaim
+	// RetainedPVCs is what the record is to remember of the PVCs that this run and earlier ones leave behind.
+	RetainedPVCs []record.RetainedPVC
 }
 
 // Item is one object as it is desired, as it was observed, and what is to be done about the difference.
@@ -158,12 +158,12 @@ func (d *Decisions) CreatedByFailedRun(item *Item) bool {
 		return false // A new PersistentVolume may refer to a disk that is much older.
 	}
 	// So may a new PVC that names or selects its volume.
-	picksItsVolume := fields.Sets(item.Meta, "spec", "volumeName") || fields.Sets(item.Meta, "spec", "selector")
+	picksItsVolume := fields.AppliedField(item.Meta, "spec", "volumeName") || fields.AppliedField(item.Meta, "spec", "selector")
 	return !picksItsVolume
 }
 
-// LeavingNamespaces returns the names of the Namespaces that the run deletes.
-func (d *Decisions) LeavingNamespaces() (names []string) {
+// DeletedNamespaces returns the names of the Namespaces that the run deletes.
+func (d *Decisions) DeletedNamespaces() (names []string) {
 	for _, item := range d.Items {
 		if item.Action == plan.Delete && meta.IsNamespace(item.Ref) {
 			names = append(names, item.Ref.Name)

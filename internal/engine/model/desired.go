@@ -121,12 +121,12 @@ func (i *DesiredItem) Matches(live metav1.Object) bool {
 func (i *DesiredItem) mayHaveDrifted(live metav1.Object) bool {
 	isCRD := meta.IsCRD(i.Ref)
 	switch {
-	case i.Entry.Fields == "":
+	case i.Entry.FieldsHash == "":
 		return true // The last apply did not finish.
-	case i.Entry.Fields != fields.Hash(live, isCRD):
+	case i.Entry.FieldsHash != fields.Hash(live, isCRD):
 		return true
 	}
-	return !isCRD && fields.Patched(live) // A CRD's hash covers its generation, and so shows a patch too.
+	return !isCRD && fields.PatchedByUs(live) // A CRD's hash covers its generation, and so shows a patch too.
 }
 
 // OwnedBy reports whether a live object of the item's name is the release's.
@@ -135,13 +135,13 @@ func (i *DesiredItem) OwnedBy(release plan.Release, live metav1.Object) bool {
 		return MarkedBy(release, i.Ref, live)
 	}
 	// An adoption moves an object's fields before it labels it, and may be killed in between.
-	wasWritten := fields.Applied(live) || fields.Patched(live)
+	wasWritten := fields.Applied(live) || fields.PatchedByUs(live)
 	adoptionBegun := i.Entry.UID == "" && i.Entry.Original.Digest != "" && wasWritten
 	recorded := adoptionBegun || i.Entry.UID == live.GetUID()
 	if meta.IsCRD(i.Ref) {
 		return recorded || MarkedBy(release, i.Ref, live)
 	}
-	labelledFor, labelled := meta.Owner(live)
+	labelledFor, labelled := meta.ReleaseOf(live)
 	switch {
 	case !labelled:
 		return recorded
@@ -158,7 +158,7 @@ func MarkedBy(release plan.Release, ref bundle.Ref, live metav1.Object) bool {
 	if meta.IsCRD(ref) {
 		return live.GetAnnotations()[meta.ClaimKey(release)] != ""
 	}
-	labelledFor, labelled := meta.Owner(live)
+	labelledFor, labelled := meta.ReleaseOf(live)
 	return labelled && labelledFor == release && fields.Applied(live)
 }
 

@@ -48,7 +48,7 @@ func (f Forecast) Deletes(uid types.UID) bool { return f.deleted.Has(uid) }
 // Projection returns a function that gives one of a CRD's stored objects as the run will leave it, or nil if it need not be judged.
 func (f Forecast) Projection(crd *Item) func(*unstructured.Unstructured) *unstructured.Unstructured {
 	kind := catalog.OfCRD(crd.Target)
-	converts := meta.Converter(crd.Upgrade.Live) != nil || meta.Converter(crd.Target) != nil
+	converts := meta.ConversionWebhook(crd.Upgrade.Live) != nil || meta.ConversionWebhook(crd.Target) != nil
 	onlyWidens := len(crd.Upgrade.Stages) == 1
 	return func(object *unstructured.Unstructured) *unstructured.Unstructured {
 		ref := bundle.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
@@ -65,7 +65,7 @@ func (f Forecast) Projection(crd *Item) func(*unstructured.Unstructured) *unstru
 		case converts && item.Body.GetAPIVersion() != object.GetAPIVersion():
 			return nil // Only the webhook knows what the write makes of this version. The last scan will see it.
 		}
-		projected := fields.Predict(fields.Gathered(object, item.Action == plan.Adopt), item.Body)
+		projected := fields.Predict(fields.WithUpgradedManagedFields(object, item.Action == plan.Adopt), item.Body)
 		projected.SetAPIVersion(object.GetAPIVersion())
 		return projected
 	}
@@ -75,7 +75,7 @@ func (f Forecast) Projection(crd *Item) func(*unstructured.Unstructured) *unstru
 // A conversion may drop those. It may not drop what someone else has set on one of the release's own objects.
 func (f Forecast) Retained(crd *meta.CRD) func(*unstructured.Unstructured) *unstructured.Unstructured {
 	// If no real program is behind the conversion webhook, a field that it loses says nothing about the real webhook.
-	service, _ := meta.ConverterService(crd)
+	service, _ := meta.ConversionService(crd)
 	provesNothing := f.neverServed(service)
 	return func(view *unstructured.Unstructured) *unstructured.Unstructured {
 		empty := &unstructured.Unstructured{}
@@ -91,6 +91,6 @@ func (f Forecast) Retained(crd *meta.CRD) func(*unstructured.Unstructured) *unst
 		if body.GetAPIVersion() != view.GetAPIVersion() {
 			body = empty
 		}
-		return fields.Predict(fields.Gathered(view, item.Action == plan.Adopt), body)
+		return fields.Predict(fields.WithUpgradedManagedFields(view, item.Action == plan.Adopt), body)
 	}
 }

@@ -60,7 +60,7 @@ type Runtime struct {
 func (r Runtime) AnyRuns(workloads []*topology.Workload) bool {
 	runs := func(c corev1.Container) bool { return r.RunsImage == nil || r.RunsImage(c.Image) }
 	return slices.ContainsFunc(workloads, func(workload *topology.Workload) bool {
-		return !workload.Off && slices.ContainsFunc(workload.Containers(), runs)
+		return !workload.ScaledToZero && slices.ContainsFunc(workload.Containers(), runs)
 	})
 }
 

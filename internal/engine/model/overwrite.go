@@ -18,17 +18,17 @@ import (
 func (i *Item) Overwrites(body, live *unstructured.Unstructured) bool {
 	adopts := i.Action == plan.Adopt
 	managersUnknown := adopts || len(live.GetManagedFields()) == 0
-	live = fields.Gathered(live, adopts)
+	live = fields.WithUpgradedManagedFields(live, adopts)
 	switch {
 	case meta.IsSecret(i.Ref):
 		// Even a value that a revision has is lost once that revision ages out, or the release is deleted.
 		return len(fields.ReplacedKeys(body, live)) > 0
-	case managersUnknown && meta.HoldsValues(i.Ref):
+	case managersUnknown && meta.ContainsValues(i.Ref):
 		return replacesContent(fields.Diff(live, fields.Predict(live, body)))
 	case adopts:
 		return replacesContent(i.Changes)
 	}
-	return meta.HoldsValues(i.Ref) && fields.OverwritesOthers(body, live)
+	return meta.ContainsValues(i.Ref) && fields.OverwritesOthers(body, live)
 }
 
 func replacesContent(changes []fields.Change) bool {
@@ -40,7 +40,7 @@ func (i *Item) ScaleDown(body, live *unstructured.Unstructured) (impact.Target, 
 	if !meta.IsStatefulSet(i.Ref) || body == nil || live == nil {
 		return impact.Target{}, false
 	}
-	return impact.ScaledDown(i.Kind, live, fields.Predict(fields.Gathered(live, i.Action == plan.Adopt), body))
+	return impact.ScaledDown(i.Kind, live, fields.Predict(fields.WithUpgradedManagedFields(live, i.Action == plan.Adopt), body))
 }
 
 // HookTarget returns the target for a hook's object that the run has created itself, and may delete again.
@@ -49,7 +49,7 @@ func (i *Item) HookTarget(created metav1.Object) impact.Target {
 	if GrantsPermissions(i.Ref) {
 		target.Action = impact.DeleteAlone
 	}
-	if meta.HoldsValues(i.Ref) {
+	if meta.ContainsValues(i.Ref) {
 		target.Backup = impact.IfEdited
 	}
 	return target

@@ -48,8 +48,8 @@ type Storage struct {
 	NamespaceTerminating bool
 	// DeletesNamespace is set if the run itself deletes that namespace, so that a backup there would go with it.
 	DeletesNamespace bool
-	// Leaving names all the namespaces that the run deletes. The last copy of an encryption key must not be stored in one of them.
-	Leaving []string
+	// DeletedNamespaces names all the namespaces that the run deletes. The last copy of an encryption key must not be stored in one of them.
+	DeletedNamespaces []string
 }
 
 // LosesNamespace reports whether the release's namespace will be gone after the run.

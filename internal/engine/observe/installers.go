@@ -24,7 +24,7 @@ func (r *reader) readInstallers(ctx context.Context) error {
 		if item.Meta == nil {
 			continue
 		}
-		if owner, ok := meta.HelmOwner(item.Meta); ok && r.observed.Helm[owner] == nil {
+		if owner, ok := meta.HelmReleaseOf(item.Meta); ok && r.observed.Helm[owner] == nil {
 			releases[owner] = true
 		}
 		if by, ok := meta.ReconcilerOf(item.Meta); ok {
@@ -63,7 +63,7 @@ func reconcilerStopped(ctx context.Context, c *kube.Cluster, kinds *catalog.Cata
 		active = active || !suspended
 		return nil
 	})
-	if apierrors.IsForbidden(err) || kube.Unserved(err) {
+	if apierrors.IsForbidden(err) || kube.NotServed(err) {
 		return false, nil
 	}
 	return !active, err

@@ -33,7 +33,7 @@ func ReadWithStatus(ctx context.Context, c *kube.Cluster, desired *model.Desired
 	r := newReader(c, desired)
 	r.needsFull = func(item *model.DesiredItem) bool {
 		hasRule := item.Desired != nil && meta.HasRule(item.Desired)
-		return hasRule || meta.IsInstance(item.Ref) || meta.HasReadiness(item.Ref)
+		return hasRule || meta.IsCustomResource(item.Ref) || meta.HasReadiness(item.Ref)
 	}
 	return r.read(ctx)
 }
@@ -131,18 +131,18 @@ func (r *reader) planNeedsFull(item *model.DesiredItem) bool {
 	switch {
 	case item.IsHook():
 		mayBeAdopted := r.desired.Adopt && item.Entry == nil
-		return meta.HoldsData(ref) || mayBeAdopted
+		return meta.ContainsData(ref) || mayBeAdopted
 	case item.Desired == nil:
 		// To plan a removal takes the specs of workloads, roles and webhooks, but no data.
-		isData := meta.IsInstance(ref) || meta.Is(ref, "", "Secret", "ConfigMap")
+		isData := meta.IsCustomResource(ref) || meta.Is(ref, "", "Secret", "ConfigMap")
 		return !isData || r.desired.Originals[ref] != nil
 	case meta.HasRule(item.Desired):
 		return true
-	case item.Entry == nil, item.Entry.Fields == "", item.Entry.Content.Digest != item.Desired.Digest:
+	case item.Entry == nil, item.Entry.FieldsHash == "", item.Entry.Content.Digest != item.Desired.Digest:
 		return true // The object is new, has changed, or its last apply did not finish, so it has to be compared.
-	case meta.IsInstance(ref) && item.Provider != nil && item.Provider.CRD != nil:
+	case meta.IsCustomResource(ref) && item.Provider != nil && item.Provider.CRD != nil:
 		return meta.ReportsReady(item.Provider.CRD, item.Version)
-	case meta.IsInstance(ref):
+	case meta.IsCustomResource(ref):
 		return meta.ReportsReady(r.observed.CRDs[item.Kind.CRDName()], item.Version)
 	}
 	return meta.HasReadiness(item.Ref) && !meta.IsCRD(item.Ref)
@@ -152,7 +152,7 @@ func (r *reader) planNeedsFull(item *model.DesiredItem) bool {
 func (r *reader) crdsOutsideBundle() []string {
 	names := sets.New[string]()
 	for _, item := range r.items {
-		if meta.IsInstance(item.Ref) && item.Provider == nil && item.Kind.Plural != "" {
+		if meta.IsCustomResource(item.Ref) && item.Provider == nil && item.Kind.Plural != "" {
 			names.Insert(item.Kind.CRDName())
 		}
 	}

@@ -40,8 +40,8 @@ func TestStaleDiscoveryHidesNoObject(t *testing.T) {
 	}
 	awaitNotServed := func(version string) {
 		s.Check(kube.Backoff{First: 50 * time.Millisecond}.Poll(ctx, func() (bool, error) {
-			_, err := s.Cluster.GetServed(ctx, s.Things(version), ref.Namespace, ref.Name)
-			return kube.Unserved(err), nil
+			_, err := s.Cluster.Get(ctx, s.Things(version), ref.Namespace, ref.Name)
+			return kube.NotServed(err), nil
 		}))
 	}
 	release := plan.Release{Namespace: s.Namespace, Name: "app"}
@@ -52,10 +52,10 @@ func TestStaleDiscoveryHidesNoObject(t *testing.T) {
 		t.Errorf("with one of two versions no longer served, Read gave %+v", found)
 	}
 	stale := discovered("v1")
-	if found := read(stale); !kube.Unserved(found.ReadErr) {
+	if found := read(stale); !kube.NotServed(found.ReadErr) {
 		t.Errorf("with no discovered version served, Read gave %+v", found)
 	}
-	if _, err := Object(ctx, s.Cluster, stale, ref); !kube.Unserved(err) {
+	if _, err := Object(ctx, s.Cluster, stale, ref); !kube.NotServed(err) {
 		t.Errorf("with no discovered version served, Object gave %v", err)
 	}
 	if found, err := search.Namespace(ctx, s.Cluster, stale, s.Namespace); err != nil || len(found.Objects) != 1 {

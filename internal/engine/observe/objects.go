@@ -168,12 +168,12 @@ func (r *reader) get(ctx context.Context, item *reading) {
 	item.Meta, item.Live = nil, nil
 	var webhookErr, notServedErr error
 	for _, version := range r.versions(item) {
-		live, err := r.c.GetServed(ctx, item.Kind.At(version), item.Ref.Namespace, item.Ref.Name)
+		live, err := r.c.Get(ctx, item.Kind.At(version), item.Ref.Namespace, item.Ref.Name)
 		if kube.WebhookDown(err) {
 			webhookErr = err
 			continue
 		}
-		if kube.Unserved(err) {
+		if kube.NotServed(err) {
 			notServedErr = err
 			continue
 		}

@@ -25,7 +25,7 @@ func (r *reader) readOtherReleases(ctx context.Context) error {
 		if item.Meta == nil || metadataWasEnough {
 			continue
 		}
-		if owner, ok := meta.Owner(item.Meta); ok {
+		if owner, ok := meta.ReleaseOf(item.Meta); ok {
 			named[owner], owners[owner] = true, true
 		}
 		for _, claimant := range meta.Claims(item.Meta) {

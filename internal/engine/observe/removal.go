@@ -20,7 +20,7 @@ import (
 // controller, or loses a custom resource. It returns none to a user who may not list them.
 func ClusterCRDs(ctx context.Context, c *kube.Cluster, decisions *model.Decisions) (all []metav1.Object, _ error) {
 	removesCustomResource := slices.ContainsFunc(decisions.Items, func(item *model.Item) bool {
-		return item.Leaving() && item.Meta != nil && meta.IsInstance(item.Ref)
+		return item.Leaving() && item.Meta != nil && meta.IsCustomResource(item.Ref)
 	})
 	if len(decisions.Before.Workloads) == 0 && !removesCustomResource {
 		return nil, nil

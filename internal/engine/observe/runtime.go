@@ -13,7 +13,7 @@ import (
 
 // readRuntime finds out which programs really run. A sandbox says so in a ConfigMap; any other cluster runs them all.
 func readRuntime(ctx context.Context, c *kube.Cluster) (model.Runtime, error) {
-	object, err := c.GetServed(ctx, meta.Core("configmaps"), sandboxinfo.Namespace, sandboxinfo.Name)
+	object, err := c.Get(ctx, meta.Core("configmaps"), sandboxinfo.Namespace, sandboxinfo.Name)
 	switch {
 	case absentOrForbidden(err):
 		return model.Runtime{}, nil

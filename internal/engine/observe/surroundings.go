@@ -27,7 +27,7 @@ func absentOrForbidden(err error) bool {
 // namespaces, and the cluster's webhooks. Where writes are likely the requests start now, beside those for the items.
 func Surroundings(ctx context.Context, c *kube.Cluster, desired *model.Desired) func(*model.Decisions) (model.Surroundings, error) {
 	likely := desired.Revises()
-	webhooks := kube.Ahead(likely, func() ([]*unstructured.Unstructured, error) {
+	webhooks := kube.Prefetch(likely, func() ([]*unstructured.Unstructured, error) {
 		return listServiceCallers(ctx, c, desired.Catalog,
 			schema.GroupKind{Group: meta.Admission, Kind: "MutatingWebhookConfiguration"},
 			schema.GroupKind{Group: meta.Admission, Kind: "ValidatingWebhookConfiguration"})
@@ -40,7 +40,7 @@ func Surroundings(ctx context.Context, c *kube.Cluster, desired *model.Desired) 
 	for _, item := range desired.Items {
 		name := item.Ref.Namespace
 		if name != "" && reads[name] == nil && desired.ByRef[meta.NamespaceRef(name)] == nil {
-			reads[name] = kube.Ahead(likely && started < few, func() (namespaceRead, error) { return readNamespace(ctx, c, name) })
+			reads[name] = kube.Prefetch(likely && started < few, func() (namespaceRead, error) { return readNamespace(ctx, c, name) })
 			started++
 		}
 	}
@@ -103,7 +103,7 @@ type namespaceRead struct {
 }
 
 func readNamespace(ctx context.Context, c *kube.Cluster, name string) (namespaceRead, error) {
-	object, err := c.GetServed(ctx, meta.Core("namespaces"), "", name)
+	object, err := c.Get(ctx, meta.Core("namespaces"), "", name)
 	switch {
 	case apierrors.IsForbidden(err):
 		return namespaceRead{}, nil

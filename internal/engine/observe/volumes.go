@@ -16,8 +16,8 @@ import (
 )
 
 // GoneClaims returns those of the PersistentVolumeClaims that have been deleted. One that cannot be read may still be there.
-func GoneClaims(ctx context.Context, c *kube.Cluster, pvcs []record.LeftClaim) (sets.Set[bundle.Ref], error) {
-	isGone, err := kube.Map(ctx, pvcs, func(pvc record.LeftClaim) (bool, error) {
+func GoneClaims(ctx context.Context, c *kube.Cluster, pvcs []record.RetainedPVC) (sets.Set[bundle.Ref], error) {
+	isGone, err := kube.Map(ctx, pvcs, func(pvc record.RetainedPVC) (bool, error) {
 		live, err := c.Metadata.Resource(meta.Core("persistentvolumeclaims")).Namespace(pvc.Ref.Namespace).
 			Get(ctx, pvc.Ref.Name, metav1.GetOptions{})
 		if err != nil {

@@ -46,7 +46,7 @@ func planUpgrade(d *model.Decisions, item *model.Item, live *meta.CRD, diff crds
 	upgrade.Rewrites = crdschema.Rewrites(live, target)
 
 	storage := meta.StorageVersion(target)
-	losesConversionWebhook := meta.Converter(live) != nil && meta.Converter(target) == nil
+	losesConversionWebhook := meta.ConversionWebhook(live) != nil && meta.ConversionWebhook(target) == nil
 	migrates := len(upgrade.Dropped) > 0 || losesConversionWebhook || upgrade.Rewrites
 	upgrade.Early = migrates && model.ConvertsTo(live, storage) && !isBridgeToNewWebhook(d, item, live)
 	if !upgrade.Early {
@@ -71,7 +71,7 @@ func planUpgrade(d *model.Decisions, item *model.Item, live *meta.CRD, diff crds
 // version and a conversion webhook, but the controller that runs may still be the old one, which cannot convert to that version.
 func isBridgeToNewWebhook(d *model.Decisions, item *model.Item, live *meta.CRD) bool {
 	before := crdBeforeUnfinishedRuns(d, item)
-	if before == nil || meta.Converter(item.Target) == nil || model.ConvertsTo(before, meta.StorageVersion(item.Target)) {
+	if before == nil || meta.ConversionWebhook(item.Target) == nil || model.ConvertsTo(before, meta.StorageVersion(item.Target)) {
 		return false
 	}
 	isInNeitherForm := func(version crdVersion) bool {
@@ -122,7 +122,7 @@ func keepCRDWide(d *model.Decisions, item *model.Item, losses plan.Findings) err
 	if err != nil {
 		return err
 	}
-	if meta.Converter(live) != nil {
+	if meta.ConversionWebhook(live) != nil {
 		// The controller that the rollback restores cannot convert the new versions, so those must go all the same.
 		wide = withVersionsOf(item.Target, wide)
 	}

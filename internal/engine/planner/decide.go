@@ -69,7 +69,7 @@ func topologyAfter(d *model.Decisions) *topology.Index {
 	for _, workload := range index.Workloads {
 		item := d.ByRef[workload.Ref]
 		if item.Live != nil && item.Body != nil && fields.Replicas(item.Body, ".spec.replicas") == nil {
-			workload.Off = topology.WorkloadOf(item.Live).Off
+			workload.ScaledToZero = topology.WorkloadOf(item.Live).ScaledToZero
 		}
 	}
 	return index

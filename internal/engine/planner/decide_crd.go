@@ -53,7 +53,7 @@ type liveCRD struct {
 func decideLiveCRD(d *model.Decisions, item *model.Item) {
 	live := liveCRD{CRD: d.CRDs[item.Ref.Name]}
 	live.managed = meta.Managed(live.CRD) || len(meta.Claims(live.CRD)) > 0 || item.OwnedBy(d.Release, live.CRD)
-	item.Body, item.Target = fields.Yield(item.Body, item.Live, false), fields.KeepInjectedCA(item.Target, live.CRD)
+	item.Body, item.Target = fields.OmitUnowned(item.Body, item.Live, false), fields.KeepInjectedCA(item.Target, live.CRD)
 	shared := isShared(d, item)
 	switch {
 	case item.Desired.Seed:
@@ -130,11 +130,11 @@ func changeCRD(d *model.Decisions, item *model.Item, live liveCRD) {
 	// The diff describes the spec, and the item's changes describe the rest.
 	diff := crdschema.Compare(live.CRD, item.Target)
 	adopts := !live.managed || item.Adopts()
-	predicted := fields.Predict(withoutSpec(fields.Gathered(item.Live, adopts)), withoutSpec(item.Body))
+	predicted := fields.Predict(withoutSpec(fields.WithUpgradedManagedFields(item.Live, adopts)), withoutSpec(item.Body))
 	item.Changes = fields.Diff(withoutSpec(item.Live), predicted)
 
 	differs := !diff.Empty() || len(item.Changes) > 0
-	leftUnfinished := fields.Patched(live.CRD) || hasFence(item.Live) || lastApplyMayBeMissing(d, item)
+	leftUnfinished := fields.PatchedByUs(live.CRD) || hasFence(item.Live) || lastApplyMayBeMissing(d, item)
 	switch {
 	case !live.managed:
 		item.Action = plan.Adopt
@@ -163,7 +163,7 @@ func lastApplyMayBeMissing(d *model.Decisions, item *model.Item) bool {
 		return false
 	}
 	stoppedEarly := latest.State == plan.Pending || latest.State == plan.Interrupted
-	return stoppedEarly && item.Entry.Fields == ""
+	return stoppedEarly && item.Entry.FieldsHash == ""
 }
 
 // mayRevertCRD reports whether an adopted CRD is still this release's alone, so that it may return to its earlier form.
@@ -173,7 +173,7 @@ func mayRevertCRD(d *model.Decisions, item *model.Item) bool {
 
 // hasConversionService reports whether the Service behind a CRD's conversion webhook is one of the release's objects.
 func hasConversionService(d *model.Decisions, crd *meta.CRD) bool {
-	service, ok := meta.ConverterService(crd)
+	service, ok := meta.ConversionService(crd)
 	return ok && d.ByRef[service] != nil
 }
 

@@ -25,7 +25,7 @@ func decideInstallersCRD(d *model.Decisions, item *model.Item) {
 			"Change it with dunnage apply, on that release"))
 		return
 	}
-	if release, ok := meta.HelmOwner(live); ok && isInChartFolder(d, item, bundle.ChartTemplates) && release != renderedFor(d) {
+	if release, ok := meta.HelmReleaseOf(live); ok && isInChartFolder(d, item, bundle.ChartTemplates) && release != renderedFor(d) {
 		summary := fmt.Sprintf("belongs to the Helm release %s, and the chart is rendered for another", release)
 		report(d, item.Finding(plan.Error, code.HelmRelease, summary, fmt.Sprintf("Pass --release %s -n %s", release.Name, release.Namespace)))
 		return
@@ -51,7 +51,7 @@ func decideInstallersCRD(d *model.Decisions, item *model.Item) {
 func limitToWidenPhase(d *model.Decisions, item *model.Item) {
 	upgrade, reapplied := item.Upgrade, installerReapplies(d, item)
 	// An installer that applies the CRD itself cannot remove a stored version, so this phase migrates the objects for it.
-	migratesForInstaller := reapplied && meta.Converter(item.Target) == nil
+	migratesForInstaller := reapplied && meta.ConversionWebhook(item.Target) == nil
 	migrates := upgrade.Early || migratesForInstaller
 	upgrade.Stages = slices.DeleteFunc(upgrade.Stages, func(stage model.Stage) bool {
 		switch stage.Action {
@@ -75,7 +75,7 @@ func limitToWidenPhase(d *model.Decisions, item *model.Item) {
 // The installer makes that certificate, and a template may generate another CA each time that it is rendered.
 func withInstallersCA(d *model.Decisions, item *model.Item, live *meta.CRD) *meta.CRD {
 	target := fields.KeepInjectedCA(item.Target, live).DeepCopy()
-	desiredWebhook, liveWebhook := meta.Converter(target), meta.Converter(live)
+	desiredWebhook, liveWebhook := meta.ConversionWebhook(target), meta.ConversionWebhook(live)
 	if desiredWebhook == nil || liveWebhook == nil || !meta.UsableCA(liveWebhook.CABundle) {
 		return target
 	}
@@ -98,7 +98,7 @@ func isInChartFolder(d *model.Decisions, item *model.Item, folder bundle.ChartFo
 // installerReapplies reports whether a live CRD's installer applies it again at each upgrade.
 func installerReapplies(d *model.Decisions, item *model.Item) bool {
 	_, byReconciler := meta.ReconcilerOf(item.Meta)
-	_, byHelm := meta.HelmOwner(item.Meta)
+	_, byHelm := meta.HelmReleaseOf(item.Meta)
 	if d.HelmRelease != "" {
 		byHelm = byHelm && isInChartFolder(d, item, bundle.ChartTemplates)
 	}
@@ -125,7 +125,7 @@ func wideningIsIdle(item *model.Item) bool {
 	}
 	needsBackup := upgrade.Lossy
 	needsOtherFence := fence.SignOf(item.Live) != upgrade.Fence.Sign()
-	needsWrite := len(item.Changes) > 0 || fields.Patched(upgrade.Live)
+	needsWrite := len(item.Changes) > 0 || fields.PatchedByUs(upgrade.Live)
 	return !needsBackup && !needsOtherFence && !needsWrite && crdschema.Compare(upgrade.Live, upgrade.Stages[0].CRD).Empty()
 }
 
@@ -139,7 +139,7 @@ func inheritInstaller(d *model.Decisions) {
 		item.Installer = manager
 		if helmRelease.Name != "" {
 			helmLabels, helmAnnotations := meta.HelmMarks(helmRelease)
-			item.Body = fields.Shallow(item.Body)
+			item.Body = fields.ShallowCopy(item.Body)
 			item.Body.SetLabels(meta.Merged(item.Body.GetLabels(), helmLabels))
 			item.Body.SetAnnotations(meta.Merged(item.Body.GetAnnotations(), helmAnnotations))
 		}
@@ -156,7 +156,7 @@ func installerOfNewCRDs(d *model.Decisions) (manager string, helmRelease plan.Re
 	for _, item := range d.Items {
 		if item.Meta != nil && helmRelease.Name == "" {
 			manager = fields.InstallerOf(item.Meta).Manager
-			helmRelease, _ = meta.HelmOwner(item.Meta)
+			helmRelease, _ = meta.HelmReleaseOf(item.Meta)
 		}
 	}
 	return manager, helmRelease

@@ -50,7 +50,7 @@ func decideHook(d *model.Decisions, item *model.Item) {
 	switch {
 	case len(d.HookForms(item)) == 0:
 		// The hook is for another event.
-	case item.ReadErr != nil && !meta.IsInstance(item.Ref):
+	case item.ReadErr != nil && !meta.IsCustomResource(item.Ref):
 		decideUnreadable(d, item)
 	case isUnmanaged && meta.IsNamespace(item.Ref):
 		item.UsedAsIs, item.Hooks = true, nil
@@ -72,7 +72,7 @@ func keepPlainStatus(d *model.Decisions, item *model.Item) {
 		return
 	}
 	withStatus := *item.Desired
-	withStatus.Unstructured = fields.Shallow(item.Desired.Unstructured)
+	withStatus.Unstructured = fields.ShallowCopy(item.Desired.Unstructured)
 	withStatus.Unstructured.Object["status"] = status
 	item.Desired = &withStatus
 }
@@ -85,7 +85,7 @@ func decideUnreadable(d *model.Decisions, item *model.Item) {
 		item.UsedAsIs = true // A user who is confined to a namespace often may not read the Namespace itself.
 	case forbidden:
 		report(d, item.Finding(plan.Error, code.Forbidden, "cannot be read: "+cause, "Use an account that may get and list this kind"))
-	case !meta.IsInstance(item.Ref):
+	case !meta.IsCustomResource(item.Ref):
 		report(d, item.Finding(plan.Error, code.Unreadable, "cannot be read: "+cause, "Run again once the server answers"))
 	default:
 		// A custom resource may be unreadable because its conversion webhook is down, which may be
@@ -124,10 +124,10 @@ func terminatingFinding(item *model.Item) plan.Finding {
 func decideUpdate(item *model.Item, action plan.Action) {
 	// A replica count that an autoscaler or a person has set stays, unless the bundle's own count has changed.
 	keepScale := item.Entry == nil || ptr.Equal(item.Entry.Replicas, item.Replicas)
-	item.Action, item.Body = action, fields.Yield(item.Body, item.Live, keepScale)
-	item.Changes = fields.Diff(item.Live, fields.Predict(fields.Gathered(item.Live, action == plan.Adopt), item.Body))
+	item.Action, item.Body = action, fields.OmitUnowned(item.Body, item.Live, keepScale)
+	item.Changes = fields.Diff(item.Live, fields.Predict(fields.WithUpgradedManagedFields(item.Live, action == plan.Adopt), item.Body))
 
-	lastApplyFinished := item.Entry != nil && item.Entry.Fields != ""
+	lastApplyFinished := item.Entry != nil && item.Entry.FieldsHash != ""
 	if action == plan.Update && lastApplyFinished && item.Entry.Content.Digest == item.Desired.Digest {
 		item.Notes = []string{"edited since the last run; the bundle's fields are taken back"}
 	}

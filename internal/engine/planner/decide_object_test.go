@@ -22,7 +22,7 @@ func TestDecidingAnObject(t *testing.T) {
 	wanted, applied := list(settings), list(appliedBy(meta.Manager, settings))
 	widget := object("Widget", "a", "")
 	adopt, timeout := model.Policy{Adopt: true}, errors.New("timeout")
-	drifted := func(r *model.Request) { r.Record.Inventory[0].Fields = "another hash" }
+	drifted := func(r *model.Request) { r.Record.Inventory[0].FieldsHash = "another hash" }
 	deleted := func(o *model.Observed) { clear(o.Objects) }
 	fromFlux := with("labels: {kustomize.toolkit.fluxcd.io/name: apps, kustomize.toolkit.fluxcd.io/namespace: flux}", settings)
 	expectDecisions(t, "a", []decision{

@@ -117,7 +117,7 @@ func warnOfUnreadableHelmRecord(d *model.Decisions, release plan.Release) {
 		if item.Action != plan.Adopt {
 			continue
 		}
-		if helmRelease, _ := meta.HelmOwner(item.Meta); helmRelease == release {
+		if helmRelease, _ := meta.HelmReleaseOf(item.Meta); helmRelease == release {
 			report(d, item.Finding(plan.Warning, code.HelmRelease,
 				fmt.Sprintf("you may not read the record of the Helm release %s; if it exists, Helm may yet change or delete what is taken", release),
 				"Use an account that may list and delete the Secrets of that namespace"))
@@ -136,8 +136,8 @@ func treatSourceAsRecorded(d *model.Decisions) {
 		item.Entry = new(*item.Entry)
 		item.Entry.UID = item.Meta.GetUID()
 
-		release, hasRelease := meta.Owner(item.Meta)
-		helmRelease, hasHelmRelease := meta.HelmOwner(item.Meta)
+		release, hasRelease := meta.ReleaseOf(item.Meta)
+		helmRelease, hasHelmRelease := meta.HelmReleaseOf(item.Meta)
 		switch {
 		case hasRelease && releaseLists(d, release, item.Ref):
 			report(d, item.Finding(plan.Error, code.NotOurs, "belongs to the release "+release.String(),

@@ -73,9 +73,9 @@ func deletesLive(item *model.Item) bool {
 	case plan.Delete, plan.Recreate:
 		return true
 	case plan.RunHook:
-		return !meta.HoldsData(item.Ref)
+		return !meta.ContainsData(item.Ref)
 	case plan.Restore:
-		return wasRecreatedSinceAdoption(item) && !meta.HoldsData(item.Ref)
+		return wasRecreatedSinceAdoption(item) && !meta.ContainsData(item.Ref)
 	}
 	return false
 }
@@ -133,10 +133,10 @@ func deletionTarget(d *model.Decisions, item *model.Item) impact.Target {
 	case isHook && model.GrantsPermissions(item.Ref):
 		target.Action = impact.DeleteAlone
 	}
-	target.Claims = impact.ClaimsDeletedWith(item.Live)
+	target.PVCs = impact.PVCsDeletedWith(item.Live)
 	throwaway := isHook || d.CreatedByFailedRun(item)
-	target.Disposable = throwaway && !meta.IsInstance(item.Ref) && len(target.Claims) == 0
-	target.OnlyUnbound = d.CreatedByFailedRun(item) && meta.IsClaimOnVolume(item.Ref) && !impact.IsBound(item.Live)
+	target.Disposable = throwaway && !meta.IsCustomResource(item.Ref) && len(target.PVCs) == 0
+	target.OnlyUnbound = d.CreatedByFailedRun(item) && meta.IsPVC(item.Ref) && !impact.IsBound(item.Live)
 	return target
 }
 
@@ -147,11 +147,11 @@ func backupRule(d *model.Decisions, item *model.Item) impact.Backup {
 	switch {
 	case replacedHook && !item.OwnedBy(d.Release, item.Meta):
 		return impact.Always
-	case d.CreatedByFailedRun(item) && !meta.HoldsValues(item.Ref):
+	case d.CreatedByFailedRun(item) && !meta.ContainsValues(item.Ref):
 		return impact.Never
 	case item.Action == plan.Recreate, item.Action == plan.Restore, meta.IsVolume(item.Ref):
 		return impact.Always
-	case !meta.HoldsValues(item.Ref):
+	case !meta.ContainsValues(item.Ref):
 		return impact.Never
 	case fields.Edited(item.Meta), d.Damage.Any():
 		return impact.Always

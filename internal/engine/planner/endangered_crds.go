@@ -17,7 +17,7 @@ import (
 // endangeredBy returns the CRDs that a custom resource's operator has registered, and may delete when it goes.
 // Flux's operator does so when its FluxInstance is deleted, and every team's Kustomizations go with their CRD.
 func (f operatorFinder) endangeredBy(item *model.Item) (endangered []impact.Endangered) {
-	if !meta.IsInstance(item.Ref) || len(f.Removal.ClusterCRDs) == 0 {
+	if !meta.IsCustomResource(item.Ref) || len(f.Removal.ClusterCRDs) == 0 {
 		return nil
 	}
 	registered := f.registeredFor(item)

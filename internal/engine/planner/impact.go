@@ -28,7 +28,7 @@ func DecideImpact(before *model.Decisions, survey impact.Survey) *model.Decision
 	keepDependentsIfUnlisted(d, request, survey)
 	request = Destruction(d) // What is deleted alone has no dependents any more.
 	for i, target := range request.Targets {
-		if len(d.LeftClaims) > 0 && meta.IsSecret(target.Ref()) && target.Action == impact.Delete {
+		if len(d.RetainedPVCs) > 0 && meta.IsSecret(target.Ref()) && target.Action == impact.Delete {
 			request.Targets[i].Backup = impact.Always // A retained PVC may need it: an application may read its key through the API.
 		}
 	}
@@ -80,13 +80,13 @@ func ownersOfNothingSeen(survey impact.Survey) func(impact.Target) bool {
 		}
 	}
 	return func(target impact.Target) bool {
-		return seesPVCs && meta.IsInstance(target.Ref()) && !target.ReachesCluster() && !owners.Has(target.UID)
+		return seesPVCs && meta.IsCustomResource(target.Ref()) && !target.ReachesCluster() && !owners.Has(target.UID)
 	}
 }
 
 // keepsNothingRunning reports whether Kubernetes itself makes no dependents for an object, as for a ConfigMap or a Role.
 func keepsNothingRunning(ref bundle.Ref) bool {
-	return meta.BuiltIn(ref.Group) && !meta.IsWorkload(ref) && !meta.HoldsData(ref) && !meta.Is(ref, "", "Service")
+	return meta.BuiltIn(ref.Group) && !meta.IsWorkload(ref) && !meta.ContainsData(ref) && !meta.Is(ref, "", "Service")
 }
 
 func mayLoseUnlisted(target impact.Target, unlisted []impact.Unlisted) bool {
@@ -149,7 +149,7 @@ func unmanagedVolumeFindings(d *model.Decisions, request impact.Request) plan.Fi
 
 // crdFindings reports the CRDs that are deleted with their owners, and have custom resources that the run does not delete itself.
 func crdFindings(d *model.Decisions, dependents []impact.Dependent) plan.Findings {
-	findings := impact.ForeignFindings(dependents)
+	findings := impact.CustomResourceFindings(dependents)
 	for i := range findings {
 		if d.Instances == model.DeleteInstances && findings[i].Count > 0 {
 			findings[i] = remedy.Accepted(findings[i])

@@ -46,7 +46,7 @@ func storageOf(d *model.Decisions) model.Storage {
 		StoresRecord:         d.Recorded && !d.NamespaceTerminating && !onlyNamespaceLeft,
 		NamespaceTerminating: d.NamespaceTerminating,
 		DeletesNamespace:     isDeleted(d.ReleaseNamespace()),
-		Leaving:              d.LeavingNamespaces(),
+		DeletedNamespaces:    d.DeletedNamespaces(),
 	}
 }
 

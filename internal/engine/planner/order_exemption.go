@@ -18,7 +18,7 @@ import (
 func webhooksBlockingRecord(d *model.Decisions) (blocking []*topology.Webhook) {
 	var own []*topology.Webhook
 	for _, live := range d.ServiceCallers {
-		if release, _ := meta.Owner(live); release == d.Release {
+		if release, _ := meta.ReleaseOf(live); release == d.Release {
 			own = append(own, topology.WebhooksOf(live)...)
 		}
 	}
@@ -31,7 +31,7 @@ func webhooksBlockingRecord(d *model.Decisions) (blocking []*topology.Webhook) {
 		listed := slices.ContainsFunc(blocking, func(other *topology.Webhook) bool {
 			return other.Configuration == webhook.Configuration && other.Name == webhook.Name
 		})
-		if !listed && !webhook.Lenient && interceptsRecordOrLock(d, webhook) {
+		if !listed && !webhook.FailsOpen && interceptsRecordOrLock(d, webhook) {
 			blocking = append(blocking, webhook)
 		}
 	}

@@ -77,7 +77,7 @@ func (o *orderer) chainOf(phase, name string, steps []string) string {
 	ran := o.gate(name, title, steps)
 	var cleared []string
 	for _, w := range o.writes {
-		if slices.Contains(steps, w.id) && w.form.Hook.DeleteOnSuccess && !meta.HoldsData(w.item.Ref) {
+		if slices.Contains(steps, w.id) && w.form.Hook.DeleteOnSuccess && !meta.ContainsData(w.item.Ref) {
 			step := o.addFor(w.item, "clear-"+phase, plan.Delete, model.Delete{Item: w.item})
 			step.Notes = []string{"a hook that has succeeded"}
 			o.Hard(step.ID, ran, title)

@@ -54,7 +54,7 @@ func (o *orderer) allReady(workloads []*topology.Workload) []prerequisite {
 // Awaited reports whether an object has a status worth waiting for, and whether that takes a Ready condition.
 func Awaited(d *model.Decisions, item *model.Item) (awaited, needsCondition bool) {
 	hasRule := item.Desired != nil && meta.HasRule(item.Desired)
-	if !meta.IsInstance(item.Ref) {
+	if !meta.IsCustomResource(item.Ref) {
 		// It is not known whose work a readiness rule waits for, so any workload that runs will do.
 		ruleCanBeMet := hasRule && !d.Runtime.NeverRuns(d.After.Workloads)
 		return meta.HasReadiness(item.Ref) || ruleCanBeMet, false
@@ -102,7 +102,7 @@ func (o *orderer) awaitControllersBeforeCustomResources() {
 	gates := map[string]string{}
 	for _, item := range o.Items {
 		id := stepID("ready", item.Ref)
-		if !o.Has(id) || !meta.IsInstance(item.Ref) {
+		if !o.Has(id) || !meta.IsCustomResource(item.Ref) {
 			continue
 		}
 		controllers := o.After.Controllers(item.Resource().GroupResource(), item.Ref.Namespace)

@@ -95,9 +95,9 @@ func (o *orderer) roleOf(item *model.Item, needs workloadNeeds) role {
 		return definitionOfOrphans
 	case meta.IsCRD(ref):
 		return definition
-	case meta.IsInstance(ref) && !runsAsHook:
+	case meta.IsCustomResource(ref) && !runsAsHook:
 		return customResource
-	case meta.IsInstance(ref) && !runsLast:
+	case meta.IsCustomResource(ref) && !runsLast:
 		return hookCustomResource
 	case callsService && !runsLast:
 		return serviceCaller
@@ -125,7 +125,7 @@ type workloadNeeds struct {
 func (o *orderer) needsOfWorkloads() workloadNeeds {
 	needs := workloadNeeds{objects: o.calledServices(), roles: map[bundle.Ref]role{}}
 	for _, workload := range o.Before.Workloads {
-		needs.objects.Insert(slices.Concat(workload.Mounts(), workload.Rights(), []bundle.Ref{workload.Account()})...)
+		needs.objects.Insert(slices.Concat(workload.Mounts(), workload.RBACObjects(), []bundle.Ref{workload.Account()})...)
 		if isDeleted(o.ByRef[workload.Ref]) {
 			o.assignProducerRoles(workload, needs.roles)
 		}
@@ -144,11 +144,11 @@ func (o *orderer) calledServices() sets.Set[bundle.Ref] {
 		}
 	}
 	for _, crd := range o.CRDs {
-		service, _ := meta.ConverterService(crd)
+		service, _ := meta.ConversionService(crd)
 		services.Insert(service)
 	}
 	for _, kind := range o.Removal.ByKind {
-		service, _ := meta.ConverterService(kind.CRD)
+		service, _ := meta.ConversionService(kind.CRD)
 		services.Insert(service)
 	}
 	return services

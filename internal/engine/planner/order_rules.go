@@ -84,7 +84,7 @@ func prerequisitesBeforeWorkload(o *orderer) {
 			o.hardAll(w.id, o.newWaitList(reason, needs))
 		}
 		after([]bundle.Ref{workload.Account()}, "its ServiceAccount")
-		after(workload.Rights(), "its permissions")
+		after(workload.RBACObjects(), "its permissions")
 		after(workload.Mounts(), "what it mounts")
 		after(workload.Classes(), "its class")
 	})
@@ -169,7 +169,7 @@ func oldControllerFirst(o *orderer) {
 // needsOldController reports whether an upgrade prunes a custom resource whose finalizer only the controller that runs now can clear.
 func (o *orderer) needsOldController(item *model.Item) bool {
 	isPruned := !o.Uninstalls && item.Action == plan.Delete && item.Meta != nil
-	if !isPruned || !meta.IsInstance(item.Ref) || !hasControllerFinalizer(item.Meta) {
+	if !isPruned || !meta.IsCustomResource(item.Ref) || !hasControllerFinalizer(item.Meta) {
 		return false
 	}
 	crd, resource := o.CRDItem(item.Kind), item.Resource().GroupResource()
@@ -192,7 +192,7 @@ func crdsBeforeWorkloads(o *orderer) {
 		if w.item.Target == nil {
 			continue
 		}
-		webhook := meta.Converter(w.item.Target)
+		webhook := meta.ConversionWebhook(w.item.Target)
 		hasPlaceholderCA := webhook != nil && len(webhook.CABundle) > 0 && !meta.UsableCA(webhook.CABundle)
 		if hasPlaceholderCA {
 			steps = append(steps, w.id) // Such a CRD is not served until a workload has injected its CA.
@@ -228,7 +228,7 @@ func storageAfterController(o *orderer) {
 		if !o.Has(id) || item.Upgrade.Early {
 			continue
 		}
-		controllers := o.After.Controllers(meta.Instances(item.Target), topology.AnyNamespace)
+		controllers := o.After.Controllers(meta.ResourceOf(item.Target), topology.AnyNamespace)
 		o.softAll(id, o.newWaitList(controllersAreReady, o.allReady(controllers)), nil)
 	}
 }

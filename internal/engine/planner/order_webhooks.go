@@ -67,7 +67,7 @@ func (o *orderer) webhookWaits(w write, met []*topology.Webhook, reported sets.S
 
 // isSureToBeDenied reports whether a custom resource is sure to meet a webhook that fails closed and is scaled to zero.
 func (o *orderer) isSureToBeDenied(w write, webhook *topology.Webhook) bool {
-	return meta.IsInstance(w.item.Ref) && !webhook.Lenient && !webhook.Conditional && topology.AllOff(o.After.Backends(webhook.Service))
+	return meta.IsCustomResource(w.item.Ref) && !webhook.FailsOpen && !webhook.Conditional && topology.AllScaledToZero(o.After.Backends(webhook.Service))
 }
 
 // orderWebhooksAndPods covers the requests that are not writes of the bundle: those for the Pods of its workloads, and for
@@ -77,7 +77,7 @@ func orderWebhooksAndPods(o *orderer, chain *topology.Chain) {
 	// A webhook that would block its own backend, or the record, is registered only once that backend is ready.
 	for _, webhook := range o.After.Webhooks {
 		registration := o.written(webhook.Configuration)
-		if registration == "" || webhook.Lenient {
+		if registration == "" || webhook.FailsOpen {
 			continue
 		}
 		if interceptsOwnPods.Has(webhook) || interceptsSecretsOrLeases(o.Decisions, webhook) {
@@ -191,7 +191,7 @@ func conversionWebhookBeforeCustomResources(o *orderer) {
 		}
 	}
 	for _, w := range o.writes {
-		if meta.IsInstance(w.item.Ref) {
+		if meta.IsCustomResource(w.item.Ref) {
 			o.Soft(w.id, o.awaitConversionWebhook(o.Definition(w.item)), reason)
 		}
 	}
@@ -200,15 +200,15 @@ func conversionWebhookBeforeCustomResources(o *orderer) {
 // checkConversionWebhookStarts refuses to move a CRD's storage version if its stored objects
 // would then need a conversion webhook that the run does not start.
 func (o *orderer) checkConversionWebhookStarts(crd *model.Item) {
-	service, converts := meta.ConverterService(crd.Target)
+	service, converts := meta.ConversionService(crd.Target)
 	movesObjects := crd.Upgrade.Objects > 0 && o.Has(stageID(plan.MoveStorage, crd.Ref))
 	if !converts || !movesObjects {
 		return
 	}
 	backends := o.After.Backends(service)
-	webhookIsNew := meta.Converter(crd.Upgrade.Live) == nil
+	webhookIsNew := meta.ConversionWebhook(crd.Upgrade.Live) == nil
 	backendIsOutOfScope := o.OnlyCRDs && o.OwnsCRDs && len(backends) == 0 && webhookIsNew
-	if backendIsOutOfScope || topology.AllOff(backends) {
+	if backendIsOutOfScope || topology.AllScaledToZero(backends) {
 		o.report(crd.Finding(plan.Error, code.ControllerDown,
 			fmt.Sprintf("its stored objects would need a conversion by %s, and this run starts nothing behind that", service),
 			"Apply the CRD together with its controller, with a replica"))
@@ -218,13 +218,13 @@ func (o *orderer) checkConversionWebhookStarts(crd *model.Item) {
 // awaitConversionWebhook returns the step that waits until a CRD's conversion webhook can be called, and adds that step if
 // need be. It returns "" unless the webhook is a Service with a running workload of the release, or of the CRD's own installer.
 func (o *orderer) awaitConversionWebhook(crd *meta.CRD) string {
-	service, converts := meta.ConverterService(crd)
+	service, converts := meta.ConversionService(crd)
 	if !converts || len(crd.Spec.Versions) < 2 {
 		return ""
 	}
 	backends := o.After.Backends(service)
 	backendIsUnknown := len(backends) == 0 && o.OwnsCRDs
-	if backendIsUnknown || topology.AllOff(backends) {
+	if backendIsUnknown || topology.AllScaledToZero(backends) {
 		return ""
 	}
 	ref := meta.CRDRef(crd.Name)

@@ -37,7 +37,7 @@ func releaseLists(d *model.Decisions, other plan.Release, ref bundle.Ref) bool {
 
 // belongsToOtherRelease reports whether a live object is labelled for another release, and that release still lists it.
 func belongsToOtherRelease(d *model.Decisions, item *model.Item) bool {
-	release, labelled := meta.Owner(item.Meta)
+	release, labelled := meta.ReleaseOf(item.Meta)
 	return labelled && release != d.Release && releaseLists(d, release, item.Ref)
 }
 
@@ -49,7 +49,7 @@ func mayAdopt(d *model.Decisions, item *model.Item) bool {
 // appearedDuringKilledRun reports whether an unfinished run was about to create an object, and had itself created the
 // object's namespace or CRD. Kubernetes or the release's own controller was then quicker, as with the default ServiceAccount.
 func appearedDuringKilledRun(d *model.Decisions, item *model.Item) bool {
-	_, labelled := meta.Owner(item.Meta)
+	_, labelled := meta.ReleaseOf(item.Meta)
 	if labelled || item.Entry == nil || wasCreated(item) {
 		return false
 	}
@@ -79,12 +79,12 @@ func mayRemove(d *model.Decisions, item *model.Item) bool {
 
 func notOursFinding(d *model.Decisions, item *model.Item) plan.Finding {
 	if belongsToOtherRelease(d, item) {
-		release, _ := meta.Owner(item.Meta)
+		release, _ := meta.ReleaseOf(item.Meta)
 		return item.Finding(plan.Error, code.NotOurs, fmt.Sprintf("exists, and belongs to the release %s", release),
 			"Rename it, or take it out of that release first; helm.sh/resource-policy: keep leaves it running")
 	}
 	adopt := remedy.Set("To take it over", remedy.Adopt, "")
-	if release, ok := meta.HelmOwner(item.Meta); ok {
+	if release, ok := meta.HelmReleaseOf(item.Meta); ok {
 		return item.Offering(plan.Error, code.NotOurs, "exists, and belongs to the Helm release "+release.String(),
 			adopt, remedy.Set("To keep Helm's values too", remedy.ReuseValues, ""))
 	}

@@ -83,7 +83,7 @@ func pendingKindFinding(d *model.Decisions, item *model.Item) (f plan.Finding, w
 	switch {
 	case len(registrars) == 0:
 		return item.Finding(plan.Error, code.UnknownKind, missing, hint), true
-	case topology.AllOff(registrars):
+	case topology.AllScaledToZero(registrars):
 		summary := fmt.Sprintf("%s, and %s, which could register it, has no replicas", missing, registrars[0].Ref)
 		return item.Finding(plan.Error, code.UnknownKind, summary, hint), true
 	case d.Runtime.NeverRuns(registrars):

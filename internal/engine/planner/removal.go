@@ -151,14 +151,14 @@ func isSystemNamespace(ref bundle.Ref) bool {
 // wasLostInRecreate reports whether a run deleted an adopted object in order to create it anew, and failed in between.
 func wasLostInRecreate(d *model.Decisions, item *model.Item) bool {
 	awaitsCreation := item.Meta == nil && item.Entry != nil && !wasCreated(item)
-	return awaitsCreation && returnsToOriginal(d, item) && !meta.HoldsData(item.Ref)
+	return awaitsCreation && returnsToOriginal(d, item) && !meta.ContainsData(item.Ref)
 }
 
 // decideRestore returns an adopted object to the form that it had before its adoption.
 func decideRestore(d *model.Decisions, item *model.Item) {
 	item.Action, item.Original = plan.Restore, d.Originals[item.Ref]
 	if item.Live != nil {
-		item.Changes = fields.Diff(item.Live, fields.Restored(item.Live, item.Original))
+		item.Changes = fields.Diff(item.Live, fields.UndoAdoption(item.Live, item.Original))
 	}
 }
 
@@ -170,7 +170,7 @@ func decideLeavingCRD(d *model.Decisions, item *model.Item) {
 	case isShared(d, item):
 		releases := joinReleases(otherClaims(d, item))
 		item.Notes = []string{"stays, because the release " + releases + " claims it"}
-		if service, ok := meta.ConverterService(d.CRDs[item.Ref.Name]); ok && d.Removal.Services.Has(service) {
+		if service, ok := meta.ConversionService(d.CRDs[item.Ref.Name]); ok && d.Removal.Services.Has(service) {
 			summary := fmt.Sprintf("the release %s claims it, and this release's %s converts it", releases, service)
 			report(d, item.Finding(plan.Error, code.CRDConflict, summary, "Remove that release first, or give it a conversion webhook of its own"))
 		}
@@ -196,8 +196,8 @@ func orphanRemainingItems(d *model.Decisions) {
 		if item.Action != plan.Delete || item.Meta == nil || item.IsHook() {
 			continue
 		}
-		stuck := item.Meta.GetDeletionTimestamp() != nil && hasControllerFinalizer(item.Meta) && !meta.HoldsData(item.Ref)
-		if stuck || meta.IsInstance(item.Ref) {
+		stuck := item.Meta.GetDeletionTimestamp() != nil && hasControllerFinalizer(item.Meta) && !meta.ContainsData(item.Ref)
+		if stuck || meta.IsCustomResource(item.Ref) {
 			item.Action = plan.Orphan
 			orphans = append(orphans, item.Ref)
 		}
@@ -225,7 +225,7 @@ func findDanglingCallers(d *model.Decisions) {
 			Severity: plan.Warning, Code: code.StrayWebhook, Ref: ref,
 			Summary: fmt.Sprintf("is not in the bundle, and calls %s, which is leaving; that part of it is removed, after a backup", service),
 		}
-		if release, ok := meta.Owner(caller); ok && !d.Is(release) {
+		if release, ok := meta.ReleaseOf(caller); ok && !d.Is(release) {
 			f.Severity, f.Hint = plan.Error, "Remove it from that release first"
 			f.Summary = fmt.Sprintf("belongs to the release %s, and calls %s, which is leaving", release, service)
 		}

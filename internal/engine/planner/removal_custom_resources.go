@@ -115,7 +115,7 @@ func losesConversionService(d *model.Decisions, kind *model.KindRemoval) bool {
 	if crd := d.CRDItem(kind.Kind); crd != nil && crd.Target != nil {
 		definition = crd.Target
 	}
-	service, ok := meta.ConverterService(definition)
+	service, ok := meta.ConversionService(definition)
 	return ok && d.Removal.Services.Has(service)
 }
 
@@ -260,7 +260,7 @@ func decideUnlistedKind(d *model.Decisions, kind *model.KindRemoval, deletesCRD 
 		Severity: plan.Unchecked, Code: code.Unreadable, Ref: meta.CRDRef(kind.Kind.CRDName()),
 		Summary: "its custom resources cannot all be listed, so some that the release does not manage may be affected: " + kind.Err.Error(),
 	}
-	hasConversionWebhook := kind.CRD != nil && meta.Converter(kind.CRD) != nil
+	hasConversionWebhook := kind.CRD != nil && meta.ConversionWebhook(kind.CRD) != nil
 	switch {
 	case deletesCRD && !d.Uninstalls:
 		cancelCRDDeletion(d, d.CRDItem(kind.Kind))
@@ -294,11 +294,11 @@ func checkControllerRuns(d *model.Decisions, kind *model.KindRemoval, deleted []
 	resource := kind.Kind.Resource().GroupResource()
 	controllers := d.Before.Controllers(resource, topology.AnyNamespace)
 	finalized := slices.DeleteFunc(deleted, func(object catalog.Object) bool { return !hasControllerFinalizer(object) })
-	if len(finalized) == 0 || !topology.AllOff(controllers) {
+	if len(finalized) == 0 || !topology.AllScaledToZero(controllers) {
 		return
 	}
 	// A shared kind may have another release's controller, and one that this run starts again will serve too.
-	runsAfter := slices.ContainsFunc(d.After.Controllers(resource, topology.AnyNamespace), func(w *topology.Workload) bool { return !w.Off })
+	runsAfter := slices.ContainsFunc(d.After.Controllers(resource, topology.AnyNamespace), func(w *topology.Workload) bool { return !w.ScaledToZero })
 	if runsAfter || isShared(d, d.CRDItem(kind.Kind)) {
 		return
 	}

@@ -66,7 +66,7 @@ func topologyBefore(d *model.Decisions) *topology.Index {
 	}
 	index := topology.New(objects)
 	for _, workload := range index.Workloads {
-		workload.Off = workload.Off || isGoneOrTerminating(d.ByRef[workload.Ref].Meta)
+		workload.ScaledToZero = workload.ScaledToZero || isGoneOrTerminating(d.ByRef[workload.Ref].Meta)
 	}
 	return index
 }

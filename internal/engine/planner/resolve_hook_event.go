@@ -42,7 +42,7 @@ func wasInstalledByHelm(d *model.Desired) bool {
 	for _, original := range d.Originals {
 		// Helm leaves CRDs and kept objects behind when it uninstalls, so their annotations prove nothing.
 		survivesUninstall := meta.Keeps(original) || meta.IsCRD(bundle.Object{Unstructured: original}.Ref())
-		if release, _ := meta.HelmOwner(original); release == d.Release && !survivesUninstall {
+		if release, _ := meta.HelmReleaseOf(original); release == d.Release && !survivesUninstall {
 			return true
 		}
 	}

@@ -85,7 +85,7 @@ func (r *resolver) prepare(object bundle.Object) *model.DesiredObject {
 	if !meta.IsSecret(desired.Ref()) {
 		return desired
 	}
-	if invalid, ok := errors.AsType[*fields.SecretError](fields.FoldStringData(desired.Unstructured)); ok {
+	if invalid, ok := errors.AsType[*fields.SecretError](fields.MoveStringData(desired.Unstructured)); ok {
 		r.report(plan.Finding{
 			Severity: plan.Error, Code: code.InvalidObject, Ref: desired.Ref(), Origin: desired.OriginOf(invalid.Field), Summary: invalid.Error(),
 		})

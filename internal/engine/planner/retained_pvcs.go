@@ -25,14 +25,14 @@ import (
 // The data on a volume is of no use without its password or key, and a new install over it would generate new ones.
 // Once the workload has gone, nothing in the cluster ties a PVC to its Secrets, so the record does.
 
-// ClaimsLeftNow returns the PVCs that stay when the run removes what they belong to.
-func ClaimsLeftNow(d *model.Decisions, assessment impact.Assessment) (retained []record.LeftClaim) {
+// PVCsRetainedNow returns the PVCs that stay when the run removes what they belong to.
+func PVCsRetainedNow(d *model.Decisions, assessment impact.Assessment) (retained []record.RetainedPVC) {
 	before, after := mountersIn(d.Before), mountersIn(d.After)
 	for _, item := range d.Items {
-		if item.Meta == nil || !meta.IsClaimOnVolume(item.Ref) {
+		if item.Meta == nil || !meta.IsPVC(item.Ref) {
 			continue
 		}
-		pvc := record.LeftClaim{Ref: item.Ref}
+		pvc := record.RetainedPVC{Ref: item.Ref}
 		dropped := item.Leaving() && item.LeavesRecord
 		losesUsers := item.Desired != nil && len(before.usersOf(pvc)) > 0 && len(after.usersOf(pvc)) == 0
 		if dropped || losesUsers {
@@ -40,24 +40,24 @@ func ClaimsLeftNow(d *model.Decisions, assessment impact.Assessment) (retained [
 		}
 	}
 	for _, kept := range assessment.Kept {
-		if meta.IsClaimOnVolume(kept.Ref()) && kept.Target.Action == impact.Delete {
-			retained = append(retained, record.LeftClaim{Ref: kept.Ref(), Owner: kept.Target.Ref()})
+		if meta.IsPVC(kept.Ref()) && kept.Target.Action == impact.Delete {
+			retained = append(retained, record.RetainedPVC{Ref: kept.Ref(), Owner: kept.Target.Ref()})
 		}
 	}
 	for _, pvc := range assessment.Retained {
-		retained = append(retained, record.LeftClaim{Ref: pvc.Ref(), Owner: pvc.Target.Ref()})
+		retained = append(retained, record.RetainedPVC{Ref: pvc.Ref(), Owner: pvc.Target.Ref()})
 	}
 	return retained
 }
 
-// ClaimsLeftEarlier returns the PVCs of the record that the run neither deletes nor puts
+// PVCsRetainedEarlier returns the PVCs of the record that the run neither deletes nor puts
 // to use again. It returns none for a run that writes nothing, since that run cannot remove their Secrets.
-func ClaimsLeftEarlier(d *model.Decisions, assessment impact.Assessment) []record.LeftClaim {
+func PVCsRetainedEarlier(d *model.Decisions, assessment impact.Assessment) []record.RetainedPVC {
 	if d.Record == nil || !d.Writes() {
 		return nil
 	}
 	after := mountersIn(d.After)
-	return slices.DeleteFunc(slices.Clone(d.Record.LeftClaims), func(pvc record.LeftClaim) bool {
+	return slices.DeleteFunc(slices.Clone(d.Record.RetainedPVCs), func(pvc record.RetainedPVC) bool {
 		deleted, owner := isDeleted(d.ByRef[pvc.Ref]), d.ByRef[pvc.Owner]
 		goesWithOwner := slices.ContainsFunc(assessment.Dependents, func(dependent impact.Dependent) bool {
 			return dependent.Ref() == pvc.Ref && !dependent.AtRisk
@@ -67,44 +67,44 @@ func ClaimsLeftEarlier(d *model.Decisions, assessment impact.Assessment) []recor
 	})
 }
 
-// LeftClaims is what has been read about the PVCs that stay behind.
-type LeftClaims struct {
+// RetainedPVCs is what has been read about the PVCs that stay behind.
+type RetainedPVCs struct {
 	// Now are those that this run leaves behind, and Earlier those that earlier runs did.
-	Now, Earlier []record.LeftClaim
+	Now, Earlier []record.RetainedPVC
 	// Gone has those of the earlier ones that someone has deleted since.
 	Gone sets.Set[bundle.Ref]
 	// Last is the bundle that the release has now. It is needed only if Now has any.
 	Last *bundle.Bundle
 }
 
-// KeepSecretsOfClaims keeps the Secrets that are needed to use the data on the PVCs which this run or an earlier one leaves behind.
-func KeepSecretsOfClaims(before *model.Decisions, pvcs LeftClaims) *model.Decisions {
-	remembersAny := before.Record != nil && len(before.Record.LeftClaims) > 0
+// KeepSecretsOfPVCs keeps the Secrets that are needed to use the data on the PVCs which this run or an earlier one leaves behind.
+func KeepSecretsOfPVCs(before *model.Decisions, pvcs RetainedPVCs) *model.Decisions {
+	remembersAny := before.Record != nil && len(before.Record.RetainedPVCs) > 0
 	if len(pvcs.Now) == 0 && !remembersAny {
 		return before
 	}
 	d := amend(before)
 	now := withSecrets(d, pvcs.Now, pvcs.Last)
-	earlier := slices.DeleteFunc(slices.Clone(pvcs.Earlier), func(pvc record.LeftClaim) bool { return pvcs.Gone.Has(pvc.Ref) })
+	earlier := slices.DeleteFunc(slices.Clone(pvcs.Earlier), func(pvc record.RetainedPVC) bool { return pvcs.Gone.Has(pvc.Ref) })
 	keepSecrets(d, slices.Concat(earlier, now))
 	recordRetainedPVCs(d, now, pvcs.Gone)
 	return d
 }
 
 // recordRetainedPVCs settles which PVCs the record has: those that it had, unless they are gone, and those retained now.
-func recordRetainedPVCs(d *model.Decisions, retained []record.LeftClaim, gone sets.Set[bundle.Ref]) {
+func recordRetainedPVCs(d *model.Decisions, retained []record.RetainedPVC, gone sets.Set[bundle.Ref]) {
 	if d.Record != nil {
-		isGone := func(pvc record.LeftClaim) bool { return gone.Has(pvc.Ref) }
-		d.LeftClaims = slices.DeleteFunc(slices.Clone(d.Record.LeftClaims), isGone)
+		isGone := func(pvc record.RetainedPVC) bool { return gone.Has(pvc.Ref) }
+		d.RetainedPVCs = slices.DeleteFunc(slices.Clone(d.Record.RetainedPVCs), isGone)
 	}
 	for _, pvc := range retained {
-		i := slices.IndexFunc(d.LeftClaims, func(known record.LeftClaim) bool { return known.Ref == pvc.Ref })
+		i := slices.IndexFunc(d.RetainedPVCs, func(known record.RetainedPVC) bool { return known.Ref == pvc.Ref })
 		if i < 0 {
-			d.LeftClaims = append(d.LeftClaims, pvc)
+			d.RetainedPVCs = append(d.RetainedPVCs, pvc)
 			continue
 		}
-		pvc.Secrets = sortedRefs(slices.Concat(pvc.Secrets, d.LeftClaims[i].Secrets))
-		d.LeftClaims[i] = pvc
+		pvc.Secrets = sortedRefs(slices.Concat(pvc.Secrets, d.RetainedPVCs[i].Secrets))
+		d.RetainedPVCs[i] = pvc
 	}
 }
 
@@ -129,13 +129,13 @@ func mountersIn(index *topology.Index) mounters {
 }
 
 // usersOf returns the workloads that mount a PVC, and the StatefulSet that made it.
-func (m mounters) usersOf(pvc record.LeftClaim) []*topology.Workload {
+func (m mounters) usersOf(pvc record.RetainedPVC) []*topology.Workload {
 	return slices.Concat(m[pvc.Ref], m[pvc.Owner])
 }
 
 // withSecrets adds the Secrets that each PVC may need. Last is the bundle that the release has now.
 // Every generated Secret counts, whichever workload reads it: a web server may have the key to the rows on the database's volume.
-func withSecrets(d *model.Decisions, pvcs []record.LeftClaim, last *bundle.Bundle) []record.LeftClaim {
+func withSecrets(d *model.Decisions, pvcs []record.RetainedPVC, last *bundle.Bundle) []record.RetainedPVC {
 	if len(pvcs) == 0 {
 		return nil
 	}
@@ -149,7 +149,7 @@ func withSecrets(d *model.Decisions, pvcs []record.LeftClaim, last *bundle.Bundl
 
 // secretsReadWith returns the Secrets that a workload reads along with a PVC.
 // If no workload of the release mounts it, any Secret of its namespace may be the one.
-func secretsReadWith(d *model.Decisions, pvc record.LeftClaim, users []*topology.Workload) (secrets []bundle.Ref) {
+func secretsReadWith(d *model.Decisions, pvc record.RetainedPVC, users []*topology.Workload) (secrets []bundle.Ref) {
 	for _, item := range d.Items {
 		if !meta.IsSecret(item.Ref) || item.Entry == nil || item.Ref.Namespace != pvc.Ref.Namespace {
 			continue
@@ -173,7 +173,7 @@ func generatedSecrets(d *model.Decisions, b *bundle.Bundle) (secrets []bundle.Re
 			continue
 		}
 		ref, secret := d.Place(object.Ref()), fields.Clean(object.Unstructured)
-		_ = fields.FoldStringData(secret) // It was checked before it was stored.
+		_ = fields.MoveStringData(secret) // It was checked before it was stored.
 		data, _ := secret.Object["data"].(map[string]any)
 		for _, encoded := range data {
 			value, _ := base64.StdEncoding.DecodeString(fmt.Sprint(encoded))
@@ -187,7 +187,7 @@ func generatedSecrets(d *model.Decisions, b *bundle.Bundle) (secrets []bundle.Re
 }
 
 // keepSecrets keeps the Secrets that these PVCs may need, and the keys that an update would take out of them.
-func keepSecrets(d *model.Decisions, retained []record.LeftClaim) {
+func keepSecrets(d *model.Decisions, retained []record.RetainedPVC) {
 	neededBy := map[bundle.Ref]bundle.Ref{}
 	for _, pvc := range retained {
 		for _, secret := range pvc.Secrets {
@@ -211,7 +211,7 @@ func keepSecrets(d *model.Decisions, retained []record.LeftClaim) {
 
 // keepKeys adds to what is applied the keys that a Secret would lose, with the values that they have.
 func keepKeys(d *model.Decisions, item *model.Item, pvc bundle.Ref) {
-	live := fields.Gathered(item.Live, item.Action == plan.Adopt)
+	live := fields.WithUpgradedManagedFields(item.Live, item.Action == plan.Adopt)
 	liveData, _ := live.Object["data"].(map[string]any)
 	desiredData, _ := item.Desired.Unstructured.Object["data"].(map[string]any)
 	kept := map[string]any{}
@@ -229,7 +229,7 @@ func keepKeys(d *model.Decisions, item *model.Item, pvc bundle.Ref) {
 
 	applied, _ := item.Body.Object["data"].(map[string]any)
 	maps.Copy(kept, applied)
-	item.Body = fields.Shallow(item.Body)
+	item.Body = fields.ShallowCopy(item.Body)
 	item.Body.Object["data"] = kept
 	item.Changes = fields.Diff(item.Live, fields.Predict(live, item.Body))
 }

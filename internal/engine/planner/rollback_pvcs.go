@@ -17,11 +17,11 @@ import (
 
 // deletesNewPVC reports whether an item is a PersistentVolumeClaim that the failed run created, and that its rollback is about to delete.
 func deletesNewPVC(d *model.Decisions, item *model.Item) bool {
-	return item.Action == plan.Delete && meta.IsClaimOnVolume(item.Ref) && d.CreatedByFailedRun(item)
+	return item.Action == plan.Delete && meta.IsPVC(item.Ref) && d.CreatedByFailedRun(item)
 }
 
-// NamespacesOfNewClaims returns the namespaces in which an automatic rollback is about to delete a PersistentVolumeClaim.
-func NamespacesOfNewClaims(d *model.Decisions) []string {
+// NamespacesOfNewPVCs returns the namespaces in which an automatic rollback is about to delete a PersistentVolumeClaim.
+func NamespacesOfNewPVCs(d *model.Decisions) []string {
 	namespaces := sets.New[string]()
 	for _, item := range d.Items {
 		if deletesNewPVC(d, item) {
@@ -31,8 +31,8 @@ func NamespacesOfNewClaims(d *model.Decisions) []string {
 	return sets.List(namespaces)
 }
 
-// KeepUsedClaims takes out of an automatic rollback the new PersistentVolumeClaims that may have data by now.
-func KeepUsedClaims(before *model.Decisions, mayBeMounted func(bundle.Ref) bool) *model.Decisions {
+// KeepUsedPVCs takes out of an automatic rollback the new PersistentVolumeClaims that may have data by now.
+func KeepUsedPVCs(before *model.Decisions, mayBeMounted func(bundle.Ref) bool) *model.Decisions {
 	d := amend(before)
 	for _, item := range d.Items {
 		if !deletesNewPVC(d, item) {
@@ -48,12 +48,12 @@ func KeepUsedClaims(before *model.Decisions, mayBeMounted func(bundle.Ref) bool)
 	return d
 }
 
-// Mentions reports whether another object of a bundle has a PVC's name as a value. A hook's Job or
+// MentionsPVC reports whether another object of a bundle has a PVC's name as a value. A hook's Job or
 // a custom resource that does may have had a Pod that mounted the PVC, even though no Pod is left.
-func Mentions(b *bundle.Bundle, pvc bundle.Ref) bool {
+func MentionsPVC(b *bundle.Bundle, pvc bundle.Ref) bool {
 	return slices.ContainsFunc(b.Objects, func(object bundle.Object) bool {
 		ref := object.Ref()
-		mayMount := meta.IsWorkload(ref) || meta.IsInstance(ref)
+		mayMount := meta.IsWorkload(ref) || meta.IsCustomResource(ref)
 		return mayMount && meta.HasValue(object.Object["spec"], pvc.Name)
 	})
 }

@@ -168,7 +168,7 @@ func recordOf(release plan.Release, live []bundle.Object) *record.Record {
 func recordAsApplied(rec *record.Record, wanted, live []bundle.Object) {
 	for i := range rec.Inventory {
 		entry := &rec.Inventory[i]
-		entry.Fields = fields.Hash(live[i], meta.IsCRD(entry.Ref))
+		entry.FieldsHash = fields.Hash(live[i], meta.IsCRD(entry.Ref))
 		for _, object := range wanted {
 			if object.Ref() == entry.Ref {
 				entry.Content.Digest = record.Digest(object.Unstructured)

@@ -113,7 +113,7 @@ func (p prune) signsOfMistake(gaps inputs.Gaps) (signs []string) {
 	}
 	// Leaving out a file is the ordinary way to drop the one object in it. That holds for a
 	// custom resource too: the gate backs it up, and refuses the loss of a volume that it owns.
-	prunesBuiltInData := prunesData && !meta.IsInstance(p.pruned[0])
+	prunesBuiltInData := prunesData && !meta.IsCustomResource(p.pruned[0])
 	if several || prunesBuiltInData {
 		for _, name := range gaps.MissingSources {
 			signs = append(signs, fmt.Sprintf("the last run had the source %s, and this run does not", name))
@@ -129,7 +129,7 @@ func (p prune) signsOfMistake(gaps inputs.Gaps) (signs []string) {
 }
 
 func mayContainData(ref bundle.Ref) bool {
-	return meta.HoldsData(ref) || meta.IsInstance(ref) || meta.IsSecret(ref) || meta.Is(ref, "apps", "StatefulSet")
+	return meta.ContainsData(ref) || meta.IsCustomResource(ref) || meta.IsSecret(ref) || meta.Is(ref, "apps", "StatefulSet")
 }
 
 func countNonCRDs(refs []bundle.Ref) int {

@@ -16,7 +16,7 @@ import (
 func (c *checker) checkConversion(ctx context.Context, item *model.Item) (plan.Findings, error) {
 	upgrade, storage := item.Upgrade, meta.StorageVersion(item.Target)
 	moves := upgrade.Rewrites || storage != meta.StorageVersion(upgrade.Live)
-	if !moves || meta.Converter(upgrade.Live) == nil || meta.Version(upgrade.Live, storage) == nil {
+	if !moves || meta.ConversionWebhook(upgrade.Live) == nil || meta.Version(upgrade.Live, storage) == nil {
 		return nil, nil
 	}
 	if c.MustFinish {
@@ -31,8 +31,8 @@ func (c *checker) checkConversion(ctx context.Context, item *model.Item) (plan.F
 
 // changesConversionWebhook reports whether the run changes what answers a CRD's conversions, and so may mend it.
 func (c *checker) changesConversionWebhook(item *model.Item) bool {
-	before, _ := meta.ConverterService(item.Upgrade.Live)
-	after, _ := meta.ConverterService(item.Target)
+	before, _ := meta.ConversionService(item.Upgrade.Live)
+	after, _ := meta.ConversionService(item.Target)
 	return before != after || c.BackendMayChange(after)
 }
 
@@ -56,7 +56,7 @@ func (c *checker) checkDetached(ctx context.Context) (all plan.Findings, _ error
 
 func (c *checker) roundTrip(ctx context.Context, crd *meta.CRD, version string) (plan.Findings, error) {
 	findings, err := migrate.RoundTrip(ctx, c.cluster, crd, version, migrate.RoundTripOptions{Project: c.forecast.Retained(crd)})
-	if errors.Is(err, migrate.ErrNoRoundTrip) || kube.Unauthorised(err) {
+	if errors.Is(err, migrate.ErrNoRoundTrip) || kube.ForbiddenByRBAC(err) {
 		return plan.Findings{{Severity: plan.Unchecked, Code: code.NotScanned, Ref: meta.CRDRef(crd.Name), Details: []string{err.Error()},
 			Summary: "whether its objects survive a conversion to " + version + " is checked during the run, after a backup"}}, nil
 	}

@@ -93,13 +93,13 @@ func (v *validator) judgeUpdate(ctx context.Context, w write, result *unstructur
 	if w.body.Object["status"] != nil && !reflect.DeepEqual(w.Live.Object["status"], result.Object["status"]) {
 		verdict.Changes = append(verdict.Changes, fields.Change{Field: "status"})
 	}
-	_, takesOverFields := fields.Gather(w.Live, true)
+	_, takesOverFields := fields.UpgradeManagedFields(w.Live, true)
 	if takesOverFields && w.Action == plan.Adopt && !meta.Is(w.Ref, "batch", "Job") {
 		return v.judgeAdoption(ctx, w, verdict)
 	}
 	// A change of field managers alone is worth a write only when the bundle has changed.
-	verdict.MovesOwnership = fields.Hash(result, false) != fields.Hash(w.Live, false) || fields.Patched(w.Live)
-	alreadyApplied := w.Entry != nil && w.Entry.Content.Digest == w.desired.Digest && !fields.Patched(w.Live)
+	verdict.MovesOwnership = fields.Hash(result, false) != fields.Hash(w.Live, false) || fields.PatchedByUs(w.Live)
+	alreadyApplied := w.Entry != nil && w.Entry.Content.Digest == w.desired.Digest && !fields.PatchedByUs(w.Live)
 	needsOwnership := verdict.MovesOwnership && !alreadyApplied
 	verdict.NoOp = w.Action == plan.Update && len(verdict.Changes) == 0 && !needsOwnership
 	return verdict, nil
@@ -120,7 +120,7 @@ func (v *validator) lacksNamespace(item *model.Item) bool {
 // judgeAdoption finds what else changes once the release has taken over the old installer's fields: those that
 // the bundle lacks are removed. The dry run of an apply cannot show that beforehand, but that of an update can.
 func (v *validator) judgeAdoption(ctx context.Context, w write, verdict model.Verdict) (model.Verdict, error) {
-	predicted := fields.Predict(fields.Gathered(w.Live, true), w.body)
+	predicted := fields.Predict(fields.WithUpgradedManagedFields(w.Live, true), w.body)
 	predicted.SetManagedFields(nil)
 	result, err := v.tryUpdate(ctx, w.Item, predicted)
 	problems := problemsOf(err)
@@ -146,7 +146,7 @@ func (v *validator) changes(ctx context.Context, item *model.Item, body, result 
 	for turn := range turns {
 		var err error
 		if turn%2 == 0 {
-			live, err = v.cluster.GetServed(ctx, item.Resource(), item.Ref.Namespace, item.Ref.Name)
+			live, err = v.cluster.Get(ctx, item.Resource(), item.Ref.Namespace, item.Ref.Name)
 		} else {
 			result, err = v.cluster.Apply(ctx, item.Resource(), body, dryRun())
 		}
@@ -174,7 +174,7 @@ func (v *validator) tryUpdate(
 		return result, err
 	}
 	// Some kinds, such as custom resources, refuse an update that has no resourceVersion.
-	now, err := v.cluster.GetServed(ctx, item.Resource(), item.Ref.Namespace, item.Ref.Name)
+	now, err := v.cluster.Get(ctx, item.Resource(), item.Ref.Namespace, item.Ref.Name)
 	if err != nil || now == nil {
 		return nil, conflict
 	}

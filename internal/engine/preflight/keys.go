@@ -29,7 +29,7 @@ func missingKeys(ctx context.Context, c *kube.Cluster, d *model.Decisions, p *mo
 	reported := map[record.Key]bool{}
 	check := func(use meta.StoreUse, refs []bundle.Ref) {
 		bucket := blob.NewBucket(c, d.Release.Namespace, use, d.Release.Name)
-		bucket.SetLeaving(p.Storage.Leaving)
+		bucket.SetDeletedNamespaces(p.Storage.DeletedNamespaces)
 		example := map[record.Key]bundle.Ref{}
 		for _, ref := range slices.Backward(refs) {
 			example[record.KeyFor(d.Release.Namespace, ref)] = ref
@@ -69,7 +69,7 @@ func recordedRefs(d *model.Decisions) []bundle.Ref {
 		return nil
 	}
 	var refs []bundle.Ref
-	leaving := d.LeavingNamespaces()
+	leaving := d.DeletedNamespaces()
 	for _, item := range d.Items {
 		// The earlier revisions still need the key of a namespace that the run deletes.
 		if item.Desired != nil || slices.Contains(leaving, item.Ref.Namespace) {

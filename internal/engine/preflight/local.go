@@ -75,7 +75,7 @@ func (v *validator) againstCRD(ctx context.Context, w write, crd *meta.CRD) (mod
 	}
 	// Only the bundle's own unknown fields count here. The scan of the CRD reports those that other field managers have set.
 	isUnknown := func(p problem) bool { return p.Unknown }
-	predicted := fields.Predict(fields.Gathered(w.Live, w.Action == plan.Adopt), w.body)
+	predicted := fields.Predict(fields.WithUpgradedManagedFields(w.Live, w.Action == plan.Adopt), w.body)
 	asUpdate := slices.DeleteFunc(validate(predicted, w.Live), isUnknown)
 	if len(alone) == 0 && len(asUpdate) > 0 {
 		asCreate := slices.DeleteFunc(validate(predicted, nil), isUnknown)

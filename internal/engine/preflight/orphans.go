@@ -33,7 +33,7 @@ func (c *checker) checkOrphans(ctx context.Context) (findings plan.Findings, _ e
 	// Any other failure is left to the walk, which first deletes the release's own webhooks.
 	err = kube.ForEach(ctx, orphaning.Dependents.Objects, func(dependent catalog.Object) error {
 		err := orphaning.Try(ctx, dependent)
-		if kube.Unauthorised(err) {
+		if kube.ForbiddenByRBAC(err) {
 			forbidden.Add(dependent.Ref(), err.Error())
 		}
 		if writer.IsLoss(err) {

@@ -53,7 +53,7 @@ func (c *checker) checkOwnerReferences(ctx context.Context, removals []versions.
 			// The run may go on even if this object's references stay as they are.
 		case kube.WebhookDown(err):
 			blocked.Add(object.Ref(), err.Error())
-		case ownerrefs.Refusal(err) && !kube.Unauthorised(err):
+		case ownerrefs.Refusal(err) && !kube.ForbiddenByRBAC(err):
 			survey.Refused(object, err)
 		}
 		return nil

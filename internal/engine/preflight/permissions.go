@@ -42,7 +42,7 @@ type use struct {
 // Permissions returns a function that gives a finding for each permission that a plan needs and the user
 // lacks. Where it is likely to be called, the one question that settles it for an administrator is asked now.
 func Permissions(ctx context.Context, c *kube.Cluster, likely bool) func(*model.Decisions, *model.Plan) (plan.Findings, error) {
-	isAdmin := kube.Ahead(likely, func() (bool, error) { return allowed(ctx, c, access{verb: "*", group: "*", resource: "*"}, "") })
+	isAdmin := kube.Prefetch(likely, func() (bool, error) { return allowed(ctx, c, access{verb: "*", group: "*", resource: "*"}, "") })
 	return func(decisions *model.Decisions, p *model.Plan) (missing plan.Findings, _ error) {
 		admin, err := isAdmin()
 		if err != nil {

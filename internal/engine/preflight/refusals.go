@@ -21,7 +21,7 @@ func (v *validator) judge(ctx context.Context, w write, err error, isUpdate bool
 	switch {
 	case ctx.Err() != nil:
 		return model.Verdict{}, context.Cause(ctx)
-	case kube.Unauthorised(err):
+	case kube.ForbiddenByRBAC(err):
 		if v.Preview { // In a real run, the check of permissions reports this.
 			v.note(v.unchecked, "you may not make a dry run of them, so only their schema is checked", w.Item, "")
 		}
@@ -29,7 +29,7 @@ func (v *validator) judge(ctx context.Context, w write, err error, isUpdate bool
 	case kube.WebhookDown(err):
 		v.note(v.unchecked, "a webhook does not answer yet, so only their schema is checked", w.Item, w.describe(err))
 		return v.checkLocally(ctx, w, nil)
-	case kube.StaleOwners(err):
+	case kube.StaleManagedFields(err):
 		summary := "its managedFields name a version that its CRD no longer has, so the server takes no apply: " + w.describe(err)
 		hint := `Clear them, which changes no value: kubectl patch --type merge -p '{"metadata":{"managedFields":[{}]}}'`
 		return w.refused(code.Unreadable, summary, hint), nil
@@ -68,7 +68,7 @@ func (v *validator) judgeInvalidUpdate(ctx context.Context, w write, problems []
 	for i, p := range problems {
 		refused[i] = p.Field
 	}
-	if switched := fields.Switch(w.Live, w.body, refused); switched != nil {
+	if switched := fields.SwitchUnions(w.Live, w.body, refused); switched != nil {
 		if result, err := v.tryUpdate(ctx, w.Item, switched); err == nil {
 			return model.Verdict{Exact: true, Unions: refused, Changes: fields.Diff(w.Live, fields.Predict(result, w.body))}
 		}

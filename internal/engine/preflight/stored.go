@@ -97,11 +97,11 @@ func (c *checker) checkStoredObjects(ctx context.Context, item *model.Item) (mod
 // checkRewrite makes a dry run of the writes that move a CRD's custom resources to its storage version.
 func (c *checker) checkRewrite(ctx context.Context, item *model.Item) (plan.Findings, error) {
 	check := migrate.Check
-	if meta.Converter(item.Upgrade.Live) != nil {
+	if meta.ConversionWebhook(item.Upgrade.Live) != nil {
 		check = migrate.CheckAdmission // checkConversion finds what the conversion webhook loses.
 	}
 	_, denials, err := check(ctx, c.cluster, item.Upgrade.Live)
-	if c.Preview && kube.Unauthorised(err) {
+	if c.Preview && kube.ForbiddenByRBAC(err) {
 		summary := "you may not make a dry run of the rewrite of its objects"
 		return plan.Findings{item.Finding(plan.Unchecked, code.NotValidated, summary, "")}, nil
 	}

@@ -89,7 +89,7 @@ func (st *step) createOrGet(
 // useExisting decides what becomes of an object that was to be created, and that turned out to exist.
 // If the item is marked as written, the object may come from this run's own create, whose answer was lost.
 func (st *step) useExisting(ctx context.Context, item *tracked, body, live *unstructured.Unstructured) error {
-	_, hasReleaseLabel := meta.Owner(live)
+	_, hasReleaseLabel := meta.ReleaseOf(live)
 	causedByRun := st.canOnlyStemFromRun(item)
 	switch {
 	case meta.IsCRD(item.Ref) && item.Result.Touched && isOwnCreation(item, live):
@@ -99,7 +99,7 @@ func (st *step) useExisting(ctx context.Context, item *tracked, body, live *unst
 		return shareCRD(item, live)
 	case item.OwnedBy(st.Release, live), causedByRun && !hasReleaseLabel:
 		item.Result.Existed = !item.Result.Touched && !causedByRun
-		return st.applyOver(ctx, item, fields.Yield(body, live, true), live, live.GetUID())
+		return st.applyOver(ctx, item, fields.OmitUnowned(body, live, true), live, live.GetUID())
 	case meta.IsNamespace(item.Ref):
 		item.Result.FoundUnmanaged = true
 		return nil
@@ -129,7 +129,7 @@ func (st *step) update(ctx context.Context, item *tracked) error {
 	if err != nil {
 		return err
 	}
-	patchedByUs := item.Meta != nil && fields.Patched(item.Meta)
+	patchedByUs := item.Meta != nil && fields.PatchedByUs(item.Meta)
 	if len(item.Unions) > 0 || item.Action == plan.Adopt || patchedByUs {
 		if err := kube.RetryOnConflict(ctx, func() error { return st.prepareForApply(ctx, item, uid) }); err != nil {
 			return err
@@ -154,7 +154,7 @@ func (st *step) prepareForApply(ctx context.Context, item *tracked, uid types.UI
 	if live == nil {
 		return err
 	}
-	if switched := fields.Switch(live, item.Body, item.Unions); switched != nil && len(item.Unions) > 0 {
+	if switched := fields.SwitchUnions(live, item.Body, item.Unions); switched != nil && len(item.Unions) > 0 {
 		live, err = st.sendUpdate(ctx, item, switched)
 		if err != nil {
 			return err
@@ -175,7 +175,7 @@ func (st *step) upgradeManagedFields(
 ) (*unstructured.Unstructured, error) {
 	// Kubernetes adds fields to a Job as it creates it, and none of them can be removed.
 	takesInstallersFields := item.Adopts() && !meta.Is(item.Ref, "batch", "Job")
-	entries, changed := fields.Gather(live, takesInstallersFields)
+	entries, changed := fields.UpgradeManagedFields(live, takesInstallersFields)
 	if !changed {
 		return live, nil
 	}
@@ -185,15 +185,15 @@ func (st *step) upgradeManagedFields(
 // applyOver applies body to the existing object with this UID. lastSeen is that object, or nil if it could not be read.
 // An apply that replaces someone else's value, or makes a StatefulSet delete its PVCs, passes the gate first.
 func (st *step) applyOver(ctx context.Context, item *tracked, body, lastSeen *unstructured.Unstructured, uid types.UID) error {
-	mayDeletePVCs := impact.DeletesClaimsWhenScaled(body) || impact.DeletesClaimsWhenScaled(lastSeen)
-	isGateTarget := st.gate.Knows(uid)
-	if !meta.HoldsValues(item.Ref) && !mayDeletePVCs && !isGateTarget {
+	mayDeletePVCs := impact.DeletesPVCsWhenScaled(body) || impact.DeletesPVCsWhenScaled(lastSeen)
+	isGateTarget := st.gate.IsTarget(uid)
+	if !meta.ContainsValues(item.Ref) && !mayDeletePVCs && !isGateTarget {
 		return st.sendApply(ctx, item, body, applyOptions{uid: uid})
 	}
 	// The server itself refuses an unforced apply that would replace what another field manager has written since the plan.
 	// Unlike a resourceVersion, that check ignores a busy controller's writes of the status. It does not do for a Secret,
 	// which has no status anyway: a write to stringData does not show as a conflict with data.
-	if lastSeen != nil && !meta.IsSecret(item.Ref) && !isGateTarget && !fields.Contests(body, lastSeen) {
+	if lastSeen != nil && !meta.IsSecret(item.Ref) && !isGateTarget && !fields.SetsFieldsOfOthers(body, lastSeen) {
 		if err := st.sendApply(ctx, item, body, applyOptions{uid: uid, unforced: true}); !apierrors.IsConflict(err) {
 			return err
 		}

@@ -32,7 +32,7 @@ const propagationTime = time.Second
 func (st *step) awaitWebhook(ctx context.Context, job model.AwaitWebhook) error {
 	webhook := job.Webhook
 	waitCtx := ctx
-	if webhook.Lenient || job.Item == nil {
+	if webhook.FailsOpen || job.Item == nil {
 		var cancel context.CancelFunc
 		waitCtx, cancel = context.WithTimeout(ctx, st.grace())
 		defer cancel()
@@ -44,7 +44,7 @@ func (st *step) awaitWebhook(ctx context.Context, job model.AwaitWebhook) error 
 		waitedForCA, err = st.awaitInjectedCA(waitCtx, st.objectOf(job.Item), webhook.Name)
 	}
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		if webhook.Lenient {
+		if webhook.FailsOpen {
 			st.note(webhookSkipped(webhook))
 		}
 		return nil
@@ -54,7 +54,7 @@ func (st *step) awaitWebhook(ctx context.Context, job model.AwaitWebhook) error 
 	}
 	changedAt := st.lastChangeToPropagate(webhook)
 	waited := waitedForEndpoint || waitedForCA
-	if waited && webhook.Lenient {
+	if waited && webhook.FailsOpen {
 		changedAt = time.Now()
 	}
 	st.freeSlot()
@@ -66,7 +66,7 @@ func (st *step) awaitWebhook(ctx context.Context, job model.AwaitWebhook) error 
 func (st *step) lastChangeToPropagate(webhook *topology.Webhook) (last time.Time) {
 	for _, edge := range st.After {
 		prerequisite := st.steps[edge.Step]
-		mustPropagate := webhook.Lenient || prerequisite.Ref == webhook.Configuration
+		mustPropagate := webhook.FailsOpen || prerequisite.Ref == webhook.Configuration
 		if mustPropagate && prerequisite.finishedAt.After(last) {
 			last = prerequisite.finishedAt
 		}
@@ -131,7 +131,7 @@ func (st *step) awaitEndpoint(ctx context.Context, service bundle.Ref) (waited b
 
 // expectsEndpoints is false for a Service that has no selector, or that cannot be read. One that does not exist yet may get some.
 func (st *step) expectsEndpoints(ctx context.Context, service bundle.Ref) bool {
-	live, err := st.cluster.GetServed(ctx, meta.Core("services"), service.Namespace, service.Name)
+	live, err := st.cluster.Get(ctx, meta.Core("services"), service.Namespace, service.Name)
 	if live == nil {
 		return err == nil
 	}
@@ -159,7 +159,7 @@ func (st *step) awaitConversionWebhook(ctx context.Context, job model.AwaitConve
 		if err != nil {
 			return false, err
 		}
-		if webhook := meta.Converter(crd); webhook == nil || meta.UsableCA(webhook.CABundle) {
+		if webhook := meta.ConversionWebhook(crd); webhook == nil || meta.UsableCA(webhook.CABundle) {
 			return true, nil
 		}
 		st.reportNoCA()

@@ -38,16 +38,16 @@ func (st *step) backUpKindOnce(ctx context.Context, crd, event string, precautio
 
 // saveBackup makes a backup in the name of the run's release and change, and adds it to the outcome.
 func (w *walk) saveBackup(ctx context.Context, request backup.Request) (plan.BackupInfo, error) {
-	target := backup.Target{Namespace: w.Release.Namespace, Dir: w.BackupDir, Leaving: w.Storage.Leaving}
+	target := backup.Target{Namespace: w.Release.Namespace, Dir: w.BackupDir, Leaving: w.Storage.DeletedNamespaces}
 	if w.Storage.LosesNamespace() {
 		target.Namespace = backup.FallbackNamespace
 	}
 	// A large backup may take longer than the timeout. Each of its requests has a time limit.
 	resume := w.suspendTimeout(ctx)
 	defer resume()
-	request.Release, request.Aim = w.Release, w.Aim
+	request.Release, request.ChangeID = w.Release, w.ChangeID
 	var info plan.BackupInfo
-	err := w.PastOwnWebhooks(ctx, func() (err error) {
+	err := w.WithWebhookExemption(ctx, func() (err error) {
 		info, err = backup.Create(ctx, w.cluster, target, request)
 		return err
 	})

@@ -75,7 +75,7 @@ func (st *step) applyDesiredCRD(ctx context.Context, item *tracked, live *unstru
 		return err
 	}
 	asRead := applyOptions{uid: live.GetUID(), resourceVersion: live.GetResourceVersion()}
-	return st.sendApply(ctx, item, fields.Yield(item.Body, live, false), asRead)
+	return st.sendApply(ctx, item, fields.OmitUnowned(item.Body, live, false), asRead)
 }
 
 // diffToTarget compares a live CRD with the form that it is to have after the run. An injected CA is no difference.

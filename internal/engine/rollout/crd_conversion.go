@@ -19,7 +19,7 @@ func (st *step) checkConversion(ctx context.Context, item *tracked, stage model.
 	case stage.Action == plan.Widen && item.StartsConverting():
 		// A new controller may write objects through the new version as soon as it starts, which is before its webhook can be checked.
 		return st.backUpBeforeRewrite(ctx, item.Ref.Name, "a conversion webhook that has not run yet")
-	case stage.Action == plan.MoveStorage && meta.Converter(stage.CRD) != nil:
+	case stage.Action == plan.MoveStorage && meta.ConversionWebhook(stage.CRD) != nil:
 		if err := st.awaitConversion(ctx, stage.CRD); err != nil {
 			return err
 		}

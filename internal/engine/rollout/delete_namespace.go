@@ -83,7 +83,7 @@ func (st *step) backUpIncidental(ctx context.Context, check model.NamespaceCheck
 		if !check.Incidental(object) || meta.IsSecret(object.Ref()) {
 			continue
 		}
-		live, err := st.cluster.GetServed(ctx, object.Kind.Resource(), object.GetNamespace(), object.GetName())
+		live, err := st.cluster.Get(ctx, object.Kind.Resource(), object.GetNamespace(), object.GetName())
 		if err != nil {
 			return err
 		}

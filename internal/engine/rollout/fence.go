@@ -100,7 +100,7 @@ func (st *step) raiseFence(ctx context.Context, item *tracked, f fence.Fence) (r
 		return err
 	})
 	switch {
-	case kube.Inadmissible(err), kube.Unauthorised(err):
+	case kube.Inadmissible(err), kube.ForbiddenByRBAC(err):
 		st.noteUnfenced(item, "", "cannot be fenced: "+err.Error())
 		return false, nil
 	case err != nil, crd == nil:
@@ -194,7 +194,7 @@ func (st *step) writeFence(ctx context.Context, item *tracked, live change.Live,
 func (st *step) setVersions(ctx context.Context, item *tracked, live metav1.Object, from *meta.CRD) (*unstructured.Unstructured, error) {
 	editor := st.editorOf(item)
 	written, err := editor.SetVersions(ctx, live.GetResourceVersion(), from)
-	if err == nil && !st.Recorded && fields.Patched(written) {
+	if err == nil && !st.Recorded && fields.PatchedByUs(written) {
 		err = editor.ReturnFields(ctx)
 	}
 	return written, err

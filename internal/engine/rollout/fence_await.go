@@ -63,7 +63,7 @@ func (st *step) awaitFence(ctx context.Context, item *tracked, crd *meta.CRD, si
 func (st *step) probeFence(ctx context.Context, item *tracked, crd *meta.CRD, sign string) (bool, error) {
 	enforced, err := fetch(ctx, st, func() (bool, error) { return tableShowsFence(ctx, st.cluster, crd, sign) })
 	// A server that lags may not serve the version yet.
-	if err := kube.IgnoreUnserved(err); err != nil {
+	if err := kube.IgnoreNotServed(err); err != nil {
 		return false, fmt.Errorf("confirm the write fence: %w", err)
 	}
 	if enforced {

@@ -43,7 +43,7 @@ func (st *step) addHandOver(patch *kube.MetadataPatch, item *tracked, live *unst
 	for key := range meta.Labels(st.Release, item.Ref) {
 		patch.Labels[key] = nil
 	}
-	if entries, changed := fields.HandOver(live, st.Successor); changed {
+	if entries, changed := fields.TransferTo(live, st.Successor); changed {
 		patch.ManagedFields = &entries
 	}
 	// Helm marks neither its hooks, nor a namespace that the chart lacks.

@@ -40,7 +40,7 @@ func (w *walk) closeGate(ctx context.Context) error {
 
 // callGate calls the gate with retries. In a large cluster, its search or backup may take longer than the timeout.
 func (st *step) callGate(ctx context.Context, call func() error) error {
-	return st.retryThroughLag(ctx, kube.Unserved, func() error {
+	return st.retryThroughLag(ctx, kube.NotServed, func() error {
 		resume := st.suspendTimeout(ctx)
 		defer resume()
 		err := call()

@@ -19,7 +19,7 @@ func (st *step) runHook(ctx context.Context, item *tracked, form *model.DesiredO
 	item.Version = form.GroupVersionKind().Version
 	live := item.lastSeen()
 	// A hook that contains data, such as a PVC, is updated in place. Any other is created anew.
-	inPlace := live != nil && meta.HoldsData(item.Ref)
+	inPlace := live != nil && meta.ContainsData(item.Ref)
 	if live != nil && !inPlace {
 		if err := st.deleteToRecreate(ctx, item, live); err != nil {
 			return err
@@ -40,7 +40,7 @@ func (st *step) runHook(ctx context.Context, item *tracked, form *model.DesiredO
 	if item.RunsOnce() {
 		err = st.awaitHealth(ctx, item, created, health.Completion)
 	}
-	if !meta.HoldsData(item.Ref) {
+	if !meta.ContainsData(item.Ref) {
 		// Only now does the hook have all its dependents, so the gate's search for them must come after this.
 		st.gate.Admit(item.HookTarget(created))
 	}
@@ -57,7 +57,7 @@ func (w *walk) deleteHooksAfterFailure(ctx context.Context) {
 			continue
 		}
 		hook := w.objectOf(job.Item)
-		if hook.Result.Object == nil || hook.Result.Gone || meta.HoldsData(hook.Ref) {
+		if hook.Result.Object == nil || hook.Result.Gone || meta.ContainsData(hook.Ref) {
 			continue
 		}
 		shouldDelete := job.Form.Hook.DeleteOnFailure

@@ -62,7 +62,7 @@ func fetch[T any](ctx context.Context, st *step, try func() (T, error)) (result 
 // write makes a request that changes the cluster, with retries. Once it is sent, it finishes even if the walk stops.
 // The item, which may be nil, is marked as written unless the server has certainly refused the request.
 func (st *step) write(ctx context.Context, item *tracked, request func(context.Context) error) error {
-	mayBeLag := func(err error) bool { return kube.Unserved(err) || st.missesEarlierWrite(item, err) }
+	mayBeLag := func(err error) bool { return kube.NotServed(err) || st.missesEarlierWrite(item, err) }
 	return st.retryThroughLag(ctx, mayBeLag, func() error {
 		if err := context.Cause(ctx); err != nil {
 			return err
@@ -107,8 +107,8 @@ func (st *step) missesEarlierWrite(item *tracked, err error) bool {
 // get reads an item through the version that it is written through. It returns nil if the object or its whole kind has gone.
 // If only that version is not served, it gives a server that lags time to catch up, and then fails.
 func (st *step) get(ctx context.Context, item *tracked) (live *unstructured.Unstructured, _ error) {
-	err := st.retryThroughLag(ctx, kube.Unserved, func() (err error) {
-		live, err = st.cluster.GetServed(ctx, item.Resource(), item.Ref.Namespace, item.Ref.Name)
+	err := st.retryThroughLag(ctx, kube.NotServed, func() (err error) {
+		live, err = st.cluster.Get(ctx, item.Resource(), item.Ref.Namespace, item.Ref.Name)
 		return served.IgnoreGone(ctx, st.cluster, item.Resource(), err)
 	})
 	return live, err
@@ -141,7 +141,7 @@ type applyOptions struct {
 
 // sendApply makes a server-side apply, and keeps the server's answer as the item's result.
 func (st *step) sendApply(ctx context.Context, item *tracked, body *unstructured.Unstructured, options applyOptions) error {
-	guarded := fields.Shallow(body)
+	guarded := fields.ShallowCopy(body)
 	guarded.SetNamespace(item.Ref.Namespace)
 	guarded.SetUID(options.uid)
 	guarded.SetResourceVersion(options.resourceVersion)

@@ -41,12 +41,12 @@ func needsRecreating(item *tracked) bool {
 	if item.Meta == nil {
 		return true
 	}
-	return item.Meta.GetUID() != item.Original.GetUID() && !meta.HoldsData(item.Ref)
+	return item.Meta.GetUID() != item.Original.GetUID() && !meta.ContainsData(item.Ref)
 }
 
 func (st *step) restoreInPlace(ctx context.Context, item *tracked) error {
 	_, err := st.updateWithManagers(ctx, item, item.Meta.GetUID(), func(live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-		if st.gate.Knows(live.GetUID()) {
+		if st.gate.IsTarget(live.GetUID()) {
 			// The clearance need not be used: the update that follows has the resourceVersion of what was read.
 			if _, err := st.clearAsRead(ctx, live); err != nil {
 				return nil, err
@@ -55,7 +55,7 @@ func (st *step) restoreInPlace(ctx context.Context, item *tracked) error {
 		if meta.IsCRD(item.Ref) {
 			return st.restoredCRD(live, item.Original), nil
 		}
-		return fields.Restored(live, item.Original), nil
+		return fields.UndoAdoption(live, item.Original), nil
 	})
 	return err
 }
@@ -70,7 +70,7 @@ func (st *step) restoredCRD(live, original *unstructured.Unstructured) *unstruct
 	isClaim := func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == meta.ClaimManager }
 	live.SetManagedFields(slices.DeleteFunc(live.GetManagedFields(), isClaim))
 
-	restored := fields.Restored(live, original)
+	restored := fields.UndoAdoption(live, original)
 	restored.Object["spec"] = live.Object["spec"]
 	return restored
 }
@@ -104,12 +104,12 @@ func (st *step) undoTakeover(ctx context.Context, item *tracked) (*unstructured.
 	}
 	written, err := st.updateWithManagers(ctx, item, before.GetUID(),
 		func(live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-			return fields.Displaced(live, before), nil
+			return fields.UndoTakeover(live, before), nil
 		})
 	if written == nil {
 		return item.Body, err
 	}
-	return fields.Yield(item.Body, written, true), nil
+	return fields.OmitUnowned(item.Body, written, true), nil
 }
 
 // updateWithManagers replaces the object with this UID by what next makes of it, managedFields included. That takes two writes,

@@ -24,17 +24,17 @@ import (
 
 // Options are the settings of a walk.
 type Options struct {
-	// PastOwnWebhooks calls write, which stores a backup. If one of the release's own webhooks is down and
+	// WithWebhookExemption calls write, which stores a backup. If one of the release's own webhooks is down and
 	// blocks that, it exempts the write from the webhook and calls it again.
-	PastOwnWebhooks func(ctx context.Context, write func() error) error
+	WithWebhookExemption func(ctx context.Context, write func() error) error
 	// Timeout is the longest time without progress.
 	Timeout time.Duration
 	// Emit receives the events. It must be safe for concurrent use.
 	Emit func(plan.Event)
 	// Lock is the release's lock. It is nil for a walk that only waits.
 	Lock *lock.Lock
-	// Aim identifies a change across its retries and its rollback, so that their backups are kept as one series.
-	Aim string
+	// ChangeID identifies a change across its retries and its rollback, so that their backups are kept as one series.
+	ChangeID string
 	// DropRecord deletes the record and frees the lock.
 	DropRecord func(context.Context) error
 	// Earlier is what was done before the walk, as when the namespace had to be created for the lock.

@@ -41,7 +41,7 @@ func (st *step) watchUntil(ctx context.Context, target watchTarget, done func(*u
 	readAndCheck := func() (bool, error) {
 		live, err := served.Get(ctx, st.cluster, target.Resource, target.Namespace, target.name)
 		switch {
-		case kube.Transient(err), kube.WebhookDown(err), kube.Unserved(err):
+		case kube.Transient(err), kube.WebhookDown(err), kube.NotServed(err):
 			st.reportWaiting("it cannot be read: "+err.Error(), "unreadable")
 			return false, nil
 		case err != nil:

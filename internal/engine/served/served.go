@@ -22,8 +22,8 @@ import (
 func Get(
 	ctx context.Context, c *kube.Cluster, resource schema.GroupVersionResource, namespace, name string,
 ) (*unstructured.Unstructured, error) {
-	object, err := c.GetServed(ctx, resource, namespace, name)
-	if !kube.Unserved(err) {
+	object, err := c.Get(ctx, resource, namespace, name)
+	if !kube.NotServed(err) {
 		return object, err
 	}
 	crd, crdErr := crdOf(ctx, c, resource)
@@ -36,7 +36,7 @@ func Get(
 		return nil, err // A user who may not read the CRD cannot tell what has become of the kind.
 	}
 	if other := inServedVersion(crd, resource); other != resource {
-		return c.GetServed(ctx, other, namespace, name)
+		return c.Get(ctx, other, namespace, name)
 	}
 	return nil, err
 }
@@ -53,7 +53,7 @@ func Resource(ctx context.Context, c *kube.Cluster, resource schema.GroupVersion
 // IgnoreGone returns nil if the error of a request means that the object, its namespace or its whole kind has gone.
 func IgnoreGone(ctx context.Context, c *kube.Cluster, resource schema.GroupVersionResource, err error) error {
 	gone := apierrors.IsNotFound(err)
-	if kube.Unserved(err) {
+	if kube.NotServed(err) {
 		gone = isGone(crdOf(ctx, c, resource))
 	}
 	if gone {

@@ -52,7 +52,7 @@ func list(
 			}
 			return nil
 		})
-		if !kube.WebhookDown(err) && !kube.Unserved(err) {
+		if !kube.WebhookDown(err) && !kube.NotServed(err) {
 			break
 		}
 	}
@@ -65,7 +65,7 @@ func listDiscovered(
 	ctx context.Context, c *kube.Cluster, kind catalog.Kind, namespace string, keep func(metav1.Object) bool,
 ) ([]catalog.Object, error) {
 	objects, err := list(ctx, c, kind, namespace, keep)
-	if kube.Unserved(err) && !meta.BuiltIn(kind.Group) {
+	if kube.NotServed(err) && !meta.BuiltIn(kind.Group) {
 		var crd *meta.CRD
 		crd, err = c.CRD(ctx, kind.CRDName())
 		if err == nil {

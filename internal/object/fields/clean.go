@@ -20,9 +20,9 @@ type SecretError struct{ Field, Cause string }
 
 func (e *SecretError) Error() string { return e.Field + " " + e.Cause }
 
-// FoldStringData moves a Secret's stringData into its data. The server does the
+// MoveStringData moves a Secret's stringData into its data. The server does the
 // same, but then no field manager owns the data, so neither an edit nor a removal can be detected.
-func FoldStringData(secret *unstructured.Unstructured) error {
+func MoveStringData(secret *unstructured.Unstructured) error {
 	data := map[string]any{}
 	for _, section := range []string{"data", "stringData"} {
 		values, ok := secret.Object[section].(map[string]any)

@@ -10,7 +10,7 @@ import (
 
 func TestStringDataWinsOverData(t *testing.T) {
 	object := parse(t, "data: {a: b2xk, b: b2xk}, stringData: {b: new, c: null}")
-	if err := fields.FoldStringData(object); err != nil {
+	if err := fields.MoveStringData(object); err != nil {
 		t.Fatal(err)
 	}
 	same(t, object, "data: {a: b2xk, b: bmV3, c: ''}")
@@ -19,7 +19,7 @@ func TestStringDataWinsOverData(t *testing.T) {
 func TestABadSecretIsNamedByItsFieldAlone(t *testing.T) {
 	for text, field := range map[string]string{"data: {a: 12345!}": "data.a", "stringData: {a: 12345}": "stringData.a", "data: [12345]": "data"} {
 		var bad *fields.SecretError
-		if err := fields.FoldStringData(parse(t, text)); !errors.As(err, &bad) || bad.Field != field || strings.Contains(err.Error(), "12345") {
+		if err := fields.MoveStringData(parse(t, text)); !errors.As(err, &bad) || bad.Field != field || strings.Contains(err.Error(), "12345") {
 			t.Errorf("%s: got %v", text, err)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 
 // ManagerID identifies a managedFields entry, in the words that the server uses in a
 // conflict. A manager that updates through two versions has two entries.
-func Owner(e metav1.ManagedFieldsEntry) string {
+func ManagerID(e metav1.ManagedFieldsEntry) string {
 	name := fmt.Sprintf("%q", e.Manager)
 	if e.Subresource != "" {
 		name += fmt.Sprintf(" with subresource %q", e.Subresource)
@@ -21,13 +21,13 @@ func Owner(e metav1.ManagedFieldsEntry) string {
 	return name
 }
 
-// Join adds fields to the entry that has the same ManagerID as e, or else to a new entry.
+// AddToEntry adds fields to the entry that has the same ManagerID as e, or else to a new entry.
 // The server would keep only one of two such entries.
-func Join(entries []metav1.ManagedFieldsEntry, e metav1.ManagedFieldsEntry, set *fieldpath.Set) []metav1.ManagedFieldsEntry {
+func AddToEntry(entries []metav1.ManagedFieldsEntry, e metav1.ManagedFieldsEntry, set *fieldpath.Set) []metav1.ManagedFieldsEntry {
 	if set.Empty() {
 		return entries
 	}
-	i := slices.IndexFunc(entries, func(other entry) bool { return Owner(other) == Owner(e) })
+	i := slices.IndexFunc(entries, func(other entry) bool { return ManagerID(other) == ManagerID(e) })
 	if i < 0 {
 		return append(entries, withSet(e, set))
 	}

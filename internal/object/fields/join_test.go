@@ -21,7 +21,7 @@ func TestJoinKnowsOwnersAsTheServerDoes(t *testing.T) {
 		"two managers":                 {entry{Manager: "a"}, entry{Manager: "b"}, 2},
 	} {
 		a, b := fieldpath.NewSet(fieldpath.MakePathOrDie("a")), fieldpath.NewSet(fieldpath.MakePathOrDie("b"))
-		got := Join(Join(nil, c.a, a), c.b, b)
+		got := AddToEntry(AddToEntry(nil, c.a, a), c.b, b)
 		if len(got) != c.want || !ownedBy(got, func(entry) bool { return true }).Equals(a.Union(b)) {
 			t.Errorf("%s: got %v", name, got)
 		}

@@ -36,7 +36,7 @@ func move(entries []entry, from func(entry) bool, manager string, operation meta
 
 // UpgradeManagedFields moves the fields that Dunnage owns through an Update to its Apply entry, so that a later apply can remove them.
 // In an adoption it moves the fields of other installers too. It reports whether anything has changed.
-func Gather(object metav1.Object, adopting bool) ([]metav1.ManagedFieldsEntry, bool) {
+func UpgradeManagedFields(object metav1.Object, adopting bool) ([]metav1.ManagedFieldsEntry, bool) {
 	from := func(e entry) bool {
 		adopted := adopting && meta.IsInstaller(e.Manager)
 		return isOurs(e) || adopted
@@ -44,19 +44,19 @@ func Gather(object metav1.Object, adopting bool) ([]metav1.ManagedFieldsEntry, b
 	return move(object.GetManagedFields(), from, meta.Manager, metav1.ManagedFieldsOperationApply)
 }
 
-// Gathered returns an object as UpgradeManagedFields leaves it, sharing all but its metadata with it.
-func Gathered(live *unstructured.Unstructured, adopting bool) *unstructured.Unstructured {
-	entries, changed := Gather(live, adopting)
+// WithUpgradedManagedFields returns an object as UpgradeManagedFields leaves it, sharing all but its metadata with it.
+func WithUpgradedManagedFields(live *unstructured.Unstructured, adopting bool) *unstructured.Unstructured {
+	entries, changed := UpgradeManagedFields(live, adopting)
 	if !changed {
 		return live
 	}
-	upgraded := Shallow(live)
+	upgraded := ShallowCopy(live)
 	upgraded.SetManagedFields(entries)
 	return upgraded
 }
 
-// Shallow returns a copy of an object whose metadata can be set without touching the original.
-func Shallow(object *unstructured.Unstructured) *unstructured.Unstructured {
+// ShallowCopy returns a copy of an object whose metadata can be set without touching the original.
+func ShallowCopy(object *unstructured.Unstructured) *unstructured.Unstructured {
 	content := maps.Clone(object.Object)
 	if metadata, ok := content["metadata"].(map[string]any); ok {
 		content["metadata"] = maps.Clone(metadata)
@@ -64,14 +64,14 @@ func Shallow(object *unstructured.Unstructured) *unstructured.Unstructured {
 	return &unstructured.Unstructured{Object: content}
 }
 
-// HandOver gives all of Dunnage's fields, including a release's claim on a CRD, to another installer's Apply entry.
-func HandOver(object metav1.Object, manager string) ([]metav1.ManagedFieldsEntry, bool) {
+// TransferTo gives all of Dunnage's fields, including a release's claim on a CRD, to another installer's Apply entry.
+func TransferTo(object metav1.Object, manager string) ([]metav1.ManagedFieldsEntry, bool) {
 	from := func(e entry) bool { return isOurs(e) || e.Manager == meta.ClaimManager }
 	return move(object.GetManagedFields(), from, manager, metav1.ManagedFieldsOperationApply)
 }
 
-// HandBack gives all of Dunnage's fields in a CRD to the field manager that installed the CRD.
-func HandBack(crd metav1.Object) ([]metav1.ManagedFieldsEntry, bool) {
+// TransferToInstaller gives all of Dunnage's fields in a CRD to the field manager that installed the CRD.
+func TransferToInstaller(crd metav1.Object) ([]metav1.ManagedFieldsEntry, bool) {
 	installer := InstallerOf(crd)
 	return move(crd.GetManagedFields(), isOurs, installer.Manager, installer.Operation)
 }

@@ -13,11 +13,11 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
-// Yield returns body without the fields that other field managers are meant to set, and have set in live: an injected CA,
+// OmitUnowned returns body without the fields that other field managers are meant to set, and have set in live: an injected CA,
 // for example, or a field that meta.IgnoreKey lists. Applying the result leaves those fields as they are.
 // keepScale says that the bundle
 // has not changed its replica count, so that one set through /scale stays.
-func Yield(body, live *unstructured.Unstructured, keepScale bool) *unstructured.Unstructured {
+func OmitUnowned(body, live *unstructured.Unstructured, keepScale bool) *unstructured.Unstructured {
 	entries := live.GetManagedFields()
 	theirs := ownedByControllers(entries)
 	result := any(body.Object)
@@ -131,21 +131,21 @@ func Replicas(object *unstructured.Unstructured, path string) *int64 {
 // KeepInjectedCA returns the desired CRD with the live CRD's conversion CA, if a controller has injected that. If a controller has
 // set up the whole conversion, and the desired CRD has several versions but no webhook, it keeps the whole conversion.
 func KeepInjectedCA(desired, live *meta.CRD) *meta.CRD {
-	if meta.Converter(live) == nil {
+	if meta.ConversionWebhook(live) == nil {
 		return desired
 	}
 	byControllers := ownedByControllers(live.ManagedFields)
 	byInstallers := ownedBy(live.ManagedFields, func(e entry) bool { return meta.IsInstaller(e.Manager) })
 	strategy := fieldpath.MakePathOrDie("spec", "conversion", "strategy")
 	setUpByController := byControllers.Has(strategy) && !byInstallers.Has(strategy)
-	hasWebhook := meta.Converter(desired) != nil
+	hasWebhook := meta.ConversionWebhook(desired) != nil
 	switch {
 	case !hasWebhook && len(desired.Spec.Versions) > 1 && setUpByController:
 		desired = desired.DeepCopy()
 		desired.Spec.Conversion = live.Spec.Conversion
 	case hasWebhook && byControllers.Has(conversionCA()):
 		desired = desired.DeepCopy()
-		meta.Converter(desired).CABundle = meta.Converter(live).CABundle
+		meta.ConversionWebhook(desired).CABundle = meta.ConversionWebhook(live).CABundle
 	}
 	return desired
 }

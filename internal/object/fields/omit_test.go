@@ -43,7 +43,7 @@ func TestYield(t *testing.T) {
 				c.want = c.body
 			}
 			body := parse(t, c.head+c.body)
-			same(t, fields.Yield(body, parse(t, c.head, by(c.manager, c.set)), c.keepScale), c.head+c.want)
+			same(t, fields.OmitUnowned(body, parse(t, c.head, by(c.manager, c.set)), c.keepScale), c.head+c.want)
 			same(t, body, c.head+c.body)
 		})
 	}

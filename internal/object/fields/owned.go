@@ -33,14 +33,14 @@ func Applied(object metav1.Object) bool {
 	return slices.ContainsFunc(object.GetManagedFields(), isOurApply)
 }
 
-// Sets reports whether Dunnage has applied a field, given by its keys.
-func Sets(object metav1.Object, keys ...any) bool {
+// AppliedField reports whether Dunnage has applied a field, given by its keys.
+func AppliedField(object metav1.Object, keys ...any) bool {
 	return ownedBy(object.GetManagedFields(), isOurApply).Has(fieldpath.MakePathOrDie(keys...))
 }
 
-// Patched reports whether Dunnage owns fields of an object through an Update rather than an Apply. A later apply could not
+// PatchedByUs reports whether Dunnage owns fields of an object through an Update rather than an Apply. A later apply could not
 // remove those. The entries of subresources do not count: UpgradeManagedFields leaves them, so they would cause a write in every run.
-func Patched(object metav1.Object) bool {
+func PatchedByUs(object metav1.Object) bool {
 	return slices.ContainsFunc(object.GetManagedFields(), func(e entry) bool {
 		return isOurs(e) && e.Operation == metav1.ManagedFieldsOperationUpdate && e.Subresource == ""
 	})

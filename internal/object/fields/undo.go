@@ -10,14 +10,14 @@ import (
 
 func ownedByOthers(object *unstructured.Unstructured) *fieldpath.Set {
 	others := ownedBy(object.GetManagedFields(), isTheirs).Leaves()
-	if Replicas(object, ".spec.replicas") != nil && !Sets(object, "spec", "replicas") {
+	if Replicas(object, ".spec.replicas") != nil && !AppliedField(object, "spec", "replicas") {
 		others.Insert(fieldpath.MakePathOrDie("spec", "replicas")) // If no manager owned the count, a write to /scale records none either.
 	}
 	return others
 }
 
-// Contests reports whether body sets a field that another field manager owns in live.
-func Contests(body, live *unstructured.Unstructured) (contests bool) {
+// SetsFieldsOfOthers reports whether body sets a field that another field manager owns in live.
+func SetsFieldsOfOthers(body, live *unstructured.Unstructured) (contests bool) {
 	// This uses Iterate, because the iterator of All panics if a loop leaves it early.
 	ownedByOthers(live).Iterate(func(path fieldpath.Path) { contests = contests || contains(body.Object, path) })
 	return contests
@@ -43,9 +43,9 @@ func isElement(item any, element fieldpath.PathElement) bool {
 	return hasKey(item, element) || hasValue
 }
 
-// Displaced finds the fields that other field managers owned in before, and that only Dunnage owns in live.
+// UndoTakeover finds the fields that other field managers owned in before, and that only Dunnage owns in live.
 // It returns live with the earlier values and managers of those fields, or nil if there are none.
-func Displaced(live, before *unstructured.Unstructured) *unstructured.Unstructured {
+func UndoTakeover(live, before *unstructured.Unstructured) *unstructured.Unstructured {
 	now := live.GetManagedFields()
 	taken := ownedByOthers(before).Intersection(ownedBy(now, isOurs)).Difference(ownedBy(now, isTheirs))
 	if taken.Empty() || live.GetAPIVersion() != before.GetAPIVersion() {
@@ -59,14 +59,14 @@ func Displaced(live, before *unstructured.Unstructured) *unstructured.Unstructur
 		}
 	}
 	for _, e := range before.GetManagedFields() {
-		entries = Join(entries, e, ownedBy([]entry{e}, isTheirs).Intersection(taken))
+		entries = AddToEntry(entries, e, ownedBy([]entry{e}, isTheirs).Intersection(taken))
 	}
 	result.SetManagedFields(entries)
 	return result
 }
 
-// Restored returns an object as it was before its adoption, with what other field managers have written since.
-func Restored(live, original *unstructured.Unstructured) *unstructured.Unstructured {
+// UndoAdoption returns an object as it was before its adoption, with what other field managers have written since.
+func UndoAdoption(live, original *unstructured.Unstructured) *unstructured.Unstructured {
 	others := ownedBy(live.GetManagedFields(), isTheirs).Leaves()
 	if live.GetAPIVersion() != original.GetAPIVersion() {
 		others = &fieldpath.Set{}
@@ -74,7 +74,7 @@ func Restored(live, original *unstructured.Unstructured) *unstructured.Unstructu
 	result := overlay(original, live, others)
 	entries := slices.DeleteFunc(original.GetManagedFields(), func(e entry) bool { return e.Subresource == "status" })
 	for _, e := range live.GetManagedFields() {
-		entries = Join(entries, e, ownedBy([]entry{e}, func(e entry) bool { return !isOurs(e) }))
+		entries = AddToEntry(entries, e, ownedBy([]entry{e}, func(e entry) bool { return !isOurs(e) }))
 	}
 	result.SetManagedFields(entries)
 	result.SetUID(live.GetUID())

@@ -22,7 +22,7 @@ func TestContests(t *testing.T) {
 		"spec: {containers: [{name: app, args: [x]}]}":  false,
 		"spec: {containers: [{name: other, image: x}]}": false,
 	} {
-		if got := fields.Contests(fixture.Objects("{apiVersion: v1, kind: Pod, " + body + "}")[0], live); got != want {
+		if got := fields.SetsFieldsOfOthers(fixture.Objects("{apiVersion: v1, kind: Pod, " + body + "}")[0], live); got != want {
 			t.Errorf("%s: got %t", body, got)
 		}
 	}

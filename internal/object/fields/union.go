@@ -15,7 +15,7 @@ import (
 //
 // refused has the fields that the server named when it refused the apply. SwitchUnions returns
 // nil unless, for each, the map around it has a field in live that it does not have in body.
-func Switch(live, body *unstructured.Unstructured, refused []string) *unstructured.Unstructured {
+func SwitchUnions(live, body *unstructured.Unstructured, refused []string) *unstructured.Unstructured {
 	result := live.DeepCopy()
 	for _, field := range refused {
 		path := strings.FieldsFunc(field, func(r rune) bool { return r == '.' || r == '[' || r == ']' })

@@ -19,7 +19,7 @@ func TestSwitch(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			live := parse(t, c.live)
-			if got := fields.Switch(live, parse(t, c.body), []string{c.refused}); (got == nil) != (c.want == "") {
+			if got := fields.SwitchUnions(live, parse(t, c.body), []string{c.refused}); (got == nil) != (c.want == "") {
 				t.Fatalf("got %v, want %q", got, c.want)
 			} else if got != nil {
 				same(t, got, c.want)

@@ -5,11 +5,10 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-
-	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -54,7 +53,7 @@ func Of(object *unstructured.Unstructured, needsCondition bool) Verdict {
 	switch {
 	case verdict.Health == plan.Ready && needsCondition:
 		return byCondition(object, "Ready")
-	case meta.IsInstance(ref):
+	case meta.IsCustomResource(ref):
 		verdict.Stage = condition(object, "Ready").Reason
 	case meta.Is(ref, "apps", "Deployment") && verdict.Health == plan.Progressing:
 		verdict.Message = rollingOut(object)

@@ -49,13 +49,13 @@ func HasStatus(v *apiextensionsv1.CustomResourceDefinitionVersion) bool {
 	return declared || v.Schema.OpenAPIV3Schema.XPreserveUnknownFields != nil
 }
 
-// Instances returns the group and plural name of a CRD's custom resources.
-func Instances(crd *CRD) schema.GroupResource {
+// ResourceOf returns the group and plural name of a CRD's custom resources.
+func ResourceOf(crd *CRD) schema.GroupResource {
 	return schema.GroupResource{Group: crd.Spec.Group, Resource: crd.Spec.Names.Plural}
 }
 
-// Converter returns the address of a CRD's conversion webhook, or nil if it has none.
-func Converter(crd *CRD) *apiextensionsv1.WebhookClientConfig {
+// ConversionWebhook returns the address of a CRD's conversion webhook, or nil if it has none.
+func ConversionWebhook(crd *CRD) *apiextensionsv1.WebhookClientConfig {
 	if crd == nil {
 		return nil
 	}
@@ -66,9 +66,9 @@ func Converter(crd *CRD) *apiextensionsv1.WebhookClientConfig {
 	return nil
 }
 
-// ConverterService returns the Service that converts a CRD's objects, if one does.
-func ConverterService(crd *CRD) (bundle.Ref, bool) {
-	webhook := Converter(crd)
+// ConversionService returns the Service that converts a CRD's objects, if one does.
+func ConversionService(crd *CRD) (bundle.Ref, bool) {
+	webhook := ConversionWebhook(crd)
 	if webhook != nil && webhook.Service != nil {
 		return bundle.Ref{Kind: "Service", Namespace: webhook.Service.Namespace, Name: webhook.Service.Name}, true
 	}

@@ -42,8 +42,8 @@ func IsInstaller(manager string) bool {
 	}, manager) || strings.HasPrefix(manager, "terraform-provider-helm")
 }
 
-// HelmOwner returns the Helm release that an object says it belongs to, if any.
-func HelmOwner(object metav1.Object) (plan.Release, bool) {
+// HelmReleaseOf returns the Helm release that an object says it belongs to, if any.
+func HelmReleaseOf(object metav1.Object) (plan.Release, bool) {
 	annotations := object.GetAnnotations()
 	return plan.Release{Namespace: annotations[helmNamespaceKey], Name: annotations[helmNameKey]}, annotations[helmNameKey] != ""
 }

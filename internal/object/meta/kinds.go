@@ -44,14 +44,16 @@ func IsVolume(ref bundle.Ref) bool {
 	return Is(ref, "", "PersistentVolumeClaim", "PersistentVolume") || Is(ref, Snapshots, "VolumeSnapshot", "VolumeSnapshotContent")
 }
 
-// IsClaimOnVolume reports whether an object is a PersistentVolumeClaim.
-func IsClaimOnVolume(ref bundle.Ref) bool { return Is(ref, "", "PersistentVolumeClaim") }
+// IsPVC reports whether an object is a PersistentVolumeClaim.
+func IsPVC(ref bundle.Ref) bool { return Is(ref, "", "PersistentVolumeClaim") }
 
 // IsStatefulSet reports whether an object is a StatefulSet.
 func IsStatefulSet(ref bundle.Ref) bool { return Is(ref, "apps", "StatefulSet") }
 
-// HoldsValues reports whether an object is one in which people and programs keep data: a Secret, a ConfigMap or a custom resource.
-func HoldsValues(ref bundle.Ref) bool { return Is(ref, "", "Secret", "ConfigMap") || IsInstance(ref) }
+// ContainsValues reports whether an object is one in which people and programs keep data: a Secret, a ConfigMap or a custom resource.
+func ContainsValues(ref bundle.Ref) bool {
+	return Is(ref, "", "Secret", "ConfigMap") || IsCustomResource(ref)
+}
 
 // IsWebhookConfiguration reports whether an object registers admission webhooks.
 func IsWebhookConfiguration(ref bundle.Ref) bool {
@@ -71,12 +73,12 @@ func HasReadiness(ref bundle.Ref) bool {
 	return startsPodsAtOnce || IsCRD(ref) || IsAPIService(ref)
 }
 
-// HoldsData reports whether deleting a built-in object deletes more than the object.
-func HoldsData(ref bundle.Ref) bool { return IsVolume(ref) || IsNamespace(ref) || IsCRD(ref) }
+// ContainsData reports whether deleting a built-in object deletes more than the object.
+func ContainsData(ref bundle.Ref) bool { return IsVolume(ref) || IsNamespace(ref) || IsCRD(ref) }
 
-// IsInstance reports whether an object is of a kind that Kubernetes does not ship.
+// IsCustomResource reports whether an object is of a kind that Kubernetes does not ship.
 // That includes the objects of an aggregated API.
-func IsInstance(ref bundle.Ref) bool { return !BuiltIn(ref.Group) }
+func IsCustomResource(ref bundle.Ref) bool { return !BuiltIn(ref.Group) }
 
 // BuiltIn reports whether Kubernetes ships an API group.
 func BuiltIn(group string) bool {

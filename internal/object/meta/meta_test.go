@@ -94,7 +94,7 @@ func TestLabelsNameTheReleaseExceptOnACRD(t *testing.T) {
 	for _, ref := range []bundle.Ref{{Kind: "Secret"}, meta.CRDRef("")} {
 		object := annotated(ref, nil)
 		object.SetLabels(meta.Labels(release, ref))
-		if owner, ok := meta.Owner(object); ok != (owner == release) || ok == meta.IsCRD(ref) || meta.Managed(object) != meta.IsCRD(ref) {
+		if owner, ok := meta.ReleaseOf(object); ok != (owner == release) || ok == meta.IsCRD(ref) || meta.Managed(object) != meta.IsCRD(ref) {
 			t.Errorf("a %s with the labels %v has the owner %v, %v", ref.Kind, object.GetLabels(), owner, ok)
 		}
 	}
@@ -129,7 +129,7 @@ func TestAKindIsToldByItsGroupToo(t *testing.T) {
 	} {
 		ref := bundle.Ref{Group: c.group, Kind: c.kind}
 		var got []string
-		for i, is := range []func(bundle.Ref) bool{meta.IsWorkload, meta.HasReadiness, meta.HoldsData, meta.ClusterScoped, meta.IsInstance} {
+		for i, is := range []func(bundle.Ref) bool{meta.IsWorkload, meta.HasReadiness, meta.ContainsData, meta.ClusterScoped, meta.IsCustomResource} {
 			if is(ref) {
 				got = append(got, []string{"workload", "awaited", "data", "cluster", "instance"}[i])
 			}

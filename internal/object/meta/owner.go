@@ -45,8 +45,8 @@ func Selector(release plan.Release, ref bundle.Ref) string {
 	return releaseLabel + "=" + release.Name + "," + namespaceLabel + "=" + release.Namespace
 }
 
-// Owner returns the release that an object's labels name, if any.
-func Owner(object metav1.Object) (plan.Release, bool) {
+// ReleaseOf returns the release that an object's labels name, if any.
+func ReleaseOf(object metav1.Object) (plan.Release, bool) {
 	labels := object.GetLabels()
 	return plan.Release{Namespace: labels[namespaceLabel], Name: labels[releaseLabel]}, labels[releaseLabel] != ""
 }

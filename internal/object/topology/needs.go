@@ -125,7 +125,7 @@ func (index *Index) Producers(w *Workload) []bundle.Ref {
 func (index *Index) mentioning(m mention) []bundle.Ref {
 	if index.mentions == nil {
 		index.mentions = map[mention][]bundle.Ref{}
-		for _, ref := range filter(index.refs, meta.IsInstance) {
+		for _, ref := range filter(index.refs, meta.IsCustomResource) {
 			texts := map[string]bool{ref.Name: true}
 			eachString(index.objects[ref].Object["spec"], "", func(path, text string) {
 				if strings.Contains(path, "secret") || strings.Contains(path, "configmap") || strings.Contains(path, "target") {

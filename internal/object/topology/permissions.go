@@ -87,8 +87,8 @@ func (index *Index) rules(role bundle.Ref) (rules []rbacv1.PolicyRule, unknownRo
 	return rules, false
 }
 
-// Rights returns the bindings of the workload's ServiceAccount, and their roles.
-func (w *Workload) Rights() []bundle.Ref {
+// RBACObjects returns the bindings of the workload's ServiceAccount, and their roles.
+func (w *Workload) RBACObjects() []bundle.Ref {
 	var refs []bundle.Ref
 	for _, g := range w.grants {
 		refs = append(refs, g.binding, g.role)

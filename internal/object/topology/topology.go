@@ -97,17 +97,17 @@ func (index *Index) selected(service bundle.Ref) []*Workload {
 type Workload struct {
 	Ref bundle.Ref
 	Pod corev1.PodTemplateSpec
-	// Off is set when spec.replicas is 0.
-	Off bool
+	// ScaledToZero is set when spec.replicas is 0.
+	ScaledToZero bool
 	// Batch is set when its Pods run to completion.
 	Batch bool
 
 	grants []grant
 }
 
-// AllOff reports whether there are workloads, and none has replicas.
-func AllOff(workloads []*Workload) bool {
-	return len(workloads) > 0 && !slices.ContainsFunc(workloads, func(w *Workload) bool { return !w.Off })
+// AllScaledToZero reports whether there are workloads, and none has replicas.
+func AllScaledToZero(workloads []*Workload) bool {
+	return len(workloads) > 0 && !slices.ContainsFunc(workloads, func(w *Workload) bool { return !w.ScaledToZero })
 }
 
 // WorkloadOf returns an object as a workload, or nil if it runs no Pods.
@@ -127,7 +127,7 @@ func WorkloadOf(object *unstructured.Unstructured) *Workload {
 	content, _ := template.(map[string]any)
 	w.Pod = decode[corev1.PodTemplateSpec](content)
 	replicas, set, _ := unstructured.NestedInt64(object.Object, "spec", "replicas")
-	w.Off = set && replicas == 0
+	w.ScaledToZero = set && replicas == 0
 	alwaysRestarts := w.Pod.Spec.RestartPolicy == "" || w.Pod.Spec.RestartPolicy == corev1.RestartPolicyAlways
 	w.Batch = w.Ref.Group == "batch" || !alwaysRestarts
 	return w

@@ -56,7 +56,7 @@ func TestMounts(t *testing.T) {
 func TestAMalformedObjectHasNoRelations(t *testing.T) {
 	x := index(object(t, "apps/Deployment/s/w", "spec: {template: [1], replicas: x}"), object(t, "/Service/s/w", "spec: {selector: 1}"),
 		object(t, meta.RBAC+"/RoleBinding/s/w", "subjects: 1, roleRef: []"), object(t, meta.Admission+"/ValidatingWebhookConfiguration//w", "webhooks: 1"))
-	if w := x.Workloads[0]; w.Off || len(w.Mounts())+len(w.Rights())+len(x.Webhooks)+len(x.Backends(bundle.Ref{Kind: "Service", Namespace: "s", Name: "w"})) > 0 {
+	if w := x.Workloads[0]; w.ScaledToZero || len(w.Mounts())+len(w.RBACObjects())+len(x.Webhooks)+len(x.Backends(bundle.Ref{Kind: "Service", Namespace: "s", Name: "w"})) > 0 {
 		t.Errorf("got %+v", x)
 	}
 }

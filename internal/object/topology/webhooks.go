@@ -23,8 +23,8 @@ type Webhook struct {
 	Service  bundle.Ref
 	CABundle []byte
 	Mutating bool
-	// Lenient is set for failurePolicy Ignore, with which a failed call lets the request through.
-	Lenient bool
+	// FailsOpen is set for failurePolicy Ignore, with which a failed call lets the request through.
+	FailsOpen bool
 	// Conditional is set when CEL conditions may exempt a request that Intercepts reports.
 	Conditional bool
 
@@ -44,7 +44,7 @@ func WebhooksOf(object *unstructured.Unstructured) []*Webhook {
 		w := &Webhook{
 			Configuration: ref, Name: h.Name, CABundle: h.ClientConfig.CABundle,
 			Mutating:    ref.Kind == "MutatingWebhookConfiguration",
-			Lenient:     h.FailurePolicy != nil && *h.FailurePolicy == admissionv1.Ignore,
+			FailsOpen:   h.FailurePolicy != nil && *h.FailurePolicy == admissionv1.Ignore,
 			Conditional: len(h.MatchConditions) > 0,
 			rules:       h.Rules, namespaces: selector(h.NamespaceSelector), objects: selector(h.ObjectSelector),
 		}

@@ -12,17 +12,17 @@ import (
 // FieldManager is the field manager of the Secrets and Leases that Dunnage keeps for itself.
 const FieldManager = "dunnage"
 
-// MaxOwner is the length of the longest name of a release or a backup.
-const MaxOwner = 53
+// MaxNameLength is the length of the longest name of a release or a backup.
+const MaxNameLength = 53
 
-// CheckOwner returns an error unless a release or a backup can have this name.
-func CheckOwner(name string) error {
+// CheckName returns an error unless a release or a backup can have this name.
+func CheckName(name string) error {
 	if name == "" {
 		return errors.New("the name is empty")
 	}
-	if len(name) > MaxOwner || len(validation.IsDNS1123Subdomain(name)) > 0 {
+	if len(name) > MaxNameLength || len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return fmt.Errorf("%q is not a valid name: use at most %d lower-case letters, digits, '-' and '.', with a letter or digit at each end",
-			name, MaxOwner)
+			name, MaxNameLength)
 	}
 	return nil
 }

@@ -16,8 +16,8 @@ import (
 	"dunnage.dev/dunnage/internal/release/record"
 )
 
-// SetLeaving names the namespaces that the run deletes. No key is put into one, and a copy that is there does not count.
-func (b Bucket) SetLeaving(namespaces []string) {
+// SetDeletedNamespaces names the namespaces that the run deletes. No key is put into one, and a copy that is there does not count.
+func (b Bucket) SetDeletedNamespaces(namespaces []string) {
 	b.ring.mu.Lock()
 	defer b.ring.mu.Unlock()
 	b.ring.beingDeleted = namespaces

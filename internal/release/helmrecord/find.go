@@ -114,7 +114,7 @@ func (s search) open(ctx context.Context, kind catalog.Kind, revisions []*metav1
 	if !installed {
 		return Record{}, nil
 	}
-	object, err := s.c.GetServed(ctx, kind.Resource(), latest.Namespace, latest.Name)
+	object, err := s.c.Get(ctx, kind.Resource(), latest.Namespace, latest.Name)
 	if err != nil || object == nil {
 		return Record{}, err
 	}
@@ -138,7 +138,7 @@ func (r Record) Values(ctx context.Context, c *kube.Cluster) (map[string]any, er
 	if current == latest {
 		return r.Latest.Values, nil
 	}
-	object, err := c.GetServed(ctx, r.Kind.Resource(), current.Namespace, current.Name)
+	object, err := c.Get(ctx, r.Kind.Resource(), current.Namespace, current.Name)
 	if err != nil {
 		return nil, fmt.Errorf("read Helm's record: %w", err)
 	}

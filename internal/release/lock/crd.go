@@ -25,12 +25,12 @@ const Annotation = "dunnage.dev/held-by"
 // parallelUnlocks bounds the requests of UnlockCRDs, which do not pass the limiter.
 const parallelUnlocks = 8
 
-// HoldCRD locks a CRD until Release. Locking one twice is fine.
+// LockCRD locks a CRD until Release. Locking one twice is fine.
 // If the CRD does not exist, apierrors.IsNotFound is true for the error.
 //
 // A run that needs several CRDs locks them in the order of their names. Otherwise
 // two runs can wait for each other until the timeout.
-func (l *Lock) HoldCRD(ctx context.Context, crdName string, opts Options) error {
+func (l *Lock) LockCRD(ctx context.Context, crdName string, opts Options) error {
 	w := newWaiter("CustomResourceDefinition "+crdName, opts)
 	return kube.RetryOnConflict(ctx, func() error {
 		crd, err := awaitFree(ctx, l.cluster, crdName, l, w)
@@ -71,7 +71,7 @@ func WithCRD(ctx context.Context, c *kube.Cluster, namespace, crdName string, op
 	if err != nil {
 		return err
 	}
-	err = l.HoldCRD(ctx, crdName, opts)
+	err = l.LockCRD(ctx, crdName, opts)
 	if err == nil {
 		err = fn(ctx)
 	}
@@ -113,7 +113,7 @@ func awaitFree(ctx context.Context, c *kube.Cluster, name string, own *Lock, w *
 			// Without its Lease the holder cannot be found dead, so only the removal of its annotation ends the wait.
 			if w.overdue() {
 				return nil, fmt.Errorf("%s is %w, %s. To tell whether that run is alive, you need permission to get Leases in namespace %s",
-					w.subject, ErrHeld, h.run(), h.namespace)
+					w.subject, ErrLocked, h.run(), h.namespace)
 			}
 		case err != nil:
 			return nil, fmt.Errorf("find out who has locked %s: %w", w.subject, err)
@@ -167,7 +167,7 @@ func (l *Lock) Inherit(crd metav1.Object) {
 }
 
 // UnlockCRDs is the first half of Release. It unlocks the CRDs, and no CRD can be locked afterwards.
-func (l *Lock) FreeCRDs(ctx context.Context) error {
+func (l *Lock) UnlockCRDs(ctx context.Context) error {
 	l.mu.Lock()
 	l.released = true
 	holders := maps.Clone(l.crds)

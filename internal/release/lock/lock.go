@@ -36,8 +36,8 @@ const (
 )
 
 var (
-	// ErrHeld means that another run had locked the release, or the CRD, until the timeout.
-	ErrHeld = errors.New("locked by another run")
+	// ErrLocked means that another run had locked the release, or the CRD, until the timeout.
+	ErrLocked = errors.New("locked by another run")
 	// ErrLost means that the lock has been lost or released.
 	ErrLost = errors.New("the lock is no longer held")
 )
@@ -80,7 +80,7 @@ type Lock struct {
 // Acquire locks the release of this name in a namespace, which must exist. The
 // lock is renewed until Release, even after ctx is cancelled. It guards the writes of a context that comes from Guard.
 func Acquire(ctx context.Context, c *kube.Cluster, namespace, name string, opts Options) (*Lock, error) {
-	if err := blob.CheckOwner(name); err != nil {
+	if err := blob.CheckName(name); err != nil {
 		return nil, fmt.Errorf("release: %w", err)
 	}
 	return acquire(ctx, c, namespace, name, newWaiter("release "+namespace+"/"+name, opts), opts)
@@ -185,7 +185,7 @@ func (l *Lock) Release(ctx context.Context) error {
 	l.release.Do(func() {
 		ctx, cancel := context.WithTimeout(unguarded(context.WithoutCancel(ctx)), releaseTimeout)
 		defer cancel()
-		err := l.FreeCRDs(ctx)
+		err := l.UnlockCRDs(ctx)
 		l.stop()
 		<-l.stopped
 		go l.guard.keepOpen(l.duration)

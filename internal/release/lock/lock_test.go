@@ -118,7 +118,7 @@ func TestTwoHoldersOfACRDNeverOverlap(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		return errors.Join(l.HoldCRD(t.Context(), s.CRDName, Options{}), l.HoldCRD(t.Context(), s.CRDName, Options{}), inside(t.Context()), l.Release(t.Context()))
+		return errors.Join(l.LockCRD(t.Context(), s.CRDName, Options{}), l.LockCRD(t.Context(), s.CRDName, Options{}), inside(t.Context()), l.Release(t.Context()))
 	})
 }
 
@@ -126,7 +126,7 @@ func TestAKilledHolderIsTakenOverAndKnowsIt(t *testing.T) {
 	s := newSceneWithCRD(t)
 	c, kill := s.mortal()
 	killed := s.acquire(c, "shop", Options{})
-	s.Check(killed.HoldCRD(t.Context(), s.CRDName, Options{}))
+	s.Check(killed.LockCRD(t.Context(), s.CRDName, Options{}))
 	lease, err := readLease(t.Context(), s.Cluster, killed.self)
 	if s.Check(err); *lease.Spec.LeaseDurationSeconds != 10 {
 		t.Errorf("the Lease lasts %d s", *lease.Spec.LeaseDurationSeconds)
@@ -142,8 +142,8 @@ func TestAKilledHolderIsTakenOverAndKnowsIt(t *testing.T) {
 	if len(messages) != 1 || !strings.Contains(messages[0], killed.self.identity) {
 		t.Errorf("told %q", messages)
 	}
-	s.Check(next.HoldCRD(t.Context(), s.CRDName, Options{OnWait: func(m string) { t.Errorf("waited again: %s", m) }}))
-	if err := killed.HoldCRD(t.Context(), s.CRDName, Options{}); err == nil {
+	s.Check(next.LockCRD(t.Context(), s.CRDName, Options{OnWait: func(m string) { t.Errorf("waited again: %s", m) }}))
+	if err := killed.LockCRD(t.Context(), s.CRDName, Options{}); err == nil {
 		t.Error("the killed run took the CRD back")
 	}
 	s.Check(next.Release(t.Context()))
@@ -153,10 +153,10 @@ func TestAKilledHolderIsTakenOverAndKnowsIt(t *testing.T) {
 func TestACRDThatAKilledRunHeldGoesToAnotherRelease(t *testing.T) {
 	s := newSceneWithCRD(t)
 	c, kill := s.mortal()
-	s.Check(s.acquire(c, "shop", Options{duration: 3 * time.Second}).HoldCRD(t.Context(), s.CRDName, Options{}))
+	s.Check(s.acquire(c, "shop", Options{duration: 3 * time.Second}).LockCRD(t.Context(), s.CRDName, Options{}))
 	kill()
 	other := s.acquire(s.Cluster, "other", Options{})
-	s.Check(other.HoldCRD(t.Context(), s.CRDName, Options{}))
+	s.Check(other.LockCRD(t.Context(), s.CRDName, Options{}))
 	if got := s.CRD(s.CRDName).Annotations[Annotation]; got != other.self.String() {
 		t.Errorf("it is held by %q", got)
 	}
@@ -169,11 +169,11 @@ func TestALiveHolderIsNeverTakenOver(t *testing.T) {
 	l, err := Acquire(ctx, s.Cluster, s.Namespace, "shop", Options{})
 	s.Check(err)
 	cancel()
-	s.Check(l.HoldCRD(t.Context(), s.CRDName, Options{}))
+	s.Check(l.LockCRD(t.Context(), s.CRDName, Options{}))
 
 	_, err = Acquire(t.Context(), s.Cluster, s.Namespace, "shop", Options{Timeout: time.Millisecond})
-	s.WantError(err, ErrHeld.Error(), l.self.identity, s.Namespace+"/shop")
-	if _, err := AwaitCRD(t.Context(), s.Cluster, s.CRDName, nil, Options{Timeout: time.Millisecond}); !errors.Is(err, ErrHeld) {
+	s.WantError(err, ErrLocked.Error(), l.self.identity, s.Namespace+"/shop")
+	if _, err := AwaitCRD(t.Context(), s.Cluster, s.CRDName, nil, Options{Timeout: time.Millisecond}); !errors.Is(err, ErrLocked) {
 		t.Errorf("AwaitCRD: %v", err)
 	}
 	if waited, err := AwaitCRD(t.Context(), s.Cluster, s.CRDName, l, Options{}); waited || err != nil {
@@ -203,7 +203,7 @@ func TestAHolderWhoseLeaseIsDeletedStopsAndSparesTheNext(t *testing.T) {
 		h, _ := parseHolder(s.CRD(s.CRDName).Annotations[Annotation])
 		s.Check(s.Core.CoordinationV1().Leases(s.Namespace).Delete(ctx, h.lease, metav1.DeleteOptions{}))
 		next = s.acquire(s.Cluster, strings.TrimPrefix(h.lease, leasePrefix), Options{})
-		s.Check(next.HoldCRD(t.Context(), s.CRDName, Options{}))
+		s.Check(next.LockCRD(t.Context(), s.CRDName, Options{}))
 		<-ctx.Done()
 		return ctx.Err()
 	})
@@ -218,7 +218,7 @@ func TestAHolderWhoseLeaseIsDeletedStopsAndSparesTheNext(t *testing.T) {
 
 func TestHoldingAMissingCRD(t *testing.T) {
 	s := newScene(t)
-	if err := s.acquire(s.Cluster, "shop", Options{}).HoldCRD(t.Context(), s.CRDName, Options{}); !apierrors.IsNotFound(err) {
+	if err := s.acquire(s.Cluster, "shop", Options{}).LockCRD(t.Context(), s.CRDName, Options{}); !apierrors.IsNotFound(err) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -254,7 +254,7 @@ func TestLockingACRDThatAlwaysConflictsGivesUp(t *testing.T) {
 		return next.RoundTrip(r)
 	})
 	l := s.acquire(conflicting, "a", Options{})
-	if err := l.HoldCRD(t.Context(), s.CRDName, Options{}); !apierrors.IsConflict(err) {
+	if err := l.LockCRD(t.Context(), s.CRDName, Options{}); !apierrors.IsConflict(err) {
 		t.Errorf("after %d patches: %v", patches.Load(), err)
 	}
 }

@@ -86,7 +86,7 @@ func (w *waiter) untilFree(ctx context.Context, findHolder func() (*holder, erro
 			return true, err
 		}
 		if w.alive && w.overdue() {
-			return true, fmt.Errorf("%s is %w, %s: gave up after %s", w.subject, ErrHeld, h.run(), w.timeout)
+			return true, fmt.Errorf("%s is %w, %s: gave up after %s", w.subject, ErrLocked, h.run(), w.timeout)
 		}
 		w.announce(*h)
 		paused = true

@@ -25,8 +25,8 @@ type Record struct {
 	Kinds Kinds `json:"runtimeKinds,omitempty"`
 	// Controller, if set, is the object, such as a Release, for which a controller keeps the release.
 	Controller *corev1.ObjectReference `json:"controller,omitempty"`
-	// LeftClaims are the PersistentVolumeClaims that runs have left behind, or were about to.
-	LeftClaims []LeftClaim `json:"leftClaims,omitempty"`
+	// RetainedPVCs are the PersistentVolumeClaims that runs have left behind, or were about to.
+	RetainedPVCs []RetainedPVC `json:"leftClaims,omitempty"`
 	// HistoryLost is set once damage has destroyed the earlier revisions, until a new one succeeds.
 	// Meanwhile the release counts as installed.
 	HistoryLost bool `json:"historyLost,omitempty"`
@@ -34,8 +34,8 @@ type Record struct {
 	InventoryLost bool `json:"-"`
 }
 
-// LeftClaim is a PersistentVolumeClaim that has stayed when what it belonged to was removed.
-type LeftClaim struct {
+// RetainedPVC is a PersistentVolumeClaim that has stayed when what it belonged to was removed.
+type RetainedPVC struct {
 	Ref bundle.Ref `json:"ref"`
 	// Owner is the removed object, such as a StatefulSet, that the PVC belonged to. It is zero if the bundle had the PVC itself.
 	Owner bundle.Ref `json:"owner,omitzero"`
@@ -83,9 +83,9 @@ type Entry struct {
 	// Content is the object as the bundle gave it. It is zero for an object
 	// that is in no bundle any more, but has yet to be removed.
 	Content Content `json:"content,omitzero"`
-	// Fields is a hash of the fields that the last apply came to own. It is
+	// FieldsHash is a hash of the fields that the last apply came to own. It is
 	// empty when the object must be compared in full.
-	Fields string `json:"fields,omitempty"`
+	FieldsHash string `json:"fields,omitempty"`
 	// Replicas is the count that the bundle gave when it was last applied.
 	Replicas *int64 `json:"replicas,omitempty"`
 	// Since is the revision that created or adopted the object, or zero if that is not known.

@@ -6,8 +6,8 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// WayOut says what to do about a release whose record is damaged.
-func WayOut(release plan.Release) string {
+// RepairHint says what to do about a release whose record is damaged.
+func RepairHint(release plan.Release) string {
 	return fmt.Sprintf("Apply the release again to repair its record. To drop the record and leave the objects: dunnage forget %s -n %s",
 		release.Name, release.Namespace)
 }

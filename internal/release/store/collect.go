@@ -31,8 +31,8 @@ func (s *Store) Collect(ctx context.Context, rec *record.Record) error {
 	return s.bucket.Sweep(ctx, contents, keep)
 }
 
-// Littered reports whether Collect may find anything once rec is saved. It may run in parallel with that Save.
-func (s *Store) Littered(ctx context.Context, rec *record.Record) (bool, error) {
+// HasGarbage reports whether Collect may find anything once rec is saved. It may run in parallel with that Save.
+func (s *Store) HasGarbage(ctx context.Context, rec *record.Record) (bool, error) {
 	contents, err := s.bucket.Contents(ctx)
 	return len(s.bucket.Unneeded(contents, blobsOf(rec))) > 0, err
 }

@@ -6,8 +6,8 @@ import (
 	"dunnage.dev/dunnage/internal/release/record"
 )
 
-// SetLeaving names the namespaces that the run deletes. Save then fails unless each of the record's keys has a copy elsewhere.
-func (s *Store) SetLeaving(namespaces []string) { s.bucket.SetLeaving(namespaces) }
+// SetDeletedNamespaces names the namespaces that the run deletes. Save then fails unless each of the record's keys has a copy elsewhere.
+func (s *Store) SetDeletedNamespaces(namespaces []string) { s.bucket.SetDeletedNamespaces(namespaces) }
 
 // RemoveOrphanedKeys deletes the keys of a record whose namespace is being deleted. likely names the keys to delete
 // if the user may not search for them.

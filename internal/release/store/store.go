@@ -66,7 +66,7 @@ func New(c *kube.Cluster, release plan.Release) *Store {
 
 // CheckName returns an error unless a release can have this name.
 func CheckName(name string) error {
-	if err := blob.CheckOwner(name); err != nil {
+	if err := blob.CheckName(name); err != nil {
 		return fmt.Errorf("release: %w", err)
 	}
 	return nil
@@ -109,7 +109,7 @@ func (s *Store) open(ctx context.Context, head *corev1.Secret) (*record.Record, 
 	}
 	if blob.Damaged(err) {
 		s.health.note(err.Error())
-		rec, err = outlineOf(s.release, head), fmt.Errorf("%w. %s", err, record.WayOut(s.release))
+		rec, err = outlineOf(s.release, head), fmt.Errorf("%w. %s", err, record.RepairHint(s.release))
 	}
 	if rec != nil {
 		if keyErr := s.decryptDigests(ctx, rec); keyErr != nil {

@@ -77,7 +77,7 @@ func (s scene) recordOf(st *store.Store, objects ...*unstructured.Unstructured) 
 		manifest.Objects = append(manifest.Objects, store.Item{Content: content, Origin: bundle.Origin{File: "all.yaml", Line: i + 1}})
 		rec.Inventory = append(rec.Inventory, record.Entry{
 			Ref: bundle.Object{Unstructured: object}.Ref(), Version: "v1", Resource: "configmaps", UID: "uid",
-			Content: content, Fields: "hash", Replicas: new(int64(2)), Since: 1, Original: content, Hook: true,
+			Content: content, FieldsHash: "hash", Replicas: new(int64(2)), Since: 1, Original: content, Hook: true,
 		})
 	}
 	id, staged, err := st.StageManifest(s.t.Context(), manifest)
@@ -226,7 +226,7 @@ func TestCollectKeepsWhatIsNeededAndOtherReleases(t *testing.T) {
 	s.recordOf(st, configMap("a", "left by a killed run"))
 	next := s.recordOf(st, configMap("a", "not saved yet"))
 
-	if littered, err := st.Littered(t.Context(), next); !littered || err != nil {
+	if littered, err := st.HasGarbage(t.Context(), next); !littered || err != nil {
 		t.Errorf("littered: %t, %v", littered, err)
 	}
 	s.Check(st.Collect(t.Context(), next))
@@ -314,7 +314,7 @@ func TestADamagedOrDeletedChunkIsNamed(t *testing.T) {
 
 func TestNames(t *testing.T) {
 	s := newScene(t)
-	s.release.Name = strings.Repeat("x", blob.MaxOwner)
+	s.release.Name = strings.Repeat("x", blob.MaxNameLength)
 	s.save(configMap("a", "1"))
 	for _, name := range []string{"", "Shop", "a/b", "-a", s.release.Name + "x"} {
 		_, err := store.New(s.Cluster, plan.Release{Namespace: s.Namespace, Name: name}).Load(t.Context())

@@ -122,7 +122,7 @@ func (r *Release) live(ctx context.Context, version string, ref bundle.Ref) (*un
 	if object == nil {
 		return nil, err
 	}
-	release, managed := meta.Owner(object)
+	release, managed := meta.ReleaseOf(object)
 	if managed && release.Name != r.target.Release && !r.adopt {
 		return nil, nil
 	}

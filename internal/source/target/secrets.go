@@ -83,7 +83,7 @@ func (t *Target) readLive(ctx context.Context, gvk schema.GroupVersionKind, ref 
 		return nil, err
 	}
 	if meta.IsSecret(ref) { // This needs no discovery.
-		return t.cluster.GetServed(ctx, meta.Core("secrets"), ref.Namespace, ref.Name)
+		return t.cluster.Get(ctx, meta.Core("secrets"), ref.Namespace, ref.Name)
 	}
 	if _, err := t.APIs(ctx); err != nil {
 		return nil, err

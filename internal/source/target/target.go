@@ -178,8 +178,8 @@ func (t *Target) read(ctx context.Context, gvk schema.GroupVersionKind, namespac
 	}
 	gvr := gvk.GroupVersion().WithResource(resource.Name)
 	if name != "" {
-		object, err := t.cluster.GetServed(ctx, gvr, namespace, name)
-		return object, kube.IgnoreUnserved(err) // The CRD was deleted after discovery, and its custom resources with it.
+		object, err := t.cluster.Get(ctx, gvr, namespace, name)
+		return object, kube.IgnoreNotServed(err) // The CRD was deleted after discovery, and its custom resources with it.
 	}
 	// Helm's lookup gives templates the server's whole answer, with the list's own kind and metadata.
 	list, err := t.cluster.Dynamic.Resource(gvr).Namespace(namespace).List(ctx, metav1.ListOptions{})

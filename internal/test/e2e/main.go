@@ -43,7 +43,7 @@ func (s *Scene) deleteCRDs() {
 }
 
 func deletesAtOnce(ctx context.Context, c *kube.Cluster, crd *meta.CRD) bool {
-	if meta.Converter(crd) != nil {
+	if meta.ConversionWebhook(crd) != nil {
 		return false
 	}
 	objects, err := search.CustomResources(ctx, c, crd)

@@ -142,7 +142,7 @@ func certificatesOf(f *fixture.Fixture) (pairs []string) {
 func (s *scene) describe(o object, tell func(string)) {
 	ref := bundle.Object{Unstructured: o}.Ref()
 	for _, e := range o.GetManagedFields() {
-		if e.Subresource == "status" && !meta.IsInstance(ref) {
+		if e.Subresource == "status" && !meta.IsCustomResource(ref) {
 			continue
 		}
 		set := &fieldpath.Set{}
@@ -152,7 +152,7 @@ func (s *scene) describe(o object, tell func(string)) {
 		}
 	}
 	o = o.DeepCopy()
-	if !meta.IsInstance(ref) {
+	if !meta.IsCustomResource(ref) {
 		o.Object["status"], _, _ = unstructured.NestedFieldNoCopy(o.Object, "status", "storedVersions")
 	}
 	mayDiffer := []string{"managedFields", "creationTimestamp", "generation", "observedGeneration", "deployment.kubernetes.io/revision", "clusterIP", "clusterIPs"}
@@ -192,7 +192,7 @@ func (s *scene) describeRecord(objects map[bundle.Ref]object, tell func(string, 
 	}
 	for _, entry := range rec.Inventory {
 		live := objects[entry.Ref]
-		tell("%s in %s, UID %s; its field hash is current: %t", entry.Ref, entry.Version, entry.UID, live != nil && entry.Fields == fields.Hash(live, meta.IsCRD(entry.Ref)))
+		tell("%s in %s, UID %s; its field hash is current: %t", entry.Ref, entry.Version, entry.UID, live != nil && entry.FieldsHash == fields.Hash(live, meta.IsCRD(entry.Ref)))
 		for role, content := range map[string]record.Content{"bundle": entry.Content, "original": entry.Original} {
 			if needed[content.Pack] = true; content.Digest != "" {
 				held, err := stored.Objects(s.Context(), []record.Content{content})
@@ -210,7 +210,7 @@ func (s *scene) describeBackup(namespace, name string, tell func(string, ...any)
 	s.check(saved.Each(s.Context(), func(o object) error {
 		ref := bundle.Object{Unstructured: o}.Ref()
 		// The release's own object may be saved before or after the run has written it.
-		if _, own := meta.Owner(o); own || meta.IsCRD(ref) {
+		if _, own := meta.ReleaseOf(o); own || meta.IsCRD(ref) {
 			tell("%s", ref)
 		} else {
 			tell("%s: %s", ref, s.content(o))

@@ -56,7 +56,7 @@ func neverStale(s *e2e.Scene, dependants ...e2e.Object) {
 
 func fieldOwners(s *e2e.Scene, o e2e.Object) (all []string) {
 	for _, e := range s.Live(o).GetManagedFields() {
-		all = append(all, fields.Owner(e)+string(e.Operation)+string(e.FieldsV1.GetRawBytes()))
+		all = append(all, fields.ManagerID(e)+string(e.Operation)+string(e.FieldsV1.GetRawBytes()))
 	}
 	slices.Sort(all)
 	return all
