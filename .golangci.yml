@@ -1,7 +1,7 @@
 version: "2"
 linters:
   default: standard
-  enable: [depguard, errorlint, forbidigo, gochecknoinits, misspell, nilerr, nolintlint, revive, unconvert]
+  enable: [depguard, errorlint, forbidigo, gochecknoinits, lll, misspell, nilerr, nolintlint, revive, unconvert]
   settings:
     staticcheck:
       checks: [all, -QF*, -ST1000, -ST1003, -ST1016, -ST1020, -ST1021, -ST1022] # Its defaults, less the optional rewrites.
@@ -9,6 +9,8 @@ linters:
       analyze-types: true
       forbid:
         - {pattern: '\.Delete(Collection)?$', pkg: '^k8s\.io/(client-go|apiextensions-apiserver)/', msg: ask the gate for a clearance}
+    lll:
+      line-length: 140
     misspell:
       ignore-rules: [colour]
     revive:
@@ -207,6 +209,7 @@ linters:
     rules:
       # The lock and the record's parts are Dunnage's own, and tests and the sandbox play other writers.
       - {path: '_test\.go$|^internal/(engine/gate|release/(lock|blob)|sandbox|test|build|crd/migrate/kindtest)/', linters: [forbidigo]}
+      - {path: '_test\.go$', linters: [lll]}
       # Published kustomizations still use the fields that kustomize deprecates.
       - {path: internal/source/kustomize/, linters: [staticcheck], text: "SA1019: k\\."}
 formatters:
