@@ -1,7 +1,8 @@
 # These replace the four targets of the same names in a kubebuilder project's Makefile.
 DUNNAGE ?= dunnage
 ignore-not-found ?= false
-# What becomes of the instances that are left: delete, keep or orphan. Unset, they stop a removal that would hurt them.
+# What to do with the custom resources that are left: delete, keep or orphan.
+# If unset, a removal is refused when they would be deleted, stuck on a finalizer or unreadable.
 instances ?=
 delete = $(DUNNAGE) delete --yes --ignore-not-found=$(ignore-not-found) $(if $(instances),--instances $(instances))
 
@@ -20,5 +21,5 @@ deploy: manifests kustomize ## Deploy the controller, between the two halves of 
 	"$(KUBECTL)" rollout status deployment -n "$$(sed -n 's/^namespace: //p' config/default/kustomization.yaml)"
 	$(DUNNAGE) crds apply config/default --phase narrow --yes
 
-undeploy: ## Remove the instances while the controller can clean up, and then the controller. The CRDs stay.
+undeploy: ## Remove the custom resources while the controller can clean up, and then the controller. The CRDs stay.
 	$(delete) --source config/default

@@ -22,11 +22,11 @@ rules:
 - apiGroups: [example.com]
   resources: ["*"]
   verbs: [get, list, patch]
-# To move owner references off a version that goes: name the kinds that your instances own.
+# To move owner references off a version that is removed: name the kinds that your custom resources own.
 - apiGroups: [apps]
   resources: [deployments]
   verbs: [get, list, patch]
-# To be sure that no volume has such a reference. Add get and patch if your instances own volumes.
+# To be sure that no volume has such a reference. Add get and patch if your custom resources own volumes.
 - apiGroups: [""]
   resources: [persistentvolumeclaims, persistentvolumes]
   verbs: [list]

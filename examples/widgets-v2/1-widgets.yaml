@@ -1,4 +1,4 @@
-# Version 2 of the bundle writes its instances in v1, and uses a new field at once.
+# Version 2 of the bundle writes its custom resources in v1, and uses a new field at once.
 apiVersion: example.com/v1
 kind: Widget
 metadata:

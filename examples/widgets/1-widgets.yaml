@@ -1,4 +1,4 @@
-# These come first, before their CRD, their webhook and their namespace.
+# These Widgets come first, before their CRD, their webhook and their namespace.
 apiVersion: example.com/v1alpha1
 kind: Widget
 metadata:

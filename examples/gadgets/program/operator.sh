@@ -1,5 +1,5 @@
 #!/bin/sh
-# Stands for an operator's binary: it registers its CRD at start-up, and keeps a finalizer on each Gadget.
+# Simulates an operator's binary: it registers its CRD at start-up, and keeps a finalizer on each Gadget.
 set -e
 kubectl apply --server-side --force-conflicts --field-manager gadget-operator -f "$(dirname "$0")/crd.yaml"
 while sleep 1; do
