@@ -11,10 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/internal/engine/impact"
-	"dunnage.dev/dunnage/internal/engine/served"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/kube/served"
 	"dunnage.dev/dunnage/plan"
 )
 

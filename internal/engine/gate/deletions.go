@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
-	"dunnage.dev/dunnage/internal/engine/served"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/kube/served"
 )
 
 // collectorTimeout is how long a gate that closes waits for the garbage collector to delete the last dependents.

@@ -23,8 +23,8 @@ import (
 
 	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/engine/impact"
-	"dunnage.dev/dunnage/internal/engine/served"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/kube/served"
 	"dunnage.dev/dunnage/plan"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/engine/gate"
-	"dunnage.dev/dunnage/internal/engine/served"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/kube/served"
 	"dunnage.dev/dunnage/plan"
 )
 

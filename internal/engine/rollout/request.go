@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"dunnage.dev/dunnage/internal/engine/served"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/kube/served"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"

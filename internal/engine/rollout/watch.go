@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"dunnage.dev/dunnage/internal/engine/served"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/kube/served"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
