@@ -157,7 +157,8 @@ func (d *recordDraft) needsOriginal(item *model.Item) bool {
 // The live object is then stored, so that a rollback can give those fields back.
 func takesFields(item *model.Item) bool {
 	alreadyStored := item.Entry != nil && item.Entry.Found.Digest != ""
-	return item.Action == plan.Update && item.Live != nil && !meta.IsCRD(item.Ref) && !alreadyStored && fields.SetsFieldsOfOthers(item.Body, item.Live)
+	updates := item.Action == plan.Update && item.Live != nil && !meta.IsCRD(item.Ref)
+	return updates && !alreadyStored && fields.SetsFieldsOfOthers(item.Body, item.Live)
 }
 
 // stageObjects prepares the Secrets for the objects that the store does not have yet, or has under another encryption key.

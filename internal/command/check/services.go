@@ -68,7 +68,8 @@ func (s *Subject) unanswered(c call) (severity plan.Severity, cause, hint string
 	item := s.desired.ByRef[ref]
 	if item == nil {
 		hint = "Correct the name, unless something else creates that Service"
-		if i := slices.IndexFunc(s.wants, func(w *model.DesiredObject) bool { return meta.Is(w.Ref(), "", "Service") && w.GetName() == ref.Name }); i >= 0 {
+		sameName := func(w *model.DesiredObject) bool { return meta.Is(w.Ref(), "", "Service") && w.GetName() == ref.Name }
+		if i := slices.IndexFunc(s.wants, sameName); i >= 0 {
 			hint = fmt.Sprintf("The bundle has %s. Correct the namespace, or name the right one with -n", s.wants[i].Ref())
 		}
 		return plan.Warning, fmt.Sprintf("%s, which the bundle lacks", ref), hint

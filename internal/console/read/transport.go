@@ -27,10 +27,10 @@ import (
 // How long a request may take to begin its answer. A custom kind may hang on
 // its conversion webhook or its APIService, and must not hold up the others.
 const (
-	builtInPatience = 30 * time.Second
-	alonePatience   = 10 * time.Second // For the kind that a page is about.
-	customPatience  = 3 * time.Second
-	againPatience   = time.Second // For one that has lately run out of time.
+	builtInTimeout = 30 * time.Second
+	aloneTimeout   = 10 * time.Second // For the kind that a page is about.
+	customTimeout  = 3 * time.Second
+	againTimeout   = time.Second // For one that has lately run out of time.
 )
 
 type aloneKey struct{}
@@ -60,8 +60,10 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	case err != nil || response.StatusCode > http.StatusNotFound || response.StatusCode == http.StatusUnauthorized:
 		live.Doubt(ctx)
 	case response.StatusCode == http.StatusForbidden:
-	case !isResource, response.StatusCode == http.StatusNotFound && topic.Fields == "": // Only discovery can tell of a kind that is not served.
-		live.Note(ctx, live.Topic{Resource: meta.CRDs()}, live.Topic{Resource: schema.GroupVersionResource{Group: meta.Aggregation, Version: "v1", Resource: "apiservices"}})
+	case !isResource, response.StatusCode == http.StatusNotFound && topic.Fields == "":
+		// Only discovery can tell of a kind that is not served.
+		apiServices := schema.GroupVersionResource{Group: meta.Aggregation, Version: "v1", Resource: "apiservices"}
+		live.Note(ctx, live.Topic{Resource: meta.CRDs()}, live.Topic{Resource: apiServices})
 	case !strings.HasPrefix(topic.Fields, "metadata.name=dunnage."+string(meta.StoreRecord)+"-chunk."): // A chunk never changes.
 		live.Note(ctx, topic)
 	}
@@ -70,12 +72,12 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 
 // bounded gives a custom kind's failure a code that no client tries again.
 func (t *transport) bounded(request *http.Request, resource schema.GroupVersionResource) (*http.Response, error) {
-	patience, custom := t.patience(request.Context(), resource), !meta.BuiltIn(resource.Group)
+	timeout, custom := t.timeoutFor(request.Context(), resource), !meta.BuiltIn(resource.Group)
 	ctx, cancel := context.WithCancel(request.Context())
 	defer cancel()
-	timer := time.AfterFunc(patience, cancel)
+	timer := time.AfterFunc(timeout, cancel)
 	defer timer.Stop()
-	cause := fmt.Sprintf("the API server gave no answer within %s", patience)
+	cause := fmt.Sprintf("the API server gave no answer within %s", timeout)
 	if custom {
 		cause = fmt.Sprintf("%s gave no answer in time; its conversion webhook or its APIService may be down", resource.GroupResource())
 	}
@@ -92,7 +94,7 @@ func (t *transport) bounded(request *http.Request, resource schema.GroupVersionR
 		}
 		switch {
 		case err != nil && ctx.Err() != nil && request.Context().Err() == nil:
-			if patience > againPatience { // So that it gets the longer time again in a while.
+			if timeout > againTimeout { // So that it gets the longer time again in a while.
 				t.hung.Store(resource, time.Now())
 			}
 			return failure(request, cause), nil
@@ -110,16 +112,16 @@ func (t *transport) bounded(request *http.Request, resource schema.GroupVersionR
 	}
 }
 
-func (t *transport) patience(ctx context.Context, resource schema.GroupVersionResource) time.Duration {
+func (t *transport) timeoutFor(ctx context.Context, resource schema.GroupVersionResource) time.Duration {
 	switch when, hung := t.hung.Load(resource); {
 	case meta.BuiltIn(resource.Group):
-		return builtInPatience
+		return builtInTimeout
 	case ctx.Value(aloneKey{}) != nil:
-		return alonePatience
+		return aloneTimeout
 	case hung && time.Since(when.(time.Time)) < time.Minute:
-		return againPatience
+		return againTimeout
 	}
-	return customPatience
+	return customTimeout
 }
 
 func messageOf(response *http.Response, body []byte) string {

@@ -67,7 +67,8 @@ func (o *orderer) webhookWaits(w write, met []*topology.Webhook, reported sets.S
 
 // isSureToBeDenied reports whether a custom resource is sure to meet a webhook that fails closed and is scaled to zero.
 func (o *orderer) isSureToBeDenied(w write, webhook *topology.Webhook) bool {
-	return meta.IsCustomResource(w.item.Ref) && !webhook.FailsOpen && !webhook.Conditional && topology.AllScaledToZero(o.After.Backends(webhook.Service))
+	mustAnswer := meta.IsCustomResource(w.item.Ref) && !webhook.FailsOpen && !webhook.Conditional
+	return mustAnswer && topology.AllScaledToZero(o.After.Backends(webhook.Service))
 }
 
 // orderWebhooksAndPods covers the requests that are not writes of the bundle: those for the Pods of its workloads, and for

@@ -298,7 +298,8 @@ func checkControllerRuns(d *model.Decisions, kind *model.KindRemoval, deleted []
 		return
 	}
 	// A shared kind may have another release's controller, and one that this run starts again will serve too.
-	runsAfter := slices.ContainsFunc(d.After.Controllers(resource, topology.AnyNamespace), func(w *topology.Workload) bool { return !w.ScaledToZero })
+	hasReplicas := func(w *topology.Workload) bool { return !w.ScaledToZero }
+	runsAfter := slices.ContainsFunc(d.After.Controllers(resource, topology.AnyNamespace), hasReplicas)
 	if runsAfter || isShared(d, d.CRDItem(kind.Kind)) {
 		return
 	}

@@ -99,7 +99,7 @@ func (r *resolver) addCRDs() {
 	for ref, original := range r.Originals {
 		// An adopted CRD's old form becomes its desired form, so that rolling back gets the same checks as any other change to a CRD.
 		if meta.IsCRD(ref) && r.ByRef[ref] == nil && r.inScope(ref) {
-			r.item(ref).Desired = &model.DesiredObject{Object: bundle.Object{Unstructured: fields.Clean(original)}}
+			r.item(ref).Desired = outsideBundle(fields.Clean(original))
 			r.item(ref).Reverts = true
 		}
 	}
@@ -206,7 +206,7 @@ func (r *resolver) addReleaseNamespace() {
 		namespace.SetGroupVersionKind(ref.GroupKind().WithVersion("v1"))
 		namespace.SetName(ref.Name)
 		namespace.SetLabels(meta.Labels(r.Release, ref))
-		r.item(ref).Desired = &model.DesiredObject{Object: bundle.Object{Unstructured: namespace}}
+		r.item(ref).Desired = outsideBundle(namespace)
 	}
 }
 
@@ -241,4 +241,9 @@ func secretsOf(request model.Request) *redact.Redactor {
 	secrets.Add(slices.Collect(maps.Values(request.Originals))...)
 	secrets.Add(slices.Collect(maps.Values(request.BeforeFailedRuns))...)
 	return secrets
+}
+
+// outsideBundle returns a desired object that the run needs, and that the bundle does not have. No revision stores it.
+func outsideBundle(object *unstructured.Unstructured) *model.DesiredObject {
+	return &model.DesiredObject{Object: bundle.Object{Unstructured: object}, Given: object}
 }

@@ -33,6 +33,8 @@ type scene struct {
 	check func(input any, stage func())
 	// verdicts are what the dry runs have said.
 	verdicts model.Verdicts
+	// noNamespace is set if the release's namespace does not exist.
+	noNamespace bool
 	// expected is what earlier plans will have changed.
 	expected model.Expected
 	wanted   []string
@@ -98,7 +100,7 @@ func (c scene) decide(t testing.TB, wanted []bundle.Object) *model.Decisions {
 	request.Capabilities = model.CapabilitiesOf(request, c.Mode)
 	// Suspicious prunes have tests of their own, and many scenes prune all that they have installed.
 	request.Allow = append(slices.Clone(request.Allow), plan.Permit{Code: code.SuspiciousPrune, Object: "app"})
-	desired := planner.Resolve(request, model.Cluster{Catalog: served, Expected: c.expected})
+	desired := planner.Resolve(request, model.Cluster{Catalog: served, NamespaceRead: c.noNamespace, Expected: c.expected})
 	check := c.check
 	if check == nil {
 		check = func(_ any, stage func()) { stage() }

@@ -92,3 +92,8 @@ func TestPlanningAfterAnotherPlan(t *testing.T) {
 	first := scene{wanted: append(widgetOperator(), crd("Widget", ""), webhook("widgets", ""))}
 	scene{wanted: widget, expected: after(first)}.plan(t).expect(wait{"apply Widget/a", called, called})
 }
+
+func TestAMissingReleaseNamespaceIsCreatedFirst(t *testing.T) {
+	install := scene{wanted: []string{object("ConfigMap", "a", "")}, noNamespace: true}
+	install.plan(t).expect(wait{"apply ConfigMap/a", "apply Namespace/shop", "its namespace"})
+}
