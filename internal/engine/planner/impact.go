@@ -20,11 +20,12 @@ import (
 // DecideImpact settles what goes with the objects that the run destroys, and reports it. It refuses the loss
 // of a volume, or of custom resources that the release does not manage, unless the user has accepted that.
 func DecideImpact(before *model.Decisions, survey impact.Survey) *model.Decisions {
-	request := Destruction(before)
-	if len(request.Targets) == 0 {
-		return before
-	}
 	d := amend(before)
+	request := Destruction(d)
+	if len(request.Targets) == 0 {
+		d.Destruction = request // The gate still needs to know what must stay, since the walk may delete a hook that it has created.
+		return d
+	}
 	keepDependentsIfUnlisted(d, request, survey)
 	request = Destruction(d) // What is deleted alone has no dependents any more.
 	for i, target := range request.Targets {

@@ -37,6 +37,15 @@ func TestNoStageChangesItsInput(t *testing.T) {
 	}
 }
 
+// The walk deletes hooks that no plan can name as targets, and the release's objects must outlive those too.
+func TestAPlanWithNoTargetsSaysWhatMustStay(t *testing.T) {
+	install := scene{wanted: []string{object("ConfigMap", "a", "")}, Policy: model.Policy{KeepVolumes: true}}
+	got := planner.Order(install.decide(t, parse(t, install.wanted))).Destruction
+	if len(got.Targets) > 0 || !got.KeepVolumes || !got.Stays.Has(bundle.Ref{Kind: "ConfigMap", Namespace: "shop", Name: "a"}) {
+		t.Errorf("got %+v, want no targets, and the ConfigMap and the volumes to stay", got)
+	}
+}
+
 func TestAStepCarriesItsPermissions(t *testing.T) {
 	settings, changed := object("ConfigMap", "a", "data: {a: b}"), object("ConfigMap", "a", "data: {a: c}")
 	for name, c := range map[string]struct {
