@@ -171,6 +171,8 @@ func TestBadInputIsNamedWithItsLine(t *testing.T) {
 	inFolder(t, "")
 	for text, want := range map[string]string{
 		head + "  name: a\n stringData: hunter2\n":           "error[invalid-syntax] a.yaml:5: is not valid YAML",
+		head + "  name: [hunter2\n\n\n":                      "error[invalid-syntax] a.yaml:4:",
+		"'hunter2\n" + head:                                  "error[invalid-syntax] a.yaml:1:",
 		head + "\tname: a\n":                                 "error[invalid-syntax] a.yaml:4:",
 		head + "  name: a\nstringData: {a: \"hunter2}\n":     "error[invalid-syntax] a.yaml:5:",
 		head + "  name: a\nstringData:\n  a: *hunter2\n":     "error[invalid-syntax] a.yaml:6:",
@@ -213,6 +215,7 @@ func TestASyntaxErrorIsFoundAmongGoodLines(t *testing.T) {
 	for _, bad := range []string{
 		"key: hunter2: a", " key: hunter2", "hunter2", "- hunter2", "key: *hunter2", "key: !!int hunter2", "key: @hunter2",
 		"key: hunter2\x01", "[hunter2]: a", "<<: hunter2", "key: &hunter2 [*hunter2]", "key: \"\\qhunter2\"", "key: [hunter2}", "```hunter2",
+		`key: "hunter2`, "key: 'hunter2", "hunter2\n\n# A comment.",
 	} {
 		write(t, "a.yaml", before+bad+after)
 		lacks(t, refused(t, "error[invalid-syntax] a.yaml:8: is not valid YAML", source.Options{}, "a.yaml"), "hunter2")
