@@ -44,6 +44,7 @@ type answer struct {
 }
 
 // wireBundle is a bundle in a form that JSON can carry. Objects keep their file and line, but the positions of their fields are lost.
+// So is ChartFolder, which is read only by commands that the controller does not run, such as "crds apply".
 type wireBundle struct {
 	Rest    bundle.Bundle
 	Objects []wireObject
@@ -134,6 +135,9 @@ func boundFindings(all plan.Findings) plan.Findings {
 		texts := []*string{&f.Summary, &f.Hint, &f.Field, &f.Origin.File, &f.Ref.Group, &f.Ref.Kind, &f.Ref.Namespace, &f.Ref.Name}
 		for j := range f.Details {
 			texts = append(texts, &f.Details[j])
+		}
+		for j := range f.Remedies {
+			texts = append(texts, &f.Remedies[j].Value) // It may be the name and key of a Secret.
 		}
 		for _, text := range texts {
 			*text = boundText(*text)
