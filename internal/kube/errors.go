@@ -146,7 +146,7 @@ func Transient(err error) bool {
 func Rejected(err error) bool {
 	var status apierrors.APIStatus
 	if !errors.As(err, &status) {
-		return false
+		return errors.As(err, new(notSentError))
 	}
 	return status.Status().Code < http.StatusInternalServerError || refusedWithServerError(err)
 }

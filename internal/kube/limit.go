@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -13,7 +14,7 @@ const Width = 48
 
 type (
 	unlimitedKey struct{}
-	queueKey     struct{}
+	detachedKey  struct{}
 )
 
 // WithoutLimit returns a context whose requests neither wait for the limiter nor count against it.
@@ -23,10 +24,23 @@ func WithoutLimit(ctx context.Context) context.Context {
 }
 
 // FinishOnceSent returns a context for a write whose outcome must be known even if the run is interrupted. When ctx ends,
-// a request that has been sent runs on until the timeout, and one that still waits for the limiter is never sent.
+// a write that still waits for the limiter is never sent, and its error is Rejected. One that has been sent runs on until
+// the timeout, and so do the requests that complete it, such as the delete that follows the removal of a finalizer.
 func FinishOnceSent(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithValue(context.WithoutCancel(ctx), queueKey{}, ctx), timeout)
+	return context.WithTimeout(context.WithValue(context.WithoutCancel(ctx), detachedKey{}, &detachedWrite{run: ctx}), timeout)
 }
+
+// detachedWrite is the state of one context of FinishOnceSent.
+type detachedWrite struct {
+	run context.Context
+	// begun is set once a request that is not a read has been let through.
+	begun atomic.Bool
+}
+
+// notSentError is the error of a detachedWrite of which nothing has reached the server.
+type notSentError struct{ error }
+
+func (e notSentError) Unwrap() error { return e.error }
 
 // limitTransport lets Width requests through at a time, in the order of their arrival.
 //
@@ -42,7 +56,7 @@ func (t limitTransport) RoundTrip(request *http.Request) (*http.Response, error)
 	if ctx.Value(unlimitedKey{}) != nil || isStream(request) {
 		return t.next.RoundTrip(request)
 	}
-	if err := t.acquire(ctx); err != nil {
+	if err := t.admit(request); err != nil {
 		closeBody(request)
 		return nil, err
 	}
@@ -67,12 +81,24 @@ func (t limitTransport) RoundTrip(request *http.Request) (*http.Response, error)
 	return response, nil
 }
 
-func (t limitTransport) acquire(ctx context.Context) error {
-	queue, detached := ctx.Value(queueKey{}).(context.Context)
-	if !detached {
-		queue = ctx
+// admit takes a slot for a request.
+func (t limitTransport) admit(request *http.Request) error {
+	ctx := request.Context()
+	write, detached := ctx.Value(detachedKey{}).(*detachedWrite)
+	if !detached || write.begun.Load() {
+		return t.acquire(ctx, ctx)
 	}
-	// A free slot wins over an ended queue context: a write of FinishOnceSent may consist of several requests.
+	if err := t.acquire(ctx, write.run); err != nil {
+		return notSentError{err}
+	}
+	if request.Method != http.MethodGet {
+		write.begun.Store(true)
+	}
+	return nil
+}
+
+// acquire takes a slot. If none is free, it waits for one until either context ends.
+func (t limitTransport) acquire(ctx, run context.Context) error {
 	select {
 	case t.slots <- struct{}{}:
 		return nil
@@ -83,8 +109,8 @@ func (t limitTransport) acquire(ctx context.Context) error {
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
-	case <-queue.Done():
-		return context.Cause(queue)
+	case <-run.Done():
+		return context.Cause(run)
 	}
 }
 

@@ -200,6 +200,40 @@ func TestAFullLimiter(t *testing.T) {
 	})
 }
 
+func TestAnInterruptedWriteIsFinishedOrKnownNotToHaveHappened(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStalledServer(t)
+		run, interrupt := context.WithCancel(t.Context())
+		remove := func(ctx context.Context) error {
+			return s.Core.CoreV1().ConfigMaps("a").Delete(ctx, "b", metav1.DeleteOptions{})
+		}
+		begun, cancel := kube.FinishOnceSent(run, time.Minute)
+		defer cancel()
+		onlyRead, cancel := kube.FinishOnceSent(run, time.Minute)
+		defer cancel()
+		if err := errors.Join(remove(begun), s.get(onlyRead, "b")); err != nil {
+			t.Fatal(err)
+		}
+		for range kube.Width {
+			go func() { _ = s.get(t.Context(), "slow") }()
+		}
+		synctest.Wait()
+		ofBegun, ofOnlyRead := make(chan error), make(chan error)
+		go func() { ofBegun <- remove(begun) }()
+		go func() { ofOnlyRead <- remove(onlyRead) }()
+		synctest.Wait()
+		interrupt()
+		if err := <-ofOnlyRead; !kube.Rejected(err) || !errors.Is(err, context.Canceled) {
+			t.Errorf("a write that was never sent got %v", err)
+		}
+		synctest.Wait()
+		close(s.resume)
+		if err := <-ofBegun; err != nil {
+			t.Errorf("the second request of a write got %v", err)
+		}
+	})
+}
+
 // A slot that leaked would leave this test blocked, which synctest reports as a deadlock.
 func TestNoSlotLeaks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

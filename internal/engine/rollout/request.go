@@ -60,9 +60,10 @@ func fetch[T any](ctx context.Context, st *step, try func() (T, error)) (result 
 }
 
 // write makes a request that changes the cluster, with retries. Once it is sent, it finishes even if the walk stops.
-// The item, which may be nil, is marked as written unless the server has certainly refused the request.
+// The item, which may be nil, is marked as written unless the request was certainly refused, or never sent.
 func (st *step) write(ctx context.Context, item *tracked, request func(context.Context) error) error {
 	mayBeLag := func(err error) bool { return kube.NotServed(err) || st.missesEarlierWrite(item, err) }
+	mayHaveWritten := false
 	return st.retryThroughLag(ctx, mayBeLag, func() error {
 		if err := context.Cause(ctx); err != nil {
 			return err
@@ -70,8 +71,12 @@ func (st *step) write(ctx context.Context, item *tracked, request func(context.C
 		requestCtx, cancel := kube.FinishOnceSent(ctx, requestTimeout)
 		defer cancel()
 		err := request(requestCtx)
-		if !kube.Rejected(err) {
+		switch {
+		case !kube.Rejected(err):
+			mayHaveWritten = true
 			st.markWritten(item)
+		case mayHaveWritten && ctx.Err() != nil:
+			return context.Cause(ctx) // The caller must not conclude from this try that an earlier one had no effect.
 		}
 		return st.redactError(item, err)
 	})
