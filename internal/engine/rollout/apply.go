@@ -51,18 +51,21 @@ func (st *step) createAnew(ctx context.Context, item *tracked) (err error) {
 }
 
 // create creates an object. It never writes over one that someone else has made since the plan.
-func (st *step) create(ctx context.Context, item *tracked, body *unstructured.Unstructured) error {
+func (st *step) create(ctx context.Context, item *tracked, body *unstructured.Unstructured) (err error) {
 	const tries = 5 // Each further try needs someone to create the object and delete it again.
 	for range tries {
-		existing, err := st.createOrGet(ctx, item, body)
+		var existing *unstructured.Unstructured
+		existing, err = st.createOrGet(ctx, item, body)
 		if existing == nil {
 			return err
 		}
-		if err := st.useExisting(ctx, item, body, existing); !errors.Is(err, errDeleted) {
+		err = st.useExisting(ctx, item, body, existing)
+		// An apply that names the UID of a deleted object gets a conflict.
+		if !errors.Is(err, errDeleted) && !apierrors.IsConflict(err) {
 			return err
 		}
 	}
-	return errDeleted
+	return err
 }
 
 // createOrGet creates an object and returns nil, or returns the object that has its name already.
