@@ -10,6 +10,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/kube/served"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
@@ -17,14 +18,14 @@ import (
 
 // Labelled lists the metadata of the objects, of every kind, that have a release's labels. A kind that may not be listed
 // in all namespaces is listed in the given ones. It also names the kinds and API groups that could not be listed at all.
-func Labelled(ctx context.Context, c *kube.Cluster, served *catalog.Catalog, release plan.Release, namespaces []string) (
+func Labelled(ctx context.Context, c *kube.Cluster, discovered *catalog.Catalog, release plan.Release, namespaces []string) (
 	found []catalog.Object, unlisted []string, _ error,
 ) {
 	type answer struct {
 		objects []catalog.Object
 		listed  bool
 	}
-	kinds := served.Stored()
+	kinds := discovered.Stored()
 	answers, err := kube.Map(ctx, kinds, func(kind catalog.Kind) (a answer, _ error) {
 		list := func(namespace string) error {
 			labels := meta.Selector(release, bundle.Ref{Group: kind.Group, Kind: kind.Kind})
@@ -35,7 +36,7 @@ func Labelled(ctx context.Context, c *kube.Cluster, served *catalog.Catalog, rel
 			})
 		}
 		err := list(metav1.NamespaceAll)
-		a.listed = ignoreDeletedKind(ctx, c, kind, err) == nil
+		a.listed = served.IgnoreDeletedKind(ctx, c, kind.Resource(), err) == nil
 		if kind.Namespaced && apierrors.IsForbidden(err) {
 			for _, namespace := range namespaces {
 				a.listed = list(namespace) == nil || a.listed
@@ -43,7 +44,7 @@ func Labelled(ctx context.Context, c *kube.Cluster, served *catalog.Catalog, rel
 		}
 		return a, nil
 	})
-	unlisted = slices.Sorted(maps.Keys(served.Down))
+	unlisted = slices.Sorted(maps.Keys(discovered.Down))
 	for i, a := range answers {
 		found = append(found, a.objects...)
 		if !a.listed {

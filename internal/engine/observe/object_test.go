@@ -11,6 +11,7 @@ import (
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/kube/search"
+	"dunnage.dev/dunnage/internal/kube/served"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/plan"
@@ -63,6 +64,12 @@ func TestStaleDiscoveryHidesNoObject(t *testing.T) {
 	}
 	if _, unlisted, err := Labelled(ctx, s.Cluster, stale, release, nil); err != nil || len(unlisted) != 1 {
 		t.Errorf("with no discovered version served, Labelled could not list %v, %v", unlisted, err)
+	}
+
+	// A built-in kind has no CRD, which must not pass for a deleted one.
+	retired := schema.GroupVersionResource{Group: "apps", Version: "v1beta1", Resource: "deployments"}
+	if _, err := served.Get(ctx, s.Cluster, retired, s.Namespace, "a"); !kube.NotServed(served.IgnoreGone(ctx, s.Cluster, retired, err)) {
+		t.Errorf("with a retired version of a built-in kind, Get gave %v", err)
 	}
 
 	s.DeleteCRD(s.CRDName)

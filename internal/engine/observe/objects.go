@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/kube/served"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
@@ -186,5 +187,5 @@ func (r *reader) get(ctx context.Context, item *reading) {
 		}
 		return
 	}
-	item.ReadErr = ignoreDeletedKind(ctx, r.c, item.Kind, cmp.Or(webhookErr, notServedErr))
+	item.ReadErr = served.IgnoreDeletedKind(ctx, r.c, item.Kind.Resource(), cmp.Or(webhookErr, notServedErr))
 }

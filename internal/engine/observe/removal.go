@@ -12,6 +12,7 @@ import (
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/kube/search"
+	"dunnage.dev/dunnage/internal/kube/served"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
@@ -48,7 +49,7 @@ func AtStake(
 	found.Kinds, err = kube.Map(ctx, slices.Sorted(maps.Keys(crds)), func(name string) (model.StoredKind, error) {
 		kind := model.StoredKind{Kind: catalog.OfCRD(crds[name]), CRD: crds[name], Provided: concerned[name]}
 		kind.Objects, kind.Err = search.CustomResources(ctx, c, kind.CRD)
-		kind.Err = ignoreDeletedKind(ctx, c, kind.Kind, kind.Err)
+		kind.Err = served.IgnoreDeletedKind(ctx, c, kind.Kind.Resource(), kind.Err)
 		return kind, nil
 	})
 	if err != nil {

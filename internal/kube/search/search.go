@@ -8,12 +8,12 @@ import (
 	"maps"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/kube/served"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
@@ -65,17 +65,17 @@ func listDiscovered(
 	ctx context.Context, c *kube.Cluster, kind catalog.Kind, namespace string, keep func(metav1.Object) bool,
 ) ([]catalog.Object, error) {
 	objects, err := list(ctx, c, kind, namespace, keep)
-	if kube.NotServed(err) && !meta.BuiltIn(kind.Group) {
-		var crd *meta.CRD
-		crd, err = c.CRD(ctx, kind.CRDName())
-		if err == nil {
-			objects, err = list(ctx, c, catalog.OfCRD(crd), namespace, keep)
+	if kube.NotServed(err) {
+		crd, crdErr := served.CRD(ctx, c, kind.Resource())
+		if crdErr != nil {
+			return nil, crdErr
 		}
+		if crd == nil || !meta.Established(crd) {
+			return nil, nil // The CRD has been deleted with its custom resources, or has never been served.
+		}
+		objects, err = list(ctx, c, catalog.OfCRD(crd), namespace, keep)
 	}
-	if apierrors.IsNotFound(err) {
-		return objects, nil // The CRD has been deleted with its custom resources, or has yet to be established.
-	}
-	return objects, err
+	return objects, served.IgnoreGone(ctx, c, kind.Resource(), err)
 }
 
 // Namespace lists all that a namespace contains.

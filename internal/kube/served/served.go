@@ -7,6 +7,7 @@ package served
 
 import (
 	"context"
+	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -26,24 +27,41 @@ func Get(
 	if !kube.NotServed(err) {
 		return object, err
 	}
-	crd, crdErr := crdOf(ctx, c, resource)
+	crd, crdErr := CRD(ctx, c, resource)
 	switch {
-	case isGone(crd, crdErr):
-		return nil, nil
 	case kube.Transient(crdErr):
 		return nil, crdErr
 	case crdErr != nil:
-		return nil, err // A user who may not read the CRD cannot tell what has become of the kind.
+		return nil, err
+	case crd == nil:
+		return nil, nil
 	}
 	if other := inServedVersion(crd, resource); other != resource {
 		return c.Get(ctx, other, namespace, name)
 	}
+	if crd.DeletionTimestamp != nil {
+		return nil, nil // The server is deleting the object, and offers no version in which to follow that.
+	}
 	return nil, err
+}
+
+// CRD tells what has become of a kind that is not served. It returns the kind's CRD, or nil if the kind has gone with all its
+// objects. The kind of an aggregated API has no CRD, and so has gone once its APIService has.
+// With an error nothing is known, as for a user who may not read CRDs.
+func CRD(ctx context.Context, c *kube.Cluster, resource schema.GroupVersionResource) (*meta.CRD, error) {
+	if meta.BuiltIn(resource.Group) {
+		return nil, fmt.Errorf("%s is built in, and its objects may exist in another version", resource.GroupResource())
+	}
+	crd, err := c.CRD(ctx, resource.GroupResource().String())
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return crd, err
 }
 
 // Resource returns a resource in a version that its CRD serves now. It keeps the given version if that is served, or if none is.
 func Resource(ctx context.Context, c *kube.Cluster, resource schema.GroupVersionResource) (schema.GroupVersionResource, error) {
-	crd, err := crdOf(ctx, c, resource)
+	crd, err := c.CRD(ctx, resource.GroupResource().String())
 	if err != nil {
 		return resource, err
 	}
@@ -51,10 +69,13 @@ func Resource(ctx context.Context, c *kube.Cluster, resource schema.GroupVersion
 }
 
 // IgnoreGone returns nil if the error of a request means that the object, its namespace or its whole kind has gone.
+// The objects of a terminating CRD count as gone, since the server deletes them whatever becomes of the request.
 func IgnoreGone(ctx context.Context, c *kube.Cluster, resource schema.GroupVersionResource, err error) error {
 	gone := apierrors.IsNotFound(err)
 	if kube.NotServed(err) {
-		gone = isGone(crdOf(ctx, c, resource))
+		crd, crdErr := CRD(ctx, c, resource)
+		deleted := crd == nil || crd.DeletionTimestamp != nil
+		gone = crdErr == nil && deleted
 	}
 	if gone {
 		return nil
@@ -62,17 +83,16 @@ func IgnoreGone(ctx context.Context, c *kube.Cluster, resource schema.GroupVersi
 	return err
 }
 
-func crdOf(ctx context.Context, c *kube.Cluster, resource schema.GroupVersionResource) (*meta.CRD, error) {
-	return c.CRD(ctx, resource.GroupResource().String())
-}
-
-// isGone reports whether the read of a CRD shows that it has been deleted, and its custom resources with it.
-// The kind of an aggregated API has no CRD, and so counts as gone once its APIService is.
-func isGone(crd *meta.CRD, readErr error) bool {
-	if readErr != nil {
-		return apierrors.IsNotFound(readErr)
+// IgnoreDeletedKind returns nil if a read has failed because its whole kind has gone. It is for the reads that a plan rests on.
+// Unlike IgnoreGone, it keeps the error while the CRD is terminating: the objects may still wait for their controller.
+func IgnoreDeletedKind(ctx context.Context, c *kube.Cluster, resource schema.GroupVersionResource, err error) error {
+	if !kube.NotServed(err) {
+		return err
 	}
-	return crd.DeletionTimestamp != nil
+	if crd, crdErr := CRD(ctx, c, resource); crdErr == nil && crd == nil {
+		return nil
+	}
+	return err
 }
 
 func inServedVersion(crd *meta.CRD, resource schema.GroupVersionResource) schema.GroupVersionResource {
