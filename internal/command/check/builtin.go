@@ -49,14 +49,14 @@ func builtIns(s *Subject) plan.Findings {
 	converter := sync.OnceValue(func() managedfields.TypeConverter { return applyconfigurations.NewTypeConverter(scheme.Scheme) })
 	a := apis{s.version, all.AllKnownTypes(), converter, s.desired.Secrets}
 	var findings plan.Findings
-	for _, want := range s.wants {
-		if _, defined := s.kinds[want.Ref().GroupKind()]; defined || meta.IsCustomResource(want.Ref()) {
+	for _, desired := range s.objects {
+		if _, defined := s.kinds[desired.Ref().GroupKind()]; defined || meta.IsCustomResource(desired.Ref()) {
 			continue
 		}
-		if meta.IsCRD(want.Ref()) && want.GroupVersionKind().Version == "v1" && s.desired.ByRef[want.Ref()].CRD == nil {
+		if meta.IsCRD(desired.Ref()) && desired.GroupVersionKind().Version == "v1" && s.desired.ByRef[desired.Ref()].CRD == nil {
 			continue // The planner has reported why this CRD cannot be parsed.
 		}
-		findings = append(findings, a.check(want.Object)...)
+		findings = append(findings, a.check(desired.Object)...)
 	}
 	return findings
 }

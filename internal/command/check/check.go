@@ -39,10 +39,10 @@ type Subject struct {
 	desired   *model.Desired
 	namespace string
 	version   *version.Version
-	// wants are the desired objects, with their namespaces set and without duplicates. A hook appears once for each form
+	// objects are the desired objects, with their namespaces set and without duplicates. A hook appears once for each form
 	// that it has.
-	wants []*model.DesiredObject
-	index *topology.Index
+	objects []*model.DesiredObject
+	index   *topology.Index
 	// crds are the CRDs that the API server would accept.
 	crds []*definition
 	// kinds has every kind that the bundle defines; it is nil for one whose CRD is unusable.
@@ -68,12 +68,12 @@ func New(ctx context.Context, b *bundle.Bundle, opts Options) (*Subject, error) 
 	s.desired = Resolve(b, s.namespace)
 	for _, item := range s.desired.Items {
 		if item.IsHook() {
-			s.wants = append(s.wants, item.Hooks...)
+			s.objects = append(s.objects, item.Hooks...)
 		} else {
-			s.wants = append(s.wants, item.Desired)
+			s.objects = append(s.objects, item.Desired)
 		}
 	}
-	s.index = indexOf(s.wants)
+	s.index = indexOf(s.objects)
 	return s, s.define(ctx)
 }
 
@@ -140,10 +140,10 @@ func about(o bundle.Object, field string, severity plan.Severity, c plan.Code, s
 }
 
 // refsOf names objects for Finding.Affected.
-func refsOf(wants []*model.DesiredObject) []bundle.Ref {
+func refsOf(objects []*model.DesiredObject) []bundle.Ref {
 	var refs []bundle.Ref
-	for _, want := range tally.First(wants) {
-		refs = append(refs, want.Ref())
+	for _, desired := range tally.First(objects) {
+		refs = append(refs, desired.Ref())
 	}
 	return refs
 }

@@ -26,10 +26,10 @@ const (
 	maxMessage  = 600
 )
 
-func indexOf(wants []*model.DesiredObject) *topology.Index {
-	objects := make([]*unstructured.Unstructured, len(wants))
-	for i, want := range wants {
-		objects[i] = want.Unstructured
+func indexOf(desired []*model.DesiredObject) *topology.Index {
+	objects := make([]*unstructured.Unstructured, len(desired))
+	for i, object := range desired {
+		objects[i] = object.Unstructured
 	}
 	return topology.New(objects)
 }
@@ -67,17 +67,18 @@ func DefinedKind(crd bundle.Object) schema.GroupKind {
 
 // validateCustomResources validates each custom resource of the bundle against its CRD.
 func (s *Subject) validateCustomResources(ctx context.Context) (plan.Findings, error) {
-	found, err := kube.Map(ctx, s.wants, func(want *model.DesiredObject) (plan.Findings, error) {
-		d, defined := s.kinds[want.Ref().GroupKind()]
+	found, err := kube.Map(ctx, s.objects, func(desired *model.DesiredObject) (plan.Findings, error) {
+		d, defined := s.kinds[desired.Ref().GroupKind()]
 		switch {
 		case !defined:
 			return nil, nil
 		case d == nil:
-			return plan.Findings{about(want.Object, "", plan.Unchecked, code.NotValidated, "not validated, since its CRD cannot be used", "")}, nil
-		case !catalog.OfCRD(d.CRD).Serves(want.GroupVersionKind().Version):
+			const summary = "not validated, since its CRD cannot be used"
+			return plan.Findings{about(desired.Object, "", plan.Unchecked, code.NotValidated, summary, "")}, nil
+		case !catalog.OfCRD(d.CRD).Serves(desired.GroupVersionKind().Version):
 			return nil, nil // The planner reports a version that is not served.
 		}
-		return s.validate(ctx, d, want.Object)
+		return s.validate(ctx, d, desired.Object)
 	})
 	return slices.Concat(found...), err
 }

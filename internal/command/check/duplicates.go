@@ -23,10 +23,10 @@ func duplicates(s *Subject) plan.Findings {
 			continue
 		}
 		kept := append([]*model.DesiredObject{item.Desired}, item.Hooks...)
-		if slices.ContainsFunc(kept, func(want *model.DesiredObject) bool { return want.Given == stored.Unstructured }) {
+		if slices.ContainsFunc(kept, func(desired *model.DesiredObject) bool { return desired.Given == stored.Unstructured }) {
 			continue
 		}
-		first := kept[max(slices.IndexFunc(kept, func(want *model.DesiredObject) bool { return want.Digest == stored.Digest }), 0)]
+		first := kept[max(slices.IndexFunc(kept, func(desired *model.DesiredObject) bool { return desired.Digest == stored.Digest }), 0)]
 		findings = append(findings, plan.Finding{
 			Severity: plan.Warning, Code: code.Duplicate, Ref: item.Ref, Origin: stored.Origin,
 			Summary: "is the same as the copy at " + first.Origin.String(),

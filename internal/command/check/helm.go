@@ -14,16 +14,16 @@ import (
 // helmPlacement finds the CRDs that plain Helm would not install before their custom resources.
 func helmPlacement(s *Subject) plan.Findings {
 	early := map[*definition][]*model.DesiredObject{}
-	for _, want := range s.wants {
-		d := s.kinds[want.Ref().GroupKind()]
-		if d == nil || want.ChartFolder != bundle.ChartTemplates {
+	for _, desired := range s.objects {
+		d := s.kinds[desired.Ref().GroupKind()]
+		if d == nil || desired.ChartFolder != bundle.ChartTemplates {
 			continue
 		}
 		// Helm looks up the kind of every object before its first write. It looks up a hook's kind only when the hook runs,
 		// which for a pre-install hook is still before the CRD exists, unless the CRD is a hook too.
-		earlyHook := want.Hook != nil && slices.Contains(want.Hook.Phases, "pre-install") && hookOf(d.Desired) == ""
-		if want.Hook == nil || earlyHook {
-			early[d] = append(early[d], want)
+		earlyHook := desired.Hook != nil && slices.Contains(desired.Hook.Phases, "pre-install") && hookOf(d.Desired) == ""
+		if desired.Hook == nil || earlyHook {
+			early[d] = append(early[d], desired)
 		}
 	}
 	var findings plan.Findings

@@ -19,15 +19,15 @@ import (
 func providers(s *Subject) plan.Findings {
 	var kinds []schema.GroupKind
 	withoutCRD := map[schema.GroupKind][]*model.DesiredObject{}
-	for _, want := range s.wants {
-		kind := want.Ref().GroupKind()
-		if _, defined := s.kinds[kind]; defined || !meta.IsCustomResource(want.Ref()) {
+	for _, desired := range s.objects {
+		kind := desired.Ref().GroupKind()
+		if _, defined := s.kinds[kind]; defined || !meta.IsCustomResource(desired.Ref()) {
 			continue
 		}
 		if withoutCRD[kind] == nil {
 			kinds = append(kinds, kind)
 		}
-		withoutCRD[kind] = append(withoutCRD[kind], want)
+		withoutCRD[kind] = append(withoutCRD[kind], desired)
 	}
 	var findings plan.Findings
 	for _, kind := range kinds {
@@ -38,10 +38,10 @@ func providers(s *Subject) plan.Findings {
 	return findings
 }
 
-func (s *Subject) unprovided(want *model.DesiredObject) plan.Finding {
-	kind := want.Ref().GroupKind()
+func (s *Subject) unprovided(desired *model.DesiredObject) plan.Finding {
+	kind := desired.Ref().GroupKind()
 	say := func(severity plan.Severity, c plan.Code, summary, hint string) plan.Finding {
-		return about(want.Object, "kind", severity, c, summary, hint)
+		return about(desired.Object, "kind", severity, c, summary, hint)
 	}
 	const capture = "Add its CRD to the sources, to have it validated. dunnage capture writes one that a controller registers to a file"
 	missing := "the bundle has no CRD for " + kind.String()
@@ -51,7 +51,7 @@ func (s *Subject) unprovided(want *model.DesiredObject) plan.Finding {
 	}
 	siblings := s.kindsIn(kind.Group)
 	switch {
-	case s.desired.ByRef[want.Ref()].Provider != nil:
+	case s.desired.ByRef[desired.Ref()].Provider != nil:
 		return say(plan.Unchecked, code.NotValidated, "not validated, since an APIService serves "+kind.String(), "")
 	case declared && len(registrars) == 0:
 		return say(plan.Error, code.UnknownKind, missing+", and no workload to register it", capture)

@@ -48,13 +48,13 @@ func callsOf(o bundle.Object) []call {
 // services finds the calls that nothing in the bundle answers, once for each object and cause.
 func services(s *Subject) plan.Findings {
 	var findings plan.Findings
-	for _, want := range s.wants {
+	for _, desired := range s.objects {
 		var causes []string
-		for _, c := range callsOf(want.Object) {
+		for _, c := range callsOf(desired.Object) {
 			severity, cause, hint := s.unanswered(c)
 			if cause != "" && !slices.Contains(causes, cause) {
 				causes = append(causes, cause)
-				findings = append(findings, about(want.Object, c.field, severity, code.MissingService, c.what+" calls "+cause, hint))
+				findings = append(findings, about(desired.Object, c.field, severity, code.MissingService, c.what+" calls "+cause, hint))
 			}
 		}
 	}
@@ -68,9 +68,9 @@ func (s *Subject) unanswered(c call) (severity plan.Severity, cause, hint string
 	item := s.desired.ByRef[ref]
 	if item == nil {
 		hint = "Correct the name, unless something else creates that Service"
-		sameName := func(w *model.DesiredObject) bool { return meta.Is(w.Ref(), "", "Service") && w.GetName() == ref.Name }
-		if i := slices.IndexFunc(s.wants, sameName); i >= 0 {
-			hint = fmt.Sprintf("The bundle has %s. Correct the namespace, or name the right one with -n", s.wants[i].Ref())
+		sameName := func(o *model.DesiredObject) bool { return meta.Is(o.Ref(), "", "Service") && o.GetName() == ref.Name }
+		if i := slices.IndexFunc(s.objects, sameName); i >= 0 {
+			hint = fmt.Sprintf("The bundle has %s. Correct the namespace, or name the right one with -n", s.objects[i].Ref())
 		}
 		return plan.Warning, fmt.Sprintf("%s, which the bundle lacks", ref), hint
 	}

@@ -24,12 +24,12 @@ func misfits(content any, t reflect.Type, path string) []crdschema.Problem {
 	members, isMap := content.(map[string]any)
 	items, isList := content.([]any)
 	_, isString := content.(string)
-	wantsMap := t.Kind() == reflect.Struct || t.Kind() == reflect.Map
+	expectsMap := t.Kind() == reflect.Struct || t.Kind() == reflect.Map
 	var problems []crdschema.Problem
 	switch {
 	case content == nil:
 	case isString && t.Kind() == reflect.String:
-	case isMap && wantsMap && !decodesItself:
+	case isMap && expectsMap && !decodesItself:
 		for _, name := range slices.Sorted(maps.Keys(members)) {
 			at := strings.TrimPrefix(path+"."+name, ".")
 			if inner := memberType(t, name); inner != nil {

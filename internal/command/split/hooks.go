@@ -15,29 +15,29 @@ import (
 // withoutHooks returns the objects to write. A hook that Helm creates during an
 // install stays, since the rest may need what it makes. Any other hook would run at
 // the wrong time: a pre-delete hook, for example, would clean up a release that is just being installed.
-func withoutHooks(items []*model.DesiredItem, none bool) (wants []*model.DesiredObject, _ plan.Findings) {
+func withoutHooks(items []*model.DesiredItem, none bool) (objects []*model.DesiredObject, _ plan.Findings) {
 	var kept, left tally.Objects
 	var phases []string
 	for _, item := range items {
-		want := item.Desired
+		desired := item.Desired
 		if item.IsHook() {
-			want = cmp.Or(item.HookAt("pre-install"), item.HookAt("post-install"))
+			desired = cmp.Or(item.HookAt("pre-install"), item.HookAt("post-install"))
 		}
 		switch {
 		case !item.IsHook():
 		case none:
 			continue
-		case want == nil:
+		case desired == nil:
 			left.Add(item.Ref, "")
 			phases = append(phases, item.Desired.Hook.Phases...)
 			continue
 		default:
 			kept.Add(item.Ref, "")
 		}
-		wants = append(wants, want)
+		objects = append(objects, desired)
 	}
 	slices.Sort(phases)
-	return wants, slices.Concat(
+	return objects, slices.Concat(
 		left.Finding(plan.Finding{Severity: plan.Warning, Code: code.HookLeftOut,
 			Summary: fmt.Sprintf("left out %s of Helm's %s hooks, which would run at once outside Helm",
 				tally.Of(left.Count(), "object"), strings.Join(slices.Compact(phases), ", ")),

@@ -82,10 +82,10 @@ func layout(b *bundle.Bundle, opts Options) (Tree, plan.Findings, error) {
 	if findings.Refused() {
 		return nil, findings, nil
 	}
-	wants, hooks := withoutHooks(check.Resolve(b, opts.Namespace).Items, opts.NoHooks)
+	toWrite, hooks := withoutHooks(check.Resolve(b, opts.Namespace).Items, opts.NoHooks)
 	var crds, others []bundle.Object
-	for _, want := range wants {
-		if o := written(want, opts.WriteNamespace); meta.IsCRD(o.Ref()) {
+	for _, desired := range toWrite {
+		if o := written(desired, opts.WriteNamespace); meta.IsCRD(o.Ref()) {
 			crds = append(crds, o)
 		} else {
 			others = append(others, o)
@@ -110,13 +110,13 @@ func layout(b *bundle.Bundle, opts Options) (Tree, plan.Findings, error) {
 }
 
 // written returns an object as the bundle gave it, without what only a server sets.
-func written(want *model.DesiredObject, withNamespace bool) bundle.Object {
-	o := bundle.Object{Unstructured: fields.Clean(want.Given), Origin: want.Origin}
-	if withNamespace || want.GetNamespace() == "" {
-		o.SetNamespace(want.GetNamespace())
+func written(desired *model.DesiredObject, withNamespace bool) bundle.Object {
+	o := bundle.Object{Unstructured: fields.Clean(desired.Given), Origin: desired.Origin}
+	if withNamespace || desired.GetNamespace() == "" {
+		o.SetNamespace(desired.GetNamespace())
 	}
-	if want.Generated { // Neither kustomize nor kubectl apply takes a generateName.
-		o.SetName(want.GetName())
+	if desired.Generated { // Neither kustomize nor kubectl apply takes a generateName.
+		o.SetName(desired.GetName())
 		o.SetGenerateName("")
 	}
 	return o
