@@ -19,6 +19,8 @@ const (
 	Large = 24
 	// MaxBoxes is the most objects, of a release or of an opened kind, that are drawn one by one.
 	MaxBoxes = 300
+	// maxReasons bounds a line's text. A reason may name an object, so a line between two kinds can have thousands.
+	maxReasons = 5
 )
 
 // Drawing is a graph with its coordinates, in pixels.
@@ -49,6 +51,17 @@ type Line struct {
 	Soft     bool
 	Path     string
 	Label    *Label
+}
+
+// addReason keeps the first distinct reasons, and ends them with an ellipsis if there are more.
+func (l *Line) addReason(reason string) {
+	switch {
+	case slices.Contains(l.Reasons, reason):
+	case len(l.Reasons) < maxReasons:
+		l.Reasons = append(l.Reasons, reason)
+	case len(l.Reasons) == maxReasons:
+		l.Reasons = append(l.Reasons, "…")
+	}
 }
 
 // Label is the text of a reason. It is drawn once, where the lines with that reason enter a box.
@@ -111,12 +124,8 @@ func (d *Drawing) connect(edges []view.Edge, boxOf func(view.Node) *Box) {
 			line = &Line{From: from, To: to, Soft: true}
 			lines[[2]*Box{from, to}], d.Lines = line, append(d.Lines, line)
 		}
-		// The label is shortened for display: the box at the start of the line already shows the object's name.
-		reason := strings.Replace(edge.Reason, edge.From.Ref.String(), "the "+edge.From.Ref.Kind, 1)
 		line.Soft = line.Soft && edge.Soft
-		if !slices.Contains(line.Reasons, reason) {
-			line.Reasons = append(line.Reasons, reason)
-		}
+		line.addReason(edge.Reason)
 	}
 	// Nearly everything comes after its Namespace. That line is left out when it is implied by a path through another box.
 	implied := map[*Line]bool{}

@@ -61,3 +61,17 @@ func TestAKindHasTheWorstHealthOfItsObjects(t *testing.T) {
 		t.Errorf("an open kind has %d boxes", len(boxes))
 	}
 }
+
+func TestALineBetweenKindsShowsItsFirstReasonsAsTheyAre(t *testing.T) {
+	app := bundle.Ref{Group: "apps", Kind: "Deployment", Namespace: "shop", Name: "app"}
+	release := &view.Release{Objects: []plan.ObjectStatus{{Ref: app}}}
+	for i := range 1000 {
+		secret := bundle.Ref{Kind: "Secret", Namespace: "shop", Name: fmt.Sprint("s", i)}
+		release.Objects = append(release.Objects, plan.ObjectStatus{Ref: secret})
+		release.Edges = append(release.Edges, view.Edge{From: view.Node{Ref: secret}, To: view.Node{Ref: app}, Reason: secret.String()})
+	}
+	reasons := Draw(release, true, schema.GroupKind{}).Lines[0].Reasons
+	if len(reasons) != maxReasons+1 || reasons[0] != release.Edges[0].Reason || reasons[maxReasons] != "…" {
+		t.Errorf("the line has the reasons %q", reasons)
+	}
+}
