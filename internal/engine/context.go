@@ -28,7 +28,8 @@ func controllerFrom(ctx context.Context) *corev1.ObjectReference {
 }
 
 // WithTerminatingNamespace marks a delete or a forget as that of a release whose namespace is being deleted.
-// Such a run finds the objects by their labels, reads and writes no record, and backs up to backup.FallbackNamespace. Its plan, order and gate are those of any other run.
+// Such a run finds the objects by their labels, reads and writes no record, and backs up to backup.FallbackNamespace.
+// Its plan, order and gate are those of any other run.
 func WithTerminatingNamespace(ctx context.Context, terminating TerminatingNamespace) context.Context {
 	return context.WithValue(ctx, terminatingKey{}, terminating)
 }

@@ -77,7 +77,7 @@ func TestPromise3NoSilentLoss(t *testing.T) {
 	s.Has(theirs, "{.spec.colour}", "red")
 }
 
-func TestPromise4AFailedRunGoesBack(t *testing.T) {
+func TestPromise4AFailedRunRollsBack(t *testing.T) {
 	s := e2e.NewScene(t)
 	crd, settings, app := s.Things(e2e.Sized), s.Settings("settings", "1"), s.Deployment("app", e2e.AnyImage)
 	s.Try(crd, settings, s.Thing("a", "size: 1"), s.Deployment("app", e2e.Crashes)).Is(plan.WentBack).
@@ -167,7 +167,7 @@ func TestPromise5AKilledRunIsFinishedByTheNext(t *testing.T) {
 	}
 }
 
-func TestPromise6RemovalStrandsNothing(t *testing.T) {
+func TestPromise6RemovalLeavesNothingStuck(t *testing.T) {
 	s := e2e.NewScene(t)
 	operator := s.Operator(fixture.Options{Version: 2, Webhooks: true, Gadgets: true})
 	s.Apply(operator, s.Widget("own", fixture.V1alpha1, 1), s.Gadget("gadget"))
@@ -189,7 +189,7 @@ func TestPromise6RemovalStrandsNothing(t *testing.T) {
 	}
 }
 
-func TestPromise7ItTouchesOnlyWhatIsItsOwn(t *testing.T) {
+func TestPromise7ItTouchesOnlyWhatTheReleaseManages(t *testing.T) {
 	s := e2e.NewScene(t)
 	a, b, replaced := s.Settings("a", "1"), s.Settings("b", "1"), s.Settings("replaced", "1")
 	s.Apply(a, b, replaced, s.NamespaceNamed(s.Namespace))
