@@ -101,10 +101,10 @@ func (f *Fetcher) web(ctx context.Context, location string) (download, error) {
 }
 
 // mayBeRepository reports whether a download failed in a way that git servers answer a plain GET of a repository's URL:
-// with a web page, a demand to log in, or "not found". Any other status, such as a 500, is the server's own trouble.
+// with a web page, or a client error such as 401, 404 or 405. A 429 or a 5xx is the server's own trouble.
 func mayBeRepository(err error) bool {
 	if status, ok := errors.AsType[statusError](err); ok {
-		return status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusNotFound
+		return status < http.StatusInternalServerError && status != http.StatusTooManyRequests
 	}
 	return errors.Is(err, errPage)
 }
