@@ -49,7 +49,7 @@ type Release struct {
 	discoveryWaits int
 	// unlisted names the kinds that could not be listed when a lost inventory was rebuilt.
 	unlisted []string
-	// headDeleted is the answer of headWasDeleted, once there is one.
+	// headDeleted caches the answer of headWasDeleted. It is nil until that is first asked.
 	headDeleted *bool
 	// secrets knows the secret values in all that the plans so far have read.
 	secrets *redact.Redactor

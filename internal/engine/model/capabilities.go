@@ -8,7 +8,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// Mode is how a run departs from the ordinary form of its operation. Only CapabilitiesOf reads it.
+// Mode is how a run departs from the ordinary form of its operation.
 type Mode struct {
 	NoHooks, NoRollback bool
 	// Unrecorded is set for work on objects of no release, as in "crds apply" and "delete --source".
@@ -23,6 +23,8 @@ type Capabilities struct {
 	Recorded bool
 	// AppliesSource is set if the bundle was just loaded from the user's sources, so that a mistake in the command may show in it.
 	AppliesSource bool
+	// RollsBack is set if the bundle is that of an earlier revision, so that objects adopted since then are restored.
+	RollsBack bool
 	// Uninstalls is set if the run deletes all that is in its scope.
 	Uninstalls bool
 	// HandsOver is set if the run leaves every object running, for another installer to take.
@@ -52,6 +54,7 @@ func CapabilitiesOf(r Request, mode Mode) Capabilities {
 	return Capabilities{
 		Recorded:      !mode.Unrecorded,
 		AppliesSource: r.Operation == plan.OpInstall || r.Operation == plan.OpUpgrade,
+		RollsBack:     r.Operation == plan.OpRollback,
 		Uninstalls:    uninstalls,
 		HandsOver:     handsOver,
 		EndsRelease:   removesAll && !leavesSomeOutOfScope(r),

@@ -23,11 +23,11 @@ func TestCapabilities(t *testing.T) {
 		},
 		"its automatic rollback": {
 			Request: model.Request{Operation: plan.OpRollback, RollbackTo: 1, FailedRevision: 2},
-			want:    can{Recorded: true, OwnsCRDs: true, RunsHooks: true, MustFinish: true},
+			want:    can{Recorded: true, OwnsCRDs: true, RunsHooks: true, RollsBack: true, MustFinish: true},
 		},
 		"that of a first install": {
 			Request: model.Request{Operation: plan.OpRollback, FailedRevision: 1},
-			want:    can{Recorded: true, OwnsCRDs: true, EndsRelease: true, MustFinish: true},
+			want:    can{Recorded: true, OwnsCRDs: true, EndsRelease: true, RollsBack: true, MustFinish: true},
 		},
 		"a delete": {
 			Request: model.Request{Operation: plan.OpDelete},

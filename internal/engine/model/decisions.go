@@ -36,7 +36,8 @@ type Decisions struct {
 	Removal Removal
 	// References is what is known of the owner references that name a version which stops being served.
 	References References
-	// Destruction is what the run destroys, and Impact what goes with that. The gate lets the walk destroy nothing else.
+	// Destruction is what the run destroys, and Impact what goes with that.
+	// The gate refuses any other object, unless a step admits one that it has found or made, such as a hook.
 	Destruction impact.Request
 	Impact      impact.Assessment
 	// RetainedPVCs is what the record is to remember of the PVCs that this run and earlier ones leave behind.
@@ -140,7 +141,7 @@ func (d *Decisions) Definition(item *Item) *meta.CRD {
 
 // NamespaceAtStart returns a namespace as the run will find it, or nil if it will not exist. It reports whether that is known.
 func (d *Decisions) NamespaceAtStart(name string) (namespace metav1.Object, known bool) {
-	if expected, changes := d.Expected.Namespaces[name]; changes {
+	if expected, changes := d.Expected.Namespace(name); changes {
 		return expected, true
 	}
 	namespace, known = d.Namespaces[name]

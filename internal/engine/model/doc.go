@@ -10,6 +10,13 @@
 //	Plan       planner.Order               the steps, their order and their permissions
 //	Results    rollout.Walk                what was done with each object
 //
+// A value embeds those that it was made from, so a field of Decisions may be declared in any of these:
+//
+//	Decisions
+//	  Desired       Request (with Policy and Capabilities), Cluster
+//	  Observed
+//	  Surroundings
+//
 // No stage changes a value that it is given. Where the planner has more to decide once more has been
 // read, it returns new Decisions. The one thing that grows during a run is its redactor, Request.Secrets.
 package model

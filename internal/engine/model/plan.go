@@ -29,7 +29,8 @@ type Plan struct {
 	Findings plan.Findings
 	Secrets  *redact.Redactor
 
-	// Destruction is what the steps destroy, and Impact what goes with that. The gate lets them destroy nothing else.
+	// Destruction is what the steps destroy, and Impact what goes with that.
+	// The gate refuses any other object, unless a step admits one that it has found or made, such as a hook.
 	Destruction impact.Request
 	Impact      impact.Assessment
 	Forecast    Forecast
@@ -61,7 +62,7 @@ type Task struct {
 	Job Job
 }
 
-// Shown returns the plan as the user sees it, with secrets hidden. More are the findings of checks on the plan itself.
+// Shown returns the plan as the user sees it, with secrets hidden. It adds the given findings, which are about the plan itself.
 func (p *Plan) Shown(more ...plan.Finding) *plan.Plan {
 	redactor := p.Secrets.Unless(p.ShowSecrets)
 	shown := &plan.Plan{

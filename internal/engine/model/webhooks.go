@@ -19,12 +19,12 @@ func (d *Decisions) Webhooks() *topology.Chain {
 	webhooks := slices.Clone(d.After.Webhooks)
 	for _, live := range d.ServiceCallers {
 		ref := bundle.Object{Unstructured: live}.Ref()
-		if _, changes := d.Expected.Webhooks[ref]; !changes && !d.After.Has(ref) {
+		if _, changes := d.Expected.Objects[ref]; !changes && !d.After.Has(ref) {
 			webhooks = append(webhooks, topology.WebhooksOf(live)...)
 		}
 	}
-	for _, ref := range slices.SortedFunc(maps.Keys(d.Expected.Webhooks), bundle.Ref.Compare) {
-		if expected := d.Expected.Webhooks[ref]; expected != nil && !d.After.Has(ref) {
+	for _, ref := range slices.SortedFunc(maps.Keys(d.Expected.Objects), bundle.Ref.Compare) {
+		if expected := d.Expected.Objects[ref]; expected != nil && meta.IsWebhookConfiguration(ref) && !d.After.Has(ref) {
 			webhooks = append(webhooks, topology.WebhooksOf(expected)...)
 		}
 	}
@@ -33,7 +33,7 @@ func (d *Decisions) Webhooks() *topology.Chain {
 
 // WebhookMayChange reports whether a webhook may answer otherwise by the time that the run's writes reach it.
 func (d *Decisions) WebhookMayChange(w *topology.Webhook) bool {
-	if _, changes := d.Expected.Webhooks[w.Configuration]; changes {
+	if _, changes := d.Expected.Objects[w.Configuration]; changes {
 		return true
 	}
 	configuration := d.ByRef[w.Configuration]

@@ -21,7 +21,7 @@ func undecided(desired *model.Desired, observed *model.Observed) *model.Decision
 		if item.Reverts {
 			item.Original = original
 		}
-		item.ResumesAdoption = meta.IsCRD(item.Ref) && original != nil && desired.Operation != plan.OpRollback
+		item.ResumesAdoption = meta.IsCRD(item.Ref) && original != nil && !desired.RollsBack
 		items[i] = item
 	}
 	d := &model.Decisions{Desired: desired, Observed: observed, Findings: slices.Concat(desired.Findings, observed.Findings)}

@@ -17,7 +17,7 @@ import (
 // Decide gives each desired item its action, from the live objects. An update is provisional: the dry run may show
 // that it changes nothing. The items that leave the release get their actions from DecideRemoval, unless the run hands them over.
 func Decide(desired *model.Desired, observed *model.Observed) *model.Decisions {
-	d := undecided(desired, observed)
+	d := undecided(desired, desired.Expected.Over(observed))
 	decideDesired(d)
 	switch {
 	case d.HandsOver:

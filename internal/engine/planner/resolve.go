@@ -187,7 +187,7 @@ func (r *resolver) addUnrecorded() {
 func (r *resolver) addReleaseNamespace() {
 	ref := meta.NamespaceRef(r.Release.Namespace)
 	live, read := r.Namespace, r.NamespaceRead
-	if expected, changes := r.Expected.Namespaces[ref.Name]; changes {
+	if expected, changes := r.Expected.Namespace(ref.Name); changes {
 		live, read = expected, true
 	}
 	missing := read && live == nil

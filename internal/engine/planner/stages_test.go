@@ -10,6 +10,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/engine/planner"
+	"dunnage.dev/dunnage/plan"
 )
 
 func TestNoStageChangesItsInput(t *testing.T) {
@@ -73,6 +74,13 @@ func TestPlanningAfterAnotherPlan(t *testing.T) {
 	after := func(first scene) model.Expected {
 		return model.Expected{}.Then(planner.Order(first.decide(t, parse(t, first.wanted))))
 	}
+	asAnother := func(first scene) model.Expected {
+		other := plan.Release{Namespace: "shop", Name: "other"}
+		served, _, _ := clusterOf(t, nil)
+		desired := planner.ResolveBundle(&bundle.Bundle{Objects: parse(t, first.wanted)}, other, served)
+		return model.Expected{}.Then(planner.Order(planner.Decide(desired, &model.Observed{})))
+	}
+	settings := []string{object("ConfigMap", "a", "")}
 	widget, definition := []string{object("Widget", "a", "")}, []string{crd("Widget", "")}
 	for name, c := range map[string]struct {
 		scene
@@ -86,6 +94,12 @@ func TestPlanningAfterAnotherPlan(t *testing.T) {
 		"it takes the version away": {
 			scene{wanted: widget, others: definition, expected: after(scene{installed: definition, wanted: []string{crd("Widget", "", "v2")}})},
 			[]string{"error[unknown-kind]"},
+		},
+		"it creates the same object": {
+			scene{wanted: settings, expected: asAnother(scene{wanted: settings})}, []string{"error[not-ours]"},
+		},
+		"it ships a CRD in conflict": {
+			scene{wanted: definition, expected: asAnother(scene{wanted: []string{crd("Widget", "", "v2")}})}, []string{"error[crd-conflict]"},
 		},
 		"it deletes the CRD": {
 			scene{wanted: widget, others: definition,

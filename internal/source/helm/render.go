@@ -208,14 +208,14 @@ func (r *Release) fileName(name string) string {
 
 func (r *Release) failure(err error) error {
 	message := siteSuffix.ReplaceAllString(r.withoutSecrets(err), "$1")
-	refused := refusal.Explained(code.RenderFailed, r.chart.Location, "the template fails", errorLead.ReplaceAllString(message, ""),
-		"Correct the values, or the template.")
+	cause := strings.TrimSpace(errorLead.ReplaceAllString(message, ""))
+	if first, rest, _ := strings.Cut(cause, "\n"); strings.HasSuffix(strings.TrimSpace(first), ":") {
+		cause = strings.TrimSpace(first) + " " + strings.TrimSpace(rest) // Such a line only introduces the next.
+	}
+	refused := refusal.Explained(code.RenderFailed, r.chart.Location, "the template fails", cause, "Correct the values, or the template.")
 	if at := templatePlace.FindStringSubmatch(message); at != nil {
 		refused.Finding.Origin.File = r.fileName(at[1])
 		refused.Finding.Origin.Line, _ = strconv.Atoi(at[2])
-	}
-	if f := &refused.Finding; strings.HasSuffix(f.Summary, ":") && len(f.Details) > 0 {
-		f.Summary, f.Details = f.Summary+" "+f.Details[0], f.Details[1:]
 	}
 	return refused
 }

@@ -53,6 +53,10 @@ func TestAReleaseIsPlannedAsAnEarlierPlanWillLeaveTheCluster(t *testing.T) {
 	if got := errorsOf(invalid); !slices.Equal(got, []plan.Code{code.InvalidObject}) {
 		t.Errorf("want the Thing checked against the CRD that does not exist yet, got the errors %v", got)
 	}
+	sharing, _ := planAfter(expected, app, s.Things(e2e.Sized))
+	if len(errorsOf(sharing)) > 0 || sharing.Steps[0].Action != plan.Claim {
+		t.Errorf("want a plan that only claims the CRD which the earlier one creates, got %+v", sharing)
+	}
 	s.Gone(s.Things(e2e.Sized), s.NamespaceNamed(team))
 }
 
