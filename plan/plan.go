@@ -95,7 +95,7 @@ type Step struct {
 	Ref    bundle.Ref    `json:"object,omitzero"` // Zero for a gate or a backup.
 	Origin bundle.Origin `json:"origin,omitzero"`
 	// Title names a step that is not about one object, such as a gate. The title of a step that deletes a set of objects
-	// says how many they are, unless they are Helm's record of a release.
+	// says how many they are.
 	Title string `json:"title,omitempty"`
 	// Notes are lines for the reader. One that describes a change to a CRD starts with a sign, as a line of a diff does:
 	// "+ v1, now stored".

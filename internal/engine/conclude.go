@@ -45,7 +45,7 @@ func (r *run) conclude(ctx context.Context, p *prepared, draft *recordDraft, out
 	switch {
 	case untouched:
 		final = p.Record
-		r.store.Mark(final)
+		r.store.MarkDamage(final)
 	case succeeded:
 		draft.finish(outcome.Results, plan.Succeeded, "")
 	case interrupted:
@@ -61,7 +61,7 @@ func (r *run) conclude(ctx context.Context, p *prepared, draft *recordDraft, out
 // A first install has none of those, unless it follows a run that was killed.
 func (r *run) saveAndCollect(ctx context.Context, rec *record.Record, existedBefore bool) error {
 	hasGarbage := kube.Prefetch(existedBefore, func() (bool, error) { return r.store.HasGarbage(ctx, rec) })
-	if err := r.pastOwnWebhooks(ctx, func() error { return r.store.Save(ctx, rec) }); err != nil {
+	if err := r.withWebhookExemption(ctx, func() error { return r.store.Save(ctx, rec) }); err != nil {
 		return err
 	}
 	if existedBefore || r.foundLease {
@@ -80,7 +80,7 @@ func (r *run) deleteRecord(ctx context.Context) error {
 	if r.lock != nil {
 		_ = r.lock.UnlockCRDs(ctx) // Without the record, a later run could not find the CRDs that are still locked.
 	}
-	if err := r.pastOwnWebhooks(ctx, func() error { return r.store.Delete(ctx) }); err != nil {
+	if err := r.withWebhookExemption(ctx, func() error { return r.store.Delete(ctx) }); err != nil {
 		return err
 	}
 	r.recordDeleted = true
@@ -118,7 +118,7 @@ func (d *recordDraft) finish(results model.Results, state plan.RevisionState, me
 			continue
 		}
 		if succeeded && !item.LeftAlone {
-			entry.Found, entry.Spared = record.Content{}, false
+			entry.BeforeFailedRun, entry.Spared = record.Content{}, false
 		}
 		d.record.Inventory = append(d.record.Inventory, entry)
 	}

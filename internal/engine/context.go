@@ -44,9 +44,9 @@ func inTerminatingNamespace(ctx context.Context) bool {
 	return ok
 }
 
-// Hiding has the runs of a context redact secrets that no object marks as such, for example a chart's values that came from a Secret.
+// WithSecrets has the runs of a context redact secrets that no object marks as such, for example a chart's values that came from a Secret.
 // Each run calls secrets once.
-func Hiding(ctx context.Context, secrets func() *redact.Redactor) context.Context {
+func WithSecrets(ctx context.Context, secrets func() *redact.Redactor) context.Context {
 	return context.WithValue(ctx, secretsKey{}, secrets)
 }
 

@@ -18,7 +18,7 @@ func (r *Release) decide(ctx context.Context, desired *model.Desired) (*model.De
 	if len(desired.Items) == 0 && desired.Findings.Refused() {
 		return planner.Decide(desired, &model.Observed{}), nil // The source is empty, so there is nothing to read.
 	}
-	readSurroundings := observe.Surroundings(ctx, r.cluster, desired)
+	readSurroundings := observe.PrefetchSurroundings(ctx, r.cluster, desired)
 	observed, err := observe.Read(ctx, r.cluster, desired)
 	if err != nil {
 		return nil, err
@@ -35,7 +35,7 @@ func (r *Release) decide(ctx context.Context, desired *model.Desired) (*model.De
 		if err != nil {
 			return nil, err
 		}
-		decisions = planner.Surround(decisions, surroundings)
+		decisions = planner.AcceptSurroundings(decisions, surroundings)
 	}
 	if decisions.HandsOver {
 		return decisions, nil // A forget only takes labels off, which needs no dry run and destroys nothing.
@@ -117,7 +117,7 @@ func (r *Release) keepUsedPVCs(ctx context.Context, decisions *model.Decisions) 
 		return decisions, nil
 	}
 	failed, bundleErr := r.wholeBundle(ctx, decisions.Record.Find(decisions.FailedRevision))
-	mounted, podsErr := observe.MountedClaims(ctx, r.cluster, namespaces)
+	mounted, podsErr := observe.MountedPVCs(ctx, r.cluster, namespaces)
 	cannotTell := bundleErr != nil || podsErr != nil
 	mayBeMounted := func(pvc bundle.Ref) bool {
 		return cannotTell || mounted.Has(pvc) || planner.MentionsPVC(failed, pvc)
@@ -140,7 +140,7 @@ func (r *Release) findRetainedPVCs(
 		}
 		pvcs.Last = cmp.Or(decisions.Previous, last)
 	}
-	gone, err := observe.GoneClaims(ctx, r.cluster, pvcs.Earlier)
+	gone, err := observe.DeletedPVCs(ctx, r.cluster, pvcs.Earlier)
 	pvcs.Gone = gone
 	return pvcs, err
 }

@@ -40,8 +40,8 @@ func (r *Release) keyFunc(served *catalog.Catalog, placed []bundle.Ref) store.Ke
 	}
 }
 
-// keepKeys has the record's keys copied out of the namespaces that the run deletes, unless the record goes too.
-func (r *run) keepKeys(p *prepared) {
+// noteDeletedNamespaces has the record's keys copied out of the namespaces that the run deletes, unless the record goes too.
+func (r *run) noteDeletedNamespaces(p *prepared) {
 	var leaving []string
 	if !p.EndsRelease {
 		leaving = p.DeletedNamespaces()

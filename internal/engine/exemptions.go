@@ -41,9 +41,9 @@ func (r *run) noteExemption(configuration bundle.Ref) {
 	}
 }
 
-// pastOwnWebhooks makes a write of the record, the lock or a backup. If that keeps failing because one of the release's own
+// withWebhookExemption makes a write of the record, the lock or a backup. If that keeps failing because one of the release's own
 // webhooks is down, it exempts such writes by this user from that webhook, which still checks every other write.
-func (r *run) pastOwnWebhooks(ctx context.Context, write func() error) error {
+func (r *run) withWebhookExemption(ctx context.Context, write func() error) error {
 	const (
 		// gracePeriod covers the moment in which the API server does not know yet of a backend that has just turned ready.
 		gracePeriod = 3 * time.Second

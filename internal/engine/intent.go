@@ -65,7 +65,7 @@ func (r *Release) writeIntent(ctx context.Context, p *prepared) (*recordDraft, e
 	}
 	rec.Revisions = append(rec.Revisions, revision)
 	draft.trimHistory()
-	r.store.Mark(rec)
+	r.store.MarkDamage(rec)
 	return draft, r.store.Save(ctx, rec)
 }
 
@@ -156,7 +156,7 @@ func (d *recordDraft) needsOriginal(item *model.Item) bool {
 // takesFields reports whether an update is the first since the last success to take fields from other field managers.
 // The live object is then stored, so that a rollback can give those fields back.
 func takesFields(item *model.Item) bool {
-	alreadyStored := item.Entry != nil && item.Entry.Found.Digest != ""
+	alreadyStored := item.Entry != nil && item.Entry.BeforeFailedRun.Digest != ""
 	updates := item.Action == plan.Update && item.Live != nil && !meta.IsCRD(item.Ref)
 	return updates && !alreadyStored && fields.SetsFieldsOfOthers(item.Body, item.Live)
 }
@@ -245,7 +245,7 @@ func (d *recordDraft) intendedEntry(item *model.Item, revision int, original *un
 		entry.Replicas = item.Replicas // Otherwise the next run would take the count for a new one, and enforce it.
 	}
 	if takesFields(item) {
-		entry.Found = d.contents[record.Digest(item.Live)]
+		entry.BeforeFailedRun = d.contents[record.Digest(item.Live)]
 	}
 	if original != nil {
 		entry.Original, entry.Since = d.contents[record.Digest(original)], revision

@@ -137,7 +137,7 @@ func (r *run) lockRelease(ctx context.Context, namespace string) error {
 	if r.lock != nil {
 		return nil
 	}
-	return r.pastOwnWebhooks(ctx, func() (err error) {
+	return r.withWebhookExemption(ctx, func() (err error) {
 		r.lock, err = lock.Acquire(ctx, r.cluster, namespace, r.name.Name, r.lockOptions())
 		return err
 	})

@@ -37,7 +37,7 @@ func (r *Release) Plan(ctx context.Context, goal Goal) (*plan.Plan, error) {
 }
 
 // PlanAhead is Plan for one of several releases that are planned before any of them runs.
-// It also returns what to expect once this plan has run too, which is the next goal's After.
+// It also returns what to expect once this plan has run too, which is the next goal's Expected.
 func (r *Release) PlanAhead(ctx context.Context, goal Goal) (*plan.Plan, model.Expected, error) {
 	for {
 		p, err := r.readAndPrepare(ctx, goal)
@@ -45,9 +45,9 @@ func (r *Release) PlanAhead(ctx context.Context, goal Goal) (*plan.Plan, model.E
 			continue
 		}
 		if err != nil {
-			return nil, goal.After, r.secrets.Unless(goal.ShowSecrets).Error(err)
+			return nil, goal.Expected, r.secrets.Unless(goal.ShowSecrets).Error(err)
 		}
-		return p.shown, goal.After.Then(p.plan), nil
+		return p.shown, goal.Expected.Then(p.plan), nil
 	}
 }
 
@@ -81,7 +81,7 @@ func (r *Release) read(ctx context.Context, goal Goal) (rec *record.Record, clus
 	if catalogErr != nil {
 		err = fmt.Errorf("read the cluster's kinds: %w", catalogErr)
 	}
-	cluster.Catalog, cluster.Expected = kinds, goal.After
+	cluster.Catalog, cluster.Expected = kinds, goal.Expected
 	return rec, cluster, err
 }
 
@@ -106,7 +106,7 @@ func (r *Release) prepare(ctx context.Context, goal Goal, rec *record.Record, cl
 	if err != nil {
 		return nil, err
 	}
-	checkPermissions := preflight.Permissions(ctx, r.cluster, desired.Revises() && !goal.onlyReads)
+	checkPermissions := preflight.PrefetchPermissions(ctx, r.cluster, desired.Revises() && !goal.onlyReads)
 	decisions, err := r.decide(ctx, desired)
 	if err != nil {
 		return nil, err

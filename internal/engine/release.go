@@ -29,8 +29,8 @@ type Goal struct {
 	Bundle *bundle.Bundle
 	// Revision is the one to roll back to. Zero means the last good one before the latest.
 	Revision int
-	// After is what plans that run before this one will have changed. It serves only to plan ahead of them.
-	After model.Expected
+	// Expected is what plans that run before this one will have changed. It serves only to plan ahead of them.
+	Expected model.Expected
 
 	// onlyReads is set for a plan that may send nothing but reads. Asking for the user's permissions takes a POST, so that is skipped.
 	onlyReads bool

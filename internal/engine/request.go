@@ -51,7 +51,7 @@ func (r *Release) request(ctx context.Context, goal Goal, rec *record.Record) (r
 		if err != nil {
 			return request, err
 		}
-		request.BeforeFailedRuns, _, err = r.storedObjects(ctx, rec, func(e record.Entry) record.Content { return e.Found })
+		request.BeforeFailedRuns, _, err = r.storedObjects(ctx, rec, func(e record.Entry) record.Content { return e.BeforeFailedRun })
 		if err != nil {
 			return request, err
 		}

@@ -75,7 +75,7 @@ type run struct {
 // Run takes the release to a goal. The result is never nil.
 func (r *Release) Run(ctx context.Context, goal Goal, opts Options) (*plan.Result, error) {
 	opts.Timeout = cmp.Or(opts.Timeout, defaultTimeout)
-	goal.After = model.Expected{} // A run acts on the cluster as it is.
+	goal.Expected = model.Expected{} // A run acts on the cluster as it is.
 	ctx, stop := lock.Guard(ctx)
 	defer stop()
 	current := &run{
@@ -167,9 +167,9 @@ func (r *run) commitTo(ctx context.Context, p *prepared, approve approver) (*rec
 	if !p.plan.Storage.StoresRecord {
 		return nil, nil
 	}
-	r.keepKeys(p)
+	r.noteDeletedNamespaces(p)
 	var draft *recordDraft
-	err := r.pastOwnWebhooks(ctx, func() (err error) {
+	err := r.withWebhookExemption(ctx, func() (err error) {
 		draft, err = r.writeIntent(ctx, p)
 		return err
 	})
@@ -189,7 +189,7 @@ func (r *run) walk(ctx context.Context, p *prepared) rollout.Outcome {
 	r.emit(plan.Event{Type: plan.EventWalking, Plan: p.shown})
 	outcome := rollout.Walk(ctx, r.cluster, p.plan, rollout.Options{
 		Earlier: p.earlier, Timeout: r.Timeout, Emit: r.emit, Lock: r.lock, ChangeID: r.changeID,
-		DropRecord: r.deleteRecord, WithWebhookExemption: r.pastOwnWebhooks,
+		DropRecord: r.deleteRecord, WithWebhookExemption: r.withWebhookExemption,
 	})
 	r.result.Findings = append(r.result.Findings, outcome.Findings...)
 	r.result.Backups = append(r.result.Backups, outcome.Backups...)

@@ -133,10 +133,6 @@ func (e entry) subject() string {
 	return subject(first.Title, first.Ref)
 }
 
-// helmRecordStep is the ID of the one step that deletes a set of objects and has no number in its title.
-// Saved plans name their steps by ID, so it does not change.
-const helmRecordStep = "helm-record"
-
 // remark returns the text beside the object: the action, if the sign does not tell it, the number of objects, and the
 // reasons for its place in the order.
 func (e entry) remark() string {
@@ -148,7 +144,7 @@ func (e entry) remark() string {
 	if !slices.Contains([]plan.Action{plan.Create, plan.Update, plan.Delete}, s.Action) {
 		parts = append(parts, words(s.Action).todo)
 	}
-	countInTitle := s.Action == plan.Delete && s.Ref.Name == "" && s.ID != helmRecordStep
+	countInTitle := s.Action == plan.Delete && s.Ref.Name == ""
 	if s.Count > 0 && !countInTitle {
 		parts = append(parts, tally.Of(s.Count, "object"))
 	}

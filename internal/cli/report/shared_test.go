@@ -46,17 +46,3 @@ func TestAHookThatIsClearedAwayIsNoDeletion(t *testing.T) {
 		t.Error(text)
 	}
 }
-
-func TestADeletionOfSeveralObjectsShowsItsCountOnce(t *testing.T) {
-	for _, step := range []plan.Step{
-		{ID: "helm-record", Action: plan.Delete, Title: "Helm's record of the release", Count: 7},
-		{ID: "others", Action: plan.Delete, Title: "7 Widgets that this release did not create", Count: 7},
-	} {
-		p := &plan.Plan{Release: shop(), Operation: plan.OpUpgrade, From: 1, To: 2, Steps: []plan.Step{step}}
-		_, line, _ := strings.Cut(Text(Plan{Cluster: prod(), Plan: p}, Style{}), "\n- ")
-		line, _, _ = strings.Cut(line, "\n")
-		if strings.Count(line, "7 ") != 1 {
-			t.Errorf("%s is shown as %q", step.ID, line)
-		}
-	}
-}

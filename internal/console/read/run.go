@@ -110,9 +110,9 @@ func underWay(item *model.Item, secrets *redact.Redactor) (view.Wait, bool) {
 		verdict := health.Completion(item.Live)
 		wait.Health, wait.Message = verdict.Health, "a hook: "+secrets.Text(verdict.Message)
 		return wait, verdict.Health == plan.Progressing
-	case item.Upgrade != nil && item.Upgrade.Rewrites && meta.StorageVersion(item.Upgrade.Live) == meta.StorageVersion(item.Target):
+	case item.Upgrade != nil && item.Upgrade.Rewrites && meta.StorageVersion(item.Upgrade.Live) == meta.StorageVersion(item.FinalCRD):
 		wait.Message = fmt.Sprintf("its custom resources have yet to be migrated from %s to %s",
-			strings.Join(meta.OutdatedVersions(item.Upgrade.Live), ", "), meta.StorageVersion(item.Target))
+			strings.Join(meta.OutdatedVersions(item.Upgrade.Live), ", "), meta.StorageVersion(item.FinalCRD))
 		return wait, true
 	}
 	return wait, false

@@ -83,7 +83,7 @@ func (r *reconciliation) run(ctx context.Context) {
 		r.requeueAt = time.Time{}
 		return
 	}
-	ctx = engine.Hiding(ctx, func() *redact.Redactor { return r.secrets })
+	ctx = engine.WithSecrets(ctx, func() *redact.Redactor { return r.secrets })
 	if out, report := r.reconcile(engine.OnBehalfOf(ctx, r.ref)); report {
 		r.finish(ctx, out)
 	}

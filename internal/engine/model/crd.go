@@ -50,9 +50,9 @@ func (i *Item) NeedsScan() bool {
 
 // StartsConverting reports whether a CRD's stored objects are to move to a version that no webhook converts them to yet.
 func (i *Item) StartsConverting() bool {
-	live, storage := i.Upgrade.Live, meta.StorageVersion(i.Target)
+	live, storage := i.Upgrade.Live, meta.StorageVersion(i.FinalCRD)
 	moves := i.Upgrade.Objects > 0 && meta.StorageVersion(live) != storage
-	return moves && meta.ConversionWebhook(i.Target) != nil && !ConvertsTo(live, storage)
+	return moves && meta.ConversionWebhook(i.FinalCRD) != nil && !ConvertsTo(live, storage)
 }
 
 // ConvertsTo reports whether a CRD has a version, and a conversion webhook that therefore knows that version.
@@ -70,7 +70,7 @@ func (d *Decisions) ReferenceMove(removals []versions.Removal) versions.Move {
 	move := versions.Move{Removals: removals, Allow: d.Allow, Reported: d.References.Unlisted, Narrowed: map[string]versions.Narrowing{}}
 	for _, item := range d.Items {
 		if item.Upgrade != nil && item.Upgrade.Diff.Narrows() {
-			converts := meta.ConversionWebhook(item.Upgrade.Live) != nil || meta.ConversionWebhook(item.Target) != nil
+			converts := meta.ConversionWebhook(item.Upgrade.Live) != nil || meta.ConversionWebhook(item.FinalCRD) != nil
 			move.Narrowed[item.Ref.Name] = versions.Narrowing{Converts: converts}
 		}
 	}

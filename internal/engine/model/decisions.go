@@ -29,9 +29,9 @@ type Decisions struct {
 	Items    []*Item
 	ByRef    map[bundle.Ref]*Item
 	Findings plan.Findings
-	// After relates the objects that the release has after the run. Before does
+	// TopologyAfter relates the objects that the release has after the run. TopologyBefore does
 	// so for those that it has now, in a run that may take something away.
-	After, Before *topology.Index
+	TopologyAfter, TopologyBefore *topology.Index
 
 	Removal Removal
 	// References is what is known of the owner references that name a version which stops being served.
@@ -80,8 +80,8 @@ type Decision struct {
 	// BeforeFailedRun, if set, is the object before a failed run took fields from other field managers, which get those fields back.
 	BeforeFailedRun *unstructured.Unstructured
 
-	// Target is the form that a CRD has after the run.
-	Target *meta.CRD
+	// FinalCRD is the form that a CRD has after the run.
+	FinalCRD *meta.CRD
 	// Upgrade is set if the live CRD differs from that form.
 	Upgrade *CRDUpgrade
 }
@@ -133,8 +133,8 @@ func (d *Decisions) CRDItem(kind catalog.Kind) *Item { return d.ByRef[meta.CRDRe
 
 // Definition returns the CRD that a custom resource will have once the run is over, if it is known.
 func (d *Decisions) Definition(item *Item) *meta.CRD {
-	if provider := d.ProviderOf(item); provider != nil && provider.Target != nil {
-		return provider.Target
+	if provider := d.ProviderOf(item); provider != nil && provider.FinalCRD != nil {
+		return provider.FinalCRD
 	}
 	return cmp.Or(d.Expected.CRDs[item.Ref.GroupKind()], d.CRDs[item.Kind.CRDName()])
 }

@@ -30,7 +30,7 @@ func (e Expected) Then(p *Plan) Expected {
 	for _, task := range p.Tasks {
 		switch job := task.Job.(type) {
 		case Apply:
-			next.expectWrite(p, job.Item, job.Item.Target)
+			next.expectWrite(p, job.Item, job.Item.FinalCRD)
 		case UpgradeCRD:
 			next.expectWrite(p, job.Item, job.Stage.CRD) // The stages are in order, so the last one stays.
 		case Delete:

@@ -31,7 +31,7 @@ func (d *Decisions) Forecast() Forecast {
 			f.reapplied.Insert(d.Place(object.Ref()))
 		}
 	}
-	runtime, after, before := d.Runtime, d.After, d.Before
+	runtime, after, before := d.Runtime, d.TopologyAfter, d.TopologyBefore
 	f.neverServed = func(service bundle.Ref) bool {
 		backends := after.Backends(service)
 		if len(backends) == 0 && before != nil {
@@ -47,8 +47,8 @@ func (f Forecast) Deletes(uid types.UID) bool { return f.deleted.Has(uid) }
 
 // Projection returns a function that gives one of a CRD's stored objects as the run will leave it, or nil if it need not be judged.
 func (f Forecast) Projection(crd *Item) func(*unstructured.Unstructured) *unstructured.Unstructured {
-	kind := catalog.OfCRD(crd.Target)
-	converts := meta.ConversionWebhook(crd.Upgrade.Live) != nil || meta.ConversionWebhook(crd.Target) != nil
+	kind := catalog.OfCRD(crd.FinalCRD)
+	converts := meta.ConversionWebhook(crd.Upgrade.Live) != nil || meta.ConversionWebhook(crd.FinalCRD) != nil
 	onlyWidens := len(crd.Upgrade.Stages) == 1
 	return func(object *unstructured.Unstructured) *unstructured.Unstructured {
 		ref := bundle.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}

@@ -16,15 +16,15 @@ import (
 // Webhooks returns the admission webhooks that a run's writes can meet: the
 // bundle's, and those of the cluster and of earlier plans that the bundle does not replace.
 func (d *Decisions) Webhooks() *topology.Chain {
-	webhooks := slices.Clone(d.After.Webhooks)
+	webhooks := slices.Clone(d.TopologyAfter.Webhooks)
 	for _, live := range d.ServiceCallers {
 		ref := bundle.Object{Unstructured: live}.Ref()
-		if _, changes := d.Expected.Objects[ref]; !changes && !d.After.Has(ref) {
+		if _, changes := d.Expected.Objects[ref]; !changes && !d.TopologyAfter.Has(ref) {
 			webhooks = append(webhooks, topology.WebhooksOf(live)...)
 		}
 	}
 	for _, ref := range slices.SortedFunc(maps.Keys(d.Expected.Objects), bundle.Ref.Compare) {
-		if expected := d.Expected.Objects[ref]; expected != nil && meta.IsWebhookConfiguration(ref) && !d.After.Has(ref) {
+		if expected := d.Expected.Objects[ref]; expected != nil && meta.IsWebhookConfiguration(ref) && !d.TopologyAfter.Has(ref) {
 			webhooks = append(webhooks, topology.WebhooksOf(expected)...)
 		}
 	}
@@ -43,7 +43,7 @@ func (d *Decisions) WebhookMayChange(w *topology.Webhook) bool {
 
 // BackendMayChange reports whether the run writes a workload that is behind a Service.
 func (d *Decisions) BackendMayChange(service bundle.Ref) bool {
-	return slices.ContainsFunc(d.After.Backends(service), func(w *topology.Workload) bool { return d.ByRef[w.Ref].MayChange() })
+	return slices.ContainsFunc(d.TopologyAfter.Backends(service), func(w *topology.Workload) bool { return d.ByRef[w.Ref].MayChange() })
 }
 
 // AdmissionRequest describes the write of one form of an item, as a webhook's rules see it.

@@ -23,7 +23,7 @@ func ClusterCRDs(ctx context.Context, c *kube.Cluster, decisions *model.Decision
 	removesCustomResource := slices.ContainsFunc(decisions.Items, func(item *model.Item) bool {
 		return item.Leaving() && item.Meta != nil && meta.IsCustomResource(item.Ref)
 	})
-	if len(decisions.Before.Workloads) == 0 && !removesCustomResource {
+	if len(decisions.TopologyBefore.Workloads) == 0 && !removesCustomResource {
 		return nil, nil
 	}
 	err := c.ListMetadata(ctx, kube.Selection{Resource: meta.CRDs()}, func(crd *metav1.PartialObjectMetadata) error {

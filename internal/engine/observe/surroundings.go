@@ -23,9 +23,9 @@ func absentOrForbidden(err error) bool {
 	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err)
 }
 
-// Surroundings returns a function that reads what the run's writes will meet, once those are decided: their
+// PrefetchSurroundings returns a function that reads what the run's writes will meet, once those are decided: their
 // namespaces, and the cluster's webhooks. Where writes are likely the requests start now, beside those for the items.
-func Surroundings(ctx context.Context, c *kube.Cluster, desired *model.Desired) func(*model.Decisions) (model.Surroundings, error) {
+func PrefetchSurroundings(ctx context.Context, c *kube.Cluster, desired *model.Desired) func(*model.Decisions) (model.Surroundings, error) {
 	likely := desired.Revises()
 	webhooks := kube.Prefetch(likely, func() ([]*unstructured.Unstructured, error) {
 		return listServiceCallers(ctx, c, desired.Catalog,

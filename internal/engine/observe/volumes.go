@@ -15,8 +15,8 @@ import (
 	"dunnage.dev/dunnage/internal/release/record"
 )
 
-// GoneClaims returns those of the PersistentVolumeClaims that have been deleted. One that cannot be read may still be there.
-func GoneClaims(ctx context.Context, c *kube.Cluster, pvcs []record.RetainedPVC) (sets.Set[bundle.Ref], error) {
+// DeletedPVCs returns those of the PersistentVolumeClaims that have been deleted. One that cannot be read may still be there.
+func DeletedPVCs(ctx context.Context, c *kube.Cluster, pvcs []record.RetainedPVC) (sets.Set[bundle.Ref], error) {
 	isGone, err := kube.Map(ctx, pvcs, func(pvc record.RetainedPVC) (bool, error) {
 		live, err := c.Metadata.Resource(meta.Core("persistentvolumeclaims")).Namespace(pvc.Ref.Namespace).
 			Get(ctx, pvc.Ref.Name, metav1.GetOptions{})
@@ -34,8 +34,8 @@ func GoneClaims(ctx context.Context, c *kube.Cluster, pvcs []record.RetainedPVC)
 	return gone, err
 }
 
-// MountedClaims returns the PersistentVolumeClaims that the Pods of some namespaces mount.
-func MountedClaims(ctx context.Context, c *kube.Cluster, namespaces []string) (sets.Set[bundle.Ref], error) {
+// MountedPVCs returns the PersistentVolumeClaims that the Pods of some namespaces mount.
+func MountedPVCs(ctx context.Context, c *kube.Cluster, namespaces []string) (sets.Set[bundle.Ref], error) {
 	mounted := sets.New[bundle.Ref]()
 	for _, namespace := range namespaces {
 		err := c.Each(ctx, meta.Core("pods"), namespace, func(pod *unstructured.Unstructured) error {

@@ -16,7 +16,7 @@ func undecided(desired *model.Desired, observed *model.Observed) *model.Decision
 	for i, desiredItem := range desired.Items {
 		item := model.Item{DesiredItem: *desiredItem, Observation: observed.Objects[desiredItem.Ref]}
 		item.Version = cmp.Or(item.ReadVersion, item.Version)
-		item.Action, item.Target, item.BeforeFailedRun = plan.None, item.CRD, desired.BeforeFailedRuns[item.Ref]
+		item.Action, item.FinalCRD, item.BeforeFailedRun = plan.None, item.CRD, desired.BeforeFailedRuns[item.Ref]
 		original := desired.Originals[item.Ref]
 		if item.Reverts {
 			item.Original = original

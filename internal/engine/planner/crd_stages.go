@@ -24,7 +24,7 @@ type crdVersion = apiextensionsv1.CustomResourceDefinitionVersion
 //	migrate       The stored objects are rewritten, and the versions that the target lacks are dropped.
 //	narrow        The CRD becomes the target.
 func planUpgrade(d *model.Decisions, item *model.Item, live *meta.CRD, diff crdschema.Diff) {
-	target := item.Target
+	target := item.FinalCRD
 	upgrade := &model.CRDUpgrade{Live: live, Diff: diff}
 	item.Upgrade, item.Notes = upgrade, describeDiff(diff)
 	if !diff.Narrows() {
@@ -71,11 +71,11 @@ func planUpgrade(d *model.Decisions, item *model.Item, live *meta.CRD, diff crds
 // version and a conversion webhook, but the controller that runs may still be the old one, which cannot convert to that version.
 func isBridgeToNewWebhook(d *model.Decisions, item *model.Item, live *meta.CRD) bool {
 	before := crdBeforeUnfinishedRuns(d, item)
-	if before == nil || meta.ConversionWebhook(item.Target) == nil || model.ConvertsTo(before, meta.StorageVersion(item.Target)) {
+	if before == nil || meta.ConversionWebhook(item.FinalCRD) == nil || model.ConvertsTo(before, meta.StorageVersion(item.FinalCRD)) {
 		return false
 	}
 	isInNeitherForm := func(version crdVersion) bool {
-		return meta.Version(before, version.Name) == nil && meta.Version(item.Target, version.Name) == nil
+		return meta.Version(before, version.Name) == nil && meta.Version(item.FinalCRD, version.Name) == nil
 	}
 	return !slices.ContainsFunc(live.Spec.Versions, isInNeitherForm)
 }
@@ -118,13 +118,13 @@ func withVersionsOf(target, wide *meta.CRD) *meta.CRD {
 // resources have come to use what only the failed revision's schema has. The losses are the scan's findings.
 func keepCRDWide(d *model.Decisions, item *model.Item, losses plan.Findings) error {
 	live := item.Upgrade.Live
-	wide, err := crdschema.Bridge(live, item.Target)
+	wide, err := crdschema.Bridge(live, item.FinalCRD)
 	if err != nil {
 		return err
 	}
 	if meta.ConversionWebhook(live) != nil {
 		// The controller that the rollback restores cannot convert the new versions, so those must go all the same.
-		wide = withVersionsOf(item.Target, wide)
+		wide = withVersionsOf(item.FinalCRD, wide)
 	}
 	spec, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&wide.Spec)
 	if err != nil {
@@ -132,7 +132,7 @@ func keepCRDWide(d *model.Decisions, item *model.Item, losses plan.Findings) err
 	}
 	item.Body = withoutSpec(item.Body)
 	item.Body.Object["spec"] = spec
-	item.Target, item.Differs = wide, true
+	item.FinalCRD, item.Differs = wide, true
 	planUpgrade(d, item, live, crdschema.Compare(live, wide))
 
 	f := item.Finding(plan.Warning, code.CRDStaysWide, "stays wide, because rolling back to its old form would lose data",

@@ -33,7 +33,7 @@ func Decide(desired *model.Desired, observed *model.Observed) *model.Decisions {
 // decideDesired starts with the CRDs, since the decision about a custom resource depends on the schema that it will have.
 func decideDesired(d *model.Decisions) {
 	for _, item := range d.Items {
-		if item.Desired != nil && item.Target != nil {
+		if item.Desired != nil && item.FinalCRD != nil {
 			decideCRD(d, item)
 		}
 	}
@@ -48,7 +48,7 @@ func decideDesired(d *model.Decisions) {
 	if !d.OwnsCRDs {
 		inheritInstaller(d)
 	}
-	d.After = topologyAfter(d)
+	d.TopologyAfter = topologyAfter(d)
 	checkPendingKinds(d)
 }
 
@@ -75,8 +75,8 @@ func topologyAfter(d *model.Decisions) *topology.Index {
 	return index
 }
 
-// Surround adds what the writes will meet, and refuses the objects whose namespace neither exists nor is in the bundle.
-func Surround(before *model.Decisions, surroundings model.Surroundings) *model.Decisions {
+// AcceptSurroundings adds what the writes will meet, and refuses the objects whose namespace neither exists nor is in the bundle.
+func AcceptSurroundings(before *model.Decisions, surroundings model.Surroundings) *model.Decisions {
 	d := amend(before)
 	d.Surroundings = surroundings
 	checkNamespaces(d)

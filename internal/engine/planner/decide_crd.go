@@ -53,7 +53,7 @@ type liveCRD struct {
 func decideLiveCRD(d *model.Decisions, item *model.Item) {
 	live := liveCRD{CRD: d.CRDs[item.Ref.Name]}
 	live.managed = meta.Managed(live.CRD) || len(meta.Claims(live.CRD)) > 0 || item.OwnedBy(d.Release, live.CRD)
-	item.Body, item.Target = fields.OmitUnowned(item.Body, item.Live, false), fields.KeepInjectedCA(item.Target, live.CRD)
+	item.Body, item.FinalCRD = fields.OmitUnowned(item.Body, item.Live, false), fields.KeepInjectedCA(item.FinalCRD, live.CRD)
 	shared := isShared(d, item)
 	switch {
 	case item.Desired.Seed:
@@ -69,7 +69,7 @@ func decideLiveCRD(d *model.Decisions, item *model.Item) {
 
 // decideSeedCRD decides about a CRD that its controller also writes. The bundle's copy replaces the live one only if it is strictly wider.
 func decideSeedCRD(d *model.Decisions, item *model.Item, live liveCRD) {
-	if crdschema.Covers(item.Target, live.CRD) && !crdschema.Covers(live.CRD, item.Target) {
+	if crdschema.Covers(item.FinalCRD, live.CRD) && !crdschema.Covers(live.CRD, item.FinalCRD) {
 		changeCRD(d, item, live)
 		return
 	}
@@ -78,7 +78,7 @@ func decideSeedCRD(d *model.Decisions, item *model.Item, live liveCRD) {
 
 // decideSharedCRD decides about a CRD that another release claims too. The wider copy wins, so that neither release loses a field.
 func decideSharedCRD(d *model.Decisions, item *model.Item, live liveCRD) {
-	liveCovers, bundleCovers := crdschema.Covers(live.CRD, item.Target), crdschema.Covers(item.Target, live.CRD)
+	liveCovers, bundleCovers := crdschema.Covers(live.CRD, item.FinalCRD), crdschema.Covers(item.FinalCRD, live.CRD)
 	switch {
 	case liveCovers && bundleCovers && hasConversionService(d, live.CRD):
 		// Of two equal copies, that of the release with the conversion webhook wins. Only it knows the webhook's address and CA.
@@ -92,14 +92,14 @@ func decideSharedCRD(d *model.Decisions, item *model.Item, live liveCRD) {
 	default:
 		summary := fmt.Sprintf("the release %s claims it too, and neither copy covers the other", joinReleases(otherClaims(d, item)))
 		f := item.Finding(plan.Error, code.CRDConflict, summary, "Give both releases a copy that has the fields and versions of both")
-		f.Details = describeDiff(crdschema.Compare(live.CRD, item.Target))
+		f.Details = describeDiff(crdschema.Compare(live.CRD, item.FinalCRD))
 		report(d, f)
 	}
 }
 
 // decideUnmanagedCRD decides about a CRD that another tool manages, and that the run may not adopt.
 func decideUnmanagedCRD(d *model.Decisions, item *model.Item, live liveCRD) {
-	if crdschema.Covers(live.CRD, item.Target) {
+	if crdschema.Covers(live.CRD, item.FinalCRD) {
 		leaveCRD(d, item, live)
 		report(d, item.Offering(plan.Warning, code.UsedAsIs, "another tool manages it; it covers the bundle's copy, and is used as it is",
 			remedy.Set("To manage it here", remedy.Adopt, "")))
@@ -107,13 +107,13 @@ func decideUnmanagedCRD(d *model.Decisions, item *model.Item, live liveCRD) {
 	}
 	f := item.Offering(plan.Error, code.NotOurs, "another tool manages it, and it does not cover the bundle's copy",
 		remedy.Do("Upgrade it with that tool"), remedy.Set("Or take it over", remedy.Adopt, ""))
-	f.Details = describeDiff(crdschema.Compare(live.CRD, item.Target))
+	f.Details = describeDiff(crdschema.Compare(live.CRD, item.FinalCRD))
 	report(d, f)
 }
 
 // leaveCRD keeps the live copy of a CRD. If Dunnage manages it, the run still claims it, and lifts a write fence that was left on it.
 func leaveCRD(d *model.Decisions, item *model.Item, live liveCRD) {
-	item.Target, item.Differs, item.UsedAsIs = live.CRD, true, !live.managed
+	item.FinalCRD, item.Differs, item.UsedAsIs = live.CRD, true, !live.managed
 	if !live.managed {
 		return
 	}
@@ -128,7 +128,7 @@ func leaveCRD(d *model.Decisions, item *model.Item, live liveCRD) {
 // changeCRD plans the writes, if any are needed, that turn a live CRD into the item's target.
 func changeCRD(d *model.Decisions, item *model.Item, live liveCRD) {
 	// The diff describes the spec, and the item's changes describe the rest.
-	diff := crdschema.Compare(live.CRD, item.Target)
+	diff := crdschema.Compare(live.CRD, item.FinalCRD)
 	adopts := !live.managed || item.Adopts()
 	predicted := fields.Predict(withoutSpec(fields.WithUpgradedManagedFields(item.Live, adopts)), withoutSpec(item.Body))
 	item.Changes = fields.Diff(withoutSpec(item.Live), predicted)
@@ -185,7 +185,7 @@ func withoutFence(item *model.Item) *unstructured.Unstructured {
 		return item.Desired.Unstructured
 	}
 	body := withoutSpec(item.Desired.Unstructured)
-	body.Object["spec"], _ = runtime.DefaultUnstructuredConverter.ToUnstructured(&item.Target.Spec) // It was parsed from that form.
+	body.Object["spec"], _ = runtime.DefaultUnstructuredConverter.ToUnstructured(&item.FinalCRD.Spec) // It was parsed from that form.
 	return body
 }
 

@@ -30,8 +30,8 @@ func decideInstallersCRD(d *model.Decisions, item *model.Item) {
 		report(d, item.Finding(plan.Error, code.HelmRelease, summary, fmt.Sprintf("Pass --release %s -n %s", release.Name, release.Namespace)))
 		return
 	}
-	item.Target = withInstallersCA(d, item, live)
-	if item.Desired.Seed && !crdschema.Covers(item.Target, live) {
+	item.FinalCRD = withInstallersCA(d, item, live)
+	if item.Desired.Seed && !crdschema.Covers(item.FinalCRD, live) {
 		return
 	}
 	changeCRD(d, item, liveCRD{CRD: live, managed: true}) // It counts as managed so that it is updated, and not adopted.
@@ -40,7 +40,7 @@ func decideInstallersCRD(d *model.Decisions, item *model.Item) {
 	}
 	if len(item.Upgrade.Stages) == 0 {
 		// Another installer's CRD is always written in stages, even if the change only widens it.
-		item.Upgrade.Stages = []model.Stage{{Action: plan.Widen, CRD: item.Target}}
+		item.Upgrade.Stages = []model.Stage{{Action: plan.Widen, CRD: item.FinalCRD}}
 	}
 	if d.OnlyWidens {
 		limitToWidenPhase(d, item)
@@ -51,7 +51,7 @@ func decideInstallersCRD(d *model.Decisions, item *model.Item) {
 func limitToWidenPhase(d *model.Decisions, item *model.Item) {
 	upgrade, reapplied := item.Upgrade, installerReapplies(d, item)
 	// An installer that applies the CRD itself cannot remove a stored version, so this phase migrates the objects for it.
-	migratesForInstaller := reapplied && meta.ConversionWebhook(item.Target) == nil
+	migratesForInstaller := reapplied && meta.ConversionWebhook(item.FinalCRD) == nil
 	migrates := upgrade.Early || migratesForInstaller
 	upgrade.Stages = slices.DeleteFunc(upgrade.Stages, func(stage model.Stage) bool {
 		switch stage.Action {
@@ -67,14 +67,14 @@ func limitToWidenPhase(d *model.Decisions, item *model.Item) {
 	narrowedBySecondPhase := !reapplied && isInChartFolder(d, item, bundle.ChartCRDs)
 	if !narrowedBySecondPhase {
 		last := upgrade.Stages[len(upgrade.Stages)-1]
-		upgrade.Fence = fence.Fence{SetBy: fenceSetter(d), Losses: crdschema.Losses(last.CRD, item.Target)}
+		upgrade.Fence = fence.Fence{SetBy: fenceSetter(d), Losses: crdschema.Losses(last.CRD, item.FinalCRD)}
 	}
 }
 
 // withInstallersCA returns the target with the CA that matches the certificate which the conversion webhook serves now.
 // The installer makes that certificate, and a template may generate another CA each time that it is rendered.
 func withInstallersCA(d *model.Decisions, item *model.Item, live *meta.CRD) *meta.CRD {
-	target := fields.KeepInjectedCA(item.Target, live).DeepCopy()
+	target := fields.KeepInjectedCA(item.FinalCRD, live).DeepCopy()
 	desiredWebhook, liveWebhook := meta.ConversionWebhook(target), meta.ConversionWebhook(live)
 	if desiredWebhook == nil || liveWebhook == nil || !meta.UsableCA(liveWebhook.CABundle) {
 		return target

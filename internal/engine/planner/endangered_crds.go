@@ -79,7 +79,7 @@ func (f operatorFinder) registeredFor(item *model.Item) []impact.Endangered {
 }
 
 func (f operatorFinder) find(key operatorKey, managers []string) operator {
-	controllers := f.Before.Controllers(key.resource, key.namespace)
+	controllers := f.TopologyBefore.Controllers(key.resource, key.namespace)
 	if len(controllers) == 0 {
 		return operator{managers: managers}
 	}

@@ -42,7 +42,7 @@ func namespaceCheck(d *model.Decisions, namespace *model.Item) model.NamespaceCh
 			}
 		}
 	}
-	for _, w := range d.Before.Workloads {
+	for _, w := range d.TopologyBefore.Workloads {
 		check.OwnManagers = append(check.OwnManagers, likelyManagers(w)...)
 	}
 	return check

@@ -130,8 +130,8 @@ func (o *orderer) addFor(item *model.Item, verb string, action plan.Action, job 
 	return o.tasks[id].Step
 }
 
-// gate adds a step that follows the given ones, so that n steps can wait for m with n+m edges. If none of them exists, it returns "".
-func (o *orderer) gate(name, title string, steps []string) string {
+// barrier adds a step that follows the given ones, so that n steps can wait for m with n+m edges. If none of them exists, it returns "".
+func (o *orderer) barrier(name, title string, steps []string) string {
 	steps = slices.DeleteFunc(slices.Clone(steps), func(id string) bool { return !o.Has(id) })
 	if len(steps) == 0 {
 		return ""

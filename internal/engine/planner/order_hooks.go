@@ -46,12 +46,12 @@ func hookRank(item *model.Item) int {
 func pastPreDelete(d *model.Decisions) bool {
 	latest := d.Record.Latest()
 	resumesDelete := latest != nil && latest.Operation == plan.OpDelete && latest.State != plan.Succeeded
-	if !resumesDelete || d.Before == nil {
+	if !resumesDelete || d.TopologyBefore == nil {
 		return false
 	}
 	return slices.ContainsFunc(d.Items, func(item *model.Item) bool {
 		isDeletedAfterHooks := meta.IsWorkload(item.Ref) || meta.Is(item.Ref, "", "ServiceAccount")
-		return isDeletedAfterHooks && d.Before.Has(item.Ref) && item.Meta == nil
+		return isDeletedAfterHooks && d.TopologyBefore.Has(item.Ref) && item.Meta == nil
 	})
 }
 
@@ -65,16 +65,16 @@ func (o *orderer) hooksAt(phase string) (steps []string) {
 }
 
 // chain runs a phase's hooks one at a time, and then deletes those with the
-// delete policy hook-succeeded. It returns the gate that follows them, or "" if there are none.
+// delete policy hook-succeeded. It returns the barrier that follows them, or "" if there are none.
 func (o *orderer) chain(phase string) string { return o.chainOf(phase, phase, o.hooksAt(phase)) }
 
-// chainOf is chain for some of a phase's hooks. The name keeps the IDs of their gates apart from those of the phase's other hooks.
+// chainOf is chain for some of a phase's hooks. The name keeps the IDs of their barriers apart from those of the phase's other hooks.
 func (o *orderer) chainOf(phase, name string, steps []string) string {
 	title := "the " + phase + " hooks"
 	for i := 1; i < len(steps); i++ {
 		o.Soft(steps[i], steps[i-1], "the hook before")
 	}
-	ran := o.gate(name, title, steps)
+	ran := o.barrier(name, title, steps)
 	var cleared []string
 	for _, w := range o.writes {
 		if slices.Contains(steps, w.id) && w.form.Hook.DeleteOnSuccess && !meta.ContainsData(w.item.Ref) {
@@ -84,7 +84,7 @@ func (o *orderer) chainOf(phase, name string, steps []string) string {
 			cleared = append(cleared, step.ID)
 		}
 	}
-	return cmp.Or(o.gate(name+"-cleared", title, cleared), ran)
+	return cmp.Or(o.barrier(name+"-cleared", title, cleared), ran)
 }
 
 // hooksAroundWrites runs the pre hooks before the writes, and the post hooks once the release is ready. CRDs and
@@ -111,23 +111,23 @@ func hooksAroundWrites(o *orderer) {
 	}
 	// Charts are written for Helm with and without --wait: a hook may need a
 	// workload to be ready, and a workload may need a hook in order to turn ready. So this barrier gives up if the run stalls.
-	gate := o.add(plan.Step{ID: "gate:applied", Action: plan.Gate, Title: "the release is ready"}, model.SoftBarrier{})
+	barrier := o.add(plan.Step{ID: "gate:applied", Action: plan.Gate, Title: "the release is ready"}, model.SoftBarrier{})
 	// A hook may be what injects the CA of a webhook that other writes wait for. The hook must then not insist on those writes.
 	link := o.Hard
-	if slices.ContainsFunc(o.After.Webhooks, func(w *topology.Webhook) bool { return !meta.UsableCA(w.CABundle) }) {
+	if slices.ContainsFunc(o.TopologyAfter.Webhooks, func(w *topology.Webhook) bool { return !meta.UsableCA(w.CABundle) }) {
 		link = o.Soft
 	}
-	o.Hard(gate, before, "the "+pre+" hooks")
+	o.Hard(barrier, before, "the "+pre+" hooks")
 	for _, id := range applied {
-		link(gate, id, "it is written")
+		link(barrier, id, "it is written")
 	}
 	for _, item := range o.Items {
 		if !o.NoWait && o.written(item.Ref) != "" {
-			o.Soft(gate, o.ready(item.Ref), "it is ready")
+			o.Soft(barrier, o.ready(item.Ref), "it is ready")
 		}
 	}
 	for _, id := range hooks {
-		o.Hard(id, gate, "the release is ready")
+		o.Hard(id, barrier, "the release is ready")
 	}
 	o.chain(post)
 }

@@ -56,16 +56,16 @@ func Awaited(d *model.Decisions, item *model.Item) (awaited, needsCondition bool
 	hasRule := item.Desired != nil && meta.HasRule(item.Desired)
 	if !meta.IsCustomResource(item.Ref) {
 		// It is not known whose work a readiness rule waits for, so any workload that runs will do.
-		ruleCanBeMet := hasRule && !d.Runtime.NeverRuns(d.After.Workloads)
+		ruleCanBeMet := hasRule && !d.Runtime.NeverRuns(d.TopologyAfter.Workloads)
 		return meta.HasReadiness(item.Ref) || ruleCanBeMet, false
 	}
 	crd := d.Definition(item)
 	if version := meta.Version(crd, item.Version); version != nil && !meta.HasStatus(version) && !hasRule {
 		return false, false
 	}
-	controllers := d.After.Controllers(item.Resource().GroupResource(), item.Ref.Namespace)
+	controllers := d.TopologyAfter.Controllers(item.Resource().GroupResource(), item.Ref.Namespace)
 	if item.KindPending {
-		controllers = d.After.Registrars()
+		controllers = d.TopologyAfter.Registrars()
 	}
 	if waitIsFutile(d, controllers) {
 		return false, false
@@ -99,46 +99,46 @@ func readiness(o *orderer) {
 // awaitControllersBeforeCustomResources judges a custom resource only once its controllers
 // are ready. Until then its status may be stale, or written by the old controller.
 func (o *orderer) awaitControllersBeforeCustomResources() {
-	gates := map[string]string{}
+	barriers := map[string]string{}
 	for _, item := range o.Items {
 		id := stepID("ready", item.Ref)
 		if !o.Has(id) || !meta.IsCustomResource(item.Ref) {
 			continue
 		}
-		controllers := o.After.Controllers(item.Resource().GroupResource(), item.Ref.Namespace)
+		controllers := o.TopologyAfter.Controllers(item.Resource().GroupResource(), item.Ref.Namespace)
 		if len(controllers) == 1 {
 			o.Soft(id, stepID("ready", controllers[0].Ref), controllers[0].Ref.String()+" is ready")
 			continue
 		}
 		name := "controllers:" + item.Kind.CRDName() + "/" + item.Ref.Namespace
-		if _, known := gates[name]; !known {
-			gates[name] = o.controllersGate(name, controllers)
+		if _, known := barriers[name]; !known {
+			barriers[name] = o.controllersBarrier(name, controllers)
 		}
-		o.Soft(id, gates[name], controllersAreReady)
+		o.Soft(id, barriers[name], controllersAreReady)
 	}
 }
 
 const controllersAreReady = "its controllers are ready"
 
-// controllersGate returns a gate that follows the waits for these workloads.
-func (o *orderer) controllersGate(name string, controllers []*topology.Workload) string {
+// controllersBarrier returns a barrier that follows the waits for these workloads.
+func (o *orderer) controllersBarrier(name string, controllers []*topology.Workload) string {
 	steps, waits := make([]string, len(controllers)), make([]prerequisite, len(controllers))
 	for i, controller := range controllers {
 		steps[i] = stepID("ready", controller.Ref)
 		waits[i].step = steps[i]
 	}
-	if gate := o.sharedGate(o.newWaitList(controllersAreReady, waits)); gate != "" {
-		return gate
+	if barrier := o.sharedBarrier(o.newWaitList(controllersAreReady, waits)); barrier != "" {
+		return barrier
 	}
-	return o.gate(name, controllersAreReady, steps)
+	return o.barrier(name, controllersAreReady, steps)
 }
 
 // awaitRequiredKinds waits for each kind that the bundle promises and the cluster lacks.
 // An automatic rollback does not, since a kind that never came may be the very cause of the failure.
 func (o *orderer) awaitRequiredKinds() {
-	registrars := o.After.Registrars()
+	registrars := o.TopologyAfter.Registrars()
 	if len(registrars) == 0 {
-		registrars = o.After.Workloads
+		registrars = o.TopologyAfter.Workloads
 	}
 	if o.OnlyCRDs || o.MustFinish || len(registrars) == 0 || waitIsFutile(o.Decisions, registrars) {
 		return

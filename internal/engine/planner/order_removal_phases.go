@@ -12,7 +12,7 @@ import (
 
 // A phase is a set of steps of the removal that run side by side. Each phase waits for the one before.
 type phase struct {
-	// name ends the ID of the gate that follows the phase, and title is what the next phase waits for.
+	// name ends the ID of the barrier that follows the phase, and title is what the next phase waits for.
 	name, title string
 	steps       []string
 	// hooks is set if the steps are the hooks of that event, which run one at a time.
@@ -70,18 +70,18 @@ func removal(o *orderer) {
 	if len(phases) == 0 {
 		return
 	}
-	gate := o.gate("ready", "all that stays is ready", o.stepsBeforeRemoval())
+	barrier := o.barrier("ready", "all that stays is ready", o.stepsBeforeRemoval())
 	for i, p := range phases {
-		if gate != "" {
+		if barrier != "" {
 			for _, id := range p.steps {
-				o.Hard(id, gate, o.tasks[gate].Title)
+				o.Hard(id, barrier, o.tasks[barrier].Title)
 			}
 		}
 		switch {
 		case p.hooks != "":
-			gate = o.chainOf(p.hooks, p.name, p.steps)
+			barrier = o.chainOf(p.hooks, p.name, p.steps)
 		case i < len(phases)-1:
-			gate = o.gate("removal-"+p.name, p.title, p.steps)
+			barrier = o.barrier("removal-"+p.name, p.title, p.steps)
 		}
 	}
 }
@@ -126,7 +126,8 @@ func (o *orderer) addHelmRecords() []string {
 		return nil
 	}
 	step := plan.Step{
-		ID: "helm-record", Action: plan.Delete, Title: "Helm's record of the release", Count: len(secrets),
+		ID: "helm-record", Action: plan.Delete, Count: len(secrets),
+		Title: "Helm's record of the release, in " + tally.Of(len(secrets), "Secret"),
 		Notes: []string{"so that Helm cannot uninstall or change what is adopted"},
 	}
 	return []string{o.add(step, model.DeleteUnmanaged{Objects: secrets, Final: true})}

@@ -43,7 +43,7 @@ func (o *orderer) addLeavingItems() map[role][]string {
 			o.addFor(item, "forget", plan.Forget, model.Forget{Item: item, Shared: isShared(o.Decisions, item)})
 		}
 	}
-	if o.Before == nil {
+	if o.TopologyBefore == nil {
 		return nil
 	}
 	steps, needs := map[role][]string{}, o.needsOfWorkloads()
@@ -124,7 +124,7 @@ type workloadNeeds struct {
 
 func (o *orderer) needsOfWorkloads() workloadNeeds {
 	needs := workloadNeeds{objects: o.calledServices(), roles: map[bundle.Ref]role{}}
-	for _, workload := range o.Before.Workloads {
+	for _, workload := range o.TopologyBefore.Workloads {
 		needs.objects.Insert(slices.Concat(workload.Mounts(), workload.RBACObjects(), []bundle.Ref{workload.Account()})...)
 		if isDeleted(o.ByRef[workload.Ref]) {
 			o.assignProducerRoles(workload, needs.roles)
@@ -156,12 +156,12 @@ func (o *orderer) calledServices() sets.Set[bundle.Ref] {
 
 // assignProducerRoles has a deleted workload go before the custom resources that produce what it mounts.
 func (o *orderer) assignProducerRoles(workload *topology.Workload, roles map[bundle.Ref]role) {
-	for _, ref := range o.Before.Producers(workload) {
+	for _, ref := range o.TopologyBefore.Producers(workload) {
 		item := o.ByRef[ref]
 		if !isDeleted(item) {
 			continue
 		}
-		controllers := o.Before.Controllers(item.Resource().GroupResource(), ref.Namespace)
+		controllers := o.TopologyBefore.Controllers(item.Resource().GroupResource(), ref.Namespace)
 		switch {
 		case slices.Contains(controllers, workload):
 			// The producer goes first after all. Only this workload can clear its finalizer, and a running Pod keeps what it has mounted.

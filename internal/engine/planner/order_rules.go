@@ -54,7 +54,7 @@ func (o *orderer) awaitKind(items []*model.Item) string {
 		return id
 	}
 	// These steps keep the wait for the kind from giving up while a workload that may register it is still starting.
-	for _, registrar := range o.After.Registrars() {
+	for _, registrar := range o.TopologyAfter.Registrars() {
 		o.ready(registrar.Ref)
 	}
 	return id
@@ -64,8 +64,8 @@ func (o *orderer) awaitKind(items []*model.Item) string {
 // server looks the role up, in order to check that the user has all the permissions which it grants.
 func roleBeforeBinding(o *orderer) {
 	for _, w := range o.writes {
-		if meta.Is(w.item.Ref, meta.RBAC, "RoleBinding", "ClusterRoleBinding") && o.After.Has(w.item.Ref) {
-			o.Hard(w.id, o.written(o.After.RoleOf(w.item.Ref)), "its role")
+		if meta.Is(w.item.Ref, meta.RBAC, "RoleBinding", "ClusterRoleBinding") && o.TopologyAfter.Has(w.item.Ref) {
+			o.Hard(w.id, o.written(o.TopologyAfter.RoleOf(w.item.Ref)), "its role")
 		}
 	}
 }
@@ -99,7 +99,7 @@ func prerequisitesBeforeWorkload(o *orderer) {
 
 func (o *orderer) eachWorkload(fn func(write, *topology.Workload)) {
 	workloads := map[bundle.Ref]*topology.Workload{}
-	for _, workload := range o.After.Workloads {
+	for _, workload := range o.TopologyAfter.Workloads {
 		workloads[workload.Ref] = workload
 	}
 	for _, w := range o.writes {
@@ -140,7 +140,7 @@ func waves(o *orderer) {
 		for _, w := range byWave[numbers[i-1]] {
 			steps = append(steps, o.ready(w.item.Ref))
 		}
-		previous = o.gate(title, title, steps)
+		previous = o.barrier(title, title, steps)
 		for _, w := range byWave[numbers[i]] {
 			o.Soft(w.id, previous, title)
 		}
@@ -158,10 +158,10 @@ func oldControllerFirst(o *orderer) {
 	if len(o.writes) == 0 {
 		return
 	}
-	gate := o.gate("early", "what needs the old controller", o.early)
+	barrier := o.barrier("early", "what needs the old controller", o.early)
 	for _, w := range o.writes {
 		if !w.isFoundation() && !w.isHook() {
-			o.Soft(w.id, gate, "what needs the old controller")
+			o.Soft(w.id, barrier, "what needs the old controller")
 		}
 	}
 }
@@ -174,7 +174,7 @@ func (o *orderer) needsOldController(item *model.Item) bool {
 	}
 	crd, resource := o.CRDItem(item.Kind), item.Resource().GroupResource()
 	isWritten := func(controller *topology.Workload) bool { return o.written(controller.Ref) != "" }
-	controllerIsReplaced := slices.ContainsFunc(o.Before.Controllers(resource, item.Ref.Namespace), isWritten)
+	controllerIsReplaced := slices.ContainsFunc(o.TopologyBefore.Controllers(resource, item.Ref.Namespace), isWritten)
 	if controllerIsReplaced && crd != nil && crd.Leaving() {
 		return true // The new controller no longer knows the kind.
 	}
@@ -184,15 +184,15 @@ func (o *orderer) needsOldController(item *model.Item) bool {
 
 // crdsBeforeWorkloads starts workloads once the CRDs are served, since a controller often crashes if one of its kinds is missing.
 func crdsBeforeWorkloads(o *orderer) {
-	if len(o.After.Workloads) == 0 {
+	if len(o.TopologyAfter.Workloads) == 0 {
 		return
 	}
 	var steps []string
 	for _, w := range o.writes {
-		if w.item.Target == nil {
+		if w.item.FinalCRD == nil {
 			continue
 		}
-		webhook := meta.ConversionWebhook(w.item.Target)
+		webhook := meta.ConversionWebhook(w.item.FinalCRD)
 		hasPlaceholderCA := webhook != nil && len(webhook.CABundle) > 0 && !meta.UsableCA(webhook.CABundle)
 		if hasPlaceholderCA {
 			steps = append(steps, w.id) // Such a CRD is not served until a workload has injected its CA.
@@ -200,14 +200,14 @@ func crdsBeforeWorkloads(o *orderer) {
 			steps = append(steps, o.ready(w.item.Ref))
 		}
 	}
-	gate := o.gate("crds", "the CRDs", steps)
-	o.eachWorkload(func(w write, _ *topology.Workload) { o.Soft(w.id, gate, "the CRDs") })
+	barrier := o.barrier("crds", "the CRDs", steps)
+	o.eachWorkload(func(w write, _ *topology.Workload) { o.Soft(w.id, barrier, "the CRDs") })
 }
 
 // producersBeforeWorkload waits for a workload only once the custom resource that produces its Secret, such as a Certificate, exists.
 func producersBeforeWorkload(o *orderer) {
 	o.eachWorkload(func(w write, workload *topology.Workload) {
-		for _, producer := range o.After.Producers(workload) {
+		for _, producer := range o.TopologyAfter.Producers(workload) {
 			if id := o.written(producer); id != "" && !w.isHook() {
 				o.Soft(o.ready(workload.Ref), id, producer.String()+", which yields what it mounts")
 			}
@@ -228,7 +228,7 @@ func storageAfterController(o *orderer) {
 		if !o.Has(id) || item.Upgrade.Early {
 			continue
 		}
-		controllers := o.After.Controllers(meta.ResourceOf(item.Target), topology.AnyNamespace)
+		controllers := o.TopologyAfter.Controllers(meta.ResourceOf(item.FinalCRD), topology.AnyNamespace)
 		o.softAll(id, o.newWaitList(controllersAreReady, o.allReady(controllers)), nil)
 	}
 }

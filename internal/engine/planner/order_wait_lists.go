@@ -6,9 +6,9 @@ import (
 )
 
 // When many steps each wait for the same many others, direct edges would grow with the product of the two
-// numbers. So a long list that many steps wait for gets one gate, and the later steps have a single edge to that.
+// numbers. So a long list that many steps wait for gets one barrier, and the later steps have a single edge to that.
 
-// maxDirect is how long a list may be, and how many steps may wait for a longer one, before a gate is used.
+// maxDirect is how long a list may be, and how many steps may wait for a longer one, before a barrier is used.
 const maxDirect = 3
 
 // prerequisite is a step to wait for, and why.
@@ -16,7 +16,7 @@ type prerequisite struct{ step, reason string }
 
 // waitList is several steps that other steps wait for together.
 type waitList struct {
-	// title is the reason on an edge to the list's gate.
+	// title is the reason on an edge to the list's barrier.
 	title         string
 	prerequisites []prerequisite
 	// shared is nil for a short list.
@@ -26,9 +26,9 @@ type waitList struct {
 // sharedList is common to the long lists that have the same title and steps.
 type sharedList struct {
 	steps []string
-	// waiters counts the steps that wait for the list. The gate is "" until there are more than maxDirect.
+	// waiters counts the steps that wait for the list. The barrier is "" until there are more than maxDirect.
 	waiters int
-	gate    string
+	barrier string
 }
 
 func (o *orderer) newWaitList(title string, prerequisites []prerequisite) waitList {
@@ -52,23 +52,23 @@ func (o *orderer) newWaitList(title string, prerequisites []prerequisite) waitLi
 	return list
 }
 
-// sharedGate counts one more waiter for a list. It returns the list's gate, or "" if the waiter is to have direct edges.
-func (o *orderer) sharedGate(list waitList) string {
+// sharedBarrier counts one more waiter for a list. It returns the list's barrier, or "" if the waiter is to have direct edges.
+func (o *orderer) sharedBarrier(list waitList) string {
 	shared := list.shared
 	if shared == nil {
 		return ""
 	}
 	shared.waiters++
-	if shared.waiters > maxDirect && shared.gate == "" {
-		shared.gate = o.gate("shared-"+strconv.Itoa(len(o.tasks)), list.title, shared.steps)
+	if shared.waiters > maxDirect && shared.barrier == "" {
+		shared.barrier = o.barrier("shared-"+strconv.Itoa(len(o.tasks)), list.title, shared.steps)
 	}
-	return shared.gate
+	return shared.barrier
 }
 
 // hardAll makes a step wait for each step of a list.
 func (o *orderer) hardAll(step string, list waitList) {
-	if gate := o.sharedGate(list); gate != "" {
-		o.Hard(step, gate, list.title)
+	if barrier := o.sharedBarrier(list); barrier != "" {
+		o.Hard(step, barrier, list.title)
 		return
 	}
 	for _, p := range list.prerequisites {
@@ -87,8 +87,8 @@ func (o *orderer) softAll(step string, list waitList, onDrop func(prerequisite))
 			})
 		}
 	}
-	if gate := o.sharedGate(list); gate != "" {
-		o.SoftElse(step, gate, list.title, addDirectEdges)
+	if barrier := o.sharedBarrier(list); barrier != "" {
+		o.SoftElse(step, barrier, list.title, addDirectEdges)
 		return
 	}
 	addDirectEdges()

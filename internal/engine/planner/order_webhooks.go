@@ -68,7 +68,7 @@ func (o *orderer) webhookWaits(w write, met []*topology.Webhook, reported sets.S
 // isSureToBeDenied reports whether a custom resource is sure to meet a webhook that fails closed and is scaled to zero.
 func (o *orderer) isSureToBeDenied(w write, webhook *topology.Webhook) bool {
 	mustAnswer := meta.IsCustomResource(w.item.Ref) && !webhook.FailsOpen && !webhook.Conditional
-	return mustAnswer && topology.AllScaledToZero(o.After.Backends(webhook.Service))
+	return mustAnswer && topology.AllScaledToZero(o.TopologyAfter.Backends(webhook.Service))
 }
 
 // orderWebhooksAndPods covers the requests that are not writes of the bundle: those for the Pods of its workloads, and for
@@ -76,13 +76,13 @@ func (o *orderer) isSureToBeDenied(w write, webhook *topology.Webhook) bool {
 func orderWebhooksAndPods(o *orderer, chain *topology.Chain) {
 	workloads, interceptsOwnPods := o.webhooksForPods(chain)
 	// A webhook that would block its own backend, or the record, is registered only once that backend is ready.
-	for _, webhook := range o.After.Webhooks {
+	for _, webhook := range o.TopologyAfter.Webhooks {
 		registration := o.written(webhook.Configuration)
 		if registration == "" || webhook.FailsOpen {
 			continue
 		}
 		if interceptsOwnPods.Has(webhook) || interceptsSecretsOrLeases(o.Decisions, webhook) {
-			for _, backend := range o.After.Backends(webhook.Service) {
+			for _, backend := range o.TopologyAfter.Backends(webhook.Service) {
 				reason := backend.Ref.String() + " is ready"
 				o.Soft(registration, o.unlessStalled(o.ready(backend.Ref), reason), reason)
 			}
@@ -90,12 +90,12 @@ func orderWebhooksAndPods(o *orderer, chain *topology.Chain) {
 	}
 	// Any other workload is written once the webhooks for its Pods answer.
 	for _, workload := range workloads {
-		gates := make([]prerequisite, len(workload.webhooks))
+		barriers := make([]prerequisite, len(workload.webhooks))
 		for i, webhook := range workload.webhooks {
 			reason := "webhook " + webhook.Name + ", for its Pods"
-			gates[i] = prerequisite{step: o.unlessStalled(o.awaitWebhook(webhook), reason), reason: reason}
+			barriers[i] = prerequisite{step: o.unlessStalled(o.awaitWebhook(webhook), reason), reason: reason}
 		}
-		o.softAll(workload.step, o.newWaitList("the webhooks for its Pods", gates), nil)
+		o.softAll(workload.step, o.newWaitList("the webhooks for its Pods", barriers), nil)
 	}
 }
 
@@ -116,7 +116,7 @@ func (o *orderer) webhooksForPods(chain *topology.Chain) (workloads []podWebhook
 			switch {
 			case configuration != nil && configuration.Leaving():
 				// A webhook that leaves is not worth waiting for.
-			case slices.Contains(o.After.Backends(webhook.Service), workload):
+			case slices.Contains(o.TopologyAfter.Backends(webhook.Service), workload):
 				interceptsOwnPods.Insert(webhook)
 			default:
 				met.webhooks = append(met.webhooks, webhook)
@@ -143,7 +143,7 @@ func interceptsCreateOrUpdate(webhook *topology.Webhook, request topology.Reques
 	return webhook.Intercepts(create) || webhook.Intercepts(update)
 }
 
-// unlessStalled returns a gate that opens after a step, or once the run has stalled.
+// unlessStalled returns a barrier that opens after a step, or once the run has stalled.
 func (o *orderer) unlessStalled(step, title string) string {
 	if step == "" {
 		return ""
@@ -160,7 +160,7 @@ func (o *orderer) awaitWebhook(webhook *topology.Webhook) string {
 		return id
 	}
 	job := model.AwaitWebhook{Webhook: webhook}
-	if o.After.Has(webhook.Configuration) {
+	if o.TopologyAfter.Has(webhook.Configuration) {
 		job.Item = o.ByRef[webhook.Configuration]
 	}
 	o.add(plan.Step{ID: id, Action: plan.Wait, Title: "webhook " + webhook.Name}, job)
@@ -172,7 +172,7 @@ func (o *orderer) awaitWebhook(webhook *topology.Webhook) string {
 // afterBackends makes a step wait until a Service is written, and the workloads behind it are ready.
 func (o *orderer) afterBackends(id string, service bundle.Ref) {
 	o.Hard(id, o.written(service), service.String())
-	o.hardAll(id, o.newWaitList("its backends are ready", o.allReady(o.After.Backends(service))))
+	o.hardAll(id, o.newWaitList("its backends are ready", o.allReady(o.TopologyAfter.Backends(service))))
 }
 
 // conversionWebhookBeforeCustomResources makes whatever reads or writes custom resources wait for their conversion webhook.
@@ -187,7 +187,7 @@ func conversionWebhookBeforeCustomResources(o *orderer) {
 		for _, stage := range item.Upgrade.Stages {
 			narrowsUnusedCRD := stage.Action == plan.Narrow && item.Upgrade.Objects == 0
 			if stage.Action != plan.Widen && !narrowsUnusedCRD {
-				o.Hard(stageID(stage.Action, item.Ref), o.awaitConversionWebhook(item.Target), reason)
+				o.Hard(stageID(stage.Action, item.Ref), o.awaitConversionWebhook(item.FinalCRD), reason)
 			}
 		}
 	}
@@ -201,12 +201,12 @@ func conversionWebhookBeforeCustomResources(o *orderer) {
 // checkConversionWebhookStarts refuses to move a CRD's storage version if its stored objects
 // would then need a conversion webhook that the run does not start.
 func (o *orderer) checkConversionWebhookStarts(crd *model.Item) {
-	service, converts := meta.ConversionService(crd.Target)
+	service, converts := meta.ConversionService(crd.FinalCRD)
 	movesObjects := crd.Upgrade.Objects > 0 && o.Has(stageID(plan.MoveStorage, crd.Ref))
 	if !converts || !movesObjects {
 		return
 	}
-	backends := o.After.Backends(service)
+	backends := o.TopologyAfter.Backends(service)
 	webhookIsNew := meta.ConversionWebhook(crd.Upgrade.Live) == nil
 	backendIsOutOfScope := o.OnlyCRDs && o.OwnsCRDs && len(backends) == 0 && webhookIsNew
 	if backendIsOutOfScope || topology.AllScaledToZero(backends) {
@@ -223,7 +223,7 @@ func (o *orderer) awaitConversionWebhook(crd *meta.CRD) string {
 	if !converts || len(crd.Spec.Versions) < 2 {
 		return ""
 	}
-	backends := o.After.Backends(service)
+	backends := o.TopologyAfter.Backends(service)
 	backendIsUnknown := len(backends) == 0 && o.OwnsCRDs
 	if backendIsUnknown || topology.AllScaledToZero(backends) {
 		return ""

@@ -55,7 +55,7 @@ func checkPendingKinds(d *model.Decisions) {
 // hasUnusableCRD reports whether the bundle defines an object's kind in a CRD that has a finding of its own.
 func hasUnusableCRD(d *model.Decisions, ref bundle.Ref) bool {
 	return slices.ContainsFunc(d.Items, func(item *model.Item) bool {
-		if !meta.IsCRD(item.Ref) || item.Desired == nil || item.Target != nil {
+		if !meta.IsCRD(item.Ref) || item.Desired == nil || item.FinalCRD != nil {
 			return false
 		}
 		kind, _, _ := unstructured.NestedString(item.Desired.Unstructured.Object, "spec", "names", "kind")
@@ -76,9 +76,9 @@ func pendingKindFinding(d *model.Decisions, item *model.Item) (f plan.Finding, w
 	missing := fmt.Sprintf("neither the cluster nor the bundle has the kind %s in %s", gvk.Kind, gvk.GroupVersion())
 	hint := "Add its CRD to the sources. If a controller registers it at start-up, dunnage capture writes it to a file" + suggestKind(d, gvk)
 	declared := slices.Contains(d.Bundle.RuntimeKinds, gvk.GroupKind())
-	registrars := d.After.Registrars()
+	registrars := d.TopologyAfter.Registrars()
 	if declared && len(registrars) == 0 {
-		registrars = d.After.Workloads
+		registrars = d.TopologyAfter.Workloads
 	}
 	switch {
 	case len(registrars) == 0:
@@ -113,8 +113,8 @@ func builtInNotServed(d *model.Decisions, item *model.Item) plan.Finding {
 func suggestKind(d *model.Decisions, gvk schema.GroupVersionKind) string {
 	kinds := slices.Collect(maps.Values(d.Catalog.Kinds))
 	for _, item := range d.Items {
-		if item.Target != nil {
-			kinds = append(kinds, catalog.OfCRD(item.Target))
+		if item.FinalCRD != nil {
+			kinds = append(kinds, catalog.OfCRD(item.FinalCRD))
 		}
 	}
 	slices.SortFunc(kinds, func(a, b catalog.Kind) int { return strings.Compare(a.String(), b.String()) })

@@ -112,8 +112,8 @@ func mustWorkWithoutWebhook(d *model.Decisions, kind *model.KindRemoval) bool {
 // losesConversionService reports whether the run removes the Service that a CRD, as the run leaves it, calls for conversions.
 func losesConversionService(d *model.Decisions, kind *model.KindRemoval) bool {
 	definition := kind.CRD
-	if crd := d.CRDItem(kind.Kind); crd != nil && crd.Target != nil {
-		definition = crd.Target
+	if crd := d.CRDItem(kind.Kind); crd != nil && crd.FinalCRD != nil {
+		definition = crd.FinalCRD
 	}
 	service, ok := meta.ConversionService(definition)
 	return ok && d.Removal.Services.Has(service)
@@ -169,7 +169,7 @@ func findStranded(d *model.Decisions, kind *model.KindRemoval, unmanaged []catal
 
 // seemsToHaveOtherController reports whether a custom resource seems not to depend on the release's controllers.
 func seemsToHaveOtherController(d *model.Decisions, kind *model.KindRemoval, object catalog.Object) bool {
-	controllers := d.Before.Controllers(kind.Kind.Resource().GroupResource(), object.GetNamespace())
+	controllers := d.TopologyBefore.Controllers(kind.Kind.Resource().GroupResource(), object.GetNamespace())
 	return predatesControllers(d, object, controllers) || onlyImplementsKind(d, kind, controllers)
 }
 
@@ -292,14 +292,14 @@ func orphanCustomResources(d *model.Decisions, kind *model.KindRemoval, own []ca
 // checkControllerRuns refuses to delete custom resources with a finalizer if no controller runs that would clear it.
 func checkControllerRuns(d *model.Decisions, kind *model.KindRemoval, deleted []catalog.Object) {
 	resource := kind.Kind.Resource().GroupResource()
-	controllers := d.Before.Controllers(resource, topology.AnyNamespace)
+	controllers := d.TopologyBefore.Controllers(resource, topology.AnyNamespace)
 	finalized := slices.DeleteFunc(deleted, func(object catalog.Object) bool { return !hasControllerFinalizer(object) })
 	if len(finalized) == 0 || !topology.AllScaledToZero(controllers) {
 		return
 	}
 	// A shared kind may have another release's controller, and one that this run starts again will serve too.
 	hasReplicas := func(w *topology.Workload) bool { return !w.ScaledToZero }
-	runsAfter := slices.ContainsFunc(d.After.Controllers(resource, topology.AnyNamespace), hasReplicas)
+	runsAfter := slices.ContainsFunc(d.TopologyAfter.Controllers(resource, topology.AnyNamespace), hasReplicas)
 	if runsAfter || isShared(d, d.CRDItem(kind.Kind)) {
 		return
 	}

@@ -30,7 +30,7 @@ func TakesAway(d *model.Decisions) bool {
 // BeginRemoval relates the objects that the release has now, and finds the Services that the run leaves with nothing behind them.
 func BeginRemoval(before *model.Decisions) *model.Decisions {
 	d := amend(before)
-	d.Before = topologyBefore(d)
+	d.TopologyBefore = topologyBefore(d)
 	d.Removal.Services = sets.New(d.LostServices...)
 	for _, item := range d.Items {
 		if meta.Is(item.Ref, "", "Service") && !item.LeftAlone && stopsAnswering(d, item) {
@@ -76,8 +76,8 @@ func stopsAnswering(d *model.Decisions, service *model.Item) bool {
 	if service.Leaving() && !outlivesRelease(d, service) {
 		return true
 	}
-	backends := d.Before.Backends(service.Ref)
-	return len(backends) > 0 && len(d.After.Backends(service.Ref)) == 0 && !anyOutlivesRelease(d, backends)
+	backends := d.TopologyBefore.Backends(service.Ref)
+	return len(backends) > 0 && len(d.TopologyAfter.Backends(service.Ref)) == 0 && !anyOutlivesRelease(d, backends)
 }
 
 // CRDsAtStake picks the CRDs whose custom resources the removal may affect, from the release's own and those of the cluster.
@@ -118,7 +118,7 @@ func CRDsAtStake(d *model.Decisions, clusterCRDs []metav1.Object) map[string]boo
 // seemsToServe reports whether a workload of the release seems to reconcile a CRD's custom resources, or to have registered the CRD.
 func seemsToServe(d *model.Decisions, crd metav1.Object) bool {
 	resource := schema.ParseGroupResource(crd.GetName())
-	return slices.ContainsFunc(d.Before.Workloads, func(w *topology.Workload) bool {
+	return slices.ContainsFunc(d.TopologyBefore.Workloads, func(w *topology.Workload) bool {
 		return w.Reconciles(resource) || seemsToHaveRegistered(w, crd, d.Record.Find(1))
 	})
 }
@@ -163,20 +163,20 @@ func likelyManagers(workload *topology.Workload) []string {
 
 // losesController reports whether the release has a controller for a resource in a namespace now, and none afterwards.
 func losesController(d *model.Decisions, resource schema.GroupResource, namespace string) bool {
-	controllers := d.Before.Controllers(resource, namespace)
+	controllers := d.TopologyBefore.Controllers(resource, namespace)
 	if len(controllers) == 0 || anyOutlivesRelease(d, controllers) {
 		return false
 	}
 	// A workload that could always write the resource, as by a wildcard, is no successor to the kind's own controller.
 	bystanders := sets.New[bundle.Ref]()
-	for _, writer := range d.Before.Writers(resource, namespace) {
+	for _, writer := range d.TopologyBefore.Writers(resource, namespace) {
 		bystanders.Insert(writer.Ref)
 	}
 	for _, controller := range controllers {
 		bystanders.Delete(controller.Ref)
 	}
 	isSuccessor := func(writer *topology.Workload) bool { return !bystanders.Has(writer.Ref) }
-	return !slices.ContainsFunc(d.After.Writers(resource, namespace), isSuccessor)
+	return !slices.ContainsFunc(d.TopologyAfter.Writers(resource, namespace), isSuccessor)
 }
 
 // returnsToOriginal reports whether a leaving item returns to what it was before it was adopted.

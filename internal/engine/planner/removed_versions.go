@@ -47,7 +47,7 @@ func versionsRemovedByUpgrade(d *model.Decisions, item *model.Item) *versions.Re
 	if upgrade == nil || !meta.Established(upgrade.Live) {
 		return nil
 	}
-	live, target := catalog.OfCRD(upgrade.Live), catalog.OfCRD(item.Target)
+	live, target := catalog.OfCRD(upgrade.Live), catalog.OfCRD(item.FinalCRD)
 	named := slices.Clone(live.Versions)
 	if before := crdBeforeUnfinishedRuns(d, item); before != nil {
 		// An unfinished run may have removed a version already, and the controller may have written references to it since.

@@ -23,7 +23,7 @@ func createAll(desired *model.Desired, crds map[string]*meta.CRD) *model.Decisio
 			item.Action = plan.Create
 		}
 	}
-	d.After = topologyAfter(d)
+	d.TopologyAfter = topologyAfter(d)
 	return d
 }
 

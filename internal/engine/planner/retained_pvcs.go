@@ -27,7 +27,7 @@ import (
 
 // PVCsRetainedNow returns the PVCs that stay when the run removes what they belong to.
 func PVCsRetainedNow(d *model.Decisions, assessment impact.Assessment) (retained []record.RetainedPVC) {
-	before, after := mountersIn(d.Before), mountersIn(d.After)
+	before, after := mountersIn(d.TopologyBefore), mountersIn(d.TopologyAfter)
 	for _, item := range d.Items {
 		if item.Meta == nil || !meta.IsPVC(item.Ref) {
 			continue
@@ -56,7 +56,7 @@ func PVCsRetainedEarlier(d *model.Decisions, assessment impact.Assessment) []rec
 	if d.Record == nil || !d.Writes() {
 		return nil
 	}
-	after := mountersIn(d.After)
+	after := mountersIn(d.TopologyAfter)
 	return slices.DeleteFunc(slices.Clone(d.Record.RetainedPVCs), func(pvc record.RetainedPVC) bool {
 		deleted, owner := isDeleted(d.ByRef[pvc.Ref]), d.ByRef[pvc.Owner]
 		goesWithOwner := slices.ContainsFunc(assessment.Dependents, func(dependent impact.Dependent) bool {
@@ -140,7 +140,7 @@ func withSecrets(d *model.Decisions, pvcs []record.RetainedPVC, last *bundle.Bun
 		return nil
 	}
 	retained := slices.Clone(pvcs)
-	generated, before := generatedSecrets(d, last), mountersIn(d.Before)
+	generated, before := generatedSecrets(d, last), mountersIn(d.TopologyBefore)
 	for i, pvc := range retained {
 		retained[i].Secrets = sortedRefs(slices.Concat(secretsReadWith(d, pvc, before.usersOf(pvc)), generated))
 	}

@@ -110,7 +110,7 @@ func (c scene) decide(t testing.TB, wanted []bundle.Object) *model.Decisions {
 	next := func(stage func() *model.Decisions) {
 		check([]any{desired.Items, s.Items, s.Findings, s.Removal.Deleted}, func() { s = stage() })
 	}
-	next(func() *model.Decisions { return planner.Surround(s, surroundings) })
+	next(func() *model.Decisions { return planner.AcceptSurroundings(s, surroundings) })
 	if planner.TakesAway(s) && !s.HandsOver {
 		next(func() *model.Decisions { return planner.BeginRemoval(s) })
 		next(func() *model.Decisions { return planner.DecideRemoval(s, atStake(s, live)) })

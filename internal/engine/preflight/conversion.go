@@ -14,7 +14,7 @@ import (
 
 // checkConversion makes the round trip to a CRD's next storage version, if the webhook that runs now knows that version.
 func (c *checker) checkConversion(ctx context.Context, item *model.Item) (plan.Findings, error) {
-	upgrade, storage := item.Upgrade, meta.StorageVersion(item.Target)
+	upgrade, storage := item.Upgrade, meta.StorageVersion(item.FinalCRD)
 	moves := upgrade.Rewrites || storage != meta.StorageVersion(upgrade.Live)
 	if !moves || meta.ConversionWebhook(upgrade.Live) == nil || meta.Version(upgrade.Live, storage) == nil {
 		return nil, nil
@@ -32,7 +32,7 @@ func (c *checker) checkConversion(ctx context.Context, item *model.Item) (plan.F
 // changesConversionWebhook reports whether the run changes what answers a CRD's conversions, and so may mend it.
 func (c *checker) changesConversionWebhook(item *model.Item) bool {
 	before, _ := meta.ConversionService(item.Upgrade.Live)
-	after, _ := meta.ConversionService(item.Target)
+	after, _ := meta.ConversionService(item.FinalCRD)
 	return before != after || c.BackendMayChange(after)
 }
 

@@ -39,9 +39,9 @@ type use struct {
 	onlyToRollBack bool
 }
 
-// Permissions returns a function that gives a finding for each permission that a plan needs and the user
+// PrefetchPermissions returns a function that gives a finding for each permission that a plan needs and the user
 // lacks. Where it is likely to be called, the one question that settles it for an administrator is asked now.
-func Permissions(ctx context.Context, c *kube.Cluster, likely bool) func(*model.Decisions, *model.Plan) (plan.Findings, error) {
+func PrefetchPermissions(ctx context.Context, c *kube.Cluster, likely bool) func(*model.Decisions, *model.Plan) (plan.Findings, error) {
 	isAdmin := kube.Prefetch(likely, func() (bool, error) { return allowed(ctx, c, access{verb: "*", group: "*", resource: "*"}, "") })
 	return func(decisions *model.Decisions, p *model.Plan) (missing plan.Findings, _ error) {
 		admin, err := isAdmin()

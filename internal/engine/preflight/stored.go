@@ -77,7 +77,7 @@ func (c *checker) scan(ctx context.Context, item *model.Item) (model.Scan, error
 // With an error it still returns what it has found so far.
 func (c *checker) checkStoredObjects(ctx context.Context, item *model.Item) (model.Scan, error) {
 	options := scan.Options{Project: c.forecast.Projection(item), Rewrites: item.Upgrade.Rewrites}
-	report, err := scan.Run(ctx, c.cluster, item.Upgrade.Live, item.Target, options)
+	report, err := scan.Run(ctx, c.cluster, item.Upgrade.Live, item.FinalCRD, options)
 	found := model.Scan{Objects: report.Objects, Findings: report.Findings}
 	if err != nil || report.Objects == 0 {
 		return found, err

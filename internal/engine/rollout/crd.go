@@ -80,7 +80,7 @@ func (st *step) applyDesiredCRD(ctx context.Context, item *tracked, live *unstru
 
 // diffToTarget compares a live CRD with the form that it is to have after the run. An injected CA is no difference.
 func diffToTarget(item *tracked, live *meta.CRD) crdschema.Diff {
-	return crdschema.Compare(live, fields.KeepInjectedCA(item.Target, live))
+	return crdschema.Compare(live, fields.KeepInjectedCA(item.FinalCRD, live))
 }
 
 func changedMeanwhile(item *tracked, what string) error {
@@ -99,7 +99,7 @@ func shareCRD(item *tracked, live *unstructured.Unstructured) error {
 	if err != nil {
 		return err
 	}
-	if !crdschema.Covers(crd, item.Target) {
+	if !crdschema.Covers(crd, item.FinalCRD) {
 		return changedMeanwhile(item, "someone else created it, in a form that does not cover the bundle's,")
 	}
 	item.Result.Object = live

@@ -61,7 +61,7 @@ func (st *step) readToClaim(ctx context.Context, item *tracked) (*unstructured.U
 		}
 		item.Result.FoundDifferent = true
 	}
-	if !item.Desired.Seed && !crdschema.Covers(live.CRD, item.Target) {
+	if !item.Desired.Seed && !crdschema.Covers(live.CRD, item.FinalCRD) {
 		return nil, changedMeanwhile(item, "someone else narrowed it")
 	}
 	return live.Object, nil

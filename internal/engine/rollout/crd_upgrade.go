@@ -88,7 +88,7 @@ func (st *step) leaveToInstaller(ctx context.Context, item *tracked) error {
 			if err != nil {
 				return err
 			}
-			if err := st.scanAgain(ctx, item, live.CRD, fields.KeepInjectedCA(item.Target, live.CRD), asRunLeavesThem); err != nil {
+			if err := st.scanAgain(ctx, item, live.CRD, fields.KeepInjectedCA(item.FinalCRD, live.CRD), asRunLeavesThem); err != nil {
 				return err
 			}
 		}

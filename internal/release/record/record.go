@@ -92,8 +92,8 @@ type Entry struct {
 	Since int `json:"since"`
 	// Original is the object as it was before it was adopted.
 	Original Content `json:"original,omitzero"`
-	// Found is the object as it was before a run took some of its fields from other field managers. It is kept until a run succeeds.
-	Found Content `json:"found,omitzero"`
+	// BeforeFailedRun is the object as it was before a run took some of its fields from other field managers. It is kept until a run succeeds.
+	BeforeFailedRun Content `json:"found,omitzero"`
 	// Hook marks an object that exists only while or after it runs.
 	Hook bool `json:"hook,omitempty"`
 	// Spared marks an object that may or may not still be desired: the record was damaged, and could not tell.

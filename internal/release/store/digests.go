@@ -40,7 +40,7 @@ func contentsOf(rec *record.Record) []*record.Content {
 	var contents []*record.Content
 	for i := range rec.Inventory {
 		entry := &rec.Inventory[i]
-		contents = append(contents, &entry.Content, &entry.Original, &entry.Found)
+		contents = append(contents, &entry.Content, &entry.Original, &entry.BeforeFailedRun)
 	}
 	return contents
 }

@@ -52,7 +52,7 @@ func (s *Store) Examine(ctx context.Context) (*record.Record, error) {
 			return nil, err
 		}
 	}
-	s.Mark(rec)
+	s.MarkDamage(rec)
 	good := rec.LastGood(rec.Next())
 	if good != nil && good.Damage != "" && len(s.Damage()) == 0 {
 		s.health.note(fmt.Sprintf("revision %d, the last that succeeded, cannot be read: %s", good.Number, good.Damage))
@@ -149,9 +149,9 @@ func (s *Store) verify(ctx context.Context, snapshot *blob.Snapshot, rec *record
 	return nil
 }
 
-// Mark brings a record up to date with what is known of its blobs. A revision that has a broken one gets its
+// MarkDamage brings a record up to date with what is known of its blobs. A revision that has a broken one gets its
 // Damage, and loses it once all are stored again. An entry of the inventory no longer points to a broken pack.
-func (s *Store) Mark(rec *record.Record) {
+func (s *Store) MarkDamage(rec *record.Record) {
 	allChecked := s.health.snapshot() != nil
 	for i := range rec.Revisions {
 		revision := &rec.Revisions[i]

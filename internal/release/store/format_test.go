@@ -29,7 +29,7 @@ func format1(name string, pack, manifest record.Blob) (*record.Record, store.Man
 		}}},
 		Inventory: []record.Entry{{
 			Ref: bundle.Ref{Group: "apps", Kind: "Deployment", Namespace: "shop", Name: "a"}, Version: "v1", Resource: "deployments", UID: "uid",
-			Content: a, FieldsHash: "hash", Replicas: new(int64(2)), Since: 1, Original: b, Found: a, Hook: true,
+			Content: a, FieldsHash: "hash", Replicas: new(int64(2)), Since: 1, Original: b, BeforeFailedRun: a, Hook: true,
 		}},
 	}
 	return rec, store.Manifest{

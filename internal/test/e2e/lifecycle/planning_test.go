@@ -24,7 +24,7 @@ func TestAReleaseIsPlannedAsAnEarlierPlanWillLeaveTheCluster(t *testing.T) {
 	c, team := s.AsAdministrator(), s.Namespace+"-team"
 	planAfter := func(expected model.Expected, release plan.Release, parts ...any) (*plan.Plan, model.Expected) {
 		t.Helper()
-		goal := engine.Goal{Operation: plan.OpUpgrade, Bundle: s.Load(parts...), After: expected}
+		goal := engine.Goal{Operation: plan.OpUpgrade, Bundle: s.Load(parts...), Expected: expected}
 		p, next, err := engine.Open(c, release).PlanAhead(t.Context(), goal)
 		s.Check(err)
 		return p, next
