@@ -176,10 +176,11 @@ linters:
         # The command line and cmd may import every layer above this line.
         shipped:
           list-mode: lax
-          files: ["!**/internal/{test,build}/**", "!**/{crd,kind,remote,sandbox}test/**", "!$test"]
+          files: ["!**/internal/{test,build}/**", "!**/{cli,crd,kind,remote,sandbox}test/**", "!$test"]
           allow: [dunnage.dev/dunnage/internal/build/headroom]
           deny:
             - {pkg: dunnage.dev/dunnage/internal/build, desc: it is not shipped}
+            - {pkg: dunnage.dev/dunnage/internal/cli/clitest, desc: it is for tests}
             - {pkg: dunnage.dev/dunnage/internal/crd/migrate/kindtest, desc: it is for tests}
             - {pkg: dunnage.dev/dunnage/internal/crd/schema/crdtest, desc: it is for tests}
             - {pkg: dunnage.dev/dunnage/internal/sandbox/sandboxtest, desc: it is for tests}

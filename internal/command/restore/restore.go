@@ -30,7 +30,7 @@ var (
 	ErrIncomplete = errors.New("not every object was restored")
 )
 
-// RestoreOptions are the settings of the writing part of a restore.
+// RunOptions are the settings of the writing part of a restore.
 type RunOptions struct {
 	// Target takes the backup of the objects that are overwritten. Its namespace,
 	// which must be set, takes the Lease that locks a CRD while it is widened.
