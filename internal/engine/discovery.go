@@ -54,7 +54,7 @@ func discoveryLags(item *model.DesiredItem, served *catalog.Catalog, observed *m
 		return false
 	}
 	provider := item.Provider
-	if crd == nil && provider != nil && provider.Matches(observed.Objects[provider.Ref].Meta) {
+	if crd == nil && provider != nil && observed.Objects[provider.Ref].KnownToMatch {
 		crd = provider.CRD // Only the live CRD's metadata was read, which shows it to be as the bundle has it.
 	}
 	return crd != nil && !sets.New(catalog.OfCRD(crd).Versions...).Equal(sets.New(item.Kind.Versions...))

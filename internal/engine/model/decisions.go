@@ -87,7 +87,7 @@ type Decision struct {
 }
 
 // UpToDate reports whether metadata alone shows the object to be as the bundle has it.
-func (i *Item) UpToDate() bool { return i.Matches(i.Meta) }
+func (i *Item) UpToDate() bool { return i.KnownToMatch || i.Matches(i.Meta) }
 
 // Adopts reports whether the run takes the object over from another installer.
 func (i *Item) Adopts() bool { return i.Action == plan.Adopt || i.ResumesAdoption }

@@ -39,6 +39,8 @@ type Observation struct {
 	// Live is the whole object, where the metadata was not enough.
 	Live    *unstructured.Unstructured
 	ReadErr error
+	// KnownToMatch is set if Meta has been found to match the desired item, so that no later stage hashes its managed fields again.
+	KnownToMatch bool
 	// ReadVersion is, for an object that leaves the release, the version through which it could be read.
 	ReadVersion string
 }

@@ -43,6 +43,9 @@ func (r *reader) readKind(ctx context.Context, items []*reading) {
 	if !listedAtOnce {
 		concurrently(slices.Collect(maps.Keys(byNamespace)), func(namespace string) { r.list(ctx, byNamespace[namespace], namespace) })
 	}
+	for _, item := range items {
+		r.noteMatch(item)
+	}
 	unread := slices.DeleteFunc(slices.Clone(items), func(item *reading) bool {
 		complete := item.Meta != nil && !r.needsSecondRead(item)
 		return complete || item.absent
@@ -69,8 +72,17 @@ func (r *reader) needsSecondRead(item *reading) bool {
 	case item.Desired == nil || item.IsHook():
 		return false
 	}
+	return !item.KnownToMatch
+}
+
+// noteMatch notes that the listed metadata shows an object to be as the bundle has it, if it does.
+// A CRD must have the release's claim too.
+func (r *reader) noteMatch(item *reading) {
+	if item.Meta == nil || item.Live != nil || r.needsFull(item.DesiredItem) || item.IsHook() {
+		return
+	}
 	unclaimedCRD := meta.IsCRD(item.Ref) && !slices.Contains(meta.Claims(item.Meta), r.desired.Release)
-	return unclaimedCRD || !item.Matches(item.Meta)
+	item.KnownToMatch = !unclaimedCRD && item.Matches(item.Meta)
 }
 
 // list finds what it can of the items, and reports whether the API server let it list them.
