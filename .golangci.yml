@@ -209,7 +209,7 @@ linters:
     presets: [std-error-handling]
     rules:
       # The lock and the record's parts are Dunnage's own, and tests and the sandbox play other writers.
-      - {path: '_test\.go$|^internal/(engine/gate|release/(lock|blob)|sandbox|test|build|crd/migrate/kindtest)/', linters: [forbidigo]}
+      - {path: '_test\.go$|(^|/)internal/(engine/gate|release/(lock|blob)|sandbox|test|build|crd/migrate/kindtest)/', linters: [forbidigo]}
       - {path: '_test\.go$', linters: [lll]}
       - {source: '// \+kubebuilder:', linters: [lll]} # A marker must stand on one line.
       # Published kustomizations still use the fields that kustomize deprecates.
