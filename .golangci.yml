@@ -168,28 +168,39 @@ linters:
             - {pkg: dunnage.dev/dunnage, desc: "the console cannot write"}
         sandbox:
           list-mode: lax
-          files: ["**/internal/sandbox/**", "!**/sandboxtest/**", "!$test"]
+          files: ["**/internal/sandbox/**", "!**/sandboxtest/**", "!**/internal/sandbox/image/**", "!$test"]
           allow: [
             dunnage.dev/dunnage/internal/fileio, dunnage.dev/dunnage/internal/sandbox]
           deny:
             - {pkg: dunnage.dev/dunnage, desc: "the sandbox knows nothing of releases"}
+            - {pkg: dunnage.dev/dunnage/internal/sandbox/image, desc: "it imports the loaders; take a pull.Puller"}
+        # A front end gives the sandbox its images. They come through the same logins and transport as a source does.
+        images:
+          list-mode: lax
+          files: ["**/internal/sandbox/image/**", "!**/imagetest/**", "!$test"]
+          allow: [
+            dunnage.dev/dunnage/internal/fileio, dunnage.dev/dunnage/internal/sandbox/info, dunnage.dev/dunnage/internal/sandbox/pull,
+            dunnage.dev/dunnage/internal/source/fetch]
+          deny:
+            - {pkg: dunnage.dev/dunnage, desc: "images know nothing of releases or Pods"}
         # The command line and cmd may import every layer above this line.
         shipped:
           list-mode: lax
-          files: ["!**/internal/{test,build}/**", "!**/{cli,crd,kind,remote,sandbox}test/**", "!$test"]
+          files: ["!**/internal/{test,build}/**", "!**/{cli,crd,image,kind,remote,sandbox}test/**", "!$test"]
           allow: [dunnage.dev/dunnage/internal/build/headroom]
           deny:
             - {pkg: dunnage.dev/dunnage/internal/build, desc: it is not shipped}
             - {pkg: dunnage.dev/dunnage/internal/cli/clitest, desc: it is for tests}
             - {pkg: dunnage.dev/dunnage/internal/crd/migrate/kindtest, desc: it is for tests}
             - {pkg: dunnage.dev/dunnage/internal/crd/schema/crdtest, desc: it is for tests}
+            - {pkg: dunnage.dev/dunnage/internal/sandbox/image/imagetest, desc: it is for tests}
             - {pkg: dunnage.dev/dunnage/internal/sandbox/sandboxtest, desc: it is for tests}
             - {pkg: dunnage.dev/dunnage/internal/source/remotetest, desc: it is for tests}
             - {pkg: dunnage.dev/dunnage/internal/test, desc: it is for tests}
 
         # Large dependencies. The layers keep them from whatever may not import their importers.
         loaders:
-          files: ["!${config-path}/source/**", "!**/internal/{source,command/split,build/image}/**", "!$test"]
+          files: ["!${config-path}/source/**", "!**/internal/{source,command/split,build/image,sandbox/image}/**", "!$test"]
           deny:
             - {pkg: github.com/go-git, desc: only the loaders know git}
             - {pkg: github.com/google/go-containerregistry, desc: only the loaders know registries}

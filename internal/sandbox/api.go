@@ -13,12 +13,16 @@ import (
 
 	"github.com/google/shlex"
 
+	sandboxinfo "dunnage.dev/dunnage/internal/sandbox/info"
+	"dunnage.dev/dunnage/internal/sandbox/pull"
 	"dunnage.dev/dunnage/internal/sandbox/wire"
 )
 
 type (
 	// Run names the local program that runs in place of an image.
 	Run = wire.Run
+	// Pull says which images are pulled and run.
+	Pull = sandboxinfo.Pull
 	// Report says what a sandbox has simulated since it started.
 	Report = wire.Report
 	// Webhook is an admission webhook that was simulated.
@@ -35,6 +39,9 @@ var ErrUnavailable = errors.New("this build has no sandbox: it needs Linux or ma
 // Options configure a sandbox. The zero value simulates every image.
 type Options struct {
 	Run []Run
+	// Pull picks the images to run, and Images gets them. An entry of Run wins over Pull.
+	Pull   Pull
+	Images pull.Puller
 	// Rehearsal tells clients that nobody will start a controller from outside.
 	Rehearsal bool
 	// KubeVersion is the version to emulate, "1.34" to "1.37". Empty means the newest.
@@ -45,6 +52,9 @@ type Options struct {
 	// Output receives what the programs of Run print, each line after its Pod's name. It may be nil.
 	Output io.Writer
 }
+
+// RunsAny reports whether some container may run a real program.
+func (o Options) RunsAny() bool { return len(o.Run) > 0 || o.Pull.Any() }
 
 // ParseRun reads IMAGE=COMMAND. The command is split into words as a shell
 // would split it, but no shell runs and nothing is expanded.

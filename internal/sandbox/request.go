@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -19,7 +20,10 @@ import (
 // newRequest checks the options here, where a mistake can still be an error
 // rather than a Pod that does not start.
 func newRequest(options Options) (wire.Request, error) {
-	request := wire.Request{Rehearsal: options.Rehearsal, KubeVersion: options.KubeVersion, APIServer: options.APIServer}
+	request := wire.Request{Rehearsal: options.Rehearsal, KubeVersion: options.KubeVersion, APIServer: options.APIServer, Pull: options.Pull}
+	if options.Pull.Any() && options.Images == nil {
+		return request, errors.New("the sandbox is to pull images, and has nothing to pull them with")
+	}
 	// A version as a cluster gives it, such as v1.34.2-eks-1, has the API of its minor version.
 	if v, err := version.ParseGeneric(options.KubeVersion); err == nil {
 		request.KubeVersion = fmt.Sprintf("%d.%d", v.Major(), v.Minor())

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"dunnage.dev/dunnage/internal/sandbox/plane"
+	"dunnage.dev/dunnage/internal/sandbox/pull"
 	"dunnage.dev/dunnage/internal/sandbox/wire"
 )
 
@@ -46,7 +47,7 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		return nil, fmt.Errorf("start the sandbox: %w", err)
 	}
 	// The control plane removes its files itself, unless it crashes.
-	s, err := Launch(ctx, request, options.Output, func() { _ = os.RemoveAll(request.Dir) })
+	s, err := launch(ctx, request, options.Output, options.Images, func() { _ = os.RemoveAll(request.Dir) })
 	if err != nil {
 		return nil, fmt.Errorf("start the sandbox: %w", errors.Join(err, os.RemoveAll(request.Dir)))
 	}
@@ -56,6 +57,10 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 // Launch starts the child process that a request describes, and calls ended once that process has exited.
 // It checks and prepares nothing: a new sandbox needs Start.
 func Launch(ctx context.Context, request wire.Request, output io.Writer, ended func()) (*Sandbox, error) {
+	return launch(ctx, request, output, nil, ended)
+}
+
+func launch(ctx context.Context, request wire.Request, output io.Writer, images pull.Puller, ended func()) (*Sandbox, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -73,11 +78,19 @@ func Launch(ctx context.Context, request wire.Request, output io.Writer, ended f
 	// A session of its own keeps the terminal's signals away, so that the
 	// parent still has a cluster while it handles Ctrl-C.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	stopPulls := func() {}
 	lifeline, err := cmd.StdinPipe()
+	if err == nil && images != nil && request.Pull.Any() {
+		var connection *os.File
+		connection, stopPulls, err = serveImages(images)
+		cmd.ExtraFiles = append(cmd.ExtraFiles, connection)
+	}
 	if err == nil {
 		err = cmd.Start()
 	}
-	_ = answer.Close()
+	for _, file := range cmd.ExtraFiles {
+		_ = file.Close()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -85,6 +98,7 @@ func Launch(ctx context.Context, request wire.Request, output io.Writer, ended f
 	s := &Sandbox{request: request, done: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait()
+		stopPulls()
 		ended()
 		close(s.done)
 	}()

@@ -25,7 +25,7 @@ func readRuntime(ctx context.Context, c *kube.Cluster) (model.Runtime, error) {
 	return model.Runtime{
 		RunsImage: sandbox.Runs,
 		// Outside a rehearsal, a user who runs any program may well run a controller that the bundle lacks.
-		NoOtherControllers: sandbox.Rehearsal || len(sandbox.Run) == 0,
+		NoOtherControllers: sandbox.Rehearsal || !sandbox.RunsAny(),
 		Unattended:         sandbox.Rehearsal,
 		HowToRun:           "Start the real controller with --run IMAGE=COMMAND",
 	}, nil

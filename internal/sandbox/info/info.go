@@ -16,6 +16,8 @@ const (
 const (
 	keyRun       = "run"
 	keyRehearsal = "rehearsal"
+	keyInstalled = "pullInstalled"
+	keyPatterns  = "pullPatterns"
 )
 
 // Info is the content of the ConfigMap.
@@ -24,12 +26,16 @@ type Info struct {
 	Rehearsal bool
 	// Run lists the images whose Pods run a local program.
 	Run []string
+	// Pull says which images are pulled and run.
+	Pull Pull
 }
 
 // Parse reads the ConfigMap's data.
 func Parse(data map[string]string) Info {
 	info := Info{Rehearsal: data[keyRehearsal] == "true"}
 	info.Run = append(info.Run, strings.Fields(data[keyRun])...)
+	info.Pull.Installed = data[keyInstalled] == "true"
+	info.Pull.Patterns = append(info.Pull.Patterns, strings.Fields(data[keyPatterns])...)
 	return info
 }
 
@@ -38,13 +44,18 @@ func (i Info) Data() map[string]string {
 	return map[string]string{
 		keyRun:       strings.Join(i.Run, "\n"),
 		keyRehearsal: strconv.FormatBool(i.Rehearsal),
+		keyInstalled: strconv.FormatBool(i.Pull.Installed),
+		keyPatterns:  strings.Join(i.Pull.Patterns, "\n"),
 	}
 }
 
-// Runs reports whether a container with this image runs a real program.
+// Runs reports whether a container with this image, in a workload of a bundle, runs a real program.
 func (i Info) Runs(image string) bool {
-	return i.Index(image) >= 0
+	return i.Index(image) >= 0 || i.Pull.Installed || i.Pull.Names(image)
 }
+
+// RunsAny reports whether some container may run a real program.
+func (i Info) RunsAny() bool { return len(i.Run) > 0 || i.Pull.Any() }
 
 // Index returns the entry of Run that serves the image, or -1. An entry with
 // a tag or digest wins over one without, which matches every tag.

@@ -22,9 +22,22 @@ func TestIndex(t *testing.T) {
 }
 
 func TestParseInvertsData(t *testing.T) {
-	for _, info := range []sandboxinfo.Info{{}, {Rehearsal: true, Run: []string{"a", "b:1"}}} {
+	for _, info := range []sandboxinfo.Info{{}, {Rehearsal: true, Run: []string{"a", "b:1"}}, {Pull: sandboxinfo.Pull{Installed: true, Patterns: []string{"a/*", "b"}}}} {
 		if got := sandboxinfo.Parse(info.Data()); !reflect.DeepEqual(got, info) {
 			t.Errorf("got %+v, want %+v", got, info)
+		}
+	}
+}
+
+func TestMatch(t *testing.T) {
+	const image = "localhost:5000/team/shop:1.2@sha256:ab"
+	for pattern, want := range map[string]bool{
+		"*": true, "*/shop": true, "localhost:5000/*": true, "*shop:1.*": true, "localhost:5000/team/shop": true,
+		"localhost:5000/team/shop:1.2": true, "localhost:5000/team/shop@sha256:ab": true, image: true,
+		"shop": false, "*/shop:1": false, "*/sho": false, "localhost": false, "*/shop:1x2": false, "": false, "[": false,
+	} {
+		if got := sandboxinfo.Match(pattern, image); got != want {
+			t.Errorf("%q: got %t", pattern, got)
 		}
 	}
 }

@@ -33,6 +33,7 @@ type Request struct {
 	Dir         string // Private to the sandbox, and removed with it.
 	WorkDir     string // Where programs start.
 	Run         []Run
+	Pull        sandboxinfo.Pull // If it picks any image, the parent serves them: see pull.Connect.
 	Rehearsal   bool
 	KubeVersion string
 	// APIServer, if set, is a kube-apiserver program to run in place of the linked one.
@@ -43,7 +44,7 @@ type Request struct {
 
 // Info returns what the sandbox tells its clients about itself.
 func (r Request) Info() sandboxinfo.Info {
-	info := sandboxinfo.Info{Rehearsal: r.Rehearsal}
+	info := sandboxinfo.Info{Rehearsal: r.Rehearsal, Pull: r.Pull}
 	for _, run := range r.Run {
 		info.Run = append(info.Run, run.Image)
 	}

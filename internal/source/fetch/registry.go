@@ -30,12 +30,15 @@ type Registry struct {
 
 // OpenRegistry returns a connection. It makes no request.
 func (r Route) OpenRegistry(ctx context.Context) (*Registry, error) {
-	logins := authn.NewMultiKeychain(helmLogins{}, authn.DefaultKeychain)
+	logins := UserLogins()
 	if r.Confined() {
 		logins = r.Login
 		r.Login.username, r.Login.password, r.Login.token = "", "", "" // The registry's protocol says when to send them.
 	}
-	web := r.transport(nil)
+	return r.openRegistry(ctx, r.transport(nil), logins)
+}
+
+func (r Route) openRegistry(ctx context.Context, web bounded, logins authn.Keychain) (*Registry, error) {
 	var checked http.RoundTripper = tlsOnly{web, r}
 	if r.PlainHTTP {
 		checked = web

@@ -33,7 +33,8 @@ func (r Route) Confined() bool { return r.Guard != nil }
 // transport returns a new transport. config, if set, comes from one of the user's Helm repositories.
 func (r Route) transport(config *tls.Config) bounded {
 	if !r.Confined() {
-		return bounded{&http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, ForceAttemptHTTP2: true}, limit.Stall}
+		direct := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, ForceAttemptHTTP2: true}
+		return bounded{direct, limit.Stall, limit.SourceBytes}
 	}
 	// No proxy is used, since a proxy would connect where the guard cannot see.
 	guarded := func(config *tls.Config) *http.Transport {
@@ -43,7 +44,7 @@ func (r Route) transport(config *tls.Config) bounded {
 		login:  r.Login,
 		own:    guarded(&tls.Config{RootCAs: r.Login.roots, Certificates: r.Login.certificates, InsecureSkipVerify: r.Login.insecure}),
 		others: guarded(&tls.Config{RootCAs: r.Login.roots}),
-	}, limit.Stall}
+	}, limit.Stall, limit.SourceBytes}
 }
 
 // confined is a transport that decides at each hop whether the server is the login's.

@@ -13,13 +13,14 @@ import (
 
 const maxRedirects = 10
 
-// bounded is a transport that gives up on a server that stalls, or sends more than the limit on a source.
+// bounded is a transport that gives up on a server that stalls, or sends more than maxBytes in one answer.
 type bounded struct {
 	next interface {
 		http.RoundTripper
 		CloseIdleConnections()
 	}
-	stall time.Duration
+	stall    time.Duration
+	maxBytes int64
 }
 
 func (t bounded) close() { t.next.CloseIdleConnections() }
@@ -58,9 +59,9 @@ func (t bounded) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	name := Redact(request.URL.String())
-	w.body, w.reader = response.Body, limit.Reader(response.Body, name, limit.SourceBytes)
-	if response.ContentLength > limit.SourceBytes {
-		return nil, errors.Join(limit.TooLarge(name, limit.SourceBytes), w.Close())
+	w.body, w.reader = response.Body, limit.Reader(response.Body, name, t.maxBytes)
+	if response.ContentLength > t.maxBytes {
+		return nil, errors.Join(limit.TooLarge(name, t.maxBytes), w.Close())
 	}
 	response.Body = w
 	return response, nil
