@@ -145,9 +145,10 @@ func (r *run) lockRelease(ctx context.Context, namespace string) error {
 
 // lockOptions makes any wait for a lock mark the plan as stale.
 func (r *run) lockOptions() lock.Options {
-	return lock.Options{Timeout: r.Timeout, OnWait: func(message string) {
+	report := func(message string) { r.emit(plan.Event{Type: plan.EventWaiting, Message: message}) }
+	return lock.Options{Timeout: r.Timeout, OnPause: report, OnWait: func(message string) {
 		r.stale = true
-		r.emit(plan.Event{Type: plan.EventWaiting, Message: message})
+		report(message)
 	}}
 }
 

@@ -44,6 +44,7 @@ func New(config *rest.Config) (*Cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("set up the connection: %w", err)
 	}
+	transport = &http.Client{Transport: loginTransport{transport.Transport}, Timeout: transport.Timeout}
 	c := &Cluster{}
 	c.Dynamic, err = dynamic.NewForConfigAndClient(config, transport)
 	if err != nil {

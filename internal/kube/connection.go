@@ -41,7 +41,7 @@ type guardedConn struct {
 
 func (c *guardedConn) Write(data []byte) (int, error) {
 	for write := range c.queued.Range {
-		if write.(*pendingWrite).guard.Check() != nil {
+		if write.(*pendingWrite).period.Check() != nil {
 			c.reset()
 			break
 		}
@@ -68,7 +68,7 @@ type guardedAddr struct {
 
 // pendingWrite is a guarded request that has not been answered.
 type pendingWrite struct {
-	guard Guard
+	period Period
 
 	mu sync.Mutex
 	// conns has more than one connection if the HTTP client has tried again.

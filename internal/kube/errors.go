@@ -135,7 +135,7 @@ func Transient(err error) bool {
 	}
 	var status apierrors.APIStatus
 	if !errors.As(err, &status) {
-		return connectionFailed(err)
+		return connectionFailed(err) || errors.Is(err, ErrPaused)
 	}
 	code := status.Status().Code
 	// A ResourceQuota forbids all objects of a kind until its controller has counted them, which for a new CRD takes a while.

@@ -2,18 +2,29 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptrace"
 )
 
-// Guard decides whether a run may still write.
+// Guard decides whether a run may write.
 type Guard interface {
-	// Check returns nil while writes may be sent. Once it has returned an error, it always does.
-	Check() error
-	// Lost is closed once Check is known to fail.
-	Lost() <-chan struct{}
+	// Await returns the period in which writes may now be sent. If there is none, it waits until the next one begins.
+	// It fails if none will begin, or if the context ends first.
+	Await(ctx context.Context) (Period, error)
 }
+
+// Period is an unbroken stretch of time in which a run is known to have its lock.
+type Period interface {
+	// Check returns nil until the period has ended. Once it has returned an error, it always does.
+	Check() error
+	// Ended is closed once Check is known to fail.
+	Ended() <-chan struct{}
+}
+
+// ErrPaused is the error of a Period that may be followed by another. It is Transient.
+var ErrPaused = errors.New("the write was withdrawn, because the lock was not renewed in time")
 
 type guardKey struct{}
 
@@ -38,19 +49,20 @@ func (t guardTransport) RoundTrip(request *http.Request) (*http.Response, error)
 	if guard == nil || request.Method == http.MethodGet {
 		return t.next.RoundTrip(request)
 	}
-	if err := guard.Check(); err != nil {
+	period, err := guard.Await(request.Context())
+	if err != nil {
 		closeBody(request)
 		return nil, err
 	}
 
-	write := &pendingWrite{guard: guard}
+	write := &pendingWrite{period: period}
 	defer write.finish()
 	ctx, cancel := context.WithCancel(httptrace.WithClientTrace(request.Context(), &httptrace.ClientTrace{GotConn: write.queueOn}))
 	answered := make(chan struct{})
 	defer close(answered)
 	go func() {
 		select {
-		case <-guard.Lost():
+		case <-period.Ended():
 			cancel() // The server then drops a request that still waits in its queue, or for a webhook.
 		case <-answered:
 		}
@@ -62,7 +74,7 @@ func (t guardTransport) RoundTrip(request *http.Request) (*http.Response, error)
 		return response, nil
 	}
 	cancel()
-	if refusal := guard.Check(); refusal != nil {
+	if refusal := period.Check(); refusal != nil {
 		write.abort()
 		return nil, refusal
 	}

@@ -31,7 +31,9 @@ func (g *switchGuard) Check() error {
 	return nil
 }
 
-func (g *switchGuard) Lost() <-chan struct{} { return g.lost }
+func (g *switchGuard) Ended() <-chan struct{} { return g.lost }
+
+func (g *switchGuard) Await(context.Context) (kube.Period, error) { return g, g.Check() }
 
 // serveWrites starts a server that calls onWrite for each write that arrives whole.
 func serveWrites(t *testing.T, http2 bool, onWrite func(*http.Request)) (*httptest.Server, *kube.Cluster) {

@@ -22,8 +22,15 @@ import (
 // "namespace/lease/holder". It counts only while that run holds that Lease.
 const Annotation = "dunnage.dev/held-by"
 
-// parallelUnlocks bounds the requests of UnlockCRDs, which do not pass the limiter.
-const parallelUnlocks = 8
+// parallelPatches bounds the requests that unlock CRDs or lock them again, which do not pass the limiter.
+const parallelPatches = 8
+
+// crdLock is what a run knows of one CRD's Annotation.
+type crdLock struct {
+	holder holder
+	// confirmed is set once the CRD is known to have been locked by this run.
+	confirmed bool
+}
 
 // LockCRD locks a CRD until Release. Locking one twice is fine.
 // If the CRD does not exist, apierrors.IsNotFound is true for the error.
@@ -47,17 +54,60 @@ func (l *Lock) LockCRD(ctx context.Context, crdName string, opts Options) error 
 // annotateCRD names this run in a CRD's Annotation. It fails with a conflict if the CRD has changed since it was read.
 func (l *Lock) annotateCRD(ctx context.Context, crd *metav1.PartialObjectMetadata) error {
 	// The CRD is noted before the write, so that Release unlocks it even if the response gets lost.
-	if err := l.noteCRD(crd.Name); err != nil {
+	self, err := l.noteCRD(crd.Name)
+	if err != nil {
 		return err
 	}
-	if crd.Annotations[Annotation] == l.self.String() {
+	if err := writeHolder(ctx, l.cluster, crd, self); err != nil {
+		return err
+	}
+	return l.confirmCRD(crd.Name, self)
+}
+
+// writeHolder sets a CRD's Annotation. It fails with a conflict if the CRD has changed since it was read.
+func writeHolder(ctx context.Context, c *kube.Cluster, crd *metav1.PartialObjectMetadata, h holder) error {
+	if crd.Annotations[Annotation] == h.String() {
 		return nil
 	}
 	patch := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
 		ResourceVersion: crd.ResourceVersion,
-		Annotations:     map[string]string{Annotation: l.self.String()},
+		Annotations:     map[string]string{Annotation: h.String()},
 	}}
-	return patchCRD(ctx, l.cluster, crd.Name, types.MergePatchType, patch)
+	return patchCRD(ctx, c, crd.Name, types.MergePatchType, patch)
+}
+
+// relockCRDs puts this run's new name on the CRDs that it has locked. It returns ErrLost if another run has had one meanwhile.
+func (l *Lock) relockCRDs(ctx context.Context, self holder, names []string) error {
+	var group errgroup.Group
+	group.SetLimit(parallelPatches)
+	for _, name := range names {
+		group.Go(func() error {
+			err := kube.RetryOnConflict(ctx, func() error {
+				crd, err := readCRD(ctx, l.cluster, name)
+				if err != nil {
+					return err
+				}
+				if h, _ := parseHolder(crd.Annotations[Annotation]); !h.sameRun(self) {
+					return ErrLost
+				}
+				return writeHolder(ctx, l.cluster, crd, self)
+			})
+			switch {
+			case apierrors.IsNotFound(err): // A run deletes a CRD while it has it locked.
+				return nil
+			case err != nil:
+				return err
+			}
+			return l.confirmCRD(name, self)
+		})
+	}
+	return group.Wait()
+}
+
+func readCRD(ctx context.Context, c *kube.Cluster, name string) (*metav1.PartialObjectMetadata, error) {
+	return kube.Fetch(ctx, func() (*metav1.PartialObjectMetadata, error) {
+		return c.Metadata.Resource(meta.CRDs()).Get(ctx, name, metav1.GetOptions{})
+	})
 }
 
 // WithCRD locks a CRD while fn runs, for work that belongs to no release. The
@@ -97,9 +147,7 @@ func AwaitCRD(ctx context.Context, c *kube.Cluster, crdName string, own *Lock, o
 // awaitFree returns the CRD's metadata from a moment when no other live run had locked it.
 func awaitFree(ctx context.Context, c *kube.Cluster, name string, own *Lock, w *waiter) (crd *metav1.PartialObjectMetadata, _ error) {
 	err := w.untilFree(ctx, func() (_ *holder, err error) {
-		crd, err = kube.Fetch(ctx, func() (*metav1.PartialObjectMetadata, error) {
-			return c.Metadata.Resource(meta.CRDs()).Get(ctx, name, metav1.GetOptions{})
-		})
+		crd, err = readCRD(ctx, c, name)
 		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", w.subject, err)
 		}
@@ -134,7 +182,7 @@ func (l *Lock) ignores(h holder) bool {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return h == l.self || l.dead[h]
+	return h.sameRun(l.self) || l.dead[h]
 }
 
 func (l *Lock) noteDead(h holder) {
@@ -146,13 +194,28 @@ func (l *Lock) noteDead(h holder) {
 	l.dead[h] = true
 }
 
-func (l *Lock) noteCRD(name string) error {
+// noteCRD returns the name under which this run is about to lock a CRD.
+func (l *Lock) noteCRD(name string) (holder, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.released || l.guard.Check() != nil {
-		return ErrLost
+	if l.released || l.guard.isLost() {
+		return holder{}, ErrLost
 	}
-	l.crds[name] = l.self.String()
+	self := l.self.resumed(l.resumptions)
+	if !l.crds[name].confirmed {
+		l.crds[name] = crdLock{holder: self}
+	}
+	return self, nil
+}
+
+// confirmCRD notes that a CRD has this name of the run. If the run has taken a new name since, the CRD must be locked again.
+func (l *Lock) confirmCRD(name string, self holder) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if self != l.self.resumed(l.resumptions) {
+		return kube.AsConflict(kube.ErrPaused)
+	}
+	l.crds[name] = crdLock{holder: self, confirmed: true}
 	return nil
 }
 
@@ -161,8 +224,9 @@ func (l *Lock) Inherit(crd metav1.Object) {
 	h, locked := parseHolder(crd.GetAnnotations()[Annotation])
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if locked && h.release() == l.self.release() && l.crds[crd.GetName()] == "" {
-		l.crds[crd.GetName()] = h.String()
+	_, noted := l.crds[crd.GetName()]
+	if locked && h.release() == l.self.release() && !noted {
+		l.crds[crd.GetName()] = crdLock{holder: h}
 	}
 }
 
@@ -170,16 +234,16 @@ func (l *Lock) Inherit(crd metav1.Object) {
 func (l *Lock) UnlockCRDs(ctx context.Context) error {
 	l.mu.Lock()
 	l.released = true
-	holders := maps.Clone(l.crds)
+	crds := maps.Clone(l.crds)
 	clear(l.crds)
 	l.mu.Unlock()
 
 	path := "/metadata/annotations/" + strings.ReplaceAll(Annotation, "/", "~1")
 	var group errgroup.Group
-	group.SetLimit(parallelUnlocks)
-	for name, holder := range holders {
+	group.SetLimit(parallelPatches)
+	for name, crd := range crds {
 		group.Go(func() error {
-			patch := []map[string]string{{"op": "test", "path": path, "value": holder}, {"op": "remove", "path": path}}
+			patch := []map[string]string{{"op": "test", "path": path, "value": crd.holder.String()}, {"op": "remove", "path": path}}
 			// A test that fails is reported as Invalid: this run no longer has the lock of the CRD.
 			err := patchCRD(unguarded(ctx), l.cluster, name, types.JSONPatchType, patch)
 			if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err) {

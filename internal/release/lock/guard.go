@@ -3,18 +3,18 @@ package lock
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"dunnage.dev/dunnage/internal/kube"
 )
 
-// Guard returns the context for a run that may take a lock. If a lock that was acquired with this context is lost,
-// the context ends with the cause ErrLost, and no write that is made with it, or with one derived from it, is sent.
-// The run calls stop when it is over.
+// Guard returns the context for a run that may take a lock. While a lock that was acquired with this context has not been
+// renewed in time, the writes that are made with the context, or with one derived from it, wait. If the lock is lost, they
+// fail, and the context ends with the cause ErrLost. The run calls stop when it is over.
 func Guard(ctx context.Context) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	g := &guard{cancel: cancel, lost: make(chan struct{}), over: make(chan struct{})}
+	g := newGuard(cancel)
+	g.over = make(chan struct{})
 	return kube.WithGuard(ctx, g), sync.OnceFunc(func() {
 		close(g.over)
 		cancel(nil)
@@ -28,8 +28,15 @@ type guard struct {
 	lose   sync.Once
 	// over is closed when the run has ended. It is nil for a lock that guards no context.
 	over chan struct{}
-	// expiry is the moment from which another run may soon take the lock over.
-	expiry atomic.Pointer[time.Time]
+
+	mu     sync.Mutex
+	period *period
+	// resumed is closed when another period follows the present one.
+	resumed chan struct{}
+}
+
+func newGuard(cancel context.CancelCauseFunc) *guard {
+	return &guard{cancel: cancel, lost: make(chan struct{}), period: newPeriod(), resumed: make(chan struct{})}
 }
 
 // guardOf returns the guard that Guard has put in the context, or else a new one that no request is checked against.
@@ -37,7 +44,7 @@ func guardOf(ctx context.Context) *guard {
 	if g, ok := kube.GuardOf(ctx).(*guard); ok {
 		return g
 	}
-	return &guard{cancel: func(error) {}, lost: make(chan struct{})}
+	return newGuard(func(error) {})
 }
 
 // unguarded returns a context for the lock's own requests, which pass neither the guard nor the limiter.
@@ -46,56 +53,87 @@ func unguarded(ctx context.Context) context.Context {
 	return kube.WithoutLimit(kube.WithGuard(ctx, nil))
 }
 
-// Check implements kube.Guard. It reads the clocks itself, because when a suspended process continues,
-// its writes may be scheduled before the renewal notices that the lock has expired.
-func (g *guard) Check() error {
-	expiry := g.expiry.Load()
-	if expiry != nil && reached(time.Now(), *expiry) {
-		g.markLost()
+// Await implements kube.Guard.
+func (g *guard) Await(ctx context.Context) (kube.Period, error) {
+	for !g.isLost() {
+		present, resumed := g.present()
+		if present.Check() == nil {
+			return present, nil
+		}
+		select {
+		case <-resumed:
+		case <-g.lost:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
 	}
+	return nil, ErrLost
+}
+
+func (g *guard) present() (_ *period, resumed <-chan struct{}) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.period, g.resumed
+}
+
+func (g *guard) isLost() bool {
 	select {
 	case <-g.lost:
-		return ErrLost
+		return true
 	default:
-		return nil
+		return false
 	}
 }
 
-// Lost implements kube.Guard.
-func (g *guard) Lost() <-chan struct{} { return g.lost }
+// isPaused reports whether the present period has ended, so that another run may have taken over.
+func (g *guard) isPaused() bool {
+	present, _ := g.present()
+	return present.Check() != nil
+}
 
 func (g *guard) markLost() {
 	g.lose.Do(func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
 		g.cancel(ErrLost)
 		close(g.lost)
+		g.period.end(ErrLost)
 	})
 }
 
-// reached reports whether either clock has passed a moment.
-// The monotonic one stands still while a laptop sleeps, and the wall clock may be set back.
-func reached(now, moment time.Time) bool {
-	return !now.Before(moment) || !now.Round(0).Before(moment.Round(0))
+// extend notes that the Lease was written by a request that was sent at this time. Nobody can have seen that write any
+// earlier, so the holder stops writing before another run takes over. It returns false if the period had ended before.
+func (g *guard) extend(sent time.Time, duration time.Duration) bool {
+	present, _ := g.present()
+	return present.extendTo(sent.Add(duration * 9 / 10))
 }
 
-// extend notes that the Lease was written by a request that was sent at this time. Nobody can have
-// seen that write any earlier, so the holder gives up before another run takes over.
-func (g *guard) extend(sent time.Time, duration time.Duration) {
-	g.expiry.Store(new(sent.Add(duration * 9 / 10)))
+// begin is extend for a write that has proved that no other run has the lock. If the period has ended, it starts a new one.
+func (g *guard) begin(sent time.Time, duration time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	expiry := sent.Add(duration * 9 / 10)
+	if g.isLost() || g.period.extendTo(expiry) {
+		return
+	}
+	g.period = newPeriod()
+	g.period.extendTo(expiry)
+	close(g.resumed)
+	g.resumed = make(chan struct{})
 }
 
 // keepOpen lets a run go on writing after it has released its lock on purpose, as a delete does to remove the namespace
 // that had the Lease. If the process is suspended for so long that the lock would have expired, its writes still stop.
 func (g *guard) keepOpen(duration time.Duration) {
 	if g.over == nil {
-		g.expiry.Store(nil)
 		return
 	}
-	for now := time.Now(); g.Check() == nil; now = time.Now() {
-		g.extend(now, duration)
+	for g.extend(time.Now(), duration) {
 		select {
 		case <-g.over:
 			return
 		case <-time.After(duration / 5):
 		}
 	}
+	g.markLost()
 }

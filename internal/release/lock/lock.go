@@ -49,6 +49,8 @@ type Options struct {
 	Timeout time.Duration
 	// OnWait, if set, is called once for each holder that is waited for.
 	OnWait func(message string)
+	// OnPause, if set, is called when the run's writes begin to wait for a renewal of its lock. Another goroutine calls it.
+	OnPause func(message string)
 
 	duration time.Duration // The Lease's duration, which tests shorten.
 }
@@ -57,8 +59,10 @@ type Options struct {
 type Lock struct {
 	cluster  *kube.Cluster
 	leases   coordinationclient.LeaseInterface
-	self     holder
+	self     holder // The name under which this run acquired the lock. See holder.resumed.
+	subject  string
 	duration time.Duration
+	onPause  func(message string)
 
 	guard   *guard
 	stop    context.CancelFunc
@@ -68,8 +72,10 @@ type Lock struct {
 
 	mu       sync.Mutex
 	released bool
-	// crds has the value of Annotation that is to be removed from each CRD.
-	crds map[string]string
+	// resumptions counts the attempts to go on after the lock was not renewed in time.
+	resumptions int
+	// crds has the CRDs that Release unlocks.
+	crds map[string]crdLock
 	// dead has the holders of CRD locks whose Leases were found gone or expired.
 	dead map[holder]bool
 
@@ -92,10 +98,12 @@ func acquire(ctx context.Context, c *kube.Cluster, namespace, name string, w *wa
 		cluster:  c,
 		leases:   c.Core.CoordinationV1().Leases(namespace),
 		self:     holder{namespace, leasePrefix + name, fmt.Sprintf("%s:%d:%.10s", host, os.Getpid(), rand.Text())},
+		subject:  w.subject,
 		duration: cmp.Or(opts.duration, defaultDuration),
+		onPause:  opts.OnPause,
 		guard:    guardOf(ctx),
 		stopped:  make(chan struct{}),
-		crds:     map[string]string{},
+		crds:     map[string]crdLock{},
 		dead:     map[holder]bool{},
 	}
 	taken := false // The first attempt creates the Lease without reading it, since it seldom exists.
@@ -110,7 +118,7 @@ func acquire(ctx context.Context, c *kube.Cluster, namespace, name string, w *wa
 		sent := time.Now()
 		l.lease, err = l.take(ctx, name, expired)
 		if err == nil {
-			l.guard.extend(sent, l.duration)
+			l.guard.begin(sent, l.duration)
 			return nil
 		}
 		err = fmt.Errorf("lock %s: %w", w.subject, err)
@@ -175,10 +183,6 @@ func (l *Lock) awaitLease(ctx context.Context, w *waiter) (lease *coordinationv1
 	return lease, err
 }
 
-// Lost is closed when the lock has been taken or deleted by someone else, or
-// could not be renewed in time. Release does not close it.
-func (l *Lock) Lost() <-chan struct{} { return l.guard.Lost() }
-
 // Release unlocks the CRDs, and deletes the Lease if it is still
 // ours. It works with a cancelled context. Later calls return the first's result.
 func (l *Lock) Release(ctx context.Context) error {
@@ -198,7 +202,7 @@ func (l *Lock) Release(ctx context.Context) error {
 func (l *Lock) deleteLease(ctx context.Context) error {
 	lease := l.lease
 	err := kube.RetryOnConflict(ctx, func() error {
-		if lease == nil || identityOf(lease) != l.self.identity {
+		if lease == nil || runOf(identityOf(lease)) != l.self.identity {
 			return nil
 		}
 		err := kube.Retry(ctx, func() error {

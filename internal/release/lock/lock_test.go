@@ -67,15 +67,6 @@ func (s scene) wantNothingLeft() {
 	}
 }
 
-func isLost(l *Lock) bool {
-	select {
-	case <-l.Lost():
-		return true
-	default:
-		return false
-	}
-}
-
 // contend lets several runs take turns, and fails if two are ever inside at once.
 func (s scene) contend(hold func(run int, inside func(context.Context) error) error) {
 	var holders, turns atomic.Int64
@@ -136,8 +127,8 @@ func TestAKilledHolderIsTakenOverAndKnowsIt(t *testing.T) {
 	// The timeout is for live holders only.
 	var messages []string
 	next := s.acquire(s.Cluster, "shop", Options{Timeout: time.Millisecond, OnWait: func(m string) { messages = append(messages, m) }})
-	if !isLost(killed) {
-		t.Error("the lock was taken before its holder had given it up")
+	if !killed.guard.isPaused() {
+		t.Error("the lock was taken before its holder had stopped writing")
 	}
 	if len(messages) != 1 || !strings.Contains(messages[0], killed.self.identity) {
 		t.Errorf("told %q", messages)
@@ -179,7 +170,7 @@ func TestALiveHolderIsNeverTakenOver(t *testing.T) {
 	if waited, err := AwaitCRD(t.Context(), s.Cluster, s.CRDName, l, Options{}); waited || err != nil {
 		t.Errorf("AwaitCRD for the holder: %t, %v", waited, err)
 	}
-	if identity, err := Holder(t.Context(), s.Cluster, s.Namespace, "shop"); identity != l.self.identity || isLost(l) {
+	if identity, err := Holder(t.Context(), s.Cluster, s.Namespace, "shop"); identity != l.self.identity || l.guard.isLost() {
 		t.Errorf("the holder is %q, %v", identity, err)
 	}
 	s.Check(l.Release(ctx))
@@ -232,9 +223,10 @@ func TestARenewalCountsThoughItsAnswerIsLost(t *testing.T) {
 		}
 		return response, err
 	}), "shop", Options{})
+	period, _ := l.guard.present()
 	select {
-	case <-l.Lost():
-		t.Fatal("the lock was given up")
+	case <-period.Ended():
+		t.Fatal("the run's writes were paused")
 	case <-time.After(defaultDuration):
 	}
 }

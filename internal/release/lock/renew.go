@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,41 +14,78 @@ import (
 	"dunnage.dev/dunnage/internal/release/blob"
 )
 
+// maxPauseDurations is for how many of the Lease's durations after its last renewal a run tries to renew it: two minutes.
+// That is enough for an API server to restart, or for a person to log in again.
+const maxPauseDurations = 12
+
 // renew keeps renewing the Lease until ctx ends or the lock is lost.
 func (l *Lock) renew(ctx context.Context) {
 	defer close(l.stopped)
-	next := l.duration / 5
+	// A request that hangs is given up while there is time for another. A server that is only slow gets more time with each try.
+	timeouts := kube.Backoff{First: l.duration * 3 / 10, Max: l.duration * 3}
+	pauses := kube.Backoff{First: l.duration / 50, Max: l.duration / 5}
+	renewed, failures, announced := time.Now(), 0, false
 	var unanswered time.Time // When the first attempt after the last confirmed renewal was sent.
-	for kube.Sleep(ctx, next) == nil {
+	for next := l.duration / 5; kube.Sleep(ctx, next) == nil; {
 		attempt, known := time.Now(), l.lease.Spec.RenewTime
 		unanswered = cmp.Or(unanswered, attempt)
-		err := l.guard.Check()
-		if err == nil {
-			err = l.renewOnce(ctx, *l.guard.expiry.Load())
+		paused := l.guard.isPaused()
+		if paused && !announced && l.onPause != nil {
+			l.onPause(fmt.Sprintf("the lock of %s was not renewed in time; nothing is written until it is", l.subject))
+		}
+		announced = paused
+
+		err := ErrLost
+		if !reached(attempt, renewed.Add(maxPauseDurations*l.duration)) {
+			err = l.renewOnce(ctx, timeouts.Delay(failures), paused)
 		}
 		switch {
-		case err == nil:
-			l.guard.extend(attempt, l.duration)
-			unanswered, next = time.Time{}, l.duration/5-time.Since(attempt)
 		case errors.Is(err, ErrLost):
 			l.guard.markLost()
 			return
-		case !l.lease.Spec.RenewTime.Equal(known):
+		case err == nil:
+			renewed, failures, unanswered, next = attempt, 0, time.Time{}, l.duration/5-time.Since(attempt)
+		case !l.lease.Spec.RenewTime.Equal(known) && l.guard.extend(unanswered, l.duration):
 			// The stored Lease is newer than the known one, so an earlier attempt took effect and its response was lost.
-			l.guard.extend(unanswered, l.duration)
-			unanswered, next = time.Time{}, 0
+			renewed, unanswered, next = unanswered, time.Time{}, 0
 		default:
-			next = l.duration / 50
+			next = pauses.Delay(failures)
+			failures++
 		}
 	}
 }
 
-func (l *Lock) renewOnce(ctx context.Context, deadline time.Time) error {
-	ctx, cancel := context.WithDeadline(ctx, deadline)
+// renewOnce makes one attempt to renew the lock. If the run's writes are paused, it also proves that they may go on.
+func (l *Lock) renewOnce(ctx context.Context, timeout time.Duration, paused bool) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	sent := time.Now()
+	if !paused {
+		if err := l.writeLease(ctx, l.holder()); err != nil {
+			return err
+		}
+		l.guard.extend(sent, l.duration) // If the answer has come too late, the next attempt resumes the run.
+		return nil
+	}
+
+	// Another run of this release would have written the Lease. A run of another release writes only the CRD that it takes over,
+	// and may be about to, as it has seen this holder dead. So this run goes on as a new holder, if it gets to each CRD first.
+	self, crds := l.becomeNewHolder()
+	if err := l.writeLease(ctx, self); err != nil {
+		return err
+	}
+	if err := l.relockCRDs(ctx, self, crds); err != nil {
+		return err
+	}
+	l.guard.begin(sent, l.duration)
+	return nil
+}
+
+// writeLease writes the Lease if it is still this run's, and returns ErrLost if it is not.
+func (l *Lock) writeLease(ctx context.Context, self holder) error {
 	// The Lease carries its UID, so an update cannot bring back one that was deleted.
 	lease := l.lease.DeepCopy()
-	lease.Spec.RenewTime = new(metav1.NowMicro())
+	lease.Spec.HolderIdentity, lease.Spec.RenewTime = &self.identity, new(metav1.NowMicro())
 	written, err := l.leases.Update(ctx, lease, metav1.UpdateOptions{FieldManager: blob.FieldManager})
 	if err == nil {
 		l.lease = written
@@ -60,9 +98,29 @@ func (l *Lock) renewOnce(ctx context.Context, deadline time.Time) error {
 	if readErr != nil {
 		return readErr
 	}
-	if live == nil || identityOf(live) != l.self.identity {
+	if live == nil || runOf(identityOf(live)) != l.self.identity {
 		return ErrLost
 	}
 	l.lease = live
 	return err
+}
+
+// holder returns the name under which this run now has its locks.
+func (l *Lock) holder() holder {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.self.resumed(l.resumptions)
+}
+
+// becomeNewHolder gives this run a new name, and returns the CRDs that it has locked under its earlier ones.
+func (l *Lock) becomeNewHolder() (self holder, crds []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.resumptions++
+	for name, crd := range l.crds {
+		if crd.confirmed {
+			crds = append(crds, name)
+		}
+	}
+	return l.self.resumed(l.resumptions), crds
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -25,6 +26,26 @@ type holder struct{ namespace, lease, identity string }
 
 // String returns the value of Annotation.
 func (h holder) String() string { return h.namespace + "/" + h.lease + "/" + h.identity }
+
+// resumed returns the name of a run that goes on for the nth time after its lock was not renewed in time.
+// Others may have found its earlier names dead.
+func (h holder) resumed(n int) holder {
+	if n > 0 {
+		h.identity += "+" + strconv.Itoa(n)
+	}
+	return h
+}
+
+// sameRun reports whether two holders are names of one run.
+func (h holder) sameRun(other holder) bool {
+	return h.namespace == other.namespace && h.lease == other.lease && runOf(h.identity) == runOf(other.identity)
+}
+
+// runOf returns the identity under which a holder's run acquired its lock.
+func runOf(identity string) string {
+	first, _, _ := strings.Cut(identity, "+")
+	return first
+}
 
 func (h holder) release() string {
 	return h.namespace + "/" + strings.TrimPrefix(h.lease, leasePrefix)
@@ -120,5 +141,5 @@ func Holder(ctx context.Context, c *kube.Cluster, namespace, name string) (strin
 	if lease == nil {
 		return "", nil
 	}
-	return identityOf(lease), nil
+	return runOf(identityOf(lease)), nil
 }
