@@ -12,6 +12,7 @@ import (
 	"dunnage.dev/dunnage/internal/engine/rollout"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/fields"
+	"dunnage.dev/dunnage/internal/object/health"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/plan"
@@ -189,8 +190,19 @@ func (d *recordDraft) isNamespaceOfKilledRun(item *model.Item) bool {
 // withLiveState completes an entry with what lets the next run recognise the object, and detect drift from its metadata alone.
 func withLiveState(entry record.Entry, item *model.Item, result model.Result, live metav1.Object) record.Entry {
 	entry.UID, entry.FieldsHash, entry.Replicas = live.GetUID(), "", item.Replicas
+	entry.OutcomeUnknown = item.RunsOnce() && !item.IsHook() && !wasSeenReady(item, result)
 	if !item.Differs && !result.FoundDifferent {
 		entry.FieldsHash = fields.Hash(live, meta.IsCRD(item.Ref))
 	}
 	return entry
+}
+
+// wasSeenReady reports whether the walk has found an object ready, or the plan has and the walk has not replaced it.
+func wasSeenReady(item *model.Item, result model.Result) bool {
+	replaced := item.Action == plan.Create || item.Action == plan.Recreate
+	readyBefore := item.Live != nil && health.Of(item.Live, false).Health == plan.Ready
+	if readyBefore && !replaced {
+		return true
+	}
+	return result.SeenReady
 }

@@ -10,6 +10,7 @@ import (
 	"dunnage.dev/dunnage/internal/engine/planner"
 	"dunnage.dev/dunnage/internal/object/health"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/pods"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -115,11 +116,14 @@ func statusOf(d *model.Decisions, item *model.Item) plan.ObjectStatus {
 	status := plan.ObjectStatus{Ref: item.Ref, Health: plan.Ready}
 	generated := item.Desired != nil && item.Desired.Generated
 	mayHaveRun := generated || item.RunsOnce()
+	wasClearedAway := item.Meta == nil && mayHaveRun && item.Action == plan.None
 	awaited, condition := planner.Awaited(d, item)
 	switch {
 	case item.ReadErr != nil:
 		status.Health, status.Message = plan.Unknown, item.ReadErr.Error()
-	case item.Meta == nil && mayHaveRun && item.Action == plan.None:
+	case wasClearedAway && item.Entry != nil && item.Entry.OutcomeUnknown:
+		status.Health, status.Message = plan.Unknown, "it was cleared away, and no run has seen it succeed"
+	case wasClearedAway:
 		status.Message = "it was cleared away, and its result is no longer known"
 	case item.Meta == nil:
 		status.Health = plan.Missing
@@ -127,7 +131,7 @@ func statusOf(d *model.Decisions, item *model.Item) plan.ObjectStatus {
 		status.Health = plan.Terminating
 	case awaited && item.Live != nil:
 		verdict := health.Of(item.Live, condition)
-		status.Health, status.Message = verdict.Health, verdict.Message
+		status.Health, status.Message = verdict.Health, pods.NewestTrouble(item.Pods).AppendTo(verdict.Message)
 	}
 	status.Edited = wasEdited(item)
 	return status

@@ -43,6 +43,8 @@ type Observation struct {
 	KnownToMatch bool
 	// ReadVersion is, for an object that leaves the release, the version through which it could be read.
 	ReadVersion string
+	// Pods are those of a StatefulSet that may be stuck and, for a status, those of any workload that is not ready.
+	Pods []corev1.Pod
 }
 
 // Runtime is what is known of the programs that run in a cluster. Its zero value is

@@ -112,6 +112,8 @@ type Result struct {
 	// Object is the server's answer to the last write. Done is set if no more writes follow.
 	Object *unstructured.Unstructured
 	Done   bool
+	// SeenReady is set once a wait has found the object ready, which for a Job means that it has succeeded.
+	SeenReady bool
 	// Existed is set when an object that was to be created turned out to be there, and was taken over.
 	Existed bool
 	// Gone is set once the object is deleted, or is no longer the release's.

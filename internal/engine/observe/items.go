@@ -24,13 +24,14 @@ import (
 // releases that label or claim one. What cannot be read is noted in the item's observation.
 func Read(ctx context.Context, c *kube.Cluster, desired *model.Desired) (*model.Observed, error) {
 	r := newReader(c, desired)
-	r.needsFull = r.planNeedsFull
+	r.needsFull, r.needsPods = r.planNeedsFull, r.mayHaveStuckPod
 	return r.read(ctx)
 }
 
 // ReadWithStatus is Read for a caller that needs every object's status.
 func ReadWithStatus(ctx context.Context, c *kube.Cluster, desired *model.Desired) (*model.Observed, error) {
 	r := newReader(c, desired)
+	r.needsPods = isNotReady
 	r.needsFull = func(item *model.DesiredItem) bool {
 		hasRule := item.Desired != nil && meta.HasRule(item.Desired)
 		return hasRule || meta.IsCustomResource(item.Ref) || meta.HasReadiness(item.Ref)
@@ -46,6 +47,8 @@ type reader struct {
 	items    []*reading
 	// needsFull reports whether an item's metadata will not be enough, as far as that is known before anything is read.
 	needsFull func(*model.DesiredItem) bool
+	// needsPods reports whether the Pods of a workload are needed, once that has been read.
+	needsPods func(*reading) bool
 }
 
 // reading is a desired item, and what has been found of it so far.
@@ -78,6 +81,7 @@ func (r *reader) read(ctx context.Context) (*model.Observed, error) {
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
+	r.readPods(ctx)
 	if err := r.readOtherReleases(ctx); err != nil {
 		return nil, err
 	}

@@ -25,7 +25,7 @@ func decideObject(d *model.Decisions, item *model.Item) {
 	case item.ReadErr != nil:
 		decideUnreadable(d, item)
 	case isGoneOrTerminating(item.Meta) && expiredAfterRunning(d, item):
-		// It has done its work, and does not run again.
+		noteUnknownOutcome(d, item) // It does not run again: it may well have done its work.
 	case item.Meta == nil:
 		decideAbsent(item)
 	case item.Meta.GetDeletionTimestamp() != nil:
@@ -159,6 +159,14 @@ func useNamespaceAsIs(d *model.Decisions, item *model.Item) {
 func expiredAfterRunning(d *model.Decisions, item *model.Item) bool {
 	_, expires, _ := unstructured.NestedInt64(item.Body.Object, "spec", "ttlSecondsAfterFinished")
 	return expires && item.RunsOnce() && wasCreated(item) && isRepair(d.Desired)
+}
+
+// noteUnknownOutcome reports a Job that has gone before any run saw it succeed, as after a run with --wait=false.
+func noteUnknownOutcome(d *model.Decisions, item *model.Item) {
+	if item.Entry.OutcomeUnknown && !d.NoWait {
+		report(d, item.Finding(plan.Unchecked, code.NotReady, "was deleted by its ttlSecondsAfterFinished, and no run has seen it succeed",
+			"See whether it has done its work. It runs again when the bundle changes"))
+	}
 }
 
 // scalePath returns where a kind has its replica count. The CRD is nil for a built-in kind.

@@ -31,6 +31,7 @@ func Destruction(d *model.Decisions) impact.Request {
 		if destroyed {
 			request.Targets = append(request.Targets, target)
 		}
+		request.Targets = append(request.Targets, stuckPods(d, item)...)
 		if existsAfterRun(d, item) {
 			request.Stays.Insert(item.Ref)
 		}

@@ -58,7 +58,7 @@ func orderTasks(d *model.Decisions) ([]model.Task, plan.Findings) {
 		namespaceFirst, kindBeforeCustomResources, roleBeforeBinding, prerequisitesBeforeWorkload, explicitDependencies,
 		hooksAroundWrites, waves, oldControllerFirst, crdsBeforeWorkloads, producersBeforeWorkload,
 		webhookBeforeIntercepted, conversionWebhookBeforeCustomResources, storageAfterController, readiness,
-		ownerReferencesBeforeEarlyMigration, removal, backupFirst,
+		ownerReferencesBeforeEarlyMigration, removal, stuckPodsAfterStatefulSet, backupFirst,
 	} {
 		rule(o)
 	}

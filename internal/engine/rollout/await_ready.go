@@ -60,13 +60,13 @@ func (st *step) awaitHealth(
 	ctx context.Context, item *tracked, known *unstructured.Unstructured, judge func(*unstructured.Unstructured) health.Verdict,
 ) error {
 	if judge(known).Health == plan.Ready {
+		item.Result.SeenReady = true
 		return nil
 	}
 	waitCtx, stop := context.WithCancelCause(ctx)
+	podWatch := st.watchPods(waitCtx, item, known, stop)
+	defer podWatch.running.Wait()
 	defer stop(nil)
-	if meta.IsWorkload(item.Ref) {
-		go st.watchForCrashLoop(waitCtx, known, stop)
-	}
 	var verdict health.Verdict
 	lastJudged := known
 	err := st.watchUntil(waitCtx, st.watchTargetOf(item), func(live *unstructured.Unstructured) (bool, error) {
@@ -76,19 +76,17 @@ func (st *step) awaitHealth(
 		case live.GetUID() != known.GetUID() || live.GetGeneration() < known.GetGeneration():
 			return false, nil // The watch is behind.
 		}
-		lastJudged, verdict = live, judge(live)
-		if verdict.Health == plan.Failing && item.Action.Writes() && missedEarlierDeadline(known, live) {
-			verdict = health.Verdict{Health: plan.Progressing, Message: "its controller has not observed the change yet"}
-		}
+		lastJudged, verdict = live, judge(withoutEarlierDeadline(item, known, live))
 		switch verdict.Health {
 		case plan.Ready:
+			item.Result.SeenReady = true
 			return true, nil
 		case plan.Failing:
 			return false, errFailing
 		}
 		reason := strings.TrimSpace(verdict.Message)
-		st.reportWaiting(verdict.Message, verdict.Stage)
-		st.onTimeout(func(ctx context.Context) plan.Finding { return st.notReady(ctx, item, live, reason) })
+		podWatch.reportWaiting(verdict)
+		st.onTimeout(func(ctx context.Context) plan.Finding { return st.notReady(ctx, item, live, podWatch.explain(reason)) })
 		return false, nil
 	})
 	switch {
@@ -104,19 +102,6 @@ func (st *step) notReady(ctx context.Context, item *tracked, live *unstructured.
 	f := item.Finding(plan.Error, code.NotReady, "is not ready: "+reason, "")
 	f.Origin, f.Details = st.Origin, st.diagnose(ctx, live)
 	return f
-}
-
-// missedEarlierDeadline reports whether the progress deadline that a Deployment has missed is that of the rollout before the write.
-func missedEarlierDeadline(written, live *unstructured.Unstructured) bool {
-	missedAt := func(deployment *unstructured.Unstructured) string {
-		for _, c := range conditionsOf(deployment) {
-			if c.Reason == "ProgressDeadlineExceeded" {
-				return c.LastUpdateTime
-			}
-		}
-		return ""
-	}
-	return missedAt(live) != "" && missedAt(live) == missedAt(written)
 }
 
 // explainVanished returns the error for an object that has gone during a wait. A Job that deletes itself when it ends is only noted.

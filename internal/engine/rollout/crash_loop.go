@@ -3,109 +3,149 @@ package rollout
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/pods"
+	"dunnage.dev/dunnage/plan"
 )
 
 // A container may crash a few times for lack of something that the run has yet to bring up.
-// With the kubelet's back-off, these counts take about one minute and five minutes.
+// Only the restarts in this run count. With the kubelet's back-off, these counts take about one minute and five minutes.
 const (
 	// minRestarts fails a workload if no other step is running that might cure it.
 	minRestarts = 3
-	// maxRestarts fails it in any case.
+	// maxRestarts fails it whatever else is running, except a hook.
 	maxRestarts = 5
 )
 
-// podsOf returns the selection of a workload's Pods, and reports whether it has a usable selector.
-func podsOf(workload *unstructured.Unstructured) (kube.Selection, bool) {
-	selection := kube.Selection{Resource: meta.Core("pods"), Namespace: workload.GetNamespace()}
-	if workload.GetKind() == "Pod" {
-		selection.Fields = "metadata.name=" + workload.GetName()
-		return selection, true
-	}
-	content, _, _ := unstructured.NestedMap(workload.Object, "spec", "selector")
-	var selector metav1.LabelSelector
-	if runtime.DefaultUnstructuredConverter.FromUnstructured(content, &selector) != nil {
-		return selection, false
-	}
-	parsed, err := metav1.LabelSelectorAsSelector(&selector)
-	if err != nil || parsed.Empty() {
-		return selection, false
-	}
-	selection.Labels = parsed.String()
-	return selection, true
+// crashCounter tells whether a workload's Pods keep crashing in this run, whatever they did before it.
+type crashCounter struct {
+	st       *step
+	workload *unstructured.Unstructured
+	// rolloutBegan is the API server's time of the write with which the run started a rollout. It is zero if the run did not.
+	rolloutBegan time.Time
+	// earlier has the restarts that each container had before the run. It is nil until the first look.
+	earlier map[containerID]int32
+	// atHook has the restarts that each container had when the last hook ended.
+	atHook map[containerID]int32
+	// pendingHooks are those that can run without this workload, and had not finished at the last look.
+	pendingHooks []*step
+	// retried is set once the kubelet has tried a container again that was failing before the run.
+	retried bool
 }
 
-func asPod(object *unstructured.Unstructured) (pod corev1.Pod) {
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &pod) // The server has validated it.
-	return pod
+type containerID struct {
+	pod  types.UID
+	name string
 }
 
-func containerStatuses(pod corev1.Pod) []corev1.ContainerStatus {
-	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
-}
-
-// crashLoopRestarts returns the highest restart count among a Pod's containers that are in CrashLoopBackOff.
-func crashLoopRestarts(pod corev1.Pod) (restarts int32) {
-	if pod.DeletionTimestamp != nil {
-		return 0
+func (st *step) newCrashCounter(item *tracked, known *unstructured.Unstructured) *crashCounter {
+	counter := &crashCounter{st: st, workload: known}
+	if startsRollout(item, known) {
+		counter.rolloutBegan = known.GetCreationTimestamp().Time
+		for _, entry := range known.GetManagedFields() {
+			if entry.Manager == meta.Manager && entry.Time != nil && entry.Time.After(counter.rolloutBegan) {
+				counter.rolloutBegan = entry.Time.Time
+			}
+		}
 	}
-	for _, status := range containerStatuses(pod) {
-		if status.State.Waiting != nil && status.State.Waiting.Reason == "CrashLoopBackOff" {
-			restarts = max(restarts, status.RestartCount)
+	return counter
+}
+
+// isHopeless takes the workload's Pods as they are now. It reports whether one of the current template
+// is in a crash loop that nothing in the run can still cure. A Job is left to its own backoffLimit.
+func (c *crashCounter) isHopeless(ctx context.Context, all []corev1.Pod) bool {
+	if c.workload.GetKind() == "Job" {
+		return false
+	}
+	if c.earlier == nil {
+		c.earlier, c.pendingHooks = restartsOf(slices.DeleteFunc(slices.Clone(all), c.isFromThisRun)), c.st.hooksThatCanRun()
+	}
+	c.noteFirstRetry(all)
+	if len(c.pendingHooks) > 0 {
+		// An application often crashes until a post hook has migrated its database. It gets another try after the last hook.
+		c.pendingHooks, c.atHook = slices.DeleteFunc(c.pendingHooks, (*step).finished), restartsOf(all)
+	}
+	restarts := c.crashLoopRestarts(ctx, all)
+	c.st.mu.Lock()
+	c.st.crashLooping = restarts > 0
+	c.st.mu.Unlock()
+	incurable := restarts >= minRestarts && !c.st.anyRunning(mayCureCrashLoop)
+	return incurable || restarts >= maxRestarts
+}
+
+func (c *crashCounter) isFromThisRun(pod corev1.Pod) bool {
+	return !c.rolloutBegan.IsZero() && !pod.CreationTimestamp.Time.Before(c.rolloutBegan)
+}
+
+// noteFirstRetry starts the timeout again when the kubelet first retries a container that had crashed before the run.
+// Its back-off may have been five minutes long, which would leave a container that is cured no time to turn ready.
+func (c *crashCounter) noteFirstRetry(all []corev1.Pod) {
+	if c.retried {
+		return
+	}
+	for id, restarts := range restartsOf(all) {
+		if c.earlier[id] > 0 && restarts > c.earlier[id] {
+			c.retried = true
+			c.st.markProgress()
+		}
+	}
+}
+
+// crashLoopRestarts returns the most restarts in this run of a container of the current template, or 0 if none is in a crash loop.
+func (c *crashCounter) crashLoopRestarts(ctx context.Context, all []corev1.Pod) (most int32) {
+	current := sync.OnceValue(func() revisionLabel { return c.st.currentRevision(ctx, c.workload) })
+	for _, pod := range all {
+		for _, container := range pods.Containers(pod) {
+			id := containerID{pod.UID, container.Name}
+			restarts := container.RestartCount - c.earlier[id]
+			crashedAfterHooks := pods.IsCrashLooping(container) && container.RestartCount > c.atHook[id]
+			if crashedAfterHooks && restarts >= minRestarts && pod.DeletionTimestamp == nil && current().includes(pod) {
+				most = max(most, restarts)
+			}
+		}
+	}
+	return most
+}
+
+func restartsOf(all []corev1.Pod) map[containerID]int32 {
+	restarts := map[containerID]int32{}
+	for _, pod := range all {
+		for _, container := range pods.Containers(pod) {
+			if container.RestartCount > 0 {
+				restarts[containerID{pod.UID, container.Name}] = container.RestartCount
+			}
 		}
 	}
 	return restarts
 }
 
-// watchForCrashLoop calls fail once a Pod of the workload's current template is in a crash loop
-// that nothing in the run can still cure. A Job is left to its own backoffLimit.
-func (st *step) watchForCrashLoop(ctx context.Context, workload *unstructured.Unstructured, fail context.CancelCauseFunc) {
-	selection, hasSelector := podsOf(workload)
-	if !hasSelector || workload.GetKind() == "Job" {
-		return
-	}
-	// The first pause spares a workload that turns ready at once the watch of its Pods.
-	for kube.Sleep(ctx, 500*time.Millisecond) == nil {
-		pods, err := st.awaitCrashLoopingPods(ctx, selection)
-		if err != nil {
-			return // The timeout still applies.
-		}
-		var restarts int32
-		current := st.currentRevision(ctx, workload)
-		for _, pod := range pods {
-			if current.includes(pod) {
-				restarts = max(restarts, crashLoopRestarts(pod))
+// hooksThatCanRun returns the unfinished hooks that will get their turn even if this step never finishes.
+func (st *step) hooksThatCanRun() (hooks []*step) {
+	blocked := map[string]bool{st.ID: true}
+	for _, task := range st.Tasks { // Each task comes after those that it waits for.
+		_, isSoftBarrier := task.Job.(model.SoftBarrier)
+		for _, edge := range task.After {
+			givesUp := isSoftBarrier && edge.Soft
+			if blocked[edge.Step] && !givesUp {
+				blocked[task.ID] = true
 			}
 		}
-		st.mu.Lock()
-		st.crashLooping = restarts > 0
-		st.mu.Unlock()
-		incurable := restarts >= minRestarts && !st.anyRunning(mayCureCrashLoop)
-		if incurable || restarts >= maxRestarts {
-			fail(errCrashLoop)
+		if task.Action == plan.RunHook && !blocked[task.ID] && !st.steps[task.ID].finished() {
+			hooks = append(hooks, st.steps[task.ID])
 		}
 	}
-}
-
-func (st *step) awaitCrashLoopingPods(ctx context.Context, selection kube.Selection) (pods []corev1.Pod, _ error) {
-	err := st.watcher.UntilAll(ctx, selection, func(objects []*unstructured.Unstructured) (bool, error) {
-		for _, object := range objects {
-			if pod := asPod(object); crashLoopRestarts(pod) >= minRestarts {
-				pods = append(pods, pod)
-			}
-		}
-		return len(pods) > 0, nil
-	})
-	return pods, err
+	return hooks
 }
 
 // mayCureCrashLoop reports whether a running step may yet bring up what a crashing container lacks.

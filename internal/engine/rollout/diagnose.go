@@ -15,10 +15,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/engine/observe"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/pods"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -88,11 +90,10 @@ func (st *step) diagnose(ctx context.Context, object *unstructured.Unstructured)
 	ctx, cancel := context.WithTimeout(ctx, diagnosisTimeout)
 	defer cancel()
 	events := st.warningEvents(ctx, object)
-	selection, hasSelector := podsOf(object)
-	if !hasSelector || !meta.IsWorkload(bundle.Object{Unstructured: object}.Ref()) {
+	if !meta.IsWorkload(bundle.Object{Unstructured: object}.Ref()) {
 		return events
 	}
-	pod := st.newestUnreadyPod(ctx, selection)
+	pod := newestUnreadyPod(observe.Pods(ctx, st.cluster, object))
 	switch {
 	case pod == nil:
 		return append(troubleConditions(object), events...)
@@ -102,31 +103,21 @@ func (st *step) diagnose(ctx context.Context, object *unstructured.Unstructured)
 	return append(events, st.describePod(ctx, *pod)...)
 }
 
-func (st *step) newestUnreadyPod(ctx context.Context, selection kube.Selection) (newest *corev1.Pod) {
-	_ = st.cluster.List(ctx, selection, func(object *unstructured.Unstructured) error {
-		pod := asPod(object)
+func newestUnreadyPod(all []corev1.Pod) (newest *corev1.Pod) {
+	for _, pod := range all {
 		isNewer := newest == nil || newest.CreationTimestamp.Before(&pod.CreationTimestamp)
-		if isNewer && isUnready(pod) {
+		if isNewer && pods.IsUnready(pod) {
 			newest = &pod
 		}
-		return nil
-	})
+	}
 	return newest
-}
-
-// isUnready reports whether a Pod should be ready and is not.
-func isUnready(pod corev1.Pod) bool {
-	ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-	return !ready && pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded
 }
 
 // describePod returns a Pod's phase, the problems of its containers, its events, and the log of the first such container that has one.
 func (st *step) describePod(ctx context.Context, pod corev1.Pod) []string {
 	lines := []string{fmt.Sprintf("Pod %s is %s", pod.Name, withMessage(string(pod.Status.Phase), pod.Status.Message))}
 	var log []string
-	for _, container := range containerStatuses(pod) {
+	for _, container := range pods.Containers(pod) {
 		problem := containerProblem(container)
 		if problem == "" {
 			continue
@@ -166,13 +157,13 @@ func withMessage(reason, message string) string {
 
 // logTail returns the last lines of a container's log. If it has just restarted and logged nothing, they are those of its previous run.
 func (st *step) logTail(ctx context.Context, pod corev1.Pod, container corev1.ContainerStatus) (lines []string) {
-	pods := st.cluster.Core.CoreV1().Pods(pod.Namespace)
+	client := st.cluster.Core.CoreV1().Pods(pod.Namespace)
 	options := &corev1.PodLogOptions{Container: container.Name, TailLines: new(int64(maxLogLines)), LimitBytes: new(int64(maxLogBytes))}
-	data, err := pods.GetLogs(pod.Name, options).DoRaw(ctx)
+	data, err := client.GetLogs(pod.Name, options).DoRaw(ctx)
 	hasNoLog := err != nil || len(data) == 0
 	if hasNoLog && container.RestartCount > 0 {
 		options.Previous = true
-		data, err = pods.GetLogs(pod.Name, options).DoRaw(ctx)
+		data, err = client.GetLogs(pod.Name, options).DoRaw(ctx)
 	}
 	if err != nil {
 		return nil

@@ -208,6 +208,8 @@ func (st *step) do(ctx context.Context) error {
 		return st.deleteNamespace(ctx, st.objectOf(job.Item), job.Check)
 	case model.DeleteUnmanaged:
 		return st.deleteUnmanaged(ctx, job.Objects)
+	case model.DeleteStuckPod:
+		return st.deleteStuckPod(ctx, job)
 	case model.Orphan:
 		return st.orphan(ctx, job)
 	case model.Detach:

@@ -96,6 +96,8 @@ type Entry struct {
 	BeforeFailedRun Content `json:"found,omitzero"`
 	// Hook marks an object that exists only while or after it runs.
 	Hook bool `json:"hook,omitempty"`
+	// OutcomeUnknown marks a Job or Pod that no run has seen ready. Once it has been cleared away, nothing shows whether it has failed.
+	OutcomeUnknown bool `json:"outcomeUnknown,omitempty"`
 	// Spared marks an object that may or may not still be desired: the record was damaged, and could not tell.
 	// It is never pruned, only deleted with the release, until a run succeeds whose bundle has it.
 	Spared bool `json:"spared,omitempty"`
