@@ -5,7 +5,6 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/sha256"
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
@@ -149,20 +148,24 @@ func TestImagesAndFluxArtifacts(t *testing.T) {
 
 type signer struct {
 	*testing.T
-	key *ecdsa.PrivateKey
+	key  *ecdsa.PrivateKey
+	hash crypto.Hash
 }
 
 func newSigner(t *testing.T) (signer, source.Options) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	return newSignerOn(t, elliptic.P256(), crypto.SHA256)
+}
+
+func newSignerOn(t *testing.T, curve elliptic.Curve, hash crypto.Hash) (signer, source.Options) {
+	key, err := ecdsa.GenerateKey(curve, rand.Reader)
 	must(t, err)
 	der, err := x509.MarshalPKIXPublicKey(key.Public())
 	must(t, err)
-	return signer{t, key}, source.Options{VerifyKey: pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der})}
+	return signer{t, key, hash}, source.Options{VerifyKey: pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der})}
 }
 
 func (s signer) sign(message string) []byte {
-	digest := sha256.Sum256([]byte(message))
-	signature, err := s.key.Sign(rand.Reader, digest[:], crypto.SHA256)
+	signature, err := crypto.SignMessage(s.key, rand.Reader, []byte(message), s.hash)
 	must(s.T, err)
 	return signature
 }

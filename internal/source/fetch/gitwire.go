@@ -4,16 +4,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
 	"github.com/go-git/go-git/v5/plumbing/storer"
 	"github.com/go-git/go-git/v5/plumbing/transport"
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
@@ -78,7 +81,7 @@ func (r Route) receive(
 	if err != nil {
 		return hash, gitCause(err)
 	}
-	progress.reader = limit.Reader(response, Redact(endpoint.String()), limit.SourceBytes)
+	progress.reader = limit.Reader(packOf(request, response), Redact(endpoint.String()), limit.SourceBytes)
 	return hash, packfile.UpdateObjectStorage(into, progress)
 }
 
@@ -107,8 +110,13 @@ func openSession(
 
 func packRequest(offer *packp.AdvRefs, hash plumbing.Hash) (*packp.UploadPackRequest, error) {
 	request := packp.NewUploadPackRequestFromCapabilities(offer.Capabilities)
-	request.Capabilities.Delete(capability.Sideband)
-	request.Capabilities.Delete(capability.Sideband64k)
+	// Azure DevOps refuses a client without multi_ack, which go-git strikes from every offer. A fetch that has nothing yet
+	// negotiates nothing, so the capability changes no answer. Only go-git's own server lacks it, and refuses it.
+	if !strings.HasPrefix(strings.Join(offer.Capabilities.Get(capability.Agent), ""), "go-git/") {
+		if err := request.Capabilities.Set(capability.MultiACKDetailed); err != nil {
+			return nil, err
+		}
+	}
 	tips := slices.Collect(maps.Values(offer.References))
 	isHead := offer.Head != nil && *offer.Head == hash
 	isTip := isHead || slices.Contains(tips, hash)
@@ -122,6 +130,17 @@ func packRequest(offer *packp.AdvRefs, hash plumbing.Hash) (*packp.UploadPackReq
 	}
 	request.Depth = packp.DepthCommits(1)
 	return request, request.Capabilities.Set(capability.Shallow)
+}
+
+// packOf returns the pack in a response, without the progress messages between its parts.
+func packOf(request *packp.UploadPackRequest, response io.Reader) io.Reader {
+	switch {
+	case request.Capabilities.Supports(capability.Sideband64k):
+		return sideband.NewDemuxer(sideband.Sideband64k, response)
+	case request.Capabilities.Supports(capability.Sideband):
+		return sideband.NewDemuxer(sideband.Sideband, response)
+	}
+	return response
 }
 
 // sshAuth offers the agent's keys, and the default keys that have no passphrase.

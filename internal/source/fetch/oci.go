@@ -39,7 +39,7 @@ func (f *Fetcher) pull(ctx context.Context, location, version string) (download,
 		return download{}, err
 	}
 	if f.Key != nil {
-		if err := registry.verify(repo.Digest(found.Digest.String()), f.Key, name); err != nil {
+		if err := registry.verify(ctx, repo.Digest(found.Digest.String()), f.Key, name); err != nil {
 			return download{}, err
 		}
 	}

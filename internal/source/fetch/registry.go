@@ -26,6 +26,9 @@ type Registry struct {
 	Options []remote.Option
 	web     bounded
 	route   Route
+	// transport and logins are also in Options. They are for the requests that the library cannot make.
+	transport http.RoundTripper
+	logins    authn.Keychain
 }
 
 // OpenRegistry returns a connection. It makes no request.
@@ -43,11 +46,12 @@ func (r Route) openRegistry(ctx context.Context, web bounded, logins authn.Keych
 	if r.PlainHTTP {
 		checked = web
 	}
+	checked = privateStorage{checked}
 	options := []remote.Option{
 		remote.WithContext(ctx), remote.WithTransport(checked), remote.WithUserAgent("dunnage"), remote.WithAuthFromKeychain(logins),
 	}
 	puller, err := remote.NewPuller(options...) // It logs in once for all requests.
-	return &Registry{append(options, remote.Reuse(puller)), web, r}, err
+	return &Registry{Options: append(options, remote.Reuse(puller)), web: web, route: r, transport: checked, logins: logins}, err
 }
 
 // Close ends the connection.

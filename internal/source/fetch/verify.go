@@ -1,9 +1,12 @@
 package fetch
 
 import (
+	"cmp"
+	"context"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
+	"crypto/elliptic"
 	"crypto/rsa"
 	"crypto/sha256"
 	"crypto/sha512"
@@ -19,6 +22,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"dunnage.dev/dunnage/internal/fileio"
 	"dunnage.dev/dunnage/internal/finding/code"
@@ -46,21 +50,18 @@ func ParseKey(data []byte) (crypto.PublicKey, error) {
 
 // verify refuses an artifact unless the key has signed its digest, in either of
 // cosign's forms: under a tag made from the digest, or as a referrer.
-func (r *Registry) verify(artifact name.Digest, key crypto.PublicKey, location string) error {
+func (r *Registry) verify(ctx context.Context, artifact name.Digest, key crypto.PublicKey, location string) error {
 	digest := artifact.DigestStr()
 	signed, count, err := r.anySigns(artifact.Tag(strings.Replace(digest, ":", "-", 1)+".sig"), key, digest)
 	if signed || err != nil {
 		return err
 	}
-	index, err := remote.Referrers(artifact, r.Options...)
+	referrers, err := r.referrers(ctx, artifact)
 	if err != nil {
 		return err
 	}
-	referrers, err := index.IndexManifest()
-	if err != nil {
-		return err
-	}
-	for _, m := range referrers.Manifests[:min(len(referrers.Manifests), maxSignatures)] {
+	slices.SortStableFunc(referrers, func(a, b v1.Descriptor) int { return cmp.Compare(signatureRank(a), signatureRank(b)) })
+	for _, m := range referrers[:min(len(referrers), maxSignatures)] {
 		if !m.MediaType.IsImage() {
 			continue
 		}
@@ -75,6 +76,25 @@ func (r *Registry) verify(artifact name.Digest, key crypto.PublicKey, location s
 	}
 	return refusal.New(code.Unverified, location, "the key has not signed "+digest+", though something has",
 		"Check that the key is the publisher's. If it is, do not install this.")
+}
+
+// signatureRank puts the referrers that are likely to be signatures before attestations, scans and bills of materials.
+// None is ruled out, since not every registry lists a referrer's type and annotations.
+func signatureRank(referrer v1.Descriptor) int {
+	predicate, stated := referrer.Annotations["dev.sigstore.bundle.predicateType"]
+	isCosigns := strings.HasPrefix(referrer.ArtifactType, sigstoreBundle) || strings.Contains(referrer.ArtifactType, "cosign")
+	// A registry may give the type of the manifest's configuration in place of the artifact's.
+	isUntyped := referrer.ArtifactType == "" || strings.HasPrefix(referrer.ArtifactType, "application/vnd.oci.") ||
+		types.MediaType(referrer.ArtifactType).IsConfig()
+	switch {
+	case predicate == signPredicate:
+		return 0
+	case isCosigns && !stated:
+		return 1
+	case isUntyped:
+		return 2
+	}
+	return 3
 }
 
 // anySigns reports whether a signature in a manifest is good, and how many it tried.
@@ -156,7 +176,8 @@ func signs(key crypto.PublicKey, message, signature []byte) bool {
 	sum := sha256.Sum256(message)
 	switch key := key.(type) {
 	case *ecdsa.PublicKey:
-		return ecdsa.VerifyASN1(key, sum[:], signature)
+		// Cosign 2 hashes with SHA-256 on every curve, and cosign 3 and key services with the hash of the curve's size.
+		return ecdsa.VerifyASN1(key, sum[:], signature) || ecdsa.VerifyASN1(key, sumForCurve(key.Curve, message), signature)
 	case *rsa.PublicKey:
 		return rsa.VerifyPKCS1v15(key, crypto.SHA256, sum[:], signature) == nil
 	case ed25519.PublicKey:
@@ -165,4 +186,16 @@ func signs(key crypto.PublicKey, message, signature []byte) bool {
 			ed25519.VerifyWithOptions(key, prehashed[:], signature, &ed25519.Options{Hash: crypto.SHA512}) == nil
 	}
 	return false
+}
+
+func sumForCurve(curve elliptic.Curve, message []byte) []byte {
+	hash := sha256.New()
+	switch curve {
+	case elliptic.P384():
+		hash = sha512.New384()
+	case elliptic.P521():
+		hash = sha512.New()
+	}
+	hash.Write(message)
+	return hash.Sum(nil)
 }

@@ -1,0 +1,41 @@
+package fetch
+
+import (
+	"errors"
+	"net/http"
+	"net/netip"
+)
+
+// privateStorage is a transport that follows a registry's redirect to its storage at a private IP address, as Harbor has with
+// MinIO. The library would refuse that. Where a tenant's source may connect is decided by the route's Guard instead.
+// A link-local address, where clouds serve credentials, is left to the library, which refuses it.
+type privateStorage struct{ next http.RoundTripper }
+
+func (t privateStorage) RoundTrip(request *http.Request) (*http.Response, error) {
+	isRead := request.Method == http.MethodGet || request.Method == http.MethodHead
+	registry := request.URL
+	for range maxRedirects {
+		response, err := t.next.RoundTrip(request)
+		if err != nil || !isRead {
+			return response, err
+		}
+		storage, err := response.Location()
+		isRedirect := err == nil && response.StatusCode/100 == 3
+		if !isRedirect || !isPrivate(storage.Hostname()) || storage.Hostname() == registry.Hostname() {
+			return response, nil
+		}
+		_ = response.Body.Close()
+		request = request.Clone(request.Context())
+		request.URL, request.Host, request.Response = storage, "", response
+		request.Header.Del("Authorization") // The login is the registry's. The address of the storage is signed.
+	}
+	return nil, errors.New("it redirects too often")
+}
+
+func isPrivate(host string) bool {
+	address, err := netip.ParseAddr(host)
+	if err != nil {
+		return false
+	}
+	return address.IsPrivate() || address.IsLoopback()
+}
