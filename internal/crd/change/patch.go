@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -42,7 +43,7 @@ func (e Editor) Annotate(ctx context.Context, resourceVersion, key string, value
 // server, since discovery does not show a fence. It is a patch, because whoever may install a CRD may patch it.
 func (e Editor) SetVersions(ctx context.Context, resourceVersion string, from *meta.CRD) (*unstructured.Unstructured, error) {
 	var patch mergePatch
-	patch.Spec.Versions = from.Spec.Versions
+	patch.Spec.Versions = crdschema.Storable(from).Spec.Versions
 	return e.patch(ctx, resourceVersion, patch, meta.Manager)
 }
 

@@ -17,7 +17,7 @@ import (
 func (e Editor) Create(ctx context.Context, crd *meta.CRD) error {
 	var created *meta.CRD
 	err := e.write(ctx, func(ctx context.Context) (err error) {
-		created, err = e.Cluster.CRDs.Create(ctx, crd, metav1.CreateOptions{FieldManager: meta.Manager})
+		created, err = e.Cluster.CRDs.Create(ctx, crdschema.Storable(crd), metav1.CreateOptions{FieldManager: meta.Manager})
 		return err
 	})
 	if err != nil {
@@ -38,7 +38,7 @@ func (e Editor) SetSpec(ctx context.Context, next func(live Live) (*meta.CRD, er
 		if err != nil {
 			return err
 		}
-		live.Object.Object["spec"], err = runtime.DefaultUnstructuredConverter.ToUnstructured(&desired.Spec)
+		live.Object.Object["spec"], err = runtime.DefaultUnstructuredConverter.ToUnstructured(&crdschema.Storable(desired).Spec)
 		if err != nil {
 			return err
 		}

@@ -91,12 +91,21 @@ func combine(from, to CRD, fromLeads bool) (CRD, error) {
 			v.SelectableFields = v.SelectableFields[:limit]
 		}
 	}
-	if size := out.Spec.Size(); size > roomyBridge && size > max(from.Spec.Size(), to.Spec.Size()) {
+	// Each version of a bridge counts, since a write fence may set apart those that share a schema.
+	if size := out.Spec.Size(); size > roomyBridge && size > max(storedSize(from), storedSize(to)) {
 		for i := range out.Spec.Versions {
 			edit(schemaOf(&out.Spec.Versions[i]), "", func(p *props, _ string) { p.Description = "" })
 		}
 	}
 	return out, nil
+}
+
+// storedSize estimates the bytes that a CRD takes in etcd.
+func storedSize(crd CRD) int {
+	if sharesSchema(crd) {
+		return crd.Spec.Versions[0].Size()
+	}
+	return crd.Spec.Size()
 }
 
 // bridgeSchemas returns the schemas that differ from those that the versions of
@@ -180,7 +189,7 @@ func scaleFits(root node, scale *apiextensionsv1.CustomResourceSubresourceScale)
 func selectable(v *crdVersion, root node) []apiextensionsv1.SelectableField {
 	return slices.DeleteFunc(v.SelectableFields, func(f apiextensionsv1.SelectableField) bool {
 		n := lookUp(root, f.JSONPath)
-		return !n.exists() || !slices.Contains([]string{"string", "integer", "boolean"}, n.Type)
+		return !n.exists() || n.implied || !slices.Contains([]string{"string", "integer", "boolean"}, n.Type)
 	})
 }
 

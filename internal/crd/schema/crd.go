@@ -28,7 +28,7 @@ type (
 )
 
 // Parse returns the CRD that obj contains, with the server's defaults applied and
-// without a write fence. It does not validate it.
+// without a write fence or a placeholder version. It does not validate it.
 func Parse(obj *unstructured.Unstructured) (CRD, error) {
 	want := apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition")
 	if obj.GroupVersionKind() != want {
@@ -44,13 +44,15 @@ func Parse(obj *unstructured.Unstructured) (CRD, error) {
 		return nil, fmt.Errorf("read CRD %s: %w", obj.GetName(), err)
 	}
 	apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(crd)
-	return fence.Lift(crd), nil
+	return withoutPlaceholder(fence.Lift(crd)), nil
 }
 
-// defaulted returns crd with the server's defaults, and without a write fence, which is no part of what it defines.
-// The result shares its versions with crd, because they are large and have no defaults.
-func defaulted(crd CRD) CRD {
-	out := *fence.Lift(crd)
+// defaulted returns crd with the server's defaults, and without a write fence or a placeholder, which are no part of what it defines.
+func defaulted(crd CRD) CRD { return withServerDefaults(withoutPlaceholder(fence.Lift(crd))) }
+
+// withServerDefaults returns a CRD that shares its versions with crd, because they are large and have no defaults.
+func withServerDefaults(crd CRD) CRD {
+	out := *crd
 	out.Spec.Conversion = crd.Spec.Conversion.DeepCopy()
 	out.Status = *crd.Status.DeepCopy()
 	apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(&out)

@@ -74,6 +74,6 @@ func refusals(ctx context.Context, crd, live CRD) (field.ErrorList, error) {
 func internalForm(crd CRD) (*apiextensions.CustomResourceDefinition, error) {
 	out := &apiextensions.CustomResourceDefinition{}
 	// The conversion shares memory with its input, and clears parts of its output.
-	in := defaulted(crd).DeepCopy()
+	in := withServerDefaults(crd).DeepCopy()
 	return out, apiextensionsv1.Convert_v1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(in, out, nil)
 }

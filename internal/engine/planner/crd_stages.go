@@ -33,45 +33,29 @@ func planUpgrade(d *model.Decisions, item *model.Item, live *meta.CRD, diff crds
 		}
 		return
 	}
-	bridge, err := crdschema.Bridge(live, target)
+	route, err := crdschema.NewRoute(live, target, !isBridgeToNewWebhook(d, item, live))
 	if err != nil {
 		report(d, item.Finding(plan.Error, code.InvalidObject, err.Error(), "Correct the CRD"))
 		return
 	}
-	for _, version := range live.Spec.Versions {
-		if meta.Version(target, version.Name) == nil {
-			upgrade.Dropped = append(upgrade.Dropped, version.Name)
-		}
+	upgrade.Dropped, upgrade.Rewrites, upgrade.Early = route.Dropped, route.Rewrites, route.Early
+	stages := []model.Stage{
+		{Action: plan.Widen, CRD: route.Wide},
+		{Action: plan.MoveStorage, CRD: route.Moved},
+		{Action: plan.Migrate, CRD: route.Migrated},
+		{Action: plan.Narrow, CRD: target},
 	}
-	upgrade.Rewrites = crdschema.Rewrites(live, target)
-
-	storage := meta.StorageVersion(target)
-	losesConversionWebhook := meta.ConversionWebhook(live) != nil && meta.ConversionWebhook(target) == nil
-	migrates := len(upgrade.Dropped) > 0 || losesConversionWebhook || upgrade.Rewrites
-	upgrade.Early = migrates && model.ConvertsTo(live, storage) && !isBridgeToNewWebhook(d, item, live)
-	if !upgrade.Early {
-		bridge.Spec.Conversion = target.Spec.Conversion
-	}
-
-	addStage := func(action plan.Action, form *meta.CRD) {
-		upgrade.Stages = append(upgrade.Stages, model.Stage{Action: action, CRD: form})
-	}
-	addStage(plan.Widen, bridge)
-	if storage != meta.StorageVersion(live) {
-		bridge = withStorageVersion(bridge, storage)
-		addStage(plan.MoveStorage, bridge)
-	}
-	if migrates {
-		addStage(plan.Migrate, withVersionsOf(target, bridge))
-	}
-	addStage(plan.Narrow, target)
+	upgrade.Stages = slices.DeleteFunc(stages, func(stage model.Stage) bool { return stage.CRD == nil })
 }
 
 // isBridgeToNewWebhook reports whether a live CRD is the bridge that an unfinished run has left. Such a CRD has the new
 // version and a conversion webhook, but the controller that runs may still be the old one, which cannot convert to that version.
 func isBridgeToNewWebhook(d *model.Decisions, item *model.Item, live *meta.CRD) bool {
+	if meta.ConversionWebhook(live) == nil || meta.ConversionWebhook(item.FinalCRD) == nil {
+		return false
+	}
 	before := crdBeforeUnfinishedRuns(d, item)
-	if before == nil || meta.ConversionWebhook(item.FinalCRD) == nil || model.ConvertsTo(before, meta.StorageVersion(item.FinalCRD)) {
+	if before == nil || model.ConvertsTo(before, meta.StorageVersion(item.FinalCRD)) {
 		return false
 	}
 	isInNeitherForm := func(version crdVersion) bool {
@@ -98,22 +82,6 @@ func crdBeforeUnfinishedRuns(d *model.Decisions, item *model.Item) *meta.CRD {
 	return before
 }
 
-func withStorageVersion(crd *meta.CRD, storage string) *meta.CRD {
-	result := crd.DeepCopy()
-	for i := range result.Spec.Versions {
-		result.Spec.Versions[i].Storage = result.Spec.Versions[i].Name == storage
-	}
-	return result
-}
-
-// withVersionsOf returns a CRD with the versions and conversion of target, and the schemas of wide.
-func withVersionsOf(target, wide *meta.CRD) *meta.CRD {
-	result := withStorageVersion(wide, meta.StorageVersion(target))
-	result.Spec.Conversion = target.Spec.Conversion
-	result.Spec.Versions = slices.DeleteFunc(result.Spec.Versions, func(v crdVersion) bool { return meta.Version(target, v.Name) == nil })
-	return result
-}
-
 // keepCRDWide gives up narrowing a CRD in an automatic rollback, because custom
 // resources have come to use what only the failed revision's schema has. The losses are the scan's findings.
 func keepCRDWide(d *model.Decisions, item *model.Item, losses plan.Findings) error {
@@ -124,9 +92,9 @@ func keepCRDWide(d *model.Decisions, item *model.Item, losses plan.Findings) err
 	}
 	if meta.ConversionWebhook(live) != nil {
 		// The controller that the rollback restores cannot convert the new versions, so those must go all the same.
-		wide = withVersionsOf(item.FinalCRD, wide)
+		wide = crdschema.WithVersionsOf(item.FinalCRD, wide)
 	}
-	spec, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&wide.Spec)
+	spec, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&crdschema.Storable(wide).Spec)
 	if err != nil {
 		return err
 	}

@@ -127,6 +127,7 @@ func leaveCRD(d *model.Decisions, item *model.Item, live liveCRD) {
 
 // changeCRD plans the writes, if any are needed, that turn a live CRD into the item's target.
 func changeCRD(d *model.Decisions, item *model.Item, live liveCRD) {
+	omitPlaceholderCA(item, live.CRD)
 	// The diff describes the spec, and the item's changes describe the rest.
 	diff := crdschema.Compare(live.CRD, item.FinalCRD)
 	adopts := !live.managed || item.Adopts()
@@ -153,6 +154,20 @@ func changeCRD(d *model.Decisions, item *model.Item, live liveCRD) {
 	if item.Action == plan.Update || item.Action == plan.Adopt {
 		planUpgrade(d, item, live.CRD, diff)
 	}
+}
+
+// omitPlaceholderCA leaves out a caBundle such as "Cg==", which only waits for an injector. The API server
+// takes one in a new CRD, but not in an established CRD that has none, as when that gains its conversion webhook.
+func omitPlaceholderCA(item *model.Item, live *meta.CRD) {
+	desired, current := meta.ConversionWebhook(item.FinalCRD), meta.ConversionWebhook(live)
+	isPlaceholder := desired != nil && len(desired.CABundle) > 0 && !meta.UsableCA(desired.CABundle)
+	liveHasCA := current != nil && len(current.CABundle) > 0
+	if !isPlaceholder || liveHasCA {
+		return
+	}
+	item.FinalCRD, item.Body = item.FinalCRD.DeepCopy(), item.Body.DeepCopy()
+	meta.ConversionWebhook(item.FinalCRD).CABundle = nil
+	unstructured.RemoveNestedField(item.Body.Object, "spec", "conversion", "webhook", "clientConfig", "caBundle")
 }
 
 // lastApplyMayBeMissing reports whether a run that was to write a CRD stopped early. A CRD's upgrade
@@ -185,7 +200,8 @@ func withoutFence(item *model.Item) *unstructured.Unstructured {
 		return item.Desired.Unstructured
 	}
 	body := withoutSpec(item.Desired.Unstructured)
-	body.Object["spec"], _ = runtime.DefaultUnstructuredConverter.ToUnstructured(&item.FinalCRD.Spec) // It was parsed from that form.
+	spec := &crdschema.Storable(item.FinalCRD).Spec
+	body.Object["spec"], _ = runtime.DefaultUnstructuredConverter.ToUnstructured(spec) // It was parsed from that form.
 	return body
 }
 

@@ -48,6 +48,8 @@ type write struct {
 	webhooks []*topology.Webhook
 	// hide redacts what the API server says about the object.
 	hide func(message string) string
+	// stage is set if what is judged is not the bundle's CRD, but its form after this step of an upgrade.
+	stage plan.Action
 }
 
 func (v *validator) validateWrite(
@@ -64,8 +66,7 @@ func (v *validator) validateWrite(
 
 	// An object that replaces the live one, or a CRD that reaches its form in stages, is judged as if it were new.
 	replaces := item.Action == plan.Create || item.Action == plan.RunHook
-	staged := item.Upgrade != nil && len(item.Upgrade.Stages) > 0
-	notUpdated := replaces || staged
+	notUpdated := replaces || isStaged(item)
 	asNew := item.Meta != nil && notUpdated
 	var result *unstructured.Unstructured
 	var err error
@@ -81,6 +82,9 @@ func (v *validator) validateWrite(
 	}
 	changing := slices.DeleteFunc(slices.Clone(w.webhooks), func(webhook *topology.Webhook) bool { return !v.WebhookMayChange(webhook) })
 	v.noteUnasked(w, changing)
+	if isStaged(item) {
+		return v.checkStages(ctx, w)
+	}
 	if result == nil || item.Live == nil || meta.IsCRD(item.Ref) || item.Live.GetAPIVersion() != result.GetAPIVersion() {
 		return model.Verdict{}, nil
 	}

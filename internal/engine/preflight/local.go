@@ -21,6 +21,12 @@ import (
 // checkLocally checks an object against its schema, where no dry run can work.
 func (v *validator) checkLocally(ctx context.Context, w write, unasked []*topology.Webhook) (model.Verdict, error) {
 	v.noteUnasked(w, unasked)
+	if isStaged(w.Item) {
+		verdict, err := v.checkStagesLocally(ctx, w)
+		if err != nil || len(verdict.Findings) > 0 {
+			return verdict, err
+		}
+	}
 	if crd := v.Definition(w.Item); crd != nil {
 		return v.againstCRD(ctx, w, crd)
 	}

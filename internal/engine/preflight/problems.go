@@ -41,7 +41,10 @@ func (v *validator) invalid(w write, problems []problem) (verdict model.Verdict)
 		}
 		finding := w.Finding(plan.Error, code.InvalidObject, w.shorten(p.String()), "Correct the object")
 		finding.Origin = w.desired.OriginOf(p.Field)
-		if p.Unknown {
+		switch {
+		case w.stage != "":
+			finding.Hint = "Correct the CRD. If it is right, reach it in smaller changes"
+		case p.Unknown:
 			finding.Hint = "Correct the field's name or its indentation, or remove it"
 		}
 		verdict.Findings = append(verdict.Findings, finding)
@@ -69,6 +72,9 @@ func (w write) describe(err error) string { return w.shorten(err.Error()) }
 // shorten redacts a message, and then cuts it to one line of bounded length.
 func (w write) shorten(message string) string {
 	message = strings.Join(strings.Fields(w.hide(message)), " ")
+	if w.stage != "" {
+		message = fmt.Sprintf("in the step %s: %s", w.stage, message)
+	}
 	if len(message) > maxMessage {
 		return fmt.Sprintf("%.*s...", maxMessage, message)
 	}

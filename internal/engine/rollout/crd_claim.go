@@ -49,7 +49,8 @@ func (st *step) claim(ctx context.Context, item *tracked) error {
 	})
 }
 
-// readToClaim reads a CRD once no other run has it locked. It fails if the CRD no longer covers the bundle's.
+// readToClaim reads a CRD once no other run has it locked. It fails if the CRD covers neither the bundle's
+// nor what the run wrote.
 func (st *step) readToClaim(ctx context.Context, item *tracked) (*unstructured.Unstructured, error) {
 	live, err := st.editorOf(item).Read(ctx)
 	if err != nil {
@@ -60,6 +61,11 @@ func (st *step) readToClaim(ctx context.Context, item *tracked) (*unstructured.U
 			return live.Object, nil
 		}
 		item.Result.FoundDifferent = true
+		// A CA injector writes as soon as the CRD gains a webhook. A bridge need not cover the bundle's CRD: it may lack a default.
+		ours, err := crdschema.Parse(written)
+		if err != nil || crdschema.Covers(live.CRD, ours) {
+			return live.Object, err
+		}
 	}
 	if !item.Desired.Seed && !crdschema.Covers(live.CRD, item.FinalCRD) {
 		return nil, changedMeanwhile(item, "someone else narrowed it")

@@ -130,6 +130,7 @@ func Replicas(object *unstructured.Unstructured, path string) *int64 {
 
 // KeepInjectedCA returns the desired CRD with the live CRD's conversion CA, if a controller has injected that. If a controller has
 // set up the whole conversion, and the desired CRD has several versions but no webhook, it keeps the whole conversion.
+// It also keeps a path that a controller has given to the webhook's Service, as Knative's do, if the desired CRD has none.
 func KeepInjectedCA(desired, live *meta.CRD) *meta.CRD {
 	if meta.ConversionWebhook(live) == nil {
 		return desired
@@ -146,6 +147,13 @@ func KeepInjectedCA(desired, live *meta.CRD) *meta.CRD {
 	case hasWebhook && byControllers.Has(conversionCA()):
 		desired = desired.DeepCopy()
 		meta.ConversionWebhook(desired).CABundle = meta.ConversionWebhook(live).CABundle
+	}
+	_, hasService := meta.ConversionService(desired)
+	lacksPath := hasService && meta.ConversionWebhook(desired).Service.Path == nil
+	servicePath := fieldpath.MakePathOrDie("spec", "conversion", "webhook", "clientConfig", "service", "path")
+	if liveService := meta.ConversionWebhook(live).Service; lacksPath && liveService != nil && byControllers.Has(servicePath) {
+		desired = desired.DeepCopy()
+		meta.ConversionWebhook(desired).Service.Path = liveService.Path
 	}
 	return desired
 }
