@@ -30,6 +30,7 @@ type rehearseFlags struct {
 	timeout timeout
 	like    likeFlags
 	keep    bool
+	images  pullFlags
 }
 
 func (a *app) rehearseCommand() *cobra.Command {
@@ -45,7 +46,7 @@ bundle first, upgrade and roll back. After each step, check that no object of
 ` + runHelp + "\n\n" + sourceHelp,
 		Example: `  dunnage rehearse ./deploy
   dunnage rehearse ./deploy --keep
-  dunnage rehearse ./v2 --from ./v1 --with objects.yaml
+  dunnage rehearse ./v2 --from ./v1 --with objects.yaml --pull
   dunnage rehearse ./v2 --like-cluster --release shop -n shop --junit report.xml
   dunnage rehearse ./deploy --run example.com/operator=./bin/manager`,
 		Args: arguments,
@@ -54,6 +55,11 @@ bundle first, upgrade and roll back. After each step, check that no object of
 			if err != nil {
 				return err
 			}
+			release, err := a.pullImages(f.images, f.sources.options.PlainHTTP, &options.Sandbox)
+			if err != nil {
+				return err
+			}
+			defer release()
 			shown := report.Rehearsing{RunProgress: report.RunProgress{Progress: a.progress}}
 			options.OnStep, options.OnEvent = shown.Step, shown.Event
 			a.progress.Begin("Starting the sandbox", 0)
@@ -80,6 +86,7 @@ bundle first, upgrade and roll back. After each step, check that no object of
 	cmd.Flags().StringVarP(&f.Release.Namespace, "namespace", "n", "default", "`namespace` of the release")
 	cmd.Flags().BoolVar(&f.keep, "keep", false, "stop with the bundle installed, and serve the sandbox and its console until interrupted")
 	bindSandbox(cmd, &f.Sandbox)
+	f.images.bind(cmd)
 	bindNoHooks(cmd, &f.NoHooks)
 	bindShowSecrets(cmd, &f.ShowSecrets)
 	f.allow.bind(cmd, permit.Losses()...)

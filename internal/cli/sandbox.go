@@ -17,8 +17,9 @@ import (
 	"dunnage.dev/dunnage/internal/sandbox"
 )
 
-const runHelp = `No image runs in the sandbox: its Pods are reported as ready and its webhooks
-allow everything, unless --run names a local program to start in its place.`
+const runHelp = `By default no image runs: Pods are reported as ready, and webhooks allow
+everything. --pull runs the real images, with no Docker, on Linux. --run starts
+a local program in place of an image.`
 
 // programs is the flag --run.
 type programs []sandbox.Run
@@ -44,7 +45,8 @@ func bindSandbox(cmd *cobra.Command, options *sandbox.Options) {
 func (a *app) sandboxCommand() *cobra.Command {
 	var options sandbox.Options
 	var path string
-	var withConsole bool
+	var withConsole, plainHTTP bool
+	var images pullFlags
 	cmd := &cobra.Command{
 		Use:   "sandbox",
 		Short: "Run a throw-away control plane",
@@ -53,9 +55,15 @@ and its kubeconfig are deleted when it ends.
 
 ` + runHelp,
 		Example: `  dunnage sandbox --write-kubeconfig sandbox.kubeconfig --console
+  dunnage sandbox --pull --image-from example.com/operator:2=./image.tar
   dunnage sandbox --kube-version 1.34 --run example.com/operator=./bin/manager`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			release, err := a.pullImages(images, plainHTTP, &options)
+			if err != nil {
+				return err
+			}
+			defer release()
 			absolute, tidy, err := kubeconfigPath(path)
 			if err != nil {
 				return err
@@ -69,6 +77,8 @@ and its kubeconfig are deleted when it ends.
 		"write the kubeconfig to this `file` once the sandbox is ready (default: a temporary one)")
 	cmd.Flags().BoolVar(&withConsole, "console", false, "also serve the sandbox's console, on a free port of loopback")
 	bindSandbox(cmd, &options)
+	images.bind(cmd)
+	bindPlainHTTP(cmd.Flags(), &plainHTTP)
 	a.bindOutput(cmd)
 	return cmd
 }

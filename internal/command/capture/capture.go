@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os/exec"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/sandbox"
 )
 
 // The defaults of Options.Settle and Options.Timeout.
@@ -31,22 +33,25 @@ const pollTime = 100 * time.Millisecond
 type Options struct {
 	// Command is the controller and its arguments.
 	Command []string
+	// Bundle takes the place of Command if Sandbox pulls images. Its workloads are started, and its CRDs are not captured,
+	// but for the seeds.
+	Bundle  []bundle.Object
+	Sandbox sandbox.Options
 	// With are objects for the controller to find. Each is created as soon as
 	// the server accepts it, and the CRDs among them are not captured.
 	With []bundle.Object
 	// Namespace is the controller's, and that of the objects that name none. Empty means "default".
-	Namespace   string
-	KubeVersion string
+	Namespace string
 	// Settle is how long the CRDs must stay as they are. Timeout bounds the wait for that.
 	Settle, Timeout time.Duration
 	// OnProgress, if set, receives a clause that says how far the capture is.
 	OnProgress func(string)
 }
 
-// Error says that the command failed, or that its CRDs did not appear and settle.
+// Error says that the controller failed, or that its CRDs did not appear and settle.
 type Error struct {
 	Cause string
-	// Output is the end of what the command printed.
+	// Output is the end of what the controller printed.
 	Output string
 }
 
@@ -65,30 +70,75 @@ func Run(ctx context.Context, opts Options) ([]bundle.Object, error) {
 	if opts.Settle >= opts.Timeout {
 		return nil, fmt.Errorf("the CRDs cannot settle for %s within a timeout of %s", opts.Settle, opts.Timeout)
 	}
-	p, err := newProgram(ctx, opts)
+	opts, err := prepare(opts)
 	if err != nil {
 		return nil, err
 	}
-	defer p.sandbox.Stop()
-	w := &watch{Options: opts, program: p, given: newGiven(p.cluster, opts)}
+	box, err := sandbox.Start(ctx, opts.Sandbox)
+	if err != nil {
+		return nil, err
+	}
+	defer box.Stop()
+	cluster, err := kube.New(box.Config())
+	if err != nil {
+		return nil, err
+	}
+	w := &watch{Options: opts, cluster: cluster, given: newGiven(cluster, opts)}
+	w.controller = &program{Options: opts, sandbox: box, cluster: cluster}
+	if opts.Sandbox.Pull.Any() {
+		w.controller = workloads{cluster, w.given.secrets}
+	}
 	if _, err := w.given.create(ctx); err != nil {
 		return nil, err
 	}
-	if err := p.start(ctx); err != nil {
+	if err := w.controller.start(ctx); err != nil {
 		return nil, fmt.Errorf("start the command: %w", err)
 	}
 	crds, err := w.settle(ctx)
 	if failure, ok := errors.AsType[*Error](err); ok {
-		failure.Output = p.output(ctx)
+		failure.Output = w.controller.output(ctx)
 	}
 	return crds, err
+}
+
+// prepare checks the command or the bundle before a sandbox is started for it.
+func prepare(opts Options) (_ Options, err error) {
+	if opts.Sandbox.Pull.Any() {
+		opts.Bundle, err = toStart(opts.Bundle, opts.Sandbox.Pull)
+		return opts, err
+	}
+	if len(opts.Command) == 0 {
+		return opts, errors.New("there is no command to run")
+	}
+	if _, err := exec.LookPath(opts.Command[0]); err != nil {
+		return opts, fmt.Errorf("find the command: %w", err)
+	}
+	opts.Sandbox.Run = []sandbox.Run{{Image: name, Command: opts.Command[:1]}}
+	return opts, nil
+}
+
+// controller is what registers the CRDs: a local command, or a bundle's workloads.
+type controller interface {
+	start(context.Context) error
+	// state returns an error if the controller has failed.
+	state(context.Context) (state, error)
+	// output returns the end of what the controller has printed.
+	output(context.Context) string
+}
+
+type state struct {
+	// starting says what has not started yet, if anything.
+	starting string
+	// ended is set once the controller has exited with 0.
+	ended bool
 }
 
 // watch follows what a program does to the sandbox's CRDs.
 type watch struct {
 	Options
-	program *program
-	given   *given
+	cluster    *kube.Cluster
+	controller controller
+	given      *given
 	// registered has the generation of each CRD that the program has created. changed is when that map last changed.
 	registered map[string]int64
 	changed    time.Time
@@ -106,14 +156,17 @@ func (w *watch) settle(ctx context.Context) ([]bundle.Object, error) {
 // settled looks once at the program and its CRDs. It returns an *Error if they can no longer settle in time.
 func (w *watch) settled(ctx context.Context, deadline time.Time) (bool, error) {
 	// This comes before the CRDs are listed, so that the list has everything that the program did before it ended.
-	ended, err := w.program.ended(ctx)
+	now, err := w.controller.state(ctx)
 	if err != nil {
 		return false, err
 	}
 	if err := w.refresh(ctx); err != nil {
 		return false, err
 	}
-	pending, quiet := w.pending(), time.Since(w.changed) >= w.Settle
+	if now.starting != "" {
+		w.changed = time.Now()
+	}
+	pending, quiet, ended := cmp.Or(now.starting, w.pending()), time.Since(w.changed) >= w.Settle, now.ended
 	noMoreChanges := quiet || ended
 	// A CRD that the program registered before it ended may take a moment to be served.
 	nothingToWaitFor := quiet || len(w.registered) == 0
@@ -123,7 +176,7 @@ func (w *watch) settled(ctx context.Context, deadline time.Time) (bool, error) {
 	case pending != "" && ended && nothingToWaitFor:
 		return false, &Error{Cause: "the command ended, and " + pending}
 	case time.Now().After(deadline):
-		return false, &Error{Cause: fmt.Sprintf("after %s, %s", w.Timeout, cmp.Or(pending, "the command is still changing its CRDs"))}
+		return false, &Error{Cause: fmt.Sprintf("after %s, %s", w.Timeout, cmp.Or(pending, "the controller is still changing its CRDs"))}
 	case w.OnProgress != nil:
 		w.OnProgress(cmp.Or(pending, "registered "+strings.Join(slices.Sorted(maps.Keys(w.registered)), ", ")))
 	}
@@ -137,7 +190,7 @@ func (w *watch) refresh(ctx context.Context) error {
 		return err
 	}
 	now := map[string]int64{}
-	err = w.program.cluster.ListMetadata(ctx, kube.Selection{Resource: meta.CRDs()}, func(crd *metav1.PartialObjectMetadata) error {
+	err = w.cluster.ListMetadata(ctx, kube.Selection{Resource: meta.CRDs()}, func(crd *metav1.PartialObjectMetadata) error {
 		if !w.given.crds[crd.Name] && crd.DeletionTimestamp == nil {
 			now[crd.Name] = crd.Generation
 		}
@@ -165,7 +218,7 @@ func (w *watch) pending() string {
 func (w *watch) read(ctx context.Context, deadline time.Time) ([]bundle.Object, error) {
 	var established []bundle.Object
 	err := kube.Backoff{First: pollTime}.Poll(ctx, func() (bool, error) {
-		crds, err := readCRDs(ctx, w.program.cluster, slices.Collect(maps.Keys(w.registered)))
+		crds, err := readCRDs(ctx, w.cluster, slices.Collect(maps.Keys(w.registered)))
 		if err != nil {
 			return false, err
 		}

@@ -14,23 +14,33 @@ import (
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/redact"
 )
 
 var errNotServed = errors.New("its kind has not been registered")
 
-// given is the objects of Options.With.
+// given is the objects of Options.Bundle and Options.With.
 type given struct {
 	cluster   *kube.Cluster
 	namespace string
+	secrets   *redact.Redactor
 	crds      map[string]bool
-	// left are the objects that the server has not accepted yet, and why is its reason for the first of them.
-	left []bundle.Object
-	why  error
+	// left are the objects that the server has not accepted yet.
+	left []givenObject
+}
+
+type givenObject struct {
+	bundle.Object
+	ofBundle bool
+	// why is the server's last reason not to accept the object.
+	why error
 }
 
 func newGiven(c *kube.Cluster, opts Options) *given {
-	g := &given{cluster: c, namespace: opts.Namespace, crds: map[string]bool{}, left: slices.Clone(opts.With)}
-	for _, object := range opts.With {
+	g := &given{cluster: c, namespace: opts.Namespace, secrets: redact.New(), crds: map[string]bool{}}
+	for i, object := range slices.Concat(opts.With, opts.Bundle) {
+		g.left = append(g.left, givenObject{Object: object, ofBundle: i >= len(opts.With)})
+		g.secrets.Add(object.Unstructured)
 		if meta.IsCRD(object.Ref()) {
 			g.crds[object.GetName()] = true
 		}
@@ -47,28 +57,29 @@ func (g *given) create(ctx context.Context) (created bool, _ error) {
 	if err != nil {
 		return false, err
 	}
-	var left []bundle.Object
+	var left []givenObject
 	for _, object := range g.left {
-		switch err := g.createOne(ctx, kinds, object); {
+		err := g.createOne(ctx, kinds, object)
+		// A Pod is forbidden until its ServiceAccount exists, which Kubernetes may have yet to make.
+		podTooEarly := meta.Is(object.Ref(), "", "Pod") && apierrors.IsForbidden(err)
+		switch {
 		case err == nil:
 			created = true
-		case errors.Is(err, errNotServed) || kube.WebhookDown(err) || apierrors.IsNotFound(err):
+		case errors.Is(err, errNotServed) || kube.WebhookDown(err) || apierrors.IsNotFound(err) || podTooEarly:
+			object.why = err
 			left = append(left, object)
-			if len(left) == 1 {
-				g.why = err
-			}
 		case meta.IsSecret(object.Ref()) && ctx.Err() == nil:
 			// The server's message may quote its data.
-			return false, fmt.Errorf("create %s: the server refused it as %s", describe(object), apierrors.ReasonForError(err))
+			return false, fmt.Errorf("create %s: the server refused it as %s", describe(object.Object), apierrors.ReasonForError(err))
 		default:
-			return false, fmt.Errorf("create %s: %w", describe(object), err)
+			return false, fmt.Errorf("create %s: %w", describe(object.Object), g.secrets.Error(err))
 		}
 	}
 	g.left = left
 	return created, nil
 }
 
-func (g *given) createOne(ctx context.Context, kinds *catalog.Catalog, given bundle.Object) error {
+func (g *given) createOne(ctx context.Context, kinds *catalog.Catalog, given givenObject) error {
 	gvk := given.GroupVersionKind()
 	kind := kinds.Kinds[gvk.GroupKind()]
 	if !kind.Serves(gvk.Version) {
@@ -86,18 +97,26 @@ func (g *given) createOne(ctx context.Context, kinds *catalog.Catalog, given bun
 	if object.GetName() == "" {
 		write = g.cluster.Create
 	}
+	manager := name
+	if given.ofBundle {
+		manager = meta.Manager // The sandbox pulls the images of the workloads that an installer wrote.
+	}
 	return kube.Retry(ctx, func() error {
-		_, err := write(ctx, kind.At(gvk.Version), object, kube.Write{Manager: name})
+		_, err := write(ctx, kind.At(gvk.Version), object, kube.Write{Manager: manager})
 		return err
 	})
 }
 
 // waiting names an object that could not be created yet, or returns "".
 func (g *given) waiting() string {
-	if len(g.left) == 0 {
-		return ""
+	for _, object := range g.left {
+		// A bundle may have objects of other operators' kinds, such as a ServiceMonitor.
+		dispensable := object.ofBundle && errors.Is(object.why, errNotServed)
+		if !dispensable {
+			return fmt.Sprintf("%s cannot be created: %v", describe(object.Object), g.secrets.Error(object.why))
+		}
 	}
-	return fmt.Sprintf("%s cannot be created: %v", describe(g.left[0]), g.why)
+	return ""
 }
 
 func describe(object bundle.Object) string {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -31,26 +30,6 @@ type program struct {
 	sandbox *sandbox.Sandbox
 	cluster *kube.Cluster
 	home    string
-}
-
-func newProgram(ctx context.Context, opts Options) (p *program, err error) {
-	if len(opts.Command) == 0 {
-		return nil, errors.New("there is no command to run")
-	}
-	if _, err := exec.LookPath(opts.Command[0]); err != nil {
-		return nil, fmt.Errorf("find the command: %w", err)
-	}
-	p = &program{Options: opts}
-	run := sandbox.Run{Image: name, Command: opts.Command[:1]}
-	p.sandbox, err = sandbox.Start(ctx, sandbox.Options{KubeVersion: opts.KubeVersion, Run: []sandbox.Run{run}})
-	if err != nil {
-		return nil, err
-	}
-	if p.cluster, err = kube.New(p.sandbox.Config()); err != nil {
-		p.sandbox.Stop()
-		return nil, err
-	}
-	return p, nil
 }
 
 func (p *program) start(ctx context.Context) error {
@@ -104,11 +83,11 @@ func (p *program) makeHome() (err error) {
 	return errors.Join(err, os.Mkdir(folder, 0o700), p.sandbox.WriteKubeconfig(filepath.Join(folder, "config")))
 }
 
-// ended reports whether the program has exited with 0. Any other end is an *Error.
-func (p *program) ended(ctx context.Context) (bool, error) {
+// state returns an *Error if the program has exited with any code but 0.
+func (p *program) state(ctx context.Context) (state, error) {
 	pod, err := p.cluster.Core.CoreV1().Pods(p.Namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
-		return false, fmt.Errorf("follow the command: %w", err)
+		return state{}, fmt.Errorf("follow the command: %w", err)
 	}
 	for _, status := range pod.Status.ContainerStatuses {
 		end := status.State.Terminated
@@ -116,11 +95,11 @@ func (p *program) ended(ctx context.Context) (bool, error) {
 			continue
 		}
 		if end.ExitCode != 0 {
-			return true, &Error{Cause: fmt.Sprintf("the command failed, with exit code %d", end.ExitCode)}
+			return state{}, &Error{Cause: fmt.Sprintf("the command failed, with exit code %d", end.ExitCode)}
 		}
-		return true, nil
+		return state{ended: true}, nil
 	}
-	return false, nil
+	return state{}, nil
 }
 
 func (p *program) output(ctx context.Context) string {

@@ -48,12 +48,14 @@ type Options struct {
 	OnProgress func(Progress)
 }
 
-// Progress is the state of one pull. It is reported at the start, every few seconds, and once the image is ready.
+// Progress is the state of one pull. It is reported at the start, every few seconds, and at the end.
 type Progress struct {
 	Image string
 	// Read and Total count the bytes of the layers as they are stored.
 	Read, Total int64
 	Done        bool
+	// Err is why the pull has failed. It is not reported again while later tries fail in the same way.
+	Err error
 }
 
 // Store is a pull.Puller. Each image that it has returned stays on disk until Close.
@@ -68,8 +70,9 @@ type Store struct {
 
 // pulled is what one name stands for, for as long as the Store is open: a tag that moves meanwhile changes nothing.
 type pulled struct {
-	turn  chan struct{}
-	image *pull.Image
+	turn    chan struct{}
+	image   *pull.Image
+	failure string
 }
 
 // NewStore returns a Store. It makes no request, and writes nothing.
@@ -121,7 +124,12 @@ func (s *Store) Pull(ctx context.Context, name string, secrets []pull.Secret) (p
 	if known.image == nil {
 		image, err := s.pull(ctx, name, secrets)
 		if err != nil {
-			return pull.Image{}, fmt.Errorf("failed to pull image %q: %w", name, fetch.Cause(err))
+			err = fmt.Errorf("failed to pull image %q: %w", name, fetch.Cause(err))
+			if s.options.OnProgress != nil && ctx.Err() == nil && err.Error() != known.failure {
+				s.options.OnProgress(Progress{Image: name, Err: err})
+			}
+			known.failure = err.Error()
+			return pull.Image{}, err
 		}
 		known.image = &image
 	}
