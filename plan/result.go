@@ -73,7 +73,7 @@ type Health string
 // The values of Health, from best to worst.
 const (
 	Ready       Health = "ready"
-	Unknown     Health = "unknown" // It could not be read.
+	Unknown     Health = "unknown" // It could not be read, or its status does not say.
 	Progressing Health = "progressing"
 	Terminating Health = "terminating"
 	Missing     Health = "missing"

@@ -48,7 +48,7 @@ func (r *Release) Removal(ctx context.Context, crds bool) (*plan.Plan, error) {
 	return r.Plan(ctx, Goal{Operation: plan.OpDelete, Policy: model.Policy{Preview: true, RemoveCRDs: crds}, onlyReads: true})
 }
 
-// Status reads the release's objects, and judges them as a run would.
+// Status reads the release's objects, and judges their health.
 func (r *Release) Status(ctx context.Context) (*plan.Status, error) {
 	decisions, err := r.Inspect(ctx, false)
 	if err != nil {
@@ -129,6 +129,14 @@ func statusOf(d *model.Decisions, item *model.Item) plan.ObjectStatus {
 		status.Health = plan.Missing
 	case item.Meta.GetDeletionTimestamp() != nil:
 		status.Health = plan.Terminating
+	case meta.IsCustomResource(item.Ref) && item.Live != nil && planner.ReportsHealth(d, item):
+		// It is judged even if no run would wait for it: that its controller does not run makes it no healthier.
+		verdict := health.Of(item.Live, condition)
+		status.Health, status.Message = verdict.Health, verdict.Message
+		runAwaitsStatus := verdict.Silent && condition && d.Record.Latest().State == plan.Pending
+		if runAwaitsStatus {
+			status.Health = plan.Progressing
+		}
 	case awaited && item.Live != nil:
 		verdict := health.Of(item.Live, condition)
 		status.Health, status.Message = verdict.Health, pods.NewestTrouble(item.Pods).AppendTo(verdict.Message)

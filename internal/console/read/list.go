@@ -59,7 +59,7 @@ func (r *Reader) ObjectList(ctx context.Context, name string, query view.Query, 
 	if kind.Namespaced {
 		v.Namespace, v.Namespaces = query.Namespace, r.namespaces(ctx)
 	}
-	source := tableSource{cluster: r.cluster, kind: described, needsReady: meta.ReportsReady(crd, resourceOf(described).Version)}
+	source := tableSource{cluster: r.cluster, kind: described, crd: crd}
 	read := func(namespace string) (*table, error) {
 		source.redactorFor = r.rowRedactors(ctx)
 		if query.Search == "" {
@@ -114,9 +114,10 @@ func (r *Reader) namespaces(ctx context.Context) (names []string) {
 
 // tableSource lists a kind as a Table, so that the API server computes the printer columns.
 type tableSource struct {
-	cluster    *kube.Cluster
-	kind       view.Kind
-	needsReady bool
+	cluster *kube.Cluster
+	kind    view.Kind
+	// crd is nil for a kind that has none, or whose CRD cannot be read.
+	crd *meta.CRD
 	// redactorFor returns the redactor for a row.
 	redactorFor func(*unstructured.Unstructured) *redact.Redactor
 }
@@ -194,7 +195,7 @@ func (s tableSource) add(t *table, page *tablePage) {
 		object := &unstructured.Unstructured{Object: raw.Object}
 		row := view.Row{
 			Ref:     bundle.Ref{Group: s.kind.Group, Kind: s.kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()},
-			Health:  healthOf(object, s.needsReady).Health,
+			Health:  healthOf(object, s.crd).Health,
 			Created: object.GetCreationTimestamp().Time,
 			Cells:   make([]string, len(shown)),
 		}
@@ -224,18 +225,19 @@ func cell(value any) string {
 	return text
 }
 
-// healthOf judges an object's health. It returns the zero verdict for an object that does not report any.
-func healthOf(object *unstructured.Unstructured, needsReady bool) health.Verdict {
-	ref := bundle.Object{Unstructured: object}.Ref()
+// healthOf judges an object's health. It returns the zero verdict for an object of a kind that does not report any.
+func healthOf(object *unstructured.Unstructured, crd *meta.CRD) health.Verdict {
+	ref, version := bundle.Object{Unstructured: object}.Ref(), object.GroupVersionKind().Version
 	whole := object.GetKind() != "PartialObjectMetadata"
-	status, _ := object.Object["status"].(map[string]any)
-	hasConditions := meta.IsCustomResource(ref) && status["conditions"] != nil
-	reportsHealth := needsReady || meta.HasRule(object) || meta.HasReadiness(ref) || hasConditions
+	definition := meta.Version(crd, version)
+	lacksStatus := definition != nil && !meta.HasStatus(definition)
+	mayHaveStatus := meta.IsCustomResource(ref) && !lacksStatus
+	reportsHealth := mayHaveStatus || meta.HasRule(object) || meta.HasReadiness(ref)
 	switch {
 	case object.GetDeletionTimestamp() != nil:
 		return health.Verdict{Health: plan.Terminating, Message: "it is being deleted"}
 	case whole && reportsHealth:
-		return health.Of(object, needsReady)
+		return health.Of(object, meta.ReportsReady(crd, version))
 	}
 	return health.Verdict{}
 }

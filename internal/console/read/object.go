@@ -47,7 +47,7 @@ func (r *Reader) Object(ctx context.Context, kindName, namespace, name string, q
 		return nil, fmt.Errorf("%s %w", ref, ErrAbsent)
 	}
 	secrets := r.redactorFor(ctx, raw)
-	verdict, object := healthOf(raw, meta.ReportsReady(crd, resource.Version)), shownForm(raw, secrets)
+	verdict, object := healthOf(raw, crd), shownForm(raw, secrets)
 	v := &view.Object{
 		Ref:        ref,
 		Health:     verdict.Health,

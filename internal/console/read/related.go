@@ -149,7 +149,10 @@ func (r *Reader) withHealth(ctx context.Context, l view.Link, kinds *catalog.Cat
 	case object == nil:
 		l.Health = plan.Missing
 	default:
-		l.Health = healthOf(object, false).Health
+		// Without the CRD, nothing says whether an object with no status should have one.
+		if verdict := healthOf(object, nil); !verdict.Silent {
+			l.Health = verdict.Health
+		}
 	}
 	return l
 }

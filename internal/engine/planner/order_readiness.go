@@ -38,9 +38,17 @@ func (o *orderer) ready(ref bundle.Ref) string {
 	return id
 }
 
-// seemsReady reports whether a live object is ready. One that was not read in full counts as ready.
+// seemsReady reports whether a run that does not write a live object has no reason to wait for it.
+// One that was not read in full counts as ready.
 func seemsReady(item *model.Item, needsCondition bool) bool {
-	return item.Live == nil || health.Of(item.Live, needsCondition).Health == plan.Ready
+	if item.Live == nil {
+		return true
+	}
+	verdict := health.Of(item.Live, needsCondition)
+	if verdict.Effect() == health.Linger {
+		return !verdict.Silent // An interrupted install may have left it before its controller ran.
+	}
+	return verdict.Effect() == health.Proceed
 }
 
 func (o *orderer) allReady(workloads []*topology.Workload) []prerequisite {
@@ -49,6 +57,13 @@ func (o *orderer) allReady(workloads []*topology.Workload) []prerequisite {
 		waits[i] = prerequisite{step: o.ready(workload.Ref), reason: workload.Ref.String() + " is ready"}
 	}
 	return waits
+}
+
+// ReportsHealth reports whether a custom resource can say how it is. Like a ConfigMap, one of a kind with no status cannot.
+func ReportsHealth(d *model.Decisions, item *model.Item) bool {
+	hasRule := item.Desired != nil && meta.HasRule(item.Desired)
+	version := meta.Version(d.Definition(item), item.Version)
+	return version == nil || meta.HasStatus(version) || hasRule
 }
 
 // Awaited reports whether an object has a status worth waiting for, and whether that takes a Ready condition.
@@ -60,7 +75,7 @@ func Awaited(d *model.Decisions, item *model.Item) (awaited, needsCondition bool
 		return meta.HasReadiness(item.Ref) || ruleCanBeMet, false
 	}
 	crd := d.Definition(item)
-	if version := meta.Version(crd, item.Version); version != nil && !meta.HasStatus(version) && !hasRule {
+	if !ReportsHealth(d, item) {
 		return false, false
 	}
 	controllers := d.TopologyAfter.Controllers(item.Resource().GroupResource(), item.Ref.Namespace)

@@ -39,6 +39,9 @@ func (st *step) awaitReady(ctx context.Context, job model.AwaitReady) error {
 		crd, _ := st.cluster.CRD(ctx, item.Kind.CRDName()) // With no CRD to read, nothing shows that the kind has a Ready condition.
 		needsCondition = crd != nil && meta.ReportsReady(crd, item.Version)
 	}
+	if meta.IsCustomResource(item.Ref) {
+		return st.awaitCustomResource(ctx, item, known, needsCondition)
+	}
 	var lastJudged *unstructured.Unstructured
 	err := st.awaitHealth(ctx, item, known, func(live *unstructured.Unstructured) health.Verdict {
 		lastJudged = live

@@ -22,11 +22,15 @@ type Verdict struct {
 	// Stage changes when the object makes progress, and not when a controller
 	// only rewrites the message about the same problem.
 	Stage string
+	// Silent is set for a custom resource that has no status at all.
+	Silent bool
+	// effect is set where it does not follow from the health.
+	effect Effect
 }
 
-// Of judges an object by the rules in its annotations. Without those it uses kstatus, except for the kinds that kstatus
-// calls ready too soon. With needsCondition the object must also have a true condition of type Ready, because
-// kstatus calls a custom resource ready before any controller has seen it.
+// Of judges an object by the rules in its annotations. Without those it judges a custom resource by common conventions, and a
+// built-in object by kstatus, except for the kinds that kstatus calls ready too soon. With needsCondition a custom resource
+// must have a true condition of type Ready.
 func Of(object *unstructured.Unstructured, needsCondition bool) Verdict {
 	if verdict, decided := byRules(object); decided {
 		return verdict
@@ -35,6 +39,8 @@ func Of(object *unstructured.Unstructured, needsCondition bool) Verdict {
 	switch {
 	case object.GetDeletionTimestamp() != nil:
 		return Verdict{Health: plan.Terminating, Message: "it is being deleted"}
+	case meta.IsCustomResource(ref):
+		return ofCustomResource(object, needsCondition, rulesFor(ref.GroupKind()))
 	case meta.IsAPIService(ref):
 		return byCondition(object, "Available")
 	case meta.IsCRD(ref):
@@ -50,12 +56,7 @@ func Of(object *unstructured.Unstructured, needsCondition bool) Verdict {
 	}
 
 	verdict := byKstatus(object)
-	switch {
-	case verdict.Health == plan.Ready && needsCondition:
-		return byCondition(object, "Ready")
-	case meta.IsCustomResource(ref):
-		verdict.Stage = condition(object, "Ready").Reason
-	case meta.Is(ref, "apps", "Deployment") && verdict.Health == plan.Progressing:
+	if meta.Is(ref, "apps", "Deployment") && verdict.Health == plan.Progressing {
 		verdict.Message = rollingOut(object)
 	}
 	return verdict
@@ -115,11 +116,18 @@ func rollingOut(deployment *unstructured.Unstructured) string {
 	return message
 }
 
-// Completion judges a hook. A Pod that is a hook is done only when it has succeeded, and not when it is ready.
+// Completion judges a hook, which is done only when it has ended. A Pod is not done when it is ready, nor a Job while it is
+// suspended, as by a job queue that will resume it.
 func Completion(object *unstructured.Unstructured) Verdict {
 	verdict := Of(object, false)
-	if verdict.Health == plan.Ready && object.GetKind() == "Pod" && phaseOf(object) != "Succeeded" {
+	if verdict.Health != plan.Ready {
+		return verdict
+	}
+	switch {
+	case object.GetKind() == "Pod" && phaseOf(object) != "Succeeded":
 		return Verdict{Health: plan.Progressing, Message: "it is running", Stage: phaseOf(object)}
+	case object.GetKind() == "Job" && isJobSuspended(object) && condition(object, "Complete").Status != metav1.ConditionTrue:
+		return Verdict{Health: plan.Progressing, Message: "it is suspended, and has not completed", Stage: "suspended"}
 	}
 	return verdict
 }
@@ -165,14 +173,18 @@ func ofCRD(object *unstructured.Unstructured) Verdict {
 	return Verdict{Health: plan.Ready}
 }
 
+func isJobSuspended(job *unstructured.Unstructured) bool {
+	suspended, _, _ := unstructured.NestedBool(job.Object, "spec", "suspend")
+	return suspended
+}
+
 func ofJob(object *unstructured.Unstructured) Verdict {
-	suspended, _, _ := unstructured.NestedBool(object.Object, "spec", "suspend")
 	succeeded, _, _ := unstructured.NestedInt64(object.Object, "status", "succeeded")
 	failed := condition(object, "Failed")
 	switch {
 	case failed.Status == metav1.ConditionTrue:
 		return Verdict{Health: plan.Failing, Message: "it has failed: " + cmp.Or(failed.Message, failed.Reason)}
-	case suspended, condition(object, "Complete").Status == metav1.ConditionTrue:
+	case isJobSuspended(object), condition(object, "Complete").Status == metav1.ConditionTrue:
 		return Verdict{Health: plan.Ready}
 	}
 	return Verdict{Health: plan.Progressing, Message: "it has not completed", Stage: fmt.Sprint(succeeded)}
