@@ -52,6 +52,11 @@ func MissingPrerequisite(err error) bool {
 // AlreadyAllocated reports whether a Service was refused because its cluster IP or node port is in use.
 func AlreadyAllocated(err error) bool { return mentions(err, "already allocated") }
 
+// ExceedsQuota reports whether a ResourceQuota has no room for an object.
+func ExceedsQuota(err error) bool {
+	return apierrors.IsForbidden(err) && mentions(err, "exceeded quota: ")
+}
+
 // Inadmissible reports whether this one object was Denied, or was refused by the server's own admission or validation.
 func Inadmissible(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)

@@ -29,7 +29,11 @@ type Exempt struct {
 }
 
 // Apply creates, updates, adopts or recreates an object. For a CRD it also claims it.
-type Apply struct{ Item *Item }
+type Apply struct {
+	Item *Item
+	// TakesValue is set if the object takes a unique value, such as a node port, that another has only just given up.
+	TakesValue bool
+}
 
 // Permissions includes the delete that would roll a create back.
 func (j Apply) Permissions() []Permission {
@@ -43,6 +47,18 @@ func (j Apply) Permissions() []Permission {
 	}
 	return toWrite(j.Item, "patch")
 }
+
+// MoveNodePorts updates a Service with spare node ports, so that another Service can take those that it has.
+type MoveNodePorts struct {
+	Item *Item
+	// Ports has the node port to avoid for each port that moves, by its place in the Service's list.
+	Ports map[int]int32
+	// Reserved has the ports that are not spare, since one of the release's Services has them or asks for them.
+	Reserved sets.Set[topology.UniqueValue]
+}
+
+// Permissions implements Job.
+func (j MoveNodePorts) Permissions() []Permission { return toWrite(j.Item, "patch") }
 
 // Claim claims a CRD and leaves it as it is.
 type Claim struct{ Item *Item }
@@ -121,6 +137,9 @@ type AwaitConversionWebhook struct {
 	CRD     string
 	Service bundle.Ref
 }
+
+// AwaitPolicies waits until the admission policies that the run has written are in force.
+type AwaitPolicies struct{ noPermissions }
 
 // SoftBarrier is a barrier that stops waiting for its soft edges once the run has stalled.
 type SoftBarrier struct{ noPermissions }

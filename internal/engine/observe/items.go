@@ -17,6 +17,7 @@ import (
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/topology"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -139,7 +140,8 @@ func (r *reader) planNeedsFull(item *model.DesiredItem) bool {
 	case item.Desired == nil:
 		// To plan a removal takes the specs of workloads, roles and webhooks, but no data.
 		isData := meta.IsCustomResource(ref) || meta.Is(ref, "", "Secret", "ConfigMap")
-		return !isData || r.desired.Originals[ref] != nil
+		hasUniqueValue := topology.IsRoute(ref)
+		return !isData || hasUniqueValue || r.desired.Originals[ref] != nil
 	case meta.HasRule(item.Desired):
 		return true
 	case item.Entry == nil, item.Entry.FieldsHash == "", item.Entry.Content.Digest != item.Desired.Digest:

@@ -13,6 +13,7 @@ import (
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/topology"
+	"dunnage.dev/dunnage/plan"
 )
 
 // judge says what a refused dry run means for the real write. isUpdate is false if the dry run was that of a new object.
@@ -35,6 +36,12 @@ func (v *validator) judge(ctx context.Context, w write, err error, isUpdate bool
 		return w.refused(code.Unreadable, summary, hint), nil
 	case kube.Transient(err):
 		return model.Verdict{}, fmt.Errorf("check %s: %s", w.Ref, w.describe(err))
+	case kube.ExceedsQuota(err) && w.Meta != nil && !isUpdate && w.Action != plan.Update:
+		// A quota counts the dry run of a hook beside the object that the hook replaces.
+		v.note(v.unchecked, "a quota has no room for them beside the objects that they replace", w.Item, w.describe(err))
+		return v.checkLocally(ctx, w, nil)
+	case kube.AlreadyAllocated(err) && len(problems) > 0:
+		return v.invalid(w, problems), nil // Recreating the Service would not free what another one has.
 	case len(problems) == 0:
 		return v.judgeWholeObject(ctx, w, err)
 	case isUpdate && apierrors.IsInvalid(err) && !meta.IsCRD(w.Ref):

@@ -62,7 +62,10 @@ func fetch[T any](ctx context.Context, st *step, try func() (T, error)) (result 
 // write makes a request that changes the cluster, with retries. Once it is sent, it finishes even if the walk stops.
 // The item, which may be nil, is marked as written unless the request was certainly refused, or never sent.
 func (st *step) write(ctx context.Context, item *tracked, request func(context.Context) error) error {
-	mayBeLag := func(err error) bool { return kube.NotServed(err) || st.missesEarlierWrite(item, err) }
+	mayBeLag := func(err error) bool {
+		// A quota's controller takes a moment to notice a higher limit, or that a hook's predecessor has gone.
+		return kube.NotServed(err) || kube.ExceedsQuota(err) || st.missesEarlierWrite(item, err) || st.awaitsValue(err)
+	}
 	mayHaveWritten := false
 	return st.retryThroughLag(ctx, mayBeLag, func() error {
 		if err := context.Cause(ctx); err != nil {
