@@ -153,16 +153,13 @@ func (r *run) lockOptions() lock.Options {
 }
 
 // createReleaseNamespace creates the namespace of the Lease and the record, if the plan creates it.
-// It sets only the release's labels. The walk applies whatever else the bundle says of the namespace.
+// It sends all that the bundle says of it: a policy may demand a label, and some are read only when a namespace is created.
 func (r *run) createReleaseNamespace(ctx context.Context, p *prepared) error {
 	item := p.ReleaseNamespace()
 	if item == nil || item.Meta != nil || item.Desired == nil || !item.Action.Writes() {
 		return nil
 	}
-	namespace := &unstructured.Unstructured{}
-	namespace.SetGroupVersionKind(item.Ref.GroupKind().WithVersion("v1"))
-	namespace.SetName(item.Ref.Name)
-	namespace.SetLabels(meta.Labels(r.name, item.Ref))
+	namespace := item.Desired.Unstructured.DeepCopy()
 	namespace.SetResourceVersion(kube.CreateOnly)
 	created, err := kube.Fetch(ctx, func() (*unstructured.Unstructured, error) {
 		return r.cluster.Apply(ctx, item.Resource(), namespace, kube.Write{Manager: meta.Manager})

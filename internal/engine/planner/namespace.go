@@ -1,9 +1,11 @@
 package planner
 
 import (
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
@@ -46,4 +48,20 @@ func namespaceCheck(d *model.Decisions, namespace *model.Item) model.NamespaceCh
 		check.OwnManagers = append(check.OwnManagers, likelyManagers(w)...)
 	}
 	return check
+}
+
+// namespaceForRecord returns the release's namespace for a run that does not apply it. If the bundle has it, as
+// under --only crds, it gets the bundle's labels and annotations, without which an admission policy may refuse it.
+func (r *resolver) namespaceForRecord(ref bundle.Ref) *unstructured.Unstructured {
+	namespace := &unstructured.Unstructured{}
+	namespace.SetGroupVersionKind(ref.GroupKind().WithVersion("v1"))
+	namespace.SetName(ref.Name)
+	for _, object := range r.Bundle.Objects {
+		if object.Unstructured != nil && meta.IsNamespace(object.Ref()) && object.GetName() == ref.Name {
+			namespace.SetLabels(object.GetLabels())
+			namespace.SetAnnotations(object.GetAnnotations())
+		}
+	}
+	namespace.SetLabels(meta.Merged(namespace.GetLabels(), meta.Labels(r.Release, ref)))
+	return namespace
 }

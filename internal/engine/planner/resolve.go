@@ -202,11 +202,7 @@ func (r *resolver) addReleaseNamespace() {
 			r.item(ref).Entry = &record.Entry{Ref: ref, Version: "v1", UID: live.GetUID()}
 		}
 	case missing || leftByKilledRun:
-		namespace := &unstructured.Unstructured{}
-		namespace.SetGroupVersionKind(ref.GroupKind().WithVersion("v1"))
-		namespace.SetName(ref.Name)
-		namespace.SetLabels(meta.Labels(r.Release, ref))
-		r.item(ref).Desired = outsideBundle(namespace)
+		r.item(ref).Desired = outsideBundle(r.namespaceForRecord(ref))
 	}
 }
 
