@@ -76,11 +76,22 @@ func pendingKindFinding(d *model.Decisions, item *model.Item) (f plan.Finding, w
 	missing := fmt.Sprintf("neither the cluster nor the bundle has the kind %s in %s", gvk.Kind, gvk.GroupVersion())
 	hint := "Add its CRD to the sources. If a controller registers it at start-up, dunnage capture writes it to a file" + suggestKind(d, gvk)
 	declared := slices.Contains(d.Bundle.RuntimeKinds, gvk.GroupKind())
-	registrars := d.TopologyAfter.Registrars()
+	registrars, definers := d.TopologyAfter.Registrars(), d.TopologyAfter.Definers(gvk.Kind)
+	// A rehearsal has only the bundle's controllers. Any other cluster may have one of another release, such as Gatekeeper.
+	othersMayRegister := len(registrars) == 0 && !d.Runtime.Unattended
 	if declared && len(registrars) == 0 {
 		registrars = d.TopologyAfter.Workloads
 	}
 	switch {
+	case othersMayRegister && declared:
+		return plan.Finding{Severity: plan.Warning}, false
+	case othersMayRegister && len(definers) > 0:
+		summary := fmt.Sprintf("%s; the controller of %s may register it, so the run will wait for that", missing, definers[0])
+		return item.Finding(plan.Warning, code.RuntimeKind, summary, "Declare the kind under runtimeKinds in dunnage.yaml"), true
+	case othersMayRegister:
+		hint = "Add its CRD to the sources. If a controller registers it, declare it under runtimeKinds in dunnage.yaml, " +
+			"or have dunnage capture write it to a file" + suggestKind(d, gvk)
+		return item.Finding(plan.Error, code.UnknownKind, missing, hint), true
 	case len(registrars) == 0:
 		return item.Finding(plan.Error, code.UnknownKind, missing, hint), true
 	case topology.AllScaledToZero(registrars):

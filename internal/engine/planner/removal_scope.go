@@ -86,7 +86,8 @@ func stopsAnswering(d *model.Decisions, service *model.Item) bool {
 func CRDsAtStake(d *model.Decisions, clusterCRDs []metav1.Object) map[string]bool {
 	provided := map[string]bool{}
 	for _, kind := range d.RuntimeKinds() {
-		if served, ok := d.Catalog.Kinds[kind]; ok {
+		// A release with no workload only uses the kind, which another release's controller has registered.
+		if served, ok := d.Catalog.Kinds[kind]; ok && len(d.TopologyBefore.Workloads) > 0 {
 			provided[served.CRDName()] = true
 		}
 	}
