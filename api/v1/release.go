@@ -127,7 +127,7 @@ type Dependency struct {
 // Permit accepts one finding on one object.
 type Permit struct {
 	// Code is the code of the finding to accept.
-	// +kubebuilder:validation:Enum=field-in-use;objects-invalid;rewrite-loses;immutable-field;volume-data;volumes-unchecked;suspicious-prune
+	// +kubebuilder:validation:Enum=field-in-use;objects-invalid;rewrite-loses;immutable-field;volume-data;volumes-unchecked;suspicious-prune;stray-webhook
 	Code string `json:"code"`
 	// Object is "name", "namespace/name", "Kind/name" or "Kind/namespace/name".
 	// +kubebuilder:validation:MinLength=1

@@ -82,6 +82,7 @@ spec:
                       - volume-data
                       - volumes-unchecked
                       - suspicious-prune
+                      - stray-webhook
                       type: string
                     object:
                       description: Object is "name", "namespace/name", "Kind/name"

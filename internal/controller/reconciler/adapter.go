@@ -53,6 +53,8 @@ type Spec struct {
 	// Precondition, if set, says why the release must not be changed or removed yet, for example because a dependency
 	// is not ready. An empty reason lets the work go ahead. The cluster is passed with the release's identity.
 	Precondition func(context.Context, *kube.Cluster) (reason, message string)
+	// Departing, if set, returns the releases that are waiting to be removed, and that no run will repair any more.
+	Departing func(context.Context) []plan.Release
 
 	// Interval and RetryInterval default to ten minutes.
 	Interval, RetryInterval time.Duration

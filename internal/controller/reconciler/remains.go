@@ -114,7 +114,7 @@ func (r *reconciliation) shouldRetry(failure *remainsFailure) bool {
 
 // runOnRemains deletes or forgets the remains, as the deletion policy says. It returns nil on success.
 func (r *reconciliation) runOnRemains(ctx context.Context, remains engine.TerminatingNamespace) *remainsFailure {
-	options := r.removalOptions()
+	options := r.removalOptions(ctx)
 	options.Timeout = min(cmp.Or(options.Timeout, remainsTimeout), remainsTimeout)
 	run := r.trackRun(ctx, &options, v1.ReasonDeleting, "")
 	defer run.stop()

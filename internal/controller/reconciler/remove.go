@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 
 	"dunnage.dev/dunnage"
 	v1 "dunnage.dev/dunnage/api/v1"
+	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/plan"
 )
@@ -84,7 +86,7 @@ func (r *reconciliation) deleteOrForget(ctx context.Context) (out outcome, block
 	if out, active := r.activeBackOff(attempt); active && !r.triggers.has(blockerChanged) && !restarted {
 		return out, true
 	}
-	options := r.removalOptions()
+	options := r.removalOptions(ctx)
 	run := r.trackRun(ctx, &options, v1.ReasonDeleting, attempt)
 	var result *plan.Result
 	var err error
@@ -106,9 +108,18 @@ func (r *reconciliation) deleteOrForget(ctx context.Context) (out outcome, block
 	return r.runFailed(ctx, run, result, err, nil), true
 }
 
-func (r *reconciliation) removalOptions() dunnage.Options {
+func (r *reconciliation) removalOptions(ctx context.Context) dunnage.Options {
 	options := r.spec.Options
 	options.Adopt, options.NoWait, options.Instances = false, false, InstancesOf(r.spec.Deletion.Instances)
+	if r.spec.Departing == nil {
+		return options
+	}
+	// A release that this one depends on may have a webhook that calls this one's Service, as Istio's base does. It is
+	// removed after this one, so its webhook has to go now.
+	options.Allow = slices.Clone(options.Allow)
+	for _, release := range r.spec.Departing(ctx) {
+		options.Allow = append(options.Allow, plan.Permit{Code: code.StrayWebhook, Object: release.String()})
+	}
 	return options
 }
 

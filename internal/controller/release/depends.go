@@ -15,6 +15,7 @@ import (
 
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/plan"
 )
 
 const dependsOnIndex = "dependsOn"
@@ -140,4 +141,18 @@ func (a adapter) checkDependents(ctx context.Context, account *kube.Cluster, r *
 	}
 	slices.Sort(names)
 	return v1.ReasonDeletionBlocked, "these Releases depend on it, and must be deleted first: " + strings.Join(names, ", ")
+}
+
+// departing returns the releases of a namespace whose Release is being deleted, and whose objects are to be deleted with it.
+func (a adapter) departing(ctx context.Context, namespace string) (releases []plan.Release) {
+	var list v1.ReleaseList
+	_ = a.cache.List(ctx, &list, client.InNamespace(namespace)) // A removal that is refused for lack of this is tried again.
+	for i := range list.Items {
+		r := &list.Items[i]
+		leavesObjects := r.Spec.Deletion.Policy == v1.KeepRelease || r.Spec.Deletion.Policy == v1.ForgetRelease
+		if r.DeletionTimestamp != nil && !leavesObjects && !r.Spec.Suspend {
+			releases = append(releases, plan.Release{Namespace: r.Namespace, Name: r.Name})
+		}
+	}
+	return releases
 }

@@ -52,6 +52,7 @@ func (a adapter) SpecOf(object client.Object) reconciler.Spec {
 		}
 		return a.checkDependencies(ctx, c, r)
 	}
+	s.Departing = func(ctx context.Context) []plan.Release { return a.departing(ctx, r.Namespace) }
 	return s
 }
 

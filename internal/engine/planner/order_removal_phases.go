@@ -24,13 +24,19 @@ func (o *orderer) removalPhases() []phase {
 	own, unmanaged := o.addLeavingItems(), o.addUnmanagedRemovals()
 	hooks := o.placePreDeleteHooks(own)
 	referenceMoves := o.addLateReferenceMove()
+	// Some backends go before the other workloads: with their custom resource, or ahead of their Certificate. Their callers go before them.
+	callers, consumers := slices.Concat(own[serviceCaller], unmanaged.callers), o.objectsOf(own[consumer])
+	callersOfDependents, callers := o.splitCallers(callers, o.madeForCustomResources())
 	// A webhook that does not answer keeps the owner references from moving. It may be one that is removed, so then those go first.
-	callers, blockingCallers := slices.Concat(own[serviceCaller], unmanaged.callers), []string(nil)
+	var blockingCallers []string
 	if o.References.Blocked && len(referenceMoves) > 0 {
 		callers, blockingCallers = nil, callers
 	}
+	callersOfConsumers, callers := o.splitCallers(callers, consumers)
+	callersOfConsumersAgain, callersAgain := o.splitCallers(unmanaged.callersAgain, consumers)
 	return []phase{
 		{name: "restored", title: "adopted objects are restored", steps: own[adopted]},
+		{name: "dependents-webhooks", title: "the webhooks that custom resources serve", steps: callersOfDependents},
 		{name: "custom-resources", title: "the custom resources", steps: slices.Concat(hooks.unguarded, unmanaged.customResources)},
 		{name: "guards", steps: hooks.guards, hooks: "pre-delete"},
 		{name: "guarded-custom-resources", title: "the custom resources", steps: hooks.guarded},
@@ -42,12 +48,14 @@ func (o *orderer) removalPhases() []phase {
 		{name: "owner-references", title: "the owner references", steps: referenceMoves},
 		{name: "migrations", title: "the migrations", steps: slices.Concat(o.lateStages(plan.Migrate), unmanaged.detached)},
 		{name: "narrowing", title: "the CRDs are narrowed", steps: o.lateStages(plan.Narrow)},
+		{name: "consumers-webhooks", title: "the webhooks and APIServices", steps: callersOfConsumers},
 		{name: "consumers", title: "the workloads that need a custom resource", steps: own[consumer]},
+		{name: "consumers-webhooks-again", title: "the webhooks that workloads registered", steps: callersOfConsumersAgain},
 		{name: "producers", title: "the custom resources that workloads need", steps: own[producer]},
 		{name: "crds", title: "the CRDs", steps: own[definition]},
 		{name: "webhooks", title: "the webhooks and APIServices", steps: callers},
 		{name: "workloads", title: "the workloads", steps: own[workload]},
-		{name: "webhooks-again", title: "the webhooks that workloads registered", steps: unmanaged.callersAgain},
+		{name: "webhooks-again", title: "the webhooks that workloads registered", steps: callersAgain},
 		{name: "owner-references-again", title: "the owner references", steps: o.addLastReferenceMove()},
 		{name: "orphans", title: "the orphaned custom resources", steps: o.addOrphans()},
 		{name: "orphans-crds", title: "the CRDs of the orphaned custom resources", steps: own[definitionOfOrphans]},

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -15,10 +14,8 @@ import (
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/finding/tally"
-	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/object/topology"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -208,39 +205,4 @@ func orphanRemainingItems(d *model.Decisions) {
 	d.Removal.ControllerStays = true
 	summary := tally.Of(len(orphans), "object") + " of the release will be deleted with no clean-up; what they made keeps running"
 	report(d, tally.About(plan.Finding{Severity: plan.Accepted, Code: code.NoCleanUp, Summary: summary}, orphans))
-}
-
-// findDanglingCallers finds the webhook configurations and APIServices that call a leaving Service, and that the release does
-// not manage. A controller usually registered them. Left alone, they would fail every request that they intercept.
-func findDanglingCallers(d *model.Decisions) {
-	for _, caller := range d.ServiceCallers {
-		ref := bundle.Object{Unstructured: caller}.Ref()
-		item := d.ByRef[ref]
-		isManaged := item != nil && !item.LeavesRecord
-		service, dangles := leavingServiceOf(d, caller)
-		if isManaged || !dangles {
-			continue
-		}
-		f := plan.Finding{
-			Severity: plan.Warning, Code: code.StrayWebhook, Ref: ref,
-			Summary: fmt.Sprintf("is not in the bundle, and calls %s, which is leaving; that part of it is removed, after a backup", service),
-		}
-		if release, ok := meta.ReleaseOf(caller); ok && !d.Is(release) {
-			f.Severity, f.Hint = plan.Error, "Remove it from that release first"
-			f.Summary = fmt.Sprintf("belongs to the release %s, and calls %s, which is leaving", release, service)
-		}
-		report(d, f)
-		d.Removal.DanglingCallers = append(d.Removal.DanglingCallers, catalog.Object{Object: caller, Kind: d.Catalog.Kinds[ref.GroupKind()]})
-	}
-}
-
-// leavingServiceOf returns a leaving Service that a webhook configuration or an APIService calls, if there is one.
-func leavingServiceOf(d *model.Decisions, caller *unstructured.Unstructured) (bundle.Ref, bool) {
-	service, _ := topology.ServiceOf(caller)
-	for _, webhook := range topology.WebhooksOf(caller) {
-		if d.Removal.Services.Has(webhook.Service) {
-			service = webhook.Service
-		}
-	}
-	return service, d.Removal.Services.Has(service)
 }

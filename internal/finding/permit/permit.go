@@ -35,5 +35,5 @@ func CRDLosses() []plan.Code {
 
 // Losses are the findings that can be accepted in a change to a release.
 func Losses() []plan.Code {
-	return append(CRDLosses(), code.ImmutableField, code.VolumeData, code.VolumesUnchecked, code.SuspiciousPrune)
+	return append(CRDLosses(), code.ImmutableField, code.VolumeData, code.VolumesUnchecked, code.SuspiciousPrune, code.StrayWebhook)
 }
