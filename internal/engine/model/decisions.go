@@ -61,6 +61,8 @@ type Decision struct {
 	Notes    []string
 	// Validated is set once preflight has checked the write, even if that has shown it to change nothing.
 	Validated bool
+	// DryRunPassed is set if the API server, with the policies and webhooks that it has now, has accepted the update.
+	DryRunPassed bool
 	// Unions names the fields that keep the apply from working until their union, such as a Deployment's strategy, is switched.
 	Unions []string
 	// KeepsDependents is set for an object that is deleted without its dependents, as a StatefulSet is when it is recreated.

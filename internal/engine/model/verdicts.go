@@ -1,6 +1,8 @@
 package model
 
 import (
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/plan"
@@ -28,6 +30,11 @@ type Verdict struct {
 	Unions []string
 	// Immutable names what cannot be changed in an object that could be created as the bundle has it.
 	Immutable []string
+	// RefusedFields has the paths of the fields for which an update was refused.
+	RefusedFields []string
+	// KeptFields has those that cannot go back to the bundle's values. Body is then what to apply, and has their live values.
+	KeptFields []string
+	Body       *unstructured.Unstructured
 }
 
 // Scans has, for each CRD that narrows, what the check of its stored objects found.

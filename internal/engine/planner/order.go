@@ -56,8 +56,9 @@ func orderTasks(d *model.Decisions) ([]model.Task, plan.Findings) {
 	// Where soft edges contradict each other, the edge of the earlier rule wins.
 	for _, rule := range []func(*orderer){
 		namespaceFirst, kindBeforeCustomResources, roleBeforeBinding, prerequisitesBeforeWorkload, explicitDependencies,
+		parametersBeforeBinding, policyChangesFirst,
 		hooksAroundWrites, waves, oldControllerFirst, crdsBeforeWorkloads, producersBeforeWorkload,
-		webhookBeforeIntercepted, conversionWebhookBeforeCustomResources, storageAfterController, readiness,
+		webhookBeforeIntercepted, webhookChangesFirst, conversionWebhookBeforeCustomResources, storageAfterController, readiness,
 		ownerReferencesBeforeEarlyMigration, removal, stuckPodsAfterStatefulSet, backupFirst,
 	} {
 		rule(o)

@@ -8,6 +8,7 @@ import (
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/remedy"
+	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
@@ -40,7 +41,10 @@ func acceptVerdict(d *model.Decisions, item *model.Item, verdict model.Verdict) 
 		}
 		report(d, f)
 	}
-	item.Validated, item.Unions = true, verdict.Unions
+	item.Validated, item.DryRunPassed, item.Unions = true, verdict.Exact, verdict.Unions
+	if len(verdict.KeptFields) > 0 {
+		keepOneWayFields(d, item, verdict)
+	}
 	if verdict.Exact {
 		item.Changes = verdict.Changes
 	}
@@ -52,6 +56,16 @@ func acceptVerdict(d *model.Decisions, item *model.Item, verdict model.Verdict) 
 	case len(verdict.Immutable) > 0:
 		decideImmutable(d, item, verdict.Immutable)
 	}
+}
+
+// keepOneWayFields applies the rest of an object, some of whose fields cannot go back to the bundle's values.
+func keepOneWayFields(d *model.Decisions, item *model.Item, verdict model.Verdict) {
+	item.Body = verdict.Body
+	item.Changes = fields.Diff(item.Live, fields.Predict(fields.WithUpgradedManagedFields(item.Live, item.Action == plan.Adopt), item.Body))
+	f := item.Finding(plan.Warning, code.ImmutableField, "keeps the present value of some fields, which cannot be changed back",
+		"Give the bundle the present value")
+	f.Details = verdict.KeptFields
+	report(d, f)
 }
 
 // AcceptScans amends the decisions by what the scans of stored objects have found. An automatic rollback that

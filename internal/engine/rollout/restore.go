@@ -55,7 +55,7 @@ func (st *step) restoreInPlace(ctx context.Context, item *tracked) error {
 		if meta.IsCRD(item.Ref) {
 			return st.restoredCRD(live, item.Original), nil
 		}
-		return fields.UndoAdoption(live, item.Original), nil
+		return fields.KeepOneWay(fields.UndoAdoption(live, item.Original), live), nil
 	})
 	return err
 }
@@ -104,7 +104,11 @@ func (st *step) undoTakeover(ctx context.Context, item *tracked) (*unstructured.
 	}
 	written, err := st.updateWithManagers(ctx, item, before.GetUID(),
 		func(live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-			return fields.UndoTakeover(live, before), nil
+			undone := fields.UndoTakeover(live, before)
+			if undone == nil {
+				return nil, nil
+			}
+			return fields.KeepOneWay(undone, live), nil
 		})
 	if written == nil {
 		return item.Body, err

@@ -198,6 +198,8 @@ func (st *step) do(ctx context.Context) error {
 		return st.awaitKind(ctx, job)
 	case model.AwaitWebhook:
 		return st.awaitWebhook(ctx, job)
+	case model.AwaitAdmission:
+		return st.awaitAdmission(ctx, job)
 	case model.AwaitConversionWebhook:
 		return st.awaitConversionWebhook(ctx, job)
 	case model.Backup:

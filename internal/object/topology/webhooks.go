@@ -27,7 +27,11 @@ type Webhook struct {
 	FailsOpen bool
 	// Conditional is set when CEL conditions may exempt a request that Intercepts reports.
 	Conditional bool
+	Matcher
+}
 
+// Matcher picks the requests that a webhook or an admission policy sees.
+type Matcher struct {
 	rules               []admissionv1.RuleWithOperations
 	namespaces, objects labels.Selector
 }
@@ -46,7 +50,7 @@ func WebhooksOf(object *unstructured.Unstructured) []*Webhook {
 			Mutating:    ref.Kind == "MutatingWebhookConfiguration",
 			FailsOpen:   h.FailurePolicy != nil && *h.FailurePolicy == admissionv1.Ignore,
 			Conditional: len(h.MatchConditions) > 0,
-			rules:       h.Rules, namespaces: selector(h.NamespaceSelector), objects: selector(h.ObjectSelector),
+			Matcher:     Matcher{rules: h.Rules, namespaces: selector(h.NamespaceSelector), objects: selector(h.ObjectSelector)},
 		}
 		if s := h.ClientConfig.Service; s != nil {
 			w.Service = bundle.Ref{Kind: "Service", Namespace: s.Namespace, Name: s.Name}
@@ -73,31 +77,35 @@ func selector(s *metav1.LabelSelector) labels.Selector {
 type Request struct {
 	Resource  schema.GroupVersionResource
 	Namespace string
-	Creates   bool
-	Labels    labels.Set
+	// A request that neither creates nor deletes is an update.
+	Creates, Deletes bool
+	Labels           labels.Set
 	// NamespaceLabels is nil for a cluster-scoped object, and where they are unknown.
 	NamespaceLabels labels.Set
 }
 
-// Intercepts reports whether the server would call the webhook for a request.
-func (w *Webhook) Intercepts(r Request) bool { return w.hasRule(r) && w.selects(r) }
+// Intercepts reports whether the server would call the webhook, or evaluate the policy, for a request.
+func (m *Matcher) Intercepts(r Request) bool { return m.hasRule(r) && m.selects(r) }
 
-func (w *Webhook) selects(r Request) bool {
-	selectsNamespace := r.NamespaceLabels == nil || w.namespaces.Matches(r.NamespaceLabels)
-	return selectsNamespace && w.objects.Matches(r.Labels)
+func (m *Matcher) selects(r Request) bool {
+	selectsNamespace := r.NamespaceLabels == nil || m.namespaces.Matches(r.NamespaceLabels)
+	return selectsNamespace && m.objects.Matches(r.Labels)
 }
 
-func (w *Webhook) hasRule(r Request) bool {
+func (m *Matcher) hasRule(r Request) bool {
 	if r.Resource.Group == meta.Admission {
 		return false // The server calls no webhook for webhook configurations, so that a broken webhook can be removed.
 	}
 	operation := admission.Update
-	if r.Creates {
+	switch {
+	case r.Deletes:
+		operation = admission.Delete
+	case r.Creates:
 		operation = admission.Create
 	}
 	attributes := admission.NewAttributesRecord(
 		nil, nil, schema.GroupVersionKind{}, r.Namespace, "", r.Resource, "", operation, nil, false, nil)
-	return slices.ContainsFunc(w.rules, func(rule admissionv1.RuleWithOperations) bool {
+	return slices.ContainsFunc(m.rules, func(rule admissionv1.RuleWithOperations) bool {
 		if r.Resource.Resource == "" { // A kind that is not registered yet may have any plural.
 			rule.Resources = []string{"*"}
 		}
@@ -113,13 +121,13 @@ type Chain struct {
 
 // ruleInput is all that a rule sees of a request.
 type ruleInput struct {
-	resource            schema.GroupVersionResource
-	namespaced, creates bool
+	resource                     schema.GroupVersionResource
+	namespaced, creates, deletes bool
 }
 
 // Intercepting returns the webhooks that the server would call for a request.
 func (c *Chain) Intercepting(r Request) []*Webhook {
-	matching := c.byRules.get(ruleInput{r.Resource, r.Namespace != "", r.Creates}, func() []*Webhook {
+	matching := c.byRules.get(ruleInput{r.Resource, r.Namespace != "", r.Creates, r.Deletes}, func() []*Webhook {
 		return filter(c.Webhooks, func(w *Webhook) bool { return w.hasRule(r) })
 	})
 	return filter(matching, func(w *Webhook) bool { return w.selects(r) })
