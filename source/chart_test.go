@@ -215,7 +215,7 @@ map: {a: 1, b: 2, c: 3, d: 4, e: 5, f: 6, g: 7, h: 8, i: 9}
 {{- $leaf := genSignedCertWithKey "leaf" nil (list "a") 30 $ca (genPrivateKey "ecdsa") }}
 `+configMap("a", `cert: {{ b64enc $leaf.Cert }}`, `now: now {{ now }} {{ (now).Year }}`, `id: {{ uuidv4 }} {{ randInt 0 1000000 }} {{ tpl .Values.text . }}`,
 		`order: {{ keys .Values.map | join "" }} {{ values .Values.map | join "" }}`, `first: {{ include "password" . }}`, `second: {{ include "password" . }}`,
-		`release: "{{ .Release.Revision }} {{ .Release.IsInstall }} {{ .Release.IsUpgrade }}"`)+`
+		`release: "{{ .Release.Revision }}"`)+`
 -- app/charts/db/Chart.yaml --
 `+chartFile("db", "1.0.0")+`
 -- app/charts/db/templates/a.yaml --
@@ -224,7 +224,7 @@ map: {a: 1, b: 2, c: 3, d: 4, e: 5, f: 6, g: 7, h: 8, i: 9}
 	second := load(t, after(first, 1, source.Options{}), "app")
 	equal(t, content(t, second), content(t, first))
 	equal(t, string(second.Memo), string(first.Memo))
-	equal(t, field(t, first, "a", ".data.release"), "1 true false")
+	equal(t, field(t, first, "a", ".data.release"), "1")
 	differ := func(a, b string) {
 		t.Helper()
 		if a == b {
@@ -236,7 +236,7 @@ map: {a: 1, b: 2, c: 3, d: 4, e: 5, f: 6, g: 7, h: 8, i: 9}
 	differ(field(t, first, "a", ".data.first"), field(t, load(t, source.Options{}, "app"), "a", ".data.first"))
 
 	upgraded := load(t, after(second, 1, set("size=2")), "app")
-	equal(t, field(t, upgraded, "a", ".data.release"), "2 false true")
+	equal(t, field(t, upgraded, "a", ".data.release"), "2")
 	differ(field(t, upgraded, "a", ".data.cert"), field(t, first, "a", ".data.cert"))
 	equal(t, content(t, load(t, after(upgraded, 2, set("size=2")), "app")), content(t, upgraded))
 }

@@ -40,7 +40,7 @@ func TestLookupTakesEffectAndShiftsNoPassword(t *testing.T) {
 {{ define "kept" }}{{ with lookup "v1" "ConfigMap" (first .).Release.Namespace (last .) }}{{ .data.password }}{{ else }}{{ randAlpha 20 }}{{ end }}{{ end }}
 `+kept("one")+kept("two")+`
 -- app/templates/user.yaml --
-`+configMap("user", `sum: a{{ include (print .Template.BasePath "/one.yaml") . | sha256sum }}`, `upgrade: "{{ .Release.IsUpgrade }}"`,
+`+configMap("user", `sum: a{{ include (print .Template.BasePath "/one.yaml") . | sha256sum }}`, `revision: "{{ .Release.Revision }}"`,
 		`unserved: "{{ lookup "absent.example.com/v1" "Thing" "" "a" }}"`, `secrets: "{{ len (lookup "v1" "Secret" .Release.Namespace "").items }}"`))
 	first := load(t, options, "app")
 	equal(t, field(t, first, "user", ".data.unserved"), "map[]")
@@ -52,7 +52,7 @@ func TestLookupTakesEffectAndShiftsNoPassword(t *testing.T) {
 
 	c.Apply(sandboxtest.Ref("v1", "Secret", options.Namespace, "new"))
 	changed := load(t, after(first, 1, options), "app")
-	equal(t, field(t, changed, "user", ".data.secrets")+" "+field(t, changed, "user", ".data.upgrade"), "1 true")
+	equal(t, field(t, changed, "user", ".data.secrets")+" "+field(t, changed, "user", ".data.revision"), "1 2")
 	equal(t, field(t, changed, "one", ".data.salt"), field(t, first, "one", ".data.salt"))
 
 	options.Cluster = rest.CopyConfig(options.Cluster)

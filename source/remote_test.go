@@ -246,6 +246,7 @@ func TestChartRepository(t *testing.T) {
 		index += fmt.Sprintf("  - {version: %s, digest: %q, urls: [\"%sapp-%[1]s.tgz\"]}\n", version, sum(packed), base)
 	}
 	write(t, "www/charts/index.yaml", index)
+	write(t, "app/Chart.yaml", chartFile("app", "0.1.0"))
 	write(t, "www/charts/app-0.1.0.tgz", pack(t, "app", "changed"))
 	s := httptest.NewUnstartedServer(remotetest.Guarded(fileServer("www")))
 	s.Config.ErrorLog = log.New(io.Discard, "", 0)
@@ -266,7 +267,9 @@ func TestChartRepository(t *testing.T) {
 	equal(t, fmt.Sprint(b.Sources), "[{"+s.URL+"/charts/app-1.0.0.tgz sha256:"+sum(read(t, "www/charts/app-1.0.0.tgz"))+"}]")
 	refused(t, `none of its 5 versions matches "3.x"`, from("", "3.x"), "mine/app")
 	refused(t, "the index has no such chart", from("", ""), "mine/other")
-	refused(t, "the repository's index gives", from("", "0.1.0"), "mine/app")
+	stale, said := attempt(t, from("", "0.1.0"), "mine/app")
+	mentions(t, said, "warning[stale-index] "+s.URL)
+	equal(t, field(t, stale, "app", ".data.version"), "0.1.0")
 	lacks(t, refused(t, `"example.com/charts" is neither a URL`, from("user:hunter2@example.com/charts", ""), "app"), "hunter2")
 	refused(t, "no source is the bare name", from(s.URL, ""), "./app")
 

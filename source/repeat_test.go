@@ -49,7 +49,7 @@ func TestWhatAChartMakesOnceIsKept(t *testing.T) {
 `+configMap("once", "password: a{{ randAlpha 20 }}")+"---\n"+configMap("beside", "a: b")+`{{ end }}
 -- app/templates/z.yaml --
 {{ $seen := lookup "v1" "ConfigMap" .Release.Namespace "once" }}
-`+configMap("z", `upgrade: "{{ .Release.IsUpgrade }}"`))
+`+configMap("z", `revision: "{{ .Release.Revision }}"`))
 	r := newRelease(t, options)
 	first := r.load("app")
 	equal(t, r.apply(first), plan.Done)

@@ -86,6 +86,11 @@ func (r *rehearsal) apply(ctx context.Context, step *verdict.Step, load Loader) 
 func (r *rehearsal) applyAgain(ctx context.Context, step *verdict.Step) error {
 	r.writes.drain()
 	p, err := r.apply(ctx, step, r.Bundle)
+	if err == nil && slices.ContainsFunc(step.Findings, func(f plan.Finding) bool { return f.Code == code.FirstUpgrade }) {
+		// The chart asks for other objects once it is installed. It is the run after that one which must change nothing.
+		r.writes.drain()
+		p, err = r.apply(ctx, step, r.Bundle)
+	}
 	if err != nil {
 		return err
 	}

@@ -22,6 +22,9 @@ const (
 	KubeVersion       plan.Code = "kube-version"
 	InstallMode       plan.Code = "install-mode"
 	MissingDependency plan.Code = "missing-dependency"
+	FieldDropped      plan.Code = "field-dropped"
+	FirstUpgrade      plan.Code = "first-upgrade"
+	StaleIndex        plan.Code = "stale-index"
 )
 
 // PlainHTTP is the finding about a registry that would be reached without TLS.

@@ -20,6 +20,7 @@ import (
 	"dunnage.dev/dunnage/internal/source/archive"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/limit"
+	"dunnage.dev/dunnage/plan"
 )
 
 // Fetcher keeps the downloads of one load until it is closed. The zero value is ready.
@@ -31,6 +32,8 @@ type Fetcher struct {
 	Sources []bundle.Source
 	// Probes tell whether another load would fetch the same.
 	Probes []Probe
+	// Warnings are about downloads that are used all the same.
+	Warnings plan.Findings
 
 	dir      string
 	count    int

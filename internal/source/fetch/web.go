@@ -15,9 +15,12 @@ import (
 	"path"
 	"strings"
 
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/source/archive"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/limit"
+	"dunnage.dev/dunnage/plan"
 )
 
 // sniffBytes is how much of a file tells its type.
@@ -50,7 +53,8 @@ func (f *Fetcher) ReadUnsigned(ctx context.Context, location string, access Acce
 	return d.Read()
 }
 
-// Archive fetches an archive from a web server. It must have the SHA-256 sum, if that is given.
+// Archive fetches an archive from a web server. If a repository's index gives another SHA-256 sum, that is a warning.
+// Helm does not compare the two, so a chart that was uploaded again without a new index goes unnoticed by its publisher.
 func (f *Fetcher) Archive(ctx context.Context, location string, access Access, sum string) (folder.Path, error) {
 	name := Redact(location)
 	d, err := f.once(location, name, func() (download, error) {
@@ -62,7 +66,11 @@ func (f *Fetcher) Archive(ctx context.Context, location string, access Access, s
 			return download{}, err
 		}
 		if want := "sha256:" + strings.TrimPrefix(sum, "sha256:"); sum != "" && d.resolved != want {
-			return download{}, fmt.Errorf("its digest is %s, and the repository's index gives %s", d.resolved, want)
+			f.Warnings = append(f.Warnings, plan.Finding{
+				Severity: plan.Warning, Code: code.StaleIndex, Origin: bundle.Origin{File: name},
+				Summary: fmt.Sprintf("its digest is %s, and the repository's index gives %s", d.resolved, want),
+				Hint:    "The chart has changed since the index was made. If you do not expect that, ask its publisher.",
+			})
 		}
 		d.Path, err = f.Expand(d.Path)
 		if err == nil && !d.IsDir() {

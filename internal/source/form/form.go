@@ -41,11 +41,29 @@ func KustomizationFiles() []string {
 	return []string{"kustomization.yaml", "kustomization.yml", "Kustomization"}
 }
 
+// isProjectFile reports whether a name is that of a dunnage.yaml. As for any manifest, the extension may have any case.
+func isProjectFile(name string) bool {
+	extension := filepath.Ext(name)
+	return strings.TrimSuffix(name, extension)+strings.ToLower(extension) == ProjectFile
+}
+
+// ProjectFileIn returns the name that a folder's dunnage.yaml has, or "" if it has none.
+func ProjectFileIn(dir folder.Path) string {
+	entries, _ := os.ReadDir(dir.Disk) // A folder that cannot be listed is reported when it is read.
+	// In reverse order, the name in lower case comes first.
+	for _, entry := range slices.Backward(entries) {
+		if isProjectFile(entry.Name()) && dir.Has(entry.Name()) {
+			return entry.Name()
+		}
+	}
+	return ""
+}
+
 // Of returns the form of p, and the folder or file to read. If p is the file
 // that marks a form, such as Chart.yaml, that is the file's folder.
 func Of(p folder.Path) (Form, folder.Path) {
 	if p.IsDir() {
-		if p.Has(ProjectFile) {
+		if ProjectFileIn(p) != "" {
 			return Project, p
 		}
 		return IgnoringProject(p), p
@@ -56,7 +74,7 @@ func Of(p folder.Path) (Form, folder.Path) {
 	}
 	switch name := filepath.Base(p.Disk); {
 	case !p.IsFile():
-	case name == ProjectFile:
+	case isProjectFile(name):
 		return Project, dir
 	case name == ChartFile:
 		return Chart, dir

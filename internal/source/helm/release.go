@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/generated"
 	"dunnage.dev/dunnage/internal/source/target"
@@ -74,8 +76,12 @@ type Release struct {
 	next     memo
 	// asksForAPIs is false for a chart that renders the same whatever the APIs are.
 	asksForAPIs bool
-	validated   bool
-	warnings    plan.Findings
+	// asksForEvent is false for a chart that renders the same in an install and in an upgrade.
+	asksForEvent bool
+	// asHelm3 is set once the chart has refused to be rendered as by Helm 4.
+	asHelm3   bool
+	validated bool
+	warnings  plan.Findings
 
 	// templates is the digest of the chart's templates.
 	templates   string
@@ -114,6 +120,7 @@ func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
 	}
 	files := append(slices.Clone(c.files), folder.File{Rel: "\x00" + r.name + "\x00" + s.Target.Namespace, Data: encoded})
 	r.asksForAPIs = slices.ContainsFunc(files, func(f folder.File) bool { return bytes.Contains(f.Data, []byte("Capabilities")) })
+	r.asksForEvent = slices.ContainsFunc(files, func(f folder.File) bool { return mentionsEvent(f.Data) })
 	r.next = memo{Release: s.Target.Release, Overrides: overrides, Input: digest(files)}
 	r.next.Results = generated.Results{}
 	r.templates = digest(slices.DeleteFunc(slices.Clone(c.files), func(f folder.File) bool { return !templateFile.MatchString(f.Rel) }))
@@ -129,26 +136,14 @@ func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
 
 // Render returns the chart's part of the bundle. otherAPIs are the APIs that the other sources define.
 func (r *Release) Render(ctx context.Context, otherAPIs target.APIs) (*bundle.Bundle, plan.Findings, error) {
-	// A chart may print its revision, or ask whether it is being upgraded. That
-	// alone must not make a change, so a repeated run first tries the last run's revision.
-	revisions := []int{r.revision}
-	if r.next.Input == r.last.Input && r.last.Revision != r.revision {
-		revisions = []int{r.last.Revision, r.revision}
-	}
-	var out *rendering
-	var err error
-	for _, revision := range revisions {
-		r.next.Revision = revision
-		out, err = r.renderKeepingSecrets(ctx, otherAPIs)
-		if err != nil {
-			continue // A chart may refuse to be installed over what it finds.
-		}
-		if err := r.keepMadeOnce(ctx, out); err != nil {
-			return nil, nil, err
-		}
-		r.next.Output = out.digest()
-		if r.next.Output == r.last.Output {
-			break
+	out, err := r.renderRevision(ctx, otherAPIs)
+	if errors.As(err, new(*refusal.Error)) && !r.asHelm3 {
+		// The chart may have been written for Helm 3, which keeps the nulls of its values.yaml.
+		r.asHelm3, r.validated = true, false
+		if forHelm3, otherErr := r.renderRevision(ctx, otherAPIs); otherErr == nil {
+			out, err = forHelm3, nil
+		} else {
+			r.asHelm3, r.validated = false, false
 		}
 	}
 	if err != nil {
@@ -158,6 +153,42 @@ func (r *Release) Render(ctx context.Context, otherAPIs target.APIs) (*bundle.Bu
 	r.next.Made = slices.Sorted(maps.Keys(r.byName(out.objects)))
 	encoded, err := json.Marshal(r.next)
 	return &bundle.Bundle{Objects: out.objects, Notes: out.notes, Memo: encoded}, slices.Concat(r.warnings, out.findings), err
+}
+
+// renderRevision renders the chart for the next revision. A chart may print its revision, and that
+// alone must not make a change, so a run with the same chart and values first tries to repeat the last one.
+func (r *Release) renderRevision(ctx context.Context, otherAPIs target.APIs) (*rendering, error) {
+	var warnings plan.Findings
+	if r.next.Input == r.last.Input && r.last.Revision != r.revision {
+		// An error is not final, since a chart may refuse to be installed over what it finds.
+		repeated, err := r.renderAt(ctx, r.last.Revision, otherAPIs)
+		if err == nil && r.next.Output == r.last.Output {
+			differs, err := r.differsAsUpgrade(ctx, repeated)
+			if err != nil || !differs {
+				return repeated, err
+			}
+			warnings = plan.Findings{r.firstUpgradeWarning()}
+		}
+	}
+	out, err := r.renderAt(ctx, r.revision, otherAPIs)
+	if err != nil {
+		return nil, err
+	}
+	out.findings = append(out.findings, warnings...)
+	return out, nil
+}
+
+func (r *Release) renderAt(ctx context.Context, revision int, otherAPIs target.APIs) (*rendering, error) {
+	r.next.Revision = revision
+	out, err := r.renderKeepingSecrets(ctx, otherAPIs)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.keepMadeOnce(ctx, out); err != nil {
+		return nil, err
+	}
+	r.next.Output = out.digest()
+	return out, nil
 }
 
 // digest is the same for either line ending, which git may choose by the machine.

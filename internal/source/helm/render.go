@@ -27,6 +27,7 @@ import (
 	"dunnage.dev/dunnage/internal/source/generated"
 	"dunnage.dev/dunnage/internal/source/limit"
 	"dunnage.dev/dunnage/internal/source/manifest"
+	"dunnage.dev/dunnage/internal/source/misplaced"
 	"dunnage.dev/dunnage/internal/source/target"
 	"dunnage.dev/dunnage/plan"
 )
@@ -57,11 +58,15 @@ type rendering struct {
 func (out *rendering) digest() string {
 	texts := make([]string, len(out.objects))
 	for i, o := range out.objects {
-		text, _ := json.Marshal(o.Object) // The parser gives only what JSON can express.
-		texts[i] = string(text)
+		texts[i] = textOf(o)
 	}
 	slices.Sort(texts)
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(texts, "\n"))))
+}
+
+func textOf(o bundle.Object) string {
+	text, _ := json.Marshal(o.Object) // The parser gives only what JSON can express.
+	return string(text)
 }
 
 // pass is what differs between the renderings of one release.
@@ -73,10 +78,12 @@ type pass struct {
 	hidden []bundle.Ref
 	// results, if set, are used in place of the release's cached random results.
 	results generated.Results
+	// event, if set, is what .Release says in place of what its revision implies.
+	event event
 }
 
 func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
-	parsed, values, err := r.prepare(ctx, p.apis)
+	parsed, values, err := r.prepare(ctx, p)
 	if err != nil {
 		return nil, err
 	}
@@ -88,6 +95,7 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 	t := templates{Sites: r.sites, Results: p.results, Lenient: p.lenient}
 	done, err := t.execute(ctx, parsed, values, func(apiVersion, kind, namespace, name string) (found map[string]any, _ error) {
 		found, readErr = r.target.Lookup(ctx, apiVersion, kind, namespace, name)
+		r.addHelmMarks(found)
 		if name == "" || len(found) == 0 {
 			return found, readErr
 		}
@@ -113,7 +121,13 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 		return nil, err
 	}
 	out.objects = slices.DeleteFunc(out.objects, isTest)
-	return out, nil
+	r.dropCopies(out)
+	if r.target.Config == nil {
+		return out, nil // With nothing to install, the objects are shown and checked as the chart has them.
+	}
+	dropped, err := misplaced.Drop(ctx, out.objects, r.target)
+	out.findings = append(out.findings, dropped...)
+	return out, err
 }
 
 // crdFiles returns the files in the crds/ folders of the chart and of its enabled subcharts.
@@ -145,20 +159,13 @@ func (r *Release) renderedFiles(texts map[string]string) ([]manifest.File, error
 	return files, nil
 }
 
-func (r *Release) options() common.ReleaseOptions {
-	return common.ReleaseOptions{
-		Name: r.name, Namespace: r.target.Namespace,
-		Revision: r.next.Revision, IsInstall: r.next.Revision == 1, IsUpgrade: r.next.Revision > 1,
-	}
-}
-
 // prepare returns the chart with its enabled dependencies, and all that its templates see.
-func (r *Release) prepare(ctx context.Context, apis target.APIs) (*chart.Chart, common.Values, error) {
+func (r *Release) prepare(ctx context.Context, p pass) (*chart.Chart, common.Values, error) {
 	if r.chart.Type == "library" {
 		return nil, nil, refusal.New(code.InvalidSource, r.chart.Location, "is a library chart, which installs nothing",
 			"Name a chart that uses it.")
 	}
-	caps, err := r.capabilities(ctx, apis)
+	caps, err := r.capabilities(ctx, p.apis)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -166,7 +173,7 @@ func (r *Release) prepare(ctx context.Context, apis target.APIs) (*chart.Chart, 
 	if err != nil {
 		return nil, nil, err
 	}
-	values, err := scope(parsed, r.values, r.options(), caps)
+	values, err := r.scope(parsed, r.options(p.event), caps)
 	if err == nil && !r.validated {
 		s := &schemas{ctx: ctx, fetcher: r.chart.fetcher, onDisk: r.chart.onDisk}
 		merged, _ := values["Values"].(common.Values)
@@ -195,9 +202,15 @@ func documents(text string) []byte {
 	}))
 }
 
-func isTest(o bundle.Object) bool {
+// hookOf returns nil for an object that is not a hook.
+func hookOf(o bundle.Object) *meta.Hook {
 	hints, _ := meta.HintsOf(o) // The planner reports a bad hint.
-	return hints.Hook != nil && !slices.ContainsFunc(hints.Hook.Phases, func(phase string) bool { return !strings.HasPrefix(phase, "test") })
+	return hints.Hook
+}
+
+func isTest(o bundle.Object) bool {
+	hook := hookOf(o)
+	return hook != nil && !slices.ContainsFunc(hook.Phases, func(phase string) bool { return !strings.HasPrefix(phase, "test") })
 }
 
 // fileName turns Helm's name for a file, which starts with the chart's, into the user's.

@@ -4,9 +4,7 @@ import (
 	"context"
 
 	"helm.sh/helm/v4/pkg/chart/common"
-	"helm.sh/helm/v4/pkg/chart/common/util"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
-	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/engine"
 
 	"dunnage.dev/dunnage/internal/source/generated"
@@ -41,13 +39,4 @@ func (t templates) execute(ctx context.Context, parsed *chart.Chart, values comm
 		return executed{}, err
 	}
 	return executed{Texts: texts, Calls: r.calls}, nil
-}
-
-// scope takes the disabled dependencies out of a chart, and returns all that its templates see.
-func scope(parsed *chart.Chart, values Values, release common.ReleaseOptions, caps *common.Capabilities) (common.Values, error) {
-	given := values.With(nil)
-	if err := chartutil.ProcessDependencies(parsed, common.Values(given)); err != nil {
-		return nil, err
-	}
-	return util.ToRenderValuesWithSchemaValidation(parsed, given, release, caps, true)
 }

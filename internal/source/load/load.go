@@ -45,6 +45,7 @@ func (l *loader) finish(ctx context.Context) (*bundle.Bundle, plan.Findings, err
 	if l.opts.VerifyKey != nil && len(l.fetcher.Sources) == 0 && !l.findings.Refused() {
 		return nil, l.findings, errors.New("there is a key to verify with, and no oci:// source to verify")
 	}
+	l.report(l.fetcher.Warnings...)
 	b, err := l.assemble(ctx)
 	if err != nil || l.findings.Refused() {
 		return nil, l.findings, err

@@ -21,7 +21,7 @@ type manifests struct {
 
 func readPlain(ctx context.Context, at folder.Path, _ entry) (renderer, error) {
 	if at.IsDir() {
-		files, err := folder.Manifests(ctx, at, form.ProjectFile)
+		files, err := folder.Manifests(ctx, at, form.ProjectFileIn(at))
 		return manifests{files}, err
 	}
 	data, err := at.Read()

@@ -12,7 +12,7 @@ import (
 
 // readProject adds the sources that a dunnage.yaml names. The file has no objects of its own, and so no renderer.
 func (l *loader) readProject(ctx context.Context, dir folder.Path, parent entry) (renderer, error) {
-	file, depth := dir.Join(form.ProjectFile), parent.depth+1
+	file, depth := dir.Join(form.ProjectFileIn(dir)), parent.depth+1
 	l.projectsRead++
 	if depth > limit.Nesting || l.projectsRead > limit.Downloads {
 		if l.findings.Refused() {

@@ -50,7 +50,7 @@ func (d *document) readJSON() (value any, ok bool) {
 		return nil, false
 	}
 	if len(duplicates) > 0 && !d.reportDuplicates(d.tree()) {
-		d.reportDuplicate(d.start, duplicates[0].Error())
+		d.reportDuplicate(d.start, duplicates[0].Error(), false)
 	}
 	return value, true
 }

@@ -17,6 +17,8 @@ type document struct {
 	text   []byte
 	isJSON bool
 	start  int // The line of the file on which text starts; comments before it are cut off.
+	// isManifest is false for a file of settings, such as a dunnage.yaml.
+	isManifest bool
 
 	treeOnce sync.Once
 	root     *yaml3.Node

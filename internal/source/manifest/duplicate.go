@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"fmt"
+	"slices"
 
 	yaml2 "go.yaml.in/yaml/v2"
 	yaml3 "go.yaml.in/yaml/v3"
@@ -19,6 +20,7 @@ func (d *document) reportDuplicates(node *yaml3.Node) (found bool) {
 	}
 	if node.Kind == yaml3.MappingNode {
 		seen := map[string]*yaml3.Node{}
+		losesObject := countKey(node, "kind") > 1 && countKey(node, "metadata") > 1
 		for i := 0; i < len(node.Content); i += 2 {
 			key := node.Content[i]
 			if key.Kind != yaml3.ScalarNode || key.Tag == "!!merge" {
@@ -27,7 +29,7 @@ func (d *document) reportDuplicates(node *yaml3.Node) (found bool) {
 			name := keyName(key)
 			if first := seen[name]; first != nil {
 				found = true
-				d.reportDuplicate(d.lineOf(key), fmt.Sprintf("the key %q is given twice, first on line %d", name, d.lineOf(first)))
+				d.reportDuplicate(d.lineOf(key), fmt.Sprintf("the key %q is given twice, first on line %d", name, d.lineOf(first)), losesObject)
 				continue
 			}
 			seen[name] = key
@@ -51,9 +53,21 @@ func keyName(key *yaml3.Node) string {
 	return key.Value
 }
 
-func (d *document) reportDuplicate(line int, summary string) {
+func countKey(mapping *yaml3.Node, name string) (count int) {
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		if pair[0].Value == name {
+			count++
+		}
+	}
+	return count
+}
+
+// reportDuplicate lets the last key of a manifest win, as kubectl does. But two objects that lack
+// the "---" between them are refused: the first would be dropped, and an upgrade would prune it.
+func (d *document) reportDuplicate(line int, summary string, losesObject bool) {
 	f := plan.Finding{Code: code.DuplicateKey, Summary: summary, Hint: duplicateHint}
-	if d.file.LastKeyWins {
+	isHarmless := d.isManifest && !losesObject
+	if isHarmless || d.file.LastKeyWins {
 		f.Severity, f.Hint = plan.Warning, "The last one wins. Remove the others."
 	}
 	d.report(line, f)

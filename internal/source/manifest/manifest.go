@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/source/keyed"
 	"dunnage.dev/dunnage/internal/source/limit"
 	"dunnage.dev/dunnage/plan"
 )
@@ -21,7 +22,8 @@ type File struct {
 	// Generated says that the lines of Data are not those of the named file,
 	// as with a rendered template.
 	Generated bool
-	// LastKeyWins makes a key that is given twice a warning, as Helm and kustomize accept it.
+	// LastKeyWins makes every key that is given twice a warning, as Helm and kustomize accept it. Otherwise such a key
+	// is an error in a file of settings, and where it joins two objects.
 	LastKeyWins bool
 	// ChartFolder is passed on to the file's objects.
 	ChartFolder bundle.ChartFolder
@@ -52,6 +54,7 @@ func Parse(ctx context.Context, files []File) ([]bundle.Object, plan.Findings, e
 				if i >= len(docs) {
 					break
 				}
+				docs[i].isManifest = true
 				if value, ok := docs[i].decode(&budget); ok && value != nil {
 					docs[i].collect(value, "")
 				}
@@ -70,5 +73,5 @@ func Parse(ctx context.Context, files []File) ([]bundle.Object, plan.Findings, e
 		findings = append(findings, d.findings...)
 		d.objects = nil // Locate keeps the document alive, and must not keep its siblings.
 	}
-	return objects, findings, nil
+	return objects, append(findings, keyed.KeepLast(objects)...), nil
 }

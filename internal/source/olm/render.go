@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -20,6 +21,8 @@ import (
 	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/provenance"
+	"dunnage.dev/dunnage/internal/source/keyed"
+	"dunnage.dev/dunnage/internal/source/misplaced"
 	"dunnage.dev/dunnage/internal/source/target"
 	"dunnage.dev/dunnage/plan"
 )
@@ -83,6 +86,11 @@ func (b *Bundle) Render(ctx context.Context, s Settings, otherAPIs target.APIs) 
 	if s.OwnNamespace {
 		in.addNamespace()
 	}
+	dropped, err := misplaced.Drop(ctx, in.objects, s.Target)
+	if err != nil {
+		return nil, findings, err
+	}
+	findings = slices.Concat(findings, b.misplacedInStrategy(), dropped, keyed.KeepLast(in.objects))
 	out := &bundle.Bundle{Objects: in.objects}
 	in.issuer.memo.Kinds = nil
 	for _, d := range slices.Concat(b.spec.CRDs.Owned, b.spec.APIServices.Owned) {
@@ -102,6 +110,15 @@ func (b *Bundle) Render(ctx context.Context, s Settings, otherAPIs target.APIs) 
 		out.Memo, err = json.Marshal(in.issuer.memo)
 	}
 	return out, findings, err
+}
+
+// misplacedInStrategy warns of the keys of the install strategy that OLM does not read.
+func (b *Bundle) misplacedInStrategy() (findings plan.Findings) {
+	strategy, _, _ := unstructured.NestedFieldNoCopy(b.csv.Object, "spec", "install")
+	for _, field := range misplaced.Find(strategy, reflect.TypeOf(b.spec.Install), "spec.install") {
+		findings = append(findings, field.Warning(b.csv))
+	}
+	return findings
 }
 
 // notShipped returns one finding for all the CRDs that the operator owns and the bundle lacks.

@@ -19,7 +19,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-const formatHint = "The keys are sources, runtimeKinds, readiness and ignoreFields; docs/dunnage-yaml.md has the format."
+const formatHint = "docs/dunnage-yaml.md has the format."
 
 // pathPattern is a field's path: keys after dots or in brackets.
 const pathPattern = `^\.?[^/, .\[\]]+(\.[^, .\[\]]+|\[[^, \[\]]+\])*$`
@@ -87,7 +87,8 @@ func Read(file folder.Path) (*Project, plan.Findings, error) {
 	p := &Project{Locate: func(string) bundle.Origin { return bundle.Origin{File: file.Name} }}
 	fault := func(field, format string, args ...any) {
 		findings = append(findings, plan.Finding{
-			Severity: plan.Error, Code: code.InvalidSource, Origin: p.Locate(field), Summary: fmt.Sprintf(format, args...), Hint: formatHint,
+			Severity: plan.Error, Code: code.InvalidSource, Origin: p.Locate(field),
+			Summary: fmt.Sprintf(format, args...), Hint: hintAt(field),
 		})
 	}
 	if len(documents) > 1 {

@@ -3,6 +3,7 @@ package project
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -90,7 +91,12 @@ func (p *Project) Annotate(objects []bundle.Object, namespace string) (findings 
 	}
 	for i, r := range p.IgnoreFields {
 		annotate(fmt.Sprintf("ignoreFields[%d]", i), r.Selector, func(annotations map[string]string) {
-			annotations[meta.IgnoreKey] = strings.TrimPrefix(annotations[meta.IgnoreKey]+","+strings.Join(r.Fields, ","), ",")
+			for _, field := range r.Fields {
+				// An object that a chart keeps from the last run has the field listed already.
+				if !slices.Contains(strings.Split(annotations[meta.IgnoreKey], ","), field) {
+					annotations[meta.IgnoreKey] = strings.TrimPrefix(annotations[meta.IgnoreKey]+","+field, ",")
+				}
+			}
 		})
 	}
 	return findings

@@ -29,10 +29,31 @@ func fits(path string, value any, want reflect.Type, fault faultFunc) bool {
 			break // A chart's values may be anything.
 		}
 		for _, field := range reflect.VisibleFields(want) {
-			if key := field.Tag.Get("json"); key != "" && key != "-" {
+			if key := keyOf(field); key != "" {
 				ok = fits(strings.TrimPrefix(path+"."+key, "."), value[key], field.Type, fault) && ok
 			}
 		}
 	}
 	return ok
 }
+
+// hintAt lists the keys that belong beside a field, such as those of a source for "sources[0].valuesFile".
+func hintAt(field string) string {
+	level, place := reflect.TypeFor[Project](), "at the top"
+	list, _, isInEntry := strings.Cut(field, "[")
+	for _, f := range reflect.VisibleFields(level) {
+		if isInEntry && keyOf(f) == list {
+			level, place = f.Type.Elem(), "of an entry of "+list
+		}
+	}
+	var keys []string
+	for _, f := range reflect.VisibleFields(level) {
+		if key := keyOf(f); key != "" {
+			keys = append(keys, key)
+		}
+	}
+	return fmt.Sprintf("The keys %s are %s; %s", place, strings.Join(keys, ", "), formatHint)
+}
+
+// keyOf returns the key that a field has in the file, or "" if it has none.
+func keyOf(field reflect.StructField) string { return strings.TrimPrefix(field.Tag.Get("json"), "-") }
