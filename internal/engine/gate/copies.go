@@ -81,6 +81,8 @@ func (c *copies) needsCopy(live *unstructured.Unstructured, rule impact.Backup) 
 		return saved.resourceVersion != live.GetResourceVersion() && saved.content != impact.ContentOf(live)
 	case rule == impact.IfEdited:
 		return fields.Edited(live)
+	case rule == impact.IfCustomized:
+		return fields.Customized(live)
 	}
 	return rule == impact.Always
 }

@@ -31,6 +31,8 @@ const (
 	Always Backup = iota
 	// IfEdited is for an object that a stored revision can bring back whole, unless someone else has written to it.
 	IfEdited
+	// IfCustomized is IfEdited for a workload, Service or the like, where what controllers maintain does not count.
+	IfCustomized
 	// Never is for an object that contains no data.
 	Never
 )

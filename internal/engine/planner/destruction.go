@@ -152,8 +152,12 @@ func backupRule(d *model.Decisions, item *model.Item) impact.Backup {
 		return impact.Never
 	case item.Action == plan.Recreate, item.Action == plan.Restore, meta.IsVolume(item.Ref):
 		return impact.Always
+	case meta.IsCRD(item.Ref):
+		return impact.Never // The backup of its custom resources has it.
+	case !meta.ContainsValues(item.Ref) && fields.Customized(item.Meta):
+		return impact.Always
 	case !meta.ContainsValues(item.Ref):
-		return impact.Never
+		return impact.IfCustomized
 	case fields.Edited(item.Meta), d.Damage.Any():
 		return impact.Always
 	case d.CreatedByFailedRun(item), meta.Is(item.Ref, "", "ConfigMap"), secretComesBack:

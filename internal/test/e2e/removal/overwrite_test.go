@@ -5,6 +5,9 @@ import (
 	"net/http"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
 	"dunnage.dev/dunnage/internal/command/restore"
 	"dunnage.dev/dunnage/internal/test/e2e"
 	"dunnage.dev/dunnage/plan"
@@ -66,4 +69,31 @@ func TestAnOverwrittenValueWhoseManagedFieldsWereClearedIsBackedUp(t *testing.T)
 	s.Apply(s.Settings("a", "1"))
 	s.Edit("a", `{"metadata":{"managedFields":[{}]},"data":{"key":"precious"}}`)
 	s.Apply(s.Settings("a", "2")).Saves("precious")
+}
+
+func TestSettingsThatOthersAddedAreBackedUpBeforeADelete(t *testing.T) {
+	s := e2e.NewScene(t)
+	rest := e2e.Objects{s.Settings("a", "1"), s.Settings("b", "1"), s.Settings("c", "1")}
+	tune := func(name, manager, patch string) {
+		options := metav1.PatchOptions{FieldManager: manager}
+		_, err := s.Kube.Core.AppsV1().Deployments(s.Namespace).Patch(s.Context(), name, types.MergePatchType, []byte(patch), options)
+		s.Check(err)
+	}
+	untouched, early, late := s.Deployment("untouched", "app:1"), s.Deployment("early", "app:1"), s.Deployment("late", "app:1")
+	s.Apply(rest, untouched, early, late)
+
+	tune("untouched", "kubectl-rollout", `{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":"now"}}}}}`)
+	tune("untouched", "mesh-controller", `{"metadata":{"annotations":{"example.com/seen":"yes"}}}`)
+	s.Scale("untouched", 2)
+	if e := s.Apply(rest, early, late); len(e.Backups) > 0 {
+		t.Errorf("a restart, a scale and a controller's annotation need no backup: %s", e)
+	}
+
+	tune("early", "portal", `{"spec":{"template":{"spec":{"nodeSelector":{"pool":"before-the-plan"}}}}}`)
+	s.Apply(rest, late).Saves("before-the-plan")
+
+	beforeRequest(s, http.MethodDelete, "/deployments/late", func() {
+		tune("late", "kubectl-annotate", `{"metadata":{"annotations":{"runbook":"after-the-plan"}}}`)
+	})
+	s.Apply(rest).Saves("after-the-plan")
 }
