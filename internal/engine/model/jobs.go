@@ -138,9 +138,6 @@ type AwaitConversionWebhook struct {
 	Service bundle.Ref
 }
 
-// AwaitPolicies waits until the admission policies that the run has written are in force.
-type AwaitPolicies struct{ noPermissions }
-
 // SoftBarrier is a barrier that stops waiting for its soft edges once the run has stalled.
 type SoftBarrier struct{ noPermissions }
 

@@ -139,3 +139,12 @@ func ServiceOf(apiService *unstructured.Unstructured) (bundle.Ref, bool) {
 	name, _, _ := unstructured.NestedString(apiService.Object, "spec", "service", "name")
 	return bundle.Ref{Kind: "Service", Namespace: namespace, Name: name}, name != ""
 }
+
+// Injectors returns the workloads that may write the CA into a webhook's configuration, as cert-manager's cainjector does.
+func (index *Index) Injectors(webhook *Webhook) []*Workload {
+	resource := schema.GroupResource{Group: meta.Admission, Resource: "validatingwebhookconfigurations"}
+	if webhook.Mutating {
+		resource.Resource = "mutatingwebhookconfigurations"
+	}
+	return index.Controllers(resource, "")
+}
