@@ -44,7 +44,8 @@ func policyChangesFirst(o *orderer) { o.admissionChangesFirst(o.PolicyChanges(),
 // webhookChangesFirst does the same for a webhook that leaves, or that stops intercepting a request. Its backend may be the
 // very thing that has failed. The rule ranks below the other rules for webhooks, which keep a new one from blocking its own backend.
 func webhookChangesFirst(o *orderer) {
-	o.admissionChangesFirst(o.WebhookChanges(), func(ref bundle.Ref) bool { return isPolicyOrBinding(ref) || meta.IsWebhookConfiguration(ref) })
+	maySucceed := func(ref bundle.Ref) bool { return isPolicyOrBinding(ref) || meta.IsWebhookConfiguration(ref) }
+	o.admissionChangesFirst(o.WebhookChanges(), maySucceed)
 	// A webhook may take a policy's place too.
 	for _, change := range o.PolicyChanges() {
 		o.afterSuccessors(stepID("remove", change.Item.Ref), meta.IsWebhookConfiguration)

@@ -29,6 +29,8 @@ type validator struct {
 	*model.Decisions
 	cluster *kube.Cluster
 	chain   *topology.Chain
+	// changingAdmission has the release's policies and webhooks that judge a dry run now, and that the run changes.
+	changingAdmission []model.AdmissionChange
 	// named has the items that the run writes, by their names.
 	named map[string][]*model.Item
 
@@ -47,6 +49,7 @@ func DryRun(ctx context.Context, c *kube.Cluster, decisions *model.Decisions) (m
 		validators: map[*meta.CRD]*crdschema.Validator{},
 		schemas:    map[schema.GroupVersion]func() (managedfields.TypeConverter, error){},
 	}
+	v.changingAdmission = slices.Concat(decisions.PolicyChanges(), decisions.WebhookChanges())
 	var written []*model.Item
 	for _, item := range decisions.Items {
 		if item.SendsDesired() {

@@ -60,7 +60,9 @@ func (v *validator) judgeWholeObject(ctx context.Context, w write, err error) (m
 	if malformed && !kube.Denied(err) {
 		return w.refused(code.InvalidObject, w.describe(err), "Correct the object"), nil
 	}
-	return w.refused(code.Denied, w.describe(err), "Change the object, or the policy that refuses it"), nil
+	verdict := w.refused(code.Denied, w.describe(err), "Change the object, or the policy that refuses it")
+	verdict.RefusedFields = deniedFields(err)
+	return verdict, nil
 }
 
 // judgeInvalidUpdate tells three causes apart: the desired object is invalid in itself, it switches
@@ -71,25 +73,22 @@ func (v *validator) judgeInvalidUpdate(ctx context.Context, w write, problems []
 	if ofNew := problemsOf(createErr); len(ofNew) > 0 && !kube.AlreadyAllocated(createErr) {
 		return v.invalid(w, ofNew)
 	}
-	refused := make([]string, len(problems))
-	for i, p := range problems {
-		refused[i] = p.Field
-	}
+	refused := fieldsOf(problems)
 	if switched := fields.SwitchUnions(w.Live, w.body, refused); switched != nil {
 		if result, err := v.tryUpdate(ctx, w.Item, switched); err == nil {
 			return model.Verdict{Exact: true, Unions: refused, Changes: fields.Diff(w.Live, fields.Predict(result, w.body))}
 		}
 	}
-	return model.Verdict{Immutable: w.lines(problems)}
+	return w.immutable(problems)
 }
 
-// mayPassLater reports whether a refusal is only that of a dry run, comes from a webhook
+// mayPassLater reports whether a refusal is only that of a dry run, comes from a webhook or a policy
 // that the run changes, or names an object that the run writes, such as a Pod's ServiceAccount.
 func (v *validator) mayPassLater(w write, err error) bool {
 	fromChangingWebhook := slices.ContainsFunc(w.webhooks, func(webhook *topology.Webhook) bool {
 		return v.WebhookMayChange(webhook) && kube.NamesWebhook(err, webhook.Name)
 	})
-	if fromChangingWebhook || kube.DryRunUnsupported(err) {
+	if fromChangingWebhook || v.deniedByChangingAdmission(w, err) || kube.DryRunUnsupported(err) {
 		return true
 	}
 	names := kube.MentionedNames(err)

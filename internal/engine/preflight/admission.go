@@ -1,0 +1,32 @@
+package preflight
+
+import (
+	"slices"
+
+	"dunnage.dev/dunnage/internal/engine/model"
+	"dunnage.dev/dunnage/internal/kube"
+)
+
+// admissionChanges returns the policies and webhooks that judge the dry run of a write, and that the run changes before the real write.
+func (v *validator) admissionChanges(w write) []model.AdmissionChange {
+	request := v.AdmissionRequest(w.Item, w.desired)
+	// A dry run may be that of a create where the real write is an update, and the other way round.
+	other := request
+	other.Creates = !request.Creates
+	return slices.DeleteFunc(slices.Clone(v.changingAdmission), func(change model.AdmissionChange) bool {
+		return !change.AffectsWrite(request, w.Item) && !change.AffectsWrite(other, w.Item)
+	})
+}
+
+// deniedByChangingAdmission reports whether a denial comes from a policy or webhook that the run changes first.
+func (v *validator) deniedByChangingAdmission(w write, err error) bool {
+	return kube.Denied(err) && slices.ContainsFunc(v.admissionChanges(w), func(change model.AdmissionChange) bool {
+		return slices.Contains(kube.MentionedNames(err), change.Name)
+	})
+}
+
+// mutatedByChangingAdmission reports whether the result of a dry run may be the work of a policy or webhook that the run changes first.
+// One that pins an image, for example, makes the rollback of a Deployment look as if it changed nothing.
+func (v *validator) mutatedByChangingAdmission(w write) bool {
+	return slices.ContainsFunc(v.admissionChanges(w), func(change model.AdmissionChange) bool { return change.Mutating })
+}
