@@ -5,8 +5,11 @@ import (
 	"iter"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/release/record"
+	"dunnage.dev/dunnage/plan"
 )
 
 // bundleHistory is the bundle.History of a record: the bundles before the last one, newest first.
@@ -29,4 +32,45 @@ func (h bundleHistory) Bundles(ctx context.Context) iter.Seq2[*bundle.Bundle, er
 			}
 		}
 	}
+}
+
+// trimHistory bounds the history. It keeps the last record.MaxRevisions revisions that are not repairs, the repairs that are
+// among the last record.MaxRevisions runs, and the last revision that succeeded however old it is.
+func (d *recordDraft) trimHistory() {
+	rec := d.record
+	lastGood, oldestRepair := 0, rec.Next()-record.MaxRevisions
+	if good := rec.LastGood(rec.Next()); good != nil {
+		lastGood = good.Number
+	}
+	repairs := repairsOf(rec.Revisions)
+	surplus := len(rec.Revisions) - repairs.Len() - record.MaxRevisions
+	var kept []record.Revision
+	for _, revision := range rec.Revisions {
+		expired := revision.Number < oldestRepair
+		if !repairs.Has(revision.Number) {
+			expired = surplus > 0
+			surplus--
+		}
+		if !expired || revision.Number == lastGood {
+			kept = append(kept, revision)
+		}
+	}
+	rec.Revisions = kept
+}
+
+// repairsOf returns the numbers of the revisions that only applied the bundle of a successful one again, with no other in between.
+func repairsOf(revisions []record.Revision) sets.Set[int] {
+	repairs := sets.New[int]()
+	installed := ""
+	for _, revision := range revisions {
+		switch {
+		case installed != "" && revision.Digest == installed:
+			repairs.Insert(revision.Number)
+		case revision.State == plan.Succeeded && revision.Damage == "":
+			installed = revision.Digest
+		default:
+			installed = ""
+		}
+	}
+	return repairs
 }

@@ -252,13 +252,3 @@ func (d *recordDraft) intendedEntry(item *model.Item, revision int, original *un
 	}
 	return entry
 }
-
-// trimHistory bounds the history, but keeps the last revision that succeeded however old it is.
-func (d *recordDraft) trimHistory() {
-	rec := d.record
-	lastGood, oldest := 0, rec.Next()-record.MaxRevisions
-	if good := rec.LastGood(rec.Next()); good != nil {
-		lastGood = good.Number
-	}
-	rec.Revisions = slices.DeleteFunc(rec.Revisions, func(r record.Revision) bool { return r.Number < oldest && r.Number != lastGood })
-}
