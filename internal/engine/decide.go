@@ -27,6 +27,9 @@ func (r *Release) decide(ctx context.Context, desired *model.Desired) (*model.De
 	if err := r.awaitDiscovery(ctx, desired, observed); err != nil {
 		return nil, err
 	}
+	if observed.Earlier, err = r.earlierForms(ctx, desired, observed); err != nil {
+		return nil, err
+	}
 	decisions := planner.Decide(desired, observed)
 
 	takesAway := planner.TakesAway(decisions)

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	fieldselector "k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/bundle"
@@ -39,7 +40,7 @@ func (r *reconciliation) watchObjects(ctx context.Context) (forbidden []string, 
 		return nil, nil
 	}
 	targets := inventoryTargets(r.spec.Release, r.record)
-	return r.watches.objects.Follow(r.lifetime, r.cluster.Metadata, targets, objectFingerprint(r.spec.Release)), nil
+	return r.watches.objects.Follow(r.lifetime, r.cluster.Metadata, targets, objectFingerprint(r.spec.Release, r.record)), nil
 }
 
 // takeControl makes the record name this object as the controller of a release that was installed by other means.
@@ -59,15 +60,25 @@ func (r *reconciliation) takeControl(ctx context.Context) error {
 }
 
 // objectFingerprint changes when an object is recreated, deleted or edited, or when a CRD loses the release's claim.
-func objectFingerprint(release plan.Release) drift.Fingerprint {
+func objectFingerprint(release plan.Release, rec *record.Record) drift.Fingerprint {
 	claim := meta.ClaimKey(release)
+	recorded := make(map[types.UID]string, len(rec.Inventory))
+	for _, entry := range rec.Inventory {
+		recorded[entry.UID] = entry.FieldsHash
+	}
 	return func(resource schema.GroupResource, live metav1.Object) string {
 		isCRD := resource == meta.CRDs().GroupResource()
 		unclaimed := isCRD && live.GetAnnotations()[claim] == ""
 		if live.GetDeletionTimestamp() != nil || unclaimed {
 			return fmt.Sprint("lost ", live.GetUID(), live.GetGeneration())
 		}
-		return string(live.GetUID()) + fields.Hash(live, isCRD)
+		hash := fields.Hash(live, isCRD)
+		if hash != recorded[live.GetUID()] {
+			// Another manager may keep a field of the bundle, as a platform does with a list that it extends.
+			// An edit of that field then shows only among the other managers.
+			hash += fields.HashOfOthers(live)
+		}
+		return string(live.GetUID()) + hash
 	}
 }
 

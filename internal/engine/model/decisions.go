@@ -65,6 +65,8 @@ type Decision struct {
 	DryRunPassed bool
 	// Unions names the fields that keep the apply from working until their union, such as a Deployment's strategy, is switched.
 	Unions []string
+	// Reclaims are the fields that have left the bundle, and that are taken back from other field managers so that the apply removes them.
+	Reclaims []fields.Dropped
 	// KeepsDependents is set for an object that is deleted without its dependents, as a StatefulSet is when it is recreated.
 	KeepsDependents bool
 	// UsedAsIs is set for a namespace or CRD that the release uses and does not manage.

@@ -108,12 +108,13 @@ func keyOwners(objects []catalog.Object) []string {
 	return sets.List(owners)
 }
 
-// Incidental reports whether an object appears by itself in any namespace that is in use, or is a part of the release's own record.
+// Incidental reports whether an object appears by itself in any namespace that is in use, be it from Kubernetes or from
+// the platform, or is a part of the release's own record.
 func (c NamespaceCheck) Incidental(object catalog.Object) bool {
 	ref := object.Ref()
 	isEvent := ref.Kind == "Event" && meta.BuiltIn(ref.Group)
 	switch {
-	case isEvent, meta.Is(ref, "", "Endpoints"), meta.Is(ref, "coordination.k8s.io", "Lease"):
+	case isEvent, c.isInjected(object), meta.Is(ref, "", "Endpoints"), meta.Is(ref, "coordination.k8s.io", "Lease"):
 		return true
 	case meta.Is(ref, "", "ServiceAccount"):
 		return ref.Name == "default"
@@ -127,15 +128,29 @@ func (c NamespaceCheck) Incidental(object catalog.Object) bool {
 	return false
 }
 
-// WrittenByOthers reports whether an Incidental object has anything that neither Kubernetes nor the release has put there,
+// MayNeedBackup reports whether an object is Incidental, and could have something of a user's.
+// Of the Secrets, only a copy could: the rest are the record, and credentials that are void without the namespace.
+func (c NamespaceCheck) MayNeedBackup(object catalog.Object) bool {
+	isGenerated := meta.IsSecret(object.Ref()) && !isCopy(object)
+	return c.Incidental(object) && !isGenerated
+}
+
+// WrittenByOthers reports whether an Incidental object has anything that neither the platform nor the release has put there,
 // such as a cloud role on the default ServiceAccount. The Lease of the release's own leader election does not count.
-func (c NamespaceCheck) WrittenByOthers(live *unstructured.Unstructured) bool {
+func (c NamespaceCheck) WrittenByOthers(kind catalog.Kind, live *unstructured.Unstructured) bool {
+	object := catalog.Object{Object: live, Kind: kind}
+	if c.isInjected(object) {
+		hasSecondWriter := isCopy(object) && len(fields.Editors(live)) > 1
+		return hasSecondWriter || fields.EditedByHand(live)
+	}
 	if len(live.GetManagedFields()) == 0 {
 		// The server starts to track field managers only at a server-side apply, for an object that was created with no field.
 		return !isBlank(live)
 	}
-	expected := append([]string{"kube-controller-manager", "kube-apiserver"}, c.OwnManagers...)
-	return slices.ContainsFunc(fields.Editors(live), func(manager string) bool { return !slices.Contains(expected, manager) })
+	expected := append([]string{"kube-controller-manager", "kube-apiserver", "openshift-controller-manager"}, c.OwnManagers...)
+	return slices.ContainsFunc(fields.Editors(live), func(manager string) bool {
+		return !slices.Contains(expected, manager) && !strings.HasPrefix(manager, "openshift.io/")
+	})
 }
 
 // isBlank reports whether an object has nothing but its name, as the default ServiceAccount has at first.

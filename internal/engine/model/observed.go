@@ -26,10 +26,14 @@ type Observed struct {
 	OtherReleases map[plan.Release]*record.Record
 	// Helm has the Helm releases that the run may take objects from.
 	Helm map[plan.Release]*HelmRelease
-	// StoppedReconcilers is true for each object of Flux or Argo CD that is known to apply nothing any more.
-	StoppedReconcilers map[bundle.Ref]bool
-	Runtime            Runtime
-	Findings           plan.Findings
+	// Reconcilers has what is known of each object of Flux or Argo CD that has applied an item.
+	Reconcilers map[bundle.Ref]ReconcilerState
+	// ArgoApplications names, by the name of a CRD, the Application that lists the CRD among its resources.
+	ArgoApplications map[string]string
+	// Earlier has the earlier forms of the items that change, and that other field managers have written to.
+	Earlier  map[bundle.Ref]EarlierForms
+	Runtime  Runtime
+	Findings plan.Findings
 }
 
 // Observation is what was read of one object.

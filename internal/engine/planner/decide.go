@@ -35,6 +35,7 @@ func decideDesired(d *model.Decisions) {
 	for _, item := range d.Items {
 		if item.Desired != nil && item.FinalCRD != nil {
 			decideCRD(d, item)
+			leaveMetadataToOperator(d, item)
 		}
 	}
 	for _, item := range d.Items {

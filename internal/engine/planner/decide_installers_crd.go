@@ -97,7 +97,7 @@ func isInChartFolder(d *model.Decisions, item *model.Item, folder bundle.ChartFo
 
 // installerReapplies reports whether a live CRD's installer applies it again at each upgrade.
 func installerReapplies(d *model.Decisions, item *model.Item) bool {
-	_, byReconciler := meta.ReconcilerOf(item.Meta)
+	_, byReconciler := d.ReconcilerOf(item.Ref, item.Meta)
 	_, byHelm := meta.HelmReleaseOf(item.Meta)
 	if d.HelmRelease != "" {
 		byHelm = byHelm && isInChartFolder(d, item, bundle.ChartTemplates)

@@ -6,7 +6,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/utils/ptr"
 
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
@@ -31,15 +30,15 @@ func decideObject(d *model.Decisions, item *model.Item) {
 	case item.Meta.GetDeletionTimestamp() != nil:
 		decideTerminating(d, item)
 	case item.UpToDate():
-		// There is nothing to write.
+		keepScaleToZero(d, item) // There is nothing to write, but nothing must wait for a workload that is stopped.
 	case item.OwnedBy(d.Release, item.Meta):
-		decideUpdate(item, plan.Update)
+		decideUpdate(d, item, plan.Update)
 	case mayAdopt(d, item):
-		decideUpdate(item, plan.Adopt)
+		decideUpdate(d, item, plan.Adopt)
 	case meta.IsNamespace(item.Ref):
 		useNamespaceAsIs(d, item)
 	case appearedDuringKilledRun(d, item):
-		decideUpdate(item, plan.Adopt)
+		decideUpdate(d, item, plan.Adopt)
 	default:
 		report(d, notOursFinding(d, item))
 	}
@@ -121,10 +120,9 @@ func terminatingFinding(item *model.Item) plan.Finding {
 }
 
 // decideUpdate plans an apply to a live object. The action is Update or Adopt.
-func decideUpdate(item *model.Item, action plan.Action) {
-	// A replica count that an autoscaler or a person has set stays, unless the bundle's own count has changed.
-	keepScale := item.Entry == nil || ptr.Equal(item.Entry.Replicas, item.Replicas)
-	item.Action, item.Body = action, fields.OmitUnowned(item.Body, item.Live, keepScale)
+func decideUpdate(d *model.Decisions, item *model.Item, action plan.Action) {
+	item.Action = action
+	decideFields(d, item)
 	item.Changes = fields.Diff(item.Live, fields.Predict(fields.WithUpgradedManagedFields(item.Live, action == plan.Adopt), item.Body))
 
 	lastApplyFinished := item.Entry != nil && item.Entry.FieldsHash != ""

@@ -26,33 +26,46 @@ func decideTakeover(d *model.Decisions) {
 	}
 }
 
-// refuseReconciled gives one finding for each running object of Flux or Argo CD that applies any of the selected items.
+// refuseReconciled gives one finding for each object of Flux or Argo CD that may still apply any of the selected items.
 func refuseReconciled(d *model.Decisions, selected func(*model.Item) bool) {
 	groups := impact.GroupBy(d.Items, func(item *model.Item) (bundle.Ref, bool) {
 		if item.Meta == nil || !selected(item) {
 			return bundle.Ref{}, false
 		}
-		reconciler, marked := meta.ReconcilerOf(item.Meta)
-		return reconciler.Ref, marked && !d.StoppedReconcilers[reconciler.Ref]
+		reconciler, found := d.ReconcilerOf(item.Ref, item.Meta)
+		return reconciler.Ref, found && d.Reconcilers[reconciler.Ref] != model.ReconcilerSuspended
 	})
 	for _, items := range groups {
-		f := reconciledFinding(items[0])
+		f := reconciledFinding(d, items[0])
 		f.Affected = refsAfterFirst(items)
 		report(d, f)
 	}
 }
 
-func reconciledFinding(item *model.Item) plan.Finding {
-	reconciler, _ := meta.ReconcilerOf(item.Meta)
-	tool := "Flux"
+func reconciledFinding(d *model.Decisions, item *model.Item) plan.Finding {
+	reconciler, _ := d.ReconcilerOf(item.Ref, item.Meta)
+	who := "Flux's " + reconciler.String()
 	howToStop := fmt.Sprintf("Suspend it (flux suspend %s %s -n %s), run again, and then delete it while it is suspended",
 		strings.ToLower(reconciler.Kind), reconciler.Name, reconciler.Namespace)
 	if reconciler.GroupKind() == meta.ArgoApplications() {
-		tool = "Argo CD"
-		howToStop = fmt.Sprintf("Delete it and keep its objects (argocd app delete %s --cascade=false), and run again", reconciler.Name)
+		who = "Argo CD's " + reconciler.String()
+		howToStop = fmt.Sprintf("Delete it and keep its objects (argocd app delete %s --cascade=false), and run again",
+			cmp.Or(reconciler.Name, "NAME"))
 	}
-	return item.Finding(plan.Error, code.Reconciled, fmt.Sprintf("%s's %s applies it, and would undo this run", tool, reconciler.Ref),
-		fmt.Sprintf("%s. If that is done where this run cannot see it, remove the %s", howToStop, reconciler.Mark))
+	if reconciler.Name == "" {
+		who = "an Application of Argo CD"
+	}
+	if d.Reconcilers[reconciler.Ref] == model.ReconcilerNotFound {
+		return item.Finding(plan.Warning, code.Reconciled,
+			who+" has applied it, and is not in this cluster; if it works from a hub cluster, it will undo this run",
+			"Unless it has been deleted, stop it in that cluster first")
+	}
+	howToConfirm := "remove the " + reconciler.Mark
+	if reconciler.Mark == "" {
+		howToConfirm = fmt.Sprintf("say so for each CRD: kubectl annotate crd %s %s=true", item.Ref.Name, meta.ArgoStoppedKey)
+	}
+	return item.Finding(plan.Error, code.Reconciled, who+" applies it, and would undo this run",
+		fmt.Sprintf("%s. If that is done where this run cannot see it, %s", howToStop, howToConfirm))
 }
 
 // refsAfterFirst returns the other affected objects of a finding that is about the first of some items.

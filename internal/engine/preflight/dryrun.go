@@ -98,8 +98,9 @@ func (v *validator) judgeUpdate(ctx context.Context, w write, result *unstructur
 		verdict.Changes = append(verdict.Changes, fields.Change{Field: "status"})
 	}
 	_, takesOverFields := fields.UpgradeManagedFields(w.Live, true)
-	if takesOverFields && w.Action == plan.Adopt && !meta.Is(w.Ref, "batch", "Job") {
-		return v.judgeAdoption(ctx, w, verdict)
+	adoptsFields := takesOverFields && w.Action == plan.Adopt && !meta.Is(w.Ref, "batch", "Job")
+	if adoptsFields || len(w.Reclaims) > 0 {
+		return v.judgeTakeover(ctx, w, verdict, adoptsFields)
 	}
 	// A change of field managers alone is worth a write only when the bundle has changed.
 	verdict.MovesOwnership = fields.Hash(result, false) != fields.Hash(w.Live, false) || fields.PatchedByUs(w.Live)
@@ -121,10 +122,10 @@ func (v *validator) lacksNamespace(item *model.Item) bool {
 	return read && namespace == nil
 }
 
-// judgeAdoption finds what else changes once the release has taken over the old installer's fields: those that
-// the bundle lacks are removed. The dry run of an apply cannot show that beforehand, but that of an update can.
-func (v *validator) judgeAdoption(ctx context.Context, w write, verdict model.Verdict) (model.Verdict, error) {
-	predicted := fields.Predict(fields.WithUpgradedManagedFields(w.Live, true), w.body)
+// judgeTakeover finds what else changes once the release has taken over the old installer's fields, or reclaimed some: those
+// that the bundle lacks are removed. The dry run of an apply cannot show that beforehand, but that of an update can.
+func (v *validator) judgeTakeover(ctx context.Context, w write, verdict model.Verdict, adopts bool) (model.Verdict, error) {
+	predicted := fields.Predict(fields.WithUpgradedManagedFields(w.Live, adopts), w.body)
 	predicted.SetManagedFields(nil)
 	result, err := v.tryUpdate(ctx, w.Item, predicted)
 	problems := problemsOf(err)

@@ -133,7 +133,7 @@ func (st *step) update(ctx context.Context, item *tracked) error {
 		return err
 	}
 	patchedByUs := item.Meta != nil && fields.PatchedByUs(item.Meta)
-	if len(item.Unions) > 0 || item.Action == plan.Adopt || patchedByUs {
+	if len(item.Unions) > 0 || len(item.Reclaims) > 0 || item.Action == plan.Adopt || patchedByUs {
 		if err := kube.RetryOnConflict(ctx, func() error { return st.prepareForApply(ctx, item, uid) }); err != nil {
 			return err
 		}
@@ -151,7 +151,8 @@ func (st *step) update(ctx context.Context, item *tracked) error {
 }
 
 // prepareForApply does what an apply cannot do. An update clears the defaulted fields of a union whose member
-// changes, such as rollingUpdate for the strategy Recreate. A patch then upgrades the managedFields.
+// changes, such as rollingUpdate for the strategy Recreate. Patches then upgrade the managedFields,
+// and take back the fields that have left the bundle, so that the apply removes them.
 func (st *step) prepareForApply(ctx context.Context, item *tracked, uid types.UID) error {
 	live, err := st.getSame(ctx, item, uid)
 	if live == nil {
@@ -168,7 +169,15 @@ func (st *step) prepareForApply(ctx context.Context, item *tracked, uid types.UI
 		return err
 	}
 	item.Result.Object = live // The object counts as the release's from here on, even if the apply fails.
-	return nil
+	entries, changed := fields.Reclaim(live, item.Live, item.Reclaims)
+	if !changed {
+		return nil
+	}
+	live, err = st.patchMetadata(ctx, item, live, kube.MetadataPatch{ManagedFields: &entries}, meta.Manager)
+	if err == nil {
+		item.Result.Object = live
+	}
+	return err
 }
 
 // upgradeManagedFields gives Dunnage's apply entry all the fields that the next apply may have to remove:

@@ -12,7 +12,6 @@ import (
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/kube/search"
 	"dunnage.dev/dunnage/internal/object/catalog"
-	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // deleteNamespace lists a namespace's contents once more, since deleting it deletes all that is in it.
@@ -80,14 +79,14 @@ func mayAllGoSoon(objects []catalog.Object) bool {
 func (st *step) backUpIncidental(ctx context.Context, check model.NamespaceCheck, contents []catalog.Object) error {
 	var edited []impact.Object
 	for _, object := range contents {
-		if !check.Incidental(object) || meta.IsSecret(object.Ref()) {
+		if !check.MayNeedBackup(object) {
 			continue
 		}
 		live, err := st.cluster.Get(ctx, object.Kind.Resource(), object.GetNamespace(), object.GetName())
 		if err != nil {
 			return err
 		}
-		if live != nil && check.WrittenByOthers(live) {
+		if live != nil && check.WrittenByOthers(object.Kind, live) {
 			edited = append(edited, impact.ObjectOf(object.Kind, live))
 		}
 	}

@@ -113,7 +113,7 @@ func (st *step) undoTakeover(ctx context.Context, item *tracked) (*unstructured.
 	if written == nil {
 		return item.Body, err
 	}
-	return fields.OmitUnowned(item.Body, written, true), nil
+	return fields.OmitScaleToZero(fields.OmitUnowned(item.Body, written, true), written, ".spec.replicas"), nil
 }
 
 // updateWithManagers replaces the object with this UID by what next makes of it, managedFields included. That takes two writes,

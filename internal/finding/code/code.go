@@ -27,6 +27,7 @@ const (
 	NotValidated   plan.Code = "not-validated"
 	ServerWarning  plan.Code = "server-warning"
 	ImmutableField plan.Code = "immutable-field"
+	FieldKept      plan.Code = "field-kept"
 	UsedAsIs       plan.Code = "used-as-is"
 	CRDConflict    plan.Code = "crd-conflict"
 	CRDStaysWide   plan.Code = "crd-stays-wide"

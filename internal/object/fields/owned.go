@@ -4,8 +4,6 @@ package fields
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"slices"
 
@@ -61,8 +59,7 @@ func Hash(object metav1.Object, isCRD bool) string {
 	if isCRD {
 		data = fmt.Append(data, object.GetGeneration())
 	}
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:8])
+	return shortHash(data)
 }
 
 // ownedBy returns the union of the fields of the selected entries. An entry that cannot be parsed has none.

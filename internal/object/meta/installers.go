@@ -20,10 +20,12 @@ const (
 // UnnamedRelease is the name that a chart sees when it is rendered for no release in particular.
 const UnnamedRelease = "release-name"
 
+// ArgoStoppedKey, as an annotation of a CRD with the value "true", says that Argo CD no longer applies the CRD.
+const ArgoStoppedKey = "dunnage.dev/argocd-stopped"
+
 const (
 	helmNameKey      = "meta.helm.sh/release-name"
 	helmNamespaceKey = "meta.helm.sh/release-namespace"
-	argoManager      = "argocd-controller"
 	argoTrackingKey  = "argocd.argoproj.io/tracking-id"
 	fluxKustomize    = "kustomize.toolkit.fluxcd.io"
 	fluxHelm         = "helm.toolkit.fluxcd.io"
@@ -38,8 +40,33 @@ func IsInstaller(manager string) bool {
 	return slices.Contains([]string{
 		Manager, HelmManager, "helm.exe",
 		KubectlManager, "kubectl-client-side-apply", "kubectl-create", "kubectl-last-applied", "kubectl-replace",
-		"kustomize-controller", "helm-controller", argoManager,
-	}, manager) || strings.HasPrefix(manager, "terraform-provider-helm")
+		"kustomize-controller", "helm-controller",
+	}, manager) || isArgo(manager) || strings.HasPrefix(manager, "terraform-provider-helm")
+}
+
+// IsController reports whether a field manager is neither an installer nor a client that people edit with.
+// A client that names no manager is known by the first word of its User-Agent, which is "Mozilla" for a web console.
+func IsController(manager string) bool {
+	isClient := strings.HasPrefix(manager, "kubectl") || slices.Contains([]string{
+		"oc", "k9s", "curl", "Mozilla", "dashboard", "headlamp", "node-fetch", "Terraform", "HashiCorp", "before-first-apply",
+	}, manager)
+	return !isClient && !IsInstaller(manager) && manager != ClaimManager
+}
+
+func isArgo(manager string) bool {
+	return manager == "argocd-controller" || manager == "argocd-application-controller"
+}
+
+func isWrittenByArgo(object metav1.Object) bool {
+	return slices.ContainsFunc(object.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return isArgo(e.Manager) })
+}
+
+// IsArgosCRD reports whether Argo CD has applied a CRD that does not name its Application.
+// Argo CD gives a CRD no tracking annotation or label, so only its field manager shows.
+func IsArgosCRD(crd metav1.Object) bool {
+	_, byFlux := fluxReconcilerOf(crd)
+	isTracked := crd.GetAnnotations()[argoTrackingKey] != "" || crd.GetLabels()[argoLabel] != ""
+	return isWrittenByArgo(crd) && !isTracked && !byFlux
 }
 
 // HelmReleaseOf returns the Helm release that an object says it belongs to, if any.
@@ -59,7 +86,7 @@ func HelmMarks(release plan.Release) (labels, annotations map[string]string) {
 type Reconciler struct {
 	// Ref has no namespace for an Argo CD Application, since its label or annotation may not name one.
 	bundle.Ref
-	// Mark is the label or annotation of the applied object that names the reconciler.
+	// Mark is the label or annotation of the applied object that names the reconciler. It is empty if there is none.
 	Mark string
 }
 
@@ -98,9 +125,7 @@ func argoApplicationOf(object metav1.Object) (name, mark string) {
 		return name, "annotation " + argoTrackingKey
 	}
 	key := argoLabel
-	isArgo := func(e metav1.ManagedFieldsEntry) bool { return e.Manager == argoManager }
-	writtenByArgo := slices.ContainsFunc(object.GetManagedFields(), isArgo)
-	if object.GetLabels()[argoLabel] == "" && writtenByArgo {
+	if object.GetLabels()[argoLabel] == "" && isWrittenByArgo(object) {
 		key = argoDefaultLabel
 	}
 	return object.GetLabels()[key], "label " + key
