@@ -71,6 +71,7 @@ const (
 	Orphan   Action = "orphan"  // Delete a custom resource without running its finalizers, and keep its dependents.
 	Restore  Action = "restore" // Return an adopted object to what it was.
 	Forget   Action = "forget"  // Leave an object running, and stop managing it.
+	Repair   Action = "repair"  // Bring back the unchanged objects that the pre hooks turn out to delete or change.
 	Backup   Action = "backup"
 	Exempt   Action = "exempt" // Exempt the run's record and lock from a webhook of the release, if that webhook is down.
 

@@ -156,6 +156,9 @@ func (d *recordDraft) finalEntry(item *model.Item, result model.Result, succeede
 		if !intended {
 			entry = d.entryOf(item, 0)
 		}
+		if result.Object != nil { // It was repaired after a hook.
+			return withLiveState(entry, item, result, result.Object), true
+		}
 		return withLiveState(entry, item, result, item.Meta), true
 
 	case d.isNamespaceOfKilledRun(item):

@@ -31,6 +31,8 @@ func words(a plan.Action) wording {
 		return wording{"-", "orphan", "orphaning", "orphaned"}
 	case plan.Restore:
 		return wording{"~", "restore", "restoring", "restored"}
+	case plan.Repair:
+		return wording{"~", "repair", "repairing", "repaired"}
 	case plan.Forget:
 		return wording{"=", "leave running", "forgetting", "forgot"}
 	case plan.Backup:

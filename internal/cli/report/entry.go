@@ -112,7 +112,7 @@ func (e entry) action() plan.Action {
 		}
 	}
 	for _, s := range e.steps {
-		if !slices.Contains([]plan.Action{plan.Claim, plan.Unclaim, plan.Forget, plan.Backup, plan.Exempt}, s.Action) {
+		if !slices.Contains([]plan.Action{plan.Claim, plan.Unclaim, plan.Forget, plan.Backup, plan.Exempt, plan.Repair}, s.Action) {
 			return plan.Update
 		}
 	}

@@ -31,7 +31,10 @@ func Beyond(approved, now *plan.Plan) []string {
 
 func unapprovedSteps(approved, now *plan.Plan) (details []string) {
 	// A backup changes nothing, and only a dry run may tell whether it is needed.
-	needsApproval := func(step plan.Step) bool { return step.Action.Writes() && step.Action != plan.Backup }
+	// The same goes for a repair, which only undoes what an approved hook has done.
+	needsApproval := func(step plan.Step) bool {
+		return step.Action.Writes() && step.Action != plan.Backup && step.Action != plan.Repair
+	}
 	unmatched := map[string]plan.Step{}
 	for _, step := range approved.Steps {
 		if needsApproval(step) {

@@ -11,6 +11,9 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
+// releaseIsReady is the ID of the barrier that the post hooks wait for.
+const releaseIsReady = "gate:applied"
+
 // addHooks adds the hooks of a phase in Helm's order: by weight, then by name.
 func (o *orderer) addHooks(phase string) {
 	if phase == "pre-delete" && pastPreDelete(o.Decisions) {
@@ -111,7 +114,7 @@ func hooksAroundWrites(o *orderer) {
 	}
 	// Charts are written for Helm with and without --wait: a hook may need a
 	// workload to be ready, and a workload may need a hook in order to turn ready. So this barrier gives up if the run stalls.
-	barrier := o.add(plan.Step{ID: "gate:applied", Action: plan.Gate, Title: "the release is ready"}, model.SoftBarrier{})
+	barrier := o.add(plan.Step{ID: releaseIsReady, Action: plan.Gate, Title: "the release is ready"}, model.SoftBarrier{})
 	// A hook may be what injects the CA of a webhook that other writes wait for. The hook must then not insist on those writes.
 	link := o.Hard
 	if slices.ContainsFunc(o.TopologyAfter.Webhooks, func(w *topology.Webhook) bool { return !meta.UsableCA(w.CABundle) }) {

@@ -123,6 +123,9 @@ func decideImmutable(d *model.Decisions, item *model.Item, reasons []string) {
 		item.Action, item.Body = plan.Recreate, item.Desired.Unstructured
 		f.Summary = "cannot be changed in place, and is deleted and created anew"
 		f = remedy.Accepted(f)
+	case hookMayDelete(d, item):
+		f = item.Finding(plan.Unchecked, code.ImmutableField, "cannot be changed in place, so the run fails unless a hook deletes it first", "")
+		f.Details = reasons
 	case d.MustFinish:
 		item.Action, item.Differs = plan.None, true
 		f.Severity, f.Summary = plan.Warning, "cannot be changed back, and stays as it is"

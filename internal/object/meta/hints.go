@@ -59,6 +59,9 @@ func Keeps(object metav1.Object) bool {
 	return strings.EqualFold(strings.TrimSpace(object.GetAnnotations()[keepKey]), "keep")
 }
 
+// IsHook reports whether an object is annotated as a Helm hook.
+func IsHook(object metav1.Object) bool { return hookOf(object.GetAnnotations()) != nil }
+
 // HintsOf reads an object's hints. The error is a *HintError.
 func HintsOf(object bundle.Object) (Hints, error) {
 	annotations := object.GetAnnotations()

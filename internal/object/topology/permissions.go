@@ -191,6 +191,11 @@ func (w *Workload) Reconciles(r schema.GroupResource) bool {
 
 // MayDeleteCRDs reports whether the workload may delete CRDs.
 func (w *Workload) MayDeleteCRDs() bool {
-	deletes := access{group: meta.Extensions, resources: []string{"customresourcedefinitions"}, verbs: []string{"delete", "deletecollection"}}
+	return w.MayDelete(meta.CRDs().GroupResource(), "")
+}
+
+// MayDelete reports whether the workload may delete a resource's objects in a namespace or, if that is empty, in the whole cluster.
+func (w *Workload) MayDelete(r schema.GroupResource, namespace string) bool {
+	deletes := access{group: r.Group, resources: []string{r.Resource}, verbs: []string{"delete", "deletecollection"}, namespace: namespace}
 	return w.hasUnknownClusterRole() || w.can(deletes)
 }
