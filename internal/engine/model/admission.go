@@ -16,7 +16,7 @@ import (
 // AdmissionChange is an admission policy or webhook of the release that is in force now, and that the run changes or removes.
 // A new revision often brings one that refuses the objects of the revision before, so a rollback has to make that change first.
 type AdmissionChange struct {
-	// Item is what the run writes: a policy, its binding, an object with its parameters, or a webhook's configuration.
+	// Item is what the run writes: a policy, its binding or its parameters; a webhook's configuration; a quota or a limit range.
 	Item *Item
 	// Name is that of the policy or the webhook, as the API server gives it in a denial.
 	Name     string
@@ -30,6 +30,9 @@ type AdmissionChange struct {
 // Affects reports whether a request may fare otherwise once the change is made.
 // That leaves out a request that a webhook goes on intercepting, since such a request waits for the webhook anyway.
 func (c AdmissionChange) Affects(request topology.Request) bool {
+	if topology.IsLimit(c.Item.Ref) && request.Namespace != c.Item.Ref.Namespace {
+		return false
+	}
 	stillIntercepted := c.successor != nil && c.successor.Intercepts(request)
 	return c.now.Intercepts(request) && !stillIntercepted
 }
@@ -53,7 +56,8 @@ type AwaitAdmission struct {
 	Policy bool
 }
 
-// PolicyChanges returns the changes to the release's admission policies. A delete has none: its policies guard it as they were meant to.
+// PolicyChanges returns the changes to the release's admission policies, and its leaving quotas and limit ranges.
+// A delete has none: its policies guard it as they were meant to.
 func (d *Decisions) PolicyChanges() (changes []AdmissionChange) {
 	if d.Uninstalls {
 		return nil
@@ -65,6 +69,8 @@ func (d *Decisions) PolicyChanges() (changes []AdmissionChange) {
 	}
 	for _, item := range d.Items {
 		switch {
+		case topology.IsLimit(item.Ref) && item.Action == plan.Delete:
+			add(item, topology.Policy{Ref: item.Ref, Matcher: topology.LimitedRequests()})
 		case topology.IsPolicy(item.Ref) && d.formNow(item.Ref) != nil:
 			add(item, topology.PolicyOf(d.formNow(item.Ref)))
 		case topology.IsPolicyBinding(item.Ref) && d.formNow(item.Ref) != nil:

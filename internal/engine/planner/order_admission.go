@@ -39,12 +39,12 @@ func parametersBeforeBinding(o *orderer) {
 // policyChangesFirst changes or removes the release's admission policies before the requests that they would judge
 // as they are now. Gateway API, for example, ships a policy that denies the CRDs of its earlier versions.
 // The rule ranks above hooks and waves, since a request that is denied gains nothing by being on time.
-func policyChangesFirst(o *orderer) { o.admissionChangesFirst(o.PolicyChanges(), isPolicyOrBinding) }
+func policyChangesFirst(o *orderer) { o.admissionChangesFirst(o.PolicyChanges(), setsPolicy) }
 
 // webhookChangesFirst does the same for a webhook that leaves, or that stops intercepting a request. Its backend may be the
 // very thing that has failed. The rule ranks below the other rules for webhooks, which keep a new one from blocking its own backend.
 func webhookChangesFirst(o *orderer) {
-	maySucceed := func(ref bundle.Ref) bool { return isPolicyOrBinding(ref) || meta.IsWebhookConfiguration(ref) }
+	maySucceed := func(ref bundle.Ref) bool { return setsPolicy(ref) || meta.IsWebhookConfiguration(ref) }
 	o.admissionChangesFirst(o.WebhookChanges(), maySucceed)
 	// A webhook may take a policy's place too.
 	for _, change := range o.PolicyChanges() {
@@ -52,8 +52,8 @@ func webhookChangesFirst(o *orderer) {
 	}
 }
 
-func isPolicyOrBinding(ref bundle.Ref) bool {
-	return topology.IsPolicy(ref) || topology.IsPolicyBinding(ref)
+func setsPolicy(ref bundle.Ref) bool {
+	return topology.IsPolicy(ref) || topology.IsPolicyBinding(ref) || topology.IsLimit(ref)
 }
 
 // admissionChangesFirst makes each step wait for the changes that affect it. A leaving object that affects none is pruned with the rest.
@@ -97,7 +97,7 @@ func (o *orderer) afterSuccessors(removal string, maySucceed func(bundle.Ref) bo
 func (o *orderer) awaitAdmission(item *model.Item, step string) string {
 	id := stepID("admission", item.Ref)
 	if !o.Has(id) {
-		job := model.AwaitAdmission{Policy: !meta.IsWebhookConfiguration(item.Ref)}
+		job := model.AwaitAdmission{Policy: !meta.IsWebhookConfiguration(item.Ref) && !topology.IsLimit(item.Ref)}
 		o.add(plan.Step{ID: id, Action: plan.Wait, Title: "the change to " + item.Ref.String()}, job)
 		o.Hard(id, step, "it is made")
 		o.readinessWaits = append(o.readinessWaits, id)

@@ -18,9 +18,10 @@ func (v *validator) admissionChanges(w write) []model.AdmissionChange {
 	})
 }
 
-// deniedByChangingAdmission reports whether a denial comes from a policy or webhook that the run changes first.
+// deniedByChangingAdmission reports whether a denial comes from a policy, webhook or quota that the run changes first.
 func (v *validator) deniedByChangingAdmission(w write, err error) bool {
-	return kube.Denied(err) && slices.ContainsFunc(v.admissionChanges(w), func(change model.AdmissionChange) bool {
+	refused := kube.Denied(err) || kube.ExceedsQuota(err)
+	return refused && slices.ContainsFunc(v.admissionChanges(w), func(change model.AdmissionChange) bool {
 		return slices.Contains(kube.MentionedNames(err), change.Name)
 	})
 }

@@ -70,6 +70,7 @@ func (st *step) awaitHealth(
 	podWatch := st.watchPods(waitCtx, item, known, stop)
 	defer podWatch.running.Wait()
 	defer stop(nil)
+	deadlines := st.newDeadlineFilter(item, known)
 	var verdict health.Verdict
 	lastJudged := known
 	err := st.watchUntil(waitCtx, st.watchTargetOf(item), func(live *unstructured.Unstructured) (bool, error) {
@@ -79,7 +80,7 @@ func (st *step) awaitHealth(
 		case live.GetUID() != known.GetUID() || live.GetGeneration() < known.GetGeneration():
 			return false, nil // The watch is behind.
 		}
-		lastJudged, verdict = live, judge(withoutEarlierDeadline(item, known, live))
+		lastJudged, verdict = live, judge(deadlines.apply(live))
 		switch verdict.Health {
 		case plan.Ready:
 			item.Result.SeenReady = true

@@ -6,23 +6,38 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 const deadlineExceeded = "ProgressDeadlineExceeded"
 
-// withoutEarlierDeadline returns a Deployment without its condition ProgressDeadlineExceeded, if that is about a rollout which
-// began before this run. The run may cure that rollout from outside the template, as by adding the Secret that its Pods wait for.
-// known is the object as the run has written or read it. Any other object is returned as it is.
-func withoutEarlierDeadline(item *tracked, known, live *unstructured.Unstructured) *unstructured.Unstructured {
-	if !meta.Is(item.Ref, "apps", "Deployment") {
+// deadlineFilter hides a Deployment's condition ProgressDeadlineExceeded where that says nothing about what the run will achieve.
+type deadlineFilter struct {
+	st *step
+	// startedRollout is false if the rollout began before the run. The run may cure it from outside
+	// the template, as by adding the Secret that its Pods wait for.
+	startedRollout bool
+	// excused is the time of a condition that is left over from the rollout before, or that came before a hook had had its turn.
+	excused string
+}
+
+// newDeadlineFilter takes the object as the run has written or read it.
+func (st *step) newDeadlineFilter(item *tracked, known *unstructured.Unstructured) *deadlineFilter {
+	leftOver, _ := missedDeadline(known)
+	return &deadlineFilter{st: st, startedRollout: startsRollout(item, known), excused: leftOver.LastUpdateTime}
+}
+
+// apply returns an object as it is to be judged.
+func (f *deadlineFilter) apply(live *unstructured.Unstructured) *unstructured.Unstructured {
+	missed, hasMissed := missedDeadline(live)
+	if !hasMissed {
 		return live
 	}
-	missed, hasMissed := missedDeadline(live)
-	before, hadMissed := missedDeadline(known)
-	isLeftOver := hadMissed && before.LastUpdateTime == missed.LastUpdateTime
-	isOfThisRun := startsRollout(item, known) && !isLeftOver
-	if !hasMissed || isOfThisRun {
+	if len(f.st.hooksThatCanRun()) > 0 {
+		f.excused = missed.LastUpdateTime
+	}
+	if f.startedRollout && missed.LastUpdateTime != f.excused {
 		return live
 	}
 	conditions, _, _ := unstructured.NestedSlice(live.Object, "status", "conditions")
@@ -35,8 +50,11 @@ func withoutEarlierDeadline(item *tracked, known, live *unstructured.Unstructure
 	return live
 }
 
-func missedDeadline(deployment *unstructured.Unstructured) (condition, bool) {
-	for _, c := range conditionsOf(deployment) {
+func missedDeadline(object *unstructured.Unstructured) (condition, bool) {
+	if !meta.Is(bundle.Object{Unstructured: object}.Ref(), "apps", "Deployment") {
+		return condition{}, false
+	}
+	for _, c := range conditionsOf(object) {
 		if c.Reason == deadlineExceeded {
 			return c, true
 		}

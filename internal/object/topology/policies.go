@@ -23,6 +23,16 @@ func IsPolicyBinding(ref bundle.Ref) bool {
 	return meta.Is(ref, meta.Admission, "ValidatingAdmissionPolicyBinding", "MutatingAdmissionPolicyBinding")
 }
 
+// IsLimit reports whether an object is a ResourceQuota or a LimitRange, by which Kubernetes' own admission refuses objects.
+func IsLimit(ref bundle.Ref) bool { return meta.Is(ref, "", "ResourceQuota", "LimitRange") }
+
+// LimitedRequests matches the requests that a quota or a limit range may refuse, in whichever namespace it is.
+func LimitedRequests() Matcher {
+	matcher := matcherOf(nil)
+	matcher.rules[0].Operations = []admissionv1.OperationType{admissionv1.Create}
+	return matcher
+}
+
 // Policy is an admission policy. Its Matcher may report a request that the policy's exclusions or conditions exempt.
 type Policy struct {
 	Ref bundle.Ref
