@@ -31,21 +31,16 @@ func (i *Item) KeepsScale(now *unstructured.Unstructured) bool {
 
 // BodyAfterHooks returns what to apply over the object as it is after the pre hooks.
 func (i *Item) BodyAfterHooks(now *unstructured.Unstructured) *unstructured.Unstructured {
-	keepsScale := i.KeepsScale(now)
-	body := fields.OmitUnowned(i.Body, now, keepsScale)
+	body, keepsScale := fields.ShallowCopy(i.Body), i.KeepsScale(now)
 	count := fields.Replicas(i.Desired.Unstructured, ".spec.replicas")
-	spec, _ := body.Object["spec"].(map[string]any)
-	if count == nil || spec == nil {
-		return body
+	if spec, _ := body.Object["spec"].(map[string]any); spec != nil && count != nil {
+		spec = maps.Clone(spec)
+		body.Object["spec"], spec["replicas"] = spec, *count
+		if keepsScale {
+			delete(spec, "replicas")
+		}
 	}
-	body, spec = fields.ShallowCopy(body), maps.Clone(spec)
-	body.Object["spec"] = spec
-	if keepsScale {
-		delete(spec, "replicas")
-	} else {
-		spec["replicas"] = *count
-	}
-	return body
+	return fields.OmitUnowned(body, now, keepsScale)
 }
 
 // wasStopped reports whether someone had scaled the object to zero before the run. That may leave no entry in its managedFields.

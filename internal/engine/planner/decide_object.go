@@ -53,7 +53,7 @@ func decideHook(d *model.Decisions, item *model.Item) {
 		decideUnreadable(d, item)
 	case isUnmanaged && meta.IsNamespace(item.Ref):
 		item.UsedAsIs, item.Hooks = true, nil
-	case isUnmanaged && !mayAdopt(d, item):
+	case isUnmanaged && !mayAdopt(d, item) && !isLeftByHelmHook(d, item):
 		report(d, notOursFinding(d, item))
 	default:
 		item.Action = plan.RunHook

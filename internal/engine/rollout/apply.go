@@ -128,6 +128,9 @@ func (st *step) update(ctx context.Context, item *tracked) error {
 	} else {
 		uid = item.Entry.UID // The object could not be read when the plan was made.
 	}
+	if err := st.resumeAfterHooks(ctx, item); err != nil {
+		return err
+	}
 	body, err := st.undoTakeover(ctx, item)
 	if err != nil {
 		return err
