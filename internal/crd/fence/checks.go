@@ -33,8 +33,27 @@ func (f Fence) refuse(root *schema, loss Loss) bool {
 	if loss.Unknown && len(loss.Known) <= maxKnown {
 		check = schema{AnyOf: append([]schema{check}, onlyKnown(loss.Known)...)}
 	}
-	attach(root, loss.Path, check, why)
+	path := reachable(root, loss.Path)
+	if len(path) < len(loss.Path) {
+		check = oneOf(why, defaultsAt(root, path))
+	}
+	attach(root, path, check)
 	return true
+}
+
+// reachable returns as much of a path as a check can follow. Inside a value that has no schema, the server lets
+// no check look into a map or at a field called metadata, so there the value that contains them is refused whole.
+func reachable(s *schema, path []Step) []Step {
+	for i, step := range path {
+		if s != nil {
+			s = below(s, step)
+		}
+		isHidden := step.Values || step.Field == "metadata"
+		if s == nil && isHidden {
+			return path[:i]
+		}
+	}
+	return path
 }
 
 // oneOf takes only the allowed values. An enum is the one keyword whose error quotes a text of our choice.
@@ -66,31 +85,28 @@ func onlyKnown(known []string) []schema {
 }
 
 // attach puts a check on the deepest schema that the CRD spells out along a path.
-func attach(s *schema, path []Step, check schema, message string) {
+func attach(s *schema, path []Step, check schema) {
 	var next *schema
 	if len(path) > 0 {
 		next = below(s, path[0])
 	}
 	if next == nil {
-		s.AllOf = append(s.AllOf, nest(path, check, message))
+		s.AllOf = append(s.AllOf, nest(path, check))
 		return
 	}
-	attach(next, path[1:], check, message)
+	attach(next, path[1:], check)
 	if path[0].isField() {
 		s.Properties[path[0].Field] = *next
 	}
 }
 
-// nest applies a check at a path inside a value that has no schema. The server lets no such check look into a map or at a
-// field called metadata, so there the value that contains them is refused whole.
-func nest(path []Step, check schema, message string) schema {
+// nest applies a check at a path inside a value that has no schema.
+func nest(path []Step, check schema) schema {
 	switch {
 	case len(path) == 0:
 		return check
 	case path[0].Items:
-		return schema{Items: &apiextensionsv1.JSONSchemaPropsOrArray{Schema: new(nest(path[1:], check, message))}}
-	case path[0].Values, path[0].Field == "metadata":
-		return oneOf(message, nil)
+		return schema{Items: &apiextensionsv1.JSONSchemaPropsOrArray{Schema: new(nest(path[1:], check))}}
 	}
-	return schema{Properties: map[string]schema{path[0].Field: nest(path[1:], check, message)}}
+	return schema{Properties: map[string]schema{path[0].Field: nest(path[1:], check)}}
 }

@@ -140,6 +140,15 @@ func TestACRDThatNeverPrunedMayGainAConversionWebhook(t *testing.T) {
 	}
 }
 
+func TestAFenceLetsADefaultThroughWhereItRefusesAWholeMap(t *testing.T) {
+	from := crdtest.CRD(crdtest.V("v1", "pod: {x-kubernetes-preserve-unknown-fields: true}"))
+	to := crdtest.CRD(crdtest.V("v1",
+		"pod: {type: object, default: {labels: {a: b}}, properties: {labels: {type: object, additionalProperties: {type: string}}}}"))
+	if _, err := serverWith(from).walk(to, true); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestCorpusCRDsReachEachOtherInStagesThatTheServerTakes(t *testing.T) {
 	pairs := 0
 	for name, forms := range publishedCRDs(t) {
@@ -199,7 +208,7 @@ func publishedCRDs(t *testing.T) map[string][]publishedCRD {
 }
 
 func crdsIn(t *testing.T, path string) (crds []crdschema.CRD) {
-	options := source.Options{Release: "test", Namespace: "test"}
+	options := source.Options{Release: "test", Namespace: "test", KubeVersion: "1.34.0"}
 	options.Chart.ValueFiles, _ = filepath.Glob(filepath.Join(filepath.Dir(path), "values-"+filepath.Base(path)+".yaml"))
 	b, findings, err := source.Load(t.Context(), []string{path}, options)
 	if err != nil || findings.Refused() {
