@@ -39,15 +39,12 @@ type published struct {
 	warns string
 }
 
+// publishedBundles has the bundles that are in no upgrade pair. A pair's rehearsal covers both of its bundles.
 func publishedBundles() []published {
 	certManager := []string{"Certificate", "Issuer"}
 	return []published{
-		{path: "olm-v0.20.0/bundle"},
-		{path: "olm-v0.46.0/bundle"},
 		{path: "rukpak/invalid-crds-and-crs"},
 		{path: "rukpak/invalid-missing-crds", refused: code.UnknownKind, names: []string{"CatalogSource", "ClusterServiceVersion", "OLMConfig", "OperatorGroup"}},
-		{path: "flux-crds/v2.3.0"},
-		{path: "flux-crds/v2.7.0"},
 		{path: "flux-operator-standin/bundle"},
 		{path: "flux-operator-standin/bundle-lists-runtime-crds"},
 		{path: "system-upgrade-controller/v0.6.2"},
@@ -62,21 +59,10 @@ func publishedBundles() []published {
 		{path: "kubebuilder/v4.15.0/project-v4/config/default", refused: code.UnknownKind, names: certManager},
 		{path: "kubebuilder/v4.15.0/project-v4-multigroup/dist", refused: code.UnknownKind, names: certManager},
 		{path: "kubebuilder/v4.15.0/project-v4-multigroup/config/default", refused: code.UnknownKind, names: certManager},
-		{path: "cert-manager/v1.12.0"},
-		{path: "cert-manager/v1.21.1"},
-		{path: "gateway-api/v0.6.2"},
-		{path: "gateway-api/v1.0.0"},
-		{path: "gateway-api/v1.0.0-experimental-grpcroute"},
-		{path: "gateway-api/v1.1.0"},
-		{path: "gateway-api/v1.2.1"},
 		{path: "kube-prometheus/manifests"},
-		{path: "node-feature-discovery/v0.15.4"},
-		{path: "node-feature-discovery/v0.19.0"},
 		{path: "traefik/chart"},
 		{path: "olm-bundle-webhook-operator/bundle"},
 		{path: "olm-bundle-webhook-operator/olmv1-rendered", namespace: "webhook-system"},
-		{path: "olm-bundle-node-healthcheck/v0.9.0"},
-		{path: "olm-bundle-node-healthcheck/v0.12.0"},
 	}
 }
 
@@ -93,6 +79,11 @@ func publishedUpgrades() []published {
 		{from: "gateway-api/v1.1.0", path: "gateway-api/v1.2.1", with: "gateway-api/samples/v1.2.1"},
 		{from: "node-feature-discovery/v0.15.4", path: "node-feature-discovery/v0.19.0", with: "node-feature-discovery/samples"},
 		{from: "olm-bundle-node-healthcheck/v0.9.0", path: "olm-bundle-node-healthcheck/v0.12.0", with: "olm-bundle-node-healthcheck/samples"},
+		{from: "tekton/v0.68.0", path: "tekton/v1.15.0"},
+		{from: "external-secrets/0.10.0", path: "external-secrets/2.9.0"},
+		{from: "envoy-gateway/v1.2.0", path: "envoy-gateway/v1.9.0"},
+		{from: "kyverno/v1.12.0", path: "kyverno/v1.16.0"},
+		{from: "kube-prometheus-stack/70.0.0", path: "kube-prometheus-stack/88.5.3"},
 	}
 }
 
