@@ -36,8 +36,18 @@ func (w Write) dryRun() []string {
 // notYAML matches the characters that JSON leaves unescaped, and that YAML refuses or folds. The server parses an apply as YAML.
 var notYAML = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
 
-// Apply makes one server-side apply, with strict field validation.
+// Apply makes a server-side apply, with strict field validation. If the server refuses fields for being null, it leaves those out.
 func (c *Cluster) Apply(
+	ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, w Write,
+) (*unstructured.Unstructured, error) {
+	result, err := c.apply(ctx, resource, object, w)
+	if rest := withoutRefusedNulls(object, err); rest != nil {
+		return c.Apply(ctx, resource, rest, w)
+	}
+	return result, err
+}
+
+func (c *Cluster) apply(
 	ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, w Write,
 ) (*unstructured.Unstructured, error) {
 	data, err := object.MarshalJSON()

@@ -125,7 +125,7 @@ func Accept(findings plan.Findings, permits []plan.Permit) plan.Findings {
 
 // Acceptable returns the codes for which a permit can have an effect.
 func Acceptable() []plan.Code {
-	return append(acceptableErrors(),
+	return append(acceptableErrors(), code.FieldDropped,
 		code.CRDNarrows, code.CRDRemoved, code.DefaultChanges, code.DeprecatedAPI, code.Duplicate, code.DuplicateKey, code.HelmCRDs,
 		code.InvalidHint, code.MissingService, code.OutsideKind, code.OwnedNotShipped, code.RemovedAPI, code.RuntimeKind, code.StatusFieldLost)
 }

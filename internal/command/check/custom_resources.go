@@ -84,6 +84,7 @@ func (s *Subject) validateCustomResources(ctx context.Context) (plan.Findings, e
 }
 
 func (s *Subject) validate(ctx context.Context, d *definition, o bundle.Object) (plan.Findings, error) {
+	o.Unstructured = crdschema.WithoutNulls(d.CRD, o.Unstructured)
 	problems, err := d.validator.Validate(ctx, o.Unstructured, nil)
 	if err != nil {
 		return nil, err
@@ -100,7 +101,14 @@ func (s *Subject) validate(ctx context.Context, d *definition, o bundle.Object) 
 		}
 		return p.Missing && i >= 0
 	})
-	return append(unchecked, invalid(o, problems, s.desired.Secrets)...), nil
+	dropped := crdschema.DroppedByApply(d.CRD, o.Unstructured)
+	problems = slices.DeleteFunc(problems, func(p crdschema.Problem) bool { return p.Unknown && slices.Contains(dropped, p.Field) })
+	var warnings plan.Findings
+	for _, path := range dropped[:min(len(dropped), maxProblems)] {
+		summary := oneLine(s.desired.Secrets.Text(path + ": the server drops it, since the CRD has no such field"))
+		warnings = append(warnings, about(o, path, plan.Warning, code.FieldDropped, summary, "Remove the field, or add it to the CRD"))
+	}
+	return slices.Concat(unchecked, warnings, invalid(o, problems, s.desired.Secrets)), nil
 }
 
 // invalid gives an error for each of an object's first few problems.

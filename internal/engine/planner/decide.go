@@ -39,6 +39,7 @@ func decideDesired(d *model.Decisions) {
 		}
 	}
 	for _, item := range d.Items {
+		omitNulls(d, item)
 		switch {
 		case item.IsHook():
 			decideHook(d, item)

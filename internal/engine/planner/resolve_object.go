@@ -55,7 +55,7 @@ func (r *resolver) wellFormed(object bundle.Object, selected func(bundle.Ref) bo
 // prepare turns an object into what is sent. It leaves the bundle's own copy as it is, and returns nil for an invalid Secret.
 func (r *resolver) prepare(object bundle.Object) *model.DesiredObject {
 	desired := &model.DesiredObject{Object: object, Given: object.Unstructured, Digest: record.Digest(object.Unstructured)}
-	desired.Unstructured = fields.Clean(object.Unstructured)
+	desired.Unstructured = fields.WithoutNulls(fields.Clean(object.Unstructured))
 	desired.SetNamespace(r.Place(object.Ref()).Namespace)
 	metadata, _ := desired.Unstructured.Object["metadata"].(map[string]any)
 	if reflect.DeepEqual(metadata["annotations"], map[string]any{}) || metadata["annotations"] == nil {

@@ -59,6 +59,13 @@ func (v *validator) validateWrite(
 	w.hide = func(message string) string {
 		return v.Redactor().Text(redact.About(body, item.Live).Unless(v.ShowSecrets).Text(message))
 	}
+	verdict, err := v.checkWrite(ctx, w)
+	verdict.Findings = append(verdict.Findings, v.droppedFields(w)...)
+	return verdict, err
+}
+
+func (v *validator) checkWrite(ctx context.Context, w write) (model.Verdict, error) {
+	item, desired, body := w.Item, w.desired, w.body
 	if !v.serverCanJudge(item) {
 		return v.checkLocally(ctx, w, w.webhooks)
 	}

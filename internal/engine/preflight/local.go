@@ -75,7 +75,8 @@ func (v *validator) againstCRD(ctx context.Context, w write, crd *meta.CRD) (mod
 		}
 		return problems
 	}
-	alone := validate(w.body, nil)
+	dropped := crdschema.DroppedByApply(crd, w.body) // The server takes these, and droppedFields warns of them.
+	alone := slices.DeleteFunc(validate(w.body, nil), func(p problem) bool { return p.Unknown && slices.Contains(dropped, p.Field) })
 	if w.Live == nil || w.Action == plan.Create || w.IsHook() || w.Live.GetAPIVersion() != w.body.GetAPIVersion() {
 		return v.invalid(w, alone), context.Cause(ctx)
 	}
