@@ -100,7 +100,7 @@ func TestDecidingAnObjectWhoseKindIsNotServed(t *testing.T) {
 		{"it is simulated, and nobody will",
 			scene{wanted: withRegistrar, runtime: model.Runtime{RunsImage: none, Unattended: true}}, "none error[unknown-kind]"},
 		{"the bundle declares it", scene{wanted: append(list(deployment("web", "")), widget...), runtimeKinds: declared}, "create"},
-		{"the bundle declares it, and has no workload", scene{wanted: widget, runtimeKinds: declared}, "none error[unknown-kind]"},
+		{"the bundle declares it, and has no workload", scene{wanted: widget, runtimeKinds: declared}, "create"},
 		{"a built-in kind in a removed version",
 			scene{wanted: replaced(list(deployment("a", "")), "apps/v1", "apps/v1beta1")}, "none error[removed-api]"},
 	})

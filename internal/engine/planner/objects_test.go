@@ -14,6 +14,8 @@ func groups() map[string]string {
 	return map[string]string{
 		"Namespace": "", "ConfigMap": "", "Secret": "", "Service": "", "ServiceAccount": "", "PersistentVolumeClaim": "",
 		"Deployment": "apps", "StatefulSet": "apps", "Job": "batch", "PriorityClass": "scheduling.k8s.io",
+		"LimitRange": "", "ResourceQuota": "", "DaemonSet": "apps",
+		"MutatingAdmissionPolicy": meta.Admission, "MutatingAdmissionPolicyBinding": meta.Admission,
 		"ClusterRole": meta.RBAC, "ClusterRoleBinding": meta.RBAC,
 		"CustomResourceDefinition": meta.Extensions, "APIService": meta.Aggregation, "ValidatingWebhookConfiguration": meta.Admission,
 	}

@@ -13,6 +13,7 @@ import (
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/topology"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -52,13 +53,15 @@ func storageOf(d *model.Decisions) model.Storage {
 
 func orderTasks(d *model.Decisions) ([]model.Task, plan.Findings) {
 	o := &orderer{Decisions: d, Graph: graph.New(), tasks: map[string]model.Task{}, sharedLists: map[string]*sharedList{}}
+	o.webhooks, o.webhookNeeds = d.Webhooks(), map[*topology.Webhook]*webhookNeeds{}
 	o.addWrites()
 	// Where soft edges contradict each other, the edge of the earlier rule wins.
 	for _, rule := range []func(*orderer){
 		namespaceFirst, kindBeforeCustomResources, roleBeforeBinding, prerequisitesBeforeWorkload, explicitDependencies,
 		parametersBeforeBinding, policyChangesFirst,
-		hooksAroundWrites, waves, oldControllerFirst, crdsBeforeWorkloads, producersBeforeWorkload,
-		webhookBeforeIntercepted, webhookChangesFirst, conversionWebhookBeforeCustomResources, storageAfterController, readiness,
+		hooksAroundWrites, waves, oldControllerFirst, crdsBeforeWorkloads, producersBeforeWorkload, limitsBeforePods,
+		webhookBeforeIntercepted, webhookChangesFirst, prunedWebhookBeforeBackend, conversionWebhookBeforeCustomResources,
+		policiesBeforeWorkloads, storageAfterController, holderBeforeSuccessor, readiness,
 		ownerReferencesBeforeEarlyMigration, removal, stuckPodsAfterStatefulSet, backupFirst,
 	} {
 		rule(o)
@@ -90,6 +93,9 @@ type orderer struct {
 	readinessWaits []string
 	// sharedLists has the long lists of steps that other steps wait for, by their title and IDs.
 	sharedLists map[string]*sharedList
+	// webhooks are those that the writes can meet. webhookNeeds has the needs of each, once they have been asked for.
+	webhooks     *topology.Chain
+	webhookNeeds map[*topology.Webhook]*webhookNeeds
 }
 
 func (o *orderer) report(f plan.Finding) { o.findings = append(o.findings, f) }

@@ -6,7 +6,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/model"
@@ -17,17 +16,11 @@ import (
 
 // parametersBeforeBinding writes a policy's parameters before its binding, which may deny every request while it finds none.
 func parametersBeforeBinding(o *orderer) {
-	desired := func(ref bundle.Ref) *unstructured.Unstructured {
-		if item := o.ByRef[ref]; item != nil && item.Desired != nil {
-			return item.Desired.Unstructured
-		}
-		return nil
-	}
 	for _, w := range o.writes {
 		if !topology.IsPolicyBinding(w.item.Ref) || w.isHook() {
 			continue
 		}
-		binding := topology.BindingOf(w.form.Unstructured, desired)
+		binding := topology.BindingOf(w.form.Unstructured, o.desiredForm)
 		for _, other := range o.writes {
 			if !other.isHook() && binding.TakesParameters(other.item.Ref, other.form.GetLabels()) {
 				o.Soft(w.id, other.id, "its parameters")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -18,7 +19,7 @@ import (
 // webhookBeforeIntercepted makes each write wait until the admission webhooks that intercept it can answer.
 // If a webhook's own backend needs the written object, the order turns round: the webhook is registered after that write.
 func webhookBeforeIntercepted(o *orderer) {
-	chain := o.Webhooks()
+	chain := o.webhooks
 	if len(chain.Webhooks) == 0 {
 		return
 	}
@@ -74,18 +75,16 @@ func (o *orderer) isSureToBeDenied(w write, webhook *topology.Webhook) bool {
 // orderWebhooksAndPods covers the requests that are not writes of the bundle: those for the Pods of its workloads, and for
 // the release's record and lock. The graph cannot see all that a backend needs to turn ready, so these waits end if the run stalls.
 func orderWebhooksAndPods(o *orderer, chain *topology.Chain) {
-	workloads, interceptsOwnPods := o.webhooksForPods(chain)
-	// A webhook that would block its own backend, or the record, is registered only once that backend is ready.
+	workloads, interceptsNeededPods := o.webhooksForPods(chain)
+	// A webhook that could block its own backend, the issue of that backend's certificate, or the record, is registered last.
 	for _, webhook := range o.TopologyAfter.Webhooks {
 		registration := o.written(webhook.Configuration)
 		if registration == "" || webhook.FailsOpen {
 			continue
 		}
-		if interceptsOwnPods.Has(webhook) || interceptsSecretsOrLeases(o.Decisions, webhook) {
-			for _, backend := range o.TopologyAfter.Backends(webhook.Service) {
-				reason := backend.Ref.String() + " is ready"
-				o.Soft(registration, o.unlessStalled(o.ready(backend.Ref), reason), reason)
-			}
+		lacksCertificate := o.ByRef[webhook.Configuration].Action == plan.Create && o.needsOf(webhook).awaitsProducer
+		if lacksCertificate || interceptsNeededPods.Has(webhook) || interceptsSecretsOrLeases(o.Decisions, webhook) {
+			o.registerAfterNeeds(registration, webhook)
 		}
 	}
 	// Any other workload is written once the webhooks for its Pods answer.
@@ -99,32 +98,37 @@ func orderWebhooksAndPods(o *orderer, chain *topology.Chain) {
 	}
 }
 
-// podWebhooks is the step that writes a workload, and the webhooks with other backends that intercept the workload's Pods.
+// podWebhooks is the step that writes a workload, and the webhooks that intercept the workload's Pods and do not need it.
 type podWebhooks struct {
 	step     string
 	webhooks []*topology.Webhook
 }
 
-func (o *orderer) webhooksForPods(chain *topology.Chain) (workloads []podWebhooks, interceptsOwnPods sets.Set[*topology.Webhook]) {
-	interceptsOwnPods = sets.New[*topology.Webhook]()
+func (o *orderer) webhooksForPods(chain *topology.Chain) (workloads []podWebhooks, interceptsNeededPods sets.Set[*topology.Webhook]) {
+	interceptsNeededPods = sets.New[*topology.Webhook]()
 	o.eachWorkload(func(w write, workload *topology.Workload) {
 		request := o.AdmissionRequest(w.item, w.form)
 		request.Resource, request.Creates, request.Labels = meta.Core("pods"), true, workload.Pod.Labels
+		webhooks := chain.Intercepting(request)
+		if workload.Ref.Kind == "Deployment" {
+			request.Resource = appsv1.SchemeGroupVersion.WithResource("replicasets")
+			webhooks = appendNew(webhooks, chain.Intercepting(request)...)
+		}
 		met := podWebhooks{step: w.id}
-		for _, webhook := range chain.Intercepting(request) {
+		for _, webhook := range webhooks {
 			configuration := o.ByRef[webhook.Configuration]
 			switch {
 			case configuration != nil && configuration.Leaving():
 				// A webhook that leaves is not worth waiting for.
-			case slices.Contains(o.TopologyAfter.Backends(webhook.Service), workload):
-				interceptsOwnPods.Insert(webhook)
+			case slices.Contains(o.needsOf(webhook).workloads, workload):
+				interceptsNeededPods.Insert(webhook)
 			default:
 				met.webhooks = append(met.webhooks, webhook)
 			}
 		}
 		workloads = append(workloads, met)
 	})
-	return workloads, interceptsOwnPods
+	return workloads, interceptsNeededPods
 }
 
 // interceptsSecretsOrLeases reports whether a webhook intercepts those kinds in the release's namespace, as the run will leave it.
@@ -166,6 +170,7 @@ func (o *orderer) awaitWebhook(webhook *topology.Webhook) string {
 	o.add(plan.Step{ID: id, Action: plan.Wait, Title: "webhook " + webhook.Name}, job)
 	o.Hard(id, o.written(webhook.Configuration), "it is registered")
 	o.afterBackends(id, webhook.Service)
+	o.afterNeeds(id, webhook)
 	return id
 }
 

@@ -31,8 +31,10 @@ type validator struct {
 	chain   *topology.Chain
 	// changingAdmission has the release's policies and webhooks that judge a dry run now, and that the run changes.
 	changingAdmission []model.AdmissionChange
-	// named has the items that the run writes, by their names.
+	// named has the items that the run writes, and those that it deletes in order to free a unique value, by their names.
 	named map[string][]*model.Item
+	// taken has the unique values that each item takes from another.
+	taken map[*model.Item][]topology.UniqueValue
 
 	mu         sync.Mutex
 	unchecked  map[string]*tally.Objects
@@ -46,6 +48,7 @@ func DryRun(ctx context.Context, c *kube.Cluster, decisions *model.Decisions) (m
 	v := &validator{
 		Decisions: decisions, cluster: c, chain: decisions.Webhooks(), named: map[string][]*model.Item{},
 		unchecked: map[string]*tally.Objects{}, warnings: map[string]*tally.Objects{},
+		taken:      map[*model.Item][]topology.UniqueValue{},
 		validators: map[*meta.CRD]*crdschema.Validator{},
 		schemas:    map[schema.GroupVersion]func() (managedfields.TypeConverter, error){},
 	}
@@ -57,7 +60,13 @@ func DryRun(ctx context.Context, c *kube.Cluster, decisions *model.Decisions) (m
 			v.named[item.Ref.Name] = append(v.named[item.Ref.Name], item)
 		}
 	}
-	each, err := kube.Map(ctx, written, func(item *model.Item) (model.Verdict, error) { return v.validate(ctx, item) })
+	v.noteHandovers()
+	each, err := kube.Map(ctx, written, func(item *model.Item) (model.Verdict, error) {
+		if values := v.taken[item]; len(values) > 0 && !item.KindPending {
+			return v.validateSuccessor(ctx, item, values)
+		}
+		return v.validate(ctx, item)
+	})
 	if err != nil {
 		return model.Verdicts{}, err
 	}

@@ -202,6 +202,8 @@ func (st *step) do(ctx context.Context) error {
 		return st.awaitAdmission(ctx, job)
 	case model.AwaitConversionWebhook:
 		return st.awaitConversionWebhook(ctx, job)
+	case model.MoveNodePorts:
+		return st.moveNodePorts(ctx, job)
 	case model.Backup:
 		return st.gate.BackUpPlanned(ctx)
 	case model.Delete:

@@ -51,6 +51,16 @@ func (g *Graph) IDs() []string {
 	return ids
 }
 
+// Prerequisites returns the edges that each step has so far, by its ID. The soft ones may yet give way.
+func (g *Graph) Prerequisites() map[string][]plan.Edge {
+	edges := map[string][]plan.Edge{}
+	for _, e := range g.edges {
+		id := g.steps[e.from].ID
+		edges[id] = append(edges[id], e.Edge)
+	}
+	return edges
+}
+
 // Hard makes a step wait for another. An edge to or from a step that does not
 // exist is ignored, so that a rule need not ask what the bundle contains.
 func (g *Graph) Hard(step, after, reason string) {
