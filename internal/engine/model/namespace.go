@@ -73,13 +73,20 @@ func (c NamespaceCheck) Leftovers(contents catalog.Listing, kept sets.Set[types.
 func (l Leftovers) KeepNamespace() bool { return len(l.Objects) > 0 || len(l.Unlisted) > 0 }
 
 // WillStay returns the plan's warning that the namespace looks as if it will stay.
-func (l Leftovers) WillStay() plan.Finding { return l.finding("will stay if it still") }
+// It suggests no deletion, since the run may yet store a backup there.
+func (l Leftovers) WillStay() plan.Finding { return l.finding("will stay if it still", "") }
 
 // HasStayed returns the rollout's warning that it has not deleted the namespace.
-func (l Leftovers) HasStayed() plan.Finding { return l.finding("stays, because it") }
+func (l Leftovers) HasStayed() plan.Finding {
+	return l.finding("stays, because it", "If nothing in it is needed: kubectl delete namespace "+l.namespace.Ref.Name)
+}
 
-func (l Leftovers) finding(lead string) plan.Finding {
-	hint := "If nothing in it is needed: kubectl delete namespace " + l.namespace.Ref.Name
+func (l Leftovers) finding(lead, hint string) plan.Finding {
+	secretsUnlisted := slices.ContainsFunc(l.Unlisted, func(kind catalog.Unlisted) bool { return kind.Group == "" && kind.Kind == "Secret" })
+	if secretsUnlisted || slices.ContainsFunc(l.Objects, isPartOfBackup) {
+		hint = "Backups are deleted with their namespace. Keep it until they are exported or no longer needed: dunnage backup list -n " +
+			l.namespace.Ref.Name
+	}
 	f := l.namespace.Finding(plan.Warning, code.NamespaceKept, "", hint)
 	if len(l.Objects) == 0 {
 		for _, kind := range l.Unlisted {
@@ -94,6 +101,10 @@ func (l Leftovers) finding(lead string) plan.Finding {
 		f.Hint = "What a key encrypts is lost with its last copy. Keep the namespace until that is exported or no longer needed"
 	}
 	return tally.About(f, catalog.Refs(l.Objects))
+}
+
+func isPartOfBackup(object catalog.Object) bool {
+	return meta.IsSecret(object.Ref()) && object.GetLabels()[meta.StoreLabel] == string(meta.StoreBackup)
 }
 
 // keyOwners names the backups and records that have an encryption key among the objects.
