@@ -63,6 +63,8 @@ type Revision struct {
 type Summary struct {
 	Release  Release  `json:"release"`
 	Revision Revision `json:"revision"`
+	// Stack identifies the stack that last ran the release, if one has.
+	Stack string `json:"stack,omitempty"`
 	// Damage has a line for each part of the release's record that was found missing or unreadable. The next apply repairs it.
 	Damage []string `json:"damage,omitempty"`
 }

@@ -28,6 +28,20 @@ func (r *Release) ReadRecord(ctx context.Context) (*record.Record, error) {
 // rec must come from ReadRecord on the same Release. SetController does not wait for other runs: it fails
 // with lock.ErrLocked if the release is locked, and with store.ErrFenced if the record has changed since it was read.
 func (r *Release) SetController(ctx context.Context, rec *record.Record, controller *corev1.ObjectReference) (*record.Record, error) {
+	return r.amendRecord(ctx, rec, func(updated *record.Record) { updated.Controller = controller })
+}
+
+// SetStack notes in the record which stack the release belongs to, without adding a revision. It fails as SetController does.
+func (r *Release) SetStack(ctx context.Context, stack string) error {
+	rec, err := r.store.Load(ctx)
+	if err != nil || rec == nil {
+		return err
+	}
+	_, err = r.amendRecord(ctx, rec, func(updated *record.Record) { updated.Stack = stack })
+	return err
+}
+
+func (r *Release) amendRecord(ctx context.Context, rec *record.Record, amend func(*record.Record)) (*record.Record, error) {
 	// The Lease of a run that was killed is not taken over either. It tells the next run that there is something to clean up.
 	holder, err := lock.Holder(ctx, r.cluster, r.name.Namespace, r.name.Name)
 	if err != nil {
@@ -45,7 +59,7 @@ func (r *Release) SetController(ctx context.Context, rec *record.Record, control
 	defer func() { _ = held.Release(ctx) }() // A Lease that is left behind expires.
 
 	updated := *rec
-	updated.Controller = controller
+	amend(&updated)
 	if err := r.store.Save(ctx, &updated); err != nil {
 		return nil, err
 	}

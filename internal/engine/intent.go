@@ -78,6 +78,7 @@ func (r *Release) newDraft(p *prepared) *recordDraft {
 		if !p.controllerGone {
 			rec.Controller = cmp.Or(p.Controller, p.Record.Controller)
 		}
+		rec.Stack = p.Record.Stack
 		rec.Revisions, rec.HistoryLost = slices.Clone(p.Record.Revisions), p.Record.HistoryLost
 		for _, entry := range p.Record.Inventory {
 			contents[entry.Content.Digest] = entry.Content

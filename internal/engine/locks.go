@@ -21,6 +21,12 @@ import (
 // planWhenIdle plans from a state that no other run is in the middle of changing.
 // It takes no lock unless the record or a Lease shows a run that is under way, or was killed.
 func (r *run) planWhenIdle(ctx context.Context, goal Goal) (*prepared, error) {
+	if p := r.unchanged; p != nil {
+		r.unchanged = nil
+		if r.TrustLastPlan && !<-r.findLease(ctx) {
+			return p, nil
+		}
+	}
 	for {
 		r.stale = false
 		hasLease := r.findLease(ctx)

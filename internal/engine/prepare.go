@@ -32,22 +32,34 @@ type prepared struct {
 
 // Plan returns the steps that would take the release to a goal, and writes nothing.
 func (r *Release) Plan(ctx context.Context, goal Goal) (*plan.Plan, error) {
-	shown, _, err := r.PlanAhead(ctx, goal)
-	return shown, err
+	p, err := r.planWithoutLock(ctx, goal)
+	if err != nil {
+		return nil, err
+	}
+	return p.shown, nil
 }
 
 // PlanAhead is Plan for one of several releases that are planned before any of them runs.
-// It also returns what to expect once this plan has run too, which is the next goal's Expected.
+// It also returns what the plan changes, for the Expected of the releases that come after it.
 func (r *Release) PlanAhead(ctx context.Context, goal Goal) (*plan.Plan, model.Expected, error) {
+	p, err := r.planWithoutLock(ctx, goal)
+	if err != nil {
+		return nil, model.Expected{}, err
+	}
+	r.unchanged = nil
+	if !p.shown.HasChanges() {
+		r.unchanged = p
+	}
+	return p.shown, p.plan.Leaves(), nil
+}
+
+func (r *Release) planWithoutLock(ctx context.Context, goal Goal) (*prepared, error) {
 	for {
 		p, err := r.readAndPrepare(ctx, goal)
-		if errors.Is(err, errReplan) {
-			continue
+		if !errors.Is(err, errReplan) {
+			return p, r.secrets.Unless(goal.ShowSecrets).Error(err)
 		}
-		if err != nil {
-			return nil, goal.Expected, r.secrets.Unless(goal.ShowSecrets).Error(err)
-		}
-		return p.shown, goal.Expected.Then(p.plan), nil
+		goal.Served = nil
 	}
 }
 
@@ -64,7 +76,12 @@ func (r *Release) read(ctx context.Context, goal Goal) (rec *record.Record, clus
 	if err := errors.Join(store.CheckName(r.name.Name), checkNamespace(r.name.Namespace)); err != nil {
 		return nil, cluster, err
 	}
-	served := kube.Prefetch(true, func() (*catalog.Catalog, error) { return r.cluster.Catalog(ctx) })
+	served := kube.Prefetch(true, func() (*catalog.Catalog, error) {
+		if goal.Served != nil {
+			return goal.Served, nil
+		}
+		return r.cluster.Catalog(ctx)
+	})
 	if !goal.Unrecorded {
 		rec, err = r.load(ctx, served, goal.Bundle)
 		if err == nil && rec == nil {

@@ -6,6 +6,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/internal/release/store"
@@ -29,8 +30,11 @@ type Goal struct {
 	Bundle *bundle.Bundle
 	// Revision is the one to roll back to. Zero means the last good one before the latest.
 	Revision int
-	// Expected is what plans that run before this one will have changed. It serves only to plan ahead of them.
+	// Expected is what the plans of other releases will have changed before the steps that depend on it.
+	// In a run, Options.AwaitTurn has to make that true.
 	Expected model.Expected
+	// Served, if set, is the cluster's kinds, which the first plan then does not read.
+	Served *catalog.Catalog
 
 	// onlyReads is set for a plan that may send nothing but reads. Asking for the user's permissions takes a POST, so that is skipped.
 	onlyReads bool
@@ -51,6 +55,8 @@ type Release struct {
 	unlisted []string
 	// headDeleted caches the answer of headWasDeleted. It is nil until that is first asked.
 	headDeleted *bool
+	// unchanged is the last plan of PlanAhead, if that had no changes.
+	unchanged *prepared
 	// secrets knows the secret values in all that the plans so far have read.
 	secrets *redact.Redactor
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/engine/rollout"
 	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/object/topology"
@@ -37,6 +36,10 @@ type Options struct {
 	Timeout time.Duration
 	Confirm func(context.Context, *plan.Plan) error
 	OnEvent func(plan.Event)
+	// AwaitTurn, if set, is rollout.Options.AwaitTurn for the run's own plan. The automatic rollback waits for nobody.
+	AwaitTurn func(ctx context.Context, step string, waiting func(message string)) error
+	// TrustLastPlan lets the run go by the last plan of PlanAhead if that had no changes, and no other run shows.
+	TrustLastPlan bool
 }
 
 // run is the state of one call of Run, its automatic rollback included.
@@ -75,7 +78,7 @@ type run struct {
 // Run takes the release to a goal. The result is never nil.
 func (r *Release) Run(ctx context.Context, goal Goal, opts Options) (*plan.Result, error) {
 	opts.Timeout = cmp.Or(opts.Timeout, defaultTimeout)
-	goal.Expected = model.Expected{} // A run acts on the cluster as it is.
+	goal.Served = nil // A run may plan many times, and long after that was read.
 	ctx, stop := lock.Guard(ctx)
 	defer stop()
 	current := &run{
@@ -187,10 +190,14 @@ func changeIDOf(p *prepared, draft *recordDraft) string {
 // walk carries out the steps of a plan.
 func (r *run) walk(ctx context.Context, p *prepared) rollout.Outcome {
 	r.emit(plan.Event{Type: plan.EventWalking, Plan: p.shown})
-	outcome := rollout.Walk(ctx, r.cluster, p.plan, rollout.Options{
+	options := rollout.Options{
 		Earlier: p.earlier, Timeout: r.Timeout, Emit: r.emit, Lock: r.lock, ChangeID: r.changeID,
 		DropRecord: r.deleteRecord, WithWebhookExemption: r.withWebhookExemption,
-	})
+	}
+	if !p.MustFinish {
+		options.AwaitTurn = r.AwaitTurn
+	}
+	outcome := rollout.Walk(ctx, r.cluster, p.plan, options)
 	r.result.Findings = append(r.result.Findings, outcome.Findings...)
 	r.result.Backups = append(r.result.Backups, outcome.Backups...)
 	// The history stores the beginning of one finding. Once a secret is cut in half, it could not be recognised any more.

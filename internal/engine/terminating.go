@@ -87,17 +87,7 @@ func (r *Release) callsOwnNamespace(ctx context.Context, kinds *catalog.Catalog,
 	if live == nil {
 		return false, err
 	}
-	return slices.ContainsFunc(servicesCalledBy(live), func(service bundle.Ref) bool { return service.Namespace == r.name.Namespace }), nil
-}
-
-func servicesCalledBy(caller *unstructured.Unstructured) (services []bundle.Ref) {
-	if service, ok := topology.ServiceOf(caller); ok {
-		services = append(services, service)
-	}
-	for _, webhook := range topology.WebhooksOf(caller) {
-		services = append(services, webhook.Service)
-	}
-	return services
+	return slices.ContainsFunc(topology.ServicesCalledBy(live), func(service bundle.Ref) bool { return service.Namespace == r.name.Namespace }), nil
 }
 
 // findCallers returns the webhook configurations and APIServices that call one of the Services, as far as they can be listed.
@@ -108,7 +98,7 @@ func (r *Release) findCallers(ctx context.Context, kinds *catalog.Catalog, servi
 			continue
 		}
 		_ = r.cluster.Each(ctx, kind.Resource(), "", func(live *unstructured.Unstructured) error {
-			if slices.ContainsFunc(servicesCalledBy(live), func(service bundle.Ref) bool { return slices.Contains(services, service) }) {
+			if slices.ContainsFunc(topology.ServicesCalledBy(live), func(service bundle.Ref) bool { return slices.Contains(services, service) }) {
 				callers = append(callers, bundle.Object{Unstructured: live}.Ref())
 			}
 			return nil

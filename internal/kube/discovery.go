@@ -73,3 +73,6 @@ func (c *Cluster) Schemas(ctx context.Context, gv schema.GroupVersion) (managedf
 	}
 	return managedfields.NewTypeConverter(document.Components.Schemas, false)
 }
+
+// Discovery returns the client for the server's version and its lists of resources.
+func (c *Cluster) Discovery() *discovery.DiscoveryClient { return c.discovery }

@@ -191,14 +191,12 @@ func (d *Desired) KindOf(groupKind schema.GroupKind) (catalog.Kind, bool) {
 // Place gives a reference the namespace that its kind calls for.
 func (d *Desired) Place(ref bundle.Ref) bundle.Ref {
 	kind, known := d.KindOf(ref.GroupKind())
-	clusterScoped := known && !kind.Namespaced
-	switch {
-	case clusterScoped, meta.ClusterScoped(ref):
-		ref.Namespace = ""
-	case ref.Namespace == "":
-		ref.Namespace = d.Release.Namespace
-	}
-	return ref
+	return meta.Place(ref, known && !kind.Namespaced, d.Release.Namespace)
+}
+
+// Declares reports whether the bundle, or a release that runs first, says that a controller registers a kind.
+func (d *Desired) Declares(kind schema.GroupKind) bool {
+	return slices.Contains(d.Bundle.RuntimeKinds, kind) || slices.Contains(d.Expected.RuntimeKinds, kind)
 }
 
 // DiffersFromLatest reports whether the bundle is anything but that of the latest revision, which has succeeded.

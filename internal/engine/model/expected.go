@@ -13,33 +13,79 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
-// Expected is what some plans that have not run yet will change. The plan of another release can start from it.
+// Expected is what the plans of other releases, which have not run yet, will change. A plan can start from it.
 // The zero value expects nothing. In each map, nil means that the object will be deleted.
 type Expected struct {
 	// Objects has each object that those plans write, as they will leave it. Hooks are left out.
 	Objects map[bundle.Ref]*unstructured.Unstructured
 	// CRDs has the CRDs among them, parsed, by the kind that they define.
 	CRDs map[schema.GroupKind]*meta.CRD
+	// RuntimeKinds are kinds that the controllers of those releases register.
+	RuntimeKinds []schema.GroupKind
+	// Rewritten has custom resources of the release's CRDs, as their own releases will write them before such a CRD narrows.
+	Rewritten map[bundle.Ref]*unstructured.Unstructured
 }
 
-// Then returns what to expect once a plan has run too.
-func (e Expected) Then(p *Plan) Expected {
-	next := Expected{Objects: map[bundle.Ref]*unstructured.Unstructured{}, CRDs: map[schema.GroupKind]*meta.CRD{}}
-	maps.Copy(next.Objects, e.Objects)
-	maps.Copy(next.CRDs, e.CRDs)
+// InTurn returns the objects and CRDs to expect once several plans have run, in this order.
+func InTurn(plans ...Expected) Expected {
+	all := Expected{Objects: map[bundle.Ref]*unstructured.Unstructured{}, CRDs: map[schema.GroupKind]*meta.CRD{}}
+	for _, next := range plans {
+		maps.Copy(all.Objects, next.Objects)
+		maps.Copy(all.CRDs, next.CRDs)
+	}
+	return all
+}
+
+// Without returns what to expect of all but some objects.
+func (e Expected) Without(dropped func(bundle.Ref) bool) Expected {
+	e.Objects, e.CRDs = maps.Clone(e.Objects), maps.Clone(e.CRDs)
+	maps.DeleteFunc(e.Objects, func(ref bundle.Ref, _ *unstructured.Unstructured) bool { return dropped(ref) })
+	maps.DeleteFunc(e.CRDs, func(_ schema.GroupKind, crd *meta.CRD) bool { return crd != nil && dropped(meta.CRDRef(crd.Name)) })
+	return e
+}
+
+// Deletes reports whether an object will be gone.
+func (e Expected) Deletes(ref bundle.Ref) bool {
+	object, changes := e.Objects[ref]
+	return changes && object == nil
+}
+
+// Leaves returns what to expect once the plan has run.
+func (p *Plan) Leaves() Expected {
+	e := InTurn()
 	for _, task := range p.Tasks {
 		switch job := task.Job.(type) {
 		case Apply:
-			next.expectWrite(p, job.Item, job.Item.FinalCRD)
+			e.expectWrite(p, job.Item, job.Item.FinalCRD)
 		case UpgradeCRD:
-			next.expectWrite(p, job.Item, job.Stage.CRD) // The stages are in order, so the last one stays.
+			e.expectWrite(p, job.Item, job.Stage.CRD) // The stages are in order, so the last one stays.
 		case Delete:
-			next.expectDeletion(job.Item)
+			if job.Item.Leaving() { // Otherwise it is a hook that is cleared away.
+				e.expectDeletion(job.Item)
+			}
 		case DeleteNamespace:
-			next.expectDeletion(job.Item)
+			e.expectDeletion(job.Item)
+		case DeleteUnmanaged:
+			e.expectDeletions(job.Objects)
+		case Orphan:
+			e.expectDeletions(job.Objects)
+			for _, item := range job.Items {
+				e.expectDeletion(item)
+			}
 		}
 	}
-	return next
+	for _, dependent := range p.Impact.Dependents {
+		if _, isWritten := e.Objects[dependent.Ref()]; !isWritten && !dependent.AtRisk {
+			e.Objects[dependent.Ref()] = nil
+		}
+	}
+	return e
+}
+
+func (e Expected) expectDeletions(objects []catalog.Object) {
+	for _, object := range objects {
+		e.Objects[object.Ref()] = nil
+	}
 }
 
 // expectWrite notes an object that a plan writes. For a CRD it is given the form that the write leaves.
@@ -59,9 +105,7 @@ func (e Expected) expectWrite(p *Plan, item *Item, crd *meta.CRD) {
 func (e Expected) expectDeletion(item *Item) {
 	e.Objects[item.Ref] = nil
 	if meta.IsCRD(item.Ref) && item.Live != nil {
-		group, _, _ := unstructured.NestedString(item.Live.Object, "spec", "group")
-		kind, _, _ := unstructured.NestedString(item.Live.Object, "spec", "names", "kind")
-		e.CRDs[schema.GroupKind{Group: group, Kind: kind}] = nil
+		e.CRDs[catalog.Defined(item.Live).GroupKind] = nil
 	}
 }
 

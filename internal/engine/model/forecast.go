@@ -19,13 +19,15 @@ type Forecast struct {
 	deleted sets.Set[types.UID]
 	// reapplied are the source's own objects, which another installer applies between the two phases of "crds apply".
 	reapplied sets.Set[bundle.Ref]
+	// rewritten has the custom resources of other releases, as those will write them first. Nil means that one will be deleted.
+	rewritten map[bundle.Ref]*unstructured.Unstructured
 	// neverServed reports whether it is certain that no real program answers at a Service.
 	neverServed func(service bundle.Ref) bool
 }
 
 // Forecast returns the forecast for the decisions as they stand.
 func (d *Decisions) Forecast() Forecast {
-	f := Forecast{items: d.ByRef, deleted: d.Removal.Deleted, reapplied: sets.New[bundle.Ref]()}
+	f := Forecast{items: d.ByRef, deleted: d.Removal.Deleted, reapplied: sets.New[bundle.Ref](), rewritten: d.Expected.Rewritten}
 	if d.OnlyWidens {
 		for _, object := range d.Bundle.Objects {
 			f.reapplied.Insert(d.Place(object.Ref()))
@@ -45,6 +47,23 @@ func (d *Decisions) Forecast() Forecast {
 // Deletes reports whether the run deletes an object.
 func (f Forecast) Deletes(uid types.UID) bool { return f.deleted.Has(uid) }
 
+// rewriteOf returns what the run, or another release before it, applies to an object. It returns nil if neither does.
+func (f Forecast) rewriteOf(ref bundle.Ref) (body *unstructured.Unstructured, adopts bool) {
+	item := f.items[ref]
+	switch {
+	case item == nil:
+		return f.rewritten[ref], false
+	case !item.Action.Writes():
+		return nil, false
+	}
+	return item.Body, item.Action == plan.Adopt
+}
+
+func (f Forecast) isPrunedByOthers(ref bundle.Ref) bool {
+	body, changes := f.rewritten[ref]
+	return changes && body == nil
+}
+
 // Projection returns a function that gives one of a CRD's stored objects as the run will leave it, or nil if it need not be judged.
 func (f Forecast) Projection(crd *Item) func(*unstructured.Unstructured) *unstructured.Unstructured {
 	kind := catalog.OfCRD(crd.FinalCRD)
@@ -53,19 +72,19 @@ func (f Forecast) Projection(crd *Item) func(*unstructured.Unstructured) *unstru
 	return func(object *unstructured.Unstructured) *unstructured.Unstructured {
 		ref := bundle.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
 		item := f.items[ref]
+		body, adopts := f.rewriteOf(ref)
+		restores := item != nil && item.Action == plan.Restore
 		switch {
-		case f.Deletes(object.GetUID()), onlyWidens && f.reapplied.Has(ref):
+		case f.Deletes(object.GetUID()), f.isPrunedByOthers(ref), onlyWidens && f.reapplied.Has(ref):
 			return nil
-		case item == nil:
-			return object
-		case item.Action == plan.Restore && item.Original.GetAPIVersion() == object.GetAPIVersion():
+		case restores && item.Original.GetAPIVersion() == object.GetAPIVersion():
 			return item.Original
-		case item.Body == nil || !item.Action.Writes():
+		case body == nil:
 			return object
-		case converts && item.Body.GetAPIVersion() != object.GetAPIVersion():
+		case converts && body.GetAPIVersion() != object.GetAPIVersion():
 			return nil // Only the webhook knows what the write makes of this version. The last scan will see it.
 		}
-		projected := fields.Predict(fields.WithUpgradedManagedFields(object, item.Action == plan.Adopt), item.Body)
+		projected := fields.Predict(fields.WithUpgradedManagedFields(object, adopts), body)
 		projected.SetAPIVersion(object.GetAPIVersion())
 		return projected
 	}
@@ -80,17 +99,17 @@ func (f Forecast) Retained(crd *meta.CRD) func(*unstructured.Unstructured) *unst
 	return func(view *unstructured.Unstructured) *unstructured.Unstructured {
 		empty := &unstructured.Unstructured{}
 		empty.SetGroupVersionKind(view.GroupVersionKind())
-		item := f.items[bundle.Object{Unstructured: view}.Ref()]
+		ref := bundle.Object{Unstructured: view}.Ref()
+		body, adopts := f.rewriteOf(ref)
 		switch {
-		case provesNothing, f.Deletes(view.GetUID()):
+		case provesNothing, f.Deletes(view.GetUID()), f.isPrunedByOthers(ref):
 			return empty
-		case item == nil || item.Body == nil || !item.Action.Writes():
+		case body == nil:
 			return view
 		}
-		body := item.Body
 		if body.GetAPIVersion() != view.GetAPIVersion() {
 			body = empty
 		}
-		return fields.Predict(fields.WithUpgradedManagedFields(view, item.Action == plan.Adopt), body)
+		return fields.Predict(fields.WithUpgradedManagedFields(view, adopts), body)
 	}
 }

@@ -42,6 +42,7 @@ func AtStake(
 	ctx context.Context, c *kube.Cluster, decisions *model.Decisions, clusterCRDs []metav1.Object, concerned map[string]bool,
 ) (model.AtStake, error) {
 	found := model.AtStake{ClusterCRDs: clusterCRDs, NamespaceContents: map[string]catalog.Listing{}}
+	goesEarlier := func(object catalog.Object) bool { return decisions.Expected.Deletes(object.Ref()) }
 	crds, err := readCRDs(ctx, c, slices.Collect(maps.Keys(concerned)), decisions.CRDs)
 	if err != nil {
 		return found, err
@@ -49,6 +50,7 @@ func AtStake(
 	found.Kinds, err = kube.Map(ctx, slices.Sorted(maps.Keys(crds)), func(name string) (model.StoredKind, error) {
 		kind := model.StoredKind{Kind: catalog.OfCRD(crds[name]), CRD: crds[name], Provided: concerned[name]}
 		kind.Objects, kind.Err = search.CustomResources(ctx, c, kind.CRD)
+		kind.Objects = slices.DeleteFunc(kind.Objects, goesEarlier)
 		kind.Err = served.IgnoreDeletedKind(ctx, c, kind.Kind.Resource(), kind.Err)
 		return kind, nil
 	})
@@ -63,10 +65,12 @@ func AtStake(
 	}
 	for _, item := range decisions.Items {
 		if item.Leaving() && meta.IsNamespace(item.Ref) && item.Meta != nil {
-			found.NamespaceContents[item.Ref.Name], err = search.Namespace(ctx, c, decisions.Catalog, item.Ref.Name)
+			contents, err := search.Namespace(ctx, c, decisions.Catalog, item.Ref.Name)
 			if err != nil {
 				return found, err
 			}
+			contents.Objects = slices.DeleteFunc(contents.Objects, goesEarlier)
+			found.NamespaceContents[item.Ref.Name] = contents
 		}
 	}
 	return found, nil

@@ -14,20 +14,9 @@ import (
 
 // A caller is a webhook configuration or an APIService. While it outlives its backend, it fails every request that it intercepts.
 
-// servicesCalledBy returns the Services that a caller has the API server call.
-func servicesCalledBy(caller *unstructured.Unstructured) (services []bundle.Ref) {
-	if service, ok := topology.ServiceOf(caller); ok && meta.IsAPIService(bundle.Object{Unstructured: caller}.Ref()) {
-		services = append(services, service)
-	}
-	for _, webhook := range topology.WebhooksOf(caller) {
-		services = appendNew(services, webhook.Service)
-	}
-	return services
-}
-
 // answerersOf returns the Services that a caller calls, and the release's workloads that are behind those now.
 func (o *orderer) answerersOf(caller *unstructured.Unstructured) (refs []bundle.Ref) {
-	for _, service := range servicesCalledBy(caller) {
+	for _, service := range topology.ServicesCalledBy(caller) {
 		refs = append(refs, service)
 		for _, backend := range o.TopologyBefore.Backends(service) {
 			refs = append(refs, backend.Ref)
@@ -89,7 +78,7 @@ func prunedWebhookBeforeBackend(o *orderer) {
 		stillCalled.Insert(webhook.Service)
 	}
 	for _, item := range o.Items {
-		if !isPrunedConfiguration(item) || stillCalled.HasAll(servicesCalledBy(item.Live)...) {
+		if !isPrunedConfiguration(item) || stillCalled.HasAll(topology.ServicesCalledBy(item.Live)...) {
 			continue
 		}
 		for _, backend := range o.answerersOf(item.Live) {

@@ -43,7 +43,7 @@ func kindBeforeCustomResources(o *orderer) {
 
 func (o *orderer) awaitKind(items []*model.Item) string {
 	gvk, provider := items[0].Desired.GroupVersionKind(), items[0].Provider
-	declared := provider != nil || slices.Contains(o.Bundle.RuntimeKinds, gvk.GroupKind())
+	declared := provider != nil || o.Declares(gvk.GroupKind())
 	step := plan.Step{
 		ID: fmt.Sprintf("kind:%s/%s", gvk.GroupVersion(), gvk.Kind), Action: plan.Wait,
 		Title: fmt.Sprintf("kind %s in %s", gvk.Kind, gvk.GroupVersion()),

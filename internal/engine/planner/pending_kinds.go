@@ -75,7 +75,7 @@ func pendingKindFinding(d *model.Decisions, item *model.Item) (f plan.Finding, w
 	}
 	missing := fmt.Sprintf("neither the cluster nor the bundle has the kind %s in %s", gvk.Kind, gvk.GroupVersion())
 	hint := "Add its CRD to the sources. If a controller registers it at start-up, dunnage capture writes it to a file" + suggestKind(d, gvk)
-	declared := slices.Contains(d.Bundle.RuntimeKinds, gvk.GroupKind())
+	declared := d.Declares(gvk.GroupKind())
 	registrars, definers := d.TopologyAfter.Registrars(), d.TopologyAfter.Definers(gvk.Kind)
 	// A rehearsal has only the bundle's controllers. Any other cluster may have one of another release, such as Gatekeeper.
 	othersMayRegister := len(registrars) == 0 && !d.Runtime.Unattended
@@ -83,7 +83,7 @@ func pendingKindFinding(d *model.Decisions, item *model.Item) (f plan.Finding, w
 		registrars = d.TopologyAfter.Workloads
 	}
 	switch {
-	case othersMayRegister && declared:
+	case othersMayRegister && declared, slices.Contains(d.Expected.RuntimeKinds, gvk.GroupKind()):
 		return plan.Finding{Severity: plan.Warning}, false
 	case othersMayRegister && len(definers) > 0:
 		summary := fmt.Sprintf("%s; the controller of %s may register it, so the run will wait for that", missing, definers[0])

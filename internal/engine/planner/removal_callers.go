@@ -23,9 +23,8 @@ func findDanglingCallers(d *model.Decisions) {
 		ref := bundle.Object{Unstructured: caller}.Ref()
 		item := d.ByRef[ref]
 		isManaged := item != nil && !item.LeavesRecord
-		expected, changesEarlier := d.Expected.Objects[ref]
-		goesEarlier := changesEarlier && expected == nil
-		services := servicesCalledBy(caller)
+		goesEarlier := d.Expected.Deletes(ref)
+		services := topology.ServicesCalledBy(caller)
 		i := slices.IndexFunc(services, d.Removal.Services.Has)
 		if isManaged || goesEarlier || i < 0 {
 			continue

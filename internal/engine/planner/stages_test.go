@@ -72,13 +72,13 @@ func TestAStepCarriesItsPermissions(t *testing.T) {
 
 func TestPlanningAfterAnotherPlan(t *testing.T) {
 	after := func(first scene) model.Expected {
-		return model.Expected{}.Then(planner.Order(first.decide(t, parse(t, first.wanted))))
+		return planner.Order(first.decide(t, parse(t, first.wanted))).Leaves()
 	}
 	asAnother := func(first scene) model.Expected {
 		other := plan.Release{Namespace: "shop", Name: "other"}
 		served, _, _ := clusterOf(t, nil)
 		desired := planner.ResolveBundle(&bundle.Bundle{Objects: parse(t, first.wanted)}, other, served)
-		return model.Expected{}.Then(planner.Order(planner.Decide(desired, &model.Observed{})))
+		return planner.Order(planner.Decide(desired, &model.Observed{})).Leaves()
 	}
 	settings := []string{object("ConfigMap", "a", "")}
 	widget, definition := []string{object("Widget", "a", "")}, []string{crd("Widget", "")}

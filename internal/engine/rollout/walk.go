@@ -37,6 +37,9 @@ type Options struct {
 	ChangeID string
 	// DropRecord deletes the record and frees the lock.
 	DropRecord func(context.Context) error
+	// AwaitTurn, if set, is called before each step that has work, and returns once the runs of other releases have
+	// done what the step needs. It calls waiting with the reason for each wait. An error fails the step.
+	AwaitTurn func(ctx context.Context, step string, waiting func(message string)) error
 	// Earlier is what was done before the walk, as when the namespace had to be created for the lock.
 	Earlier model.Results
 }

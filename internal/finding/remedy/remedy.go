@@ -17,6 +17,7 @@ const (
 	KeepVolumes    = "keep-volumes"
 	KubeVersion    = "kube-version"
 	PlainHTTP      = "plain-http"
+	Prune          = "prune"
 	Regenerate     = "regenerate"
 	ResetValues    = "reset-values"
 	ReuseValues    = "reuse-values"

@@ -2,12 +2,14 @@
 package catalog
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -58,6 +60,28 @@ func OfCRD(crd *apiextensionsv1.CustomResourceDefinition) Kind {
 			k.Versions = slices.Insert(k.Versions, 0, v.Name)
 		case v.Served:
 			k.Versions = append(k.Versions, v.Name)
+		}
+	}
+	return k
+}
+
+// Defined is OfCRD for a CRD of any API version that has not been parsed. It reads no schema, and so is quick for a large one.
+func Defined(crd *unstructured.Unstructured) Kind {
+	text := func(path ...string) string {
+		value, _, _ := unstructured.NestedString(crd.Object, path...)
+		return value
+	}
+	k := Kind{
+		GroupKind:  schema.GroupKind{Group: text("spec", "group"), Kind: text("spec", "names", "kind")},
+		Plural:     text("spec", "names", "plural"),
+		Namespaced: text("spec", "scope") == string(apiextensionsv1.NamespaceScoped),
+		Stored:     true,
+	}
+	field, _, _ := unstructured.NestedFieldNoCopy(crd.Object, "spec", "versions")
+	versions, _ := field.([]any)
+	for _, item := range versions {
+		if version, _ := item.(map[string]any); version["served"] == true {
+			k.Versions = append(k.Versions, fmt.Sprint(version["name"]))
 		}
 	}
 	return k

@@ -142,6 +142,12 @@ func (w *Workload) Registers() bool {
 		w.hasUnknownClusterRole()
 }
 
+// Watches reports whether a long-running workload may watch a resource, by a role that names the resource's API group.
+func (w *Workload) Watches(r schema.GroupResource) bool {
+	watch := access{group: r.Group, resources: []string{r.Resource}, verbs: []string{"watch"}, namespace: AnyNamespace, named: true}
+	return !w.Batch && w.can(watch)
+}
+
 // Registrars returns the workloads that may add kinds to the cluster.
 func (index *Index) Registrars() []*Workload { return index.registrars() }
 

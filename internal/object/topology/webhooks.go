@@ -148,3 +148,22 @@ func (index *Index) Injectors(webhook *Webhook) []*Workload {
 	}
 	return index.Controllers(resource, "")
 }
+
+// ServicesCalledBy returns the Services that a webhook configuration, an APIService or a CRD's conversion has the API server call.
+func ServicesCalledBy(caller *unstructured.Unstructured) (services []bundle.Ref) {
+	ref := bundle.Object{Unstructured: caller}.Ref()
+	if service, ok := ServiceOf(caller); ok && meta.IsAPIService(ref) {
+		services = append(services, service)
+	}
+	conversion, _, _ := unstructured.NestedMap(caller.Object, "spec", "conversion", "webhook", "clientConfig", "service")
+	if conversion != nil && meta.IsCRD(ref) {
+		service := decode[admissionv1.ServiceReference](conversion)
+		services = append(services, bundle.Ref{Kind: "Service", Namespace: service.Namespace, Name: service.Name})
+	}
+	for _, webhook := range WebhooksOf(caller) {
+		if !slices.Contains(services, webhook.Service) {
+			services = append(services, webhook.Service)
+		}
+	}
+	return services
+}

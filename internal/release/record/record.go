@@ -25,6 +25,8 @@ type Record struct {
 	Kinds Kinds `json:"runtimeKinds,omitempty"`
 	// Controller, if set, is the object, such as a Release, for which a controller keeps the release.
 	Controller *corev1.ObjectReference `json:"controller,omitempty"`
+	// Stack, if set, identifies the stack that last ran the release.
+	Stack string `json:"stack,omitempty"`
 	// RetainedPVCs are the PersistentVolumeClaims that runs have left behind, or were about to.
 	RetainedPVCs []RetainedPVC `json:"leftClaims,omitempty"`
 	// HistoryLost is set once damage has destroyed the earlier revisions, until a new one succeeds.

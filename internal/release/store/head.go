@@ -49,7 +49,7 @@ func (s *Store) encode(ctx context.Context, rec *record.Record) (*corev1.Secret,
 	latest := rec.Revisions[len(rec.Revisions)-1].Revision
 	latest.Message = fmt.Sprintf("%.*s", maxSummaryMessage, latest.Message)
 	latest.Sources = latest.Sources[:min(len(latest.Sources), maxSummarySources)]
-	summary, err := json.Marshal(plan.Summary{Release: s.release, Revision: latest})
+	summary, err := json.Marshal(plan.Summary{Release: s.release, Revision: latest, Stack: rec.Stack})
 	if err != nil {
 		return nil, err
 	}

@@ -52,7 +52,7 @@ func (s *Store) summarize(ctx context.Context, head *corev1.Secret) (plan.Summar
 		return plan.Summary{}, err
 	}
 	stored, summaryErr := summaryOf(head)
-	summary := plan.Summary{Release: s.release, Revision: stored.Revision, Damage: flaws}
+	summary := plan.Summary{Release: s.release, Revision: stored.Revision, Stack: stored.Stack, Damage: flaws}
 	if _, chunked := head.Data[blobKey]; chunked && summaryErr == nil {
 		return summary, nil // A record that is stored in chunks is not checked, since that would take more requests.
 	}

@@ -14,7 +14,7 @@ import (
 const outlineAnnotation = "dunnage.dev/outline"
 
 func encodeOutline(rec *record.Record) (string, error) {
-	outline := record.Record{Release: rec.Release, Controller: rec.Controller, HistoryLost: rec.HistoryLost}
+	outline := record.Record{Release: rec.Release, Controller: rec.Controller, Stack: rec.Stack, HistoryLost: rec.HistoryLost}
 	for _, revision := range rec.Revisions {
 		revision.Sources, revision.Message, revision.Packs = nil, "", nil
 		outline.Revisions = append(outline.Revisions, revision)

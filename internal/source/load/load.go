@@ -83,8 +83,11 @@ func newLoader(sources int, opts Options) (l *loader, err error) {
 	}
 	l = &loader{opts: opts, target: target.Target{
 		Release: cmp.Or(opts.Release, "release-name"), Namespace: cmp.Or(opts.Namespace, "default"),
-		Config: opts.Cluster, KubeVersion: opts.KubeVersion,
+		Config: opts.Cluster, KubeVersion: opts.KubeVersion, Connection: opts.Connection, Upcoming: opts.Upcoming,
 	}}
+	if opts.Connection != nil {
+		l.target.Config = opts.Connection.Config()
+	}
 	l.fetcher.PlainHTTP = opts.PlainHTTP
 	if opts.Previous != nil {
 		l.target.Previous = *opts.Previous

@@ -14,6 +14,7 @@ import (
 	"dunnage.dev/dunnage/internal/source/form"
 	"dunnage.dev/dunnage/internal/source/generated"
 	"dunnage.dev/dunnage/internal/source/helm"
+	"dunnage.dev/dunnage/internal/source/target"
 )
 
 // Options mirror source.Options, where each field is described.
@@ -29,6 +30,9 @@ type Options struct {
 	Adopt, PlainHTTP   bool
 	// Publishing adds the warnings that matter only to a bundle's publisher, such as that another installer would refuse it.
 	Publishing bool
+	// These serve a stack. Connection, if set, is used in place of Cluster. Upcoming is what the other releases will install.
+	Connection *target.Connection
+	Upcoming   target.Upcoming
 }
 
 // ChartOptions mirror source.ChartOptions.

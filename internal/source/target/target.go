@@ -3,7 +3,6 @@ package target
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,11 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
@@ -30,8 +29,10 @@ type Target struct {
 	KubeVersion string
 	// Previous is the zero value for a release that does not exist.
 	Previous bundle.Previous
+	// Connection, if set, is shared with the targets of other releases. Upcoming, if set, is what those will install.
+	Connection *Connection
+	Upcoming   Upcoming
 
-	discovery *discovery.DiscoveryClient
 	cluster   *kube.Cluster
 	apis      APIs
 	resources map[schema.GroupVersionKind]metav1.APIResource
@@ -54,31 +55,27 @@ func Defined(objects ...bundle.Object) APIs {
 		if !meta.IsCRD(o.Ref()) {
 			continue
 		}
-		group, _, _ := unstructured.NestedString(o.Object, "spec", "group")
-		kind, _, _ := unstructured.NestedString(o.Object, "spec", "names", "kind")
-		field, _, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", "versions")
-		versions, _ := field.([]any)
-		for _, item := range versions {
-			if v, _ := item.(map[string]any); v["served"] == true {
-				apis.Insert(fmt.Sprintf("%s/%v", group, v["name"]), fmt.Sprintf("%s/%v/%s", group, v["name"], kind))
-			}
+		kind := catalog.Defined(o.Unstructured)
+		for _, version := range kind.Versions {
+			apis.Insert(kind.Group+"/"+version, kind.Group+"/"+version+"/"+kind.Kind)
 		}
 	}
 	return apis
 }
 
-func (t *Target) connect() (err error) {
+func (t *Target) connect() error {
 	if t.cluster != nil {
 		return nil
 	}
-	config := rest.CopyConfig(t.Config)
-	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
-	if t.discovery, err = discovery.NewDiscoveryClientForConfig(config); err != nil {
-		return err
+	if t.Connection == nil {
+		cluster, err := kube.New(t.Config)
+		if err != nil {
+			return err
+		}
+		t.Connection = Over(cluster, t.Config)
 	}
-	t.live = map[bundle.Ref]*unstructured.Unstructured{}
-	t.cluster, err = kube.New(config)
-	return err
+	t.cluster, t.live = t.Connection.cluster, map[bundle.Ref]*unstructured.Unstructured{}
+	return nil
 }
 
 // Version returns the version of Kubernetes, or "" where it is unknown.
@@ -89,12 +86,7 @@ func (t *Target) Version(ctx context.Context) (string, error) {
 	if err := t.connect(); err != nil {
 		return "", err
 	}
-	info, err := t.discovery.ServerVersionWithContext(ctx)
-	if err != nil {
-		return "", fmt.Errorf("read the cluster's version: %w", err)
-	}
-	t.KubeVersion = info.GitVersion
-	return t.KubeVersion, nil
+	return t.Connection.serverVersion(ctx)
 }
 
 // APIs returns what the cluster serves, or nil where there is none.
@@ -105,22 +97,11 @@ func (t *Target) APIs(ctx context.Context) (APIs, error) {
 	if err := t.connect(); err != nil {
 		return nil, err
 	}
-	_, lists, err := t.discovery.ServerGroupsAndResourcesWithContext(ctx)
-	if partial, ok := errors.AsType[*discovery.ErrGroupDiscoveryFailed](err); ok {
-		t.down = partial.Groups
-	} else if err != nil {
-		return nil, fmt.Errorf("read the cluster's APIs: %w", err)
+	found, err := t.Connection.discover(ctx)
+	if err != nil {
+		return nil, err
 	}
-	t.apis, t.resources = APIs{}, map[schema.GroupVersionKind]metav1.APIResource{}
-	for _, list := range lists {
-		t.apis.Insert(list.GroupVersion)
-		for _, r := range list.APIResources {
-			t.apis.Insert(list.GroupVersion + "/" + r.Kind)
-			if !strings.Contains(r.Name, "/") {
-				t.resources[schema.FromAPIVersionAndKind(list.GroupVersion, r.Kind)] = r
-			}
-		}
-	}
+	t.apis, t.resources, t.down = found.apis.Clone(), found.resources, found.down
 	t.assumeDownGroups()
 	return t.apis, nil
 }
@@ -144,14 +125,15 @@ func (t *Target) assumeDownGroups() {
 // Lookup is Helm's function of that name: an object or, without a name, a
 // list. It is empty for what does not exist, and where there is no cluster.
 func (t *Target) Lookup(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
+	wanted := bundle.Ref{Group: schema.FromAPIVersionAndKind(apiVersion, kind).Group, Kind: kind, Namespace: namespace, Name: name}
 	if apis, err := t.APIs(ctx); apis == nil {
-		return map[string]any{}, err
+		return t.withUpcoming(wanted, map[string]any{}), err
 	}
 	key := [4]string{apiVersion, kind, namespace, name}
 	if t.lookups[key] == nil {
 		found, err := t.read(ctx, schema.FromAPIVersionAndKind(apiVersion, kind), namespace, name)
 		if err != nil && !apierrors.IsNotFound(err) {
-			return nil, fmt.Errorf("look up %s for the chart: %w", bundle.Ref{Kind: kind, Namespace: namespace, Name: name}, err)
+			return nil, fmt.Errorf("look up %s for the chart: %w", wanted, err)
 		}
 		if err != nil || found == nil {
 			found = &unstructured.Unstructured{Object: map[string]any{}}
@@ -161,7 +143,7 @@ func (t *Target) Lookup(ctx context.Context, apiVersion, kind, namespace, name s
 		}
 		t.lookups[key] = found
 	}
-	return t.lookups[key].DeepCopy().Object, nil // A template may change it.
+	return t.withUpcoming(wanted, t.lookups[key].DeepCopy().Object), nil // A template may change it.
 }
 
 // LookedUp reports whether Lookup has read the cluster.
