@@ -62,7 +62,7 @@ func orderTasks(d *model.Decisions) ([]model.Task, plan.Findings) {
 		hooksAroundWrites, waves, oldControllerFirst, crdsBeforeWorkloads, producersBeforeWorkload, limitsBeforePods,
 		webhookBeforeIntercepted, webhookChangesFirst, prunedWebhookBeforeBackend, conversionWebhookBeforeCustomResources,
 		policiesBeforeWorkloads, storageAfterController, holderBeforeSuccessor, readiness,
-		ownerReferencesBeforeEarlyMigration, removal, stuckPodsAfterStatefulSet, backupFirst,
+		repairAfterHooks, ownerReferencesBeforeEarlyMigration, removal, stuckPodsAfterStatefulSet, backupFirst,
 	} {
 		rule(o)
 	}

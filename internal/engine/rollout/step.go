@@ -192,6 +192,8 @@ func (st *step) do(ctx context.Context) error {
 		return st.moveOwnerReferences(ctx, job.Move)
 	case model.RunHook:
 		return st.runHook(ctx, st.objectOf(job.Item), job.Form)
+	case model.Repair:
+		return st.repair(ctx, job)
 	case model.AwaitReady:
 		return st.awaitReady(ctx, job)
 	case model.AwaitKind:
