@@ -90,6 +90,9 @@ func (st *step) run(ctx context.Context) {
 
 // work does the step's job, with its events, and reports whether that has succeeded.
 func (st *step) work(ctx context.Context) bool {
+	if !st.awaitTurn(ctx) {
+		return false
+	}
 	if st.needsSlot() && st.takeSlot(ctx) != nil {
 		return false
 	}
