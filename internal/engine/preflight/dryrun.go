@@ -26,7 +26,7 @@ func (v *validator) validate(ctx context.Context, item *model.Item) (verdict mod
 		return verdict, nil
 	}
 	if !item.IsHook() {
-		return v.validateWrite(ctx, item, item.Desired, item.Body)
+		return v.validateKeepingOneWayFields(ctx, item)
 	}
 	for _, hook := range v.HookForms(item) {
 		one, err := v.validateWrite(ctx, item, hook, hook.Unstructured)
@@ -95,6 +95,9 @@ func (v *validator) checkWrite(ctx context.Context, w write) (model.Verdict, err
 	if result == nil || item.Live == nil || meta.IsCRD(item.Ref) || item.Live.GetAPIVersion() != result.GetAPIVersion() {
 		return model.Verdict{}, nil
 	}
+	if v.mutatedByChangingAdmission(w) {
+		return model.Verdict{}, nil
+	}
 	return v.judgeUpdate(ctx, w, result)
 }
 
@@ -140,7 +143,7 @@ func (v *validator) judgeTakeover(ctx context.Context, w write, verdict model.Ve
 	case err == nil:
 		verdict.Changes = fields.Diff(w.Live, result)
 	case len(problems) > 0:
-		return model.Verdict{Immutable: w.lines(problems)}, nil
+		return w.immutable(problems), nil
 	default:
 		verdict.Exact = false
 	}

@@ -87,7 +87,7 @@ func (v *validator) againstCRD(ctx context.Context, w write, crd *meta.CRD) (mod
 	if len(alone) == 0 && len(asUpdate) > 0 {
 		asCreate := slices.DeleteFunc(validate(predicted, nil), isUnknown)
 		if len(asCreate) == 0 {
-			return model.Verdict{Immutable: w.lines(asUpdate)}, nil // Only a transition rule refuses it.
+			return w.immutable(asUpdate), nil // Only a transition rule refuses it.
 		}
 	}
 	unknown := slices.DeleteFunc(alone, func(p problem) bool { return !p.Unknown })
