@@ -14,7 +14,6 @@ import (
 	"dunnage.dev/dunnage/internal/cli/report"
 	"dunnage.dev/dunnage/internal/command/rehearse"
 	"dunnage.dev/dunnage/internal/command/rehearse/verdict"
-	"dunnage.dev/dunnage/internal/finding/permit"
 	"dunnage.dev/dunnage/internal/sandbox"
 	"dunnage.dev/dunnage/source"
 )
@@ -25,23 +24,24 @@ type rehearseFlags struct {
 	sources    sourceFlags
 	from, with []string
 	// old has the options of the old chart, from --from-values and --from-version.
-	old     source.ChartOptions
-	allow   permits
-	timeout timeout
-	like    likeFlags
-	keep    bool
-	images  pullFlags
+	old             source.ChartOptions
+	allow           permits
+	timeout, settle timeout
+	like            likeFlags
+	keep            bool
+	images          pullFlags
 }
 
 func (a *app) rehearseCommand() *cobra.Command {
-	var f rehearseFlags
+	f := rehearseFlags{settle: timeout(rehearse.DefaultSettle)}
 	cmd := &cobra.Command{
 		Use:   "rehearse SOURCE...",
 		Short: "Take a bundle through its whole lifecycle in a sandbox",
 		Long: `Install a bundle in a throw-away control plane, apply it again and expect no
 write, then delete it and expect nothing left. With --from, install the old
 bundle first, upgrade and roll back. After each step, check that no object of
---with has lost a field.
+--with has lost a field. If a real operator runs, report what the new one does
+to the objects that the old one made.
 
 ` + runHelp + "\n\n" + sourceHelp,
 		Example: `  dunnage rehearse ./deploy
@@ -89,11 +89,12 @@ bundle first, upgrade and roll back. After each step, check that no object of
 	f.images.bind(cmd)
 	bindNoHooks(cmd, &f.NoHooks)
 	bindShowSecrets(cmd, &f.ShowSecrets)
-	f.allow.bind(cmd, permit.Losses()...)
+	cmd.Flags().Var(&f.settle, "settle", "how long nothing may change before a real operator counts as settled")
+	f.allow.bind(cmd, rehearse.Acceptable()...)
 	f.timeout.bind(cmd)
 	f.sources.bind(cmd)
 	f.like.bind(cmd, &a.conn)
-	a.bindOutput(cmd)
+	a.bindOutput(cmd, "markdown")
 	return cmd
 }
 
@@ -108,7 +109,7 @@ func (a *app) rehearsal(cmd *cobra.Command, f *rehearseFlags, locations []string
 	if err := checkRelease(options.Release.Name, options.Release.Namespace); err != nil {
 		return options, err
 	}
-	options.Allow, options.Timeout = f.allow.given, time.Duration(f.timeout)
+	options.Allow, options.Timeout, options.Settle = f.allow.given, time.Duration(f.timeout), time.Duration(f.settle)
 
 	current := f.sources.options
 	old := current
@@ -164,11 +165,19 @@ func (a *app) reportRehearsal(ctx context.Context, like likeFlags, d report.Rehe
 	case result.Verdict == verdict.Failed:
 		d.Error = refusal(result.Findings)
 	}
-	if err := cmp.Or(like.writeJUnit(d), a.print(d)); err != nil || d.Error == "" {
+	if err := cmp.Or(like.writeJUnit(d), a.printRehearsal(d)); err != nil || d.Error == "" {
 		return err
 	}
 	if !a.json() && len(result.Steps)+len(result.Findings) > 0 {
 		a.progress.Gap()
 	}
 	return exit(exitRefused, nil, d.Error)
+}
+
+func (a *app) printRehearsal(d report.Rehearsal) error {
+	if a.output.value != "markdown" {
+		return a.print(d)
+	}
+	a.progress.End()
+	return a.write(d.Markdown())
 }

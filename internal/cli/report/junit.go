@@ -49,8 +49,11 @@ func JUnit(w io.Writer, d Rehearsal) error {
 			Error: &junitNote{Safe(d.Error), Text(Failure{Findings: d.Findings}, Style{})}})
 	}
 	suite.Tests = len(suite.Cases)
+	if d.Impact != nil {
+		suite.Output = Text(operatorImpact(*d.Impact), Style{}) + "\n"
+	}
 	if d.StandIns != nil {
-		suite.Output = Text(Simulated(*d.StandIns), Style{})
+		suite.Output += Text(Simulated(*d.StandIns), Style{})
 	}
 	data, err := xml.MarshalIndent(struct {
 		XMLName xml.Name   `xml:"testsuites"`

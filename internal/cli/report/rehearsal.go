@@ -25,6 +25,9 @@ func (d Rehearsal) print(p *page) {
 	}
 	p.table("", rows)
 	d.printUpgrade(p)
+	if d.Impact != nil {
+		operatorImpact(*d.Impact).print(p)
+	}
 	if d.StandIns != nil {
 		Simulated(*d.StandIns).print(p)
 	}

@@ -118,7 +118,7 @@ func (u user) resource(ctx context.Context, object bundle.Object) (*metav1.APIRe
 	key := metav1.TypeMeta{APIVersion: object.GetAPIVersion(), Kind: object.GetKind()}
 	if _, asked := u.resources[key]; !asked {
 		limit := discoveryLag
-		if len(u.Sandbox.Run) > 0 {
+		if u.sandbox.Request().Info().RunsAny() {
 			limit = min(u.Timeout, 30*time.Second)
 		}
 		err := await(ctx, limit, func() (bool, error) {

@@ -15,6 +15,7 @@ import (
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
@@ -101,5 +102,8 @@ func (r *rehearsal) marked(ref bundle.Ref, o metav1.Object) bool {
 		return false
 	}
 	owner, _ := meta.ReleaseOf(o)
-	return owner == r.Release || slices.Contains(meta.Claims(o), r.Release)
+	// A real operator may also copy them to an object that has no owner, and is then its own.
+	copied := r.operated && !fields.Applied(o)
+	labelled := owner == r.Release && !copied
+	return labelled || slices.Contains(meta.Claims(o), r.Release)
 }

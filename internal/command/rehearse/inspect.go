@@ -50,7 +50,7 @@ func (r *rehearsal) inspect(ctx context.Context, step *verdict.Step) error {
 			step.Findings = append(step.Findings, plan.Finding{
 				Severity: plan.Unchecked, Code: code.StandInConversion, Ref: meta.CRDRef(c.CRD),
 				Summary: "objects went through a simulated conversion webhook, which changes only their apiVersion",
-				Hint:    "Run the real one with --run IMAGE=COMMAND.",
+				Hint:    "Run the real one with --pull, or --run IMAGE=COMMAND.",
 			})
 		}
 		r.converted[c.CRD] = c.Objects

@@ -105,7 +105,7 @@ func (r *rehearsal) likeScript() []scene {
 		script = append(script, scene{"create objects", r.createUserObjects})
 	}
 	upgrade := func(ctx context.Context, step *verdict.Step) (err error) {
-		if r.report.Upgrade, err = r.apply(ctx, step, r.Bundle); err == nil {
+		if r.report.Upgrade, err = r.upgrade(ctx, step); err == nil {
 			step.Findings = append(step.Findings, r.garbageCollected(r.report.Upgrade)...)
 		}
 		return err

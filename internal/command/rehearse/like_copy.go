@@ -192,6 +192,7 @@ func (c *copier) install(ctx context.Context, next *bundle.Bundle) error {
 	if err != nil {
 		return c.note(c.step, result, err)
 	}
+	c.noteInstalled(b)
 	return nil
 }
 

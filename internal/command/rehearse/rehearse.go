@@ -33,6 +33,8 @@ type Options struct {
 	ShowSecrets bool
 	// Timeout is the longest time without progress. Zero means five minutes.
 	Timeout time.Duration
+	// Settle is how long nothing may change before a real operator counts as settled. Zero means DefaultSettle.
+	Settle time.Duration
 	// OnStep, if set, is told of each step as it starts, when it has no verdict, and as it ends.
 	OnStep func(verdict.Step)
 	// OnEvent, if set, receives the events of each run.
@@ -62,6 +64,9 @@ type rehearsal struct {
 	// converted counts, for each CRD, the objects that went through a simulated conversion webhook.
 	converted map[string]int
 	upgraded  bool
+	// installed is the bundle that was last applied. operated is set once a workload of a bundle has really run.
+	installed *bundle.Bundle
+	operated  bool
 }
 
 // Run rehearses in a sandbox of its own. The report is never nil, and says why
@@ -90,7 +95,7 @@ func RunIn(ctx context.Context, s *sandbox.Sandbox, opts Options) (*verdict.Repo
 
 func run(ctx context.Context, opts Options, start func(context.Context) (*sandbox.Sandbox, error)) (*verdict.Report, error) {
 	began := time.Now()
-	opts.Timeout = cmp.Or(opts.Timeout, 5*time.Minute)
+	opts.Timeout, opts.Settle = cmp.Or(opts.Timeout, 5*time.Minute), cmp.Or(opts.Settle, DefaultSettle)
 	r := &rehearsal{
 		Options: opts, report: verdict.NewReport(opts.Release),
 		writes: &writeLog{}, made: map[bundle.Ref]bool{}, converted: map[string]int{},

@@ -37,7 +37,10 @@ func (r *rehearsal) script() []scene {
 		script = append(script, scene{"create objects", r.createUserObjects})
 	}
 	if r.From != nil {
-		script = append(script, scene{"upgrade", r.applying(r.Bundle)})
+		script = append(script, scene{"upgrade", func(ctx context.Context, step *verdict.Step) error {
+			_, err := r.upgrade(ctx, step)
+			return err
+		}})
 	}
 	script = append(script, scene{applyAgainStep, r.applyAgain})
 	if r.From != nil {
@@ -77,6 +80,7 @@ func (r *rehearsal) apply(ctx context.Context, step *verdict.Step, load Loader) 
 		return nil, err
 	}
 	result, err := r.client.Apply(ctx, r.Release, b, r.options(dunnage.RefuseIfHurt))
+	r.noteInstalled(b)
 	if previous != nil && result.Outcome == plan.Done {
 		r.upgraded = true
 	}
@@ -131,16 +135,17 @@ func (r *rehearsal) rollBack(ctx context.Context, step *verdict.Step) error {
 }
 
 func (r *rehearsal) deleteKeeping(ctx context.Context, step *verdict.Step) error {
-	result, err := r.client.Delete(ctx, r.Release, dunnage.DeleteOptions{Options: r.options(dunnage.KeepInstances)})
+	result, err := r.remove(ctx, dunnage.DeleteOptions{Options: r.options(dunnage.KeepInstances)})
 	return r.note(step, result, err, code.CRDKept, code.NamespaceKept, code.NoCleanUp)
 }
 
 func (r *rehearsal) deleteAll(ctx context.Context, step *verdict.Step) error {
 	unmanaged := dunnage.RefuseIfHurt
-	if r.With != nil {
+	// A real operator may have made custom resources for itself, such as a default configuration.
+	if r.With != nil || r.operated {
 		unmanaged = dunnage.DeleteInstances
 	}
-	result, err := r.client.Delete(ctx, r.Release, dunnage.DeleteOptions{Options: r.options(unmanaged), CRDs: true})
+	result, err := r.remove(ctx, dunnage.DeleteOptions{Options: r.options(unmanaged), CRDs: true})
 	if err := r.note(step, result, err, code.ForeignInstances); err != nil {
 		return err
 	}

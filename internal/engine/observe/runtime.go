@@ -27,6 +27,6 @@ func readRuntime(ctx context.Context, c *kube.Cluster) (model.Runtime, error) {
 		// Outside a rehearsal, a user who runs any program may well run a controller that the bundle lacks.
 		NoOtherControllers: sandbox.Rehearsal || !sandbox.RunsAny(),
 		Unattended:         sandbox.Rehearsal,
-		HowToRun:           "Start the real controller with --run IMAGE=COMMAND",
+		HowToRun:           "Start the real controller with --pull, or --run IMAGE=COMMAND",
 	}, nil
 }

@@ -30,6 +30,8 @@ type Report struct {
 	Findings plan.Findings `json:"findings,omitempty"`
 	// Upgrade is the plan of the upgrade, in a rehearsal on a copy of a cluster.
 	Upgrade *plan.Plan `json:"upgrade,omitempty"`
+	// Impact is what the new operator did. It is nil unless a real operator ran on both sides of an upgrade.
+	Impact *Impact `json:"impact,omitempty"`
 	// StandIns lists what the sandbox simulated. It is nil if the sandbox never started, or stopped before the rehearsal
 	// ended.
 	StandIns *wire.Report `json:"standIns,omitempty"`
