@@ -22,11 +22,14 @@ func (s *scene) kindIn(v view.Kinds, kind string) view.Kind {
 	return view.Kind{}
 }
 
-// installTwoKinds installs a Note and a Gadget, with CRDs that are alike.
+// installTwoKinds installs a Note that is ready and a Gadget, with CRDs that are alike.
 func (s *scene) installTwoKinds(noteName, gadgetName string) {
 	gadgetCRD, gadget := strings.NewReplacer("Note", "Gadget", "notes", "gadgets").Replace(noteCRD), s.note(gadgetName, "calm")
 	gadget.SetKind("Gadget")
 	s.install(bundleOf(append(s.objects(noteCRD+"---"+gadgetCRD), s.note(noteName, "calm"), gadget)...))
+	report := sandboxtest.Ref(s.Group+"/v1", "Note", s.Namespace, noteName)
+	report.Object["status"] = map[string]any{"phase": "Ready"}
+	s.kube.Apply(report)
 }
 
 func counts(kind view.Kind, n int) bool { return kind.Instances != nil && *kind.Instances == n }
