@@ -50,7 +50,15 @@ func (r *Release) PlanAhead(ctx context.Context, goal Goal) (*plan.Plan, model.E
 	if !p.shown.HasChanges() {
 		r.unchanged = p
 	}
-	return p.shown, p.plan.Leaves(), nil
+	leaves := p.plan.Leaves()
+	for kind, definition := range p.Definitions {
+		// A run that was cut off may have created the CRD a moment ago, so that the kinds which others plan with lack it.
+		_, changes := leaves.CRDs[kind]
+		if goal.Served != nil && !changes && goal.Served.Kinds[kind].Plural == "" {
+			leaves.CRDs[kind] = definition.CRD
+		}
+	}
+	return p.shown, leaves, nil
 }
 
 func (r *Release) planWithoutLock(ctx context.Context, goal Goal) (*prepared, error) {

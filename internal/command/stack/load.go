@@ -1,0 +1,167 @@
+package stack
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"reflect"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/source/load"
+	"dunnage.dev/dunnage/internal/source/target"
+)
+
+// maxRenderings bounds how often a release is rendered. Only charts that look up each other's random values never settle.
+const maxRenderings = 10
+
+// loader renders the members of a stack. A chart may ask which kinds the cluster has, or look an object up, and the answer
+// may lie in another member. So each is rendered again for as long as the others' objects change an answer that it was given.
+type loader struct {
+	members []*member
+	options load.Options
+	served  *catalog.Catalog
+	// questions has what each member's last rendering asked about the others, and failures has that rendering's error.
+	questions map[*member]*upcoming
+	failures  map[*member]error
+}
+
+// loadAll gives each member its bundle or its findings. The catalog is nil where there is no cluster.
+func loadAll(ctx context.Context, members []*member, options load.Options, served *catalog.Catalog) (kinds, error) {
+	l := &loader{members: members, options: options, served: served, questions: map[*member]*upcoming{}, failures: map[*member]error{}}
+	known := place(members, served)
+	for round := 0; ; round++ {
+		outdated := slices.DeleteFunc(slices.Clone(members), l.isCurrent)
+		switch {
+		case len(outdated) == 0:
+			return known, l.err()
+		case round >= maxRenderings*len(members):
+			return nil, outdated[0].wrap(errors.New("its chart and another's look each other up, and never give the same objects twice"))
+		case round > 1:
+			// Two charts that each ship a CRD only if it is missing would take turns for ever if they were rendered together.
+			outdated = outdated[:1]
+		}
+		l.render(ctx, outdated)
+		if err := context.Cause(ctx); err != nil {
+			return nil, err
+		}
+		known = place(members, served)
+	}
+}
+
+// render renders some members side by side, each against the objects that the others have now.
+func (l *loader) render(ctx context.Context, members []*member) {
+	failures := make([]error, len(members))
+	var group errgroup.Group
+	group.SetLimit(parallelism())
+	for i, m := range members {
+		options := l.options
+		l.questions[m] = l.upcomingFor(m)
+		options.Release, options.Namespace, options.Previous, options.Upcoming = m.Name, m.Namespace, m.previous, l.questions[m]
+		group.Go(func() error {
+			m.bundle, m.findings, failures[i] = m.Load(ctx, options)
+			return nil
+		})
+	}
+	_ = group.Wait() // One member's failure does not stop the others: it may be for lack of a kind that they define.
+	for i, m := range members {
+		l.failures[m] = failures[i]
+	}
+}
+
+// parallelism is how many releases are rendered or planned at a time. That keeps the processors busy while some wait for a server.
+func parallelism() int { return 2 * runtime.GOMAXPROCS(0) }
+
+func (l *loader) isCurrent(m *member) bool {
+	asked := l.questions[m]
+	return asked != nil && asked.sameAnswers(l.upcomingFor(m))
+}
+
+func (l *loader) upcomingFor(m *member) *upcoming {
+	u := &upcoming{served: l.served}
+	for _, other := range l.members {
+		if other != m {
+			u.others = append(u.others, other.objects)
+		}
+	}
+	return u
+}
+
+func (l *loader) err() error {
+	var all []error
+	for _, m := range l.members {
+		if err := l.failures[m]; err != nil {
+			all = append(all, m.wrap(err))
+		}
+	}
+	return errors.Join(all...)
+}
+
+// upcoming implements target.Upcoming for one rendering, and remembers what it was asked.
+type upcoming struct {
+	served *catalog.Catalog
+	others []map[bundle.Ref]bundle.Object
+
+	askedForAPIs bool
+	lookups      []bundle.Ref
+}
+
+// APIs returns the kinds that the other members define, and that the cluster does not serve yet.
+func (u *upcoming) APIs() target.APIs {
+	u.askedForAPIs = true
+	apis := target.APIs{}
+	for _, objects := range u.others {
+		for ref, object := range objects {
+			if meta.IsCRD(ref) && !u.isServed(catalog.Defined(object.Unstructured)) {
+				apis.Insert(target.Defined(object).UnsortedList()...)
+			}
+		}
+	}
+	return apis
+}
+
+func (u *upcoming) isServed(kind catalog.Kind) bool {
+	return u.served != nil && sets.New(u.served.Kinds[kind.GroupKind].Versions...).HasAll(kind.Versions...)
+}
+
+// Objects returns the other members' objects that a lookup matches.
+func (u *upcoming) Objects(wanted bundle.Ref) []*unstructured.Unstructured {
+	u.lookups = append(u.lookups, wanted)
+	found := map[bundle.Ref]*unstructured.Unstructured{}
+	for _, objects := range u.others {
+		for ref, object := range objects {
+			if matchesLookup(wanted, ref) && !isHook(object) {
+				found[ref] = object.Unstructured
+			}
+		}
+	}
+	var sorted []*unstructured.Unstructured
+	for _, ref := range slices.SortedFunc(maps.Keys(found), bundle.Ref.Compare) {
+		sorted = append(sorted, found[ref])
+	}
+	return sorted
+}
+
+func matchesLookup(wanted, ref bundle.Ref) bool {
+	inNamespace := wanted.Namespace == "" || ref.Namespace == "" || wanted.Namespace == ref.Namespace
+	hasName := wanted.Name == "" || wanted.Name == ref.Name
+	return wanted.GroupKind() == ref.GroupKind() && inNamespace && hasName
+}
+
+// sameAnswers reports whether a later view of the other members answers every question as this one did.
+func (u *upcoming) sameAnswers(later *upcoming) bool {
+	earlier := &upcoming{served: u.served, others: u.others}
+	if u.askedForAPIs && !earlier.APIs().Equal(later.APIs()) {
+		return false
+	}
+	return !slices.ContainsFunc(u.lookups, func(wanted bundle.Ref) bool {
+		return !reflect.DeepEqual(earlier.Objects(wanted), later.Objects(wanted))
+	})
+}
