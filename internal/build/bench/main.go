@@ -18,6 +18,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	fixtureoperator "dunnage.dev/dunnage/internal/test/fixture/operator"
 )
 
 // bench has the settings of one invocation.
@@ -41,10 +43,12 @@ func benchmarks() []benchmark {
 		{"stored", "scanning and migrating stored objects, and ten times as many", (*bench).stored},
 		{"crowd", "a small release in an empty cluster, and in a crowded one", (*bench).crowd},
 		{"rehearse", "a rehearsal on a copy of a cluster", (*bench).rehearse},
+		{"pull", "a small rehearsal, simulated and with its image from the cache", (*bench).pull},
 	}
 }
 
 func main() {
+	fixtureoperator.Child()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, os.Args[1:], os.Stdout)
 	stop()
@@ -58,7 +62,7 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	b := &bench{out: out}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.StringVar(&b.dunnage, "dunnage", "bin/dunnage", "the `binary` to measure")
-	flags.IntVar(&b.rounds, "rounds", 3, "race, crowd: the `number` of rounds that a median is taken of")
+	flags.IntVar(&b.rounds, "rounds", 3, "race, crowd, pull: the `number` of rounds that a median is taken of")
 	flags.IntVar(&b.shrink, "shrink", 1, "size, stored, crowd, rehearse: divide the numbers of objects by this `factor`, up to 20")
 	flags.DurationVar(&b.roundTrip, "rtt", 30*time.Millisecond, "race: the round trip `time` to add")
 	flags.StringVar(&b.workloads, "workloads", "operator,medium", "race: a `list` of operator, medium and wide")

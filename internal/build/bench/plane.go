@@ -113,6 +113,16 @@ func (p *plane) run(ctx context.Context, commands ...[]string) (c cost, printed 
 	if err != nil {
 		return c, "", err
 	}
+	if c, printed, err = p.measure(ctx, commands...); err != nil {
+		return c, "", err
+	}
+	after, err := p.requests(ctx)
+	c.requests = after - before
+	return c, printed, err
+}
+
+// measure is run for commands that use no cluster of the benchmark's.
+func (p *plane) measure(ctx context.Context, commands ...[]string) (c cost, printed string, _ error) {
 	var output bytes.Buffer
 	for _, args := range commands {
 		cmd := exec.CommandContext(ctx, args[0], args[1:]...)
@@ -128,7 +138,5 @@ func (p *plane) run(ctx context.Context, commands ...[]string) (c cost, printed 
 		}
 		c.add(time.Since(start), cmd.ProcessState)
 	}
-	after, err := p.requests(ctx)
-	c.requests = after - before
-	return c, output.String(), err
+	return c, output.String(), nil
 }

@@ -10,11 +10,18 @@ import (
 	"os"
 	"runtime"
 	"strings"
-	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
+
+// T is the part of testing.TB that this package needs, so that a benchmark program can use it too.
+type T interface {
+	Helper()
+	Fatal(...any)
+	TempDir() string
+	Cleanup(func())
+}
 
 // Config is what an image says of its program, such as Entrypoint, Cmd, Env, User and WorkingDir.
 type Config = v1.Config
@@ -39,7 +46,7 @@ type Layer struct {
 }
 
 // NewLayer packs files, with no compression.
-func NewLayer(t testing.TB, files ...File) Layer {
+func NewLayer(t T, files ...File) Layer {
 	t.Helper()
 	return newBlob(t, func(w io.Writer) {
 		archive := tar.NewWriter(w)
@@ -63,7 +70,7 @@ func NewLayer(t testing.TB, files ...File) Layer {
 }
 
 // Compressed returns the layer as a writer such as gzip's leaves it.
-func (l Layer) Compressed(t testing.TB, compress func(io.Writer) io.WriteCloser) Layer {
+func (l Layer) Compressed(t T, compress func(io.Writer) io.WriteCloser) Layer {
 	t.Helper()
 	compressed := newBlob(t, func(w io.Writer) {
 		content, err := os.ReadFile(l.Path)
@@ -79,7 +86,7 @@ func (l Layer) Compressed(t testing.TB, compress func(io.Writer) io.WriteCloser)
 
 // Program returns a layer with a program of this machine at a path. If the program is not static, the layer also has
 // the loader and the libraries of the test's own process, which is enough for any Go program.
-func Program(t testing.TB, program, path string) Layer {
+func Program(t T, program, path string) Layer {
 	t.Helper()
 	files := []File{{Header: tar.Header{Name: path}, From: program}}
 	binary, err := elf.Open(program)
@@ -101,7 +108,7 @@ func Program(t testing.TB, program, path string) Layer {
 }
 
 // Self is Program for the test's own binary.
-func Self(t testing.TB, path string) Layer {
+func Self(t T, path string) Layer {
 	t.Helper()
 	self, err := os.Executable()
 	must(t, err)
@@ -116,13 +123,13 @@ type Image struct {
 }
 
 // New returns an image for this machine.
-func New(t testing.TB, config Config, layers ...Layer) Image {
+func New(t T, config Config, layers ...Layer) Image {
 	t.Helper()
 	return NewFor(t, v1.Platform{OS: "linux", Architecture: runtime.GOARCH}, config, layers...)
 }
 
 // NewFor returns an image for a platform.
-func NewFor(t testing.TB, platform v1.Platform, config Config, layers ...Layer) Image {
+func NewFor(t T, platform v1.Platform, config Config, layers ...Layer) Image {
 	t.Helper()
 	image := Image{Blobs: map[v1.Hash]string{}}
 	file := v1.ConfigFile{OS: platform.OS, Architecture: platform.Architecture, Config: config, RootFS: v1.RootFS{Type: "layers"}}
@@ -139,7 +146,7 @@ func NewFor(t testing.TB, platform v1.Platform, config Config, layers ...Layer) 
 }
 
 // Index returns an index of images.
-func Index(t testing.TB, images ...Image) Image {
+func Index(t T, images ...Image) Image {
 	t.Helper()
 	all := Image{Blobs: map[v1.Hash]string{}}
 	index := v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex}
@@ -153,14 +160,14 @@ func Index(t testing.TB, images ...Image) Image {
 	return all
 }
 
-func (i Image) add(t testing.TB, mediaType types.MediaType, document any) v1.Descriptor {
+func (i Image) add(t T, mediaType types.MediaType, document any) v1.Descriptor {
 	t.Helper()
 	blob := newBlob(t, func(w io.Writer) { must(t, json.NewEncoder(w).Encode(document)) })
 	i.Blobs[blob.Digest] = blob.Path
 	return v1.Descriptor{MediaType: mediaType, Digest: blob.Digest, Size: blob.Size}
 }
 
-func newBlob(t testing.TB, write func(io.Writer)) Layer {
+func newBlob(t T, write func(io.Writer)) Layer {
 	t.Helper()
 	file, err := os.CreateTemp(t.TempDir(), "")
 	must(t, err)
@@ -173,7 +180,7 @@ func newBlob(t testing.TB, write func(io.Writer)) Layer {
 	return Layer{Path: file.Name(), Digest: digest, DiffID: digest, Size: size}
 }
 
-func must(t testing.TB, err error) {
+func must(t T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

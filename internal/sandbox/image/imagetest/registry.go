@@ -6,7 +6,6 @@ import (
 	"path"
 	"strings"
 	"sync"
-	"testing"
 
 	"dunnage.dev/dunnage/internal/sandbox/image"
 )
@@ -22,7 +21,7 @@ type Registry struct {
 }
 
 // NewRegistry starts an empty registry. Each of wrap stands in front of it, for example to ask for a login.
-func NewRegistry(t testing.TB, wrap ...func(http.Handler) http.Handler) *Registry {
+func NewRegistry(t T, wrap ...func(http.Handler) http.Handler) *Registry {
 	t.Helper()
 	r := &Registry{manifests: map[string]Image{}, blobs: map[string]string{}}
 	var handler http.Handler = http.HandlerFunc(r.serve)
@@ -52,7 +51,7 @@ func (r *Registry) From() string { return "*=" + r.Host + "/*" }
 
 // Store returns a Store with a cache of its own that takes every image from this registry, so that no test can reach
 // another. A Pod names an image as Push was given it.
-func (r *Registry) Store(t testing.TB) *image.Store {
+func (r *Registry) Store(t T) *image.Store {
 	t.Helper()
 	from, err := image.ParseFrom(r.From())
 	must(t, err)
