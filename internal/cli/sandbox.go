@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/tools/clientcmd"
@@ -37,8 +38,28 @@ func (p *programs) Set(value string) error {
 	return err
 }
 
+// unconfined is the flag --unconfined.
+type unconfined struct{ options *sandbox.Options }
+
+func (u unconfined) String() string {
+	return strconv.FormatBool(u.options.Confinement == sandbox.Unconfined)
+}
+func (u unconfined) Type() string     { return "bool" }
+func (u unconfined) IsBoolFlag() bool { return true }
+
+func (u unconfined) Set(value string) error {
+	on, err := strconv.ParseBool(value)
+	u.options.Confinement = sandbox.OwnNetwork
+	if on {
+		u.options.Confinement = sandbox.Unconfined
+	}
+	return err
+}
+
 func bindSandbox(cmd *cobra.Command, options *sandbox.Options) {
 	(*programs)(&options.Run).bind(cmd)
+	const usage = "give the programs of --run your network, files and credentials"
+	cmd.Flags().VarPF(unconfined{options}, "unconfined", "", usage).NoOptDefVal = "true"
 	cmd.Flags().StringVar(&options.KubeVersion, "kube-version", "", "Kubernetes `version` to emulate, such as 1.34 (default: the newest)")
 }
 

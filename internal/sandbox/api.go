@@ -1,6 +1,6 @@
 // Package sandbox runs a throw-away Kubernetes control plane as a child
 // process: the real API server, etcd and workload controllers, with a
-// simulated node on which containers are simulated or run as local programs.
+// node on which containers are simulated, run as local programs, or run from their images.
 //
 // The build tag nosandbox leaves the control plane out of the binary.
 package sandbox
@@ -33,12 +33,21 @@ type (
 	Warning = wire.Warning
 )
 
+// The values of Options.Confinement.
+const (
+	OwnNetwork = wire.OwnNetwork
+	Confined   = wire.Confined
+	Unconfined = wire.Unconfined
+)
+
 // ErrUnavailable is what Start returns in a build without the control plane.
 var ErrUnavailable = errors.New("this build has no sandbox: it needs Linux or macOS, and a binary built without the tag nosandbox")
 
 // Options configure a sandbox. The zero value simulates every image.
 type Options struct {
 	Run []Run
+	// Confinement applies to the programs of Run.
+	Confinement wire.Confinement
 	// Pull picks the images to run, and Images gets them. An entry of Run wins over Pull.
 	Pull   Pull
 	Images pull.Puller
@@ -49,7 +58,7 @@ type Options struct {
 	// APIServer is the absolute path of a kube-apiserver program to run in place of the linked
 	// one, so that tests can meet a version that is too old to emulate. There is no Report then.
 	APIServer string
-	// Output receives what the programs of Run print, each line after its Pod's name. It may be nil.
+	// Output receives what programs and images print, each line after its Pod's name. It may be nil.
 	Output io.Writer
 }
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -19,12 +20,13 @@ import (
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 )
 
-// family is a parent process, its sandbox, a program in it and that program's child.
+// family is a parent process, its sandbox, and all that runs in it.
 type family struct {
-	parent                    *exec.Cmd
-	input                     io.Closer
-	tmp                       string
-	plane, program, offspring int
+	parent      *exec.Cmd
+	input       io.Closer
+	tmp         string
+	plane       int
+	descendants []int
 }
 
 // Each case also emulates another version, as a start takes seconds.
@@ -32,14 +34,16 @@ func TestEndLeavesNothing(t *testing.T) {
 	t.Parallel()
 	for _, test := range []struct {
 		name, version string
+		unconfined    bool
 		end           func(*family) error
 	}{
-		{"stopped", "1.34", func(f *family) error { return f.input.Close() }},
-		{"parent killed", "1.35", func(f *family) error { return f.parent.Process.Kill() }},
-		{"plane killed", "1.36", func(f *family) error { return syscall.Kill(f.plane, syscall.SIGKILL) }},
+		{"stopped", "1.34", true, func(f *family) error { return f.input.Close() }},
+		{"parent killed", "1.35", false, func(f *family) error { return f.parent.Process.Kill() }},
+		{"plane killed", "1.36", false, func(f *family) error { return syscall.Kill(f.plane, syscall.SIGKILL) }},
+		{"plane killed, unconfined", "1.36", true, func(f *family) error { return syscall.Kill(f.plane, syscall.SIGKILL) }},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			f := startFamily(t, test.version)
+			f := startFamily(t, test.version, test.unconfined)
 			if got := listeners(t, f.plane); len(got) != 1 || !strings.HasPrefix(got[0], "0100007F:") {
 				t.Errorf("want only the API server, on 127.0.0.1; it listens on %v", got)
 			}
@@ -58,10 +62,10 @@ func TestEndLeavesNothing(t *testing.T) {
 	}
 }
 
-func startFamily(t *testing.T, version string) *family {
+func startFamily(t *testing.T, version string, unconfined bool) *family {
 	t.Helper()
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
-	f := &family{parent: exec.Command(must(os.Executable()), "parent", version, kubeconfig), tmp: t.TempDir()}
+	f := &family{parent: exec.Command(must(os.Executable()), "parent", version, kubeconfig, fmt.Sprint(unconfined)), tmp: t.TempDir()}
 	f.parent.Env, f.parent.Stderr = append(os.Environ(), "TMPDIR="+f.tmp), os.Stderr
 	f.input = must(f.parent.StdinPipe())
 	output := must(f.parent.StdoutPipe())
@@ -86,14 +90,30 @@ func startFamily(t *testing.T, version string) *family {
 		t.Errorf("an API of 1.37: %v", err)
 	}
 	s.Await(s.workload("Deployment", "a", "a", ""), "{.status.availableReplicas}", "1")
-	// Kubernetes reads $$ as an escaped $.
-	s.pod("program", `containers: [{name: main, image: shell, args: ['trap "" TERM; sleep 600 & echo "$PPID $$$$ $! end"; wait']}]`)
-	must(fmt.Sscan(s.awaitLog("program", corev1.PodLogOptions{}, " end\n"), &f.plane, &f.program, &f.offspring))
+	s.pod("program", `containers: [{name: main, image: shell, args: ['trap "" TERM; sleep 600 & echo started; wait']}]`)
+	s.awaitLog("program", corev1.PodLogOptions{}, "started\n")
+	f.descendants = descendants(f.parent.Process.Pid)
+	if len(f.descendants) < 3 {
+		t.Fatalf("want the plane, the program and its child; found %v", f.descendants)
+	}
+	f.plane = f.descendants[0]
 	return f
 }
 
+// descendants lists each process before its own children.
+func descendants(parent int) (pids []int) {
+	for _, file := range must(filepath.Glob("/proc/[0-9]*/status")) {
+		status, _ := os.ReadFile(file) // It may have ended.
+		if strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", parent)) {
+			pid := must(strconv.Atoi(filepath.Base(filepath.Dir(file))))
+			pids = append(append(pids, pid), descendants(pid)...)
+		}
+	}
+	return pids
+}
+
 func (f *family) remains() error {
-	for _, pid := range []int{f.parent.Process.Pid, f.plane, f.program, f.offspring} {
+	for _, pid := range append(f.descendants, f.parent.Process.Pid) {
 		if stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); err == nil && !strings.Contains(string(stat), ") Z ") {
 			return fmt.Errorf("still running: %s", stat)
 		}

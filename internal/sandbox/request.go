@@ -21,6 +21,10 @@ import (
 // rather than a Pod that does not start.
 func newRequest(options Options) (wire.Request, error) {
 	request := wire.Request{Rehearsal: options.Rehearsal, KubeVersion: options.KubeVersion, APIServer: options.APIServer, Pull: options.Pull}
+	request.Confinement = options.Confinement
+	if options.Confinement == Unconfined && len(options.Run) == 0 {
+		return request, errors.New("--unconfined needs --run: an image always runs confined")
+	}
 	if options.Pull.Any() && options.Images == nil {
 		return request, errors.New("the sandbox is to pull images, and has nothing to pull them with")
 	}

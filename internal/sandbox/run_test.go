@@ -4,6 +4,7 @@ package sandbox_test
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,6 +22,7 @@ import (
 	"dunnage.dev/dunnage/internal/sandbox"
 	sandboxinfo "dunnage.dev/dunnage/internal/sandbox/info"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+	"dunnage.dev/dunnage/internal/sandbox/wire"
 )
 
 // shell runs a container's first argument as a script.
@@ -30,19 +32,33 @@ func shell() []sandbox.Run {
 
 func TestRun(t *testing.T) {
 	t.Parallel()
+	t.Run("unconfined", func(t *testing.T) {
+		testRun(t, sandbox.Unconfined, map[string]func(*scene){
+			"ports": runMovesItsPorts, "busy": runAvoidsABusyPort, "turns": runTakesTurnsAtAFixedPort,
+		})
+	})
+	t.Run("own network", func(t *testing.T) {
+		sandboxtest.NeedsNamespaces(t)
+		testRun(t, sandbox.OwnNetwork, map[string]func(*scene){"paths": runHasItsPathsAndTheUsersFiles})
+	})
+}
+
+// testRun tries what holds with and without namespaces, and some cases more.
+func testRun(t *testing.T, confinement wire.Confinement, cases map[string]func(*scene)) {
 	output, err := os.Create(filepath.Join(t.TempDir(), "output"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = output.Close() })
-	box := sandboxtest.Start(t, sandbox.Options{Run: shell(), Rehearsal: true, Output: output})
-	for name, try := range map[string]func(*scene){
-		"inputs": runGetsItsInputs, "identity": runHasItsAccount, "waits": runWaitsForItsSources,
-		"exit": runReportsItsExit, "ports": runMovesItsPorts, "busy": runAvoidsABusyPort, "turns": runTakesTurnsAtAFixedPort,
-	} {
+	box := sandboxtest.Start(t, sandbox.Options{Run: shell(), Confinement: confinement, Rehearsal: true, Output: output})
+	maps.Copy(cases, map[string]func(*scene){
+		"inputs": runGetsItsInputs, "identity": runHasItsAccount, "waits": runWaitsForItsSources, "exit": runReportsItsExit,
+		"nested": runFindsNestedMounts,
+	})
+	for name, try := range cases {
 		t.Run(name, func(t *testing.T) {
 			s := sceneIn(t, box, name)
-			s.add(`{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}`)
+			s.addNamespace()
 			try(s)
 		})
 	}
@@ -73,6 +89,35 @@ func runGetsItsInputs(s *scene) {
 	s.add(settings, "red")
 	if got := s.awaitLog("a", corev1.PodLogOptions{TailLines: ptr.To[int64](1)}, "changed"); got != "changed\n" {
 		s.t.Errorf("last line: %q", got)
+	}
+}
+
+func runFindsNestedMounts(s *scene) {
+	s.add(`{apiVersion: v1, kind: Secret, metadata: {namespace: $NS, name: keys}, stringData: {key: open}}`)
+	s.pod("a", `initContainers: [{name: first, image: shell, args: ['echo shared > "$DUNNAGE_POD_ROOT/out/note"'], volumeMounts: [{name: tmp, mountPath: /out}]}],
+		containers: [{name: main, image: shell, args: ['echo $(cat "$TMPDIR/server/certs/key" "$TMPDIR/note"); exec sleep 600'],
+			volumeMounts: [{name: keys, mountPath: /tmp/server/certs}, {name: tmp, mountPath: /tmp}]}],
+		volumes: [{name: tmp, emptyDir: {}}, {name: keys, secret: {secretName: keys}}]`)
+	s.awaitLog("a", corev1.PodLogOptions{}, "openshared\n")
+}
+
+func runHasItsPathsAndTheUsersFiles(s *scene) {
+	const mounted = "/etc/dunnage-test-settings"
+	file := filepath.Join(s.t.TempDir(), "written")
+	s.add(`{apiVersion: v1, kind: ConfigMap, metadata: {namespace: $NS, name: settings}, data: {colour: blue}}`)
+	script := `echo "$(cat ` + mounted + `/colour) $(cat /var/run/secrets/kubernetes.io/serviceaccount/namespace) $KUBERNETES_SERVICE_HOST $0 $HOME $(pwd -P)" > ` + file + `; echo end`
+	s.pod("a", `restartPolicy: Never, containers: [{name: main, image: shell, args: [%q, "--listen=:9443"], ports: [{containerPort: 9443}],
+		volumeMounts: [{name: settings, mountPath: %s}, {name: empty, mountPath: /tmp}]}],
+		volumes: [{name: settings, configMap: {name: settings}}, {name: empty, emptyDir: {}}]`, script, mounted)
+	s.awaitLog("a", corev1.PodLogOptions{}, "end\n")
+	here, _ := filepath.Abs(".")
+	here, _ = filepath.EvalSymlinks(here)
+	want := fmt.Sprintf("blue paths 10.96.0.1 --listen=:9443 %s %s\n", os.Getenv("HOME"), here)
+	if got, err := os.ReadFile(file); string(got) != want {
+		s.t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+	if _, err := os.Lstat(mounted); err == nil {
+		s.t.Errorf("the mount point %s was made on this machine", mounted)
 	}
 }
 

@@ -15,11 +15,13 @@ import (
 	"dunnage.dev/dunnage/internal/sandbox"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/internal/test/fixture"
+	"dunnage.dev/dunnage/internal/test/toolbox"
 )
 
 func TestMain(m *testing.M) {
 	sandboxtest.Children()
 	parent()
+	toolbox.Child()
 	sandboxtest.Main(m)
 }
 
@@ -51,6 +53,16 @@ func (s *scene) add(format string, args ...any) *unstructured.Unstructured {
 	object := s.object(format, args...)
 	s.Apply(object)
 	return object
+}
+
+// addNamespace returns once the namespace can take a Pod.
+func (s *scene) addNamespace() {
+	s.t.Helper()
+	s.add(`{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}`)
+	sandboxtest.Eventually(s.t, func() error {
+		_, err := s.Core.CoreV1().ServiceAccounts(s.namespace).Get(s.t.Context(), "default", metav1.GetOptions{})
+		return err
+	})
 }
 
 // workload adds a Deployment, StatefulSet or DaemonSet. spec holds further fields.

@@ -16,6 +16,7 @@ import (
 
 	"dunnage.dev/dunnage/internal/sandbox/plane"
 	"dunnage.dev/dunnage/internal/sandbox/pull"
+	"dunnage.dev/dunnage/internal/sandbox/runtime"
 	"dunnage.dev/dunnage/internal/sandbox/wire"
 )
 
@@ -25,9 +26,10 @@ const Available = true
 // stopTimeout is how long the control plane may take to clean up before it is killed.
 const stopTimeout = 5 * time.Second
 
-// Child runs the control plane and exits if Start started this process, and
-// otherwise returns. Call it first in main and in TestMain.
+// Child runs the control plane or a part of its container runtime, and exits, if this process was started as one.
+// Otherwise it returns. Call it first in main and in TestMain.
 func Child() {
+	runtime.Child()
 	if os.Getenv(wire.PlaneVariable) != "" {
 		os.Exit(plane.Main())
 	}
@@ -43,6 +45,9 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := checkConfinement(request); err != nil {
+		return nil, err
+	}
 	if request.Dir, err = privateDir(); err != nil {
 		return nil, fmt.Errorf("start the sandbox: %w", err)
 	}
@@ -52,6 +57,23 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		return nil, fmt.Errorf("start the sandbox: %w", errors.Join(err, os.RemoveAll(request.Dir)))
 	}
 	return s, nil
+}
+
+// checkConfinement refuses to start what must be confined and cannot be.
+func checkConfinement(request wire.Request) error {
+	confinesPrograms := len(request.Run) > 0 && request.Confinement == Confined
+	if !request.Pull.Any() && !confinesPrograms {
+		return nil
+	}
+	switch err := runtime.Check(); {
+	case err == nil:
+		return nil
+	case request.Pull.Any():
+		return fmt.Errorf("--pull runs images only confined, and %w\nOr leave out --pull, and containers are simulated", err)
+	default:
+		return fmt.Errorf("--run would act on copies of your cluster's objects with your files and credentials, because %w\n"+
+			"Or pass --unconfined, if the program changes nothing outside the cluster", err)
+	}
 }
 
 // Launch starts the child process that a request describes, and calls ended once that process has exited.

@@ -20,12 +20,16 @@ import (
 )
 
 // parent holds a sandbox until its input closes or the sandbox ends, and
-// exits, if this process was started as: parent VERSION KUBECONFIG.
+// exits, if this process was started as: parent VERSION KUBECONFIG UNCONFINED.
 func parent() {
-	if len(os.Args) != 4 || os.Args[1] != "parent" {
+	if len(os.Args) != 5 || os.Args[1] != "parent" {
 		return
 	}
-	s, err := sandbox.Start(context.Background(), sandbox.Options{Run: shell(), KubeVersion: os.Args[2]})
+	options := sandbox.Options{Run: shell(), KubeVersion: os.Args[2]}
+	if os.Args[4] == "true" {
+		options.Confinement = sandbox.Unconfined
+	}
+	s, err := sandbox.Start(context.Background(), options)
 	if err == nil {
 		err = s.WriteKubeconfig(os.Args[3])
 	}

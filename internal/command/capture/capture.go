@@ -114,6 +114,7 @@ func prepare(opts Options) (_ Options, err error) {
 		return opts, fmt.Errorf("find the command: %w", err)
 	}
 	opts.Sandbox.Run = []sandbox.Run{{Image: name, Command: opts.Command[:1]}}
+	opts.Sandbox.Confinement = sandbox.Unconfined // A command such as "go run" needs the user's network.
 	return opts, nil
 }
 

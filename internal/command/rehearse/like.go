@@ -14,6 +14,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/command/rehearse/verdict"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/sandbox"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -35,6 +36,10 @@ func RunLike(ctx context.Context, config *rest.Config, opts Options) (report *ve
 	}
 	if opts.Sandbox.KubeVersion == "" {
 		opts.Sandbox.KubeVersion = nearestEmulated(opts.original.version)
+	}
+	// A controller that manages something outside the cluster would act on the real thing, with the user's credentials.
+	if opts.Sandbox.Confinement != sandbox.Unconfined {
+		opts.Sandbox.Confinement = sandbox.Confined
 	}
 	return Run(ctx, opts)
 }

@@ -60,7 +60,8 @@ type scene struct {
 func newScene(t *testing.T) scene {
 	self, err := os.Executable()
 	must(t, err)
-	box := sandboxtest.Start(t, sandbox.Options{Run: append(sandboxtest.Runs(), sandbox.Run{Image: "example.com/dunnage", Command: []string{self}})})
+	// The controller has to reach the test's registry.
+	box := sandboxtest.Start(t, sandbox.Options{Confinement: sandbox.Unconfined, Run: append(sandboxtest.Runs(), sandbox.Run{Image: "example.com/dunnage", Command: []string{self}})})
 	s := scene{config: box.Config(), kubeconfig: t.TempDir() + "/kubeconfig", commands: &sync.Mutex{}}.in(t)
 	must(t, box.WriteKubeconfig(s.kubeconfig))
 	s.registry = s.serve(remotetest.Registry())

@@ -1,5 +1,5 @@
-// Package backend answers every outgoing call of a sandbox's API server.
-// It routes Services to Pods, answers for the webhooks and APIServices of Pods
+// Package backend answers every outgoing call of a sandbox's API server and Pods.
+// It routes Services to Pods, serves cluster DNS, answers for the webhooks and APIServices of Pods
 // that have no program, and simulates storage and load balancers.
 package backend
 
@@ -61,6 +61,7 @@ func New(config *rest.Config, shared informers.SharedInformerFactory, n *node.No
 	b.crds = extensionsinformers.NewSharedInformerFactoryWithOptions(b.extensions, 0, extensionsinformers.WithTransform(dropSchemas))
 	b.apiServices = aggregatorinformers.NewSharedInformerFactory(b.aggregator, 0)
 
+	n.OnNetwork(b.serveNetwork)
 	injector := queue.New(retryDelay, b.inject)
 	pvcs := queue.New(retryDelay, b.bindPVC)
 	volumes := queue.New(retryDelay, b.syncVolume)

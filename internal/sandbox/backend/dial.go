@@ -27,14 +27,16 @@ func (b *Backends) Dial(ctx context.Context, network, address string) (net.Conn,
 	if err != nil {
 		return Refuse(ctx, network, address)
 	}
-	route, err := b.node.Route(target.Addr().String(), int32(target.Port()))
+	route, err := b.node.Route(target)
 	if err != nil {
 		return nil, err
 	}
+	var conn net.Conn
 	if route.Simulated {
-		route.Network, route.Address = "unix", simulatedSocket
+		conn, err = (&net.Dialer{}).DialContext(ctx, "unix", simulatedSocket)
+	} else {
+		conn, err = route.Dial(ctx)
 	}
-	conn, err := (&net.Dialer{}).DialContext(ctx, route.Network, route.Address)
 	if err != nil {
 		return nil, err
 	}
@@ -62,15 +64,23 @@ func (c podConn) Close() error {
 
 // ResolveEndpoint picks a ready Pod behind a Service.
 func (b *Backends) ResolveEndpoint(namespace, name string, port int32) (*url.URL, error) {
-	endpoints, err := b.endpoints(namespace, name, port)
+	address, err := b.pick(namespace, name, port)
 	if err != nil {
 		return nil, err
 	}
+	return &url.URL{Scheme: "https", Host: address.String()}, nil
+}
+
+func (b *Backends) pick(namespace, name string, port int32) (netip.AddrPort, error) {
+	endpoints, err := b.endpoints(namespace, name, port)
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
 	endpoints = slices.DeleteFunc(endpoints, func(e endpoint) bool { return !e.ready })
 	if len(endpoints) == 0 {
-		return nil, fmt.Errorf("no endpoints available for service %q", name)
+		return netip.AddrPort{}, fmt.Errorf("no endpoints available for service %q", name)
 	}
-	return &url.URL{Scheme: "https", Host: endpoints[rand.IntN(len(endpoints))].String()}, nil
+	return endpoints[rand.IntN(len(endpoints))].AddrPort, nil
 }
 
 type endpoint struct {
@@ -86,12 +96,11 @@ func (b *Backends) endpoints(namespace, name string, port int32) ([]endpoint, er
 	if service.Spec.Type == corev1.ServiceTypeExternalName {
 		return nil, fmt.Errorf("the sandbox does not dial %s, the external name of service %q", service.Spec.ExternalName, name)
 	}
-	i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port })
+	i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port && p.Protocol == corev1.ProtocolTCP })
 	if i < 0 {
 		return nil, fmt.Errorf("no service port %d found for service %q", port, name)
 	}
-	ofService := labels.SelectorFromSet(labels.Set{discoveryv1.LabelServiceName: name})
-	all, err := b.shared.Discovery().V1().EndpointSlices().Lister().EndpointSlices(namespace).List(ofService)
+	all, err := b.endpointSlices(service)
 	var found []endpoint
 	for _, slice := range all {
 		for _, p := range slice.Ports {
@@ -108,11 +117,16 @@ func (b *Backends) endpoints(namespace, name string, port int32) ([]endpoint, er
 	return found, err
 }
 
+func (b *Backends) endpointSlices(service *corev1.Service) ([]*discoveryv1.EndpointSlice, error) {
+	ofService := labels.SelectorFromSet(labels.Set{discoveryv1.LabelServiceName: service.Name})
+	return b.shared.Discovery().V1().EndpointSlices().Lister().EndpointSlices(service.Namespace).List(ofService)
+}
+
 // simulates reports whether a Pod behind the Service, ready or not, has no program.
 func (b *Backends) simulates(namespace, name string, port *int32) bool {
 	endpoints, _ := b.endpoints(namespace, name, ptr.Deref(port, 443))
 	return slices.ContainsFunc(endpoints, func(e endpoint) bool {
-		route, err := b.node.Route(e.Addr().String(), int32(e.Port()))
+		route, err := b.node.Route(e.AddrPort)
 		return err == nil && route.Simulated
 	})
 }

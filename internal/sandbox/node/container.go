@@ -1,11 +1,10 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
-	"path"
-	"strings"
 	"sync"
 	"time"
 
@@ -17,49 +16,38 @@ import (
 	"dunnage.dev/dunnage/internal/sandbox/queue"
 )
 
-// An image whose last path element starts with one of these misbehaves on purpose.
-const (
-	crashPrefix   = "dunnage-crash"
-	pendingPrefix = "dunnage-pending"
-)
-
 const (
 	firstBackOff   = 500 * time.Millisecond
 	longestBackOff = 10 * time.Second
-	// earlierCrashes is the restart count that a crashing image starts with, so that a client sees a crash loop at once.
-	earlierCrashes = 5
+	// prepareRetry covers what no watch announces, such as a missing ServiceAccount.
+	prepareRetry = time.Second
 )
 
 // container is one container of a Pod, through all of its restarts.
 type container struct {
-	pod     *pod
-	spec    corev1.Container
-	init    bool
-	command []string // Nil for a simulated container.
+	pod    *pod
+	spec   corev1.Container
+	init   bool
+	runner runner // Set before the Pod's chosen is closed.
 
 	sourceChanged chan struct{}
-	events        map[string]*apply.EventApplyConfiguration // By reason. Only run uses it.
+	firstStarted  chan struct{} // Closed when a run first counts as started.
+
+	recording sync.Mutex
+	events    map[string]*apply.EventApplyConfiguration // By reason.
 
 	mu            sync.Mutex
 	status        corev1.ContainerStatus
-	ports         map[int32]int32 // From the Pod's ports to the program's.
+	dial          dialFunc // Reaches the ports of the current run. It is nil unless a program runs.
 	log, previous *log
 }
 
 func newContainer(p *pod, spec corev1.Container, init bool) *container {
-	c := &container{pod: p, spec: spec, init: init, sourceChanged: make(chan struct{}, 1), events: map[string]*apply.EventApplyConfiguration{}}
-	c.status = corev1.ContainerStatus{Name: spec.Name, Image: spec.Image, State: waiting("ContainerCreating", "")}
-	request := p.node.host.Request
-	if i := request.Info().Index(spec.Image); i >= 0 {
-		c.command = request.Run[i].Command
-	} else if c.imageIs(crashPrefix) && c.restartPolicy() != corev1.RestartPolicyNever {
-		c.status.RestartCount = earlierCrashes
+	return &container{
+		pod: p, spec: spec, init: init, events: map[string]*apply.EventApplyConfiguration{},
+		sourceChanged: make(chan struct{}, 1), firstStarted: make(chan struct{}),
+		status: corev1.ContainerStatus{Name: spec.Name, Image: spec.Image, State: waiting("ContainerCreating", ""), Started: new(false)},
 	}
-	return c
-}
-
-func (c *container) imageIs(prefix string) bool {
-	return strings.HasPrefix(path.Base(c.spec.Image), prefix)
 }
 
 func (c *container) sidecar() bool {
@@ -72,7 +60,7 @@ func (c *container) restartPolicy() corev1.RestartPolicy {
 		return corev1.RestartPolicyAlways
 	case c.init && policy == corev1.RestartPolicyAlways:
 		return corev1.RestartPolicyOnFailure
-	case policy == corev1.RestartPolicyOnFailure && c.command == nil:
+	case policy == corev1.RestartPolicyOnFailure && c.isSimulated():
 		// A simulated container that failed would fail again. Failing its Pod ends a Job sooner.
 		return corev1.RestartPolicyNever
 	default:
@@ -80,31 +68,43 @@ func (c *container) restartPolicy() corev1.RestartPolicy {
 	}
 }
 
+// startSidecar runs the container until stop is called. It returns once the container has started, or the context has ended.
+func (c *container) startSidecar(ctx context.Context) (stop func()) {
+	running, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var sidecar sync.WaitGroup
+	sidecar.Go(func() { c.run(running) })
+	select {
+	case <-c.firstStarted:
+	case <-ctx.Done():
+	}
+	return func() {
+		cancel()
+		sidecar.Wait()
+	}
+}
+
 // run starts the container again as its policy says, and reports whether its last run exited with 0.
 func (c *container) run(ctx context.Context) bool {
-	attempt, policy := c.simulate, c.restartPolicy()
-	if c.command != nil {
-		attempt = c.runProgram
-	}
-	nextDelay := wait.Backoff{Duration: firstBackOff, Factor: 2, Steps: math.MaxInt, Cap: longestBackOff}.DelayFunc()
+	policy, nextDelay := c.restartPolicy(), backOff()
 	for {
-		code, delay := attempt(ctx), nextDelay()
-		completed := policy == corev1.RestartPolicyOnFailure && code == 0
+		end, delay := c.runner.run(ctx), nextDelay()
+		completed := policy == corev1.RestartPolicyOnFailure && end.code == 0
 		final := ctx.Err() != nil || policy == corev1.RestartPolicyNever || completed
 		if !final {
 			c.warningEvent(ctx, "BackOff", "Back-off restarting failed container "+c.spec.Name)
 		}
 		c.set(func(s *corev1.ContainerStatus) {
-			s.State = terminated(s.State, code)
-			s.Ready = c.init && !c.sidecar() && code == 0 // An init container is ready once it has succeeded.
+			s.State, s.Started = terminated(s.State, end), new(false)
+			s.Ready = c.init && !c.sidecar() && end.code == 0 // An init container is ready once it has succeeded.
 			if !final {
 				s.LastTerminationState = s.State
 				s.State = waiting("CrashLoopBackOff", fmt.Sprintf("back-off %s restarting failed container %s", delay, c.spec.Name))
 			}
+			c.dial = nil
 			c.log.close()
 		})
 		if final {
-			return code == 0
+			return end.code == 0
 		}
 		if !sleep(ctx, delay) {
 			c.set(func(s *corev1.ContainerStatus) { s.State = s.LastTerminationState })
@@ -113,30 +113,39 @@ func (c *container) run(ctx context.Context) bool {
 	}
 }
 
-// simulate is one run of a container that has no program. It returns the exit code.
-func (c *container) simulate(ctx context.Context) int {
-	if c.imageIs(pendingPrefix) {
-		message := "image " + c.spec.Image + " never starts, on purpose"
-		c.warningEvent(ctx, "Failed", message)
-		c.set(func(s *corev1.ContainerStatus) { s.State = waiting("ContainerCreating", message) })
-		<-ctx.Done()
-		return cannotStart
+func backOff() wait.DelayFunc {
+	return wait.Backoff{Duration: firstBackOff, Factor: 2, Steps: math.MaxInt, Cap: longestBackOff}.DelayFunc()
+}
+
+// prepare waits, as a kubelet does, until the container's volumes can be written and configure succeeds.
+// It reports false if the context ends first.
+func (c *container) prepare(ctx context.Context, configure func() error) bool {
+	for ctx.Err() == nil {
+		reason, event, err := "ContainerCreating", "FailedMount", c.writeVolumes(ctx)
+		if err == nil {
+			if err = configure(); err == nil {
+				return true
+			}
+			reason, event = "CreateContainerConfigError", "Failed"
+		}
+		c.wait(ctx, reason, event, err.Error())
+		select {
+		case <-ctx.Done():
+		case <-c.sourceChanged:
+		case <-time.After(prepareRetry):
+		}
 	}
-	log := c.begin(nil)
-	if c.imageIs(crashPrefix) {
-		log.add("fatal: image " + c.spec.Image + " crashes on purpose")
-		return 1
-	}
-	log.add("the sandbox simulates image " + c.spec.Image + "; nothing runs")
-	if c.restartPolicy() == corev1.RestartPolicyAlways {
-		c.setReady(true)
-		<-ctx.Done()
-	}
-	return 0
+	return false
+}
+
+// wait says why the container does not start, in an Event and in its status.
+func (c *container) wait(ctx context.Context, reason, event, message string) {
+	c.warningEvent(ctx, event, message)
+	c.set(func(s *corev1.ContainerStatus) { s.State = waiting(reason, message) })
 }
 
 // begin marks the container as running, and returns the log of this run.
-func (c *container) begin(ports map[int32]int32) *log {
+func (c *container) begin(dial dialFunc) *log {
 	log := newLog()
 	c.set(func(s *corev1.ContainerStatus) {
 		if s.LastTerminationState.Terminated != nil && s.State.Running == nil {
@@ -144,9 +153,19 @@ func (c *container) begin(ports map[int32]int32) *log {
 		}
 		s.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now()}}
 		c.log.close()
-		c.ports, c.log, c.previous = ports, log, c.log
+		c.dial, c.log, c.previous = dial, log, c.log
 	})
 	return log
+}
+
+// setStarted says that the container is past its postStart hook and its startup probe.
+func (c *container) setStarted() {
+	c.set(func(s *corev1.ContainerStatus) {
+		s.Started = new(true)
+		if !closed(c.firstStarted) {
+			close(c.firstStarted)
+		}
+	})
 }
 
 func (c *container) setReady(ready bool) {
@@ -157,7 +176,6 @@ func (c *container) set(change func(*corev1.ContainerStatus)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	change(&c.status)
-	c.status.Started = ptr.To(c.status.State.Running != nil)
 	queue.Poke(c.pod.changed)
 }
 
@@ -171,11 +189,12 @@ func waiting(reason, message string) corev1.ContainerState {
 	return corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason, Message: message}}
 }
 
-func terminated(before corev1.ContainerState, code int) corev1.ContainerState {
-	state := &corev1.ContainerStateTerminated{ExitCode: int32(code), Reason: "Completed", FinishedAt: now()}
-	if code != 0 {
-		state.Reason = "Error"
+func terminated(before corev1.ContainerState, end exit) corev1.ContainerState {
+	reason := "Completed"
+	if end.code != 0 {
+		reason = cmp.Or(end.reason, "Error")
 	}
+	state := &corev1.ContainerStateTerminated{ExitCode: int32(end.code), Reason: reason, Message: end.message, FinishedAt: now()}
 	if before.Running != nil {
 		state.StartedAt = before.Running.StartedAt
 	}

@@ -14,6 +14,8 @@ import (
 // It writes at once, where client-go's recorder would queue: whoever sees the
 // status that follows finds the Event too.
 func (c *container) warningEvent(ctx context.Context, reason, message string) {
+	c.recording.Lock()
+	defer c.recording.Unlock()
 	pod, event := c.pod.object, c.events[reason]
 	if event == nil {
 		field := "spec.containers"

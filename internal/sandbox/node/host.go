@@ -1,7 +1,6 @@
 package node
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -10,27 +9,27 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 
+	"dunnage.dev/dunnage/internal/sandbox/pull"
+	"dunnage.dev/dunnage/internal/sandbox/runtime"
 	"dunnage.dev/dunnage/internal/sandbox/wire"
 )
-
-// longestLine is the length at which a line of a program's output is split.
-const longestLine = 16 << 10
 
 // Host is the machine on which programs run.
 type Host struct {
 	Request wire.Request
-	Environ []string  // What programs inherit.
-	Output  io.Writer // Gets each line with one Write.
+	Environ []string    // What programs inherit.
+	Output  io.Writer   // Gets each line with one Write.
+	Images  pull.Puller // Nil unless the request picks some.
 
 	mu        sync.Mutex
 	closed    bool
 	processes map[*process]struct{}
 	seats     map[string]*seat
+	network   *runtime.Node
 }
 
-// process is a program and its descendants.
+// process is a program that runs outside any namespace, and its descendants.
 //
 // They share a process group with a guard, which kills the group when its
 // standard input closes. So they end even if this process is killed, and the
@@ -41,6 +40,8 @@ type process struct {
 	exited         chan struct{}
 	code           int
 }
+
+var errStopping = errors.New("the sandbox is stopping")
 
 const guardScript = `trap '' HUP INT TERM; read _; kill -s KILL 0`
 
@@ -60,7 +61,7 @@ func (h *Host) start(dir string, argv, env []string, output func(string)) (*proc
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.closed {
-		return nil, errors.New("the sandbox is stopping")
+		return nil, errStopping
 	}
 	adoptOrphans()
 	p := &process{guard: exec.Command("/bin/sh", "-c", guardScript), program: exec.Command(argv[0], argv[1:]...), exited: make(chan struct{})}
@@ -72,37 +73,27 @@ func (h *Host) start(dir string, argv, env []string, output func(string)) (*proc
 	if err := p.guard.Start(); err != nil {
 		return nil, err
 	}
-	reader, writer, err := os.Pipe()
+	writer, drain, err := pipeLines(output)
 	if err == nil {
 		p.program.Dir, p.program.Env, p.program.Stdout, p.program.Stderr = dir, env, writer, writer
 		p.program.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: p.guard.Process.Pid}
-		err = p.program.Start()
-		_ = writer.Close()
+		if err = p.program.Start(); err != nil {
+			drain()
+		}
 	}
 	if err != nil {
-		_, _, _ = reader.Close(), p.lifeline.Close(), p.guard.Wait()
+		_, _ = p.lifeline.Close(), p.guard.Wait()
 		return nil, err
 	}
 	if h.processes == nil {
 		h.processes = map[*process]struct{}{}
 	}
 	h.processes[p] = struct{}{}
-	go h.wait(p, reader, output)
+	go h.wait(p, drain)
 	return p, nil
 }
 
-func (h *Host) wait(p *process, reader *os.File, output func(string)) {
-	drained := make(chan struct{})
-	go func() {
-		defer close(drained)
-		for lines := bufio.NewReaderSize(reader, longestLine); ; {
-			text, _, err := lines.ReadLine()
-			if err != nil {
-				return
-			}
-			output(string(text))
-		}
-	}()
+func (h *Host) wait(p *process, drain func()) {
 	_ = p.program.Wait()
 	p.code = p.program.ProcessState.ExitCode()
 	if status, ok := p.program.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
@@ -114,31 +105,33 @@ func (h *Host) wait(p *process, reader *os.File, output func(string)) {
 	p.killGroup()
 	_ = p.guard.Wait()
 	go reapGroup(p.guard.Process.Pid)
-	// A descendant that left the group may keep the pipe open for ever.
-	select {
-	case <-drained:
-	case <-time.After(time.Second):
-	}
-	_ = reader.Close()
+	drain()
 	close(p.exited)
 }
 
-// stop asks the program to end, and kills it after grace or once abandon is closed.
-func (p *process) stop(grace time.Duration, abandon <-chan struct{}) {
-	_ = p.program.Process.Signal(syscall.SIGTERM)
-	select {
-	case <-p.exited:
-	case <-abandon:
-	case <-time.After(grace):
-	}
-	_ = p.program.Process.Kill()
+// Wait waits for the program to end.
+func (p *process) Wait() runtime.Exit {
 	<-p.exited
+	return runtime.Exit{Code: p.code}
 }
+
+// Signal sends a signal to the program, unless it has ended.
+func (p *process) Signal(number syscall.Signal) { _ = p.program.Process.Signal(number) }
+
+// Kill kills the program, and so its descendants.
+func (p *process) Kill() { p.Signal(syscall.SIGKILL) }
 
 func (p *process) killGroup() { _ = syscall.Kill(-p.guard.Process.Pid, syscall.SIGKILL) }
 
-func (h *Host) print(prefix, text string) {
-	_, _ = fmt.Fprintf(h.Output, "%s: %s\n", prefix, text)
+// startNetwork starts the namespaces in which Pods run.
+func (h *Host) startNetwork(addresses runtime.Network) (_ *runtime.Node, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.closed {
+		return nil, errStopping
+	}
+	h.network, err = runtime.Start(addresses)
+	return h.network, err
 }
 
 // Close kills every program with its descendants, and starts no more.
@@ -146,6 +139,9 @@ func (h *Host) Close() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.closed = true
+	if h.network != nil {
+		h.network.Close()
+	}
 	for p := range h.processes {
 		p.killGroup()
 	}

@@ -2,73 +2,107 @@ package node
 
 import (
 	"context"
-	"maps"
+	"errors"
+	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"k8s.io/client-go/rest"
-	"k8s.io/kubernetes/third_party/forked/golang/expansion"
-
-	"dunnage.dev/dunnage/internal/sandbox/kubeconfig"
+	"dunnage.dev/dunnage/internal/sandbox/runtime"
 )
 
-// launch is a container translated for a process that has no container around it.
+// launch is a container translated for a program that has the user's files, and so may not have its volumes at their paths.
 type launch struct {
-	argv, env []string
-	ports     *ports
+	variables map[string]string
+	argv      []string
+	// Later variables win: those of the user, those of the Pod, and those that a Pod cannot override.
+	inherited, env, own []string
 }
 
-func (c *container) newLaunch(ctx context.Context, mounts *mounts) (*launch, error) {
-	variables, err := c.variables(ctx)
+func (p *program) newLaunch(ctx context.Context, onNetwork bool) (*launch, error) {
+	variables, err := p.variables(ctx, onNetwork)
 	if err != nil {
 		return nil, err
 	}
-	// The program replaces the image's entry point, which is the command's first word.
-	args := slices.Concat(c.spec.Command[min(1, len(c.spec.Command)):], c.spec.Args)
-	for i, arg := range args {
-		arg = expansion.Expand(arg, expansion.MappingFuncFor(variables))
-		if arg == "--leader-elect" || arg == "--leader-elect=true" {
-			// controller-runtime reads the Lease's namespace from a fixed path, and exits without it.
-			arg = "--leader-elect=false"
-		}
-		args[i] = mounts.rewrite(arg)
-	}
-	var env []string
-	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		env = append(env, mounts.rewrite(name+"="+variables[name]))
-	}
-
-	l := &launch{argv: slices.Concat(c.command, args), ports: newPorts(c.spec)}
-	if err := l.ports.rewrite(l.argv[1:], env); err != nil {
+	mounts, err := p.mounts(variables)
+	if err != nil {
 		return nil, err
 	}
-	own, err := c.ownVariables(ctx, mounts)
+	root := filepath.Join(p.pod.dir, p.spec.Name+".root")
+	if err := linkMounts(p.pod.node.host.Request.Dir, root, mounts); err != nil {
+		return nil, err
+	}
+	config, err := p.writeKubeconfig(ctx)
+	if err != nil {
+		return nil, err
+	}
 	// If Dunnage itself runs in a Pod, these variables would lead the program to that real cluster.
-	inherited := slices.DeleteFunc(slices.Clone(c.pod.node.host.Environ), func(variable string) bool {
+	inherited := slices.DeleteFunc(slices.Clone(p.pod.node.host.Environ), func(variable string) bool {
 		return strings.HasPrefix(variable, "KUBERNETES_SERVICE_") || strings.HasPrefix(variable, "KUBERNETES_MASTER=")
 	})
-	l.env = slices.Concat(inherited, []string{"HOSTNAME=" + c.pod.object.Name}, env, own)
-	return l, err
+	return &launch{
+		variables: variables, argv: slices.Concat(p.command, moveUnder(root, mounts, p.arguments(variables))),
+		inherited: append(inherited, "HOSTNAME="+p.pod.object.Name), env: moveUnder(root, mounts, environ(variables)),
+		// controller-runtime looks for its certificate under TMPDIR, where kubebuilder mounts it.
+		own: []string{"KUBECONFIG=" + config, "TMPDIR=" + filepath.Join(root, "tmp"), "DUNNAGE_POD_ROOT=" + root},
+	}, nil
 }
 
-// ownVariables are those that a Pod cannot override. It writes the files that they name.
-func (c *container) ownVariables(ctx context.Context, mounts *mounts) ([]string, error) {
-	token, err := mounts.token(ctx, "")
+// moveUnder rewrites, in place, each word that is a mounted path or NAME=PATH.
+func moveUnder(root string, mounts []runtime.Mount, words []string) []string {
+	for i, word := range words {
+		value := word
+		if !path.IsAbs(word) {
+			_, value, _ = strings.Cut(word, "=")
+		}
+		if slices.ContainsFunc(mounts, func(m runtime.Mount) bool { return isWithin(value, m.Target) }) {
+			words[i] = strings.TrimSuffix(word, value) + root + value
+		}
+	}
+	return words
+}
+
+// linkMounts makes a folder that stands for /, with a link in the place of each mount. A mount below another is made in a
+// volume, where a container may have left links of its own, so nothing here may lead out of the sandbox's directory.
+func linkMounts(sandboxDir, root string, mounts []runtime.Mount) error {
+	dir, err := os.OpenRoot(sandboxDir)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	config := rest.AnonymousClientConfig(c.pod.node.config)
-	config.BearerToken = token
-	data, err := kubeconfig.Encode(config, c.pod.object.Namespace)
+	defer func() { _ = dir.Close() }()
+	inDir := func(path string) string { return strings.TrimPrefix(path, sandboxDir+"/") }
+	outerFirst := slices.SortedStableFunc(slices.Values(mounts), func(a, b runtime.Mount) int { return strings.Compare(a.Target, b.Target) })
+	for _, m := range outerFirst {
+		link, source := filepath.Join(root, m.Target), filepath.Join(m.Source, m.SubPath)
+		if _, err := dir.Lstat(inDir(source)); err != nil {
+			if err := dir.MkdirAll(inDir(source), 0o700); err != nil {
+				return err
+			}
+		}
+		if err := dir.MkdirAll(inDir(filepath.Dir(link)), 0o700); err != nil {
+			return err
+		}
+		target, err := relativePath(filepath.Dir(link), m.Source)
+		if err != nil {
+			return err
+		}
+		if err := dir.Symlink(filepath.Join(target, m.SubPath), inDir(link)); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return dir.MkdirAll(inDir(filepath.Join(root, "tmp")), 0o700)
+}
+
+// relativePath returns the target for a link in one folder to another, though links lead to either.
+func relativePath(from, to string) (string, error) {
+	from, err := filepath.EvalSymlinks(from)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	// controller-runtime looks for its certificate under TMPDIR, where kubebuilder mounts it.
-	file, tmp := filepath.Join(c.pod.root, "."+c.spec.Name+".kubeconfig"), filepath.Join(c.pod.root, "tmp")
-	if err := os.MkdirAll(tmp, 0o700); err != nil {
-		return nil, err
+	if to, err = filepath.EvalSymlinks(to); err != nil {
+		return "", err
 	}
-	return []string{"KUBECONFIG=" + file, "TMPDIR=" + tmp, "DUNNAGE_POD_ROOT=" + c.pod.root}, os.WriteFile(file, data, 0o600)
+	return filepath.Rel(from, to)
 }

@@ -1,5 +1,5 @@
-// Package node is a sandbox's only node. It schedules every Pod to itself and
-// either runs a local program for a container or simulates it.
+// Package node is a sandbox's only node. It schedules every Pod to itself, and does for it what a kubelet does. A
+// container's runner simulates it, starts a local program in its place, or runs its image.
 package node
 
 import (
@@ -7,7 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"net/netip"
-	"runtime"
+	goruntime "runtime"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,17 +19,11 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"dunnage.dev/dunnage/internal/sandbox/queue"
+	"dunnage.dev/dunnage/internal/sandbox/runtime"
 )
 
 // Name is the name of the Node object.
 const Name = "sandbox"
-
-// The node and its Pods have addresses in 198.18.0.0/15, which is reserved for
-// benchmarks. They are labels that Dial understands, and are never dialled.
-const (
-	nodeIP     = "198.18.0.1"
-	firstPodIP = 198<<24 | 18<<16 | 2
-)
 
 // Node runs Pods.
 type Node struct {
@@ -39,10 +33,13 @@ type Node struct {
 	notes  *notes
 
 	events chan podEvent
+	// network starts the Pods' network when the first Pod needs it. serveNetwork is then called.
+	network      func() (*runtime.Node, error)
+	serveNetwork func(*runtime.Node) error
 
 	mu      sync.Mutex
 	pods    map[types.UID]*pod
-	byIP    map[string]*pod
+	byIP    map[netip.Addr]*pod
 	started uint32
 }
 
@@ -61,8 +58,9 @@ func New(host *Host, config *rest.Config, shared informers.SharedInformerFactory
 	}
 	n := &Node{
 		host: host, config: config, client: client, notes: newNotes(),
-		events: make(chan podEvent), pods: map[types.UID]*pod{}, byIP: map[string]*pod{},
+		events: make(chan podEvent), pods: map[types.UID]*pod{}, byIP: map[netip.Addr]*pod{},
 	}
+	n.network = sync.OnceValues(n.startNetwork)
 	core := shared.Core().V1()
 	_, err = core.Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: func(object any) { n.events <- podEvent{pod: object.(*corev1.Pod)} },
@@ -97,10 +95,10 @@ func (n *Node) Start(ctx context.Context) error {
 	}()
 	_, err := n.client.CoreV1().Nodes().Create(ctx, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: Name, Labels: map[string]string{
-			corev1.LabelHostname: Name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: runtime.GOARCH,
+			corev1.LabelHostname: Name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: goruntime.GOARCH,
 		}},
 		Status: corev1.NodeStatus{
-			Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: nodeIP}},
+			Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: IP}},
 			Conditions: []corev1.NodeCondition{
 				{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "Simulated", LastTransitionTime: metav1.Now()},
 			},
@@ -121,7 +119,7 @@ func (n *Node) dispatch(ctx context.Context, event podEvent) {
 	case known:
 		p.update(event.pod)
 	case !event.gone && len(event.pod.Spec.SchedulingGates) == 0:
-		ip := netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, firstPodIP+n.started))).String()
+		ip := netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, firstPodIP+n.started)))
 		n.started++
 		p = startPod(ctx, n, event.pod, ip)
 		n.pods[event.pod.UID], n.byIP[ip] = p, p
@@ -137,9 +135,7 @@ func (n *Node) watchSources(kind string, informer cache.SharedInformer) error {
 		defer n.mu.Unlock()
 		for _, p := range n.pods {
 			if _, uses := p.sources[changed]; uses {
-				for _, c := range p.containers {
-					queue.Poke(c.sourceChanged)
-				}
+				p.sourceChanged()
 			}
 		}
 	})

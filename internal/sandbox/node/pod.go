@@ -2,6 +2,8 @@ package node
 
 import (
 	"context"
+	"maps"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -28,57 +30,82 @@ const (
 type pod struct {
 	node       *Node
 	object     *corev1.Pod // As first seen.
-	ip         string
-	root       string // Stands for / in the paths of its mounts.
+	ip         netip.Addr
+	dir        string // For its volumes and other files.
 	since      metav1.Time
 	sources    map[source]bool
 	containers []*container // Init containers first.
+	volumes    volumes
+	network    podNetwork
 
 	latest  atomic.Pointer[corev1.Pod]
 	changed chan struct{}
+	chosen  chan struct{}      // Closed when each container has its runner.
 	stop    context.CancelFunc // Ends the containers.
 	stopped chan struct{}      // Closed when no container runs or will run again.
 	gone    <-chan struct{}    // Closed when the object no longer exists.
 	forget  context.CancelFunc // Closes gone.
 }
 
-func startPod(ctx context.Context, n *Node, object *corev1.Pod, ip string) *pod {
+func startPod(ctx context.Context, n *Node, object *corev1.Pod, ip netip.Addr) *pod {
 	p := &pod{
 		node: n, object: object, ip: ip, since: now(), sources: sourcesOf(object),
-		root:    filepath.Join(n.host.Request.Dir, "pods", string(object.UID)),
-		changed: make(chan struct{}, 1), stopped: make(chan struct{}),
+		dir:     filepath.Join(n.host.Request.Dir, "pods", ip.String()),
+		changed: make(chan struct{}, 1), chosen: make(chan struct{}), stopped: make(chan struct{}),
 	}
+	p.volumes.pod, p.network.pod = p, p
 	for i, spec := range slices.Concat(object.Spec.InitContainers, object.Spec.Containers) {
 		p.containers = append(p.containers, newContainer(p, spec, i < len(object.Spec.InitContainers)))
 	}
-	n.notes.admit(p)
 	exists, forget := context.WithCancel(ctx)
 	running, stop := context.WithCancel(exists)
 	p.gone, p.forget, p.stop = exists.Done(), forget, stop
 	p.update(object)
-	go p.runContainers(running)
-	go p.report(exists)
+	go func() {
+		for _, c := range p.containers {
+			c.chooseRunner(running)
+		}
+		close(p.chosen)
+		n.notes.admit(p)
+		go p.report(exists)
+		p.runContainers(running)
+	}()
 	return p
 }
 
 func (p *pod) update(object *corev1.Pod) {
-	p.latest.Store(object)
+	before := p.latest.Swap(object)
 	if object.DeletionTimestamp != nil {
 		p.stop()
+	}
+	if before != nil && !sameDownwardFields(before, object) {
+		p.sourceChanged()
 	}
 	queue.Poke(p.changed)
 }
 
-// runContainers runs the init containers one by one, then the others side by side.
+// sameDownwardFields compares the fields that a downward API volume shows and that can change.
+func sameDownwardFields(a, b *corev1.Pod) bool {
+	return maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
+}
+
+func (p *pod) sourceChanged() {
+	for _, c := range p.containers {
+		queue.Poke(c.sourceChanged)
+	}
+}
+
+// runContainers runs the init containers one by one, then the others side by side. Sidecars are stopped last, in reverse.
 func (p *pod) runContainers(ctx context.Context) {
-	var main, sidecars sync.WaitGroup
+	var main sync.WaitGroup
+	var sidecarStops []func()
 	for _, c := range p.containers {
 		if ctx.Err() != nil {
 			break
 		}
 		switch {
 		case c.sidecar():
-			sidecars.Go(func() { c.run(ctx) })
+			sidecarStops = append(sidecarStops, c.startSidecar(ctx))
 		case !c.init:
 			main.Go(func() { c.run(ctx) })
 		case !c.run(ctx):
@@ -87,8 +114,11 @@ func (p *pod) runContainers(ctx context.Context) {
 	}
 	main.Wait()
 	p.stop()
-	sidecars.Wait()
-	_ = os.RemoveAll(p.root) // Whatever remains is removed with the sandbox.
+	for _, stop := range slices.Backward(sidecarStops) {
+		stop()
+	}
+	p.network.close()
+	_ = os.RemoveAll(p.dir) // Whatever remains is removed with the sandbox.
 	close(p.stopped)
 	queue.Poke(p.changed)
 }

@@ -27,7 +27,7 @@ func newPorts(spec corev1.Container) *ports {
 			p.declared.Insert(port.ContainerPort)
 		}
 	}
-	if port := probePort(spec); port != 0 {
+	if port := probePort(spec, spec.ReadinessProbe); port != 0 {
 		p.declared.Insert(port)
 	}
 	return p
@@ -122,4 +122,8 @@ func freePort() (int32, error) {
 func isFree(port int32) bool {
 	listener, err := net.Listen("tcp", loopback(port))
 	return err == nil && listener.Close() == nil
+}
+
+func loopback(port int32) string {
+	return net.JoinHostPort("127.0.0.1", strconv.Itoa(int(port)))
 }

@@ -3,95 +3,107 @@ package node
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"strings"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	health "google.golang.org/grpc/health/grpc_health_v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 )
 
-const (
-	// eagerPeriod replaces the probe's delay and period while the container is not ready.
-	eagerPeriod = 100 * time.Millisecond
-	// shortestTimeout allows for a machine that also runs the control plane.
-	shortestTimeout = 5 * time.Second
-)
+// shortestTimeout allows for a machine that also runs the control plane.
+const shortestTimeout = 5 * time.Second
 
-// probe sets the container's readiness until the context ends.
-func (c *container) probe(ctx context.Context) {
-	probe, port := c.spec.ReadinessProbe, probePort(c.spec)
-	if probe == nil || probe.Exec != nil { // An exec probe's command is in the image, which is not here.
-		c.setReady(true)
-		return
+// probe makes one probe. It asks only the program, whatever host the probe or a redirect names.
+func (c *container) probe(ctx context.Context, e *execution, probe *corev1.Probe) error {
+	ctx, cancel := context.WithTimeout(ctx, max(shortestTimeout, seconds(probe.TimeoutSeconds)))
+	defer cancel()
+	port := probePort(c.spec, probe)
+	switch {
+	case probe.Exec != nil:
+		return e.exec(ctx, probe.Exec.Command)
+	case probe.GRPC != nil:
+		return checkGRPC(ctx, probe.GRPC, e.dial)
+	case probe.HTTPGet != nil:
+		status, err := httpGet(ctx, probe.HTTPGet, c.pod.ip, port, e.dial)
+		healthy := status >= http.StatusOK && status < http.StatusBadRequest
+		if err == nil && !healthy {
+			return fmt.Errorf("HTTP probe failed with statuscode: %d", status)
+		}
+		return err
 	}
-	for ready, failures := false, int32(0); ; {
-		address, routed := c.address(port)
-		passed := routed && check(ctx, probe, address)
-		failures++
-		if passed {
-			failures = 0
-		}
-		tolerated := ready && failures < probe.FailureThreshold
-		next := passed || tolerated
-		if next != ready && ctx.Err() == nil {
-			ready = next
-			c.setReady(ready)
-		}
-		period := eagerPeriod
-		if ready {
-			period = time.Duration(probe.PeriodSeconds) * time.Second
-		}
-		if !sleep(ctx, period) {
-			return
-		}
+	conn, err := e.dial(ctx, port)
+	if err != nil {
+		return err
 	}
+	return conn.Close()
 }
 
-// check asks only the program, whatever host the probe or a redirect names.
-func check(ctx context.Context, probe *corev1.Probe, address string) bool {
-	ctx, cancel := context.WithTimeout(ctx, max(shortestTimeout, time.Duration(probe.TimeoutSeconds)*time.Second))
-	defer cancel()
-	get := probe.HTTPGet
-	if get == nil {
-		conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", address)
-		return err == nil && conn.Close() == nil
-	}
-	url := strings.ToLower(string(get.Scheme)) + "://" + address + "/" + strings.TrimPrefix(get.Path, "/")
+func httpGet(ctx context.Context, get *corev1.HTTPGetAction, ip netip.Addr, port int32, dial dialFunc) (status int, err error) {
+	url := fmt.Sprintf("%s://%s:%d/%s", strings.ToLower(string(get.Scheme)), ip, port, strings.TrimPrefix(get.Path, "/"))
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
-		return false
+		return 0, err
 	}
 	for _, header := range get.HTTPHeaders {
 		request.Header.Add(header.Name, header.Value)
 	}
-	// A kubelet does not check the certificate either.
-	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
+	if host := request.Header.Get("Host"); host != "" {
+		request.Host = host
+	}
+	transport := &http.Transport{
+		DisableKeepAlives: true,
+		TLSClientConfig:   &tls.Config{InsecureSkipVerify: true}, // A kubelet does not check the certificate either.
+		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, port) },
+	}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
-		return false
+		return 0, err
 	}
 	_ = response.Body.Close()
-	return response.StatusCode >= http.StatusOK && response.StatusCode < http.StatusBadRequest
+	return response.StatusCode, nil
 }
 
-// probePort returns the port of the readiness probe, or 0.
-func probePort(spec corev1.Container) int32 {
-	var port intstr.IntOrString
-	switch probe := spec.ReadinessProbe; {
+func checkGRPC(ctx context.Context, action *corev1.GRPCAction, dial dialFunc) error {
+	conn, err := grpc.NewClient("passthrough:///pod", grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return dial(ctx, action.Port) }))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	answer, err := health.NewHealthClient(conn).Check(ctx, &health.HealthCheckRequest{Service: ptr.Deref(action.Service, "")})
+	if err == nil && answer.GetStatus() != health.HealthCheckResponse_SERVING {
+		return fmt.Errorf("the gRPC service is %s", answer.GetStatus())
+	}
+	return err
+}
+
+// probePort returns the port of a probe, or 0.
+func probePort(spec corev1.Container, probe *corev1.Probe) int32 {
+	switch {
 	case probe == nil:
 	case probe.HTTPGet != nil:
-		port = probe.HTTPGet.Port
+		return resolvePort(spec, probe.HTTPGet.Port)
 	case probe.TCPSocket != nil:
-		port = probe.TCPSocket.Port
+		return resolvePort(spec, probe.TCPSocket.Port)
 	case probe.GRPC != nil:
 		return probe.GRPC.Port
 	}
+	return 0
+}
+
+func resolvePort(spec corev1.Container, port intstr.IntOrString) int32 {
 	for _, declared := range spec.Ports {
 		if port.Type == intstr.String && declared.Name == port.StrVal {
 			return declared.ContainerPort
 		}
 	}
-	return port.IntVal
+	return int32(port.IntValue())
 }

@@ -2,98 +2,146 @@ package node
 
 import (
 	"context"
-	"fmt"
-	"sync"
-	"time"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+
+	"dunnage.dev/dunnage/internal/sandbox/kubeconfig"
+	"dunnage.dev/dunnage/internal/sandbox/runtime"
+	"dunnage.dev/dunnage/internal/sandbox/wire"
 )
 
-const (
-	// cannotStart is the exit code that container runtimes give a failed start.
-	cannotStart = 128
-	// prepareRetry covers what no watch announces, such as a missing ServiceAccount.
-	prepareRetry = time.Second
-)
-
-// runProgram is one run of a container that has a program. It returns the exit code.
-func (c *container) runProgram(ctx context.Context) int {
-	mounts := &mounts{container: c, tokens: map[string]string{}}
-	launch := c.prepare(ctx, mounts)
-	if launch == nil {
-		return cannotStart
-	}
-	key := workload(c.pod.object) + "/" + c.spec.Name
-	if len(launch.ports.fixed) == 0 {
-		key = string(c.pod.object.UID) + "/" + c.spec.Name // With no fixed port, the container shares its seat with no other.
-	}
-	seat := c.pod.node.host.seat(key)
-	for displace := true; seat.take(ctx, displace); displace = false {
-		code, successor := c.execute(ctx, launch, mounts, seat)
-		seat.leave(successor)
-		if successor == nil {
-			return code
-		}
-		message := "no argument or variable names port %d, so its Pods took turns at running one program"
-		c.pod.node.notes.warn(c.pod.object, fmt.Sprintf(message, launch.ports.fixed[0]))
-		c.setReady(true)
-	}
-	return 0
+// program is the runner of a container in whose place a local program runs.
+type program struct {
+	*container
+	command []string
 }
 
-// prepare waits, as a kubelet does, until all that the container needs exists.
-// It returns nil if the context ends first.
-func (c *container) prepare(ctx context.Context, mounts *mounts) *launch {
-	for ctx.Err() == nil {
-		reason, event, err := "ContainerCreating", "FailedMount", mounts.write(ctx)
-		if err == nil {
-			var launch *launch
-			if launch, err = c.newLaunch(ctx, mounts); err == nil {
-				return launch
-			}
-			reason, event = "CreateContainerConfigError", "Failed"
+func (p *program) run(ctx context.Context) exit {
+	configure := p.configureConfined
+	switch p.pod.node.host.Request.Confinement {
+	case wire.Unconfined:
+		return p.runOnHost(ctx)
+	case wire.OwnNetwork:
+		if _, err := p.pod.node.network(); errors.Is(err, runtime.ErrUnavailable) {
+			return p.runOnHost(ctx)
 		}
-		c.warningEvent(ctx, event, err.Error())
-		c.set(func(s *corev1.ContainerStatus) { s.State = waiting(reason, err.Error()) })
-		select {
-		case <-ctx.Done():
-		case <-c.sourceChanged:
-		case <-time.After(prepareRetry):
-		}
+		configure = p.configureTrusted
 	}
-	return nil
+	var spec runtime.Spec
+	if !p.prepare(ctx, func() (err error) { spec, err = configure(ctx); return err }) {
+		return exit{code: cannotStart}
+	}
+	return p.runInNamespaces(ctx, spec, &execution{dial: p.pod.network.dialEither})
 }
 
-// execute runs the program until it exits, the context ends or a successor wants the seat.
-func (c *container) execute(ctx context.Context, launch *launch, mounts *mounts, seat *seat) (code int, successor chan struct{}) {
-	pod, host := c.pod.object, c.pod.node.host
-	routes, busy := launch.ports.routes()
-	for _, port := range busy {
-		message := fmt.Sprintf("port %d is not free on this machine, and no argument or variable names it, so calls to it fail", port)
-		c.pod.node.notes.warn(pod, message)
+// arguments returns what follows the local command. That replaces the image's entry point, which is the first word of command.
+func (p *program) arguments(variables map[string]string) []string {
+	args := expand(slices.Concat(p.spec.Command[min(1, len(p.spec.Command)):], p.spec.Args), variables)
+	for i, arg := range args {
+		if arg == "--leader-elect" || arg == "--leader-elect=true" {
+			// controller-runtime reads the Lease's namespace from a fixed path, which a program has only in a mount namespace.
+			args[i] = "--leader-elect=false"
+		}
 	}
-	log := c.begin(routes)
-	output := func(text string) {
-		log.add(text)
-		host.print(pod.Namespace+"/"+pod.Name, text)
-	}
-	process, err := host.start(host.Request.WorkDir, launch.argv, launch.env, output)
+	return args
+}
+
+// configureConfined gives the program nothing of the user's but its own file.
+func (p *program) configureConfined(ctx context.Context) (runtime.Spec, error) {
+	const own, nonRoot = "/.dunnage/", 65532
+	variables, err := p.variables(ctx, true)
 	if err != nil {
-		output(err.Error())
-		return cannotStart, nil
+		return runtime.Spec{}, err
 	}
+	mounts, err := p.mountsOnNetwork(variables)
+	if err != nil {
+		return runtime.Spec{}, err
+	}
+	config, err := p.writeKubeconfig(ctx)
+	executable := own + "bin/" + filepath.Base(p.command[0])
+	env := map[string]string{"PATH": defaultPath, "HOME": "/tmp", "HOSTNAME": p.pod.hostname()}
+	maps.Copy(env, variables)
+	env["KUBECONFIG"], env["TMPDIR"], env["DUNNAGE_POD_ROOT"] = own+"kubeconfig", "/tmp", "/"
+	return runtime.Spec{
+		// What a script or a dynamically linked program needs. /usr/src and most of /etc may be the user's own.
+		System: []string{
+			"/bin", "/sbin", "/lib", "/lib64", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/share",
+			"/usr/local/bin", "/usr/local/lib", "/etc/alternatives", "/etc/ld.so.cache",
+		},
+		Mounts: append(mounts,
+			runtime.Mount{Source: p.command[0], Target: executable, ReadOnly: true},
+			runtime.Mount{Source: config, Target: env["KUBECONFIG"], ReadOnly: true}),
+		UID: nonRoot, GID: nonRoot,
+		Argv: slices.Concat([]string{executable}, p.command[1:], p.arguments(variables)), Env: environ(env),
+	}, err
+}
 
-	var helpers sync.WaitGroup
-	running, end := context.WithCancel(ctx)
-	helpers.Go(func() { c.probe(running) })
-	helpers.Go(func() { mounts.follow(running) })
-	select {
-	case <-process.exited:
-	case <-ctx.Done():
-	case successor = <-seat.wanted:
+// configureTrusted leaves the program the user's files and variables, and puts the volumes at their paths as well.
+func (p *program) configureTrusted(ctx context.Context) (runtime.Spec, error) {
+	l, err := p.newLaunch(ctx, true)
+	if err != nil {
+		return runtime.Spec{}, err
 	}
-	end()
-	helpers.Wait()
-	process.stop(c.pod.grace(), c.pod.gone)
-	return process.code, successor
+	mounts, err := p.mountsOnNetwork(l.variables)
+	if err != nil {
+		return runtime.Spec{}, err
+	}
+	// On some systems the C library asks a daemon for host names, which would not know the sandbox's.
+	if rules, err := os.ReadFile(nameRules); err == nil {
+		own := filepath.Join(p.pod.dir, p.spec.Name+".nsswitch.conf")
+		if err := os.WriteFile(own, regexp.MustCompile("(?m)^hosts:.*").ReplaceAll(rules, []byte("hosts: files dns")), 0o600); err != nil {
+			return runtime.Spec{}, err
+		}
+		mounts = append(mounts, runtime.Mount{Source: own, Target: nameRules, ReadOnly: true})
+	}
+	// No proxy can be reached from the Pod's network, and a program would send it the calls to the API server.
+	inherited := slices.DeleteFunc(l.inherited, func(variable string) bool {
+		name, _, _ := strings.Cut(strings.ToUpper(variable), "=")
+		return slices.Contains([]string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"}, name)
+	})
+	env := map[string]string{}
+	for _, variable := range slices.Concat(inherited, l.env, l.own) {
+		name, value, _ := strings.Cut(variable, "=")
+		env[name] = value
+	}
+	return runtime.Spec{
+		Trusted: true, Mounts: slices.DeleteFunc(mounts, p.disturbsUsersFiles), UID: os.Geteuid(), GID: os.Getegid(),
+		Argv: l.argv, Env: environ(env), Dir: p.pod.node.host.Request.WorkDir,
+	}, nil
+}
+
+const nameRules = "/etc/nsswitch.conf"
+
+// disturbsUsersFiles reports whether a mount would hide what the program needs, as an emptyDir at /tmp does. In a folder
+// that has gained a mount point, new files stay in memory, so mounts in folders that the user writes to count too.
+func (p *program) disturbsUsersFiles(m runtime.Mount) bool {
+	request := p.pod.node.host.Request
+	home, _ := os.UserHomeDir() // Without one there is nothing to hide.
+	written := []string{"/tmp", filepath.Dir(request.Dir), request.WorkDir, home}
+	needed := append([]string{p.command[0], "/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/etc/passwd"}, written...)
+	hides := slices.ContainsFunc(needed, func(path string) bool { return isWithin(path, m.Target) })
+	return hides || slices.ContainsFunc(written, func(folder string) bool { return folder != "" && isWithin(m.Target, folder) })
+}
+
+// writeKubeconfig writes the kubeconfig of the Pod's ServiceAccount, and returns its path.
+func (p *program) writeKubeconfig(ctx context.Context) (string, error) {
+	token, err := p.pod.volumes.token(ctx, "")
+	if err != nil {
+		return "", err
+	}
+	config := rest.AnonymousClientConfig(p.pod.node.config)
+	config.BearerToken = token
+	data, err := kubeconfig.Encode(config, p.pod.object.Namespace)
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(p.pod.dir, p.spec.Name+".kubeconfig")
+	return path, os.WriteFile(path, data, 0o600)
 }

@@ -20,7 +20,12 @@ type notes struct {
 	seen     sets.Set[source]
 	needs    sets.Set[need]
 	warnings sets.Set[wire.Warning]
+	// outsideNames are the names that each workload looked up in vain.
+	outsideNames map[string]sets.Set[string]
 }
+
+// mostOutsideNames bounds the names that the report lists for one workload.
+const mostOutsideNames = 10
 
 type need struct {
 	workload string
@@ -28,14 +33,17 @@ type need struct {
 }
 
 func newNotes() *notes {
-	return &notes{images: sets.New[string](), seen: sets.New[source](), needs: sets.New[need](), warnings: sets.New[wire.Warning]()}
+	return &notes{
+		images: sets.New[string](), seen: sets.New[source](), needs: sets.New[need](), warnings: sets.New[wire.Warning](),
+		outsideNames: map[string]sets.Set[string]{},
+	}
 }
 
 func (noted *notes) admit(p *pod) {
 	noted.mu.Lock()
 	defer noted.mu.Unlock()
 	for _, c := range p.containers {
-		if c.command == nil {
+		if c.isSimulated() {
 			noted.images.Insert(c.spec.Image)
 		}
 	}
@@ -58,6 +66,17 @@ func (noted *notes) warn(pod *corev1.Pod, message string) {
 	noted.warnings.Insert(wire.Warning{Object: workload(pod), Message: message})
 }
 
+func (noted *notes) outsideName(pod *corev1.Pod, name string) {
+	noted.mu.Lock()
+	defer noted.mu.Unlock()
+	switch names := noted.outsideNames[workload(pod)]; {
+	case names == nil:
+		noted.outsideNames[workload(pod)] = sets.New(name)
+	case names.Len() < mostOutsideNames:
+		names.Insert(name)
+	}
+}
+
 // Report returns the images that were simulated, and the warnings in no order.
 func (n *Node) Report() wire.Report {
 	noted := n.notes
@@ -71,6 +90,10 @@ func (n *Node) Report() wire.Report {
 				Message: fmt.Sprintf("needs %s %s, which nothing created; on a real node its Pod would wait", need.source.kind, need.source.name),
 			})
 		}
+	}
+	for object, names := range noted.outsideNames {
+		message := "looked up " + strings.Join(sets.List(names), ", ") + ", but the sandbox has no outside network"
+		report.Warnings = append(report.Warnings, wire.Warning{Object: object, Message: message})
 	}
 	return report
 }

@@ -1,67 +1,78 @@
 package node
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 )
 
 // Route says who answers at an address of the node or of one of its Pods.
 type Route struct {
-	// Simulated means that no program answers, and leaves Network and Address empty.
-	Simulated        bool
-	Network, Address string
+	// Simulated means that no program answers, and leaves Dial nil.
+	Simulated bool
+	Dial      func(context.Context) (net.Conn, error)
 	// Ended is closed when the Pod stops. It is nil for the node itself.
 	Ended <-chan struct{}
 }
 
-// Route finds the way to ip and port. An address that is not the node's or a Pod's is an error.
-func (n *Node) Route(ip string, port int32) (Route, error) {
-	if ip == nodeIP {
-		return Route{Network: "unix", Address: kubeletSocket}, nil
+// Route finds the way to an address. One that is not the node's or a Pod's is an error.
+func (n *Node) Route(address netip.AddrPort) (Route, error) {
+	if address.Addr().String() == IP {
+		return Route{Dial: func(ctx context.Context) (net.Conn, error) {
+			return (&net.Dialer{}).DialContext(ctx, "unix", kubeletSocket)
+		}}, nil
 	}
-	n.mu.Lock()
-	p := n.byIP[ip]
-	n.mu.Unlock()
+	p, port := n.podAt(address.Addr()), int32(address.Port())
 	if p == nil {
-		return Route{}, fmt.Errorf("no Pod of the sandbox has the address %s, and it dials nothing else", ip)
+		return Route{}, fmt.Errorf("no Pod of the sandbox has the address %s, and it dials nothing else", address.Addr())
 	}
-	refused := fmt.Errorf("connection refused: Pod %s/%s does not listen on port %d", p.object.Namespace, p.object.Name, port)
-	if closed(p.stopped) {
-		return Route{}, refused
+	if !closed(p.chosen) || closed(p.stopped) {
+		return Route{}, p.refused(port)
 	}
 	hasProgram, simulatedPort := false, false
 	for _, c := range p.containers {
-		if c.init && !c.sidecar() {
-			continue
-		}
-		if address, ok := c.address(port); ok {
-			return Route{Network: "tcp", Address: address, Ended: p.stopped}, nil
-		}
-		if c.command != nil {
+		switch {
+		case c.init && !c.sidecar():
+		case !c.isSimulated():
 			hasProgram = true
-		} else if slices.ContainsFunc(c.spec.Ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == port }) {
+		case slices.ContainsFunc(c.spec.Ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == port }):
 			simulatedPort = true
 		}
 	}
 	// The simulated server must not answer for a program that is down.
 	if hasProgram && !simulatedPort {
-		return Route{}, refused
+		return Route{Dial: func(ctx context.Context) (net.Conn, error) { return p.dial(ctx, port) }, Ended: p.stopped}, nil
 	}
 	return Route{Simulated: true, Ended: p.stopped}, nil
 }
 
-// address returns where the container's program listens for a port of the Pod.
-func (c *container) address(port int32) (string, bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	local, ok := c.ports[port]
-	return loopback(local), ok && c.status.State.Running != nil
+func (n *Node) podAt(ip netip.Addr) *pod {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.byIP[ip]
 }
 
-func loopback(port int32) string {
-	return net.JoinHostPort("127.0.0.1", strconv.Itoa(int(port)))
+// dial tries each container that runs, because programs without namespaces share no network.
+func (p *pod) dial(ctx context.Context, port int32) (net.Conn, error) {
+	for _, c := range p.containers {
+		c.mu.Lock()
+		dial := c.dial
+		c.mu.Unlock()
+		if dial == nil {
+			continue
+		}
+		if conn, err := dial(ctx, port); err == nil {
+			return conn, nil
+		}
+	}
+	return nil, errors.Join(ctx.Err(), p.refused(port))
+}
+
+func (p *pod) refused(port int32) error {
+	return fmt.Errorf("connection refused: Pod %s/%s does not listen on port %d", p.object.Namespace, p.object.Name, port)
 }

@@ -39,11 +39,28 @@ func (s *seat) take(ctx context.Context, displace bool) bool {
 	return true
 }
 
-// leave passes the seat to whoever sent successor, or to anyone if that is nil.
-func (s *seat) leave(successor chan struct{}) {
-	if successor != nil {
-		close(successor)
-	} else {
-		<-s.taken
+// hold returns a context that also ends when another Pod wants the seat. vacate then passes the seat to that Pod, or
+// else to anyone, and reports whether it was wanted.
+func (s *seat) hold(ctx context.Context) (seated context.Context, vacate func() bool) {
+	seated, end := context.WithCancel(ctx)
+	successor := make(chan chan struct{}, 1)
+	go func() {
+		defer close(successor)
+		select {
+		case left := <-s.wanted:
+			successor <- left
+			end()
+		case <-seated.Done():
+		}
+	}()
+	return seated, func() bool {
+		end()
+		left, wanted := <-successor
+		if wanted {
+			close(left)
+		} else {
+			<-s.taken
+		}
+		return wanted
 	}
 }

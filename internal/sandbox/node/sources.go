@@ -108,3 +108,19 @@ func (p *pod) read(ctx context.Context, kind, name string, optional *bool) (map[
 	}
 	return data, err
 }
+
+// defaultMode is the mode of a volume's files, unless an item has its own.
+func defaultMode(v corev1.Volume) int32 {
+	var mode *int32
+	switch {
+	case v.Projected != nil:
+		mode = v.Projected.DefaultMode
+	case v.Secret != nil:
+		mode = v.Secret.DefaultMode
+	case v.ConfigMap != nil:
+		mode = v.ConfigMap.DefaultMode
+	case v.DownwardAPI != nil:
+		mode = v.DownwardAPI.DefaultMode
+	}
+	return ptr.Deref(mode, corev1.ProjectedVolumeSourceDefaultMode)
+}

@@ -9,8 +9,8 @@ import (
 // status is the object's status with the node's own fields brought up to date.
 func (p *pod) status(object *corev1.Pod, stopped bool) corev1.PodStatus {
 	status := *object.Status.DeepCopy()
-	status.HostIP, status.HostIPs = nodeIP, []corev1.HostIP{{IP: nodeIP}}
-	status.PodIP, status.PodIPs = p.ip, []corev1.PodIP{{IP: p.ip}}
+	status.HostIP, status.HostIPs = IP, []corev1.HostIP{{IP: IP}}
+	status.PodIP, status.PodIPs = p.ip.String(), []corev1.PodIP{{IP: p.ip.String()}}
 	status.StartTime, status.InitContainerStatuses, status.ContainerStatuses = &p.since, nil, nil
 
 	initialized, ready, started, succeeded := true, !stopped, true, true

@@ -35,17 +35,19 @@ func NewCA(name string) (*Pair, error) {
 	}, nil)
 }
 
-// Issue returns a server and client certificate for one host name or address.
-func (ca *Pair) Issue(host string) (*Pair, error) {
+// Issue returns a server and client certificate for a host name or address, and for any aliases.
+func (ca *Pair) Issue(host string, aliases ...string) (*Pair, error) {
 	template := &x509.Certificate{
 		Subject:     pkix.Name{CommonName: host},
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}
-	if ip := net.ParseIP(host); ip != nil {
-		template.IPAddresses = []net.IP{ip}
-	} else {
-		template.DNSNames = []string{host}
+	for _, name := range append([]string{host}, aliases...) {
+		if ip := net.ParseIP(name); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else {
+			template.DNSNames = append(template.DNSNames, name)
+		}
 	}
 	return sign(template, ca)
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 
+	"dunnage.dev/dunnage/internal/sandbox/node"
 	"dunnage.dev/dunnage/internal/sandbox/wire"
 )
 
@@ -19,7 +20,7 @@ func apiServerFlags(kubeVersion string) []string {
 		"--bind-address=127.0.0.1",
 		"--advertise-address=127.0.0.1",
 		"--endpoint-reconciler-type=none", // An endpoint may not be a loopback address.
-		"--service-cluster-ip-range=10.96.0.0/16",
+		"--service-cluster-ip-range=" + node.ServiceRange,
 		"--cert-dir=.",
 		"--tls-cert-file=serving.crt",
 		"--tls-private-key-file=serving.key",

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/client-go/util/keyutil"
 
+	"dunnage.dev/dunnage/internal/sandbox/node"
 	"dunnage.dev/dunnage/internal/sandbox/pki"
 )
 
@@ -18,11 +19,12 @@ type credentials struct {
 
 // writeCredentials writes the files that apiServerFlags names.
 func writeCredentials() (*credentials, error) {
-	ca, serving, err := newChain("sandbox", "127.0.0.1")
+	ca, serving, err := newChain("sandbox", "127.0.0.1", node.APIServerIP,
+		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc."+node.ClusterDomain)
 	if err != nil {
 		return nil, err
 	}
-	// An aggregated API server under --run recognises the aggregator by this certificate.
+	// An aggregated API server in a Pod recognises the aggregator by this certificate.
 	proxyCA, proxy, err := newChain("sandbox front proxy", frontProxyName)
 	if err != nil {
 		return nil, err
@@ -45,10 +47,10 @@ func writeCredentials() (*credentials, error) {
 	return &credentials{ca: ca, token: token}, nil
 }
 
-func newChain(authority, host string) (ca, leaf *pki.Pair, err error) {
+func newChain(authority, host string, aliases ...string) (ca, leaf *pki.Pair, err error) {
 	if ca, err = pki.NewCA(authority); err != nil {
 		return nil, nil, err
 	}
-	leaf, err = ca.Issue(host)
+	leaf, err = ca.Issue(host, aliases...)
 	return ca, leaf, err
 }

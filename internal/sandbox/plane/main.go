@@ -1,5 +1,5 @@
 // Package plane is the child process of a sandbox: etcd, the API server, the
-// controllers and the simulated node. It owns its process, and changes process-wide
+// controllers and the node. It owns its process, and changes process-wide
 // state freely.
 package plane
 
@@ -18,6 +18,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"dunnage.dev/dunnage/internal/sandbox/node"
+	"dunnage.dev/dunnage/internal/sandbox/pull"
 	"dunnage.dev/dunnage/internal/sandbox/wire"
 )
 
@@ -51,6 +52,12 @@ func run() error {
 	}
 	host := &node.Host{Request: request, Environ: os.Environ(), Output: os.Stdout}
 	defer host.Close()
+	if request.Pull.Any() && request.Peer == "" {
+		var err error
+		if host.Images, err = pull.Connect(); err != nil {
+			return err
+		}
+	}
 	if err := prepareProcess(request.Dir); err != nil {
 		return err
 	}

@@ -28,11 +28,25 @@ type Run struct {
 	Command []string
 }
 
+// Confinement says how much of the user's machine the programs of Run get. An image never gets any.
+type Confinement int
+
+const (
+	// OwnNetwork gives a program its Pod's network and volumes, and leaves it the user's files and variables. Where the
+	// system has no namespaces for that, it means Unconfined.
+	OwnNetwork Confinement = iota
+	// Confined gives a program no file, variable or network of the user's.
+	Confined
+	// Unconfined runs a program as the user's shell would.
+	Unconfined
+)
+
 // Request is sent on the plane's standard input. The plane ends when that closes.
 type Request struct {
 	Dir         string // Private to the sandbox, and removed with it.
 	WorkDir     string // Where programs start.
 	Run         []Run
+	Confinement Confinement
 	Pull        sandboxinfo.Pull // If it picks any image, the parent serves them: see pull.Connect.
 	Rehearsal   bool
 	KubeVersion string

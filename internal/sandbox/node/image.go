@@ -1,0 +1,134 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"dunnage.dev/dunnage/internal/sandbox/pull"
+	"dunnage.dev/dunnage/internal/sandbox/runtime"
+)
+
+const (
+	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	// longestMessage is how much a kubelet takes of a termination message.
+	longestMessage = 4096
+)
+
+// image is the runner of a container whose own image runs.
+type image struct {
+	*container
+	pulled pull.Image
+}
+
+func (i *image) run(ctx context.Context) exit {
+	var spec runtime.Spec
+	if !i.pull(ctx) || !i.prepare(ctx, func() (err error) { spec, err = i.configure(ctx); return err }) {
+		return exit{code: cannotStart}
+	}
+	end := i.runInNamespaces(ctx, spec, &execution{hasImage: true, stopSignal: i.stopSignal(), dial: i.pod.network.dial})
+	if file, err := os.Open(i.messageFile()); err == nil {
+		message, _ := io.ReadAll(io.LimitReader(file, longestMessage)) // A part of the message is better than none.
+		_ = file.Close()
+		end.message = cmp.Or(end.message, string(message))
+	}
+	return end
+}
+
+// pull tries until it has the image, and reports false if the context ends first.
+func (i *image) pull(ctx context.Context) bool {
+	n, nextDelay := i.pod.node, backOff()
+	for i.pulled.Root == "" {
+		pulled, err := n.host.Images.Pull(ctx, i.spec.Image, pull.Secrets(ctx, n.client, i.pod.object))
+		if ctx.Err() != nil {
+			return false
+		}
+		if err == nil {
+			i.pulled = pulled
+			i.set(func(s *corev1.ContainerStatus) { s.ImageID = pulled.ID })
+			break
+		}
+		i.wait(ctx, "ErrImagePull", "Failed", fmt.Sprintf("Failed to pull image %q: %v", i.spec.Image, err))
+		if !sleep(ctx, firstBackOff) {
+			return false
+		}
+		i.wait(ctx, "ImagePullBackOff", "BackOff", fmt.Sprintf("Back-off pulling image %q: %v", i.spec.Image, err))
+		if !sleep(ctx, nextDelay()) {
+			return false
+		}
+	}
+	return true
+}
+
+// configure joins the Pod's settings and the image's, as a kubelet and its container runtime do.
+func (i *image) configure(ctx context.Context) (runtime.Spec, error) {
+	variables, err := i.variables(ctx, true)
+	if err != nil {
+		return runtime.Spec{}, err
+	}
+	as, err := resolveUser(i.pulled, i.pod.object, &i.spec)
+	if err != nil {
+		return runtime.Spec{}, err
+	}
+	mounts, err := i.mountsOnNetwork(variables)
+	if err != nil {
+		return runtime.Spec{}, err
+	}
+	if err := os.WriteFile(i.messageFile(), nil, 0o600); err != nil {
+		return runtime.Spec{}, err
+	}
+	if path := i.spec.TerminationMessagePath; path != "" {
+		mounts = append(mounts, runtime.Mount{Source: i.messageFile(), Target: path})
+	}
+	env := map[string]string{"PATH": defaultPath, "HOME": as.home, "HOSTNAME": i.pod.hostname()}
+	for _, variable := range i.pulled.Env {
+		if name, value, ok := strings.Cut(variable, "="); ok {
+			env[name] = value
+		}
+	}
+	maps.Copy(env, variables)
+	return runtime.Spec{
+		Image: i.pulled.Root, Mounts: mounts, UID: as.uid, GID: as.gid,
+		Argv: commandLine(i.pulled, expand(i.spec.Command, variables), expand(i.spec.Args, variables)),
+		Env:  environ(env), Dir: cmp.Or(i.spec.WorkingDir, i.pulled.WorkingDir),
+		Memory:       i.spec.Resources.Limits.Memory().Value(),
+		ReadOnlyRoot: i.spec.SecurityContext != nil && ptr.Deref(i.spec.SecurityContext.ReadOnlyRootFilesystem, false),
+	}, nil
+}
+
+// commandLine gives a Pod's command and args precedence. A command also drops the image's own arguments.
+func commandLine(image pull.Image, command, args []string) []string {
+	switch {
+	case len(command) > 0:
+		return slices.Concat(command, args)
+	case len(args) > 0:
+		return slices.Concat(image.Entrypoint, args)
+	}
+	return slices.Concat(image.Entrypoint, image.Cmd)
+}
+
+func (i *image) messageFile() string { return filepath.Join(i.pod.dir, i.spec.Name+".message") }
+
+// stopSignal reads a signal in the forms SIGQUIT, QUIT and 3.
+func (i *image) stopSignal() syscall.Signal {
+	name := i.pulled.StopSignal
+	if hooks := i.spec.Lifecycle; hooks != nil && hooks.StopSignal != nil {
+		name = string(*hooks.StopSignal)
+	}
+	if number, err := strconv.ParseUint(name, 10, 6); err == nil {
+		return syscall.Signal(number)
+	}
+	return unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG"))
+}

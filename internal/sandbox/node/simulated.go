@@ -1,0 +1,45 @@
+package node
+
+import (
+	"context"
+	"path"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// An image whose last path element starts with one of these misbehaves on purpose.
+const (
+	crashPrefix   = "dunnage-crash"
+	pendingPrefix = "dunnage-pending"
+)
+
+// earlierCrashes is the restart count that a crashing image starts with, so that a client sees a crash loop at once.
+const earlierCrashes = 5
+
+// simulated is the runner of a container in which nothing runs.
+type simulated struct{ *container }
+
+func (s simulated) imageIs(prefix string) bool {
+	return strings.HasPrefix(path.Base(s.spec.Image), prefix)
+}
+
+func (s simulated) run(ctx context.Context) exit {
+	if s.imageIs(pendingPrefix) {
+		s.wait(ctx, "ContainerCreating", "Failed", "image "+s.spec.Image+" never starts, on purpose")
+		<-ctx.Done()
+		return exit{code: cannotStart}
+	}
+	log := s.begin(nil)
+	s.setStarted()
+	if s.imageIs(crashPrefix) {
+		log.add("fatal: image " + s.spec.Image + " crashes on purpose")
+		return exit{code: 1}
+	}
+	log.add("the sandbox simulates image " + s.spec.Image + "; nothing runs")
+	if s.restartPolicy() == corev1.RestartPolicyAlways {
+		s.setReady(true)
+		<-ctx.Done()
+	}
+	return exit{}
+}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package toolbox
+
+func kernelStep(_, _, _ string) (any, error) { return nil, nil }
