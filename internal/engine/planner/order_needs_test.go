@@ -11,6 +11,7 @@ import (
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/plan"
 )
 
 // certificateManager has a controller, a webhook on its Certificates, and an injector of CAs.
@@ -45,6 +46,29 @@ func TestAWebhookComesAfterAllThatItsCertificateNeeds(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestASlowImagePullDoesNotLetAWebhookBlockItsOwnCertificate(t *testing.T) {
+	wanted := slices.Concat(certificateManager(), certifiedOperator("secrets", ""))
+	p := scene{wanted: wanted}.plan(t)
+	for _, name := range []string{"issuer", "operator"} {
+		ready := p.find("ready Deployment/" + name).ID
+		if !slices.ContainsFunc(p.find("apply "+check).After, func(edge plan.Edge) bool { return edge.Step == ready }) {
+			t.Errorf("the registration gives up on %s when the run stalls:%s", name, p)
+		}
+	}
+
+	// A backend that may inject its own CA may need the registration, but only once its certificate can be issued.
+	p = scene{wanted: replaced(wanted, "[example.com], resources: [widgets]", "["+meta.Admission+"], resources: ['*']")}.plan(t)
+	var firm []string
+	for _, edge := range p.find("Deployment shop/operator is ready").After {
+		if !edge.Soft {
+			firm = append(firm, nameOf(p.byID[edge.Step]))
+		}
+	}
+	if want := list("apply Deployment/operator", "apply Certificate/serving", "ready Deployment/issuer"); !slices.Equal(firm, want) {
+		t.Errorf("the barrier insists on %q, want %q", firm, want)
 	}
 }
 

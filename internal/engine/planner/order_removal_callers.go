@@ -41,7 +41,8 @@ func (o *orderer) liveCaller(ref bundle.Ref) *unstructured.Unstructured {
 	if item := o.ByRef[ref]; item != nil && item.Live != nil {
 		return item.Live
 	}
-	i := slices.IndexFunc(o.ServiceCallers, func(live *unstructured.Unstructured) bool { return bundle.Object{Unstructured: live}.Ref() == ref })
+	hasRef := func(live *unstructured.Unstructured) bool { return bundle.Object{Unstructured: live}.Ref() == ref }
+	i := slices.IndexFunc(o.ServiceCallers, hasRef)
 	if i < 0 {
 		return nil
 	}

@@ -103,18 +103,38 @@ func (o *orderer) afterNeeds(wait string, webhook *topology.Webhook) {
 	}
 }
 
-// registerAfterNeeds registers a webhook only once the workloads that it needs are ready. A backend may need the registration in
-// order to turn ready, so that wait ends if the run stalls. An issuer does not, and is waited for however long its image takes to pull.
+// registerAfterNeeds registers a webhook only once the workloads that it needs are ready. One that may need the registration
+// in order to turn ready is waited for until the run stalls. Any other is waited for however long its image takes to pull.
 func (o *orderer) registerAfterNeeds(registration string, webhook *topology.Webhook) {
 	needs := o.needsOf(webhook)
 	for _, workload := range needs.workloads {
 		reason := workload.Ref.String() + " is ready"
-		if slices.Contains(needs.issuers, workload) && !o.answersConfiguration(workload, webhook.Configuration) {
+		if o.startsUnregistered(workload, webhook) {
 			o.Soft(registration, o.ready(workload.Ref), reason)
-		} else {
-			o.Soft(registration, o.readyUnlessStalled(workload), reason)
+			continue
+		}
+		barrier := o.readyUnlessStalled(workload)
+		o.Soft(registration, barrier, reason)
+		// A stall before the workload's certificate can be issued says nothing about the workload.
+		for _, producer := range o.outsideProducers(workload) {
+			o.Hard(barrier, o.written(producer), producer.String())
+			for _, issuer := range o.controllersOf(producer) {
+				if issuer != workload && o.startsUnregistered(issuer, webhook) {
+					o.Hard(barrier, o.ready(issuer.Ref), issuer.Ref.String()+" is ready")
+				}
+			}
 		}
 	}
+}
+
+// startsUnregistered reports whether a workload that a webhook needs is sure to turn ready without the webhook's configuration.
+// That holds for an issuer, and for a backend that gets its certificate from one and leaves the injection of the CA to others.
+func (o *orderer) startsUnregistered(workload *topology.Workload, webhook *topology.Webhook) bool {
+	if !o.answersConfiguration(workload, webhook.Configuration) {
+		return slices.Contains(o.needsOf(webhook).issuers, workload)
+	}
+	othersInjectCA := !meta.UsableCA(webhook.CABundle) && !slices.Contains(o.TopologyAfter.Injectors(webhook), workload)
+	return othersInjectCA && len(o.outsideProducers(workload)) > 0
 }
 
 func (o *orderer) answersConfiguration(workload *topology.Workload, configuration bundle.Ref) bool {
