@@ -62,7 +62,7 @@ func orderTasks(d *model.Decisions) ([]model.Task, plan.Findings) {
 		hooksAroundWrites, waves, oldControllerFirst, crdsBeforeWorkloads, producersBeforeWorkload, limitsBeforePods,
 		webhookBeforeIntercepted, webhookChangesFirst, prunedWebhookBeforeBackend, conversionWebhookBeforeCustomResources,
 		policiesBeforeWorkloads, storageAfterController, holderBeforeSuccessor, readiness,
-		repairAfterHooks, ownerReferencesBeforeEarlyMigration, removal, stuckPodsAfterStatefulSet, backupFirst,
+		repairAfterHooks, ownerReferencesBeforeEarlyMigration, removal, newBindingsAfterRemoval, stuckPodsAfterStatefulSet, backupFirst,
 	} {
 		rule(o)
 	}
@@ -155,6 +155,8 @@ func (o *orderer) addWrites() {
 		switch {
 		case item.Desired == nil || item.IsHook():
 			// Leaving items get their steps from the rule for removal, and hooks get theirs below.
+		case len(o.removalsBeforeBinding(item)) > 0:
+			// It gets its step from newBindingsAfterRemoval, since removal waits for every write here.
 		case item.Upgrade != nil && len(item.Upgrade.Stages) > 0:
 			o.addStages(item)
 		case item.Action == plan.None:

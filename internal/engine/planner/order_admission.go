@@ -37,12 +37,15 @@ func policyChangesFirst(o *orderer) { o.admissionChangesFirst(o.PolicyChanges(),
 // webhookChangesFirst does the same for a webhook that leaves, or that stops intercepting a request. Its backend may be the
 // very thing that has failed. The rule ranks below the other rules for webhooks, which keep a new one from blocking its own backend.
 func webhookChangesFirst(o *orderer) {
-	maySucceed := func(ref bundle.Ref) bool { return setsPolicy(ref) || meta.IsWebhookConfiguration(ref) }
-	o.admissionChangesFirst(o.WebhookChanges(), maySucceed)
+	o.admissionChangesFirst(o.WebhookChanges(), controlsAdmission)
 	// A webhook may take a policy's place too.
 	for _, change := range o.PolicyChanges() {
 		o.afterSuccessors(stepID("remove", change.Item.Ref), meta.IsWebhookConfiguration)
 	}
+}
+
+func controlsAdmission(ref bundle.Ref) bool {
+	return setsPolicy(ref) || meta.IsWebhookConfiguration(ref)
 }
 
 func setsPolicy(ref bundle.Ref) bool {
@@ -52,7 +55,7 @@ func setsPolicy(ref bundle.Ref) bool {
 // admissionChangesFirst makes each step wait for the changes that affect it. A leaving object that affects none is pruned with the rest.
 func (o *orderer) admissionChangesFirst(changes []model.AdmissionChange, maySucceed func(bundle.Ref) bool) {
 	for _, change := range changes {
-		writes, removals := o.writesAffectedBy(change), o.removalsAffectedBy(change)
+		writes, removals := o.writesAffectedBy(change), o.removalsMeeting(change.Affects)
 		if len(writes)+len(removals) == 0 {
 			continue
 		}
@@ -143,19 +146,53 @@ func consequencesOf(w write, own topology.Request) (requests []topology.Request)
 	return requests
 }
 
-// removalsAffectedBy returns the leaving items whose deletion, or last update, a change affects.
-func (o *orderer) removalsAffectedBy(change model.AdmissionChange) (items []*model.Item) {
+// removalsMeeting returns the leaving items whose deletion, or last update, a policy or a webhook sees.
+func (o *orderer) removalsMeeting(sees func(topology.Request) bool) (items []*model.Item) {
 	for _, item := range o.Items {
-		if !item.Leaving() || !item.Action.Writes() || item.Meta == nil || item == change.Item {
+		if !item.Leaving() || !item.Action.Writes() || item.Meta == nil {
 			continue
 		}
 		request := topology.Request{
 			Resource: item.Resource(), Namespace: item.Ref.Namespace, Deletes: deletesLive(item),
 			Labels: item.Meta.GetLabels(), NamespaceLabels: o.NamespaceLabels(item.Ref.Namespace),
 		}
-		if change.Affects(request) {
+		fence := request // A CRD gets a write fence before it is deleted.
+		fence.Deletes = false
+		isFenceSeen := meta.IsCRD(item.Ref) && sees(fence)
+		if sees(request) || isFenceSeen {
 			items = append(items, item)
 		}
 	}
 	return items
+}
+
+// removalsBeforeBinding returns the leaving items that must go before a new binding is created, since its policy was not written
+// with them in mind. A policy that demands the new version of every CRD of a group denies the last update of one that was dropped.
+// It returns none for a binding that an earlier step may need.
+func (o *orderer) removalsBeforeBinding(item *model.Item) []*model.Item {
+	if item.Action != plan.Create || !topology.IsPolicyBinding(item.Ref) {
+		return nil
+	}
+	policy := topology.BindingOf(item.Desired.Unstructured, o.desiredForm).Policy
+	seesPods := policy.Intercepts(topology.Request{Resource: meta.Core("pods"), Namespace: o.Release.Namespace, Creates: true})
+	needsBinding := func(other *model.Item) bool {
+		mayBeReplaced := other.Action == plan.Delete && controlsAdmission(other.Ref)
+		dependsOnIt := other.Desired != nil && slices.Contains(other.Desired.DependsOn, item.Ref)
+		return mayBeReplaced || dependsOnIt
+	}
+	if policy.Mutating() || seesPods || slices.ContainsFunc(o.Items, needsBinding) {
+		return nil
+	}
+	return o.removalsMeeting(policy.Intercepts)
+}
+
+// newBindingsAfterRemoval adds the steps of the bindings that addWrites has left out.
+func newBindingsAfterRemoval(o *orderer) {
+	for _, item := range o.Items {
+		for _, leaving := range o.removalsBeforeBinding(item) {
+			id := o.addFor(item, "apply", plan.Create, model.Apply{Item: item}).ID
+			o.Hard(id, "gate:ready", "all that stays is ready")
+			o.Hard(id, stepID("remove", leaving.Ref), leaving.Ref.String()+", whose removal its policy might deny")
+		}
+	}
 }

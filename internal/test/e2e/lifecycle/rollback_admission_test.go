@@ -156,3 +156,12 @@ func TestARollbackPassesALimitRangeThatRefusesItsPods(t *testing.T) {
   spec: {limits: [{type: Container, max: {memory: 1Gi}}]}}`)
 	s.Rollback(0).Is(plan.Done).InOrder("DELETE limitranges/small", "PATCH deployments/app")
 }
+
+func TestANewPolicyDoesNotDenyThePruningOfItsOwnUpgrade(t *testing.T) {
+	s := e2e.NewScene(t)
+	dropped := s.Settings("dropped", "1")
+	s.Apply(s.Settings("app", "1"), dropped)
+	s.Apply(s.Settings("app", "2"), denyUnless(s, "keep", "DELETE", "configmaps", "false")).
+		InOrder("DELETE configmaps/dropped", "PATCH policybindings/keep-")
+	s.Gone(dropped)
+}
