@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -46,8 +47,9 @@ func list(
 		selection := kube.Selection{Resource: kind.Resource(), Namespace: namespace}
 		err = c.ListMetadata(ctx, selection, func(object *metav1.PartialObjectMetadata) error {
 			if keep(object) {
-				kept := *object                                 // A pointer into the page would keep the whole page in memory.
-				kept.ManagedFields, kept.Annotations = nil, nil // These are most of its size, and no caller reads them.
+				kept := *object // A pointer into the page would keep the whole page in memory.
+				// The managedFields and the annotations are most of its size.
+				kept.ManagedFields, kept.Annotations = nil, accountAnnotations(kept.Annotations)
 				objects = append(objects, catalog.Object{Object: &kept, Kind: kind})
 			}
 			return nil
@@ -124,4 +126,14 @@ func Namespaces(
 		}
 	}
 	return all, nil
+}
+
+// accountAnnotations returns the annotations by which a generated Secret names its ServiceAccount. No caller reads any other.
+func accountAnnotations(all map[string]string) (kept map[string]string) {
+	for key, value := range all {
+		if strings.Contains(key, "service-account") {
+			kept = meta.Merged(kept, map[string]string{key: value})
+		}
+	}
+	return kept
 }

@@ -18,6 +18,7 @@ func openCRD(s *e2e.Scene, group, kind string) e2e.Object {
 
 func TestNothingOfArgoCDsOrOfAHubsIsAdoptedUnnoticed(t *testing.T) {
 	s := e2e.NewIsolatedScene(t)
+	s.Kube.Apply(s.NamespaceNamed(s.Namespace))
 	s.Options.Adopt = true
 	crd := s.Things(e2e.Sized)
 	s.Kube.Manager = "argocd-controller"

@@ -1,5 +1,5 @@
-// Package installers_test tests working beside Helm, Flux, Argo CD and operators that install CRDs: adoption, handing
-// over, and capture.
+// Package installers_test tests working beside Helm, Flux, Argo CD, platforms and operators: adoption, shared fields,
+// handing over, and capture.
 package installers_test
 
 import (
