@@ -33,9 +33,17 @@ func (a *app) pullImages(f pullFlags, plainHTTP bool, options *sandbox.Options) 
 		}
 		return func() {}, nil
 	}
+	var locations []image.From
+	for _, text := range f.from {
+		from, err := image.ParseFrom(text)
+		if err != nil {
+			return nil, usagef("--image-from: %v", err)
+		}
+		locations = append(locations, from)
+	}
 	shown := report.Pulling{Progress: a.progress}
 	store, err := image.NewStore(image.Options{
-		From: f.from, PlainHTTP: plainHTTP,
+		From: locations, PlainHTTP: plainHTTP,
 		OnProgress: func(p image.Progress) {
 			switch {
 			case p.Err != nil:
@@ -75,14 +83,13 @@ func (p *pullChoice) Set(value string) error {
 	return nil
 }
 
-// imageLocations is the flag --image-from.
-type imageLocations []image.From
+// imageLocations is the flag --image-from. It is parsed later, since that looks at the disk.
+type imageLocations []string
 
 func (l *imageLocations) String() string { return "" }
 func (l *imageLocations) Type() string   { return "IMAGE=LOCATION" }
 
 func (l *imageLocations) Set(value string) error {
-	from, err := image.ParseFrom(value)
-	*l = append(*l, from)
-	return err
+	*l = append(*l, value)
+	return nil
 }
