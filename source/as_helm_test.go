@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/plan"
 	"dunnage.dev/dunnage/source"
@@ -209,4 +210,31 @@ func TestAMisspeltSettingIsOfferedTheKeysOfItsLevel(t *testing.T) {
 		must(t, err)
 		mentions(t, findings[0].Hint, want)
 	}
+}
+
+func TestAnUntidyChartInstallsAndRollsBack(t *testing.T) {
+	options, _ := inCluster(t)
+	hook := func(value string) string {
+		return "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: hook, annotations: {helm.sh/hook: pre-install}}, data: {a: " + value + "}}\n"
+	}
+	inFolder(t, oneTemplate(`{apiVersion: v1, kind: ConfigMap, type: Opaque, data: {size: "{{ .Values.size }}"}, {{ .Values.stray }}
+  metadata: {name: a, label: {}, finalizers: [kubernetes.io/pv-protection, kubernetes.io/pv-protection],
+    annotations: {argocd.argoproj.io/sync-wave: early}}}
+`+hook("first")+hook("last")))
+	r := newRelease(t, options)
+	apply := func(values string) plan.Outcome {
+		var err error
+		options.Previous, err = r.client.Previous(t.Context(), r.name)
+		must(t, err)
+		options.Chart.Set = []string{values}
+		b, _ := attempt(t, options, "app")
+		equal(t, field(t, b, "hook", ".data.a"), "last")
+		return r.apply(b)
+	}
+	equal(t, apply("size=1"), plan.Done)
+	equal(t, apply("size=2"), plan.Done)
+	equal(t, apply(`size=3,stray=password: a\,`), plan.Refused)
+	result, err := r.client.Rollback(t.Context(), r.name, 1, dunnage.Options{})
+	must(t, err)
+	equal(t, result.Outcome, plan.Done)
 }

@@ -19,6 +19,7 @@ import (
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/plan"
 )
@@ -77,8 +78,13 @@ func (r *resolver) prepare(object bundle.Object) *model.DesiredObject {
 	hints, err := meta.HintsOf(desired.Object)
 	desired.Hints = hints
 	if invalid, ok := errors.AsType[*meta.HintError](err); ok {
+		// A chart is not the user's to edit, and neither is a stored bundle.
+		severity, cannotBeEdited := plan.Error, !r.AppliesSource || provenance.Parse(r.Bundle.Memo).FromChart()
+		if cannotBeEdited && invalid.IsOfAnotherTool() {
+			severity = plan.Warning
+		}
 		r.report(plan.Finding{
-			Severity: plan.Error, Code: code.InvalidHint, Ref: desired.Ref(), Origin: desired.OriginOf("metadata.annotations." + invalid.Key),
+			Severity: severity, Code: code.InvalidHint, Ref: desired.Ref(), Origin: desired.OriginOf("metadata.annotations." + invalid.Key),
 			Summary: err.Error(), Hint: "Correct or remove the annotation",
 		})
 	}

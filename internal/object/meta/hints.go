@@ -54,6 +54,9 @@ type HintError struct{ Key, Cause string }
 
 func (e *HintError) Error() string { return "annotation " + e.Key + ": " + e.Cause }
 
+// IsOfAnotherTool reports whether the annotation is one of Argo CD or kpt, which only orders objects and which Helm ignores.
+func (e *HintError) IsOfAnotherTool() bool { return e.Key == waveKey || e.Key == dependsOnKey }
+
 // Keeps reports whether an object asks not to be deleted.
 func Keeps(object metav1.Object) bool {
 	return strings.EqualFold(strings.TrimSpace(object.GetAnnotations()[keepKey]), "keep")
@@ -75,6 +78,9 @@ func HintsOf(object bundle.Object) (Hints, error) {
 	if !IsCRD(object.Ref()) {
 		hints.Hook = hookOf(annotations)
 	}
+	if err := checkRules(object.Ref(), annotations); err != nil {
+		return hints, err
+	}
 	if wave := strings.TrimSpace(annotations[waveKey]); wave != "" {
 		var err error
 		hints.Wave, err = strconv.Atoi(wave)
@@ -93,7 +99,7 @@ func HintsOf(object bundle.Object) (Hints, error) {
 			return hints, &HintError{dependsOnKey, fmt.Sprintf("%q is neither GROUP/KIND/NAME nor GROUP/namespaces/NAMESPACE/KIND/NAME", target)}
 		}
 	}
-	return hints, checkRules(object.Ref(), annotations)
+	return hints, nil
 }
 
 // HasRule reports whether an object says for itself when it is ready, or has failed.

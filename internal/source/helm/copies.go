@@ -13,19 +13,25 @@ import (
 // dropCopies keeps one form of an object that the chart gives in several, and warns of the others. Helm installs such a chart,
 // and the planner would refuse it. Copies that are the same are left for the planner to merge.
 func (r *Release) dropCopies(out *rendering) {
+	// A hook competes with the hooks of the same events.
+	slotOf := func(o bundle.Object) string {
+		if hook := hookOf(o); hook != nil {
+			return r.nameOf(o.Ref()) + " " + strings.Join(hook.Phases, ",")
+		}
+		return r.nameOf(o.Ref())
+	}
 	winners := map[string]bundle.Object{}
 	for _, o := range out.objects {
-		if o.GetName() == "" || hookOf(o) != nil {
-			continue
-		}
-		name := r.nameOf(o.Ref())
-		if earlier, seen := winners[name]; !seen || replaces(o, earlier) {
-			winners[name] = o
+		if earlier, seen := winners[slotOf(o)]; !seen || replaces(o, earlier) {
+			winners[slotOf(o)] = o
 		}
 	}
 	out.objects = slices.DeleteFunc(out.objects, func(o bundle.Object) bool {
-		winner, found := winners[r.nameOf(o.Ref())]
-		if !found || winner.Unstructured == o.Unstructured || !standsInFor(winner, o) {
+		winner, isInRelease := winners[r.nameOf(o.Ref())]
+		if !isInRelease {
+			winner = winners[slotOf(o)]
+		}
+		if o.GetName() == "" || winner.Unstructured == o.Unstructured || !standsInFor(winner, o) {
 			return false
 		}
 		out.findings = append(out.findings, plan.Finding{
@@ -42,12 +48,17 @@ func replaces(later, earlier bundle.Object) bool {
 	return later.ChartFolder == bundle.ChartTemplates || depth(later) < depth(earlier)
 }
 
-// standsInFor reports whether an object of the release can take the place of a different copy. That copy may be a hook, such as
+// standsInFor reports whether an object can take the place of a different copy. That copy may be a hook, such as
 // the ServiceAccount that a pre-install Job needs: a hook's Job waits for the release's own objects that it uses.
 func standsInFor(winner, other bundle.Object) bool {
 	hook := hookOf(other)
-	if hook == nil {
-		return textOf(winner) != textOf(other)
+	switch {
+	case textOf(winner) == textOf(other):
+		return false
+	case hook == nil:
+		return true
+	case meta.IsWorkload(other.Ref()):
+		return false // Helm would run both, so leaving one out could skip a migration.
 	}
-	return !meta.IsWorkload(other.Ref()) && !slices.Contains(hook.Phases, "post-delete")
+	return hookOf(winner) != nil || !slices.Contains(hook.Phases, "post-delete")
 }

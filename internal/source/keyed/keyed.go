@@ -63,6 +63,7 @@ type resolver struct {
 }
 
 func (r *resolver) resolve() {
+	r.resolveFinalizers()
 	ref := r.object.Ref()
 	switch {
 	case meta.Is(ref, "", "Service"):
@@ -75,6 +76,21 @@ func (r *resolver) resolve() {
 		r.resolvePod(child(r.object.Object, "spec", "jobTemplate", "spec", "template"), "spec.jobTemplate.spec.template.")
 	case meta.IsWorkload(ref):
 		r.resolvePod(child(r.object.Object, "spec", "template"), "spec.template.")
+	}
+}
+
+func (r *resolver) resolveFinalizers() {
+	var distinct []string
+	given := r.object.GetFinalizers()
+	for i, finalizer := range given {
+		if slices.Contains(distinct, finalizer) {
+			r.warn("metadata.finalizers", i, finalizer)
+		} else {
+			distinct = append(distinct, finalizer)
+		}
+	}
+	if len(distinct) < len(given) {
+		r.object.SetFinalizers(distinct)
 	}
 }
 

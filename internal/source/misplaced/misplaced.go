@@ -27,11 +27,13 @@ import (
 func Drop(ctx context.Context, objects []bundle.Object, cluster *target.Target) (findings plan.Findings, _ error) {
 	for _, o := range objects {
 		goType, known := scheme.Scheme.AllKnownTypes()[o.GroupVersionKind()]
-		// A stray field of a Secret or ConfigMap may be a key that has slipped out of its data, which an upgrade would then lose.
-		if !known || meta.ContainsValues(o.Ref()) {
+		if !known {
 			continue
 		}
 		unknown := Find(o.Object, goType, "")
+		if meta.ContainsValues(o.Ref()) {
+			unknown = slices.DeleteFunc(unknown, Field.mayBeData)
+		}
 		if len(unknown) == 0 {
 			continue
 		}
@@ -62,6 +64,13 @@ func isNewer(ctx context.Context, cluster *target.Target) (bool, error) {
 type Field struct {
 	parent    map[string]any
 	key, path string
+}
+
+// mayBeData reports whether a field of a Secret or ConfigMap may be a key that has slipped out of its data, which an
+// upgrade would then lose. The "type" that a ConfigMap has copied from a Secret is not.
+func (f Field) mayBeData() bool {
+	isAtTop := f.path == f.key
+	return isAtTop && f.key != "type" && f.parent[f.key] != nil
 }
 
 // Warning says that the field of an object has no effect.
