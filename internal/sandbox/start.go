@@ -52,7 +52,7 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		return nil, fmt.Errorf("start the sandbox: %w", err)
 	}
 	// The control plane removes its files itself, unless it crashes.
-	s, err := launch(ctx, request, options.Output, options.Images, func() { _ = os.RemoveAll(request.Dir) })
+	s, err := launch(ctx, request, options.Output, options.Images, func() { plane.Remove(request.Dir) })
 	if err != nil {
 		return nil, fmt.Errorf("start the sandbox: %w", errors.Join(err, os.RemoveAll(request.Dir)))
 	}

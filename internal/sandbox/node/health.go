@@ -10,7 +10,12 @@ import (
 )
 
 // eagerPeriod replaces a probe's delay and period while the container has not started or is not ready.
-const eagerPeriod = 100 * time.Millisecond
+func eagerPeriod(probe *corev1.Probe) time.Duration {
+	if probe.Exec != nil {
+		return 500 * time.Millisecond // Each starts a program, which takes the processor from the one that is awaited.
+	}
+	return 100 * time.Millisecond
+}
 
 // watchHealth sets whether the container has started and is ready. It returns when the container must be restarted, or
 // the context ends.
@@ -54,7 +59,7 @@ func (c *container) startUp(ctx context.Context, e *execution) bool {
 			c.probeFailed(ctx, "Startup", err)
 			return false
 		}
-		if !sleep(ctx, eagerPeriod) {
+		if !sleep(ctx, eagerPeriod(probe)) {
 			return false
 		}
 	}
@@ -105,7 +110,7 @@ func (c *container) watchReadiness(ctx context.Context, e *execution) {
 			ready = turnsReady
 			c.setReady(ready)
 		}
-		period := eagerPeriod
+		period := eagerPeriod(probe)
 		if ready {
 			period = seconds(probe.PeriodSeconds)
 		}

@@ -33,7 +33,7 @@ type Node struct {
 	notes  *notes
 
 	events chan podEvent
-	// network starts the Pods' network when the first Pod needs it. serveNetwork is then called.
+	// network starts the Pods' network on its first call. serveNetwork is then called.
 	network      func() (*runtime.Node, error)
 	serveNetwork func(*runtime.Node) error
 
@@ -87,6 +87,9 @@ func New(host *Host, config *rest.Config, shared informers.SharedInformerFactory
 func (n *Node) Start(ctx context.Context) error {
 	if err := n.serveLogs(); err != nil {
 		return err
+	}
+	if n.host.Request.Pull.Any() {
+		go func() { _, _ = n.network() }() // So the first Pod need not wait for it. That Pod gets the error.
 	}
 	go func() {
 		for event := range n.events {

@@ -123,11 +123,13 @@ const nameRules = "/etc/nsswitch.conf"
 // that has gained a mount point, new files stay in memory, so mounts in folders that the user writes to count too.
 func (p *program) disturbsUsersFiles(m runtime.Mount) bool {
 	request := p.pod.node.host.Request
-	home, _ := os.UserHomeDir() // Without one there is nothing to hide.
-	written := []string{"/tmp", filepath.Dir(request.Dir), request.WorkDir, home}
+	written := []string{"/tmp", filepath.Dir(request.Dir), request.WorkDir}
+	if home, err := os.UserHomeDir(); err == nil {
+		written = append(written, home)
+	}
 	needed := append([]string{p.command[0], "/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/etc/passwd"}, written...)
 	hides := slices.ContainsFunc(needed, func(path string) bool { return isWithin(path, m.Target) })
-	return hides || slices.ContainsFunc(written, func(folder string) bool { return folder != "" && isWithin(m.Target, folder) })
+	return hides || slices.ContainsFunc(written, func(folder string) bool { return isWithin(m.Target, folder) })
 }
 
 // writeKubeconfig writes the kubeconfig of the Pod's ServiceAccount, and returns its path.

@@ -112,27 +112,27 @@ func (c *container) stop(exited context.Context, e *execution) {
 		return
 	}
 	defer e.Kill()
-	patience, abandon := context.WithCancel(exited)
+	stopping, abandon := context.WithCancel(exited)
 	defer abandon()
 	go func() {
 		select {
 		case <-c.pod.gone:
 			abandon()
-		case <-patience.Done():
+		case <-stopping.Done():
 		}
 	}()
 	grace := c.pod.grace()
 	if hooks := c.spec.Lifecycle; e.hasImage && hooks != nil && hooks.PreStop != nil && grace > 0 {
 		deadline := time.Now().Add(grace)
-		hook, cancel := context.WithDeadline(patience, deadline)
+		hook, cancel := context.WithDeadline(stopping, deadline)
 		if err := c.runHook(hook, e, hooks.PreStop); err != nil {
-			c.warningEvent(patience, "FailedPreStopHook", err.Error())
+			c.warningEvent(stopping, "FailedPreStopHook", err.Error())
 		}
 		cancel()
 		grace = max(time.Until(deadline), shortestGrace)
 	}
 	e.Signal(cmp.Or(e.stopSignal, syscall.SIGTERM))
-	sleep(patience, grace)
+	sleep(stopping, grace)
 }
 
 func (c *container) runHook(ctx context.Context, e *execution, hook *corev1.LifecycleHandler) error {

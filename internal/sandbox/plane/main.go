@@ -45,7 +45,7 @@ func run() error {
 		return fmt.Errorf("%s is set, but no parent process sent a request: %w", wire.PlaneVariable, err)
 	}
 	if request.Peer == "" {
-		defer remove(request.Dir)
+		defer Remove(request.Dir)
 	}
 	if err := os.Unsetenv(wire.PlaneVariable); err != nil {
 		return err
@@ -104,8 +104,8 @@ func prepareProcess(dir string) error {
 	return os.Chdir(dir)
 }
 
-// remove tries again because etcd, still running, may add a file meanwhile.
-func remove(dir string) {
+// Remove removes a sandbox's directory. It tries again because etcd or a container that has not ended yet may add a file meanwhile.
+func Remove(dir string) {
 	for range 10 {
 		if os.RemoveAll(dir) == nil {
 			return

@@ -72,13 +72,13 @@ func (l *link) send(message any, fds ...int) error {
 	if err := gob.NewEncoder(&body).Encode(message); err != nil {
 		return err
 	}
-	var rights []byte
+	var control []byte
 	if len(fds) > 0 {
-		rights = unix.UnixRights(fds...)
+		control = unix.UnixRights(fds...)
 	}
 	l.sending.Lock()
 	defer l.sending.Unlock()
-	if _, _, err := l.conn.WriteMsgUnix(binary.BigEndian.AppendUint32(nil, uint32(body.Len())), rights, nil); err != nil {
+	if _, _, err := l.conn.WriteMsgUnix(binary.BigEndian.AppendUint32(nil, uint32(body.Len())), control, nil); err != nil {
 		return err
 	}
 	_, err := body.WriteTo(l.conn)
@@ -87,17 +87,17 @@ func (l *link) send(message any, fds ...int) error {
 
 func (l *link) receive(message any) (fds []int, err error) {
 	const mostDescriptors = 4
-	length, rights := make([]byte, 4), make([]byte, unix.CmsgSpace(4*mostDescriptors))
-	n, rightsLength, _, _, err := l.conn.ReadMsgUnix(length, rights)
+	length, control := make([]byte, 4), make([]byte, unix.CmsgSpace(4*mostDescriptors))
+	n, controlLength, _, _, err := l.conn.ReadMsgUnix(length, control)
 	if err != nil {
 		return nil, err
 	}
 	if _, err := io.ReadFull(l.conn, length[n:]); err != nil {
 		return nil, err
 	}
-	controls, err := unix.ParseSocketControlMessage(rights[:rightsLength])
-	if err == nil && len(controls) > 0 {
-		fds, err = unix.ParseUnixRights(&controls[0])
+	messages, err := unix.ParseSocketControlMessage(control[:controlLength])
+	if err == nil && len(messages) > 0 {
+		fds, err = unix.ParseUnixRights(&messages[0])
 	}
 	if err != nil {
 		return nil, err

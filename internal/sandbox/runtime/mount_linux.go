@@ -132,6 +132,9 @@ type entry struct {
 // entriesOf leaves out what the user may not open, and what has gone meanwhile.
 func entriesOf(folder string) ([]entry, error) {
 	names, err := os.ReadDir(folder)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, nil
+	}
 	var entries []entry
 	for _, name := range names {
 		path := filepath.Join(folder, name.Name())
