@@ -69,7 +69,7 @@ func TestImages(t *testing.T) {
 		"settings": imageGetsItsSettings, "writes": imageIsNeverChanged, "volumes": imageGetsItsVolumes, "order": containersStartAndStopInOrder,
 		"services": podsReachServicesAndEachOther, "probes": probesAreMade, "restarts": failedProbesRestart, "failures": failuresAreReported,
 		"bounds": boundsAreKept, "confined": imageIsConfined, "links": linksLeadNowhere, "program": programIsConfined,
-		"webhook": imageServesWebhooks,
+		"webhook": imageServesWebhooks, "aggregated": imageServesAnAPI,
 	} {
 		// Each case runs to its end, beside the others. The variable above rules out t.Parallel.
 		defer runBeside(t, name, func(t *testing.T) {
@@ -331,4 +331,18 @@ func imageServesWebhooks(s imageScene) {
 		s.t.Errorf("the mutating webhook was not called: %v", widget)
 	}
 	s.Await(f.Widget("a", fixture.V1, 3), "{.spec.dimensions.size} {.metadata.finalizers[0]}", "3 "+f.Finalizer())
+}
+
+func imageServesAnAPI(s imageScene) {
+	s.service("a", 8443)
+	s.pod("a", `containers: [{name: main, image: %q, args: ["api :8443 parcels", hold]}]`, tool)
+	s.add(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.$NS.example.com}, spec: {group: $NS.example.com, version: v1,
+		groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true, service: {namespace: $NS, name: a}}}`)
+	s.awaitText(`"parcels"`, func() string {
+		answer, _ := s.Core.Discovery().RESTClient().Get().AbsPath("/apis/aggregated.example.com/v1").DoRaw(s.t.Context())
+		return string(answer)
+	})
+	if report := s.report(); len(report.APIServices)+len(report.Webhooks)+len(report.Conversions) > 0 {
+		s.t.Errorf("simulated: %+v", report)
+	}
 }

@@ -6,6 +6,8 @@ package toolbox
 
 import (
 	"context"
+	"crypto/tls"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net"
@@ -26,6 +28,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+
+	"dunnage.dev/dunnage/internal/sandbox/pki"
 )
 
 // Marker is the first argument of a process that is to be the toolbox.
@@ -141,6 +145,8 @@ func networkStep(verb, address, text string) (any, error) {
 			go func() { _ = http.Serve(listener, servesIfExists(text)) }()
 		}
 		return ok, err
+	case "api": // An aggregated API server with one resource, named by the text.
+		return ok, serveAPI(address, text)
 	case "grpc":
 		listener, err := net.Listen("tcp", address)
 		if err == nil {
@@ -178,6 +184,30 @@ func servesIfExists(text string) http.HandlerFunc {
 		}
 		_, _ = io.WriteString(w, text)
 	}
+}
+
+func serveAPI(address, resource string) error {
+	self, err := pki.NewCA("toolbox")
+	if err != nil {
+		return err
+	}
+	pair, err := tls.X509KeyPair(self.Cert, self.Key)
+	if err != nil {
+		return err
+	}
+	listener, err := tls.Listen("tcp", address, &tls.Config{Certificates: []tls.Certificate{pair}})
+	if err != nil {
+		return err
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /apis/{group}/{version}", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(metav1.APIResourceList{
+			GroupVersion: r.PathValue("group") + "/" + r.PathValue("version"), APIResources: []metav1.APIResource{{Name: resource}},
+		})
+	})
+	go func() { _ = http.Serve(listener, mux) }()
+	return nil
 }
 
 func get(address string) (string, error) {
