@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -73,7 +74,9 @@ func hookMayDelete(d *model.Decisions, item *model.Item) bool {
 func isLeftByHelmHook(d *model.Decisions, item *model.Item) bool {
 	_, isLabelled := meta.ReleaseOf(item.Meta)
 	_, isInHelmRelease := meta.HelmReleaseOf(item.Meta)
-	if isLabelled || isInHelmRelease || !meta.IsHook(item.Meta) {
+	// Flux's helm-controller and Terraform's provider run Helm under their own names.
+	isHelm := func(e metav1.ManagedFieldsEntry) bool { return strings.Contains(e.Manager, meta.HelmManager) }
+	if isLabelled || isInHelmRelease || !meta.IsHook(item.Meta) || !slices.ContainsFunc(item.Meta.GetManagedFields(), isHelm) {
 		return false
 	}
 	for _, key := range []string{"app.kubernetes.io/instance", "release"} {

@@ -67,6 +67,7 @@ func TestAHookMayDeleteWhatCannotBeChangedInPlace(t *testing.T) {
 
 func TestAHookReplacesWhatHelmLeftOfIt(t *testing.T) {
 	s := e2e.NewScene(t)
+	s.Kube.Manager = "helm"
 	account := func(instance string) e2e.Object {
 		return s.One(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: runner, namespace: $NS, labels: {release: %s}}}`, instance)
 	}
