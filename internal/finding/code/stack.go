@@ -6,5 +6,6 @@ import (
 
 // The codes of a stack.
 const (
-	LeftStack plan.Code = "left-stack"
+	InvalidStack plan.Code = "invalid-stack"
+	LeftStack    plan.Code = "left-stack"
 )

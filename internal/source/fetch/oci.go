@@ -28,7 +28,7 @@ const (
 
 // pull fetches an image or an artifact, after checking its signature if there is a key.
 func (f *Fetcher) pull(ctx context.Context, location, version string) (download, error) {
-	registry, err := f.OpenRegistry(ctx)
+	registry, err := f.openRegistryOf(ctx, location)
 	if err != nil {
 		return download{}, err
 	}

@@ -18,6 +18,8 @@ type Route struct {
 	Login Login
 	// PlainHTTP lets a registry that is not on loopback be reached without TLS, and any other server get a login without it.
 	PlainHTTP bool
+	// Repositories are those that a helmfile declares. They are never set beside Guard.
+	Repositories []Repository
 	// Source is the position of the tenant's source that this route serves. Its probes need the same login.
 	Source int
 }

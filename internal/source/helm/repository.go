@@ -13,7 +13,6 @@ import (
 
 	yaml2 "go.yaml.in/yaml/v2"
 	"helm.sh/helm/v4/pkg/helmpath"
-	"k8s.io/client-go/transport"
 
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/folder"
@@ -27,18 +26,7 @@ type Reference struct {
 	Version string
 }
 
-// repository is an entry of the file that "helm repo add" writes.
-type repository struct {
-	Name, URL          string
-	Username, Password string
-	CertFile           string `yaml:"certFile"`
-	KeyFile            string `yaml:"keyFile"`
-	CAFile             string `yaml:"caFile"`
-	Insecure           bool   `yaml:"insecure_skip_tls_verify"`
-	PassCredentialsAll bool   `yaml:"pass_credentials_all"`
-}
-
-func repositories() ([]repository, error) {
+func repositories() ([]fetch.Repository, error) {
 	path := cmp.Or(os.Getenv("HELM_REPOSITORY_CONFIG"), helmpath.ConfigPath("repositories.yaml"))
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -46,7 +34,7 @@ func repositories() ([]repository, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	var file struct{ Repositories []repository }
+	var file struct{ Repositories []fetch.Repository }
 	if yaml2.Unmarshal(data, &file) != nil { // Its message may quote a password.
 		return nil, fmt.Errorf("%s is not a list of Helm repositories", path)
 	}
@@ -58,18 +46,18 @@ func repositories() ([]repository, error) {
 func Named(location string) (Reference, bool) {
 	repo, name, ok := strings.Cut(location, "/")
 	known, _ := repositories() // If the list cannot be read, the location is reported as a missing file.
-	ok = ok && !strings.Contains(name, "/") && slices.ContainsFunc(known, func(r repository) bool { return r.Name == repo })
+	ok = ok && !strings.Contains(name, "/") && slices.ContainsFunc(known, func(r fetch.Repository) bool { return r.Name == repo })
 	return Reference{Repo: "@" + repo, Name: name}, ok
 }
 
-func findRepository(given string, route fetch.Route) (_ repository, err error) {
-	var known []repository
-	if !route.Confined() {
+func findRepository(given string, route fetch.Route) (_ fetch.Repository, err error) {
+	var known []fetch.Repository
+	if !route.Confined() && !fetch.IsOCI(given) {
 		if known, err = repositories(); err != nil {
-			return repository{}, err
+			return fetch.Repository{}, err
 		}
 	}
-	for _, r := range known {
+	for _, r := range slices.Concat(route.Repositories, known) {
 		if given == "@"+r.Name || given == "alias:"+r.Name || strings.TrimSuffix(given, "/") == strings.TrimSuffix(r.URL, "/") {
 			return r, nil
 		}
@@ -78,21 +66,21 @@ func findRepository(given string, route fetch.Route) (_ repository, err error) {
 		if at := strings.LastIndex(given, "@"); at > 0 {
 			given = given[at+1:] // A URL without its scheme may still have its login.
 		}
-		return repository{}, fmt.Errorf("the chart repository %q is neither a URL nor one that 'helm repo add' has added", given)
+		return fetch.Repository{}, fmt.Errorf("the chart repository %q is neither a URL nor one that 'helm repo add' has added", given)
 	}
-	return repository{URL: given}, nil
+	return fetch.Repository{URL: given}, nil
 }
 
 // Find fetches a chart from a repository, with the login that Helm has for it.
 func Find(ctx context.Context, fetcher *fetch.Fetcher, ref Reference) (folder.Path, error) {
-	if fetch.IsOCI(ref.Repo) {
-		return fetcher.Get(ctx, strings.TrimSuffix(ref.Repo, "/")+"/"+ref.Name, ref.Version)
-	}
 	repo, err := findRepository(ref.Repo, fetcher.Route)
 	if err != nil {
 		return folder.Path{}, err
 	}
-	base, access, err := repo.open()
+	if fetch.IsOCI(repo.URL) {
+		return fetcher.Get(ctx, strings.TrimSuffix(repo.URL, "/")+"/"+ref.Name, ref.Version)
+	}
+	base, access, err := open(repo)
 	if err != nil {
 		return folder.Path{}, fmt.Errorf("chart repository %s: %w", fetch.Redact(repo.URL), err)
 	}
@@ -114,7 +102,7 @@ func Find(ctx context.Context, fetcher *fetch.Fetcher, ref Reference) (folder.Pa
 	return fetcher.Archive(ctx, location.String(), access, sum)
 }
 
-func (r repository) open() (*url.URL, fetch.Access, error) {
+func open(r fetch.Repository) (*url.URL, fetch.Access, error) {
 	access := fetch.Access{Username: r.Username, Password: r.Password}
 	base, err := url.Parse(r.URL)
 	if err != nil {
@@ -125,10 +113,6 @@ func (r repository) open() (*url.URL, fetch.Access, error) {
 		access.Password, _ = base.User.Password()
 		base.User = nil
 	}
-	config := transport.TLSConfig{CertFile: r.CertFile, KeyFile: r.KeyFile, Insecure: r.Insecure}
-	if !r.Insecure {
-		config.CAFile = r.CAFile
-	}
-	access.TLS, err = transport.TLSConfigFor(&transport.Config{TLS: config})
+	access.TLS, err = r.TLS()
 	return base.JoinPath("/"), access, err
 }

@@ -23,7 +23,7 @@ func (r *Release) continueFromHelm(ctx context.Context, s Settings) error {
 	}
 	r.revision += underHelm.Revision
 	if s.Values == nil || s.Overrides.Reuse { // Otherwise a file declares the values, as -f does.
-		r.last.Overrides = Values(underHelm.Values).without(s.Values).With(r.last.Overrides)
+		r.last.Overrides = Values(underHelm.Values).Without(s.Values).With(r.last.Overrides)
 	}
 	if s.Overrides.Reuse && underHelm.Revision > 0 && underHelm.StorageNamespace != r.target.Namespace {
 		r.warnings = append(r.warnings, plan.Finding{

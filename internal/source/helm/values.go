@@ -69,8 +69,8 @@ func (v Values) With(other Values) Values {
 	return mapLeaves(loader.MergeMaps(v, other), func(leaf any) any { return leaf }).(map[string]any)
 }
 
-// without returns the values that other does not set.
-func (v Values) without(other Values) Values {
+// Without returns the values that other does not set.
+func (v Values) Without(other Values) Values {
 	rest := Values{}
 	for key, value := range v {
 		theirs, set := other[key]
@@ -79,7 +79,7 @@ func (v Values) without(other Values) Values {
 		if !set {
 			rest[key] = value
 		} else if isMap && theirsIsMap {
-			rest[key] = map[string]any(Values(inner).without(theirInner))
+			rest[key] = map[string]any(Values(inner).Without(theirInner))
 		}
 	}
 	return rest
@@ -122,7 +122,7 @@ func (o Overrides) resolve(before Values, chart string) (Values, error) {
 	if o.Reuse {
 		values = before
 	}
-	values, err := o.setIn(values.With(o.Files))
+	values, err := o.SetIn(values.With(o.Files))
 	if err != nil || o.Reuse || o.Reset || o.Files != nil {
 		return values, err
 	}
@@ -141,7 +141,7 @@ func (o Overrides) resolve(before Values, chart string) (Values, error) {
 // Keys returns the keys that the --set family sets. It reads no file, so a value may be a placeholder.
 func (o Overrides) Keys() Values {
 	o.Read = func(string) ([]byte, error) { return nil, nil }
-	values, _ := o.setIn(Values{}) // Chart.Release reports a bad flag.
+	values, _ := o.SetIn(Values{}) // Chart.Release reports a bad flag.
 	return values
 }
 
@@ -160,7 +160,8 @@ func droppedKeys(before, now map[string]any, prefix string) (keys []string) {
 	return keys
 }
 
-func (o Overrides) setIn(values Values) (Values, error) {
+// SetIn applies the --set family to values, which it changes and returns.
+func (o Overrides) SetIn(values Values) (Values, error) {
 	var readErr error
 	setJSON := func(text string, into map[string]any) error {
 		if !strings.HasPrefix(strings.TrimSpace(text), "{") {

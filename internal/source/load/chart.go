@@ -3,6 +3,7 @@ package load
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -61,6 +62,8 @@ func (r *chartRenderer) prepare(ctx context.Context, lastMemo []byte) (plan.Find
 		Regenerate:      options.Regenerate, RegenerateOnce: r.entry.regenerateOnce,
 		Overrides: options.overrides(),
 	}
+	// A stack's file has all the values, so those that Helm or a command line gave earlier are neither carried over nor missed.
+	settings.Overrides.Reset = settings.Overrides.Reset || l.declaresAllValues
 	settings.Overrides.Read = func(name string) ([]byte, error) { return l.readFile(ctx, folder.Path{}, name) }
 
 	var err error
@@ -84,15 +87,26 @@ func (r *chartRenderer) render(ctx context.Context, otherAPIs target.APIs) (outp
 	return output{Bundle: *rendered, values: r.valuesRead, regenerated: r.release.Regenerated()}, findings, nil
 }
 
-// entryValues merges the values that a dunnage.yaml or a tenant gives for the chart. The result is nil if there are none.
+// entryValues merges the values that a dunnage.yaml, a stack or a tenant gives for the chart. The result is nil if there are none.
 func (r *chartRenderer) entryValues(ctx context.Context) (helm.Values, error) {
-	merged, err := r.readValues(ctx, r.entry.dir, r.entry.ValueFiles)
-	if err != nil {
-		return nil, err
-	}
-	inline := helm.FromYAML(r.entry.Values)
-	if r.entry.Values != nil {
-		merged = merged.With(inline)
+	var merged, inline helm.Values
+	for _, layer := range r.entry.Layers() {
+		files, err := r.readValues(ctx, r.entry.dir, layer.ValueFiles)
+		if err != nil {
+			return nil, err
+		}
+		values, set := helm.FromYAML(layer.Values), helm.Overrides{Set: layer.Set, String: layer.SetString}
+		if files != nil || layer.Values != nil || len(layer.Set)+len(layer.SetString) > 0 {
+			merged, err = set.SetIn(merged.With(files).With(values))
+		}
+		if refused, ok := errors.AsType[*refusal.Error](err); ok {
+			return nil, r.entry.refuse(refused.Finding.Origin.File+" "+refused.Finding.Summary, "Put a backslash before a comma in a value.")
+		}
+		if layer.Name != "" {
+			r.noteValues(layer.Name, false, values)
+		} else {
+			inline = inline.With(values).With(set.Keys())
+		}
 	}
 	for _, text := range r.entry.valueTexts {
 		values := r.parseValues(text.Name, text.Data)

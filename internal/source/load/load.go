@@ -64,8 +64,10 @@ type loader struct {
 	local    []bundle.Source
 	findings plan.Findings
 	// repoUsed is set once a location has been looked up in ChartOptions.Repo.
-	repoUsed     bool
-	projectsRead int
+	repoUsed bool
+	// declaresAllValues is set for a release of a stack.
+	declaresAllValues bool
+	projectsRead      int
 }
 
 func newLoader(sources int, opts Options) (l *loader, err error) {
@@ -88,7 +90,7 @@ func newLoader(sources int, opts Options) (l *loader, err error) {
 	if opts.Connection != nil {
 		l.target.Config = opts.Connection.Config()
 	}
-	l.fetcher.PlainHTTP = opts.PlainHTTP
+	l.fetcher.PlainHTTP, l.fetcher.Repositories = opts.PlainHTTP, opts.Repositories
 	if opts.Previous != nil {
 		l.target.Previous = *opts.Previous
 	}

@@ -71,7 +71,7 @@ func (l *loader) add(ctx context.Context, e entry) error {
 		return err
 	}
 	found, p := form.Of(p)
-	if found == form.Project && p.Disk == e.dir.Disk {
+	if found == form.Project && e.depth > 0 && p.Disk == e.dir.Disk {
 		found = form.IgnoringProject(p) // The dunnage.yaml names its own folder as a source.
 	}
 	return l.addAs(ctx, found, p, e)

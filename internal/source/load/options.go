@@ -11,6 +11,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/refusal"
+	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/form"
 	"dunnage.dev/dunnage/internal/source/generated"
 	"dunnage.dev/dunnage/internal/source/helm"
@@ -33,6 +34,8 @@ type Options struct {
 	// These serve a stack. Connection, if set, is used in place of Cluster. Upcoming is what the other releases will install.
 	Connection *target.Connection
 	Upcoming   target.Upcoming
+	// Repositories are known beside those that "helm repo add" has added.
+	Repositories []fetch.Repository
 }
 
 // ChartOptions mirror source.ChartOptions.

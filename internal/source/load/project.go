@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/form"
 	"dunnage.dev/dunnage/internal/source/limit"
 	"dunnage.dev/dunnage/internal/source/project"
+	"dunnage.dev/dunnage/plan"
 )
 
 // readProject adds the sources that a dunnage.yaml names. The file has no objects of its own, and so no renderer.
@@ -26,18 +28,37 @@ func (l *loader) readProject(ctx context.Context, dir folder.Path, parent entry)
 	if p == nil {
 		return nil, err
 	}
-	l.projects = append(l.projects, p)
 	if len(p.Sources) == 0 {
 		p.Sources = []project.Source{{Location: "."}}
 	}
+	return nil, l.addProject(ctx, p, dir, depth)
+}
+
+func (l *loader) addProject(ctx context.Context, p *project.Project, dir folder.Path, depth int) error {
+	l.projects = append(l.projects, p)
 	for i, source := range p.Sources {
 		e := entry{Source: source, dir: dir, origin: p.Locate(fmt.Sprintf("sources[%d]", i)), depth: depth, hasOwnSettings: true}
 		if err := checkNamespaces(source.WatchNamespaces); err != nil {
-			return nil, e.refuse(err.Error(), "Correct it.")
+			return e.refuse(err.Error(), "Correct it.")
 		}
 		if err := l.reportRefusal(l.add(ctx, e)); err != nil {
-			return nil, fmt.Errorf("%s: %w", e.origin, err)
+			return fmt.Errorf("%s: %w", e.origin, err)
 		}
 	}
-	return nil, nil
+	return nil
+}
+
+// Project loads a project that is a part of another file, as a release of a stack is. Its paths are relative to dir.
+// It acts as the user, and does not change p.
+func Project(ctx context.Context, p *project.Project, dir folder.Path, opts Options) (*bundle.Bundle, plan.Findings, error) {
+	l, err := newLoader(len(p.Sources), opts)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer l.fetcher.Close()
+	l.declaresAllValues = true
+	if err := l.reportRefusal(l.addProject(ctx, p, dir, 0)); err != nil {
+		return nil, l.findings, err
+	}
+	return l.finish(ctx)
 }

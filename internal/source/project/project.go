@@ -2,15 +2,11 @@
 package project
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
-	"reflect"
 	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	kjson "sigs.k8s.io/json"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/finding/code"
@@ -27,10 +23,10 @@ const pathPattern = `^\.?[^/, .\[\]]+(\.[^, .\[\]]+|\[[^, \[\]]+\])*$`
 // Project is a dunnage.yaml.
 type Project struct {
 	// Sources is empty if the folder itself is the source.
-	Sources      []Source    `json:"sources"`
-	RuntimeKinds []Kind      `json:"runtimeKinds"`
-	Readiness    []Readiness `json:"readiness"`
-	IgnoreFields []Ignore    `json:"ignoreFields"`
+	Sources      []Source    `json:"sources,omitempty"`
+	RuntimeKinds []Kind      `json:"runtimeKinds,omitempty"`
+	Readiness    []Readiness `json:"readiness,omitempty"`
+	IgnoreFields []Ignore    `json:"ignoreFields,omitempty"`
 
 	// Locate returns the place of a field.
 	Locate func(field string) bundle.Origin `json:"-"`
@@ -40,18 +36,40 @@ type Project struct {
 type Source struct {
 	Location string `json:"location"`
 	// These are for a chart.
-	Repo        string         `json:"repo"`
-	Version     string         `json:"version"`
-	ReleaseName string         `json:"releaseName"`
-	ValueFiles  []string       `json:"valueFiles"`
-	Values      map[string]any `json:"values"`
+	Repo        string         `json:"repo,omitempty"`
+	Version     string         `json:"version,omitempty"`
+	ReleaseName string         `json:"releaseName,omitempty"`
+	ValueFiles  []string       `json:"valueFiles,omitempty"`
+	Values      map[string]any `json:"values,omitempty"`
+	// Set and SetString are as Helm's flags of those names.
+	Set       []string `json:"set,omitempty"`
+	SetString []string `json:"setString,omitempty"`
 	// This is for an OLM bundle.
-	WatchNamespaces []string `json:"watchNamespaces"`
+	WatchNamespaces []string `json:"watchNamespaces,omitempty"`
+
+	// Overlays are further values, such as those of a stack's environment. Each wins over all that comes before it.
+	Overlays []Overlay `json:"-"`
+}
+
+// Overlay is one layer of a chart's values. Its parts are merged in the order of its fields.
+type Overlay struct {
+	ValueFiles     []string
+	Values         map[string]any
+	Set, SetString []string
+	// Name is set if Values are the content of a file, so that the next run can notice if that is missing or empty.
+	Name string
+}
+
+// Layers returns all the values of a source, the weakest first.
+func (s Source) Layers() []Overlay {
+	own := Overlay{ValueFiles: s.ValueFiles, Values: s.Values, Set: s.Set, SetString: s.SetString}
+	return append([]Overlay{own}, s.Overlays...)
 }
 
 // ForChart reports whether the source has a setting that only a chart takes.
 func (s Source) ForChart() bool {
-	return s.Repo != "" || s.Version != "" || s.ReleaseName != "" || len(s.ValueFiles) > 0 || len(s.Values) > 0
+	values := len(s.ValueFiles) + len(s.Values) + len(s.Set) + len(s.SetString) + len(s.Overlays)
+	return s.Repo != "" || s.Version != "" || s.ReleaseName != "" || values > 0
 }
 
 // Kind is a kind that a controller registers once it runs.
@@ -59,7 +77,7 @@ type Kind struct {
 	Group string `json:"group"`
 	Kind  string `json:"kind"`
 	// Optional is set if the controller registers it only with some settings.
-	Optional bool `json:"optional"`
+	Optional bool `json:"optional,omitempty"`
 }
 
 // Kinds returns the kinds that are registered at run time.
@@ -109,29 +127,17 @@ func Read(file folder.Path) (*Project, plan.Findings, error) {
 type faultFunc func(field, format string, args ...any)
 
 func (p *Project) decode(fields map[string]any, fault faultFunc) {
-	sources, _ := fields["sources"].([]any)
-	for i, s := range sources {
-		entry, _ := s.(map[string]any)
-		if location, ok := s.(string); ok {
-			sources[i] = map[string]any{"location": location}
-		} else if _, isText := entry["version"].(string); !isText && entry["version"] != nil {
-			fault(fmt.Sprintf("sources[%d].version", i), "the version is not text; without quotes, 1.10 is read as 1.1")
-			return
-		}
+	for _, m := range Decode(fields, p) {
+		fault(m.Field, "%s", m.Summary)
 	}
-	if !fits("", fields, reflect.TypeFor[Project](), fault) {
-		return
-	}
-	data, _ := json.Marshal(fields) // The parser gives only what JSON can express.
-	unknown, err := kjson.UnmarshalStrict(data, p)
-	if err != nil {
-		fault("", "%v", err)
-	}
-	for _, err := range unknown {
-		if field, ok := errors.AsType[kjson.FieldError](err); ok {
-			fault(field.FieldPath(), "%s is not a setting", field.FieldPath())
-		}
-	}
+}
+
+// Check returns what is wrong with a project that Decode has filled as a part of another file.
+func (p *Project) Check() (mistakes []Mistake) {
+	p.check(func(field, format string, args ...any) {
+		mistakes = append(mistakes, Mistake{Field: field, Summary: fmt.Sprintf(format, args...)})
+	})
+	return mistakes
 }
 
 func (p *Project) check(fault faultFunc) {

@@ -17,10 +17,10 @@ import (
 
 // Selector picks objects of one kind. An empty group, namespace or name matches any.
 type Selector struct {
-	Group     string `json:"group"`
+	Group     string `json:"group,omitempty"`
 	Kind      string `json:"kind"`
-	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name,omitempty"`
 }
 
 func (s Selector) matches(ref bundle.Ref) bool {
@@ -38,8 +38,8 @@ type Ignore struct {
 // Readiness says in CEL when objects are ready, and when they never will be.
 type Readiness struct {
 	Selector
-	Ready  string `json:"ready"`
-	Failed string `json:"failed"`
+	Ready  string `json:"ready,omitempty"`
+	Failed string `json:"failed,omitempty"`
 }
 
 func (r Readiness) check(field string, fault faultFunc) {

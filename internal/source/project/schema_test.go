@@ -53,8 +53,8 @@ func compareType(t *testing.T, path string, typ reflect.Type, schema *jsonschema
 	}
 	left := maps.Clone(schema.Properties)
 	for _, field := range reflect.VisibleFields(typ) {
-		switch name := field.Tag.Get("json"); {
-		case field.Anonymous || name == "-":
+		switch name := keyOf(field); {
+		case name == "":
 		case left[name] == nil:
 			t.Errorf("the schema lacks %s.%s", path, name)
 		default:
