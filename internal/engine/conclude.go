@@ -123,6 +123,7 @@ func (d *recordDraft) finish(results model.Results, state plan.RevisionState, me
 		}
 		d.record.Inventory = append(d.record.Inventory, entry)
 	}
+	d.markRunningWorkloads(succeeded)
 	d.trimHistory()
 }
 

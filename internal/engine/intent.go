@@ -64,6 +64,7 @@ func (r *Release) writeIntent(ctx context.Context, p *prepared) (*recordDraft, e
 		}
 	}
 	rec.Revisions = append(rec.Revisions, revision)
+	draft.markRunningWorkloads(false)
 	draft.trimHistory()
 	r.store.MarkDamage(rec)
 	return draft, r.store.Save(ctx, rec)
@@ -252,4 +253,22 @@ func (d *recordDraft) intendedEntry(item *model.Item, revision int, original *un
 		entry.Original, entry.Since = d.contents[record.Digest(original)], revision
 	}
 	return entry
+}
+
+// markRunningWorkloads notes which workloads have replicas before the run's hooks. A hook may scale one to zero and then fail,
+// and the rollback must not keep that zero as if an autoscaler had set it.
+func (d *recordDraft) markRunningWorkloads(succeeded bool) {
+	runsHooks := slices.ContainsFunc(d.Items, func(item *model.Item) bool { return item.Action == plan.RunHook })
+	for i := range d.record.Inventory {
+		entry := &d.record.Inventory[i]
+		item := d.ByRef[entry.Ref]
+		switch {
+		case succeeded:
+			entry.RanBeforeHooks = false
+		case runsHooks && item != nil && item.Live != nil:
+			count := fields.Replicas(item.Live, ".spec.replicas")
+			hasReplicas := count != nil && *count > 0
+			entry.RanBeforeHooks = entry.RanBeforeHooks || hasReplicas
+		}
+	}
 }

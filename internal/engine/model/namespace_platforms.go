@@ -53,8 +53,8 @@ func isAccountCredential(object catalog.Object) bool {
 		return false
 	}
 	annotations := object.GetAnnotations()
-	account := cmp.Or(annotations["kubernetes.io/service-account.name"], annotations["openshift.io/internal-registry-auth-token.service-account"])
-	return account == match[1]
+	onOpenShift := annotations["openshift.io/internal-registry-auth-token.service-account"]
+	return cmp.Or(annotations["kubernetes.io/service-account.name"], onOpenShift) == match[1]
 }
 
 // isCopy recognises, by its label, an object that a controller copies into namespaces from a source outside them.

@@ -48,7 +48,8 @@ func keepScaleToZero(d *model.Decisions, item *model.Item) {
 	version := meta.Version(crd, item.Version)
 	hasScale := version != nil && version.Subresources != nil && version.Subresources.Scale != nil
 	mayBeScaled := hasScale || crd == nil
-	if mayBeScaled && item.Live != nil {
+	stoppedByHook := item.Entry != nil && item.Entry.RanBeforeHooks
+	if mayBeScaled && item.Live != nil && !stoppedByHook {
 		item.Body = fields.OmitScaleToZero(item.Body, item.Live, scalePath(crd, item.Version))
 	}
 }

@@ -115,6 +115,8 @@ func Reclaim(live, planned *unstructured.Unstructured, dropped []Dropped) (entri
 		taken = taken.Union(fieldsOf(e).Difference(rest))
 		entries = AddToEntry(entries, e, rest)
 	}
-	ours := entry{Manager: meta.Manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1"}
+	ours := entry{
+		Manager: meta.Manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1",
+	}
 	return AddToEntry(entries, ours, taken), !taken.Empty()
 }

@@ -90,6 +90,9 @@ type Entry struct {
 	FieldsHash string `json:"fields,omitempty"`
 	// Replicas is the count that the bundle gave when it was last applied.
 	Replicas *int64 `json:"replicas,omitempty"`
+	// RanBeforeHooks marks a workload that had replicas when a run with hooks began, until a run succeeds.
+	// If it has none meanwhile, a hook is taken to have stopped it.
+	RanBeforeHooks bool `json:"ranBeforeHooks,omitempty"`
 	// Since is the revision that created or adopted the object, or zero if that is not known.
 	Since int `json:"since"`
 	// Original is the object as it was before it was adopted.

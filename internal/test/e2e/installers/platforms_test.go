@@ -102,6 +102,18 @@ func TestAScaleToZeroOutlastsAnUpgradeAndARollback(t *testing.T) {
 	s.Has(app, "{.spec.replicas}", "1")
 }
 
+func TestAFailedHooksScaleToZeroIsRolledBack(t *testing.T) {
+	s := e2e.NewScene(t)
+	app := s.Deployment("app", e2e.AnyImage)
+	s.Apply(app)
+	s.During(plan.RunHook, func() { s.Scale("app", 0) })
+	s.Try(app, e2e.Hook(s.Job("migrate", e2e.Crashes), "pre-upgrade", "0", "")).Is(plan.WentBack)
+	s.Has(app, "{.spec.replicas}", "1")
+
+	s.Scale("app", 0)
+	s.Steady(app)
+}
+
 func TestAnOperatorsSpellingStaysUntilTheBundleChangesTheValue(t *testing.T) {
 	s := e2e.NewScene(t)
 	crd := s.Things(`every: {type: string}, cpu: {type: string}, paused: {type: boolean},
