@@ -30,6 +30,7 @@ func TestPull(t *testing.T) {
 	scripts := clitest.Scripts("testdata/pull")
 	scripts.Setup = func(env *testscript.Env) error {
 		env.Setenv("FROM", "--image-from="+registry.From())
+		env.Setenv("HOME", env.WorkDir)
 		env.Setenv("XDG_CACHE_HOME", cache)
 		env.Setenv("PASSWORD", fixture.Password)
 		for name, objects := range map[string][]*unstructured.Unstructured{

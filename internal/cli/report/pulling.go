@@ -19,5 +19,5 @@ func (p Pulling) Done(image string, total int64) {
 // Failed shows why an image cannot be pulled. The node tries again, so the user would otherwise learn it only at the timeout.
 func (p Pulling) Failed(image string, err error) {
 	p.Progress.Finish("pull "+image, "")
-	p.Progress.Print(remark{yellow, err.Error()})
+	p.Progress.Print(remark{yellow, fmt.Sprintf("Cannot pull %s: %v", image, err)})
 }

@@ -145,7 +145,8 @@ func (r *rehearsal) takeSnapshot(ctx context.Context) (*snapshot, plan.Findings,
 	current, err := r.readLeases(ctx)
 	s.leases = current.held(time.Now())
 	var gaps plan.Findings
-	for _, kind := range slices.SortedFunc(maps.Keys(s.unread), func(a, b schema.GroupKind) int { return cmp.Compare(a.String(), b.String()) }) {
+	byName := func(a, b schema.GroupKind) int { return cmp.Compare(a.String(), b.String()) }
+	for _, kind := range slices.SortedFunc(maps.Keys(s.unread), byName) {
 		gaps = append(gaps, impactUnchecked(bundle.Ref{}, "the objects of "+kind.String()+" cannot be listed: "+s.unread[kind].Error(), ""))
 	}
 	return s, gaps, err

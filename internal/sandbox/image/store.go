@@ -124,7 +124,7 @@ func (s *Store) Pull(ctx context.Context, name string, secrets []pull.Secret) (p
 	if known.image == nil {
 		image, err := s.pull(ctx, name, secrets)
 		if err != nil {
-			err = fmt.Errorf("failed to pull image %q: %w", name, fetch.Cause(err))
+			err = fetch.Cause(err)
 			if s.options.OnProgress != nil && ctx.Err() == nil && err.Error() != known.failure {
 				s.options.OnProgress(Progress{Image: name, Err: err})
 			}

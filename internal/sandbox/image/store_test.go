@@ -198,7 +198,7 @@ func TestThePlatformIsThisMachines(t *testing.T) {
 	}
 	wantError(t, store, "index:1", "it is for linux/mips")
 	wantError(t, store, "alone:1", "it is for linux/mips")
-	wantError(t, store, "absent:1", `failed to pull image "absent:1"`)
+	wantError(t, store, "absent:1", "manifest unknown")
 	wantError(t, store, "Not A Name", "not the name of an image")
 }
 
@@ -254,7 +254,9 @@ func TestImagesFromElsewhere(t *testing.T) {
 		wantFiles(t, store, "shop:1", "v=1")
 		wantFiles(t, store, "shop:2", "v=2")
 		wantFiles(t, store, "shop:9", "v=1")
-		wantError(t, store, "shop:3", "shop:3")
+		if _, err := store.Pull(t.Context(), "shop:3", nil); err == nil {
+			t.Errorf("%s has a tag that nobody gave it", from)
+		}
 	}
 	wantFiles(t, newStore(t, image.Options{}, "*="+layout(t, map[string]imagetest.Image{"dev": two})), "any:5", "v=2")
 	wantError(t, newStore(t, image.Options{}, "*="+t.TempDir()), "shop:1", "neither an OCI layout")

@@ -20,7 +20,7 @@ type Registry struct {
 	blobs     map[string]string
 }
 
-// NewRegistry starts an empty registry. Each of wrap stands in front of it, for example to ask for a login.
+// NewRegistry starts an empty registry. Each of wrap sees its requests first, for example to ask for a login.
 func NewRegistry(t T, wrap ...func(http.Handler) http.Handler) *Registry {
 	t.Helper()
 	r := &Registry{manifests: map[string]Image{}, blobs: map[string]string{}}
