@@ -34,6 +34,18 @@ type Options struct {
 	// WatchNamespaces are those that the operator of an OLM bundle serves. None
 	// means all or, if the operator cannot do that, its own.
 	WatchNamespaces []string
+	// PatchFiles are paths, URLs or "-". Each has strategic merge patches, or a list in the form of a kustomization's "patches".
+	// They apply in order to the objects of all sources, after the patches of a dunnage.yaml. One that matches nothing is an error.
+	PatchFiles []string
+	// Patches apply after those of PatchFiles.
+	Patches []Patch
+	// OptionalPatches makes it a warning if one of those does not match or fit. It is for loading the
+	// old version of a bundle with the patches of the new one, which may be for objects that the old one lacks.
+	OptionalPatches bool
+	// PostRenderer is a program and its arguments. It gets the objects on standard input after
+	// the patches, and prints those to use. As in Helm 3, it gets neither a chart's hooks nor its crds/ folder.
+	PostRenderer []string
+
 	// VerifyKey is a public key in PEM. If it is set, everything that is
 	// downloaded must be an OCI artifact that cosign has signed with the matching private key.
 	VerifyKey []byte
@@ -51,7 +63,7 @@ type ChartOptions struct {
 	// Version is a version or a range.
 	Version string
 
-	// ValueFiles are paths or URLs. A later one wins.
+	// ValueFiles are paths or URLs. A later one wins. One that SOPS has encrypted is decrypted by the program sops.
 	ValueFiles []string
 	// These contain "key=value", and win over the files in the order of their declaration.
 	SetJSON, Set, SetString, SetFile, SetLiteral []string

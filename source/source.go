@@ -21,5 +21,6 @@ func Load(ctx context.Context, locations []string, opts Options) (*bundle.Bundle
 		Stdin: opts.Stdin, Release: opts.Release, Namespace: opts.Namespace, Cluster: opts.Cluster, KubeVersion: opts.KubeVersion,
 		Previous: opts.Previous, Adopt: opts.Adopt, PlainHTTP: opts.PlainHTTP, Publishing: opts.Publishing,
 		Chart: load.ChartOptions(opts.Chart), WatchNamespaces: opts.WatchNamespaces, VerifyKey: opts.VerifyKey,
+		PatchFiles: opts.PatchFiles, Patches: specsOf(opts.Patches), OptionalPatches: opts.OptionalPatches, PostRenderer: opts.PostRenderer,
 	})
 }

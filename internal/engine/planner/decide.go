@@ -27,6 +27,7 @@ func Decide(desired *model.Desired, observed *model.Observed) *model.Decisions {
 	default:
 		decideTakeover(d)
 	}
+	warnOfDroppedPatches(d)
 	return d
 }
 

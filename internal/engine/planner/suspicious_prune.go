@@ -94,6 +94,9 @@ func (p prune) signsOfMistake(gaps inputs.Gaps) (signs []string) {
 	for _, name := range gaps.MissingFiles {
 		signs = append(signs, fmt.Sprintf("the last run had the values file %s, and this run does not", name))
 	}
+	for _, name := range gaps.MissingPatches {
+		signs = append(signs, fmt.Sprintf("the last run was patched by %s, and this run is not", name))
+	}
 	for _, name := range gaps.EmptyFiles {
 		signs = append(signs, fmt.Sprintf("the values file %s has become empty", name))
 	}

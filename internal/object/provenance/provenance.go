@@ -24,6 +24,8 @@ type Chart struct {
 	Release string `json:"release"`
 	// Overrides are the values that came from the command line. They may contain secrets, and must never be shown.
 	Overrides map[string]any `json:"overrides"`
+	// Encrypted are the values that SOPS had encrypted, in plain text. In a list, nil stands for an item that was not.
+	Encrypted map[string]any `json:"encrypted"`
 	// Objects has the ObjectName of each object that the chart rendered.
 	Objects []string `json:"made"`
 }

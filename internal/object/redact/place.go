@@ -185,7 +185,7 @@ func (r *Redactor) Value(at Place, value any) any {
 	if r.showAll {
 		return value
 	}
-	if at.secrecy != notSecret || r.isMarked(at, value) || r.isChecksum(at, value) {
+	if at.secrecy != notSecret || r.isMarked(at, value) || r.isChecksum(at, value) || r.isEncrypted(value) {
 		return Hidden
 	}
 	if text, ok := value.(string); ok {

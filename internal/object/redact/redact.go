@@ -30,6 +30,8 @@ type Redactor struct {
 	// hasSecrets is set once any secret was added, even one that is too short to search for.
 	hasSecrets bool
 	known      index
+	// whole has the encrypted values. Even one that is not searched for is hidden if it is the whole of a field.
+	whole map[string]bool
 	// digests are those of the secrets, by their first minDigestPrefix characters.
 	digests map[string]string
 	// names are those of the objects. A plan prints them anyway.
@@ -73,7 +75,7 @@ func (r *Redactor) Add(objects ...*unstructured.Unstructured) {
 	}
 }
 
-// AddBundle learns the secrets of a bundle's objects, and the chart values whose names mark them. The bundle may be nil.
+// AddBundle learns the secrets of a bundle's objects, and the chart values that are marked or encrypted. The bundle may be nil.
 func (r *Redactor) AddBundle(b *bundle.Bundle) {
 	if b == nil {
 		return
@@ -81,8 +83,15 @@ func (r *Redactor) AddBundle(b *bundle.Bundle) {
 	for _, object := range b.Objects {
 		r.Add(object.Unstructured)
 	}
-	for _, values := range provenance.Parse(b.Memo).ChartValues() {
+	sources := provenance.Parse(b.Memo)
+	for _, values := range sources.ChartValues() {
 		r.AddValues(values)
+	}
+	for _, chart := range sources.Charts {
+		r.AddEncrypted(chart.Encrypted)
+	}
+	for _, original := range provenance.PatchedOf(b.Memo).Originals {
+		r.Add(original) // The notes may still quote a Secret that a patch has deleted.
 	}
 }
 
@@ -108,6 +117,9 @@ func (r *Redactor) Merge(other *Redactor) {
 	}
 	for value := range other.known.values {
 		r.known.add(value)
+	}
+	for value := range other.whole {
+		r.addWhole(value)
 	}
 	for _, digest := range other.digests {
 		r.addDigest(digest)

@@ -20,6 +20,8 @@ type Gaps struct {
 	ReplacedFiles []string
 	// EmptyManifests are files of a source folder that had content.
 	EmptyManifests []string
+	// MissingPatches are files of --patch, or a post-renderer.
+	MissingPatches []string
 	// MissingFlags counts the values that --set and its like gave, and that nothing gives in their place.
 	MissingFlags int
 }
@@ -32,6 +34,7 @@ func Compare(last Inputs, b *bundle.Bundle) (gaps Gaps) {
 	}
 	gaps.MissingSources = now.missingSources(last, sets.New(objectHashes(b.Objects)...))
 	gaps.EmptyManifests, gaps.MissingFlags = now.emptiedSince(last), now.countMissingFlags(last)
+	gaps.MissingPatches = now.MissingPatches(last)
 	successors := now.successors(last)
 	for i, file := range last.Values {
 		wasReset := file.Flag && now.Reset
@@ -55,11 +58,33 @@ func Compare(last Inputs, b *bundle.Bundle) (gaps Gaps) {
 	return gaps
 }
 
+// MissingPatches names the files of --patch, and the post-renderer, that the last run had and that nothing replaces in this one.
+// A file of a new name replaces one, and a new patch in a dunnage.yaml does too.
+func (in Inputs) MissingPatches(last Inputs) []string {
+	notIn := func(names, others []string) []string {
+		return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+			return slices.ContainsFunc(others, func(other string) bool { return clean(other) == clean(name) })
+		})
+	}
+	missing, added := notIn(last.Patches, in.Patches), notIn(in.Patches, last.Patches)
+	replacements := len(added) + max(0, in.ProjectPatches-last.ProjectPatches)
+	builtByProgram := len(in.Sources) == 0
+	if builtByProgram || len(missing) <= replacements {
+		return nil
+	}
+	return slices.DeleteFunc(missing, func(name string) bool {
+		return slices.ContainsFunc(added, func(moved string) bool { return baseName(moved) == baseName(name) })
+	})
+}
+
 // Differ reports whether two runs' inputs differ in more than their order and the folders that they are in.
 func Differ(a, b Inputs) bool { return !slices.Equal(a.outline(), b.outline()) }
 
 func (in Inputs) outline() []string {
-	lines := []string{fmt.Sprint(in.Flags)}
+	lines := []string{fmt.Sprint(in.Flags, in.ProjectPatches)}
+	for _, name := range in.Patches {
+		lines = append(lines, "patch "+baseName(name))
+	}
 	for _, source := range in.Sources {
 		lines = append(lines, fmt.Sprint(baseName(source.Name), source.Objects, source.Files))
 	}

@@ -28,6 +28,9 @@ type Inputs struct {
 	Flags map[string]string `json:"flags,omitempty"`
 	// Reset is set if the user has asked to drop the values that the last run's command line gave.
 	Reset bool `json:"reset,omitempty"`
+	// Patches names the files of --patch, and the post-renderer. ProjectPatches counts the patches of each dunnage.yaml.
+	Patches        []string `json:"patches,omitempty"`
+	ProjectPatches int      `json:"projectPatches,omitempty"`
 }
 
 // Source is a location that gave objects.
@@ -136,11 +139,12 @@ func lowest(hashes []string, n int) []string {
 // WithoutValueDigests returns sources as the history and a status may show them. The digest of a values
 // file that was downloaded would confirm a guess at the password in it. A commit stays, since it covers far more.
 func WithoutValueDigests(sources []bundle.Source) []bundle.Source {
-	files := Of(sources).Values
+	in := Of(sources)
 	sources = slices.Clone(sources)
 	for i, source := range sources {
-		isValuesFile := slices.ContainsFunc(files, func(v Values) bool { return v.Name == source.Location })
-		if isValuesFile && strings.HasPrefix(source.Resolved, "sha256:") {
+		isValuesFile := slices.ContainsFunc(in.Values, func(v Values) bool { return v.Name == source.Location })
+		mayHavePassword := isValuesFile || slices.Contains(in.Patches, source.Location)
+		if mayHavePassword && strings.HasPrefix(source.Resolved, "sha256:") {
 			sources[i].Resolved = ""
 		}
 	}

@@ -62,7 +62,7 @@ func (r *Release) putBack(ctx context.Context, out *rendering, p pass, keep func
 
 // leaving returns, by name, the objects that the chart gave in the last run and that a rendering lacks.
 func (r *Release) leaving(out *rendering) map[string]*unstructured.Unstructured {
-	before, now := r.byName(r.lastObjects()), r.byName(out.objects)
+	before, now := r.byName(r.lastObjects), r.byName(out.objects)
 	leaving := map[string]*unstructured.Unstructured{}
 	for _, name := range r.last.Made {
 		if before[name].Unstructured != nil && now[name].Unstructured == nil {

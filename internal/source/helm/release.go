@@ -15,6 +15,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/finding/refusal"
+	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/generated"
 	"dunnage.dev/dunnage/internal/source/target"
@@ -22,12 +23,14 @@ import (
 )
 
 // memo is the chart's section of the bundle's memo: the state that one run stores for the next. It encodes to the same
-// bytes when nothing has changed. Package provenance reads Release, Overrides and Made.
+// bytes when nothing has changed. Package provenance reads Release, Overrides, Encrypted and Made.
 type memo struct {
 	// Release is the name that the bundle was loaded for.
 	Release string `json:"release"`
 	// Overrides are the values that came from the command line.
 	Overrides Values `json:"overrides,omitempty"`
+	// Encrypted are those of all the values that SOPS had encrypted. Later runs hide them too.
+	Encrypted Values `json:"encrypted,omitempty"`
 	// Input is the digest of the chart and all values, and Output that of the objects.
 	Input  string `json:"input"`
 	Output string `json:"output"`
@@ -52,6 +55,8 @@ type Settings struct {
 	// Values have a lower precedence than Overrides, and are not carried to the next run.
 	Values    Values
 	Overrides Overrides
+	// Encrypted are those of Values and Overrides that SOPS had encrypted, in plain text.
+	Encrypted Values
 	// Memo is the section that this chart stored in the last run, or nil.
 	Memo []byte
 	Now  time.Time
@@ -74,6 +79,8 @@ type Release struct {
 	revision int
 	last     memo
 	next     memo
+	// lastObjects are the last run's, before any patch. They include those of the other sources, since a Secret may move into the chart.
+	lastObjects []bundle.Object
 	// asksForAPIs is false for a chart that renders the same whatever the APIs are.
 	asksForAPIs bool
 	// asksForEvent is false for a chart that renders the same in an install and in an upgrade.
@@ -104,6 +111,7 @@ func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
 			return nil, fmt.Errorf("read the state that the last run stored for the chart %s: %w", c.Name, err)
 		}
 	}
+	r.lastObjects = provenance.Unpatched(s.Target.Previous.Bundle, s.Target.Namespace)
 	r.chart = new(*c)
 	r.chart.files, r.sites = markSites(c.files)
 	if err := r.continueFromHelm(ctx, s); err != nil {
@@ -122,7 +130,10 @@ func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
 	r.asksForAPIs = slices.ContainsFunc(files, func(f folder.File) bool { return bytes.Contains(f.Data, []byte("Capabilities")) })
 	r.asksForEvent = slices.ContainsFunc(files, func(f folder.File) bool { return mentionsEvent(f.Data) })
 	r.next = memo{Release: s.Target.Release, Overrides: overrides, Input: digest(files)}
-	r.next.Results = generated.Results{}
+	r.next.Results, r.next.Encrypted = generated.Results{}, s.Encrypted
+	if s.Overrides.Reuse {
+		r.next.Encrypted = r.last.Encrypted.With(s.Encrypted)
+	}
 	r.templates = digest(slices.DeleteFunc(slices.Clone(c.files), func(f folder.File) bool { return !templateFile.MatchString(f.Rel) }))
 	r.next.Regenerated = s.RegenerateOnce
 	r.regenerate = slices.Concat(s.Regenerate, sets.List(sets.New(s.RegenerateOnce...).Delete(r.last.Regenerated...)))

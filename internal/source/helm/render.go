@@ -175,8 +175,11 @@ func (r *Release) prepare(ctx context.Context, p pass) (*chart.Chart, common.Val
 	}
 	values, err := r.scope(parsed, r.options(p.event), caps)
 	if err == nil && !r.validated {
-		s := &schemas{ctx: ctx, fetcher: r.chart.fetcher, onDisk: r.chart.onDisk}
 		merged, _ := values["Values"].(common.Values)
+		if err := r.refuseCiphertext(merged); err != nil {
+			return nil, nil, err
+		}
+		s := &schemas{ctx: ctx, fetcher: r.chart.fetcher, onDisk: r.chart.onDisk}
 		if faults := s.faults(parsed, merged); s.readErr != nil {
 			return nil, nil, s.readErr
 		} else if faults != "" {
@@ -238,5 +241,6 @@ func (r *Release) failure(err error) error {
 func (r *Release) withoutSecrets(err error) string {
 	secrets := redact.New()
 	secrets.AddValues(r.values)
+	secrets.AddEncrypted(r.next.Encrypted)
 	return secrets.Text(err.Error())
 }

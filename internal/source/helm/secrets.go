@@ -34,7 +34,7 @@ func (r *Release) renderKeepingSecrets(ctx context.Context, otherAPIs target.API
 	}
 	kept, err := generated.Keep(generated.Request{
 		Rendering: out.forMatching(), Results: r.next.Results, Settled: r.settled, Placeholders: r.next.Placeholders,
-		Last: r.last.Cache, LastObjects: r.lastObjects(), TemplatesChanged: r.templates != r.last.Templates,
+		Last: r.last.Cache, LastObjects: r.lastObjects, TemplatesChanged: r.templates != r.last.Templates,
 		HasHistory: r.target.Previous.Bundle != nil,
 		Earlier:    sync.OnceValues(func() ([]generated.Revision, error) { return r.earlierRevisions(ctx) }),
 		Regenerate: r.regenerate, Namespace: r.target.Namespace, Now: r.now,
@@ -106,14 +106,6 @@ func (r *Release) takeResults(out *rendering, kept generated.Results) (changed b
 
 func (out *rendering) forMatching() generated.Rendering {
 	return generated.Rendering{Objects: out.objects, Notes: out.notes, Calls: out.calls}
-}
-
-// lastObjects includes the objects of the other sources, since a Secret may move from one of them into the chart.
-func (r *Release) lastObjects() []bundle.Object {
-	if r.target.Previous.Bundle == nil {
-		return nil
-	}
-	return r.target.Previous.Bundle.Objects
 }
 
 // live returns a live object. It returns nil for one that belongs to another release, unless the run may adopt it.

@@ -28,7 +28,11 @@ func (l *loader) assemble(ctx context.Context) (*bundle.Bundle, error) {
 	if l.findings.Refused() {
 		return nil, nil
 	}
-	return l.join()
+	patched, err := l.transform(ctx)
+	if err != nil || l.findings.Refused() {
+		return nil, err
+	}
+	return l.join(patched)
 }
 
 // renderAll renders the parts that need the target. The others were rendered when they were added.
@@ -126,13 +130,12 @@ func (l *loader) reportParts() {
 }
 
 // join makes one bundle of the parts, and applies the rules of each dunnage.yaml to it.
-func (l *loader) join() (*bundle.Bundle, error) {
-	b := &bundle.Bundle{Sources: slices.Concat(l.local, l.fetcher.Sources)}
+func (l *loader) join(patched transformed) (*bundle.Bundle, error) {
+	b := &bundle.Bundle{Objects: patched.objects, Sources: l.sources()}
 	l.inputs().AttachTo(b.Sources)
 	memo := provenance.Memo{}
 	var notes []string
 	for _, p := range l.parts {
-		b.Objects = append(b.Objects, p.out.Objects...)
 		b.RuntimeKinds = append(b.RuntimeKinds, p.out.RuntimeKinds...)
 		if strings.TrimSpace(p.out.Notes) != "" {
 			notes = append(notes, strings.Trim(p.out.Notes, "\n")+"\n")
@@ -140,6 +143,9 @@ func (l *loader) join() (*bundle.Bundle, error) {
 		if p.out.Memo != nil {
 			memo[p.memoKey] = p.out.Memo
 		}
+	}
+	if patched.memo != nil {
+		memo[provenance.PatchedKey] = patched.memo
 	}
 	b.Notes = strings.Join(notes, "\n")
 	for _, p := range l.projects {
@@ -150,4 +156,17 @@ func (l *loader) join() (*bundle.Bundle, error) {
 	var err error
 	b.Memo, err = memo.Encode()
 	return b, err
+}
+
+// sources lists what was read. A patch is downloaded before the sources, but the first location stands for the bundle in a list.
+func (l *loader) sources() []bundle.Source {
+	var sources, patches []bundle.Source
+	for _, source := range slices.Concat(l.local, l.fetcher.Sources) {
+		if l.patching.has(source.Location) {
+			patches = append(patches, source)
+		} else {
+			sources = append(sources, source)
+		}
+	}
+	return append(sources, patches...)
 }

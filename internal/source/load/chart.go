@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"dunnage.dev/dunnage/internal/finding/code"
@@ -14,6 +15,7 @@ import (
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/helm"
+	"dunnage.dev/dunnage/internal/source/sops"
 	"dunnage.dev/dunnage/internal/source/target"
 	"dunnage.dev/dunnage/plan"
 )
@@ -30,6 +32,8 @@ type chartRenderer struct {
 	release       *helm.Release
 	valuesRead    []inputs.Values
 	valueFindings plan.Findings
+	// encrypted has those of the values that SOPS had encrypted, in plain text.
+	encrypted helm.Values
 }
 
 func (l *loader) readChart(ctx context.Context, at folder.Path, e entry) (renderer, error) {
@@ -64,7 +68,6 @@ func (r *chartRenderer) prepare(ctx context.Context, lastMemo []byte) (plan.Find
 	}
 	// A stack's file has all the values, so those that Helm or a command line gave earlier are neither carried over nor missed.
 	settings.Overrides.Reset = settings.Overrides.Reset || l.declaresAllValues
-	settings.Overrides.Read = func(name string) ([]byte, error) { return l.readFile(ctx, folder.Path{}, name) }
 
 	var err error
 	settings.Values, err = r.entryValues(ctx)
@@ -75,6 +78,11 @@ func (r *chartRenderer) prepare(ctx context.Context, lastMemo []byte) (plan.Find
 	if err != nil || r.valueFindings.Refused() {
 		return r.valueFindings, err
 	}
+	settings.Overrides.Read, err = r.readSetFiles(ctx, options.SetFile)
+	if err != nil {
+		return r.valueFindings, err
+	}
+	settings.Encrypted = r.encrypted
 	r.release, err = r.chart.Release(ctx, settings)
 	return r.valueFindings, err
 }
@@ -109,7 +117,10 @@ func (r *chartRenderer) entryValues(ctx context.Context) (helm.Values, error) {
 		}
 	}
 	for _, text := range r.entry.valueTexts {
-		values := r.parseValues(text.Name, text.Data)
+		values, err := r.openValues(ctx, valuesFile{name: text.Name, data: text.Data})
+		if err != nil {
+			return nil, err
+		}
 		merged = merged.With(values)
 		if text.IsFile {
 			r.noteValues(text.Name, false, values)
@@ -127,14 +138,19 @@ func (r *chartRenderer) readValues(ctx context.Context, dir folder.Path, names [
 	var merged helm.Values
 	fromFlag := dir.Disk == ""
 	for _, name := range names {
+		name = strings.TrimPrefix(name, sops.Prefix)
 		data, err := r.loader.readFile(ctx, dir, name)
 		if err != nil {
 			return nil, err
 		}
+		downloaded := dir.Root != "" || fetch.IsRemote(name)
 		if !fromFlag && !fetch.IsRemote(name) {
 			name = dir.Join(name).Name
 		}
-		values := r.parseValues(fetch.Redact(name), data)
+		values, err := r.openValues(ctx, valuesFile{name: fetch.Redact(name), data: data, downloaded: downloaded})
+		if err != nil {
+			return nil, err
+		}
 		merged = merged.With(values)
 		r.noteValues(fetch.Redact(name), fromFlag, values)
 	}

@@ -70,6 +70,9 @@ func Confined(ctx context.Context, sources []Given, opts Options) (Result, error
 			return Result{Findings: l.findings}, err
 		}
 	}
+	if err := l.readCallersPatches(ctx); err != nil { // The fetcher is confined by now, so no patch can name a file.
+		return Result{Findings: l.findings}, err
+	}
 	b, findings, err := l.finish(ctx)
 	rendered := slices.ContainsFunc(l.parts, func(p *part) bool { return p.renderer.needsTarget() })
 	return Result{Bundle: b, Findings: findings, Probes: l.fetcher.Probes, Rendered: rendered, LookedUp: l.target.LookedUp()}, err

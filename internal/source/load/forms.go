@@ -19,7 +19,7 @@ type formReader struct {
 // readerOf lists the forms. A new form needs an entry here, a file like chart.go, and a rule in form.Of that recognises it.
 func (l *loader) readerOf(as form.Form) formReader {
 	return map[form.Form]formReader{
-		form.Plain:         {read: readPlain},
+		form.Plain:         {read: l.readPlain},
 		form.Kustomization: {read: l.readKustomization},
 		form.Chart:         {read: l.readChart, takesChartSettings: true},
 		form.OLM:           {read: l.readOperator, takesWatchNamespaces: true},

@@ -5,12 +5,22 @@ import (
 
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/inputs"
+	"dunnage.dev/dunnage/internal/source/fetch"
 )
 
 // inputs describes the sources and values of this run, so that the next run can notice if one is missing.
 func (l *loader) inputs() inputs.Inputs {
 	chart := l.opts.Chart
 	in := inputs.Inputs{Flags: inputs.FlagsOf(chart.overrides().Keys()), Reset: chart.ResetValues && len(chart.ValueFiles) == 0}
+	for _, name := range l.opts.PatchFiles {
+		in.Patches = append(in.Patches, fetch.Redact(name))
+	}
+	if len(l.opts.PostRenderer) > 0 {
+		in.Patches = append(in.Patches, l.opts.PostRenderer[0])
+	}
+	for _, group := range l.patching.ofProjects {
+		in.ProjectPatches += len(group.patches)
+	}
 	for _, p := range l.parts {
 		in.Sources = append(in.Sources, inputs.NewSource(p.name, p.out.Objects, p.out.fileHasContent))
 		in.Values = append(in.Values, p.out.values...)

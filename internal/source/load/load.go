@@ -1,7 +1,7 @@
 // Package load joins several sources into one bundle.
 //
 // Each location is fetched (locate.go), recognised as one form, such as a chart, and read (forms.go). That gives a part with
-// a renderer (part.go). Once all are read, the parts are rendered and joined (assemble.go).
+// a renderer (part.go). Once all are read, the parts are rendered (assemble.go), patched (transform.go) and joined.
 package load
 
 import (
@@ -17,15 +17,17 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/finding/refusal"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/project"
+	"dunnage.dev/dunnage/internal/source/sops"
 	"dunnage.dev/dunnage/internal/source/target"
 	"dunnage.dev/dunnage/plan"
 )
 
 // Locations is source.Load: it acts as the user, with their files and logins.
 func Locations(ctx context.Context, locations []string, opts Options) (*bundle.Bundle, plan.Findings, error) {
-	if usesOfStdin(locations, opts.Chart) > 1 {
+	if usesOfStdin(slices.Concat(locations, opts.PatchFiles), opts.Chart) > 1 {
 		return nil, nil, errors.New("standard input is named more than once")
 	}
 	l, err := newLoader(len(locations), opts)
@@ -33,6 +35,9 @@ func Locations(ctx context.Context, locations []string, opts Options) (*bundle.B
 		return nil, nil, err
 	}
 	defer l.fetcher.Close()
+	if err := l.readCallersPatches(ctx); err != nil {
+		return nil, l.findings, err
+	}
 	for _, location := range locations {
 		if err := l.reportRefusal(l.addNamed(ctx, location)); err != nil {
 			return nil, l.findings, err
@@ -47,6 +52,10 @@ func (l *loader) finish(ctx context.Context) (*bundle.Bundle, plan.Findings, err
 	}
 	l.report(l.fetcher.Warnings...)
 	b, err := l.assemble(ctx)
+	if l.decrypted {
+		// The caller could not do this: a load that fails gives it no bundle to learn the secrets from.
+		l.findings, err = l.secrets.Findings(l.findings), l.secrets.Error(err)
+	}
 	if err != nil || l.findings.Refused() {
 		return nil, l.findings, err
 	}
@@ -63,6 +72,10 @@ type loader struct {
 	// local are the sources on disk or in memory that the caller named. The fetcher lists the remote ones.
 	local    []bundle.Source
 	findings plan.Findings
+	patching patching
+	// secrets knows the values that were decrypted, if decrypted is set, and those that the post-renderer was given.
+	secrets   *redact.Redactor
+	decrypted bool
 	// repoUsed is set once a location has been looked up in ChartOptions.Repo.
 	repoUsed bool
 	// declaresAllValues is set for a release of a stack.
@@ -83,7 +96,7 @@ func newLoader(sources int, opts Options) (l *loader, err error) {
 	if err := checkNamespaces(opts.WatchNamespaces); err != nil {
 		return nil, err
 	}
-	l = &loader{opts: opts, target: target.Target{
+	l = &loader{opts: opts, secrets: redact.New(), target: target.Target{
 		Release: cmp.Or(opts.Release, "release-name"), Namespace: cmp.Or(opts.Namespace, "default"),
 		Config: opts.Cluster, KubeVersion: opts.KubeVersion, Connection: opts.Connection, Upcoming: opts.Upcoming,
 	}}
@@ -106,7 +119,7 @@ func isStdin(location string) bool { return location == "-" }
 func usesOfStdin(locations []string, chart ChartOptions) int {
 	uses := strings.Count(strings.Join(chart.SetFile, ",")+",", "=-,")
 	for _, location := range slices.Concat(locations, chart.ValueFiles) {
-		if isStdin(location) {
+		if isStdin(strings.TrimPrefix(location, sops.Prefix)) {
 			uses++
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"dunnage.dev/dunnage/internal/source/form"
 	"dunnage.dev/dunnage/internal/source/generated"
 	"dunnage.dev/dunnage/internal/source/helm"
+	"dunnage.dev/dunnage/internal/source/patch"
 	"dunnage.dev/dunnage/internal/source/target"
 )
 
@@ -29,6 +30,10 @@ type Options struct {
 	WatchNamespaces    []string
 	VerifyKey          []byte
 	Adopt, PlainHTTP   bool
+	PatchFiles         []string
+	Patches            []patch.Spec
+	OptionalPatches    bool
+	PostRenderer       []string
 	// Publishing adds the warnings that matter only to a bundle's publisher, such as that another installer would refuse it.
 	Publishing bool
 	// These serve a stack. Connection, if set, is used in place of Cluster. Upcoming is what the other releases will install.

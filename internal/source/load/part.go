@@ -16,7 +16,6 @@ import (
 )
 
 // renderer turns a source that has been read into objects. Each form implements it, and is listed in readerOf.
-// A transform that applies to any form, such as patches, is a renderer that wraps another; addPart is the place to wrap it.
 type renderer interface {
 	// needsTarget reports whether the objects depend on the cluster, on the other sources or on the last run.
 	// If not, render is called once, as soon as the source has been read, and prepare is not called.

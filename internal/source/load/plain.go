@@ -3,6 +3,7 @@ package load
 import (
 	"bytes"
 	"context"
+	"slices"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/object/provenance"
@@ -19,10 +20,10 @@ type manifests struct {
 	files []manifest.File
 }
 
-func readPlain(ctx context.Context, at folder.Path, _ entry) (renderer, error) {
+func (l *loader) readPlain(ctx context.Context, at folder.Path, _ entry) (renderer, error) {
 	if at.IsDir() {
 		files, err := folder.Manifests(ctx, at, form.ProjectFileIn(at))
-		return manifests{files}, err
+		return manifests{slices.DeleteFunc(files, func(f manifest.File) bool { return l.patching.has(f.Name) })}, err
 	}
 	data, err := at.Read()
 	return manifests{[]manifest.File{{Name: at.Name, Data: data}}}, err

@@ -36,6 +36,11 @@ func (l *loader) readProject(ctx context.Context, dir folder.Path, parent entry)
 
 func (l *loader) addProject(ctx context.Context, p *project.Project, dir folder.Path, depth int) error {
 	l.projects = append(l.projects, p)
+	patches, err := l.readPatches(ctx, dir, p.Patches, p.Locate)
+	if err != nil {
+		return err
+	}
+	firstPart := len(l.parts)
 	for i, source := range p.Sources {
 		e := entry{Source: source, dir: dir, origin: p.Locate(fmt.Sprintf("sources[%d]", i)), depth: depth, hasOwnSettings: true}
 		if err := checkNamespaces(source.WatchNamespaces); err != nil {
@@ -45,6 +50,7 @@ func (l *loader) addProject(ctx context.Context, p *project.Project, dir folder.
 			return fmt.Errorf("%s: %w", e.origin, err)
 		}
 	}
+	l.patching.ofProjects = append(l.patching.ofProjects, projectPatches{patches, l.parts[firstPart:]})
 	return nil
 }
 

@@ -22,6 +22,10 @@ func (d *document) collect(value any, path string) {
 		})
 		return
 	}
+	if needsDecryption(fields) {
+		d.report(d.locate(path), encryptedObject())
+		return
+	}
 	if isList(fields) {
 		d.collectItems(fields, path)
 		return

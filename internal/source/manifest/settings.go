@@ -1,11 +1,8 @@
 package manifest
 
 import (
-	"sync/atomic"
-
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/finding/code"
-	"dunnage.dev/dunnage/internal/source/limit"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -18,20 +15,17 @@ type Settings struct {
 
 // ParseSettings returns the documents of a file, each of which must be a map.
 func ParseSettings(file File) ([]Settings, plan.Findings) {
-	var budget atomic.Int64
-	budget.Store(limit.AliasBytes + limit.AliasFactor*int64(len(file.Data)))
+	documents, findings := ParseValues(file)
 	var all []Settings
-	var findings plan.Findings
-	for _, d := range split(&file, limit.Documents) {
-		value, ok := d.decode(&budget)
-		if fields, isMap := value.(map[string]any); isMap {
-			all = append(all, Settings{fields, func(field string) bundle.Origin { return d.origin(d.locate(field)) }})
-		} else if ok && value != nil {
-			d.report(d.start, plan.Finding{
-				Code: code.InvalidSyntax, Summary: "is " + describe(value) + ", and must be a map", Hint: `Write it as lines of "key: value".`,
-			})
+	for _, d := range documents {
+		if fields, isMap := d.Content.(map[string]any); isMap {
+			all = append(all, Settings{fields, d.Locate})
+			continue
 		}
-		findings = append(findings, d.findings...)
+		findings = append(findings, plan.Finding{
+			Severity: plan.Error, Code: code.InvalidSyntax, Origin: d.Locate(""),
+			Summary: "is " + describe(d.Content) + ", and must be a map", Hint: `Write it as lines of "key: value".`,
+		})
 	}
 	return all, findings
 }

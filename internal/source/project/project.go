@@ -12,6 +12,7 @@ import (
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/manifest"
+	"dunnage.dev/dunnage/internal/source/patch"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -27,6 +28,8 @@ type Project struct {
 	RuntimeKinds []Kind      `json:"runtimeKinds,omitempty"`
 	Readiness    []Readiness `json:"readiness,omitempty"`
 	IgnoreFields []Ignore    `json:"ignoreFields,omitempty"`
+	// Patches apply, in order, to the objects of Sources.
+	Patches []patch.Spec `json:"patches,omitempty"`
 
 	// Locate returns the place of a field.
 	Locate func(field string) bundle.Origin `json:"-"`
@@ -149,6 +152,11 @@ func (p *Project) check(fault faultFunc) {
 	for i, k := range p.RuntimeKinds {
 		if k.Kind == "" || !strings.Contains(k.Group, ".") || strings.Contains(k.Group, "/") {
 			fault(fmt.Sprintf("runtimeKinds[%d]", i), "a kind needs its name, and its group without a version")
+		}
+	}
+	for i, spec := range p.Patches {
+		if err := spec.Check(); err != nil {
+			fault(fmt.Sprintf("patches[%d]", i), "%v", err)
 		}
 	}
 	for i, rule := range p.Readiness {

@@ -37,6 +37,9 @@ func compareType(t *testing.T, path string, typ reflect.Type, schema *jsonschema
 	if len(schema.OneOf) > 0 {
 		schema = schema.OneOf[len(schema.OneOf)-1] // The others are short forms.
 	}
+	if typ.Kind() == reflect.Pointer {
+		typ = typ.Elem()
+	}
 	if schema.Ref != nil {
 		schema = schema.Ref
 	}
@@ -73,6 +76,11 @@ func TestTheSchemaAndTheReaderAgree(t *testing.T) {
 		"sources: [a.yaml, {location: b}]":       true,
 		"readiness: [{kind: A, failed: 'true'}]": true,
 
+		"patches: [{path: a, target: {kind: A}}]":                  true,
+		"patches: [{target: {kind: A}}]":                           false,
+		"patches: [{path: a, patch: b}]":                           false,
+		"patches: [{patch: {kind: A}}]":                            false,
+		"patches: [{path: a, target: {labels: a}}]":                false,
 		"source: [a.yaml]":                                         false,
 		"sources: a.yaml":                                          false,
 		"sources: ['-']":                                           false,

@@ -13,6 +13,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/provenance"
 )
 
 // ListSecrets notes which Secrets the release's namespace has. In a first install, this one request
@@ -49,7 +50,7 @@ func (t *Target) EarlierSecrets(ctx context.Context) ([]*bundle.Bundle, error) {
 		if err != nil {
 			return nil, fmt.Errorf("read an earlier revision for its generated values: %w", err)
 		}
-		secrets := slices.DeleteFunc(slices.Clone(b.Objects), func(o bundle.Object) bool { return !meta.IsSecret(o.Ref()) })
+		secrets := slices.DeleteFunc(provenance.Unpatched(b, t.Namespace), func(o bundle.Object) bool { return !meta.IsSecret(o.Ref()) })
 		earlier = append(earlier, &bundle.Bundle{Objects: secrets, Memo: b.Memo})
 	}
 	t.earlier = earlier
