@@ -96,7 +96,8 @@ func TestAnExemptionIsShownAndGoesWithItsRun(t *testing.T) {
 		"a run that stops": func(s *e2e.Scene, _ e2e.Objects) e2e.Ending {
 			guardDown(s)
 			s.Options.Timeout, s.Options.NoRollback = 8*time.Second, true
-			return s.Try(s.Guard(e2e.NeverStart, "", "secrets")).Is(plan.Stopped)
+			broken := s.Guard(e2e.NeverStart, "", "secrets")
+			return s.Try(e2e.With(broken[0], "spec/replicas", 2), broken[1:]).Is(plan.Stopped)
 		},
 		"a run that is interrupted": func(s *e2e.Scene, _ e2e.Objects) e2e.Ending {
 			guardDown(s)
