@@ -46,6 +46,11 @@ type ReleaseSpec struct {
 	// +kubebuilder:validation:MaxItems=32
 	// +listType=atomic
 	Sources []Source `json:"sources"`
+	// Patches change the objects of the sources, in order. Each must match an object.
+	// +kubebuilder:validation:MaxItems=256
+	// +listType=atomic
+	// +optional
+	Patches []Patch `json:"patches,omitempty"`
 	// VerifyKey refers to a public key in PEM format. If it is set, every download
 	// must be an OCI artifact that was signed by cosign with the matching private key.
 	// +optional

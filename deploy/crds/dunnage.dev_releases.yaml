@@ -184,6 +184,77 @@ spec:
                 description: NoWait skips waiting for objects to become ready, except
                   for those that a later step depends on.
                 type: boolean
+              patches:
+                description: Patches change the objects of the sources, in order.
+                  Each must match an object.
+                items:
+                  description: Patch changes objects of the sources, as an entry of
+                    "patches" does in a kustomization. It cannot name a file.
+                  properties:
+                    options:
+                      description: Options let a strategic merge patch with a target
+                        give its own name or kind to the object.
+                      properties:
+                        allowKindChange:
+                          description: AllowKindChange gives the patch's kind to the
+                            object.
+                          type: boolean
+                        allowNameChange:
+                          description: AllowNameChange gives the patch's name to the
+                            object.
+                          type: boolean
+                      type: object
+                    patch:
+                      description: Patch is the text of a strategic merge patch, of
+                        several, or of a JSON patch.
+                      maxLength: 262144
+                      minLength: 1
+                      type: string
+                    target:
+                      description: Target selects the objects. A strategic merge patch
+                        needs none if it has its object's kind and name.
+                      properties:
+                        annotationSelector:
+                          description: AnnotationSelector is a selector in the same
+                            form, for annotations.
+                          maxLength: 1024
+                          type: string
+                        group:
+                          description: Group is a regular expression for the whole
+                            API group.
+                          maxLength: 1024
+                          type: string
+                        kind:
+                          description: Kind is a regular expression for the whole
+                            kind.
+                          maxLength: 1024
+                          type: string
+                        labelSelector:
+                          description: LabelSelector is a selector such as "app=web,tier!=db".
+                          maxLength: 1024
+                          type: string
+                        name:
+                          description: Name is a regular expression for the whole
+                            name.
+                          maxLength: 1024
+                          type: string
+                        namespace:
+                          description: Namespace is a regular expression for the whole
+                            namespace. An object that names none is in the Release's.
+                          maxLength: 1024
+                          type: string
+                        version:
+                          description: Version is a regular expression for the whole
+                            API version, without its group.
+                          maxLength: 1024
+                          type: string
+                      type: object
+                  required:
+                  - patch
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-type: atomic
               retryInterval:
                 default: 10m
                 description: RetryInterval is the delay before a failed run is retried.

@@ -146,6 +146,7 @@ func (a *app) capture(ctx context.Context, f captureFlags, args []string) ([]bun
 	}
 	if len(f.with) > 0 {
 		loading.Chart, loading.WatchNamespaces = source.ChartOptions{}, nil
+		loading.PatchFiles, loading.PostRenderer = nil, nil
 		ofBundle := a.warnings
 		if options.With, err = a.loadObjects(ctx, f.with, loading); err != nil {
 			return nil, err

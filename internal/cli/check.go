@@ -113,9 +113,9 @@ func (a *app) check(ctx context.Context, f *checkFlags, locations []string, d *r
 		return err
 	}
 	stdin := replayed(a.In)
-	read := func(locations []string, chart source.ChartOptions, publishing bool) (*check.Subject, plan.Findings, error) {
+	read := func(locations []string, chart source.ChartOptions, isOld bool) (*check.Subject, plan.Findings, error) {
 		loading := options
-		loading.Stdin, loading.Chart, loading.Publishing = stdin(), chart, publishing
+		loading.Stdin, loading.Chart, loading.Publishing, loading.OptionalPatches = stdin(), chart, !isOld && !f.live, isOld
 		b, findings, err := source.Load(ctx, locations, loading)
 		secrets := secretsOfLoad(b, chart)
 		findings, err = secrets.Findings(findings), secrets.Error(err)
@@ -128,7 +128,7 @@ func (a *app) check(ctx context.Context, f *checkFlags, locations []string, d *r
 	if !isTerminal(a.In) || !f.sources.readStdin(slices.Concat(locations, f.against, f.with, f.old.ValueFiles)) {
 		a.progress.Begin("Checking", 0)
 	}
-	subject, findings, err := read(locations, options.Chart, !f.live)
+	subject, findings, err := read(locations, options.Chart, false)
 	d.Findings = findings
 	if subject == nil || err != nil {
 		return err
@@ -147,7 +147,7 @@ func (a *app) check(ctx context.Context, f *checkFlags, locations []string, d *r
 
 	var old *check.Subject
 	if len(f.against) > 0 {
-		if old, findings, err = read(f.against, f.old, false); err != nil {
+		if old, findings, err = read(f.against, f.old, true); err != nil {
 			return fmt.Errorf("--against: %w", err)
 		}
 		// The old bundle's findings matter only if they keep it from loading.

@@ -113,6 +113,7 @@ func (a *app) rehearsal(cmd *cobra.Command, f *rehearseFlags, locations []string
 
 	current := f.sources.options
 	old := current
+	old.OptionalPatches = true
 	if ownValues {
 		old.Chart = source.ChartOptions{Repo: current.Chart.Repo, ValueFiles: f.old.ValueFiles}
 	}

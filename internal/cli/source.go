@@ -17,6 +17,7 @@ import (
 	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/source/form"
 	"dunnage.dev/dunnage/internal/source/generated"
+	"dunnage.dev/dunnage/internal/source/sops"
 	"dunnage.dev/dunnage/plan"
 	"dunnage.dev/dunnage/source"
 )
@@ -43,6 +44,7 @@ func (f *sourceFlags) bind(cmd *cobra.Command) {
 	flags.StringArrayVar(&chart.SetJSON, "set-json", nil, "set `key=value`, with the value in JSON")
 	flags.StringArrayVar(&chart.SetFile, "set-file", nil, "set `key=file`, to the file's content")
 	flags.StringArrayVar(&chart.SetLiteral, "set-literal", nil, "set `key=value`, with no character special in the value")
+	bindPatches(flags, &f.options)
 	flags.StringSliceVar(&f.options.WatchNamespaces, "watch-namespace", nil,
 		"`namespace` that an OLM bundle's operator serves; repeatable (default: all)")
 	flags.Var((*keyFile)(&f.options.VerifyKey), "verify-key", "take only oci:// artifacts that cosign signed for this public key")
@@ -85,7 +87,8 @@ func (k *keyFile) Set(path string) (err error) {
 func (f *sourceFlags) readStdin(locations []string) bool { return readsStdin(locations, f.options) }
 
 func readsStdin(locations []string, options source.Options) bool {
-	return slices.Contains(locations, "-") || slices.Contains(options.Chart.ValueFiles, "-") ||
+	files := slices.Concat(locations, options.Chart.ValueFiles, options.PatchFiles)
+	return slices.Contains(files, "-") || slices.Contains(files, sops.Prefix+"-") ||
 		slices.ContainsFunc(options.Chart.SetFile, func(set string) bool { return strings.Contains(set+",", "=-,") })
 }
 

@@ -70,7 +70,7 @@ func (p parent) work(ctx context.Context) (a answer, err error) {
 		return a, nil
 	}
 	options := load.Options{
-		Release: r.Release, Namespace: r.Namespace, VerifyKey: r.VerifyKey, Adopt: r.Adopt,
+		Release: r.Release, Namespace: r.Namespace, VerifyKey: r.VerifyKey, Adopt: r.Adopt, Patches: r.Patches,
 		Previous: &bundle.Previous{Revision: j.Revision, Bundle: j.Previous.bundle(), Earlier: p},
 	}
 	if j.HasCluster {

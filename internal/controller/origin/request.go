@@ -7,11 +7,14 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/controller/fairshare"
+	"dunnage.dev/dunnage/internal/source/patch"
 )
 
 // Request describes the sources of one release, with everything that they need in memory.
 type Request struct {
 	Sources []Source
+	// Patches apply to the objects of all sources. One that names a file is refused.
+	Patches []patch.Spec
 	// VerifyKey is a public key in PEM. With it, every download must be an OCI artifact signed with the matching private key.
 	VerifyKey []byte
 

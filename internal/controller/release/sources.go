@@ -7,6 +7,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/controller/origin"
 	"dunnage.dev/dunnage/internal/controller/reconciler"
+	"dunnage.dev/dunnage/internal/source/patch"
 )
 
 // local refers to an object in the Release's namespace. Every name in a spec goes through it, so a spec cannot reach another namespace.
@@ -52,6 +53,10 @@ func request(r *v1.Release, data reconciler.Data) (request origin.Request, err e
 			}
 		}
 		request.Sources = append(request.Sources, source)
+	}
+	for _, p := range r.Spec.Patches {
+		spec := patch.Spec{Patch: p.Patch, Target: (*patch.Target)(p.Target), Options: (*patch.Options)(p.Options)}
+		request.Patches = append(request.Patches, spec)
 	}
 	if key := r.Spec.VerifyKey; key != nil {
 		request.VerifyKey, err = value(r, *key, data)

@@ -93,6 +93,9 @@ func newLoader(sources int, opts Options) (l *loader, err error) {
 	if _, err := version.ParseGeneric(opts.KubeVersion); err != nil && opts.KubeVersion != "" {
 		return nil, fmt.Errorf("%q is not a version of Kubernetes, such as 1.34.0", opts.KubeVersion)
 	}
+	if len(opts.PostRenderer) > 0 && opts.PostRenderer[0] == "" {
+		return nil, errors.New("the post-renderer's program is not named")
+	}
 	if err := checkNamespaces(opts.WatchNamespaces); err != nil {
 		return nil, err
 	}
