@@ -78,7 +78,7 @@ func (s *Samples) judge(ctx context.Context, was, is *definition) (judged int, _
 		if converted(from, is.CRD, version) {
 			findings = append(findings, about(o, "", plan.Unchecked, code.NotScanned,
 				"only a conversion webhook knows what it contains in "+meta.StorageVersion(is.CRD),
-				"To see that, use dunnage rehearse --from with --run"))
+				"To see that, use dunnage rehearse --from with --pull or --run"))
 			if meta.ConversionWebhook(is.CRD) == nil || meta.Version(is.CRD, version) == nil {
 				continue
 			}

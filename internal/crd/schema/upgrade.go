@@ -195,7 +195,7 @@ func (u upgrade) gaps() []Gap {
 		gaps = append(gaps, Gap{
 			Version: u.storage,
 			Summary: fmt.Sprintf("what objects contain in %s is up to a conversion webhook that does not run yet", u.storage),
-			Hint:    "To see what it makes of them beforehand, use dunnage rehearse --from with --run",
+			Hint:    "To see what it makes of them beforehand, use dunnage rehearse --from with --pull or --run",
 		})
 	}
 	return gaps
