@@ -95,12 +95,27 @@ func (l Leftovers) finding(lead, hint string) plan.Finding {
 		f.Summary, f.Details = lead+" may contain objects that cannot be listed", tally.Lines(f.Details)
 		return f
 	}
-	f.Summary = lead + " contains " + tally.Of(len(l.Objects), "object") + " that this run does not remove"
+	shown := withoutChunks(l.Objects)
+	f.Summary = lead + " contains " + tally.Of(len(shown), "object") + " that this run does not remove"
 	if owners := keyOwners(l.Objects); len(owners) > 0 {
 		f.Summary += ", including the encryption key of " + strings.Join(tally.First(owners), ", ")
 		f.Hint = "What a key encrypts is lost with its last copy. Keep the namespace until that is exported or no longer needed"
 	}
-	return tally.About(f, catalog.Refs(l.Objects))
+	return tally.About(f, catalog.Refs(shown))
+}
+
+// withoutChunks lets each backup's head stand for its many chunks, which would hide what else is in the namespace.
+func withoutChunks(objects []catalog.Object) []catalog.Object {
+	withHead := sets.New[string]()
+	for _, object := range objects {
+		if isPartOfBackup(object) && object.GetLabels()[meta.StorePartLabel] == meta.PartHead {
+			withHead.Insert(object.GetLabels()[meta.StoreOwnerLabel])
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(objects), func(object catalog.Object) bool {
+		labels := object.GetLabels()
+		return isPartOfBackup(object) && labels[meta.StorePartLabel] == meta.PartChunk && withHead.Has(labels[meta.StoreOwnerLabel])
+	})
 }
 
 func isPartOfBackup(object catalog.Object) bool {

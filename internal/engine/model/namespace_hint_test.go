@@ -36,3 +36,20 @@ func TestNoHintDeletesANamespaceThatHasBackups(t *testing.T) {
 		}
 	}
 }
+
+func TestABackupThatKeepsANamespaceIsNamedOnce(t *testing.T) {
+	part := func(name, backup, part string) catalog.Object {
+		labels := map[string]string{meta.StoreLabel: string(meta.StoreBackup), meta.StoreOwnerLabel: backup, meta.StorePartLabel: part}
+		object := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, Labels: labels}}
+		return catalog.Object{Kind: catalog.Kind{GroupKind: schema.GroupKind{Kind: "Secret"}}, Object: object}
+	}
+	check := NamespaceCheck{Namespace: &Item{DesiredItem: DesiredItem{Ref: meta.NamespaceRef("shop")}}}
+	contents := catalog.Listing{Objects: []catalog.Object{
+		part("chunk-1", "whole", meta.PartChunk), part("chunk-2", "whole", meta.PartChunk), part("head", "whole", meta.PartHead),
+		part("stray", "unfinished", meta.PartChunk),
+	}}
+	f := check.Leftovers(contents, nil).WillStay()
+	if len(f.Affected) != 2 || f.Affected[0].Name != "head" || f.Affected[1].Name != "stray" || !strings.Contains(f.Summary, "2 objects") {
+		t.Errorf("%s: %v", f.Summary, f.Affected)
+	}
+}

@@ -212,7 +212,7 @@ func (v *validator) tryCreate(ctx context.Context, item *model.Item, object *uns
 // noteUnasked tells the user that some webhooks will see the real write without having judged a dry run.
 func (v *validator) noteUnasked(w write, webhooks []*topology.Webhook) {
 	if len(webhooks) > 0 {
-		v.note(v.unchecked, "webhook "+webhooks[0].Name+" cannot be asked about them beforehand", w.Item, "")
+		v.note(v.unchecked, "webhook "+webhooks[0].Name+" cannot be asked beforehand", w.Item, "")
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
@@ -39,6 +40,7 @@ type validator struct {
 	mu         sync.Mutex
 	unchecked  map[string]*tally.Objects
 	warnings   map[string]*tally.Objects
+	noted      sets.Set[notedItem]
 	validators map[*meta.CRD]*crdschema.Validator
 	schemas    map[schema.GroupVersion]func() (managedfields.TypeConverter, error)
 }
@@ -49,6 +51,7 @@ func DryRun(ctx context.Context, c *kube.Cluster, decisions *model.Decisions) (m
 		Decisions: decisions, cluster: c, chain: decisions.Webhooks(), named: map[string][]*model.Item{},
 		unchecked: map[string]*tally.Objects{}, warnings: map[string]*tally.Objects{},
 		taken:      map[*model.Item][]topology.UniqueValue{},
+		noted:      sets.New[notedItem](),
 		validators: map[*meta.CRD]*crdschema.Validator{},
 		schemas:    map[schema.GroupVersion]func() (managedfields.TypeConverter, error){},
 	}
@@ -94,10 +97,20 @@ func (v *validator) notes() (findings plan.Findings) {
 	return findings
 }
 
+// notedItem is an item that is counted under a text. The server may repeat a warning: for each field, and in each dry run of a CRD.
+type notedItem struct {
+	text string
+	item *model.Item
+}
+
 // note adds an item to the group of objects that share a text, which is a reason or a warning.
 func (v *validator) note(in map[string]*tally.Objects, text string, item *model.Item, detail string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	if v.noted.Has(notedItem{text, item}) {
+		return
+	}
+	v.noted.Insert(notedItem{text, item})
 	if in[text] == nil {
 		in[text] = &tally.Objects{}
 	}
