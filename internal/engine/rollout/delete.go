@@ -17,9 +17,11 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/gate"
+	"dunnage.dev/dunnage/internal/engine/impact"
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/remedy"
+	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/kube/served"
 	"dunnage.dev/dunnage/internal/object/catalog"
@@ -172,14 +174,58 @@ func (st *step) deleteUnmanaged(ctx context.Context, objects []catalog.Object) e
 	for i := range objects {
 		objects[i].Kind.Versions = []string{version}
 	}
-	err = kube.ForEach(ctx, objects, func(object catalog.Object) error {
-		defer st.markProgress()
-		return st.deleteByUID(ctx, nil, object.Kind.Resource(), object.GetUID(), metav1.DeletePropagationBackground)
-	})
-	if err != nil {
-		return err
+	// A webhook may refuse to delete a parent while it has children, so what it denies is tried again once the others have gone.
+	for {
+		denials, err := kube.Map(ctx, objects, func(object catalog.Object) (denial, error) { return st.deleteUnlessDenied(ctx, object) })
+		if err != nil {
+			return err
+		}
+		var deleted, denied []catalog.Object
+		for i, object := range objects {
+			if denials[i].message == "" {
+				deleted = append(deleted, object)
+			} else {
+				denied = append(denied, object)
+			}
+		}
+		if len(deleted) == 0 {
+			return failure(deniedDeletions(denials))
+		}
+		if err := st.awaitAllGone(ctx, deleted); err != nil || len(denied) == 0 {
+			return err
+		}
+		objects = denied
 	}
-	return st.awaitAllGone(ctx, objects)
+}
+
+// denial is what a webhook or policy answered when it refused to delete an object. The zero value means that it did not refuse.
+type denial struct {
+	ref     bundle.Ref
+	message string
+}
+
+func (st *step) deleteUnlessDenied(ctx context.Context, object catalog.Object) (denial, error) {
+	defer st.markProgress()
+	err := st.deleteByUID(ctx, nil, object.Kind.Resource(), object.GetUID(), metav1.DeletePropagationBackground)
+	if kube.Denied(err) {
+		return denial{ref: object.Ref(), message: err.Error()}, nil
+	}
+	return denial{}, err
+}
+
+// deniedDeletions names the objects that admission keeps. A scheduler's webhook may never let its default queue be deleted, for example.
+func deniedDeletions(denials []denial) plan.Findings {
+	var objects tally.Objects
+	for _, d := range denials {
+		objects.Add(d.ref, d.message)
+	}
+	f := plan.Finding{Severity: plan.Error, Code: code.Denied,
+		Summary: "a webhook or policy does not let " + tally.Of(len(denials), "object") + " be deleted"}
+	if !meta.IsCustomResource(denials[0].ref) {
+		return objects.Finding(remedy.Advise(f, "Do what it asks, and run again"))
+	}
+	return objects.Finding(remedy.Offer(f, remedy.Do("Do what it asks, and run again"), impact.KeepCustomResources(),
+		remedy.Set("Or, if it is the release's own, remove it first and skip the clean-up", remedy.Instances, string(model.OrphanInstances))))
 }
 
 // awaitAllGone waits for objects that the plan has found.
