@@ -69,6 +69,8 @@ func Hint(f plan.Finding, prefix string, deleting bool) string {
 			return prefix + "adopt: true"
 		case remedy.KeepVolumes:
 			return prefix + "keepVolumes: true"
+		case remedy.NoHooks:
+			return prefix + "noHooks: true"
 		case remedy.PlainHTTP:
 			return "plainHTTP: true"
 		case remedy.Regenerate:

@@ -26,6 +26,10 @@ type Removal struct {
 	DanglingCallers []catalog.Object
 	// ControllerStays is set when an orphaned object's controller is not the release's to stop.
 	ControllerStays bool
+	// ExposedToHooks are the custom resources that are to stay or be orphaned, and that a delete hook is allowed to delete.
+	ExposedToHooks []catalog.Object
+	// HookUninstalls is set when a pre-delete hook is there to delete custom resources that the run deletes too.
+	HookUninstalls bool
 	// HelmRecords are the Secrets of the Helm releases that the run takes over.
 	HelmRecords []catalog.Object
 }

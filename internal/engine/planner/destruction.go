@@ -3,6 +3,7 @@ package planner
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/internal/engine/impact"
@@ -52,7 +53,23 @@ func Destruction(d *model.Decisions) impact.Request {
 		}
 		add(impact.Overwrite, kind.Kept) // Their CRD may be detached, which rewrites them.
 	}
+	request.Targets = withExposedToHooks(request.Targets, d.Removal.ExposedToHooks)
 	return request
+}
+
+// withExposedToHooks adds the custom resources that a hook may delete, so that they are in the run's first backup.
+func withExposedToHooks(targets []impact.Target, exposed []catalog.Object) []impact.Target {
+	listed := sets.New[types.UID]()
+	for _, target := range targets {
+		listed.Insert(target.UID)
+	}
+	for _, object := range exposed {
+		if !listed.Has(object.GetUID()) {
+			listed.Insert(object.GetUID())
+			targets = append(targets, impact.Target{Object: impact.ObjectOf(object.Kind, object), Action: impact.Overwrite})
+		}
+	}
+	return targets
 }
 
 // existsAfterRun reports whether an item is an object of the release that is to be there after the run. The item may be nil.

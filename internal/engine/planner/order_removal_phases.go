@@ -34,6 +34,12 @@ func (o *orderer) removalPhases() []phase {
 	}
 	callersOfConsumers, callers := o.splitCallers(callers, consumers)
 	callersOfConsumersAgain, callersAgain := o.splitCallers(unmanaged.callersAgain, consumers)
+	// A chart's uninstaller knows the order that its operator's webhook demands, and may refuse in order to protect data. So it has the
+	// first turn, unless a dependent is to be kept: only a deletion that passes the gate spares that.
+	var leftByHooks []string
+	if o.Removal.HookUninstalls && len(o.Impact.Kept) == 0 {
+		unmanaged.customResources, leftByHooks = nil, unmanaged.customResources
+	}
 	return []phase{
 		{name: "restored", title: "adopted objects are restored", steps: own[adopted]},
 		{name: "dependents-webhooks", title: "the webhooks that custom resources serve", steps: callersOfDependents},
@@ -43,6 +49,7 @@ func (o *orderer) removalPhases() []phase {
 		{name: "dependents", title: "the custom resources' dependents", steps: unmanaged.dependents},
 		{name: "finalized", title: "the objects with finalizers", steps: own[finalized]},
 		{name: "pre-delete", steps: hooks.rest, hooks: "pre-delete"},
+		{name: "left-by-hooks", title: "the custom resources", steps: leftByHooks},
 		{name: "hook-custom-resources", title: "the hooks' custom resources", steps: own[hookCustomResource]},
 		{name: "blocking-webhooks", title: "the webhooks and APIServices", steps: blockingCallers},
 		{name: "owner-references", title: "the owner references", steps: referenceMoves},

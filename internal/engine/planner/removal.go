@@ -35,6 +35,7 @@ func DecideRemoval(before *model.Decisions, atStake model.AtStake) *model.Decisi
 		decideCustomResources(d, kind, staying[kind.Kind.GroupKind])
 	}
 	orphanRemainingItems(d)
+	checkDeleteHooks(d)
 	findDanglingCallers(d)
 	for _, item := range d.Items {
 		if item.Action == plan.Unclaim && !d.Recorded {

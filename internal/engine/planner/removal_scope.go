@@ -42,6 +42,15 @@ func BeginRemoval(before *model.Decisions) *model.Decisions {
 
 // topologyBefore relates the objects that the release has now, hooks apart.
 func topologyBefore(d *model.Decisions) *topology.Index {
+	index := topology.New(objectsBefore(d))
+	for _, workload := range index.Workloads {
+		workload.ScaledToZero = workload.ScaledToZero || isGoneOrTerminating(d.ByRef[workload.Ref].Meta)
+	}
+	return index
+}
+
+// objectsBefore returns the objects that the release has now, without its hooks.
+func objectsBefore(d *model.Decisions) []*unstructured.Unstructured {
 	stored := map[bundle.Ref]*unstructured.Unstructured{}
 	if d.Previous != nil {
 		for _, object := range d.Previous.Objects {
@@ -64,11 +73,7 @@ func topologyBefore(d *model.Decisions) *topology.Index {
 			objects = append(objects, stored[item.Ref]) // The stored form tells which kinds a controller that is gone looked after.
 		}
 	}
-	index := topology.New(objects)
-	for _, workload := range index.Workloads {
-		workload.ScaledToZero = workload.ScaledToZero || isGoneOrTerminating(d.ByRef[workload.Ref].Meta)
-	}
-	return index
+	return objects
 }
 
 // stopsAnswering reports whether the run deletes a Service, or all the workloads behind it.

@@ -16,6 +16,7 @@ const (
 	Instances      = "instances"
 	KeepVolumes    = "keep-volumes"
 	KubeVersion    = "kube-version"
+	NoHooks        = "no-hooks"
 	PlainHTTP      = "plain-http"
 	Prune          = "prune"
 	Regenerate     = "regenerate"
