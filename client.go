@@ -16,6 +16,7 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine"
 	"dunnage.dev/dunnage/internal/engine/model"
+	"dunnage.dev/dunnage/internal/finding/permit"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/provenance"
@@ -104,10 +105,7 @@ func (c *Client) managerOf(ctx context.Context, release plan.Release, to Install
 		return meta.KubectlManager, nil
 	case HelmIfChart:
 		previous, err := c.Previous(ctx, release)
-		if err == nil && previous != nil && provenance.Parse(previous.Bundle.Memo).FromChart() {
-			return meta.HelmManager, nil
-		}
-		return meta.KubectlManager, err
+		return engine.DefaultSuccessor(previous), err
 	}
 	return "", fmt.Errorf("unknown installer %q", to)
 }
@@ -177,7 +175,7 @@ func applying(b *bundle.Bundle, opts Options) (engine.Goal, error) {
 // run refuses at once if the options have given an error.
 func (c *Client) run(ctx context.Context, release plan.Release, goal engine.Goal, opts Options, err error) (*plan.Result, error) {
 	if err == nil {
-		err = checkPermits(opts.Allow, opts.Confirm != nil)
+		err = permit.CheckNamed(opts.Allow, opts.Confirm != nil)
 	}
 	if err != nil {
 		return &plan.Result{Outcome: plan.Refused}, err

@@ -3,12 +3,12 @@ package dunnage
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/finding/permit"
 	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/plan"
 )
@@ -32,19 +32,10 @@ func (o DataOptions) check(namespace string, confirms bool) error {
 	if o.Timeout < 0 {
 		return errors.New("the timeout cannot be negative")
 	}
-	if err := checkPermits(o.Allow, confirms); err != nil {
+	if err := permit.CheckNamed(o.Allow, confirms); err != nil {
 		return err
 	}
 	return checkNamespace(namespace)
-}
-
-// checkPermits refuses a permit for every object, unless someone is going to see which objects those are.
-func checkPermits(permits []plan.Permit, confirms bool) error {
-	namesNoObject := func(p plan.Permit) bool { return p.Object == "" }
-	if !confirms && slices.ContainsFunc(permits, namesNoObject) {
-		return errors.New("a permit that names no object needs a run that asks for confirmation")
-	}
-	return nil
 }
 
 func checkNamespace(name string) error {

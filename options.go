@@ -2,14 +2,10 @@ package dunnage
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine"
-	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -133,20 +129,5 @@ type ForgetOptions struct {
 
 // goal checks the options, and returns them as the goal of an operation.
 func (o Options) goal(operation plan.Operation) (engine.Goal, error) {
-	var err error
-	switch {
-	case !slices.Contains([]Scope{Everything, OnlyCRDs, SkipCRDs}, o.Scope):
-		err = fmt.Errorf("unknown scope %q", o.Scope)
-	case !slices.Contains([]Instances{RefuseIfHurt, DeleteInstances, KeepInstances, OrphanInstances}, o.Instances):
-		err = fmt.Errorf("unknown choice for instances %q", o.Instances)
-	case o.Timeout < 0:
-		err = errors.New("the timeout cannot be negative")
-	}
-	policy := model.Policy{
-		Adopt: o.Adopt, NoWait: o.NoWait,
-		OnlyCRDs: o.Scope == OnlyCRDs, SkipCRDs: o.Scope == SkipCRDs,
-		Instances: model.Instances(o.Instances), KeepVolumes: o.KeepVolumes, Allow: o.Allow, BackupDir: o.BackupDir, Reviewed: o.Reviewed,
-		ShowSecrets: o.ShowSecrets,
-	}
-	return engine.Goal{Operation: operation, Policy: policy, Mode: model.Mode{NoRollback: o.NoRollback, NoHooks: o.NoHooks}}, err
+	return engine.Settings[Scope, Instances](o).Goal(operation)
 }

@@ -23,7 +23,12 @@ const (
 	exitStopped  = 4
 )
 
-const runAgain = "The run stopped part way. Run the same command again to finish it."
+// The last lines of the error of a run.
+const (
+	nothingChanged = "\nNothing was changed."
+	runAgain       = "The run stopped part way. Run the same command again to finish it."
+	planAgain      = "The run stopped part way, and its saved plan cannot be used again. Apply a new plan to finish it."
+)
 
 // exitError ends a command with a particular exit code. Its message is printed as it is, and may be empty.
 type exitError struct {

@@ -90,6 +90,18 @@ func (a *app) print(d report.Document) error {
 	return a.write(report.Text(d, styleOf(a.Out)))
 }
 
+// printOrMarkdown is print for a command that also has -o markdown.
+func (a *app) printOrMarkdown(d interface {
+	report.Document
+	Markdown() string
+}) error {
+	if a.output.value != "markdown" {
+		return a.print(d)
+	}
+	a.progress.End()
+	return a.write(d.Markdown())
+}
+
 func (a *app) write(text string) error {
 	_, err := io.WriteString(a.Out, text)
 	return err

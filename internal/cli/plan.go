@@ -73,7 +73,7 @@ func (a *app) planCommand() *cobra.Command {
 			return a.reportPlan(p, graph.value, detailed)
 		},
 	}
-	cmd.Flags().BoolVar(&detailed, "detailed-exitcode", false, "exit with 2 if there are changes")
+	bindDetailedExitCode(cmd, &detailed)
 	graph.bind(cmd, "graph", "", "print the steps and the reasons for their order as a graph", "dot", "mermaid")
 	flags.bindPlan(cmd)
 	flags.bindAdopt(cmd)
@@ -93,27 +93,34 @@ func (a *app) reportPlan(p *plan.Plan, graph string, detailed bool) error {
 	}
 	a.progress.End()
 	var err error
-	switch {
-	case a.output.value == "markdown":
-		err = a.write(d.Markdown())
-	case graph == "dot":
+	switch graph {
+	case "dot":
 		err = a.write(report.Dot(d.Plan))
-	case graph == "mermaid":
+	case "mermaid":
 		err = a.write(report.Mermaid(d.Plan))
 	default:
-		err = a.print(d)
+		err = a.printOrMarkdown(d)
 	}
 	if graph != "" {
 		a.progress.Print(report.Failure{Findings: d.Findings})
 	}
+	return a.endPlan(err, d.Error, detailed && d.HasChanges())
+}
+
+// endPlan returns what ends a command that has printed a plan. Refused, if set, says why apply would be refused.
+func (a *app) endPlan(printErr error, refused string, pending bool) error {
 	switch {
-	case err != nil:
-		return err
-	case d.Error != "":
+	case printErr != nil:
+		return printErr
+	case refused != "":
 		a.progress.Gap()
-		return exit(exitRefused, nil, d.Error)
-	case detailed && d.HasChanges():
+		return exit(exitRefused, nil, refused)
+	case pending:
 		return exit(exitPending, nil, "")
 	}
 	return nil
+}
+
+func bindDetailedExitCode(cmd *cobra.Command, detailed *bool) {
+	cmd.Flags().BoolVar(detailed, "detailed-exitcode", false, "exit with 2 if there are changes")
 }

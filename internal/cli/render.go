@@ -11,6 +11,7 @@ import (
 	"dunnage.dev/dunnage/internal/engine/planner"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/printable"
+	"dunnage.dev/dunnage/plan"
 )
 
 func (a *app) renderCommand() *cobra.Command {
@@ -42,7 +43,7 @@ flattened and identical duplicates merged. Secrets are printed with their values
 			return a.render(b, sources.options.Namespace, scope, format.value)
 		},
 	}
-	format.bind(cmd, "output", "o", "a stream of YAML documents, or one v1 List in JSON", "yaml", "json")
+	bindObjectsFormat(cmd, &format)
 	scopes.bind(cmd)
 	sources.bind(cmd)
 	cmd.Flags().StringVar(&sources.options.Release, "release", meta.UnnamedRelease, "`name` of the release, for a chart")
@@ -54,18 +55,34 @@ flattened and identical duplicates merged. Secrets are printed with their values
 
 func (a *app) render(b *bundle.Bundle, namespace string, scope dunnage.Scope, format string) error {
 	objects, findings := planner.Render(b, namespace)
-	if findings.Refused() {
-		return exit(exitRefused, findings, refusal(findings))
+	if err := a.showFindings(findings); err != nil {
+		return err
 	}
-	a.progress.End()
-	a.progress.Print(report.Failure{Findings: slices.Concat(a.warnings, findings)})
-	a.warnings = nil
 	objects = slices.DeleteFunc(objects, func(o bundle.Object) bool {
 		if meta.IsCRD(o.Ref()) {
 			return scope == dunnage.SkipCRDs
 		}
 		return scope == dunnage.OnlyCRDs
 	})
+	return a.printObjects(objects, format)
+}
+
+// showFindings is for a command whose stdout has no place for findings. It prints them, or returns them as a refusal.
+func (a *app) showFindings(findings plan.Findings) error {
+	if findings.Refused() {
+		return exit(exitRefused, findings, refusal(findings))
+	}
+	a.progress.End()
+	a.progress.Print(report.Failure{Findings: slices.Concat(a.warnings, findings)})
+	a.warnings = nil
+	return nil
+}
+
+func bindObjectsFormat(cmd *cobra.Command, format *choice) {
+	format.bind(cmd, "output", "o", "a stream of YAML documents, or one v1 List in JSON", "yaml", "json")
+}
+
+func (a *app) printObjects(objects []bundle.Object, format string) error {
 	if format == "json" {
 		return report.List(a.Out, objects)
 	}

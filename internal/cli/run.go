@@ -32,12 +32,7 @@ type run struct {
 // work in the prompt and in the progress, as in "Apply" and "Applying".
 func (a *app) newRun(flags *runFlags, name, verb, doing string) (*run, error) {
 	a.showSecrets = flags.showSecrets
-	asks := false
-	if keyboard := a.keyboard(); keyboard != nil {
-		asks = !flags.yes && !flags.dryRun
-		_ = keyboard.Close()
-	}
-	options, err := flags.options(asks)
+	options, err := flags.options(a.asks(flags))
 	if err != nil {
 		return nil, err
 	}
@@ -70,6 +65,16 @@ func (a *app) newRun(flags *runFlags, name, verb, doing string) (*run, error) {
 		walk.Event(e)
 	}
 	return r, nil
+}
+
+// asks reports whether a run with these flags will have its plan confirmed at a terminal.
+func (a *app) asks(flags *runFlags) bool {
+	keyboard := a.keyboard()
+	if keyboard == nil {
+		return false
+	}
+	_ = keyboard.Close()
+	return !flags.yes && !flags.dryRun
 }
 
 // planReport returns a plan with the warnings from loading among its findings.
@@ -120,11 +125,15 @@ func (r *run) finish(ctx context.Context, result *plan.Result, runErr error) err
 		}
 		return exit(code, d.Findings, d.Error)
 	}
-	if printErr != nil {
-		// The exit code describes the state of the cluster, and the run succeeded.
-		return exit(exitDone, nil, "the run is done, but its report could not be written: "+printErr.Error())
+	return afterSuccess(printErr)
+}
+
+// afterSuccess ends a run that has succeeded. The exit code describes the state of the cluster, even if the report is lost.
+func afterSuccess(printErr error) error {
+	if printErr == nil {
+		return nil
 	}
-	return nil
+	return exit(exitDone, nil, "the run is done, but its report could not be written: "+printErr.Error())
 }
 
 // ending returns the exit code and the error message of a run that did not succeed.
@@ -136,13 +145,13 @@ func (r *run) ending(ctx context.Context, result *plan.Result, err error) (int, 
 	case result.Outcome == plan.WentBack:
 		return exitWentBack, cause + "\nThe run was rolled back to what was there before, so 'dunnage rollback' is not needed."
 	case result.Outcome == plan.Stopped && r.options.Reviewed != nil:
-		return exitStopped, cause + "\nThe run stopped part way, and its saved plan cannot be used again. Apply a new plan to finish it."
+		return exitStopped, cause + "\n" + planAgain
 	case result.Outcome == plan.Stopped:
 		return exitStopped, cause + "\n" + runAgain
 	case errors.Is(err, dunnage.ErrRefused) && result.Plan != nil && result.Plan.Findings.Refused():
-		return exitRefused, refusal(result.Plan.Findings) + "\nNothing was changed."
+		return exitRefused, refusal(result.Plan.Findings) + nothingChanged
 	case result.Plan != nil:
-		return exitRefused, cause + "\nNothing was changed."
+		return exitRefused, cause + nothingChanged
 	}
 	return exitRefused, cause
 }

@@ -64,6 +64,11 @@ type runFlags struct {
 // bindPlan binds the flags that shape any plan.
 func (f *runFlags) bindPlan(cmd *cobra.Command) {
 	f.bind(cmd)
+	f.bindUnscopedPlan(cmd)
+}
+
+// bindUnscopedPlan binds those of them that do not leave a part of a release out.
+func (f *runFlags) bindUnscopedPlan(cmd *cobra.Command) {
 	f.allow.objectOptional = true
 	f.allow.bind(cmd, permit.Losses()...)
 	bindNoHooks(cmd, &f.noHooks)

@@ -21,6 +21,8 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
+var errChangedMeanwhile = errors.New("the cluster changed while the plan was made; run again")
+
 // identify returns what tells this cluster from others in a saved plan.
 func (a *app) identify(ctx context.Context) (planfile.Cluster, error) {
 	id := planfile.Cluster{Server: a.conn.cluster.Server}
@@ -55,7 +57,7 @@ func (a *app) loadPinned(
 		if a.stdinTaken {
 			a.In = &input
 		}
-		if err = kube.Sleep(ctx, time.Until(time.Now().Truncate(time.Second).Add(time.Second))); err == nil {
+		if err = awaitNextSecond(ctx); err == nil {
 			again, err = a.loadFor(ctx, client, release, f, locations)
 		}
 	}
@@ -64,6 +66,11 @@ func (a *app) loadPinned(
 	}
 	pin, err := planfile.PinOf(b, again)
 	return b, pin, err
+}
+
+// awaitNextSecond makes sure that a chart which prints the time renders differently.
+func awaitNextSecond(ctx context.Context) error {
+	return kube.Sleep(ctx, time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
 }
 
 // withSecretsHidden returns the plan to save, which never contains secrets. With --show-secrets it plans again without
@@ -77,7 +84,7 @@ func withSecretsHidden(
 	o.ShowSecrets, o.Reviewed = false, shown
 	hidden, err := client.Plan(ctx, shown.Release, b, o)
 	if err == nil && hidden.Findings.Refused() {
-		err = errors.New("the cluster changed while the plan was made; run again")
+		err = errChangedMeanwhile
 	}
 	return hidden, err
 }
@@ -86,9 +93,7 @@ func withSecretsHidden(
 func (a *app) savePlan(
 	ctx context.Context, path string, p *plan.Plan, pin planfile.Pin, sources planfile.Sources, o dunnage.Options,
 ) (err error) {
-	f := planfile.File{Sources: sources, Plan: p, Settings: planfile.Settings{
-		Adopt: o.Adopt, NoWait: o.NoWait, NoHooks: o.NoHooks, Scope: string(o.Scope), Instances: string(o.Instances),
-		KeepVolumes: o.KeepVolumes, Allow: o.Allow, BackupDir: o.BackupDir}}
+	f := planfile.File{Sources: sources, Plan: p, Settings: settingsOf(o)}
 	if f.Cluster, err = a.identify(ctx); err != nil {
 		return err
 	}
@@ -96,6 +101,27 @@ func (a *app) savePlan(
 		return err
 	}
 	return planfile.Write(path, f)
+}
+
+// settingsOf returns the options that a saved plan keeps.
+func settingsOf(o dunnage.Options) planfile.Settings {
+	return planfile.Settings{
+		Adopt: o.Adopt, NoWait: o.NoWait, NoHooks: o.NoHooks, Scope: string(o.Scope), Instances: string(o.Instances),
+		KeepVolumes: o.KeepVolumes, Allow: o.Allow, BackupDir: o.BackupDir,
+	}
+}
+
+// withSettings adds the settings that a plan was made with to the options of the command line.
+func withSettings(o dunnage.Options, was planfile.Settings) dunnage.Options {
+	o.Adopt = o.Adopt || was.Adopt
+	o.NoWait = o.NoWait || was.NoWait
+	o.NoHooks = o.NoHooks || was.NoHooks
+	o.KeepVolumes = o.KeepVolumes || was.KeepVolumes
+	o.Scope = cmp.Or(o.Scope, dunnage.Scope(was.Scope))
+	o.Instances = cmp.Or(o.Instances, dunnage.Instances(was.Instances))
+	o.BackupDir = cmp.Or(o.BackupDir, was.BackupDir)
+	o.Allow = append(o.Allow, was.Allow...)
+	return o
 }
 
 func (f *sourceFlags) saved(locations []string) planfile.Sources {
@@ -140,33 +166,30 @@ func (a *app) resume(saved planfile.File, args []string, sources *sourceFlags) [
 // follow limits a run to a saved plan, and loads its bundle. The settings that the plan was made with apply in addition
 // to those of the command line.
 func (r *run) follow(ctx context.Context, saved planfile.File, sources *sourceFlags, locations []string) (*bundle.Bundle, error) {
-	o, was := &r.options, saved.Settings
-	o.Reviewed = saved.Plan
-	o.Adopt = o.Adopt || was.Adopt
-	o.NoWait = o.NoWait || was.NoWait
-	o.NoHooks = o.NoHooks || was.NoHooks
-	o.KeepVolumes = o.KeepVolumes || was.KeepVolumes
-	o.Scope = cmp.Or(o.Scope, dunnage.Scope(was.Scope))
-	o.Instances = cmp.Or(o.Instances, dunnage.Instances(was.Instances))
-	o.BackupDir = cmp.Or(o.BackupDir, was.BackupDir)
-	o.Allow = append(o.Allow, was.Allow...)
-	sources.options.Adopt = o.Adopt
-	here, err := r.identify(ctx)
-	if err != nil {
+	r.options = withSettings(r.options, saved.Settings)
+	r.options.Reviewed, sources.options.Adopt = saved.Plan, r.options.Adopt
+	if err := r.checkCluster(ctx, saved.Cluster); err != nil {
 		return nil, err
-	}
-	if !saved.Cluster.Is(here) {
-		return nil, stale(fmt.Sprintf("the saved plan is for another cluster, which was at %s", saved.Cluster.Server),
-			"Choose that cluster with --context, or make a plan for this one")
 	}
 	b, pin, err := r.loadPinned(ctx, r.client, r.release, sources, locations, len(saved.Bundle.Drawn) > 0)
 	if err == nil {
-		err = r.checkPin(ctx, saved, pin)
+		err = r.checkPin(ctx, saved.Plan.Release, saved.Bundle, pin,
+			"Make a new plan. If nothing has changed, pass the same --set flags again: the file does not contain them")
 	}
 	return b, err
 }
 
+// checkCluster refuses a saved plan that was made for another cluster.
+func (a *app) checkCluster(ctx context.Context, saved planfile.Cluster) error {
+	here, err := a.identify(ctx)
+	if err != nil || saved.Is(here) {
+		return err
+	}
+	return stale(fmt.Sprintf("the saved plan is for another cluster, which was at %s", saved.Server),
+		"Choose that cluster with --context, or make a plan for this one")
+}
+
 func stale(summary, hint string) error {
 	findings := plan.Findings{{Severity: plan.Error, Code: code.StalePlan, Summary: summary, Hint: hint}}
-	return exit(exitRefused, findings, refusal(findings)+"\nNothing was changed.")
+	return exit(exitRefused, findings, refusal(findings)+nothingChanged)
 }

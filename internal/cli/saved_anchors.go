@@ -89,23 +89,22 @@ func (a *app) sealed(ctx context.Context, pin planfile.Pin, release plan.Release
 		"Let it get the namespace default, or create the release's namespace and let it get that")
 }
 
-// checkPin refuses a bundle that is not the one of a saved plan.
-func (a *app) checkPin(ctx context.Context, saved planfile.File, loaded planfile.Pin) error {
-	groups, err := a.readAnchors(ctx, saved.Plan.Release)
+// checkPin refuses a bundle that is not the one of a saved plan. The hint says what to do about that.
+func (a *app) checkPin(ctx context.Context, release plan.Release, saved, loaded planfile.Pin, hint string) error {
+	groups, err := a.readAnchors(ctx, release)
 	if err != nil {
 		return err
 	}
-	switch same, opened := saved.Bundle.Matches(loaded, slices.Concat(groups...)); {
+	switch same, opened := saved.Matches(loaded, slices.Concat(groups...)); {
 	case !opened:
 		var names []string
-		for _, seal := range saved.Bundle.Seals {
+		for _, seal := range saved.Seals {
 			names = append(names, seal.Anchor)
 		}
 		return stale("the saved plan's key comes from "+oneOf(slices.Compact(names))+", which is gone, replaced or forbidden to this account",
 			"Make a new plan, or let this account get that object")
 	case !same:
-		return stale("the sources do not give the objects that the saved plan was made from",
-			"Make a new plan. If nothing has changed, pass the same --set flags again: the file does not contain them")
+		return stale("the sources do not give the objects that the saved plan was made from", hint)
 	}
 	return nil
 }

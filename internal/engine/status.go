@@ -82,7 +82,6 @@ func StatusOf(d *model.Decisions) *plan.Status {
 	summary := plan.Summary{Release: d.Release, Revision: d.Record.Latest().Revision, Damage: d.Damage.Causes}
 	summary.Revision.Message = d.Redactor().Text(summary.Revision.Message)
 	status := &plan.Status{Summary: summary, Health: plan.Ready, Objects: []plan.ObjectStatus{}}
-	bestToWorst := []plan.Health{plan.Ready, plan.Unknown, plan.Progressing, plan.Terminating, plan.Missing, plan.Failing}
 	for _, item := range d.Items {
 		if !hasStatus(d, item) {
 			continue
@@ -90,9 +89,7 @@ func StatusOf(d *model.Decisions) *plan.Status {
 		object := statusOf(d, item)
 		object.Message = d.Redactor().Text(object.Message)
 		status.Objects = append(status.Objects, object)
-		if slices.Index(bestToWorst, object.Health) > slices.Index(bestToWorst, status.Health) {
-			status.Health = object.Health
-		}
+		status.Health = Worse(status.Health, object.Health)
 	}
 	return status
 }
@@ -154,4 +151,13 @@ func wasEdited(item *model.Item) bool {
 	}
 	crdDiffers := meta.IsCRD(item.Ref) && item.Upgrade != nil && !item.Upgrade.Diff.Empty()
 	return len(item.Changes) > 0 || crdDiffers
+}
+
+// Worse returns the worse of two healths.
+func Worse(a, b plan.Health) plan.Health {
+	bestToWorst := []plan.Health{plan.Ready, plan.Unknown, plan.Progressing, plan.Terminating, plan.Missing, plan.Failing}
+	if slices.Index(bestToWorst, b) > slices.Index(bestToWorst, a) {
+		return b
+	}
+	return a
 }

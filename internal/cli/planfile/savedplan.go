@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"dunnage.dev/dunnage/internal/fileio"
 	"dunnage.dev/dunnage/plan"
@@ -69,11 +70,15 @@ type Settings struct {
 
 // Write saves a plan. Only its owner can read a file that is new.
 func Write(path string, f File) error {
-	if len(f.Bundle.Seals) == 0 {
+	f.Format = format
+	return write(path, f, f.Bundle)
+}
+
+func write(path string, content any, pins ...Pin) error {
+	if slices.ContainsFunc(pins, func(pin Pin) bool { return len(pin.Seals) == 0 }) {
 		return errors.New("save the plan: the digest of its bundle is not sealed")
 	}
-	f.Format = format
-	data, err := json.MarshalIndent(f, "", "  ")
+	data, err := json.MarshalIndent(content, "", "  ")
 	if err == nil {
 		err = os.WriteFile(path, append(data, '\n'), 0o600)
 	}

@@ -36,25 +36,15 @@ func (w *RunProgress) Event(e plan.Event) {
 	message, _, _ := strings.Cut(e.Message, "\n")
 	switch e.Type {
 	case plan.EventWalking:
-		total := 0
-		for _, s := range e.Plan.Steps {
-			if s.Action != plan.None && s.Action != plan.Gate && s.Action != plan.Exempt {
-				total++
-			}
-		}
-		p.Begin(w.Title, total)
+		p.Begin(w.Title, countSteps(e.Plan))
 	case plan.EventGoingBack:
 		w.Title = "Rolling back"
 		p.Begin(w.Title, 0)
 		p.Print(remark{yellow, "Rolling back: " + message})
 	case plan.EventStarted:
-		p.Update(e.Step, words(e.Action).doing+" "+what, "")
+		p.Update(e.Step, activityOf(e), "")
 	case plan.EventWaiting:
-		if e.Step == "" {
-			p.Update("", "waiting for a lock", message)
-		} else {
-			p.Update(e.Step, words(e.Action).doing+" "+what, message)
-		}
+		p.Update(e.Step, activityOf(e), message)
 	case plan.EventFinished:
 		line := cmp.Or(message, words(e.Action).done) + " " + what
 		if e.Action == plan.Wait && message == "" {
@@ -63,10 +53,32 @@ func (w *RunProgress) Event(e plan.Event) {
 		p.Finish(e.Step, line)
 	case plan.EventFailed:
 		p.Finish(e.Step, "")
-		label := "Failed " + words(e.Action).doing + " " + what
-		if e.Action == plan.Wait {
-			label = "Failed: " + what // It is the object that failed, and not the waiting.
-		}
-		p.Print(remark{red, label + ": " + message})
+		p.Print(remark{red, failureOf(e)})
 	}
+}
+
+// countSteps counts the steps of a plan that have events.
+func countSteps(p *plan.Plan) (total int) {
+	for _, s := range p.Steps {
+		if s.Action != plan.None && s.Action != plan.Gate && s.Action != plan.Exempt {
+			total++
+		}
+	}
+	return total
+}
+
+// activityOf words what the step of an event is doing.
+func activityOf(e plan.Event) string {
+	if e.Step == "" {
+		return "waiting for a lock"
+	}
+	return words(e.Action).doing + " " + subject(e.Title, e.Ref)
+}
+
+func failureOf(e plan.Event) string {
+	message, _, _ := strings.Cut(e.Message, "\n")
+	if e.Action == plan.Wait {
+		return "Failed: " + subject(e.Title, e.Ref) + ": " + message // It is the object that failed, and not the waiting.
+	}
+	return "Failed " + activityOf(e) + ": " + message
 }

@@ -90,6 +90,25 @@ func closing(p *plan.Plan, entries []entry) string {
 	if !p.HasChanges() {
 		return "No changes."
 	}
+	parts, written := countsOf(entries)
+	if len(parts) == 0 {
+		return "No object changes; only the release's record does."
+	}
+	unchanged := map[bundle.Ref]bool{}
+	for _, s := range p.Steps {
+		if s.Action == plan.None && s.Ref != (bundle.Ref{}) && !written[s.Ref] {
+			unchanged[s.Ref] = true
+		}
+	}
+	// In a refused plan, the action None may also mean that the object was refused.
+	if len(unchanged) > 0 && !p.Findings.Refused() {
+		parts = append(parts, fmt.Sprintf("%d unchanged", len(unchanged)))
+	}
+	return "Plan: " + strings.Join(parts, ", ") + "."
+}
+
+// countsOf words how many objects have each action, and returns the objects that are written.
+func countsOf(entries []entry) ([]string, map[bundle.Ref]bool) {
 	counts := map[plan.Action]int{}
 	written := map[bundle.Ref]bool{}
 	for _, e := range entries {
@@ -115,20 +134,7 @@ func closing(p *plan.Plan, entries []entry) string {
 	if n := counts[plan.Backup]; n > 0 {
 		parts = append(parts, tally.Of(n, "backup"))
 	}
-	if len(parts) == 0 {
-		return "No object changes; only the release's record does."
-	}
-	unchanged := map[bundle.Ref]bool{}
-	for _, s := range p.Steps {
-		if s.Action == plan.None && s.Ref != (bundle.Ref{}) && !written[s.Ref] {
-			unchanged[s.Ref] = true
-		}
-	}
-	// In a refused plan, the action None may also mean that the object was refused.
-	if len(unchanged) > 0 && !p.Findings.Refused() {
-		parts = append(parts, fmt.Sprintf("%d unchanged", len(unchanged)))
-	}
-	return "Plan: " + strings.Join(parts, ", ") + "."
+	return parts, written
 }
 
 // maxColumn keeps one long name from pushing every remark off the screen.

@@ -5,15 +5,20 @@ import (
 	"strings"
 
 	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/plan"
 )
 
 // Markdown returns the plan as a comment for a pull request. All text that comes from a bundle or a cluster is inside a
 // code block, whose fence is longer than any run of backticks in it.
 func (d Plan) Markdown() string {
+	return planMarkdown(d, closing(d.Plan, entriesOf(d.Plan)), d.Findings)
+}
+
+// planMarkdown puts a verdict above the text of a plan. The verdict has no text from a bundle or a cluster.
+func planMarkdown(d Document, verdict string, findings plan.Findings) string {
 	text := cutMiddle(Text(d, Style{}), markdownLimit)
 	fence := ticks(text, 3)
-	verdict := closing(d.Plan, entriesOf(d.Plan))
-	if n := Errors(d.Findings); n > 0 {
+	if n := Errors(findings); n > 0 {
 		verdict = "Refused, with " + tally.Of(n, "error") + "."
 	}
 	return "### Dunnage plan\n\n**" + verdict + "**\n\n" + fence + "diff\n" + text + fence + "\n"

@@ -92,18 +92,14 @@ func (d Status) print(p *page) {
 	var rows [][]span
 	ready, edited := 0, 0
 	for _, o := range d.Objects {
-		row := []span{health(o.Health), plain.of(name(o.Ref))}
 		if o.Health == plan.Ready {
 			ready++
-		} else {
-			row = append(row, plain.of(o.Message))
 		}
 		if o.Edited {
 			edited++
-			row = append(row, yellow.of("edited"))
 		}
 		if len(d.Objects) <= longList || o.Health != plan.Ready || o.Edited {
-			rows = append(rows, row)
+			rows = append(rows, objectRow(o))
 		}
 	}
 	p.table("", rows)
@@ -116,6 +112,17 @@ func (d Status) print(p *page) {
 		total += fmt.Sprintf(" %d edited since the last apply; dunnage plan shows how.", edited)
 	}
 	p.prose("", bold.of(total))
+}
+
+func objectRow(o plan.ObjectStatus) []span {
+	row := []span{health(o.Health), plain.of(name(o.Ref))}
+	if o.Health != plan.Ready {
+		row = append(row, plain.of(o.Message))
+	}
+	if o.Edited {
+		row = append(row, yellow.of("edited"))
+	}
+	return row
 }
 
 func health(h plan.Health) span {

@@ -24,6 +24,8 @@ type Run struct {
 	Unrecorded bool `json:"-"`
 }
 
+const dryRunEnding = "This was a dry run. Nothing was changed."
+
 func (d Run) print(p *page) {
 	if d.Error == "" {
 		p.findings(d.Findings)
@@ -33,7 +35,7 @@ func (d Run) print(p *page) {
 	case d.Outcome == plan.Done:
 		p.line(green.strong().of(d.done()))
 	case d.Outcome == plan.Planned:
-		p.line(plain.of("This was a dry run. Nothing was changed."))
+		p.line(plain.of(dryRunEnding))
 	case d.Outcome == plan.Unchanged && d.Unrecorded:
 		p.line(plain.of("Nothing of this source is there to delete."))
 	case d.Outcome == plan.Unchanged && d.Plan == nil:

@@ -4,6 +4,13 @@ import "strings"
 
 // table writes rows in aligned columns.
 func (p *page) table(margin string, rows [][]span) {
+	for _, line := range aligned(margin, rows) {
+		p.line(line...)
+	}
+}
+
+// aligned returns the lines of a table.
+func aligned(margin string, rows [][]span) (lines [][]span) {
 	var widths []int
 	for _, row := range rows {
 		for i, cell := range row {
@@ -21,8 +28,9 @@ func (p *page) table(margin string, rows [][]span) {
 				line = append(line, pad(widths[i]-cell.width()+3))
 			}
 		}
-		p.line(line...)
+		lines = append(lines, line)
 	}
+	return lines
 }
 
 func heading(names ...string) []span {

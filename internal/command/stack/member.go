@@ -133,17 +133,24 @@ func objectsOf(b *bundle.Bundle) []bundle.Object {
 func (k kinds) placeAll(b *bundle.Bundle, namespace string) map[bundle.Ref]bundle.Object {
 	placed := map[bundle.Ref]bundle.Object{}
 	for _, object := range objectsOf(b) {
-		kind, known := k[object.Ref().GroupKind()]
-		ref := meta.Place(object.Ref(), known && !kind.Namespaced, namespace)
-		if ref.Namespace != object.GetNamespace() {
-			object.Unstructured = fields.ShallowCopy(object.Unstructured)
-			object.SetNamespace(ref.Namespace)
-		}
+		object = k.place(object, namespace)
+		ref := object.Ref()
 		if ref.Name != "" { // An object with only a generateName is nobody else's concern.
 			placed[ref] = object
 		}
 	}
 	return placed
+}
+
+// place returns an object in the namespace that it will have.
+func (k kinds) place(object bundle.Object, namespace string) bundle.Object {
+	kind, known := k[object.Ref().GroupKind()]
+	ref := meta.Place(object.Ref(), known && !kind.Namespaced, namespace)
+	if ref.Namespace != object.GetNamespace() {
+		object.Unstructured = fields.ShallowCopy(object.Unstructured)
+		object.SetNamespace(ref.Namespace)
+	}
+	return object
 }
 
 // resourceOf returns the resource through which an object is written. Without a cluster, a built-in kind's plural is guessed.

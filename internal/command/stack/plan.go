@@ -13,10 +13,10 @@ import (
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine"
 	"dunnage.dev/dunnage/internal/engine/observe"
-	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/redact"
+	"dunnage.dev/dunnage/internal/source/load"
 	"dunnage.dev/dunnage/internal/source/target"
 	"dunnage.dev/dunnage/plan"
 )
@@ -36,6 +36,11 @@ type Plan struct {
 	options    Options
 	secrets    *redact.Redactor
 	made       time.Time
+	// forgets is set if the releases that the plan removes are forgotten, and not deleted.
+	forgets bool
+	// applied are the members that were rendered, in the order of the file, and served is the kinds that they were rendered for.
+	applied []*member
+	served  *catalog.Catalog
 }
 
 // ReleasePlan is one release's part in a Plan.
@@ -51,17 +56,28 @@ type ReleasePlan struct {
 	Findings plan.Findings `json:"findings,omitempty"`
 	// Bundle is what is applied. It is nil for a release that is deleted.
 	Bundle *bundle.Bundle `json:"-"`
+	// Objects are set by Render alone: those of Bundle in the order of an install, each with its namespace.
+	Objects []bundle.Object `json:"-"`
 }
 
 // Refused reports whether any finding of the stack or of a release is an error.
-func (p *Plan) Refused() bool {
-	return p.Findings.Refused() || slices.ContainsFunc(p.Releases, ReleasePlan.Refused)
+func (p *Plan) Refused() bool { return p.AllFindings().Refused() }
+
+// AllFindings returns the findings of the stack and of every release.
+func (p *Plan) AllFindings() plan.Findings {
+	all := slices.Clone(p.Findings)
+	for _, r := range p.Releases {
+		all = append(all, r.AllFindings()...)
+	}
+	return all
 }
 
-// Refused reports whether any of the release's findings is an error.
-func (r ReleasePlan) Refused() bool {
-	planIsRefused := r.Plan != nil && r.Plan.Findings.Refused()
-	return planIsRefused || r.Findings.Refused()
+// AllFindings returns the findings from loading the release, and those of its plan.
+func (r ReleasePlan) AllFindings() plan.Findings {
+	if r.Plan == nil {
+		return r.Findings
+	}
+	return slices.Concat(r.Findings, r.Plan.Findings)
 }
 
 // HasChanges reports whether the plan of any release has.
@@ -81,9 +97,8 @@ func (c *Cluster) PlanApply(ctx context.Context, s *Stack, opts Options) (*Plan,
 	if err != nil {
 		return nil, err
 	}
-	loading := opts.Loading
-	loading.Connection, loading.Adopt = target.Over(c.kube, c.config), opts.Adopt
-	known, err := loadAll(ctx, members, loading, served)
+	p.applied, p.served = members, served
+	known, err := loadAll(ctx, members, c.loading(opts), served)
 	p.learnSecrets(members)
 	if err != nil {
 		return nil, p.redactor().Error(err)
@@ -110,8 +125,23 @@ func (c *Cluster) PlanApply(ctx context.Context, s *Stack, opts Options) (*Plan,
 	return p.describe(slices.Concat(members, pruned)), nil
 }
 
+func (c *Cluster) loading(opts Options) load.Options {
+	loading := opts.Loading
+	loading.Connection, loading.Adopt = target.Over(c.kube, c.config), opts.Adopt
+	return loading
+}
+
 // PlanDelete plans the removal of those of a stack's releases that are installed, and writes nothing. It loads no source.
 func (c *Cluster) PlanDelete(ctx context.Context, s *Stack, opts Options) (*Plan, error) {
+	return c.planRemoval(ctx, s, opts, false)
+}
+
+// PlanForget is PlanDelete for dropping the releases' records, and handing their objects to Helm or kubectl.
+func (c *Cluster) PlanForget(ctx context.Context, s *Stack, opts Options) (*Plan, error) {
+	return c.planRemoval(ctx, s, opts, true)
+}
+
+func (c *Cluster) planRemoval(ctx context.Context, s *Stack, opts Options, forgets bool) (*Plan, error) {
 	selected, err := s.selected(opts.Selectors)
 	if err != nil {
 		return nil, err
@@ -125,7 +155,7 @@ func (c *Cluster) PlanDelete(ctx context.Context, s *Stack, opts Options) (*Plan
 	if err != nil {
 		return nil, err
 	}
-	members = append(members, departed...)
+	members, p.forgets = append(members, departed...), forgets
 	if err := c.prepareRemoval(ctx, p, members, served); err != nil {
 		return nil, err
 	}
@@ -260,32 +290,6 @@ func (p *Plan) describeMember(m *member) ReleasePlan {
 func (m *member) waitsFor(d dependency) bool {
 	createsNamespace := d.on.leaves.Objects[meta.NamespaceRef(m.Namespace)] != nil
 	return !d.forNamespace || createsNamespace
-}
-
-// savedPlanOf returns what the saved plan shows for a release, or nil.
-func (p *Plan) savedPlanOf(release plan.Release) *plan.Plan {
-	if p.options.Saved == nil {
-		return nil
-	}
-	i := slices.IndexFunc(p.options.Saved.Releases, func(r ReleasePlan) bool { return r.Release == release })
-	if i < 0 {
-		return nil
-	}
-	return p.options.Saved.Releases[i].Plan
-}
-
-// departuresFromSaved reports each release that would change, and that the saved plan lacks. The engine compares the others.
-func (p *Plan) departuresFromSaved() (findings plan.Findings) {
-	for _, r := range p.Releases {
-		changes := r.Plan != nil && r.Plan.HasChanges()
-		if p.options.Saved != nil && changes && p.savedPlanOf(r.Release) == nil {
-			findings = append(findings, plan.Finding{
-				Severity: plan.Error, Code: code.StalePlan, Ref: releaseRef(r.Release),
-				Summary: "would change, and the saved plan does not show it", Hint: "Make a new plan, and review that",
-			})
-		}
-	}
-	return findings
 }
 
 // releaseRef names a release in a finding.

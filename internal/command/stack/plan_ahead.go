@@ -78,9 +78,12 @@ func (p *Plan) goalOf(m *member) engine.Goal {
 	goal.Reviewed = p.savedPlanOf(m.id())
 	goal.NoWait, goal.NoHooks = goal.NoWait || m.NoWait, goal.NoHooks || m.NoHooks
 	goal.Allow = slices.Concat(goal.Allow, m.Allow)
-	if m.removed {
+	switch {
+	case p.forgets:
+		goal.Operation, goal.Bundle, goal.Successor = plan.OpForget, nil, engine.DefaultSuccessor(m.previous)
+	case m.removed:
 		goal.Operation, goal.Bundle, goal.Adopt = plan.OpDelete, nil, false
-	} else {
+	default:
 		goal.RemoveCRDs = false
 	}
 	return goal

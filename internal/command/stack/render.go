@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"dunnage.dev/dunnage/internal/engine/planner"
 	"dunnage.dev/dunnage/internal/object/redact"
 )
 
@@ -43,5 +44,17 @@ func Render(ctx context.Context, s *Stack, opts Options) (*Plan, error) {
 	for _, prefer := range calls {
 		prefer()
 	}
-	return p.describe(members), nil
+	p.describe(members)
+	for i, release := range p.Releases {
+		if release.Bundle == nil {
+			continue
+		}
+		objects, findings := planner.Render(release.Bundle, release.Release.Namespace)
+		for _, object := range objects {
+			release.Objects = append(release.Objects, known.place(object, release.Release.Namespace))
+		}
+		release.Findings = slices.Concat(release.Findings, p.redactor().Findings(findings))
+		p.Releases[i] = release
+	}
+	return p, nil
 }

@@ -17,6 +17,7 @@ import (
 	"dunnage.dev/dunnage/internal/engine"
 	"dunnage.dev/dunnage/internal/engine/approval"
 	"dunnage.dev/dunnage/internal/engine/model"
+	"dunnage.dev/dunnage/internal/finding/permit"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
@@ -45,6 +46,8 @@ type ReleaseResult struct {
 	plan.Result
 	// Err is nil if the release succeeded or was not started.
 	Err error `json:"-"`
+	// Notes is the bundle's text for the user, after a run that has applied it.
+	Notes string `json:"notes,omitempty"`
 	// BlockedBy are the releases whose failure kept this one from starting.
 	BlockedBy []plan.Release `json:"blockedBy,omitempty"`
 }
@@ -96,9 +99,14 @@ func (p *Plan) Run(ctx context.Context, observer Observer) *Result {
 	result := &Result{Releases: []ReleaseResult{}}
 	for _, g := range p.groups {
 		for _, m := range g.members {
-			if m.plan != nil {
-				result.Releases = append(result.Releases, r.states[m].result)
+			if m.plan == nil {
+				continue
 			}
+			ended := r.states[m].result
+			if !m.removed && ended.Outcome == plan.Done {
+				ended.Notes = p.redactor().Text(m.bundle.Notes)
+			}
+			result.Releases = append(result.Releases, ended)
 		}
 	}
 	result.Outcome = outcomeOf(result.Releases, ctx.Err() != nil)
@@ -186,6 +194,9 @@ func (r *run) awaitTurn(ctx context.Context, t turn, waiting func(message string
 func (r *run) runMember(ctx context.Context, m *member) ReleaseResult {
 	if m.plan == nil {
 		return ReleaseResult{Release: m.id(), Result: plan.Result{Outcome: plan.Unchanged}}
+	}
+	if err := permit.CheckNamed(m.goal.Allow, r.Confirm != nil); err != nil {
+		return ReleaseResult{Release: m.id(), Result: plan.Result{Outcome: plan.Refused}, Err: err}
 	}
 	r.call(r.OnStart != nil, func() { r.OnStart(m.id()) })
 	goal := m.goal

@@ -7,6 +7,7 @@
 //	plan.go        plans each release after those that it needs
 //	turns.go       orders the steps of a group's releases
 //	run.go         runs the releases side by side, each as soon as it may
+//	saved.go       keeps a run within a saved plan
 //	membership.go  remembers which releases belong to the stack
 package stack
 
@@ -19,7 +20,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 
+	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/engine"
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/source/load"
@@ -77,6 +80,12 @@ type Options struct {
 	Saved *Plan
 	// Loading has the settings for every release's sources, such as PlainHTTP.
 	Loading load.Options
+}
+
+// OptionsOf checks the options of a single release, and returns them as those of every release of a stack.
+func OptionsOf(o dunnage.Options) (Options, error) {
+	goal, err := engine.Settings[dunnage.Scope, dunnage.Instances](o).Goal(plan.OpUpgrade)
+	return Options{Policy: goal.Policy, Mode: goal.Mode, Timeout: o.Timeout}, err
 }
 
 // Cluster runs stacks on one cluster. All their requests share one limit.

@@ -42,3 +42,18 @@ func (c *Cluster) Status(ctx context.Context, s *Stack, selectors []labels.Selec
 		return ReleaseStatus{Release: m.id(), Status: status, Left: m.Disabled}, nil
 	})
 }
+
+// HealthOf returns the worst health among the releases that the file has. One that is not installed is missing.
+func HealthOf(releases []ReleaseStatus) plan.Health {
+	health := plan.Ready
+	for _, release := range releases {
+		switch {
+		case release.Left:
+		case release.Status == nil:
+			health = engine.Worse(health, plan.Missing)
+		default:
+			health = engine.Worse(health, release.Status.Health)
+		}
+	}
+	return health
+}

@@ -2,6 +2,7 @@
 package permit
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -26,6 +27,15 @@ func names(object string, ref bundle.Ref) bool {
 		object = rest
 	}
 	return object == "" || object == ref.Name || object == namespaced
+}
+
+// CheckNamed refuses a permit for every object, unless someone is going to see which objects those are.
+func CheckNamed(permits []plan.Permit, confirms bool) error {
+	namesNoObject := func(p plan.Permit) bool { return p.Object == "" }
+	if !confirms && slices.ContainsFunc(permits, namesNoObject) {
+		return errors.New("a permit that names no object needs a run that asks for confirmation")
+	}
+	return nil
 }
 
 // CRDLosses are the findings that can be accepted in a change to a CRD.

@@ -1,0 +1,175 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"dunnage.dev/dunnage/internal/command/stack"
+	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/plan"
+)
+
+// StackHeading says which stack a report is about.
+type StackHeading struct {
+	Cluster     Cluster `json:"cluster"`
+	Stack       string  `json:"stack"`
+	Environment string  `json:"environment,omitempty"`
+}
+
+func (h StackHeading) spans() []span {
+	spans := []span{plain.of("Stack "), bold.of(h.Stack)}
+	if h.Environment != "" {
+		spans = append(spans, plain.of(", environment "), bold.of(h.Environment), plain.of(","))
+	}
+	return append(spans, plain.of(" on "), bold.of(h.Cluster.String()))
+}
+
+// StackPlan is the plan of a stack, and the cluster that it is for.
+type StackPlan struct {
+	StackHeading
+	Releases []stack.ReleasePlan `json:"releases"`
+	// Findings are those that concern no single release.
+	Findings plan.Findings `json:"findings"`
+	Error    string        `json:"error,omitempty"`
+}
+
+// Markdown returns the plan as a comment for a pull request, as Plan.Markdown does.
+func (d StackPlan) Markdown() string { return planMarkdown(d, d.closing(), d.allFindings()) }
+
+// Changing counts the releases that change.
+func (d StackPlan) Changing() int {
+	return len(slices.DeleteFunc(slices.Clone(d.Releases), func(r stack.ReleasePlan) bool { return !changes(r) }))
+}
+
+func changes(r stack.ReleasePlan) bool { return r.Plan != nil && r.Plan.HasChanges() }
+
+func (d StackPlan) allFindings() plan.Findings {
+	return (&stack.Plan{Releases: d.Releases, Findings: d.Findings}).AllFindings()
+}
+
+func (d StackPlan) print(p *page) {
+	p.prose(indent, d.spans()...)
+	p.gap()
+	d.printOrder(p)
+	// The releases that are refused come last, so that their errors are still on the screen.
+	for _, refused := range []bool{false, true} {
+		for _, r := range d.Releases {
+			if r.AllFindings().Refused() == refused {
+				d.printRelease(p, r)
+			}
+		}
+	}
+	p.findings(d.Findings)
+	if !d.allFindings().Refused() {
+		p.gap()
+		p.prose("", bold.of(d.closing()))
+	}
+}
+
+// printOrder writes a row for each release, and below it why it comes where it does.
+func (d StackPlan) printOrder(p *page) {
+	if len(d.Releases) == 0 {
+		return
+	}
+	rows := [][]span{heading("RELEASE", "ACTION", "CHANGES")}
+	for _, r := range d.Releases {
+		row := []span{bold.of(r.Release.String()), stackAction(r)}
+		if changes(r) && !r.AllFindings().Refused() {
+			counts, _ := countsOf(entriesOf(r.Plan))
+			row = append(row, plain.of(cmp.Or(strings.Join(counts, ", "), "only its record")))
+		}
+		rows = append(rows, row)
+	}
+	for i, line := range aligned("", rows) {
+		p.line(line...)
+		if i > 0 {
+			p.order(d.Releases[i-1])
+		}
+	}
+}
+
+func (p *page) order(r stack.ReleasePlan) {
+	var reasons []string
+	earlier := map[string][]plan.Release{}
+	for _, need := range r.Needs {
+		if earlier[need.Reason] == nil {
+			reasons = append(reasons, need.Reason)
+		}
+		earlier[need.Reason] = append(earlier[need.Reason], need.Release)
+	}
+	for _, reason := range reasons {
+		p.prose(indent+indent, plain.of(indent+"after "+releaseNames(earlier[reason])), faint.of(": "+reason))
+	}
+	if len(r.With) > 0 {
+		p.prose(indent+indent, plain.of(indent+"with "+releaseNames(r.With)), faint.of(": they need each other, so their steps take turns"))
+	}
+}
+
+func releaseNames(releases []plan.Release) string {
+	names := make([]string, len(releases))
+	for i, release := range releases {
+		names[i] = release.String()
+	}
+	return strings.Join(names, ", ")
+}
+
+func stackAction(r stack.ReleasePlan) span {
+	switch {
+	case r.AllFindings().Refused():
+		return red.of("refused")
+	case r.Plan == nil:
+		return faint.of("not planned")
+	case !changes(r):
+		return faint.of("unchanged")
+	case r.Plan.Operation == plan.OpInstall:
+		return green.of(string(r.Plan.Operation))
+	case r.Plan.Operation == plan.OpDelete:
+		return red.of(string(r.Plan.Operation))
+	}
+	return yellow.of(string(r.Plan.Operation))
+}
+
+// printRelease writes the plan of a release that has changes or findings.
+func (d StackPlan) printRelease(p *page, r stack.ReleasePlan) {
+	findings := r.AllFindings()
+	if !changes(r) && len(findings) == 0 {
+		return
+	}
+	p.gap()
+	if r.Plan == nil {
+		p.line(plain.of("Release "), bold.of(r.Release.String()))
+		p.findings(findings)
+		return
+	}
+	merged := *r.Plan
+	merged.Findings = findings
+	Plan{Cluster: d.Cluster, Plan: &merged}.print(p)
+}
+
+// closing returns the last line of a stack's plan, which counts its releases by operation.
+func (d StackPlan) closing() string {
+	switch {
+	case len(d.Releases) == 0:
+		return "No changes: none of the stack's releases is installed or enabled."
+	case d.Changing() == 0:
+		return "No changes to the stack."
+	}
+	counts := map[plan.Operation]int{}
+	for _, r := range d.Releases {
+		if changes(r) {
+			counts[r.Plan.Operation]++
+		}
+	}
+	var parts []string
+	for _, operation := range []plan.Operation{plan.OpInstall, plan.OpUpgrade, plan.OpDelete, plan.OpForget} {
+		if n := counts[operation]; n > 0 {
+			parts = append(parts, tally.Of(n, "release")+" to "+string(operation))
+		}
+	}
+	if n := len(d.Releases) - d.Changing(); n > 0 {
+		parts = append(parts, fmt.Sprintf("%d unchanged", n))
+	}
+	return "Stack: " + strings.Join(parts, ", ") + "."
+}
