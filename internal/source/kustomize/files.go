@@ -27,6 +27,7 @@ type files struct {
 	// remote has the downloads, by the path under which kustomize sees them. A single file
 	// appears below its kustomization, because kustomize reads no file outside that folder.
 	remote       map[string]folder.Path
+	namespace    string
 	wantsOrigins bool
 	ownSchema    bool
 	// inline are the entries that contain their own text, which a message must not quote.

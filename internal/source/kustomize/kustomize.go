@@ -22,7 +22,8 @@ import (
 )
 
 // Build returns the objects of the kustomization in a folder, each under the name of the file that it came from.
-func Build(ctx context.Context, dir folder.Path, fetcher *fetch.Fetcher) ([]manifest.File, plan.Findings, error) {
+// A namespace, if given, replaces the kustomization's own.
+func Build(ctx context.Context, dir folder.Path, namespace string, fetcher *fetch.Fetcher) ([]manifest.File, plan.Findings, error) {
 	disk := filesys.MakeFsOnDisk()
 	top, err := filesys.ConfirmDir(disk, dir.Disk)
 	if err != nil {
@@ -31,7 +32,7 @@ func Build(ctx context.Context, dir folder.Path, fetcher *fetch.Fetcher) ([]mani
 	files := &files{
 		FileSystem: disk, tally: limit.Tally{Source: dir.Name}, top: folder.Path{Disk: top.String(), Name: dir.Name, Root: dir.Root},
 		remote: map[string]folder.Path{}, get: func(location string) (folder.Path, error) { return fetcher.Get(ctx, location, "") },
-		stopped: ctx.Err, confined: fetcher.Confined() || fetcher.Key != nil, checked: map[string]bool{},
+		stopped: ctx.Err, confined: fetcher.Confined() || fetcher.Key != nil, checked: map[string]bool{}, namespace: namespace,
 	}
 	out, err := build(files)
 	return out, files.warnings, err

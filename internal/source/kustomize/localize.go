@@ -1,6 +1,7 @@
 package kustomize
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -44,6 +45,7 @@ func (f *files) localize(file folder.Path, data []byte) ([]byte, error) {
 	}
 	dir := f.pathOf(filepath.Dir(file.Disk))
 	if dir.Disk == f.top.Disk {
+		k.Namespace = cmp.Or(f.namespace, k.Namespace)
 		f.wantsOrigins = slices.Contains(k.BuildMetadata, types.OriginAnnotations)
 		if !f.wantsOrigins {
 			k.BuildMetadata = append(k.BuildMetadata, types.OriginAnnotations)

@@ -13,14 +13,14 @@ type formReader struct {
 	// as a dunnage.yaml does: read then passes each of those to loader.add.
 	read func(ctx context.Context, at folder.Path, e entry) (renderer, error)
 	// These say which of an entry's settings the form uses.
-	takesChartSettings, takesWatchNamespaces bool
+	takesChartSettings, takesNamespace, takesWatchNamespaces bool
 }
 
 // readerOf lists the forms. A new form needs an entry here, a file like chart.go, and a rule in form.Of that recognises it.
 func (l *loader) readerOf(as form.Form) formReader {
 	return map[form.Form]formReader{
 		form.Plain:         {read: l.readPlain},
-		form.Kustomization: {read: l.readKustomization},
+		form.Kustomization: {read: l.readKustomization, takesNamespace: true},
 		form.Chart:         {read: l.readChart, takesChartSettings: true},
 		form.OLM:           {read: l.readOperator, takesWatchNamespaces: true},
 		form.Project:       {read: l.readProject},
@@ -33,6 +33,9 @@ func (r formReader) takes(e entry) bool {
 	if hasChartSettings && !r.takesChartSettings {
 		return false
 	}
+	if e.Namespace != "" && !e.NamespaceIsOptional && !r.takesNamespace {
+		return false
+	}
 	return len(e.WatchNamespaces) == 0 || r.takesWatchNamespaces
 }
 
@@ -40,7 +43,8 @@ func (r formReader) takes(e entry) bool {
 func (l *loader) addAs(ctx context.Context, as form.Form, at folder.Path, e entry) error {
 	reader := l.readerOf(as)
 	if e.hasOwnSettings && !reader.takes(e) {
-		return e.refuse(at.Name+" does not take these settings", "watchNamespaces is for an OLM bundle, and the others are for a chart.")
+		return e.refuse(at.Name+" does not take these settings",
+			"watchNamespaces is for an OLM bundle, namespace for a kustomization, and the others are for a chart.")
 	}
 	r, err := reader.read(ctx, at, e)
 	if err != nil || r == nil {

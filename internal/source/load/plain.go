@@ -29,8 +29,8 @@ func (l *loader) readPlain(ctx context.Context, at folder.Path, _ entry) (render
 	return manifests{[]manifest.File{{Name: at.Name, Data: data}}}, err
 }
 
-func (l *loader) readKustomization(ctx context.Context, at folder.Path, _ entry) (renderer, error) {
-	files, warnings, err := kustomize.Build(ctx, at, &l.fetcher)
+func (l *loader) readKustomization(ctx context.Context, at folder.Path, e entry) (renderer, error) {
+	files, warnings, err := kustomize.Build(ctx, at, e.Namespace, &l.fetcher)
 	l.report(warnings...)
 	return manifests{files}, err
 }

@@ -47,6 +47,10 @@ type Source struct {
 	// Set and SetString are as Helm's flags of those names.
 	Set       []string `json:"set,omitempty"`
 	SetString []string `json:"setString,omitempty"`
+	// Namespace is for a kustomization, and replaces its own. NamespaceIsOptional is set if the source may turn out
+	// to be of another form, as a helmfile's folder in git may.
+	Namespace           string `json:"namespace,omitempty"`
+	NamespaceIsOptional bool   `json:"-"`
 	// This is for an OLM bundle.
 	WatchNamespaces []string `json:"watchNamespaces,omitempty"`
 
