@@ -61,6 +61,14 @@ func (r *reader) changesOf(env environment, at place) (changes []func()) {
 		}
 		seen[e] = true
 		changes = append(changes, func() { e.Enabled = cmp.Or(o.Enabled, e.Enabled) })
+		for i, spec := range o.Patches {
+			at := at.key("patches").item(i)
+			if err := spec.Check(); err != nil {
+				r.refuseMissing(at, err.Error(), formatHint)
+				continue
+			}
+			changes = append(changes, func() { e.addPatch(spec, at) })
+		}
 		if o.chartOverride.isSet() {
 			source := r.onlyChart(e, at)
 			changes = append(changes, func() { o.applyTo(source) })

@@ -1,7 +1,11 @@
 package stackfile
 
 import (
+	"fmt"
+	"strings"
+
 	"dunnage.dev/dunnage/internal/source/fetch"
+	"dunnage.dev/dunnage/internal/source/patch"
 	"dunnage.dev/dunnage/internal/source/project"
 	"dunnage.dev/dunnage/plan"
 )
@@ -27,6 +31,8 @@ type entry struct {
 	project.Project
 
 	at place
+	// patchPlaces has, by their index, the places of patches that are not written in the release's own list.
+	patchPlaces map[int]place
 	// repositories are those of the release's helmfile, with their logins.
 	repositories []fetch.Repository
 }
@@ -38,7 +44,8 @@ type environment struct {
 
 // override is what an environment changes in a release. Its own chartOverride is for the release's only chart.
 type override struct {
-	Enabled *bool `json:"enabled"`
+	Enabled *bool        `json:"enabled"`
+	Patches []patch.Spec `json:"patches"`
 	chartOverride
 	// Sources goes by each source's releaseName or location.
 	Sources map[string]chartOverride `json:"sources"`
@@ -51,6 +58,25 @@ type chartOverride struct {
 }
 
 func (e *entry) id() plan.Release { return plan.Release{Namespace: e.Namespace, Name: e.Name} }
+
+// addPatch appends a patch of an environment or a helmfile.
+func (e *entry) addPatch(spec patch.Spec, at place) {
+	if e.patchPlaces == nil {
+		e.patchPlaces = map[int]place{}
+	}
+	e.patchPlaces[len(e.Patches)] = at
+	e.Patches = append(e.Patches, spec)
+}
+
+// placeOf returns the place of a field of the entry's project.
+func (e *entry) placeOf(field string) place {
+	for i, at := range e.patchPlaces {
+		if rest, ok := strings.CutPrefix(field, fmt.Sprintf("patches[%d]", i)); ok {
+			return at.key(strings.TrimPrefix(rest, "."))
+		}
+	}
+	return e.at.key(field)
+}
 
 func (e *entry) isEnabled() bool { return !isFalse(e.Enabled) }
 

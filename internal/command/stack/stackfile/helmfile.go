@@ -37,19 +37,24 @@ func isBuiltHelmfile(d manifest.Settings) bool {
 	return hasValues || hasPath
 }
 
-// isUnbuiltHelmfile goes by the text, since a helmfile with templates is not YAML.
+// isUnbuiltHelmfile also goes by the text, since a helmfile with templates is not YAML.
 func isUnbuiltHelmfile(file manifest.File, documents []manifest.Settings) bool {
-	if slices.ContainsFunc(documents, isBuiltHelmfile) {
+	if slices.ContainsFunc(documents, isBuiltHelmfile) || slices.ContainsFunc(documents, hasReleaseWithSources) {
 		return false
 	}
-	text := fileio.Text(file.Data)
-	hasHelmfileKey := regexp.MustCompile(`(?m)^(helmfiles|helmDefaults|repositories|bases):|^[^#\n]*\bchart"?:`).Match(text)
-	hasStackKey := regexp.MustCompile(`(?m)^[^#\n]*\bsources"?:`).Match(text)
-	isBrokenOutput := regexp.MustCompile(`(?m)^(filepath|renderedvalues):`).Match(text)
-	hasHelmfileName := strings.HasPrefix(filepath.Base(file.Name), "helmfile.y") || strings.HasSuffix(file.Name, ".gotmpl")
-	looksLikeOne := hasHelmfileKey && !isBrokenOutput
-	mayBeStackFile := hasStackKey && !hasHelmfileName
-	return looksLikeOne && !mayBeStackFile
+	has := func(pattern string) bool { return regexp.MustCompile("(?m)" + pattern).Match(fileio.Text(file.Data)) }
+	hasHelmfileName := strings.Contains(filepath.Base(file.Name), "helmfile") || isTemplate(file.Name)
+	isBrokenStackFile := len(documents) == 0 && !hasHelmfileName && has(`^[^#\n]*\bsources"?:`)
+	isBrokenOutput := has(`^(filepath|renderedvalues):`)
+	return has(`^(helmfiles|helmDefaults|repositories|bases):|^[^#\n]*\bchart"?:`) && !isBrokenStackFile && !isBrokenOutput
+}
+
+func hasReleaseWithSources(d manifest.Settings) bool {
+	releases, _ := d.Fields["releases"].([]any)
+	return slices.ContainsFunc(releases, func(release any) bool {
+		fields, _ := release.(map[string]any)
+		return fields["sources"] != nil
+	})
 }
 
 func (r *reader) refuseUnbuilt(location string) {
@@ -175,7 +180,7 @@ func (r *reader) readBuiltRelease(h *helmfile, fields map[string]any, at place) 
 	// What is wrong with a release that is not installed changes nothing.
 	e.Enabled, e.Needs = new(false), nil
 	if c.findings.Refused() {
-		e.Sources = nil
+		e.Sources, e.Patches = nil, nil
 	}
 }
 

@@ -46,6 +46,7 @@ func (c *conversion) convert(e *entry) {
 	case !isFolder || local.Has(form.ChartFile):
 		source.Overlays = overlays
 	case form.IgnoringProject(local) == form.Kustomization:
+		source.Namespace = cmp.Or(c.file.Namespace, c.Namespace)
 		if len(overlays) > 0 {
 			c.refuse(c.at.key("values"), "values for a kustomization are not supported", "Put them into its kustomization.yaml.")
 		}
@@ -53,6 +54,7 @@ func (c *conversion) convert(e *entry) {
 		c.refuseTemplatesIn(local) // Values have no effect on the other files of a plain folder.
 	}
 	e.Sources = []project.Source{source}
+	c.addPatches(e)
 }
 
 // sourceOf resolves a chart as helmfile does: what exists on disk wins over REPOSITORY/CHART.
@@ -71,6 +73,9 @@ func (c *conversion) sourceOf(chart string, e *entry) project.Source {
 		source.Location = c.remoteChart(chart)
 		if !fetch.IsOCI(chart) {
 			source.Version = ""
+		}
+		if strings.HasPrefix(chart, "git::") {
+			source.Namespace, source.NamespaceIsOptional = cmp.Or(c.file.Namespace, c.Namespace), true
 		}
 	case isPath || folder.Local(c.file.path(chart)).Exists():
 		return project.Source{Location: c.file.path(chart)} // Helm takes a chart on disk whatever its version.

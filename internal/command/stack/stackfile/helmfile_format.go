@@ -53,8 +53,12 @@ type builtRelease struct {
 	Condition string            `json:"condition"`
 
 	// An item of these is the name of a file, or its content.
-	Values           []any      `json:"values"`
-	Secrets          []any      `json:"secrets"`
+	Values                []any `json:"values"`
+	Secrets               []any `json:"secrets"`
+	StrategicMergePatches []any `json:"strategicMergePatches"`
+	JSONPatches           []any `json:"jsonPatches"`
+	Transformers          []any `json:"transformers"`
+
 	ValuesPathPrefix string     `json:"valuesPathPrefix"`
 	Set              []setValue `json:"set"`
 	SetString        []setValue `json:"setString"`

@@ -12,6 +12,7 @@ import (
 
 	v1 "dunnage.dev/dunnage/api/v1"
 	"dunnage.dev/dunnage/internal/command/stack"
+	"dunnage.dev/dunnage/internal/fileio"
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/helm"
 	"dunnage.dev/dunnage/internal/source/project"
@@ -64,6 +65,13 @@ func (f *File) releaseObject(e *entry, release *stack.Release, found *faults) *v
 	for _, permit := range release.Allow {
 		object.Spec.Allow = append(object.Spec.Allow, v1.Permit{Code: string(permit.Code), Object: permit.Object})
 	}
+	for i, spec := range e.Patches {
+		if spec.Path != "" {
+			spec.Patch = string(fileio.Text(f.readFile(spec.Path, e.placeOf(fmt.Sprintf("patches[%d]", i)), found).Data))
+		}
+		object.Spec.Patches = append(object.Spec.Patches,
+			v1.Patch{Patch: spec.Patch, Target: (*v1.PatchTarget)(spec.Target), Options: (*v1.PatchOptions)(spec.Options)})
+	}
 	rules := map[string]int{"runtimeKinds": len(e.RuntimeKinds), "readiness": len(e.Readiness), "ignoreFields": len(e.IgnoreFields)}
 	for _, key := range slices.Sorted(maps.Keys(rules)) {
 		if rules[key] > 0 {
@@ -84,6 +92,10 @@ func (f *File) sourceObject(e *entry, source project.Source, at place, found *fa
 	case !fetch.IsRemote(source.Location) || fetch.IsOnDisk(source.Location):
 		found.refuse(at, fmt.Sprintf("the controller cannot read %s, the source of %s, from this machine", source.Location, e.Name),
 			"Publish it with 'dunnage push', or name it by a URL.")
+	}
+	source = found.withoutOptionalNamespace(source, at)
+	if source.Namespace != "" {
+		found.refuse(at, "a Release cannot set the namespace of a kustomization", "Set it in the kustomization.yaml.")
 	}
 	if needsLogin(e, source) {
 		found.report(plan.Warning, at, fmt.Sprintf("the login and TLS settings for the source of %s are left out", e.Name),

@@ -51,7 +51,7 @@ func (r *reader) readStackFile(documents []manifest.Settings) {
 			r.refuseMissing(e.at.key("sources"), fmt.Sprintf("the release %s has no sources", e.Name), "Add sources: [LOCATION].")
 		}
 		for _, m := range e.Check() {
-			r.refuseMissing(e.at.key(m.Field), m.Summary, formatHint)
+			r.refuseMissing(e.placeOf(m.Field), m.Summary, formatHint)
 		}
 	}
 }

@@ -12,7 +12,9 @@ import (
 
 	"dunnage.dev/dunnage/internal/source/fetch"
 	"dunnage.dev/dunnage/internal/source/helm"
+	"dunnage.dev/dunnage/internal/source/manifest"
 	"dunnage.dev/dunnage/internal/source/project"
+	"dunnage.dev/dunnage/internal/source/sops"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -30,11 +32,18 @@ func (f *File) AsStackFile() ([]byte, plan.Findings, error) {
 		for i, source := range e.Sources {
 			at := e.at.key("sources").item(i)
 			source = f.withPathsFromWorkDir(f.flatten(source, at, &found))
+			source = found.withoutOptionalNamespace(source, at)
 			if needsLogin(e, source) {
 				found.report(plan.Warning, at, fmt.Sprintf("the login and TLS settings for the source of %s are left out", e.Name),
 					"Give them to 'helm repo add' or 'helm registry login', whose logins Dunnage uses.")
 			}
 			written.Sources = append(written.Sources, withoutLogins(source))
+		}
+		written.Patches = slices.Clone(e.Patches)
+		for i, spec := range e.Patches {
+			if spec.Path != "" {
+				written.Patches[i].Path = fetch.Redact(f.fromWorkDir(spec.Path))
+			}
 		}
 		d.Releases = append(d.Releases, &written)
 	}
@@ -84,18 +93,24 @@ func (f *File) flatten(source project.Source, at place, found *faults) project.S
 
 // readValues parses a values file on disk. An encrypted one stays so.
 func (f *File) readValues(name string, at place, found *faults) helm.Values {
+	file := f.readFile(strings.TrimPrefix(name, sops.Prefix), at, found)
+	values, findings := helm.ParseValues(file.Name, file.Data)
+	found.findings = append(found.findings, findings...)
+	return values
+}
+
+// readFile reads a file whose content has to be worked into what is written.
+func (f *File) readFile(name string, at place, found *faults) manifest.File {
 	if fetch.IsRemote(name) {
-		found.refuse(at, "the values at "+fetch.Redact(name)+" cannot be joined with others without fetching them", "Download the file.")
-		return nil
+		found.refuse(at, "the content of "+fetch.Redact(name)+" is needed, and it is not on this machine", "Download the file.")
+		return manifest.File{}
 	}
 	file, _ := f.dir.Resolve(name) // Only a download can refuse a path.
 	data, err := file.Read()
 	if err != nil {
 		found.refuse(at, err.Error(), "Check the path.")
 	}
-	values, findings := helm.ParseValues(file.Name, data)
-	found.findings = append(found.findings, findings...)
-	return values
+	return manifest.File{Name: file.Name, Data: data}
 }
 
 func (f *File) withPathsFromWorkDir(source project.Source) project.Source {
@@ -104,7 +119,7 @@ func (f *File) withPathsFromWorkDir(source project.Source) project.Source {
 	}
 	source.ValueFiles = slices.Clone(source.ValueFiles)
 	for i, name := range source.ValueFiles {
-		source.ValueFiles[i] = f.fromWorkDir(name)
+		source.ValueFiles[i] = f.fromWorkDir(strings.TrimPrefix(name, sops.Prefix))
 	}
 	return source
 }
@@ -116,6 +131,17 @@ func (f *File) fromWorkDir(location string) string {
 		return location
 	}
 	return filepath.ToSlash(local.Disk)
+}
+
+func (f *faults) withoutOptionalNamespace(source project.Source, at place) project.Source {
+	if source.NamespaceIsOptional && source.Namespace != "" && !source.ForChart() {
+		f.report(plan.Warning, at, "if this source is a kustomization, helmfile puts its objects into the namespace "+source.Namespace,
+			"In that case, set that namespace in the kustomization.yaml. A chart or a folder of manifests needs nothing.")
+	}
+	if source.NamespaceIsOptional {
+		source.Namespace = ""
+	}
+	return source
 }
 
 func withoutLogins(source project.Source) project.Source {
