@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/model"
@@ -9,7 +10,9 @@ import (
 	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/release/blob"
+	"dunnage.dev/dunnage/internal/release/inputs"
 	"dunnage.dev/dunnage/internal/release/record"
+	"dunnage.dev/dunnage/plan"
 )
 
 // knownSecrets returns the secrets that earlier plans of this run have read, or at first those that the caller has given.
@@ -25,6 +28,9 @@ func (r *Release) knownSecrets(ctx context.Context) *redact.Redactor {
 // that the bundle has dropped or renamed, or the password that the last run gave to the chart.
 func (r *Release) learnFormerSecrets(ctx context.Context, d *model.Desired) error {
 	last := d.Record.LastStored()
+	if err := r.learnDecryptedValues(ctx, d); err != nil {
+		return err
+	}
 	if last == nil || d.Previous != nil || d.EndsRelease || !d.Revises() {
 		return nil
 	}
@@ -43,7 +49,30 @@ func (r *Release) learnFormerSecrets(ctx context.Context, d *model.Desired) erro
 	if !provenance.Parse(d.Bundle.Memo).FromChart() {
 		return nil
 	}
-	manifest, err := r.store.Manifest(ctx, last.Manifest)
+	return r.learnMemo(ctx, d, last)
+}
+
+// learnDecryptedValues reads the values that SOPS had encrypted in the revisions whose objects may be live: the last one
+// that succeeded, and all after it. Nothing in a live object marks such a value, and this run may have neither the file nor a chart.
+func (r *Release) learnDecryptedValues(ctx context.Context, d *model.Desired) error {
+	if d.Record == nil {
+		return nil
+	}
+	for _, revision := range slices.Backward(d.Record.Revisions) {
+		if inputs.Of(revision.Sources).Decrypted {
+			if err := r.learnMemo(ctx, d, &revision); err != nil {
+				return err
+			}
+		}
+		if revision.State == plan.Succeeded && revision.Manifest != "" {
+			break
+		}
+	}
+	return nil
+}
+
+func (r *Release) learnMemo(ctx context.Context, d *model.Desired, revision *record.Revision) error {
+	manifest, err := r.store.Manifest(ctx, revision.Manifest)
 	if err == nil {
 		d.Secrets.AddBundle(&bundle.Bundle{Memo: manifest.Memo})
 	} else if !blob.Damaged(err) {

@@ -28,6 +28,8 @@ type Inputs struct {
 	Flags map[string]string `json:"flags,omitempty"`
 	// Reset is set if the user has asked to drop the values that the last run's command line gave.
 	Reset bool `json:"reset,omitempty"`
+	// Decrypted is set if SOPS had encrypted some of the values. The revision's memo then has those, for later runs to hide.
+	Decrypted bool `json:"decrypted,omitempty"`
 	// Patches names the files of --patch, and the post-renderer. ProjectPatches counts the patches of each dunnage.yaml.
 	Patches        []string `json:"patches,omitempty"`
 	ProjectPatches int      `json:"projectPatches,omitempty"`

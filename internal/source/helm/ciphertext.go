@@ -8,6 +8,9 @@ import (
 	"dunnage.dev/dunnage/internal/source/sops"
 )
 
+// Encrypted returns Settings.Encrypted, and those of the last run if its values are reused.
+func (r *Release) Encrypted() Values { return r.next.Encrypted }
+
 // refuseCiphertext keeps a chart from installing ENC[...] as a password. That would happen if an encrypted
 // file were pasted into other values, or had lost its key "sops". withDefaults includes the chart's own values.yaml.
 func (r *Release) refuseCiphertext(withDefaults map[string]any) error {

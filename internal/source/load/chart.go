@@ -84,6 +84,9 @@ func (r *chartRenderer) prepare(ctx context.Context, lastMemo []byte) (plan.Find
 	}
 	settings.Encrypted = r.encrypted
 	r.release, err = r.chart.Release(ctx, settings)
+	if err == nil {
+		l.hide(r.release.Encrypted())
+	}
 	return r.valueFindings, err
 }
 

@@ -96,11 +96,13 @@ func (r *chartRenderer) readSetFiles(ctx context.Context, flags []string) (func(
 	return read, err
 }
 
-// noteEncrypted has those of some plain values hidden whose encrypted form is ciphertext.
+// noteEncrypted notes those of some plain values whose encrypted form is ciphertext.
 func (r *chartRenderer) noteEncrypted(encrypted, plain helm.Values) {
-	secret := sops.SecretPart(encrypted, plain)
-	if len(secret) > 0 {
-		r.encrypted, r.loader.decrypted = r.encrypted.With(secret), true
-		r.loader.secrets.AddEncrypted(secret)
-	}
+	r.encrypted = r.encrypted.With(sops.SecretPart(encrypted, plain))
+}
+
+// hide keeps decrypted values out of the load's findings.
+func (l *loader) hide(decrypted helm.Values) {
+	l.secrets.AddEncrypted(decrypted)
+	l.decrypted = l.decrypted || len(decrypted) > 0
 }

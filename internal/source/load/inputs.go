@@ -12,6 +12,7 @@ import (
 func (l *loader) inputs() inputs.Inputs {
 	chart := l.opts.Chart
 	in := inputs.Inputs{Flags: inputs.FlagsOf(chart.overrides().Keys()), Reset: chart.ResetValues && len(chart.ValueFiles) == 0}
+	in.Decrypted = l.decrypted
 	for _, name := range l.opts.PatchFiles {
 		in.Patches = append(in.Patches, fetch.Redact(name))
 	}
