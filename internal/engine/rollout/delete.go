@@ -225,7 +225,7 @@ func deniedDeletions(denials []denial) plan.Findings {
 		return objects.Finding(remedy.Advise(f, "Do what it asks, and run again"))
 	}
 	return objects.Finding(remedy.Offer(f, remedy.Do("Do what it asks, and run again"), impact.KeepCustomResources(),
-		remedy.Set("Or, if it is the release's own, remove it first and skip the clean-up", remedy.Instances, string(model.OrphanInstances))))
+		remedy.Set("Or remove the release's webhooks first, and skip the clean-up", remedy.Instances, string(model.OrphanInstances))))
 }
 
 // awaitAllGone waits for objects that the plan has found.
