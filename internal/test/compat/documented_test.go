@@ -19,7 +19,7 @@ func TestCompatibility(t *testing.T) {
 	s := compat.Surface{}
 	addGoAPI(t, s)
 	addCRDs(t, s)
-	s.JSON("dunnage.yaml", project.Project{})
+	s.Input("dunnage.yaml", project.Project{})
 	s.Constants(t, "finding codes", "internal/finding/code", `=\s*(?:plan\.Code\()?"(.*?)"`)
 	s.Constants(t, "parameters of the console", "internal/console", `(?:query\.Get|number)\("(\w+)"`)
 	s.Constants(t, "metrics", "internal/controller", `"(dunnage_\w+)"`)

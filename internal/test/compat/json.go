@@ -17,6 +17,17 @@ func (s Surface) JSON(subject string, value any) {
 	s.Add(subject, s.typeOf(subject, reflect.TypeOf(value), nil))
 }
 
+// Input is JSON for a file that users write. A field that Dunnage would leave out in writing it is read all the same.
+func (s Surface) Input(subject string, value any) {
+	written := Surface{}
+	written.JSON(subject, value)
+	for path, facts := range written {
+		for _, fact := range facts {
+			s.Add(path, strings.Replace(fact, "?:", ":", 1))
+		}
+	}
+}
+
 func (s Surface) typeOf(path string, t reflect.Type, within []reflect.Type) string {
 	switch kind := t.Kind(); {
 	case kind == reflect.Pointer:
