@@ -105,7 +105,7 @@ func (r *reader) readHelmfiles(documents []manifest.Settings) {
 // sourcesOf returns the helmfile from which each document was built, which helmfile names in a comment above it. If the last
 // one's folder is not there, as when the output was built on another machine, the folder of the output takes its place.
 func (r *reader) sourcesOf(documents []manifest.Settings) []string {
-	lines := strings.Split(string(fileio.Text(r.input.Data)), "\n")
+	lines := regexp.MustCompile(`\r\n?|\n`).Split(string(fileio.Text(r.input.Data)), -1)
 	sources := make([]string, len(documents))
 	from := 0
 	for i, d := range documents {

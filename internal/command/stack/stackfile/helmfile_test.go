@@ -152,11 +152,19 @@ func TestOutputThatWasBuiltElsewhereIsReadBesideItsFile(t *testing.T) {
 	gone := filepath.Join(dir, "gone")
 	text := fmt.Sprintf("---\n#  Source: %[1]s/apps/shop.yaml\n\nfilepath: shop.yaml\nreleases: [{name: a, chart: ./echo}]\n\n"+
 		"---\n#  Source: %[1]s/helmfile.yaml\n\n"+built+"releases: [{name: b, chart: apps/echo}]\n", gone)
-	if err := os.WriteFile("checkout/built.yaml", []byte(strings.ReplaceAll(text, "\n", "\r\n")), 0o600); err != nil {
-		t.Fatal(err)
+	for _, lineEnd := range []string{"\n", "\r\n", "\r"} {
+		if err := os.WriteFile("checkout/built.yaml", []byte(strings.ReplaceAll(text, "\n", lineEnd)), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		f := mustRead(t, "checkout/built.yaml", "")
+		wantEqual(t, []any{f.File, len(objectsOf(t, f))}, []any{"helmfile.yaml", 2})
 	}
-	f := mustRead(t, "checkout/built.yaml", "")
-	wantEqual(t, []any{f.File, len(objectsOf(t, f))}, []any{"helmfile.yaml", 2})
+}
+
+func TestCiphertextIsNotSetAsAValue(t *testing.T) {
+	inFolder(t, "-- key.yaml --\nkey: ENC[AES256_GCM,data:x]\nsops:\n  mac: ENC[AES256_GCM,data:y]\n  version: 3.9.0\n")
+	_, findings := readText(t, built+"releases: [{name: a, chart: ./a, set: [{name: key, file: key.yaml}]}]", "")
+	wantFindings(t, findings, "stdin:2: key.yaml is encrypted by SOPS")
 }
 
 func TestEmbeddedValuesThatGoMissingAreNoticed(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/helm"
 	"dunnage.dev/dunnage/internal/source/project"
+	"dunnage.dev/dunnage/internal/source/sops"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -127,6 +128,9 @@ func (c *conversion) setFromFile(value setValue, at place) string {
 	data, err := folder.Local(c.file.path(value.File)).Read()
 	if err != nil {
 		c.refuse(at, err.Error(), "Correct the helmfile.")
+	}
+	if sops.Recognise(value.File, data) != nil {
+		c.refuse(at, value.File+" is encrypted by SOPS, and the chart would get the ciphertext", "Move its values into a file of secrets.")
 	}
 	return value.Name + "=" + strings.NewReplacer(`\`, `\\`, "{", `\{`, ",", `\,`).Replace(string(data))
 }

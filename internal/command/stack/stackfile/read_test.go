@@ -350,6 +350,16 @@ func TestTheFolderOfTheStackKeepsItsOwnProjectFile(t *testing.T) {
 	wantEqual(t, echoed(t, release, "values")+echoed(t, release, "printed"), `{"big":1000000,"text":"1"}1000000`)
 }
 
+func TestOnlyAKustomizationTakesANamespace(t *testing.T) {
+	inFolder(t, "-- k/kustomization.yaml --\n{namespace: own, resources: [a.yaml]}\n-- k/a.yaml --\n{apiVersion: v1, kind: Secret, metadata: {name: a}}\n")
+	f := mustReadText(t, `releases:
+- {name: a, sources: [{location: k, namespace: web}]}
+- {name: b, sources: [{location: k/a.yaml, namespace: web}]}`, "")
+	wantEqual(t, loadRelease(t, f.Releases[0]).Objects[0].GetNamespace(), "web")
+	_, findings, _ := f.Releases[1].Load(t.Context(), load.Options{})
+	wantFindings(t, findings, "stdin:3: k/a.yaml does not take these settings")
+}
+
 func TestALoadThatFailsQuotesNoSecret(t *testing.T) {
 	inFolder(t, echoChart("echo", "1.0.0")+"-- echo/templates/fail.yaml --\n{{ fail .Values.password }}\n")
 	for _, source := range []string{"values: {password: hunter2-x}", "set: [password=hunter2-x]", "set: ['password=a,hunter2-x']"} {
