@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,6 +19,7 @@ import (
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/source/fetch"
+	"dunnage.dev/dunnage/internal/source/sops"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -127,13 +129,13 @@ func withSettings(o dunnage.Options, was planfile.Settings) dunnage.Options {
 func (f *sourceFlags) saved(locations []string) planfile.Sources {
 	redact := func(locations ...string) (redacted []string) {
 		for _, location := range locations {
-			redacted = append(redacted, fetch.Redact(location))
+			redacted = append(redacted, fetch.Redact(strings.TrimPrefix(location, sops.Prefix)))
 		}
 		return redacted
 	}
 	chart := f.options.Chart
 	return planfile.Sources{Locations: redact(locations...), Repo: fetch.Redact(chart.Repo), Version: chart.Version,
-		ValueFiles: redact(chart.ValueFiles...), WatchNamespaces: f.options.WatchNamespaces,
+		ValueFiles: redact(chart.ValueFiles...), PatchFiles: redact(f.options.PatchFiles...), WatchNamespaces: f.options.WatchNamespaces,
 		ReuseValues: chart.ReuseValues, ResetValues: chart.ResetValues, Regenerate: chart.Regenerate}
 }
 
@@ -150,6 +152,10 @@ func (a *app) resume(saved planfile.File, args []string, sources *sourceFlags) [
 	}
 	if chart.ValueFiles == nil {
 		chart.ValueFiles = was.ValueFiles
+	}
+	// The plan does not name its post-renderer, since a file that is passed around must not start a program.
+	if sources.options.PatchFiles == nil {
+		sources.options.PatchFiles = was.PatchFiles
 	}
 	if chart.Regenerate == nil {
 		chart.Regenerate = was.Regenerate

@@ -50,6 +50,7 @@ type Sources struct {
 	Repo            string   `json:"repo,omitempty"`
 	Version         string   `json:"version,omitempty"`
 	ValueFiles      []string `json:"valueFiles,omitempty"`
+	PatchFiles      []string `json:"patchFiles,omitempty"`
 	WatchNamespaces []string `json:"watchNamespaces,omitempty"`
 	ReuseValues     bool     `json:"reuseValues,omitempty"`
 	ResetValues     bool     `json:"resetValues,omitempty"`
