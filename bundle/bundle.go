@@ -27,6 +27,16 @@ type Bundle struct {
 	// Memo is the state that package source needs again at the next run, such as a chart's
 	// values. It is stored with the revision, and never shown. Pass it on as it is, or leave it empty.
 	Memo []byte
+	// Details describes the charts among the sources: their versions, values and test hooks. It is stored with
+	// the revision, and a change to it alone makes no new one. Pass it on as it is, or leave it empty.
+	Details []byte
+}
+
+// Chart names a Helm chart, as its Chart.yaml does. A version that is not known is empty.
+type Chart struct {
+	Name       string `json:"name"`
+	Version    string `json:"version,omitempty"`
+	AppVersion string `json:"appVersion,omitempty"`
 }
 
 // Previous is what a release last applied. The client reads it, and package source takes it.

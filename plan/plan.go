@@ -31,6 +31,8 @@ const (
 	OpForget   Operation = "forget"
 	// OpCRDs changes CRDs that belong to no release. Its Release only names its lock and backups.
 	OpCRDs Operation = "crds"
+	// OpTest runs a release's test hooks, and makes no revision.
+	OpTest Operation = "test"
 )
 
 // Plan lists the steps that take a cluster from its live objects to the desired ones.

@@ -53,6 +53,8 @@ type Revision struct {
 	Time      time.Time       `json:"time"`
 	Sources   []bundle.Source `json:"sources,omitempty"`
 	Objects   int             `json:"objects"`
+	// Charts are the Helm charts among the sources.
+	Charts []bundle.Chart `json:"charts,omitempty"`
 	// Message says why it failed, or which revision it rolled back to.
 	Message string `json:"message,omitempty"`
 	// Damage, if set, says why the revision's stored objects cannot be read. No rollback returns to it.

@@ -76,4 +76,7 @@ type ChartOptions struct {
 	// A random value that ends up in a Secret is kept from the last run, or else from the live Secret.
 	// Regenerate names the Secrets whose values are generated again, each as "NAME" or "NAME/KEY". "*" names all.
 	Regenerate []string
+
+	// APIVersions, such as "monitoring.coreos.com/v1", are added to those that every chart sees in .Capabilities.
+	APIVersions []string
 }

@@ -37,6 +37,7 @@ func (a *app) addCompletions(cmd *cobra.Command) {
 	}
 	completers := map[string]completer{
 		"RELEASE": a.releaseNames, "REVISION": a.revisionNumbers, "BACKUP": a.backupNames,
+		"FROM": a.revisionNumbers, "TO": a.revisionNumbers,
 		"CRD": a.objectNames("apiextensions.k8s.io", "customresourcedefinitions"),
 	}
 	positions := strings.Fields(cmd.Use)[1:]

@@ -10,7 +10,7 @@ import (
 // suggestForHabits makes a command name of Helm, kubectl or kapp, such as "install", suggest the equivalent of Dunnage.
 func suggestForHabits(root *cobra.Command) {
 	equivalents := map[string][]string{
-		"apply": {"install", "upgrade", "deploy"}, "delete": {"uninstall"}, "plan": {"diff"}, "render": {"template"}, "check": {"lint"},
+		"apply": {"install", "upgrade", "deploy"}, "delete": {"uninstall"}, "render": {"template"}, "check": {"lint"},
 	}
 	for _, cmd := range root.Commands() {
 		cmd.SuggestFor = equivalents[cmd.Name()]

@@ -8,6 +8,7 @@ import (
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/cli/report"
+	"dunnage.dev/dunnage/internal/command/show"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -73,8 +74,12 @@ func (a *app) historyCommand() *cobra.Command {
 		Use:     "history RELEASE",
 		Short:   "List the revisions of a release",
 		Example: "  dunnage history shop -n shop",
-	}, func(ctx context.Context, client *dunnage.Client, release plan.Release) (report.Document, error) {
-		revisions, err := client.History(ctx, release)
+	}, func(ctx context.Context, _ *dunnage.Client, release plan.Release) (report.Document, error) {
+		c, err := a.conn.connect()
+		if err != nil {
+			return nil, err
+		}
+		revisions, err := show.History(ctx, c, release)
 		return report.History{Release: release, Revisions: revisions}, err
 	})
 }

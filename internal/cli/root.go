@@ -56,7 +56,8 @@ in one run, in the right order, without losing an object.`,
 		}
 	}
 	add(releaseGroup, "Releases", a.applyCommand(), a.planCommand(), a.deleteCommand(), a.rollbackCommand(), a.forgetCommand(),
-		a.stackCommand(), a.listCommand(), a.statusCommand(), a.historyCommand(), a.apisCommand(), a.consoleCommand(), a.controllerCommand())
+		a.stackCommand(), a.listCommand(), a.statusCommand(), a.historyCommand(), a.getCommand(), a.diffCommand(), a.testCommand(),
+		a.apisCommand(), a.consoleCommand(), a.controllerCommand())
 	add(offlineGroup, "Without a cluster", a.checkCommand(), a.renderCommand(), a.splitCommand(), a.captureCommand(),
 		a.rehearseCommand(), a.sandboxCommand(), a.pushCommand())
 	add(dataGroup, "CRDs and their objects", a.crdsCommand(), a.backupCommand())

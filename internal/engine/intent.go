@@ -14,6 +14,7 @@ import (
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/internal/release/inputs"
 	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/internal/release/record"
@@ -97,7 +98,7 @@ func (r *Release) newDraft(p *prepared) *recordDraft {
 func pendingRevision(d *model.Decisions) record.Revision {
 	revision := record.Revision{Digest: d.Digest, BackTo: d.RollbackTo, Revision: plan.Revision{
 		Number: d.Record.Next(), Operation: d.Operation, State: plan.Pending, Time: time.Now().UTC().Truncate(time.Second),
-		Sources: inputs.WithoutValueDigests(d.Bundle.Sources),
+		Sources: inputs.WithoutValueDigests(d.Bundle.Sources), Charts: provenance.ChartsOf(d.Bundle),
 	}}
 	revision.Partial = leavesUninstalled(d)
 	if d.RollbackTo != 0 {
@@ -202,9 +203,10 @@ func (d *recordDraft) stageObjects(
 func (d *recordDraft) stageManifest(ctx context.Context, to *store.Store, revision *record.Revision) (staged store.Staged, err error) {
 	manifest := store.Manifest{
 		RuntimeKinds: d.Bundle.RuntimeKinds, RequiredKinds: d.Bundle.RequiredKinds, Notes: d.Bundle.Notes, Memo: d.Bundle.Memo,
+		Details: string(d.Bundle.Details),
 	}
 	if d.Uninstalls {
-		manifest.RuntimeKinds, manifest.Memo = d.Previous.RuntimeKinds, d.Previous.Memo
+		manifest.RuntimeKinds, manifest.Memo, manifest.Details = d.Previous.RuntimeKinds, d.Previous.Memo, string(d.Previous.Details)
 	}
 	digests := map[string]bool{}
 	for _, stored := range d.Contents {

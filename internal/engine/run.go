@@ -192,7 +192,7 @@ func (r *run) walk(ctx context.Context, p *prepared) rollout.Outcome {
 	r.emit(plan.Event{Type: plan.EventWalking, Plan: p.shown})
 	options := rollout.Options{
 		Earlier: p.earlier, Timeout: r.Timeout, Emit: r.emit, Lock: r.lock, ChangeID: r.changeID,
-		DropRecord: r.deleteRecord, WithWebhookExemption: r.withWebhookExemption,
+		DropRecord: r.deleteRecord, WithWebhookExemption: r.withWebhookExemption, ReadHookLogs: p.Operation == plan.OpTest,
 	}
 	if !p.MustFinish {
 		options.AwaitTurn = r.AwaitTurn
@@ -208,6 +208,7 @@ func (r *run) walk(ctx context.Context, p *prepared) rollout.Outcome {
 // finishUnchanged carries out a plan with no changes. At most it waits for objects to be ready, which takes no lock.
 func (r *run) finishUnchanged(ctx context.Context, goal Goal, p *prepared) error {
 	r.recordInputs(ctx, p)
+	r.recordDetails(ctx, p)
 	r.collectLeftovers(ctx, goal, p.Record)
 	if slices.ContainsFunc(p.shown.Steps, func(step plan.Step) bool { return step.Action == plan.Wait }) {
 		if outcome := r.walk(ctx, p); outcome.Err != nil {

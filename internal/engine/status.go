@@ -101,10 +101,10 @@ func hasStatus(d *model.Decisions, item *model.Item) bool {
 		return false
 	case item.Desired != nil:
 		return true
-	case item.Entry == nil:
-		return false
+	case item.Entry == nil, item.Entry.Hook:
+		return false // What a test has left says nothing of the release's health.
 	case d.Damage.LastBundle && !item.Entry.Spared:
-		return !item.Entry.Hook // The bundle is lost, so the inventory says what should exist.
+		return true // The bundle is lost, so the inventory says what should exist.
 	}
 	return item.Meta != nil || item.ReadErr != nil
 }

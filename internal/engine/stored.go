@@ -51,7 +51,7 @@ func (r *Release) readableBundle(ctx context.Context, revision *record.Revision)
 	}
 	b := &bundle.Bundle{
 		Sources: revision.Sources, RuntimeKinds: manifest.RuntimeKinds, RequiredKinds: manifest.RequiredKinds,
-		Notes: manifest.Notes, Memo: manifest.Memo,
+		Notes: manifest.Notes, Memo: manifest.Memo, Details: []byte(manifest.Details),
 	}
 	for i, object := range objects {
 		if object != nil {

@@ -21,15 +21,16 @@ func (d Releases) print(p *page) {
 	if len(d.Releases) == 0 {
 		return
 	}
-	rows := [][]span{heading("NAMESPACE", "NAME", "REVISION", "STATE", "OBJECTS", "UPDATED", "SOURCE")}
+	rows := [][]span{heading("NAMESPACE", "NAME", "REVISION", "STATE", "OBJECTS", "UPDATED", "CHART", "APP VERSION", "SOURCE")}
 	for _, s := range d.Releases {
 		r, condition := s.Revision, state(s.Revision.State)
+		chart, appVersion := chartColumns(r.Charts)
 		if len(s.Damage) > 0 {
 			condition = red.of("damaged")
 		}
 		rows = append(rows, []span{
 			plain.of(s.Release.Namespace), bold.of(s.Release.Name), number(r.Number), condition,
-			number(r.Objects), moment(r.Time), plain.of(sources(r.Sources)),
+			number(r.Objects), moment(r.Time), chart, appVersion, plain.of(sources(r.Sources)),
 		})
 	}
 	p.table("", rows)
@@ -58,15 +59,16 @@ type History struct {
 }
 
 func (d History) print(p *page) {
-	rows := [][]span{heading("REVISION", "OPERATION", "STATE", "OBJECTS", "TIME", "SOURCE", "MESSAGE")}
+	rows := [][]span{heading("REVISION", "OPERATION", "STATE", "OBJECTS", "TIME", "CHART", "APP VERSION", "SOURCE", "MESSAGE")}
 	for _, r := range d.Revisions {
 		message, _, _ := strings.Cut(r.Message, "\n")
+		chart, appVersion := chartColumns(r.Charts)
 		if r.Damage != "" {
 			message = strings.TrimPrefix(message+"; cannot be rolled back to: "+r.Damage, "; ")
 		}
 		rows = append(rows, []span{
 			number(r.Number), plain.of(string(r.Operation)), state(r.State), number(r.Objects),
-			moment(r.Time), plain.of(sources(r.Sources)), plain.of(message),
+			moment(r.Time), chart, appVersion, plain.of(sources(r.Sources)), plain.of(message),
 		})
 	}
 	p.table("", rows)

@@ -4,24 +4,13 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"maps"
-	"reflect"
 	"slices"
-	"strings"
-
-	"github.com/rogpeppe/go-internal/diff"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/console/live"
 	"dunnage.dev/dunnage/internal/console/view"
-	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/engine"
-	"dunnage.dev/dunnage/internal/engine/planner"
-	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/fields"
-	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/plan"
 )
@@ -76,72 +65,31 @@ func (r *Reader) compare(ctx context.Context, release *engine.Release, v *view.H
 			return err
 		}
 	}
-	before, after := objectsOf(v.Release, bundles[0], kinds), objectsOf(v.Release, bundles[1], kinds)
-	v.InputsDiffer = len(before) > 0 && len(after) > 0 && !bytes.Equal(bundles[0].Memo, bundles[1].Memo)
+	haveObjects := len(bundles[0].Objects) > 0 && len(bundles[1].Objects) > 0
+	v.InputsDiffer = haveObjects && !bytes.Equal(bundles[0].Memo, bundles[1].Memo)
 	secrets := redact.New()
 	secrets.AddBundle(bundles[0])
 	secrets.AddBundle(bundles[1])
-	all := maps.Clone(before)
-	maps.Copy(all, after)
-	for _, ref := range slices.SortedFunc(maps.Keys(all), bundle.Ref.Compare) {
-		switch {
-		case before[ref] == nil:
-			v.Differences = append(v.Differences, view.Difference{Ref: ref, Action: plan.Create})
-		case after[ref] == nil:
-			v.Differences = append(v.Differences, view.Difference{Ref: ref, Action: plan.Delete})
-		case !reflect.DeepEqual(before[ref].Object, after[ref].Object):
-			v.Differences = append(v.Differences, difference(ref, before[ref], after[ref], secrets.Unless(r.showSecrets)))
-		}
+	for _, found := range release.Compare(bundles[0], bundles[1], kinds) {
+		v.Differences = append(v.Differences, difference(found, secrets.Unless(r.showSecrets)))
 	}
 	return nil
 }
 
-// objectsOf returns a bundle's objects as they are sent, each in its namespace.
-func objectsOf(name plan.Release, b *bundle.Bundle, kinds *catalog.Catalog) map[bundle.Ref]*unstructured.Unstructured {
-	objects := map[bundle.Ref]*unstructured.Unstructured{}
-	for _, item := range planner.ResolveBundle(b, name, kinds).Items {
-		if item.Desired != nil {
-			objects[item.Ref] = item.Desired.Unstructured
-		}
+// difference shows as much of a difference as a page has room for.
+func difference(found engine.Difference, secrets *redact.Redactor) view.Difference {
+	d := view.Difference{Ref: found.Ref, Action: found.Action}
+	if found.Action != plan.Update {
+		return d
 	}
-	return objects
-}
-
-func difference(ref bundle.Ref, before, after *unstructured.Unstructured, secrets *redact.Redactor) view.Difference {
-	d := view.Difference{Ref: ref, Action: plan.Update}
-	d.Patch = patch(shownForm(before, secrets), shownForm(after, secrets))
-	if meta.IsCRD(ref) {
-		old, oldErr := crdschema.Parse(before)
-		if current, err := crdschema.Parse(after); err == nil && oldErr == nil {
-			for _, change := range crdschema.Compare(old, current).Changes {
-				// The text of an added or removed version names the version already.
-				inBoth := meta.Version(old, change.Version) != nil && meta.Version(current, change.Version) != nil
-				withinVersion := inBoth || change.Field != ""
-				if change.Version != "" && withinVersion {
-					change.Text = change.Version + ": " + change.Text
-				}
-				d.Notes = append(d.Notes, secrets.Text(change.Text))
-			}
-			before, after = fields.Clean(before), fields.Clean(after)
-			before.Object["spec"], after.Object["spec"] = nil, nil
-		}
+	if patch := found.Patch(secrets); len(patch) <= maxPatch {
+		d.Patch = patch
 	}
-	d.Changes = fields.Show(fields.Diff(before, after), secrets)
+	changes, notes := found.Changes(secrets)
+	d.Changes, d.Notes = fields.Show(changes, secrets), notes
 	if more := max(0, len(d.Changes)-maxChanges) + max(0, len(d.Notes)-maxChanges); more > 0 {
 		d.Changes = d.Changes[:min(len(d.Changes), maxChanges)]
 		d.Notes = append(d.Notes[:min(len(d.Notes), maxChanges)], fmt.Sprintf("and %d more", more))
 	}
-	if len(d.Changes)+len(d.Notes) == 0 {
-		d.Notes = []string{"the two differ only in notation"}
-	}
 	return d
-}
-
-func patch(before, after *unstructured.Unstructured) string {
-	old, _ := yaml.Marshal(before.Object) // Both came from JSON.
-	current, _ := yaml.Marshal(after.Object)
-	if _, hunks, found := strings.Cut(string(diff.Diff("", old, "", current)), "\n@@"); found && len(hunks) <= maxPatch {
-		return "@@" + hunks
-	}
-	return ""
 }

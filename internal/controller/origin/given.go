@@ -30,7 +30,8 @@ func (s Source) given() (g load.Given, err error) {
 		g.Form = &forced
 	}
 	for _, v := range s.Values {
-		g.ValueTexts = append(g.ValueTexts, load.ValueText{File: manifest.File{Name: v.Name, Data: v.Data}, IsFile: v.IsFile})
+		file := manifest.File{Name: v.Name, Data: v.Data}
+		g.ValueTexts = append(g.ValueTexts, load.ValueText{File: file, IsFile: v.IsFile, IsSecret: v.IsSecret})
 	}
 	server := cmp.Or(s.Repo, s.Location)
 	g.Route.PlainHTTP = s.PlainHTTP

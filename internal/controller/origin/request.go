@@ -78,6 +78,8 @@ type Values struct {
 	Data []byte
 	// IsFile is set for values from a ConfigMap or Secret. An upgrade that prunes is refused if they go missing.
 	IsFile bool
+	// IsSecret is set for values from a Secret.
+	IsSecret bool
 }
 
 // Format is a way to publish a bundle. The zero value detects the format from the files.

@@ -74,7 +74,7 @@ func values(r *v1.Release, chart *v1.Chart, data reconciler.Data) (all []origin.
 			return nil, err
 		}
 		name := fmt.Sprintf("%s, key %s", local(r, from.Kind, from.Name), from.Key)
-		all = append(all, origin.Values{Name: name, Data: text, IsFile: true})
+		all = append(all, origin.Values{Name: name, Data: text, IsFile: true, IsSecret: from.Kind == "Secret"})
 	}
 	if chart.Values != nil {
 		all = append(all, origin.Values{Name: "chart.values", Data: chart.Values.Raw})

@@ -45,6 +45,7 @@ func Resolve(request model.Request, cluster model.Cluster) *model.Desired {
 	r.allowForDamage()
 	d.Digest = digestOf(d)
 	d.HookEvent = hookEventOf(d)
+	r.keepTestLeftovers()
 	return d
 }
 

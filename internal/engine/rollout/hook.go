@@ -39,6 +39,9 @@ func (st *step) runHook(ctx context.Context, item *tracked, form *model.DesiredO
 	}
 	if item.RunsOnce() {
 		err = st.awaitHealth(ctx, item, created, health.Completion)
+		if st.ReadHookLogs {
+			st.readHookLogs(ctx, created)
+		}
 	}
 	if !meta.ContainsData(item.Ref) {
 		// Only now does the hook have all its dependents, so the gate's search for them must come after this.

@@ -42,6 +42,8 @@ type Options struct {
 	AwaitTurn func(ctx context.Context, step string, waiting func(message string)) error
 	// Earlier is what was done before the walk, as when the namespace had to be created for the lock.
 	Earlier model.Results
+	// ReadHookLogs has the logs of each hook read when it ends, before a delete policy can remove its Pods.
+	ReadHookLogs bool
 }
 
 // Outcome is how a walk ended.
@@ -52,6 +54,8 @@ type Outcome struct {
 	Findings plan.Findings
 	// Backups has the location of each backup that the walk made.
 	Backups []string
+	// HookLogs has an entry for each Pod or Job that was created as a hook, if Options.ReadHookLogs is set.
+	HookLogs map[bundle.Ref][]plan.Log
 	// Wrote is set if any write but a backup may have taken effect.
 	Wrote bool
 	// Final is set if a step has started that a rollback would not undo.

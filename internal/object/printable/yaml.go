@@ -13,22 +13,27 @@ import (
 // YAML writes objects as YAML documents that read back to the same values.
 func YAML(w io.Writer, objects []bundle.Object) error {
 	for _, o := range objects {
-		var b strings.Builder
-		b.WriteString("---\n")
-		encoder := yaml.NewEncoder(&b)
-		encoder.SetIndent(2)
-		encoder.CompactSeqIndent()
-		if err := encoder.Encode(protect(o.Object)); err != nil {
-			return err
-		}
-		if err := encoder.Close(); err != nil {
-			return err
-		}
-		if err := WriteEscaped(w, b.String()); err != nil {
+		if err := Document(w, "---\n", o.Object); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// Document writes a tree as YAML that reads back to the same values, after a header of whole lines that are safe to print.
+func Document(w io.Writer, header string, tree map[string]any) error {
+	var b strings.Builder
+	b.WriteString(header)
+	encoder := yaml.NewEncoder(&b)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	if err := encoder.Encode(protect(tree)); err != nil {
+		return err
+	}
+	if err := encoder.Close(); err != nil {
+		return err
+	}
+	return WriteEscaped(w, b.String())
 }
 
 // protect returns a copy of a value in which the strings that need double quotes are marked. Those are the strings that

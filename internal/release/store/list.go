@@ -11,6 +11,7 @@ import (
 
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/internal/release/blob"
 	"dunnage.dev/dunnage/plan"
 )
@@ -34,6 +35,9 @@ func List(ctx context.Context, c *kube.Cluster, namespace string) ([]plan.Summar
 		if err != nil {
 			refused = append(refused, fmt.Errorf("read the record in Secret %s/%s: %w", head.Namespace, head.Name, err))
 			return
+		}
+		if summary.Revision.Charts == nil {
+			summary.Revision.Charts = provenance.ChartsFromLocations(summary.Revision.Sources)
 		}
 		summaries = append(summaries, summary)
 	})

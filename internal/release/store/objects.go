@@ -31,6 +31,8 @@ type Manifest struct {
 	Notes         string       `json:"notes,omitempty"`
 	// Memo is the bundle's Memo, which only the loader reads. It is stored unchanged.
 	Memo []byte `json:"memo,omitempty"`
+	// Details is the bundle's Details. It is text, which compresses better than base64.
+	Details string `json:"details,omitempty"`
 }
 
 // Item is one object of a manifest.

@@ -29,6 +29,7 @@ func (r *Release) renderWithOwnAPIs(ctx context.Context, otherAPIs target.APIs) 
 	if served == nil {
 		served = sets.New(common.DefaultVersionSet...)
 	}
+	served = served.Union(sets.New(r.extraAPIs...))
 	otherAPIs = otherAPIs.Union(r.target.UpcomingAPIs())
 	// Some charts render a CRD only while .Capabilities lacks it. Such a CRD must stay in the bundle
 	// once it is installed, so the first pass hides it.

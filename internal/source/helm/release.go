@@ -57,6 +57,10 @@ type Settings struct {
 	Overrides Overrides
 	// Encrypted are those of Values and Overrides that SOPS had encrypted, in plain text.
 	Encrypted Values
+	// FromSecrets are those of Values that the controller has read from Secrets.
+	FromSecrets Values
+	// APIVersions are added to those of the cluster.
+	APIVersions []string
 	// Memo is the section that this chart stored in the last run, or nil.
 	Memo []byte
 	Now  time.Time
@@ -89,6 +93,10 @@ type Release struct {
 	asHelm3   bool
 	validated bool
 	warnings  plan.Findings
+	// computed are the values as the templates get them, and tests are those of the last rendering.
+	computed, fromSecrets Values
+	tests                 []bundle.Object
+	extraAPIs             []string
 
 	// templates is the digest of the chart's templates.
 	templates   string
@@ -103,6 +111,7 @@ type Release struct {
 // Release resolves the values. If the chart and its values are those of the last run, it reuses that run's random results.
 func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
 	r := &Release{target: s.Target, name: s.Name, revision: s.Target.Previous.Revision + 1, now: s.Now, adopt: s.Adopt}
+	r.fromSecrets, r.extraAPIs = s.FromSecrets, s.APIVersions
 	if r.name == "" {
 		r.name = s.Target.Release
 	}
@@ -161,9 +170,23 @@ func (r *Release) Render(ctx context.Context, otherAPIs target.APIs) (*bundle.Bu
 		return nil, nil, err
 	}
 	r.notePlaces(out)
+	generated.Restore(out.tests, r.next.Placeholders)
+	r.tests = out.tests
 	r.next.Made = slices.Sorted(maps.Keys(r.byName(out.objects)))
 	encoded, err := json.Marshal(r.next)
 	return &bundle.Bundle{Objects: out.objects, Notes: out.notes, Memo: encoded}, slices.Concat(r.warnings, out.findings), err
+}
+
+// Details describes the chart as Render has last rendered it. The caller sets the key.
+func (r *Release) Details() provenance.ChartDetails {
+	details := provenance.ChartDetails{
+		Chart:    bundle.Chart{Name: r.chart.Name, Version: r.chart.Version, AppVersion: r.chart.AppVersion},
+		Location: r.chart.Location, Values: r.values, Computed: r.computed, Secret: r.fromSecrets.With(r.next.Encrypted),
+	}
+	for _, test := range r.tests {
+		details.Tests = append(details.Tests, provenance.TestHook{Object: test.Object, Origin: test.Origin})
+	}
+	return details
 }
 
 // renderRevision renders the chart for the next revision. A chart may print its revision, and that

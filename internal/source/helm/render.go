@@ -45,7 +45,9 @@ var (
 
 // rendering is the output of one pass over the templates.
 type rendering struct {
-	objects  []bundle.Object
+	objects []bundle.Object
+	// tests are the hooks that only "dunnage test" runs. They are not among the objects.
+	tests    []bundle.Object
 	findings plan.Findings
 	notes    string
 	apis     target.APIs
@@ -120,6 +122,7 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 	if err != nil {
 		return nil, err
 	}
+	out.tests = slices.DeleteFunc(slices.Clone(out.objects), func(o bundle.Object) bool { return !isTest(o) })
 	out.objects = slices.DeleteFunc(out.objects, isTest)
 	r.dropCopies(out)
 	if r.target.Config == nil {
@@ -179,6 +182,7 @@ func (r *Release) prepare(ctx context.Context, p pass) (*chart.Chart, common.Val
 		if err := r.refuseCiphertext(merged); err != nil {
 			return nil, nil, err
 		}
+		r.computed = Values(merged).With(nil) // A template may change its values.
 		s := &schemas{ctx: ctx, fetcher: r.chart.fetcher, onDisk: r.chart.onDisk}
 		if faults := s.faults(parsed, merged); s.readErr != nil {
 			return nil, nil, s.readErr

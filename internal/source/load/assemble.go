@@ -135,10 +135,16 @@ func (l *loader) join(patched transformed) (*bundle.Bundle, error) {
 	l.inputs().AttachTo(b.Sources)
 	memo := provenance.Memo{}
 	var notes []string
+	var details provenance.Details
 	for _, p := range l.parts {
 		b.RuntimeKinds = append(b.RuntimeKinds, p.out.RuntimeKinds...)
 		if strings.TrimSpace(p.out.Notes) != "" {
 			notes = append(notes, strings.Trim(p.out.Notes, "\n")+"\n")
+		}
+		if p.out.chart != nil {
+			chart := *p.out.chart
+			chart.Key = p.memoKey
+			details = append(details, chart)
 		}
 		if p.out.Memo != nil {
 			memo[p.memoKey] = p.out.Memo
@@ -154,6 +160,10 @@ func (l *loader) join(patched transformed) (*bundle.Bundle, error) {
 		l.report(p.Annotate(b.Objects, l.target.Namespace)...)
 	}
 	var err error
+	b.Details, err = details.Encode()
+	if err != nil {
+		return nil, err
+	}
 	b.Memo, err = memo.Encode()
 	return b, err
 }

@@ -34,6 +34,8 @@ type chartRenderer struct {
 	valueFindings plan.Findings
 	// encrypted has those of the values that SOPS had encrypted, in plain text.
 	encrypted helm.Values
+	// fromSecrets has those that the controller has read from Secrets.
+	fromSecrets helm.Values
 }
 
 func (l *loader) readChart(ctx context.Context, at folder.Path, e entry) (renderer, error) {
@@ -64,7 +66,7 @@ func (r *chartRenderer) prepare(ctx context.Context, lastMemo []byte) (plan.Find
 		Target: &l.target, Name: r.entry.ReleaseName, Memo: lastMemo, Now: time.Now(), Adopt: l.opts.Adopt,
 		LastRunHadChart: previous != nil && provenance.Parse(previous.Memo).FromChart(),
 		Regenerate:      options.Regenerate, RegenerateOnce: r.entry.regenerateOnce,
-		Overrides: options.overrides(),
+		Overrides: options.overrides(), APIVersions: options.APIVersions,
 	}
 	// A stack's file has all the values, so those that Helm or a command line gave earlier are neither carried over nor missed.
 	settings.Overrides.Reset = settings.Overrides.Reset || l.declaresAllValues
@@ -82,7 +84,7 @@ func (r *chartRenderer) prepare(ctx context.Context, lastMemo []byte) (plan.Find
 	if err != nil {
 		return r.valueFindings, err
 	}
-	settings.Encrypted = r.encrypted
+	settings.Encrypted, settings.FromSecrets = r.encrypted, r.fromSecrets
 	r.release, err = r.chart.Release(ctx, settings)
 	if err == nil {
 		l.hide(r.release.Encrypted())
@@ -95,7 +97,8 @@ func (r *chartRenderer) render(ctx context.Context, otherAPIs target.APIs) (outp
 	if err != nil {
 		return output{}, findings, err
 	}
-	return output{Bundle: *rendered, values: r.valuesRead, regenerated: r.release.Regenerated()}, findings, nil
+	out := output{Bundle: *rendered, values: r.valuesRead, regenerated: r.release.Regenerated(), chart: new(r.release.Details())}
+	return out, findings, nil
 }
 
 // entryValues merges the values that a dunnage.yaml, a stack or a tenant gives for the chart. The result is nil if there are none.
@@ -125,6 +128,9 @@ func (r *chartRenderer) entryValues(ctx context.Context) (helm.Values, error) {
 			return nil, err
 		}
 		merged = merged.With(values)
+		if text.IsSecret {
+			r.fromSecrets = r.fromSecrets.With(values)
+		}
 		if text.IsFile {
 			r.noteValues(text.Name, false, values)
 		} else {

@@ -42,6 +42,8 @@ type ValueText struct {
 	manifest.File
 	// IsFile is set for values that are stored outside the custom resource, as in a ConfigMap, and so can go missing.
 	IsFile bool
+	// IsSecret is set for values from a Secret, which are hidden wherever values are shown.
+	IsSecret bool
 }
 
 // Result is a bundle, with what it depends on.

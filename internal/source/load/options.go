@@ -48,7 +48,7 @@ type ChartOptions struct {
 	Repo, Version                                            string
 	ValueFiles, SetJSON, Set, SetString, SetFile, SetLiteral []string
 	ReuseValues, ResetValues                                 bool
-	Regenerate                                               []string
+	Regenerate, APIVersions                                  []string
 }
 
 // needOneChart reports whether an option is set that applies to exactly one chart.

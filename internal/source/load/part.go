@@ -35,6 +35,8 @@ type output struct {
 	bundle.Bundle
 	// fileHasContent has an entry for each file of a plain source or a kustomization.
 	fileHasContent map[string]bool
+	// chart is set if the source is a chart.
+	chart *provenance.ChartDetails
 	// values describes the values files that were read.
 	values []inputs.Values
 	// regenerated has the entries of ChartOptions.Regenerate that name a value which this source generates.
