@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/Masterminds/semver/v3"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -79,7 +80,18 @@ func isRewriteOf(current, desired any) bool {
 		list, isList := current.([]any)
 		return isList && slices.EqualFunc(list, desired, isRewriteOf)
 	}
-	return reflect.DeepEqual(current, desired) || isCanonicalFormOf(current, desired)
+	return reflect.DeepEqual(current, desired) || isCanonicalFormOf(current, desired) || isSameVersion(current, desired)
+}
+
+// isSameVersion reports whether current is desired as a plain semantic version: OLM turns a ClusterServiceVersion's v1.2.0
+// into 1.2.0. As tags of an image those differ, so this does not count for a value that the bundle has just changed.
+func isSameVersion(current, desired any) bool {
+	given, isText := desired.(string)
+	if !isText {
+		return false
+	}
+	version, err := semver.NewVersion(given)
+	return err == nil && current == version.String()
 }
 
 // isCanonicalFormOf reports whether current is how Go writes desired as a duration, a quantity or a time.
