@@ -64,7 +64,12 @@ func (r *rehearsal) createUserObjects(ctx context.Context, step *verdict.Step) e
 		}
 	}
 	step.Summary = fmt.Sprintf("%d created as another user", len(r.witnesses))
-	return nil
+	// An upgrade waits for the operator itself, and reports what is not ready as a part of its impact.
+	upgrades := r.From != nil || r.original != nil
+	if !r.operated || upgrades || step.Findings.Refused() {
+		return nil
+	}
+	return r.awaitReconciled(ctx, step, secrets.Unless(r.ShowSecrets))
 }
 
 func (u user) create(ctx context.Context, given bundle.Object) error {

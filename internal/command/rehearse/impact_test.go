@@ -209,6 +209,37 @@ func TestARealOperatorsImpact(t *testing.T) {
 		}
 		finds(t, result, plan.Accepted, code.VolumeData, "data")
 	})
+	t.Run("the operator gets to act on other users' objects", func(t *testing.T) {
+		f := fixture.New("acts.example.com", "acts")
+		result := rehearseIn(t, s, Options{
+			Release: plan.Release{Namespace: f.Namespace, Name: "shop"}, Keep: func(*sandbox.Sandbox) {}, Settle: time.Minute,
+			Bundle: holding(f.Operator(fixture.Options{})...), With: holding(f.Widget("theirs", fixture.V1alpha1, 1)),
+		})
+		if summary := result.Steps[1].Summary; !strings.Contains(summary, "1 of 1 custom resource ready") {
+			t.Errorf("the summary is %q", summary)
+		}
+	})
+	t.Run("another user's object that does not turn ready", func(t *testing.T) {
+		f := fixture.New("unready.example.com", "unready")
+		result := rehearseIn(t, s, Options{
+			Release: plan.Release{Namespace: f.Namespace, Name: "shop"}, Keep: func(*sandbox.Sandbox) {},
+			Bundle: holding(f.Operator(fixture.Options{})...), With: holding(fixture.Objects(`
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: kilns.unready.example.com}
+spec:
+  group: unready.example.com
+  scope: Namespaced
+  names: {kind: Kiln, plural: kilns}
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
+---
+apiVersion: unready.example.com/v1
+kind: Kiln
+metadata: {name: cold}
+status: {conditions: [{type: Ready, status: "False", message: out of fuel}]}`)...),
+		})
+		finds(t, result, plan.Warning, code.NotReady, "out of fuel")
+	})
 	// This comes last, since a rehearsal that fails leaves its release in the sandbox.
 	t.Run("a lossy conversion", func(t *testing.T) {
 		result := upgrade(t, fixture.New("lossy.example.com", "lossy"), fixture.Options{Version: 2, Lossy: true, Restarts: true}, 2)

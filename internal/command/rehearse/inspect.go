@@ -31,12 +31,7 @@ type reading struct {
 // inspect checks that the other user's objects are intact. It also marks the step as unchecked if objects went through a
 // simulated conversion webhook, which proves nothing about the real one.
 func (r *rehearsal) inspect(ctx context.Context, step *verdict.Step) error {
-	readings := map[schema.GroupVersionResource]*reading{}
-	for _, w := range r.witnesses {
-		if readings[w.resource] == nil {
-			readings[w.resource] = r.read(ctx, w)
-		}
-	}
+	readings := r.readWitnesses(ctx)
 	// The report is taken after the objects are read, since reading them may have needed a conversion too.
 	simulated, err := r.sandbox.Report(ctx)
 	if err != nil {
@@ -84,6 +79,16 @@ func (r *rehearsal) inspect(ctx context.Context, step *verdict.Step) error {
 		step.Summary += fmt.Sprintf(", %d unchecked", unchecked)
 	}
 	return nil
+}
+
+func (r *rehearsal) readWitnesses(ctx context.Context) map[schema.GroupVersionResource]*reading {
+	readings := map[schema.GroupVersionResource]*reading{}
+	for _, w := range r.witnesses {
+		if readings[w.resource] == nil {
+			readings[w.resource] = r.read(ctx, w)
+		}
+	}
+	return readings
 }
 
 // read lists a witness's resource through the version that it was written in

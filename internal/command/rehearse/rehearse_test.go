@@ -86,7 +86,7 @@ func holding(objects ...*unstructured.Unstructured) Loader {
 // rehearseIn rehearses in a sandbox that outlives the rehearsal.
 func rehearseIn(t *testing.T, s *sandbox.Sandbox, opts Options) *verdict.Report {
 	t.Helper()
-	opts.Timeout, opts.Settle = 2*time.Minute, 400*time.Millisecond
+	opts.Timeout, opts.Settle = 2*time.Minute, max(opts.Settle, 400*time.Millisecond)
 	result, err := RunIn(t.Context(), s, opts)
 	t.Log("\n" + report.Text(report.Rehearsal{Report: result}, report.Style{}))
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
@@ -21,6 +22,8 @@ type witness struct {
 	ref    bundle.Ref
 	origin bundle.Origin
 	uid    types.UID
+	// generation tells whether anyone has written the spec since.
+	generation int64
 	// resource has the version that the object was written in.
 	resource schema.GroupVersionResource
 	// crd is empty for a built-in kind. releaseKind is set if the CRD came with the release.
@@ -38,7 +41,7 @@ type witness struct {
 func newWitness(given bundle.Object, stored *unstructured.Unstructured, resource schema.GroupVersionResource) *witness {
 	w := &witness{
 		ref: bundle.Object{Unstructured: stored}.Ref(), origin: given.Origin, uid: stored.GetUID(),
-		resource: resource, fields: leaves(stored),
+		generation: stored.GetGeneration(), resource: resource, fields: leaves(stored),
 	}
 	if meta.IsCustomResource(w.ref) {
 		w.crd = resource.GroupResource().String()
@@ -57,14 +60,25 @@ func newWitness(given bundle.Object, stored *unstructured.Unstructured, resource
 // lost returns the paths of the fields that are gone from an object, or have another value.
 func (w *witness) lost(now *unstructured.Unstructured) []string {
 	found := leaves(now)
+	// An operator that adds its finalizer with an update writes the whole custom resource back, in the spelling of its Go types.
+	rewritten := w.crd != "" && now.GetGeneration() != w.generation
 	var paths []string
 	for path, value := range w.fields {
-		if current, ok := found[path]; !ok || !reflect.DeepEqual(current, value) {
+		respelled := rewritten && isRespelling(found[path], value)
+		if !respelled && !reflect.DeepEqual(found[path], value) {
 			paths = append(paths, path)
 		}
 	}
 	slices.Sort(paths)
 	return paths
+}
+
+// isRespelling lets a map or a list be left out, since each value in it is judged by itself.
+func isRespelling(current, given any) bool {
+	if _, isContainer := given.(container); isContainer {
+		return current == nil
+	}
+	return fields.IsRespelling(current, given)
 }
 
 // container is the value that is recorded for a map or a list, so that losing an empty one counts as a loss too.

@@ -64,6 +64,15 @@ func controllerRewroteSpec(managers []entry) bool {
 	})
 }
 
+// IsRespelling reports whether a controller that writes an object back may have turned the scalar given into current.
+// Current is nil for a field that it has left out.
+func IsRespelling(current, given any) bool {
+	if current == nil {
+		return isZero(given)
+	}
+	return isRewriteOf(current, given)
+}
+
 // isRewriteOf reports whether current says all that desired does, be it in another spelling. Its maps may have more fields.
 func isRewriteOf(current, desired any) bool {
 	switch desired := desired.(type) {
