@@ -15,11 +15,13 @@ import (
 
 // notes remembers, for the whole life of the sandbox, what the node simulated or tolerated.
 type notes struct {
-	mu       sync.Mutex
-	images   sets.Set[string]
-	seen     sets.Set[source]
-	needs    sets.Set[need]
-	warnings sets.Set[wire.Warning]
+	mu sync.Mutex
+	// simulated has the workloads in which each image was simulated, and pulled the images that really ran in some Pod.
+	simulated map[string]sets.Set[string]
+	pulled    sets.Set[string]
+	seen      sets.Set[source]
+	needs     sets.Set[need]
+	warnings  sets.Set[wire.Warning]
 	// outsideNames are the names that each workload looked up in vain.
 	outsideNames map[string]sets.Set[string]
 }
@@ -34,8 +36,8 @@ type need struct {
 
 func newNotes() *notes {
 	return &notes{
-		images: sets.New[string](), seen: sets.New[source](), needs: sets.New[need](), warnings: sets.New[wire.Warning](),
-		outsideNames: map[string]sets.Set[string]{},
+		simulated: map[string]sets.Set[string]{}, pulled: sets.New[string](), seen: sets.New[source](), needs: sets.New[need](),
+		warnings: sets.New[wire.Warning](), outsideNames: map[string]sets.Set[string]{},
 	}
 }
 
@@ -43,8 +45,13 @@ func (noted *notes) admit(p *pod) {
 	noted.mu.Lock()
 	defer noted.mu.Unlock()
 	for _, c := range p.containers {
-		if c.isSimulated() {
-			noted.images.Insert(c.spec.Image)
+		switch name := c.spec.Image; {
+		case !c.isSimulated():
+			noted.pulled.Insert(name)
+		case noted.simulated[name] == nil:
+			noted.simulated[name] = sets.New(workload(p.object))
+		default:
+			noted.simulated[name].Insert(workload(p.object))
 		}
 	}
 	for source, required := range p.sources {
@@ -82,7 +89,14 @@ func (n *Node) Report() wire.Report {
 	noted := n.notes
 	noted.mu.Lock()
 	defer noted.mu.Unlock()
-	report := wire.Report{Images: sets.List(noted.images), Warnings: noted.warnings.UnsortedList()}
+	report := wire.Report{Images: sets.List(sets.KeySet(noted.simulated)), Warnings: noted.warnings.UnsortedList()}
+	// An operator may create a workload from its own image, as OLM does for its package server.
+	for name := range noted.pulled {
+		for object := range noted.simulated[name] {
+			message := fmt.Sprintf("was simulated, though its image ran in other Pods; to run it too, add --pull=%s", name)
+			report.Warnings = append(report.Warnings, wire.Warning{Object: object, Message: message})
+		}
+	}
 	for need := range noted.needs {
 		if !noted.seen.Has(need.source) {
 			report.Warnings = append(report.Warnings, wire.Warning{
