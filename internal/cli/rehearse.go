@@ -33,7 +33,7 @@ type rehearseFlags struct {
 }
 
 func (a *app) rehearseCommand() *cobra.Command {
-	f := rehearseFlags{settle: timeout(rehearse.DefaultSettle)}
+	var f rehearseFlags
 	cmd := &cobra.Command{
 		Use:   "rehearse SOURCE...",
 		Short: "Take a bundle through its whole lifecycle in a sandbox",
@@ -55,26 +55,7 @@ to the objects that the old one made.
 			if err != nil {
 				return err
 			}
-			release, err := a.pullImages(f.images, f.sources.options.PlainHTTP, &options.Sandbox)
-			if err != nil {
-				return err
-			}
-			defer release()
-			shown := report.Rehearsing{RunProgress: report.RunProgress{Progress: a.progress}}
-			options.OnStep, options.OnEvent = shown.Step, shown.Event
-			a.progress.Begin("Starting the sandbox", 0)
-			var kept *sandbox.Sandbox
-			if f.keep {
-				options.Keep = func(s *sandbox.Sandbox) { kept = s }
-			}
-			result, err := a.runRehearsal(cmd, f.like, options)
-			if kept != nil {
-				defer kept.Stop()
-				if err == nil && len(result.Steps) > 0 {
-					return a.keepRehearsal(cmd.Context(), f.like, result, kept)
-				}
-			}
-			return a.reportRehearsal(cmd.Context(), f.like, report.Rehearsal{Report: result}, err)
+			return a.performRehearsal(cmd, &f, options)
 		},
 	}
 	cmd.Flags().StringArrayVar(&f.from, "from", nil, "install this old `source` first, and upgrade from it; repeatable")
@@ -84,7 +65,17 @@ to the objects that the old one made.
 	cmd.Flags().StringArrayVar(&f.with, "with", nil, "create the objects of this `source` as another user; repeatable")
 	cmd.Flags().StringVar(&f.Release.Name, "release", "rehearsal", "`name` of the release")
 	cmd.Flags().StringVarP(&f.Release.Namespace, "namespace", "n", "default", "`namespace` of the release")
-	cmd.Flags().BoolVar(&f.keep, "keep", false, "stop with the bundle installed, and serve the sandbox and its console until interrupted")
+	f.bind(cmd)
+	f.sources.bind(cmd)
+	f.like.bind(cmd, &a.conn)
+	a.bindOutput(cmd, "markdown")
+	return cmd
+}
+
+// bind binds the flags that the rehearsals of a bundle and of a stack share.
+func (f *rehearseFlags) bind(cmd *cobra.Command) {
+	f.settle = timeout(rehearse.DefaultSettle)
+	cmd.Flags().BoolVar(&f.keep, "keep", false, "stop with everything installed, and serve the sandbox and its console until interrupted")
 	bindSandbox(cmd, &f.Sandbox)
 	f.images.bind(cmd)
 	bindNoHooks(cmd, &f.NoHooks)
@@ -92,15 +83,41 @@ to the objects that the old one made.
 	cmd.Flags().Var(&f.settle, "settle", "how long nothing may change before a real operator counts as settled")
 	f.allow.bind(cmd, rehearse.Acceptable()...)
 	f.timeout.bind(cmd)
-	f.sources.bind(cmd)
-	f.like.bind(cmd, &a.conn)
-	a.bindOutput(cmd, "markdown")
-	return cmd
+}
+
+// options returns what the flags of bind ask for.
+func (f *rehearseFlags) options() rehearse.Options {
+	options := f.Options
+	options.Allow, options.Timeout, options.Settle = f.allow.given, time.Duration(f.timeout), time.Duration(f.settle)
+	return options
+}
+
+func (a *app) performRehearsal(cmd *cobra.Command, f *rehearseFlags, options rehearse.Options) error {
+	release, err := a.pullImages(f.images, f.sources.options.PlainHTTP, &options.Sandbox)
+	if err != nil {
+		return err
+	}
+	defer release()
+	shown := report.Rehearsing{RunProgress: report.RunProgress{Progress: a.progress}}
+	options.OnStep, options.OnEvent = shown.Step, shown.Event
+	a.progress.Begin("Starting the sandbox", 0)
+	var kept *sandbox.Sandbox
+	if f.keep {
+		options.Keep = func(s *sandbox.Sandbox) { kept = s }
+	}
+	result, err := a.runRehearsal(cmd, f.like, options)
+	if kept != nil {
+		defer kept.Stop()
+		if err == nil && len(result.Steps) > 0 {
+			return a.keepRehearsal(cmd.Context(), f.like, result, kept)
+		}
+	}
+	return a.reportRehearsal(cmd.Context(), f.like, report.Rehearsal{Report: result}, err)
 }
 
 // rehearsal checks the flags, and returns what they ask for.
 func (a *app) rehearsal(cmd *cobra.Command, f *rehearseFlags, locations []string) (rehearse.Options, error) {
-	options := f.Options
+	options := f.options()
 	ownValues := cmd.Flags().Changed("from-values")
 	describesOldChart := ownValues || f.old.Version != ""
 	if len(f.from) == 0 && describesOldChart {
@@ -109,7 +126,6 @@ func (a *app) rehearsal(cmd *cobra.Command, f *rehearseFlags, locations []string
 	if err := checkRelease(options.Release.Name, options.Release.Namespace); err != nil {
 		return options, err
 	}
-	options.Allow, options.Timeout, options.Settle = f.allow.given, time.Duration(f.timeout), time.Duration(f.settle)
 
 	current := f.sources.options
 	old := current
@@ -166,19 +182,11 @@ func (a *app) reportRehearsal(ctx context.Context, like likeFlags, d report.Rehe
 	case result.Verdict == verdict.Failed:
 		d.Error = refusal(result.Findings)
 	}
-	if err := cmp.Or(like.writeJUnit(d), a.printRehearsal(d)); err != nil || d.Error == "" {
+	if err := cmp.Or(like.writeJUnit(d), a.printOrMarkdown(d)); err != nil || d.Error == "" {
 		return err
 	}
 	if !a.json() && len(result.Steps)+len(result.Findings) > 0 {
 		a.progress.Gap()
 	}
 	return exit(exitRefused, nil, d.Error)
-}
-
-func (a *app) printRehearsal(d report.Rehearsal) error {
-	if a.output.value != "markdown" {
-		return a.print(d)
-	}
-	a.progress.End()
-	return a.write(d.Markdown())
 }

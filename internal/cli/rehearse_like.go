@@ -22,11 +22,15 @@ type likeFlags struct {
 func (f *likeFlags) bind(cmd *cobra.Command, conn *connection) {
 	cmd.Flags().BoolVar(&f.likeCluster, "like-cluster", false,
 		"upgrade a copy of the release that --release names in your cluster, which is only read")
-	cmd.Flags().StringVar(&f.junit, "junit", "", "also write the report to this `file`, as JUnit XML")
+	f.bindJUnit(cmd)
 	// AddFlagSet skips the flags that the command has already, so rehearse keeps its own -n.
 	var other cobra.Command
 	conn.bind(&other)
 	cmd.Flags().AddFlagSet(other.Flags())
+}
+
+func (f *likeFlags) bindJUnit(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.junit, "junit", "", "also write the report to this `file`, as JUnit XML")
 }
 
 // check refuses flags that do not go together. It also empties the JUnit file, so that an earlier report is not taken

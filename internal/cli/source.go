@@ -47,9 +47,13 @@ func (f *sourceFlags) bind(cmd *cobra.Command) {
 	bindPatches(flags, &f.options)
 	flags.StringSliceVar(&f.options.WatchNamespaces, "watch-namespace", nil,
 		"`namespace` that an OLM bundle's operator serves; repeatable (default: all)")
-	flags.Var((*keyFile)(&f.options.VerifyKey), "verify-key", "take only oci:// artifacts that cosign signed for this public key")
+	bindVerifyKey(flags, &f.options.VerifyKey)
 	bindPlainHTTP(flags, &f.options.PlainHTTP)
 	addSection(cmd, sourceSection, flags)
+}
+
+func bindVerifyKey(flags *pflag.FlagSet, key *[]byte) {
+	flags.Var((*keyFile)(key), "verify-key", "take only oci:// artifacts that cosign signed for this public key")
 }
 
 func bindPlainHTTP(flags *pflag.FlagSet, value *bool) {

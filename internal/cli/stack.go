@@ -33,7 +33,7 @@ together before the first write, and their order comes from their objects.
 		Example: `  dunnage stack apply stack.yaml -e prod
   helmfile build --embed-values | dunnage stack plan -`,
 	}, a.stackPlanCommand(), a.stackApplyCommand(), a.stackDeleteCommand(), a.stackForgetCommand(), a.stackStatusCommand(),
-		a.stackRenderCommand())
+		a.stackRenderCommand(), a.stackRehearseCommand())
 }
 
 // stackFlags are the flags that say which releases of a stack a command is for, and how their sources are loaded.
@@ -58,12 +58,13 @@ func (f *stackFlags) bindLoading(cmd *cobra.Command) {
 	addSection(cmd, sourceSection, flags)
 }
 
-func bindVerifyKey(flags *pflag.FlagSet, key *[]byte) {
-	flags.Var((*keyFile)(key), "verify-key", "take only oci:// artifacts that cosign signed for this public key")
-}
-
 func (f *stackFlags) bindPrune(cmd *cobra.Command, verb string) {
 	cmd.Flags().BoolVar(&f.prune, remedy.Prune, false, "also "+verb+" the releases that have left the file, or are disabled in it")
+}
+
+// bindDefaultNamespace binds -n for a command that reads no kubeconfig.
+func bindDefaultNamespace(cmd *cobra.Command, namespace *string) {
+	cmd.Flags().StringVarP(namespace, "namespace", "n", "default", "`namespace` of a release that names none")
 }
 
 // nonEmpty is a flag that refuses "", so that a variable which is not set does not choose the default.

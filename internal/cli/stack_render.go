@@ -67,7 +67,7 @@ Secrets are printed with their values.
 	cmd.Flags().BoolVar(&f.asReleases, "releases", false, "print a Release object for each release, for the controller")
 	cmd.Flags().StringVar(&f.account, "service-account", "", "with --releases, the `name` of the ServiceAccount that each one runs as")
 	cmd.Flags().StringVar(&f.loading.KubeVersion, "kube-version", "", "Kubernetes `version` that a chart sees, such as 1.34.0")
-	cmd.Flags().StringVarP(&f.namespace, "namespace", "n", "default", "`namespace` of a release that names none")
+	bindDefaultNamespace(cmd, &f.namespace)
 	return cmd
 }
 

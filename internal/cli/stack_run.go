@@ -184,12 +184,13 @@ func (r *stackRun) observer(p *stack.Plan, verb, doing string) stack.Observer {
 		r.startWriting()
 	}
 	progress := report.NewStackProgress(r.progress, doing, p)
-	observer := stack.Observer{OnStart: progress.Start, OnEnd: progress.End, OnEvent: func(release plan.Release, e plan.Event) {
+	observer := progress.Observer()
+	observer.OnEvent = func(release plan.Release, e plan.Event) {
 		if e.Type == plan.EventWalking {
 			r.startWriting()
 		}
 		progress.Event(release, e)
-	}}
+	}
 	if !r.flags.yes {
 		observer.Confirm = func(ctx context.Context, now *plan.Plan) error {
 			defer progress.Resume()

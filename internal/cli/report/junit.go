@@ -37,7 +37,7 @@ type junitNote struct {
 // JUnit writes a rehearsal as one test suite, with a case for each step. The
 // format has no word for unchecked, so such a step is skipped, never passed.
 func JUnit(w io.Writer, d Rehearsal) error {
-	suite := junitSuite{Name: "dunnage rehearse " + Safe(d.Release.String()), Seconds: d.Seconds}
+	suite := junitSuite{Name: "dunnage rehearse " + Safe(cmp.Or(d.Stack, d.Release.String())), Seconds: d.Seconds}
 	for _, step := range d.Steps {
 		suite.addStep(step)
 	}

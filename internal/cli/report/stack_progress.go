@@ -42,6 +42,11 @@ func NewStackProgress(progress *Progress, title string, p *stack.Plan) *StackPro
 // Resume shows the run again after a prompt, and counts the releases that are left.
 func (s *StackProgress) Resume() { s.progress.Begin(s.title, int(s.left.Load())) }
 
+// Observer returns what tells this of a run.
+func (s *StackProgress) Observer() stack.Observer {
+	return stack.Observer{OnStart: s.Start, OnEvent: s.Event, OnEnd: s.End}
+}
+
 // Start shows that a release's turn has come.
 func (s *StackProgress) Start(release plan.Release) {
 	s.running[release] = &releaseProgress{doing: strings.ToLower(s.title)}

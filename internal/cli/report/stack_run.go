@@ -70,7 +70,7 @@ func (d StackRun) printRelease(p *page, r StackRelease) {
 func stackResult(r stack.ReleaseResult) span {
 	switch {
 	case r.Outcome == stack.NotStarted && len(r.BlockedBy) > 0:
-		return yellow.of("not started: it waits for " + releaseNames(r.BlockedBy) + ", which failed")
+		return yellow.of("not started: it waits for " + releaseNames(r.BlockedBy) + ", which did not finish")
 	case r.Outcome == stack.NotStarted:
 		return yellow.of("not started: the run was interrupted")
 	case r.Outcome == plan.Unchanged:

@@ -95,7 +95,8 @@ func (r *rehearsal) remains(ctx context.Context) (left []bundle.Ref, terminating
 // marked reports whether an object's labels say that it belongs to the release, or is a part of its record.
 func (r *rehearsal) marked(ref bundle.Ref, o metav1.Object) bool {
 	if use := o.GetLabels()[meta.StoreLabel]; use != "" {
-		return use != string(meta.StoreBackup) && ref.Namespace == r.Release.Namespace
+		isBeside := func(release plan.Release) bool { return release.Namespace == ref.Namespace }
+		return use != string(meta.StoreBackup) && slices.ContainsFunc(r.releases.UnsortedList(), isBeside)
 	}
 	// Controllers copy labels to the objects that they create, and those objects are garbage collected.
 	if len(o.GetOwnerReferences()) > 0 || meta.Is(ref, "", "Endpoints") {
@@ -104,6 +105,6 @@ func (r *rehearsal) marked(ref bundle.Ref, o metav1.Object) bool {
 	owner, _ := meta.ReleaseOf(o)
 	// A real operator may also copy them to an object that has no owner, and is then its own.
 	copied := r.operated && !fields.Applied(o)
-	labelled := owner == r.Release && !copied
-	return labelled || slices.Contains(meta.Claims(o), r.Release)
+	labelled := r.releases.Has(owner) && !copied
+	return labelled || r.releases.HasAny(meta.Claims(o)...)
 }

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/bundle"
@@ -40,7 +41,7 @@ func (r *rehearsal) upgrade(ctx context.Context, step *verdict.Step) (*plan.Plan
 			return nil, err
 		}
 	}
-	p, runErr := r.apply(ctx, step, r.Bundle)
+	p, runErr := r.applyNew(ctx, step)
 	newOperators := r.operators(r.installed)
 	bothRun := len(oldOperators) > 0 && len(newOperators) > 0
 	if runErr != nil {
@@ -62,8 +63,11 @@ func (r *rehearsal) upgrade(ctx context.Context, step *verdict.Step) (*plan.Plan
 	for _, operator := range newOperators {
 		c.operators = append(c.operators, operator.Ref)
 	}
-	c.secrets.AddBundle(old)
-	c.secrets.AddBundle(r.installed)
+	for _, bundles := range []map[plan.Release]*bundle.Bundle{old, r.installed} {
+		for _, b := range bundles {
+			c.secrets.AddBundle(b)
+		}
+	}
 	found, err := r.measureImpact(ctx, c, step.Findings)
 	step.Findings = append(step.Findings, c.secrets.Findings(append(found, gaps...))...)
 	return p, cmp.Or(runErr, err)
@@ -139,12 +143,24 @@ func (r *rehearsal) settled(ctx context.Context, held leases) (*snapshot, plan.F
 
 // noteInstalled remembers the bundle that a run has applied.
 func (r *rehearsal) noteInstalled(b *bundle.Bundle) {
-	r.installed = b
-	r.operated = r.operated || len(r.operators(b)) > 0
+	r.noteAllInstalled(map[plan.Release]*bundle.Bundle{r.Release: b})
 }
 
-// operators returns the workloads of a bundle that keep a real program running. The bundle may be nil.
-func (r *rehearsal) operators(b *bundle.Bundle) (workloads []*topology.Workload) {
+func (r *rehearsal) noteAllInstalled(bundles map[plan.Release]*bundle.Bundle) {
+	r.installed = bundles
+	r.releases = r.releases.Union(sets.KeySet(bundles))
+	r.operated = r.operated || len(r.operators(bundles)) > 0
+}
+
+// operators returns the workloads of some bundles that keep a real program running. A bundle may be nil.
+func (r *rehearsal) operators(bundles map[plan.Release]*bundle.Bundle) (workloads []*topology.Workload) {
+	for release, b := range bundles {
+		workloads = append(workloads, r.operatorsOf(b, release.Namespace)...)
+	}
+	return workloads
+}
+
+func (r *rehearsal) operatorsOf(b *bundle.Bundle, namespace string) (workloads []*topology.Workload) {
 	if b == nil {
 		return nil
 	}
@@ -156,7 +172,7 @@ func (r *rehearsal) operators(b *bundle.Bundle) (workloads []*topology.Workload)
 			continue
 		}
 		if hints, _ := meta.HintsOf(object); hints.Hook == nil { // The run has refused a bundle with bad hints.
-			workload.Ref.Namespace = cmp.Or(workload.Ref.Namespace, r.Release.Namespace)
+			workload.Ref.Namespace = cmp.Or(workload.Ref.Namespace, namespace)
 			workloads = append(workloads, workload)
 		}
 	}

@@ -10,10 +10,12 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/command/rehearse/verdict"
+	"dunnage.dev/dunnage/internal/command/stack"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/sandbox"
@@ -26,9 +28,11 @@ type Options struct {
 	// Bundle is the bundle to rehearse. From, if set, is installed first and upgraded from. With, if set, has the
 	// objects that other users create.
 	Bundle, From, With Loader
-	Sandbox            sandbox.Options
-	Allow              []plan.Permit
-	NoHooks            bool
+	// Stack, if set, is rehearsed in place of Release and its bundles.
+	Stack   *Stack
+	Sandbox sandbox.Options
+	Allow   []plan.Permit
+	NoHooks bool
 	// ShowSecrets leaves secrets in the report and the events.
 	ShowSecrets bool
 	// Timeout is the longest time without progress. Zero means five minutes.
@@ -56,6 +60,9 @@ type rehearsal struct {
 	client  *dunnage.Client
 	writes  *writeLog
 	cluster *kube.Cluster
+	// stacks does the work in place of client if a stack is rehearsed. releases are those that the rehearsal has run.
+	stacks   *stack.Cluster
+	releases sets.Set[plan.Release]
 
 	// witnesses are the objects of With.
 	witnesses []*witness
@@ -64,8 +71,8 @@ type rehearsal struct {
 	// converted counts, for each CRD, the objects that went through a simulated conversion webhook.
 	converted map[string]int
 	upgraded  bool
-	// installed is the bundle that was last applied. operated is set once a workload of a bundle has really run.
-	installed *bundle.Bundle
+	// installed has the bundles that were last applied. operated is set once a workload of a bundle has really run.
+	installed map[plan.Release]*bundle.Bundle
 	operated  bool
 }
 
@@ -98,7 +105,10 @@ func run(ctx context.Context, opts Options, start func(context.Context) (*sandbo
 	opts.Timeout, opts.Settle = cmp.Or(opts.Timeout, 5*time.Minute), cmp.Or(opts.Settle, DefaultSettle)
 	r := &rehearsal{
 		Options: opts, report: verdict.NewReport(opts.Release),
-		writes: &writeLog{}, made: map[bundle.Ref]bool{}, converted: map[string]int{},
+		writes: &writeLog{}, made: map[bundle.Ref]bool{}, converted: map[string]int{}, releases: sets.New[plan.Release](),
+	}
+	if opts.Stack != nil {
+		r.report.Stack = opts.Stack.name()
 	}
 	defer func() { r.report.Seconds = secondsSince(began) }()
 	if err := r.prepare(ctx, start); errors.Is(err, dunnage.ErrRefused) {
@@ -138,6 +148,10 @@ func (r *rehearsal) prepare(ctx context.Context, start func(context.Context) (*s
 	}
 	config := r.sandbox.Config()
 	config.Wrap(r.writes.wrap)
+	if r.Stack != nil {
+		r.stacks, err = stack.Connect(config)
+		return err
+	}
 	r.client, err = dunnage.New(config)
 	return err
 }

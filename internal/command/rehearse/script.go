@@ -28,6 +28,9 @@ func (r *rehearsal) script() []scene {
 	if r.original != nil {
 		return r.likeScript()
 	}
+	if r.Stack != nil {
+		return r.stackScript()
+	}
 	first := r.Bundle
 	if r.From != nil {
 		first = r.From
@@ -37,10 +40,7 @@ func (r *rehearsal) script() []scene {
 		script = append(script, scene{"create objects", r.createUserObjects})
 	}
 	if r.From != nil {
-		script = append(script, scene{"upgrade", func(ctx context.Context, step *verdict.Step) error {
-			_, err := r.upgrade(ctx, step)
-			return err
-		}})
+		script = append(script, r.upgradeScene())
 	}
 	script = append(script, scene{applyAgainStep, r.applyAgain})
 	if r.From != nil {
@@ -51,6 +51,13 @@ func (r *rehearsal) script() []scene {
 		script = append(script, scene{"delete, keep objects", r.deleteKeeping}, scene{"install again", r.applying(first)})
 	}
 	return append(script, scene{"delete", r.deleteAll})
+}
+
+func (r *rehearsal) upgradeScene() scene {
+	return scene{"upgrade", func(ctx context.Context, step *verdict.Step) error {
+		_, err := r.upgrade(ctx, step)
+		return err
+	}}
 }
 
 func (r *rehearsal) options(unmanaged dunnage.Instances) dunnage.Options {
@@ -66,6 +73,14 @@ func (r *rehearsal) applying(load Loader) func(context.Context, *verdict.Step) e
 		_, err := r.apply(ctx, step, load)
 		return err
 	}
+}
+
+// applyNew applies the bundle or the stack that is rehearsed.
+func (r *rehearsal) applyNew(ctx context.Context, step *verdict.Step) (*plan.Plan, error) {
+	if r.Stack != nil {
+		return r.applyStack(ctx, step, r.Stack.New)
+	}
+	return r.apply(ctx, step, r.Bundle)
 }
 
 // apply does all that the command apply does. It loads anew, since what a
@@ -89,11 +104,11 @@ func (r *rehearsal) apply(ctx context.Context, step *verdict.Step, load Loader) 
 
 func (r *rehearsal) applyAgain(ctx context.Context, step *verdict.Step) error {
 	r.writes.drain()
-	p, err := r.apply(ctx, step, r.Bundle)
+	p, err := r.applyNew(ctx, step)
 	if err == nil && slices.ContainsFunc(step.Findings, func(f plan.Finding) bool { return f.Code == code.FirstUpgrade }) {
 		// The chart asks for other objects once it is installed. It is the run after that one which must change nothing.
 		r.writes.drain()
-		p, err = r.apply(ctx, step, r.Bundle)
+		p, err = r.applyNew(ctx, step)
 	}
 	if err != nil {
 		return err
@@ -139,13 +154,17 @@ func (r *rehearsal) deleteKeeping(ctx context.Context, step *verdict.Step) error
 	return r.note(step, result, err, code.CRDKept, code.NamespaceKept, code.NoCleanUp)
 }
 
-func (r *rehearsal) deleteAll(ctx context.Context, step *verdict.Step) error {
-	unmanaged := dunnage.RefuseIfHurt
+// leftToDelete says what the last step does with custom resources that no release manages.
+func (r *rehearsal) leftToDelete() dunnage.Instances {
 	// A real operator may have made custom resources for itself, such as a default configuration.
 	if r.With != nil || r.operated {
-		unmanaged = dunnage.DeleteInstances
+		return dunnage.DeleteInstances
 	}
-	result, err := r.remove(ctx, dunnage.DeleteOptions{Options: r.options(unmanaged), CRDs: true})
+	return dunnage.RefuseIfHurt
+}
+
+func (r *rehearsal) deleteAll(ctx context.Context, step *verdict.Step) error {
+	result, err := r.remove(ctx, dunnage.DeleteOptions{Options: r.options(r.leftToDelete()), CRDs: true})
 	if err := r.note(step, result, err, code.ForeignInstances); err != nil {
 		return err
 	}

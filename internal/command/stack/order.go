@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -121,28 +122,27 @@ func removalOrder() []relation {
 }
 
 // usersFirst calls before for each pair of members of which the first is better removed first, the weightiest pairs first.
-func usersFirst(members []*member, before func(user, provider *member, how relation, reason string)) {
-	byUse := func(m *member, u use) { before(m, u.provider, u.relation, u.reason()) }
-	eachUse(members, removalOrder(), byUse)
+func usersFirst(members []*member, before func(user *member, u use)) {
+	eachUse(members, removalOrder(), before)
 	for _, m := range members {
 		for _, d := range m.stated(members) {
-			before(m, d.on, isStated, statedReason)
+			before(m, use{relation: isStated, provider: d.on})
 		}
 	}
-	eachUse(members, []relation{isIntercepted, watchesKind, bindsRole, sharesCRD}, byUse)
+	eachUse(members, []relation{isIntercepted, watchesKind, bindsRole, sharesCRD}, before)
 }
 
 // orderForRemoval makes each member wait until those that use it have gone. Creators has the member that made each namespace.
 func orderForRemoval(members []*member, creators map[string]*member) {
-	waitFor := func(user, provider *member, _ relation, _ string) {
-		if user != provider {
-			provider.prefer(dependency{on: user, reason: "it uses this release"})
+	waitFor := func(user *member, u use) {
+		if user != u.provider {
+			u.provider.prefer(dependency{on: user, reason: u.reasonForRemoval()})
 		}
 	}
 	usersFirst(members, waitFor)
 	for _, m := range members {
 		if creator := creators[m.Namespace]; creator != nil {
-			waitFor(m, creator, livesInNamespace, "it has the namespace "+m.Namespace)
+			waitFor(m, use{relation: livesInNamespace, provider: creator, provided: meta.NamespaceRef(m.Namespace)})
 		}
 	}
 }

@@ -258,7 +258,7 @@ func (p *Plan) describe(members []*member) *Plan {
 	p.Releases = []ReleasePlan{}
 	for _, g := range groups {
 		for _, m := range g.members {
-			if !m.removed || m.plan != nil { // Otherwise the release is not installed, and there is nothing to delete.
+			if !m.isAbsent() {
 				p.Releases = append(p.Releases, p.describeMember(m))
 			}
 		}
@@ -274,7 +274,7 @@ func (p *Plan) describeMember(m *member) ReleasePlan {
 		described.Bundle = m.bundle
 	}
 	for _, d := range m.needs {
-		if d.on.group != m.group && m.waitsFor(d) {
+		if d.on.group != m.group && m.waitsFor(d) && !d.on.isAbsent() {
 			described.Needs = append(described.Needs, Need{Release: d.on.id(), Reason: d.reason, Origin: d.origin})
 		}
 	}
@@ -285,6 +285,9 @@ func (p *Plan) describeMember(m *member) ReleasePlan {
 	}
 	return described
 }
+
+// isAbsent reports whether a member that is to be removed has turned out not to be installed.
+func (m *member) isAbsent() bool { return m.removed && m.plan == nil }
 
 // waitsFor reports whether a dependency has any effect on the run. A namespace that exists needs no creator.
 func (m *member) waitsFor(d dependency) bool {

@@ -70,6 +70,9 @@ func (p *Plan) planMember(ctx context.Context, m *member, groups []*group, serve
 	if m.removed && errors.Is(err, engine.ErrNotFound) {
 		return nil
 	}
+	if m.removed {
+		m.leaves.Ended = []plan.Release{m.id()}
+	}
 	return err
 }
 

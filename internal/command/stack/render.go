@@ -32,13 +32,13 @@ func Render(ctx context.Context, s *Stack, opts Options) (*Plan, error) {
 	// The controller installs a release only once those that it depends on are ready, and itself takes a webhook's configuration
 	// away before its backend. So a backend comes after its caller, unless other uses say otherwise.
 	var calls []func()
-	usersFirst(members, func(user, provider *member, how relation, reason string) {
-		if how == callsService {
+	usersFirst(members, func(user *member, u use) {
+		if u.relation == callsService {
 			calls = append(calls, func() {
-				provider.prefer(dependency{on: user, reason: "it has a configuration that calls this release"})
+				u.provider.prefer(dependency{on: user, reason: "it has a configuration that calls this release"})
 			})
-		} else if user != provider {
-			user.prefer(dependency{on: provider, reason: reason})
+		} else if user != u.provider {
+			user.prefer(dependency{on: u.provider, reason: u.reason()})
 		}
 	})
 	for _, prefer := range calls {

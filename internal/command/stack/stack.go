@@ -118,6 +118,14 @@ func (s *Stack) selected(selectors []labels.Selector) ([]*Release, error) {
 	return matching, nil
 }
 
+// Select returns the stack with only the releases that the selectors match.
+func (s *Stack) Select(selectors []labels.Selector) (*Stack, error) {
+	part := *s
+	var err error
+	part.Releases, err = s.selected(selectors)
+	return &part, err
+}
+
 func enabled(releases []*Release) []*Release {
 	return slices.DeleteFunc(slices.Clone(releases), func(r *Release) bool { return r.Disabled })
 }

@@ -70,8 +70,23 @@ func (u use) reason() string {
 		return fmt.Sprintf("%s watches its %s", u.object, u.provided)
 	case sharesCRD:
 		return "it also has " + u.provided.String()
+	case isStated:
+		return statedReason
 	}
 	return fmt.Sprintf("%s uses its %s", u.object, u.provided)
+}
+
+// reasonForRemoval describes the use in a clause in which "its" is the user's.
+func (u use) reasonForRemoval() string {
+	switch u.relation {
+	case isStated:
+		return statedReason
+	case livesInNamespace:
+		return "it is in this release's namespace " + u.provided.Name
+	case hasRuntimeKind:
+		return fmt.Sprintf("its %s is of a kind that this release registers", u.object)
+	}
+	return fmt.Sprintf("its %s uses this release's %s", u.object, u.provided)
 }
 
 // platform is the objects of all members together.

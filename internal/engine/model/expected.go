@@ -2,6 +2,7 @@ package model
 
 import (
 	"maps"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -11,6 +12,7 @@ import (
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/plan"
 )
 
 // Expected is what the plans of other releases, which have not run yet, will change. A plan can start from it.
@@ -20,6 +22,8 @@ type Expected struct {
 	Objects map[bundle.Ref]*unstructured.Unstructured
 	// CRDs has the CRDs among them, parsed, by the kind that they define.
 	CRDs map[schema.GroupKind]*meta.CRD
+	// Ended are the releases whose records those plans delete.
+	Ended []plan.Release
 	// RuntimeKinds are kinds that the controllers of those releases register.
 	RuntimeKinds []schema.GroupKind
 	// Rewritten has custom resources of the release's CRDs, as their own releases will write them before such a CRD narrows.
@@ -32,6 +36,7 @@ func InTurn(plans ...Expected) Expected {
 	for _, next := range plans {
 		maps.Copy(all.Objects, next.Objects)
 		maps.Copy(all.CRDs, next.CRDs)
+		all.Ended = append(all.Ended, next.Ended...)
 	}
 	return all
 }
@@ -48,6 +53,11 @@ func (e Expected) Without(dropped func(bundle.Ref) bool) Expected {
 func (e Expected) Deletes(ref bundle.Ref) bool {
 	object, changes := e.Objects[ref]
 	return changes && object == nil
+}
+
+// DeletesRecord reports whether an object is a part of a record that will be gone.
+func (e Expected) DeletesRecord(object catalog.Object) bool {
+	return slices.ContainsFunc(e.Ended, func(release plan.Release) bool { return isPartOfRecord(object, release) })
 }
 
 // Leaves returns what to expect once the plan has run.

@@ -118,6 +118,12 @@ func withoutChunks(objects []catalog.Object) []catalog.Object {
 	})
 }
 
+func isPartOfRecord(object catalog.Object, release plan.Release) bool {
+	labels := object.GetLabels()
+	owner := plan.Release{Namespace: cmp.Or(labels[meta.StoreNamespaceLabel], object.GetNamespace()), Name: labels[meta.StoreOwnerLabel]}
+	return meta.IsSecret(object.Ref()) && labels[meta.StoreLabel] == string(meta.StoreRecord) && owner == release
+}
+
 func isPartOfBackup(object catalog.Object) bool {
 	return meta.IsSecret(object.Ref()) && object.GetLabels()[meta.StoreLabel] == string(meta.StoreBackup)
 }
@@ -147,9 +153,7 @@ func (c NamespaceCheck) Incidental(object catalog.Object) bool {
 	case meta.Is(ref, "", "ConfigMap"):
 		return ref.Name == "kube-root-ca.crt"
 	case meta.IsSecret(ref):
-		labels := object.GetLabels()
-		release := plan.Release{Namespace: cmp.Or(labels[meta.StoreNamespaceLabel], ref.Namespace), Name: labels[meta.StoreOwnerLabel]}
-		return labels[meta.StoreLabel] == string(meta.StoreRecord) && release == c.Release
+		return isPartOfRecord(object, c.Release)
 	}
 	return false
 }

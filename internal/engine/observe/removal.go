@@ -42,7 +42,9 @@ func AtStake(
 	ctx context.Context, c *kube.Cluster, decisions *model.Decisions, clusterCRDs []metav1.Object, concerned map[string]bool,
 ) (model.AtStake, error) {
 	found := model.AtStake{ClusterCRDs: clusterCRDs, NamespaceContents: map[string]catalog.Listing{}}
-	goesEarlier := func(object catalog.Object) bool { return decisions.Expected.Deletes(object.Ref()) }
+	goesEarlier := func(object catalog.Object) bool {
+		return decisions.Expected.Deletes(object.Ref()) || decisions.Expected.DeletesRecord(object)
+	}
 	crds, err := readCRDs(ctx, c, slices.Collect(maps.Keys(concerned)), decisions.CRDs)
 	if err != nil {
 		return found, err

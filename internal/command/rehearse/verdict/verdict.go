@@ -22,7 +22,9 @@ const (
 
 // Report is what a rehearsal has shown.
 type Report struct {
-	Release plan.Release `json:"release"`
+	// Stack names the stack, if that is rehearsed in place of one release.
+	Stack   string       `json:"stack,omitempty"`
+	Release plan.Release `json:"release,omitzero"`
 	Verdict Verdict      `json:"verdict"`
 	Seconds float64      `json:"seconds"`
 	Steps   []Step       `json:"steps"`
