@@ -83,6 +83,10 @@ func notOursFinding(d *model.Decisions, item *model.Item) plan.Finding {
 		return item.Finding(plan.Error, code.NotOurs, fmt.Sprintf("exists, and belongs to the release %s", release),
 			"Rename it, or take it out of that release first; helm.sh/resource-policy: keep leaves it running")
 	}
+	if d.Operation == plan.OpTest {
+		return item.Finding(plan.Error, code.NotOurs, "has the name of a test hook, and this release did not create it",
+			"Rename the hook, or leave it out of the run")
+	}
 	adopt := remedy.Set("To take it over", remedy.Adopt, "")
 	if release, ok := meta.HelmReleaseOf(item.Meta); ok {
 		return item.Offering(plan.Error, code.NotOurs, "exists, and belongs to the Helm release "+release.String(),
