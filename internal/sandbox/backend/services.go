@@ -3,6 +3,7 @@ package backend
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 
@@ -12,6 +13,7 @@ import (
 	"dunnage.dev/dunnage/internal/sandbox/queue"
 	"dunnage.dev/dunnage/internal/sandbox/relay"
 	"dunnage.dev/dunnage/internal/sandbox/runtime"
+	"dunnage.dev/dunnage/internal/sandbox/wire"
 )
 
 // serveNetwork does for the Pods' network what kube-proxy and CoreDNS do, for as long as the process lives.
@@ -86,6 +88,10 @@ func (p *proxy) dialService(namespace, name string, port int32) (net.Conn, error
 	route, err := p.node.Route(address)
 	if err != nil {
 		return nil, err
+	}
+	if route.Simulated { // An operator that calls the database which it has created gets no further than this.
+		message := fmt.Sprintf("did not answer a call from a Pod, because its image is simulated; to run it, add --pull=%s", route.Image)
+		note(p.notes, p.notes.warnings, wire.Warning{Object: "Service " + namespace + "/" + name, Message: message})
 	}
 	// A Pod can write EndpointSlices. The node's own server shows every log, and trusts that the API server is its caller.
 	if route.Simulated || address.Addr().String() == node.IP {

@@ -15,7 +15,9 @@ import (
 type Route struct {
 	// Simulated means that no program answers, and leaves Dial nil.
 	Simulated bool
-	Dial      func(context.Context) (net.Conn, error)
+	// Image is that of the simulated container which would answer.
+	Image string
+	Dial  func(context.Context) (net.Conn, error)
 	// Ended is closed when the Pod stops. It is nil for the node itself.
 	Ended <-chan struct{}
 }
@@ -34,21 +36,21 @@ func (n *Node) Route(address netip.AddrPort) (Route, error) {
 	if !closed(p.chosen) || closed(p.stopped) {
 		return Route{}, p.refused(port)
 	}
-	hasProgram, simulatedPort := false, false
+	hasProgram, simulatedPort, imageName := false, false, p.object.Spec.Containers[0].Image
 	for _, c := range p.containers {
 		switch {
 		case c.init && !c.sidecar():
 		case !c.isSimulated():
 			hasProgram = true
 		case slices.ContainsFunc(c.spec.Ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == port }):
-			simulatedPort = true
+			simulatedPort, imageName = true, c.spec.Image
 		}
 	}
 	// The simulated server must not answer for a program that is down.
 	if hasProgram && !simulatedPort {
 		return Route{Dial: func(ctx context.Context) (net.Conn, error) { return p.dial(ctx, port) }, Ended: p.stopped}, nil
 	}
-	return Route{Simulated: true, Ended: p.stopped}, nil
+	return Route{Simulated: true, Image: imageName, Ended: p.stopped}, nil
 }
 
 func (n *Node) podAt(ip netip.Addr) *pod {
