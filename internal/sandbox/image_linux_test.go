@@ -55,6 +55,7 @@ func TestImages(t *testing.T) {
 		imagetest.Config{
 			Entrypoint: []string{"tool", toolbox.Marker}, Cmd: []string{"echo default"}, User: "app", WorkingDir: "/srv",
 			Env: []string{"PATH=/opt/bin", "COLOUR=grey", "SHAPE=round"}, StopSignal: "SIGQUIT",
+			Volumes: map[string]struct{}{"/srv/old": {}, "/var/run/state": {}},
 		},
 		imagetest.Self(t, "/opt/bin/tool"),
 		imagetest.NewLayer(t,
@@ -147,6 +148,9 @@ func imageGetsItsSettings(s imageScene) {
 	s.play("b", `
 		id = 7 8
 		pwd = /made/here
+		read /srv/old/file = old
+		write /srv/old/new x = ok
+		write /run/state/new x = ok
 		write /srv/new x = ...read-only file system`,
 		`command: [/opt/bin/tool, toolbox], workingDir: /made/here, securityContext: {runAsUser: 7, readOnlyRootFilesystem: true}`, "securityContext: {runAsGroup: 8}")
 	s.Await(s.pod("c", `restartPolicy: Never, containers: [{name: main, image: %q}]`, tool), "{.status.phase}", "Succeeded")

@@ -53,18 +53,27 @@ func (s *Sandbox) Request() wire.Request { return s.request }
 func (s *Sandbox) TempDir() (string, error) { return os.MkdirTemp(s.request.Dir, "temp-") }
 
 // Report says what has been simulated so far. Call it before Stop.
-func (s *Sandbox) Report(ctx context.Context) (Report, error) {
-	var report Report
+func (s *Sandbox) Report(ctx context.Context) (report Report, err error) {
+	err = s.read(ctx, wire.ReportPath, &report)
+	return report, err
+}
+
+// Watches returns the watches that Pods have opened so far, also those of Pods that have gone.
+func (s *Sandbox) Watches(ctx context.Context) (watches []wire.Watch, err error) {
+	err = s.read(ctx, wire.WatchesPath, &watches)
+	return watches, err
+}
+
+func (s *Sandbox) read(ctx context.Context, path string, into any) error {
 	client, err := discovery.NewDiscoveryClientForConfig(s.Config())
 	if err != nil {
-		return report, err
+		return err
 	}
-	data, err := client.RESTClient().Get().AbsPath(wire.ReportPath).DoRaw(ctx)
+	data, err := client.RESTClient().Get().AbsPath(path).DoRaw(ctx)
 	if err != nil {
-		return report, fmt.Errorf("read the sandbox's report: %w", err)
+		return fmt.Errorf("read the sandbox's report: %w", err)
 	}
-	err = json.Unmarshal(data, &report)
-	return report, err
+	return json.Unmarshal(data, into)
 }
 
 // Done is closed when the control plane has ended, for whatever reason, and

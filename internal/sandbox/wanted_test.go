@@ -47,6 +47,8 @@ func TestOnlyAnInstallersWorkloadsArePulled(t *testing.T) {
 		metav1.CreateOptions{FieldManager: "helm"}))
 	check(client.CoreV1().Pods(namespace).Create(ctx, &corev1.Pod{ObjectMeta: bare.ObjectMeta, Spec: bare.Spec}, metav1.CreateOptions{FieldManager: "kubectl-run"}))
 
+	given := &pull.Given{}
+	given.Add(image)
 	for name, installed := range map[string]bool{"operator": true, "hook": true, "bare": true, "operand": false} {
 		var pod corev1.Pod
 		sandboxtest.Eventually(t, func() error {
@@ -67,7 +69,7 @@ func TestOnlyAnInstallersWorkloadsArePulled(t *testing.T) {
 			{sandboxinfo.Info{Pull: sandboxinfo.Pull{Patterns: []string{"*/other"}}}, false},
 			{sandboxinfo.Info{Pull: sandboxinfo.Pull{Installed: true}, Run: []string{image}}, false},
 		} {
-			if got, err := pull.Wanted(ctx, client, c.info, &pod, image); got != c.want || err != nil {
+			if got, err := pull.Wanted(ctx, client, c.info, given, &pod, image); got != c.want || err != nil {
 				t.Errorf("%s with %+v: got %t, %v", name, c.info, got, err)
 			}
 		}

@@ -130,6 +130,8 @@ type controller interface {
 type state struct {
 	// starting says what has not started yet, if anything.
 	starting string
+	// pulling is set while an image is being pulled, which does not count against the timeout.
+	pulling bool
 	// ended is set once the controller has exited with 0.
 	ended bool
 }
@@ -143,19 +145,20 @@ type watch struct {
 	// registered has the generation of each CRD that the program has created. changed is when that map last changed.
 	registered map[string]int64
 	changed    time.Time
+	deadline   time.Time
 }
 
 // settle waits until the program's CRDs have stopped changing, and returns them.
 func (w *watch) settle(ctx context.Context) ([]bundle.Object, error) {
-	deadline := time.Now().Add(w.Timeout)
-	if err := (kube.Backoff{First: pollTime}).Poll(ctx, func() (bool, error) { return w.settled(ctx, deadline) }); err != nil {
+	w.deadline = time.Now().Add(w.Timeout)
+	if err := (kube.Backoff{First: pollTime}).Poll(ctx, func() (bool, error) { return w.settled(ctx) }); err != nil {
 		return nil, err
 	}
-	return w.read(ctx, deadline)
+	return w.read(ctx)
 }
 
 // settled looks once at the program and its CRDs. It returns an *Error if they can no longer settle in time.
-func (w *watch) settled(ctx context.Context, deadline time.Time) (bool, error) {
+func (w *watch) settled(ctx context.Context) (bool, error) {
 	// This comes before the CRDs are listed, so that the list has everything that the program did before it ended.
 	now, err := w.controller.state(ctx)
 	if err != nil {
@@ -163,6 +166,9 @@ func (w *watch) settled(ctx context.Context, deadline time.Time) (bool, error) {
 	}
 	if err := w.refresh(ctx); err != nil {
 		return false, err
+	}
+	if now.pulling {
+		w.deadline = time.Now().Add(w.Timeout)
 	}
 	if now.starting != "" {
 		w.changed = time.Now()
@@ -176,7 +182,7 @@ func (w *watch) settled(ctx context.Context, deadline time.Time) (bool, error) {
 		return true, nil
 	case pending != "" && ended && nothingToWaitFor:
 		return false, &Error{Cause: "the command ended, and " + pending}
-	case time.Now().After(deadline):
+	case time.Now().After(w.deadline):
 		return false, &Error{Cause: fmt.Sprintf("after %s, %s", w.Timeout, cmp.Or(pending, "the controller is still changing its CRDs"))}
 	case w.OnProgress != nil:
 		w.OnProgress(cmp.Or(pending, "registered "+strings.Join(slices.Sorted(maps.Keys(w.registered)), ", ")))
@@ -216,7 +222,7 @@ func (w *watch) pending() string {
 
 // read returns the CRDs once the server has established them all. A CRD whose names conflict with another's is never
 // established, and is an error.
-func (w *watch) read(ctx context.Context, deadline time.Time) ([]bundle.Object, error) {
+func (w *watch) read(ctx context.Context) ([]bundle.Object, error) {
 	var established []bundle.Object
 	err := kube.Backoff{First: pollTime}.Poll(ctx, func() (bool, error) {
 		crds, err := readCRDs(ctx, w.cluster, slices.Collect(maps.Keys(w.registered)))
@@ -228,7 +234,7 @@ func (w *watch) read(ctx context.Context, deadline time.Time) ([]bundle.Object, 
 		case problem == "":
 			established = seeds(crds)
 			return true, nil
-		case final || time.Now().After(deadline):
+		case final || time.Now().After(w.deadline):
 			return false, &Error{Cause: problem}
 		}
 		return false, nil

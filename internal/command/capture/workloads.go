@@ -18,6 +18,7 @@ import (
 	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/object/topology"
 	"dunnage.dev/dunnage/internal/sandbox"
+	sandboxinfo "dunnage.dev/dunnage/internal/sandbox/info"
 )
 
 // maxRestarts is how often a container may crash, perhaps for lack of what another has yet to make.
@@ -79,6 +80,7 @@ func (w workloads) state(ctx context.Context) (state, error) {
 	var now state
 	for _, pod := range pods.Items {
 		name := "Pod " + pod.Namespace + "/" + pod.Name
+		now.pulling = now.pulling || sandboxinfo.PullIs(pod, sandboxinfo.Pulling)
 		if len(pod.Status.ContainerStatuses) == 0 {
 			now.starting = cmp.Or(now.starting, name+" has not started")
 		}

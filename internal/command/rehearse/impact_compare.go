@@ -202,17 +202,27 @@ func (c *comparison) readiness() (noLonger, never []verdict.Problem) {
 			continue
 		}
 		now := health.Of(is.content, false)
-		if now.Health == plan.Ready || now.Health == plan.Terminating {
-			continue
-		}
 		problem := verdict.Problem{Ref: ref, Message: c.secrets.Text(now.Message)}
-		if health.Of(was.content, false).Health == plan.Ready {
+		switch {
+		case now.Health == plan.Terminating:
+		case now.Health != plan.Ready && health.Of(was.content, false).Health == plan.Ready:
 			noLonger = append(noLonger, problem)
-		} else if is.content.Object["status"] != nil { // With no status, it may be of a kind that no operator here reconciles.
+		case isAbandoned(was, is):
+			problem.Message = "nothing reconciles it, since the old operator watched it and the new one does not"
+			noLonger = append(noLonger, problem)
+		case now.Health == plan.Ready:
+		case is.content.Object["status"] != nil: // With no status, it may be of a kind that no operator here reconciles.
 			never = append(never, problem)
 		}
 	}
 	return noLonger, never
+}
+
+// isAbandoned reports whether the new operator has stopped reconciling a custom resource, as when it lacks a permission or
+// watches fewer namespaces. The status cannot show that: it stays as the old operator left it.
+func isAbandoned(was, is listed) bool {
+	reconciled := was.content.Object["status"] != nil || len(was.GetFinalizers()) > 0
+	return reconciled && was.watched && !is.watched
 }
 
 // crashes returns the operators that turned ready and then crashed. They change nothing, which would pass for no impact.

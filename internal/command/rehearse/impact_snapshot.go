@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -18,6 +19,7 @@ import (
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/sandbox/wire"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -28,6 +30,8 @@ type listed struct {
 	content *unstructured.Unstructured
 	// rejection is why a custom resource cannot be updated as it is.
 	rejection string
+	// watched is set for a custom resource whose changes some running Pod is told of.
+	watched bool
 }
 
 // snapshot is the sandbox at a moment when its operator has settled.
@@ -57,6 +61,29 @@ func (s *snapshot) contents() (all []*unstructured.Unstructured) {
 		all = append(all, object.content)
 	}
 	return all
+}
+
+// markWatched leaves out the watches of Pods that have ended, such as the old operator's or a hook's.
+func (s *snapshot) markWatched(watches []wire.Watch) {
+	running := map[schema.GroupResource][]wire.Watch{}
+	for _, watch := range watches {
+		ref, exists := s.byUID[watch.Pod]
+		if !exists {
+			continue
+		}
+		pod, ok := asPod(s.objects[ref].content)
+		if ok && pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodRunning {
+			resource := schema.GroupResource{Group: watch.Group, Resource: watch.Resource}
+			running[resource] = append(running[resource], watch)
+		}
+	}
+	for ref, object := range s.objects {
+		if crd := s.crds[ref.GroupKind()]; crd != nil {
+			ofKind := running[schema.GroupResource{Group: ref.Group, Resource: crd.Spec.Names.Plural}]
+			object.watched = slices.ContainsFunc(ofKind, func(watch wire.Watch) bool { return watch.Selects(object) })
+			s.objects[ref] = object
+		}
+	}
 }
 
 // listing gathers the objects of several kinds at once.
@@ -142,6 +169,11 @@ func (r *rehearsal) takeSnapshot(ctx context.Context) (*snapshot, plan.Findings,
 	}
 	s := newSnapshot(l.objects)
 	s.unread, s.crds = l.unread, crds
+	watches, err := r.sandbox.Watches(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	s.markWatched(watches)
 	current, err := r.readLeases(ctx)
 	s.leases = current.held(time.Now())
 	var gaps plan.Findings

@@ -20,6 +20,8 @@ var (
 	errFailing = errors.New("it has failed")
 	// errCrashLoop ends the wait for a workload whose container keeps crashing.
 	errCrashLoop = errors.New("crash loop")
+	// errNoImage ends the wait for a workload whose image a rehearsal cannot pull.
+	errNoImage = errors.New("no image")
 )
 
 // awaitReady waits until an object is ready. A CRD must also be served.
@@ -98,6 +100,8 @@ func (st *step) awaitHealth(
 		return failure{st.notReady(ctx, item, lastJudged, verdict.Message)}
 	case err != nil && errors.Is(context.Cause(waitCtx), errCrashLoop):
 		return failure{st.notReady(ctx, item, lastJudged, "a container keeps crashing")}
+	case err != nil && errors.Is(context.Cause(waitCtx), errNoImage):
+		return failure{st.notReady(ctx, item, lastJudged, "an image cannot be pulled")}
 	}
 	return err
 }

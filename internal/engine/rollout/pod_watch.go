@@ -15,6 +15,7 @@ import (
 	"dunnage.dev/dunnage/internal/object/health"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/pods"
+	sandboxinfo "dunnage.dev/dunnage/internal/sandbox/info"
 )
 
 // podWatch follows a workload's Pods while a step waits for it. It adds their own reason to what the step reports,
@@ -55,6 +56,19 @@ func (w *podWatch) follow(ctx context.Context, selection kube.Selection, crashes
 		w.noteTrouble(current)
 		if crashes.isHopeless(ctx, current) {
 			fail(errCrashLoop)
+		}
+		w.followPulls(current, fail)
+	}
+}
+
+// followPulls acts on what a sandbox's node says of a Pod's images. A kubelet says nothing of the kind.
+func (w *podWatch) followPulls(current []corev1.Pod, fail context.CancelCauseFunc) {
+	for _, pod := range current {
+		switch {
+		case sandboxinfo.PullIs(pod, sandboxinfo.Pulling):
+			w.st.markProgress()
+		case sandboxinfo.PullIs(pod, sandboxinfo.PullFailed):
+			fail(errNoImage)
 		}
 	}
 }

@@ -8,9 +8,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -160,7 +162,7 @@ func (s *Store) pull(ctx context.Context, name string, secrets []pull.Secret) (p
 	program := config.Config
 	return pull.Image{
 		Root: root, ID: id.String(), Entrypoint: program.Entrypoint, Cmd: program.Cmd, Env: program.Env,
-		User: program.User, WorkingDir: program.WorkingDir, StopSignal: program.StopSignal,
+		User: program.User, WorkingDir: program.WorkingDir, StopSignal: program.StopSignal, Volumes: slices.Sorted(maps.Keys(program.Volumes)),
 	}, nil
 }
 

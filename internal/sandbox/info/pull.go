@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // Pull says which images the node pulls and runs. The zero value picks none.
@@ -28,4 +30,23 @@ func Match(pattern, image string) bool {
 	whole := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(pattern, "?")), `\*`, ".*") + "$")
 	repository, tag, digest := split(image)
 	return slices.ContainsFunc([]string{image, repository, repository + ":" + tag, repository + "@" + digest}, whole.MatchString)
+}
+
+// PulledCondition is a condition of each Pod that has an image to pull. While it is false, it has one of the reasons below.
+const PulledCondition corev1.PodConditionType = "dunnage.dev/ImagesPulled"
+
+const (
+	// Pulling means that a pull is under way. It fails by itself if the registry stalls, so it needs no timeout.
+	Pulling = "Pulling"
+	// PullBackOff means that several tries have failed. The user may yet push the image.
+	PullBackOff = "BackOff"
+	// PullFailed takes the place of PullBackOff in a rehearsal, where nobody will.
+	PullFailed = "Failed"
+)
+
+// PullIs reports whether a Pod's PulledCondition has a reason.
+func PullIs(pod corev1.Pod, reason string) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == PulledCondition && c.Reason == reason
+	})
 }

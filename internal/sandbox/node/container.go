@@ -40,6 +40,7 @@ type container struct {
 	status        corev1.ContainerStatus
 	dial          dialFunc // Reaches the ports of the current run. It is nil unless a program runs.
 	log, previous *log
+	pullState     string // The reason of the Pod's PulledCondition, until the container has its image.
 }
 
 func newContainer(p *pod, spec corev1.Container, init bool) *container {

@@ -21,6 +21,7 @@ type Host struct {
 	Environ []string    // What programs inherit.
 	Output  io.Writer   // Gets each line with one Write.
 	Images  pull.Puller // Nil unless the request picks some.
+	Given   pull.Given  // What a bare --pull may pick from.
 
 	mu        sync.Mutex
 	closed    bool

@@ -12,11 +12,13 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	sandboxinfo "dunnage.dev/dunnage/internal/sandbox/info"
 	"dunnage.dev/dunnage/internal/sandbox/pull"
 	"dunnage.dev/dunnage/internal/sandbox/runtime"
 )
@@ -25,6 +27,8 @@ const (
 	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 	// longestMessage is how much a kubelet takes of a termination message.
 	longestMessage = 4096
+	// pullPatience allows for a registry's hiccup, and for a pull secret that another Pod is about to create.
+	pullPatience = 4 * time.Second
 )
 
 // image is the runner of a container whose own image runs.
@@ -49,7 +53,11 @@ func (i *image) run(ctx context.Context) exit {
 
 // pull tries until it has the image, and reports false if the context ends first.
 func (i *image) pull(ctx context.Context) bool {
-	n, nextDelay := i.pod.node, backOff()
+	n, nextDelay, began := i.pod.node, backOff(), time.Now()
+	if i.pulled.Root == "" {
+		i.setPullState(sandboxinfo.Pulling)
+		defer i.setPullState("")
+	}
 	for i.pulled.Root == "" {
 		pulled, err := n.host.Images.Pull(ctx, i.spec.Image, pull.Secrets(ctx, n.client, i.pod.object))
 		if ctx.Err() != nil {
@@ -65,11 +73,37 @@ func (i *image) pull(ctx context.Context) bool {
 			return false
 		}
 		i.wait(ctx, "ImagePullBackOff", "BackOff", fmt.Sprintf("Back-off pulling image %q: %v", i.spec.Image, err))
+		switch {
+		case time.Since(began) < pullPatience:
+		case n.host.Request.Rehearsal:
+			i.setPullState(sandboxinfo.PullFailed)
+		default:
+			i.setPullState(sandboxinfo.PullBackOff)
+		}
 		if !sleep(ctx, nextDelay()) {
 			return false
 		}
 	}
 	return true
+}
+
+func (i *image) setPullState(state string) {
+	i.set(func(*corev1.ContainerStatus) { i.pullState = state })
+}
+
+// setPulledCondition tells a waiting client how the pulls go, if the Pod has any. A failure comes before a pull under way.
+func (p *pod) setPulledCondition(status *corev1.PodStatus) {
+	var reason string
+	for _, c := range p.containers {
+		c.mu.Lock()
+		if reason == "" || reason == sandboxinfo.Pulling {
+			reason = cmp.Or(c.pullState, reason)
+		}
+		c.mu.Unlock()
+	}
+	if slices.ContainsFunc(p.containers, func(c *container) bool { _, ok := c.runner.(*image); return ok }) {
+		setCondition(status, sandboxinfo.PulledCondition, reason == "", reason)
+	}
 }
 
 // configure joins the Pod's settings and the image's, as a kubelet and its container runtime do.
@@ -99,13 +133,17 @@ func (i *image) configure(ctx context.Context) (runtime.Spec, error) {
 		}
 	}
 	maps.Copy(env, variables)
-	return runtime.Spec{
+	spec := runtime.Spec{
 		Image: i.pulled.Root, Mounts: mounts, UID: as.uid, GID: as.gid,
 		Argv: commandLine(i.pulled, expand(i.spec.Command, variables), expand(i.spec.Args, variables)),
 		Env:  environ(env), Dir: cmp.Or(i.spec.WorkingDir, i.pulled.WorkingDir),
 		Memory:       i.spec.Resources.Limits.Memory().Value(),
 		ReadOnlyRoot: i.spec.SecurityContext != nil && ptr.Deref(i.spec.SecurityContext.ReadOnlyRootFilesystem, false),
-	}, nil
+	}
+	if spec.ReadOnlyRoot {
+		spec.Writable = i.pulled.Volumes // containerd gives each a volume, with the image's files in it.
+	}
+	return spec, nil
 }
 
 // commandLine gives a Pod's command and args precedence. A command also drops the image's own arguments.

@@ -43,7 +43,7 @@ func (c *container) chooseRunner(ctx context.Context) {
 		return
 	}
 	for {
-		wanted, err := pull.Wanted(ctx, n.client, info, c.pod.object, c.spec.Image)
+		wanted, err := pull.Wanted(ctx, n.client, info, &n.host.Given, c.pod.object, c.spec.Image)
 		if wanted {
 			c.runner = &image{container: c}
 		}

@@ -42,6 +42,7 @@ func (p *pod) status(object *corev1.Pod, stopped bool) corev1.PodStatus {
 		status.Phase = corev1.PodPending
 	}
 	setCondition(&status, corev1.PodScheduled, true, "")
+	p.setPulledCondition(&status)
 	setCondition(&status, corev1.PodInitialized, initialized, "ContainersNotInitialized")
 	reason := "ContainersNotReady"
 	if status.Phase == corev1.PodSucceeded {

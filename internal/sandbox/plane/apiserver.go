@@ -47,7 +47,9 @@ func apiServerFlags(kubeVersion string) []string {
 	return flags
 }
 
-func newAPIServer(ctx context.Context, listener net.Listener, request wire.Request, backends outside) (*aggregator.APIAggregator, error) {
+func newAPIServer(
+	ctx context.Context, listener net.Listener, request wire.Request, backends outside, extensions ...func(*app.Config),
+) (*aggregator.APIAggregator, error) {
 	run := options.NewServerRunOptions()
 	flags := pflag.NewFlagSet("kube-apiserver", pflag.ContinueOnError)
 	for _, set := range run.Flags().FlagSets {
@@ -70,6 +72,9 @@ func newAPIServer(ctx context.Context, listener net.Listener, request wire.Reque
 	config, err := newConfig(completed, request.Peer, backends)
 	if err != nil {
 		return nil, err
+	}
+	for _, extend := range extensions {
+		extend(config)
 	}
 	chain, err := config.Complete()
 	if err != nil {

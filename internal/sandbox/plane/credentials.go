@@ -13,8 +13,9 @@ import (
 const frontProxyName = "front-proxy-client"
 
 type credentials struct {
-	ca    *pki.Pair
-	token string // The administrator's.
+	ca *pki.Pair
+	// Both tokens are an administrator's. The parent process gets the first, and the controllers and the node use the second.
+	token, ownToken string
 }
 
 // writeCredentials writes the files that apiServerFlags names.
@@ -33,18 +34,19 @@ func writeCredentials() (*credentials, error) {
 	if err != nil {
 		return nil, err
 	}
-	token := rand.Text()
+	const administrator = ",admin,admin,system:masters\n"
+	token, ownToken := rand.Text(), rand.Text()
 	for name, data := range map[string][]byte{
 		"ca.crt": ca.Cert, "serving.crt": serving.Cert, "serving.key": serving.Key,
 		"proxy-ca.crt": proxyCA.Cert, "proxy.crt": proxy.Cert, "proxy.key": proxy.Key,
 		"accounts.key": signingKey,
-		"tokens.csv":   []byte(token + ",admin,admin,system:masters\n"),
+		"tokens.csv":   []byte(token + administrator + ownToken + administrator),
 	} {
 		if err := os.WriteFile(name, data, 0o600); err != nil {
 			return nil, err
 		}
 	}
-	return &credentials{ca: ca, token: token}, nil
+	return &credentials{ca: ca, token: token, ownToken: ownToken}, nil
 }
 
 func newChain(authority, host string, aliases ...string) (ca, leaf *pki.Pair, err error) {

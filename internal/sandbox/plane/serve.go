@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -38,7 +39,7 @@ func serve(host *node.Host, ready io.WriteCloser) error {
 	}
 	answer := wire.Ready{Host: "https://" + listener.Addr().String(), CA: keys.ca.Cert, Token: keys.token}
 	config := &rest.Config{
-		Host: answer.Host, BearerToken: answer.Token, TLSClientConfig: rest.TLSClientConfig{CAData: answer.CA},
+		Host: answer.Host, BearerToken: keys.ownToken, TLSClientConfig: rest.TLSClientConfig{CAData: answer.CA},
 		QPS: -1, UserAgent: "kube-controller-manager", DisableCompression: true, WarningHandler: rest.NoWarnings{},
 	}
 	client, err := kubernetes.NewForConfig(config)
@@ -62,11 +63,12 @@ func serve(host *node.Host, ready io.WriteCloser) error {
 	if err := servePrivate(etcd, backends); err != nil {
 		return err
 	}
-	prepare := prepareLinked
-	if host.Request.APIServer != "" {
-		prepare = prepareStock
+	var run func() error
+	if host.Request.APIServer == "" {
+		run, err = prepareLinked(ctx, listener, host, backends, keys.token)
+	} else {
+		run, err = prepareStock(ctx, listener, host, backends)
 	}
-	run, err := prepare(ctx, listener, host, backends)
 	if err != nil {
 		return fmt.Errorf("API server: %w", err)
 	}
@@ -99,11 +101,15 @@ func serve(host *node.Host, ready io.WriteCloser) error {
 }
 
 // prepareLinked returns a function that runs the API server that is part of this program.
-func prepareLinked(ctx context.Context, listener net.Listener, host *node.Host, backends *backend.Backends) (func() error, error) {
-	server, err := newAPIServer(ctx, listener, host.Request, backends)
+func prepareLinked(
+	ctx context.Context, listener net.Listener, host *node.Host, backends *backend.Backends, parentToken string,
+) (func() error, error) {
+	watches := &podWatches{seen: sets.New[wire.Watch]()}
+	server, err := newAPIServer(ctx, listener, host.Request, backends, watches.install, givenImages{parentToken, &host.Given}.install)
 	if err != nil {
 		return nil, err
 	}
+	server.GenericAPIServer.Handler.NonGoRestfulMux.Handle(wire.WatchesPath, watches)
 	server.GenericAPIServer.Handler.NonGoRestfulMux.HandleFunc(wire.ReportPath, func(w http.ResponseWriter, _ *http.Request) {
 		_ = json.NewEncoder(w).Encode(backends.Report())
 	})

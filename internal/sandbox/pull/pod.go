@@ -20,13 +20,19 @@ const longestChain = 3
 
 // Wanted reports whether the node pulls the image of one of a Pod's containers. A local program wins over the image.
 // After an error, ask again.
-func Wanted(ctx context.Context, client kubernetes.Interface, info sandboxinfo.Info, pod *corev1.Pod, image string) (bool, error) {
+func Wanted(
+	ctx context.Context, client kubernetes.Interface, info sandboxinfo.Info, given *Given, pod *corev1.Pod, image string,
+) (bool, error) {
 	switch {
 	case info.Index(image) >= 0:
 		return false, nil
 	case info.Pull.Names(image):
 		return true, nil
 	case !info.Pull.Installed:
+		return false, nil
+	case !given.Has(image):
+		// An operator can write under any field manager, edit its own Deployment, or change a Pod with a webhook. If it
+		// could pick the image, it could send what it has read to a registry, as a part of the name.
 		return false, nil
 	}
 	var object metav1.Object = pod

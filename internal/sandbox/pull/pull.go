@@ -22,6 +22,8 @@ type Image struct {
 	// The rest is what the configuration says of the program.
 	Entrypoint, Cmd, Env         []string
 	User, WorkingDir, StopSignal string
+	// Volumes are the folders that the image's VOLUME instructions name.
+	Volumes []string
 }
 
 // Secret is the data of a Pod's pull secret.

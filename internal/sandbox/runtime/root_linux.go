@@ -72,6 +72,11 @@ func buildRoot(spec Spec) (err error) {
 			return err
 		}
 	}
+	for _, folder := range spec.Writable {
+		if err := r.keepWritable(folder); err != nil {
+			return fmt.Errorf("mount %s: %w", folder, err)
+		}
+	}
 	for i, m := range mounts {
 		if err := r.addVolume(volumes[i], m.Target); err != nil {
 			return fmt.Errorf("mount %s: %w", m.Target, err)
@@ -179,15 +184,29 @@ func (r *root) addVolume(tree *os.File, target string) error {
 	return attach(tree, path)
 }
 
-func (r *root) changeDirectory(dir string) error {
-	path, err := r.makeRoom(dir)
+// keepWritable makes a folder a mount of its own, so that it does not turn read-only with the root.
+func (r *root) keepWritable(folder string) error {
+	path, err := r.makeFolder(folder)
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(path, 0o755); err != nil {
+	return bind(path, path, 0)
+}
+
+func (r *root) changeDirectory(dir string) error {
+	path, err := r.makeFolder(dir)
+	if err != nil {
 		return err
 	}
 	return os.Chdir(path)
+}
+
+func (r *root) makeFolder(folder string) (string, error) {
+	path, err := r.makeRoom(folder)
+	if err != nil {
+		return "", err
+	}
+	return path, os.MkdirAll(path, 0o755)
 }
 
 // makeRoom resolves the links in a path, such as /var/run, even if they lead to nothing yet. It then sees to it that

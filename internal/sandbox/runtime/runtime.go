@@ -59,6 +59,8 @@ type Spec struct {
 	// Mounts never create or change a file of the image or of this machine, other than under their own sources.
 	Mounts       []Mount
 	ReadOnlyRoot bool
+	// Writable lists folders that ReadOnlyRoot leaves writable. They are created if they are missing.
+	Writable []string
 
 	// UID and GID are the only IDs that exist in the container. Every file is theirs.
 	UID, GID  int

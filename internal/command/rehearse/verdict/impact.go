@@ -12,8 +12,8 @@ type Impact struct {
 	Deleted []bundle.Ref `json:"deleted,omitempty"`
 	// Rejected are the custom resources that could be updated as they are before the upgrade, and cannot after it.
 	Rejected []Problem `json:"rejected,omitempty"`
-	// NoLongerReady are the custom resources that were ready under the old operator, and the operator's own workloads
-	// if they have crashed.
+	// NoLongerReady are the custom resources that were ready under the old operator or that only the old one watched,
+	// and the operator's own workloads if they have crashed.
 	NoLongerReady []Problem `json:"noLongerReady,omitempty"`
 	// NeverReady are the custom resources that were ready under neither operator, perhaps for lack of a network.
 	NeverReady []Problem `json:"neverReady,omitempty"`
