@@ -90,9 +90,11 @@ func stopsAnswering(d *model.Decisions, service *model.Item) bool {
 // the release has permissions on the kind, or its field manager is on the CRD.
 func CRDsAtStake(d *model.Decisions, clusterCRDs []metav1.Object) map[string]bool {
 	provided := map[string]bool{}
+	// A release with no workload only uses a kind, which another release's controller has registered.
+	// A source that is deleted without a record may lack its controller, so there the declaration alone counts.
+	mayRegister := len(d.TopologyBefore.Workloads) > 0 || !d.Recorded
 	for _, kind := range d.RuntimeKinds() {
-		// A release with no workload only uses the kind, which another release's controller has registered.
-		if served, ok := d.Catalog.Kinds[kind]; ok && len(d.TopologyBefore.Workloads) > 0 {
+		if served, ok := d.Catalog.Kinds[kind]; ok && mayRegister {
 			provided[served.CRDName()] = true
 		}
 	}
