@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"os"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -8,4 +9,13 @@ import (
 	"dunnage.dev/dunnage/internal/cli/clitest"
 )
 
-func TestStackScripts(t *testing.T) { testscript.Run(t, clitest.Scripts("testdata/stack")) }
+func TestStackScripts(t *testing.T) {
+	params := clitest.Scripts("testdata/stack")
+	corpus := os.Getenv("DUNNAGE_CORPUS")
+	params.Setup = func(env *testscript.Env) error {
+		env.Setenv("CORPUS", corpus)
+		return clitest.SetUp(env)
+	}
+	params.Condition = func(name string) (bool, error) { return name == "corpus" && corpus != "", nil }
+	testscript.Run(t, params)
+}
