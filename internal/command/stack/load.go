@@ -73,6 +73,7 @@ func (l *loader) render(ctx context.Context, members []*member) {
 	_ = group.Wait() // One member's failure does not stop the others: it may be for lack of a kind that they define.
 	for i, m := range members {
 		l.failures[m] = failures[i]
+		m.lookedUp = slices.DeleteFunc(slices.Clone(l.questions[m].lookups), func(wanted bundle.Ref) bool { return wanted.Name == "" })
 	}
 }
 

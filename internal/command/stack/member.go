@@ -33,6 +33,8 @@ type member struct {
 	// objects and former are those of bundle and of previous, each in the namespace that it will have.
 	objects, former map[bundle.Ref]bundle.Object
 
+	// lookedUp are the objects that its chart has asked for by name.
+	lookedUp []bundle.Ref
 	// uses is all that its objects use of other members. needs are those that it waits for, each with one reason.
 	uses  []use
 	needs []dependency

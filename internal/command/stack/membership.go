@@ -27,10 +27,15 @@ import (
 //
 // The ID is the stack's name. A stack with no name must not be taken for another whose file has the same name, so its ID is the
 // name of its file and a hash of its first releases. It finds that ID again in the records of the releases that it still has.
+//
+// One file may be installed twice, with -n staging and with -n prod. So the mark of a release that names no namespace ends in
+// "@NAMESPACE", and only a run for that namespace counts it as its own.
 type membership struct {
 	id string
-	// recorded has the stack ID of each release that could be listed.
-	recorded map[plan.Release]string
+	// marks has what the record of each release that could be listed says. recorded has the stack ID of those that count in this run.
+	marks, recorded map[plan.Release]string
+	// doubtful are the releases that an unnamed stack lacks of another which resembles it, but too little to be taken for it.
+	doubtful []plan.Release
 }
 
 func (c *Cluster) readMembership(ctx context.Context, s *Stack) (membership, error) {
@@ -38,14 +43,34 @@ func (c *Cluster) readMembership(ctx context.Context, s *Stack) (membership, err
 	if err != nil {
 		return membership{}, fmt.Errorf("list the releases: %w", err)
 	}
-	found := membership{id: s.Name, recorded: map[plan.Release]string{}}
+	return membershipOf(s, summaries), nil
+}
+
+func membershipOf(s *Stack, summaries []plan.Summary) membership {
+	ms := membership{id: s.Name, marks: map[plan.Release]string{}, recorded: map[plan.Release]string{}}
 	for _, summary := range summaries {
-		found.recorded[summary.Release] = summary.Stack
+		release := summary.Release
+		ms.marks[release] = summary.Stack
+		id, inDefaultNamespace := strings.CutSuffix(summary.Stack, "@"+release.Namespace)
+		if !inDefaultNamespace || slices.Contains(s.DefaultNamespaces, release.Namespace) || s.has(release) {
+			ms.recorded[release] = id
+		}
 	}
-	if found.id == "" {
-		found.id = unnamedID(s, found.recorded)
+	if ms.id == "" {
+		ms.id, ms.doubtful = unnamedID(s, ms.recorded)
 	}
-	return found, nil
+	return ms
+}
+
+func (s *Stack) has(id plan.Release) bool {
+	return slices.ContainsFunc(s.Releases, func(r *Release) bool { return r.Release == id })
+}
+
+func (ms membership) markOf(r *Release) string {
+	if r.InDefaultNamespace {
+		return ms.id + "@" + r.Namespace
+	}
+	return ms.id
 }
 
 // listReleases lists the releases of all namespaces or, for a user who may not, those of the stack's namespaces.
@@ -76,31 +101,47 @@ func ignoreUnreadable(summaries []plan.Summary, err error) error {
 	return err
 }
 
-// unnamedID returns the ID that most of a stack's releases have from a file of this name, or else a new one.
-func unnamedID(s *Stack, recorded map[plan.Release]string) string {
+// unnamedID returns the ID that most of a stack's releases have from a file of this name, or else a new one. Two teams'
+// helmfile.yaml may both list cert-manager, so an ID is passed over if each side has as many releases of its own as they share.
+func unnamedID(s *Stack, recorded map[plan.Release]string) (id string, doubtful []plan.Release) {
 	prefix := s.File + "#"
-	votes := map[string]int{}
-	var names []string
-	best := ""
-	for _, release := range enabled(s.Releases) {
-		names = append(names, release.String())
-		if id := recorded[release.Release]; strings.HasPrefix(id, prefix) {
-			votes[id]++
-			if votes[id] > votes[best] {
-				best = id
-			}
+	shared, lacking := map[string]int{}, map[string][]plan.Release{}
+	for release, candidate := range recorded {
+		switch {
+		case !strings.HasPrefix(candidate, prefix):
+		case s.has(release):
+			shared[candidate]++
+		default:
+			lacking[candidate] = append(lacking[candidate], release)
 		}
 	}
+	for _, candidate := range slices.Sorted(maps.Keys(shared)) {
+		added := slices.DeleteFunc(enabled(s.Releases), func(r *Release) bool { return recorded[r.Release] == candidate })
+		switch {
+		case min(len(added), len(lacking[candidate])) >= shared[candidate]:
+			doubtful = append(doubtful, lacking[candidate]...)
+		case shared[candidate] > shared[id]:
+			id = candidate
+		}
+	}
+	if id != "" {
+		return id, nil
+	}
+	var names []string
+	for _, release := range enabled(s.Releases) {
+		names = append(names, release.String())
+	}
 	slices.Sort(names)
-	return cmp.Or(best, fmt.Sprintf("%s%.8s", prefix, record.Sum([]byte(strings.Join(names, " ")))))
+	return fmt.Sprintf("%s%.8s", prefix, record.Sum([]byte(strings.Join(names, " ")))), distinct(doubtful)
 }
 
 // join notes in a member's record that it belongs to the stack. A failure is only a warning, since the next run tries again.
 func (ms membership) join(ctx context.Context, m *member) plan.Findings {
-	if ms.recorded[m.id()] == ms.id {
+	mark := ms.markOf(m.Release)
+	if ms.marks[m.id()] == mark {
 		return nil
 	}
-	err := m.engine.SetStack(ctx, ms.id)
+	err := m.engine.SetStack(ctx, mark)
 	if err == nil || errors.Is(err, lock.ErrLocked) { // The run that has the lock is likely to be this stack's too.
 		return nil
 	}
@@ -131,6 +172,13 @@ func (c *Cluster) departed(ctx context.Context, s *Stack, p *Plan) ([]*member, e
 	if len(p.options.Selectors) > 0 {
 		return nil, nil
 	}
+	for _, release := range p.membership.doubtful {
+		p.Findings = append(p.Findings, plan.Finding{
+			Severity: plan.Warning, Code: code.LeftStack, Ref: releaseRef(release),
+			Summary: fmt.Sprintf("was installed from a %s that differs too much from this one to count as the same stack, so it stays", s.File),
+			Hint:    "If it has left this stack, remove it with 'dunnage delete'",
+		})
+	}
 	members := membersOf(p.membership.left(s))
 	if p.options.Prune {
 		return members, c.open(ctx, members)
@@ -147,7 +195,9 @@ func (c *Cluster) departed(ctx context.Context, s *Stack, p *Plan) ([]*member, e
 
 // suspiciousPrune refuses to prune most of a stack, which a wrong file or environment explains better than a wish does.
 func suspiciousPrune(p *Plan, pruned, staying []*member) (findings plan.Findings) {
-	if len(pruned) <= max(len(staying), 1) {
+	// A wrong file brings releases of its own, which are no part of the stack yet.
+	kept := slices.DeleteFunc(slices.Clone(staying), func(m *member) bool { return p.membership.recorded[m.id()] != p.membership.id })
+	if len(pruned) <= max(len(kept), 1) {
 		return nil
 	}
 	for _, m := range pruned {

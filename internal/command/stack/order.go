@@ -93,7 +93,8 @@ func orderForApply(members []*member) plan.Findings {
 			u.provider.need(dependency{on: m, reason: fmt.Sprintf("%s serves its %s", u.provided, u.object)})
 		}
 	})
-	eachUse(members, []relation{replacesObject, isReconciled, isIntercepted, watchesKind, bindsRole, sharesCRD}, func(m *member, u use) {
+	preferred := []relation{replacesObject, isReconciled, isIntercepted, watchesKind, bindsRole, sharesCRD, isLookedUp}
+	eachUse(members, preferred, func(m *member, u use) {
 		m.prefer(dependency{on: u.provider, reason: u.reason()})
 	})
 	orderNamespaceCreation(members)
@@ -129,7 +130,7 @@ func usersFirst(members []*member, before func(user *member, u use)) {
 			before(m, use{relation: isStated, provider: d.on})
 		}
 	}
-	eachUse(members, []relation{isIntercepted, watchesKind, bindsRole, sharesCRD}, before)
+	eachUse(members, []relation{isIntercepted, watchesKind, bindsRole, sharesCRD, isLookedUp}, before)
 }
 
 // orderForRemoval makes each member wait until those that use it have gone. Creators has the member that made each namespace.

@@ -117,6 +117,9 @@ func (c *Cluster) PlanApply(ctx context.Context, s *Stack, opts Options) (*Plan,
 	if err := p.planAll(ctx, slices.Concat(members, pruned), served); err != nil {
 		return nil, err
 	}
+	if err := p.withdrawPrunes(ctx, members); err != nil {
+		return nil, err
+	}
 	awaitRewrites(members, all)
 	p.groups = groupsInOrder(slices.Concat(members, pruned))
 	for _, g := range p.groups {
@@ -237,9 +240,13 @@ func (c *Cluster) prepareRemoval(ctx context.Context, p *Plan, members []*member
 }
 
 // learnSecrets lets every release hide the secrets of all, since one chart may look up another's password.
+// If that password is being changed, the old one is still in the live objects of both.
 func (p *Plan) learnSecrets(members []*member) {
 	for _, m := range members {
 		p.secrets.AddBundle(m.bundle)
+		if m.previous != nil {
+			p.secrets.AddBundle(m.previous.Bundle)
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package stack
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -139,6 +140,26 @@ func rewrittenFor(m *member, others []*member) map[bundle.Ref]*unstructured.Unst
 		}
 	}
 	return rewritten
+}
+
+// withdrawPrunes plans a member again if it has counted on the deletion of a custom resource that no plan turns out to delete,
+// as with helm.sh/resource-policy: keep. That object must pass the scan and the conversion like any other.
+func (p *Plan) withdrawPrunes(ctx context.Context, members []*member) (err error) {
+	for _, m := range members {
+		rewritten := m.goal.Expected.Rewritten
+		counted := len(rewritten)
+		maps.DeleteFunc(rewritten, func(ref bundle.Ref, body *unstructured.Unstructured) bool {
+			return body == nil && !slices.ContainsFunc(members, func(other *member) bool { return other.leaves.Deletes(ref) })
+		})
+		if len(rewritten) == counted {
+			continue
+		}
+		m.plan, m.leaves, err = m.engine.PlanAhead(p.withSecrets(ctx), m.goal)
+		if err != nil {
+			return m.wrap(err)
+		}
+	}
+	return nil
 }
 
 // awaitRewrites makes a member whose CRD narrows wait for the members that rewrite its custom resources. Those need the

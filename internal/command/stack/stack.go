@@ -36,6 +36,8 @@ type Stack struct {
 	// Context, if set, is the only context of the kubeconfig on which the stack may run.
 	Context       string
 	ContextOrigin bundle.Origin
+	// DefaultNamespaces are those that this run gives to releases that name none. Only helmfiles can have several.
+	DefaultNamespaces []string
 	// Releases are in the order of the file. No two have the same name and namespace.
 	Releases []*Release
 }
@@ -45,6 +47,8 @@ type Release struct {
 	plan.Release
 	Origin bundle.Origin
 	Labels map[string]string
+	// InDefaultNamespace is set if the namespace comes from the command, so that another command may install the release elsewhere.
+	InDefaultNamespace bool
 	// Needs are the releases of the stack that the file says must come first.
 	Needs []Need
 	// Disabled is set for a release that the file names and does not want installed. It counts as having left the file.

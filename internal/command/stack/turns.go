@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/planner/graph"
 	"dunnage.dev/dunnage/internal/finding/code"
@@ -64,7 +66,9 @@ func (g *group) orderSteps(all *platform) plan.Findings {
 	for _, m := range byName {
 		in.addPlan(m)
 	}
-	for _, rule := range []func(*member){in.narrowAfterRewrites, in.useAfterProvision, in.waitsAfterBackends, in.keepStatedNeeds} {
+	in.fixStarts(byName)
+	rules := []func(*member){in.narrowAfterRewrites, in.useAfterProvision, in.waitsAfterBackends, in.removeAfterUsers, in.keepStatedNeeds}
+	for _, rule := range rules {
 		for _, m := range byName {
 			rule(m)
 		}
@@ -112,6 +116,56 @@ func (in *interleaver) addPlan(m *member) {
 			in.Hard(t.id(), turn{m, edge.Step}.id(), edge.Reason)
 		}
 	}
+}
+
+// fixStarts gives the starts an order that no plan changes. Otherwise a run that was planned before a member had created
+// another's namespace, and one that was planned after, would take the locks in different orders.
+func (in *interleaver) fixStarts(byName []*member) {
+	starts := slices.Clone(byName)
+	slices.SortStableFunc(starts, func(a, b *member) int { return namespaceDepth(a) - namespaceDepth(b) })
+	for i, m := range starts[1:] {
+		in.Hard(turn{m, startStep}.id(), turn{starts[i], startStep}.id(), "the releases are locked in this order")
+	}
+}
+
+// namespaceDepth counts the peers that come before a member's namespace: the one that has it, the one that has that one's, and so on.
+func namespaceDepth(m *member) int {
+	for depth := range m.group.members {
+		i := slices.IndexFunc(m.uses, func(u use) bool { return u.object == bundle.Ref{} && u.provider.group == m.group })
+		if i < 0 {
+			return depth
+		}
+		m = m.uses[i].provider
+	}
+	return len(m.group.members)
+}
+
+// removeAfterUsers orders what the members prune. Each is planned as if the others' deletions had happened, so a namespace
+// must wait for those in it, and a workload or a Service for the custom resources and configurations that may still need it.
+func (in *interleaver) removeAfterUsers(m *member) {
+	for _, step := range deletionsOf(m) {
+		mayServe := meta.IsWorkload(step.Ref) || meta.Is(step.Ref, "", "Service")
+		for _, peer := range in.group.members {
+			for _, earlier := range deletionsOf(peer) {
+				ref := earlier.Ref
+				needsBackend := meta.IsCustomResource(ref) || meta.IsWebhookConfiguration(ref) || meta.Is(ref, meta.Aggregation, "APIService")
+				switch {
+				case peer == m:
+				case meta.IsNamespace(step.Ref) && ref.Namespace == step.Ref.Name:
+					in.Hard(turn{m, step.ID}.id(), turn{peer, earlier.ID}.id(), "it deletes "+ref.String())
+				case mayServe && needsBackend:
+					in.Soft(turn{m, step.ID}.id(), turn{peer, earlier.ID}.id(), "it deletes "+ref.String())
+				}
+			}
+		}
+	}
+}
+
+// deletionsOf returns the steps in which a member deletes an object for good, and not as a hook that is cleared away.
+func deletionsOf(m *member) []plan.Step {
+	return slices.DeleteFunc(slices.Clone(m.plan.Steps), func(step plan.Step) bool {
+		return !step.Action.Writes() || !m.leaves.Deletes(step.Ref)
+	})
 }
 
 // stepsOf returns the steps in which a member writes an object or waits for it.
@@ -220,15 +274,18 @@ func (in *interleaver) keepStatedNeeds(m *member) {
 // contestedCRDs reports each CRD that two members have, and that one takes through several stages.
 // That one would keep the CRD locked while it waits for the other, which waits for the lock.
 func (g *group) contestedCRDs() (findings plan.Findings) {
+	locking := []plan.Action{plan.Widen, plan.MoveStorage, plan.Migrate, plan.Narrow, plan.Detach}
+	reported := sets.New[bundle.Ref]()
 	for _, m := range g.members {
 		for _, step := range m.plan.Steps {
 			i := slices.IndexFunc(g.members, func(peer *member) bool { return peer != m && peer.has(step.Ref) })
-			if i < 0 || step.Action != plan.Narrow {
+			if i < 0 || !slices.Contains(locking, step.Action) || reported.Has(step.Ref) {
 				continue
 			}
+			reported.Insert(step.Ref)
 			findings = append(findings, plan.Finding{
 				Severity: plan.Error, Code: code.Cycle, Ref: step.Ref, Origin: step.Origin,
-				Summary: fmt.Sprintf("narrows in the release %s, and is also in %s; the two need each other", m.id(), g.members[i].id()),
+				Summary: fmt.Sprintf("changes in stages in the release %s, and is also in %s; the two need each other", m.id(), g.members[i].id()),
 				Hint:    "Keep the CRD in one of them",
 			})
 		}

@@ -34,6 +34,7 @@ const (
 	watchesKind
 	bindsRole
 	sharesCRD
+	isLookedUp
 	// isStated is no use: the file says that the release needs the other.
 	isStated
 )
@@ -62,6 +63,8 @@ func (u use) reason() string {
 		return fmt.Sprintf("its %s serves %s", u.provided, u.object)
 	case replacesObject:
 		return "it gives up " + u.object.String()
+	case isLookedUp:
+		return "the chart looks up its " + u.provided.String()
 	case isReconciled:
 		return fmt.Sprintf("its %s is the controller of %s", u.provided, u.object)
 	case isIntercepted:
@@ -128,6 +131,9 @@ func findUses(members []*member, known kinds) *platform {
 	}
 	for _, m := range members {
 		p.use(m, livesInNamespace, bundle.Ref{}, meta.NamespaceRef(m.Namespace)) // The record and the lock are there.
+		for _, ref := range m.lookedUp {
+			p.use(m, isLookedUp, ref, ref) // A password that was copied is right only if its own release has succeeded.
+		}
 		for _, ref := range m.refs() {
 			for _, rule := range rules {
 				rule(m, m.objects[ref])

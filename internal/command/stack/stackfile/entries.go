@@ -20,6 +20,7 @@ import (
 )
 
 func (r *reader) addEntry(e *entry, at place) {
+	e.inDefaultNamespace = e.inDefaultNamespace || e.Namespace == ""
 	e.at, e.Namespace = at, cmp.Or(e.Namespace, r.opts.Namespace)
 	e.Locate = func(field string) bundle.Origin { return e.placeOf(field).origin() }
 	r.file.entries = append(r.file.entries, e)
@@ -39,6 +40,7 @@ func (r *reader) makeReleases() {
 		r.file.Releases = append(r.file.Releases, &stack.Release{
 			Release: e.id(), Origin: e.at.origin(), Labels: e.Labels, Needs: r.needsOf(e), Disabled: !e.isEnabled(),
 			Timeout: r.timeoutOf(e), NoWait: isFalse(e.Wait), NoHooks: isFalse(e.Hooks), Allow: r.permitsOf(e),
+			InDefaultNamespace: e.inDefaultNamespace,
 			Load: func(ctx context.Context, opts load.Options) (*bundle.Bundle, plan.Findings, error) {
 				opts.Repositories = e.repositories
 				return load.Project(ctx, &e.Project, r.file.dir, opts)

@@ -31,6 +31,8 @@ type entry struct {
 	project.Project
 
 	at place
+	// inDefaultNamespace is set if Namespace is not the release's own choice.
+	inDefaultNamespace bool
 	// patchPlaces has, by their index, the places of patches that are not written in the release's own list.
 	patchPlaces map[int]place
 	// repositories are those of the release's helmfile, with their logins.

@@ -84,6 +84,7 @@ func (r *reader) readHelmfiles(documents []manifest.Settings) {
 	environments := map[string]map[string]any{}
 	for _, h := range files {
 		maps.Copy(environments, h.Environments)
+		r.file.DefaultNamespaces = append(r.file.DefaultNamespaces, cmp.Or(h.Namespace, r.opts.Namespace))
 	}
 	r.checkEnvironment(slices.Sorted(maps.Keys(environments)), files[len(files)-1].at.key("environments"))
 	for _, h := range files {
@@ -157,6 +158,7 @@ func (r *reader) readBuiltRelease(h *helmfile, fields map[string]any, at place) 
 	c.inherit(h.defaults)
 	namespace := cmp.Or(h.Namespace, c.Namespace, r.opts.Namespace)
 	e := &entry{Name: c.Name, Namespace: namespace, Labels: map[string]string{}}
+	e.inDefaultNamespace = h.Namespace != "" || c.Namespace == ""
 	maps.Copy(e.Labels, h.CommonLabels)
 	maps.Copy(e.Labels, c.Labels)
 	delete(e.Labels, "name") // Every release has these two, and helmfile's namespace is empty where ours is the default.

@@ -62,6 +62,7 @@ func Read(location string, opts Options) (*File, plan.Findings, error) {
 	if len(documents) > 0 && isBuiltHelmfile(documents[0]) {
 		r.readHelmfiles(documents)
 	} else {
+		r.file.DefaultNamespaces = []string{opts.Namespace}
 		r.readStackFile(documents)
 	}
 	r.makeReleases()
