@@ -22,6 +22,8 @@ func documents() map[string]any {
 		"sandbox": report.Sandbox{}, "console": report.Console{}, "version": report.Version{}, "crds migrate": report.Migration{},
 		"backup create": report.BackedUp{}, "backup export": report.BackedUp{}, "backup list": report.Backups{},
 		"backup restore": report.Restore{}, "backup delete": report.DeletedBackups{},
+		"stack plan": report.StackPlan{}, "stack apply": report.StackRun{}, "stack delete": report.StackRun{}, "stack forget": report.StackRun{},
+		"stack status": report.StackStatus{}, "stack rehearse": report.Rehearsal{}, "stack render": nil,
 	}
 }
 

@@ -22,9 +22,9 @@ const (
 
 // Report is what a rehearsal has shown.
 type Report struct {
-	// Stack names the stack, if that is rehearsed in place of one release.
+	// Stack names the stack, if that is rehearsed in place of one release. Release is then empty.
 	Stack   string       `json:"stack,omitempty"`
-	Release plan.Release `json:"release,omitzero"`
+	Release plan.Release `json:"release"`
 	Verdict Verdict      `json:"verdict"`
 	Seconds float64      `json:"seconds"`
 	Steps   []Step       `json:"steps"`
