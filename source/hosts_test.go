@@ -61,6 +61,20 @@ func TestARegistryWithStorageAtAPrivateAddress(t *testing.T) {
 	equal(t, names(load(t, source.Options{}, "oci://"+host+"/app:1")), "a")
 }
 
+func TestALoginIsNotRedirectedToAPrivateAddress(t *testing.T) {
+	inFolder(t, "-- a.yaml --\n"+configMap("a"))
+	private := serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the private address was asked for a token") }))
+	host := strings.Replace(serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/token" {
+			http.Redirect(w, r, "http://"+private+"/token", http.StatusTemporaryRedirect)
+			return
+		}
+		w.Header().Set("WWW-Authenticate", `Bearer realm="http://`+r.Host+`/token"`)
+		w.WriteHeader(http.StatusUnauthorized)
+	})), "127.0.0.1", "localhost", 1)
+	refused(t, "private", source.Options{}, "oci://"+host+"/app:1")
+}
+
 func TestASignatureOnALaterPageOfReferrers(t *testing.T) {
 	inFolder(t, "-- a.yaml --\n"+configMap("a"))
 	content := registry.New(registry.Logger(log.New(io.Discard, "", 0)), registry.WithReferrersSupport(true))

@@ -39,7 +39,8 @@ func (r *Registry) referrers(ctx context.Context, artifact name.Digest) ([]v1.De
 		return nil, err
 	}
 	client := &http.Client{Transport: loggedIn}
-	page := &url.URL{Scheme: repo.Scheme(), Host: repo.RegistryStr(), Path: "/v2/" + repo.RepositoryStr() + "/referrers/" + artifact.DigestStr()}
+	path := "/v2/" + repo.RepositoryStr() + "/referrers/" + artifact.DigestStr()
+	page := &url.URL{Scheme: repo.Scheme(), Host: repo.RegistryStr(), Path: path}
 	var all []v1.Descriptor
 	for range maxReferrerPages {
 		var listed []v1.Descriptor

@@ -5,14 +5,14 @@ import (
 	"slices"
 )
 
-// forbidden reports whether an address may lead to the credentials of the machine.
-func forbidden(a netip.Addr) bool {
+// MayLeadToCredentials reports whether an address may lead to the credentials of the machine.
+func MayLeadToCredentials(a netip.Addr) bool {
 	a = a.WithZone("").Unmap() // No prefix contains an address with a zone.
 	if !a.IsValid() || a.IsUnspecified() || a.IsLinkLocalUnicast() || a.IsMulticast() {
 		return true
 	}
 	inner, carries := carried(a)
-	if carries && forbidden(inner) {
+	if carries && MayLeadToCredentials(inner) {
 		return true
 	}
 	return within(a,

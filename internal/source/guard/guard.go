@@ -108,7 +108,7 @@ func (g *Guard) DialContext(ctx context.Context, network, hostPort string) (net.
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(addresses, forbidden) {
+	if slices.ContainsFunc(addresses, MayLeadToCredentials) {
 		return nil, refusal.New(code.SourceForbidden, hostPort, "is a link-local, metadata or other special address",
 			"Publish the source on an ordinary server.")
 	}
