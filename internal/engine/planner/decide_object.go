@@ -11,6 +11,7 @@ import (
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/object/fields"
+	"dunnage.dev/dunnage/internal/object/health"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
@@ -29,6 +30,8 @@ func decideObject(d *model.Decisions, item *model.Item) {
 		decideAbsent(item)
 	case item.Meta.GetDeletionTimestamp() != nil:
 		decideTerminating(d, item)
+	case failedBeforeThisBundle(d, item):
+		item.Action, item.Notes = plan.Recreate, []string{"it has failed in an earlier run, and runs again"}
 	case item.UpToDate():
 		keepScaleToZero(d, item) // There is nothing to write, but nothing must wait for a workload that is stopped.
 	case item.OwnedBy(d.Release, item.Meta):
@@ -157,6 +160,15 @@ func useNamespaceAsIs(d *model.Decisions, item *model.Item) {
 func expiredAfterRunning(d *model.Decisions, item *model.Item) bool {
 	_, expires, _ := unstructured.NestedInt64(item.Body.Object, "spec", "ttlSecondsAfterFinished")
 	return expires && item.RunsOnce() && wasCreated(item) && isRepair(d.Desired)
+}
+
+// failedBeforeThisBundle reports whether an item is a Job or a Pod that has failed for good, and that the run may cure, as by correcting
+// its ConfigMap. Kubernetes never starts it again. An automatic rollback leaves it, since it may be the very cause of the failure.
+func failedBeforeThisBundle(d *model.Decisions, item *model.Item) bool {
+	if !item.RunsOnce() || item.Live == nil || !item.OwnedBy(d.Release, item.Meta) {
+		return false
+	}
+	return health.HasFailedForGood(item.Live) && !d.MustFinish && !isRepair(d.Desired)
 }
 
 // noteUnknownOutcome reports a Job that has gone before any run saw it succeed, as after a run with --wait=false.

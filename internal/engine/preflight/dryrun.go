@@ -72,7 +72,7 @@ func (v *validator) checkWrite(ctx context.Context, w write) (model.Verdict, err
 	ctx = kube.WithWarnings(ctx, func(text string) { v.note(v.warnings, w.hide(text), item, "") })
 
 	// An object that replaces the live one, or a CRD that reaches its form in stages, is judged as if it were new.
-	replaces := item.Action == plan.Create || item.Action == plan.RunHook
+	replaces := item.Action == plan.Create || item.Action == plan.Recreate || item.Action == plan.RunHook
 	notUpdated := replaces || isStaged(item)
 	asNew := item.Meta != nil && notUpdated
 	var result *unstructured.Unstructured
