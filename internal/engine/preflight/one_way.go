@@ -10,6 +10,7 @@ import (
 
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
@@ -68,11 +69,18 @@ func fieldsOf(problems []problem) []string {
 	return paths
 }
 
-// deniedFields returns the fields that a webhook names in its denial, as an operator's does for storage that would shrink.
+// deniedFields returns the fields that a webhook or a policy names in its denial, as an operator's does for storage that would shrink.
+// Many name them only in their message: "spec.storage.size: cannot shrink".
 func deniedFields(err error) (paths []string) {
+	for _, word := range kube.MentionedNames(err) {
+		path := strings.TrimPrefix(strings.Trim(word, ".:;`"), "oldObject.") // A policy with no message quotes its expression.
+		if strings.HasPrefix(path, "spec.") {
+			paths = append(paths, path)
+		}
+	}
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	if !ok || status.ErrStatus.Details == nil {
-		return nil
+		return paths
 	}
 	for _, cause := range status.ErrStatus.Details.Causes {
 		if cause.Field != "" {

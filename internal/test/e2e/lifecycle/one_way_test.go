@@ -1,8 +1,12 @@
 package lifecycle_test
 
 import (
+	"io"
+	"net/http"
+	"strings"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -76,6 +80,40 @@ func TestARollbackKeepsTheFieldsThatCannotGoBack(t *testing.T) {
 			s.Has(thing, "{.spec.size} {.spec.colour}", "2 red")
 			s.Has(settings, "{.immutable}", "true")
 			s.Steady(s.Things(growing), thing, settings)
+		})
+	}
+}
+
+func TestARollbackKeepsAFieldThatAWebhookWillNotShrink(t *testing.T) {
+	const denied = `admission webhook "size.example.com" denied the request: `
+	cause := metav1.StatusCause{Field: "spec.size", Message: "cannot shrink"}
+	for name, denial := range map[string]metav1.Status{
+		"it gives a cause":        {Message: denied + "invalid", Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{cause}}},
+		"it gives only a message": {Message: denied + "spec.size: Invalid value: cannot shrink"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := e2e.NewScene(t)
+			crd, thing := s.Things(e2e.Coloured), s.Thing("a", "size: 14, colour: red")
+			s.Apply(crd, s.Thing("a", "size: 13"))
+			s.Apply(crd, thing)
+			s.Apply(crd, s.Thing("a", "size: 15, colour: blue"))
+
+			// The simulated webhook denies an update to the size 14, and any write of the size 13.
+			denial.Status, denial.Code = metav1.StatusFailure, http.StatusForbidden
+			s.FailWith(&apierrors.StatusError{ErrStatus: denial}, func(r *http.Request) bool {
+				if r.GetBody == nil || !strings.Contains(r.URL.Path, s.Namespace+"/things") {
+					return false
+				}
+				reader, _ := r.GetBody()
+				body, _ := io.ReadAll(reader)
+				shrinks := r.Method != http.MethodPost && strings.Contains(string(body), `"size":14`)
+				return shrinks || strings.Contains(string(body), `"size":13`)
+			})
+			s.Rollback(2).Is(plan.Done).Finds(plan.Warning, code.ImmutableField, "spec.size")
+			s.Has(thing, "{.spec.size} {.spec.colour}", "15 red")
+
+			// A value that is forbidden outright is not passed over.
+			s.Rollback(1).Is(plan.Refused).Finds(plan.Error, code.Denied)
 		})
 	}
 }

@@ -6,7 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
@@ -164,4 +166,26 @@ func TestANewPolicyDoesNotDenyThePruningOfItsOwnUpgrade(t *testing.T) {
 	s.Apply(s.Settings("app", "2"), denyUnless(s, "keep", "DELETE", "configmaps", "false")).
 		InOrder("DELETE configmaps/dropped", "PATCH policybindings/keep-")
 	s.Gone(dropped)
+}
+
+func TestARollbackPassesAQuotaThatHasNoRoomForItsObjects(t *testing.T) {
+	s := e2e.NewScene(t)
+	app := s.Settings("app", "1")
+	service := s.One(`{apiVersion: v1, kind: Service, metadata: {name: web, namespace: $NS}, spec: {ports: [{port: 80}]}}`)
+	quota := s.One(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: none, namespace: $NS}, spec: {hard: {services: "0"}}}`)
+	s.Apply(app, service)
+	s.Allow(code.SuspiciousPrune, s.Release.Name)
+	s.Apply(app, quota)
+	// The sandbox has no quota controller, and admission goes by the status.
+	_, err := s.Kube.Core.CoreV1().ResourceQuotas(s.Namespace).Patch(s.Context(), "none", types.MergePatchType,
+		[]byte(`{"status":{"hard":{"services":"0"},"used":{"services":"0"}}}`), metav1.PatchOptions{}, "status")
+	s.Check(err)
+	sandboxtest.Eventually(t, func() error {
+		if _, err := s.AsAdministrator().Create(s.Context(), meta.Core("services"), service, kube.Write{DryRun: true}); !kube.ExceedsQuota(err) {
+			return errors.Join(errors.New("the quota is not in force"), err)
+		}
+		return nil
+	})
+	s.Rollback(0).Is(plan.Done).InOrder("DELETE resourcequotas/none", "PATCH services/web")
+	s.Exists(service)
 }
