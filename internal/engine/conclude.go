@@ -62,7 +62,7 @@ func (r *run) conclude(ctx context.Context, p *prepared, draft *recordDraft, out
 // A first install has none of those, unless it follows a run that was killed.
 func (r *run) saveAndCollect(ctx context.Context, rec *record.Record, existedBefore bool) error {
 	hasGarbage := kube.Prefetch(existedBefore, func() (bool, error) { return r.store.HasGarbage(ctx, rec) })
-	if err := r.withWebhookExemption(ctx, func() error { return r.store.Save(ctx, rec) }); err != nil {
+	if err := r.withExemption(ctx, func() error { return r.store.Save(ctx, rec) }); err != nil {
 		return err
 	}
 	if existedBefore || r.foundLease {
@@ -81,7 +81,7 @@ func (r *run) deleteRecord(ctx context.Context) error {
 	if r.lock != nil {
 		_ = r.lock.UnlockCRDs(ctx) // Without the record, a later run could not find the CRDs that are still locked.
 	}
-	if err := r.withWebhookExemption(ctx, func() error { return r.store.Delete(ctx) }); err != nil {
+	if err := r.withExemption(ctx, func() error { return r.store.Delete(ctx) }); err != nil {
 		return err
 	}
 	r.recordDeleted = true

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,32 +19,63 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// approveExemptions lets the run exempt its record and lock from the webhooks that an approved plan has shown.
+// exemptions is what a run may exempt its record and lock from, and what it has. The steps and the lock's renewal use it concurrently.
+// The mutex is never locked during a request: a step's write may be waiting for the renewal, which needs an exemption itself.
+type exemptions struct {
+	mu       sync.Mutex
+	approved []model.Admitter
+	// toRemove has the webhook configurations and policies that may have an exemption.
+	toRemove []bundle.Ref
+	warnings plan.Findings
+}
+
+// approveExemptions lets the run exempt its record and lock from the webhooks and policies that an approved plan has shown.
 func (r *run) approveExemptions(p *prepared) {
 	for _, task := range p.plan.Tasks {
 		if job, exempts := task.Job.(model.Exempt); exempts {
-			r.exemptable = append(r.exemptable, job.Webhooks...)
+			r.exemptions.approve(job.From)
 		}
 	}
 	for _, item := range p.Items {
-		if !meta.IsWebhookConfiguration(item.Ref) || item.Meta == nil {
+		hasMatchConditions := meta.IsWebhookConfiguration(item.Ref) || topology.IsPolicy(item.Ref)
+		if !hasMatchConditions || item.Meta == nil {
 			continue
 		}
 		if slices.ContainsFunc(item.Meta.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.Manager == exemption.Manager }) {
-			r.noteExemption(item.Ref) // A run that was killed has left an exemption, which this run removes.
+			r.exemptions.removeLater(item.Ref) // A run that was killed has left an exemption.
 		}
 	}
 }
 
-func (r *run) noteExemption(configuration bundle.Ref) {
-	if !slices.Contains(r.exempted, configuration) {
-		r.exempted = append(r.exempted, configuration)
+func (e *exemptions) approve(from []model.Admitter) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.approved = append(e.approved, from...)
+}
+
+func (e *exemptions) removeLater(object bundle.Ref) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !slices.Contains(e.toRemove, object) {
+		e.toRemove = append(e.toRemove, object)
 	}
 }
 
-// withWebhookExemption makes a write of the record, the lock or a backup. If that keeps failing because one of the release's own
-// webhooks is down, it exempts such writes by this user from that webhook, which still checks every other write.
-func (r *run) withWebhookExemption(ctx context.Context, write func() error) error {
+// causing returns the approved webhooks that an error shows to be down, and the approved policies whose denial it is.
+func (e *exemptions) causing(err error) []model.Admitter {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(e.approved), func(from model.Admitter) bool {
+		if from.IsPolicy() {
+			return !kube.DeniedByPolicy(err, from.Name)
+		}
+		return !kube.WebhookDown(err) || !kube.NamesWebhook(err, from.Name)
+	})
+}
+
+// withExemption makes a write of the record, a lock or a backup. If that keeps failing because one of the release's own webhooks
+// is down, or one of its policies denies it, it exempts such writes by this user. Every other write is still checked.
+func (r *run) withExemption(ctx context.Context, write func() error) error {
 	const (
 		// gracePeriod covers the moment in which the API server does not know yet of a backend that has just turned ready.
 		gracePeriod = 3 * time.Second
@@ -56,58 +88,69 @@ func (r *run) withWebhookExemption(ctx context.Context, write func() error) erro
 	// If the context ends, the write's last error says more than the context's.
 	_ = kube.Backoff{First: 250 * time.Millisecond}.Poll(ctx, func() (done bool, _ error) {
 		err = write()
-		if !kube.WebhookDown(err) || tries == maxTries {
-			return true, nil
-		}
-		if time.Since(began) <= gracePeriod {
+		inGracePeriod := time.Since(began) <= gracePeriod
+		if inGracePeriod && kube.WebhookDown(err) {
 			return false, nil
 		}
-		down := slices.DeleteFunc(slices.Clone(r.exemptable), func(w *topology.Webhook) bool { return !kube.NamesWebhook(err, w.Name) })
-		if len(down) == 0 {
+		causes := r.exemptions.causing(err)
+		if len(causes) == 0 || tries == maxTries {
 			return true, nil
 		}
-		if exemptErr := r.exemptFrom(ctx, down); exemptErr != nil {
-			err = fmt.Errorf("%w; and the record and lock could not be exempted from that webhook: %s. "+
-				"Repair its backend, or use an account that may update its configuration", err, exemptErr.Error())
+		if exemptErr := r.exemptFrom(ctx, causes); exemptErr != nil {
+			wayOut := "Repair its backend, or use an account that may update its configuration"
+			if causes[0].IsPolicy() {
+				wayOut = "Use an account that may update the policy"
+			}
+			err = fmt.Errorf("%w; and the record and lock could not be exempted from it: %s. %s", err, exemptErr.Error(), wayOut)
 			return true, nil
 		}
-		tries++
+		if !inGracePeriod {
+			tries++
+		}
 		return false, nil
 	})
 	return err
 }
 
-func (r *run) exemptFrom(ctx context.Context, webhooks []*topology.Webhook) error {
-	r.exempting.Lock()
-	defer r.exempting.Unlock()
-	for _, w := range webhooks {
-		added, err := exemption.Add(ctx, r.cluster, r.name, w.Configuration, w.Name)
+func (r *run) exemptFrom(ctx context.Context, causes []model.Admitter) error {
+	for _, from := range causes {
+		added, err := exemption.Add(ctx, r.cluster, r.name, from)
 		if added || !kube.Rejected(err) {
-			r.noteExemption(w.Configuration) // A write may fail after it has taken effect.
+			r.exemptions.removeLater(from.Object) // A write may fail after it has taken effect.
 		}
 		if err != nil {
 			return err
 		}
 		if added {
-			summary := "webhook " + w.Name + " is down; your writes of Dunnage's own record, lock and backups skip it in this run"
-			r.warnOfExemption(w.Configuration, summary, "")
+			cause := "webhook " + from.Name + " is down"
+			if from.IsPolicy() {
+				cause = "policy " + from.Name + " has denied a write"
+			}
+			r.warnOfExemption(from.Object, cause+"; your writes of Dunnage's own record, lock and backups skip it in this run", "")
 		}
 	}
 	return nil
 }
 
-// removeExemptions restores the webhook configurations, even if the run has been cancelled.
+// removeExemptions restores the webhook configurations and policies, even if the run has been cancelled.
+// By then the lock is released, so nothing else uses the exemptions.
 func (r *run) removeExemptions(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
 	defer cancel()
-	for _, configuration := range r.exempted {
-		if err := exemption.Remove(ctx, r.cluster, configuration); err != nil {
-			r.warnOfExemption(configuration, fmt.Sprintf("may still exempt your writes of Dunnage's own record, lock and backups: %v", err),
+	for _, object := range r.exemptions.toRemove {
+		if err := exemption.Remove(ctx, r.cluster, object); err != nil {
+			r.warnOfExemption(object, fmt.Sprintf("may still exempt your writes of Dunnage's own record, lock and backups: %v", err),
 				"The next run that changes the release takes the exemption off")
 		}
 	}
+	r.result.Findings = append(r.result.Findings, r.exemptions.warnings...)
 }
 
-func (r *run) warnOfExemption(configuration bundle.Ref, summary, hint string) {
-	r.report(plan.Finding{Severity: plan.Warning, Code: code.WebhookSkipped, Ref: configuration, Summary: summary, Hint: hint})
+// warnOfExemption tells the user at once. The result gets the warning when the run ends.
+func (r *run) warnOfExemption(object bundle.Ref, summary, hint string) {
+	finding := plan.Finding{Severity: plan.Warning, Code: code.WebhookSkipped, Ref: object, Summary: summary, Hint: hint}
+	r.emit(plan.Event{Type: plan.EventNoted, Ref: object, Finding: &finding})
+	r.exemptions.mu.Lock()
+	defer r.exemptions.mu.Unlock()
+	r.exemptions.warnings = append(r.exemptions.warnings, finding)
 }

@@ -74,8 +74,8 @@ func (r *run) awaitOtherRun(ctx context.Context, rec *record.Record, hasLease <-
 	case err == nil:
 		r.foundLease = true
 		return true, nil
-	case kube.WebhookDown(err):
-		// Only an approved plan may exempt the lock from the webhook. If the run has to wait for the lock after that, it plans again.
+	case kube.WebhookDown(err), kube.Denied(err):
+		// Only an approved plan may exempt the lock. If the run has to wait for the lock after that, it plans again.
 		r.foundLease = true
 		return false, nil
 	case apierrors.IsForbidden(err) && !pending:
@@ -143,7 +143,7 @@ func (r *run) lockRelease(ctx context.Context, namespace string) error {
 	if r.lock != nil {
 		return nil
 	}
-	return r.withWebhookExemption(ctx, func() (err error) {
+	return r.withExemption(ctx, func() (err error) {
 		r.lock, err = lock.Acquire(ctx, r.cluster, namespace, r.name.Name, r.lockOptions())
 		return err
 	})
@@ -152,7 +152,7 @@ func (r *run) lockRelease(ctx context.Context, namespace string) error {
 // lockOptions makes any wait for a lock mark the plan as stale.
 func (r *run) lockOptions() lock.Options {
 	report := func(message string) { r.emit(plan.Event{Type: plan.EventWaiting, Message: message}) }
-	return lock.Options{Timeout: r.Timeout, OnPause: report, OnWait: func(message string) {
+	return lock.Options{Timeout: r.Timeout, WithExemption: r.withExemption, OnPause: report, OnWait: func(message string) {
 		r.stale = true
 		report(message)
 	}}

@@ -9,10 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/rollout"
 	"dunnage.dev/dunnage/internal/object/redact"
-	"dunnage.dev/dunnage/internal/object/topology"
 	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/internal/release/store"
 	"dunnage.dev/dunnage/plan"
@@ -67,12 +65,7 @@ type run struct {
 	// recordDeleted is set once the record is deleted, or if it is being deleted with its namespace.
 	recordDeleted bool
 
-	// exemptable are the webhooks from which the run may exempt its record and lock.
-	exemptable []*topology.Webhook
-	// exempted has the webhook configurations that may have an exemption.
-	exempted []bundle.Ref
-	// exempting is locked while an exemption is added, since steps that run concurrently may each ask for one.
-	exempting sync.Mutex
+	exemptions exemptions
 }
 
 // Run takes the release to a goal. The result is never nil.
@@ -172,7 +165,7 @@ func (r *run) commitTo(ctx context.Context, p *prepared, approve approver) (*rec
 	}
 	r.noteDeletedNamespaces(p)
 	var draft *recordDraft
-	err := r.withWebhookExemption(ctx, func() (err error) {
+	err := r.withExemption(ctx, func() (err error) {
 		draft, err = r.writeIntent(ctx, p)
 		return err
 	})
@@ -192,7 +185,7 @@ func (r *run) walk(ctx context.Context, p *prepared) rollout.Outcome {
 	r.emit(plan.Event{Type: plan.EventWalking, Plan: p.shown})
 	options := rollout.Options{
 		Earlier: p.earlier, Timeout: r.Timeout, Emit: r.emit, Lock: r.lock, ChangeID: r.changeID,
-		DropRecord: r.deleteRecord, WithWebhookExemption: r.withWebhookExemption, ReadHookLogs: p.Operation == plan.OpTest,
+		DropRecord: r.deleteRecord, WithExemption: r.withExemption, ReadHookLogs: p.Operation == plan.OpTest,
 	}
 	if !p.MustFinish {
 		options.AwaitTurn = r.AwaitTurn

@@ -39,6 +39,11 @@ func DryRunUnsupported(err error) bool { return mentions(err, "does not support 
 // Denied reports whether an admission webhook or policy refused the request.
 func Denied(err error) bool { return mentions(err, "denied the request", "denied request") }
 
+// DeniedByPolicy reports whether the validating admission policy of this name has denied a request.
+func DeniedByPolicy(err error, name string) bool {
+	return Denied(err) && mentions(err, "ValidatingAdmissionPolicy '"+name+"'")
+}
+
 // ForbiddenByRBAC reports whether a 403 Forbidden means that the user lacks a permission, and not that admission forbids the object.
 func ForbiddenByRBAC(err error) bool {
 	return apierrors.IsForbidden(err) && mentions(err, "forbidden: User ") && mentions(err, " cannot ")

@@ -1,5 +1,5 @@
-// Package exemption lets one user's writes of Dunnage's own Secrets and Leases past an admission webhook,
-// by a match condition. For every other request the webhook stays as it is.
+// Package exemption lets one user's writes of Dunnage's own Secrets and Leases past an admission webhook or a
+// validating admission policy, by a match condition. For every other request the webhook or policy stays as it is.
 package exemption
 
 import (
@@ -12,13 +12,15 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -27,17 +29,24 @@ const (
 	// it a field manager of the whole webhook, which a bundle could then not remove.
 	Manager    = "dunnage-exempt"
 	namePrefix = "dunnage.dev/exempt-"
-	// expression is false for a request that skips the webhook. The names and the type are those of docs/formats.md.
+	// expression is false for a request that skips the webhook or policy. The names and the type are those of docs/formats.md.
 	// A deletion has only an old object. Each field is tested with has(), since an error would fail the request.
 	expression = `!(has(request.userInfo.username) && request.userInfo.username == %[1]s && has(request.name) && ` +
 		`(request.resource.resource == "leases" ? request.name == %[2]s && request.namespace == %[3]s : ` +
 		`request.resource.resource == "secrets" && request.name.startsWith("dunnage.") && request.name.contains(%[4]s) && ` +
 		`[object, oldObject].all(o, o == null || has(o.type) && o.type.startsWith("dunnage.dev/"))))`
+	// crdLockExpression is false for an update of a CRD that locks or unlocks it, and changes nothing else.
+	crdLockExpression = `!(has(request.userInfo.username) && request.userInfo.username == %[1]s && ` +
+		`request.resource.resource == "customresourcedefinitions" && request.operation == "UPDATE" && ` +
+		`object.metadata.?annotations[?%[2]s] != oldObject.metadata.?annotations[?%[2]s] && object.spec == oldObject.spec && ` +
+		`["labels", "finalizers", "ownerReferences"].all(f, object.metadata[?f] == oldObject.metadata[?f]) && ` +
+		`[object, oldObject].all(o, !has(o.metadata.annotations) || o.metadata.annotations.all(key, key == %[2]s || ` +
+		`object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])))`
 )
 
-// Add exempts the caller's writes of a release's record, lock and backups from a webhook of that release.
+// Add exempts the caller's writes of a release's record, lock and backups from a webhook or a policy of that release.
 // It reports whether it has changed anything.
-func Add(ctx context.Context, c *kube.Cluster, release plan.Release, configuration bundle.Ref, webhook string) (bool, error) {
+func Add(ctx context.Context, c *kube.Cluster, release plan.Release, from model.Admitter) (bool, error) {
 	review, err := kube.Fetch(ctx, func() (*authenticationv1.SelfSubjectReview, error) {
 		return c.Core.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	})
@@ -50,43 +59,44 @@ func Add(ctx context.Context, c *kube.Cluster, release plan.Release, configurati
 		Expression: fmt.Sprintf(expression,
 			strconv.Quote(user), strconv.Quote("dunnage.lock."+release.Name), strconv.Quote(release.Namespace), strconv.Quote("."+release.Name)),
 	}
-	return edit(ctx, c, configuration, func(live metav1.Object, name string, conditions []any) []any {
+	if from.IsPolicy() {
+		condition.Expression += " && " + fmt.Sprintf(crdLockExpression, strconv.Quote(user), strconv.Quote(lock.Annotation))
+	}
+	return edit(ctx, c, from.Object, func(live metav1.Object, name string, conditions []any) []any {
 		labelledFor, _ := meta.ReleaseOf(live)
 		exempt := slices.ContainsFunc(conditions, func(other any) bool { return nameOf(other) == condition.Name })
-		if exempt || name != webhook || labelledFor != release {
+		if exempt || name != from.Name || labelledFor != release {
 			return conditions
 		}
 		return append(conditions, map[string]any{"name": condition.Name, "expression": condition.Expression})
 	})
 }
 
-// Remove takes every user's exemption off the webhooks of a configuration.
-func Remove(ctx context.Context, c *kube.Cluster, configuration bundle.Ref) error {
-	_, err := edit(ctx, c, configuration, func(_ metav1.Object, _ string, conditions []any) []any {
+// Remove takes every user's exemption off a policy, or off the webhooks of a configuration.
+func Remove(ctx context.Context, c *kube.Cluster, object bundle.Ref) error {
+	_, err := edit(ctx, c, object, func(_ metav1.Object, _ string, conditions []any) []any {
 		return slices.DeleteFunc(conditions, func(condition any) bool { return strings.HasPrefix(nameOf(condition), namePrefix) })
 	})
 	return err
 }
 
-// conditionsChange returns the match conditions that one webhook of a live configuration should have. It either adds some or removes some.
-type conditionsChange func(live metav1.Object, webhook string, conditions []any) []any
+// conditionsChange returns the match conditions that the policy or webhook of a name should have. It either adds some or removes some.
+type conditionsChange func(live metav1.Object, name string, conditions []any) []any
 
-// edit changes the match conditions of a configuration's webhooks, and does nothing if the configuration has gone.
+// edit changes the match conditions of a policy, or of a configuration's webhooks. It does nothing if the object has gone.
 // It works on the untyped object, so that a field which is newer than this program stays.
-func edit(ctx context.Context, c *kube.Cluster, configuration bundle.Ref, change conditionsChange) (changed bool, _ error) {
-	resource := schema.GroupVersionResource{Group: meta.Admission, Version: "v1", Resource: strings.ToLower(configuration.Kind) + "s"}
+func edit(ctx context.Context, c *kube.Cluster, object bundle.Ref, change conditionsChange) (changed bool, _ error) {
+	resource, _ := apimeta.UnsafeGuessKindToResource(object.GroupKind().WithVersion("v1"))
 	err := kube.RetryOnConflict(ctx, func() error {
 		changed = false
-		live, err := c.Get(ctx, resource, "", configuration.Name)
+		live, err := c.Get(ctx, resource, "", object.Name)
 		if live == nil {
 			return err
 		}
-		webhooks, _ := live.Object["webhooks"].([]any)
-		for _, item := range webhooks {
-			webhook, _ := item.(map[string]any)
-			before, _, _ := unstructured.NestedSlice(webhook, "matchConditions")
-			if after := change(live, nameOf(webhook), slices.Clone(before)); len(after) != len(before) {
-				webhook["matchConditions"] = after
+		for name, holder := range conditionHolders(live) {
+			before, _, _ := unstructured.NestedSlice(holder, "matchConditions")
+			if after := change(live, name, slices.Clone(before)); len(after) != len(before) {
+				holder["matchConditions"] = after
 				changed = true
 			}
 		}
@@ -99,6 +109,19 @@ func edit(ctx context.Context, c *kube.Cluster, configuration bundle.Ref, change
 		})
 	})
 	return changed && err == nil, err
+}
+
+// conditionHolders returns the parts of an object that can have match conditions, by name: a policy's spec, or each webhook.
+func conditionHolders(live *unstructured.Unstructured) map[string]map[string]any {
+	holders := map[string]map[string]any{}
+	if spec, isPolicy := live.Object["spec"].(map[string]any); isPolicy {
+		holders[live.GetName()] = spec
+	}
+	webhooks, _ := live.Object["webhooks"].([]any)
+	for _, item := range webhooks {
+		holders[nameOf(item)], _ = item.(map[string]any)
+	}
+	return holders
 }
 
 // nameOf returns the name of an untyped webhook or match condition.

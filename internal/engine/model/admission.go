@@ -56,6 +56,33 @@ type AwaitAdmission struct {
 	Policy bool
 }
 
+// Admitter is an admission webhook or a validating admission policy.
+type Admitter struct {
+	// Object is the webhook's configuration, or the policy.
+	Object bundle.Ref
+	// Name is that of the webhook or the policy.
+	Name string
+}
+
+// IsPolicy tells a policy from a webhook.
+func (a Admitter) IsPolicy() bool { return topology.IsPolicy(a.Object) }
+
+// ValidatingPolicies returns the release's validating admission policies, both as they are now and as the run writes them.
+func (d *Decisions) ValidatingPolicies() (policies []topology.Policy) {
+	for _, item := range d.Items {
+		if !meta.Is(item.Ref, meta.Admission, "ValidatingAdmissionPolicy") {
+			continue
+		}
+		if now := d.formNow(item.Ref); now != nil {
+			policies = append(policies, topology.PolicyOf(now))
+		}
+		if item.SendsDesired() {
+			policies = append(policies, topology.PolicyOf(item.Desired.Unstructured))
+		}
+	}
+	return policies
+}
+
 // PolicyChanges returns the changes to the release's admission policies, and its leaving quotas and limit ranges.
 // A delete has none: its policies guard it as they were meant to.
 func (d *Decisions) PolicyChanges() (changes []AdmissionChange) {

@@ -21,11 +21,11 @@ type Job interface {
 	Permissions() []Permission
 }
 
-// Exempt exempts the run's own record, lock and backups from those of the release's webhooks that turn out to be down.
-// The engine does that whenever such a write fails, which may be before the walk begins.
+// Exempt exempts the run's own record, lock and backups from those of the release's webhooks that turn out to be down,
+// and those of its policies that deny them. The engine does that whenever such a write fails, which may be before the walk begins.
 type Exempt struct {
 	noPermissions
-	Webhooks []*topology.Webhook
+	From []Admitter
 }
 
 // Apply creates, updates, adopts or recreates an object. For a CRD it also claims it.

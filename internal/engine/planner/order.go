@@ -34,8 +34,9 @@ func Order(d *model.Decisions) *model.Plan {
 	case p.HasChanges() || d.Revises():
 		p.To = d.Record.Next()
 	}
-	if webhooks := webhooksBlockingRecord(d); len(webhooks) > 0 && p.HasChanges() {
-		p.Tasks = slices.Insert(p.Tasks, 0, exemptionTask(webhooks))
+	blocking := slices.Concat(webhooksBlockingRecord(d), policiesBlockingRecord(d, len(p.CRDsToLock()) > 0))
+	if len(blocking) > 0 && p.HasChanges() {
+		p.Tasks = slices.Insert(p.Tasks, 0, exemptionTask(blocking))
 	}
 	return p
 }

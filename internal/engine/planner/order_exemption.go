@@ -15,7 +15,7 @@ import (
 
 // webhooksBlockingRecord returns the release's own webhooks that fail closed, and that the server calls for a write of
 // the release's record or lock. While one of them is down, it keeps out the very run that would repair or remove it.
-func webhooksBlockingRecord(d *model.Decisions) (blocking []*topology.Webhook) {
+func webhooksBlockingRecord(d *model.Decisions) (blocking []model.Admitter) {
 	var own []*topology.Webhook
 	for _, live := range d.ServiceCallers {
 		if release, _ := meta.ReleaseOf(live); release == d.Release {
@@ -28,17 +28,36 @@ func webhooksBlockingRecord(d *model.Decisions) (blocking []*topology.Webhook) {
 		}
 	}
 	for _, webhook := range own {
-		listed := slices.ContainsFunc(blocking, func(other *topology.Webhook) bool {
-			return other.Configuration == webhook.Configuration && other.Name == webhook.Name
-		})
-		if !listed && !webhook.FailsOpen && interceptsRecordOrLock(d, webhook) {
-			blocking = append(blocking, webhook)
+		if !webhook.FailsOpen && slices.ContainsFunc(recordAndLockWrites(d), webhook.Intercepts) {
+			blocking = appendNew(blocking, model.Admitter{Object: webhook.Configuration, Name: webhook.Name})
 		}
 	}
 	return blocking
 }
 
-func interceptsRecordOrLock(d *model.Decisions, webhook *topology.Webhook) bool {
+// policiesBlockingRecord returns the release's own policies that judge the writes of its record or locks. One that demands
+// a label on every Secret would otherwise deny the very run that rolls it back.
+func policiesBlockingRecord(d *model.Decisions, locksCRDs bool) (blocking []model.Admitter) {
+	requests := recordAndLockWrites(d)
+	for _, deletion := range slices.Clone(requests) {
+		deletion.Deletes = true
+		requests = append(requests, deletion)
+	}
+	for _, item := range d.Items {
+		if locksCRDs && meta.IsCRD(item.Ref) && item.Meta != nil {
+			requests = append(requests, topology.Request{Resource: meta.CRDs(), Labels: item.Meta.GetLabels()})
+		}
+	}
+	for _, policy := range d.ValidatingPolicies() {
+		if slices.ContainsFunc(requests, policy.Intercepts) {
+			blocking = appendNew(blocking, model.Admitter{Object: policy.Ref, Name: policy.Ref.Name})
+		}
+	}
+	return blocking
+}
+
+// recordAndLockWrites returns the requests that create and update the release's record and Lease.
+func recordAndLockWrites(d *model.Decisions) []topology.Request {
 	// Encryption keys and some backups are in other namespaces, so for Secrets no namespace selector rules a webhook out.
 	secret := topology.Request{
 		Resource: meta.Core("secrets"), Namespace: d.Release.Namespace, Labels: labels.Set{meta.StoreLabel: string(meta.StoreRecord)},
@@ -50,16 +69,21 @@ func interceptsRecordOrLock(d *model.Decisions, webhook *topology.Webhook) bool 
 	if namespace, _ := d.NamespaceAtStart(d.Release.Namespace); namespace != nil {
 		lease.NamespaceLabels = namespace.GetLabels()
 	}
-	return interceptsCreateOrUpdate(webhook, secret) || interceptsCreateOrUpdate(webhook, lease)
+	newSecret, newLease := secret, lease
+	newSecret.Creates, newLease.Creates = true, true
+	return []topology.Request{secret, lease, newSecret, newLease}
 }
 
-// exemptionTask is the step that lets the run exempt its record and lock from these webhooks.
-func exemptionTask(webhooks []*topology.Webhook) model.Task {
+// exemptionTask is the step that lets the run exempt its record and lock from these webhooks and policies.
+func exemptionTask(blocking []model.Admitter) model.Task {
 	step := plan.Step{ID: string(plan.Exempt), Action: plan.Exempt, Title: "Dunnage's own record, lock and backups"}
-	for _, webhook := range webhooks {
-		note := fmt.Sprintf("from the webhook %s of %s if that is down, for you and this run alone", webhook.Name, webhook.Configuration)
-		step.Notes = append(step.Notes, note)
+	for _, from := range blocking {
+		note := fmt.Sprintf("from the webhook %s of %s if that is down", from.Name, from.Object)
+		if from.IsPolicy() {
+			note = fmt.Sprintf("from %s if that denies them", from.Object)
+		}
+		step.Notes = append(step.Notes, note+", for you and this run alone")
 	}
 	slices.Sort(step.Notes)
-	return model.Task{Step: &step, Job: model.Exempt{Webhooks: webhooks}}
+	return model.Task{Step: &step, Job: model.Exempt{From: blocking}}
 }

@@ -47,7 +47,7 @@ func (w *walk) saveBackup(ctx context.Context, request backup.Request) (plan.Bac
 	defer resume()
 	request.Release, request.ChangeID = w.Release, w.ChangeID
 	var info plan.BackupInfo
-	err := w.WithWebhookExemption(ctx, func() (err error) {
+	err := w.WithExemption(ctx, func() (err error) {
 		info, err = backup.Create(ctx, w.cluster, target, request)
 		return err
 	})

@@ -24,9 +24,9 @@ import (
 
 // Options are the settings of a walk.
 type Options struct {
-	// WithWebhookExemption calls write, which stores a backup. If one of the release's own webhooks is down and
-	// blocks that, it exempts the write from the webhook and calls it again.
-	WithWebhookExemption func(ctx context.Context, write func() error) error
+	// WithExemption calls write, which stores a backup. If one of the release's own webhooks is down and
+	// blocks that, or one of its policies denies it, it exempts the write and calls it again.
+	WithExemption func(ctx context.Context, write func() error) error
 	// Timeout is the longest time without progress.
 	Timeout time.Duration
 	// Emit receives the events. It must be safe for concurrent use.

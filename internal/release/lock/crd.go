@@ -44,7 +44,7 @@ func (l *Lock) LockCRD(ctx context.Context, crdName string, opts Options) error 
 		if err != nil {
 			return err
 		}
-		if err := l.annotateCRD(ctx, crd); err != nil {
+		if err := l.withExemption(ctx, func() error { return l.annotateCRD(ctx, crd) }); err != nil {
 			return fmt.Errorf("lock %s: %w", w.subject, err)
 		}
 		return nil
@@ -245,7 +245,7 @@ func (l *Lock) UnlockCRDs(ctx context.Context) error {
 		group.Go(func() error {
 			patch := []map[string]string{{"op": "test", "path": path, "value": crd.holder.String()}, {"op": "remove", "path": path}}
 			// A test that fails is reported as Invalid: this run no longer has the lock of the CRD.
-			err := patchCRD(unguarded(ctx), l.cluster, name, types.JSONPatchType, patch)
+			err := l.withExemption(ctx, func() error { return patchCRD(unguarded(ctx), l.cluster, name, types.JSONPatchType, patch) })
 			if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err) {
 				return fmt.Errorf("unlock CustomResourceDefinition %s: %w", name, err)
 			}

@@ -51,6 +51,8 @@ type Options struct {
 	OnWait func(message string)
 	// OnPause, if set, is called when the run's writes begin to wait for a renewal of its lock. Another goroutine calls it.
 	OnPause func(message string)
+	// WithExemption, if set, makes the lock's writes once it is acquired. It may call one again, after it has got it past admission.
+	WithExemption func(ctx context.Context, write func() error) error
 
 	duration time.Duration // The Lease's duration, which tests shorten.
 }
@@ -63,6 +65,7 @@ type Lock struct {
 	subject  string
 	duration time.Duration
 	onPause  func(message string)
+	exempt   func(ctx context.Context, write func() error) error
 
 	guard   *guard
 	stop    context.CancelFunc
@@ -101,6 +104,7 @@ func acquire(ctx context.Context, c *kube.Cluster, namespace, name string, w *wa
 		subject:  w.subject,
 		duration: cmp.Or(opts.duration, defaultDuration),
 		onPause:  opts.OnPause,
+		exempt:   opts.WithExemption,
 		guard:    guardOf(ctx),
 		stopped:  make(chan struct{}),
 		crds:     map[string]crdLock{},
@@ -136,6 +140,13 @@ func acquire(ctx context.Context, c *kube.Cluster, namespace, name string, w *wa
 	l.stop = stop
 	go l.renew(renewal)
 	return l, nil
+}
+
+func (l *Lock) withExemption(ctx context.Context, write func() error) error {
+	if l.exempt == nil {
+		return write()
+	}
+	return l.exempt(ctx, write)
 }
 
 // take creates the Lease, or writes over one that has expired.
@@ -193,7 +204,7 @@ func (l *Lock) Release(ctx context.Context) error {
 		l.stop()
 		<-l.stopped
 		go l.guard.keepOpen(l.duration)
-		l.releaseErr = errors.Join(err, l.deleteLease(ctx))
+		l.releaseErr = errors.Join(err, l.withExemption(ctx, func() error { return l.deleteLease(ctx) }))
 	})
 	return l.releaseErr
 }

@@ -37,7 +37,7 @@ func (l *Lock) renew(ctx context.Context) {
 
 		err := ErrLost
 		if !reached(attempt, renewed.Add(maxPauseDurations*l.duration)) {
-			err = l.renewOnce(ctx, timeouts.Delay(failures), paused)
+			err = l.withExemption(ctx, func() error { return l.renewOnce(ctx, timeouts.Delay(failures), paused) })
 		}
 		switch {
 		case errors.Is(err, ErrLost):
