@@ -233,7 +233,7 @@ func TestAnUntidyChartInstallsAndRollsBack(t *testing.T) {
 	}
 	equal(t, apply("size=1"), plan.Done)
 	equal(t, apply("size=2"), plan.Done)
-	equal(t, apply(`size=3,stray=password: a\,`), plan.Refused)
+	equal(t, apply(`size=3,stray=password: a\,`), plan.Done)
 	result, err := r.client.Rollback(t.Context(), r.name, 1, dunnage.Options{})
 	must(t, err)
 	equal(t, result.Outcome, plan.Done)

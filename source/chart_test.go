@@ -139,7 +139,6 @@ func TestBadChartsAndValues(t *testing.T) {
 		{files: "-- app/templates/b.yaml --\n{{ randAlpha }}", want: "wrong number of args for randAlpha: "},
 		{files: "-- app/templates/b.yaml --\n{{ define \"x\" }}{{ include \"x\" . }}{{ end }}{{ include \"x\" . }}", want: "error[render-failed]"},
 		{files: "-- app/templates/b.yaml --\na: b\n c: d", want: "error[invalid-syntax] app/templates/b.yaml: is not valid YAML"},
-		{files: "-- app/templates/a.yaml --\n{{/* Nothing. */}}", want: "error[empty-source] app:"},
 		{files: "-- app/values.yaml --\na: b\n c: hunter2", want: "error[invalid-syntax] app/values.yaml:2:"},
 		{files: "-- app/Chart.yaml --\napiVersion: v2\nname: app", want: "error[invalid-source] app: is not a valid chart"},
 		{files: "-- app/Chart.yaml --\n" + chartFile("app", "1.0.0") + "type: library", want: "is a library chart"},

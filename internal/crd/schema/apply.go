@@ -57,18 +57,37 @@ func keepsNull(parent node, name string) bool {
 	return field.Nullable || asksForDefault
 }
 
-// DroppedByApply returns the unknown fields of a custom resource that an apply drops without a word, even with strict field
-// validation. The server lets any field into an object whose schema has no properties, or is below
-// x-kubernetes-preserve-unknown-fields, and only then prunes it. It refuses other unknown fields.
-func DroppedByApply(crd CRD, object *unstructured.Unstructured) []string {
+// Unknown is a field of a custom resource that its CRD does not have.
+type Unknown struct {
+	Path string
+	// Parent is the map in the custom resource that has the field under Key.
+	Parent map[string]any
+	Key    string
+	// Refused is set if an apply is refused for the field. But the server lets any field into an object whose schema has no
+	// properties, or is below x-kubernetes-preserve-unknown-fields, and then drops it without a word.
+	Refused bool
+}
+
+// UnknownFields returns the fields of a custom resource that the server would prune, apart from those of its metadata.
+func UnknownFields(crd CRD, object *unstructured.Unstructured) []Unknown {
 	version := object.GroupVersionKind().Version
 	if versionOf(crd, version) == nil {
 		return nil
 	}
-	return droppedByApply(object.Object, rootOf(crd, version), "", false)
+	return unknownFields(object.Object, rootOf(crd, version), "", false)
 }
 
-func droppedByApply(value any, n node, path string, belowPreserved bool) (paths []string) {
+// DroppedByApply returns the paths of the unknown fields that an apply drops, even with strict field validation.
+func DroppedByApply(crd CRD, object *unstructured.Unstructured) (paths []string) {
+	for _, field := range UnknownFields(crd, object) {
+		if !field.Refused {
+			paths = append(paths, field.Path)
+		}
+	}
+	return paths
+}
+
+func unknownFields(value any, n node, path string, belowPreserved bool) (unknown []Unknown) {
 	if n.unpruned {
 		return nil
 	}
@@ -80,15 +99,15 @@ func droppedByApply(value any, n node, path string, belowPreserved bool) (paths 
 		for _, name := range slices.Sorted(maps.Keys(value)) {
 			switch field := n.field(name); {
 			case field.exists():
-				paths = append(paths, droppedByApply(value[name], field, join(path, name), belowPreserved)...)
-			case letsAnyFieldIn && n.canBe("object") && n.AdditionalProperties == nil:
-				paths = append(paths, join(path, name))
+				unknown = append(unknown, unknownFields(value[name], field, join(path, name), belowPreserved)...)
+			case n.canBe("object") && n.AdditionalProperties == nil:
+				unknown = append(unknown, Unknown{Path: join(path, name), Parent: value, Key: name, Refused: !letsAnyFieldIn})
 			}
 		}
 	case []any:
 		for i, item := range value {
-			paths = append(paths, droppedByApply(item, n.items(), fmt.Sprintf("%s[%d]", path, i), belowPreserved)...)
+			unknown = append(unknown, unknownFields(item, n.items(), fmt.Sprintf("%s[%d]", path, i), belowPreserved)...)
 		}
 	}
-	return paths
+	return unknown
 }

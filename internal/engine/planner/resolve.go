@@ -16,6 +16,7 @@ import (
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/plan"
@@ -69,7 +70,7 @@ func (r *resolver) refuseEmptySource() bool {
 	isCRD := func(o bundle.Object) bool { return o.Unstructured != nil && meta.IsCRD(o.Ref()) }
 	f := plan.Finding{Severity: plan.Error, Code: code.EmptySource}
 	switch {
-	case r.AppliesSource && len(r.Bundle.Objects) == 0:
+	case r.AppliesSource && len(r.Bundle.Objects) == 0 && !r.mayBeEmpty():
 		f.Summary, f.Hint = "the bundle has no objects", "Check the source. To remove a release, use dunnage delete"
 	case !r.OwnsCRDs && !slices.ContainsFunc(r.Bundle.Objects, isCRD):
 		f.Summary, f.Hint = "the bundle has no CRDs", "Check the source. A chart may need a value to render them"
@@ -78,6 +79,13 @@ func (r *resolver) refuseEmptySource() bool {
 	}
 	r.report(f)
 	return true
+}
+
+// mayBeEmpty reports whether a bundle without objects is a chart that its values switch off, and would prune nothing.
+func (r *resolver) mayBeEmpty() bool {
+	wouldBePruned := func(entry record.Entry) bool { return entry.Ref != meta.NamespaceRef(r.Release.Namespace) }
+	prunes := r.Record != nil && slices.ContainsFunc(r.Record.Inventory, wouldBePruned)
+	return !prunes && provenance.Parse(r.Bundle.Memo).FromChart()
 }
 
 // inScope reports whether the run may touch an object.

@@ -22,7 +22,9 @@ func (r *Release) scope(parsed *chart.Chart, release common.ReleaseOptions, caps
 	if err := chartutil.ProcessDependencies(parsed, common.Values(given)); err != nil {
 		return nil, err
 	}
-	addSubchartKeys(parsed, given)
+	if r.next.NullsRemove {
+		addSubchartKeys(parsed, given)
+	}
 	if r.asHelm3 {
 		caps.HelmVersion.Version = helm3Version
 		protectNullDefaults(parsed)

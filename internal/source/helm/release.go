@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/internal/source/folder"
@@ -45,6 +46,9 @@ type memo struct {
 	Made []string `json:"made,omitempty"`
 	// Regenerated are the entries of Settings.RegenerateOnce that have had their effect.
 	Regenerated []string `json:"regenerated,omitempty"`
+	// NullsRemove is set if a null in a chart's values.yaml has removed its subchart's default. A release that was
+	// installed with those defaults keeps them until its chart or values change.
+	NullsRemove bool `json:"nullsRemove,omitempty"`
 }
 
 // Settings say how to render a chart.
@@ -89,6 +93,8 @@ type Release struct {
 	asksForAPIs bool
 	// asksForEvent is false for a chart that renders the same in an install and in an upgrade.
 	asksForEvent bool
+	// elsewhere are the APIs whose CRDs come from the other sources, or from other releases of a stack.
+	elsewhere target.APIs
 	// asHelm3 is set once the chart has refused to be rendered as by Helm 4.
 	asHelm3   bool
 	validated bool
@@ -139,6 +145,7 @@ func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
 	r.asksForAPIs = slices.ContainsFunc(files, func(f folder.File) bool { return bytes.Contains(f.Data, []byte("Capabilities")) })
 	r.asksForEvent = slices.ContainsFunc(files, func(f folder.File) bool { return mentionsEvent(f.Data) })
 	r.next = memo{Release: s.Target.Release, Overrides: overrides, Input: digest(files)}
+	r.next.NullsRemove = r.last.NullsRemove || r.next.Input != r.last.Input
 	r.next.Results, r.next.Encrypted = generated.Results{}, s.Encrypted
 	if s.Overrides.Reuse {
 		r.next.Encrypted = r.last.Encrypted.With(s.Encrypted)
@@ -156,6 +163,7 @@ func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
 
 // Render returns the chart's part of the bundle. otherAPIs are the APIs that the other sources define.
 func (r *Release) Render(ctx context.Context, otherAPIs target.APIs) (*bundle.Bundle, plan.Findings, error) {
+	r.elsewhere = otherAPIs.Union(r.target.UpcomingAPIs())
 	out, err := r.renderRevision(ctx, otherAPIs)
 	if errors.As(err, new(*refusal.Error)) && !r.asHelm3 {
 		// The chart may have been written for Helm 3, which keeps the nulls of its values.yaml.
@@ -168,6 +176,9 @@ func (r *Release) Render(ctx context.Context, otherAPIs target.APIs) (*bundle.Bu
 	}
 	if err != nil {
 		return nil, nil, err
+	}
+	if len(out.objects) == 0 && !out.findings.Refused() {
+		out.findings = append(out.findings, r.noObjects(out))
 	}
 	r.notePlaces(out)
 	generated.Restore(out.tests, r.next.Placeholders)
@@ -187,6 +198,21 @@ func (r *Release) Details() provenance.ChartDetails {
 		details.Tests = append(details.Tests, provenance.TestHook{Object: test.Object, Origin: test.Origin})
 	}
 	return details
+}
+
+// noObjects reports an empty rendering. Helm installs a chart that its values switch off, so that is an error only where
+// the chart had objects, which the run would prune.
+func (r *Release) noObjects(out *rendering) plan.Finding {
+	f := plan.Finding{
+		Severity: plan.Warning, Code: code.EmptySource, Origin: bundle.Origin{File: r.chart.Location},
+		Summary: "contains no objects", Hint: "Check the chart's values.",
+	}
+	hadObjects := r.last.Output != "" && r.last.Output != out.digest()
+	continuesFromHelm := r.revision > r.target.Previous.Revision+1
+	if hadObjects || continuesFromHelm {
+		f.Severity, f.Hint = plan.Error, "Check the chart's values. To remove a release, delete it."
+	}
+	return f
 }
 
 // renderRevision renders the chart for the next revision. A chart may print its revision, and that

@@ -124,12 +124,17 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 	}
 	out.tests = slices.DeleteFunc(slices.Clone(out.objects), func(o bundle.Object) bool { return !isTest(o) })
 	out.objects = slices.DeleteFunc(out.objects, isTest)
+	r.numberHooks(out)
 	r.dropCopies(out)
 	if r.target.Config == nil {
 		return out, nil // With nothing to install, the objects are shown and checked as the chart has them.
 	}
 	dropped, err := misplaced.Drop(ctx, out.objects, r.target)
-	out.findings = append(out.findings, dropped...)
+	if err != nil {
+		return nil, err
+	}
+	fromCustom, err := misplaced.DropFromCustomResources(ctx, out.objects, r.target, r.elsewhere)
+	out.findings = slices.Concat(out.findings, dropped, fromCustom)
 	return out, err
 }
 

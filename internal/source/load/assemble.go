@@ -10,6 +10,7 @@ import (
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/object/provenance"
+	"dunnage.dev/dunnage/internal/source/form"
 	"dunnage.dev/dunnage/internal/source/target"
 )
 
@@ -117,13 +118,13 @@ func (l *loader) lastMemo() (provenance.Memo, error) {
 	return memo, nil
 }
 
-// reportParts reports the findings of each part, and each part that has no objects.
+// reportParts reports the findings of each part, and each part that has no objects. A chart reports that itself.
 func (l *loader) reportParts() {
 	allRendered := !l.findings.Refused()
 	for _, p := range l.parts {
 		l.report(p.findings...)
 		rendered := allRendered || !p.renderer.needsTarget()
-		if rendered && len(p.out.Objects) == 0 && !p.findings.Refused() {
+		if rendered && p.form != form.Chart && len(p.out.Objects) == 0 && !p.findings.Refused() {
 			l.report(refusal.New(code.EmptySource, p.name, "contains no objects", "Check the path. To remove a release, delete it.").Finding)
 		}
 	}

@@ -26,12 +26,17 @@ func (d *document) decode(budget *atomic.Int64) (any, bool) {
 	if d.isJSON {
 		read = d.readJSON
 	}
+	reported := len(d.findings)
 	raw, ok := read()
 	if !ok {
 		return nil, false
 	}
 	c := converter{keepFloats: d.isJSON}
 	value, bad := c.convert(raw, 0)
+	if bad != nil && bad.code == code.DuplicateKey && d.quoteKeys() {
+		d.findings = d.findings[:reported]
+		return d.decode(budget)
+	}
 	if bad != nil {
 		d.report(d.locate(bad.path), plan.Finding{Code: bad.code, Summary: bad.cause, Hint: bad.hint})
 		return nil, false

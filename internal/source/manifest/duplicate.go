@@ -1,8 +1,12 @@
 package manifest
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
+	"strconv"
+	"sync"
+	"unicode/utf8"
 
 	yaml2 "go.yaml.in/yaml/v2"
 	yaml3 "go.yaml.in/yaml/v3"
@@ -51,6 +55,49 @@ func keyName(key *yaml3.Node) string {
 		}
 	}
 	return key.Value
+}
+
+// quoteKeys puts the keys that YAML does not read as text into quotes, and reports whether there were any.
+// The parser takes 8080 and "8080" for two keys, and does not say which came last. Quoted, they are one key given twice.
+func (d *document) quoteKeys() (changed bool) {
+	type position struct{ line, column int }
+	keys := map[position]*yaml3.Node{}
+	var collect func(node *yaml3.Node)
+	collect = func(node *yaml3.Node) {
+		for i, child := range node.Content {
+			isPlainKey := node.Kind == yaml3.MappingNode && i%2 == 0 && child.Kind == yaml3.ScalarNode && child.Style == 0
+			if isPlainKey && isNumberOrBool(child) {
+				keys[position{child.Line, child.Column}] = child
+			}
+			collect(child)
+		}
+	}
+	if d.tree() != nil {
+		collect(d.tree())
+	}
+	var text []byte
+	at := position{1, 1}
+	for rest := d.text; len(rest) > 0; {
+		if key := keys[at]; key != nil && bytes.HasPrefix(rest, []byte(key.Value)) {
+			text, rest, changed = strconv.AppendQuote(text, keyName(key)), rest[len(key.Value):], true
+			at.column += len(key.Value)
+			continue
+		}
+		char, size := utf8.DecodeRune(rest)
+		text, rest = append(text, rest[:size]...), rest[size:]
+		at.column++
+		if char == '\n' {
+			at = position{at.line + 1, 1}
+		}
+	}
+	if changed {
+		d.text, d.root, d.treeOnce = text, nil, sync.Once{}
+	}
+	return changed
+}
+
+func isNumberOrBool(key *yaml3.Node) bool {
+	return key.Tag == "!!int" || key.Tag == "!!float" || key.Tag == "!!bool" || keyName(key) != key.Value
 }
 
 func countKey(mapping *yaml3.Node, name string) (count int) {

@@ -1,4 +1,4 @@
-// Package misplaced drops the fields that a built-in kind does not have, as OLM does and as the API server does for Helm 3.
+// Package misplaced drops the fields that a kind does not have, as OLM does and as the API server does for Helm 3.
 // A server-side apply would refuse the whole object.
 package misplaced
 
@@ -11,41 +11,75 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/kubernetes/scheme"
 	baseversion "k8s.io/component-base/version"
 
 	"dunnage.dev/dunnage/bundle"
+	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/source/target"
 	"dunnage.dev/dunnage/plan"
 )
 
-// Drop removes the unknown fields from the objects of built-in kinds, and warns of each. It removes none for a
-// Kubernetes that is newer than this program, since a field may be new there: the API server judges them then.
+// Drop removes the unknown fields from the objects of built-in kinds, CRDs among them, and from the metadata of all others, and
+// warns of each. It removes none for a Kubernetes that is newer than this program, since a field may be new there:
+// the API server judges them then.
 func Drop(ctx context.Context, objects []bundle.Object, cluster *target.Target) (findings plan.Findings, _ error) {
 	for _, o := range objects {
-		goType, known := scheme.Scheme.AllKnownTypes()[o.GroupVersionKind()]
-		if !known {
-			continue
-		}
-		unknown := Find(o.Object, goType, "")
-		if meta.ContainsValues(o.Ref()) {
-			unknown = slices.DeleteFunc(unknown, Field.mayBeData)
-		}
+		unknown := slices.DeleteFunc(unknownToGo(o), Field.isInStatus)
 		if len(unknown) == 0 {
 			continue
 		}
 		if newer, err := isNewer(ctx, cluster); err != nil || newer {
 			return nil, err
 		}
-		for _, field := range unknown {
-			delete(field.parent, field.key)
-			findings = append(findings, field.Warning(o))
+		if meta.Is(o.Ref(), "", "ConfigMap", "Secret") {
+			live, err := cluster.Live(ctx, "v1", o.Ref())
+			if err != nil {
+				return nil, err
+			}
+			lost := dataKeys(live).Difference(dataKeys(o.Unstructured))
+			unknown = slices.DeleteFunc(unknown, func(f Field) bool { return f.containsAny(lost) })
 		}
+		findings = append(findings, remove(o, unknown)...)
 	}
 	return findings, nil
+}
+
+func unknownToGo(o bundle.Object) []Field {
+	if goType, isBuiltIn := scheme.Scheme.AllKnownTypes()[o.GroupVersionKind()]; isBuiltIn {
+		return Find(o.Object, goType, "")
+	}
+	if meta.IsCRD(o.Ref()) && o.GroupVersionKind().Version == "v1" {
+		return Find(o.Object, reflect.TypeFor[meta.CRD](), "")
+	}
+	return Find(o.Object["metadata"], reflect.TypeFor[metav1.ObjectMeta](), "metadata")
+}
+
+func remove(o bundle.Object, unknown []Field) (findings plan.Findings) {
+	for _, field := range unknown {
+		delete(field.parent, field.key)
+		findings = append(findings, field.Warning(o))
+	}
+	return findings
+}
+
+// dataKeys returns the keys of a Secret or ConfigMap, which may be nil.
+func dataKeys(object *unstructured.Unstructured) sets.Set[string] {
+	keys := sets.New[string]()
+	if object == nil {
+		return keys
+	}
+	for _, section := range []string{"data", "stringData", "binaryData"} {
+		data, _ := object.Object[section].(map[string]any)
+		keys.Insert(slices.Collect(maps.Keys(data))...)
+	}
+	return keys
 }
 
 func isNewer(ctx context.Context, cluster *target.Target) (bool, error) {
@@ -66,12 +100,20 @@ type Field struct {
 	key, path string
 }
 
-// mayBeData reports whether a field of a Secret or ConfigMap may be a key that has slipped out of its data, which an
-// upgrade would then lose. The "type" that a ConfigMap has copied from a Secret is not.
-func (f Field) mayBeData() bool {
-	isAtTop := f.path == f.key
-	return isAtTop && f.key != "type" && f.parent[f.key] != nil
+// containsAny reports whether a field is one of the keys, or has one at any depth. Such a key has slipped out of the
+// data of a Secret or ConfigMap. The field then stays for the API server to refuse, since the upgrade would lose the value.
+func (f Field) containsAny(keys sets.Set[string]) bool {
+	inner, _ := f.parent[f.key].(map[string]any)
+	for key := range inner {
+		if (Field{parent: inner, key: key}).containsAny(keys) {
+			return true
+		}
+	}
+	return keys.Has(f.key)
 }
+
+// isInStatus reports whether a field is part of the status, which an apply leaves out as a rule.
+func (f Field) isInStatus() bool { return crdschema.InStatus(f.path) }
 
 // Warning says that the field of an object has no effect.
 func (f Field) Warning(o bundle.Object) plan.Finding {
@@ -94,7 +136,13 @@ func Find(value any, goType reflect.Type, path string) (unknown []Field) {
 			unknown = append(unknown, Find(item, goType.Elem(), fmt.Sprintf("%s[%d]", path, i))...)
 		}
 	}
-	if parent, isMap := value.(map[string]any); isMap && goType.Kind() == reflect.Struct {
+	parent, isMap := value.(map[string]any)
+	if isMap && goType.Kind() == reflect.Map {
+		for _, key := range slices.Sorted(maps.Keys(parent)) {
+			unknown = append(unknown, Find(parent[key], goType.Elem(), path+"."+key)...)
+		}
+	}
+	if isMap && goType.Kind() == reflect.Struct {
 		for _, key := range slices.Sorted(maps.Keys(parent)) {
 			below := strings.TrimPrefix(path+"."+key, ".")
 			if fieldType := typeOf(goType, key); fieldType != nil {

@@ -73,7 +73,7 @@ func (t *Target) Live(ctx context.Context, version string, ref bundle.Ref) (live
 	}
 	live, err = t.readLive(ctx, ref.GroupKind().WithVersion(version), ref)
 	if err != nil && !apierrors.IsForbidden(err) {
-		return nil, fmt.Errorf("read %s for its generated values: %w", ref, err)
+		return nil, fmt.Errorf("read %s: %w", ref, err)
 	}
 	t.live[ref] = live
 	return live, nil
