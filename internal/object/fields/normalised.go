@@ -133,15 +133,18 @@ func isCanonicalFormOf(current, desired any) bool {
 // plainQuantity has no exponent. Parsing a quantity such as 1e999999999, which may be a commit's hash, takes hours.
 var plainQuantity = regexp.MustCompile(`^[+-]?[0-9.]{1,30}[A-Za-z]{0,2}$`)
 
-// withoutZeros returns desired without the fields that have the zero value of their type, and that current lacks.
+// withoutZeros returns desired without the fields that have the zero value of their type, and that current lacks. A map or a list's
+// item that someone has removed or changed comes back whole, since a default could otherwise turn its "enabled: false" into true.
 func withoutZeros(desired, current any) any {
 	switch desired := desired.(type) {
 	case map[string]any:
 		object, _ := current.(map[string]any)
 		result := make(map[string]any, len(desired))
 		for name, value := range desired {
-			if object[name] != nil || !isZero(value) {
+			if object[name] != nil {
 				result[name] = withoutZeros(value, object[name])
+			} else if !isZero(value) {
+				result[name] = value
 			}
 		}
 		return result
@@ -150,9 +153,11 @@ func withoutZeros(desired, current any) any {
 		if len(list) != len(desired) {
 			return desired
 		}
-		result := make([]any, len(desired))
+		result := slices.Clone(desired)
 		for i := range desired {
-			result[i] = withoutZeros(desired[i], list[i])
+			if isRewriteOf(list[i], desired[i]) {
+				result[i] = withoutZeros(desired[i], list[i])
+			}
 		}
 		return result
 	}

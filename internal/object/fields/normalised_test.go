@@ -41,3 +41,10 @@ func TestKeepNormalised(t *testing.T) {
 		})
 	}
 }
+
+func TestKeepNormalisedRestoresWhatWasRemovedWithItsZeros(t *testing.T) {
+	body := parse(t, "spec: {paused: false, tls: {port: 1, verify: false}, users: [{name: a, admin: false}, {name: b, admin: false}]}")
+	live := parse(t, "spec: {x: 1, users: [{name: a}, {name: c}]}", by("dunnage", `{}`), by("operator", `{"f:spec":{"f:x":{}}}`))
+	same(t, fields.KeepNormalised(body, live, []*unstructured.Unstructured{body}),
+		"spec: {tls: {port: 1, verify: false}, users: [{name: a}, {name: b, admin: false}]}")
+}
