@@ -201,7 +201,7 @@ func TestAProjectsExtensionMayHaveAnyCase(t *testing.T) {
 func TestAMisspeltSettingIsOfferedTheKeysOfItsLevel(t *testing.T) {
 	inFolder(t, "")
 	for text, want := range map[string]string{
-		"source: []":                          "at the top are sources, runtimeKinds, readiness, ignoreFields;",
+		"source: []":                          "at the top are sources, runtimeKinds, readiness, ignoreFields, patches;",
 		"sources: [{location: a, value: {}}]": "of sources are location, repo, version,",
 		"ignoreFields: [{field: a}]":          "of ignoreFields are group, kind, namespace, name, fields;",
 	} {
