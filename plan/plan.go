@@ -75,7 +75,7 @@ const (
 	Forget   Action = "forget"  // Leave an object running, and stop managing it.
 	Repair   Action = "repair"  // Bring back the unchanged objects that the pre hooks turn out to delete or change.
 	Backup   Action = "backup"
-	Exempt   Action = "exempt" // Exempt the run's record and lock from a webhook of the release, if that webhook is down.
+	Exempt   Action = "exempt" // Exempt the run's record and lock from the release's own webhook or policy, if that blocks them.
 
 	Claim       Action = "claim"        // Use a CRD as it is, and mark it as needed by the release.
 	Unclaim     Action = "unclaim"      // Leave a CRD in the cluster, and remove the release's mark.

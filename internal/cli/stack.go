@@ -39,6 +39,7 @@ together before the first write, and their order comes from their objects.
 // stackFlags are the flags that say which releases of a stack a command is for, and how their sources are loaded.
 type stackFlags struct {
 	environment nonEmpty
+	name        nonEmpty
 	selectors   selectors
 	prune       bool
 	loading     load.Options
@@ -60,6 +61,11 @@ func (f *stackFlags) bindLoading(cmd *cobra.Command) {
 
 func (f *stackFlags) bindPrune(cmd *cobra.Command, verb string) {
 	cmd.Flags().BoolVar(&f.prune, remedy.Prune, false, "also "+verb+" the releases that have left the file, or are disabled in it")
+	f.bindName(cmd)
+}
+
+func (f *stackFlags) bindName(cmd *cobra.Command) {
+	cmd.Flags().Var(&f.name, "name", "the stack's `name`, in place of the file's; it tells two stacks in one cluster apart")
 }
 
 // bindDefaultNamespace binds -n for a command that reads no kubeconfig.
@@ -126,6 +132,7 @@ func (a *app) openStack(location string, f *stackFlags) (*stack.Cluster, *stack.
 		}}
 		return nil, nil, exit(exitRefused, findings, refusal(findings)+nothingChanged)
 	}
+	file.Name = cmp.Or(string(f.name), file.Name)
 	cluster, err := stack.Connect(a.conn.config)
 	return cluster, file.Stack, err
 }

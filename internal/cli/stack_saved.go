@@ -48,6 +48,7 @@ func (r *stackRun) save(ctx context.Context, path, location string, shown *stack
 	}
 	f := planfile.Stack{Settings: r.settings, Bundles: map[string]planfile.Pin{}, Input: planfile.StackInput{
 		File: location, Environment: string(r.releases.environment), Namespace: r.conn.namespace, Prune: r.releases.prune,
+		Name: string(r.releases.name),
 	}}
 	for _, selector := range r.releases.selectors {
 		f.Input.Selectors = append(f.Input.Selectors, selector.String())
@@ -85,6 +86,7 @@ func (r *stackRun) resume(was planfile.StackInput, args []string) (string, error
 	namespace, releases := &r.conn.overrides.Context.Namespace, &r.releases
 	*namespace = cmp.Or(*namespace, was.Namespace)
 	releases.environment = cmp.Or(releases.environment, nonEmpty(was.Environment))
+	releases.name = cmp.Or(releases.name, nonEmpty(was.Name))
 	releases.prune = releases.prune || was.Prune
 	if len(releases.selectors) == 0 {
 		for _, text := range was.Selectors {

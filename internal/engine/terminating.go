@@ -87,7 +87,8 @@ func (r *Release) callsOwnNamespace(ctx context.Context, kinds *catalog.Catalog,
 	if live == nil {
 		return false, err
 	}
-	return slices.ContainsFunc(topology.ServicesCalledBy(live), func(service bundle.Ref) bool { return service.Namespace == r.name.Namespace }), nil
+	isInNamespace := func(service bundle.Ref) bool { return service.Namespace == r.name.Namespace }
+	return slices.ContainsFunc(topology.ServicesCalledBy(live), isInNamespace), nil
 }
 
 // findCallers returns the webhook configurations and APIServices that call one of the Services, as far as they can be listed.

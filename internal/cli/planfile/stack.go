@@ -27,6 +27,7 @@ type Stack struct {
 type StackInput struct {
 	File        string `json:"file"`
 	Environment string `json:"environment,omitempty"`
+	Name        string `json:"name,omitempty"`
 	// Namespace is that of a release that names none.
 	Namespace string   `json:"namespace"`
 	Selectors []string `json:"selectors,omitempty"`

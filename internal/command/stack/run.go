@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
@@ -237,9 +239,10 @@ func expectedDuringRun(m *member) model.Expected {
 	}
 	expected := model.InTurn(ofPeers...).Without(func(ref bundle.Ref) bool { return m.has(ref) || ref == meta.NamespaceRef(m.Namespace) })
 	expected.RuntimeKinds = m.goal.Expected.RuntimeKinds
-	if len(ofPeers) > 0 {
-		expected.Rewritten = m.goal.Expected.Rewritten
-	}
+	expected.Rewritten = maps.Clone(m.goal.Expected.Rewritten)
+	maps.DeleteFunc(expected.Rewritten, func(ref bundle.Ref, _ *unstructured.Unstructured) bool {
+		return !slices.ContainsFunc(m.group.members, func(peer *member) bool { return peer.has(ref) })
+	})
 	return expected
 }
 

@@ -128,7 +128,7 @@ func isCompressed(head []byte) bool {
 func decompress(stored io.Reader) (plain io.Reader, release func(), err error) {
 	buffered := bufio.NewReaderSize(stored, bufferBytes)
 	head, err := buffered.Peek(magicBytes)
-	if err != nil && err != io.EOF { //nolint:errorlint // A reader returns io.EOF itself.
+	if err != nil && err != io.EOF {
 		return nil, nil, err
 	}
 	switch {
