@@ -24,6 +24,7 @@ func documents() map[string]any {
 		"backup restore": report.Restore{}, "backup delete": report.DeletedBackups{},
 		"stack plan": report.StackPlan{}, "stack apply": report.StackRun{}, "stack delete": report.StackRun{}, "stack forget": report.StackRun{},
 		"stack status": report.StackStatus{}, "stack rehearse": report.Rehearsal{}, "stack render": nil,
+		"diff": report.Diff{}, "test": report.Tests{}, "get notes": report.Notes{}, "get values": nil, "get manifest": nil, "get hooks": nil,
 	}
 }
 

@@ -20,7 +20,7 @@ const (
 // UnnamedRelease is the name that a chart sees when it is rendered for no release in particular.
 const UnnamedRelease = "release-name"
 
-// ArgoStoppedKey, as an annotation of a CRD with the value "true", says that Argo CD no longer applies the CRD.
+// ArgoStoppedKey is an annotation of a CRD. The value "true" says that Argo CD no longer applies the CRD.
 const ArgoStoppedKey = "dunnage.dev/argocd-stopped"
 
 const (

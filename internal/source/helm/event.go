@@ -2,9 +2,11 @@ package helm
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 
 	"helm.sh/helm/v4/pkg/chart/common"
@@ -68,6 +70,9 @@ func (r *Release) differsAsUpgrade(ctx context.Context, installed *rendering) (b
 		return false, err
 	}
 	generated.Restore(upgraded.objects, r.next.Placeholders)
+	if err := r.keepChecksums(ctx, upgraded); err != nil {
+		return false, err
+	}
 	unchanged := sets.New[string]()
 	for _, o := range installed.objects {
 		unchanged.Insert(textOf(o))
@@ -77,12 +82,57 @@ func (r *Release) differsAsUpgrade(ctx context.Context, installed *rendering) (b
 		if hookOf(o) != nil || unchanged.Has(textOf(o)) {
 			continue
 		}
-		if old := before[r.nameOf(o.Ref())]; meta.IsSecret(o.Ref()) && old.Unstructured != nil && losesValue(old.Object, o.Object) {
+		old := before[r.nameOf(o.Ref())]
+		if meta.IsSecret(o.Ref()) && old.Unstructured != nil && losesValue(old.Object, o.Object) {
 			return false, nil // The chart sets a password only at install. The same command must not take that away.
 		}
-		differs = true
+		differs = differs || old.Unstructured == nil || !r.onlyOmitsUntouchedFields(ctx, old, o)
 	}
 	return differs, nil
+}
+
+// onlyOmitsUntouchedFields reports whether an upgrade would merely leave out some fields of an object, which nobody has
+// written since the install. The chart means to hand those over to a controller, and that can wait until the controller wants them.
+func (r *Release) onlyOmitsUntouchedFields(ctx context.Context, installed, upgraded bundle.Object) bool {
+	namespace := cmp.Or(installed.GetNamespace(), r.target.Namespace)
+	// A lookup also tells the controller that the rendering depends on the live object.
+	live, err := r.target.Lookup(ctx, installed.GetAPIVersion(), installed.GetKind(), namespace, installed.GetName())
+	return err == nil && omitsOnlyWhatIsLive(installed.Object, upgraded.Object, live)
+}
+
+// omitsOnlyWhatIsLive reports whether after is before without some fields, each of which has the same value in live.
+func omitsOnlyWhatIsLive(before, after, live any) bool {
+	if reflect.DeepEqual(before, after) {
+		return true
+	}
+	switch before := before.(type) {
+	case map[string]any:
+		afterFields, isMap := after.(map[string]any)
+		liveFields, _ := live.(map[string]any)
+		for key, value := range before {
+			remaining, stays := afterFields[key]
+			if stays && !omitsOnlyWhatIsLive(value, remaining, liveFields[key]) {
+				return false
+			}
+			if !stays && !reflect.DeepEqual(value, liveFields[key]) {
+				return false
+			}
+		}
+		return isMap && sets.KeySet(before).IsSuperset(sets.KeySet(afterFields))
+	case []any:
+		afterItems, _ := after.([]any)
+		liveItems, _ := live.([]any)
+		if len(afterItems) != len(before) || len(liveItems) != len(before) {
+			return false
+		}
+		for i, item := range before {
+			if !omitsOnlyWhatIsLive(item, afterItems[i], liveItems[i]) {
+				return false
+			}
+		}
+		return true
+	}
+	return false
 }
 
 // losesValue reports whether a Secret's new form lacks a value that the old one has.

@@ -66,7 +66,7 @@ func (r *Release) renderKeepingSecrets(ctx context.Context, otherAPIs target.API
 		}
 	}
 	generated.Restore(out.objects, kept.Placeholders)
-	return out, nil
+	return out, r.keepChecksums(ctx, out)
 }
 
 // notePlaces stores where each random call was made. A run that repeats the last one leaves its memo as it is.
