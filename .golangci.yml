@@ -104,9 +104,10 @@ linters:
           list-mode: lax
           files: ["${config-path}/source/**", "**/internal/source/**", "!**/internal/source/publish/**", "!$test"]
           allow: [
-            dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/internal/fileio,
-            dunnage.dev/dunnage/internal/finding/, dunnage.dev/dunnage/internal/kube, dunnage.dev/dunnage/internal/object/,
-            dunnage.dev/dunnage/internal/release/, dunnage.dev/dunnage/internal/source/, dunnage.dev/dunnage/plan]
+            dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/internal/crd/schema,
+            dunnage.dev/dunnage/internal/fileio, dunnage.dev/dunnage/internal/finding/, dunnage.dev/dunnage/internal/kube,
+            dunnage.dev/dunnage/internal/object/, dunnage.dev/dunnage/internal/release/, dunnage.dev/dunnage/internal/source/,
+            dunnage.dev/dunnage/plan]
           deny:
             - {pkg: dunnage.dev/dunnage, desc: "the loaders make a bundle, and apply none"}
         command:
