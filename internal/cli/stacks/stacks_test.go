@@ -1,4 +1,5 @@
-package cli_test
+// Package stacks tests the commands of a stack.
+package stacks
 
 import (
 	"os"
@@ -9,8 +10,10 @@ import (
 	"dunnage.dev/dunnage/internal/cli/clitest"
 )
 
+func TestMain(m *testing.M) { clitest.Main(m) }
+
 func TestStackScripts(t *testing.T) {
-	params := clitest.Scripts("testdata/stack")
+	params := clitest.Scripts("testdata")
 	corpus := os.Getenv("DUNNAGE_CORPUS")
 	params.Setup = func(env *testscript.Env) error {
 		env.Setenv("CORPUS", corpus)
