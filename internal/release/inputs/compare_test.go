@@ -46,33 +46,33 @@ func TestCompare(t *testing.T) {
 	for i := range 500 {
 		many += fmt.Sprint(" key", i)
 	}
-	const none = "{[] [] [] [] [] 0}"
+	const none = "{[] [] [] [] [] [] 0}"
 	for name, c := range map[string]struct{ last, now, want string }{
 		"a key is dropped":           {"-f p: a b c", "-f ./p: a", none},
-		"a file is forgotten":        {"-f base: a, -f p: b", "-f base: a", "{[] [p] [] [] [] 0}"},
-		"it only overrode":           {"-f base: a, -f p: a", "-f base: a", "{[] [p] [] [] [] 0}"},
-		"a file is emptied":          {"-f p: a", "-f p:", "{[] [] [p] [] [] 0}"},
+		"a file is forgotten":        {"-f base: a, -f p: b", "-f base: a", "{[] [p] [] [] [] [] 0}"},
+		"it only overrode":           {"-f base: a, -f p: a", "-f base: a", "{[] [p] [] [] [] [] 0}"},
+		"a file is emptied":          {"-f p: a", "-f p:", "{[] [] [p] [] [] [] 0}"},
 		"an empty file is dropped":   {"-f p:", "-f q: a", none},
 		"a file is renamed":          {"-f p: a b", "-f q: a b c", none},
 		"a large one is renamed":     {"-f p:" + many, "-f q:" + many, none},
 		"large files are merged":     {"-f base: a, -f p:" + many, "-f base: a" + many, none},
 		"keys move to --set":         {"-f p: a", "-f: a", none},
-		"some move to --set":         {"-f p: a b", "-f: a", "{[] [] [] [p] [] 0}"},
+		"some move to --set":         {"-f p: a b", "-f: a", "{[] [] [] [p] [] [] 0}"},
 		"moved and edited":           {"-f one/p: a b", "-f two/p: a", none},
-		"another environment's":      {"-f prod: a b", "-f dev: a b=false", "{[] [] [] [prod] [] 0}"},
-		"another file is given":      {"-f prod: a", "-f dev: b", "{[] [] [] [prod] [] 0}"},
+		"another environment's":      {"-f prod: a b", "-f dev: a b=false", "{[] [] [] [prod] [] [] 0}"},
+		"another file is given":      {"-f prod: a", "-f dev: b", "{[] [] [] [prod] [] [] 0}"},
 		"a new version's file":       {"-f v1.2.yaml: a", "-f v1.10.yaml: b", none},
 		"an absolute path":           {"-f ../p: a", "-f /home/p: a=false", none},
-		"renamed and forgotten":      {"-f p: b, -f base: a", "-f common: a", "{[] [p] [] [] [] 0}"},
-		"a flag is forgotten":        {"-f base: a=false, -f: a", "-f base: a=false", "{[] [] [] [] [] 1}"},
+		"renamed and forgotten":      {"-f p: b, -f base: a", "-f common: a", "{[] [p] [] [] [] [] 0}"},
+		"a flag is forgotten":        {"-f base: a=false, -f: a", "-f base: a=false", "{[] [] [] [] [] [] 1}"},
 		"a flag is flipped":          {"-f: a", "-f: a=false", none},
 		"a flag moves to a file":     {"-f base: b, -f: a", "-f base: a b", none},
-		"the same in two namespaces": {"one: a@one, two: a@two", "one: a@one", "{[two] [] [] [] [] 0}"},
-		"a source is forgotten":      {"app: a, db: b", "app: a", "{[db] [] [] [] [] 0}"},
+		"the same in two namespaces": {"one: a@one, two: a@two", "one: a@one", "{[two] [] [] [] [] [] 0}"},
+		"a source is forgotten":      {"app: a, db: b", "app: a", "{[db] [] [] [] [] [] 0}"},
 		"a source is replaced":       {"app: a, old: b", "app: a, new: c", none},
-		"one moved, one forgotten":   {"app: a, db: b", "moved: a", "{[db] [] [] [] [] 0}"},
+		"one moved, one forgotten":   {"app: a, db: b", "moved: a", "{[db] [] [] [] [] [] 0}"},
 		"a source has moved":         {"v1: a b", "v2: b c", none},
-		"a subfolder is named":       {"deploy/: a b", "deploy/crds: a", "{[deploy/] [] [] [] [] 0}"},
+		"a subfolder is named":       {"deploy/: a b", "deploy/crds: a", "{[deploy/] [] [] [] [] [] 0}"},
 	} {
 		got := inputs.Compare(inputs.Of(run(strings.Split(c.last, ", ")...).Sources), run(strings.Split(c.now, ", ")...))
 		if fmt.Sprint(got) != c.want {
