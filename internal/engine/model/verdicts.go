@@ -32,7 +32,7 @@ type Verdict struct {
 	Immutable []string
 	// RefusedFields has the paths of the fields for which an update was refused.
 	RefusedFields []string
-	// KeptFields has those that cannot go back to the bundle's values. Body is then what to apply, and has their live values.
+	// KeptFields has those that cannot be reverted to the bundle's values. Body is then what to apply, and has their live values.
 	KeptFields []string
 	Body       *unstructured.Unstructured
 }

@@ -58,7 +58,7 @@ func acceptVerdict(d *model.Decisions, item *model.Item, verdict model.Verdict) 
 	}
 }
 
-// keepOneWayFields applies the rest of an object, some of whose fields cannot go back to the bundle's values.
+// keepOneWayFields applies the rest of an object, some of whose fields cannot be reverted to the bundle's values.
 func keepOneWayFields(d *model.Decisions, item *model.Item, verdict model.Verdict) {
 	item.Body = verdict.Body
 	item.Changes = fields.Diff(item.Live, fields.Predict(fields.WithUpgradedManagedFields(item.Live, item.Action == plan.Adopt), item.Body))

@@ -16,7 +16,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// validateKeepingOneWayFields checks the write of an item. If an update is refused for fields that cannot go back,
+// validateKeepingOneWayFields checks the write of an item. If an update is refused for fields that cannot be reverted,
 // such as the size of a PersistentVolumeClaim, it checks the update again with their live values.
 func (v *validator) validateKeepingOneWayFields(ctx context.Context, item *model.Item) (model.Verdict, error) {
 	verdict, err := v.validateWrite(ctx, item, item.Desired, item.Body)

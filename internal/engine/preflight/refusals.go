@@ -61,7 +61,7 @@ func (v *validator) judgeWholeObject(ctx context.Context, w write, err error) (m
 		return w.refused(code.InvalidObject, w.describe(err), "Correct the object"), nil
 	}
 	verdict := w.refused(code.Denied, w.describe(err), "Change the object, or the policy that refuses it")
-	// A value that is denied in a new object too is forbidden, and not one that merely cannot go back.
+	// A value that is denied in a new object too is forbidden, and not one that merely cannot be reverted.
 	if named := deniedFields(err); len(named) > 0 && w.Live != nil && !kube.Denied(v.tryCreate(ctx, w.Item, w.desired.Unstructured)) {
 		verdict.RefusedFields = named
 	}

@@ -56,7 +56,7 @@ func isShorter(desired, live any) bool {
 	return len(want) < len(have)
 }
 
-// OneWay returns the fields in which a built-in object would go back to a value that Kubernetes lets no update
+// OneWay returns the fields in which a built-in object would revert to a value that Kubernetes lets no update
 // return to, such as the size of a PersistentVolumeClaim that has grown. after is the object as an update would leave it.
 func OneWay(after, live *unstructured.Unstructured) (paths []string) {
 	for _, field := range oneWayFieldsOf(bundle.Object{Unstructured: live}.Ref()) {
