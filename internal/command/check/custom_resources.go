@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
@@ -52,17 +51,10 @@ func (s *Subject) define(ctx context.Context) error {
 			d = &definition{item, crdschema.NewValidator(item.CRD)}
 			s.crds = append(s.crds, d)
 		}
-		s.kinds[DefinedKind(item.Desired.Object)] = d
+		s.kinds[catalog.Defined(item.Desired.Unstructured).GroupKind] = d
 		s.refusals = append(s.refusals, invalid(item.Desired.Object, refusals[i], s.desired.Secrets)...)
 	}
 	return nil
-}
-
-// DefinedKind returns the kind that a CRD of any API version defines.
-func DefinedKind(crd bundle.Object) schema.GroupKind {
-	group, _, _ := unstructured.NestedString(crd.Object, "spec", "group")
-	kind, _, _ := unstructured.NestedString(crd.Object, "spec", "names", "kind")
-	return schema.GroupKind{Group: group, Kind: kind}
 }
 
 // validateCustomResources validates each custom resource of the bundle against its CRD.

@@ -14,6 +14,7 @@ import (
 	"dunnage.dev/dunnage/internal/command/check"
 	"dunnage.dev/dunnage/internal/engine/planner"
 	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
@@ -86,7 +87,7 @@ func (l Lifted) with(b *bundle.Bundle, crds []bundle.Object, switches []valueSwi
 		case !gone.Has(crd.GetName()):
 			f.Summary = "stays a template, since no value was found that switches it off and nothing else"
 			f.Hint = "Put it behind a value of its own, such as crd.create: Helm refuses a template's CRD that crds/ has just created"
-			ofItsKind := func(o bundle.Object) bool { return o.Ref().GroupKind() == check.DefinedKind(crd) }
+			ofItsKind := func(o bundle.Object) bool { return o.Ref().GroupKind() == catalog.Defined(crd.Unstructured).GroupKind }
 			if len(gone) == 0 || slices.ContainsFunc(b.Objects, ofItsKind) {
 				f.Severity = plan.Error
 			}
