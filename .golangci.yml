@@ -87,13 +87,14 @@ linters:
             dunnage.dev/dunnage/internal/release/, dunnage.dev/dunnage/internal/sandbox/info, dunnage.dev/dunnage/plan]
           deny:
             - {pkg: dunnage.dev/dunnage, desc: "the engine takes a bundle and loads none, never prints, and links no sandbox"}
-        # The commands apis and restore are methods of Client, so their packages are part of the library.
+        # The commands apis and restore are methods of Client, so their packages are part of the library. The console reads through doctor.
         library:
           list-mode: lax
-          files: ["${config-path}/*.go", "**/internal/command/{apis,restore}/**", "!$test"]
+          files: ["${config-path}/*.go", "**/internal/command/{apis,doctor,restore}/**", "!$test"]
           allow: [
             dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/internal/backup,
-            dunnage.dev/dunnage/internal/command/apis, dunnage.dev/dunnage/internal/command/restore, dunnage.dev/dunnage/internal/crd/,
+            dunnage.dev/dunnage/internal/command/apis, dunnage.dev/dunnage/internal/command/doctor,
+            dunnage.dev/dunnage/internal/command/restore, dunnage.dev/dunnage/internal/crd/,
             dunnage.dev/dunnage/internal/engine, dunnage.dev/dunnage/internal/fileio, dunnage.dev/dunnage/internal/finding/,
             dunnage.dev/dunnage/internal/kube, dunnage.dev/dunnage/internal/object/, dunnage.dev/dunnage/internal/release/,
             dunnage.dev/dunnage/internal/sandbox/info, dunnage.dev/dunnage/plan]
@@ -157,6 +158,7 @@ linters:
           files: ["**/internal/console/read/**", "!$test"]
           allow: [
             dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/internal/command/apis,
+            dunnage.dev/dunnage/internal/command/doctor,
             dunnage.dev/dunnage/internal/console/, dunnage.dev/dunnage/internal/crd/fence, dunnage.dev/dunnage/internal/crd/schema,
             dunnage.dev/dunnage/internal/crd/versions, dunnage.dev/dunnage/internal/engine$,
             dunnage.dev/dunnage/internal/engine/approval, dunnage.dev/dunnage/internal/engine/impact,

@@ -49,7 +49,7 @@ func PrefetchPermissions(ctx context.Context, c *kube.Cluster, likely bool) func
 			return nil, err
 		}
 		if !admin {
-			missing, err = missingPermissions(ctx, c, p)
+			missing, err = missingPermissions(ctx, c, p.Release, p.Permissions(backup.FallbackNamespace))
 			if err != nil {
 				return nil, err
 			}
@@ -75,8 +75,13 @@ func asWarning(missing plan.Findings) plan.Finding {
 	return f
 }
 
-func missingPermissions(ctx context.Context, c *kube.Cluster, p *model.Plan) ([]plan.Finding, error) {
-	uses := usesOf(p.Permissions(backup.FallbackNamespace))
+// MissingPermissions gives a finding for each of the permissions that the user lacks, for work that belongs to no release.
+func MissingPermissions(ctx context.Context, c *kube.Cluster, needed []model.Permission) (plan.Findings, error) {
+	return missingPermissions(ctx, c, plan.Release{}, needed)
+}
+
+func missingPermissions(ctx context.Context, c *kube.Cluster, release plan.Release, needed []model.Permission) ([]plan.Finding, error) {
+	uses := usesOf(needed)
 	accesses := slices.SortedFunc(maps.Keys(uses), func(a, b access) int {
 		return cmp.Or(strings.Compare(a.subject(), b.subject()), strings.Compare(a.verb, b.verb))
 	})
@@ -103,7 +108,7 @@ func missingPermissions(ctx context.Context, c *kube.Cluster, p *model.Plan) ([]
 	}
 	var missing []plan.Finding
 	for _, a := range firstOfGap {
-		missing = append(missing, forbiddenFinding(p.Release, a, verbs[gap{a.subject(), uses[a].onlyToRollBack}], uses[a]))
+		missing = append(missing, forbiddenFinding(release, a, verbs[gap{a.subject(), uses[a].onlyToRollBack}], uses[a]))
 	}
 	return missing, nil
 }
@@ -117,7 +122,7 @@ func forbiddenFinding(release plan.Release, a access, verbs []string, needed *us
 	storesRelease := a.resource == "secrets" || a.resource == "leases"
 	if len(needed.items) > 0 {
 		f.Ref, f.Origin = needed.items[0].Ref, needed.items[0].Origin()
-	} else if storesRelease && a.namespace == release.Namespace {
+	} else if storesRelease && release.Name != "" && a.namespace == release.Namespace {
 		f.Summary += ", which the release's record and lock need"
 	}
 	if needed.onlyToRollBack {
