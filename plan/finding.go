@@ -34,6 +34,8 @@ type Finding struct {
 	Field string `json:"field,omitempty"`
 	// Affected names the first few of the objects, other than Ref, that the finding is about.
 	Affected []bundle.Ref `json:"affected,omitempty"`
+	// AllAffected is the whole list, for a finding about a removal that has more objects than Affected names. Otherwise it may be nil.
+	AllAffected []bundle.Ref `json:"-"`
 	// Detailed are the objects of Affected that have a line of their own in Details, so a report need not name them again.
 	Detailed []bundle.Ref `json:"-"`
 	// Count is the number of affected objects, including those that Affected leaves out. It is zero if they were not counted.

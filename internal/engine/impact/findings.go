@@ -64,7 +64,7 @@ func CustomResourceFindings(dependents []Dependent) (findings plan.Findings) {
 
 // DataFindings shows the dependents that are backed up and need no flag.
 func DataFindings(dependents []Dependent) plan.Findings {
-	var deleted, atRisk tally.Objects
+	deleted, atRisk := tally.Objects{KeepAll: true}, tally.Objects{KeepAll: true}
 	for _, d := range dependents {
 		switch {
 		case d.Class() != Data, d.GoesWithCRD():
@@ -86,7 +86,7 @@ func DataFindings(dependents []Dependent) plan.Findings {
 
 // KeptFindings reports the dependents that stay when their owners go.
 func KeptFindings(all []Kept) plan.Findings {
-	var kept tally.Objects
+	kept := tally.Objects{KeepAll: true}
 	for _, k := range all {
 		kept.Add(k.Ref(), "would have gone with "+k.Target.Ref().String())
 	}

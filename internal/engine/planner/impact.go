@@ -52,7 +52,7 @@ func keepDependentsIfUnlisted(d *model.Decisions, request impact.Request, survey
 	if d.Allows(code.VolumesUnchecked, releaseNamespaceRef(d)) {
 		return
 	}
-	var alone tally.Objects
+	alone := tally.Objects{KeepAll: true}
 	ownsNothingSeen := ownersOfNothingSeen(survey)
 	for _, target := range request.Targets {
 		item := d.ByRef[target.Ref()]

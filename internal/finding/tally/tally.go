@@ -38,10 +38,14 @@ func BySeverity(a, b plan.Finding) int {
 // Objects counts objects, and keeps the first few by name, whatever the order
 // that they come in. The zero value is ready, and safe for concurrent use.
 type Objects struct {
+	// KeepAll fills in the finding's AllAffected. It is for objects that are in memory anyway, and not for a scan.
+	KeepAll bool
+
 	mu    sync.Mutex
 	count int
 	sum   Sum
 	first []item
+	all   []bundle.Ref
 }
 
 type item struct {
@@ -55,6 +59,9 @@ func (o *Objects) Add(ref bundle.Ref, detail string) {
 	defer o.mu.Unlock()
 	o.count++
 	o.sum.Add(ref)
+	if o.KeepAll {
+		o.all = append(o.all, ref)
+	}
 	i, _ := slices.BinarySearchFunc(o.first, ref, func(it item, ref bundle.Ref) int { return it.ref.Compare(ref) })
 	o.first = slices.Insert(o.first, i, item{ref, fmt.Sprintf("%.*s", maxDetail, detail)})
 	o.first = First(o.first)
@@ -82,6 +89,9 @@ func (o *Objects) Finding(f plan.Finding) plan.Findings {
 		return nil
 	}
 	f.Count, f.Digest = o.count, o.sum.String()
+	if len(o.all) > Max {
+		f.AllAffected = slices.SortedFunc(slices.Values(o.all), bundle.Ref.Compare)
+	}
 	for i, it := range o.first {
 		f.Affected = append(f.Affected, it.ref)
 		if i < maxDetails && it.detail != "" {
@@ -94,7 +104,11 @@ func (o *Objects) Finding(f plan.Finding) plan.Findings {
 
 // About returns f as a finding about these objects: it names the first of them, and counts them all.
 func About(f plan.Finding, refs []bundle.Ref) plan.Finding {
-	f.Affected = slices.Clip(First(slices.SortedFunc(slices.Values(refs), bundle.Ref.Compare)))
+	sorted := slices.SortedFunc(slices.Values(refs), bundle.Ref.Compare)
+	f.Affected = slices.Clip(First(sorted))
+	if len(sorted) > Max {
+		f.AllAffected = sorted
+	}
 	f.Count, f.Digest = len(refs), Digest(refs)
 	return f
 }
