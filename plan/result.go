@@ -89,6 +89,8 @@ type Status struct {
 	Summary
 	Health  Health         `json:"health"`
 	Objects []ObjectStatus `json:"objects"`
+	// Run is set while a run has the release's lock, or has left its revision pending.
+	Run *Run `json:"run,omitempty"`
 }
 
 // ObjectStatus is the live state of one object of a release.

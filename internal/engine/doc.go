@@ -10,6 +10,7 @@
 //	locks.go     waits for other runs, and locks the release and its CRDs
 //	intent.go    writes to the record all that the walk may create, before it creates anything
 //	run.go       hands the plan to package rollout, which writes the objects
+//	progress.go  says on the Lease what the walk waits for
 //	conclude.go  writes to the record what the walk did
 //	rollback.go  rolls back after a failure, by the same path
 package engine

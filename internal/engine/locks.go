@@ -145,17 +145,22 @@ func (r *run) lockRelease(ctx context.Context, namespace string) error {
 	}
 	return r.withExemption(ctx, func() (err error) {
 		r.lock, err = lock.Acquire(ctx, r.cluster, namespace, r.name.Name, r.lockOptions())
+		r.progress.reset() // The wait for this lock is over.
 		return err
 	})
 }
 
 // lockOptions makes any wait for a lock mark the plan as stale.
 func (r *run) lockOptions() lock.Options {
-	report := func(message string) { r.emit(plan.Event{Type: plan.EventWaiting, Message: message}) }
-	return lock.Options{Timeout: r.Timeout, WithExemption: r.withExemption, OnPause: report, OnWait: func(message string) {
-		r.stale = true
-		report(message)
-	}}
+	return lock.Options{
+		Timeout: r.Timeout, WithExemption: r.withExemption, Progress: r.progress.encode,
+		// A pause is not published: it is over by the time that the Lease can be written.
+		OnPause: func(message string) { r.tellUser(plan.Event{Type: plan.EventWaiting, Message: message}) },
+		OnWait: func(message string) {
+			r.stale = true
+			r.emit(plan.Event{Type: plan.EventWaiting, Message: message})
+		},
+	}
 }
 
 // createReleaseNamespace creates the namespace of the Lease and the record, if the plan creates it.

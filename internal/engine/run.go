@@ -48,6 +48,7 @@ type run struct {
 	showSecrets bool
 	// emitting keeps steps that run concurrently from calling OnEvent at the same time.
 	emitting sync.Mutex
+	progress progress
 
 	// confirmed is the last plan that the user has confirmed.
 	confirmed *plan.Plan
@@ -125,6 +126,9 @@ func (r *run) execute(ctx context.Context, goal Goal) error {
 		return fmt.Errorf("%w; and the rollback failed: %w", cause, err)
 	}
 	r.result.Outcome = plan.WentBack
+	if r.recordDeleted {
+		r.leaveFailedInstall(ctx, p.Secrets.Text(causeOf(outcome)))
+	}
 	return cause
 }
 
@@ -191,6 +195,7 @@ func (r *run) walk(ctx context.Context, p *prepared) rollout.Outcome {
 		options.AwaitTurn = r.AwaitTurn
 	}
 	outcome := rollout.Walk(ctx, r.cluster, p.plan, options)
+	r.progress.reset()
 	r.result.Findings = append(r.result.Findings, outcome.Findings...)
 	r.result.Backups = append(r.result.Backups, outcome.Backups...)
 	// The history stores the beginning of one finding. Once a secret is cut in half, it could not be recognised any more.
@@ -224,7 +229,14 @@ func (r *run) cleanUp(ctx context.Context) {
 // redactor is for all that leaves the run, apart from its plans, which are redacted already.
 func (r *run) redactor() *redact.Redactor { return r.secrets.Unless(r.showSecrets) }
 
+// emit tells the user of an event, and whoever reads the run's Lease.
 func (r *run) emit(event plan.Event) {
+	event.Time = time.Now()
+	r.publish(event)
+	r.tellUser(event)
+}
+
+func (r *run) tellUser(event plan.Event) {
 	if r.OnEvent == nil {
 		return
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 
 	"dunnage.dev/dunnage/bundle"
@@ -11,6 +12,7 @@ import (
 	"dunnage.dev/dunnage/internal/object/health"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/pods"
+	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -54,7 +56,46 @@ func (r *Release) Status(ctx context.Context) (*plan.Status, error) {
 	if err != nil {
 		return nil, err
 	}
-	return StatusOf(decisions), nil
+	status := StatusOf(decisions)
+	status.Run = r.CurrentRun(ctx, status.Revision)
+	status.Health = HealthDuring(status.Run, status.Revision, status.Health)
+	return status, nil
+}
+
+// CurrentRun returns the run that is under way or has left the latest revision pending, or nil. It reads only the Lease.
+func (r *Release) CurrentRun(ctx context.Context, latest plan.Revision) *plan.Run {
+	state, err := lock.Read(ctx, r.cluster, r.name.Namespace, r.name.Name)
+	alive := state.Holder != "" && !state.Abandoned
+	if !alive && latest.State != plan.Pending {
+		return nil
+	}
+	run := &plan.Run{Holder: state.Holder, RunProgress: plan.RunProgress{Waits: []plan.StepWait{}}}
+	var published plan.RunProgress
+	switch {
+	case err != nil:
+		run.Unreported = "What it waits for is not known: " + err.Error()
+	case !alive:
+		run.Abandoned = true
+	case len(state.Progress) > maxProgressSize || json.Unmarshal([]byte(state.Progress), &published) != nil:
+		run.Unreported = "It has not said what it waits for. A run says so after 2 s, unless it is one of Dunnage 0.1.0."
+	default:
+		published.Waits = append(run.Waits, published.Waits...)
+		run.RunProgress = published
+	}
+	return run
+}
+
+// HealthDuring returns a release's health, given the worst among its objects. While a run is changing the release,
+// old objects that are ready do not make it ready, and those that the run has yet to create are not missing.
+func HealthDuring(run *plan.Run, latest plan.Revision, ofObjects plan.Health) plan.Health {
+	isChanging := run != nil && !run.Abandoned && latest.State == plan.Pending
+	switch {
+	case !isChanging, ofObjects == plan.Failing:
+		return ofObjects
+	case latest.Operation == plan.OpDelete:
+		return plan.Terminating
+	}
+	return plan.Progressing
 }
 
 // Inspect sets the release's last stored bundle beside its live objects. The decisions are those of applying that bundle again.

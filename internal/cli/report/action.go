@@ -7,58 +7,58 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// wording is how an action reads before, during and after its step.
+// wording is how an action reads before and after its step.
 type wording struct {
-	sign              string
-	todo, doing, done string
+	sign       string
+	todo, done string
 }
 
 func words(a plan.Action) wording {
 	switch a {
 	case plan.Create:
-		return wording{"+", "create", "creating", "created"}
+		return wording{"+", "create", "created"}
 	case plan.Update:
-		return wording{"~", "update", "updating", "updated"}
+		return wording{"~", "update", "updated"}
 	case plan.Adopt:
-		return wording{"~", "adopt", "adopting", "adopted"}
+		return wording{"~", "adopt", "adopted"}
 	case plan.Recreate:
-		return wording{"!", "recreate", "recreating", "recreated"}
+		return wording{"!", "recreate", "recreated"}
 	case plan.RunHook:
-		return wording{">", "run", "running", "ran"}
+		return wording{">", "run", "ran"}
 	case plan.Delete:
-		return wording{"-", "delete", "deleting", "deleted"}
+		return wording{"-", "delete", "deleted"}
 	case plan.Orphan:
-		return wording{"-", "orphan", "orphaning", "orphaned"}
+		return wording{"-", "orphan", "orphaned"}
 	case plan.Restore:
-		return wording{"~", "restore", "restoring", "restored"}
+		return wording{"~", "restore", "restored"}
 	case plan.Repair:
-		return wording{"~", "repair", "repairing", "repaired"}
+		return wording{"~", "repair", "repaired"}
 	case plan.Forget:
-		return wording{"=", "leave running", "forgetting", "forgot"}
+		return wording{"=", "leave running", "forgot"}
 	case plan.Backup:
-		return wording{">", "back up", "backing up", "backed up"}
+		return wording{">", "back up", "backed up"}
 	case plan.Exempt:
-		return wording{"~", "exempt", "exempting", "exempted"}
+		return wording{"~", "exempt", "exempted"}
 	case plan.Claim:
-		return wording{"=", "use as it is", "claiming", "claimed"}
+		return wording{"=", "use as it is", "claimed"}
 	case plan.Unclaim:
-		return wording{"=", "leave in the cluster", "leaving", "left"}
+		return wording{"=", "leave in the cluster", "left"}
 	case plan.Widen:
-		return wording{"~", "widen", "widening", "widened"}
+		return wording{"~", "widen", "widened"}
 	case plan.MoveStorage:
-		return wording{"~", "move storage", "moving storage", "moved storage"}
+		return wording{"~", "move storage", "moved storage"}
 	case plan.Repoint:
-		return wording{"~", "repoint", "repointing", "repointed"}
+		return wording{"~", "repoint", "repointed"}
 	case plan.Migrate:
-		return wording{"~", "migrate", "migrating", "migrated"}
+		return wording{"~", "migrate", "migrated"}
 	case plan.Narrow:
-		return wording{"~", "narrow", "narrowing", "narrowed"}
+		return wording{"~", "narrow", "narrowed"}
 	case plan.Detach:
-		return wording{"~", "detach", "detaching", "detached"}
+		return wording{"~", "detach", "detached"}
 	case plan.Wait:
-		return wording{" ", "wait for", "waiting for", "ready"}
+		return wording{" ", "wait for", "ready"}
 	default:
-		return wording{"~", string(a), string(a), string(a)}
+		return wording{"~", string(a), string(a)}
 	}
 }
 

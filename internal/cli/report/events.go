@@ -60,7 +60,7 @@ func (w *RunProgress) Event(e plan.Event) {
 // countSteps counts the steps of a plan that have events.
 func countSteps(p *plan.Plan) (total int) {
 	for _, s := range p.Steps {
-		if s.Action != plan.None && s.Action != plan.Gate && s.Action != plan.Exempt {
+		if s.Action.HasEvents() {
 			total++
 		}
 	}
@@ -72,7 +72,7 @@ func activityOf(e plan.Event) string {
 	if e.Step == "" {
 		return "waiting for a lock"
 	}
-	return words(e.Action).doing + " " + subject(e.Title, e.Ref)
+	return e.Action.Doing() + " " + subject(e.Title, e.Ref)
 }
 
 func failureOf(e plan.Event) string {

@@ -90,6 +90,7 @@ func (d Status) print(p *page) {
 		p.line(plain.of("From "+s.Location+" "), faint.of(s.Resolved))
 	}
 	p.damage(d.Summary)
+	p.runUnderWay(d.Run)
 	p.gap()
 	var rows [][]span
 	ready, edited := 0, 0
@@ -114,6 +115,34 @@ func (d Status) print(p *page) {
 		total += fmt.Sprintf(" %d edited since the last apply; dunnage plan shows how.", edited)
 	}
 	p.prose("", bold.of(total))
+}
+
+// runUnderWay shows the run of another process, in the words of that run's own terminal.
+func (p *page) runUnderWay(run *plan.Run) {
+	if run == nil {
+		return
+	}
+	p.gap()
+	if run.Abandoned {
+		p.prose("", yellow.of("A run stopped part way."), plain.of(" Run the same command again to finish it."))
+		return
+	}
+	heading := "A run is in progress"
+	if run.Total > 0 {
+		heading += fmt.Sprintf(", with %d of %s done", run.Done, tally.Of(run.Total, "step"))
+	}
+	p.prose("", yellow.of(heading+"."))
+	p.block(indent, plain, run.Unreported)
+	for _, wait := range run.Waits {
+		line := wait.Action.Doing() + " " + subject(wait.Title, wait.Ref)
+		if wait.Message != "" {
+			line += ": " + wait.Message
+		}
+		p.block(indent, plain, line)
+	}
+	if run.Omitted > 0 {
+		p.block(indent, faint, fmt.Sprintf("and %d more", run.Omitted))
+	}
 }
 
 func objectRow(o plan.ObjectStatus) []span {

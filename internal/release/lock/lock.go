@@ -53,6 +53,8 @@ type Options struct {
 	OnPause func(message string)
 	// WithExemption, if set, makes the lock's writes once it is acquired. It may call one again, after it has got it past admission.
 	WithExemption func(ctx context.Context, write func() error) error
+	// Progress, if set, returns the text that each renewal leaves on the Lease for Read. Another goroutine calls it.
+	Progress func() string
 
 	duration time.Duration // The Lease's duration, which tests shorten.
 }
@@ -66,12 +68,15 @@ type Lock struct {
 	duration time.Duration
 	onPause  func(message string)
 	exempt   func(ctx context.Context, write func() error) error
+	progress func() string
 
 	guard   *guard
 	stop    context.CancelFunc
 	stopped chan struct{}
 	// lease is the Lease as it was last written. Only the goroutine that renews it may use it until stopped is closed.
 	lease *coordinationv1.Lease
+	// lastWriteFailed is that goroutine's too.
+	lastWriteFailed bool
 
 	mu       sync.Mutex
 	released bool
@@ -105,6 +110,7 @@ func acquire(ctx context.Context, c *kube.Cluster, namespace, name string, w *wa
 		duration: cmp.Or(opts.duration, defaultDuration),
 		onPause:  opts.OnPause,
 		exempt:   opts.WithExemption,
+		progress: opts.Progress,
 		guard:    guardOf(ctx),
 		stopped:  make(chan struct{}),
 		crds:     map[string]crdLock{},

@@ -83,14 +83,17 @@ func (l *Lock) renewOnce(ctx context.Context, timeout time.Duration, paused bool
 
 // writeLease writes the Lease if it is still this run's, and returns ErrLost if it is not.
 func (l *Lock) writeLease(ctx context.Context, self holder) error {
-	// The Lease carries its UID, so an update cannot bring back one that was deleted.
-	lease := l.lease.DeepCopy()
-	lease.Spec.HolderIdentity, lease.Spec.RenewTime = &self.identity, new(metav1.NowMicro())
-	written, err := l.leases.Update(ctx, lease, metav1.UpdateOptions{FieldManager: blob.FieldManager})
-	if err == nil {
-		l.lease = written
-		return nil
+	// The lock must not depend on the progress that it carries. An admission policy may refuse the annotation,
+	// or a larger request may hang, so a write that has failed is followed by one without it.
+	progress := ""
+	if l.progress != nil && !l.lastWriteFailed {
+		progress = l.progress()
 	}
+	err := l.updateLease(ctx, self, progress)
+	if progress != "" && kube.Rejected(err) && !apierrors.IsConflict(err) {
+		err = l.updateLease(ctx, self, "")
+	}
+	l.lastWriteFailed = err != nil
 	if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
 		return err
 	}
@@ -102,6 +105,21 @@ func (l *Lock) writeLease(ctx context.Context, self holder) error {
 		return ErrLost
 	}
 	l.lease = live
+	return err
+}
+
+func (l *Lock) updateLease(ctx context.Context, self holder, progress string) error {
+	// The Lease carries its UID, so an update cannot bring back one that was deleted.
+	lease := l.lease.DeepCopy()
+	lease.Spec.HolderIdentity, lease.Spec.RenewTime = &self.identity, new(metav1.NowMicro())
+	delete(lease.Annotations, progressKey)
+	if progress != "" {
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, progressKey, progress)
+	}
+	written, err := l.leases.Update(ctx, lease, metav1.UpdateOptions{FieldManager: blob.FieldManager})
+	if err == nil {
+		l.lease = written
+	}
 	return err
 }
 

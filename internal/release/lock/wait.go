@@ -134,12 +134,6 @@ func (w *waiter) waited() bool { return w.announced != holder{} }
 // Holder returns the identity of the run that last took a release's lock, or ""
 // if it is free. No two runs have the same identity.
 func Holder(ctx context.Context, c *kube.Cluster, namespace, name string) (string, error) {
-	lease, err := readLease(ctx, c, holder{namespace: namespace, lease: leasePrefix + name})
-	if err != nil {
-		return "", fmt.Errorf("read the lock of release %s/%s: %w", namespace, name, err)
-	}
-	if lease == nil {
-		return "", nil
-	}
-	return runOf(identityOf(lease)), nil
+	state, err := Read(ctx, c, namespace, name)
+	return state.Holder, err
 }
