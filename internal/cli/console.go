@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -26,17 +27,25 @@ func (a *app) consoleCommand() *cobra.Command {
 		Long: `Serve web pages of the cluster's releases, kinds and objects until interrupted,
 and the same as JSON under /api/v1. They update live, and cannot write. They show
 what you have permission to read. If you cannot read every namespace, they show
-the namespace of -n.
+the namespace of -n, or another that you type.
 
 Every visitor needs the token, which is in the address that is printed. Any
 address but a loopback one needs a token of your own, from --token-file. To see
 the pages with no cluster, use 'dunnage rehearse --keep' or
-'dunnage sandbox --console'.`,
+'dunnage sandbox --console'.
+
+With --behind-proxy, the console serves a team. It reads with the bearer token
+that oauth2-proxy or OpenShift's oauth-proxy passes on for each visitor, and takes
+only the server's address and CA from the kubeconfig.`,
 		Example: `  dunnage console
-  dunnage console --listen :8484 --token-file token.txt`,
+  dunnage console --listen :8484 --token-file token.txt
+  dunnage console --listen :8484 --behind-proxy`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if cmd.Flags().Changed("token-file") {
+				if options.BehindProxy {
+					return usagef("--token-file: with --behind-proxy, each visitor brings a token of their own")
+				}
 				if options.Token, err = readToken(tokenFile); err != nil {
 					return fmt.Errorf("--token-file: %w", err)
 				}
@@ -45,7 +54,7 @@ the pages with no cluster, use 'dunnage rehearse --keep' or
 			if err != nil {
 				return usagef("--listen: %w", err)
 			}
-			if !isLoopback && options.Token == "" {
+			if !isLoopback && options.Token == "" && !options.BehindProxy {
 				return usagef("--listen: %s is not a loopback address, and so needs a token; pass --token-file", address)
 			}
 			if err := a.conn.open(); err != nil {
@@ -53,8 +62,11 @@ the pages with no cluster, use 'dunnage rehearse --keep' or
 			}
 			options.Cluster, options.Namespace = cmp.Or(a.conn.cluster.Context, a.conn.host), a.conn.namespace
 			started, ended, err := startConsole(cmd.Context(), address, a.conn.config, options)
-			if err != nil {
+			if errors.As(err, new(*net.OpError)) {
 				return fmt.Errorf("%w\nChoose another address with --listen", err)
+			}
+			if err != nil {
+				return err
 			}
 			started.Cluster = a.conn.cluster
 			if err := a.print(started); err != nil {
@@ -65,6 +77,7 @@ the pages with no cluster, use 'dunnage rehearse --keep' or
 	}
 	cmd.Flags().StringVar(&address, "listen", "127.0.0.1:8484", "`address` to serve on; port 0 takes a free one")
 	cmd.Flags().StringVar(&tokenFile, "token-file", "", "require the token in this `file`, in place of a generated one")
+	cmd.Flags().BoolVar(&options.BehindProxy, "behind-proxy", false, "read with each visitor's own bearer token, which a proxy passes on")
 	bindShowSecrets(cmd, &options.ShowSecrets)
 	a.bindOutput(cmd)
 	a.conn.bind(cmd)
@@ -77,8 +90,7 @@ func readToken(path string) (string, error) {
 		return "", err
 	}
 	token := strings.TrimSpace(string(fileio.Text(data)))
-	notPrintableASCII := func(r rune) bool { return r <= ' ' || r > '~' }
-	if len(token) < console.MinToken || strings.ContainsFunc(token, notPrintableASCII) {
+	if len(token) < console.MinToken || !console.IsWord(token) {
 		return "", fmt.Errorf("%s must contain one word of at least %d ASCII characters, such as 'openssl rand -hex 16' prints",
 			path, console.MinToken)
 	}
@@ -86,11 +98,11 @@ func readToken(path string) (string, error) {
 }
 
 // startConsole serves the console in the background until the context ends, and then sends the server's error, or nil,
-// on ended. If the options have no token, it generates one.
+// on ended. If the console needs a token and the options have none, it generates one.
 func startConsole(
 	ctx context.Context, address string, config *rest.Config, options console.Options,
 ) (started report.Console, ended <-chan error, err error) {
-	if options.Token == "" {
+	if options.Token == "" && !options.BehindProxy {
 		options.Token = console.NewToken()
 		started.Token = options.Token
 	}

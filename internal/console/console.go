@@ -7,7 +7,6 @@ import (
 	"embed"
 	"errors"
 	"fmt"
-	"html/template"
 	"io"
 	"log"
 	"net"
@@ -33,6 +32,7 @@ var (
 // views is everything that the console can ask of a cluster. A quick read leaves out the parts that are slow to read.
 type views interface {
 	Releases(ctx context.Context, quick bool) (*view.Releases, error)
+	Graph(ctx context.Context, quick bool) (*view.Graph, error)
 	Release(ctx context.Context, name plan.Release) (*view.Release, error)
 	History(ctx context.Context, name plan.Release, from, to int) (*view.History, error)
 	Removal(ctx context.Context, name plan.Release, crds bool) (*view.Removal, error)
@@ -46,37 +46,58 @@ type views interface {
 type Options struct {
 	// Cluster is the name that every page shows.
 	Cluster string
-	// Namespace is the namespace to show to a user who may not read all namespaces.
+	// Namespace is the namespace to show to a user who may not read all namespaces, until they choose another.
 	Namespace string
 	// Token is required on every request, even on loopback, where any user of the machine can connect.
 	Token string
+	// BehindProxy makes the console read with each visitor's own bearer token, and never with the credentials of its configuration.
+	// Token is not used then.
+	BehindProxy bool
 	// ShowSecrets turns off the redaction of secret values.
 	ShowSecrets bool
 }
 
+// poll is how often an open page is read again if no watch reports a change.
+const poll = 15 * time.Second
+
+// console shows a cluster as one user may see it.
 type console struct {
 	Options
 	views   views
 	hub     *live.Hub
-	pages   map[string]*template.Template
+	pages   templates
 	streams atomic.Int32
 }
 
 // New returns the console's handler. It makes no request, and its watches end with the context.
 func New(ctx context.Context, config *rest.Config, opts Options) (http.Handler, error) {
+	pages, err := parsePages()
+	if err != nil {
+		return nil, err
+	}
+	if opts.BehindProxy {
+		cluster, err := connectAnonymously(config)
+		if err != nil {
+			return nil, err
+		}
+		return secure(newVisitors(ctx, cluster, opts, pages, defaultVisitorLimits())), nil
+	}
 	if len(opts.Token) < MinToken {
 		return nil, fmt.Errorf("the token is shorter than %d characters", MinToken)
 	}
-	reader, hub, err := read.New(ctx, config, read.Options{Namespace: opts.Namespace, ShowSecrets: opts.ShowSecrets})
+	c, err := newConsole(ctx, config, opts, pages, live.Limits{Watches: 400, Poll: poll})
 	if err != nil {
 		return nil, err
 	}
-	c := &console{Options: opts, views: reader, hub: hub}
-	c.pages, err = parsePages()
+	return secure(c.guard(c.routes())), nil
+}
+
+func newConsole(ctx context.Context, config *rest.Config, opts Options, pages templates, limits live.Limits) (*console, error) {
+	reader, hub, err := read.New(ctx, config, read.Options{Limits: limits, ShowSecrets: opts.ShowSecrets})
 	if err != nil {
 		return nil, err
 	}
-	return c.guard(c.routes()), nil
+	return &console{Options: opts, views: reader, hub: hub, pages: pages}, nil
 }
 
 // Serve answers on a listener until the context ends.

@@ -41,10 +41,8 @@ func same(a, b string) bool {
 	return subtle.ConstantTimeCompare(x[:], y[:]) == 1
 }
 
-// guard authenticates each request, and sets the security headers.
-func (c *console) guard(next http.Handler) http.Handler {
-	// Browsers send a cookie to every port of a host. So the cookie is not the token itself, and its name is unique to this console.
-	session := &http.Cookie{Name: "dunnage-" + rand.Text()[:8], Value: rand.Text(), Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode}
+// secure sets the security headers, and refuses what another site sends. No page may be cached, since it is one user's view.
+func secure(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range map[string]string{
 			"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer",
@@ -52,14 +50,25 @@ func (c *console) guard(next http.Handler) http.Handler {
 		} {
 			w.Header().Set(name, value)
 		}
+		fromAnotherSite := strings.HasSuffix(r.Header.Get("Sec-Fetch-Site"), "-site") // "same-site" or "cross-site".
+		if fromAnotherSite && r.Header.Get("Sec-Fetch-Dest") != "document" {
+			http.Error(w, "Another site may link to this console, but may not embed or call it.", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// guard requires the console's own token of each request.
+func (c *console) guard(next http.Handler) http.Handler {
+	// Browsers send a cookie to every port of a host. So the cookie is not the token itself, and its name is unique to this console.
+	session := &http.Cookie{Name: "dunnage-" + rand.Text()[:8], Value: rand.Text(), Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		bearer, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
 		cookie, _ := r.Cookie(session.Name)
 		hasSession := cookie != nil && same(cookie.Value, session.Value)
 		offersToken := r.Method == http.MethodPost || r.URL.Query().Has("token")
-		fromAnotherSite := strings.HasSuffix(r.Header.Get("Sec-Fetch-Site"), "-site") // "same-site" or "cross-site".
 		switch {
-		case fromAnotherSite && r.Header.Get("Sec-Fetch-Dest") != "document":
-			http.Error(w, "Another site may link to this console, but may not embed or call it.", http.StatusForbidden)
 		case offersToken && !isAPI(r):
 			c.signIn(w, r, session)
 		case same(bearer, c.Token), same(r.URL.Query().Get("token"), c.Token), hasSession, isAsset(r):

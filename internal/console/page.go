@@ -35,9 +35,9 @@ type page struct {
 }
 
 // parsePages joins each file of pages/ with the layout and the shared parts.
-func parsePages() (map[string]*template.Template, error) {
+func parsePages() (templates, error) {
 	names, err := fs.Glob(files, "pages/*.html")
-	pages := map[string]*template.Template{}
+	pages := templates{}
 	for _, name := range names {
 		t, err := template.New("").Funcs(functions()).ParseFS(files, "pages/shared/*.html", name)
 		if err != nil {

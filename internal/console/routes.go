@@ -52,6 +52,7 @@ func routesOf(s views) []route {
 	}
 	return []route{
 		{"/releases", "releases", func(ctx context.Context, r request) (any, error) { return s.Releases(ctx, r.quick) }},
+		{"/graph", "graph", func(ctx context.Context, r request) (any, error) { return s.Graph(ctx, r.quick) }},
 		{"/releases/{namespace}/{release}", "release", func(ctx context.Context, r request) (any, error) {
 			return s.Release(ctx, r.release)
 		}},
@@ -82,7 +83,7 @@ func (c *console) routes() http.Handler {
 	}
 	mux.Handle("GET /{$}", http.RedirectHandler("/releases", http.StatusFound))
 	mux.Handle("GET /assets/{file}", http.FileServerFS(assets))
-	return mux
+	return c.chooseNamespace(mux)
 }
 
 func isAPI(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, apiPrefix+"/") }

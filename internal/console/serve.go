@@ -89,7 +89,7 @@ func (c *console) readPage(ctx context.Context, r *http.Request, route route, qu
 }
 
 func (c *console) servePage(w http.ResponseWriter, r *http.Request, route route) {
-	if r.Header.Get("Accept") == "text/event-stream" {
+	if isStream(r) {
 		c.stream(w, r, route)
 		return
 	}

@@ -50,15 +50,15 @@ func TestAUserWithRightsInOneNamespace(t *testing.T) {
 	awaitJSON(s, "/releases", func(v view.Releases) bool {
 		return v.OnlyNamespace == s.Namespace && len(v.Releases) == 1 && v.Releases[0].Health == plan.Unknown && v.Releases[0].Ready == 1
 	})
-	s.await("/releases/$NS/shop", "mine", "is forbidden")
+	s.await("/releases/$NS/shop", "mine", "you need permission to")
 	awaitJSON(s, "/apis", func(v view.Kinds) bool {
 		note := s.kindIn(v, "Note")
-		return counts(note, 1) && note.CountedIn == s.Namespace && strings.Contains(s.kindIn(v, "Gadget").Message, "forbidden")
+		return counts(note, 1) && note.CountedIn == s.Namespace && s.kindIn(v, "Gadget").Forbidden
 	})
 	s.await("/apis/Note.$GROUP", "mine", "calm", "shows only <b>$NS</b>")
 	s.await("/apis/Note.$GROUP/schema", "How it feels.")
-	s.await("/apis/Gadget.$GROUP", "is forbidden", "Schema")
-	s.await("/objects/Note.$GROUP/$NS/mine?whole", "mood: calm", "events is forbidden", "you lack permission to list")
+	s.await("/apis/Gadget.$GROUP", "you need permission to list gadgets.$GROUP in the namespace $NS", "Schema")
+	s.await("/objects/Note.$GROUP/$NS/mine?whole", "mood: calm", "you need permission to list events", "you lack permission to list")
 	if status, body := s.get(apiPrefix + "/objects/Gadget.$GROUP/$NS/closed"); status != http.StatusForbidden {
 		t.Errorf("status %d: %s", status, body)
 	}

@@ -46,7 +46,21 @@ func DeniedByPolicy(err error, name string) bool {
 
 // ForbiddenByRBAC reports whether a 403 Forbidden means that the user lacks a permission, and not that admission forbids the object.
 func ForbiddenByRBAC(err error) bool {
-	return apierrors.IsForbidden(err) && mentions(err, "forbidden: User ") && mentions(err, " cannot ")
+	byAuthorizer := mentions(err, "forbidden: User ") && mentions(err, " cannot ")
+	lacksPermission := byAuthorizer || mentions(err, needPermission)
+	return apierrors.IsForbidden(err) && lacksPermission
+}
+
+const needPermission = "you need permission to "
+
+// PlainlyForbidden returns the error that ForbiddenByRBAC knows, in words for someone who is not an administrator.
+func PlainlyForbidden(verb string, resource schema.GroupResource, namespace string) *apierrors.StatusError {
+	err := apierrors.NewForbidden(resource, "", nil)
+	err.ErrStatus.Message = needPermission + verb + " " + resource.String()
+	if namespace != "" {
+		err.ErrStatus.Message += " in the namespace " + namespace
+	}
+	return err
 }
 
 // MissingPrerequisite reports whether admission forbids an object because another does not exist, such as a Pod's ServiceAccount.

@@ -35,6 +35,8 @@ type Drawing struct {
 type Box struct {
 	view.Node
 	ID string
+	// Release is set in the graph between releases, where each box is one release.
+	Release plan.Release
 	// Count is the number of objects in the box. If it is more than 1, Ref has no name. Ready counts the ready ones.
 	Count, Ready int
 	// Health is the worst health among the objects. It is empty for a box that has none.

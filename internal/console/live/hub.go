@@ -17,13 +17,15 @@ import (
 // discoveryLag is how long discovery may lag behind a change to a CRD or an APIService. The change is reported again after it.
 const discoveryLag = 1500 * time.Millisecond
 
-// Limits bound what a Hub asks of the cluster.
+// Limits bound what a Hub asks of the cluster, and what it keeps.
 type Limits struct {
 	// Watches is the most that are open at once.
 	Watches int
 	// Poll is the longest that Wait blocks, so that topics which cannot be watched are still read again.
 	// A watch ends when nobody has wanted it for twice as long.
 	Poll time.Duration
+	// Bytes is about the most memory that cached results take. Zero means no limit.
+	Bytes int
 }
 
 // Hub runs one watch for each topic, however many pages want it. It watches only
@@ -35,7 +37,7 @@ type Hub struct {
 
 	mu      sync.Mutex
 	watches map[Topic]*watch
-	results map[any]*result
+	results map[resultKey]*result
 	// wake is closed and replaced at every change.
 	wake chan struct{}
 }
@@ -50,7 +52,7 @@ type watch struct {
 func NewHub(ctx context.Context, client metadata.Interface, limits Limits) *Hub {
 	return &Hub{
 		ctx: ctx, client: client, limits: limits,
-		watches: map[Topic]*watch{}, results: map[any]*result{}, wake: make(chan struct{}),
+		watches: map[Topic]*watch{}, results: map[resultKey]*result{}, wake: make(chan struct{}),
 	}
 }
 

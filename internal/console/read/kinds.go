@@ -30,7 +30,11 @@ func (r *Reader) Kinds(ctx context.Context, release, search string, quick bool) 
 			return nil, err
 		}
 		names, unnamed := r.names(ctx)
-		v := &view.Kinds{OnlyNamespace: only, Problems: problems(errors.Join(unread, unnamed))}
+		v := &view.Kinds{OnlyNamespace: only, RecordsForbidden: recordIsForbidden(unread)}
+		if v.RecordsForbidden {
+			v.OnlyNamespace, unread = "", nil
+		}
+		v.Problems = problems(errors.Join(unread, unnamed))
 		v.APIs, err = kube.Map(ctx, provided, func(api plan.API) (view.Kind, error) {
 			kind, _ := r.describe(ctx, api, names)
 			return kind, nil
@@ -118,13 +122,13 @@ func (r *Reader) withCount(ctx context.Context, kind view.Kind) view.Kind {
 	}
 	type key struct{ live.Topic }
 	resource := resourceOf(kind)
-	n, only, err := anywhere(r, kind.Namespaced, func(namespace string) (int, error) {
+	n, only, err := anywhere(ctx, kind.Namespaced, func(namespace string) (int, error) {
 		return live.Costly(ctx, r.hub, key{live.Topic{Resource: resource, Namespace: namespace}}, func(ctx context.Context) (int, error) {
 			return apis.Count(ctx, r.cluster, resource, namespace)
 		})
 	})
 	if err != nil {
-		kind.Message = "its objects cannot be counted: " + err.Error()
+		kind.Message, kind.Forbidden = "its objects cannot be counted: "+err.Error(), apierrors.IsForbidden(err)
 	} else {
 		kind.Instances, kind.CountedIn = &n, only
 	}

@@ -73,7 +73,7 @@ func (r *Reader) ObjectList(ctx context.Context, name string, query view.Query, 
 	}
 	var t *table
 	if v.Namespace == "" {
-		t, v.OnlyNamespace, err = anywhere(r, kind.Namespaced, read)
+		t, v.OnlyNamespace, err = anywhere(ctx, kind.Namespaced, read)
 	} else {
 		t, err = read(v.Namespace)
 	}

@@ -27,7 +27,7 @@ func (r *Reader) names(ctx context.Context) (kindNames, error) {
 	type key struct{}
 	return live.Shared(ctx, r.hub, key{}, func(ctx context.Context) (kindNames, error) {
 		names := kindNames{}
-		_, _, err := anywhere(r, true, func(namespace string) (struct{}, error) {
+		_, _, err := anywhere(ctx, true, func(namespace string) (struct{}, error) {
 			csvs := schema.GroupVersionResource{Group: olmGroup, Version: "v1alpha1", Resource: "clusterserviceversions"}
 			selection := kube.Selection{Resource: csvs, Namespace: namespace}
 			if namespace == "" {

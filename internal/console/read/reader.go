@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -24,17 +23,15 @@ var ErrAbsent = errors.New("does not exist")
 
 // Reader reads one cluster. It is safe for concurrent use.
 type Reader struct {
-	cluster *kube.Cluster
-	hub     *live.Hub
-	// namespace is read instead when reading all namespaces is Forbidden.
-	namespace   string
+	cluster     *kube.Cluster
+	hub         *live.Hub
 	showSecrets bool
 }
 
 // Options say what a reader shows.
 type Options struct {
-	// Namespace is read instead when reading all namespaces is Forbidden.
-	Namespace string
+	// Limits bound its watches and its cache.
+	Limits live.Limits
 	// ShowSecrets turns off the redaction of secret values.
 	ShowSecrets bool
 }
@@ -47,15 +44,27 @@ func New(ctx context.Context, config *rest.Config, opts Options) (*Reader, *live
 	if err != nil {
 		return nil, nil, err
 	}
-	hub := live.NewHub(ctx, c.Metadata, live.Limits{Watches: 400, Poll: 15 * time.Second})
-	return &Reader{cluster: c, hub: hub, namespace: opts.Namespace, showSecrets: opts.ShowSecrets}, hub, nil
+	hub := live.NewHub(ctx, c.Metadata, opts.Limits)
+	return &Reader{cluster: c, hub: hub, showSecrets: opts.ShowSecrets}, hub, nil
 }
 
-// anywhere calls read for all namespaces. If that is Forbidden, it reads the reader's own namespace instead, and returns it as only.
-func anywhere[T any](r *Reader, namespaced bool, read func(namespace string) (T, error)) (result T, only string, err error) {
+type namespaceKey struct{}
+
+// WithNamespace returns a context whose reads fall back on one namespace where reading all namespaces is Forbidden.
+func WithNamespace(ctx context.Context, namespace string) context.Context {
+	return live.Partition(context.WithValue(ctx, namespaceKey{}, namespace), namespace)
+}
+
+func namespaceOf(ctx context.Context) string {
+	namespace, _ := ctx.Value(namespaceKey{}).(string)
+	return namespace
+}
+
+// anywhere calls read for all namespaces. If that is Forbidden, it reads the context's namespace instead, and returns it as only.
+func anywhere[T any](ctx context.Context, namespaced bool, read func(namespace string) (T, error)) (result T, only string, err error) {
 	result, err = read("")
 	if namespaced && apierrors.IsForbidden(err) {
-		only = r.namespace
+		only = namespaceOf(ctx)
 		result, err = read(only)
 	}
 	return result, only, err

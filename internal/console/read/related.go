@@ -108,7 +108,7 @@ func (r *Reader) needs(
 	var earlier, later []view.Link
 	var unread error
 	for _, name := range v.Releases {
-		release, err := r.Release(ctx, name)
+		release, err := r.recordedRelease(ctx, name)
 		if err != nil {
 			unread = errors.Join(unread, err)
 			continue

@@ -24,13 +24,17 @@ const releasesAtOnce = 4
 
 type releaseKey plan.Release
 
-// Releases lists the releases. A quick read leaves out their health.
+// Releases lists the releases. A quick read leaves out the health of those that have a record to read.
 func (r *Reader) Releases(ctx context.Context, quick bool) (*view.Releases, error) {
 	summaries, only, err := r.summaries(ctx)
+	mayReadAll, recordsIn := only == "", only
+	if recordIsForbidden(err) {
+		recordsIn, err = "", nil
+	}
 	if len(summaries) == 0 && err != nil {
 		return nil, err
 	}
-	v := &view.Releases{Releases: make([]view.ReleaseRow, len(summaries)), OnlyNamespace: only, Problems: problems(err)}
+	v := &view.Releases{Releases: make([]view.ReleaseRow, len(summaries)), Problems: problems(err)}
 	var group errgroup.Group
 	group.SetLimit(releasesAtOnce)
 	for i, summary := range summaries {
@@ -48,16 +52,27 @@ func (r *Reader) Releases(ctx context.Context, quick bool) (*view.Releases, erro
 			return ctx.Err()
 		})
 	}
-	return v, group.Wait()
+	if err := group.Wait(); err != nil || mayReadAll {
+		return v, err
+	}
+	return v, r.addLabelled(ctx, v, recordsIn)
 }
 
 // summaries returns the releases that can be read, the namespace if only one could be read, and an error for the other releases.
 func (r *Reader) summaries(ctx context.Context) ([]plan.Summary, string, error) {
-	return anywhere(r, true, func(namespace string) ([]plan.Summary, error) { return store.List(ctx, r.cluster, namespace) })
+	return anywhere(ctx, true, func(namespace string) ([]plan.Summary, error) { return store.List(ctx, r.cluster, namespace) })
 }
 
-// Release reads a release's objects.
+// Release reads a release's objects. A user who may not read its record gets those that they may read.
 func (r *Reader) Release(ctx context.Context, name plan.Release) (*view.Release, error) {
+	v, err := r.recordedRelease(ctx, name)
+	if recordIsForbidden(err) {
+		return r.labelledRelease(ctx, name, err)
+	}
+	return v, err
+}
+
+func (r *Reader) recordedRelease(ctx context.Context, name plan.Release) (*view.Release, error) {
 	return live.Shared(ctx, r.hub, releaseKey(name), func(ctx context.Context) (*view.Release, error) {
 		s, err := engine.Open(r.cluster, name).Inspect(ctx, r.showSecrets)
 		if err != nil {
@@ -93,6 +108,9 @@ func damageOf(s plan.Summary) string {
 func releaseError(name plan.Release, err error) error {
 	if errors.Is(err, engine.ErrNotFound) {
 		return fmt.Errorf("the release %s %w", name, ErrAbsent)
+	}
+	if recordIsForbidden(err) {
+		return forbiddenRecord{namespace: name.Namespace, cause: err}
 	}
 	return err
 }

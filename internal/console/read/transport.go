@@ -59,6 +59,8 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	switch {
 	case err != nil || response.StatusCode > http.StatusNotFound || response.StatusCode == http.StatusUnauthorized:
 		live.Doubt(ctx)
+	case response.StatusCode == http.StatusForbidden && isResource:
+		return forbidden(request, topic), nil
 	case response.StatusCode == http.StatusForbidden:
 	case !isResource, response.StatusCode == http.StatusNotFound && topic.Fields == "":
 		// Only discovery can tell of a kind that is not served.
@@ -134,10 +136,8 @@ func messageOf(response *http.Response, body []byte) string {
 
 func failure(request *http.Request, message string) *http.Response {
 	status := apierrors.NewGenericServerResponse(http.StatusFailedDependency, "", schema.GroupResource{}, "", "", 0, false).ErrStatus
-	status.APIVersion, status.Kind, status.Message = "v1", "Status", message
-	body, _ := json.Marshal(status) // It has only strings and numbers.
-	return &http.Response{StatusCode: http.StatusFailedDependency, Request: request,
-		Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(bytes.NewReader(body))}
+	status.Message = message
+	return responseOf(request, status)
 }
 
 // A proxy may put a prefix of its own before the path.

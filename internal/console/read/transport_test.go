@@ -18,7 +18,7 @@ import (
 func TestNoWriteLeavesTheReader(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s reached the server", r.Method) }))
 	defer server.Close()
-	r, _, err := New(t.Context(), &rest.Config{Host: server.URL}, Options{Namespace: "default"})
+	r, _, err := New(t.Context(), &rest.Config{Host: server.URL}, Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

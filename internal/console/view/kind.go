@@ -15,6 +15,8 @@ type Kinds struct {
 	// OnlyNamespace is set for a caller who may not read the releases of all namespaces.
 	OnlyNamespace string   `json:"onlyNamespace,omitempty"`
 	Problems      []string `json:"problems,omitempty"`
+	// RecordsForbidden is set for a caller who may read no release's record, and so cannot learn which release provides a kind.
+	RecordsForbidden bool `json:"recordsForbidden,omitempty"`
 }
 
 // Kind is a kind and its state in the cluster.
@@ -30,6 +32,8 @@ type Kind struct {
 	Claims           []plan.Release `json:"claims,omitempty"`
 	// CountedIn is set when the objects were counted in only this namespace.
 	CountedIn string `json:"countedIn,omitempty"`
+	// Forbidden is set when the caller may not list the objects.
+	Forbidden bool `json:"forbidden,omitempty"`
 }
 
 // GroupKind returns the kind's identity.

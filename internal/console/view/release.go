@@ -15,6 +15,8 @@ type Releases struct {
 	// OnlyNamespace is set for a caller who may not read all namespaces.
 	OnlyNamespace string   `json:"onlyNamespace,omitempty"`
 	Problems      []string `json:"problems,omitempty"`
+	// FromLabels is set if some releases are known only from labels, or the caller may read no record at all.
+	FromLabels bool `json:"fromLabels,omitempty"`
 }
 
 // ReleaseRow is a release in brief.
@@ -26,6 +28,8 @@ type ReleaseRow struct {
 	Ready   int    `json:"ready"`
 	Total   int    `json:"total"`
 	Problem string `json:"problem,omitempty"`
+	// FromLabels is set for a caller who may not read the record. There is no revision then, and only the objects that they may read count.
+	FromLabels bool `json:"fromLabels,omitempty"`
 }
 
 // Release is a release's objects, and how they depend on each other.

@@ -22,6 +22,9 @@ const (
 	// It differs from Manager so that one release's apply does not remove another release's claim.
 	ClaimManager = "dunnage-claim"
 
+	// AnyRelease is the label selector for the objects of all releases, CRDs apart.
+	AnyRelease = releaseLabel
+
 	releaseLabel   = "dunnage.dev/release"
 	namespaceLabel = "dunnage.dev/release-namespace"
 	// A CRD may serve several releases, so it has this label and a claim for each.
