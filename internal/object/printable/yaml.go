@@ -4,6 +4,7 @@ import (
 	"io"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -12,8 +13,9 @@ import (
 
 // YAML writes objects as YAML documents that read back to the same values.
 func YAML(w io.Writer, objects []bundle.Object) error {
+	block := &blockWriter{asked: map[any]string{}}
 	for _, o := range objects {
-		if err := Document(w, "---\n", o.Object); err != nil {
+		if err := block.document(w, "---\n", o.Object); err != nil {
 			return err
 		}
 	}
@@ -22,18 +24,24 @@ func YAML(w io.Writer, objects []bundle.Object) error {
 
 // Document writes a tree as YAML that reads back to the same values, after a header of whole lines that are safe to print.
 func Document(w io.Writer, header string, tree map[string]any) error {
-	var b strings.Builder
-	b.WriteString(header)
+	block := &blockWriter{asked: map[any]string{}}
+	return block.document(w, header, tree)
+}
+
+// encode is the YAML library's text for a value.
+func encode(value any) (string, error) {
+	var b, escaped strings.Builder
 	encoder := yaml.NewEncoder(&b)
 	encoder.SetIndent(2)
 	encoder.CompactSeqIndent()
-	if err := encoder.Encode(protect(tree)); err != nil {
-		return err
+	if err := encoder.Encode(protect(value)); err != nil {
+		return "", err
 	}
 	if err := encoder.Close(); err != nil {
-		return err
+		return "", err
 	}
-	return WriteEscaped(w, b.String())
+	err := WriteEscaped(&escaped, b.String())
+	return escaped.String(), err
 }
 
 // protect returns a copy of a value in which the strings that need double quotes are marked. Those are the strings that
@@ -64,10 +72,15 @@ func needsQuotes(text string) bool {
 	switch {
 	case text == "=" || text == "<<":
 		return true // YAML 1.1 gives these two types of their own.
-	case strings.IndexFunc(text, unicode.IsSpace) == 0:
+	case startsWithSpace(text):
 		return true // The encoder indents a block that starts with white space wrongly.
 	}
 	return strings.ContainsFunc(text, needsEscape)
+}
+
+func startsWithSpace(text string) bool {
+	first, _ := utf8.DecodeRuneInString(text)
+	return unicode.IsSpace(first)
 }
 
 // quoted is a string that is written in double quotes.
