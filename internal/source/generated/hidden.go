@@ -30,6 +30,10 @@ func (m *matcher) probe(a *attempt, calls []Call) []use {
 	for _, c := range calls {
 		changes[c.Key] = otherResult(c, a.results[c.Key])
 	}
+	if m.hasNothingToKeep(a) {
+		a.settled.Insert(slices.Collect(maps.Keys(changes))...)
+		return nil
+	}
 	u := use{call: calls[0]}
 	other := m.renderWith(a, changes)
 	if other == nil { // The chart fails with the other result, so only the fields that show the result are known.
@@ -51,6 +55,12 @@ func (m *matcher) probe(a *attempt, calls []Call) []use {
 	}
 	half := len(calls) / 2
 	return append(m.probe(a, calls[:half]), m.probe(a, calls[half:])...)
+}
+
+// hasNothingToKeep is true for a first install that finds none of its Secrets' keys in the cluster. Any result will do then.
+func (m *matcher) hasNothingToKeep(a *attempt) bool {
+	isFirst := !m.HasHistory && len(m.LastObjects) == 0 && len(m.Regenerate) == 0
+	return isFirst && !slices.ContainsFunc(a.order, func(f Field) bool { return m.old(f) != "" })
 }
 
 func (a *attempt) lacks(f Field) bool {

@@ -67,7 +67,10 @@ func closingDelimiter(text string, at int) int {
 			at += len("/*") + strings.Index(text[at+len("/*"):], "*/") + len("*/")
 			continue
 		}
-		quoted, _ := strconv.QuotedPrefix(text[at:]) // It is empty unless a quote starts here.
+		quoted := ""
+		if strings.IndexByte("\"'`", text[at]) >= 0 {
+			quoted, _ = strconv.QuotedPrefix(text[at:]) // The template parses, so the quote is closed.
+		}
 		at += max(1, len(quoted))
 	}
 	return at

@@ -17,9 +17,9 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// renderWithOwnAPIs renders the chart repeatedly, until .Capabilities contains every kind that the chart itself defines.
+// renderWithOwnAPIs renders the chart repeatedly, until .Capabilities contains every kind that the chart defines and may ask for.
 func (r *Release) renderWithOwnAPIs(ctx context.Context, otherAPIs target.APIs) (*rendering, error) {
-	if !r.asksForAPIs {
+	if !r.apiQuestions.possible {
 		return r.render(ctx, pass{})
 	}
 	served, err := r.target.APIs(ctx)
@@ -45,12 +45,13 @@ func (r *Release) renderWithOwnAPIs(ctx context.Context, otherAPIs target.APIs) 
 			}
 		}
 		grown := apis.Union(served).Union(target.Defined(out.objects...))
-		if len(grown) > len(apis) {
+		if r.apiQuestions.concern(grown.Difference(apis)) {
 			apis, crds = grown, append(crds, out.objects...)
 			continue
 		} else if err != nil {
 			return nil, err
 		}
+		out.apis = grown
 		r.next.Guarded = out.restoreGuarded(crds, otherAPIs)
 		return out, nil
 	}

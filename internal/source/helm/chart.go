@@ -149,7 +149,15 @@ func normalized(f folder.File) []byte {
 	if !textFile.MatchString(f.Rel) {
 		return bytes.TrimPrefix(f.Data, []byte("\ufeff")) // Helm drops this mark from every file, so .Files.Get never sees it.
 	}
-	return bytes.ReplaceAll(fileio.Text(f.Data), []byte("\r\n"), []byte("\n"))
+	return withUnixLines(fileio.Text(f.Data))
+}
+
+// withUnixLines copies a text only if it has to.
+func withUnixLines(text []byte) []byte {
+	if bytes.IndexByte(text, '\r') < 0 {
+		return text
+	}
+	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 }
 
 func (r *reader) unpack(packed folder.File) (files []folder.File, err error) {

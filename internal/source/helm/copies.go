@@ -31,7 +31,7 @@ func (r *Release) numberHooks(out *rendering) {
 		isOwnPhase := func(phase string) bool { return slices.Contains(hook.Phases, phase) }
 		clashes := func(other bundle.Object) bool {
 			competes := hookOf(other) == nil || slices.ContainsFunc(hookOf(other).Phases, isOwnPhase)
-			return competes && textOf(other) != textOf(o)
+			return competes && contentOf(other) != contentOf(o)
 		}
 		for number := 2; slices.ContainsFunc(named[r.nameOf(o.Ref())], clashes); number++ {
 			suffix := "-" + strconv.Itoa(number)
@@ -92,7 +92,7 @@ func replaces(later, earlier bundle.Object) bool {
 func standsInFor(winner, other bundle.Object) bool {
 	hook := hookOf(other)
 	switch {
-	case textOf(winner) == textOf(other):
+	case contentOf(winner) == contentOf(other):
 		return false
 	case hook == nil:
 		return true

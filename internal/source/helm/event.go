@@ -75,11 +75,11 @@ func (r *Release) differsAsUpgrade(ctx context.Context, installed *rendering) (b
 	}
 	unchanged := sets.New[string]()
 	for _, o := range installed.objects {
-		unchanged.Insert(textOf(o))
+		unchanged.Insert(contentOf(o))
 	}
 	before, differs := r.byName(installed.objects), false
 	for _, o := range upgraded.objects {
-		if hookOf(o) != nil || unchanged.Has(textOf(o)) {
+		if hookOf(o) != nil || unchanged.Has(contentOf(o)) {
 			continue
 		}
 		old := before[r.nameOf(o.Ref())]

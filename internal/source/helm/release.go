@@ -1,7 +1,6 @@
 package helm
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -88,9 +87,8 @@ type Release struct {
 	last     memo
 	next     memo
 	// lastObjects are the last run's, before any patch. They include those of the other sources, since a Secret may move into the chart.
-	lastObjects []bundle.Object
-	// asksForAPIs is false for a chart that renders the same whatever the APIs are.
-	asksForAPIs bool
+	lastObjects  []bundle.Object
+	apiQuestions apiQuestions
 	// asksForEvent is false for a chart that renders the same in an install and in an upgrade.
 	asksForEvent bool
 	// elsewhere are the APIs whose CRDs come from the other sources, or from other releases of a stack.
@@ -142,7 +140,7 @@ func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
 		return nil, err
 	}
 	files := append(slices.Clone(c.files), folder.File{Rel: "\x00" + r.name + "\x00" + s.Target.Namespace, Data: encoded})
-	r.asksForAPIs = slices.ContainsFunc(files, func(f folder.File) bool { return bytes.Contains(f.Data, []byte("Capabilities")) })
+	r.apiQuestions = apiQuestionsOf(files)
 	r.asksForEvent = slices.ContainsFunc(files, func(f folder.File) bool { return mentionsEvent(f.Data) })
 	r.next = memo{Release: s.Target.Release, Overrides: overrides, Input: digest(files)}
 	r.next.NullsRemove = r.last.NullsRemove || r.next.Input != r.last.Input
@@ -255,7 +253,7 @@ func (r *Release) renderAt(ctx context.Context, revision int, otherAPIs target.A
 func digest(files []folder.File) string {
 	sum := sha256.New()
 	for _, f := range files {
-		data := bytes.ReplaceAll(f.Data, []byte("\r\n"), []byte("\n"))
+		data := withUnixLines(f.Data)
 		sum.Write(fmt.Appendf(nil, "%q %d\n", f.Rel, len(data)))
 		sum.Write(data)
 	}

@@ -1,10 +1,10 @@
 package helm
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -23,6 +23,7 @@ import (
 	"dunnage.dev/dunnage/internal/finding/refusal"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/redact"
+	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/generated"
 	"dunnage.dev/dunnage/internal/source/limit"
@@ -35,8 +36,6 @@ import (
 const notesFile = "NOTES.txt"
 
 var (
-	// Helm cuts at "---" whatever follows it, and drops the space before a document.
-	documentStart = regexp.MustCompile(`(?m)(\A|^---)\s*`)
 	templatePlace = regexp.MustCompile(`([^\s(:]+/templates/[^\s:]+):(\d+)(?::\d+)?`)
 	errorLead     = regexp.MustCompile(`^(?:(?:execution|parse) error at \([^)]*\):|\S+:\d+:\d+\n\s*executing "[^"]*" at)\s*`)
 	// A schema's message quotes the value, which may be a secret.
@@ -58,18 +57,23 @@ type rendering struct {
 
 // digest does not depend on the order of the objects.
 func (out *rendering) digest() string {
-	texts := make([]string, len(out.objects))
+	texts := make([][]byte, len(out.objects))
 	for i, o := range out.objects {
-		texts[i] = textOf(o)
+		texts[i], _ = record.Canonical(o.Unstructured) // The parser gives only what JSON can express.
 	}
-	slices.Sort(texts)
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(texts, "\n"))))
+	slices.SortFunc(texts, bytes.Compare)
+	sum := sha256.New()
+	for i, text := range texts {
+		if i > 0 {
+			sum.Write([]byte("\n"))
+		}
+		sum.Write(text)
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil))
 }
 
-func textOf(o bundle.Object) string {
-	text, _ := json.Marshal(o.Object) // The parser gives only what JSON can express.
-	return string(text)
-}
+// contentOf is the same for two objects only if they are equal.
+func contentOf(o bundle.Object) string { return record.Digest(o.Unstructured) }
 
 // pass is what differs between the renderings of one release.
 type pass struct {
@@ -204,14 +208,31 @@ func (r *Release) prepare(ctx context.Context, p pass) (*chart.Chart, common.Val
 }
 
 // documents rewrites the separators that Helm accepts as those of YAML, and keeps line numbers where it can.
+// Helm cuts at "---" whatever follows it, and drops the space before a document.
 func documents(text string) []byte {
-	return []byte(documentStart.ReplaceAllStringFunc(text, func(start string) string {
-		lines := strings.Repeat("\n", strings.Count(start, "\n"))
-		if strings.HasPrefix(start, "---") {
-			return "---" + cmp.Or(lines, "\n")
+	const space, separator = " \t\n\f\r", "---"
+	out := make([]byte, 0, len(text)+1)
+	// skip drops the white space at the start of the text, and keeps its line breaks. It reports whether a line starts after it.
+	skip := func(leastBreaks int) (startsLine bool) {
+		rest := strings.TrimLeft(text, space)
+		skipped := text[:len(text)-len(rest)]
+		out, text = append(out, strings.Repeat("\n", max(leastBreaks, strings.Count(skipped, "\n")))...), rest
+		return strings.HasSuffix(skipped, "\n")
+	}
+	startsLine := skip(0)
+	for text != "" {
+		if startsLine && strings.HasPrefix(text, separator) {
+			out, text = append(out, separator...), text[len(separator):]
+			startsLine = skip(1)
+			continue
 		}
-		return lines
-	}))
+		end := len(text)
+		if i := strings.Index(text, "\n"+separator); i >= 0 {
+			end = i + 1
+		}
+		out, text, startsLine = append(out, text[:end]...), text[end:], true
+	}
+	return out
 }
 
 // hookOf returns nil for an object that is not a hook.
