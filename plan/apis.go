@@ -43,6 +43,10 @@ type API struct {
 	Versions []string `json:"versions,omitempty"`
 	// StorageVersion is empty if the kind has no CRD that could be read.
 	StorageVersion string `json:"storageVersion,omitempty"`
+	// Unmigrated are the other versions that status.storedVersions lists, in which objects may still be stored.
+	Unmigrated []string `json:"unmigrated,omitempty"`
+	// Terminating is set while the kind's CRD is being deleted.
+	Terminating bool `json:"terminating,omitempty"`
 	// Instances is the number of objects of the kind, in all namespaces. It is nil if they could not be counted.
 	Instances *int `json:"instances,omitempty"`
 	// NotStored is set for a kind whose objects are computed on request, as metrics are. They are not counted.

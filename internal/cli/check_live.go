@@ -46,22 +46,28 @@ func (a *app) openFleet(f *checkFlags) (fleet []*connection, _ error) {
 	if slices.Contains(f.contexts, "") {
 		return nil, usagef("--context is empty")
 	}
-	contexts := f.contexts
+	fleet = a.fleetOf(f.contexts)
+	for _, c := range fleet {
+		if err := c.open(); err != nil {
+			return nil, err
+		}
+	}
+	return fleet, nil
+}
+
+// fleetOf returns a connection, not yet open, for each distinct context, or one for the current context if none is given.
+func (a *app) fleetOf(contexts []string) (fleet []*connection) {
 	if len(contexts) == 0 {
 		contexts = []string{""}
 	}
 	for i, name := range contexts {
-		if slices.Index(contexts, name) < i {
-			continue
+		if slices.Index(contexts, name) == i {
+			c := &connection{kubeconfig: a.conn.kubeconfig, overrides: a.conn.overrides}
+			c.overrides.CurrentContext = name
+			fleet = append(fleet, c)
 		}
-		c := &connection{kubeconfig: a.conn.kubeconfig, overrides: a.conn.overrides}
-		c.overrides.CurrentContext = name
-		if err := c.open(); err != nil {
-			return nil, err
-		}
-		fleet = append(fleet, c)
 	}
-	return fleet, nil
+	return fleet
 }
 
 func (a *app) fleetNamespace(fleet []*connection) string {

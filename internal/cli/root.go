@@ -60,7 +60,7 @@ in one run, in the right order, without losing an object.`,
 		a.apisCommand(), a.consoleCommand(), a.controllerCommand())
 	add(offlineGroup, "Without a cluster", a.checkCommand(), a.renderCommand(), a.splitCommand(), a.captureCommand(),
 		a.rehearseCommand(), a.sandboxCommand(), a.pushCommand())
-	add(dataGroup, "CRDs and their objects", a.crdsCommand(), a.backupCommand())
+	add(dataGroup, "CRDs and their objects", a.doctorCommand(), a.crdsCommand(), a.backupCommand())
 	root.AddCommand(a.versionCommand())
 	a.addCompletions(root)
 	addBuiltIns(root)

@@ -20,6 +20,8 @@ const (
 	// handlerLag is a fixed wait, because nothing shows when the handler of custom resources has dropped its old copy of a CRD.
 	// It can be short: the handler learns of the change from the same informer as discovery does.
 	handlerLag = 100 * time.Millisecond
+	// crdPageSize is how many CRDs one list request asks for.
+	crdPageSize = 50
 )
 
 // Resource returns the resource through which a version of a CRD is served.
@@ -32,6 +34,20 @@ func (c *Cluster) CRD(ctx context.Context, name string) (*apiextensionsv1.Custom
 	return Fetch(ctx, func() (*apiextensionsv1.CustomResourceDefinition, error) {
 		return c.CRDs.Get(ctx, name, metav1.GetOptions{})
 	})
+}
+
+// EachCRD calls fn for every CRD, a few at a time: one CRD can take a megabyte. fn may keep or change what it is given.
+func (c *Cluster) EachCRD(ctx context.Context, fn func(*apiextensionsv1.CustomResourceDefinition) error) error {
+	request := func(options metav1.ListOptions) ([]apiextensionsv1.CustomResourceDefinition, string, error) {
+		options.Limit = crdPageSize
+		page, err := c.CRDs.List(ctx, options)
+		if err != nil {
+			return nil, "", err
+		}
+		return page.Items, page.Continue, nil
+	}
+	// A pointer into the page would keep the whole page in memory.
+	return Pages(ctx, Selection{}, request, eachItem(func(crd *apiextensionsv1.CustomResourceDefinition) error { return fn(new(*crd)) }))
 }
 
 // AwaitCRD waits until the server serves a CRD as it was written, which happens a little after the write returns.

@@ -75,5 +75,12 @@ func stateCells(api plan.API) []span {
 	if api.Instances != nil {
 		objects = number(*api.Instances)
 	}
-	return []span{plain.of(cmp.Or(strings.Join(versions, ", "), "-")), objects}
+	if api.Terminating {
+		objects = red.of(objects.text + " (terminating)")
+	}
+	served := plain.of(cmp.Or(strings.Join(versions, ", "), "-"))
+	if len(api.Unmigrated) > 0 {
+		served = yellow.of(served.text + "; unmigrated: " + strings.Join(api.Unmigrated, ", "))
+	}
+	return []span{served, objects}
 }

@@ -18,6 +18,9 @@ type MigrationPlan struct {
 func (d MigrationPlan) print(p *page) {
 	p.title("Migrate stored objects", d.Cluster)
 	p.gap()
+	if len(d.CRDs) == 0 {
+		p.line(plain.of("Every CRD stores only its storage version already."))
+	}
 	for _, crd := range d.CRDs {
 		if len(crd.From) == 0 {
 			p.line(plain.of("  CustomResourceDefinition "+crd.Name), faint.of("   stores only "+crd.Storage+" already"))

@@ -41,6 +41,7 @@ func (s *survey) state(ctx context.Context, api plan.API) plan.API {
 	// used.
 	if crd, err := s.c.CRD(ctx, kind.CRDName()); err == nil {
 		installed.StorageVersion = meta.StorageVersion(crd)
+		installed.Unmigrated, installed.Terminating = meta.OutdatedVersions(crd), crd.DeletionTimestamp != nil
 		if kind.Serves(installed.StorageVersion) {
 			resource = kind.At(installed.StorageVersion)
 		}

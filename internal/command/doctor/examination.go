@@ -8,16 +8,13 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
-
-// crdPageSize is small because one CRD can take a megabyte.
-const crdPageSize = 50
 
 // examination is what the checks share. No check changes it.
 type examination struct {
@@ -51,25 +48,15 @@ func newExamination(ctx context.Context, cluster *kube.Cluster, opts Options) (*
 // listCRDs drops the schemas, which are nearly all of a CRD's size. A check that needs one gets that CRD again.
 func listCRDs(ctx context.Context, cluster *kube.Cluster) (map[schema.GroupKind]*meta.CRD, error) {
 	crds := map[schema.GroupKind]*meta.CRD{}
-	request := func(options metav1.ListOptions) ([]meta.CRD, string, error) {
-		options.Limit = crdPageSize
-		page, err := cluster.CRDs.List(ctx, options)
-		if err != nil {
-			return nil, "", err
+	err := cluster.EachCRD(ctx, func(crd *meta.CRD) error {
+		for i := range crd.Spec.Versions {
+			crd.Spec.Versions[i].Schema = nil
 		}
-		return page.Items, page.Continue, nil
-	}
-	err := kube.Pages(ctx, kube.Selection{}, request, func(page []meta.CRD) error {
-		for _, crd := range page {
-			for i := range crd.Spec.Versions {
-				crd.Spec.Versions[i].Schema = nil
-			}
-			delete(crd.Annotations, "kubectl.kubernetes.io/last-applied-configuration")
-			kind := catalog.OfCRD(&crd).GroupKind
-			// Of two CRDs that ask for the same kind, the server establishes only one.
-			if crds[kind] == nil || meta.Established(&crd) {
-				crds[kind] = &crd
-			}
+		delete(crd.Annotations, corev1.LastAppliedConfigAnnotation)
+		kind := catalog.OfCRD(crd).GroupKind
+		// Of two CRDs that ask for the same kind, the server establishes only one.
+		if crds[kind] == nil || meta.Established(crd) {
+			crds[kind] = crd
 		}
 		return nil
 	})

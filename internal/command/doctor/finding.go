@@ -16,13 +16,16 @@ type Finding struct {
 	plan.Finding
 	// Repairs are the ways to repair it, the best first. Any one of them is enough.
 	Repairs []Repair `json:"repairs,omitempty"`
+
+	// evidence is whatever else the check has learnt that its fixer needs.
+	evidence any
 }
 
 // Repair is a command that repairs a finding.
 type Repair struct {
 	// Action says what the command does, such as "Start the controller again".
 	Action string `json:"action"`
-	// Command is the program, which is dunnage, kubectl or helm, and its arguments. They are not quoted, and name no cluster.
+	// Command is the program, which is dunnage or kubectl, and its arguments. They are not quoted, and name no cluster.
 	Command []string `json:"command"`
 }
 

@@ -12,6 +12,7 @@ import (
 	"dunnage.dev/dunnage/internal/engine"
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/engine/preflight"
+	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/permit"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/plan"
@@ -69,6 +70,11 @@ type fixer func(context.Context, *fixing, Finding) ([]Step, plan.Findings, error
 // fixers has the repair of each code that --fix takes.
 func fixers() map[plan.Code]fixer {
 	return map[plan.Code]fixer{}
+}
+
+// Allowable returns the findings about a repair that FixOptions.Allow can accept.
+func Allowable() []plan.Code {
+	return append(permit.CRDLosses(), code.VolumeData, code.HelmPending)
 }
 
 // fixing is what a fixer and its steps work with.
