@@ -158,7 +158,7 @@ linters:
           files: ["**/internal/console/read/**", "!$test"]
           allow: [
             dunnage.dev/dunnage/api/, dunnage.dev/dunnage/bundle, dunnage.dev/dunnage/internal/command/apis,
-            dunnage.dev/dunnage/internal/command/doctor,
+            dunnage.dev/dunnage/internal/command/doctor, dunnage.dev/dunnage/internal/command/stack$,
             dunnage.dev/dunnage/internal/console/, dunnage.dev/dunnage/internal/crd/fence, dunnage.dev/dunnage/internal/crd/schema,
             dunnage.dev/dunnage/internal/crd/versions, dunnage.dev/dunnage/internal/engine$,
             dunnage.dev/dunnage/internal/engine/approval, dunnage.dev/dunnage/internal/engine/impact,

@@ -61,6 +61,14 @@ only the server's address and CA from the kubeconfig.`,
 				return err
 			}
 			options.Cluster, options.Namespace = cmp.Or(a.conn.cluster.Context, a.conn.host), a.conn.namespace
+			if options.BehindProxy {
+				options.Cluster = a.conn.cluster.Context // Inside a cluster there is none, and the server's address tells a visitor nothing.
+			} else {
+				options.ConnectionFlags, _ = repairFlags(cmd)
+				if name := a.conn.cluster.Context; name != "" {
+					options.ConnectionFlags = append(options.ConnectionFlags, "--context="+name)
+				}
+			}
 			started, ended, err := startConsole(cmd.Context(), address, a.conn.config, options)
 			if errors.As(err, new(*net.OpError)) {
 				return fmt.Errorf("%w\nChoose another address with --listen", err)

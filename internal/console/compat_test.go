@@ -25,6 +25,7 @@ type blank struct{}
 
 func (blank) Releases(context.Context, bool) (v *view.Releases, _ error)                     { return }
 func (blank) Graph(context.Context, bool) (v *view.Graph, _ error)                           { return }
+func (blank) Doctor(context.Context, bool) (v *view.Diagnosis, _ error)                      { return }
 func (blank) Release(context.Context, plan.Release) (v *view.Release, _ error)               { return }
 func (blank) History(context.Context, plan.Release, int, int) (v *view.History, _ error)     { return }
 func (blank) Removal(context.Context, plan.Release, bool) (v *view.Removal, _ error)         { return }

@@ -36,6 +36,7 @@ type views interface {
 	Release(ctx context.Context, name plan.Release) (*view.Release, error)
 	History(ctx context.Context, name plan.Release, from, to int) (*view.History, error)
 	Removal(ctx context.Context, name plan.Release, crds bool) (*view.Removal, error)
+	Doctor(ctx context.Context, quick bool) (*view.Diagnosis, error)
 	Kinds(ctx context.Context, release, search string, quick bool) (*view.Kinds, error)
 	ObjectList(ctx context.Context, kind string, query view.Query, page int) (*view.ObjectList, error)
 	Schema(ctx context.Context, kind, version string) (*view.Schema, error)
@@ -53,6 +54,8 @@ type Options struct {
 	// BehindProxy makes the console read with each visitor's own bearer token, and never with the credentials of its configuration.
 	// Token is not used then.
 	BehindProxy bool
+	// ConnectionFlags are added to each command that a page offers, so that it reaches the same cluster.
+	ConnectionFlags []string
 	// ShowSecrets turns off the redaction of secret values.
 	ShowSecrets bool
 }
@@ -93,7 +96,7 @@ func New(ctx context.Context, config *rest.Config, opts Options) (http.Handler, 
 }
 
 func newConsole(ctx context.Context, config *rest.Config, opts Options, pages templates, limits live.Limits) (*console, error) {
-	reader, hub, err := read.New(ctx, config, read.Options{Limits: limits, ShowSecrets: opts.ShowSecrets})
+	reader, hub, err := read.New(ctx, config, read.Options{Limits: limits, ConnectionFlags: opts.ConnectionFlags, ShowSecrets: opts.ShowSecrets})
 	if err != nil {
 		return nil, err
 	}

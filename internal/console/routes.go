@@ -62,6 +62,7 @@ func routesOf(s views) []route {
 		{"/releases/{namespace}/{release}/removal", "removal", func(ctx context.Context, r request) (any, error) {
 			return s.Removal(ctx, r.release, r.crds)
 		}},
+		{"/doctor", "doctor", func(ctx context.Context, r request) (any, error) { return s.Doctor(ctx, r.quick) }},
 		{"/apis", "kinds", func(ctx context.Context, r request) (any, error) {
 			return s.Kinds(ctx, r.ofRelease, r.Search, r.quick)
 		}},

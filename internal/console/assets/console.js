@@ -4,6 +4,7 @@
 (() => {
   const themeKey = "dunnage-theme";
   const typingPause = 200;
+  const retryPause = 3000;
 
   /** @type {EventSource | undefined} */
   let stream;
@@ -84,7 +85,16 @@
     stream.onerror = () => {
       if (!paused) show("Offline");
       paused = false;
+      if (stream?.readyState === EventSource.CLOSED) void recover();
     };
+  }
+
+  // A browser gives up on a stream that gets an HTTP error, as from a proxy while the console restarts. If the visitor
+  // is no longer signed in, the page is loaded again, which leads to the sign-in. Otherwise the stream is tried again.
+  async function recover() {
+    const answer = await fetch("/api/v1/", { redirect: "manual" }).catch(() => undefined);
+    if (answer?.status === 401 || answer?.type === "opaqueredirect") location.reload();
+    else setTimeout(connect, retryPause);
   }
 
   /**

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
@@ -23,15 +24,20 @@ var ErrAbsent = errors.New("does not exist")
 
 // Reader reads one cluster. It is safe for concurrent use.
 type Reader struct {
-	cluster     *kube.Cluster
-	hub         *live.Hub
-	showSecrets bool
+	cluster         *kube.Cluster
+	hub             *live.Hub
+	showSecrets     bool
+	connectionFlags []string
+	// examining lets the doctor make one examination at a time.
+	examining *semaphore.Weighted
 }
 
 // Options say what a reader shows.
 type Options struct {
 	// Limits bound its watches and its cache.
 	Limits live.Limits
+	// ConnectionFlags are added to the doctor's repair commands.
+	ConnectionFlags []string
 	// ShowSecrets turns off the redaction of secret values.
 	ShowSecrets bool
 }
@@ -45,7 +51,9 @@ func New(ctx context.Context, config *rest.Config, opts Options) (*Reader, *live
 		return nil, nil, err
 	}
 	hub := live.NewHub(ctx, c.Metadata, opts.Limits)
-	return &Reader{cluster: c, hub: hub, showSecrets: opts.ShowSecrets}, hub, nil
+	return &Reader{
+		cluster: c, hub: hub, showSecrets: opts.ShowSecrets, connectionFlags: opts.ConnectionFlags, examining: semaphore.NewWeighted(1),
+	}, hub, nil
 }
 
 type namespaceKey struct{}
