@@ -31,6 +31,8 @@ type page struct {
 	Data    any
 	Status  int
 	Quick   bool
+	// Choices are the kinds that the URL may mean, if it is ambiguous.
+	Choices []schema.GroupKind
 	request *http.Request
 }
 
@@ -61,6 +63,7 @@ func functions() template.FuncMap {
 		"join":       strings.Join,
 		"lines":      func(text string) []string { return strings.Split(strings.TrimSuffix(text, "\n"), "\n") },
 		"begins":     strings.HasPrefix,
+		"ends":       strings.HasSuffix,
 		"among":      slices.Contains[[]string],
 		"sum":        func(a, b int) int { return a + b },
 		"half":       func(n int) int { return n / 2 },
@@ -130,6 +133,12 @@ func (p page) Pager(paging view.Paging, rows int) pager {
 	}
 }
 
+// At makes the pager's links lead to the element with an ID, for a list that is not at the top of its page.
+func (p pager) At(id string) pager {
+	p.Previous, p.Next = p.Previous+"#"+id, p.Next+"#"+id
+	return p
+}
+
 // paged is the part of a list that the page's URL asks for.
 type paged[T any] struct {
 	Rows  []T
@@ -145,11 +154,38 @@ func pageOf[T any](p page, all []T) paged[T] {
 // Differences returns the requested page of a history's differences.
 func (p page) Differences(h *view.History) paged[view.Difference] { return pageOf(p, h.Differences) }
 
+// affectedRow is an object that a finding is about.
+type affectedRow struct {
+	Ref     bundle.Ref
+	Finding *plan.Finding
+}
+
+// Affected returns the requested page of the objects that a removal's findings name, and that match the search.
+func (p page) Affected(removal *view.Removal) paged[affectedRow] {
+	var rows []affectedRow
+	wanted := view.Matcher(p.Param("q"))
+	for i, finding := range removal.Findings {
+		for _, ref := range finding.Affected {
+			if wanted(strings.ToLower(fmt.Sprintln(ref, ref.Group, finding.Code))) {
+				rows = append(rows, affectedRow{ref, &removal.Findings[i]})
+			}
+		}
+	}
+	return pageOf(p, rows)
+}
+
+// WithKind returns the page's URL with another kind in its path.
+func (p page) WithKind(kind schema.GroupKind) string {
+	parts := strings.Split(p.Path(), "/")
+	parts[2] = url.PathEscape(kind.String()) // Both /apis/KIND and /objects/KIND have it there.
+	return strings.TrimSuffix(strings.Join(parts, "/")+"?"+p.request.URL.RawQuery, "?")
+}
+
 // releaseParts is the graph and the table on a release's page.
 type releaseParts struct {
 	*drawing.Drawing
 	Grouped, MayUngroup bool
-	// Rows are one page of the objects of the chosen kind, the worst first.
+	// Rows are one page of the objects of the chosen kind that match the search, the worst first.
 	Rows  []objectRow
 	Pager pager
 }
@@ -172,6 +208,10 @@ func (p page) Parts(release *view.Release) releaseParts {
 	if !kind.Empty() {
 		objects = slices.DeleteFunc(objects, func(o plan.ObjectStatus) bool { return o.Ref.GroupKind() != kind })
 	}
+	wanted := view.Matcher(p.Param("q"))
+	objects = slices.DeleteFunc(objects, func(o plan.ObjectStatus) bool {
+		return !wanted(strings.ToLower(fmt.Sprintln(o.Ref, o.Ref.Group, o.Health, o.Message)))
+	})
 	slices.SortStableFunc(objects, func(a, b plan.ObjectStatus) int { return view.Badness(b.Health) - view.Badness(a.Health) })
 	listed := pageOf(p, objects)
 	after := map[bundle.Ref]map[string][]view.Node{}

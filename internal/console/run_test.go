@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage"
@@ -23,10 +25,10 @@ func (s *scene) awaitWait(texts ...string) {
 	s.Helper()
 	awaitJSON(s, "/releases/$NS/shop", func(v view.Release) bool {
 		return v.Run != nil && !v.Run.Abandoned && slices.ContainsFunc(v.Run.Waits, func(w view.Wait) bool {
-			return s.match("", fmt.Sprint(w.Node, " ", w.Message, " ", w.Blocks), texts) == nil
+			return s.match("", fmt.Sprint(w.Action.Doing(), " ", view.Node{Ref: w.Ref, Title: w.Title}, ": ", w.Message, " ", w.Blocks), texts) == nil
 		})
 	})
-	s.await("/releases/$NS/shop", "A run is in progress", "Waiting for")
+	s.await("/releases/$NS/shop", "A run is in progress", "Began")
 }
 
 func (s *scene) beginApply(yaml string, kinds ...schema.GroupKind) (stop func()) {
@@ -41,7 +43,7 @@ func TestARunWaitsForAnObject(t *testing.T) {
 	s.beginApply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: gate, annotations: {dunnage.dev/ready: "has(self.data.open)"}}, data: {a: b}}
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: later, annotations: {config.kubernetes.io/depends-on: /namespaces/$NS/ConfigMap/gate}}}`)
-	s.awaitWait("ConfigMap $NS/gate the rule", "[ConfigMap $NS/later]")
+	s.awaitWait("waiting for ConfigMap $NS/gate: the rule", "[ConfigMap $NS/later]")
 	s.kube.Apply(s.objects("{apiVersion: v1, kind: ConfigMap, metadata: {name: gate, namespace: $NS}, data: {open: now}}")...)
 	awaitJSON(s, "/releases/$NS/shop", func(v view.Release) bool { return v.Run == nil && v.Health == plan.Ready })
 }
@@ -50,7 +52,7 @@ func TestARunWaitsForAKind(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	s.beginApply(string(fixture.YAML(append(s.Operator(fixture.Options{}), s.note("early", "calm"))...)), schema.GroupKind{Group: s.Group, Kind: "Note"})
-	s.awaitWait("the kind Note.$GROUP", "not registered", "[Note $NS/early]")
+	s.awaitWait("Note", "no controller has registered it yet", "[Note $NS/early]")
 }
 
 func TestARunWaitsForAHook(t *testing.T) {
@@ -60,7 +62,7 @@ func TestARunWaitsForAHook(t *testing.T) {
 ---
 {apiVersion: batch/v1, kind: Job, metadata: {name: slow, annotations: {helm.sh/hook: pre-install}},
  spec: {template: {spec: {restartPolicy: Never, schedulingGates: [{name: example.com/never}], serviceAccountName: none, containers: [{name: c, image: example.com/slow}]}}}}`)
-	s.awaitWait("Job $NS/slow a hook: it has not completed")
+	s.awaitWait("running Job $NS/slow: it has not completed")
 }
 
 func TestARunWaitsForAMigration(t *testing.T) {
@@ -78,7 +80,7 @@ func TestARunWaitsForAMigration(t *testing.T) {
 	}))
 	s.check(err)
 	s.beginApply(strings.Replace(noteCRD, "- name: v1", "- name: v2", 1))
-	s.awaitWait("notes.$GROUP", "migrated from v1 to v2")
+	s.awaitWait("migrating", "notes.$GROUP")
 }
 
 func TestADeleteWaitsForFinalizers(t *testing.T) {
@@ -96,11 +98,11 @@ func TestADeleteWaitsForFinalizers(t *testing.T) {
 	s.begin(func(ctx context.Context) {
 		_, _ = s.client.Delete(ctx, s.release, dunnage.DeleteOptions{CRDs: true, Options: dunnage.Options{Instances: dunnage.DeleteInstances}})
 	})
-	s.awaitWait("Note $NS/mine", "finalizers: example.com/mine")
-	s.awaitWait("Note $NS/theirs", "finalizers: example.com/theirs")
+	s.awaitWait("Note $NS/mine", "the finalizer example.com/mine has not been removed")
+	s.awaitWait("Note $NS/theirs", "the finalizer example.com/theirs has not been removed")
 }
 
-func TestARunWhoseLockStandsStillHasStopped(t *testing.T) {
+func TestARunThatPublishesNothing(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	s.install(bundleOf(s.objects("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}")...))
@@ -111,7 +113,12 @@ func TestARunWhoseLockStandsStillHasStopped(t *testing.T) {
 	s.check(err)
 	rec.Latest().State = plan.Pending
 	s.check(records.Save(t.Context(), rec))
-	s.kube.Apply(s.objects(`{apiVersion: coordination.k8s.io/v1, kind: Lease, spec: {holderIdentity: killed, renewTime: "2020-01-01T00:00:00.000000Z"},
-metadata: {name: dunnage.lock.shop, namespace: $NS, labels: {dunnage.dev/store: lock, dunnage.dev/store-owner: shop}}}`)...)
+	renew := func(at time.Time) {
+		s.kube.Apply(s.objects(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: dunnage.lock.shop, namespace: $NS},
+spec: {holderIdentity: old, renewTime: "` + at.UTC().Format(metav1.RFC3339Micro) + `"}}`)...)
+	}
+	renew(time.Now().Add(time.Hour))
+	s.await("/releases/$NS/shop", "A run is in progress", "has not said what it waits for", "!not waiting for anything")
+	renew(time.Now().Add(-time.Hour))
 	s.await("/releases/$NS/shop", "A run stopped part way")
 }

@@ -128,7 +128,7 @@ func (h *Hub) watchOnce(ctx context.Context, topic Topic, w *watch) {
 		return
 	}
 	defer stream.Stop()
-	defer h.update(func() { w.open = false })
+	defer h.update(func() { w.open, w.changed = false, time.Now() }) // The cluster may have gone, and the pages should say so.
 	touch := func() { h.update(func() { w.changed = time.Now() }) }
 	h.update(func() { w.open, w.changed = true, time.Now() })
 	for event := range stream.ResultChan() {

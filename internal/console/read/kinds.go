@@ -44,7 +44,7 @@ func (r *Reader) Kinds(ctx context.Context, release, search string, quick bool) 
 	if err != nil {
 		return nil, err
 	}
-	v, wanted := *all, matcher(search)
+	v, wanted := *all, view.Matcher(search)
 	v.APIs = slices.DeleteFunc(append([]view.Kind{}, all.APIs...), func(k view.Kind) bool {
 		ofRelease := release == "" || slices.ContainsFunc(k.Releases, func(of plan.Release) bool { return of.String() == release })
 		return !ofRelease || !wanted(strings.ToLower(k.Kind+"."+k.Group+"\n"+k.Resource+"\n"+k.DisplayName))
@@ -53,14 +53,6 @@ func (r *Reader) Kinds(ctx context.Context, release, search string, quick bool) 
 		v.APIs, err = kube.Map(ctx, v.APIs, func(kind view.Kind) (view.Kind, error) { return r.withCount(ctx, kind), nil })
 	}
 	return &v, err
-}
-
-// matcher returns a function that reports whether a lower-case text contains every word of a search.
-func matcher(search string) func(text string) bool {
-	words := strings.Fields(strings.ToLower(search))
-	return func(text string) bool {
-		return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
-	}
 }
 
 // describe adds what a kind's ClusterServiceVersion and CRD say. It returns the CRD, or nil if there is none to be read.

@@ -86,7 +86,7 @@ func (r *Reader) ObjectList(ctx context.Context, name string, query view.Query, 
 
 func (t *table) fill(v *view.ObjectList) {
 	var found []view.Row
-	wanted := matcher(v.Search)
+	wanted := view.Matcher(v.Search)
 	for i, row := range t.rows {
 		if wanted(t.texts[i]) {
 			found = append(found, row)
@@ -193,13 +193,16 @@ func (s tableSource) add(t *table, page *tablePage) {
 	}
 	for _, raw := range page.Rows {
 		object := &unstructured.Unstructured{Object: raw.Object}
+		verdict, secrets := healthOf(object, s.crd), s.redactorFor(object)
 		row := view.Row{
 			Ref:     bundle.Ref{Group: s.kind.Group, Kind: s.kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()},
-			Health:  healthOf(object, s.crd).Health,
+			Health:  verdict.Health,
 			Created: object.GetCreationTimestamp().Time,
 			Cells:   make([]string, len(shown)),
 		}
-		secrets := s.redactorFor(object)
+		if verdict.Health == plan.Failing || verdict.Health == plan.Progressing {
+			row.Message = cell(secrets.Text(verdict.Message))
+		}
 		for i, column := range shown {
 			if column < len(raw.Cells) {
 				// A cell is redacted like a field with the column's name, such as an Event's "message" or a custom resource's "password".
@@ -207,7 +210,7 @@ func (s tableSource) add(t *table, page *tablePage) {
 				row.Cells[i] = cell(secrets.Value(redact.Place{}.Field(raw.Object, name), raw.Cells[column]))
 			}
 		}
-		searched := []string{row.Ref.Namespace + "/" + row.Ref.Name, string(row.Health), labels.Set(object.GetLabels()).String()}
+		searched := []string{row.Ref.Namespace + "/" + row.Ref.Name, string(row.Health), row.Message, labels.Set(object.GetLabels()).String()}
 		searched = append(searched, row.Cells...)
 		t.rows, t.texts = append(t.rows, row), append(t.texts, strings.ToLower(strings.Join(searched, "\n")))
 	}

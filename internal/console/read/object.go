@@ -14,8 +14,10 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/console/view"
+	"dunnage.dev/dunnage/internal/engine/observe"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/pods"
 	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/plan"
 )
@@ -48,6 +50,9 @@ func (r *Reader) Object(ctx context.Context, kindName, namespace, name string, q
 	}
 	secrets := r.redactorFor(ctx, raw)
 	verdict, object := healthOf(raw, crd), shownForm(raw, secrets)
+	if meta.IsWorkload(ref) && view.Badness(verdict.Health) > view.Badness(plan.Unknown) {
+		verdict.Message = pods.NewestTrouble(r.podsOf(ctx, raw)).AppendTo(verdict.Message)
+	}
 	v := &view.Object{
 		Ref:        ref,
 		Health:     verdict.Health,
@@ -78,6 +83,13 @@ func (r *Reader) Object(ctx context.Context, kindName, namespace, name string, q
 	data, err := yaml.Marshal(object.Object)
 	v.YAML = string(data)
 	return v, err
+}
+
+func (r *Reader) podsOf(ctx context.Context, workload *unstructured.Unstructured) []corev1.Pod {
+	if workload.GetKind() == "Pod" {
+		return []corev1.Pod{pods.Parse(workload)}
+	}
+	return observe.Pods(ctx, r.cluster, workload)
 }
 
 func conditionsOf(object *unstructured.Unstructured) []view.Condition {

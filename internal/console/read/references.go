@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
@@ -14,11 +15,23 @@ import (
 )
 
 // references finds the objects that a spec refers to by convention: in a field whose name
-// ends in Ref or Refs, or in dependsOn, which defaults to objects of the same kind.
+// ends in Ref, Refs or From, or in dependsOn, which defaults to objects of the same kind.
 type references struct {
 	from  bundle.Ref
 	kinds *catalog.Catalog
 	links []view.Link
+}
+
+// referencesOf returns the objects that an object's spec names.
+func referencesOf(object *unstructured.Unstructured, kinds *catalog.Catalog) []view.Link {
+	named := references{from: bundle.Object{Unstructured: object}.Ref(), kinds: kinds}
+	named.walk("spec", "spec", object.Object["spec"])
+	return named.links
+}
+
+// isReferenceField reports whether a field has a name such as sourceRef, parentRefs or valuesFrom.
+func isReferenceField(key string) bool {
+	return key == "dependsOn" || strings.HasSuffix(strings.TrimSuffix(key, "s"), "Ref") || strings.HasSuffix(key, "From")
 }
 
 func (r *references) walk(path, key string, value any) {
@@ -41,30 +54,22 @@ func (r *references) walk(path, key string, value any) {
 
 // kindOf returns the kind that a reference under a key points to. It reports false if the field is no reference, or the kind is ambiguous.
 func (r *references) kindOf(key string, reference map[string]any) (catalog.Kind, bool) {
-	stem, isRef := strings.CutSuffix(strings.TrimSuffix(key, "s"), "Ref")
+	if !isReferenceField(key) {
+		return catalog.Kind{}, false
+	}
+	stem := strings.TrimSuffix(strings.TrimSuffix(key, "s"), "Ref")
 	wanted := schema.FromAPIVersionAndKind(text(reference, "apiVersion"), text(reference, "kind")).GroupKind()
 	wanted.Group = cmp.Or(wanted.Group, text(reference, "group"), text(reference, "apiGroup"))
 	stem = strings.TrimSuffix(strings.ToLower(stem), "key")
 	switch {
 	case key == "dependsOn" && wanted.Kind == "":
 		wanted = r.from.GroupKind()
-	case !isRef && key != "dependsOn":
-		return catalog.Kind{}, false
 	case wanted.Kind == "" && strings.HasSuffix(stem, "secret"):
 		wanted.Kind = "Secret"
 	case wanted.Kind == "" && strings.HasSuffix(stem, "configmap"):
 		wanted.Kind = "ConfigMap"
 	}
-	var candidates []catalog.Kind
-	for _, kind := range r.kinds.Kinds {
-		if kind.GroupKind == wanted {
-			candidates = []catalog.Kind{kind}
-			break
-		}
-		if kind.Kind == wanted.Kind && wanted.Group == "" {
-			candidates = append(candidates, kind)
-		}
-	}
+	candidates := r.kindsNamed(wanted)
 	if len(candidates) != 1 {
 		return catalog.Kind{}, false
 	}
@@ -72,4 +77,17 @@ func (r *references) kindOf(key string, reference map[string]any) (catalog.Kind,
 		return catalog.Kind{}, false
 	}
 	return candidates[0], true
+}
+
+// kindsNamed returns the kinds that a reference may mean. If it gives no group and the core group has no such kind, any group may.
+func (r *references) kindsNamed(wanted schema.GroupKind) (candidates []catalog.Kind) {
+	if kind, served := r.kinds.Kinds[wanted]; served {
+		return []catalog.Kind{kind}
+	}
+	for _, kind := range r.kinds.Kinds {
+		if kind.Kind == wanted.Kind && wanted.Group == "" {
+			candidates = append(candidates, kind)
+		}
+	}
+	return candidates
 }

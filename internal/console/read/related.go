@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/console/live"
@@ -54,15 +55,24 @@ func (r *Reader) dependents(ctx context.Context, object *unstructured.Unstructur
 		isEvent := k.Kind == "Event" && meta.BuiltIn(k.Group)
 		return cannotBeOwned || isEvent
 	})
+	return part(searchKinds(ctx, searched, kinds, func(kind catalog.Kind) ([]view.Link, error) {
+		owned, err := r.owned(ctx, kind, object.GetNamespace())
+		return owned[object.GetUID()], err
+	}))
+}
+
+// searchKinds gathers the links that find returns for each kind, and says which kinds could not be searched.
+func searchKinds(
+	ctx context.Context, searched []catalog.Kind, kinds *catalog.Catalog, find func(catalog.Kind) ([]view.Link, error),
+) (links []view.Link, unsearched []string) {
 	type found struct {
 		links []view.Link
 		err   error
 	}
-	results, err := kube.Map(ctx, searched, func(kind catalog.Kind) (found, error) {
-		owned, err := r.owned(ctx, kind, object.GetNamespace())
-		return found{owned[object.GetUID()], err}, nil
+	results, err := kube.Map(ctx, searched, func(kind catalog.Kind) (f found, _ error) {
+		f.links, f.err = find(kind)
+		return f, nil
 	})
-	var links []view.Link
 	unsearched, forbidden := problems(err), 0
 	for i, result := range results {
 		links = append(links, result.links...)
@@ -79,7 +89,7 @@ func (r *Reader) dependents(ctx context.Context, object *unstructured.Unstructur
 	if forbidden > 0 {
 		unsearched = append(unsearched, "not searched, because you lack permission to list: "+tally.Of(forbidden, "kind"))
 	}
-	return part(links, unsearched)
+	return links, unsearched
 }
 
 // owned returns the objects of one kind by the UIDs of their owners.
@@ -101,7 +111,7 @@ func (r *Reader) owned(ctx context.Context, kind catalog.Kind, namespace string)
 	})
 }
 
-// needs returns the objects that an object's spec refers to, and the objects that come before and after it in its releases.
+// needs returns the objects that an object's spec refers to or that come before it in its releases, and the reverse.
 func (r *Reader) needs(
 	ctx context.Context, v *view.Object, object *unstructured.Unstructured, kinds *catalog.Catalog,
 ) (needs, neededBy view.Part[view.Link]) {
@@ -125,15 +135,28 @@ func (r *Reader) needs(
 			}
 		}
 	}
-	named := references{from: v.Ref, kinds: kinds}
-	named.walk("spec", "spec", object.Object["spec"])
-	for _, reference := range named.links[:min(len(named.links), maxItems)] {
-		if !slices.ContainsFunc(earlier, func(l view.Link) bool { return l.Node == reference.Node }) {
-			earlier = append(earlier, reference)
-		}
-	}
-	earlier, err := kube.Map(ctx, earlier, func(l view.Link) (view.Link, error) { return r.withHealth(ctx, l, kinds), nil })
-	return part(earlier, problems(errors.Join(unread, err))), part(later, problems(unread))
+	referrers, unsearched := r.referrers(ctx, v.Ref, kinds)
+	needs = r.withHealths(ctx, joined(earlier, referencesOf(object, kinds)), problems(unread), kinds)
+	neededBy = r.withHealths(ctx, joined(later, referrers), append(problems(unread), unsearched...), kinds)
+	return needs, neededBy
+}
+
+// joined returns the links of two lists, without those that lead where an earlier one does.
+func joined(first, second []view.Link) []view.Link {
+	seen := sets.New[view.Node]()
+	return slices.DeleteFunc(slices.Concat(first, second), func(l view.Link) bool {
+		isRepeated := seen.Has(l.Node)
+		seen.Insert(l.Node)
+		return isRepeated
+	})
+}
+
+// withHealths returns the first links of a list, each with its health.
+func (r *Reader) withHealths(ctx context.Context, links []view.Link, unread []string, kinds *catalog.Catalog) view.Part[view.Link] {
+	shown := part(links, unread)
+	items, err := kube.Map(ctx, shown.Items, func(l view.Link) (view.Link, error) { return r.withHealth(ctx, l, kinds), nil })
+	shown.Items, shown.Problems = append([]view.Link{}, items...), append(shown.Problems, problems(err)...)
+	return shown
 }
 
 // withHealth reads a linked object and fills in its health, unless the link has that already.

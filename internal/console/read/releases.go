@@ -35,6 +35,11 @@ func (r *Reader) Releases(ctx context.Context, quick bool) (*view.Releases, erro
 		return nil, err
 	}
 	v := &view.Releases{Releases: make([]view.ReleaseRow, len(summaries)), Problems: problems(err)}
+	if !quick {
+		v.FailedInstalls = slices.DeleteFunc(slices.Clone(r.failedInstalls(ctx)), func(failure view.FailedInstall) bool {
+			return slices.ContainsFunc(summaries, func(s plan.Summary) bool { return s.Release == failure.Release })
+		})
+	}
 	var group errgroup.Group
 	group.SetLimit(releasesAtOnce)
 	for i, summary := range summaries {
@@ -44,7 +49,11 @@ func (r *Reader) Releases(ctx context.Context, quick bool) (*view.Releases, erro
 			continue
 		}
 		group.Go(func() error {
-			if release, err := r.Release(ctx, summary.Release); err != nil {
+			read := r.recordedRelease
+			if summary.Revision.State == plan.Pending {
+				read = r.Release // Only then is the release's Lease worth a watch.
+			}
+			if release, err := read(ctx, summary.Release); err != nil {
 				v.Releases[i].Health, v.Releases[i].Problem = plan.Unknown, err.Error()
 			} else {
 				v.Releases[i] = release.ReleaseRow
@@ -69,7 +78,13 @@ func (r *Reader) Release(ctx context.Context, name plan.Release) (*view.Release,
 	if recordIsForbidden(err) {
 		return r.labelledRelease(ctx, name, err)
 	}
-	return v, err
+	if errors.Is(err, ErrAbsent) {
+		return nil, r.withFailedInstall(ctx, name, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return r.withRun(ctx, v), nil
 }
 
 func (r *Reader) recordedRelease(ctx context.Context, name plan.Release) (*view.Release, error) {
@@ -84,14 +99,11 @@ func (r *Reader) recordedRelease(ctx context.Context, name plan.Release) (*view.
 			Objects:    status.Objects,
 			Edges:      edgesOf(s),
 		}
-		v.Problem = damageOf(status.Summary)
+		v.Problem, v.RolledBack = damageOf(status.Summary), rolledBackFailure(s)
 		for _, object := range v.Objects {
 			if object.Health == plan.Ready {
 				v.Ready++
 			}
-		}
-		if status.Revision.State == plan.Pending {
-			v.Run = r.run(ctx, s, v)
 		}
 		return v, nil
 	})
@@ -128,6 +140,11 @@ func (r *Reader) Removal(ctx context.Context, name plan.Release, crds bool) (*vi
 		}
 		v := &view.Removal{Release: name, CRDs: crds, Blocked: p.Findings.Refused(), Takes: takenBy(p), Findings: p.Findings}
 		slices.Reverse(v.Findings)
+		for i, finding := range v.Findings {
+			if finding.AllAffected != nil {
+				v.Findings[i].Affected = finding.AllAffected
+			}
+		}
 		for _, step := range p.Steps {
 			if step.Action == plan.Delete && step.Ref.Name != "" {
 				v.Deletes++

@@ -1,6 +1,9 @@
 package view
 
 import (
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -45,6 +48,14 @@ type Query struct {
 	Search    string `json:"search,omitempty"`
 }
 
+// Matcher returns a function that reports whether a lower-case text contains every word of a search.
+func Matcher(search string) func(text string) bool {
+	words := strings.Fields(strings.ToLower(search))
+	return func(text string) bool {
+		return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
+	}
+}
+
 // PageSize is the number of rows on a page.
 const PageSize = 50
 
@@ -87,9 +98,19 @@ type Column struct {
 type Row struct {
 	Ref bundle.Ref `json:"object"`
 	// Health is empty for an object that reports none.
-	Health  plan.Health `json:"health,omitempty"`
-	Created time.Time   `json:"created,omitzero"`
-	Cells   []string    `json:"cells"`
+	Health plan.Health `json:"health,omitempty"`
+	// Message says why the object is not ready.
+	Message string    `json:"message,omitempty"`
+	Created time.Time `json:"created,omitzero"`
+	Cells   []string  `json:"cells"`
+}
+
+// NeedsMessage reports whether the row has a message that none of its cells gives already.
+func (r Row) NeedsMessage() bool {
+	const leastWords = 3 // A shorter cell, such as "False", may be in the message and not be the cause.
+	return r.Message != "" && !slices.ContainsFunc(r.Cells, func(cell string) bool {
+		return len(strings.Fields(cell)) >= leastWords && strings.Contains(r.Message, fmt.Sprintf("%.100s", cell))
+	})
 }
 
 // Schema is the fields of one version of a kind.

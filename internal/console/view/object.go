@@ -25,7 +25,7 @@ type Object struct {
 	Owners     []Link            `json:"owners"`
 	// Dependents are the objects that it owns.
 	Dependents Part[Link] `json:"dependants"`
-	// Needs are the objects that its spec names, and those that its release applies before it. NeededBy is the reverse of the latter.
+	// Needs are the objects that its spec names, and those that its release applies before it. NeededBy is the reverse.
 	Needs    Part[Link] `json:"needs"`
 	NeededBy Part[Link] `json:"neededBy"`
 	YAML     string     `json:"yaml"`

@@ -4,6 +4,7 @@ package view
 
 import (
 	"slices"
+	"time"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/plan"
@@ -17,6 +18,15 @@ type Releases struct {
 	Problems      []string `json:"problems,omitempty"`
 	// FromLabels is set if some releases are known only from labels, or the caller may read no record at all.
 	FromLabels bool `json:"fromLabels,omitempty"`
+	// FailedInstalls are the recent ones of releases that do not exist now, the newest first.
+	FailedInstalls []FailedInstall `json:"failedInstalls,omitempty"`
+}
+
+// FailedInstall is a first install that has failed, and was removed with its record.
+type FailedInstall struct {
+	Release plan.Release `json:"release"`
+	Time    time.Time    `json:"time"`
+	Message string       `json:"message"`
 }
 
 // ReleaseRow is a release in brief.
@@ -28,6 +38,8 @@ type ReleaseRow struct {
 	Ready   int    `json:"ready"`
 	Total   int    `json:"total"`
 	Problem string `json:"problem,omitempty"`
+	// RolledBack is the failed revision that the latest one rolls back, if there is one.
+	RolledBack *plan.Revision `json:"rolledBack,omitempty"`
 	// FromLabels is set for a caller who may not read the record. There is no revision then, and only the objects that they may read count.
 	FromLabels bool `json:"fromLabels,omitempty"`
 }
@@ -37,7 +49,7 @@ type Release struct {
 	ReleaseRow
 	Objects []plan.ObjectStatus `json:"objects"`
 	Edges   []Edge              `json:"edges"`
-	// Run is set while the latest revision is pending.
+	// Run is set while a run has the release's lock, or has left its revision pending.
 	Run *Run `json:"run,omitempty"`
 }
 
@@ -66,20 +78,16 @@ type Edge struct {
 
 // Run is a run that has not ended.
 type Run struct {
-	// Holder is the identity in the release's lock.
-	Holder string `json:"holder,omitempty"`
-	// Abandoned is set when nothing renews the lock.
-	Abandoned bool   `json:"abandoned,omitempty"`
-	Waits     []Wait `json:"waits"`
+	plan.Run
+	// Waits takes the place of the plain ones.
+	Waits []Wait `json:"waits"`
 }
 
 // Wait is something that a run waits for.
 type Wait struct {
-	Node
-	Health  plan.Health `json:"health"`
-	Message string      `json:"message,omitempty"`
-	// Blocks are the objects that are written only afterwards.
-	Blocks []bundle.Ref `json:"blocks,omitempty"`
+	plan.StepWait
+	// Health is terminating for a deletion, and otherwise progressing.
+	Health plan.Health `json:"health"`
 }
 
 // History is a release's revisions, oldest first, and the difference between two of them.
@@ -115,7 +123,7 @@ type Removal struct {
 	Deletes int `json:"deletes"`
 	// Takes counts the dependents that Kubernetes would delete along with those objects.
 	Takes []plan.KindCount `json:"takes"`
-	// Findings has the worst first.
+	// Findings has the worst first. Each names all the objects that it affects.
 	Findings plan.Findings `json:"findings"`
 }
 
