@@ -18,8 +18,10 @@ import (
 // doctorFlags are the flags of doctor.
 type doctorFlags struct {
 	dataFlags
-	contexts []string
-	fixes    []string
+	contexts    []string
+	fixes       []string
+	finalizer   string
+	keepVolumes bool
 }
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -49,6 +51,8 @@ With --fix, make one repair. It shows its plan and asks first.`,
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.fixes, "fix", nil, "repair one finding, named as `CODE=OBJECT`")
+	flags.StringVar(&f.finalizer, "finalizer", "", "remove the finalizer of this `name` with no clean-up, after a backup")
+	flags.BoolVar(&f.keepVolumes, "keep-volumes", false, "keep the PVCs and volumes that would be deleted with their owners")
 	f.allow.bind(cmd, doctor.Allowable()...)
 	bindDryRun(cmd, &f.dryRun)
 	f.timeout = timeout(defaultFixTimeout)
@@ -66,7 +70,7 @@ func (f *doctorFlags) validate(cmd *cobra.Command, output string) error {
 	case slices.Contains(f.contexts, ""):
 		return usagef("--context is empty") // "--context $UNSET" must not mean the current context.
 	case len(f.fixes) == 0:
-		for _, name := range []string{"allow", "dry-run", "timeout", "backup-dir", "yes"} {
+		for _, name := range []string{"finalizer", "keep-volumes", "allow", "dry-run", "timeout", "backup-dir", "yes"} {
 			if cmd.Flags().Changed(name) {
 				return usagef("--%s needs --fix; without it, doctor changes nothing", name)
 			}

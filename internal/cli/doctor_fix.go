@@ -31,6 +31,7 @@ func (a *app) fix(ctx context.Context, f *doctorFlags) error {
 	options := doctor.FixOptions{
 		Backups: backup.Target{Namespace: a.conn.namespace, Dir: f.backupDir},
 		Timeout: time.Duration(f.timeout), DryRun: f.dryRun, Allow: f.allow.given,
+		Finalizer: f.finalizer, KeepVolumes: f.keepVolumes,
 		Confirm: func(ctx context.Context, p *doctor.FixPlan) error {
 			return prompt.confirm(ctx, report.FixPlan{Cluster: a.conn.cluster, FixPlan: p})
 		},

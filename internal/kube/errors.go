@@ -25,6 +25,9 @@ func WebhookDown(err error) bool {
 	return mentions(err, "failed calling webhook", "conversion webhook for")
 }
 
+// AdmissionWebhookDown is WebhookDown for an admission webhook alone.
+func AdmissionWebhookDown(err error) bool { return mentions(err, "failed calling webhook") }
+
 // webhookHungUp reports whether a webhook closed the connection, as its old Pod does just after a rollout.
 func webhookHungUp(err error) bool {
 	return WebhookDown(err) && mentions(err, "EOF", "broken pipe", "connection reset", "connection lost", "GOAWAY", "closed idle connection")

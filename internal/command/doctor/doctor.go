@@ -47,6 +47,7 @@ type check struct {
 func checks() []func(*examination) check {
 	return []func(*examination) check{
 		checkStoredVersions,
+		checkStuck,
 	}
 }
 

@@ -29,6 +29,10 @@ type FixOptions struct {
 	DryRun bool
 	// Allow accepts findings that would refuse the repair.
 	Allow []plan.Permit
+	// Finalizer names the finalizer that is to be removed with no clean-up. Without it, none is.
+	Finalizer string
+	// KeepVolumes keeps the volumes that would be deleted with their owners.
+	KeepVolumes bool
 	// Confirm, if set, is shown a plan that has no errors. The repair goes ahead only if it returns nil.
 	Confirm func(context.Context, *FixPlan) error
 }
@@ -69,12 +73,17 @@ type fixer func(context.Context, *fixing, Finding) ([]Step, plan.Findings, error
 
 // fixers has the repair of each code that --fix takes.
 func fixers() map[plan.Code]fixer {
-	return map[plan.Code]fixer{}
+	return map[plan.Code]fixer{
+		code.NoBackend:      fixBackend,
+		code.BadCertificate: fixCertificate,
+		code.Finalizer:      fixFinalizer,
+		code.VolumeInUse:    fixVolumeInUse,
+	}
 }
 
 // Allowable returns the findings about a repair that FixOptions.Allow can accept.
 func Allowable() []plan.Code {
-	return append(permit.CRDLosses(), code.VolumeData, code.HelmPending)
+	return append(permit.CRDLosses(), code.VolumeData, code.VolumesUnchecked, code.NoBackend, code.Forbidden, code.HelmPending)
 }
 
 // fixing is what a fixer and its steps work with.
@@ -133,6 +142,9 @@ func planFix(ctx context.Context, cluster *kube.Cluster, c plan.Code, object str
 	planSteps, ok := fixers()[c]
 	if !ok {
 		return nil, fmt.Errorf("--fix has no repair for %q; `dunnage doctor` prints the command for each finding", c)
+	}
+	if f.opts.Finalizer != "" && c != code.Finalizer {
+		return nil, fmt.Errorf("--finalizer is only for --fix %s=OBJECT", code.Finalizer)
 	}
 	err := permit.CheckNamed(f.opts.Allow, f.opts.Confirm != nil)
 	if err != nil {

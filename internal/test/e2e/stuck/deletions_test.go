@@ -1,0 +1,243 @@
+package stuck_test
+
+import (
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
+	"dunnage.dev/dunnage/internal/test/e2e"
+	"dunnage.dev/dunnage/internal/test/fixture"
+)
+
+const hold = "example.org/hold"
+
+func (c *clinic) claim(name string) e2e.Object {
+	return c.One(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s, namespace: $NS},
+  spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, name)
+}
+
+// stopOperator leaves a Widget with the finalizer of an operator that is scaled to zero.
+func (c *clinic) stopOperator(options fixture.Options) (widget e2e.Object) {
+	c.Kube.Apply(c.Operator(options)...)
+	widget = c.Theirs("w", fixture.V1alpha1, 1)
+	c.Scale(fixture.Name, 0)
+	c.awaitOperatorGone()
+	return widget
+}
+
+func (c *clinic) awaitOperatorGone() {
+	sandboxtest.Eventually(c.T, func() error {
+		pods, err := c.Kube.Core.CoreV1().Pods(c.Namespace).List(c.Context(), metav1.ListOptions{LabelSelector: "app=" + fixture.Name})
+		if err == nil && len(pods.Items) > 0 {
+			err = errors.New("the operator still has a Pod")
+		}
+		return err
+	})
+}
+
+func TestAStoppedControllerIsStartedToCleanUp(t *testing.T) {
+	c := open(e2e.NewScene(t))
+	c.stopOperator(fixture.Options{})
+	c.remove(c.WidgetCRD())
+	f := c.await(1, "error finalizer Widget", c.Finalizer(), "operator is scaled to zero", "deletion of CustomResourceDefinition widgets.")
+	c.repair(f, 0)
+	c.WantCleanedUp("w", true)
+	c.Kube.AwaitGone(c.WidgetCRD())
+}
+
+func TestAControllerThatServesTheBlockingWebhookIsOneCause(t *testing.T) {
+	c := open(e2e.NewScene(t))
+	widget := c.stopOperator(fixture.Options{Webhooks: true})
+	c.remove(widget)
+	// Each of the two webhook configurations has a finding, and the Widget has none.
+	c.repair(c.await(2, "error no-backend Mutating", "operator is scaled to zero", "blocks the deletion of Widget"), 0)
+	c.Kube.AwaitGone(widget)
+	c.WantCleanedUp("w", true)
+}
+
+func TestAControllerWithoutPermissionGetsIt(t *testing.T) {
+	c := open(e2e.NewScene(t))
+	c.Kube.Apply(c.Operator(fixture.Options{})...)
+	widget := c.Theirs("w", fixture.V1alpha1, 1)
+	role, err := c.Kube.Core.RbacV1().ClusterRoles().Get(c.Context(), c.Group, metav1.GetOptions{})
+	c.Check(err)
+	role.Rules[0].Verbs = []string{"get", "list", "watch"}
+	_, err = c.Kube.Core.RbacV1().ClusterRoles().Update(c.Context(), role, metav1.UpdateOptions{})
+	c.Check(err)
+	config := rest.CopyConfig(c.Config)
+	config.Impersonate.UserName = "system:serviceaccount:" + c.Namespace + ":" + fixture.Name
+	sandboxtest.Eventually(t, func() error {
+		if err := sandboxtest.NewClient(t, config).TryApply(widget); !apierrors.IsForbidden(err) {
+			return fmt.Errorf("the operator may still patch: %w", err)
+		}
+		return nil
+	})
+	c.remove(widget)
+	f := c.await(1, "error finalizer Widget", "operator has no permission")
+	if exit, _, all := c.run("dunnage", "doctor", "--kubeconfig", c.kubeconfig, "--fix", f.Repairs[0].Command[3], "--yes"); exit != 1 {
+		t.Fatal("permissions were granted without --allow:", all)
+	}
+	c.repair(f, 0)
+	c.WantCleanedUp("w", true)
+}
+
+func TestACrashingControllerIsNamed(t *testing.T) {
+	c := open(e2e.NewScene(t))
+	c.Kube.Apply(c.Operator(fixture.Options{Image: e2e.Crashes})...)
+	widget := held(c.Widget("w", fixture.V1alpha1, 1), c.Finalizer())
+	c.Kube.Apply(widget)
+	c.remove(widget)
+	c.repair(c.await(1, "error finalizer Widget", "operator is down", "CrashLoopBackOff"), 0)
+	c.Gone(widget)
+}
+
+func TestADeletionUnderWayIsNoAlarm(t *testing.T) {
+	c := open(e2e.NewScene(t))
+	c.Kube.Apply(c.Operator(fixture.Options{Image: e2e.AnyImage})...) // It runs, and is slow.
+	c.awaitPods(c.Controller(), "1")
+	widget := held(c.Widget("w", fixture.V1alpha1, 1), c.Finalizer())
+	balancer := held(c.Settings("cloud", "x"), "service.kubernetes.io/load-balancer-cleanup")
+	c.Kube.Apply(widget, balancer)
+	c.remove(widget)
+	c.remove(balancer)
+	if found := c.findings(); len(found) > 0 {
+		t.Fatal(text(found...))
+	}
+	c.Check(lacks(text(c.findingsIn(time.Hour)...), "warning finalizer Widget", "operator is running", "error finalizer ConfigMap"))
+}
+
+func TestANamespaceIsTracedToTheFinalizerOfItsContents(t *testing.T) {
+	c := open(e2e.NewScene(t))
+	namespace := c.NamespaceNamed(c.Namespace)
+	c.Kube.Apply(c.Things(e2e.Sized), held(c.Thing("a", "size: 41"), hold), held(c.Settings("b", "precious"), hold))
+	c.AwaitKind("Thing")
+	c.remove(namespace)
+	f := c.await(1, "error finalizer Namespace", "has 2 objects", hold, "controller is missing")
+
+	unnamed := []string{"dunnage", "doctor", "--kubeconfig", c.kubeconfig, "--yes", "--fix", f.Repairs[0].Command[3]}
+	for _, command := range [][]string{unnamed, append(unnamed, "--finalizer", "kubernetes")} {
+		if exit, _, all := c.run(command...); exit == 0 || !strings.Contains(all, hold) {
+			t.Fatalf("%q was not refused with the finalizer's name: %s", command, all)
+		}
+	}
+	c.Exists(c.Settings("b", ""))
+
+	output := c.repair(f, 0)
+	c.Kube.AwaitGone(namespace)
+	c.Check(lacks(c.backedUp(output, backup.FallbackNamespace), "precious", `"size":41`))
+}
+
+func TestAFinalizerIsNotRemovedAtTheCostOfAVolume(t *testing.T) {
+	c := open(e2e.NewScene(t))
+	keeps, loses := held(c.Settings("keeps", "x"), hold), held(c.Settings("loses", "x"), hold)
+	c.Kube.Apply(keeps, loses)
+	c.Kube.Apply(c.OwnedBy(c.claim("kept"), keeps), c.OwnedBy(c.claim("lost"), loses), c.OwnedBy(c.SecretWith("key", "s3cret"), loses))
+	c.remove(keeps)
+	c.remove(loses)
+
+	f := c.await(2, "ConfigMap "+c.Namespace+"/loses")
+	c.Check(lacks(c.repair(f, 1), "volume-data", "lost"))
+	c.Exists(loses, c.claim("lost"))
+	output := c.repair(f, 0, "--allow", "volume-data=PersistentVolumeClaim/"+c.Namespace+"/lost")
+	c.Kube.AwaitGone(c.claim("lost"))
+	c.Check(lacks(c.backedUp(output, c.Namespace), `"name":"key"`, `"name":"lost"`, `"name":"loses"`))
+
+	c.repair(c.await(1, "keeps"), 0, "--keep-volumes")
+	c.Gone(keeps)
+	c.Has(c.claim("kept"), "{.metadata.ownerReferences}{.metadata.deletionTimestamp}", "")
+}
+
+func TestAFinalizerStaysIfItsControllerComesBack(t *testing.T) {
+	c := open(e2e.NewScene(t))
+	widget := held(c.Widget("w", fixture.V1alpha1, 1), c.Finalizer())
+	c.Kube.Apply(c.WidgetCRD(), widget)
+	c.remove(widget)
+	err := c.repairAfter(c.await(1, "controller is missing"), c.Finalizer(), func() {
+		c.Kube.Apply(c.Operator(fixture.Options{Image: e2e.AnyImage})...)
+		c.awaitPods(c.Controller(), "1")
+	})
+	c.Check(lacks(fmt.Sprint(err), "operator is running"))
+	c.Exists(widget)
+}
+
+func TestAForegroundDeletionIsTracedToItsDependent(t *testing.T) {
+	c := open(e2e.NewScene(t))
+	owner := c.Settings("owner", "x")
+	c.Kube.Apply(owner)
+	dependent := held(c.Settings("dependent", "x"), hold)
+	dependent.SetOwnerReferences([]metav1.OwnerReference{*metav1.NewControllerRef(c.Live(owner), owner.GroupVersionKind())})
+	c.Kube.Apply(dependent)
+	c.remove(owner, client.PropagationPolicy(metav1.DeletePropagationForeground))
+	c.repair(c.await(1, "/dependent: is stuck", "blocks the deletion of ConfigMap "+c.Namespace+"/owner"), 0)
+	c.Kube.AwaitGone(owner)
+}
+
+func TestAPVCIsTracedToItsPod(t *testing.T) {
+	c := open(e2e.NewScene(t))
+	pod := c.One(`{apiVersion: v1, kind: Pod, metadata: {name: user, namespace: $NS}, spec: {terminationGracePeriodSeconds: 1,
+  containers: [{name: main, image: %q}], volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}}`, e2e.AnyImage)
+	c.Kube.Apply(c.claim("data"), pod)
+	c.Kube.Await(pod, "{.status.phase}", "Running")
+	c.remove(c.claim("data"))
+	f := c.await(1, "error volume-in-use", "in use by 1 Pod")
+	if exit, _, all := c.run("dunnage", "doctor", "--kubeconfig", c.kubeconfig, "--fix", f.Repairs[0].Command[3], "--yes"); exit != 1 {
+		t.Fatal("a volume was given up without --allow:", all)
+	}
+	c.repair(f, 0)
+	c.Kube.AwaitGone(c.claim("data"))
+}
+
+func TestAFinalizerInANamespacesSpecCountsOnceItIsEmpty(t *testing.T) {
+	c := open(e2e.NewScene(t))
+	namespace := e2e.With(c.NamespaceNamed(c.Namespace+"-spec"), "spec/finalizers", []string{"example.org/billing"})
+	inside := e2e.With(held(c.Settings("inside", "x"), hold), "metadata/namespace", namespace.GetName())
+	c.Kube.Apply(namespace, inside)
+	c.remove(namespace)
+	c.repair(c.await(1, "ConfigMap", hold, "blocks the deletion of Namespace"), 0)
+	c.repair(c.await(1, "error finalizer Namespace", "example.org/billing"), 0)
+	c.Kube.AwaitGone(namespace)
+}
+
+func TestObjectsOfAForcedNamespaceAreFound(t *testing.T) {
+	c := open(e2e.NewScene(t))
+	hidden, namespaces := held(c.Settings("hidden", "x"), hold), c.Kube.Core.CoreV1().Namespaces()
+	c.Kube.Apply(hidden)
+	c.remove(c.NamespaceNamed(c.Namespace))
+	c.await(1, hold)
+	sandboxtest.Eventually(t, func() error {
+		namespace, err := namespaces.Get(c.Context(), c.Namespace, metav1.GetOptions{})
+		if err == nil {
+			namespace.Spec.Finalizers = nil
+			_, err = namespaces.Finalize(c.Context(), namespace, metav1.UpdateOptions{})
+		}
+		return err
+	})
+	f := c.await(2, "warning namespace-missing", "1 object")
+	if _, err := exec.LookPath("kubectl"); err != nil {
+		t.Skip("the repair needs kubectl")
+	}
+	command := f.Repairs[0].Command
+	if output, err := exec.CommandContext(c.Context(), command[0], command[1:]...).CombinedOutput(); err != nil {
+		t.Fatal(err, string(output))
+	}
+	c.repair(c.await(1, hold), 0)
+	c.Gone(hidden)
+}
+
+func TestAPolicyThatKeepsANamespaceIsQuoted(t *testing.T) {
+	c := open(e2e.NewScene(t))
+	c.Kube.Apply(c.Settings("kept", "x"))
+	c.Deny("configmaps", "DELETE, CREATE", c.Settings("probe", "x"))
+	c.remove(c.NamespaceNamed(c.Namespace))
+	c.await(1, "error stuck-deletion Namespace", "frozen")
+}
