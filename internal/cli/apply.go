@@ -6,6 +6,7 @@ import (
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/cli/planfile"
+	"dunnage.dev/dunnage/plan"
 )
 
 func (a *app) applyCommand() *cobra.Command {
@@ -62,12 +63,13 @@ and refuses whatever that plan did not show. RELEASE and SOURCE may be left out.
 			if err != nil {
 				return err
 			}
-			r.notes = dunnage.Notes(b)
-			if flags.showSecrets {
-				r.notes = b.Notes
-			}
 			a.progress.Begin("Planning", 0)
 			result, err := r.client.Apply(ctx, r.release, b, r.options)
+			if flags.showSecrets {
+				r.notes = b.Notes
+			} else if result.Outcome == plan.Done { // No other run shows them, and hiding their secrets reads every object.
+				r.notes = dunnage.Notes(b)
+			}
 			return r.finish(ctx, result, err)
 		},
 	}

@@ -1,6 +1,7 @@
 package folder
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"strings"
@@ -99,5 +100,12 @@ func (p Path) Read() ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
-	return limit.ReadAll(f, p.Name, limit.FileBytes)
+	var data bytes.Buffer
+	if info, err := f.Stat(); err == nil {
+		data.Grow(int(min(info.Size(), limit.FileBytes)) + bytes.MinRead)
+	}
+	if _, err := data.ReadFrom(limit.Reader(f, p.Name, limit.FileBytes)); err != nil {
+		return nil, err
+	}
+	return data.Bytes(), nil
 }

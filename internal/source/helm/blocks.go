@@ -23,17 +23,20 @@ var (
 // markBlocks puts marks at both ends of each branch of an if, a with and a range in a template that parses.
 // They tell a random call which item of a loop it is made for, even in a helper that the loop includes.
 // The marks go between the action's own trim markers, so the output stays the same. No line moves.
-func markBlocks(file, text string) string {
-	var marked strings.Builder
+func markBlocks(file, text string) []byte {
+	marked := make([]byte, 0, len(text))
 	var open []string // The keyword of each block that has not ended.
 	done := 0
+	quotedFile := strings.TrimSuffix(strconv.Quote(file+":"), `"`)
 	for start, end := range actions(text) {
 		var before, after string
-		before, after, open = marksFor(text[start:end], fmt.Sprintf("%q", fmt.Sprint(file, ":", start)), open)
-		marked.WriteString(text[done:start] + before + text[start:end] + after)
+		before, after, open = marksFor(text[start:end], quotedFile+strconv.Itoa(start)+`"`, open)
+		for _, part := range []string{text[done:start], before, text[start:end], after} {
+			marked = append(marked, part...)
+		}
 		done = end
 	}
-	return marked.String() + text[done:]
+	return append(marked, text[done:]...)
 }
 
 // actions yields where the text of each action starts and ends, without its delimiters and trim markers.

@@ -58,9 +58,9 @@ type rendering struct {
 // digest does not depend on the order of the objects.
 func (out *rendering) digest() string {
 	texts := make([][]byte, len(out.objects))
-	for i, o := range out.objects {
-		texts[i], _ = record.Canonical(o.Unstructured) // The parser gives only what JSON can express.
-	}
+	eachInParallel(len(texts), func(i int) {
+		texts[i], _ = record.Canonical(out.objects[i].Unstructured) // The parser gives only what JSON can express.
+	})
 	slices.SortFunc(texts, bytes.Compare)
 	sum := sha256.New()
 	for i, text := range texts {

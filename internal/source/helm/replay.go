@@ -71,7 +71,7 @@ func (r *replay) funcs(sites []site) template.FuncMap {
 	funcs[leaveBlockFunc] = r.leaveBlocks
 	originals := sprig.TxtFuncMap()
 	for name, original := range originals {
-		if unrepeatableName.MatchString(name) { // For text that reaches "tpl" from the values.
+		if isUnrepeatable(name) { // For text that reaches "tpl" from the values.
 			funcs[name] = r.wrap(site{Name: name, Alias: name}, original)
 		}
 	}

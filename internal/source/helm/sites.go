@@ -2,13 +2,17 @@ package helm
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"path"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"text/template/parse"
+
+	"k8s.io/client-go/util/workqueue"
 
 	"dunnage.dev/dunnage/internal/source/folder"
 	"dunnage.dev/dunnage/internal/source/generated"
@@ -20,13 +24,16 @@ const (
 )
 
 var (
-	unrepeatableName = regexp.MustCompile(`^(` + unrepeatable + `)$`)
-	siteSuffix       = regexp.MustCompile(`\b(` + unrepeatable + `)_[0-9a-f]{12}\b`)
-	templateFile     = regexp.MustCompile(`^(charts/[^/]+/)*templates/`)
+	siteSuffix   = regexp.MustCompile(`\b(` + unrepeatable + `)_[0-9a-f]{12}\b`)
+	templateFile = regexp.MustCompile(`^(charts/[^/]+/)*templates/`)
 )
 
 // site is one place where a template calls an unrepeatable function.
 type site struct{ Name, Alias string }
+
+func isUnrepeatable(function string) bool {
+	return strings.Contains("|"+unrepeatable+"|", "|"+function+"|")
+}
 
 // callsTemplate is false for a template that is sure to execute no other.
 func callsTemplate(text []byte) bool {
@@ -44,42 +51,52 @@ func anyRandom(sites []site) bool {
 // password to the next. No line moves.
 func markSites(files []folder.File) ([]folder.File, []site) {
 	marked := slices.Clone(files)
-	var sites []site
-	var mayCall []int
-	for i, f := range marked {
+	sitesOf, mayCall := make([][]site, len(files)), make([]bool, len(files))
+	eachInParallel(len(files), func(i int) {
+		f := files[i]
 		if !templateFile.MatchString(f.Rel) {
-			continue
+			return
 		}
 		calls, err := unrepeatableCalls(string(f.Data))
 		if err != nil {
-			continue // Helm reports it.
+			return // Helm reports it.
 		}
-		var text strings.Builder
-		isPartial, done := strings.HasPrefix(path.Base(f.Rel), "_"), 0
-		if !isPartial {
-			fmt.Fprintf(&text, "{{%s %q .}}", enterFunc, f.Rel)
-		}
-		for _, call := range calls {
-			s := site{call.Ident, fmt.Sprintf("%s_%.6x", call.Ident, sha256.Sum256(fmt.Append(nil, f.Rel, call.Pos)))}
-			text.Write(f.Data[done:call.Pos])
-			text.WriteString(s.Alias)
-			sites, done = append(sites, s), int(call.Pos)+len(call.Ident)
-		}
-		text.Write(f.Data[done:])
-		if !isPartial {
-			text.WriteString("{{" + leaveFunc + "}}")
-		}
-		marked[i].Data = []byte(text.String())
-		if len(calls) > 0 || callsTemplate(f.Data) {
-			mayCall = append(mayCall, i)
-		}
-	}
+		marked[i].Data, sitesOf[i] = markCalls(f, calls)
+		mayCall[i] = len(calls) > 0 || callsTemplate(f.Data)
+	})
+	sites := slices.Concat(sitesOf...)
 	if anyRandom(sites) {
-		for _, i := range mayCall {
-			marked[i].Data = []byte(markBlocks(marked[i].Rel, string(marked[i].Data)))
-		}
+		eachInParallel(len(files), func(i int) {
+			if mayCall[i] {
+				marked[i].Data = markBlocks(marked[i].Rel, string(marked[i].Data))
+			}
+		})
 	}
 	return marked, sites
+}
+
+// eachInParallel calls work with each index below count, on all processors.
+func eachInParallel(count int, work func(index int)) {
+	workqueue.ParallelizeUntil(context.Background(), runtime.GOMAXPROCS(0), count, work)
+}
+
+func markCalls(f folder.File, calls []*parse.IdentifierNode) (text []byte, sites []site) {
+	const roomForMarks = 256
+	text = make([]byte, 0, len(f.Data)+roomForMarks)
+	isPartial, done := strings.HasPrefix(path.Base(f.Rel), "_"), 0
+	if !isPartial {
+		text = fmt.Appendf(text, "{{%s %q .}}", enterFunc, f.Rel)
+	}
+	for _, call := range calls {
+		s := site{call.Ident, fmt.Sprintf("%s_%.6x", call.Ident, sha256.Sum256(fmt.Append(nil, f.Rel, call.Pos)))}
+		text = append(append(text, f.Data[done:call.Pos]...), s.Alias...)
+		sites, done = append(sites, s), int(call.Pos)+len(call.Ident)
+	}
+	text = append(text, f.Data[done:]...)
+	if !isPartial {
+		text = append(text, "{{"+leaveFunc+"}}"...)
+	}
+	return text, sites
 }
 
 // unrepeatableCalls returns the calls in a template, in the order of its text.
@@ -103,7 +120,7 @@ func appendCalls(calls []*parse.IdentifierNode, node parse.Node) []*parse.Identi
 	branch := func(b *parse.BranchNode) { children = []parse.Node{b.Pipe, b.List, b.ElseList} }
 	switch n := node.(type) {
 	case *parse.IdentifierNode:
-		if unrepeatableName.MatchString(n.Ident) {
+		if isUnrepeatable(n.Ident) {
 			return append(calls, n)
 		}
 	case *parse.ListNode:
