@@ -45,6 +45,8 @@ type Plan struct {
 	To   int `json:"to"`
 	// BackTo is the revision whose objects a rollback applies, or zero.
 	BackTo int `json:"backTo,omitempty"`
+	// Summary is nil in a plan that release 0.1.0 made.
+	Summary *Effects `json:"summary,omitempty"`
 	// Steps lists each step after those that it waits for.
 	Steps    []Step   `json:"steps"`
 	Findings Findings `json:"findings"`
@@ -102,8 +104,10 @@ type Step struct {
 	Title string `json:"title,omitempty"`
 	// Notes are lines for the reader. One that describes a change to a CRD starts with a sign, as a line of a diff does:
 	// "+ v1, now stored".
-	Notes   []string `json:"notes,omitempty"`
-	Changes []Change `json:"changes,omitempty"`
+	Notes []string `json:"notes,omitempty"`
+	// MinorNotes says how many of the last Notes describe what cannot hurt, such as a field that a CRD gains.
+	MinorNotes int      `json:"minorNotes,omitempty"`
+	Changes    []Change `json:"changes,omitempty"`
 	// Count is the number of stored objects that the step works on.
 	Count int `json:"count,omitempty"`
 	// Digest identifies in full what Notes and Count only summarise: the change to a CRD, or the objects that the step
@@ -130,13 +134,15 @@ type Edge struct {
 	Soft bool `json:"soft,omitempty"`
 }
 
-// Change is one field that differs. Before and After are short, for display:
+// Change is one field that differs. Before and After are its whole values, as JSON unless they are one line of text. They are
 // empty where the field is absent, and with "(hidden)" for each secret unless the run shows secrets.
 type Change struct {
 	Field  string `json:"field"`
 	Before string `json:"before,omitempty"`
 	After  string `json:"after,omitempty"`
-	// BeforeDigest identifies the whole of the old value, where Before shows only a part of it.
+	// Diff is set for values that are too long to compare by eye. It is a unified diff of their lines or, for a role, of their rules.
+	Diff string `json:"diff,omitempty"`
+	// BeforeDigest identifies the whole of the old value, where Before hides a part of it.
 	// It is keyed with the live object's UID, so it confirms no guess to someone who cannot read that object.
 	BeforeDigest string `json:"beforeDigest,omitempty"`
 }

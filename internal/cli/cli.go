@@ -35,6 +35,8 @@ type app struct {
 	warnings plan.Findings
 	// showSecrets is --show-secrets, for the findings and errors of loading. A run has the flag in its own options.
 	showSecrets bool
+	// unfold is --unfold, for the text of a plan.
+	unfold bool
 	// stdinTaken is set when a source or values are read from In, so that a prompt cannot read its answer there.
 	stdinTaken bool
 	// reported is set once Out has its JSON document.

@@ -51,6 +51,7 @@ fields that are about to go.
 	flags.allow.bind(cmd, append(permit.CRDLosses(), code.VolumeData)...)
 	bindBackupDir(cmd, &flags.backupDir)
 	bindShowSecrets(cmd, &flags.showSecrets)
+	flags.bindUnfold(cmd)
 	flags.bindExecution(cmd)
 	sources.bindForRelease(cmd)
 	a.bindOutput(cmd)

@@ -32,6 +32,7 @@ Otherwise they are handed to kubectl.`,
 		},
 	}
 	to.bind(cmd, "to", "", "the installer that takes the objects (default: helm for a chart, else kubectl)", "helm", "kubectl")
+	flags.bindUnfold(cmd)
 	flags.bindExecution(cmd)
 	a.bindOutput(cmd)
 	a.conn.bind(cmd)

@@ -35,7 +35,7 @@ func (a *app) planCommand() *cobra.Command {
 			if cmd.Flags().Changed("out") && out == "" {
 				return usagef("--out needs the name of a file")
 			}
-			a.stdinTaken, a.showSecrets = sources.readStdin(args[1:]), flags.showSecrets
+			a.stdinTaken, a.showSecrets, a.unfold = sources.readStdin(args[1:]), flags.showSecrets, flags.unfold
 			options, err := flags.options(false)
 			if err != nil {
 				return err

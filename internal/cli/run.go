@@ -31,7 +31,7 @@ type run struct {
 // newRun checks the flags and reads the kubeconfig. Verb and doing name the
 // work in the prompt and in the progress, as in "Apply" and "Applying".
 func (a *app) newRun(flags *runFlags, name, verb, doing string) (*run, error) {
-	a.showSecrets = flags.showSecrets
+	a.showSecrets, a.unfold = flags.showSecrets, flags.unfold
 	options, err := flags.options(a.asks(flags))
 	if err != nil {
 		return nil, err
@@ -82,7 +82,7 @@ func (a *app) planReport(p *plan.Plan) report.Plan {
 	merged := *p
 	merged.Findings = append(append(plan.Findings{}, a.warnings...), p.Findings...)
 	merged.Steps = append([]plan.Step{}, p.Steps...)
-	return report.Plan{Cluster: a.conn.cluster, Plan: &merged}
+	return report.Plan{Cluster: a.conn.cluster, Plan: &merged, Unfold: a.unfold}
 }
 
 // show prints the first plan of the run, once.

@@ -58,7 +58,7 @@ type runFlags struct {
 	timeout                                       timeout
 	backupDir                                     string
 	yes, dryRun, wait, noRollback, noHooks, adopt bool
-	keepVolumes, showSecrets                      bool
+	keepVolumes, showSecrets, unfold              bool
 }
 
 // bindPlan binds the flags that shape any plan.
@@ -79,6 +79,11 @@ func (f *runFlags) bindUnscopedPlan(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.wait, "wait", true, "wait for every object; with --wait=false, only for what a later step needs")
 	bindBackupDir(cmd, &f.backupDir)
 	bindShowSecrets(cmd, &f.showSecrets)
+	f.bindUnfold(cmd)
+}
+
+func (f *runFlags) bindUnfold(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.unfold, "unfold", false, "also show what a plan folds, such as new CRD fields and version labels")
 }
 
 func (f *runFlags) bindAdopt(cmd *cobra.Command) {

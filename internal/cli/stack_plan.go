@@ -44,7 +44,7 @@ func (r *stackRun) open(cmd *cobra.Command, location string, saved planfile.Sett
 	if r.releases.prune && len(r.releases.selectors) > 0 {
 		return usagef("--selector leaves releases out, so it cannot be combined with --prune")
 	}
-	r.stdinTaken = location == "-"
+	r.stdinTaken, r.unfold = location == "-", r.flags.unfold
 	executes := cmd.Annotations[runsKey] != ""
 	options, err := r.flags.options(executes && r.asks(&r.flags))
 	if err != nil {
@@ -69,7 +69,7 @@ func (r *stackRun) open(cmd *cobra.Command, location string, saved planfile.Sett
 
 // planReport returns a plan with the warnings about the stack's file among its findings.
 func (r *stackRun) planReport(p *stack.Plan) report.StackPlan {
-	d := report.StackPlan{StackHeading: r.stackHeading(p.Stack, &r.releases), Releases: p.Releases}
+	d := report.StackPlan{StackHeading: r.stackHeading(p.Stack, &r.releases), Releases: p.Releases, Unfold: r.unfold}
 	d.Findings = append(append(plan.Findings{}, r.warnings...), p.Findings...)
 	r.warnings = nil
 	return d

@@ -4,9 +4,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
-	"github.com/rogpeppe/go-internal/diff"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
@@ -83,10 +81,7 @@ func (d Difference) Changes(secrets *redact.Redactor) (changes []fields.Change, 
 
 func schemaNotes(old, current *meta.CRD) (notes []string) {
 	for _, change := range crdschema.Compare(old, current).Changes {
-		// The text of an added or removed version names the version already.
-		inBoth := meta.Version(old, change.Version) != nil && meta.Version(current, change.Version) != nil
-		withinVersion := inBoth || change.Field != ""
-		if change.Version != "" && withinVersion {
+		if change.Version != "" && !change.WholeVersion {
 			change.Text = change.Version + ": " + change.Text
 		}
 		notes = append(notes, change.Text)
@@ -107,16 +102,12 @@ func (d Difference) Patch(secrets *redact.Redactor) string {
 
 // PatchOf returns the hunks of the unified diff of two trees, written as YAML.
 func PatchOf(before, after map[string]any) string {
-	text := func(tree map[string]any) []byte {
+	text := func(tree map[string]any) string {
 		if len(tree) == 0 {
-			return nil
+			return ""
 		}
 		encoded, _ := yaml.Marshal(tree) // It came from JSON.
-		return encoded
+		return string(encoded)
 	}
-	_, hunks, found := strings.Cut(string(diff.Diff("", text(before), "", text(after))), "\n@@")
-	if !found {
-		return ""
-	}
-	return "@@" + hunks
+	return fields.Hunks(text(before), text(after))
 }

@@ -132,12 +132,13 @@ func (r *Release) prepare(ctx context.Context, goal Goal, rec *record.Record, cl
 		return nil, err
 	}
 	checkPermissions := preflight.PrefetchPermissions(ctx, r.cluster, desired.Revises() && !goal.onlyReads)
+	readRoles := observe.PrefetchRoles(ctx, r.cluster, desired)
 	decisions, err := r.decide(ctx, desired)
 	if err != nil {
 		return nil, err
 	}
 
-	p := planner.Order(decisions)
+	p := planner.Summarize(decisions, planner.Order(decisions), readRoles(decisions))
 	shown := p.Shown(controllerFindings...)
 	if p.Uninstalls && !p.Recorded && !p.HasChanges() && !shown.Findings.Refused() {
 		return nil, ErrNotFound // None of the source's objects exists.

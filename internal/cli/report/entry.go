@@ -14,6 +14,8 @@ type entry struct {
 	steps []shownStep
 	// alike is set if the entry is folded, and lists all the objects that it represents.
 	alike []bundle.Ref
+	// abridged is set if it names only the first few of them.
+	abridged bool
 }
 
 // shownStep is a step with the reasons for its place in the order, as in "after its CRD".

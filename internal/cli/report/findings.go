@@ -40,6 +40,11 @@ func (p *page) findings(findings plan.Findings) {
 		)
 	})
 	for _, group := range groups {
+		if group[0].Severity == plan.Error || group[0].Severity == plan.Accepted {
+			p.part(refusing)
+		} else {
+			p.part(warning)
+		}
 		p.gap()
 		if len(group) == 1 {
 			p.finding(group[0])

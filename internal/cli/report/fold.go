@@ -7,6 +7,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -15,7 +16,7 @@ const (
 	longList = 50
 	// minFolded is the least number of objects that are folded into one entry.
 	minFolded = 6
-	// foldedShown is how many objects a folded entry names, unless it removes them.
+	// foldedShown is how many names or lines may stand where the rest are folded.
 	foldedShown = 3
 )
 
@@ -41,6 +42,87 @@ func groupBy[T any](items []T, least func(T) int, key func(T) string) [][]T {
 	return groups
 }
 
+// folding is a plan's entries, and what has been taken out of them.
+type folding struct {
+	entries []entry
+	shared  []sharedChanges
+	// versions are the changes to version labels, and onlyVersions counts the objects that have no other.
+	versions     []countedChange
+	onlyVersions int
+	// plumbing counts the ServiceAccounts, roles and bindings that are hooks. The summary has what they grant.
+	plumbing int
+	// hides is set if --unfold would show more.
+	hides bool
+}
+
+// fold takes out of the entries what cannot hurt, and says once what many have in common.
+func fold(entries []entry, unfold bool) folding {
+	f := folding{entries: entries}
+	if unfold {
+		return f
+	}
+	f.foldVersions()
+	f.foldPlumbing()
+	f.foldMinorNotes()
+	f.shared = extractShared(f.entries)
+	f.entries = foldEntries(f.entries)
+	f.hides = f.hides || slices.ContainsFunc(f.entries, func(e entry) bool { return e.abridged })
+	return f
+}
+
+func (f *folding) foldPlumbing() {
+	isPlumbing := func(e entry) bool {
+		ref := e.steps[0].Ref
+		grantsPermissions := ref.Group == meta.RBAC || meta.Is(ref, "", "ServiceAccount")
+		return e.action() == plan.RunHook && grantsPermissions
+	}
+	rest := slices.DeleteFunc(slices.Clone(f.entries), isPlumbing)
+	if len(f.entries)-len(rest) > 1 {
+		f.plumbing, f.entries, f.hides = len(f.entries)-len(rest), rest, true
+	}
+}
+
+func (f *folding) foldMinorNotes() {
+	for _, e := range f.entries {
+		for i, s := range e.steps {
+			if s.MinorNotes > foldedShown && s.MinorNotes <= len(s.Notes) {
+				count := fmt.Sprintf("%d new fields and changes to descriptions", s.MinorNotes)
+				e.steps[i].Notes, f.hides = append(slices.Clone(s.Notes[:len(s.Notes)-s.MinorNotes]), count), true
+			}
+		}
+	}
+}
+
+// folds writes what has been taken out of the entries.
+func (p *page) folds(f folding) {
+	p.part(ordinary)
+	if f.plumbing > 0 {
+		p.line(cyan.of(fmt.Sprintf("> %d ServiceAccounts, roles and bindings that are hooks", f.plumbing)))
+	}
+	if f.onlyVersions > 0 {
+		p.line(yellow.of("~ " + tally.Of(f.onlyVersions, "object") + " in which only version labels change"))
+	}
+	if len(f.versions) > 0 {
+		p.gap()
+		p.line(plain.of("Version labels:"))
+	}
+	for _, v := range f.versions {
+		line := slices.Concat([]span{plain.of(indent + v.Field + "  ")}, values(v.Change), []span{faint.of("  in " + tally.Of(v.count, "object"))})
+		p.prose(indent+indent, line...)
+	}
+	for _, s := range f.shared {
+		p.part(dangerous) // It may be a label that selects or aggregates.
+		p.gap()
+		p.prose(indent, plain.of(s.title))
+		p.changes(indent, s.changes)
+	}
+	if f.hides {
+		p.part(essential)
+		p.gap()
+		p.prose("", faint.of("What cannot hurt is folded. --unfold and -o json show it."))
+	}
+}
+
 // foldEntries makes one entry of the objects of a long plan that would read the
 // same but for their names. No change to a field is left out.
 func foldEntries(entries []entry) []entry {
@@ -54,6 +136,7 @@ func foldEntries(entries []entry) []entry {
 			for _, e := range group {
 				first.alike = append(first.alike, e.steps[0].Ref)
 			}
+			first.abridged = first.action() == plan.Create && first.steps[0].Ref.Group != meta.RBAC
 		}
 		folded = append(folded, first)
 	}
@@ -69,13 +152,13 @@ func (e entry) foldKey() string {
 	return fmt.Sprintf("%q %q %q %q %q %v", s.Action, s.Ref.GroupKind(), e.remark(), s.Notes, s.Changes, s.Takes)
 }
 
-// members names the objects of a folded entry: all of them, if they are to be removed.
+// members names the objects of a folded entry: all of them, unless they are only created.
 func (e entry) members() []string {
 	names := make([]string, len(e.alike))
 	for i, ref := range e.alike {
 		names[i] = strings.TrimPrefix(ref.Namespace+"/"+ref.Name, "/")
 	}
-	if slices.Contains([]plan.Action{plan.Delete, plan.Orphan, plan.Recreate}, e.action()) {
+	if !e.abridged {
 		return names
 	}
 	return abridged(names, foldedShown)

@@ -78,6 +78,8 @@ type page struct {
 	Style
 	out     strings.Builder
 	gapOwed bool
+	// parts has where each part of a plan starts, for Markdown that has to leave some out.
+	parts []partStart
 }
 
 // gap puts one empty line between what came before and what comes next, if there are both.

@@ -30,9 +30,23 @@ type Plan struct {
 	Cluster Cluster `json:"cluster"`
 	*plan.Plan
 	Error string `json:"error,omitempty"`
+	// Unfold has the text show what cannot hurt too.
+	Unfold bool `json:"-"`
 }
 
 func (d Plan) print(p *page) {
+	d.printHeading(p)
+	if p.summary(d.Summary) {
+		p.gap()
+		p.line(bold.of("Details:"))
+	} else {
+		p.gap()
+	}
+	d.printDetails(p)
+}
+
+func (d Plan) printHeading(p *page) {
+	p.part(essential)
 	needsNoRelease := d.Operation == plan.OpCRDs || d.Operation == plan.OpDelete
 	if needsNoRelease && d.From == 0 {
 		p.prose(indent, plain.of("No release, on "), bold.of(d.Cluster.String()), plain.of(", with namespace "), bold.of(d.Release.Namespace))
@@ -40,27 +54,26 @@ func (d Plan) print(p *page) {
 		p.prose(indent, plain.of("Release "), bold.of(d.Release.String()), plain.of(" on "), bold.of(d.Cluster.String()),
 			plain.of(", "+revisions(d.Plan)))
 	}
-	p.gap()
-	entries := entriesOf(d.Plan)
-	shared := extractShared(entries)
-	shown := foldEntries(entries)
-	column := remarkColumn(shown)
-	for _, e := range shown {
+}
+
+// printDetails writes each object's changes, the most consequential first, and then the findings and the verdict.
+func (d Plan) printDetails(p *page) {
+	all := entriesOf(d.Plan)
+	verdict := closing(d.Plan, all)
+	folded := fold(all, d.Unfold)
+	rank := ranking(d.Summary)
+	slices.SortStableFunc(folded.entries, func(a, b entry) int { return cmp.Compare(rank(a), rank(b)) })
+	column := remarkColumn(folded.entries)
+	for _, e := range folded.entries {
+		p.part(rank(e).importance())
 		p.entry(e, column)
 	}
-	for _, s := range shared {
-		p.gap()
-		p.prose(indent, plain.of(s.title))
-		p.detail(indent, plan.Step{Changes: s.changes})
-	}
-	if slices.ContainsFunc(shown, func(e entry) bool { return len(e.members()) < len(e.alike) }) {
-		p.gap()
-		p.prose("", faint.of("With -o json, every object is listed."))
-	}
+	p.folds(folded)
 	p.findings(d.Findings)
-	if len(entries) > 0 || !d.Findings.Refused() {
+	p.part(essential)
+	if len(all) > 0 || !d.Findings.Refused() {
 		p.gap()
-		p.prose("", bold.of(closing(d.Plan, entries)))
+		p.prose("", bold.of(verdict))
 	}
 }
 
@@ -197,31 +210,51 @@ func (p *page) detail(margin string, s plan.Step) {
 	if len(s.Takes) > 0 {
 		p.block(margin, red, "also deletes: "+kindCounts(s.Takes))
 	}
-	changes := s.Changes[:min(len(s.Changes), maxChanges)]
+	p.changes(margin, s.Changes)
+}
+
+// changes writes a short change on one line. A long one gets a diff, or a line for each of its values.
+func (p *page) changes(margin string, changes []plan.Change) {
+	isShort := func(c plan.Change) bool { return c.Diff == "" && len(c.Before)+len(c.After) <= listWidth }
 	column := 0
 	for _, c := range changes {
-		if width := plain.of(c.Field).width(); width <= maxColumn {
+		if width := plain.of(c.Field).width(); width <= maxColumn && isShort(c) {
 			column = max(column, width)
 		}
 	}
 	for _, c := range changes {
 		field := plain.of(c.Field)
-		line := []span{plain.of(margin), field, pad(max(column-field.width(), 0) + 2)}
-		line = append(line, values(c)...)
-		if p.fits(line...) {
+		line := append([]span{plain.of(margin), field, pad(max(column-field.width(), 0) + 2)}, values(c)...)
+		if isShort(c) && p.fits(line...) {
 			p.line(line...)
-		} else {
-			p.line(plain.of(margin), field)
-			p.prose(margin+indent, append([]span{plain.of(margin + indent)}, values(c)...)...)
+			continue
 		}
-	}
-	if more := len(s.Changes) - len(changes); more > 0 {
-		p.block(margin, faint, fmt.Sprintf("and %d more, which -o json lists", more))
+		p.line(plain.of(margin), field)
+		switch {
+		case c.Diff != "":
+			p.patch(margin+indent, c.Diff)
+		case isShort(c):
+			p.prose(margin+indent, append([]span{plain.of(margin + indent)}, values(c)...)...)
+		default:
+			p.longValue(margin+indent, red, "-", c.Before)
+			p.longValue(margin+indent, green, "+", c.After)
+		}
 	}
 }
 
-// maxChanges bounds the fields that are shown for one step.
-const maxChanges = 30
+func (p *page) longValue(margin string, t tone, sign, value string) {
+	if value != "" {
+		p.line(plain.of(margin), t.of(sign+value))
+	}
+}
+
+// patch writes a unified diff, with no line wrapped or cut.
+func (p *page) patch(margin, text string) {
+	tones := map[byte]tone{'+': green, '-': red, '@': faint, '\\': faint}
+	for line := range strings.Lines(text) {
+		p.line(plain.of(margin), tones[line[0]].of(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", indent)))
+	}
+}
 
 // kindCounts words counts of objects, as in "3 Pod, 1 Secret".
 func kindCounts(counts []plan.KindCount) string {

@@ -1,10 +1,13 @@
 package report
 
 import (
+	"fmt"
 	"strconv"
+	"strings"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/command/rehearse/verdict"
+	"dunnage.dev/dunnage/internal/finding/tally"
 )
 
 // operatorImpact counts what the new operator did. The findings of the upgrade have the objects and the fields.
@@ -41,4 +44,17 @@ func (d Rehearsal) Markdown() string {
 		text += "\n" + Text(Failure{Error: d.Error}, Style{})
 	}
 	return "### Dunnage rehearsal: " + string(d.Verdict) + "\n\n" + fenced(cutMiddle(text, markdownLimit))
+}
+
+// cutMiddle keeps the first and the last lines of a long text. The last lines matter because a report ends with its
+// findings.
+func cutMiddle(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	head := strings.LastIndexByte(text[:limit/2], '\n') + 1
+	tail := len(text) - limit/2
+	tail += strings.IndexByte(text[tail:], '\n') + 1
+	return fmt.Sprintf("%s\n[This leaves out %s for length. The text and JSON forms have everything.]\n\n%s",
+		text[:head], tally.Of(strings.Count(text[head:tail], "\n"), "line"), text[tail:])
 }

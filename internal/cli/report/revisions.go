@@ -27,13 +27,14 @@ type Diff struct{ *show.Diff }
 
 func (d Diff) print(p *page) {
 	p.prose(indent, plain.of("Release "), bold.of(d.Release.String()), plain.of(fmt.Sprintf(", from revision %d to %d", d.From, d.To)))
+	p.summary(d.Summary)
 	for _, values := range d.Values {
 		p.gap()
 		p.line(yellow.of("~ "), bold.of("values of "+values.Chart))
 		if values.Patch == "" {
 			p.line(faint.of(indent + "a hidden value differs"))
 		}
-		p.patch(values.Patch)
+		p.patch(indent, values.Patch)
 	}
 	signs := map[plan.Action]span{plan.Create: green.of("+ "), plan.Update: yellow.of("~ "), plan.Delete: red.of("- ")}
 	for _, object := range d.Differences {
@@ -47,21 +48,13 @@ func (d Diff) print(p *page) {
 				p.line(plain.of(indent+change.Field+": "), faint.of("a hidden value differs"))
 			}
 		}
-		p.patch(object.Patch)
+		p.patch(indent, object.Patch)
 	}
 	p.gap()
 	if len(d.Differences) == 0 {
 		p.line(bold.of("The objects are the same."))
 	} else {
 		p.line(bold.of("Differences in " + tally.Of(len(d.Differences), "object") + "."))
-	}
-}
-
-// patch writes a unified diff, with no line wrapped or cut.
-func (p *page) patch(text string) {
-	tones := map[string]tone{"+": green, "-": red, "@": faint}
-	for _, line := range lines(text) {
-		p.line(plain.of(indent), tones[line[:min(len(line), 1)]].of(line))
 	}
 }
 

@@ -31,6 +31,13 @@ func (d Run) print(p *page) {
 		p.findings(d.Findings)
 	}
 	p.gap()
+	for _, line := range lines(d.Notes) {
+		p.line(plain.of(line))
+	}
+	for _, backup := range d.Backups {
+		p.backedUp(backup, d.BackupFiles)
+	}
+	p.gap()
 	switch {
 	case d.Outcome == plan.Done:
 		p.line(green.strong().of(d.done()))
@@ -40,13 +47,6 @@ func (d Run) print(p *page) {
 		p.line(plain.of("Nothing of this source is there to delete."))
 	case d.Outcome == plan.Unchanged && d.Plan == nil:
 		p.line(plain.of(fmt.Sprintf("Release %s does not exist; there is nothing to delete.", d.Release)))
-	}
-	for _, backup := range d.Backups {
-		p.backedUp(backup, d.BackupFiles)
-	}
-	p.gap()
-	for _, line := range lines(d.Notes) {
-		p.line(plain.of(line))
 	}
 }
 

@@ -33,6 +33,8 @@ type StackPlan struct {
 	// Findings are those that concern no single release.
 	Findings plan.Findings `json:"findings"`
 	Error    string        `json:"error,omitempty"`
+	// Unfold has the text show what cannot hurt too.
+	Unfold bool `json:"-"`
 }
 
 // Markdown returns the plan as a comment for a pull request, as Plan.Markdown does.
@@ -53,6 +55,7 @@ func (d StackPlan) print(p *page) {
 	p.prose(indent, d.spans()...)
 	p.gap()
 	d.printOrder(p)
+	p.summary(d.summary())
 	// The releases that are refused come last, so that their errors are still on the screen.
 	for _, refused := range []bool{false, true} {
 		for _, r := range d.Releases {
@@ -62,10 +65,26 @@ func (d StackPlan) print(p *page) {
 		}
 	}
 	p.findings(d.Findings)
+	p.part(essential)
 	if !d.allFindings().Refused() {
 		p.gap()
 		p.prose("", bold.of(d.closing()))
 	}
+}
+
+// summary joins those of the releases.
+func (d StackPlan) summary() *plan.Effects {
+	all := &plan.Effects{}
+	for _, r := range d.Releases {
+		if r.Plan == nil || r.Plan.Summary == nil {
+			continue
+		}
+		one := r.Plan.Summary
+		all.Deletions, all.Rewrites = append(all.Deletions, one.Deletions...), append(all.Rewrites, one.Rewrites...)
+		all.Workloads, all.Permissions = append(all.Workloads, one.Workloads...), append(all.Permissions, one.Permissions...)
+		all.CRDs = append(all.CRDs, one.CRDs...)
+	}
+	return all
 }
 
 // printOrder writes a row for each release, and below it why it comes where it does.
@@ -137,6 +156,7 @@ func (d StackPlan) printRelease(p *page, r stack.ReleasePlan) {
 	if !changes(r) && len(findings) == 0 {
 		return
 	}
+	p.part(essential)
 	p.gap()
 	if r.Plan == nil {
 		p.line(plain.of("Release "), bold.of(r.Release.String()))
@@ -145,7 +165,10 @@ func (d StackPlan) printRelease(p *page, r stack.ReleasePlan) {
 	}
 	merged := *r.Plan
 	merged.Findings = findings
-	Plan{Cluster: d.Cluster, Plan: &merged}.print(p)
+	release := Plan{Cluster: d.Cluster, Plan: &merged, Unfold: d.Unfold}
+	release.printHeading(p)
+	p.gap()
+	release.printDetails(p)
 }
 
 // closing returns the last line of a stack's plan, which counts its releases by operation.

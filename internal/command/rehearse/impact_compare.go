@@ -145,7 +145,7 @@ func (c *comparison) restart(ref bundle.Ref, was, is listed, pods podFate) (verd
 	changes := fields.Diff(withoutToken(was.content), withoutToken(is.content))
 	below := func(path string) []plan.Change {
 		outside := func(change fields.Change) bool { return !strings.HasPrefix(change.Field, path) }
-		return fields.Show(slices.DeleteFunc(slices.Clone(changes), outside), c.secrets)
+		return fields.Excerpts(slices.DeleteFunc(slices.Clone(changes), outside), c.secrets)
 	}
 	restart := verdict.Restart{Ref: ref, Changes: below("spec.template.")}
 	switch {

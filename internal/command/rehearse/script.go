@@ -134,7 +134,7 @@ func changes(p *plan.Plan) []string {
 			lines = append(lines, s.Ref.String()+": "+note)
 		}
 		for _, c := range s.Changes {
-			lines = append(lines, fmt.Sprintf("%s: %s: %s -> %s", s.Ref, c.Field, cmp.Or(c.Before, "(none)"), cmp.Or(c.After, "(none)")))
+			lines = append(lines, fmt.Sprintf("%s: %s: %.200s -> %.200s", s.Ref, c.Field, cmp.Or(c.Before, "(none)"), cmp.Or(c.After, "(none)")))
 		}
 	}
 	return lines

@@ -17,6 +17,8 @@ type Diff struct {
 	Release plan.Release `json:"release"`
 	From    int          `json:"from"`
 	To      int          `json:"to"`
+	// Summary says what going from the one to the other does.
+	Summary *plan.Effects `json:"summary"`
 	// Values is empty if release 0.1.0 stored only one of the two, since that did not keep all values.
 	Values      []ValuesDiff `json:"values"`
 	Differences []ObjectDiff `json:"differences"`
@@ -65,10 +67,12 @@ func (r *Release) Diff(ctx context.Context, from, to int) (*Diff, error) {
 		old.Objects, current.Objects = slices.Concat(old.Objects, before.details.Tests()), slices.Concat(current.Objects, after.details.Tests())
 	}
 	secrets := r.redactor()
-	for _, found := range r.engine.Compare(&old, &current, served) {
+	differences := r.engine.Compare(&old, &current, served)
+	d.Summary = r.engine.Summarize(differences, &current, served, secrets)
+	for _, found := range differences {
 		changes, notes := found.Changes(secrets)
 		d.Differences = append(d.Differences, ObjectDiff{
-			Ref: found.Ref, Action: found.Action, Changes: fields.ShowWhole(changes, secrets), Notes: notes, Patch: found.Patch(secrets),
+			Ref: found.Ref, Action: found.Action, Changes: fields.Show(changes, secrets), Notes: notes, Patch: found.Patch(secrets),
 		})
 	}
 	return d, nil

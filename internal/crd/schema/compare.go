@@ -25,7 +25,7 @@ func Compare(from, to CRD) Diff {
 	}
 	for i := range from.Spec.Versions {
 		if name := from.Spec.Versions[i].Name; versionOf(to, name) == nil {
-			changes = append(changes, Change{Version: name, Effect: Narrows, Text: "- " + name})
+			changes = append(changes, Change{Version: name, Effect: Narrows, Text: "- " + name, WholeVersion: true, Removes: true})
 		}
 	}
 	if a, b := storageOf(from), storageOf(to); a != b {
@@ -107,7 +107,7 @@ func address(c apiextensionsv1.WebhookClientConfig) string {
 }
 
 func addedVersion(to CRD, name string) Change {
-	change := Change{Version: name, Effect: Widens, Text: "+ " + name}
+	change := Change{Version: name, Effect: Widens, Text: "+ " + name, WholeVersion: true}
 	if storage := storageOf(to); !hasWebhook(to) && serves(to, name) && name != storage {
 		if field, drops := dropped(rootOf(to, name), rootOf(to, storage), ""); drops {
 			change.Effect = Narrows
@@ -123,7 +123,8 @@ func compareVersion(from, to CRD, name string) []Change {
 	var changes []Change
 	add := func(effect Effect, text string) { changes = append(changes, Change{Effect: effect, Text: text}) }
 	if a.Served != b.Served {
-		add(widensIf(b.Served), transition("served", fmt.Sprint(a.Served), fmt.Sprint(b.Served)))
+		text := transition("served", fmt.Sprint(a.Served), fmt.Sprint(b.Served))
+		changes = append(changes, Change{Effect: widensIf(b.Served), Text: text, Removes: a.Served})
 	}
 	// Whether the status subresource is added or removed, a client's writes of the status stop working.
 	if hasStatus(a) != hasStatus(b) {
@@ -147,7 +148,7 @@ func compareVersion(from, to CRD, name string) []Change {
 		add(Cosmetic, "deprecation warning")
 	}
 	if !slices.Equal(a.AdditionalPrinterColumns, b.AdditionalPrinterColumns) {
-		add(Cosmetic, "printer columns")
+		changes = append(changes, Change{Effect: Cosmetic, Text: "printer columns", Minor: true})
 	}
 	changes = append(changes, compareSchemas(rootOf(from, name), rootOf(to, name)).Changes...)
 	for i := range changes {

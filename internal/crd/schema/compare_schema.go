@@ -30,9 +30,9 @@ func compareSchemas(a, b node) Diff {
 	// A new generator rewords thousands of descriptions, so they make one change.
 	switch {
 	case c.reworded == 1:
-		c.changes = append(c.changes, Change{Effect: Cosmetic, Text: "documentation of 1 field"})
+		c.changes = append(c.changes, Change{Effect: Cosmetic, Text: "documentation of 1 field", Minor: true})
 	case c.reworded > 1:
-		c.changes = append(c.changes, Change{Effect: Cosmetic, Text: fmt.Sprintf("documentation of %d fields", c.reworded)})
+		c.changes = append(c.changes, Change{Effect: Cosmetic, Text: fmt.Sprintf("documentation of %d fields", c.reworded), Minor: true})
 	}
 	return Diff{Changes: c.changes}
 }
@@ -41,7 +41,7 @@ func (s site) report(effect Effect, text string) {
 	if s.path != "" {
 		text = s.path + ": " + text
 	}
-	s.changes = append(s.changes, Change{Field: s.path, Effect: effect, Text: text})
+	s.changes = append(s.changes, Change{Field: s.path, Effect: effect, Text: text, Minor: effect == Cosmetic})
 }
 
 // caution reports a change that is worth a scan even where it is tolerable.
@@ -95,12 +95,12 @@ func (s site) compareField(name string) {
 	case s.a.exists() && s.b.exists():
 		s.compare()
 	case s.a.exists():
-		s.changes = append(s.changes, Change{Field: s.path, Effect: Narrows, Text: "- " + s.path})
+		s.changes = append(s.changes, Change{Field: s.path, Effect: Narrows, Text: "- " + s.path, Removes: true})
 	case s.b.exists():
-		change := Change{Field: s.path, Effect: Widens, Text: "+ " + s.path}
+		change := Change{Field: s.path, Effect: Widens, Text: "+ " + s.path, Minor: true}
 		if value := canonical(s.b.Default); value != "" && name != "" {
-			change.Effect = Narrows
-			change.Text += ", default " + brief(value)
+			change.Effect, change.Minor = Narrows, false
+			change.Text += ", default " + oneLine(value)
 			change.tolerable = !s.watched && !slices.ContainsFunc(s.rules, func(rule string) bool { return mentions(rule, name) })
 		}
 		s.changes = append(s.changes, change)

@@ -3,6 +3,7 @@ package schema
 import (
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // Effect says what a change means for objects and their clients.
@@ -39,15 +40,32 @@ type Change struct {
 	// to a schema. For a change to the CRD as a whole it is a path in the CRD.
 	Field  string
 	Effect Effect
-	// Text is a short line for a plan. For a change within a version, it does
+	// Text is a line for a plan. For a change within a version, it does
 	// not name the version.
 	Text string
 	// MovesStorage marks the change of the storage version.
 	MovesStorage bool
+	// WholeVersion marks the addition or removal of Version itself, which Text then names.
+	WholeVersion bool
+	// Removes marks a field or a version that goes, or a version that is no longer served.
+	Removes bool
+	// Minor marks a change that cannot hurt: a new optional field, or words that only people read.
+	Minor bool
 
 	// tolerable marks a change that is worth a scan, but after which every
 	// object is still accepted and loses no field.
 	tolerable bool
+}
+
+// Tightens reports whether the CRD may now reject an object, drop a field or fail a client.
+func (c Change) Tightens() bool { return c.Effect >= Narrows && !c.tolerable }
+
+// Line returns Text, followed by the versions that it applies to unless it names its version itself.
+func (c Change) Line(moreVersions ...string) string {
+	if c.Version == "" || c.WholeVersion {
+		return c.Text
+	}
+	return c.Text + " (" + strings.Join(append([]string{c.Version}, moreVersions...), ", ") + ")"
 }
 
 // Diff is every difference between the specs of two CRDs, in a stable order.
@@ -76,7 +94,7 @@ func (d Diff) Forbidden() []Change {
 
 // prunesOrRejects reports whether an object could be rejected or pruned.
 func (d Diff) prunesOrRejects() bool {
-	return slices.ContainsFunc(d.Changes, func(c Change) bool { return c.Effect >= Narrows && !c.tolerable })
+	return slices.ContainsFunc(d.Changes, Change.Tightens)
 }
 
 func (d Diff) cosmetic() bool {

@@ -163,10 +163,10 @@ func compareEnum(s site) {
 		return
 	}
 	if gone := without(a, b); len(gone) > 0 {
-		s.report(Narrows, "enum loses "+brief(strings.Join(gone, ", ")))
+		s.report(Narrows, "enum loses "+oneLine(strings.Join(gone, ", ")))
 	}
 	if added := without(b, a); len(added) > 0 {
-		s.report(Widens, "enum gains "+brief(strings.Join(added, ", ")))
+		s.report(Widens, "enum gains "+oneLine(strings.Join(added, ", ")))
 	}
 }
 
@@ -216,15 +216,15 @@ func subset(part, whole []props) bool {
 func compareRules(s site) {
 	for _, rule := range s.a.XValidations {
 		if findRule(s.b.XValidations, rule) == nil {
-			s.report(Widens, "- rule "+brief(rule.Rule))
+			s.report(Widens, "- rule "+oneLine(rule.Rule))
 		}
 	}
 	for _, rule := range s.b.XValidations {
 		identical := func(r apiextensionsv1.ValidationRule) bool { return reflect.DeepEqual(r, rule) }
 		if findRule(s.a.XValidations, rule) == nil {
-			s.report(Narrows, "+ rule "+brief(rule.Rule))
+			s.report(Narrows, "+ rule "+oneLine(rule.Rule))
 		} else if !slices.ContainsFunc(s.a.XValidations, identical) {
-			s.report(Cosmetic, "message of rule "+brief(rule.Rule))
+			s.report(Cosmetic, "message of rule "+oneLine(rule.Rule))
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func transition(what, from, to string) string {
-	return what + " " + cmp.Or(brief(from), "none") + " -> " + cmp.Or(brief(to), "none")
+	return what + " " + cmp.Or(oneLine(from), "none") + " -> " + cmp.Or(oneLine(to), "none")
 }
 
 func sign(added bool) string {
@@ -21,15 +21,8 @@ func sign(added bool) string {
 	return "- "
 }
 
-// brief puts text on one short line.
-func brief(text string) string {
-	const longest = 80
-	runes := []rune(strings.Join(strings.Fields(text), " "))
-	if len(runes) > longest {
-		return string(runes[:longest-3]) + "..."
-	}
-	return string(runes)
-}
+// oneLine puts text, such as a CEL rule, on one line.
+func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 func number[T int64 | float64](n *T) string {
 	switch n := any(n).(type) {

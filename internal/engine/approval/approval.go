@@ -20,7 +20,7 @@ func Beyond(approved, now *plan.Plan) []string {
 	if approved.Operation != now.Operation {
 		return []string{fmt.Sprintf("it is for the operation %s, and this run's is %s", approved.Operation, now.Operation)}
 	}
-	details := unapprovedSteps(approved, now)
+	details := slices.Concat(unapprovedSteps(approved, now), unapprovedRisks(approved.Summary, now.Summary))
 	for _, f := range now.Findings {
 		if isLoss(f) && !ShowsLoss(approved, f) {
 			details = append(details, "not shown: "+strings.TrimPrefix(strings.TrimSpace(f.Ref.String())+": "+f.Summary, ": "))
@@ -41,8 +41,7 @@ func unapprovedSteps(approved, now *plan.Plan) (details []string) {
 			unmatched[step.ID] = step
 		}
 	}
-	// Without a dry run, a plan cannot show the defaults that the server adds.
-	exact := !slices.ContainsFunc(approved.Findings, func(f plan.Finding) bool { return f.Code == code.NotValidated })
+	exact := IsExact(approved)
 	for _, step := range now.Steps {
 		shown, wasShown := unmatched[step.ID]
 		delete(unmatched, step.ID)
@@ -66,6 +65,11 @@ func unapprovedSteps(approved, now *plan.Plan) (details []string) {
 		}
 	}
 	return details
+}
+
+// IsExact reports whether all of a plan's writes had a dry run. Without one, it cannot show all the defaults that the server adds.
+func IsExact(p *plan.Plan) bool {
+	return !slices.ContainsFunc(p.Findings, func(f plan.Finding) bool { return f.Code == code.NotValidated })
 }
 
 func sameWork(shown, step plan.Step) bool {

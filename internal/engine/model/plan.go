@@ -28,6 +28,8 @@ type Plan struct {
 	Items    []*Item
 	Findings plan.Findings
 	Secrets  *redact.Redactor
+	// Summary has its secrets hidden already.
+	Summary *plan.Effects
 
 	// Destruction is what the steps destroy, and Impact what goes with that.
 	// The gate refuses any other object, unless a step admits one that it has found or made, such as a hook.
@@ -66,7 +68,7 @@ type Task struct {
 func (p *Plan) Shown(more ...plan.Finding) *plan.Plan {
 	redactor := p.Secrets.Unless(p.ShowSecrets)
 	shown := &plan.Plan{
-		Release: p.Release, Operation: p.Operation, From: p.From, To: p.To, BackTo: p.RollbackTo,
+		Release: p.Release, Operation: p.Operation, From: p.From, To: p.To, BackTo: p.RollbackTo, Summary: p.Summary,
 		Steps:    make([]plan.Step, len(p.Tasks)),
 		Findings: append(plan.Findings{}, redactor.Findings(slices.Concat(p.Findings, more))...),
 	}

@@ -12,52 +12,78 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// describeDiff lists a CRD's changes, those that narrow first. Cosmetic changes are only counted if there are many.
+// describeDiff lists the first few of a CRD's changes for a finding, those that narrow first.
 func describeDiff(diff crdschema.Diff) []string {
-	const maxCosmetic = 3
-	var narrowing, widening, cosmetic []string
-	for _, change := range diff.Changes {
-		text := change.Text
-		if change.Version != "" && change.Field != "" {
-			text += " (" + change.Version + ")"
-		}
-		switch change.Effect {
-		case crdschema.Cosmetic:
-			cosmetic = append(cosmetic, text)
-		case crdschema.Widens:
-			widening = append(widening, text)
-		default:
-			narrowing = append(narrowing, text)
-		}
-	}
-	if len(cosmetic) > maxCosmetic {
-		cosmetic = []string{fmt.Sprintf("%d changes to descriptions, columns and the like", len(cosmetic))}
-	}
-	return append(tally.Lines(slices.Concat(narrowing, widening)), cosmetic...)
+	major, minor := schemaLines(diff.Changes)
+	return tally.Lines(slices.Concat(major, minor))
 }
 
-// stageNotes describes one stage of a CRD's upgrade for the plan.
-func stageNotes(upgrade *model.CRDUpgrade, stage model.Stage) []string {
+// schemaLines has one line for each change, with all the versions that it applies to. What is removed comes first, and then
+// what narrows otherwise.
+func schemaLines(changes []crdschema.Change) (major, minor []string) {
+	rank := func(c crdschema.Change) int {
+		return slices.Index([]bool{c.Removes, c.Tightens(), c.Effect >= crdschema.Narrows, true}, true)
+	}
+	var distinct []crdschema.Change
+	moreVersions := map[crdschema.Change][]string{}
+	inAnyVersion := func(c crdschema.Change) crdschema.Change {
+		c.Version = ""
+		return c
+	}
+	for _, c := range changes {
+		if versions, seen := moreVersions[inAnyVersion(c)]; seen {
+			moreVersions[inAnyVersion(c)] = append(versions, c.Version)
+		} else {
+			moreVersions[inAnyVersion(c)], distinct = nil, append(distinct, c)
+		}
+	}
+	slices.SortStableFunc(distinct, func(a, b crdschema.Change) int { return rank(a) - rank(b) })
+	for _, c := range distinct {
+		line := c.Line(moreVersions[inAnyVersion(c)]...)
+		if c.Minor {
+			minor = append(minor, line)
+		} else {
+			major = append(major, line)
+		}
+	}
+	return major, minor
+}
+
+// describeSchema adds the changes to a CRD's spec to a step's notes.
+func describeSchema(step *plan.Step, changes []crdschema.Change) {
+	major, minor := schemaLines(changes)
+	step.Notes, step.MinorNotes = slices.Concat(major, step.Notes, minor), len(minor)
+}
+
+// describeStage describes one stage of a CRD's upgrade for the plan.
+func describeStage(step *plan.Step, upgrade *model.CRDUpgrade, stage model.Stage) {
 	switch stage.Action {
 	case plan.Widen:
-		return widenNotes(upgrade)
+		step.Notes = widenNotes(upgrade)
+		describeSchema(step, changesWhere(upgrade, func(change crdschema.Change) bool { return change.Effect < crdschema.Narrows }))
 	case plan.MoveStorage:
-		return []string{fmt.Sprintf("%s -> %s", meta.StorageVersion(upgrade.Live), meta.StorageVersion(stage.CRD))}
+		step.Notes = []string{fmt.Sprintf("%s -> %s", meta.StorageVersion(upgrade.Live), meta.StorageVersion(stage.CRD))}
 	case plan.Migrate:
-		return migrateNotes(upgrade, stage)
+		step.Notes = migrateNotes(upgrade, stage)
+	default:
+		if upgrade.Lossy {
+			step.Notes = []string{backupNote}
+		}
+		describeSchema(step, changesWhere(upgrade, func(change crdschema.Change) bool {
+			shownByEarlierStage := change.MovesStorage || slices.Contains(upgrade.Dropped, change.Version)
+			return change.Effect >= crdschema.Narrows && !shownByEarlierStage
+		}))
 	}
-	return narrowNotes(upgrade)
 }
 
 const backupNote = "stored objects are backed up first"
 
-func widenNotes(upgrade *model.CRDUpgrade) []string {
-	notes := describeSome(upgrade.Diff, func(change crdschema.Change) bool { return change.Effect < crdschema.Narrows })
+func widenNotes(upgrade *model.CRDUpgrade) (notes []string) {
 	narrowsInThisRun := upgrade.Stages[len(upgrade.Stages)-1].Action == plan.Narrow
 	if upgrade.Lossy && !narrowsInThisRun {
 		notes = append(notes, backupNote)
 	}
-	for _, field := range tally.Lines(fence.Fields(upgrade.Fence.Losses)) {
+	for _, field := range fence.Fields(upgrade.Fence.Losses) {
 		notes = append(notes, "writes are refused until the CRD is narrowed: "+field)
 	}
 	return notes
@@ -73,18 +99,6 @@ func migrateNotes(upgrade *model.CRDUpgrade, stage model.Stage) (notes []string)
 	return notes
 }
 
-func narrowNotes(upgrade *model.CRDUpgrade) []string {
-	notes := describeSome(upgrade.Diff, func(change crdschema.Change) bool {
-		shownByEarlierStage := change.MovesStorage || slices.Contains(upgrade.Dropped, change.Version)
-		return change.Effect >= crdschema.Narrows && !shownByEarlierStage
-	})
-	if upgrade.Lossy {
-		notes = append(notes, backupNote)
-	}
-	return notes
-}
-
-func describeSome(diff crdschema.Diff, selected func(crdschema.Change) bool) []string {
-	changes := slices.DeleteFunc(slices.Clone(diff.Changes), func(change crdschema.Change) bool { return !selected(change) })
-	return describeDiff(crdschema.Diff{Changes: changes})
+func changesWhere(upgrade *model.CRDUpgrade, selected func(crdschema.Change) bool) []crdschema.Change {
+	return slices.DeleteFunc(slices.Clone(upgrade.Diff.Changes), func(change crdschema.Change) bool { return !selected(change) })
 }

@@ -26,7 +26,7 @@ type crdVersion = apiextensionsv1.CustomResourceDefinitionVersion
 func planUpgrade(d *model.Decisions, item *model.Item, live *meta.CRD, diff crdschema.Diff) {
 	target := item.FinalCRD
 	upgrade := &model.CRDUpgrade{Live: live, Diff: diff}
-	item.Upgrade, item.Notes = upgrade, describeDiff(diff)
+	item.Upgrade, item.Notes = upgrade, nil
 	if !diff.Narrows() {
 		if hasFence(item.Live) {
 			item.Notes = append(item.Notes, fenceLiftedNote)

@@ -126,7 +126,7 @@ func terminatingFinding(item *model.Item) plan.Finding {
 func decideUpdate(d *model.Decisions, item *model.Item, action plan.Action) {
 	item.Action = action
 	decideFields(d, item)
-	item.Changes = fields.Diff(item.Live, fields.Predict(fields.WithUpgradedManagedFields(item.Live, action == plan.Adopt), item.Body))
+	item.Changes = predictedChanges(d, item)
 
 	lastApplyFinished := item.Entry != nil && item.Entry.FieldsHash != ""
 	if action == plan.Update && lastApplyFinished && item.Entry.Content.Digest == item.Desired.Digest {

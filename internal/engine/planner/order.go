@@ -169,6 +169,9 @@ func (o *orderer) addWrites() {
 		default:
 			step := o.addFor(item, "apply", item.Action, model.Apply{Item: item})
 			step.Notes, step.Changes = item.Notes, fields.Show(item.Changes, o.Redactor())
+			if item.Upgrade != nil {
+				describeSchema(step, item.Upgrade.Diff.Changes)
+			}
 			o.writes = append(o.writes, write{id: step.ID, item: item, form: item.Desired})
 		}
 	}
@@ -184,7 +187,7 @@ func (o *orderer) addStages(item *model.Item) {
 			job.Fence = fence.Fence{SetBy: fenceSetter(o.Decisions), Losses: crdschema.Losses(item.Upgrade.Stages[i-1].CRD, stage.CRD)}
 		}
 		step := o.addFor(item, string(stage.Action), stage.Action, job)
-		step.Notes = stageNotes(item.Upgrade, stage)
+		describeStage(step, item.Upgrade, stage)
 		switch stage.Action {
 		case plan.Widen:
 			step.Changes = fields.Show(item.Changes, o.Redactor())

@@ -6,7 +6,6 @@ import (
 
 	"dunnage.dev/dunnage/internal/crd/versions"
 	"dunnage.dev/dunnage/internal/engine/model"
-	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
@@ -64,6 +63,5 @@ func (o *orderer) addReferenceMove(when string, removals []versions.Removal, isR
 		}
 		step.Notes = append(step.Notes, note)
 	}
-	step.Notes = tally.Lines(step.Notes)
 	return []string{o.add(step, model.MoveOwnerReferences{Move: o.ReferenceMove(removals)})}
 }

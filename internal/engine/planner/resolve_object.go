@@ -152,7 +152,7 @@ func (r *resolver) mergeDuplicate(kept, duplicate *model.DesiredObject) {
 		first, second = second, first
 	}
 	if changes := fields.Diff(first.Unstructured, second.Unstructured); len(changes) > 0 {
-		r.report(duplicateFinding(first, second, fields.Show(changes, r.Redactor())))
+		r.report(duplicateFinding(first, second, fields.Excerpts(changes, r.Redactor())))
 		return
 	}
 	*kept = *first

@@ -39,25 +39,23 @@ func CheckReviewed(d *model.Decisions, now *plan.Plan) plan.Findings {
 func shownAlike(d *model.Decisions, reviewed *plan.Plan) *plan.Plan {
 	alike := *reviewed
 	alike.Steps = slices.Clone(reviewed.Steps)
+	isFormat1, exact := reviewed.Summary == nil, approval.IsExact(reviewed)
 	for i, step := range alike.Steps {
 		item := d.ByRef[step.Ref]
-		if item == nil {
+		if item == nil || len(step.Changes) == 0 {
 			continue
 		}
-		byField := map[string][]fields.Change{}
-		for _, change := range item.Changes {
-			for _, field := range slices.Compact([]string{change.Field, d.Secrets.Key(change.Field)}) {
-				byField[field] = append(byField[field], change)
-			}
+		byField := map[string][]plan.Change{}
+		for _, shown := range step.Changes {
+			byField[shown.Field] = append(byField[shown.Field], shown)
 		}
-		alike.Steps[i].Changes = slices.Clone(step.Changes)
-		for j, shown := range step.Changes {
-			for _, change := range byField[shown.Field] {
-				if change.Replaces(shown) {
-					alike.Steps[i].Changes[j] = change.Show(d.Redactor())
-				}
-			}
+		same := slices.DeleteFunc(slices.Clone(item.Changes), func(c fields.Change) bool {
+			return !slices.ContainsFunc(slices.Concat(byField[c.Field], byField[d.Secrets.Key(c.Field)]), c.Replaces)
+		})
+		if isFormat1 {
+			same = append(same, fields.ShownInFormat1(item.Changes, step.Changes, exact)...)
 		}
+		alike.Steps[i].Changes = slices.Concat(step.Changes, fields.Show(same, d.Redactor()))
 	}
 	return &alike
 }

@@ -8,7 +8,6 @@ import (
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/remedy"
-	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
@@ -61,7 +60,7 @@ func acceptVerdict(d *model.Decisions, item *model.Item, verdict model.Verdict) 
 // keepOneWayFields applies the rest of an object, some of whose fields cannot be reverted to the bundle's values.
 func keepOneWayFields(d *model.Decisions, item *model.Item, verdict model.Verdict) {
 	item.Body = verdict.Body
-	item.Changes = fields.Diff(item.Live, fields.Predict(fields.WithUpgradedManagedFields(item.Live, item.Action == plan.Adopt), item.Body))
+	item.Changes = predictedChanges(d, item)
 	f := item.Finding(plan.Warning, code.ImmutableField, "keeps the present value of some fields, which cannot be changed back",
 		"Give the bundle the present value")
 	f.Details = verdict.KeptFields

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"strings"
 	"unicode/utf8"
 
@@ -14,15 +15,16 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// maxLength bounds a value that is shown.
-const maxLength = 120
-
 // Change is one field that differs. Its values may be secrets, so they come out only through Show.
 type Change struct {
 	Field         string
 	before, after side
 	// uid is that of the live object, or empty if the old form has never been in a cluster.
 	uid types.UID
+	// list is the outermost list that the field is in, or else the field itself.
+	list *Change
+	// isRules is set for the rules of a role.
+	isRules bool
 }
 
 // side is the old or the new value of a field, which is nil where the field is absent.
@@ -34,7 +36,7 @@ type side struct {
 // HadValue reports whether the field was there before.
 func (c Change) HadValue() bool { return c.before.value != nil }
 
-// Show returns changes as a plan has them: with their secrets hidden, and then cut to a line.
+// Show returns changes as a plan has them: whole, and with their secrets hidden.
 func Show(changes []Change, r *redact.Redactor) (shown []plan.Change) {
 	for _, c := range changes {
 		shown = append(shown, c.Show(r))
@@ -44,10 +46,26 @@ func Show(changes []Change, r *redact.Redactor) (shown []plan.Change) {
 
 // Show returns the change as a plan has it.
 func (c Change) Show(r *redact.Redactor) plan.Change {
-	shown := plan.Change{Field: r.Key(c.Field)}
-	shown.Before, shown.After = shorten(display(r.Value(c.before.at, c.before.value)), display(r.Value(c.after.at, c.after.value)))
-	if shown.Before != display(c.before.value) {
+	before, after := r.Value(c.before.at, c.before.value), r.Value(c.after.at, c.after.value)
+	shown := plan.Change{Field: r.Key(c.Field), Before: display(before), After: display(after)}
+	if !reflect.DeepEqual(before, c.before.value) {
 		shown.BeforeDigest = c.beforeDigest()
+	}
+	isLong := max(len(shown.Before), len(shown.After)) > maxInline
+	switch {
+	case c.isRules:
+		shown.Diff = ruleDiff(before, after)
+	case hasLines(before, isLong), hasLines(after, isLong):
+		shown.Diff = c.lineDiff(before, after)
+	}
+	return shown
+}
+
+// Excerpts returns changes for a finding or a table: with their secrets hidden, and then cut to a line.
+func Excerpts(changes []Change, r *redact.Redactor) (shown []plan.Change) {
+	for _, c := range changes {
+		before, after := shorten(display(r.Value(c.before.at, c.before.value)), display(r.Value(c.after.at, c.after.value)))
+		shown = append(shown, plan.Change{Field: r.Key(c.Field), Before: before, After: after})
 	}
 	return shown
 }
@@ -68,11 +86,7 @@ func (c Change) Replaces(shown plan.Change) bool {
 	if shown.BeforeDigest != "" {
 		return shown.BeforeDigest == c.beforeDigest()
 	}
-	// A saved plan of format 1 has no digests. In it a long value is shortened, and a Secret's value is hidden.
-	whole := display(c.before.value)
-	cut, _ := shorten(whole, display(c.after.value))
-	wasHidden := shown.Before == redact.Hidden && c.HadValue()
-	return shown.Before == whole || shown.Before == cut || wasHidden
+	return shown.Before == display(c.before.value)
 }
 
 func display(v any) string {
@@ -85,6 +99,9 @@ func display(v any) string {
 	data, _ := json.Marshal(v) // The value was parsed from JSON.
 	return string(data)
 }
+
+// maxLength bounds an excerpt. Saved plans of format 1 were cut to it, so it cannot change.
+const maxLength = 120
 
 // shorten cuts two long values down to the place where they first differ.
 func shorten(before, after string) (string, string) {

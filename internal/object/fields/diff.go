@@ -1,19 +1,22 @@
 package fields
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
+
+	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/object/rbac"
 )
 
 // Diff lists the fields that differ between two forms of an object, leaving out what only the server sets.
 func Diff(before, after *unstructured.Unstructured) []Change {
-	d := differ{uid: before.GetUID()}
+	d := differ{uid: before.GetUID(), isRole: rbac.IsRole(bundle.Object{Unstructured: after}.Ref())}
 	d.compare("", side{value: withoutServerFields(before)}, side{value: withoutServerFields(after)})
 	return d.changes
 }
@@ -41,7 +44,15 @@ func serverMetadata() []string {
 type differ struct {
 	uid     types.UID
 	changes []Change
+	isRole  bool
+	// list is the outermost value that is not a map, while the comparison is inside it.
+	list *Change
+	// asFormat1 pairs the items of lists as a saved plan of format 1 does.
+	asFormat1 bool
 }
+
+// templateGeneration is an annotation in which the server counts the changes to a DaemonSet's Pod template.
+const templateGeneration = "metadata.annotations." + appsv1.DeprecatedTemplateGeneration
 
 func (s side) field(name string) side {
 	fields, _ := s.value.(map[string]any)
@@ -63,8 +74,12 @@ func (d *differ) compare(path string, before, after side) {
 		}
 		return
 	}
-	if value.Equals(value.NewValueInterface(before.value), value.NewValueInterface(after.value)) {
+	if path == templateGeneration || value.Equals(value.NewValueInterface(before.value), value.NewValueInterface(after.value)) {
 		return
+	}
+	if d.list == nil {
+		d.list = &Change{Field: path, before: before, after: after, uid: d.uid}
+		defer func() { d.list = nil }()
 	}
 	found := len(d.changes)
 	d.compareLists(path, before, after)
@@ -73,61 +88,11 @@ func (d *differ) compare(path string, before, after side) {
 	}
 }
 
-// compareLists pairs items by name, or by position where the lists are as long as each other.
-func (d *differ) compareLists(path string, before, after side) {
-	beforeList, wasList := before.value.([]any)
-	afterList, isList := after.value.([]any)
-	if !wasList || !isList {
-		return
-	}
-	beforeByName, afterByName := before.itemsByName(beforeList), after.itemsByName(afterList)
-	switch {
-	case beforeByName != nil && afterByName != nil:
-		for _, name := range allKeys(beforeByName, afterByName) {
-			item, was, is := path+"["+name+"]", beforeByName[name], afterByName[name]
-			if was.value == nil || is.value == nil {
-				d.record(item, was, is)
-			} else {
-				d.compare(item, was, is)
-			}
-		}
-	case len(beforeList) == len(afterList):
-		for i := range beforeList {
-			d.compare(fmt.Sprintf("%s[%d]", path, i), before.item(i), after.item(i))
-		}
-	}
-}
-
-// itemsByName is byName for one side of a change. Each item gets the list's place, which tells whether it is secret.
-func (s side) itemsByName(list []any) map[string]side {
-	named := byName(list)
-	if named == nil {
-		return nil
-	}
-	items := map[string]side{}
-	for name, item := range named {
-		items[name] = side{item, s.at}
-	}
-	return items
-}
-
 func (d *differ) record(path string, before, after side) {
-	d.changes = append(d.changes, Change{Field: path, before: before, after: after, uid: d.uid})
+	d.changes = append(d.changes, Change{Field: path, before: before, after: after, uid: d.uid, list: d.list, isRules: d.isRules(path)})
 }
 
-// byName returns nil unless each item of a list has a unique name.
-func byName(list []any) map[string]any {
-	items := map[string]any{}
-	for _, item := range list {
-		object, _ := item.(map[string]any)
-		name, ok := object["name"].(string)
-		if !ok || items[name] != nil {
-			return nil
-		}
-		items[name] = item
-	}
-	return items
-}
+func (d *differ) isRules(path string) bool { return d.isRole && path == "rules" }
 
 func allKeys[V any](a, b map[string]V) []string {
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))

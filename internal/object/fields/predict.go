@@ -60,17 +60,34 @@ func mergeMap(live, body map[string]any, ours, theirs *fieldpath.Set) any {
 
 // mergeList merges the items of a keyed list one by one, and replaces any other list.
 func mergeList(live, body []any, ours, theirs *fieldpath.Set) any {
+	inBody, foreign := map[int]int{}, map[int]bool{}
 	for element := range ours.Union(theirs).Children.All() {
 		matches := func(item any) bool { return hasKey(item, element) }
 		from, to := slices.IndexFunc(live, matches), slices.IndexFunc(body, matches)
 		switch {
 		case from >= 0 && to >= 0:
-			body[to] = merge(live[from], body[to], ours.WithPrefix(element), theirs.WithPrefix(element))
+			body[to], inBody[from] = merge(live[from], body[to], ours.WithPrefix(element), theirs.WithPrefix(element)), to
 		case from >= 0 && reaches(theirs, element):
-			body = append(body, live[from])
+			foreign[from] = true
 		}
 	}
-	return body
+	if len(foreign) == 0 {
+		return body
+	}
+	// An item of another field manager stays behind the item that it follows now.
+	following, last := map[int][]any{}, -1
+	for i, item := range live {
+		if to, ok := inBody[i]; ok {
+			last = to
+		} else if foreign[i] {
+			following[last] = append(following[last], item)
+		}
+	}
+	merged := following[-1]
+	for i, item := range body {
+		merged = append(append(merged, item), following[i]...)
+	}
+	return merged
 }
 
 // hasKey reports whether a list item has the key of a path element. A part of the key may be absent,
