@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -31,6 +32,9 @@ func (b *bench) crowd(ctx context.Context) error {
 			}
 			for round := 0; round < b.rounds && err == nil; round++ {
 				err = b.dropVersion(ctx, p, w, &costs, name)
+			}
+			for round := 0; round < b.rounds && err == nil; round++ {
+				err = b.examine(ctx, p, &costs, name)
 			}
 			return err
 		}
@@ -59,6 +63,19 @@ func (b *bench) dropVersion(ctx context.Context, p *plane, w workload, costs *ta
 		p.take(ctx, b.ours(), before, applies()[:1], &table{}, "set-up"),
 		p.take(ctx, b.ours(), w, []step{{"drop a version", "old"}}, costs, name),
 		p.take(ctx, b.ours(), w, []step{{"delete", ""}}, &table{}, "clean-up"))
+}
+
+// examine measures doctor, which lists every kind in the cluster.
+func (b *bench) examine(ctx context.Context, p *plane, costs *table, name string) error {
+	c, printed, err := p.run(ctx, []string{b.dunnage, "doctor"})
+	if err != nil {
+		return fmt.Errorf("%s, doctor: %w", name, err)
+	}
+	if strings.Contains(printed, "unchecked[") {
+		return fmt.Errorf("%s: doctor has not read everything:\n%s", name, printed)
+	}
+	costs.add(name, "doctor", c)
+	return nil
 }
 
 // fill adds CRDs in groups of ten, as providers ship them, and returns once the sandbox's

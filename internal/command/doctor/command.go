@@ -1,22 +1,17 @@
 package doctor
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-)
 
-// plainWord matches what no shell expands or splits. zsh expands a word that starts with "=".
-var plainWord = regexp.MustCompile(`^[\w@+,./:-][\w@+=,./:-]*$`)
+	"dunnage.dev/dunnage/internal/object/printable"
+)
 
 // Line returns the command as it can be pasted into a POSIX shell.
 func (r Repair) Line() string {
 	words := make([]string, len(r.Command))
 	for i, word := range r.Command {
-		words[i] = word
-		if !plainWord.MatchString(word) {
-			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
+		words[i] = printable.ShellWord(word)
 	}
 	return strings.Join(words, " ")
 }
