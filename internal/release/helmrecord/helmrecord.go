@@ -50,6 +50,11 @@ func IsRevisionOf(name string, labels map[string]string) bool {
 
 // Decode undoes a Secret's base64, then Helm's own, and its gzip.
 func Decode(object *unstructured.Unstructured) (release Release, err error) {
+	err = decodeInto(object, &release)
+	return release, err
+}
+
+func decodeInto(object *unstructured.Unstructured, release any) error {
 	encoded, _, _ := unstructured.NestedString(object.Object, "data", "release")
 	zipped := base64.NewDecoder(base64.StdEncoding, strings.NewReader(encoded))
 	if object.GetKind() != "ConfigMap" {
@@ -57,12 +62,12 @@ func Decode(object *unstructured.Unstructured) (release Release, err error) {
 	}
 	r, err := gzip.NewReader(zipped)
 	if err == nil {
-		err = json.NewDecoder(io.LimitReader(r, maxBytes)).Decode(&release)
+		err = json.NewDecoder(io.LimitReader(r, maxBytes)).Decode(release)
 	}
 	if err != nil {
-		return release, fmt.Errorf("read Helm's record in %s %s/%s: %w", object.GetKind(), object.GetNamespace(), object.GetName(), err)
+		return fmt.Errorf("read Helm's record in %s %s/%s: %w", object.GetKind(), object.GetNamespace(), object.GetName(), err)
 	}
-	return release, nil
+	return nil
 }
 
 // Recognize decodes an object if it is a revision of any Helm release.
