@@ -24,6 +24,8 @@ type Cluster struct {
 	Core      kubernetes.Interface
 	CRDs      apiextensionsv1client.CustomResourceDefinitionInterface
 	discovery *discovery.DiscoveryClient
+	// rest is the client behind Dynamic, for the answers that this package decodes itself.
+	rest rest.Interface
 }
 
 // New returns clients that limit how many requests are in flight, and not how many are sent each second:
@@ -46,10 +48,11 @@ func New(config *rest.Config) (*Cluster, error) {
 	}
 	transport = &http.Client{Transport: loginTransport{transport.Transport}, Timeout: transport.Timeout}
 	c := &Cluster{}
-	c.Dynamic, err = dynamic.NewForConfigAndClient(config, transport)
+	c.rest, err = rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(config), transport)
 	if err != nil {
 		return nil, err
 	}
+	c.Dynamic = dynamic.New(c.rest)
 	c.Metadata, err = metadata.NewForConfigAndClient(config, transport)
 	if err != nil {
 		return nil, err

@@ -30,12 +30,14 @@ const (
 	drainTime = time.Second
 	// maxAdmissionTime bounds what admission webhooks add to drainTime. It is also a webhook's timeout by default.
 	maxAdmissionTime = 10 * time.Second
+	// maxWriteTime is how long the API server lets a request run, by default.
+	maxWriteTime = time.Minute
 )
 
 // awaitFence waits until every API server seems to enforce a fence, and then for the writes that were under way.
 func (st *step) awaitFence(ctx context.Context, item *tracked, crd *meta.CRD, sign string) error {
-	needed := fenceProbes
-	if change.HasOneServer(ctx, st.cluster) {
+	needed, oneServer := fenceProbes, change.HasOneServer(ctx, st.cluster)
+	if oneServer {
 		needed = 1
 	}
 	inARow := 0
@@ -51,7 +53,7 @@ func (st *step) awaitFence(ctx context.Context, item *tracked, crd *meta.CRD, si
 			st.reportWaiting("an API server does not enforce the write fence yet", "fence")
 		}
 		if inARow == needed {
-			return st.drainWrites(ctx, crd)
+			return st.drainWrites(ctx, crd, oneServer)
 		}
 		if err := st.pause(ctx, fenceProbeInterval); err != nil {
 			return err
@@ -98,16 +100,38 @@ func tableShowsFence(ctx context.Context, c *kube.Cluster, crd *meta.CRD, sign s
 }
 
 // drainWrites waits for the writes that a server accepted before it enforced the fence.
-// The wait has a fixed length, so it does not count against the timeout.
-func (st *step) drainWrites(ctx context.Context, crd *meta.CRD) error {
+// The wait is bounded, so it does not count against the timeout.
+func (st *step) drainWrites(ctx context.Context, crd *meta.CRD, oneServer bool) error {
 	st.markProgress()
 	resume := st.suspendTimeout(ctx)
 	defer resume()
+	if oneServer {
+		drained, err := st.awaitWritesInFlight(ctx, crd)
+		if drained || err != nil {
+			return err
+		}
+	}
 	admission := st.admissionTime(crd)
 	if admission > 0 {
 		st.reportWaiting("earlier writes may still be in an admission webhook", "drain")
 	}
 	return st.pause(ctx, drainTime+admission)
+}
+
+// awaitWritesInFlight waits for the very writes that the API server has under way now. It reports false if the server does not tell.
+func (st *step) awaitWritesInFlight(ctx context.Context, crd *meta.CRD) (drained bool, _ error) {
+	resource := kube.Resource(crd, "").GroupResource()
+	earlier, known := st.cluster.WritesInFlight(ctx, resource)
+	for deadline := time.Now().Add(maxWriteTime); known && earlier.Len() > 0 && time.Now().Before(deadline); {
+		st.reportWaiting("earlier writes are still under way", "drain")
+		if err := st.pause(ctx, fenceProbeInterval); err != nil {
+			return false, err
+		}
+		var current sets.Set[string]
+		current, known = st.cluster.WritesInFlight(ctx, resource)
+		earlier = earlier.Intersection(current)
+	}
+	return known, nil
 }
 
 // admissionTime is how long webhooks can delay a write to a CRD's custom resources, whatever their selectors say.

@@ -282,9 +282,12 @@ func TestTheLastScanWaitsForAWriteThatAWebhookMayBeHoldingUp(t *testing.T) {
     rules: [{operations: [UPDATE], apiGroups: [$GROUP], apiVersions: [v1], resources: [things]}]}]}`))
 	var confirmed, scanned time.Time
 	s.OnRequest(func(r *http.Request) error {
-		if strings.Contains(r.Header.Get("Accept"), "as=Table") {
+		switch {
+		case listsRequests(r):
+			return errors.New("the server does not tell which writes are under way")
+		case strings.Contains(r.Header.Get("Accept"), "as=Table"):
 			confirmed = time.Now()
-		} else if strings.HasSuffix(r.URL.Path, "/v1/things") {
+		case strings.HasSuffix(r.URL.Path, "/v1/things"):
 			scanned = time.Now()
 		}
 		return nil
