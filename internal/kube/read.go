@@ -3,14 +3,18 @@ package kube
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
 
-// PageSize is how many objects one list request asks for.
+// PageSize is how many objects one list request asks for. ListMetadata starts with as many.
 const PageSize = 500
 
 // Selection is a set of objects of one resource.
@@ -48,23 +52,69 @@ func (c *Cluster) Each(
 // List calls fn for every selected object, a page at a time. fn may make requests of its own.
 func (c *Cluster) List(ctx context.Context, s Selection, fn func(*unstructured.Unstructured) error) error {
 	return Pages(ctx, s, func(options metav1.ListOptions) ([]unstructured.Unstructured, string, error) {
-		page, err := c.Dynamic.Resource(s.Resource).Namespace(s.Namespace).List(ctx, options)
-		if err != nil {
-			return nil, "", err
-		}
-		return page.Items, page.GetContinue(), nil
+		return c.page(ctx, s, options)
 	}, eachItem(fn))
 }
 
-// ListMetadata is List for the objects' metadata alone.
+// page returns one page of a list, and its continue token. It parses the answer once, where the dynamic client does so five times.
+func (c *Cluster) page(ctx context.Context, s Selection, options metav1.ListOptions) ([]unstructured.Unstructured, string, error) {
+	root := "/apis"
+	if s.Resource.Group == "" {
+		root = "/api"
+	}
+	result := c.rest.Get().AbsPath(root, s.Resource.Group, s.Resource.Version).
+		NamespaceIfScoped(s.Namespace, s.Namespace != "").Suffix(s.Resource.Resource).
+		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).
+		SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx)
+	data, err := result.Raw()
+	if err != nil {
+		return nil, "", result.Error() // Unlike the error of Raw, this one has the server's Status.
+	}
+	var list struct {
+		metav1.TypeMeta
+		Metadata metav1.ListMeta  `json:"metadata"`
+		Items    []map[string]any `json:"items"`
+	}
+	if err := utiljson.Unmarshal(data, &list); err != nil {
+		return nil, "", fmt.Errorf("decode the list of %s: %w", s.Resource.GroupResource(), err)
+	}
+	if list.Kind == "" || list.Kind == "Status" {
+		return nil, "", fmt.Errorf("the answer to a list of %s is not a list", s.Resource.GroupResource())
+	}
+	items := make([]unstructured.Unstructured, len(list.Items))
+	for i, content := range list.Items {
+		item := &items[i]
+		item.Object = content
+		if item.GetKind() == "" && item.GetAPIVersion() == "" { // The items of a built-in kind have neither.
+			item.SetKind(strings.TrimSuffix(list.Kind, "List"))
+			item.SetAPIVersion(list.APIVersion)
+		}
+	}
+	return items, list.Metadata.Continue, nil
+}
+
+// ListMetadata is List for the objects' metadata alone. Its pages grow while the objects are small.
 func (c *Cluster) ListMetadata(ctx context.Context, s Selection, fn func(*metav1.PartialObjectMetadata) error) error {
+	limit := int64(PageSize)
 	return Pages(ctx, s, func(options metav1.ListOptions) ([]metav1.PartialObjectMetadata, string, error) {
+		options.Limit = limit
 		page, err := c.Metadata.Resource(s.Resource).Namespace(s.Namespace).List(ctx, options)
 		if err != nil {
 			return nil, "", err
 		}
+		if page.Continue != "" {
+			limit = nextLimit(len(page.Items), page.Size())
+		}
 		return page.Items, page.Continue, nil
 	}, eachItem(fn))
+}
+
+// nextLimit returns how many objects' metadata to ask for, after a page that had this many objects and bytes.
+// For each page the server walks over all the keys that remain, so small pages make a long list quadratic.
+func nextLimit(objects, size int) int64 {
+	const growth, maxObjects, maxSize = 4, 8000, 4 << 20
+	fitting := maxSize * int64(objects) / int64(max(size, 1))
+	return max(PageSize, min(growth*int64(objects), fitting, maxObjects))
 }
 
 func eachItem[T any](fn func(*T) error) func([]T) error {
@@ -79,7 +129,7 @@ func eachItem[T any](fn func(*T) error) func([]T) error {
 }
 
 // Pages is the paged list behind List, for typed clients and tables. It calls request for each page, with retries and
-// with the selection's label and field selectors, and then calls use once. request may lower the limit, and ends the
+// with the selection's label and field selectors, and then calls use once. request may change the limit, and ends the
 // list by returning no continue token.
 //
 // When a continue token expires, client-go's pager starts again with an unpaged list. Pages goes on from the same key
