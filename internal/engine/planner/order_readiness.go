@@ -115,6 +115,8 @@ func readiness(o *orderer) {
 // are ready. Until then its status may be stale, or written by the old controller.
 func (o *orderer) awaitControllersBeforeCustomResources() {
 	barriers := map[string]string{}
+	var last []*topology.Workload
+	var waits waitList
 	for _, item := range o.Items {
 		id := stepID("ready", item.Ref)
 		if !o.Has(id) || !meta.IsCustomResource(item.Ref) {
@@ -127,7 +129,10 @@ func (o *orderer) awaitControllersBeforeCustomResources() {
 		}
 		name := "controllers:" + item.Kind.CRDName() + "/" + item.Ref.Namespace
 		if _, known := barriers[name]; !known {
-			barriers[name] = o.controllersBarrier(name, controllers)
+			if !slices.Equal(controllers, last) { // Many kinds in a row often have the same controllers.
+				last, waits = controllers, o.readinessOf(controllers)
+			}
+			barriers[name] = o.controllersBarrier(name, waits)
 		}
 		o.Soft(id, barriers[name], controllersAreReady)
 	}
@@ -135,15 +140,23 @@ func (o *orderer) awaitControllersBeforeCustomResources() {
 
 const controllersAreReady = "its controllers are ready"
 
-// controllersBarrier returns a barrier that follows the waits for these workloads.
-func (o *orderer) controllersBarrier(name string, controllers []*topology.Workload) string {
-	steps, waits := make([]string, len(controllers)), make([]prerequisite, len(controllers))
+// readinessOf returns the waits for these workloads, without adding any.
+func (o *orderer) readinessOf(controllers []*topology.Workload) waitList {
+	waits := make([]prerequisite, len(controllers))
 	for i, controller := range controllers {
-		steps[i] = stepID("ready", controller.Ref)
-		waits[i].step = steps[i]
+		waits[i].step = stepID("ready", controller.Ref)
 	}
-	if barrier := o.sharedBarrier(o.newWaitList(controllersAreReady, waits)); barrier != "" {
+	return o.newWaitList(controllersAreReady, waits)
+}
+
+// controllersBarrier returns a barrier that follows the waits for some controllers.
+func (o *orderer) controllersBarrier(name string, waits waitList) string {
+	if barrier := o.sharedBarrier(waits); barrier != "" {
 		return barrier
+	}
+	steps := make([]string, len(waits.prerequisites))
+	for i, wait := range waits.prerequisites {
+		steps[i] = wait.step
 	}
 	return o.barrier(name, controllersAreReady, steps)
 }

@@ -72,8 +72,14 @@ func roleBeforeBinding(o *orderer) {
 
 // prerequisitesBeforeWorkload writes what a Pod needs in order to start before its workload.
 func prerequisitesBeforeWorkload(o *orderer) {
+	// Workloads that share an account share its bindings and roles, of which there may be many.
+	type user struct {
+		account   bundle.Ref
+		hookPhase string
+	}
+	permissions := map[user]waitList{}
 	o.eachWorkload(func(w write, workload *topology.Workload) {
-		after := func(refs []bundle.Ref, reason string) {
+		writesOf := func(refs []bundle.Ref, reason string) waitList {
 			var needs []prerequisite
 			for _, ref := range refs {
 				needs = append(needs, prerequisite{step: o.written(ref), reason: reason})
@@ -81,12 +87,16 @@ func prerequisitesBeforeWorkload(o *orderer) {
 					needs = append(needs, prerequisite{step: stepID(w.hookPhase, ref), reason: reason})
 				}
 			}
-			o.hardAll(w.id, o.newWaitList(reason, needs))
+			return o.newWaitList(reason, needs)
 		}
-		after([]bundle.Ref{workload.Account()}, "its ServiceAccount")
-		after(workload.RBACObjects(), "its permissions")
-		after(workload.Mounts(), "what it mounts")
-		after(workload.Classes(), "its class")
+		as := user{workload.Account(), w.hookPhase}
+		if _, known := permissions[as]; !known {
+			permissions[as] = writesOf(workload.RBACObjects(), "its permissions")
+		}
+		o.hardAll(w.id, writesOf([]bundle.Ref{workload.Account()}, "its ServiceAccount"))
+		o.hardAll(w.id, permissions[as])
+		o.hardAll(w.id, writesOf(workload.Mounts(), "what it mounts"))
+		o.hardAll(w.id, writesOf(workload.Classes(), "its class"))
 	})
 	for _, w := range o.writes {
 		// Kubernetes deletes the Secret of a token whose ServiceAccount does not exist.

@@ -25,14 +25,22 @@ func webhookBeforeIntercepted(o *orderer) {
 	}
 	orderWebhooksAndPods(o, chain)
 	reported := sets.New[*topology.Webhook]()
-	var lastMet []*topology.Webhook
-	var waits waitList
+	var (
+		last          topology.Request
+		lastMet       []*topology.Webhook
+		waits         waitList
+		lastWasCustom bool
+	)
 	for i, w := range o.writes {
 		// Writes are sorted, so most meet the same webhooks as the one before, and can use its list.
-		met := chain.Intercepting(o.AdmissionRequest(w.item, w.form))
-		sameAsLast := i > 0 && slices.Equal(met, lastMet) && w.item.Ref.GroupKind() == o.writes[i-1].item.Ref.GroupKind()
-		if !sameAsLast {
-			lastMet, waits = met, o.webhookWaits(w, met, reported)
+		request, custom := o.AdmissionRequest(w.item, w.form), meta.IsCustomResource(w.item.Ref)
+		if i == 0 || !request.Equal(last) {
+			last = request
+			met := chain.Intercepting(request)
+			sameWaits := i > 0 && custom == lastWasCustom && slices.Equal(met, lastMet)
+			if !sameWaits {
+				lastMet, lastWasCustom, waits = met, custom, o.webhookWaits(w, met, reported)
+			}
 		}
 		o.softAll(w.id, waits, func(dropped prerequisite) {
 			if job, ok := o.tasks[dropped.step].Job.(model.AwaitWebhook); ok {

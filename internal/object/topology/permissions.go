@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -20,6 +21,12 @@ type grant struct {
 	rules         []rbacv1.PolicyRule
 	// unknownRole is set for a role that is neither in the index nor well known.
 	unknownRole bool
+}
+
+// account is a ServiceAccount with its bindings, and the places in Index.Workloads of the workloads that use it.
+type account struct {
+	grants    []grant
+	workloads []int
 }
 
 // RoleOf returns the role that a binding refers to.
@@ -55,12 +62,51 @@ func (index *Index) resolveGrants() {
 			bySubject[name] = append(bySubject[name], g)
 		}
 	}
-	for _, w := range index.Workloads {
-		account := w.Account()
-		w.grants = slices.Concat(
-			bySubject["system:serviceaccount:"+account.Namespace+":"+account.Name],
-			bySubject["system:serviceaccounts:"+account.Namespace], bySubject["system:serviceaccounts"])
+	index.grantees = map[string]sets.Set[*account]{}
+	accounts := map[bundle.Ref]*account{}
+	for place, w := range index.Workloads {
+		ref := w.Account()
+		if accounts[ref] == nil {
+			accounts[ref] = index.addAccount(slices.Concat(
+				bySubject["system:serviceaccount:"+ref.Namespace+":"+ref.Name],
+				bySubject["system:serviceaccounts:"+ref.Namespace], bySubject["system:serviceaccounts"]))
+		}
+		w.grants, accounts[ref].workloads = accounts[ref].grants, append(accounts[ref].workloads, place)
 	}
+}
+
+func (index *Index) addAccount(grants []grant) *account {
+	added := &account{grants: grants}
+	for _, g := range grants {
+		for _, rule := range g.rules {
+			for _, resource := range rule.Resources {
+				if index.grantees[resource] == nil {
+					index.grantees[resource] = sets.New[*account]()
+				}
+				index.grantees[resource].Insert(added)
+			}
+		}
+	}
+	return added
+}
+
+// longRunningWith returns the long-running workloads that have an access. It asks only the accounts whose roles name the resource.
+func (index *Index) longRunningWith(a access) (workloads []*Workload) {
+	var places []int
+	for _, resource := range append([]string{"*"}, a.resources...) {
+		for candidate := range index.grantees[resource] {
+			if a.isGrantedBy(candidate.grants) {
+				places = append(places, candidate.workloads...)
+			}
+		}
+	}
+	slices.Sort(places)
+	for _, place := range slices.Compact(places) {
+		if w := index.Workloads[place]; !w.Batch {
+			workloads = append(workloads, w)
+		}
+	}
+	return workloads
 }
 
 func (index *Index) rules(role bundle.Ref) (rules []rbacv1.PolicyRule, unknownRole bool) {
@@ -109,8 +155,10 @@ type access struct {
 // AnyNamespace asks about permissions in at least one namespace.
 const AnyNamespace = "*"
 
-func (w *Workload) can(a access) bool {
-	return slices.ContainsFunc(w.grants, func(g grant) bool {
+func (w *Workload) can(a access) bool { return a.isGrantedBy(w.grants) }
+
+func (a access) isGrantedBy(grants []grant) bool {
+	return slices.ContainsFunc(grants, func(g grant) bool {
 		return a.isWithin(g.binding.Namespace) && slices.ContainsFunc(g.rules, a.isAllowedBy)
 	})
 }
@@ -159,8 +207,7 @@ func writing(r schema.GroupResource, namespace string, named bool) access {
 // Writers returns the long-running workloads that may update a resource's objects in a namespace.
 func (index *Index) Writers(r schema.GroupResource, namespace string) []*Workload {
 	return index.writers.get(controlled{r, namespace}, func() []*Workload {
-		writes := writing(r, namespace, false)
-		return filter(index.Workloads, func(w *Workload) bool { return !w.Batch && w.can(writes) })
+		return index.longRunningWith(writing(r, namespace, false))
 	})
 }
 
@@ -173,12 +220,11 @@ type controlled struct {
 // permissions name the group, if there are any.
 func (index *Index) Controllers(r schema.GroupResource, namespace string) []*Workload {
 	return index.controllers.get(controlled{r, namespace}, func() []*Workload {
-		writers, names := index.Writers(r, namespace), writing(r, namespace, true)
-		named := filter(writers, func(w *Workload) bool { return w.can(names) })
+		named := index.longRunningWith(writing(r, namespace, true))
 		if len(named) > 0 {
 			return named
 		}
-		return writers
+		return index.Writers(r, namespace)
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -25,6 +26,8 @@ type Index struct {
 	refs     []bundle.Ref
 	mentions map[mention][]bundle.Ref
 	byLabel  map[podLabel][]*Workload
+	// grantees has the accounts by each resource that their roles name, which may be "*".
+	grantees map[string]sets.Set[*account]
 
 	writers, controllers memo[controlled, []*Workload]
 	backends             memo[bundle.Ref, []*Workload]

@@ -1,7 +1,10 @@
 package topology
 
 import (
+	"maps"
 	"slices"
+	"strings"
+	"sync"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -84,6 +87,14 @@ type Request struct {
 	NamespaceLabels labels.Set
 }
 
+// Equal reports whether two requests look the same to every webhook.
+func (r Request) Equal(other Request) bool {
+	sameLabels := maps.Equal(r.Labels, other.Labels) && maps.Equal(r.NamespaceLabels, other.NamespaceLabels)
+	sameOperation := r.Creates == other.Creates && r.Deletes == other.Deletes
+	sameNamespace := r.Namespace == other.Namespace && (r.NamespaceLabels == nil) == (other.NamespaceLabels == nil)
+	return r.Resource == other.Resource && sameOperation && sameNamespace && sameLabels
+}
+
 // Intercepts reports whether the server would call the webhook, or evaluate the policy, for a request.
 func (m *Matcher) Intercepts(r Request) bool { return m.hasRule(r) && m.selects(r) }
 
@@ -92,10 +103,10 @@ func (m *Matcher) selects(r Request) bool {
 	return selectsNamespace && m.objects.Matches(r.Labels)
 }
 
-func (m *Matcher) hasRule(r Request) bool {
-	if r.Resource.Group == meta.Admission {
-		return false // The server calls no webhook for webhook configurations, so that a broken webhook can be removed.
-	}
+func (m *Matcher) hasRule(r Request) bool { return slices.ContainsFunc(m.rules, r.ruleTest()) }
+
+// ruleTest returns a function that reports whether a rule covers the request.
+func (r Request) ruleTest() func(admissionv1.RuleWithOperations) bool {
 	operation := admission.Update
 	switch {
 	case r.Deletes:
@@ -105,18 +116,32 @@ func (m *Matcher) hasRule(r Request) bool {
 	}
 	attributes := admission.NewAttributesRecord(
 		nil, nil, schema.GroupVersionKind{}, r.Namespace, "", r.Resource, "", operation, nil, false, nil)
-	return slices.ContainsFunc(m.rules, func(rule admissionv1.RuleWithOperations) bool {
+	return func(rule admissionv1.RuleWithOperations) bool {
+		if r.Resource.Group == meta.Admission {
+			return false // The server calls no webhook for webhook configurations, so that a broken webhook can be removed.
+		}
 		if r.Resource.Resource == "" { // A kind that is not registered yet may have any plural.
 			rule.Resources = []string{"*"}
 		}
 		return (&rules.Matcher{Rule: rule, Attr: attributes}).Matches()
-	})
+	}
 }
 
 // Chain finds the webhooks for many requests, and matches their rules once for each resource. It is safe for concurrent use.
 type Chain struct {
 	Webhooks []*Webhook
 	byRules  memo[ruleInput, []*Webhook]
+
+	// byPlural has the rules by the resource that they name, which may be "*". It is filled at the first request.
+	byPlural map[string][]chainRule
+	indexed  sync.Once
+}
+
+// chainRule is one resource of one rule of the webhook at a place in the chain.
+type chainRule struct {
+	webhook  int
+	rule     *admissionv1.RuleWithOperations
+	resource string
 }
 
 // ruleInput is all that a rule sees of a request.
@@ -128,9 +153,43 @@ type ruleInput struct {
 // Intercepting returns the webhooks that the server would call for a request.
 func (c *Chain) Intercepting(r Request) []*Webhook {
 	matching := c.byRules.get(ruleInput{r.Resource, r.Namespace != "", r.Creates, r.Deletes}, func() []*Webhook {
-		return filter(c.Webhooks, func(w *Webhook) bool { return w.hasRule(r) })
+		return c.withRuleFor(r)
 	})
 	return filter(matching, func(w *Webhook) bool { return w.selects(r) })
+}
+
+// withRuleFor tries only the rules that name the request's resource, or all resources.
+func (c *Chain) withRuleFor(r Request) (webhooks []*Webhook) {
+	if r.Resource.Resource == "" {
+		return filter(c.Webhooks, func(w *Webhook) bool { return w.hasRule(r) })
+	}
+	c.indexed.Do(c.index)
+	var places []int
+	matches := r.ruleTest()
+	for _, candidate := range slices.Concat(c.byPlural[r.Resource.Resource], c.byPlural["*"]) {
+		rule := *candidate.rule
+		rule.Resources = []string{candidate.resource}
+		if matches(rule) {
+			places = append(places, candidate.webhook)
+		}
+	}
+	slices.Sort(places)
+	for _, place := range slices.Compact(places) {
+		webhooks = append(webhooks, c.Webhooks[place])
+	}
+	return webhooks
+}
+
+func (c *Chain) index() {
+	c.byPlural = map[string][]chainRule{}
+	for place, webhook := range c.Webhooks {
+		for i, rule := range webhook.rules {
+			for _, resource := range rule.Resources {
+				plural, _, _ := strings.Cut(resource, "/")
+				c.byPlural[plural] = append(c.byPlural[plural], chainRule{place, &webhook.rules[i], resource})
+			}
+		}
+	}
 }
 
 // ServiceOf returns the Service behind an APIService, if it has one.
