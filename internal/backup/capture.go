@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
+	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/crd/stream"
 	"dunnage.dev/dunnage/internal/crd/writer"
 	"dunnage.dev/dunnage/internal/kube"
@@ -81,6 +82,9 @@ func captureKind(ctx context.Context, c *kube.Cluster, k Kind, e encoder, save f
 		s.Unread = slices.DeleteFunc(slices.Clone(crd.Status.StoredVersions), func(version string) bool {
 			return slices.Contains(r.through, kube.Resource(crd, version))
 		})
+		if crdschema.ShowsAllStored(crd, r.through[0].Version) {
+			r.through = r.through[:1] // The other views would only be condensed into this one.
+		}
 	}
 	if err := e.section(s); err != nil {
 		return err

@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,8 +19,22 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// check counts the objects that need a write, and tries each in a dry run. With forLosses, it also looks for lost fields.
+// errMispredicted ends a check whose predictions cannot be trusted.
+var errMispredicted = errors.New("a dry run has differed from its prediction")
+
+// check counts the objects that need a write, and finds out what the server would make of each: by a dry run, unless its
+// answer can be predicted. With forLosses, it also looks for lost fields.
 func (m *migration) check(ctx context.Context, forLosses bool) (int, plan.Findings, error) {
+	m.predictor = newPredictor(ctx, m.cluster, m.crd, m.resource)
+	total, findings, err := m.checkEach(ctx, forLosses)
+	if errors.Is(err, errMispredicted) {
+		m.predictor.refute()
+		return m.checkEach(ctx, forLosses)
+	}
+	return total, findings, err
+}
+
+func (m *migration) checkEach(ctx context.Context, forLosses bool) (int, plan.Findings, error) {
 	var (
 		count            atomic.Int64
 		refused, changed tally.Objects
@@ -30,7 +45,7 @@ func (m *migration) check(ctx context.Context, forLosses bool) (int, plan.Findin
 			return nil
 		}
 		count.Add(1)
-		differing, err := m.dryRun(ctx, obj)
+		differing, err := m.tryOut(ctx, obj)
 		if kube.Inadmissible(err) {
 			refused.Add(m.ref(obj), err.Error())
 			return nil
@@ -51,10 +66,7 @@ func (m *migration) check(ctx context.Context, forLosses bool) (int, plan.Findin
 	if total == 0 {
 		return 0, nil, nil
 	}
-	findings := append(m.denials(&refused, total), changed.Finding(plan.Finding{
-		Severity: plan.Warning, Code: code.RewriteChanges, Ref: meta.CRDRef(m.crd.Name),
-		Summary: fmt.Sprintf("admission or a default changes %d of %d objects when they are rewritten", changed.Count(), total),
-	})...)
+	findings := append(m.denials(&refused, total), m.changes(&changed, total)...)
 	if !forLosses {
 		return total, findings, nil
 	}
@@ -68,6 +80,26 @@ func (m *migration) denials(refused *tally.Objects, total int) plan.Findings {
 		Summary: fmt.Sprintf("the server refuses to rewrite %d of %d objects", refused.Count(), total),
 		Hint:    "correct or delete those objects, or have the policy let an unchanged update through, and run it again",
 	})
+}
+
+func (m *migration) changes(changed *tally.Objects, total int) plan.Findings {
+	return changed.Finding(plan.Finding{
+		Severity: plan.Warning, Code: code.RewriteChanges, Ref: meta.CRDRef(m.crd.Name),
+		Summary: fmt.Sprintf("admission or a default changes %d of %d objects when they are rewritten", changed.Count(), total),
+	})
+}
+
+// tryOut is dryRun for an object whose answer may be known already.
+func (m *migration) tryOut(ctx context.Context, obj *unstructured.Unstructured) ([]string, error) {
+	if m.predictor.spares(ctx, obj) {
+		return nil, nil
+	}
+	differing, err := m.dryRun(ctx, obj)
+	objected := len(differing) > 0 || kube.Inadmissible(err)
+	if objected && m.predictor.trusted() && m.predictor.expectsNoChange(ctx, obj) {
+		return nil, errMispredicted
+	}
+	return differing, err
 }
 
 // dryRun returns the fields that a rewrite would change. For an object that is

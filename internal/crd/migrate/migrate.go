@@ -75,7 +75,7 @@ func AcceptLoss(findings plan.Findings) {
 	}
 }
 
-// Check rewrites every object in a dry run, and counts them. The CRD must be as
+// Check finds out what a rewrite would do to each object, and counts them. It writes nothing. The CRD must be as
 // the cluster has it. A webhook that cannot be called gives an error, not a finding.
 func Check(ctx context.Context, c *kube.Cluster, crd *meta.CRD) (objects int, findings plan.Findings, err error) {
 	m, err := newMigration(c, crd, nil, Options{})
@@ -161,6 +161,13 @@ func (m *migration) run(ctx context.Context) (int, error) {
 	settled, err := m.awaitStorage(ctx)
 	if err != nil {
 		return 0, err
+	}
+	if m.retiring != nil {
+		// After a rewrite, an entry is left to move only if someone has written through an old version since.
+		found, err := m.hasAny(ctx, m.needs)
+		if !found {
+			return 0, m.failure(nil, err, true)
+		}
 	}
 	total, findings, err := m.check(ctx, true)
 	if err != nil {

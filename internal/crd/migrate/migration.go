@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -39,6 +40,8 @@ type migration struct {
 	resume checkpoint
 	// severalServers is set unless the cluster is known to have one API server.
 	severalServers bool
+	// predictor is set by the check, which comes before any write.
+	predictor *predictor
 
 	// mu guards shapes, which caches the translations of managedFields.
 	mu     sync.Mutex
@@ -98,9 +101,9 @@ func (m *migration) ref(obj metav1.Object) bundle.Ref {
 // the calls of every full page to finish, and passes it that page's last object.
 func (m *migration) each(ctx context.Context, fn func(context.Context, *unstructured.Unstructured) error,
 	onPage func(metav1.Object)) error {
-	return stream.FanOut(ctx, stream.WriteWidth, func(ctx context.Context, workers *stream.Workers) error {
+	return stream.FanOut(ctx, m.width(), func(ctx context.Context, workers *stream.Workers) error {
 		seen := 0
-		err := m.cluster.Each(ctx, m.resource, "", func(obj *unstructured.Unstructured) error {
+		err := stream.Each(ctx, m.cluster, m.resource, func(obj *unstructured.Unstructured) error {
 			workers.Go(func() error {
 				if err := fn(ctx, obj); err != nil {
 					return fmt.Errorf("%s: %w", m.ref(obj), err)
@@ -118,6 +121,31 @@ func (m *migration) each(ctx context.Context, fn func(context.Context, *unstruct
 		}
 		return nil
 	})
+}
+
+// width is how many objects are worked on at once. Writes that are known to call no webhook burden only the API server.
+func (m *migration) width() int {
+	if m.predictor != nil && m.predictor.sparedNearlyAll() {
+		return 2 * stream.WriteWidth
+	}
+	return stream.WriteWidth
+}
+
+// errFound ends the list of hasAny.
+var errFound = errors.New("found")
+
+// hasAny reports whether the metadata of any object meets a condition. That costs a fraction of a pass over the whole objects.
+func (m *migration) hasAny(ctx context.Context, condition func(metav1.Object) bool) (bool, error) {
+	err := m.cluster.ListMetadata(ctx, kube.Selection{Resource: m.resource}, func(obj *metav1.PartialObjectMetadata) error {
+		if condition(obj) {
+			return errFound
+		}
+		return nil
+	})
+	if err != nil && !errors.Is(err, errFound) {
+		return false, fmt.Errorf("list %s: %w", m.crd.Name, err)
+	}
+	return err != nil, nil
 }
 
 // get reads an object again, and returns nil if it has been deleted.

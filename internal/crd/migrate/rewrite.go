@@ -5,6 +5,7 @@ import (
 	"errors"
 	"hash/maphash"
 	"reflect"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,6 +27,8 @@ var errEntriesKeepChanging = errors.New("its managedFields change faster than th
 type sweep struct {
 	*migration
 	refused tally.Objects
+	// changed has the objects that their write has changed, although the check had predicted that it would not.
+	changed tally.Objects
 
 	mu          sync.Mutex
 	done, total int
@@ -50,6 +53,11 @@ func (m *migration) rewriteAll(ctx context.Context, total int) (int, error) {
 	})
 	if err == nil && s.refused.Count() == 0 {
 		err = s.recheck(ctx)
+	}
+	for _, warning := range m.changes(&s.changed, s.total) {
+		if m.opts.OnFinding != nil {
+			m.opts.OnFinding(warning)
+		}
 	}
 	if err := m.failure(m.denials(&s.refused, s.total), err, false); err != nil {
 		return s.done, err
@@ -83,7 +91,7 @@ func (s *sweep) recheck(ctx context.Context) error {
 			clear(s.left) // Any of the migration's own writes may have gone to the server that lagged.
 		}
 		if err == nil {
-			err = s.each(ctx, s.second, nil)
+			err = s.secondPass(ctx)
 		}
 		outdated := s.outdated.Swap(false)
 		if lagged || outdated {
@@ -101,9 +109,21 @@ func (s *sweep) recheck(ctx context.Context) error {
 	}
 }
 
-func (s *sweep) second(ctx context.Context, obj *unstructured.Unstructured) (err error) {
+func (s *sweep) secondPass(ctx context.Context) error {
+	found, err := s.hasAny(ctx, s.needsSecondWrite)
+	if !found {
+		return err
+	}
+	return s.each(ctx, s.second, nil)
+}
+
+func (s *sweep) needsSecondWrite(obj metav1.Object) bool {
 	nothingToRetire := s.retiring != nil && !s.hasStaleEntries(obj)
-	if s.asLeft(obj) || nothingToRetire {
+	return !nothingToRetire && !s.asLeft(obj)
+}
+
+func (s *sweep) second(ctx context.Context, obj *unstructured.Unstructured) (err error) {
+	if !s.needsSecondWrite(obj) {
 		return nil
 	}
 	if s.severalServers {
@@ -150,12 +170,48 @@ func (s *sweep) advance(by int) {
 
 // write returns the object as rewritten, or nil if it is gone or was refused.
 func (s *sweep) write(ctx context.Context, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	written, err := s.rewrite(ctx, obj)
+	written, done, err := s.rewriteAsRead(ctx, obj)
+	if err == nil && !done {
+		written, err = s.rewrite(ctx, written)
+	}
 	if kube.Inadmissible(err) || writer.IsLoss(err) {
 		s.refused.Add(s.ref(obj), err.Error())
 		return nil, nil
 	}
 	return written, err
+}
+
+// rewriteAsRead is the first try at an object, and the write that costs the server least: a merge patch that the
+// resourceVersion guards. Unless that is the end of it, it returns the object as rewrite must take it.
+func (s *sweep) rewriteAsRead(ctx context.Context, obj *unstructured.Unstructured) (_ *unstructured.Unstructured, done bool, _ error) {
+	var change kube.MetadataPatch
+	if s.hasStaleEntries(obj) {
+		entries, err := s.movedEntries(ctx, obj)
+		if err != nil {
+			return nil, false, err
+		}
+		change.ManagedFields = new(writer.ManagedFields(entries))
+	}
+	patch, err := writer.MetadataPatch(change, metav1.Preconditions{ResourceVersion: new(obj.GetResourceVersion())})
+	if err != nil {
+		return nil, false, err
+	}
+	written, err := s.writer.Patch(ctx, obj, patch)
+	if apierrors.IsConflict(err) {
+		live, err := s.get(ctx, obj)
+		return live, live == nil, err
+	}
+	if written == nil || err != nil {
+		return nil, true, err
+	}
+	// No other write has come between, so what differs is the server's doing.
+	if s.predictor.inUse() {
+		differing := changedFields(obj, written)
+		if len(differing) > 0 && s.predictor.expectsNoChange(ctx, obj) {
+			s.changed.Add(s.ref(obj), strings.Join(differing, ", "))
+		}
+	}
+	return written, !s.hasStaleEntries(written), nil
 }
 
 // rewrite stores one object anew, until its managedFields are as they should be. It returns nil if the object has been

@@ -37,7 +37,7 @@ type Report struct {
 }
 
 // Run judges the objects that are stored under live, which is the CRD as the
-// server has it now, against target. It writes nothing, and keeps one page of
+// server has it now, against target. It writes nothing, and keeps two pages of
 // each version that it reads in memory.
 //
 // A conversion webhook that is down is an error, which kube.WebhookDown
@@ -56,6 +56,13 @@ func Run(ctx context.Context, c *kube.Cluster, live, target *meta.CRD, opts Opti
 	if err != nil {
 		return Report{}, err
 	}
+	oneSchema := crdschema.OneSchema(live, target)
+	harmsTo := func(ctx context.Context, views []*unstructured.Unstructured) ([]crdschema.Harm, error) {
+		if oneSchema && staysAsItIs(options, views[0]) {
+			return nil, ctx.Err()
+		}
+		return judge.Object(ctx, views...)
+	}
 	progress := opts.OnProgress
 	if progress == nil {
 		progress = func(int) {}
@@ -65,7 +72,7 @@ func Run(ctx context.Context, c *kube.Cluster, live, target *meta.CRD, opts Opti
 	err = stream.FanOut(ctx, runtime.GOMAXPROCS(0), func(ctx context.Context, workers *stream.Workers) (err error) {
 		unread, err = each(ctx, c, live, judge, func(views []*unstructured.Unstructured) error {
 			workers.Go(func() error {
-				found, err := judge.Object(ctx, views...)
+				found, err := harmsTo(ctx, views)
 				mu.Lock()
 				defer mu.Unlock()
 				harms.Add(bundle.Object{Unstructured: views[0]}.Ref(), found)
@@ -85,4 +92,8 @@ func Run(ctx context.Context, c *kube.Cluster, live, target *meta.CRD, opts Opti
 	progress(objects)
 	findings := append(harms.Findings(live.Name, objects), notScanned(live.Name, judge, unread, objects)...)
 	return Report{Objects: objects, Findings: findings}, nil
+}
+
+func staysAsItIs(options crdschema.JudgeOptions, obj *unstructured.Unstructured) bool {
+	return options.Project == nil || options.Project(obj) == obj
 }

@@ -73,7 +73,7 @@ type cursor struct {
 func open(ctx context.Context, c *kube.Cluster, resource schema.GroupVersionResource) *cursor {
 	at := &cursor{resource: resource}
 	at.next, at.stop = iter.Pull(func(yield func(*unstructured.Unstructured) bool) {
-		at.err = c.Each(ctx, resource, "", func(object *unstructured.Unstructured) error {
+		at.err = Each(ctx, c, resource, func(object *unstructured.Unstructured) error {
 			if !yield(object) {
 				return errors.New("stopped")
 			}

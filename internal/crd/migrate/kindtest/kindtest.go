@@ -80,8 +80,8 @@ func (s *Scene) Through(filter Filter) *kube.Cluster {
 
 // Writes reports whether a request changes something whose path contains this text.
 func Writes(r *http.Request, path string) bool {
-	asksWebhook := strings.Contains(r.URL.Path, "/services/https:")
-	return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && !asksWebhook && strings.Contains(r.URL.Path, path)
+	onlyAsks := strings.Contains(r.URL.Path, "/services/https:") || strings.HasSuffix(r.URL.Path, "/selfsubjectaccessreviews")
+	return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && !onlyAsks && strings.Contains(r.URL.Path, path)
 }
 
 // Version is one version of Thing. Its status has a phase.
