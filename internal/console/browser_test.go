@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -37,6 +38,14 @@ func chromium(t *testing.T) string {
 	}
 	t.Skip(why)
 	return ""
+}
+
+// inBrowser runs tests in one Chromium. They take turns, since only the tab in front is kept up to date.
+func inBrowser(t *testing.T, tests map[string]func(*browser)) {
+	newTab := startChromium(t)
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) { test(newTab(t)) })
+	}
 }
 
 // startChromium returns a function that opens a tab on a new scene.
@@ -100,8 +109,12 @@ func (b *browser) holds(expression string) {
 func (b *browser) shows(selector string, texts ...string) {
 	b.Helper()
 	sandboxtest.Eventually(b, func() error {
-		text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](fmt.Sprintf("document.querySelector(%q).textContent", b.expand(selector))))
-		return cmp.Or(err, b.match(selector, text, texts))
+		found, err := chromedp.Run(b.ctx, chromedp.Evaluate[[]string](
+			fmt.Sprintf("[...document.querySelectorAll(%q)].slice(0, 1).map(element => element.textContent)", b.expand(selector))))
+		if len(found) == 0 {
+			return cmp.Or(err, fmt.Errorf("the page has no %s", selector))
+		}
+		return b.match(selector, found[0], texts)
 	})
 }
 
@@ -112,4 +125,30 @@ func (b *browser) follow(selector string) {
 	b.do(chromedp.KeyEvent("\r"))
 	b.holds("!window.old")
 	b.shows("#live", "Live")
+}
+
+// types puts text into a field by keyboard, after what is there.
+func (b *browser) types(id, text string) {
+	b.Helper()
+	b.holds(fmt.Sprintf("(document.getElementById(%q).focus(), true)", id))
+	b.do(chromedp.KeyEvent(b.expand(text)))
+}
+
+// screenshot saves the page for a person to look at, wide and light, and narrow and dark, if DUNNAGE_SCREENSHOTS names a folder.
+func (b *browser) screenshot(name string) {
+	b.Helper()
+	folder := os.Getenv("DUNNAGE_SCREENSHOTS")
+	if folder == "" {
+		return
+	}
+	for _, look := range []struct {
+		theme string
+		width int64
+	}{{"dark", 390}, {"light", 1280}} {
+		b.do(chromedp.EmulateViewport(look.width, 800))
+		b.holds(fmt.Sprintf("document.documentElement.dataset.theme = %q", look.theme))
+		picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+		b.check(err)
+		b.check(os.WriteFile(filepath.Join(folder, name+"-"+look.theme+".png"), picture, 0o600))
+	}
 }

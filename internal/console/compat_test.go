@@ -23,6 +23,7 @@ func TestCompatibility(t *testing.T) {
 // blank shows which type each route answers with.
 type blank struct{}
 
+func (blank) Reachable(context.Context) bool                                                 { return true }
 func (blank) Releases(context.Context, bool) (v *view.Releases, _ error)                     { return }
 func (blank) Graph(context.Context, bool) (v *view.Graph, _ error)                           { return }
 func (blank) Doctor(context.Context, bool) (v *view.Diagnosis, _ error)                      { return }

@@ -41,6 +41,7 @@ type views interface {
 	ObjectList(ctx context.Context, kind string, query view.Query, page int) (*view.ObjectList, error)
 	Schema(ctx context.Context, kind, version string) (*view.Schema, error)
 	Object(ctx context.Context, kind, namespace, name string, quick bool) (*view.Object, error)
+	Reachable(ctx context.Context) bool
 }
 
 // Options are the settings of a console.

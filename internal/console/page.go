@@ -166,7 +166,7 @@ func (p page) Affected(removal *view.Removal) paged[affectedRow] {
 	wanted := view.Matcher(p.Param("q"))
 	for i, finding := range removal.Findings {
 		for _, ref := range finding.Affected {
-			if wanted(strings.ToLower(fmt.Sprintln(ref, ref.Group, finding.Code))) {
+			if wanted(strings.ToLower(fmt.Sprintln(ref, ref.Group, finding.Code, finding.Ref.Name))) {
 				rows = append(rows, affectedRow{ref, &removal.Findings[i]})
 			}
 		}

@@ -12,13 +12,10 @@ import (
 
 func TestInABrowser(t *testing.T) {
 	t.Parallel()
-	newTab := startChromium(t)
-	for name, test := range map[string]func(*browser){
+	inBrowser(t, map[string]func(*browser){
 		"every page by keyboard": everyPage, "a live update": liveUpdate, "a CRD comes and goes": crdComesAndGoes,
 		"markup stays text": markupStaysText, "a token": signingIn,
-	} {
-		t.Run(name, func(t *testing.T) { test(newTab(t)) })
-	}
+	})
 }
 
 func everyPage(b *browser) {

@@ -122,7 +122,7 @@ func parse(r *http.Request) (request, error) {
 		crds: query.Get("crds") == "true", version: query.Get("version"), ofRelease: query.Get("release"),
 	}
 	if p.kind != "" && p.object == "" {
-		p.Namespace = strings.TrimSpace(query.Get("namespace"))
+		p.Namespace = strings.ToLower(strings.TrimSpace(query.Get("namespace")))
 	}
 	check(p.Namespace == "" || len(validation.IsDNS1123Label(p.Namespace)) == 0, "%q is not a valid namespace", p.Namespace)
 	check(len(content.IsPathSegmentName(p.object)) == 0, "%q is not a valid object name", p.object)

@@ -25,6 +25,8 @@ const (
 	debounce = 150 * time.Millisecond
 	// maxRest limits the pause between two reads of a page, which is otherwise twice as long as the last read took.
 	maxRest = 5 * time.Second
+	// probeEvery is the least time between two checks of a stream that the cluster answers.
+	probeEvery = 2 * time.Second
 )
 
 type failure struct {
@@ -37,6 +39,8 @@ func statusOf(err error) int {
 		return http.StatusOK
 	case errors.As(err, &badRequest{}):
 		return http.StatusBadRequest
+	case errors.As(err, &read.AmbiguousKindError{}):
+		return http.StatusMultipleChoices
 	case errors.Is(err, read.ErrAbsent):
 		return http.StatusNotFound
 	case apierrors.IsForbidden(err):
@@ -82,7 +86,8 @@ func (c *console) readPage(ctx context.Context, r *http.Request, route route, qu
 	data, err := route.answer(ctx, r, quick)
 	p := page{Cluster: c.Cluster, Data: data, Status: statusOf(err), Quick: quick, request: r}
 	if err != nil {
-		p.Data = err.Error()
+		ambiguous, _ := errors.AsType[read.AmbiguousKindError](err)
+		p.Data, p.Choices = err.Error(), ambiguous.Kinds
 		return c.pages["failure"], p, interest
 	}
 	return c.pages[route.page], p, interest
@@ -98,7 +103,8 @@ func (c *console) servePage(w http.ResponseWriter, r *http.Request, route route)
 	writePage(w, p.Status, t, p)
 }
 
-// stream sends a page as a server-sent event, and again whenever it differs.
+// stream sends a page as a server-sent event, and again whenever it differs. It also says whether the cluster answers,
+// which a page that is cached, or slow to fail, does not show.
 func (c *console) stream(w http.ResponseWriter, r *http.Request, route route) {
 	ctx, control := r.Context(), http.NewResponseController(w)
 	stays := c.streams.Add(1) <= maxStreams
@@ -108,6 +114,15 @@ func (c *console) stream(w http.ResponseWriter, r *http.Request, route route) {
 		_ = control.SetWriteDeadline(time.Now().Add(time.Minute)) // Not every writer has deadlines.
 		_, err := fmt.Fprintf(w, format+"\n\n", args...)
 		return err == nil && control.Flush() == nil
+	}
+	var probed time.Time
+	sendReachable := func() bool {
+		if time.Since(probed) < probeEvery {
+			return send(":")
+		}
+		reachable := c.views.Reachable(ctx)
+		probed = time.Now()
+		return send("event: cluster\ndata: {\"reachable\": %t}", reachable)
 	}
 	var last []byte
 	for ok := send("retry: %d", pollMillis); ok; {
@@ -122,12 +137,13 @@ func (c *console) stream(w http.ResponseWriter, r *http.Request, route route) {
 			text, _ := json.Marshal(string(html)) // An event's data must be one line.
 			ok, last = send("data: %s", text), html
 		}
+		ok = ok && sendReachable()
 		if !stays {
 			send("event: pause\ndata:")
 			return
 		}
 		rested := time.Now().Add(min(2*time.Since(began), maxRest))
 		c.hub.Wait(ctx, interest)
-		ok = ok && kube.Sleep(ctx, max(debounce, time.Until(rested))) == nil && send(":")
+		ok = ok && kube.Sleep(ctx, max(debounce, time.Until(rested))) == nil && sendReachable()
 	}
 }

@@ -62,7 +62,7 @@
     }
   }
 
-  /** @param {"Live" | "Offline"} state */
+  /** @param {"Live" | "Offline" | "Cluster unreachable"} state */
   function show(state) {
     const indicator = byId("live");
     if (indicator.dataset.state !== state) indicator.textContent = indicator.dataset.state = state;
@@ -79,8 +79,10 @@
       document.title = page.title;
       morph(byId("main"), /** @type {HTMLElement} */ (page.getElementById("main")));
       highlight();
-      show("Live");
     };
+    stream.addEventListener("cluster", (/** @type {MessageEvent<string>} */ event) => {
+      show(JSON.parse(event.data).reachable ? "Live" : "Cluster unreachable");
+    });
     stream.addEventListener("pause", () => (paused = true));
     stream.onerror = () => {
       if (!paused) show("Offline");
@@ -98,14 +100,14 @@
   }
 
   /**
-   * Puts a form's values into the page's URL, and loads that page.
+   * Puts a form's values into the page's URL, and loads that page. A field that is not valid is left out, and holds up no other.
    * @param {HTMLFormElement} form
    */
   function filter(form) {
-    if (!form.checkValidity()) return;
     const address = new URL(form.action);
     for (const [name, value] of new FormData(form)) {
-      if (value !== "") address.searchParams.set(name, String(value));
+      const isValid = !form.querySelector(`[name="${name}"]:invalid`);
+      if (value !== "" && isValid) address.searchParams.set(name, String(value));
     }
     history.replaceState(null, "", address);
     byId("main").setAttribute("aria-busy", "true");

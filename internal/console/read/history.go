@@ -21,7 +21,7 @@ const (
 	maxPatch   = 32 << 10
 )
 
-// History compares two revisions of a release. A negative "to" means the latest revision, and a negative "from" the one before "to".
+// History compares two revisions of a release. A negative "to" means the latest revision, and a negative "from" its baseline.
 func (r *Reader) History(ctx context.Context, name plan.Release, from, to int) (*view.History, error) {
 	type key struct {
 		name     plan.Release
@@ -37,14 +37,27 @@ func (r *Reader) History(ctx context.Context, name plan.Release, from, to int) (
 		if to < 0 {
 			v.To = revisions[len(revisions)-1].Number
 		}
-		for _, revision := range revisions {
-			if from < 0 && revision.Number < v.To {
-				v.From = revision.Number
-			}
+		if from < 0 {
+			v.From = baseline(revisions, v.To)
 		}
 		v.Problem = problem(r.compare(ctx, release, v))
 		return v, nil
 	})
+}
+
+// baseline returns the revision to compare another with: the last before it that succeeded, or zero. A rollback that has not
+// failed would show no difference from that, so it is compared with the revision that it undoes.
+func baseline(revisions []plan.Revision, number int) int {
+	undoes := slices.ContainsFunc(revisions, func(r plan.Revision) bool {
+		return r.Number == number && r.Operation == plan.OpRollback && r.State != plan.Failed
+	})
+	for _, revision := range slices.Backward(revisions) {
+		qualifies := undoes || revision.State == plan.Succeeded
+		if revision.Number < number && qualifies {
+			return revision.Number
+		}
+	}
+	return 0
 }
 
 func (r *Reader) compare(ctx context.Context, release *engine.Release, v *view.History) error {

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -78,20 +80,49 @@ func anywhere[T any](ctx context.Context, namespaced bool, read func(namespace s
 	return result, only, err
 }
 
-// kind finds a kind by "Kind.group", ignoring the kind's case, or by "plural.group". If the kind is not served, the result has no versions.
+// Reachable reports whether the API server answers, and can reach its storage. A refusal is an answer too.
+func (r *Reader) Reachable(ctx context.Context) bool {
+	const patience = 5 * time.Second
+	ctx, cancel := context.WithTimeout(kube.WithoutLimit(ctx), patience)
+	defer cancel()
+	var status int
+	r.cluster.Core.CoreV1().RESTClient().Get().AbsPath("/livez").MaxRetries(0).Do(ctx).StatusCode(&status)
+	return status != 0 && status < http.StatusInternalServerError
+}
+
+// AmbiguousKindError is the error for a kind's name without a group, if several groups have such a kind.
+type AmbiguousKindError struct{ Kinds []schema.GroupKind }
+
+func (e AmbiguousKindError) Error() string {
+	return fmt.Sprintf("several kinds have this name; give one of %v", e.Kinds)
+}
+
+// kind finds a kind by "Kind.group" or "plural.group", in any case. A name without a group means the core group's kind,
+// or else the only one of that name. If the kind is not served, the result has no versions.
 func (r *Reader) kind(ctx context.Context, name string) (catalog.Kind, *catalog.Catalog, error) {
 	kinds, err := r.cluster.Catalog(ctx)
 	if err != nil {
 		return catalog.Kind{}, nil, err
 	}
 	wanted := schema.ParseGroupKind(name)
+	var elsewhere []schema.GroupKind
 	for _, kind := range kinds.Kinds {
-		nameMatches := strings.EqualFold(kind.Kind, wanted.Kind) || kind.Plural == wanted.Kind
-		if kind.Group == wanted.Group && nameMatches {
+		nameMatches := strings.EqualFold(kind.Kind, wanted.Kind) || strings.EqualFold(kind.Plural, wanted.Kind)
+		switch {
+		case nameMatches && strings.EqualFold(kind.Group, wanted.Group):
 			return kind, kinds, nil
+		case nameMatches && wanted.Group == "":
+			elsewhere = append(elsewhere, kind.GroupKind)
 		}
 	}
-	return catalog.Kind{GroupKind: wanted}, kinds, nil
+	switch len(elsewhere) {
+	case 0:
+		return catalog.Kind{GroupKind: wanted}, kinds, nil
+	case 1:
+		return kinds.Kinds[elsewhere[0]], kinds, nil
+	}
+	slices.SortFunc(elsewhere, func(a, b schema.GroupKind) int { return strings.Compare(a.Group, b.Group) })
+	return catalog.Kind{}, nil, AmbiguousKindError{elsewhere}
 }
 
 // unserved says why a kind has no versions.
