@@ -1,10 +1,3 @@
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: dunnage-console
-  labels:
-    pod-security.kubernetes.io/enforce: restricted
----
 # No role is bound to this account, and the console's container does not get its token.
 apiVersion: v1
 kind: ServiceAccount

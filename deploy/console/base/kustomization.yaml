@@ -3,6 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: dunnage-console
 resources:
+  - namespace.yaml
   - console.yaml
 # No image is published. Build one with "make image IMAGE=...", and name it here.
 images:
