@@ -47,6 +47,13 @@ func Parse(obj *unstructured.Unstructured) (CRD, error) {
 	return withoutPlaceholder(fence.Lift(crd)), nil
 }
 
+// AsDefined returns a CRD that the server has sent as Parse would have: without a write fence or a placeholder version.
+func AsDefined(crd CRD) CRD {
+	defined := defaulted(crd)
+	defined.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
+	return defined
+}
+
 // defaulted returns crd with the server's defaults, and without a write fence or a placeholder, which are no part of what it defines.
 func defaulted(crd CRD) CRD { return withServerDefaults(withoutPlaceholder(fence.Lift(crd))) }
 

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -52,7 +53,9 @@ type JudgeOptions struct {
 // safe for concurrent use.
 type Judge struct {
 	upgrade
-	project       func(*unstructured.Unstructured) *unstructured.Unstructured
+	project func(*unstructured.Unstructured) *unstructured.Unstructured
+	// compile fills in before, after, unchanged and lenient when the first object is judged. Many kinds have no objects.
+	compile       func() error
 	before, after map[string]*endpoint
 	// unchanged are the versions that treat an object as they did.
 	unchanged map[string]bool
@@ -62,19 +65,29 @@ type Judge struct {
 	since time.Time
 }
 
-// NewJudge returns a Judge of the change from a live CRD to another. An error
-// means that a schema is unusable.
+// NewJudge returns a Judge of the change from a live CRD to another.
 func NewJudge(from, to CRD, opts JudgeOptions) (*Judge, error) {
 	j := &Judge{upgrade: newUpgrade(from, to, opts.Rewrites), project: opts.Project, unchanged: map[string]bool{}, lenient: map[string]bool{}}
-	var err error
-	if j.before, err = NewValidator(from).all(); err != nil {
-		return nil, err
-	}
-	if j.after, err = NewValidator(to).all(); err != nil {
-		return nil, err
-	}
-	if j.after[j.storage] == nil {
+	if j.storage == "" {
 		return nil, noStorage(to)
+	}
+	j.compile = sync.OnceValue(j.compileSchemas)
+	for _, entry := range from.ManagedFields {
+		ownsSpec := entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:spec"`))
+		if ownsSpec && entry.Time != nil && entry.Time.After(j.since) {
+			j.since = entry.Time.Time
+		}
+	}
+	return j, nil
+}
+
+// compileSchemas fails if a schema is unusable.
+func (j *Judge) compileSchemas() (err error) {
+	if j.before, err = NewValidator(j.from).all(); err != nil {
+		return err
+	}
+	if j.after, err = NewValidator(j.to).all(); err != nil {
+		return err
 	}
 	for name := range j.after {
 		if j.before[name] != nil {
@@ -89,13 +102,7 @@ func NewJudge(from, to CRD, opts JudgeOptions) (*Judge, error) {
 		maps.DeleteFunc(j.unchanged, others)
 		maps.DeleteFunc(j.lenient, others)
 	}
-	for _, entry := range from.ManagedFields {
-		ownsSpec := entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:spec"`))
-		if ownsSpec && entry.Time != nil && entry.Time.After(j.since) {
-			j.since = entry.Time.Time
-		}
-	}
-	return j, nil
+	return nil
 }
 
 // Versions returns the versions that each object must be read through. There are none
@@ -127,6 +134,9 @@ func (j *Judge) Prunes() bool { return slices.ContainsFunc(j.stored, j.prunes) }
 // Object returns the harms to one object, given as it is read through each of
 // Versions. They are sorted, with one for each kind and field.
 func (j *Judge) Object(ctx context.Context, views ...*unstructured.Unstructured) ([]Harm, error) {
+	if err := j.compile(); err != nil {
+		return nil, err
+	}
 	var harms []Harm
 	for _, f := range j.forms(views) {
 		harms = append(harms, j.judge(ctx, f)...)
