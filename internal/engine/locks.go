@@ -107,7 +107,7 @@ func (r *run) awaitCRDs(ctx context.Context, p *prepared) error {
 	return nil
 }
 
-// takeLocks locks the release, and the CRDs that the plan takes through more than one write.
+// takeLocks locks the release, and the CRDs that have to be locked before the walk.
 func (r *run) takeLocks(ctx context.Context, p *prepared) error {
 	if err := r.createReleaseNamespace(ctx, p); err != nil {
 		return err
@@ -130,7 +130,7 @@ func (r *run) takeLocks(ctx context.Context, p *prepared) error {
 		return err
 	}
 	r.inheritCRDLocks(p)
-	for _, name := range crds {
+	for _, name := range p.plan.CRDsToLockFirst() {
 		if err := r.lock.LockCRD(ctx, name, r.lockOptions()); err != nil {
 			return err
 		}

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// Watcher lets many waits share one watch for each selection.
+// Watcher lets many waits share one watch for each selection. It shows a CRD as its Outline.
 type Watcher struct {
 	ctx     context.Context
 	cluster *Cluster
@@ -74,18 +74,18 @@ func (w *Watcher) feed(s Selection) *feed {
 		return f
 	}
 	f := &feed{changed: map[string]chan struct{}{}}
-	client := w.cluster.Dynamic.Resource(s.Resource).Namespace(s.Namespace)
+	client := w.cluster.listWatch(s)
 	f.informer = cache.NewSharedInformer(listThenWatch{&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			// Without a resource version the list is current. A stale one could lack a new object, which would then seem deleted.
 			options.LabelSelector, options.FieldSelector, options.ResourceVersion = s.Labels, s.Fields, ""
-			list, err := client.List(ctx, options)
+			list, err := client.ListWithContext(ctx, options)
 			f.noteResult(err)
 			return list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.LabelSelector, options.FieldSelector = s.Labels, s.Fields
-			stream, err := client.Watch(ctx, options)
+			stream, err := client.WatchWithContext(ctx, options)
 			f.noteResult(err)
 			return stream, err
 		},

@@ -50,15 +50,20 @@ func (c *Cluster) Apply(
 func (c *Cluster) apply(
 	ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, w Write,
 ) (*unstructured.Unstructured, error) {
-	data, err := object.MarshalJSON()
+	data, options, err := applyRequest(object, w)
 	if err != nil {
 		return nil, err
 	}
-	data = notYAML.ReplaceAllFunc(data, func(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) })
+	return c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Patch(ctx, object.GetName(), types.ApplyPatchType, data, options)
+}
+
+func applyRequest(object *unstructured.Unstructured, w Write) ([]byte, metav1.PatchOptions, error) {
 	options := metav1.PatchOptions{
 		FieldManager: w.Manager, Force: new(!w.Unforced), FieldValidation: metav1.FieldValidationStrict, DryRun: w.dryRun(),
 	}
-	return c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Patch(ctx, object.GetName(), types.ApplyPatchType, data, options)
+	data, err := object.MarshalJSON()
+	escape := func(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) }
+	return notYAML.ReplaceAllFunc(data, escape), options, err
 }
 
 // Replace makes one update, with the object's resource version as its precondition.

@@ -10,6 +10,8 @@ import (
 	"errors"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
@@ -37,17 +39,17 @@ type Editor struct {
 
 	// SendRead and SendWrite, if set, replace kube.Retry. A rollout retries for longer, and notes what it has written.
 	SendRead, SendWrite Sender
-	// OnSpecWritten, if set, is called by SetSpec between the write and the wait for the server.
-	OnSpecWritten func(ctx context.Context, written *unstructured.Unstructured) error
+	// OnSpecWritten, if set, is called by Change between the write and the wait for the server.
+	OnSpecWritten func(ctx context.Context, outline *unstructured.Unstructured) error
 	// ServeTimeout, if set, bounds the wait until the server serves what was written.
 	ServeTimeout time.Duration
 }
 
 // Live is a CRD as it was read.
 type Live struct {
-	// Object is what the server returned, with any write fence.
-	Object *unstructured.Unstructured
-	// CRD is Object parsed, without the write fence.
+	// Outline is the kube.Outline of what the server returned, which shows any write fence.
+	Outline *unstructured.Unstructured
+	// CRD is the whole CRD, without the write fence.
 	CRD *meta.CRD
 }
 
@@ -63,53 +65,53 @@ func (e Editor) WithLock(ctx context.Context, namespace string, fn func(context.
 	})
 }
 
-// Get returns the CRD as it is now, whoever has locked it, or nil if it does not exist.
-func (e Editor) Get(ctx context.Context) (object *unstructured.Unstructured, _ error) {
-	read := func(ctx context.Context) (err error) {
-		object, err = e.Cluster.Get(ctx, meta.CRDs(), "", e.Name)
+// Get returns the CRD as it is now, whoever has locked it. The result is zero if the CRD does not exist.
+func (e Editor) Get(ctx context.Context) (Live, error) {
+	var crd *meta.CRD
+	err := send(ctx, e.SendRead, func(ctx context.Context) (err error) {
+		crd, err = e.Cluster.CRDs.Get(ctx, e.Name, metav1.GetOptions{})
 		return err
+	})
+	switch {
+	case apierrors.IsNotFound(err):
+		return Live{}, nil
+	case err != nil:
+		return Live{}, err
 	}
-	var err error
-	if e.SendRead == nil {
-		err = read(ctx) // Get retries by itself.
-	} else {
-		err = e.SendRead(ctx, read)
-	}
-	return object, err
+	return Live{Outline: kube.Outline(crd), CRD: crdschema.AsDefined(crd)}, nil
 }
 
 // Read returns the CRD at a moment when no other run has locked it. The error is ErrGone if it has been deleted.
 func (e Editor) Read(ctx context.Context) (Live, error) {
 	for {
-		object, err := e.Get(ctx)
+		live, err := e.Get(ctx)
 		if err != nil {
 			return Live{}, err
 		}
-		if object == nil || object.GetDeletionTimestamp() != nil {
+		if live.CRD == nil || live.CRD.DeletionTimestamp != nil {
 			return Live{}, ErrGone
 		}
-		if !e.Locked && object.GetAnnotations()[lock.Annotation] != "" {
+		if !e.Locked && live.CRD.Annotations[lock.Annotation] != "" {
 			waited, err := lock.AwaitCRD(ctx, e.Cluster, e.Name, e.Lock, e.LockOptions)
 			if err != nil {
 				return Live{}, err
 			}
-			if waited && !e.lockIsStale(ctx, object) {
+			if waited && !e.lockIsStale(ctx, live.CRD) {
 				continue // The other run may have changed the CRD.
 			}
 		}
-		crd, err := crdschema.Parse(object)
-		return Live{Object: object, CRD: crd}, err
+		return live, nil
 	}
 }
 
 // lockIsStale reports whether the CRD is just as it was before a wait for its lock has ended. The run that locked it has
 // then died. Only a Lock remembers that, so an Editor without one would otherwise wait for the same run again and again.
-func (e Editor) lockIsStale(ctx context.Context, before *unstructured.Unstructured) bool {
+func (e Editor) lockIsStale(ctx context.Context, before *meta.CRD) bool {
 	if e.Lock != nil {
 		return false
 	}
 	now, _ := e.Get(ctx) // The caller reads again, and reports the error.
-	return now != nil && now.GetResourceVersion() == before.GetResourceVersion()
+	return now.CRD != nil && now.CRD.ResourceVersion == before.ResourceVersion
 }
 
 // Edit calls write with the CRD as Read returns it, and again after each conflict, for a bounded time. Every request of
@@ -124,9 +126,9 @@ func (e Editor) Edit(ctx context.Context, write func(Live) error) error {
 	})
 }
 
-func (e Editor) write(ctx context.Context, request func(context.Context) error) error {
-	if e.SendWrite != nil {
-		return e.SendWrite(ctx, request)
+func send(ctx context.Context, sender Sender, request func(context.Context) error) error {
+	if sender != nil {
+		return sender(ctx, request)
 	}
 	return kube.Retry(ctx, func() error { return request(ctx) })
 }

@@ -81,7 +81,7 @@ func TestAChangeWaitsForTheRunThatHasLockedTheCRD(t *testing.T) {
 		return locked.EditSpec(ctx, serveV2)
 	}))
 	if live := <-read; live.CRD == nil || !meta.Version(live.CRD, "v2").Served || live.CRD.Annotations[lock.Annotation] != "" {
-		t.Errorf("the reader got %v", live.Object)
+		t.Errorf("the reader got %v", live.Outline)
 	}
 }
 

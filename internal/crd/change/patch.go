@@ -59,29 +59,34 @@ func (e Editor) SetStoredVersions(ctx context.Context, resourceVersion string, v
 // installer, whose next server-side apply would otherwise meet a conflict.
 func (e Editor) ReturnFields(ctx context.Context) error {
 	return e.Edit(ctx, func(live Live) error {
-		entries, changed := fields.TransferToInstaller(live.Object)
+		entries, changed := fields.TransferToInstaller(live.CRD)
 		if !changed {
 			return nil
 		}
 		var patch mergePatch
 		patch.Metadata.ManagedFields = &entries
-		_, err := e.patch(ctx, live.Object.GetResourceVersion(), patch, meta.Manager)
+		_, err := e.patch(ctx, live.CRD.GetResourceVersion(), patch, meta.Manager)
 		return err
 	})
 }
 
+// patch returns the outline of what it has written.
 func (e Editor) patch(
 	ctx context.Context, resourceVersion string, patch mergePatch, manager string, subresource ...string,
-) (written *unstructured.Unstructured, _ error) {
+) (*unstructured.Unstructured, error) {
 	patch.Metadata.ResourceVersion = resourceVersion
 	data, err := json.Marshal(patch)
 	if err != nil {
 		return nil, err
 	}
 	options := metav1.PatchOptions{FieldManager: manager}
-	err = e.write(ctx, func(ctx context.Context) (err error) {
-		written, err = e.Cluster.Dynamic.Resource(meta.CRDs()).Patch(ctx, e.Name, types.MergePatchType, data, options, subresource...)
+	var written *meta.CRD
+	err = send(ctx, e.SendWrite, func(ctx context.Context) (err error) {
+		written, err = e.Cluster.CRDs.Patch(ctx, e.Name, types.MergePatchType, data, options, subresource...)
 		return err
 	})
-	return written, err
+	if err != nil {
+		return nil, err
+	}
+	return kube.Outline(written), nil
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/kube"
@@ -16,7 +14,7 @@ import (
 // Create creates the CRD, and waits until the server serves it.
 func (e Editor) Create(ctx context.Context, crd *meta.CRD) error {
 	var created *meta.CRD
-	err := e.write(ctx, func(ctx context.Context) (err error) {
+	err := send(ctx, e.SendWrite, func(ctx context.Context) (err error) {
 		created, err = e.Cluster.CRDs.Create(ctx, crdschema.Storable(crd), metav1.CreateOptions{FieldManager: meta.Manager})
 		return err
 	})
@@ -26,40 +24,51 @@ func (e Editor) Create(ctx context.Context, crd *meta.CRD) error {
 	return e.awaitServed(ctx, created)
 }
 
-// SetSpec replaces the CRD's spec with that of the CRD which next returns, and waits until the server serves it. next is
-// called again after a conflict. It may edit live.CRD and return it, and may set labels and annotations on live.Object.
-// Since live.CRD has no write fence, the write lifts any fence.
-//
-// The write is an update. An apply would not do: it cannot remove a conversion in which an injector owns a field.
-func (e Editor) SetSpec(ctx context.Context, next func(live Live) (*meta.CRD, error)) error {
-	var written *unstructured.Unstructured
-	err := e.Edit(ctx, func(live Live) error {
-		desired, err := next(live)
-		if err != nil {
-			return err
-		}
-		live.Object.Object["spec"], err = runtime.DefaultUnstructuredConverter.ToUnstructured(&crdschema.Storable(desired).Spec)
-		if err != nil {
-			return err
-		}
-		return e.write(ctx, func(ctx context.Context) (err error) {
-			written, err = e.Cluster.Replace(ctx, meta.CRDs(), live.Object, kube.Write{Manager: meta.Manager})
-			return err
-		})
+// Change is Edit for a write of the spec, which returns what the server has answered. It waits until the server serves that.
+func (e Editor) Change(ctx context.Context, write func(Live) (*meta.CRD, error)) error {
+	var written *meta.CRD
+	err := e.Edit(ctx, func(live Live) (err error) {
+		written, err = write(live)
+		return err
 	})
 	if err != nil {
 		return err
 	}
 	if e.OnSpecWritten != nil {
-		if err := e.OnSpecWritten(ctx, written); err != nil {
+		if err := e.OnSpecWritten(ctx, kube.Outline(written)); err != nil {
 			return err
 		}
 	}
-	crd, err := crdschema.Parse(written)
-	if err != nil || !meta.Established(crd) {
-		return err // A CRD whose names conflict with another's is never served.
+	if !meta.Established(written) {
+		return nil // A CRD whose names conflict with another's is never served.
 	}
-	return e.awaitServed(ctx, crd)
+	return e.awaitServed(ctx, written)
+}
+
+// Replace gives a CRD that was just read the spec of another, and the labels and annotations that live.CRD has by then.
+// That lifts any write fence.
+//
+// The write is an update. An apply would not do: it cannot remove a conversion in which an injector owns a field.
+func (e Editor) Replace(ctx context.Context, live Live, desired *meta.CRD) (written *meta.CRD, _ error) {
+	next := *live.CRD
+	next.Spec = crdschema.Storable(desired).Spec
+	err := send(ctx, e.SendWrite, func(ctx context.Context) (err error) {
+		written, err = e.Cluster.CRDs.Update(ctx, &next, metav1.UpdateOptions{FieldManager: meta.Manager})
+		return err
+	})
+	return written, err
+}
+
+// SetSpec replaces the CRD's spec with that of the CRD which next returns, and waits until the server serves it.
+// next is called again after a conflict. It may edit live.CRD and return it.
+func (e Editor) SetSpec(ctx context.Context, next func(live Live) (*meta.CRD, error)) error {
+	return e.Change(ctx, func(live Live) (*meta.CRD, error) {
+		desired, err := next(live)
+		if err != nil {
+			return nil, err
+		}
+		return e.Replace(ctx, live, desired)
+	})
 }
 
 // EditSpec is SetSpec for a change that is made in place, and that cannot be refused.

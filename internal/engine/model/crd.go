@@ -3,6 +3,8 @@ package model
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"dunnage.dev/dunnage/internal/crd/fence"
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/crd/versions"
@@ -75,4 +77,17 @@ func (d *Decisions) ReferenceMove(removals []versions.Removal) versions.Move {
 		}
 	}
 	return move
+}
+
+// CRDsToLockFirst returns those of CRDsToLock that are locked before the walk. A CRD that is the release's alone is locked
+// by the write of its first stage instead: no other run can want it together with a second one, and so deadlock with this run.
+func (p *Plan) CRDsToLockFirst() []string {
+	byFirstStage := sets.New[string]()
+	for _, task := range p.Tasks {
+		job, upgrades := task.Job.(UpgradeCRD)
+		if upgrades && p.OwnsCRDs && slices.Equal(meta.Claims(job.Item.Meta), []plan.Release{p.Release}) {
+			byFirstStage.Insert(task.Ref.Name)
+		}
+	}
+	return slices.DeleteFunc(p.CRDsToLock(), byFirstStage.Has)
 }

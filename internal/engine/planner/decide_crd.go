@@ -131,7 +131,8 @@ func changeCRD(d *model.Decisions, item *model.Item, live liveCRD) {
 	// The diff describes the spec, and the item's changes describe the rest.
 	diff := crdschema.Compare(live.CRD, item.FinalCRD)
 	adopts := !live.managed || item.Adopts()
-	predicted := fields.Predict(withoutSpec(fields.WithUpgradedManagedFields(item.Live, adopts)), withoutSpec(item.Body))
+	applied := fields.WithAnnotations(withoutSpec(item.Body), meta.ClaimsAndLock(item.Live))
+	predicted := fields.Predict(withoutSpec(fields.WithUpgradedManagedFields(item.Live, adopts)), applied)
 	item.Changes = fields.Diff(withoutSpec(item.Live), predicted)
 
 	differs := !diff.Empty() || len(item.Changes) > 0

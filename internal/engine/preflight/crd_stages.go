@@ -3,20 +3,17 @@ package preflight
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/internal/crd/fence"
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
-	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
@@ -28,61 +25,61 @@ import (
 // isStaged reports whether an item is a CRD that reaches its form in stages.
 func isStaged(item *model.Item) bool { return item.Upgrade != nil && len(item.Upgrade.Stages) > 0 }
 
-// madeUpStages returns the stages whose forms need a proof. The last form is the bundle's own, and a move of
+// isMadeUp reports whether a stage's form needs a proof. The last form is the bundle's own, and a move of
 // the storage version changes nothing that the server could object to. Large CRDs make each dry run count.
-func madeUpStages(upgrade *model.CRDUpgrade) []model.Stage {
-	return slices.DeleteFunc(slices.Clone(upgrade.Stages), func(stage model.Stage) bool {
-		return stage.Action == plan.MoveStorage || stage.Action == plan.Narrow
-	})
+func isMadeUp(stage model.Stage) bool {
+	return stage.Action != plan.MoveStorage && stage.Action != plan.Narrow
 }
 
 // checkStages makes a dry run of the stages of a CRD whose final form has passed, and of their write fences.
-func (v *validator) checkStages(ctx context.Context, w write) (model.Verdict, error) {
-	for _, stage := range madeUpStages(w.Upgrade) {
-		if err := v.tryForm(ctx, w, stage.CRD); err != nil {
-			w.stage = stage.Action
-			return v.judge(ctx, w, err, true)
-		}
-	}
-	return v.checkFences(ctx, w), context.Cause(ctx)
-}
-
-// checkFences says beforehand that a run will go on without a write fence.
-func (v *validator) checkFences(ctx context.Context, w write) model.Verdict {
+// A form that passes with its fence needs no dry run without it, since a fence only adds to a CRD.
+func (v *validator) checkStages(ctx context.Context, w write) (verdict model.Verdict, _ error) {
 	for i, stage := range w.Upgrade.Stages {
 		f := w.Upgrade.Fence
 		if !w.Upgrade.IsLast(stage) {
 			f = fence.Fence{SetBy: "a dry run", Losses: crdschema.Losses(stage.CRD, w.Upgrade.Stages[i+1].CRD)}
 		}
-		if f.Empty() {
+		if !f.Empty() && len(verdict.Findings) == 0 {
+			fenced, _ := f.Raise(stage.CRD)
+			err := v.tryForm(ctx, w, fenced)
+			if err == nil {
+				continue
+			}
+			if kube.Inadmissible(err) {
+				verdict.Findings = plan.Findings{w.Finding(plan.Unchecked, code.NotFenced, "cannot be fenced: "+w.describe(err),
+					"What other clients write after the last scan may be lost. Have them stop meanwhile")}
+			}
+		}
+		if !isMadeUp(stage) {
 			continue
 		}
-		fenced, _ := f.Raise(stage.CRD)
-		if err := v.tryForm(ctx, w, fenced); kube.Inadmissible(err) {
-			finding := w.Finding(plan.Unchecked, code.NotFenced, "cannot be fenced: "+w.describe(err),
-				"What other clients write after the last scan may be lost. Have them stop meanwhile")
-			return model.Verdict{Findings: plan.Findings{finding}}
+		if err := v.tryForm(ctx, w, stage.CRD); err != nil {
+			w.stage = stage.Action
+			return v.judge(ctx, w, err, true)
 		}
 	}
-	return model.Verdict{}
+	return verdict, context.Cause(ctx)
 }
 
 // tryForm makes a dry run of the update that gives the live CRD the spec of another.
-func (v *validator) tryForm(ctx context.Context, w write, form *meta.CRD) (err error) {
-	object := fields.ShallowCopy(w.Live)
-	// A CRD that an earlier plan is to leave has no resourceVersion yet. A stale one makes tryUpdate fetch the current one.
-	object.SetResourceVersion(cmp.Or(object.GetResourceVersion(), kube.CreateOnly))
-	object.SetUID("")
-	object.SetLabels(meta.Merged(object.GetLabels(), w.body.GetLabels()))
-	object.SetAnnotations(meta.Merged(object.GetAnnotations(), w.body.GetAnnotations()))
-	object.Object["spec"], err = runtime.DefaultUnstructuredConverter.ToUnstructured(&crdschema.Storable(form).Spec)
-	if err != nil {
-		return fmt.Errorf("encode the CRD: %w", err)
-	}
-	err = kube.RetryOnConflict(ctx, func() error {
-		_, err := kube.Fetch(ctx, func() (*unstructured.Unstructured, error) {
-			return v.tryUpdate(ctx, w.Item, fields.ShallowCopy(object))
-		})
+func (v *validator) tryForm(ctx context.Context, w write, form *meta.CRD) error {
+	crd := *w.Upgrade.Live
+	// A CRD that an earlier plan is to leave has no resourceVersion yet. A stale one gives a conflict, as after another's write.
+	crd.ResourceVersion, crd.UID = cmp.Or(crd.ResourceVersion, kube.CreateOnly), ""
+	crd.Labels = meta.Merged(crd.Labels, w.body.GetLabels())
+	crd.Annotations = meta.Merged(crd.Annotations, w.body.GetAnnotations())
+	crd.Spec = crdschema.Storable(form).Spec
+	options := metav1.UpdateOptions{FieldManager: meta.Manager, DryRun: []string{metav1.DryRunAll}}
+	err := kube.RetryOnConflict(ctx, func() error {
+		_, err := kube.Fetch(ctx, func() (*meta.CRD, error) { return v.cluster.CRDs.Update(ctx, &crd, options) })
+		if !apierrors.IsConflict(err) {
+			return err
+		}
+		now, readErr := v.cluster.CRD(ctx, crd.Name)
+		if readErr != nil {
+			return readErr
+		}
+		crd.ResourceVersion = now.ResourceVersion
 		return err
 	})
 	// The migration trims storedVersions before the real write. The walk reports a CRD that has been deleted.
@@ -100,7 +97,10 @@ func withoutStoredVersions(problems []problem) []problem {
 
 // checkStagesLocally uses the API server's validation as it is linked into this program, where no dry run can work.
 func (v *validator) checkStagesLocally(ctx context.Context, w write) (model.Verdict, error) {
-	for _, stage := range madeUpStages(w.Upgrade) {
+	for _, stage := range w.Upgrade.Stages {
+		if !isMadeUp(stage) {
+			continue
+		}
 		problems, err := crdschema.Refusals(ctx, crdschema.Storable(stage.CRD), w.Upgrade.Live)
 		if err != nil {
 			return model.Verdict{}, err

@@ -77,9 +77,12 @@ func (v *validator) checkWrite(ctx context.Context, w write) (model.Verdict, err
 	asNew := item.Meta != nil && notUpdated
 	var result *unstructured.Unstructured
 	var err error
-	if asNew {
+	switch {
+	case asNew:
 		err = v.tryCreate(ctx, item, desired.Unstructured)
-	} else {
+	case meta.IsCRD(item.Ref):
+		_, err = kube.Fetch(ctx, func() (*meta.CRD, error) { return v.cluster.ApplyCRD(ctx, body, dryRun()) })
+	default:
 		result, err = kube.Fetch(ctx, func() (*unstructured.Unstructured, error) {
 			return v.cluster.Apply(ctx, item.Resource(), body, dryRun())
 		})
@@ -92,7 +95,7 @@ func (v *validator) checkWrite(ctx context.Context, w write) (model.Verdict, err
 	if isStaged(item) {
 		return v.checkStages(ctx, w)
 	}
-	if result == nil || item.Live == nil || meta.IsCRD(item.Ref) || item.Live.GetAPIVersion() != result.GetAPIVersion() {
+	if result == nil || item.Live == nil || item.Live.GetAPIVersion() != result.GetAPIVersion() {
 		return model.Verdict{}, nil
 	}
 	if v.mutatedByChangingAdmission(w) {

@@ -25,8 +25,10 @@ var errDeleted = errors.New("it was deleted while this run was under way")
 // apply creates, updates, adopts or recreates an object.
 func (st *step) apply(ctx context.Context, item *tracked) (err error) {
 	switch {
+	case meta.IsCRD(item.Ref) && item.Action == plan.Create:
+		err = st.createCRD(ctx, item, item.Body)
 	case meta.IsCRD(item.Ref):
-		err = st.applyCRD(ctx, item)
+		err = st.widenByApply(ctx, item)
 	case item.Action == plan.Create, item.Action == plan.Recreate:
 		err = st.createAnew(ctx, item)
 	default:
@@ -95,7 +97,7 @@ func (st *step) useExisting(ctx context.Context, item *tracked, body, live *unst
 	_, hasReleaseLabel := meta.ReleaseOf(live)
 	causedByRun := st.canOnlyStemFromRun(item)
 	switch {
-	case meta.IsCRD(item.Ref) && item.Result.Touched && isOwnCreation(item, live):
+	case meta.IsCRD(item.Ref) && item.Result.Touched && st.isOwnCreation(item, live):
 		item.Result.Object = live
 		return nil
 	case meta.IsCRD(item.Ref):

@@ -3,11 +3,13 @@ package rollout
 import (
 	"context"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/internal/crd/change"
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/finding/code"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/lock"
@@ -29,9 +31,9 @@ func (st *step) crdEditor(name string, item *tracked) change.Editor {
 			return st.write(ctx, item, request)
 		},
 	}
-	editor.OnSpecWritten = func(ctx context.Context, written *unstructured.Unstructured) error {
+	editor.OnSpecWritten = func(ctx context.Context, outline *unstructured.Unstructured) error {
 		if item != nil {
-			item.Result.Object = written
+			item.Result.Object = outline
 		}
 		if st.OwnsCRDs {
 			return nil
@@ -44,14 +46,19 @@ func (st *step) crdEditor(name string, item *tracked) change.Editor {
 // editorOf returns the editor for one of the release's CRDs.
 func (st *step) editorOf(item *tracked) change.Editor { return st.crdEditor(item.Ref.Name, item) }
 
-// applyCRD creates a CRD, or makes a change that only widens it, and claims it.
-func (st *step) applyCRD(ctx context.Context, item *tracked) (err error) {
-	if item.Action == plan.Create {
-		err = st.create(ctx, item, item.Body)
-	} else {
-		err = st.widenByApply(ctx, item)
+// outlineOf returns the outline of a CRD as it is now, whoever has locked it, or nil if it does not exist.
+func (st *step) outlineOf(ctx context.Context, item *tracked) (*unstructured.Unstructured, error) {
+	live, err := st.editorOf(item).Get(ctx)
+	return live.Outline, err
+}
+
+// createCRD creates a CRD with the release's claim on it. If someone else was first, it claims theirs.
+func (st *step) createCRD(ctx context.Context, item *tracked, body *unstructured.Unstructured) error {
+	if !st.OwnsCRDs {
+		return st.create(ctx, item, body)
 	}
-	if err != nil || item.isUsedAsIs() || !st.OwnsCRDs {
+	err := st.create(ctx, item, fields.WithAnnotations(body, meta.ClaimAnnotations(st.Release)))
+	if err != nil || item.isUsedAsIs() {
 		return err
 	}
 	return st.claim(ctx, item)
@@ -60,22 +67,63 @@ func (st *step) applyCRD(ctx context.Context, item *tracked) (err error) {
 // widenByApply applies a CRD that only widens. It fails if someone has changed the CRD since the plan so that the apply would narrow it.
 func (st *step) widenByApply(ctx context.Context, item *tracked) error {
 	return st.editorOf(item).Edit(ctx, func(live change.Live) error {
-		changedSincePlan := live.Object.GetGeneration() != item.Upgrade.Live.Generation
+		changedSincePlan := live.CRD.Generation != item.Upgrade.Live.Generation
 		if changedSincePlan && diffToTarget(item, live.CRD).Narrows() {
 			return changedMeanwhile(item, "someone else changed it")
 		}
-		return st.applyDesiredCRD(ctx, item, live.Object)
+		_, err := st.applyDesiredCRD(ctx, item, live)
+		return err
 	})
 }
 
-// applyDesiredCRD applies the bundle's own copy of a CRD to the one that was just read, so that the release owns exactly its fields.
-func (st *step) applyDesiredCRD(ctx context.Context, item *tracked, live *unstructured.Unstructured) error {
-	live, err := st.upgradeManagedFields(ctx, item, live)
-	if err != nil {
-		return err
+// applyDesiredCRD is the last write to a CRD. It applies the bundle's own copy, so that the release owns exactly its fields.
+func (st *step) applyDesiredCRD(ctx context.Context, item *tracked, live change.Live) (written *meta.CRD, _ error) {
+	err := st.Lock.UnlockCRDBy(item.Ref.Name, func() (_ metav1.Object, err error) {
+		written, err = st.applyToLiveCRD(ctx, item, item.Body, live)
+		return written, err
+	})
+	return written, err
+}
+
+// applyToLiveCRD applies a body to a CRD that was just read, and claims the CRD by the same write.
+// All releases share one field manager, so the apply has to repeat the claims of the others, or it could remove them.
+func (st *step) applyToLiveCRD(ctx context.Context, item *tracked, body *unstructured.Unstructured, live change.Live) (*meta.CRD, error) {
+	outline := live.Outline
+	if item.Adopts() || fields.PatchedBeyondVersions(outline) {
+		var err error
+		outline, err = st.upgradeManagedFields(ctx, item, outline)
+		if err != nil {
+			return nil, err
+		}
 	}
-	asRead := applyOptions{uid: live.GetUID(), resourceVersion: live.GetResourceVersion()}
-	return st.sendApply(ctx, item, fields.OmitUnowned(item.Body, live, false), asRead)
+	claims := meta.ClaimAnnotations(append(meta.Claims(outline), st.Release)...)
+	body = fields.WithAnnotations(fields.OmitUnowned(body, outline, false), claims)
+	written, err := st.sendCRD(ctx, item, body, applyOptions{uid: outline.GetUID(), resourceVersion: outline.GetResourceVersion()})
+	if err != nil || !fields.PatchedByUs(written) {
+		return written, err
+	}
+	// An earlier update had set the versions to what they are, so the apply has not taken them over.
+	upgraded, err := st.upgradeManagedFields(ctx, item, item.Result.Object)
+	if err != nil {
+		return nil, err
+	}
+	written.ManagedFields, item.Result.Object = upgraded.GetManagedFields(), upgraded
+	return written, nil
+}
+
+// sendCRD is sendApply for a CRD. The item's result is the outline of the server's answer.
+func (st *step) sendCRD(
+	ctx context.Context, item *tracked, body *unstructured.Unstructured, options applyOptions,
+) (written *meta.CRD, _ error) {
+	guarded, how := options.request(item, body)
+	err := st.write(ctx, item, func(ctx context.Context) (err error) {
+		written, err = st.cluster.ApplyCRD(ctx, guarded, how)
+		if err == nil {
+			item.Result.Object = kube.Outline(written)
+		}
+		return err
+	})
+	return written, err
 }
 
 // diffToTarget compares a live CRD with the form that it is to have after the run. An injected CA is no difference.
@@ -88,9 +136,9 @@ func changedMeanwhile(item *tracked, what string) error {
 }
 
 // isOwnCreation reports whether a CRD is just what the item's create would have made.
-func isOwnCreation(item *tracked, live *unstructured.Unstructured) bool {
+func (st *step) isOwnCreation(item *tracked, live *unstructured.Unstructured) bool {
 	crd, err := crdschema.Parse(live)
-	return err == nil && meta.Managed(live) && len(meta.Claims(live)) == 0 && diffToTarget(item, crd).Empty()
+	return err == nil && meta.Managed(live) && !st.claimedSincePlan(item, live) && diffToTarget(item, crd).Empty()
 }
 
 // shareCRD uses a CRD that someone else was first to create, if it covers the bundle's.

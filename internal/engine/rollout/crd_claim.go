@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -21,12 +22,12 @@ func (st *step) claimOnly(ctx context.Context, item *tracked) error {
 }
 
 // claim puts the release's claim on a CRD: the annotation that keeps other releases from narrowing or deleting it.
-// The CRD must be as the run last wrote it, or in a later form that still covers what the release needs.
+// It is for a CRD that the run has not written, since a write includes the claim. The CRD must still cover what the release needs.
 func (st *step) claim(ctx context.Context, item *tracked) error {
-	lastWritten := item.Result.Object
+	lastSeen := item.Result.Object
 	return kube.RetryOnConflict(ctx, func() (err error) {
-		live := lastWritten
-		lastWritten = nil // After a conflict it is out of date.
+		live := lastSeen
+		lastSeen = nil // After a conflict it is out of date.
 		if live == nil || live.GetAnnotations()[lock.Annotation] != "" || live.GetDeletionTimestamp() != nil {
 			live, err = st.readToClaim(ctx, item)
 			if err != nil {
@@ -49,35 +50,29 @@ func (st *step) claim(ctx context.Context, item *tracked) error {
 	})
 }
 
-// readToClaim reads a CRD once no other run has it locked. It fails if the CRD covers neither the bundle's
-// nor what the run wrote.
+// readToClaim reads the outline of a CRD once no other run has it locked. It fails if the CRD no longer covers the bundle's.
 func (st *step) readToClaim(ctx context.Context, item *tracked) (*unstructured.Unstructured, error) {
 	live, err := st.editorOf(item).Read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if written := item.Result.Object; written != nil {
-		if live.Object.GetGeneration() == written.GetGeneration() {
-			return live.Object, nil
+	if seen := item.Result.Object; seen != nil {
+		if live.CRD.Generation == seen.GetGeneration() {
+			return live.Outline, nil
 		}
 		item.Result.FoundDifferent = true
-		// A CA injector writes as soon as the CRD gains a webhook. A bridge need not cover the bundle's CRD: it may lack a default.
-		ours, err := crdschema.Parse(written)
-		if err != nil || crdschema.Covers(live.CRD, ours) {
-			return live.Object, err
-		}
 	}
 	if !item.Desired.Seed && !crdschema.Covers(live.CRD, item.FinalCRD) {
 		return nil, changedMeanwhile(item, "someone else narrowed it")
 	}
-	return live.Object, nil
+	return live.Outline, nil
 }
 
 // unclaim takes the release's claim off a CRD that stays.
 func (st *step) unclaim(ctx context.Context, item *tracked) error {
 	editor := st.editorOf(item)
 	err := kube.RetryOnConflict(ctx, func() error {
-		live, err := editor.Get(ctx)
+		live, err := st.outlineOf(ctx, item)
 		if err == nil && st.ownsFence(live) {
 			live, err = st.liftFence(ctx, item, live) // No later run of the release would look at the CRD.
 		}
@@ -92,7 +87,7 @@ func (st *step) unclaim(ctx context.Context, item *tracked) error {
 }
 
 // claimedSincePlan reports whether another release has claimed a CRD since the plan was made.
-func (st *step) claimedSincePlan(item *tracked, live *unstructured.Unstructured) bool {
+func (st *step) claimedSincePlan(item *tracked, live metav1.Object) bool {
 	known := sets.New(st.Release)
 	if item.Meta != nil {
 		known.Insert(meta.Claims(item.Meta)...)

@@ -21,18 +21,8 @@ func (st *step) upgradeCRD(ctx context.Context, item *tracked, job model.Upgrade
 		return err
 	}
 	err := st.behindFence(ctx, item, job.Fence, func(checkFence fenceCheck) error { return st.writeStage(ctx, item, stage, checkFence) })
-	switch {
-	case err != nil:
-		return err
-	case item.Upgrade.IsLast(stage) && st.OnlyWidens:
+	if err == nil && item.Upgrade.IsLast(stage) && st.OnlyWidens {
 		return st.leaveToInstaller(ctx, item)
-	case !st.OwnsCRDs:
-		return nil
-	case stage.Action == plan.Widen:
-		return st.claim(ctx, item)
-	case stage.Action == plan.Narrow:
-		err = st.editorOf(item).Edit(ctx, func(live change.Live) error { return st.applyDesiredCRD(ctx, item, live.Object) })
-		item.Result.Done = err == nil
 	}
 	return err
 }
@@ -44,39 +34,69 @@ func (st *step) writeStage(ctx context.Context, item *tracked, stage model.Stage
 			return err
 		}
 	}
-	return st.editorOf(item).SetSpec(ctx, func(live change.Live) (*meta.CRD, error) {
+	editor, finishes := st.editorOf(item), st.OwnsCRDs && stage.Action == plan.Narrow
+	err := editor.Change(ctx, func(live change.Live) (*meta.CRD, error) {
 		next := fields.KeepInjectedCA(stage.CRD, live.CRD)
-		switch stage.Action {
-		case plan.Widen:
-			return next, st.prepareToWiden(item, live, next)
-		case plan.MoveStorage, plan.Narrow:
-			// If the fence is gone and nothing is left to narrow, this step's own write has replaced it, and the answer was lost.
-			if err := checkFence(live.Object); err != nil && crdschema.Compare(live.CRD, next).Narrows() {
-				return nil, err
-			}
-			view := asStored
-			if stage.Action == plan.MoveStorage {
-				view = asRunLeavesThem
-			}
-			return next, st.scanAgain(ctx, item, live.CRD, next, view)
+		if err := st.checkStage(ctx, item, stage, live, next, checkFence); err != nil {
+			return nil, err
 		}
-		return next, nil
+		switch {
+		case !st.OwnsCRDs:
+			return st.replaceSpec(ctx, item, live, next, nil)
+		case !finishes:
+			return st.writeAndLock(ctx, item, live, next)
+		case canApply(item, live.CRD, next):
+			written, err := st.applyDesiredCRD(ctx, item, live)
+			item.Result.Done = err == nil
+			return written, err
+		}
+		return editor.Replace(ctx, live, next)
+	})
+	if err != nil || !finishes || item.Result.Done {
+		return err
+	}
+	return editor.Edit(ctx, func(live change.Live) error {
+		_, err := st.applyDesiredCRD(ctx, item, live)
+		item.Result.Done = err == nil
+		return err
 	})
 }
 
-// prepareToWiden fails if the live CRD has gained a claim, or anything that the plan did not see. Otherwise it gives
-// the CRD the bundle's labels and annotations, by which a CA injector finds it.
-func (st *step) prepareToWiden(item *tracked, live change.Live, next *meta.CRD) error {
-	planned := item.Upgrade.Live
-	// A CRD that is wide already comes from this step's own write, whose answer was lost.
-	changedByOthers := live.Object.GetGeneration() != planned.Generation && !crdschema.Compare(live.CRD, next).Empty()
-	grownSincePlan := changedByOthers && !crdschema.Covers(planned, live.CRD)
-	if st.claimedSincePlan(item, live.Object) || grownSincePlan {
-		return changedMeanwhile(item, "someone else changed or claimed it")
+// checkStage fails if a CRD that was just read must not be given its next form after all.
+func (st *step) checkStage(
+	ctx context.Context, item *tracked, stage model.Stage, live change.Live, next *meta.CRD, checkFence fenceCheck,
+) error {
+	switch stage.Action {
+	case plan.Widen:
+		planned := item.Upgrade.Live
+		// A CRD that is wide already comes from this step's own write, whose answer was lost.
+		changedByOthers := live.CRD.Generation != planned.Generation && !crdschema.Compare(live.CRD, next).Empty()
+		grownSincePlan := changedByOthers && !crdschema.Covers(planned, live.CRD)
+		if st.claimedSincePlan(item, live.CRD) || grownSincePlan {
+			return changedMeanwhile(item, "someone else changed or claimed it")
+		}
+	case plan.MoveStorage:
+		return st.checkNarrowing(ctx, item, live, next, asRunLeavesThem, checkFence)
+	case plan.Narrow:
+		return st.checkNarrowing(ctx, item, live, next, asStored, checkFence)
 	}
-	live.Object.SetLabels(meta.Merged(live.Object.GetLabels(), item.Body.GetLabels()))
-	live.Object.SetAnnotations(meta.Merged(live.Object.GetAnnotations(), item.Body.GetAnnotations()))
 	return nil
+}
+
+func (st *step) checkNarrowing(
+	ctx context.Context, item *tracked, live change.Live, next *meta.CRD, view scanView, checkFence fenceCheck,
+) error {
+	// If nothing is left to narrow, this step's own write may have replaced the fence, and the answer was lost.
+	if !crdschema.Compare(live.CRD, next).Narrows() {
+		return nil
+	}
+	if st.claimedSincePlan(item, live.CRD) {
+		return changedMeanwhile(item, "someone else claimed it")
+	}
+	if err := checkFence(live); err != nil {
+		return err
+	}
+	return st.scanStored(ctx, item, live.CRD, next, view)
 }
 
 // leaveToInstaller ends "crds apply --phase widen". The other installer may narrow the CRD before any later run could scan
@@ -112,7 +132,15 @@ const (
 // scanAgain checks the stored custom resources against a CRD's next form, since they may have been written after the plan.
 // It fails for a loss that the user has not accepted, and makes a backup before one that the user has.
 func (st *step) scanAgain(ctx context.Context, item *tracked, live, next *meta.CRD, view scanView) error {
-	if !meta.Established(live) || !crdschema.Compare(live, next).Narrows() {
+	if !crdschema.Compare(live, next).Narrows() {
+		return nil
+	}
+	return st.scanStored(ctx, item, live, next, view)
+}
+
+// scanStored is scanAgain for a change that is known to narrow.
+func (st *step) scanStored(ctx context.Context, item *tracked, live, next *meta.CRD, view scanView) error {
+	if !meta.Established(live) {
 		return nil
 	}
 	options := scan.Options{

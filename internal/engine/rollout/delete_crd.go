@@ -40,7 +40,7 @@ func (st *step) deleteCRD(ctx context.Context, item *tracked) error {
 				if err != nil || found.deletable == nil {
 					return err
 				}
-				if err := checkFence(found.deletable); err != nil {
+				if err := checkFence(change.Live{Outline: found.deletable}); err != nil {
 					return err
 				}
 				return st.deleteAsRead(ctx, item, found.deletable)
@@ -62,7 +62,7 @@ func (st *step) deleteCRD(ctx context.Context, item *tracked) error {
 // inspectCRD finds out whether a CRD may still be deleted.
 // A custom resource that is new since the plan fails an uninstall. In other runs, the CRD stays with a warning.
 func (st *step) inspectCRD(ctx context.Context, item *tracked) (crdInspection, error) {
-	live, err := st.editorOf(item).Get(ctx)
+	live, err := st.get(ctx, item)
 	if err != nil || live == nil || live.GetUID() != item.Meta.GetUID() || live.GetDeletionTimestamp() != nil {
 		return crdInspection{}, err
 	}

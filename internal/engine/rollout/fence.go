@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,7 +18,6 @@ import (
 
 	"dunnage.dev/dunnage/internal/crd/change"
 	"dunnage.dev/dunnage/internal/crd/fence"
-	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/tally"
@@ -35,9 +35,9 @@ const liftTimeout = 10 * time.Second
 var errFenceLifted = errors.New("its write fence was lifted meanwhile")
 
 // fenceCheck returns errFenceLifted if a CRD that was just read has lost the write fence that the step raised.
-type fenceCheck func(live *unstructured.Unstructured) error
+type fenceCheck func(live change.Live) error
 
-func noFenceToCheck(*unstructured.Unstructured) error { return nil }
+func noFenceToCheck(change.Live) error { return nil }
 
 // behindFence raises a write fence on a CRD, and calls act once no write that the fence refuses can still be stored.
 // Before a write that relies on the fence, act must pass the CRD that it has read to the check. If someone has lifted the
@@ -68,11 +68,11 @@ func (st *step) raiseFenceAndAct(ctx context.Context, item *tracked, f fence.Fen
 	if !raised {
 		return act(noFenceToCheck)
 	}
-	return act(func(live *unstructured.Unstructured) error { return checkFenceSign(live, f.Sign()) })
+	return act(func(live change.Live) error { return checkFenceSign(live, f.Sign()) })
 }
 
-func checkFenceSign(live *unstructured.Unstructured, sign string) error {
-	if fence.SignOf(live) != sign {
+func checkFenceSign(live change.Live, sign string) error {
+	if fence.SignOf(live.Outline) != sign {
 		return errFenceLifted
 	}
 	return nil
@@ -186,7 +186,7 @@ func lacksRatcheting(ctx context.Context, c *kube.Cluster) (bool, error) {
 // writeFence adds a fence to a CRD that was just read. It returns the losses that the fence cannot refuse.
 func (st *step) writeFence(ctx context.Context, item *tracked, live change.Live, f fence.Fence) ([]fence.Loss, error) {
 	fenced, unfenced := f.Raise(live.CRD)
-	_, err := st.setVersions(ctx, item, live.Object, fenced)
+	_, err := st.setVersions(ctx, item, live.CRD, fenced)
 	return unfenced, err
 }
 
@@ -205,11 +205,11 @@ func (st *step) liftFence(ctx context.Context, item *tracked, live *unstructured
 	if fence.SignOf(live) == "" {
 		return live, nil
 	}
-	withoutFence, err := crdschema.Parse(live)
-	if err != nil {
-		return nil, err
+	whole, err := st.editorOf(item).Get(ctx)
+	if err != nil || whole.CRD == nil {
+		return nil, cmp.Or(err, change.ErrGone)
 	}
-	lifted, err := st.setVersions(ctx, item, live, withoutFence)
+	lifted, err := st.setVersions(ctx, item, live, whole.CRD) // If the two reads differ, this is a conflict.
 	if err != nil || !fields.Applied(lifted) {
 		return lifted, err
 	}
@@ -220,7 +220,7 @@ func (st *step) liftFence(ctx context.Context, item *tracked, live *unstructured
 // liftOwnFence lifts a fence that this run, or an earlier run of its release, has raised.
 func (st *step) liftOwnFence(ctx context.Context, item *tracked) error {
 	return kube.RetryOnConflict(ctx, func() error {
-		live, err := st.editorOf(item).Get(ctx)
+		live, err := st.outlineOf(ctx, item)
 		if err != nil || !st.ownsFence(live) {
 			return err
 		}

@@ -70,13 +70,10 @@ func (st *step) repairObject(ctx context.Context, item *tracked) error {
 }
 
 func (st *step) createAgain(ctx context.Context, item *tracked) error {
-	if err := st.create(ctx, item, item.Desired.Unstructured); err != nil {
-		return err
+	if meta.IsCRD(item.Ref) {
+		return st.createCRD(ctx, item, item.Desired.Unstructured)
 	}
-	if meta.IsCRD(item.Ref) && !item.isUsedAsIs() {
-		return st.claim(ctx, item)
-	}
-	return nil
+	return st.create(ctx, item, item.Desired.Unstructured)
 }
 
 // changedSincePlan reports whether someone has replaced an object, taken one of the release's fields, or scaled it.

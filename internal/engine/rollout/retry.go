@@ -148,13 +148,22 @@ type applyOptions struct {
 	unforced        bool
 }
 
-// sendApply makes a server-side apply, and keeps the server's answer as the item's result.
-func (st *step) sendApply(ctx context.Context, item *tracked, body *unstructured.Unstructured, options applyOptions) error {
+// request returns what an apply of an item's body sends, and how.
+func (o applyOptions) request(item *tracked, body *unstructured.Unstructured) (*unstructured.Unstructured, kube.Write) {
 	guarded := fields.ShallowCopy(body)
 	guarded.SetNamespace(item.Ref.Namespace)
-	guarded.SetUID(options.uid)
-	guarded.SetResourceVersion(options.resourceVersion)
-	how := kube.Write{Manager: cmp.Or(item.Installer, meta.Manager), Unforced: options.unforced}
+	guarded.SetUID(o.uid)
+	guarded.SetResourceVersion(o.resourceVersion)
+	return guarded, kube.Write{Manager: cmp.Or(item.Installer, meta.Manager), Unforced: o.unforced}
+}
+
+// sendApply makes a server-side apply, and keeps the server's answer as the item's result.
+func (st *step) sendApply(ctx context.Context, item *tracked, body *unstructured.Unstructured, options applyOptions) error {
+	if meta.IsCRD(item.Ref) {
+		_, err := st.sendCRD(ctx, item, body, options)
+		return err
+	}
+	guarded, how := options.request(item, body)
 	return st.write(ctx, item, func(ctx context.Context) error {
 		written, err := st.cluster.Apply(ctx, item.Resource(), guarded, how)
 		if err == nil {

@@ -165,3 +165,13 @@ func conversionCA() fieldpath.Path {
 func ownedByControllers(entries []entry) *fieldpath.Set {
 	return ownedBy(entries, func(e entry) bool { return !meta.IsInstaller(e.Manager) })
 }
+
+// WithAnnotations returns a copy of an object that has these annotations too. It shares all but its metadata with the object.
+func WithAnnotations(object *unstructured.Unstructured, annotations map[string]string) *unstructured.Unstructured {
+	if len(annotations) == 0 {
+		return object
+	}
+	annotated := ShallowCopy(object)
+	annotated.SetAnnotations(meta.Merged(object.GetAnnotations(), annotations))
+	return annotated
+}

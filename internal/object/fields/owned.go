@@ -39,9 +39,7 @@ func AppliedField(object metav1.Object, keys ...any) bool {
 // PatchedByUs reports whether Dunnage owns fields of an object through an Update rather than an Apply. A later apply could not
 // remove those. The entries of subresources do not count: UpgradeManagedFields leaves them, so they would cause a write in every run.
 func PatchedByUs(object metav1.Object) bool {
-	return slices.ContainsFunc(object.GetManagedFields(), func(e entry) bool {
-		return isOurs(e) && e.Operation == metav1.ManagedFieldsOperationUpdate && e.Subresource == ""
-	})
+	return slices.ContainsFunc(object.GetManagedFields(), isOurUpdate)
 }
 
 // Hash identifies the set of fields that Dunnage owns in an object. Whoever
@@ -76,4 +74,14 @@ func ownedBy(entries []entry, selected func(entry) bool) *fieldpath.Set {
 
 func fieldsOf(e entry) *fieldpath.Set {
 	return ownedBy([]entry{e}, func(entry) bool { return true })
+}
+
+// PatchedBeyondVersions is PatchedByUs for a CRD, and leaves out spec.versions, which every apply of a CRD replaces as a whole.
+func PatchedBeyondVersions(crd metav1.Object) bool {
+	patched := ownedBy(crd.GetManagedFields(), isOurUpdate)
+	return !patched.Difference(fieldpath.NewSet(fieldpath.MakePathOrDie("spec", "versions"))).Empty()
+}
+
+func isOurUpdate(e entry) bool {
+	return isOurs(e) && e.Operation == metav1.ManagedFieldsOperationUpdate && e.Subresource == ""
 }

@@ -18,8 +18,7 @@ import (
 const (
 	// Manager is the field manager of everything that a bundle sets.
 	Manager = "dunnage"
-	// ClaimManager is the field manager of the annotations by which releases claim and lock a CRD.
-	// It differs from Manager so that one release's apply does not remove another release's claim.
+	// ClaimManager is the field manager of a write that only claims or locks a CRD, and so must not touch what Manager owns.
 	ClaimManager = "dunnage-claim"
 
 	// AnyRelease is the label selector for the objects of all releases, CRDs apart.
@@ -30,6 +29,8 @@ const (
 	// A CRD may serve several releases, so it has this label and a claim for each.
 	managedLabel = "dunnage.dev/managed"
 	claimPrefix  = "claims.dunnage.dev/"
+	// LockKey is the annotation that names the run which is changing a CRD.
+	LockKey = "dunnage.dev/held-by"
 )
 
 // Labels returns the labels that mark an object as the release's.
@@ -75,6 +76,22 @@ func Claims(crd metav1.Object) []plan.Release {
 		}
 	}
 	return claims
+}
+
+// ClaimAnnotations returns the annotations by which these releases claim a CRD.
+func ClaimAnnotations(releases ...plan.Release) map[string]string {
+	annotations := map[string]string{}
+	for _, release := range releases {
+		annotations[ClaimKey(release)] = release.String()
+	}
+	return annotations
+}
+
+// ClaimsAndLock returns the annotations of a CRD that come from runs, and from no bundle.
+func ClaimsAndLock(crd metav1.Object) map[string]string {
+	annotations := maps.Clone(crd.GetAnnotations())
+	maps.DeleteFunc(annotations, func(key, _ string) bool { return !IsClaim(key) && key != LockKey })
+	return annotations
 }
 
 // IsClaim reports whether an annotation's key is that of a claim.

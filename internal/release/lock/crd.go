@@ -20,7 +20,7 @@ import (
 
 // Annotation on a CRD names the run that is changing it, as
 // "namespace/lease/holder". It counts only while that run holds that Lease.
-const Annotation = "dunnage.dev/held-by"
+const Annotation = meta.LockKey
 
 // parallelPatches bounds the requests that unlock CRDs or lock them again, which do not pass the limiter.
 const parallelPatches = 8
@@ -35,8 +35,8 @@ type crdLock struct {
 // LockCRD locks a CRD until Release. Locking one twice is fine.
 // If the CRD does not exist, apierrors.IsNotFound is true for the error.
 //
-// A run that needs several CRDs locks them in the order of their names. Otherwise
-// two runs can wait for each other until the timeout.
+// A run that needs several CRDs which other releases use too locks them in the order of their names.
+// Otherwise two runs can wait for each other until the timeout.
 func (l *Lock) LockCRD(ctx context.Context, crdName string, opts Options) error {
 	w := newWaiter("CustomResourceDefinition "+crdName, opts)
 	return kube.RetryOnConflict(ctx, func() error {
@@ -53,15 +53,49 @@ func (l *Lock) LockCRD(ctx context.Context, crdName string, opts Options) error 
 
 // annotateCRD names this run in a CRD's Annotation. It fails with a conflict if the CRD has changed since it was read.
 func (l *Lock) annotateCRD(ctx context.Context, crd *metav1.PartialObjectMetadata) error {
+	return l.lockBy(crd.Name, func(self holder) error { return writeHolder(ctx, l.cluster, crd, self) })
+}
+
+// LockCRDBy locks a CRD by a write that the caller makes anyway, since every write of a large CRD keeps the API server busy
+// for up to a second. The write must set Annotation to the value that it is given. As its precondition it must
+// have a resourceVersion at which no other run had locked the CRD.
+func (l *Lock) LockCRDBy(crdName string, write func(value string) error) error {
+	return l.lockBy(crdName, func(self holder) error { return write(self.String()) })
+}
+
+func (l *Lock) lockBy(crdName string, write func(self holder) error) error {
 	// The CRD is noted before the write, so that Release unlocks it even if the response gets lost.
-	self, err := l.noteCRD(crd.Name)
+	self, err := l.noteCRD(crdName)
 	if err != nil {
 		return err
 	}
-	if err := writeHolder(ctx, l.cluster, crd, self); err != nil {
+	if err := write(self); err != nil {
 		return err
 	}
-	return l.confirmCRD(crd.Name, self)
+	return l.confirmCRD(crdName, self)
+}
+
+// UnlockCRDBy makes a run's last write to a CRD, which may remove Annotation. If it does, Release has no write to make.
+func (l *Lock) UnlockCRDBy(crdName string, write func() (written metav1.Object, _ error)) error {
+	// A run that resumes meanwhile must not take the missing annotation for the work of another run.
+	l.editCRD(crdName, func(crd crdLock) { l.crds[crdName] = crdLock{holder: crd.holder} })
+	written, err := write()
+	if err == nil && written.GetAnnotations()[Annotation] == "" {
+		l.editCRD(crdName, func(crdLock) { delete(l.crds, crdName) })
+	}
+	return err
+}
+
+// editCRD calls edit under the mutex, if this run may have locked the CRD.
+func (l *Lock) editCRD(name string, edit func(crdLock)) {
+	if l == nil {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if crd, noted := l.crds[name]; noted {
+		edit(crd)
+	}
 }
 
 // writeHolder sets a CRD's Annotation. It fails with a conflict if the CRD has changed since it was read.

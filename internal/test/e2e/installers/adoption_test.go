@@ -176,7 +176,6 @@ func TestAnAdoptionThatIsKilledBetweenTwoWritesIsGivenBack(t *testing.T) {
 	}{
 		"its fields have moved":       {"/configmaps/a", 1},
 		"the CRD's fields have moved": {"/things.", 1},
-		"the CRD has no claim yet":    {"/things.", 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := e2e.NewScene(t)
