@@ -42,6 +42,7 @@ func (r *Release) Plan(ctx context.Context, goal Goal) (*plan.Plan, error) {
 // PlanAhead is Plan for one of several releases that are planned before any of them runs.
 // It also returns what the plan changes, for the Expected of the releases that come after it.
 func (r *Release) PlanAhead(ctx context.Context, goal Goal) (*plan.Plan, model.Expected, error) {
+	goal.InStack = true
 	p, err := r.planWithoutLock(ctx, goal)
 	if err != nil {
 		return nil, model.Expected{}, err

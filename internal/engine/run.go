@@ -72,6 +72,7 @@ type run struct {
 // Run takes the release to a goal. The result is never nil.
 func (r *Release) Run(ctx context.Context, goal Goal, opts Options) (*plan.Result, error) {
 	opts.Timeout = cmp.Or(opts.Timeout, defaultTimeout)
+	goal.InStack = opts.AwaitTurn != nil
 	goal.Served = nil // A run may plan many times, and long after that was read.
 	ctx, stop := lock.Guard(ctx)
 	defer stop()

@@ -87,15 +87,21 @@ func (c *Cluster) InForce(ctx context.Context, crd *apiextensionsv1.CustomResour
 			return false, nil
 		}
 	}
-	observed := observedGeneration(crd)
-	if observed == 0 || observed >= crd.Generation {
-		return true, nil // Servers before 1.36 report no observed generation.
+	if Noticed(crd) {
+		return true, nil
 	}
 	current, err := c.CRD(ctx, crd.Name)
 	if apierrors.IsNotFound(err) {
 		return false, fmt.Errorf("the CRD was deleted: %w", err)
 	}
 	return err == nil && observedGeneration(current) >= crd.Generation, err
+}
+
+// Noticed reports whether the API server's controllers have seen a CRD's present spec. It is
+// also true where the server does not tell: those before 1.36 report no observed generation.
+func Noticed(crd *apiextensionsv1.CustomResourceDefinition) bool {
+	observed := observedGeneration(crd)
+	return observed == 0 || observed >= crd.Generation
 }
 
 func observedGeneration(crd *apiextensionsv1.CustomResourceDefinition) int64 {

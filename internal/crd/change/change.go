@@ -41,6 +41,8 @@ type Editor struct {
 	SendRead, SendWrite Sender
 	// OnSpecWritten, if set, is called by Change between the write and the wait for the server.
 	OnSpecWritten func(ctx context.Context, outline *unstructured.Unstructured) error
+	// AwaitNoticed, if set, spares Change the polling until kube.Noticed holds. It returns the CRD as it is then, or its outline.
+	AwaitNoticed func(ctx context.Context, written *meta.CRD) (*meta.CRD, error)
 	// ServeTimeout, if set, bounds the wait until the server serves what was written.
 	ServeTimeout time.Duration
 }

@@ -42,6 +42,11 @@ func (e Editor) Change(ctx context.Context, write func(Live) (*meta.CRD, error))
 	if !meta.Established(written) {
 		return nil // A CRD whose names conflict with another's is never served.
 	}
+	if e.AwaitNoticed != nil {
+		if written, err = e.AwaitNoticed(ctx, written); err != nil {
+			return err
+		}
+	}
 	return e.awaitServed(ctx, written)
 }
 

@@ -17,8 +17,10 @@ import (
 type CRDUpgrade struct {
 	Live *meta.CRD
 	Diff crdschema.Diff
-	// Stages is empty for a change that only widens, which takes one apply.
+	// Stages is empty for a change that takes one apply: one that only widens, or that narrows a CRD with no custom resources.
 	Stages []Stage
+	// NarrowsAtOnce is set if the CRD narrows with no stages.
+	NarrowsAtOnce bool
 	// Early is set if the objects must migrate before the controller is replaced, because only the old one converts both versions.
 	Early bool
 	// Dropped lists the versions that the new form lacks.
@@ -40,6 +42,8 @@ type Stage struct {
 	CRD    *meta.CRD
 }
 
+func (u *CRDUpgrade) onlyWidens() bool { return len(u.Stages) == 0 && !u.NarrowsAtOnce }
+
 // IsLast reports whether no stage follows the given one.
 func (u *CRDUpgrade) IsLast(stage Stage) bool {
 	return stage.Action == u.Stages[len(u.Stages)-1].Action
@@ -47,7 +51,7 @@ func (u *CRDUpgrade) IsLast(stage Stage) bool {
 
 // NeedsScan reports whether the item is a CRD that narrows, and whose stored objects have yet to be checked.
 func (i *Item) NeedsScan() bool {
-	return i.Upgrade != nil && len(i.Upgrade.Stages) > 0 && !i.Upgrade.Scanned
+	return i.Upgrade != nil && !i.Upgrade.Scanned && !i.Upgrade.onlyWidens()
 }
 
 // StartsConverting reports whether a CRD's stored objects are to move to a version that no webhook converts them to yet.

@@ -43,6 +43,8 @@ type Policy struct {
 	ShowSecrets bool
 	// Preview is set for a plan that is only shown, perhaps to a user who may not carry it out.
 	Preview bool
+	// InStack is set if other releases order their steps around those of this run, so that its steps must be the same in each plan.
+	InStack bool
 	// HelmRelease, if set, is the Helm release for which the chart of another installer's CRDs was rendered.
 	HelmRelease string
 	// Successor is the field manager that gets the objects of a release that is forgotten.

@@ -112,14 +112,13 @@ func (r *reader) readObjects(ctx context.Context) (err error) {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	for _, item := range r.items {
-		if meta.IsCRD(item.Ref) && item.Live != nil {
-			crd, err := crdschema.Parse(item.Live)
-			if err != nil {
-				return err
-			}
-			r.observed.CRDs[crd.Name] = crd
-		}
+	liveCRDs := slices.DeleteFunc(slices.Clone(r.items), func(item *reading) bool { return !meta.IsCRD(item.Ref) || item.Live == nil })
+	parsed, err := kube.Map(ctx, liveCRDs, func(item *reading) (*meta.CRD, error) { return crdschema.Parse(item.Live) })
+	if err != nil {
+		return err
+	}
+	for _, crd := range parsed {
+		r.observed.CRDs[crd.Name] = crd
 	}
 	for _, item := range r.items {
 		wasCreated := item.Entry != nil && item.Entry.UID != ""

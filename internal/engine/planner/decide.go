@@ -33,12 +33,7 @@ func Decide(desired *model.Desired, observed *model.Observed) *model.Decisions {
 
 // decideDesired starts with the CRDs, since the decision about a custom resource depends on the schema that it will have.
 func decideDesired(d *model.Decisions) {
-	for _, item := range d.Items {
-		if item.Desired != nil && item.FinalCRD != nil {
-			decideCRD(d, item)
-			leaveMetadataToOperator(d, item)
-		}
-	}
+	decideCRDs(d)
 	for _, item := range d.Items {
 		omitNulls(d, item)
 		switch {

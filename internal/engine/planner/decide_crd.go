@@ -3,6 +3,8 @@ package planner
 import (
 	"fmt"
 	"maps"
+	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -18,6 +20,24 @@ import (
 )
 
 const fenceLiftedNote = "the write fence of an earlier run is lifted"
+
+// decideCRDs decides about the desired CRDs side by side, since comparing two large schemas takes long.
+func decideCRDs(d *model.Decisions) {
+	crds := slices.DeleteFunc(slices.Clone(d.Items), func(item *model.Item) bool { return item.Desired == nil || item.FinalCRD == nil })
+	findings := make([]plan.Findings, len(crds))
+	var group sync.WaitGroup
+	for i, item := range crds {
+		group.Go(func() {
+			own := *d
+			own.Findings = nil
+			decideCRD(&own, item)
+			leaveMetadataToOperator(&own, item)
+			findings[i] = own.Findings
+		})
+	}
+	group.Wait()
+	report(d, slices.Concat(findings...)...)
+}
 
 // decideCRD decides about a desired CRD.
 func decideCRD(d *model.Decisions, item *model.Item) {

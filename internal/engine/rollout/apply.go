@@ -28,7 +28,7 @@ func (st *step) apply(ctx context.Context, item *tracked) (err error) {
 	case meta.IsCRD(item.Ref) && item.Action == plan.Create:
 		err = st.createCRD(ctx, item, item.Body)
 	case meta.IsCRD(item.Ref):
-		err = st.widenByApply(ctx, item)
+		err = st.updateCRD(ctx, item)
 	case item.Action == plan.Create, item.Action == plan.Recreate:
 		err = st.createAnew(ctx, item)
 	default:

@@ -56,6 +56,9 @@ func (st *step) awaitReady(ctx context.Context, job model.AwaitReady) error {
 	if err != nil {
 		return err
 	}
+	if crd, err = st.awaitNoticed(ctx, crd); err != nil {
+		return err
+	}
 	st.freeSlot()
 	return st.cluster.AwaitCRD(ctx, crd)
 }

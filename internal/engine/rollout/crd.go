@@ -31,6 +31,7 @@ func (st *step) crdEditor(name string, item *tracked) change.Editor {
 			return st.write(ctx, item, request)
 		},
 	}
+	editor.AwaitNoticed = st.awaitNoticed
 	editor.OnSpecWritten = func(ctx context.Context, outline *unstructured.Unstructured) error {
 		if item != nil {
 			item.Result.Object = outline
@@ -41,6 +42,24 @@ func (st *step) crdEditor(name string, item *tracked) change.Editor {
 		return editor.ReturnFields(ctx)
 	}
 	return editor
+}
+
+// awaitNoticed watches a CRD until the API server's controllers have seen it as it was written, if the server reports that.
+// They take the changed CRDs in turn, and polling for the last of them would slow them down.
+func (st *step) awaitNoticed(ctx context.Context, written *meta.CRD) (noticed *meta.CRD, _ error) {
+	if kube.Noticed(written) || !meta.Managed(written) {
+		return written, nil
+	}
+	st.freeSlot()
+	selection := kube.Selection{Resource: meta.CRDs(), Labels: meta.Selector(st.Release, meta.CRDRef(written.Name))}
+	err := st.watchUntil(ctx, watchTarget{Selection: selection, name: written.Name}, func(live *unstructured.Unstructured) (_ bool, err error) {
+		if live == nil {
+			return false, change.ErrGone
+		}
+		noticed, err = crdschema.Parse(live)
+		return err == nil && noticed.Generation >= written.Generation && kube.Noticed(noticed), err
+	})
+	return noticed, err
 }
 
 // editorOf returns the editor for one of the release's CRDs.
@@ -64,12 +83,17 @@ func (st *step) createCRD(ctx context.Context, item *tracked, body *unstructured
 	return st.claim(ctx, item)
 }
 
-// widenByApply applies a CRD that only widens. It fails if someone has changed the CRD since the plan so that the apply would narrow it.
-func (st *step) widenByApply(ctx context.Context, item *tracked) error {
+// updateCRD changes a CRD by one apply. It fails if someone has changed the CRD since the plan so that the apply would narrow it further.
+func (st *step) updateCRD(ctx context.Context, item *tracked) error {
 	return st.editorOf(item).Edit(ctx, func(live change.Live) error {
 		changedSincePlan := live.CRD.Generation != item.Upgrade.Live.Generation
 		if changedSincePlan && diffToTarget(item, live.CRD).Narrows() {
 			return changedMeanwhile(item, "someone else changed it")
+		}
+		if item.Upgrade.NarrowsAtOnce {
+			if err := st.checkNarrowing(ctx, item, live, item.FinalCRD, asStored, noFenceToCheck); err != nil {
+				return err
+			}
 		}
 		_, err := st.applyDesiredCRD(ctx, item, live)
 		return err

@@ -20,22 +20,29 @@ const (
 	hexDigits  = "0123456789abcdefABCDEF"
 )
 
-// findEncoded decodes a text in each common way, and returns the parts of it in which find then finds a secret.
-func findEncoded(text string, find func(decoded string) []span) (spans []span) {
+// findEncoded decodes a text in each common way, and returns the parts of it that then have a secret.
+func (s search) findEncoded(text string, depth int) (spans []span) {
 	for _, encoding := range escapings() {
 		if decoded, changed := encoding.decode(text); changed {
-			for _, s := range find(decoded.text) {
-				spans = append(spans, span{decoded.offsets[s.start], decoded.offsets[s.end]})
+			for _, found := range s.find(decoded.text, depth) {
+				spans = append(spans, span{decoded.offsets[found.start], decoded.offsets[found.end]})
 			}
 		}
 	}
 	// The whole run is hidden, since the bits of a secret spill into the characters beside it.
 	for _, run := range encodedRuns(text) {
-		if slices.ContainsFunc(decodings(text[run.start:run.end]), func(decoded string) bool { return len(find(decoded)) > 0 }) {
+		if s.encodesSecret(encodedRun{text[run.start:run.end], depth}) {
 			spans = append(spans, run)
 		}
 	}
 	return spans
+}
+
+func (s search) encodesSecret(run encodedRun) bool {
+	if _, judged := s.judged[run]; !judged {
+		s.judged[run] = slices.ContainsFunc(decodings(run.text), func(decoded string) bool { return len(s.find(decoded, run.depth)) > 0 })
+	}
+	return s.judged[run]
 }
 
 // escaping is an encoding that replaces single characters.

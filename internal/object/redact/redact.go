@@ -229,9 +229,26 @@ func replace(text string, spans []span) string {
 
 // find returns the secrets in a text, looking through as many layers of encoding as depth says. The spans may overlap.
 func (r *Redactor) find(text string, kind textKind, depth int) []span {
-	spans := slices.Concat(r.findKnown(text), r.findCutDigests(text), findMarked(text, kind), findSecretManifests(text))
+	return search{r, kind, map[encodedRun]bool{}}.find(text, depth)
+}
+
+// search is one call of find.
+type search struct {
+	*Redactor
+	kind textKind
+	// judged says which runs encode a secret. Every word may be base64, and a large text repeats its words thousands of times.
+	judged map[encodedRun]bool
+}
+
+type encodedRun struct {
+	text  string
+	depth int
+}
+
+func (s search) find(text string, depth int) []span {
+	spans := slices.Concat(s.findKnown(text), s.findCutDigests(text), findMarked(text, s.kind), findSecretManifests(text))
 	if depth > 0 {
-		spans = append(spans, findEncoded(text, func(decoded string) []span { return r.find(decoded, kind, depth-1) })...)
+		spans = append(spans, s.findEncoded(text, depth-1)...)
 	}
 	return spans
 }
