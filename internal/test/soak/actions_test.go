@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	crdscheme "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/scheme"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -44,6 +45,9 @@ func actionOf(r *http.Request, body []byte) string {
 	switch secret, _ := object.(*corev1.Secret); {
 	case r.Header.Get("Content-Type") == string(types.ApplyPatchType):
 		verb = "apply"
+		if info.Resource == dunnagemeta.CRDs().Resource {
+			detail = shapeOf(body)
+		}
 	case verb == "patch":
 		detail = patchOf(body)
 	case verb == "update" && info.Resource == dunnagemeta.CRDs().Resource:
@@ -87,7 +91,7 @@ func patchOf(body []byte) string {
 // shapeOf lists a CRD's versions.
 func shapeOf(body []byte) string {
 	var crd dunnagemeta.CRD
-	_ = json.Unmarshal(body, &crd) // The server is the judge of it.
+	_, _, _ = crdscheme.Codecs.UniversalDeserializer().Decode(body, nil, &crd) // The server is the judge of it.
 	var versions []string
 	for _, v := range crd.Spec.Versions {
 		switch {
