@@ -82,8 +82,8 @@ func anywhere[T any](ctx context.Context, namespaced bool, read func(namespace s
 
 // Reachable reports whether the API server answers, and can reach its storage. A refusal is an answer too.
 func (r *Reader) Reachable(ctx context.Context) bool {
-	const patience = 5 * time.Second
-	ctx, cancel := context.WithTimeout(kube.WithoutLimit(ctx), patience)
+	const timeout = 5 * time.Second
+	ctx, cancel := context.WithTimeout(kube.WithoutLimit(ctx), timeout)
 	defer cancel()
 	var status int
 	r.cluster.Core.CoreV1().RESTClient().Get().AbsPath("/livez").MaxRetries(0).Do(ctx).StatusCode(&status)
