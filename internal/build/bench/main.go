@@ -40,6 +40,7 @@ func benchmarks() []benchmark {
 	return []benchmark{
 		{"race", "Dunnage beside kubectl and Helm", (*bench).race},
 		{"size", "a release, and one ten times as large", (*bench).size},
+		{"stack", "a stack of releases, and one of ten times as many", (*bench).stack},
 		{"stored", "scanning and migrating stored objects, and ten times as many", (*bench).stored},
 		{"crowd", "a small release in an empty cluster, and in a crowded one", (*bench).crowd},
 		{"rehearse", "a rehearsal on a copy of a cluster", (*bench).rehearse},
@@ -63,7 +64,7 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.StringVar(&b.dunnage, "dunnage", "bin/dunnage", "the `binary` to measure")
 	flags.IntVar(&b.rounds, "rounds", 3, "race, crowd, pull: the `number` of rounds that a median is taken of")
-	flags.IntVar(&b.shrink, "shrink", 1, "size, stored, crowd, rehearse: divide the numbers of objects by this `factor`, up to 20")
+	flags.IntVar(&b.shrink, "shrink", 1, "size, stack, stored, crowd, rehearse: divide the numbers of objects by this `factor`, up to 20")
 	flags.DurationVar(&b.roundTrip, "rtt", 30*time.Millisecond, "race: the round trip `time` to add")
 	flags.StringVar(&b.workloads, "workloads", "operator,medium", "race: a `list` of operator, medium and wide")
 	flags.StringVar(&b.tools, "tools", "dunnage,kubectl,helm", "race: a `list` of tools; a peer that is not on PATH is left out")
