@@ -3,20 +3,14 @@ package stack
 import (
 	"context"
 	"errors"
-	"maps"
-	"reflect"
 	"runtime"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/object/catalog"
-	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/source/load"
-	"dunnage.dev/dunnage/internal/source/target"
 )
 
 // maxRenderings bounds how often a release is rendered. Only charts that look up each other's random values never settle.
@@ -27,7 +21,8 @@ const maxRenderings = 10
 type loader struct {
 	members []*member
 	options load.Options
-	served  *catalog.Catalog
+	// index has the members' objects as the last round has left them.
+	index *index
 	// questions has what each member's last rendering asked about the others, and failures has that rendering's error.
 	questions map[*member]*upcoming
 	failures  map[*member]error
@@ -35,9 +30,10 @@ type loader struct {
 
 // loadAll gives each member its bundle or its findings. The catalog is nil where there is no cluster.
 func loadAll(ctx context.Context, members []*member, options load.Options, served *catalog.Catalog) (kinds, error) {
-	l := &loader{members: members, options: options, served: served, questions: map[*member]*upcoming{}, failures: map[*member]error{}}
+	l := &loader{members: members, options: options, questions: map[*member]*upcoming{}, failures: map[*member]error{}}
 	known := place(members, served)
 	for round := 0; ; round++ {
+		l.index = indexOf(members, served)
 		outdated := slices.DeleteFunc(slices.Clone(members), l.isCurrent)
 		switch {
 		case len(outdated) == 0:
@@ -63,7 +59,7 @@ func (l *loader) render(ctx context.Context, members []*member) {
 	group.SetLimit(parallelism())
 	for i, m := range members {
 		options := l.options
-		l.questions[m] = l.upcomingFor(m)
+		l.questions[m] = &upcoming{asker: m, index: l.index}
 		options.Release, options.Namespace, options.Previous, options.Upcoming = m.Name, m.Namespace, m.previous, l.questions[m]
 		group.Go(func() error {
 			m.bundle, m.findings, failures[i] = m.Load(ctx, options)
@@ -82,17 +78,7 @@ func parallelism() int { return 2 * runtime.GOMAXPROCS(0) }
 
 func (l *loader) isCurrent(m *member) bool {
 	asked := l.questions[m]
-	return asked != nil && asked.sameAnswers(l.upcomingFor(m))
-}
-
-func (l *loader) upcomingFor(m *member) *upcoming {
-	u := &upcoming{served: l.served}
-	for _, other := range l.members {
-		if other != m {
-			u.others = append(u.others, other.objects)
-		}
-	}
-	return u
+	return asked != nil && asked.sameAnswers(l.index)
 }
 
 func (l *loader) err() error {
@@ -103,66 +89,4 @@ func (l *loader) err() error {
 		}
 	}
 	return errors.Join(all...)
-}
-
-// upcoming implements target.Upcoming for one rendering, and remembers what it was asked.
-type upcoming struct {
-	served *catalog.Catalog
-	others []map[bundle.Ref]bundle.Object
-
-	askedForAPIs bool
-	lookups      []bundle.Ref
-}
-
-// APIs returns the kinds that the other members define, and that the cluster does not serve yet.
-func (u *upcoming) APIs() target.APIs {
-	u.askedForAPIs = true
-	apis := target.APIs{}
-	for _, objects := range u.others {
-		for ref, object := range objects {
-			if meta.IsCRD(ref) && !u.isServed(catalog.Defined(object.Unstructured)) {
-				apis.Insert(target.Defined(object).UnsortedList()...)
-			}
-		}
-	}
-	return apis
-}
-
-func (u *upcoming) isServed(kind catalog.Kind) bool {
-	return u.served != nil && sets.New(u.served.Kinds[kind.GroupKind].Versions...).HasAll(kind.Versions...)
-}
-
-// Objects returns the other members' objects that a lookup matches.
-func (u *upcoming) Objects(wanted bundle.Ref) []*unstructured.Unstructured {
-	u.lookups = append(u.lookups, wanted)
-	found := map[bundle.Ref]*unstructured.Unstructured{}
-	for _, objects := range u.others {
-		for ref, object := range objects {
-			if matchesLookup(wanted, ref) && !isHook(object) {
-				found[ref] = object.Unstructured
-			}
-		}
-	}
-	var sorted []*unstructured.Unstructured
-	for _, ref := range slices.SortedFunc(maps.Keys(found), bundle.Ref.Compare) {
-		sorted = append(sorted, found[ref])
-	}
-	return sorted
-}
-
-func matchesLookup(wanted, ref bundle.Ref) bool {
-	inNamespace := wanted.Namespace == "" || ref.Namespace == "" || wanted.Namespace == ref.Namespace
-	hasName := wanted.Name == "" || wanted.Name == ref.Name
-	return wanted.GroupKind() == ref.GroupKind() && inNamespace && hasName
-}
-
-// sameAnswers reports whether a later view of the other members answers every question as this one did.
-func (u *upcoming) sameAnswers(later *upcoming) bool {
-	earlier := &upcoming{served: u.served, others: u.others}
-	if u.askedForAPIs && !earlier.APIs().Equal(later.APIs()) {
-		return false
-	}
-	return !slices.ContainsFunc(u.lookups, func(wanted bundle.Ref) bool {
-		return !reflect.DeepEqual(earlier.Objects(wanted), later.Objects(wanted))
-	})
 }

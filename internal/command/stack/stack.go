@@ -2,6 +2,7 @@
 // This package adds what lies between them:
 //
 //	load.go        renders each release for the cluster as the others will leave it
+//	upcoming.go    answers what a chart asks about the others
 //	uses.go        finds which release uses which other's objects
 //	order.go       turns those uses into an order, and into groups of releases that need each other
 //	plan.go        plans each release after those that it needs

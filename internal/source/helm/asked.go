@@ -41,10 +41,5 @@ func apiQuestionsOf(files []folder.File) apiQuestions {
 	return q
 }
 
-// concern reports whether the chart may render differently once these APIs are added.
-func (q apiQuestions) concern(added target.APIs) bool {
-	if q.open {
-		return len(added) > 0
-	}
-	return q.named.HasAny(added.UnsortedList()...)
-}
+// include reports whether the chart may ask for an API.
+func (q apiQuestions) include(api string) bool { return q.open || q.named.Has(api) }

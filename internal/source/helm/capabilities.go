@@ -30,7 +30,7 @@ func (r *Release) renderWithOwnAPIs(ctx context.Context, otherAPIs target.APIs) 
 		served = sets.New(common.DefaultVersionSet...)
 	}
 	served = served.Union(sets.New(r.extraAPIs...))
-	otherAPIs = otherAPIs.Union(r.target.UpcomingAPIs())
+	otherAPIs = otherAPIs.Union(r.target.UpcomingAPIs(r.apiQuestions.include))
 	// Some charts render a CRD only while .Capabilities lacks it. Such a CRD must stay in the bundle
 	// once it is installed, so the first pass hides it.
 	apis := served.Clone().Delete(r.last.Guarded...).Union(otherAPIs)
@@ -45,27 +45,28 @@ func (r *Release) renderWithOwnAPIs(ctx context.Context, otherAPIs target.APIs) 
 			}
 		}
 		grown := apis.Union(served).Union(target.Defined(out.objects...))
-		if r.apiQuestions.concern(grown.Difference(apis)) {
+		if slices.ContainsFunc(grown.Difference(apis).UnsortedList(), r.apiQuestions.include) {
 			apis, crds = grown, append(crds, out.objects...)
 			continue
 		} else if err != nil {
 			return nil, err
 		}
 		out.apis = grown
-		r.next.Guarded = out.restoreGuarded(crds, otherAPIs)
+		r.next.Guarded = r.restoreGuarded(out, crds, otherAPIs)
 		return out, nil
 	}
 }
 
 // restoreGuarded puts back the CRDs of earlier passes that the last one left out, and returns their APIs.
-func (out *rendering) restoreGuarded(earlier []bundle.Object, otherAPIs target.APIs) []string {
+func (r *Release) restoreGuarded(out *rendering, earlier []bundle.Object, otherAPIs target.APIs) []string {
 	guarded := target.APIs{}
 	for _, o := range earlier {
 		apis := target.Defined(o)
-		if len(apis) == 0 || otherAPIs.IsSuperset(apis) {
-			continue // It is no CRD, or another source ships it.
+		if len(apis) == 0 || slices.ContainsFunc(out.objects, func(kept bundle.Object) bool { return kept.Ref() == o.Ref() }) {
+			continue
 		}
-		if !slices.ContainsFunc(out.objects, func(kept bundle.Object) bool { return kept.Ref() == o.Ref() }) {
+		isShippedElsewhere := otherAPIs.Union(r.target.UpcomingAPIs(apis.Has)).IsSuperset(apis)
+		if !isShippedElsewhere {
 			out.objects, guarded = append(out.objects, o), guarded.Union(apis)
 		}
 	}

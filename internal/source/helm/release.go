@@ -91,7 +91,7 @@ type Release struct {
 	apiQuestions apiQuestions
 	// asksForEvent is false for a chart that renders the same in an install and in an upgrade.
 	asksForEvent bool
-	// elsewhere are the APIs whose CRDs come from the other sources, or from other releases of a stack.
+	// elsewhere are the APIs whose CRDs come from the other sources.
 	elsewhere target.APIs
 	// asHelm3 is set once the chart has refused to be rendered as by Helm 4.
 	asHelm3   bool
@@ -161,7 +161,7 @@ func (c *Chart) Release(ctx context.Context, s Settings) (*Release, error) {
 
 // Render returns the chart's part of the bundle. otherAPIs are the APIs that the other sources define.
 func (r *Release) Render(ctx context.Context, otherAPIs target.APIs) (*bundle.Bundle, plan.Findings, error) {
-	r.elsewhere = otherAPIs.Union(r.target.UpcomingAPIs())
+	r.elsewhere = otherAPIs
 	out, err := r.renderRevision(ctx, otherAPIs)
 	if errors.As(err, new(*refusal.Error)) && !r.asHelm3 {
 		// The chart may have been written for Helm 3, which keeps the nulls of its values.yaml.

@@ -20,19 +20,23 @@ import (
 // DropFromCustomResources removes the fields for which an apply would refuse a custom resource, and warns of each.
 //
 // Only a field goes that neither the CRD among the objects nor the live CRD has. If the live CRD has it, the cluster may store
-// its value, and the plan must judge that. A kind in elsewhere is left alone, since another source brings its next CRD.
+// its value, and the plan must judge that. A kind is left alone if another source, whose APIs are in elsewhere,
+// or another release of a stack brings its next CRD.
 func DropFromCustomResources(
 	ctx context.Context, objects []bundle.Object, cluster *target.Target, elsewhere target.APIs,
 ) (findings plan.Findings, _ error) {
 	shipped, byKind := map[schema.GroupKind]*unstructured.Unstructured{}, map[schema.GroupKind][]bundle.Object{}
 	var kinds []schema.GroupKind
+	comesFromElsewhere := func(kind schema.GroupKind) bool {
+		return target.HasKind(elsewhere, kind) || len(cluster.UpcomingAPIs(target.OfKind(kind))) > 0
+	}
 	for _, o := range objects {
 		switch kind := o.Ref().GroupKind(); {
 		case meta.IsCRD(o.Ref()):
 			defined := catalog.Defined(o.Unstructured)
 			shipped[schema.GroupKind{Group: defined.Group, Kind: defined.Kind}] = o.Unstructured
 		case meta.IsCustomResource(o.Ref()):
-			if byKind[kind] == nil && !target.HasKind(elsewhere, kind) {
+			if byKind[kind] == nil && !comesFromElsewhere(kind) {
 				kinds = append(kinds, kind)
 			}
 			byKind[kind] = append(byKind[kind], o)

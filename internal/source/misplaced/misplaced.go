@@ -125,18 +125,22 @@ func (f Field) Warning(o bundle.Object) plan.Finding {
 
 // Find returns the fields of a value that decoding it into a Go type would drop. The path is that of the value.
 func Find(value any, goType reflect.Type, path string) (unknown []Field) {
+	items, isList := value.([]any)
+	parent, isMap := value.(map[string]any)
+	if !isList && !isMap {
+		return nil
+	}
 	if goType.Kind() == reflect.Pointer {
 		goType = goType.Elem()
 	}
 	if reflect.PointerTo(goType).Implements(reflect.TypeFor[json.Unmarshaler]()) {
 		return nil // Such a type, as a quantity or a raw object, has a form of its own.
 	}
-	if items, isList := value.([]any); isList && goType.Kind() == reflect.Slice {
+	if isList && goType.Kind() == reflect.Slice {
 		for i, item := range items {
 			unknown = append(unknown, Find(item, goType.Elem(), fmt.Sprintf("%s[%d]", path, i))...)
 		}
 	}
-	parent, isMap := value.(map[string]any)
 	if isMap && goType.Kind() == reflect.Map {
 		for _, key := range slices.Sorted(maps.Keys(parent)) {
 			unknown = append(unknown, Find(parent[key], goType.Elem(), path+"."+key)...)

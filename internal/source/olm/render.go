@@ -59,7 +59,7 @@ func (b *Bundle) Render(ctx context.Context, s Settings, otherAPIs target.APIs) 
 		return nil, nil, err
 	}
 	shipped := target.Defined(b.others...)
-	apis := otherAPIs.Union(served).Union(shipped).Union(s.Target.UpcomingAPIs())
+	apis := otherAPIs.Union(served).Union(shipped).Union(s.Target.UpcomingAPIs(func(string) bool { return true }))
 	findings, err := b.needs(ctx, s.Target, apis)
 	if err != nil {
 		return nil, findings, err

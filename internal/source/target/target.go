@@ -173,7 +173,11 @@ func (t *Target) read(ctx context.Context, gvk schema.GroupVersionKind, namespac
 
 // HasKind reports whether any version of a group serves a kind.
 func HasKind(apis APIs, kind schema.GroupKind) bool {
-	return slices.ContainsFunc(apis.UnsortedList(), func(api string) bool {
-		return strings.HasPrefix(api, kind.Group+"/") && strings.HasSuffix(api, "/"+kind.Kind)
-	})
+	return slices.ContainsFunc(apis.UnsortedList(), OfKind(kind))
+}
+
+// OfKind returns a test for the APIs that are a version of a kind.
+func OfKind(kind schema.GroupKind) func(api string) bool {
+	group, name := kind.Group+"/", "/"+kind.Kind
+	return func(api string) bool { return strings.HasPrefix(api, group) && strings.HasSuffix(api, name) }
 }

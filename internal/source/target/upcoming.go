@@ -12,18 +12,18 @@ import (
 
 // Upcoming is what the other releases of a stack will put into the cluster.
 type Upcoming interface {
-	// APIs returns the kinds that they define.
-	APIs() APIs
+	// APIs returns those of the APIs that they define which matter to the caller. A change to any other needs no new rendering.
+	APIs(matters func(api string) bool) APIs
 	// Objects returns their objects of a kind. An empty namespace or name matches any.
 	Objects(bundle.Ref) []*unstructured.Unstructured
 }
 
-// UpcomingAPIs returns the APIs that the cluster will serve once the other releases of a stack are installed.
-func (t *Target) UpcomingAPIs() APIs {
+// UpcomingAPIs returns those of the APIs that matter which the cluster will serve once the other releases of a stack are installed.
+func (t *Target) UpcomingAPIs(matters func(api string) bool) APIs {
 	if t.Upcoming == nil {
 		return APIs{}
 	}
-	return t.Upcoming.APIs()
+	return t.Upcoming.APIs(matters)
 }
 
 // withUpcoming returns the answer to a lookup as it will be once the other releases have applied their objects.
