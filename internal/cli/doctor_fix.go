@@ -28,11 +28,13 @@ func (a *app) fix(ctx context.Context, f *doctorFlags) error {
 		return err
 	}
 	prompt := dataPrompt{app: a, question: "Repair?", title: "Repairing", yes: f.yes}
+	shown := 0
 	options := doctor.FixOptions{
 		Backups: backup.Target{Namespace: a.conn.namespace, Dir: f.backupDir},
 		Timeout: time.Duration(f.timeout), DryRun: f.dryRun, Allow: f.allow.given,
 		Finalizer: f.finalizer, KeepVolumes: f.keepVolumes,
 		Confirm: func(ctx context.Context, p *doctor.FixPlan) error {
+			shown = len(p.Findings)
 			return prompt.confirm(ctx, report.FixPlan{Cluster: a.conn.cluster, FixPlan: p})
 		},
 	}
@@ -41,9 +43,10 @@ func (a *app) fix(ctx context.Context, f *doctorFlags) error {
 	if result.Plan == nil {
 		return err
 	}
-	d := report.Fix{Cluster: a.conn.cluster, FixResult: *result}
+	d := report.Fix{Cluster: a.conn.cluster, FixResult: *result, Shown: shown}
 	switch {
 	case !prompt.confirmed:
+		d.Shown = len(result.Plan.Findings)
 		preview := report.FixPlan{Cluster: a.conn.cluster, FixPlan: result.Plan}
 		return a.conclude(&d, &d.Error, exitRefused, nil, prompt.endUnconfirmed(ctx, preview, result.Plan.Findings, err))
 	case err != nil:

@@ -152,10 +152,13 @@ func (d FixPlan) print(p *page) {
 type Fix struct {
 	Cluster Cluster `json:"cluster"`
 	doctor.FixResult
+	// Shown is how many of the plan's findings were printed with the plan. The others came up during the repair.
+	Shown int    `json:"-"`
 	Error string `json:"error,omitempty"`
 }
 
 func (d Fix) print(p *page) {
+	p.findings(d.Plan.Findings[d.Shown:])
 	for i := range d.Backups {
 		p.madeBackup(&d.Backups[i])
 	}

@@ -6,6 +6,7 @@ import (
 
 	"dunnage.dev/dunnage/internal/command/rehearse/verdict"
 	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/object/printable"
 	"dunnage.dev/dunnage/internal/sandbox/wire"
 	"dunnage.dev/dunnage/plan"
 )
@@ -109,7 +110,7 @@ type Sandbox struct {
 
 func (d Sandbox) print(p *page) {
 	p.prose("", plain.of("The sandbox is ready at "), bold.of(d.Server), plain.of(". Ctrl-C ends it. In another terminal:"))
-	p.line(cyan.of(indent + "export KUBECONFIG=" + shellWord(d.Kubeconfig)))
+	p.line(cyan.of(indent + "export KUBECONFIG=" + printable.ShellWord(d.Kubeconfig)))
 	if d.Console != "" {
 		p.line(plain.of("Its console is at "), cyan.of(d.Console))
 	}

@@ -3,9 +3,9 @@ package report
 import (
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"strings"
 
+	"dunnage.dev/dunnage/internal/object/printable"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -75,19 +75,11 @@ func (d Run) done() string {
 
 // backedUp says where a backup went, "namespace/name" or a file, and how to restore it.
 func (p *page) backedUp(where string, file bool) {
-	args := shellWord(filepath.Clean(where))
+	args := printable.ShellWord(filepath.Clean(where))
 	if namespace, name, ok := strings.Cut(where, "/"); ok && !file {
-		args = shellWord(name) + " -n " + shellWord(namespace)
+		args = printable.ShellWord(name) + " -n " + printable.ShellWord(namespace)
 	}
 	p.gap()
 	p.prose(indent, plain.of("Backed up to "), bold.of(where), plain.of(". To restore it, with --overwrite for what still exists:"))
 	p.line(cyan.of(indent + "dunnage backup restore " + args))
-}
-
-// shellWord quotes text for a command that the reader may paste.
-func shellWord(text string) string {
-	if regexp.MustCompile(`^[\w./:=@+-]+$`).MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -5,6 +5,7 @@ import (
 
 	"dunnage.dev/dunnage/internal/command/split"
 	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/object/printable"
 )
 
 // Split is what split wrote or, with --check, would write. Its text leaves out Error, which is printed as a Failure.
@@ -37,7 +38,7 @@ func (d Split) print(p *page) {
 		p.gap()
 		p.prose("", plain.of("Switch the templates' copies off, in the chart's values.yaml or for each install:"))
 		for _, value := range d.Values {
-			p.line(cyan.of(indent + "--set " + shellWord(value)))
+			p.line(cyan.of(indent + "--set " + printable.ShellWord(value)))
 		}
 	}
 }

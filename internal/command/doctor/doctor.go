@@ -47,6 +47,10 @@ type check struct {
 func checks() []func(*examination) check {
 	return []func(*examination) check{
 		checkStoredVersions,
+		checkOwnerVersions,
+		checkValidity,
+		checkControllers,
+		checkHelm,
 		checkStuck,
 	}
 }

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"dunnage.dev/dunnage/internal/command/doctor/trace"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -25,6 +26,8 @@ type examination struct {
 	// crds has the CRDs by the kind that they define, without their schemas. It is empty if crdsErr is set.
 	crds    map[schema.GroupKind]*meta.CRD
 	crdsErr error
+	// tracer is shown the objects by checkStuck. Its workloads are read once, for every check that asks.
+	tracer *trace.Tracer
 
 	// counts has the number of objects of each kind that was listed, and unlisted the error of each that was not.
 	// Both are filled by the pass, so only a check's conclude may read them. They have the kinds of CRDs that serve no version.
@@ -42,6 +45,7 @@ func newExamination(ctx context.Context, cluster *kube.Cluster, opts Options) (*
 		counts: map[schema.GroupKind]int{}, unlisted: map[schema.GroupKind]error{},
 	}
 	e.crds, e.crdsErr = listCRDs(ctx, cluster)
+	e.tracer = trace.New(cluster, e.now, kinds, e.crds)
 	return e, nil
 }
 

@@ -42,7 +42,7 @@ type FixPlan struct {
 	// Finding is what it repairs.
 	Finding Finding `json:"finding"`
 	Steps   []Step  `json:"steps"`
-	// Findings are about the repair itself. An error refuses it.
+	// Findings are about the repair itself. An error refuses it. The steps add to them as they run.
 	Findings plan.Findings `json:"findings,omitempty"`
 }
 
@@ -74,10 +74,15 @@ type fixer func(context.Context, *fixing, Finding) ([]Step, plan.Findings, error
 // fixers has the repair of each code that --fix takes.
 func fixers() map[plan.Code]fixer {
 	return map[plan.Code]fixer{
-		code.NoBackend:      fixBackend,
-		code.BadCertificate: fixCertificate,
-		code.Finalizer:      fixFinalizer,
-		code.VolumeInUse:    fixVolumeInUse,
+		code.OldManagedFields: fixManagedFields,
+		code.OldOwnerVersion:  fixOwnerVersions,
+		code.NoController:     fixController,
+		code.HelmCRDsBehind:   fixChartCRDs,
+		code.HelmPending:      fixPending,
+		code.NoBackend:        fixBackend,
+		code.BadCertificate:   fixCertificate,
+		code.Finalizer:        fixFinalizer,
+		code.VolumeInUse:      fixVolumeInUse,
 	}
 }
 
@@ -101,6 +106,15 @@ func (f *fixing) saveBackup(ctx context.Context, request backup.Request) (plan.B
 		f.result.Backups = append(f.result.Backups, info)
 	}
 	return info, err
+}
+
+// toBackUp returns the permissions that saveBackup needs.
+func (f *fixing) toBackUp() []model.Permission {
+	if f.opts.Backups.Dir != "" {
+		return nil
+	}
+	verbs := []string{"get", "list", "create", "update", "delete"}
+	return []model.Permission{{Verbs: verbs, Resource: "secrets", Namespace: f.opts.Backups.Namespace}}
 }
 
 // Fix examines a cluster, and repairs the finding that has this code on the named object. The result is never nil.

@@ -27,7 +27,7 @@ func (f Finding) traced() *traced { return f.evidence.(*traced) }
 // checkStuck finds the webhooks and APIServices that cannot be called, and the deletions that do not finish. They make one
 // check because the one is often the cause of the other.
 func checkStuck(e *examination) check {
-	tracer := trace.New(e.cluster, e.now, e.kinds, e.crds)
+	tracer := e.tracer
 	return check{see: tracer.See, conclude: func(ctx context.Context) []Finding {
 		found := &traced{Tracer: tracer, Result: tracer.Run(ctx, e.unlisted)}
 		findings := slices.Concat(faultFindings(found.Faults), waitFindings(found.Waits))

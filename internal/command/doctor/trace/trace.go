@@ -19,6 +19,7 @@ import (
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/topology"
 )
 
 // Result has the root causes.
@@ -55,6 +56,8 @@ type Tracer struct {
 	contents map[bundle.Ref]*contents
 	// barePods are the Pods that no Deployment, StatefulSet, DaemonSet or Job runs.
 	barePods []bundle.Ref
+	// examined has the one answer of Workloads.
+	examined answers[struct{}, *topology.Index]
 
 	mu   sync.Mutex
 	gaps []Gap
@@ -114,7 +117,7 @@ func (t *Tracer) containersOf(ref bundle.Ref) (containers []bundle.Ref) {
 
 // Run finds the root causes. unlisted has the error of each kind whose objects were not all shown to See.
 func (t *Tracer) Run(ctx context.Context, unlisted map[schema.GroupKind]error) Result {
-	workloads := t.newWorkloads(ctx)
+	workloads := &workloads{Tracer: t, index: func() (*topology.Index, error) { return t.Workloads(ctx) }}
 	faults := t.findFaults(ctx, workloads)
 	result := t.followDeletions(ctx, workloads, faults, unlisted)
 	if unlisted[meta.NamespaceRef("").GroupKind()] == nil {

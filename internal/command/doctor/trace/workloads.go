@@ -58,7 +58,7 @@ type Program struct {
 // IsAlive reports whether the program runs, or is about to.
 func (p Program) IsAlive() bool { return p.State == Running || p.State == Starting }
 
-// workloads reads the cluster's workloads when they are first needed, which in a healthy cluster is never.
+// workloads reads the cluster's workloads when they are first needed.
 type workloads struct {
 	*Tracer
 	index    func() (*topology.Index, error)
@@ -68,6 +68,11 @@ type workloads struct {
 
 func (t *Tracer) newWorkloads(ctx context.Context) *workloads {
 	return &workloads{Tracer: t, index: sync.OnceValues(func() (*topology.Index, error) { return t.readIndex(ctx) })}
+}
+
+// Workloads returns the cluster's workloads with their RBAC, as they were at the first call. Call it after the last See.
+func (t *Tracer) Workloads(ctx context.Context) (*topology.Index, error) {
+	return t.examined.get(struct{}{}, func() (*topology.Index, error) { return t.readIndex(ctx) })
 }
 
 // readIndex leaves out the workloads that are being deleted, or whose namespace is, since nothing can start those again.
