@@ -97,7 +97,8 @@ func New(ctx context.Context, config *rest.Config, opts Options) (http.Handler, 
 }
 
 func newConsole(ctx context.Context, config *rest.Config, opts Options, pages templates, limits live.Limits) (*console, error) {
-	reader, hub, err := read.New(ctx, config, read.Options{Limits: limits, ConnectionFlags: opts.ConnectionFlags, ShowSecrets: opts.ShowSecrets})
+	reading := read.Options{Limits: limits, ConnectionFlags: opts.ConnectionFlags, ShowSecrets: opts.ShowSecrets}
+	reader, hub, err := read.New(ctx, config, reading)
 	if err != nil {
 		return nil, err
 	}

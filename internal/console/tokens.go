@@ -32,7 +32,8 @@ func digestOf(token string) digest { return sha256.Sum256([]byte(token)) }
 
 // IsWord reports whether a text is one word of printable ASCII, as a token in a header must be.
 func IsWord(text string) bool {
-	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' })
+	notPrintable := func(r rune) bool { return r <= ' ' || r > '~' }
+	return text != "" && !strings.ContainsFunc(text, notPrintable)
 }
 
 // tokenOf returns the visitor's token. oauth2-proxy sends the ID token as a bearer token. OpenShift's oauth-proxy

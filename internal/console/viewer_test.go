@@ -3,9 +3,11 @@ package console
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -14,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"dunnage.dev/dunnage/internal/console/view"
+	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/plan"
 )
@@ -209,15 +212,16 @@ func doctorsFindings(b *browser) {
 	b.open("/apis/Pod")
 	b.follow(`a[href="/doctor"]`)
 	// Other tests' CRDs are in this cluster too, so the finding may not be on the first page.
-	b.shows("#findings", "warning", "status.storedVersions still lists", "dunnage crds migrate")
-	b.await(apiPrefix+"/doctor", `"line":"dunnage crds migrate notes.$GROUP --context 'my cluster'"`)
+	isOurs := func(f view.Trouble) bool { return f.Ref.Name == crd.GetName() && f.Code == code.OldStoredVersion }
+	first := awaitJSON(b.scene, "/doctor", func(d view.Diagnosis) bool { return slices.ContainsFunc(d.Findings, isOurs) })
+	b.open(fmt.Sprint("/doctor?page=", 1+slices.IndexFunc(first.Findings, isOurs)/view.PageSize))
+	b.shows("#findings", "status.storedVersions still lists", "dunnage crds migrate notes.$GROUP --context 'my cluster'")
 
-	first := awaitJSON(b.scene, "/doctor", func(view.Diagnosis) bool { return true })
 	before := examinations.Load()
 	b.kube.Apply(b.note("new", "calm"))
 	again := awaitJSON(b.scene, "/doctor", func(view.Diagnosis) bool { return true })
-	isSame, isDue := again.Examined.Equal(first.Examined), again.Examined.Sub(first.Examined).Minutes() >= 1
-	wasCached := isSame && examinations.Load() == before
+	wasCached := again.Examined.Equal(first.Examined) && examinations.Load() == before
+	isDue := time.Since(first.Examined) >= time.Minute
 	if !wasCached && !isDue {
 		b.Errorf("the cluster was examined at %s, and again at %s", first.Examined, again.Examined)
 	}

@@ -33,7 +33,7 @@ func (r *Reader) Doctor(ctx context.Context, quick bool) (*view.Diagnosis, error
 
 func (r *Reader) examine(ctx context.Context) (*view.Diagnosis, error) {
 	began := time.Now()
-	// The doctor has its own, shorter patience with a conversion webhook, and must be the one to notice that it hangs.
+	// The doctor has its own, shorter timeout for a conversion webhook, and must be the one to notice that it hangs.
 	report, err := doctor.Examine(alone(ctx), r.cluster, doctor.Options{})
 	if err != nil {
 		return nil, err

@@ -186,6 +186,10 @@ func (r *Reader) addLabelled(ctx context.Context, v *view.Releases, recordsIn st
 			v.Releases = append(v.Releases, found.release(name).ReleaseRow)
 		}
 	}
+	// The Event of a failed install outlasts the next install.
+	v.FailedInstalls = slices.DeleteFunc(v.FailedInstalls, func(failure view.FailedInstall) bool {
+		return slices.ContainsFunc(v.Releases, func(row view.ReleaseRow) bool { return row.Release == failure.Release })
+	})
 	v.FromLabels = recordsIn == "" || slices.ContainsFunc(v.Releases, func(row view.ReleaseRow) bool { return row.FromLabels })
 	slices.SortFunc(v.Releases, func(a, b view.ReleaseRow) int { return compareReleases(a.Release, b.Release) })
 	return nil
