@@ -65,9 +65,9 @@ func (f *fixing) startBackends(finding Finding, faults []*trace.Fault) []Step {
 	}
 	return append(f.scaleUp(workloads), f.await("wait for a ready endpoint", func(ctx context.Context) (string, error) {
 		for _, fault := range faults {
-			backend, err := finding.traced().BackendNow(ctx, fault.Call)
-			if err != nil || backend.Problem != "" {
-				return causeOf(&trace.Fault{Call: fault.Call, Backend: backend}), err
+			problem, err := finding.traced().ProblemNow(ctx, fault.Call)
+			if err != nil || problem != "" {
+				return problem + "; see the Pods of " + fault.Backend.Program.Workload.String(), err
 			}
 		}
 		return "", nil

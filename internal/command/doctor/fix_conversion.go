@@ -36,7 +36,7 @@ type detachment struct {
 	// stored is the version in which all the objects are stored. It is empty if they are in several.
 	stored string
 	count  int
-	// versions.Removal has the versions that stay served, and those that do not.
+	// Removal has the versions that stay served, and those that do not.
 	versions.Removal
 }
 
@@ -67,7 +67,7 @@ func (f *fixing) removeConversion(ctx context.Context, finding Finding, c caller
 		if err != nil {
 			return nil, nil, err
 		}
-		steps, findings = append(steps, move), append(findings, ofMove...)
+		steps, findings = append(steps, move), slices.Concat(findings, ofMove, f.runningController(ctx, finding, d))
 	}
 	detach := Step{
 		Summary: "set the conversion strategy of " + c.Ref().String() + " to None", needs: []model.Permission{permissionOn(c.Kind, "", "update")},
@@ -78,6 +78,21 @@ func (f *fixing) removeConversion(ctx context.Context, finding Finding, c caller
 			d.stored, strings.Join(d.Versions, " and "))}
 	}
 	return append(steps, g.steps(detach)...), findings, nil
+}
+
+// runningController refuses to stop serving versions under a controller that may use them. It could also write the old
+// owner references back, and the garbage collector would then delete its dependents.
+func (f *fixing) runningController(ctx context.Context, finding Finding, d detachment) plan.Findings {
+	controller, err := finding.traced().KindController(ctx, d.Kind)
+	if err != nil {
+		return plan.Findings{unchecked(finding.Ref, "whether its controller still runs", err).Finding}
+	}
+	if !controller.IsAlive() {
+		return nil
+	}
+	summary := fmt.Sprintf("its controller %s, and may need %s", describe(controller.Program), strings.Join(d.Versions, " or "))
+	instead := remedy.Do("Put the webhook's Service back, or stop the controller")
+	return plan.Findings{f.unlessAllowed(code.NoBackend, finding.Ref, summary, instead)}
 }
 
 func (f *fixing) planDetachment(ctx context.Context, crd *meta.CRD) (d detachment, err error) {
@@ -188,8 +203,12 @@ func (f *fixing) moveOwnerReferences(ctx context.Context, removal versions.Remov
 		}
 		return kube.Sleep(ctx, time.Second) // Nothing shows when the garbage collector's watches have seen the new references.
 	}
-	summary := fmt.Sprintf("move the owner references of %s to %s", tally.Of(len(planned.Objects), "object"), removal.Kind.Versions[0])
-	return Step{Summary: summary, run: move}, slices.Concat(planned.Unchecked(), planned.UnsearchedVolumes(), planned.Findings(plan.Error)), err
+	step := Step{Summary: "move any owner references off " + strings.Join(removal.Versions, " and "), run: move}
+	for _, object := range planned.Objects {
+		step.Details = append(step.Details, object.Ref().String())
+	}
+	step.Details = tally.Lines(step.Details)
+	return step, slices.Concat(planned.Unchecked(), planned.UnsearchedVolumes(), planned.Findings(plan.Error)), err
 }
 
 // detach changes the CRD. A change.Editor cannot, since it takes a CRD that is being deleted for gone.

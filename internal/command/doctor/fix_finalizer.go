@@ -106,7 +106,8 @@ func (f *fixing) grant(wait *trace.Wait) Step {
 	var details []string
 	for _, objects := range impact.GroupBy(wait.Objects, func(d *trace.Deletion) (string, bool) { return d.Kind.String(), true }) {
 		resource, verbs := objects[0].Kind.Resource().GroupResource(), []string{"get", "list", "watch", "update", "patch"}
-		role.Rules = append(role.Rules, rbacv1.PolicyRule{APIGroups: []string{resource.Group}, Resources: []string{resource.Resource}, Verbs: verbs})
+		rule := rbacv1.PolicyRule{APIGroups: []string{resource.Group}, Resources: []string{resource.Resource}, Verbs: verbs}
+		role.Rules = append(role.Rules, rule)
 		name, details = name+":"+resource.String(), append(details, strings.Join(verbs, ", ")+" on "+resource.String()+", in all namespaces")
 	}
 	role.Name = name

@@ -43,35 +43,54 @@ func (w *workloads) backendOf(ctx context.Context, call Call) (Backend, error) {
 	if call.Service == (bundle.Ref{}) {
 		return Backend{}, nil
 	}
-	return w.backends.get(servicePort{call.Service, call.Port}, func() (Backend, error) { return w.readBackend(ctx, call.Service, call.Port) })
+	return w.backends.get(servicePort{call.Service, call.Port}, func() (Backend, error) { return w.readBackend(ctx, call) })
 }
 
-func (w *workloads) readBackend(ctx context.Context, ref bundle.Ref, port int32) (Backend, error) {
-	service, err := kube.Fetch(ctx, func() (*corev1.Service, error) {
-		return w.cluster.Core.CoreV1().Services(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
-	})
-	if apierrors.IsNotFound(err) {
-		return Backend{Problem: ref.String() + " does not exist", Program: Program{State: Missing}}, nil
-	}
-	if err != nil || service.Spec.Type == corev1.ServiceTypeExternalName {
+func (w *workloads) readBackend(ctx context.Context, call Call) (Backend, error) {
+	service, problem, err := w.readEndpoints(ctx, call)
+	if err != nil {
 		return Backend{}, err
 	}
-	backend := Backend{selector: service.Spec.Selector}
-	i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port })
-	if i < 0 {
-		backend.Problem = fmt.Sprintf("%s has no port %d", ref, port)
-	} else {
-		ready, err := w.hasReadyEndpoint(ctx, ref, service.Spec.Ports[i].Name)
-		if ready || err != nil {
-			return backend, err
-		}
-		backend.Problem = ref.String() + " has no ready endpoint"
+	if service == nil {
+		return Backend{Problem: problem, Program: Program{State: Missing}}, nil
 	}
-	backend.Program, err = w.selectedBy(ctx, service)
-	if err != nil {
-		w.noteGap(ref, "the workloads behind it", err)
+	backend := Backend{Problem: problem, selector: service.Spec.Selector}
+	if problem != "" {
+		backend.Program, err = w.selectedBy(ctx, service)
+		if err != nil {
+			w.noteGap(call.Service, "the workloads behind it", err)
+		}
 	}
 	return backend, nil
+}
+
+// ProblemNow returns only the Problem of BackendNow. It reads no workloads, and so suits polling.
+func (t *Tracer) ProblemNow(ctx context.Context, call Call) (string, error) {
+	_, problem, err := t.readEndpoints(ctx, call)
+	return problem, err
+}
+
+// readEndpoints returns a call's Service, or nil, and why it leads to no endpoint.
+func (t *Tracer) readEndpoints(ctx context.Context, call Call) (_ *corev1.Service, problem string, _ error) {
+	ref := call.Service
+	service, err := kube.Fetch(ctx, func() (*corev1.Service, error) {
+		return t.cluster.Core.CoreV1().Services(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+	})
+	if apierrors.IsNotFound(err) {
+		return nil, ref.String() + " does not exist", nil
+	}
+	if err != nil || service.Spec.Type == corev1.ServiceTypeExternalName {
+		return service, "", err
+	}
+	i := slices.IndexFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Port == call.Port })
+	if i < 0 {
+		return service, fmt.Sprintf("%s has no port %d", ref, call.Port), nil
+	}
+	ready, err := t.hasReadyEndpoint(ctx, ref, service.Spec.Ports[i].Name)
+	if ready || err != nil {
+		return service, "", err
+	}
+	return service, ref.String() + " has no ready endpoint", nil
 }
 
 func (t *Tracer) hasReadyEndpoint(ctx context.Context, service bundle.Ref, portName string) (ready bool, _ error) {

@@ -112,7 +112,9 @@ func (t *Tracer) listCalls(ctx context.Context) (calls []Call) {
 func newCall(caller bundle.Ref, object metav1.Object) Call {
 	annotations := object.GetAnnotations()
 	return Call{
-		Caller: caller, uid: object.GetUID(), generation: object.GetGeneration(),
+		Caller:      caller,
+		uid:         object.GetUID(),
+		generation:  object.GetGeneration(),
 		Certificate: namedRef("cert-manager.io", "Certificate", annotations["cert-manager.io/inject-ca-from"]),
 		caSecret:    namedRef("", "Secret", annotations["cert-manager.io/inject-ca-from-secret"]),
 	}
@@ -123,7 +125,8 @@ func (c *Call) setService(namespace, name string, port *int32) {
 }
 
 func admissionCalls(object *unstructured.Unstructured) (calls []Call) {
-	var configuration admissionv1.ValidatingWebhookConfiguration                             // A mutating one has the same fields, as far as they are read here.
+	// A mutating one has the same fields, as far as they are read here.
+	var configuration admissionv1.ValidatingWebhookConfiguration
 	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &configuration) // The server has validated it.
 	for i, webhook := range topology.WebhooksOf(object) {
 		spec, call := configuration.Webhooks[i], newCall(webhook.Configuration, object)

@@ -108,7 +108,7 @@ func (t *Tracer) issuedSecrets(ctx context.Context, certificate bundle.Ref) ([]b
 	if !isServed {
 		return nil, nil
 	}
-	object, err := t.cluster.Get(ctx, kind.Resource(), certificate.Namespace, certificate.Name)
+	object, err := t.get(ctx, kind, certificate)
 	if object == nil {
 		return nil, err
 	}

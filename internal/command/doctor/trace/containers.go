@@ -45,9 +45,9 @@ func (f *follower) followNamespace(ctx context.Context, d *Deletion) bool {
 	for _, fault := range blocking {
 		f.block(fault.Blocked, d)
 	}
-	isOverdue := f.now.Sub(d.Since) > patience
+	isLate := f.now.Sub(d.Since) > deletionTimeout
 	for _, failure := range failures {
-		isUnexplained := isOverdue && len(blocking) == 0
+		isUnexplained := isLate && len(blocking) == 0
 		if kube.Denied(failure) || isUnexplained {
 			f.addStall(&Stall{Deletion: d, Reason: ContentsStay, Message: failure.Error()})
 			return true
@@ -98,7 +98,7 @@ func (f *follower) followCRD(ctx context.Context, d *Deletion) bool {
 			f.block(fault.Blocked, d)
 			return true
 		}
-		if failure != nil && f.now.Sub(d.Since) > patience {
+		if failure != nil && f.now.Sub(d.Since) > deletionTimeout {
 			f.addStall(&Stall{Deletion: d, Reason: ContentsStay, Message: failure.Error()})
 			return true
 		}
@@ -133,7 +133,7 @@ func (t *Tracer) findRemnants(ctx context.Context) (remnants []Remnant) {
 			continue
 		}
 		inside := t.contents[container]
-		if live, _ := t.cluster.Get(ctx, inside.kind.Resource(), container.Name, inside.example.Name); live != nil {
+		if live, _ := t.get(ctx, inside.kind, inside.example); live != nil {
 			remnants = append(remnants, Remnant{Namespace: container.Name, Count: inside.count, Example: inside.example})
 		}
 	}

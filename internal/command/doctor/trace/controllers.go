@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/topology"
 )
@@ -34,6 +35,11 @@ func dutyOf(d *Deletion, finalizer Finalizer) duty {
 // ControllerNow reads the controller of a Wait again.
 func (t *Tracer) ControllerNow(ctx context.Context, wait *Wait) (Controller, error) {
 	return t.newWorkloads(ctx).controllerOf(ctx, wait.duty)
+}
+
+// KindController finds the controller of a kind of custom resource.
+func (t *Tracer) KindController(ctx context.Context, kind catalog.Kind) (Controller, error) {
+	return t.newWorkloads(ctx).controllerOf(ctx, duty{resource: kind.Resource().GroupResource(), namespace: topology.AnyNamespace})
 }
 
 func (w *workloads) controllerOf(ctx context.Context, d duty) (Controller, error) {
@@ -65,7 +71,8 @@ func (d duty) candidates(index *topology.Index) (able, unable, others []*topolog
 	writers := where(index.Writers(d.resource, d.namespace), mayUpdate)
 	signs := []func(*topology.Workload) bool{d.addedFinalizer, d.reconcilesKind, d.namesKind, d.sharesDomain}
 	for _, sign := range signs {
-		if able = where(writers, sign); len(able) > 0 {
+		able = where(writers, sign)
+		if len(able) > 0 {
 			return able, nil, nil
 		}
 	}

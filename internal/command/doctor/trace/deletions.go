@@ -9,6 +9,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -23,8 +24,8 @@ import (
 )
 
 const (
-	// patience is how long a deletion counts as under way if nothing is seen to stop it.
-	patience = 10 * time.Minute
+	// deletionTimeout is how long a deletion counts as under way if nothing is seen to stop it.
+	deletionTimeout = 10 * time.Minute
 	// reactionTime is what a controller gets that cannot be seen at all, such as one on a developer's machine.
 	reactionTime = 2 * time.Second
 )
@@ -227,7 +228,7 @@ func stillThere[T any](ctx context.Context, t *Tracer, causes []*T, objectOf fun
 	}
 	kept, _ := kube.Map(ctx, causes, func(cause *T) (*T, error) { // It fails only if the context has ended.
 		d := objectOf(cause)
-		live, err := t.cluster.Get(ctx, d.Kind.Resource(), d.Namespace, d.Name)
+		live, err := t.get(ctx, d.Kind, d.Ref())
 		hasGone := live == nil || live.GetUID() != d.UID
 		if err == nil && hasGone {
 			cause = nil
@@ -235,4 +236,15 @@ func stillThere[T any](ctx context.Context, t *Tracer, causes []*T, objectOf fun
 		return cause, nil
 	})
 	return slices.DeleteFunc(kept, func(cause *T) bool { return cause == nil })
+}
+
+// get reads one object, and does not wait long for a conversion webhook whose packets are dropped.
+func (t *Tracer) get(ctx context.Context, kind catalog.Kind, ref bundle.Ref) (*unstructured.Unstructured, error) {
+	const conversionTimeout = 5 * time.Second
+	if meta.ConversionWebhook(t.crds[kind.GroupKind]) != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, conversionTimeout)
+		defer cancel()
+	}
+	return t.cluster.Get(ctx, kind.Resource(), ref.Namespace, ref.Name)
 }

@@ -10,9 +10,9 @@ import (
 	"dunnage.dev/dunnage/bundle"
 )
 
-// unsurePatience is how long a deletion counts as under way if the finalizer's controller was not found, and some other
+// unknownControllerTimeout is how long a deletion counts as under way if the finalizer's controller was not found, and some other
 // workload could be it.
-const unsurePatience = 2 * time.Minute
+const unknownControllerTimeout = 2 * time.Minute
 
 // Wait is some objects that wait in vain for one controller to remove one finalizer.
 type Wait struct {
@@ -77,13 +77,13 @@ func rootFault(controller Controller, refuser, converter *Fault) *Fault {
 func isOverdue(controller Controller, d duty, age time.Duration) bool {
 	switch {
 	case controller.IsAlive(), controller.State == Unknown:
-		return age > patience
+		return age > deletionTimeout
 	case controller.State != Missing:
 		return true
 	case d.isOfControlPlane():
-		return age > patience
+		return age > deletionTimeout
 	case controller.Other != (bundle.Ref{}):
-		return age > unsurePatience
+		return age > unknownControllerTimeout
 	}
 	return true
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,6 +16,9 @@ import (
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
+
+// kubeletTimeout is how long a Pod may outlast its grace period.
+const kubeletTimeout = 2 * time.Minute
 
 // Stall is a deletion that one of Kubernetes' own controllers does not finish.
 type Stall struct {
@@ -58,14 +62,19 @@ func (f *follower) followUnexplained(ctx context.Context, all []*Deletion) {
 			f.block(fault.Blocked, d)
 			continue
 		}
-		if f.now.Sub(d.Since) <= patience {
+		awaitsKubelet := meta.Is(d.Ref(), "", "Pod") && len(d.finalizers) == 0
+		limit := deletionTimeout
+		if awaitsKubelet {
+			limit = kubeletTimeout
+		}
+		if f.now.Sub(d.Since) <= limit {
 			continue
 		}
 		stall := &Stall{Deletion: d, Message: strings.Join(d.finalizers, ", "), Dependents: catalog.Refs(dependents[d.UID])}
 		switch {
 		case len(stall.Dependents) > 0:
 			stall.Reason = DependentsStay
-		case meta.Is(d.Ref(), "", "Pod") && len(d.finalizers) == 0:
+		case awaitsKubelet:
 			stall.Reason = PodStays
 		case slices.Contains(d.finalizers, volumeProtection):
 			stall.Reason = VolumeBound
@@ -94,7 +103,7 @@ func (f *follower) undeletedDependents(ctx context.Context, all []*Deletion) map
 	hasBrokenWebhook := f.firstFault(func(fault *Fault) bool { return fault.Webhook != nil }) != nil
 	owners, namespaces := sets.New[types.UID](), sets.New[string]()
 	for _, d := range all {
-		isSuspect := hasBrokenWebhook || f.now.Sub(d.Since) > patience
+		isSuspect := hasBrokenWebhook || f.now.Sub(d.Since) > deletionTimeout
 		if isSuspect && f.inForeground[d.UID] != nil {
 			owners.Insert(d.UID)
 			namespaces.Insert(d.Namespace)

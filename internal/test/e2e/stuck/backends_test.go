@@ -4,11 +4,13 @@ import (
 	"encoding/base64"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/kube"
@@ -157,7 +159,12 @@ func TestOwnerReferencesMoveBeforeAVersionStopsBeingServed(t *testing.T) {
 	dependent := c.Settings("dependent", "x")
 	dependent.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: c.Group + "/v1alpha1", Kind: "Widget", Name: "w", UID: c.UID(widget)}})
 	c.Kube.Apply(dependent)
-	c.repair(c.await(1, "error no-backend"), 0)
+	c.Kube.Apply(c.Operator(fixture.Options{Image: e2e.AnyImage})[1:]...) // This controller has no Service.
+	c.awaitPods(c.Controller(), "1")
+	f := c.await(1, "error no-backend")
+	c.Check(lacks(c.repair(f, 1), "operator is running, and may need v1alpha1"))
+	c.Scale(fixture.Name, 0)
+	c.repair(f, 0)
 	c.Has(crd, "{.spec.versions[*].served}", "false true")
 	c.Has(widget, "{.spec.dimensions.size}", "7")
 	c.Has(dependent, "{.metadata.ownerReferences[0].apiVersion}", c.Group+"/v1")
@@ -176,6 +183,74 @@ func TestObjectsStoredInTwoShapesKeepTheirConversionWebhook(t *testing.T) {
 	c := open(e2e.NewIsolatedScene(t))
 	c.upgradeOnlyCRD()
 	c.Kube.Apply(c.Widget("newer", fixture.V1, 8))
-	c.Check(lacks(c.repair(c.await(1, "error no-backend"), 1), "rewrite-loses"))
+	f := c.await(1, "error no-backend")
+	c.Check(lacks(c.repair(f, 1), "rewrite-loses"))
 	c.Has(c.WidgetCRD(), "{.spec.conversion.strategy}", "Webhook")
+	c.repair(f, 0, "--allow", "rewrite-loses="+c.WidgetCRDName())
+	c.Has(c.WidgetCRD(), "{.spec.conversion.strategy}", "None")
+}
+
+func TestAForegroundDeletionIsTracedToADeadWebhook(t *testing.T) {
+	c := open(e2e.NewScene(t))
+	owner, dependent := c.SecretWith("owner", "x"), c.Settings("dependent", "x")
+	c.Kube.Apply(owner)
+	dependent.SetOwnerReferences([]metav1.OwnerReference{*metav1.NewControllerRef(c.Live(owner), owner.GroupVersionKind())})
+	c.Kube.Apply(dependent, c.configuration(webhook("dead", gone, "Fail", "configmaps")))
+	c.awaitRefusal(c.Settings("probe", "x"))
+	c.remove(owner, client.PropagationPolicy(metav1.DeletePropagationForeground))
+	c.await(1, "error no-backend", "blocks the deletion of Secret "+c.Namespace+"/owner")
+}
+
+func TestCertManagersAnnotationsLeadToTheServingCertificate(t *testing.T) {
+	c := open(e2e.NewIsolatedScene(t))
+	stale, err := pki.NewCA("stale")
+	c.Check(err)
+	ca, err := pki.NewCA("current")
+	c.Check(err)
+	serving, err := ca.Issue("guard." + c.Namespace + ".svc")
+	c.Check(err)
+	encode := base64.StdEncoding.EncodeToString
+	c.Kube.Apply(c.Guard(e2e.AnyImage, "", "")[:2]...)
+	c.awaitPods(c.Deployment("guard", ""), "1")
+	c.Kube.Apply(c.YAML(fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+  metadata: {name: certificates.cert-manager.io}, spec: {group: cert-manager.io, scope: Namespaced, names: {kind: Certificate, plural: certificates},
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}
+---
+{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: guard, namespace: $NS}, spec: {secretName: issued}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: issued, namespace: $NS}, data: {ca.crt: %s, tls.crt: %s, tls.key: %s}}
+---
+{apiVersion: apiregistration.k8s.io/v1, kind: APIService,
+  metadata: {name: v1.$GROUP, annotations: {cert-manager.io/inject-ca-from-secret: $NS/issued}},
+  spec: {group: $GROUP, version: v1, groupPriorityMinimum: 100, versionPriority: 1, caBundle: %s, service: {namespace: $NS, name: guard}}}`,
+		encode(ca.Cert), encode(serving.Cert), encode(serving.Key), encode(stale.Cert)))...)
+	c.Kube.Await(sandboxtest.Ref("apiregistration.k8s.io/v1", "APIService", "", "v1."+c.Group), "{.status.conditions[0].status}", "True")
+	trustsStale := fmt.Sprintf(`{service: {namespace: $NS, name: guard}, caBundle: %s}`, encode(stale.Cert))
+	configuration := c.configuration(webhook("guard", trustsStale, "Fail", "limitranges"))
+	c.Kube.Apply(e2e.Annotated(configuration, "cert-manager.io/inject-ca-from", c.Namespace+"/guard"))
+
+	c.repair(c.await(2, "bad-certificate ValidatingWebhookConfiguration", "/issued"), 0)
+	c.Has(configuration, "{.webhooks[0].clientConfig.caBundle}", encode(slices.Concat(stale.Cert, ca.Cert)))
+	c.repair(c.await(1, "bad-certificate APIService", "/issued"), 0)
+	c.awaitHealthy()
+}
+
+func TestWhatMayNotBeReadIsUncheckedAndNoAlarm(t *testing.T) {
+	c := open(e2e.NewScene(t))
+	waits := held(c.Settings("waits", "x"), hold)
+	c.Kube.Apply(waits, c.configuration(webhook("dead", gone, "Fail", "limitranges")))
+	c.remove(waits)
+	c.Kube.Apply(c.YAML(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS},
+  rules: [{apiGroups: ["", admissionregistration.k8s.io], resources: [configmaps, validatingwebhookconfigurations], verbs: [get, list]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: $NS},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: $NS}, subjects: [{kind: User, name: $NS}]}`)...)
+	var all string
+	sandboxtest.Eventually(t, func() error {
+		_, _, all = c.run("dunnage", "doctor", "--kubeconfig", c.kubeconfig, "--as", c.Namespace)
+		return lacks(all, c.Namespace+"/gone: could not check whether it has a ready endpoint", "could not check the controllers of the finalizers")
+	})
+	if strings.Contains(all, "[no-backend]") || strings.Contains(all, "[finalizer]") {
+		t.Fatal(all)
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -131,8 +132,20 @@ func (c *clinic) repair(f doctor.Finding, want int, extra ...string) string {
 	if exit != want {
 		c.Fatalf("%q has the exit code %d, want %d:\n%s", command, exit, want, all)
 	}
-	c.Log(all)
 	return all
+}
+
+func (c *clinic) repairWithKubectl(f doctor.Finding) {
+	c.Helper()
+	if _, err := exec.LookPath("kubectl"); err != nil {
+		c.Skip("the repair needs kubectl")
+	}
+	command := f.Repairs[0].Command
+	kubectl := exec.CommandContext(c.Context(), command[0], command[1:]...)
+	kubectl.Env = append(os.Environ(), "KUBECONFIG="+c.kubeconfig, "KUBECACHEDIR="+c.TempDir())
+	if output, err := kubectl.CombinedOutput(); err != nil {
+		c.Fatal(err, string(output))
+	}
 }
 
 // repairAfter makes a repair, and calls meanwhile while the user reads its plan.

@@ -3,7 +3,6 @@ package stuck_test
 import (
 	"errors"
 	"fmt"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"dunnage.dev/dunnage/internal/backup"
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/internal/test/e2e"
 	"dunnage.dev/dunnage/internal/test/fixture"
@@ -130,7 +130,7 @@ func TestANamespaceIsTracedToTheFinalizerOfItsContents(t *testing.T) {
 			t.Fatalf("%q was not refused with the finalizer's name: %s", command, all)
 		}
 	}
-	c.Exists(c.Settings("b", ""))
+	c.Has(c.Settings("b", ""), "{.metadata.finalizers[0]}", hold)
 
 	output := c.repair(f, 0)
 	c.Kube.AwaitGone(namespace)
@@ -147,7 +147,7 @@ func TestAFinalizerIsNotRemovedAtTheCostOfAVolume(t *testing.T) {
 
 	f := c.await(2, "ConfigMap "+c.Namespace+"/loses")
 	c.Check(lacks(c.repair(f, 1), "volume-data", "lost"))
-	c.Exists(loses, c.claim("lost"))
+	c.Has(loses, "{.metadata.finalizers[0]}", hold)
 	output := c.repair(f, 0, "--allow", "volume-data=PersistentVolumeClaim/"+c.Namespace+"/lost")
 	c.Kube.AwaitGone(c.claim("lost"))
 	c.Check(lacks(c.backedUp(output, c.Namespace), `"name":"key"`, `"name":"lost"`, `"name":"loses"`))
@@ -167,7 +167,7 @@ func TestAFinalizerStaysIfItsControllerComesBack(t *testing.T) {
 		c.awaitPods(c.Controller(), "1")
 	})
 	c.Check(lacks(fmt.Sprint(err), "operator is running"))
-	c.Exists(widget)
+	c.Has(widget, "{.metadata.finalizers[0]}", c.Finalizer())
 }
 
 func TestAForegroundDeletionIsTracedToItsDependent(t *testing.T) {
@@ -223,13 +223,7 @@ func TestObjectsOfAForcedNamespaceAreFound(t *testing.T) {
 		return err
 	})
 	f := c.await(2, "warning namespace-missing", "1 object")
-	if _, err := exec.LookPath("kubectl"); err != nil {
-		t.Skip("the repair needs kubectl")
-	}
-	command := f.Repairs[0].Command
-	if output, err := exec.CommandContext(c.Context(), command[0], command[1:]...).CombinedOutput(); err != nil {
-		t.Fatal(err, string(output))
-	}
+	c.repairWithKubectl(f)
 	c.repair(c.await(1, hold), 0)
 	c.Gone(hidden)
 }
@@ -240,4 +234,33 @@ func TestAPolicyThatKeepsANamespaceIsQuoted(t *testing.T) {
 	c.Deny("configmaps", "DELETE, CREATE", c.Settings("probe", "x"))
 	c.remove(c.NamespaceNamed(c.Namespace))
 	c.await(1, "error stuck-deletion Namespace", "frozen")
+}
+
+func TestAPodOnALostNodeIsReportedAfterItsGracePeriod(t *testing.T) {
+	c := open(e2e.NewScene(t))
+	pod := c.One(`{apiVersion: v1, kind: Pod, metadata: {name: lost, namespace: $NS},
+  spec: {nodeName: lost, terminationGracePeriodSeconds: 600, containers: [{name: main, image: %q}]}}`, e2e.AnyImage)
+	// The sandbox's node confirms the deletion of every Pod, so a policy refuses its request, which alone has a precondition.
+	sandboxtest.Since(t, "1.30")
+	c.Kube.Apply(append(c.YAML(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: $NS},
+  spec: {matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}]},
+  validations: [{expression: "request.namespace != '$NS' || !has(request.options.preconditions)"}]}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: $NS},
+  spec: {policyName: $NS, validationActions: [Deny]}}`), pod)...)
+	asNode := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(c.UID(pod))), DryRun: []string{metav1.DryRunAll}}
+	sandboxtest.Eventually(t, func() error {
+		if err := c.Kube.Core.CoreV1().Pods(c.Namespace).Delete(c.Context(), "lost", asNode); !kube.Denied(err) {
+			return fmt.Errorf("the policy is not in force: %w", err)
+		}
+		return nil
+	})
+	c.remove(pod)
+	if found := c.findingsIn(5 * time.Minute); len(found) > 0 {
+		t.Fatal(text(found...))
+	}
+	found := c.findingsIn(time.Hour)
+	c.Check(lacks(text(found...), "error stuck-deletion Pod", "its node"))
+	c.repairWithKubectl(found[0])
+	c.Gone(pod)
 }
