@@ -70,13 +70,6 @@ func (r *Release) decideRemoval(ctx context.Context, decisions *model.Decisions)
 
 // check asks the API server about the writes before any is made. Each check judges the decisions as the one before has left them.
 func (r *Release) check(ctx context.Context, decisions *model.Decisions) (*model.Decisions, error) {
-	if crds := planner.MayNarrowAtOnce(decisions); len(crds) > 0 {
-		empty, err := observe.EmptyCRDs(ctx, r.cluster, crds)
-		if err != nil {
-			return nil, err
-		}
-		decisions = planner.NarrowAtOnce(decisions, crds, empty)
-	}
 	verdicts, err := preflight.DryRun(ctx, r.cluster, decisions)
 	if err != nil {
 		return nil, err

@@ -5,7 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"regexp"
+	"unicode/utf8"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -33,8 +33,24 @@ func (w Write) dryRun() []string {
 	return nil
 }
 
-// notYAML matches the characters that JSON leaves unescaped, and that YAML refuses or folds. The server parses an apply as YAML.
-var notYAML = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
+// isNotYAML reports whether JSON leaves a character unescaped that YAML refuses or folds. The server parses an apply as YAML.
+func isNotYAML(c rune) bool {
+	isControl := c >= 0x7f && c <= 0x9f
+	return isControl || c == 0xfeff || c == 0xfffe || c == 0xffff
+}
+
+// escapeForYAML returns JSON that means the same when it is parsed as YAML.
+func escapeForYAML(data []byte) []byte {
+	var escaped []byte
+	for {
+		i := bytes.IndexFunc(data, isNotYAML)
+		if i < 0 {
+			return append(escaped, data...)
+		}
+		c, size := utf8.DecodeRune(data[i:])
+		escaped, data = fmt.Appendf(append(escaped, data[:i]...), `\u%04x`, c), data[i+size:]
+	}
+}
 
 // Apply makes a server-side apply, with strict field validation. If the server refuses fields for being null, it leaves those out.
 func (c *Cluster) Apply(
@@ -62,8 +78,7 @@ func applyRequest(object *unstructured.Unstructured, w Write) ([]byte, metav1.Pa
 		FieldManager: w.Manager, Force: new(!w.Unforced), FieldValidation: metav1.FieldValidationStrict, DryRun: w.dryRun(),
 	}
 	data, err := object.MarshalJSON()
-	escape := func(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) }
-	return notYAML.ReplaceAllFunc(data, escape), options, err
+	return escapeForYAML(data), options, err
 }
 
 // Replace makes one update, with the object's resource version as its precondition.

@@ -44,6 +44,9 @@ type Stage struct {
 
 func (u *CRDUpgrade) onlyWidens() bool { return len(u.Stages) == 0 && !u.NarrowsAtOnce }
 
+// MayNarrowAtOnce reports whether the run may narrow a CRD that has no custom resources by one write.
+func (d *Desired) MayNarrowAtOnce() bool { return d.OwnsCRDs && !d.MustFinish && !d.InStack }
+
 // IsLast reports whether no stage follows the given one.
 func (u *CRDUpgrade) IsLast(stage Stage) bool {
 	return stage.Action == u.Stages[len(u.Stages)-1].Action

@@ -45,6 +45,8 @@ type Observation struct {
 	ReadErr error
 	// KnownToMatch is set if Meta has been found to match the desired item, so that no later stage hashes its managed fields again.
 	KnownToMatch bool
+	// Empty is set for a CRD that may narrow at once, and that was found to have no custom resources.
+	Empty bool
 	// ReadVersion is, for an object that leaves the release, the version through which it could be read.
 	ReadVersion string
 	// Pods are those of a StatefulSet that may be stuck and, for a status, those of any workload that is not ready.

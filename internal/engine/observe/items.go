@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -113,7 +114,7 @@ func (r *reader) readObjects(ctx context.Context) (err error) {
 		return err
 	}
 	liveCRDs := slices.DeleteFunc(slices.Clone(r.items), func(item *reading) bool { return !meta.IsCRD(item.Ref) || item.Live == nil })
-	parsed, err := kube.Map(ctx, liveCRDs, func(item *reading) (*meta.CRD, error) { return crdschema.Parse(item.Live) })
+	parsed, err := kube.Map(ctx, liveCRDs, func(item *reading) (*meta.CRD, error) { return r.inspectCRD(ctx, item) })
 	if err != nil {
 		return err
 	}
@@ -127,6 +128,23 @@ func (r *reader) readObjects(ctx context.Context) (err error) {
 		}
 	}
 	return nil
+}
+
+// inspectCRD parses a live CRD and, if the bundle changes it, notes whether it has custom resources.
+func (r *reader) inspectCRD(ctx context.Context, item *reading) (*meta.CRD, error) {
+	crd, err := crdschema.Parse(item.Live)
+	if err != nil {
+		return nil, err
+	}
+	unchanged := item.Desired == nil || item.Matches(item.Meta)
+	if unchanged || !r.desired.MayNarrowAtOnce() || meta.ConversionWebhook(crd) != nil {
+		return crd, nil
+	}
+	page, err := kube.Fetch(ctx, func() (*metav1.PartialObjectMetadataList, error) {
+		return r.c.Metadata.Resource(kube.Resource(crd, meta.StorageVersion(crd))).List(ctx, metav1.ListOptions{Limit: 1})
+	})
+	item.Empty = err == nil && len(page.Items) == 0 && page.Continue == "" // The scan reports why a list fails.
+	return crd, context.Cause(ctx)
 }
 
 // planNeedsFull reports whether the planner will need more of an item than its metadata.

@@ -17,7 +17,7 @@ import (
 
 type crdVersion = apiextensionsv1.CustomResourceDefinitionVersion
 
-// planUpgrade lays out the stages from a live CRD to the item's target. A change that only widens needs none. Otherwise:
+// planUpgrade lays out the stages from a live CRD to the item's target. One that only widens, or narrows at once, needs none. Else:
 //
 //	widen         The CRD becomes a bridge, which accepts the objects of both forms.
 //	move-storage  The bridge gets the target's storage version, if that is another.
@@ -31,6 +31,10 @@ func planUpgrade(d *model.Decisions, item *model.Item, live *meta.CRD, diff crds
 		if hasFence(item.Live) {
 			item.Notes = append(item.Notes, fenceLiftedNote)
 		}
+		return
+	}
+	if narrowsAtOnce(d, item, live) {
+		upgrade.NarrowsAtOnce = true
 		return
 	}
 	route, err := crdschema.NewRoute(live, target, !isBridgeToNewWebhook(d, item, live))

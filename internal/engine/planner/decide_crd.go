@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -24,18 +23,13 @@ const fenceLiftedNote = "the write fence of an earlier run is lifted"
 // decideCRDs decides about the desired CRDs side by side, since comparing two large schemas takes long.
 func decideCRDs(d *model.Decisions) {
 	crds := slices.DeleteFunc(slices.Clone(d.Items), func(item *model.Item) bool { return item.Desired == nil || item.FinalCRD == nil })
-	findings := make([]plan.Findings, len(crds))
-	var group sync.WaitGroup
-	for i, item := range crds {
-		group.Go(func() {
-			own := *d
-			own.Findings = nil
-			decideCRD(&own, item)
-			leaveMetadataToOperator(&own, item)
-			findings[i] = own.Findings
-		})
-	}
-	group.Wait()
+	findings := inParallel(crds, func(item *model.Item) plan.Findings {
+		own := *d
+		own.Findings = nil
+		decideCRD(&own, item)
+		leaveMetadataToOperator(&own, item)
+		return own.Findings
+	})
 	report(d, slices.Concat(findings...)...)
 }
 

@@ -55,6 +55,7 @@ func storageOf(d *model.Decisions) model.Storage {
 func orderTasks(d *model.Decisions) ([]model.Task, plan.Findings) {
 	o := &orderer{Decisions: d, Graph: graph.New(), tasks: map[string]model.Task{}, sharedLists: map[string]*sharedList{}}
 	o.webhooks, o.webhookNeeds = d.Webhooks(), map[*topology.Webhook]*webhookNeeds{}
+	o.shownChanges = showChanges(d)
 	o.addWrites()
 	// Where soft edges contradict each other, the edge of the earlier rule wins.
 	for _, rule := range []func(*orderer){
@@ -79,6 +80,17 @@ func orderTasks(d *model.Decisions) ([]model.Task, plan.Findings) {
 	return tasks, o.findings
 }
 
+// showChanges hides the secrets in all changes side by side. That takes long for values such as a chart's dashboards.
+func showChanges(d *model.Decisions) map[*model.Item][]plan.Change {
+	changed := slices.DeleteFunc(slices.Clone(d.Items), func(item *model.Item) bool { return len(item.Changes) == 0 })
+	shown := inParallel(changed, func(item *model.Item) []plan.Change { return fields.Show(item.Changes, d.Redactor()) })
+	byItem := make(map[*model.Item][]plan.Change, len(changed))
+	for i, item := range changed {
+		byItem[item] = shown[i]
+	}
+	return byItem
+}
+
 // orderer builds the graph of steps. A hard edge must be obeyed, and a soft one is dropped if it would close a cycle.
 // An edge to or from a step that does not exist is ignored, so a rule may name a step without asking whether the run has it.
 type orderer struct {
@@ -86,6 +98,8 @@ type orderer struct {
 	*graph.Graph
 	tasks    map[string]model.Task
 	findings plan.Findings
+	// shownChanges has each item's changes as a step shows them.
+	shownChanges map[*model.Item][]plan.Change
 	// writes are the steps that send an object of the bundle, hooks included.
 	writes []write
 	// early are the steps that need the controllers and webhooks as they are now.
@@ -168,7 +182,7 @@ func (o *orderer) addWrites() {
 			o.addFor(item, "apply", plan.Claim, model.Claim{Item: item}).Notes = item.Notes
 		default:
 			step := o.addFor(item, "apply", item.Action, model.Apply{Item: item})
-			step.Notes, step.Changes = item.Notes, fields.Show(item.Changes, o.Redactor())
+			step.Notes, step.Changes = item.Notes, o.shownChanges[item]
 			if item.Upgrade != nil {
 				describeSchema(step, item.Upgrade.Diff.Changes)
 			}
@@ -190,7 +204,7 @@ func (o *orderer) addStages(item *model.Item) {
 		describeStage(step, item.Upgrade, stage)
 		switch stage.Action {
 		case plan.Widen:
-			step.Changes = fields.Show(item.Changes, o.Redactor())
+			step.Changes = o.shownChanges[item]
 			o.writes = append(o.writes, write{id: step.ID, item: item, form: item.Desired})
 		case plan.Migrate, plan.Narrow:
 			step.Count = item.Upgrade.Objects

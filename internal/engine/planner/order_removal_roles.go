@@ -7,7 +7,6 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/model"
-	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/topology"
 	"dunnage.dev/dunnage/plan"
@@ -68,7 +67,7 @@ func (o *orderer) addRemoval(item *model.Item) string {
 		job = model.DeleteNamespace{Item: item, Check: namespaceCheck(o.Decisions, item)}
 	}
 	step := o.addFor(item, "remove", item.Action, job)
-	step.Notes, step.Changes = item.Notes, fields.Show(item.Changes, o.Redactor())
+	step.Notes, step.Changes = item.Notes, o.shownChanges[item]
 	return step.ID
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"path"
 	"slices"
 	"time"
 
@@ -78,16 +77,21 @@ func (st *step) probeFence(ctx context.Context, item *tracked, crd *meta.CRD, si
 	return false, checkFenceSign(live, sign)
 }
 
-// tableShowsFence asks for an empty table of custom resources. A fence adds a printer column,
+// tableShowsFence asks for a table of custom resources. A fence adds a printer column,
 // and the columns come from the very handler that validates writes.
 func tableShowsFence(ctx context.Context, c *kube.Cluster, crd *meta.CRD, sign string) (bool, error) {
-	location := path.Join("/apis", crd.Spec.Group, servedVersions(crd)[0])
-	if crd.Spec.Scope == apiextensionsv1.NamespaceScoped {
-		location = path.Join(location, "namespaces", metav1.NamespaceDefault)
+	const unused = "dunnage-write-fence"
+	request := c.Core.Discovery().RESTClient().Get().AbsPath("/apis", crd.Spec.Group, servedVersions(crd)[0]).
+		Resource(crd.Spec.Names.Plural).Param("limit", "1").SetHeader("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1")
+	// While a new handler fills its cache, it answers a list that has a selector with "retry in a second".
+	// So only a conversion webhook, which may be down, is a reason for one.
+	switch {
+	case crd.Spec.Scope == apiextensionsv1.NamespaceScoped:
+		request.Namespace(unused)
+	case meta.ConversionWebhook(crd) != nil:
+		request.Param("fieldSelector", "metadata.name="+unused)
 	}
-	data, err := c.Core.Discovery().RESTClient().Get().AbsPath(location, crd.Spec.Names.Plural).
-		Param("fieldSelector", "metadata.name=dunnage-write-fence").
-		SetHeader("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1").Do(ctx).Raw()
+	data, err := request.Do(ctx).Raw()
 	if err != nil {
 		return false, err
 	}

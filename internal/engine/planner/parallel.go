@@ -1,0 +1,24 @@
+package planner
+
+import (
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
+
+	"dunnage.dev/dunnage/internal/engine/model"
+)
+
+// inParallel returns the result of fn for each item. Only as many run at once as there are processors, which bounds their memory.
+func inParallel[T any](items []*model.Item, fn func(*model.Item) T) []T {
+	results := make([]T, len(items))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, item := range items {
+		group.Go(func() error {
+			results[i] = fn(item)
+			return nil
+		})
+	}
+	_ = group.Wait() // None fails.
+	return results
+}
