@@ -52,17 +52,31 @@ func (c *Cluster) EachCRD(ctx context.Context, fn func(*apiextensionsv1.CustomRe
 
 // AwaitCRD waits until the server serves a CRD as it was written, which happens a little after the write returns.
 func (c *Cluster) AwaitCRD(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition) error {
-	err := Backoff{First: discoveryPoll, Max: time.Second}.Poll(ctx, func() (bool, error) {
+	err := c.awaitInForce(ctx, crd)
+	// A new CRD has no old handler. A server that reports the generation has made a write of its own since it learnt of it.
+	if err != nil || crd.Generation == 1 || observedGeneration(crd) > 0 {
+		return err
+	}
+	return Sleep(ctx, handlerLag)
+}
+
+// AwaitStorage is AwaitCRD before a migration, where a write through the old handler would be stored in the old version unnoticed.
+// So it gives every server the time.
+func (c *Cluster) AwaitStorage(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition) error {
+	if err := c.awaitInForce(ctx, crd); err != nil {
+		return err
+	}
+	return Sleep(ctx, handlerLag)
+}
+
+func (c *Cluster) awaitInForce(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition) error {
+	return Backoff{First: discoveryPoll, Max: time.Second}.Poll(ctx, func() (bool, error) {
 		inForce, err := c.InForce(ctx, crd)
 		if err != nil {
 			return false, fmt.Errorf("wait for CRD %s to be served: %w", crd.Name, err)
 		}
 		return inForce, nil
 	})
-	if err != nil {
-		return err
-	}
-	return Sleep(ctx, handlerLag)
 }
 
 // InForce reports whether the API server that answers, which may be one of several, serves a CRD as it was written.
@@ -75,26 +89,24 @@ func (c *Cluster) InForce(ctx context.Context, crd *apiextensionsv1.CustomResour
 	if apihelpers.HasServedCRDVersion(crd, storage) {
 		hash = endpoints.StorageVersionHash(crd.Spec.Group, storage, crd.Spec.Names.Kind)
 	}
-	for _, version := range crd.Spec.Versions {
+	current, err := Map(ctx, crd.Spec.Versions, func(version apiextensionsv1.CustomResourceDefinitionVersion) (bool, error) {
 		resources, err := c.Resources(ctx, Resource(crd, version.Name).GroupVersion())
-		if err != nil {
-			return false, err
-		}
 		i := slices.IndexFunc(resources, func(r metav1.APIResource) bool { return r.Name == crd.Spec.Names.Plural })
 		discovered := i >= 0
 		oldStorage := discovered && resources[i].StorageVersionHash != hash
-		if discovered != version.Served || oldStorage {
-			return false, nil
-		}
+		return discovered == version.Served && !oldStorage, err
+	})
+	if err != nil || slices.Contains(current, false) {
+		return false, err
 	}
 	if Noticed(crd) {
 		return true, nil
 	}
-	current, err := c.CRD(ctx, crd.Name)
+	now, err := c.CRD(ctx, crd.Name)
 	if apierrors.IsNotFound(err) {
 		return false, fmt.Errorf("the CRD was deleted: %w", err)
 	}
-	return err == nil && observedGeneration(current) >= crd.Generation, err
+	return err == nil && observedGeneration(now) >= crd.Generation, err
 }
 
 // Noticed reports whether the API server's controllers have seen a CRD's present spec. It is

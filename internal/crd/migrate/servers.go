@@ -39,7 +39,7 @@ func (m *migration) awaitStorage(ctx context.Context) (<-chan error, error) {
 	defer cancel()
 	alone := make(chan bool, 1)
 	go func() { alone <- m.retiring != nil || change.HasOneServer(limited, m.cluster) }()
-	if err := m.cluster.AwaitCRD(limited, m.crd); err != nil {
+	if err := m.cluster.AwaitStorage(limited, m.crd); err != nil {
 		return nil, err
 	}
 	m.severalServers = !<-alone
