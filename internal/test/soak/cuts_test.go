@@ -94,9 +94,9 @@ func TestDelicateCuts(t *testing.T) {
 		reference
 		cuts map[int]cut
 	}{
-		"owners-and-rollback":     {all[0], map[int]cut{1: {"apply customresourcedefinitions/widgets.$.example.com", false}, 2: {"update " + record + " (rollback pending)", true}}},
+		"owners-and-rollback":     {all[0], map[int]cut{1: {"apply customresourcedefinitions/widgets.$.example.com (v1alpha1, v1 stored)", false}, 2: {"update " + record + " (rollback pending)", true}}},
 		"bridge-and-old-operator": {all[0], map[int]cut{3: {"apply deployments/operator", false}}},
-		"adoption-and-way-back":   {all[1], map[int]cut{0: {"patch " + crd + " (claim)", true}, 1: {"update configmaps/settings", false}}},
+		"adoption-and-way-back":   {all[1], map[int]cut{0: {"patch " + crd + " (field owners)", true}, 1: {"update configmaps/settings", false}}},
 		"fence":                   {all[1], map[int]cut{0: {"patch " + crd + " (raise the fence)", true}}},
 		"fence-before-delete":     {all[3], map[int]cut{0: {"patch customresourcedefinitions/widgets.$.example.com (raise the fence)", true}}},
 		"hold-and-lease":          {all[1], map[int]cut{0: {"update " + record + " (install succeeded)", true}}},
@@ -111,7 +111,7 @@ func TestDelicateCuts(t *testing.T) {
 func (r reference) cutAll(t *testing.T, cuts map[int]cut, survived *atomic.Int64) {
 	for try := 1; len(cuts) > 0; try++ {
 		if try > 4 {
-			t.Fatalf("never reached, by stage: %v", cuts)
+			t.Fatalf("never reached, by stage: %v\nthe writes are: %q", cuts, r.points)
 		}
 		r.cutEach(newScene(t, sandboxtest.Shared(t)), cuts, survived)
 	}
