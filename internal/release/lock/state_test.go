@@ -13,7 +13,6 @@ import (
 )
 
 func TestARenewalCarriesTheProgress(t *testing.T) {
-	t.Parallel()
 	s := newScene(t)
 	l := s.acquire(s.Cluster, "shop", Options{Progress: func() string { return "half way" }})
 	sandboxtest.Eventually(t, func() error {
@@ -29,7 +28,6 @@ func TestProgressThatCannotBeWrittenCostsNoLock(t *testing.T) {
 	t.Parallel()
 	for name, progress := range map[string]string{"refused": strings.Repeat("too large ", 30_000), "never answered": "hangs"} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			s := newScene(t)
 			var renewals atomic.Int64
 			c := s.Through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
