@@ -55,7 +55,7 @@ type folding struct {
 	hides bool
 }
 
-// fold takes out of the entries what cannot hurt, and says once what many have in common.
+// fold takes out of the entries what is harmless, and says once what many have in common.
 func fold(entries []entry, unfold bool) folding {
 	f := folding{entries: entries}
 	if unfold {
@@ -107,8 +107,8 @@ func (p *page) folds(f folding) {
 		p.line(plain.of("Version labels:"))
 	}
 	for _, v := range f.versions {
-		line := slices.Concat([]span{plain.of(indent + v.Field + "  ")}, values(v.Change), []span{faint.of("  in " + tally.Of(v.count, "object"))})
-		p.prose(indent+indent, line...)
+		line := append([]span{plain.of(indent + v.Field + "  ")}, values(v.Change)...)
+		p.prose(indent+indent, append(line, faint.of("  in "+tally.Of(v.count, "object")))...)
 	}
 	for _, s := range f.shared {
 		p.part(dangerous) // It may be a label that selects or aggregates.
@@ -119,7 +119,7 @@ func (p *page) folds(f folding) {
 	if f.hides {
 		p.part(essential)
 		p.gap()
-		p.prose("", faint.of("What cannot hurt is folded. --unfold and -o json show it."))
+		p.prose("", faint.of("What is harmless is folded. --unfold and -o json show it."))
 	}
 }
 

@@ -59,6 +59,16 @@ func upgrade() *plan.Plan {
 	}
 	return &plan.Plan{
 		Release: shop(), Operation: plan.OpUpgrade, From: 3, To: 4,
+		Summary: &plan.Effects{
+			Deletions: []plan.Deletion{{Action: plan.Delete, Ref: core("ConfigMap", "old"), Takes: []plan.KindCount{{Kind: "Secret", Count: 2}}}},
+			Rewrites:  []plan.Rewrite{{Action: plan.Migrate, Ref: crd(), Count: 212, Version: "v1"}},
+			Workloads: []plan.Rollout{{Ref: operator(), Effect: plan.PodsRestart,
+				Images: []plan.Image{{Container: "manager", Before: "operator:1.4", After: "operator:2.0"}}}},
+			Permissions: []plan.Grant{{Subjects: []bundle.Ref{core("ServiceAccount", "operator")}, Namespace: "shop",
+				Roles: []bundle.Ref{core("Role", "operator")},
+				Rules: []plan.Rule{{Verbs: []string{"get"}, Resources: []string{"secrets"}, Risk: plan.RiskSensitive}}}},
+			CRDs: []plan.SchemaChange{{CRD: crd().Name, Version: "v1alpha1", Removed: true, Text: "- v1alpha1"}},
+		},
 		Steps: []plan.Step{
 			{ID: "service", Action: plan.None, Ref: core("Service", "operator")},
 			{ID: "account", Action: plan.Create, Ref: core("ServiceAccount", "operator")},

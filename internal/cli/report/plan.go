@@ -30,7 +30,7 @@ type Plan struct {
 	Cluster Cluster `json:"cluster"`
 	*plan.Plan
 	Error string `json:"error,omitempty"`
-	// Unfold has the text show what cannot hurt too.
+	// Unfold has the text show what is harmless too.
 	Unfold bool `json:"-"`
 }
 

@@ -38,8 +38,8 @@ func planMarkdown(d Document, verdict string, findings plan.Findings) string {
 	var p page
 	p.part(essential)
 	d.print(&p)
-	// A fence may be as long as the text, so the two have to fit with it.
 	text, note := p.within(markdownLimit)
+	// A fence may be as long as the text, and two of them have to fit with it.
 	if len(text)+2*len(ticks(text, 3)) > markdownLimit+markdownSpare {
 		text, note = p.within(markdownLimit / 3)
 	}
@@ -123,12 +123,12 @@ func (o *omissions) shorten(part string, size int, level importance) string {
 }
 
 func (o omissions) String() string {
-	text := fmt.Sprintf("This comment leaves out %s for length. Entries that are shortened, and say so: %d. Entries that are missing: %d.",
-		tally.Of(o.lines, "line"), o.shortened, o.dropped)
+	text := fmt.Sprintf("To fit a comment, this leaves out %s: %s marked as shortened, and %s missing.",
+		tally.Of(o.lines, "line"), tally.Of(o.shortened, "part"), tally.Of(o.dropped, "part"))
 	if o.important > 0 {
-		text += fmt.Sprintf(" **Errors or dangerous changes among them: %d.**", o.important)
+		text += fmt.Sprintf(" **Errors or dangerous changes are in %d of those.**", o.important)
 	} else {
-		text += " The summary, the errors and the changes to access, workloads, Secrets and CRD validation are whole, as are the deletions."
+		text += " All errors and deletions are whole, as are the changes to access, workloads, Secrets and the CRDs that tighten."
 	}
 	return text + " The text and JSON forms have everything.\n\n"
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func TestALabelThatNearlyAllObjectsChangeIsShownOnce(t *testing.T) {
-	label := plan.Change{Field: "metadata.labels.version", Before: "1", After: "2"}
+	label := plan.Change{Field: "metadata.labels.team", Before: "1", After: "2"}
 	size := plan.Change{Field: "spec.size", Before: "1", After: "2"}
 	for _, test := range []struct {
 		with, without, times int

@@ -33,7 +33,7 @@ type StackPlan struct {
 	// Findings are those that concern no single release.
 	Findings plan.Findings `json:"findings"`
 	Error    string        `json:"error,omitempty"`
-	// Unfold has the text show what cannot hurt too.
+	// Unfold has the text show what is harmless too.
 	Unfold bool `json:"-"`
 }
 

@@ -2,6 +2,7 @@ package approval
 
 import (
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -17,29 +18,28 @@ func unapprovedRisks(approved, now *plan.Effects) (details []string) {
 	if approved == nil || now == nil {
 		return nil
 	}
+	// Grants are matched by role, since one of the two plans may hide a subject's name.
 	type gain struct {
-		subject   bundle.Ref
+		role      bundle.Ref
 		namespace string
 		danger    int
 	}
-	const unknown = -1
-	shown := sets.New[gain]()
+	shown, unread := sets.New[gain](), sets.New[bundle.Ref]()
 	for _, grant := range approved.Permissions {
-		for _, subject := range grant.Subjects {
-			if len(grant.Unread) > 0 {
-				shown.Insert(gain{subject, grant.Namespace, unknown})
-			}
+		unread.Insert(grant.Unread...)
+		for _, role := range grant.Roles {
 			for _, rule := range grant.Rules {
-				shown.Insert(gain{subject, grant.Namespace, rbac.Danger(rule)})
+				shown.Insert(gain{role, grant.Namespace, rbac.Danger(rule)})
 			}
 		}
 	}
 	for _, grant := range now.Permissions {
-		for _, subject := range grant.Subjects {
-			for _, rule := range grant.Rules {
-				if rule.Risk != "" && !shown.HasAny(gain{subject, grant.Namespace, rbac.Danger(rule)}, gain{subject, grant.Namespace, unknown}) {
-					details = append(details, fmt.Sprintf("not shown: %s gains %s", subject, rule))
-				}
+		for _, rule := range grant.Rules {
+			wasShown := func(role bundle.Ref) bool {
+				return unread.Has(role) || shown.Has(gain{role, grant.Namespace, rbac.Danger(rule)})
+			}
+			if len(grant.Subjects) > 0 && rule.Risk != "" && !slices.ContainsFunc(grant.Roles, wasShown) {
+				details = append(details, fmt.Sprintf("not shown: %s gains %s", grant.Subjects[0], rule))
 			}
 		}
 	}

@@ -2,6 +2,7 @@
 package effects
 
 import (
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -32,7 +33,7 @@ type Object struct {
 
 // Of returns all effects but the deletions, which a caller knows better.
 func Of(objects []Object, cluster rbac.Cluster, secrets *redact.Redactor) *plan.Effects {
-	e := &plan.Effects{Permissions: permissions(objects, cluster)}
+	e := &plan.Effects{Permissions: hideInGrants(permissions(objects, cluster), secrets)}
 	for _, o := range objects {
 		if !o.Action.Writes() || o.After == nil {
 			continue
@@ -89,4 +90,29 @@ func permissions(objects []Object, cluster rbac.Cluster) []plan.Grant {
 		return nil
 	}
 	return change.Gains(cluster)
+}
+
+// hideInGrants hides the names that have come from a secret value, as a user's address in an encrypted values file may.
+func hideInGrants(grants []plan.Grant, secrets *redact.Redactor) []plan.Grant {
+	hideEach := func(words []string) (shown []string) {
+		for _, word := range words {
+			shown = append(shown, hide(word, secrets))
+		}
+		return shown
+	}
+	for i, grant := range grants {
+		for j, subject := range grant.Subjects {
+			grant.Subjects[j].Name = hide(subject.Name, secrets)
+		}
+		grants[i].Rules = slices.Clone(grant.Rules) // Grants in several namespaces share their rules.
+		for j, rule := range grant.Rules {
+			grants[i].Rules[j].Names, grants[i].Rules[j].URLs = hideEach(rule.Names), hideEach(rule.URLs)
+		}
+	}
+	return grants
+}
+
+func hide(value string, secrets *redact.Redactor) string {
+	shown, _ := secrets.Value(redact.Place{}, value).(string)
+	return shown
 }

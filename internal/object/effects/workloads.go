@@ -87,10 +87,10 @@ func images(o Object, secrets *redact.Redactor) (images []plan.Image) {
 	before, after := containers(o.Before), containers(o.After)
 	old := map[string]string{}
 	for _, c := range before {
-		old[c.Name] = secrets.Text(c.Image)
+		old[c.Name] = hide(c.Image, secrets)
 	}
 	for _, c := range after {
-		images = append(images, plan.Image{Container: c.Name, Before: old[c.Name], After: secrets.Text(c.Image)})
+		images = append(images, plan.Image{Container: secrets.Key(c.Name), Before: old[c.Name], After: hide(c.Image, secrets)})
 		delete(old, c.Name)
 	}
 	for _, c := range before {
@@ -99,7 +99,7 @@ func images(o Object, secrets *redact.Redactor) (images []plan.Image) {
 			return change.After == "" && strings.HasSuffix(change.Field, "ontainers["+c.Name+"]")
 		}
 		if image, ok := old[c.Name]; ok && slices.ContainsFunc(o.Changes, goes) {
-			images = append(images, plan.Image{Container: c.Name, Before: image})
+			images = append(images, plan.Image{Container: secrets.Key(c.Name), Before: image})
 		}
 	}
 	return images

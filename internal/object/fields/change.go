@@ -86,7 +86,9 @@ func (c Change) Replaces(shown plan.Change) bool {
 	if shown.BeforeDigest != "" {
 		return shown.BeforeDigest == c.beforeDigest()
 	}
-	return shown.Before == display(c.before.value)
+	// A hidden value has no digest in a saved plan of format 1, nor if its object did not exist when a stack was planned.
+	wasHidden := shown.Before == redact.Hidden && c.HadValue()
+	return wasHidden || shown.Before == display(c.before.value)
 }
 
 func display(v any) string {

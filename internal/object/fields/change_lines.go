@@ -51,13 +51,6 @@ func hasLines(value any, isLong bool) bool {
 	return false
 }
 
-// isPackedJSON reports whether a text is a long JSON document on one line, as a dashboard often is.
-func isPackedJSON(text string) bool {
-	const long = 400
-	isOneLongLine := len(text) > long && !strings.Contains(strings.TrimSpace(text), "\n")
-	return isOneLongLine && strings.ContainsAny(text[:1], "{[") && json.Valid([]byte(text))
-}
-
 // asTexts writes two values as lines: a tree as YAML, and packed JSON indented.
 func asTexts(before, after any) (string, string) {
 	a, b := asText(before), asText(after)
@@ -85,7 +78,7 @@ func asText(value any) string {
 		_, items, _ := strings.Cut(asText(map[string]any{"items": value}), "\n")
 		return items
 	case string:
-		if !isPackedJSON(value) || nesting(value) > maxNesting {
+		if !isPackedJSON(value) {
 			return value
 		}
 		_ = json.Indent(&b, []byte(value), "", " ") // It is valid.
@@ -94,39 +87,22 @@ func asText(value any) string {
 	return display(value)
 }
 
-// maxNesting bounds the JSON that is indented, since the indentation grows with the square of the depth.
-const maxNesting = 64
-
-// nesting returns the depth of a JSON document.
-func nesting(text string) (deepest int) {
-	depth, inString := 0, false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			inString = !inString
-		case inString:
-		case c == '{', c == '[':
-			depth++
-			deepest = max(deepest, depth)
-		case c == '}', c == ']':
-			depth--
-		}
-	}
-	return deepest
-}
-
 // lineDiff compares the values that are shown, so no line has a secret. A line in which only a secret changes is
 // still in the diff, as "-password: (hidden)" and "+password: (hidden)".
 func (c Change) lineDiff(shownBefore, shownAfter any) string {
+	hidesNothing := reflect.DeepEqual(shownBefore, c.before.value) && reflect.DeepEqual(shownAfter, c.after.value)
+	if hidesNothing {
+		if byPath := jsonDiff(shownBefore, shownAfter); byPath != "" {
+			return byPath
+		}
+	}
 	before, after := asTexts(shownBefore, shownAfter)
-	if reflect.DeepEqual(shownBefore, c.before.value) && reflect.DeepEqual(shownAfter, c.after.value) {
+	if hidesNothing {
 		return withoutIdleHeader(Hunks(before, after), before, after)
 	}
 	realBefore, realAfter := asTexts(c.before.value, c.after.value)
-	linesMatch := strings.Count(before, "\n") == strings.Count(realBefore, "\n") && strings.Count(after, "\n") == strings.Count(realAfter, "\n")
-	if linesMatch {
+	linesMatch := func(shown, secret string) bool { return strings.Count(shown, "\n") == strings.Count(secret, "\n") }
+	if linesMatch(before, realBefore) && linesMatch(after, realAfter) {
 		numbers := map[string]int{}
 		hunks := Hunks(numbered(before, realBefore, numbers), numbered(after, realAfter, numbers))
 		return withoutIdleHeader(withoutNumbers(hunks), before, after)

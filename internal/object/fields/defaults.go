@@ -94,7 +94,8 @@ func defaultsOf(parent, name string, given map[string]any) defaults {
 	case "StatefulSet.spec":
 		return defaults{"revisionHistoryLimit": int64(10), "podManagementPolicy": "OrderedReady"}
 	case "CronJob.spec":
-		return defaults{"concurrencyPolicy": "Allow", "suspend": false, "successfulJobsHistoryLimit": int64(3), "failedJobsHistoryLimit": int64(1)}
+		return defaults{"concurrencyPolicy": "Allow", "suspend": false,
+			"successfulJobsHistoryLimit": int64(3), "failedJobsHistoryLimit": int64(1)}
 	case "template.spec":
 		return defaults{"dnsPolicy": "ClusterFirst", "restartPolicy": "Always", "schedulerName": "default-scheduler",
 			"terminationGracePeriodSeconds": int64(30), "securityContext": defaults{}}

@@ -19,16 +19,25 @@ import (
 func TestDiff(t *testing.T) {
 	const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 	for name, c := range map[string]struct{ before, after, want string }{
-		"what the server sets":       {"metadata: {name: a, uid: x, generation: 2}, status: {a: 1}", "metadata: {name: a}", ""},
-		"changed, removed and added": {"spec: {a: 1, b: x}", "spec: {a: 2, c: {d: true}}", "spec.a 1>2; spec.b x>; spec.c.d >true"},
-		"empty is not absent":        {"spec: {}", "spec: {a: '', b: {}, c: []}", `spec.a >""; spec.b >{}; spec.c >[]`},
-		"items by name":              {"l: [{name: a, v: 1}, {name: b}]", "l: [{name: c}, {name: a, v: 2}]", `l[a].v 1>2; l[b] {"name":"b"}>; l[c] >{"name":"c"}`},
-		"items by position":          {"l: [1, 2]", "l: [1, 3]", "l[1] 2>3"},
-		"a name given twice":         {"l: [{name: a, v: 1}, {name: a, v: 2}]", "l: [{name: a, v: 3}, {name: a, v: 2}]", "l[0].v 1>3"},
-		"another length":             {"l: [1]", "l: [1, 2]", "l [1]>[1,2]"},
-		"another order":              {"l: [{name: a}, {name: b}]", "l: [{name: b}, {name: a}]", `l [{"name":"a"},{"name":"b"}]>[{"name":"b"},{"name":"a"}]`},
-		"another type":               {"a: {b: 1}", "a: [1]", `a {"b":1}>[1]`},
-		"lines stay on one":          {`a: "x\ny"`, "a: x", `a "x\ny">x`},
+		"what the server sets":        {"metadata: {name: a, uid: x, generation: 2}, status: {a: 1}", "metadata: {name: a}", ""},
+		"changed, removed and added":  {"spec: {a: 1, b: x}", "spec: {a: 2, c: {d: true}}", "spec.a 1>2; spec.b x>; spec.c.d >true"},
+		"empty is not absent":         {"spec: {}", "spec: {a: '', b: {}, c: []}", `spec.a >""; spec.b >{}; spec.c >[]`},
+		"items by name":               {"l: [{name: a, v: 1}, {name: b}]", "l: [{name: c}, {name: a, v: 2}]", `l[a].v 1>2; l[b] {"name":"b"}>; l[c] >{"name":"c"}`},
+		"items by position":           {"l: [1, 2]", "l: [1, 3]", "l[1] 2>3"},
+		"a name given twice":          {"l: [{name: a, v: 1}, {name: a, v: 2}]", "l: [{name: a, v: 3}, {name: a, v: 2}]", "l[0].v 1>3"},
+		"another length":              {"l: [1]", "l: [1, 2]", "l [1]>[1,2]"},
+		"another order":               {"l: [{name: a}, {name: b}]", "l: [{name: b}, {name: a}]", `l (order) ["a","b"]>["b","a"]`},
+		"a change beside a new order": {"l: [{name: a, v: 1}, {name: b}]", "l: [{name: b}, {name: a, v: 2}]", `l[a].v 1>2; l (order) ["a","b"]>["b","a"]`},
+		"items that have moved":       {"l: [a, b, c]", "l: [z, a, b]", `l ["a","b","c"]>["z","a","b"]`},
+		"mounts of one volume": {"l: [{name: v, mountPath: /a}, {name: v, mountPath: /b}]", "l: [{name: v, mountPath: /b, readOnly: true}]",
+			`l[/a] {"mountPath":"/a","name":"v"}>; l[/b].readOnly >true`},
+		"one port with two protocols": {"l: [{port: 53, protocol: TCP}]", "l: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]",
+			`l[53/UDP] >{"port":53,"protocol":"UDP"}`},
+		"a port that changes in place": {"l: [{port: 80}]", "l: [{port: 81}]", "l[0].port 80>81"},
+		"a key that is a secret": {"l: [{host: a}]", "l: [{host: a}, {host: 'https://u:Zq7pw@b'}]",
+			`l [{"host":"a"}]>[{"host":"a"},{"host":"https://u:(hidden)@b"}]`},
+		"another type":      {"a: {b: 1}", "a: [1]", `a {"b":1}>[1]`},
+		"lines stay on one": {`a: "x\ny"`, "a: x", `a "x\ny">x`},
 		"a Secret": {secret + "type: a, data: {k: b2xk}, metadata: {labels: {l: a}}", secret + "type: b, data: {k: bmV3, m: bmV3}, metadata: {labels: {l: b}, annotations: {copy: new}}",
 			"data.k (hidden)>(hidden); data.m >(hidden); metadata.annotations.copy >(hidden); metadata.labels.l a>b; type a>b"},
 		"kubectl's copy": {"metadata: {annotations: {" + lastApplied + ": x}}", "metadata: {}", "metadata.annotations." + lastApplied + " (hidden)>"},
@@ -45,9 +54,9 @@ func TestDiff(t *testing.T) {
 	}
 }
 
-func TestDiffShowsWhereLongValuesPart(t *testing.T) {
+func TestAnExcerptShowsWhereLongValuesPart(t *testing.T) {
 	long := strings.Repeat("é", 500)
-	changes := fields.Show(fields.Diff(parse(t, "a: "+long+"old"+long), parse(t, "a: "+long+"new"+long)), nil)
+	changes := fields.Excerpts(fields.Diff(parse(t, "a: "+long+"old"+long), parse(t, "a: "+long+"new"+long)), nil)
 	if len(changes) != 1 {
 		t.Fatalf("got %v", changes)
 	}
@@ -61,7 +70,7 @@ func TestDiffShowsWhereLongValuesPart(t *testing.T) {
 func TestASecretIsHiddenBeforeAValueIsCut(t *testing.T) {
 	value, filler := strings.Repeat("Zq7", 60), strings.Repeat("x ", 100)
 	secrets := redact.New(parse(t, secret+"stringData: {a: "+value+"1, b: "+value+"2}"))
-	got := fields.Diff(parse(t, "a: "+filler+value+"1 "+filler), parse(t, "a: "+filler+value+"2 "+filler))[0].Show(secrets)
+	got := fields.Excerpts(fields.Diff(parse(t, "a: "+filler+value+"1 "+filler), parse(t, "a: "+filler+value+"2 "+filler)), secrets)[0]
 	if strings.Contains(fmt.Sprint(got), "Zq7") || !strings.Contains(got.After, redact.Hidden) {
 		t.Errorf("got %+v", got)
 	}

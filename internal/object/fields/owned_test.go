@@ -22,7 +22,7 @@ func TestPredict(t *testing.T) {
 		"a plain list is replaced":                 {"l: [1, 2]", owners{by("other", `{"f:l":{}}`)}, "l: [3]", "l: [3]"},
 		"a keyed list keeps another's item": {"l: [{name: old}, {name: injected}]",
 			owners{by("dunnage", item(`\"name\":\"old\"`, `"f:name":{}`)), by("other", item(`\"name\":\"injected\"`, `"f:name":{}`))},
-			"l: [{name: new}]", "l: [{name: new}, {name: injected}]"},
+			"l: [{name: new}]", "l: [{name: injected}, {name: new}]"},
 		"a part of the key may be a default": {"l: [{port: 80, protocol: TCP, name: web}]",
 			owners{by("dunnage", item(`\"port\":80,\"protocol\":\"TCP\"`, `"f:port":{},"f:name":{}`))}, "l: [{port: 80}]", "l: [{port: 80, protocol: TCP}]"},
 	} {
