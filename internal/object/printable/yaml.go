@@ -1,22 +1,35 @@
 package printable
 
 import (
+	"bytes"
 	"io"
+	"runtime"
+	"slices"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/sync/errgroup"
 
 	"dunnage.dev/dunnage/bundle"
 )
 
 // YAML writes objects as YAML documents that read back to the same values.
 func YAML(w io.Writer, objects []bundle.Object) error {
-	block := &blockWriter{asked: map[any]string{}}
-	for _, o := range objects {
-		if err := block.document(w, "---\n", o.Object); err != nil {
+	// The encoder is slow on a large CRD, so each processor encodes one object at a time.
+	for batch := range slices.Chunk(objects, runtime.GOMAXPROCS(0)) {
+		texts := make([]bytes.Buffer, len(batch))
+		var group errgroup.Group
+		for i, o := range batch {
+			group.Go(func() error { return Document(&texts[i], "---\n", o.Object) })
+		}
+		if err := group.Wait(); err != nil {
 			return err
+		}
+		for i := range texts {
+			if _, err := texts[i].WriteTo(w); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -24,24 +37,18 @@ func YAML(w io.Writer, objects []bundle.Object) error {
 
 // Document writes a tree as YAML that reads back to the same values, after a header of whole lines that are safe to print.
 func Document(w io.Writer, header string, tree map[string]any) error {
-	block := &blockWriter{asked: map[any]string{}}
-	return block.document(w, header, tree)
-}
-
-// encode is the YAML library's text for a value.
-func encode(value any) (string, error) {
-	var b, escaped strings.Builder
+	var b strings.Builder
+	b.WriteString(header)
 	encoder := yaml.NewEncoder(&b)
 	encoder.SetIndent(2)
 	encoder.CompactSeqIndent()
-	if err := encoder.Encode(protect(value)); err != nil {
-		return "", err
+	if err := encoder.Encode(protect(tree)); err != nil {
+		return err
 	}
 	if err := encoder.Close(); err != nil {
-		return "", err
+		return err
 	}
-	err := WriteEscaped(&escaped, b.String())
-	return escaped.String(), err
+	return WriteEscaped(w, b.String())
 }
 
 // protect returns a copy of a value in which the strings that need double quotes are marked. Those are the strings that
@@ -72,15 +79,10 @@ func needsQuotes(text string) bool {
 	switch {
 	case text == "=" || text == "<<":
 		return true // YAML 1.1 gives these two types of their own.
-	case startsWithSpace(text):
+	case strings.IndexFunc(text, unicode.IsSpace) == 0:
 		return true // The encoder indents a block that starts with white space wrongly.
 	}
 	return strings.ContainsFunc(text, needsEscape)
-}
-
-func startsWithSpace(text string) bool {
-	first, _ := utf8.DecodeRuneInString(text)
-	return unicode.IsSpace(first)
 }
 
 // quoted is a string that is written in double quotes.

@@ -110,6 +110,8 @@ type Release struct {
 	regenerated sets.Set[string]
 	// settled has the keys of the random calls that need not be matched with old values.
 	settled sets.Set[string]
+	// crds is nil until the first pass.
+	crds *parsedCRDs
 }
 
 // Release resolves the values. If the chart and its values are those of the last run, it reuses that run's random results.

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -93,6 +92,7 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 	if err != nil {
 		return nil, err
 	}
+	crds := r.parseCRDs(ctx, parsed)
 	var readErr error
 	if p.results == nil {
 		p.results = r.next.Results
@@ -122,10 +122,15 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 	if err != nil {
 		return nil, err
 	}
-	out.objects, out.findings, err = manifest.Parse(ctx, append(r.crdFiles(parsed), rendered...))
+	fromTemplates, findings, err := manifest.Parse(ctx, rendered)
 	if err != nil {
 		return nil, err
 	}
+	out.objects, out.findings, err = crds.result()
+	if err != nil {
+		return nil, err
+	}
+	out.objects, out.findings = append(out.objects, fromTemplates...), append(out.findings, findings...)
 	out.tests = slices.DeleteFunc(slices.Clone(out.objects), func(o bundle.Object) bool { return !isTest(o) })
 	out.objects = slices.DeleteFunc(out.objects, isTest)
 	r.numberHooks(out)
@@ -140,18 +145,6 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 	fromCustom, err := misplaced.DropFromCustomResources(ctx, out.objects, r.target, r.elsewhere)
 	out.findings = slices.Concat(out.findings, dropped, fromCustom)
 	return out, err
-}
-
-// crdFiles returns the files in the crds/ folders of the chart and of its enabled subcharts.
-func (r *Release) crdFiles(parsed *chart.Chart) (files []manifest.File) {
-	crds := parsed.CRDObjects()
-	slices.SortFunc(crds, func(a, b chart.CRD) int { return strings.Compare(a.Filename, b.Filename) })
-	for _, crd := range crds {
-		files = append(files, manifest.File{
-			Name: r.fileName(filepath.ToSlash(crd.Filename)), Data: crd.File.Data, LastKeyWins: true, ChartFolder: bundle.ChartCRDs,
-		})
-	}
-	return files
 }
 
 // renderedFiles returns the output of the templates as manifests. It refuses output that is past the limits on a source.

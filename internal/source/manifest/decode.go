@@ -12,7 +12,6 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"dunnage.dev/dunnage/internal/finding/code"
-	"dunnage.dev/dunnage/internal/source/blockyaml"
 	"dunnage.dev/dunnage/internal/source/limit"
 	"dunnage.dev/dunnage/plan"
 )
@@ -23,34 +22,6 @@ func (d *document) decode(budget *atomic.Int64) (any, bool) {
 	if len(d.text) == 0 || !d.fits() {
 		return nil, false
 	}
-	value, size, ok := d.read()
-	if ok && budget.Add(-size) < 0 {
-		d.reportAliases()
-		return nil, false
-	}
-	return value, ok
-}
-
-// read returns the document's value and its size. Most documents do not need the full parser.
-func (d *document) read() (value any, size int64, ok bool) {
-	if block, isBlock := blockyaml.Read(d.text, resolveScalar); isBlock {
-		return block.Fields, block.Size, true
-	}
-	return d.readFully()
-}
-
-// resolveScalar asks the full parser for the value of one scalar without quotes.
-func resolveScalar(scalar []byte) (any, bool) {
-	var items []any
-	if yaml2.Unmarshal(append([]byte("- "), scalar...), &items) != nil || len(items) != 1 {
-		return nil, false
-	}
-	_, isList := items[0].([]any) // The scalar is "-".
-	value, bad := new(converter).convert(items[0], 0)
-	return value, bad == nil && !isList
-}
-
-func (d *document) readFully() (value any, size int64, ok bool) {
 	read := d.readYAML
 	if d.isJSON {
 		read = d.readJSON
@@ -58,19 +29,23 @@ func (d *document) readFully() (value any, size int64, ok bool) {
 	reported := len(d.findings)
 	raw, ok := read()
 	if !ok {
-		return nil, 0, false
+		return nil, false
 	}
 	c := converter{keepFloats: d.isJSON}
 	value, bad := c.convert(raw, 0)
 	if bad != nil && bad.code == code.DuplicateKey && d.quoteKeys() {
 		d.findings = d.findings[:reported]
-		return d.readFully()
+		return d.decode(budget)
 	}
 	if bad != nil {
 		d.report(d.locate(bad.path), plan.Finding{Code: bad.code, Summary: bad.cause, Hint: bad.hint})
-		return nil, 0, false
+		return nil, false
 	}
-	return value, c.size, true
+	if budget.Add(-c.size) < 0 {
+		d.reportAliases()
+		return nil, false
+	}
+	return value, true
 }
 
 func (d *document) readJSON() (value any, ok bool) {
