@@ -63,7 +63,8 @@ func checkControllers(e *examination) check {
 				continue
 			}
 			findings = append(findings, e.stoppedFindings(index, crds)...)
-			if !slices.ContainsFunc(crds, func(crd *meta.CRD) bool { return mayHaveController(index, meta.ResourceOf(crd)) }) {
+			isControlled := slices.ContainsFunc(crds, func(crd *meta.CRD) bool { return mayHaveController(index, meta.ResourceOf(crd)) })
+			if !isControlled && !e.isUnusedFeature(index, crds) {
 				findings = append(findings, e.uncontrolledFinding(crds))
 			}
 		}
@@ -82,6 +83,15 @@ func mayHaveController(index *topology.Index, resource schema.GroupResource) boo
 	}
 	return slices.ContainsFunc(index.Workloads, watches) ||
 		slices.ContainsFunc(index.Writers(resource, topology.AnyNamespace), isSpecialised)
+}
+
+// isUnusedFeature reports whether a group has no objects and lies below one that a workload uses. A chart ships the CRDs of
+// a feature that is switched off, as Traefik's does those of hub.traefik.io.
+func (e *examination) isUnusedFeature(index *topology.Index, crds []*meta.CRD) bool {
+	_, objects := e.aboutCRDs(crds)
+	isParent := func(group string) bool { return strings.HasSuffix(crds[0].Spec.Group, "."+group) }
+	usesParent := func(w *topology.Workload) bool { return slices.ContainsFunc(w.CustomGroups(), isParent) }
+	return objects == 0 && slices.ContainsFunc(index.Workloads, usesParent)
 }
 
 // stoppedFindings gives a finding for each controller that is scaled to zero, and whose kinds have objects.
