@@ -4,6 +4,7 @@ package ownerrefs
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -41,6 +42,8 @@ type ownerKind struct {
 	deleted sets.Set[types.UID]
 	// someStay is set if the run leaves any of them in the cluster.
 	someStay bool
+	// unowned is set if they have all been listed, and none has an owner reference of its own.
+	unowned bool
 	refusals
 }
 
@@ -52,8 +55,10 @@ func Open(ctx context.Context, c *kube.Cluster, move versions.Move, progress fun
 	for _, removal := range move.Removals {
 		owning := &ownerKind{Removal: removal, deleted: sets.New[types.UID]()}
 		s.kinds = append(s.kinds, owning)
+		someAreOwned := false
 		add := func(owner metav1.Object) bool {
 			progress()
+			someAreOwned = someAreOwned || len(owner.GetOwnerReferences()) > 0
 			s.byUID[owner.GetUID()] = owning
 			owning.someStay = owning.someStay || !owning.deleted.Has(owner.GetUID())
 			s.namespaces.Insert(owner.GetNamespace())
@@ -67,6 +72,7 @@ func Open(ctx context.Context, c *kube.Cluster, move versions.Move, progress fun
 		if err == nil {
 			owning.served = catalog.OfCRD(crd)
 			_, err = search.CustomResourcesWhere(ctx, c, crd, add)
+			owning.unowned = err == nil && !someAreOwned
 		} else if apierrors.IsNotFound(err) {
 			continue
 		}
@@ -96,7 +102,13 @@ func (s *Survey) Search(ctx context.Context, progress func()) error {
 		progress()
 		return object.GetDeletionTimestamp() == nil && s.needsWrite(object)
 	}
-	found, err := search.Dependents(ctx, s.c, served, s.namespaces, keep)
+	candidates := &catalog.Catalog{Kinds: maps.Clone(served.Kinds), Down: served.Down}
+	for _, owning := range s.kinds {
+		if owning.unowned {
+			delete(candidates.Kinds, owning.Kind.GroupKind) // Open has just seen that it has no dependents.
+		}
+	}
+	found, err := search.Dependents(ctx, s.c, candidates, s.namespaces, keep)
 	if err != nil {
 		return err
 	}

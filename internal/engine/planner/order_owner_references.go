@@ -17,6 +17,8 @@ func ownerReferencesBeforeEarlyMigration(o *orderer) {
 		for _, removal := range removals {
 			crd := meta.CRDRef(removal.Kind.CRDName())
 			o.Hard(id, stageID(plan.Widen, crd), "the versions that stay are served")
+			// After each change to a CRD, the next list has the API server load all its custom resources into new caches.
+			o.Soft(id, stageID(plan.MoveStorage, crd), "the storage version has moved")
 			o.Hard(stageID(plan.Migrate, crd), id, "the owner references")
 		}
 	}

@@ -143,6 +143,10 @@ func (st *step) scanStored(ctx context.Context, item *tracked, live, next *meta.
 	if !meta.Established(live) {
 		return nil
 	}
+	live = crdschema.WithOldDefaults(live, item.Upgrade.Live)
+	if crdschema.OneSchema(live, next) {
+		return nil // No write since the plan can have stored anything that the next form treats otherwise.
+	}
 	options := scan.Options{
 		OnProgress: func(done int) { st.reportCount("scanning", done, item.Upgrade.Objects) },
 		Project: func(object *unstructured.Unstructured) *unstructured.Unstructured {
@@ -156,7 +160,7 @@ func (st *step) scanStored(ctx context.Context, item *tracked, live, next *meta.
 		options.Project, options.Rewrites = st.Forecast.Projection(&item.Item), item.Upgrade.Rewrites
 	}
 	report, err := fetch(ctx, st, func() (scan.Report, error) {
-		return scan.Run(ctx, st.cluster, crdschema.WithOldDefaults(live, item.Upgrade.Live), next, options)
+		return scan.Run(ctx, st.cluster, live, next, options)
 	})
 	if err != nil {
 		return err
