@@ -103,6 +103,7 @@ func TestBadArgumentsAreRefusedBeforeAnyWork(t *testing.T) {
 	for args, want := range map[string]string{
 		"sprint": `no benchmark "sprint"`, "-rounds 0": "-rounds must", "-shrink 21": "-shrink from",
 		"-workloads tall": `no workload "tall"`, "-tools dunnage,kapp": `no tool "kapp"`,
+		"-chart .": "as OLD,NEW", "-chart .,absent": "no such file",
 	} {
 		if err := run(t.Context(), append([]string{"-dunnage", os.Args[0]}, strings.Fields(args)...), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", args, err, want)

@@ -30,11 +30,15 @@ func forgetPeak() {
 }
 
 func (c *cost) add(wall time.Duration, process *os.ProcessState) {
-	peak := process.SysUsage().(*syscall.Rusage).Maxrss
-	if runtime.GOOS != "darwin" {
-		peak *= 1024
-	}
+	peak := peakOf(process.SysUsage().(*syscall.Rusage))
 	c.wall, c.cpu, c.peak = c.wall+wall, c.cpu+process.UserTime()+process.SystemTime(), max(c.peak, peak)
+}
+
+func peakOf(usage *syscall.Rusage) int64 {
+	if runtime.GOOS == "darwin" {
+		return usage.Maxrss
+	}
+	return usage.Maxrss * 1024
 }
 
 // median takes the median of each figure on its own, and the higher of two in the middle.

@@ -31,7 +31,7 @@ func (b *bench) crowd(ctx context.Context) error {
 				err = p.take(ctx, b.ours(), w, lifecycle(), &costs, name)
 			}
 			for round := 0; round < b.rounds && err == nil; round++ {
-				err = b.dropVersion(ctx, p, w, &costs, name)
+				err = b.pruneAndDropVersion(ctx, p, w, &costs, name)
 			}
 			for round := 0; round < b.rounds && err == nil; round++ {
 				err = b.examine(ctx, p, &costs, name)
@@ -55,12 +55,16 @@ func (b *bench) crowd(ctx context.Context) error {
 	return costs.print(b.out)
 }
 
-// dropVersion measures an upgrade that searches the namespace for owner references, and deletes the release.
-func (b *bench) dropVersion(ctx context.Context, p *plane, w workload, costs *table, name string) error {
-	before := w
-	before.beta = true
+// pruneAndDropVersion measures two upgrades that search the namespace: for what is deleted with a ConfigMap,
+// and for the owner references that name a version. Then it deletes the release.
+func (b *bench) pruneAndDropVersion(ctx context.Context, p *plane, w workload, costs *table, name string) error {
+	pruned := w
+	pruned.beta = true
+	before := pruned
+	before.configMaps++
 	return errors.Join(
 		p.take(ctx, b.ours(), before, applies()[:1], &table{}, "set-up"),
+		p.take(ctx, b.ours(), pruned, []step{{"prune an object", "old"}}, costs, name),
 		p.take(ctx, b.ours(), w, []step{{"drop a version", "old"}}, costs, name),
 		p.take(ctx, b.ours(), w, []step{{"delete", ""}}, &table{}, "clean-up"))
 }

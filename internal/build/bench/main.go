@@ -29,6 +29,7 @@ type bench struct {
 	rounds, shrink   int
 	roundTrip        time.Duration
 	workloads, tools string
+	charts           []chartVersions
 }
 
 type benchmark struct {
@@ -39,6 +40,7 @@ type benchmark struct {
 func benchmarks() []benchmark {
 	return []benchmark{
 		{"race", "Dunnage beside kubectl and Helm", (*bench).race},
+		{"charts", "published charts, beside Helm", (*bench).publishedCharts},
 		{"size", "a release, and one ten times as large", (*bench).size},
 		{"stack", "a stack of releases, and one of ten times as many", (*bench).stack},
 		{"stored", "scanning and migrating stored objects, and ten times as many", (*bench).stored},
@@ -63,11 +65,12 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	b := &bench{out: out}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.StringVar(&b.dunnage, "dunnage", "bin/dunnage", "the `binary` to measure")
-	flags.IntVar(&b.rounds, "rounds", 3, "race, crowd, pull: the `number` of rounds that a median is taken of")
+	flags.IntVar(&b.rounds, "rounds", 3, "race, charts, stored, crowd, pull: the `number` of rounds that a median is taken of")
 	flags.IntVar(&b.shrink, "shrink", 1, "size, stack, stored, crowd, rehearse: divide the numbers of objects by this `factor`, up to 20")
-	flags.DurationVar(&b.roundTrip, "rtt", 30*time.Millisecond, "race: the round trip `time` to add")
+	flags.DurationVar(&b.roundTrip, "rtt", 30*time.Millisecond, "race, charts, stored: the round trip `time` to add")
 	flags.StringVar(&b.workloads, "workloads", "operator,medium", "race: a `list` of operator, medium and wide")
 	flags.StringVar(&b.tools, "tools", "dunnage,kubectl,helm", "race: a `list` of tools; a peer that is not on PATH is left out")
+	flags.Func("chart", "charts: two versions of a chart, as `OLD,NEW`; repeatable (default: those in DUNNAGE_CORPUS)", b.addChart)
 	flags.Usage = func() {
 		fmt.Fprintln(flags.Output(), "usage: bench [FLAG...] [BENCHMARK...]")
 		for _, m := range benchmarks() {
@@ -84,6 +87,9 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	names := flags.Args()
 	if len(names) == 0 {
 		names = []string{"race"}
+		if len(b.charts) > 0 || os.Getenv("DUNNAGE_CORPUS") != "" {
+			names = append(names, "charts")
+		}
 	}
 	chosen, err := choose("benchmark", names, benchmarks(), func(m benchmark) string { return m.name })
 	if err != nil {

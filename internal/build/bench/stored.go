@@ -6,19 +6,59 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/finding/tally"
 )
 
 func (b *bench) stored(ctx context.Context) error {
-	var costs table
-	for _, times := range []int{1, 10} {
-		if err := b.inSandbox(ctx, 0, func(p *plane) error { return b.migrate(ctx, p, times*5000/b.shrink, &costs) }); err != nil {
+	count := 5000 / b.shrink
+	var bySize table
+	for _, roundTrip := range b.roundTrips() {
+		fmt.Fprintf(b.out, "\n%d objects, %s added to each round trip, median of %d\n", count, roundTrip, b.rounds)
+		var byTool table
+		for range b.rounds {
+			err := b.inSandbox(ctx, roundTrip, func(p *plane) error {
+				c, err := b.rewriteBlindly(ctx, p, count)
+				byTool.add("blind rewrite", "migrate", c)
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			costs, err := b.scanAndMigrate(ctx, roundTrip, count)
+			if err != nil {
+				return err
+			}
+			byTool.add("dunnage", "migrate", costs["migrate"])
+			if roundTrip == 0 {
+				addStored(&bySize, count, costs)
+			}
+		}
+		if err := byTool.print(b.out); err != nil {
 			return err
 		}
 	}
-	return costs.print(b.out)
+	fmt.Fprintln(b.out, "\nten times as many objects, once")
+	costs, err := b.scanAndMigrate(ctx, 0, 10*count)
+	if err != nil {
+		return err
+	}
+	addStored(&bySize, 10*count, costs)
+	return bySize.print(b.out)
+}
+
+func addStored(into *table, count int, costs map[string]cost) {
+	for _, step := range []string{"scan", "migrate"} {
+		into.add(fmt.Sprintf("%d objects", count), step, costs[step])
+	}
+}
+
+// scanAndMigrate returns the cost of each of those two steps, in a new sandbox.
+func (b *bench) scanAndMigrate(ctx context.Context, roundTrip time.Duration, count int) (map[string]cost, error) {
+	costs := map[string]cost{}
+	return costs, b.inSandbox(ctx, roundTrip, func(p *plane) error { return b.migrate(ctx, p, count, costs) })
 }
 
 // withUnmanaged installs a release of one CRD and its operator, and has someone else create custom resources.
@@ -32,12 +72,12 @@ func (b *bench) withUnmanaged(ctx context.Context, p *plane, count int) (workloa
 }
 
 // migrate plans to drop a field that no object sets, and then upgrades to a CRD without the version that they are stored in.
-func (b *bench) migrate(ctx context.Context, p *plane, count int, costs *table) error {
+func (b *bench) migrate(ctx context.Context, p *plane, count int, costs map[string]cost) error {
 	w, err := b.withUnmanaged(ctx, p, count)
 	if err != nil {
 		return err
 	}
-	name, group := fmt.Sprintf("%d objects", count), w.group(0)
+	group := w.group(0)
 	for _, s := range []struct {
 		name, version, shows string
 		command              []string
@@ -55,7 +95,7 @@ func (b *bench) migrate(ctx context.Context, p *plane, count int, costs *table) 
 		if !strings.Contains(printed, s.shows) {
 			return fmt.Errorf("the %s did not print %q:\n%s", s.name, s.shows, printed)
 		}
-		costs.add(name, s.name, c)
+		costs[s.name] = c
 	}
 	return p.verifyMigrated(ctx, w, count)
 }

@@ -56,7 +56,7 @@ func (p *plane) inventory(ctx context.Context, w workload) (c inventory, err err
 			c.CustomResources += count
 		}
 	}
-	for i := range w.configMaps {
+	for i := range w.configMaps + 1 { // One more is there if it has not been pruned.
 		object := get(&c.ConfigMaps, meta.Core("configmaps"), w.namespace, fmt.Sprint("c", i))
 		if i == 0 {
 			c.Mark, _, _ = unstructured.NestedString(object, "data", "mark")
