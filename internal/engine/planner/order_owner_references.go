@@ -17,8 +17,6 @@ func ownerReferencesBeforeEarlyMigration(o *orderer) {
 		for _, removal := range removals {
 			crd := meta.CRDRef(removal.Kind.CRDName())
 			o.Hard(id, stageID(plan.Widen, crd), "the versions that stay are served")
-			// After each change to a CRD, the next list has the API server load all its custom resources into new caches.
-			o.Soft(id, stageID(plan.MoveStorage, crd), "the storage version has moved")
 			o.Hard(stageID(plan.Migrate, crd), id, "the owner references")
 		}
 	}
@@ -65,5 +63,10 @@ func (o *orderer) addReferenceMove(when string, removals []versions.Removal, isR
 		}
 		step.Notes = append(step.Notes, note)
 	}
-	return []string{o.add(step, model.MoveOwnerReferences{Move: o.ReferenceMove(removals)})}
+	id := o.add(step, model.MoveOwnerReferences{Move: o.ReferenceMove(removals)})
+	for _, removal := range removals {
+		// After each change to a CRD, the next list has the API server load all its custom resources into new caches.
+		o.Soft(id, stageID(plan.MoveStorage, meta.CRDRef(removal.Kind.CRDName())), "the storage version has moved")
+	}
+	return []string{id}
 }
