@@ -6,11 +6,11 @@ build:
 test:
 	go test ./...
 
-# Every cut point and fault of docs/faults.md, and 100 seeds of its model; `make test` runs a sample.
+# Every cut point and fault of docs/explanation/faults.md, and 100 seeds of its model; `make test` runs a sample.
 soak:
 	DUNNAGE_SOAK=all go test -count=1 -timeout 2h -p 1 -v ./internal/test/soak ./internal/test/model
 
-# The lifecycle tests on another Kubernetes: see docs/kubernetes.md. One before 1.34 needs micromamba.
+# The lifecycle tests on another Kubernetes: see docs/guides/install.md. One before 1.34 needs micromamba.
 KUBE ?= 1.29
 KUBE_TESTS ?= . ./internal/test/e2e/... ./internal/crd/scan ./internal/crd/migrate ./internal/backup
 kubernetes:
@@ -36,7 +36,7 @@ dist:
 reference:
 	go test ./internal/cli -run TestTheReferenceIsCurrent -update
 
-# Adds what is new to each testdata/promised.txt: see docs/compatibility.md.
+# Adds what is new to each testdata/promised.txt: see docs/reference/compatibility.md.
 promise:
 	DUNNAGE_PROMISE=add go test -count=1 -run '^TestCompatibility$$' $(dir $(shell grep -rl --include='*_test.go' '^func TestCompatibility' ./internal))
 
@@ -44,7 +44,7 @@ promise:
 fuzz:
 	.ci/fuzz $(TARGET)
 
-# BENCH holds flags and the names of benchmarks: see docs/performance.md.
+# BENCH holds flags and the names of benchmarks: see docs/explanation/performance.md.
 bench: build
 	go run ./internal/build/bench $(BENCH)
 

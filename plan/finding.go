@@ -17,7 +17,7 @@ const (
 	Unchecked Severity = "unchecked" // A check that could not be made beforehand.
 )
 
-// Code names a kind of finding. Codes are stable; docs/findings.md lists them.
+// Code names a kind of finding. Codes are stable; docs/reference/findings.md lists them.
 type Code string
 
 // Finding is one thing that the user should know before or after a run.

@@ -12,7 +12,7 @@ import (
 )
 
 // Load reads the locations into one bundle. A location is a file, a folder, an
-// archive, "-", a URL or a chart in a repository; docs/sources.md lists the forms.
+// archive, "-", a URL or a chart in a repository; docs/reference/sources.md lists the forms.
 //
 // Bad input gives findings, all of them in one call, and the bundle is nil if
 // any is an error. The error is for a source that could not be read.

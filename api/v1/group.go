@@ -1,5 +1,5 @@
 // Package v1 holds the types of the API group dunnage.dev, version v1, which
-// "dunnage controller" serves. docs/controller.md describes their use.
+// "dunnage controller" serves. docs/guides/controller.md describes their use.
 //
 // +kubebuilder:object:generate=true
 // +groupName=dunnage.dev

@@ -97,7 +97,7 @@ type ResolvedSource struct {
 	Resolved string `json:"resolved,omitempty"`
 }
 
-// Finding is a problem or a notice about the release. docs/findings.md lists the codes.
+// Finding is a problem or a notice about the release. docs/reference/findings.md lists the codes.
 type Finding struct {
 	// Severity is error, warning, accepted or unchecked.
 	Severity string `json:"severity"`

@@ -25,7 +25,7 @@ spec:
             - --skip-provider-button=true
             # The callback's URL has a one-time code for a token.
             - --request-logging=false
-          # The issuer, the client, the redirect URL and the cookie's secret. See docs/console.md.
+          # The issuer, the client, the redirect URL and the cookie's secret. See docs/guides/console.md.
           envFrom:
             - prefix: OAUTH2_PROXY_
               secretRef:

@@ -569,7 +569,7 @@ spec:
                   severe first. Their number and length are limited.
                 items:
                   description: Finding is a problem or a notice about the release.
-                    docs/findings.md lists the codes.
+                    docs/reference/findings.md lists the codes.
                   properties:
                     code:
                       type: string

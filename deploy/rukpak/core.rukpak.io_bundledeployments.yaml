@@ -59,7 +59,7 @@ spec:
             properties:
               config:
                 description: Config contains a chart's values, and the settings that
-                  docs/rukpak.md lists.
+                  docs/guides/controller.md lists.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               provisionerClassName:

@@ -1,5 +1,5 @@
 // Package backup saves objects, with their CRDs, to Secrets or to a file, and reads
-// them back. docs/formats.md has the layout. Package restore writes them to a cluster.
+// them back. docs/reference/formats.md has the layout. Package restore writes them to a cluster.
 package backup
 
 import (

@@ -16,7 +16,7 @@ import (
 	"dunnage.dev/dunnage/internal/test/fixture"
 )
 
-// beforeTheConsole is what docs/console-in-cluster.md has the user create, what OpenShift provides, and a visitor.
+// beforeTheConsole is what docs/guides/console.md has the user create, what OpenShift provides, and a visitor.
 const beforeTheConsole = `
 {apiVersion: v1, kind: Secret, metadata: {name: console-proxy, namespace: dunnage-console}, stringData: {CLIENT_ID: console}}
 ---

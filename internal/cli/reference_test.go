@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/pflag"
 )
 
-var update = flag.Bool("update", false, "write docs/reference.md anew")
+var update = flag.Bool("update", false, "write docs/reference/commands.md anew")
 
-const referencePage = "../../docs/reference.md"
+const referencePage = "../../docs/reference/commands.md"
 
 func TestTheReferenceIsCurrent(t *testing.T) {
 	want := reference(newRoot())
@@ -31,7 +31,7 @@ func TestTheReferenceIsCurrent(t *testing.T) {
 // reference gives each command's own flags with it, and the shared sections once at the end.
 func reference(root *cobra.Command) string {
 	var b strings.Builder
-	b.WriteString("# Command reference\n\nThis page is the commands' help; `make reference` writes it. [commands.md](commands.md) has the output and the exit codes.\n")
+	b.WriteString("# Command reference\n\nThis page is the commands' help; `make reference` writes it. [conventions.md](conventions.md) has the output and the exit codes.\n")
 	shared := map[string]string{}
 	for _, cmd := range everyCommand(root) {
 		if cmd.HasSubCommands() && cmd.Name() != "completion" || cmd.Parent().Name() == "completion" || cmd.Name() == "help" {

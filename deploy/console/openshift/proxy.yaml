@@ -15,7 +15,7 @@ spec:
             - --tls-cert=/etc/tls/tls.crt
             - --tls-key=/etc/tls/tls.key
             - --upstream=http://127.0.0.1:8484/
-            # A ServiceAccount as the OAuth client gets no token for other namespaces, so this is an OAuthClient. See docs/console.md.
+            # A ServiceAccount as the OAuth client gets no token for other namespaces, so this is an OAuthClient. See docs/guides/console.md.
             - --client-id=dunnage-console
             - --client-secret-file=/etc/proxy/client-secret
             - --cookie-secret-file=/etc/proxy/cookie-secret

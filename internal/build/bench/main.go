@@ -1,7 +1,7 @@
 //go:build unix
 
 // Command bench measures the dunnage binary as a user runs it: a process of its
-// own, against a sandbox. docs/performance.md has the method.
+// own, against a sandbox. docs/explanation/performance.md has the method.
 package main
 
 import (

@@ -79,7 +79,7 @@ func TestEveryLinkOfTheManualResolves(t *testing.T) {
 
 func TestTheManualNamesEveryPageAndTarget(t *testing.T) {
 	readme, contributing := readPage(t, "README.md"), readPage(t, "CONTRIBUTING.md")
-	for _, page := range findPages(t, "docs/*.md", "docs/*/*.md") {
+	for _, page := range findPages(t, "docs/*/*.md") {
 		if !strings.Contains(readme, "]("+page+")") {
 			t.Errorf("README.md does not link to %s", page)
 		}

@@ -37,7 +37,7 @@ func TestTheSessionsOfTheManual(t *testing.T) {
 			t.Skip(err)
 		}
 	}
-	pages, err := filepath.Glob("../../../docs/problems/*.md")
+	pages, err := filepath.Glob("../../../docs/guides/crd-problems.md")
 	if err != nil || len(pages) == 0 {
 		t.Fatal("found no pages", err)
 	}

@@ -1,5 +1,5 @@
 // Package planfile reads and writes the file of 'dunnage plan --out'. The file contains no object and no value of a
-// chart, only what is needed to load the bundle again and to check that it is the same. docs/formats.md has the layout.
+// chart, only what is needed to load the bundle again and to check that it is the same. docs/reference/formats.md has the layout.
 package planfile
 
 import (

@@ -22,7 +22,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// The limits on a tenant's load. docs/sources.md lists the same figures.
+// The limits on a tenant's load. docs/reference/sources.md lists the same figures.
 const (
 	// MaxInputBytes bounds the ConfigMaps, Secrets and values that a load is given.
 	MaxInputBytes = 32 << 20

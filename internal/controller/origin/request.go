@@ -44,7 +44,7 @@ type Source struct {
 	// Format, if set, is what the source is read as, whatever else it contains.
 	Format Format
 
-	// Secret is the data of a Secret with the credentials. docs/sources.md lists the keys.
+	// Secret is the data of a Secret with the credentials. docs/reference/sources.md lists the keys.
 	Secret map[string][]byte
 	// InsecureSkipVerify accepts any certificate or SSH host key from the location's own host.
 	InsecureSkipVerify bool

@@ -14,7 +14,7 @@ import (
 
 const deploy = "../../../deploy"
 
-// TestDunnageInstallsItself follows docs/install.md and docs/rukpak.md in one cluster.
+// TestDunnageInstallsItself follows docs/guides/controller.md and docs/guides/controller.md in one cluster.
 func TestDunnageInstallsItself(t *testing.T) {
 	s := newScene(t)
 	s.dunnage("apply", "dunnage", deploy, "-n", system, "--yes")

@@ -29,7 +29,7 @@ const (
 	// it a field manager of the whole webhook, which a bundle could then not remove.
 	Manager    = "dunnage-exempt"
 	namePrefix = "dunnage.dev/exempt-"
-	// expression is false for a request that skips the webhook or policy. The names and the type are those of docs/formats.md.
+	// expression is false for a request that skips the webhook or policy. The names and the type are those of docs/reference/formats.md.
 	// A deletion has only an old object. Each field is tested with has(), since an error would fail the request.
 	expression = `!(has(request.userInfo.username) && request.userInfo.username == %[1]s && has(request.name) && ` +
 		`(request.resource.resource == "leases" ? request.name == %[2]s && request.namespace == %[3]s : ` +

@@ -93,7 +93,7 @@ func TestPhasesOfRemoval(t *testing.T) {
 	}
 }
 
-// The cases are the table in docs/removal.md.
+// The cases are the table in docs/guides/remove.md.
 func TestWhatEachChoiceRemoves(t *testing.T) {
 	plain, skip := model.Policy{}, model.Policy{SkipCRDs: true}
 	crds, only := model.Policy{RemoveCRDs: true}, model.Policy{RemoveCRDs: true, OnlyCRDs: true}

@@ -1,5 +1,5 @@
 // Package code lists the codes of findings. They are promised for good, and
-// docs/findings.md gives each with its remedy.
+// docs/reference/findings.md gives each with its remedy.
 package code
 
 import "dunnage.dev/dunnage/plan"

@@ -42,20 +42,20 @@ func declared(t *testing.T) map[string]bool {
 func TestTheManualHasEachCodeAndNoOther(t *testing.T) {
 	codes, listed := declared(t), map[string]bool{}
 	severities := regexp.MustCompile(`^(error|warning|accepted|unchecked)(, (error|warning|accepted|unchecked))*$`)
-	for _, row := range regexp.MustCompile("(?m)^\\| `([^`]*)` \\| (.*) \\|\r?$").FindAllStringSubmatch(read(t, "../../../docs/findings.md"), -1) {
+	for _, row := range regexp.MustCompile("(?m)^\\| `([^`]*)` \\| (.*) \\|\r?$").FindAllStringSubmatch(read(t, "../../../docs/reference/findings.md"), -1) {
 		switch name, cells := row[1], strings.Split(row[2], " | "); {
 		case !codes[name]:
-			t.Errorf("docs/findings.md names %s, which is no code", name)
+			t.Errorf("docs/reference/findings.md names %s, which is no code", name)
 		case listed[name]:
-			t.Errorf("docs/findings.md has two rows for %s", name)
+			t.Errorf("docs/reference/findings.md has two rows for %s", name)
 		case len(cells) != 3 || !severities.MatchString(cells[0]) || cells[1] == "" || cells[2] == "":
-			t.Errorf("the row of %s in docs/findings.md needs its severities, a cause and a way out", name)
+			t.Errorf("the row of %s in docs/reference/findings.md needs its severities, a cause and a way out", name)
 		}
 		listed[row[1]] = true
 	}
 	for name := range codes {
 		if !listed[name] {
-			t.Errorf("docs/findings.md has no row for %s", name)
+			t.Errorf("docs/reference/findings.md has no row for %s", name)
 		}
 	}
 	if len(codes) == 0 {

@@ -1,5 +1,5 @@
 // Package store keeps the record of a release, and the objects of its
-// revisions, in Secrets of the release's namespace. docs/formats.md has the layout.
+// revisions, in Secrets of the release's namespace. docs/reference/formats.md has the layout.
 package store
 
 import (

@@ -21,7 +21,7 @@ import (
 	"dunnage.dev/dunnage/internal/source/fetch"
 )
 
-// Limits bound what is pulled and kept. A field that is zero has the default, which docs/rehearse.md lists too.
+// Limits bound what is pulled and kept. A field that is zero has the default, which docs/guides/rehearse.md lists too.
 type Limits struct {
 	// Bytes and Files bound what the layers of one image unpack to.
 	Bytes, Files int64

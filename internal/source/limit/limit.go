@@ -1,4 +1,4 @@
-// Package limit states how large a source may be. docs/sources.md lists the same figures.
+// Package limit states how large a source may be. docs/reference/sources.md lists the same figures.
 package limit
 
 import (

@@ -16,7 +16,7 @@ import (
 )
 
 // FormatHint is the hint of a finding about the form of a patch.
-const FormatHint = "docs/sources.md has the forms of a patch."
+const FormatHint = "docs/reference/sources.md has the forms of a patch."
 
 // Patch is one strategic merge patch or one JSON patch, ready to apply.
 type Patch struct {

@@ -16,7 +16,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-const formatHint = "docs/dunnage-yaml.md has the format."
+const formatHint = "docs/reference/sources.md has the format."
 
 // pathPattern is a field's path: keys after dots or in brackets.
 const pathPattern = `^\.?[^/, .\[\]]+(\.[^, .\[\]]+|\[[^, \[\]]+\])*$`

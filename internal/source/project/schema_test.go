@@ -97,7 +97,7 @@ func TestTheSchemaAndTheReaderAgree(t *testing.T) {
 		"ignoreFields: [{kind: A, fields: [a..b]}]":                false,
 		"ignoreFields: [{kind: A, fields: ['a,b']}]":               false,
 	}
-	manual, err := os.ReadFile("../../../docs/dunnage-yaml.md")
+	manual, err := os.ReadFile("../../../docs/reference/sources.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,5 +1,5 @@
 // Package compat holds the code to what releases have promised. A test describes the code as a Surface, and each fact in
-// its package's testdata/promised.txt must be among those. docs/compatibility.md has the two promises.
+// its package's testdata/promised.txt must be among those. docs/reference/compatibility.md has the two promises.
 package compat
 
 import (
@@ -45,7 +45,7 @@ func (s Surface) KeepUnlessExplained(t *testing.T) {
 	}
 	if broken := s.broken(t, explainedIn(string(changelog))); len(broken) > 0 {
 		t.Fatalf("these facts of %s are no longer true:\n%sIf users gain by that, write an upgrade step in CHANGELOG.md, "+
-			"and end it with <!-- breaks LINE --> for each line above. See docs/compatibility.md.", promisesFile, broken)
+			"and end it with <!-- breaks LINE --> for each line above. See docs/reference/compatibility.md.", promisesFile, broken)
 	}
 }
 

@@ -121,7 +121,7 @@ func insteadOf(key string) string {
 	case "reuseValues":
 		return "Put all of the release's values into the helmfile."
 	}
-	return "Remove it. docs/stacks.md lists the keys that are read."
+	return "Remove it. docs/guides/stacks.md lists the keys that are read."
 }
 
 // decodeBuilt fills one of the types above, and refuses each key that would be lost.

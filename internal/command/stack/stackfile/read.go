@@ -21,7 +21,7 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-const formatHint = "docs/stacks.md has the format."
+const formatHint = "docs/guides/stacks.md has the format."
 
 // Options are the settings of Read.
 type Options struct {

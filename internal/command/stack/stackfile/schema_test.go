@@ -77,7 +77,7 @@ func TestTheSchemaAndTheReaderAgree(t *testing.T) {
 		"releases: [{name: a, sources: [a], allow: [volume-data]}]": false,
 		"{releases: [{name: a, sources: [a]}], environments: {b: {releases: {a: {x: 1}}}}}": false,
 	}
-	manual, err := os.ReadFile("../../../../docs/stacks.md")
+	manual, err := os.ReadFile("../../../../docs/guides/stacks.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -52,7 +52,7 @@ type Spec struct {
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	ProvisionerClassName string   `json:"provisionerClassName"`
 	Template             Template `json:"template"`
-	// Config contains a chart's values, and the settings that docs/rukpak.md lists.
+	// Config contains a chart's values, and the settings that docs/guides/controller.md lists.
 	// +kubebuilder:pruning:PreserveUnknownFields
 	// +optional
 	Config *runtime.RawExtension `json:"config,omitempty"`
