@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -11,6 +12,9 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	crdscheme "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/scheme"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"dunnage.dev/dunnage"
 	"dunnage.dev/dunnage/internal/object/catalog"
@@ -36,7 +40,13 @@ func neverStale(s *e2e.Scene, dependants ...e2e.Object) {
 		}
 		body, _ := r.GetBody()
 		var crd meta.CRD
-		if err := json.NewDecoder(body).Decode(&crd); err != nil || len(crd.Spec.Versions) == 0 {
+		data, err := io.ReadAll(body)
+		if r.Header.Get("Content-Type") == runtime.ContentTypeProtobuf {
+			err = errors.Join(err, runtime.DecodeInto(crdscheme.Codecs.UniversalDeserializer(), data, &crd))
+		} else {
+			err = errors.Join(err, json.Unmarshal(data, &crd))
+		}
+		if err != nil || len(crd.Spec.Versions) == 0 {
 			return err
 		}
 		for _, dependant := range dependants {
