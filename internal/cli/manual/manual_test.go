@@ -22,13 +22,19 @@ var (
 
 func checkout() fs.FS { return os.DirFS("../../..") }
 
-func readPage(t *testing.T, name string) string {
+func readWhole(t *testing.T, name string) string {
 	t.Helper()
 	text, err := fs.ReadFile(checkout(), name)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return fencedCode.ReplaceAllString(string(text), "")
+	return string(text)
+}
+
+// readPage leaves out the blocks of code, which have neither links nor headings.
+func readPage(t *testing.T, name string) string {
+	t.Helper()
+	return fencedCode.ReplaceAllString(readWhole(t, name), "")
 }
 
 func findPages(t *testing.T, patterns ...string) (pages []string) {
@@ -79,7 +85,7 @@ func TestEveryLinkOfTheManualResolves(t *testing.T) {
 
 func TestTheManualNamesEveryPageAndTarget(t *testing.T) {
 	readme, contributing := readPage(t, "README.md"), readPage(t, "CONTRIBUTING.md")
-	for _, page := range findPages(t, "docs/*/*.md") {
+	for _, page := range findPages(t, "docs/tutorial.md", "docs/*/*.md") {
 		if !strings.Contains(readme, "]("+page+")") {
 			t.Errorf("README.md does not link to %s", page)
 		}

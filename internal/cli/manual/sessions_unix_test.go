@@ -22,7 +22,7 @@ export KUBECONFIG=$PWD/sandbox.kubeconfig
 
 var (
 	consoleBlock = regexp.MustCompile("(?s)```console\n(.*?)```")
-	showsFailure = regexp.MustCompile(`(?mi)^error`)
+	showsFailure = regexp.MustCompile(`(?mi)^error| is invalid: `)
 	commandEnd   = regexp.MustCompile(`\n@@ exit (\d+)\n`)
 )
 
@@ -37,40 +37,51 @@ func TestTheSessionsOfTheManual(t *testing.T) {
 			t.Skip(err)
 		}
 	}
-	pages, err := filepath.Glob("../../../docs/guides/crd-problems.md")
-	if err != nil || len(pages) == 0 {
-		t.Fatal("found no pages", err)
+	sessions := map[string]string{"docs/tutorial.md": readWhole(t, "docs/tutorial.md")}
+	// On these pages, each section starts from a new sandbox.
+	for _, page := range []string{"README.md", "docs/guides/crd-problems.md"} {
+		before := len(sessions)
+		for section := range strings.SplitSeq(readWhole(t, page), "\n## ") {
+			if consoleBlock.MatchString(section) {
+				heading, _, _ := strings.Cut(section, "\n")
+				sessions[page+"/"+heading] = section
+			}
+		}
+		if len(sessions) == before {
+			t.Errorf("%s has no session", page)
+		}
 	}
-	for _, page := range append(pages, "../../../README.md") {
-		t.Run(filepath.Base(page), func(t *testing.T) {
+	for name, text := range sessions {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			session := sessionOf(t, page)
-			out := runSession(t, session)
-			outputs, codes := commandEnd.Split(out, -1), commandEnd.FindAllStringSubmatch(out, -1)
-			if len(codes) != len(session) {
-				t.Fatalf("%d of %d commands ran:\n%s", len(codes), len(session), out)
-			}
-			for i, step := range session {
-				if t.Logf("$ %s\n%s", step.command, outputs[i]); (codes[i][1] != "0") != showsFailure.MatchString(step.shown) {
-					t.Errorf("%s: exit code %s", step.command, codes[i][1])
-				}
-				for line := range strings.Lines(step.shown) {
-					pattern := strings.ReplaceAll(regexp.QuoteMeta(strings.Join(strings.Fields(line), " ")), `\.\.\.`, ".*")
-					if !regexp.MustCompile(`(?m)^ *` + strings.ReplaceAll(pattern, " ", " +") + `$`).MatchString(outputs[i]) {
-						t.Errorf("%s does not print: %s", step.command, line)
-					}
-				}
-			}
+			checkSession(t, sessionOf(t, text))
 		})
 	}
 }
 
-func sessionOf(t *testing.T, page string) (session []typed) {
-	text, err := os.ReadFile(page)
-	if err != nil {
-		t.Fatal(err)
+func checkSession(t *testing.T, session []typed) {
+	out := runSession(t, session)
+	outputs, codes := commandEnd.Split(out, -1), commandEnd.FindAllStringSubmatch(out, -1)
+	if len(codes) != len(session) {
+		t.Fatalf("%d of %d commands ran:\n%s", len(codes), len(session), out)
 	}
-	for _, block := range consoleBlock.FindAllStringSubmatch(string(text), -1) {
+	for i, step := range session {
+		t.Logf("$ %s\n%s", step.command, outputs[i])
+		failed := codes[i][1] != "0"
+		if failed != showsFailure.MatchString(step.shown) {
+			t.Errorf("%s: exit code %s", step.command, codes[i][1])
+		}
+		for line := range strings.Lines(step.shown) {
+			pattern := strings.ReplaceAll(regexp.QuoteMeta(strings.Join(strings.Fields(line), " ")), `\.\.\.`, ".*")
+			if !regexp.MustCompile(`(?m)^ *` + strings.ReplaceAll(pattern, " ", " +") + `$`).MatchString(outputs[i]) {
+				t.Errorf("%s does not print: %s", step.command, line)
+			}
+		}
+	}
+}
+
+func sessionOf(t *testing.T, text string) (session []typed) {
+	for _, block := range consoleBlock.FindAllStringSubmatch(text, -1) {
 		for line := range strings.Lines(block[1]) {
 			if command, ok := strings.CutPrefix(line, "$ "); ok {
 				session = append(session, typed{command: strings.TrimSpace(command)})
