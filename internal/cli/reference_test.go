@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,53 +30,166 @@ func TestTheReferenceIsCurrent(t *testing.T) {
 	}
 }
 
-// reference gives each command's own flags with it, and the shared sections once at the end.
+// sharedHelp is what several commands have in common, which the reference gives once, at its end.
+type sharedHelp struct {
+	paragraphs []string
+	// flags has the most common description of each flag, by its name. A command that describes the flag otherwise keeps its own.
+	flags map[string]*pflag.Flag
+	// sections has the names of those flags, sorted, by the section of the help that they are in.
+	sections map[string][]string
+	// firstUser has the first command that has a flag, by the flag's line.
+	firstUser map[string]*cobra.Command
+}
+
 func reference(root *cobra.Command) string {
+	commands := slices.DeleteFunc(everyCommand(root), func(cmd *cobra.Command) bool {
+		isGroup := cmd.HasSubCommands() && cmd.Name() != "completion"
+		return isGroup || cmd.Parent().Name() == "completion" || cmd.Name() == "help"
+	})
+	shared := findSharedHelp(commands)
+
 	var b strings.Builder
-	b.WriteString("# Command reference\n\nThis page is the commands' help; `make reference` writes it. [conventions.md](conventions.md) has the output and the exit codes.\n")
-	shared := map[string]string{}
-	for _, cmd := range everyCommand(root) {
-		if cmd.HasSubCommands() && cmd.Name() != "completion" || cmd.Parent().Name() == "completion" || cmd.Name() == "help" {
-			continue
-		}
-		fmt.Fprintf(&b, "\n## %s\n\n```text\n%s\n\n%s\n```\n\n```sh\n%s\n```\n", cmd.CommandPath(), cmd.UseLine(), cmp.Or(cmd.Long, cmd.Short+"."),
-			strings.TrimPrefix(strings.ReplaceAll(cmd.Example, "\n  ", "\n"), "  "))
-		b.WriteString(flagTable(flagsIn(cmd, ownSection)))
-		for _, section := range []string{sourceSection, connectionSection} {
-			if table := flagTable(flagsIn(cmd, section)); table != "" {
-				if shared[section] == "" {
-					shared[section] = table
-				}
-				if table != shared[section] {
-					fmt.Fprintf(&b, "\n%s:\n%s", section, table)
-					continue
-				}
-				anchor := strings.ToLower(strings.NewReplacer(" ", "-", ",", "").Replace(section))
-				fmt.Fprintf(&b, "\nAlso: [%s](#%s).\n", section, anchor)
-			}
-		}
+	b.WriteString("# Command reference\n\nThis page is the commands' help; `make reference` writes it. " +
+		"A flag that a command only names is described under [Shared flags](#shared-flags).\n" +
+		"[conventions.md](conventions.md) has the output and the exit codes.\n")
+	for _, cmd := range commands {
+		fmt.Fprintf(&b, "\n## %s\n%s%s", cmd.CommandPath(), shared.describeCommand(cmd), shared.describeFlags(cmd))
 	}
-	for _, section := range []string{sourceSection, connectionSection} {
-		fmt.Fprintf(&b, "\n## %s\n%s", section, shared[section])
-	}
+	fmt.Fprintf(&b, "\n## Shared help\n\n```text\n%s\n```\n", strings.Join(shared.paragraphs, "\n\n"))
+	fmt.Fprintf(&b, "\n## Shared flags\n\n%s", shared.describeSection(ownSection))
+	fmt.Fprintf(&b, "\n## %s\n\n%s", sourceSection, shared.describeSection(sourceSection))
+	fmt.Fprintf(&b, "\n## %s\n\n`--%s`.\n", connectionSection, strings.Join(shared.sections[connectionSection], "`, `--"))
 	return b.String()
 }
 
-func flagTable(flags *pflag.FlagSet) string {
-	if !flags.HasAvailableFlags() {
-		return ""
+func findSharedHelp(commands []*cobra.Command) sharedHelp {
+	shared := sharedHelp{flags: map[string]*pflag.Flag{}, sections: map[string][]string{}, firstUser: map[string]*cobra.Command{}}
+	uses := map[string]int{}
+	for _, cmd := range commands {
+		for _, paragraph := range paragraphsOf(cmd) {
+			uses[paragraph]++
+			if uses[paragraph] == 2 {
+				shared.paragraphs = append(shared.paragraphs, paragraph)
+			}
+		}
+		for _, f := range visibleFlags(cmd) {
+			uses[flagLine(f)]++
+			shared.firstUser[flagLine(f)] = cmp.Or(shared.firstUser[flagLine(f)], cmd)
+			toBeat := 1
+			if best := shared.flags[f.Name]; best != nil {
+				toBeat = uses[flagLine(best)]
+			}
+			if uses[flagLine(f)] > toBeat {
+				shared.flags[f.Name] = f
+			}
+		}
 	}
-	table := "\n| Flag | Effect |\n|---|---|\n"
-	flags.VisitAll(func(f *pflag.Flag) {
-		value, usage := pflag.UnquoteUsage(f)
-		name := strings.TrimSpace("--" + f.Name + " " + value)
-		if f.Shorthand != "" {
-			name = "-" + f.Shorthand + ", " + name
+	for _, name := range slices.Sorted(maps.Keys(shared.flags)) {
+		section := cmp.Or(strings.Join(shared.flags[name].Annotations[sectionKey], ""), ownSection)
+		shared.sections[section] = append(shared.sections[section], name)
+	}
+	return shared
+}
+
+// describeCommand gives a command's usage, help and examples. A shared paragraph becomes a link, with its first words as the text.
+func (s sharedHelp) describeCommand(cmd *cobra.Command) string {
+	paragraphs, links := []string{strings.TrimSuffix(cmd.UseLine(), " [flags]")}, ""
+	for _, paragraph := range paragraphsOf(cmd) {
+		if slices.Contains(s.paragraphs, paragraph) {
+			words := strings.Fields(paragraph)
+			links += fmt.Sprintf("\n[%s…](#shared-help)\n", strings.Join(words[:min(4, len(words))], " "))
+		} else {
+			paragraphs = append(paragraphs, paragraph)
 		}
-		if !strings.Contains(" false 0 0s [] ", " "+f.DefValue+" ") && f.DefValue != "" {
-			usage += " (default: `" + f.DefValue + "`)"
+	}
+	return fmt.Sprintf("\n```text\n%s\n\n%s\n```\n%s", strings.Join(paragraphs, "\n\n"), cmd.Example, links)
+}
+
+// describeFlags describes a command's own flags, and names those that it shares.
+func (s sharedHelp) describeFlags(cmd *cobra.Command) string {
+	var own string
+	var names []string
+	described := map[string]bool{}
+	for _, f := range visibleFlags(cmd) {
+		common, first := s.flags[f.Name], s.firstUser[flagLine(f)]
+		switch {
+		case common != nil && flagLine(common) == flagLine(f):
+			continue
+		case common != nil && effectOf(common) == effectOf(f): // Only the choice of values differs, as for --output.
+			names = append(names, spellingOf(f))
+		case first != cmd:
+			own += fmt.Sprintf("- %s: see `%s`\n", spellingOf(f), strings.TrimPrefix(first.CommandPath(), "dunnage "))
+		default:
+			own += flagLine(f)
 		}
-		table += "| " + strings.ReplaceAll("`"+name+"`", "|", `\|`) + " | " + strings.ReplaceAll(usage, "|", `\|`) + " |\n"
+		described[f.Name] = true
+	}
+	for _, section := range []string{ownSection, sourceSection, connectionSection} {
+		var has, lacks []string
+		for _, name := range s.sections[section] {
+			if cmd.Flags().Lookup(name) == nil {
+				lacks = append(lacks, "`--"+name+"`")
+			} else if !described[name] {
+				has = append(has, "`--"+name+"`")
+			}
+		}
+		if section == ownSection || len(has) <= len(lacks) {
+			names = append(names, has...)
+			continue
+		}
+		title, _, _ := strings.Cut(strings.ToLower(section), ",")
+		link := fmt.Sprintf("[%s](#%s)", title, strings.ToLower(strings.NewReplacer(" ", "-", ",", "").Replace(section)))
+		if len(lacks) > 0 {
+			link += " (except " + strings.Join(lacks, ", ") + ")"
+		}
+		names = append(names, link)
+	}
+	if own != "" {
+		own = "\n" + own
+	}
+	if len(names) == 0 {
+		return own
+	}
+	return own + "\nShared: " + strings.Join(names, ", ") + ".\n"
+}
+
+func (s sharedHelp) describeSection(section string) (lines string) {
+	for _, name := range s.sections[section] {
+		lines += flagLine(s.flags[name])
+	}
+	return lines
+}
+
+func paragraphsOf(cmd *cobra.Command) []string {
+	return strings.Split(cmp.Or(cmd.Long, cmd.Short+"."), "\n\n")
+}
+
+func visibleFlags(cmd *cobra.Command) (flags []*pflag.Flag) {
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if !f.Hidden {
+			flags = append(flags, f)
+		}
 	})
-	return table
+	return flags
+}
+
+func flagLine(f *pflag.Flag) string {
+	return "- " + spellingOf(f) + ": " + effectOf(f) + "\n"
+}
+
+func spellingOf(f *pflag.Flag) string {
+	value, _ := pflag.UnquoteUsage(f)
+	name := strings.TrimSpace("--" + f.Name + " " + value)
+	if f.Shorthand != "" {
+		name = "-" + f.Shorthand + ", " + name
+	}
+	return "`" + name + "`"
+}
+
+func effectOf(f *pflag.Flag) string {
+	_, usage := pflag.UnquoteUsage(f)
+	if slices.Contains([]string{"", "false", "0", "0s", "[]"}, f.DefValue) {
+		return usage
+	}
+	return usage + " (default: `" + f.DefValue + "`)"
 }
