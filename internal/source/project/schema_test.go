@@ -70,6 +70,21 @@ func compareType(t *testing.T, path string, typ reflect.Type, schema *jsonschema
 	}
 }
 
+// manualSection returns what the manual says of dunnage.yaml. The rest of that page has examples of other files.
+func manualSection(t *testing.T) string {
+	t.Helper()
+	page, err := os.ReadFile("../../../docs/reference/sources.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, rest, found := strings.Cut(string(page), "\n## dunnage.yaml\n")
+	if !found {
+		t.Fatal("the manual has no section on dunnage.yaml")
+	}
+	section, _, _ := strings.Cut(rest, "\n## ")
+	return section
+}
+
 func TestTheSchemaAndTheReaderAgree(t *testing.T) {
 	files := map[string]bool{
 		"{}":                                     true,
@@ -97,11 +112,7 @@ func TestTheSchemaAndTheReaderAgree(t *testing.T) {
 		"ignoreFields: [{kind: A, fields: [a..b]}]":                false,
 		"ignoreFields: [{kind: A, fields: ['a,b']}]":               false,
 	}
-	manual, err := os.ReadFile("../../../docs/reference/sources.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(manual), -1)
+	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(manualSection(t), -1)
 	if len(examples) == 0 {
 		t.Error("the manual has no example")
 	}
