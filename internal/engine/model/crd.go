@@ -87,7 +87,8 @@ func (d *Decisions) ReferenceMove(removals []versions.Removal) versions.Move {
 }
 
 // CRDsToLockFirst returns those of CRDsToLock that are locked before the walk. A CRD that is the release's alone is locked
-// by the write of its first stage instead: no other run can want it together with a second one, and so deadlock with this run.
+// by the write of its first stage instead. Those writes have no order. So if a release that is new to two such
+// CRDs takes both through stages at the same moment, each run may get one lock, and wait for the other until a timeout.
 func (p *Plan) CRDsToLockFirst() []string {
 	byFirstStage := sets.New[string]()
 	for _, task := range p.Tasks {

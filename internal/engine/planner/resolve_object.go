@@ -70,8 +70,8 @@ func (r *resolver) prepare(object bundle.Object) *model.DesiredObject {
 		desired.SetLabels(meta.Merged(desired.GetLabels(), meta.Labels(r.Release, desired.Ref())))
 	}
 	if annotations := desired.GetAnnotations(); meta.IsCRD(desired.Ref()) && len(annotations) > 0 {
-		// A CRD exported from a cluster has that cluster's claims.
-		maps.DeleteFunc(annotations, func(key, _ string) bool { return meta.IsClaim(key) })
+		// A CRD exported from a cluster has that cluster's claims, and perhaps the lock of a run.
+		maps.DeleteFunc(annotations, func(key, _ string) bool { return meta.IsClaimOrLock(key) })
 		desired.SetAnnotations(annotations)
 	}
 

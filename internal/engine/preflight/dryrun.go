@@ -81,6 +81,9 @@ func (v *validator) checkWrite(ctx context.Context, w write) (model.Verdict, err
 	case asNew:
 		err = v.tryCreate(ctx, item, desired.Unstructured)
 	case meta.IsCRD(item.Ref):
+		if v.OwnsCRDs { // An admission policy must see the claims as the real write has them.
+			body = fields.WithAnnotations(body, meta.ClaimsToApply(v.Release, item.Meta))
+		}
 		_, err = kube.Fetch(ctx, func() (*meta.CRD, error) { return v.cluster.ApplyCRD(ctx, body, dryRun()) })
 	default:
 		result, err = kube.Fetch(ctx, func() (*unstructured.Unstructured, error) {

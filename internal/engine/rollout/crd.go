@@ -52,7 +52,8 @@ func (st *step) awaitNoticed(ctx context.Context, written *meta.CRD) (noticed *m
 	}
 	st.freeSlot()
 	selection := kube.Selection{Resource: meta.CRDs(), Labels: meta.Selector(st.Release, meta.CRDRef(written.Name))}
-	err := st.watchUntil(ctx, watchTarget{Selection: selection, name: written.Name}, func(live *unstructured.Unstructured) (_ bool, err error) {
+	target := watchTarget{Selection: selection, name: written.Name}
+	err := st.watchUntil(ctx, target, func(live *unstructured.Unstructured) (_ bool, err error) {
 		if live == nil {
 			return false, change.ErrGone
 		}
@@ -110,7 +111,6 @@ func (st *step) applyDesiredCRD(ctx context.Context, item *tracked, live change.
 }
 
 // applyToLiveCRD applies a body to a CRD that was just read, and claims the CRD by the same write.
-// All releases share one field manager, so the apply has to repeat the claims of the others, or it could remove them.
 func (st *step) applyToLiveCRD(ctx context.Context, item *tracked, body *unstructured.Unstructured, live change.Live) (*meta.CRD, error) {
 	outline := live.Outline
 	if item.Adopts() || fields.PatchedBeyondVersions(outline) {
@@ -120,8 +120,7 @@ func (st *step) applyToLiveCRD(ctx context.Context, item *tracked, body *unstruc
 			return nil, err
 		}
 	}
-	claims := meta.ClaimAnnotations(append(meta.Claims(outline), st.Release)...)
-	body = fields.WithAnnotations(fields.OmitUnowned(body, outline, false), claims)
+	body = fields.WithAnnotations(fields.OmitUnowned(body, outline, false), meta.ClaimsToApply(st.Release, outline))
 	written, err := st.sendCRD(ctx, item, body, applyOptions{uid: outline.GetUID(), resourceVersion: outline.GetResourceVersion()})
 	if err != nil || !fields.PatchedByUs(written) {
 		return written, err

@@ -45,6 +45,7 @@ func needsRecreating(item *tracked) bool {
 }
 
 func (st *step) restoreInPlace(ctx context.Context, item *tracked) error {
+	becameShared := false
 	_, err := st.updateWithManagers(ctx, item, item.Meta.GetUID(), func(live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 		if st.gate.IsTarget(live.GetUID()) {
 			// The clearance need not be used: the update that follows has the resourceVersion of what was read.
@@ -52,11 +53,19 @@ func (st *step) restoreInPlace(ctx context.Context, item *tracked) error {
 				return nil, err
 			}
 		}
-		if meta.IsCRD(item.Ref) {
-			return st.restoredCRD(live, item.Original), nil
+		if !meta.IsCRD(item.Ref) {
+			return fields.KeepOneWay(fields.UndoAdoption(live, item.Original), live), nil
 		}
-		return fields.KeepOneWay(fields.UndoAdoption(live, item.Original), live), nil
+		// The CRD's last stage has unlocked it. Another release may have claimed it since, and the old metadata lacks that claim.
+		becameShared = st.claimedSincePlan(item, live)
+		if becameShared {
+			return nil, nil
+		}
+		return st.restoredCRD(live, item.Original), nil
 	})
+	if err == nil && becameShared {
+		return st.unclaim(ctx, item)
+	}
 	return err
 }
 

@@ -47,9 +47,12 @@ func PatchedByUs(object metav1.Object) bool {
 // hash is as the last apply left it has not drifted.
 //
 // The releases that share a CRD share one field manager too, so a CRD's hash
-// also covers its generation.
+// also covers its generation. It leaves out the claims and the lock, which come and go with no change to the release's fields.
 func Hash(object metav1.Object, isCRD bool) string {
 	set := ownedBy(object.GetManagedFields(), isOurApply)
+	if isCRD {
+		set = withoutClaimsAndLock(set)
+	}
 	data, err := set.ToJSON()
 	if err != nil || set.Empty() {
 		return ""
@@ -58,6 +61,17 @@ func Hash(object metav1.Object, isCRD bool) string {
 		data = fmt.Append(data, object.GetGeneration())
 	}
 	return shortHash(data)
+}
+
+func withoutClaimsAndLock(set *fieldpath.Set) *fieldpath.Set {
+	ofRuns := &fieldpath.Set{}
+	for path := range within(set, pathOf("metadata.annotations")).All() {
+		key := path[len(path)-1].FieldName
+		if key != nil && meta.IsClaimOrLock(*key) {
+			ofRuns.Insert(path)
+		}
+	}
+	return set.Difference(ofRuns)
 }
 
 // ownedBy returns the union of the fields of the selected entries. An entry that cannot be parsed has none.

@@ -53,3 +53,20 @@ func TestHashMovesOnlyWithOurFields(t *testing.T) {
 		}
 	}
 }
+
+func TestACRDsHashLeavesOutClaimsAndTheLock(t *testing.T) {
+	hash := func(annotations string) string {
+		set := `{"f:metadata":{"f:annotations":{` + annotations + `},"f:labels":{"f:a":{}}}}`
+		if annotations == "" {
+			set = `{"f:metadata":{"f:labels":{"f:a":{}}}}`
+		}
+		return fields.Hash(parse(t, "", by("dunnage", set)), true)
+	}
+	const ofRuns, docs = `"f:claims.dunnage.dev/1":{},"f:claims.dunnage.dev/2":{},"f:dunnage.dev/held-by":{}`, `"f:docs":{}`
+	if hash(ofRuns) != hash("") || hash(ofRuns+","+docs) != hash(docs) {
+		t.Error("a claim or a lock counts as drift")
+	}
+	if hash(ofRuns+","+docs) == hash(ofRuns) {
+		t.Error("the loss of the bundle's annotation does not count as drift")
+	}
+}

@@ -87,12 +87,24 @@ func ClaimAnnotations(releases ...plan.Release) map[string]string {
 	return annotations
 }
 
+// ClaimsToApply returns the claims that a release's apply of a CRD has to carry: its own, and all that the live CRD has.
+// All releases share one field manager, so an apply that left out another's claim would remove it. live is nil for a new CRD.
+func ClaimsToApply(release plan.Release, live metav1.Object) map[string]string {
+	if live == nil {
+		return ClaimAnnotations(release)
+	}
+	return ClaimAnnotations(append(Claims(live), release)...)
+}
+
 // ClaimsAndLock returns the annotations of a CRD that come from runs, and from no bundle.
 func ClaimsAndLock(crd metav1.Object) map[string]string {
 	annotations := maps.Clone(crd.GetAnnotations())
-	maps.DeleteFunc(annotations, func(key, _ string) bool { return !IsClaim(key) && key != LockKey })
+	maps.DeleteFunc(annotations, func(key, _ string) bool { return !IsClaimOrLock(key) })
 	return annotations
 }
+
+// IsClaimOrLock reports whether an annotation's key is one of those that ClaimsAndLock returns.
+func IsClaimOrLock(key string) bool { return IsClaim(key) || key == LockKey }
 
 // IsClaim reports whether an annotation's key is that of a claim.
 func IsClaim(key string) bool { return strings.HasPrefix(key, claimPrefix) }
