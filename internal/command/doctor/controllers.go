@@ -159,7 +159,8 @@ func (e *examination) uncontrolledFinding(crds []*meta.CRD) Finding {
 func fixController(ctx context.Context, f *fixing, finding Finding) ([]Step, plan.Findings, error) {
 	switch evidence := finding.evidence.(type) {
 	case bundle.Ref:
-		return f.scaleUp([]bundle.Ref{evidence}), nil, nil
+		steps, findings := f.scaleUp(ctx, []bundle.Ref{evidence})
+		return steps, findings, nil
 	case []*meta.CRD:
 		return f.removeUnused(ctx, evidence)
 	}

@@ -34,7 +34,8 @@ const outageWatch = 5 * time.Second
 func fixBackend(ctx context.Context, f *fixing, finding Finding) ([]Step, plan.Findings, error) {
 	faults := faultsOf(finding)
 	if stopped := inState(faults, trace.ScaledToZero); len(stopped) > 0 {
-		return f.startBackends(finding, stopped), nil, nil
+		steps, findings := f.startBackends(ctx, finding, stopped)
+		return steps, findings, nil
 	}
 	dead := inState(faults, trace.Missing)
 	var findings plan.Findings
@@ -47,6 +48,7 @@ func fixBackend(ctx context.Context, f *fixing, finding Finding) ([]Step, plan.F
 	if err != nil {
 		return nil, nil, err
 	}
+	findings = append(findings, undoneBy(c.Ref(), keepersOf(c.read))...)
 	remove := f.removeWebhooks
 	switch {
 	case meta.IsCRD(finding.Ref):
@@ -58,12 +60,13 @@ func fixBackend(ctx context.Context, f *fixing, finding Finding) ([]Step, plan.F
 	return append([]Step{watchOutage(finding, dead)}, steps...), append(findings, ofRemoval...), err
 }
 
-func (f *fixing) startBackends(finding Finding, faults []*trace.Fault) []Step {
+func (f *fixing) startBackends(ctx context.Context, finding Finding, faults []*trace.Fault) ([]Step, plan.Findings) {
 	var workloads []bundle.Ref
 	for _, fault := range faults {
 		workloads = append(workloads, fault.Backend.Program.Workload)
 	}
-	return append(f.scaleUp(workloads), f.await("wait for a ready endpoint", func(ctx context.Context) (string, error) {
+	steps, findings := f.scaleUp(ctx, workloads)
+	return append(steps, f.await("wait for a ready endpoint", func(ctx context.Context) (string, error) {
 		for _, fault := range faults {
 			problem, err := finding.traced().ProblemNow(ctx, fault.Call)
 			if err != nil || problem != "" {
@@ -71,38 +74,7 @@ func (f *fixing) startBackends(finding Finding, faults []*trace.Fault) []Step {
 			}
 		}
 		return "", nil
-	}))
-}
-
-// scaleUp returns the steps that give each of some workloads one replica, unless it has been given some meanwhile.
-func (f *fixing) scaleUp(workloads []bundle.Ref) (steps []Step) {
-	slices.SortFunc(workloads, bundle.Ref.Compare)
-	for _, workload := range slices.Compact(workloads) {
-		kind := f.kinds.Kinds[workload.GroupKind()]
-		client := f.cluster.Dynamic.Resource(kind.Resource()).Namespace(workload.Namespace)
-		scale := func(ctx context.Context) error {
-			live, err := client.Get(ctx, workload.Name, metav1.GetOptions{}, "scale")
-			if err != nil {
-				return err
-			}
-			if replicas, _, _ := unstructured.NestedInt64(live.Object, "spec", "replicas"); replicas > 0 {
-				return nil
-			}
-			live.Object["spec"] = map[string]any{"replicas": int64(1)}
-			_, err = client.Update(ctx, live, metav1.UpdateOptions{FieldManager: fieldManager}, "scale")
-			return err
-		}
-		needs := permissionOn(kind, workload.Namespace, "get", "update")
-		needs.Subresource = "scale"
-		steps = append(steps, Step{
-			Summary: "scale " + workload.String() + " to 1 replica", Details: []string{"it takes up all its work again, and is left running"},
-			needs: []model.Permission{needs},
-			run: func(ctx context.Context) error {
-				return kube.RetryOnConflict(ctx, func() error { return kube.Retry(ctx, func() error { return scale(ctx) }) })
-			},
-		})
-	}
-	return steps
+	})), findings
 }
 
 // await returns the step that polls until pending has nothing to say, or the timeout has passed.
@@ -134,8 +106,7 @@ func watchOutage(finding Finding, faults []*trace.Fault) Step {
 			if err != nil {
 				return err
 			}
-			hasRecovered := now.Problem == "" && !fault.Backend.HasEndpoint
-			if hasRecovered || now.Program.State != fault.Backend.Program.State {
+			if now.Problem == "" || now.Program.State != fault.Backend.Program.State {
 				return fmt.Errorf("the backend of %s has changed since the plan: %w", fault.Service, errChanged)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -29,6 +30,9 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
+
+// retriedKey is the annotation that retryDeletion changes.
+const retriedKey = "dunnage.dev/deletion-retried"
 
 // detachment is how a CRD can do without its conversion webhook. With the strategy None the server changes only apiVersion,
 // and prunes what the other version's schema lacks. So only the versions that are shaped like the stored objects stay served.
@@ -67,13 +71,14 @@ func (f *fixing) removeConversion(ctx context.Context, finding Finding, c caller
 		if err != nil {
 			return nil, nil, err
 		}
-		steps, findings = append(steps, move), slices.Concat(findings, ofMove, f.runningController(ctx, finding, d))
+		steps, findings = append(steps, move), append(findings, ofMove...)
 	}
 	detach := Step{
 		Summary: "set the conversion strategy of " + c.Ref().String() + " to None", needs: []model.Permission{permissionOn(c.Kind, "", "update")},
 		run: func(ctx context.Context) error { return g.detach(ctx, c, crd, d) },
 	}
 	if len(d.Versions) > 0 {
+		findings = append(findings, f.runningController(ctx, finding, d)...)
 		detach.Details = []string{fmt.Sprintf("the objects are stored in %s, so %s, where they would lose fields, stops being served",
 			d.stored, strings.Join(d.Versions, " and "))}
 	}
@@ -234,8 +239,32 @@ func (g *gated) detach(ctx context.Context, c caller, crd *meta.CRD, planned det
 		live.Object["spec"], err = runtime.DefaultUnstructuredConverter.ToUnstructured(&detached.Spec)
 		return err
 	})
-	if err != nil || crd.DeletionTimestamp != nil {
+	switch {
+	case err != nil:
 		return err
+	case crd.DeletionTimestamp != nil:
+		return g.retryDeletion(ctx, c)
 	}
 	return g.cluster.AwaitCRD(ctx, detached)
+}
+
+// retryDeletion has the API server try again to empty a deleted CRD, which any change to the CRD does. The try that the new
+// strategy has caused may still have used the webhook, and after many failures the next one is minutes away.
+func (g *gated) retryDeletion(ctx context.Context, c caller) error {
+	const reloadTime = 2 * time.Second
+	if err := kube.Sleep(ctx, reloadTime); err != nil {
+		return err
+	}
+	return kube.RetryOnConflict(ctx, func() error {
+		live, err := g.cluster.Get(ctx, meta.CRDs(), "", c.Name)
+		if live == nil || live.GetUID() != c.UID {
+			return err
+		}
+		live.SetAnnotations(meta.Merged(live.GetAnnotations(), map[string]string{retriedKey: time.Now().UTC().Format(time.RFC3339)}))
+		_, err = g.cluster.Replace(ctx, meta.CRDs(), live, kube.Write{Manager: fieldManager})
+		if apierrors.IsNotFound(err) {
+			return nil
+		}
+		return err
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -46,10 +47,10 @@ func fixFinalizer(ctx context.Context, f *fixing, finding Finding) ([]Step, plan
 	var steps, waiting []Step
 	var findings plan.Findings
 	for _, wait := range waits {
-		switch wait.Controller.State {
-		case trace.ScaledToZero:
+		switch {
+		case wait.Controller.State == trace.ScaledToZero:
 			stopped = append(stopped, wait.Controller.Workload)
-		case trace.Forbidden:
+		case isGrantable(wait):
 			steps = append(steps, f.grant(wait))
 			findings = append(findings, f.unlessAllowed(code.Forbidden, wait.Controller.Account, "gains permissions, and keeps them"))
 		default:
@@ -62,7 +63,8 @@ func fixFinalizer(ctx context.Context, f *fixing, finding Finding) ([]Step, plan
 		byName := remedy.Set("To remove the finalizer with no clean-up, name it", "finalizer", waits[0].Finalizer)
 		return nil, plan.Findings{remedy.Offer(refusal, byName)}, nil
 	}
-	return slices.Concat(f.scaleUp(stopped), steps, waiting), findings, nil
+	scaling, ofScaling := f.scaleUp(ctx, stopped)
+	return slices.Concat(scaling, steps, waiting), append(findings, ofScaling...), nil
 }
 
 func (f *fixing) awaitCleanUp(wait *trace.Wait) Step {
@@ -124,12 +126,27 @@ func (f *fixing) grant(wait *trace.Wait) Step {
 		run: func(ctx context.Context) error {
 			client, options := f.cluster.Core.RbacV1(), metav1.CreateOptions{FieldManager: fieldManager}
 			_, err := client.ClusterRoles().Create(ctx, role, options)
-			if err == nil || apierrors.IsAlreadyExists(err) { // An earlier repair may have been killed between the two.
+			if apierrors.IsAlreadyExists(err) { // An earlier repair may have been killed between the two.
+				err = f.requireRules(ctx, role)
+			}
+			if err == nil {
 				_, err = client.ClusterRoleBindings().Create(ctx, binding, options)
 			}
 			return err
 		},
 	}
+}
+
+// requireRules fails unless the ClusterRole of this name grants exactly what the plan has shown.
+func (f *fixing) requireRules(ctx context.Context, planned *rbacv1.ClusterRole) error {
+	live, err := f.cluster.Core.RbacV1().ClusterRoles().Get(ctx, planned.Name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if live.AggregationRule != nil || !equality.Semantic.DeepEqual(live.Rules, planned.Rules) {
+		return fmt.Errorf("the ClusterRole %s exists, and has other rules than the plan's; delete it first", planned.Name)
+	}
+	return nil
 }
 
 // stripFinalizer removes one finalizer from the objects that wait for it, which deletes them.

@@ -24,6 +24,7 @@ import (
 	"dunnage.dev/dunnage/internal/kube/served"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -175,7 +176,7 @@ type caller struct {
 // readCaller reads the object of a finding, which must still be the one that was diagnosed.
 func (f *fixing) readCaller(ctx context.Context, finding Finding) (caller, error) {
 	kind := f.kinds.Kinds[finding.Ref.GroupKind()]
-	live, err := f.cluster.Get(ctx, kind.Resource(), "", finding.Ref.Name)
+	live, err := f.readUnlocked(ctx, kind, finding.Ref)
 	if err != nil {
 		return caller{}, err
 	}
@@ -183,6 +184,26 @@ func (f *fixing) readCaller(ctx context.Context, finding Finding) (caller, error
 		return caller{}, fmt.Errorf("%s has just changed: %w", finding.Ref, errChanged)
 	}
 	return caller{Object: impact.ObjectOf(kind, live), read: live}, nil
+}
+
+// readUnlocked reads a caller, and a CRD at a moment when no live run has locked it. A run that locks it later changes an
+// annotation, and so stops the repair. Taking the lock would need a Lease, which a cluster in this state may refuse.
+func (f *fixing) readUnlocked(ctx context.Context, kind catalog.Kind, ref bundle.Ref) (*unstructured.Unstructured, error) {
+	awaited := ""
+	for {
+		live, err := f.cluster.Get(ctx, kind.Resource(), "", ref.Name)
+		if live == nil || !meta.IsCRD(ref) {
+			return live, err
+		}
+		holder := live.GetAnnotations()[lock.Annotation]
+		if holder == "" || holder == awaited { // The annotation of a killed run stays.
+			return live, nil
+		}
+		if _, err := lock.AwaitCRD(ctx, f.cluster, ref.Name, nil, lock.Options{Timeout: f.opts.Timeout}); err != nil {
+			return nil, err
+		}
+		awaited = holder
+	}
 }
 
 // change calls write, unless someone has edited the caller since the plan. They may have repaired it.

@@ -1,8 +1,11 @@
 package doctor
 
 import (
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -141,7 +144,29 @@ func withCertificateRepairs(f Finding, faults []*trace.Fault) Finding {
 	if first.Certificate != (bundle.Ref{}) {
 		f.Hint = "See whether cert-manager and its cainjector run, and why " + first.Certificate.String() + " has not been issued or renewed"
 	}
+	if i := slices.IndexFunc(faults, func(fault *trace.Fault) bool { return fault.TLS.HasExpired }); i >= 0 {
+		f.Repairs = renewals(faults[i])
+	}
 	return f
+}
+
+// renewals returns the command that has an expired certificate issued again. It deletes no Secret, since no backup would have the key.
+func renewals(fault *trace.Fault) []Repair {
+	certificate, workload := fault.TLS.Certificate, fault.SelfSigner
+	switch {
+	case certificate != (bundle.Ref{}):
+		// This condition is how cert-manager's own command line asks for a renewal.
+		const issuing = `{"status":{"conditions":[{"type":"Issuing","status":"True","reason":"ManuallyTriggered","lastTransitionTime":%q}]}}`
+		return []Repair{{Action: "Have cert-manager renew it now", Command: []string{
+			"kubectl", "patch", "certificates.cert-manager.io", certificate.Name, "--namespace=" + certificate.Namespace,
+			"--subresource=status", "--type=merge", "--patch=" + fmt.Sprintf(issuing, time.Now().UTC().Format(time.RFC3339)),
+		}}}
+	case workload != (bundle.Ref{}):
+		return []Repair{{Action: "If the backend makes its own certificate, restart it", Command: []string{
+			"kubectl", "rollout", "restart", strings.ToLower(workload.Kind) + "/" + workload.Name, "--namespace=" + workload.Namespace,
+		}}}
+	}
+	return nil
 }
 
 func hasTrustedCA(fault *trace.Fault) bool { return len(fault.TLS.Trusted) > 0 }

@@ -1,11 +1,14 @@
 package doctor
 
 import (
+	"slices"
+
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/command/doctor/trace"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/object/catalog"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -53,7 +56,12 @@ func waitFinding(ref bundle.Ref, wait *trace.Wait) Finding {
 	}
 	switch controller := wait.Controller; controller.State {
 	case trace.Missing:
-		f.Summary += "whose controller is missing"
+		if controller.IsOutside {
+			f.Summary += "whose controller seems to run outside the cluster, and has not finished"
+			f.Hint, f.Repairs = "See the object's events, and the log of the control plane", []Repair{strip("If the clean-up cannot finish")}
+			break
+		}
+		f.Summary += "whose controller is missing, unless it runs outside the cluster"
 		if controller.Other != (bundle.Ref{}) {
 			f.Details = []string{controller.Other.String() + " has permission to remove it, but does not look like its controller"}
 		}
@@ -63,7 +71,11 @@ func waitFinding(ref bundle.Ref, wait *trace.Wait) Finding {
 		f.Repairs = []Repair{fixCommand("Start the controller again, and let it clean up", f.Code, ref), strip("If it must not run")}
 	case trace.Forbidden:
 		f.Summary += "which " + controller.Workload.String() + " has no permission to remove"
-		grant := fixCommand("If that is its controller, give it the permission, and let it clean up", f.Code, ref)
+		if !isGrantable(wait) {
+			f.Hint, f.Repairs = "If that is its controller, restore its roles", []Repair{strip("If it is not")}
+			break
+		}
+		grant := fixCommand("If that is its controller, give it the permission in all namespaces, and let it clean up", f.Code, ref)
 		f.Repairs = []Repair{grant.allowing(code.Forbidden, controller.Account), strip("If it is not")}
 	case trace.Failing:
 		f.Summary += "whose controller " + describe(controller.Program)
@@ -79,4 +91,11 @@ func waitFinding(ref bundle.Ref, wait *trace.Wait) Finding {
 	}
 	f.Finding = withBlocked(f.Finding, wait.Blocked)
 	return f
+}
+
+// isGrantable reports whether a repair may give a controller the permission that it lacks. That is only so for custom resources:
+// the controller is a guess, which must not end with a workload that may read every Secret or change every role.
+func isGrantable(wait *trace.Wait) bool {
+	isBuiltIn := func(object *trace.Deletion) bool { return !meta.IsCustomResource(object.Ref()) }
+	return wait.Controller.State == trace.Forbidden && !slices.ContainsFunc(wait.Objects, isBuiltIn)
 }

@@ -23,8 +23,6 @@ type Backend struct {
 	Problem string
 	// Program is the workload that should be the endpoint. It is read only if there is a Problem.
 	Program Program
-	// HasEndpoint is set if the Problem is that of an APIService whose endpoint is ready, and does not serve the API.
-	HasEndpoint bool
 
 	selector labels.Set
 }
@@ -34,9 +32,20 @@ type servicePort struct {
 	port    int32
 }
 
-// BackendNow reads the backend of a call again.
+// BackendNow reads the backend of a call again, and for an APIService also whether the aggregator uses it.
 func (t *Tracer) BackendNow(ctx context.Context, call Call) (Backend, error) {
-	return t.newWorkloads(ctx).backendOf(ctx, call)
+	backend, err := t.newWorkloads(ctx).backendOf(ctx, call)
+	if err != nil || backend.Problem != "" || call.unavailable == "" {
+		return backend, err
+	}
+	live, err := t.get(ctx, t.kinds.Kinds[call.Caller.GroupKind()], call.Caller)
+	if live == nil {
+		return backend, err
+	}
+	for _, now := range aggregationCalls(live) {
+		backend.Problem = now.unavailable
+	}
+	return backend, nil
 }
 
 func (w *workloads) backendOf(ctx context.Context, call Call) (Backend, error) {
@@ -125,9 +134,7 @@ func (w *workloads) selectedBy(ctx context.Context, service *corev1.Service) (Pr
 		return Program{State: Unknown}, err
 	}
 	selector := labels.SelectorFromSet(service.Spec.Selector)
-	selected := where(index.Workloads, func(workload *topology.Workload) bool {
-		return !workload.Batch && workload.Ref.Namespace == service.Namespace && selector.Matches(labels.Set(workload.Pod.Labels))
-	})
+	selected := selectedIn(index, service.Namespace, service.Spec.Selector)
 	if len(selected) > 0 {
 		return w.best(ctx, selected)
 	}
@@ -142,6 +149,14 @@ func (w *workloads) selectedBy(ctx context.Context, service *corev1.Service) (Pr
 	program := Program{Workload: bundle.Ref{Kind: "Pod", Namespace: service.Namespace, Name: others[0].Name}}
 	program.State, program.Trouble = stateOf(others, w.now)
 	return program, nil
+}
+
+// selectedIn returns the long-running workloads of a namespace whose Pods have some labels.
+func selectedIn(index *topology.Index, namespace string, podLabels labels.Set) []*topology.Workload {
+	selector := podLabels.AsSelectorPreValidated()
+	return where(index.Workloads, func(workload *topology.Workload) bool {
+		return !workload.Batch && workload.Ref.Namespace == namespace && selector.Matches(labels.Set(workload.Pod.Labels))
+	})
 }
 
 func where[T any](items []T, keep func(T) bool) []T {

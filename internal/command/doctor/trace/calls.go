@@ -60,7 +60,9 @@ type Fault struct {
 	// Backend says why nothing answers. If it has no Problem, then TLS has one.
 	Backend Backend
 	TLS     TLS
-	Blocked Blocked
+	// SelfSigner is the backend's workload, if its certificate has expired and it may write itself a new one.
+	SelfSigner bundle.Ref
+	Blocked    Blocked
 }
 
 // findFaults judges every call. A certificate is of no interest for as long as nothing answers.
@@ -76,11 +78,14 @@ func (t *Tracer) findFaults(ctx context.Context, w *workloads) []*Fault {
 			return fault, nil
 		}
 		fault.TLS = certificates.check(ctx, call, backend)
+		if fault.TLS.HasExpired {
+			fault.SelfSigner = w.selfSigner(call, backend)
+		}
 		if fault.TLS.Problem != "" {
 			return fault, nil
 		}
 		if call.unavailable != "" {
-			fault.Backend.Problem, fault.Backend.HasEndpoint = "it is not available: "+call.unavailable, true
+			fault.Backend.Problem = call.unavailable
 			return fault, nil
 		}
 		return nil, nil
@@ -177,7 +182,7 @@ func aggregationCalls(object *unstructured.Unstructured) []Call {
 	call.setService(service.Namespace, service.Name, service.Port)
 	for _, condition := range api.Status.Conditions {
 		if condition.Type == "Available" && condition.Status == metav1.ConditionFalse {
-			call.unavailable = cmp.Or(condition.Message, condition.Reason)
+			call.unavailable = "it is not available: " + cmp.Or(condition.Message, condition.Reason)
 		}
 	}
 	return []Call{call}

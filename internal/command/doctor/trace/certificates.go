@@ -19,6 +19,7 @@ import (
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/topology"
 )
 
@@ -30,12 +31,16 @@ type TLS struct {
 	Secret bundle.Ref
 	// Trusted is a caBundle that verifies the serving certificate. It is empty if the backend's Secrets have no such CA.
 	Trusted []byte
+	// HasExpired is set if the Problem is the age of the serving certificate or of the CA.
+	HasExpired bool
+	// Certificate is the object for which cert-manager has written the Secret, if it has.
+	Certificate bundle.Ref
 }
 
 // chain is the certificates under one key of a Secret. Nothing else of a Secret is kept.
 type chain struct {
-	secret       bundle.Ref
-	certificates []*x509.Certificate
+	secret, issuedFor bundle.Ref
+	certificates      []*x509.Certificate
 }
 
 // certificates finds the certificates of backends in their Secrets. It connects to no backend.
@@ -53,7 +58,9 @@ func (t *Tracer) TLSNow(ctx context.Context, fault *Fault) TLS {
 func (c *certificates) check(ctx context.Context, call Call, backend Backend) TLS {
 	byURL := call.Service == (bundle.Ref{})
 	usesPublicCA := byURL && len(call.CABundle) == 0
-	if call.skipsVerify || usesPublicCA {
+	// An aggregated admission server, as on OpenShift, is called through the API server itself, which knows its own CA.
+	isLoopback := call.Service == bundle.Ref{Kind: "Service", Namespace: metav1.NamespaceDefault, Name: "kubernetes"}
+	if call.skipsVerify || usesPublicCA || isLoopback {
 		return TLS{}
 	}
 	var chains []chain
@@ -129,12 +136,31 @@ func (t *Tracer) readChains(ctx context.Context, ref bundle.Ref) (chains []chain
 	if err != nil {
 		return nil, err
 	}
+	issuedFor := namedRef("cert-manager.io", "Certificate", ref.Namespace+"/"+secret.Annotations["cert-manager.io/certificate-name"])
 	for _, key := range slices.Sorted(maps.Keys(secret.Data)) {
 		if parsed, err := cert.ParseCertsPEM(secret.Data[key]); err == nil {
-			chains = append(chains, chain{secret: ref, certificates: parsed})
+			chains = append(chains, chain{secret: ref, issuedFor: issuedFor, certificates: parsed})
 		}
 	}
 	return chains, nil
+}
+
+// selfSigner returns the workload behind a call if it may update Secrets. Many such backends renew their certificate as they start.
+func (w *workloads) selfSigner(call Call, backend Backend) bundle.Ref {
+	if len(backend.selector) == 0 {
+		return bundle.Ref{}
+	}
+	index, err := w.index()
+	if err != nil {
+		w.noteGap(call.Service, "the workloads behind it", err)
+		return bundle.Ref{}
+	}
+	for _, workload := range selectedIn(index, call.Service.Namespace, backend.selector) {
+		if workload.Ref.Kind != "Pod" && workload.MayUpdate(meta.Core("secrets").GroupResource(), call.Service.Namespace) {
+			return workload.Ref
+		}
+	}
+	return bundle.Ref{}
 }
 
 // namedRef parses NAMESPACE/NAME, and returns zero for anything else.
@@ -159,15 +185,16 @@ func judgeTLS(caBundle []byte, host string, chains []chain, now time.Time) TLS {
 	case len(roots) == 0:
 		result.Problem = "its caBundle has no certificate"
 	case len(current) == 0:
-		result.Problem = "its CA expired on " + day(roots[0].NotAfter)
+		result.Problem, result.HasExpired = "its CA expired on "+day(roots[0].NotAfter), true
 	}
 	if len(serving) == 0 {
 		return result
 	}
 	newest := slices.MaxFunc(serving, func(a, b chain) int { return a.certificates[0].NotAfter.Compare(b.certificates[0].NotAfter) })
-	result.Secret = newest.secret
+	result.Secret, result.Certificate = newest.secret, newest.issuedFor
 	if expiry := newest.certificates[0].NotAfter; now.After(expiry) {
 		result.Problem = fmt.Sprintf("the serving certificate in %s expired on %s", newest.secret, day(expiry))
+		result.HasExpired = true
 		return result
 	}
 	if result.Problem == "" {

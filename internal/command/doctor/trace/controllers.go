@@ -19,6 +19,8 @@ type Controller struct {
 	Program
 	// Other is set if it is Missing, and a workload that does not look like it may update the object too.
 	Other bundle.Ref
+	// IsOutside is set if it is Missing, and there is a sign that it runs where no workload shows it.
+	IsOutside bool
 }
 
 // duty is all that decides which controller an object waits for.
@@ -51,6 +53,12 @@ func (w *workloads) controllerOf(ctx context.Context, d duty) (Controller, error
 	if len(able) > 0 {
 		program, err := w.best(ctx, able)
 		return Controller{Program: program}, err
+	}
+	// This comes before the workloads that only watch the kind: a cloud's agent on each node does, and needs no more permissions.
+	writtenByUser, _ := w.outside.get(struct{}{}, func() (func(schema.GroupResource) bool, error) { return index.OutsideControllers(), nil })
+	isProvidersKind := d.isOfKind() && writtenByUser(d.resource)
+	if isProvidersKind || d.isOfControlPlane() {
+		return Controller{Program: Program{State: Missing}, IsOutside: true}, nil
 	}
 	program, err := w.best(ctx, unable)
 	if program.IsAlive() {
@@ -150,6 +158,10 @@ func domainOf(name string) string {
 // isOfControlPlane reports whether a finalizer's controller may run where no workload shows it, as a cloud's does for
 // service.kubernetes.io/load-balancer-cleanup.
 func (d duty) isOfControlPlane() bool {
+	host, _, _ := strings.Cut(d.Name, "/")
+	if slices.Contains([]string{"eks.amazonaws.com", "networking.k8s.aws", "networking.gke.io", "gke.networking.io"}, host) {
+		return true
+	}
 	domain := "." + domainOf(d.Name)
 	isReserved := strings.HasSuffix(domain, ".kubernetes.io") || strings.HasSuffix(domain, ".k8s.io")
 	return isReserved && meta.BuiltIn(d.resource.Group)

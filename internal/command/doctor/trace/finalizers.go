@@ -54,7 +54,7 @@ func (f *follower) followFinalizers(ctx context.Context, d *Deletion) {
 		}
 		if fault := rootFault(controller, refuser, f.converter(d.Kind.GroupKind)); fault != nil {
 			f.block(fault.Blocked, d)
-		} else if isOverdue(controller, duty, f.now.Sub(d.Since)) {
+		} else if isOverdue(controller, f.now.Sub(d.Since)) {
 			f.addWait(d, duty, controller, refuser)
 		}
 	}
@@ -74,14 +74,12 @@ func rootFault(controller Controller, refuser, converter *Fault) *Fault {
 }
 
 // isOverdue reports whether a deletion of this age is no longer simply under way.
-func isOverdue(controller Controller, d duty, age time.Duration) bool {
+func isOverdue(controller Controller, age time.Duration) bool {
 	switch {
-	case controller.IsAlive(), controller.State == Unknown:
+	case controller.IsAlive(), controller.IsOutside, controller.State == Unknown:
 		return age > deletionTimeout
 	case controller.State != Missing:
 		return true
-	case d.isOfControlPlane():
-		return age > deletionTimeout
 	case controller.Other != (bundle.Ref{}):
 		return age > unknownControllerTimeout
 	}

@@ -64,6 +64,8 @@ type workloads struct {
 	index    func() (*topology.Index, error)
 	programs answers[bundle.Ref, Program]
 	backends answers[servicePort, Backend]
+	// outside has the one answer of the index's OutsideControllers.
+	outside answers[struct{}, func(schema.GroupResource) bool]
 }
 
 func (t *Tracer) newWorkloads(ctx context.Context) *workloads {

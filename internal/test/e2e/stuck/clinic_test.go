@@ -47,6 +47,16 @@ func open(s *e2e.Scene) *clinic {
 	return c
 }
 
+// ownCluster starts a sandbox for tests that each break a whole cluster, and leave it repaired. It returns what runs them in turn.
+func ownCluster(t *testing.T) func(name string, test func(*clinic)) {
+	t.Parallel()
+	config, count := sandboxtest.Fresh(t), 0
+	return func(name string, test func(*clinic)) {
+		count++
+		t.Run(name, func(t *testing.T) { test(open(e2e.SceneIn(t, config, fmt.Sprintf("own%d", count)))) })
+	}
+}
+
 func (c *clinic) run(command ...string) (exit int, stdout, all string) {
 	var out, errs bytes.Buffer
 	exit = cli.Run(c.Context(), command, cli.Streams{In: strings.NewReader(""), Out: &out, Err: &errs})

@@ -87,8 +87,48 @@ func TestAControllerWithoutPermissionGetsIt(t *testing.T) {
 	if exit, _, all := c.run("dunnage", "doctor", "--kubeconfig", c.kubeconfig, "--fix", f.Repairs[0].Command[3], "--yes"); exit != 1 {
 		t.Fatal("permissions were granted without --allow:", all)
 	}
+	wider := c.One(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: "dunnage-doctor:$NS:operator:widgets.$GROUP"},
+  rules: [{apiGroups: [$GROUP], resources: ["*"], verbs: ["*"]}]}`)
+	c.Kube.Apply(wider)
+	_, _, all := c.run(append(f.Repairs[0].Command, "--yes")...)
+	c.Check(lacks(all, "has other rules than the plan's"))
+	c.remove(wider)
 	c.repair(f, 0)
 	c.WantCleanedUp("w", true)
+}
+
+func TestNoPermissionOnABuiltInKindIsGranted(t *testing.T) {
+	c := open(e2e.NewScene(t))
+	secret := held(c.SecretWith("key", "x"), hold)
+	c.Kube.Apply(c.Deployment(c.Kube.Manager, e2e.AnyImage), secret) // Its name is that of the finalizer's field manager.
+	c.remove(secret)
+	f := c.await(1, "has no permission")
+	exit, _, all := c.run("dunnage", "doctor", "--kubeconfig", c.kubeconfig, "--fix", f.Repairs[0].Command[3], "--yes", "--timeout=1s",
+		"--allow", "forbidden=ServiceAccount/"+c.Namespace+"/default")
+	if exit != 1 || strings.Contains(all, "ClusterRole") {
+		t.Fatal(all)
+	}
+	c.repair(f, 0)
+	c.Gone(secret)
+}
+
+func TestAControllerOutsideTheClusterIsNotCalledMissing(t *testing.T) {
+	c := open(e2e.NewScene(t))
+	widget, ingress := held(c.Widget("w", fixture.V1alpha1, 1), c.Finalizer()), held(c.Settings("cloud", "x"), "networking.gke.io/neg")
+	c.Kube.Apply(c.YAML(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS},
+  rules: [{apiGroups: [$GROUP], resources: [widgets, widgets/status], verbs: [update]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: $NS},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: $NS}, subjects: [{kind: User, name: "cloud:$NS"}]}`)...)
+	c.Kube.Apply(c.WidgetCRD(), widget, ingress)
+	c.remove(widget)
+	c.remove(ingress)
+	if found := c.findings(); len(found) > 0 {
+		t.Fatal(text(found...))
+	}
+	if found := text(c.findingsIn(time.Hour)...); strings.Count(found, "seems to run outside the cluster") != 2 {
+		t.Fatal(found)
+	}
 }
 
 func TestACrashingControllerIsNamed(t *testing.T) {
@@ -231,7 +271,7 @@ func TestObjectsOfAForcedNamespaceAreFound(t *testing.T) {
 func TestAPolicyThatKeepsANamespaceIsQuoted(t *testing.T) {
 	c := open(e2e.NewScene(t))
 	c.Kube.Apply(c.Settings("kept", "x"))
-	c.Deny("configmaps", "DELETE, CREATE", c.Settings("probe", "x"))
+	c.Deny("configmaps", "DELETE, CREATE, UPDATE", c.Settings("probe", "x")) // The first probe may be created before the policy works.
 	c.remove(c.NamespaceNamed(c.Namespace))
 	c.await(1, "error stuck-deletion Namespace", "frozen")
 }
