@@ -47,23 +47,14 @@ func DeniedByPolicy(err error, name string) bool {
 	return Denied(err) && mentions(err, "ValidatingAdmissionPolicy '"+name+"'")
 }
 
+// CauseMissingPermission marks a 403 Forbidden from the authorizer whose text a client has replaced with its own.
+const CauseMissingPermission metav1.CauseType = "dunnage.dev/MissingPermission"
+
 // ForbiddenByRBAC reports whether a 403 Forbidden means that the user lacks a permission, and not that admission forbids the object.
 func ForbiddenByRBAC(err error) bool {
 	byAuthorizer := mentions(err, "forbidden: User ") && mentions(err, " cannot ")
-	lacksPermission := byAuthorizer || mentions(err, needPermission)
+	lacksPermission := byAuthorizer || apierrors.HasStatusCause(err, CauseMissingPermission)
 	return apierrors.IsForbidden(err) && lacksPermission
-}
-
-const needPermission = "you need permission to "
-
-// PlainlyForbidden returns the error that ForbiddenByRBAC knows, in words for someone who is not an administrator.
-func PlainlyForbidden(verb string, resource schema.GroupResource, namespace string) *apierrors.StatusError {
-	err := apierrors.NewForbidden(resource, "", nil)
-	err.ErrStatus.Message = needPermission + verb + " " + resource.String()
-	if namespace != "" {
-		err.ErrStatus.Message += " in the namespace " + namespace
-	}
-	return err
 }
 
 // MissingPrerequisite reports whether admission forbids an object because another does not exist, such as a Pod's ServiceAccount.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,12 +17,17 @@ import (
 // forbidden replaces the API server's 403 with one that says plainly which permission is missing.
 // Every page then words it in the same way, however deep in the engine the request was made.
 func forbidden(request *http.Request, topic live.Topic) *http.Response {
-	resource := topic.Resource.GroupResource()
-	verb := "get"
-	if strings.HasSuffix(request.URL.Path, "/"+resource.Resource) {
-		verb = "list"
+	verb, resource := "list", topic.Resource.GroupResource()
+	if resourcePath.FindStringSubmatch(request.URL.Path)[resourcePath.SubexpIndex("name")] != "" {
+		verb = "get"
 	}
-	return responseOf(request, kube.PlainlyForbidden(verb, resource, topic.Namespace).ErrStatus)
+	status := apierrors.NewForbidden(resource, "", nil).ErrStatus
+	status.Details.Causes = []metav1.StatusCause{{Type: kube.CauseMissingPermission}}
+	status.Message = "you need permission to " + verb + " " + resource.String()
+	if topic.Namespace != "" {
+		status.Message += " in the namespace " + topic.Namespace
+	}
+	return responseOf(request, status)
 }
 
 func responseOf(request *http.Request, status metav1.Status) *http.Response {

@@ -141,7 +141,7 @@ func failure(request *http.Request, message string) *http.Response {
 }
 
 // A proxy may put a prefix of its own before the path.
-var resourcePath = regexp.MustCompile(`^.*?/(?:api|apis/([^/]+))/(v[^/]+)(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?$`)
+var resourcePath = regexp.MustCompile(`^.*?/(?:api|apis/([^/]+))/(v[^/]+)(?:/namespaces/([^/]+))?/([^/]+)(?:/(?P<name>[^/]+))?$`)
 
 // topicOf returns the objects that a request reads, unless it is for discovery.
 func topicOf(address *url.URL) (live.Topic, bool) {

@@ -1,17 +1,20 @@
 package read
 
 import (
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
+	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
 
@@ -53,5 +56,28 @@ func TestTopicOf(t *testing.T) {
 		if got != want {
 			t.Errorf("%s: %q, want %q", address, got, want)
 		}
+	}
+}
+
+func TestARefusalIsKnownByItsCauseAndNotByItsWords(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }))
+	defer server.Close()
+	r, _, err := New(t.Context(), &rest.Config{Host: server.URL}, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, get := r.cluster.Core.CoreV1().Pods("shop").Get(t.Context(), "pods", metav1.GetOptions{})
+	_, list := r.cluster.Metadata.Resource(meta.CRDs()).List(t.Context(), metav1.ListOptions{})
+	for want, err := range map[string]error{
+		"you need permission to get pods in the namespace shop":                      get,
+		"you need permission to list customresourcedefinitions.apiextensions.k8s.io": list,
+	} {
+		if !kube.ForbiddenByRBAC(err) || err.Error() != want {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	byPolicy := apierrors.NewForbidden(meta.Core("pods").GroupResource(), "web", errors.New("you need permission to use this registry"))
+	if kube.ForbiddenByRBAC(byPolicy) {
+		t.Error("a policy's denial is taken for a missing permission")
 	}
 }
