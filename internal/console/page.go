@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -18,8 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/console/drawing"
-	"dunnage.dev/dunnage/internal/console/view"
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
@@ -35,6 +32,9 @@ type page struct {
 	Choices []schema.GroupKind
 	request *http.Request
 }
+
+// templates has the template of each page by its name.
+type templates map[string]*template.Template
 
 // parsePages joins each file of pages/ with the layout and the shared parts.
 func parsePages() (templates, error) {
@@ -117,113 +117,9 @@ func (p page) Release() plan.Release {
 	return plan.Release{Namespace: p.request.PathValue("namespace"), Name: p.request.PathValue("release")}
 }
 
-// pager is the input of the template of that name.
-type pager struct {
-	view.Paging
-	First, Last    int
-	Previous, Next string
-}
-
-// Pager returns the pager for a page that has the given number of rows.
-func (p page) Pager(paging view.Paging, rows int) pager {
-	first := (paging.Page - 1) * paging.Size
-	return pager{
-		Paging: paging, First: first + 1, Last: first + rows,
-		Previous: p.With("page", paging.Page-1), Next: p.With("page", paging.Page+1),
-	}
-}
-
-// At makes the pager's links lead to the element with an ID, for a list that is not at the top of its page.
-func (p pager) At(id string) pager {
-	p.Previous, p.Next = p.Previous+"#"+id, p.Next+"#"+id
-	return p
-}
-
-// paged is the part of a list that the page's URL asks for.
-type paged[T any] struct {
-	Rows  []T
-	Pager pager
-}
-
-func pageOf[T any](p page, all []T) paged[T] {
-	number, _ := strconv.Atoi(p.Param("page")) // The route has checked it.
-	rows, paging := view.PageOf(all, max(1, number), view.PageSize)
-	return paged[T]{rows, p.Pager(paging, len(rows))}
-}
-
-// Differences returns the requested page of a history's differences.
-func (p page) Differences(h *view.History) paged[view.Difference] { return pageOf(p, h.Differences) }
-
-// affectedRow is an object that a finding is about.
-type affectedRow struct {
-	Ref     bundle.Ref
-	Finding *plan.Finding
-}
-
-// Affected returns the requested page of the objects that a removal's findings name, and that match the search.
-func (p page) Affected(removal *view.Removal) paged[affectedRow] {
-	var rows []affectedRow
-	wanted := view.Matcher(p.Param("q"))
-	for i, finding := range removal.Findings {
-		for _, ref := range finding.Affected {
-			if wanted(strings.ToLower(fmt.Sprintln(ref, ref.Group, finding.Code, finding.Ref.Name))) {
-				rows = append(rows, affectedRow{ref, &removal.Findings[i]})
-			}
-		}
-	}
-	return pageOf(p, rows)
-}
-
 // WithKind returns the page's URL with another kind in its path.
 func (p page) WithKind(kind schema.GroupKind) string {
 	parts := strings.Split(p.Path(), "/")
 	parts[2] = url.PathEscape(kind.String()) // Both /apis/KIND and /objects/KIND have it there.
 	return strings.TrimSuffix(strings.Join(parts, "/")+"?"+p.request.URL.RawQuery, "?")
-}
-
-// releaseParts is the graph and the table on a release's page.
-type releaseParts struct {
-	*drawing.Drawing
-	Grouped, MayUngroup bool
-	// Rows are one page of the objects of the chosen kind that match the search, the worst first.
-	Rows  []objectRow
-	Pager pager
-}
-
-type objectRow struct {
-	plan.ObjectStatus
-	// After has the object's edges by reason.
-	After map[string][]view.Node
-}
-
-// Parts draws a release, and picks the objects to list.
-func (p page) Parts(release *view.Release) releaseParts {
-	parts := releaseParts{MayUngroup: release.Total <= drawing.MaxBoxes}
-	groupedByDefault := p.Param("group") == "" && release.Total > drawing.Large
-	parts.Grouped = !parts.MayUngroup || groupedByDefault || p.Param("group") == "kind"
-	kind := schema.ParseGroupKind(p.Param("kind"))
-	parts.Drawing = drawing.Draw(release, parts.Grouped, kind)
-
-	objects := slices.Clone(release.Objects)
-	if !kind.Empty() {
-		objects = slices.DeleteFunc(objects, func(o plan.ObjectStatus) bool { return o.Ref.GroupKind() != kind })
-	}
-	wanted := view.Matcher(p.Param("q"))
-	objects = slices.DeleteFunc(objects, func(o plan.ObjectStatus) bool {
-		return !wanted(strings.ToLower(fmt.Sprintln(o.Ref, o.Ref.Group, o.Health, o.Message)))
-	})
-	slices.SortStableFunc(objects, func(a, b plan.ObjectStatus) int { return view.Badness(b.Health) - view.Badness(a.Health) })
-	listed := pageOf(p, objects)
-	after := map[bundle.Ref]map[string][]view.Node{}
-	for _, object := range listed.Rows {
-		after[object.Ref] = map[string][]view.Node{}
-		parts.Rows = append(parts.Rows, objectRow{object, after[object.Ref]})
-	}
-	for _, edge := range release.Edges {
-		if reasons := after[edge.To.Ref]; reasons != nil {
-			reasons[edge.Reason] = append(reasons[edge.Reason], edge.From)
-		}
-	}
-	parts.Pager = listed.Pager
-	return parts
 }

@@ -71,6 +71,10 @@ func stuckDeployment(b *browser) {
 	b.shows("#objects", "SchedulingGated")
 	b.follow(`#run a[href$="/web"]`)
 	b.shows("#message", "0 available", "SchedulingGated")
+
+	b.serve(b.as(b.account("viewer", "view", b.Namespace)), Options{})
+	b.open("/releases/$NS/shop")
+	b.shows("#objects", "progressing", "SchedulingGated")
 }
 
 // tryApply applies a ConfigMap that fails at once if its mood is "bad".

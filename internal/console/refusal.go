@@ -1,12 +1,8 @@
 package console
 
 import (
-	"html/template"
 	"net/http"
 )
-
-// templates has the template of each page by its name.
-type templates map[string]*template.Template
 
 // refusal is the data of the page for a request that reaches no route.
 type refusal struct {
@@ -22,5 +18,3 @@ func (t templates) fail(w http.ResponseWriter, r *http.Request, status int, caus
 	}
 	writePage(w, status, t["refusal"], page{Data: refusal{status, cause}})
 }
-
-func isStream(r *http.Request) bool { return r.Header.Get("Accept") == "text/event-stream" }

@@ -103,6 +103,8 @@ func (c *console) servePage(w http.ResponseWriter, r *http.Request, route route)
 	writePage(w, p.Status, t, p)
 }
 
+func isStream(r *http.Request) bool { return r.Header.Get("Accept") == "text/event-stream" }
+
 // stream sends a page as a server-sent event, and again whenever it differs. It also says whether the cluster answers,
 // which a page that is cached, or slow to fail, does not show.
 func (c *console) stream(w http.ResponseWriter, r *http.Request, route route) {

@@ -93,11 +93,15 @@ func viewerOfTheCluster(b *browser) {
 	const row = `[id="release-$NS/shop"]`
 
 	b.open("/")
-	b.shows(row, "3 of 3 ready", "Needs permission to read Secrets in $NS")
+	b.shows(row, "unknown", "3 of 3 ready", "of those that you may read", "Needs permission to read Secrets in $NS")
 	b.shows("main", "found from the labels", "!orbidden", "!shows only")
+	b.screenshot("viewer-releases")
 	b.follow(`a[href="/releases/$NS/shop"]`)
 	b.shows("#objects", "$NS/settings", "Deployment", "Service", "!login", "!private", "!Endpoint")
 	b.shows("#from-labels", "permission to read Secrets in the namespace $NS")
+	b.kube.Apply(withReady(b.note("private", "calm"), "False", "out of the viewer's sight"))
+	b.shows("h1", "unknown", "!ready")
+	b.screenshot("viewer-release")
 
 	held := sandboxtest.Ref("v1", "ConfigMap", b.Namespace, "settings")
 	held.SetFinalizers([]string{"example.com/hold"})

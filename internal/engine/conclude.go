@@ -52,7 +52,7 @@ func (r *run) conclude(ctx context.Context, p *prepared, draft *recordDraft, out
 	case interrupted:
 		draft.finish(outcome.Results, plan.Interrupted, "its run was interrupted")
 	default:
-		draft.finish(outcome.Results, plan.Failed, p.Secrets.Text(causeOf(outcome)))
+		draft.finish(outcome.Results, plan.Failed, r.causeOf(p, outcome))
 	}
 	r.result.Revision = final.Latest().Number
 	return r.saveAndCollect(ctx, final, p.Record != nil)
@@ -91,14 +91,14 @@ func (r *run) deleteRecord(ctx context.Context) error {
 	return nil
 }
 
-// causeOf words a failure for the history, which outlasts the run's output.
-func causeOf(outcome rollout.Outcome) string {
+// causeOf words a failure for the history or an Event. Others read those, so --show-secrets does not apply.
+func (r *run) causeOf(p *prepared, outcome rollout.Outcome) string {
 	i := slices.IndexFunc(outcome.Findings, func(f plan.Finding) bool { return f.Severity == plan.Error })
-	if i < 0 {
-		return outcome.Err.Error()
+	if i < 0 || r.mayQuoteSecret(outcome.Findings[i].Ref) {
+		return p.Secrets.Text(outcome.Err.Error())
 	}
 	summary, _, _ := strings.Cut(outcome.Findings[i].Summary, "\n")
-	return fmt.Sprintf("%v: %.300s", outcome.Err, summary)
+	return p.Secrets.Text(fmt.Sprintf("%v: %.300s", outcome.Err, summary))
 }
 
 // finish puts into the draft how the walk has ended, and what it did with each object.

@@ -39,14 +39,10 @@ type progress struct {
 
 // publish notes an event for the Lease. Its readers may have no access to Secrets, so --show-secrets does not apply.
 func (r *run) publish(event plan.Event) {
-	switch {
-	case event.Type != plan.EventWaiting:
+	if event.Type != plan.EventWaiting || r.mayQuoteSecret(event.Ref) {
 		event.Message = ""
-	case r.showSecrets && meta.IsSecret(event.Ref):
-		event.Message = "" // The walk has left in it what the server quoted of the Secret, even values too common to search for.
-	default:
-		event.Message = r.secrets.Text(event.Message)
 	}
+	event.Message = r.secrets.Text(event.Message)
 	r.progress.note(event)
 }
 

@@ -9,7 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/rollout"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/internal/release/store"
@@ -128,7 +130,7 @@ func (r *run) execute(ctx context.Context, goal Goal) error {
 	}
 	r.result.Outcome = plan.WentBack
 	if r.recordDeleted {
-		r.leaveFailedInstall(ctx, p.Secrets.Text(causeOf(outcome)))
+		r.leaveFailedInstall(ctx, r.causeOf(p, outcome))
 	}
 	return cause
 }
@@ -229,6 +231,10 @@ func (r *run) cleanUp(ctx context.Context) {
 
 // redactor is for all that leaves the run, apart from its plans, which are redacted already.
 func (r *run) redactor() *redact.Redactor { return r.secrets.Unless(r.showSecrets) }
+
+// mayQuoteSecret reports whether the walk's messages about an object may have values that no redactor finds afterwards.
+// With --show-secrets, the walk leaves in what the server quotes of a Secret, even a value that is too common to search for.
+func (r *run) mayQuoteSecret(ref bundle.Ref) bool { return r.showSecrets && meta.IsSecret(ref) }
 
 // emit tells the user of an event, and whoever reads the run's Lease.
 func (r *run) emit(event plan.Event) {

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"encoding/json"
-	"slices"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/model"
@@ -196,8 +195,7 @@ func wasEdited(item *model.Item) bool {
 
 // Worse returns the worse of two healths.
 func Worse(a, b plan.Health) plan.Health {
-	bestToWorst := []plan.Health{plan.Ready, plan.Unknown, plan.Progressing, plan.Terminating, plan.Missing, plan.Failing}
-	if slices.Index(bestToWorst, b) > slices.Index(bestToWorst, a) {
+	if health.Badness(b) > health.Badness(a) {
 		return b
 	}
 	return a

@@ -15,6 +15,7 @@ import (
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -69,7 +70,8 @@ func (e *examination) validate(ctx context.Context, name string) ([]Finding, err
 			for _, problem := range problems {
 				lines = append(lines, problem.String())
 			}
-			invalid.Add(bundle.Object{Unstructured: object}.Ref(), strings.Join(lines, "; "))
+			// A CEL rule's messageExpression may quote any field, such as the password that it finds too short.
+			invalid.Add(bundle.Object{Unstructured: object}.Ref(), redact.About(object).Text(strings.Join(lines, "; ")))
 		}
 		return err
 	})

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/internal/console/view"
+	"dunnage.dev/dunnage/internal/object/health"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
@@ -99,7 +100,7 @@ func Draw(release *view.Release, grouped bool, open schema.GroupKind) *Drawing {
 		if object.Health == plan.Ready {
 			box.Ready++
 		}
-		if view.Badness(object.Health) > view.Badness(box.Health) {
+		if health.Badness(object.Health) > health.Badness(box.Health) {
 			box.Health = object.Health
 		}
 	}

@@ -2,6 +2,7 @@ package read
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -40,6 +41,10 @@ func (r *Reader) examine(ctx context.Context) (*view.Diagnosis, error) {
 	}
 	v := &view.Diagnosis{Examined: began, CRDs: report.CRDs, Objects: report.Objects, Findings: []view.Trouble{}, Unchecked: []view.Trouble{}}
 	secrets := redact.New().Unless(r.showSecrets)
+	quotesCluster := func(f doctor.Finding) bool { return f.Severity != plan.Unchecked }
+	if !r.showSecrets && slices.ContainsFunc(report.Findings, quotesCluster) {
+		secrets = r.secretsOfAll(ctx, slices.Concat(slices.Collect(maps.Values(r.releasesByNamespace(ctx)))...))
+	}
 	for _, found := range report.WithFlags(r.connectionFlags, nil).Findings {
 		trouble := view.Trouble{Finding: secrets.Findings(plan.Findings{found.Finding})[0]}
 		for _, repair := range found.Repairs {

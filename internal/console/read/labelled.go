@@ -109,7 +109,7 @@ func (r *Reader) labelledOfKind(ctx context.Context, kind catalog.Kind, namespac
 	return live.Costly(ctx, r.hub, key{selection}, func(ctx context.Context) (objects []labelledObject, _ error) {
 		err := r.cluster.List(ctx, selection, func(object *unstructured.Unstructured) error {
 			if release, ok := applier(object); ok {
-				objects = append(objects, labelledObject{release, r.statusOf(object), outlineOf(object)})
+				objects = append(objects, labelledObject{release, r.statusOf(ctx, object), outlineOf(object)})
 			}
 			return nil
 		})
@@ -126,14 +126,13 @@ func applier(object *unstructured.Unstructured) (plan.Release, bool) {
 	return release, named && release.Namespace != "" && applied && hints.Hook == nil
 }
 
-func (r *Reader) statusOf(object *unstructured.Unstructured) plan.ObjectStatus {
-	status := plan.ObjectStatus{Ref: bundle.Object{Unstructured: object}.Ref(), Health: plan.Ready}
-	// Without the CRD, nothing says whether an object with no status should have one.
-	if verdict := healthOf(object, nil); !verdict.Silent {
-		status.Health = cmp.Or(verdict.Health, plan.Ready)
-		status.Message = redact.About(object).Unless(r.showSecrets).Text(verdict.Message)
+func (r *Reader) statusOf(ctx context.Context, object *unstructured.Unstructured) plan.ObjectStatus {
+	verdict := r.explainedHealth(ctx, object, nil)
+	return plan.ObjectStatus{
+		Ref:     bundle.Object{Unstructured: object}.Ref(),
+		Health:  cmp.Or(verdict.Health, plan.Ready), // An object of a kind that reports no health only has to exist.
+		Message: redact.About(object).Unless(r.showSecrets).Text(verdict.Message),
 	}
-	return status
 }
 
 // outlineOf returns what is needed to relate an object to others. It leaves out the bulk: data, schemas, status and managed fields.
@@ -160,10 +159,11 @@ func compareReleases(a, b plan.Release) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
-// release returns as much of a release as its labelled objects tell.
+// release returns as much of a release as its labelled objects tell. Those can show that it is in trouble, but never that it is
+// ready: an object that the user may not read may be failing, another may be missing, and a run may be under way.
 func (l *labelled) release(name plan.Release) *view.Release {
 	v := &view.Release{Objects: []plan.ObjectStatus{}, Edges: []view.Edge{}}
-	v.Release, v.FromLabels, v.Health, v.Total = name, true, plan.Ready, len(l.objects[name])
+	v.Release, v.FromLabels, v.Health, v.Total = name, true, plan.Unknown, len(l.objects[name])
 	for _, object := range l.objects[name] {
 		v.Objects, v.Health = append(v.Objects, object.status), engine.Worse(v.Health, object.status.Health)
 		if object.status.Health == plan.Ready {

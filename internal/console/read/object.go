@@ -16,6 +16,7 @@ import (
 	"dunnage.dev/dunnage/internal/console/view"
 	"dunnage.dev/dunnage/internal/engine/observe"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/health"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/pods"
 	"dunnage.dev/dunnage/internal/object/redact"
@@ -49,10 +50,7 @@ func (r *Reader) Object(ctx context.Context, kindName, namespace, name string, q
 		return nil, fmt.Errorf("%s %w", ref, ErrAbsent)
 	}
 	secrets := r.redactorFor(ctx, raw)
-	verdict, object := healthOf(raw, crd), shownForm(raw, secrets)
-	if meta.IsWorkload(ref) && view.Badness(verdict.Health) > view.Badness(plan.Unknown) {
-		verdict.Message = pods.NewestTrouble(r.podsOf(ctx, raw)).AppendTo(verdict.Message)
-	}
+	verdict, object := r.explainedHealth(ctx, raw, crd), shownForm(raw, secrets)
 	v := &view.Object{
 		Ref:        ref,
 		Health:     verdict.Health,
@@ -83,6 +81,16 @@ func (r *Reader) Object(ctx context.Context, kindName, namespace, name string, q
 	data, err := yaml.Marshal(object.Object)
 	v.YAML = string(data)
 	return v, err
+}
+
+// explainedHealth is healthOf, with the reason that its Pod gives for a workload in trouble.
+func (r *Reader) explainedHealth(ctx context.Context, object *unstructured.Unstructured, crd *meta.CRD) health.Verdict {
+	verdict := healthOf(object, crd)
+	isInTrouble := health.Badness(verdict.Health) > health.Badness(plan.Unknown)
+	if isInTrouble && meta.IsWorkload(bundle.Object{Unstructured: object}.Ref()) {
+		verdict.Message = pods.NewestTrouble(r.podsOf(ctx, object)).AppendTo(verdict.Message)
+	}
+	return verdict
 }
 
 func (r *Reader) podsOf(ctx context.Context, workload *unstructured.Unstructured) []corev1.Pod {

@@ -10,8 +10,12 @@ import (
 	"dunnage.dev/dunnage/internal/console/view"
 	"dunnage.dev/dunnage/internal/engine"
 	"dunnage.dev/dunnage/internal/engine/model"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/plan"
 )
+
+// maxCause bounds the characters of a failed install's message. A run writes fewer.
+const maxCause = 1000
 
 // withRun adds what a run says on its Lease. That changes every 2 s, so it is not cached with the release's objects.
 func (r *Reader) withRun(ctx context.Context, cached *view.Release) *view.Release {
@@ -61,6 +65,8 @@ func (r *Reader) failedInstalls(ctx context.Context) []view.FailedInstall {
 			return engine.FailedInstalls(ctx, r.cluster, namespace)
 		})
 		for _, failure := range found {
+			// Anyone who may create Events can have written it.
+			failure.Message = fmt.Sprintf("%.*s", maxCause, redact.New().Unless(r.showSecrets).Text(failure.Message))
 			failures = append(failures, view.FailedInstall(failure))
 		}
 		return failures, err

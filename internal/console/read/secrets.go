@@ -22,6 +22,10 @@ func (r *Reader) secretsAround(ctx context.Context, object *unstructured.Unstruc
 	if owner, ok := meta.ReleaseOf(object); ok && !slices.Contains(releases, owner) {
 		releases = append(releases, owner)
 	}
+	return r.secretsOfAll(ctx, releases)
+}
+
+func (r *Reader) secretsOfAll(ctx context.Context, releases []plan.Release) *redact.Redactor {
 	secrets := redact.New()
 	for _, release := range releases {
 		secrets.Merge(r.secretsOf(ctx, release))

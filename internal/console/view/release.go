@@ -3,7 +3,6 @@
 package view
 
 import (
-	"slices"
 	"time"
 
 	"dunnage.dev/dunnage/bundle"
@@ -125,9 +124,4 @@ type Removal struct {
 	Takes []plan.KindCount `json:"takes"`
 	// Findings has the worst first. Each names all the objects that it affects.
 	Findings plan.Findings `json:"findings"`
-}
-
-// Badness ranks a health value: the worse, the higher. The empty value is lowest.
-func Badness(health plan.Health) int {
-	return slices.Index([]plan.Health{plan.Ready, plan.Unknown, plan.Progressing, plan.Terminating, plan.Missing, plan.Failing}, health)
 }
