@@ -219,7 +219,7 @@ func doctorsFindings(b *browser) {
 	isOurs := func(f view.Trouble) bool { return f.Ref.Name == crd.GetName() && f.Code == code.OldStoredVersion }
 	first := awaitJSON(b.scene, "/doctor", func(d view.Diagnosis) bool { return slices.ContainsFunc(d.Findings, isOurs) })
 	b.open(fmt.Sprint("/doctor?page=", 1+slices.IndexFunc(first.Findings, isOurs)/view.PageSize))
-	b.shows("#findings", "status.storedVersions still lists", "dunnage crds migrate notes.$GROUP --context 'my cluster'")
+	b.shows("#findings", string(code.OldStoredVersion), "dunnage crds migrate notes.$GROUP --context 'my cluster'")
 
 	before := examinations.Load()
 	b.kube.Apply(b.note("new", "calm"))
