@@ -26,6 +26,8 @@ type Chart struct {
 	Overrides map[string]any `json:"overrides"`
 	// Encrypted are the values that SOPS had encrypted, in plain text. In a list, nil stands for an item that was not.
 	Encrypted map[string]any `json:"encrypted"`
+	// LookedUp are the values that the chart has copied out of Secrets which are not its own, in base64.
+	LookedUp []string `json:"lookedUp"`
 	// Objects has the ObjectName of each object that the chart rendered.
 	Objects []string `json:"made"`
 }

@@ -75,7 +75,8 @@ func (r *Redactor) Add(objects ...*unstructured.Unstructured) {
 	}
 }
 
-// AddBundle learns the secrets of a bundle's objects, and the chart values that are marked or encrypted. The bundle may be nil.
+// AddBundle learns the secrets of a bundle's objects, and the chart values that are marked, encrypted or looked up in
+// a Secret. The bundle may be nil.
 func (r *Redactor) AddBundle(b *bundle.Bundle) {
 	if b == nil {
 		return
@@ -89,6 +90,9 @@ func (r *Redactor) AddBundle(b *bundle.Bundle) {
 	}
 	for _, chart := range sources.Charts {
 		r.AddEncrypted(chart.Encrypted)
+		for _, encoded := range chart.LookedUp {
+			r.learn(Place{secrecy: encodedSecretData}, encoded)
+		}
 	}
 	for _, original := range provenance.PatchedOf(b.Memo).Originals {
 		r.Add(original) // The notes may still quote a Secret that a patch has deleted.

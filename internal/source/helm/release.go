@@ -23,7 +23,7 @@ import (
 )
 
 // memo is the chart's section of the bundle's memo: the state that one run stores for the next. It encodes to the same
-// bytes when nothing has changed. Package provenance reads Release, Overrides, Encrypted and Made.
+// bytes when nothing has changed. Package provenance reads Release, Overrides, Encrypted, LookedUp and Made.
 type memo struct {
 	// Release is the name that the bundle was loaded for.
 	Release string `json:"release"`
@@ -31,6 +31,8 @@ type memo struct {
 	Overrides Values `json:"overrides,omitempty"`
 	// Encrypted are those of all the values that SOPS had encrypted. Later runs hide them too.
 	Encrypted Values `json:"encrypted,omitempty"`
+	// LookedUp are the values that the chart has copied out of others' Secrets, in base64. Later runs hide them too.
+	LookedUp []string `json:"lookedUp,omitempty"`
 	// Input is the digest of the chart and all values, and Output that of the objects.
 	Input  string `json:"input"`
 	Output string `json:"output"`
@@ -181,6 +183,7 @@ func (r *Release) Render(ctx context.Context, otherAPIs target.APIs) (*bundle.Bu
 		out.findings = append(out.findings, r.noObjects(out))
 	}
 	r.notePlaces(out)
+	r.noteLookedUp(out)
 	generated.Restore(out.tests, r.next.Placeholders)
 	r.tests = out.tests
 	r.next.Made = slices.Sorted(maps.Keys(r.byName(out.objects)))

@@ -51,7 +51,9 @@ type rendering struct {
 	apis     target.APIs
 	// found are the objects that "lookup" has found by name.
 	found []bundle.Ref
-	calls []generated.Call
+	// secrets are the Secrets that it has found, by name or in a list.
+	secrets []foundSecret
+	calls   []generated.Call
 }
 
 // digest does not depend on the order of the objects.
@@ -102,6 +104,9 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 	done, err := t.execute(ctx, parsed, values, func(apiVersion, kind, namespace, name string) (found map[string]any, _ error) {
 		found, readErr = r.target.Lookup(ctx, apiVersion, kind, namespace, name)
 		r.addHelmMarks(found)
+		if apiVersion == "v1" && kind == "Secret" {
+			out.secrets = append(out.secrets, secretsIn(found)...)
+		}
 		if name == "" || len(found) == 0 {
 			return found, readErr
 		}
