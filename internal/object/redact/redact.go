@@ -88,6 +88,10 @@ func (r *Redactor) AddBundle(b *bundle.Bundle) {
 	for _, values := range sources.ChartValues() {
 		r.AddValues(values)
 	}
+	details, _ := provenance.DetailsOf(b) // "get" reports details that are damaged.
+	for _, chart := range details {
+		r.AddValues(chart.Values) // The memo lacks those of a dunnage.yaml, a stack or a Release.
+	}
 	for _, chart := range sources.Charts {
 		r.AddEncrypted(chart.Encrypted)
 		for _, encoded := range chart.LookedUp {

@@ -235,6 +235,14 @@ func TestAChartsValuesAreKnownByTheirNames(t *testing.T) {
 	}
 }
 
+func TestValuesThatAreNotFromTheCommandLineAreKnownToo(t *testing.T) {
+	r := redact.New()
+	r.AddBundle(&bundle.Bundle{Details: []byte(`[{"key":"chart/shop","values":{"db":{"password":"tiger-lily","host":"db-primary"}}}]`)})
+	if got := r.Text("-h db-primary -ptiger-lily"); got != "-h db-primary -p(hidden)" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestAnErrorKeepsItsCauseAndTheUserMaySeeAll(t *testing.T) {
 	r, cause := redact.New(secretWith("hunter2")), fmt.Errorf("hunter2: %w", io.EOF)
 	if err := r.Error(cause); err.Error() != "(hidden): EOF" || !errors.Is(err, io.EOF) {
