@@ -42,7 +42,11 @@ Secrets are printed with their values.
 			if err := f.check(); err != nil {
 				return err
 			}
-			file, err := a.readStack(args[0], string(f.environment), f.namespace)
+			namespace := ""
+			if cmd.Flags().Changed("namespace") { // Otherwise --stack leaves it to the command that reads its output.
+				namespace = f.namespace
+			}
+			file, err := a.readStack(args[0], string(f.environment), namespace)
 			if err != nil {
 				return err
 			}

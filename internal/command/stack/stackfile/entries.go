@@ -21,6 +21,7 @@ import (
 
 func (r *reader) addEntry(e *entry, at place) {
 	e.inDefaultNamespace = e.inDefaultNamespace || e.Namespace == ""
+	e.namespaceIsOpen = e.Namespace == "" && !r.file.namespaceWasGiven
 	e.at, e.Namespace = at, cmp.Or(e.Namespace, r.opts.Namespace)
 	e.Locate = func(field string) bundle.Origin { return e.placeOf(field).origin() }
 	r.file.entries = append(r.file.entries, e)

@@ -33,6 +33,8 @@ type entry struct {
 	at place
 	// inDefaultNamespace is set if Namespace is not the release's own choice.
 	inDefaultNamespace bool
+	// namespaceIsOpen is set if neither the file nor the command has named a namespace, so that Namespace is only "default".
+	namespaceIsOpen bool
 	// patchPlaces has, by their index, the places of patches that are not written in the release's own list.
 	patchPlaces map[int]place
 	// repositories are those of the release's helmfile, with their logins.

@@ -156,15 +156,14 @@ func (r *reader) readBuiltRelease(h *helmfile, fields map[string]any, at place) 
 	c := &conversion{file: h, at: at}
 	c.decodeBuilt(fields, &c.builtRelease, at)
 	c.inherit(h.defaults)
-	namespace := cmp.Or(h.Namespace, c.Namespace, r.opts.Namespace)
-	e := &entry{Name: c.Name, Namespace: namespace, Labels: map[string]string{}}
-	e.inDefaultNamespace = h.Namespace != "" || c.Namespace == ""
+	e := &entry{Name: c.Name, Namespace: cmp.Or(h.Namespace, c.Namespace), Labels: map[string]string{}}
+	e.inDefaultNamespace = h.Namespace != ""
 	maps.Copy(e.Labels, h.CommonLabels)
 	maps.Copy(e.Labels, c.Labels)
 	delete(e.Labels, "name") // Every release has these two, and helmfile's namespace is empty where ours is the default.
 	delete(e.Labels, "namespace")
 	for _, need := range c.Needs {
-		e.Needs = append(e.Needs, r.helmfileNeed(need, namespace))
+		e.Needs = append(e.Needs, r.helmfileNeed(need, cmp.Or(e.Namespace, r.opts.Namespace)))
 	}
 	if c.Timeout > 0 {
 		e.Timeout = fmt.Sprintf("%ds", c.Timeout)

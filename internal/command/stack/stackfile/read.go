@@ -40,13 +40,16 @@ type File struct {
 	entries []*entry
 	// dir is where the entries' relative paths start.
 	dir folder.Path
+	// namespaceWasGiven is set if Options.Namespace was.
+	namespaceWasGiven bool
 }
 
 // Read reads a stack file, or the output of "helmfile build". It loads no source, and makes no request.
 // The findings have all that is wrong with the file. The result is nil if one of them is an error.
 func Read(location string, opts Options) (*File, plan.Findings, error) {
+	file := &File{Stack: &stack.Stack{}, namespaceWasGiven: opts.Namespace != ""}
 	opts.Namespace = cmp.Or(opts.Namespace, "default")
-	r := &reader{opts: opts, file: &File{Stack: &stack.Stack{}}}
+	r := &reader{opts: opts, file: file}
 	if err := r.open(location); err != nil {
 		return nil, nil, fmt.Errorf("read the stack: %w", err)
 	}

@@ -28,7 +28,10 @@ func (f *File) AsStackFile() ([]byte, plan.Findings, error) {
 	}
 	for _, e := range f.entries {
 		written := *e
-		written.Sources = nil
+		written.Sources, written.Needs = nil, f.withOpenNamespaces(e.Needs)
+		if e.namespaceIsOpen {
+			written.Namespace = "" // It is still to follow -n, or the kubeconfig's context.
+		}
 		for i, source := range e.Sources {
 			at := e.at.key("sources").item(i)
 			source = f.withPathsFromWorkDir(f.flatten(source, at, &found))
@@ -55,6 +58,20 @@ func (f *File) AsStackFile() ([]byte, plan.Findings, error) {
 		return nil, found.findings, fmt.Errorf("write the stack: %w", err)
 	}
 	return data, found.findings, nil
+}
+
+// withOpenNamespaces writes a need such as "default/db" as "db" if that release is written without a namespace,
+// unless another release has the same name.
+func (f *File) withOpenNamespaces(needs []string) []string {
+	needs = slices.Clone(needs)
+	for _, e := range f.entries {
+		i := slices.Index(needs, e.id().String())
+		hasNamesake := slices.ContainsFunc(f.entries, func(other *entry) bool { return other != e && other.Name == e.Name })
+		if i >= 0 && e.namespaceIsOpen && !hasNamesake {
+			needs[i] = e.Name
+		}
+	}
+	return needs
 }
 
 // orderedYAML keeps the order of a struct's fields, so that a release starts with its name.
