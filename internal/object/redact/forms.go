@@ -93,6 +93,7 @@ var (
 	privateKey    = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s*(.*?)\s*(?:-----END|$)`)
 	bearerToken   = regexp.MustCompile(`\b(?:Bearer|Basic) ([\w.~+/=-]{16,})`)
 	authorization = regexp.MustCompile(`(?i)authorization["']?: ["']?(?:bearer|basic|token|api-?key|bot|splunk) ([\w.~+/=:-]+)`)
+	cookieHeader  = regexp.MustCompile(`(?i)\bcookie["']?: ["']?([\w.-]+=[^\r\n"']+)`)
 	passwordHash  = regexp.MustCompile(`\$(?:2[abxy]|apr1|argon2id?|[156])\$[\w./$=,+-]{16,}`)
 	mysqlLogin    = regexp.MustCompile(`[\w.-]+:(\S+)@(?:tcp|unix)\(`)
 	sqlPassword   = regexp.MustCompile(`(?i)\b(?:password|identified (?:with \w+ )?by) '((?:[^'\n]|'')+)'`)
@@ -116,6 +117,7 @@ func findFixedForms(text string) (spans []span) {
 		{passwordHash, []string{"$2a$", "$2b$", "$2x$", "$2y$", "$apr1$", "$argon2", "$1$", "$5$", "$6$"}},
 		{mysqlLogin, []string{"@tcp(", "@unix("}},
 		{authorization, []string{"uthorization", "AUTHORIZATION"}},
+		{cookieHeader, []string{"ookie", "OOKIE"}},
 		{sqlPassword, []string{"PASSWORD '", "assword '", "IDENTIFIED ", "identified "}},
 		{curlLogin, []string{"curl"}},
 		{clientPassword, []string{"mysql", "mariadb", "redis-cli"}},

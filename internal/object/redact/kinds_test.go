@@ -86,6 +86,23 @@ func TestFormsInFiles(t *testing.T) {
 	}
 }
 
+func TestCookiesDefaultsAndJoinedPasswords(t *testing.T) {
+	checkObjects(t, "hunter22",
+		"params: [{name: password, default: «tiger»}, {name: level, default: info}]",
+		"httpHeaders: [{name: Cookie, value: «sid=Zk39dkQ02m»}]", "erlangCookie: «tiger»", "cookie: route",
+		"CONFIG_SECRET: «tiger»", "CONFIG_SECRET: shop-db", "configSecret: settings",
+	)
+	for _, marked := range []string{
+		`curl -H "Cookie: «sid=abc; theme=dark»" x`, "got map[password:«abc» user:app]", "got {User:app Password:«abc»}",
+		"echo ${DB_PASSWORD:?unset}", `read -p "password:" x`, "example.com/onepassword:v2",
+	} {
+		text, want := marks(marked)
+		if got := redact.New().Text(text); got != want {
+			t.Errorf("got  %q\nwant %q", got, want)
+		}
+	}
+}
+
 func TestThePartsOfASecretAreHiddenWhereTheyAreReused(t *testing.T) {
 	checkObjects(t, "PAY=sk-live-a.b\nDB=correct-horse-battery\nDB_HOST=db.example.com\nWAIT=1h30m15s500ms\n",
 		"{a: -k «sk-live-a.b», b: «correct-horse-battery», c: db.example.com, d: 1h30m15s500ms}")

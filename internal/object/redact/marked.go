@@ -81,7 +81,17 @@ func settingAt(text string, name span, kind textKind) (s setting, ok bool) {
 	value := strings.TrimLeft(rest, " \t")
 	s.spaced, s.value = len(value) < len(rest), len(text)-len(value)
 	// Without a space or quotes, a colon only joins the parts of a name such as "arn:aws:secretsmanager:secret:shop".
-	return s, s.separator == '=' || s.spaced || quoted
+	return s, s.separator == '=' || s.spaced || quoted || s.isJoinedPassword(text)
+}
+
+// isJoinedPassword reports whether a setting is "password:x", as Go prints a map or a struct. It is false for a part of an
+// ARN, an image or ${PASSWORD:?unset}, and for a prompt that ends after the colon.
+func (s setting) isJoinedPassword(text string) bool {
+	before, after := text[:s.start], text[s.value:]
+	if after == "" || strings.ContainsAny(after[:1], `:"'`) || hasAnySuffix(before, ":", "/", "$", "${") {
+		return false
+	}
+	return strings.HasSuffix(strings.ToLower(text[s.start:s.end]), "password")
 }
 
 // takesBareValue reports whether a name is followed by its value with only a space between:
@@ -134,7 +144,7 @@ func (s setting) valueIn(text string, kind textKind) span {
 		return span{s.value, s.value + len(strings.TrimRight(value, " "))}
 	}
 	word := line[:s.endOfWord(text, line)]
-	if s.separator == ':' && isProse(word, line) {
+	if s.separator == ':' && s.spaced && isProse(word, line) {
 		return span{}
 	}
 	return span{s.value, s.value + len(word)}

@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"cmp"
 	"encoding/base64"
 	"regexp"
 	"slices"
@@ -94,6 +95,12 @@ func markingOf(name string) marking {
 		return markedIfRandom
 	case hasAnySuffix(last, "token", "tokens", "credential", "credentials"), isOneOf(last, " authorization salt psk pat "):
 		return markedToken
+	case last == "cookie" && isOneOf(previous, " erlang release "): // It is the password of an Erlang cluster.
+		return markedToken
+	case last == "cookie": // It may be a cookie's name.
+		return cmp.Or(markingByInnerWord(words, isVariable), markedIfRandom)
+	case last == "secret" && previous == "config" && isVariable: // The field "configSecret" names a Secret, and a variable may be one.
+		return markedSecretOrName
 	case strings.HasSuffix(last, "secret") && !isOneOf(previous, secretRefWords):
 		return markedSecretOrName
 	case last == "secrets" && isOneOf(previous, secretKeyWords) && !isOneOf(previous, secretRefWords):
@@ -139,7 +146,7 @@ func isSecretKeyWord(word string) bool {
 // mayBeMarked spares most names the work of being split into words.
 func mayBeMarked(name string) bool {
 	name = strings.ToLower(name)
-	stems := [...]string{"pass", "pw", "token", "secret", "key", "credential", "auth", "salt", "psk", "pat"}
+	stems := [...]string{"pass", "pw", "token", "secret", "key", "credential", "auth", "salt", "psk", "pat", "cookie"}
 	return slices.ContainsFunc(stems[:], func(stem string) bool { return strings.Contains(name, stem) })
 }
 

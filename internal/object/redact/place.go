@@ -63,7 +63,7 @@ func (p Place) Field(parent map[string]any, key string) Place {
 		at.ofSecret = true
 	case isEventAboutSecret(parent) && slices.Contains([]string{"message", "note"}, key):
 		at.secrecy = mayCopySecret
-	case key == "value":
+	case key == "value", isDefaultOfSecret(parent, key):
 		at.name, at.inherited = nameOfValue(parent, p.name), p.inherited
 	case key == "secretKey" && refersToSecret(parent):
 		at.name = "key"
@@ -140,6 +140,15 @@ func nameOfValue(parent map[string]any, otherwise string) string {
 		}
 	}
 	return otherwise
+}
+
+// isDefaultOfSecret reports whether a key has the default of a parameter such as {name: password, default: x}.
+func isDefaultOfSecret(parameter map[string]any, key string) bool {
+	if key != "default" && key != "defaultValue" {
+		return false
+	}
+	name, _ := parameter["name"].(string)
+	return markingOf(name) != unmarked
 }
 
 func refersToSecret(parent map[string]any) bool {
