@@ -45,6 +45,7 @@ func (r *Redactor) addWhole(value string) {
 }
 
 // isEncrypted reports whether a field's text is an encrypted value. The names of objects are always shown.
+// So are booleans and short numbers: to hide each field that is true, or 3, would itself tell the value.
 func (r *Redactor) isEncrypted(value any) bool {
 	text, _ := value.(string)
 	return text != "" && r.whole[text] && !r.names[text]
