@@ -44,7 +44,10 @@ func FromCluster(ctx context.Context, c *kube.Cluster, groups []string) ([]bundl
 		}
 	}
 	crds, err := readCRDs(ctx, c, names)
-	return seeds(crds), err
+	if err != nil {
+		return nil, err
+	}
+	return seeds(crds), nil
 }
 
 // readCRDs reads each CRD once, in the order of their names.

@@ -104,8 +104,12 @@ func (r *rehearsal) listKinds(ctx context.Context, list func(catalog.Kind) ([]li
 		objects, err := list(kind)
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if err != nil && !apierrors.IsNotFound(err) { // Discovery may still list a kind whose CRD has just gone.
+		if apierrors.IsNotFound(err) {
+			return struct{}{}, nil // Discovery still listed a kind whose CRD has just gone.
+		}
+		if err != nil {
 			l.unread[kind.GroupKind] = err
+			return struct{}{}, nil
 		}
 		for _, object := range objects {
 			if object.GetLabels()[meta.StoreLabel] == "" {
