@@ -266,6 +266,9 @@ func probesAreMade(s imageScene) {
 	for name, probe := range passes {
 		s.Await(s.pod(name, spec, tool, probe), condition("Ready", "status"), "True")
 	}
+	expands := s.pod("expands", `containers: [{name: main, image: %q, args: [hold], env: [{name: FILE, value: /srv/motto}],
+		readinessProbe: {exec: {command: [tool, toolbox, "need $(FILE)"]}}}]`, tool)
+	s.Await(expands, condition("Ready", "status"), "True")
 	for name, probe := range fails {
 		pod := s.pod(name, spec, tool, probe[0])
 		s.awaitLog(name, corev1.PodLogOptions{}, "holding")

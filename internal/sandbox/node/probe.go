@@ -28,7 +28,7 @@ func (c *container) probe(ctx context.Context, e *execution, probe *corev1.Probe
 	port := probePort(c.spec, probe)
 	switch {
 	case probe.Exec != nil:
-		return e.exec(ctx, probe.Exec.Command)
+		return e.exec(ctx, expand(probe.Exec.Command, literalVariables(c.spec)))
 	case probe.GRPC != nil:
 		return checkGRPC(ctx, probe.GRPC, e.dial)
 	case probe.HTTPGet != nil:
@@ -69,6 +69,15 @@ func httpGet(ctx context.Context, get *corev1.HTTPGetAction, ip netip.Addr, port
 	}
 	_ = response.Body.Close()
 	return response.StatusCode, nil
+}
+
+// literalVariables returns what $(NAME) stands for in an exec probe. As on a node, a variable with valueFrom is empty there.
+func literalVariables(spec corev1.Container) map[string]string {
+	variables := map[string]string{}
+	for _, variable := range spec.Env {
+		variables[variable.Name] = variable.Value
+	}
+	return variables
 }
 
 func checkGRPC(ctx context.Context, action *corev1.GRPCAction, dial dialFunc) error {
