@@ -195,6 +195,10 @@ func imageGetsItsVolumes(s imageScene) {
 	s.add(settings, "red")
 	s.expect("a", script)
 	s.play("b", `read /all/parts/one/kept = yes`, `volumeMounts: [{name: data, mountPath: /all}]`, volumes)
+	s.play("c", `
+		read /srv/motto = original
+		list /srv/old = []`, `volumeMounts: [{name: file, mountPath: /srv/motto}, {name: folder, mountPath: /srv/old}]`,
+		`volumes: [{name: file, hostPath: {path: /etc/motto}}, {name: folder, hostPath: {path: /var/old}}]`)
 }
 
 func containersStartAndStopInOrder(s imageScene) {

@@ -120,6 +120,7 @@ func (i *image) configure(ctx context.Context) (runtime.Spec, error) {
 	if err != nil {
 		return runtime.Spec{}, err
 	}
+	mounts = slices.DeleteFunc(mounts, i.standsForNodesFile)
 	if err := os.WriteFile(i.messageFile(), nil, 0o600); err != nil {
 		return runtime.Spec{}, err
 	}
@@ -144,6 +145,19 @@ func (i *image) configure(ctx context.Context) (runtime.Spec, error) {
 		spec.Writable = i.pulled.Volumes // containerd gives each a volume, with the image's files in it.
 	}
 	return spec, nil
+}
+
+// standsForNodesFile reports whether a mount is a hostPath with no type at a path where the image has a file, as
+// /etc/localtime often is. The node has a file there too, and the sandbox's empty folder could not be mounted over one.
+func (i *image) standsForNodesFile(m runtime.Mount) bool {
+	if _, isFile := fileInImage(i.pulled.Root, m.Target); !isFile {
+		return false
+	}
+	return slices.ContainsFunc(i.pod.object.Spec.Volumes, func(volume corev1.Volume) bool {
+		untyped := volume.HostPath != nil && ptr.Deref(volume.HostPath.Type, corev1.HostPathUnset) == corev1.HostPathUnset
+		source, written := i.pod.volumes.paths.Load(volume.Name)
+		return untyped && written && source.(string) == m.Source
+	})
 }
 
 // commandLine gives a Pod's command and args precedence. A command also drops the image's own arguments.

@@ -84,13 +84,20 @@ func parseID(text string) (id int, ok bool) {
 	return int(number), err == nil
 }
 
-// readInImage returns the first megabyte of a file, or nothing. A link in the image cannot lead out of it.
-func readInImage(root, name string) string {
+// fileInImage returns where a path of the image leads, and whether a regular file is there. A link cannot lead out of the image.
+func fileInImage(root, name string) (path string, isFile bool) {
 	path, err := securejoin.SecureJoin(root, name)
 	if err != nil {
-		return ""
+		return "", false
 	}
-	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
+	info, err := os.Lstat(path)
+	return path, err == nil && info.Mode().IsRegular()
+}
+
+// readInImage returns the first megabyte of a file, or nothing.
+func readInImage(root, name string) string {
+	path, isFile := fileInImage(root, name)
+	if !isFile {
 		return ""
 	}
 	file, err := os.Open(path)
