@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -15,6 +13,7 @@ import (
 	health "google.golang.org/grpc/health/grpc_health_v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	httpprobe "k8s.io/kubernetes/pkg/probe/http"
 	"k8s.io/utils/ptr"
 )
 
@@ -25,45 +24,39 @@ const shortestTimeout = 5 * time.Second
 func (c *container) probe(ctx context.Context, e *execution, probe *corev1.Probe) error {
 	ctx, cancel := context.WithTimeout(ctx, max(shortestTimeout, seconds(probe.TimeoutSeconds)))
 	defer cancel()
-	port := probePort(c.spec, probe)
 	switch {
 	case probe.Exec != nil:
 		return e.exec(ctx, expand(probe.Exec.Command, literalVariables(c.spec)))
 	case probe.GRPC != nil:
 		return checkGRPC(ctx, probe.GRPC, e.dial)
 	case probe.HTTPGet != nil:
-		status, err := httpGet(ctx, probe.HTTPGet, c.pod.ip, port, e.dial)
+		status, err := c.httpGet(ctx, probe.HTTPGet, "probe", e.dial)
 		healthy := status >= http.StatusOK && status < http.StatusBadRequest
 		if err == nil && !healthy {
 			return fmt.Errorf("HTTP probe failed with statuscode: %d", status)
 		}
 		return err
 	}
-	conn, err := e.dial(ctx, port)
+	conn, err := e.dial(ctx, probePort(c.spec, probe))
 	if err != nil {
 		return err
 	}
 	return conn.Close()
 }
 
-func httpGet(ctx context.Context, get *corev1.HTTPGetAction, ip netip.Addr, port int32, dial dialFunc) (status int, err error) {
-	url := fmt.Sprintf("%s://%s:%d/%s", strings.ToLower(string(get.Scheme)), ip, port, strings.TrimPrefix(get.Path, "/"))
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+// httpGet sends a kubelet's own request, since some servers tell a probe by its User-Agent, "kube-" and the purpose.
+func (c *container) httpGet(ctx context.Context, get *corev1.HTTPGetAction, purpose string, dial dialFunc) (status int, err error) {
+	request, err := httpprobe.NewRequestForHTTPGetAction(get, &c.spec, c.pod.ip.String(), purpose)
 	if err != nil {
 		return 0, err
 	}
-	for _, header := range get.HTTPHeaders {
-		request.Header.Add(header.Name, header.Value)
-	}
-	if host := request.Header.Get("Host"); host != "" {
-		request.Host = host
-	}
+	port := resolvePort(c.spec, get.Port)
 	transport := &http.Transport{
 		DisableKeepAlives: true,
 		TLSClientConfig:   &tls.Config{InsecureSkipVerify: true}, // A kubelet does not check the certificate either.
 		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, port) },
 	}
-	response, err := transport.RoundTrip(request)
+	response, err := transport.RoundTrip(request.WithContext(ctx))
 	if err != nil {
 		return 0, err
 	}

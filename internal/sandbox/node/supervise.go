@@ -144,7 +144,7 @@ func (c *container) runHook(ctx context.Context, e *execution, hook *corev1.Life
 		return e.exec(ctx, hook.Exec.Command)
 	}
 	if get := hook.HTTPGet; get != nil {
-		_, err := httpGet(ctx, get, c.pod.ip, resolvePort(c.spec, get.Port), e.dial) // A kubelet ignores a hook's status code.
+		_, err := c.httpGet(ctx, get, "lifecycle", e.dial) // A kubelet ignores a hook's status code.
 		return err
 	}
 	return nil
