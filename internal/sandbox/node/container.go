@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	apply "k8s.io/client-go/applyconfigurations/core/v1"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/utils/ptr"
 
 	"dunnage.dev/dunnage/internal/sandbox/queue"
@@ -55,18 +56,18 @@ func (c *container) sidecar() bool {
 	return c.init && ptr.Deref(c.spec.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
 }
 
-func (c *container) restartPolicy() corev1.RestartPolicy {
-	switch policy := c.pod.object.Spec.RestartPolicy; {
+// restartsAfter reports whether the container is started again after it has exited with a code.
+func (c *container) restartsAfter(code int) bool {
+	simulation, isSimulated := c.runner.(simulated)
+	switch {
 	case c.sidecar():
-		return corev1.RestartPolicyAlways
-	case c.init && policy == corev1.RestartPolicyAlways:
-		return corev1.RestartPolicyOnFailure
-	case policy == corev1.RestartPolicyOnFailure && c.isSimulated():
-		// A simulated container that failed would fail again. Failing its Pod ends a Job sooner.
-		return corev1.RestartPolicyNever
-	default:
-		return policy
+		return true
+	case c.init && code == 0:
+		return false
+	case isSimulated:
+		return simulation.restartPolicy() != corev1.RestartPolicyNever
 	}
+	return podutil.ContainerShouldRestart(c.spec, c.pod.object.Spec, int32(code))
 }
 
 // startSidecar runs the container until stop is called. It returns once the container has started, or the context has ended.
@@ -86,11 +87,10 @@ func (c *container) startSidecar(ctx context.Context) (stop func()) {
 
 // run starts the container again as its policy says, and reports whether its last run exited with 0.
 func (c *container) run(ctx context.Context) bool {
-	policy, nextDelay := c.restartPolicy(), backOff()
+	nextDelay := backOff()
 	for {
 		end, delay := c.runner.run(ctx), nextDelay()
-		completed := policy == corev1.RestartPolicyOnFailure && end.code == 0
-		final := ctx.Err() != nil || policy == corev1.RestartPolicyNever || completed
+		final := ctx.Err() != nil || !c.restartsAfter(end.code)
 		if !final {
 			c.warningEvent(ctx, "BackOff", "Back-off restarting failed container "+c.spec.Name)
 		}

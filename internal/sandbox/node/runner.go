@@ -36,7 +36,7 @@ func (c *container) chooseRunner(ctx context.Context) {
 		return
 	}
 	c.runner = simulation
-	if simulation.imageIs(crashPrefix) && c.restartPolicy() != corev1.RestartPolicyNever {
+	if simulation.imageIs(crashPrefix) && simulation.restartPolicy() != corev1.RestartPolicyNever {
 		c.set(func(s *corev1.ContainerStatus) { s.RestartCount = earlierCrashes })
 	}
 	if simulation.imageIs(crashPrefix) || simulation.imageIs(pendingPrefix) {

@@ -24,6 +24,21 @@ func (s simulated) imageIs(prefix string) bool {
 	return strings.HasPrefix(path.Base(s.spec.Image), prefix)
 }
 
+// restartPolicy goes by the Pod's policy, which tells a server, that stays ready, from a task, that exits at once.
+func (s simulated) restartPolicy() corev1.RestartPolicy {
+	switch policy := s.pod.object.Spec.RestartPolicy; {
+	case s.sidecar():
+		return corev1.RestartPolicyAlways
+	case s.init && policy == corev1.RestartPolicyAlways:
+		return corev1.RestartPolicyOnFailure
+	case policy == corev1.RestartPolicyOnFailure:
+		// A simulated container that failed would fail again. Failing its Pod ends a Job sooner.
+		return corev1.RestartPolicyNever
+	default:
+		return policy
+	}
+}
+
 func (s simulated) run(ctx context.Context) exit {
 	if s.imageIs(pendingPrefix) {
 		s.wait(ctx, "ContainerCreating", "Failed", "image "+s.spec.Image+" never starts, on purpose")
