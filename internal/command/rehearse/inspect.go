@@ -136,7 +136,7 @@ func (w *witness) judge(found *reading, accepted, simulatedConversion bool) (f p
 	if len(lost) == 0 {
 		return plan.Finding{}, false
 	}
-	f.Code, f.Details = code.FieldLost, abridge(lost)
+	f.Code, f.Details = code.FieldLost, tally.Lines(lost)
 	f.Summary = fmt.Sprintf("read through %s, it has lost %s that its user wrote", found.version, tally.Of(len(lost), "value"))
 	switch {
 	case w.reshaped && found.version != w.resource.Version:

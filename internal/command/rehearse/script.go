@@ -119,7 +119,7 @@ func (r *rehearsal) applyAgain(ctx context.Context, step *verdict.Step) error {
 		step.Findings = append(step.Findings, plan.Finding{
 			Severity: plan.Error, Code: code.NotRepeatable,
 			Summary: "applying the same bundle again made " + tally.Of(len(writes), "write"),
-			Details: abridge(append(changes(p), writes...)),
+			Details: tally.Lines(append(changes(p), writes...)),
 			Hint:    "Look for a field that a controller or a webhook changes back, or for a value that differs each time the bundle is rendered.",
 		})
 	}
@@ -242,11 +242,4 @@ func (r *rehearsal) tally(result *plan.Result) string {
 		return "no changes"
 	}
 	return strings.Join(parts, ", ")
-}
-
-func abridge(lines []string) []string {
-	if len(lines) <= tally.Max {
-		return lines
-	}
-	return append(lines[:tally.Max:tally.Max], fmt.Sprintf("and %d more", len(lines)-tally.Max))
 }
