@@ -25,6 +25,9 @@ const (
 
 // cache is a folder of unpacked images. Each has a folder and a lock file. A run shares the lock while it uses
 // the image, and needs it alone to write or remove the image. The system frees the locks of a run that is killed.
+//
+// It keeps whole images, so a layer that two images share is pulled and stored twice. In return an entry depends on no
+// other and can be removed alone, and whiteouts are applied once, with no mount.
 type cache struct {
 	dir      string
 	maxBytes int64

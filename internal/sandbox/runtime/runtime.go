@@ -62,7 +62,8 @@ type Spec struct {
 	// Writable lists folders that ReadOnlyRoot leaves writable. They are created if they are missing.
 	Writable []string
 
-	// UID and GID are the only IDs that exist in the container. Every file is theirs.
+	// UID and GID are the only IDs that exist in the container. Every file is theirs. A user namespace can map only its
+	// creator's own IDs without a set-UID helper and a range in /etc/subuid, which many machines lack.
 	UID, GID  int
 	Argv, Env []string
 	// Dir is the working directory, which is created if it is missing.
