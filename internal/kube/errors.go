@@ -70,6 +70,12 @@ func ExceedsQuota(err error) bool {
 	return apierrors.IsForbidden(err) && mentions(err, "exceeded quota: ")
 }
 
+// BreaksLimitRange reports whether a LimitRange has refused a Pod or a PVC. The server does not say which LimitRange:
+// "maximum storage usage per PersistentVolumeClaim is 1Gi, but request is 10Gi".
+func BreaksLimitRange(err error) bool {
+	return apierrors.IsForbidden(err) && !Denied(err) && mentions(err, " usage per ", " max limit to request ratio per ")
+}
+
 // Inadmissible reports whether this one object was Denied, or was refused by the server's own admission or validation.
 func Inadmissible(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)

@@ -5,6 +5,8 @@ import (
 
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
+	"dunnage.dev/dunnage/plan"
 )
 
 // admissionChanges returns the policies and webhooks that judge the dry run of a write, and that the run changes before the real write.
@@ -18,11 +20,22 @@ func (v *validator) admissionChanges(w write) []model.AdmissionChange {
 	})
 }
 
-// deniedByChangingAdmission reports whether a denial comes from a policy, webhook or quota that the run changes first.
+// deniedByChangingAdmission reports whether a denial comes from a policy, webhook, quota or limit range that the run changes first.
 func (v *validator) deniedByChangingAdmission(w write, err error) bool {
+	if kube.BreaksLimitRange(err) {
+		return v.changesLimitRange(w.Ref.Namespace)
+	}
 	refused := kube.Denied(err) || kube.ExceedsQuota(err)
 	return refused && slices.ContainsFunc(v.admissionChanges(w), func(change model.AdmissionChange) bool {
 		return slices.Contains(kube.MentionedNames(err), change.Name)
+	})
+}
+
+// changesLimitRange reports whether the run updates or deletes any LimitRange of a namespace.
+func (v *validator) changesLimitRange(namespace string) bool {
+	return slices.ContainsFunc(v.Items, func(item *model.Item) bool {
+		changes := item.Action == plan.Update || item.Action == plan.Adopt || item.Action == plan.Delete
+		return changes && meta.Is(item.Ref, "", "LimitRange") && item.Ref.Namespace == namespace
 	})
 }
 

@@ -64,8 +64,9 @@ func fetch[T any](ctx context.Context, st *step, try func() (T, error)) (result 
 func (st *step) write(ctx context.Context, item *tracked, request func(context.Context) error) error {
 	mayBeLag := func(err error) bool {
 		// A quota's controller takes a moment to notice a higher limit, or that a hook's predecessor has gone.
+		// Admission reads limit ranges from a cache.
 		missesEarlierStep := st.missesEarlierWrite(item, err) || st.awaitsValue(err) || st.deniedBeforeAdmissionChange(err)
-		return kube.NotServed(err) || kube.ExceedsQuota(err) || missesEarlierStep
+		return kube.NotServed(err) || kube.ExceedsQuota(err) || kube.BreaksLimitRange(err) || missesEarlierStep
 	}
 	mayHaveWritten := false
 	return st.retryThroughLag(ctx, mayBeLag, func() error {

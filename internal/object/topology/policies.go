@@ -30,6 +30,11 @@ func IsLimit(ref bundle.Ref) bool { return meta.Is(ref, "", "ResourceQuota", "Li
 func LimitedRequests() Matcher {
 	matcher := matcherOf(nil)
 	matcher.rules[0].Operations = []admissionv1.OperationType{admissionv1.Create}
+	// A limit range checks a PVC's size at every update too, and a quota counts a PVC that grows.
+	matcher.rules = append(matcher.rules, admissionv1.RuleWithOperations{
+		Operations: []admissionv1.OperationType{admissionv1.Update},
+		Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"*"}, Resources: []string{"persistentvolumeclaims"}},
+	})
 	return matcher
 }
 

@@ -159,6 +159,37 @@ func TestARollbackPassesALimitRangeThatRefusesItsPods(t *testing.T) {
 	s.Rollback(0).Is(plan.Done).InOrder("DELETE limitranges/small", "PATCH deployments/app")
 }
 
+func TestARollbackPassesALimitRangeThatRefusesItsPVC(t *testing.T) {
+	pvc := func(s *e2e.Scene, name, tier string) e2e.Object {
+		return s.One(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s, namespace: $NS, labels: {tier: %s}},
+  spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 10Gi}}}}`, name, tier)
+	}
+	atMost := func(s *e2e.Scene, size string) e2e.Objects {
+		if size == "" {
+			return nil
+		}
+		return e2e.Objects{s.One(`{apiVersion: v1, kind: LimitRange, metadata: {name: sizes, namespace: $NS},
+  spec: {limits: [{type: PersistentVolumeClaim, max: {storage: %s}}]}}`, size)}
+	}
+	for name, before := range map[string]string{"it is new": "", "it was tightened": "100Gi"} {
+		t.Run(name, func(t *testing.T) {
+			s := e2e.NewScene(t)
+			s.Apply(pvc(s, "data", "cold"), atMost(s, before))
+			s.Apply(pvc(s, "data", "hot"), atMost(s, before))
+			s.Apply(pvc(s, "data", "hot"), atMost(s, "1Gi"))
+			sandboxtest.Eventually(t, func() error {
+				_, err := s.AsAdministrator().Create(s.Context(), meta.Core("persistentvolumeclaims"), pvc(s, "probe", "hot"), kube.Write{DryRun: true})
+				if !kube.BreaksLimitRange(err) {
+					return errors.Join(errors.New("the limit range is not in force"), err)
+				}
+				return nil
+			})
+			s.Rollback(1).Is(plan.Done).InOrder(" limitranges/sizes", "PATCH persistentvolumeclaims/data")
+			s.Has(pvc(s, "data", "cold"), "{.metadata.labels.tier}", "cold")
+		})
+	}
+}
+
 func TestANewPolicyDoesNotDenyThePruningOfItsOwnUpgrade(t *testing.T) {
 	s := e2e.NewScene(t)
 	dropped := s.Settings("dropped", "1")
