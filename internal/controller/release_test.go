@@ -163,7 +163,7 @@ func TestDependencies(t *testing.T) {
 	s.remove(base)
 	s.await(base, v1.ReasonDeletionBlocked, "must be deleted first: top")
 	if !s.exists(s.settings("base", "")) {
-		t.Fatal("it was removed from under its dependant")
+		t.Fatal("it was removed from under its dependent")
 	}
 	s.kube.Delete(top)
 	s.kube.AwaitGone(base)

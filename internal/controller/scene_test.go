@@ -58,7 +58,7 @@ type scene struct {
 	kube    *sandboxtest.Client
 	objects client.Client
 	library *dunnage.Client
-	// own is the controller's identity, with the rights of deploy/manifests and no others.
+	// own is the controller's identity, with the permissions of deploy/manifests and no others.
 	own *rest.Config
 
 	mu       sync.Mutex

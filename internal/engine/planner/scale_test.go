@@ -9,11 +9,11 @@ import (
 
 // shapes returns bundles of n operators, CRDs and webhooks, and of some instances for each CRD.
 func shapes(n, instances int) map[string][]string {
-	build := func(rights func(plural string) (group, resources string), intercepts func(plural string) string) (all []string) {
+	build := func(permissions func(plural string) (group, resources string), intercepts func(plural string) string) (all []string) {
 		for i := range n {
 			kind, name := fmt.Sprint("Kind", i), fmt.Sprint("operator", i)
 			plural := strings.ToLower(kind) + "s"
-			group, resources := rights(plural)
+			group, resources := permissions(plural)
 			all = append(all, operator(name, group, resources, "")...)
 			all = append(all, strings.Replace(crd(kind, ""), "served: true", "served: true, subresources: {status: {}}", 1),
 				strings.NewReplacer("check", fmt.Sprint("check", i), "name: operator", "name: "+name).Replace(webhook(intercepts(plural), "")))

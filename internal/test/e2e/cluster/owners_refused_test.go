@@ -48,7 +48,7 @@ func TestAReferenceThatCannotMoveKeepsTheVersionServed(t *testing.T) {
 		s.Options.Scope = dunnage.OnlyCRDs
 		s.Try(unserved(s.Things(e2e.Sized))).Is(plan.Refused).Finds(plan.Error, code.StaleOwner, "/child", "no version")
 	})
-	t.Run("rights", func(t *testing.T) {
+	t.Run("permissions", func(t *testing.T) {
 		s, _ := e2e.WithDependent(t)
 		s.Limit(e2e.ListsClaims + `, {apiGroups: [""], resources: [configmaps], verbs: [get, list]}`)
 		s.DropAlpha().Is(plan.Refused).Finds(plan.Error, code.Forbidden, "patch configmaps").Finds(plan.Unchecked, code.StaleOwner, "cannot be searched")

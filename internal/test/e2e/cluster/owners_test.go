@@ -32,8 +32,8 @@ func createSettings(s *e2e.Scene, o e2e.Object, manager string) {
 		SetHeader("Content-Type", "application/yaml").Body(fixture.YAML(o)).Do(s.T.Context()).Error())
 }
 
-// neverStale fails the test if a CRD is written without a version that one of the dependants names at that moment.
-func neverStale(s *e2e.Scene, dependants ...e2e.Object) {
+// neverStale fails the test if a CRD is written without a version that one of the dependents names at that moment.
+func neverStale(s *e2e.Scene, dependents ...e2e.Object) {
 	s.OnRequest(func(r *http.Request) error {
 		if !e2e.IsWrite(r) || !e2e.WritesCRD(r.URL.Path) {
 			return nil
@@ -49,10 +49,10 @@ func neverStale(s *e2e.Scene, dependants ...e2e.Object) {
 		if err != nil || len(crd.Spec.Versions) == 0 {
 			return err
 		}
-		for _, dependant := range dependants {
-			live, err := s.Kube.Get(dependant)
+		for _, dependent := range dependents {
+			live, err := s.Kube.Get(dependent)
 			if err != nil {
-				s.Errorf("%s: %v", dependant.GetName(), err)
+				s.Errorf("%s: %v", dependent.GetName(), err)
 			}
 			for _, ref := range live.GetOwnerReferences() {
 				if ref.Kind == crd.Spec.Names.Kind && !catalog.OfCRD(&crd).Serves(strings.TrimPrefix(ref.APIVersion, s.Group+"/")) {
@@ -140,18 +140,18 @@ func TestDependantsAreFoundWhereverTheyCanBe(t *testing.T) {
 	s.Apply(crd("v1alpha1"))
 	owner := e2e.With(s.ThingAt("v1alpha1", "owner", "size: 1"), "metadata/namespace", nil)
 	s.Kube.Apply(owner, s.GizmoCRD())
-	dependants := e2e.Objects{
+	dependents := e2e.Objects{
 		s.OwnedBy(e2e.With(s.Settings("far", "1"), "metadata/namespace", sandboxtest.Namespace(t)), owner),
 		s.OwnedBy(s.One(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS}}`), owner),
 		s.OwnedBy(s.Gizmo("custom"), owner),
 	}
-	s.Kube.Apply(append(dependants, s.OwnedBy(e2e.With(owner, "metadata/name", "sibling"), owner))...)
+	s.Kube.Apply(append(dependents, s.OwnedBy(e2e.With(owner, "metadata/name", "sibling"), owner))...)
 	s.AwaitKind("Gizmo")
 	if step := s.Apply(crd("v1")).Step(plan.Repoint, ""); step.Count != 4 {
 		t.Errorf("the plan counts %d objects, want 4", step.Count)
 	}
-	for _, dependant := range append(dependants, sandboxtest.Ref(s.Group+"/v1", "Thing", "", "sibling")) {
-		s.Has(dependant, e2e.OwnerVersions, s.Group+"/v1")
+	for _, dependent := range append(dependents, sandboxtest.Ref(s.Group+"/v1", "Thing", "", "sibling")) {
+		s.Has(dependent, e2e.OwnerVersions, s.Group+"/v1")
 	}
 }
 

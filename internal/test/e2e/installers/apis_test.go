@@ -133,7 +133,7 @@ func TestAPIsNamesEachProvider(t *testing.T) {
 		t.Fatalf("got  %s\nwant %s", got, want)
 	}
 
-	// With rights in one namespace, a count is missing and not zero.
+	// With permissions in one namespace, a count is missing and not zero.
 	s.Kube.Apply(s.One(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: local, namespace: $NS},
   roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}, subjects: [{kind: User, name: $NS}]}`))
 	local := rest.CopyConfig(s.Config)

@@ -199,18 +199,18 @@ func TestASecondControllerOfAKindLeavesItsInstancesAlone(t *testing.T) {
 	s := e2e.NewScene(t)
 	theirs := e2e.With(s.Thing("theirs", "size: 1"), "metadata/finalizers", []string{"other.example.com/held"})
 	s.Kube.Apply(s.Things(e2e.Sized), theirs)
-	rights := s.YAML(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS}, rules: [{apiGroups: [$GROUP], resources: [things, things/status], verbs: [update]}]}
+	rbacObjects := s.YAML(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS}, rules: [{apiGroups: [$GROUP], resources: [things, things/status], verbs: [update]}]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: $NS}, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: $NS},
   subjects: [{kind: ServiceAccount, name: default, namespace: $NS}]}`)
-	s.Try(s.Deployment("second", e2e.Crashes), rights).Is(plan.WentBack).Finds(plan.Warning, code.NoCleanUp, "/theirs")
+	s.Try(s.Deployment("second", e2e.Crashes), rbacObjects).Is(plan.WentBack).Finds(plan.Warning, code.NoCleanUp, "/theirs")
 
 	// With no kinds of its own, it may well be the only one.
-	s.Apply(s.Deployment("second", e2e.AnyImage), rights)
+	s.Apply(s.Deployment("second", e2e.AnyImage), rbacObjects)
 	s.Delete(false).Is(plan.Refused).Finds(plan.Error, code.ForeignInstances, "stranded")
 
 	own := e2e.With(e2e.With(s.Things(e2e.Sized), "metadata/name", "things.own."+s.Group), "spec/group", "own."+s.Group)
-	s.Apply(s.Deployment("second", e2e.AnyImage), rights, own)
+	s.Apply(s.Deployment("second", e2e.AnyImage), rbacObjects, own)
 	s.Options.Instances = dunnage.DeleteInstances
 	s.Delete(true).Is(plan.Done).Finds(plan.Warning, code.NoCleanUp, "/theirs")
 	s.Exists(theirs)
