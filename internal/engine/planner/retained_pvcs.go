@@ -149,6 +149,7 @@ func withSecrets(d *model.Decisions, pvcs []record.RetainedPVC, last *bundle.Bun
 
 // secretsReadWith returns the Secrets that a workload reads along with a PVC.
 // If no workload of the release mounts it, any Secret of its namespace may be the one.
+// A workload's pull secret does not count, since it opens a registry and no data on a volume.
 func secretsReadWith(d *model.Decisions, pvc record.RetainedPVC, users []*topology.Workload) (secrets []bundle.Ref) {
 	for _, item := range d.Items {
 		if !meta.IsSecret(item.Ref) || item.Entry == nil || item.Ref.Namespace != pvc.Ref.Namespace {
