@@ -74,7 +74,7 @@ func (r *Release) learnDecryptedValues(ctx context.Context, d *model.Desired) er
 func (r *Release) learnMemo(ctx context.Context, d *model.Desired, revision *record.Revision) error {
 	manifest, err := r.store.Manifest(ctx, revision.Manifest)
 	if err == nil {
-		d.Secrets.AddBundle(&bundle.Bundle{Memo: manifest.Memo})
+		d.Secrets.AddBundle(&bundle.Bundle{Memo: manifest.Memo, Details: []byte(manifest.Details)})
 	} else if !blob.Damaged(err) {
 		return err
 	}

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -21,10 +22,10 @@ func Map[T, R any](ctx context.Context, items []T, fn func(T) (R, error)) ([]R, 
 			return err
 		})
 	}
-	if err := group.Wait(); err != nil {
+	if err := cmp.Or(group.Wait(), context.Cause(ctx)); err != nil {
 		return nil, err
 	}
-	return results, context.Cause(ctx)
+	return results, nil
 }
 
 // ForEach is Map with no results.

@@ -83,7 +83,7 @@ type Status struct {
 func (d Status) print(p *page) {
 	r := d.Revision
 	p.prose(indent, plain.of("Release "), bold.of(d.Release.String()), plain.of(" on "), bold.of(d.Cluster.String()),
-		plain.of(" is "), health(d.Health))
+		healthVerb(d.Health), health(d.Health))
 	p.prose(indent, plain.of(fmt.Sprintf("Revision %d: %s, ", r.Number, r.Operation)), state(r.State), plain.of(", "), moment(r.Time))
 	p.block(indent, plain, r.Message)
 	for _, s := range r.Sources {
@@ -191,4 +191,12 @@ func sources(all []bundle.Source) string {
 	default:
 		return fmt.Sprintf("%s (+%d)", all[0].Location, len(all)-1)
 	}
+}
+
+// healthVerb joins a subject to its health. "Release shop is unknown" would read as if there were no such release.
+func healthVerb(h plan.Health) span {
+	if h == plan.Unknown {
+		return plain.of(" has the health ")
+	}
+	return plain.of(" is ")
 }

@@ -101,7 +101,7 @@ type StackStatus struct {
 }
 
 func (d StackStatus) print(p *page) {
-	p.prose(indent, append(d.spans(), plain.of(" is "), health(d.Health))...)
+	p.prose(indent, append(d.spans(), healthVerb(d.Health), health(d.Health))...)
 	rows := [][]span{heading("RELEASE", "HEALTH", "READY", "REVISION", "STATE", "UPDATED")}
 	for _, r := range d.Releases {
 		rows = append(rows, statusRow(r))
