@@ -74,7 +74,7 @@ func (f *folding) foldPlumbing() {
 	isPlumbing := func(e entry) bool {
 		ref := e.steps[0].Ref
 		grantsPermissions := ref.Group == meta.RBAC || meta.Is(ref, "", "ServiceAccount")
-		return e.action() == plan.RunHook && grantsPermissions
+		return e.action() == plan.RunHook && grantsPermissions && len(e.steps[0].Takes) == 0
 	}
 	rest := slices.DeleteFunc(slices.Clone(f.entries), isPlumbing)
 	if len(f.entries)-len(rest) > 1 {

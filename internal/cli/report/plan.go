@@ -65,7 +65,7 @@ func (d Plan) printDetails(p *page) {
 	slices.SortStableFunc(folded.entries, func(a, b entry) int { return cmp.Compare(rank(a), rank(b)) })
 	column := remarkColumn(folded.entries)
 	for _, e := range folded.entries {
-		p.part(rank(e).importance())
+		p.part(importanceOf(e, rank(e)))
 		p.entry(e, column)
 	}
 	p.folds(folded)

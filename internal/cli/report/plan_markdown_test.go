@@ -38,8 +38,9 @@ func TestACommentKeepsTheDangerousAndTheShortChanges(t *testing.T) {
 	}
 	change(bundle.Ref{Kind: "ConfigMap", Name: "settings"}, "+open: true\n")
 	change(bundle.Ref{Group: "rbac.authorization.k8s.io", Kind: "Role", Name: "wide"}, strings.Repeat("+get on things\n", 1000)+"+the last rule\n")
+	change(bundle.Ref{Group: "apps", Kind: "Deployment", Name: "paced"}, strings.Repeat("+a setting\n", 300)+"+the last setting\n")
 	text := Plan{Cluster: prod(), Plan: p}.Markdown()
-	for _, want := range []string{"Permissions gained:", "+the last rule", "+open: true", "- ConfigMap shop/old", "error[field-in-use]",
+	for _, want := range []string{"Permissions gained:", "+the last setting", "+the last rule", "+open: true", "- ConfigMap shop/old", "error[field-in-use]",
 		"~ ConfigMap dashboard39", "lines left out]", "40 parts marked as shortened, and 0 parts missing. All errors", "1 backup.\n```\n"} {
 		if !strings.Contains(text, want) || len(text) > 65536 {
 			t.Fatalf("%d bytes lack %q:\n%.3000s", len(text), want, text)

@@ -24,8 +24,11 @@ const (
 	createsOrRuns
 )
 
-func (c consequence) importance() importance {
-	if c <= tightensCRD {
+// importanceOf says when an entry gets room in a comment. A new webhook or NetworkPolicy comes late in the details, but is never
+// left out for the sake of a long ConfigMap.
+func importanceOf(e entry, c consequence) importance {
+	ref := e.steps[0].Ref
+	if c <= tightensCRD || controlsAccess(ref) || meta.IsSecret(ref) || meta.IsWorkload(ref) {
 		return dangerous
 	}
 	return ordinary

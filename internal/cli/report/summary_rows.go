@@ -10,6 +10,7 @@ import (
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/rbac"
+	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -152,6 +153,9 @@ func rolloutWords(r plan.Rollout) string {
 		effect = "changes its later Pods"
 	case plan.PodsByOperator:
 		effect = "changes its image"
+		if !slices.ContainsFunc(r.Images, func(image plan.Image) bool { return image.Before != "" }) {
+			effect = "gets an image"
+		}
 	}
 	return strings.TrimSuffix(effect+" and "+scales, " and ")
 }
@@ -161,6 +165,8 @@ func imageLines(r plan.Rollout) []string {
 	var changed, same []string
 	for _, image := range r.Images {
 		switch {
+		case image.Before == image.After && strings.Contains(image.After, redact.Hidden):
+			changed = append(changed, image.After) // What is hidden may differ.
 		case image.Before == image.After:
 			same = append(same, image.After+", as before")
 		case image.After == "":

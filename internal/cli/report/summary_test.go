@@ -39,6 +39,13 @@ func TestASummaryFitsAScreenAndLosesNothing(t *testing.T) {
 	}
 }
 
+func TestAHiddenImageIsNotSaidToStay(t *testing.T) {
+	got := imageLines(plan.Rollout{Effect: plan.PodsRestart, Images: []plan.Image{{Before: "shop:(hidden)", After: "shop:(hidden)"}}})
+	if fmt.Sprint(got) != "[shop:(hidden)]" {
+		t.Error(got)
+	}
+}
+
 func TestUnfoldShowsWhatIsFolded(t *testing.T) {
 	p := &plan.Plan{Release: shop(), Operation: plan.OpUpgrade, From: 1, To: 2, Steps: []plan.Step{{ID: "crd", Action: plan.Update, Ref: crd(),
 		Notes: []string{"- spec.old (v1)", "+ spec.a (v1)", "+ spec.b (v1)", "+ spec.c (v1)", "+ spec.d (v1)"}, MinorNotes: 4}}}

@@ -5,20 +5,24 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/console/live"
 	"dunnage.dev/dunnage/internal/console/view"
 	"dunnage.dev/dunnage/internal/engine"
+	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/plan"
 )
 
-// The limits on one object's difference: the number of changes, and the bytes of its patch.
+// The limits on one object's difference: the number of changes, the bytes of its patch and of its changes' diffs together,
+// and the bytes of one value.
 const (
 	maxChanges = 200
 	maxPatch   = 32 << 10
+	maxValue   = 500
 )
 
 // History compares two revisions of a release. A negative "to" means the latest revision, and a negative "from" its baseline.
@@ -99,10 +103,36 @@ func difference(found engine.Difference, secrets *redact.Redactor) view.Differen
 		d.Patch = patch
 	}
 	changes, notes := found.Changes(secrets)
-	d.Changes, d.Notes = fields.Show(changes, secrets), notes
-	if more := max(0, len(d.Changes)-maxChanges) + max(0, len(d.Notes)-maxChanges); more > 0 {
-		d.Changes = d.Changes[:min(len(d.Changes), maxChanges)]
-		d.Notes = append(d.Notes[:min(len(d.Notes), maxChanges)], fmt.Sprintf("and %d more", more))
+	d.Changes, d.Notes = fitted(changes[:min(len(changes), maxChanges)], secrets), notes
+	if more := max(0, len(changes)-maxChanges) + max(0, len(notes)-maxChanges); more > 0 {
+		d.Notes = append(notes[:min(len(notes), maxChanges)], fmt.Sprintf("and %d more", more))
 	}
 	return d
+}
+
+// fitted cuts long values down to where they differ, and gives each diff an equal part of the room.
+func fitted(changes []fields.Change, secrets *redact.Redactor) []plan.Change {
+	shown, diffs := fields.Show(changes, secrets), 0
+	for _, change := range shown {
+		if change.Diff != "" {
+			diffs++
+		}
+	}
+	for i, change := range shown {
+		if max(len(change.Before), len(change.After)) > maxValue {
+			shown[i] = fields.Excerpts(changes[i:i+1], secrets)[0]
+		}
+		shown[i].Diff = firstLines(change.Diff, maxPatch/max(diffs, 1))
+	}
+	return shown
+}
+
+// firstLines returns as many lines of a diff as fit, and counts the rest.
+func firstLines(diff string, room int) string {
+	if len(diff) <= room {
+		return diff
+	}
+	end := strings.LastIndexByte(diff[:room], '\n') + 1
+	rest := tally.Of(strings.Count(diff[end:], "\n"), "more line")
+	return diff[:end] + `\ ` + rest + `; "dunnage diff" shows all` + "\n"
 }

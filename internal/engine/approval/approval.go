@@ -91,7 +91,7 @@ func unapprovedFields(shown, step plan.Step, exact bool) (paths []string) {
 		candidates, fieldWasShown := shownByField[change.Field]
 		isSame := func(candidate plan.Change) bool { return replacesTheSame(candidate, change) }
 		overlaps := func(other plan.Change) bool {
-			return strings.HasPrefix(change.Field, other.Field) || strings.HasPrefix(other.Field, change.Field)
+			return isInside(change.Field, other.Field) || isInside(other.Field, change.Field)
 		}
 		switch {
 		case slices.ContainsFunc(candidates, isSame):
@@ -105,6 +105,12 @@ func unapprovedFields(shown, step plan.Step, exact bool) (paths []string) {
 		}
 	}
 	return paths
+}
+
+// isInside reports whether a field is a part of another: "data.key" is one of "data", and "data.key2" is none of "data.key".
+func isInside(field, outer string) bool {
+	rest, ok := strings.CutPrefix(field, outer)
+	return ok && strings.IndexAny(rest, ".[ ") == 0
 }
 
 func replacesTheSame(shown, change plan.Change) bool {

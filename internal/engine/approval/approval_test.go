@@ -38,6 +38,19 @@ func deletingAll(digest string) *plan.Plan {
 	return &plan.Plan{Steps: []plan.Step{{ID: "others", Action: plan.Delete, Count: 25, Digest: digest}}}
 }
 
+func withoutDryRun(p *plan.Plan) *plan.Plan {
+	p.Findings = plan.Findings{{Severity: plan.Unchecked, Code: code.NotValidated}}
+	return p
+}
+
+// granting returns a plan that binds a role with one sensitive rule.
+func granting(verbs, resource string, names ...string) *plan.Plan {
+	return &plan.Plan{Summary: &plan.Effects{Permissions: []plan.Grant{{
+		Subjects: []bundle.Ref{{Kind: "User", Name: "a"}}, Roles: []bundle.Ref{{Kind: "ClusterRole", Name: "outside"}},
+		Rules: []plan.Rule{{Verbs: strings.Fields(verbs), Resources: []string{resource}, Names: names, Risk: plan.RiskSensitive}},
+	}}}}
+}
+
 func TestWhatAnApprovalCovers(t *testing.T) {
 	long := strings.Repeat("x", 300)
 	var forty []string
@@ -58,6 +71,11 @@ func TestWhatAnApprovalCovers(t *testing.T) {
 		"as many deletions, of others":        {deletingAll("one"), deletingAll("another"), false},
 		"another new value, drawn at random":  {changing("k: "+long+"a", "k: "+long+"b"), changing("k: "+long+"a", "k: c"+long), true},
 		"another old value, where it is cut":  {changing("k: a"+long+"a", "k: b"), changing("k: a"+long+"z", "k: b"), false},
+		"a field with a longer name":          {withoutDryRun(changing("k: a", "k: b")), changing("k: a, k2: c", "k: b"), false},
+		"fewer permissions":                   {granting("get list", "secrets"), granting("get", "secrets", "a"), true},
+		"a name that was hidden":              {granting("get", "secrets", "(hidden)"), granting("get", "secrets", "a"), true},
+		"every Secret, for one":               {granting("get", "secrets", "a"), granting("get", "secrets"), false},
+		"another permission, as sensitive":    {granting("get", "secrets"), granting("create", "pods/exec"), false},
 		"another field, after many":           {changing(many+", y: a", ""), changing(many+", z: a", ""), false},
 	} {
 		if got := approval.Covers(test.approved, test.now); got != test.want {

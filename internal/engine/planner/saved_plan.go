@@ -50,7 +50,7 @@ func shownAlike(d *model.Decisions, reviewed *plan.Plan) *plan.Plan {
 			byField[shown.Field] = append(byField[shown.Field], shown)
 		}
 		same := slices.DeleteFunc(slices.Clone(item.Changes), func(c fields.Change) bool {
-			return !slices.ContainsFunc(slices.Concat(byField[c.Field], byField[d.Secrets.Key(c.Field)]), c.Replaces)
+			return !slices.ContainsFunc(slices.Concat(byField[c.Field], byField[c.ShownField(d.Secrets)]), c.Replaces)
 		})
 		if isFormat1 {
 			same = append(same, fields.ShownInFormat1(item.Changes, step.Changes, exact)...)

@@ -25,6 +25,10 @@ func TestWhatHappensToPods(t *testing.T) {
 		{workload("Deployment", "replicas: 2,", "a"), workload("Deployment", "replicas: 0,", "b"), "scale [{c a b}]"},
 		{workload("DaemonSet", "", "a"), workload("DaemonSet", "updateStrategy: {type: OnDelete},", "b"), "later [{c a b}]"},
 		{fmt.Sprintf(database, "image: {tag: a}"), fmt.Sprintf(database, "image: {tag: b}"), "operator [{spec.image.tag a b}]"},
+		{fmt.Sprintf(database, "steps: [{name: a, image: a}]"), fmt.Sprintf(database, "steps: [{name: a, image: a}, {name: b, image: b}]"),
+			"operator [{spec.steps[b].image  b}]"},
+		{fmt.Sprintf(database, "steps: [{image: a}, {image: b}]"), fmt.Sprintf(database, "steps: [{image: c}, {image: a}]"),
+			"operator [{spec.steps[0].image  c} {spec.steps[1].image b }]"},
 		{fmt.Sprintf(database, "size: 1"), fmt.Sprintf(database, "size: 2"), ""},
 	} {
 		o := effects.Object{Action: plan.Update, Before: fixture.Objects(c.before)[0], After: fixture.Objects(c.after)[0]}
@@ -35,6 +39,18 @@ func TestWhatHappensToPods(t *testing.T) {
 		}
 		if got != c.want {
 			t.Errorf("%s: got %q, want %q", c.after, got, c.want)
+		}
+	}
+}
+
+func TestTheImagesOfANewCustomResourceAreListed(t *testing.T) {
+	task := fixture.Objects(`{apiVersion: example.com/v1, kind: Task, metadata: {name: a},
+  spec: {version: "1", steps: [{image: "shop/migrate:2"}, {image: "shop/load:Zq7-a81Kd02", password: Zq7-a81Kd02}]}}`)[0]
+	for _, action := range []plan.Action{plan.Create, plan.RunHook} {
+		o := effects.Object{Ref: bundle.Object{Unstructured: task}.Ref(), Action: action, After: task}
+		got := fmt.Sprint(effects.Of([]effects.Object{o}, rbac.Cluster{}, redact.New(task)).Workloads)
+		if !strings.Contains(got, "[{spec.steps[0].image  shop/migrate:2} {spec.steps[1].image  shop/load:(hidden)}]") {
+			t.Errorf("%s: got %s", action, got)
 		}
 	}
 }

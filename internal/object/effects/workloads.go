@@ -1,7 +1,6 @@
 package effects
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -18,7 +17,7 @@ import (
 // rolloutOf returns what happens to an object's Pods, and reports whether anything does.
 func rolloutOf(o Object, secrets *redact.Redactor) (plan.Rollout, bool) {
 	if meta.IsCustomResource(o.Ref) {
-		images := imageFields(o.Changes)
+		images := imageFields(o, secrets)
 		return plan.Rollout{Ref: o.Ref, Effect: plan.PodsByOperator, Images: images}, len(images) > 0
 	}
 	if !meta.IsWorkload(o.Ref) {
@@ -90,16 +89,16 @@ func images(o Object, secrets *redact.Redactor) (images []plan.Image) {
 		old[c.Name] = hide(c.Image, secrets)
 	}
 	for _, c := range after {
-		images = append(images, plan.Image{Container: secrets.Key(c.Name), Before: old[c.Name], After: hide(c.Image, secrets)})
+		images = append(images, plan.Image{Container: hide(c.Name, secrets), Before: old[c.Name], After: hide(c.Image, secrets)})
 		delete(old, c.Name)
 	}
 	for _, c := range before {
 		// A container that another field manager has added is not in the bundle, and stays.
 		goes := func(change plan.Change) bool {
-			return change.After == "" && strings.HasSuffix(change.Field, "ontainers["+c.Name+"]")
+			return change.After == "" && strings.HasSuffix(change.Field, "ontainers["+hide(c.Name, secrets)+"]")
 		}
 		if image, ok := old[c.Name]; ok && slices.ContainsFunc(o.Changes, goes) {
-			images = append(images, plan.Image{Container: secrets.Key(c.Name), Before: image})
+			images = append(images, plan.Image{Container: hide(c.Name, secrets), Before: image})
 		}
 	}
 	return images
@@ -110,24 +109,4 @@ func containers(workload *unstructured.Unstructured) []corev1.Container {
 		return nil
 	}
 	return topology.WorkloadOf(workload).Containers()
-}
-
-// imageField matches the fields in which custom resources name an image or a part of one.
-var imageField = regexp.MustCompile(`(?i)^spec\.(.*image(name|tag)?|(.*\.)?image\.(registry|repository|name|tag|digest))$`)
-
-// imageFields returns the images that change in a custom resource. Without any, spec.version is what picks the image.
-func imageFields(changes []plan.Change) (images []plan.Image) {
-	var version []plan.Image
-	for _, c := range changes {
-		image := plan.Image{Container: c.Field, Before: c.Before, After: c.After}
-		if c.Diff == "" && imageField.MatchString(c.Field) {
-			images = append(images, image)
-		} else if c.Field == "spec.version" {
-			version = append(version, image)
-		}
-	}
-	if len(images) == 0 {
-		return version
-	}
-	return images
 }

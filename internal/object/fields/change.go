@@ -23,6 +23,8 @@ type Change struct {
 	uid types.UID
 	// list is the outermost list that the field is in, or else the field itself.
 	list *Change
+	// keys are those of the list items in Field.
+	keys []string
 	// isRules is set for the rules of a role.
 	isRules bool
 }
@@ -36,6 +38,18 @@ type side struct {
 // HadValue reports whether the field was there before.
 func (c Change) HadValue() bool { return c.before.value != nil }
 
+// ShownField returns Field with its secrets hidden. The key of a list's item is one of its values, such as the path of
+// an Ingress rule, so it is hidden as a value is.
+func (c Change) ShownField(r *redact.Redactor) string {
+	field := c.Field
+	for _, key := range c.keys {
+		if shown, _ := r.Value(redact.Place{}, key).(string); shown != key {
+			field = strings.Replace(field, "["+key+"]", "["+shown+"]", 1)
+		}
+	}
+	return r.Key(field)
+}
+
 // Show returns changes as a plan has them: whole, and with their secrets hidden.
 func Show(changes []Change, r *redact.Redactor) (shown []plan.Change) {
 	for _, c := range changes {
@@ -47,14 +61,14 @@ func Show(changes []Change, r *redact.Redactor) (shown []plan.Change) {
 // Show returns the change as a plan has it.
 func (c Change) Show(r *redact.Redactor) plan.Change {
 	before, after := r.Value(c.before.at, c.before.value), r.Value(c.after.at, c.after.value)
-	shown := plan.Change{Field: r.Key(c.Field), Before: display(before), After: display(after)}
+	shown := plan.Change{Field: c.ShownField(r), Before: display(before), After: display(after)}
 	if !reflect.DeepEqual(before, c.before.value) {
 		shown.BeforeDigest = c.beforeDigest()
 	}
 	isLong := max(len(shown.Before), len(shown.After)) > maxInline
 	switch {
 	case c.isRules:
-		shown.Diff = ruleDiff(before, after)
+		shown.Diff = c.ruleDiff(before, after)
 	case hasLines(before, isLong), hasLines(after, isLong):
 		shown.Diff = c.lineDiff(before, after)
 	}
@@ -65,7 +79,7 @@ func (c Change) Show(r *redact.Redactor) plan.Change {
 func Excerpts(changes []Change, r *redact.Redactor) (shown []plan.Change) {
 	for _, c := range changes {
 		before, after := shorten(display(r.Value(c.before.at, c.before.value)), display(r.Value(c.after.at, c.after.value)))
-		shown = append(shown, plan.Change{Field: r.Key(c.Field), Before: before, After: after})
+		shown = append(shown, plan.Change{Field: c.ShownField(r), Before: before, After: after})
 	}
 	return shown
 }

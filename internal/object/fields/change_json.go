@@ -39,7 +39,7 @@ func nesting(text string) (deepest int) {
 	return deepest
 }
 
-// jsonDiff compares two packed JSON documents that have no secret, field by field: their lines have too little that tells
+// jsonDiff compares two packed JSON documents field by field, and hides nothing. Their lines have too little that tells
 // them apart. It is empty for other values, and where it could miss something, as with a key that is given twice.
 func jsonDiff(before, after any) string {
 	var trees [2]any

@@ -28,7 +28,15 @@ func Hunks(before, after string) string {
 }
 
 // ruleDiff has a line for the permissions that a role gains or loses.
-func ruleDiff(before, after any) string {
+func (c Change) ruleDiff(shownBefore, shownAfter any) string {
+	shown, secret := gainedAndLost(shownBefore, shownAfter), gainedAndLost(c.before.value, c.after.value)
+	if shown == "" && secret != "" {
+		return "\\ The rules differ in what is hidden\n"
+	}
+	return cmp.Or(shown, "\\ The rules are spelled differently, and allow the same\n")
+}
+
+func gainedAndLost(before, after any) string {
 	had, has := rbac.Parse(before), rbac.Parse(after)
 	var b strings.Builder
 	for _, rule := range has.Without(had).Rules() {
@@ -37,7 +45,7 @@ func ruleDiff(before, after any) string {
 	for _, rule := range had.Without(has).Rules() {
 		b.WriteString("-" + strings.ReplaceAll(rule.String(), "\n", `\n`) + "\n")
 	}
-	return cmp.Or(b.String(), "\\ The rules are spelled differently, and allow the same\n")
+	return b.String()
 }
 
 // hasLines reports whether a value is best compared line by line.
@@ -91,8 +99,9 @@ func asText(value any) string {
 // still in the diff, as "-password: (hidden)" and "+password: (hidden)".
 func (c Change) lineDiff(shownBefore, shownAfter any) string {
 	hidesNothing := reflect.DeepEqual(shownBefore, c.before.value) && reflect.DeepEqual(shownAfter, c.after.value)
-	if hidesNothing {
-		if byPath := jsonDiff(shownBefore, shownAfter); byPath != "" {
+	// A dashboard often has an ID that is hidden, as it may be a checksum. Only a change to what is hidden needs the lines.
+	if byPath := jsonDiff(shownBefore, shownAfter); byPath != "" {
+		if hidesNothing || changedLines(byPath) == changedLines(jsonDiff(c.before.value, c.after.value)) {
 			return byPath
 		}
 	}
@@ -140,7 +149,9 @@ func withoutNumbers(hunks string) string {
 	return b.String()
 }
 
-func changedLines(hunks string) int { return strings.Count(hunks, "\n+") + strings.Count(hunks, "\n-") }
+func changedLines(lines string) int {
+	return strings.Count("\n"+lines, "\n+") + strings.Count("\n"+lines, "\n-")
+}
 
 // withoutIdleHeader drops the line numbers from the diff of a value that is added or removed whole.
 func withoutIdleHeader(hunks, before, after string) string {

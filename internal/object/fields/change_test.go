@@ -33,15 +33,52 @@ func TestLongValuesGetADiffThatHasNoSecret(t *testing.T) {
 			"@@ -1,3 +1,3 @@\n [db]\n password = (hidden)\n-tls = on\n+tls = off\n"},
 		"a token below its key": {"tokens:\n- Zq7a81Kd02Lx\n", "tokens:\n- Zq7a81Kd02Lx\n- Zq7b93Je71Mc\n",
 			"@@ -1,2 +1,3 @@\n tokens:\n - (hidden)\n+- (hidden)\n"},
-		"a private key":        {key("Zq7old"), key("Zq7new"), "\\ Hidden lines differ too\n"},
-		"packed JSON":          {packed(`"unit":"s"`), packed(`"unit":"ms"`), "-panels[0].unit: s\n+panels[0].unit: ms\n"},
-		"a password in JSON":   {packed(`"password":"Zq7old"`), packed(`"password":"Zq7new"`), `+   "password": "(hidden)"`},
+		"a private key":      {key("Zq7old"), key("Zq7new"), "\\ Hidden lines differ too\n"},
+		"packed JSON":        {packed(`"unit":"s"`), packed(`"unit":"ms"`), "-panels[0].unit: s\n+panels[0].unit: ms\n"},
+		"a password in JSON": {packed(`"password":"Zq7old"`), packed(`"password":"Zq7new"`), `+   "password": "(hidden)"`},
+		"beside a password in JSON": {packed(`"password":"Zq7old","unit":"s"`), packed(`"password":"Zq7old","unit":"ms"`),
+			"-panels[0].unit: s\n+panels[0].unit: ms\n"},
+		"a password and more in JSON": {packed(`"password":"Zq7old","unit":"s"`), packed(`"password":"Zq7new","unit":"ms"`),
+			`+   "password": "(hidden)"`},
 		"a key twice, in JSON": {packed(`"a":1,"b":1`), packed(`"a":9,"a":1,"b":2`), `+   "a": 9,`},
 	} {
 		got := fields.Show(fields.Diff(configMap(c.before), configMap(c.after)), nil)
 		if len(got) != 1 || !strings.Contains(got[0].Diff, c.want) || strings.Contains(fmt.Sprint(got), "Zq7") {
 			t.Errorf("%s: got %q, want the diff %q", name, got, c.want)
 		}
+	}
+}
+
+func TestASecretInTheKeyOfAnItemIsHidden(t *testing.T) {
+	secrets := redact.New(parse(t, "kind: Secret, stringData: {a: correcthorsebattery}"))
+	for _, list := range []string{
+		"[{path: /hook/correcthorsebattery, port: %d}, {path: /, port: 1}]",
+		"[{name: correcthorsebattery, size: %d}]",
+		"[{host: Y29ycmVjdGhvcnNlYmF0dGVyeQ==, size: %d}]",
+	} {
+		changes := fields.Diff(parse(t, "l: "+fmt.Sprintf(list, 1)), parse(t, "l: "+fmt.Sprintf(list, 2)))
+		got := fmt.Sprint(fields.Show(changes, secrets), fields.Excerpts(changes, secrets))
+		if strings.Contains(got, "horse") || strings.Contains(got, "Y29y") {
+			t.Errorf("%s: got %s", list, got)
+		}
+	}
+}
+
+func TestRulesThatDifferInASecretAreNotCalledTheSame(t *testing.T) {
+	const role = `apiVersion: rbac.authorization.k8s.io/v1, kind: Role, ` +
+		`rules: [{apiGroups: [""], resources: [pods], verbs: [get], resourceNames: [%s]}]`
+	secrets := redact.New(parse(t, "kind: Secret, stringData: {a: Zq7-old, b: Zq7-new}"))
+	got := fields.Show(fields.Diff(parse(t, fmt.Sprintf(role, "Zq7-old")), parse(t, fmt.Sprintf(role, "Zq7-new"))), secrets)
+	if len(got) != 1 || got[0].Diff != "\\ The rules differ in what is hidden\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestARuleThatLosesAnEmptyNameGainsEveryObject(t *testing.T) {
+	const role = `apiVersion: rbac.authorization.k8s.io/v1, kind: Role, rules: [{apiGroups: [""], resources: [secrets], verbs: [get]%s}]`
+	got := fields.Show(fields.Diff(parse(t, fmt.Sprintf(role, `, resourceNames: [""]`)), parse(t, fmt.Sprintf(role, ""))), nil)
+	if len(got) != 1 || got[0].Diff != "+get on secrets\n-get on secrets, named \"\"\n" {
+		t.Errorf("got %q", got)
 	}
 }
 

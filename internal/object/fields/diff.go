@@ -47,6 +47,8 @@ type differ struct {
 	isRole  bool
 	// list is the outermost value that is not a map, while the comparison is inside it.
 	list *Change
+	// itemKeys are the keys of the list items that the comparison is inside.
+	itemKeys []string
 	// asFormat1 pairs the items of lists as a saved plan of format 1 does.
 	asFormat1 bool
 }
@@ -89,7 +91,9 @@ func (d *differ) compare(path string, before, after side) {
 }
 
 func (d *differ) record(path string, before, after side) {
-	d.changes = append(d.changes, Change{Field: path, before: before, after: after, uid: d.uid, list: d.list, isRules: d.isRules(path)})
+	d.changes = append(d.changes, Change{
+		Field: path, before: before, after: after, uid: d.uid, list: d.list, keys: slices.Clone(d.itemKeys), isRules: d.isRules(path),
+	})
 }
 
 func (d *differ) isRules(path string) bool { return d.isRole && path == "rules" }

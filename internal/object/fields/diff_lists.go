@@ -35,11 +35,13 @@ func (d *differ) compareByKey(path string, before, after side, beforeKeys, after
 	beforeByKey, afterByKey := before.itemsBy(beforeKeys), after.itemsBy(afterKeys)
 	for _, key := range allKeys(beforeByKey, afterByKey) {
 		item, was, is := path+"["+key+"]", beforeByKey[key], afterByKey[key]
+		d.itemKeys = append(d.itemKeys, key)
 		if was.value == nil || is.value == nil {
 			d.record(item, was, is)
 		} else {
 			d.compare(item, was, is)
 		}
+		d.itemKeys = d.itemKeys[:len(d.itemKeys)-1]
 	}
 	// The order matters to init containers, to variables that refer to each other, and to routes.
 	oldOrder, newOrder := keysAmong(beforeKeys, afterByKey), keysAmong(afterKeys, beforeByKey)

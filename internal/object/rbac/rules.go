@@ -42,6 +42,10 @@ func decode[T any](content map[string]any) T {
 
 func (p Permissions) add(rule rbacv1.PolicyRule) {
 	groups, resources, names, urls, verbs := rule.APIGroups, rule.Resources, rule.ResourceNames, rule.NonResourceURLs, rule.Verbs
+	names = slices.Clone(names)
+	for i, name := range names {
+		names[i] = cmp.Or(name, `""`) // To Kubernetes, an empty name matches only the requests that name no object.
+	}
 	if len(names) == 0 {
 		names = []string{""}
 	}
