@@ -25,6 +25,7 @@ func documents() map[string]any {
 		"stack plan": report.StackPlan{}, "stack apply": report.StackRun{}, "stack delete": report.StackRun{}, "stack forget": report.StackRun{},
 		"stack status": report.StackStatus{}, "stack rehearse": report.Rehearsal{}, "stack render": nil,
 		"diff": report.Diff{}, "test": report.Tests{}, "get notes": report.Notes{}, "get values": nil, "get manifest": nil, "get hooks": nil,
+		"doctor": report.Doctor{},
 	}
 }
 
@@ -32,6 +33,7 @@ func TestCompatibility(t *testing.T) {
 	s := compat.Surface{}
 	s.Add("exit codes", strings.Fields(fmt.Sprintf("done=%d refused=%d pending=%d went-back=%d stopped=%d", exitDone, exitRefused, exitPending, exitWentBack, exitStopped))...)
 	s.JSON("-o json of a failure", report.Failure{})
+	s.JSON("-o json of doctor --fix", report.Fix{})
 	for _, cmd := range everyCommand(newRoot()) {
 		addCommand(s, cmd)
 		if output := cmd.Flags().Lookup("output"); output != nil && strings.Contains(output.Value.Type(), "json") {
