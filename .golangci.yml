@@ -190,7 +190,7 @@ linters:
         shipped:
           list-mode: lax
           files: ["!**/internal/{test,build}/**", "!**/{cli,crd,image,kind,remote,sandbox}test/**", "!$test"]
-          allow: [dunnage.dev/dunnage/internal/build/headroom, dunnage.dev/dunnage/internal/build/pages]
+          allow: [dunnage.dev/dunnage/internal/build/headroom]
           deny:
             - {pkg: dunnage.dev/dunnage/internal/build, desc: it is not shipped}
             - {pkg: dunnage.dev/dunnage/internal/cli/clitest, desc: it is for tests}

@@ -6,14 +6,12 @@ import (
 	"os"
 
 	_ "dunnage.dev/dunnage/internal/build/headroom"
-	"dunnage.dev/dunnage/internal/build/pages"
 	"dunnage.dev/dunnage/internal/cli"
 	"dunnage.dev/dunnage/internal/controller/origin"
 	"dunnage.dev/dunnage/internal/sandbox"
 )
 
 func main() {
-	pages.ReleaseCode()
 	sandbox.Child()
 	origin.Child()
 	os.Exit(cli.Run(context.Background(), os.Args, cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
