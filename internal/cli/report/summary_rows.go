@@ -62,14 +62,7 @@ func mayHoldData(ref bundle.Ref) bool {
 
 func allTaken(deletions []plan.Deletion) (sums []plan.KindCount) {
 	for _, d := range deletions {
-		for _, taken := range d.Takes {
-			i := slices.IndexFunc(sums, func(sum plan.KindCount) bool { return sum.Group == taken.Group && sum.Kind == taken.Kind })
-			if i < 0 {
-				sums = append(sums, taken)
-			} else {
-				sums[i].Count += taken.Count
-			}
-		}
+		sums = tally.AddKinds(sums, d.Takes)
 	}
 	return sums
 }

@@ -7,6 +7,7 @@ import (
 	"dunnage.dev/dunnage/internal/console/live"
 	"dunnage.dev/dunnage/internal/console/view"
 	"dunnage.dev/dunnage/internal/engine"
+	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -41,14 +42,7 @@ func (r *Reader) Removal(ctx context.Context, name plan.Release, crds bool) (*vi
 func takenBy(p *plan.Plan) []plan.KindCount {
 	sums := []plan.KindCount{}
 	for _, step := range p.Steps {
-		for _, taken := range step.Takes {
-			i := slices.IndexFunc(sums, func(sum plan.KindCount) bool { return sum.Group == taken.Group && sum.Kind == taken.Kind })
-			if i < 0 {
-				sums = append(sums, taken)
-			} else {
-				sums[i].Count += taken.Count
-			}
-		}
+		sums = tally.AddKinds(sums, step.Takes)
 	}
 	return sums
 }

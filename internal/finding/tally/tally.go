@@ -112,3 +112,16 @@ func About(f plan.Finding, refs []bundle.Ref) plan.Finding {
 	f.Count, f.Digest = len(refs), Digest(refs)
 	return f
 }
+
+// AddKinds adds counts by kind to their sums so far.
+func AddKinds(sums, more []plan.KindCount) []plan.KindCount {
+	for _, count := range more {
+		i := slices.IndexFunc(sums, func(sum plan.KindCount) bool { return sum.Group == count.Group && sum.Kind == count.Kind })
+		if i < 0 {
+			sums = append(sums, count)
+		} else {
+			sums[i].Count += count.Count
+		}
+	}
+	return sums
+}
