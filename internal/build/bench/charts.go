@@ -74,7 +74,9 @@ type chartStep struct {
 // chartSteps puts a tool's commands in order. The first run after the upgrade is not measured, as the cluster is still settling.
 func chartSteps(render, install []string, upgrade ...[]string) []chartStep {
 	again := upgrade[len(upgrade)-1:]
-	return []chartStep{{"render", [][]string{render}}, {"install", [][]string{install}}, {"upgrade", upgrade}, {"", again}, {"unchanged", again}}
+	return []chartStep{
+		{"render", [][]string{render}}, {"install", [][]string{install}}, {"upgrade", upgrade}, {"", again}, {"unchanged", again},
+	}
 }
 
 func (b *bench) dunnageSteps(chart chartVersions) []chartStep {

@@ -74,11 +74,12 @@ func (f *fixing) awaitCleanUp(wait *trace.Wait) Step {
 		for ; len(left) > 0; left = left[1:] {
 			object := left[0]
 			live, err := served.Get(ctx, f.cluster, object.Kind.Resource(), object.Namespace, object.Name)
-			if err != nil && !kube.WebhookDown(err) { // The controller that is starting may serve the conversion webhook.
+			unreadable := kube.WebhookDown(err)
+			if err != nil && !unreadable { // The controller that is starting may serve the conversion webhook.
 				return "", err
 			}
 			isStuck := live != nil && live.GetUID() == object.UID && slices.Contains(finalizersOf(live), wait.Finalizer)
-			if isStuck || err != nil {
+			if isStuck || unreadable {
 				return fmt.Sprintf("%s still has it; see the log of %s", object.Ref(), wait.Controller.Workload), nil
 			}
 		}

@@ -13,7 +13,7 @@ func TestCachedResultsStayWithinTheirMemory(t *testing.T) {
 	wasRead := func(ctx context.Context, key string, bytes int) (read bool) {
 		_, err := Periodic(ctx, hub, key, time.Hour, func(context.Context) ([]*row, error) {
 			read = true
-			return []*row{{map[string][]string{"a": {strings.Repeat("x", bytes)}}}}, nil
+			return []*row{{cells: map[string][]string{"a": {strings.Repeat("x", bytes)}}}}, nil
 		})
 		if err != nil {
 			t.Fatal(err)

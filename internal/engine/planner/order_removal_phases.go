@@ -68,6 +68,8 @@ func (o *orderer) removalPhases() []phase {
 		{name: "orphans-crds", title: "the CRDs of the orphaned custom resources", steps: own[definitionOfOrphans]},
 		{name: "outside-producers", title: "the custom resources that workloads need", steps: own[outsideProducer]},
 		{name: "other", title: "the other objects", steps: own[other]},
+		// When a member goes, Kubernetes applies the remaining rules to the aggregated role, and so creates it again if that has just gone too.
+		{name: "aggregated-roles", title: "the aggregated ClusterRoles", steps: own[aggregatedRole]},
 		{name: "permissions", title: "the permissions", steps: own[permission]},
 		{name: "post-delete", steps: o.hooksAt("post-delete"), hooks: "post-delete"},
 		{name: "hook-leftovers", title: "what hooks left", steps: own[hookLeftover]},

@@ -27,7 +27,8 @@ const (
 	definitionOfOrphans             // A CRD whose custom resources go only after their controller.
 	serviceCaller                   // A webhook configuration or an APIService.
 	workload
-	permission // A ServiceAccount, a role or a binding.
+	aggregatedRole // A ClusterRole whose rules Kubernetes collects from other ClusterRoles.
+	permission     // A ServiceAccount, a role or a binding.
 	hookLeftover
 	claimedCRD // A CRD that stays, and loses the release's claim.
 	namespace
@@ -106,6 +107,8 @@ func (o *orderer) roleOf(item *model.Item, needs workloadNeeds) role {
 		return workload
 	case item.Meta != nil && hasControllerFinalizer(item.Meta) && !needs.objects.Has(ref):
 		return finalized
+	case meta.Is(ref, meta.RBAC, "ClusterRole") && item.Live != nil && item.Live.Object["aggregationRule"] != nil:
+		return aggregatedRole
 	case model.GrantsPermissions(ref):
 		return permission
 	}

@@ -42,6 +42,10 @@ func TestPhasesOfRemoval(t *testing.T) {
 				{"remove Namespace/shop", "the record of the release", "the record"},
 			},
 		},
+		"an aggregated role goes before its members": {
+			scene{deletes: true, installed: []string{object("ClusterRole", "all", "aggregationRule: {}"), object("ClusterRole", "member", "")}},
+			[]wait{{"remove ClusterRole/member", "remove ClusterRole/all", "the aggregated ClusterRoles"}},
+		},
 		"unmanaged custom resources go while the controller runs": {
 			scene{deletes: true, Policy: model.Policy{Instances: model.DeleteInstances}, installed: installed(), others: theirs},
 			[]wait{{"1 Widget that this release did not create", backup, "the backup"}, {"remove " + check, "1 Widget that this release did not create", "the custom resources"}},
