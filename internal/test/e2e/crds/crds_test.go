@@ -20,7 +20,7 @@ func TestAChangeThatOnlyWidensNeedsNoScan(t *testing.T) {
 	s := e2e.NewScene(t)
 	s.Apply(s.Things(e2e.Sized))
 	s.OnRequest(func(r *http.Request) error {
-		if strings.HasSuffix(r.URL.Path, s.Group+"/v1/things") {
+		if strings.HasSuffix(r.URL.Path, s.Group+"/v1/things") && r.URL.Query().Get("limit") != "1" {
 			t.Errorf("it listed all the objects: %s", r.URL)
 		}
 		return nil

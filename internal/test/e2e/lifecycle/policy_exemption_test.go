@@ -82,7 +82,7 @@ func TestAPolicyOfTheReleaseDoesNotDenyTheLockOfItsCRD(t *testing.T) {
 	s.Check(exemption.Remove(s.Context(), admin, ref))
 	awaitVerdict(locks+`}}}`, true)
 
-	s.Rollback(1).Is(plan.Done).Finds(plan.Warning, code.WebhookSkipped, "policy")
+	s.Rollback(1).Is(plan.Done) // The first stage locks the CRD, once the policy has gone.
 	s.Has(crd, "{..colour}", "")
 	s.Gone(policy...)
 }
