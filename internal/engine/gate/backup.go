@@ -11,6 +11,7 @@ import (
 	"dunnage.dev/dunnage/internal/backup"
 	"dunnage.dev/dunnage/internal/engine/impact"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 )
 
 // objectAtStake is an object whose content the run may destroy: a target, or a dependent of one.
@@ -53,6 +54,24 @@ func (g *Gate) backUpChanged(ctx context.Context, found impact.Assessment) error
 	}
 	g.deletions.watch(ctx, objects)
 	return nil
+}
+
+// isOrphan reports whether a target is a custom resource that is deleted without its dependents.
+func isOrphan(t *target) bool {
+	return t.Action == impact.DeleteAlone && meta.IsCustomResource(t.Ref())
+}
+
+// watchOrphans watches the targets that no search covers, since they take nothing with them. Each may still
+// be written after its deletion, for as long as the garbage collector has yet to remove its finalizer "orphan".
+func (g *Gate) watchOrphans(ctx context.Context) {
+	var objects []objectAtStake
+	for uid, t := range g.targets {
+		if isOrphan(t) {
+			objects = append(objects, objectAtStake{Object: t.Object, backup: t.Backup, targetUID: uid})
+		}
+	}
+	g.deletions.watch(ctx, objects)
+	g.watchesOrphans = true
 }
 
 // targetsAtStake returns the targets whose content the gate must look at. It brings the others up to date at once.

@@ -67,6 +67,8 @@ type Gate struct {
 	kept   map[types.UID]*keptObject
 	// namespaceSearch is the last search for the targets whose dependents are in their own namespace, and clusterSearch that for all.
 	namespaceSearch, clusterSearch searchPeriod
+	// watchesOrphans is set once watchOrphans has been called.
+	watchesOrphans bool
 	// backups has the location of each backup that the gate has made.
 	backups []string
 	// anchorGuards are the goroutines of guardAnchors, and stopAnchorGuards ends them.

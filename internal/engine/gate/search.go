@@ -30,6 +30,9 @@ func (g *Gate) prepareTarget(ctx context.Context, uid types.UID) (*target, error
 	if t == nil {
 		return nil, errors.New("the plan does not destroy it")
 	}
+	if !g.watchesOrphans {
+		g.watchOrphans(ctx)
+	}
 	lastSearch := &g.namespaceSearch
 	if t.ReachesCluster() {
 		lastSearch = &g.clusterSearch
