@@ -14,7 +14,7 @@ import (
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 )
 
-// BenchmarkLifecycle gives the figures of docs/guides/rehearse.md, each as a client that polls sees it.
+// BenchmarkLifecycle times the sandbox's start, delays and stop, each as a client that polls sees it.
 func BenchmarkLifecycle(b *testing.B) {
 	spent := map[string]time.Duration{}
 	measure := func(name string, step func()) {

@@ -1,9 +1,9 @@
 // Package headroom puts off the first garbage collection of a program that imports it.
 //
 // The packages of the control plane allocate over 10 MB as they initialise. Collecting that takes a fifth of the CPU time
-// of a short command: docs/explanation/performance.md has the measurement. By the time main runs it is too late, so this package has
-// the project's only init. Go initialises packages in the order of their paths, each as soon as its imports are done, and
-// this one imports so little that it comes before Kubernetes'.
+// of a short command. By the time main runs it is too late, so this package has the project's only init. Go initialises
+// packages in the order of their paths, each as soon as its imports are done, and this one imports so little that it
+// comes before Kubernetes'.
 package headroom
 
 import (
