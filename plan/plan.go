@@ -135,7 +135,8 @@ type Edge struct {
 }
 
 // Change is one field that differs. Before and After are its whole values, as JSON unless they are one line of text. They are
-// empty where the field is absent, and with "(hidden)" for each secret unless the run shows secrets.
+// empty where the field is absent, and with "(hidden)" for each secret unless the run shows secrets. Text that
+// reads as JSON is quoted if the other value is no text, as in 8080 and "8080".
 type Change struct {
 	Field  string `json:"field"`
 	Before string `json:"before,omitempty"`

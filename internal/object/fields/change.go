@@ -61,7 +61,7 @@ func Show(changes []Change, r *redact.Redactor) (shown []plan.Change) {
 // Show returns the change as a plan has it.
 func (c Change) Show(r *redact.Redactor) plan.Change {
 	before, after := r.Value(c.before.at, c.before.value), r.Value(c.after.at, c.after.value)
-	shown := plan.Change{Field: c.ShownField(r), Before: display(before), After: display(after)}
+	shown := plan.Change{Field: c.ShownField(r), Before: displayBeside(before, after), After: displayBeside(after, before)}
 	if !reflect.DeepEqual(before, c.before.value) {
 		shown.BeforeDigest = c.beforeDigest()
 	}
@@ -78,7 +78,8 @@ func (c Change) Show(r *redact.Redactor) plan.Change {
 // Excerpts returns changes for a finding or a table: with their secrets hidden, and then cut to a line.
 func Excerpts(changes []Change, r *redact.Redactor) (shown []plan.Change) {
 	for _, c := range changes {
-		before, after := shorten(display(r.Value(c.before.at, c.before.value)), display(r.Value(c.after.at, c.after.value)))
+		was, is := r.Value(c.before.at, c.before.value), r.Value(c.after.at, c.after.value)
+		before, after := shorten(displayBeside(was, is), displayBeside(is, was))
 		shown = append(shown, plan.Change{Field: c.ShownField(r), Before: before, After: after})
 	}
 	return shown
@@ -102,7 +103,18 @@ func (c Change) Replaces(shown plan.Change) bool {
 	}
 	// A hidden value has no digest in a saved plan of format 1, nor if its object did not exist when a stack was planned.
 	wasHidden := shown.Before == redact.Hidden && c.HadValue()
-	return wasHidden || shown.Before == display(c.before.value)
+	return wasHidden || shown.Before == display(c.before.value) || shown.Before == displayBeside(c.before.value, c.after.value)
+}
+
+// displayBeside quotes a string that reads like a value of another type, if the other side has another type: 8080 -> "8080".
+func displayBeside(v, other any) string {
+	text, isText := v.(string)
+	_, otherIsText := other.(string)
+	if isText && other != nil && !otherIsText && json.Valid([]byte(text)) {
+		quoted, _ := json.Marshal(text) // Every string has a form in JSON.
+		return string(quoted)
+	}
+	return display(v)
 }
 
 func display(v any) string {

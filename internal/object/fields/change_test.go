@@ -130,3 +130,22 @@ func TestASavedPlanOfFormat1IsJudgedAsItWasWritten(t *testing.T) {
 		}
 	}
 }
+
+func TestAChangeOfTypeIsQuoted(t *testing.T) {
+	for _, tc := range []struct {
+		before, after any
+		want          string
+	}{
+		{int64(8080), "8080", `8080 -> "8080"`}, {"true", true, `"true" -> true`}, {"80", "81", "80 -> 81"}, {int64(80), "http", "80 -> http"},
+	} {
+		with := func(port any) *unstructured.Unstructured {
+			return &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"port": port}}}
+		}
+		changes := fields.Diff(with(tc.before), with(tc.after))
+		for _, shown := range []plan.Change{changes[0].Show(nil), fields.Excerpts(changes, nil)[0]} {
+			if got := shown.Before + " -> " + shown.After; got != tc.want || !changes[0].Replaces(shown) {
+				t.Errorf("got %s, want %s", got, tc.want)
+			}
+		}
+	}
+}
