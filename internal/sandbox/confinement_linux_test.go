@@ -43,7 +43,7 @@ func (s imageScene) confined(devices string) string {
 		read /proc/cmdline =
 		read-only /proc/sys = true
 		read-only /dev/null = true
-		list /dev = [fd full null random shm stderr stdin stdout %[3]surandom zero]
+		list /dev = [fd full null ptmx pts random shm stderr stdin stdout %[3]surandom zero]
 		status NoNewPrivs = 1
 		unshare = operation not permitted
 		keyring = operation not permitted`, s.private, bystander(s.t), devices)

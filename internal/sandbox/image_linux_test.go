@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
 	"dunnage.dev/dunnage/internal/sandbox"
@@ -70,7 +71,7 @@ func TestImages(t *testing.T) {
 		"settings": imageGetsItsSettings, "writes": imageIsNeverChanged, "volumes": imageGetsItsVolumes, "order": containersStartAndStopInOrder,
 		"services": podsReachServicesAndEachOther, "probes": probesAreMade, "restarts": failedProbesRestart, "failures": failuresAreReported,
 		"bounds": boundsAreKept, "confined": imageIsConfined, "links": linksLeadNowhere, "program": programIsConfined,
-		"webhook": imageServesWebhooks, "aggregated": imageServesAnAPI,
+		"webhook": imageServesWebhooks, "aggregated": imageServesAnAPI, "kubelet": podsAreTreatedAsOnANode,
 	} {
 		// Each case runs to its end, beside the others. The variable above rules out t.Parallel.
 		defer runBeside(t, name, func(t *testing.T) {
@@ -320,6 +321,31 @@ func failuresAreReported(s imageScene) {
 	job := s.add(`{apiVersion: batch/v1, kind: Job, metadata: {namespace: $NS, name: hook}, spec: {backoffLimit: 1,
 		template: {spec: {restartPolicy: OnFailure, containers: [{name: main, image: %q, args: [exit 1]}]}}}}`, tool)
 	s.Await(job, condition("Failed", "reason"), "BackoffLimitExceeded")
+}
+
+func podsAreTreatedAsOnANode(s imageScene) {
+	s.add(`{apiVersion: v1, kind: ConfigMap, metadata: {namespace: $NS, name: mixed}, data: {TEXT: plain}, binaryData: {BLOB: YQBi}}`)
+	s.play("a", `
+		env TEXT = plain
+		env BLOB =
+		terminal = 0
+		read /dev/shm/note = shared
+		read /etc/hosts = ... a`,
+		`envFrom: [{configMapRef: {name: mixed}}], volumeMounts: [{name: hosts, mountPath: /etc/hosts}, {name: trust, mountPath: /trust}]`,
+		fmt.Sprintf(`initContainers: [{name: first, image: %q, args: [write /dev/shm/note shared]}], volumes: [
+			{name: hosts, hostPath: {path: /etc/hosts}}, {name: trust, projected: {sources: [{clusterTrustBundle: {name: roots, path: ca.pem}}]}}]`, tool))
+	if warnings := fmt.Sprint(s.report().Warnings); !strings.Contains(warnings, "volume trust lacks the certificates") {
+		s.t.Errorf("the warnings are %s", warnings)
+	}
+	s.Await(s.begin("logs", "echo last words\nexit 3", "terminationMessagePolicy: FallbackToLogsOnError", ""),
+		endOfMain, "Failed 3 Error: echo last words = ok\n")
+	s.Await(s.begin("late", "hold", "", "activeDeadlineSeconds: 1"), "{.status.phase} {.status.reason}", "Failed DeadlineExceeded")
+
+	gated := s.begin("gated", "hold", "", "readinessGates: [{conditionType: example.com/synced}]")
+	s.Await(gated, condition("Ready", "status"), "True")
+	const closeGate = `{"status": {"conditions": [{"type": "example.com/synced", "status": "False"}]}}`
+	must(s.Core.CoreV1().Pods(s.namespace).Patch(s.t.Context(), "gated", types.StrategicMergePatchType, []byte(closeGate), metav1.PatchOptions{}, "status"))
+	s.Await(gated, condition("Ready", "reason"), "ReadinessGatesNotReady")
 }
 
 func boundsAreKept(s imageScene) {

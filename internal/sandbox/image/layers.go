@@ -34,7 +34,7 @@ func (s *Store) unpack(ctx context.Context, name, dir string, layers []layer, di
 		return 0, err
 	}
 	defer func() { _ = root.Close() }()
-	files := &tree{root: root, limits: s.options.Limits}
+	files := &tree{root: root, limits: s.options.Limits, leftOut: map[string]bool{}}
 	progress := &meter{Progress: Progress{Image: name}, tell: s.options.OnProgress}
 	for _, l := range layers {
 		progress.Total += max(0, l.size)

@@ -49,7 +49,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// layer has an entry for each of "PATH=CONTENT", "PATH/", "PATH->SYMLINK" and "PATH=>HARDLINK".
+// layer has an entry for each of "PATH=CONTENT", "PATH/", "PIPE|", "PATH->SYMLINK" and "PATH=>HARDLINK".
 func layer(t *testing.T, entries ...string) imagetest.Layer {
 	var files []imagetest.File
 	for _, entry := range entries {
@@ -61,6 +61,8 @@ func layer(t *testing.T, entries ...string) imagetest.Layer {
 			file = imagetest.File{Header: tar.Header{Name: from, Typeflag: tar.TypeLink, Linkname: to}}
 		} else if strings.HasSuffix(entry, "/") {
 			file.Typeflag, file.Mode = tar.TypeDir, 0o555
+		} else if strings.HasSuffix(entry, "|") {
+			file.Typeflag = tar.TypeFifo
 		}
 		files = append(files, file)
 	}
@@ -123,6 +125,7 @@ func TestLayersApplyAsInAContainer(t *testing.T) {
 		"a file replaces a folder, and the rest": {"a/b=1 c=2", "a=3 c/ c/d=4", "a=3 c/d=4"},
 		"a folder keeps its content":             {"d/ d/a=1", "d/ d/b=2", "d/a=1 d/b=2"},
 		"a hard link outlives its target":        {"a=1 b=>a", "c=>/a a=2", "a=2 b=1 c=1"},
+		"a hard link to what is not unpacked":    {"a=1 p| b=>p|", "c=>b", "a=1"},
 		"a write through links":                  {"var/run->/run lib->usr/lib", "var/run/a=1 lib/b=2", "lib->usr/lib run/a=1 usr/lib/b=2 var/run->/run"},
 		"a file replaces a link":                 {"a=1 b->a", "b=2", "a=1 b=2"},
 		"a link replaces a folder":               {"d/a=1", "d/b=2 d->e d/c=3", "d->e e/c=3"},

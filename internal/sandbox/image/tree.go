@@ -29,6 +29,8 @@ type tree struct {
 	entries, bytes, streamed int64
 	// written has the paths of the current layer, and the folders above them. A whiteout hides only lower layers.
 	written map[string]bool
+	// leftOut has the paths of the devices and pipes.
+	leftOut map[string]bool
 	// folders remembers where the name of a folder leads, until something is removed or a link is made.
 	folders map[string]string
 }
@@ -121,7 +123,12 @@ func (t *tree) addFile(name string, header *tar.Header, content io.Reader) error
 		if err != nil {
 			return err
 		}
-		return t.root.Link(target, name)
+		err = t.root.Link(target, name)
+		if errors.Is(err, fs.ErrNotExist) && t.leftOut[target] {
+			t.leftOut[name] = true
+			return nil
+		}
+		return err
 	case tar.TypeReg, tar.TypeGNUSparse:
 		file, err := t.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if err != nil {
@@ -133,6 +140,7 @@ func (t *tree) addFile(name string, header *tar.Header, content io.Reader) error
 		}
 		return t.root.Chtimes(name, header.ModTime, header.ModTime) // Python's compiled files depend on it.
 	}
+	t.leftOut[name] = true
 	return nil
 }
 

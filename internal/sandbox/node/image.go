@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -16,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/kubernetes/pkg/util/tail"
 	"k8s.io/utils/ptr"
 
 	sandboxinfo "dunnage.dev/dunnage/internal/sandbox/info"
@@ -25,8 +25,8 @@ import (
 
 const (
 	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-	// longestMessage is how much a kubelet takes of a termination message.
-	longestMessage = 4096
+	// These are how much a kubelet takes of the end of a termination message, or of the log in its place.
+	longestMessage, longestLogMessage, logMessageLines = 4096, 2048, 80
 	// pullPatience allows for a registry's hiccup, and for a pull secret that another Pod is about to create.
 	pullPatience = 4 * time.Second
 )
@@ -43,12 +43,24 @@ func (i *image) run(ctx context.Context) exit {
 		return exit{code: cannotStart}
 	}
 	end := i.runInNamespaces(ctx, spec, &execution{hasImage: true, stopSignal: i.stopSignal(), dial: i.pod.network.dial})
-	if file, err := os.Open(i.messageFile()); err == nil {
-		message, _ := io.ReadAll(io.LimitReader(file, longestMessage)) // A part of the message is better than none.
-		_ = file.Close()
-		end.message = cmp.Or(end.message, string(message))
+	if end.message == "" {
+		end.message = i.terminationMessage(end.code)
 	}
 	return end
+}
+
+func (i *image) terminationMessage(code int) string {
+	message, _, _ := tail.ReadAtMost(i.messageFile(), longestMessage) // A container need not leave one.
+	if len(message) > 0 || code == 0 || i.spec.TerminationMessagePolicy != corev1.TerminationMessageFallbackToLogsOnError {
+		return string(message)
+	}
+	i.mu.Lock()
+	lines, _, _ := i.log.from(0)
+	i.mu.Unlock()
+	for _, line := range lines[max(0, len(lines)-logMessageLines):] {
+		message = append(append(message, line.text...), '\n')
+	}
+	return string(message[max(0, len(message)-longestLogMessage):])
 }
 
 // pull tries until it has the image, and reports false if the context ends first.
@@ -116,11 +128,17 @@ func (i *image) configure(ctx context.Context) (runtime.Spec, error) {
 	if err != nil {
 		return runtime.Spec{}, err
 	}
-	mounts, err := i.mountsOnNetwork(variables)
+	mounts, err := i.mountsOnNetwork(variables, i.hasFile)
 	if err != nil {
 		return runtime.Spec{}, err
 	}
-	mounts = slices.DeleteFunc(mounts, i.standsForNodesFile)
+	if len(i.pod.containers) > 1 { // A Pod's containers share this folder, and each has its own otherwise.
+		shared := runtime.Mount{Source: filepath.Join(i.pod.dir, "shm"), Target: "/dev/shm"}
+		if err := os.MkdirAll(shared.Source, 0o777); err != nil {
+			return runtime.Spec{}, err
+		}
+		mounts = slices.Insert(mounts, 0, shared) // A volume at that path covers it.
+	}
 	if err := os.WriteFile(i.messageFile(), nil, 0o600); err != nil {
 		return runtime.Spec{}, err
 	}
@@ -147,17 +165,9 @@ func (i *image) configure(ctx context.Context) (runtime.Spec, error) {
 	return spec, nil
 }
 
-// standsForNodesFile reports whether a mount is a hostPath with no type at a path where the image has a file, as
-// /etc/localtime often is. The node has a file there too, and the sandbox's empty folder could not be mounted over one.
-func (i *image) standsForNodesFile(m runtime.Mount) bool {
-	if _, isFile := fileInImage(i.pulled.Root, m.Target); !isFile {
-		return false
-	}
-	return slices.ContainsFunc(i.pod.object.Spec.Volumes, func(volume corev1.Volume) bool {
-		untyped := volume.HostPath != nil && ptr.Deref(volume.HostPath.Type, corev1.HostPathUnset) == corev1.HostPathUnset
-		source, written := i.pod.volumes.paths.Load(volume.Name)
-		return untyped && written && source.(string) == m.Source
-	})
+func (i *image) hasFile(path string) bool {
+	_, isFile := fileInImage(i.pulled.Root, path)
+	return isFile
 }
 
 // commandLine gives a Pod's command and args precedence. A command also drops the image's own arguments.

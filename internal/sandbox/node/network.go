@@ -130,7 +130,8 @@ func (p *pod) hostname() string {
 }
 
 // mountsOnNetwork returns the container's volumes, and the files by which it resolves names.
-func (c *container) mountsOnNetwork(variables map[string]string) ([]runtime.Mount, error) {
+// hasFile reports whether the container's root has a file at a path.
+func (c *container) mountsOnNetwork(variables map[string]string, hasFile func(path string) bool) ([]runtime.Mount, error) {
 	spec, names := c.pod.object.Spec, c.pod.hostname()
 	domain := c.pod.object.Namespace + ".svc." + ClusterDomain
 	if spec.Subdomain != "" {
@@ -150,6 +151,12 @@ func (c *container) mountsOnNetwork(variables map[string]string) ([]runtime.Moun
 		err = errors.Join(err, os.WriteFile(file, []byte(text), 0o644))
 		mounts = append(mounts, runtime.Mount{Source: file, Target: "/etc/" + name})
 	}
+	// A hostPath with no type may be a file on a node, as /etc/localtime is. The sandbox's empty folder could not cover one.
+	volumes = slices.DeleteFunc(volumes, func(volume runtime.Mount) bool {
+		isOurs := slices.ContainsFunc(mounts, func(m runtime.Mount) bool { return m.Target == volume.Target })
+		coversFile := isOurs || hasFile(volume.Target)
+		return coversFile && c.pod.volumes.isUntypedHostPath(volume)
+	})
 	return append(mounts, volumes...), err
 }
 

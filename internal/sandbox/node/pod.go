@@ -39,6 +39,7 @@ type pod struct {
 	network    podNetwork
 
 	latest  atomic.Pointer[corev1.Pod]
+	expired atomic.Bool // Set if activeDeadlineSeconds has stopped the Pod.
 	changed chan struct{}
 	chosen  chan struct{}      // Closed when each container has its runner.
 	stop    context.CancelFunc // Ends the containers.
@@ -78,10 +79,25 @@ func (p *pod) update(object *corev1.Pod) {
 	if object.DeletionTimestamp != nil {
 		p.stop()
 	}
+	var earlier *int64
+	if before != nil {
+		earlier = before.Spec.ActiveDeadlineSeconds
+	}
+	// A deadline can only be set or brought forward, so no timer needs to be stopped.
+	if limit := object.Spec.ActiveDeadlineSeconds; limit != nil && !ptr.Equal(limit, earlier) {
+		time.AfterFunc(time.Until(p.since.Add(time.Duration(*limit)*time.Second)), p.expire)
+	}
 	if before != nil && !sameDownwardFields(before, object) {
 		p.sourceChanged()
 	}
 	queue.Poke(p.changed)
+}
+
+func (p *pod) expire() {
+	if !closed(p.stopped) {
+		p.expired.Store(true)
+		p.stop()
+	}
 }
 
 // sameDownwardFields compares the fields that a downward API volume shows and that can change.

@@ -60,7 +60,14 @@ func (p *program) configureConfined(ctx context.Context) (runtime.Spec, error) {
 	if err != nil {
 		return runtime.Spec{}, err
 	}
-	mounts, err := p.mountsOnNetwork(variables)
+	// What a script or a dynamically linked program needs. /usr/src and most of /etc may be the user's own.
+	system := []string{
+		"/bin", "/sbin", "/lib", "/lib64", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/share",
+		"/usr/local/bin", "/usr/local/lib", "/etc/alternatives", "/etc/ld.so.cache",
+	}
+	mounts, err := p.mountsOnNetwork(variables, func(path string) bool {
+		return slices.ContainsFunc(system, func(shown string) bool { return isWithin(path, shown) }) && machineHasFile(path)
+	})
 	if err != nil {
 		return runtime.Spec{}, err
 	}
@@ -70,11 +77,7 @@ func (p *program) configureConfined(ctx context.Context) (runtime.Spec, error) {
 	maps.Copy(env, variables)
 	env["KUBECONFIG"], env["TMPDIR"], env["DUNNAGE_POD_ROOT"] = own+"kubeconfig", "/tmp", "/"
 	return runtime.Spec{
-		// What a script or a dynamically linked program needs. /usr/src and most of /etc may be the user's own.
-		System: []string{
-			"/bin", "/sbin", "/lib", "/lib64", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/share",
-			"/usr/local/bin", "/usr/local/lib", "/etc/alternatives", "/etc/ld.so.cache",
-		},
+		System: system,
 		Mounts: append(mounts,
 			runtime.Mount{Source: p.command[0], Target: executable, ReadOnly: true},
 			runtime.Mount{Source: config, Target: env["KUBECONFIG"], ReadOnly: true}),
@@ -89,7 +92,7 @@ func (p *program) configureTrusted(ctx context.Context) (runtime.Spec, error) {
 	if err != nil {
 		return runtime.Spec{}, err
 	}
-	mounts, err := p.mountsOnNetwork(l.variables)
+	mounts, err := p.mountsOnNetwork(l.variables, machineHasFile)
 	if err != nil {
 		return runtime.Spec{}, err
 	}
@@ -115,6 +118,11 @@ func (p *program) configureTrusted(ctx context.Context) (runtime.Spec, error) {
 		Trusted: true, Mounts: slices.DeleteFunc(mounts, p.disturbsUsersFiles), UID: os.Geteuid(), GID: os.Getegid(),
 		Argv: l.argv, Env: environ(env), Dir: p.pod.node.host.Request.WorkDir,
 	}, nil
+}
+
+func machineHasFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.IsDir()
 }
 
 const nameRules = "/etc/nsswitch.conf"

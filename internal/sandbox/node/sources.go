@@ -85,8 +85,16 @@ func projections(v corev1.Volume) []corev1.VolumeProjection {
 	return nil
 }
 
+// purpose is what a source is read for. A ConfigMap's binaryData gives files, and no variables.
+type purpose int
+
+const (
+	asFiles purpose = iota
+	asVariables
+)
+
 // read returns the data of a Secret or ConfigMap; an optional one that is missing has none.
-func (p *pod) read(ctx context.Context, kind, name string, optional *bool) (map[string][]byte, error) {
+func (p *pod) read(ctx context.Context, kind, name string, optional *bool, as purpose) (map[string][]byte, error) {
 	core, data := p.node.client.CoreV1(), map[string][]byte{}
 	var err error
 	if kind == kindSecret {
@@ -97,7 +105,9 @@ func (p *pod) read(ctx context.Context, kind, name string, optional *bool) (map[
 	} else {
 		var configMap *corev1.ConfigMap
 		if configMap, err = core.ConfigMaps(p.object.Namespace).Get(ctx, name, metav1.GetOptions{}); err == nil {
-			maps.Copy(data, configMap.BinaryData)
+			if as == asFiles {
+				maps.Copy(data, configMap.BinaryData)
+			}
 			for key, value := range configMap.Data {
 				data[key] = []byte(value)
 			}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 )
 
 // status is the object's status with the node's own fields brought up to date.
@@ -32,6 +33,8 @@ func (p *pod) status(object *corev1.Pod, stopped bool) corev1.PodStatus {
 		}
 	}
 	switch {
+	case stopped && p.expired.Load():
+		status.Phase, status.Reason, status.Message = corev1.PodFailed, "DeadlineExceeded", "the Pod ran for longer than its activeDeadlineSeconds"
 	case stopped && succeeded:
 		status.Phase = corev1.PodSucceeded
 	case stopped:
@@ -49,8 +52,20 @@ func (p *pod) status(object *corev1.Pod, stopped bool) corev1.PodStatus {
 		reason = "PodCompleted"
 	}
 	setCondition(&status, corev1.ContainersReady, ready, reason)
+	if ready && hasClosedGate(object) {
+		ready, reason = false, "ReadinessGatesNotReady"
+	}
 	setCondition(&status, corev1.PodReady, ready, reason)
 	return status
+}
+
+// hasClosedGate reports whether a controller holds the Pod back with a readiness gate. Unlike on a node, a condition that is
+// missing passes: its controller is often a cloud's load balancer, or is simulated.
+func hasClosedGate(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool {
+		_, condition := podutil.GetPodCondition(&pod.Status, gate.ConditionType)
+		return condition != nil && condition.Status != corev1.ConditionTrue
+	})
 }
 
 func setCondition(status *corev1.PodStatus, kind corev1.PodConditionType, isTrue bool, reasonIfNot string) {

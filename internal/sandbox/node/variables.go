@@ -10,17 +10,16 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	quantity "k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/kubernetes/pkg/kubelet/envvars"
-
-	"dunnage.dev/dunnage/internal/sandbox/runtime"
-
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/kubernetes/pkg/api/v1/resource"
 	"k8s.io/kubernetes/pkg/fieldpath"
+	"k8s.io/kubernetes/pkg/kubelet/envvars"
 	"k8s.io/kubernetes/third_party/forked/golang/expansion"
 	"k8s.io/utils/ptr"
+
+	"dunnage.dev/dunnage/internal/sandbox/runtime"
 )
 
 // variables resolves the container's envFrom and env. If the container is on the Pods' network, it also gets the
@@ -40,9 +39,9 @@ func (c *container) variables(ctx context.Context, onNetwork bool) (map[string]s
 		var data map[string][]byte
 		var err error
 		if ref := from.SecretRef; ref != nil {
-			data, err = c.pod.read(ctx, kindSecret, ref.Name, ref.Optional)
+			data, err = c.pod.read(ctx, kindSecret, ref.Name, ref.Optional, asVariables)
 		} else if ref := from.ConfigMapRef; ref != nil {
-			data, err = c.pod.read(ctx, kindConfigMap, ref.Name, ref.Optional)
+			data, err = c.pod.read(ctx, kindConfigMap, ref.Name, ref.Optional, asVariables)
 		}
 		if err != nil {
 			return nil, err
@@ -104,7 +103,7 @@ func expand(words []string, variables map[string]string) (expanded []string) {
 
 func (c *container) valueFrom(ctx context.Context, from corev1.EnvVarSource, onNetwork bool) (value string, found bool, err error) {
 	key := func(kind, name, key string, optional *bool) (string, bool, error) {
-		data, err := c.pod.read(ctx, kind, name, optional)
+		data, err := c.pod.read(ctx, kind, name, optional, asVariables)
 		value, found := data[key]
 		if err == nil && !found && !ptr.Deref(optional, false) {
 			err = fmt.Errorf("%s %s has no key %s", kind, name, key)

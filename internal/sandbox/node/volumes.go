@@ -84,6 +84,14 @@ func (c *container) mounts(variables map[string]string) ([]runtime.Mount, error)
 	return mounts, nil
 }
 
+func (v *volumes) isUntypedHostPath(m runtime.Mount) bool {
+	return slices.ContainsFunc(v.pod.object.Spec.Volumes, func(volume corev1.Volume) bool {
+		untyped := volume.HostPath != nil && ptr.Deref(volume.HostPath.Type, corev1.HostPathUnset) == corev1.HostPathUnset
+		source, written := v.paths.Load(volume.Name)
+		return untyped && written && source.(string) == m.Source
+	})
+}
+
 func isWithin(path, folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") }
 
 func hasContent(volume corev1.Volume) bool {
@@ -153,7 +161,7 @@ func (v *volumes) content(ctx context.Context, c *container, volume corev1.Volum
 		files[name] = volumeutil.FileProjection{Data: data, Mode: ptr.Deref(mode, defaultMode(volume)) | 0o400}
 	}
 	keys := func(kind, name string, optional *bool, items []corev1.KeyToPath) error {
-		data, err := v.pod.read(ctx, kind, name, optional)
+		data, err := v.pod.read(ctx, kind, name, optional, asFiles)
 		if err != nil || len(items) == 0 {
 			for key, value := range data {
 				add(key, value, nil)
@@ -186,6 +194,8 @@ func (v *volumes) content(ctx context.Context, c *container, volume corev1.Volum
 				add(item.Path, []byte(value), item.Mode)
 				failures = append(failures, err)
 			}
+		case p.ClusterTrustBundle != nil, p.PodCertificate != nil:
+			v.pod.node.notes.warn(v.pod.object, "its volume "+volume.Name+" lacks the certificates that a kubelet would project into it")
 		}
 	}
 	return files, errors.Join(failures...)

@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -44,7 +45,19 @@ func fillDev(dev string) error {
 	for name, target := range map[string]string{"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"} {
 		err = errors.Join(err, os.Symlink("/proc/self/fd"+target, dev+"/"+name))
 	}
-	return err
+	return errors.Join(err, addTerminals(dev))
+}
+
+// addTerminals gives the container pseudo-terminals of its own, which programs such as expect need. /dev/tty stays
+// absent, since it could lead to the user's terminal.
+func addTerminals(dev string) error {
+	if err := os.Mkdir(dev+"/pts", 0o755); err != nil {
+		return err
+	}
+	if err := unix.Mount("devpts", dev+"/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,max=64"); err != nil {
+		return fmt.Errorf("mount devpts: %w", err)
+	}
+	return os.Symlink("pts/ptmx", dev+"/ptmx")
 }
 
 // maskProc empties whatever tells more about the machine than a program needs to size itself.

@@ -39,6 +39,13 @@ func kernelStep(verb, a, _ string) (any, error) {
 			}
 		}
 		return paths, err
+	case "terminal": // The number of a new pseudo-terminal.
+		master, err := os.OpenFile("/dev/ptmx", os.O_RDWR, 0)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = master.Close() }()
+		return unix.IoctlGetUint32(int(master.Fd()), unix.TIOCGPTN)
 	case "unshare":
 		return ok, unix.Unshare(unix.CLONE_FS)
 	case "keyring":
