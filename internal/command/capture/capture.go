@@ -178,6 +178,8 @@ func (w *watch) settled(ctx context.Context) (bool, error) {
 	// A CRD that the program registered before it ended may take a moment to be served.
 	nothingToWaitFor := quiet || len(w.registered) == 0
 	switch {
+	case quiet && now.starting == "" && len(w.given.later) > 0:
+		w.given.left, w.given.later = append(w.given.left, w.given.later...), nil
 	case pending == "" && noMoreChanges:
 		return true, nil
 	case pending != "" && ended && nothingToWaitFor:

@@ -27,6 +27,8 @@ type given struct {
 	crds      map[string]bool
 	// left are the objects that the server has not accepted yet.
 	left []givenObject
+	// later are the workloads of the post-install hooks, which may fail if they start before the controller has settled.
+	later []givenObject
 }
 
 type givenObject struct {
@@ -39,13 +41,23 @@ type givenObject struct {
 func newGiven(c *kube.Cluster, opts Options) *given {
 	g := &given{cluster: c, namespace: opts.Namespace, secrets: redact.New(), crds: map[string]bool{}}
 	for i, object := range slices.Concat(opts.With, opts.Bundle) {
-		g.left = append(g.left, givenObject{Object: object, ofBundle: i >= len(opts.With)})
+		next := givenObject{Object: object, ofBundle: i >= len(opts.With)}
+		if next.ofBundle && runsAfterInstall(object) {
+			g.later = append(g.later, next)
+		} else {
+			g.left = append(g.left, next)
+		}
 		g.secrets.Add(object.Unstructured)
 		if meta.IsCRD(object.Ref()) {
 			g.crds[object.GetName()] = true
 		}
 	}
 	return g
+}
+
+func runsAfterInstall(object bundle.Object) bool {
+	hints, err := meta.HintsOf(object)
+	return err == nil && meta.IsWorkload(object.Ref()) && hints.Hook != nil && !slices.Contains(hints.Hook.Phases, "pre-install")
 }
 
 // create creates the objects that the server accepts now, and reports whether there were any.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -47,10 +48,7 @@ func toStart(objects []bundle.Object, pull sandbox.Pull) ([]bundle.Object, error
 			// It is the result of an earlier capture, and is captured again.
 		case hints.Hook != nil && !slices.ContainsFunc(hints.Hook.Phases, installs):
 		case workload != nil:
-			if workload.ScaledToZero {
-				object.Unstructured = object.DeepCopy()
-				_ = unstructured.SetNestedField(object.Object, int64(1), "spec", "replicas") // It has that field.
-			}
+			object.Unstructured = withAPod(object.Unstructured, workload)
 			named := func(c corev1.Container) bool { return pull.Names(c.Image) }
 			pulled = pulled || pull.Installed || slices.ContainsFunc(workload.Containers(), named)
 			running = append(running, object)
@@ -69,9 +67,26 @@ func toStart(objects []bundle.Object, pull sandbox.Pull) ([]bundle.Object, error
 	return slices.Concat(others, running, webhooks), nil
 }
 
+// withAPod returns a workload that gets a Pod on the sandbox's node, and stays to be looked at once it has ended.
+func withAPod(object *unstructured.Unstructured, workload *topology.Workload) *unstructured.Unstructured {
+	object = object.DeepCopy()
+	forWindows := workload.Pod.Spec.NodeSelector[corev1.LabelOSStable] == string(corev1.Windows)
+	switch {
+	case workload.ScaledToZero:
+		_ = unstructured.SetNestedField(object.Object, int64(1), "spec", "replicas") // It has that field.
+	case workload.Ref.Kind == "Job":
+		unstructured.RemoveNestedField(object.Object, "spec", "ttlSecondsAfterFinished")
+	case workload.Ref.Kind == "DaemonSet" && !forWindows:
+		// The node takes every Pod, but this controller picks the nodes itself.
+		unstructured.RemoveNestedField(object.Object, "spec", "template", "spec", "nodeSelector")
+		unstructured.RemoveNestedField(object.Object, "spec", "template", "spec", "affinity")
+	}
+	return object
+}
+
 func (w workloads) start(context.Context) error { return nil } // They are among the given objects.
 
-// state names a container that has not started. Its CRDs would be missing, though those of the others had settled.
+// state names a container that has not started, or a Job that has not finished. Its CRDs would be missing, though those of the others had settled.
 func (w workloads) state(ctx context.Context) (state, error) {
 	pods, err := w.cluster.Core.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -80,6 +95,13 @@ func (w workloads) state(ctx context.Context) (state, error) {
 	var now state
 	for _, pod := range pods.Items {
 		name := "Pod " + pod.Namespace + "/" + pod.Name
+		ended := pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+		if pod.Status.Phase == corev1.PodFailed && metav1.GetControllerOf(&pod) == nil {
+			return now, failed(name)
+		}
+		if ended {
+			continue // After a failed init container the others wait for ever, and it is the next Pod that counts.
+		}
 		now.pulling = now.pulling || sandboxinfo.PullIs(pod, sandboxinfo.Pulling)
 		if len(pod.Status.ContainerStatuses) == 0 {
 			now.starting = cmp.Or(now.starting, name+" has not started")
@@ -99,22 +121,68 @@ func (w workloads) state(ctx context.Context) (state, error) {
 			now.starting = cmp.Or(now.starting, fmt.Sprintf("the container %s of %s is waiting (%s)", status.Name, name, why))
 		}
 	}
-	deployments, err := w.cluster.Core.AppsV1().Deployments("").List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return state{}, fmt.Errorf("follow the Deployments: %w", err)
+	unfinished, err := w.unfinished(ctx)
+	now.starting = cmp.Or(now.starting, unfinished)
+	return now, err
+}
+
+func failed(workload string) error {
+	return &Error{Cause: workload + " has failed, so CRDs may be missing. If it registers none, name the controller's image with --pull=PATTERN"}
+}
+
+// unfinished names a workload that has no Pod or a Job that is not complete, or returns "". A failed Job is an error.
+func (w workloads) unfinished(ctx context.Context) (string, error) {
+	apps, all := w.cluster.Core.AppsV1(), metav1.ListOptions{}
+	jobs, jobsErr := w.cluster.Core.BatchV1().Jobs("").List(ctx, all)
+	replicaSets, replicaSetsErr := apps.ReplicaSets("").List(ctx, all)
+	deployments, deploymentsErr := apps.Deployments("").List(ctx, all)
+	statefulSets, statefulSetsErr := apps.StatefulSets("").List(ctx, all)
+	daemonSets, daemonSetsErr := apps.DaemonSets("").List(ctx, all)
+	if err := cmp.Or(jobsErr, replicaSetsErr, deploymentsErr, statefulSetsErr, daemonSetsErr); err != nil {
+		return "", fmt.Errorf("follow the workloads: %w", err)
 	}
-	for _, deployment := range deployments.Items {
-		if deployment.Status.Replicas == 0 && *deployment.Spec.Replicas > 0 {
-			problem := fmt.Sprintf("Deployment %s/%s has no Pod", deployment.Namespace, deployment.Name)
-			for _, condition := range deployment.Status.Conditions {
-				if condition.Reason == "FailedCreate" {
-					problem += ": " + w.secrets.Text(condition.Message)
-				}
-			}
-			now.starting = cmp.Or(now.starting, problem)
+	var problem string
+	note := func(applies bool, kind string, object metav1.ObjectMeta, what string) {
+		if applies && problem == "" {
+			problem = fmt.Sprintf("%s %s/%s %s%s", kind, object.Namespace, object.Name, what, w.whyNoPod(ctx, object))
 		}
 	}
-	return now, nil
+	const noPod = "has no Pod"
+	for _, set := range replicaSets.Items { // The Event that says why is about the ReplicaSet, and not about its Deployment.
+		note(set.Status.Replicas == 0 && *set.Spec.Replicas > 0, "ReplicaSet", set.ObjectMeta, noPod)
+	}
+	for _, deployment := range deployments.Items {
+		note(deployment.Status.Replicas == 0 && *deployment.Spec.Replicas > 0, "Deployment", deployment.ObjectMeta, noPod)
+	}
+	for _, set := range statefulSets.Items {
+		note(set.Status.Replicas == 0 && *set.Spec.Replicas > 0, "StatefulSet", set.ObjectMeta, noPod)
+	}
+	for _, set := range daemonSets.Items {
+		mayNeedPod := set.Status.DesiredNumberScheduled > 0 || set.Status.ObservedGeneration == 0
+		note(set.Status.CurrentNumberScheduled == 0 && mayNeedPod, "DaemonSet", set.ObjectMeta, noPod)
+	}
+	for _, job := range jobs.Items {
+		is := func(kind batchv1.JobConditionType) bool {
+			return slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
+				return c.Type == kind && c.Status == corev1.ConditionTrue
+			})
+		}
+		if is(batchv1.JobFailed) {
+			return "", failed("Job " + job.Namespace + "/" + job.Name)
+		}
+		note(!is(batchv1.JobComplete) && !is(batchv1.JobSuspended), "Job", job.ObjectMeta, "has not finished")
+	}
+	return problem, nil
+}
+
+// whyNoPod returns a clause with the reason for which the server last refused a workload's Pod, or "".
+func (w workloads) whyNoPod(ctx context.Context, workload metav1.ObjectMeta) string {
+	refusals := metav1.ListOptions{FieldSelector: "reason=FailedCreate,involvedObject.uid=" + string(workload.UID)}
+	events, err := w.cluster.Core.CoreV1().Events(workload.Namespace).List(ctx, refusals)
+	if err != nil || len(events.Items) == 0 {
+		return ""
+	}
+	return ": " + w.secrets.Text(events.Items[len(events.Items)-1].Message)
 }
 
 // output returns the last lines of each container that has run, under its name.
