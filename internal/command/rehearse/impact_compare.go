@@ -237,7 +237,7 @@ func (c *comparison) crashes() (crashed []verdict.Problem) {
 		if !ok || reported || !slices.Contains(c.operators, top) {
 			continue
 		}
-		for _, status := range pod.Status.ContainerStatuses {
+		for _, status := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) { // Sidecars count.
 			if end := status.LastTerminationState.Terminated; end != nil && end.FinishedAt.After(c.upgraded) {
 				message := fmt.Sprintf("its container %s exited with code %d after it had turned ready", status.Name, end.ExitCode)
 				crashed = append(crashed, verdict.Problem{Ref: top, Message: message})

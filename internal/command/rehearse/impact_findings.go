@@ -98,7 +98,8 @@ func (r *rehearsal) lossFindings(losses []verdict.Loss, ofRun plan.Findings) (fi
 		first, count := group[0], tally.Of(len(group), "custom resource")
 		f := plan.Finding{Severity: plan.Warning, Code: code.ConversionLoses, Ref: meta.CRDRef(first.CRD),
 			Summary: fmt.Sprintf("the conversion to %s loses values of %s, when a client of that version writes them", first.Through, count)}
-		if slices.ContainsFunc(ofRun, func(other plan.Finding) bool { return other.Code == code.RewriteLoses && other.Ref == f.Ref }) {
+		isRewrite := func(other plan.Finding) bool { return other.Code == code.RewriteLoses && other.Ref == f.Ref }
+		if first.Stored && slices.ContainsFunc(ofRun, isRewrite) {
 			continue
 		}
 		if first.Stored {

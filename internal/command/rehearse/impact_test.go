@@ -77,6 +77,9 @@ func TestWhatCountsAsImpact(t *testing.T) {
 		"the operator crashes later": {"Secret other o -", "Secret other o -\nDeployment planned d -\nPod a p d " +
 			`status: {containerStatuses: [{name: manager, lastState: {terminated: {exitCode: 2, finishedAt: "2030-01-01T00:00:00Z"}}}]}`,
 			[]string{"no longer ready planned"}},
+		"its sidecar crashes later": {"Secret other o -", "Secret other o -\nDeployment planned d -\nPod a p d " +
+			`status: {initContainerStatuses: [{name: proxy, lastState: {terminated: {exitCode: 2, finishedAt: "2030-01-01T00:00:00Z"}}}]}`,
+			[]string{"no longer ready planned"}},
 		"the operator crashed at first": {"Secret other o -", "Secret other o -\nDeployment planned d -\nPod a p d " +
 			`status: {containerStatuses: [{name: manager, lastState: {terminated: {exitCode: 2, finishedAt: "2010-01-01T00:00:00Z"}}}]}`, nil},
 	} {

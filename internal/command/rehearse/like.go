@@ -41,6 +41,9 @@ func RunLike(ctx context.Context, config *rest.Config, opts Options) (report *ve
 	if opts.Sandbox.Confinement != sandbox.Unconfined {
 		opts.Sandbox.Confinement = sandbox.Confined
 	}
+	if opts.Sandbox.Pull.Installed && opts.Sandbox.Images != nil {
+		opts.Sandbox.Images = &pulledAhead{registries: opts.Sandbox.Images, choice: opts.Sandbox.Pull}
+	}
 	return Run(ctx, opts)
 }
 

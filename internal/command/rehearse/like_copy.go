@@ -44,7 +44,11 @@ func (r *rehearsal) copyOriginal(ctx context.Context, step *verdict.Step) error 
 		c.unchecked(bundle.Ref{}, fmt.Sprintf("revision %d of the release has not succeeded, and the copy is as if it had", latest.Number),
 			"Finish that run, or roll it back, and rehearse again.")
 	}
-	if err := c.copyKinds(ctx, c.kindsOfRelease()); err != nil {
+	ofRelease := c.kindsOfRelease()
+	if err := c.pullAhead(ctx, ofRelease); err != nil {
+		return err
+	}
+	if err := c.copyKinds(ctx, ofRelease); err != nil {
 		return err
 	}
 	// The bundle is loaded only now, since what a chart renders depends on the kinds that it finds. Its warnings are
