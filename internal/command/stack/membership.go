@@ -30,11 +30,17 @@ import (
 //
 // One file may be installed twice, with -n staging and with -n prod. So the mark of a release that names no namespace ends in
 // "@NAMESPACE", and only a run for that namespace counts it as its own.
+//
+// An ID that is found again is a guess, since another team's copy of the file looks like an edit of it. And two stacks may both
+// list a release. So a mark also says who has run the release: see mark.runBy.
 type membership struct {
 	id string
+	// runBy is what the mark of a release has while only this stack has run it.
+	runBy string
 	// marks has what the record of each release that could be listed says. recorded has the stack ID of those that count in this run.
-	marks, recorded map[plan.Release]string
-	// doubtful are the releases that an unnamed stack lacks of another which resembles it, but too little to be taken for it.
+	marks    map[plan.Release]mark
+	recorded map[plan.Release]string
+	// doubtful are the releases that the stack lacks of an unnamed one which resembles it, but is not taken for it.
 	doubtful []plan.Release
 }
 
@@ -47,18 +53,27 @@ func (c *Cluster) readMembership(ctx context.Context, s *Stack) (membership, err
 }
 
 func membershipOf(s *Stack, summaries []plan.Summary) membership {
-	ms := membership{id: s.Name, marks: map[plan.Release]string{}, recorded: map[plan.Release]string{}}
+	ms := membership{id: s.Name, marks: map[plan.Release]mark{}, recorded: map[plan.Release]string{}}
 	for _, summary := range summaries {
 		release := summary.Release
-		ms.marks[release] = summary.Stack
-		id, inDefaultNamespace := strings.CutSuffix(summary.Stack, "@"+release.Namespace)
-		if !inDefaultNamespace || slices.Contains(s.DefaultNamespaces, release.Namespace) || s.has(release) {
-			ms.recorded[release] = id
+		found := parseMark(summary.Stack, release.Namespace)
+		ms.marks[release] = found
+		if found.namespace == "" || slices.Contains(s.DefaultNamespaces, release.Namespace) || s.has(release) {
+			ms.recorded[release] = found.id
 		}
 	}
-	if ms.id == "" {
-		ms.id, ms.doubtful = unnamedID(s, ms.recorded)
+	guessed, doubtful := unnamedID(s, ms.recorded)
+	if s.Name == "" {
+		ms.id, ms.doubtful, ms.runBy = guessed, doubtful, fingerprint(s.Place)
+		return ms
 	}
+	// The run that first gives a stack a name is the last that can tell which releases had left it.
+	for release, id := range ms.recorded {
+		if id == guessed && !s.has(release) {
+			ms.doubtful = append(ms.doubtful, release)
+		}
+	}
+	ms.doubtful = distinct(ms.doubtful)
 	return ms
 }
 
@@ -66,11 +81,23 @@ func (s *Stack) has(id plan.Release) bool {
 	return slices.ContainsFunc(s.Releases, func(r *Release) bool { return r.Release == id })
 }
 
-func (ms membership) markOf(r *Release) string {
+func (ms membership) markOf(r *Release) mark {
+	next, last := mark{id: ms.id, runBy: ms.runBy}, ms.marks[r.Release]
 	if r.InDefaultNamespace {
-		return ms.id + "@" + r.Namespace
+		next.namespace = r.Namespace
 	}
-	return ms.id
+	getsName := next.isNamed() && !last.isNamed()
+	sameStack := last.id == next.id || !next.isNamed() // An unnamed file gets a new ID if it is rewritten.
+	sameRunner := sameStack && last.runBy == next.runBy
+	if last.id != "" && !getsName && !sameRunner {
+		next.runBy = anyone
+	}
+	return next
+}
+
+// isOnlyOurs reports whether a release is known to be in no other stack.
+func (ms membership) isOnlyOurs(release plan.Release) bool {
+	return ms.runBy != anyone && ms.marks[release].runBy == ms.runBy
 }
 
 // listReleases lists the releases of all namespaces or, for a user who may not, those of the stack's namespaces.
@@ -137,11 +164,11 @@ func unnamedID(s *Stack, recorded map[plan.Release]string) (id string, doubtful 
 
 // join notes in a member's record that it belongs to the stack. A failure is only a warning, since the next run tries again.
 func (ms membership) join(ctx context.Context, m *member) plan.Findings {
-	mark := ms.markOf(m.Release)
-	if ms.marks[m.id()] == mark {
+	next := ms.markOf(m.Release)
+	if ms.marks[m.id()] == next {
 		return nil
 	}
-	err := m.engine.SetStack(ctx, mark)
+	err := m.engine.SetStack(ctx, next.String())
 	if err == nil || errors.Is(err, lock.ErrLocked) { // The run that has the lock is likely to be this stack's too.
 		return nil
 	}
@@ -175,12 +202,13 @@ func (c *Cluster) departed(ctx context.Context, s *Stack, p *Plan) ([]*member, e
 	for _, release := range p.membership.doubtful {
 		p.Findings = append(p.Findings, plan.Finding{
 			Severity: plan.Warning, Code: code.LeftStack, Ref: releaseRef(release),
-			Summary: fmt.Sprintf("was installed from a %s that differs too much from this one to count as the same stack, so it stays", s.File),
+			Summary: fmt.Sprintf("was installed from a %s that may be another stack, so it stays", s.File),
 			Hint:    "If it has left this stack, remove it with 'dunnage delete'",
 		})
 	}
 	members := membersOf(p.membership.left(s))
 	if p.options.Prune {
+		p.Findings = append(p.Findings, unprovenPrunes(s, p, members)...)
 		return members, c.open(ctx, members)
 	}
 	for _, m := range members {
@@ -200,17 +228,38 @@ func suspiciousPrune(p *Plan, pruned, staying []*member) (findings plan.Findings
 	if len(pruned) <= max(len(kept), 1) {
 		return nil
 	}
+	summary := fmt.Sprintf("is one of %s that would be pruned, which is most of the stack", tally.Of(len(pruned), "release"))
 	for _, m := range pruned {
-		ref := releaseRef(m.id())
-		f := plan.Finding{
-			Severity: plan.Error, Code: code.SuspiciousPrune, Ref: ref,
-			Summary: fmt.Sprintf("is one of %s that would be pruned, which is most of the stack", tally.Of(len(pruned), "release")),
-		}
-		f = remedy.Offer(f, remedy.Do("Check the file and the environment"), remedy.PermitNamed("Or delete it", f.Code, m.id().String()))
-		if p.options.Allows(f.Code, ref) {
-			f = remedy.Accepted(f)
-		}
-		findings = append(findings, f)
+		findings = append(findings, p.refusePrune(m, summary, "Check the file and the environment")...)
 	}
 	return findings
+}
+
+// unprovenPrunes refuses to prune a release that may belong to another stack. One that the file disables is named by the file.
+func unprovenPrunes(s *Stack, p *Plan, pruned []*member) (findings plan.Findings) {
+	summary, advice := "would be pruned, and another stack has run it too", "Check that no other stack has it"
+	if s.Name == "" {
+		summary = fmt.Sprintf("would be pruned, and may belong to another %s, since the stack has no name", s.File)
+		advice += ". For later prunes, give the stack a name, in its file or with --name"
+	}
+	for _, m := range pruned {
+		if !s.has(m.id()) && !p.membership.isOnlyOurs(m.id()) {
+			findings = append(findings, p.refusePrune(m, summary, advice)...)
+		}
+	}
+	return findings
+}
+
+// refusePrune returns no finding for a release whose prune is in question already.
+func (p *Plan) refusePrune(m *member, summary, advice string) plan.Findings {
+	f := plan.Finding{Severity: plan.Error, Code: code.SuspiciousPrune, Ref: releaseRef(m.id()), Summary: summary}
+	switch {
+	case slices.ContainsFunc(p.Findings, func(other plan.Finding) bool { return other.Code == f.Code && other.Ref == f.Ref }):
+		return nil
+	case p.options.Allows(f.Code, f.Ref):
+		return plan.Findings{remedy.Accepted(f)}
+	case p.forgets:
+		return plan.Findings{remedy.Advise(f, advice+". Then use 'dunnage forget' for this release")}
+	}
+	return plan.Findings{remedy.Offer(f, remedy.Do(advice), remedy.PermitNamed("To delete it", f.Code, m.id().String()))}
 }

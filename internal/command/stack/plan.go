@@ -154,11 +154,12 @@ func (c *Cluster) planRemoval(ctx context.Context, s *Stack, opts Options, forge
 	if err != nil {
 		return nil, err
 	}
+	p.forgets = forgets
 	departed, err := c.departed(ctx, s, p)
 	if err != nil {
 		return nil, err
 	}
-	members, p.forgets = append(members, departed...), forgets
+	members = append(members, departed...)
 	if err := c.prepareRemoval(ctx, p, members, served); err != nil {
 		return nil, err
 	}

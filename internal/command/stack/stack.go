@@ -34,6 +34,8 @@ import (
 type Stack struct {
 	// Name is the name that the file gives the stack, if any. File is the last element of the file's path.
 	Name, File string
+	// Place is the machine and the path of the file. It is empty for stdin and for helmfile's output, which may come from anywhere.
+	Place string
 	// Context, if set, is the only context of the kubeconfig on which the stack may run.
 	Context       string
 	ContextOrigin bundle.Origin

@@ -9,7 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
+	"strings"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/command/stack"
@@ -65,7 +67,7 @@ func Read(location string, opts Options) (*File, plan.Findings, error) {
 	if len(documents) > 0 && isBuiltHelmfile(documents[0]) {
 		r.readHelmfiles(documents)
 	} else {
-		r.file.DefaultNamespaces = []string{opts.Namespace}
+		r.file.DefaultNamespaces, r.file.Place = []string{opts.Namespace}, placeOf(location)
 		r.readStackFile(documents)
 	}
 	r.makeReleases()
@@ -74,6 +76,17 @@ func Read(location string, opts Options) (*File, plan.Findings, error) {
 		return nil, findings, nil
 	}
 	return r.file, findings, nil
+}
+
+// placeOf returns a stack's Place, or "" if that is not known. A path such as /dev/stdin or /dev/fd/63 names no one file.
+func placeOf(location string) string {
+	info, statErr := os.Stat(location)
+	path, pathErr := filepath.Abs(location)
+	host, hostErr := os.Hostname()
+	if location == "-" || errors.Join(statErr, pathErr, hostErr) != nil || !info.Mode().IsRegular() || strings.HasPrefix(path, "/dev/") {
+		return ""
+	}
+	return host + ":" + path
 }
 
 // reader is the state of one Read.

@@ -64,7 +64,7 @@ func (s *scene) needing(release *stack.Release, names ...string) *stack.Release 
 
 func (s *scene) plan(releases ...*stack.Release) *stack.Plan {
 	s.Helper()
-	p, err := s.cluster.PlanApply(s.Context(), &stack.Stack{File: "stack.yaml", Releases: releases}, s.options)
+	p, err := s.cluster.PlanApply(s.Context(), &stack.Stack{File: "stack.yaml", Place: "here", Releases: releases}, s.options)
 	s.Check(err)
 	return p
 }
