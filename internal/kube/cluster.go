@@ -10,6 +10,7 @@ import (
 	"net/http"
 
 	apiextensionsv1client "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -25,7 +26,8 @@ type Cluster struct {
 	CRDs      apiextensionsv1client.CustomResourceDefinitionInterface
 	discovery *discovery.DiscoveryClient
 	// rest is the client behind Dynamic, for the answers that this package decodes itself.
-	rest rest.Interface
+	rest    rest.Interface
+	schemas *parsedSchemas
 }
 
 // New returns clients that limit how many requests are in flight, and not how many are sent each second:
@@ -47,7 +49,7 @@ func New(config *rest.Config) (*Cluster, error) {
 		return nil, fmt.Errorf("set up the connection: %w", err)
 	}
 	transport = &http.Client{Transport: loginTransport{transport.Transport}, Timeout: transport.Timeout}
-	c := &Cluster{}
+	c := &Cluster{schemas: &parsedSchemas{documents: map[schema.GroupVersion]parsedDocument{}}}
 	c.rest, err = rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(config), transport)
 	if err != nil {
 		return nil, err

@@ -28,8 +28,7 @@ func Outline(crd *apiextensionsv1.CustomResourceDefinition) *unstructured.Unstru
 	return &unstructured.Unstructured{Object: content}
 }
 
-// ApplyCRD is Apply for a CRD. An apply refuses unknown fields by itself. Strict validation would only
-// add a search for duplicate keys, which a map cannot have, and for which the server parses the whole CRD again.
+// ApplyCRD is Apply for a CRD.
 func (c *Cluster) ApplyCRD(
 	ctx context.Context, object *unstructured.Unstructured, w Write,
 ) (*apiextensionsv1.CustomResourceDefinition, error) {
@@ -37,7 +36,6 @@ func (c *Cluster) ApplyCRD(
 	if err != nil {
 		return nil, err
 	}
-	options.FieldValidation = metav1.FieldValidationIgnore
 	return c.CRDs.Patch(ctx, object.GetName(), types.ApplyPatchType, data, options)
 }
 

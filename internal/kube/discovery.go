@@ -2,15 +2,11 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/client-go/discovery"
-	"k8s.io/kube-openapi/pkg/spec3"
 
 	"dunnage.dev/dunnage/internal/object/catalog"
 )
@@ -50,28 +46,6 @@ func (c *Cluster) Resources(ctx context.Context, gv schema.GroupVersion) ([]meta
 		return nil, err
 	}
 	return list.APIResources, nil
-}
-
-// Schemas reads the OpenAPI document of one version of a group, in the form
-// that the server checks a server-side apply with.
-func (c *Cluster) Schemas(ctx context.Context, gv schema.GroupVersion) (managedfields.TypeConverter, error) {
-	root := "apis"
-	if gv.Group == "" {
-		root = "api"
-	}
-	data, err := Fetch(ctx, func() ([]byte, error) {
-		return c.discovery.RESTClient().Get().AbsPath("openapi", "v3", root, gv.String()).SetHeader("Accept", "application/json").Do(ctx).Raw()
-	})
-	if err != nil {
-		return nil, fmt.Errorf("read the OpenAPI document of %s: %w", gv, err)
-	}
-	var document struct {
-		Components spec3.Components `json:"components"`
-	}
-	if err := json.Unmarshal(data, &document); err != nil {
-		return nil, fmt.Errorf("parse the OpenAPI document of %s: %w", gv, err)
-	}
-	return managedfields.NewTypeConverter(document.Components.Schemas, false)
 }
 
 // Discovery returns the client for the server's version and its lists of resources.

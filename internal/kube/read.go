@@ -9,9 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
 
 // PageSize is how many objects one list request asks for. ListMetadata starts with as many.
@@ -56,27 +54,16 @@ func (c *Cluster) List(ctx context.Context, s Selection, fn func(*unstructured.U
 	}, eachItem(fn))
 }
 
-// page returns one page of a list, and its continue token. It parses the answer once, where the dynamic client does so five times.
+// page returns one page of a list, and its continue token.
 func (c *Cluster) page(ctx context.Context, s Selection, options metav1.ListOptions) ([]unstructured.Unstructured, string, error) {
-	root := "/apis"
-	if s.Resource.Group == "" {
-		root = "/api"
-	}
-	result := c.rest.Get().AbsPath(root, s.Resource.Group, s.Resource.Version).
-		NamespaceIfScoped(s.Namespace, s.Namespace != "").Suffix(s.Resource.Resource).
-		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).
-		SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx)
-	data, err := result.Raw()
-	if err != nil {
-		return nil, "", result.Error() // Unlike the error of Raw, this one has the server's Status.
-	}
 	var list struct {
 		metav1.TypeMeta
 		Metadata metav1.ListMeta  `json:"metadata"`
 		Items    []map[string]any `json:"items"`
 	}
-	if err := utiljson.Unmarshal(data, &list); err != nil {
-		return nil, "", fmt.Errorf("decode the list of %s: %w", s.Resource.GroupResource(), err)
+	request := within(c.rest.Get(), s.Resource.GroupVersion(), s.Namespace).Suffix(s.Resource.Resource)
+	if err := decodeAnswer(ctx, request, &options, &list); err != nil {
+		return nil, "", err
 	}
 	if list.Kind == "" || list.Kind == "Status" {
 		return nil, "", fmt.Errorf("the answer to a list of %s is not a list", s.Resource.GroupResource())

@@ -52,7 +52,7 @@ func escapeForYAML(data []byte) []byte {
 	}
 }
 
-// Apply makes a server-side apply, with strict field validation. If the server refuses fields for being null, it leaves those out.
+// Apply makes a server-side apply, which refuses unknown fields. If the server refuses fields for being null, it leaves those out.
 func (c *Cluster) Apply(
 	ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, w Write,
 ) (*unstructured.Unstructured, error) {
@@ -70,12 +70,23 @@ func (c *Cluster) apply(
 	if err != nil {
 		return nil, err
 	}
-	return c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Patch(ctx, object.GetName(), types.ApplyPatchType, data, options)
+	request := within(c.rest.Patch(types.ApplyPatchType), resource.GroupVersion(), object.GetNamespace()).
+		Resource(resource.Resource).Name(object.GetName()).Body(data)
+	result := &unstructured.Unstructured{}
+	if err := decodeAnswer(ctx, request, &options, &result.Object); err != nil {
+		return nil, err
+	}
+	if result.GetName() == "" {
+		return nil, fmt.Errorf("the answer to an apply of %s is not an object", resource.GroupResource())
+	}
+	return result, nil
 }
 
+// applyRequest asks for no field validation. An apply refuses unknown fields by itself. Strict validation would only
+// add a search for duplicate keys, which a map cannot have, and for which the server parses the whole object again.
 func applyRequest(object *unstructured.Unstructured, w Write) ([]byte, metav1.PatchOptions, error) {
 	options := metav1.PatchOptions{
-		FieldManager: w.Manager, Force: new(!w.Unforced), FieldValidation: metav1.FieldValidationStrict, DryRun: w.dryRun(),
+		FieldManager: w.Manager, Force: new(!w.Unforced), FieldValidation: metav1.FieldValidationIgnore, DryRun: w.dryRun(),
 	}
 	data, err := object.MarshalJSON()
 	return escapeForYAML(data), options, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"dunnage.dev/dunnage/internal/kube"
@@ -39,7 +40,7 @@ func (st *step) watchRounds() kube.Backoff {
 func (st *step) watchUntil(ctx context.Context, target watchTarget, done func(*unstructured.Unstructured) (bool, error)) error {
 	st.freeSlot()
 	readAndCheck := func() (bool, error) {
-		live, err := served.Get(ctx, st.cluster, target.Resource, target.Namespace, target.name)
+		live, err := st.readWatched(ctx, target)
 		switch {
 		case kube.Transient(err), kube.WebhookDown(err), kube.NotServed(err):
 			st.reportWaiting("it cannot be read: "+err.Error(), "unreadable")
@@ -78,6 +79,21 @@ func (st *step) watchUntil(ctx context.Context, target watchTarget, done func(*u
 			return err
 		}
 	}
+}
+
+// readWatched returns an object in the form that its watch gives, which for a CRD is the outline. It returns nil if there is none.
+func (st *step) readWatched(ctx context.Context, target watchTarget) (*unstructured.Unstructured, error) {
+	if target.Resource != meta.CRDs() {
+		return served.Get(ctx, st.cluster, target.Resource, target.Namespace, target.name)
+	}
+	crd, err := st.cluster.CRD(ctx, target.name)
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return kube.Outline(crd), nil
 }
 
 // watchAllUntil calls done with the selected objects at each change until it returns true or an error.
