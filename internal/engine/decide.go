@@ -70,9 +70,12 @@ func (r *Release) decideRemoval(ctx context.Context, decisions *model.Decisions)
 
 // check asks the API server about the writes before any is made. Each check judges the decisions as the one before has left them.
 func (r *Release) check(ctx context.Context, decisions *model.Decisions) (*model.Decisions, error) {
-	verdicts, err := preflight.DryRun(ctx, r.cluster, decisions)
+	verdicts, err := preflight.DryRun(ctx, r.cluster, decisions, r.acceptedCRDs)
 	if err != nil {
 		return nil, err
+	}
+	if decisions.InStack {
+		r.acceptedCRDs = verdicts.AcceptedCRDs
 	}
 	decisions = planner.AcceptVerdicts(decisions, verdicts)
 

@@ -57,6 +57,8 @@ type Release struct {
 	headDeleted *bool
 	// unchanged is the last plan of PlanAhead, if that had no changes.
 	unchanged *prepared
+	// acceptedCRDs comes from the dry runs of the last plan, in a stack.
+	acceptedCRDs model.AcceptedCRDs
 	// secrets knows the secret values in all that the plans so far have read.
 	secrets *redact.Redactor
 }

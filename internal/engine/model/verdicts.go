@@ -14,7 +14,12 @@ type Verdicts struct {
 	ByRef map[bundle.Ref]Verdict
 	// Findings are about the server, or about many items at once.
 	Findings plan.Findings
+	// AcceptedCRDs are the new CRDs whose dry run need not be repeated.
+	AcceptedCRDs AcceptedCRDs
 }
+
+// AcceptedCRDs has the API server's warnings for each new CRD that it has accepted in a dry run, by the CRD's digest.
+type AcceptedCRDs map[string][]string
 
 // Verdict is what the check of one item found.
 type Verdict struct {

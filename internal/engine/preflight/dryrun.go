@@ -69,7 +69,7 @@ func (v *validator) checkWrite(ctx context.Context, w write) (model.Verdict, err
 	if !v.serverCanJudge(item) {
 		return v.checkLocally(ctx, w, w.webhooks)
 	}
-	ctx = kube.WithWarnings(ctx, func(text string) { v.note(v.warnings, w.hide(text), item, "") })
+	ctx = kube.WithWarnings(ctx, func(text string) { v.noteWarning(w, text) })
 
 	// An object that replaces the live one, or a CRD that reaches its form in stages, is judged as if it were new.
 	replaces := item.Action == plan.Create || item.Action == plan.Recreate || item.Action == plan.RunHook
@@ -81,10 +81,7 @@ func (v *validator) checkWrite(ctx context.Context, w write) (model.Verdict, err
 	case asNew:
 		err = v.tryCreate(ctx, item, desired.Unstructured)
 	case meta.IsCRD(item.Ref):
-		if v.OwnsCRDs { // An admission policy must see the claims as the real write has them.
-			body = fields.WithAnnotations(body, meta.ClaimsToApply(v.Release, item.Meta))
-		}
-		_, err = kube.Fetch(ctx, func() (*meta.CRD, error) { return v.cluster.ApplyCRD(ctx, body, dryRun()) })
+		err = v.tryCRD(ctx, w)
 	default:
 		result, err = kube.Fetch(ctx, func() (*unstructured.Unstructured, error) {
 			return v.cluster.Apply(ctx, item.Resource(), body, dryRun())
@@ -214,6 +211,8 @@ func (v *validator) tryCreate(ctx context.Context, item *model.Item, object *uns
 	}
 	return err
 }
+
+func (v *validator) noteWarning(w write, text string) { v.note(v.warnings, w.hide(text), w.Item, "") }
 
 // noteUnasked tells the user that some webhooks will see the real write without having judged a dry run.
 func (v *validator) noteUnasked(w write, webhooks []*topology.Webhook) {

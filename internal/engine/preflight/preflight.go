@@ -36,8 +36,11 @@ type validator struct {
 	named map[string][]*model.Item
 	// taken has the unique values that each item takes from another.
 	taken map[*model.Item][]topology.UniqueValue
+	// acceptedEarlier comes from the plan that was made ahead of this one, if there was one.
+	acceptedEarlier model.AcceptedCRDs
 
 	mu         sync.Mutex
+	accepted   model.AcceptedCRDs
 	unchecked  map[string]*tally.Objects
 	warnings   map[string]*tally.Objects
 	noted      sets.Set[notedItem]
@@ -45,10 +48,11 @@ type validator struct {
 	schemas    map[schema.GroupVersion]func() (managedfields.TypeConverter, error)
 }
 
-// DryRun checks each write of a desired object.
-func DryRun(ctx context.Context, c *kube.Cluster, decisions *model.Decisions) (model.Verdicts, error) {
+// DryRun checks each write of a desired object. The CRDs that were accepted earlier may be nil.
+func DryRun(ctx context.Context, c *kube.Cluster, decisions *model.Decisions, earlier model.AcceptedCRDs) (model.Verdicts, error) {
 	v := &validator{
 		Decisions: decisions, cluster: c, chain: decisions.Webhooks(), named: map[string][]*model.Item{},
+		acceptedEarlier: earlier, accepted: model.AcceptedCRDs{},
 		unchecked: map[string]*tally.Objects{}, warnings: map[string]*tally.Objects{},
 		taken:      map[*model.Item][]topology.UniqueValue{},
 		noted:      sets.New[notedItem](),
@@ -76,6 +80,9 @@ func DryRun(ctx context.Context, c *kube.Cluster, decisions *model.Decisions) (m
 	verdicts := model.Verdicts{ByRef: make(map[bundle.Ref]model.Verdict, len(written)), Findings: v.notes()}
 	for i, item := range written {
 		verdicts.ByRef[item.Ref] = each[i]
+	}
+	if !expectsPolicy(decisions.Expected) {
+		verdicts.AcceptedCRDs = v.accepted
 	}
 	if !decisions.MustFinish {
 		verdicts.Findings = append(serverAge(decisions.Catalog.Version), verdicts.Findings...)
