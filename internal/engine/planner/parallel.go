@@ -4,12 +4,10 @@ import (
 	"runtime"
 
 	"golang.org/x/sync/errgroup"
-
-	"dunnage.dev/dunnage/internal/engine/model"
 )
 
 // inParallel returns the result of fn for each item. Only as many run at once as there are processors, which bounds their memory.
-func inParallel[T any](items []*model.Item, fn func(*model.Item) T) []T {
+func inParallel[I, T any](items []I, fn func(I) T) []T {
 	results := make([]T, len(items))
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))

@@ -20,18 +20,19 @@ import (
 // parseCRDs parses the bundle's CRDs, which are the only items so far.
 func (r *resolver) parseCRDs() {
 	r.Definitions = map[schema.GroupKind]*model.DesiredItem{}
-	for _, ref := range slices.SortedFunc(maps.Keys(r.ByRef), bundle.Ref.Compare) {
-		item := r.ByRef[ref]
-		if item.Desired.GroupVersionKind().Version != "v1" {
-			continue // findKind leaves it pending, and it is refused as a removed API.
-		}
-		crd, err := crdschema.Parse(item.Desired.Unstructured)
-		if err != nil {
-			r.report(item.Finding(plan.Error, code.InvalidObject, err.Error(), "Correct the CRD"))
+	items := slices.SortedFunc(maps.Values(r.ByRef), func(a, b *model.DesiredItem) int { return a.Ref.Compare(b.Ref) })
+	// findKind leaves a CRD of an older API pending, and it is refused as a removed API.
+	items = slices.DeleteFunc(items, func(item *model.DesiredItem) bool { return item.Desired.GroupVersionKind().Version != "v1" })
+	errs := inParallel(items, func(item *model.DesiredItem) (err error) {
+		item.CRD, err = crdschema.Parse(item.Desired.Unstructured)
+		return err
+	})
+	for i, item := range items {
+		if errs[i] != nil {
+			r.report(item.Finding(plan.Error, code.InvalidObject, errs[i].Error(), "Correct the CRD"))
 			continue
 		}
-		item.CRD = crd
-		kind := catalog.OfCRD(crd).GroupKind
+		kind := catalog.OfCRD(item.CRD).GroupKind
 		if other := r.Definitions[kind]; other != nil {
 			r.report(item.Finding(plan.Error, code.DuplicateConflict,
 				fmt.Sprintf("defines the kind %s, and so does %s at %s", kind, other.Ref.Name, other.Origin()), "Keep one definition"))

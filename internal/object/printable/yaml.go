@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"io"
 	"runtime"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -16,20 +15,19 @@ import (
 
 // YAML writes objects as YAML documents that read back to the same values.
 func YAML(w io.Writer, objects []bundle.Object) error {
-	// The encoder is slow on a large CRD, so each processor encodes one object at a time.
-	for batch := range slices.Chunk(objects, runtime.GOMAXPROCS(0)) {
-		texts := make([]bytes.Buffer, len(batch))
-		var group errgroup.Group
-		for i, o := range batch {
-			group.Go(func() error { return Document(&texts[i], "---\n", o.Object) })
-		}
-		if err := group.Wait(); err != nil {
+	// The encoder is slow on a large CRD, so all processors encode.
+	texts := make([]bytes.Buffer, len(objects))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, o := range objects {
+		group.Go(func() error { return Document(&texts[i], "---\n", o.Object) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for i := range texts {
+		if _, err := texts[i].WriteTo(w); err != nil {
 			return err
-		}
-		for i := range texts {
-			if _, err := texts[i].WriteTo(w); err != nil {
-				return err
-			}
 		}
 	}
 	return nil

@@ -212,7 +212,7 @@ func (r *Redactor) Text(message string) string {
 	if r == nil {
 		r = &Redactor{}
 	}
-	if r.showAll {
+	if r.showAll || message == "" {
 		return message
 	}
 	return replace(message, r.find(message, asMessage, maxEncodings))

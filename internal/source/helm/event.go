@@ -65,8 +65,8 @@ func (r *Release) differsAsUpgrade(ctx context.Context, installed *rendering) (b
 	if !repeatsInstall || !r.asksForEvent {
 		return false, nil
 	}
-	upgraded, err := r.renderIfAccepted(ctx, pass{apis: installed.apis, event: asUpgrade})
-	if upgraded == nil || upgraded.findings.Refused() {
+	upgraded, err := r.renderIfAccepted(ctx, pass{apis: installed.apis, event: asUpgrade, earlier: installed})
+	if upgraded == nil || upgraded == installed || upgraded.findings.Refused() {
 		return false, err
 	}
 	generated.Restore(upgraded.objects, r.next.Placeholders)

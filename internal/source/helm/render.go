@@ -43,6 +43,8 @@ var (
 
 // rendering is the output of one pass over the templates.
 type rendering struct {
+	// texts has the output of each template.
+	texts   map[string]string
 	objects []bundle.Object
 	// tests are the hooks that only "dunnage test" runs. They are not among the objects.
 	tests    []bundle.Object
@@ -87,6 +89,8 @@ type pass struct {
 	results generated.Results
 	// event, if set, is what .Release says in place of what its revision implies.
 	event event
+	// earlier, if set, is the pass's result if the templates give the same texts as they did for it. That saves parsing them.
+	earlier *rendering
 }
 
 func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
@@ -121,7 +125,10 @@ func (r *Release) render(ctx context.Context, p pass) (*rendering, error) {
 		return nil, cmp.Or(readErr, r.failure(err))
 	}
 
-	out.calls = done.Calls
+	if p.earlier != nil && maps.Equal(done.Texts, p.earlier.texts) {
+		return p.earlier, nil
+	}
+	out.texts, out.calls = done.Texts, done.Calls
 	out.notes = done.Texts[parsed.Name()+"/templates/"+notesFile]
 	rendered, err := r.renderedFiles(done.Texts)
 	if err != nil {

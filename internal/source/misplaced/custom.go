@@ -3,11 +3,13 @@ package misplaced
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/util/workqueue"
 
 	"dunnage.dev/dunnage/bundle"
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
@@ -42,8 +44,12 @@ func DropFromCustomResources(
 			byKind[kind] = append(byKind[kind], o)
 		}
 	}
-	for _, kind := range kinds {
-		dropped, err := dropFromKind(ctx, byKind[kind], parse(shipped[kind]), cluster)
+	crds := make([]*meta.CRD, len(kinds))
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), runtime.GOMAXPROCS(0), len(kinds), func(i int) {
+		crds[i] = parse(shipped[kinds[i]])
+	})
+	for i, kind := range kinds {
+		dropped, err := dropFromKind(ctx, byKind[kind], crds[i], cluster)
 		if err != nil {
 			return nil, err
 		}

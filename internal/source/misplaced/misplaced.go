@@ -4,18 +4,13 @@ package misplaced
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
-	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/version"
-	"k8s.io/client-go/kubernetes/scheme"
 	baseversion "k8s.io/component-base/version"
 
 	"dunnage.dev/dunnage/bundle"
@@ -30,8 +25,9 @@ import (
 // warns of each. It removes none for a Kubernetes that is newer than this program, since a field may be new there:
 // the API server judges them then.
 func Drop(ctx context.Context, objects []bundle.Object, cluster *target.Target) (findings plan.Findings, _ error) {
+	known := goTypes{}
 	for _, o := range objects {
-		unknown := slices.DeleteFunc(unknownToGo(o), Field.isInStatus)
+		unknown := slices.DeleteFunc(known.unknownFields(o), Field.isInStatus)
 		if len(unknown) == 0 {
 			continue
 		}
@@ -49,16 +45,6 @@ func Drop(ctx context.Context, objects []bundle.Object, cluster *target.Target) 
 		findings = append(findings, remove(o, unknown)...)
 	}
 	return findings, nil
-}
-
-func unknownToGo(o bundle.Object) []Field {
-	if goType, isBuiltIn := scheme.Scheme.AllKnownTypes()[o.GroupVersionKind()]; isBuiltIn {
-		return Find(o.Object, goType, "")
-	}
-	if meta.IsCRD(o.Ref()) && o.GroupVersionKind().Version == "v1" {
-		return Find(o.Object, reflect.TypeFor[meta.CRD](), "")
-	}
-	return Find(o.Object["metadata"], reflect.TypeFor[metav1.ObjectMeta](), "metadata")
 }
 
 func remove(o bundle.Object, unknown []Field) (findings plan.Findings) {
@@ -121,56 +107,4 @@ func (f Field) Warning(o bundle.Object) plan.Finding {
 		Severity: plan.Warning, Code: code.FieldDropped, Ref: o.Ref(), Origin: o.OriginOf(f.path), Field: f.path,
 		Summary: f.path + " is not a field of this kind, and is left out", Hint: "Check its spelling and its indentation.",
 	}
-}
-
-// Find returns the fields of a value that decoding it into a Go type would drop. The path is that of the value.
-func Find(value any, goType reflect.Type, path string) (unknown []Field) {
-	items, isList := value.([]any)
-	parent, isMap := value.(map[string]any)
-	if !isList && !isMap {
-		return nil
-	}
-	if goType.Kind() == reflect.Pointer {
-		goType = goType.Elem()
-	}
-	if reflect.PointerTo(goType).Implements(reflect.TypeFor[json.Unmarshaler]()) {
-		return nil // Such a type, as a quantity or a raw object, has a form of its own.
-	}
-	if isList && goType.Kind() == reflect.Slice {
-		for i, item := range items {
-			unknown = append(unknown, Find(item, goType.Elem(), fmt.Sprintf("%s[%d]", path, i))...)
-		}
-	}
-	if isMap && goType.Kind() == reflect.Map {
-		for _, key := range slices.Sorted(maps.Keys(parent)) {
-			unknown = append(unknown, Find(parent[key], goType.Elem(), path+"."+key)...)
-		}
-	}
-	if isMap && goType.Kind() == reflect.Struct {
-		for _, key := range slices.Sorted(maps.Keys(parent)) {
-			below := strings.TrimPrefix(path+"."+key, ".")
-			if fieldType := typeOf(goType, key); fieldType != nil {
-				unknown = append(unknown, Find(parent[key], fieldType, below)...)
-			} else {
-				unknown = append(unknown, Field{parent: parent, key: key, path: below})
-			}
-		}
-	}
-	return unknown
-}
-
-// typeOf returns the type of the field that has a key in JSON, or nil if there is none.
-func typeOf(structType reflect.Type, key string) reflect.Type {
-	for field := range structType.Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		isInline := field.Anonymous && name == "" && field.Type.Kind() == reflect.Struct
-		if isInline {
-			if inner := typeOf(field.Type, key); inner != nil {
-				return inner
-			}
-		} else if name == key {
-			return field.Type
-		}
-	}
-	return nil
 }
