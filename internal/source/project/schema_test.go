@@ -2,11 +2,8 @@ package project
 
 import (
 	"fmt"
-	"maps"
 	"os"
-	"reflect"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -14,59 +11,16 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"dunnage.dev/dunnage/internal/object/health/rule"
+	"dunnage.dev/dunnage/internal/test/schemas"
 )
 
-func compileSchema(t *testing.T) *jsonschema.Schema {
-	t.Helper()
-	schema, err := jsonschema.NewCompiler().Compile("../../../docs/dunnage.schema.json")
-	if err != nil {
-		t.Fatal(err)
-	}
-	return schema
-}
+const schemaFile = "../../../docs/dunnage.schema.json"
 
 func TestTheSchemaHasTheFieldsOfTheTypes(t *testing.T) {
-	schema := compileSchema(t)
-	compareType(t, "", reflect.TypeFor[Project](), schema)
+	schema := schemas.Compile(t, schemaFile)
+	schemas.WantFieldsOf[Project](t, schema)
 	if got := *schema.Properties["readiness"].Items.(*jsonschema.Schema).Properties["ready"].MaxLength; got != rule.MaxLength {
 		t.Errorf("a rule may have %d bytes, and the schema says %d", rule.MaxLength, got)
-	}
-}
-
-func compareType(t *testing.T, path string, typ reflect.Type, schema *jsonschema.Schema) {
-	if len(schema.OneOf) > 0 {
-		schema = schema.OneOf[len(schema.OneOf)-1] // The others are short forms.
-	}
-	if typ.Kind() == reflect.Pointer {
-		typ = typ.Elem()
-	}
-	if schema.Ref != nil {
-		schema = schema.Ref
-	}
-	want := map[reflect.Kind]string{reflect.String: "string", reflect.Bool: "boolean", reflect.Slice: "array", reflect.Map: "object", reflect.Struct: "object"}[typ.Kind()]
-	if !slices.Contains(schema.Types.ToStrings(), want) {
-		t.Errorf("%s is %s in the schema, and %s in Go", path, schema.Types, typ)
-		return
-	}
-	if typ.Kind() == reflect.Slice {
-		compareType(t, path+"[]", typ.Elem(), schema.Items.(*jsonschema.Schema))
-	}
-	if typ.Kind() != reflect.Struct {
-		return
-	}
-	left := maps.Clone(schema.Properties)
-	for _, field := range reflect.VisibleFields(typ) {
-		switch name := keyOf(field); {
-		case name == "":
-		case left[name] == nil:
-			t.Errorf("the schema lacks %s.%s", path, name)
-		default:
-			compareType(t, path+"."+name, field.Type, left[name])
-			delete(left, name)
-		}
-	}
-	if len(left) > 0 || schema.AdditionalProperties != false {
-		t.Errorf("%s: the schema takes fields that Go lacks: %v", path, slices.Sorted(maps.Keys(left)))
 	}
 }
 
@@ -119,7 +73,7 @@ func TestTheSchemaAndTheReaderAgree(t *testing.T) {
 	for _, example := range examples {
 		files[example[1]] = true
 	}
-	schema := compileSchema(t)
+	schema := schemas.Compile(t, schemaFile)
 	for text, valid := range files {
 		var content map[string]any
 		if err := yaml.Unmarshal([]byte(text), &content); err != nil {

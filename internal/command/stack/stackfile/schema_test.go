@@ -1,65 +1,19 @@
 package stackfile
 
 import (
-	"maps"
 	"os"
-	"reflect"
 	"regexp"
-	"slices"
-	"strings"
 	"testing"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
 	"sigs.k8s.io/yaml"
+
+	"dunnage.dev/dunnage/internal/test/schemas"
 )
 
-func compileSchema(t *testing.T) *jsonschema.Schema {
-	t.Helper()
-	schema, err := jsonschema.NewCompiler().Compile("../../../../docs/stack.schema.json")
-	if err != nil {
-		t.Fatal(err)
-	}
-	return schema
-}
+const schemaFile = "../../../../docs/stack.schema.json"
 
 func TestTheSchemaHasTheFieldsOfTheTypes(t *testing.T) {
-	compareType(t, "", reflect.TypeFor[document](), compileSchema(t))
-}
-
-func compareType(t *testing.T, path string, typ reflect.Type, schema *jsonschema.Schema) {
-	if schema.Ref != nil {
-		schema = schema.Ref
-	}
-	if strings.Contains(schema.Location, "dunnage.schema.json") {
-		wantEqual(t, schema.Location[strings.LastIndex(schema.Location, "/")+1:], path[strings.LastIndex(path, ".")+1:])
-		return // Package project tests that schema.
-	}
-	if typ.Kind() == reflect.Pointer {
-		typ = typ.Elem()
-	}
-	want := map[reflect.Kind]string{reflect.String: "string", reflect.Bool: "boolean", reflect.Slice: "array", reflect.Map: "object", reflect.Struct: "object"}[typ.Kind()]
-	switch {
-	case !slices.Contains(schema.Types.ToStrings(), want):
-		t.Errorf("%s is %s in the schema, and %s in Go", path, schema.Types, typ)
-	case typ.Kind() == reflect.Slice:
-		compareType(t, path+"[]", typ.Elem(), schema.Items.(*jsonschema.Schema))
-	case typ.Kind() == reflect.Map && typ.Elem().Kind() != reflect.Interface:
-		compareType(t, path+".*", typ.Elem(), schema.AdditionalProperties.(*jsonschema.Schema))
-	case typ.Kind() == reflect.Struct:
-		left := maps.Clone(schema.Properties)
-		for _, field := range reflect.VisibleFields(typ) {
-			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			if left[name] != nil {
-				compareType(t, path+"."+name, field.Type, left[name])
-			} else if name != "" && name != "-" {
-				t.Errorf("the schema lacks %s.%s", path, name)
-			}
-			delete(left, name)
-		}
-		if len(left) > 0 || schema.AdditionalProperties != false {
-			t.Errorf("%s: the schema takes fields that Go lacks: %v", path, slices.Sorted(maps.Keys(left)))
-		}
-	}
+	schemas.WantFieldsOf[document](t, schemas.Compile(t, schemaFile))
 }
 
 func TestTheSchemaAndTheReaderAgree(t *testing.T) {
@@ -88,7 +42,7 @@ func TestTheSchemaAndTheReaderAgree(t *testing.T) {
 	for _, example := range examples {
 		files[example[1]] = true
 	}
-	schema := compileSchema(t)
+	schema := schemas.Compile(t, schemaFile)
 	for text, valid := range files {
 		var content map[string]any
 		if err := yaml.Unmarshal([]byte(text), &content); err != nil {
