@@ -86,7 +86,8 @@ func withAPod(object *unstructured.Unstructured, workload *topology.Workload) *u
 
 func (w workloads) start(context.Context) error { return nil } // They are among the given objects.
 
-// state names a container that has not started, or a Job that has not finished. Its CRDs would be missing, though those of the others had settled.
+// state names a container that has not started, or a Job that has not finished. Its CRDs would be missing, though those of
+// the others had settled.
 func (w workloads) state(ctx context.Context) (state, error) {
 	pods, err := w.cluster.Core.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -127,7 +128,8 @@ func (w workloads) state(ctx context.Context) (state, error) {
 }
 
 func failed(workload string) error {
-	return &Error{Cause: workload + " has failed, so CRDs may be missing. If it registers none, name the controller's image with --pull=PATTERN"}
+	const remedy = "If it registers none, name the controller's image with --pull=PATTERN"
+	return &Error{Cause: workload + " has failed, so CRDs may be missing. " + remedy}
 }
 
 // unfinished names a workload that has no Pod or a Job that is not complete, or returns "". A failed Job is an error.

@@ -18,6 +18,7 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/topology"
 	"dunnage.dev/dunnage/internal/sandbox"
+	sandboxinfo "dunnage.dev/dunnage/internal/sandbox/info"
 	"dunnage.dev/dunnage/internal/sandbox/pull"
 )
 
@@ -59,10 +60,12 @@ func (c *copier) pullAhead(ctx context.Context, kinds []backup.Kind) error {
 	if err := c.copyKinds(ctx, onlyCRDs); err != nil {
 		return err
 	}
-	given := c.givenObjects(ctx)
-	secrets, running := pullSecretsIn(given), c.sandbox.Request().Info()
-	images := slices.DeleteFunc(imagesOfUpgrade(slices.Concat(c.original.bundle.Objects, given)), func(name string) bool {
-		return ahead.choice.Names(name) || running.Index(name) >= 0
+	// A chart may have a hook only in an upgrade, or refuse an upgrade in which it finds no password.
+	installed := &bundle.Previous{Revision: 1, Bundle: &bundle.Bundle{}}
+	next := slices.Concat(c.objectsOf(ctx, c.Bundle, nil), c.objectsOf(ctx, c.Bundle, installed))
+	secrets, running := pullSecretsIn(slices.Concat(next, c.objectsOf(ctx, c.With, nil))), c.sandbox.Request().Info()
+	images := slices.DeleteFunc(imagesOfUpgrade(slices.Concat(c.original.bundle.Objects, next)), func(name string) bool {
+		return ahead.choice.Names(name) || running.Index(name) >= 0 || sandboxinfo.Crashes(name) || sandboxinfo.StaysPending(name)
 	})
 	_, err := kube.Map(ctx, images, func(name string) (struct{}, error) {
 		// A failure counts only once a Pod needs the image.
@@ -73,21 +76,16 @@ func (c *copier) pullAhead(ctx context.Context, kinds []backup.Kind) error {
 	return err
 }
 
-// givenObjects returns the objects of the user's sources. A chart is rendered as an install and as an upgrade: it may have a
-// hook only in an upgrade, or refuse an upgrade in which it finds no password. The step that needs a source reports its errors.
-func (c *copier) givenObjects(ctx context.Context) (objects []bundle.Object) {
-	for _, source := range []struct {
-		load     Loader
-		previous *bundle.Previous
-	}{{c.Bundle, nil}, {c.Bundle, &bundle.Previous{Revision: 1, Bundle: &bundle.Bundle{}}}, {c.With, nil}} {
-		if source.load == nil {
-			continue
-		}
-		if b, err := c.load(ctx, &verdict.Step{}, source.load, source.previous); err == nil {
-			objects = append(objects, b.Objects...)
-		}
+// objectsOf returns nothing for a source that is not given or cannot be loaded. The step that needs it reports its errors.
+func (c *copier) objectsOf(ctx context.Context, source Loader, previous *bundle.Previous) []bundle.Object {
+	if source == nil {
+		return nil
 	}
-	return objects
+	b, err := c.load(ctx, &verdict.Step{}, source, previous)
+	if err != nil {
+		return nil
+	}
+	return b.Objects
 }
 
 // imagesOfUpgrade leaves out the hooks of other events, and the CronJobs, which do not run in a sandbox.

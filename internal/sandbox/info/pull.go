@@ -1,6 +1,7 @@
 package info
 
 import (
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,6 +32,12 @@ func Match(pattern, image string) bool {
 	repository, tag, digest := split(image)
 	return slices.ContainsFunc([]string{image, repository, repository + ":" + tag, repository + "@" + digest}, whole.MatchString)
 }
+
+// Crashes reports whether an image is one that is never pulled, and crashes on purpose.
+func Crashes(image string) bool { return strings.HasPrefix(path.Base(image), "dunnage-crash") }
+
+// StaysPending reports whether an image is one that is never pulled, and on purpose never starts.
+func StaysPending(image string) bool { return strings.HasPrefix(path.Base(image), "dunnage-pending") }
 
 // PulledCondition is a condition of each Pod that has an image to pull. While it is false, it has one of the reasons below.
 const PulledCondition corev1.PodConditionType = "dunnage.dev/ImagesPulled"

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	sandboxinfo "dunnage.dev/dunnage/internal/sandbox/info"
 	"dunnage.dev/dunnage/internal/sandbox/pull"
 )
 
@@ -36,10 +37,10 @@ func (c *container) chooseRunner(ctx context.Context) {
 		return
 	}
 	c.runner = simulation
-	if simulation.imageIs(crashPrefix) && simulation.restartPolicy() != corev1.RestartPolicyNever {
+	if sandboxinfo.Crashes(c.spec.Image) && simulation.restartPolicy() != corev1.RestartPolicyNever {
 		c.set(func(s *corev1.ContainerStatus) { s.RestartCount = earlierCrashes })
 	}
-	if simulation.imageIs(crashPrefix) || simulation.imageIs(pendingPrefix) {
+	if sandboxinfo.Crashes(c.spec.Image) || sandboxinfo.StaysPending(c.spec.Image) {
 		return
 	}
 	for {

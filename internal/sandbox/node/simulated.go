@@ -2,16 +2,10 @@ package node
 
 import (
 	"context"
-	"path"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-)
 
-// An image whose last path element starts with one of these misbehaves on purpose.
-const (
-	crashPrefix   = "dunnage-crash"
-	pendingPrefix = "dunnage-pending"
+	sandboxinfo "dunnage.dev/dunnage/internal/sandbox/info"
 )
 
 // earlierCrashes is the restart count that a crashing image starts with, so that a client sees a crash loop at once.
@@ -19,10 +13,6 @@ const earlierCrashes = 5
 
 // simulated is the runner of a container in which nothing runs.
 type simulated struct{ *container }
-
-func (s simulated) imageIs(prefix string) bool {
-	return strings.HasPrefix(path.Base(s.spec.Image), prefix)
-}
 
 // restartPolicy goes by the Pod's policy, which tells a server, that stays ready, from a task, that exits at once.
 func (s simulated) restartPolicy() corev1.RestartPolicy {
@@ -40,14 +30,14 @@ func (s simulated) restartPolicy() corev1.RestartPolicy {
 }
 
 func (s simulated) run(ctx context.Context) exit {
-	if s.imageIs(pendingPrefix) {
+	if sandboxinfo.StaysPending(s.spec.Image) {
 		s.wait(ctx, "ContainerCreating", "Failed", "image "+s.spec.Image+" never starts, on purpose")
 		<-ctx.Done()
 		return exit{code: cannotStart}
 	}
 	log := s.begin(nil)
 	s.setStarted()
-	if s.imageIs(crashPrefix) {
+	if sandboxinfo.Crashes(s.spec.Image) {
 		log.add("fatal: image " + s.spec.Image + " crashes on purpose")
 		return exit{code: 1}
 	}

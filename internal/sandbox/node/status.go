@@ -34,7 +34,7 @@ func (p *pod) status(object *corev1.Pod, stopped bool) corev1.PodStatus {
 	}
 	switch {
 	case stopped && p.expired.Load():
-		status.Phase, status.Reason, status.Message = corev1.PodFailed, "DeadlineExceeded", "the Pod ran for longer than its activeDeadlineSeconds"
+		status.Phase, status.Reason, status.Message = corev1.PodFailed, "DeadlineExceeded", "its activeDeadlineSeconds have passed"
 	case stopped && succeeded:
 		status.Phase = corev1.PodSucceeded
 	case stopped:
