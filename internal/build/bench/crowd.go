@@ -56,7 +56,8 @@ func (b *bench) crowd(ctx context.Context) error {
 }
 
 // pruneAndDropVersion measures two upgrades that search the namespace: for what is deleted with a ConfigMap,
-// and for the owner references that name a version. Then it deletes the release.
+// and for the owner references that name a version. Then it plans to delete the
+// release, which searches the cluster once, and deletes it.
 func (b *bench) pruneAndDropVersion(ctx context.Context, p *plane, w workload, costs *table, name string) error {
 	pruned := w
 	pruned.beta = true
@@ -66,7 +67,17 @@ func (b *bench) pruneAndDropVersion(ctx context.Context, p *plane, w workload, c
 		p.take(ctx, b.ours(), before, applies()[:1], &table{}, "set-up"),
 		p.take(ctx, b.ours(), pruned, []step{{"prune an object", "old"}}, costs, name),
 		p.take(ctx, b.ours(), w, []step{{"drop a version", "old"}}, costs, name),
+		b.planDelete(ctx, p, w, costs, name),
 		p.take(ctx, b.ours(), w, []step{{"delete", ""}}, &table{}, "clean-up"))
+}
+
+func (b *bench) planDelete(ctx context.Context, p *plane, w workload, costs *table, name string) error {
+	c, _, err := p.run(ctx, []string{b.dunnage, "delete", "app", "-n", w.namespace, "--crds", "--dry-run"})
+	if err != nil {
+		return fmt.Errorf("%s, plan a delete: %w", name, err)
+	}
+	costs.add(name, "plan a delete", c)
+	return nil
 }
 
 // examine measures doctor, which lists every kind in the cluster.

@@ -96,9 +96,9 @@ func TestOnlyTheWaitThatClosesACycleGivesWayBehindASharedGate(t *testing.T) {
 	)
 }
 
-// BenchmarkPlan takes the planner through all its stages, for about 1,000 objects and about 10,000.
+// BenchmarkPlan takes the planner through all its stages, for about 1,000, 10,000 and 30,000 objects.
 func BenchmarkPlan(b *testing.B) {
-	sizes := []map[string][]string{shapes(20, 44), shapes(200, 44)}
+	sizes := []map[string][]string{shapes(20, 44), shapes(200, 44), shapes(600, 44)}
 	for _, shape := range []string{"apart", "all may write all", "all intercept five kinds", "all intercept every kind", "one account"} {
 		for _, size := range sizes {
 			b.Run(fmt.Sprintf("%s/%d", shape, len(size[shape])), func(b *testing.B) {
@@ -109,6 +109,7 @@ func BenchmarkPlan(b *testing.B) {
 					s = scene{}.planFor(b, objects)
 				}
 				b.ReportMetric(float64(edges(s)), "edges")
+				b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*len(objects)), "µs/object")
 			})
 		}
 	}
