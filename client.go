@@ -21,7 +21,6 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/internal/object/redact"
-	"dunnage.dev/dunnage/internal/release/store"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -132,7 +131,7 @@ func (c *Client) ApplyCRDs(ctx context.Context, namespace string, b *bundle.Bund
 // List returns the releases of a namespace, or of all if it is empty. A release whose record is damaged is
 // among them, with its Damage. A record that a newer Dunnage wrote gives an error, beside the other releases.
 func (c *Client) List(ctx context.Context, namespace string) ([]plan.Summary, error) {
-	summaries, err := store.List(ctx, c.cluster, namespace)
+	summaries, err := engine.List(ctx, c.cluster, namespace)
 	for i, summary := range summaries {
 		summaries[i].Revision.Message = redact.New().Text(summary.Revision.Message) // Release 0.1.0 stored messages as they came.
 	}

@@ -19,7 +19,6 @@ import (
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/release/store"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -152,7 +151,7 @@ func (s *survey) everyKind(ctx context.Context) (relatedKinds, error) {
 // everyRelease reads the kinds of all releases but one, as far as the user has permission.
 func (s *survey) everyRelease(ctx context.Context, but plan.Release) ([]relatedKinds, error) {
 	// A record in a newer format comes as an error beside the others, and must not hide them.
-	summaries, err := store.List(ctx, s.c, s.namespace)
+	summaries, err := engine.List(ctx, s.c, s.namespace)
 	if err != nil && !apierrors.IsForbidden(err) {
 		s.unread = append(s.unread, strings.Split(err.Error(), "\n")...)
 	}

@@ -15,7 +15,6 @@ import (
 	"dunnage.dev/dunnage/internal/finding/tally"
 	"dunnage.dev/dunnage/internal/object/redact"
 	"dunnage.dev/dunnage/internal/release/record"
-	"dunnage.dev/dunnage/internal/release/store"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -69,7 +68,7 @@ func (r *Reader) Releases(ctx context.Context, quick bool) (*view.Releases, erro
 
 // summaries returns the releases that can be read, the namespace if only one could be read, and an error for the other releases.
 func (r *Reader) summaries(ctx context.Context) ([]plan.Summary, string, error) {
-	return anywhere(ctx, true, func(namespace string) ([]plan.Summary, error) { return store.List(ctx, r.cluster, namespace) })
+	return anywhere(ctx, true, func(namespace string) ([]plan.Summary, error) { return engine.List(ctx, r.cluster, namespace) })
 }
 
 // Release reads a release's objects. A user who may not read its record gets those that they may read.

@@ -14,6 +14,8 @@ var (
 	ErrKeyLost = fmt.Errorf("%w, since its encryption key is lost", ErrMissing)
 	// ErrWithheld means that the data is encrypted with a key that this user may not read. It does not count as Damaged.
 	ErrWithheld = errors.New("it has objects from outside its namespace, and is encrypted")
+	// ErrNewerFormat means that the data has a format which this program does not know. It does not count as Damaged.
+	ErrNewerFormat = errors.New("a newer Dunnage wrote it")
 	// ErrNoPlaceForKey means that this user may not store a key in any of the namespaces that would keep it safe.
 	ErrNoPlaceForKey = errors.New("the key cannot be stored")
 )

@@ -45,7 +45,7 @@ func CheckFormat(format string, newest int) error {
 		return corrupt("%.20q is not a format version", format)
 	}
 	if version > newest {
-		return fmt.Errorf("a newer Dunnage wrote it, in format %d, and this one reads up to format %d: upgrade Dunnage", version, newest)
+		return fmt.Errorf("%w, in format %d, and this one reads up to format %d: upgrade Dunnage", ErrNewerFormat, version, newest)
 	}
 	return nil
 }

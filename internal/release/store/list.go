@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -44,9 +46,7 @@ func List(ctx context.Context, c *kube.Cluster, namespace string) ([]plan.Summar
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(summaries, func(a, b plan.Summary) int {
-		return cmp.Or(cmp.Compare(a.Release.Namespace, b.Release.Namespace), cmp.Compare(a.Release.Name, b.Release.Name))
-	})
+	slices.SortFunc(summaries, ByRelease)
 	return summaries, errors.Join(refused...)
 }
 
@@ -70,4 +70,26 @@ func (s *Store) summarize(ctx context.Context, head *corev1.Secret) (plan.Summar
 		summary.Revision = rec.Latest().Revision
 	}
 	return summary, nil
+}
+
+// WithChunks returns the releases that have a chunk of a record in a namespace, or in any if it is empty. They may have no head.
+func WithChunks(ctx context.Context, c *kube.Cluster, namespace string) (sets.Set[plan.Release], error) {
+	labels := meta.StoreLabel + "=" + string(meta.StoreRecord) + "," + meta.StorePartLabel + "=" + meta.PartChunk
+	releases := sets.New[plan.Release]()
+	selection := kube.Selection{Resource: meta.Core("secrets"), Namespace: namespace, Labels: labels}
+	err := c.ListMetadata(ctx, selection, func(chunk *metav1.PartialObjectMetadata) error {
+		if name := chunk.Labels[meta.StoreOwnerLabel]; CheckName(name) == nil {
+			releases.Insert(plan.Release{Namespace: chunk.Namespace, Name: name})
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list records: %w", err)
+	}
+	return releases, nil
+}
+
+// ByRelease orders summaries by namespace, and then by name.
+func ByRelease(a, b plan.Summary) int {
+	return cmp.Or(cmp.Compare(a.Release.Namespace, b.Release.Namespace), cmp.Compare(a.Release.Name, b.Release.Name))
 }

@@ -37,8 +37,8 @@ func recordFaults() map[string]recordFault {
 		"garbled record":  {picks: head, edit: garble("record"), listed: true, losesInventory: true},
 		"emptied head": {picks: head, listed: true, losesInventory: true,
 			edit: func(s *corev1.Secret) { s.Data, s.Annotations, s.Type = nil, nil, corev1.SecretTypeOpaque }},
-		"unlabelled head": {picks: head, edit: func(s *corev1.Secret) { s.Labels = nil }},
-		"deleted head":    {picks: head, losesInventory: true},
+		"unlabelled head": {picks: head, listed: true, edit: func(s *corev1.Secret) { s.Labels = nil }},
+		"deleted head":    {picks: head, listed: true, losesInventory: true},
 		"deleted chunks":  {picks: chunks},
 		"garbled chunks":  {picks: chunks, edit: garble("chunk")},
 	}
@@ -115,6 +115,17 @@ func TestADamagedRecordIsNamedAndRepaired(t *testing.T) {
 			s.Apply(a)
 			s.Gone(b)
 		})
+	}
+}
+
+func TestChunksWithNoObjectsAreNotListedAsARelease(t *testing.T) {
+	s := e2e.NewScene(t)
+	a := dial(s, "a", "1")
+	s.Apply(a)
+	damageRecord(s, "deleted head")
+	s.Kube.Delete(a)
+	if listed, err := s.Client.List(s.Context(), s.Namespace); err != nil || len(listed) > 0 {
+		t.Errorf("listed %+v, and %v", listed, err)
 	}
 }
 
