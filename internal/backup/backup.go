@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,7 +40,7 @@ type Target struct {
 	Namespace string
 	// Dir, if set, receives a file that only its owner can read, and nothing is written to the cluster.
 	Dir string
-	// Leaving names the namespaces that the run deletes, which must not get the backup's keys.
+	// Leaving names the namespaces that the run deletes, which must get neither the backup nor its keys.
 	Leaving []string
 }
 
@@ -77,6 +78,8 @@ type Request struct {
 	// Precaution marks a backup before a change that loses nothing, such as a migration. Such a backup is not kept
 	// because one of its objects has changed since. It is kept only if one of them has been deleted.
 	Precaution bool
+	// Leaving adds to the target's: these namespaces have been found to go with the objects that are saved.
+	Leaving []string
 	// OnSaved, if set, is shown each object as it goes into the backup, by one call at a time.
 	OnSaved func(*unstructured.Unstructured)
 
@@ -100,7 +103,10 @@ func Create(ctx context.Context, c *kube.Cluster, target Target, request Request
 	if target.Dir != "" {
 		info.File, err = createFile(target.Dir, info.Name, func(w io.Writer) error { return capture(ctx, c, request, newEncoder(w, &info)) })
 	} else {
-		info.Namespace = target.Namespace
+		info.Namespace, target.Leaving = target.Namespace, slices.Concat(target.Leaving, request.Leaving)
+		if slices.Contains(target.Leaving, info.Namespace) {
+			info.Namespace = FallbackNamespace
+		}
 		err = createSecrets(ctx, c, target, request, &info)
 	}
 	if errors.Is(err, blob.ErrNoPlaceForKey) {

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/backup"
@@ -27,6 +28,7 @@ type objectAtStake struct {
 // backUpChanged makes one backup of all that a search has found and that the gate has no current copy of.
 // It then watches those objects, since the garbage collector deletes a dependent whether or not it has changed again.
 func (g *Gate) backUpChanged(ctx context.Context, found impact.Assessment) error {
+	g.leaving.Insert(found.DeletedNamespaces()...)
 	objects := slices.Concat(g.targetsAtStake(found), g.dependentsAtStake(found))
 	states, err := kube.Map(ctx, objects, func(object objectAtStake) (copyState, error) { return g.copyStateOf(ctx, object) })
 	if err != nil {
@@ -71,7 +73,6 @@ func (g *Gate) watchOrphans(ctx context.Context) {
 		}
 	}
 	g.deletions.watch(ctx, objects)
-	g.watchesOrphans = true
 }
 
 // targetsAtStake returns the targets whose content the gate must look at. It brings the others up to date at once.
@@ -157,9 +158,8 @@ func (g *Gate) store(ctx context.Context, kinds []backup.Kind) error {
 		return nil
 	}
 	saved := map[types.UID]savedCopy{}
-	info, err := g.opts.Save(ctx, backup.Request{Kinds: kinds, OnSaved: func(object *unstructured.Unstructured) {
-		saved[object.GetUID()] = copyOf(object)
-	}})
+	onSaved := func(object *unstructured.Unstructured) { saved[object.GetUID()] = copyOf(object) }
+	info, err := g.opts.Save(ctx, backup.Request{Kinds: kinds, Leaving: sets.List(g.leaving), OnSaved: onSaved})
 	if err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ import (
 
 // Options connect a gate to its run.
 type Options struct {
-	// Save stores a backup. The gate gives the request its Kinds and OnSaved.
+	// Save stores a backup. The gate gives the request its Kinds, Leaving and OnSaved.
 	Save func(context.Context, backup.Request) (plan.BackupInfo, error)
 	// Note receives the findings that do not stop the run.
 	Note func(plan.Finding)
@@ -67,8 +67,9 @@ type Gate struct {
 	kept   map[types.UID]*keptObject
 	// namespaceSearch is the last search for the targets whose dependents are in their own namespace, and clusterSearch that for all.
 	namespaceSearch, clusterSearch searchPeriod
-	// watchesOrphans is set once watchOrphans has been called.
-	watchesOrphans bool
+	orphanWatch                    sync.Once
+	// leaving names the Namespaces that the plan or a later search has found among the dependents.
+	leaving sets.Set[string]
 	// backups has the location of each backup that the gate has made.
 	backups []string
 	// anchorGuards are the goroutines of guardAnchors, and stopAnchorGuards ends them.
@@ -106,6 +107,7 @@ func New(c *kube.Cluster, request impact.Request, planned impact.Assessment, opt
 		shown:   sets.New[types.UID](),
 		atRisk:  map[types.UID]impact.Dependent{},
 		kept:    map[types.UID]*keptObject{},
+		leaving: sets.New(planned.DeletedNamespaces()...),
 	}
 	g.deletions = newDeletionWatcher(c, g.copies)
 	g.request.Approved = sets.New[types.UID]()

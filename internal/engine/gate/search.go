@@ -30,9 +30,7 @@ func (g *Gate) prepareTarget(ctx context.Context, uid types.UID) (*target, error
 	if t == nil {
 		return nil, errors.New("the plan does not destroy it")
 	}
-	if !g.watchesOrphans {
-		g.watchOrphans(ctx)
-	}
+	g.orphanWatch.Do(func() { g.watchOrphans(ctx) })
 	lastSearch := &g.namespaceSearch
 	if t.ReachesCluster() {
 		lastSearch = &g.clusterSearch

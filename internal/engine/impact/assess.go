@@ -119,6 +119,16 @@ func (a Assessment) secretsOfStayingVolumes() sets.Set[bundle.Ref] {
 	return secrets
 }
 
+// DeletedNamespaces returns the names of the Namespaces that go with a target, such as one that a tenant's custom resource owns.
+func (a Assessment) DeletedNamespaces() (names []string) {
+	for _, d := range a.Dependents {
+		if meta.IsNamespace(d.Ref()) {
+			names = append(names, d.Name)
+		}
+	}
+	return names
+}
+
 // ToBackUp returns the objects whose backup is certain to be needed.
 func ToBackUp(request Request, a Assessment) (objects []Object) {
 	for _, target := range request.Targets {

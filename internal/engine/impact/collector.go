@@ -155,6 +155,9 @@ func (c *collector) mustStay(object Object, with Dependent) bool {
 	if c.request.Stays.Has(object.Ref()) && !with.AtRisk {
 		return true
 	}
+	if object.IsBackupKey {
+		return true // It may be the only copy, without which a backup in another namespace cannot be opened.
+	}
 	keepsVolumes := c.request.KeepVolumes || with.Target.KeepsVolumes
 	return keepsVolumes && object.Class() == Volume && !c.accepted(object, with.Target)
 }

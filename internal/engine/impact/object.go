@@ -24,13 +24,17 @@ type Object struct {
 	ResourceVersion string
 	Owners          []metav1.OwnerReference
 	Terminating     bool
+	// IsBackupKey is set for the Secret with a backup's encryption key.
+	IsBackupKey bool
 }
 
 // ObjectOf returns the Object for a live object of a kind.
 func ObjectOf(kind catalog.Kind, live metav1.Object) Object {
+	labels := live.GetLabels()
 	return Object{
 		Kind: kind, Namespace: live.GetNamespace(), Name: live.GetName(), UID: live.GetUID(), ResourceVersion: live.GetResourceVersion(),
 		Owners: live.GetOwnerReferences(), Terminating: live.GetDeletionTimestamp() != nil,
+		IsBackupKey: labels[meta.StoreLabel] == string(meta.StoreBackup) && labels[meta.StorePartLabel] == meta.PartKey,
 	}
 }
 

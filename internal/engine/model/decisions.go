@@ -167,8 +167,9 @@ func (d *Decisions) CreatedByFailedRun(item *Item) bool {
 	return !picksItsVolume
 }
 
-// DeletedNamespaces returns the names of the Namespaces that the run deletes.
-func (d *Decisions) DeletedNamespaces() (names []string) {
+// DeletedNamespaces returns the names of the Namespaces that the run deletes, or that are deleted with their owner.
+func (d *Decisions) DeletedNamespaces() []string {
+	names := d.Impact.DeletedNamespaces()
 	for _, item := range d.Items {
 		if item.Action == plan.Delete && meta.IsNamespace(item.Ref) {
 			names = append(names, item.Ref.Name)

@@ -145,3 +145,43 @@ func TestANewBackupEncryptsThoseOfADeletedRelease(t *testing.T) {
 	}
 	s.Steady(s.Settings("a", "1"))
 }
+
+func TestAKeyDoesNotGoWithANamespaceThatIsDeletedWithItsOwner(t *testing.T) {
+	// withTenant gives a release a ClusterRole that owns a namespace with a Secret. Its user may store a key only in that namespace.
+	withTenant := func(t *testing.T) (admin, user *e2e.Scene, namespace, login e2e.Object) {
+		admin = e2e.NewScene(t)
+		admin.Allow(code.SuspiciousPrune, admin.Release.Name)
+		owner := admin.One(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS-tenant}}`)
+		admin.Apply(admin.Settings("a", "1"), owner)
+		namespace = admin.OwnedBy(admin.NamespaceNamed(admin.Namespace+"-tenant"), owner)
+		login = password(admin, namespace.GetName(), "only-copy")
+		admin.Kube.Apply(namespace, login)
+		name := "user-of-" + admin.Namespace + "-" + namespace.GetName()
+		admin.Kube.Apply(admin.One(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS}, rules: [
+  {apiGroups: ["*"], resources: ["*"], verbs: [list, watch]}, {apiGroups: [""], resources: [namespaces], verbs: [get, patch]},
+  {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], verbs: [get, delete]}]}`),
+			admin.One(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: $NS},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: $NS}, subjects: [{kind: User, name: %s}]}`, name))
+		user = userOf(admin, admin.Namespace, namespace.GetName())
+		user.Options = admin.Options
+		return admin, user, namespace, login
+	}
+	t.Run("the run's own", func(t *testing.T) {
+		admin, user, namespace, login := withTenant(t)
+		user.Try(admin.Settings("a", "1")).Is(plan.Refused).
+			Finds(plan.Error, code.Forbidden, "this run deletes namespace "+namespace.GetName())
+		admin.Exists(namespace, login)
+	})
+	t.Run("an earlier backup's", func(t *testing.T) {
+		admin, user, namespace, login := withTenant(t)
+		kind := backup.Kind{Resource: meta.Core("secrets"), Objects: []bundle.Ref{bundle.Object{Unstructured: login}.Ref()}}
+		request := backup.Request{Kinds: []backup.Kind{kind}}
+		info, err := backup.Create(t.Context(), cluster(user), backup.Target{Namespace: admin.Namespace}, request)
+		admin.Check(err)
+		admin.Apply(admin.Settings("a", "1")).Finds(plan.Warning, code.DependentsKept)
+		admin.Has(namespace, "{.metadata.deletionTimestamp}{.metadata.ownerReferences}", "")
+		if content, omission := exported(user, info.Location()); omission != nil || !strings.Contains(content, "b25seS1jb3B5") {
+			t.Errorf("the backup has %s, and %v", content, omission)
+		}
+	})
+}
