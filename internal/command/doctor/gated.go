@@ -42,11 +42,15 @@ type gated struct {
 	planned  impact.Assessment
 	findings plan.Findings
 	gate     *gate.Gate
+	// precaution is set if the repair is meant to lose nothing, so that its backup is not kept for good as a last copy.
+	precaution bool
 }
 
 // passGate finds what goes with the targets. Its findings refuse a loss that has not been accepted.
 func (f *fixing) passGate(ctx context.Context, finding Finding, targets ...impact.Target) (*gated, error) {
-	f.avoidNamespaces(finding.traced().TerminatingNamespaces())
+	if stuck, isTraced := finding.evidence.(*traced); isTraced {
+		f.avoidNamespaces(stuck.TerminatingNamespaces())
+	}
 	g := &gated{
 		fixing: f, reason: "the repair of " + string(finding.Code) + " on " + finding.Ref.String(),
 		request: impact.Request{Targets: targets, Allow: f.opts.Allow, KeepVolumes: f.opts.KeepVolumes, KeepCRDs: true},
@@ -83,7 +87,7 @@ func (f *fixing) avoidNamespaces(terminating []string) {
 
 // save stores a backup. If a dead webhook refuses its Secrets, as the very one that is being repaired may, it goes to a file.
 func (g *gated) save(ctx context.Context, request backup.Request) (plan.BackupInfo, error) {
-	request.Reason = g.reason
+	request.Reason, request.Precaution = g.reason, g.precaution
 	info, err := g.saveBackup(ctx, request)
 	if kube.AdmissionWebhookDown(err) && g.opts.Backups.Dir == "" {
 		g.opts.Backups.Dir = "."
@@ -167,7 +171,7 @@ func (g *gated) withClearance(
 	})
 }
 
-// caller is a webhook configuration, an APIService or a CRD, as the plan has read it.
+// caller is a webhook configuration, an APIService or a CRD, as the plan has read it. A revision of Helm's is changed alike.
 type caller struct {
 	impact.Object
 	read *unstructured.Unstructured
@@ -195,7 +199,7 @@ func (f *fixing) readUnlocked(ctx context.Context, kind catalog.Kind, ref bundle
 		if live == nil || !meta.IsCRD(ref) {
 			return live, err
 		}
-		holder := live.GetAnnotations()[lock.Annotation]
+		holder := live.GetAnnotations()[meta.LockKey]
 		if holder == "" || holder == awaited { // The annotation of a killed run stays.
 			return live, nil
 		}

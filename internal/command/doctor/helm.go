@@ -14,13 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"dunnage.dev/dunnage/bundle"
-	"dunnage.dev/dunnage/internal/backup"
-	"dunnage.dev/dunnage/internal/engine/model"
+	"dunnage.dev/dunnage/internal/engine/impact"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/internal/finding/tally"
-	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/helmrecord"
@@ -132,36 +129,35 @@ func (e *examination) pendingFindings(ctx context.Context, r helmRevision) []Fin
 }
 
 // fixPending marks a pending revision as failed, as Helm does itself when it is interrupted and has the time.
-func fixPending(_ context.Context, f *fixing, finding Finding) ([]Step, plan.Findings, error) {
+func fixPending(ctx context.Context, f *fixing, finding Finding) ([]Step, plan.Findings, error) {
 	pending, _ := finding.evidence.(pendingRevision)
+	revision := caller{Object: impact.ObjectOf(pending.kind, pending.object), read: pending.object}
 	failed, err := helmrecord.MarkFailed(pending.object, "Interrupted, and marked as failed by dunnage doctor")
 	if err != nil {
 		return nil, nil, err
 	}
-	var findings plan.Findings
+	g, err := f.passGate(ctx, finding, impact.Target{Object: revision.Object, Action: impact.Overwrite})
+	if err != nil {
+		return nil, nil, err
+	}
+	g.precaution = true
+	findings := g.findings
 	if finding.Severity != plan.Error {
 		const doubt = "Helm may still be at work on it, and a second Helm could then change the release at the same time"
 		findings = append(findings, f.unlessAllowed(code.HelmPending, finding.Ref, doubt, remedy.Do("Wait for it to finish")))
 	}
-	resource, namespace := pending.kind.Resource(), finding.Ref.Namespace
-	backUp := Step{Summary: "back up " + finding.Ref.String(), needs: f.toBackUp(), run: func(ctx context.Context) error {
-		_, err := f.saveBackup(ctx, backup.Request{
-			Reason: "before marking a Helm revision as failed", Precaution: true,
-			Kinds: []backup.Kind{{Resource: resource, Objects: []bundle.Ref{finding.Ref}}},
-		})
-		return err
-	}}
 	mark := Step{
 		Summary: "mark the revision as failed",
 		Details: []string{"The release's objects stay as they are. Then run helm upgrade again, or helm rollback."},
-		needs:   []model.Permission{permissionOn(pending.kind, namespace, "update")},
-		// The update has the resourceVersion that was examined, so it fails if a Helm has written the revision since.
+		needs:   append(f.toBackUp(), permissionOn(pending.kind, revision.Namespace, "update")),
+		// This fails if a Helm has written the revision since it was examined.
 		run: func(ctx context.Context) error {
-			return kube.Retry(ctx, func() error {
-				_, err := f.cluster.Dynamic.Resource(resource).Namespace(namespace).Update(ctx, failed, metav1.UpdateOptions{})
-				return err
+			return g.overwrite(ctx, revision, func(live *unstructured.Unstructured) error {
+				live.SetLabels(failed.GetLabels())
+				live.Object["data"] = failed.Object["data"]
+				return nil
 			})
 		},
 	}
-	return []Step{backUp, mark}, findings, nil
+	return g.steps(mark), findings, nil
 }
