@@ -61,7 +61,7 @@ func (e *exemptions) removeLater(object bundle.Ref) {
 	}
 }
 
-// causing returns the approved webhooks that an error shows to be down, and the approved policies whose denial it is.
+// causing returns the approved webhooks that an error shows to be down, and the approved webhooks and policies whose denial it is.
 func (e *exemptions) causing(err error) []model.Admitter {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -69,12 +69,14 @@ func (e *exemptions) causing(err error) []model.Admitter {
 		if from.IsPolicy() {
 			return !kube.DeniedByPolicy(err, from.Name)
 		}
-		return !kube.WebhookDown(err) || !kube.NamesWebhook(err, from.Name)
+		isDown := kube.WebhookDown(err) && kube.NamesWebhook(err, from.Name)
+		denies := from.IfDenies && kube.DeniedByWebhook(err, from.Name)
+		return !isDown && !denies
 	})
 }
 
-// withExemption makes a write of the record, a lock or a backup. If that keeps failing because one of the release's own webhooks
-// is down, or one of its policies denies it, it exempts such writes by this user. Every other write is still checked.
+// withExemption makes a write of the record, a lock or a backup. If that keeps failing because of one of the release's own webhooks
+// or policies, it exempts such writes by this user, as far as is approved. Every other write is still checked.
 func (r *run) withExemption(ctx context.Context, write func() error) error {
 	const (
 		// gracePeriod covers the moment in which the API server does not know yet of a backend that has just turned ready.
@@ -96,10 +98,10 @@ func (r *run) withExemption(ctx context.Context, write func() error) error {
 		if len(causes) == 0 || tries == maxTries {
 			return true, nil
 		}
-		if exemptErr := r.exemptFrom(ctx, causes); exemptErr != nil {
+		if exemptErr := r.exemptFrom(ctx, causes, kube.Denied(err)); exemptErr != nil {
 			wayOut := "Repair its backend, or use an account that may update its configuration"
-			if causes[0].IsPolicy() {
-				wayOut = "Use an account that may update the policy"
+			if kube.Denied(err) {
+				wayOut = "Use an account that may update " + causes[0].Object.String()
 			}
 			err = fmt.Errorf("%w; and the record and lock could not be exempted from it: %s. %s", err, exemptErr.Error(), wayOut)
 			return true, nil
@@ -112,7 +114,7 @@ func (r *run) withExemption(ctx context.Context, write func() error) error {
 	return err
 }
 
-func (r *run) exemptFrom(ctx context.Context, causes []model.Admitter) error {
+func (r *run) exemptFrom(ctx context.Context, causes []model.Admitter, denied bool) error {
 	for _, from := range causes {
 		added, err := exemption.Add(ctx, r.cluster, r.name, from)
 		if added || !kube.Rejected(err) {
@@ -125,6 +127,8 @@ func (r *run) exemptFrom(ctx context.Context, causes []model.Admitter) error {
 			cause := "webhook " + from.Name + " is down"
 			if from.IsPolicy() {
 				cause = "policy " + from.Name + " has denied a write"
+			} else if denied {
+				cause = "webhook " + from.Name + " has denied a write"
 			}
 			r.warnOfExemption(from.Object, cause+"; your writes of Dunnage's own record, lock and backups skip it in this run", "")
 		}

@@ -110,6 +110,10 @@ func (r *run) execute(ctx context.Context, goal Goal) error {
 
 	outcome := r.walk(ctx, p)
 	outcome.Wrote = outcome.Wrote || r.createdNamespace
+	rollsBack := outcome.Err != nil && outcome.Wrote && ctx.Err() == nil && canRollBack(p, draft, outcome)
+	if rollsBack {
+		r.exemptions.approve(p.plan.ExemptToRollBack) // The rollback plans from the record, so it begins with recording the failure.
+	}
 	recordErr := r.conclude(ctx, p, draft, outcome)
 	cause := errors.Join(outcome.Err, recordErr)
 	if cause == nil {
@@ -121,7 +125,7 @@ func (r *run) execute(ctx context.Context, goal Goal) error {
 	}
 
 	r.result.Outcome = plan.Stopped
-	if recordErr != nil || ctx.Err() != nil || !canRollBack(p, draft, outcome) {
+	if recordErr != nil || ctx.Err() != nil || !rollsBack {
 		return cause
 	}
 	r.emit(plan.Event{Type: plan.EventGoingBack, Message: cause.Error()})

@@ -42,6 +42,11 @@ func DryRunUnsupported(err error) bool { return mentions(err, "does not support 
 // Denied reports whether an admission webhook or policy refused the request.
 func Denied(err error) bool { return mentions(err, "denied the request", "denied request") }
 
+// DeniedByWebhook reports whether the admission webhook of this name has denied a request.
+func DeniedByWebhook(err error, name string) bool {
+	return mentions(err, `admission webhook "`+name+`" denied the request`)
+}
+
 // DeniedByPolicy reports whether the validating admission policy of this name has denied a request.
 func DeniedByPolicy(err error, name string) bool {
 	return Denied(err) && mentions(err, "ValidatingAdmissionPolicy '"+name+"'")
@@ -74,6 +79,12 @@ func ExceedsQuota(err error) bool {
 // "maximum storage usage per PersistentVolumeClaim is 1Gi, but request is 10Gi".
 func BreaksLimitRange(err error) bool {
 	return apierrors.IsForbidden(err) && !Denied(err) && mentions(err, " usage per ", " max limit to request ratio per ")
+}
+
+// NamesStorageLimit reports whether a LimitRange has refused a PVC for being above or below this quantity.
+func NamesStorageLimit(err error, quantity string) bool {
+	limit := " storage usage per PersistentVolumeClaim is " + quantity
+	return mentions(err, limit+",", limit+".")
 }
 
 // Inadmissible reports whether this one object was Denied, or was refused by the server's own admission or validation.

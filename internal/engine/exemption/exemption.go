@@ -20,7 +20,6 @@ import (
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -59,9 +58,7 @@ func Add(ctx context.Context, c *kube.Cluster, release plan.Release, from model.
 		Expression: fmt.Sprintf(expression,
 			strconv.Quote(user), strconv.Quote("dunnage.lock."+release.Name), strconv.Quote(release.Namespace), strconv.Quote("."+release.Name)),
 	}
-	if from.IsPolicy() {
-		condition.Expression += " && " + fmt.Sprintf(crdLockExpression, strconv.Quote(user), strconv.Quote(lock.Annotation))
-	}
+	condition.Expression += " && " + fmt.Sprintf(crdLockExpression, strconv.Quote(user), strconv.Quote(meta.LockKey))
 	return edit(ctx, c, from.Object, func(live metav1.Object, name string, conditions []any) []any {
 		labelledFor, _ := meta.ReleaseOf(live)
 		exempt := slices.ContainsFunc(conditions, func(other any) bool { return nameOf(other) == condition.Name })

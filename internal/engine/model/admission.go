@@ -62,6 +62,8 @@ type Admitter struct {
 	Object bundle.Ref
 	// Name is that of the webhook or the policy.
 	Name string
+	// IfDenies is set if a denial is a reason for an exemption. Otherwise the webhook has to be down.
+	IfDenies bool
 }
 
 // IsPolicy tells a policy from a webhook.

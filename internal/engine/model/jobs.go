@@ -22,7 +22,7 @@ type Job interface {
 }
 
 // Exempt exempts the run's own record, lock and backups from those of the release's webhooks that turn out to be down,
-// and those of its policies that deny them. The engine does that whenever such a write fails, which may be before the walk begins.
+// or to deny them: see Admitter. The engine does that whenever such a write fails, which may be before the walk begins.
 type Exempt struct {
 	noPermissions
 	From []Admitter

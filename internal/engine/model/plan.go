@@ -37,6 +37,8 @@ type Plan struct {
 	Impact      impact.Assessment
 	Forecast    Forecast
 	Storage     Storage
+	// ExemptToRollBack has the webhooks whose denial must not keep a failure of the run from being recorded and rolled back.
+	ExemptToRollBack []Admitter
 	// FenceSetter names the run in the messages of its write fences. It is the same for the run that finishes a killed one.
 	FenceSetter string
 	// WebhookConfigurations are the cluster's. They tell how long a write that began before a fence may still take.

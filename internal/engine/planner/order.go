@@ -34,7 +34,8 @@ func Order(d *model.Decisions) *model.Plan {
 	case p.HasChanges() || d.Revises():
 		p.To = d.Record.Next()
 	}
-	blocking := slices.Concat(webhooksBlockingRecord(d), policiesBlockingRecord(d, len(p.CRDsToLock()) > 0))
+	blocking, toRollBack := blockingRecord(d, len(p.CRDsToLock()) > 0)
+	p.ExemptToRollBack = toRollBack
 	if len(blocking) > 0 && p.HasChanges() {
 		p.Tasks = slices.Insert(p.Tasks, 0, exemptionTask(blocking))
 	}
