@@ -3,6 +3,11 @@ package preflight
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"dunnage.dev/dunnage/bundle"
 	"dunnage.dev/dunnage/internal/engine/model"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
@@ -23,7 +28,7 @@ func (v *validator) admissionChanges(w write) []model.AdmissionChange {
 // deniedByChangingAdmission reports whether a denial comes from a policy, webhook, quota or limit range that the run changes first.
 func (v *validator) deniedByChangingAdmission(w write, err error) bool {
 	if kube.BreaksLimitRange(err) {
-		return v.changesLimitRange(w.Ref.Namespace)
+		return v.changesLimitRange(w.Ref, err)
 	}
 	refused := kube.Denied(err) || kube.ExceedsQuota(err)
 	return refused && slices.ContainsFunc(v.admissionChanges(w), func(change model.AdmissionChange) bool {
@@ -31,11 +36,26 @@ func (v *validator) deniedByChangingAdmission(w write, err error) bool {
 	})
 }
 
-// changesLimitRange reports whether the run updates or deletes any LimitRange of a namespace.
-func (v *validator) changesLimitRange(namespace string) bool {
+// changesLimitRange reports whether the run updates or deletes a LimitRange that may be why an object was refused.
+// For a Pod that is any of its namespace, since the defaults of one can break the limits of another.
+func (v *validator) changesLimitRange(refused bundle.Ref, err error) bool {
 	return slices.ContainsFunc(v.Items, func(item *model.Item) bool {
 		changes := item.Action == plan.Update || item.Action == plan.Adopt || item.Action == plan.Delete
-		return changes && meta.Is(item.Ref, "", "LimitRange") && item.Ref.Namespace == namespace
+		if !changes || !meta.Is(item.Ref, "", "LimitRange") || item.Ref.Namespace != refused.Namespace {
+			return false
+		}
+		return !meta.IsPVC(refused) || mayHaveStorageLimit(item.Live, err)
+	})
+}
+
+// mayHaveStorageLimit reports whether a LimitRange has the limit that the refusal of a PVC quotes. One that was not read may have it.
+func mayHaveStorageLimit(live *unstructured.Unstructured, refusal error) bool {
+	var limitRange corev1.LimitRange
+	if live == nil || runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &limitRange) != nil {
+		return true
+	}
+	return slices.ContainsFunc(limitRange.Spec.Limits, func(limit corev1.LimitRangeItem) bool {
+		return kube.NamesStorageLimit(refusal, limit.Min.Storage().String()) || kube.NamesStorageLimit(refusal, limit.Max.Storage().String())
 	})
 }
 

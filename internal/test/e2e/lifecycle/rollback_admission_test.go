@@ -190,6 +190,27 @@ func TestARollbackPassesALimitRangeThatRefusesItsPVC(t *testing.T) {
 	}
 }
 
+func TestALimitRangeThatStaysRefusesAPVCInThePlan(t *testing.T) {
+	s := e2e.NewScene(t)
+	atMost := func(name, size string) e2e.Object {
+		return s.One(`{apiVersion: v1, kind: LimitRange, metadata: {name: %s, namespace: $NS},
+  spec: {limits: [{type: PersistentVolumeClaim, max: {storage: %s}}]}}`, name, size)
+	}
+	pvc := s.One(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, namespace: $NS},
+  spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 10Gi}}}}`)
+	s.Kube.Apply(atMost("theirs", "1Gi"))
+	s.Apply(atMost("ours", "100Gi"))
+	sandboxtest.Eventually(t, func() error {
+		if _, err := s.AsAdministrator().Create(s.Context(), meta.Core("persistentvolumeclaims"), pvc, kube.Write{DryRun: true}); err == nil {
+			return errors.New("the limit range is not in force")
+		}
+		return nil
+	})
+	if e := s.Try(atMost("ours", "200Gi"), pvc).Is(plan.Refused); !e.Plan.Findings.Refused() {
+		t.Errorf("the plan has no error: %s", e)
+	}
+}
+
 func TestANewPolicyDoesNotDenyThePruningOfItsOwnUpgrade(t *testing.T) {
 	s := e2e.NewScene(t)
 	dropped := s.Settings("dropped", "1")
