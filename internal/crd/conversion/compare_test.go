@@ -35,6 +35,7 @@ func TestLost(t *testing.T) {
 		"a field of an item":      {`spec: {l: [{k: a, v: 1}]}`, `spec: {l: [{k: a}]}`, "spec.l[*].v"},
 		"swapped values":          {`spec: {a: x, b: z}`, `spec: {a: z, b: x}`, "spec.a spec.b"},
 		"a version is no number":  {`spec: {v: "1.10"}`, `spec: {v: "1.1"}`, "spec.v"},
+		"a hash is no quantity":   {`spec: {v: "1e999999999"}`, `spec: {v: 1Gi}`, "spec.v"},
 		"a rounded integer":       {`spec: {id: 9007199254740993}`, `spec: {id: 9007199254740992}`, "spec.id"},
 		"false, default true":     {`spec: {tls: false}`, `spec: {}`, "spec.tls"},
 		"not the default":         {`spec: {mode: safe}`, `spec: {}`, "spec.mode"},

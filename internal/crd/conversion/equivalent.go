@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/resource"
+	"dunnage.dev/dunnage/internal/object/fields"
 )
 
 // equivalent reports whether two scalars are spellings of one value. A converter that decodes into Go types
@@ -43,9 +43,9 @@ func sameQuantity(x, y string) bool {
 	if isNumber(x) && isNumber(y) {
 		return false
 	}
-	a, errA := resource.ParseQuantity(x)
-	b, errB := resource.ParseQuantity(y)
-	return errA == nil && errB == nil && a.Cmp(b) == 0
+	a, isA := fields.AsQuantity(x)
+	b, isB := fields.AsQuantity(y)
+	return isA && isB && a.Cmp(b) == 0
 }
 
 func isNumber(s string) bool {

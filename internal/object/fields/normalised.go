@@ -123,11 +123,17 @@ func isCanonicalFormOf(current, desired any) bool {
 	if moment, err := time.Parse(time.RFC3339, given); err == nil {
 		return moment.UTC().Format(time.RFC3339) == canonical
 	}
-	if !plainQuantity.MatchString(given) {
-		return false
+	quantity, isQuantity := AsQuantity(given)
+	return isQuantity && quantity.String() == canonical
+}
+
+// AsQuantity reads a text of unknown meaning as a quantity, if it looks like one.
+func AsQuantity(text string) (_ resource.Quantity, isQuantity bool) {
+	if !plainQuantity.MatchString(text) {
+		return resource.Quantity{}, false
 	}
-	quantity, err := resource.ParseQuantity(given)
-	return err == nil && quantity.String() == canonical
+	quantity, err := resource.ParseQuantity(text)
+	return quantity, err == nil
 }
 
 // plainQuantity has no exponent. Parsing a quantity such as 1e999999999, which may be a commit's hash, takes hours.
