@@ -105,7 +105,7 @@ type Step struct {
 	// Notes are lines for the reader. One that describes a change to a CRD starts with a sign, as a line of a diff does:
 	// "+ v1, now stored".
 	Notes []string `json:"notes,omitempty"`
-	// MinorNotes says how many of the last Notes describe what cannot hurt, such as a field that a CRD gains.
+	// MinorNotes says how many of the last Notes describe what is harmless, such as a field that a CRD gains.
 	MinorNotes int      `json:"minorNotes,omitempty"`
 	Changes    []Change `json:"changes,omitempty"`
 	// Count is the number of stored objects that the step works on.

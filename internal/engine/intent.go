@@ -16,7 +16,6 @@ import (
 	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/object/provenance"
 	"dunnage.dev/dunnage/internal/release/inputs"
-	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/internal/release/record"
 	"dunnage.dev/dunnage/internal/release/store"
 	"dunnage.dev/dunnage/plan"
@@ -136,7 +135,7 @@ func (d *recordDraft) originals() map[*model.Item]*unstructured.Unstructured {
 		}
 		original := item.Live.DeepCopy()
 		// A rollback must not bring back the CRD lock of a run that was killed.
-		unstructured.RemoveNestedField(original.Object, "metadata", "annotations", lock.Annotation)
+		unstructured.RemoveNestedField(original.Object, "metadata", "annotations", meta.LockKey)
 		if item.Body == nil || item.Body.Object["status"] == nil {
 			delete(original.Object, "status")
 		}

@@ -22,7 +22,6 @@ import (
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/release/lock"
 )
 
 // stored is a CRD and its custom resources. Each is listed under the version that shows all of its fields.
@@ -168,7 +167,7 @@ func (c *copier) putCRD(ctx context.Context, like *meta.CRD, spec apiextensionsv
 		ObjectMeta: metav1.ObjectMeta{Name: like.Name, Labels: like.Labels, Annotations: maps.Clone(like.Annotations)},
 		Spec:       spec,
 	}
-	delete(crd.Annotations, lock.Annotation)
+	delete(crd.Annotations, meta.LockKey)
 	written, err := c.cluster.CRDs.Create(ctx, crd, metav1.CreateOptions{FieldManager: otherUserManager})
 	if apierrors.IsAlreadyExists(err) {
 		patch, _ := json.Marshal([]map[string]any{{"op": "replace", "path": "/spec", "value": spec}}) // It came from JSON.

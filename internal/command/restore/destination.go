@@ -20,7 +20,6 @@ import (
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -127,7 +126,7 @@ func (d *destination) use(crd *meta.CRD, change plan.CRDChange) {
 func (p *Plan) planCreate(ctx context.Context, d *destination) error {
 	saved := d.saved.DeepCopy()
 	maps.DeleteFunc(saved.Annotations, func(key, _ string) bool {
-		return meta.IsClaim(key) || key == lock.Annotation || key == migrate.Annotation
+		return meta.IsClaim(key) || key == meta.LockKey || key == migrate.Annotation
 	})
 	crd := &meta.CRD{ObjectMeta: metav1.ObjectMeta{Name: saved.Name, Labels: saved.Labels, Annotations: saved.Annotations}, Spec: saved.Spec}
 	if service, ok := meta.ConversionService(crd); ok {

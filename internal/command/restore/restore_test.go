@@ -19,7 +19,6 @@ import (
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/plan"
 )
@@ -47,7 +46,7 @@ func TestRestoreIntoAnEmptyCluster(t *testing.T) {
 	s.own(secret, s.thing("a-child"))
 	crd := s.get(sandboxtest.Ref("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", s.CRDName))
 	_, err := s.Cluster.PatchMetadata(t.Context(), meta.CRDs(), crd, kube.MetadataPatch{Annotations: map[string]*string{
-		"docs": new("here"), lock.Annotation: new("a/b/c"), meta.ClaimKey(plan.Release{Namespace: "a", Name: "b"}): new("a/b"),
+		"docs": new("here"), meta.LockKey: new("a/b/c"), meta.ClaimKey(plan.Release{Namespace: "a", Name: "b"}): new("a/b"),
 	}}, kube.Write{Manager: "test"})
 	s.Check(err)
 

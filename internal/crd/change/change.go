@@ -93,7 +93,7 @@ func (e Editor) Read(ctx context.Context) (Live, error) {
 		if live.CRD == nil || live.CRD.DeletionTimestamp != nil {
 			return Live{}, ErrGone
 		}
-		if !e.Locked && live.CRD.Annotations[lock.Annotation] != "" {
+		if !e.Locked && live.CRD.Annotations[meta.LockKey] != "" {
 			waited, err := lock.AwaitCRD(ctx, e.Cluster, e.Name, e.Lock, e.LockOptions)
 			if err != nil {
 				return Live{}, err

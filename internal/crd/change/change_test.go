@@ -15,7 +15,6 @@ import (
 	"dunnage.dev/dunnage/internal/crd/migrate/kindtest"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 )
 
@@ -80,7 +79,7 @@ func TestAChangeWaitsForTheRunThatHasLockedTheCRD(t *testing.T) {
 		<-waiting
 		return locked.EditSpec(ctx, serveV2)
 	}))
-	if live := <-read; live.CRD == nil || !meta.Version(live.CRD, "v2").Served || live.CRD.Annotations[lock.Annotation] != "" {
+	if live := <-read; live.CRD == nil || !meta.Version(live.CRD, "v2").Served || live.CRD.Annotations[meta.LockKey] != "" {
 		t.Errorf("the reader got %v", live.Outline)
 	}
 }

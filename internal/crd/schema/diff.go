@@ -49,7 +49,7 @@ type Change struct {
 	WholeVersion bool
 	// Removes marks a field or a version that goes, or a version that is no longer served.
 	Removes bool
-	// Minor marks a change that cannot hurt: a new optional field, or words that only people read.
+	// Minor marks a change that affects no object: a new optional field, or words that only people read.
 	Minor bool
 
 	// tolerable marks a change that is worth a scan, but after which every

@@ -106,9 +106,7 @@ func (e Expected) expectWrite(p *Plan, item *Item, crd *meta.CRD) {
 	}
 	e.CRDs[catalog.OfCRD(crd).GroupKind] = crd
 	if p.OwnsCRDs {
-		claimed := fields.ShallowCopy(item.Body)
-		claimed.SetAnnotations(meta.Merged(claimed.GetAnnotations(), map[string]string{meta.ClaimKey(p.Release): p.Release.String()}))
-		e.Objects[item.Ref] = claimed
+		e.Objects[item.Ref] = fields.WithAnnotations(item.Body, meta.ClaimsToApply(p.Release, nil))
 	}
 }
 

@@ -77,7 +77,7 @@ func (st *step) createCRD(ctx context.Context, item *tracked, body *unstructured
 	if !st.OwnsCRDs {
 		return st.create(ctx, item, body)
 	}
-	err := st.create(ctx, item, fields.WithAnnotations(body, meta.ClaimAnnotations(st.Release)))
+	err := st.create(ctx, item, fields.WithAnnotations(body, meta.ClaimsToApply(st.Release, nil)))
 	if err != nil || item.isUsedAsIs() {
 		return err
 	}

@@ -11,7 +11,6 @@ import (
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/release/lock"
 )
 
 // claimOnly claims a CRD that the run does not change.
@@ -28,7 +27,7 @@ func (st *step) claim(ctx context.Context, item *tracked) error {
 	return kube.RetryOnConflict(ctx, func() (err error) {
 		live := lastSeen
 		lastSeen = nil // After a conflict it is out of date.
-		if live == nil || live.GetAnnotations()[lock.Annotation] != "" || live.GetDeletionTimestamp() != nil {
+		if live == nil || live.GetAnnotations()[meta.LockKey] != "" || live.GetDeletionTimestamp() != nil {
 			live, err = st.readToClaim(ctx, item)
 			if err != nil {
 				return err

@@ -13,7 +13,6 @@ import (
 	crdschema "dunnage.dev/dunnage/internal/crd/schema"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/release/lock"
 )
 
 // canApply reports whether an apply of the bundle's CRD, with the versions of the next form, gives a live CRD that form. An apply
@@ -30,8 +29,8 @@ func canApply(item *tracked, live, next *meta.CRD) bool {
 // writeAndLock gives one of the release's CRDs a form that is not its last, and claims and locks it by the same write.
 func (st *step) writeAndLock(ctx context.Context, item *tracked, live change.Live, next *meta.CRD) (written *meta.CRD, _ error) {
 	err := st.Lock.LockCRDBy(item.Ref.Name, func(holder string) (err error) {
-		annotations := meta.ClaimAnnotations(st.Release)
-		annotations[lock.Annotation] = holder
+		annotations := meta.ClaimsToApply(st.Release, live.CRD)
+		annotations[meta.LockKey] = holder
 		if !canApply(item, live.CRD, next) {
 			written, err = st.replaceSpec(ctx, item, live, next, annotations)
 			return err

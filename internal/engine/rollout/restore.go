@@ -13,7 +13,6 @@ import (
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/release/lock"
 )
 
 // restore rolls an adoption back: it returns an object to what it was, and its fields to their earlier field managers.
@@ -73,7 +72,7 @@ func (st *step) restoreInPlace(ctx context.Context, item *tracked) error {
 func (st *step) restoredCRD(live, original *unstructured.Unstructured) *unstructured.Unstructured {
 	// What others have written since the adoption is kept. The release's own claim and lock would pass for that.
 	annotations := live.GetAnnotations()
-	delete(annotations, lock.Annotation)
+	delete(annotations, meta.LockKey)
 	delete(annotations, meta.ClaimKey(st.Release))
 	live.SetAnnotations(annotations)
 	isClaim := func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == meta.ClaimManager }

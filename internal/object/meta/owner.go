@@ -29,7 +29,8 @@ const (
 	// A CRD may serve several releases, so it has this label and a claim for each.
 	managedLabel = "dunnage.dev/managed"
 	claimPrefix  = "claims.dunnage.dev/"
-	// LockKey is the annotation that names the run which is changing a CRD.
+	// LockKey is the annotation that names the run which is changing a CRD, as "namespace/lease/holder".
+	// It counts only while that run has that Lease.
 	LockKey = "dunnage.dev/held-by"
 )
 
@@ -78,22 +79,16 @@ func Claims(crd metav1.Object) []plan.Release {
 	return claims
 }
 
-// ClaimAnnotations returns the annotations by which these releases claim a CRD.
-func ClaimAnnotations(releases ...plan.Release) map[string]string {
-	annotations := map[string]string{}
-	for _, release := range releases {
-		annotations[ClaimKey(release)] = release.String()
-	}
-	return annotations
-}
-
 // ClaimsToApply returns the claims that a release's apply of a CRD has to carry: its own, and all that the live CRD has.
 // All releases share one field manager, so an apply that left out another's claim would remove it. live is nil for a new CRD.
 func ClaimsToApply(release plan.Release, live metav1.Object) map[string]string {
-	if live == nil {
-		return ClaimAnnotations(release)
+	annotations := map[string]string{ClaimKey(release): release.String()}
+	if live != nil {
+		for _, claimant := range Claims(live) {
+			annotations[ClaimKey(claimant)] = claimant.String()
+		}
 	}
-	return ClaimAnnotations(append(Claims(live), release)...)
+	return annotations
 }
 
 // ClaimsAndLock returns the annotations of a CRD that come from runs, and from no bundle.

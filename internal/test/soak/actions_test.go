@@ -16,7 +16,6 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	dunnagemeta "dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -72,7 +71,7 @@ func patchOf(body []byte) string {
 		return "lift the fence"
 	case has("managedFields"):
 		return "field owners"
-	case has(lock.Annotation):
+	case has(meta.LockKey):
 		return "hold"
 	case has("held-by"):
 		return "let go"

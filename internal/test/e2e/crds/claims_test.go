@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/internal/test/e2e"
 	"dunnage.dev/dunnage/plan"
 )
@@ -79,9 +78,9 @@ func TestTheRollbackOfAnAdoptionKeepsAClaimThatCameAfterTheLastStage(t *testing.
 
 func TestACRDThatWasExportedWhileItWasLockedBringsNoLock(t *testing.T) {
 	s := e2e.NewScene(t)
-	exported := e2e.Annotated(s.Things(e2e.Sized), lock.Annotation, s.Namespace+"/dunnage.lock.gone/someone")
+	exported := e2e.Annotated(s.Things(e2e.Sized), meta.LockKey, s.Namespace+"/dunnage.lock.gone/someone")
 	s.Apply(exported)
-	if holder := s.Live(s.Things("")).GetAnnotations()[lock.Annotation]; holder != "" {
+	if holder := s.Live(s.Things("")).GetAnnotations()[meta.LockKey]; holder != "" {
 		t.Errorf("the CRD is locked by %s", holder)
 	}
 	s.Steady(exported)

@@ -9,7 +9,6 @@ import (
 
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/internal/test/e2e"
 	"dunnage.dev/dunnage/plan"
 )
@@ -57,7 +56,7 @@ func TestACRDIsWrittenAsFewTimesAsItsChangeAllows(t *testing.T) {
 			t.Errorf("%s took %d writes, want %d", what, got, writes)
 		}
 		live := s.Live(s.Things(""))
-		if !slices.Equal(meta.Claims(live), []plan.Release{s.Release}) || live.GetAnnotations()[lock.Annotation] != "" {
+		if !slices.Equal(meta.Claims(live), []plan.Release{s.Release}) || live.GetAnnotations()[meta.LockKey] != "" {
 			t.Errorf("after %s the annotations are %v", what, live.GetAnnotations())
 		}
 		s.Steady(s.Things(properties))
@@ -74,7 +73,7 @@ func TestACRDIsLockedFromItsFirstStageToItsLast(t *testing.T) {
 	s := e2e.NewScene(t)
 	s.Apply(s.Things(e2e.Coloured), s.Thing("a", "size: 1"))
 	var locked atomic.Bool
-	s.After(plan.Widen, func() { locked.Store(s.Live(s.Things("")).GetAnnotations()[lock.Annotation] != "") })
+	s.After(plan.Widen, func() { locked.Store(s.Live(s.Things("")).GetAnnotations()[meta.LockKey] != "") })
 	s.Apply(s.Things(e2e.Sized), s.Thing("a", "size: 1"))
 	if !locked.Load() {
 		t.Error("the wide CRD was not locked")

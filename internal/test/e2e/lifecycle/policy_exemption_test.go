@@ -14,7 +14,6 @@ import (
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/kube"
 	"dunnage.dev/dunnage/internal/object/meta"
-	"dunnage.dev/dunnage/internal/release/lock"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 	"dunnage.dev/dunnage/internal/test/e2e"
 	"dunnage.dev/dunnage/plan"
@@ -68,7 +67,7 @@ func TestAPolicyOfTheReleaseDoesNotDenyTheLockOfItsCRD(t *testing.T) {
 			return nil
 		})
 	}
-	const locks = `{"metadata": {"annotations": {"` + lock.Annotation + `": "a/b/c"`
+	const locks = `{"metadata": {"annotations": {"` + meta.LockKey + `": "a/b/c"`
 
 	// The exemption lets nothing else through with the lock.
 	ref := bundle.Object{Unstructured: policy[0]}.Ref()
