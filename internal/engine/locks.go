@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -87,7 +88,7 @@ func (r *run) awaitOtherRun(ctx context.Context, rec *record.Record, hasLease <-
 // awaitCRDs waits for the runs of other releases that have locked one of the plan's CRDs. It sets stale if such a run has changed the CRD.
 func (r *run) awaitCRDs(ctx context.Context, p *prepared) error {
 	for _, item := range p.Items {
-		locked := meta.IsCRD(item.Ref) && item.Meta != nil && item.Meta.GetAnnotations()[lock.Annotation] != ""
+		locked := meta.IsCRD(item.Ref) && item.Meta != nil && item.Meta.GetAnnotations()[meta.LockKey] != ""
 		if !locked {
 			continue
 		}
@@ -130,8 +131,26 @@ func (r *run) takeLocks(ctx context.Context, p *prepared) error {
 		return err
 	}
 	r.inheritCRDLocks(p)
-	for _, name := range p.plan.CRDsToLockFirst() {
+	return r.lockCRDs(ctx, p.plan)
+}
+
+// lockCRDs locks the CRDs that are locked before the walk. It then waits for a run that has just locked one of the rest, as
+// the other's own may be among the first. Neither has changed anything yet, so one can give way and plan again.
+func (r *run) lockCRDs(ctx context.Context, p *model.Plan) error {
+	first := p.CRDsToLockFirst()
+	if len(first) == 0 {
+		return nil
+	}
+	for _, name := range first {
 		if err := r.lock.LockCRD(ctx, name, r.lockOptions()); err != nil {
+			return err
+		}
+	}
+	for _, name := range p.CRDsToLock() {
+		if slices.Contains(first, name) {
+			continue
+		}
+		if _, err := lock.AwaitCRD(ctx, r.cluster, name, r.lock, r.lockOptions()); err != nil {
 			return err
 		}
 	}
@@ -153,7 +172,7 @@ func (r *run) lockRelease(ctx context.Context, namespace string) error {
 // lockOptions makes any wait for a lock mark the plan as stale.
 func (r *run) lockOptions() lock.Options {
 	return lock.Options{
-		Timeout: r.Timeout, WithExemption: r.withExemption, Progress: r.progress.encode,
+		Timeout: r.Timeout, WithExemption: r.withExemption, Progress: r.progress.encode, Planning: true,
 		// A pause is not published: it is over by the time that the Lease can be written.
 		OnPause: func(message string) { r.tellUser(plan.Event{Type: plan.EventWaiting, Message: message}) },
 		OnWait: func(message string) {

@@ -87,8 +87,7 @@ func (d *Decisions) ReferenceMove(removals []versions.Removal) versions.Move {
 }
 
 // CRDsToLockFirst returns those of CRDsToLock that are locked before the walk. A CRD that is the release's alone is locked
-// by the write of its first stage instead. Those writes have no order. So if a release that is new to two such
-// CRDs takes both through stages at the same moment, each run may get one lock, and wait for the other until a timeout.
+// by the write of its first stage instead. Those writes have no order, so package lock ends any deadlock with another release.
 func (p *Plan) CRDsToLockFirst() []string {
 	byFirstStage := sets.New[string]()
 	for _, task := range p.Tasks {

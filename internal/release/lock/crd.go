@@ -18,14 +18,10 @@ import (
 	"dunnage.dev/dunnage/internal/release/record"
 )
 
-// Annotation on a CRD names the run that is changing it, as
-// "namespace/lease/holder". It counts only while that run holds that Lease.
-const Annotation = meta.LockKey
-
 // parallelPatches bounds the requests that unlock CRDs or lock them again, which do not pass the limiter.
 const parallelPatches = 8
 
-// crdLock is what a run knows of one CRD's Annotation.
+// crdLock is what a run knows of one CRD's meta.LockKey.
 type crdLock struct {
 	holder holder
 	// confirmed is set once the CRD is known to have been locked by this run.
@@ -34,9 +30,6 @@ type crdLock struct {
 
 // LockCRD locks a CRD until Release. Locking one twice is fine.
 // If the CRD does not exist, apierrors.IsNotFound is true for the error.
-//
-// A run that needs several CRDs which other releases use too locks them in the order of their names.
-// Otherwise two runs can wait for each other until the timeout.
 func (l *Lock) LockCRD(ctx context.Context, crdName string, opts Options) error {
 	w := newWaiter("CustomResourceDefinition "+crdName, opts)
 	return kube.RetryOnConflict(ctx, func() error {
@@ -51,13 +44,13 @@ func (l *Lock) LockCRD(ctx context.Context, crdName string, opts Options) error 
 	})
 }
 
-// annotateCRD names this run in a CRD's Annotation. It fails with a conflict if the CRD has changed since it was read.
+// annotateCRD names this run in a CRD's meta.LockKey. It fails with a conflict if the CRD has changed since it was read.
 func (l *Lock) annotateCRD(ctx context.Context, crd *metav1.PartialObjectMetadata) error {
 	return l.lockBy(crd.Name, func(self holder) error { return writeHolder(ctx, l.cluster, crd, self) })
 }
 
 // LockCRDBy locks a CRD by a write that the caller makes anyway, since every write of a large CRD keeps the API server busy
-// for up to a second. The write must set Annotation to the value that it is given. As its precondition it must
+// for up to a second. The write must set meta.LockKey to the value that it is given. As its precondition it must
 // have a resourceVersion at which no other run had locked the CRD.
 func (l *Lock) LockCRDBy(crdName string, write func(value string) error) error {
 	return l.lockBy(crdName, func(self holder) error { return write(self.String()) })
@@ -75,12 +68,12 @@ func (l *Lock) lockBy(crdName string, write func(self holder) error) error {
 	return l.confirmCRD(crdName, self)
 }
 
-// UnlockCRDBy makes a run's last write to a CRD, which may remove Annotation. If it does, Release has no write to make.
+// UnlockCRDBy makes a run's last write to a CRD, which may remove meta.LockKey. If it does, Release has no write to make.
 func (l *Lock) UnlockCRDBy(crdName string, write func() (written metav1.Object, _ error)) error {
 	// A run that resumes meanwhile must not take the missing annotation for the work of another run.
 	l.editCRD(crdName, func(crd crdLock) { l.crds[crdName] = crdLock{holder: crd.holder} })
 	written, err := write()
-	if err == nil && written.GetAnnotations()[Annotation] == "" {
+	if err == nil && written.GetAnnotations()[meta.LockKey] == "" {
 		l.editCRD(crdName, func(crdLock) { delete(l.crds, crdName) })
 	}
 	return err
@@ -98,14 +91,14 @@ func (l *Lock) editCRD(name string, edit func(crdLock)) {
 	}
 }
 
-// writeHolder sets a CRD's Annotation. It fails with a conflict if the CRD has changed since it was read.
+// writeHolder sets a CRD's meta.LockKey. It fails with a conflict if the CRD has changed since it was read.
 func writeHolder(ctx context.Context, c *kube.Cluster, crd *metav1.PartialObjectMetadata, h holder) error {
-	if crd.Annotations[Annotation] == h.String() {
+	if crd.Annotations[meta.LockKey] == h.String() {
 		return nil
 	}
 	patch := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
 		ResourceVersion: crd.ResourceVersion,
-		Annotations:     map[string]string{Annotation: h.String()},
+		Annotations:     map[string]string{meta.LockKey: h.String()},
 	}}
 	return patchCRD(ctx, c, crd.Name, types.MergePatchType, patch)
 }
@@ -121,7 +114,7 @@ func (l *Lock) relockCRDs(ctx context.Context, self holder, names []string) erro
 				if err != nil {
 					return err
 				}
-				if h, _ := parseHolder(crd.Annotations[Annotation]); !h.sameRun(self) {
+				if h, _ := parseHolder(crd.Annotations[meta.LockKey]); !h.sameRun(self) {
 					return ErrLost
 				}
 				return writeHolder(ctx, l.cluster, crd, self)
@@ -168,7 +161,8 @@ func WithCRD(ctx context.Context, c *kube.Cluster, namespace, crdName string, op
 }
 
 // AwaitCRD returns once no other live run has locked the CRD. own is the caller's lock, and may be nil.
-// It writes nothing. If it waited, what was read of the CRD before may be stale.
+// It writes nothing, unless it has to give way: see Options.Planning.
+// If it waited, what was read of the CRD before may be stale.
 func AwaitCRD(ctx context.Context, c *kube.Cluster, crdName string, own *Lock, opts Options) (waited bool, err error) {
 	w := newWaiter("CustomResourceDefinition "+crdName, opts)
 	_, err = awaitFree(ctx, c, crdName, own, w)
@@ -180,12 +174,13 @@ func AwaitCRD(ctx context.Context, c *kube.Cluster, crdName string, own *Lock, o
 
 // awaitFree returns the CRD's metadata from a moment when no other live run had locked it.
 func awaitFree(ctx context.Context, c *kube.Cluster, name string, own *Lock, w *waiter) (crd *metav1.PartialObjectMetadata, _ error) {
+	defer own.noteWait(w, name)()
 	err := w.untilFree(ctx, func() (_ *holder, err error) {
 		crd, err = readCRD(ctx, c, name)
 		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", w.subject, err)
 		}
-		h, locked := parseHolder(crd.Annotations[Annotation])
+		h, locked := parseHolder(crd.Annotations[meta.LockKey])
 		if !locked || own.ignores(h) {
 			return nil, nil
 		}
@@ -202,6 +197,8 @@ func awaitFree(ctx context.Context, c *kube.Cluster, name string, own *Lock, w *
 		case lease == nil || identityOf(lease) != h.identity || w.expired(lease):
 			own.noteDead(h)
 			return nil, nil
+		default:
+			return &h, own.avoidDeadlock(ctx, w, h, lease)
 		}
 		return &h, nil
 	})
@@ -255,7 +252,7 @@ func (l *Lock) confirmCRD(name string, self holder) error {
 
 // Inherit makes Release also unlock a CRD that an earlier run of this release has left locked.
 func (l *Lock) Inherit(crd metav1.Object) {
-	h, locked := parseHolder(crd.GetAnnotations()[Annotation])
+	h, locked := parseHolder(crd.GetAnnotations()[meta.LockKey])
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	_, noted := l.crds[crd.GetName()]
@@ -268,11 +265,17 @@ func (l *Lock) Inherit(crd metav1.Object) {
 func (l *Lock) UnlockCRDs(ctx context.Context) error {
 	l.mu.Lock()
 	l.released = true
+	l.mu.Unlock()
+	return l.unlockCRDs(ctx)
+}
+
+func (l *Lock) unlockCRDs(ctx context.Context) error {
+	l.mu.Lock()
 	crds := maps.Clone(l.crds)
 	clear(l.crds)
 	l.mu.Unlock()
 
-	path := "/metadata/annotations/" + strings.ReplaceAll(Annotation, "/", "~1")
+	path := "/metadata/annotations/" + strings.ReplaceAll(meta.LockKey, "/", "~1")
 	var group errgroup.Group
 	group.SetLimit(parallelPatches)
 	for name, crd := range crds {

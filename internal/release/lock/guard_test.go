@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 )
 
@@ -49,7 +50,7 @@ func TestWritesWaitForALateRenewalAndThenGoOn(t *testing.T) {
 	paused := make(chan string, 1)
 	l, ctx, write := s.guarded(c, Options{OnPause: func(message string) { paused <- message }})
 	s.Check(l.LockCRD(ctx, s.CRDName, Options{}))
-	before := s.CRD(s.CRDName).Annotations[Annotation]
+	before := s.CRD(s.CRDName).Annotations[meta.LockKey]
 
 	down.Store(true)
 	sleep(l)
@@ -64,7 +65,7 @@ func TestWritesWaitForALateRenewalAndThenGoOn(t *testing.T) {
 	s.Check(<-written)
 
 	// Whoever has seen the earlier holder dead finds a live one on the CRD.
-	if after := s.CRD(s.CRDName).Annotations[Annotation]; after == before || after != l.holder().String() {
+	if after := s.CRD(s.CRDName).Annotations[meta.LockKey]; after == before || after != l.holder().String() {
 		t.Errorf("the CRD was held by %q, and is held by %q", before, after)
 	}
 	if _, err := AwaitCRD(t.Context(), s.Cluster, s.CRDName, nil, Options{Timeout: time.Millisecond}); !errors.Is(err, ErrLocked) {

@@ -49,6 +49,9 @@ type Options struct {
 	Timeout time.Duration
 	// OnWait, if set, is called once for each holder that is waited for.
 	OnWait func(message string)
+	// Planning says that the caller has not begun its change, and starts over after any wait. If it waits for a run that is
+	// waiting for it, it unlocks its CRDs. Of two runs that have both begun, one gets ErrDeadlock.
+	Planning bool
 	// OnPause, if set, is called when the run's writes begin to wait for a renewal of its lock. Another goroutine calls it.
 	OnPause func(message string)
 	// WithExemption, if set, makes the lock's writes once it is acquired. It may call one again, after it has got it past admission.
@@ -86,6 +89,8 @@ type Lock struct {
 	crds map[string]crdLock
 	// dead has the holders of CRD locks whose Leases were found gone or expired.
 	dead map[holder]bool
+	// awaited has the name of the CRD that each of the run's waits is for.
+	awaited map[*waiter]string
 
 	release    sync.Once
 	releaseErr error
@@ -115,6 +120,7 @@ func acquire(ctx context.Context, c *kube.Cluster, namespace, name string, w *wa
 		stopped:  make(chan struct{}),
 		crds:     map[string]crdLock{},
 		dead:     map[holder]bool{},
+		awaited:  map[*waiter]string{},
 	}
 	taken := false // The first attempt creates the Lease without reading it, since it seldom exists.
 	err := kube.RetryOnConflict(ctx, func() (err error) {

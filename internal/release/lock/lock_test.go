@@ -18,6 +18,7 @@ import (
 
 	"dunnage.dev/dunnage/internal/crd/migrate/kindtest"
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 )
 
@@ -62,8 +63,8 @@ func (s scene) wantNothingLeft() {
 	if s.Check(err); len(leases.Items) > 0 {
 		s.t.Errorf("the Lease %s is left", leases.Items[0].Name)
 	}
-	if crd, err := s.Cluster.CRD(s.t.Context(), s.CRDName); err == nil && crd.Annotations[Annotation] != "" {
-		s.t.Errorf("the CRD is still held by %s", crd.Annotations[Annotation])
+	if crd, err := s.Cluster.CRD(s.t.Context(), s.CRDName); err == nil && crd.Annotations[meta.LockKey] != "" {
+		s.t.Errorf("the CRD is still held by %s", crd.Annotations[meta.LockKey])
 	}
 }
 
@@ -148,7 +149,7 @@ func TestACRDThatAKilledRunHeldGoesToAnotherRelease(t *testing.T) {
 	kill()
 	other := s.acquire(s.Cluster, "other", Options{})
 	s.Check(other.LockCRD(t.Context(), s.CRDName, Options{}))
-	if got := s.CRD(s.CRDName).Annotations[Annotation]; got != other.self.String() {
+	if got := s.CRD(s.CRDName).Annotations[meta.LockKey]; got != other.self.String() {
 		t.Errorf("it is held by %q", got)
 	}
 }
@@ -191,7 +192,7 @@ func TestAHolderWhoseLeaseIsDeletedStopsAndSparesTheNext(t *testing.T) {
 	s := newSceneWithCRD(t)
 	var next *Lock
 	err := WithCRD(t.Context(), s.Cluster, s.Namespace, s.CRDName, Options{}, func(ctx context.Context) error {
-		h, _ := parseHolder(s.CRD(s.CRDName).Annotations[Annotation])
+		h, _ := parseHolder(s.CRD(s.CRDName).Annotations[meta.LockKey])
 		s.Check(s.Core.CoordinationV1().Leases(s.Namespace).Delete(ctx, h.lease, metav1.DeleteOptions{}))
 		next = s.acquire(s.Cluster, strings.TrimPrefix(h.lease, leasePrefix), Options{})
 		s.Check(next.LockCRD(t.Context(), s.CRDName, Options{}))
@@ -202,7 +203,7 @@ func TestAHolderWhoseLeaseIsDeletedStopsAndSparesTheNext(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	lease, err := readLease(t.Context(), s.Cluster, next.self)
-	if s.Check(err); lease == nil || s.CRD(s.CRDName).Annotations[Annotation] != next.self.String() {
+	if s.Check(err); lease == nil || s.CRD(s.CRDName).Annotations[meta.LockKey] != next.self.String() {
 		t.Error("the old holder freed what the next one holds")
 	}
 }

@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"dunnage.dev/dunnage/internal/kube"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/internal/release/blob"
 )
 
@@ -83,15 +85,15 @@ func (l *Lock) renewOnce(ctx context.Context, timeout time.Duration, paused bool
 
 // writeLease writes the Lease if it is still this run's, and returns ErrLost if it is not.
 func (l *Lock) writeLease(ctx context.Context, self holder) error {
-	// The lock must not depend on the progress that it carries. An admission policy may refuse the annotation,
-	// or a larger request may hang, so a write that has failed is followed by one without it.
-	progress := ""
-	if l.progress != nil && !l.lastWriteFailed {
-		progress = l.progress()
+	// The lock must not depend on the notes that it carries. An admission policy may refuse an annotation,
+	// or a larger request may hang, so a write that has failed is followed by one without them.
+	var notes map[string]string
+	if !l.lastWriteFailed {
+		notes = l.notes()
 	}
-	err := l.updateLease(ctx, self, progress)
-	if progress != "" && kube.Rejected(err) && !apierrors.IsConflict(err) {
-		err = l.updateLease(ctx, self, "")
+	err := l.updateLease(ctx, self, notes)
+	if len(notes) > 0 && kube.Rejected(err) && !apierrors.IsConflict(err) {
+		err = l.updateLease(ctx, self, nil)
 	}
 	l.lastWriteFailed = err != nil
 	if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
@@ -108,14 +110,23 @@ func (l *Lock) writeLease(ctx context.Context, self holder) error {
 	return err
 }
 
-func (l *Lock) updateLease(ctx context.Context, self holder, progress string) error {
+// notes returns the annotations in which a renewal tells others of the run.
+func (l *Lock) notes() map[string]string {
+	notes := map[string]string{waitsKey: l.encodeWaits()}
+	if l.progress != nil {
+		notes[progressKey] = l.progress()
+	}
+	maps.DeleteFunc(notes, func(_, value string) bool { return value == "" })
+	return notes
+}
+
+func (l *Lock) updateLease(ctx context.Context, self holder, notes map[string]string) error {
 	// The Lease carries its UID, so an update cannot bring back one that was deleted.
 	lease := l.lease.DeepCopy()
 	lease.Spec.HolderIdentity, lease.Spec.RenewTime = &self.identity, new(metav1.NowMicro())
 	delete(lease.Annotations, progressKey)
-	if progress != "" {
-		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, progressKey, progress)
-	}
+	delete(lease.Annotations, waitsKey)
+	lease.Annotations = meta.Merged(lease.Annotations, notes)
 	written, err := l.leases.Update(ctx, lease, metav1.UpdateOptions{FieldManager: blob.FieldManager})
 	if err == nil {
 		l.lease = written

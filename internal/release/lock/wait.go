@@ -24,7 +24,7 @@ const (
 // holder is one run, and the Lease that shows whether it is alive.
 type holder struct{ namespace, lease, identity string }
 
-// String returns the value of Annotation.
+// String returns the value of meta.LockKey.
 func (h holder) String() string { return h.namespace + "/" + h.lease + "/" + h.identity }
 
 // resumed returns the name of a run that goes on for the nth time after its lock was not renewed in time.
@@ -69,10 +69,11 @@ func parseHolder(value string) (holder, bool) {
 
 // waiter is the state of one wait for a lock, which may pass from one holder to another meanwhile.
 type waiter struct {
-	subject string
-	onWait  func(string)
-	timeout time.Duration
-	start   time.Time
+	subject  string
+	onWait   func(string)
+	timeout  time.Duration
+	start    time.Time
+	planning bool
 
 	// version is the Lease's last seen resource version, and since is when that version was first seen.
 	version string
@@ -80,10 +81,14 @@ type waiter struct {
 	// alive is set once a Lease has been seen to change.
 	alive     bool
 	announced holder
+	// circleSeenAt is the version of the Lease in which its run was first seen to wait for this one.
+	circleSeenAt string
 }
 
 func newWaiter(subject string, opts Options) *waiter {
-	return &waiter{subject: subject, onWait: opts.OnWait, timeout: cmp.Or(opts.Timeout, defaultTimeout), start: time.Now()}
+	return &waiter{
+		subject: subject, onWait: opts.OnWait, timeout: cmp.Or(opts.Timeout, defaultTimeout), start: time.Now(), planning: opts.Planning,
+	}
 }
 
 // expired notes a Lease that has just been read, and reports whether it has been unchanged for its whole duration.
