@@ -19,7 +19,8 @@ import (
 type index struct {
 	// definers has the members that define each API which the cluster does not serve yet.
 	definers map[string][]*member
-	// objects has each object but the hooks, in the order of the members, under its kind and name and again under its kind alone.
+	// objects has each object, in the order of the members, under its kind and name and again under its kind alone.
+	// Of the hooks it has only the CRDs, which stay.
 	objects map[kindAndName][]memberObject
 }
 
@@ -44,7 +45,7 @@ func indexOf(members []*member, served *catalog.Catalog) *index {
 					x.definers[api] = append(x.definers[api], m)
 				}
 			}
-			if isHook(object) {
+			if isHook(object) && !meta.IsCRD(ref) {
 				continue
 			}
 			for _, key := range []kindAndName{{ref.GroupKind(), ref.Name}, {kind: ref.GroupKind()}} {

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -21,9 +22,9 @@ import (
 
 // DropFromCustomResources removes the fields for which an apply would refuse a custom resource, and warns of each.
 //
-// Only a field goes that neither the CRD among the objects nor the live CRD has. If the live CRD has it, the cluster may store
-// its value, and the plan must judge that. A kind is left alone if another source, whose APIs are in elsewhere,
-// or another release of a stack brings its next CRD.
+// Only a field goes that no CRD has: neither the one among the objects, nor the live one, nor that of another release of a stack,
+// which may add the field in this very run. If the live CRD has it, the cluster may store its value, and the plan must judge that.
+// A kind is left alone if another source brings its CRD, whose APIs are then in elsewhere, or if another release brings a new version.
 func DropFromCustomResources(
 	ctx context.Context, objects []bundle.Object, cluster *target.Target, elsewhere target.APIs,
 ) (findings plan.Findings, _ error) {
@@ -69,9 +70,18 @@ func dropFromKind(ctx context.Context, objects []bundle.Object, shipped *meta.CR
 		return nil, err
 	}
 	live := parse(found)
+	// Asking makes the chart render again once the stack's other releases have, so only a chart with an unknown field asks.
+	upcoming := sync.OnceValue(func() (crds []*meta.CRD) {
+		for _, crd := range cluster.UpcomingCRDs(objects[0].Ref().GroupKind()) {
+			crds = append(crds, parse(crd))
+		}
+		return crds
+	})
 	var findings plan.Findings
 	for _, o := range objects {
-		unknown := refusedBy(cmp.Or(shipped, live), o)
+		unknown := slices.DeleteFunc(refusedBy(cmp.Or(shipped, live), o), func(f Field) bool {
+			return slices.ContainsFunc(upcoming(), func(next *meta.CRD) bool { return next != nil && !isPrunedBy(next, o, f) })
+		})
 		if shipped != nil && live != nil {
 			unknown = slices.DeleteFunc(unknown, func(f Field) bool { return !isPrunedBy(live, o, f) })
 		}

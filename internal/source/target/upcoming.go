@@ -4,8 +4,10 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"dunnage.dev/dunnage/bundle"
+	"dunnage.dev/dunnage/internal/object/catalog"
 	"dunnage.dev/dunnage/internal/object/fields"
 	"dunnage.dev/dunnage/internal/object/meta"
 )
@@ -24,6 +26,15 @@ func (t *Target) UpcomingAPIs(matters func(api string) bool) APIs {
 		return APIs{}
 	}
 	return t.Upcoming.APIs(matters)
+}
+
+// UpcomingCRDs returns the CRDs that the other releases of a stack ship for a kind, whether or not the cluster serves it yet.
+func (t *Target) UpcomingCRDs(kind schema.GroupKind) []*unstructured.Unstructured {
+	if t.Upcoming == nil {
+		return nil
+	}
+	definesOther := func(crd *unstructured.Unstructured) bool { return catalog.Defined(crd).GroupKind != kind }
+	return slices.DeleteFunc(t.Upcoming.Objects(meta.CRDRef("")), definesOther)
 }
 
 // withUpcoming returns the answer to a lookup as it will be once the other releases have applied their objects.
