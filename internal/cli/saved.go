@@ -178,6 +178,12 @@ func (r *run) follow(ctx context.Context, saved planfile.File, sources *sourceFl
 		return nil, err
 	}
 	b, pin, err := r.loadPinned(ctx, r.client, r.release, sources, locations, len(saved.Bundle.Drawn) > 0)
+	if err == nil && saved.Bundle.IsFormat1WithDrawn() {
+		var previous *bundle.Previous
+		if previous, err = r.client.Previous(ctx, r.release); err == nil {
+			pin, err = planfile.AsFormat1(b, previous, saved.Bundle, pin)
+		}
+	}
 	if err == nil {
 		err = r.checkPin(ctx, saved.Plan.Release, saved.Bundle, pin,
 			"Make a new plan. If nothing has changed, pass the same --set flags again: the file does not contain them")

@@ -37,7 +37,7 @@ func PinOf(b, again *bundle.Bundle) (pin Pin, err error) {
 	sums := make([]string, len(b.Objects))
 	for i, object := range b.Objects {
 		content, steady := mask(object.Object, again.Objects[i].Object, "", func(field string) {
-			pin.Drawn = append(pin.Drawn, fmt.Sprintf("%s: %s", object.Ref(), strings.TrimPrefix(field, ".")))
+			pin.Drawn = append(pin.Drawn, drawnField(object.Ref(), field))
 		})
 		if !steady || object.Ref() != again.Objects[i].Ref() {
 			return Pin{}, fmt.Errorf("%s: the name or the shape of %s varies", unsteady, object.Ref())
@@ -49,6 +49,11 @@ func PinOf(b, again *bundle.Bundle) (pin Pin, err error) {
 	slices.Sort(pin.Drawn)
 	pin.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Append(nil, sums, b.RuntimeKinds, b.RequiredKinds)))
 	return pin, nil
+}
+
+// drawnField returns the entry of Pin.Drawn for a path, which starts with a dot.
+func drawnField(ref bundle.Ref, path string) string {
+	return fmt.Sprintf("%s: %s", ref, strings.TrimPrefix(path, "."))
 }
 
 // mask returns a copy of a in which drawnValue replaces each scalar that differs from b's, and passes the path of each

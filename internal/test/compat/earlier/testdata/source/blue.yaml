@@ -1,0 +1,3 @@
+colour: blue
+spare: false
+tag: "2"

@@ -1,0 +1,3 @@
+colour: red
+spare: true
+tag: "1"

@@ -1,0 +1,3 @@
+colour: green
+spare: false
+tag: "3"
