@@ -19,7 +19,7 @@ func family(parent *cobra.Command, members ...*cobra.Command) *cobra.Command {
 	parent.AddCommand(members...)
 	parent.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) > 0 {
-			return usagef("unknown command %q for %q", args[0], cmd.CommandPath())
+			return usagef("unknown command %q for %q%s", args[0], cmd.CommandPath(), adviceOnCommand(cmd, args[0]))
 		}
 		return cmd.Help()
 	}

@@ -139,6 +139,7 @@ func afterSuccess(printErr error) error {
 // ending returns the exit code and the error message of a run that did not succeed.
 func (r *run) ending(ctx context.Context, result *plan.Result, err error) (int, string) {
 	cause := r.explain(ctx, r.conn.missing(r.release, err))
+	isFailedUpgrade := ctx.Err() == nil && result.Plan != nil && result.Plan.Operation == plan.OpUpgrade
 	switch {
 	case result.Outcome == plan.WentBack && result.Revision == 0:
 		return exitWentBack, cause + "\nThe run was rolled back: the release is not installed."
@@ -146,6 +147,9 @@ func (r *run) ending(ctx context.Context, result *plan.Result, err error) (int, 
 		return exitWentBack, cause + "\nThe run was rolled back to what was there before, so 'dunnage rollback' is not needed."
 	case result.Outcome == plan.Stopped && r.options.Reviewed != nil:
 		return exitStopped, cause + "\n" + planAgain
+	case result.Outcome == plan.Stopped && isFailedUpgrade && r.options.NoRollback:
+		return exitStopped, fmt.Sprintf("%s\n%s\nFix the cause first, or undo the upgrade: dunnage rollback %s -n %s",
+			cause, runAgain, r.release.Name, r.release.Namespace)
 	case result.Outcome == plan.Stopped:
 		return exitStopped, cause + "\n" + runAgain
 	case errors.Is(err, dunnage.ErrRefused) && result.Plan != nil && result.Plan.Findings.Refused():

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -107,6 +108,9 @@ func (s *selectors) Set(value string) error {
 
 // readStack reads a stack's file, and keeps its warnings for the report.
 func (a *app) readStack(location, environment, namespace string) (*stackfile.File, error) {
+	if info, err := os.Stat(location); err == nil && info.IsDir() && location != "-" {
+		return nil, usagef("%s is a folder: name a stack file, or pipe in the output of 'helmfile build --embed-values' and pass -", location)
+	}
 	file, findings, err := stackfile.Read(location, stackfile.Options{Stdin: a.In, Environment: environment, Namespace: namespace})
 	a.warnings = append(a.warnings, findings...)
 	if err == nil && findings.Refused() {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -8,6 +9,7 @@ import (
 	"dunnage.dev/dunnage/internal/cli/planfile"
 	"dunnage.dev/dunnage/internal/cli/report"
 	"dunnage.dev/dunnage/internal/command/stack"
+	"dunnage.dev/dunnage/internal/finding/remedy"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -72,7 +74,35 @@ func (r *stackRun) planReport(p *stack.Plan) report.StackPlan {
 	d := report.StackPlan{StackHeading: r.stackHeading(p.Stack, &r.releases), Releases: p.Releases, Unfold: r.unfold}
 	d.Findings = append(append(plan.Findings{}, r.warnings...), p.Findings...)
 	r.warnings = nil
+	for _, release := range p.Releases {
+		rewordForStack(release.Findings)
+		if release.Plan != nil {
+			rewordForStack(release.Plan.Findings)
+		}
+	}
 	return d
+}
+
+// rewordForStack replaces the remedies that name a flag which only the commands for one release have.
+func rewordForStack(findings plan.Findings) {
+	for i, finding := range findings {
+		var remedies []plan.Remedy
+		for _, offered := range finding.Remedies {
+			switch offered.Setting {
+			case remedy.ReuseValues, remedy.SetLiteral: // The stack's file has all of a chart's values.
+			case remedy.WatchNamespace:
+				remedies = append(remedies, remedy.Do(offered.Action+", in the source's watchNamespaces"))
+			case remedy.Regenerate:
+				offered.Action += ", in a 'dunnage apply' of this release alone"
+				remedies = append(remedies, offered)
+			default:
+				remedies = append(remedies, offered)
+			}
+		}
+		if !slices.Equal(remedies, finding.Remedies) {
+			findings[i] = remedy.Offer(finding, remedies...)
+		}
+	}
 }
 
 // stackRefusal counts a plan's errors, and names the releases that have them.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -70,11 +71,25 @@ func (r *stackRun) planApply(cmd *cobra.Command, planFile string, args []string)
 	if err != nil {
 		return nil, err
 	}
+	if len(args) == 0 && location == "-" && !r.hasPipedInput() {
+		return nil, fmt.Errorf("%s does not contain its stack, which came from stdin\nPipe the stack in again, or name its FILE", planFile)
+	}
 	r.flags.yes = true
 	if err := r.open(cmd, location, saved.Settings); err != nil {
 		return nil, err
 	}
 	return r.follow(cmd.Context(), saved)
+}
+
+// hasPipedInput reports whether stdin is no terminal, and has anything to read. It consumes nothing.
+func (a *app) hasPipedInput() bool {
+	if a.In == nil || isTerminal(a.In) {
+		return false
+	}
+	buffered := bufio.NewReader(a.In)
+	a.In = buffered
+	_, err := buffered.Peek(1)
+	return err == nil
 }
 
 func (a *app) stackDeleteCommand() *cobra.Command {
@@ -99,6 +114,10 @@ that it uses. Every one is removed as by 'dunnage delete', so CRDs stay unless
 			p, err := r.cluster.PlanDelete(cmd.Context(), r.stack, r.options)
 			if err != nil {
 				return err
+			}
+			if crds && len(p.Releases) == 0 {
+				a.progress.Say("--crds removes only the CRDs of installed releases. For those that an earlier delete has left, run: " +
+					"dunnage stack render FILE | dunnage delete --source - --only crds")
 			}
 			return r.carryOut(cmd.Context(), p, "Delete", "Deleting")
 		},
@@ -229,6 +248,8 @@ func (r *stackRun) withResult(ctx context.Context, d report.StackRun, result *st
 		d.Error += "\nEach release that failed was rolled back. Fix the cause, and run again to finish the stack."
 	case d.Outcome == plan.Stopped && r.options.Saved != nil:
 		d.Error += "\n" + planAgain
+	case d.Outcome == plan.Stopped && r.flags.noRollback && ctx.Err() == nil:
+		d.Error += "\n" + runAgain + "\nFix the cause first, or undo an upgrade that has failed: dunnage rollback RELEASE -n NAMESPACE"
 	case d.Outcome == plan.Stopped:
 		d.Error += "\n" + runAgain
 	default:

@@ -8,6 +8,7 @@ import (
 
 	"dunnage.dev/dunnage/internal/command/stack"
 	"dunnage.dev/dunnage/internal/finding/tally"
+	"dunnage.dev/dunnage/internal/object/meta"
 	"dunnage.dev/dunnage/plan"
 )
 
@@ -80,7 +81,13 @@ func (d StackPlan) summary() *plan.Effects {
 			continue
 		}
 		one := r.Plan.Summary
-		all.Deletions, all.Rewrites = append(all.Deletions, one.Deletions...), append(all.Rewrites, one.Rewrites...)
+		for _, deletion := range one.Deletions {
+			if deletion.Ref.Name == "" { // A title, such as that of Helm's record, reads the same in every release.
+				deletion.Title = r.Release.String() + ": " + deletion.Title
+			}
+			all.Deletions = append(all.Deletions, deletion)
+		}
+		all.Rewrites = append(all.Rewrites, one.Rewrites...)
 		all.Workloads, all.Permissions = append(all.Workloads, one.Workloads...), append(all.Permissions, one.Permissions...)
 		all.CRDs = append(all.CRDs, one.CRDs...)
 	}
@@ -143,11 +150,26 @@ func stackAction(r stack.ReleasePlan) span {
 	case !changes(r):
 		return faint.of("unchanged")
 	case r.Plan.Operation == plan.OpInstall:
-		return green.of(string(r.Plan.Operation))
+		return green.of(verbOf(r.Plan))
 	case r.Plan.Operation == plan.OpDelete:
 		return red.of(string(r.Plan.Operation))
 	}
 	return yellow.of(string(r.Plan.Operation))
+}
+
+// takesOver reports whether an install adopts software that is running already. Adopting only a CRD or a namespace does not count.
+func takesOver(p *plan.Plan) bool {
+	return p.Operation == plan.OpInstall && slices.ContainsFunc(p.Steps, func(s plan.Step) bool {
+		return s.Action == plan.Adopt && !meta.IsCRD(s.Ref) && !meta.Is(s.Ref, "", "Namespace")
+	})
+}
+
+// verbOf says what a plan does to its release. To the owner of a running platform, "install" would read as a second copy.
+func verbOf(p *plan.Plan) string {
+	if takesOver(p) {
+		return string(plan.Adopt)
+	}
+	return string(p.Operation)
 }
 
 // printRelease writes the plan of a release that has changes or findings.
@@ -179,16 +201,16 @@ func (d StackPlan) closing() string {
 	case d.Changing() == 0:
 		return "No changes to the stack."
 	}
-	counts := map[plan.Operation]int{}
+	counts := map[string]int{}
 	for _, r := range d.Releases {
 		if changes(r) {
-			counts[r.Plan.Operation]++
+			counts[verbOf(r.Plan)]++
 		}
 	}
 	var parts []string
-	for _, operation := range []plan.Operation{plan.OpInstall, plan.OpUpgrade, plan.OpDelete, plan.OpForget} {
-		if n := counts[operation]; n > 0 {
-			parts = append(parts, tally.Of(n, "release")+" to "+string(operation))
+	for _, verb := range []string{"adopt", "install", "upgrade", "delete", "forget"} {
+		if n := counts[verb]; n > 0 {
+			parts = append(parts, tally.Of(n, "release")+" to "+verb)
 		}
 	}
 	if n := len(d.Releases) - d.Changing(); n > 0 {

@@ -85,6 +85,8 @@ func stackResult(r stack.ReleaseResult) span {
 		return green.of("deleted")
 	case r.Plan.Operation == plan.OpForget:
 		return green.of("forgotten; its objects keep running")
+	case takesOver(r.Plan):
+		return green.of(fmt.Sprintf("adopted, revision %d", r.Revision))
 	case r.Plan.Operation == plan.OpInstall:
 		return green.of(fmt.Sprintf("installed, revision %d", r.Revision))
 	}

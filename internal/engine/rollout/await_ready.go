@@ -99,6 +99,10 @@ func (st *step) awaitHealth(
 		return false, nil
 	})
 	switch {
+	case errors.Is(err, errFailing) && item.RunsOnce():
+		failed := st.notReady(ctx, item, lastJudged, verdict.Message)
+		failed.Summary = verdict.Message // A Job that has failed is not one that may yet turn ready.
+		return failure{failed}
 	case errors.Is(err, errFailing):
 		return failure{st.notReady(ctx, item, lastJudged, verdict.Message)}
 	case err != nil && errors.Is(context.Cause(waitCtx), errCrashLoop):

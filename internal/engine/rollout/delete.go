@@ -150,6 +150,9 @@ func (st *step) reportTerminating(live *unstructured.Unstructured) {
 		message = "the finalizer " + finalizers + " has not been removed yet"
 		f.Summary = "is deleted, and the finalizer " + finalizers + " has not cleared"
 	}
+	if st.Action == plan.RunHook {
+		message = "deleting the one of an earlier run; " + message
+	}
 	if awaitsController {
 		f = remedy.Offer(f, remedy.Do("Its controller is left running: see its log, and run again"), model.SkipCleanUp())
 	}

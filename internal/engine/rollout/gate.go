@@ -26,7 +26,7 @@ func (w *walk) openGate() *gate.Gate {
 		OnWrite:     func() { w.markWritten(nil) },
 		RollingBack: w.MustFinish,
 		Save: func(ctx context.Context, request backup.Request) (plan.BackupInfo, error) {
-			request.Reason = "objects that the " + string(w.Operation) + " deletes or replaces"
+			request.Reason = "objects that the " + string(w.Operation) + " removes or replaces"
 			return w.saveBackup(ctx, request)
 		},
 	})

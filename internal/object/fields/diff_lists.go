@@ -92,8 +92,8 @@ func (d *differ) keys(before, after side) (beforeKeys, afterKeys []string, keyed
 // otherKeys lists the sets of fields that identify the items of well-known lists. An item needs one field of a set.
 func otherKeys() [][]string {
 	return [][]string{
-		{"mountPath"}, {"containerPort"}, {"port"}, {"containerPort", "port", "protocol"}, {"kind", "namespace", "name"},
-		{"metadata.name"}, {"host"}, {"path"}, {"ip"}, {"topologyKey"}, {"type"}, {"alert", "record"}, {"alert", "record", "labels.severity"},
+		{"mountPath"}, {"containerPort"}, {"port"}, {"containerPort", "port", "protocol"}, {"metadata.name"}, {"kind", "namespace", "name"},
+		{"host"}, {"path"}, {"ip"}, {"topologyKey"}, {"type"}, {"alert", "record"}, {"alert", "record", "labels.severity"},
 	}
 }
 

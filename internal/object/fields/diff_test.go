@@ -33,6 +33,8 @@ func TestDiff(t *testing.T) {
 			`l[/a] {"mountPath":"/a","name":"v"}>; l[/b].readOnly >true`},
 		"one port with two protocols": {"l: [{port: 53, protocol: TCP}]", "l: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]",
 			`l[53/UDP] >{"port":53,"protocol":"UDP"}`},
+		"a lone claim template": {"l: [{kind: PersistentVolumeClaim, metadata: {name: data}, v: 1}]",
+			"l: [{kind: PersistentVolumeClaim, metadata: {name: data}, v: 2}]", "l[data].v 1>2"},
 		"a port that changes in place": {"l: [{port: 80}]", "l: [{port: 81}]", "l[0].port 80>81"},
 		"a key that is a secret": {"l: [{host: a}]", "l: [{host: a}, {host: 'https://u:Zq7pw@b'}]",
 			`l [{"host":"a"}]>[{"host":"a"},{"host":"https://u:(hidden)@b"}]`},

@@ -29,6 +29,11 @@ func inspect(object map[string]any) []fault {
 		return []fault{{"kind", code.InvalidObject, "is a kustomization, not an object for a cluster",
 			"Name the folder that contains it as the source."}}
 	}
+	_, listsReleases := object["releases"].([]any)
+	if listsReleases && object["kind"] == nil {
+		return []fault{{"", code.InvalidObject, "is a stack file or a helmfile, not an object for a cluster",
+			"Pass it to 'dunnage stack', or move it out of the source."}}
+	}
 	if object["apiVersion"] == nil && object["kind"] == nil {
 		return []fault{{"", code.InvalidObject, "has no apiVersion and no kind",
 			"Add them, or move a file that is not a manifest out of the source."}}
