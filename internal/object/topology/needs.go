@@ -62,6 +62,18 @@ func (m *mounts) addVolume(v corev1.VolumeSource) {
 		m.add("ConfigMap", v.ConfigMap.Name)
 	case v.PersistentVolumeClaim != nil:
 		m.add("PersistentVolumeClaim", v.PersistentVolumeClaim.ClaimName)
+	case v.AzureFile != nil:
+		m.add("Secret", v.AzureFile.SecretName)
+	case v.CSI != nil:
+		m.addDriverSecret(v.CSI.NodePublishSecretRef)
+	case v.CephFS != nil:
+		m.addDriverSecret(v.CephFS.SecretRef)
+	case v.RBD != nil:
+		m.addDriverSecret(v.RBD.SecretRef)
+	case v.ISCSI != nil:
+		m.addDriverSecret(v.ISCSI.SecretRef)
+	case v.FlexVolume != nil:
+		m.addDriverSecret(v.FlexVolume.SecretRef)
 	case v.Projected != nil:
 		for _, source := range v.Projected.Sources {
 			if source.Secret != nil {
@@ -71,6 +83,13 @@ func (m *mounts) addVolume(v corev1.VolumeSource) {
 				m.add("ConfigMap", source.ConfigMap.Name)
 			}
 		}
+	}
+}
+
+// addDriverSecret adds the Secret with which a volume's driver logs in, if it has one.
+func (m *mounts) addDriverSecret(secret *corev1.LocalObjectReference) {
+	if secret != nil {
+		m.add("Secret", secret.Name)
 	}
 }
 
