@@ -101,7 +101,10 @@ func (a *app) examine(cmd *cobra.Command, contexts []string) error {
 		return ctx.Err()
 	}
 	d.Passed = !slices.ContainsFunc(d.Clusters, func(e report.Examination) bool { return e.Error != "" || e.Count(plan.Error) > 0 })
-	if !d.Passed {
+	switch {
+	case len(d.Clusters) == 1 && d.Clusters[0].Error != "":
+		d.Error = "doctor could not examine the cluster"
+	case !d.Passed:
 		d.Error = "doctor found " + d.Tally()
 	}
 	var err error

@@ -54,7 +54,7 @@ func TestMissingSourceIsAWarningUntilItExists(t *testing.T) {
 	s := newScene(t)
 	s.Await(s.pod("a", `containers: [{name: main, image: a, envFrom: [{configMapRef: {name: settings}}]}],
 		volumes: [{name: a, secret: {secretName: late}}, {name: b, secret: {secretName: spare, optional: true}}]`), condition("Ready", "status"), "True")
-	const settings = "Pod $NS/a: needs ConfigMap $NS/settings, which nothing created; on a real node its Pod would wait\n"
+	const settings = "Pod $NS/a: needs ConfigMap $NS/settings, which nothing created here; in a cluster that lacks it too, its Pod would wait\n"
 	if got := s.warnings(); !strings.Contains(got, settings) || !strings.Contains(got, "Secret $NS/late") {
 		t.Errorf("warnings:\n%s", got)
 	}

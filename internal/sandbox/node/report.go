@@ -100,8 +100,9 @@ func (n *Node) Report() wire.Report {
 	for need := range noted.needs {
 		if !noted.seen.Has(need.source) {
 			report.Warnings = append(report.Warnings, wire.Warning{
-				Object:  need.workload,
-				Message: fmt.Sprintf("needs %s %s, which nothing created; on a real node its Pod would wait", need.source.kind, need.source.name),
+				Object: need.workload,
+				Message: fmt.Sprintf("needs %s %s, which nothing created here; in a cluster that lacks it too, its Pod would wait",
+					need.source.kind, need.source.name),
 			})
 		}
 	}
