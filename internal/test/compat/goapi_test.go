@@ -22,6 +22,16 @@ const documentedNames = `
 .	Client.Plan Client.Apply Client.Rollback Client.Delete Client.Forget Client.ApplyCRDs
 .	Client.List Client.Status Client.History Client.Previous Client.APIs Client.ClusterAPIs
 .	Options.Confirm Options.DryRun Options.OnEvent DeleteOptions.Options DeleteOptions.CRDs
+.	Client.Test Notes Options.ShowSecrets
+.	Client.CreateBackup Client.OpenBackup Client.ListBackups Client.DeleteBackups Client.Restore Client.MigrateCRDs
+.	ListBackupFiles OpenBackupFile BackupNotFoundError ErrWithheld Backup.Info Backup.Export Backup.Each Backup.Omission
+.	BackupOptions.Release BackupOptions.CRDs BackupOptions.Reason BackupOptions.Keep BackupOptions.Dir BackupOptions.Confirm
+.	RestoreOptions.WithCRDs RestoreOptions.Overwrite RestoreOptions.Confirm RestoreOptions.DataOptions
+.	MigrateOptions.Confirm MigrateOptions.DataOptions
+.	DataOptions.Timeout DataOptions.DryRun DataOptions.Allow DataOptions.BackupDir DataOptions.OnProgress
+source	Options.PlainHTTP ChartOptions.Regenerate
+bundle	Bundle.Notes Object.ChartFolder ChartCRDs ChartTemplates
+plan	BackupInfo.Location
 source	Load Options.Release Options.Namespace Options.Cluster Options.Previous
 bundle	Bundle.Memo Ref.Kind Ref.String
 plan	API Release.Namespace Release.Name Plan.Steps Plan.Findings Step.Action Step.Ref Action.Writes Findings.Refused

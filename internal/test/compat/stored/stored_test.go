@@ -20,6 +20,7 @@ func TestCompatibility(t *testing.T) {
 	s.JSON("record", record.Record{})
 	s.JSON("record's manifest", store.Manifest{})
 	s.JSON("saved plan", planfile.File{})
+	s.JSON("stack's saved plan", planfile.Stack{})
 	s.Add("field managers", meta.Manager, meta.ClaimManager)
 	s.Constants(t, "labels and annotations", "internal", `= "((?:\w+\.)?dunnage\.dev/[a-z-]*)"`)
 
