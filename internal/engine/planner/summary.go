@@ -128,7 +128,8 @@ func deletionBy(task model.Task) (plan.Deletion, bool) {
 		takesMoreThanPods := slices.ContainsFunc(task.Takes, func(taken plan.KindCount) bool { return taken.Kind != "Pod" })
 		return deletion, replacesValues || takesMoreThanPods
 	case model.Delete:
-		if job.Item.Action == plan.RunHook {
+		isMadeByThisRun := job.Item.IsHook() && job.Item.Meta == nil // As is a pre-delete or post-delete hook.
+		if job.Item.Action == plan.RunHook || isMadeByThisRun {
 			return deletion, false
 		}
 	}
