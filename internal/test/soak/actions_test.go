@@ -71,7 +71,7 @@ func patchOf(body []byte) string {
 		return "lift the fence"
 	case has("managedFields"):
 		return "field owners"
-	case has(meta.LockKey):
+	case has(dunnagemeta.LockKey):
 		return "hold"
 	case has("held-by"):
 		return "let go"
