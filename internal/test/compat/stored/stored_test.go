@@ -26,6 +26,9 @@ func TestCompatibility(t *testing.T) {
 
 	// The tests of each format open these golden files. One that was written anew would prove nothing. Its folder may change.
 	for _, file := range compat.Files(t, "internal", "format[0-9]*") {
+		if path.Ext(file.Path) == ".go" {
+			continue // The code that reads a format may change.
+		}
 		checksum := sha256.Sum256(bytes.ReplaceAll(file.Data, []byte("\r"), nil))
 		s.Add("golden file "+path.Base(file.Path), fmt.Sprintf("sha256:%x", checksum))
 	}
