@@ -42,7 +42,7 @@ func (known goTypes) find(value any, goType reflect.Type, path string) []Field {
 	return unknown
 }
 
-// findBelow gives each field a path from the value on, such as ".ports[0].nmae".
+// findBelow gives each field a path from the value on, such as ".ports[0].title".
 func (known goTypes) findBelow(value any, goType reflect.Type) (unknown []Field) {
 	items, isList := value.([]any)
 	parent, isMap := value.(map[string]any)
