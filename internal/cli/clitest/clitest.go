@@ -1,9 +1,8 @@
-// Package clitest runs scripts of what users type, against a sandbox.
+// Package clitest runs what users type, as scripts or as single commands, against a sandbox.
 package clitest
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -16,17 +15,14 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"k8s.io/apimachinery/pkg/util/rand"
 
-	"dunnage.dev/dunnage/internal/cli"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
 )
 
 // Main is the TestMain of a package with scripts. It lets the test binary run as the program dunnage.
 func Main(m *testing.M) {
 	sandboxtest.Children()
-	main := func() {
-		os.Exit(cli.Run(context.Background(), os.Args, cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
-	}
-	testscript.Main(sandboxtest.Wrap(m), map[string]func(){"dunnage": main, "kubectl-dunnage": main, "kubectl_complete-dunnage": main})
+	programs := map[string]func(){programName: Program, "kubectl-dunnage": Program, "kubectl_complete-dunnage": Program}
+	testscript.Main(sandboxtest.Wrap(m), programs)
 }
 
 // Command is a command that a script can use.

@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,7 +17,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
-	"dunnage.dev/dunnage/internal/cli"
+	"dunnage.dev/dunnage/internal/cli/clitest"
 	"dunnage.dev/dunnage/internal/controller/origin"
 	"dunnage.dev/dunnage/internal/sandbox"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
@@ -39,8 +38,9 @@ const (
 // TestMain also stands for the image of deploy/manifests.
 func TestMain(m *testing.M) {
 	origin.Child()
+	clitest.Child()
 	if len(os.Args) > 1 && os.Args[1] == "controller" {
-		os.Exit(cli.Run(context.Background(), os.Args, cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
+		clitest.Program()
 	}
 	sandboxtest.Main(m)
 }
@@ -51,8 +51,6 @@ type scene struct {
 	t          *testing.T
 	config     *rest.Config
 	kubeconfig string
-	// commands is held during each, since the command line sets globals.
-	commands *sync.Mutex
 	// registry is on loopback.
 	registry string
 }
@@ -62,7 +60,7 @@ func newScene(t *testing.T) scene {
 	must(t, err)
 	// The controller has to reach the test's registry.
 	box := sandboxtest.Start(t, sandbox.Options{Confinement: sandbox.Unconfined, Run: append(sandboxtest.Runs(), sandbox.Run{Image: "example.com/dunnage", Command: []string{self}})})
-	s := scene{config: box.Config(), kubeconfig: t.TempDir() + "/kubeconfig", commands: &sync.Mutex{}}.in(t)
+	s := scene{config: box.Config(), kubeconfig: t.TempDir() + "/kubeconfig"}.in(t)
 	must(t, box.WriteKubeconfig(s.kubeconfig))
 	s.registry = s.serve(remotetest.Registry())
 	t.Cleanup(func() {
@@ -96,13 +94,11 @@ func (s scene) serve(handler http.Handler) string {
 // dunnage runs a command, which must succeed, and returns all that it printed.
 func (s scene) dunnage(args ...string) string {
 	s.t.Helper()
-	s.commands.Lock()
-	defer s.commands.Unlock()
-	var out, progress strings.Builder
-	if code := cli.Run(s.t.Context(), slices.Concat([]string{"dunnage"}, args, []string{"--kubeconfig", s.kubeconfig}), cli.Streams{In: strings.NewReader(""), Out: &out, Err: &progress}); code != 0 {
-		s.t.Fatalf("dunnage %v exits with %d:\n%s%s", args, code, &out, &progress)
+	code, out, progress := clitest.Run(s.t, slices.Concat(args, []string{"--kubeconfig", s.kubeconfig})...)
+	if code != 0 {
+		s.t.Fatalf("dunnage %v exits with %d:\n%s%s", args, code, out, progress)
 	}
-	return out.String() + progress.String()
+	return out + progress
 }
 
 // image publishes the files of a txtar archive, and returns the source that names them.

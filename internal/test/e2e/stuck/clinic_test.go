@@ -2,7 +2,6 @@
 package stuck_test
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"dunnage.dev/dunnage/internal/backup"
-	"dunnage.dev/dunnage/internal/cli"
+	"dunnage.dev/dunnage/internal/cli/clitest"
 	"dunnage.dev/dunnage/internal/command/doctor"
 	"dunnage.dev/dunnage/internal/finding/code"
 	"dunnage.dev/dunnage/internal/sandbox/kubeconfig"
@@ -30,7 +29,10 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-func TestMain(m *testing.M) { e2e.Main(m) }
+func TestMain(m *testing.M) {
+	clitest.Child()
+	e2e.Main(m)
+}
 
 // clinic is a scene, and a command line whose namespace is the scene's.
 type clinic struct {
@@ -58,9 +60,8 @@ func ownCluster(t *testing.T) func(name string, test func(*clinic)) {
 }
 
 func (c *clinic) run(command ...string) (exit int, stdout, all string) {
-	var out, errs bytes.Buffer
-	exit = cli.Run(c.Context(), command, cli.Streams{In: strings.NewReader(""), Out: &out, Err: &errs})
-	return exit, out.String(), out.String() + errs.String()
+	exit, stdout, stderr := clitest.Run(c, command[1:]...)
+	return exit, stdout, stdout + stderr
 }
 
 // mine leaves out other tests' findings, and the kinds of finding that are tested elsewhere.
