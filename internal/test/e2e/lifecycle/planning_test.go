@@ -68,15 +68,17 @@ type laggingDiscovery struct {
 }
 
 func (l *laggingDiscovery) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.URL.Path != "/apis" {
-		return l.next.RoundTrip(request)
+	response, err := l.next.RoundTrip(request)
+	// A server before 1.30 refuses the request for aggregated discovery, and the client asks again.
+	if err != nil || request.URL.Path != "/apis" || response.StatusCode != http.StatusOK {
+		return response, err
 	}
 	if l.stale.Load() > 0 {
 		l.stale.Add(-1)
+		defer response.Body.Close()
 		return http.ReadResponse(bufio.NewReader(bytes.NewReader(l.first)), request)
 	}
-	response, err := l.next.RoundTrip(request)
-	if err == nil && l.first == nil {
+	if l.first == nil {
 		l.first, err = httputil.DumpResponse(response, true)
 	}
 	return response, err

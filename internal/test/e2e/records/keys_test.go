@@ -22,6 +22,7 @@ import (
 
 // denyCreation has admission refuse objects that match an expression, and waits until create fails. It returns the binding.
 func denyCreation(s *e2e.Scene, resource, expression string, create func(metav1.CreateOptions) error) e2e.Object {
+	sandboxtest.Since(s.T, "1.30")
 	binding := s.One(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %[1]s},
   spec: {policyName: %[1]s, validationActions: [Deny]}}`, resource)
 	s.Kube.Apply(s.One(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: %[1]s}, spec: {
