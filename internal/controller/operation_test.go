@@ -30,7 +30,8 @@ func (s *scene) command(server string, args ...string) (process *os.Process, kil
   clusters: [{name: a, cluster: {server: %q, insecure-skip-tls-verify: true}}], users: [{name: a, user: {token: %q}}]}`, server, s.own.BearerToken), 0o600))
 	self, err := os.Executable()
 	s.check(err)
-	cmd := exec.Command(self, append([]string{asCommand, "controller", "--kubeconfig", kubeconfig, "--shard", s.Namespace}, args...)...)
+	cmd := exec.Command(self, append([]string{"controller", "--kubeconfig", kubeconfig, "--shard", s.Namespace}, args...)...)
+	cmd.Args[0] = "dunnage" // By this name clitest.Child knows to run the command line.
 	var log strings.Builder
 	cmd.Stderr = &log
 	s.check(cmd.Start())

@@ -27,7 +27,7 @@ import (
 	"dunnage.dev/dunnage"
 	v1 "dunnage.dev/dunnage/api/v1"
 	_ "dunnage.dev/dunnage/internal/build/headroom" // As in the command, whose memory the benchmark measures.
-	"dunnage.dev/dunnage/internal/cli"
+	"dunnage.dev/dunnage/internal/cli/clitest"
 	"dunnage.dev/dunnage/internal/controller"
 	"dunnage.dev/dunnage/internal/controller/origin"
 	"dunnage.dev/dunnage/internal/sandbox/sandboxtest"
@@ -35,15 +35,9 @@ import (
 	"dunnage.dev/dunnage/plan"
 )
 
-// asCommand, as its first argument, makes the test binary the command line.
-const asCommand = "dunnage"
-
 func TestMain(m *testing.M) {
 	origin.Child()
-	if len(os.Args) > 1 && os.Args[1] == asCommand {
-		os.Exit(cli.Run(context.Background(), os.Args[1:], cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
-	}
-	sandboxtest.Children()
+	clitest.Child()
 	klog.SetLogger(logr.Discard())
 	ctrllog.SetLogger(logr.Discard())
 	sandboxtest.Main(m)

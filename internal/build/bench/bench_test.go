@@ -4,7 +4,6 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"io"
 	"net"
 	"os"
@@ -12,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"dunnage.dev/dunnage/internal/cli"
+	"dunnage.dev/dunnage/internal/cli/clitest"
 	"dunnage.dev/dunnage/internal/sandbox"
 )
 
@@ -20,7 +19,7 @@ import (
 func TestMain(m *testing.M) {
 	sandbox.Child()
 	if len(os.Args) > 1 && !strings.HasPrefix(os.Args[1], "-") {
-		os.Exit(cli.Run(context.Background(), os.Args, cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
+		clitest.Program()
 	}
 	os.Exit(m.Run())
 }
